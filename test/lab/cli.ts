@@ -1,0 +1,63 @@
+import { rm } from "node:fs/promises";
+import { Command, Option } from "commander";
+import { cacheFolder } from "./cache";
+import { exitCode } from "./command";
+import { demo, demoName } from "./demo";
+import { Lab } from "./lab";
+import { requireRoot } from "./machine";
+import { say, step } from "./progress";
+
+async function runAttached(lab: Lab, argv: string[]): Promise<void> {
+  const child = lab.spawn(argv, { stdio: "inherit" });
+  // The terminal sends Ctrl-C to the command too. Passing it on would be a second one, on which Pulumi quits at once.
+  process.on("SIGINT", () => {});
+  process.on("SIGTERM", () => child.kill("SIGTERM"));
+  process.exitCode = await exitCode(child);
+}
+
+const sourceOption = () =>
+  new Option("--source <source>", "where programs and images come from").choices(["official", "packages"]);
+
+const program = new Command("lab")
+  .description("Real hosts with no route out, on this machine")
+  .enablePositionalOptions()
+  .addOption(sourceOption());
+
+program
+  .command("demo")
+  .description("boot four hosts, run pulumi up, check the cluster and leave it running")
+  .addOption(sourceOption())
+  .action((_, command: Command) => demo(command.opts().source ?? program.opts().source));
+
+program
+  .command("run")
+  .description("run a command on the operator side, in the demo stack's folder")
+  .argument("<command...>")
+  .passThroughOptions()
+  .action((argv: string[]) => runAttached(Lab.attach(demoName), argv));
+
+program
+  .command("ssh")
+  .description("run a command, or a shell, as root on a host of the demo")
+  .argument("<host>")
+  .argument("[command...]")
+  .passThroughOptions()
+  .action((host: string, words: string[]) => {
+    const lab = Lab.attach(demoName);
+    return runAttached(lab, [...lab.sshCommand(host), ...(words[0] === "--" ? words.slice(1) : words)]);
+  });
+
+program
+  .command("down")
+  .description("remove every lab")
+  .option("--cache", "remove the downloads and builds too")
+  .action(async ({ cache }: { cache?: boolean }) => {
+    requireRoot();
+    for (const name of Lab.names()) await step(`removing ${name}`, () => Lab.remove(name));
+    if (cache) await rm(cacheFolder, { recursive: true, force: true });
+  });
+
+program.parseAsync().catch((error: Error) => {
+  say(error.message);
+  process.exitCode = 1;
+});

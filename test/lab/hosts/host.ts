@@ -1,0 +1,108 @@
+import { spawn } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { closeSync, existsSync, openSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdir, readFile, rm, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { must } from "../command";
+import { createCgroups, removeCgroups } from "./cgroups";
+import { addressOf, inside, type Network } from "./network";
+import { identify, isAlive, kill, type ProcessId } from "./process-id";
+import { createKey } from "./ssh";
+
+interface Power {
+  supervisor?: ProcessId;
+  cgroups: string[];
+}
+
+/** One machine of the lab: a disk that lasts, and namespaces that last until the power goes. */
+export class Host {
+  private readonly disk: string;
+  private readonly keyFile: string;
+  private readonly powerFile: string;
+  private readonly logFile: string;
+
+  constructor(
+    readonly name: string,
+    private readonly folder: string,
+    private readonly network: Network,
+  ) {
+    this.disk = join(folder, "disk");
+    this.keyFile = join(folder, "host_key");
+    this.powerFile = join(folder, "power.json");
+    this.logFile = join(folder, "boot.log");
+  }
+
+  get running(): boolean {
+    return isAlive(this.power()?.supervisor);
+  }
+
+  get bootLog(): string {
+    return readFileSync(this.logFile, "utf8");
+  }
+
+  /** Makes the host's key, and gives its line for known_hosts. */
+  async createIdentity(): Promise<string> {
+    await mkdir(this.folder, { recursive: true });
+    return `${addressOf(this.name)} ${await createKey(this.keyFile)}`;
+  }
+
+  /** Gives the host a blank disk. It must be off. */
+  async format(system: string, authorizedKey: string): Promise<void> {
+    await rm(this.disk, { recursive: true, force: true });
+    for (const part of ["changes", "work", "root"]) await mkdir(join(this.disk, part), { recursive: true });
+    await must(["cp", "-a", join(system, "var"), join(this.disk, "var")]);
+
+    // Not the node's name, so that a cluster which relies on the hostname is caught.
+    const hostname = `host-${this.name}`;
+    const files = {
+      hostname: `${hostname}\n`,
+      hosts: `127.0.0.1 localhost\n127.0.1.1 ${hostname}\n::1 localhost\n`,
+      "machine-id": `${randomBytes(16).toString("hex")}\n`,
+      "ssh/authorized_keys/root": authorizedKey,
+      "ssh/authorized_keys/ops": authorizedKey,
+      "ssh/ssh_host_ed25519_key.pub": await readFile(`${this.keyFile}.pub`, "utf8"),
+    };
+    const etc = join(this.disk, "changes/etc");
+    for (const [path, text] of Object.entries(files)) {
+      await mkdir(dirname(join(etc, path)), { recursive: true });
+      await writeFile(join(etc, path), text);
+    }
+    // Whatever the caller's umask, sshd wants these readable by all and writable by root alone.
+    await must(["chmod", "-R", "u=rwX,go=rX", join(this.disk, "changes")]);
+    await writeFile(join(etc, "ssh/ssh_host_ed25519_key"), await readFile(this.keyFile), { mode: 0o600 });
+  }
+
+  async powerOn(system: string): Promise<void> {
+    if (this.running) return;
+    // A host that shut itself down has left its namespace and cgroups behind.
+    await this.powerOff();
+    await this.network.plug(this.name);
+    const namespace = this.network.namespaceOf(this.name);
+    const cgroups = createCgroups(namespace);
+    const unshare = ["unshare", "--mount", "--uts", "--ipc", "--pid", "--fork", "--kill-child"];
+    const boot = ["bash", join(__dirname, "boot.sh"), system, this.disk, ...cgroups.joined];
+    const [command = "", ...args] = [...cgroups.prefix, ...inside(namespace, [...unshare, ...boot])];
+
+    const log = openSync(this.logFile, "w");
+    const child = spawn(command, args, { cwd: "/", detached: true, stdio: ["ignore", log, log] });
+    closeSync(log);
+    const power: Power = { supervisor: child.pid ? identify(child.pid) : undefined, cgroups: cgroups.owned };
+    writeFileSync(this.powerFile, JSON.stringify(power));
+    await once(child, "spawn");
+    child.unref();
+  }
+
+  /** A power cut: the supervisor's death kills systemd, and the kernel then kills the rest. */
+  async powerOff(): Promise<void> {
+    const power = this.power();
+    kill(power?.supervisor);
+    await removeCgroups(power?.cgroups ?? []);
+    await this.network.unplug(this.name);
+    await rm(this.powerFile, { force: true });
+  }
+
+  private power(): Power | undefined {
+    return existsSync(this.powerFile) ? JSON.parse(readFileSync(this.powerFile, "utf8")) : undefined;
+  }
+}

@@ -1,0 +1,70 @@
+import { existsSync } from "node:fs";
+import { must, run } from "../command";
+import { identify, kill } from "./process-id";
+
+const firstOctet = { cp: 10, w: 20 };
+const lastNumber = { cp: 9, w: 230 };
+
+function octetOf(host: string): number {
+  if (host === "mirror") return 5;
+  const [, role, number] = /^(cp|w)([1-9]\d*)$/.exec(host) ?? [];
+  if ((role === "cp" || role === "w") && Number(number) <= lastNumber[role]) return firstOctet[role] + Number(number);
+  throw new Error(`a lab host is named mirror, cp1 to cp9 or w1 to w230, not "${host}"`);
+}
+
+export const addressOf = (host: string) => `10.77.0.${octetOf(host)}`;
+
+// Fixed, so that a neighbour's ARP cache is still right after a power cut.
+const macOf = (octet: number) => `02:00:0a:4d:00:${octet.toString(16).padStart(2, "0")}`;
+const pathOf = (namespace: string) => `/run/netns/${namespace}`;
+const configure = (namespace: string, commands: string[]) =>
+  must(["ip", "-netns", namespace, "-batch", "-"], { input: `${commands.join("\n")}\n` });
+
+/** Prefixes a command so that it runs in a network namespace, keeping its process id. */
+export const inside = (namespace: string, argv: string[]) => ["nsenter", `--net=${pathOf(namespace)}`, "--", ...argv];
+
+export const namespaceExists = (namespace: string) => existsSync(pathOf(namespace));
+
+/** One lab's bridge. It lies in the operator's namespace, which has no other link and no default route. */
+export class Network {
+  constructor(readonly operator: string) {}
+
+  namespaceOf(host: string): string {
+    return `${this.operator}.${host}`;
+  }
+
+  async create(): Promise<void> {
+    await must(["ip", "netns", "add", this.operator]);
+    await configure(this.operator, [
+      "link set lo up",
+      `link add lab0 address ${macOf(1)} type bridge`,
+      "address add 10.77.0.1/24 dev lab0",
+      "link set lab0 up",
+    ]);
+  }
+
+  async plug(host: string): Promise<void> {
+    const namespace = this.namespaceOf(host);
+    await must(["ip", "netns", "add", namespace]);
+    await configure(this.operator, [
+      `link add to-${host} type veth peer name eth0 address ${macOf(octetOf(host))} netns ${namespace}`,
+      `link set to-${host} master lab0 up`,
+    ]);
+    await configure(namespace, ["link set lo up", `address add ${addressOf(host)}/24 dev eth0`, "link set eth0 up"]);
+  }
+
+  async unplug(host: string): Promise<void> {
+    if (!namespaceExists(this.namespaceOf(host))) return;
+    // The kernel frees a namespace in its own time, and the link's name is needed again at once.
+    await run(["ip", "-netns", this.operator, "link", "delete", `to-${host}`]);
+    await must(["ip", "netns", "delete", this.namespaceOf(host)]);
+  }
+
+  async remove(): Promise<void> {
+    if (!namespaceExists(this.operator)) return;
+    // Only commands started through the lab are in this namespace.
+    const ids = (await must(["ip", "netns", "pids", this.operator])).split("\n").filter(Boolean).map(Number);
+    for (const id of ids) if (id !== process.pid) kill(identify(id));
+    await must(["ip", "netns", "delete", this.operator]);
+  }
+}

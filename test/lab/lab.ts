@@ -1,0 +1,233 @@
+import { type ChildProcess, type StdioOptions, spawn } from "node:child_process";
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdir, readFile, rm, writeFile } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import { stringify } from "yaml";
+import { checkout, fingerprint, labHome } from "./cache";
+import { collect, must, outputOf, type Result, type RunOptions } from "./command";
+import { Host } from "./hosts/host";
+import { addressOf, inside, Network, namespaceExists } from "./hosts/network";
+import { hostRoot } from "./hosts/root";
+import { createKey, sshAsRoot } from "./hosts/ssh";
+import { prepareMachine, requireKernel, requireRoot } from "./machine";
+import { type PulumiChoice, pulumiFolder } from "./operator/pulumi";
+import { createWorkspace, operatorEnvironment } from "./operator/workspace";
+import { defaultKubernetesVersion, kubectlPath } from "./programs";
+import { step } from "./progress";
+import { debianVersions } from "./sources/debian";
+import { chooseSource, type Source } from "./sources/source";
+import { busybox, type Settings, type Spec, specFor } from "./spec";
+import { prepareStandIn, type StandIn, serveStandIn } from "./upstream/stand-in";
+import { eventually, together } from "./wait";
+
+export type { Result, Spec };
+
+export interface LabOptions {
+  name: string;
+  /** Any of `mirror`, `cp1`, `cp2`..., `w1`, `w2`... */
+  hosts: string[];
+  /** By default a complete Pulumi on PATH, or else the oldest. */
+  pulumi?: PulumiChoice;
+  kubernetesVersion?: string;
+  containerd?: string;
+  source?: Source;
+}
+
+const labsFolder = join(labHome, "labs");
+const list = (folder: string) => (existsSync(folder) ? readdirSync(folder) : []);
+const settingsFile = (name: string) => join(labsFolder, name, "lab.json");
+// Namespaces and cgroups are named across the machine, and two lab homes may each have a "demo".
+const networkOf = (name: string) => new Network(`airlock-${fingerprint(labHome).slice(0, 4)}-${name}`);
+const hostOf = (lab: string, host: string) => new Host(host, join(labsFolder, lab, "hosts", host), networkOf(lab));
+// The same on every run, so that a cached lock stays valid, and below the ports that the kernel hands out.
+const standInPort = (name: string) => 20000 + (Number.parseInt(fingerprint([labHome, name]), 16) % 10000);
+
+/** Hosts with real systemd on a network with no route out, and an operator's side from which to drive them. */
+export class Lab {
+  /** The stack's folder. */
+  readonly folder: string;
+  readonly privateKeyFile: string;
+  readonly knownHostsFile: string;
+  readonly busybox = busybox;
+  readonly name: string;
+  readonly hosts: string[];
+  /** Absent in official mode. */
+  readonly standIn?: StandIn;
+  private readonly home: string;
+
+  private constructor(private readonly settings: Settings & { system: string }) {
+    this.name = settings.name;
+    this.hosts = settings.hosts;
+    this.standIn = settings.standIn;
+    this.home = join(labsFolder, this.name);
+    this.folder = join(this.home, "stack");
+    this.privateKeyFile = join(this.home, "id_ed25519");
+    this.knownHostsFile = join(this.home, "known_hosts");
+  }
+
+  /** Boots a new lab, in place of any other of that name. */
+  static async start(options: LabOptions): Promise<Lab> {
+    const { name, hosts, kubernetesVersion = defaultKubernetesVersion, source = chooseSource() } = options;
+    const containerd = options.containerd ?? (source === "packages" ? debianVersions.containerd : "2.2.10");
+    hosts.forEach(addressOf);
+    requireRoot();
+    requireKernel();
+    await prepareMachine();
+    await Lab.remove(name);
+
+    const [system, pulumi, kubectl, standIn] = await together([
+      hostRoot(),
+      pulumiFolder(source, options.pulumi),
+      kubectlPath(kubernetesVersion, source),
+      source === "packages" ? prepareStandIn(standInPort(name), kubernetesVersion, containerd) : undefined,
+    ]);
+    const lab = new Lab({ name, hosts, kubernetesVersion, containerd, standIn, system });
+    try {
+      await step(`booting ${hosts.join(", ") || "no hosts"}`, () => lab.create({ pulumi, kubectl }));
+    } catch (error) {
+      await lab.down();
+      throw error;
+    }
+    return lab;
+  }
+
+  static exists(name: string): boolean {
+    return existsSync(settingsFile(name)) && namespaceExists(networkOf(name).operator);
+  }
+
+  static attach(name: string): Lab {
+    requireRoot();
+    if (!Lab.exists(name)) throw new Error(`no lab named ${name} is running; npm run demo starts the demo lab`);
+    return new Lab(JSON.parse(readFileSync(settingsFile(name), "utf8")));
+  }
+
+  /** Every lab that has left anything behind, running or not. */
+  static names(): string[] {
+    return list(labsFolder);
+  }
+
+  /** Removes a lab's processes, namespaces, cgroups and files, however far it got. */
+  static async remove(name: string): Promise<void> {
+    if (!/^[a-z0-9][a-z0-9-]*$/.test(name)) {
+      throw new Error(`a lab's name has lower-case letters, digits and hyphens, unlike "${name}"`);
+    }
+    await together(list(join(labsFolder, name, "hosts")).map((host) => hostOf(name, host).powerOff()));
+    await networkOf(name).remove();
+    await must(["rm", "-rf", "--one-file-system", join(labsFolder, name)]);
+  }
+
+  down(): Promise<void> {
+    return Lab.remove(this.name);
+  }
+
+  address(host: string): string {
+    return addressOf(this.host(host).name);
+  }
+
+  spec(): Spec {
+    return specFor(this.settings, this);
+  }
+
+  writeSpec(spec: object): void {
+    writeFileSync(join(this.folder, "cluster.yaml"), stringify(spec, { aliasDuplicateObjects: false }));
+  }
+
+  /** Runs `airlock bundle create` on the connected side. The stand-in upstream is up for that long only. */
+  bundle(): Promise<void> {
+    return this.withUpstream(async () => {
+      const argv = [process.execPath, join(checkout, "bin/airlock"), "bundle", "create", "cluster.yaml"];
+      await step("making the bundle", () => must(argv, { cwd: this.folder }));
+    });
+  }
+
+  /** Keeps the spec's `upstream` reachable from this machine's own network while `work` runs. */
+  async withUpstream<T>(work: () => Promise<T>): Promise<T> {
+    const registry = this.standIn && (await serveStandIn(this.standIn));
+    try {
+      return await work();
+    } finally {
+      await registry?.stop();
+    }
+  }
+
+  /** Starts a command on the operator side. The child's pid is the command's own. */
+  spawn(
+    argv: string[],
+    options: Omit<RunOptions, "input"> & { stdio?: StdioOptions; detached?: boolean } = {},
+  ): ChildProcess {
+    const [command = "", ...args] = inside(networkOf(this.name).operator, argv);
+    const cwd = resolve(this.folder, options.cwd ?? ".");
+    return spawn(command, args, {
+      ...options,
+      cwd,
+      env: { ...operatorEnvironment(this.home), PWD: cwd, ...options.env },
+    });
+  }
+
+  run(argv: string[], { input, ...options }: RunOptions = {}): Promise<Result> {
+    return collect(this.spawn(argv, options), input);
+  }
+
+  /** Like `run`, but gives the output alone and throws if the command fails. */
+  async must(argv: string[], options?: RunOptions): Promise<string> {
+    return outputOf(argv, await this.run(argv, options));
+  }
+
+  async saveKubeconfig(): Promise<void> {
+    const text = await this.must(["pulumi", "stack", "output", "kubeconfig", "--show-secrets"]);
+    await rm(join(this.folder, "kubeconfig"), { force: true });
+    await writeFile(join(this.folder, "kubeconfig"), text, { mode: 0o600 });
+  }
+
+  /** The operator-side command that logs in to a host as root. */
+  sshCommand(host: string): string[] {
+    return sshAsRoot(this.address(host), this);
+  }
+
+  /** Runs a bash script as root on a host. */
+  ssh(host: string, script: string, { input }: Pick<RunOptions, "input"> = {}): Promise<Result> {
+    return this.run([...this.sshCommand(host), script], { input });
+  }
+
+  powerOff(host: string): Promise<void> {
+    return this.host(host).powerOff();
+  }
+
+  /** Boots a host from its disk, unless it is running, and waits for sshd. */
+  async boot(name: string): Promise<void> {
+    const host = this.host(name);
+    await host.powerOn(this.settings.system);
+    await eventually(`sshd on ${name}`, 90, async () => {
+      // Until systemd lifts /run/nologin, only root may log in.
+      if (host.running) await this.must([...this.sshCommand(name), "test ! -e /run/nologin"]);
+    });
+    if (!host.running) throw new Error(`${name} did not boot:\n${host.bootLog}`);
+  }
+
+  /** Boots a host from a blank disk. Only its host key stays. */
+  async wipe(name: string): Promise<void> {
+    await this.powerOff(name);
+    await this.host(name).format(this.settings.system, await readFile(`${this.privateKeyFile}.pub`, "utf8"));
+    await this.boot(name);
+  }
+
+  private host(name: string): Host {
+    if (!this.hosts.includes(name)) throw new Error(`the lab has no host ${name}; it has ${this.hosts.join(", ")}`);
+    return hostOf(this.name, name);
+  }
+
+  private async create(programs: { pulumi: string; kubectl: string }): Promise<void> {
+    await mkdir(this.home, { recursive: true, mode: 0o700 });
+    const [knownHosts] = await together([
+      together(this.hosts.map((host) => this.host(host).createIdentity())),
+      createKey(this.privateKeyFile),
+      createWorkspace(this.home, programs),
+      networkOf(this.name).create(),
+    ]);
+    await writeFile(this.knownHostsFile, knownHosts.join(""));
+    this.writeSpec(this.spec());
+    await together([this.must(["pulumi", "stack", "init", "dev"]), ...this.hosts.map((host) => this.wipe(host))]);
+    // Written last: a lab that has this file is whole.
+    await writeFile(settingsFile(this.name), JSON.stringify(this.settings));
+  }
+}

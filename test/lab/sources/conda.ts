@@ -1,0 +1,20 @@
+import { rename, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { cached } from "../cache";
+import { must } from "../command";
+
+let queue: Promise<unknown> = Promise.resolve();
+
+/** A folder holding the programs of some conda-forge packages, all at one version. */
+export function condaPrograms(name: string, version: string, packages = [name]): Promise<string> {
+  const specs = packages.map((each) => `${each}==${version}`);
+  return cached(`${name}-${version}`, specs, async (folder) => {
+    const prefix = join(folder, "prefix");
+    // Runs of micromamba contend for the lock on its own cache, so they take turns.
+    const create = () => must(["micromamba", "create", "-y", "-p", prefix, "--no-deps", "-c", "conda-forge", ...specs]);
+    queue = queue.then(create, create);
+    await queue;
+    await rename(join(prefix, "bin"), join(folder, "bin"));
+    await rm(prefix, { recursive: true });
+  }).then((folder) => join(folder, "bin"));
+}

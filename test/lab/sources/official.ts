@@ -1,0 +1,38 @@
+import { chmod, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { cached } from "../cache";
+import { must } from "../command";
+import { architecture } from "../machine";
+
+// curl follows the machine's proxy settings, which Node's fetch does not.
+const download = (url: string, file: string) => must(["curl", "-fsSL", "--retry", "3", "--output", file, url]);
+
+function unpacked(name: string, url: string): Promise<string> {
+  return cached(name, url, async (folder) => {
+    const archive = join(folder, "archive.tar.gz");
+    await download(url, archive);
+    await must(["tar", "--extract", "--no-same-owner", "--file", archive, "--directory", folder]);
+    await rm(archive);
+  });
+}
+
+export async function officialKubernetes(program: string, version: string): Promise<string> {
+  const url = `https://dl.k8s.io/release/v${version}/bin/linux/${architecture}/${program}`;
+  const folder = await cached(`${program}-${version}`, url, async (draft) => {
+    await download(url, join(draft, program));
+    await chmod(join(draft, program), 0o755);
+  });
+  return join(folder, program);
+}
+
+/** The folder that holds the CLI and its language hosts. */
+export async function officialPulumi(version: string): Promise<string> {
+  const url = `https://get.pulumi.com/releases/sdk/pulumi-v${version}-linux-${process.arch}.tar.gz`;
+  return join(await unpacked(`pulumi-${version}`, url), "pulumi");
+}
+
+export async function officialRegistry(version: string): Promise<string> {
+  const release = `https://github.com/distribution/distribution/releases/download/v${version}`;
+  const folder = await unpacked(`registry-${version}`, `${release}/registry_${version}_linux_${architecture}.tar.gz`);
+  return join(folder, "registry");
+}

@@ -1,0 +1,42 @@
+import { createHash } from "node:crypto";
+import { readFile } from "node:fs/promises";
+import { posix } from "node:path";
+import { buffer } from "node:stream/consumers";
+import { promisify } from "node:util";
+import { gzip } from "node:zlib";
+import { type Headers, pack } from "tar-stream";
+
+export type Entry =
+  { copy: string; pax?: Record<string, string> } | { text: string } | { link: string } | { folderMode: number };
+
+/** Entries by their path in the archive. */
+export type Files = Record<string, Entry>;
+
+export const digestOf = (bytes: Buffer) => `sha256:${createHash("sha256").update(bytes).digest("hex")}`;
+
+function withParents(files: Files): Files {
+  const all = { ...files };
+  for (const path of Object.keys(files)) {
+    for (let parent = posix.dirname(path); parent !== "."; parent = posix.dirname(parent)) {
+      all[parent] ??= { folderMode: 0o755 };
+    }
+  }
+  return all;
+}
+
+/** A .tar.gz whose bytes depend on the files' contents alone, and the digest of the tar within. */
+export async function archive(files: Files): Promise<{ bytes: Buffer; tarDigest: string }> {
+  const tar = pack();
+  const packed = buffer(tar);
+  for (const [name, entry] of Object.entries(withParents(files)).sort(([a], [b]) => (a < b ? -1 : 1))) {
+    const header = { name, mtime: new Date(0) };
+    if ("link" in entry) tar.entry({ ...header, type: "symlink", mode: 0o777, linkname: entry.link });
+    else if ("folderMode" in entry)
+      tar.entry({ ...header, name: `${name}/`, type: "directory", mode: entry.folderMode });
+    else if ("text" in entry) tar.entry({ ...header, mode: 0o644 }, entry.text);
+    else tar.entry({ ...header, mode: 0o755, pax: entry.pax } as Headers, await readFile(entry.copy));
+  }
+  tar.finalize();
+  const plain = await packed;
+  return { bytes: await promisify(gzip)(plain, { level: 1, chunkSize: 1 << 20 }), tarDigest: digestOf(plain) };
+}

@@ -1,0 +1,55 @@
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { cached } from "../cache";
+import { kubernetesPrograms } from "../programs";
+import { debianPrograms, debianVersions } from "../sources/debian";
+import { goPrograms } from "../sources/go";
+import { together } from "../wait";
+import { archive, type Files } from "./archive";
+
+async function tarball(name: string, files: Files): Promise<string> {
+  const folder = await cached(name.replace(/\.(tar\.gz|tgz)$/, "-archive"), files, async (draft) =>
+    writeFile(join(draft, name), (await archive(files)).bytes),
+  );
+  return join(folder, name);
+}
+
+const copies = (prefix: string, folder: string, names: string[]): Files =>
+  Object.fromEntries(names.map((name) => [`${prefix}${name}`, { copy: join(folder, name) }]));
+
+async function containerdTarball(version: string): Promise<string> {
+  const names = ["containerd", "containerd-shim-runc-v2", "ctr"];
+  const module = "github.com/containerd/containerd/v2";
+  if (version !== debianVersions.containerd && !version.startsWith("2.")) {
+    throw new Error(`the lab has containerd ${debianVersions.containerd} or 2.x, not ${version}`);
+  }
+  const folder =
+    version === debianVersions.containerd
+      ? join(await debianPrograms(), "usr/bin")
+      : await goPrograms({
+          name: "containerd",
+          version,
+          commands: names.map((name) => `${module}/cmd/${name}`),
+          versionVariable: `${module}/version.Version`,
+        });
+  return tarball(`containerd-${version}.tar.gz`, copies("bin/", folder, names));
+}
+
+/** Local files in the shape of the official downloads, under the names that `upstream.binaries` uses. */
+export async function upstreamBinaries(kubernetesVersion: string, containerdVersion: string) {
+  const [debian, kubernetes, containerd] = await together([
+    debianPrograms(),
+    kubernetesPrograms(kubernetesVersion),
+    containerdTarball(containerdVersion),
+  ]);
+  const plugins = copies("./", join(debian, "usr/lib/cni"), ["bridge", "host-local", "loopback", "portmap"]);
+  return {
+    kubeadm: join(kubernetes, "kubeadm"),
+    kubelet: join(kubernetes, "kubelet"),
+    kubectl: join(kubernetes, "kubectl"),
+    containerd,
+    runc: join(debian, "usr/sbin/runc"),
+    "cni-plugins": await tarball("cni-plugins.tgz", plugins),
+    registry: await tarball("registry.tar.gz", { registry: { copy: join(debian, "usr/bin/docker-registry") } }),
+  };
+}
