@@ -4,7 +4,7 @@ import { posix } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { promisify } from "node:util";
 import { gzip } from "node:zlib";
-import { type Headers, pack } from "tar-stream";
+import { pack } from "tar-stream";
 
 export type Entry =
   { copy: string; pax?: Record<string, string> } | { text: string } | { link: string } | { folderMode: number };
@@ -34,7 +34,7 @@ export async function archive(files: Files): Promise<{ bytes: Buffer; tarDigest:
     else if ("folderMode" in entry)
       tar.entry({ ...header, name: `${name}/`, type: "directory", mode: entry.folderMode });
     else if ("text" in entry) tar.entry({ ...header, mode: 0o644 }, entry.text);
-    else tar.entry({ ...header, mode: 0o755, pax: entry.pax } as Headers, await readFile(entry.copy));
+    else tar.entry({ ...header, mode: 0o755, pax: entry.pax }, await readFile(entry.copy));
   }
   tar.finalize();
   const plain = await packed;
