@@ -1,4 +1,4 @@
-import { copyFile, link, mkdir, readFile, symlink } from "node:fs/promises";
+import { copyFile, link, mkdir, readFile, symlink, writeFile } from "node:fs/promises";
 import { delimiter, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { parse } from "yaml";
@@ -10,6 +10,8 @@ export async function createWorkspace(lab: string, programs: { pulumi: string; k
   for (const part of ["bin", "home", "backend", "stack"]) await mkdir(join(lab, part), { recursive: true });
   for (const file of ["Pulumi.yaml", "stack.js"]) await copyFile(join(checkout, file), join(lab, "stack", file));
   for (const part of ["bin", "dist", "node_modules"]) await symlink(join(checkout, part), join(lab, "stack", part));
+  // The SDK warns on every run if it finds none.
+  await writeFile(join(lab, "stack/package.json"), '{ "private": true }\n');
 
   // kubectl.sh watches this link to learn that the stack has changed.
   const project = parse(await readFile(join(checkout, "Pulumi.yaml"), "utf8")).name;
