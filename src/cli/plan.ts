@@ -1,0 +1,108 @@
+import { coreImages, type PlannedImage, planImages, redirectedHosts } from "../images/plan";
+import { clusterNode, clusterSettings, type Role, workerSettings } from "../render/cluster-settings";
+import type { MirrorTrust } from "../render/containerd";
+import { isText, type ManagedFile } from "../render/files";
+import { renderMember } from "../render/member";
+import { renderPodRoutes, routesFrom } from "../render/network";
+import { MIRROR_USERS, mirrorUrl } from "../render/registry";
+import { renderGeneration, renderRuntime } from "../render/runtime";
+import { assignRanges, endpointOf } from "../spec/addresses";
+import { loadClusterFile } from "../spec/cluster-file";
+import { sortedBy } from "../spec/data";
+import type { ClusterSpec, MirrorSpec } from "../spec/schema";
+import { Secrets } from "../spec/secrets";
+
+export interface Plan {
+  images: PlannedImage[];
+  nodes: { name: string; files: Record<string, string> }[];
+}
+
+/** The plan needs no key or file, so stand-ins take the place of the CA and the login. */
+function trustIn(mirror: MirrorSpec): Omit<MirrorTrust, "redirect"> {
+  const { host, url = "", port, tls } = mirror;
+  const pull = { username: MIRROR_USERS.pull, password: "not shown in a plan" };
+  if (!host) return { url, ca: mirror.caFile && `(the certificates in ${mirror.caFile})\n`, pull: mirror.pull && pull };
+  return {
+    url: mirrorUrl(host.address, port, tls),
+    ca: tls ? "(made by the first pulumi up)\n" : undefined,
+    pull: mirror.anonymousPull ? undefined : pull,
+  };
+}
+
+/** What a first `pulumi up` would install. */
+export function planCluster(spec: ClusterSpec): Plan {
+  const { name, kubernetesVersion, runtime, network } = spec;
+  const trust = spec.mirror && trustIn(spec.mirror);
+  const images = planImages(kubernetesVersion, spec.images, trust?.url);
+  const core = coreImages(kubernetesVersion, spec.images, trust?.url);
+  const endpoint = endpointOf(spec.endpoint, spec.controlPlanes[0]?.address ?? "");
+  const settings = clusterSettings({ name, kubernetesVersion, endpoint }, spec, core);
+  const mirror = trust && { ...trust, redirect: redirectedHosts(images) };
+  const forRuntime = {
+    containerdVersion: runtime.version,
+    sandboxImage: core.targets.pause,
+    settings: runtime.settings,
+    programs: [],
+    mirror,
+  };
+
+  const secrets = new Secrets();
+  const entries = (files: ManagedFile[]): [string, string][] =>
+    files.filter(isText).map(({ path, text }) => [path, secrets.redact(text)]);
+  const runtimeFiles = entries(renderRuntime(forRuntime, renderGeneration(forRuntime)).files);
+  const all = sortedBy([...spec.controlPlanes, ...spec.workers], (node) => node.name);
+  const ranges =
+    network.cni === "bridge"
+      ? Object.fromEntries(
+          assignRanges(
+            network.podCidr,
+            all.map((node) => node.name),
+            {},
+          ),
+        )
+      : undefined;
+  const plan =
+    (role: Role) =>
+    (node: ClusterSpec["workers"][number]): Plan["nodes"][number] => {
+      const member = renderMember(
+        clusterNode(node, node.address, role),
+        role === "worker" ? workerSettings(settings) : settings,
+        ranges?.[node.name],
+      );
+      const routes = ranges ? renderPodRoutes(node.address, routesFrom(node.name, all, ranges)).files : [];
+      return {
+        name: node.name,
+        files: Object.fromEntries([...runtimeFiles, ...entries([...member.files, ...routes])]),
+      };
+    };
+  return { images, nodes: [...spec.controlPlanes.map(plan("control-plane")), ...spec.workers.map(plan("worker"))] };
+}
+
+function formatPlan({ images, nodes }: Plan): string {
+  const width = (pick: (image: PlannedImage) => string): number =>
+    Math.max(...images.map((image) => pick(image).length));
+  const [roles, sources] = [width(({ role }) => role), width(({ source }) => source)];
+  const out = [
+    "Images",
+    ...images.map(({ role, source, target }) => `  ${role.padEnd(roles)}  ${source.padEnd(sources)}  -> ${target}`),
+  ];
+  // A file that several nodes share is printed once.
+  const holders = new Map<string, { path: string; text: string; names: string[] }>();
+  for (const { name, files } of nodes) {
+    for (const [path, text] of Object.entries(files)) {
+      const file = holders.get(`${path}\0${text}`) ?? { path, text, names: [] };
+      holders.set(`${path}\0${text}`, file);
+      file.names.push(name);
+    }
+  }
+  for (const { path, text, names } of holders.values()) {
+    const where = names.length > 1 && names.length === nodes.length ? "every node" : names.join(", ");
+    out.push("", `${path} on ${where}`, text.trimEnd().replace(/^(?=.)/gm, "  "));
+  }
+  return out.join("\n");
+}
+
+export function plan(file: string, { json }: { json?: boolean }): void {
+  const planned = planCluster(loadClusterFile(file));
+  process.stdout.write(`${json ? JSON.stringify(planned, null, 2) : formatPlan(planned)}\n`);
+}

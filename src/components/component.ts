@@ -1,0 +1,117 @@
+import * as pulumi from "@pulumi/pulumi";
+import { z } from "zod";
+import type { Announcement } from "../resources/roster";
+import { FUNCTIONS } from "../resources/types";
+import { hasUnknown, isUnknown, UNKNOWN } from "../spec/data";
+import { parse } from "../spec/parse";
+import { type Problem, SpecFailure } from "../spec/problems";
+import { Secrets } from "../spec/secrets";
+import type { Host } from "../ssh/host";
+import { forPulumi } from "./errors";
+import { type Args, settle } from "./settle";
+
+/** Shared by all components of a program, since one derives its inputs from the arguments of another. */
+const secrets = new Secrets();
+
+export type Child<O> = pulumi.CustomResource & { [K in keyof O]: pulumi.Output<O[K]> };
+
+/** An argument that is another component. */
+export function componentSchema<T>(type: abstract new (...args: never[]) => T, name: string): z.ZodType<T, T> {
+  return z.custom<T>((value) => value instanceof type, {
+    error: ({ input }) => (input === undefined ? "is required" : `must be a ${name}`),
+  });
+}
+
+/** Data in which secrets are marked for Pulumi. */
+export function withSecrets<T>(value: T): T {
+  return secrets.mark(value, pulumi.secret) as T;
+}
+
+/**
+ * What the components share. Each waits for its arguments, checks them all, and only then declares its
+ * children, so any argument can be an Output. `D` is what the next component in the chain needs from it.
+ */
+export abstract class Component<D> extends pulumi.ComponentResource<unknown> {
+  /** @internal Undefined in a preview that does not know enough to name the children. */
+  declare built: Promise<D | undefined>;
+  private readonly dependencies = new Set<pulumi.Resource>();
+
+  protected constructor(
+    private readonly kind: string,
+    protected readonly resourceName: string,
+    options?: pulumi.ComponentResourceOptions,
+  ) {
+    // The arguments are not passed on: newer SDKs would store them, and a key in a plain string would be in clear.
+    super(`airlock:index:${kind}`, resourceName, {}, options);
+  }
+
+  /** Pulumi waits for this before it takes a `dependsOn` on the component to mean its children. */
+  protected override async initialize(): Promise<unknown> {
+    await Promise.resolve();
+    return this.built;
+  }
+
+  /** `build` gets the checked arguments, any part of which may be `UNKNOWN` in a preview. */
+  protected start<S extends z.ZodType>(
+    schema: S,
+    args: unknown,
+    check: (spec: z.output<S>) => Problem[] | Promise<Problem[]>,
+    build: (spec: z.output<S>) => Promise<D | undefined>,
+  ): void {
+    const run = async (): Promise<D | undefined> => {
+      const { value, problems } = parse(schema, await settle(args, secrets, this.dependencies));
+      if (!isUnknown(value)) problems.push(...(await check(value)));
+      if (problems.length > 0) throw new SpecFailure(`${this.kind} ${this.resourceName}`, problems);
+      const built = isUnknown(value) ? undefined : await build(value);
+      if (!built)
+        pulumi.log.warn(
+          "Its resources cannot be previewed yet, as their names depend on a value that is not known.",
+          this,
+        );
+      this.registerOutputs();
+      return built;
+    };
+    this.built = run().catch((error: unknown) => {
+      throw forPulumi(error, (text) => secrets.redact(text), this);
+    });
+  }
+
+  protected output<T>(pick: (built: D) => pulumi.Input<T>): pulumi.Output<T> {
+    const unknown = (value: unknown): unknown => (hasUnknown(value) ? pulumi.unknown : withSecrets(value));
+    return pulumi.output(this.built.then((built) => unknown(built ? pick(built) : UNKNOWN))) as pulumi.Output<T>;
+  }
+
+  /** For a child, which depends on whatever this component's arguments came from. */
+  protected childOptions(dependsOn: pulumi.Resource[] = []): pulumi.ResourceOptions {
+    return { parent: this, dependsOn: [...this.dependencies, ...dependsOn] };
+  }
+
+  /**
+   * Declares a custom resource. It names no plugin version, so that one provider process serves a whole run:
+   * a second, for resources that an older release made, would not have the roster.
+   */
+  protected child<I, O = object>(
+    type: string,
+    suffix: string,
+    inputs: Args<I>,
+    outputs: (keyof O)[],
+    dependsOn?: pulumi.Resource[],
+  ): Child<O> {
+    const properties = { ...Object.fromEntries(outputs.map((key) => [key, undefined])), ...withSecrets(inputs) };
+    return new ChildResource(
+      type,
+      `${this.resourceName}-${suffix}`,
+      properties,
+      this.childOptions(dependsOn),
+    ) as Child<O>;
+  }
+
+  /** Puts machines on this run's roster, and starts the survey of each host with a call of its own. */
+  protected async announce(announcement: Announcement, hosts: Host[] = []): Promise<void> {
+    const call = async (token: string, args: object): Promise<unknown> =>
+      hasUnknown(args) || pulumi.runtime.invoke(token, withSecrets(args), { parent: this });
+    await Promise.all([call(FUNCTIONS.announce, announcement), ...hosts.map((host) => call(FUNCTIONS.survey, host))]);
+  }
+}
+
+class ChildResource extends pulumi.CustomResource {}

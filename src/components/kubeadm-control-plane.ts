@@ -1,0 +1,186 @@
+import type * as pulumi from "@pulumi/pulumi";
+import { z } from "zod";
+import { isControlPlaneImage } from "../images/plan";
+import { type ClusterSettings, clusterNode, clusterSettings } from "../render/cluster-settings";
+import type { ClusterInputs, ClusterOutputs } from "../resources/cluster";
+import type { ServiceInputs } from "../resources/cluster-services";
+import type { MemberInputs } from "../resources/member-inputs";
+import type { RangeInputs, RangeOutputs } from "../resources/pod-ranges";
+import type { RouteInputs } from "../resources/pod-routes";
+import { TYPES } from "../resources/types";
+import { endpointOf } from "../spec/addresses";
+import { checkClusterOptions, checkDistinct, placed } from "../spec/checks";
+import { fieldOf, hasUnknown, ifKnown, sortedBy } from "../spec/data";
+import type { Problem } from "../spec/problems";
+import { clusterFields, memberSchema } from "../spec/schema";
+import { name as nameSchema } from "../spec/values";
+import { Component, componentSchema } from "./component";
+import { type ClusterFrame, checkPrepared, machineOf, memberInputs } from "./members";
+import { type BuiltRuntime, hasNames, NodeRuntimeConfig } from "./node-runtime-config";
+import type { Args } from "./settle";
+
+const runtimeComponent = componentSchema(NodeRuntimeConfig, "NodeRuntimeConfig");
+const schema = z.strictObject({
+  /** The cluster's name. It cannot change later. */
+  name: nameSchema,
+  /** Every machine of the cluster, workers too. Give a list where they differ in their runtime. */
+  runtime: z.union(
+    [runtimeComponent, z.array(runtimeComponent).min(1)],
+    "must be a NodeRuntimeConfig, or a list of them",
+  ),
+  /** The machines that are control planes. */
+  nodes: z.array(memberSchema).min(1, "needs at least one node"),
+  ...clusterFields,
+});
+
+type Spec = z.output<typeof schema>;
+export type KubeadmControlPlaneArgs = Args<z.input<typeof schema>>;
+
+export interface BuiltControlPlane extends ClusterFrame {
+  settings: ClusterSettings;
+  kubeconfig: pulumi.Output<string>;
+  /** What must be in place before a worker's turn. */
+  ready: pulumi.Resource[];
+  /** The names that a component has made members of, so that no two do. */
+  taken: Set<string>;
+}
+
+async function preparedBy({ runtime }: Spec): Promise<BuiltRuntime | undefined> {
+  const all = await Promise.all([runtime].flat().map((component) => component.built));
+  const [first] = all;
+  if (!first || all.includes(undefined)) return undefined;
+  return {
+    images: first.images,
+    machines: sortedBy(
+      all.flatMap((each) => each?.machines ?? []),
+      ({ host }) => host.name,
+    ),
+  };
+}
+
+async function check(spec: Spec): Promise<Problem[]> {
+  const prepared = await preparedBy(spec);
+  const machines = (prepared?.machines ?? []).map(({ host: { name, address } }) => ({
+    path: ["runtime"],
+    name,
+    address,
+  }));
+  const sets = await Promise.all([spec.runtime].flat().map(async (component) => (await component.built)?.images));
+  const nodes = placed("nodes", spec.nodes);
+  return [
+    ...(prepared && new Set(sets).size > 1
+      ? [{ path: ["runtime"], message: "all must share one ImageSet, as a cluster has one image policy" }]
+      : []),
+    ...(prepared
+      ? checkPrepared(
+          spec.nodes,
+          machines.map(({ name }) => name),
+        )
+      : []),
+    ...checkDistinct(nodes),
+    ...checkDistinct(machines),
+    ...checkClusterOptions(spec, nodes.length, machines),
+  ];
+}
+
+/**
+ * A cluster's control planes, with kube-proxy, CoreDNS and the pod network.
+ *
+ * @example
+ * const controlPlane = new KubeadmControlPlane("edge", { name: "edge", runtime: machines, nodes: [{ name: "cp1" }] });
+ * export const kubeconfig = controlPlane.kubeconfig;
+ */
+export class KubeadmControlPlane extends Component<BuiltControlPlane> {
+  /** `host:port` of the API server. */
+  readonly endpoint: pulumi.Output<string>;
+  /** The administrator's. Always a secret. */
+  readonly kubeconfig: pulumi.Output<string>;
+  /** The SHA-256 of the cluster CA's public key. */
+  readonly identity: pulumi.Output<string>;
+
+  constructor(name: string, args: KubeadmControlPlaneArgs, options?: pulumi.ComponentResourceOptions) {
+    super("KubeadmControlPlane", name, options);
+    this.start(schema, args, check, (spec) => this.build(spec));
+    this.endpoint = this.output(({ settings }) => settings.endpoint);
+    this.kubeconfig = this.output(({ kubeconfig }) => kubeconfig);
+    this.identity = this.output(({ identity }) => identity);
+  }
+
+  private async build(spec: Spec): Promise<BuiltControlPlane | undefined> {
+    const prepared = await preparedBy(spec);
+    if (!prepared || !hasNames(spec.nodes) || hasUnknown(fieldOf(spec.network, "cni"))) return undefined;
+    const { kubernetesVersion, plan, core, bundle, mirror } = prepared.images;
+    const machines = new Map(prepared.machines.map((machine) => [machine.host.name, machine]));
+    const nodes = sortedBy(spec.nodes, ({ name }) => name).map((node) =>
+      clusterNode(node, machineOf(machines, node.name).host.address, "control-plane"),
+    );
+    const own = nodes.map(({ name }) => machineOf(machines, name));
+    const controlPlanes = own.map(({ host }) => host);
+    await this.announce({
+      duty: "member",
+      cluster: spec.name,
+      role: "control-plane",
+      machines: nodes.map(({ name, address }) => ({ name, address })),
+    });
+
+    const first = nodes[0]?.address ?? "";
+    const endpoint = ifKnown(spec.endpoint ?? first, () => endpointOf(spec.endpoint, first));
+    const settings = clusterSettings({ name: spec.name, kubernetesVersion, endpoint }, spec, core);
+    const images = ifKnown(plan, () =>
+      plan.filter(isControlPlaneImage).map(({ target, digest }) => ({ target, digest })),
+    );
+    const hasMirror = mirror !== undefined;
+    const access = { controlPlanes, strict: own.some(({ strict }) => strict) };
+    const { identity, kubeconfig } = this.child<ClusterInputs, ClusterOutputs>(
+      TYPES.cluster,
+      "cluster",
+      {
+        settings,
+        controlPlanes: nodes,
+        images,
+        hasMirror,
+        access: { ...access, bundle, adopt: own.every(({ adopt }) => adopt) },
+      },
+      ["identity", "kubeconfig"],
+      own.map(({ resource }) => resource),
+    );
+
+    const frame: ClusterFrame = { identity, controlPlanes, machines, bundle, hasMirror };
+    const everyRuntime = prepared.machines.map(({ resource }) => resource);
+    const routes: pulumi.Resource[] = [];
+    if (spec.network.cni === "bridge") {
+      const hosts = prepared.machines.map(({ host }) => host);
+      const forRanges = { podCidr: spec.network.podCidr, nodes: [...machines.keys()], identity, access };
+      frame.ranges = this.child<RangeInputs, RangeOutputs>(TYPES.podRanges, "pod-ranges", forRanges, ["ranges"]).ranges;
+      const forRoutes = {
+        nodes: hosts.map(({ name, address }) => ({ name, address })),
+        ranges: frame.ranges,
+        access: { hosts, strict: access.strict },
+      };
+      routes.push(this.child<RouteInputs>(TYPES.podRoutes, "pod-routes", forRoutes, [], everyRuntime));
+    }
+
+    // Each depends on the one before, so that control planes change one at a time and in a stable order.
+    const members: pulumi.Resource[] = [];
+    for (const node of nodes) {
+      members.push(
+        this.child<MemberInputs>(
+          TYPES.controlPlaneNode,
+          node.name,
+          memberInputs(frame, node, settings, images, 1),
+          [],
+          members.slice(-1),
+        ),
+      );
+    }
+    const services = { cluster: settings, dns: spec.dns, kubeProxy: spec.kubeProxy, identity, access };
+    this.child<ServiceInputs>(TYPES.clusterServices, "services", services, [], [...members, ...everyRuntime]);
+    return {
+      ...frame,
+      settings,
+      kubeconfig,
+      ready: [...members, ...routes],
+      taken: new Set(nodes.map(({ name }) => name)),
+    };
+  }
+}

@@ -1,0 +1,60 @@
+import type * as pulumi from "@pulumi/pulumi";
+import type { NodeImage } from "../node/images";
+import type { ClusterNode, SharedSettings } from "../render/cluster-settings";
+import type { MemberInputs } from "../resources/member-inputs";
+import { placed } from "../spec/checks";
+import { isUnknown } from "../spec/data";
+import { nearMiss } from "../spec/parse";
+import type { Problem } from "../spec/problems";
+import type { Member } from "../spec/schema";
+import type { Host } from "../ssh/host";
+import type { PreparedMachine } from "./node-runtime-config";
+import type { Args } from "./settle";
+
+/** What any member needs to know of its cluster. */
+export interface ClusterFrame {
+  identity: pulumi.Output<string>;
+  /** Under `cni: bridge`. */
+  ranges?: pulumi.Output<Record<string, string>>;
+  controlPlanes: Host[];
+  /** By node name. */
+  machines: Map<string, PreparedMachine>;
+  bundle: string;
+  hasMirror: boolean;
+}
+
+export function checkPrepared(nodes: Member[], prepared: string[]): Problem[] {
+  return placed("nodes", nodes).flatMap(({ path, name = "" }) => {
+    if (isUnknown(name) || prepared.includes(name)) return [];
+    const near = nearMiss(name, prepared);
+    return [
+      {
+        path: [...path, "name"],
+        message: `the cluster's NodeRuntimeConfig has no node ${name}${near ? `; did you mean "${near}"?` : ""}`,
+      },
+    ];
+  });
+}
+
+export function machineOf(machines: ClusterFrame["machines"], name: string): PreparedMachine {
+  const machine = machines.get(name);
+  if (!machine) throw new Error(`no machine is named ${name}`);
+  return machine;
+}
+
+export function memberInputs(
+  frame: ClusterFrame,
+  node: ClusterNode,
+  settings: SharedSettings,
+  images: NodeImage[],
+  maxUnavailable: number,
+): Args<MemberInputs> {
+  const { identity, ranges, controlPlanes, bundle, hasMirror } = frame;
+  const { host, resource, strict, adopt } = machineOf(frame.machines, node.name);
+  return {
+    ...{ node, settings, identity, images, hasMirror },
+    podRange: ranges?.apply((all) => all[node.name]),
+    generation: resource.generation,
+    access: { host, controlPlanes, bundle, strict, adopt, maxUnavailable },
+  };
+}

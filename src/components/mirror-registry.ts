@@ -1,0 +1,117 @@
+import type * as pulumi from "@pulumi/pulumi";
+import { z } from "zod";
+import { fromLock } from "../bundle/bundle";
+import { MIRROR_USERS, mirrorUrl } from "../render/registry";
+import type { CredentialInputs, CredentialOutputs } from "../resources/mirror-credentials";
+import type { RegistryInputs } from "../resources/registry";
+import { TYPES } from "../resources/types";
+import { checkMirror } from "../spec/checks";
+import { fieldOf, ifKnown } from "../spec/data";
+import { readCa } from "../spec/paths";
+import type { Problem } from "../spec/problems";
+import { cargoFields, conductFields, type Login, mirrorFields, sshSchema } from "../spec/schema";
+import { hostOf } from "../ssh/host";
+import { Component } from "./component";
+import type { Args, DeepInput } from "./settle";
+
+const schema = z.strictObject({
+  ...mirrorFields,
+  ssh: sshSchema.optional(),
+  /** Required with `host`. */
+  bundle: cargoFields.bundle.optional(),
+  /** Required with `host`. */
+  lock: cargoFields.lock.optional(),
+  ...conductFields,
+});
+
+type Spec = z.output<typeof schema>;
+export type MirrorRegistryArgs = Args<z.input<typeof schema>>;
+
+export interface BuiltMirror {
+  url: string;
+  pushUrl: string;
+  ca?: pulumi.Input<string>;
+  pull?: DeepInput<Login>;
+  push?: DeepInput<Login>;
+  /** What must be in place before the mirror is used. */
+  ready: pulumi.Resource[];
+}
+
+function check(spec: Spec): Problem[] {
+  const lacking = (["bundle", "lock"] as const).filter((key) => spec.host && !spec[key]);
+  return [...checkMirror(spec), ...lacking.map((key) => ({ path: [key], message: "is required with host" }))];
+}
+
+/**
+ * The registry that a site's nodes pull from: Distribution under systemd, with TLS and credentials, or a
+ * reference to a registry that exists.
+ *
+ * @example
+ * const mirror = new MirrorRegistry("mirror", {
+ *   host: { address: "10.20.0.5" },
+ *   ssh: { user: "ops", privateKeyFile: "~/.ssh/id_ed25519" },
+ *   bundle: "edge.bundle",
+ *   lock: "edge.lock.json",
+ * });
+ */
+export class MirrorRegistry extends Component<BuiltMirror> {
+  /** Where nodes pull. On Airlock's own mirror it is read-only. */
+  readonly url: pulumi.Output<string>;
+  readonly pushUrl: pulumi.Output<string>;
+  /** In PEM. Undefined without TLS, or where the system's CAs are trusted. */
+  readonly caCertificate: pulumi.Output<string | undefined>;
+  /** The login that nodes hold. */
+  readonly pull: pulumi.Output<Login | undefined>;
+  readonly push: pulumi.Output<Login | undefined>;
+
+  constructor(name: string, args: MirrorRegistryArgs, options?: pulumi.ComponentResourceOptions) {
+    super("MirrorRegistry", name, options);
+    this.start(schema, args, check, async (spec) => (spec.host ? this.install(spec, spec.host) : refer(spec)));
+    this.url = this.output(({ url }) => url);
+    this.pushUrl = this.output(({ pushUrl }) => pushUrl);
+    this.caCertificate = this.output(({ ca }) => ca);
+    this.pull = this.output(({ pull }) => pull as Login);
+    this.push = this.output(({ push }) => push as Login);
+  }
+
+  private async install(spec: Spec, machine: NonNullable<Spec["host"]>): Promise<BuiltMirror> {
+    const { port, pushPort, tls, anonymousPull, version, bundle = "", lock = "", strict, adopt } = spec;
+    const [address, architecture] = [fieldOf(machine, "address"), fieldOf(machine, "architecture")];
+    const host = hostOf("mirror", address, spec.ssh, fieldOf(machine, "ssh"));
+    const programs = ifKnown([lock, version, architecture], () =>
+      fromLock(lock, (read) => read.programs({ name: "registry", version, architecture })),
+    );
+    await this.announce({ duty: "registry", machines: [{ name: host.name, address }], ssh: spec.ssh }, [host]);
+
+    const made = this.child<CredentialInputs, CredentialOutputs>(
+      TYPES.mirrorCredentials,
+      "credentials",
+      { address, access: {} },
+      [
+        ...(["caCertificate", "serverCertificate", "serverKey"] as const),
+        ...(["pullPassword", "pullHash", "pushPassword", "pushHash"] as const),
+      ],
+    );
+    const inputs: Args<RegistryInputs> = {
+      ...{ address, architecture, port, pushPort, tls, anonymousPull, programs },
+      server: { certificate: made.serverCertificate, privateKey: made.serverKey },
+      passwordHashes: { pull: made.pullHash, push: made.pushHash },
+      access: { host, bundle, strict, adopt, ca: made.caCertificate },
+    };
+    const urlAt = (number: number): string => ifKnown([address, number, tls], () => mirrorUrl(address, number, tls));
+    return {
+      url: urlAt(port),
+      pushUrl: urlAt(pushPort),
+      ca: ifKnown(tls, () => (tls ? made.caCertificate : undefined)),
+      pull: ifKnown(anonymousPull, () =>
+        anonymousPull ? undefined : { username: MIRROR_USERS.pull, password: made.pullPassword },
+      ),
+      push: { username: MIRROR_USERS.push, password: made.pushPassword },
+      ready: [this.child<RegistryInputs>(TYPES.registry, "registry", inputs, [])],
+    };
+  }
+}
+
+function refer({ url = "", caFile, pull, push }: Spec): BuiltMirror {
+  return { url, pushUrl: url, ca: ifKnown(caFile, () => caFile && readCa(caFile)), pull, push, ready: [] };
+}

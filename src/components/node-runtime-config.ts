@@ -1,0 +1,153 @@
+import type * as pulumi from "@pulumi/pulumi";
+import { z } from "zod";
+import { fromLock } from "../bundle/bundle";
+import { nodePackages } from "../images/packages";
+import { isStagedEverywhere, redirectedHosts } from "../images/plan";
+import type { NodeImage } from "../node/images";
+import type { RuntimeInputs, RuntimeOutputs } from "../resources/node-runtime";
+import { TYPES } from "../resources/types";
+import { checkDistinct, checkRuntime, placed } from "../spec/checks";
+import { fieldOf, hasUnknown, ifKnown, isUnknown } from "../spec/data";
+import { type Problem, under } from "../spec/problems";
+import {
+  type Architecture,
+  conductFields,
+  machineSchema,
+  type RuntimeSpec,
+  runtimeSchema,
+  sshSchema,
+} from "../spec/schema";
+import { type Host, hostOf } from "../ssh/host";
+import { type Child, Component, componentSchema } from "./component";
+import { type BuiltImages, ImageSet } from "./image-set";
+import type { Args } from "./settle";
+
+const schema = z.strictObject({
+  images: componentSchema(ImageSet, "ImageSet"),
+  nodes: z.array(machineSchema),
+  ssh: sshSchema.optional(),
+  runtime: runtimeSchema.prefault({}),
+  ...conductFields,
+});
+
+type Spec = z.output<typeof schema>;
+export type NodeRuntimeConfigArgs = Args<z.input<typeof schema>>;
+
+export interface PreparedMachine {
+  host: Host;
+  resource: Child<RuntimeOutputs>;
+  strict: boolean;
+  adopt: boolean;
+}
+
+export interface BuiltRuntime {
+  images: BuiltImages;
+  machines: PreparedMachine[];
+}
+
+/** Resources are named after nodes, so without the names there are none to declare. */
+export function hasNames(nodes: { name: string }[]): boolean {
+  return !isUnknown(nodes) && !hasUnknown(nodes.map((node) => fieldOf(node, "name")));
+}
+
+function check(spec: Spec): Problem[] {
+  return [...checkDistinct(placed("nodes", spec.nodes)), ...under(["runtime"], checkRuntime(spec.runtime))];
+}
+
+function stagedImages({ plan, pullPolicy, mirror }: BuiltImages): NodeImage[] {
+  return plan
+    .filter((image) => isStagedEverywhere(image, pullPolicy, mirror !== undefined))
+    .map(({ role, source, target, digest }) => ({
+      target,
+      digest,
+      ...(role === "extra" && source !== target && { alias: source }),
+    }));
+}
+
+function programsFor(
+  { lock, plan, kubernetesVersion }: BuiltImages,
+  runtime: RuntimeSpec,
+  architecture: Architecture,
+): RuntimeInputs["programs"] {
+  return fromLock(lock, (read) => {
+    if (!isUnknown(plan)) for (const { source } of plan) read.imageDigest(source, architecture);
+    return nodePackages(kubernetesVersion, runtime, architecture).flatMap((wanted) => read.programs(wanted));
+  });
+}
+
+/**
+ * Makes machines ready to be nodes: programs, kernel settings, containerd, trust in the mirror and staged images.
+ *
+ * @example
+ * const machines = new NodeRuntimeConfig("machines", {
+ *   images,
+ *   ssh: { user: "ops" },
+ *   nodes: [{ name: "cp1", address: "10.20.0.11" }, { name: "w1", address: vm.privateIp }],
+ * });
+ */
+export class NodeRuntimeConfig extends Component<BuiltRuntime> {
+  constructor(name: string, args: NodeRuntimeConfigArgs, options?: pulumi.ComponentResourceOptions) {
+    super("NodeRuntimeConfig", name, options);
+    this.start(schema, args, check, (spec) => this.build(spec));
+  }
+
+  private async build({
+    images: component,
+    nodes,
+    ssh,
+    runtime,
+    strict,
+    adopt,
+  }: Spec): Promise<BuiltRuntime | undefined> {
+    const images = await component.built;
+    if (!images || !hasNames(nodes)) return undefined;
+    const { plan, core, mirror, bundle } = images;
+    const listed = nodes.map(({ name, address, architecture, ssh: own }) => ({
+      node: { name, address, architecture },
+      host: hostOf(name, address, ssh, own),
+    }));
+    const versions = isUnknown(runtime) ? runtime : { ...runtime, settings: {} };
+    const programs = new Map(
+      [...new Set(nodes.map(({ architecture }) => architecture))].map((architecture) => [
+        architecture,
+        ifKnown([images.lock, images.kubernetesVersion, versions, architecture], () =>
+          programsFor(images, runtime, architecture),
+        ),
+      ]),
+    );
+    await this.announce(
+      { duty: "runtime", machines: nodes.map(({ name, address }) => ({ name, address })), ssh },
+      listed.map(({ host }) => host),
+    );
+
+    const shared = {
+      containerdVersion: fieldOf(runtime, "version"),
+      settings: fieldOf(runtime, "settings"),
+      sandboxImage: ifKnown(core, () => core.targets.pause),
+      images: ifKnown(plan, () => stagedImages(images)),
+      mirror: mirror && {
+        url: mirror.url,
+        ca: mirror.ca,
+        pull: mirror.pull,
+        redirect: ifKnown(plan, () => redirectedHosts(plan)),
+      },
+    };
+    const machines = listed.map(({ node, host }) => {
+      const inputs: Args<RuntimeInputs> = {
+        ...shared,
+        node,
+        programs: programs.get(node.architecture) ?? [],
+        access: { host, bundle, strict, adopt },
+      };
+      const resource = this.child<RuntimeInputs, RuntimeOutputs>(
+        TYPES.nodeRuntime,
+        node.name,
+        inputs,
+        ["generation"],
+        images.ready,
+      );
+      return { host, resource, strict, adopt };
+    });
+    return { images, machines };
+  }
+}

@@ -1,0 +1,126 @@
+import type * as pulumi from "@pulumi/pulumi";
+import { fromLock } from "../bundle/bundle";
+import { architecturesOf, clusterPackages } from "../images/packages";
+import { planImages } from "../images/plan";
+import { checkCluster } from "../spec/checks";
+import { type LocatedSpec, withCargo } from "../spec/cluster-file";
+import { hasUnknown, isUnknown, UNKNOWN } from "../spec/data";
+import { type ClusterInput, type ClusterSpec, clusterSchema, type Member } from "../spec/schema";
+import { Component } from "./component";
+import { ImageSet, type LockedPlannedImage } from "./image-set";
+import { KubeadmControlPlane } from "./kubeadm-control-plane";
+import { MirrorRegistry } from "./mirror-registry";
+import { hasNames, NodeRuntimeConfig } from "./node-runtime-config";
+import type { Args } from "./settle";
+import { WorkerPool } from "./worker-pool";
+
+export type OfflineClusterArgs = Args<ClusterInput>;
+
+interface Parts {
+  mirror?: MirrorRegistry;
+  images: ImageSet;
+  controlPlane: KubeadmControlPlane;
+}
+
+/** Before any part is declared, so that a stale lock stops the run while no host has been touched. */
+function requireLock(spec: LocatedSpec): void {
+  fromLock(spec.lock, (read) => {
+    for (const wanted of clusterPackages(spec)) read.programs(wanted);
+    for (const { source } of planImages(spec.kubernetesVersion, spec.images)) {
+      for (const architecture of architecturesOf(spec)) read.imageDigest(source, architecture);
+    }
+  });
+}
+
+/**
+ * A whole cluster from one spec: the arguments are exactly the keys of a `cluster.yaml`.
+ *
+ * @example
+ * const cluster = new OfflineCluster("edge", {
+ *   name: "edge",
+ *   kubernetesVersion: "1.34.3",
+ *   ssh: { user: "ops" },
+ *   mirror: { host: { address: "10.20.0.5" } },
+ *   controlPlanes: [{ name: "cp1", address: "10.20.0.11" }],
+ *   workers: [{ name: "w1", address: vm.privateIp }],
+ * });
+ * export const kubeconfig = cluster.kubeconfig;
+ */
+export class OfflineCluster extends Component<Parts> {
+  /** `host:port` of the API server. */
+  readonly endpoint: pulumi.Output<string>;
+  /** The administrator's. Always a secret. */
+  readonly kubeconfig: pulumi.Output<string>;
+  /** Each image's role, source, target and digest. */
+  readonly images: pulumi.Output<LockedPlannedImage[]>;
+  /** Where nodes pull, if there is a mirror. */
+  readonly mirrorUrl: pulumi.Output<string | undefined>;
+
+  constructor(name: string, args: OfflineClusterArgs, options?: pulumi.ComponentResourceOptions) {
+    super("OfflineCluster", name, options);
+    this.start(clusterSchema, args, checkCluster, (spec) => this.build(spec));
+    this.endpoint = this.output(({ controlPlane }) => controlPlane.endpoint);
+    this.kubeconfig = this.output(({ controlPlane }) => controlPlane.kubeconfig);
+    this.images = this.output(({ images }) => images.plan);
+    this.mirrorUrl = this.output<string | undefined>(({ mirror }) => mirror?.url);
+  }
+
+  private async build(given: ClusterSpec): Promise<Parts | undefined> {
+    if (
+      !hasNames(given.controlPlanes) ||
+      !hasNames(given.workers) ||
+      isUnknown(given.mirror) ||
+      isUnknown(given.images)
+    )
+      return undefined;
+    const spec = isUnknown(given.name) ? { bundle: UNKNOWN, lock: UNKNOWN, ...given } : withCargo(given);
+    if (!hasUnknown(spec)) requireLock(spec);
+    const {
+      name,
+      kubernetesVersion,
+      bundle,
+      lock,
+      ssh,
+      strict,
+      adopt,
+      runtime,
+      maxUnavailable,
+      controlPlanes,
+      workers,
+    } = spec;
+    const { endpoint, network, dns, kubelet, kubeProxy, patches, ignorePreflightErrors } = spec;
+    const part = (suffix: string): string => `${this.resourceName}-${suffix}`;
+    const options = this.childOptions();
+    const members = (nodes: ClusterSpec["workers"]): Member[] =>
+      nodes.map(({ name, labels, taints }) => ({ name, labels, taints }));
+
+    const mirror =
+      spec.mirror && new MirrorRegistry(part("mirror"), { ...spec.mirror, ssh, bundle, lock, strict, adopt }, options);
+    const images = new ImageSet(
+      part("images"),
+      { ...spec.images, kubernetesVersion, mirror, bundle, lock, strict },
+      options,
+    );
+    const nodes = [...controlPlanes, ...workers].map(({ labels: _labels, taints: _taints, ...machine }) => machine);
+    const machines = new NodeRuntimeConfig(part("runtime"), { images, nodes, ssh, runtime, strict, adopt }, options);
+    const controlPlane = new KubeadmControlPlane(
+      this.resourceName,
+      {
+        name,
+        runtime: machines,
+        nodes: members(controlPlanes),
+        endpoint,
+        network,
+        dns,
+        kubelet,
+        kubeProxy,
+        patches,
+        ignorePreflightErrors,
+      },
+      options,
+    );
+    const pool = new WorkerPool(part("workers"), { controlPlane, nodes: members(workers), maxUnavailable }, options);
+    await pool.built;
+    return { mirror, images, controlPlane };
+  }
+}

@@ -1,0 +1,51 @@
+import * as pulumi from "@pulumi/pulumi";
+import { isTree, UNKNOWN } from "../spec/data";
+import { MAX_DEPTH } from "../spec/parse";
+import type { Secrets } from "../spec/secrets";
+
+/** A value in which any part, at any depth, may be an Output or a promise. */
+export type DeepInput<T> =
+  | pulumi.Input<T>
+  | (T extends pulumi.Resource
+      ? never
+      : T extends (infer Item)[]
+        ? pulumi.Input<DeepInput<Item>[]>
+        : T extends object
+          ? pulumi.Input<Args<T>>
+          : never);
+
+/** A component's arguments. */
+export type Args<T> = { [K in keyof T]: DeepInput<T[K]> };
+
+/** What the SDK has on every Output but does not publish. `apply` cannot serve: one unknown part would hide all the rest. */
+interface OutputInternals {
+  isKnown: Promise<boolean>;
+  promise(withUnknowns: boolean): Promise<unknown>;
+  allResources(): Promise<Set<pulumi.Resource>>;
+}
+
+/** Waits for every Output in `value`, and gives plain data with `UNKNOWN` for each part that a preview cannot know. */
+export async function settle(
+  value: unknown,
+  secrets: Secrets,
+  dependencies: Set<pulumi.Resource>,
+  depth: number = 0,
+): Promise<unknown> {
+  const inner = (part: unknown): Promise<unknown> => settle(part, secrets, dependencies, depth + 1);
+  if (depth > 2 * MAX_DEPTH)
+    throw new pulumi.RunError(`an argument is nested more than ${MAX_DEPTH} levels deep, or contains itself`);
+  if (pulumi.Output.isInstance(value)) {
+    const output = value as unknown as OutputInternals;
+    for (const resource of await output.allResources()) dependencies.add(resource);
+    const raw = await output.promise(true);
+    const plain = (await output.isKnown) || pulumi.containsUnknowns(raw) ? await inner(raw) : UNKNOWN;
+    if (await pulumi.isSecret(value)) secrets.add(plain);
+    return plain;
+  }
+  if (pulumi.isUnknown(value)) return UNKNOWN;
+  if (value instanceof Promise) return inner(await value);
+  if (Array.isArray(value)) return Promise.all(value.map(inner));
+  if (!isTree(value)) return value;
+  const entries = await Promise.all(Object.entries(value).map(async ([key, part]) => [key, await inner(part)]));
+  return Object.fromEntries(entries.filter(([, part]) => part !== undefined));
+}

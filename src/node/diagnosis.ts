@@ -1,0 +1,52 @@
+import { KUBELET } from "../render/runtime";
+import { sh } from "../render/shell";
+import { Failure } from "../spec/failure";
+import { type Connection, lastLines } from "../ssh/connection";
+
+/** The last words of system containers that have been restarted, and the kubelet's latest errors. */
+export async function troubleOn(connection: Connection): Promise<string> {
+  const { stdout, stderr } = await connection.attempt(sh`set +e
+for folder in /var/log/pods/kube-system_*/*/; do
+  set -- $(ls -t "$folder" 2>/dev/null)
+  [ $# -gt 1 ] && [ -n "$(find "$folder$1" -mmin -6)" ] || continue
+  echo "$(basename "$folder") keeps exiting:"; tail -n 3 "$folder$1" | cut -d ' ' -f 4-
+done
+journalctl --no-pager -q -o cat --since -2min -u ${KUBELET} | grep -E '^[EF][0-9]{4} ' | tail -n 3 >&2`);
+  const kubelet = stderr.trim() && `the kubelet's last errors:\n${lastLines(stderr, 3)}`;
+  return [lastLines(stdout, 16), kubelet].filter(Boolean).join("\n");
+}
+
+/** Turns the log of a failed kubeadm run into its cause. */
+export async function kubeadmFailure(connection: Connection, title: string, log: string): Promise<Failure> {
+  const what = `${connection.name}: ${title} failed`;
+  const checks = [...log.matchAll(/\[ERROR ([^\]]+)\]: *(.*)/g)];
+  if (checks.length > 0) {
+    const causes = checks.map(([, name, message]) => `preflight check ${name}: ${message}`).join("\n");
+    return new Failure(
+      what,
+      lastLines(causes, 20),
+      "correct that and run pulumi up again, or waive a check by name in ignorePreflightErrors",
+    );
+  }
+  const told = log.split("\n").filter((line) => !/^To see the stack trace|^\s*$/.test(line));
+  const from = told.findIndex((line) => /^error\b/i.test(line));
+  const error = lastLines((from < 0 ? told : told.slice(from, from + 6)).join("\n"), 6);
+  const fix = `correct that and run pulumi up again; \`journalctl -u kubelet\` and /var/log/pods on ${connection.name} say more`;
+  return new Failure(what, [error, await troubleOn(connection)].filter(Boolean).join("\n"), fix);
+}
+
+const PULL_FIXES: [RegExp, string][] = [
+  [/expired or is not yet valid/, "set the clock on the node"],
+  [/x509|certificate/, "check that the mirror's certificate comes from the CA that the spec names"],
+  [/401|403|authoriz/i, "check the mirror's pull login"],
+  [/not found/, "fill the mirror"],
+  [/no space left/i, "free some disk space on the node"],
+];
+
+export function pullFailure(node: string, image: string, log: string): Failure {
+  const reason = lastLines(log, 1).replace(/^ctr: /, "");
+  const fix =
+    PULL_FIXES.find(([pattern]) => pattern.test(reason))?.[1] ??
+    "check that the mirror is on, and that the node can reach it";
+  return new Failure(`${node}: containerd cannot pull ${image}`, reason, `${fix}, then run pulumi up again`);
+}

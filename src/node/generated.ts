@@ -1,0 +1,99 @@
+import { posix } from "node:path";
+import type { ClusterNode, SharedSettings } from "../render/cluster-settings";
+import type { TextFile } from "../render/files";
+import { INIT_CONFIG, PATCHES, type Part, partIds } from "../render/kubeadm";
+import { KUBELET, KUBELET_CONFIG, KUBELET_FLAGS, KUBELET_KUBECONFIG } from "../render/runtime";
+import { lines, type Script, sh } from "../render/shell";
+import { differs, type Finding } from "./finding";
+import type { Container, Pod } from "./kubectl";
+import { GENERATED, MANIFESTS } from "./places";
+import { readRecord, writeRecord } from "./records";
+import { yamlDocuments } from "./settings";
+import type { Survey } from "./survey";
+
+// kubeadm, not Airlock, writes the static pods and the kubelet's files. A copy that is taken right after
+// is what they are later compared with and restored from.
+
+const KUBELET_PART = "kubeletconfiguration";
+
+export const manifestPath = (part: Part): string => `${MANIFESTS}/${part}.yaml`;
+const pathsOf = (part: Part): string[] =>
+  part === KUBELET_PART ? [KUBELET_CONFIG, KUBELET_FLAGS, KUBELET_KUBECONFIG] : [manifestPath(part)];
+const copyOf = (part: Part, path: string): string => `${GENERATED}/${part}/${posix.basename(path)}`;
+const recordOf = (part: Part): string => `${GENERATED}/${part}/record.json`;
+
+export function keepGenerated(parts: [Part, string][]): Script {
+  return lines(
+    parts.map(([part, id]) =>
+      lines(
+        sh`mkdir -p ${`${GENERATED}/${part}`}`,
+        pathsOf(part).map((path) => sh`cp -p ${path} ${copyOf(part, path)}; sync ${path} ${copyOf(part, path)}`),
+        writeRecord(recordOf(part), { id }),
+      ),
+    ),
+  );
+}
+
+/** Whether kubeadm has made this machine a node, and no reset of ours has followed. */
+export function hasGenerated(survey: Survey): boolean {
+  return survey.files.has(copyOf(KUBELET_PART, KUBELET_KUBECONFIG));
+}
+
+function generatedId(part: Part, survey: Survey): string | undefined {
+  const whole = pathsOf(part).every((path) => survey.files.get(copyOf(part, path))?.text);
+  return whole ? readRecord<{ id: string }>(survey, recordOf(part))?.id : undefined;
+}
+
+/** The parts that were generated from other settings than these. */
+export function outdatedParts(settings: SharedSettings, survey: Survey): [Part, string][] {
+  return partIds(settings).filter(([part, id]) => generatedId(part, survey) !== id);
+}
+
+export function compareGenerated(node: string, settings: SharedSettings, survey: Survey): Finding[] {
+  return outdatedParts(settings, survey).flatMap(([part, id]) =>
+    differs({
+      node,
+      subject: `the settings that ${part} was generated from`,
+      found: generatedId(part, survey),
+      wanted: id,
+      disturbs: part === KUBELET_PART ? "kubelet restart" : "control plane restart",
+    }),
+  );
+}
+
+/** The files as kubeadm left them. */
+export function generatedFiles(parts: Part[], survey: Survey): TextFile[] {
+  return parts.flatMap((part) =>
+    pathsOf(part).flatMap((path): TextFile[] => {
+      const { mode, text } = survey.files.get(copyOf(part, path)) ?? {};
+      if (!mode || !text) return [];
+      return [
+        {
+          path,
+          mode,
+          text,
+          format: path === KUBELET_FLAGS ? "ini" : "yaml",
+          restarts: part === KUBELET_PART ? [KUBELET] : [],
+        },
+      ];
+    }),
+  );
+}
+
+/** The main container of a static pod, as generated. */
+export function generatedContainer(part: Part, survey: Survey): Container | undefined {
+  if (part === KUBELET_PART) return undefined;
+  const [file] = generatedFiles([part], survey);
+  return file && (yamlDocuments(file.text)[0] as Pod).spec.containers[0];
+}
+
+export function regenerate(node: ClusterNode, parts: [Part, string][]): Script {
+  const phase = (...words: string[]): Script => sh`kubeadm init phase ${words} --config ${INIT_CONFIG}`;
+  const command = (part: Part): Script => {
+    if (part === "etcd") return phase("etcd", "local");
+    if (part !== KUBELET_PART) return phase("control-plane", part.replace("kube-", ""));
+    if (node.role === "control-plane") return phase("kubelet-start");
+    return sh`mkdir -p ${PATCHES}; kubeadm upgrade node phase kubelet-config --patches ${PATCHES}; systemctl restart ${KUBELET}`;
+  };
+  return lines(parts.map((part) => lines(command(part[0]), keepGenerated([part]))));
+}

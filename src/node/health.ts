@@ -1,0 +1,68 @@
+import { Failure } from "../spec/failure";
+import type { Connection } from "../ssh/connection";
+import { Api } from "./api";
+import { troubleOn } from "./diagnosis";
+import { type Container, isReady, type NodeObject, type Pod, readyCondition } from "./kubectl";
+import { type Progress, waitUntilClear } from "./progress";
+
+const HEALTH_SECONDS = 240;
+
+/** One thing to wait for. It names what is still in the way, if anything. */
+export type Probe = (api: Api) => Promise<string | undefined>;
+
+/** A Node stays Ready for a while after its kubelet dies, so the kubelet itself is asked too. */
+export function nodeProbe(name: string, mustBeReady: boolean): Probe {
+  return async (api) => {
+    const node = await api.get<NodeObject>(`node/${name}`);
+    if (!node) return `${name} has not registered`;
+    if (mustBeReady && !isReady(node))
+      return `${name} is not Ready: ${readyCondition(node)?.message ?? "it has sent no status"}`;
+    const { code, stderr } = await api.attempt(["get", "--raw", `/api/v1/nodes/${name}/proxy/healthz`]);
+    return code === 0 ? undefined : `the kubelet of ${name} does not answer: ${stderr.trim()}`;
+  };
+}
+
+export const CONFIG_HASH = "kubernetes.io/config.hash";
+
+/** Waits for the pod that `wanted` describes, and not for the one before it, whose hash is `oldHash`. */
+export function staticPodProbe(node: string, wanted: Container, oldHash?: string): Probe {
+  const essence = (container?: Container): string =>
+    JSON.stringify([container?.image, container?.imagePullPolicy, container?.command]);
+  return async (api) => {
+    const pod = await api.get<Pod>(`pod/${wanted.name}-${node}`);
+    const isNew =
+      pod && essence(pod.spec.containers[0]) === essence(wanted) && pod.metadata.annotations?.[CONFIG_HASH] !== oldHash;
+    if (!isNew) return `${wanted.name} has not started on ${node}`;
+    return isReady(pod) ? undefined : `${wanted.name} is not ready on ${node}`;
+  };
+}
+
+/** Waits until all probes pass at once, through any control plane, since the API may be restarting. */
+export async function awaitHealthy(
+  subject: Connection,
+  controlPlanes: Connection[],
+  probes: Probe[],
+  progress: Progress,
+): Promise<Api> {
+  let api: Api | undefined;
+  const obstacle = await waitUntilClear(progress, HEALTH_SECONDS, async () => {
+    try {
+      api ??= await Api.find(controlPlanes);
+      for (const probe of probes) {
+        const inTheWay = await probe(api);
+        if (inTheWay) return inTheWay;
+      }
+      return undefined;
+    } catch (error) {
+      if (!(error instanceof Failure)) throw error;
+      api = undefined;
+      return `${error.what} (${error.reason})`;
+    }
+  });
+  if (api && !obstacle) return api;
+  throw new Failure(
+    `${subject.name}: not healthy after ${HEALTH_SECONDS} s`,
+    `${obstacle}\n${await troubleOn(subject)}`,
+    `correct that and run pulumi up again; \`journalctl -u kubelet\` and /var/log/pods on ${subject.name} say more`,
+  );
+}

@@ -1,0 +1,136 @@
+import { randomUUID, X509Certificate } from "node:crypto";
+import type { ClusterNode, ClusterSettings, SharedSettings } from "../render/cluster-settings";
+import { yamlText } from "../render/files";
+import {
+  DISCOVERY_FILE,
+  INIT_CONFIG,
+  initDocuments,
+  JOIN_CONFIG,
+  PATCHES,
+  partIds,
+  patchFiles,
+} from "../render/kubeadm";
+import { renderKubeconfig } from "../render/kubeconfig";
+import { KUBELET } from "../render/runtime";
+import { lines, type Script, sh } from "../render/shell";
+import { sha256 } from "../spec/data";
+import type { Connection } from "../ssh/connection";
+import type { Api } from "./api";
+import { kubeadmFailure } from "./diagnosis";
+import { keepGenerated } from "./generated";
+import { ADMIN_KUBECONFIG, ATTEMPT, CLUSTER_CA, KUBERNETES, PKI, RUN, STATE } from "./places";
+import type { Progress } from "./progress";
+import { placeText } from "./records";
+import { runStep } from "./steps";
+import type { Survey } from "./survey";
+
+/** What control planes share. It goes from one to the next over SSH, so no copy waits in the cluster to expire. */
+const SHARED_PKI = [
+  "ca.crt",
+  "ca.key",
+  "sa.key",
+  "sa.pub",
+  "front-proxy-ca.crt",
+  "front-proxy-ca.key",
+  "etcd/ca.crt",
+  "etcd/ca.key",
+];
+
+/** A cluster is known by its CA's public key, in the form that kubeadm pins. */
+export function identityOf(survey: Survey): string | undefined {
+  try {
+    return sha256(
+      new X509Certificate(survey.files.get(CLUSTER_CA)?.text ?? "").publicKey.export({ type: "spki", format: "der" }),
+    );
+  } catch {
+    return undefined;
+  }
+}
+
+export async function runKubeadm(
+  connection: Connection,
+  title: string,
+  script: Script,
+  progress: Progress,
+): Promise<void> {
+  const { code, log } = await runStep(connection, title, script, progress);
+  if (code !== 0) throw await kubeadmFailure(connection, title, log);
+}
+
+/** The mark tells our own unfinished attempt, which may be reset, from a working node, which may not. */
+function asAttempt(settings: SharedSettings, script: Script): Script {
+  return lines(
+    placeText(ATTEMPT, ""),
+    sh`mkdir -p ${PATCHES}; systemctl enable --quiet ${KUBELET}`,
+    script,
+    keepGenerated(partIds(settings)),
+    sh`find ${KUBERNETES} /var/lib/kubelet/pki ! -type l -exec sync {} +`,
+    sh`rm ${ATTEMPT}; sync ${STATE}`,
+  );
+}
+
+export function init(connection: Connection, settings: ClusterSettings, progress: Progress): Promise<void> {
+  // The add-ons are applied later, with the image policy in them. Skipping them marks them as disabled in
+  // the stored configuration, which the second command undoes.
+  const script = sh`kubeadm init --config ${INIT_CONFIG} --skip-phases addon/coredns,addon/kube-proxy --skip-token-print
+kubeadm init phase upload-config kubeadm --config ${INIT_CONFIG}`;
+  return runKubeadm(connection, "kubeadm init", asAttempt(settings, script), progress);
+}
+
+/** Runs a phase of `kubeadm init` on a control plane, from these settings and not from the files there. */
+export function runPhase(api: Api, action: string, settings: ClusterSettings, phase: string[]): Promise<string> {
+  const { name, address } = api.connection.host;
+  const folder = `${RUN}/phase-${randomUUID()}`;
+  const [first, ...rest] = initDocuments({ name, address, role: "control-plane", labels: {}, taints: [] }, settings);
+  const config = yamlText([{ ...first, patches: { directory: `${folder}/patches` } }, ...rest]);
+  return api.connection.run(
+    action,
+    lines(
+      sh`trap 'rm -rf ${folder}' EXIT`,
+      sh`mkdir -p ${`${folder}/patches`}`,
+      [...patchFiles(settings, `${folder}/patches`), { path: `${folder}/config.yaml`, text: config }].map(
+        ({ path, text }) => sh`printf %s ${text} > ${path}`,
+      ),
+      sh`kubeadm init phase ${phase} --config ${`${folder}/config.yaml`} --kubeconfig ${ADMIN_KUBECONFIG}`,
+    ),
+  );
+}
+
+export async function uploadConfiguration(api: Api, settings: ClusterSettings): Promise<void> {
+  await runPhase(api, "store the cluster's configuration", settings, ["upload-config", "kubeadm"]);
+}
+
+/** Joins with a token that exists for this join alone, and shows in no argument, state or lasting file. */
+export async function join(
+  connection: Connection,
+  api: Api,
+  node: ClusterNode,
+  settings: SharedSettings,
+  progress: Progress,
+): Promise<void> {
+  const names = node.role === "control-plane" ? SHARED_PKI : ["ca.crt"];
+  const read = await api.connection.run(
+    "read the cluster's certificates",
+    lines(names.map((name) => sh`cat ${`${PKI}/${name}`}; printf '\0'`)),
+  );
+  const contents = read.split("\0");
+  const created = await api.connection.run(
+    "create a join token",
+    sh`kubeadm token create --kubeconfig ${ADMIN_KUBECONFIG} --ttl 15m --description ${`Airlock: joining ${node.name}`}`,
+  );
+  const token = created.trim();
+  const pki = node.role === "control-plane" ? names : [];
+  const script = lines(
+    pki.map((name, index) => placeText(`${PKI}/${name}`, contents[index] ?? "", name.endsWith(".crt") ? "644" : "600")),
+    placeText(DISCOVERY_FILE, renderKubeconfig(settings.name, settings.endpoint, contents[0] ?? "", "join", { token })),
+    sh`status=0; kubeadm join --config ${JOIN_CONFIG} || status=$?`,
+    sh`rm -f ${DISCOVERY_FILE}; [ "$status" = 0 ]`,
+  );
+  try {
+    await runKubeadm(connection, "kubeadm join", asAttempt(settings, script), progress);
+  } finally {
+    // After a cancel the join goes on, and still needs the token. It expires by itself if it is not deleted.
+    if (!progress.signal.aborted)
+      await api.attempt(["delete", `secret/bootstrap-token-${token.split(".")[0]}`]).catch(() => {});
+  }
+}

@@ -1,0 +1,75 @@
+import { type Script, sh } from "../render/shell";
+import { API_PORT } from "../spec/addresses";
+import type { Taint } from "../spec/schema";
+import { ADMIN_KUBECONFIG } from "./places";
+
+/** The parts of Kubernetes objects that Airlock reads. */
+export interface KubeObject<Spec = unknown, Status = unknown> {
+  apiVersion?: string;
+  kind: string;
+  metadata: {
+    name: string;
+    namespace?: string;
+    resourceVersion?: string;
+    generation?: number;
+    labels?: Record<string, string>;
+    annotations?: Record<string, string>;
+  };
+  data?: Record<string, string>;
+  spec: Spec;
+  status?: Status;
+}
+
+export interface Condition {
+  type: string;
+  status: string;
+  message?: string;
+}
+
+export interface Container {
+  name: string;
+  image: string;
+  imagePullPolicy?: string;
+  command?: string[];
+}
+
+export type NodeObject = KubeObject<
+  { podCIDR?: string; taints?: Taint[] },
+  { conditions?: Condition[]; addresses?: { type: string; address: string }[] }
+>;
+
+export type Pod = KubeObject<
+  { nodeName?: string; containers: Container[] },
+  {
+    conditions?: Condition[];
+    containerStatuses?: { restartCount: number; state?: { waiting?: { reason?: string; message?: string } } }[];
+  }
+>;
+
+export function readyCondition(object: NodeObject | Pod): Condition | undefined {
+  return object.status?.conditions?.find(({ type }) => type === "Ready");
+}
+
+export function isReady(object: NodeObject | Pod): boolean {
+  return readyCondition(object)?.status === "True";
+}
+
+export function internalAddress(node: NodeObject): string | undefined {
+  return node.status?.addresses?.find(({ type }) => type === "InternalIP")?.address;
+}
+
+/** What the cluster's services consist of, in `kube-system`. */
+export const SYSTEM_OBJECTS = [
+  "DaemonSet/kube-proxy",
+  "Deployment/coredns",
+  "Service/kube-dns",
+  "ConfigMap/kube-proxy",
+  "ConfigMap/coredns",
+  "ConfigMap/kubeadm-config",
+];
+
+/** Asks a control plane's own API server. The cache folder cannot exist, so that a look writes nothing. */
+export function kubectl(address: string, seconds: number): Script {
+  const server = `https://${address}:${API_PORT}`;
+  return sh`kubectl --kubeconfig ${ADMIN_KUBECONFIG} --server ${server} --request-timeout ${`${seconds}s`} --cache-dir /dev/null/none --namespace kube-system`;
+}

@@ -1,0 +1,80 @@
+import { randomUUID } from "node:crypto";
+import { Failure } from "../spec/failure";
+import type { Api } from "./api";
+import type { KubeObject } from "./kubectl";
+import { type Progress, waitUntilClear } from "./progress";
+
+const NAME = "airlock-gate";
+const DURATION_SECONDS = 60;
+const RENEW_MS = 10_000;
+const WAIT_SECONDS = 1800;
+
+type LeaseObject = KubeObject<{ holderIdentity?: string }>;
+
+/** Keeps two runs, of one stack or of two, from disturbing a cluster at the same time. */
+export class Lease {
+  private readonly holder = `airlock-${randomUUID()}`;
+  private renewal?: NodeJS.Timeout;
+  private renewing: Promise<unknown> = Promise.resolve();
+
+  constructor(private readonly findApi: () => Promise<Api | undefined>) {}
+
+  async acquire(api: Api, progress: Progress): Promise<void> {
+    if (this.renewal) return;
+    // A holder is taken for dead when its Lease stops changing, so that nobody's clock is trusted.
+    let seen = { version: "", at: 0 };
+    const obstacle = await waitUntilClear(progress, WAIT_SECONDS, async () => {
+      const lease = await api.get<LeaseObject>(`lease/${NAME}`);
+      const version = lease?.metadata.resourceVersion ?? "";
+      if (version !== seen.version) seen = { version, at: Date.now() };
+      const holder = lease?.spec.holderIdentity;
+      if (holder && holder !== this.holder && Date.now() - seen.at < DURATION_SECONDS * 1000)
+        return "another run is changing this cluster";
+      const { code, stderr } = await this.write(api, lease, this.holder);
+      if (code !== 0 && !/Conflict|AlreadyExists/.test(stderr))
+        throw new Failure(`cannot take the Lease kube-system/${NAME}`, stderr);
+      return code === 0 ? undefined : "another run took the gate first";
+    });
+    if (obstacle) throw new Failure("the cluster is busy", obstacle, "run pulumi up again when that run has ended");
+    this.renewal = setInterval(() => {
+      this.renewing = this.renewing.then(() => this.update(this.holder));
+    }, RENEW_MS);
+  }
+
+  async release(): Promise<void> {
+    if (!this.renewal) return;
+    clearInterval(this.renewal);
+    this.renewal = undefined;
+    await this.renewing;
+    await this.update(undefined);
+  }
+
+  /** The step under the Lease may be restarting the API server. A Lease that is left behind expires. */
+  private async update(holder: string | undefined): Promise<void> {
+    try {
+      const api = await this.findApi();
+      const lease = await api?.get<LeaseObject>(`lease/${NAME}`);
+      if (api && lease?.spec.holderIdentity === this.holder) await this.write(api, lease, holder);
+    } catch (error) {
+      if (!(error instanceof Failure)) throw error;
+    }
+  }
+
+  private write(
+    api: Api,
+    old: LeaseObject | undefined,
+    holderIdentity: string | undefined,
+  ): ReturnType<Api["attempt"]> {
+    const lease = {
+      apiVersion: "coordination.k8s.io/v1",
+      kind: "Lease",
+      metadata: { name: NAME, resourceVersion: old?.metadata.resourceVersion },
+      spec: {
+        holderIdentity,
+        leaseDurationSeconds: DURATION_SECONDS,
+        renewTime: new Date().toISOString().replace("Z", "000Z"),
+      },
+    };
+    return api.attempt([old ? "replace" : "create", "--validate=false", "-f", "-"], JSON.stringify(lease));
+  }
+}

@@ -1,0 +1,51 @@
+import type { ClusterNode } from "../render/cluster-settings";
+import type { Taint } from "../spec/schema";
+import type { Api } from "./api";
+import { differs, type Finding } from "./finding";
+import type { NodeObject } from "./kubectl";
+
+const taintId = ({ key, effect }: Taint): string => `${key}:${effect}`;
+const shown = (value: string | undefined): string | undefined => (value === "" ? "(no value)" : value);
+
+/** The labels and taints that we set on a Node. Others are left alone. */
+export function compareMarks({ name: node, labels, taints }: ClusterNode, object: NodeObject): Finding[] {
+  const foundLabels = new Map(Object.entries(object.metadata.labels ?? {}));
+  const foundTaints = new Map((object.spec.taints ?? []).map((taint) => [taintId(taint), taint.value ?? ""]));
+  const mark = (subject: string, found: string | undefined, wanted: string): Finding[] =>
+    differs({ node, subject, found: shown(found), wanted: shown(wanted) ?? "" });
+  return [
+    ...Object.entries(labels).flatMap(([key, value]) => mark(`label ${key}`, foundLabels.get(key), value)),
+    ...taints.flatMap((taint) => mark(`taint ${taintId(taint)}`, foundTaints.get(taintId(taint)), taint.value ?? "")),
+  ];
+}
+
+/** `old` is what the spec said before, so that a mark which it no longer has is removed. */
+export async function applyMarks(
+  api: Api,
+  node: ClusterNode,
+  old: ClusterNode | undefined,
+  podRange?: string,
+): Promise<void> {
+  const target = `node/${node.name}`;
+  const object = await api.get<NodeObject>(target);
+  const dropped = Object.keys(old?.labels ?? {}).map((key) => [key, null]);
+  // A Node's range can be set once. It is there for people and tools to read, and to rebuild the map of ranges from.
+  const spec = podRange && !object?.spec.podCIDR ? { podCIDR: podRange, podCIDRs: [podRange] } : {};
+  const patch = { metadata: { labels: { ...Object.fromEntries(dropped), ...node.labels } }, spec };
+  await api.run(
+    `label ${node.name}`,
+    ["patch", target, "--type", "merge", "--patch-file", "/dev/stdin"],
+    JSON.stringify(patch),
+  );
+
+  const present = new Set((object?.spec.taints ?? []).map(taintId));
+  const wanted = new Set(node.taints.map(taintId));
+  const changes = [
+    ...node.taints.map(({ key, value = "", effect }) => `${key}=${value}:${effect}`),
+    ...(old?.taints ?? [])
+      .map(taintId)
+      .filter((id) => present.has(id) && !wanted.has(id))
+      .map((id) => `${id}-`),
+  ];
+  if (changes.length > 0) await api.run(`taint ${node.name}`, ["taint", "node", node.name, "--overwrite", ...changes]);
+}

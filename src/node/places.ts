@@ -1,0 +1,24 @@
+/** Where Airlock keeps its own records on a host. Only root can read them. */
+export const STATE = "/var/lib/airlock";
+export const STAMPS = `${STATE}/stamps`;
+export const GENERATIONS = `${STATE}/generations`;
+/** Programs by digest, from which an installed one is repaired with no bundle. */
+export const STORE = `${STATE}/store`;
+/** The digest of each program, with the size and times that it had then. */
+export const DIGESTS = `${STATE}/digests`;
+/** A file here names a unit whose files have changed since it started. */
+export const PENDING_RESTARTS = `${STATE}/restart`;
+/** Copies of what kubeadm generated, to compare with. */
+export const GENERATED = `${STATE}/generated`;
+/** Exists from the start of an init or a join until it has succeeded. */
+export const ATTEMPT = `${STATE}/attempt`;
+export const REPLACED = `${STATE}/replaced`;
+export const SET_ASIDE = `${STATE}/set-aside`;
+export const RUN = "/run/airlock";
+
+export const KUBERNETES = "/etc/kubernetes";
+export const MANIFESTS = `${KUBERNETES}/manifests`;
+export const PKI = `${KUBERNETES}/pki`;
+export const CLUSTER_CA = `${PKI}/ca.crt`;
+export const ADMIN_KUBECONFIG = `${KUBERNETES}/admin.conf`;
+export const ETCD_DATA = "/var/lib/etcd";

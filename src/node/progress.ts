@@ -1,0 +1,32 @@
+import { setTimeout as sleep } from "node:timers/promises";
+
+/** How long work tells the user about itself, and learns that it is cancelled. */
+export interface Progress {
+  /** Replaces the resource's status line. */
+  status(text: string): void;
+  /** Stays in the output. */
+  info(text: string): void;
+  warn(text: string): void;
+  signal: AbortSignal;
+}
+
+const POLL_MS = 500;
+
+/**
+ * Asks `obstacle` until it has none to name, and shows its answer meanwhile.
+ * Gives the last obstacle if time runs out, so that the caller can say why.
+ */
+export async function waitUntilClear(
+  progress: Progress,
+  seconds: number,
+  obstacle: () => Promise<string | undefined>,
+): Promise<string | undefined> {
+  const deadline = Date.now() + seconds * 1000;
+  for (;;) {
+    progress.signal.throwIfAborted();
+    const waitingFor = await obstacle();
+    if (waitingFor === undefined || Date.now() >= deadline) return waitingFor;
+    progress.status(`waiting: ${waitingFor}`);
+    await sleep(POLL_MS, undefined, { signal: progress.signal });
+  }
+}

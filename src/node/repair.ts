@@ -1,0 +1,81 @@
+import { type HostConfig, isText, type ManagedFile } from "../render/files";
+import { lines, type Script, sh } from "../render/shell";
+import { Failure } from "../spec/failure";
+import { type Connection, lastLines } from "../ssh/connection";
+import type { Finding } from "./finding";
+import { PENDING_RESTARTS, REPLACED } from "./places";
+import { installProgram } from "./programs";
+import { placeText } from "./records";
+import type { Duty } from "./stamp";
+import { DIGEST_FUNCTIONS } from "./survey-script";
+
+const SET_ASIDE = sh`now=$(date +%Y%m%dT%H%M%SZ)
+set_aside() { [ ! -f "$1" ] || { mkdir -p ${REPLACED}/"$now"; cp -Lp --parents "$1" ${REPLACED}/"$now"; }; }`;
+
+export function filesToWrite(findings: Finding[]): ManagedFile[] {
+  return [...new Set(findings.flatMap(({ repair }) => repair?.write ?? []))];
+}
+
+export async function unitFailure(
+  connection: Connection,
+  unit: string,
+  what: string = "does not start",
+): Promise<Failure> {
+  const { stdout } = await connection.attempt(sh`journalctl --no-pager -q -o cat -n 200 -u ${unit}`);
+  const telling = stdout.split("\n").filter((line) => !/level=(info|debug)|^I\d{4} /.test(line));
+  const log = lastLines(telling.join("\n"), 8) || "its log is empty";
+  return new Failure(
+    `${connection.name}: ${unit} ${what}`,
+    log,
+    `see more with \`journalctl -u ${unit}\` on ${connection.name}`,
+  );
+}
+
+/** Carries out the repairs of some findings. Programs come from the store of `duty`, so stage them first. */
+export async function repairHost(connection: Connection, findings: Finding[], duty: Duty): Promise<void> {
+  const repairs = findings.flatMap(({ repair }) => repair ?? []);
+  if (repairs.length === 0) return;
+  const files = filesToWrite(findings);
+  const restarts = new Set(repairs.flatMap(({ restart = [] }) => restart));
+  const starts = new Set(repairs.flatMap(({ start }) => start ?? []));
+  const write = (file: ManagedFile): Script =>
+    isText(file)
+      ? lines(sh`set_aside ${file.path}`, placeText(file.path, file.text, file.mode, file.group))
+      : installProgram(duty, file);
+
+  await connection.run(
+    "write its files",
+    lines(
+      DIGEST_FUNCTIONS,
+      SET_ASIDE,
+      // Noted first, so that a run which dies before the restart leaves a finding.
+      [...restarts].map((unit) => placeText(`${PENDING_RESTARTS}/${unit}`, "")),
+      files.map(write),
+      repairs.flatMap(({ run }) => run ?? []),
+      files.some(({ path }) => path.endsWith(".service")) && sh`systemctl daemon-reload`,
+    ),
+  );
+  // By name, which puts the runtime before the kubelet.
+  for (const unit of [...new Set([...restarts, ...starts])].sort()) {
+    const verb = starts.has(unit) ? (restarts.has(unit) ? "restart" : "start") : "try-restart";
+    const script = lines(
+      starts.has(unit) && sh`systemctl enable --quiet ${unit}; systemctl reset-failed ${unit} 2>/dev/null || true`,
+      sh`systemctl ${verb} ${unit}`,
+      sh`rm -f ${`${PENDING_RESTARTS}/${unit}`}`,
+    );
+    if ((await connection.attempt(script, { seconds: 300 })).code !== 0) throw await unitFailure(connection, unit);
+  }
+}
+
+/** Stops a config's units and removes its files. */
+export function uninstall({ files, units }: Pick<HostConfig, "units"> & { files: { path: string }[] }): Script {
+  return lines(
+    units.map(
+      (unit) => sh`systemctl disable --quiet ${unit} 2>/dev/null || true
+if systemctl is-active --quiet ${unit}; then systemctl stop ${unit}; else systemctl stop ${unit} 2>/dev/null || true; fi
+rm -f ${`${PENDING_RESTARTS}/${unit}`}`,
+    ),
+    sh`rm -f ${files.map(({ path }) => path)}`,
+    sh`systemctl daemon-reload`,
+  );
+}

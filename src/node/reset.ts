@@ -1,0 +1,63 @@
+import { CONTAINERD, CRI_SOCKET } from "../render/containerd";
+import { UNITS } from "../render/files";
+import { KUBEADM_FOLDER } from "../render/kubeadm";
+import { BRIDGE, CNI_CONFIG, IPAM_FOLDER, NETWORK_UNIT, NODE_SCRIPT, SERVICE_PROTOCOL } from "../render/network";
+import { KUBELET } from "../render/runtime";
+import { lines, type Script, sh } from "../render/shell";
+import type { Connection } from "../ssh/connection";
+import { runKubeadm } from "./kubeadm";
+import { ATTEMPT, ETCD_DATA, GENERATED, KUBERNETES, SET_ASIDE } from "./places";
+import type { Progress } from "./progress";
+import { placeText } from "./records";
+import { uninstall } from "./repair";
+import { removeStamp } from "./stamp";
+
+/** kubeadm leaves firewall rules behind. Those of kube-proxy, the CNI plugins and Airlock go, and all others stay. */
+const CLEAR_NETWORK = sh`for table in nat filter mangle; do
+  rules=$(iptables-save -t "$table" 2>/dev/null) || continue
+  case $rules in *KUBE-* | *CNI-* | *"--comment airlock "*)
+    printf '%s\n' "$rules" | grep -Ev -e '^(:|-A )(KUBE|CNI)-' -e '-[jg] (KUBE|CNI)-' -e '--comment airlock ' | iptables-restore -w ;;
+  esac
+done
+ip -4 route flush proto ${SERVICE_PROTOCOL}
+if [ -f ${CNI_CONFIG} ]; then ip link delete ${BRIDGE} 2>/dev/null || true; fi
+rm -rf ${IPAM_FOLDER}`;
+
+function resetScript(folder: string): Script {
+  return lines(
+    // Marked as unfinished, so that a reset which is cut short is completed and never taken for a working node.
+    placeText(ATTEMPT, ""),
+    sh`(umask 077; mkdir -p ${folder})
+[ ! -d ${KUBERNETES} ] || cp -a ${KUBERNETES} ${`${folder}/kubernetes`}
+sync -f ${folder}
+systemctl disable --quiet ${KUBELET} || true
+systemctl start ${CONTAINERD}`,
+    // With no kubeconfig it asks no API server, and without that phase it leaves etcd's data to be moved.
+    sh`kubeadm reset --force --cri-socket ${CRI_SOCKET} --kubeconfig /dev/null/none --skip-phases preflight,remove-etcd-member
+if [ -d ${`${ETCD_DATA}/member`} ]; then mkdir ${`${folder}/etcd`}; mv ${`${ETCD_DATA}/member`} ${`${folder}/etcd/`}; fi
+rm -rf ${GENERATED} /var/log/pods/kube-system_*`,
+  );
+}
+
+/** Empties a node, and gives the folder in which its keys and etcd data were set aside. */
+async function reset(connection: Connection, progress: Progress, afterwards?: Script): Promise<string> {
+  const folder = `${SET_ASIDE}/${new Date().toISOString().replace(/[-:]/g, "")}`;
+  await runKubeadm(connection, "kubeadm reset", lines(resetScript(folder), afterwards, sh`rm ${ATTEMPT}`), progress);
+  return folder;
+}
+
+/** Clears an init or a join of our own that did not finish, so that it can be tried again. */
+export async function resetAttempt(connection: Connection, progress: Progress): Promise<void> {
+  progress.info(
+    `${connection.name}: cleared an unfinished attempt; what it held is in ${await reset(connection, progress)}`,
+  );
+}
+
+/** Resets a member and removes all that it was given as one. */
+export async function resetMember(connection: Connection, progress: Progress): Promise<void> {
+  const files = [CNI_CONFIG, NODE_SCRIPT, `${UNITS}/${NETWORK_UNIT}`].map((path) => ({ path }));
+  const leave = lines(CLEAR_NETWORK, uninstall({ files, units: [NETWORK_UNIT] }), sh`rm -rf ${KUBEADM_FOLDER}`);
+  const folder = await reset(connection, progress, leave);
+  await connection.run("remove its stamp", removeStamp("member"));
+  progress.info(`${connection.name}: reset; its keys and any etcd data are in ${folder}`);
+}

@@ -1,0 +1,110 @@
+import { createHash } from "node:crypto";
+import type { Readable } from "node:stream";
+import { z } from "zod";
+import { sha256 } from "../spec/data";
+import { Failure } from "../spec/failure";
+import { DIGEST } from "../spec/reference";
+
+export const OCI_INDEX = "application/vnd.oci.image.index.v1+json";
+export const OCI_MANIFEST = "application/vnd.oci.image.manifest.v1+json";
+export const MANIFEST_TYPES = [
+  OCI_INDEX,
+  OCI_MANIFEST,
+  "application/vnd.docker.distribution.manifest.list.v2+json",
+  "application/vnd.docker.distribution.manifest.v2+json",
+];
+/** The limit that registries themselves apply. */
+export const MAX_MANIFEST_BYTES = 4 * 2 ** 20;
+const MAX_INDEX_DEPTH = 8;
+
+// A digest becomes a file name and part of a URL, so no other form may pass.
+const descriptorSchema = z.looseObject({
+  mediaType: z.string(),
+  digest: z.string().regex(DIGEST),
+  size: z.int().min(0),
+  platform: z.looseObject({ os: z.string(), architecture: z.string() }).optional(),
+  annotations: z.record(z.string(), z.string()).optional(),
+});
+
+const documentSchema = z.looseObject({
+  schemaVersion: z.literal(2),
+  mediaType: z.string().optional(),
+  manifests: z.array(descriptorSchema).optional(),
+  config: descriptorSchema.optional(),
+  layers: z.array(descriptorSchema).optional(),
+  annotations: z.record(z.string(), z.string()).optional(),
+});
+
+export type Descriptor = z.output<typeof descriptorSchema>;
+
+/** A manifest or an index. It travels as its own bytes, so that its digest survives. */
+export interface Manifest {
+  bytes: Buffer;
+  descriptor: Descriptor;
+  document: z.output<typeof documentSchema>;
+}
+
+/** Somewhere that content can be read from by digest. */
+export interface Source {
+  manifest(digest: string): Promise<Manifest>;
+  open(digest: string): Promise<Readable>;
+}
+
+export function parseManifest(bytes: Buffer, what: string): Manifest {
+  let document: Manifest["document"];
+  try {
+    document = documentSchema.parse(JSON.parse(bytes.toString("utf8")));
+  } catch {
+    throw new Failure(`cannot read ${what}`, "it is not an OCI or Docker v2 manifest with SHA-256 digests");
+  }
+  const mediaType = document.mediaType ?? (document.manifests ? OCI_INDEX : OCI_MANIFEST);
+  return { bytes, document, descriptor: { mediaType, digest: sha256(bytes), size: bytes.length } };
+}
+
+export function manifestOf(document: object): Manifest {
+  return parseManifest(Buffer.from(JSON.stringify(document)), "a new manifest");
+}
+
+export function blobsOf({ document }: Manifest): Descriptor[] {
+  return [...(document.config ? [document.config] : []), ...(document.layers ?? [])];
+}
+
+/** A manifest and all below it, children first: the order in which a registry accepts them. */
+export async function manifestTree(source: Source, root: Manifest, depth: number = 0): Promise<Manifest[]> {
+  if (depth > MAX_INDEX_DEPTH)
+    throw new Failure(`indexes are nested more than ${MAX_INDEX_DEPTH} deep in ${root.descriptor.digest}`);
+  const tree: Manifest[] = [];
+  for (const child of root.document.manifests ?? []) {
+    tree.push(...(await manifestTree(source, await source.manifest(child.digest), depth + 1)));
+  }
+  return [...tree, root];
+}
+
+/** Passes bytes on, and fails at their end if they are not what the digest names. */
+export async function* verified(
+  bytes: AsyncIterable<Buffer>,
+  digest: string,
+  failure: () => Failure,
+): AsyncGenerator<Buffer> {
+  const hash = createHash("sha256");
+  // The last piece is held back, so that a receiver never gets the whole of wrong content.
+  let held: Buffer | undefined;
+  for await (const chunk of bytes) {
+    hash.update(chunk);
+    if (held) yield held;
+    held = chunk;
+  }
+  if (`sha256:${hash.digest("hex")}` !== digest) throw failure();
+  if (held) yield held;
+}
+
+export async function readSmall(bytes: AsyncIterable<Buffer>, what: string): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of bytes) {
+    size += chunk.length;
+    if (size > MAX_MANIFEST_BYTES) throw new Failure(`cannot read ${what}`, "it is larger than the limit of 4 MiB");
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
+}

@@ -1,0 +1,227 @@
+import { randomUUID } from "node:crypto";
+import { changeOf, describeFinding, type Finding, placeOf } from "../node/finding";
+import type { Progress } from "../node/progress";
+import { type AnyKind, KINDS } from "../resources";
+import type { Inputs, Old, Step } from "../resources/kind";
+import type { Run } from "../resources/run";
+import { hasUnknown, type Tree } from "../spec/data";
+import { Failure, requireFormat } from "../spec/failure";
+import type { Secrets } from "../spec/secrets";
+import { Unreachable } from "../ssh/host";
+import { type Change, changesBetween } from "./diff";
+
+export const STATE_FORMAT = 1;
+
+/** A Create that failed after it had changed a machine. The state keeps the resource, so that it can be finished or removed. */
+export class PartialFailure extends Error {
+  constructor(
+    readonly id: string,
+    override readonly cause: unknown,
+  ) {
+    super("a resource was half made");
+  }
+}
+
+export interface Stored {
+  id: string;
+  inputs: Tree;
+  outputs: Tree;
+}
+
+export interface Difference {
+  changes: [string, Change][];
+  replace: boolean;
+  deleteBeforeReplace: boolean;
+}
+
+type OldState = Old<Inputs, Tree>;
+
+function parseUrn(urn: string): { kind: AnyKind; stack: string } {
+  const [stack = "", project, types = ""] = urn.replace(/^urn:pulumi:/, "").split("::");
+  const type = types.split("$").at(-1);
+  const kind = KINDS.find((candidate) => candidate.type === type);
+  if (!kind)
+    throw new Failure(
+      `this release of Airlock has no resource ${type}`,
+      undefined,
+      "use the release that made this stack, or a later one",
+    );
+  return { kind, stack: `${project}/${stack}` };
+}
+
+/** What is wanted, without the adapter's own keys. */
+function inputsOf({ drift: _drift, format: _format, ...inputs }: Tree): Inputs {
+  return inputs as unknown as Inputs;
+}
+
+function storedInputs(urn: string, inputs: Tree): Inputs {
+  requireFormat(`the state of ${urn}`, inputs.format, STATE_FORMAT);
+  return inputsOf(inputs);
+}
+
+function oldOf(urn: string, { inputs, outputs }: Stored): OldState {
+  return { inputs: storedInputs(urn, inputs), outputs };
+}
+
+function raise(failures: Failure[]): void {
+  if (failures.length > 0) throw new Failure([...new Set(failures.map(({ message }) => message))].join("\n"));
+}
+
+/** Maps observe, compare, converge and remove onto Pulumi's steps, for every kind of resource. */
+export class Adapter {
+  /** Drift stays in the state's inputs after its repair, so Diff trusts only what this process found. */
+  private readonly drift = new Map<string, Finding[]>();
+  private readonly warned = new Set<string>();
+
+  constructor(
+    private readonly run: Run,
+    private readonly secrets: Secrets,
+  ) {}
+
+  /** Gives the inputs, with `drift` added where the world matches neither the old inputs nor the new. */
+  async check(urn: string, olds: Tree, news: Tree, progress: Progress): Promise<Tree> {
+    const { kind, stack } = parseUrn(urn);
+    const inputs = inputsOf(news);
+    const checked = { ...inputs, format: STATE_FORMAT };
+    const claim = kind.claim?.(inputs);
+    if (claim) this.run.roster.claim(claim.duty, claim.address);
+    this.drift.set(urn, []);
+
+    if (Object.keys(olds).length === 0) {
+      const seen = await this.see(kind, inputs, progress, true);
+      if (seen) raise(kind.refuse?.(inputs, seen.world, stack) ?? []);
+      return checked;
+    }
+    const before = { ...storedInputs(urn, olds), access: inputs.access };
+    let findings = await this.review(kind, before, progress);
+    if (findings.length > 0 && !hasUnknown(inputs)) {
+      const drifted = new Set(findings.map(placeOf));
+      findings = (await this.review(kind, inputs, progress)).filter((finding) => drifted.has(placeOf(finding)));
+    }
+    if (findings.length === 0) return checked;
+    this.drift.set(urn, findings);
+    const { secrets } = this;
+    return {
+      ...checked,
+      drift: Object.fromEntries(
+        findings.map((each) => [secrets.redact(placeOf(each)), secrets.redact(changeOf(each))]),
+      ),
+    };
+  }
+
+  async diff(urn: string, stored: Stored, news: Tree, ignored: string[], progress: Progress): Promise<Difference> {
+    const { kind, stack } = parseUrn(urn);
+    const old = oldOf(urn, stored);
+    const inputs = inputsOf(news);
+    const changes = changesBetween({ ...old.inputs, access: null }, { ...inputs, access: null });
+    // A refresh asks for a diff with no Check before it, and must neither refuse nor replace.
+    if (!this.drift.has(urn)) return { changes, replace: false, deleteBeforeReplace: false };
+
+    raise(kind.refuseChange?.(old, inputs) ?? []);
+    const seen = await this.see(kind, inputs, progress, false);
+    const replace = seen !== undefined && (kind.isOtherMachine?.(inputs, seen.world, old) ?? false);
+    if (seen) raise(kind.refuse?.(inputs, seen.world, stack, replace ? undefined : old) ?? []);
+
+    const findings = ignored.includes("drift") ? [] : (this.drift.get(urn) ?? []);
+    if (replace) progress.warn("This is another machine than before, so it is set up anew.");
+    else if (findings.length > 0) progress.warn(describeDrift(findings));
+    if (findings.length > 0) changes.push(["drift", "add"]);
+    return { changes, replace, deleteBeforeReplace: replace && kind.deleteBeforeReplace === true };
+  }
+
+  predict(urn: string, news: Tree, stored?: Stored): Tree {
+    return this.outputs(urn, parseUrn(urn).kind.predict(inputsOf(news), stored && oldOf(urn, stored)));
+  }
+
+  /** Create, or with `stored`, Update. */
+  async converge(urn: string, news: Tree, progress: Progress, stored?: Stored): Promise<{ id: string; outputs: Tree }> {
+    const { kind, stack } = parseUrn(urn);
+    const inputs = inputsOf(news);
+    const id = stored?.id ?? randomUUID();
+    const old = stored && oldOf(urn, stored);
+    let touched = false;
+    const touch = (): void => {
+      touched = true;
+    };
+    try {
+      const world = await kind.observe(inputs, this.run.freshLook(progress, !old));
+      raise(kind.refuse?.(inputs, world, stack, old) ?? []);
+      const outputs = await kind.converge(inputs, world, {
+        ...progress,
+        run: this.run,
+        id,
+        stack,
+        old,
+        touched: touch,
+      });
+      return { id, outputs: this.outputs(urn, outputs) };
+    } catch (error) {
+      // A failed Update leaves the old inputs in the state, so the next run sees the same change again.
+      throw touched && !old ? new PartialFailure(id, error) : error;
+    }
+  }
+
+  /** Reports drift, and changes no state: a resource that is missing from a machine is repaired, never forgotten. */
+  async read(urn: string, stored: Stored, progress: Progress): Promise<Stored> {
+    if (Object.keys(stored.inputs).length === 0) {
+      throw new Failure(
+        "Airlock's resources are not imported",
+        "a stamped machine is taken over by pulumi up",
+        "run pulumi up, with adopt: true if another stack stamped it",
+      );
+    }
+    const { inputs } = oldOf(urn, stored);
+    const findings = await this.review(parseUrn(urn).kind, inputs, progress);
+    if (findings.length > 0) progress.warn(describeDrift(findings));
+    return { ...stored, inputs: { ...inputs, format: STATE_FORMAT } };
+  }
+
+  async remove(urn: string, stored: Stored, progress: Progress): Promise<void> {
+    const { kind, stack } = parseUrn(urn);
+    const old = oldOf(urn, stored);
+    const step: Step<Inputs, Tree> = { ...progress, run: this.run, id: stored.id, stack, old, touched: () => {} };
+    await kind.remove(old.inputs, step);
+  }
+
+  private outputs(urn: string, outputs: Tree): Tree {
+    for (const key of parseUrn(urn).kind.secretOutputs ?? []) this.secrets.add(outputs[key]);
+    return outputs;
+  }
+
+  private async review(kind: AnyKind, inputs: Inputs, progress: Progress): Promise<Finding[]> {
+    const seen = await this.see(kind, inputs, progress, false);
+    return seen ? kind.compare(inputs, seen.world) : [];
+  }
+
+  /** The world before this run's first write, as far as it can be seen. */
+  private async see(
+    kind: AnyKind,
+    inputs: Inputs,
+    progress: Progress,
+    isNew: boolean,
+  ): Promise<{ world: unknown } | undefined> {
+    if (hasUnknown(inputs)) return undefined;
+    let seen: { world: unknown } | undefined;
+    let unseen: Failure[];
+    try {
+      seen = { world: await kind.observe(inputs, this.run.firstLook()) };
+      unseen = kind.unseen?.(seen.world, isNew) ?? [];
+    } catch (error) {
+      if (!(error instanceof Failure)) throw error;
+      unseen = [error];
+    }
+    // A new machine may still be booting, but no wait mends a refused login or a wrong host key.
+    raise(
+      unseen.filter((failure) => (isNew ? failure instanceof Unreachable && !failure.passing : inputs.access.strict)),
+    );
+    for (const { message } of unseen.filter((failure) => !this.warned.has(failure.message))) {
+      this.warned.add(message);
+      progress.warn(`Not checked. ${message}`);
+    }
+    return seen;
+  }
+}
+
+function describeDrift(findings: Finding[]): string {
+  return `Drift, which pulumi up repairs:\n${findings.map(describeFinding).join("\n")}`;
+}

@@ -1,0 +1,21 @@
+import { isTree, isUnknown } from "../spec/data";
+import { formatPath, type Path } from "../spec/problems";
+
+export type Change = "add" | "delete" | "update";
+
+/** The property paths at which two plain values differ. An unknown value differs from everything. */
+export function changesBetween(before: unknown, after: unknown, path: Path = []): [string, Change][] {
+  if (isTree(before) && isTree(after)) {
+    const keys = new Set([...Object.keys(before), ...Object.keys(after)]);
+    const at = (tree: Record<string, unknown>, key: string): unknown =>
+      Object.hasOwn(tree, key) ? tree[key] : undefined;
+    return [...keys].flatMap((key) => changesBetween(at(before, key), at(after, key), [...path, key]));
+  }
+  if (Array.isArray(before) && Array.isArray(after)) {
+    const indexes = Array.from({ length: Math.max(before.length, after.length) }, (_, index) => index);
+    return indexes.flatMap((index) => changesBetween(before[index], after[index], [...path, index]));
+  }
+  if (before === after && !isUnknown(after)) return [];
+  if (before === undefined) return [[formatPath(path), "add"]];
+  return [[formatPath(path), after === undefined ? "delete" : "update"]];
+}

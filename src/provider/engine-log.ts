@@ -1,0 +1,53 @@
+import { credentials } from "@grpc/grpc-js";
+import { EngineClient } from "@pulumi/pulumi/proto/engine_grpc_pb";
+import { LogRequest, LogSeverity } from "@pulumi/pulumi/proto/engine_pb";
+import { printable } from "../node/finding";
+import type { Progress } from "../node/progress";
+import type { Secrets } from "../spec/secrets";
+
+/** Lines in Pulumi's display, each tied to a resource. */
+export class EngineLog {
+  private readonly engine: EngineClient;
+  /** In order, and sent before the step's reply, after which the engine would drop them. */
+  private readonly pending = new Map<string, Promise<void>>();
+
+  constructor(
+    address: string,
+    private readonly secrets: Secrets,
+  ) {
+    // The proxy of the user's shell is not for the engine's loopback port.
+    this.engine = new EngineClient(address, credentials.createInsecure(), { "grpc.enable_http_proxy": 0 });
+  }
+
+  /** With no secret, no control character and none of Pulumi's colour markup. */
+  clean(text: string): string {
+    return printable(this.secrets.redact(text).replaceAll("\t", " ")).replaceAll("<{%", "<{ %");
+  }
+
+  progress(urn: string, signal: AbortSignal): Progress {
+    let shown = "";
+    return {
+      signal,
+      status: (text) => {
+        if (text !== shown) this.send(urn, LogSeverity.INFO, text.replaceAll("\n", " ").slice(0, 200), true);
+        shown = text;
+      },
+      info: (text) => this.send(urn, LogSeverity.INFO, text, false),
+      warn: (text) => this.send(urn, LogSeverity.WARNING, text, false),
+    };
+  }
+
+  async flush(urn: string): Promise<void> {
+    await this.pending.get(urn);
+  }
+
+  private send(urn: string, severity: LogSeverity, text: string, ephemeral: boolean): void {
+    const request = new LogRequest()
+      .setUrn(urn)
+      .setSeverity(severity)
+      .setMessage(this.clean(text))
+      .setEphemeral(ephemeral);
+    const next = (): Promise<void> => new Promise((resolve) => this.engine.log(request, () => resolve()));
+    this.pending.set(urn, this.flush(urn).then(next));
+  }
+}

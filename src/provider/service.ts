@@ -1,0 +1,189 @@
+import {
+  type handleUnaryCall,
+  Metadata,
+  type StatusObject,
+  status,
+  type UntypedServiceImplementation,
+} from "@grpc/grpc-js";
+import { PluginInfo } from "@pulumi/pulumi/proto/plugin_pb";
+import * as pb from "@pulumi/pulumi/proto/provider_pb";
+import { Any } from "google-protobuf/google/protobuf/any_pb";
+import { Empty } from "google-protobuf/google/protobuf/empty_pb";
+import type { Struct } from "google-protobuf/google/protobuf/struct_pb";
+import type { Progress } from "../node/progress";
+import type { Announcement } from "../resources/roster";
+import type { Run } from "../resources/run";
+import { FUNCTIONS } from "../resources/types";
+import { hasUnknown, type Tree } from "../spec/data";
+import { Failure } from "../spec/failure";
+import { Secrets } from "../spec/secrets";
+import { VERSION } from "../spec/version";
+import type { Host } from "../ssh/host";
+import { Adapter, type Difference, PartialFailure, type Stored } from "./adapter";
+import { EngineLog } from "./engine-log";
+import { decode, encode } from "./wire";
+
+interface Aimed {
+  getUrn?(): string;
+  getTimeout?(): number;
+}
+
+const { Kind } = pb.PropertyDiff;
+
+function diffResponse({ changes, replace, deleteBeforeReplace }: Difference): pb.DiffResponse {
+  const kinds = replace
+    ? { add: Kind.ADD_REPLACE, delete: Kind.DELETE_REPLACE, update: Kind.UPDATE_REPLACE }
+    : { add: Kind.ADD, delete: Kind.DELETE, update: Kind.UPDATE };
+  const keys = [...new Set(changes.map(([path]) => path.split(/[.[]/)[0] ?? ""))];
+  const { DIFF_NONE, DIFF_SOME } = pb.DiffResponse.DiffChanges;
+  const response = new pb.DiffResponse()
+    .setChanges(changes.length > 0 ? DIFF_SOME : DIFF_NONE)
+    .setDiffsList(keys)
+    .setHasdetaileddiff(true);
+  for (const [path, change] of changes)
+    response.getDetaileddiffMap().set(path, new pb.PropertyDiff().setKind(kinds[change]).setInputdiff(true));
+  return response.setReplacesList(replace ? keys : []).setDeletebeforereplace(deleteBeforeReplace);
+}
+
+/** gRPC's richer status, which is how the engine learns of a resource that exists although its Create failed. */
+function initFailed(id: string, message: string, properties: Struct): Metadata {
+  const { Status } = require("@pulumi/pulumi/proto/status_pb");
+  const detail = new Any();
+  const failure = new pb.ErrorResourceInitFailed().setId(id).setProperties(properties).setReasonsList([message]);
+  detail.pack(failure.serializeBinary(), "pulumirpc.ErrorResourceInitFailed");
+  const full = new Status().setCode(status.UNKNOWN).setMessage(message).setDetailsList([detail]);
+  const metadata = new Metadata();
+  metadata.set("grpc-status-details-bin", Buffer.from(full.serializeBinary()));
+  return metadata;
+}
+
+function explain(error: unknown, signal: AbortSignal): string {
+  if (error instanceof Failure) return error.message;
+  if (!signal.aborted)
+    return `Airlock has a fault of its own. Please report it: ${error instanceof Error ? error.stack : error}`;
+  const why = (signal.reason as Error).name === "TimeoutError" ? "stopped at its custom time-out" : "cancelled";
+  return `${why}; a step that had started on a host runs to its end, and the next pulumi up goes on from there`;
+}
+
+/** Pulumi's provider protocol. Calls that are left out answer "unimplemented", which the engine expects. */
+export function providerService(engineAddress: string, run: Run): UntypedServiceImplementation {
+  const secrets = new Secrets();
+  const log = new EngineLog(engineAddress, secrets);
+  const adapter = new Adapter(run, secrets);
+  const cancelled = new AbortController();
+  const plain = (struct: Struct | undefined): Tree => decode(struct, secrets);
+  const wire = (value: object): Struct => encode(value, secrets);
+  const stored = (id: string, inputs?: Struct, outputs?: Struct): Stored => ({
+    id,
+    inputs: plain(inputs),
+    outputs: plain(outputs),
+  });
+
+  function unary<Q>(
+    handle: (request: Q, progress: Progress) => Promise<unknown> | unknown,
+  ): handleUnaryCall<Q, unknown> {
+    return async ({ request }, reply) => {
+      const urn = (request as Aimed).getUrn?.() ?? "";
+      const seconds = (request as Aimed).getTimeout?.();
+      const signal = seconds
+        ? AbortSignal.any([cancelled.signal, AbortSignal.timeout(seconds * 1000)])
+        : cancelled.signal;
+      try {
+        const response = await handle(request, log.progress(urn, signal));
+        await log.flush(urn);
+        reply(null, response);
+      } catch (error) {
+        const partial = error instanceof PartialFailure ? error : undefined;
+        const details = log.clean(explain(partial?.cause ?? error, signal));
+        const failure: Partial<StatusObject> = { code: status.UNKNOWN, details };
+        if (partial) failure.metadata = initFailed(partial.id, details, wire({}));
+        await log.flush(urn);
+        reply(failure);
+      }
+    };
+  }
+
+  return {
+    getPluginInfo: unary(() => new PluginInfo().setVersion(VERSION)),
+    getSchema: unary(() => new pb.GetSchemaResponse().setSchema(JSON.stringify({ name: "airlock", version: VERSION }))),
+    checkConfig: unary((request: pb.CheckRequest) => new pb.CheckResponse().setInputs(request.getNews())),
+    // The configuration holds nothing about a cluster, so no change to it may replace one.
+    diffConfig: unary(() => new pb.DiffResponse().setChanges(pb.DiffResponse.DiffChanges.DIFF_NONE)),
+
+    configure: unary((request: pb.ConfigureRequest) => {
+      if (!request.getSendsOldInputsToDelete())
+        throw new Failure("this Pulumi CLI is too old for Airlock", undefined, "use 3.125 or later");
+      return new pb.ConfigureResponse().setAcceptsecrets(true).setSupportspreview(true);
+    }),
+
+    cancel: unary(() => {
+      cancelled.abort();
+      return new Empty();
+    }),
+
+    invoke: unary((request: pb.InvokeRequest) => {
+      const args = plain(request.getArgs());
+      if (!Object.values<string>(FUNCTIONS).includes(request.getTok()))
+        throw new Failure(`Airlock has no function ${request.getTok()}`);
+      if (hasUnknown(args)) return new pb.InvokeResponse().setReturn(wire({}));
+      if (request.getTok() === FUNCTIONS.announce) run.roster.announce(args as unknown as Announcement);
+      else {
+        run.roster.announceHost(args as unknown as Host);
+        // Check is serial, so every survey starts here, and whoever needs one later reports its failure.
+        run.survey(args as unknown as Host).catch(() => {});
+      }
+      return new pb.InvokeResponse().setReturn(wire({}));
+    }),
+
+    check: unary(async (request: pb.CheckRequest, progress) => {
+      const inputs = await adapter.check(
+        request.getUrn(),
+        plain(request.getOlds()),
+        plain(request.getNews()),
+        progress,
+      );
+      return new pb.CheckResponse().setInputs(wire(inputs));
+    }),
+
+    diff: unary(async (request: pb.DiffRequest, progress) => {
+      const old = stored(request.getId(), request.getOldInputs(), request.getOlds());
+      return diffResponse(
+        await adapter.diff(request.getUrn(), old, plain(request.getNews()), request.getIgnorechangesList(), progress),
+      );
+    }),
+
+    create: unary(async (request: pb.CreateRequest, progress) => {
+      const [urn, inputs] = [request.getUrn(), plain(request.getProperties())];
+      if (request.getPreview()) return new pb.CreateResponse().setProperties(wire(adapter.predict(urn, inputs)));
+      const { id, outputs } = await adapter.converge(urn, inputs, progress);
+      return new pb.CreateResponse().setId(id).setProperties(wire(outputs));
+    }),
+
+    update: unary(async (request: pb.UpdateRequest, progress) => {
+      const [urn, inputs] = [request.getUrn(), plain(request.getNews())];
+      const old = stored(request.getId(), request.getOldInputs(), request.getOlds());
+      const outputs = request.getPreview()
+        ? adapter.predict(urn, inputs, old)
+        : (await adapter.converge(urn, inputs, progress, old)).outputs;
+      return new pb.UpdateResponse().setProperties(wire(outputs));
+    }),
+
+    read: unary(async (request: pb.ReadRequest, progress) => {
+      const { id, inputs } = await adapter.read(
+        request.getUrn(),
+        stored(request.getId(), request.getInputs(), request.getProperties()),
+        progress,
+      );
+      return new pb.ReadResponse().setId(id).setInputs(wire(inputs)).setProperties(request.getProperties());
+    }),
+
+    delete: unary(async (request: pb.DeleteRequest, progress) => {
+      await adapter.remove(
+        request.getUrn(),
+        stored(request.getId(), request.getOldInputs(), request.getProperties()),
+        progress,
+      );
+      return new Empty();
+    }),
+  };
+}

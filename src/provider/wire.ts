@@ -1,0 +1,28 @@
+import { type JavaScriptValue, Struct } from "google-protobuf/google/protobuf/struct_pb";
+import { isTree, mapValues, type Tree } from "../spec/data";
+import type { Secrets } from "../spec/secrets";
+
+// How Pulumi's protocol marks a secret.
+const SIGNATURE = "4dabf18193072939515e22adb298388d";
+const SECRET = "1b47061264138c4ac30d75fd1eb44270";
+
+function unwrap(value: unknown, secrets: Secrets): unknown {
+  if (Array.isArray(value)) return value.map((item) => unwrap(item, secrets));
+  if (!isTree(value)) return value;
+  if (value[SIGNATURE] !== SECRET) return mapValues(value, (inner) => unwrap(inner, secrets));
+  const plain = unwrap(value.value, secrets);
+  secrets.add(plain);
+  return plain;
+}
+
+/** Plain data from the engine. Its secrets are remembered, so a change of marking alone is never a diff. */
+export function decode(struct: Struct | undefined, secrets: Secrets): Tree {
+  const plain = unwrap(struct?.toJavaScript() ?? {}, secrets) as Tree;
+  secrets.mark(plain, (text) => text);
+  return plain;
+}
+
+export function encode(value: object, secrets: Secrets): Struct {
+  const marked = secrets.mark(JSON.parse(JSON.stringify(value)), (text) => ({ [SIGNATURE]: SECRET, value: text }));
+  return Struct.fromJavaScript(marked as Record<string, JavaScriptValue>);
+}

@@ -1,0 +1,70 @@
+import type { CoreImages } from "../images/plan";
+import { fieldOf, ifKnown } from "../spec/data";
+import type { ClusterOptions, Member, PullPolicy, Taint } from "../spec/schema";
+
+export type Role = "control-plane" | "worker";
+
+export interface ClusterNode {
+  name: string;
+  address: string;
+  role: Role;
+  labels: Record<string, string>;
+  taints: Taint[];
+}
+
+/** What every member of a cluster is built from. */
+export interface SharedSettings
+  extends Pick<ClusterOptions, "network" | "kubelet" | "patches" | "ignorePreflightErrors"> {
+  name: string;
+  endpoint: string;
+  kubeadmPullPolicy: PullPolicy;
+}
+
+/** What a control plane is built from. */
+export interface ClusterSettings extends SharedSettings {
+  kubernetesVersion: string;
+  images: Omit<CoreImages, "kubeadmPullPolicy">;
+}
+
+export function isControlPlaneSettings(settings: SharedSettings): settings is ClusterSettings {
+  return "images" in settings;
+}
+
+export const CONTROL_PLANE_ROLE = "node-role.kubernetes.io/control-plane";
+
+export function clusterNode({ name, labels, taints }: Member, address: string, role: Role): ClusterNode {
+  if (role === "worker") return { name, address, role, labels: labels ?? {}, taints: taints ?? [] };
+  return {
+    name,
+    address,
+    role,
+    labels: ifKnown(labels, () => ({ [CONTROL_PLANE_ROLE]: "", ...labels })),
+    taints: taints ?? [{ key: CONTROL_PLANE_ROLE, effect: "NoSchedule" }],
+  };
+}
+
+export function clusterSettings(
+  identity: Pick<ClusterSettings, "name" | "kubernetesVersion" | "endpoint">,
+  { network, kubelet, patches, ignorePreflightErrors }: ClusterOptions,
+  core: CoreImages,
+): ClusterSettings {
+  const images = ifKnown(core, () => ({
+    repository: core.repository,
+    targets: core.targets,
+    bootPullPolicy: core.bootPullPolicy,
+  }));
+  const kubeadmPullPolicy = fieldOf(core, "kubeadmPullPolicy");
+  return { ...identity, network, kubelet, patches, ignorePreflightErrors, kubeadmPullPolicy, images };
+}
+
+/** Leaves out what only control planes use, so that a change to it shows no change on a worker. */
+export function workerSettings({
+  kubernetesVersion: _version,
+  images: _images,
+  ...shared
+}: ClusterSettings): SharedSettings {
+  const patches = ifKnown(shared.patches, () =>
+    shared.patches.filter(({ target }) => target === "kubeletconfiguration"),
+  );
+  return { ...shared, patches };
+}

@@ -1,0 +1,86 @@
+import { BIN, CNI_BIN } from "../images/packages";
+import { folderAtMirror } from "../images/plan";
+import { merge, type Tree } from "../spec/data";
+import type { Login } from "../spec/schema";
+import { AT_BOOT, type TextFile, textFile, tomlFile, unitFile } from "./files";
+
+export const CONTAINERD = "containerd.service";
+export const CONTAINERD_CONFIG = "/etc/containerd/config.toml";
+export const CRI_SOCKET = "unix:///run/containerd/containerd.sock";
+/** Exactly one folder: containerd 2.2 reads a list of them as one path when it pulls. */
+export const HOSTS_FOLDER = "/etc/containerd/certs.d";
+export const MIRROR_CA = "/etc/containerd/airlock-mirror-ca.crt";
+
+/** What a node needs in order to pull from the mirror. */
+export interface MirrorTrust {
+  url: string;
+  ca?: string;
+  pull?: Login;
+  /** The upstream registries whose names lead to the mirror too. */
+  redirect: string[];
+}
+
+export function containerdConfig(version: string, sandboxImage: string, settings: Tree): TextFile {
+  const registry = { config_path: HOSTS_FOLDER };
+  const runc = { runtime_type: "io.containerd.runc.v2", options: { SystemdCgroup: true } };
+  const containerd = { runtimes: { runc } };
+  const ours = version.startsWith("1.")
+    ? { version: 2, plugins: { "io.containerd.grpc.v1.cri": { sandbox_image: sandboxImage, registry, containerd } } }
+    : {
+        // 2.3 and later have a version 4, and still read version 3.
+        version: 3,
+        plugins: {
+          "io.containerd.cri.v1.images": { pinned_images: { sandbox: sandboxImage }, registry },
+          "io.containerd.cri.v1.runtime": { containerd },
+        },
+      };
+  return tomlFile(CONTAINERD_CONFIG, merge(settings, ours), { restarts: [CONTAINERD] });
+}
+
+export function containerdUnit(): TextFile {
+  return unitFile(CONTAINERD, {
+    Unit: { Description: "containerd, installed by Airlock", After: "network.target local-fs.target dbus.service" },
+    Service: {
+      Type: "notify",
+      Environment: `PATH=${BIN}:/usr/local/sbin:/usr/sbin:/usr/bin:/sbin:/bin:${CNI_BIN}`,
+      ExecStart: `${BIN}/containerd`,
+      // Containers outlive a restart of the runtime.
+      KillMode: "process",
+      Delegate: "yes",
+      Restart: "always",
+      RestartSec: "5",
+      LimitNOFILE: "1048576",
+      LimitNPROC: "infinity",
+      TasksMax: "infinity",
+      OOMScoreAdjust: "-999",
+    },
+    ...AT_BOOT,
+  });
+}
+
+export function basicAuthorization({ username, password }: Login): string {
+  return `Basic ${Buffer.from(`${username}:${password}`).toString("base64")}`;
+}
+
+/** containerd reads these at each pull, so a change needs no restart. */
+export function mirrorFiles({ url, ca, pull, redirect }: MirrorTrust): TextFile[] {
+  const { origin, host, pathname } = new URL(url);
+  const hostsFile = (registry: string, path: string): TextFile => {
+    const server = `${origin}/v2${path}`;
+    const settings = {
+      capabilities: ["pull", "resolve"],
+      override_path: true,
+      ...(ca && { ca: MIRROR_CA }),
+      ...(pull && { header: { Authorization: basicAuthorization(pull) } }),
+    };
+    // `server` prevents a fallback to upstream, and containerd 1.6 ignores a file that has no `host` table.
+    const data = { server, ...settings, host: { [server]: settings } };
+    return tomlFile(`${HOSTS_FOLDER}/${registry}/hosts.toml`, data, { mode: "600" });
+  };
+  const prefix = pathname.replace(/\/$/, "");
+  return [
+    ...(ca ? [textFile(MIRROR_CA, ca)] : []),
+    hostsFile(host, ""),
+    ...redirect.filter((each) => each !== host).map((each) => hostsFile(each, `${prefix}/${folderAtMirror(each)}`)),
+  ];
+}

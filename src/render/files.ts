@@ -1,0 +1,90 @@
+import { stringify as toToml } from "smol-toml";
+import { stringify as toYaml } from "yaml";
+import type { Program } from "../images/lock";
+import type { Tree } from "../spec/data";
+
+/** How a file is parsed, so that drift is found per setting. */
+export type Format = "toml" | "yaml" | "ini" | "text";
+
+interface Placement {
+  path: string;
+  /** Octal, as `stat` prints it. */
+  mode: string;
+  /** The owner is always root. */
+  group?: string;
+  /** The units that read the file only when they start. */
+  restarts?: string[];
+}
+
+export interface TextFile extends Placement {
+  format: Format;
+  text: string;
+  /** The whole content is a secret. */
+  secret?: boolean;
+}
+
+export type ProgramFile = Placement & Program;
+export type ManagedFile = TextFile | ProgramFile;
+
+/** What one resource wants on a host. */
+export interface HostConfig {
+  files: ManagedFile[];
+  /** Enabled and running. */
+  units: string[];
+  /** Folders that are ours alone, so that any other file in them is drift. */
+  ownedFolders?: string[];
+  /** Folders that others use too. Only a file that we once wrote and no longer want is removed. */
+  sharedFolders?: string[];
+}
+
+type Options = Partial<Omit<TextFile, "path" | "format" | "text">>;
+
+export const UNITS = "/etc/systemd/system";
+export const NOTICE = "# Managed by Airlock. Edits show as drift in pulumi preview, and pulumi up reverts them.\n";
+
+export function isText(file: ManagedFile): file is TextFile {
+  return "text" in file;
+}
+
+export function textFile(path: string, text: string, options: Options = {}): TextFile {
+  return { path, mode: "644", format: "text", text, ...options };
+}
+
+export function linesFile(path: string, lines: string[], options?: Options): TextFile {
+  return { ...textFile(path, `${NOTICE}${lines.join("\n")}\n`, options), format: "ini" };
+}
+
+export function scriptFile(path: string, script: string, options?: Options): TextFile {
+  return textFile(path, `${NOTICE}${script.trim()}\n`, options);
+}
+
+export function tomlFile(path: string, data: Tree, options?: Options): TextFile {
+  return { ...textFile(path, `${NOTICE}${toToml(data).trimEnd()}\n`, options), format: "toml" };
+}
+
+/** Kubernetes reads YAML 1.1, in which an unquoted `no` or `on` is not text. */
+export function yamlText(documents: unknown[]): string {
+  const options = { version: "1.1", lineWidth: 0, aliasDuplicateObjects: false } as const;
+  return documents.map((document) => toYaml(document, options)).join("---\n");
+}
+
+export function yamlFile(path: string, documents: unknown[], options?: Options): TextFile {
+  return { ...textFile(path, `${NOTICE}${yamlText(documents)}`, options), format: "yaml" };
+}
+
+export function jsonFile(path: string, data: unknown, options?: Options): TextFile {
+  return { ...textFile(path, `${JSON.stringify(data, null, 2)}\n`, options), format: "yaml" };
+}
+
+export type UnitSections = Record<string, Record<string, string | string[]>>;
+
+/** `name` is a unit, or a drop-in such as `kubelet.service.d/10-x.conf`. Values are Airlock's own, never users' text. */
+export function unitFile(name: string, sections: UnitSections): TextFile {
+  const lines = Object.entries(sections).flatMap(([section, settings]) => [
+    `[${section}]`,
+    ...Object.entries(settings).flatMap(([key, values]) => [values].flat().map((value) => `${key}=${value}`)),
+  ]);
+  return linesFile(`${UNITS}/${name}`, lines, { restarts: [name.replace(/\.d\/.*/, "")] });
+}
+
+export const AT_BOOT: UnitSections = { Install: { WantedBy: "multi-user.target" } };

@@ -1,0 +1,98 @@
+import type { Program } from "../images/lock";
+import { REGISTRY_BIN } from "../images/packages";
+import type { MirrorSpec } from "../spec/schema";
+import { AT_BOOT, type HostConfig, type TextFile, textFile, unitFile, yamlFile } from "./files";
+
+export const REGISTRY_USER = "airlock-registry";
+export const REGISTRY_FOLDER = "/etc/airlock/registry";
+export const REGISTRY_STORAGE = "/var/lib/airlock-registry";
+
+/** Distribution's htpasswd has no roles, so a read-only instance and a writable one share one storage folder. */
+const INSTANCES = ["pull", "push"] as const;
+type Instance = (typeof INSTANCES)[number];
+const unitOf = (instance: Instance): string => `airlock-registry-${instance}.service`;
+export const REGISTRY_UNITS = INSTANCES.map(unitOf);
+
+export const MIRROR_USERS: Record<Instance, string> = { pull: "airlock-pull", push: "airlock-push" };
+
+export interface RegistrySettings extends Pick<MirrorSpec, "port" | "pushPort" | "tls" | "anonymousPull"> {
+  address: string;
+  programs: Program[];
+  server: { certificate: string; privateKey: string };
+  passwordHashes: Record<Instance, string>;
+}
+
+export function mirrorUrl(address: string, port: number, tls: boolean): string {
+  return `${tls ? "https" : "http"}://${address}:${port}`;
+}
+
+function instanceFiles(instance: Instance, settings: RegistrySettings): TextFile[] {
+  const { address, passwordHashes, tls } = settings;
+  const readOnly = instance === "pull";
+  const open = readOnly && settings.anonymousPull;
+  const config = `${REGISTRY_FOLDER}/${instance}.yaml`;
+  const htpasswd = `${REGISTRY_FOLDER}/${instance}.htpasswd`;
+  const users: readonly Instance[] = readOnly ? INSTANCES : ["push"];
+  const placement = { mode: "640", group: REGISTRY_USER, restarts: [unitOf(instance)] };
+  const data = {
+    version: "0.1",
+    log: { level: "warn", accesslog: { disabled: true } },
+    storage: {
+      filesystem: { rootdirectory: REGISTRY_STORAGE },
+      ...(readOnly && { maintenance: { readonly: { enabled: true }, uploadpurging: { enabled: false } } }),
+    },
+    http: {
+      addr: `${address}:${readOnly ? settings.port : settings.pushPort}`,
+      ...(tls && { tls: { certificate: `${REGISTRY_FOLDER}/tls.crt`, key: `${REGISTRY_FOLDER}/tls.key` } }),
+    },
+    ...(!open && { auth: { htpasswd: { realm: "airlock", path: htpasswd } } }),
+  };
+  const entries = users.map((user) => `${MIRROR_USERS[user]}:${passwordHashes[user]}\n`).join("");
+  return [
+    yamlFile(config, [data], placement),
+    ...(open ? [] : [textFile(htpasswd, entries, { ...placement, secret: true })]),
+    unitFile(unitOf(instance), {
+      Unit: {
+        Description: `Image mirror (${instance}), installed by Airlock`,
+        Wants: "network-online.target",
+        After: "network-online.target",
+        StartLimitIntervalSec: "0",
+      },
+      Service: {
+        User: REGISTRY_USER,
+        // Version 3 otherwise sends traces to a collector that is not there.
+        Environment: "OTEL_TRACES_EXPORTER=none",
+        ExecStart: `${REGISTRY_BIN}/registry serve ${config}`,
+        Restart: "always",
+        RestartSec: "2",
+        StateDirectory: REGISTRY_USER,
+        StateDirectoryMode: "0750",
+        AmbientCapabilities: "CAP_NET_BIND_SERVICE",
+        CapabilityBoundingSet: "CAP_NET_BIND_SERVICE",
+        NoNewPrivileges: "yes",
+        ProtectSystem: "strict",
+        ProtectHome: "yes",
+        PrivateTmp: "yes",
+      },
+      ...AT_BOOT,
+    }),
+  ];
+}
+
+export function renderRegistry(settings: RegistrySettings): HostConfig {
+  const { programs, server, tls } = settings;
+  const placement = { mode: "640", group: REGISTRY_USER, restarts: REGISTRY_UNITS };
+  const certificate = [
+    textFile(`${REGISTRY_FOLDER}/tls.crt`, server.certificate, placement),
+    textFile(`${REGISTRY_FOLDER}/tls.key`, server.privateKey, { ...placement, secret: true }),
+  ];
+  return {
+    files: [
+      ...programs.map((program) => ({ ...program, mode: "755", restarts: REGISTRY_UNITS })),
+      ...(tls ? certificate : []),
+      ...INSTANCES.flatMap((instance) => instanceFiles(instance, settings)),
+    ],
+    units: REGISTRY_UNITS,
+    ownedFolders: [REGISTRY_FOLDER],
+  };
+}

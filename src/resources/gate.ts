@@ -1,0 +1,113 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import pLimit from "p-limit";
+import { Api } from "../node/api";
+import { isReady, type NodeObject } from "../node/kubectl";
+import { Lease } from "../node/lease";
+import type { Progress } from "../node/progress";
+import { CONTROL_PLANE_ROLE, type Role } from "../render/cluster-settings";
+import { Failure } from "../spec/failure";
+import type { Connection } from "../ssh/connection";
+
+/** How long a node that is down gets to come back, as this very run may be starting it. */
+const GRACE_SECONDS = 45;
+
+export interface Turn {
+  name: string;
+  role: Role;
+  maxUnavailable: number;
+  controlPlanes: Connection[];
+}
+
+/** A control plane goes alone. Workers go together, up to their limit. */
+export function fitsBeside(turn: Omit<Turn, "controlPlanes">, running: Omit<Turn, "controlPlanes">[]): boolean {
+  if (running.length === 0) return true;
+  const workersOnly = [turn, ...running].every(({ role }) => role === "worker");
+  return workersOnly && running.length < turn.maxUnavailable && !running.some(({ name }) => name === turn.name);
+}
+
+function roleOf({ metadata }: NodeObject): Role {
+  return metadata.labels?.[CONTROL_PLANE_ROLE] === undefined ? "worker" : "control-plane";
+}
+
+/** Lets disruptive steps into one cluster, no faster than the cluster can bear. */
+export class Gate {
+  private readonly running = new Map<Turn, Promise<unknown>>();
+  private readonly oneAtATime = pLimit(1);
+  private readonly lease = new Lease(() => this.findApi());
+  private controlPlanes: Connection[] = [];
+  private failed?: string;
+
+  /** `step` must return only when the node is healthy again. It is told whether the node was Ready before. */
+  async pass<T>(turn: Turn, progress: Progress, step: (wasReady: boolean) => Promise<T>): Promise<T> {
+    this.controlPlanes = turn.controlPlanes;
+    let leave = (): void => {};
+    const left = new Promise<void>((resolve) => {
+      leave = resolve;
+    });
+    try {
+      const wasReady = await this.enter(turn, left, progress);
+      return await step(wasReady).catch((error: unknown) => {
+        this.failed ??= turn.name;
+        throw error;
+      });
+    } finally {
+      this.running.delete(turn);
+      leave();
+      await this.oneAtATime(async () => this.running.size === 0 && this.lease.release());
+    }
+  }
+
+  private async enter(turn: Turn, left: Promise<void>, progress: Progress): Promise<boolean> {
+    let deadline: number | undefined;
+    for (;;) {
+      const outcome = await this.oneAtATime(() => this.tryToEnter(turn, left, progress));
+      if ("wasReady" in outcome) return outcome.wasReady;
+      // Only a running step is waited for without limit: a waiter holds one of Pulumi's slots.
+      if (this.running.size > 0) {
+        progress.status(`waiting for its turn, after ${[...this.running.keys()].map(({ name }) => name).join(", ")}`);
+        await Promise.race(this.running.values());
+      } else if (outcome.down.length > 0) {
+        const down = `${outcome.down.join(", ")} ${outcome.down.length === 1 ? "is" : "are"} down`;
+        deadline ??= Date.now() + GRACE_SECONDS * 1000;
+        const fix = `bring that back or remove it from the spec${turn.role === "worker" ? ", or raise maxUnavailable" : ""}`;
+        if (Date.now() > deadline)
+          throw new Failure(`${turn.name}: not disturbed, as the cluster cannot spare it`, down, fix);
+        progress.status(`waiting: ${down}`);
+        await sleep(1000, undefined, { signal: progress.signal });
+      }
+    }
+  }
+
+  private async tryToEnter(
+    turn: Turn,
+    left: Promise<void>,
+    progress: Progress,
+  ): Promise<{ wasReady: boolean } | { down: string[] }> {
+    progress.signal.throwIfAborted();
+    if (!fitsBeside(turn, [...this.running.keys()])) return { down: [] };
+    const api = await this.findApi();
+    if (api) await this.lease.acquire(api, progress);
+    const nodes = (await api?.nodes()) ?? [];
+    if (this.failed) {
+      throw new Failure(
+        `${turn.name}: not disturbed`,
+        `a step on ${this.failed} failed earlier in this run`,
+        "correct that, then run pulumi up again",
+      );
+    }
+    const busy = [...this.running.keys()].map(({ name }) => name);
+    const wasReady = nodes.some((node) => node.metadata.name === turn.name && isReady(node));
+    const down = nodes
+      .filter((node) => roleOf(node) === turn.role && !isReady(node))
+      .map(({ metadata }) => metadata.name);
+    // A node that is down already costs the cluster nothing more.
+    if (wasReady && new Set([...busy, ...down]).size >= (turn.role === "worker" ? turn.maxUnavailable : 1))
+      return { down };
+    this.running.set(turn, left);
+    return { wasReady };
+  }
+
+  private findApi(): Promise<Api | undefined> {
+    return Api.find(this.controlPlanes).catch(() => undefined);
+  }
+}

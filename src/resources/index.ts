@@ -1,0 +1,25 @@
+import { cluster } from "./cluster";
+import { clusterServices } from "./cluster-services";
+import type { Inputs, Kind } from "./kind";
+import { controlPlaneNode, workerNode } from "./member";
+import { mirrorCredentials } from "./mirror-credentials";
+import { mirrorImages } from "./mirror-images";
+import { nodeRuntime } from "./node-runtime";
+import { podRanges } from "./pod-ranges";
+import { podRoutes } from "./pod-routes";
+import { registry } from "./registry";
+
+export type AnyKind = Kind<Inputs, Record<string, unknown>, unknown>;
+
+export const KINDS = [
+  mirrorCredentials,
+  registry,
+  mirrorImages,
+  nodeRuntime,
+  cluster,
+  controlPlaneNode,
+  workerNode,
+  clusterServices,
+  podRanges,
+  podRoutes,
+] as unknown as AnyKind[];

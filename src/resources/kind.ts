@@ -1,0 +1,79 @@
+import type { Finding } from "../node/finding";
+import type { Progress } from "../node/progress";
+import type { Duty } from "../node/stamp";
+import type { Survey } from "../node/survey";
+import type { Failure } from "../spec/failure";
+import type { Host } from "../ssh/host";
+import type { Run } from "./run";
+
+export interface Inputs {
+  /**
+   * How to reach the world: logins, the bundle's path, and the like. It says nothing about what is wanted,
+   * so a change to it is no diff, and the newest is used even to compare with old inputs.
+   */
+  access: { strict?: boolean };
+}
+
+/** How `observe` sees the world: as it was before this run's first write, or, before `converge`, as it is now. */
+export interface Look {
+  survey(host: Host): Promise<Survey>;
+  /** For what is read from elsewhere than a survey. */
+  once<T>(key: string, read: () => Promise<T>): Promise<T>;
+  run: Run;
+}
+
+/** The resource as the stack's state has it. After a Create that failed half-way, the outputs are empty. */
+export interface Old<I, O> {
+  inputs: I;
+  outputs: Partial<O>;
+}
+
+export interface Step<I, O> extends Progress {
+  run: Run;
+  id: string;
+  /** `project/stack`. */
+  stack: string;
+  old?: Old<I, O>;
+  /** Says that the world has been changed, so that the state keeps this resource even if a Create now fails. */
+  touched(): void;
+}
+
+/** The one shape of every custom resource. `W` is the part of the world that it looks at. */
+export interface Kind<I extends Inputs, O, W> {
+  type: string;
+  secretOutputs?: (keyof O & string)[];
+  /** The machine that this resource keeps on the roster. */
+  claim?(inputs: I): { duty: Duty; address: string };
+  /** Changes nothing. A `Failure` here means "cannot look", and never "gone". */
+  observe(inputs: I, look: Look): Promise<W>;
+  /** The parts of the world that could not be seen, where the rest could. */
+  unseen?(world: W, isNew: boolean): Failure[];
+  /** Pure. */
+  compare(inputs: I, world: W): Finding[];
+  /** Changes that cannot be made, whatever the world is like. `inputs` may hold unknown values. */
+  refuseChange?(old: Old<I, O>, inputs: I): Failure[];
+  /** Reasons not to touch this world. */
+  refuse?(inputs: I, world: W, stack: string, old?: Old<I, O>): Failure[];
+  /** Whether the inputs now lead to another machine, which makes a replacement. */
+  isOtherMachine?(inputs: I, world: W, old: Old<I, O>): boolean;
+  deleteBeforeReplace?: boolean;
+  /** The outputs in a preview. All that can be known must be, or every dependent shows a change. */
+  predict(inputs: I, old?: Old<I, O>): O;
+  /** Idempotent. It is both Create and Update, so the next run finishes one that died. */
+  converge(inputs: I, world: W, step: Step<I, O>): Promise<O>;
+  remove(inputs: I, step: Step<I, O>): Promise<void>;
+}
+
+export type NoOutputs = Record<string, never>;
+
+/** The outputs of a resource that lives on one machine. */
+export interface MachineOutputs {
+  machineId: string;
+}
+
+export interface MachineAccess {
+  host: Host;
+  bundle: string;
+  strict: boolean;
+  adopt: boolean;
+}

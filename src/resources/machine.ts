@@ -1,0 +1,116 @@
+import { type Duty, readStamp, type Stamp, writeStamp } from "../node/stamp";
+import type { ClusterView, Survey } from "../node/survey";
+import { UNKNOWN } from "../spec/data";
+import { Failure } from "../spec/failure";
+import type { Connection } from "../ssh/connection";
+import { type Host, Unreachable } from "../ssh/host";
+import type { Look, MachineOutputs, Old, Step } from "./kind";
+
+// What the resources that live on machines have in common.
+
+const FORGET = "AIRLOCK_FORGET_HOSTS";
+
+type OnMachine = { access: { host: Host } };
+type AnyStep = Step<unknown, unknown>;
+
+/** A stamp is proof of the same machine. Without one, another address or machine id is proof of another. */
+export function isOtherMachine(
+  duty: Duty,
+  inputs: OnMachine,
+  survey: Survey,
+  old: Old<OnMachine, MachineOutputs>,
+): boolean {
+  const { machineId } = old.outputs;
+  if (readStamp(survey, duty)?.address === old.inputs.access.host.address) return false;
+  return (
+    inputs.access.host.address !== old.inputs.access.host.address ||
+    (machineId !== undefined && machineId !== survey.machineId)
+  );
+}
+
+export function predictMachine(_inputs: unknown, old?: Old<unknown, MachineOutputs>): MachineOutputs {
+  return { machineId: old?.outputs.machineId ?? UNKNOWN };
+}
+
+export async function stamp(
+  connection: Connection,
+  duty: Duty,
+  step: AnyStep,
+  more: Pick<Stamp, "cluster" | "role"> = {},
+): Promise<void> {
+  const { name, address } = connection.host;
+  await connection.run("stamp it", writeStamp(duty, { stack: step.stack, id: step.id, node: name, address, ...more }));
+  step.touched();
+}
+
+export interface Seen {
+  host: Host;
+  survey: Survey;
+}
+
+/** Looks at several hosts at once. One that cannot be seen does not hide the others. */
+export async function surveyAll(hosts: Host[], survey: Look["survey"]): Promise<{ seen: Seen[]; unseen: Failure[] }> {
+  const results = await Promise.all(
+    hosts.map((host) =>
+      survey(host).then(
+        (found): Seen => ({ host, survey: found }),
+        (error: unknown) => (error instanceof Failure ? error : Promise.reject(error)),
+      ),
+    ),
+  );
+  return {
+    seen: results.filter((each): each is Seen => !(each instanceof Failure)),
+    unseen: results.filter((each) => each instanceof Failure),
+  };
+}
+
+/** The cluster's objects from before this run's first write, as the first control plane to answer has them. */
+export function clusterView(cluster: string, controlPlanes: Host[], { run }: Look): Promise<ClusterView | Failure> {
+  const views = controlPlanes.map(async (host) => (await run.survey(host)).cluster ?? Promise.reject(new Error()));
+  return Promise.any(views).catch(
+    () =>
+      new Failure(
+        `${cluster}: the cluster's objects were not checked`,
+        "no API server answers",
+        "repair the control planes, then look again",
+      ),
+  );
+}
+
+/** `kept` is a machine that is not this resource's to reset. `gone` has nothing of it left, or is forgotten. */
+export type Leaving = { state: "kept" } | { state: "gone" } | { state: "ours"; connection: Connection; survey: Survey };
+
+/** Decides whether a Delete may touch a machine. */
+export async function findLeaving(duty: Duty, old: Host, step: AnyStep): Promise<Leaving> {
+  const { run } = step;
+  if (run.roster.isClaimed(duty, old.address)) return { state: "kept" };
+  if (run.roster.isListed(duty, old.address)) {
+    throw new Failure(
+      `${old.name}: not removed`,
+      "the machine is still in the program, and no resource of this run takes it over",
+      "run the command with no --target and no --run-program",
+    );
+  }
+  const forgotten = (process.env[FORGET] ?? "").split(/[\s,]+/);
+  let failure: Unreachable | undefined;
+  for (const host of run.roster.loginsFor(old)) {
+    try {
+      const survey = await run.freshLook(step, false).survey(host);
+      const found = readStamp(survey, duty);
+      if (found?.id === step.id) return { state: "ours", connection: run.connect(host), survey };
+      return { state: found ? "kept" : "gone" };
+    } catch (error) {
+      if (!(error instanceof Unreachable)) throw error;
+      failure ??= error;
+    }
+  }
+  if (forgotten.includes(old.address)) {
+    step.warn(`${old.name}: forgotten without being reached. Wipe ${old.address} before it is switched on again.`);
+    return { state: "gone" };
+  }
+  throw new Failure(
+    failure?.what ?? old.name,
+    failure?.reason,
+    `${failure?.fix}. If it is gone for good, run again with ${FORGET}=${old.address}`,
+  );
+}

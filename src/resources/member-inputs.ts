@@ -1,0 +1,33 @@
+import { nodeProbe, type Probe } from "../node/health";
+import type { Host } from "../ssh/host";
+import type { Turn } from "./gate";
+import type { MachineAccess, MachineOutputs, Step } from "./kind";
+import type { Candidate } from "./membership";
+
+export interface MemberInputs extends Candidate {
+  /** The cluster's. */
+  identity: string;
+  /** The runtime generation to run. */
+  generation: string;
+  access: MachineAccess & { controlPlanes: Host[]; maxUnavailable: number };
+}
+
+export type MemberStep = Step<MemberInputs, MachineOutputs>;
+
+export function turnOf(
+  { node, access }: MemberInputs,
+  { run }: MemberStep,
+  controlPlanes: Host[] = access.controlPlanes,
+): Turn {
+  return {
+    name: node.name,
+    role: node.role,
+    maxUnavailable: access.maxUnavailable,
+    controlPlanes: controlPlanes.map((host) => run.connect(host)),
+  };
+}
+
+/** With `cni: none`, no node is Ready before the user's pod network is applied. */
+export function memberProbe({ node, settings }: MemberInputs): Probe {
+  return nodeProbe(node.name, settings.network.cni === "bridge");
+}

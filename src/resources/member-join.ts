@@ -1,0 +1,65 @@
+import { Api } from "../node/api";
+import { evictBeforeJoin } from "../node/etcd";
+import { generatedContainer } from "../node/generated";
+import { activate, readGeneration } from "../node/generation";
+import { awaitHealthy, staticPodProbe } from "../node/health";
+import { join, uploadConfiguration } from "../node/kubeadm";
+import { internalAddress, isReady, type NodeObject } from "../node/kubectl";
+import { type Survey, takeSurvey } from "../node/survey";
+import { isControlPlaneSettings } from "../render/cluster-settings";
+import { Failure } from "../spec/failure";
+import { STATIC_PODS } from "../spec/schema";
+import type { Connection } from "../ssh/connection";
+import { type MemberInputs, type MemberStep, memberProbe, turnOf } from "./member-inputs";
+
+/** A Node under this name belongs to an earlier machine, since this one is empty. */
+async function clearName(api: Api, { node }: MemberInputs): Promise<void> {
+  const existing = await api.get<NodeObject>(`node/${node.name}`);
+  if (!existing) return;
+  const address = internalAddress(existing);
+  if (isReady(existing) && address !== node.address) {
+    throw new Failure(
+      `${node.name}: the name is taken`,
+      `the machine at ${address} is Ready under it`,
+      "choose another name, or remove that node",
+    );
+  }
+  await api.run(`clear the old Node ${node.name}`, ["delete", `node/${node.name}`, "--ignore-not-found"]);
+}
+
+/** Joins an empty machine, and waits until it is healthy. */
+export async function joinCluster(
+  connection: Connection,
+  inputs: MemberInputs,
+  survey: Survey,
+  step: MemberStep,
+): Promise<Api> {
+  const { node, settings, generation, access } = inputs;
+  const others = access.controlPlanes.filter(({ address }) => address !== node.address);
+  const turn = turnOf(inputs, step, others);
+  if (readGeneration(survey, "active")?.id !== generation) await activate(connection, generation, survey, step);
+
+  const enter = async (): Promise<Api> => {
+    const api = await Api.find(turn.controlPlanes);
+    await clearName(api, inputs);
+    if (!isControlPlaneSettings(settings)) {
+      await join(connection, api, node, settings, step);
+      return awaitHealthy(connection, turn.controlPlanes, [memberProbe(inputs)], step);
+    }
+    await evictBeforeJoin(
+      api,
+      node.address,
+      access.controlPlanes.map(({ address }) => address),
+    );
+    // A control plane builds itself from the stored configuration, which this run may have outdated.
+    await uploadConfiguration(api, settings);
+    await join(connection, api, node, settings, step);
+    const joined = await takeSurvey(connection, false);
+    const pods = STATIC_PODS.flatMap((part) => generatedContainer(part, joined) ?? []).map((pod) =>
+      staticPodProbe(node.name, pod),
+    );
+    return awaitHealthy(connection, turn.controlPlanes, [memberProbe(inputs), ...pods], step);
+  };
+  // etcd takes one new member at a time.
+  return node.role === "worker" ? enter() : step.run.gate(settings.name).pass(turn, step, enter);
+}

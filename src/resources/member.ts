@@ -1,0 +1,97 @@
+import { differs, type Finding } from "../node/finding";
+import { compareImages } from "../node/images";
+import { identityOf } from "../node/kubeadm";
+import { applyMarks, compareMarks } from "../node/marks";
+import { compareStamp, membershipOf } from "../node/stamp";
+import type { ClusterView, Survey } from "../node/survey";
+import { Failure } from "../spec/failure";
+import type { Kind, MachineOutputs } from "./kind";
+import { clusterView, isOtherMachine, predictMachine } from "./machine";
+import type { MemberInputs } from "./member-inputs";
+import { joinCluster } from "./member-join";
+import { removeMember } from "./member-removal";
+import { compareRunning, repairMember } from "./member-repair";
+import { compareMemberFiles, prepareMember, refuseMember } from "./membership";
+import { TYPES } from "./types";
+
+interface World {
+  survey: Survey;
+  cluster: ClusterView | Failure;
+}
+
+function compareRegistration({ node }: MemberInputs, cluster: ClusterView): Finding[] {
+  const object = cluster.nodes.find(({ metadata }) => metadata.name === node.name);
+  return object
+    ? compareMarks(node, object)
+    : differs({ node: node.name, subject: "its Node", wanted: "registered", disturbs: "kubelet restart" });
+}
+
+/** One machine's place in a cluster. Control planes and workers differ in their inputs alone. */
+function member(type: string): Kind<MemberInputs, MachineOutputs, World> {
+  return {
+    type,
+    claim: ({ node }) => ({ duty: "member", address: node.address }),
+
+    async observe({ settings, access }, look) {
+      const [survey, cluster] = await Promise.all([
+        look.survey(access.host),
+        clusterView(settings.name, access.controlPlanes, look),
+      ]);
+      return { survey, cluster };
+    },
+
+    unseen: ({ survey, cluster }) => (cluster instanceof Failure && membershipOf(survey) === "joined" ? [cluster] : []),
+
+    compare(inputs, { survey, cluster }) {
+      const node = inputs.node.name;
+      const membership = membershipOf(survey);
+      if (membership !== "joined")
+        return differs({ node, subject: `membership of ${inputs.settings.name}`, found: membership, wanted: "joined" });
+      return [
+        ...compareStamp(node, survey, "member"),
+        ...compareMemberFiles(inputs, survey),
+        ...compareImages(node, inputs.images, survey),
+        ...compareRunning(inputs, survey),
+        ...(cluster instanceof Failure ? [] : compareRegistration(inputs, cluster)),
+      ];
+    },
+
+    refuse(inputs, { survey }, stack, old) {
+      const { node, settings, identity, access } = inputs;
+      const foreign = membershipOf(survey) === "joined" && (identityOf(survey) ?? identity) !== identity;
+      return [
+        ...refuseMember(inputs, survey, stack, access.adopt, old !== undefined),
+        ...(foreign
+          ? [
+              new Failure(
+                `${node.name}: it is in another cluster than ${settings.name}`,
+                `its CA is not ${identity}`,
+                "check the address",
+              ),
+            ]
+          : []),
+      ];
+    },
+
+    isOtherMachine: (inputs, { survey }, old) => isOtherMachine("member", inputs, survey, old),
+    // Two machines cannot be one Node.
+    deleteBeforeReplace: true,
+    predict: predictMachine,
+
+    async converge(inputs, { survey }, step) {
+      const connection = step.run.connect(inputs.access.host);
+      await prepareMember(connection, inputs, inputs.access.bundle, survey, step);
+      const api =
+        membershipOf(survey) === "joined"
+          ? await repairMember(connection, inputs, survey, step)
+          : await joinCluster(connection, inputs, survey, step);
+      await applyMarks(api, inputs.node, step.old?.inputs.node, inputs.podRange);
+      return { machineId: survey.machineId };
+    },
+
+    remove: removeMember,
+  };
+}
+
+export const controlPlaneNode = member(TYPES.controlPlaneNode);
+export const workerNode = member(TYPES.workerNode);

@@ -1,0 +1,78 @@
+import { compareHost } from "../node/compare";
+import type { Finding } from "../node/finding";
+import { checkSwap } from "../node/host-checks";
+import { type NodeImage, stageImages } from "../node/images";
+import { repairHost } from "../node/repair";
+import { resetAttempt } from "../node/reset";
+import { compareNodeNetwork } from "../node/routes";
+import { membershipOf, readStamp, refuseOtherStack, refuseRenaming } from "../node/stamp";
+import type { Survey } from "../node/survey";
+import type { ClusterNode, SharedSettings } from "../render/cluster-settings";
+import { renderMember } from "../render/member";
+import { Failure } from "../spec/failure";
+import type { Connection } from "../ssh/connection";
+import type { Step } from "./kind";
+import { stamp } from "./machine";
+
+// What the cluster resource, which inits the first node, shares with the member resources.
+
+export interface Candidate {
+  node: ClusterNode;
+  settings: SharedSettings;
+  podRange?: string;
+  /** The images that only this role runs. */
+  images: NodeImage[];
+  /** Without one, images are loaded from the bundle. */
+  hasMirror: boolean;
+}
+
+/** `known` says that this stack has had the machine as a member before, so that a lost stamp can be renewed. */
+export function refuseMember(
+  { node, settings }: Pick<Candidate, "node" | "settings">,
+  survey: Survey,
+  stack: string,
+  adopt: boolean,
+  known: boolean,
+): Failure[] {
+  const found = readStamp(survey, "member");
+  const membership = membershipOf(survey);
+  const refusal = (cause: string, fix: string): Failure[] => [
+    new Failure(`${node.name}: cannot be a ${node.role} of ${settings.name}`, cause, fix),
+  ];
+  const inTwoSteps = "check the address, or remove the node with one pulumi up and add it with the next";
+  const conflicts = (): Failure[] => {
+    if (membership === "empty") return checkSwap(node.name, survey, settings.kubelet.failSwapOn);
+    if (membership === "remains" || (!found && !known)) {
+      return refusal(
+        "it holds Kubernetes files that Airlock cannot account for",
+        "check the address, or save them and run `kubeadm reset` there",
+      );
+    }
+    if (membership === "partial" || !found) return [];
+    if (found.cluster !== settings.name) return refusal(`it is in the cluster ${found.cluster}`, inTwoSteps);
+    return found.role === node.role ? [] : refusal(`it is a ${found.role}`, inTwoSteps);
+  };
+  return [...refuseOtherStack(node.name, found, stack, adopt), ...refuseRenaming(node, survey), ...conflicts()];
+}
+
+export function compareMemberFiles({ node, settings, podRange }: Candidate, survey: Survey): Finding[] {
+  return [
+    ...compareHost(node.name, renderMember(node, settings, podRange), survey),
+    ...compareNodeNetwork(node.name, settings.network, survey),
+  ];
+}
+
+/** All that comes before an init, a join or a restart. On a working node it disturbs nothing. */
+export async function prepareMember(
+  connection: Connection,
+  candidate: Candidate,
+  bundle: string,
+  survey: Survey,
+  step: Step<unknown, unknown>,
+): Promise<void> {
+  const { node, settings, images, hasMirror } = candidate;
+  await stamp(connection, "member", step, { cluster: settings.name, role: node.role });
+  if (membershipOf(survey) === "partial") await resetAttempt(connection, step);
+  await repairHost(connection, compareMemberFiles(candidate, survey), "member");
+  await stageImages(connection, images, survey, step, hasMirror ? undefined : step.run.bundle(bundle));
+}

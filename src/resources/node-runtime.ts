@@ -1,0 +1,194 @@
+import { compareHost, strayFiles } from "../node/compare";
+import { differs, type Finding } from "../node/finding";
+import { awaitRuntime, readGeneration, slotPath, writeGeneration } from "../node/generation";
+import { awaitHealthy, nodeProbe } from "../node/health";
+import { checkNode } from "../node/host-checks";
+import { compareImages, type NodeImage, stageImages } from "../node/images";
+import { compareKernel } from "../node/kernel";
+import { GENERATIONS } from "../node/places";
+import { pruneStore, stagePrograms, storeOf, unstaged } from "../node/programs";
+import { filesToWrite, repairHost, uninstall } from "../node/repair";
+import { compareStamp, membershipOf, readStamp, refuseOtherStack, refuseRenaming, removeStamp } from "../node/stamp";
+import { type Survey, takeSurvey } from "../node/survey";
+import { CONTAINERD, CONTAINERD_CONFIG } from "../render/containerd";
+import { POD_PROTOCOL, renderPodRoutes } from "../render/network";
+import { type Generation, KUBELET, type RuntimeSettings, renderGeneration, renderRuntime } from "../render/runtime";
+import { lines, sh } from "../render/shell";
+import { ifKnown } from "../spec/data";
+import { Failure } from "../spec/failure";
+import type { Architecture } from "../spec/schema";
+import type { Connection } from "../ssh/connection";
+import type { Kind, MachineAccess, MachineOutputs, Step } from "./kind";
+import { findLeaving, isOtherMachine, predictMachine, stamp } from "./machine";
+import { TYPES } from "./types";
+
+export interface RuntimeInputs extends RuntimeSettings {
+  node: { name: string; address: string; architecture: Architecture };
+  images: NodeImage[];
+  access: MachineAccess;
+}
+
+export interface RuntimeOutputs extends MachineOutputs {
+  /** The staged generation, which the node's member resource activates. */
+  generation: string;
+}
+
+/** A node in a cluster keeps what it runs until its turn. Any other takes the new generation at once. */
+function generationInUse(wanted: Generation, survey: Survey): Generation {
+  const active = membershipOf(survey) === "joined" ? readGeneration(survey, "active") : undefined;
+  return active && active.id !== wanted.id ? active : wanted;
+}
+
+function compareInstalled(inputs: RuntimeInputs, inUse: Generation, survey: Survey): Finding[] {
+  const node = inputs.node.name;
+  const silent = survey.units.get(CONTAINERD)?.state === "active" && !survey.images;
+  const restart = {
+    node,
+    subject: "containerd",
+    wanted: "answering",
+    disturbs: "runtime restart",
+    repair: { restart: [CONTAINERD] as string[] },
+  } as const;
+  return [
+    ...compareKernel(node, survey),
+    ...compareHost(node, renderRuntime(inputs, inUse), survey),
+    ...(silent ? [{ ...restart, found: "not answering" }] : []),
+  ];
+}
+
+function refuseForeign(name: string, survey: Survey): Failure[] {
+  const found = [
+    ...[CONTAINERD, KUBELET].filter((unit) => survey.units.get(unit)?.exists),
+    ...(survey.files.has(CONTAINERD_CONFIG) ? [CONTAINERD_CONFIG] : []),
+    ...(membershipOf(survey) === "empty" ? [] : ["files of a cluster in /etc/kubernetes or /var/lib/etcd"]),
+  ];
+  if (found.length === 0) return [];
+  return [
+    new Failure(
+      `${name}: Airlock would overwrite what it did not install`,
+      `the machine has ${found.join(", ")}`,
+      "check the address, or remove those",
+    ),
+  ];
+}
+
+/** A restart on a node that serves a cluster waits for its turn. */
+async function repairInTurn(
+  connection: Connection,
+  findings: Finding[],
+  survey: Survey,
+  step: Step<unknown, unknown>,
+): Promise<void> {
+  const repair = async (): Promise<void> => {
+    await repairHost(connection, findings, "runtime");
+    await awaitRuntime(connection, step);
+  };
+  const { cluster, role } = (membershipOf(survey) === "joined" && readStamp(survey, "member")) || {};
+  if (!cluster || !role || findings.every(({ disturbs }) => disturbs === "nothing")) return repair();
+
+  const { run } = step;
+  const { name } = connection;
+  const controlPlanes = run.roster.controlPlanes(cluster).map((host) => run.connect(host));
+  const turn = { name, role, controlPlanes, maxUnavailable: run.roster.maxUnavailable(cluster, name) ?? 1 };
+  await run.gate(cluster).pass(turn, step, async (wasReady) => {
+    step.status("repairing the runtime");
+    await repair();
+    // A kubelet that was stopped before is its member resource's to start.
+    const hadKubelet = survey.units.get(KUBELET)?.state === "active";
+    if (wasReady && hadKubelet) await awaitHealthy(connection, controlPlanes, [nodeProbe(name, true)], step);
+  });
+}
+
+/** One machine's programs, kernel settings, container runtime and staged images. */
+export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
+  type: TYPES.nodeRuntime,
+  claim: ({ node }) => ({ duty: "runtime", address: node.address }),
+  observe: ({ access }, look) => look.survey(access.host),
+
+  compare(inputs, survey) {
+    const node = inputs.node.name;
+    const wanted = renderGeneration(inputs);
+    const inUse = generationInUse(wanted, survey);
+    const waiting = inUse === wanted ? [] : unstaged("runtime", wanted.files, survey);
+    return [
+      ...compareStamp(node, survey, "runtime"),
+      ...compareInstalled(inputs, inUse, survey),
+      ...compareImages(node, inputs.images, survey),
+      ...differs({ node, subject: slotPath("staged"), found: readGeneration(survey, "staged")?.id, wanted: wanted.id }),
+      ...waiting.flatMap(({ path, digest }) => differs({ node, subject: `staged copy of ${path}`, wanted: digest })),
+    ];
+  },
+
+  refuse({ node, access }, survey, stack, old) {
+    const found = readStamp(survey, "runtime");
+    return [
+      ...refuseOtherStack(node.name, found, stack, access.adopt),
+      ...(found || old ? [] : refuseForeign(node.name, survey)),
+      ...refuseRenaming(node, survey),
+      ...checkNode(node, survey),
+    ];
+  },
+
+  isOtherMachine: (inputs, survey, old) => isOtherMachine("runtime", inputs, survey, old),
+
+  predict(inputs, old) {
+    const { containerdVersion, sandboxImage, settings, programs } = inputs;
+    const generation = ifKnown(
+      [containerdVersion, sandboxImage, settings, programs],
+      () => renderGeneration(inputs).id,
+    );
+    return { ...predictMachine(inputs, old), generation };
+  },
+
+  async converge(inputs, survey, step) {
+    const connection = step.run.connect(inputs.access.host);
+    const bundle = step.run.bundle(inputs.access.bundle);
+    const wanted = renderGeneration(inputs);
+    const inUse = generationInUse(wanted, survey);
+    const findings = compareInstalled(inputs, inUse, survey);
+    const missing = unstaged("runtime", [...filesToWrite(findings), ...(inUse === wanted ? [] : wanted.files)], survey);
+    if (missing.length > 0) await bundle();
+
+    await stamp(connection, "runtime", step);
+    await stagePrograms(connection, "runtime", missing, bundle, step);
+    step.status("setting up the runtime");
+    await repairInTurn(connection, findings, survey, step);
+    await stageImages(
+      connection,
+      inputs.images,
+      survey.images ? survey : await takeSurvey(connection, false),
+      step,
+      inputs.mirror ? undefined : bundle,
+    );
+    await connection.run(
+      "record its runtime",
+      lines(
+        writeGeneration("staged", wanted),
+        inUse === wanted && writeGeneration("active", wanted),
+        pruneStore("runtime", [...inUse.files, ...wanted.files]),
+      ),
+    );
+    return { machineId: survey.machineId, generation: wanted.id };
+  },
+
+  async remove(inputs, step) {
+    const leaving = await findLeaving("runtime", inputs.access.host, step);
+    if (leaving.state !== "ours") return;
+    const { connection, survey } = leaving;
+    if (membershipOf(survey) === "joined") {
+      step.warn(`${connection.name}: still a member of a cluster, so its runtime is left running`);
+      return;
+    }
+    const config = renderRuntime(inputs, renderGeneration(inputs));
+    const routes = renderPodRoutes(inputs.node.address, []);
+    const files = [...config.files, ...routes.files, ...strayFiles(config, survey).map((path) => ({ path }))];
+    await connection.run(
+      "remove the runtime",
+      lines(
+        uninstall({ files, units: [KUBELET, ...config.units, ...routes.units] }),
+        sh`ip -4 route flush proto ${POD_PROTOCOL}; rm -rf ${GENERATIONS} ${storeOf("runtime")}`,
+        removeStamp("runtime"),
+      ),
+    );
+  },
+};

@@ -1,0 +1,100 @@
+import { compareHost } from "../node/compare";
+import { checkHost } from "../node/host-checks";
+import { pruneStore, stagePrograms, storeOf, unstaged } from "../node/programs";
+import { type Progress, waitUntilClear } from "../node/progress";
+import { filesToWrite, repairHost, uninstall, unitFailure } from "../node/repair";
+import { compareStamp, readStamp, refuseOtherStack, removeStamp } from "../node/stamp";
+import type { Survey } from "../node/survey";
+import { Http, NoAnswer } from "../oci/http";
+import {
+  mirrorUrl,
+  REGISTRY_FOLDER,
+  REGISTRY_STORAGE,
+  REGISTRY_UNITS,
+  REGISTRY_USER,
+  type RegistrySettings,
+  renderRegistry,
+} from "../render/registry";
+import { lines, sh } from "../render/shell";
+import type { Architecture } from "../spec/schema";
+import type { Connection } from "../ssh/connection";
+import type { Kind, MachineAccess, MachineOutputs } from "./kind";
+import { findLeaving, isOtherMachine, predictMachine, stamp } from "./machine";
+import { TYPES } from "./types";
+
+export interface RegistryInputs extends RegistrySettings {
+  architecture: Architecture;
+  access: MachineAccess & { ca: string };
+}
+
+/** The unit counts as started before the registry has its port, and restarts in silence if it cannot get it. */
+async function awaitServing(connection: Connection, inputs: RegistryInputs, progress: Progress): Promise<void> {
+  const http = new Http({ ca: inputs.access.ca, signal: progress.signal });
+  for (const [index, port] of [inputs.port, inputs.pushPort].entries()) {
+    const unit = REGISTRY_UNITS[index] ?? "";
+    let silence: NoAnswer | undefined;
+    const obstacle = await waitUntilClear(progress, 15, async () => {
+      try {
+        await http.send(new URL("/v2/", mirrorUrl(inputs.address, port, inputs.tls)), { method: "HEAD" });
+        silence = undefined;
+      } catch (error) {
+        if (!(error instanceof NoAnswer)) throw error;
+        silence = error;
+      }
+      const { stdout } = await connection.attempt(sh`systemctl show --value -p SubState ${unit}`);
+      if (stdout.trim() !== "running") throw await unitFailure(connection, unit);
+      return silence?.what;
+    });
+    if (obstacle) throw silence;
+  }
+}
+
+/** The Distribution registry on one host. */
+export const registry: Kind<RegistryInputs, MachineOutputs, Survey> = {
+  type: TYPES.registry,
+  claim: ({ address }) => ({ duty: "registry", address }),
+  observe: ({ access }, look) => look.survey(access.host),
+
+  compare: (inputs, survey) => [
+    ...compareStamp(inputs.access.host.name, survey, "registry"),
+    ...compareHost(inputs.access.host.name, renderRegistry(inputs), survey),
+  ],
+
+  refuse: ({ access, address, architecture }, survey, stack) => [
+    ...refuseOtherStack(access.host.name, readStamp(survey, "registry"), stack, access.adopt),
+    ...checkHost({ name: access.host.name, address, architecture }, survey),
+  ],
+
+  isOtherMachine: (inputs, survey, old) => isOtherMachine("registry", inputs, survey, old),
+  predict: predictMachine,
+
+  async converge(inputs, survey, step) {
+    const { host, bundle } = inputs.access;
+    const connection = step.run.connect(host);
+    const config = renderRegistry(inputs);
+    const findings = compareHost(host.name, config, survey);
+    const missing = unstaged("registry", filesToWrite(findings), survey);
+    if (missing.length > 0) await step.run.bundle(bundle)();
+    await stamp(connection, "registry", step);
+    await stagePrograms(connection, "registry", missing, step.run.bundle(bundle), step);
+    step.status("starting the registry");
+    const user = sh`echo ${`u ${REGISTRY_USER} - "Airlock image mirror"`} | systemd-sysusers -`;
+    await connection.run("add the registry's user", user);
+    await repairHost(connection, findings, "registry");
+    await awaitServing(connection, inputs, step);
+    await connection.run("clear old programs", pruneStore("registry", config.files));
+    return { machineId: survey.machineId };
+  },
+
+  async remove(inputs, step) {
+    const leaving = await findLeaving("registry", inputs.access.host, step);
+    if (leaving.state !== "ours") return;
+    const script = lines(
+      uninstall(renderRegistry(inputs)),
+      sh`rm -rf ${REGISTRY_FOLDER} ${storeOf("registry")}`,
+      removeStamp("registry"),
+    );
+    await leaving.connection.run("remove the registry", script);
+    step.info(`${leaving.connection.name}: the registry is removed; its images stay in ${REGISTRY_STORAGE}`);
+  },
+};

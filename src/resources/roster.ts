@@ -1,0 +1,75 @@
+import type { Duty } from "../node/stamp";
+import type { Role } from "../render/cluster-settings";
+import type { SshOptions } from "../spec/schema";
+import type { Host } from "../ssh/host";
+
+export interface RosterEntry {
+  name: string;
+  address: string;
+}
+
+/** What one component has in the program of this run. */
+export interface Announcement {
+  duty: Duty;
+  machines: RosterEntry[];
+  /** For members. */
+  cluster?: string;
+  role?: Role;
+  maxUnavailable?: number;
+  /** The shared login, which reaches a machine that has left the program. */
+  ssh?: SshOptions;
+}
+
+/** What the program holds now. Pulumi tells Delete only the old inputs, so this is how it learns the rest. */
+export class Roster {
+  private readonly announcements: Announcement[] = [];
+  private readonly hosts = new Map<string, Host>();
+  private readonly claims = new Set<string>();
+
+  announce(announcement: Announcement): void {
+    this.announcements.push(announcement);
+  }
+
+  announceHost(host: Host): void {
+    this.hosts.set(host.address, host);
+  }
+
+  /** A resource of this run will manage the machine. */
+  claim(duty: Duty, address: string): void {
+    this.claims.add(`${duty} ${address}`);
+  }
+
+  isClaimed(duty: Duty, address: string): boolean {
+    return this.claims.has(`${duty} ${address}`);
+  }
+
+  isListed(duty: Duty, address: string): boolean {
+    return this.announcements.some(
+      (each) => each.duty === duty && each.machines.some((machine) => machine.address === address),
+    );
+  }
+
+  /** Empty when the cluster is not in the program, which means teardown. */
+  controlPlanes(cluster: string): Host[] {
+    return this.announcements
+      .filter((each) => each.cluster === cluster && each.role === "control-plane")
+      .flatMap(({ machines }) => machines.flatMap(({ address }) => this.hosts.get(address) ?? []));
+  }
+
+  maxUnavailable(cluster: string, name: string): number | undefined {
+    return this.announcements.find(
+      (each) => each.cluster === cluster && each.machines.some((machine) => machine.name === name),
+    )?.maxUnavailable;
+  }
+
+  /** The logins to try for a host from old inputs, newest first. */
+  loginsFor(old: Host): Host[] {
+    const announced = this.hosts.get(old.address);
+    if (announced) return [{ ...announced, name: old.name }];
+    const { host, port, hostKey } = old.ssh;
+    const shared = this.announcements.flatMap(({ ssh }) =>
+      ssh ? [{ ...old, ssh: { ...ssh, host, port, hostKey } }] : [],
+    );
+    return [...shared, old];
+  }
+}

@@ -1,0 +1,76 @@
+import { openBundle } from "../bundle/bundle";
+import type { OpenBundle } from "../node/programs";
+import { type Progress, waitUntilClear } from "../node/progress";
+import { awaitIdle } from "../node/steps";
+import { type Survey, takeSurvey } from "../node/survey";
+import { fingerprint } from "../spec/data";
+import { Connection } from "../ssh/connection";
+import { type Host, Unreachable } from "../ssh/host";
+import { Gate } from "./gate";
+import type { Look } from "./kind";
+import { Roster } from "./roster";
+
+const DEFAULT_BOOT_SECONDS = 60;
+
+function memo<T>(cache: Map<string, T>, key: string, make: () => T): T {
+  if (!cache.has(key)) cache.set(key, make());
+  return cache.get(key) as T;
+}
+
+/** What the resources of one `pulumi` command share. */
+export class Run {
+  readonly roster = new Roster();
+  private readonly connections = new Map<string, Connection>();
+  private readonly surveys = new Map<string, Promise<Survey>>();
+  private readonly reads = new Map<string, Promise<unknown>>();
+  private readonly bundles = new Map<string, ReturnType<OpenBundle>>();
+  private readonly gates = new Map<string, Gate>();
+
+  connect(host: Host): Connection {
+    return memo(this.connections, fingerprint(host), () => new Connection(host));
+  }
+
+  gate(cluster: string): Gate {
+    return memo(this.gates, cluster, () => new Gate());
+  }
+
+  bundle(path: string): OpenBundle {
+    return () => memo(this.bundles, path, () => openBundle(path));
+  }
+
+  /** The host as it was before this run's first write. */
+  survey(host: Host): Promise<Survey> {
+    return memo(this.surveys, fingerprint(host), () => takeSurvey(this.connect(host), true));
+  }
+
+  firstLook(): Look {
+    return {
+      run: this,
+      survey: (host) => this.survey(host),
+      once: <T>(key: string, read: () => Promise<T>) => memo(this.reads, key, read) as Promise<T>,
+    };
+  }
+
+  /** With `patient`, a machine that does not answer gets time to boot. */
+  freshLook(progress: Progress, patient: boolean): Look {
+    return { run: this, survey: (host) => this.surveyAgain(host, progress, patient), once: (_key, read) => read() };
+  }
+
+  private async surveyAgain(host: Host, progress: Progress, patient: boolean): Promise<Survey> {
+    const connection = this.connect(host);
+    let failure: unknown;
+    await waitUntilClear(progress, patient ? (host.ssh.bootTimeout ?? DEFAULT_BOOT_SECONDS) : 0, async () => {
+      failure = await this.survey(host).then(
+        () => undefined,
+        (error: unknown) => error,
+      );
+      if (!(failure instanceof Unreachable && failure.passing && patient)) return undefined;
+      // Nothing has been written to a host that never answered, so a later first look is as good.
+      this.surveys.delete(fingerprint(host));
+      return `${failure.what}: ${failure.reason}`;
+    });
+    if (failure) throw failure;
+    await awaitIdle(connection, progress);
+    return takeSurvey(connection, false);
+  }
+}

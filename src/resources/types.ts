@@ -1,0 +1,18 @@
+/** The tokens in stack state. They never change. */
+export const TYPES = {
+  mirrorCredentials: "airlock:index:MirrorCredentials",
+  registry: "airlock:index:Registry",
+  mirrorImages: "airlock:index:MirrorImages",
+  nodeRuntime: "airlock:index:NodeRuntime",
+  cluster: "airlock:index:Cluster",
+  controlPlaneNode: "airlock:index:ControlPlaneNode",
+  workerNode: "airlock:index:WorkerNode",
+  clusterServices: "airlock:index:ClusterServices",
+  podRanges: "airlock:index:PodRanges",
+  podRoutes: "airlock:index:PodRoutes",
+} as const;
+
+export const FUNCTIONS = {
+  survey: "airlock:index:survey",
+  announce: "airlock:index:announce",
+} as const;

@@ -1,0 +1,70 @@
+import { createHash } from "node:crypto";
+
+export type Tree = Record<string, unknown>;
+
+/** Stands for a value that a preview cannot know yet. It is the marker that Pulumi's engine uses. */
+export const UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9";
+
+export function isTree(value: unknown): value is Tree {
+  if (typeof value !== "object" || value === null) return false;
+  const prototype: unknown = Object.getPrototypeOf(value);
+  return prototype === Object.prototype || prototype === null;
+}
+
+export function isUnknown(value: unknown): boolean {
+  return value === UNKNOWN;
+}
+
+export function hasUnknown(value: unknown): boolean {
+  if (Array.isArray(value)) return value.some(hasUnknown);
+  return isTree(value) ? Object.values(value).some(hasUnknown) : isUnknown(value);
+}
+
+/** Computes a value when all that it derives from is known. Otherwise the result is unknown too. */
+export function ifKnown<T>(sources: unknown, compute: () => T): T {
+  return hasUnknown(sources) ? (UNKNOWN as T) : compute();
+}
+
+/** One field of an object that may itself be unknown. */
+export function fieldOf<T extends object, K extends keyof T>(value: T, key: K): T[K] {
+  return isUnknown(value) ? (UNKNOWN as T[K]) : value[key];
+}
+
+export function mapValues<T, U>(tree: Record<string, T>, change: (value: T, key: string) => U): Record<string, U> {
+  return Object.fromEntries(Object.entries(tree).map(([key, value]) => [key, change(value, key)]));
+}
+
+/** Tables merge key by key. Any other value, a list too, replaces the one in `base`. */
+export function merge(base: Tree, over: Tree): Tree {
+  const merged = new Map(Object.entries(base));
+  for (const [key, value] of Object.entries(over)) {
+    const existing = merged.get(key);
+    merged.set(key, isTree(existing) && isTree(value) ? merge(existing, value) : value);
+  }
+  return Object.fromEntries(merged);
+}
+
+export function valueAt(value: unknown, path: readonly string[]): unknown {
+  return path.reduce((inner, key) => (isTree(inner) && Object.hasOwn(inner, key) ? inner[key] : undefined), value);
+}
+
+export function stringsIn(value: unknown): string[] {
+  if (typeof value === "string") return [value];
+  return Array.isArray(value) || isTree(value) ? Object.values(value).flatMap(stringsIn) : [];
+}
+
+export function sha256(bytes: string | Uint8Array): string {
+  return `sha256:${createHash("sha256").update(bytes).digest("hex")}`;
+}
+
+/** Orders by code unit, so that the result is the same under every locale. */
+export function sortedBy<T>(items: Iterable<T>, key: (item: T) => string): T[] {
+  return [...items].sort((a, b) => (key(a) < key(b) ? -1 : Number(key(a) > key(b))));
+}
+
+/** A short name for some data. The order of keys does not affect it. */
+export function fingerprint(value: unknown): string {
+  const ordered = (_key: string, inner: unknown): unknown =>
+    isTree(inner) ? Object.fromEntries(sortedBy(Object.entries(inner), ([key]) => key)) : inner;
+  return sha256(JSON.stringify(value, ordered)).slice(7, 23);
+}

@@ -1,0 +1,31 @@
+/** An error for the user: what failed and where, why, and what to do. It is shown without a stack trace. */
+export class Failure extends Error {
+  constructor(
+    readonly what: string,
+    readonly reason?: string,
+    readonly fix?: string,
+  ) {
+    const field = (label: string, text?: string): string =>
+      text ? `\n  ${label.padEnd(7)}${text.trim().replaceAll("\n", `\n${" ".repeat(9)}`)}` : "";
+    super(`${what}${field("cause:", reason)}${field("fix:", fix)}`);
+  }
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function codeOf(error: unknown): string | undefined {
+  const code = (error as { code?: unknown } | undefined)?.code;
+  return typeof code === "string" ? code : undefined;
+}
+
+/** Refuses stored data that a later release wrote, since a guess at its meaning could lose something. */
+export function requireFormat(what: string, found: unknown, supported: number): void {
+  if (found === supported) return;
+  throw new Failure(
+    `cannot read ${what}`,
+    `it has format ${JSON.stringify(found)}, and this release of Airlock reads format ${supported}`,
+    "use the release of pulumi-airlock that wrote it, or a later one",
+  );
+}

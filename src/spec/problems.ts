@@ -1,0 +1,36 @@
+import { Failure } from "./failure";
+
+export type Path = readonly (string | number)[];
+
+export interface Problem {
+  path: Path;
+  message: string;
+}
+
+/** Writes a path as both people and Pulumi's property paths do: `workers[0].labels["a.b/c"]`. */
+export function formatPath(path: Path): string {
+  const parts = path.map((part, index) => {
+    if (typeof part === "number") return `[${part}]`;
+    if (!/^[A-Za-z_][\w-]*$/.test(part)) return `[${JSON.stringify(part)}]`;
+    return index === 0 ? part : `.${part}`;
+  });
+  return parts.join("");
+}
+
+export function under(prefix: Path, problems: Problem[]): Problem[] {
+  return problems.map(({ path, message }) => ({ path: [...prefix, ...path], message }));
+}
+
+export class SpecFailure extends Failure {
+  constructor(
+    place: string,
+    readonly problems: Problem[],
+    lineOf: (path: Path) => number | undefined = () => undefined,
+  ) {
+    const lines = problems.map(({ path, message }) => {
+      const line = lineOf(path);
+      return `  ${formatPath(path) || "(top level)"}${line ? ` (line ${line})` : ""}: ${message}`;
+    });
+    super(`${place} has ${problems.length === 1 ? "a problem" : `${problems.length} problems`}:\n${lines.join("\n")}`);
+  }
+}

@@ -1,0 +1,215 @@
+import { z } from "zod";
+import { TAG } from "./reference";
+import * as v from "./values";
+
+export const ARCHITECTURES = ["amd64", "arm64"] as const;
+export const STATIC_PODS = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd"] as const;
+export const CORE_ROLES = [...STATIC_PODS, "kube-proxy", "coredns", "pause"] as const;
+export const PACKAGES = ["kubeadm", "kubelet", "kubectl", "containerd", "runc", "cni-plugins", "registry"] as const;
+
+function optionalFor<K extends string, S extends z.ZodType>(
+  keys: readonly K[],
+  schema: S,
+): Record<K, z.ZodOptional<S>> {
+  return Object.fromEntries(keys.map((key) => [key, schema.optional()])) as Record<K, z.ZodOptional<S>>;
+}
+
+export const sshSchema = z.strictObject({
+  /** Default `root`. Any other user needs sudo with no password. */
+  user: v.text.optional(),
+  /** What to dial, where that is not the machine's `address`. */
+  host: v.text.optional(),
+  port: v.port.optional(),
+  privateKeyFile: v.path.optional(),
+  /** The key itself. Always stored as a secret. */
+  privateKey: v.text.optional(),
+  passphrase: v.text.optional(),
+  /** The agent's socket or pipe. Default `SSH_AUTH_SOCK`, when no key is given. */
+  agent: v.path.optional(),
+  /** Default `~/.ssh/known_hosts`. */
+  knownHostsFile: v.path.optional(),
+  /** The host's public key or its `SHA256:` fingerprint. It takes the place of `knownHostsFile`. */
+  hostKey: z
+    .string()
+    .trim()
+    .regex(
+      /^(SHA256:[\w+/]{43}=?|[\w@.-]+ AAAA[\w+/=]+( .*)?)$/,
+      "must be a public key (ssh-ed25519 AAAA...) or a SHA256: fingerprint",
+    )
+    .optional(),
+  /** Seconds that one attempt to log in may take. Default 10. */
+  connectTimeout: v.seconds.min(1, "must be at least 1").optional(),
+  /** Seconds that `up` waits for a new machine to start answering. Default 60. */
+  bootTimeout: v.seconds.optional(),
+});
+
+const machineFields = {
+  address: v.address,
+  architecture: z.enum(ARCHITECTURES).default("amd64"),
+  /** Overrides the shared `ssh` settings, key by key. */
+  ssh: sshSchema.optional(),
+};
+export const machineSchema = z.strictObject({ name: v.name, ...machineFields });
+
+const taintSchema = z.strictObject({
+  key: v.labelKey,
+  value: v.labelValue.optional(),
+  effect: z.enum(["NoSchedule", "PreferNoSchedule", "NoExecute"]),
+});
+export const markFields = {
+  labels: z.record(v.labelKey, v.labelValue).optional(),
+  /** On a control plane the default is kubeadm's taint, and `[]` lets workloads run there. */
+  taints: z.array(taintSchema).optional(),
+};
+export const memberSchema = z.strictObject({ name: v.name, ...markFields });
+const nodeSchema = z.strictObject({ name: v.name, ...machineFields, ...markFields });
+
+const loginSchema = z.strictObject({
+  username: v.text.regex(/^[^:]*$/, "must not hold a colon"),
+  password: v.text,
+});
+
+export const mirrorFields = {
+  /** The machine on which Airlock runs the registry. Give this or `url`. */
+  host: z.strictObject(machineFields).optional(),
+  /** The Distribution release to install. */
+  version: v.version("3.0.0").default("3.0.0"),
+  /** The read-only port, which nodes use. */
+  port: v.port.default(5000),
+  pushPort: v.port.default(5001),
+  tls: z.boolean().default(true),
+  /** Lets anyone pull. Nodes then hold no credential. */
+  anonymousPull: z.boolean().default(false),
+  /** An existing registry, with an optional path: `https://harbor.example/platform`. */
+  url: v.registryUrl.optional(),
+  /** With `url`: the PEM file of its private CA. */
+  caFile: v.path.optional(),
+  /** With `url`: the login that nodes hold. */
+  pull: loginSchema.optional(),
+  /** With `url`: the login that fills the mirror. It never reaches a node. */
+  push: loginSchema.optional(),
+};
+export const mirrorSchema = z.strictObject(mirrorFields);
+
+const overrideSchema = z.strictObject({
+  /** Takes the place of `repository` for this image. Like that, it stops before the image's own name. */
+  repository: v.repository.optional(),
+  tag: z.string().regex(TAG, "must be up to 128 letters, digits, _ . and -").optional(),
+});
+
+export const imageFields = {
+  /** Where the core images come from, as kubeadm's `imageRepository`. */
+  repository: v.repository.default("registry.k8s.io"),
+  pullPolicy: z.enum(["Always", "IfNotPresent", "Never"]).default("IfNotPresent"),
+  /** Extends `Always` to the pods that a site needs to boot. The cluster then cannot start without its mirror. */
+  alwaysPullAtBoot: z.boolean().default(false),
+  overrides: z.strictObject(optionalFor(CORE_ROLES, overrideSchema)).prefault({}),
+  /** More images to carry: `busybox:1.37`. */
+  extra: z.array(v.image).default([]),
+};
+export const imagesSchema = z.strictObject(imageFields);
+
+export const runtimeSchema = z.strictObject({
+  kind: z.enum(["containerd"]).default("containerd"),
+  version: v.version("2.2.10").default("2.2.10"),
+  runcVersion: v.version("1.4.1").default("1.4.1"),
+  cniPluginsVersion: v.version("1.8.0").default("1.8.0"),
+  /** Merged into containerd's `config.toml`. */
+  settings: v.settings.default({}),
+});
+
+const patchSchema = z.strictObject({
+  target: z.enum([...STATIC_PODS, "kubeletconfiguration", "corednsdeployment"]),
+  type: z.enum(["strategic", "merge", "json"]).default("strategic"),
+  patch: z.union([v.settings, z.array(v.settings)], "must be the patch itself: a table, or a list for type json"),
+});
+
+export const clusterFields = {
+  /** Where the API server is reached. Optional with one control plane. It cannot change later. */
+  endpoint: v.endpoint.optional(),
+  network: z
+    .strictObject({
+      podCidr: v.range.default("10.244.0.0/16"),
+      serviceCidr: v.range.default("10.96.0.0/12"),
+      /** `bridge` needs no image and suits one network segment. `none` leaves the pod network to you. */
+      cni: z.enum(["bridge", "none"]).default("bridge"),
+    })
+    .prefault({}),
+  dns: z
+    .strictObject({
+      /** Resolvers for names outside the cluster. With none, such names do not exist. */
+      upstreams: z.array(v.address).default([]),
+      /** A whole Corefile, in place of Airlock's. */
+      corefile: v.text.optional(),
+    })
+    .prefault({}),
+  /** KubeletConfiguration fields, for every node. */
+  kubelet: v.settings.default({}),
+  /** KubeProxyConfiguration fields. */
+  kubeProxy: v.settings.default({}),
+  /** kubeadm patches, applied in order. */
+  patches: z.array(patchSchema).default([]),
+  /** kubeadm's preflight checks to waive, by name. */
+  ignorePreflightErrors: z.array(v.text.regex(/^(?!all$)/i, "name each check; they cannot all be waived")).default([]),
+};
+
+export const cargoFields = {
+  /** The bundle: a folder, or a file that ends in `.tar`. It is opened only when bytes are missing. */
+  bundle: v.path,
+  /** The lock file that `airlock bundle create` wrote. */
+  lock: v.path,
+};
+
+export const conductFields = {
+  /** Makes a host that cannot be looked at an error in preview, not a warning. */
+  strict: z.boolean().default(false),
+  /** Takes over machines that another stack has stamped. */
+  adopt: z.boolean().default(false),
+};
+
+/** How many workers may be down at once. */
+export const maxUnavailableSchema = z.int().min(1, "must be at least 1").default(1);
+export const kubernetesVersionSchema = v.version("1.34.3");
+
+export const clusterSchema = z.strictObject({
+  name: v.name,
+  kubernetesVersion: kubernetesVersionSchema,
+  /** Default `<name>.bundle`. */
+  bundle: cargoFields.bundle.optional(),
+  /** Default `<name>.lock.json`. */
+  lock: cargoFields.lock.optional(),
+  ssh: sshSchema.optional(),
+  /** With no mirror, images are loaded straight into each node. */
+  mirror: mirrorSchema.optional(),
+  images: imagesSchema.prefault({}),
+  runtime: runtimeSchema.prefault({}),
+  ...clusterFields,
+  controlPlanes: z.array(nodeSchema).min(1, "needs at least one node"),
+  workers: z.array(nodeSchema).default([]),
+  maxUnavailable: maxUnavailableSchema,
+  /** Where `airlock bundle create` fetches from, in place of the official locations. */
+  upstream: z
+    .strictObject({
+      registries: z.record(v.text, v.registryUrl).default({}),
+      binaries: z.strictObject(optionalFor(PACKAGES, v.path)).prefault({}),
+    })
+    .prefault({}),
+  ...conductFields,
+});
+
+export type ClusterInput = z.input<typeof clusterSchema>;
+export type ClusterSpec = z.output<typeof clusterSchema>;
+export type ClusterOptions = Pick<ClusterSpec, keyof typeof clusterFields>;
+export type SshOptions = z.output<typeof sshSchema>;
+export type Machine = z.output<typeof machineSchema>;
+export type Member = z.output<typeof memberSchema>;
+export type MirrorSpec = z.output<typeof mirrorSchema>;
+export type ImagePolicy = z.output<typeof imagesSchema>;
+export type RuntimeSpec = z.output<typeof runtimeSchema>;
+export type Patch = z.output<typeof patchSchema>;
+export type Taint = z.output<typeof taintSchema>;
+export type Login = z.output<typeof loginSchema>;
+export type PullPolicy = ImagePolicy["pullPolicy"];
+export type Architecture = (typeof ARCHITECTURES)[number];
+export type CoreRole = (typeof CORE_ROLES)[number];
+export type PackageName = (typeof PACKAGES)[number];

@@ -1,0 +1,67 @@
+import { z } from "zod";
+import { isAddress, isRange } from "./addresses";
+import { messageOf } from "./failure";
+import { parseReference } from "./reference";
+
+const LABEL = "[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?";
+const DNS_NAME = new RegExp(`^${LABEL}(?:\\.${LABEL})*$`);
+const LABEL_WORD = "[A-Za-z0-9](?:[\\w.-]{0,61}[A-Za-z0-9])?";
+
+export const text = z.string().min(1, "must not be empty");
+export const path = text.refine((value) => !value.includes("\0"), "must not hold a NUL character");
+export const port = z.int().min(1, "must be from 1 to 65535").max(65535, "must be from 1 to 65535");
+export const seconds = z.number().min(0, "must not be negative").max(3600, "must be at most 3600");
+
+export const name = z
+  .string()
+  .max(63, "must be at most 63 characters")
+  .regex(DNS_NAME, "must be lower-case letters and digits, joined by - or . (Kubernetes allows no other name)");
+
+export const address = z.string().refine(isAddress, "must be an IPv4 address, such as 10.20.0.11");
+export const range = z
+  .string()
+  .refine(isRange, "must be an IPv4 range that starts at its first address, such as 10.244.0.0/16");
+
+export const endpoint = z.string().refine((value) => {
+  const [host = "", number = "1", ...more] = value.split(":");
+  const goodHost = /^[\d.]+$/.test(host) ? isAddress(host) : DNS_NAME.test(host);
+  return more.length === 0 && goodHost && /^[1-9]\d*$/.test(number) && Number(number) < 65536;
+}, "must be an address or a lower-case name with an optional port, such as 10.20.0.10:6443");
+
+/** A full release number. A leading `v` is accepted and dropped. */
+export function version(example: string): z.ZodType<string, string> {
+  const message = `must be a full version, such as ${example}`;
+  return z
+    .string({ error: ({ input }) => (input === undefined ? undefined : message) })
+    .regex(/^v?(0|[1-9]\d{0,3})(\.(0|[1-9]\d{0,3})){2}$/, message)
+    .overwrite((value) => value.replace(/^v/, ""));
+}
+
+function reference(complete: (value: string) => string): z.ZodString {
+  return z.string().superRefine((value, context) => {
+    try {
+      parseReference(complete(value));
+    } catch (error) {
+      context.addIssue({ code: "custom", message: `is not a valid image name: ${messageOf(error)}` });
+    }
+  });
+}
+
+export const image = reference((value) => value);
+export const repository = reference((value) => `${value}/image`);
+
+export const registryUrl = z.string().refine((value) => {
+  if (!/^https?:\/\/[^@?#\s]+$/.test(value) || !URL.canParse(value)) return false;
+  const { pathname, hostname } = new URL(value);
+  return !hostname.startsWith("[") && /^(\/[a-z0-9][a-z0-9._-]*)*\/?$/.test(pathname);
+}, "must be an https:// or http:// address with an optional lower-case path, and no login in it");
+
+export const labelKey = z
+  .string()
+  .regex(new RegExp(`^(?:${LABEL}(?:\\.${LABEL})*/)?${LABEL_WORD}$`), "must be a label key, such as example.com/zone");
+export const labelValue = z
+  .string()
+  .regex(new RegExp(`^(?:${LABEL_WORD})?$`), "must be up to 63 letters and digits, joined by _ . or -");
+
+/** Settings that are handed to another program, which knows their keys. */
+export const settings = z.record(z.string(), z.unknown());

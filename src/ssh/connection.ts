@@ -1,0 +1,171 @@
+import type { Readable } from "node:stream";
+import pLimit from "p-limit";
+import type { Client, ClientChannel } from "ssh2";
+import { lines, type Script, sh } from "../render/shell";
+import { Failure } from "../spec/failure";
+import { dial } from "./dial";
+import { dialOf, type Host, Unreachable } from "./host";
+
+/** sshd allows ten channels on a connection by default. */
+const CHANNELS = 8;
+const MAX_OUTPUT_BYTES = 64 * 2 ** 20;
+const DEFAULT_SECONDS = 120;
+/** Printed before a script's own output, to tell it from a greeting in a login script. */
+const START = "<airlock-start>\n";
+
+/**
+ * The only command that the login shell sees, and all that shows in the process list. It reads a length and
+ * then that much script from standard input, and leaves the rest of the input to the script.
+ */
+const RECEIVER = `sh -c 'read -r n && s=$(head -c "$n") && eval "$s"'`;
+/** The same environment whatever the login sets. kubeadm would copy proxy variables into the static pods. */
+export const PRELUDE = sh`set -eu
+umask 077
+export PATH=/usr/local/bin:/usr/local/sbin:/usr/sbin:/usr/bin:/sbin:/bin LC_ALL=C TZ=UTC
+unset http_proxy https_proxy HTTP_PROXY HTTPS_PROXY KUBECONFIG
+cd /`;
+
+export interface Result {
+  code: number;
+  stdout: string;
+  stderr: string;
+}
+
+export interface RunOptions {
+  /** The script's standard input. */
+  input?: Readable | string;
+  /** How long the script may go with no bytes moving either way. */
+  seconds?: number;
+}
+
+export function lastLines(text: string, count: number): string {
+  return text
+    .trim()
+    .split("\n")
+    .slice(-count)
+    .map((line) => line.slice(0, 600))
+    .join("\n");
+}
+
+/** One SSH connection to a host, on which scripts run as root. It dials on first use, and again after a loss. */
+export class Connection {
+  private client?: Promise<Client>;
+  private readonly channels = pLimit(CHANNELS);
+
+  constructor(readonly host: Host) {}
+
+  get name(): string {
+    return this.host.name;
+  }
+
+  /** Runs a script, which stops at its first failing command. */
+  attempt(script: Script, options: RunOptions = {}): Promise<Result> {
+    return this.channels(async () => this.exchange(await this.openChannel(), script, options));
+  }
+
+  /** Like `attempt`, and fails with "cannot `action`" unless the script succeeds. */
+  async run(action: string, script: Script, options?: RunOptions): Promise<string> {
+    const { code, stdout, stderr } = await this.attempt(script, options);
+    if (code === 0) return stdout;
+    const fix = /No space left/.test(stderr) ? `free some disk space on ${this.name}` : `correct that on ${this.name}`;
+    const reason = lastLines(stderr, 8) || `a command ended with status ${code} and no message`;
+    throw new Failure(`${this.name}: cannot ${action}`, reason, `${fix}, then run pulumi up again`);
+  }
+
+  private connect(): Promise<Client> {
+    if (this.client) return this.client;
+    const forget = (): void => {
+      if (this.client === dialling) this.client = undefined;
+    };
+    const dialling = dial(this.host);
+    dialling.then((client) => client.once("close", forget).once("end", forget), forget);
+    this.client = dialling;
+    return dialling;
+  }
+
+  private async openChannel(retry: boolean = true): Promise<ClientChannel> {
+    const connecting = this.connect();
+    const client = await connecting;
+    const command = dialOf(this.host).user === "root" ? RECEIVER : `sudo -n ${RECEIVER}`;
+    try {
+      return await new Promise((resolve, reject) => {
+        client.exec(command, (error, channel) => (error ? reject(error) : resolve(channel)));
+      });
+    } catch (error) {
+      // No script was sent yet, so trying again repeats nothing.
+      if (this.client === connecting && !/Channel open failure/.test(String(error))) this.client = undefined;
+      if (retry) return this.openChannel(false);
+      throw this.lost(String(error));
+    }
+  }
+
+  private lost(reason: string): Unreachable {
+    return new Unreachable(
+      `${this.name}: the connection was lost`,
+      reason,
+      "check the machine and the link, then try again",
+      true,
+    );
+  }
+
+  private exchange(
+    channel: ClientChannel,
+    script: Script,
+    { input, seconds = DEFAULT_SECONDS }: RunOptions,
+  ): Promise<Result> {
+    return new Promise((resolve, reject) => {
+      const stop = (error: Error): void => {
+        reject(error);
+        clearTimeout(timer);
+        channel.close();
+      };
+      const timer = setTimeout(() => stop(this.lost(`a command made no progress for ${seconds} s`)), seconds * 1000);
+      let size = 0;
+      const collect = (stream: Readable): Buffer[] => {
+        const chunks: Buffer[] = [];
+        stream.on("data", (chunk: Buffer) => {
+          timer.refresh();
+          size += chunk.length;
+          if (size <= MAX_OUTPUT_BYTES) chunks.push(chunk);
+          else stop(new Failure(`${this.name}: a command printed more than the limit of 64 MiB`));
+        });
+        return chunks;
+      };
+      const [out, err] = [collect(channel), collect(channel.stderr)];
+      channel.on("error", (error: Error) => stop(this.lost(error.message)));
+      channel.on("close", (code?: number | null, signal?: string) => {
+        clearTimeout(timer);
+        if (typeof input === "object") input.destroy();
+        if (typeof code !== "number" && !signal) return reject(this.lost("it closed while a command ran"));
+        const [stdout, stderr] = [Buffer.concat(out).toString(), Buffer.concat(err).toString()];
+        const start = stdout.indexOf(START);
+        if (start < 0) return reject(this.notStarted(stderr || stdout));
+        resolve({ code: code ?? 128, stdout: stdout.slice(start + START.length), stderr });
+      });
+
+      // The braces make a script that was cut short a syntax error, so that no part of it runs.
+      const { text } = lines(sh`{ printf %s ${START}`, PRELUDE, script, sh`}`);
+      channel.write(`${Buffer.byteLength(text)}\n${text}`);
+      if (typeof input !== "object") channel.end(input ?? "");
+      else
+        input
+          .on("error", stop)
+          .pipe(channel)
+          .on("drain", () => timer.refresh());
+    });
+  }
+
+  private notStarted(output: string): Unreachable {
+    const { user } = dialOf(this.host);
+    const fix =
+      /tty|terminal is required/.test(output) && !/password/.test(output)
+        ? `add "Defaults:${user} !requiretty" to sudoers`
+        : `log in as root, or add "${user} ALL=(ALL) NOPASSWD: ALL" to sudoers`;
+    const reason = lastLines(output, 3) || "the login ended with no message";
+    return new Unreachable(
+      `${this.name}: ${user} cannot run commands as root`,
+      reason,
+      user === "root" ? "give root a working shell" : fix,
+    );
+  }
+}

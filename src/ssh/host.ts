@@ -1,0 +1,39 @@
+import { ifKnown, isUnknown } from "../spec/data";
+import { Failure } from "../spec/failure";
+import type { SshOptions } from "../spec/schema";
+
+/** A machine, and how to log in to it. */
+export interface Host {
+  /** For messages. */
+  name: string;
+  address: string;
+  ssh: SshOptions;
+}
+
+/** Nothing is known about the host. That never means that it is gone. */
+export class Unreachable extends Failure {
+  constructor(
+    what: string,
+    reason: string,
+    fix: string,
+    /** Whether waiting may help, as with a machine that is still booting. */
+    readonly passing: boolean = false,
+  ) {
+    super(what, reason, fix);
+  }
+}
+
+const KEY_SOURCES = ["privateKey", "privateKeyFile", "agent"] as const;
+
+/** A machine's own settings win key by key, except that its own key replaces every shared way to log in. */
+export function hostOf(name: string, address: string, shared: SshOptions = {}, own: SshOptions = {}): Host {
+  const ssh = ifKnown([shared, own].filter(isUnknown), () => {
+    const { privateKey: _key, privateKeyFile: _file, agent: _agent, ...keyless } = shared;
+    return { ...(KEY_SOURCES.some((key) => own[key] !== undefined) ? keyless : shared), ...own };
+  });
+  return { name, address, ssh };
+}
+
+export function dialOf({ address, ssh }: Host): { host: string; port: number; user: string } {
+  return { host: ssh.host ?? address, port: ssh.port ?? 22, user: ssh.user ?? "root" };
+}
