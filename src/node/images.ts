@@ -82,7 +82,7 @@ export async function stageImages(
     progress.signal.throwIfAborted();
     const exact = `${repositoryOf(parseReference(image.target))}@${image.digest}`;
     if (survey.images?.get(exact)?.digest !== image.digest) {
-      progress.status(`staging ${image.target}`);
+      progress.status(`${openBundle ? "loading" : "pulling"} ${image.target}`);
       await (openBundle
         ? load(connection, exact, image.digest, openBundle)
         : pull(connection, exact, image.target, progress));

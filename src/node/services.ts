@@ -84,7 +84,9 @@ async function manifestsFor(
     role,
     "--print-manifest",
   ]);
-  const objects = yamlDocuments(printed.replace(/^\[patches\].*$/gm, "")).filter(isTree) as unknown as KubeObject[];
+  // kubeadm mixes its notes on patches into the output, and puts no line break between `---` and a patched object.
+  const text = printed.replace(/^\[patches\].*$/gm, "").replace(/^---(?=\w)/gm, "---\n");
+  const objects = yamlDocuments(text).filter(isTree) as unknown as KubeObject[];
   const data = objects.find(({ kind }) => kind === "ConfigMap")?.data;
   const workload = objects.find(({ kind }) => object.startsWith(`${kind}/`)) as Workload | undefined;
   const container = workload?.spec.template.spec.containers.find(({ name }) => name === role);

@@ -10,6 +10,7 @@ export class EngineLog {
   private readonly engine: EngineClient;
   /** In order, and sent before the step's reply, after which the engine would drop them. */
   private readonly pending = new Map<string, Promise<void>>();
+  private readonly statuses = new Map<string, string>();
 
   constructor(
     address: string,
@@ -25,20 +26,24 @@ export class EngineLog {
   }
 
   progress(urn: string, signal: AbortSignal): Progress {
-    let shown = "";
     return {
       signal,
-      status: (text) => {
-        if (text !== shown) this.send(urn, LogSeverity.INFO, text.replaceAll("\n", " ").slice(0, 200), true);
-        shown = text;
-      },
+      status: (text) => this.show(urn, text.replaceAll("\n", " ").slice(0, 200)),
       info: (text) => this.send(urn, LogSeverity.INFO, text, false),
       warn: (text) => this.send(urn, LogSeverity.WARNING, text, false),
     };
   }
 
-  async flush(urn: string): Promise<void> {
+  /** Clears the status line, which would otherwise stay beside the result, and waits until all is sent. */
+  async finish(urn: string): Promise<void> {
+    this.show(urn, "");
     await this.pending.get(urn);
+  }
+
+  private show(urn: string, status: string): void {
+    if (status === (this.statuses.get(urn) ?? "")) return;
+    this.statuses.set(urn, status);
+    this.send(urn, LogSeverity.INFO, status, true);
   }
 
   private send(urn: string, severity: LogSeverity, text: string, ephemeral: boolean): void {
@@ -48,6 +53,6 @@ export class EngineLog {
       .setMessage(this.clean(text))
       .setEphemeral(ephemeral);
     const next = (): Promise<void> => new Promise((resolve) => this.engine.log(request, () => resolve()));
-    this.pending.set(urn, this.flush(urn).then(next));
+    this.pending.set(urn, (this.pending.get(urn) ?? Promise.resolve()).then(next));
   }
 }

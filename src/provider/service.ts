@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import {
   type handleUnaryCall,
   Metadata,
@@ -71,6 +72,7 @@ export function providerService(engineAddress: string, run: Run): UntypedService
   const log = new EngineLog(engineAddress, secrets);
   const adapter = new Adapter(run, secrets);
   const cancelled = new AbortController();
+  setMaxListeners(0, cancelled.signal);
   const plain = (struct: Struct | undefined): Tree => decode(struct, secrets);
   const wire = (value: object): Struct => encode(value, secrets);
   const stored = (id: string, inputs?: Struct, outputs?: Struct): Stored => ({
@@ -90,14 +92,14 @@ export function providerService(engineAddress: string, run: Run): UntypedService
         : cancelled.signal;
       try {
         const response = await handle(request, log.progress(urn, signal));
-        await log.flush(urn);
+        await log.finish(urn);
         reply(null, response);
       } catch (error) {
         const partial = error instanceof PartialFailure ? error : undefined;
         const details = log.clean(explain(partial?.cause ?? error, signal));
         const failure: Partial<StatusObject> = { code: status.UNKNOWN, details };
         if (partial) failure.metadata = initFailed(partial.id, details, wire({}));
-        await log.flush(urn);
+        await log.finish(urn);
         reply(failure);
       }
     };
