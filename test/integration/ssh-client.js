@@ -1,0 +1,20 @@
+// Runs on the lab's operator side, where the hosts can be reached. It reads a request as JSON and prints the outcome.
+const { readFileSync } = require("node:fs");
+const { runStep } = require("../../dist/node/steps");
+const { Script } = require("../../dist/render/shell");
+const { Connection } = require("../../dist/ssh/connection");
+
+const { host, scripts, detached, input } = JSON.parse(readFileSync(0, "utf8"));
+const connection = new Connection(host);
+const progress = { status() {}, signal: new AbortController().signal };
+const run = (script) =>
+  detached
+    ? runStep(connection, "a step", new Script(script), progress)
+    : connection.run("run", new Script(script), { input });
+
+Promise.all(scripts.map(run))
+  .then(
+    (results) => ({ results }),
+    (error) => ({ error: error.message }),
+  )
+  .then((outcome) => process.stdout.write(JSON.stringify(outcome), () => process.exit()));
