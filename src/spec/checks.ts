@@ -1,7 +1,8 @@
 import { contains, NODE_PREFIX, nodeRangeCount, overlap, prefixOf } from "./addresses";
 import { fieldOf, hasUnknown, isTree, isUnknown, valueAt } from "./data";
 import { type Parsed, parse } from "./parse";
-import { type Path, type Problem, under } from "./problems";
+import { formatPath, type Path, type Problem, under } from "./problems";
+import { isRegistryHost } from "./reference";
 import {
   type ClusterOptions,
   type ClusterSpec,
@@ -66,6 +67,14 @@ export function checkMirror(mirror: MirrorSpec): Problem[] {
   const { host, url, port, pushPort } = mirror;
   return [
     ...rule([], [], () => !host === !url && "give either host (Airlock runs the registry) or url (an existing one)"),
+    ...rule(["url"], url, () => {
+      const name = url && new URL(url).host;
+      return (
+        name &&
+        !isRegistryHost(name) &&
+        `a runtime reads ${name}/... as an image at Docker Hub; use the registry's full name or its address`
+      );
+    }),
     ...rule(["pushPort"], [port, pushPort], () => port === pushPort && "must differ from port"),
     ...(["caFile", "pull", "push"] as const).flatMap((key) =>
       rule(
@@ -101,14 +110,13 @@ const OWNED_RUNTIME_KEYS: Record<string, string> = {
   SystemdCgroup: "Airlock keeps the runtime and the kubelet on the systemd cgroup driver",
 };
 
-/** Every key of a tree, with its path. */
+/** Every key and list item of a tree, with its path. */
 function keysIn(value: unknown, path: Path): [Path, string, unknown][] {
-  if (Array.isArray(value)) return value.flatMap((item, index) => keysIn(item, [...path, index]));
-  if (!isTree(value)) return [];
-  return Object.entries(value).flatMap(([key, inner]): [Path, string, unknown][] => [
-    [[...path, key], key, inner],
-    ...keysIn(inner, [...path, key]),
-  ]);
+  if (!Array.isArray(value) && !isTree(value)) return [];
+  return Object.entries(value).flatMap(([key, inner]): [Path, string, unknown][] => {
+    const place = [...path, Array.isArray(value) ? Number(key) : key];
+    return [[place, key, inner], ...keysIn(inner, place)];
+  });
 }
 
 export function checkRuntime(runtime: RuntimeSpec): Problem[] {
@@ -133,7 +141,9 @@ function checkPatch({ type, patch }: Patch): Problem[] {
     return [{ path: ["patch"], message: "a patch of type json is a list, and any other is a table" }];
   }
   const setsImage = (key: string, value: unknown): boolean =>
-    IMAGE_KEYS.includes(key) || (key === "path" && IMAGE_KEYS.some((name) => String(value).endsWith(`/${name}`)));
+    IMAGE_KEYS.some(
+      (name) => key === name || (key === "path" && typeof value === "string" && value.endsWith(`/${name}`)),
+    );
   const message = "a patch cannot set an image or a pull policy; use images.overrides or images.pullPolicy";
   return keysIn(patch, ["patch"]).flatMap(([path, key, value]) =>
     rule(path, [], () => setsImage(key, value) && message),
@@ -164,16 +174,22 @@ function checkNetwork(network: ClusterOptions["network"], nodes: Placed[]): Prob
         nodeRangeCount(podCidr) < nodes.length && `is too small to give ${nodes.length} node(s) a /${NODE_PREFIX} each`
       );
     }),
-    ...Object.entries({ podCidr, serviceCidr }).flatMap(([key, range]) =>
-      rule([key], range, () => {
-        const inside = nodes.find(({ address }) => address && !isUnknown(address) && contains(range, address));
-        return (
-          inside &&
-          `${range} holds the address of ${inside.name}, ${inside.address}; choose a range that the site does not use`
-        );
-      }),
-    ),
+    ...checkOutside(network, nodes),
   ];
+}
+
+/** Nodes would route to such a machine as if it were a pod or a Service. */
+function checkOutside(network: ClusterOptions["network"], machines: Placed[]): Problem[] {
+  return (["podCidr", "serviceCidr"] as const).flatMap((key) => {
+    const range = fieldOf(network, key);
+    return rule([key], range, () => {
+      const inside = machines.find(({ address }) => address && !isUnknown(address) && contains(range, address));
+      return (
+        inside &&
+        `${range} holds ${inside.address} (${formatPath(inside.path)}); choose a range that the site does not use`
+      );
+    });
+  });
 }
 
 export function checkClusterOptions(options: ClusterOptions, controlPlanes: number, nodes: Placed[]): Problem[] {
@@ -202,12 +218,15 @@ export function checkClusterOptions(options: ClusterOptions, controlPlanes: numb
 export function checkCluster(spec: ClusterSpec): Problem[] {
   const controlPlanes = placed("controlPlanes", spec.controlPlanes);
   const nodes = [...controlPlanes, ...placed("workers", spec.workers)];
+  const host = spec.mirror && fieldOf(spec.mirror, "host");
+  const mirror = host ? [{ path: ["mirror", "host"], address: fieldOf(host, "address") }] : [];
   return [
     ...checkKubernetesVersion(spec.kubernetesVersion),
     ...(spec.mirror ? under(["mirror"], checkMirror(spec.mirror)) : []),
     ...under(["images"], checkImages(spec.images, spec.mirror !== undefined)),
     ...under(["runtime"], checkRuntime(spec.runtime)),
     ...checkClusterOptions(spec, controlPlanes.length, nodes),
+    ...under(["network"], checkOutside(spec.network, mirror)),
     ...checkDistinct(nodes),
   ];
 }

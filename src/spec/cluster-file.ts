@@ -1,5 +1,5 @@
 import { dirname } from "node:path";
-import { type Document, isMap, isNode, isScalar, LineCounter, parseDocument } from "yaml";
+import { type Document, isMap, isNode, isScalar, LineCounter, parseDocument, visit, type YAMLError } from "yaml";
 import { parseCluster } from "./checks";
 import { mapValues } from "./data";
 import { Failure, messageOf } from "./failure";
@@ -13,20 +13,47 @@ export function withCargo(spec: ClusterSpec): LocatedSpec {
   return { ...spec, bundle: spec.bundle ?? `${spec.name}.bundle`, lock: spec.lock ?? `${spec.name}.lock.json` };
 }
 
+const QUOTE_IT = "if it is part of a value, put the value in single quotes";
+/** The parser's messages for these quote nothing. Others may quote a value, and so a secret. */
+const PLAIN_ERRORS = /^(DUPLICATE_KEY|TAB_AS_INDENT|BAD_INDENT|MISSING_CHAR|BLOCK_IN_FLOW|\w+_IMPLICIT_KEY)$/;
+
+function reasonFor({ code, message }: YAMLError, line: string, column: number): string {
+  if (code === "MULTIPLE_DOCS") return "a second document starts here, and a file holds one cluster";
+  if (line.includes("\u00a0")) return "a no-break space, as web pages have, stands where YAML needs a plain one";
+  return PLAIN_ERRORS.test(code) ? message : `YAML cannot read what starts at column ${column}; ${QUOTE_IT}`;
+}
+
+function syntaxErrors(text: string, document: Document, lineCounter: LineCounter): string[] {
+  const lines = text.split("\n");
+  // An unknown tag is only a warning to the parser, which drops it and so changes the value.
+  const tags = document.warnings.filter(({ code }) => code === "TAG_RESOLVE_FAILED");
+  const errors = [...document.errors, ...tags].map((error) => {
+    const { line, col } = lineCounter.linePos(error.pos[0]);
+    return `line ${line}: ${reasonFor(error, lines[line - 1] ?? "", col)}`;
+  });
+  if (errors.length > 0) return [...new Set(errors)];
+  const anchors = new Set<string | undefined>();
+  visit(document, {
+    Value: (_key, { anchor }) => void anchors.add(anchor),
+    Alias(_key, { source, range }) {
+      const { line } = lineCounter.linePos(range?.[0] ?? 0);
+      if (!anchors.has(source)) errors.push(`line ${line}: the * refers to no earlier anchor; ${QUOTE_IT}`);
+    },
+  });
+  return errors;
+}
+
 /** Reads and checks a `cluster.yaml`, and restates its paths relative to the working folder. */
 export function loadClusterFile(file: string): LocatedSpec {
+  const text = readText(file, "the cluster file");
   const lineCounter = new LineCounter();
-  const document = parseDocument(readText(file, "the cluster file"), { lineCounter, merge: true, prettyErrors: false });
+  // The parser's own excerpts and warnings are left out: they may hold a secret.
+  const options = { merge: true, resolveKnownTags: false, prettyErrors: false, logLevel: "error" } as const;
+  const document = parseDocument(text, { lineCounter, ...options });
   const notYaml = (reason: string): Failure =>
     new Failure(`${file} is not valid YAML`, reason, "correct it and try again");
-  if (document.errors.length > 0) {
-    // The parser's own excerpt is left out: the line may hold a secret.
-    const errors = document.errors.slice(0, 20).map(({ pos, code, message }) => {
-      const reason = code === "MULTIPLE_DOCS" ? "a second document starts here, and a file holds one cluster" : message;
-      return `line ${lineCounter.linePos(pos[0]).line}: ${reason}`;
-    });
-    throw notYaml(errors.join("\n"));
-  }
+  const errors = syntaxErrors(text, document, lineCounter);
+  if (errors.length > 0) throw notYaml(errors.slice(0, 20).join("\n"));
   let input: unknown;
   try {
     input = document.toJS({ maxAliasCount: 10_000 }) ?? {};

@@ -50,9 +50,12 @@ function walk(schema: z.core.$ZodType, given: unknown, path: Path, problems: Pro
 function walkObject(schema: z.ZodObject, input: Tree, path: Path, problems: Problem[]): Tree {
   const keys = Object.keys(schema.shape);
   for (const key of Object.keys(input).filter((name) => !keys.includes(name))) {
-    const near = nearMiss(key, keys);
+    // `{ password:x }` is one key to YAML, and what follows the colon may be a secret.
+    const [name = "", ...value] = key.split(/[:=]/);
+    const near = nearMiss(name, keys);
     const hint = near ? `did you mean "${near}"?` : `the keys here are ${keys.join(", ")}`;
-    problems.push({ path: [...path, key], message: `unknown key; ${hint}` });
+    const message = value.length > 0 ? "needs a colon and a space before its value" : `unknown key; ${hint}`;
+    problems.push({ path: [...path, name], message });
   }
   const entries = keys.map((key) => [key, walk(schema.shape[key], input[key], [...path, key], problems)]);
   return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
@@ -92,7 +95,7 @@ function describe(issue: z.core.$ZodRawIssue): string | undefined {
     return `must be ${KINDS[issue.expected] ?? issue.expected}`;
   }
   if (issue.code === "invalid_value") {
-    const near = nearMiss(String(issue.input), issue.values.map(String));
+    const near = typeof issue.input === "string" && nearMiss(issue.input, issue.values.map(String));
     return `must be ${issue.values.join(" or ")}${near && issue.values.length > 1 ? `; did you mean "${near}"?` : ""}`;
   }
   return issue.code === "invalid_key" ? issue.issues[0]?.message : undefined;

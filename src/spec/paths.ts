@@ -32,7 +32,7 @@ export function readText(path: string, what: string, fix?: string): string {
   if (!bytes) throw refuse("it is larger than the limit of 16 MiB");
   const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)] ?? "utf-8";
   try {
-    return new TextDecoder(encoding, { fatal: true }).decode(bytes).replaceAll("\r\n", "\n");
+    return new TextDecoder(encoding, { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n");
   } catch {
     throw new Failure(`cannot read ${what} ${path}`, `it is not ${encoding.toUpperCase()} text`, "save it as UTF-8");
   }

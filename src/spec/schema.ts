@@ -190,7 +190,7 @@ export const clusterSchema = z.strictObject({
   /** Where `airlock bundle create` fetches from, in place of the official locations. */
   upstream: z
     .strictObject({
-      registries: z.record(v.text, v.registryUrl).default({}),
+      registries: z.record(v.registryHost, v.registryUrl).default({}),
       binaries: z.strictObject(optionalFor(PACKAGES, v.path)).prefault({}),
     })
     .prefault({}),

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { isAddress, isRange } from "./addresses";
 import { messageOf } from "./failure";
-import { parseReference } from "./reference";
+import { isRegistryHost, parseReference } from "./reference";
 
 const LABEL = "[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?";
 const DNS_NAME = new RegExp(`^${LABEL}(?:\\.${LABEL})*$`);
@@ -49,6 +49,14 @@ function reference(complete: (value: string) => string): z.ZodString {
 
 export const image = reference((value) => value);
 export const repository = reference((value) => `${value}/image`);
+
+/** As an image's full name has it. Any other key would match no image, and the official registry would be asked. */
+export const registryHost = z
+  .string()
+  .refine(
+    (value) => isRegistryHost(value) && /^[a-z0-9.-]+(:\d+)?$/.test(value) && value !== "index.docker.io",
+    "must be a registry's name as images have it, such as docker.io or registry.k8s.io",
+  );
 
 export const registryUrl = z.string().refine((value) => {
   if (!/^https?:\/\/[^@?#\s]+$/.test(value) || !URL.canParse(value)) return false;
