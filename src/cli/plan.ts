@@ -10,7 +10,7 @@ import { assignRanges, endpointOf } from "../spec/addresses";
 import { loadClusterFile } from "../spec/cluster-file";
 import { sortedBy } from "../spec/data";
 import type { ClusterSpec, MirrorSpec } from "../spec/schema";
-import { Secrets } from "../spec/secrets";
+import { MASK, Secrets } from "../spec/secrets";
 
 export interface Plan {
   images: PlannedImage[];
@@ -29,8 +29,20 @@ function trustIn(mirror: MirrorSpec): Omit<MirrorTrust, "redirect"> {
   };
 }
 
+/** Users' own settings are masked before they are rendered, since a file's quoting can disguise a secret. */
+function masked(spec: ClusterSpec): ClusterSpec {
+  const { runtime, kubelet, patches } = new Secrets().mark(spec, () => MASK) as ClusterSpec;
+  return {
+    ...spec,
+    runtime: { ...spec.runtime, settings: runtime.settings },
+    kubelet,
+    patches: spec.patches.map((each, index) => ({ ...each, patch: patches[index]?.patch ?? {} })),
+  };
+}
+
 /** What a first `pulumi up` would install. */
-export function planCluster(spec: ClusterSpec): Plan {
+export function planCluster(given: ClusterSpec): Plan {
+  const spec = masked(given);
   const { name, kubernetesVersion, runtime, network } = spec;
   const trust = spec.mirror && trustIn(spec.mirror);
   const images = planImages(kubernetesVersion, spec.images, trust?.url);

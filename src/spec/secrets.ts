@@ -4,11 +4,11 @@ import { isTree, isUnknown, mapValues, stringsIn } from "./data";
 const SECRET_KEYS = new Set(["privateKey", "passphrase", "password"]);
 /** A shorter secret is found only as a whole value, or it would claim parts of ordinary words. */
 const SHORTEST_PART = 6;
-const MASK = "[secret]";
+export const MASK = "[secret]";
 const PATTERNS = [
   /-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(-----END [A-Z ]*PRIVATE KEY-----|$)/g,
-  // A kubeadm bootstrap token.
-  /\b[a-z0-9]{6}\.[a-z0-9]{16}\b/g,
+  // A kubeadm bootstrap token, and not the start of a host's name.
+  /\b[a-z0-9]{6}\.[a-z0-9]{16}\b(?!\.[a-z])/g,
   /(?<=\b(Basic|Bearer) )[\w+/=.-]{16,}/g,
 ];
 
@@ -21,21 +21,47 @@ export class Secrets {
   }
 
   /** Replaces each secret text in some data by `wrap` of it. */
-  mark(value: unknown, wrap: (text: string) => unknown, key: string = ""): unknown {
-    if (Array.isArray(value)) return value.map((item) => this.mark(item, wrap));
-    if (isTree(value)) return mapValues(value, (inner, name) => this.mark(inner, wrap, name));
-    if (typeof value !== "string" || isUnknown(value)) return value;
-    if (SECRET_KEYS.has(key)) this.add(value);
-    return this.texts.has(value) || this.parts().some((part) => value.includes(part)) ? wrap(value) : value;
+  mark(value: unknown, wrap: (text: string) => unknown): unknown {
+    // First, since a text may hold a password that stands later in the same data.
+    this.addByKey(value);
+    const parts = this.parts();
+    const visit = (inner: unknown): unknown => {
+      if (Array.isArray(inner)) return inner.map(visit);
+      if (isTree(inner)) return mapValues(inner, visit);
+      if (typeof inner !== "string" || isUnknown(inner)) return inner;
+      return this.texts.has(inner) || parts.some((part) => inner.includes(part)) ? wrap(inner) : inner;
+    };
+    return visit(value);
   }
 
+  /** Finds all secrets before it masks any, since masking one would hide another that overlaps it. */
   redact(text: string): string {
-    const known = this.parts().reduce((rest, part) => rest.replaceAll(part, MASK), text);
-    return PATTERNS.reduce((rest, pattern) => rest.replace(pattern, MASK), known);
+    const spans = PATTERNS.flatMap((pattern) =>
+      [...text.matchAll(pattern)].map((match) => ({ start: match.index, end: match.index + match[0].length })),
+    );
+    for (const part of this.parts()) {
+      for (let start = text.indexOf(part); start >= 0; start = text.indexOf(part, start + 1)) {
+        spans.push({ start, end: start + part.length });
+      }
+    }
+    let shown = "";
+    let done = 0;
+    for (const { start, end } of spans.sort((a, b) => a.start - b.start)) {
+      if (start >= done) shown += text.slice(done, start) + MASK;
+      done = Math.max(done, end);
+    }
+    return shown + text.slice(done);
   }
 
-  /** Longest first, so that a secret which holds another is masked whole. */
+  private addByKey(value: unknown): void {
+    if (!Array.isArray(value) && !isTree(value)) return;
+    for (const [key, inner] of Object.entries(value)) {
+      if (SECRET_KEYS.has(key) && typeof inner === "string") this.add(inner);
+      else this.addByKey(inner);
+    }
+  }
+
   private parts(): string[] {
-    return [...this.texts].filter((text) => text.length >= SHORTEST_PART).sort((a, b) => b.length - a.length);
+    return [...this.texts].filter((text) => text.length >= SHORTEST_PART);
   }
 }
