@@ -3,7 +3,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Dispatcher } from "undici";
 import { codeOf, Failure, messageOf } from "../spec/failure";
 
-export type Response = Dispatcher.ResponseData;
+/** `url` is the one that answered, after any redirects. */
+export type Response = Dispatcher.ResponseData & { url: URL };
 
 export interface Request {
   method?: "GET" | "HEAD" | "POST" | "PUT";
@@ -81,7 +82,7 @@ export class Http {
     try {
       // A review sends only HEAD, and must not hang on a server that accepts and then stalls.
       const headersTimeout = method === "HEAD" ? 2 * CONNECT_MS : SILENCE_MS;
-      return await request(url, {
+      const response = await request(url, {
         method,
         headers,
         body: await body?.(),
@@ -89,6 +90,7 @@ export class Http {
         headersTimeout,
         signal,
       });
+      return { ...response, url };
     } catch (error) {
       if (error instanceof Failure || signal?.aborted) throw error;
       const fix = FIXES.find(([code]) => code.test(codeOf(error) ?? ""))?.[1];

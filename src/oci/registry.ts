@@ -1,6 +1,6 @@
 import { Readable } from "node:stream";
 import { basicAuthorization } from "../render/containerd";
-import { sha256 } from "../spec/data";
+import { sha256, valueAt } from "../spec/data";
 import { Failure } from "../spec/failure";
 import type { Login } from "../spec/schema";
 import {
@@ -102,19 +102,20 @@ export class Repository implements Source {
   private async call(place: string, request: Request, expected: number[]): Promise<Response> {
     const { http, origin } = this.registry;
     const url = new URL(place, `${origin}/v2/${this.path}/`);
-    const home = url.origin === new URL(origin).origin;
+    const isHome = (asked: URL): boolean => asked.origin === new URL(origin).origin;
     const send = (): Promise<Response> => {
-      const login = home && this.authorization ? { authorization: this.authorization } : undefined;
+      const login = isHome(url) && this.authorization ? { authorization: this.authorization } : undefined;
       return http.send(url, { ...request, headers: { ...request.headers, ...login } });
     };
     let response = await send();
-    if (response.statusCode === 401 && home) {
+    // A challenge names where the login goes, so one from the far end of a redirect is not answered.
+    if (response.statusCode === 401 && isHome(response.url)) {
       await response.body.dump();
       this.authorization = await this.answer(String(response.headers["www-authenticate"] ?? ""));
       response = await send();
     }
     if (expected.includes(response.statusCode)) return response;
-    throw await refusal(request.method ?? "GET", url, response);
+    throw await refusal(request.method ?? "GET", response);
   }
 
   private async answer(challenge: string): Promise<string | undefined> {
@@ -137,9 +138,16 @@ export class Repository implements Source {
     if (service) url.searchParams.set("service", service);
     url.searchParams.set("scope", scope ?? `repository:${this.path}:pull`);
     const response = await http.send(url, { headers: basic ? { authorization: basic } : {} });
-    if (response.statusCode !== 200) throw await refusal("GET", url, response);
-    const granted = (await response.body.json()) as { token?: string; access_token?: string };
-    return `Bearer ${granted.token ?? granted.access_token}`;
+    if (response.statusCode !== 200) throw await refusal("GET", response);
+    // The parser's message would quote the reply, which may hold a token.
+    const granted: unknown = await response.body.json().catch(() => undefined);
+    const token = valueAt(granted, ["token"]) || valueAt(granted, ["access_token"]);
+    if (typeof token === "string") return `Bearer ${token}`;
+    throw new Failure(
+      `${shown(url)} gave no token for ${origin}`,
+      "its reply is not the JSON of a token service",
+      "check for a proxy or a sign-in page on the way",
+    );
   }
 }
 
@@ -151,7 +159,7 @@ const FIXES: Record<number, string> = {
   500: "look at the registry's log and its free disk space",
 };
 
-async function refusal(method: string, url: URL, { statusCode, body }: Response): Promise<Failure> {
+async function refusal(method: string, { url, statusCode, body }: Response): Promise<Failure> {
   const detail = (await readSmall(body, "the reply").catch(() => "")).toString().trim().slice(0, 300);
   return new Failure(
     `${method} ${shown(url)} was refused`,

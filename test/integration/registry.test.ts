@@ -1,0 +1,112 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import { hashSync } from "bcryptjs";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { pushImage } from "../../src/oci/push";
+import { Registry } from "../../src/oci/registry";
+import { startRegistry } from "../lab/programs";
+import { digestOf } from "../lab/upstream/archive";
+import { scratchFolder } from "../support/cluster-file";
+import { Images, serve } from "../support/upstream";
+
+const login = { username: "ops", password: "pä:ss word" };
+const basic = `Basic ${Buffer.from("ops:pä:ss word").toString("base64")}`;
+const blob = digestOf(Buffer.from("layer"));
+const images = new Images();
+const app = (url: string, options: object = { login }) => new Registry(url, options).repository("team/app");
+
+async function registryWithLogin(): Promise<string> {
+  const path = join(scratchFolder(), "htpasswd");
+  writeFileSync(path, `ops:${hashSync(login.password, 4)}\n`);
+  const { url, stop } = await startRegistry({ config: { auth: { htpasswd: { realm: "test", path } } } });
+  onTestFinished(stop);
+  return url;
+}
+
+test("a basic login pushes and pulls, and a refused login is never taken for a missing image", async () => {
+  const url = await registryWithLogin();
+  const digest = images.index("app", ["amd64", "arm64"]);
+  expect(await app(url).digestOf("1")).toBeUndefined();
+  await pushImage(images, digest, app(url), "1");
+  expect(await app(url).digestOf("1")).toBe(digest);
+  expect(await text(await app(url).open(images.single("app", "arm64").layer))).toBe("app for arm64");
+  for (const options of [{}, { login: { ...login, password: "wrong" } }]) {
+    await expect(app(url, options).digestOf("1")).rejects.toThrow(/401[\s\S]*check the login/);
+  }
+});
+
+test("a push sends only the blobs that the registry lacks", async () => {
+  const repository = app(await registryWithLogin());
+  const sent = vi.spyOn(repository, "putBlob");
+  await pushImage(images, images.single("one").digest, repository, "1");
+  sent.mockClear();
+  await pushImage(images, images.single("one").digest, repository, "1");
+  expect(sent).not.toHaveBeenCalled();
+  await pushImage(images, images.single("two").digest, repository, "1");
+  expect(sent.mock.calls.map(([{ digest }]) => digest)).toEqual([images.single("two").layer]);
+});
+
+test("a token login trades the password for a token, and again when that expires", async () => {
+  const asked: string[] = [];
+  let valid = "first";
+  const realm = await serve((request, response) => {
+    asked.push(`${decodeURIComponent(request.url ?? "")} ${request.headers.authorization}`);
+    response.end(JSON.stringify({ token: valid }));
+  });
+  const challenge = `Bearer realm="${realm}/token",service="test",scope="repository:team/app:pull,push"`;
+  const repository = app(
+    await serve((request, response) => {
+      if (request.headers.authorization !== `Bearer ${valid}`)
+        response.writeHead(401, { "www-authenticate": challenge });
+      response.end();
+    }),
+  );
+  expect([await repository.hasBlob(blob), await repository.hasBlob(blob)]).toEqual([true, true]);
+  expect(asked).toEqual([`/token?service=test&scope=repository:team/app:pull,push ${basic}`]);
+  valid = "second";
+  expect(await repository.hasBlob(blob)).toBe(true);
+  expect(asked).toHaveLength(2);
+});
+
+test("a web page in place of a token is named as the cause", async () => {
+  const realm = await serve((_request, response) => response.end("<html>Sign in</html>"));
+  const url = await serve((_request, response) =>
+    response.writeHead(401, { "www-authenticate": `Bearer realm="${realm}/token"` }).end(),
+  );
+  await expect(app(url).hasBlob(blob)).rejects.toThrow(`${realm}/token gave no token`);
+});
+
+/** A registry that wants the login, and then sends the client to its storage. */
+function redirectingTo(storage: string): Promise<string> {
+  return serve((request, response) => {
+    if (request.headers.authorization === basic) response.writeHead(307, { location: `${storage}/blob` }).end();
+    else response.writeHead(401, { "www-authenticate": "Basic" }).end();
+  });
+}
+
+test("the login does not follow a redirect to another origin", async () => {
+  const seen: unknown[] = [];
+  const storage = await serve((request, response) => {
+    seen.push(request.headers.authorization);
+    response.end("layer");
+  });
+  expect(await text(await app(await redirectingTo(storage)).open(blob))).toBe("layer");
+  expect(seen).toEqual([undefined]);
+});
+
+test("another origin does not get the login by asking for it after a redirect", async () => {
+  const seen: unknown[] = [];
+  const storage = await serve((request, response) => {
+    seen.push(request.headers.authorization);
+    response.writeHead(401, { "www-authenticate": `Bearer realm="http://${request.headers.host}/token"` }).end();
+  });
+  await expect(app(await redirectingTo(storage)).open(blob)).rejects.toThrow(`GET ${storage}/blob was refused`);
+  expect(seen).toEqual([undefined]);
+});
+
+test("bytes that do not match their digest are refused", async () => {
+  const repository = app(await serve((_request, response) => response.end("other")));
+  await expect(repository.open(blob).then(text)).rejects.toThrow("sent wrong content");
+  await expect(repository.manifest(blob)).rejects.toThrow("sent wrong content");
+});
