@@ -34,7 +34,9 @@ function upstreamOf(source: string, registries: Record<string, string>): Reposit
 /** Gathers all that a cluster needs into its bundle, and writes its lock. Gives the bundle's size in bytes. */
 export async function createBundle(spec: LocatedSpec, { update, progress }: BundleOptions): Promise<number> {
   const lockFile = expandPath(spec.lock);
-  const lock = !update && existsSync(lockFile) ? readLock(spec.lock) : undefined;
+  // Read even for an update, so that a file which is not ours to replace is refused.
+  const existing = existsSync(lockFile) ? readLock(spec.lock) : undefined;
+  const lock = update ? undefined : existing;
   const plan = planImages(spec.kubernetesVersion, spec.images);
   const store = await Store.open(spec.bundle);
   const http = new Http({ proxy: true });

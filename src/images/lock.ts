@@ -52,9 +52,17 @@ export function parseLock(text: string, file: string): Lock {
   try {
     input = JSON.parse(text);
   } catch (error) {
-    throw new Failure(`the lock ${file} is not valid JSON`, messageOf(error), "restore it from version control");
+    throw new Failure(
+      `the lock ${file} is not valid JSON`,
+      messageOf(error),
+      "restore it from version control, or delete it and run `airlock bundle create`",
+    );
   }
-  requireFormat(`the lock ${file}`, valueAt(input, ["format"]), LOCK_FORMAT);
+  const format = valueAt(input, ["format"]);
+  if (format === undefined) {
+    throw new Failure(`cannot read the lock ${file}`, "it is not an Airlock lock", "name another path under `lock`");
+  }
+  requireFormat(`the lock ${file}`, format, LOCK_FORMAT);
   const { value, problems } = parse(lockSchema, input);
   if (problems.length > 0) throw new SpecFailure(`the lock ${file}`, problems);
   return value;
