@@ -1,0 +1,4 @@
+import { defaultKubernetesVersion } from "../lab/programs";
+import { describeKubeadm } from "../support/kubeadm";
+
+describeKubeadm(defaultKubernetesVersion);
