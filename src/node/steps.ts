@@ -39,7 +39,7 @@ export async function runStep(
   progress.status(title);
   const folder = `${RUN}/steps/${randomUUID()}`;
   const detached = sh`exec > ${folder}/log 2>&1
-trap 'echo $? > ${folder}/exit' EXIT
+trap 'echo $? > ${folder}/exit; rm -f ${folder}/script' EXIT
 ${PRELUDE}
 umask 022
 ${script}`;

@@ -200,7 +200,7 @@ export class Adapter {
     progress: Progress,
     isNew: boolean,
   ): Promise<{ world: unknown } | undefined> {
-    if (hasUnknown(inputs)) return undefined;
+    if (hasUnknown(kind.needs ? kind.needs(inputs) : inputs)) return undefined;
     let seen: { world: unknown } | undefined;
     let unseen: Failure[];
     try {
@@ -212,7 +212,9 @@ export class Adapter {
     }
     // A new machine may still be booting, but no wait mends a refused login or a wrong host key.
     raise(
-      unseen.filter((failure) => (isNew ? failure instanceof Unreachable && !failure.passing : inputs.access.strict)),
+      unseen.filter((failure) =>
+        isNew ? failure instanceof Unreachable && !failure.passing : inputs.access.strict === true,
+      ),
     );
     for (const { message } of unseen.filter((failure) => !this.warned.has(failure.message))) {
       this.warned.add(message);

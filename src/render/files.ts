@@ -62,9 +62,15 @@ export function tomlFile(path: string, data: Tree, options?: Options): TextFile 
   return { ...textFile(path, `${NOTICE}${toToml(data).trimEnd()}\n`, options), format: "toml" };
 }
 
-/** Kubernetes reads YAML 1.1, in which an unquoted `no` or `on` is not text. */
+/** Kubernetes reads a mix of YAML 1.1 and 1.2, so text is quoted where either would take it for something else: `no`, `0o17`. */
 export function yamlText(documents: unknown[]): string {
-  const options = { version: "1.1", lineWidth: 0, aliasDuplicateObjects: false } as const;
+  const options = {
+    version: "1.1",
+    compat: "core",
+    blockQuote: false,
+    lineWidth: 0,
+    aliasDuplicateObjects: false,
+  } as const;
   return documents.map((document) => toYaml(document, options)).join("---\n");
 }
 

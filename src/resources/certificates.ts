@@ -14,9 +14,7 @@ const BACKDATE_DAYS = 30;
 const CA_YEARS = 20;
 const SERVER_YEARS = 10;
 
-async function prepare(
-  years: number,
-): Promise<{
+async function prepare(years: number): Promise<{
   x509: X509;
   keys: webcrypto.CryptoKeyPair;
   common: { serialNumber: string; notBefore: Date; notAfter: Date };

@@ -132,6 +132,12 @@ function outputsOf({ name, endpoint }: ClusterSettings, { host, survey }: Seen):
 export const cluster: Kind<ClusterInputs, ClusterOutputs, World> = {
   type: TYPES.cluster,
   secretOutputs: ["kubeconfig"],
+  needs: ({ settings, controlPlanes, access }) => [
+    settings.name,
+    settings.kubelet,
+    controlPlanes,
+    access.controlPlanes,
+  ],
   observe: ({ access }, look) => surveyAll(access.controlPlanes, look.survey),
   unseen: ({ unseen }) => unseen,
   compare: (_inputs, world) => holdersIn(world).flatMap(compareAdmin),

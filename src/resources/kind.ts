@@ -44,6 +44,11 @@ export interface Kind<I extends Inputs, O, W> {
   secretOutputs?: (keyof O & string)[];
   /** The machine that this resource keeps on the roster. */
   claim?(inputs: I): { duty: Duty; address: string };
+  /**
+   * The inputs that `observe`, `refuse` and `isOtherMachine` read, where that is not all. The others may be unknown
+   * then, so that even a first preview, which does not know the mirror's credentials, looks at every host.
+   */
+  needs?(inputs: I): unknown;
   /** Changes nothing. A `Failure` here means "cannot look", and never "gone". */
   observe(inputs: I, look: Look): Promise<W>;
   /** The parts of the world that could not be seen, where the rest could. */

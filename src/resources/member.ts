@@ -4,6 +4,7 @@ import { identityOf } from "../node/kubeadm";
 import { applyMarks, compareMarks } from "../node/marks";
 import { compareStamp, membershipOf } from "../node/stamp";
 import type { ClusterView, Survey } from "../node/survey";
+import { isUnknown } from "../spec/data";
 import { Failure } from "../spec/failure";
 import type { Kind, MachineOutputs } from "./kind";
 import { clusterView, isOtherMachine, predictMachine } from "./machine";
@@ -31,6 +32,7 @@ function member(type: string): Kind<MemberInputs, MachineOutputs, World> {
   return {
     type,
     claim: ({ node }) => ({ duty: "member", address: node.address }),
+    needs: ({ settings, access }) => [settings.name, settings.kubelet, access.host, access.controlPlanes],
 
     async observe({ settings, access }, look) {
       const [survey, cluster] = await Promise.all([
@@ -58,7 +60,8 @@ function member(type: string): Kind<MemberInputs, MachineOutputs, World> {
 
     refuse(inputs, { survey }, stack, old) {
       const { node, settings, identity, access } = inputs;
-      const foreign = membershipOf(survey) === "joined" && (identityOf(survey) ?? identity) !== identity;
+      const foreign =
+        membershipOf(survey) === "joined" && !isUnknown(identity) && (identityOf(survey) ?? identity) !== identity;
       return [
         ...refuseMember(inputs, survey, stack, access.adopt, old !== undefined),
         ...(foreign

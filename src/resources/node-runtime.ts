@@ -103,6 +103,7 @@ async function repairInTurn(
 export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
   type: TYPES.nodeRuntime,
   claim: ({ node }) => ({ duty: "runtime", address: node.address }),
+  needs: ({ node, access }) => [node, access.host],
   observe: ({ access }, look) => look.survey(access.host),
 
   compare(inputs, survey) {

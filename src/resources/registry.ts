@@ -53,6 +53,7 @@ async function awaitServing(connection: Connection, inputs: RegistryInputs, prog
 export const registry: Kind<RegistryInputs, MachineOutputs, Survey> = {
   type: TYPES.registry,
   claim: ({ address }) => ({ duty: "registry", address }),
+  needs: ({ address, architecture, access }) => [address, architecture, access.host],
   observe: ({ access }, look) => look.survey(access.host),
 
   compare: (inputs, survey) => [

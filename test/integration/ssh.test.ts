@@ -80,7 +80,7 @@ test("an unknown, changed or revoked host key is refused", async () => {
 });
 
 test("each way of failing to log in names the host and its own cause", async () => {
-  await on(lab, "w1", "useradd -m -p '*' plain; cp -r ~ops/.ssh ~plain/; chown -R plain ~plain");
+  await on(lab, "w1", "useradd -m -p '*' plain; cp /etc/ssh/authorized_keys/{ops,plain}");
   const causes: [object, RegExp][] = [
     [{ port: 23 }, /w1: cannot reach 10.77.0.21 on port 23\s+cause: the connection was refused/],
     [{ host: "10.77.0.99" }, /w1: cannot reach 10.77.0.99 on port 22\s+cause: no machine answers/],

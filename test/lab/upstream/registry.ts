@@ -1,8 +1,9 @@
-import { spawn } from "node:child_process";
+import { type ChildProcess, spawn } from "node:child_process";
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
+import type { Readable } from "node:stream";
 import { stringify } from "yaml";
 import { exitCode } from "../command";
 import { debianPrograms, debianVersions } from "../sources/debian";
@@ -33,8 +34,16 @@ async function registryPath(source: Source): Promise<string> {
   return join(await debianPrograms(), "usr/bin/docker-registry");
 }
 
-/** Starts an empty Distribution registry on loopback. `config` is merged into its config.yml. */
-export async function startRegistry(options: { config?: Config; source?: Source } = {}): Promise<Registry> {
+interface Options {
+  /** Merged into its config.yml. */
+  config?: Config;
+  source?: Source;
+  /** Starts it elsewhere, such as on a lab's operator side. */
+  launch?: (argv: string[]) => ChildProcess;
+}
+
+/** Starts an empty Distribution registry, by default on loopback. */
+export async function startRegistry(options: Options = {}): Promise<Registry> {
   const program = await registryPath(options.source ?? chooseSource());
   const folder = await mkdtemp(join(tmpdir(), "airlock-registry-"));
   const defaults = {
@@ -47,13 +56,14 @@ export async function startRegistry(options: { config?: Config; source?: Source 
 
   // The signal on parent death stops the registry even when a test runner is killed.
   const argv = ["--pdeathsig", "KILL", program, "serve", join(folder, "config.yml")];
-  const child = spawn("setpriv", argv, { stdio: ["ignore", "ignore", "pipe"] });
+  const child =
+    options.launch?.(["setpriv", ...argv]) ?? spawn("setpriv", argv, { stdio: ["ignore", "ignore", "pipe"] });
   const ended = exitCode(child).finally(() => rm(folder, { recursive: true, force: true }));
 
   // Its own word on where it listens cannot be mistaken for another server on that port.
   const url = await new Promise<string>((resolve, reject) => {
     let lastLines: string[] = [];
-    createInterface(child.stderr).on("line", (line) => {
+    createInterface(child.stderr as Readable).on("line", (line) => {
       lastLines = [...lastLines.slice(-20), line];
       const [, address, tls] = /listening on ([\d.]+:\d+)(, tls)?/.exec(line) ?? [];
       if (address) resolve(`${tls ? "https" : "http"}://${address}`);

@@ -1,0 +1,65 @@
+import { cpSync, rmSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import manifest from "../../package.json";
+import { DESTROY, expectClean, on, succeeds } from "../e2e/stack";
+import { HOSTS, story } from "../e2e/story";
+import { cached, checkout } from "../lab/cache";
+import { must } from "../lab/command";
+import { Lab } from "../lab/lab";
+
+// The story on the newest of everything: the Pulumi CLI, its SDK and containerd.
+
+const SDK = "3.279.0";
+let lab: Lab;
+
+beforeAll(async () => {
+  const packages = Object.entries({ ...manifest.dependencies, "@pulumi/pulumi": SDK }).map(
+    ([name, range]) => `${name}@${range}`,
+  );
+  const modules = await cached("newest-sdk", packages, (folder) =>
+    must(["npm", "install", "--ignore-scripts", "--prefix", folder, ...packages]),
+  );
+  lab = await Lab.start({ name: "current", hosts: HOSTS, pulumi: "current", containerd: "2.2.10" });
+  // Copies, since through a link Node would find the checkout's own SDK.
+  for (const part of ["bin", "dist", "package.json", "node_modules"]) rmSync(join(lab.folder, part));
+  for (const part of ["bin", "dist", "package.json"])
+    cpSync(join(checkout, part), join(lab.folder, part), { recursive: true });
+  symlinkSync(join(modules, "node_modules"), join(lab.folder, "node_modules"));
+  await lab.bundle();
+});
+afterAll(() => lab?.down());
+
+test("the lab has the newest CLI and SDK", async () => {
+  expect(await lab.must(["pulumi", "version"])).toContain("3.277.0");
+  expect(
+    await lab.must([
+      "node",
+      "-p",
+      "require('./dist'); Object.keys(require.cache).find((path) => path.includes('@pulumi'))",
+    ]),
+  ).toContain("newest-sdk");
+});
+
+story(() => lab);
+
+test("containerd 2 runs with the planned sandbox image", async () => {
+  expect(await on(lab, "w1", "containerd --version; containerd config dump")).toMatch(
+    /v?2\.2\.10[\s\S]*sandbox = '10.77.0.5:5000\/registry.k8s.io\/pause:/,
+  );
+});
+
+test("drift is repaired from a saved plan, and by up --refresh", async () => {
+  const env = { PULUMI_EXPERIMENTAL: "true" };
+  await on(lab, "w2", "chmod 600 /etc/containerd/config.toml");
+  await succeeds(lab, ["preview", "--save-plan", "plan.json"], env);
+  await succeeds(lab, ["up", "--yes", "--plan", "plan.json"], env);
+  await on(lab, "w1", "chmod 600 /etc/containerd/config.toml");
+  await succeeds(lab, ["up", "--yes", "--refresh"]);
+  await expectClean(lab);
+});
+
+test("destroy works", async () => {
+  await succeeds(lab, DESTROY);
+  expect(await on(lab, "w1", "ls /usr/local/bin")).toBe("");
+});

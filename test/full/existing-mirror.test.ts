@@ -1,0 +1,84 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { hashSync } from "bcryptjs";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { createCa, issueServerCertificate } from "../../src/resources/certificates";
+import { editSpec, expectClean, fails, kubectl, on, UP, up } from "../e2e/stack";
+import { Lab, type Spec } from "../lab/lab";
+import { type Registry, startRegistry } from "../lab/programs";
+
+let lab: Lab;
+let registry: Registry;
+let spec: Spec;
+
+function save(name: string, text: string) {
+  writeFileSync(join(lab.folder, name), text);
+  return join(lab.folder, name);
+}
+
+beforeAll(async () => {
+  lab = await Lab.start({ name: "existing", hosts: ["cp1", "w1"] });
+  const ca = await createCa();
+  const server = await issueServerCertificate(ca, "10.77.0.1");
+  const users = `reader:${hashSync("it's a $pull", 4)}\nwriter:${hashSync("push-canary", 4)}\n`;
+  const config = {
+    http: {
+      addr: "10.77.0.1:8443",
+      tls: { certificate: save("tls.crt", server.certificate), key: save("tls.key", server.privateKey) },
+    },
+    auth: { htpasswd: { realm: "site", path: save("htpasswd", users) } },
+  };
+  registry = await startRegistry({ config, launch: (argv) => lab.spawn(argv) });
+  save("site-ca.crt", `\ufeff${ca.certificate.replaceAll("\n", "\r\n")}`);
+  const logins = {
+    pull: { username: "reader", password: "it's a $pull" },
+    push: { username: "writer", password: "push-canary" },
+  };
+  spec = editSpec(lab, (edited) =>
+    Object.assign(edited, { mirror: { url: `${registry.url}/platform`, ...logins }, network: { cni: "none" } }),
+  );
+  await lab.bundle();
+});
+afterAll(async () => {
+  await registry?.stop();
+  await lab?.down();
+});
+
+test("a mirror whose CA is not trusted is refused with the fix", async () => {
+  expect(await fails(lab, UP)).toMatch(
+    /no answer from https:\/\/10.77.0.1:8443\s+cause: .*certificate\s+fix: .*mirror.caFile/,
+  );
+});
+
+test("an existing registry with a path, a private CA and logins serves a cluster that has no pod network yet", async () => {
+  editSpec(lab, () => Object.assign(spec.mirror, { caFile: "site-ca.crt" }), spec);
+  await up(lab);
+  await expectClean(lab);
+  const { items } = await kubectl(lab, "get", "nodes");
+  expect(items.map((node) => [node.metadata.name, node.status.conditions.at(-1).status, node.spec.podCIDR])).toEqual([
+    ["cp1", "False", "10.244.0.0/24"],
+    ["w1", "False", "10.244.1.0/24"],
+  ]);
+  const hosts = await on(lab, "w1", "cat /etc/containerd/certs.d/docker.io/hosts.toml");
+  expect(hosts).toContain('server = "https://10.77.0.1:8443/v2/platform/docker.io"');
+  expect(hosts).not.toContain(btoa("writer:push-canary"));
+  expect(await lab.must(["pulumi", "stack", "export"])).not.toMatch(/push-canary|a \$pull/);
+});
+
+test("a setting that stops kube-proxy fails the run with kube-proxy's own words, and taking it out mends that", async () => {
+  editSpec(lab, (edited) => Object.assign(edited.kubeProxy, { mode: "sideways" }), structuredClone(spec));
+  expect(await fails(lab, UP)).toMatch(/kube-proxy does not start\s+cause: .*CrashLoopBackOff[\s\S]*sideways/);
+  lab.writeSpec(spec);
+  await up(lab);
+  await lab.must(["kubectl", "-n", "kube-system", "rollout", "status", "daemonset/kube-proxy", "--timeout=90s"]);
+});
+
+test("a Corefile and a patch of CoreDNS reach the cluster", async () => {
+  const corefile = ".:53 {\n    health\n    ready\n    whoami\n}\n";
+  const patch = { target: "corednsdeployment", patch: { spec: { replicas: 1 } } };
+  editSpec(lab, () => Object.assign(spec, { dns: { corefile }, patches: [...(spec.patches ?? []), patch] }), spec);
+  await up(lab);
+  expect((await kubectl(lab, "get", "-n", "kube-system", "configmap/coredns")).data.Corefile).toBe(corefile);
+  expect((await kubectl(lab, "get", "-n", "kube-system", "deployment/coredns")).spec.replicas).toBe(1);
+  await expectClean(lab);
+});
