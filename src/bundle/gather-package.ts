@@ -25,7 +25,7 @@ async function download(http: Http, location: string, fix: string): Promise<Asyn
   const url = new URL(location);
   const { statusCode, body } = await http.send(url);
   if (statusCode === 200) return body;
-  await body.dump();
+  body.resume();
   throw new Failure(`cannot download ${shown(url)}`, `the server answered ${statusCode}`, fix);
 }
 

@@ -1,4 +1,3 @@
-import * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import type { Announcement } from "../resources/roster";
 import { FUNCTIONS } from "../resources/types";
@@ -8,6 +7,7 @@ import { type Problem, SpecFailure } from "../spec/problems";
 import { Secrets } from "../spec/secrets";
 import type { Host } from "../ssh/host";
 import { forPulumi } from "./errors";
+import * as pulumi from "./sdk";
 import { type Args, settle } from "./settle";
 
 /** Shared by all components of a program, since one derives its inputs from the arguments of another. */
@@ -98,18 +98,25 @@ export abstract class Component<D> extends pulumi.ComponentResource<unknown> {
     dependsOn?: pulumi.Resource[],
   ): Child<O> {
     const properties = { ...Object.fromEntries(outputs.map((key) => [key, undefined])), ...withSecrets(inputs) };
-    return new ChildResource(
-      type,
-      `${this.resourceName}-${suffix}`,
-      properties,
-      this.childOptions(dependsOn),
-    ) as Child<O>;
+    // The SDK formats a stack trace for each property, in case it leaks, which takes 30 ms a resource.
+    const { stackTraceLimit } = Error;
+    Error.stackTraceLimit = 0;
+    try {
+      return new ChildResource(
+        type,
+        `${this.resourceName}-${suffix}`,
+        properties,
+        this.childOptions(dependsOn),
+      ) as Child<O>;
+    } finally {
+      Error.stackTraceLimit = stackTraceLimit;
+    }
   }
 
   /** Puts machines on this run's roster, and starts the survey of each host with a call of its own. */
   protected async announce(announcement: Announcement, hosts: Host[] = []): Promise<void> {
     const call = async (token: string, args: object): Promise<unknown> =>
-      hasUnknown(args) || pulumi.runtime.invoke(token, withSecrets(args), { parent: this });
+      hasUnknown(args) || pulumi.invoke(token, withSecrets(args), { parent: this });
     await Promise.all([call(FUNCTIONS.announce, announcement), ...hosts.map((host) => call(FUNCTIONS.survey, host))]);
   }
 }

@@ -1,5 +1,5 @@
-import { type Resource, ResourceError, RunError } from "@pulumi/pulumi";
 import { Failure } from "../spec/failure";
+import { type Resource, ResourceError, RunError } from "./sdk";
 
 /** Restates a `Failure` as an error that Pulumi prints plainly. Any other error is a fault, and keeps its trace. */
 export function forPulumi(error: unknown, redact: (text: string) => string, resource?: Resource): unknown {

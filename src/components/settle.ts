@@ -1,7 +1,6 @@
-import * as pulumi from "@pulumi/pulumi";
-import { isTree, UNKNOWN } from "../spec/data";
-import { MAX_DEPTH } from "../spec/parse";
+import { isTree, MAX_DEPTH, UNKNOWN } from "../spec/data";
 import type { Secrets } from "../spec/secrets";
+import * as pulumi from "./sdk";
 
 /** A value in which any part, at any depth, may be an Output or a promise. */
 export type DeepInput<T> =

@@ -1,10 +1,11 @@
 import { z } from "zod";
 import { sortedBy, valueAt } from "../spec/data";
 import { Failure, messageOf, requireFormat } from "../spec/failure";
+import { ARCHITECTURES, PACKAGES } from "../spec/names";
 import { parse } from "../spec/parse";
 import { SpecFailure } from "../spec/problems";
 import { DIGEST } from "../spec/reference";
-import { ARCHITECTURES, type Architecture, PACKAGES } from "../spec/schema";
+import type { Architecture } from "../spec/schema";
 import { describePackage, ORIGINS, type Package } from "./packages";
 
 export const LOCK_FORMAT = 1;

@@ -1,6 +1,7 @@
 import { Failure } from "../spec/failure";
+import { CORE_ROLES, STATIC_PODS } from "../spec/names";
 import { formatReference, parseReference, type Reference } from "../spec/reference";
-import { CORE_ROLES, type CoreRole, type ImagePolicy, type PullPolicy, STATIC_PODS } from "../spec/schema";
+import type { CoreRole, ImagePolicy, PullPolicy } from "../spec/schema";
 import { defaultTag } from "./versions";
 
 const DEFAULT_REPOSITORY = "registry.k8s.io";

@@ -1,5 +1,5 @@
-import { KUBERNETES_MINORS } from "../spec/checks";
 import { Failure } from "../spec/failure";
+import { KUBERNETES_MINORS } from "../spec/names";
 import type { CoreRole } from "../spec/schema";
 
 interface Row {

@@ -2,7 +2,7 @@ import { layoutArchive } from "../oci/archive";
 import { manifestOf, OCI_INDEX } from "../oci/content";
 import { contentOf } from "../oci/push";
 import { HOSTS_FOLDER } from "../render/containerd";
-import { lines, type Script, sh } from "../render/shell";
+import { lines, sh } from "../render/shell";
 import { parseReference, repositoryOf } from "../spec/reference";
 import type { Connection } from "../ssh/connection";
 import { pullFailure } from "./diagnosis";
@@ -31,22 +31,22 @@ function namesOf({ target, alias }: NodeImage): string[] {
   });
 }
 
+/**
+ * The pin is on a name of its own, because a pull through the CRI takes the labels off the names that it pulls,
+ * and an image is pinned while any of its names is. It sorts last, so that no pod's status shows it.
+ */
+const pinName = (digest: string): string => `zz-airlock.invalid/pinned@${digest}`;
+
 /** Says nothing while the runtime does not answer, since that is a finding of its own. */
 export function compareImages(node: string, images: NodeImage[], { images: held }: Survey): Finding[] {
   if (!held) return [];
-  return images.flatMap((image) =>
-    namesOf(image).flatMap((name) => {
-      const found = held.get(name);
-      if (found?.digest !== image.digest)
-        return differs({ node, subject: `image ${name}`, found: found?.digest, wanted: image.digest });
-      return differs({
-        node,
-        subject: `image ${name} pin`,
-        found: found.pinned ? "pinned" : "not pinned",
-        wanted: "pinned",
-      });
-    }),
-  );
+  return images.flatMap((image) => {
+    const wrong = namesOf(image).flatMap((name) =>
+      differs({ node, subject: `image ${name}`, found: held.get(name)?.digest, wanted: image.digest }),
+    );
+    const found = held.get(pinName(image.digest))?.pinned ? "pinned" : "not pinned";
+    return wrong.length > 0 ? wrong : differs({ node, subject: `image ${image.target} pin`, found, wanted: "pinned" });
+  });
 }
 
 async function load(connection: Connection, name: string, digest: string, openBundle: OpenBundle): Promise<void> {
@@ -87,13 +87,13 @@ export async function stageImages(
         ? load(connection, exact, image.digest, openBundle)
         : pull(connection, exact, image.target, progress));
     }
-    const pin = (name: string): Script => sh`${ctr} label ${name} ${PIN_LABEL}`;
-    const names = namesOf(image).filter((name) => name !== exact);
+    const pin = pinName(image.digest);
+    const names = [...namesOf(image).filter((name) => name !== exact), pin];
     await connection.run(
       `pin ${image.target}`,
       lines(
-        pin(exact),
-        names.map((name) => lines(sh`${ctr} tag --force ${exact} ${name}`, pin(name))),
+        names.map((name) => sh`${ctr} tag --force ${exact} ${name}`),
+        sh`${ctr} label ${pin} ${PIN_LABEL}`,
       ),
     );
   }

@@ -5,15 +5,19 @@ import { BRIDGE, CNI_CONFIG, IPAM_FOLDER, NETWORK_UNIT, NODE_SCRIPT, SERVICE_PRO
 import { KUBELET } from "../render/runtime";
 import { lines, type Script, sh } from "../render/shell";
 import type { Connection } from "../ssh/connection";
+import { compareHost } from "./compare";
+import { readGeneration } from "./generation";
 import { runKubeadm } from "./kubeadm";
 import { ATTEMPT, ETCD_DATA, GENERATED, KUBERNETES, SET_ASIDE } from "./places";
 import type { Progress } from "./progress";
 import { placeText } from "./records";
-import { uninstall } from "./repair";
-import { removeStamp } from "./stamp";
+import { repairHost, uninstall } from "./repair";
+import { membershipOf, removeStamp } from "./stamp";
+import { type Survey, takeSurvey } from "./survey";
 
 /** kubeadm leaves firewall rules behind. Those of kube-proxy, the CNI plugins and Airlock go, and all others stay. */
-const CLEAR_NETWORK = sh`for table in nat filter mangle; do
+const CLEAR_NETWORK = sh`systemctl stop ${NETWORK_UNIT} 2>/dev/null || true
+for table in nat filter mangle; do
   rules=$(iptables-save -t "$table" 2>/dev/null) || continue
   case $rules in *KUBE-* | *CNI-* | *"--comment airlock "*)
     printf '%s\n' "$rules" | grep -Ev -e '^(:|-A )(KUBE|CNI)-' -e '-[jg] (KUBE|CNI)-' -e '--comment airlock ' | iptables-restore -w ;;
@@ -30,8 +34,7 @@ function resetScript(folder: string): Script {
     sh`(umask 077; mkdir -p ${folder})
 [ ! -d ${KUBERNETES} ] || cp -a ${KUBERNETES} ${`${folder}/kubernetes`}
 sync -f ${folder}
-systemctl disable --quiet ${KUBELET} || true
-systemctl start ${CONTAINERD}`,
+systemctl disable --quiet ${KUBELET} || true`,
     // With no kubeconfig it asks no API server, and without that phase it leaves etcd's data to be moved.
     sh`kubeadm reset --force --cri-socket ${CRI_SOCKET} --kubeconfig /dev/null/none --skip-phases preflight,remove-etcd-member
 if [ -d ${`${ETCD_DATA}/member`} ]; then mkdir ${`${folder}/etcd`}; mv ${`${ETCD_DATA}/member`} ${`${folder}/etcd/`}; fi
@@ -42,12 +45,17 @@ rm -rf ${GENERATED} /var/log/pods/kube-system_*`,
 /** Empties a node, and gives the folder in which its keys and etcd data were set aside. */
 async function reset(connection: Connection, progress: Progress, afterwards?: Script): Promise<string> {
   const folder = `${SET_ASIDE}/${new Date().toISOString().replace(/[-:]/g, "")}`;
+  // kubeadm removes the pods through the runtime, so a broken one is mended first.
+  const survey = await takeSurvey(connection, false);
+  const files = readGeneration(survey, "active")?.files ?? [];
+  await repairHost(connection, compareHost(connection.name, { files, units: [CONTAINERD] }, survey), "runtime");
   await runKubeadm(connection, "kubeadm reset", lines(resetScript(folder), afterwards, sh`rm ${ATTEMPT}`), progress);
   return folder;
 }
 
-/** Clears an init or a join of our own that did not finish, so that it can be tried again. */
-export async function resetAttempt(connection: Connection, progress: Progress): Promise<void> {
+/** Clears any init or join of our own that did not finish, so that it can be tried again. */
+export async function resetAttempt(connection: Connection, survey: Survey, progress: Progress): Promise<void> {
+  if (membershipOf(survey) !== "partial") return;
   progress.info(
     `${connection.name}: cleared an unfinished attempt; what it held is in ${await reset(connection, progress)}`,
   );

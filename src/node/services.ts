@@ -9,7 +9,15 @@ import { lastLines } from "../ssh/connection";
 import type { Api } from "./api";
 import { type Finding, MISSING } from "./finding";
 import { runPhase, uploadConfiguration } from "./kubeadm";
-import { type Container, isReady, type KubeObject, type NodeObject, type Pod, SYSTEM_OBJECTS } from "./kubectl";
+import {
+  type Container,
+  isReady,
+  type KubeObject,
+  type NodeObject,
+  type Pod,
+  readyCondition,
+  SYSTEM_OBJECTS,
+} from "./kubectl";
 import { type Progress, waitUntilClear } from "./progress";
 import { type Difference, diffSettings, diffText, flatten, yamlDocuments } from "./settings";
 import type { ClusterView } from "./survey";
@@ -26,6 +34,12 @@ const WORKLOADS = [
 ] as const;
 /** On the pods, so that they restart when their config changes. */
 const CONFIG_ANNOTATION = "airlock.io/config";
+/** On kube-proxy's ConfigMap, most of which kubeadm fills: the data as it was applied. */
+const APPLIED_ANNOTATION = "airlock.io/applied";
+const DNS_SERVICE = {
+  selector: { "k8s-app": "kube-dns" },
+  ports: ["dns", "dns-tcp"].map((name) => ({ name, port: 53, targetPort: 53 })),
+};
 const START_SECONDS = 240;
 
 function policyFor(
@@ -33,6 +47,10 @@ function policyFor(
   role: "kube-proxy" | "coredns",
 ): Pick<Container, "image" | "imagePullPolicy"> {
   return { image: images.targets[role], imagePullPolicy: images.bootPullPolicy };
+}
+
+function isScaledByPatch({ cluster }: ServiceSettings): boolean {
+  return JSON.stringify(cluster.patches.filter(({ target }) => target === "corednsdeployment")).includes("replicas");
 }
 
 function diffYaml(text: string | undefined, wanted: Tree): Difference[] {
@@ -43,18 +61,37 @@ function diffYaml(text: string | undefined, wanted: Tree): Difference[] {
   }
 }
 
+function diffProxyConfig({ data = {}, metadata }: KubeObject, stated: Tree): Difference[] {
+  const within = (key: string, differences: Difference[]): Difference[] =>
+    differences.map((each) => ({ ...each, setting: `${key} ${each.setting}` }));
+  const fromSpec = within("config.conf", diffYaml(data["config.conf"], stated));
+  if (fromSpec.length > 0) return fromSpec;
+  try {
+    const applied = JSON.parse(metadata.annotations?.[APPLIED_ANNOTATION] ?? "") as Record<string, string>;
+    return Object.entries(applied).flatMap(([key, text]) => within(key, diffText("yaml", data[key] ?? "", text)));
+  } catch {
+    return [{ setting: `annotation ${APPLIED_ANNOTATION}`, found: MISSING, wanted: "present" }];
+  }
+}
+
 export function compareServices(settings: ServiceSettings, { objects }: ClusterView): Finding[] {
   const { cluster, dns, kubeProxy } = settings;
   const diffs: Record<string, (object: KubeObject) => Difference[]> = {
     "ConfigMap/coredns": ({ data }) => diffText("text", data?.Corefile ?? "", renderCorefile(dns)),
-    "ConfigMap/kube-proxy": ({ data }) =>
-      diffYaml(data?.["config.conf"], { clusterCIDR: cluster.network.podCidr, ...kubeProxy }),
+    "ConfigMap/kube-proxy": (found) => diffProxyConfig(found, { clusterCIDR: cluster.network.podCidr, ...kubeProxy }),
+    "Service/kube-dns": ({ spec }) => diffSettings(flatten(spec), flatten(DNS_SERVICE), true),
     "ConfigMap/kubeadm-config": ({ data }) => diffYaml(data?.ClusterConfiguration, clusterConfiguration(cluster)),
   };
   for (const { role, object } of WORKLOADS) {
     diffs[object] = (found) => {
-      const container = (found as Workload).spec.template.spec.containers.find(({ name }) => name === role);
-      return diffSettings(flatten(container ?? {}), flatten(policyFor(settings, role)), true);
+      const { template, replicas } = (found as Workload).spec;
+      const container = template.spec.containers.find(({ name }) => name === role);
+      return [
+        ...diffSettings(flatten(container ?? {}), flatten(policyFor(settings, role)), true),
+        ...(replicas === 0 && !isScaledByPatch(settings)
+          ? [{ setting: "replicas", found: "0", wanted: "1 or more" }]
+          : []),
+      ];
     };
   }
   return SYSTEM_OBJECTS.flatMap((name) => {
@@ -87,7 +124,8 @@ async function manifestsFor(
   // kubeadm mixes its notes on patches into the output, and puts no line break between `---` and a patched object.
   const text = printed.replace(/^\[patches\].*$/gm, "").replace(/^---(?=\w)/gm, "---\n");
   const objects = yamlDocuments(text).filter(isTree) as unknown as KubeObject[];
-  const data = objects.find(({ kind }) => kind === "ConfigMap")?.data;
+  const configMap = objects.find(({ kind }) => kind === "ConfigMap");
+  const data = configMap?.data;
   const workload = objects.find(({ kind }) => object.startsWith(`${kind}/`)) as Workload | undefined;
   const container = workload?.spec.template.spec.containers.find(({ name }) => name === role);
   if (!data || !workload || !container)
@@ -108,10 +146,13 @@ async function manifestsFor(
       : `${config}-${Date.now()}`;
   template.metadata = merge(template.metadata, { annotations: { [CONFIG_ANNOTATION]: mark } });
   // The scale is the operator's to change, unless a patch states it.
-  const scaled = JSON.stringify(
-    settings.cluster.patches.filter(({ target }) => target === "corednsdeployment"),
-  ).includes("replicas");
-  if (existing?.spec.replicas !== undefined && !scaled) workload.spec.replicas = existing.spec.replicas;
+  if (existing?.spec.replicas && !isScaledByPatch(settings)) workload.spec.replicas = existing.spec.replicas;
+  if (role === "kube-proxy") {
+    configMap.metadata.annotations = { [APPLIED_ANNOTATION]: JSON.stringify(data) };
+    // A pod on a dead node counts as unavailable for ever, and would stop the rollout on all the others.
+    const maxUnavailable = 1 + (await api.nodes()).filter((node) => readyCondition(node)?.status === "Unknown").length;
+    Object.assign(workload.spec, { updateStrategy: { type: "RollingUpdate", rollingUpdate: { maxUnavailable } } });
+  }
   return objects;
 }
 
@@ -169,14 +210,18 @@ function acceptsSystemPods(node: NodeObject): boolean {
 
 export async function applyServices(api: Api, settings: ServiceSettings, progress: Progress): Promise<void> {
   await uploadConfiguration(api, settings.cluster);
+  const isEdited = async (name: string): Promise<boolean> => {
+    const found = await api.get(name);
+    const view = { nodes: [], objects: new Map(found ? [[name, found]] : []) };
+    return compareServices(settings, view).some(({ subject }) => subject.includes(name));
+  };
+  // An apply cannot take back a port that was renumbered. The Service's address is fixed, so it comes back the same.
+  if (await isEdited("Service/kube-dns"))
+    await api.run("replace kube-dns", ["delete", "service/kube-dns", "--ignore-not-found"]);
   const applied: [KubeObject[], (typeof WORKLOADS)[number]][] = [];
   for (const workload of WORKLOADS) {
     progress.status(`applying ${workload.role}`);
-    const configMap = `ConfigMap/${workload.role}`;
-    const found = await api.get(configMap);
-    const view = { nodes: [], objects: new Map(found ? [[configMap, found]] : []) };
-    const edited = compareServices(settings, view).some(({ subject }) => subject.includes(configMap));
-    const items = await manifestsFor(api, settings, workload, edited);
+    const items = await manifestsFor(api, settings, workload, await isEdited(`ConfigMap/${workload.role}`));
     const list = JSON.stringify({ apiVersion: "v1", kind: "List", items });
     await api.run(
       `apply ${workload.role}`,

@@ -1,8 +1,7 @@
 import { parse as parseToml } from "smol-toml";
 import { parseAllDocuments } from "yaml";
 import type { Format } from "../render/files";
-import { isTree, sha256, valueAt } from "../spec/data";
-import { MAX_DEPTH } from "../spec/parse";
+import { isTree, MAX_DEPTH, sha256, valueAt } from "../spec/data";
 import { HIDDEN, MISSING } from "./finding";
 
 /** A file's values by their paths, so that comments, order and spelling play no part. */

@@ -21,6 +21,8 @@ export interface Stamp {
   address: string;
   cluster?: string;
   role?: Role;
+  /** The settings that the cluster has built in, so that they hold without the stack's state. */
+  fixed?: Record<string, unknown>;
 }
 
 const pathOf = (duty: Duty): string => `${STAMPS}/${duty}.json`;

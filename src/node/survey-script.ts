@@ -51,6 +51,8 @@ remember() { record_of "$1"; mkdir -p ${at.DIGESTS}; echo "$2 $(signature "$1")"
 export function surveyScript(address: string, withApi: boolean): Script {
   const section = (name: string, body: Script): Script =>
     sh`printf '%s\0' ${name}; { ${body}; } 2>/dev/null; printf '\0'`;
+  const ctr = (seconds: number): Script =>
+    sh`[ -S /run/containerd/containerd.sock ] && timeout ${seconds} ${`${BIN}/ctr`} --connect-timeout 2s -n k8s.io`;
   const ask = kubectl(address, 3);
   return lines(
     sh`set +e`,
@@ -78,10 +80,9 @@ export function surveyScript(address: string, withApi: boolean): Script {
     ),
     Object.keys(SYSCTLS).map((key) => section(`sysctl ${key}`, sh`cat ${`/proc/sys/${key.replaceAll(".", "/")}`}`)),
     section("units", sh`systemctl show -p Id,LoadState,ActiveState,UnitFileState ${ALL_UNITS}`),
-    section(
-      "images",
-      sh`[ -S /run/containerd/containerd.sock ] && timeout 10 ${`${BIN}/ctr`} --connect-timeout 2s -n k8s.io images list`,
-    ),
+    section("images", sh`${ctr(20)} images list && listed=yes`),
+    // A list that is slow to come does not mean a runtime that needs a restart.
+    section("runtime", sh`{ [ -n "\${listed-}" ] || { ${ctr(5)} version >/dev/null; }; } && echo answers`),
     sh`set --; for file in ${TEXT_FILES}; do [ -f "$file" ] || continue
   set -- "$@" "$file"; printf 'text %s\0' "$file"; head -c ${MAX_FILE_BYTES} "$file" | base64; printf '\0'
 done

@@ -40,7 +40,8 @@ export interface Survey {
   sysctls: Map<string, string>;
   units: Map<string, FoundUnit>;
   files: Map<string, FoundFile>;
-  /** By name. Absent when the runtime does not answer. */
+  runtimeAnswers: boolean;
+  /** By name. Absent when the runtime did not list them. */
   images?: Map<string, { digest: string; pinned: boolean }>;
   /** Absent unless this is a control plane whose API server answers. */
   cluster?: ClusterView;
@@ -114,6 +115,7 @@ export function parseSurvey(output: string): Survey {
     sysctls: new Map(named("sysctl").map((key) => [key, text(`sysctl ${key}`)])),
     units: parseUnits(text("units")),
     files: new Map(files),
+    runtimeAnswers: text("runtime") !== "",
     images: parseImages(rows("images")),
     cluster: parseCluster(text("nodes"), text("objects")),
   };

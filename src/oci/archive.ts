@@ -1,12 +1,12 @@
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { pack } from "tar-stream";
 import type { Descriptor, Manifest, Source } from "./content";
 import { blobName, LAYOUT_MARKER } from "./layout";
 
 /** Streams an OCI layout as a tar. The same content always gives the same bytes. */
 export function layoutArchive(source: Source, index: Manifest, blobs: Pick<Descriptor, "digest" | "size">[]): Readable {
-  const archive = pack();
+  // Loaded here, since a preview sends no image.
+  const archive = (require("tar-stream") as typeof import("tar-stream")).pack();
   const header = (name: string, size: number): { name: string; size: number; mtime: Date } => ({
     name,
     size,

@@ -1,9 +1,8 @@
 import { createHash } from "node:crypto";
 import type { Readable } from "node:stream";
-import { z } from "zod";
 import { sha256 } from "../spec/data";
 import { Failure } from "../spec/failure";
-import { DIGEST } from "../spec/reference";
+import type { Descriptor, Document } from "./document";
 
 export const OCI_INDEX = "application/vnd.oci.image.index.v1+json";
 export const OCI_MANIFEST = "application/vnd.oci.image.manifest.v1+json";
@@ -17,31 +16,13 @@ export const MANIFEST_TYPES = [
 export const MAX_MANIFEST_BYTES = 4 * 2 ** 20;
 const MAX_INDEX_DEPTH = 8;
 
-// A digest becomes a file name and part of a URL, so no other form may pass.
-const descriptorSchema = z.looseObject({
-  mediaType: z.string(),
-  digest: z.string().regex(DIGEST),
-  size: z.int().min(0),
-  platform: z.looseObject({ os: z.string(), architecture: z.string() }).optional(),
-  annotations: z.record(z.string(), z.string()).optional(),
-});
-
-const documentSchema = z.looseObject({
-  schemaVersion: z.literal(2),
-  mediaType: z.string().optional(),
-  manifests: z.array(descriptorSchema).optional(),
-  config: descriptorSchema.optional(),
-  layers: z.array(descriptorSchema).optional(),
-  annotations: z.record(z.string(), z.string()).optional(),
-});
-
-export type Descriptor = z.output<typeof descriptorSchema>;
+export type { Descriptor };
 
 /** A manifest or an index. It travels as its own bytes, so that its digest survives. */
 export interface Manifest {
   bytes: Buffer;
   descriptor: Descriptor;
-  document: z.output<typeof documentSchema>;
+  document: Document;
 }
 
 /** Somewhere that content can be read from by digest. */
@@ -51,7 +32,9 @@ export interface Source {
 }
 
 export function parseManifest(bytes: Buffer, what: string): Manifest {
-  let document: Manifest["document"];
+  // Loaded here, since a preview reads no manifest.
+  const { documentSchema } = require("./document") as typeof import("./document");
+  let document: Document;
   try {
     document = documentSchema.parse(JSON.parse(bytes.toString("utf8")));
   } catch {

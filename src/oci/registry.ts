@@ -1,4 +1,5 @@
 import { Readable } from "node:stream";
+import { json } from "node:stream/consumers";
 import { basicAuthorization } from "../render/containerd";
 import { sha256, valueAt } from "../spec/data";
 import { Failure } from "../spec/failure";
@@ -71,11 +72,11 @@ export class Repository implements Source {
 
   async putBlob({ digest, size }: Descriptor, body: () => Promise<Readable>): Promise<void> {
     const started = await this.call("blobs/uploads/", { method: "POST" }, [202]);
-    await started.body.dump();
+    started.body.resume();
     const location = new URL(String(started.headers.location), this.registry.origin);
     location.searchParams.set("digest", digest);
     const headers = { "content-type": "application/octet-stream", "content-length": String(size) };
-    await (await this.call(location.href, { method: "PUT", headers, body }, [201])).body.dump();
+    (await this.call(location.href, { method: "PUT", headers, body }, [201])).body.resume();
   }
 
   async putManifest(reference: string, { bytes, descriptor }: Manifest): Promise<void> {
@@ -84,7 +85,7 @@ export class Repository implements Source {
       headers: { "content-type": descriptor.mediaType },
       body: async () => bytes,
     };
-    await (await this.call(`manifests/${reference}`, request, [201])).body.dump();
+    (await this.call(`manifests/${reference}`, request, [201])).body.resume();
   }
 
   private describe(): string {
@@ -110,7 +111,7 @@ export class Repository implements Source {
     let response = await send();
     // A challenge names where the login goes, so one from the far end of a redirect is not answered.
     if (response.statusCode === 401 && isHome(response.url)) {
-      await response.body.dump();
+      response.body.resume();
       this.authorization = await this.answer(String(response.headers["www-authenticate"] ?? ""));
       response = await send();
     }
@@ -140,7 +141,7 @@ export class Repository implements Source {
     const response = await http.send(url, { headers: basic ? { authorization: basic } : {} });
     if (response.statusCode !== 200) throw await refusal("GET", response);
     // The parser's message would quote the reply, which may hold a token.
-    const granted: unknown = await response.body.json().catch(() => undefined);
+    const granted: unknown = await json(response.body).catch(() => undefined);
     const token = valueAt(granted, ["token"]) || valueAt(granted, ["access_token"]);
     if (typeof token === "string") return `Bearer ${token}`;
     throw new Failure(

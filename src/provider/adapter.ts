@@ -119,13 +119,20 @@ export class Adapter {
 
     raise(kind.refuseChange?.(old, inputs) ?? []);
     const seen = await this.see(kind, inputs, progress, false);
-    const replace = seen !== undefined && (kind.isOtherMachine?.(inputs, seen.world, old) ?? false);
+    const [was, is] = [old.inputs, inputs].map((each) => kind.claim?.(each).address);
+    // A new address that does not answer yet is a machine that is still booting.
+    const replace = seen ? (kind.isOtherMachine?.(inputs, seen.world, old) ?? false) : !hasUnknown(is) && was !== is;
     if (seen) raise(kind.refuse?.(inputs, seen.world, stack, replace ? undefined : old) ?? []);
 
     const findings = ignored.includes("drift") ? [] : (this.drift.get(urn) ?? []);
     if (replace) progress.warn("This is another machine than before, so it is set up anew.");
     else if (findings.length > 0) progress.warn(describeDrift(findings));
     if (findings.length > 0) changes.push(["drift", "add"]);
+    const stamp = seen && kind.stampIn?.(seen.world);
+    if (stamp && stamp.id !== stored.id && !replace) {
+      progress.warn(`${stamp.node}: another state of ${stamp.stack} has stamped it, so pulumi up takes it back.`);
+      changes.push(["stamp", "update"]);
+    }
     return { changes, replace, deleteBeforeReplace: replace && kind.deleteBeforeReplace === true };
   }
 

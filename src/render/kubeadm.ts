@@ -1,7 +1,8 @@
 import { API_PORT } from "../spec/addresses";
 import { fingerprint, type Tree } from "../spec/data";
+import { STATIC_PODS } from "../spec/names";
 import { parseReference } from "../spec/reference";
-import { type Patch, STATIC_PODS } from "../spec/schema";
+import type { Patch } from "../spec/schema";
 import {
   type ClusterNode,
   type ClusterSettings,

@@ -18,10 +18,18 @@ export const SERVICE_PROTOCOL = 240;
 export const POD_PROTOCOL = 241;
 const RULE_COMMENT = "airlock";
 
+/** The script runs again twice a minute, since networkd and firewalls drop what they did not set when they reload. */
 function bootUnit(name: string, description: string, script: string): TextFile {
+  const run = `/bin/sh -eu ${script}`;
   return unitFile(name, {
     Unit: { Description: description, Wants: "network-online.target", After: "network-online.target" },
-    Service: { Type: "oneshot", RemainAfterExit: "yes", ExecStart: `/bin/sh -eu ${script}` },
+    Service: {
+      ExecStartPre: run,
+      ExecStart: `/bin/sh -c "while sleep 30; do ${run}; done"`,
+      TimeoutStartSec: "150",
+      Restart: "on-failure",
+      RestartSec: "10",
+    },
     ...AT_BOOT,
   });
 }
@@ -90,8 +98,8 @@ export function renderPodRoutes(address: string, routes: [range: string, via: st
   const script = lines(
     findDevice(address),
     sh`while read -r range _ via; do
-  case $range in [0-9]*) ip route replace "$range" via "$via" dev "$device" proto ${POD_PROTOCOL} ;; esac
-done < ${POD_ROUTES_FILE}`,
+  case $range in [0-9]*) echo route replace "$range" via "$via" dev "$device" proto ${POD_PROTOCOL} ;; esac
+done < ${POD_ROUTES_FILE} | ip -force -batch -`,
   );
   const restarts = [POD_ROUTES_UNIT];
   return {

@@ -2,17 +2,18 @@ import { differs, type Finding } from "../node/finding";
 import type { NodeImage } from "../node/images";
 import { identityOf, init, runKubeadm } from "../node/kubeadm";
 import { ADMIN_KUBECONFIG, CLUSTER_CA } from "../node/places";
-import { resetMember } from "../node/reset";
+import { resetAttempt, resetMember } from "../node/reset";
 import { yamlDocuments } from "../node/settings";
-import { membershipOf } from "../node/stamp";
+import { membershipOf, readStamp } from "../node/stamp";
 import { takeSurvey } from "../node/survey";
 import type { ClusterNode, ClusterSettings } from "../render/cluster-settings";
 import { INIT_CONFIG } from "../render/kubeadm";
 import { renderKubeconfig } from "../render/kubeconfig";
 import { sh } from "../render/shell";
-import { fingerprint, hasUnknown, isUnknown, type Tree, UNKNOWN, valueAt } from "../spec/data";
+import { fingerprint, hasUnknown, type Tree, UNKNOWN } from "../spec/data";
 import { Failure } from "../spec/failure";
 import type { Host } from "../ssh/host";
+import { fixedIn, refuseFixed } from "./fixed";
 import type { Kind, Old, Step } from "./kind";
 import { findLeaving, type Seen, surveyAll } from "./machine";
 import { prepareMember, refuseMember } from "./membership";
@@ -36,8 +37,6 @@ interface World {
   seen: Seen[];
   unseen: Failure[];
 }
-
-const FIXED = ["name", "kubernetesVersion", "endpoint", "network.podCidr", "network.serviceCidr", "network.cni"];
 
 const holdersIn = ({ seen }: World): Seen[] => seen.filter(({ survey }) => membershipOf(survey) === "joined");
 const addressesOf = (inputs: ClusterInputs): string[] => inputs.controlPlanes.map(({ address }) => address);
@@ -80,6 +79,19 @@ function refuseIdentity(inputs: ClusterInputs, world: World, identity: string | 
     );
 }
 
+function refuseEmptyEndpoint({ settings }: ClusterInputs, world: World): Failure[] {
+  const holders = holdersIn(world);
+  const serving = world.seen.find(({ host }) => settings.endpoint.startsWith(`${host.address}:`));
+  if (!serving || holders.length === 0 || holders.includes(serving)) return [];
+  return [
+    new Failure(
+      `${serving.host.name}: it cannot join ${settings.name}`,
+      "its own address is the endpoint, through which every join goes",
+      "restore the machine from a backup, or destroy the cluster and build it anew behind a load balancer",
+    ),
+  ];
+}
+
 function refuseLossOfQuorum(inputs: ClusterInputs, world: World, old: Old<ClusterInputs, ClusterOutputs>): Failure[] {
   const changed = fingerprint(addressesOf(inputs).sort()) !== fingerprint(addressesOf(old.inputs).sort());
   if (!changed || world.seen.length * 2 > inputs.controlPlanes.length) return [];
@@ -106,6 +118,7 @@ async function initFirst(
   if (!first || !node) throw new Failure(`${settings.name}: no control plane is listed`);
   const connection = step.run.connect(first.host);
   await prepareMember(connection, { node, settings, images, hasMirror }, access.bundle, first.survey, step);
+  await resetAttempt(connection, first.survey, step);
   await init(connection, settings, step);
   return { host: first.host, survey: await takeSurvey(connection, false) };
 }
@@ -145,21 +158,7 @@ export const cluster: Kind<ClusterInputs, ClusterOutputs, World> = {
   refuseChange({ inputs: before, outputs }, inputs) {
     if (!outputs.identity) return [];
     const { name, endpoint } = before.settings;
-    const refusals = FIXED.flatMap((key) => {
-      const [was, is] = [before, inputs].map(({ settings }) => valueAt(settings, key.split(".")));
-      if (is === undefined || isUnknown(is) || is === was) return [];
-      const cause =
-        key === "kubernetesVersion"
-          ? "this release of Airlock does not upgrade a cluster"
-          : "a running cluster has it built in";
-      return [
-        new Failure(
-          `${name}: ${key} cannot change from ${was} to ${is}`,
-          cause,
-          "put it back, or destroy the cluster and build it anew",
-        ),
-      ];
-    });
+    const refusals = refuseFixed(fixedIn(before.settings), inputs.settings);
     const serving = addressesOf(before).find((address) => endpoint.startsWith(`${address}:`));
     if (serving && !hasUnknown(inputs.controlPlanes) && !addressesOf(inputs).includes(serving)) {
       refusals.push(
@@ -186,7 +185,9 @@ export const cluster: Kind<ClusterInputs, ClusterOutputs, World> = {
           )
         : [];
     }),
+    ...holdersIn(world).flatMap(({ survey }) => refuseFixed(readStamp(survey, "member")?.fixed ?? {}, inputs.settings)),
     ...refuseIdentity(inputs, world, old?.outputs.identity),
+    ...refuseEmptyEndpoint(inputs, world),
     ...(old?.outputs.identity ? refuseLossOfQuorum(inputs, world, old) : []),
   ],
 

@@ -1,6 +1,6 @@
 import type { Finding } from "../node/finding";
 import type { Progress } from "../node/progress";
-import type { Duty } from "../node/stamp";
+import type { Duty, Stamp } from "../node/stamp";
 import type { Survey } from "../node/survey";
 import type { Failure } from "../spec/failure";
 import type { Host } from "../ssh/host";
@@ -53,6 +53,8 @@ export interface Kind<I extends Inputs, O, W> {
   observe(inputs: I, look: Look): Promise<W>;
   /** The parts of the world that could not be seen, where the rest could. */
   unseen?(world: W, isNew: boolean): Failure[];
+  /** The stamp on the machine that `claim` names. */
+  stampIn?(world: W): Stamp | undefined;
   /** Pure. */
   compare(inputs: I, world: W): Finding[];
   /** Changes that cannot be made, whatever the world is like. `inputs` may hold unknown values. */

@@ -36,7 +36,7 @@ export async function stamp(
   connection: Connection,
   duty: Duty,
   step: AnyStep,
-  more: Pick<Stamp, "cluster" | "role"> = {},
+  more: Pick<Stamp, "cluster" | "role" | "fixed"> = {},
 ): Promise<void> {
   const { name, address } = connection.host;
   await connection.run("stamp it", writeStamp(duty, { stack: step.stack, id: step.id, node: name, address, ...more }));
@@ -98,7 +98,9 @@ export async function findLeaving(duty: Duty, old: Host, step: AnyStep): Promise
       const survey = await run.freshLook(step, false).survey(host);
       const found = readStamp(survey, duty);
       if (found?.id === step.id) return { state: "ours", connection: run.connect(host), survey };
-      return { state: found ? "kept" : "gone" };
+      if (!found) return { state: "gone" };
+      step.warn(`${old.name}: left as it is, since another state of ${found.stack} has taken it over`);
+      return { state: "kept" };
     } catch (error) {
       if (!(error instanceof Unreachable)) throw error;
       failure ??= error;

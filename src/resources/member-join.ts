@@ -5,10 +5,11 @@ import { activate, readGeneration } from "../node/generation";
 import { awaitHealthy, staticPodProbe } from "../node/health";
 import { join, uploadConfiguration } from "../node/kubeadm";
 import { internalAddress, isReady, type NodeObject } from "../node/kubectl";
+import { resetAttempt } from "../node/reset";
 import { type Survey, takeSurvey } from "../node/survey";
 import { isControlPlaneSettings } from "../render/cluster-settings";
 import { Failure } from "../spec/failure";
-import { STATIC_PODS } from "../spec/schema";
+import { STATIC_PODS } from "../spec/names";
 import type { Connection } from "../ssh/connection";
 import { type MemberInputs, type MemberStep, memberProbe, turnOf } from "./member-inputs";
 
@@ -41,16 +42,15 @@ export async function joinCluster(
 
   const enter = async (): Promise<Api> => {
     const api = await Api.find(turn.controlPlanes);
+    // Before the reset: an unfinished join may have a vote in etcd, and stopping it could end the quorum.
+    const roster = access.controlPlanes.map(({ address }) => address);
+    if (node.role === "control-plane") await evictBeforeJoin(api, node.address, roster);
+    await resetAttempt(connection, survey, step);
     await clearName(api, inputs);
     if (!isControlPlaneSettings(settings)) {
       await join(connection, api, node, settings, step);
       return awaitHealthy(connection, turn.controlPlanes, [memberProbe(inputs)], step);
     }
-    await evictBeforeJoin(
-      api,
-      node.address,
-      access.controlPlanes.map(({ address }) => address),
-    );
     // A control plane builds itself from the stored configuration, which this run may have outdated.
     await uploadConfiguration(api, settings);
     await join(connection, api, node, settings, step);

@@ -22,25 +22,38 @@ async function drain(api: Api, name: string, step: MemberStep): Promise<void> {
   );
 }
 
+async function leave(api: Api, { node }: MemberInputs, step: MemberStep, withDrain: boolean): Promise<void> {
+  const found = await api.get<NodeObject>(`node/${node.name}`);
+  // The name may have passed to another machine already.
+  const object = found && (internalAddress(found) ?? node.address) === node.address ? found : undefined;
+  if (object && isReady(object) && withDrain) await drain(api, node.name, step);
+  if (node.role === "control-plane") await removeEtcdMember(api, node.address);
+  if (object) await api.run(`remove the Node ${node.name}`, ["delete", `node/${node.name}`, "--ignore-not-found"]);
+}
+
+/** A teardown may be of this one node, by `destroy --target`, so whatever remains of the cluster is told. */
+async function leaveIfAnyoneListens(inputs: MemberInputs, step: MemberStep): Promise<void> {
+  const others = inputs.access.controlPlanes.filter(({ address }) => address !== inputs.node.address);
+  try {
+    await leave(await Api.find(others.map((host) => step.run.connect(host))), inputs, step, false);
+  } catch (error) {
+    if (!(error instanceof Failure)) throw error;
+  }
+}
+
 /** A cluster that is still in the program loses the node in good order. One that is not is torn down. */
 export async function removeMember(inputs: MemberInputs, step: MemberStep): Promise<void> {
-  const { node, settings, access } = inputs;
+  const { settings, access } = inputs;
   const leaving = await findLeaving("member", access.host, step);
   if (leaving.state === "kept") return;
   const reset = async (): Promise<void> =>
     leaving.state === "ours" ? resetMember(leaving.connection, step) : undefined;
   const staying = step.run.roster.controlPlanes(settings.name);
-  if (staying.length === 0) return reset();
+  if (staying.length === 0) return leaveIfAnyoneListens(inputs, step).then(reset);
 
   const turn = turnOf(inputs, step, staying);
   await step.run.gate(settings.name).pass(turn, step, async () => {
-    const api = await Api.find(turn.controlPlanes);
-    const found = await api.get<NodeObject>(`node/${node.name}`);
-    // The name may have passed to another machine already.
-    const object = found && (internalAddress(found) ?? node.address) === node.address ? found : undefined;
-    if (object && isReady(object) && leaving.state === "ours") await drain(api, node.name, step);
-    if (node.role === "control-plane") await removeEtcdMember(api, node.address);
-    if (object) await api.run(`remove the Node ${node.name}`, ["delete", `node/${node.name}`, "--ignore-not-found"]);
+    await leave(await Api.find(turn.controlPlanes), inputs, step, leaving.state === "ours");
     await reset();
   });
 }

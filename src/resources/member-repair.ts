@@ -11,17 +11,17 @@ import { type Survey, takeSurvey } from "../node/survey";
 import { partIds } from "../render/kubeadm";
 import { KUBELET } from "../render/runtime";
 import { sh } from "../render/shell";
-import { STATIC_PODS } from "../spec/schema";
+import { STATIC_PODS } from "../spec/names";
 import type { Connection } from "../ssh/connection";
 import { type MemberInputs, type MemberStep, memberProbe, turnOf } from "./member-inputs";
 
 /** The kubelet and what kubeadm generated, against the copies that were taken then. */
-function compareWithCopies({ node, settings }: MemberInputs, survey: Survey): Finding[] {
+function compareWithCopies({ node, settings }: MemberInputs, survey: Survey, units: string[] = []): Finding[] {
   const files = generatedFiles(
     partIds(settings).map(([part]) => part),
     survey,
   );
-  return compareHost(node.name, { files, units: [KUBELET] }, survey);
+  return compareHost(node.name, { files, units }, survey);
 }
 
 /** What running programs depend on, so that most repairs of it wait for the node's turn. */
@@ -60,7 +60,7 @@ async function switchOver(
   const hashes = node.role === "worker" ? new Map() : await podHashes(node.name, turnOf(inputs, step).controlPlanes);
   if (readGeneration(before, "active")?.id !== generation) await activate(connection, generation, before, step);
   step.status("restoring the node's files");
-  await repairHost(connection, compareWithCopies(inputs, await takeSurvey(connection, false)), "member");
+  await repairHost(connection, compareWithCopies(inputs, await takeSurvey(connection, false), [KUBELET]), "member");
   const outdated = outdatedParts(settings, before);
   if (outdated.length > 0) await runKubeadm(connection, "applying new settings", regenerate(node, outdated), step);
   if (node.role === "worker") return [];

@@ -2,7 +2,7 @@ import { differs, type Finding } from "../node/finding";
 import { compareImages } from "../node/images";
 import { identityOf } from "../node/kubeadm";
 import { applyMarks, compareMarks } from "../node/marks";
-import { compareStamp, membershipOf } from "../node/stamp";
+import { compareStamp, membershipOf, readStamp } from "../node/stamp";
 import type { ClusterView, Survey } from "../node/survey";
 import { isUnknown } from "../spec/data";
 import { Failure } from "../spec/failure";
@@ -42,6 +42,7 @@ function member(type: string): Kind<MemberInputs, MachineOutputs, World> {
       return { survey, cluster };
     },
 
+    stampIn: ({ survey }) => readStamp(survey, "member"),
     unseen: ({ survey, cluster }) => (cluster instanceof Failure && membershipOf(survey) === "joined" ? [cluster] : []),
 
     compare(inputs, { survey, cluster }) {

@@ -3,7 +3,6 @@ import type { Finding } from "../node/finding";
 import { checkSwap } from "../node/host-checks";
 import { type NodeImage, stageImages } from "../node/images";
 import { repairHost } from "../node/repair";
-import { resetAttempt } from "../node/reset";
 import { compareNodeNetwork } from "../node/routes";
 import { membershipOf, readStamp, refuseOtherStack, refuseRenaming } from "../node/stamp";
 import type { Survey } from "../node/survey";
@@ -11,6 +10,7 @@ import type { ClusterNode, SharedSettings } from "../render/cluster-settings";
 import { renderMember } from "../render/member";
 import { Failure } from "../spec/failure";
 import type { Connection } from "../ssh/connection";
+import { fixedIn } from "./fixed";
 import type { Step } from "./kind";
 import { stamp } from "./machine";
 
@@ -71,8 +71,7 @@ export async function prepareMember(
   step: Step<unknown, unknown>,
 ): Promise<void> {
   const { node, settings, images, hasMirror } = candidate;
-  await stamp(connection, "member", step, { cluster: settings.name, role: node.role });
-  if (membershipOf(survey) === "partial") await resetAttempt(connection, step);
+  await stamp(connection, "member", step, { cluster: settings.name, role: node.role, fixed: fixedIn(settings) });
   await repairHost(connection, compareMemberFiles(candidate, survey), "member");
   await stageImages(connection, images, survey, step, hasMirror ? undefined : step.run.bundle(bundle));
 }

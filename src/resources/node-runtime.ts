@@ -41,7 +41,10 @@ function generationInUse(wanted: Generation, survey: Survey): Generation {
 
 function compareInstalled(inputs: RuntimeInputs, inUse: Generation, survey: Survey): Finding[] {
   const node = inputs.node.name;
-  const silent = survey.units.get(CONTAINERD)?.state === "active" && !survey.images;
+  const silent = survey.units.get(CONTAINERD)?.state === "active" && !survey.runtimeAnswers;
+  const config = renderRuntime(inputs, inUse);
+  // Started here and not by the member, which comes later: the gate may be waiting for this node to be back.
+  const units = membershipOf(survey) === "joined" ? [...config.units, KUBELET] : config.units;
   const restart = {
     node,
     subject: "containerd",
@@ -51,7 +54,7 @@ function compareInstalled(inputs: RuntimeInputs, inUse: Generation, survey: Surv
   } as const;
   return [
     ...compareKernel(node, survey),
-    ...compareHost(node, renderRuntime(inputs, inUse), survey),
+    ...compareHost(node, { ...config, units }, survey),
     ...(silent ? [{ ...restart, found: "not answering" }] : []),
   ];
 }
@@ -93,7 +96,7 @@ async function repairInTurn(
   await run.gate(cluster).pass(turn, step, async (wasReady) => {
     step.status("repairing the runtime");
     await repair();
-    // A kubelet that was stopped before is its member resource's to start.
+    // A kubelet that was not running may lack files that only its member resource restores.
     const hadKubelet = survey.units.get(KUBELET)?.state === "active";
     if (wasReady && hadKubelet) await awaitHealthy(connection, controlPlanes, [nodeProbe(name, true)], step);
   });
@@ -105,6 +108,7 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
   claim: ({ node }) => ({ duty: "runtime", address: node.address }),
   needs: ({ node, access }) => [node, access.host],
   observe: ({ access }, look) => look.survey(access.host),
+  stampIn: (survey) => readStamp(survey, "runtime"),
 
   compare(inputs, survey) {
     const node = inputs.node.name;

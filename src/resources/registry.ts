@@ -55,6 +55,7 @@ export const registry: Kind<RegistryInputs, MachineOutputs, Survey> = {
   claim: ({ address }) => ({ duty: "registry", address }),
   needs: ({ address, architecture, access }) => [address, architecture, access.host],
   observe: ({ access }, look) => look.survey(access.host),
+  stampIn: (survey) => readStamp(survey, "registry"),
 
   compare: (inputs, survey) => [
     ...compareStamp(inputs.access.host.name, survey, "registry"),

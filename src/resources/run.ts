@@ -1,4 +1,3 @@
-import { openBundle } from "../bundle/bundle";
 import type { OpenBundle } from "../node/programs";
 import { type Progress, waitUntilClear } from "../node/progress";
 import { awaitIdle } from "../node/steps";
@@ -35,7 +34,9 @@ export class Run {
   }
 
   bundle(path: string): OpenBundle {
-    return () => memo(this.bundles, path, () => openBundle(path));
+    // Loaded here, since a preview opens no bundle.
+    const open: OpenBundle = () => (require("../bundle/bundle") as typeof import("../bundle/bundle")).openBundle(path);
+    return () => memo(this.bundles, path, open);
   }
 
   /** The host as it was before this run's first write. */

@@ -1,5 +1,6 @@
 import { contains, NODE_PREFIX, nodeRangeCount, overlap, prefixOf } from "./addresses";
 import { fieldOf, hasUnknown, isTree, isUnknown, valueAt } from "./data";
+import { KUBERNETES_MINORS } from "./names";
 import { type Parsed, parse } from "./parse";
 import { formatPath, type Path, type Problem, under } from "./problems";
 import { isRegistryHost } from "./reference";
@@ -12,8 +13,6 @@ import {
   type Patch,
   type RuntimeSpec,
 } from "./schema";
-
-export const KUBERNETES_MINORS = { oldest: 31, newest: 34 };
 
 /** A node, with the place where the user wrote it. */
 export interface Placed {

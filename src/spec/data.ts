@@ -5,6 +5,8 @@ export type Tree = Record<string, unknown>;
 /** Stands for a value that a preview cannot know yet. It is the marker that Pulumi's engine uses. */
 export const UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9";
 
+export const MAX_DEPTH = 64;
+
 export function isTree(value: unknown): value is Tree {
   if (typeof value !== "object" || value === null) return false;
   const prototype: unknown = Object.getPrototypeOf(value);

@@ -1,9 +1,7 @@
 import { distance } from "fastest-levenshtein";
 import { z } from "zod";
-import { hasUnknown, isTree, isUnknown, type Tree, UNKNOWN } from "./data";
+import { hasUnknown, isTree, isUnknown, MAX_DEPTH, type Tree, UNKNOWN } from "./data";
 import type { Path, Problem } from "./problems";
-
-export const MAX_DEPTH = 64;
 
 export interface Parsed<T> {
   /** Wherever the input was unknown or wrong, this holds `UNKNOWN`, whatever its type says. */

@@ -1,11 +1,7 @@
 import { z } from "zod";
+import { ARCHITECTURES, CORE_ROLES, PACKAGES, STATIC_PODS } from "./names";
 import { TAG } from "./reference";
 import * as v from "./values";
-
-export const ARCHITECTURES = ["amd64", "arm64"] as const;
-export const STATIC_PODS = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd"] as const;
-export const CORE_ROLES = [...STATIC_PODS, "kube-proxy", "coredns", "pause"] as const;
-export const PACKAGES = ["kubeadm", "kubelet", "kubectl", "containerd", "runc", "cni-plugins", "registry"] as const;
 
 function optionalFor<K extends string, S extends z.ZodType>(
   keys: readonly K[],

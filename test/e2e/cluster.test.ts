@@ -176,6 +176,13 @@ test("a comment, a reordering or other line ends are no drift, and a preview nee
   lab.writeSpec(lab.spec());
 });
 
+test("routes that the host's own network service drops come back by themselves", async () => {
+  await on(lab, "w1", "ip route flush proto 240; ip route flush proto 241");
+  await eventually("the routes", 45, async () => {
+    expect(await on(lab, "w1", "ip route")).toMatch(/10.96.0.0\/12 dev eth0[\s\S]*10.244.2.0\/24 via/);
+  });
+});
+
 test("after a power cut of every host, with the mirror staying off, the cluster works and has not drifted", async () => {
   await everywhere((host) => lab.powerOff(host));
   const cut = Date.now();

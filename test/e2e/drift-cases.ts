@@ -39,7 +39,7 @@ export const WHILE_SERVING: DriftCase[] = [
   ["w1", "echo 0 > /proc/sys/net/ipv4/ip_forward", /^w1: sysctl net.ipv4.ip_forward/],
   ["w1", "rm /etc/sysctl.d/99-zz-airlock.conf", /^w1: .*99-zz-airlock.conf$/],
   ["w1", "sed -i /overlay/d /etc/modules-load.d/airlock.conf", /^w1: .*airlock.conf overlay/],
-  ["w1", "ip route del 10.96.0.0/12", /^w1: route to 10.96.0.0\/12/],
+  ["w1", "systemctl stop airlock-network; ip route del 10.96.0.0/12", /^w1: route to 10.96.0.0\/12/],
   ["w1", "ctr -n k8s.io images rm $(ctr -n k8s.io images ls -q | grep coredns:)", /^w1: image .*coredns/],
   ["w2", "head -c 999 /dev/urandom > /etc/containerd/config.toml", /^w2: \/etc\/containerd\/config.toml content/],
   [
@@ -53,11 +53,11 @@ export const WHILE_SERVING: DriftCase[] = [
     'sed -i \'s/"hairpinMode": true/"hairpinMode": false/\' /etc/cni/net.d/10-airlock.conflist',
     /^w2: .*conflist plugins\[0\].hairpinMode/,
   ],
-  ["w2", "ip route del 10.244.1.0/24", /^w2: route to 10.244.1.0\/24/],
+  ["w2", "systemctl stop airlock-pod-routes; ip route del 10.244.1.0/24", /^w2: route to 10.244.1.0\/24/],
   ["w2", "sed -i /10.244.0.0/d /etc/airlock/network/pod-routes", /^w2: .*pod-routes 10.244.0.0/],
   [
     "w2",
-    "iptables -t nat -D $(iptables -t nat -S POSTROUTING | grep 'comment airlock ' | cut -c4-)",
+    "systemctl stop airlock-network; iptables -t nat -D $(iptables -t nat -S POSTROUTING | grep 'comment airlock ' | cut -c4-)",
     /^w2: iptables rule POSTROUTING/,
   ],
   ["w2", "echo '{}' > /etc/airlock/kubeadm/patches/etcd.json", /^w2: .*patches\/etcd.json$/],
@@ -79,7 +79,13 @@ export const WHILE_SERVING: DriftCase[] = [
     `${kubectl} get cm coredns -o yaml | sed 's/ttl 30/ttl 31/' | ${kubectl} replace -f -`,
     /ConfigMap\/coredns line/,
   ],
-  ["cp1", `${kubectl} delete service kube-dns`, /Service\/kube-dns/],
+  [
+    "cp1",
+    `${kubectl} get cm kube-proxy -o yaml | sed 's/^    mode: .*/    mode: ipvs/' | ${kubectl} replace -f -`,
+    /ConfigMap\/kube-proxy config.conf mode/,
+  ],
+  ["cp1", `${kubectl} scale deployment/coredns --replicas 0`, /Deployment\/coredns replicas/],
+  ["cp1", `${kubectl} set selector service kube-dns k8s-app=other`, /Service\/kube-dns selector.k8s-app/],
 ];
 
 /** These take the API server, the mirror or a whole node away. */
@@ -92,5 +98,6 @@ export const WHILE_DOWN: DriftCase[] = [
   ["cp1", "rm /etc/kubernetes/admin.conf", /^cp1: .*admin.conf/],
   ["mirror", "systemctl stop airlock-registry-pull", /^mirror: airlock-registry-pull.service$/],
   ["w1", "systemctl stop containerd", /^w1: containerd.service$/],
+  ["w1", "sed -i 's|/pause:[0-9.]*|/pause:0.1|' /etc/containerd/config.toml", /^w1: .*sandbox/],
   ["w2", "systemctl stop kubelet", /^w2: kubelet.service$/],
 ];

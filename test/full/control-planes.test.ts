@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { DESTROY, editSpec, expectClean, expectReady, fails, succeeds, up } from "../e2e/stack";
+import { DESTROY, editSpec, expectClean, expectReady, fails, on, succeeds, up } from "../e2e/stack";
 import { Lab } from "../lab/lab";
 
 let lab: Lab;
@@ -59,9 +59,23 @@ test("a dead control plane that the spec omits leaves etcd before its successor 
   expect(await etcdMembers()).toEqual(["cp1", "cp2", "cp4"]);
 });
 
-test("a live control plane leaves etcd in good order, and destroy needs no quorum", async () => {
+test("a live control plane leaves etcd in good order", async () => {
   list("cp1", "cp4");
   await up(lab);
   expect(await etcdMembers()).toEqual(["cp1", "cp4"]);
-  await succeeds(lab, DESTROY);
+});
+
+test("an unfinished join that has a vote in etcd is tried again without losing the quorum", async () => {
+  await on(lab, "cp4", "touch /var/lib/airlock/attempt");
+  expect(await up(lab)).toContain("cp4: cleared an unfinished attempt");
+  expect(await etcdMembers()).toEqual(["cp1", "cp4"]);
+});
+
+test("a control plane that is destroyed by itself leaves etcd, even with a broken runtime", async () => {
+  const { deployment } = JSON.parse(await lab.must(["pulumi", "stack", "export"]));
+  const { urn } = deployment.resources.find((resource) => resource.urn.endsWith("ControlPlaneNode::planes-cp4"));
+  await on(lab, "cp4", "echo '[' > /etc/containerd/config.toml; systemctl stop containerd");
+  await succeeds(lab, [...DESTROY, "--target", urn, "--target-dependents"]);
+  expect(await etcdMembers()).toEqual(["cp1"]);
+  await expectReady(lab, ["cp1"]);
 });

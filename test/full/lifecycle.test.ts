@@ -18,6 +18,7 @@ import {
 import { collect } from "../lab/command";
 import { Lab, type Spec } from "../lab/lab";
 import { checkPods } from "../lab/pods";
+import { eventually } from "../lab/wait";
 
 // The tests run in order, each from where the last one ended.
 
@@ -134,8 +135,11 @@ test("with one worker dead, another is not disturbed, and other work goes on", a
   await lab.powerOff("w2");
   await lab.must(["kubectl", "wait", "node/w2", "--for=condition=Ready=Unknown", "--timeout=180s"]);
   expect(await fails(lab, UP)).toMatch(/w1: not disturbed, as the cluster cannot spare it\s+cause: w2 is down/);
-  edit(() => Object.assign(spec, { maxUnavailable: 2 }));
+  edit(() => Object.assign(spec, { maxUnavailable: 2, kubeProxy: { ...spec.kubeProxy, oomScoreAdj: 0 } }));
   expect(await up(lab)).toContain("Not checked. w2: cannot reach");
+  await eventually("kube-proxy to be new on both living nodes", 90, async () => {
+    expect((await kubectl(lab, "get", "-n", "kube-system", "ds/kube-proxy")).status.updatedNumberScheduled).toBe(2);
+  });
   expect(await on(lab, "w1", "cat /etc/containerd/config.toml")).not.toContain("pause:0.1");
 });
 
@@ -168,6 +172,8 @@ test("adding a worker changes no other node, and the next up finishes a join who
   await expectReady(lab, ["a0", "cp1", "w1"]);
   const { metadata, spec: node } = await kubectl(lab, "get", "node/a0");
   expect([metadata.labels.line, node.taints]).toEqual(["paint", [{ key: "gpu", effect: "PreferNoSchedule" }]]);
+  // The range of the worker that left is not handed out again.
+  expect(node.podCIDR).toBe("10.244.3.0/24");
   expect(await checkPods(lab)).toHaveLength(6);
 });
 
@@ -233,8 +239,12 @@ test("another stack takes the machines only with adopt, and the first can then n
     /another stack manages this machine\s+cause: it is stamped by airlock-cluster\/dev/,
   );
   edit(() => Object.assign(spec, { adopt: true }));
+  editSpec(lab, (changed) => Object.assign(changed, { network: { podCidr: "10.200.0.0/16" } }), structuredClone(spec));
+  expect(await fails(lab, ["preview"])).toContain("network.podCidr cannot change from 10.244.0.0/16");
+  lab.writeSpec(spec);
   await up(lab);
-  await succeeds(lab, [...DESTROY, "--stack", "dev"]);
+  expect(await succeeds(lab, ["preview", "--stack", "dev"])).toContain("so pulumi up takes it back");
+  expect(await succeeds(lab, [...DESTROY, "--stack", "dev"])).toContain("w1: left as it is");
   await succeeds(lab, ["stack", "select", "second"]);
   await expectClean(lab);
   await lab.saveKubeconfig();

@@ -6,7 +6,7 @@ import { stringify } from "yaml";
 import { fromLock, openBundle, readLock } from "../../src/bundle/bundle";
 import { pushImage } from "../../src/oci/push";
 import { Registry } from "../../src/oci/registry";
-import { CORE_ROLES } from "../../src/spec/schema";
+import { CORE_ROLES } from "../../src/spec/names";
 import { must } from "../lab/command";
 import { startRegistry } from "../lab/programs";
 import { archive, digestOf } from "../lab/upstream/archive";

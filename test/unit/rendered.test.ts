@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { planCluster } from "../../src/cli/plan";
+import { yamlDocuments } from "../../src/node/settings";
 import { yamlText } from "../../src/render/files";
 import { partIds } from "../../src/render/kubeadm";
 import { renderGeneration } from "../../src/render/runtime";
@@ -40,5 +41,6 @@ test("the names of generations stay as they are", () => {
 });
 
 test("text that either YAML version would read as something else is quoted", () => {
-  expect(yamlText([["no", "0o17", "1e3", " \n"]])).toBe('- "no"\n- "0o17"\n- "1e3"\n- " \\n"\n');
+  expect(yamlText([["no", "0o17", "1e3"]])).toBe('- "no"\n- "0o17"\n- "1e3"\n');
+  expect(yamlDocuments(yamlText([[" \n"]]))).toEqual([[" \n"]]);
 });

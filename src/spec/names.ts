@@ -1,0 +1,7 @@
+// Apart from the schemas, so that the provider starts without loading zod.
+
+export const ARCHITECTURES = ["amd64", "arm64"] as const;
+export const STATIC_PODS = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd"] as const;
+export const CORE_ROLES = [...STATIC_PODS, "kube-proxy", "coredns", "pause"] as const;
+export const PACKAGES = ["kubeadm", "kubelet", "kubectl", "containerd", "runc", "cni-plugins", "registry"] as const;
+export const KUBERNETES_MINORS = { oldest: 31, newest: 34 };
