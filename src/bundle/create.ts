@@ -1,81 +1,112 @@
 import { existsSync } from "node:fs";
-import { mkdir } from "node:fs/promises";
-import { dirname } from "node:path";
-import pLimit from "p-limit";
-import { findPackage, formatLock } from "../images/lock";
-import { architecturesOf, clusterPackages, describePackage } from "../images/packages";
-import { planImages } from "../images/plan";
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { formatLock, type Lock, parseLock } from "../images/lock";
+import { describePackage } from "../images/packages";
 import { Http } from "../oci/http";
-import { Registry, type Repository } from "../oci/registry";
+import type { Meter } from "../oci/meter";
 import type { LocatedSpec } from "../spec/cluster-file";
-import { Failure, messageOf } from "../spec/failure";
 import { expandPath } from "../spec/paths";
-import { parseReference } from "../spec/reference";
-import { readLock } from "./bundle";
-import { gatherImage } from "./gather-image";
-import { gatherPackage } from "./gather-package";
-import { Store, writeWhole } from "./store";
+import { formatReference, parseReference, repositoryOf } from "../spec/reference";
+import { Bundle } from "./bundle";
+import { contentsOf } from "./contents";
+import { gather } from "./gather";
+import { readSignedLock, type SignedLock, writeLock } from "./lock-file";
+import { readPrivateKey, requireSignature, signText } from "./signature";
+import { Store } from "./store";
 
-const AT_ONCE = 4;
-
-export interface BundleOptions {
-  /** Resolves every name anew, in place of following the lock. */
-  update: boolean;
-  progress: (line: string) => void;
+export interface LockOptions {
+  /** Resolves these names anew, or with `true` all, in place of following the lock. */
+  update?: true | string[];
+  /** A private key's file. */
+  sign?: string;
+  meter: Meter;
+  note(text: string): void;
 }
 
-function upstreamOf(source: string, registries: Record<string, string>): Repository {
-  const { host, path } = parseReference(source);
-  const official = `https://${host === "docker.io" ? "registry-1.docker.io" : host}`;
-  const { origin, pathname } = new URL(new Map(Object.entries(registries)).get(host) ?? official);
-  return new Registry(origin, { proxy: true }).repository([...pathname.split("/").filter(Boolean), path].join("/"));
+/** A name is a program's, a file's, or an image's in any spelling, with its tag or without. */
+function isMeant(given: string, name: string): boolean {
+  try {
+    const reference = parseReference(given);
+    const named = /[:@][^/]*$/.test(given) ? formatReference(reference) : repositoryOf(reference);
+    return given === name || (name.includes("/") && [name, repositoryOf(parseReference(name))].includes(named));
+  } catch {
+    return given === name;
+  }
+}
+
+function digestsIn(lock?: Lock): Map<string, string> {
+  return new Map([
+    ...(lock?.images ?? []).map(({ source, sourceDigest }) => [source, sourceDigest] as const),
+    ...(lock?.binaries ?? []).map((each) => [describePackage(each), each.digest] as const),
+    ...(lock?.files ?? []).map(({ kind, name, digest }) => [`the ${kind} ${name}`, digest] as const),
+  ]);
+}
+
+function noteChanges(before: Lock, after: Lock, note: LockOptions["note"]): void {
+  const [was, is] = [digestsIn(before), digestsIn(after)];
+  for (const name of new Set([...is.keys(), ...was.keys()])) {
+    if (!was.has(name)) note(`Added ${name}`);
+    else if (!is.has(name)) note(`Dropped ${name}`);
+    else if (was.get(name) !== is.get(name)) note(`Changed ${name} from ${was.get(name)} to ${is.get(name)}`);
+  }
+}
+
+async function resolve(
+  spec: LocatedSpec,
+  specFile: string,
+  options: LockOptions,
+  open: () => Promise<Store>,
+  complete: boolean,
+): Promise<[SignedLock, Store]> {
+  const { update = [], meter } = options;
+  const key = options.sign === undefined ? undefined : readPrivateKey(options.sign);
+  if (key && spec.publicKeyFile)
+    requireSignature(`what ${options.sign} signs`, "", signText("", key), spec.publicKeyFile);
+  // Read even for an update, so that a file which is not ours to replace is refused.
+  const old = existsSync(expandPath(spec.lock)) ? readSignedLock(spec.lock) : undefined;
+  const told = new Set<string>();
+  const note = (text: string): void => void (told.has(text) || (told.add(text) && options.note(text)));
+  const unused = new Set(update === true ? [] : update);
+  const isUpdated = (name: string): boolean =>
+    update === true || update.filter((given) => isMeant(given, name) && (unused.delete(given) || true)).length > 0;
+
+  const store = await open();
+  const gathering = { store, http: new Http({ proxy: true }), lock: old?.lock, isUpdated, complete, note };
+  const text = formatLock(await gather(gathering, spec, specFile, meter));
+  const lock = parseLock(text, spec.lock);
+  for (const name of unused) note(`--update ${name} matches nothing in the lock.`);
+  if (old) noteChanges(old.lock, lock, note);
+  const signature = key ? signText(text, key) : old?.text === text ? old.signature : undefined;
+  if (!signature && (old?.signature || spec.publicKeyFile))
+    note("This lock is not signed. Add --sign KEY before it leaves for the site.");
+  return [{ lock, text, signature }, store];
+}
+
+/** Writes the lock alone. It reads images' manifests, and not their layers. */
+export async function createLock(spec: LocatedSpec, specFile: string, options: LockOptions): Promise<Lock> {
+  const folder = await mkdtemp(join(tmpdir(), "airlock-"));
+  try {
+    const bundle = await Bundle.open(spec.bundle).catch(() => undefined);
+    const [signed] = await resolve(
+      spec,
+      specFile,
+      options,
+      () => Store.open(folder, options.meter, bundle ? [bundle] : []),
+      false,
+    );
+    await writeLock(spec.lock, signed);
+    return signed.lock;
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
 }
 
 /** Gathers all that a cluster needs into its bundle, and writes its lock. Gives the bundle's size in bytes. */
-export async function createBundle(spec: LocatedSpec, { update, progress }: BundleOptions): Promise<number> {
-  const lockFile = expandPath(spec.lock);
-  // Read even for an update, so that a file which is not ours to replace is refused.
-  const existing = existsSync(lockFile) ? readLock(spec.lock) : undefined;
-  const lock = update ? undefined : existing;
-  const plan = planImages(spec.kubernetesVersion, spec.images);
-  const store = await Store.open(spec.bundle);
-  const http = new Http({ proxy: true });
-  const limit = pLimit(AT_ONCE);
-  const failures: string[] = [];
-  // One failure stops nothing else, so that a single run lists all that is wrong and keeps the rest.
-  const attempt = <T>(name: string, gather: () => Promise<T>): Promise<T[]> =>
-    limit(gather).then(
-      (result) => {
-        progress(name);
-        return [result];
-      },
-      (error: unknown) => {
-        failures.push(`${name}: ${messageOf(error)}`);
-        return [];
-      },
-    );
-
-  const gatheringImages = plan.map(({ source }) => {
-    const locked = lock?.images.find((image) => image.source === source);
-    return attempt(source, () =>
-      gatherImage(store, upstreamOf(source, spec.upstream.registries), source, architecturesOf(spec), locked),
-    );
-  });
-  const gatheringPackages = clusterPackages(spec).map((wanted) =>
-    attempt(describePackage(wanted), () =>
-      gatherPackage(store, http, wanted, spec.upstream.binaries[wanted.name], findPackage(lock, wanted)),
-    ),
-  );
-  const images = (await Promise.all(gatheringImages)).flat();
-  const packages = (await Promise.all(gatheringPackages)).flat();
-  if (failures.length > 0)
-    throw new Failure(`the bundle is incomplete, and the lock is unchanged:\n${failures.sort().join("\n")}`);
-
-  const size = await store.finish([...images, ...packages].map(({ entry }) => entry));
-  await mkdir(dirname(lockFile), { recursive: true });
-  await writeWhole(
-    lockFile,
-    formatLock({ images: images.map(({ locked }) => locked), binaries: packages.map(({ locked }) => locked) }),
-  );
+export async function createBundle(spec: LocatedSpec, specFile: string, options: LockOptions): Promise<number> {
+  const [signed, store] = await resolve(spec, specFile, options, () => Store.open(spec.bundle, options.meter), true);
+  const size = await store.finish(await contentsOf(store, signed, spec.carry.images));
+  await writeLock(spec.lock, signed);
   return size;
 }

@@ -1,75 +1,107 @@
 import type { LockedImage } from "../images/lock";
-import {
-  blobsOf,
-  type Descriptor,
-  type Manifest,
-  manifestOf,
-  manifestTree,
-  readSmall,
-  type Source,
-} from "../oci/content";
-import type { Repository } from "../oci/registry";
+import type { PlannedImage } from "../images/plan";
+import { type Blob, blobsOf, type Manifest, manifestTree, type Source } from "../oci/content";
+import { type Choice, choosePlatform, cutDown } from "../oci/platforms";
 import { Failure } from "../spec/failure";
 import { parseReference } from "../spec/reference";
 import type { Architecture } from "../spec/schema";
+import type { Gathering } from "./gathering";
 import type { Store } from "./store";
+import type { Upstream } from "./upstreams";
 
-type Platform = { os?: string; architecture?: string };
-
-async function platformsOf(source: Source, { document }: Manifest): Promise<Platform[]> {
-  if (!document.config) return (document.manifests ?? []).map(({ platform }) => platform ?? {});
-  return [JSON.parse((await readSmall(await source.open(document.config.digest), "an image's config")).toString())];
+export interface ResolvedImage {
+  locked: LockedImage;
+  /** Its configs and layers. The manifests are in the store already. */
+  blobs: Blob[];
+  source: Source;
 }
 
-/** Distribution refuses an index whose children are missing, so the index itself loses the other platforms. */
-function cutDown(root: Manifest, architectures: string[]): Manifest {
-  const original = JSON.parse(root.bytes.toString()) as { manifests?: Descriptor[] };
-  const kept = original.manifests?.filter(
-    ({ platform }) => platform?.os === "linux" && architectures.includes(platform.architecture),
-  );
-  return kept?.length === original.manifests?.length ? root : manifestOf({ ...original, manifests: kept });
-}
-
-/** Copies one image into the bundle. With a `locked` entry, upstream is asked only for what the bundle lacks. */
-export async function gatherImage(
-  store: Store,
-  upstream: Repository,
-  source: string,
-  architectures: Architecture[],
-  locked?: LockedImage,
-): Promise<{ entry: Descriptor; locked: LockedImage }> {
-  const nearest: Source = {
-    manifest: async (digest) => ((await store.has(digest)) ? store.layout : upstream).manifest(digest),
-    open: async (digest) => ((await store.has(digest)) ? store.layout : upstream).open(digest),
-  };
-  const { tag = "", digest: pinned } = parseReference(source);
-  const reusable = locked && String(locked.architectures) === String(architectures) && (await store.has(locked.digest));
-  const original = reusable
-    ? await store.layout.manifest(locked.digest)
-    : await upstream.manifest(pinned ?? locked?.sourceDigest ?? tag);
-
-  const platforms = (await platformsOf(nearest, original)).map(({ os, architecture }) => `${os}/${architecture}`);
-  const lacking = architectures.find((architecture) => !platforms.includes(`linux/${architecture}`));
-  if (lacking) {
-    throw new Failure(
-      `${source} has no build for linux/${lacking}`,
-      `it has ${platforms.join(", ")}`,
-      "choose another image, or correct the nodes' architecture",
-    );
-  }
-
-  // A reference that names a digest must go on resolving, so its index stays whole.
-  const root = pinned ? original : cutDown(original, architectures);
-  for (const manifest of await manifestTree(nearest, root)) {
-    for (const { digest } of blobsOf(manifest)) {
-      if (!(await store.has(digest))) await store.add(await upstream.open(digest));
-    }
-    await store.add([manifest.bytes]);
-  }
-  const annotations = { "org.opencontainers.image.ref.name": source, "io.containerd.image.name": source };
-  const sourceDigest = locked?.sourceDigest ?? original.descriptor.digest;
+/** Upstream is opened only for what the store lacks. */
+function nearest(store: Store, upstream: () => Promise<Upstream>): Source {
+  const holder = async (digest: string): Promise<Source> =>
+    (await store.has(digest)) ? store : (await upstream()).source;
   return {
-    entry: { ...root.descriptor, annotations },
-    locked: { source, sourceDigest, digest: root.descriptor.digest, architectures },
+    manifest: async (digest) => (await holder(digest)).manifest(digest),
+    open: async (digest) => (await holder(digest)).open(digest),
+    async openFrom(digest, offset) {
+      const { source } = await upstream();
+      return source.openFrom?.(digest, offset) ?? { bytes: await source.open(digest), offset: 0 };
+    },
   };
+}
+
+/** What the lock says, with a note if the name has moved on. */
+async function follow(
+  gathering: Gathering,
+  locked: LockedImage,
+  source: Source,
+  upstream: () => Promise<Upstream>,
+): Promise<Manifest> {
+  const { source: name, sourceDigest } = locked;
+  let now: string | undefined = sourceDigest;
+  try {
+    if (!parseReference(name).digest) now = await (await upstream()).current();
+  } catch (error) {
+    if (!(error instanceof Failure)) throw error;
+    gathering.note(`Not checked for moved tags: ${error.what} (${error.reason})`);
+  }
+  if (now === sourceDigest) return source.manifest(sourceDigest);
+  const moved = now ? `has moved upstream to ${now}` : "is gone upstream";
+  const original = await source.manifest(sourceDigest).catch((error: unknown) => {
+    if (!(error instanceof Failure)) throw error;
+    throw new Failure(
+      `${name} ${moved}`,
+      `the locked ${sourceDigest} is no longer there`,
+      `if you trust the new one, add --update ${name}`,
+    );
+  });
+  gathering.note(
+    `${name} ${moved}. The lock keeps ${sourceDigest}${now ? `; to follow the tag, add --update ${name}` : ""}`,
+  );
+  return original;
+}
+
+/** Finds an image's digests, and stores its manifests. */
+export async function resolveImage(
+  gathering: Gathering,
+  { source: name, role }: PlannedImage,
+  architectures: Architecture[],
+  upstream: () => Promise<Upstream>,
+): Promise<ResolvedImage> {
+  const { store, lock, isUpdated } = gathering;
+  const source = nearest(store, upstream);
+  const known = isUpdated(name) ? undefined : lock?.images.find((image) => image.source === name);
+  const original = known ? await follow(gathering, known, source, upstream) : await (await upstream()).resolve();
+
+  const choices: Choice[] = [];
+  const platforms: LockedImage["platforms"] = [];
+  for (const architecture of architectures) {
+    const offered = new Set<string>();
+    const choice = await choosePlatform(source, original, architecture, offered);
+    if (!choice) {
+      throw new Failure(
+        `${name} has no build for linux/${architecture}`,
+        `it has ${[...offered].join(", ") || "none"}`,
+        "choose another image, or correct the nodes' architecture",
+      );
+    }
+    const { descriptor, document } = choice.manifest;
+    const layers = (document.layers ?? []).map(({ digest }) => digest);
+    choices.push(choice);
+    platforms.push({ architecture, digest: descriptor.digest, config: document.config?.digest ?? "", layers });
+  }
+
+  // A reference that names a digest must resolve in any registry, so its index keeps every platform.
+  const root = parseReference(name).digest ? original : cutDown(original, choices);
+  const tree = await manifestTree(source, root);
+  for (const { bytes, descriptor } of [...tree, original])
+    if (!(await store.has(descriptor.digest))) await store.add([bytes]);
+  const locked = {
+    source: name,
+    role,
+    sourceDigest: original.descriptor.digest,
+    digest: root.descriptor.digest,
+    platforms,
+  };
+  return { locked, blobs: tree.flatMap(blobsOf), source };
 }

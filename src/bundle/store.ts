@@ -1,72 +1,182 @@
 import { createHash, randomUUID } from "node:crypto";
-import { createWriteStream, existsSync } from "node:fs";
-import { mkdir, readdir, rename, rm, writeFile } from "node:fs/promises";
+import { createReadStream, createWriteStream, existsSync } from "node:fs";
+import { mkdir, readdir, rename, rm, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { finished, pipeline } from "node:stream/promises";
-import { layoutArchive } from "../oci/archive";
-import { type Descriptor, type Manifest, manifestOf, OCI_INDEX } from "../oci/content";
+import { layoutArchive, modeOf, totalSize } from "../oci/archive";
+import { type Blob, type Descriptor, type Manifest, manifestOf, OCI_INDEX, type Source } from "../oci/content";
 import { blobName, LAYOUT_MARKER, Layout } from "../oci/layout";
-import { contentOf } from "../oci/push";
+import type { Meter } from "../oci/meter";
+import type { Rest } from "../oci/response";
+import { retrying } from "../oci/retry";
+import { Failure } from "../spec/failure";
 import { expandPath } from "../spec/paths";
-import { BUNDLE_FORMAT, FORMAT_ANNOTATION, openBundle } from "./bundle";
+import { BUNDLE_FORMAT, Bundle, FORMAT_ANNOTATION, SIDE_FILES } from "./bundle";
+import { diskFailure, writeWhole } from "./whole-file";
 
-export type Blob = Pick<Descriptor, "digest" | "size">;
-
-function indexOf(manifests: Descriptor[]): Manifest {
-  const annotations = { [FORMAT_ANNOTATION]: String(BUNDLE_FORMAT) };
+export function bundleIndex(manifests: Descriptor[], more: Record<string, string> = {}): Manifest {
+  const annotations = { [FORMAT_ANNOTATION]: String(BUNDLE_FORMAT), ...more };
   return manifestOf({ schemaVersion: 2, mediaType: OCI_INDEX, manifests, annotations });
 }
 
-/** Replaces a file in one step, so that an interrupted run leaves the old one. */
-export async function writeWhole(file: string, content: string | Buffer | Readable): Promise<void> {
-  await writeFile(`${file}.new`, content);
-  await rename(`${file}.new`, file);
+export interface Contents {
+  index: Manifest;
+  blobs: Blob[];
+  beside: Record<string, Buffer>;
 }
 
 /** A bundle under construction. A tar is built in a folder beside it, which an interrupted run continues from. */
-export class Store {
-  private readonly intact = new Set<string>();
+export class Store implements Source {
+  /** Where each blob has been found whole. */
+  private readonly intact = new Map<string, Promise<Layout | undefined>>();
+  private readonly fetching = new Map<string, Promise<void>>();
 
   private constructor(
-    readonly layout: Layout,
+    private readonly layout: Layout,
     private readonly tar: string | undefined,
-    private readonly previous: Layout | undefined,
+    /** The bundle that was at this path, and any others that may have a blob. */
+    readonly earlier: Bundle[],
+    private readonly meter: Meter,
   ) {}
 
-  static async open(bundle: string): Promise<Store> {
+  static async open(bundle: string, meter: Meter, others: Bundle[] = []): Promise<Store> {
     const path = expandPath(bundle);
     const tar = /\.tar$/i.test(path) ? path : undefined;
     const folder = tar ? `${tar}.partial` : path;
     // Opening refuses anything that is not a bundle, so a wrong path overwrites nothing.
-    const previous = tar && existsSync(tar) ? await openBundle(bundle) : undefined;
     const used = existsSync(folder) && (await readdir(folder).catch(() => ["a file"])).length > 0;
-    if (used) await openBundle(folder);
+    const own = [
+      ...(tar && existsSync(tar) ? [await Bundle.open(bundle)] : []),
+      ...(used ? [await Bundle.open(folder)] : []),
+    ];
     await mkdir(folder, { recursive: true });
-    if (!used) await writeFile(join(folder, "index.json"), indexOf([]).bytes);
+    if (!used) await writeFile(join(folder, "index.json"), bundleIndex([]).bytes);
     await writeFile(join(folder, LAYOUT_MARKER.name), LAYOUT_MARKER.text);
-    await mkdir(join(folder, "blobs", "sha256"), { recursive: true });
-    return new Store(await Layout.open(folder), tar, previous);
+    for (const part of ["blobs/sha256", "incoming"]) await mkdir(join(folder, part), { recursive: true });
+    return new Store(await Layout.open(folder), tar, [...own, ...others], meter);
   }
 
-  /** Whether the blob is here and whole, taking it from the previous tar if need be. */
+  /** A place for work in progress, which lasts until the bundle is finished. */
+  scratch(name: string): string {
+    return join(this.layout.path, "incoming", name.replace(":", "-"));
+  }
+
   async has(digest: string): Promise<boolean> {
-    if (this.intact.has(digest)) return true;
-    try {
-      if ((await this.layout.sizeOf(digest)) !== undefined) await finished((await this.layout.open(digest)).resume());
-      else if (this.previous) await this.add(await this.previous.open(digest));
-      else return false;
-    } catch {
-      return false;
-    }
-    this.intact.add(digest);
-    return true;
+    return (await this.holder(digest)) !== undefined;
   }
 
+  async sizeOf(digest: string): Promise<number> {
+    return (await (await this.holder(digest))?.sizeOf(digest)) ?? 0;
+  }
+
+  async manifest(digest: string): Promise<Manifest> {
+    return ((await this.holder(digest)) ?? this.layout).manifest(digest);
+  }
+
+  async open(digest: string): Promise<Readable> {
+    return ((await this.holder(digest)) ?? this.layout).open(digest);
+  }
+
+  /** Stores bytes whose digest is not known yet. */
   async add(content: AsyncIterable<Buffer> | Buffer[]): Promise<Blob> {
-    const temporary = join(this.layout.path, "blobs", "sha256", `incoming-${randomUUID()}`);
+    const file = this.scratch(randomUUID());
+    try {
+      return await this.keep(file, await this.receive(file, content, 0));
+    } finally {
+      await rm(file, { force: true });
+    }
+  }
+
+  /** Stores what `open` gives. A broken transfer goes on where it ended: in this run, and with a `digest` in a later one. */
+  async download(open: (offset: number) => Promise<Rest>, digest?: string, expected: boolean = false): Promise<Blob> {
+    const file = this.scratch(digest ?? randomUUID());
+    const sizeOnDisk = async (): Promise<number> => (await stat(file).catch(() => undefined))?.size ?? 0;
+    let [reached, counted, resumed] = [0, expected, false];
+    const attempt = async (): Promise<Blob> => {
+      const from = await sizeOnDisk();
+      // A server refuses a range that starts at the end, as after a run that stopped just there.
+      const rest = await open(Math.max(0, from - 1));
+      if (!counted) this.meter.expect(rest.size ?? 0);
+      counted = true;
+      resumed ||= rest.offset > 0;
+      return this.receive(file, this.meter.count(rest.bytes, rest.offset), rest.offset).finally(async () => {
+        reached = await sizeOnDisk();
+      });
+    };
+    let blob = await retrying(attempt, undefined, () => reached);
+    // With no digest to check, a join of two transfers could be a join of two files.
+    if (resumed && blob.digest !== digest) {
+      await rm(file);
+      blob = await retrying(attempt, undefined, () => reached);
+    }
+    return this.keep(file, blob);
+  }
+
+  /** Copies a blob, unless it is here. */
+  fetch(source: Source, { digest, size }: Blob, from: string): Promise<void> {
+    const open = async (offset: number): Promise<Rest> =>
+      source.openFrom?.(digest, offset) ?? { bytes: await source.open(digest), offset: 0 };
+    const copy = async (): Promise<void> => {
+      if (await this.has(digest)) return this.meter.expect(-size);
+      if ((await this.download(open, digest, true)).digest === digest) return;
+      throw new Failure(
+        `${from} sent wrong content`,
+        `the bytes do not match ${digest}`,
+        "try again, and check any proxy on the way",
+      );
+    };
+    if (!this.fetching.has(digest)) this.fetching.set(digest, copy());
+    return this.fetching.get(digest) as Promise<void>;
+  }
+
+  /** Writes the index, drops all that is not listed, and gives the bundle's size. */
+  async finish({ index, blobs, beside }: Contents): Promise<number> {
+    const folder = this.layout.path;
+    if (this.tar) {
+      this.meter.expect(totalSize(blobs));
+      await writeWhole(this.tar, this.meter.count(layoutArchive(this, index, blobs, beside)));
+      await rm(folder, { recursive: true });
+      return totalSize(blobs);
+    }
+    for (const { digest, size } of blobs) {
+      if ((await this.holder(digest)) === this.layout) continue;
+      this.meter.expect(size);
+      await this.add(this.meter.count(await this.open(digest)));
+    }
+    for (const name of SIDE_FILES) {
+      const [file, content] = [join(folder, name), beside[name]];
+      await (content ? writeWhole(file, content, modeOf(content)) : rm(file, { force: true }));
+    }
+    await writeWhole(join(folder, "index.json"), index.bytes);
+    const kept = new Set(blobs.map(({ digest }) => blobName(digest)));
+    const names = (await readdir(join(folder, "blobs", "sha256"))).map((name) => `blobs/sha256/${name}`);
+    for (const name of [...names.filter((each) => !kept.has(each)), "incoming"])
+      await rm(join(folder, name), { recursive: true });
+    return totalSize(blobs);
+  }
+
+  private holder(digest: string): Promise<Layout | undefined> {
+    const search = async (): Promise<Layout | undefined> => {
+      for (const layout of [this.layout, ...this.earlier]) {
+        try {
+          await finished((await layout.open(digest)).resume());
+          return layout;
+        } catch (error) {
+          if (!(error instanceof Failure)) throw error;
+        }
+      }
+      return undefined;
+    };
+    if (!this.intact.has(digest)) this.intact.set(digest, search());
+    return this.intact.get(digest) as Promise<Layout | undefined>;
+  }
+
+  /** Writes from `offset` on, and measures the whole file. */
+  private async receive(file: string, content: AsyncIterable<Buffer> | Buffer[], offset: number): Promise<Blob> {
     const hash = createHash("sha256");
-    let size = 0;
+    let size = offset;
+    if (offset > 0) for await (const chunk of createReadStream(file, { end: offset - 1 })) hash.update(chunk);
     async function* measured(): AsyncGenerator<Buffer> {
       for await (const chunk of content) {
         hash.update(chunk);
@@ -74,34 +184,20 @@ export class Store {
         yield chunk;
       }
     }
+    const output = createWriteStream(file, { flags: offset > 0 ? "r+" : "w", start: offset, highWaterMark: 2 ** 20 });
     try {
-      await pipeline(measured, createWriteStream(temporary));
-      const digest = `sha256:${hash.digest("hex")}`;
-      await rename(temporary, join(this.layout.path, blobName(digest)));
-      this.intact.add(digest);
-      return { digest, size };
-    } finally {
-      await rm(temporary, { force: true });
+      await pipeline(measured, output);
+    } catch (error) {
+      // A write that is still on its way would change the size that the next try starts from.
+      await finished(output).catch(() => {});
+      throw diskFailure(error, this.layout.path);
     }
+    return { digest: `sha256:${hash.digest("hex")}`, size };
   }
 
-  /** Writes the index, drops what it no longer leads to, and gives the bundle's size. */
-  async finish(entries: Descriptor[]): Promise<number> {
-    const index = indexOf(entries);
-    const content = (await contentOf(this.layout, index)).slice(0, -1);
-    const folder = this.layout.path;
-    if (this.tar) {
-      await writeWhole(this.tar, layoutArchive(this.layout, index, content));
-      await rm(folder, { recursive: true });
-    } else {
-      await writeWhole(join(folder, "index.json"), index.bytes);
-      const kept = new Set(content.map(({ digest }) => blobName(digest)));
-      const names = (await readdir(join(folder, "blobs", "sha256"))).map((name) => `blobs/sha256/${name}`);
-      for (const name of names.filter((each) => !kept.has(each))) await rm(join(folder, name));
-    }
-    return [...new Map(content.map(({ digest, size }) => [digest, size])).values()].reduce(
-      (sum, size) => sum + size,
-      0,
-    );
+  private async keep(file: string, blob: Blob): Promise<Blob> {
+    await rename(file, join(this.layout.path, blobName(blob.digest)));
+    this.intact.set(blob.digest, Promise.resolve(this.layout));
+    return blob;
   }
 }

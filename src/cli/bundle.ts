@@ -1,10 +1,139 @@
+import { existsSync } from "node:fs";
+import { mkdir } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { Bundle, openBundle } from "../bundle/bundle";
 import { createBundle } from "../bundle/create";
+import { createDelta, mergeDelta } from "../bundle/delta";
+import { renderInventory } from "../bundle/inventory";
+import { readSignedLock, writeLock } from "../bundle/lock-file";
+import { joinParts, splitBundle } from "../bundle/parts";
+import { verifyBundle } from "../bundle/verify";
+import { writeWhole } from "../bundle/whole-file";
+import { describePackage } from "../images/packages";
+import { totalSize } from "../oci/archive";
+import { formatBytes } from "../oci/meter";
 import { loadClusterFile } from "../spec/cluster-file";
+import { Failure } from "../spec/failure";
+import { expandPath } from "../spec/paths";
+import type { LockFlags } from "./lock";
+import { note, print, progress, table } from "./terminal";
 
-export async function bundleCreate(file: string, { update = false }: { update?: boolean }): Promise<void> {
+/** Most commands take a spec, or the bundle itself. */
+function locate(path: string): { bundle: string; lock?: string; publicKeyFile?: string } {
+  return /\.ya?ml$/i.test(path) ? loadClusterFile(path) : { bundle: path };
+}
+
+export async function create(file: string, flags: LockFlags): Promise<void> {
   const spec = loadClusterFile(file);
-  const bytes = await createBundle(spec, { update, progress: (name) => process.stderr.write(`  ${name}\n`) });
-  process.stdout.write(
-    `Wrote ${spec.bundle} (${Math.ceil(bytes / 2 ** 20)} MiB) and ${spec.lock}. Carry both to the site.\n`,
+  const bytes = await createBundle(spec, file, { ...flags, note, meter: progress("gathering") });
+  const signature = existsSync(expandPath(`${spec.lock}.sig`)) ? " with its .sig" : "";
+  print(`Wrote ${spec.bundle} (${formatBytes(bytes)}) and ${spec.lock}${signature}. Carry both to the site.`);
+}
+
+export async function verify(path: string, { key }: { key?: string }): Promise<void> {
+  const place = locate(path);
+  const publicKeyFile = key ?? place.publicKeyFile;
+  const bundle = await Bundle.open(place.bundle);
+  const blobs = await verifyBundle(bundle, progress("reading"), publicKeyFile);
+  const { text, signature } = await bundle.ownLock();
+  if (place.lock && readSignedLock(place.lock).text !== text)
+    throw new Failure(
+      `${place.bundle} was not made with ${place.lock}`,
+      "it is whole, but has another lock",
+      "bring the two that belong together",
+    );
+  const trust = publicKeyFile
+    ? `It is signed by ${publicKeyFile}.`
+    : signature
+      ? "Its signature was not checked; add --key."
+      : "It is not signed.";
+  print(
+    `${place.bundle} is ${bundle.base ? "a sound delta" : "whole"}: ${blobs.length} blobs, ${formatBytes(totalSize(blobs))}. ${trust}`,
   );
+}
+
+export async function inspect(path: string, { format }: { format: string }): Promise<void> {
+  const bundle = await Bundle.open(locate(path).bundle);
+  const { lock, signature } = await bundle.ownLock();
+  const facts = { signed: signature !== undefined, hasImages: bundle.images.size > 0, base: bundle.base };
+  if (format === "cyclonedx") return print(renderInventory(lock).trimEnd());
+  if (format === "json") return print(JSON.stringify({ ...facts, lock }, null, 2));
+  const remarks = [
+    facts.signed ? "signed" : "not signed",
+    !facts.hasImages && "its images are not in it",
+    facts.base && `a delta against the lock ${facts.base}`,
+  ];
+  print(`${bundle.path}: Kubernetes ${lock.kubernetes.version}; ${remarks.filter(Boolean).join("; ")}\n`);
+  print(
+    table([
+      ...lock.images.map(({ source, platforms, sourceDigest }) => [
+        "image",
+        `${source} for ${platforms.map((each) => each.architecture).join(", ")}`,
+        sourceDigest,
+      ]),
+      ...lock.binaries.map((each) => ["program", describePackage(each), each.digest]),
+      ...lock.files.map(({ kind, name, digest }) => [kind, name, digest]),
+    ]),
+  );
+}
+
+export async function extract(path: string, { out }: { out: string }): Promise<void> {
+  const bundle = await openBundle(locate(path).bundle);
+  const signed = await bundle.ownLock();
+  const files = signed.lock.files.filter(({ kind }) => ["manifest", "chart", "package"].includes(kind));
+  for (const { kind, name, digest } of files) {
+    await mkdir(join(out, `${kind}s`), { recursive: true });
+    await writeWhole(join(out, `${kind}s`, name), await bundle.open(digest));
+  }
+  await writeLock(join(out, "airlock.lock.json"), signed);
+  print(`Wrote the lock and ${files.length} files to ${out}.`);
+}
+
+export async function delta(path: string, { since, out }: { since: string; out: string }): Promise<void> {
+  const bundle = await openBundle(locate(path).bundle);
+  const bytes = await createDelta(bundle, readSignedLock(since), out, progress("writing"));
+  print(`Wrote ${out} (${formatBytes(bytes)}). At the site, run \`airlock bundle merge\` with it.`);
+}
+
+export async function merge(
+  base: string,
+  deltaPath: string,
+  { out, key }: { out?: string; key?: string },
+): Promise<void> {
+  const place = locate(base);
+  const signed = await mergeDelta(
+    place.bundle,
+    deltaPath,
+    out ?? place.bundle,
+    progress("merging"),
+    key ?? place.publicKeyFile,
+  );
+  const lock = out ? undefined : place.lock;
+  if (lock) await writeLock(lock, signed);
+  print(`Wrote ${out ?? place.bundle}${lock ? ` and ${lock}` : ""}.`);
+}
+
+/** `4G` is what a label on a disk means, and `4GiB` is a little more. */
+export function parseSize(text: string): number {
+  const [, amount, unit = "", binary] = /^(\d+(?:\.\d+)?) ?([kmgt]?)(i?)b?$/i.exec(text) ?? [];
+  const bytes = Math.floor(
+    Number(amount) * (binary ? 1024 : 1000) ** (unit ? "kmgt".indexOf(unit.toLowerCase()) + 1 : 0),
+  );
+  if (bytes >= 1) return bytes;
+  throw new Failure(`cannot read --size ${text}`, "it is not a size", "write one such as 700M, 4G or 2GiB");
+}
+
+export async function split(path: string, { size, out }: { size: string; out?: string }): Promise<void> {
+  const { bundle } = locate(path);
+  const [list, count] = await splitBundle(
+    await Bundle.open(bundle),
+    parseSize(size),
+    out ?? dirname(expandPath(bundle)),
+    progress("writing"),
+  );
+  print(`Wrote ${count} parts and ${list}. At the site, put them in one folder and run \`airlock bundle join\`.`);
+}
+
+export async function joinCommand(list: string, { out }: { out?: string }): Promise<void> {
+  print(`Wrote ${await joinParts(list, progress("joining"), out)}.`);
 }

@@ -1,38 +1,89 @@
-import { Command } from "commander";
-import { printable } from "../node/finding";
+import { Argument, Command, Option } from "commander";
 import { codeOf, Failure, messageOf } from "../spec/failure";
 import { VERSION } from "../spec/version";
-import { bundleCreate } from "./bundle";
+import * as bundle from "./bundle";
+import { lock } from "./lock";
+import * as mirror from "./mirror";
 import { plan } from "./plan";
+import { note } from "./terminal";
+
+const specFile = (): Argument => new Argument("[file]", "the cluster's spec").default("cluster.yaml");
+const specOrBundle = (): Argument =>
+  new Argument("[path]", "a bundle, or the spec that names it").default("cluster.yaml");
+const format = (...choices: string[]): Option => new Option("--format <format>").choices(choices).default(choices[0]);
+const KEY = ["--key <file>", "require a signature by this public key"] as const;
+
+function command(parent: Command, name: string, description: string, argument?: Argument): Command {
+  const made = parent.command(name).description(description);
+  return argument ? made.addArgument(argument) : made;
+}
+
+function locking(made: Command): Command {
+  return made
+    .option("--update [names...]", "resolve these images, programs or files anew, or all of them; put it last")
+    .option("--sign <key>", "sign with this private key; its password is in COSIGN_PASSWORD");
+}
+
+function addBundleCommands(parent: Command): void {
+  locking(command(parent, "create", "gather all that the cluster needs, and write the lock", specFile())).action(
+    bundle.create,
+  );
+  command(parent, "verify", "read every byte, and check it against the lock", specOrBundle())
+    .option(...KEY)
+    .action(bundle.verify);
+  command(parent, "inspect", "list what a bundle holds", specOrBundle())
+    .addOption(format("text", "json", "cyclonedx"))
+    .action(bundle.inspect);
+  command(parent, "extract", "write out the lock, manifests, charts and packages", specOrBundle())
+    .requiredOption("--out <folder>", "where to write them")
+    .action(bundle.extract);
+  command(parent, "delta", "write only what is new since an earlier lock", specOrBundle())
+    .requiredOption("--since <lock>", "the lock of the bundle that the site has")
+    .requiredOption("--out <path>", "a folder, or a file that ends in .tar")
+    .action(bundle.delta);
+  command(parent, "merge", "merge a delta into its base", new Argument("<base>", "a bundle, or the spec that names it"))
+    .argument("<delta>")
+    .option("--out <path>", "write the result here, and leave the base as it is")
+    .option(...KEY)
+    .action(bundle.merge);
+  command(parent, "split", "cut a bundle into parts for small media", specOrBundle())
+    .requiredOption("--size <size>", "the largest part, such as 700M or 4G")
+    .option("--out <folder>", "where to write the parts")
+    .action(bundle.split);
+  command(parent, "join", "check and join the parts of a bundle", new Argument("<list>", "the .parts.json file"))
+    .option("--out <file>", "the tar to write")
+    .action(bundle.joinCommand);
+}
+
+function addMirrorCommands(parent: Command): void {
+  command(parent, "request", "list the images to ask its keepers for", specFile())
+    .addOption(format("text", "csv", "json"))
+    .action(mirror.request);
+  command(parent, "verify", "check that it has every image, and write nothing", specFile()).action(mirror.verify);
+  command(parent, "push", "fill it from the bundle, with no stack", specFile())
+    .option("--overwrite", "move tags that hold other images")
+    .action(mirror.push);
+}
 
 export async function main(argv: string[]): Promise<void> {
   const program = new Command("airlock")
     .description("Build and keep kubeadm clusters on machines with no internet")
     .version(VERSION);
-  const file = ["[file]", "the cluster's spec", "cluster.yaml"] as const;
-  program
-    .command("plan")
-    .description("check a spec, and print the images and files that it would install")
-    .argument(...file)
+  command(program, "plan", "check a spec, and print the images and files that it would install", specFile())
     .option("--json", "print JSON")
     .action(plan);
-  program
-    .command("bundle")
-    .description("make what is carried across the gap")
-    .command("create")
-    .description("gather the images and programs into the bundle, and write their digests to the lock")
-    .argument(...file)
-    .option("--update", "resolve every name anew, in place of following the lock")
-    .action(bundleCreate);
+  locking(command(program, "lock", "resolve every image and program to a digest", specFile())).action(lock);
+  addBundleCommands(command(program, "bundle", "make and check what is carried across the gap"));
+  addMirrorCommands(command(program, "mirror", "work with a registry that exists"));
 
   // A reader such as `head` may stop early.
   process.stdout.on("error", (error) => process.exit(codeOf(error) === "EPIPE" ? 0 : 1));
   try {
     await program.parseAsync(argv);
   } catch (error) {
-    // A system error, such as a full disk, names its own cause and path.
+    // A system error, such as a folder that may not be written, names its own cause and path.
     if (!(error instanceof Failure) && !(error instanceof Error && "syscall" in error)) throw error;
-    process.stderr.write(`${printable(messageOf(error))}\n`);
+    note(messageOf(error));
     process.exitCode = 1;
   }
 }

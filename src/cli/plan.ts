@@ -1,4 +1,8 @@
-import { coreImages, type PlannedImage, planImages, redirectedHosts } from "../images/plan";
+import { existsSync } from "node:fs";
+import { readLock } from "../bundle/lock-file";
+import { coreImages, type PlannedImage, planImages } from "../images/plan";
+import { redirectsOf } from "../images/targets";
+import { type Release, releaseOf } from "../images/versions";
 import { clusterNode, clusterSettings, type Role, workerSettings } from "../render/cluster-settings";
 import type { MirrorTrust } from "../render/containerd";
 import { isText, type ManagedFile } from "../render/files";
@@ -9,6 +13,7 @@ import { renderGeneration, renderRuntime } from "../render/runtime";
 import { assignRanges, endpointOf } from "../spec/addresses";
 import { loadClusterFile } from "../spec/cluster-file";
 import { sortedBy } from "../spec/data";
+import { expandPath } from "../spec/paths";
 import type { ClusterSpec, MirrorSpec } from "../spec/schema";
 import { MASK, Secrets } from "../spec/secrets";
 
@@ -20,8 +25,14 @@ export interface Plan {
 /** The plan needs no key or file, so stand-ins take the place of the CA and the login. */
 function trustIn(mirror: MirrorSpec): Omit<MirrorTrust, "redirect"> {
   const { host, url = "", port, tls } = mirror;
-  const pull = { username: MIRROR_USERS.pull, password: "not shown in a plan" };
-  if (!host) return { url, ca: mirror.caFile && `(the certificates in ${mirror.caFile})\n`, pull: mirror.pull && pull };
+  const pull = { username: MIRROR_USERS.pull, password: MASK };
+  if (!host)
+    return {
+      url,
+      ca: mirror.caFile && `(the certificates in ${mirror.caFile})\n`,
+      pull: mirror.pull && pull,
+      existing: true,
+    };
   return {
     url: mirrorUrl(host.address, port, tls),
     ca: tls ? "(made by the first pulumi up)\n" : undefined,
@@ -41,15 +52,16 @@ function masked(spec: ClusterSpec): ClusterSpec {
 }
 
 /** What a first `pulumi up` would install. */
-export function planCluster(given: ClusterSpec): Plan {
+export function planCluster(given: ClusterSpec, locked?: Release): Plan {
   const spec = masked(given);
   const { name, kubernetesVersion, runtime, network } = spec;
   const trust = spec.mirror && trustIn(spec.mirror);
-  const images = planImages(kubernetesVersion, spec.images, trust?.url);
-  const core = coreImages(kubernetesVersion, spec.images, trust?.url);
+  const release = releaseOf(kubernetesVersion, locked);
+  const images = planImages(release, spec.images, trust?.url);
+  const core = coreImages(release, spec.images, trust?.url);
   const endpoint = endpointOf(spec.endpoint, spec.controlPlanes[0]?.address ?? "");
   const settings = clusterSettings({ name, kubernetesVersion, endpoint }, spec, core);
-  const mirror = trust && { ...trust, redirect: redirectedHosts(images) };
+  const mirror = trust && { ...trust, redirect: redirectsOf(images, spec.images.rules, trust.url) };
   const forRuntime = {
     containerdVersion: runtime.version,
     sandboxImage: core.targets.pause,
@@ -87,7 +99,10 @@ export function planCluster(given: ClusterSpec): Plan {
         files: Object.fromEntries([...runtimeFiles, ...entries([...member.files, ...routes])]),
       };
     };
-  return { images, nodes: [...spec.controlPlanes.map(plan("control-plane")), ...spec.workers.map(plan("worker"))] };
+  return {
+    images: images.map(({ role, source, target }) => ({ role, source, target })),
+    nodes: [...spec.controlPlanes.map(plan("control-plane")), ...spec.workers.map(plan("worker"))],
+  };
 }
 
 function formatPlan({ images, nodes }: Plan): string {
@@ -115,6 +130,7 @@ function formatPlan({ images, nodes }: Plan): string {
 }
 
 export function plan(file: string, { json }: { json?: boolean }): void {
-  const planned = planCluster(loadClusterFile(file));
+  const spec = loadClusterFile(file);
+  const planned = planCluster(spec, existsSync(expandPath(spec.lock)) ? readLock(spec.lock).kubernetes : undefined);
   process.stdout.write(`${json ? JSON.stringify(planned, null, 2) : formatPlan(planned)}\n`);
 }

@@ -1,13 +1,24 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
-import { fromLock } from "../bundle/bundle";
+import { fromLock } from "../bundle/lock-file";
+import { mirrorImagesOf } from "../bundle/mirror-survey";
 import { type CoreImages, coreImages, type PlannedImage, planImages } from "../images/plan";
+import { type NodeImage, nodeImages, type PinnedImage } from "../images/staging";
+import type { Release } from "../images/versions";
+import type { ImageCheckInputs } from "../resources/image-check";
 import type { MirrorImageInputs } from "../resources/mirror-images";
 import { TYPES } from "../resources/types";
 import { checkImages, checkKubernetesVersion } from "../spec/checks";
 import { ifKnown, isUnknown } from "../spec/data";
 import type { Problem } from "../spec/problems";
-import { cargoFields, conductFields, imageFields, kubernetesVersionSchema, type PullPolicy } from "../spec/schema";
+import {
+  type Architecture,
+  cargoFields,
+  conductFields,
+  type ImagePolicy,
+  imageFields,
+  kubernetesVersionSchema,
+} from "../spec/schema";
 import { Component, componentSchema } from "./component";
 import { type BuiltMirror, MirrorRegistry } from "./mirror-registry";
 import type { Args } from "./settle";
@@ -24,13 +35,17 @@ const schema = z.strictObject({
 type Spec = z.output<typeof schema>;
 export type ImageSetArgs = Args<z.input<typeof schema>>;
 
-export interface LockedPlannedImage extends PlannedImage {
+export interface LockedPlannedImage extends Pick<PlannedImage, "role" | "source" | "target"> {
+  /** Of the image with the locked platforms alone. A mirror that Airlock has filled serves it. */
   digest: string;
+  /** What the source's name pointed to. */
+  sourceDigest: string;
 }
 
 export interface BuiltImages extends Pick<Spec, "kubernetesVersion" | "bundle" | "lock"> {
-  pullPolicy: PullPolicy;
-  plan: LockedPlannedImage[];
+  policy: ImagePolicy;
+  release: Release;
+  plan: PinnedImage[];
   core: CoreImages;
   mirror?: BuiltMirror;
   ready: pulumi.Resource[];
@@ -59,7 +74,11 @@ export class ImageSet extends Component<BuiltImages> {
   constructor(name: string, args: ImageSetArgs, options?: pulumi.ComponentResourceOptions) {
     super("ImageSet", name, options);
     this.start(schema, args, check, (spec) => this.build(spec));
-    this.plan = this.output(({ plan }) => plan);
+    this.plan = this.output(({ plan }) =>
+      ifKnown(plan, () =>
+        plan.map(({ role, source, target, digest, sourceDigest }) => ({ role, source, target, digest, sourceDigest })),
+      ),
+    );
   }
 
   private async build({
@@ -67,37 +86,43 @@ export class ImageSet extends Component<BuiltImages> {
     mirror: component,
     bundle,
     lock,
+    publicKeyFile,
     strict,
     ...policy
   }: Spec): Promise<BuiltImages | undefined> {
     const mirror = isUnknown(component) ? undefined : await component?.built;
     if (component && !mirror) return undefined;
-    const sources = [kubernetesVersion, policy, mirror?.url];
-    const core = ifKnown(sources, () => coreImages(kubernetesVersion, policy, mirror?.url));
-    const plan = ifKnown([sources, lock], () =>
-      fromLock(lock, (read) =>
-        planImages(kubernetesVersion, policy, mirror?.url).map((image) => ({
-          ...image,
-          digest: read.imageDigest(image.source),
-        })),
-      ),
-    );
-    const built = { kubernetesVersion, bundle, lock, pullPolicy: policy.pullPolicy, plan, core, mirror };
-    if (!mirror) return { ...built, ready: [] };
+    const cargo = [kubernetesVersion, lock, publicKeyFile];
+    const release = ifKnown(cargo, () => fromLock(lock, (read) => read.release(kubernetesVersion), publicKeyFile));
+    const sources = [release, policy, mirror?.url];
+    const core = ifKnown(sources, () => coreImages(release, policy, mirror?.url));
+    const plan = ifKnown(sources, () => fromLock(lock, (read) => read.pin(planImages(release, policy, mirror?.url))));
+    const built = { kubernetesVersion, bundle, lock, policy, release, plan, core, mirror };
+    const images = ifKnown(plan, () => mirrorImagesOf(plan));
+    const supplies = { bundle, publicKeyFile, strict };
+    if (!mirror)
+      return {
+        ...built,
+        ready: [this.child<ImageCheckInputs>(TYPES.imageCheck, "check", { images, access: supplies }, [])],
+      };
 
-    const { ready, ...access } = mirror;
-    const images = ifKnown(plan, () => plan.map(({ target, digest }) => ({ target, digest })));
-    return {
-      ...built,
-      ready: [
-        this.child<MirrorImageInputs>(
-          TYPES.mirrorImages,
-          "tags",
-          { images, access: { ...access, bundle, strict } },
-          [],
-          ready,
-        ),
-      ],
-    };
+    const { ready, keeper, claims: below, ...route } = mirror;
+    const claims = ifKnown([mirror.url, below], () =>
+      `${new URL(mirror.url).pathname}/${below}`.split("/").filter(Boolean).join("/"),
+    );
+    const access = { ...route, ...supplies, overwrite: policy.overwrite };
+    const inputs = { images, name: this.resourceName, keeper, claims, prune: policy.prune, access };
+    return { ...built, ready: [this.child<MirrorImageInputs>(TYPES.mirrorImages, "tags", inputs, [], ready)] };
   }
+}
+
+/** The images that a node holds ahead of need: those for `nodes` alone, or without it those that every node has. */
+export function imagesFor(
+  { plan, policy: { pullPolicy }, mirror }: BuiltImages,
+  architecture: Architecture,
+  nodes?: PlannedImage["nodes"],
+): NodeImage[] {
+  return ifKnown([plan, architecture], () =>
+    nodeImages({ plan, pullPolicy, hasMirror: mirror !== undefined }, nodes, architecture),
+  );
 }

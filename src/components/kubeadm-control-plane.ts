@@ -1,6 +1,6 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
-import { isControlPlaneImage } from "../images/plan";
+import { honoursPins } from "../images/staging";
 import { type ClusterSettings, clusterNode, clusterSettings } from "../render/cluster-settings";
 import type { ClusterInputs, ClusterOutputs } from "../resources/cluster";
 import type { ServiceInputs } from "../resources/cluster-services";
@@ -11,12 +11,14 @@ import { TYPES } from "../resources/types";
 import { endpointOf } from "../spec/addresses";
 import { checkClusterOptions, checkDistinct, placed } from "../spec/checks";
 import { fieldOf, hasUnknown, ifKnown, sortedBy } from "../spec/data";
+import { Failure } from "../spec/failure";
 import type { Problem } from "../spec/problems";
 import { clusterFields, memberSchema } from "../spec/schema";
 import { name as nameSchema } from "../spec/values";
 import { Component, componentSchema } from "./component";
-import { type ClusterFrame, checkPrepared, machineOf, memberInputs } from "./members";
+import { type ClusterFrame, checkPrepared, machineOf, memberInputs, roleImages } from "./members";
 import { type BuiltRuntime, hasNames, NodeRuntimeConfig } from "./node-runtime-config";
+import { log } from "./sdk";
 import type { Args } from "./settle";
 
 const runtimeComponent = componentSchema(NodeRuntimeConfig, "NodeRuntimeConfig");
@@ -83,6 +85,17 @@ async function check(spec: Spec): Promise<Problem[]> {
   ];
 }
 
+function pinWarning({ machines }: BuiltRuntime, kubelet: Spec["kubelet"]): string | undefined {
+  const old = machines.filter(({ containerdVersion: version }) => !hasUnknown(version) && !honoursPins(version));
+  const collects = !hasUnknown(kubelet) && (kubelet.imageGCHighThresholdPercent !== 100 || kubelet.imageMaximumGCAge);
+  if (old.length === 0 || !collects) return undefined;
+  return new Failure(
+    `containerd ${old[0]?.containerdVersion} does not honour pins, on ${old.map(({ host }) => host.name).join(", ")}`,
+    "when a disk fills, the kubelet may delete the images that Airlock has put there",
+    "use containerd 1.6.22, 1.7.3 or later, or set kubelet.imageGCHighThresholdPercent: 100",
+  ).message;
+}
+
 /**
  * A cluster's control planes, with kube-proxy, CoreDNS and the pod network.
  *
@@ -109,7 +122,7 @@ export class KubeadmControlPlane extends Component<BuiltControlPlane> {
   private async build(spec: Spec): Promise<BuiltControlPlane | undefined> {
     const prepared = await preparedBy(spec);
     if (!prepared || !hasNames(spec.nodes) || hasUnknown(fieldOf(spec.network, "cni"))) return undefined;
-    const { kubernetesVersion, plan, core, bundle, mirror } = prepared.images;
+    const { kubernetesVersion, core, bundle, mirror } = prepared.images;
     const machines = new Map(prepared.machines.map((machine) => [machine.host.name, machine]));
     const nodes = sortedBy(spec.nodes, ({ name }) => name).map((node) =>
       clusterNode(node, machineOf(machines, node.name).host.address, "control-plane"),
@@ -126,9 +139,9 @@ export class KubeadmControlPlane extends Component<BuiltControlPlane> {
     const first = nodes[0]?.address ?? "";
     const endpoint = ifKnown(spec.endpoint ?? first, () => endpointOf(spec.endpoint, first));
     const settings = clusterSettings({ name: spec.name, kubernetesVersion, endpoint }, spec, core);
-    const images = ifKnown(plan, () =>
-      plan.filter(isControlPlaneImage).map(({ target, digest }) => ({ target, digest })),
-    );
+    const images = Object.fromEntries(nodes.map((node) => [node.name, roleImages({ ...prepared, machines }, node)]));
+    const warning = pinWarning(prepared, spec.kubelet);
+    if (warning) log.warn(warning, this);
     const hasMirror = mirror !== undefined;
     const access = { controlPlanes, strict: own.some(({ strict }) => strict) };
     const { identity, kubeconfig } = this.child<ClusterInputs, ClusterOutputs>(
@@ -139,13 +152,13 @@ export class KubeadmControlPlane extends Component<BuiltControlPlane> {
         controlPlanes: nodes,
         images,
         hasMirror,
-        access: { ...access, bundle, adopt: own.every(({ adopt }) => adopt) },
+        access: { ...access, bundle, login: mirror?.pull, adopt: own.every(({ adopt }) => adopt) },
       },
       ["identity", "kubeconfig"],
       own.map(({ resource }) => resource),
     );
 
-    const frame: ClusterFrame = { identity, controlPlanes, machines, bundle, hasMirror };
+    const frame: ClusterFrame = { identity, controlPlanes, machines, images: prepared.images };
     const everyRuntime = prepared.machines.map(({ resource }) => resource);
     const routes: pulumi.Resource[] = [];
     if (spec.network.cni === "bridge") {
@@ -167,7 +180,7 @@ export class KubeadmControlPlane extends Component<BuiltControlPlane> {
         this.child<MemberInputs>(
           TYPES.controlPlaneNode,
           node.name,
-          memberInputs(frame, node, settings, images, 1),
+          memberInputs(frame, node, settings, 1),
           [],
           members.slice(-1),
         ),

@@ -1,5 +1,5 @@
 import type * as pulumi from "@pulumi/pulumi";
-import type { NodeImage } from "../node/images";
+import type { NodeImage } from "../images/staging";
 import type { ClusterNode, SharedSettings } from "../render/cluster-settings";
 import type { MemberInputs } from "../resources/member-inputs";
 import { placed } from "../spec/checks";
@@ -8,6 +8,7 @@ import { nearMiss } from "../spec/parse";
 import type { Problem } from "../spec/problems";
 import type { Member } from "../spec/schema";
 import type { Host } from "../ssh/host";
+import { type BuiltImages, imagesFor } from "./image-set";
 import type { PreparedMachine } from "./node-runtime-config";
 import type { Args } from "./settle";
 
@@ -19,8 +20,7 @@ export interface ClusterFrame {
   controlPlanes: Host[];
   /** By node name. */
   machines: Map<string, PreparedMachine>;
-  bundle: string;
-  hasMirror: boolean;
+  images: BuiltImages;
 }
 
 export function checkPrepared(nodes: Member[], prepared: string[]): Problem[] {
@@ -42,19 +42,27 @@ export function machineOf(machines: ClusterFrame["machines"], name: string): Pre
   return machine;
 }
 
+/** The images that only this node's role runs. */
+export function roleImages(
+  { images, machines }: Pick<ClusterFrame, "images" | "machines">,
+  { name, role }: ClusterNode,
+): NodeImage[] {
+  return imagesFor(images, machineOf(machines, name).architecture, role === "worker" ? "workers" : "controlPlanes");
+}
+
 export function memberInputs(
   frame: ClusterFrame,
   node: ClusterNode,
   settings: SharedSettings,
-  images: NodeImage[],
   maxUnavailable: number,
 ): Args<MemberInputs> {
-  const { identity, ranges, controlPlanes, bundle, hasMirror } = frame;
+  const { identity, ranges, controlPlanes } = frame;
+  const { bundle, mirror } = frame.images;
   const { host, resource, strict, adopt } = machineOf(frame.machines, node.name);
   return {
-    ...{ node, settings, identity, images, hasMirror },
+    ...{ node, settings, identity, images: roleImages(frame, node), hasMirror: mirror !== undefined },
     podRange: ranges?.apply((all) => all[node.name]),
     generation: resource.generation,
-    access: { host, controlPlanes, bundle, strict, adopt, maxUnavailable },
+    access: { host, controlPlanes, bundle, login: mirror?.pull, strict, adopt, maxUnavailable },
   };
 }

@@ -1,16 +1,19 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
-import { fromLock } from "../bundle/bundle";
+import { fromLock } from "../bundle/lock-file";
+import { dockerLogin } from "../oci/docker-login";
 import { MIRROR_USERS, mirrorUrl } from "../render/registry";
 import type { CredentialInputs, CredentialOutputs } from "../resources/mirror-credentials";
+import type { MirrorImageInputs } from "../resources/mirror-images";
 import type { RegistryInputs } from "../resources/registry";
 import { TYPES } from "../resources/types";
 import { checkMirror } from "../spec/checks";
 import { fieldOf, ifKnown } from "../spec/data";
+import { Failure } from "../spec/failure";
 import { readCa } from "../spec/paths";
 import type { Problem } from "../spec/problems";
 import { cargoFields, conductFields, type Login, mirrorFields, sshSchema } from "../spec/schema";
-import { hostOf } from "../ssh/host";
+import { type Host, hostOf } from "../ssh/host";
 import { Component } from "./component";
 import type { Args, DeepInput } from "./settle";
 
@@ -21,8 +24,11 @@ const schema = z.strictObject({
   bundle: cargoFields.bundle.optional(),
   /** Required with `host`. */
   lock: cargoFields.lock.optional(),
+  publicKeyFile: cargoFields.publicKeyFile,
   ...conductFields,
 });
+
+const CLAIMS = "airlock/claims";
 
 type Spec = z.output<typeof schema>;
 export type MirrorRegistryArgs = Args<z.input<typeof schema>>;
@@ -33,6 +39,11 @@ export interface BuiltMirror {
   ca?: pulumi.Input<string>;
   pull?: DeepInput<Login>;
   push?: DeepInput<Login>;
+  proxy?: string;
+  via?: Host;
+  keeper: MirrorImageInputs["keeper"];
+  /** Below `url`. */
+  claims: string;
   /** What must be in place before the mirror is used. */
   ready: pulumi.Resource[];
 }
@@ -78,8 +89,8 @@ export class MirrorRegistry extends Component<BuiltMirror> {
     const { port, pushPort, tls, anonymousPull, version, bundle = "", lock = "", strict, adopt } = spec;
     const [address, architecture] = [fieldOf(machine, "address"), fieldOf(machine, "architecture")];
     const host = hostOf("mirror", address, spec.ssh, fieldOf(machine, "ssh"));
-    const programs = ifKnown([lock, version, architecture], () =>
-      fromLock(lock, (read) => read.programs({ name: "registry", version, architecture })),
+    const programs = ifKnown([lock, version, architecture, spec.publicKeyFile], () =>
+      fromLock(lock, (read) => read.programs({ name: "registry", version, architecture }), spec.publicKeyFile),
     );
     await this.announce({ duty: "registry", machines: [{ name: host.name, address }], ssh: spec.ssh }, [host]);
 
@@ -93,13 +104,16 @@ export class MirrorRegistry extends Component<BuiltMirror> {
       ],
     );
     const inputs: Args<RegistryInputs> = {
-      ...{ address, architecture, port, pushPort, tls, anonymousPull, programs },
+      ...{ address, architecture, version, port, pushPort, tls, anonymousPull, programs },
       server: { certificate: made.serverCertificate, privateKey: made.serverKey },
       passwordHashes: { pull: made.pullHash, push: made.pushHash },
-      access: { host, bundle, strict, adopt, ca: made.caCertificate },
+      access: { host, bundle, strict, adopt, ca: made.caCertificate, ...routeIn(spec) },
     };
     const urlAt = (number: number): string => ifKnown([address, number, tls], () => mirrorUrl(address, number, tls));
     return {
+      ...routeIn(spec),
+      keeper: "airlock",
+      claims: CLAIMS,
       url: urlAt(port),
       pushUrl: urlAt(pushPort),
       ca: ifKnown(tls, () => (tls ? made.caCertificate : undefined)),
@@ -112,6 +126,22 @@ export class MirrorRegistry extends Component<BuiltMirror> {
   }
 }
 
-function refer({ url = "", caFile, pull, push }: Spec): BuiltMirror {
-  return { url, pushUrl: url, ca: ifKnown(caFile, () => caFile && readCa(caFile)), pull, push, ready: [] };
+function routeIn({ proxy, via, ssh }: Spec): Pick<BuiltMirror, "proxy" | "via"> {
+  return { proxy, via: via && hostOf("mirror.via", fieldOf(via, "address"), ssh, fieldOf(via, "ssh")) };
+}
+
+async function pullLogin({ url = "", pull }: Spec): Promise<Login | undefined> {
+  if (pull !== "docker") return pull;
+  const login = await ifKnown(url, () => dockerLogin(new URL(url).host));
+  if (login) return login;
+  throw new Failure(`Docker has no login for ${url}`, "mirror.pull says to take it from there", "run `docker login`");
+}
+
+async function refer(spec: Spec): Promise<BuiltMirror> {
+  const { url = "", caFile, push, readOnly, claims = CLAIMS } = spec;
+  return {
+    ...{ url, pushUrl: url, pull: await pullLogin(spec), push, claims, ready: [], ...routeIn(spec) },
+    ca: ifKnown(caFile, () => caFile && readCa(caFile)),
+    keeper: ifKnown(readOnly, () => (readOnly ? "others" : "shared")),
+  };
 }

@@ -1,13 +1,13 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
-import { fromLock } from "../bundle/bundle";
+import { fromLock } from "../bundle/lock-file";
 import { nodePackages } from "../images/packages";
-import { isStagedEverywhere, redirectedHosts } from "../images/plan";
-import type { NodeImage } from "../node/images";
+import { redirectsOf } from "../images/targets";
 import type { RuntimeInputs, RuntimeOutputs } from "../resources/node-runtime";
 import { TYPES } from "../resources/types";
 import { checkDistinct, checkRuntime, placed } from "../spec/checks";
 import { fieldOf, hasUnknown, ifKnown, isUnknown } from "../spec/data";
+import { LISTED_ROLES } from "../spec/names";
 import { type Problem, under } from "../spec/problems";
 import {
   type Architecture,
@@ -19,7 +19,7 @@ import {
 } from "../spec/schema";
 import { type Host, hostOf } from "../ssh/host";
 import { type Child, Component, componentSchema } from "./component";
-import { type BuiltImages, ImageSet } from "./image-set";
+import { type BuiltImages, ImageSet, imagesFor } from "./image-set";
 import type { Args } from "./settle";
 
 const schema = z.strictObject({
@@ -35,6 +35,8 @@ export type NodeRuntimeConfigArgs = Args<z.input<typeof schema>>;
 
 export interface PreparedMachine {
   host: Host;
+  architecture: Architecture;
+  containerdVersion: string;
   resource: Child<RuntimeOutputs>;
   strict: boolean;
   adopt: boolean;
@@ -54,14 +56,10 @@ function check(spec: Spec): Problem[] {
   return [...checkDistinct(placed("nodes", spec.nodes)), ...under(["runtime"], checkRuntime(spec.runtime))];
 }
 
-function stagedImages({ plan, pullPolicy, mirror }: BuiltImages): NodeImage[] {
-  return plan
-    .filter((image) => isStagedEverywhere(image, pullPolicy, mirror !== undefined))
-    .map(({ role, source, target, digest }) => ({
-      target,
-      digest,
-      ...(role === "extra" && source !== target && { alias: source }),
-    }));
+function guessedTags({ release, policy }: BuiltImages): RuntimeInputs["guessed"] {
+  const guessed = LISTED_ROLES.filter((role) => release.listedBy === "table" && !policy.overrides[role]?.tag);
+  const tags = Object.fromEntries(guessed.map((role) => [role, release.tags[role]]));
+  return guessed.length > 0 ? { version: release.version, tags } : undefined;
 }
 
 function programsFor(
@@ -70,7 +68,7 @@ function programsFor(
   architecture: Architecture,
 ): RuntimeInputs["programs"] {
   return fromLock(lock, (read) => {
-    if (!isUnknown(plan)) for (const { source } of plan) read.imageDigest(source, architecture);
+    if (!isUnknown(plan)) read.pin(plan, [architecture]);
     return nodePackages(kubernetesVersion, runtime, architecture).flatMap((wanted) => read.programs(wanted));
   });
 }
@@ -124,18 +122,20 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
       containerdVersion: fieldOf(runtime, "version"),
       settings: fieldOf(runtime, "settings"),
       sandboxImage: ifKnown(core, () => core.targets.pause),
-      images: ifKnown(plan, () => stagedImages(images)),
+      guessed: ifKnown(plan, () => guessedTags(images)),
       mirror: mirror && {
         url: mirror.url,
         ca: mirror.ca,
         pull: mirror.pull,
-        redirect: ifKnown(plan, () => redirectedHosts(plan)),
+        existing: mirror.keeper !== "airlock",
+        redirect: ifKnown(plan, () => redirectsOf(plan, images.policy.rules, mirror.url)),
       },
     };
     const machines = listed.map(({ node, host }) => {
       const inputs: Args<RuntimeInputs> = {
         ...shared,
         node,
+        images: imagesFor(images, node.architecture),
         programs: programs.get(node.architecture) ?? [],
         access: { host, bundle, strict, adopt },
       };
@@ -146,7 +146,14 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
         ["generation"],
         images.ready,
       );
-      return { host, resource, strict, adopt };
+      return {
+        host,
+        resource,
+        strict,
+        adopt,
+        architecture: node.architecture,
+        containerdVersion: shared.containerdVersion,
+      };
     });
     return { images, machines };
   }

@@ -1,5 +1,5 @@
 import type * as pulumi from "@pulumi/pulumi";
-import { fromLock } from "../bundle/bundle";
+import { fromLock } from "../bundle/lock-file";
 import { architecturesOf, clusterPackages } from "../images/packages";
 import { planImages } from "../images/plan";
 import { checkCluster } from "../spec/checks";
@@ -24,12 +24,14 @@ interface Parts {
 
 /** Before any part is declared, so that a stale lock stops the run while no host has been touched. */
 function requireLock(spec: LocatedSpec): void {
-  fromLock(spec.lock, (read) => {
-    for (const wanted of clusterPackages(spec)) read.programs(wanted);
-    for (const { source } of planImages(spec.kubernetesVersion, spec.images)) {
-      for (const architecture of architecturesOf(spec)) read.imageDigest(source, architecture);
-    }
-  });
+  fromLock(
+    spec.lock,
+    (read) => {
+      for (const wanted of clusterPackages(spec)) read.programs(wanted);
+      read.pin(planImages(read.release(spec.kubernetesVersion), spec.images), architecturesOf(spec));
+    },
+    spec.publicKeyFile,
+  );
 }
 
 /**
@@ -80,6 +82,7 @@ export class OfflineCluster extends Component<Parts> {
       kubernetesVersion,
       bundle,
       lock,
+      publicKeyFile,
       ssh,
       strict,
       adopt,
@@ -95,10 +98,11 @@ export class OfflineCluster extends Component<Parts> {
       nodes.map(({ name, labels, taints }) => ({ name, labels, taints }));
 
     const mirror =
-      spec.mirror && new MirrorRegistry(part("mirror"), { ...spec.mirror, ssh, bundle, lock, strict, adopt }, options);
+      spec.mirror &&
+      new MirrorRegistry(part("mirror"), { ...spec.mirror, ssh, bundle, lock, publicKeyFile, strict, adopt }, options);
     const images = new ImageSet(
       part("images"),
-      { ...spec.images, kubernetesVersion, mirror, bundle, lock, strict },
+      { ...spec.images, kubernetesVersion, mirror, bundle, lock, publicKeyFile, strict },
       options,
     );
     const nodes = [...controlPlanes, ...workers].map(({ labels: _labels, taints: _taints, ...machine }) => machine);

@@ -1,12 +1,16 @@
 import { z } from "zod";
 import { sortedBy, valueAt } from "../spec/data";
-import { Failure, messageOf, requireFormat } from "../spec/failure";
-import { ARCHITECTURES, PACKAGES } from "../spec/names";
+import { Failure, messageOf, raise, requireFormat } from "../spec/failure";
+import { ARCHITECTURES, CORE_ROLES, PACKAGES } from "../spec/names";
 import { parse } from "../spec/parse";
 import { SpecFailure } from "../spec/problems";
-import { DIGEST } from "../spec/reference";
+import { DIGEST, TAG } from "../spec/reference";
 import type { Architecture } from "../spec/schema";
+import { image } from "../spec/values";
 import { describePackage, ORIGINS, type Package } from "./packages";
+import type { PlannedImage } from "./plan";
+import type { PinnedImage } from "./staging";
+import { type Release, releaseOf } from "./versions";
 
 export const LOCK_FORMAT = 1;
 export const RELOCK = "run `airlock bundle create` on a connected machine, and bring the bundle and the lock here";
@@ -14,26 +18,47 @@ export const RELOCK = "run `airlock bundle create` on a connected machine, and b
 const digest = z.string().regex(DIGEST, "must be a sha256: digest");
 const architecture = z.enum(ARCHITECTURES);
 
+export const FILE_KINDS = ["manifest", "chart", "package", "tool", "project", "launcher"] as const;
+/** It becomes a file's name, on any system. */
+export const FILE_NAME = /^\w[\w.+~%@=-]{0,199}$/;
+const tag = z.string().regex(TAG);
+
 const lockSchema = z.strictObject({
   format: z.literal(LOCK_FORMAT),
+  kubernetes: z.strictObject({
+    version: z.string(),
+    tags: z.strictObject({ pause: tag, etcd: tag, coredns: tag }),
+    listedBy: z.enum(["kubeadm", "table"]),
+  }),
   images: z.array(
     z.strictObject({
-      source: z.string(),
+      source: image,
+      role: z.enum([...CORE_ROLES, "extra"]),
       /** What the source's name pointed to. */
       sourceDigest: digest,
-      /** What the bundle and the mirror hold. It differs where an index was cut down to some platforms. */
+      /** The same, unless that is an index with platforms that are not wanted. This one has only those that are. */
       digest,
-      architectures: z.array(architecture),
+      platforms: z.array(z.strictObject({ architecture, digest, config: digest, layers: z.array(digest) })),
+    }),
+  ),
+  files: z.array(
+    z.strictObject({
+      kind: z.enum(FILE_KINDS),
+      name: z.string().regex(FILE_NAME, "must be a plain file name"),
+      /** Absent for a local file, whose path differs between machines. */
+      url: z.string().optional(),
+      digest,
+      size: z.int(),
     }),
   ),
   binaries: z.array(
     z.strictObject({
       name: z.enum(PACKAGES),
-      version: z.string(),
+      version: z.string().regex(FILE_NAME),
       architecture,
       /** Of the download. */
       digest,
-      files: z.array(z.strictObject({ name: z.string(), digest, size: z.int() })),
+      files: z.array(z.strictObject({ name: z.string().regex(FILE_NAME), digest, size: z.int() })),
     }),
   ),
 });
@@ -41,6 +66,7 @@ const lockSchema = z.strictObject({
 export type Lock = z.output<typeof lockSchema>;
 export type LockedImage = Lock["images"][number];
 export type LockedPackage = Lock["binaries"][number];
+export type LockedFile = Lock["files"][number];
 
 /** A program at its place on a host. */
 export interface Program {
@@ -69,13 +95,45 @@ export function parseLock(text: string, file: string): Lock {
   return value;
 }
 
-export function formatLock({ images, binaries }: Omit<Lock, "format">): string {
-  const lock = {
+/** The same content always gives the same text. */
+export function formatLock({ kubernetes, images, binaries, files }: Omit<Lock, "format">): string {
+  // Through the schema, which puts the keys in its own order.
+  const lock = lockSchema.parse({
     format: LOCK_FORMAT,
+    kubernetes,
     images: sortedBy(images, ({ source }) => source),
     binaries: sortedBy(binaries, describePackage),
-  };
+    files: sortedBy(files, ({ kind, name }) => `${kind} ${name}`),
+  });
   return `${JSON.stringify(lock, null, 2)}\n`;
+}
+
+/** The layers, programs and files: all of a bundle but its small manifests. */
+export function payloadOf({ images, binaries, files }: Lock): string[] {
+  return [
+    ...images.flatMap(({ platforms }) => platforms.flatMap(({ layers }) => layers)),
+    ...[...binaries.flatMap((each) => each.files), ...files].map((file) => file.digest),
+  ];
+}
+
+/** One image under two names is the mark of a wrong `tag` command on the way. */
+export function refuseTwins(images: Pick<LockedImage, "role" | "source" | "platforms">[]): Failure[] {
+  const core = images.filter(({ role }) => role !== "extra");
+  const shared = (a: (typeof core)[number], b: (typeof core)[number]): string | undefined =>
+    a.platforms.find(({ config }) => b.platforms.some((other) => other.config === config))?.digest;
+  return core.flatMap((a, index) =>
+    core
+      .slice(index + 1)
+      .filter((b) => shared(a, b))
+      .map(
+        (b) =>
+          new Failure(
+            `${a.source} and ${b.source} are the same image`,
+            `both are ${shared(a, b)}, so one of the tags holds the wrong program`,
+            "correct the tag at the source, then run `airlock bundle create --update`",
+          ),
+      ),
+  );
 }
 
 export function findPackage(lock: Lock | undefined, wanted: Package): LockedPackage | undefined {
@@ -94,11 +152,23 @@ export class LockReader {
     this.images = new Map(lock.images.map((image) => [image.source, image]));
   }
 
-  imageDigest(source: string, needed?: Architecture): string {
-    const image = this.images.get(source);
-    if (!image) this.missing.add(source);
-    else if (needed && !image.architectures.includes(needed)) this.missing.add(`${source} for ${needed}`);
-    return image?.digest ?? "";
+  release(version: string): Release {
+    return releaseOf(version, this.lock.kubernetes);
+  }
+
+  /** The plan with its digests. */
+  pin(plan: PlannedImage[], architectures: Architecture[] = []): PinnedImage[] {
+    const pinned = plan.flatMap((planned) => {
+      const image = this.images.get(planned.source);
+      if (!image) this.missing.add(planned.source);
+      for (const needed of image ? architectures : []) {
+        if (!image?.platforms.some((each) => each.architecture === needed))
+          this.missing.add(`${planned.source} for ${needed}`);
+      }
+      return image ? [{ ...image, ...planned }] : [];
+    });
+    raise(refuseTwins(pinned));
+    return pinned;
   }
 
   /** Paths come from Airlock's own table, so a lock cannot put a file anywhere else. */

@@ -84,7 +84,8 @@ export function nodePackages(kubernetesVersion: string, runtime: RuntimeSpec, ar
 }
 
 export function architecturesOf(spec: ClusterSpec): Architecture[] {
-  return [...new Set([...spec.controlPlanes, ...spec.workers].map((node) => node.architecture))].sort();
+  const ofNodes = [...spec.controlPlanes, ...spec.workers].map((node) => node.architecture);
+  return [...new Set([...ofNodes, ...spec.carry.architectures])].sort();
 }
 
 export function clusterPackages(spec: ClusterSpec): Package[] {

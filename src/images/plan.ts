@@ -2,7 +2,8 @@ import { Failure } from "../spec/failure";
 import { CORE_ROLES, STATIC_PODS } from "../spec/names";
 import { formatReference, parseReference, type Reference } from "../spec/reference";
 import type { CoreRole, ImagePolicy, PullPolicy } from "../spec/schema";
-import { defaultTag } from "./versions";
+import { targetOf } from "./targets";
+import type { Release } from "./versions";
 
 const DEFAULT_REPOSITORY = "registry.k8s.io";
 
@@ -12,6 +13,8 @@ export interface PlannedImage {
   source: string;
   /** The name that nodes ask for. */
   target: string;
+  /** Absent where any node may run it. */
+  nodes?: "workers" | "controlPlanes";
 }
 
 /** The image policy, resolved. Every config file that names an image derives from this. */
@@ -25,77 +28,84 @@ export interface CoreImages {
   bootPullPolicy: PullPolicy;
 }
 
-function coreSource(role: CoreRole, kubernetesVersion: string, policy: ImagePolicy): Reference {
-  const { repository = policy.repository, tag = defaultTag(role, kubernetesVersion) } = policy.overrides[role] ?? {};
+interface Wanted {
+  role: PlannedImage["role"];
+  source: Reference;
+  target?: string;
+  from?: string;
+  nodes?: PlannedImage["nodes"];
+}
+
+function defaultTag(role: CoreRole, { version, tags }: Release): string {
+  return role === "pause" || role === "etcd" || role === "coredns" ? tags[role] : `v${version}`;
+}
+
+function wantedCore(role: CoreRole, release: Release, policy: ImagePolicy): Wanted {
+  const { repository = policy.repository, tag = defaultTag(role, release), ...rest } = policy.overrides[role] ?? {};
   // kubeadm adds this extra folder for its default registry alone.
   const name = role === "coredns" && repository === DEFAULT_REPOSITORY ? "coredns/coredns" : role;
-  return parseReference(`${repository}/${name}:${tag}`);
+  const nodes = STATIC_PODS.some((pod) => pod === role) ? "controlPlanes" : undefined;
+  return { role, source: parseReference(`${repository}/${name}:${tag}`), nodes, ...rest };
 }
 
-/** The folder at the mirror that holds a source registry's images. A path cannot hold a port's colon. */
-export function folderAtMirror(host: string): string {
-  return host.replace(":", "-");
-}
-
-/** `mirrorUrl` is the address that nodes pull from, with any path prefix. */
-function targetOf(source: Reference, mirrorUrl: string | undefined): string {
-  if (mirrorUrl === undefined) return formatReference(source);
-  const { host, pathname } = new URL(mirrorUrl);
-  const path = [...pathname.split("/").filter(Boolean), folderAtMirror(source.host), source.path].join("/");
-  return formatReference({ ...source, host, path });
-}
-
-export function planImages(kubernetesVersion: string, policy: ImagePolicy, mirrorUrl?: string): PlannedImage[] {
-  const sources = [
-    ...CORE_ROLES.map((role) => ({ role, source: coreSource(role, kubernetesVersion, policy) })),
-    ...policy.extra.map((text) => ({ role: "extra" as const, source: parseReference(text) })),
+function wantedIn(release: Release, policy: ImagePolicy): Wanted[] {
+  return [
+    ...CORE_ROLES.map((role) => wantedCore(role, release, policy)),
+    ...policy.extra.map((extra): Wanted => {
+      const { image, ...rest } = typeof extra === "string" ? { image: extra } : extra;
+      return { role: "extra", source: parseReference(image), ...rest };
+    }),
   ];
+}
+
+function targetFor({ source, target }: Wanted, { rules }: ImagePolicy, mirrorUrl?: string): string {
+  const placed = targetOf(source, rules, mirrorUrl, target);
+  if (placed.path !== "") return formatReference(placed);
+  throw new Failure(`images.rules leaves ${formatReference(source)} with no name`, undefined, "give that rule a path");
+}
+
+export function planImages(release: Release, policy: ImagePolicy, mirrorUrl?: string): PlannedImage[] {
   const plan = new Map<string, PlannedImage>();
-  for (const { role, source } of sources) {
-    const image = { role, source: formatReference(source), target: targetOf(source, mirrorUrl) };
-    const place = source.tag ? (image.target.split("@")[0] ?? "") : image.target;
+  for (const wanted of wantedIn(release, policy)) {
+    const { role, source, nodes } = wanted;
+    const target = targetFor(wanted, policy, mirrorUrl);
+    const image = { role, source: formatReference(source), target, ...(nodes && { nodes }) };
+    const place = parseReference(target).tag ? (target.split("@")[0] ?? "") : target;
     const earlier = plan.get(place);
     if (!earlier) plan.set(place, image);
     else if (earlier.source !== image.source) {
       throw new Failure(
-        `images.extra: ${earlier.source} and ${image.source} would share the name ${place}`,
+        `images: ${earlier.source} and ${image.source} would share the name ${place}`,
         "a tag holds one image",
-        "remove one, or name it by its digest alone",
+        "remove one, give it another target, or name it by its digest alone",
       );
-    }
+    } else if (earlier.nodes !== nodes) delete earlier.nodes;
   }
   return [...plan.values()];
 }
 
-export function coreImages(kubernetesVersion: string, policy: ImagePolicy, mirrorUrl?: string): CoreImages {
-  const stock = (role: CoreRole): string =>
-    targetOf(coreSource(role, kubernetesVersion, { ...policy, overrides: {} }), mirrorUrl);
-  const target = (role: CoreRole): string => targetOf(coreSource(role, kubernetesVersion, policy), mirrorUrl);
-  // kubeadm has fields for etcd and CoreDNS alone. With another image overridden it would pull a name that
-  // the plan lacks, so there it leaves pulling to Airlock, which has staged every image by then.
-  const kubeadmCanName = CORE_ROLES.every(
-    (role) => role === "etcd" || role === "coredns" || stock(role) === target(role),
+/** The archive that the policy names for an image, by source. */
+export function statedArchives(release: Release, policy: ImagePolicy): Map<string, string> {
+  return new Map(
+    wantedIn(release, policy).flatMap(({ source, from }) => (from ? [[formatReference(source), from]] : [])),
+  );
+}
+
+export function coreImages(release: Release, policy: ImagePolicy, mirrorUrl?: string): CoreImages {
+  const target = (role: CoreRole, using: ImagePolicy = policy): string =>
+    targetFor(wantedCore(role, release, using), using, mirrorUrl);
+  const repository = target("kube-apiserver", { ...policy, overrides: {} }).replace(/\/[^/]*$/, "");
+  // kubeadm has a repository and a tag for etcd and CoreDNS alone, and no field for an image's own name. Where it
+  // would pull a name that the plan lacks, it leaves pulling to Airlock, which has staged every image by then.
+  const kubeadmCanName = CORE_ROLES.every((role) =>
+    role === "etcd" || role === "coredns"
+      ? `/${parseReference(target(role)).path}`.endsWith(`/${role}`)
+      : target(role) === `${repository}/${role}:${defaultTag(role, release)}`,
   );
   return {
-    repository: stock("pause").replace(/\/pause:[^/]*$/, ""),
+    repository,
     targets: Object.fromEntries(CORE_ROLES.map((role) => [role, target(role)])) as Record<CoreRole, string>,
     kubeadmPullPolicy: kubeadmCanName ? policy.pullPolicy : "Never",
     bootPullPolicy: policy.pullPolicy === "Always" && !policy.alwaysPullAtBoot ? "IfNotPresent" : policy.pullPolicy,
   };
-}
-
-export function isControlPlaneImage({ role }: PlannedImage): boolean {
-  return STATIC_PODS.some((pod) => pod === role);
-}
-
-/** What every node holds ahead of need: the pods that boot a site, and the extras too where none can be pulled. */
-export function isStagedEverywhere(image: PlannedImage, pullPolicy: PullPolicy, hasMirror: boolean): boolean {
-  return image.role === "extra" ? pullPolicy === "Never" || !hasMirror : !isControlPlaneImage(image);
-}
-
-/** The registries that nodes redirect to the mirror. The two usual ones always are, so that no pull leaves the site. */
-export function redirectedHosts(plan: PlannedImage[]): string[] {
-  return [
-    ...new Set(["docker.io", DEFAULT_REPOSITORY, ...plan.map(({ source }) => parseReference(source).host)]),
-  ].sort();
 }

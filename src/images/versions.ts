@@ -1,18 +1,23 @@
-import { Failure } from "../spec/failure";
-import { KUBERNETES_MINORS } from "../spec/names";
-import type { CoreRole } from "../spec/schema";
+import type { LISTED_ROLES } from "../spec/names";
 
-interface Row {
+export type ListedRole = (typeof LISTED_ROLES)[number];
+
+/** A version of Kubernetes, with the tags that its kubeadm asks for. */
+export interface Release {
+  version: string;
+  tags: Record<ListedRole, string>;
+  /** The table is a guess until a node's kubeadm confirms it. */
+  listedBy: "kubeadm" | "table";
+}
+
+interface Row extends Record<ListedRole, string> {
   minor: number;
   /** The first patch release that the row covers. */
   from: number;
-  pause: string;
-  etcd: string;
-  coredns: string;
 }
 
 /** The tags that are compiled into kubeadm. They can change in a patch release. */
-const ROWS: Row[] = [
+const ROWS: [Row, ...Row[]] = [
   { minor: 31, from: 0, pause: "3.10", etcd: "3.5.15-0", coredns: "v1.11.1" },
   { minor: 31, from: 1, pause: "3.10", etcd: "3.5.15-0", coredns: "v1.11.3" },
   { minor: 31, from: 14, pause: "3.10", etcd: "3.5.24-0", coredns: "v1.11.3" },
@@ -24,14 +29,18 @@ const ROWS: Row[] = [
   { minor: 34, from: 2, pause: "3.10.1", etcd: "3.6.5-0", coredns: "v1.12.1" },
 ];
 
-export function defaultTag(role: CoreRole, kubernetesVersion: string): string {
-  if (role !== "pause" && role !== "etcd" && role !== "coredns") return `v${kubernetesVersion}`;
-  const [, minor, patch = 0] = kubernetesVersion.split(".").map(Number);
-  const row = ROWS.findLast((candidate) => candidate.minor === minor && candidate.from <= patch);
-  if (row) return row[role];
-  const { oldest, newest } = KUBERNETES_MINORS;
-  throw new Failure(
-    `no image list for Kubernetes ${kubernetesVersion}`,
-    `this release supports 1.${oldest} to 1.${newest}`,
-  );
+/** What the lock says of this version, or else the table, whose last row stands for every later release. */
+export function releaseOf(version: string, locked?: Release): Release {
+  if (locked?.version === version) return locked;
+  const [, minor = 0, patch = 0] = version.split(".").map(Number);
+  const { pause, etcd, coredns } =
+    ROWS.findLast((row) => row.minor < minor || (row.minor === minor && row.from <= patch)) ?? ROWS[0];
+  return { version, tags: { pause, etcd, coredns }, listedBy: "table" };
+}
+
+/** Reads what `kubeadm config images list` prints. */
+export function listedTags(listing: string): Release["tags"] | undefined {
+  const tagOf = (role: ListedRole): string | undefined => new RegExp(`/${role}:([\\w.-]+)$`, "m").exec(listing)?.[1];
+  const [pause, etcd, coredns] = [tagOf("pause"), tagOf("etcd"), tagOf("coredns")];
+  return pause && etcd && coredns ? { pause, etcd, coredns } : undefined;
 }

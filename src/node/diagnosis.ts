@@ -44,7 +44,7 @@ const PULL_FIXES: [RegExp, string][] = [
 ];
 
 export function pullFailure(node: string, image: string, log: string): Failure {
-  const reason = lastLines(log, 1).replace(/^ctr: /, "");
+  const reason = lastLines(log, 1);
   const fix =
     PULL_FIXES.find(([pattern]) => pattern.test(reason))?.[1] ??
     "check that the mirror is on, and that the node can reach it";

@@ -4,6 +4,7 @@ import { lines, type Script, sh } from "../render/shell";
 import { Failure } from "../spec/failure";
 import type { Connection } from "../ssh/connection";
 import { compareHost } from "./compare";
+import { unpinStale } from "./pins";
 import { GENERATIONS } from "./places";
 import { pruneStore } from "./programs";
 import { type Progress, waitUntilClear } from "./progress";
@@ -20,8 +21,8 @@ export function readGeneration(survey: Survey, slot: Slot): Generation | undefin
   return readRecord<Generation>(survey, slotPath(slot));
 }
 
-export function writeGeneration(slot: Slot, { id, files }: Generation): Script {
-  return writeRecord(slotPath(slot), { id, files });
+export function writeGeneration(slot: Slot, { id, files, pins }: Generation): Script {
+  return writeRecord(slotPath(slot), { id, files, pins });
 }
 
 /** A running unit is not enough: containerd starts even when its CRI plugin fails to load. */
@@ -54,6 +55,10 @@ export async function activate(connection: Connection, id: string, survey: Surve
   await awaitRuntime(connection, progress);
   await connection.run(
     "record its runtime",
-    lines(writeGeneration("active", staged), pruneStore("runtime", staged.files)),
+    lines(
+      writeGeneration("active", staged),
+      pruneStore("runtime", staged.files),
+      staged.pins && unpinStale("runtime", staged.pins, survey),
+    ),
   );
 }

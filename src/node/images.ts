@@ -1,27 +1,27 @@
-import { layoutArchive } from "../oci/archive";
-import { manifestOf, OCI_INDEX } from "../oci/content";
-import { contentOf } from "../oci/push";
-import { HOSTS_FOLDER } from "../render/containerd";
+import { Readable } from "node:stream";
+import type { NodeImage } from "../images/staging";
+import { layoutArchive, totalSize } from "../oci/archive";
+import { blobsOf, manifestOf, manifestTree, OCI_INDEX } from "../oci/content";
+import { IMAGE_NAME } from "../oci/layout";
+import { Meter } from "../oci/meter";
 import { lines, sh } from "../render/shell";
+import { Failure } from "../spec/failure";
 import { parseReference, repositoryOf } from "../spec/reference";
+import type { Login } from "../spec/schema";
 import type { Connection } from "../ssh/connection";
+import { Cri, CriError } from "./cri";
 import { pullFailure } from "./diagnosis";
 import { differs, type Finding } from "./finding";
+import { ctr, pinName } from "./pins";
 import type { OpenBundle } from "./programs";
-import type { Progress } from "./progress";
-import { runStep } from "./steps";
+import { type Progress, waitUntilClear } from "./progress";
+import type { Duty } from "./stamp";
 import { PIN_LABEL, type Survey } from "./survey";
 
-/** An image that a node holds ahead of need. */
-export interface NodeImage {
-  target: string;
-  digest: string;
-  /** Its upstream name, where a workload that may not pull can ask for that. */
-  alias?: string;
-}
+/** Where a node's images come from. */
+export type Supply = { bundle: OpenBundle } | { login?: Login };
 
-/** The CRI sees no other namespace. */
-const ctr = sh`ctr -n k8s.io images`;
+const READ_BACK_SECONDS = 15;
 
 /** As the CRI looks an image up: by its digest if it has one, and else by its tag. */
 function namesOf({ target, alias }: NodeImage): string[] {
@@ -31,70 +31,114 @@ function namesOf({ target, alias }: NodeImage): string[] {
   });
 }
 
-/**
- * The pin is on a name of its own, because a pull through the CRI takes the labels off the names that it pulls,
- * and an image is pinned while any of its names is. It sorts last, so that no pod's status shows it.
- */
-const pinName = (digest: string): string => `zz-airlock.invalid/pinned@${digest}`;
+const exactName = ({ target, digest }: NodeImage): string => `${repositoryOf(parseReference(target))}@${digest}`;
 
 /** Says nothing while the runtime does not answer, since that is a finding of its own. */
-export function compareImages(node: string, images: NodeImage[], { images: held }: Survey): Finding[] {
+export function compareImages(node: string, duty: Duty, images: NodeImage[], { images: held }: Survey): Finding[] {
   if (!held) return [];
   return images.flatMap((image) => {
-    const wrong = namesOf(image).flatMap((name) =>
-      differs({ node, subject: `image ${name}`, found: held.get(name)?.digest, wanted: image.digest }),
-    );
-    const found = held.get(pinName(image.digest))?.pinned ? "pinned" : "not pinned";
+    const wrong = namesOf(image)
+      .filter((name) => !image.indexes.includes(held.get(name)?.digest ?? ""))
+      .flatMap((name) =>
+        differs({ node, subject: `image ${name}`, found: held.get(name)?.digest, wanted: image.digest }),
+      );
+    const found = held.get(pinName(duty, image.digest))?.pinned ? "pinned" : "not pinned";
     return wrong.length > 0 ? wrong : differs({ node, subject: `image ${image.target} pin`, found, wanted: "pinned" });
   });
 }
 
-async function load(connection: Connection, name: string, digest: string, openBundle: OpenBundle): Promise<void> {
-  const bundle = await openBundle();
-  const root = await bundle.manifest(digest);
-  const entry = { ...root.descriptor, annotations: { "io.containerd.image.name": name } };
+/** Sends only the node's own platform, and of that only the blobs that the runtime lacks. */
+async function load(
+  connection: Connection,
+  image: NodeImage,
+  platform: string,
+  open: OpenBundle,
+  progress: Progress,
+): Promise<void> {
+  const bundle = await open();
+  const root = await bundle.manifest(image.digest);
+  const tree = await manifestTree(bundle, root);
+  const own = tree.filter(({ document }) => document.config?.digest === image.id).flatMap(blobsOf);
+  const held = new Set((await connection.run("list its content", sh`${ctr} content list --quiet`)).split("\n"));
+  const blobs = [...tree.map(({ descriptor }) => descriptor), ...own.filter(({ digest }) => !held.has(digest))];
+  const entry = { ...root.descriptor, annotations: { [IMAGE_NAME]: exactName(image) } };
   const index = manifestOf({ schemaVersion: 2, mediaType: OCI_INDEX, manifests: [entry] });
-  const input = layoutArchive(bundle, index, await contentOf(bundle, root));
-  await connection.run(`load ${name}`, sh`${ctr} import -`, { input, seconds: 600 });
+  const meter = new Meter((text) => progress.status(`loading ${image.target}: ${text}`));
+  meter.expect(totalSize(blobs));
+  const input = Readable.from(meter.count(layoutArchive(bundle, index, blobs)), { highWaterMark: 2 });
+  // containerd 2 imports through a service of its own unless told otherwise, and 1.6 has no such flag.
+  const script = sh`case $(${ctr} images import --help) in *--local*) set -- --local ;; *) set -- ;; esac
+${ctr} images import "$@" --platform ${platform} -`;
+  await connection.run(`load ${image.target}`, script, { input, seconds: 600 });
 }
 
-async function pull(connection: Connection, name: string, shown: string, progress: Progress): Promise<void> {
-  // containerd 2 pulls through a service of its own unless told otherwise, and 1.6 has no such flag.
-  const script = sh`case $(${ctr} pull --help) in *--local*) set -- --local ;; *) set -- ;; esac
-${ctr} pull "$@" --hosts-dir ${HOSTS_FOLDER} ${name} > /dev/null`;
-  const { code, log } = await runStep(connection, `pulling ${shown}`, script, progress);
-  if (code !== 0) throw pullFailure(connection.name, shown, log);
+/** The CRI learns of a name by an event, so it may be a moment behind. */
+async function readBack(cri: Cri, node: string, image: NodeImage, progress: Progress): Promise<void> {
+  const obstacle = await waitUntilClear(progress, READ_BACK_SECONDS, async () => {
+    for (const name of namesOf(image)) {
+      const found = await cri.status(name);
+      if (found?.id !== image.id)
+        return `the CRI has ${found?.id ?? "nothing"} under ${name}, and the lock says ${image.id}`;
+    }
+    return undefined;
+  });
+  if (obstacle)
+    throw new Failure(
+      `${node}: the kubelet would not find ${image.target}`,
+      obstacle,
+      "look at `journalctl -u containerd` there",
+    );
 }
 
 /**
  * Gives the runtime each image under the names that the kubelet asks for, and pins it. Images come by digest,
- * so a tag that was moved at the mirror cannot put other content on a node. With `openBundle` there is no mirror.
+ * so a tag that was moved at the mirror cannot put other content on a node.
  */
 export async function stageImages(
   connection: Connection,
+  duty: Duty,
   images: NodeImage[],
+  supply: Supply,
   survey: Survey,
   progress: Progress,
-  openBundle?: OpenBundle,
 ): Promise<void> {
-  for (const image of images) {
-    if (survey.images && compareImages(connection.name, [image], survey).length === 0) continue;
-    progress.signal.throwIfAborted();
-    const exact = `${repositoryOf(parseReference(image.target))}@${image.digest}`;
-    if (survey.images?.get(exact)?.digest !== image.digest) {
-      progress.status(`${openBundle ? "loading" : "pulling"} ${image.target}`);
-      await (openBundle
-        ? load(connection, exact, image.digest, openBundle)
-        : pull(connection, exact, image.target, progress));
-    }
-    const pin = pinName(image.digest);
-    const names = [...namesOf(image).filter((name) => name !== exact), pin];
-    await connection.run(
-      `pin ${image.target}`,
-      lines(
-        names.map((name) => sh`${ctr} tag --force ${exact} ${name}`),
-        sh`${ctr} label ${pin} ${PIN_LABEL}`,
+  const { name: node } = connection;
+  const lacking = images.filter((image) => !survey.images || compareImages(node, duty, [image], survey).length > 0);
+  if (lacking.length === 0) return;
+  await Cri.use(connection, progress.signal, async (cri) => {
+    const silence = await waitUntilClear(progress, 60, () =>
+      cri.status(exactName(lacking[0] as NodeImage)).then(
+        () => undefined,
+        (error: unknown) => (error instanceof CriError ? error.message : Promise.reject(error)),
       ),
     );
-  }
+    if (silence)
+      throw new Failure(
+        `${node}: its runtime does not answer the CRI`,
+        silence,
+        "look at `journalctl -u containerd` there",
+      );
+    for (const image of lacking) {
+      progress.signal.throwIfAborted();
+      const [exact, pin] = [exactName(image), pinName(duty, image.digest)];
+      if (survey.images?.get(exact)?.digest !== image.digest) {
+        progress.status(`${"bundle" in supply ? "loading" : "pulling"} ${image.target}`);
+        if ("bundle" in supply) await load(connection, image, `linux/${survey.architecture}`, supply.bundle, progress);
+        else {
+          await cri.pull(exact, supply.login).catch((error: unknown) => {
+            throw error instanceof CriError ? pullFailure(node, image.target, error.message) : error;
+          });
+        }
+      }
+      const names = [...namesOf(image).filter((name) => name !== exact), pin];
+      await connection.run(
+        `pin ${image.target}`,
+        lines(
+          names.map((name) => sh`${ctr} images tag --force ${exact} ${name}`),
+          sh`${ctr} images label ${pin} ${PIN_LABEL}`,
+        ),
+      );
+      await readBack(cri, node, image, progress);
+    }
+  });
 }

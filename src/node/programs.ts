@@ -1,4 +1,6 @@
-import type { Layout } from "../oci/layout";
+import { Readable } from "node:stream";
+import type { Bundle } from "../bundle/bundle";
+import { Meter } from "../oci/meter";
 import { isText, type ManagedFile, type ProgramFile } from "../render/files";
 import { lines, type Script, sh } from "../render/shell";
 import type { Connection } from "../ssh/connection";
@@ -10,7 +12,7 @@ import type { Survey } from "./survey";
 import { DIGEST_FUNCTIONS } from "./survey-script";
 
 /** Opens the bundle, which happens only when bytes are missing. */
-export type OpenBundle = () => Promise<Layout>;
+export type OpenBundle = () => Promise<Bundle>;
 
 /** The registry and the runtime have a store each, as one machine can lose either and keep the other. */
 export function storeOf(duty: Duty): string {
@@ -38,12 +40,13 @@ export async function stagePrograms(
   progress: Progress,
 ): Promise<void> {
   const distinct = [...new Map(programs.map((program) => [program.digest, program])).values()];
-  for (const [index, { path, digest }] of distinct.entries()) {
+  if (distinct.length === 0) return;
+  const bundle = await openBundle();
+  const meter = new Meter((text) => progress.status(`sending programs: ${text}`));
+  for (const { digest } of distinct) meter.expect((await bundle.sizeOf(digest)) ?? 0);
+  for (const { path, digest } of distinct) {
     progress.signal.throwIfAborted();
-    const bundle = await openBundle();
-    const input = await bundle.open(digest);
-    const mebibytes = Math.ceil(((await bundle.sizeOf(digest)) ?? 0) / 2 ** 20);
-    progress.status(`sending ${path} (${mebibytes} MiB, ${index + 1} of ${distinct.length})`);
+    const input = Readable.from(meter.count(await bundle.open(digest)), { highWaterMark: 1 });
     const stored = storedPath(duty, digest);
     const script = sh`${DIGEST_FUNCTIONS}
 mkdir -p ${storeOf(duty)}
@@ -52,6 +55,7 @@ trap 'rm -f "$incoming"' EXIT
 sum=$(tee "$incoming" | sha256sum)
 [ "sha256:\${sum%% *}" = ${digest} ] && [ "$(stat -c %s "$incoming")" = ${(await bundle.sizeOf(digest)) ?? 0} ] ||
   { echo "the copy on the host is incomplete" >&2; exit 1; }
+chmod 700 "$incoming"
 sync "$incoming"
 mv -f "$incoming" ${stored}
 remember ${stored} ${digest}`;

@@ -1,28 +1,50 @@
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import type { Descriptor, Manifest, Source } from "./content";
+import type { Pack } from "tar-stream";
+import type { Blob, Manifest, Source } from "./content";
 import { blobName, LAYOUT_MARKER } from "./layout";
 
-/** Streams an OCI layout as a tar. The same content always gives the same bytes. */
-export function layoutArchive(source: Source, index: Manifest, blobs: Pick<Descriptor, "digest" | "size">[]): Readable {
-  // Loaded here, since a preview sends no image.
+type Header = Parameters<Pack["entry"]>[0];
+export type AddEntry = (header: Header, content?: Buffer | Readable) => Promise<void>;
+
+/** Streams the tar that `fill` makes. It holds no times, so the same content always gives the same bytes. */
+export function tarStream(fill: (add: AddEntry) => Promise<void>): Readable {
+  // Loaded here, since a preview writes no tar.
   const archive = (require("tar-stream") as typeof import("tar-stream")).pack();
-  const header = (name: string, size: number): { name: string; size: number; mtime: Date } => ({
-    name,
-    size,
-    mtime: new Date(0),
-  });
-  const fill = async (): Promise<void> => {
-    archive.entry(header(LAYOUT_MARKER.name, LAYOUT_MARKER.text.length), LAYOUT_MARKER.text);
-    archive.entry(header("index.json", index.bytes.length), index.bytes);
-    for (const [digest, size] of new Map(blobs.map((blob) => [blob.digest, blob.size]))) {
-      const content = await source.open(digest);
-      // The first error is the cause. Left alone, the archive would report only that its entry ended early.
-      content.once("error", (error) => archive.destroy(error));
-      await pipeline(content, archive.entry(header(blobName(digest), size)));
-    }
-    archive.finalize();
+  const add: AddEntry = async (given, content = Buffer.alloc(0)) => {
+    const header = { ...given, mtime: new Date(0) };
+    if (Buffer.isBuffer(content)) return void archive.entry(header, content);
+    // The first error is the cause. Left alone, the archive would report only that its entry ended early.
+    content.once("error", (error) => archive.destroy(error));
+    await pipeline(content, archive.entry(header));
   };
-  fill().catch((error: Error) => archive.destroy(error));
+  fill(add).then(
+    () => archive.finalize(),
+    (error: Error) => archive.destroy(error),
+  );
   return Readable.from(archive, { objectMode: false });
+}
+
+export function distinct(blobs: Blob[]): Blob[] {
+  return [...new Map(blobs.map((blob) => [blob.digest, blob])).values()];
+}
+
+export const totalSize = (blobs: Blob[]): number => distinct(blobs).reduce((sum, { size }) => sum + size, 0);
+
+/** A file that starts as a script is one. */
+export const modeOf = (content: Buffer): number => (content.toString("latin1", 0, 2) === "#!" ? 0o755 : 0o644);
+
+/** An OCI layout as a tar, with any small files `beside` its index. */
+export function layoutArchive(
+  source: Source,
+  index: Manifest,
+  blobs: Blob[],
+  beside: Record<string, Buffer> = {},
+): Readable {
+  const small = { [LAYOUT_MARKER.name]: Buffer.from(LAYOUT_MARKER.text), "index.json": index.bytes, ...beside };
+  return tarStream(async (add) => {
+    for (const [name, content] of Object.entries(small)) await add({ name, mode: modeOf(content) }, content);
+    for (const { digest, size } of distinct(blobs))
+      await add({ name: blobName(digest), size }, await source.open(digest));
+  });
 }

@@ -2,7 +2,8 @@ import { createHash } from "node:crypto";
 import type { Readable } from "node:stream";
 import { sha256 } from "../spec/data";
 import { Failure } from "../spec/failure";
-import type { Descriptor, Document } from "./document";
+import { type Descriptor, type Document, parseDocument } from "./document";
+import type { Rest } from "./response";
 
 export const OCI_INDEX = "application/vnd.oci.image.index.v1+json";
 export const OCI_MANIFEST = "application/vnd.oci.image.manifest.v1+json";
@@ -14,7 +15,7 @@ export const MANIFEST_TYPES = [
 ];
 /** The limit that registries themselves apply. */
 export const MAX_MANIFEST_BYTES = 4 * 2 ** 20;
-const MAX_INDEX_DEPTH = 8;
+export const MAX_INDEX_DEPTH = 8;
 
 export type { Descriptor };
 
@@ -29,14 +30,16 @@ export interface Manifest {
 export interface Source {
   manifest(digest: string): Promise<Manifest>;
   open(digest: string): Promise<Readable>;
+  /** Where a broken transfer can go on. Its bytes are not verified. */
+  openFrom?(digest: string, offset: number): Promise<Rest>;
 }
 
+export type Blob = Pick<Descriptor, "digest" | "size">;
+
 export function parseManifest(bytes: Buffer, what: string): Manifest {
-  // Loaded here, since a preview reads no manifest.
-  const { documentSchema } = require("./document") as typeof import("./document");
   let document: Document;
   try {
-    document = documentSchema.parse(JSON.parse(bytes.toString("utf8")));
+    document = parseDocument(bytes.toString("utf8"));
   } catch {
     throw new Failure(`cannot read ${what}`, "it is not an OCI or Docker v2 manifest with SHA-256 digests");
   }
@@ -63,6 +66,11 @@ export async function manifestTree(source: Source, root: Manifest, depth: number
   return [...tree, root];
 }
 
+/** Every manifest and blob of an image. */
+export async function contentOf(source: Source, root: Manifest): Promise<Descriptor[]> {
+  return (await manifestTree(source, root)).flatMap((manifest) => [...blobsOf(manifest), manifest.descriptor]);
+}
+
 /** Passes bytes on, and fails at their end if they are not what the digest names. */
 export async function* verified(
   bytes: AsyncIterable<Buffer>,
@@ -81,13 +89,27 @@ export async function* verified(
   if (held) yield held;
 }
 
-export async function readSmall(bytes: AsyncIterable<Buffer>, what: string): Promise<Buffer> {
+export async function readSmall(
+  bytes: AsyncIterable<Buffer>,
+  what: string,
+  limit: number = MAX_MANIFEST_BYTES,
+): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let size = 0;
   for await (const chunk of bytes) {
     size += chunk.length;
-    if (size > MAX_MANIFEST_BYTES) throw new Failure(`cannot read ${what}`, "it is larger than the limit of 4 MiB");
+    if (size > limit) throw new Failure(`cannot read ${what}`, `it is larger than the limit of ${limit / 2 ** 20} MiB`);
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);
+}
+
+export async function measure(bytes: AsyncIterable<Buffer>): Promise<Blob> {
+  const hash = createHash("sha256");
+  let size = 0;
+  for await (const chunk of bytes) {
+    hash.update(chunk);
+    size += chunk.length;
+  }
+  return { digest: `sha256:${hash.digest("hex")}`, size };
 }

@@ -1,23 +1,48 @@
-import { z } from "zod";
+import type { ZodType } from "zod";
 import { DIGEST } from "../spec/reference";
 
-// A digest becomes a file name and part of a URL, so no other form may pass.
-const descriptorSchema = z.looseObject({
-  mediaType: z.string(),
-  digest: z.string().regex(DIGEST),
-  size: z.int().min(0),
-  platform: z.looseObject({ os: z.string(), architecture: z.string() }).optional(),
-  annotations: z.record(z.string(), z.string()).optional(),
-});
+export interface Descriptor {
+  mediaType: string;
+  digest: string;
+  size: number;
+  platform?: { os: string; architecture: string; variant?: string };
+  annotations?: Record<string, string>;
+}
 
-export const documentSchema = z.looseObject({
-  schemaVersion: z.literal(2),
-  mediaType: z.string().optional(),
-  manifests: z.array(descriptorSchema).optional(),
-  config: descriptorSchema.optional(),
-  layers: z.array(descriptorSchema).optional(),
-  annotations: z.record(z.string(), z.string()).optional(),
-});
+/** A manifest or an index, as far as Airlock reads it. */
+export interface Document {
+  mediaType?: string;
+  manifests?: Descriptor[];
+  config?: Descriptor;
+  layers?: Descriptor[] | null;
+  annotations?: Record<string, string>;
+}
 
-export type Descriptor = z.output<typeof descriptorSchema>;
-export type Document = z.output<typeof documentSchema>;
+function buildSchema(): ZodType<Document> {
+  // Loaded here, since a preview reads no manifest.
+  const { z } = require("zod") as typeof import("zod");
+  const annotations = z.record(z.string(), z.string()).optional();
+  const descriptor = z.looseObject({
+    mediaType: z.string(),
+    // It becomes a file name and part of a URL, so no other form may pass.
+    digest: z.string().regex(DIGEST),
+    size: z.int().min(0),
+    platform: z.looseObject({ os: z.string(), architecture: z.string(), variant: z.string().optional() }).optional(),
+    annotations,
+  });
+  return z.looseObject({
+    schemaVersion: z.literal(2),
+    mediaType: z.string().optional(),
+    manifests: z.array(descriptor).optional(),
+    config: descriptor.optional(),
+    layers: z.array(descriptor).nullish(),
+    annotations,
+  });
+}
+
+let schema: ZodType<Document> | undefined;
+
+export function parseDocument(text: string): Document {
+  schema ??= buildSchema();
+  return schema.parse(JSON.parse(text));
+}

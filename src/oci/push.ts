@@ -1,18 +1,83 @@
-import { blobsOf, type Descriptor, type Manifest, manifestTree, type Source } from "./content";
-import type { Repository } from "./registry";
+import { Readable } from "node:stream";
+import { type Blob, blobsOf, type Manifest, manifestTree, type Source } from "./content";
+import type { Meter } from "./meter";
+import { Refusal, type Repository } from "./registry";
+import { inParallel } from "./retry";
 
-/** Every manifest and blob of an image. */
-export async function contentOf(source: Source, root: Manifest): Promise<Descriptor[]> {
-  return (await manifestTree(source, root)).flatMap((manifest) => [...blobsOf(manifest), manifest.descriptor]);
+const LOOKS_AT_ONCE = 8;
+const UPLOADS_AT_ONCE = 4;
+
+export interface Push {
+  repository: Repository;
+  tag?: string;
+  digest: string;
+  /** The index that `digest` was cut from. The tag gets it where the registry takes an index with children missing. */
+  sourceDigest?: string;
 }
 
-/** Sends what the repository lacks. The tag moves last, so it never points at incomplete content. */
-export async function pushImage(source: Source, digest: string, repository: Repository, tag?: string): Promise<void> {
-  const root = await source.manifest(digest);
-  for (const manifest of await manifestTree(source, root)) {
-    for (const blob of blobsOf(manifest)) {
-      if (!(await repository.hasBlob(blob.digest))) await repository.putBlob(blob, () => source.open(blob.digest));
+export interface PushOptions {
+  meter?: Meter;
+  /** No manifest is sent until this has succeeded. Blobs go meanwhile. */
+  cleared?: Promise<unknown>;
+}
+
+interface Need {
+  blob: Blob;
+  lacking: Repository[];
+  holder?: Repository;
+}
+
+async function findNeeds(trees: Map<Push, Manifest[]>): Promise<Need[]> {
+  const needs = new Map<string, Need>();
+  const looks = new Map<string, [Need, Repository]>();
+  for (const [{ repository }, tree] of trees) {
+    for (const blob of tree.flatMap(blobsOf)) {
+      const need = needs.get(blob.digest) ?? { blob, lacking: [] };
+      needs.set(blob.digest, need);
+      looks.set(`${repository.path} ${blob.digest}`, [need, repository]);
     }
-    await repository.putManifest(manifest === root && tag ? tag : manifest.descriptor.digest, manifest);
   }
+  await inParallel(looks.values(), LOOKS_AT_ONCE, async ([need, repository]) => {
+    if (await repository.hasBlob(need.blob.digest)) need.holder = repository;
+    else need.lacking.push(repository);
+  });
+  // The largest first, so that none is left to go alone at the end.
+  return [...needs.values()].filter(({ lacking }) => lacking.length > 0).sort((a, b) => b.blob.size - a.blob.size);
+}
+
+async function sendManifests(source: Source, push: Push, tree: Manifest[]): Promise<void> {
+  const { repository, tag, digest, sourceDigest = digest } = push;
+  for (const child of tree.slice(0, -1)) await repository.putManifest(child.descriptor.digest, child);
+  const root = tree.at(-1) as Manifest;
+  if (!tag || sourceDigest === digest) return repository.putManifest(tag ?? digest, root);
+  try {
+    await repository.putManifest(tag, await source.manifest(sourceDigest));
+  } catch (error) {
+    if (!(error instanceof Refusal && [400, 404].includes(error.status))) throw error;
+    return repository.putManifest(tag, root);
+  }
+  await repository.putManifest(digest, root);
+}
+
+/** Sends what the registry lacks, each blob once. A tag moves last, so it never points at incomplete content. */
+export async function pushImages(source: Source, pushes: Push[], { meter, cleared }: PushOptions = {}): Promise<void> {
+  let refused = false;
+  cleared?.catch(() => {
+    refused = true;
+  });
+  const trees = new Map<Push, Manifest[]>();
+  for (const push of pushes) trees.set(push, await manifestTree(source, await source.manifest(push.digest)));
+  const needs = await findNeeds(trees);
+  for (const { blob, holder } of needs) meter?.expect(holder ? 0 : blob.size);
+  await inParallel(needs, UPLOADS_AT_ONCE, async ({ blob, lacking, holder }) => {
+    if (refused) return;
+    const body = async (): Promise<Readable> => {
+      const bytes = await source.open(blob.digest);
+      return meter ? Readable.from(meter.count(bytes), { highWaterMark: 1 }) : bytes;
+    };
+    for (const [index, repository] of lacking.entries())
+      await repository.putBlob(blob, body, holder ?? (index > 0 ? lacking[0] : undefined));
+  });
+  await cleared;
+  await inParallel(trees, LOOKS_AT_ONCE, ([push, tree]) => sendManifests(source, push, tree));
 }

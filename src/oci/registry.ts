@@ -1,29 +1,38 @@
 import { Readable } from "node:stream";
-import { json } from "node:stream/consumers";
-import { basicAuthorization } from "../render/containerd";
-import { sha256, valueAt } from "../spec/data";
+import { sha256 } from "../spec/data";
 import { Failure } from "../spec/failure";
 import type { Login } from "../spec/schema";
-import {
-  type Descriptor,
-  MANIFEST_TYPES,
-  type Manifest,
-  parseManifest,
-  readSmall,
-  type Source,
-  verified,
-} from "./content";
-import { Http, type HttpOptions, type Request, type Response, shown } from "./http";
+import { answerChallenge } from "./challenge";
+import { type Blob, MANIFEST_TYPES, type Manifest, parseManifest, readSmall, type Source, verified } from "./content";
+import { Http, type HttpOptions, type Request } from "./http";
+import { answerOf, bodyOf, type Response, type Rest, rangeFrom, restOf, shown } from "./response";
+import { Passing, retrying } from "./retry";
 
 export interface RegistryOptions extends HttpOptions {
-  login?: Login;
+  /** A function is called once, and only when the registry asks for a login. */
+  login?: Login | (() => Promise<Login | undefined>);
+}
+
+/** The registry understood a request, and said no. */
+export class Refusal extends Failure {
+  constructor(
+    readonly status: number,
+    ...words: ConstructorParameters<typeof Failure>
+  ) {
+    super(...words);
+  }
 }
 
 const accept = MANIFEST_TYPES.join(", ");
+const MAX_TAG_PAGES = 1000;
 
 /** A client of the OCI distribution protocol, with basic or token login. */
 export class Registry {
   readonly http: Http;
+  /** Good for every repository, unlike a token. */
+  basic?: string;
+  private found?: Promise<Login | undefined>;
+  private readonly repositories = new Map<string, Repository>();
 
   constructor(
     readonly origin: string,
@@ -33,62 +42,110 @@ export class Registry {
   }
 
   repository(path: string): Repository {
-    return new Repository(this, path);
+    if (!this.repositories.has(path)) this.repositories.set(path, new Repository(this, path));
+    return this.repositories.get(path) as Repository;
+  }
+
+  login(): Promise<Login | undefined> {
+    const { login } = this.options;
+    this.found ??= typeof login === "function" ? login() : Promise.resolve(login);
+    return this.found;
   }
 }
 
 export class Repository implements Source {
-  private authorization?: string;
+  private token?: string;
 
   constructor(
     private readonly registry: Registry,
-    private readonly path: string,
+    readonly path: string,
   ) {}
 
   /** What a tag or a digest names here, if anything. */
   async digestOf(reference: string): Promise<string | undefined> {
-    const response = await this.call(`manifests/${reference}`, { method: "HEAD", headers: { accept } }, [200, 404]);
+    const response = await this.ask(`manifests/${reference}`, { method: "HEAD", headers: { accept } }, [200, 404]);
     if (response.statusCode === 404) return undefined;
     const digest = response.headers["docker-content-digest"];
     return typeof digest === "string" ? digest : (await this.manifest(reference)).descriptor.digest;
   }
 
-  async manifest(reference: string): Promise<Manifest> {
+  manifest(reference: string): Promise<Manifest> {
     const what = `${this.describe()} ${reference}`;
-    const response = await this.call(`manifests/${reference}`, { headers: { accept } }, [200]);
-    const bytes = await readSmall(response.body, what);
-    if (reference.includes(":") && sha256(bytes) !== reference) throw this.wrongBytes(reference);
-    return parseManifest(bytes, what);
+    return this.retrying(async () => {
+      const response = await this.call(`manifests/${reference}`, { headers: { accept } }, [200]);
+      const bytes = await readSmall(bodyOf(response), what);
+      if (reference.includes(":") && sha256(bytes) !== reference) throw this.wrongBytes(reference);
+      return parseManifest(bytes, what);
+    });
   }
 
   async open(digest: string): Promise<Readable> {
-    const response = await this.call(`blobs/${digest}`, {}, [200]);
-    return Readable.from(verified(response.body, digest, () => this.wrongBytes(digest)));
+    const response = await this.ask(`blobs/${digest}`, {}, [200]);
+    return Readable.from(
+      verified(bodyOf(response), digest, () => this.wrongBytes(digest)),
+      { highWaterMark: 2 },
+    );
+  }
+
+  async openFrom(digest: string, offset: number): Promise<Rest> {
+    return restOf(await this.call(`blobs/${digest}`, { headers: rangeFrom(offset) }, [200, 206]), offset);
   }
 
   async hasBlob(digest: string): Promise<boolean> {
-    return (await this.call(`blobs/${digest}`, { method: "HEAD" }, [200, 404])).statusCode === 200;
+    return (await this.ask(`blobs/${digest}`, { method: "HEAD" }, [200, 404])).statusCode === 200;
   }
 
-  async putBlob({ digest, size }: Descriptor, body: () => Promise<Readable>): Promise<void> {
-    const started = await this.call("blobs/uploads/", { method: "POST" }, [202]);
-    started.body.resume();
-    const location = new URL(String(started.headers.location), this.registry.origin);
-    location.searchParams.set("digest", digest);
-    const headers = { "content-type": "application/octet-stream", "content-length": String(size) };
-    (await this.call(location.href, { method: "PUT", headers, body }, [201])).body.resume();
+  /** With `holder`, the registry is first asked to link the copy that it has in that repository. */
+  putBlob({ digest, size }: Blob, body: () => Promise<Readable>, holder?: Repository): Promise<void> {
+    const start = (query: string): Promise<Response> =>
+      this.call(`blobs/uploads/${query}`, { method: "POST" }, [201, 202]);
+    const mount = (from: string): Promise<Response> =>
+      start(`?${new URLSearchParams({ mount: digest, from })}`).catch((error: unknown) =>
+        error instanceof Refusal ? start("") : Promise.reject(error),
+      );
+    return this.retrying(async () => {
+      const started = await (holder ? mount(holder.path) : start(""));
+      started.body.resume();
+      if (started.statusCode === 201) return;
+      const location = new URL(String(started.headers.location), this.registry.origin);
+      location.searchParams.set("digest", digest);
+      const headers = { "content-type": "application/octet-stream", "content-length": String(size) };
+      (await this.call(location.href, { method: "PUT", headers, body }, [201])).body.resume();
+    });
   }
 
   async putManifest(reference: string, { bytes, descriptor }: Manifest): Promise<void> {
-    const request: Request = {
-      method: "PUT",
-      headers: { "content-type": descriptor.mediaType },
-      body: async () => bytes,
-    };
-    (await this.call(`manifests/${reference}`, request, [201])).body.resume();
+    const headers = { "content-type": descriptor.mediaType };
+    const request: Request = { method: "PUT", headers, body: async () => bytes };
+    const { body, headers: answer } = await this.ask(`manifests/${reference}`, request, [201]);
+    body.resume();
+    const stored = answer["docker-content-digest"] ?? descriptor.digest;
+    if (stored === descriptor.digest) return;
+    throw new Failure(
+      `${this.describe()} rewrote the manifest ${descriptor.digest}`,
+      `it stored ${stored}`,
+      "turn off its conversion of manifests",
+    );
   }
 
-  private describe(): string {
+  /** By digest, it takes every tag of that manifest along. Few registries delete by tag. */
+  async deleteManifest(reference: string): Promise<void> {
+    (await this.ask(`manifests/${reference}`, { method: "DELETE" }, [200, 202, 404])).body.resume();
+  }
+
+  async tags(): Promise<string[]> {
+    const tags: string[] = [];
+    let page: string | undefined = "tags/list";
+    for (let count = 0; page && count < MAX_TAG_PAGES; count++) {
+      const response = await this.ask(page, {}, [200, 404]);
+      const text = (await readSmall(bodyOf(response), `the tags of ${this.describe()}`)).toString();
+      if (response.statusCode === 200) tags.push(...((JSON.parse(text) as { tags?: string[] }).tags ?? []));
+      page = /<([^>]+)>;\s*rel="?next/.exec(String(response.headers.link))?.[1];
+    }
+    return tags;
+  }
+
+  describe(): string {
     return `${this.registry.origin}/${this.path}`;
   }
 
@@ -100,71 +157,60 @@ export class Repository implements Source {
     );
   }
 
+  private retrying<T>(work: () => Promise<T>): Promise<T> {
+    return retrying(work, this.registry.options.signal);
+  }
+
+  private ask(place: string, request: Request, expected: number[]): Promise<Response> {
+    return this.retrying(() => this.call(place, request, expected));
+  }
+
   private async call(place: string, request: Request, expected: number[]): Promise<Response> {
-    const { http, origin } = this.registry;
+    const { registry } = this;
+    const { http, origin } = registry;
     const url = new URL(place, `${origin}/v2/${this.path}/`);
     const isHome = (asked: URL): boolean => asked.origin === new URL(origin).origin;
-    const send = (): Promise<Response> => {
-      const login = isHome(url) && this.authorization ? { authorization: this.authorization } : undefined;
-      return http.send(url, { ...request, headers: { ...request.headers, ...login } });
-    };
-    let response = await send();
+    const send = (authorization?: string): Promise<Response> =>
+      http.send(url, {
+        ...request,
+        headers: { ...request.headers, ...(isHome(url) && authorization && { authorization }) },
+      });
+    let response = await send(this.token ?? registry.basic);
     // A challenge names where the login goes, so one from the far end of a redirect is not answered.
     if (response.statusCode === 401 && isHome(response.url)) {
       response.body.resume();
-      this.authorization = await this.answer(String(response.headers["www-authenticate"] ?? ""));
-      response = await send();
+      const challenge = String(response.headers["www-authenticate"] ?? "");
+      const scope = `repository:${this.path}:${/^(GET|HEAD)$/.test(request.method ?? "GET") ? "pull" : "pull,push"}`;
+      const answer = await answerChallenge(http, origin, challenge, scope, await registry.login());
+      if (answer?.startsWith("Basic")) registry.basic = answer;
+      else this.token = answer;
+      response = await send(answer);
     }
     if (expected.includes(response.statusCode)) return response;
     throw await refusal(request.method ?? "GET", response);
   }
-
-  private async answer(challenge: string): Promise<string | undefined> {
-    const { http, origin, options } = this.registry;
-    const basic = options.login && basicAuthorization(options.login);
-    if (!/^bearer /i.test(challenge)) return basic;
-    const {
-      realm = "",
-      service,
-      scope,
-    } = Object.fromEntries([...challenge.matchAll(/(\w+)="([^"]*)"/g)].map(([, key, value]) => [key, value]));
-    const url = new URL(realm, origin);
-    if (basic && url.protocol === "http:" && origin.startsWith("https:")) {
-      throw new Failure(
-        `${origin} asks for the login over plain HTTP`,
-        `its token address is ${shown(url)}`,
-        "set the registry's external URL to its https:// address",
-      );
-    }
-    if (service) url.searchParams.set("service", service);
-    url.searchParams.set("scope", scope ?? `repository:${this.path}:pull`);
-    const response = await http.send(url, { headers: basic ? { authorization: basic } : {} });
-    if (response.statusCode !== 200) throw await refusal("GET", response);
-    // The parser's message would quote the reply, which may hold a token.
-    const granted: unknown = await json(response.body).catch(() => undefined);
-    const token = valueAt(granted, ["token"]) || valueAt(granted, ["access_token"]);
-    if (typeof token === "string") return `Bearer ${token}`;
-    throw new Failure(
-      `${shown(url)} gave no token for ${origin}`,
-      "its reply is not the JSON of a token service",
-      "check for a proxy or a sign-in page on the way",
-    );
-  }
 }
 
-const FIXES: Record<number, string> = {
-  401: "check the login, and that the image exists",
-  403: "check that the login may do this, and that the project exists",
-  404: "check the image's name and tag",
-  405: "this address is read-only; use one that accepts pushes",
-  500: "look at the registry's log and its free disk space",
-};
-
-async function refusal(method: string, { url, statusCode, body }: Response): Promise<Failure> {
-  const detail = (await readSmall(body, "the reply").catch(() => "")).toString().trim().slice(0, 300);
-  return new Failure(
-    `${method} ${shown(url)} was refused`,
-    `the server answered ${statusCode} ${detail}`,
-    FIXES[statusCode],
+async function refusal(method: string, response: Response): Promise<Failure> {
+  const { url, statusCode } = response;
+  const answer = await answerOf(response);
+  const what = `${method} ${shown(url)} was refused`;
+  // An upload that the registry has forgotten is started anew.
+  if (/BLOB_UPLOAD_(UNKNOWN|INVALID)/.test(answer)) return new Passing(what, answer, "try again");
+  const writes = method !== "GET" && method !== "HEAD";
+  const project = `that the project ${url.pathname.split("/")[2]} exists`;
+  const fixes: Record<number, string> = {
+    401: `check the login, and ${writes ? project : "that the image exists"}`,
+    403: `check that the login may do this, and ${project}`,
+    404: writes ? `check ${project}` : "check the image's name and tag",
+    405: "the registry is read-only, a pull-through cache, or does not allow this; use one that does",
+    407: "give the proxy's login in its URL",
+    413: "raise the limit on uploads in the proxy before the registry",
+  };
+  return new Refusal(
+    statusCode,
+    what,
+    answer,
+    /project .*not found/i.test(answer) ? `check ${project}` : fixes[statusCode],
   );
 }

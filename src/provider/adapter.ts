@@ -5,7 +5,7 @@ import { type AnyKind, KINDS } from "../resources";
 import type { Inputs, Old, Step } from "../resources/kind";
 import type { Run } from "../resources/run";
 import { hasUnknown, type Tree } from "../spec/data";
-import { Failure, requireFormat } from "../spec/failure";
+import { Failure, raise, requireFormat } from "../spec/failure";
 import type { Secrets } from "../spec/secrets";
 import { Unreachable } from "../ssh/host";
 import { type Change, changesBetween } from "./diff";
@@ -63,10 +63,6 @@ function oldOf(urn: string, { inputs, outputs }: Stored): OldState {
   return { inputs: storedInputs(urn, inputs), outputs };
 }
 
-function raise(failures: Failure[]): void {
-  if (failures.length > 0) throw new Failure([...new Set(failures.map(({ message }) => message))].join("\n"));
-}
-
 /** Maps observe, compare, converge and remove onto Pulumi's steps, for every kind of resource. */
 export class Adapter {
   /** Drift stays in the state's inputs after its repair, so Diff trusts only what this process found. */
@@ -85,6 +81,7 @@ export class Adapter {
     const checked = { ...inputs, format: STATE_FORMAT };
     const claim = kind.claim?.(inputs);
     if (claim) this.run.roster.claim(claim.duty, claim.address);
+    kind.enrol?.(inputs, this.run.roster);
     this.drift.set(urn, []);
 
     if (Object.keys(olds).length === 0) {
@@ -124,6 +121,7 @@ export class Adapter {
     const replace = seen ? (kind.isOtherMachine?.(inputs, seen.world, old) ?? false) : !hasUnknown(is) && was !== is;
     if (seen) raise(kind.refuse?.(inputs, seen.world, stack, replace ? undefined : old) ?? []);
 
+    for (const { message } of (seen && kind.remark?.(inputs, seen.world)) ?? []) progress.warn(message);
     const findings = ignored.includes("drift") ? [] : (this.drift.get(urn) ?? []);
     if (replace) progress.warn("This is another machine than before, so it is set up anew.");
     else if (findings.length > 0) progress.warn(describeDrift(findings));

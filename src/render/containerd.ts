@@ -1,5 +1,4 @@
 import { BIN, CNI_BIN } from "../images/packages";
-import { folderAtMirror } from "../images/plan";
 import { merge, type Tree } from "../spec/data";
 import type { Login } from "../spec/schema";
 import { AT_BOOT, type TextFile, textFile, tomlFile, unitFile } from "./files";
@@ -16,12 +15,19 @@ export interface MirrorTrust {
   url: string;
   ca?: string;
   pull?: Login;
-  /** The upstream registries whose names lead to the mirror too. */
-  redirect: string[];
+  /** Someone else's registry may want a token, which containerd gets only with a login in its main config. */
+  existing?: boolean;
+  /** For each upstream registry, the folders at the mirror that its names lead to. */
+  redirect: Record<string, string[]>;
 }
 
-export function containerdConfig(version: string, sandboxImage: string, settings: Tree): TextFile {
-  const registry = { config_path: HOSTS_FOLDER };
+/** The logins that containerd reads only when it starts, by host. */
+export function startupLogins(mirror?: MirrorTrust): Tree | undefined {
+  return mirror?.existing && mirror.pull ? { [new URL(mirror.url).host]: { auth: { ...mirror.pull } } } : undefined;
+}
+
+export function containerdConfig(version: string, sandboxImage: string, settings: Tree, logins?: Tree): TextFile {
+  const registry = { config_path: HOSTS_FOLDER, ...(logins && { configs: logins }) };
   const runc = { runtime_type: "io.containerd.runc.v2", options: { SystemdCgroup: true } };
   const containerd = { runtimes: { runc } };
   const ours = version.startsWith("1.")
@@ -34,7 +40,7 @@ export function containerdConfig(version: string, sandboxImage: string, settings
           "io.containerd.cri.v1.runtime": { containerd },
         },
       };
-  return tomlFile(CONTAINERD_CONFIG, merge(settings, ours), { restarts: [CONTAINERD] });
+  return tomlFile(CONTAINERD_CONFIG, merge(settings, ours), { restarts: [CONTAINERD], ...(logins && { mode: "600" }) });
 }
 
 export function containerdUnit(): TextFile {
@@ -63,24 +69,26 @@ export function basicAuthorization({ username, password }: Login): string {
 }
 
 /** containerd reads these at each pull, so a change needs no restart. */
-export function mirrorFiles({ url, ca, pull, redirect }: MirrorTrust): TextFile[] {
-  const { origin, host, pathname } = new URL(url);
-  const hostsFile = (registry: string, path: string): TextFile => {
-    const server = `${origin}/v2${path}`;
-    const settings = {
-      capabilities: ["pull", "resolve"],
-      override_path: true,
-      ...(ca && { ca: MIRROR_CA }),
-      ...(pull && { header: { Authorization: basicAuthorization(pull) } }),
-    };
+export function mirrorFiles({ url, ca, pull, existing, redirect }: MirrorTrust): TextFile[] {
+  const { origin, host } = new URL(url);
+  const settings = {
+    capabilities: ["pull", "resolve"],
+    override_path: true,
+    ...(ca && { ca: MIRROR_CA }),
+    ...(pull && !existing && { header: { Authorization: basicAuthorization(pull) } }),
+  };
+  const hostsFile = (registry: string, folders: string[]): TextFile => {
+    const servers = folders.map((folder) => `${origin}/v2${folder && "/"}${folder}`);
     // `server` prevents a fallback to upstream, and containerd 1.6 ignores a file that has no `host` table.
-    const data = { server, ...settings, host: { [server]: settings } };
+    const data = { server: servers[0], ...settings, host: Object.fromEntries(servers.map((each) => [each, settings])) };
     return tomlFile(`${HOSTS_FOLDER}/${registry}/hosts.toml`, data, { mode: "600" });
   };
-  const prefix = pathname.replace(/\/$/, "");
+  // An image may come from the mirror's own registry, and then the folders must not hide the targets' full paths.
+  const folders = { ...redirect, [host]: ["", ...(redirect[host] ?? []).filter(Boolean)] };
+  const { [host]: own = [], ...others } = folders;
   return [
     ...(ca ? [textFile(MIRROR_CA, ca)] : []),
-    hostsFile(host, ""),
-    ...redirect.filter((each) => each !== host).map((each) => hostsFile(each, `${prefix}/${folderAtMirror(each)}`)),
+    hostsFile(host, own),
+    ...Object.entries(others).map(([registry, each]) => hostsFile(registry, each)),
   ];
 }

@@ -15,7 +15,7 @@ export const REGISTRY_UNITS = INSTANCES.map(unitOf);
 
 export const MIRROR_USERS: Record<Instance, string> = { pull: "airlock-pull", push: "airlock-push" };
 
-export interface RegistrySettings extends Pick<MirrorSpec, "port" | "pushPort" | "tls" | "anonymousPull"> {
+export interface RegistrySettings extends Pick<MirrorSpec, "version" | "port" | "pushPort" | "tls" | "anonymousPull"> {
   address: string;
   programs: Program[];
   server: { certificate: string; privateKey: string };
@@ -40,11 +40,14 @@ function instanceFiles(instance: Instance, settings: RegistrySettings): TextFile
     storage: {
       filesystem: { rootdirectory: REGISTRY_STORAGE },
       ...(readOnly && { maintenance: { readonly: { enabled: true }, uploadpurging: { enabled: false } } }),
+      ...(!readOnly && { delete: { enabled: true } }),
     },
     http: {
       addr: `${address}:${readOnly ? settings.port : settings.pushPort}`,
       ...(tls && { tls: { certificate: `${REGISTRY_FOLDER}/tls.crt`, key: `${REGISTRY_FOLDER}/tls.key` } }),
     },
+    // Version 3 can take an index whose other platforms are missing, so that a tag keeps its upstream digest.
+    ...(!settings.version.startsWith("2.") && { validation: { manifests: { indexes: { platforms: "none" } } } }),
     ...(!open && { auth: { htpasswd: { realm: "airlock", path: htpasswd } } }),
   };
   const entries = users.map((user) => `${MIRROR_USERS[user]}:${passwordHashes[user]}\n`).join("");

@@ -8,6 +8,7 @@ import {
   HOSTS_FOLDER,
   type MirrorTrust,
   mirrorFiles,
+  startupLogins,
 } from "./containerd";
 import { AT_BOOT, type HostConfig, linesFile, type ManagedFile, type TextFile, unitFile } from "./files";
 
@@ -36,6 +37,8 @@ export interface RuntimeSettings {
 export interface Generation {
   id: string;
   files: ManagedFile[];
+  /** The digests of the images that stay pinned once it is active. */
+  pins?: string[];
 }
 
 const RESTARTS: Record<string, string[]> = { [`${BIN}/containerd`]: [CONTAINERD], [`${BIN}/kubelet`]: [KUBELET] };
@@ -65,15 +68,22 @@ function kubeletUnit(): TextFile {
   });
 }
 
-export function renderGeneration({ containerdVersion, sandboxImage, settings, programs }: RuntimeSettings): Generation {
+export function renderGeneration({
+  containerdVersion,
+  sandboxImage,
+  settings,
+  programs,
+  mirror,
+}: RuntimeSettings): Generation {
+  const logins = startupLogins(mirror);
   const files = [
     ...programs.map((program) => ({ ...program, mode: "755", restarts: RESTARTS[program.path] })),
-    containerdConfig(containerdVersion, sandboxImage, settings),
+    containerdConfig(containerdVersion, sandboxImage, settings, logins),
     containerdUnit(),
     kubeletUnit(),
   ];
   // From the settings and not the text, so that a release which words a file differently starts no rollout.
-  return { id: fingerprint({ containerdVersion, sandboxImage, settings, programs }), files };
+  return { id: fingerprint({ containerdVersion, sandboxImage, settings, programs, logins }), files };
 }
 
 /** The files that can change at any time with nothing disturbed. */

@@ -1,5 +1,5 @@
+import type { NodeImage } from "../images/staging";
 import { differs, type Finding } from "../node/finding";
-import type { NodeImage } from "../node/images";
 import { identityOf, init, runKubeadm } from "../node/kubeadm";
 import { ADMIN_KUBECONFIG, CLUSTER_CA } from "../node/places";
 import { resetAttempt, resetMember } from "../node/reset";
@@ -16,16 +16,17 @@ import type { Host } from "../ssh/host";
 import { fixedIn, refuseFixed } from "./fixed";
 import type { Kind, Old, Step } from "./kind";
 import { findLeaving, type Seen, surveyAll } from "./machine";
-import { prepareMember, refuseMember } from "./membership";
+import { prepareMember, refuseMember, type Supplies } from "./membership";
 import { TYPES } from "./types";
 
 export interface ClusterInputs {
   settings: ClusterSettings;
   /** By name. */
   controlPlanes: ClusterNode[];
-  images: NodeImage[];
+  /** By node name. */
+  images: Record<string, NodeImage[]>;
   hasMirror: boolean;
-  access: { controlPlanes: Host[]; bundle: string; strict: boolean; adopt: boolean };
+  access: Supplies & { controlPlanes: Host[]; strict: boolean; adopt: boolean };
 }
 
 export interface ClusterOutputs {
@@ -117,7 +118,13 @@ async function initFirst(
   const node = first && nodeOf(inputs, first.host);
   if (!first || !node) throw new Failure(`${settings.name}: no control plane is listed`);
   const connection = step.run.connect(first.host);
-  await prepareMember(connection, { node, settings, images, hasMirror }, access.bundle, first.survey, step);
+  await prepareMember(
+    connection,
+    { node, settings, images: images[node.name] ?? [], hasMirror },
+    access,
+    first.survey,
+    step,
+  );
   await resetAttempt(connection, first.survey, step);
   await init(connection, settings, step);
   return { host: first.host, survey: await takeSurvey(connection, false) };

@@ -1,5 +1,6 @@
 import { cluster } from "./cluster";
 import { clusterServices } from "./cluster-services";
+import { imageCheck } from "./image-check";
 import type { Inputs, Kind } from "./kind";
 import { controlPlaneNode, workerNode } from "./member";
 import { mirrorCredentials } from "./mirror-credentials";
@@ -15,6 +16,7 @@ export const KINDS = [
   mirrorCredentials,
   registry,
   mirrorImages,
+  imageCheck,
   nodeRuntime,
   cluster,
   controlPlaneNode,

@@ -44,6 +44,8 @@ export interface Kind<I extends Inputs, O, W> {
   secretOutputs?: (keyof O & string)[];
   /** The machine that this resource keeps on the roster. */
   claim?(inputs: I): { duty: Duty; address: string };
+  /** Puts on the roster what else a later Delete must leave alone. */
+  enrol?(inputs: I, roster: Run["roster"]): void;
   /**
    * The inputs that `observe`, `refuse` and `isOtherMachine` read, where that is not all. The others may be unknown
    * then, so that even a first preview, which does not know the mirror's credentials, looks at every host.
@@ -57,6 +59,8 @@ export interface Kind<I extends Inputs, O, W> {
   stampIn?(world: W): Stamp | undefined;
   /** Pure. */
   compare(inputs: I, world: W): Finding[];
+  /** What is wrong and not Airlock's to repair. It gives a warning, and no update. */
+  remark?(inputs: I, world: W): Failure[];
   /** Changes that cannot be made, whatever the world is like. `inputs` may hold unknown values. */
   refuseChange?(old: Old<I, O>, inputs: I): Failure[];
   /** Reasons not to touch this world. */

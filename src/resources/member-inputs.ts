@@ -2,14 +2,14 @@ import { nodeProbe, type Probe } from "../node/health";
 import type { Host } from "../ssh/host";
 import type { Turn } from "./gate";
 import type { MachineAccess, MachineOutputs, Step } from "./kind";
-import type { Candidate } from "./membership";
+import type { Candidate, Supplies } from "./membership";
 
 export interface MemberInputs extends Candidate {
   /** The cluster's. */
   identity: string;
   /** The runtime generation to run. */
   generation: string;
-  access: MachineAccess & { controlPlanes: Host[]; maxUnavailable: number };
+  access: MachineAccess & Supplies & { controlPlanes: Host[]; maxUnavailable: number };
 }
 
 export type MemberStep = Step<MemberInputs, MachineOutputs>;

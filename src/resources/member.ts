@@ -2,6 +2,7 @@ import { differs, type Finding } from "../node/finding";
 import { compareImages } from "../node/images";
 import { identityOf } from "../node/kubeadm";
 import { applyMarks, compareMarks } from "../node/marks";
+import { compareStalePins, unpinStale } from "../node/pins";
 import { compareStamp, membershipOf, readStamp } from "../node/stamp";
 import type { ClusterView, Survey } from "../node/survey";
 import { isUnknown } from "../spec/data";
@@ -19,6 +20,8 @@ interface World {
   survey: Survey;
   cluster: ClusterView | Failure;
 }
+
+const digestsOf = ({ images }: MemberInputs): string[] => images.map(({ digest }) => digest);
 
 function compareRegistration({ node }: MemberInputs, cluster: ClusterView): Finding[] {
   const object = cluster.nodes.find(({ metadata }) => metadata.name === node.name);
@@ -53,7 +56,8 @@ function member(type: string): Kind<MemberInputs, MachineOutputs, World> {
       return [
         ...compareStamp(node, survey, "member"),
         ...compareMemberFiles(inputs, survey),
-        ...compareImages(node, inputs.images, survey),
+        ...compareImages(node, "member", inputs.images, survey),
+        ...compareStalePins(node, "member", digestsOf(inputs), survey),
         ...compareRunning(inputs, survey),
         ...(cluster instanceof Failure ? [] : compareRegistration(inputs, cluster)),
       ];
@@ -84,12 +88,13 @@ function member(type: string): Kind<MemberInputs, MachineOutputs, World> {
 
     async converge(inputs, { survey }, step) {
       const connection = step.run.connect(inputs.access.host);
-      await prepareMember(connection, inputs, inputs.access.bundle, survey, step);
+      await prepareMember(connection, inputs, inputs.access, survey, step);
       const api =
         membershipOf(survey) === "joined"
           ? await repairMember(connection, inputs, survey, step)
           : await joinCluster(connection, inputs, survey, step);
       await applyMarks(api, inputs.node, step.old?.inputs.node, inputs.podRange);
+      await connection.run("unpin its old images", unpinStale("member", digestsOf(inputs), survey));
       return { machineId: survey.machineId };
     },
 

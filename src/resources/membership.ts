@@ -1,7 +1,8 @@
+import type { NodeImage } from "../images/staging";
 import { compareHost } from "../node/compare";
 import type { Finding } from "../node/finding";
 import { checkSwap } from "../node/host-checks";
-import { type NodeImage, stageImages } from "../node/images";
+import { stageImages } from "../node/images";
 import { repairHost } from "../node/repair";
 import { compareNodeNetwork } from "../node/routes";
 import { membershipOf, readStamp, refuseOtherStack, refuseRenaming } from "../node/stamp";
@@ -9,6 +10,7 @@ import type { Survey } from "../node/survey";
 import type { ClusterNode, SharedSettings } from "../render/cluster-settings";
 import { renderMember } from "../render/member";
 import { Failure } from "../spec/failure";
+import type { Login } from "../spec/schema";
 import type { Connection } from "../ssh/connection";
 import { fixedIn } from "./fixed";
 import type { Step } from "./kind";
@@ -24,6 +26,12 @@ export interface Candidate {
   images: NodeImage[];
   /** Without one, images are loaded from the bundle. */
   hasMirror: boolean;
+}
+
+export interface Supplies {
+  bundle: string;
+  /** For the mirror. The runtime may have an older one until the node's turn. */
+  login?: Login;
 }
 
 /** `known` says that this stack has had the machine as a member before, so that a lost stamp can be renewed. */
@@ -66,12 +74,19 @@ export function compareMemberFiles({ node, settings, podRange }: Candidate, surv
 export async function prepareMember(
   connection: Connection,
   candidate: Candidate,
-  bundle: string,
+  { bundle, login }: Supplies,
   survey: Survey,
   step: Step<unknown, unknown>,
 ): Promise<void> {
   const { node, settings, images, hasMirror } = candidate;
   await stamp(connection, "member", step, { cluster: settings.name, role: node.role, fixed: fixedIn(settings) });
   await repairHost(connection, compareMemberFiles(candidate, survey), "member");
-  await stageImages(connection, images, survey, step, hasMirror ? undefined : step.run.bundle(bundle));
+  await stageImages(
+    connection,
+    "member",
+    images,
+    hasMirror ? { login } : { bundle: step.run.bundle(bundle) },
+    survey,
+    step,
+  );
 }

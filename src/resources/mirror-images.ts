@@ -1,81 +1,136 @@
-import pLimit from "p-limit";
+import { type Held, isHeld, type MirrorImage, refuseHeld, surveyMirror } from "../bundle/mirror-survey";
 import { differs } from "../node/finding";
-import { pushImage } from "../oci/push";
-import { Registry, type Repository } from "../oci/registry";
+import { type Claim, readClaims } from "../oci/claims";
+import { Meter } from "../oci/meter";
 import { fingerprint } from "../spec/data";
-import { parseReference } from "../spec/reference";
-import type { Login } from "../spec/schema";
-import type { Kind, NoOutputs } from "./kind";
+import { Failure } from "../spec/failure";
+import type { Kind, NoOutputs, Old, Step } from "./kind";
+import { type MirrorAccess, puller, pusher } from "./mirror-access";
+import { Claimant, hasPushed, refuseTugOfWar } from "./mirror-claims";
 import { TYPES } from "./types";
-
-const LOOKS_AT_ONCE = 8;
-const PUSHES_AT_ONCE = 4;
-
-export interface MirrorImage {
-  target: string;
-  digest: string;
-}
 
 export interface MirrorImageInputs {
   images: MirrorImage[];
-  access: { url: string; pushUrl: string; ca?: string; pull?: Login; push?: Login; bundle: string; strict: boolean };
+  /** Tells this set's claim from others of the stack. */
+  name: string;
+  /** Who decides what its tags hold: Airlock alone, whoever pushed each, or another team. */
+  keeper: "airlock" | "shared" | "others";
+  /** The path of the repository that holds the claims. */
+  claims: string;
+  prune: boolean;
+  access: MirrorAccess & { bundle: string; publicKeyFile?: string; overwrite: boolean; strict: boolean };
 }
 
-/** The digest that each target names at the mirror. */
-type Held = Map<string, string | undefined>;
-
-function clientOf(url: string, ca?: string, login?: Login, signal?: AbortSignal): Registry {
-  return new Registry(new URL(url).origin, { ca, login, signal });
+interface World {
+  held: Held;
+  /** Read only where a tag would have to move. */
+  claims: Claim[];
 }
 
-function placeOf(
-  client: Registry,
-  { target, digest }: MirrorImage,
-): { repository: Repository; reference: string; tag?: string } {
-  const { path, tag } = parseReference(target);
-  return { repository: client.repository(path), reference: tag ?? digest, tag };
+type Before = Old<MirrorImageInputs, NoOutputs> | undefined;
+
+const ownerOf = (stack: string, { name }: MirrorImageInputs): string => `${stack} (${name})`;
+const missingIn = ({ images }: MirrorImageInputs, held: Held): MirrorImage[] =>
+  images.filter((image) => !isHeld(image, held));
+
+function isNew({ target, digest }: MirrorImage, old: Before): boolean {
+  return !old?.inputs.images.some((each) => each.target === target && each.digest === digest);
+}
+
+function claimantOf(inputs: MirrorImageInputs, step: Step<unknown, unknown>): Claimant {
+  const client = pusher(inputs.access, step.run.connect, step.signal);
+  return new Claimant(client, client.repository(inputs.claims), ownerOf(step.stack, inputs), step);
 }
 
 /** The image plan at the mirror. */
-export const mirrorImages: Kind<MirrorImageInputs, NoOutputs, Held> = {
+export const mirrorImages: Kind<MirrorImageInputs, NoOutputs, World> = {
   type: TYPES.mirrorImages,
 
-  // It asks as a node would: at the same address, with the same login.
-  observe({ images, access: { url, ca, pull } }, look) {
-    return look.once(fingerprint({ images, url, ca, pull }), async () => {
-      const client = clientOf(url, ca, pull);
-      const limit = pLimit(LOOKS_AT_ONCE);
-      const ask = async (image: MirrorImage): Promise<[string, string | undefined]> => {
-        const { repository, reference } = placeOf(client, image);
-        return [image.target, await repository.digestOf(reference)];
+  observe(inputs, look) {
+    const { images, keeper, access } = inputs;
+    return look.once(fingerprint({ images, keeper, claims: inputs.claims, access }), async () => {
+      const held = await surveyMirror(puller(access, look.run.connect), images, keeper === "others");
+      const settled = keeper === "others" || missingIn(inputs, held).length === 0;
+      return {
+        held,
+        claims: settled ? [] : await readClaims(pusher(access, look.run.connect).repository(inputs.claims)),
       };
-      return new Map(await Promise.all(images.map((image) => limit(ask, image))).finally(() => limit.clearQueue()));
     });
   },
 
-  compare: ({ images }, held) =>
-    images.flatMap(({ target, digest }) =>
-      differs({ node: "mirror", subject: `tag ${target}`, found: held.get(target), wanted: digest }),
-    ),
+  compare: (inputs, { held }) =>
+    (inputs.keeper === "others" ? [] : missingIn(inputs, held)).flatMap(({ target, digest }) => {
+      const { digest: found, lacks } = held.get(target) ?? {};
+      return differs({
+        node: "mirror",
+        subject: `tag ${target}`,
+        found: lacks ? `without linux/${lacks}` : found,
+        wanted: digest,
+      });
+    }),
+
+  // Nodes fetch by digest, so a fault that came later need not stop all other work.
+  remark: (inputs, { held }) =>
+    inputs.keeper === "others" ? inputs.images.flatMap((image) => refuseHeld(image, inputs.images, held)) : [],
+
+  refuse(inputs, { held, claims }, stack, old) {
+    const { images, keeper, access } = inputs;
+    const missing = missingIn(inputs, held);
+    if (keeper === "others")
+      return missing.filter((image) => isNew(image, old)).flatMap((image) => refuseHeld(image, images, held));
+    const own = claims.find(({ owner }) => owner === ownerOf(stack, inputs));
+    const conflicts = refuseTugOfWar(
+      missing,
+      claims.filter((claim) => claim !== own),
+    );
+    if (conflicts.length > 0 || keeper === "airlock" || access.overwrite) return conflicts;
+    const isOurs = (image: MirrorImage): boolean =>
+      own ? hasPushed(own, image) : old?.inputs.images.some(({ target }) => target === image.target) === true;
+    return missing
+      .filter((image) => held.get(image.target)?.foreign && !isOurs(image))
+      .flatMap((image) =>
+        refuseHeld(image, images, held, "someone else put it there; delete that tag, or set images.overwrite: true"),
+      );
+  },
 
   predict: () => ({}),
 
-  async converge({ images, access }, held, step) {
-    const missing = images.filter(({ target, digest }) => held.get(target) !== digest);
-    if (missing.length === 0) return {};
-    const bundle = await step.run.bundle(access.bundle)();
-    const client = clientOf(access.pushUrl, access.ca, access.push ?? access.pull, step.signal);
-    const limit = pLimit(PUSHES_AT_ONCE);
-    let started = 0;
-    const push = async (image: MirrorImage): Promise<void> => {
-      step.status(`pushing ${image.target} (${++started} of ${missing.length})`);
-      const { repository, tag } = placeOf(client, image);
-      await pushImage(bundle, image.digest, repository, tag);
-    };
-    await Promise.all(missing.map((image) => limit(push, image))).finally(() => limit.clearQueue());
+  async converge(inputs, { held }, step) {
+    const { images, access, keeper } = inputs;
+    // Loaded here, since a preview reads no layer.
+    const { checkAtMirror, fillMirror } = require("../bundle/mirror-fill") as typeof import("../bundle/mirror-fill");
+    const [reader, writer] = [
+      puller(access, step.run.connect, step.signal),
+      pusher(access, step.run.connect, step.signal),
+    ];
+    step.status("checking the images at the mirror");
+    await checkAtMirror(
+      reader,
+      images.filter((image) => isHeld(image, held) && isNew(image, step.old)),
+    );
+    if (keeper === "others") return {};
+
+    const missing = missingIn(inputs, held);
+    const bundle = missing.length > 0 ? await step.run.bundle(access.bundle)() : undefined;
+    const claimant = claimantOf(inputs, step);
+    await claimant.claim(images, missing);
+    const meter = new Meter((text) => step.status(`pushing ${missing.length} images: ${text}`));
+    if (bundle) await fillMirror(writer, bundle, missing, { meter, publicKeyFile: access.publicKeyFile });
+    if (inputs.prune) await claimant.prune();
     return {};
   },
 
-  // Running pods and other stacks may need the images, so they stay.
-  remove: async () => {},
+  // Running pods and other stacks may need the images, so they stay unless pruning is asked for.
+  async remove(inputs, step) {
+    if (inputs.keeper === "others" || step.run.roster.hasImageSet(inputs.name, inputs.access.url)) return;
+    try {
+      const claimant = claimantOf(inputs, step);
+      await claimant.claim([], []);
+      if (inputs.prune) await claimant.prune();
+    } catch (error) {
+      if (!(error instanceof Failure)) throw error;
+      step.warn(`Its claim stays at the mirror. ${error.message}`);
+    }
+  },
+  enrol: ({ name, access }, roster) => roster.addImageSet(name, access.url),
 };

@@ -1,12 +1,16 @@
+import { BIN } from "../images/packages";
+import type { NodeImage } from "../images/staging";
 import { compareHost, strayFiles } from "../node/compare";
 import { differs, type Finding } from "../node/finding";
 import { awaitRuntime, readGeneration, slotPath, writeGeneration } from "../node/generation";
 import { awaitHealthy, nodeProbe } from "../node/health";
 import { checkNode } from "../node/host-checks";
-import { compareImages, type NodeImage, stageImages } from "../node/images";
+import { confirmTags, type GuessedTags } from "../node/image-list";
+import { compareImages, stageImages } from "../node/images";
 import { compareKernel } from "../node/kernel";
+import { compareStalePins, unpinStale } from "../node/pins";
 import { GENERATIONS } from "../node/places";
-import { pruneStore, stagePrograms, storeOf, unstaged } from "../node/programs";
+import { programsIn, pruneStore, stagePrograms, storeOf, unstaged } from "../node/programs";
 import { filesToWrite, repairHost, uninstall } from "../node/repair";
 import { compareStamp, membershipOf, readStamp, refuseOtherStack, refuseRenaming, removeStamp } from "../node/stamp";
 import { type Survey, takeSurvey } from "../node/survey";
@@ -25,6 +29,7 @@ import { TYPES } from "./types";
 export interface RuntimeInputs extends RuntimeSettings {
   node: { name: string; address: string; architecture: Architecture };
   images: NodeImage[];
+  guessed?: GuessedTags;
   access: MachineAccess;
 }
 
@@ -38,6 +43,8 @@ function generationInUse(wanted: Generation, survey: Survey): Generation {
   const active = membershipOf(survey) === "joined" ? readGeneration(survey, "active") : undefined;
   return active && active.id !== wanted.id ? active : wanted;
 }
+
+const digestsOf = ({ images }: RuntimeInputs): string[] => images.map(({ digest }) => digest);
 
 function compareInstalled(inputs: RuntimeInputs, inUse: Generation, survey: Survey): Finding[] {
   const node = inputs.node.name;
@@ -118,7 +125,9 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
     return [
       ...compareStamp(node, survey, "runtime"),
       ...compareInstalled(inputs, inUse, survey),
-      ...compareImages(node, inputs.images, survey),
+      ...compareImages(node, "runtime", inputs.images, survey),
+      // Old pins stay until the node's turn.
+      ...(inUse === wanted ? compareStalePins(node, "runtime", digestsOf(inputs), survey) : []),
       ...differs({ node, subject: slotPath("staged"), found: readGeneration(survey, "staged")?.id, wanted: wanted.id }),
       ...waiting.flatMap(({ path, digest }) => differs({ node, subject: `staged copy of ${path}`, wanted: digest })),
     ];
@@ -137,9 +146,9 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
   isOtherMachine: (inputs, survey, old) => isOtherMachine("runtime", inputs, survey, old),
 
   predict(inputs, old) {
-    const { containerdVersion, sandboxImage, settings, programs } = inputs;
+    const { containerdVersion, sandboxImage, settings, programs, mirror } = inputs;
     const generation = ifKnown(
-      [containerdVersion, sandboxImage, settings, programs],
+      [containerdVersion, sandboxImage, settings, programs, mirror?.existing && [mirror.url, mirror.pull]],
       () => renderGeneration(inputs).id,
     );
     return { ...predictMachine(inputs, old), generation };
@@ -148,28 +157,28 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
   async converge(inputs, survey, step) {
     const connection = step.run.connect(inputs.access.host);
     const bundle = step.run.bundle(inputs.access.bundle);
-    const wanted = renderGeneration(inputs);
+    const wanted = { ...renderGeneration(inputs), pins: digestsOf(inputs) };
     const inUse = generationInUse(wanted, survey);
     const findings = compareInstalled(inputs, inUse, survey);
     const missing = unstaged("runtime", [...filesToWrite(findings), ...(inUse === wanted ? [] : wanted.files)], survey);
     if (missing.length > 0) await bundle();
+    const kubeadm = programsIn(wanted.files).filter(({ path }) => inputs.guessed && path === `${BIN}/kubeadm`);
+    await stagePrograms(connection, "runtime", unstaged("runtime", kubeadm, survey), bundle, step);
+    if (inputs.guessed && kubeadm[0]) await confirmTags(connection, kubeadm[0], inputs.guessed);
 
     await stamp(connection, "runtime", step);
-    await stagePrograms(connection, "runtime", missing, bundle, step);
+    const rest = missing.filter(({ digest }) => digest !== kubeadm[0]?.digest);
+    await stagePrograms(connection, "runtime", rest, bundle, step);
     step.status("setting up the runtime");
     await repairInTurn(connection, findings, survey, step);
-    await stageImages(
-      connection,
-      inputs.images,
-      survey.images ? survey : await takeSurvey(connection, false),
-      step,
-      inputs.mirror ? undefined : bundle,
-    );
+    const running = survey.images ? survey : await takeSurvey(connection, false);
+    const supply = inputs.mirror ? { login: inputs.mirror.pull } : { bundle };
+    await stageImages(connection, "runtime", inputs.images, supply, running, step);
     await connection.run(
       "record its runtime",
       lines(
         writeGeneration("staged", wanted),
-        inUse === wanted && writeGeneration("active", wanted),
+        inUse === wanted && [writeGeneration("active", wanted), unpinStale("runtime", wanted.pins, running)],
         pruneStore("runtime", [...inUse.files, ...wanted.files]),
       ),
     );

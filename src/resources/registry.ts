@@ -1,11 +1,11 @@
 import { compareHost } from "../node/compare";
 import { checkHost } from "../node/host-checks";
 import { pruneStore, stagePrograms, storeOf, unstaged } from "../node/programs";
-import { type Progress, waitUntilClear } from "../node/progress";
+import { waitUntilClear } from "../node/progress";
 import { filesToWrite, repairHost, uninstall, unitFailure } from "../node/repair";
 import { compareStamp, readStamp, refuseOtherStack, removeStamp } from "../node/stamp";
 import type { Survey } from "../node/survey";
-import { Http, NoAnswer } from "../oci/http";
+import { Http } from "../oci/http";
 import {
   mirrorUrl,
   REGISTRY_FOLDER,
@@ -16,29 +16,35 @@ import {
   renderRegistry,
 } from "../render/registry";
 import { lines, sh } from "../render/shell";
+import { Failure } from "../spec/failure";
 import type { Architecture } from "../spec/schema";
 import type { Connection } from "../ssh/connection";
-import type { Kind, MachineAccess, MachineOutputs } from "./kind";
+import type { Kind, MachineAccess, MachineOutputs, Step } from "./kind";
 import { findLeaving, isOtherMachine, predictMachine, stamp } from "./machine";
+import { type MirrorRoute, routeOf } from "./mirror-access";
 import { TYPES } from "./types";
 
 export interface RegistryInputs extends RegistrySettings {
   architecture: Architecture;
-  access: MachineAccess & { ca: string };
+  access: MachineAccess & MirrorRoute;
 }
 
 /** The unit counts as started before the registry has its port, and restarts in silence if it cannot get it. */
-async function awaitServing(connection: Connection, inputs: RegistryInputs, progress: Progress): Promise<void> {
-  const http = new Http({ ca: inputs.access.ca, signal: progress.signal });
+async function awaitServing(
+  connection: Connection,
+  inputs: RegistryInputs,
+  progress: Step<unknown, unknown>,
+): Promise<void> {
+  const http = new Http({ ...routeOf(inputs.access, progress.run.connect), signal: progress.signal });
   for (const [index, port] of [inputs.port, inputs.pushPort].entries()) {
     const unit = REGISTRY_UNITS[index] ?? "";
-    let silence: NoAnswer | undefined;
+    let silence: Failure | undefined;
     const obstacle = await waitUntilClear(progress, 15, async () => {
       try {
         await http.send(new URL("/v2/", mirrorUrl(inputs.address, port, inputs.tls)), { method: "HEAD" });
         silence = undefined;
       } catch (error) {
-        if (!(error instanceof NoAnswer)) throw error;
+        if (!(error instanceof Failure)) throw error;
         silence = error;
       }
       const { stdout } = await connection.attempt(sh`systemctl show --value -p SubState ${unit}`);

@@ -39,6 +39,15 @@ export class Roster {
     this.claims.add(`${duty} ${address}`);
   }
 
+  /** A claim at a mirror is kept under the set's name, which a resource with a new parent shares with its old self. */
+  addImageSet(name: string, url: string): void {
+    this.claims.add(`images ${name} ${url}`);
+  }
+
+  hasImageSet(name: string, url: string): boolean {
+    return this.claims.has(`images ${name} ${url}`);
+  }
+
   isClaimed(duty: Duty, address: string): boolean {
     return this.claims.has(`${duty} ${address}`);
   }

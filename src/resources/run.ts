@@ -25,9 +25,7 @@ export class Run {
   private readonly bundles = new Map<string, ReturnType<OpenBundle>>();
   private readonly gates = new Map<string, Gate>();
 
-  connect(host: Host): Connection {
-    return memo(this.connections, fingerprint(host), () => new Connection(host));
-  }
+  readonly connect = (host: Host): Connection => memo(this.connections, fingerprint(host), () => new Connection(host));
 
   gate(cluster: string): Gate {
     return memo(this.gates, cluster, () => new Gate());

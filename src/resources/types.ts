@@ -3,6 +3,7 @@ export const TYPES = {
   mirrorCredentials: "airlock:index:MirrorCredentials",
   registry: "airlock:index:Registry",
   mirrorImages: "airlock:index:MirrorImages",
+  imageCheck: "airlock:index:ImageCheck",
   nodeRuntime: "airlock:index:NodeRuntime",
   cluster: "airlock:index:Cluster",
   controlPlaneNode: "airlock:index:ControlPlaneNode",

@@ -1,6 +1,6 @@
 import { contains, NODE_PREFIX, nodeRangeCount, overlap, prefixOf } from "./addresses";
 import { fieldOf, hasUnknown, isTree, isUnknown, valueAt } from "./data";
-import { KUBERNETES_MINORS } from "./names";
+import { OLDEST_MINOR } from "./names";
 import { type Parsed, parse } from "./parse";
 import { formatPath, type Path, type Problem, under } from "./problems";
 import { isRegistryHost } from "./reference";
@@ -37,10 +37,9 @@ export function placed<T extends { name: string; address?: string }>(key: string
 }
 
 export function checkKubernetesVersion(version: string): Problem[] {
-  const { oldest, newest } = KUBERNETES_MINORS;
   return rule(["kubernetesVersion"], version, () => {
     const [major, minor = 0] = version.split(".").map(Number);
-    return (major !== 1 || minor < oldest || minor > newest) && `this release supports 1.${oldest} to 1.${newest}`;
+    return (major !== 1 || minor < OLDEST_MINOR) && `this release supports 1.${OLDEST_MINOR} and later`;
   });
 }
 
@@ -75,11 +74,13 @@ export function checkMirror(mirror: MirrorSpec): Problem[] {
       );
     }),
     ...rule(["pushPort"], [port, pushPort], () => port === pushPort && "must differ from port"),
-    ...(["caFile", "pull", "push"] as const).flatMap((key) =>
+    ...rule(["proxy"], [], () => mirror.proxy && mirror.via && "give either proxy or via"),
+    ...rule(["push"], mirror.readOnly, () => mirror.readOnly && mirror.push && "has no use beside readOnly"),
+    ...(["caFile", "pull", "push", "readOnly", "claims"] as const).flatMap((key) =>
       rule(
         [key],
         [],
-        () => host && !url && mirror[key] && "goes with url; for its own mirror Airlock makes these itself",
+        () => host && !url && mirror[key] && "goes with url; for its own mirror Airlock sees to this itself",
       ),
     ),
   ];
@@ -223,6 +224,9 @@ export function checkCluster(spec: ClusterSpec): Problem[] {
     ...checkKubernetesVersion(spec.kubernetesVersion),
     ...(spec.mirror ? under(["mirror"], checkMirror(spec.mirror)) : []),
     ...under(["images"], checkImages(spec.images, spec.mirror !== undefined)),
+    ...rule(["carry", "images"], [spec.carry, spec.mirror], () => {
+      return !spec.carry.images && !spec.mirror?.url && "a bundle with no images needs a mirror.url that has them";
+    }),
     ...under(["runtime"], checkRuntime(spec.runtime)),
     ...checkClusterOptions(spec, controlPlanes.length, nodes),
     ...under(["network"], checkOutside(spec.network, mirror)),

@@ -84,12 +84,41 @@ function rebase(spec: LocatedSpec, folder: string): LocatedSpec {
     ) as T;
   const login = <T extends { ssh?: SshOptions }>(holder: T): T =>
     holder.ssh ? { ...holder, ssh: paths(holder.ssh, "privateKeyFile", "knownHostsFile") } : holder;
-  const { mirror, upstream } = spec;
+  const all = (list: string[]): string[] => list.map((path) => rebasePath(path, folder));
+  const { mirror, upstream, images, carry } = spec;
+  const { operator } = carry;
   return {
-    ...login(paths(spec, "bundle", "lock")),
-    ...(mirror && { mirror: { ...paths(mirror, "caFile"), ...(mirror.host && { host: login(mirror.host) }) } }),
+    ...login(paths(spec, "bundle", "lock", "publicKeyFile")),
+    ...(mirror && {
+      mirror: {
+        ...paths(mirror, "caFile"),
+        ...(mirror.host && { host: login(mirror.host) }),
+        ...(mirror.via && { via: login(mirror.via) }),
+      },
+    }),
+    images: {
+      ...images,
+      overrides: mapValues(images.overrides, (override) => override && paths(override, "from")),
+      extra: images.extra.map((extra) => (typeof extra === "string" ? extra : paths(extra, "from"))),
+    },
+    carry: {
+      ...carry,
+      ...{ manifests: all(carry.manifests), charts: all(carry.charts), packages: all(carry.packages) },
+      ...(operator && {
+        operator: {
+          ...operator,
+          ...{ node: paths(operator.node, "from"), pulumi: paths(operator.pulumi, "from") },
+          plugins: operator.plugins.map((plugin) => paths(plugin, "from")),
+          files: all(operator.files),
+        },
+      }),
+    },
     controlPlanes: spec.controlPlanes.map(login),
     workers: spec.workers.map(login),
-    upstream: { ...upstream, binaries: mapValues(upstream.binaries, (path) => path && rebasePath(path, folder)) },
+    upstream: {
+      ...upstream,
+      archives: all(upstream.archives),
+      binaries: mapValues(upstream.binaries, (path) => path && rebasePath(path, folder)),
+    },
   };
 }

@@ -29,3 +29,8 @@ export function requireFormat(what: string, found: unknown, supported: number): 
     "use the release of pulumi-airlock that wrote it, or a later one",
   );
 }
+
+/** One failure that tells of several, each once. */
+export function raise(failures: Failure[]): void {
+  if (failures.length > 0) throw new Failure([...new Set(failures.map(({ message }) => message))].join("\n"));
+}

@@ -4,4 +4,7 @@ export const ARCHITECTURES = ["amd64", "arm64"] as const;
 export const STATIC_PODS = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd"] as const;
 export const CORE_ROLES = [...STATIC_PODS, "kube-proxy", "coredns", "pause"] as const;
 export const PACKAGES = ["kubeadm", "kubelet", "kubectl", "containerd", "runc", "cni-plugins", "registry"] as const;
-export const KUBERNETES_MINORS = { oldest: 31, newest: 34 };
+/** The images whose tags kubeadm chooses by itself. */
+export const LISTED_ROLES = ["pause", "etcd", "coredns"] as const;
+/** The first release of Kubernetes with kubeadm's v1beta4. */
+export const OLDEST_MINOR = 31;

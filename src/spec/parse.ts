@@ -32,6 +32,10 @@ function walk(schema: z.core.$ZodType, given: unknown, path: Path, problems: Pro
   const input = given ?? undefined;
   if (isUnknown(input)) return UNKNOWN;
   const inner = unwrap(schema);
+  const long = inner instanceof z.ZodUnion ? inner.options[1] : undefined;
+  // A short form or a table: only the one that was written can say what is wrong with it.
+  if (inner instanceof z.ZodUnion && long instanceof z.ZodObject && input !== undefined)
+    return walk(isTree(input) ? long : (inner.options[0] ?? long), input, path, problems);
   if (inner instanceof z.ZodObject && isTree(input)) return walkObject(inner, input, path, problems);
   if (inner instanceof z.ZodArray && Array.isArray(input) && input.length > 0) {
     return input.map((item, index) => walk(inner.element, item, [...path, index], problems));

@@ -7,7 +7,7 @@ const MAX_TEXT_BYTES = 16 * 2 ** 20;
 const HOME = /^~(?=$|[/\\])/;
 
 export function isUrl(location: string): boolean {
-  return /^https?:\/\//i.test(location);
+  return /^(https?|oci):\/\//i.test(location);
 }
 
 export function expandPath(path: string): string {

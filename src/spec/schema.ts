@@ -80,14 +80,37 @@ export const mirrorFields = {
   url: v.registryUrl.optional(),
   /** With `url`: the PEM file of its private CA. */
   caFile: v.path.optional(),
-  /** With `url`: the login that nodes hold. */
-  pull: loginSchema.optional(),
-  /** With `url`: the login that fills the mirror. It never reaches a node. */
+  /** With `url`: the login that nodes hold. `docker` takes it from Docker's credential file or helper. */
+  pull: z.union([z.literal("docker"), loginSchema]).optional(),
+  /** With `url`: the login that fills the mirror. It never reaches a node. Default Docker's, and then `pull`. */
   push: loginSchema.optional(),
+  /** With `url`: another team fills it. Airlock checks it, and writes nothing. */
+  readOnly: z.boolean().default(false),
+  /** With `url`: the repository below it in which stacks note the tags that they need. Default `airlock/claims`. */
+  claims: v.mirrorPath.optional(),
+  /** An HTTP proxy between the machine that runs Pulumi and the mirror. */
+  proxy: v.proxyUrl.optional(),
+  /** An SSH host through which the machine that runs Pulumi reaches the mirror. It may be the mirror's own. */
+  via: z.strictObject({ address: v.text, ssh: sshSchema.optional() }).optional(),
 };
 export const mirrorSchema = z.strictObject(mirrorFields);
 
+const placementFields = {
+  /** Its path below the mirror's URL, with a tag if that differs. It wins over `rules`. */
+  target: v.mirrorName.optional(),
+  /** An OCI layout or archive, or a `docker save` archive, to take it from. */
+  from: v.path.optional(),
+};
+
+const extraSchema = z.strictObject({
+  image: v.image,
+  ...placementFields,
+  /** The nodes that get it, where images are put on nodes ahead of need. Default all. */
+  nodes: z.enum(["workers", "controlPlanes"]).optional(),
+});
+
 const overrideSchema = z.strictObject({
+  ...placementFields,
   /** Takes the place of `repository` for this image. Like that, it stops before the image's own name. */
   repository: v.repository.optional(),
   tag: z.string().regex(TAG, "must be up to 128 letters, digits, _ . and -").optional(),
@@ -101,7 +124,13 @@ export const imageFields = {
   alwaysPullAtBoot: z.boolean().default(false),
   overrides: z.strictObject(optionalFor(CORE_ROLES, overrideSchema)).prefault({}),
   /** More images to carry: `busybox:1.37`. */
-  extra: z.array(v.image).default([]),
+  extra: z.array(z.union([v.image, extraSchema])).default([]),
+  /** From the start of a source's full name to a path below the mirror's URL. The longest match wins. */
+  rules: z.record(v.sourcePrefix, v.mirrorPath).default({}),
+  /** Deletes from the mirror what this stack pushed and no stack needs any more. */
+  prune: z.boolean().default(false),
+  /** Moves a tag that someone else has put in an existing mirror. */
+  overwrite: z.boolean().default(false),
 };
 export const imagesSchema = z.strictObject(imageFields);
 
@@ -152,9 +181,43 @@ export const clusterFields = {
 export const cargoFields = {
   /** The bundle: a folder, or a file that ends in `.tar`. It is opened only when bytes are missing. */
   bundle: v.path,
-  /** The lock file that `airlock bundle create` wrote. */
+  /** The lock file that `airlock lock` or `airlock bundle create` wrote. */
   lock: v.path,
+  /** With this key, the lock and the bundle must be signed. */
+  publicKeyFile: v.path.optional(),
 };
+
+const toolSchema = z.strictObject({
+  version: v.version("3.277.0"),
+  /** A `.tar.gz` in the shape of the official download, in its place. */
+  from: v.path.optional(),
+});
+
+const operatorSchema = z.strictObject({
+  os: z.enum(["linux", "darwin"]).default("linux"),
+  architecture: z.enum(ARCHITECTURES).default("amd64"),
+  node: toolSchema,
+  pulumi: toolSchema,
+  /** Resource plugins, such as `kubernetes`. */
+  plugins: z.array(toolSchema.extend({ name: v.name })).default([]),
+  /** More of the project than its spec, its manifests, `node_modules` and the scripts at its top. */
+  files: z.array(v.path).default([]),
+});
+
+const carrySchema = z.strictObject({
+  /** Architectures beside those of today's nodes. */
+  architectures: z.array(z.enum(ARCHITECTURES)).default([]),
+  /** `false` makes a bundle of programs only, for a mirror that another team fills. */
+  images: z.boolean().default(true),
+  /** Files or URLs. */
+  manifests: z.array(v.path).default([]),
+  /** Packaged charts: files, URLs or `oci://` names. */
+  charts: z.array(v.path).default([]),
+  /** `.deb` and `.rpm` files or URLs. */
+  packages: z.array(v.path).default([]),
+  /** What the machine that runs Pulumi needs at the site. */
+  operator: operatorSchema.optional(),
+});
 
 export const conductFields = {
   /** Makes a host that cannot be looked at an error in preview, not a warning. */
@@ -174,6 +237,9 @@ export const clusterSchema = z.strictObject({
   bundle: cargoFields.bundle.optional(),
   /** Default `<name>.lock.json`. */
   lock: cargoFields.lock.optional(),
+  publicKeyFile: cargoFields.publicKeyFile,
+  /** What else the bundle holds. */
+  carry: carrySchema.prefault({}),
   ssh: sshSchema.optional(),
   /** With no mirror, images are loaded straight into each node. */
   mirror: mirrorSchema.optional(),
@@ -187,6 +253,8 @@ export const clusterSchema = z.strictObject({
   upstream: z
     .strictObject({
       registries: z.record(v.registryHost, v.registryUrl).default({}),
+      /** OCI layouts and archives, and `docker save` archives. An image that one has by name comes from there. */
+      archives: z.array(v.path).default([]),
       binaries: z.strictObject(optionalFor(PACKAGES, v.path)).prefault({}),
     })
     .prefault({}),
@@ -209,3 +277,4 @@ export type PullPolicy = ImagePolicy["pullPolicy"];
 export type Architecture = (typeof ARCHITECTURES)[number];
 export type CoreRole = (typeof CORE_ROLES)[number];
 export type PackageName = (typeof PACKAGES)[number];
+export type OperatorSpec = z.output<typeof operatorSchema>;

@@ -2,6 +2,7 @@ import { isTree, isUnknown, mapValues, stringsIn } from "./data";
 
 /** Keys whose values are secrets wherever they stand, marked as such by the user or not. */
 const SECRET_KEYS = new Set(["privateKey", "passphrase", "password"]);
+const URL_WITH_PASSWORD = /^https?:\/\/[^/@\s:]*:[^/@\s]+@/i;
 /** A shorter secret is found only as a whole value, or it would claim parts of ordinary words. */
 const SHORTEST_PART = 6;
 export const MASK = "[secret]";
@@ -56,7 +57,7 @@ export class Secrets {
   private addByKey(value: unknown): void {
     if (!Array.isArray(value) && !isTree(value)) return;
     for (const [key, inner] of Object.entries(value)) {
-      if (SECRET_KEYS.has(key) && typeof inner === "string") this.add(inner);
+      if (typeof inner === "string" && (SECRET_KEYS.has(key) || URL_WITH_PASSWORD.test(inner))) this.add(inner);
       else this.addByKey(inner);
     }
   }

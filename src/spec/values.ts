@@ -64,6 +64,28 @@ export const registryUrl = z.string().refine((value) => {
   return !hostname.startsWith("[") && /^(\/[a-z0-9][a-z0-9._-]*)*\/?$/.test(pathname);
 }, "must be an https:// or http:// address with an optional lower-case path, and no login in it");
 
+const PATH_PART = "[a-z0-9]+(?:(?:\\.|__?|-+)[a-z0-9]+)*";
+const PATH = `${PATH_PART}(?:/${PATH_PART})*`;
+
+export const mirrorPath = z
+  .string()
+  .regex(new RegExp(`^(?:${PATH})?$`), "must be a lower-case path with no slash at either end, such as hub/library");
+export const mirrorName = z
+  .string()
+  .regex(
+    new RegExp(`^${PATH}(?::\\w[\\w.-]{0,127})?$`),
+    "must be a lower-case path with an optional tag, such as web/nginx:1.27",
+  );
+
+export const sourcePrefix = z.string().refine((value) => {
+  const [host = "", ...parts] = value.split("/");
+  return registryHost.safeParse(host).success && (parts.length === 0 || new RegExp(`^${PATH}$`).test(parts.join("/")));
+}, "must be the start of an image's full name, such as docker.io or docker.io/library");
+
+export const proxyUrl = z
+  .string()
+  .refine((value) => /^https?:\/\//.test(value) && URL.canParse(value), "must be an http:// or https:// address");
+
 export const labelKey = z
   .string()
   .regex(new RegExp(`^(?:${LABEL}(?:\\.${LABEL})*/)?${LABEL_WORD}$`), "must be a label key, such as example.com/zone");

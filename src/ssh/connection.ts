@@ -1,4 +1,4 @@
-import type { Readable } from "node:stream";
+import { Duplex, PassThrough, type Readable } from "node:stream";
 import pLimit from "p-limit";
 import type { Client, ClientChannel } from "ssh2";
 import { lines, type Script, sh } from "../render/shell";
@@ -47,6 +47,12 @@ export function lastLines(text: string, count: number): string {
     .join("\n");
 }
 
+function framed(script: Script): string {
+  // The braces make a script that was cut short a syntax error, so that no part of it runs.
+  const { text } = lines(sh`{ printf %s ${START}`, PRELUDE, script, sh`}`);
+  return `${Buffer.byteLength(text)}\n${text}`;
+}
+
 /** One SSH connection to a host, on which scripts run as root. It dials on first use, and again after a loss. */
 export class Connection {
   private client?: Promise<Client>;
@@ -70,6 +76,49 @@ export class Connection {
     const fix = /No space left/.test(stderr) ? `free some disk space on ${this.name}` : `correct that on ${this.name}`;
     const reason = lastLines(stderr, 8) || `a command ended with status ${code} and no message`;
     throw new Failure(`${this.name}: cannot ${action}`, reason, `${fix}, then run pulumi up again`);
+  }
+
+  /** Runs a script, and gives its input and output as one stream. */
+  async converse(script: Script): Promise<Duplex> {
+    const channel = await this.openChannel();
+    let said = "";
+    channel.stderr.on("data", (chunk: Buffer) => {
+      said = (said + chunk).slice(-2000);
+    });
+    channel.write(framed(script));
+    const output = new PassThrough();
+    let greeting = Buffer.alloc(0);
+    const skipGreeting = (chunk: Buffer): void => {
+      greeting = Buffer.concat([greeting.subarray(-START.length), chunk]);
+      const start = greeting.indexOf(START);
+      if (start < 0) return;
+      output.write(greeting.subarray(start + START.length));
+      channel.off("data", skipGreeting).pipe(output, { end: false });
+    };
+    channel.on("data", skipGreeting).on("error", (error: Error) => output.destroy(this.lost(error.message)));
+    channel.on("close", () => output.destroy(this.lost(lastLines(said, 3) || "it closed while a command ran")));
+    const input = new PassThrough();
+    input
+      .on("error", () => {})
+      .on("close", () => channel.end().close())
+      .pipe(channel);
+    return Duplex.from({ readable: output, writable: input });
+  }
+
+  /** A TCP connection that the host makes for us. */
+  async tunnel(host: string, port: number): Promise<Duplex> {
+    const client = await this.connect();
+    return new Promise((resolve, reject) => {
+      client.forwardOut("127.0.0.1", 0, host, port, (error, channel) => {
+        const fix = "check that it reaches that address, and that its sshd has AllowTcpForwarding on";
+        if (error) reject(new Failure(`${this.name}: cannot forward to ${host}:${port}`, error.message, fix));
+        else resolve(channel);
+      });
+    });
+  }
+
+  async close(): Promise<void> {
+    (await this.client?.catch(() => undefined))?.end();
   }
 
   private connect(): Promise<Client> {
@@ -143,9 +192,7 @@ export class Connection {
         resolve({ code: code ?? 128, stdout: stdout.slice(start + START.length), stderr });
       });
 
-      // The braces make a script that was cut short a syntax error, so that no part of it runs.
-      const { text } = lines(sh`{ printf %s ${START}`, PRELUDE, script, sh`}`);
-      channel.write(`${Buffer.byteLength(text)}\n${text}`);
+      channel.write(framed(script));
       if (typeof input !== "object") channel.end(input ?? "");
       else
         input

@@ -1,0 +1,68 @@
+import { payloadOf } from "../images/lock";
+import { blobsOf, manifestTree } from "../oci/content";
+import type { Meter } from "../oci/meter";
+import { sha256 } from "../spec/data";
+import { Failure } from "../spec/failure";
+import { expandPath } from "../spec/paths";
+import { BASE_ANNOTATION, Bundle, openBundle } from "./bundle";
+import { blobsIn } from "./contents";
+import type { SignedLock } from "./lock-file";
+import { bundleIndex, Store } from "./store";
+import { verifyBundle } from "./verify";
+
+/** Writes a bundle without the layers, programs and files that the bundle of an earlier lock has. Gives its size. */
+export async function createDelta(bundle: Bundle, since: SignedLock, out: string, meter: Meter): Promise<number> {
+  if (expandPath(out) === expandPath(bundle.path))
+    throw new Failure(`cannot write the delta to ${out}`, "that is the bundle itself", "name another path with --out");
+  const { lock } = await bundle.ownLock();
+  const known = new Set(payloadOf(since.lock));
+  // An image that is named by digest has more platforms than the lock lists.
+  const unchanged = since.lock.images.filter(({ source, digest }) => bundle.images.get(source) === digest);
+  for (const { digest } of unchanged) {
+    for (const blob of (await manifestTree(bundle, await bundle.manifest(digest))).flatMap(blobsOf))
+      known.add(blob.digest);
+  }
+  const index = bundleIndex(bundle.root.document.manifests ?? [], { [BASE_ANNOTATION]: sha256(since.text) });
+  const blobs = (await blobsIn(bundle, bundle.root, lock)).filter(({ digest }) => !known.has(digest));
+  return (await Store.open(out, meter, [bundle])).finish({ index, blobs, beside: await bundle.sideFiles() });
+}
+
+/** Makes at `out` the whole bundle that a delta stands for. All is checked before the bundle there is replaced. */
+export async function mergeDelta(
+  basePath: string,
+  deltaPath: string,
+  out: string,
+  meter: Meter,
+  publicKeyFile?: string,
+): Promise<SignedLock> {
+  const delta = await Bundle.open(deltaPath);
+  if (!delta.base)
+    throw new Failure(
+      `${deltaPath} is not a delta`,
+      "it is a whole bundle",
+      "name the base first, and the delta second",
+    );
+  const base = await openBundle(basePath);
+  await verifyBundle(delta, meter, publicKeyFile);
+  const signed = await delta.ownLock();
+  const blobs = await blobsIn(delta, delta.root, signed.lock);
+  const lacking: string[] = [];
+  for (const { digest } of blobs)
+    if (((await delta.sizeOf(digest)) ?? (await base.sizeOf(digest))) === undefined) lacking.push(digest);
+  if (lacking.length > 0) {
+    throw new Failure(
+      `${basePath} is not the base of ${deltaPath}`,
+      `the delta was made against the lock ${delta.base}, and this bundle lacks ${lacking.length} of the blobs that it leaves out`,
+      "merge the deltas in the order that they were made, or bring a whole bundle",
+    );
+  }
+  const store = await Store.open(out, meter, [base, delta]);
+  // Reading a blob that the store has not found whole gives the reason.
+  for (const { digest } of blobs) if (!(await store.has(digest))) for await (const _ of await base.open(digest));
+  await store.finish({
+    index: bundleIndex(delta.root.document.manifests ?? []),
+    blobs,
+    beside: await delta.sideFiles(),
+  });
+  return signed;
+}

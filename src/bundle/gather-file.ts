@@ -1,0 +1,99 @@
+import { basename, posix } from "node:path";
+import { FILE_NAME, type LockedFile } from "../images/lock";
+import type { Blob } from "../oci/content";
+import { shown } from "../oci/response";
+import { Failure } from "../spec/failure";
+import { isUrl } from "../spec/paths";
+import { parseReference } from "../spec/reference";
+import type { ClusterSpec } from "../spec/schema";
+import { changedFailure, download, type Gathering, startOf } from "./gathering";
+import type { Upstreams } from "./upstreams";
+
+export interface WantedFile extends Pick<LockedFile, "kind" | "name"> {
+  location: string;
+  checksum?: string;
+}
+
+const CHART_LAYER = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
+const OCI = /^oci:\/\//i;
+
+/** How each kind of file starts, by which an error page or a wrong file is told from it. */
+const SHAPES: Partial<Record<LockedFile["kind"], [RegExp, string]>> = {
+  chart: [/^\x1f\x8b/, "a packaged chart; make one with `helm package`"],
+  tool: [/^\x1f\x8b/, "a .tar.gz"],
+  package: [/^(!<arch>\ndebian-binary|\xed\xab\xee\xdb)/, "a .deb or an .rpm"],
+  manifest: [/^(?!\s*<)/, "YAML or JSON"],
+};
+
+function nameOf(location: string): string {
+  if (!OCI.test(location)) return isUrl(location) ? posix.basename(new URL(location).pathname) : basename(location);
+  return `${posix.basename(location).replace(/@.*/, "").replace(":", "-")}.tgz`;
+}
+
+export function listedFiles({ manifests, charts, packages }: ClusterSpec["carry"]): WantedFile[] {
+  const kinds = [
+    ["manifest", manifests],
+    ["chart", charts],
+    ["package", packages],
+  ] as const;
+  return kinds.flatMap(([kind, locations]) => {
+    const taken = new Set<string>();
+    return [...new Set(locations)].map((location) => {
+      // Upstreams give many manifests one name, such as deploy.yaml.
+      const plain = nameOf(location)
+        .replace(/[^\w.+~%@=-]/g, "_")
+        .replace(/^(?!\w)/, "_")
+        .slice(-190);
+      let name = FILE_NAME.test(plain) ? plain : `_${plain}`;
+      for (let count = 2; taken.has(name.toLowerCase()); count++) name = `${count}-${plain}`;
+      taken.add(name.toLowerCase());
+      return { kind, name, location };
+    });
+  });
+}
+
+async function pullChart(
+  { store }: Gathering,
+  upstreams: Upstreams,
+  location: string,
+  locked?: LockedFile,
+): Promise<Blob> {
+  const name = location.replace(OCI, "");
+  let reference: ReturnType<typeof parseReference>;
+  try {
+    reference = parseReference(name);
+  } catch {
+    throw new Failure(`cannot read ${location}`, "it is not a chart's name", "write oci://registry/path:version");
+  }
+  const repository = upstreams.repository(name);
+  const { layers } = (await repository.manifest(reference.digest ?? reference.tag ?? "")).document;
+  const layer = layers?.find(({ mediaType }) => mediaType === CHART_LAYER);
+  if (!layer)
+    throw new Failure(`cannot bundle ${location}`, "it is not a Helm chart", "list an image under images.extra");
+  if (locked && locked.digest !== layer.digest) throw changedFailure(locked.name, layer.digest, locked.digest);
+  await store.fetch(repository, layer, location);
+  return { digest: layer.digest, size: layer.size };
+}
+
+export async function gatherFile(gathering: Gathering, upstreams: Upstreams, wanted: WantedFile): Promise<LockedFile> {
+  const { store, lock, complete, isUpdated } = gathering;
+  const { kind, name, location, checksum } = wanted;
+  const url = !isUrl(location) ? undefined : OCI.test(location) ? location : shown(new URL(location));
+  const same = (file: LockedFile): boolean => file.kind === kind && file.name === name && file.url === url;
+  const locked = isUpdated(name) ? undefined : lock?.files.find(same);
+  // A local file is read again, so that an edit is never passed over in silence.
+  if (locked && url && (!complete || (await store.has(locked.digest)))) return locked;
+
+  const accept = async (blob: Blob): Promise<LockedFile> => {
+    const [shape, words] = SHAPES[kind] ?? [];
+    if (shape?.test((await startOf(store, blob.digest)).toString("latin1", 0, 64)) === false)
+      throw new Failure(`cannot bundle ${url ?? location}`, `it is not ${words}`, "correct its entry under carry");
+    return { kind, name, url, ...blob };
+  };
+  if (OCI.test(location)) return accept(await pullChart(gathering, upstreams, location, locked));
+  return download(
+    gathering,
+    { name, location, checksum, digest: locked?.digest, fix: "correct its entry under carry" },
+    accept,
+  );
+}

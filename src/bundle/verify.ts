@@ -1,0 +1,105 @@
+import { type Lock, type LockedImage, refuseTwins } from "../images/lock";
+import { totalSize } from "../oci/archive";
+import type { Blob } from "../oci/content";
+import { REF_NAME } from "../oci/layout";
+import type { Meter } from "../oci/meter";
+import { sha256 } from "../spec/data";
+import { Failure, raise } from "../spec/failure";
+import { type Bundle, INVENTORY_FILE, LAUNCHER_FILE } from "./bundle";
+import { checkContent } from "./content-check";
+import { artifactsOf, blobsIn } from "./contents";
+import { requireSignature } from "./signature";
+
+type Named = Pick<LockedImage, "source" | "digest">;
+
+const ALTERED = "do not use it; copy the bundle again, or make it anew";
+
+/** Airlock goes by the lock's digests, but other tools go by the bundle's names, so the two must agree. */
+export function refuseRenamed(bundle: Bundle, images: Named[], all: Named[] = images): Failure[] {
+  const held = bundle.images;
+  return images.flatMap(({ source, digest }) => {
+    const found = held.get(source);
+    if (found === digest) return [];
+    const other = all.find((image) => image.digest === found)?.source;
+    const cause = found
+      ? `it holds ${other ?? found} under that name, and the lock says ${digest}`
+      : "it has no image of that name";
+    return [
+      new Failure(
+        `${bundle.path} does not have the locked ${source}`,
+        cause,
+        "bring the bundle that was made with this lock",
+      ),
+    ];
+  });
+}
+
+export async function requireSigned(bundle: Bundle, publicKeyFile: string): Promise<void> {
+  const { text, signature } = await bundle.ownLock();
+  requireSignature(`the bundle ${bundle.path}`, text, signature, publicKeyFile);
+}
+
+async function refuseStrangers(bundle: Bundle, lock: Lock): Promise<Failure[]> {
+  const altered = (cause: string): Failure => new Failure(`${bundle.path} does not match its lock`, cause, ALTERED);
+  const images = bundle.images.size > 0 ? lock.images : [];
+  const wanted = new Map([...artifactsOf(lock)].map(([name, { descriptor }]) => [name, descriptor.digest]));
+  const failures = refuseRenamed(bundle, images);
+  for (const { digest, annotations = {} } of bundle.root.document.manifests ?? []) {
+    const name = annotations[REF_NAME] ?? digest;
+    if (
+      images.some((image) => image.source === name && (image.digest === digest || bundle.images.get(name) === digest))
+    )
+      continue;
+    if (wanted.get(name) === digest) wanted.delete(name);
+    else failures.push(altered(`it has ${name} as ${digest}, which the lock does not name`));
+  }
+  for (const name of wanted.keys()) failures.push(altered(`it lacks the locked ${name}`));
+
+  const beside = await bundle.sideFiles();
+  const launcher = beside[LAUNCHER_FILE];
+  if ((launcher && sha256(launcher)) !== lock.files.find(({ kind }) => kind === "launcher")?.digest)
+    failures.push(altered(`its ${LAUNCHER_FILE} is not the locked one`));
+  const listed = new Set(beside[INVENTORY_FILE]?.toString().match(/\b[0-9a-f]{64}(?=")/g));
+  const owed = [
+    ...lock.images.map(({ sourceDigest }) => ({ digest: sourceDigest })),
+    ...lock.binaries.flatMap(({ files }) => files),
+    ...lock.files,
+  ];
+  if (owed.some(({ digest }) => !listed.has(digest.slice(7))))
+    failures.push(altered(`its ${INVENTORY_FILE} leaves something out`));
+  return failures;
+}
+
+function usersOf(digest: string, { images, binaries, files }: Lock): string[] {
+  return [
+    ...images.filter(({ platforms }) => JSON.stringify(platforms).includes(digest)).map(({ source }) => source),
+    ...[...binaries.flatMap((each) => each.files), ...files]
+      .filter((file) => file.digest === digest)
+      .map(({ name }) => name),
+  ];
+}
+
+/** Reads every byte of a bundle, and fails with all that is wrong. Gives its blobs. A delta is checked as far as it goes. */
+export async function verifyBundle(bundle: Bundle, meter: Meter, publicKeyFile?: string): Promise<Blob[]> {
+  if (publicKeyFile) await requireSigned(bundle, publicKeyFile);
+  const { lock } = await bundle.requireUncut().ownLock();
+  raise([...refuseTwins(lock.images), ...(await refuseStrangers(bundle, lock))]);
+  const blobs: Blob[] = [];
+  for (const blob of await blobsIn(bundle, bundle.root, lock))
+    if (!bundle.base || (await bundle.sizeOf(blob.digest)) !== undefined) blobs.push(blob);
+  meter.expect(totalSize(blobs));
+  const failures: Failure[] = [];
+  for (const { digest } of blobs) {
+    try {
+      for await (const _ of meter.count(await bundle.open(digest)));
+    } catch (error) {
+      if (!(error instanceof Failure)) throw error;
+      const users = usersOf(digest, lock).join(", ");
+      failures.push(new Failure(error.what, `${error.reason}${users && `; it is part of ${users}`}`, error.fix));
+    }
+  }
+  raise(failures);
+  const core = bundle.base || bundle.images.size === 0 ? [] : lock.images.filter(({ role }) => role !== "extra");
+  raise([...(await checkContent(core, () => bundle, "in the bundle")).values()]);
+  return blobs;
+}

@@ -1,0 +1,31 @@
+import { createWriteStream } from "node:fs";
+import { rename, rm } from "node:fs/promises";
+import { pipeline } from "node:stream/promises";
+import { codeOf, Failure } from "../spec/failure";
+
+/** Names the place, which the system's own message for a failed write does not. */
+export function diskFailure(error: unknown, path: string): unknown {
+  const code = codeOf(error);
+  if (code === "EFBIG")
+    return new Failure(`cannot write ${path}`, "it is too large for that file system", "use `airlock bundle split`");
+  if (code !== "ENOSPC" && code !== "EDQUOT") return error;
+  return new Failure(`cannot write ${path}`, "the disk is full", "free some space, and run the command again");
+}
+
+/** Replaces a file in one step, so that an interrupted run leaves the old one. */
+export async function writeWhole(
+  file: string,
+  content: string | Buffer | AsyncIterable<Buffer>,
+  mode?: number,
+): Promise<void> {
+  const draft = `${file}.new`;
+  try {
+    const bytes = typeof content === "string" || Buffer.isBuffer(content) ? [content] : content;
+    // Flushed, since the disk may be a stick that is pulled out next.
+    await pipeline(bytes, createWriteStream(draft, { mode, flush: true }));
+    await rename(draft, file);
+  } catch (error) {
+    await rm(draft, { force: true });
+    throw diskFailure(error, file);
+  }
+}

@@ -1,0 +1,93 @@
+import { openBundle } from "../bundle/bundle";
+import { fromLock } from "../bundle/lock-file";
+import { checkAtMirror, fillMirror } from "../bundle/mirror-fill";
+import { isHeld, type MirrorImage, mirrorImagesOf, refuseHeld, surveyMirror } from "../bundle/mirror-survey";
+import { architecturesOf } from "../images/packages";
+import { planImages } from "../images/plan";
+import { dockerLogin } from "../oci/docker-login";
+import { formatBytes } from "../oci/meter";
+import type { Registry } from "../oci/registry";
+import { type MirrorAccess, puller, pusher } from "../resources/mirror-access";
+import { type LocatedSpec, loadClusterFile } from "../spec/cluster-file";
+import { Failure, raise } from "../spec/failure";
+import { readCa } from "../spec/paths";
+import { Connection } from "../ssh/connection";
+import { hostOf } from "../ssh/host";
+import { print, progress, table } from "./terminal";
+
+interface Site {
+  spec: LocatedSpec;
+  url: string;
+  images: MirrorImage[];
+}
+
+function siteOf(file: string): Site {
+  const spec = loadClusterFile(file);
+  const url = spec.mirror?.url;
+  if (!url)
+    throw new Failure(
+      `${file} has no mirror.url`,
+      "this command is for a registry that exists",
+      "run pulumi up, which fills Airlock's own mirror",
+    );
+  const images = fromLock(
+    spec.lock,
+    (read) => read.pin(planImages(read.release(spec.kubernetesVersion), spec.images, url), architecturesOf(spec)),
+    spec.publicKeyFile,
+  );
+  return { spec, url, images: mirrorImagesOf(images) };
+}
+
+async function withClient(site: Site, make: typeof puller, work: (client: Registry) => Promise<void>): Promise<void> {
+  const { spec, url } = site;
+  const { caFile, pull, push, proxy, via } = spec.mirror ?? {};
+  const host = via && hostOf("mirror.via", via.address, spec.ssh, via.ssh);
+  const connection = host && new Connection(host);
+  const login = pull === "docker" ? await dockerLogin(new URL(url).host) : pull;
+  const access: MirrorAccess = { url, pushUrl: url, ca: caFile && readCa(caFile), pull: login, push, proxy, via: host };
+  try {
+    await work(make(access, () => connection as Connection));
+  } finally {
+    await connection?.close();
+  }
+}
+
+/** For the team that fills the mirror. */
+export function request(file: string, { format }: { format: string }): void {
+  const rows = siteOf(file).images.map(({ source, target, sourceDigest, platforms }) => ({
+    source,
+    target,
+    digest: sourceDigest,
+    platforms,
+  }));
+  const cells = [["source", "target", "digest"], ...rows.map(({ source, target, digest }) => [source, target, digest])];
+  // No name or digest can hold a comma or a quote, or start a formula.
+  print(format === "json" ? JSON.stringify(rows, null, 2) : format === "csv" ? cells.join("\n") : table(cells));
+}
+
+export async function verify(file: string): Promise<void> {
+  const site = siteOf(file);
+  await withClient(site, puller, async (client) => {
+    const held = await surveyMirror(client, site.images, true);
+    raise(site.images.flatMap((image) => refuseHeld(image, site.images, held)));
+    await checkAtMirror(client, site.images);
+  });
+  print(`${site.url} has all ${site.images.length} images.`);
+}
+
+export async function push(file: string, { overwrite }: { overwrite?: boolean }): Promise<void> {
+  const site = siteOf(file);
+  const { spec, images } = site;
+  if (spec.mirror?.readOnly)
+    throw new Failure(`${file} says that the mirror is read-only`, undefined, "remove mirror.readOnly");
+  const meter = progress("pushing");
+  await withClient(site, pusher, async (client) => {
+    const held = await surveyMirror(client, images, false);
+    const missing = images.filter((image) => !isHeld(image, held));
+    const taken = overwrite || spec.images.overwrite ? [] : missing.filter(({ target }) => held.get(target)?.foreign);
+    raise(taken.flatMap((image) => refuseHeld(image, images, held, "delete that tag, or add --overwrite")));
+    if (missing.length > 0)
+      await fillMirror(client, await openBundle(spec.bundle), missing, { meter, publicKeyFile: spec.publicKeyFile });
+    print(`Pushed ${missing.length} of ${images.length} images to ${site.url}, and sent ${formatBytes(meter.done)}.`);
+  });
+}

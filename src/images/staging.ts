@@ -1,0 +1,58 @@
+import { parseReference } from "../spec/reference";
+import type { Architecture, PullPolicy } from "../spec/schema";
+import type { LockedImage } from "./lock";
+import type { PlannedImage } from "./plan";
+import { redirectFolder } from "./targets";
+
+/** An image of the plan, with its digests from the lock. */
+export type PinnedImage = PlannedImage & Omit<LockedImage, "role">;
+
+/** An image that a node holds ahead of need. */
+export interface NodeImage {
+  target: string;
+  /** What is fetched: the platform's own manifest, which every faithful mirror has, unless the name states a digest. */
+  digest: string;
+  /** The indexes that lead to the same content. A pull by tag leaves one of them under the name. */
+  indexes: string[];
+  /** The digest of its config, by which the CRI knows it. */
+  id: string;
+  /** Its upstream name, where a workload that cannot pull it may ask for that. */
+  alias?: string;
+}
+
+export interface Staging {
+  plan: PinnedImage[];
+  pullPolicy: PullPolicy;
+  hasMirror: boolean;
+}
+
+/** The pods that boot a site are always staged, and the extras where a workload could not pull them. */
+export function nodeImages(
+  { plan, pullPolicy, hasMirror }: Staging,
+  nodes: PlannedImage["nodes"],
+  architecture: Architecture,
+): NodeImage[] {
+  const isStaged = (image: PlannedImage): boolean =>
+    image.role !== "extra" || pullPolicy === "Never" || !hasMirror || redirectFolder(image) === undefined;
+  return plan
+    .filter((image) => image.nodes === nodes && isStaged(image))
+    .flatMap(({ role, source, target, sourceDigest, digest: served, platforms }) => {
+      const platform = platforms.find((each) => each.architecture === architecture);
+      if (!platform) return [];
+      const digest = parseReference(source).digest ?? platform.digest;
+      const indexes = [...new Set([served, sourceDigest])].filter((each) => each !== digest);
+      return {
+        target,
+        digest,
+        indexes,
+        id: platform.config,
+        ...(role === "extra" && source !== target && { alias: source }),
+      };
+    });
+}
+
+/** containerd knows the label that pins an image from 1.6.22 and 1.7.3. */
+export function honoursPins(containerdVersion: string): boolean {
+  const [major, minor, patch = 0] = containerdVersion.split(".").map(Number);
+  return major !== 1 || patch >= (minor === 6 ? 22 : 3);
+}

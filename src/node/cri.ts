@@ -1,0 +1,106 @@
+import { randomUUID } from "node:crypto";
+import { type ClientHttp2Session, connect, type IncomingHttpHeaders } from "node:http2";
+import type { Root } from "protobufjs";
+import { CRI_SOCKET } from "../render/containerd";
+import { type Script, sh } from "../render/shell";
+import type { Login } from "../spec/schema";
+import type { Connection } from "../ssh/connection";
+import { RUN } from "./places";
+
+/** The fields of the CRI's image service that Airlock uses, under their numbers there. */
+const PROTOCOL = `syntax = "proto3";
+message Name { string image = 1; }
+message Login { string username = 1; string password = 2; }
+message Image { string id = 1; bool pinned = 8; }
+message PullImage { Name image = 1; Login auth = 2; }
+message PullImageReply { }
+message ImageStatus { Name image = 1; }
+message ImageStatusReply { Image image = 1; }`;
+const FRAME = 5;
+
+export interface CriImage {
+  id: string;
+  pinned: boolean;
+}
+
+/** The runtime answered a call with an error. */
+export class CriError extends Error {}
+
+/** Joins the script's input and output to a socket. A shell cannot open one, but systemd opens it for a unit. */
+function bridge(socket: string): Script {
+  const folder = `${RUN}/cri-${randomUUID()}`;
+  const [input, output] = [`${folder}/in`, `${folder}/out`];
+  const relay = sh`exec 3<&0; cat <&3 > ${output} & exec cat ${input}`;
+  return sh`[ -S ${socket} ] || { echo "the runtime has no socket at" ${socket} >&2; exit 1; }
+mkdir -p ${folder}; trap 'rm -rf ${folder}' EXIT; mkfifo ${input} ${output}
+systemd-run --quiet --collect -p ${`StandardInput=file:${socket}`} -p ${`StandardOutput=file:${socket}`} -p StandardError=null /bin/sh -c ${relay.text}
+exec 3<&0; cat <&3 > ${input} 2>/dev/null &
+cat ${output}`;
+}
+
+/** A node's runtime, by the route that its kubelet takes. Nodes need no crictl for it. */
+export class Cri {
+  private constructor(
+    private readonly session: ClientHttp2Session,
+    private readonly types: Root,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  static async use<T>(connection: Connection, signal: AbortSignal, work: (cri: Cri) => Promise<T>): Promise<T> {
+    // Loaded here, since a preview makes no call.
+    const { parse } = require("protobufjs") as typeof import("protobufjs");
+    const stream = await connection.converse(bridge(new URL(CRI_SOCKET).pathname));
+    const lost = new Promise<never>((_, reject) => stream.on("error", reject));
+    lost.catch(() => {});
+    const session = connect("http://localhost", { createConnection: () => stream }).on("error", () => {});
+    try {
+      return await Promise.race([lost, work(new Cri(session, parse(PROTOCOL).root, signal))]);
+    } finally {
+      session.destroy();
+      stream.destroy();
+    }
+  }
+
+  /** It has no time limit, since a long pull may be only slow. The runtime ends one that stalls. */
+  async pull(image: string, auth?: Login): Promise<void> {
+    await this.call("PullImage", { image: { image }, auth });
+  }
+
+  async status(image: string): Promise<CriImage | undefined> {
+    return ((await this.call("ImageStatus", { image: { image } })) as { image?: CriImage | null }).image ?? undefined;
+  }
+
+  private call(method: string, request: object): Promise<unknown> {
+    const message = this.types.lookupType(method).encode(request).finish();
+    const frame = Buffer.alloc(FRAME);
+    frame.writeUInt32BE(message.length, 1);
+    const headers = {
+      ":method": "POST",
+      ":path": `/runtime.v1.ImageService/${method}`,
+      "content-type": "application/grpc",
+      te: "trailers",
+    };
+    return new Promise((resolve, reject) => {
+      const chunks: Buffer[] = [];
+      const outcome: IncomingHttpHeaders = {};
+      const note = (received: IncomingHttpHeaders): void => void Object.assign(outcome, received);
+      const call = this.session.request(headers, { signal: this.signal });
+      call
+        .on("response", note)
+        .on("trailers", note)
+        .on("error", reject)
+        .on("data", (chunk: Buffer) => chunks.push(chunk));
+      call.on("close", () => {
+        const said = String(outcome["grpc-message"] ?? "the runtime closed the call");
+        if (outcome["grpc-status"] !== "0")
+          reject(
+            new CriError(
+              said.replace(/(%[0-9a-f]{2})+/gi, (run) => Buffer.from(run.replaceAll("%", ""), "hex").toString()),
+            ),
+          );
+        else resolve(this.types.lookupType(`${method}Reply`).decode(Buffer.concat(chunks).subarray(FRAME)));
+      });
+      call.end(Buffer.concat([frame, message]));
+    });
+  }
+}

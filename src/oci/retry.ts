@@ -1,0 +1,45 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { Failure } from "../spec/failure";
+
+const ATTEMPTS = 4;
+const LONGEST_WAIT_SECONDS = 60;
+
+/** A fault of a link or a server that may be gone at the next try. */
+export class Passing extends Failure {
+  /** As the server asked. */
+  waitSeconds?: number;
+}
+
+/** Repeats work that is safe to repeat. A try that got further than any before it, by `reached`, is not counted. */
+export async function retrying<T>(work: () => Promise<T>, signal?: AbortSignal, reached?: () => number): Promise<T> {
+  let furthest = 0;
+  for (let failures = 1; ; failures++) {
+    try {
+      return await work();
+    } catch (error) {
+      if (reached && reached() > furthest) [furthest, failures] = [reached(), 1];
+      if (!(error instanceof Passing)) throw error;
+      const seconds = error.waitSeconds ?? failures ** 2 / 4;
+      // A plain failure, so that a retry around this one does not multiply the tries.
+      if (failures >= ATTEMPTS || seconds > LONGEST_WAIT_SECONDS)
+        throw new Failure(error.what, error.reason, error.fix);
+      await sleep(seconds * 1000, undefined, { signal });
+    }
+  }
+}
+
+/** Runs `work` on each item, a few at a time. After a failure it starts no more, and waits for those that run. */
+export async function inParallel<T>(
+  items: Iterable<T>,
+  width: number,
+  work: (item: T) => Promise<unknown>,
+): Promise<void> {
+  const queue = [...items].reverse();
+  const failures: unknown[] = [];
+  const worker = async (): Promise<void> => {
+    while (queue.length > 0 && failures.length === 0)
+      await work(queue.pop() as T).catch((error) => failures.push(error));
+  };
+  await Promise.all(Array.from({ length: width }, worker));
+  if (failures.length > 0) throw failures[0];
+}

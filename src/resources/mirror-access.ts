@@ -1,0 +1,37 @@
+import type { Route } from "../oci/agents";
+import { dockerLogin } from "../oci/docker-login";
+import { Registry } from "../oci/registry";
+import type { Login } from "../spec/schema";
+import type { Connection } from "../ssh/connection";
+import type { Host } from "../ssh/host";
+
+/** How the machine that runs Pulumi reaches a mirror. */
+export interface MirrorRoute {
+  ca?: string;
+  proxy?: string;
+  via?: Host;
+}
+
+export interface MirrorAccess extends MirrorRoute {
+  url: string;
+  pushUrl: string;
+  pull?: Login;
+  push?: Login;
+}
+
+type Connect = (host: Host) => Connection;
+
+export function routeOf({ ca, proxy, via }: MirrorRoute, connect: Connect): Route {
+  return { ca, proxy, tunnel: via && ((host, port) => connect(via).tunnel(host, port)) };
+}
+
+/** Asks as a node would: at the same address, with the same login. */
+export function puller(access: MirrorAccess, connect: Connect, signal?: AbortSignal): Registry {
+  return new Registry(new URL(access.url).origin, { ...routeOf(access, connect), login: access.pull, signal });
+}
+
+export function pusher(access: MirrorAccess, connect: Connect, signal?: AbortSignal): Registry {
+  const { origin, host } = new URL(access.pushUrl);
+  const login = access.push ?? (async (): Promise<Login | undefined> => (await dockerLogin(host)) ?? access.pull);
+  return new Registry(origin, { ...routeOf(access, connect), login, signal });
+}
