@@ -17,12 +17,16 @@ export interface WantedFile extends Pick<LockedFile, "kind" | "name"> {
 const CHART_LAYER = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
 const OCI = /^oci:\/\//i;
 
+const isGzip = (start: string): boolean => start.startsWith("\x1f\x8b");
 /** How each kind of file starts, by which an error page or a wrong file is told from it. */
-const SHAPES: Partial<Record<LockedFile["kind"], [RegExp, string]>> = {
-  chart: [/^\x1f\x8b/, "a packaged chart; make one with `helm package`"],
-  tool: [/^\x1f\x8b/, "a .tar.gz"],
-  package: [/^(!<arch>\ndebian-binary|\xed\xab\xee\xdb)/, "a .deb or an .rpm"],
-  manifest: [/^(?!\s*<)/, "YAML or JSON"],
+const SHAPES: Partial<Record<LockedFile["kind"], [(start: string) => boolean, string]>> = {
+  chart: [isGzip, "a packaged chart; make one with `helm package`"],
+  tool: [isGzip, "a .tar.gz"],
+  package: [
+    (start) => start.startsWith("!<arch>\ndebian-binary") || start.startsWith("\xed\xab\xee\xdb"),
+    "a .deb or an .rpm",
+  ],
+  manifest: [(start) => !/^\s*</.test(start), "YAML or JSON"],
 };
 
 function nameOf(location: string): string {
@@ -86,7 +90,7 @@ export async function gatherFile(gathering: Gathering, upstreams: Upstreams, wan
 
   const accept = async (blob: Blob): Promise<LockedFile> => {
     const [shape, words] = SHAPES[kind] ?? [];
-    if (shape?.test((await startOf(store, blob.digest)).toString("latin1", 0, 64)) === false)
+    if (shape?.((await startOf(store, blob.digest)).toString("latin1", 0, 64)) === false)
       throw new Failure(`cannot bundle ${url ?? location}`, `it is not ${words}`, "correct its entry under carry");
     return { kind, name, url, ...blob };
   };

@@ -1,6 +1,6 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
-import { honoursPins } from "../images/staging";
+import { collectsImages, honoursPins } from "../images/staging";
 import { type ClusterSettings, clusterNode, clusterSettings } from "../render/cluster-settings";
 import type { ClusterInputs, ClusterOutputs } from "../resources/cluster";
 import type { ServiceInputs } from "../resources/cluster-services";
@@ -87,12 +87,11 @@ async function check(spec: Spec): Promise<Problem[]> {
 
 function pinWarning({ machines }: BuiltRuntime, kubelet: Spec["kubelet"]): string | undefined {
   const old = machines.filter(({ containerdVersion: version }) => !hasUnknown(version) && !honoursPins(version));
-  const collects = !hasUnknown(kubelet) && (kubelet.imageGCHighThresholdPercent !== 100 || kubelet.imageMaximumGCAge);
-  if (old.length === 0 || !collects) return undefined;
+  if (old.length === 0 || hasUnknown(kubelet) || !collectsImages(kubelet)) return undefined;
   return new Failure(
     `containerd ${old[0]?.containerdVersion} does not honour pins, on ${old.map(({ host }) => host.name).join(", ")}`,
     "when a disk fills, the kubelet may delete the images that Airlock has put there",
-    "use containerd 1.6.22, 1.7.3 or later, or set kubelet.imageGCHighThresholdPercent: 100",
+    "use containerd 1.6.22, 1.7.3 or later",
   ).message;
 }
 

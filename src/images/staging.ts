@@ -1,3 +1,4 @@
+import { isTree, type Tree } from "../spec/data";
 import { parseReference } from "../spec/reference";
 import type { Architecture, PullPolicy } from "../spec/schema";
 import type { LockedImage } from "./lock";
@@ -55,4 +56,13 @@ export function nodeImages(
 export function honoursPins(containerdVersion: string): boolean {
   const [major, minor, patch = 0] = containerdVersion.split(".").map(Number);
   return major !== 1 || patch >= (minor === 6 ? 22 : 3);
+}
+
+/** Whether a kubelet with these settings ever deletes images: at a threshold, by age, or to ease a full disk. */
+export function collectsImages(kubelet: Tree): boolean {
+  const { imageGCHighThresholdPercent: threshold, imageMaximumGCAge, evictionHard, evictionSoft } = kubelet;
+  const watchesDisk = (signals: unknown): boolean =>
+    isTree(signals) && Object.entries(signals).some(([name, at]) => /fs\./.test(name) && !/^0%?$/.test(String(at)));
+  const hasDefaults = !isTree(evictionHard) || kubelet.mergeDefaultEvictionSettings === true;
+  return threshold !== 100 || !!imageMaximumGCAge || hasDefaults || [evictionHard, evictionSoft].some(watchesDisk);
 }

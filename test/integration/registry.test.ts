@@ -1,50 +1,39 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { text } from "node:stream/consumers";
+import { buffer, text } from "node:stream/consumers";
 import { hashSync } from "bcryptjs";
-import { expect, onTestFinished, test, vi } from "vitest";
-import { pushImage } from "../../src/oci/push";
+import { expect, test } from "vitest";
+import { answerChallenge } from "../../src/oci/challenge";
+import { Http } from "../../src/oci/http";
 import { Registry } from "../../src/oci/registry";
-import { startRegistry } from "../lab/programs";
 import { digestOf } from "../lab/upstream/archive";
 import { scratchFolder } from "../support/cluster-file";
-import { Images, serve } from "../support/upstream";
+import { images } from "../support/images";
+import { registry, serve } from "../support/servers";
+import { publishTo } from "../support/site";
 
 const login = { username: "ops", password: "pä:ss word" };
 const basic = `Basic ${Buffer.from("ops:pä:ss word").toString("base64")}`;
 const blob = digestOf(Buffer.from("layer"));
-const images = new Images();
 const app = (url: string, options: object = { login }) => new Registry(url, options).repository("team/app");
 
 async function registryWithLogin(): Promise<string> {
   const path = join(scratchFolder(), "htpasswd");
   writeFileSync(path, `ops:${hashSync(login.password, 4)}\n`);
-  const { url, stop } = await startRegistry({ config: { auth: { htpasswd: { realm: "test", path } } } });
-  onTestFinished(stop);
-  return url;
+  return registry({ config: { auth: { htpasswd: { realm: "test", path } } } });
 }
 
 test("a basic login pushes and pulls, and a refused login is never taken for a missing image", async () => {
   const url = await registryWithLogin();
-  const digest = images.index("app", ["amd64", "arm64"]);
+  const digest = await images.index("app", ["amd64", "arm64"]);
   expect(await app(url).digestOf("1")).toBeUndefined();
-  await pushImage(images, digest, app(url), "1");
+  await publishTo(url, "team/app", "1", digest, { login });
   expect(await app(url).digestOf("1")).toBe(digest);
-  expect(await text(await app(url).open(images.single("app", "arm64").layer))).toBe("app for arm64");
+  const { layer } = await images.single("app", "arm64");
+  expect(digestOf(await buffer(await app(url).open(layer)))).toBe(layer);
   for (const options of [{}, { login: { ...login, password: "wrong" } }]) {
     await expect(app(url, options).digestOf("1")).rejects.toThrow(/401[\s\S]*check the login/);
   }
-});
-
-test("a push sends only the blobs that the registry lacks", async () => {
-  const repository = app(await registryWithLogin());
-  const sent = vi.spyOn(repository, "putBlob");
-  await pushImage(images, images.single("one").digest, repository, "1");
-  sent.mockClear();
-  await pushImage(images, images.single("one").digest, repository, "1");
-  expect(sent).not.toHaveBeenCalled();
-  await pushImage(images, images.single("two").digest, repository, "1");
-  expect(sent.mock.calls.map(([{ digest }]) => digest)).toEqual([images.single("two").layer]);
 });
 
 test("a token login trades the password for a token, and again when that expires", async () => {
@@ -109,4 +98,15 @@ test("bytes that do not match their digest are refused", async () => {
   const repository = app(await serve((_request, response) => response.end("other")));
   await expect(repository.open(blob).then(text)).rejects.toThrow("sent wrong content");
   await expect(repository.manifest(blob)).rejects.toThrow("sent wrong content");
+});
+
+test("no login goes to a plain-HTTP token address that a TLS registry names", async () => {
+  let asked = false;
+  const realm = await serve((_request, response) => {
+    asked = true;
+    response.end();
+  });
+  const answer = answerChallenge(new Http({}), "https://registry.test", `Bearer realm="${realm}/token"`, "", login);
+  await expect(answer).rejects.toThrow(/asks for the login over plain HTTP[\s\S]*external URL/);
+  expect(asked).toBe(false);
 });

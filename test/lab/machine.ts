@@ -42,7 +42,10 @@ export function prepareMachine(): Promise<void> {
 async function installMissing(): Promise<void> {
   requireRoot();
   const missing = [...new Set(Object.entries(packageOf).flatMap(([program, name]) => (onPath(program) ? [] : name)))];
-  if (missing.length === 0) return;
+  if (missing.length > 0) await installPackages(missing);
+}
+
+export async function installPackages(missing: string[]): Promise<void> {
   if (!onPath("apt-get")) throw new Error(`the lab needs these packages on this machine: ${missing.join(", ")}`);
   // Ubuntu's debootstrap cannot verify Debian without the keyring.
   if (missing.includes("debootstrap")) missing.push("debian-archive-keyring");

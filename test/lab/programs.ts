@@ -1,6 +1,7 @@
 import { join } from "node:path";
+import { onPath } from "./command";
 import { condaPrograms } from "./sources/conda";
-import { officialKubernetes } from "./sources/official";
+import { officialKubernetes, officialTool } from "./sources/official";
 import { chooseSource, type Source } from "./sources/source";
 
 export { type Registry, startRegistry } from "./upstream/registry";
@@ -13,11 +14,23 @@ export function kubernetesPrograms(version: string): Promise<string> {
   return condaPrograms("kubernetes", version, ["kubernetes-server", "kubernetes-node", "kubernetes-client"]);
 }
 
-async function pathOf(program: string, version: string, source: Source): Promise<string> {
+export async function kubernetesPath(
+  program: string,
+  version: string,
+  source: Source = chooseSource(),
+): Promise<string> {
   return source === "official"
     ? officialKubernetes(program, version)
     : join(await kubernetesPrograms(version), program);
 }
 
-export const kubeadmPath = (version: string, source = chooseSource()) => pathOf("kubeadm", version, source);
-export const kubectlPath = (version: string, source = chooseSource()) => pathOf("kubectl", version, source);
+export const kubeadmPath = (version: string, source = chooseSource()) => kubernetesPath("kubeadm", version, source);
+export const kubectlPath = (version: string, source = chooseSource()) => kubernetesPath("kubectl", version, source);
+
+const toolVersions = { skopeo: "1.22.0", crane: "0.21.6", oras: "1.2.3", cosign: "3.0.4" };
+
+/** Another project's program, to check ours against: from conda-forge, or else from PATH or its makers. */
+export async function toolPath(name: keyof typeof toolVersions): Promise<string> {
+  if (onPath("micromamba")) return join(await condaPrograms(name, toolVersions[name]), name);
+  return onPath(name) ?? officialTool(name, toolVersions[name]);
+}

@@ -7,7 +7,7 @@ import type { Plan } from "../../src/cli/plan";
 import { must, type Result, run } from "../lab/command";
 
 export const checkout = resolve(__dirname, "../..");
-const command = [process.execPath, join(checkout, "bin/airlock")];
+export const command = [process.execPath, join(checkout, "bin/airlock")];
 
 /** Nothing ever dials these addresses. */
 export const smallCluster = {
@@ -29,8 +29,11 @@ export function clusterFile(content: string | Buffer, folder: string = scratchFo
   return join(folder, "cluster.yaml");
 }
 
+/** Keeps the machine's proxy and its Docker logins out of a test. */
+export const isolated = { no_proxy: "*", NO_PROXY: "*", DOCKER_CONFIG: "/dev/null/none" };
+
 export function airlock(...args: string[]): Promise<Result> {
-  return run([...command, ...args], { env: { no_proxy: "*", NO_PROXY: "*" } });
+  return run([...command, ...args], { env: isolated });
 }
 
 /** What `airlock plan --json` prints for the small cluster with some keys replaced. */

@@ -7,7 +7,11 @@ import { gzip } from "node:zlib";
 import { pack } from "tar-stream";
 
 export type Entry =
-  { copy: string; pax?: Record<string, string> } | { text: string } | { link: string } | { folderMode: number };
+  | { copy: string; pax?: Record<string, string> }
+  | { program: Buffer }
+  | { text: string | Buffer }
+  | { link: string }
+  | { folderMode: number };
 
 /** Entries by their path in the archive. */
 export type Files = Record<string, Entry>;
@@ -34,6 +38,7 @@ export async function archive(files: Files): Promise<{ bytes: Buffer; tarDigest:
     else if ("folderMode" in entry)
       tar.entry({ ...header, name: `${name}/`, type: "directory", mode: entry.folderMode });
     else if ("text" in entry) tar.entry({ ...header, mode: 0o644 }, entry.text);
+    else if ("program" in entry) tar.entry({ ...header, mode: 0o755 }, entry.program);
     else tar.entry({ ...header, mode: 0o755, pax: entry.pax }, await readFile(entry.copy));
   }
   tar.finalize();
