@@ -36,9 +36,12 @@ function throughTunnel(agent: http.Agent, url: URL, tunnel: Required<Route>["tun
   return Object.assign(agent, { createConnection });
 }
 
-/** For every TLS connection on this route. */
-export function tlsOptions({ ca }: Route): tls.ConnectionOptions {
-  return { checkServerIdentity, ...(ca && { secureContext: tls.createSecureContext({ ca }) }) };
+/** For every TLS connection to the origin of `url`. The name is ours to give: behind a proxy Node takes an address for localhost. */
+export function tlsOptions({ hostname }: URL, { ca }: Route): tls.ConnectionOptions {
+  return {
+    checkServerIdentity: (_host, certificate) => checkServerIdentity(hostname.replace(/^\[|\]$/g, ""), certificate),
+    ...(ca && { secureContext: tls.createSecureContext({ ca }) }),
+  };
 }
 
 /** Keeps connections to the origin of `url`. */

@@ -31,13 +31,9 @@ const FIXES: [RegExp, string][] = [
 const BROKEN = /ECONNRESET|EPIPE|ETIMEDOUT|EAI_AGAIN|was silent/;
 
 export class Http {
-  private readonly agents = new Map<string, http.Agent>();
+  private readonly origins = new Map<string, { agent: http.Agent; trust: ConnectionOptions }>();
 
-  private readonly trust: ConnectionOptions;
-
-  constructor(private readonly options: HttpOptions) {
-    this.trust = tlsOptions(options);
-  }
+  constructor(private readonly options: HttpOptions) {}
 
   /** Follows redirects of reads, but not with `Authorization` to another origin. Callers repeat on a `Passing` failure. */
   async send(start: URL, request: Request = {}): Promise<Response> {
@@ -72,12 +68,13 @@ export class Http {
   }
 
   private exchange(url: URL, { method = "GET", headers }: Request, body?: Buffer | Readable): Promise<Response> {
-    const agent = this.agents.get(url.origin) ?? agentFor(url, this.options, this.trust);
-    this.agents.set(url.origin, agent);
+    const trust = this.origins.get(url.origin)?.trust ?? tlsOptions(url, this.options);
+    const agent = this.origins.get(url.origin)?.agent ?? agentFor(url, this.options, trust);
+    this.origins.set(url.origin, { agent, trust });
     return new Promise((resolve, reject) => {
       const { signal, proxy } = this.options;
       const client = url.protocol === "https:" ? https : http;
-      const sent = client.request(url, { method, headers, agent, signal, ...(proxy && this.trust) });
+      const sent = client.request(url, { method, headers, agent, signal, ...(proxy && trust) });
       const giveUp = (what: string, ms: number) => (): void => {
         const error = new Error(`${what} ${ms / 1000} s`);
         reject(error);

@@ -2,6 +2,8 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { DESTROY, editSpec, expectClean, expectReady, fails, on, succeeds, up } from "../e2e/stack";
 import { Lab } from "../lab/lab";
 
+// On Kubernetes 1.32, with no mirror.
+
 let lab: Lab;
 
 function list(...names: string[]) {
@@ -31,7 +33,7 @@ async function etcdMembers() {
 }
 
 beforeAll(async () => {
-  lab = await Lab.start({ name: "planes", hosts: ["cp1", "cp2", "cp3", "cp4"] });
+  lab = await Lab.start({ name: "planes", hosts: ["cp1", "cp2", "cp3", "cp4"], kubernetesVersion: "1.32.3" });
   list("cp1", "cp2", "cp3");
   await lab.bundle();
 });

@@ -1,4 +1,4 @@
-import { cpSync, rmSync, symlinkSync } from "node:fs";
+import { cpSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import manifest from "../../package.json";
@@ -7,8 +7,9 @@ import { HOSTS, story } from "../e2e/story";
 import { cached, checkout } from "../lab/cache";
 import { must } from "../lab/command";
 import { Lab } from "../lab/lab";
+import { newest } from "../lab/upstream/binaries";
 
-// The story on the newest of everything: the Pulumi CLI, its SDK and containerd.
+// The story on the newest of everything: the Pulumi CLI, its SDK, containerd and the registry.
 
 const SDK = "3.279.0";
 let lab: Lab;
@@ -20,7 +21,7 @@ beforeAll(async () => {
   const modules = await cached("newest-sdk", packages, (folder) =>
     must(["npm", "install", "--ignore-scripts", "--prefix", folder, ...packages]),
   );
-  lab = await Lab.start({ name: "current", hosts: HOSTS, pulumi: "current", containerd: "2.2.10" });
+  lab = await Lab.start({ name: "current", hosts: HOSTS, pulumi: "current", ...newest });
   // Copies, since through a link Node would find the checkout's own SDK.
   for (const part of ["bin", "dist", "package.json", "node_modules"]) rmSync(join(lab.folder, part));
   for (const part of ["bin", "dist", "package.json"])
@@ -47,6 +48,14 @@ test("containerd 2 runs with the planned sandbox image", async () => {
   expect(await on(lab, "w1", "containerd --version; containerd config dump")).toMatch(
     /v?2\.2\.10[\s\S]*sandbox = '10.77.0.5:5000\/registry.k8s.io\/pause:/,
   );
+});
+
+test("Distribution 3 serves an index under its upstream digest, though it has one platform alone", async () => {
+  const { images } = JSON.parse(readFileSync(join(lab.folder, "current.lock.json"), "utf8"));
+  const { digest, sourceDigest } = images.find(({ role }) => role === "extra");
+  const tags = "/var/lib/airlock-registry/docker/registry/v2/repositories/docker.io/library/busybox/_manifests/tags";
+  expect(await on(lab, "mirror", `cat ${tags}/*/current/link`)).toBe(sourceDigest);
+  expect(digest).not.toBe(sourceDigest);
 });
 
 test("drift is repaired from a saved plan, and by up --refresh", async () => {

@@ -7,12 +7,15 @@ import { checkout } from "../lab/cache";
 import { Lab } from "../lab/lab";
 import { checkPods } from "../lab/pods";
 
+// The operator reaches the mirror only through SSH.
+
 let lab: Lab;
 
 async function configure(images: object) {
   const spec = editSpec(lab, (edited) => {
     Object.assign(edited, { name: "edge", bundle: "edge.bundle.tar" });
     Object.assign(edited.images, images);
+    edited.mirror.via = { address: lab.address("mirror") };
   });
   const { ssh, runtime, kubelet, kubeProxy, patches } = spec;
   const addresses = Object.fromEntries(HOSTS.map((host) => [host, lab.address(host)]));
@@ -41,6 +44,7 @@ beforeAll(async () => {
     symlinkSync(join(checkout, "node_modules", name), join(lab.folder, "node_modules", name));
   await lab.must(["pulumi", "stack", "init", "site"]);
   await configure({ pullPolicy: "Always" });
+  await lab.closePorts("5000-5001");
   await lab.bundle();
 });
 afterAll(() => lab?.down());

@@ -1,11 +1,11 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { hashSync } from "bcryptjs";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { createCa, issueServerCertificate } from "../../src/resources/certificates";
 import { editSpec, expectClean, fails, kubectl, on, UP, up } from "../e2e/stack";
 import { Lab, type Spec } from "../lab/lab";
 import { type Registry, startRegistry } from "../lab/programs";
+import { reader, startTokenService, writer } from "../lab/upstream/tokens";
 
 let lab: Lab;
 let registry: Registry;
@@ -20,23 +20,22 @@ beforeAll(async () => {
   lab = await Lab.start({ name: "existing", hosts: ["cp1", "w1"] });
   const ca = await createCa();
   const server = await issueServerCertificate(ca, "10.77.0.1");
-  const users = `reader:${hashSync("it's a $pull", 4)}\nwriter:${hashSync("push-canary", 4)}\n`;
+  const launch = (argv: string[], env?: Record<string, string>) => lab.spawn(argv, { env });
+  const { auth } = await startTokenService(lab.folder, { host: "10.77.0.1", tls: server, launch });
   const config = {
     http: {
       addr: "10.77.0.1:8443",
       tls: { certificate: save("tls.crt", server.certificate), key: save("tls.key", server.privateKey) },
     },
-    auth: { htpasswd: { realm: "site", path: save("htpasswd", users) } },
+    auth,
   };
-  registry = await startRegistry({ config, launch: (argv) => lab.spawn(argv) });
+  registry = await startRegistry({ config, launch });
   save("site-ca.crt", `\ufeff${ca.certificate.replaceAll("\n", "\r\n")}`);
-  const logins = {
-    pull: { username: "reader", password: "it's a $pull" },
-    push: { username: "writer", password: "push-canary" },
-  };
+  const logins = { pull: reader, push: writer };
   spec = editSpec(lab, (edited) =>
     Object.assign(edited, { mirror: { url: `${registry.url}/platform`, ...logins }, network: { cni: "none" } }),
   );
+  spec.images.rules = { "docker.io/library": "hub/library" };
   await lab.bundle();
 });
 afterAll(async () => {
@@ -50,7 +49,7 @@ test("a mirror whose CA is not trusted is refused with the fix", async () => {
   );
 });
 
-test("an existing registry with a path, a private CA and logins serves a cluster that has no pod network yet", async () => {
+test("an existing registry with a path, a private CA and token logins serves a cluster that has no pod network yet", async () => {
   editSpec(lab, () => Object.assign(spec.mirror, { caFile: "site-ca.crt" }), spec);
   await up(lab);
   await expectClean(lab);
@@ -59,10 +58,15 @@ test("an existing registry with a path, a private CA and logins serves a cluster
     ["cp1", "False", "10.244.0.0/24"],
     ["w1", "False", "10.244.1.0/24"],
   ]);
-  const hosts = await on(lab, "w1", "cat /etc/containerd/certs.d/docker.io/hosts.toml");
-  expect(hosts).toContain('server = "https://10.77.0.1:8443/v2/platform/docker.io"');
-  expect(hosts).not.toContain(btoa("writer:push-canary"));
+  expect(await on(lab, "w1", "grep -rl push-canary /etc /var/lib/airlock || true")).toBe("");
   expect(await lab.must(["pulumi", "stack", "export"])).not.toMatch(/push-canary|a \$pull/);
+});
+
+test("an unchanged workload that names an upstream image runs from the mirror, through a rule", async () => {
+  const pod = { nodeName: "w1", hostNetwork: true, automountServiceAccountToken: false };
+  const flags = [`--image=${lab.busybox}`, `--overrides=${JSON.stringify({ spec: pod })}`];
+  await lab.must(["kubectl", "run", "unchanged", ...flags, "--", "sleep", "3600"]);
+  await lab.must(["kubectl", "wait", "pod/unchanged", "--for=condition=Ready", "--timeout=60s"]);
 });
 
 test("a setting that stops kube-proxy fails the run with kube-proxy's own words, and taking it out mends that", async () => {

@@ -3,16 +3,22 @@ import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { editSpec, expectClean, expectReady, preview, succeeds } from "../e2e/stack";
 import { Lab } from "../lab/lab";
+import { checkPods } from "../lab/pods";
+
+// On Kubernetes 1.31, as root, from a plain-HTTP mirror with open pulls that the operator reaches only through SSH.
 
 let lab: Lab;
 
 beforeAll(async () => {
-  lab = await Lab.start({ name: "outputs", hosts: ["mirror", "cp1", "w1"] });
+  lab = await Lab.start({ name: "outputs", hosts: ["mirror", "cp1", "w1"], kubernetesVersion: "1.31.4" });
   copyFileSync(join(__dirname, "outputs-program.js"), join(lab.folder, "stack.js"));
   editSpec(lab, (spec) => {
     Object.assign(spec, { endpoint: lab.address("cp1") });
+    Object.assign(spec.mirror, { tls: false, anonymousPull: true, via: { address: lab.address("cp1") } });
+    spec.ssh.user = "root";
     Object.assign(spec.workers[0], { labels: { a: "b" }, taints: [], ssh: { port: 22 } });
   });
+  await lab.closePorts("5000-5001");
   await lab.bundle();
 });
 afterAll(() => lab?.down());
@@ -39,6 +45,7 @@ test("with addresses unknown, a preview shows every node, and up waits for a mac
   expect(await new Promise((resolve) => child.on("close", resolve)), output).toBe(0);
   await booting;
   await expectReady(lab, ["cp1", "w1"]);
+  expect(await checkPods(lab)).toHaveLength(2);
   await expectClean(lab);
 });
 

@@ -188,14 +188,16 @@ test("an upload that keeps failing is named and gets no tag, and a rerun outlast
   expect(await refusal("mirror push")).toMatch(/PUT \S+ failed\s+cause: the server answered 502/);
   expect(await repositoryAt(link.url, "docker.io/team/app").digestOf("1")).toBeUndefined();
 
-  link.seen.length = 0;
   let tries = 0;
   link.fault = (asked, reply) => {
     if (!isLarge(asked.url) || ++tries > 2) return false;
     return tries === 1 ? reply.writeHead(429).end() : asked.once("data", () => asked.socket.destroy());
   };
   await ok("mirror push");
-  expect(link.seen.filter((line) => /^PUT .*uploads/.test(line)).map(isLarge)).toEqual([true, true, true]);
+  const others = link.seen
+    .filter((line) => !isLarge(line))
+    .flatMap((line) => /^PUT .*digest=(\S+)/.exec(line)?.[1] ?? []);
+  expect([tries, others.length]).toEqual([3, new Set(others).size]);
   await ok("mirror verify");
 });
 

@@ -5,7 +5,10 @@ import { exitCode } from "./command";
 import { demo, demoName } from "./demo";
 import { Lab } from "./lab";
 import { requireRoot } from "./machine";
+import { pulumiFolder } from "./operator/pulumi";
 import { say, step } from "./progress";
+import { chooseSource } from "./sources/source";
+import { containerdTarball, newest, registryProgram } from "./upstream/binaries";
 
 async function runAttached(lab: Lab, argv: string[]): Promise<void> {
   const child = lab.spawn(argv, { stdio: "inherit" });
@@ -45,6 +48,16 @@ program
   .action((host: string, words: string[]) => {
     const lab = Lab.attach(demoName);
     return runAttached(lab, [...lab.sshCommand(host), ...(words[0] === "--" ? words.slice(1) : words)]);
+  });
+
+program
+  .command("build")
+  .description("build ahead of time the programs that only the long tests use")
+  .action(async () => {
+    if (chooseSource(program.opts().source) !== "packages") return;
+    await containerdTarball(newest.containerd);
+    await registryProgram(newest.registry);
+    await pulumiFolder("packages", "current");
   });
 
 program

@@ -17,19 +17,18 @@ import { step } from "./progress";
 import { debianVersions } from "./sources/debian";
 import { chooseSource, type Source } from "./sources/source";
 import { busybox, type Settings, type Spec, specFor } from "./spec";
+import { newest, type Versions } from "./upstream/binaries";
 import { prepareStandIn, type StandIn, serveStandIn } from "./upstream/stand-in";
 import { eventually, together } from "./wait";
 
 export type { Result, Spec };
 
-export interface LabOptions {
+export interface LabOptions extends Partial<Versions> {
   name: string;
   /** Any of `mirror`, `cp1`, `cp2`..., `w1`, `w2`... */
   hosts: string[];
   /** By default a complete Pulumi on PATH, or else the oldest. */
   pulumi?: PulumiChoice;
-  kubernetesVersion?: string;
-  containerd?: string;
   source?: Source;
 }
 
@@ -68,7 +67,9 @@ export class Lab {
   /** Boots a new lab, in place of any other of that name. */
   static async start(options: LabOptions): Promise<Lab> {
     const { name, hosts, kubernetesVersion = defaultKubernetesVersion, source = chooseSource() } = options;
-    const containerd = options.containerd ?? (source === "packages" ? debianVersions.containerd : "2.2.10");
+    const usual = source === "packages" ? debianVersions : newest;
+    const { containerd = usual.containerd, registry = usual.registry } = options;
+    const versions = { kubernetesVersion, containerd, registry };
     hosts.forEach(addressOf);
     requireRoot();
     requireKernel();
@@ -79,9 +80,9 @@ export class Lab {
       hostRoot(),
       pulumiFolder(source, options.pulumi),
       kubectlPath(kubernetesVersion, source),
-      source === "packages" ? prepareStandIn(standInPort(name), kubernetesVersion, containerd) : undefined,
+      source === "packages" ? prepareStandIn(standInPort(name), versions) : undefined,
     ]);
-    const lab = new Lab({ name, hosts, kubernetesVersion, containerd, standIn, system });
+    const lab = new Lab({ name, hosts, ...versions, standIn, system });
     try {
       await step(`booting ${hosts.join(", ") || "no hosts"}`, () => lab.create({ pulumi, kubectl }));
     } catch (error) {
@@ -133,10 +134,10 @@ export class Lab {
   }
 
   /** Runs `airlock bundle create` on the connected side. The stand-in upstream is up for that long only. */
-  bundle(): Promise<void> {
+  bundle(env?: RunOptions["env"]): Promise<void> {
     return this.withUpstream(async () => {
       const argv = [process.execPath, join(checkout, "bin/airlock"), "bundle", "create", "cluster.yaml"];
-      await step("making the bundle", () => must(argv, { cwd: this.folder }));
+      await step("making the bundle", () => must(argv, { cwd: this.folder, env }));
     });
   }
 
@@ -187,6 +188,11 @@ export class Lab {
   /** Runs a bash script as root on a host. */
   ssh(host: string, script: string, { input }: Pick<RunOptions, "input"> = {}): Promise<Result> {
     return this.run([...this.sshCommand(host), script], { input });
+  }
+
+  /** Keeps the operator side from some TCP ports of every host, as a firewall would. */
+  async closePorts(range: string): Promise<void> {
+    await this.must(["ip", "rule", "add", "ipproto", "tcp", "dport", range, "prohibit"]);
   }
 
   powerOff(host: string): Promise<void> {

@@ -1,15 +1,14 @@
 import { addressOf } from "./hosts/network";
 import { debianVersions } from "./sources/debian";
+import type { Versions } from "./upstream/binaries";
 import { imageTags } from "./upstream/images";
 import type { StandIn } from "./upstream/stand-in";
 
 export const busybox = `busybox:${debianVersions.busybox}`;
 
-export interface Settings {
+export interface Settings extends Versions {
   name: string;
   hosts: string[];
-  kubernetesVersion: string;
-  containerd: string;
   /** Absent when programs and images come from their official homes. */
   standIn?: StandIn;
 }
@@ -30,7 +29,7 @@ export function specFor(settings: Settings, ssh: { privateKeyFile: string; known
     kubernetesVersion,
     bundle: `./${name}.bundle`,
     ssh: { user: "ops", privateKeyFile: ssh.privateKeyFile, knownHostsFile: ssh.knownHostsFile },
-    mirror: { host: { address: addressOf("mirror") } },
+    mirror: { host: { address: addressOf("mirror") }, version: settings.registry },
     images: { pullPolicy: "IfNotPresent", extra: [busybox] },
     runtime: {
       kind: "containerd",
@@ -57,7 +56,6 @@ function withStandIn(spec: Spec, { port, binaries }: StandIn): Spec {
   const etcd = { name: "etcd", ...Object.fromEntries(probes) };
   return {
     ...spec,
-    mirror: { ...spec.mirror, version: debianVersions.registry },
     upstream: { registries: Object.fromEntries(registries), binaries: { ...binaries } },
     images: { ...spec.images, overrides: { etcd: { tag: imageTags.etcd }, coredns: { tag: imageTags.coredns } } },
     runtime: { ...spec.runtime, runcVersion: debianVersions.runc, cniPluginsVersion: debianVersions.cniPlugins },

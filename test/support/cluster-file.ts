@@ -30,7 +30,7 @@ export function clusterFile(content: string | Buffer, folder: string = scratchFo
 }
 
 /** Keeps the machine's proxy and its Docker logins out of a test. */
-export const isolated = { no_proxy: "*", NO_PROXY: "*", DOCKER_CONFIG: "/dev/null/none" };
+export const isolated = { no_proxy: "*", NO_PROXY: "*", DOCKER_CONFIG: join(checkout, "test/no-such-folder") };
 
 export function airlock(...args: string[]): Promise<Result> {
   return run([...command, ...args], { env: isolated });

@@ -1,5 +1,7 @@
+import { writeFile } from "node:fs/promises";
 import { Readable } from "node:stream";
-import { manifestOf, OCI_INDEX, OCI_MANIFEST, parseManifest, type Source } from "../../src/oci/content";
+import { layoutArchive } from "../../src/oci/archive";
+import { contentOf, manifestOf, OCI_INDEX, OCI_MANIFEST, parseManifest, type Source } from "../../src/oci/content";
 import { archive, digestOf, type Files } from "../lab/upstream/archive";
 
 const MACHINES = { amd64: 0x3e, arm64: 0xb7, s390x: 0x16 };
@@ -42,6 +44,13 @@ class Images implements Source {
     const children = await Promise.all(architectures.map((each) => this.single(name, each)));
     const manifests = children.map((child) => ({ ...child, layer: undefined }));
     return this.add(OCI_INDEX, manifestOf({ schemaVersion: 2, mediaType: OCI_INDEX, manifests }).bytes).digest;
+  }
+
+  /** Writes one image as an OCI archive. */
+  async save(file: string, digest: string) {
+    const root = await this.manifest(digest);
+    const index = manifestOf({ schemaVersion: 2, mediaType: OCI_INDEX, manifests: [root.descriptor] });
+    await writeFile(file, layoutArchive(this, index, await contentOf(this, root)));
   }
 
   async manifest(digest: string) {

@@ -7,7 +7,7 @@ type Tool = Parameters<typeof toolPath>[0];
 
 async function call(name: Tool, args: string[], options: RunOptions = {}): Promise<[string[], RunOptions]> {
   const policy = name === "skopeo" ? ["--insecure-policy"] : [];
-  const env = { ...isolated, HOME: join(options.cwd ?? "/dev/null", "home"), ...options.env };
+  const env = { ...isolated, HOME: join(options.cwd ?? isolated.DOCKER_CONFIG, "home"), ...options.env };
   return [[await toolPath(name), ...policy, ...args], { ...options, env }];
 }
 

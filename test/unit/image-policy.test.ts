@@ -108,7 +108,17 @@ test("the plan shows where a secret goes, and never the secret", async () => {
   });
   expect(JSON.stringify(plan)).not.toContain("hunter");
   expect(tomlAt(plan, "/etc/containerd/config.toml")[0]?.plugin).toEqual({ password: "[secret]" });
-  const [hosts] = tomlAt(plan, "/etc/containerd/certs.d/harbor.example/hosts.toml");
+  const logins = [
+    "plugins",
+    "io.containerd.cri.v1.images",
+    "registry",
+    "configs",
+    "harbor.example",
+    "auth",
+    "password",
+  ];
+  expect(valueAt(tomlAt(plan, "/etc/containerd/config.toml")[0], logins)).toBe("[secret]");
+  const [hosts] = tomlAt(await planOf({ mirror }), "/etc/containerd/certs.d/docker.io/hosts.toml");
   expect(hosts?.header).toEqual({ Authorization: "Basic [secret]" });
 });
 

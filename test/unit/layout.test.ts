@@ -43,6 +43,13 @@ test("only the components and the provider know Pulumi, and only the provider it
   expect(layersImporting(/^(@pulumi\/pulumi\/proto|@grpc\/|google-protobuf)/)).toEqual(new Set(["provider"]));
 });
 
+test("the provider starts without the packages that only a change needs", async () => {
+  const script = 'require("./dist/provider/main.js"); console.log(Object.keys(require.cache).join("\\n"))';
+  const { stdout } = await run([process.execPath, "-e", script], { cwd: checkout });
+  expect(stdout).toContain("ssh2");
+  expect(stdout.match(/node_modules.(zod|tar-stream|@peculiar)\b/g)).toBeNull();
+});
+
 test("the package, the command and the provider load where require cannot load an ES module", async () => {
   // Early releases of Node 20 behave so, and lack the flag.
   const flag = "--no-experimental-require-module";

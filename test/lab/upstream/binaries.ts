@@ -7,6 +7,15 @@ import { goPrograms } from "../sources/go";
 import { together } from "../wait";
 import { archive, type Files } from "./archive";
 
+export interface Versions {
+  kubernetesVersion: string;
+  containerd: string;
+  registry: string;
+}
+
+/** Airlock's defaults. From packages, these have to be built. */
+export const newest = { containerd: "2.2.10", registry: "3.0.0" };
+
 async function tarball(name: string, files: Files): Promise<string> {
   const folder = await cached(name.replace(/\.(tar\.gz|tgz)$/, "-archive"), files, async (draft) =>
     writeFile(join(draft, name), (await archive(files)).bytes),
@@ -17,7 +26,7 @@ async function tarball(name: string, files: Files): Promise<string> {
 const copies = (prefix: string, folder: string, names: string[]): Files =>
   Object.fromEntries(names.map((name) => [`${prefix}${name}`, { copy: join(folder, name) }]));
 
-async function containerdTarball(version: string): Promise<string> {
+export async function containerdTarball(version: string): Promise<string> {
   const names = ["containerd", "containerd-shim-runc-v2", "ctr"];
   const module = "github.com/containerd/containerd/v2";
   if (version !== debianVersions.containerd && !version.startsWith("2.")) {
@@ -35,12 +44,20 @@ async function containerdTarball(version: string): Promise<string> {
   return tarball(`containerd-${version}.tar.gz`, copies("bin/", folder, names));
 }
 
+export async function registryProgram(version: string): Promise<string> {
+  if (version === debianVersions.registry) return join(await debianPrograms(), "usr/bin/docker-registry");
+  const module = "github.com/distribution/distribution/v3";
+  const build = { commands: [`${module}/cmd/registry`], versionVariable: `${module}/version.version` };
+  return join(await goPrograms({ name: "registry", version, ...build }), "registry");
+}
+
 /** Local files in the shape of the official downloads, under the names that `upstream.binaries` uses. */
-export async function upstreamBinaries(kubernetesVersion: string, containerdVersion: string) {
-  const [debian, kubernetes, containerd] = await together([
+export async function upstreamBinaries(versions: Versions) {
+  const [debian, kubernetes, containerd, registry] = await together([
     debianPrograms(),
-    kubernetesPrograms(kubernetesVersion),
-    containerdTarball(containerdVersion),
+    kubernetesPrograms(versions.kubernetesVersion),
+    containerdTarball(versions.containerd),
+    registryProgram(versions.registry),
   ]);
   const plugins = copies("./", join(debian, "usr/lib/cni"), ["bridge", "host-local", "loopback", "portmap"]);
   return {
@@ -50,6 +67,6 @@ export async function upstreamBinaries(kubernetesVersion: string, containerdVers
     containerd,
     runc: join(debian, "usr/sbin/runc"),
     "cni-plugins": await tarball("cni-plugins.tgz", plugins),
-    registry: await tarball("registry.tar.gz", { registry: { copy: join(debian, "usr/bin/docker-registry") } }),
+    registry: await tarball("registry.tar.gz", { registry: { copy: registry } }),
   };
 }

@@ -5,7 +5,7 @@ import { kubernetesPrograms } from "../programs";
 import { condaPrograms } from "../sources/conda";
 import { debianPrograms } from "../sources/debian";
 import { together } from "../wait";
-import { upstreamBinaries } from "./binaries";
+import { upstreamBinaries, type Versions } from "./binaries";
 import { corednsVersion, describeImages } from "./images";
 import { publish } from "./publish";
 import { type Registry, startRegistry } from "./registry";
@@ -39,11 +39,8 @@ async function imageStorage(version: string): Promise<string> {
   });
 }
 
-export async function prepareStandIn(port: number, kubernetesVersion: string, containerd: string): Promise<StandIn> {
-  const [storage, binaries] = await together([
-    imageStorage(kubernetesVersion),
-    upstreamBinaries(kubernetesVersion, containerd),
-  ]);
+export async function prepareStandIn(port: number, versions: Versions): Promise<StandIn> {
+  const [storage, binaries] = await together([imageStorage(versions.kubernetesVersion), upstreamBinaries(versions)]);
   return { port, storage, binaries };
 }
 

@@ -1,0 +1,119 @@
+import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { stringify } from "yaml";
+import { run } from "../lab/command";
+import { pulumiFolder } from "../lab/operator/pulumi";
+import { createWorkspace, operatorEnvironment } from "../lab/operator/workspace";
+import { chooseSource } from "../lab/sources/source";
+import { isolated, scratchFolder } from "../support/cluster-file";
+import { images } from "../support/images";
+import { before, registry } from "../support/servers";
+import { APP, publishTo, repositoryAt, site } from "../support/site";
+import { tool } from "../support/tools";
+
+const UP = "up --yes --skip-preview";
+
+/** The real Pulumi, with the stacks `a` and `b` and an existing mirror on loopback. */
+async function stacks() {
+  const home = scratchFolder();
+  await createWorkspace(home, { pulumi: await pulumiFolder(chooseSource()), kubectl: "unused" });
+  const made = await site("edge.bundle", join(home, "stack"));
+  copyFileSync(join(__dirname, "../support/image-set-program.js"), made.at("stack.js"));
+  const link = await before(await registry());
+  made.spec.mirror = { url: link.url };
+  const pulumi = async (words: string, expected = 0) => {
+    writeFileSync(made.at("cluster.yaml"), stringify(made.spec));
+    const options = { cwd: made.at(), env: { ...operatorEnvironment(home), ...isolated } };
+    const { code, stdout, stderr } = await run(["pulumi", ...words.split(" "), "--non-interactive"], options);
+    expect(code === 0, stdout + stderr).toBe(expected === 0);
+    return stdout + stderr;
+  };
+  for (const name of ["b", "a"]) await pulumi(`stack init ${name}`);
+  const tagged = (path: string, tag = "1") => repositoryAt(link.url, `docker.io/team/${path}`).digestOf(tag);
+  return { ...made, link, pulumi, tagged };
+}
+
+test("an image that leaves the set stays, and pruning takes only what this stack pushed and no other needs", async () => {
+  const { spec, link, publish, ok, pulumi, tagged } = await stacks();
+  const names = ["ours", "shared", "theirs"];
+  for (const name of names) await publish(`team/${name}`, "1", images.single(name));
+  await publishTo(link.url, "docker.io/team/theirs", "1", (await images.single("theirs")).digest);
+  spec.images.extra = names.map((name) => `team/${name}:1`);
+  await ok("bundle create");
+  expect(await pulumi(UP)).toMatch(/pushing 9 images: \d+ B of [\d.]+ KiB/);
+  spec.images.extra = ["team/shared:1"];
+  await pulumi(`${UP} --stack b`);
+  const left = async () => (await Promise.all(names.map((name) => tagged(name)))).map(Boolean);
+
+  spec.images.extra = [];
+  await pulumi(UP);
+  expect(await left()).toEqual([true, true, true]);
+  spec.images.prune = true;
+  expect(await pulumi(UP)).toMatch(/pruned docker.io\/team\/ours:1/);
+  expect(await left()).toEqual([false, true, true]);
+
+  await pulumi("destroy --yes --skip-preview --stack b");
+  expect(await left()).toEqual([false, true, true]);
+  await pulumi("destroy --yes --skip-preview");
+  expect(await left()).toEqual([false, false, true]);
+});
+
+test("two stacks that want different images under one tag get an error, and one alone may move its own", async () => {
+  const { spec, publish, ok, pulumi, tagged, locked } = await stacks();
+  await ok("bundle create");
+  await pulumi(UP);
+  const first = locked(APP)?.digest;
+  await publish("team/app", "1", images.single("newer"));
+  await ok("bundle create --update");
+  spec.images.overwrite = true;
+  expect(await pulumi("preview --stack b", 1)).toMatch(
+    /two stacks want different images under \S+team\/app:1\s+cause: airlock-cluster\/a \(images\) needs/,
+  );
+  expect(await tagged("app")).toBe(first);
+  spec.images.overwrite = false;
+  await pulumi(UP);
+  expect(await tagged("app")).toBe((await images.single("newer")).digest);
+});
+
+test("a read-only mirror is never written to: a wrong image is refused at first, and later reported", async () => {
+  const { spec, link, ok, pulumi } = await stacks();
+  await ok("bundle create");
+  await ok("mirror push");
+  const put = async (name: string) =>
+    publishTo(link.url, "registry.k8s.io/core/kube-proxy", "1", (await images.single(name)).digest);
+  const writesOf = async (words: string, code?: number) => {
+    link.seen.length = 0;
+    const said = await pulumi(words, code);
+    expect(link.seen.filter((line) => !/^(GET|HEAD)/.test(line))).toEqual([]);
+    return said;
+  };
+  const swapped = /is not \S+kube-proxy:1\s+cause: it holds \S+kube-scheduler:1/;
+  Object.assign(spec, { mirror: { url: link.url, readOnly: true }, bundle: "left-behind" });
+  await put("kube-scheduler");
+  expect(await writesOf(UP, 1)).toMatch(swapped);
+  await put("kube-proxy");
+  await writesOf(UP);
+  await put("kube-scheduler");
+  expect(await writesOf("preview --expect-no-changes")).toMatch(swapped);
+});
+
+test("up refuses a lock or a bundle that is not signed, and with no mirror a bundle with a swapped image", async () => {
+  const { at, spec, env, ok, pulumi } = await stacks();
+  env.COSIGN_PASSWORD = "";
+  await tool("cosign", ["generate-key-pair"], { cwd: at(), env });
+  Object.assign(spec, { publicKeyFile: "cosign.pub", mirror: undefined, bundle: "unsigned.bundle" });
+  await ok("bundle create");
+  expect(await pulumi("preview", 1)).toContain("the lock edge.lock.json is not signed");
+  await ok("lock --sign cosign.key");
+  expect(await pulumi(UP, 1)).toContain("the bundle unsigned.bundle is not signed");
+
+  spec.bundle = "edge.bundle";
+  await ok("bundle create");
+  const index = readFileSync(at("edge.bundle/index.json"), "utf8");
+  const [proxy, scheduler] = await Promise.all([images.single("kube-proxy"), images.single("kube-scheduler")]);
+  writeFileSync(at("edge.bundle/index.json"), index.replace(proxy.digest, scheduler.digest));
+  expect(await pulumi(UP, 1)).toMatch(/the locked \S+kube-proxy:1\s+cause: it holds \S+kube-scheduler:1/);
+  writeFileSync(at("edge.bundle/index.json"), index);
+  await pulumi(UP);
+});

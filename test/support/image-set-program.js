@@ -1,0 +1,6 @@
+// A stack with no machine: the mirror and the images of cluster.yaml alone.
+const { ImageSet, MirrorRegistry, readClusterFile } = require("./dist");
+
+const { mirror, images, kubernetesVersion, bundle, lock, publicKeyFile } = readClusterFile("cluster.yaml");
+const cargo = { kubernetesVersion, bundle, lock, publicKeyFile };
+new ImageSet("images", { ...images, ...cargo, mirror: mirror && new MirrorRegistry("mirror", mirror) });
