@@ -20,7 +20,11 @@ function expand(word: Word): string {
 export function sh(parts: TemplateStringsArray, ...words: Word[]): Script {
   // Raw, so that a backslash reaches the shell. Only the escape that a template needs for `${` is undone.
   const literal = (index: number): string => (parts.raw[index] ?? "").replaceAll("\\${", "${");
-  return new Script(words.reduce<string>((text, word, index) => text + expand(word) + literal(index + 1), literal(0)));
+  // A bare word would run on into the name of a variable that stands before it.
+  const gap = (index: number): string => (/\$\w*$/.test(literal(index)) ? "''" : "");
+  return new Script(
+    words.reduce<string>((text, word, index) => text + gap(index) + expand(word) + literal(index + 1), literal(0)),
+  );
 }
 
 /** Scripts one after the other. A false entry is left out. */

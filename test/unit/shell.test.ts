@@ -27,3 +27,7 @@ test("an empty list of steps is still a command", () => {
 test("a NUL character, which no word can hold, is refused", () => {
   expect(() => quote("a\0b")).toThrow("NUL");
 });
+
+test("a word right after a variable is no part of its name", () => {
+  expect(output(sh`home=/a/; printf %s $home${"edge"}`)).toBe("/a/edge");
+});
