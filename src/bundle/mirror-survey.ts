@@ -1,4 +1,4 @@
-import type { PinnedImage } from "../images/staging";
+import type { KnownImage, PinnedImage } from "../images/staging";
 import type { Registry, Repository } from "../oci/registry";
 import { inParallel } from "../oci/retry";
 import { Failure } from "../spec/failure";
@@ -7,7 +7,7 @@ import { parseReference } from "../spec/reference";
 const LOOKS_AT_ONCE = 8;
 
 export interface MirrorImage extends Pick<PinnedImage, "role" | "source" | "target" | "digest" | "sourceDigest"> {
-  platforms: Pick<PinnedImage["platforms"][number], "architecture" | "digest">[];
+  platforms: PinnedImage["platforms"];
 }
 
 export interface Holding {
@@ -15,7 +15,7 @@ export interface Holding {
   digest?: string;
   /** Whether that is some other image. */
   foreign: boolean;
-  /** An architecture that the right index lists, and whose manifest is not there. */
+  /** The part of the right image that is not there. */
   lacks?: string;
 }
 
@@ -23,14 +23,11 @@ export interface Holding {
 export type Held = Map<string, Holding>;
 
 export function mirrorImagesOf(plan: PinnedImage[]): MirrorImage[] {
-  return plan.map(({ role, source, target, digest, sourceDigest, platforms }) => ({
-    ...{ role, source, target, digest, sourceDigest },
-    platforms: platforms.map(({ architecture, digest: own }) => ({ architecture, digest: own })),
-  }));
+  return plan.map(({ nodes: _nodes, ...image }) => image);
 }
 
 /** What a tag may hold: the index, whole or cut down, or the manifest of the one platform that is needed. */
-export function acceptedDigests({ source, digest, sourceDigest, platforms }: MirrorImage): string[] {
+export function acceptedDigests({ source, digest, sourceDigest, platforms }: KnownImage): string[] {
   const own = platforms.length === 1 && !parseReference(source).digest ? platforms.map((each) => each.digest) : [];
   return [...new Set([sourceDigest, digest, ...own])];
 }
@@ -48,9 +45,11 @@ export async function surveyMirror(client: Registry, images: MirrorImage[], asNo
     const digest = await repository.digestOf((asNode ? (pinned ?? tag) : tag) ?? image.digest);
     const holding: Holding = { digest, foreign: digest !== undefined && !acceptedDigests(image).includes(digest) };
     // Some registries take an index whose children are missing.
-    for (const platform of digest && !holding.foreign ? image.platforms : [])
-      if (platform.digest !== digest && !(await repository.digestOf(platform.digest)))
-        holding.lacks ??= platform.architecture;
+    for (const { architecture, digest: own, config, layers } of digest && !holding.foreign ? image.platforms : []) {
+      if (own !== digest && !(await repository.digestOf(own))) holding.lacks ??= `its build for linux/${architecture}`;
+      for (const blob of holding.lacks ? [] : [config, ...layers])
+        if (!(await repository.hasBlob(blob))) holding.lacks ??= `the blob ${blob}`;
+    }
     held.set(image.target, holding);
   });
   return held;
@@ -67,10 +66,7 @@ export function refuseHeld(image: MirrorImage, all: MirrorImage[], held: Held, f
   const { digest = "", foreign, lacks } = held.get(image.target) ?? {};
   const remedy =
     fix ?? `have ${image.source} copied there with its digest kept; \`airlock mirror request\` prints the list`;
-  if (!foreign)
-    return [
-      new Failure(`the mirror lacks ${image.target}`, lacks && `its build for linux/${lacks} is missing`, remedy),
-    ];
+  if (!foreign) return [new Failure(`the mirror lacks ${image.target}`, lacks && `${lacks} is missing`, remedy)];
   const other = all.find((each) =>
     [...acceptedDigests(each), ...each.platforms.map((platform) => platform.digest)].includes(digest),
   );

@@ -2,6 +2,7 @@ import { Argument, Command, Option } from "commander";
 import { codeOf, Failure, messageOf } from "../spec/failure";
 import { VERSION } from "../spec/version";
 import * as bundle from "./bundle";
+import { drift } from "./drift";
 import { lock } from "./lock";
 import * as mirror from "./mirror";
 import { plan } from "./plan";
@@ -73,6 +74,18 @@ export async function main(argv: string[]): Promise<void> {
     .option("--json", "print JSON")
     .action(plan);
   locking(command(program, "lock", "resolve every image and program to a digest", specFile())).action(lock);
+  command(
+    program,
+    "drift",
+    "review the current stack; exit with 0 if it is clean, 2 on drift, 1 if that cannot be told",
+  )
+    .addOption(format("text", "json", "markdown", "html"))
+    .addOption(new Option("--fail-on <level>", "what exits with 2").choices(["drift", "warning"]).default("drift"))
+    .option("--out <file>", "write the report here")
+    .option("-s, --stack <name>")
+    .option("-C, --cwd <folder>", "the Pulumi project")
+    .option("--key <file>", "log in as the reviewer, with the private key of drift.reviewerKey")
+    .action(drift);
   addBundleCommands(command(program, "bundle", "make and check what is carried across the gap"));
   addMirrorCommands(command(program, "mirror", "work with a registry that exists"));
 

@@ -61,7 +61,7 @@ export function planCluster(given: ClusterSpec, locked?: Release): Plan {
   const core = coreImages(release, spec.images, trust?.url);
   const endpoint = endpointOf(spec.endpoint, spec.controlPlanes[0]?.address ?? "");
   const settings = clusterSettings({ name, kubernetesVersion, endpoint }, spec, core);
-  const mirror = trust && { ...trust, redirect: redirectsOf(images, spec.images.rules, trust.url) };
+  const mirror = trust && { ...trust, redirect: redirectsOf(images, spec.images, trust.url) };
   const forRuntime = {
     containerdVersion: runtime.version,
     sandboxImage: core.targets.pause,

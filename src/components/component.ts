@@ -114,10 +114,13 @@ export abstract class Component<D> extends pulumi.ComponentResource<unknown> {
   }
 
   /** Puts machines on this run's roster, and starts the survey of each host with a call of its own. */
-  protected async announce(announcement: Announcement, hosts: Host[] = []): Promise<void> {
+  protected async announce(announcement: Announcement, hosts: Host[] = [], live: boolean = true): Promise<void> {
     const call = async (token: string, args: object): Promise<unknown> =>
       hasUnknown(args) || pulumi.invoke(token, withSecrets(args), { parent: this });
-    await Promise.all([call(FUNCTIONS.announce, announcement), ...hosts.map((host) => call(FUNCTIONS.survey, host))]);
+    await Promise.all([
+      call(FUNCTIONS.announce, announcement),
+      ...hosts.map((host) => call(FUNCTIONS.survey, { ...host, live: live !== false })),
+    ]);
   }
 }
 

@@ -3,11 +3,13 @@ import { z } from "zod";
 import { fromLock } from "../bundle/lock-file";
 import { mirrorImagesOf } from "../bundle/mirror-survey";
 import { type CoreImages, coreImages, type PlannedImage, planImages } from "../images/plan";
-import { type NodeImage, nodeImages, type PinnedImage } from "../images/staging";
+import { isStaged, type NodeImage, nodeImages, type PinnedImage } from "../images/staging";
+import { redirectsOf } from "../images/targets";
 import type { Release } from "../images/versions";
 import type { ImageCheckInputs } from "../resources/image-check";
 import type { MirrorImageInputs } from "../resources/mirror-images";
 import { TYPES } from "../resources/types";
+import type { WorkloadInputs } from "../resources/workloads";
 import { checkImages, checkKubernetesVersion } from "../spec/checks";
 import { ifKnown, isUnknown } from "../spec/data";
 import type { Problem } from "../spec/problems";
@@ -30,6 +32,7 @@ const schema = z.strictObject({
   ...imageFields,
   ...cargoFields,
   strict: conductFields.strict,
+  drift: conductFields.drift,
 });
 
 type Spec = z.output<typeof schema>;
@@ -88,6 +91,7 @@ export class ImageSet extends Component<BuiltImages> {
     lock,
     publicKeyFile,
     strict,
+    drift,
     ...policy
   }: Spec): Promise<BuiltImages | undefined> {
     const mirror = isUnknown(component) ? undefined : await component?.built;
@@ -99,7 +103,7 @@ export class ImageSet extends Component<BuiltImages> {
     const plan = ifKnown(sources, () => fromLock(lock, (read) => read.pin(planImages(release, policy, mirror?.url))));
     const built = { kubernetesVersion, bundle, lock, policy, release, plan, core, mirror };
     const images = ifKnown(plan, () => mirrorImagesOf(plan));
-    const supplies = { bundle, publicKeyFile, strict };
+    const supplies = { bundle, publicKeyFile, strict, drift };
     if (!mirror)
       return {
         ...built,
@@ -125,4 +129,25 @@ export function imagesFor(
   return ifKnown([plan, architecture], () =>
     nodeImages({ plan, pullPolicy, hasMirror: mirror !== undefined }, nodes, architecture),
   );
+}
+
+/** What it takes to check the copies that pods run. */
+export function watchedImages({ plan, policy, mirror, bundle }: BuiltImages): {
+  images: WorkloadInputs["images"];
+  access: Args<Pick<WorkloadInputs["access"], "bundle" | "passThrough" | "mirror">>;
+} {
+  const staging = { pullPolicy: policy.pullPolicy, hasMirror: mirror !== undefined };
+  const images = ifKnown(plan, () =>
+    plan.map((image) => ({
+      ...image,
+      platforms: image.platforms.map(({ layers: _layers, ...platform }) => platform),
+      staged: isStaged(image, staging),
+    })),
+  );
+  const route = mirror && {
+    ...{ url: mirror.url, pushUrl: mirror.url, ca: mirror.ca, pull: mirror.pull, proxy: mirror.proxy, via: mirror.via },
+    readOnly: mirror.keeper === "others",
+    redirect: ifKnown(plan, () => redirectsOf(plan, policy, mirror.url)),
+  };
+  return { images, access: { bundle, passThrough: policy.passThrough, mirror: route } };
 }

@@ -8,6 +8,7 @@ import type { MemberInputs } from "../resources/member-inputs";
 import type { RangeInputs, RangeOutputs } from "../resources/pod-ranges";
 import type { RouteInputs } from "../resources/pod-routes";
 import { TYPES } from "../resources/types";
+import type { WorkloadInputs } from "../resources/workloads";
 import { endpointOf } from "../spec/addresses";
 import { checkClusterOptions, checkDistinct, placed } from "../spec/checks";
 import { fieldOf, hasUnknown, ifKnown, sortedBy } from "../spec/data";
@@ -16,8 +17,9 @@ import type { Problem } from "../spec/problems";
 import { clusterFields, memberSchema } from "../spec/schema";
 import { name as nameSchema } from "../spec/values";
 import { Component, componentSchema } from "./component";
+import { watchedImages } from "./image-set";
 import { type ClusterFrame, checkPrepared, machineOf, memberInputs, roleImages } from "./members";
-import { type BuiltRuntime, hasNames, NodeRuntimeConfig } from "./node-runtime-config";
+import { type BuiltRuntime, hasNames, NodeRuntimeConfig, type PreparedMachine } from "./node-runtime-config";
 import { log } from "./sdk";
 import type { Args } from "./settle";
 
@@ -142,7 +144,9 @@ export class KubeadmControlPlane extends Component<BuiltControlPlane> {
     const warning = pinWarning(prepared, spec.kubelet);
     if (warning) log.warn(warning, this);
     const hasMirror = mirror !== undefined;
-    const access = { controlPlanes, strict: own.some(({ strict }) => strict) };
+    const conduct = { strict: own.some(({ strict }) => strict), drift: (own[0] as PreparedMachine).drift };
+    const access = { controlPlanes, ...conduct };
+    const hosts = prepared.machines.map(({ host }) => host);
     const { identity, kubeconfig } = this.child<ClusterInputs, ClusterOutputs>(
       TYPES.cluster,
       "cluster",
@@ -161,13 +165,12 @@ export class KubeadmControlPlane extends Component<BuiltControlPlane> {
     const everyRuntime = prepared.machines.map(({ resource }) => resource);
     const routes: pulumi.Resource[] = [];
     if (spec.network.cni === "bridge") {
-      const hosts = prepared.machines.map(({ host }) => host);
       const forRanges = { podCidr: spec.network.podCidr, nodes: [...machines.keys()], identity, access };
       frame.ranges = this.child<RangeInputs, RangeOutputs>(TYPES.podRanges, "pod-ranges", forRanges, ["ranges"]).ranges;
       const forRoutes = {
         nodes: hosts.map(({ name, address }) => ({ name, address })),
         ranges: frame.ranges,
-        access: { hosts, strict: access.strict },
+        access: { hosts, ...conduct },
       };
       routes.push(this.child<RouteInputs>(TYPES.podRoutes, "pod-routes", forRoutes, [], everyRuntime));
     }
@@ -185,8 +188,23 @@ export class KubeadmControlPlane extends Component<BuiltControlPlane> {
         ),
       );
     }
-    const services = { cluster: settings, dns: spec.dns, kubeProxy: spec.kubeProxy, identity, access };
-    this.child<ServiceInputs>(TYPES.clusterServices, "services", services, [], [...members, ...everyRuntime]);
+    const services = { cluster: settings, dns: spec.dns, kubeProxy: spec.kubeProxy, identity };
+    const forServices = { ...services, access: { ...access, nodes: [...machines.keys()] } };
+    const made = this.child<ServiceInputs>(
+      TYPES.clusterServices,
+      "services",
+      forServices,
+      [],
+      [...members, ...everyRuntime],
+    );
+    const watched = watchedImages(prepared.images);
+    const forWorkloads = {
+      cluster: spec.name,
+      identity,
+      images: watched.images,
+      access: { ...access, ...watched.access, hosts },
+    };
+    this.child<WorkloadInputs>(TYPES.workloads, "workloads", forWorkloads, [], [made]);
     return {
       ...frame,
       settings,

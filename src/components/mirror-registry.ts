@@ -86,13 +86,17 @@ export class MirrorRegistry extends Component<BuiltMirror> {
   }
 
   private async install(spec: Spec, machine: NonNullable<Spec["host"]>): Promise<BuiltMirror> {
-    const { port, pushPort, tls, anonymousPull, version, bundle = "", lock = "", strict, adopt } = spec;
+    const { port, pushPort, tls, anonymousPull, version, bundle = "", lock = "", strict, adopt, drift } = spec;
     const [address, architecture] = [fieldOf(machine, "address"), fieldOf(machine, "architecture")];
     const host = hostOf("mirror", address, spec.ssh, fieldOf(machine, "ssh"));
     const programs = ifKnown([lock, version, architecture, spec.publicKeyFile], () =>
       fromLock(lock, (read) => read.programs({ name: "registry", version, architecture }), spec.publicKeyFile),
     );
-    await this.announce({ duty: "registry", machines: [{ name: host.name, address }], ssh: spec.ssh }, [host]);
+    await this.announce(
+      { duty: "registry", machines: [{ name: host.name, address }], ssh: spec.ssh },
+      [host],
+      fieldOf(drift, "live"),
+    );
 
     const made = this.child<CredentialInputs, CredentialOutputs>(
       TYPES.mirrorCredentials,
@@ -105,9 +109,10 @@ export class MirrorRegistry extends Component<BuiltMirror> {
     );
     const inputs: Args<RegistryInputs> = {
       ...{ address, architecture, version, port, pushPort, tls, anonymousPull, programs },
+      reviewerKey: fieldOf(drift, "reviewerKey"),
       server: { certificate: made.serverCertificate, privateKey: made.serverKey },
       passwordHashes: { pull: made.pullHash, push: made.pushHash },
-      access: { host, bundle, strict, adopt, ca: made.caCertificate, ...routeIn(spec) },
+      access: { host, bundle, strict, adopt, drift, ca: made.caCertificate, ...routeIn(spec) },
     };
     const urlAt = (number: number): string => ifKnown([address, number, tls], () => mirrorUrl(address, number, tls));
     return {

@@ -12,6 +12,7 @@ import { type Problem, under } from "../spec/problems";
 import {
   type Architecture,
   conductFields,
+  type DriftPolicy,
   machineSchema,
   type RuntimeSpec,
   runtimeSchema,
@@ -39,6 +40,7 @@ export interface PreparedMachine {
   containerdVersion: string;
   resource: Child<RuntimeOutputs>;
   strict: boolean;
+  drift: DriftPolicy;
   adopt: boolean;
 }
 
@@ -96,6 +98,7 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
     runtime,
     strict,
     adopt,
+    drift,
   }: Spec): Promise<BuiltRuntime | undefined> {
     const images = await component.built;
     if (!images || !hasNames(nodes)) return undefined;
@@ -116,19 +119,21 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
     await this.announce(
       { duty: "runtime", machines: nodes.map(({ name, address }) => ({ name, address })), ssh },
       listed.map(({ host }) => host),
+      fieldOf(drift, "live"),
     );
 
     const shared = {
       containerdVersion: fieldOf(runtime, "version"),
       settings: fieldOf(runtime, "settings"),
       sandboxImage: ifKnown(core, () => core.targets.pause),
+      reviewerKey: fieldOf(drift, "reviewerKey"),
       guessed: ifKnown(plan, () => guessedTags(images)),
       mirror: mirror && {
         url: mirror.url,
         ca: mirror.ca,
         pull: mirror.pull,
         existing: mirror.keeper !== "airlock",
-        redirect: ifKnown(plan, () => redirectsOf(plan, images.policy.rules, mirror.url)),
+        redirect: ifKnown(plan, () => redirectsOf(plan, images.policy, mirror.url)),
       },
     };
     const machines = listed.map(({ node, host }) => {
@@ -137,7 +142,7 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
         node,
         images: imagesFor(images, node.architecture),
         programs: programs.get(node.architecture) ?? [],
-        access: { host, bundle, strict, adopt },
+        access: { host, bundle, strict, adopt, drift },
       };
       const resource = this.child<RuntimeInputs, RuntimeOutputs>(
         TYPES.nodeRuntime,
@@ -151,6 +156,7 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
         resource,
         strict,
         adopt,
+        drift,
         architecture: node.architecture,
         containerdVersion: shared.containerdVersion,
       };

@@ -86,6 +86,7 @@ export class OfflineCluster extends Component<Parts> {
       ssh,
       strict,
       adopt,
+      drift,
       runtime,
       maxUnavailable,
       controlPlanes,
@@ -99,14 +100,22 @@ export class OfflineCluster extends Component<Parts> {
 
     const mirror =
       spec.mirror &&
-      new MirrorRegistry(part("mirror"), { ...spec.mirror, ssh, bundle, lock, publicKeyFile, strict, adopt }, options);
+      new MirrorRegistry(
+        part("mirror"),
+        { ...spec.mirror, ssh, bundle, lock, publicKeyFile, strict, adopt, drift },
+        options,
+      );
     const images = new ImageSet(
       part("images"),
-      { ...spec.images, kubernetesVersion, mirror, bundle, lock, publicKeyFile, strict },
+      { ...spec.images, kubernetesVersion, mirror, bundle, lock, publicKeyFile, strict, drift },
       options,
     );
     const nodes = [...controlPlanes, ...workers].map(({ labels: _labels, taints: _taints, ...machine }) => machine);
-    const machines = new NodeRuntimeConfig(part("runtime"), { images, nodes, ssh, runtime, strict, adopt }, options);
+    const machines = new NodeRuntimeConfig(
+      part("runtime"),
+      { images, nodes, ssh, runtime, strict, adopt, drift },
+      options,
+    );
     const controlPlane = new KubeadmControlPlane(
       this.resourceName,
       {

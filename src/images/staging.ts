@@ -27,29 +27,32 @@ export interface Staging {
   hasMirror: boolean;
 }
 
+/** An image's digests without its layers. */
+export type KnownImage = Omit<PinnedImage, "platforms"> & {
+  platforms: Omit<PinnedImage["platforms"][number], "layers">[];
+};
+
+/** An image as a node of this architecture holds it. */
+export function onNode(image: KnownImage, architecture: string): NodeImage[] {
+  const { role, source, target, sourceDigest, digest: served, platforms } = image;
+  const platform = platforms.find((each) => each.architecture === architecture);
+  if (!platform) return [];
+  const digest = parseReference(source).digest ?? platform.digest;
+  const indexes = [...new Set([served, sourceDigest])].filter((each) => each !== digest);
+  return [
+    { target, digest, indexes, id: platform.config, ...(role === "extra" && source !== target && { alias: source }) },
+  ];
+}
+
 /** The pods that boot a site are always staged, and the extras where a workload could not pull them. */
-export function nodeImages(
-  { plan, pullPolicy, hasMirror }: Staging,
-  nodes: PlannedImage["nodes"],
-  architecture: Architecture,
-): NodeImage[] {
-  const isStaged = (image: PlannedImage): boolean =>
-    image.role !== "extra" || pullPolicy === "Never" || !hasMirror || redirectFolder(image) === undefined;
-  return plan
-    .filter((image) => image.nodes === nodes && isStaged(image))
-    .flatMap(({ role, source, target, sourceDigest, digest: served, platforms }) => {
-      const platform = platforms.find((each) => each.architecture === architecture);
-      if (!platform) return [];
-      const digest = parseReference(source).digest ?? platform.digest;
-      const indexes = [...new Set([served, sourceDigest])].filter((each) => each !== digest);
-      return {
-        target,
-        digest,
-        indexes,
-        id: platform.config,
-        ...(role === "extra" && source !== target && { alias: source }),
-      };
-    });
+export function isStaged(image: PlannedImage, { pullPolicy, hasMirror }: Omit<Staging, "plan">): boolean {
+  return image.role !== "extra" || pullPolicy === "Never" || !hasMirror || redirectFolder(image) === undefined;
+}
+
+export function nodeImages(staging: Staging, nodes: PlannedImage["nodes"], architecture: Architecture): NodeImage[] {
+  return staging.plan
+    .filter((image) => image.nodes === nodes && isStaged(image, staging))
+    .flatMap((image) => onNode(image, architecture));
 }
 
 /** containerd knows the label that pins an image from 1.6.22 and 1.7.3. */

@@ -37,7 +37,7 @@ export function redirectFolder(image: { source: string; target: string }): strin
  */
 export function redirectsOf(
   plan: { source: string; target: string }[],
-  rules: Rules,
+  { rules, passThrough = [] }: { rules: Rules; passThrough?: string[] },
   mirrorUrl: string,
 ): Record<string, string[]> {
   const folders = new Map<string, Set<string>>();
@@ -50,5 +50,6 @@ export function redirectsOf(
     const [known, folder] = [at(parseReference(image.source).host), redirectFolder(image)];
     if (folder !== undefined) known.add(folder);
   }
+  for (const host of passThrough) folders.delete(host);
   return Object.fromEntries([...folders.keys()].sort().map((host) => [host, [...at(host)]]));
 }

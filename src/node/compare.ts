@@ -3,46 +3,68 @@ import { type HostConfig, isText, type ManagedFile, NOTICE } from "../render/fil
 import { REGISTRY_UNITS } from "../render/registry";
 import { KUBELET } from "../render/runtime";
 import { sh } from "../render/shell";
-import { type Disturbance, differs, type Finding, HIDDEN, MISSING } from "./finding";
+import { diffContent, type FileDifference } from "./content";
+import { diffDropIns } from "./drop-ins";
+import { type Disturbance, differs, type Finding, MISSING } from "./finding";
 import { MANIFESTS, PENDING_RESTARTS } from "./places";
-import { type Difference, diffText } from "./settings";
 import type { FoundFile, Survey } from "./survey";
 
-const MAX_PER_FILE = 20;
+const isRunning = (unit: string, { units }: Survey): boolean => units.get(unit)?.state === "active";
 
-export function disturbanceOf(units: string[] = []): Disturbance {
+export function disturbanceOf(units: string[]): Disturbance {
   if (units.includes(CONTAINERD)) return "runtime restart";
   if (units.includes(KUBELET)) return "kubelet restart";
   return units.some((unit) => REGISTRY_UNITS.includes(unit)) ? "mirror restart" : "nothing";
 }
 
-function diffContent(file: ManagedFile, found: FoundFile): Difference[] {
-  const whole = (is: string | undefined, wanted: string): Difference[] =>
-    is === wanted ? [] : [{ setting: "content", found: is ?? MISSING, wanted }];
-  if (!isText(file)) return whole(found.digest, file.digest);
-  if (found.text === undefined) return whole("larger than 1 MiB", "as Airlock writes it");
-  if (file.secret) return found.text === file.text ? [] : whole("(another secret)", HIDDEN);
-  const differences = diffText(file.format, found.text, file.text);
-  if (differences.length <= MAX_PER_FILE) return differences;
+/** For a static pod, by its name or its manifest. */
+export function podDisturbance(name: string): Disturbance {
+  return /\b(kube-apiserver|etcd)\b/.test(name) ? "API server restart" : "control plane pod restart";
+}
+
+function differencesIn(file: ManagedFile, files: Map<string, FoundFile>): FileDifference[] {
+  const found = files.get(file.path);
+  const missing = { path: file.path, setting: "", found: MISSING, wanted: "present", repair: { write: file } };
+  return [...(found ? diffContent(file, found) : [missing]), ...(isText(file) ? diffDropIns(file, files) : [])];
+}
+
+const subjectOf = ({ path, setting }: FileDifference): string => `${path} ${setting}`.trim();
+
+/** A unit is restarted only for what it runs with, so an edit that it never read is undone with no restart. */
+function compareContent(node: string, file: ManagedFile, survey: Survey): Finding[] {
+  const { restarts = [] } = file;
+  const onDisk = differencesIn(file, survey.files);
+  const asStarted = restarts.map((unit) => {
+    const files = isRunning(unit, survey) ? survey.started.get(unit) : undefined;
+    return { unit, differences: files?.has(file.path) ? differencesIn(file, files) : onDisk };
+  });
+  const places = new Set(onDisk.map(subjectOf));
+  const stale = asStarted.map(({ unit, differences }) => ({ unit, subjects: new Set(differences.map(subjectOf)) }));
+  const finding = (difference: FileDifference, isOnDisk: boolean): Finding => {
+    const { found, wanted, setting, repair } = difference;
+    const subject = subjectOf(difference);
+    const restart = stale.filter(({ subjects }) => subjects.has(subject)).map(({ unit }) => unit);
+    const isPod = file.path.startsWith(`${MANIFESTS}/`) && setting !== "";
+    return {
+      ...{ node, found, wanted, subject: isOnDisk ? subject : `${subject}, as running` },
+      disturbs: isPod ? podDisturbance(file.path) : disturbanceOf(restart.filter((unit) => isRunning(unit, survey))),
+      repair: { ...(isOnDisk && repair), restart },
+    };
+  };
+  const running = new Map(asStarted.flatMap(({ differences }) => differences).map((each) => [subjectOf(each), each]));
   return [
-    ...differences.slice(0, MAX_PER_FILE),
-    ...whole(`${differences.length - MAX_PER_FILE} more settings differ`, "none"),
+    ...onDisk.map((each) => finding(each, true)),
+    ...[...running].filter(([subject]) => !places.has(subject)).map(([, each]) => finding(each, false)),
   ];
 }
 
 export function compareFile(node: string, file: ManagedFile, survey: Survey): Finding[] {
-  const { path, mode, group = "root", restarts } = file;
+  const { path, mode, group = "root" } = file;
   const found = survey.files.get(path);
-  const disturbs = path.startsWith(`${MANIFESTS}/`) ? "control plane restart" : disturbanceOf(restarts);
-  const rewrite = { node, disturbs, repair: { write: file, restart: restarts } } as const;
-  if (!found) return [{ ...rewrite, subject: path, found: MISSING, wanted: "present" }];
+  if (!found) return compareContent(node, file, survey);
   const owner = `root:${group}`;
   return [
-    ...diffContent(file, found).map(({ setting, ...values }) => ({
-      ...rewrite,
-      subject: `${path} ${setting}`,
-      ...values,
-    })),
+    ...compareContent(node, file, survey),
     ...differs({
       node,
       subject: `${path} owner`,
@@ -61,9 +83,9 @@ export function compareFile(node: string, file: ManagedFile, survey: Survey): Fi
 }
 
 function compareUnit(node: string, unit: string, survey: Survey): Finding[] {
-  const { state, enablement } = survey.units.get(unit) ?? {};
+  const { enablement } = survey.units.get(unit) ?? {};
   // A unit that keeps crashing moves between several states, and a finding must not.
-  const running = state === "active" ? "running" : "not running";
+  const running = isRunning(unit, survey) ? "running" : "not running";
   return [
     ...differs({ node, subject: unit, found: running, wanted: "running", repair: { start: unit } }),
     ...differs({
@@ -90,7 +112,10 @@ export function strayFiles({ files, ownedFolders = [], sharedFolders = [] }: Hos
 /** Each finding carries its own repair, so what preview shows and what `up` does cannot part ways. */
 export function compareHost(node: string, config: HostConfig, survey: Survey): Finding[] {
   const readers = new Set([...config.units, ...config.files.flatMap(({ restarts = [] }) => restarts)]);
-  const stale = [...readers].filter((unit) => survey.files.has(`${PENDING_RESTARTS}/${unit}`));
+  // A unit that copies its files as it starts needs no mark to show that it is behind.
+  const stale = [...readers].filter(
+    (unit) => survey.files.has(`${PENDING_RESTARTS}/${unit}`) && !survey.started.has(unit),
+  );
   return [
     ...config.files.flatMap((file) => compareFile(node, file, survey)),
     ...strayFiles(config, survey).flatMap((path) =>
@@ -109,7 +134,7 @@ export function compareHost(node: string, config: HostConfig, survey: Survey): F
         subject: `${unit} since its files changed`,
         found: "not restarted",
         wanted: "restarted",
-        disturbs: disturbanceOf([unit]),
+        disturbs: disturbanceOf(isRunning(unit, survey) ? [unit] : []),
         repair: { restart: [unit] },
       }),
     ),

@@ -7,7 +7,7 @@ import type { Login } from "../spec/schema";
 import type { Connection } from "../ssh/connection";
 import { RUN } from "./places";
 
-/** The fields of the CRI's image service that Airlock uses, under their numbers there. */
+/** The fields of the CRI that Airlock uses, under their numbers there. */
 const PROTOCOL = `syntax = "proto3";
 message Name { string image = 1; }
 message Login { string username = 1; string password = 2; }
@@ -15,8 +15,11 @@ message Image { string id = 1; bool pinned = 8; }
 message PullImage { Name image = 1; Login auth = 2; }
 message PullImageReply { }
 message ImageStatus { Name image = 1; }
-message ImageStatusReply { Image image = 1; }`;
+message ImageStatusReply { Image image = 1; }
+message StopContainer { string id = 1; int32 seconds = 2; }
+message StopContainerReply { }`;
 const FRAME = 5;
+const STOP_SECONDS = 30;
 
 export interface CriImage {
   id: string;
@@ -70,13 +73,18 @@ export class Cri {
     return ((await this.call("ImageStatus", { image: { image } })) as { image?: CriImage | null }).image ?? undefined;
   }
 
-  private call(method: string, request: object): Promise<unknown> {
+  /** The kubelet then starts it anew, from the image that its name leads to by then. */
+  async stop(id: string): Promise<void> {
+    await this.call("StopContainer", { id, seconds: STOP_SECONDS }, "RuntimeService");
+  }
+
+  private call(method: string, request: object, service: string = "ImageService"): Promise<unknown> {
     const message = this.types.lookupType(method).encode(request).finish();
     const frame = Buffer.alloc(FRAME);
     frame.writeUInt32BE(message.length, 1);
     const headers = {
       ":method": "POST",
-      ":path": `/runtime.v1.ImageService/${method}`,
+      ":path": `/runtime.v1.${service}/${method}`,
       "content-type": "application/grpc",
       te: "trailers",
     };

@@ -2,7 +2,14 @@ import type { ManagedFile } from "../render/files";
 import type { Script } from "../render/shell";
 
 export type Disturbance =
-  "nothing" | "runtime restart" | "kubelet restart" | "control plane restart" | "mirror restart" | "pod restart";
+  | "nothing"
+  | "mirror restart"
+  | "pod restart"
+  | "kubelet restart"
+  | "runtime restart"
+  | "control plane pod restart"
+  | "API server restart"
+  | "drain";
 
 /** One difference between a machine and what is wanted of it. It holds nothing that varies from look to look. */
 export interface Finding {
@@ -13,10 +20,22 @@ export interface Finding {
   disturbs: Disturbance;
   /** How `repairHost` mends it. A finding with none is mended by its resource. */
   repair?: Repair;
+  /** Why it is not repaired. */
+  held?: "accepted" | "deferred";
+  /** Part of Airlock's own bookkeeping, without which no other repair is sound. It is never held. */
+  essential?: boolean;
+}
+
+/** What is wrong and not Airlock's to repair. It is reported with its remedy, and causes no update. */
+export interface Notice extends Pick<Finding, "node" | "subject" | "found" | "wanted"> {
+  fix: string;
 }
 
 export interface Repair {
   write?: ManagedFile;
+  /** For a text file: the setting that this finding is about, and the text with all but the `held` settings mended. */
+  setting?: string;
+  mended?(held: string[]): string;
   run?: Script;
   start?: string;
   restart?: string[];
@@ -33,21 +52,22 @@ export function printable(text: string): string {
   );
 }
 
-function oneLine(text: string, limit: number): string {
+export function oneLine(text: string, limit: number = MAX_VALUE): string {
   return printable(text.length > limit ? `${text.slice(0, limit)}...` : text).replaceAll("\n", "\\n");
 }
 
-export function placeOf({ node, subject }: Finding): string {
+export function placeOf({ node, subject }: Pick<Finding, "node" | "subject">): string {
   return `${node}: ${oneLine(subject, 2 * MAX_VALUE)}`;
 }
 
 export function changeOf({ found, wanted }: Finding): string {
-  return `${oneLine(found, MAX_VALUE)} => ${oneLine(wanted, MAX_VALUE)}`;
+  return `${oneLine(found)} => ${oneLine(wanted)}`;
 }
 
-export function describeFinding(finding: Finding): string {
-  const { found, wanted, disturbs } = finding;
-  return `${placeOf(finding)}\n  found:    ${oneLine(found, MAX_VALUE)}\n  wanted:   ${oneLine(wanted, MAX_VALUE)}\n  disturbs: ${disturbs}`;
+export function describeFinding(finding: Finding | Notice): string {
+  const { found, wanted } = finding;
+  const last = "fix" in finding ? `fix:      ${finding.fix}` : `disturbs: ${finding.disturbs}`;
+  return `${placeOf(finding)}\n  found:    ${oneLine(found)}\n  wanted:   ${oneLine(wanted)}\n  ${last}`;
 }
 
 /** A finding, if the two values differ. */

@@ -4,11 +4,12 @@ import type { TextFile } from "../render/files";
 import { INIT_CONFIG, PATCHES, type Part, partIds } from "../render/kubeadm";
 import { KUBELET, KUBELET_CONFIG, KUBELET_FLAGS, KUBELET_KUBECONFIG } from "../render/runtime";
 import { lines, type Script, sh } from "../render/shell";
+import { podDisturbance } from "./compare";
 import { differs, type Finding } from "./finding";
+import { yamlDocuments } from "./formats";
 import type { Container, Pod } from "./kubectl";
 import { GENERATED, MANIFESTS } from "./places";
 import { readRecord, writeRecord } from "./records";
-import { yamlDocuments } from "./settings";
 import type { Survey } from "./survey";
 
 // kubeadm, not Airlock, writes the static pods and the kubelet's files. A copy that is taken right after
@@ -56,7 +57,8 @@ export function compareGenerated(node: string, settings: SharedSettings, survey:
       subject: `the settings that ${part} was generated from`,
       found: generatedId(part, survey),
       wanted: id,
-      disturbs: part === KUBELET_PART ? "kubelet restart" : "control plane restart",
+      disturbs: part === KUBELET_PART ? "kubelet restart" : podDisturbance(part),
+      essential: true,
     }),
   );
 }
@@ -72,7 +74,7 @@ export function generatedFiles(parts: Part[], survey: Survey): TextFile[] {
           path,
           mode,
           text,
-          format: path === KUBELET_FLAGS ? "ini" : "yaml",
+          format: path === KUBELET_FLAGS ? "flags" : "yaml",
           restarts: part === KUBELET_PART ? [KUBELET] : [],
         },
       ];
@@ -80,11 +82,13 @@ export function generatedFiles(parts: Part[], survey: Survey): TextFile[] {
   );
 }
 
-/** The main container of a static pod, as generated. */
-export function generatedContainer(part: Part, survey: Survey): Container | undefined {
-  if (part === KUBELET_PART) return undefined;
-  const [file] = generatedFiles([part], survey);
-  return file && (yamlDocuments(file.text)[0] as Pod).spec.containers[0];
+/** The main container of a static pod's manifest. */
+export function containerIn(manifest: string | undefined): Container | undefined {
+  try {
+    return (yamlDocuments(manifest ?? "")[0] as Pod).spec.containers[0];
+  } catch {
+    return undefined;
+  }
 }
 
 export function regenerate(node: ClusterNode, parts: [Part, string][]): Script {
@@ -96,4 +100,22 @@ export function regenerate(node: ClusterNode, parts: [Part, string][]): Script {
     return sh`mkdir -p ${PATCHES}; kubeadm upgrade node phase kubelet-config --patches ${PATCHES}; systemctl restart ${KUBELET}`;
   };
   return lines(parts.map((part) => lines(command(part[0]), keepGenerated([part]))));
+}
+
+/** The kubelet reads every file in its folder, so a backup copy there competes with the manifest. */
+export function compareStrayManifests(node: string, parts: Part[], { files }: Survey): Finding[] {
+  return [...files].flatMap(([path, { text = "" }]) => {
+    if (!path.startsWith(`${MANIFESTS}/`) || parts.some((part) => manifestPath(part) === path)) return [];
+    const part = parts.find((name) => new RegExp(`^ {0,2}name: ["']?${name}["']?\\s*$`, "m").test(text));
+    if (!part) return [];
+    const repair = { run: sh`set_aside ${path}; rm -f ${path}` };
+    return differs({
+      node,
+      subject: path,
+      found: `a second ${part}`,
+      wanted: "absent",
+      disturbs: podDisturbance(part),
+      repair,
+    });
+  });
 }

@@ -4,6 +4,8 @@ import { lines, type Script, sh } from "../render/shell";
 import { Failure } from "../spec/failure";
 import type { Connection } from "../ssh/connection";
 import { compareHost } from "./compare";
+import { succeeding } from "./content";
+import type { Repairing } from "./judgement";
 import { unpinStale } from "./pins";
 import { GENERATIONS } from "./places";
 import { pruneStore } from "./programs";
@@ -19,6 +21,12 @@ export const slotPath = (slot: Slot): string => `${GENERATIONS}/${slot}.json`;
 
 export function readGeneration(survey: Survey, slot: Slot): Generation | undefined {
   return readRecord<Generation>(survey, slotPath(slot));
+}
+
+/** A generation as it takes the place of the active one. */
+export function afterActive(generation: Generation, survey: Survey): Generation {
+  const earlier = readGeneration(survey, "active")?.files ?? [];
+  return { ...generation, files: generation.files.map((file) => succeeding(file, earlier)) };
 }
 
 export function writeGeneration(slot: Slot, { id, files, pins }: Generation): Script {
@@ -37,7 +45,7 @@ export async function awaitRuntime(connection: Connection, progress: Progress): 
 }
 
 /** Switches a node to its staged generation. */
-export async function activate(connection: Connection, id: string, survey: Survey, progress: Progress): Promise<void> {
+export async function activate(connection: Connection, id: string, survey: Survey, progress: Repairing): Promise<void> {
   const staged = readGeneration(survey, "staged");
   if (staged?.id !== id) {
     throw new Failure(
@@ -49,7 +57,9 @@ export async function activate(connection: Connection, id: string, survey: Surve
   progress.status("switching to the staged runtime");
   await repairHost(
     connection,
-    compareHost(connection.name, { files: staged.files, units: [CONTAINERD] }, survey),
+    progress.judge(
+      compareHost(connection.name, { files: afterActive(staged, survey).files, units: [CONTAINERD] }, survey),
+    ),
     "runtime",
   );
   await awaitRuntime(connection, progress);

@@ -61,15 +61,3 @@ export function checkNode(expected: Expected, survey: Survey): Failure[] {
     ]),
   ];
 }
-
-/** kubeadm only warns of swap, and the kubelet then exits. */
-export function checkSwap(name: string, survey: Survey, failSwapOn: unknown): Failure[] {
-  return failing(name, [
-    [
-      survey.swaps.length > 0 && failSwapOn !== false,
-      "swap is on",
-      `the kubelet refuses to start while ${survey.swaps.join(", ")} is in use`,
-      "turn it off for good, or set kubelet.failSwapOn: false",
-    ],
-  ]);
-}

@@ -12,6 +12,7 @@ import type { Connection } from "../ssh/connection";
 import { Cri, CriError } from "./cri";
 import { pullFailure } from "./diagnosis";
 import { differs, type Finding } from "./finding";
+import { due, type Repairing } from "./judgement";
 import { ctr, pinName } from "./pins";
 import type { OpenBundle } from "./programs";
 import { type Progress, waitUntilClear } from "./progress";
@@ -33,16 +34,20 @@ function namesOf({ target, alias }: NodeImage): string[] {
 
 const exactName = ({ target, digest }: NodeImage): string => `${repositoryOf(parseReference(target))}@${digest}`;
 
+/** The names of an image under which a node holds something else, or nothing. */
+export function compareNames(node: string, image: NodeImage, { images: held }: Survey): Finding[] {
+  return namesOf(image)
+    .filter((name) => held && !image.indexes.includes(held.get(name)?.digest ?? ""))
+    .flatMap((name) =>
+      differs({ node, subject: `image ${name}`, found: held?.get(name)?.digest, wanted: image.digest }),
+    );
+}
+
 /** Says nothing while the runtime does not answer, since that is a finding of its own. */
-export function compareImages(node: string, duty: Duty, images: NodeImage[], { images: held }: Survey): Finding[] {
-  if (!held) return [];
-  return images.flatMap((image) => {
-    const wrong = namesOf(image)
-      .filter((name) => !image.indexes.includes(held.get(name)?.digest ?? ""))
-      .flatMap((name) =>
-        differs({ node, subject: `image ${name}`, found: held.get(name)?.digest, wanted: image.digest }),
-      );
-    const found = held.get(pinName(duty, image.digest))?.pinned ? "pinned" : "not pinned";
+export function compareImages(node: string, duty: Duty, images: NodeImage[], survey: Survey): Finding[] {
+  return (survey.images ? images : []).flatMap((image) => {
+    const wrong = compareNames(node, image, survey);
+    const found = survey.images?.get(pinName(duty, image.digest))?.pinned ? "pinned" : "not pinned";
     return wrong.length > 0 ? wrong : differs({ node, subject: `image ${image.target} pin`, found, wanted: "pinned" });
   });
 }
@@ -91,19 +96,21 @@ async function readBack(cri: Cri, node: string, image: NodeImage, progress: Prog
 }
 
 /**
- * Gives the runtime each image under the names that the kubelet asks for, and pins it. Images come by digest,
+ * Gives the runtime each image under the names that the kubelet asks for, and pins it for `duty`. Images come by digest,
  * so a tag that was moved at the mirror cannot put other content on a node.
  */
 export async function stageImages(
   connection: Connection,
-  duty: Duty,
+  duty: Duty | undefined,
   images: NodeImage[],
   supply: Supply,
   survey: Survey,
-  progress: Progress,
+  progress: Repairing,
 ): Promise<void> {
   const { name: node } = connection;
-  const lacking = images.filter((image) => !survey.images || compareImages(node, duty, [image], survey).length > 0);
+  const findingsOf = (image: NodeImage): Finding[] =>
+    progress.judge(duty ? compareImages(node, duty, [image], survey) : compareNames(node, image, survey));
+  const lacking = images.filter((image) => !survey.images || due(findingsOf(image)).length > 0);
   if (lacking.length === 0) return;
   await Cri.use(connection, progress.signal, async (cri) => {
     const silence = await waitUntilClear(progress, 60, () =>
@@ -120,7 +127,7 @@ export async function stageImages(
       );
     for (const image of lacking) {
       progress.signal.throwIfAborted();
-      const [exact, pin] = [exactName(image), pinName(duty, image.digest)];
+      const [exact, pin] = [exactName(image), duty && pinName(duty, image.digest)];
       if (survey.images?.get(exact)?.digest !== image.digest) {
         progress.status(`${"bundle" in supply ? "loading" : "pulling"} ${image.target}`);
         if ("bundle" in supply) await load(connection, image, `linux/${survey.architecture}`, supply.bundle, progress);
@@ -130,12 +137,14 @@ export async function stageImages(
           });
         }
       }
-      const names = [...namesOf(image).filter((name) => name !== exact), pin];
+      for (const { subject, found } of findingsOf(image).filter(({ found }) => found.startsWith("sha256:")))
+        progress.info(`${node}: ${subject} was ${found}, which stays until the kubelet collects it`);
+      const names = [...namesOf(image).filter((name) => name !== exact), ...(pin ? [pin] : [])];
       await connection.run(
         `pin ${image.target}`,
         lines(
           names.map((name) => sh`${ctr} images tag --force ${exact} ${name}`),
-          sh`${ctr} images label ${pin} ${PIN_LABEL}`,
+          pin !== undefined && sh`${ctr} images label ${pin} ${PIN_LABEL}`,
         ),
       );
       await readBack(cri, node, image, progress);

@@ -91,7 +91,7 @@ export function runPhase(api: Api, action: string, settings: ClusterSettings, ph
       [...patchFiles(settings, `${folder}/patches`), { path: `${folder}/config.yaml`, text: config }].map(
         ({ path, text }) => sh`printf %s ${text} > ${path}`,
       ),
-      sh`kubeadm init phase ${phase} --config ${`${folder}/config.yaml`} --kubeconfig ${ADMIN_KUBECONFIG}`,
+      sh`KUBEADM_INIT_DRYRUN_DIR=${folder} kubeadm init phase ${phase} --config ${`${folder}/config.yaml`} --kubeconfig ${ADMIN_KUBECONFIG}`,
     ),
   );
 }

@@ -31,10 +31,11 @@ export interface Container {
   image: string;
   imagePullPolicy?: string;
   command?: string[];
+  args?: string[];
 }
 
 export type NodeObject = KubeObject<
-  { podCIDR?: string; taints?: Taint[] },
+  { podCIDR?: string; taints?: Taint[]; unschedulable?: boolean },
   { conditions?: Condition[]; addresses?: { type: string; address: string }[] }
 >;
 

@@ -2,6 +2,7 @@ import type { ClusterNode } from "../render/cluster-settings";
 import type { Taint } from "../spec/schema";
 import type { Api } from "./api";
 import { differs, type Finding } from "./finding";
+import type { Repairing } from "./judgement";
 import type { NodeObject } from "./kubectl";
 
 const taintId = ({ key, effect }: Taint): string => `${key}:${effect}`;
@@ -19,27 +20,37 @@ export function compareMarks({ name: node, labels, taints }: ClusterNode, object
   ];
 }
 
+/** Names the stack that manages a Node, so that others can tell it from a stranger. */
+export const STACK_ANNOTATION = "airlock.io/stack";
+
 /** `old` is what the spec said before, so that a mark which it no longer has is removed. */
 export async function applyMarks(
   api: Api,
-  node: ClusterNode,
-  old: ClusterNode | undefined,
-  podRange?: string,
+  { node: stated, old, podRange, stack }: { node: ClusterNode; old?: ClusterNode; podRange?: string; stack: string },
+  { judge }: Repairing,
 ): Promise<void> {
-  const target = `node/${node.name}`;
+  const target = `node/${stated.name}`;
   const object = await api.get<NodeObject>(target);
-  const dropped = Object.keys(old?.labels ?? {}).map((key) => [key, null]);
+  if (!object) return;
+  const held = judge(compareMarks(stated, object)).flatMap(({ held, subject }) => (held ? subject : []));
+  const node = {
+    name: stated.name,
+    labels: Object.fromEntries(Object.entries(stated.labels).filter(([key]) => !held.includes(`label ${key}`))),
+    taints: stated.taints.filter((taint) => !held.includes(`taint ${taintId(taint)}`)),
+  };
+  const dropped = Object.keys(old?.labels ?? {}).flatMap((key) => (key in stated.labels ? [] : [[key, null]]));
   // A Node's range can be set once. It is there for people and tools to read, and to rebuild the map of ranges from.
-  const spec = podRange && !object?.spec.podCIDR ? { podCIDR: podRange, podCIDRs: [podRange] } : {};
-  const patch = { metadata: { labels: { ...Object.fromEntries(dropped), ...node.labels } }, spec };
+  const spec = podRange && !object.spec.podCIDR ? { podCIDR: podRange, podCIDRs: [podRange] } : {};
+  const labels = { ...Object.fromEntries(dropped), ...node.labels };
+  const patch = { metadata: { labels, annotations: { [STACK_ANNOTATION]: stack } }, spec };
   await api.run(
     `label ${node.name}`,
     ["patch", target, "--type", "merge", "--patch-file", "/dev/stdin"],
     JSON.stringify(patch),
   );
 
-  const present = new Set((object?.spec.taints ?? []).map(taintId));
-  const wanted = new Set(node.taints.map(taintId));
+  const present = new Set((object.spec.taints ?? []).map(taintId));
+  const wanted = new Set(stated.taints.map(taintId));
   const changes = [
     ...node.taints.map(({ key, value = "", effect }) => `${key}=${value}:${effect}`),
     ...(old?.taints ?? [])

@@ -16,6 +16,11 @@ export const REPLACED = `${STATE}/replaced`;
 export const SET_ASIDE = `${STATE}/set-aside`;
 export const RUN = "/run/airlock";
 
+export const REVIEWER_HOME = "/usr/local/lib/airlock/review";
+export const REVIEWER_SUDO = "/etc/sudoers.d/airlock-review";
+export const FSTAB = "/etc/fstab";
+export const KUBELET_CERTIFICATE = "/var/lib/kubelet/pki/kubelet-client-current.pem";
+
 export const KUBERNETES = "/etc/kubernetes";
 export const MANIFESTS = `${KUBERNETES}/manifests`;
 export const PKI = `${KUBERNETES}/pki`;

@@ -4,12 +4,12 @@ import { Meter } from "../oci/meter";
 import { isText, type ManagedFile, type ProgramFile } from "../render/files";
 import { lines, type Script, sh } from "../render/shell";
 import type { Connection } from "../ssh/connection";
+import { DIGEST_FUNCTIONS } from "./digests";
 import { STORE } from "./places";
 import type { Progress } from "./progress";
 import { placeFile } from "./records";
 import type { Duty } from "./stamp";
 import type { Survey } from "./survey";
-import { DIGEST_FUNCTIONS } from "./survey-script";
 
 /** Opens the bundle, which happens only when bytes are missing. */
 export type OpenBundle = () => Promise<Bundle>;

@@ -1,19 +1,27 @@
 import { type HostConfig, isText, type ManagedFile } from "../render/files";
+import { AS_STARTED } from "../render/on-start";
 import { lines, type Script, sh } from "../render/shell";
 import { Failure } from "../spec/failure";
 import { type Connection, lastLines } from "../ssh/connection";
+import { DIGEST_FUNCTIONS } from "./digests";
 import type { Finding } from "./finding";
+import { due } from "./judgement";
 import { PENDING_RESTARTS, REPLACED } from "./places";
-import { installProgram } from "./programs";
+import { installProgram, storeOf } from "./programs";
 import { placeText } from "./records";
 import type { Duty } from "./stamp";
-import { DIGEST_FUNCTIONS } from "./survey-script";
 
-const SET_ASIDE = sh`now=$(date +%Y%m%dT%H%M%SZ)
+export const SET_ASIDE = sh`now=$(date +%Y%m%dT%H%M%SZ)
 set_aside() { [ ! -f "$1" ] || { mkdir -p ${REPLACED}/"$now"; cp -Lp --parents "$1" ${REPLACED}/"$now"; }; }`;
 
+/** Each file once, with the settings that are held left as they are. */
 export function filesToWrite(findings: Finding[]): ManagedFile[] {
-  return [...new Set(findings.flatMap(({ repair }) => repair?.write ?? []))];
+  const repairs = new Map(due(findings).flatMap(({ repair }) => (repair?.write ? [[repair.write.path, repair]] : [])));
+  return [...repairs].flatMap(([path, { write, mended }]) => {
+    const held = findings.filter(({ held, repair }) => held && repair?.write?.path === path);
+    const text = mended?.(held.flatMap(({ repair }) => repair?.setting ?? []));
+    return write ? { ...write, ...(text !== undefined && { text }) } : [];
+  });
 }
 
 export async function unitFailure(
@@ -33,7 +41,7 @@ export async function unitFailure(
 
 /** Carries out the repairs of some findings. Programs come from the store of `duty`, so stage them first. */
 export async function repairHost(connection: Connection, findings: Finding[], duty: Duty): Promise<void> {
-  const repairs = findings.flatMap(({ repair }) => repair ?? []);
+  const repairs = due(findings).flatMap(({ repair }) => repair ?? []);
   if (repairs.length === 0) return;
   const files = filesToWrite(findings);
   const restarts = new Set(repairs.flatMap(({ restart = [] }) => restart));
@@ -41,7 +49,11 @@ export async function repairHost(connection: Connection, findings: Finding[], du
   const write = (file: ManagedFile): Script =>
     isText(file)
       ? lines(sh`set_aside ${file.path}`, placeText(file.path, file.text, file.mode, file.group))
-      : installProgram(duty, file);
+      : lines(
+          // A program of an earlier generation is in the store, and needs no second copy.
+          sh`if [ -f ${file.path} ]; then sum=$(digest_of ${file.path}); [ -f ${storeOf(duty)}/"\${sum#*:}" ] || set_aside ${file.path}; fi`,
+          installProgram(duty, file),
+        );
 
   await connection.run(
     "write its files",
@@ -52,14 +64,16 @@ export async function repairHost(connection: Connection, findings: Finding[], du
       [...restarts].map((unit) => placeText(`${PENDING_RESTARTS}/${unit}`, "")),
       files.map(write),
       repairs.flatMap(({ run }) => run ?? []),
-      files.some(({ path }) => path.endsWith(".service")) && sh`systemctl daemon-reload`,
+      files.some(({ path }) => path.includes(".service")) && sh`systemctl daemon-reload`,
     ),
   );
   // By name, which puts the runtime before the kubelet.
   for (const unit of [...new Set([...restarts, ...starts])].sort()) {
     const verb = starts.has(unit) ? (restarts.has(unit) ? "restart" : "start") : "try-restart";
     const script = lines(
-      starts.has(unit) && sh`systemctl enable --quiet ${unit}; systemctl reset-failed ${unit} 2>/dev/null || true`,
+      starts.has(unit) &&
+        sh`[ ! -L ${`/run/systemd/system/${unit}`} ] || systemctl unmask --quiet --runtime ${unit}
+systemctl enable --quiet ${unit}; systemctl reset-failed ${unit} 2>/dev/null || true`,
       sh`systemctl ${verb} ${unit}`,
       sh`rm -f ${`${PENDING_RESTARTS}/${unit}`}`,
     );
@@ -73,7 +87,7 @@ export function uninstall({ files, units }: Pick<HostConfig, "units"> & { files:
     units.map(
       (unit) => sh`systemctl disable --quiet ${unit} 2>/dev/null || true
 if systemctl is-active --quiet ${unit}; then systemctl stop ${unit}; else systemctl stop ${unit} 2>/dev/null || true; fi
-rm -f ${`${PENDING_RESTARTS}/${unit}`}`,
+rm -rf ${`${PENDING_RESTARTS}/${unit}`} ${`${AS_STARTED}/${unit}`}`,
     ),
     sh`rm -f ${files.map(({ path }) => path)}`,
     sh`systemctl daemon-reload`,

@@ -1,8 +1,7 @@
-import { parse as parseToml } from "smol-toml";
-import { parseAllDocuments } from "yaml";
 import type { Format } from "../render/files";
-import { isTree, MAX_DEPTH, sha256, valueAt } from "../spec/data";
+import { isTree, MAX_DEPTH, sha256 } from "../spec/data";
 import { HIDDEN, MISSING } from "./finding";
+import { CODECS, iniEntries } from "./formats";
 
 /** A file's values by their paths, so that comments, order and spelling play no part. */
 export type Settings = Map<string, string>;
@@ -17,6 +16,7 @@ const SECRET_SETTING =
   /authorization|passw(or)?d|passphrase|secret|token|credential|\bauth\b|key-?data|(private|api)[-_]?key/i;
 /** A value that sets a secret itself, as `Environment=PASSWORD=x` does, or a URL with a login. */
 const SECRET_VALUE = new RegExp(`(${SECRET_SETTING.source})\\w{0,20}[\\\\"]{0,2} ?[=:]|://[^/@\\s:]*:[^/@\\s]*@`, "i");
+const PEM = /-----BEGIN [A-Z ]+-----[^-]+-----END [A-Z ]+-----/g;
 const EMPTY_TABLE = "{}";
 const MAX_SETTINGS = 20_000;
 
@@ -43,65 +43,51 @@ function spell(value: unknown): string {
   return typeof value === "number" || typeof value === "bigint" ? String(value) : JSON.stringify(value);
 }
 
+export interface Part {
+  /** Its key in a table. */
+  key: string;
+  /** As it stands in the file, and as it is compared: for a flag, `--name=value` and the value. */
+  item: unknown;
+  value: unknown;
+}
+
+/** The parts of a table or a list by their paths, or nothing where the value is one setting. */
+export function partsOf(value: unknown, path: string): Map<string, Part> | undefined {
+  if (isTree(value) && (path === "" || Object.keys(value).length > 0))
+    return new Map(Object.entries(value).map(([key, item]) => [join(path, key), { key, item, value: item }]));
+  const items = Array.isArray(value) ? keyedItems(value) : undefined;
+  return (
+    items &&
+    new Map(items.map(([key, inner], at) => [`${path}[${key}]`, { key, item: (value as unknown[])[at], value: inner }]))
+  );
+}
+
 export function flatten(value: unknown, path: string = "", into: Settings = new Map(), depth: number = 0): Settings {
   if (depth > MAX_DEPTH || into.size > MAX_SETTINGS) throw new Error("too deep or too large");
-  const items = Array.isArray(value) ? keyedItems(value) : undefined;
-  if (items) for (const [key, item] of items) flatten(item, `${path}[${key}]`, into, depth + 1);
-  else if (isTree(value) && (depth === 0 || Object.keys(value).length > 0))
-    for (const [key, inner] of Object.entries(value)) flatten(inner, join(path, key), into, depth + 1);
-  else into.set(path, spell(value));
+  const parts = partsOf(value, path);
+  if (!parts) into.set(path, spell(value));
+  for (const [inner, part] of parts ?? []) flatten(part.value, inner, into, depth + 1);
   return into;
 }
 
-export function yamlDocuments(text: string): unknown[] {
-  return parseAllDocuments(text, { version: "1.1", logLevel: "silent" }).map((document) => {
-    if (document.errors[0]) throw document.errors[0];
-    return document.toJS();
-  });
-}
-
-function yamlSettings(text: string): Settings {
-  const documents = yamlDocuments(text).filter((document) => document !== null);
-  if (documents.length === 1) return flatten(documents[0]);
+/** Throws for a text that does not parse. */
+export function settingsOf(format: Exclude<Format, "text">, text: string): Settings {
+  if (format !== "ini") return flatten(CODECS[format].read(text));
   const settings: Settings = new Map();
-  const kinds = documents.map((document) => valueAt(document, ["kind"]));
-  for (const [index, kind] of kinds.entries()) {
-    const first = typeof kind === "string" && kinds.indexOf(kind) === index;
-    flatten(documents[index], first ? kind : String(index), settings);
+  for (const { setting, value } of iniEntries(text)) {
+    const earlier = settings.get(setting);
+    settings.set(setting, earlier === undefined || earlier === value ? value : `${earlier}\n${value}`);
   }
   return settings;
 }
-
-/** systemd units, sysctl and module lists, and environment files. */
-function iniSettings(text: string): Settings {
-  const settings: Settings = new Map();
-  let section = "";
-  for (const line of text.split("\n").map((each) => each.trim())) {
-    if (/^([#;]|$)/.test(line)) continue;
-    if (/^\[.*\]$/.test(line)) section = `${line.slice(1, -1)}.`;
-    else {
-      const at = line.indexOf("=");
-      const key = section + (at < 0 ? line : line.slice(0, at).trim());
-      const value = at < 0 ? "listed" : line.slice(at + 1).trim();
-      settings.set(key, settings.has(key) ? `${settings.get(key)}\n${value}` : value);
-    }
-  }
-  return settings;
-}
-
-const PARSERS: Record<Exclude<Format, "text">, (text: string) => Settings> = {
-  toml: (text) => flatten(parseToml(text, { integersAsBigInt: "asNeeded" })),
-  yaml: yamlSettings,
-  ini: iniSettings,
-};
 
 /** Text needs its quotes only where it could be taken for another kind of value. */
-function show(value: string | undefined): string | undefined {
+export function show(value: string | undefined): string | undefined {
   return value?.replace(/^"((?!true"|false"|null"|[\d.-]+")[^"\\]+)"$/, "$1");
 }
 
 /** Hides both values if either may be a secret. */
-function difference(setting: string, found: string | undefined, wanted: string | undefined): Difference {
+export function difference(setting: string, found: string | undefined, wanted: string | undefined): Difference {
   const secret = SECRET_SETTING.test(setting) || [found, wanted].some((value) => value && SECRET_VALUE.test(value));
   return {
     setting,
@@ -125,7 +111,14 @@ export function diffSettings(found: Settings, wanted: Settings, onlyWanted: bool
 
 function diffLines(found: string, wanted: string): Difference[] {
   if (found === wanted) return [];
-  if (wanted.startsWith("-----BEGIN")) return [{ setting: "content", found: sha256(found), wanted: sha256(wanted) }];
+  if (wanted.startsWith("-----BEGIN")) {
+    const blocks = (text: string): string => sha256((text.match(PEM) ?? []).join("").replace(/\s/g, ""));
+    return blocks(found) === blocks(wanted)
+      ? []
+      : [{ setting: "content", found: blocks(found), wanted: blocks(wanted) }];
+  }
+  const commands = (text: string): string => text.replace(/^[ \t]*(#.*)?\n/gm, "");
+  if (commands(found) === commands(wanted)) return [];
   const [foundLines, wantedLines] = [found.split("\n"), wanted.split("\n")];
   const first = wantedLines.findIndex((line, index) => line !== foundLines[index]);
   const at = first < 0 ? wantedLines.length : first;
@@ -141,10 +134,10 @@ export function diffText(format: Format, found: string, wanted: string): Differe
   if (format === "text") return diffLines(found, wanted);
   let settings: Settings;
   try {
-    settings = PARSERS[format](found);
+    settings = settingsOf(format, found);
   } catch {
     // The parser's message would quote the file, which may hold a secret.
     return [{ setting: "content", found: `not valid ${format.toUpperCase()}`, wanted: "as Airlock writes it" }];
   }
-  return diffSettings(settings, PARSERS[format](wanted));
+  return diffSettings(settings, settingsOf(format, wanted));
 }

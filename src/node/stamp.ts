@@ -40,7 +40,13 @@ export function removeStamp(duty: Duty): Script {
 }
 
 export function compareStamp(node: string, survey: Survey, duty: Duty): Finding[] {
-  return differs({ node, subject: pathOf(duty), found: readStamp(survey, duty) && "present", wanted: "present" });
+  return differs({
+    node,
+    subject: pathOf(duty),
+    found: readStamp(survey, duty) && "present",
+    wanted: "present",
+    essential: true,
+  });
 }
 
 export function refuseOtherStack(node: string, stamp: Stamp | undefined, stack: string, adopt: boolean): Failure[] {

@@ -1,63 +1,98 @@
-import { BIN, ORIGINS } from "../images/packages";
+import { BIN, ORIGINS, REGISTRY_BIN } from "../images/packages";
 import { CONTAINERD, CONTAINERD_CONFIG, HOSTS_FOLDER, MIRROR_CA } from "../render/containerd";
 import { UNITS } from "../render/files";
 import { KUBEADM_FOLDER, PATCHES } from "../render/kubeadm";
 import { CNI_CONFIG, NETWORK_FOLDER, NETWORK_UNIT, POD_ROUTES_UNIT } from "../render/network";
+import { AS_STARTED, IMPORTS_OF, ON_START, UNIT_FOLDERS } from "../render/on-start";
 import { REGISTRY_FOLDER, REGISTRY_UNITS } from "../render/registry";
-import {
-  KUBELET,
-  KUBELET_CONFIG,
-  KUBELET_FLAGS,
-  KUBELET_KUBECONFIG,
-  MODULES_FILE,
-  SYSCTL_FILE,
-  SYSCTLS,
-} from "../render/runtime";
+import { KUBELET, KUBELET_CONFIG, KUBELET_FLAGS, KUBELET_KUBECONFIG, MODULES_FILE, SYSCTLS } from "../render/runtime";
 import { lines, Script, sh } from "../render/shell";
+import { DIGEST_FUNCTIONS } from "./digests";
+import { SYSCTL_FOLDERS } from "./drop-ins";
 import { kubectl, SYSTEM_OBJECTS } from "./kubectl";
 import * as at from "./places";
+import { listContainers } from "./pods";
 
 export const MAX_FILE_BYTES = 2 ** 20;
 export const NODE_TOOLS = ["ip", "iptables", "mount", "nsenter"];
 export const HOST_TOOLS = ["systemctl", "systemd-run", "sha256sum", "base64"];
 const ALL_UNITS = [CONTAINERD, KUBELET, NETWORK_UNIT, POD_ROUTES_UNIT, ...REGISTRY_UNITS];
 
+/** Changes with what the script prints, since a host may hold a copy of it from another release. */
+export const SURVEY_FORMAT = "1";
+
+/** The program of each unit that reads its files only as it starts. */
+export const UNIT_PROGRAMS: Record<string, string> = {
+  [CONTAINERD]: `${BIN}/containerd`,
+  [KUBELET]: `${BIN}/kubelet`,
+  ...Object.fromEntries(REGISTRY_UNITS.map((unit) => [unit, `${REGISTRY_BIN}/registry`])),
+};
+
+const within = (folders: string[], pattern: string = "*"): string[] => folders.map((folder) => `${folder}/${pattern}`);
+
 /** Airlock's own patterns, which the shell must expand. */
 const TEXT_FILES = new Script(
   [
-    ...[MODULES_FILE, SYSCTL_FILE, CONTAINERD_CONFIG, MIRROR_CA, CNI_CONFIG, KUBELET_CONFIG, KUBELET_FLAGS],
-    ...[KUBELET_KUBECONFIG, at.ADMIN_KUBECONFIG, at.CLUSTER_CA, at.ATTEMPT, `${HOSTS_FOLDER}/*/hosts.toml`],
-    ...ALL_UNITS.map((unit) => `${UNITS}/${unit}`),
-    ...[KUBEADM_FOLDER, PATCHES, NETWORK_FOLDER, REGISTRY_FOLDER, at.MANIFESTS].map((folder) => `${folder}/*`),
-    ...[at.STAMPS, at.GENERATIONS, at.PENDING_RESTARTS, `${at.GENERATED}/*`].map((folder) => `${folder}/*`),
+    ...[MODULES_FILE, CONTAINERD_CONFIG, MIRROR_CA, CNI_CONFIG, KUBELET_CONFIG, KUBELET_FLAGS, at.FSTAB],
+    ...[KUBELET_KUBECONFIG, at.ADMIN_KUBECONFIG, at.ATTEMPT, `${HOSTS_FOLDER}/*/hosts.toml`, at.REVIEWER_SUDO],
+    ...ALL_UNITS.flatMap((unit) => [`${UNITS}/${unit}`, ...within(UNIT_FOLDERS, `${unit}.d/*.conf`)]),
+    ...within([KUBEADM_FOLDER, PATCHES, NETWORK_FOLDER, REGISTRY_FOLDER, ON_START, at.MANIFESTS]),
+    ...within([at.STAMPS, at.GENERATIONS, at.PENDING_RESTARTS, `${at.GENERATED}/*`]),
+    ...within([at.REVIEWER_HOME, `${at.REVIEWER_HOME}/.ssh`]),
+    ...within([at.PKI, `${at.PKI}/etcd`], "*.crt"),
+    ...within(SYSCTL_FOLDERS, "[!0-8]*.conf"),
+    ...[3, 4, 5, 6].map((depth) => `${AS_STARTED}${"/*".repeat(depth + 1)}`),
   ].join(" "),
 );
 const PROGRAMS = Object.values(ORIGINS).flatMap(({ folder, programs }) => programs.map((name) => `${folder}/${name}`));
 
-/**
- * Hashing every program would take seconds. A recorded digest stands while the file's size and times do, and
- * no write or rename leaves the change time as it was.
- */
-export const DIGEST_FUNCTIONS = sh`signature() { stat -L -c '%s %y %z' "$1"; }
-record_of() { rest=$1 record=; while [ "$rest" != "\${rest#*/}" ]; do record=$record\${rest%%/*}_ rest=\${rest#*/}; done; record=${at.DIGESTS}/$record$rest; }
-digest_of() {
-  record_of "$1"
-  if [ -f "$record" ] && read -r sum seen < "$record" && [ "$seen" = "$(signature "$1")" ]; then echo "$sum"
-  else sum=$(sha256sum < "$1"); echo "sha256:\${sum%% *}"; fi
+const section = (name: string, body: Script): Script =>
+  sh`printf '%s\0' ${name}; { ${body}; } 2>/dev/null; printf '\0'`;
+
+/** All texts go through one pipe, and their sizes part them again: a process for each would take most of the time. */
+const TEXTS = sh`${IMPORTS_OF}
+set --; for file in ${TEXT_FILES}; do [ -f "$file" ] && set -- "$@" "$file"; done
+IFS='
+'; for file in $(unset IFS; imports_of ${CONTAINERD_CONFIG}); do set -- "$@" "$file"; done; unset IFS
+[ $# -eq 0 ] || { stat -L --printf 'text %n\0%a %U %G %s\0' "$@"; ${section("texts", sh`head -qc ${MAX_FILE_BYTES} "$@" | base64`)}; }`;
+
+const DIGESTS = sh`set --; for file in ${PROGRAMS} ${at.STORE}/*/*; do [ -f "$file" ] && set -- "$@" "$file"; done
+[ $# -eq 0 ] || stat -L -c '%a %U %G|%s %y %z|%n' "$@" | while IFS='|' read -r owned signed file; do
+  printf 'program %s\0%s ' "$file" "$owned"; digest_of "$file" "$signed"; printf '\0'
+done`;
+
+/** A running program is hashed only if it is no longer the file at its path. */
+const RUNNING = sh`pid= id=; for line in $units; do
+  case $line in MainPID=*) pid=\${line#*=} ;; Id=*) id=\${line#*=} ;; esac
+  [ -n "$pid" ] && [ -n "$id" ] || continue
+  case $id in ${Object.entries(UNIT_PROGRAMS).map(([unit, path]) => sh`${unit}) file=${path} ;;`)} *) file= ;; esac
+  if [ -n "$file" ] && [ -e "/proc/$pid/exe" ] && ! [ "/proc/$pid/exe" -ef "$file" ]; then
+    printf 'running %s\0' "$id"; sha256sum < "/proc/$pid/exe"; printf '\0'
+  fi
+  pid= id=
+done`;
+
+function clusterSections(address: string): Script {
+  const ask = kubectl(address, 3);
+  return lines(
+    sh`if [ -f ${at.ADMIN_KUBECONFIG} ]; then`,
+    section("nodes", sh`timeout 5 ${ask} get --raw /api/v1/nodes && answered=yes`),
+    section("objects", sh`[ -n "\${answered-}" ] && timeout 5 ${ask} get ${SYSTEM_OBJECTS} --ignore-not-found -o json`),
+    section("containers", sh`[ -n "\${answered-}" ] && timeout 20 ${listContainers(kubectl(address, 15))} && echo end`),
+    sh`fi`,
+  );
 }
-remember() { record_of "$1"; mkdir -p ${at.DIGESTS}; echo "$2 $(signature "$1")" > "$record"; }`;
 
 /** Prints sections, each a name and a text that both end in NUL. It writes nothing on the host. */
 export function surveyScript(address: string, withApi: boolean): Script {
-  const section = (name: string, body: Script): Script =>
-    sh`printf '%s\0' ${name}; { ${body}; } 2>/dev/null; printf '\0'`;
   const ctr = (seconds: number): Script =>
     sh`[ -S /run/containerd/containerd.sock ] && timeout ${seconds} ${`${BIN}/ctr`} --connect-timeout 2s -n k8s.io`;
-  const ask = kubectl(address, 3);
+  const firstLine = (path: string): Script => sh`read -r line < ${path}; echo "$line"; line=`;
   return lines(
-    sh`set +e`,
+    sh`set +e; line=`,
     DIGEST_FUNCTIONS,
-    section("machine-id", sh`cat /etc/machine-id`),
+    section("format", sh`echo ${SURVEY_FORMAT}`),
+    section("machine-id", firstLine("/etc/machine-id")),
     section("architecture", sh`uname -m`),
     section(
       "tools",
@@ -73,33 +108,24 @@ export function surveyScript(address: string, withApi: boolean): Script {
       "rules",
       sh`[ -f ${`${UNITS}/${NETWORK_UNIT}`} ] && iptables -w 3 -t nat -S POSTROUTING && iptables -w 3 -S FORWARD`,
     ),
-    section("swaps", sh`tail -n +2 /proc/swaps`),
+    section("swaps", sh`while read -r line _; do echo "$line"; done < /proc/swaps`),
     section(
       "modules",
-      sh`case $(cat /proc/filesystems) in *overlay*) echo overlay ;; esac; [ -d /proc/sys/net/bridge ] && echo br_netfilter`,
+      sh`while read -r _ line; do [ "$line" != overlay ] || echo overlay; done < /proc/filesystems; [ -d /proc/sys/net/bridge ] && echo br_netfilter`,
     ),
-    Object.keys(SYSCTLS).map((key) => section(`sysctl ${key}`, sh`cat ${`/proc/sys/${key.replaceAll(".", "/")}`}`)),
-    section("units", sh`systemctl show -p Id,LoadState,ActiveState,UnitFileState ${ALL_UNITS}`),
+    Object.keys(SYSCTLS).map((key) => section(`sysctl ${key}`, firstLine(`/proc/sys/${key.replaceAll(".", "/")}`))),
+    section(
+      "units",
+      sh`units=$(systemctl show -p MainPID,Id,LoadState,ActiveState,UnitFileState,WantedBy,RequiredBy,SourcePath ${ALL_UNITS} '*.swap'); printf %s "$units"`,
+    ),
+    RUNNING,
     section("images", sh`${ctr(20)} images list && listed=yes`),
     // A list that is slow to come does not mean a runtime that needs a restart.
     section("runtime", sh`{ [ -n "\${listed-}" ] || { ${ctr(5)} version >/dev/null; }; } && echo answers`),
-    sh`set --; for file in ${TEXT_FILES}; do [ -f "$file" ] || continue
-  set -- "$@" "$file"; printf 'text %s\0' "$file"; head -c ${MAX_FILE_BYTES} "$file" | base64; printf '\0'
-done
-for file in ${PROGRAMS} ${at.STORE}/*/*; do [ -f "$file" ] || continue
-  set -- "$@" "$file"; printf 'digest %s\0' "$file"; digest_of "$file"; printf '\0'
-done
-[ $# -eq 0 ] || stat -L --printf 'stat %n\0%a %U %G %s\0' "$@"`,
-    withApi &&
-      lines(
-        sh`if [ -f ${at.ADMIN_KUBECONFIG} ]; then`,
-        section("nodes", sh`timeout 5 ${ask} get --raw /api/v1/nodes && answered=yes`),
-        section(
-          "objects",
-          sh`[ -n "\${answered-}" ] && timeout 5 ${ask} get ${SYSTEM_OBJECTS} --ignore-not-found -o json`,
-        ),
-        sh`fi`,
-      ),
+    section("kubelet-certificate", sh`sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' ${at.KUBELET_CERTIFICATE}`),
+    TEXTS,
+    DIGESTS,
+    withApi && clusterSections(address),
     sh`exit 0`,
   );
 }

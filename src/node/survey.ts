@@ -1,6 +1,10 @@
+import { posix } from "node:path";
+import { AS_STARTED } from "../render/on-start";
+import { Failure } from "../spec/failure";
 import type { Connection } from "../ssh/connection";
 import type { KubeObject, NodeObject } from "./kubectl";
-import { MAX_FILE_BYTES, surveyScript } from "./survey-script";
+import { parseContainers, type RunningContainer } from "./pods";
+import { MAX_FILE_BYTES, SURVEY_FORMAT, surveyScript, UNIT_PROGRAMS } from "./survey-script";
 
 export const PIN_LABEL = "io.cri-containerd.pinned=pinned";
 
@@ -17,12 +21,17 @@ export interface FoundUnit {
   exists: boolean;
   state: string;
   enablement: string;
+  /** Whether another unit pulls it in, and the file that it was generated from. */
+  wanted: boolean;
+  source: string;
 }
 
 export interface ClusterView {
   nodes: NodeObject[];
   /** By `Kind/name`. */
   objects: Map<string, KubeObject>;
+  /** Absent when the list did not come in time. */
+  containers?: RunningContainer[];
 }
 
 /** All that a run needs to know about a host, from one round trip. */
@@ -40,6 +49,9 @@ export interface Survey {
   sysctls: Map<string, string>;
   units: Map<string, FoundUnit>;
   files: Map<string, FoundFile>;
+  /** For each unit that keeps them, its files and its program as they were when it started. */
+  started: Map<string, Map<string, FoundFile>>;
+  kubeletCertificate: string;
   runtimeAnswers: boolean;
   /** By name. Absent when the runtime did not list them. */
   images?: Map<string, { digest: string; pinned: boolean }>;
@@ -55,7 +67,13 @@ function parseUnits(text: string): Map<string, FoundUnit> {
       const field = (name: string): string => new RegExp(`^${name}=(.*)$`, "m").exec(block)?.[1] ?? "";
       return [
         field("Id"),
-        { exists: field("LoadState") !== "not-found", state: field("ActiveState"), enablement: field("UnitFileState") },
+        {
+          exists: field("LoadState") !== "not-found",
+          state: field("ActiveState"),
+          enablement: field("UnitFileState"),
+          wanted: field("WantedBy") + field("RequiredBy") !== "",
+          source: field("SourcePath"),
+        },
       ];
     }),
   );
@@ -71,22 +89,63 @@ function parseImages(rows: string[]): Survey["images"] {
   );
 }
 
-function parseCluster(nodes: string, objects: string): ClusterView | undefined {
+export function objectsByName(list: string): ClusterView["objects"] {
+  const { items } = JSON.parse(list) as { items: KubeObject[] };
+  return new Map(items.map((object) => [`${object.kind}/${object.metadata.name}`, object]));
+}
+
+function parseCluster(nodes: string, objects: string, containers: string): ClusterView | undefined {
   try {
-    const items = (JSON.parse(objects) as { items: KubeObject[] }).items;
     return {
       nodes: (JSON.parse(nodes) as { items: NodeObject[] }).items,
-      objects: new Map(items.map((object) => [`${object.kind}/${object.metadata.name}`, object])),
+      objects: objectsByName(objects),
+      containers: containers.endsWith("end") ? parseContainers(containers) : undefined,
     };
   } catch {
     return undefined;
   }
 }
 
-export function parseSurvey(output: string): Survey {
+/** Nothing, if a file changed its size while it was read. */
+function parseFiles(entries: [string, string][], texts: string): Map<string, FoundFile> | undefined {
+  const bytes = Buffer.from(texts, "base64");
+  const files = new Map<string, FoundFile>();
+  let at = 0;
+  for (const [name, facts] of entries) {
+    const [, kind, path = ""] = /^(text|program) (.*)$/s.exec(name) ?? [];
+    const [mode = "", user, group, last = ""] = facts.trim().split(" ");
+    const found = { mode, owner: `${user}:${group}` };
+    if (kind === "program") files.set(path, { ...found, digest: last });
+    if (kind !== "text") continue;
+    const size = Math.min(Number(last), MAX_FILE_BYTES);
+    files.set(posix.normalize(path), {
+      ...found,
+      ...(size === Number(last) && { text: bytes.toString("utf8", at, at + size) }),
+    });
+    at += size;
+  }
+  return at === bytes.length ? files : undefined;
+}
+
+function parseStarted(files: Map<string, FoundFile>, hashOf: (unit: string) => string): Survey["started"] {
+  const started: Survey["started"] = new Map();
+  for (const [unit, program] of Object.entries(UNIT_PROGRAMS)) {
+    const folder = `${AS_STARTED}/${unit}`;
+    const own = [...files].filter(([path]) => path.startsWith(`${folder}/`));
+    if (own.length === 0) continue;
+    const digest = hashOf(unit) ? `sha256:${hashOf(unit).slice(0, 64)}` : files.get(program)?.digest;
+    const copies = own.map(([path, found]): [string, FoundFile] => [path.slice(folder.length), found]);
+    started.set(unit, new Map([...copies, [program, { mode: "", owner: "", digest }]]));
+  }
+  return started;
+}
+
+export function parseSurvey(output: string): Survey | undefined {
   const fields = output.split("\0");
-  const sections = new Map<string, string>();
-  for (let index = 0; index + 1 < fields.length; index += 2) sections.set(fields[index] ?? "", fields[index + 1] ?? "");
+  const entries: [string, string][] = [];
+  for (let index = 0; index + 1 < fields.length; index += 2)
+    entries.push([fields[index] ?? "", fields[index + 1] ?? ""]);
+  const sections = new Map(entries);
   const text = (name: string): string => sections.get(name)?.trim() ?? "";
   const rows = (name: string): string[] =>
     text(name)
@@ -96,12 +155,8 @@ export function parseSurvey(output: string): Survey {
   const named = (kind: string): string[] =>
     [...sections.keys()].filter((key) => key.startsWith(`${kind} `)).map((key) => key.slice(kind.length + 1));
 
-  const files = named("stat").map((path): [string, FoundFile] => {
-    const [mode = "", user, group, size] = text(`stat ${path}`).split(" ");
-    const readable = sections.has(`text ${path}`) && Number(size) <= MAX_FILE_BYTES;
-    const content = readable ? Buffer.from(text(`text ${path}`), "base64").toString() : undefined;
-    return [path, { mode, owner: `${user}:${group}`, text: content, digest: text(`digest ${path}`) || undefined }];
-  });
+  const files = parseFiles(entries, text("texts"));
+  if (!files) return undefined;
   return {
     machineId: text("machine-id"),
     architecture: ARCHITECTURES[text("architecture")] ?? text("architecture"),
@@ -110,19 +165,30 @@ export function parseSurvey(output: string): Survey {
     addresses: rows("addresses").flatMap((row) => / inet ([\d.]+)/.exec(row)?.[1] ?? []),
     routes: rows("routes"),
     firewallRules: rows("rules"),
-    swaps: rows("swaps").map((row) => row.split(/\s+/)[0] ?? ""),
+    swaps: rows("swaps").slice(1),
     modules: rows("modules"),
     sysctls: new Map(named("sysctl").map((key) => [key, text(`sysctl ${key}`)])),
     units: parseUnits(text("units")),
-    files: new Map(files),
+    files,
+    started: parseStarted(files, (unit) => text(`running ${unit}`)),
+    kubeletCertificate: text("kubelet-certificate"),
     runtimeAnswers: text("runtime") !== "",
     images: parseImages(rows("images")),
-    cluster: parseCluster(text("nodes"), text("objects")),
+    cluster: parseCluster(text("nodes"), text("objects"), text("containers")),
   };
 }
 
 export async function takeSurvey(connection: Connection, withApi: boolean): Promise<Survey> {
-  return parseSurvey(
-    await connection.run("look at the host", surveyScript(connection.host.address, withApi), { seconds: 30 }),
-  );
+  const refuse = (reason: string, fix: string): Failure =>
+    new Failure(`${connection.name}: cannot look at the host`, reason, fix);
+  for (let tries = 0; tries < 4; tries++) {
+    const output = await connection.run("look at the host", surveyScript(connection.host.address, withApi), {
+      seconds: 30,
+    });
+    if (!output.startsWith(`format\0${SURVEY_FORMAT}\n`))
+      throw refuse("this login runs the survey of another release", "run pulumi up with the usual login");
+    const survey = parseSurvey(output);
+    if (survey) return survey;
+  }
+  throw refuse("its config files keep changing", "stop whatever rewrites them");
 }

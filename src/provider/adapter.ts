@@ -1,5 +1,7 @@
 import { randomUUID } from "node:crypto";
-import { changeOf, describeFinding, type Finding, placeOf } from "../node/finding";
+import { abridged } from "../node/content";
+import { changeOf, type Finding, placeOf } from "../node/finding";
+import { due, judge } from "../node/judgement";
 import type { Progress } from "../node/progress";
 import { type AnyKind, KINDS } from "../resources";
 import type { Inputs, Old, Step } from "../resources/kind";
@@ -7,8 +9,9 @@ import type { Run } from "../resources/run";
 import { hasUnknown, type Tree } from "../spec/data";
 import { Failure, raise, requireFormat } from "../spec/failure";
 import type { Secrets } from "../spec/secrets";
-import { Unreachable } from "../ssh/host";
 import { type Change, changesBetween } from "./diff";
+import { Inspector, policyOf, refuseDisruption } from "./inspector";
+import { Reporter, type Verdict } from "./reporter";
 
 export const STATE_FORMAT = 1;
 
@@ -66,13 +69,17 @@ function oldOf(urn: string, { inputs, outputs }: Stored): OldState {
 /** Maps observe, compare, converge and remove onto Pulumi's steps, for every kind of resource. */
 export class Adapter {
   /** Drift stays in the state's inputs after its repair, so Diff trusts only what this process found. */
-  private readonly drift = new Map<string, Finding[]>();
-  private readonly warned = new Set<string>();
+  private readonly verdicts = new Map<string, (Verdict & { sure: boolean }) | undefined>();
+  private readonly reporter: Reporter;
+  readonly inspector: Inspector;
 
   constructor(
     private readonly run: Run,
     private readonly secrets: Secrets,
-  ) {}
+  ) {
+    this.reporter = new Reporter(secrets);
+    this.inspector = new Inspector(run, this.reporter);
+  }
 
   /** Gives the inputs, with `drift` added where the world matches neither the old inputs nor the new. */
   async check(urn: string, olds: Tree, news: Tree, progress: Progress): Promise<Tree> {
@@ -82,21 +89,20 @@ export class Adapter {
     const claim = kind.claim?.(inputs);
     if (claim) this.run.roster.claim(claim.duty, claim.address);
     kind.enrol?.(inputs, this.run.roster);
-    this.drift.set(urn, []);
 
     if (Object.keys(olds).length === 0) {
-      const seen = await this.see(kind, inputs, progress, true);
-      if (seen) raise(kind.refuse?.(inputs, seen.world, stack) ?? []);
+      // The second half of a replacement has had its say in Diff.
+      if (!this.verdicts.has(urn)) this.reporter.notBuilt(kind.covers?.(inputs) ?? {});
+      this.verdicts.set(urn, undefined);
+      const seen = await this.inspector.see(kind, inputs, progress, true);
+      if (seen) this.reporter.refuse(kind.refuse?.(inputs, seen.world, stack) ?? []);
       return checked;
     }
     const before = { ...storedInputs(urn, olds), access: inputs.access };
-    let findings = await this.review(kind, before, progress);
-    if (findings.length > 0 && !hasUnknown(inputs)) {
-      const drifted = new Set(findings.map(placeOf));
-      findings = (await this.review(kind, inputs, progress)).filter((finding) => drifted.has(placeOf(finding)));
-    }
+    const verdict = await this.inspector.verdict(kind, before, inputs, stack, progress);
+    this.verdicts.set(urn, verdict);
+    const findings = abridged(due(verdict.drift));
     if (findings.length === 0) return checked;
-    this.drift.set(urn, findings);
     const { secrets } = this;
     return {
       ...checked,
@@ -108,24 +114,32 @@ export class Adapter {
 
   async diff(urn: string, stored: Stored, news: Tree, ignored: string[], progress: Progress): Promise<Difference> {
     const { kind, stack } = parseUrn(urn);
+    const { reporter } = this;
     const old = oldOf(urn, stored);
     const inputs = inputsOf(news);
     const changes = changesBetween({ ...old.inputs, access: null }, { ...inputs, access: null });
     // A refresh asks for a diff with no Check before it, and must neither refuse nor replace.
-    if (!this.drift.has(urn)) return { changes, replace: false, deleteBeforeReplace: false };
+    const verdict = this.verdicts.get(urn);
+    if (!verdict) return { changes, replace: false, deleteBeforeReplace: false };
 
-    raise(kind.refuseChange?.(old, inputs) ?? []);
-    const seen = await this.see(kind, inputs, progress, false);
+    reporter.refuse(kind.refuseChange?.(old, inputs) ?? []);
+    const seen = await this.inspector.see(kind, inputs, progress, false);
     const [was, is] = [old.inputs, inputs].map((each) => kind.claim?.(each).address);
     // A new address that does not answer yet is a machine that is still booting.
     const replace = seen ? (kind.isOtherMachine?.(inputs, seen.world, old) ?? false) : !hasUnknown(is) && was !== is;
-    if (seen) raise(kind.refuse?.(inputs, seen.world, stack, replace ? undefined : old) ?? []);
+    if (seen) reporter.refuse(kind.refuse?.(inputs, seen.world, stack, replace ? undefined : old) ?? []);
 
-    for (const { message } of (seen && kind.remark?.(inputs, seen.world)) ?? []) progress.warn(message);
-    const findings = ignored.includes("drift") ? [] : (this.drift.get(urn) ?? []);
+    const drift = ignored.includes("drift") ? [] : verdict.drift;
+    const planned = replace ? this.replacing(kind, inputs, was !== is) : verdict.planned;
+    const rows = kind.covers?.(old.inputs) ?? {};
+    reporter.cover(rows);
     if (replace) progress.warn("This is another machine than before, so it is set up anew.");
-    else if (findings.length > 0) progress.warn(describeDrift(findings));
-    if (findings.length > 0) changes.push(["drift", "add"]);
+    const shown = replace && !reporter.isReview ? [] : drift;
+    reporter.tell({ ...verdict, drift: shown, planned }, progress, rows.mirror ? "Mirror" : undefined);
+    if (changes.length > 0 || planned.length > 0)
+      reporter.change(verdict.sure || replace ? planned : undefined, progress);
+    if (!reporter.isReview) raise(refuseDisruption(planned, policyOf(inputs)));
+    if (due(drift).length > 0) changes.push(["drift", "add"]);
     const stamp = seen && kind.stampIn?.(seen.world);
     if (stamp && stamp.id !== stored.id && !replace) {
       progress.warn(`${stamp.node}: another state of ${stamp.stack} has stamped it, so pulumi up takes it back.`);
@@ -158,6 +172,9 @@ export class Adapter {
         stack,
         old,
         touched: touch,
+        // A machine with no stamp has nothing of the user's to keep.
+        judge: (findings) =>
+          kind.stampIn && !kind.stampIn(world) && !old ? findings : judge(findings, policyOf(inputs)),
       });
       return { id, outputs: this.outputs(urn, outputs) };
     } catch (error) {
@@ -176,15 +193,23 @@ export class Adapter {
       );
     }
     const { inputs } = oldOf(urn, stored);
-    const findings = await this.review(parseUrn(urn).kind, inputs, progress);
-    if (findings.length > 0) progress.warn(describeDrift(findings));
+    const { kind, stack } = parseUrn(urn);
+    this.reporter.tell(await this.inspector.verdict(kind, inputs, inputs, stack, progress), progress);
     return { ...stored, inputs: { ...inputs, format: STATE_FORMAT } };
   }
 
   async remove(urn: string, stored: Stored, progress: Progress): Promise<void> {
     const { kind, stack } = parseUrn(urn);
     const old = oldOf(urn, stored);
-    const step: Step<Inputs, Tree> = { ...progress, run: this.run, id: stored.id, stack, old, touched: () => {} };
+    const step: Step<Inputs, Tree> = {
+      ...progress,
+      run: this.run,
+      id: stored.id,
+      stack,
+      old,
+      touched: () => {},
+      judge: (all) => all,
+    };
     await kind.remove(old.inputs, step);
   }
 
@@ -193,42 +218,10 @@ export class Adapter {
     return outputs;
   }
 
-  private async review(kind: AnyKind, inputs: Inputs, progress: Progress): Promise<Finding[]> {
-    const seen = await this.see(kind, inputs, progress, false);
-    return seen ? kind.compare(inputs, seen.world) : [];
+  /** A member that moves to another address is drained at the old one first. */
+  private replacing(kind: AnyKind, inputs: Inputs, moves: boolean): Finding[] {
+    const node = kind.covers?.(inputs).node;
+    if (!node || !moves || !kind.deleteBeforeReplace) return [];
+    return [{ node, subject: "its Node", found: "on the old machine", wanted: "on the new one", disturbs: "drain" }];
   }
-
-  /** The world before this run's first write, as far as it can be seen. */
-  private async see(
-    kind: AnyKind,
-    inputs: Inputs,
-    progress: Progress,
-    isNew: boolean,
-  ): Promise<{ world: unknown } | undefined> {
-    if (hasUnknown(kind.needs ? kind.needs(inputs) : inputs)) return undefined;
-    let seen: { world: unknown } | undefined;
-    let unseen: Failure[];
-    try {
-      seen = { world: await kind.observe(inputs, this.run.firstLook()) };
-      unseen = kind.unseen?.(seen.world, isNew) ?? [];
-    } catch (error) {
-      if (!(error instanceof Failure)) throw error;
-      unseen = [error];
-    }
-    // A new machine may still be booting, but no wait mends a refused login or a wrong host key.
-    raise(
-      unseen.filter((failure) =>
-        isNew ? failure instanceof Unreachable && !failure.passing : inputs.access.strict === true,
-      ),
-    );
-    for (const { message } of unseen.filter((failure) => !this.warned.has(failure.message))) {
-      this.warned.add(message);
-      progress.warn(`Not checked. ${message}`);
-    }
-    return seen;
-  }
-}
-
-function describeDrift(findings: Finding[]): string {
-  return `Drift, which pulumi up repairs:\n${findings.map(describeFinding).join("\n")}`;
 }

@@ -1,6 +1,7 @@
 import { Server, ServerCredentials } from "@grpc/grpc-js";
 import { ResourceProviderService } from "@pulumi/pulumi/proto/provider_grpc_pb";
 import { Run } from "../resources/run";
+import { reviewerLogin } from "../review/request";
 import { providerService } from "./service";
 
 const MAX_MESSAGE_BYTES = 400 * 2 ** 20;
@@ -12,7 +13,7 @@ export function main(args: string[]): void {
     process.stderr.write("This is the Pulumi plugin of Airlock. Pulumi starts it; for the command, run airlock.\n");
     process.exit(1);
   }
-  const run = new Run();
+  const run = new Run(reviewerLogin);
   const server = new Server({ "grpc.max_receive_message_length": MAX_MESSAGE_BYTES });
   server.addService(ResourceProviderService, providerService(engine, run));
   server.bindAsync("127.0.0.1:0", ServerCredentials.createInsecure(), (error, port) => {

@@ -130,9 +130,10 @@ export function providerService(engineAddress: string, run: Run): UntypedService
       if (hasUnknown(args)) return new pb.InvokeResponse().setReturn(wire({}));
       if (request.getTok() === FUNCTIONS.announce) run.roster.announce(args as unknown as Announcement);
       else {
-        run.roster.announceHost(args as unknown as Host);
+        const { live, ...host } = args as unknown as Host & { live: boolean };
+        run.roster.announceHost(host);
         // Check is serial, so every survey starts here, and whoever needs one later reports its failure.
-        run.survey(args as unknown as Host).catch(() => {});
+        if (adapter.inspector.isLive(live)) run.survey(host).catch(() => {});
       }
       return new pb.InvokeResponse().setReturn(wire({}));
     }),

@@ -2,6 +2,7 @@ import { BIN, CNI_BIN } from "../images/packages";
 import { merge, type Tree } from "../spec/data";
 import type { Login } from "../spec/schema";
 import { AT_BOOT, type TextFile, textFile, tomlFile, unitFile } from "./files";
+import { onStartCommand } from "./on-start";
 
 export const CONTAINERD = "containerd.service";
 export const CONTAINERD_CONFIG = "/etc/containerd/config.toml";
@@ -9,6 +10,13 @@ export const CRI_SOCKET = "unix:///run/containerd/containerd.sock";
 /** Exactly one folder: containerd 2.2 reads a list of them as one path when it pulls. */
 export const HOSTS_FOLDER = "/etc/containerd/certs.d";
 export const MIRROR_CA = "/etc/containerd/airlock-mirror-ca.crt";
+
+/** Settings that turn the CRI off, move its socket, or cannot stand beside `config_path`. */
+const FORBIDDEN = [
+  /^disabled_plugins=.*\bcri\b/,
+  /^grpc\.address=(?!"\/run\/containerd\/containerd\.sock")/,
+  /\.registry\.(mirrors\.|configs\..*\.tls\.)/,
+].map(({ source }) => source);
 
 /** What a node needs in order to pull from the mirror. */
 export interface MirrorTrust {
@@ -40,7 +48,13 @@ export function containerdConfig(version: string, sandboxImage: string, settings
           "io.containerd.cri.v1.runtime": { containerd },
         },
       };
-  return tomlFile(CONTAINERD_CONFIG, merge(settings, ours), { restarts: [CONTAINERD], ...(logins && { mode: "600" }) });
+  return tomlFile(CONTAINERD_CONFIG, merge(settings, ours), {
+    restarts: [CONTAINERD],
+    shared: true,
+    forbids: FORBIDDEN,
+    dropIns: version.startsWith("1.") ? "containerd-1" : "containerd-2",
+    ...(logins && { mode: "600" }),
+  });
 }
 
 export function containerdUnit(): TextFile {
@@ -49,6 +63,7 @@ export function containerdUnit(): TextFile {
     Service: {
       Type: "notify",
       Environment: `PATH=${BIN}:/usr/local/sbin:/usr/sbin:/usr/bin:/sbin:/bin:${CNI_BIN}`,
+      ExecStartPre: onStartCommand(CONTAINERD),
       ExecStart: `${BIN}/containerd`,
       // Containers outlive a restart of the runtime.
       KillMode: "process",

@@ -4,7 +4,7 @@ import type { Program } from "../images/lock";
 import type { Tree } from "../spec/data";
 
 /** How a file is parsed, so that drift is found per setting. */
-export type Format = "toml" | "yaml" | "ini" | "text";
+export type Format = "toml" | "yaml" | "json" | "flags" | "ini" | "text";
 
 interface Placement {
   path: string;
@@ -21,6 +21,12 @@ export interface TextFile extends Placement {
   text: string;
   /** The whole content is a secret. */
   secret?: boolean;
+  /** Settings that `text` lacks are someone else's and stay, unless they match a pattern in `forbids`. */
+  shared?: boolean;
+  /** Regular expressions over `setting=value`. */
+  forbids?: string[];
+  /** How the files that others may add override this one. */
+  dropIns?: "systemd" | "sysctl" | "containerd-1" | "containerd-2";
 }
 
 export type ProgramFile = Placement & Program;
@@ -79,18 +85,18 @@ export function yamlFile(path: string, documents: unknown[], options?: Options):
 }
 
 export function jsonFile(path: string, data: unknown, options?: Options): TextFile {
-  return { ...textFile(path, `${JSON.stringify(data, null, 2)}\n`, options), format: "yaml" };
+  return { ...textFile(path, `${JSON.stringify(data, null, 2)}\n`, options), format: "json" };
 }
 
 export type UnitSections = Record<string, Record<string, string | string[]>>;
 
-/** `name` is a unit, or a drop-in such as `kubelet.service.d/10-x.conf`. Values are Airlock's own, never users' text. */
+/** Values are Airlock's own, never users' text. */
 export function unitFile(name: string, sections: UnitSections): TextFile {
   const lines = Object.entries(sections).flatMap(([section, settings]) => [
     `[${section}]`,
     ...Object.entries(settings).flatMap(([key, values]) => [values].flat().map((value) => `${key}=${value}`)),
   ]);
-  return linesFile(`${UNITS}/${name}`, lines, { restarts: [name.replace(/\.d\/.*/, "")] });
+  return linesFile(`${UNITS}/${name}`, lines, { restarts: [name], shared: true, dropIns: "systemd" });
 }
 
 export const AT_BOOT: UnitSections = { Install: { WantedBy: "multi-user.target" } };

@@ -2,6 +2,7 @@ import type { Program } from "../images/lock";
 import { REGISTRY_BIN } from "../images/packages";
 import type { MirrorSpec } from "../spec/schema";
 import { AT_BOOT, type HostConfig, type TextFile, textFile, unitFile, yamlFile } from "./files";
+import { onStartCommand, onStartFile } from "./on-start";
 
 export const REGISTRY_USER = "airlock-registry";
 export const REGISTRY_FOLDER = "/etc/airlock/registry";
@@ -54,6 +55,7 @@ function instanceFiles(instance: Instance, settings: RegistrySettings): TextFile
   return [
     yamlFile(config, [data], placement),
     ...(open ? [] : [textFile(htpasswd, entries, { ...placement, secret: true })]),
+    onStartFile(unitOf(instance), [config, htpasswd, `${REGISTRY_FOLDER}/tls.crt`, `${REGISTRY_FOLDER}/tls.key`]),
     unitFile(unitOf(instance), {
       Unit: {
         Description: `Image mirror (${instance}), installed by Airlock`,
@@ -65,6 +67,7 @@ function instanceFiles(instance: Instance, settings: RegistrySettings): TextFile
         User: REGISTRY_USER,
         // Version 3 otherwise sends traces to a collector that is not there.
         Environment: "OTEL_TRACES_EXPORTER=none",
+        ExecStartPre: onStartCommand(unitOf(instance)),
         ExecStart: `${REGISTRY_BIN}/registry serve ${config}`,
         Restart: "always",
         RestartSec: "2",

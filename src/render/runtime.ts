@@ -3,6 +3,7 @@ import { BIN } from "../images/packages";
 import { fingerprint, type Tree } from "../spec/data";
 import {
   CONTAINERD,
+  CONTAINERD_CONFIG,
   containerdConfig,
   containerdUnit,
   HOSTS_FOLDER,
@@ -11,6 +12,7 @@ import {
   startupLogins,
 } from "./containerd";
 import { AT_BOOT, type HostConfig, linesFile, type ManagedFile, type TextFile, unitFile } from "./files";
+import { onStartCommand, onStartFile } from "./on-start";
 
 export const KUBELET = "kubelet.service";
 export const KUBELET_CONFIG = "/var/lib/kubelet/config.yaml";
@@ -60,6 +62,7 @@ function kubeletUnit(): TextFile {
     },
     Service: {
       EnvironmentFile: `-${KUBELET_FLAGS}`,
+      ExecStartPre: onStartCommand(KUBELET),
       ExecStart: `${BIN}/kubelet ${flags.join(" ")}`,
       Restart: "always",
       RestartSec: "5",
@@ -81,6 +84,8 @@ export function renderGeneration({
     containerdConfig(containerdVersion, sandboxImage, settings, logins),
     containerdUnit(),
     kubeletUnit(),
+    onStartFile(CONTAINERD, [CONTAINERD_CONFIG], CONTAINERD_CONFIG),
+    onStartFile(KUBELET, [KUBELET_CONFIG, KUBELET_FLAGS]),
   ];
   // From the settings and not the text, so that a release which words a file differently starts no rollout.
   return { id: fingerprint({ containerdVersion, sandboxImage, settings, programs, logins }), files };
@@ -89,7 +94,11 @@ export function renderGeneration({
 /** The files that can change at any time with nothing disturbed. */
 function hostFiles({ mirror }: RuntimeSettings): TextFile[] {
   const sysctls = Object.entries(SYSCTLS).map(([key, value]) => `${key} = ${value}`);
-  return [linesFile(MODULES_FILE, MODULES), linesFile(SYSCTL_FILE, sysctls), ...(mirror ? mirrorFiles(mirror) : [])];
+  return [
+    linesFile(MODULES_FILE, MODULES, { shared: true }),
+    linesFile(SYSCTL_FILE, sysctls, { shared: true, dropIns: "sysctl" }),
+    ...(mirror ? mirrorFiles(mirror) : []),
+  ];
 }
 
 /** All that a node holds with `generation` in use. */

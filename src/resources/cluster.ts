@@ -1,9 +1,9 @@
 import type { NodeImage } from "../images/staging";
 import { differs, type Finding } from "../node/finding";
+import { yamlDocuments } from "../node/formats";
 import { identityOf, init, runKubeadm } from "../node/kubeadm";
 import { ADMIN_KUBECONFIG, CLUSTER_CA } from "../node/places";
 import { resetAttempt, resetMember } from "../node/reset";
-import { yamlDocuments } from "../node/settings";
 import { membershipOf, readStamp } from "../node/stamp";
 import { takeSurvey } from "../node/survey";
 import type { ClusterNode, ClusterSettings } from "../render/cluster-settings";
@@ -14,7 +14,7 @@ import { fingerprint, hasUnknown, type Tree, UNKNOWN } from "../spec/data";
 import { Failure } from "../spec/failure";
 import type { Host } from "../ssh/host";
 import { fixedIn, refuseFixed } from "./fixed";
-import type { Kind, Old, Step } from "./kind";
+import type { Conduct, Kind, Old, Step } from "./kind";
 import { findLeaving, type Seen, surveyAll } from "./machine";
 import { prepareMember, refuseMember, type Supplies } from "./membership";
 import { TYPES } from "./types";
@@ -26,7 +26,7 @@ export interface ClusterInputs {
   /** By node name. */
   images: Record<string, NodeImage[]>;
   hasMirror: boolean;
-  access: Supplies & { controlPlanes: Host[]; strict: boolean; adopt: boolean };
+  access: Supplies & Conduct & { controlPlanes: Host[]; adopt: boolean };
 }
 
 export interface ClusterOutputs {
@@ -52,6 +52,7 @@ function compareAdmin({ host, survey }: Seen): Finding[] {
     subject: ADMIN_KUBECONFIG,
     found: survey.files.get(ADMIN_KUBECONFIG)?.text ? "present" : undefined,
     wanted: "present",
+    essential: true,
   });
 }
 
@@ -123,7 +124,8 @@ async function initFirst(
     { node, settings, images: images[node.name] ?? [], hasMirror },
     access,
     first.survey,
-    step,
+    // An empty machine has nothing of the user's to keep.
+    { ...step, judge: (findings) => findings },
   );
   await resetAttempt(connection, first.survey, step);
   await init(connection, settings, step);
@@ -152,12 +154,7 @@ function outputsOf({ name, endpoint }: ClusterSettings, { host, survey }: Seen):
 export const cluster: Kind<ClusterInputs, ClusterOutputs, World> = {
   type: TYPES.cluster,
   secretOutputs: ["kubeconfig"],
-  needs: ({ settings, controlPlanes, access }) => [
-    settings.name,
-    settings.kubelet,
-    controlPlanes,
-    access.controlPlanes,
-  ],
+  needs: ({ settings, controlPlanes, access }) => [settings.name, controlPlanes, access.controlPlanes],
   observe: ({ access }, look) => surveyAll(access.controlPlanes, look.survey),
   unseen: ({ unseen }) => unseen,
   compare: (_inputs, world) => holdersIn(world).flatMap(compareAdmin),

@@ -1,10 +1,10 @@
 import type { MirrorImage } from "../bundle/mirror-survey";
-import type { Kind, NoOutputs } from "./kind";
+import type { Conduct, Kind, NoOutputs } from "./kind";
 import { TYPES } from "./types";
 
 export interface ImageCheckInputs {
   images: MirrorImage[];
-  access: { bundle: string; publicKeyFile?: string; strict: boolean };
+  access: { bundle: string; publicKeyFile?: string } & Conduct;
 }
 
 /** With no mirror, this comes before every node, so that a wrong image in the bundle reaches none. */

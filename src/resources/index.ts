@@ -9,6 +9,7 @@ import { nodeRuntime } from "./node-runtime";
 import { podRanges } from "./pod-ranges";
 import { podRoutes } from "./pod-routes";
 import { registry } from "./registry";
+import { workloads } from "./workloads";
 
 export type AnyKind = Kind<Inputs, Record<string, unknown>, unknown>;
 
@@ -22,6 +23,7 @@ export const KINDS = [
   controlPlaneNode,
   workerNode,
   clusterServices,
+  workloads,
   podRanges,
   podRoutes,
 ] as unknown as AnyKind[];

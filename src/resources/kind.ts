@@ -1,17 +1,24 @@
-import type { Finding } from "../node/finding";
-import type { Progress } from "../node/progress";
+import type { Finding, Notice } from "../node/finding";
+import type { Repairing } from "../node/judgement";
 import type { Duty, Stamp } from "../node/stamp";
 import type { Survey } from "../node/survey";
 import type { Failure } from "../spec/failure";
+import type { DriftPolicy } from "../spec/schema";
 import type { Host } from "../ssh/host";
 import type { Run } from "./run";
+
+/** How to go about looking and repairing. */
+export interface Conduct {
+  strict: boolean;
+  drift: DriftPolicy;
+}
 
 export interface Inputs {
   /**
    * How to reach the world: logins, the bundle's path, and the like. It says nothing about what is wanted,
    * so a change to it is no diff, and the newest is used even to compare with old inputs.
    */
-  access: { strict?: boolean };
+  access: Partial<Conduct>;
 }
 
 /** How `observe` sees the world: as it was before this run's first write, or, before `converge`, as it is now. */
@@ -28,7 +35,7 @@ export interface Old<I, O> {
   outputs: Partial<O>;
 }
 
-export interface Step<I, O> extends Progress {
+export interface Step<I, O> extends Repairing {
   run: Run;
   id: string;
   /** `project/stack`. */
@@ -51,6 +58,8 @@ export interface Kind<I extends Inputs, O, W> {
    * then, so that even a first preview, which does not know the mirror's credentials, looks at every host.
    */
   needs?(inputs: I): unknown;
+  /** The rows of a review that it fills: nodes, the mirror or the cluster. */
+  covers?(inputs: I): Partial<Record<"node" | "mirror" | "cluster", string>>;
   /** Changes nothing. A `Failure` here means "cannot look", and never "gone". */
   observe(inputs: I, look: Look): Promise<W>;
   /** The parts of the world that could not be seen, where the rest could. */
@@ -60,7 +69,9 @@ export interface Kind<I extends Inputs, O, W> {
   /** Pure. */
   compare(inputs: I, world: W): Finding[];
   /** What is wrong and not Airlock's to repair. It gives a warning, and no update. */
-  remark?(inputs: I, world: W): Failure[];
+  notice?(inputs: I, world: W, stack: string): Notice[];
+  /** What this run will do by deleting other resources, of which a preview hears nothing. */
+  foresee?(inputs: I, world: W, stack: string): Finding[];
   /** Changes that cannot be made, whatever the world is like. `inputs` may hold unknown values. */
   refuseChange?(old: Old<I, O>, inputs: I): Failure[];
   /** Reasons not to touch this world. */
@@ -82,9 +93,8 @@ export interface MachineOutputs {
   machineId: string;
 }
 
-export interface MachineAccess {
+export interface MachineAccess extends Conduct {
   host: Host;
   bundle: string;
-  strict: boolean;
   adopt: boolean;
 }

@@ -1,6 +1,6 @@
 import { Api } from "../node/api";
 import { evictBeforeJoin } from "../node/etcd";
-import { generatedContainer } from "../node/generated";
+import { containerIn, manifestPath } from "../node/generated";
 import { activate, readGeneration } from "../node/generation";
 import { awaitHealthy, staticPodProbe } from "../node/health";
 import { join, uploadConfiguration } from "../node/kubeadm";
@@ -55,8 +55,8 @@ export async function joinCluster(
     await uploadConfiguration(api, settings);
     await join(connection, api, node, settings, step);
     const joined = await takeSurvey(connection, false);
-    const pods = STATIC_PODS.flatMap((part) => generatedContainer(part, joined) ?? []).map((pod) =>
-      staticPodProbe(node.name, pod),
+    const pods = STATIC_PODS.flatMap((part) => containerIn(joined.files.get(manifestPath(part))?.text) ?? []).map(
+      (pod) => staticPodProbe(node.name, pod),
     );
     return awaitHealthy(connection, turn.controlPlanes, [memberProbe(inputs), ...pods], step);
   };

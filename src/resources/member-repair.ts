@@ -1,13 +1,25 @@
 import { Api } from "../node/api";
+import { blend } from "../node/blend";
 import { compareHost } from "../node/compare";
 import { differs, type Finding } from "../node/finding";
-import { compareGenerated, generatedContainer, generatedFiles, outdatedParts, regenerate } from "../node/generated";
+import {
+  compareGenerated,
+  compareStrayManifests,
+  containerIn,
+  generatedFiles,
+  manifestPath,
+  outdatedParts,
+  regenerate,
+} from "../node/generated";
 import { activate, readGeneration } from "../node/generation";
 import { awaitHealthy, CONFIG_HASH, type Probe, staticPodProbe } from "../node/health";
+import { due, isDisturbing } from "../node/judgement";
 import { runKubeadm } from "../node/kubeadm";
 import type { Pod } from "../node/kubectl";
 import { repairHost } from "../node/repair";
+import { diffText } from "../node/settings";
 import { type Survey, takeSurvey } from "../node/survey";
+import { isText } from "../render/files";
 import { partIds } from "../render/kubeadm";
 import { KUBELET } from "../render/runtime";
 import { sh } from "../render/shell";
@@ -17,11 +29,30 @@ import { type MemberInputs, type MemberStep, memberProbe, turnOf } from "./membe
 
 /** The kubelet and what kubeadm generated, against the copies that were taken then. */
 function compareWithCopies({ node, settings }: MemberInputs, survey: Survey, units: string[] = []): Finding[] {
-  const files = generatedFiles(
-    partIds(settings).map(([part]) => part),
-    survey,
-  );
-  return compareHost(node.name, { files, units }, survey);
+  const parts = partIds(settings).map(([part]) => part);
+  return [
+    ...compareHost(node.name, { files: generatedFiles(parts, survey), units }, survey),
+    ...compareStrayManifests(node.name, parts, survey),
+  ];
+}
+
+export function unregistered(node: string): Finding[] {
+  return differs({ node, subject: "its Node", wanted: "registered", disturbs: "kubelet restart" });
+}
+
+/** kubeadm has written some files anew, so the settings in them that the user has accepted are put back. */
+async function restoreAccepted(connection: Connection, findings: Finding[], before: Survey): Promise<void> {
+  const held = findings.flatMap(({ held, repair }) => (held && repair?.setting && repair.write ? [repair] : []));
+  if (held.length === 0) return;
+  const after = await takeSurvey(connection, false);
+  const restores = held.flatMap(({ write }): Finding[] => {
+    const [was, is] = [before, after].map(({ files }) => files.get(write?.path ?? "")?.text);
+    if (!write || !isText(write) || write.format === "text" || !was || !is || was === is) return [];
+    const keeps = (setting: string): boolean => held.some((each) => each.write === write && each.setting === setting);
+    const repair = { write: { ...write, text: blend(write.format, was, is, keeps) }, restart: write.restarts };
+    return differs({ node: connection.name, subject: write.path, wanted: "as accepted", repair });
+  });
+  await repairHost(connection, restores, "member");
 }
 
 /** What running programs depend on, so that most repairs of it wait for the node's turn. */
@@ -35,6 +66,7 @@ export function compareRunning(inputs: MemberInputs, survey: Survey): Finding[] 
       found: active,
       wanted: inputs.generation,
       disturbs: "runtime restart",
+      essential: true,
     }),
     ...compareGenerated(node, inputs.settings, survey),
     ...compareWithCopies(inputs, survey),
@@ -60,16 +92,21 @@ async function switchOver(
   const hashes = node.role === "worker" ? new Map() : await podHashes(node.name, turnOf(inputs, step).controlPlanes);
   if (readGeneration(before, "active")?.id !== generation) await activate(connection, generation, before, step);
   step.status("restoring the node's files");
-  await repairHost(connection, compareWithCopies(inputs, await takeSurvey(connection, false), [KUBELET]), "member");
+  const findings = step.judge(compareWithCopies(inputs, await takeSurvey(connection, false), [KUBELET]));
+  await repairHost(connection, findings, "member");
   const outdated = outdatedParts(settings, before);
-  if (outdated.length > 0) await runKubeadm(connection, "applying new settings", regenerate(node, outdated), step);
+  if (outdated.length > 0) {
+    await runKubeadm(connection, "applying new settings", regenerate(node, outdated), step);
+    await restoreAccepted(connection, findings, before);
+  }
   if (node.role === "worker") return [];
 
   const after = await takeSurvey(connection, false);
   return STATIC_PODS.flatMap((part) => {
-    const [was, is] = [before, after].map((survey) => generatedFiles([part], survey)[0]?.text);
-    const container = generatedContainer(part, after);
-    return container ? [staticPodProbe(node.name, container, was && was !== is ? hashes.get(part) : undefined)] : [];
+    const [was, is] = [before, after].map(({ files }) => files.get(manifestPath(part))?.text);
+    const container = containerIn(is);
+    const isNew = was && is && diffText("yaml", was, is).length > 0;
+    return container ? [staticPodProbe(node.name, container, isNew ? hashes.get(part) : undefined)] : [];
   });
 }
 
@@ -81,19 +118,22 @@ export async function repairMember(
   step: MemberStep,
 ): Promise<Api> {
   const turn = turnOf(inputs, step);
-  const healthy = async (probes: Probe[]): Promise<Api> => {
-    const api = await awaitHealthy(connection, turn.controlPlanes, [], step);
-    // A kubelet registers only when it starts.
-    if (step.old && !(await api.get(`node/${turn.name}`)))
+  const healthy = (probes: Probe[]): Promise<Api> => awaitHealthy(connection, turn.controlPlanes, probes, step);
+  const gate = step.run.gate(inputs.settings.name);
+  const findings = step.judge(compareRunning(inputs, survey));
+  const isRegistered = async (): Promise<boolean> => (await (await healthy([])).get(`node/${turn.name}`)) !== undefined;
+  const mayRegister = due(step.judge(unregistered(turn.name))).length > 0;
+  const settle = async (probes: Probe[]): Promise<Api> => {
+    if (step.old && !(await isRegistered())) {
+      if (!mayRegister) return healthy([]);
+      // A kubelet registers only when it starts.
       await connection.run("restart the kubelet", sh`systemctl restart ${KUBELET}`);
-    return awaitHealthy(connection, turn.controlPlanes, [memberProbe(inputs), ...probes], step);
+    }
+    return healthy([memberProbe(inputs), ...probes]);
   };
-  const findings = compareRunning(inputs, survey);
-  if (findings.some(({ disturbs }) => disturbs !== "nothing")) {
-    return step.run
-      .gate(inputs.settings.name)
-      .pass(turn, step, async () => healthy(await switchOver(connection, inputs, survey, step)));
-  }
-  await repairHost(connection, findings, "member");
-  return healthy([]);
+  const repair = async (): Promise<Api> =>
+    settle(due(findings).length > 0 ? await switchOver(connection, inputs, survey, step) : []);
+  const disturbs =
+    isDisturbing(findings) || (step.old && inputs.node.role === "worker" && mayRegister && !(await isRegistered()));
+  return disturbs ? gate.pass(turn, step, repair) : repair();
 }

@@ -2,6 +2,7 @@ import { differs, type Finding } from "../node/finding";
 import { compareImages } from "../node/images";
 import { identityOf } from "../node/kubeadm";
 import { applyMarks, compareMarks } from "../node/marks";
+import { noticeCertificates, noticeMember } from "../node/notices";
 import { compareStalePins, unpinStale } from "../node/pins";
 import { compareStamp, membershipOf, readStamp } from "../node/stamp";
 import type { ClusterView, Survey } from "../node/survey";
@@ -12,7 +13,7 @@ import { clusterView, isOtherMachine, predictMachine } from "./machine";
 import type { MemberInputs } from "./member-inputs";
 import { joinCluster } from "./member-join";
 import { removeMember } from "./member-removal";
-import { compareRunning, repairMember } from "./member-repair";
+import { compareRunning, repairMember, unregistered } from "./member-repair";
 import { compareMemberFiles, prepareMember, refuseMember } from "./membership";
 import { TYPES } from "./types";
 
@@ -25,9 +26,7 @@ const digestsOf = ({ images }: MemberInputs): string[] => images.map(({ digest }
 
 function compareRegistration({ node }: MemberInputs, cluster: ClusterView): Finding[] {
   const object = cluster.nodes.find(({ metadata }) => metadata.name === node.name);
-  return object
-    ? compareMarks(node, object)
-    : differs({ node: node.name, subject: "its Node", wanted: "registered", disturbs: "kubelet restart" });
+  return object ? compareMarks(node, object) : unregistered(node.name);
 }
 
 /** One machine's place in a cluster. Control planes and workers differ in their inputs alone. */
@@ -35,7 +34,9 @@ function member(type: string): Kind<MemberInputs, MachineOutputs, World> {
   return {
     type,
     claim: ({ node }) => ({ duty: "member", address: node.address }),
-    needs: ({ settings, access }) => [settings.name, settings.kubelet, access.host, access.controlPlanes],
+    needs: ({ settings, access }) => [settings.name, access.host, access.controlPlanes],
+
+    covers: ({ node }) => ({ node: node.name }),
 
     async observe({ settings, access }, look) {
       const [survey, cluster] = await Promise.all([
@@ -52,7 +53,13 @@ function member(type: string): Kind<MemberInputs, MachineOutputs, World> {
       const node = inputs.node.name;
       const membership = membershipOf(survey);
       if (membership !== "joined")
-        return differs({ node, subject: `membership of ${inputs.settings.name}`, found: membership, wanted: "joined" });
+        return differs({
+          node,
+          subject: `membership of ${inputs.settings.name}`,
+          found: membership,
+          wanted: "joined",
+          essential: true,
+        });
       return [
         ...compareStamp(node, survey, "member"),
         ...compareMemberFiles(inputs, survey),
@@ -62,6 +69,14 @@ function member(type: string): Kind<MemberInputs, MachineOutputs, World> {
         ...(cluster instanceof Failure ? [] : compareRegistration(inputs, cluster)),
       ];
     },
+
+    notice: ({ node, settings }, { survey, cluster }) => [
+      ...noticeCertificates(node.name, survey),
+      ...(cluster instanceof Failure ? [] : noticeMember(node.name, node.role === "control-plane", cluster)).filter(
+        // Until the user's pod network is applied, that is how it should be.
+        ({ found }) => settings.network.cni === "bridge" || !found.includes("NetworkPluginNotReady"),
+      ),
+    ],
 
     refuse(inputs, { survey }, stack, old) {
       const { node, settings, identity, access } = inputs;
@@ -93,7 +108,7 @@ function member(type: string): Kind<MemberInputs, MachineOutputs, World> {
         membershipOf(survey) === "joined"
           ? await repairMember(connection, inputs, survey, step)
           : await joinCluster(connection, inputs, survey, step);
-      await applyMarks(api, inputs.node, step.old?.inputs.node, inputs.podRange);
+      await applyMarks(api, { ...inputs, old: step.old?.inputs.node, stack: step.stack }, step);
       await connection.run("unpin its old images", unpinStale("member", digestsOf(inputs), survey));
       return { machineId: survey.machineId };
     },

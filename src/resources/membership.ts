@@ -1,12 +1,12 @@
 import type { NodeImage } from "../images/staging";
 import { compareHost } from "../node/compare";
 import type { Finding } from "../node/finding";
-import { checkSwap } from "../node/host-checks";
 import { stageImages } from "../node/images";
 import { repairHost } from "../node/repair";
 import { compareNodeNetwork } from "../node/routes";
 import { membershipOf, readStamp, refuseOtherStack, refuseRenaming } from "../node/stamp";
 import type { Survey } from "../node/survey";
+import { compareSwap } from "../node/swap";
 import type { ClusterNode, SharedSettings } from "../render/cluster-settings";
 import { renderMember } from "../render/member";
 import { Failure } from "../spec/failure";
@@ -49,7 +49,7 @@ export function refuseMember(
   ];
   const inTwoSteps = "check the address, or remove the node with one pulumi up and add it with the next";
   const conflicts = (): Failure[] => {
-    if (membership === "empty") return checkSwap(node.name, survey, settings.kubelet.failSwapOn);
+    if (membership === "empty") return [];
     if (membership === "remains" || (!found && !known)) {
       return refusal(
         "it holds Kubernetes files that Airlock cannot account for",
@@ -67,6 +67,7 @@ export function compareMemberFiles({ node, settings, podRange }: Candidate, surv
   return [
     ...compareHost(node.name, renderMember(node, settings, podRange), survey),
     ...compareNodeNetwork(node.name, settings.network, survey),
+    ...(settings.kubelet.failSwapOn === false ? [] : compareSwap(node.name, survey)),
   ];
 }
 
@@ -80,7 +81,7 @@ export async function prepareMember(
 ): Promise<void> {
   const { node, settings, images, hasMirror } = candidate;
   await stamp(connection, "member", step, { cluster: settings.name, role: node.role, fixed: fixedIn(settings) });
-  await repairHost(connection, compareMemberFiles(candidate, survey), "member");
+  await repairHost(connection, step.judge(compareMemberFiles(candidate, survey)), "member");
   await stageImages(
     connection,
     "member",

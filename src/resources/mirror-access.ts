@@ -1,6 +1,7 @@
 import type { Route } from "../oci/agents";
 import { dockerLogin } from "../oci/docker-login";
 import { Registry } from "../oci/registry";
+import { Failure } from "../spec/failure";
 import type { Login } from "../spec/schema";
 import type { Connection } from "../ssh/connection";
 import type { Host } from "../ssh/host";
@@ -17,6 +18,13 @@ export interface MirrorAccess extends MirrorRoute {
   pushUrl: string;
   pull?: Login;
   push?: Login;
+}
+
+/** What findings call it. */
+export const MIRROR = "mirror";
+
+export function atMirror(error: unknown): never {
+  throw error instanceof Failure ? new Failure(`${MIRROR}: ${error.what}`, error.reason, error.fix) : error;
 }
 
 type Connect = (host: Host) => Connection;

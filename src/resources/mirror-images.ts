@@ -1,11 +1,12 @@
 import { type Held, isHeld, type MirrorImage, refuseHeld, surveyMirror } from "../bundle/mirror-survey";
-import { differs } from "../node/finding";
+import { differs, type Finding, MISSING } from "../node/finding";
+import { due } from "../node/judgement";
 import { type Claim, readClaims } from "../oci/claims";
 import { Meter } from "../oci/meter";
 import { fingerprint } from "../spec/data";
 import { Failure } from "../spec/failure";
-import type { Kind, NoOutputs, Old, Step } from "./kind";
-import { type MirrorAccess, puller, pusher } from "./mirror-access";
+import type { Conduct, Kind, NoOutputs, Old, Step } from "./kind";
+import { atMirror, MIRROR, type MirrorAccess, puller, pusher } from "./mirror-access";
 import { Claimant, hasPushed, refuseTugOfWar } from "./mirror-claims";
 import { TYPES } from "./types";
 
@@ -18,7 +19,7 @@ export interface MirrorImageInputs {
   /** The path of the repository that holds the claims. */
   claims: string;
   prune: boolean;
-  access: MirrorAccess & { bundle: string; publicKeyFile?: string; overwrite: boolean; strict: boolean };
+  access: MirrorAccess & Conduct & { bundle: string; publicKeyFile?: string; overwrite: boolean };
 }
 
 interface World {
@@ -37,6 +38,14 @@ function isNew({ target, digest }: MirrorImage, old: Before): boolean {
   return !old?.inputs.images.some((each) => each.target === target && each.digest === digest);
 }
 
+function compareTag(image: MirrorImage, held: Held): Finding[] {
+  const { digest, lacks } = held.get(image.target) ?? {};
+  const found = lacks ? `without ${lacks}` : digest;
+  return isHeld(image, held)
+    ? []
+    : differs({ node: MIRROR, subject: `tag ${image.target}`, found, wanted: image.digest });
+}
+
 function claimantOf(inputs: MirrorImageInputs, step: Step<unknown, unknown>): Claimant {
   const client = pusher(inputs.access, step.run.connect, step.signal);
   return new Claimant(client, client.repository(inputs.claims), ownerOf(step.stack, inputs), step);
@@ -46,10 +55,12 @@ function claimantOf(inputs: MirrorImageInputs, step: Step<unknown, unknown>): Cl
 export const mirrorImages: Kind<MirrorImageInputs, NoOutputs, World> = {
   type: TYPES.mirrorImages,
 
+  covers: () => ({ mirror: MIRROR }),
+
   observe(inputs, look) {
     const { images, keeper, access } = inputs;
     return look.once(fingerprint({ images, keeper, claims: inputs.claims, access }), async () => {
-      const held = await surveyMirror(puller(access, look.run.connect), images, keeper === "others");
+      const held = await surveyMirror(puller(access, look.run.connect), images, keeper === "others").catch(atMirror);
       const settled = keeper === "others" || missingIn(inputs, held).length === 0;
       return {
         held,
@@ -58,20 +69,17 @@ export const mirrorImages: Kind<MirrorImageInputs, NoOutputs, World> = {
     });
   },
 
-  compare: (inputs, { held }) =>
-    (inputs.keeper === "others" ? [] : missingIn(inputs, held)).flatMap(({ target, digest }) => {
-      const { digest: found, lacks } = held.get(target) ?? {};
-      return differs({
-        node: "mirror",
-        subject: `tag ${target}`,
-        found: lacks ? `without linux/${lacks}` : found,
-        wanted: digest,
-      });
-    }),
+  compare: ({ keeper, images }, { held }) =>
+    keeper === "others" ? [] : images.flatMap((image) => compareTag(image, held)),
 
   // Nodes fetch by digest, so a fault that came later need not stop all other work.
-  remark: (inputs, { held }) =>
-    inputs.keeper === "others" ? inputs.images.flatMap((image) => refuseHeld(image, inputs.images, held)) : [],
+  notice: ({ keeper, images }, { held }) =>
+    (keeper === "others" ? images : []).flatMap((image) =>
+      refuseHeld(image, images, held).map(({ reason = MISSING, fix = "" }) => ({
+        ...{ node: MIRROR, subject: `tag ${image.target}`, wanted: image.sourceDigest, fix },
+        found: reason.replace(/, and the lock says .*/, ""),
+      })),
+    ),
 
   refuse(inputs, { held, claims }, stack, old) {
     const { images, keeper, access } = inputs;
@@ -110,7 +118,9 @@ export const mirrorImages: Kind<MirrorImageInputs, NoOutputs, World> = {
     );
     if (keeper === "others") return {};
 
-    const missing = missingIn(inputs, held);
+    const missing = images.filter((image) => due(step.judge(compareTag(image, held))).length > 0);
+    for (const { target } of missing.filter((image) => held.get(image.target)?.foreign))
+      step.info(`${target} was ${held.get(target)?.digest}, which stays at the mirror under that digest`);
     const bundle = missing.length > 0 ? await step.run.bundle(access.bundle)() : undefined;
     const claimant = claimantOf(inputs, step);
     await claimant.claim(images, missing);

@@ -2,16 +2,18 @@ import { BIN } from "../images/packages";
 import type { NodeImage } from "../images/staging";
 import { compareHost, strayFiles } from "../node/compare";
 import { differs, type Finding } from "../node/finding";
-import { awaitRuntime, readGeneration, slotPath, writeGeneration } from "../node/generation";
+import { afterActive, awaitRuntime, readGeneration, slotPath, writeGeneration } from "../node/generation";
 import { awaitHealthy, nodeProbe } from "../node/health";
 import { checkNode } from "../node/host-checks";
 import { confirmTags, type GuessedTags } from "../node/image-list";
 import { compareImages, stageImages } from "../node/images";
+import { due, isDisturbing } from "../node/judgement";
 import { compareKernel } from "../node/kernel";
 import { compareStalePins, unpinStale } from "../node/pins";
 import { GENERATIONS } from "../node/places";
 import { programsIn, pruneStore, stagePrograms, storeOf, unstaged } from "../node/programs";
 import { filesToWrite, repairHost, uninstall } from "../node/repair";
+import { addReviewer, compareReviewer, renderReviewer } from "../node/reviewer";
 import { compareStamp, membershipOf, readStamp, refuseOtherStack, refuseRenaming, removeStamp } from "../node/stamp";
 import { type Survey, takeSurvey } from "../node/survey";
 import { CONTAINERD, CONTAINERD_CONFIG } from "../render/containerd";
@@ -30,6 +32,7 @@ export interface RuntimeInputs extends RuntimeSettings {
   node: { name: string; address: string; architecture: Architecture };
   images: NodeImage[];
   guessed?: GuessedTags;
+  reviewerKey?: string;
   access: MachineAccess;
 }
 
@@ -49,7 +52,7 @@ const digestsOf = ({ images }: RuntimeInputs): string[] => images.map(({ digest 
 function compareInstalled(inputs: RuntimeInputs, inUse: Generation, survey: Survey): Finding[] {
   const node = inputs.node.name;
   const silent = survey.units.get(CONTAINERD)?.state === "active" && !survey.runtimeAnswers;
-  const config = renderRuntime(inputs, inUse);
+  const config = renderRuntime(inputs, afterActive(inUse, survey));
   // Started here and not by the member, which comes later: the gate may be waiting for this node to be back.
   const units = membershipOf(survey) === "joined" ? [...config.units, KUBELET] : config.units;
   const restart = {
@@ -62,6 +65,7 @@ function compareInstalled(inputs: RuntimeInputs, inUse: Generation, survey: Surv
   return [
     ...compareKernel(node, survey),
     ...compareHost(node, { ...config, units }, survey),
+    ...compareReviewer(node, inputs.node.address, inputs.reviewerKey, survey),
     ...(silent ? [{ ...restart, found: "not answering" }] : []),
   ];
 }
@@ -82,6 +86,10 @@ function refuseForeign(name: string, survey: Survey): Failure[] {
   ];
 }
 
+function isKeptDown(findings: Finding[]): boolean {
+  return findings.some(({ held, subject }) => held && [CONTAINERD, "containerd"].includes(subject));
+}
+
 /** A restart on a node that serves a cluster waits for its turn. */
 async function repairInTurn(
   connection: Connection,
@@ -91,10 +99,10 @@ async function repairInTurn(
 ): Promise<void> {
   const repair = async (): Promise<void> => {
     await repairHost(connection, findings, "runtime");
-    await awaitRuntime(connection, step);
+    if (!isKeptDown(findings)) await awaitRuntime(connection, step);
   };
   const { cluster, role } = (membershipOf(survey) === "joined" && readStamp(survey, "member")) || {};
-  if (!cluster || !role || findings.every(({ disturbs }) => disturbs === "nothing")) return repair();
+  if (!cluster || !role || !isDisturbing(findings)) return repair();
 
   const { run } = step;
   const { name } = connection;
@@ -114,6 +122,7 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
   type: TYPES.nodeRuntime,
   claim: ({ node }) => ({ duty: "runtime", address: node.address }),
   needs: ({ node, access }) => [node, access.host],
+  covers: ({ node }) => ({ node: node.name }),
   observe: ({ access }, look) => look.survey(access.host),
   stampIn: (survey) => readStamp(survey, "runtime"),
 
@@ -128,8 +137,16 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
       ...compareImages(node, "runtime", inputs.images, survey),
       // Old pins stay until the node's turn.
       ...(inUse === wanted ? compareStalePins(node, "runtime", digestsOf(inputs), survey) : []),
-      ...differs({ node, subject: slotPath("staged"), found: readGeneration(survey, "staged")?.id, wanted: wanted.id }),
-      ...waiting.flatMap(({ path, digest }) => differs({ node, subject: `staged copy of ${path}`, wanted: digest })),
+      ...differs({
+        node,
+        subject: slotPath("staged"),
+        found: readGeneration(survey, "staged")?.id,
+        wanted: wanted.id,
+        essential: true,
+      }),
+      ...waiting.flatMap(({ path, digest }) =>
+        differs({ node, subject: `staged copy of ${path}`, wanted: digest, essential: true }),
+      ),
     ];
   },
 
@@ -159,7 +176,7 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
     const bundle = step.run.bundle(inputs.access.bundle);
     const wanted = { ...renderGeneration(inputs), pins: digestsOf(inputs) };
     const inUse = generationInUse(wanted, survey);
-    const findings = compareInstalled(inputs, inUse, survey);
+    const findings = step.judge(compareInstalled(inputs, inUse, survey));
     const missing = unstaged("runtime", [...filesToWrite(findings), ...(inUse === wanted ? [] : wanted.files)], survey);
     if (missing.length > 0) await bundle();
     const kubeadm = programsIn(wanted.files).filter(({ path }) => inputs.guessed && path === `${BIN}/kubeadm`);
@@ -170,10 +187,11 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
     const rest = missing.filter(({ digest }) => digest !== kubeadm[0]?.digest);
     await stagePrograms(connection, "runtime", rest, bundle, step);
     step.status("setting up the runtime");
+    if (inputs.reviewerKey && due(findings).length > 0) await addReviewer(connection);
     await repairInTurn(connection, findings, survey, step);
     const running = survey.images ? survey : await takeSurvey(connection, false);
     const supply = inputs.mirror ? { login: inputs.mirror.pull } : { bundle };
-    await stageImages(connection, "runtime", inputs.images, supply, running, step);
+    if (!isKeptDown(findings)) await stageImages(connection, "runtime", inputs.images, supply, running, step);
     await connection.run(
       "record its runtime",
       lines(
@@ -195,7 +213,8 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
     }
     const config = renderRuntime(inputs, renderGeneration(inputs));
     const routes = renderPodRoutes(inputs.node.address, []);
-    const files = [...config.files, ...routes.files, ...strayFiles(config, survey).map((path) => ({ path }))];
+    const strays = [config, renderReviewer(inputs.node.address)].flatMap((each) => strayFiles(each, survey));
+    const files = [...config.files, ...routes.files, ...strays.map((path) => ({ path }))];
     await connection.run(
       "remove the runtime",
       lines(

@@ -3,7 +3,7 @@ import { assignRanges } from "../spec/addresses";
 import { hasUnknown, UNKNOWN } from "../spec/data";
 import { Failure } from "../spec/failure";
 import type { Host } from "../ssh/host";
-import type { Kind, Old } from "./kind";
+import type { Conduct, Kind, Old } from "./kind";
 import { TYPES } from "./types";
 
 type Ranges = Record<string, string>;
@@ -13,7 +13,7 @@ export interface RangeInputs {
   /** By name. */
   nodes: string[];
   identity: string;
-  access: { controlPlanes: Host[]; strict: boolean };
+  access: { controlPlanes: Host[] } & Conduct;
 }
 
 export interface RangeOutputs {

@@ -5,7 +5,7 @@ import { comparePodRoutes } from "../node/routes";
 import { renderPodRoutes, routesFrom } from "../render/network";
 import type { Failure } from "../spec/failure";
 import type { Host } from "../ssh/host";
-import type { Kind, NoOutputs } from "./kind";
+import type { Conduct, Kind, NoOutputs } from "./kind";
 import { type Seen, surveyAll } from "./machine";
 import type { RosterEntry } from "./roster";
 import { TYPES } from "./types";
@@ -14,7 +14,7 @@ export interface RouteInputs {
   /** By name. */
   nodes: RosterEntry[];
   ranges: Record<string, string>;
-  access: { hosts: Host[]; strict: boolean };
+  access: { hosts: Host[] } & Conduct;
 }
 
 function compareOn({ nodes, ranges }: RouteInputs, { host, survey }: Seen): Finding[] {
@@ -37,7 +37,9 @@ export const podRoutes: Kind<RouteInputs, NoOutputs, { seen: Seen[]; unseen: Fai
   async converge(inputs, { seen, unseen }, step) {
     // A dead node holds up no other. Its routes show as drift when it is back.
     for (const failure of unseen) step.warn(`${failure.what}, so its routes were not set`);
-    await Promise.all(seen.map((each) => repairHost(step.run.connect(each.host), compareOn(inputs, each), "member")));
+    await Promise.all(
+      seen.map((each) => repairHost(step.run.connect(each.host), step.judge(compareOn(inputs, each)), "member")),
+    );
     return {};
   },
 

@@ -1,8 +1,11 @@
-import { compareHost } from "../node/compare";
+import { compareHost, strayFiles } from "../node/compare";
+import type { Finding } from "../node/finding";
 import { checkHost } from "../node/host-checks";
+import { noticeExpiry } from "../node/notices";
 import { pruneStore, stagePrograms, storeOf, unstaged } from "../node/programs";
 import { waitUntilClear } from "../node/progress";
 import { filesToWrite, repairHost, uninstall, unitFailure } from "../node/repair";
+import { addReviewer, compareReviewer, renderReviewer } from "../node/reviewer";
 import { compareStamp, readStamp, refuseOtherStack, removeStamp } from "../node/stamp";
 import type { Survey } from "../node/survey";
 import { Http } from "../oci/http";
@@ -26,7 +29,18 @@ import { TYPES } from "./types";
 
 export interface RegistryInputs extends RegistrySettings {
   architecture: Architecture;
+  reviewerKey?: string;
   access: MachineAccess & MirrorRoute;
+}
+
+const RENEW = "run `pulumi up --replace` with the URN of the mirror's MirrorCredentials";
+
+function compareInstalled(inputs: RegistryInputs, survey: Survey): Finding[] {
+  const { name } = inputs.access.host;
+  return [
+    ...compareHost(name, renderRegistry(inputs), survey),
+    ...compareReviewer(name, inputs.address, inputs.reviewerKey, survey),
+  ];
 }
 
 /** The unit counts as started before the registry has its port, and restarts in silence if it cannot get it. */
@@ -63,10 +77,13 @@ export const registry: Kind<RegistryInputs, MachineOutputs, Survey> = {
   observe: ({ access }, look) => look.survey(access.host),
   stampIn: (survey) => readStamp(survey, "registry"),
 
+  covers: ({ access }) => ({ mirror: access.host.name }),
   compare: (inputs, survey) => [
     ...compareStamp(inputs.access.host.name, survey, "registry"),
-    ...compareHost(inputs.access.host.name, renderRegistry(inputs), survey),
+    ...compareInstalled(inputs, survey),
   ],
+  notice: ({ access, tls, server }) =>
+    noticeExpiry(access.host.name, `${REGISTRY_FOLDER}/tls.crt`, tls ? server.certificate : "", RENEW),
 
   refuse: ({ access, address, architecture }, survey, stack) => [
     ...refuseOtherStack(access.host.name, readStamp(survey, "registry"), stack, access.adopt),
@@ -80,7 +97,7 @@ export const registry: Kind<RegistryInputs, MachineOutputs, Survey> = {
     const { host, bundle } = inputs.access;
     const connection = step.run.connect(host);
     const config = renderRegistry(inputs);
-    const findings = compareHost(host.name, config, survey);
+    const findings = step.judge(compareInstalled(inputs, survey));
     const missing = unstaged("registry", filesToWrite(findings), survey);
     if (missing.length > 0) await step.run.bundle(bundle)();
     await stamp(connection, "registry", step);
@@ -88,8 +105,10 @@ export const registry: Kind<RegistryInputs, MachineOutputs, Survey> = {
     step.status("starting the registry");
     const user = sh`echo ${`u ${REGISTRY_USER} - "Airlock image mirror"`} | systemd-sysusers -`;
     await connection.run("add the registry's user", user);
+    if (inputs.reviewerKey) await addReviewer(connection);
     await repairHost(connection, findings, "registry");
-    await awaitServing(connection, inputs, step);
+    if (!findings.some(({ held, subject }) => held && REGISTRY_UNITS.includes(subject)))
+      await awaitServing(connection, inputs, step);
     await connection.run("clear old programs", pruneStore("registry", config.files));
     return { machineId: survey.machineId };
   },
@@ -99,6 +118,7 @@ export const registry: Kind<RegistryInputs, MachineOutputs, Survey> = {
     if (leaving.state !== "ours") return;
     const script = lines(
       uninstall(renderRegistry(inputs)),
+      !readStamp(leaving.survey, "runtime") && sh`rm -f ${strayFiles(renderReviewer(inputs.address), leaving.survey)}`,
       sh`rm -rf ${REGISTRY_FOLDER} ${storeOf("registry")}`,
       removeStamp("registry"),
     );

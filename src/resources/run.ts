@@ -25,7 +25,11 @@ export class Run {
   private readonly bundles = new Map<string, ReturnType<OpenBundle>>();
   private readonly gates = new Map<string, Gate>();
 
-  readonly connect = (host: Host): Connection => memo(this.connections, fingerprint(host), () => new Connection(host));
+  /** `loginTo` gives the way into a host, where that is not the one in the spec. */
+  constructor(private readonly loginTo: (host: Host) => Host = (host) => host) {}
+
+  readonly connect = (host: Host): Connection =>
+    memo(this.connections, fingerprint(host), () => new Connection(this.loginTo(host)));
 
   gate(cluster: string): Gate {
     return memo(this.gates, cluster, () => new Gate());

@@ -9,6 +9,7 @@ export const TYPES = {
   controlPlaneNode: "airlock:index:ControlPlaneNode",
   workerNode: "airlock:index:WorkerNode",
   clusterServices: "airlock:index:ClusterServices",
+  workloads: "airlock:index:Workloads",
   podRanges: "airlock:index:PodRanges",
   podRoutes: "airlock:index:PodRoutes",
 } as const;

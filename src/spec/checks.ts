@@ -79,7 +79,7 @@ export function checkMirror(mirror: MirrorSpec): Problem[] {
     ...(["caFile", "pull", "push", "readOnly", "claims"] as const).flatMap((key) =>
       rule(
         [key],
-        [],
+        key === "readOnly" ? mirror.readOnly : [],
         () => host && !url && mirror[key] && "goes with url; for its own mirror Airlock sees to this itself",
       ),
     ),

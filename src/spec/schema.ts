@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { ARCHITECTURES, CORE_ROLES, PACKAGES, STATIC_PODS } from "./names";
+import { ARCHITECTURES, CEILINGS, CORE_ROLES, PACKAGES, STATIC_PODS } from "./names";
 import { TAG } from "./reference";
 import * as v from "./values";
 
@@ -127,6 +127,8 @@ export const imageFields = {
   extra: z.array(z.union([v.image, extraSchema])).default([]),
   /** From the start of a source's full name to a path below the mirror's URL. The longest match wins. */
   rules: z.record(v.sourcePrefix, v.mirrorPath).default({}),
+  /** Registries at the site that nodes pull from directly. */
+  passThrough: z.array(v.registryHost).default([]),
   /** Deletes from the mirror what this stack pushed and no stack needs any more. */
   prune: z.boolean().default(false),
   /** Moves a tag that someone else has put in an existing mirror. */
@@ -219,7 +221,32 @@ const carrySchema = z.strictObject({
   operator: operatorSchema.optional(),
 });
 
+const acceptedSchema = z.strictObject({
+  /** As preview prints them, before and after the colon. `*` stands for any text. */
+  node: v.text.default("*"),
+  subject: v.text,
+  /** Accepts this value alone. */
+  found: z.union([z.string(), z.number(), z.boolean()], "must be the value that preview prints").optional(),
+  reason: v.text.optional(),
+});
+
+const driftSchema = z.strictObject({
+  /** `false` keeps a preview from looking at any machine. */
+  live: z.boolean().default(true),
+  /** Repairs that disturb more are deferred, and changes that do are refused. */
+  maxDisruption: z.enum(CEILINGS).default("drain"),
+  /** Findings that are neither shown in preview nor repaired. */
+  accept: z.array(acceptedSchema).default([]),
+  /** The public key of a login that may run the survey and nothing else. */
+  reviewerKey: z
+    .string()
+    .trim()
+    .regex(/^[\w@.-]+ AAAA[\w+/=]+( .*)?$/, "must be one public key, such as ssh-ed25519 AAAA...")
+    .optional(),
+});
+
 export const conductFields = {
+  drift: driftSchema.prefault({}),
   /** Makes a host that cannot be looked at an error in preview, not a warning. */
   strict: z.boolean().default(false),
   /** Takes over machines that another stack has stamped. */
@@ -278,3 +305,4 @@ export type Architecture = (typeof ARCHITECTURES)[number];
 export type CoreRole = (typeof CORE_ROLES)[number];
 export type PackageName = (typeof PACKAGES)[number];
 export type OperatorSpec = z.output<typeof operatorSchema>;
+export type DriftPolicy = z.output<typeof driftSchema>;

@@ -47,9 +47,13 @@ export function lastLines(text: string, count: number): string {
     .join("\n");
 }
 
+/** A script as it runs on a host. The braces make one that was cut short a syntax error, so that no part of it runs. */
+export function announced(script: Script): Script {
+  return lines(sh`{ printf %s ${START}`, PRELUDE, script, sh`}`);
+}
+
 function framed(script: Script): string {
-  // The braces make a script that was cut short a syntax error, so that no part of it runs.
-  const { text } = lines(sh`{ printf %s ${START}`, PRELUDE, script, sh`}`);
+  const { text } = announced(script);
   return `${Buffer.byteLength(text)}\n${text}`;
 }
 

@@ -67,7 +67,8 @@ test("under any rules, a node that asks for an upstream name is sent to a folder
       const to = targetOf(from, stated, url);
       expect(parseReference(formatReference(to))).toEqual(to);
       expect(`/${to.path}`.startsWith(`${below}/`)).toBe(true);
-      const folders = redirectsOf([{ source: name, target: formatReference(to) }], stated, url)[from.host] ?? [];
+      const folders =
+        redirectsOf([{ source: name, target: formatReference(to) }], { rules: stated }, url)[from.host] ?? [];
       const reached = folders.some((folder) => [folder, from.path].filter(Boolean).join("/") === to.path);
       expect(reached).toBe(`/${to.path}`.endsWith(`/${from.path}`));
     }),

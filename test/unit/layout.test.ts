@@ -13,6 +13,7 @@ const LAYERS = [
   "bundle",
   "ssh",
   "node",
+  "review",
   "resources",
   "components",
   "provider",

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { planCluster } from "../../src/cli/plan";
-import { yamlDocuments } from "../../src/node/settings";
+import { yamlDocuments } from "../../src/node/formats";
 import { yamlText } from "../../src/render/files";
 import { partIds } from "../../src/render/kubeadm";
 import { renderGeneration } from "../../src/render/runtime";

@@ -1,6 +1,7 @@
 import { parse as parseToml, stringify as toToml } from "smol-toml";
 import { describe, expect, test } from "vitest";
-import { diffSettings, diffText, flatten, yamlDocuments } from "../../src/node/settings";
+import { yamlDocuments } from "../../src/node/formats";
+import { diffSettings, diffText, flatten } from "../../src/node/settings";
 import type { SharedSettings } from "../../src/render/cluster-settings";
 import { containerdConfig } from "../../src/render/containerd";
 import { type Format, yamlText } from "../../src/render/files";

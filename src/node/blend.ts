@@ -1,0 +1,59 @@
+import { type Format, NOTICE } from "../render/files";
+import { isTree, type Tree } from "../spec/data";
+import { CODECS, type IniEntry, iniEntries } from "./formats";
+import { partsOf } from "./settings";
+
+type Keeps = (setting: string) => boolean;
+
+function blendData(found: unknown, wanted: unknown, path: string, keeps: Keeps): unknown {
+  const [theirs, ours] = [partsOf(found, path), partsOf(wanted, path)];
+  const isEmpty = (value: unknown): boolean =>
+    value === undefined || (isTree(value) && Object.keys(value).length === 0);
+  if (!theirs && !ours) return keeps(path) ? found : wanted;
+  if (!theirs && !isEmpty(found) && keeps(path)) return found;
+  if (!ours && !isEmpty(wanted)) return keeps(path) ? found : wanted;
+  if (theirs && ours && Array.isArray(found) !== Array.isArray(wanted)) return wanted;
+  const parts = [...new Map([...(ours ?? []), ...(theirs ?? [])])].flatMap(([inner, { key }]) => {
+    const item = blendData(theirs?.get(inner)?.item, ours?.get(inner)?.item, inner, keeps);
+    return item === undefined ? [] : [[key, item] as const];
+  });
+  if (parts.length === 0 && wanted === undefined) return undefined;
+  return Array.isArray(ours ? wanted : found) ? parts.map(([, item]) => item) : Object.fromEntries(parts);
+}
+
+function blendIni(found: string, wanted: string, keeps: Keeps): string {
+  // Ours come last, since in these files the last line wins.
+  const entries = [
+    ...iniEntries(found).filter(({ setting }) => keeps(setting)),
+    ...iniEntries(wanted).filter(({ setting }) => !keeps(setting)),
+  ];
+  const sections = [...new Set([...iniEntries(wanted), ...entries].map(({ section }) => section))];
+  const linesOf = (name: string): string[] => [
+    ...(name ? [`[${name}]`] : []),
+    ...new Set(entries.filter(({ section }) => section === name).map((entry) => lineFor(entry))),
+  ];
+  return `${NOTICE}${sections.flatMap(linesOf).join("\n")}\n`;
+}
+
+/** A line may hold several items of a list, of which only some are kept. */
+function lineFor({ setting, value, line }: IniEntry): string {
+  const [, key, item] = /^\w+\.(\w+)\[(.*)\]$/s.exec(setting) ?? [];
+  if (!key || key.startsWith("Exec")) return line;
+  return key === "Environment" && value !== "listed" ? `${key}="${item}=${value}"` : `${key}=${item}`;
+}
+
+/** The wanted text, except that the settings which `keeps` picks are as they were found. Both texts must parse. */
+export function blend(format: Exclude<Format, "text">, found: string, wanted: string, keeps: Keeps): string {
+  if (format === "ini") return blendIni(found, wanted, keeps);
+  const { read, readExactly = read, write } = CODECS[format];
+  return write((blendData(readExactly(found), readExactly(wanted), "", keeps) ?? {}) as Tree, wanted);
+}
+
+/** Turns off some lines of someone else's file, and leaves the rest of it as it is. */
+export function commentOut(text: string, spans: IniEntry["span"][]): string {
+  const isOff = (index: number): boolean => spans.some(([first, last]) => index >= first && index <= last);
+  return text
+    .split("\n")
+    .map((line, index) => (isOff(index) ? `# Turned off by Airlock: ${line.replace(/\\\s*$/, "")}` : line))
+    .join("\n");
+}

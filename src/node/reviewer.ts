@@ -1,0 +1,36 @@
+import { type HostConfig, NOTICE, scriptFile, textFile } from "../render/files";
+import { sh } from "../render/shell";
+import { announced, type Connection } from "../ssh/connection";
+import { compareHost } from "./compare";
+import type { Finding } from "./finding";
+import { REVIEWER_HOME, REVIEWER_SUDO } from "./places";
+import type { Survey } from "./survey";
+import { surveyScript } from "./survey-script";
+
+export const REVIEWER = "airlock-review";
+
+/** A login for which sshd runs the survey, whatever it asks for. With no key, there is none. */
+export function renderReviewer(address: string, key?: string): HostConfig {
+  const script = `${REVIEWER_HOME}/survey.sh`;
+  const files = (): HostConfig["files"] => [
+    scriptFile(script, announced(surveyScript(address, true)).text),
+    textFile(`${REVIEWER_HOME}/.ssh/authorized_keys`, `${NOTICE}restrict,command="sudo -n /bin/sh ${script}" ${key}\n`),
+    textFile(
+      REVIEWER_SUDO,
+      `${NOTICE}Defaults:${REVIEWER} !requiretty\n${REVIEWER} ALL=(root) NOPASSWD: /bin/sh ${script}\n`,
+      {
+        mode: "440",
+      },
+    ),
+  ];
+  return { files: key ? files() : [], units: [], ownedFolders: [REVIEWER_HOME], sharedFolders: ["/etc/sudoers.d"] };
+}
+
+export function compareReviewer(node: string, address: string, key: string | undefined, survey: Survey): Finding[] {
+  return compareHost(node, renderReviewer(address, key), survey);
+}
+
+export async function addReviewer(connection: Connection): Promise<void> {
+  const user = `u ${REVIEWER} - "Airlock drift review" ${REVIEWER_HOME} /bin/sh`;
+  await connection.run("add the reviewer's user", sh`echo ${user} | systemd-sysusers -`);
+}

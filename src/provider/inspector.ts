@@ -1,0 +1,111 @@
+import { type Finding, placeOf } from "../node/finding";
+import { exceeds, isAccepted, judge } from "../node/judgement";
+import type { Progress } from "../node/progress";
+import type { AnyKind } from "../resources";
+import type { Inputs } from "../resources/kind";
+import type { Run } from "../resources/run";
+import { fingerprint, hasUnknown } from "../spec/data";
+import { Failure } from "../spec/failure";
+import type { DriftPolicy } from "../spec/schema";
+import { Unreachable } from "../ssh/host";
+import type { Reporter, Verdict } from "./reporter";
+
+const LIVE = "AIRLOCK_LIVE_CHECKS";
+const USUAL: DriftPolicy = { live: true, maxDisruption: "drain", accept: [] };
+
+export function policyOf({ access: { drift } }: Inputs): DriftPolicy {
+  return drift && !hasUnknown(drift) ? drift : USUAL;
+}
+
+export function refuseDisruption(planned: Finding[], policy: DriftPolicy): Failure[] {
+  return planned
+    .filter(({ disturbs }) => exceeds(disturbs, policy))
+    .map(
+      (finding) =>
+        new Failure(
+          `${finding.node}: the program's change needs more than drift.maxDisruption allows`,
+          `${placeOf(finding)} disturbs: ${finding.disturbs}`,
+          `raise it from ${policy.maxDisruption}, or leave the change for later`,
+        ),
+    );
+}
+
+/** Looks at the world as it was before this run's first write. */
+export class Inspector {
+  private readonly worlds = new Map<string, Promise<unknown>>();
+
+  constructor(
+    private readonly run: Run,
+    private readonly reporter: Reporter,
+  ) {}
+
+  /** A review was asked for by name, so it always looks. */
+  isLive(live: unknown): boolean {
+    return this.reporter.isReview || (live !== false && !/^(off|false|0)$/i.test(process.env[LIVE] ?? ""));
+  }
+
+  /** As far as it can be seen. */
+  async see(
+    kind: AnyKind,
+    inputs: Inputs,
+    progress: Progress,
+    isNew: boolean,
+  ): Promise<{ world: unknown } | undefined> {
+    if (!this.isLive(policyOf(inputs).live)) {
+      if (this.reporter.once(LIVE))
+        progress.warn("Live checks are off, so no machine was looked at and no drift is shown.");
+      return undefined;
+    }
+    if (hasUnknown(kind.needs ? kind.needs(inputs) : inputs)) return undefined;
+    let seen: { world: unknown } | undefined;
+    let unseen: Failure[];
+    try {
+      const key = `${kind.type} ${fingerprint(inputs)}`;
+      if (!this.worlds.has(key)) this.worlds.set(key, kind.observe(inputs, this.run.firstLook()));
+      seen = { world: await this.worlds.get(key) };
+      unseen = kind.unseen?.(seen.world, isNew) ?? [];
+    } catch (error) {
+      if (!(error instanceof Failure)) throw error;
+      unseen = [error];
+    }
+    // A new machine may still be booting, but no wait mends a refused login or a wrong host key.
+    const fatal = (failure: Failure): boolean =>
+      isNew ? failure instanceof Unreachable && !failure.passing : inputs.access.strict === true;
+    if (!this.reporter.isReview) this.reporter.refuse(unseen.filter(fatal));
+    for (const failure of unseen) this.reporter.unseen(failure, progress);
+    return seen;
+  }
+
+  /** `before` is what the last run wanted. `sure` is false where the change could not be compared with the world. */
+  async verdict(
+    kind: AnyKind,
+    before: Inputs,
+    inputs: Inputs,
+    stack: string,
+    progress: Progress,
+  ): Promise<Verdict & { sure: boolean }> {
+    const policy = policyOf(inputs);
+    const look = async (wanted: Inputs): Promise<{ world: unknown; findings: Finding[] } | undefined> => {
+      const seen = hasUnknown({ ...wanted, access: null }) ? undefined : await this.see(kind, wanted, progress, false);
+      return seen && { ...seen, findings: kind.compare(wanted, seen.world) };
+    };
+    const old = await look(before);
+    const now = fingerprint(before) === fingerprint(inputs) ? old : await look(inputs);
+    const drifted = new Set(old?.findings.map(placeOf));
+    const findings = (now ?? old)?.findings ?? [];
+    const notices = (now && kind.notice?.(inputs, now.world, stack)) ?? [];
+    return {
+      sure: now !== undefined,
+      drift: judge(
+        findings.filter((each) => drifted.has(placeOf(each))),
+        policy,
+      ),
+      planned: [
+        ...judge(findings, policy).filter((each) => !drifted.has(placeOf(each)) && each.held !== "accepted"),
+        ...((now && kind.foresee?.(inputs, now.world, stack)) ?? []),
+      ],
+      notices: notices.filter((each) => !isAccepted(each, policy)),
+      acceptedNotices: notices.filter((each) => isAccepted(each, policy)),
+    };
+  }
+}

@@ -1,0 +1,125 @@
+import { appendFileSync } from "node:fs";
+import { abridged } from "../node/content";
+import { describeFinding, type Finding, type Notice, placeOf } from "../node/finding";
+import { due, NEEDS } from "../node/judgement";
+import type { Progress } from "../node/progress";
+import { type Check, checkOf, type Entry, type Message, type Row, type Status } from "../review/report";
+import { REVIEW_FILE } from "../review/request";
+import { type Failure, raise } from "../spec/failure";
+import type { Secrets } from "../spec/secrets";
+
+const PLACES_SHOWN = 3;
+
+/** All that a look at one resource has to say. */
+export interface Verdict {
+  /** What matches neither the old inputs nor the new, as the policy has judged it. */
+  drift: Finding[];
+  /** What the program's own change will do. */
+  planned: Finding[];
+  notices: Notice[];
+  acceptedNotices: Notice[];
+}
+
+function describePlanned(findings: Finding[]): string {
+  const kinds = [...new Set(findings.map(({ disturbs }) => disturbs))].filter((each) => each !== "nothing");
+  const lines = kinds.map((kind) => {
+    const places = findings.filter(({ disturbs }) => disturbs === kind).map(placeOf);
+    const more = places.length > PLACES_SHOWN ? `; and ${places.length - PLACES_SHOWN} more` : "";
+    return `\n  disturbs: ${kind}, for ${places.slice(0, PLACES_SHOWN).join("; ")}${more}`;
+  });
+  return `A change in the program${lines.join("") || "\n  disturbs: nothing"}`;
+}
+
+/** Tells the user what was found: in Pulumi's display, and in the file that `airlock drift` has asked for, if any. */
+export class Reporter {
+  private readonly file = process.env[REVIEW_FILE];
+  private readonly said = new Set<string>();
+
+  constructor(private readonly secrets: Secrets) {}
+
+  /** A review goes on past every refusal, so that one hides no finding. */
+  get isReview(): boolean {
+    return Boolean(this.file);
+  }
+
+  cover(rows: Partial<Record<Row["kind"], string>>): void {
+    for (const [kind, name] of Object.entries(rows)) this.send({ row: { kind: kind as Row["kind"], name } });
+  }
+
+  tell({ drift, planned, notices, acceptedNotices }: Verdict, progress: Progress, check?: Check): void {
+    const shown = abridged(drift);
+    const deferred = shown.filter(({ held }) => held === "deferred");
+    const list = (title: string, findings: (Finding | Notice)[]): void => {
+      if (findings.length > 0) progress.warn(`${title}:\n${findings.map(describeFinding).join("\n")}`);
+    };
+    const more =
+      drift.length > shown.length ? ` (${drift.length - shown.length} more settings of these files differ)` : "";
+    list(`Drift, which pulumi up repairs${more}`, due(shown));
+    const needed = [...new Set(deferred.map(({ disturbs }) => NEEDS[disturbs]))].join(" and ");
+    list(`Drift, deferred until drift.maxDisruption allows ${needed}`, deferred);
+    list("To be seen to by hand", notices);
+    const record = (status: Status, finding: Finding | Notice): void => {
+      const { node, subject, found, wanted } = finding;
+      const more = "fix" in finding ? { fix: finding.fix } : { disturbs: finding.disturbs };
+      this.record({ node, status, check: check ?? checkOf(subject), subject, found, wanted, ...more });
+    };
+    for (const finding of shown) record(finding.held ?? "drift", finding);
+    for (const finding of abridged(planned)) record("pending", finding);
+    for (const notice of notices) record("warning", notice);
+    for (const notice of acceptedNotices) record("accepted", notice);
+  }
+
+  /** `planned` is undefined where the world could not be seen. */
+  change(planned: Finding[] | undefined, progress: Progress): void {
+    progress.info(planned ? describePlanned(planned) : "A change in the program\n  disturbs: not known yet");
+  }
+
+  notBuilt(rows: Partial<Record<Row["kind"], string>>): void {
+    for (const node of Object.values(rows))
+      this.record({ node, status: "pending", subject: "set-up", found: "not built by this stack", wanted: "built" });
+  }
+
+  unseen(failure: Failure, progress: Progress): void {
+    if (this.once(failure.message)) progress.warn(`Not checked. ${failure.message}`);
+    this.recordFailure("unknown", failure);
+  }
+
+  refuse(failures: Failure[]): void {
+    if (!this.isReview) raise(failures);
+    for (const failure of failures) this.recordFailure("warning", failure);
+  }
+
+  once(text: string): boolean {
+    return !this.said.has(text) && Boolean(this.said.add(text));
+  }
+
+  private recordFailure(status: Status, { what, reason = "", fix }: Failure): void {
+    const [, node = "stack", subject = what] = /^([^\s:]+): (.*)$/s.exec(what) ?? [];
+    this.record({
+      node,
+      status,
+      ...(status !== "unknown" && { check: "Host" }),
+      subject,
+      found: reason,
+      wanted: "",
+      fix,
+    });
+  }
+
+  private record(entry: Entry): void {
+    const { subject, found, wanted } = entry;
+    const { secrets } = this;
+    this.send({
+      entry: {
+        ...entry,
+        subject: secrets.redact(subject),
+        found: secrets.redact(found),
+        wanted: secrets.redact(wanted),
+      },
+    });
+  }
+
+  private send(message: Message): void {
+    if (this.file) appendFileSync(this.file, `${JSON.stringify(message)}\n`);
+  }
+}

@@ -1,0 +1,54 @@
+import { CHECKS, fieldsOf, findingsAt, type Group, nodesOf, type Report, summaryOf } from "./report";
+
+const STYLE = `
+:root { color-scheme: light dark; font: 15px/1.45 system-ui, sans-serif }
+body { margin: 2rem auto; padding: 0 1rem; max-width: 90rem }
+table { border-collapse: collapse; width: 100% }
+th, td { border: 1px solid #8885; padding: .4rem .7rem; text-align: left; vertical-align: top }
+thead th { position: sticky; top: 0; background: Canvas }
+summary { cursor: pointer; font-weight: 600 }
+article { border-left: 4px solid var(--tone); padding-left: .7rem; margin: .7rem 0 }
+article p { margin: 0 }
+dl { display: grid; grid-template-columns: max-content 1fr; gap: 0 .7rem; margin: .2rem 0 }
+dt { opacity: .7 } dd { margin: 0 }
+code { overflow-wrap: anywhere }
+td[class] { background: color-mix(in srgb, var(--tone) 18%, transparent) }
+td:has([open]) { min-width: 22rem }
+.clean { --tone: #2a4 } .drift { --tone: #e33 } .deferred, .warning { --tone: #e90 }
+.unknown { --tone: #a5d } .pending { --tone: #29c } .accepted { --tone: #888 }`;
+
+const escaped = (text: string): string => text.replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
+
+function article(group: Group, lead: string): string {
+  const fields = fieldsOf(group).map(([label, text]) => `<dt>${label}</dt><dd><code>${escaped(text)}</code></dd>`);
+  return `<article class="${group.status}"><p>${lead}<code>${escaped(group.subject)}</code></p><dl>${fields.join("")}</dl></article>`;
+}
+
+/** One page that loads nothing and runs nothing. */
+export function renderHtml(report: Report): string {
+  const { rows, findings } = report;
+  const cells = (row: Report["rows"][number]): string[] =>
+    CHECKS.map((check) => {
+      const status = row.checks[check];
+      const own = findingsAt(findings, rows, row, check);
+      if (!status || own.length === 0) return status ? `<td class="clean">clean</td>` : "<td></td>";
+      const detail = own.map((group) => article(group, "")).join("");
+      return `<td class="${status}"><details><summary>${status} (${own.length})</summary>${detail}</details></td>`;
+    });
+  return `<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>Airlock review</title>
+<style>${STYLE}</style>
+<h1>${summaryOf(report)}</h1>
+<p>Reviewed by Airlock at ${report.time}</p>
+<table>
+<thead><tr><td></td>${CHECKS.map((check) => `<th scope="col">${check}</th>`).join("")}</tr></thead>
+${rows.map((row) => `<tr><th scope="row">${escaped(row.name)}</th>${cells(row).join("")}</tr>`).join("\n")}
+</table>
+${findings.length > 0 ? "<h2>Findings</h2>" : ""}
+${findings.map((group) => article(group, `<b>${group.status}</b> on ${escaped(nodesOf(group, Number.POSITIVE_INFINITY))}: `)).join("\n")}
+</html>`;
+}

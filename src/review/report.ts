@@ -1,0 +1,140 @@
+import { type Finding, type Notice, oneLine } from "../node/finding";
+import { sortedBy } from "../spec/data";
+
+export const REPORT_FORMAT = 1;
+export const CHECKS = ["Mirror", "Node images", "Runtime", "Host", "Control plane", "Cluster"] as const;
+/** The most pressing first. */
+export const STATUSES = ["unknown", "drift", "deferred", "warning", "pending", "accepted"] as const;
+export type Check = (typeof CHECKS)[number];
+export type Status = (typeof STATUSES)[number];
+
+export interface Entry extends Pick<Finding, "node" | "subject" | "found" | "wanted"> {
+  status: Status;
+  /** Absent where a whole host or a whole run could not be looked at. */
+  check?: Check;
+  disturbs?: Finding["disturbs"];
+  fix?: Notice["fix"];
+}
+
+export interface Row {
+  name: string;
+  kind: "node" | "mirror" | "cluster";
+}
+
+/** What the provider tells `airlock drift`, one to a line. */
+export type Message = { entry: Entry } | { row: Row };
+
+/** A finding with all the nodes that share it. */
+export type Group = Omit<Entry, "node"> & { nodes: string[] };
+
+export interface Report {
+  format: number;
+  time: string;
+  result: "clean" | "drift" | "unknown";
+  /** A check that does not apply to a row is left out. */
+  rows: (Row & { checks: Partial<Record<Check, Status | "clean">> })[];
+  findings: Group[];
+}
+
+const CHECKS_OF: Record<Row["kind"], readonly Check[]> = {
+  mirror: ["Mirror"],
+  node: CHECKS.slice(1),
+  cluster: ["Cluster"],
+};
+const BY_SUBJECT: [RegExp, Check][] = [
+  [/^(image|pod) /, "Node images"],
+  [/^(kube-system|label|taint|Node|workload) |^its Node|^membership/, "Cluster"],
+  [
+    /^(certificate|its etcd|the settings)|^\/(etc\/kubernetes|var\/lib\/kubelet|etc\/airlock\/kubeadm)\//,
+    "Control plane",
+  ],
+  [
+    /^\/etc\/(containerd|crio|containers|docker)\/|^containerd$|\.toml |runtime generation|containerd\.service\.d/,
+    "Runtime",
+  ],
+];
+
+export function checkOf(subject: string): Check {
+  return BY_SUBJECT.find(([pattern]) => pattern.test(subject))?.[1] ?? "Host";
+}
+
+const byName = (a: string, b: string): number => a.localeCompare(b, "en", { numeric: true });
+
+function grouped(entries: Entry[]): Group[] {
+  const groups = new Map<string, Group>();
+  for (const { node, ...rest } of entries) {
+    const key = JSON.stringify(rest);
+    const group = groups.get(key) ?? { ...rest, nodes: [] };
+    groups.set(key, group);
+    if (!group.nodes.includes(node)) group.nodes.push(node);
+  }
+  for (const { nodes } of groups.values()) nodes.sort(byName);
+  return sortedBy(
+    groups.values(),
+    ({ status, check, subject, nodes }) => `${STATUSES.indexOf(status)} ${check} ${subject} ${nodes}`,
+  );
+}
+
+/** The findings behind one cell. What no API server has confirmed is unknown on every node. */
+export function findingsAt(findings: Group[], rows: Row[], row: Row, check: Check): Group[] {
+  const isCluster = (name: string): boolean => rows.some((each) => each.kind === "cluster" && each.name === name);
+  return findings.filter((group) => {
+    if (group.check) return group.check === check && group.nodes.includes(row.name);
+    return group.nodes.includes(row.name) || (check === "Cluster" && group.nodes.some(isCluster));
+  });
+}
+
+export function buildReport(messages: Message[], time: Date): Report {
+  const named = new Map(
+    messages.flatMap((each) => ("row" in each ? [[`${each.row.kind} ${each.row.name}`, each.row]] : [])),
+  );
+  const kinds = Object.keys(CHECKS_OF);
+  const rows = [...named.values()].sort(
+    (a, b) => kinds.indexOf(a.kind) - kinds.indexOf(b.kind) || byName(a.name, b.name),
+  );
+  const findings = grouped(
+    messages.flatMap((each) => {
+      if (!("entry" in each)) return [];
+      const { node, subject, found, wanted, fix } = each.entry;
+      // Text from a host is made plain once, here, for every form of the report.
+      const plain = {
+        node: oneLine(node),
+        subject: oneLine(subject, 400),
+        found: oneLine(found, 600),
+        wanted: oneLine(wanted),
+      };
+      return { ...each.entry, ...plain, fix: fix && oneLine(fix, 600) };
+    }),
+  );
+  const has = (...statuses: Status[]): boolean => findings.some(({ status }) => statuses.includes(status));
+  const checksOf = (row: Row): Report["rows"][number]["checks"] =>
+    Object.fromEntries(
+      CHECKS_OF[row.kind].map((check) => [check, findingsAt(findings, rows, row, check)[0]?.status ?? "clean"]),
+    );
+  return {
+    format: REPORT_FORMAT,
+    time: time.toISOString(),
+    result: has("unknown") ? "unknown" : has("drift", "deferred") ? "drift" : "clean",
+    rows: rows.map((row) => ({ ...row, checks: checksOf(row) })),
+    findings,
+  };
+}
+
+export function summaryOf({ result, findings }: Report): string {
+  const counts = STATUSES.flatMap((status) => {
+    const count = findings.filter((each) => each.status === status).reduce((sum, { nodes }) => sum + nodes.length, 0);
+    return count > 0 ? `${count} ${status}` : [];
+  });
+  const verdict = { clean: "No drift", drift: "Drift", unknown: "Not all could be checked" }[result];
+  return counts.length > 0 ? `${verdict}: ${counts.join(", ")}` : verdict;
+}
+
+/** A finding's values under their labels. */
+export function fieldsOf({ status, found, wanted, disturbs, fix }: Group): [label: string, text: string][] {
+  const fields = status === "unknown" ? { cause: found, fix } : { found, wanted, disturbs, fix };
+  return Object.entries(fields).filter((field): field is [string, string] => Boolean(field[1]));
+}
+
+export function nodesOf({ nodes }: Group, most: number = 8): string {
+  return nodes.length > most ? `${nodes.slice(0, most).join(", ")} and ${nodes.length - most} more` : nodes.join(", ");
+}

@@ -1,0 +1,16 @@
+import { REVIEWER } from "../node/reviewer";
+import type { Host } from "../ssh/host";
+
+// `airlock drift` runs a preview, and speaks to the provider through the environment that Pulumi hands on.
+
+/** The file to which the provider adds its messages. */
+export const REVIEW_FILE = "AIRLOCK_REVIEW_FILE";
+/** The reviewer's private key. */
+export const REVIEW_KEY = "AIRLOCK_REVIEW_KEY";
+
+export function reviewerLogin(host: Host): Host {
+  const privateKeyFile = process.env[REVIEW_KEY];
+  if (!privateKeyFile) return host;
+  const { privateKey: _key, agent: _agent, passphrase: _passphrase, ...rest } = host.ssh;
+  return { ...host, ssh: { ...rest, user: REVIEWER, privateKeyFile } };
+}

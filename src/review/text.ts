@@ -1,0 +1,39 @@
+import { CHECKS, fieldsOf, nodesOf, type Report, type Status, summaryOf } from "./report";
+
+const COLOURS: Record<Status | "clean", number> = {
+  unknown: 35,
+  drift: 31,
+  deferred: 33,
+  warning: 33,
+  pending: 36,
+  accepted: 2,
+  clean: 32,
+};
+/** Past this many, rows with nothing to say are counted and not listed. */
+const MOST_ROWS = 20;
+
+export function renderText(report: Report, coloured: boolean): string {
+  const paint = (code: number, text: string): string => (coloured ? `\x1b[${code}m${text}\x1b[0m` : text);
+  const isQuiet = ({ checks }: Report["rows"][number]): boolean =>
+    Object.values(checks).every((status) => status === "clean");
+  const rows = report.rows.filter((row) => report.rows.length <= MOST_ROWS || !isQuiet(row));
+  const width = Math.max(0, ...rows.map(({ name }) => name.length));
+  const cell = (text: string, index: number): string => text.padEnd(Math.max(8, CHECKS[index]?.length ?? 0));
+  const grid = [
+    ["".padEnd(width), ...CHECKS.map((check, index) => paint(1, cell(check, index)))],
+    ...rows.map(({ name, checks }) => [
+      name.padEnd(width),
+      ...CHECKS.map((check, index) => paint(COLOURS[checks[check] ?? "accepted"], cell(checks[check] ?? "-", index))),
+    ]),
+  ].map((line) => line.join("  ").trimEnd());
+  if (rows.length < report.rows.length) grid.push(`${report.rows.length - rows.length} clean rows are left out.`);
+  const findings = report.findings.map((group) =>
+    [
+      `${paint(COLOURS[group.status], group.status.padEnd(8))}  ${paint(1, nodesOf(group))}: ${group.subject}`,
+      ...fieldsOf(group).map(([label, text]) => `${" ".repeat(10)}${`${label}:`.padEnd(10)}${text}`),
+    ].join("\n"),
+  );
+  return [...(report.rows.length > 0 ? [grid.join("\n")] : []), ...findings, paint(1, `${summaryOf(report)}.`)].join(
+    "\n\n",
+  );
+}
