@@ -5,7 +5,6 @@ import { parse } from "yaml";
 import { Lab } from "../lab/lab";
 import { checkPods } from "../lab/pods";
 import { eventually } from "../lab/wait";
-import { WHILE_DOWN, WHILE_SERVING } from "./drift-cases";
 import {
   DESTROY,
   diskState,
@@ -16,7 +15,6 @@ import {
   kubectl,
   on,
   plannedPods,
-  preview,
   succeeds,
   systemPods,
   UP,
@@ -148,26 +146,7 @@ test("a key given as a plain string, the kubeconfig and the mirror's credentials
   lab.writeSpec(lab.spec());
 });
 
-test.each([
-  ["while the cluster serves", WHILE_SERVING],
-  ["with the API server, the mirror and nodes down", WHILE_DOWN],
-])("preview names changes made by hand %s, and up repairs them", async (_name, cases) => {
-  for (const [host, script] of cases) await on(lab, host, script);
-  const places = Object.keys((await preview(lab)).drift);
-  for (const [, , place] of cases) expect(places).toContainEqual(expect.stringMatching(place));
-  await up(lab);
-  await expectClean(lab);
-  await expectReady(lab, NODES);
-  await checkPods(lab);
-});
-
-test("a comment, a reordering or other line ends are no drift, and a preview needs no bundle", async () => {
-  await on(
-    lab,
-    "w1",
-    "sed -i '1i # looked at on Tuesday' /etc/containerd/config.toml; sed -i 's/$/\\r/' /etc/containerd/config.toml",
-  );
-  await on(lab, "w1", "f=/etc/sysctl.d/99-zz-airlock.conf; tac $f | tr -d ' ' > /tmp/f; cat /tmp/f > $f");
+test("a preview needs no bundle, and the order of a list is no change", async () => {
   const bundle = join(lab.folder, "life.bundle");
   renameSync(bundle, `${bundle}.moved`);
   editSpec(lab, (spec) => Object.assign(spec, { bundle: "elsewhere.tar" }).workers.reverse());
@@ -195,6 +174,7 @@ test("after a power cut of every host, with the mirror staying off, the cluster 
   await expectReady(lab, NODES);
   expect(await checkPods(lab)).toHaveLength(6);
   const output = await succeeds(lab, ["preview", "--expect-no-changes"]);
+  expect(output).not.toContain("Drift");
   expect(output).toMatch(/warning: Not checked. mirror: cannot reach 10.77.0.5 on port 22\s+cause: no machine answers/);
 });
 

@@ -95,7 +95,9 @@ test("a read-only mirror is never written to: a wrong image is refused at first,
   await put("kube-proxy");
   await writesOf(UP);
   await put("kube-scheduler");
-  expect(await writesOf("preview --expect-no-changes")).toMatch(swapped);
+  expect(await writesOf("preview --expect-no-changes")).toMatch(
+    /tag \S+kube-proxy:1\s+found: +it holds \S+kube-scheduler:1/,
+  );
 });
 
 test("up refuses a lock or a bundle that is not signed, and with no mirror a bundle with a swapped image", async () => {

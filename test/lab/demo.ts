@@ -19,8 +19,9 @@ The cluster is running, with no route out. Look around:
 
 Change the pause image on w1 by hand, see the drift, and repair it:
 
-  npm run -s lab -- ssh w1 "sed -i 's|/pause:[0-9.]*|/pause:0.1|' /etc/containerd/config.toml"
+  npm run -s lab -- ssh w1 "sed -i 's|/pause:[0-9.]*|/pause:0.1|' /etc/containerd/config.toml; systemctl restart containerd"
   npm run -s lab -- run pulumi preview
+  npm run -s lab -- run airlock drift
   npm run -s lab -- run pulumi up --yes
 
 Remove it all:

@@ -1,0 +1,178 @@
+import { parse as parseToml, stringify as toToml } from "smol-toml";
+import { describe, expect, test } from "vitest";
+import { blend } from "../../src/node/blend";
+import { diffContent, succeeding } from "../../src/node/content";
+import { diffDropIns } from "../../src/node/drop-ins";
+import { judge, matchesPattern } from "../../src/node/judgement";
+import { noticeMember } from "../../src/node/notices";
+import { settingsOf } from "../../src/node/settings";
+import { compareSwap } from "../../src/node/swap";
+import { containerdConfig, containerdUnit } from "../../src/render/containerd";
+import { type TextFile, yamlText } from "../../src/render/files";
+import { renderHtml } from "../../src/review/html";
+import { renderMarkdown } from "../../src/review/markdown";
+import { buildReport } from "../../src/review/report";
+import { renderText } from "../../src/review/text";
+import { awkwardText, fc, replaced, tableAndPlace } from "../support/property";
+
+const onDisk = (text: string) => ({ mode: "644", owner: "root:root", text });
+const mended = (file: TextFile, text: string) => diffContent(file, onDisk(text))[0]?.repair.mended?.([]) ?? text;
+
+describe.each([
+  ["toml", (data: unknown) => toToml(data)],
+  ["yaml", (data: unknown) => yamlText([data])],
+  ["json", (data: unknown) => JSON.stringify(data)],
+] as const)("blending %s", (format, write) => {
+  test("gives the wanted settings when none is kept, and the found ones when all are", () => {
+    fc.assert(
+      fc.property(tableAndPlace, ([data, at]) => {
+        const texts = [write(replaced(data, at, "edited")), write(data)];
+        for (const [found = "", wanted = ""] of [texts, texts.toReversed()]) {
+          expect(
+            settingsOf(
+              format,
+              blend(format, found, wanted, () => false),
+            ),
+          ).toEqual(settingsOf(format, wanted));
+          expect(
+            settingsOf(
+              format,
+              blend(format, found, wanted, () => true),
+            ),
+          ).toEqual(settingsOf(format, found));
+        }
+      }),
+    );
+  });
+});
+
+test("a kept flag stays beside one that is mended", () => {
+  const keeps = (setting: string) => setting === "A[--v]";
+  expect(blend("flags", 'A="--v 2 --b=0"', 'A="--b=1"', keeps)).toBe('A="--b=1 --v=2"\n');
+});
+
+describe("containerd's config", () => {
+  const config = (settings = {}) => containerdConfig("2.2.10", "pause:1", settings);
+
+  test("keeps others' settings with their types, and loses those that would stop the CRI", () => {
+    const theirs = 'oom_score = 1\nratio = 1.0\ndisabled_plugins = ["io.containerd.grpc.v1.cri"]\n';
+    const text = mended(config(), theirs + config().text.replace("pause:1", "pause:0"));
+    expect(parseToml(text)).toEqual({ ...parseToml(config().text), oom_score: 1, ratio: 1 });
+    expect(text).toContain("ratio = 1.0");
+    expect(diffContent(config(), onDisk(text))).toEqual([]);
+  });
+
+  test("loses a setting that the spec no longer has", () => {
+    const before = config({ debug: { level: "info" } });
+    expect(mended(config(), before.text)).toBe(before.text);
+    expect(mended(succeeding(config(), [before]) as TextFile, before.text)).toBe(config().text);
+  });
+
+  test.each([
+    ["1.7.27", '[plugins."io.containerd.grpc.v1.cri"]\nother = 1\n', "(erased by this import)"],
+    ["2.2.10", '[plugins."io.containerd.cri.v1.images"]\nother = 1\npinned_images.sandbox = "x"\n', "x"],
+    ["2.2.10", 'version = 2\n[plugins."io.containerd.grpc.v1.cri"]\nother = 1\nsandbox_image = "x"\n', "x"],
+  ])("under %s is overridden by an import, whose repair keeps the rest of it", (version, text, found) => {
+    const file = containerdConfig(version, "pause:1", {});
+    const diff = (imports: string, other: string) =>
+      diffDropIns(
+        file,
+        new Map([
+          [file.path, onDisk(imports + file.text)],
+          ["/etc/containerd/conf.d/a.toml", onDisk(other)],
+        ]),
+      );
+    const imports = 'imports = ["conf.d/*.toml"]\n';
+    expect(diff("", text)).toEqual([]);
+    const [first] = diff(imports, text);
+    expect(first).toMatchObject({ setting: expect.stringContaining("sandbox"), found, wanted: "pause:1" });
+    const repaired = first?.repair.mended?.([]) ?? "";
+    expect([repaired.includes("other = 1"), diff(imports, repaired)]).toEqual([true, []]);
+  });
+});
+
+test("a unit keeps the lines that others add, also in a list of ours", () => {
+  const unit = containerdUnit();
+  const edited = unit.text.replace("Restart=always", 'Restart=no\nEnvironment="A=b c" \\\n  D=e\nNice=1');
+  expect(diffContent(unit, onDisk(edited)).map(({ setting }) => setting)).toEqual(["Service.Restart"]);
+  expect(settingsOf("ini", mended(unit, edited))).toEqual(
+    settingsOf("ini", edited.replace("Restart=no", "Restart=always")),
+  );
+});
+
+test("swap is found in use, in fstab and as a generated unit", () => {
+  const unit = (wanted: boolean, source = "") => ({ wanted, source, enablement: "generated" });
+  const survey = {
+    swaps: ["/dev/zram0"],
+    files: new Map([["/etc/fstab", onDisk("/a none swap sw\n#/b none swap sw\n/c none swap noauto\n/d / ext4 sw\n")]]),
+    units: new Map(
+      Object.entries({ "a.swap": unit(true, "/etc/fstab"), "dev-zram0.swap": unit(true), "b.swap": unit(false) }),
+    ),
+  };
+  expect(compareSwap("w1", survey as never).map(({ subject }) => subject)).toEqual([
+    "swap /dev/zram0",
+    "swap /a at boot",
+    "swap dev-zram0.swap at boot",
+  ]);
+});
+
+test("a pattern matches as the regular expression that it stands for", () => {
+  const text = (unit: string[]) => fc.string({ unit: fc.constantFrom(...unit), maxLength: 6 });
+  fc.assert(
+    fc.property(text(["a", "b", "*"]), text(["a", "b"]), (pattern, subject) => {
+      expect(matchesPattern(pattern, subject)).toBe(new RegExp(`^${pattern.replaceAll("*", ".*")}$`).test(subject));
+    }),
+    { numRuns: 2000 },
+  );
+});
+
+test("a finding is accepted only with the stated value, and bookkeeping is never held", () => {
+  const finding = { node: "w1", subject: "a", found: "1", wanted: "0", disturbs: "API server restart" } as const;
+  const policy = {
+    live: true,
+    maxDisruption: "runtime-restart" as const,
+    accept: [{ node: "*", subject: "*", found: 1 }],
+  };
+  const findings = [
+    finding,
+    { ...finding, found: "2" },
+    { ...finding, found: "2", disturbs: "kubelet restart" as const },
+    { ...finding, essential: true },
+  ];
+  expect(judge(findings, policy).map(({ held }) => held)).toEqual(["accepted", "deferred", undefined, undefined]);
+});
+
+test("an etcd member is reported when its pod is not ready, or its node is silent", () => {
+  const subjects = (status: string, ready: boolean) => {
+    const nodes = [{ metadata: { name: "cp1" }, spec: {}, status: { conditions: [{ type: "Ready", status }] } }];
+    const containers = [{ namespace: "kube-system", pod: "etcd-cp1", ready }];
+    return noticeMember("cp1", true, { nodes, containers } as never).map(({ subject }) => subject);
+  };
+  expect([subjects("True", true), subjects("True", false), subjects("Unknown", true)]).toEqual([
+    [],
+    ["its etcd member"],
+    ["its Node", "its etcd member"],
+  ]);
+});
+
+test("text from a node adds no line, no control character and no markup to any report", () => {
+  const reportOf = (text: string) => {
+    const entry = {
+      node: "w1",
+      status: "drift",
+      check: "Host",
+      subject: `s${text}`,
+      found: `f${text}`,
+      wanted: "w",
+    } as const;
+    return buildReport([{ row: { name: "w1", kind: "node" } }, { entry }], new Date(0));
+  };
+  const lines = (text: string) => renderText(reportOf(text), false).split(/[\p{Cc}]/u).length;
+  const tags = (text: string) => renderHtml(reportOf(text)).match(/[<>"]/g)?.length;
+  const outsideCode = (text: string) => renderMarkdown(reportOf(text)).replace(/(?<!`)(`+)(?!`).*?(?<!`)\1(?!`)/g, "");
+  fc.assert(
+    fc.property(awkwardText, (text) => {
+      for (const shape of [lines, tags, outsideCode]) expect(shape(text)).toEqual(shape(""));
+    }),
+  );
+});
