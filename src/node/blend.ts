@@ -13,11 +13,15 @@ function blendData(found: unknown, wanted: unknown, path: string, keeps: Keeps):
   if (!theirs && !isEmpty(found) && keeps(path)) return found;
   if (!ours && !isEmpty(wanted)) return keeps(path) ? found : wanted;
   if (theirs && ours && Array.isArray(found) !== Array.isArray(wanted)) return wanted;
-  const parts = [...new Map([...(ours ?? []), ...(theirs ?? [])])].flatMap(([inner, { key }]) => {
+  const places = new Map([theirs, ours].flatMap((each) => [...(each?.keys() ?? [])].map((inner, at) => [inner, at])));
+  const all = [...new Map([...(ours ?? []), ...(theirs ?? [])])];
+  // An item of a list stays at its place, by which it may be known.
+  if (Array.isArray(found)) all.sort(([a], [b]) => (places.get(a) ?? 0) - (places.get(b) ?? 0));
+  const parts = all.flatMap(([inner, { key }]) => {
     const item = blendData(theirs?.get(inner)?.item, ours?.get(inner)?.item, inner, keeps);
     return item === undefined ? [] : [[key, item] as const];
   });
-  if (parts.length === 0 && wanted === undefined) return undefined;
+  if (parts.length === 0 && (found === undefined || wanted === undefined)) return undefined;
   return Array.isArray(ours ? wanted : found) ? parts.map(([, item]) => item) : Object.fromEntries(parts);
 }
 

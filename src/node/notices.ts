@@ -59,13 +59,14 @@ function noticeConditions(object: NodeObject): Notice[] {
   return notices;
 }
 
-export function noticeMember(node: string, isControlPlane: boolean, { nodes, containers }: ClusterView): Notice[] {
+/** An API server uses its own machine's etcd alone, so `inDoubt` is for a control plane whose own did not answer. */
+export function noticeMember(node: string, inDoubt: boolean, { nodes, containers }: ClusterView): Notice[] {
   const object = nodes.find(({ metadata }) => metadata.name === node);
   if (!object) return [];
   const etcd = containers?.find(({ namespace, pod }) => namespace === "kube-system" && pod === `etcd-${node}`);
   // A kubelet that is gone leaves its pods' last status standing.
   const silent = readyCondition(object)?.status === "Unknown";
-  if (!isControlPlane || !containers || (etcd?.ready && !silent)) return noticeConditions(object);
+  if (!inDoubt || !containers || (etcd?.ready && !silent)) return noticeConditions(object);
   const fix = `see \`kubectl -n kube-system logs etcd-${node}\`; if the machine is lost, remove it from the spec`;
   const found = silent ? "not heard from" : etcd ? "unhealthy" : "not running";
   return [...noticeConditions(object), { node, subject: "its etcd member", found, wanted: "healthy", fix }];

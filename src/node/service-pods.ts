@@ -9,6 +9,8 @@ import type { Service, Workload } from "./services";
 /** On the pods, so that they restart when their config changes. */
 export const CONFIG_ANNOTATION = "airlock.io/config";
 const START_SECONDS = 240;
+/** kube-proxy has no probe, so it is ready for a moment even when it cannot read its config. */
+const STEADY_MS = 3000;
 
 /** Waits for one pod of the new kind, since one on a dead node never comes, and fails on one that cannot start. */
 export async function awaitPods(
@@ -26,6 +28,7 @@ export async function awaitPods(
       reason,
       `correct its settings, then run pulumi up again; \`kubectl -n kube-system describe pods -l k8s-app=${app}\` says more`,
     );
+  let steady = { pod: "", since: 0 };
   const obstacle = await waitUntilClear(progress, START_SECONDS, async () => {
     const pods = (await api.list<Pod>(`/api/v1/namespaces/kube-system/pods?labelSelector=k8s-app=${app}`)).filter(
       ({ metadata, spec }) => {
@@ -45,7 +48,11 @@ export async function awaitPods(
       const { stdout } = await api.attempt(["logs", metadata.name, "--tail", "5"]);
       throw fail(`${spec.nodeName}: ${reason}: ${lastLines(stdout, 5) || message}`);
     }
-    if (pods.some(isReady)) return undefined;
+    const ready = pods
+      .filter(isReady)
+      .map(({ metadata, status }) => `${metadata.name} ${status?.containerStatuses?.[0]?.restartCount}`);
+    if (!ready.includes(steady.pod)) steady = { pod: ready[0] ?? "", since: Date.now() };
+    else if (role === "coredns" || Date.now() - steady.since >= STEADY_MS) return undefined;
     // With no pod network yet, or only tainted nodes, there is nowhere to run until a later step.
     const nowhere =
       pods.length > 0 && pods.every(({ spec }) => !spec.nodeName) && !(await api.nodes()).some(acceptsSystemPods);

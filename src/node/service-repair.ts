@@ -1,3 +1,4 @@
+import { inParallel } from "../oci/retry";
 import { renderCorefile } from "../render/corefile";
 import { yamlText } from "../render/files";
 import { sh } from "../render/shell";
@@ -152,5 +153,5 @@ export async function repairServices(
     if (items.some((each) => nameOf(each) === object && (each as Workload).spec.replicas !== 0))
       applied.push([items, service]);
   }
-  for (const [items, service] of applied) await awaitPods(api, items, service, progress);
+  await inParallel(applied, SERVICES.length, ([items, service]) => awaitPods(api, items, service, progress));
 }

@@ -72,7 +72,10 @@ function member(type: string): Kind<MemberInputs, MachineOutputs, World> {
 
     notice: ({ node, settings }, { survey, cluster }) => [
       ...noticeCertificates(node.name, survey),
-      ...(cluster instanceof Failure ? [] : noticeMember(node.name, node.role === "control-plane", cluster)).filter(
+      ...(cluster instanceof Failure
+        ? []
+        : noticeMember(node.name, node.role === "control-plane" && !survey.cluster, cluster)
+      ).filter(
         // Until the user's pod network is applied, that is how it should be.
         ({ found }) => settings.network.cni === "bridge" || !found.includes("NetworkPluginNotReady"),
       ),

@@ -12,7 +12,7 @@ export async function pulumi(lab: Lab, args: string[], env?: Env) {
 
 export async function succeeds(lab: Lab, args: string[], env?: Env) {
   const { code, output } = await pulumi(lab, args, env);
-  expect(code, output).toBe(0);
+  expect(code, output.slice(-5000)).toBe(0);
   return output;
 }
 
@@ -37,7 +37,8 @@ export async function preview(lab: Lab) {
 }
 
 export async function expectClean(lab: Lab) {
-  expect(await succeeds(lab, ["preview", "--expect-no-changes"])).not.toContain("warning");
+  const output = await succeeds(lab, ["preview", "--expect-no-changes"]);
+  expect(output.includes("warning"), output).toBe(false);
 }
 
 export function editSpec(lab: Lab, edit: (spec: Spec) => unknown, spec = lab.spec()) {
