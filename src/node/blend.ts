@@ -40,7 +40,7 @@ function blendIni(found: string, wanted: string, keeps: Keeps): string {
 }
 
 /** A line may hold several items of a list, of which only some are kept. */
-function lineFor({ setting, value, line }: IniEntry): string {
+export function lineFor({ setting, value, line }: IniEntry): string {
   const [, key, item] = /^\w+\.(\w+)\[(.*)\]$/s.exec(setting) ?? [];
   if (!key || key.startsWith("Exec")) return line;
   return key === "Environment" && value !== "listed" ? `${key}="${item}=${value}"` : `${key}=${item}`;
@@ -53,11 +53,14 @@ export function blend(format: Exclude<Format, "text">, found: string, wanted: st
   return write((blendData(readExactly(found), readExactly(wanted), "", keeps) ?? {}) as Tree, wanted);
 }
 
-/** Turns off some lines of someone else's file, and leaves the rest of it as it is. */
-export function commentOut(text: string, spans: IniEntry["span"][]): string {
+/** Turns off some lines of someone else's file, and leaves the rest of it. `kept` is what shares a line with those. */
+export function commentOut(text: string, spans: IniEntry["span"][], kept: IniEntry[] = []): string {
   const isOff = (index: number): boolean => spans.some(([first, last]) => index >= first && index <= last);
+  const rest = (index: number): string[] => kept.filter(({ span }) => span[1] === index).map(lineFor);
   return text
     .split("\n")
-    .map((line, index) => (isOff(index) ? `# Turned off by Airlock: ${line.replace(/\\\s*$/, "")}` : line))
+    .flatMap((line, index) =>
+      isOff(index) ? [`# Turned off by Airlock: ${line.replace(/\\\s*$/, "")}`, ...rest(index)] : line,
+    )
     .join("\n");
 }

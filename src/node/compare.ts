@@ -1,12 +1,13 @@
 import { CONTAINERD } from "../render/containerd";
 import { type HostConfig, isText, type ManagedFile, NOTICE } from "../render/files";
 import { REGISTRY_UNITS } from "../render/registry";
-import { KUBELET } from "../render/runtime";
+import { KUBELET, KUBELET_KUBECONFIG } from "../render/runtime";
 import { sh } from "../render/shell";
 import { diffContent, type FileDifference } from "./content";
 import { diffDropIns } from "./drop-ins";
 import { type Disturbance, differs, type Finding, MISSING } from "./finding";
 import { MANIFESTS, PENDING_RESTARTS } from "./places";
+import { withoutLogins } from "./settings";
 import type { FoundFile, Survey } from "./survey";
 
 const isRunning = (unit: string, { units }: Survey): boolean => units.get(unit)?.state === "active";
@@ -28,15 +29,16 @@ function differencesIn(file: ManagedFile, files: Map<string, FoundFile>): FileDi
   return [...(found ? diffContent(file, found) : [missing]), ...(isText(file) ? diffDropIns(file, files) : [])];
 }
 
-const subjectOf = ({ path, setting }: FileDifference): string => `${path} ${setting}`.trim();
+const subjectOf = ({ path, setting }: FileDifference): string => `${path} ${withoutLogins(setting)}`.trim();
 
 /** A unit is restarted only for what it runs with, so an edit that it never read is undone with no restart. */
 function compareContent(node: string, file: ManagedFile, survey: Survey): Finding[] {
   const { restarts = [] } = file;
   const onDisk = differencesIn(file, survey.files);
+  // A joining kubelet starts before it has its kubeconfig, so that is not among its copies.
   const asStarted = restarts.map((unit) => {
     const files = isRunning(unit, survey) ? survey.started.get(unit) : undefined;
-    return { unit, differences: files?.has(file.path) ? differencesIn(file, files) : onDisk };
+    return { unit, differences: files && file.path !== KUBELET_KUBECONFIG ? differencesIn(file, files) : onDisk };
   });
   const places = new Set(onDisk.map(subjectOf));
   const stale = asStarted.map(({ unit, differences }) => ({ unit, subjects: new Set(differences.map(subjectOf)) }));

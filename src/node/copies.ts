@@ -79,7 +79,7 @@ export async function readContainers(api: Api): Promise<RunningContainer[]> {
 /** Restarts a container in place, and waits until it runs again. One that is waiting out a crash gets a new pod. */
 export async function restartContainer(
   connection: Connection,
-  { namespace, pod, name, id = "", running, ready }: RunningContainer,
+  { namespace, pod, name, id = "", running, ready, imageId, graceSeconds }: RunningContainer,
   controlPlanes: Connection[],
   progress: Progress,
 ): Promise<void> {
@@ -88,15 +88,19 @@ export async function restartContainer(
     const args = ["delete", `pod/${pod}`, "--namespace", namespace, "--ignore-not-found"];
     return void (await (await Api.find(controlPlanes)).run(`delete the pod ${pod}`, args));
   }
-  await Cri.use(connection, progress.signal, (cri) => cri.stop(id.replace(/^.*:\/\//, ""))).catch((error: Error) => {
-    throw error instanceof Failure
-      ? error
-      : new Failure(`${connection.name}: cannot restart ${namespace}/${pod}`, error.message, "delete the pod");
-  });
+  await Cri.use(connection, progress.signal, (cri) => cri.stop(id.replace(/^.*:\/\//, ""), graceSeconds)).catch(
+    (error: Error) => {
+      throw error instanceof Failure
+        ? error
+        : new Failure(`${connection.name}: cannot restart ${namespace}/${pod}`, error.message, "delete the pod");
+    },
+  );
   const isBack = async (api: Api): Promise<string | undefined> => {
     const now = (await readContainers(api)).find(
       (each) => each.namespace === namespace && each.pod === pod && each.name === name,
     );
+    if (now?.running && now.id !== id && now.imageId === imageId)
+      return `${namespace}/${pod} came back with the same copy`;
     return !now || (now.id !== id && (now.ready || !ready)) ? undefined : `${namespace}/${pod} has not started again`;
   };
   await awaitHealthy(connection, controlPlanes, [isBack], progress);

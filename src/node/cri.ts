@@ -19,7 +19,6 @@ message ImageStatusReply { Image image = 1; }
 message StopContainer { string id = 1; int32 seconds = 2; }
 message StopContainerReply { }`;
 const FRAME = 5;
-const STOP_SECONDS = 30;
 
 export interface CriImage {
   id: string;
@@ -74,8 +73,8 @@ export class Cri {
   }
 
   /** The kubelet then starts it anew, from the image that its name leads to by then. */
-  async stop(id: string): Promise<void> {
-    await this.call("StopContainer", { id, seconds: STOP_SECONDS }, "RuntimeService");
+  async stop(id: string, seconds: number): Promise<void> {
+    await this.call("StopContainer", { id, seconds }, "RuntimeService");
   }
 
   private call(method: string, request: object, service: string = "ImageService"): Promise<unknown> {

@@ -16,9 +16,26 @@ type Other = [path: string, found: FoundFile & { text: string }];
 
 export const SYSCTL_FOLDERS = ["/usr/lib/sysctl.d", "/run/sysctl.d", "/etc/sysctl.d"];
 
-function othersIn(files: Files, applies: (path: string) => boolean): Other[] {
-  const found = [...files].filter((entry): entry is Other => entry[1].text !== undefined && applies(entry[0]));
-  return sortedBy(found, ([path]) => posix.basename(path));
+function diffOthers(
+  files: Files,
+  applies: (path: string) => boolean,
+  diff: (other: Other) => FileDifference[],
+): FileDifference[] {
+  const others = sortedBy(
+    [...files].filter(([path]) => applies(path)),
+    ([path]) => posix.basename(path),
+  );
+  return others.flatMap(([path, found]) => {
+    const other: Other = [path, { text: "", ...found }];
+    if (found.text !== undefined) return diff(other);
+    return {
+      path,
+      setting: "content",
+      found: "larger than 1 MiB",
+      wanted: "empty",
+      repair: { write: rewriting(other) },
+    };
+  });
 }
 
 function rewriting([path, { mode, owner }]: Other): TextFile {
@@ -37,9 +54,11 @@ function overridingLines(file: TextFile, other: Other): FileDifference[] {
   const write = rewriting(other);
   const mended = (held: string[]): string => {
     const off = last.map(({ setting }) => setting).filter((setting) => !held.includes(setting));
+    const spans = entries.filter(({ setting }) => off.includes(setting)).map(({ span }) => span);
     return commentOut(
       text,
-      entries.filter(({ setting }) => off.includes(setting)).map(({ span }) => span),
+      spans,
+      entries.filter(({ setting }) => !off.includes(setting)),
     );
   };
   return last.map(({ setting, value }) => ({
@@ -111,10 +130,10 @@ export function diffDropIns(file: TextFile, files: Files): FileDifference[] {
   const name = posix.basename(file.path);
   if (file.dropIns === undefined) return [];
   if (file.dropIns.startsWith("containerd"))
-    return othersIn(files, importedBy(file, files)).flatMap((other) => overridingImport(file, other));
+    return diffOthers(files, importedBy(file, files), (other) => overridingImport(file, other));
   const applies = (path: string): boolean =>
     file.dropIns === "systemd"
       ? UNIT_FOLDERS.some((folder) => posix.dirname(path) === `${folder}/${name}.d`)
       : SYSCTL_FOLDERS.includes(posix.dirname(path)) && posix.basename(path) > name;
-  return othersIn(files, applies).flatMap((other) => overridingLines(file, other));
+  return diffOthers(files, applies, (other) => overridingLines(file, other));
 }

@@ -88,9 +88,13 @@ function entriesOfLine(section: string, key: string, value: string): [setting: s
     const plain = /Sec$/.test(key) ? value.replace(/^(\d+)s$/, "$1") : value.replace(/^(true|on)$/i, "yes");
     return [[name, plain.replace(/\s+/g, " ")]];
   }
+  const unquoted = (word: string): string =>
+    word.replace(/"([^"]*)"|'([^']*)'/g, (_, double, single) => double ?? single?.replaceAll('"', '\\"'));
   const words = key.startsWith("Exec")
     ? [value]
-    : (value.match(/("[^"]*"|\S)+/g) ?? []).map((word) => word.replaceAll('"', ""));
+    : (value.match(/("(\\.|[^"\\])*"|'[^']*'|\S)+/g) ?? []).map((word) =>
+        word.includes('\\"') ? word.replace(/^"|"$/g, "") : unquoted(word),
+      );
   return words.map((word) => {
     const [, variable, text] = (key === "Environment" && /^(\w+)=(.*)$/.exec(word)) || [];
     return [`${name}[${variable ?? word}]`, text ?? "listed"];

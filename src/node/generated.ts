@@ -5,6 +5,7 @@ import { INIT_CONFIG, PATCHES, type Part, partIds } from "../render/kubeadm";
 import { KUBELET, KUBELET_CONFIG, KUBELET_FLAGS, KUBELET_KUBECONFIG } from "../render/runtime";
 import { lines, type Script, sh } from "../render/shell";
 import { podDisturbance } from "./compare";
+import { parsed } from "./content";
 import { differs, type Finding } from "./finding";
 import { yamlDocuments } from "./formats";
 import type { Container, Pod } from "./kubectl";
@@ -41,7 +42,7 @@ export function hasGenerated(survey: Survey): boolean {
 }
 
 function generatedId(part: Part, survey: Survey): string | undefined {
-  const whole = pathsOf(part).every((path) => survey.files.get(copyOf(part, path))?.text);
+  const whole = pathsOf(part).every((path) => copyAt(part, path, survey));
   return whole ? readRecord<{ id: string }>(survey, recordOf(part))?.id : undefined;
 }
 
@@ -63,23 +64,18 @@ export function compareGenerated(node: string, settings: SharedSettings, survey:
   );
 }
 
+/** A copy that is damaged counts as none, so that the part is generated anew. */
+function copyAt(part: Part, path: string, survey: Survey): TextFile | undefined {
+  const { mode, text } = survey.files.get(copyOf(part, path)) ?? {};
+  if (!mode || !text) return undefined;
+  const restarts = part === KUBELET_PART ? [KUBELET] : [];
+  const file: TextFile = { path, mode, text, format: path === KUBELET_FLAGS ? "flags" : "yaml", restarts };
+  return text === survey.files.get(path)?.text || parsed(file, text) ? file : undefined;
+}
+
 /** The files as kubeadm left them. */
 export function generatedFiles(parts: Part[], survey: Survey): TextFile[] {
-  return parts.flatMap((part) =>
-    pathsOf(part).flatMap((path): TextFile[] => {
-      const { mode, text } = survey.files.get(copyOf(part, path)) ?? {};
-      if (!mode || !text) return [];
-      return [
-        {
-          path,
-          mode,
-          text,
-          format: path === KUBELET_FLAGS ? "flags" : "yaml",
-          restarts: part === KUBELET_PART ? [KUBELET] : [],
-        },
-      ];
-    }),
-  );
+  return parts.flatMap((part) => pathsOf(part).flatMap((path) => copyAt(part, path, survey) ?? []));
 }
 
 /** The main container of a static pod's manifest. */
@@ -108,7 +104,8 @@ export function compareStrayManifests(node: string, parts: Part[], { files }: Su
     if (!path.startsWith(`${MANIFESTS}/`) || parts.some((part) => manifestPath(part) === path)) return [];
     const part = parts.find((name) => new RegExp(`^ {0,2}name: ["']?${name}["']?\\s*$`, "m").test(text));
     if (!part) return [];
-    const repair = { run: sh`set_aside ${path}; rm -f ${path}` };
+    // The kubelet stops the pod of a file that goes, until it hears of the other one again.
+    const repair = { run: sh`set_aside ${path}; rm -f ${path}; touch -c ${manifestPath(part)}` };
     return differs({
       node,
       subject: path,

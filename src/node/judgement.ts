@@ -44,7 +44,7 @@ export function isAccepted(finding: Pick<Finding, "node" | "subject" | "found">,
     ({ node, subject, found }) =>
       matchesPattern(node, finding.node) &&
       matchesPattern(subject, finding.subject) &&
-      (found === undefined || String(found) === oneLine(finding.found)),
+      (found === undefined || [String(found), `"${found}"`].includes(oneLine(finding.found))),
   );
 }
 

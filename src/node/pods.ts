@@ -8,6 +8,7 @@ export interface RunningContainer {
   restartPolicy: string;
   /** The kind of the pod's owner. That of a static pod is `Node`. */
   owner: string;
+  graceSeconds: number;
   name: string;
   image: string;
   /** The rest is absent for an init container, and before the kubelet has reported. */
@@ -18,7 +19,7 @@ export interface RunningContainer {
 }
 
 const HEAD = `{{printf "[%q,%q,%q,%q," $p.metadata.namespace $p.metadata.name (or $p.spec.nodeName "") $p.spec.restartPolicy}}\
-{{with $p.metadata.ownerReferences}}{{printf "%q" (index . 0).kind}}{{else}}""{{end}}{{printf ",%q,%q" $c.name (or $c.image "")}}`;
+{{with $p.metadata.ownerReferences}}{{printf "%q" (index . 0).kind}}{{else}}""{{end}}{{printf ",%v,%q,%q" (or $p.spec.terminationGracePeriodSeconds 0) $c.name (or $c.image "")}}`;
 const STATUS = `{{range $p.status.containerStatuses}}{{if eq .name $c.name}}\
 {{printf ",%q,%q,%t," (or .imageID "") (or .containerID "") .ready}}{{if .state.running}}true{{else}}false{{end}}{{end}}{{end}}`;
 /** A line of JSON for each container. Whole pods would be a hundred times the size. */
@@ -32,8 +33,9 @@ export function listContainers(kubectl: Script): Script {
 export function parseContainers(text: string): RunningContainer[] {
   return text.split("\n").flatMap((line) => {
     try {
-      const [namespace, pod, node, restartPolicy, owner, name, image, imageId, id, ready, running] = JSON.parse(line);
-      return { namespace, pod, node, restartPolicy, owner, name, image, imageId, id, ready, running };
+      const [namespace, pod, node, restartPolicy, owner, graceSeconds, name, image, imageId, id, ready, running] =
+        JSON.parse(line);
+      return { namespace, pod, node, restartPolicy, owner, graceSeconds, name, image, imageId, id, ready, running };
     } catch {
       // An image's name with a character that Go quotes and JSON does not is no image that we know.
       return [];

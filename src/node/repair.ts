@@ -64,7 +64,7 @@ export async function repairHost(connection: Connection, findings: Finding[], du
       [...restarts].map((unit) => placeText(`${PENDING_RESTARTS}/${unit}`, "")),
       files.map(write),
       repairs.flatMap(({ run }) => run ?? []),
-      files.some(({ path }) => path.includes(".service")) && sh`systemctl daemon-reload`,
+      (restarts.size > 0 || files.some(({ path }) => path.includes(".service"))) && sh`systemctl daemon-reload`,
     ),
   );
   // By name, which puts the runtime before the kubelet.

@@ -6,15 +6,16 @@ import { fingerprint, isTree, merge, type Tree } from "../spec/data";
 import { Failure } from "../spec/failure";
 import type { Api } from "./api";
 import { blend } from "./blend";
-import type { Finding } from "./finding";
+import { type Finding, MISSING } from "./finding";
 import { yamlDocuments } from "./formats";
 import { due, type Repairing } from "./judgement";
 import { runPhase, uploadConfiguration } from "./kubeadm";
-import { type KubeObject, readyCondition, SYSTEM_OBJECTS } from "./kubectl";
+import { type Container, type KubeObject, readyCondition, SYSTEM_OBJECTS } from "./kubectl";
 import { REPLACED } from "./places";
 import { awaitPods, CONFIG_ANNOTATION } from "./service-pods";
 import {
   APPLIED_ANNOTATION,
+  DNS_SERVICE,
   isScaledByPatch,
   policyFor,
   SERVICES,
@@ -30,11 +31,18 @@ import { type ClusterView, objectsByName } from "./survey";
 export interface ServiceState {
   objects: ClusterView["objects"];
   findings: Finding[];
+  /** Whether the program has changed since the last run. */
+  changed: boolean;
 }
+
+const DNS = "Service/kube-dns";
+const KUBEADM = "ConfigMap/kubeadm-config";
 
 const nameOf = ({ kind, metadata }: KubeObject): string => `${kind}/${metadata.name}`;
 const about = (findings: Finding[], name: string): Finding[] =>
   findings.filter(({ subject }) => `${subject} `.startsWith(`kube-system ${name} `));
+
+const isDue = (findings: Finding[], name: string): boolean => due(about(findings, name)).length > 0;
 
 function heldIn(findings: Finding[], name: string): string[] {
   return about(findings, name).flatMap(({ held, subject }) =>
@@ -60,14 +68,22 @@ async function printedBy(api: Api, { cluster }: ServiceSettings, role: string): 
   return yamlDocuments(text).filter(isTree) as unknown as KubeObject[];
 }
 
+const containerOf = (object: KubeObject | undefined, role: string): Container | undefined =>
+  (object as Workload | undefined)?.spec.template.spec.containers.find(({ name }) => name === role);
+
+function blendJson<T>(found: unknown, wanted: T, keeps: (setting: string) => boolean): T {
+  return JSON.parse(blend("json", JSON.stringify(found), JSON.stringify(wanted), keeps));
+}
+
 function keepHeld(workload: Workload, configMap: KubeObject, role: string, { objects, findings }: ServiceState): void {
-  const containerOf = (object?: KubeObject): Tree =>
-    ((object as Workload | undefined)?.spec.template.spec.containers.find(({ name }) => name === role) ?? {}) as Tree;
-  const found = objects.get(nameOf(workload)) as Workload | undefined;
-  for (const key of heldIn(findings, nameOf(workload)).map((setting) => /^\w*/.exec(setting)?.[0] ?? "")) {
-    if (key === "replicas") workload.spec.replicas = 0;
-    else if (/^(image|imagePullPolicy|command|args)$/.test(key)) containerOf(workload)[key] = containerOf(found)[key];
-  }
+  const [found, container] = [containerOf(objects.get(nameOf(workload)), role), containerOf(workload, role)];
+  const kept = heldIn(findings, nameOf(workload));
+  if (kept.includes("replicas")) workload.spec.replicas = 0;
+  if (found && container)
+    Object.assign(
+      container,
+      blendJson(found, container, (setting) => kept.includes(setting)),
+    );
   const { data = {} } = configMap;
   const held = heldIn(findings, nameOf(configMap));
   for (const [key, text] of Object.entries(objects.get(nameOf(configMap))?.data ?? {})) {
@@ -88,7 +104,7 @@ async function manifestsFor(
   const configMap = objects.find(({ kind }) => kind === "ConfigMap");
   const data = configMap?.data;
   const workload = objects.find((each) => nameOf(each) === object) as Workload | undefined;
-  const container = workload?.spec.template.spec.containers.find(({ name }) => name === role);
+  const container = containerOf(workload, role);
   if (!data || !workload || !container)
     throw new Failure(`${api.connection.name}: kubeadm printed no manifest for ${role}`);
 
@@ -104,7 +120,7 @@ async function manifestsFor(
   const before = (existing?.spec.template.metadata.annotations as Tree | undefined)?.[CONFIG_ANNOTATION];
   const config = fingerprint(data);
   // Pods may have read a ConfigMap that was edited by hand, so its repair restarts them too.
-  const isEdited = due(about(state.findings, nameOf(configMap))).length > 0;
+  const isEdited = isDue(state.findings, nameOf(configMap));
   const mark = !isEdited && String(before).startsWith(config) ? before : `${config}-${Date.now()}`;
   template.metadata = merge(template.metadata, { annotations: { [CONFIG_ANNOTATION]: mark } });
   // The scale is the operator's to change, unless a patch states it.
@@ -116,42 +132,115 @@ async function manifestsFor(
     Object.assign(workload.spec, { updateStrategy: { type: "RollingUpdate", rollingUpdate: { maxUnavailable } } });
   }
   keepHeld(workload, configMap, role, state);
-  return objects.filter((each) => each.kind !== "Service" || heldIn(state.findings, nameOf(each)).length === 0);
+  return objects;
 }
 
-async function setAside(api: Api, { objects, findings }: ServiceState): Promise<void> {
-  const items = [...objects].filter(([name]) => due(about(findings, name)).length > 0).map(([, object]) => object);
-  if (items.length === 0) return;
+async function setAside(api: Api, { objects }: ServiceState): Promise<void> {
   const script = sh`folder=${REPLACED}/$(date +%Y%m%dT%H%M%SZ); mkdir -p "$folder"; cat > "$folder/kube-system.json"`;
-  await api.connection.run("keep a copy of the system objects", script, {
-    input: JSON.stringify({ apiVersion: "v1", kind: "List", items }),
+  const input = JSON.stringify({ apiVersion: "v1", kind: "List", items: [...objects.values()] });
+  await api.connection.run("keep a copy of the system objects", script, { input });
+}
+
+async function patch(api: Api, name: string, type: string, change: unknown): Promise<void> {
+  await api.run(
+    `repair ${name}`,
+    ["patch", name, "--type", type, "--patch-file", "/dev/stdin"],
+    JSON.stringify(change),
+  );
+}
+
+/** Only the fields that are ours, so that limits, tolerations and the like stay. `null` takes a field away. */
+function ownFields({ metadata, spec }: Workload, role: string): Tree {
+  const { name, image, imagePullPolicy, command = null, args = null } = containerOf({ spec } as Workload, role) ?? {};
+  const { replicas, updateStrategy, template } = spec as Workload["spec"] & Tree;
+  const pod = { containers: [{ name, image, imagePullPolicy, command, args }] };
+  return {
+    metadata: { annotations: metadata.annotations },
+    spec: {
+      replicas,
+      updateStrategy,
+      template: { metadata: { annotations: template.metadata.annotations }, spec: pod },
+    },
+  };
+}
+
+/** Gives the service's objects if its pods are to be waited for. */
+async function repairService(
+  api: Api,
+  settings: ServiceSettings,
+  service: Service,
+  state: ServiceState,
+): Promise<KubeObject[] | undefined> {
+  const { objects, findings } = state;
+  const all = await manifestsFor(api, settings, service, state);
+  const workload = all.find((each) => nameOf(each) === service.object) as Workload;
+  const isNew = !objects.has(service.object) || isDue(findings, `${service.object} settings`);
+  const isApplied = (object: KubeObject): boolean => {
+    const name = nameOf(object);
+    if (!SYSTEM_OBJECTS.includes(name)) return isNew;
+    if (!objects.has(name) || object.kind === "ConfigMap") return isDue(findings, name);
+    return isNew && object === workload;
+  };
+  const items = all.filter(isApplied);
+  const apply = ["apply", "--server-side", "--force-conflicts", "--field-manager", "airlock", "-f", "-"];
+  if (items.length > 0)
+    await api.run(`apply ${service.role}`, apply, JSON.stringify({ apiVersion: "v1", kind: "List", items }));
+  if (![service.object, `ConfigMap/${service.role}`].some((name) => isDue(findings, name))) return undefined;
+  // An apply cannot take back a field that someone else has added.
+  if (objects.has(service.object)) await patch(api, service.object, "strategic", ownFields(workload, service.role));
+  return workload.spec.replicas !== 0 && (objects.has(service.object) || items.includes(workload)) ? all : undefined;
+}
+
+async function repairDnsService(api: Api, found: Tree, held: string[]): Promise<void> {
+  const isOurs = (setting: string): boolean => /^selector|^ports\[dns(-tcp)?\]\.(name|port|targetPort)$/.test(setting);
+  const ports = DNS_SERVICE.ports.map((port) => ({ ...port, protocol: port.name === "dns" ? "UDP" : "TCP" }));
+  const keeps = (setting: string): boolean =>
+    held.includes(setting) || !(isOurs(setting) || /^ports\[dns.*protocol$/.test(setting));
+  const mended = blendJson({ selector: found.selector, ports: found.ports }, { ...DNS_SERVICE, ports }, keeps);
+  await patch(
+    api,
+    DNS,
+    "json",
+    Object.entries(mended).map(([key, value]) => ({ op: "add", path: `/spec/${key}`, value })),
+  );
+}
+
+/** After a change in the program, kubeadm's text stands but for what is held. Otherwise all stays but what is due. */
+async function repairKubeadmConfig(api: Api, { cluster }: ServiceSettings, state: ServiceState): Promise<void> {
+  const textOf = (object?: KubeObject): string => object?.data?.ClusterConfiguration ?? "";
+  const [found, held] = [textOf(state.objects.get(KUBEADM)), heldIn(state.findings, KUBEADM)];
+  await uploadConfiguration(api, cluster);
+  if (!found || isDue(state.findings, `${KUBEADM} content`) || (state.changed && held.length === 0)) return;
+  const keeps = (setting: string): boolean =>
+    state.changed ? held.includes(setting) : !isDue(state.findings, `${KUBEADM} ${setting}`);
+  await patch(api, KUBEADM, "merge", {
+    data: { ClusterConfiguration: blend("yaml", found, textOf(await api.get(KUBEADM)), keeps) },
   });
 }
 
-/** Applies only the services that have something to mend. */
+/** Touches only the objects that have something to mend. */
 export async function repairServices(
   api: Api,
   settings: ServiceSettings,
   state: ServiceState,
   progress: Repairing,
 ): Promise<void> {
-  const isDue = (name: string): boolean => due(about(state.findings, name)).length > 0;
-  await setAside(api, state);
-  if (isDue("ConfigMap/kubeadm-config")) await uploadConfiguration(api, settings.cluster);
-  // An apply cannot take back a port that was renumbered. The Service's address is fixed, so it comes back the same.
-  if (isDue("Service/kube-dns") && heldIn(state.findings, "Service/kube-dns").length === 0)
-    await api.run("replace kube-dns", ["delete", "service/kube-dns", "--ignore-not-found"]);
-  const applied: [KubeObject[], Service][] = [];
+  const { objects, findings } = state;
+  if (due(findings).some(({ found }) => found !== MISSING)) await setAside(api, state);
+  if (isDue(findings, KUBEADM)) await repairKubeadmConfig(api, settings, state);
+  if (isDue(findings, DNS) && objects.has(DNS))
+    await repairDnsService(api, objects.get(DNS)?.spec as Tree, heldIn(findings, DNS));
+  const changed: [KubeObject[], Service][] = [];
   for (const service of SERVICES) {
-    const { role, object, app } = service;
-    if (![object, `ConfigMap/${role}`, `Service/${app}`].some(isDue)) continue;
-    progress.status(`applying ${role}`);
-    const isKeptAway = (each: KubeObject): boolean => heldIn(state.findings, nameOf(each)).includes("");
-    const items = (await manifestsFor(api, settings, service, state)).filter((each) => !isKeptAway(each));
-    const apply = ["apply", "--server-side", "--force-conflicts", "--field-manager", "airlock", "-f", "-"];
-    await api.run(`apply ${role}`, apply, JSON.stringify({ apiVersion: "v1", kind: "List", items }));
-    if (items.some((each) => nameOf(each) === object && (each as Workload).spec.replicas !== 0))
-      applied.push([items, service]);
+    const names = [
+      service.object,
+      `ConfigMap/${service.role}`,
+      ...(objects.has(DNS) ? [] : [`Service/${service.app}`]),
+    ];
+    if (!names.some((name) => isDue(findings, name))) continue;
+    progress.status(`applying ${service.role}`);
+    const items = await repairService(api, settings, service, state);
+    if (items) changed.push([items, service]);
   }
-  await inParallel(applied, SERVICES.length, ([items, service]) => awaitPods(api, items, service, progress));
+  await inParallel(changed, SERVICES.length, ([items, service]) => awaitPods(api, items, service, progress));
 }

@@ -28,7 +28,7 @@ export type Service = (typeof SERVICES)[number];
 export const APPLIED_ANNOTATION = "airlock.io/applied";
 /** On a workload: the settings that it was made from, so that a change which failed and was taken back still shows. */
 export const SETTINGS_ANNOTATION = "airlock.io/settings";
-const DNS_SERVICE = {
+export const DNS_SERVICE = {
   selector: { "k8s-app": "kube-dns" },
   ports: ["dns", "dns-tcp"].map((name) => ({ name, port: 53, targetPort: 53 })),
 };
@@ -117,7 +117,13 @@ export function compareServices(settings: ServiceSettings, objects: ClusterView[
   const diffs: Record<string, (object: KubeObject) => Difference[]> = {
     "ConfigMap/coredns": ({ data }) => diffCorefile(data?.Corefile ?? "", renderCorefile(dns)),
     "ConfigMap/kube-proxy": (found) => diffProxyConfig(found, { clusterCIDR: cluster.network.podCidr, ...kubeProxy }),
-    "Service/kube-dns": ({ spec }) => diffSettings(flatten(spec), flatten(DNS_SERVICE), true),
+    "Service/kube-dns": ({ spec }) => [
+      ...diffSettings(
+        flatten({ selector: (spec as Tree).selector ?? {} }),
+        flatten({ selector: DNS_SERVICE.selector }),
+      ),
+      ...diffSettings(flatten(spec), flatten({ ports: DNS_SERVICE.ports }), true),
+    ],
     "ConfigMap/kubeadm-config": ({ data }) => diffYaml(data?.ClusterConfiguration, clusterConfiguration(cluster)),
   };
   for (const { role, object } of SERVICES) diffs[object] = (found) => diffWorkload(found as Workload, settings, role);

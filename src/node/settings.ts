@@ -23,7 +23,7 @@ const MAX_SETTINGS = 20_000;
 const join = (path: string, key: string): string =>
   `${path}${path && "."}${/^[\w-]+$/.test(key) ? key : JSON.stringify(key)}`;
 
-/** Items are known by their names or flags where each has its own, so that one more does not shift the rest. */
+/** Items are known by their names or flags, so that one more does not shift the rest. */
 function keyedItems(items: unknown[]): [string, unknown][] | undefined {
   const keyed = items.map((item): [string, unknown] | undefined => {
     if (isTree(item)) return typeof item.name === "string" ? [item.name, item] : undefined;
@@ -32,9 +32,11 @@ function keyedItems(items: unknown[]): [string, unknown][] | undefined {
   });
   if (!keyed.some(Boolean) && !items.some((item) => isTree(item) || Array.isArray(item))) return undefined;
   const entries = keyed.map((entry, index): [string, unknown] => entry ?? [String(index), items[index]]);
-  return new Set(entries.map(([key]) => key)).size === entries.length
-    ? entries
-    : items.map((item, index) => [String(index), item]);
+  const counts = new Map<string, number>();
+  return entries.map(([key, value]) => {
+    counts.set(key, (counts.get(key) ?? 0) + 1);
+    return [counts.get(key) === 1 ? key : `${key}#${counts.get(key)}`, value];
+  });
 }
 
 /** As JSON, which by itself has no large integer and no infinity. */
@@ -65,7 +67,8 @@ export function partsOf(value: unknown, path: string): Map<string, Part> | undef
 export function flatten(value: unknown, path: string = "", into: Settings = new Map(), depth: number = 0): Settings {
   if (depth > MAX_DEPTH || into.size > MAX_SETTINGS) throw new Error("too deep or too large");
   const parts = partsOf(value, path);
-  if (!parts) into.set(path, spell(value));
+  if (!parts)
+    into.set(path, spell(path.endsWith("capabilities") && Array.isArray(value) ? value.map(String).sort() : value));
   for (const [inner, part] of parts ?? []) flatten(part.value, inner, into, depth + 1);
   return into;
 }
@@ -96,6 +99,19 @@ export function difference(setting: string, found: string | undefined, wanted: s
   };
 }
 
+/** A key may be a URL. */
+export const withoutLogins = (setting: string): string =>
+  setting.replace(/(?<=:\/\/)[^/@\s]*:[^/@\s]*@/g, `${HIDDEN}@`);
+
+/** The seconds in a duration as Go writes it, in quotes. */
+function secondsIn(value: string | undefined): number {
+  const [, hours = 0, minutes = 0, seconds = 0] = /^"(?=\d)(?:(\d+)h)?(?:(\d+)m)?(?:(\d+)s)?"$/.exec(value ?? "") ?? [
+    0,
+    Number.NaN,
+  ];
+  return Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds);
+}
+
 /** With `onlyWanted`, settings that `wanted` does not mention are no difference. */
 export function diffSettings(found: Settings, wanted: Settings, onlyWanted: boolean = false): Difference[] {
   const keys = onlyWanted
@@ -105,7 +121,10 @@ export function diffSettings(found: Settings, wanted: Settings, onlyWanted: bool
   const filled = (key: string): boolean =>
     (found.get(key) ?? wanted.get(key)) === EMPTY_TABLE && keys.some((other) => other.startsWith(`${key}.`));
   return keys
-    .filter((key) => found.get(key) !== wanted.get(key) && !filled(key))
+    .filter(
+      (key) =>
+        found.get(key) !== wanted.get(key) && secondsIn(found.get(key)) !== secondsIn(wanted.get(key)) && !filled(key),
+    )
     .map((key) => difference(key, show(found.get(key)), show(wanted.get(key))));
 }
 

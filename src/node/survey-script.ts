@@ -54,10 +54,10 @@ const TEXTS = sh`${IMPORTS_OF}
 set --; for file in ${TEXT_FILES}; do [ -f "$file" ] && set -- "$@" "$file"; done
 IFS='
 '; for file in $(unset IFS; imports_of ${CONTAINERD_CONFIG}); do set -- "$@" "$file"; done; unset IFS
-[ $# -eq 0 ] || { stat -L --printf 'text %n\0%a %U %G %s\0' "$@"; ${section("texts", sh`head -qc ${MAX_FILE_BYTES} "$@" | base64`)}; }`;
+[ $# -eq 0 ] || { stat -L --printf 'text %n\0%a %U:%G %s\0' "$@"; ${section("texts", sh`head -qc ${MAX_FILE_BYTES} "$@" | base64`)}; }`;
 
 const DIGESTS = sh`set --; for file in ${PROGRAMS} ${at.STORE}/*/*; do [ -f "$file" ] && set -- "$@" "$file"; done
-[ $# -eq 0 ] || stat -L -c '%a %U %G|%s %y %z|%n' "$@" | while IFS='|' read -r owned signed file; do
+[ $# -eq 0 ] || stat -L -c '%a %U:%G|%s %y %z|%n' "$@" | while IFS='|' read -r owned signed file; do
   printf 'program %s\0%s ' "$file" "$owned"; digest_of "$file" "$signed"; printf '\0'
 done`;
 

@@ -113,8 +113,9 @@ function parseFiles(entries: [string, string][], texts: string): Map<string, Fou
   let at = 0;
   for (const [name, facts] of entries) {
     const [, kind, path = ""] = /^(text|program) (.*)$/s.exec(name) ?? [];
-    const [mode = "", user, group, last = ""] = facts.trim().split(" ");
-    const found = { mode, owner: `${user}:${group}` };
+    // The name of a user or a group may hold spaces.
+    const [, mode = "", owner = "", last = ""] = /^(\d+) (.*) (\S+)$/.exec(facts.trim()) ?? [];
+    const found = { mode, owner };
     if (kind === "program") files.set(path, { ...found, digest: last });
     if (kind !== "text") continue;
     const size = Math.min(Number(last), MAX_FILE_BYTES);

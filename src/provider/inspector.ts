@@ -63,7 +63,7 @@ export class Inspector {
       const key = `${kind.type} ${fingerprint(inputs)}`;
       if (!this.worlds.has(key)) this.worlds.set(key, kind.observe(inputs, this.run.firstLook()));
       seen = { world: await this.worlds.get(key) };
-      unseen = kind.unseen?.(seen.world, isNew) ?? [];
+      unseen = kind.unseen?.(seen.world, isNew, inputs) ?? [];
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
       unseen = [error];

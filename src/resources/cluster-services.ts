@@ -6,6 +6,7 @@ import { STACK_ANNOTATION } from "../node/marks";
 import { readSystemObjects, repairServices } from "../node/service-repair";
 import { compareServices, type ServiceSettings } from "../node/services";
 import type { ClusterView } from "../node/survey";
+import { fingerprint } from "../spec/data";
 import { Failure } from "../spec/failure";
 import type { Host } from "../ssh/host";
 import type { Conduct, Kind, NoOutputs } from "./kind";
@@ -56,7 +57,8 @@ export const clusterServices: Kind<ServiceInputs, NoOutputs, ClusterView | Failu
     const api = await Api.find(controlPlanes);
     const objects = await readSystemObjects(api);
     const findings = step.judge(compareServices(inputs, objects));
-    const repair = (): Promise<void> => repairServices(api, inputs, { objects, findings }, step);
+    const changed = fingerprint([step.old?.inputs.cluster]) !== fingerprint([inputs.cluster]);
+    const repair = (): Promise<void> => repairServices(api, inputs, { objects, findings, changed }, step);
     const { name } = inputs.cluster;
     const turn = { name: `the services of ${name}`, role: "control-plane", maxUnavailable: 1, controlPlanes } as const;
     await (isDisturbing(findings) ? step.run.gate(name).pass(turn, step, repair) : repair());

@@ -63,7 +63,7 @@ export interface Kind<I extends Inputs, O, W> {
   /** Changes nothing. A `Failure` here means "cannot look", and never "gone". */
   observe(inputs: I, look: Look): Promise<W>;
   /** The parts of the world that could not be seen, where the rest could. */
-  unseen?(world: W, isNew: boolean): Failure[];
+  unseen?(world: W, isNew: boolean, inputs: I): Failure[];
   /** The stamp on the machine that `claim` names. */
   stampIn?(world: W): Stamp | undefined;
   /** Pure. */

@@ -87,6 +87,7 @@ async function switchOver(
   inputs: MemberInputs,
   before: Survey,
   step: MemberStep,
+  register: () => Promise<unknown>,
 ): Promise<Probe[]> {
   const { node, settings, generation } = inputs;
   const hashes = node.role === "worker" ? new Map() : await podHashes(node.name, turnOf(inputs, step).controlPlanes);
@@ -96,6 +97,8 @@ async function switchOver(
   await repairHost(connection, findings, "member");
   const outdated = outdatedParts(settings, before);
   if (outdated.length > 0) {
+    // On a worker, kubeadm reads the Node.
+    if (node.role === "worker") await register();
     await runKubeadm(connection, "applying new settings", regenerate(node, outdated), step);
     await restoreAccepted(connection, findings, before);
   }
@@ -123,16 +126,17 @@ export async function repairMember(
   const findings = step.judge(compareRunning(inputs, survey));
   const isRegistered = async (): Promise<boolean> => (await (await healthy([])).get(`node/${turn.name}`)) !== undefined;
   const mayRegister = due(step.judge(unregistered(turn.name))).length > 0;
-  const settle = async (probes: Probe[]): Promise<Api> => {
-    if (step.old && !(await isRegistered())) {
-      if (!mayRegister) return healthy([]);
-      // A kubelet registers only when it starts.
-      await connection.run("restart the kubelet", sh`systemctl restart ${KUBELET}`);
-    }
-    return healthy([memberProbe(inputs), ...probes]);
+  const register = async (): Promise<boolean> => {
+    if (!step.old || (await isRegistered())) return true;
+    if (!mayRegister) return false;
+    // A kubelet registers only when it starts.
+    await connection.run("restart the kubelet", sh`systemctl restart ${KUBELET}`);
+    return Boolean(await healthy([memberProbe(inputs)]));
   };
-  const repair = async (): Promise<Api> =>
-    settle(due(findings).length > 0 ? await switchOver(connection, inputs, survey, step) : []);
+  const repair = async (): Promise<Api> => {
+    const probes = due(findings).length > 0 ? await switchOver(connection, inputs, survey, step, register) : [];
+    return healthy((await register()) ? [memberProbe(inputs), ...probes] : []);
+  };
   const disturbs =
     isDisturbing(findings) || (step.old && inputs.node.role === "worker" && mayRegister && !(await isRegistered()));
   return disturbs ? gate.pass(turn, step, repair) : repair();

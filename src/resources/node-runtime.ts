@@ -124,6 +124,16 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
   needs: ({ node, access }) => [node, access.host],
   covers: ({ node }) => ({ node: node.name }),
   observe: ({ access }, look) => look.survey(access.host),
+  unseen: ({ runtimeAnswers, images }, _isNew, { node }) =>
+    runtimeAnswers && !images
+      ? [
+          new Failure(
+            `${node.name}: its images were not checked`,
+            "containerd did not list them within 20 s",
+            "look again",
+          ),
+        ]
+      : [],
   stampIn: (survey) => readStamp(survey, "runtime"),
 
   compare(inputs, survey) {

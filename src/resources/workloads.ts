@@ -4,7 +4,7 @@ import { Api } from "../node/api";
 import { Catalogue, comparePulled, fullName, readContainers, restartContainer } from "../node/copies";
 import type { Finding, Notice } from "../node/finding";
 import { stageImages } from "../node/images";
-import { due } from "../node/judgement";
+import { due, isAccepted } from "../node/judgement";
 import type { RunningContainer } from "../node/pods";
 import { readStamp } from "../node/stamp";
 import { Refusal, type Registry } from "../oci/registry";
@@ -61,13 +61,17 @@ async function isServed(client: Registry, redirect: Record<string, string[]>, na
 }
 
 function compareOn(
-  { images }: WorkloadInputs,
+  { images, access }: WorkloadInputs,
   catalogue: Catalogue<Image>,
   { host, survey }: Seen,
   containers: RunningContainer[],
 ): [Image, Finding][] {
   const pairs = (image: Image | undefined, findings: Finding[]): [Image, Finding][] =>
-    image ? findings.map((each) => [image, each]) : [];
+    image && findings.length > 0 && !isKept(image, findings) ? findings.map((each) => [image, each]) : [];
+  // A restart would only start the copy that the user has accepted.
+  const isKept = (image: Image, [first]: Finding[]): boolean =>
+    first?.disturbs !== "nothing" &&
+    comparePulled(host.name, image, survey).some((each) => isAccepted(each, access.drift));
   return [
     ...images.flatMap((image) => pairs(image, image.staged ? [] : comparePulled(host.name, image, survey))),
     ...containers

@@ -80,7 +80,10 @@ export function findingsAt(findings: Group[], rows: Row[], row: Row, check: Chec
   const isCluster = (name: string): boolean => rows.some((each) => each.kind === "cluster" && each.name === name);
   return findings.filter((group) => {
     if (group.check) return group.check === check && group.nodes.includes(row.name);
-    return group.nodes.includes(row.name) || (check === "Cluster" && group.nodes.some(isCluster));
+    return (
+      group.nodes.includes(row.name) ||
+      ((check === "Cluster" || check === "Node images") && group.nodes.some(isCluster))
+    );
   });
 }
 

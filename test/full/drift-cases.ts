@@ -132,7 +132,7 @@ const RUNNING: DriftCase[] = [
   ["w1", andBack(kubelet, "$a maxPods: 77", "kubelet"), /^w1: .*maxPods, as running/],
   [
     "w2",
-    `mkdir /etc/containerd/conf.d; sed -i '1a imports = ["conf.d/*.toml"]' ${config}
+    `mkdir /etc/containerd/conf.d; sed -i '1a imports = ["/etc/containerd/conf.d/*.toml"]' ${config}
      printf 'version = 2\\n[plugins."io.containerd.grpc.v1.cri"]\\nmax_concurrent_downloads = 9\\n' > /etc/containerd/conf.d/site.toml
      systemctl restart containerd`,
     /^w2: .*conf.d\/site.toml .*sandbox/,
@@ -160,12 +160,17 @@ const CLUSTER: DriftCase[] = [
     `sed -i 's/kube-scheduler:v.*/kube-scheduler:v0/' ${manifests}/kube-scheduler.yaml`,
     /^cp1: .*kube-scheduler.yaml .*\.image$/,
   ],
-  ["cp1", `cp ${manifests}/etcd.yaml ${manifests}/etcd.yaml.bak`, /^cp1: .*etcd.yaml.bak/],
+  ["cp1", `cp ${manifests}/kube-scheduler.yaml ${manifests}/old.bak`, /^cp1: .*old.bak/],
   ["cp1", `${kubectl} set image ds/kube-proxy kube-proxy=nowhere.test/kube-proxy:1`, /DaemonSet\/kube-proxy image/],
   [
     "cp1",
     editObject("ds/kube-proxy", "s/imagePullPolicy: .*/imagePullPolicy: Always/"),
     /DaemonSet\/kube-proxy imagePullPolicy/,
+  ],
+  [
+    "cp1",
+    `${kubectl} patch ds/kube-proxy -p 'spec: {template: {spec: {containers: [{name: kube-proxy, args: [--v=4], resources: {limits: {memory: 1Gi}}}]}}}'`,
+    /DaemonSet\/kube-proxy args/,
   ],
   ["cp1", editObject("cm/kube-proxy", "s/^    mode: .*/    mode: ipvs/"), /ConfigMap\/kube-proxy config.conf mode/],
   ["cp1", editObject("cm/coredns", "s/ttl 30/ttl 31/"), /ConfigMap\/coredns Corefile/],

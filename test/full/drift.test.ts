@@ -102,6 +102,8 @@ test("the repairs kept other people's settings, and a copy of what they overwrot
     "w1",
     "cd /var/lib/airlock/replaced; cmp /bin/true */usr/local/bin/kubelet; grep -q disabled_plugins */etc/containerd/config.toml",
   );
+  const { spec: proxy } = await kubectl(lab, "get", "-n", "kube-system", "ds/kube-proxy");
+  expect(proxy.template.spec.containers[0].resources.limits.memory).toBe("1Gi");
   await on(lab, "cp1", "grep -q 'ttl 31' /var/lib/airlock/replaced/*/kube-system.json");
 });
 
@@ -128,7 +130,7 @@ test("a comment, a reordering, another spelling and a setting of someone else's 
 
 test("a pod that runs a wrong copy is restarted in place, even where the name on its node is right again", async () => {
   const imageId = async () =>
-    (await kubectl(lab, "get", "-n", "lab-check", "pod/web-w1")).status.containerStatuses[0].imageID;
+    (await kubectl(lab, "get", "-n", "lab-check", "pod/web-w1")).status.containerStatuses[0].imageID.split("@")[1];
   const [right, { "web-w1@w1": id = "", ...others }] = [await imageId(), await containers()];
   const busybox = join(await debianPrograms(), "bin/busybox");
   const other = await images.of(

@@ -1,11 +1,13 @@
 import { parse as parseToml, stringify as toToml } from "smol-toml";
 import { describe, expect, test } from "vitest";
 import { blend } from "../../src/node/blend";
+import { compareFile } from "../../src/node/compare";
 import { diffContent, succeeding } from "../../src/node/content";
 import { diffDropIns } from "../../src/node/drop-ins";
 import { judge, matchesPattern } from "../../src/node/judgement";
 import { noticeMember } from "../../src/node/notices";
 import { settingsOf } from "../../src/node/settings";
+import { parseSurvey } from "../../src/node/survey";
 import { compareSwap } from "../../src/node/swap";
 import { containerdConfig, containerdUnit } from "../../src/render/containerd";
 import { type TextFile, yamlText } from "../../src/render/files";
@@ -98,6 +100,40 @@ test("a unit keeps the lines that others add, also in a list of ours", () => {
   expect(settingsOf("ini", mended(unit, edited))).toEqual(
     settingsOf("ini", edited.replace("Restart=no", "Restart=always")),
   );
+});
+
+test("a drop-in loses only the item that overrides ours, and a huge one is a finding", () => {
+  const unit = containerdUnit();
+  const diff = (found: object) => diffDropIns(unit, new Map([[`${unit.path}.d/a.conf`, found as never]]));
+  const [finding] = diff(onDisk(`[Service]\nEnvironment="PATH=/opt" 'NO_PROXY=a, b'\n`));
+  expect([...settingsOf("ini", finding?.repair.mended?.([]) ?? "")]).toEqual([
+    ["Service.Environment[NO_PROXY]", "a, b"],
+  ]);
+  expect(diff({ mode: "644", owner: "root:root" })).toMatchObject([{ found: "larger than 1 MiB" }]);
+});
+
+test("a program that started without its config is a finding, and a login in a key is not shown", () => {
+  const file = containerdConfig("2.2.10", "pause:1", {});
+  const subjects = (text: string, started: [string, object][]) => {
+    const units = new Map([["containerd.service", { state: "active" }]]);
+    const survey = {
+      units,
+      files: new Map([[file.path, onDisk(text)]]),
+      started: new Map([["containerd.service", new Map(started)]]),
+    };
+    return compareFile("w1", { ...file, shared: false }, survey as never).map(
+      ({ subject, disturbs }) => `${subject}: ${disturbs}`,
+    );
+  };
+  expect(subjects(file.text, [])).toEqual([`${file.path}, as running: runtime restart`]);
+  expect(subjects(`${file.text}["https://bob:hunter2@a"]`, [[file.path, onDisk(file.text)]])).toEqual([
+    `${file.path} "https://(secret)@a": nothing`,
+  ]);
+});
+
+test("a survey reads an owner whose name has a space", () => {
+  const output = ["text /a", "644 bob:domain users 2", "texts", btoa("hi"), ""].join("\0");
+  expect(parseSurvey(output)?.files.get("/a")).toEqual({ mode: "644", owner: "bob:domain users", text: "hi" });
 });
 
 test("swap is found in use, in fstab and as a generated unit", () => {

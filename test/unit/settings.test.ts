@@ -46,6 +46,7 @@ test.each<[Format, string, string]>([
   ["toml", "a = { 'b' = 0x10, c = 'x' }", '[a]\nb = 16\nc = "x"\n'],
   ["yaml", '{"a": {"b": yes, "c": \'x\'}}', "a:\n  b: true\n  c: x\n"],
   ["yaml", "command: [etcd, --b=2, --a=1]", "command: [etcd, --a=1, --b=2]"],
+  ["yaml", "a: 90s\ncapabilities: [b, a]", "a: 1m30s\ncapabilities: [a, b]"],
   ["ini", "; note\r\n[Unit]\r\n  B = 2\r\nA=1\r\n", "[Unit]\nA=1\nB=2\n"],
 ])("another spelling in %s is no drift: %j", (format, found, wanted) => {
   expect(diffText(format, found, wanted)).toEqual([]);
@@ -60,6 +61,7 @@ test.each<[Format, string, string, string[]]>([
   ["yaml", "a: {b: 1}", "a: {}", ["a.b", "1", "(not set)"]],
   ["yaml", "a: .inf", "a: null", ["a", "Infinity", "null"]],
   ["yaml", "c: [--new=x, --a=1]", "c: [--a=1]", ["c[--new]", "x", "(not set)"]],
+  ["yaml", "c: [--a=1, --b=1, --a=2]", "c: [--a=1, --b=1]", ["c[--a#2]", '"2"', "(not set)"]],
   ["ini", "[S]\nA=0\nA=1", "[S]\nA=1", ["S.A", "0\n1", "1"]],
   ["ini", "overlay", "overlay\nbr_netfilter", ["br_netfilter", "(missing)", "listed"]],
   ["text", "a\nx\n", "a\nb\n", ["line 2", "x", "b"]],
