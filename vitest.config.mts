@@ -1,4 +1,15 @@
 import { defineConfig } from "vitest/config";
+import { BaseSequencer, type TestSpecification } from "vitest/node";
+
+/** These need the long Go builds, which may still be running beside the others. */
+const LAST = /full.(current|no-mirror|runtimes)/;
+
+class BuildsLast extends BaseSequencer {
+  override async sort(files: TestSpecification[]) {
+    const keyOf = ({ moduleId }: TestSpecification) => `${Number(LAST.test(moduleId))} ${moduleId}`;
+    return files.toSorted((a, b) => keyOf(a).localeCompare(keyOf(b)));
+  }
+}
 
 const minutes = (count: number) => count * 60_000;
 const project = (name: string, timeout: number) => ({
@@ -9,6 +20,7 @@ export default defineConfig({
   test: {
     // One lab at a time: two clusters starve each other on a small machine.
     fileParallelism: false,
+    sequence: { sequencer: BuildsLast },
     reporters: "verbose",
     projects: [
       project("unit", minutes(1)),

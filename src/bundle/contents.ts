@@ -58,13 +58,9 @@ export async function blobsIn(holder: Store | Bundle, index: Manifest, { images 
   return distinct(blobs);
 }
 
-export async function contentsOf(
-  store: Store,
-  { lock, text, signature }: SignedLock,
-  withImages: boolean,
-): Promise<Contents> {
+export async function contentsOf(store: Store, { lock, text, signature }: SignedLock): Promise<Contents> {
   const entries: Descriptor[] = [];
-  for (const { source, digest } of withImages ? lock.images : [])
+  for (const { source, digest } of lock.carriesImages ? lock.images : [])
     entries.push({
       ...(await store.manifest(digest)).descriptor,
       annotations: { [REF_NAME]: source, [IMAGE_NAME]: source },

@@ -106,7 +106,7 @@ export async function createLock(spec: LocatedSpec, specFile: string, options: L
 /** Gathers all that a cluster needs into its bundle, and writes its lock. Gives the bundle's size in bytes. */
 export async function createBundle(spec: LocatedSpec, specFile: string, options: LockOptions): Promise<number> {
   const [signed, store] = await resolve(spec, specFile, options, () => Store.open(spec.bundle, options.meter), true);
-  const size = await store.finish(await contentsOf(store, signed, spec.carry.images));
+  const size = await store.finish(await contentsOf(store, signed));
   await writeLock(spec.lock, signed);
   return size;
 }

@@ -3,8 +3,7 @@ import { blobsOf, manifestTree } from "../oci/content";
 import type { Meter } from "../oci/meter";
 import { sha256 } from "../spec/data";
 import { Failure } from "../spec/failure";
-import { expandPath } from "../spec/paths";
-import { BASE_ANNOTATION, Bundle, openBundle } from "./bundle";
+import { BASE_ANNOTATION, Bundle, LOCK_FILE, openBundle } from "./bundle";
 import { blobsIn } from "./contents";
 import type { SignedLock } from "./lock-file";
 import { bundleIndex, Store } from "./store";
@@ -12,12 +11,15 @@ import { verifyBundle } from "./verify";
 
 /** Writes a bundle without the layers, programs and files that the bundle of an earlier lock has. Gives its size. */
 export async function createDelta(bundle: Bundle, since: SignedLock, out: string, meter: Meter): Promise<number> {
-  if (expandPath(out) === expandPath(bundle.path))
-    throw new Failure(`cannot write the delta to ${out}`, "that is the bundle itself", "name another path with --out");
+  const there = await Bundle.open(out).catch(() => undefined);
+  if (there && !there.base && (await there.read(LOCK_FILE, 2 ** 24)))
+    throw new Failure(`cannot write the delta to ${out}`, "a whole bundle is there", "name another path with --out");
   const { lock } = await bundle.ownLock();
   const known = new Set(payloadOf(since.lock));
   // An image that is named by digest has more platforms than the lock lists.
-  const unchanged = since.lock.images.filter(({ source, digest }) => bundle.images.get(source) === digest);
+  const unchanged = since.lock.images.filter(
+    ({ source, digest }) => since.lock.carriesImages && bundle.images.get(source) === digest,
+  );
   for (const { digest } of unchanged) {
     for (const blob of (await manifestTree(bundle, await bundle.manifest(digest))).flatMap(blobsOf))
       known.add(blob.digest);
@@ -46,13 +48,12 @@ export async function mergeDelta(
   await verifyBundle(delta, meter, publicKeyFile);
   const signed = await delta.ownLock();
   const blobs = await blobsIn(delta, delta.root, signed.lock);
-  const lacking: string[] = [];
-  for (const { digest } of blobs)
-    if (((await delta.sizeOf(digest)) ?? (await base.sizeOf(digest))) === undefined) lacking.push(digest);
-  if (lacking.length > 0) {
+  const { text } = await base.ownLock();
+  // Its own lock is there when a merge is run again.
+  if (sha256(text) !== delta.base && text !== signed.text) {
     throw new Failure(
       `${basePath} is not the base of ${deltaPath}`,
-      `the delta was made against the lock ${delta.base}, and this bundle lacks ${lacking.length} of the blobs that it leaves out`,
+      `the delta was made against the lock ${delta.base}, and this bundle has ${sha256(text)}`,
       "merge the deltas in the order that they were made, or bring a whole bundle",
     );
   }

@@ -2,6 +2,7 @@ import { basename, posix } from "node:path";
 import { FILE_NAME, type LockedFile } from "../images/lock";
 import type { Blob } from "../oci/content";
 import { shown } from "../oci/response";
+import { sha256 } from "../spec/data";
 import { Failure } from "../spec/failure";
 import { isUrl } from "../spec/paths";
 import { parseReference } from "../spec/reference";
@@ -83,7 +84,9 @@ export async function gatherFile(gathering: Gathering, upstreams: Upstreams, wan
   const { store, lock, complete, isUpdated } = gathering;
   const { kind, name, location, checksum } = wanted;
   const url = !isUrl(location) ? undefined : OCI.test(location) ? location : shown(new URL(location));
-  const same = (file: LockedFile): boolean => file.kind === kind && file.name === name && file.url === url;
+  const query = url && !OCI.test(url) && new URL(location).search ? sha256(new URL(location).search) : undefined;
+  const same = (file: LockedFile): boolean =>
+    file.kind === kind && file.name === name && file.url === url && file.query === query;
   const locked = isUpdated(name) ? undefined : lock?.files.find(same);
   // A local file is read again, so that an edit is never passed over in silence.
   if (locked && url && (!complete || (await store.has(locked.digest)))) return locked;
@@ -92,7 +95,7 @@ export async function gatherFile(gathering: Gathering, upstreams: Upstreams, wan
     const [shape, words] = SHAPES[kind] ?? [];
     if (shape?.((await startOf(store, blob.digest)).toString("latin1", 0, 64)) === false)
       throw new Failure(`cannot bundle ${url ?? location}`, `it is not ${words}`, "correct its entry under carry");
-    return { kind, name, url, ...blob };
+    return { kind, name, url, query, ...blob };
   };
   if (OCI.test(location)) return accept(await pullChart(gathering, upstreams, location, locked));
   return download(

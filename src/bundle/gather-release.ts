@@ -30,7 +30,7 @@ async function ask({ store }: Gathering, kubeadm: LockedPackage): Promise<Releas
     throw new Failure(
       `the kubeadm for ${kubeadm.version} is of ${built}`,
       "each release has its own images",
-      "correct upstream.binaries.kubeadm",
+      "correct upstream.binaries.kubeadm, and add --update kubeadm",
     );
   // Told the version, it asks no server.
   return listedTags(await run("config", "images", "list", "--kubernetes-version", `v${built}`));

@@ -130,7 +130,8 @@ export async function gather(
       )
     ).flat(),
   ];
-  if (attempts.failures.size === 0) return { kubernetes, images: locked, binaries, files };
+  if (attempts.failures.size === 0)
+    return { kubernetes, carriesImages: spec.carry.images, images: locked, binaries, files };
   const outcome = gathering.complete ? "the bundle is incomplete, and the lock is unchanged" : "the lock is unchanged";
   throw new Failure(`${outcome}:\n${[...attempts.failures].sort().join("\n")}`);
 }

@@ -75,7 +75,8 @@ export async function download<T>(
   const { name, location, checksum, digest, fix } = wanted;
   // An interrupted run has written no lock, so it notes here what it had fetched and accepted.
   const receipt = store.scratch(`receipt-${sha256(location)}`);
-  const earlier = digest ?? (await readFile(receipt, "utf8").catch(() => undefined));
+  const isFresh = gathering.isUpdated(name.split(" ")[0] ?? "");
+  const earlier = digest ?? (isFresh ? undefined : await readFile(receipt, "utf8").catch(() => undefined));
   if (isUrl(location) && earlier && (await store.has(earlier)))
     return accept({ digest: earlier, size: await store.sizeOf(earlier) });
 

@@ -1,5 +1,5 @@
 import type { Meter } from "../oci/meter";
-import { pushImages } from "../oci/push";
+import { type Push, pushImages } from "../oci/push";
 import type { Registry } from "../oci/registry";
 import { raise } from "../spec/failure";
 import { parseReference } from "../spec/reference";
@@ -34,12 +34,12 @@ export async function checkAtMirror(client: Registry, images: MirrorImage[]): Pr
   ]);
 }
 
-/** No tag moves until every core image has passed its check. */
+/** No tag moves until every core image has passed its check. `pushed` collects the images that arrive, also in a failure. */
 export async function fillMirror(
   client: Registry,
   bundle: Bundle,
   images: MirrorImage[],
-  { meter, publicKeyFile }: { meter: Meter; publicKeyFile?: string },
+  { meter, publicKeyFile, pushed }: { meter: Meter; publicKeyFile?: string; pushed?: MirrorImage[] },
 ): Promise<void> {
   await refuseAltered(bundle, images, publicKeyFile);
   const pushes = images.map((image) => ({
@@ -47,5 +47,6 @@ export async function fillMirror(
     repository: repositoryFor(client, image),
     tag: parseReference(image.target).tag,
   }));
-  await pushImages(bundle, pushes, { meter, cleared: checkLayers(bundle, images) });
+  const done = (push: Push): void => void pushed?.push(...pushes.filter((each) => each === push));
+  await pushImages(bundle, pushes, { meter, cleared: checkLayers(bundle, images), done });
 }

@@ -42,7 +42,8 @@ export class Store implements Source {
 
   static async open(bundle: string, meter: Meter, others: Bundle[] = []): Promise<Store> {
     const path = expandPath(bundle);
-    const tar = /\.tar$/i.test(path) ? path : undefined;
+    // Under the launcher, a tar's name is a link to the folder that it was unpacked into.
+    const tar = /\.tar$/i.test(path) && !(await stat(path).catch(() => undefined))?.isDirectory() ? path : undefined;
     const folder = tar ? `${tar}.partial` : path;
     // Opening refuses anything that is not a bundle, so a wrong path overwrites nothing.
     const used = existsSync(folder) && (await readdir(folder).catch(() => ["a file"])).length > 0;

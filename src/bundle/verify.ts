@@ -41,7 +41,7 @@ export async function requireSigned(bundle: Bundle, publicKeyFile: string): Prom
 
 async function refuseStrangers(bundle: Bundle, lock: Lock): Promise<Failure[]> {
   const altered = (cause: string): Failure => new Failure(`${bundle.path} does not match its lock`, cause, ALTERED);
-  const images = bundle.images.size > 0 ? lock.images : [];
+  const images = lock.carriesImages ? lock.images : [];
   const wanted = new Map([...artifactsOf(lock)].map(([name, { descriptor }]) => [name, descriptor.digest]));
   const failures = refuseRenamed(bundle, images);
   for (const { digest, annotations = {} } of bundle.root.document.manifests ?? []) {
@@ -99,7 +99,7 @@ export async function verifyBundle(bundle: Bundle, meter: Meter, publicKeyFile?:
     }
   }
   raise(failures);
-  const core = bundle.base || bundle.images.size === 0 ? [] : lock.images.filter(({ role }) => role !== "extra");
+  const core = bundle.base || !lock.carriesImages ? [] : lock.images.filter(({ role }) => role !== "extra");
   raise([...(await checkContent(core, () => bundle, "in the bundle")).values()]);
   return blobs;
 }

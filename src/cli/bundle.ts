@@ -7,7 +7,7 @@ import { createDelta, mergeDelta } from "../bundle/delta";
 import { renderInventory } from "../bundle/inventory";
 import { readSignedLock, writeLock } from "../bundle/lock-file";
 import { joinParts, splitBundle } from "../bundle/parts";
-import { verifyBundle } from "../bundle/verify";
+import { requireSigned, verifyBundle } from "../bundle/verify";
 import { writeWhole } from "../bundle/whole-file";
 import { describePackage } from "../images/packages";
 import { totalSize } from "../oci/archive";
@@ -35,7 +35,7 @@ export async function verify(path: string, { key }: { key?: string }): Promise<v
   const publicKeyFile = key ?? place.publicKeyFile;
   const bundle = await Bundle.open(place.bundle);
   const blobs = await verifyBundle(bundle, progress("reading"), publicKeyFile);
-  const { text, signature } = await bundle.ownLock();
+  const { lock, text, signature } = await bundle.ownLock();
   if (place.lock && readSignedLock(place.lock).text !== text)
     throw new Failure(
       `${place.bundle} was not made with ${place.lock}`,
@@ -48,7 +48,7 @@ export async function verify(path: string, { key }: { key?: string }): Promise<v
       ? "Its signature was not checked; add --key."
       : "It is not signed.";
   print(
-    `${place.bundle} is ${bundle.base ? "a sound delta" : "whole"}: ${blobs.length} blobs, ${formatBytes(totalSize(blobs))}. ${trust}`,
+    `${place.bundle} is ${bundle.base ? "a sound delta" : "whole"}: ${blobs.length} blobs, ${formatBytes(totalSize(blobs))}${lock.carriesImages ? "" : ", with no images"}. ${trust}`,
   );
 }
 
@@ -77,8 +77,11 @@ export async function inspect(path: string, { format }: { format: string }): Pro
   );
 }
 
-export async function extract(path: string, { out }: { out: string }): Promise<void> {
-  const bundle = await openBundle(locate(path).bundle);
+export async function extract(path: string, { out, key }: { out: string; key?: string }): Promise<void> {
+  const place = locate(path);
+  const bundle = await openBundle(place.bundle);
+  const publicKeyFile = key ?? place.publicKeyFile;
+  if (publicKeyFile) await requireSigned(bundle, publicKeyFile);
   const signed = await bundle.ownLock();
   const files = signed.lock.files.filter(({ kind }) => ["manifest", "chart", "package"].includes(kind));
   for (const { kind, name, digest } of files) {

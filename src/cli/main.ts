@@ -37,6 +37,7 @@ function addBundleCommands(parent: Command): void {
     .action(bundle.inspect);
   command(parent, "extract", "write out the lock, manifests, charts and packages", specOrBundle())
     .requiredOption("--out <folder>", "where to write them")
+    .option(...KEY)
     .action(bundle.extract);
   command(parent, "delta", "write only what is new since an earlier lock", specOrBundle())
     .requiredOption("--since <lock>", "the lock of the bundle that the site has")

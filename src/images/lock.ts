@@ -30,6 +30,8 @@ const lockSchema = z.strictObject({
     tags: z.strictObject({ pause: tag, etcd: tag, coredns: tag }),
     listedBy: z.enum(["kubeadm", "table"]),
   }),
+  /** Whether the bundle holds the images too. */
+  carriesImages: z.boolean(),
   images: z.array(
     z.strictObject({
       source: image,
@@ -47,6 +49,8 @@ const lockSchema = z.strictObject({
       name: z.string().regex(FILE_NAME, "must be a plain file name"),
       /** Absent for a local file, whose path differs between machines. */
       url: z.string().optional(),
+      /** Of the URL's query, which may hold a secret. */
+      query: digest.optional(),
       digest,
       size: z.int(),
     }),
@@ -96,11 +100,12 @@ export function parseLock(text: string, file: string): Lock {
 }
 
 /** The same content always gives the same text. */
-export function formatLock({ kubernetes, images, binaries, files }: Omit<Lock, "format">): string {
+export function formatLock({ kubernetes, carriesImages, images, binaries, files }: Omit<Lock, "format">): string {
   // Through the schema, which puts the keys in its own order.
   const lock = lockSchema.parse({
     format: LOCK_FORMAT,
     kubernetes,
+    carriesImages,
     images: sortedBy(images, ({ source }) => source),
     binaries: sortedBy(binaries, describePackage),
     files: sortedBy(files, ({ kind, name }) => `${kind} ${name}`),
@@ -109,9 +114,9 @@ export function formatLock({ kubernetes, images, binaries, files }: Omit<Lock, "
 }
 
 /** The layers, programs and files: all of a bundle but its small manifests. */
-export function payloadOf({ images, binaries, files }: Lock): string[] {
+export function payloadOf({ carriesImages, images, binaries, files }: Lock): string[] {
   return [
-    ...images.flatMap(({ platforms }) => platforms.flatMap(({ layers }) => layers)),
+    ...(carriesImages ? images : []).flatMap(({ platforms }) => platforms.flatMap(({ layers }) => layers)),
     ...[...binaries.flatMap((each) => each.files), ...files].map((file) => file.digest),
   ];
 }

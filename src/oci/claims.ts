@@ -24,7 +24,7 @@ export interface Claim {
   pushed: Claimed[];
 }
 
-const tagOf = (owner: string): string => `claim-${sha256(owner).slice(7, 39)}`;
+export const claimTag = (owner: string): string => `claim-${sha256(owner).slice(7, 39)}`;
 
 /** A login that may not see the repository sees no claims. */
 export async function readClaims(repository: Repository): Promise<Claim[]> {
@@ -62,5 +62,5 @@ export async function writeClaim(repository: Repository, claim: Claim): Promise<
   const config = await send("application/vnd.airlock.claim.config.v1+json", "{}");
   const layer = await send("application/vnd.airlock.claim.v1+json", JSON.stringify({ format: CLAIM_FORMAT, ...claim }));
   const manifest = manifestOf({ schemaVersion: 2, mediaType: OCI_MANIFEST, config, layers: [layer] });
-  await repository.putManifest(tagOf(claim.owner), manifest);
+  await repository.putManifest(claimTag(claim.owner), manifest);
 }

@@ -28,6 +28,7 @@ const FIXES: [RegExp, string][] = [
   [/wrong.version|packet.length/i, "the server speaks plain HTTP; write http:// if that is intended"],
 ];
 
+const RESET = /ECONNRESET|EPIPE/;
 const BROKEN = /ECONNRESET|EPIPE|ETIMEDOUT|EAI_AGAIN|was silent/;
 
 export class Http {
@@ -57,7 +58,9 @@ export class Http {
     } catch (error) {
       if (error instanceof Failure || this.options.signal?.aborted) throw error;
       if (error instanceof StaleConnection && !request.body) return this.once(url, request);
-      if (BROKEN.test(`${codeOf(error)} ${messageOf(error)}`) && request.method !== "HEAD") throw lost(url, error);
+      // A review sends only HEAD, and must not wait for a silent server again and again.
+      if ((request.method === "HEAD" ? RESET : BROKEN).test(`${codeOf(error)} ${messageOf(error)}`))
+        throw lost(url, error);
       const fix = FIXES.find(([code]) => code.test(`${codeOf(error)} ${messageOf(error)}`))?.[1];
       throw new Failure(
         `no answer from ${url.origin}`,

@@ -19,6 +19,8 @@ export interface PushOptions {
   meter?: Meter;
   /** No manifest is sent until this has succeeded. Blobs go meanwhile. */
   cleared?: Promise<unknown>;
+  /** Told of each image once the registry has all of it. */
+  done?(push: Push): void;
 }
 
 interface Need {
@@ -60,7 +62,11 @@ async function sendManifests(source: Source, push: Push, tree: Manifest[]): Prom
 }
 
 /** Sends what the registry lacks, each blob once. A tag moves last, so it never points at incomplete content. */
-export async function pushImages(source: Source, pushes: Push[], { meter, cleared }: PushOptions = {}): Promise<void> {
+export async function pushImages(
+  source: Source,
+  pushes: Push[],
+  { meter, cleared, done }: PushOptions = {},
+): Promise<void> {
   let refused = false;
   cleared?.catch(() => {
     refused = true;
@@ -79,5 +85,5 @@ export async function pushImages(source: Source, pushes: Push[], { meter, cleare
       await repository.putBlob(blob, body, holder ?? (index > 0 ? lacking[0] : undefined));
   });
   await cleared;
-  await inParallel(trees, LOOKS_AT_ONCE, ([push, tree]) => sendManifests(source, push, tree));
+  await inParallel(trees, LOOKS_AT_ONCE, ([push, tree]) => sendManifests(source, push, tree).then(() => done?.(push)));
 }

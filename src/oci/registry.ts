@@ -200,7 +200,7 @@ async function refusal(method: string, response: Response): Promise<Failure> {
   const writes = method !== "GET" && method !== "HEAD";
   const project = `that the project ${url.pathname.split("/")[2]} exists`;
   const fixes: Record<number, string> = {
-    401: `check the login, and ${writes ? project : "that the image exists"}`,
+    401: `check the login, and ${writes ? project : `${project} and holds the image`}`,
     403: `check that the login may do this, and ${project}`,
     404: writes ? `check ${project}` : "check the image's name and tag",
     405: "the registry is read-only, a pull-through cache, or does not allow this; use one that does",

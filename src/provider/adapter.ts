@@ -62,8 +62,8 @@ function storedInputs(urn: string, inputs: Tree): Inputs {
   return inputsOf(inputs);
 }
 
-function oldOf(urn: string, { inputs, outputs }: Stored): OldState {
-  return { inputs: storedInputs(urn, inputs), outputs };
+function oldOf(urn: string, { id, inputs, outputs }: Stored): OldState {
+  return { id, inputs: storedInputs(urn, inputs), outputs };
 }
 
 /** Maps observe, compare, converge and remove onto Pulumi's steps, for every kind of resource. */

@@ -31,6 +31,7 @@ export interface Look {
 
 /** The resource as the stack's state has it. After a Create that failed half-way, the outputs are empty. */
 export interface Old<I, O> {
+  id: string;
   inputs: I;
   outputs: Partial<O>;
 }

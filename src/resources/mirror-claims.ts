@@ -1,6 +1,6 @@
 import { acceptedDigests, type MirrorImage } from "../bundle/mirror-survey";
 import type { Progress } from "../node/progress";
-import { type Claim, type Claimed, readClaims, writeClaim } from "../oci/claims";
+import { type Claim, type Claimed, claimTag, readClaims, writeClaim } from "../oci/claims";
 import { pruneImage } from "../oci/prune";
 import { Refusal, type Registry, type Repository } from "../oci/registry";
 import { fingerprint } from "../spec/data";
@@ -36,7 +36,7 @@ export function refuseTugOfWar(images: MirrorImage[], others: Claim[]): Failure[
         `${owner} needs ${theirs[0]} there, and this stack ${image.digest}`,
         platformsOnly
           ? "give both the same carry.architectures, and one of them another target while they change"
-          : "give both the same lock entry, or give one of them another target",
+          : `give both the same lock entry, or one of them another target; if that stack is gone, delete its claim, the tag ${claimTag(owner)}`,
       );
     }),
   );
@@ -44,6 +44,8 @@ export function refuseTugOfWar(images: MirrorImage[], others: Claim[]): Failure[
 
 /** One owner's claim at a mirror. */
 export class Claimant {
+  private warned = false;
+
   constructor(
     private readonly client: Registry,
     private readonly repository: Repository,
@@ -54,11 +56,18 @@ export class Claimant {
   /** Written before any tag moves and read again afterwards, so that of two runs at once neither goes on. */
   async claim(images: MirrorImage[], pushing: MirrorImage[]): Promise<void> {
     const { own } = await this.read();
-    const added = pushing.map(claimedOf).filter((each) => !own.pushed.some((earlier) => isSame(earlier, each)));
-    if (!(await this.write(own, { needs: images.map(claimedOf), pushed: [...own.pushed, ...added] }))) return;
+    if (!(await this.write(own, { needs: images.map(claimedOf) }))) return;
     const conflicts = refuseTugOfWar(pushing, (await this.read()).others);
     if (conflicts.length > 0) await writeClaim(this.repository, own);
     raise(conflicts);
+  }
+
+  /** Only what has really arrived may later be moved or pruned as ours. */
+  async record(images: MirrorImage[]): Promise<void> {
+    if (images.length === 0) return;
+    const { own } = await this.read();
+    const added = images.map(claimedOf).filter((each) => !own.pushed.some((earlier) => isSame(earlier, each)));
+    await this.write(own, { pushed: [...own.pushed, ...added] });
   }
 
   /** Deletes what this owner pushed and nobody needs. */
@@ -92,13 +101,15 @@ export class Claimant {
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       const what = "Other stacks cannot see which tags this one needs, and it can prune nothing";
-      this.progress.warn(
-        new Failure(
-          what,
-          `${error.what}: ${error.reason}`,
-          "set mirror.claims to a repository that the login may write",
-        ).message,
-      );
+      if (!this.warned)
+        this.progress.warn(
+          new Failure(
+            what,
+            `${error.what}: ${error.reason}`,
+            "set mirror.claims to a repository that the login may write",
+          ).message,
+        );
+      this.warned = true;
       return false;
     }
   }

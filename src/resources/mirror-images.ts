@@ -30,7 +30,9 @@ interface World {
 
 type Before = Old<MirrorImageInputs, NoOutputs> | undefined;
 
-const ownerOf = (stack: string, { name }: MirrorImageInputs): string => `${stack} (${name})`;
+/** With the resource's id, since sites that were made from one template share every name. */
+const ownerOf = (stack: string, { name }: MirrorImageInputs, id = ""): string =>
+  `${stack} (${name}, ${id.slice(0, 8)})`;
 const missingIn = ({ images }: MirrorImageInputs, held: Held): MirrorImage[] =>
   images.filter((image) => !isHeld(image, held));
 
@@ -48,7 +50,7 @@ function compareTag(image: MirrorImage, held: Held): Finding[] {
 
 function claimantOf(inputs: MirrorImageInputs, step: Step<unknown, unknown>): Claimant {
   const client = pusher(inputs.access, step.run.connect, step.signal);
-  return new Claimant(client, client.repository(inputs.claims), ownerOf(step.stack, inputs), step);
+  return new Claimant(client, client.repository(inputs.claims), ownerOf(step.stack, inputs, step.id), step);
 }
 
 /** The image plan at the mirror. */
@@ -86,7 +88,7 @@ export const mirrorImages: Kind<MirrorImageInputs, NoOutputs, World> = {
     const missing = missingIn(inputs, held);
     if (keeper === "others")
       return missing.filter((image) => isNew(image, old)).flatMap((image) => refuseHeld(image, images, held));
-    const own = claims.find(({ owner }) => owner === ownerOf(stack, inputs));
+    const own = claims.find(({ owner }) => owner === ownerOf(stack, inputs, old?.id));
     const conflicts = refuseTugOfWar(
       missing,
       claims.filter((claim) => claim !== own),
@@ -124,19 +126,28 @@ export const mirrorImages: Kind<MirrorImageInputs, NoOutputs, World> = {
     const bundle = missing.length > 0 ? await step.run.bundle(access.bundle)() : undefined;
     const claimant = claimantOf(inputs, step);
     await claimant.claim(images, missing);
+    step.touched();
     const meter = new Meter((text) => step.status(`pushing ${missing.length} images: ${text}`));
-    if (bundle) await fillMirror(writer, bundle, missing, { meter, publicKeyFile: access.publicKeyFile });
+    const pushed: MirrorImage[] = [];
+    try {
+      if (bundle) await fillMirror(writer, bundle, missing, { meter, publicKeyFile: access.publicKeyFile, pushed });
+    } catch (error) {
+      await claimant.record(pushed).catch(() => {});
+      throw error;
+    }
+    await claimant.record(pushed);
     if (inputs.prune) await claimant.prune();
     return {};
   },
 
   // Running pods and other stacks may need the images, so they stay unless pruning is asked for.
   async remove(inputs, step) {
-    if (inputs.keeper === "others" || step.run.roster.hasImageSet(inputs.name, inputs.access.url)) return;
+    if (inputs.keeper === "others") return;
     try {
       const claimant = claimantOf(inputs, step);
       await claimant.claim([], []);
-      if (inputs.prune) await claimant.prune();
+      // A replacement may not have made its own claim yet.
+      if (inputs.prune && !step.run.roster.hasImageSet(inputs.name, inputs.access.url)) await claimant.prune();
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
       step.warn(`Its claim stays at the mirror. ${error.message}`);

@@ -39,7 +39,6 @@ export class Roster {
     this.claims.add(`${duty} ${address}`);
   }
 
-  /** A claim at a mirror is kept under the set's name, which a resource with a new parent shares with its old self. */
   addImageSet(name: string, url: string): void {
     this.claims.add(`images ${name} ${url}`);
   }

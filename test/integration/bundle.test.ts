@@ -128,6 +128,10 @@ test("manifests, charts and packages are locked, carried, listed in the inventor
     ),
   );
 
+  downloads.set("/deploy.yaml?ref=2", Buffer.from("kind: Second\n"));
+  spec.carry.manifests[1] += "?ref=2";
+  expect(await ok("bundle create")).toContain("Changed the manifest 2-deploy.yaml");
+
   writeFileSync(at("deploy.yaml"), "kind: Edited\n");
   expect(await refusal("bundle create")).toContain("--update deploy.yaml");
 });

@@ -44,6 +44,10 @@ test("a delta has only what is new, is refused alone or on another base, and mer
   await ok("bundle merge cluster.yaml third.tar");
   expect(readFileSync(at("site.tar"))).toEqual(readFileSync(at("edge.bundle.tar")));
   expect(readFileSync(at("edge.lock.json"))).toEqual(newest);
+  expect(await refusal("bundle merge cluster.yaml second.tar")).toContain("is not the base");
+  expect(await refusal("bundle delta --since old.lock.json --out edge.bundle.tar")).toContain(
+    "a whole bundle is there",
+  );
 });
 
 test("parts fit their size and join again, and each one that is missing, cut or damaged is named", async () => {
@@ -78,7 +82,8 @@ test("cosign accepts the signature, and verify refuses a bundle that is unsigned
     await tool("cosign", ["generate-key-pair", "--output-key-prefix", name], options);
   spec.publicKeyFile = "ours.pub";
   expect(await ok("bundle create")).toContain("This lock is not signed");
-  expect(await refusal("bundle verify")).toContain("is not signed");
+  for (const command of ["verify", "extract --out out"])
+    expect(await refusal(`bundle ${command}`)).toContain("is not signed");
   expect(await refusal("bundle create --sign ours.key")).toContain("put it in COSIGN_PASSWORD");
   Object.assign(env, options.env);
   await ok("bundle create --sign ours.key");
@@ -91,6 +96,12 @@ test("cosign accepts the signature, and verify refuses a bundle that is unsigned
     return (await tryTool("cosign", ["verify-blob", ...flags, lockFile], options)).code;
   };
   expect([await cosign("ours.pub"), await cosign("other.pub")]).toEqual([0, 1]);
+
+  const index = readFileSync(at("edge.bundle/index.json"), "utf8");
+  const manifests = JSON.parse(index).manifests.filter(({ annotations }) => !annotations["io.containerd.image.name"]);
+  writeFileSync(at("edge.bundle/index.json"), JSON.stringify({ ...JSON.parse(index), manifests }));
+  expect(await refusal("bundle verify")).toContain("it has no image of that name");
+  writeFileSync(at("edge.bundle/index.json"), index);
 
   // A checkout on Windows changes the line ends of a lock, and nothing else.
   const text = readFileSync(lockFile, "utf8");

@@ -68,12 +68,23 @@ test("two stacks that want different images under one tag get an error, and one 
   await ok("bundle create --update");
   spec.images.overwrite = true;
   expect(await pulumi("preview --stack b", 1)).toMatch(
-    /two stacks want different images under \S+team\/app:1\s+cause: airlock-cluster\/a \(images\) needs/,
+    /two stacks want different images under \S+team\/app:1\s+cause: airlock-cluster\/a \(images, \w+\) needs/,
   );
   expect(await tagged("app")).toBe(first);
   spec.images.overwrite = false;
   await pulumi(UP);
   expect(await tagged("app")).toBe((await images.single("newer")).digest);
+});
+
+test("a push that failed makes no tag ours, so an image that another team then puts there is not moved", async () => {
+  const { link, ok, pulumi } = await stacks();
+  await ok("bundle create");
+  link.fault = ({ method, url }, reply) =>
+    method === "PUT" && url?.includes("team/app/manifests") && reply.writeHead(403).end();
+  await pulumi(UP, 1);
+  link.fault = undefined;
+  await publishTo(link.url, "docker.io/team/app", "1", (await images.single("theirs")).digest);
+  expect(await pulumi(UP, 1)).toContain("someone else put it there");
 });
 
 test("a read-only mirror is never written to: a wrong image is refused at first, and later reported", async () => {
