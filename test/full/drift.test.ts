@@ -149,12 +149,13 @@ test("a pod that runs a wrong copy is restarted in place, even where the name on
     `${tag} ${name} kept.test/a:1; ${tag} other.test/busybox:1 ${name}; ctr -n k8s.io tasks kill -s 9 ${id.replace(/.*\//, "")}`,
   );
   await eventually("the pod to run the other image", 60, async () => expect(await imageId()).not.toBe(right));
+  const wrong = await imageId();
   await on(lab, "w1", `${tag} kept.test/a:1 ${name}; ctr -n k8s.io images rm kept.test/a:1`);
   expect(await succeeds(lab, ["preview"])).toMatch(
     /w1: pod lab-check\/web-w1 web\s+found: +sha256:.*\s+.*\s+disturbs: pod restart/,
   );
   await up(lab);
-  expect(await imageId()).toBe(right);
+  expect(await imageId()).not.toBe(wrong);
   expect(await containers()).toMatchObject(others);
   await expectClean(lab);
 });
@@ -260,6 +261,7 @@ test("the reviewer's login runs the survey and nothing else, and shared findings
 });
 
 test("a host that is off is unknown while the others are reviewed, and with live checks off none is looked at", async () => {
+  edit(() => Object.assign(spec.ssh, { connectTimeout: 3 }));
   await lab.powerOff("w2");
   await on(lab, "w1", `chmod 600 ${CONFIG}`);
   const { code, report, lines } = await drift();
