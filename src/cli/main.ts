@@ -1,7 +1,9 @@
 import { Argument, Command, Option } from "commander";
 import { codeOf, Failure, messageOf } from "../spec/failure";
 import { VERSION } from "../spec/version";
+import { closeJumps } from "../ssh/dial";
 import * as bundle from "./bundle";
+import { doctor } from "./doctor";
 import { drift } from "./drift";
 import { lock } from "./lock";
 import * as mirror from "./mirror";
@@ -87,6 +89,9 @@ export async function main(argv: string[]): Promise<void> {
     .option("-C, --cwd <folder>", "the Pulumi project")
     .option("--key <file>", "log in as the reviewer, with the private key of drift.reviewerKey")
     .action(drift);
+  command(program, "doctor", "run the host checks, and change nothing", specFile())
+    .option("--report [archive]", "also save a support archive, with secrets taken out")
+    .action(doctor);
   addBundleCommands(command(program, "bundle", "make and check what is carried across the gap"));
   addMirrorCommands(command(program, "mirror", "work with a registry that exists"));
 
@@ -99,5 +104,7 @@ export async function main(argv: string[]): Promise<void> {
     if (!(error instanceof Failure) && !(error instanceof Error && "syscall" in error)) throw error;
     note(messageOf(error));
     process.exitCode = 1;
+  } finally {
+    await closeJumps();
   }
 }

@@ -9,12 +9,12 @@ import { isText, type ManagedFile } from "../render/files";
 import { renderMember } from "../render/member";
 import { renderPodRoutes, routesFrom } from "../render/network";
 import { MIRROR_USERS, mirrorUrl } from "../render/registry";
-import { renderGeneration, renderRuntime } from "../render/runtime";
+import { renderGeneration, renderRuntime, runtimeSettings } from "../render/runtime";
 import { assignRanges, endpointOf } from "../spec/addresses";
 import { loadClusterFile } from "../spec/cluster-file";
 import { sortedBy } from "../spec/data";
 import { expandPath } from "../spec/paths";
-import type { ClusterSpec, MirrorSpec } from "../spec/schema";
+import type { ClusterSpec, MirrorSpec, RuntimeSpec } from "../spec/schema";
 import { MASK, Secrets } from "../spec/secrets";
 
 export interface Plan {
@@ -42,10 +42,18 @@ function trustIn(mirror: MirrorSpec): Omit<MirrorTrust, "redirect"> {
 
 /** Users' own settings are masked before they are rendered, since a file's quoting can disguise a secret. */
 function masked(spec: ClusterSpec): ClusterSpec {
-  const { runtime, kubelet, patches } = new Secrets().mark(spec, () => MASK) as ClusterSpec;
+  const { runtime, kubelet, patches, apiServer, controlPlanes, workers } = new Secrets().mark(
+    spec,
+    () => MASK,
+  ) as ClusterSpec;
+  const runtimes = (nodes: ClusterSpec["workers"], hidden: ClusterSpec["workers"]): ClusterSpec["workers"] =>
+    nodes.map((node, index) => ({ ...node, runtime: hidden[index]?.runtime }));
   return {
     ...spec,
-    runtime: { ...spec.runtime, settings: runtime.settings },
+    runtime: { ...spec.runtime, settings: runtime.settings, proxy: runtime.proxy },
+    controlPlanes: runtimes(spec.controlPlanes, controlPlanes),
+    workers: runtimes(spec.workers, workers),
+    apiServer,
     kubelet,
     patches: spec.patches.map((each, index) => ({ ...each, patch: patches[index]?.patch ?? {} })),
   };
@@ -60,20 +68,17 @@ export function planCluster(given: ClusterSpec, locked?: Release): Plan {
   const images = planImages(release, spec.images, trust?.url);
   const core = coreImages(release, spec.images, trust?.url);
   const endpoint = endpointOf(spec.endpoint, spec.controlPlanes[0]?.address ?? "");
-  const settings = clusterSettings({ name, kubernetesVersion, endpoint }, spec, core);
+  const settings = clusterSettings({ name, kubernetesVersion, endpoint }, spec, core, spec.ignoreHostChecks);
   const mirror = trust && { ...trust, redirect: redirectsOf(images, spec.images, trust.url) };
-  const forRuntime = {
-    containerdVersion: runtime.version,
-    sandboxImage: core.targets.pause,
-    settings: runtime.settings,
-    programs: [],
-    mirror,
-  };
 
   const secrets = new Secrets();
   const entries = (files: ManagedFile[]): [string, string][] =>
     files.filter(isText).map(({ path, text }) => [path, secrets.redact(text)]);
-  const runtimeFiles = entries(renderRuntime(forRuntime, renderGeneration(forRuntime)).files);
+  const filesOf = (own: RuntimeSpec): [string, string][] => {
+    const wanted = { ...runtimeSettings(own), sandboxImage: core.targets.pause, programs: [], mirror };
+    return entries(renderRuntime(wanted, renderGeneration(wanted)).files);
+  };
+  const runtimeFiles = filesOf(runtime);
   const all = sortedBy([...spec.controlPlanes, ...spec.workers], (node) => node.name);
   const ranges =
     network.cni === "bridge"
@@ -96,7 +101,10 @@ export function planCluster(given: ClusterSpec, locked?: Release): Plan {
       const routes = ranges ? renderPodRoutes(node.address, routesFrom(node.name, all, ranges)).files : [];
       return {
         name: node.name,
-        files: Object.fromEntries([...runtimeFiles, ...entries([...member.files, ...routes])]),
+        files: Object.fromEntries([
+          ...(node.runtime ? filesOf(node.runtime) : runtimeFiles),
+          ...entries([...member.files, ...routes]),
+        ]),
       };
     };
   return {

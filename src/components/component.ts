@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { Announcement } from "../resources/roster";
 import { FUNCTIONS } from "../resources/types";
-import { hasUnknown, isUnknown, UNKNOWN } from "../spec/data";
+import { fingerprint, hasUnknown, isUnknown, UNKNOWN } from "../spec/data";
 import { parse } from "../spec/parse";
 import { type Problem, SpecFailure } from "../spec/problems";
 import { Secrets } from "../spec/secrets";
@@ -34,6 +34,8 @@ export function withSecrets<T>(value: T): T {
 export abstract class Component<D> extends pulumi.ComponentResource<unknown> {
   /** @internal Undefined in a preview that does not know enough to name the children. */
   declare built: Promise<D | undefined>;
+  /** Shared with its parts, so that no host is asked for twice. */
+  private readonly surveys: Map<string, Promise<unknown>>;
   private readonly dependencies = new Set<pulumi.Resource>();
 
   protected constructor(
@@ -43,6 +45,7 @@ export abstract class Component<D> extends pulumi.ComponentResource<unknown> {
   ) {
     // The arguments are not passed on: newer SDKs would store them, and a key in a plain string would be in clear.
     super(`airlock:index:${kind}`, resourceName, {}, options);
+    this.surveys = options?.parent instanceof Component ? options.parent.surveys : new Map();
   }
 
   /** Pulumi waits for this before it takes a `dependsOn` on the component to mean its children. */
@@ -113,14 +116,22 @@ export abstract class Component<D> extends pulumi.ComponentResource<unknown> {
     }
   }
 
-  /** Puts machines on this run's roster, and starts the survey of each host with a call of its own. */
+  /** Puts machines on this run's roster, and starts their surveys. */
   protected async announce(announcement: Announcement, hosts: Host[] = [], live: boolean = true): Promise<void> {
-    const call = async (token: string, args: object): Promise<unknown> =>
-      hasUnknown(args) || pulumi.invoke(token, withSecrets(args), { parent: this });
-    await Promise.all([
-      call(FUNCTIONS.announce, announcement),
-      ...hosts.map((host) => call(FUNCTIONS.survey, { ...host, live: live !== false })),
-    ]);
+    await Promise.all([this.ask(FUNCTIONS.announce, announcement), this.survey(hosts, live)]);
+  }
+
+  /** Each with a call of its own, since one unknown argument skips a call. */
+  protected async survey(hosts: Host[], live: boolean): Promise<void> {
+    const surveyed = this.surveys;
+    const fresh = hosts.filter((host) => !surveyed.has(fingerprint(host)));
+    for (const host of fresh)
+      surveyed.set(fingerprint(host), this.ask(FUNCTIONS.survey, { ...host, live: live !== false }));
+    await Promise.all(hosts.map((host) => surveyed.get(fingerprint(host))));
+  }
+
+  private async ask(token: string, args: object): Promise<unknown> {
+    return hasUnknown(args) || pulumi.invoke(token, withSecrets(args), { parent: this });
   }
 }
 

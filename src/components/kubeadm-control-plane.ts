@@ -1,9 +1,11 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { collectsImages, honoursPins } from "../images/staging";
+import { type Site, siteOptions, siteRuntime } from "../node/site";
 import { type ClusterSettings, clusterNode, clusterSettings } from "../render/cluster-settings";
 import type { ClusterInputs, ClusterOutputs } from "../resources/cluster";
 import type { ServiceInputs } from "../resources/cluster-services";
+import type { HostCheckInputs } from "../resources/host-checks";
 import type { MemberInputs } from "../resources/member-inputs";
 import type { RangeInputs, RangeOutputs } from "../resources/pod-ranges";
 import type { RouteInputs } from "../resources/pod-routes";
@@ -13,6 +15,7 @@ import { endpointOf } from "../spec/addresses";
 import { checkClusterOptions, checkDistinct, placed } from "../spec/checks";
 import { fieldOf, hasUnknown, ifKnown, sortedBy } from "../spec/data";
 import { Failure } from "../spec/failure";
+import { checkAdmission } from "../spec/flag-checks";
 import type { Problem } from "../spec/problems";
 import { clusterFields, memberSchema } from "../spec/schema";
 import { name as nameSchema } from "../spec/values";
@@ -84,14 +87,34 @@ async function check(spec: Spec): Promise<Problem[]> {
     ...checkDistinct(nodes),
     ...checkDistinct(machines),
     ...checkClusterOptions(spec, nodes.length, machines),
+    ...(prepared ? checkAdmission(spec, fieldOf(prepared.images.core, "bootPullPolicy")) : []),
   ];
 }
 
+/** The parents that have checked the hosts already, ahead of the mirror. */
+export const CHECKING = new WeakSet<pulumi.Resource>();
+
+function siteFor(spec: Spec, { machines, images }: BuiltRuntime, endpoint: string): Site {
+  const { kubernetesVersion, mirror } = images;
+  const known = [spec.network, spec.dns, spec.kubelet, machines.map(({ runtime }) => runtime)];
+  return ifKnown(known, () => ({
+    ...siteOptions(spec),
+    hosts: machines.map(({ host, architecture, runtime, packages }) => ({
+      ...{ host, architecture, packages, runtime: siteRuntime(runtime) },
+      role: spec.nodes.some(({ name }) => name === host.name) ? "control-plane" : "worker",
+    })),
+    ...{ kubernetesVersion, endpoint, waived: machines[0]?.waived ?? [] },
+    mirror: mirror && { url: mirror.url, ports: [], isOurs: mirror.keeper === "airlock" },
+  }));
+}
+
 function pinWarning({ machines }: BuiltRuntime, kubelet: Spec["kubelet"]): string | undefined {
-  const old = machines.filter(({ containerdVersion: version }) => !hasUnknown(version) && !honoursPins(version));
+  const old = machines.filter(
+    ({ runtime }) => !hasUnknown(fieldOf(runtime, "version")) && !honoursPins(runtime.version),
+  );
   if (old.length === 0 || hasUnknown(kubelet) || !collectsImages(kubelet)) return undefined;
   return new Failure(
-    `containerd ${old[0]?.containerdVersion} does not honour pins, on ${old.map(({ host }) => host.name).join(", ")}`,
+    `containerd ${old[0]?.runtime.version} does not honour pins, on ${old.map(({ host }) => host.name).join(", ")}`,
     "when a disk fills, the kubelet may delete the images that Airlock has put there",
     "use containerd 1.6.22, 1.7.3 or later",
   ).message;
@@ -111,9 +134,11 @@ export class KubeadmControlPlane extends Component<BuiltControlPlane> {
   readonly kubeconfig: pulumi.Output<string>;
   /** The SHA-256 of the cluster CA's public key. */
   readonly identity: pulumi.Output<string>;
+  private readonly isChecked: boolean;
 
   constructor(name: string, args: KubeadmControlPlaneArgs, options?: pulumi.ComponentResourceOptions) {
     super("KubeadmControlPlane", name, options);
+    this.isChecked = options?.parent !== undefined && CHECKING.has(options.parent);
     this.start(schema, args, check, (spec) => this.build(spec));
     this.endpoint = this.output(({ settings }) => settings.endpoint);
     this.kubeconfig = this.output(({ kubeconfig }) => kubeconfig);
@@ -139,7 +164,12 @@ export class KubeadmControlPlane extends Component<BuiltControlPlane> {
 
     const first = nodes[0]?.address ?? "";
     const endpoint = ifKnown(spec.endpoint ?? first, () => endpointOf(spec.endpoint, first));
-    const settings = clusterSettings({ name: spec.name, kubernetesVersion, endpoint }, spec, core);
+    const settings = clusterSettings(
+      { name: spec.name, kubernetesVersion, endpoint },
+      spec,
+      core,
+      own[0]?.waived ?? [],
+    );
     const images = Object.fromEntries(nodes.map((node) => [node.name, roleImages({ ...prepared, machines }, node)]));
     const warning = pinWarning(prepared, spec.kubelet);
     if (warning) log.warn(warning, this);
@@ -147,6 +177,12 @@ export class KubeadmControlPlane extends Component<BuiltControlPlane> {
     const conduct = { strict: own.some(({ strict }) => strict), drift: (own[0] as PreparedMachine).drift };
     const access = { controlPlanes, ...conduct };
     const hosts = prepared.machines.map(({ host }) => host);
+    const site = siteFor(spec, prepared, endpoint);
+    const forChecks = {
+      machines: hosts.map(({ name, address }) => ifKnown(address, () => `${name} ${address}`)),
+      access: { ...conduct, site },
+    };
+    const checks = this.isChecked ? [] : [this.child<HostCheckInputs>(TYPES.hostChecks, "host-checks", forChecks, [])];
     const { identity, kubeconfig } = this.child<ClusterInputs, ClusterOutputs>(
       TYPES.cluster,
       "cluster",
@@ -158,7 +194,7 @@ export class KubeadmControlPlane extends Component<BuiltControlPlane> {
         access: { ...access, bundle, login: mirror?.pull, adopt: own.every(({ adopt }) => adopt) },
       },
       ["identity", "kubeconfig"],
-      own.map(({ resource }) => resource),
+      [...checks, ...own.map(({ resource }) => resource)],
     );
 
     const frame: ClusterFrame = { identity, controlPlanes, machines, images: prepared.images };

@@ -58,11 +58,11 @@ export function memberInputs(
 ): Args<MemberInputs> {
   const { identity, ranges, controlPlanes } = frame;
   const { bundle, mirror } = frame.images;
-  const { host, resource, strict, adopt, drift } = machineOf(frame.machines, node.name);
+  const { host, resource, strict, adopt, drift, waived } = machineOf(frame.machines, node.name);
   return {
     ...{ node, settings, identity, images: roleImages(frame, node), hasMirror: mirror !== undefined },
     podRange: ranges?.apply((all) => all[node.name]),
     generation: resource.generation,
-    access: { host, controlPlanes, bundle, login: mirror?.pull, strict, adopt, drift, maxUnavailable },
+    access: { host, controlPlanes, bundle, login: mirror?.pull, strict, adopt, drift, waived, maxUnavailable },
   };
 }

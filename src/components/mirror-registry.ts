@@ -86,7 +86,19 @@ export class MirrorRegistry extends Component<BuiltMirror> {
   }
 
   private async install(spec: Spec, machine: NonNullable<Spec["host"]>): Promise<BuiltMirror> {
-    const { port, pushPort, tls, anonymousPull, version, bundle = "", lock = "", strict, adopt, drift } = spec;
+    const {
+      port,
+      pushPort,
+      tls,
+      anonymousPull,
+      version,
+      bundle = "",
+      lock = "",
+      strict,
+      adopt,
+      drift,
+      ignoreHostChecks: waived,
+    } = spec;
     const [address, architecture] = [fieldOf(machine, "address"), fieldOf(machine, "architecture")];
     const host = hostOf("mirror", address, spec.ssh, fieldOf(machine, "ssh"));
     const programs = ifKnown([lock, version, architecture, spec.publicKeyFile], () =>
@@ -112,7 +124,7 @@ export class MirrorRegistry extends Component<BuiltMirror> {
       reviewerKey: fieldOf(drift, "reviewerKey"),
       server: { certificate: made.serverCertificate, privateKey: made.serverKey },
       passwordHashes: { pull: made.pullHash, push: made.pushHash },
-      access: { host, bundle, strict, adopt, drift, ca: made.caCertificate, ...routeIn(spec) },
+      access: { host, bundle, strict, adopt, drift, waived, ca: made.caCertificate, ...routeIn(spec) },
     };
     const urlAt = (number: number): string => ifKnown([address, number, tls], () => mirrorUrl(address, number, tls));
     return {

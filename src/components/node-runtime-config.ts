@@ -3,16 +3,18 @@ import { z } from "zod";
 import { fromLock } from "../bundle/lock-file";
 import { nodePackages } from "../images/packages";
 import { redirectsOf } from "../images/targets";
+import { runtimeSettings } from "../render/runtime";
 import type { RuntimeInputs, RuntimeOutputs } from "../resources/node-runtime";
 import { TYPES } from "../resources/types";
-import { checkDistinct, checkRuntime, placed } from "../spec/checks";
-import { fieldOf, hasUnknown, ifKnown, isUnknown } from "../spec/data";
+import { checkDistinct, checkNodeRuntimes, checkRuntime, placed } from "../spec/checks";
+import { fieldOf, fingerprint, hasUnknown, ifKnown, isUnknown } from "../spec/data";
 import { LISTED_ROLES } from "../spec/names";
 import { type Problem, under } from "../spec/problems";
 import {
   type Architecture,
   conductFields,
   type DriftPolicy,
+  type HostCheck,
   machineSchema,
   type RuntimeSpec,
   runtimeSchema,
@@ -37,7 +39,9 @@ export type NodeRuntimeConfigArgs = Args<z.input<typeof schema>>;
 export interface PreparedMachine {
   host: Host;
   architecture: Architecture;
-  containerdVersion: string;
+  runtime: RuntimeSpec;
+  packages: RuntimeInputs["packages"];
+  waived: HostCheck[];
   resource: Child<RuntimeOutputs>;
   strict: boolean;
   drift: DriftPolicy;
@@ -55,7 +59,11 @@ export function hasNames(nodes: { name: string }[]): boolean {
 }
 
 function check(spec: Spec): Problem[] {
-  return [...checkDistinct(placed("nodes", spec.nodes)), ...under(["runtime"], checkRuntime(spec.runtime))];
+  return [
+    ...checkDistinct(placed("nodes", spec.nodes)),
+    ...under(["runtime"], checkRuntime(spec.runtime)),
+    ...checkNodeRuntimes("nodes", spec.nodes),
+  ];
 }
 
 function guessedTags({ release, policy }: BuiltImages): RuntimeInputs["guessed"] {
@@ -64,15 +72,21 @@ function guessedTags({ release, policy }: BuiltImages): RuntimeInputs["guessed"]
   return guessed.length > 0 ? { version: release.version, tags } : undefined;
 }
 
-function programsFor(
+function cargoFor(
   { lock, plan, kubernetesVersion }: BuiltImages,
   runtime: RuntimeSpec,
   architecture: Architecture,
-): RuntimeInputs["programs"] {
-  return fromLock(lock, (read) => {
-    if (!isUnknown(plan)) read.pin(plan, [architecture]);
-    return nodePackages(kubernetesVersion, runtime, architecture).flatMap((wanted) => read.programs(wanted));
-  });
+): Pick<RuntimeInputs, "programs" | "packages"> {
+  const versions = isUnknown(runtime) ? runtime : { ...runtime, settings: {}, proxy: undefined };
+  return ifKnown([lock, kubernetesVersion, versions, architecture], () =>
+    fromLock(lock, (read) => {
+      if (!isUnknown(plan)) read.pin(plan, [architecture]);
+      const programs = nodePackages(kubernetesVersion, runtime, architecture).flatMap((wanted) =>
+        read.programs(wanted),
+      );
+      return { programs, packages: read.systemPackages(architecture) };
+    }),
+  );
 }
 
 /**
@@ -99,22 +113,22 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
     strict,
     adopt,
     drift,
+    ignoreHostChecks: waived,
   }: Spec): Promise<BuiltRuntime | undefined> {
     const images = await component.built;
     if (!images || !hasNames(nodes)) return undefined;
     const { plan, core, mirror, bundle } = images;
-    const listed = nodes.map(({ name, address, architecture, ssh: own }) => ({
+    const listed = nodes.map(({ name, address, architecture, ssh: own, runtime: wanted = runtime }) => ({
+      wanted,
       node: { name, address, architecture },
       host: hostOf(name, address, ssh, own),
     }));
-    const versions = isUnknown(runtime) ? runtime : { ...runtime, settings: {} };
-    const programs = new Map(
-      [...new Set(nodes.map(({ architecture }) => architecture))].map((architecture) => [
-        architecture,
-        ifKnown([images.lock, images.kubernetesVersion, versions, architecture], () =>
-          programsFor(images, runtime, architecture),
-        ),
-      ]),
+    // Most nodes are alike, and the lock is read once for each kind.
+    const kinds = new Map(
+      listed.map(({ node, wanted }) => [fingerprint([node.architecture, wanted]), { node, wanted }]),
+    );
+    const cargo = new Map(
+      [...kinds].map(([key, { node, wanted }]) => [key, cargoFor(images, wanted, node.architecture)]),
     );
     await this.announce(
       { duty: "runtime", machines: nodes.map(({ name, address }) => ({ name, address })), ssh },
@@ -123,8 +137,6 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
     );
 
     const shared = {
-      containerdVersion: fieldOf(runtime, "version"),
-      settings: fieldOf(runtime, "settings"),
       sandboxImage: ifKnown(core, () => core.targets.pause),
       reviewerKey: fieldOf(drift, "reviewerKey"),
       guessed: ifKnown(plan, () => guessedTags(images)),
@@ -136,13 +148,16 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
         redirect: ifKnown(plan, () => redirectsOf(plan, images.policy, mirror.url)),
       },
     };
-    const machines = listed.map(({ node, host }) => {
+    const machines = listed.map(({ node, host, wanted }) => {
+      const own = cargo.get(fingerprint([node.architecture, wanted])) as Pick<RuntimeInputs, "programs" | "packages">;
       const inputs: Args<RuntimeInputs> = {
         ...shared,
         node,
         images: imagesFor(images, node.architecture),
-        programs: programs.get(node.architecture) ?? [],
-        access: { host, bundle, strict, adopt, drift },
+        ...runtimeSettings(wanted),
+        programs: fieldOf(own, "programs"),
+        packages: fieldOf(own, "packages"),
+        access: { host, bundle, strict, adopt, drift, waived },
       };
       const resource = this.child<RuntimeInputs, RuntimeOutputs>(
         TYPES.nodeRuntime,
@@ -158,7 +173,9 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
         adopt,
         drift,
         architecture: node.architecture,
-        containerdVersion: shared.containerdVersion,
+        runtime: wanted,
+        packages: fieldOf(own, "packages"),
+        waived,
       };
     });
     return { images, machines };

@@ -1,14 +1,25 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { fromLock } from "../bundle/lock-file";
+import type { LockReader } from "../images/lock";
 import { architecturesOf, clusterPackages } from "../images/packages";
 import { planImages } from "../images/plan";
+import { type Site, siteOf } from "../node/site";
+import type { HostCheckInputs } from "../resources/host-checks";
+import { TYPES } from "../resources/types";
 import { checkCluster } from "../spec/checks";
 import { type LocatedSpec, withCargo } from "../spec/cluster-file";
-import { hasUnknown, isUnknown, UNKNOWN } from "../spec/data";
-import { type ClusterInput, type ClusterSpec, clusterSchema, type Member } from "../spec/schema";
+import { fieldOf, ifKnown, isUnknown, UNKNOWN } from "../spec/data";
+import {
+  type ClusterInput,
+  type ClusterOptions,
+  type ClusterSpec,
+  clusterFields,
+  clusterSchema,
+  type Member,
+} from "../spec/schema";
 import { Component } from "./component";
 import { ImageSet, type LockedPlannedImage } from "./image-set";
-import { KubeadmControlPlane } from "./kubeadm-control-plane";
+import { CHECKING, KubeadmControlPlane } from "./kubeadm-control-plane";
 import { MirrorRegistry } from "./mirror-registry";
 import { hasNames, NodeRuntimeConfig } from "./node-runtime-config";
 import type { Args } from "./settle";
@@ -23,15 +34,13 @@ interface Parts {
 }
 
 /** Before any part is declared, so that a stale lock stops the run while no host has been touched. */
-function requireLock(spec: LocatedSpec): void {
-  fromLock(
-    spec.lock,
-    (read) => {
-      for (const wanted of clusterPackages(spec)) read.programs(wanted);
-      read.pin(planImages(read.release(spec.kubernetesVersion), spec.images), architecturesOf(spec));
-    },
-    spec.publicKeyFile,
-  );
+function siteFromLock(spec: LocatedSpec): Site {
+  const read = (lock: LockReader): Site => {
+    for (const wanted of clusterPackages(spec)) lock.programs(wanted);
+    lock.pin(planImages(lock.release(spec.kubernetesVersion), spec.images), architecturesOf(spec));
+    return siteOf(spec, (architecture) => lock.systemPackages(architecture));
+  };
+  return fromLock(spec.lock, read, spec.publicKeyFile);
 }
 
 /**
@@ -76,7 +85,7 @@ export class OfflineCluster extends Component<Parts> {
     )
       return undefined;
     const spec = isUnknown(given.name) ? { bundle: UNKNOWN, lock: UNKNOWN, ...given } : withCargo(given);
-    if (!hasUnknown(spec)) requireLock(spec);
+    const site = ifKnown(spec, () => siteFromLock(spec));
     const {
       name,
       kubernetesVersion,
@@ -84,51 +93,45 @@ export class OfflineCluster extends Component<Parts> {
       lock,
       publicKeyFile,
       ssh,
-      strict,
-      adopt,
-      drift,
       runtime,
       maxUnavailable,
       controlPlanes,
       workers,
     } = spec;
-    const { endpoint, network, dns, kubelet, kubeProxy, patches, ignorePreflightErrors } = spec;
+    const { strict, adopt, drift, ignoreHostChecks } = spec;
+    const conduct = { strict, adopt, drift, ignoreHostChecks };
     const part = (suffix: string): string => `${this.resourceName}-${suffix}`;
-    const options = this.childOptions();
+    const hosts = isUnknown(site) ? [] : site.hosts.map(({ host }) => host);
+    await this.survey(hosts, fieldOf(drift, "live"));
+    const listed = ifKnown(site, () => hosts.map((host) => `${host.name} ${host.address}`).sort());
+    const checks = this.child<HostCheckInputs>(
+      TYPES.hostChecks,
+      "host-checks",
+      { machines: listed, access: { strict, drift, site } },
+      [],
+    );
+    CHECKING.add(this);
+    const options = this.childOptions([checks]);
     const members = (nodes: ClusterSpec["workers"]): Member[] =>
       nodes.map(({ name, labels, taints }) => ({ name, labels, taints }));
 
     const mirror =
       spec.mirror &&
-      new MirrorRegistry(
-        part("mirror"),
-        { ...spec.mirror, ssh, bundle, lock, publicKeyFile, strict, adopt, drift },
-        options,
-      );
+      new MirrorRegistry(part("mirror"), { ...spec.mirror, ssh, bundle, lock, publicKeyFile, ...conduct }, options);
     const images = new ImageSet(
       part("images"),
       { ...spec.images, kubernetesVersion, mirror, bundle, lock, publicKeyFile, strict, drift },
       options,
     );
     const nodes = [...controlPlanes, ...workers].map(({ labels: _labels, taints: _taints, ...machine }) => machine);
-    const machines = new NodeRuntimeConfig(
-      part("runtime"),
-      { images, nodes, ssh, runtime, strict, adopt, drift },
-      options,
-    );
+    const machines = new NodeRuntimeConfig(part("runtime"), { images, nodes, ssh, runtime, ...conduct }, options);
     const controlPlane = new KubeadmControlPlane(
       this.resourceName,
       {
+        ...Object.fromEntries(Object.keys(clusterFields).map((key) => [key, spec[key as keyof ClusterOptions]])),
         name,
         runtime: machines,
         nodes: members(controlPlanes),
-        endpoint,
-        network,
-        dns,
-        kubelet,
-        kubeProxy,
-        patches,
-        ignorePreflightErrors,
       },
       options,
     );

@@ -72,6 +72,8 @@ export type LockedImage = Lock["images"][number];
 export type LockedPackage = Lock["binaries"][number];
 export type LockedFile = Lock["files"][number];
 
+export type SystemPackage = Pick<LockedFile, "name" | "digest">;
+
 /** A program at its place on a host. */
 export interface Program {
   path: string;
@@ -185,6 +187,14 @@ export class LockReader {
       if (!file) this.missing.add(describePackage(wanted));
       return { path: `${folder}/${name}`, digest: file?.digest ?? "" };
     });
+  }
+
+  /** The `.deb` and `.rpm` files, less those whose names give another architecture. */
+  systemPackages(architecture: Architecture): SystemPackage[] {
+    const other = architecture === "amd64" ? /[_.](arm64|aarch64)\./ : /[_.](amd64|x86_64)\./;
+    return this.lock.files
+      .filter(({ kind, name }) => kind === "package" && !other.test(name))
+      .map(({ name, digest }) => ({ name, digest }));
   }
 
   requireComplete(): void {

@@ -80,7 +80,9 @@ export function nodePackages(kubernetesVersion: string, runtime: RuntimeSpec, ar
     ["runc", runtime.runcVersion],
     ["cni-plugins", runtime.cniPluginsVersion],
   ];
-  return versions.map(([name, version]) => ({ name, version, architecture }));
+  const isHosts = (name: PackageName): boolean =>
+    runtime.source === "host" && (name === "containerd" || name === "runc");
+  return versions.filter(([name]) => !isHosts(name)).map(([name, version]) => ({ name, version, architecture }));
 }
 
 export function architecturesOf(spec: ClusterSpec): Architecture[] {
@@ -90,7 +92,15 @@ export function architecturesOf(spec: ClusterSpec): Architecture[] {
 
 export function clusterPackages(spec: ClusterSpec): Package[] {
   const { mirror } = spec;
-  const packages = architecturesOf(spec).flatMap((each) => nodePackages(spec.kubernetesVersion, spec.runtime, each));
+  const nodes = [
+    ...spec.controlPlanes,
+    ...spec.workers,
+    ...spec.carry.architectures.map((architecture) => ({ architecture, runtime: undefined })),
+  ];
+  const all = nodes.flatMap(({ architecture, runtime = spec.runtime }) =>
+    nodePackages(spec.kubernetesVersion, runtime, architecture),
+  );
+  const packages = [...new Map(all.map((each) => [describePackage(each), each])).values()];
   if (mirror?.host)
     packages.push({ name: "registry", version: mirror.version, architecture: mirror.host.architecture });
   return packages;

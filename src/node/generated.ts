@@ -9,7 +9,7 @@ import { parsed } from "./content";
 import { differs, type Finding } from "./finding";
 import { yamlDocuments } from "./formats";
 import type { Container, Pod } from "./kubectl";
-import { GENERATED, MANIFESTS } from "./places";
+import { GENERATED, MANIFESTS, PKI } from "./places";
 import { readRecord, writeRecord } from "./records";
 import type { Survey } from "./survey";
 
@@ -87,10 +87,21 @@ export function containerIn(manifest: string | undefined): Container | undefined
   }
 }
 
+/** The certificate's names may have changed, and kubeadm writes one only where there is none. */
+function reissue(command: Script): Script {
+  const each = (step: Script): Script =>
+    sh`for file in ${["crt", "key"].map((kind) => `${PKI}/apiserver.${kind}`)}; do ${step}; done`;
+  return sh`${each(sh`[ ! -f "$file" ] || mv "$file" "$file.old"`)}
+${command} || { ${each(sh`mv "$file.old" "$file"`)}; exit 1; }
+${each(sh`rm -f "$file.old"`)}`;
+}
+
 export function regenerate(node: ClusterNode, parts: [Part, string][]): Script {
   const phase = (...words: string[]): Script => sh`kubeadm init phase ${words} --config ${INIT_CONFIG}`;
   const command = (part: Part): Script => {
     if (part === "etcd") return phase("etcd", "local");
+    if (part === "kube-apiserver")
+      return lines(reissue(phase("certs", "apiserver")), phase("control-plane", "apiserver"));
     if (part !== KUBELET_PART) return phase("control-plane", part.replace("kube-", ""));
     if (node.role === "control-plane") return phase("kubelet-start");
     return sh`mkdir -p ${PATCHES}; kubeadm upgrade node phase kubelet-config --patches ${PATCHES}; systemctl restart ${KUBELET}`;

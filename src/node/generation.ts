@@ -1,6 +1,6 @@
 import { CONTAINERD } from "../render/containerd";
 import type { Generation } from "../render/runtime";
-import { lines, type Script, sh } from "../render/shell";
+import { lines, type Script } from "../render/shell";
 import { Failure } from "../spec/failure";
 import type { Connection } from "../ssh/connection";
 import { compareHost } from "./compare";
@@ -9,9 +9,8 @@ import type { Repairing } from "./judgement";
 import { unpinStale } from "./pins";
 import { GENERATIONS } from "./places";
 import { pruneStore } from "./programs";
-import { type Progress, waitUntilClear } from "./progress";
 import { readRecord, writeRecord } from "./records";
-import { repairHost, unitFailure } from "./repair";
+import { changeRuntime } from "./runtime-change";
 import type { Survey } from "./survey";
 
 /** `staged` is what the spec wants, and `active` is what runs. They differ from staging until the node's turn. */
@@ -33,17 +32,6 @@ export function writeGeneration(slot: Slot, { id, files, pins }: Generation): Sc
   return writeRecord(slotPath(slot), { id, files, pins });
 }
 
-/** A running unit is not enough: containerd starts even when its CRI plugin fails to load. */
-export async function awaitRuntime(connection: Connection, progress: Progress): Promise<void> {
-  const obstacle = await waitUntilClear(progress, 30, async () => {
-    const { stdout } = await connection.attempt(sh`ctr --connect-timeout 2s plugins list`);
-    const state = /^io\.containerd\.grpc\.v1\s+cri\s+\S+\s+(\w+)/m.exec(stdout)?.[1];
-    if (stdout && state !== "ok") throw await unitFailure(connection, CONTAINERD, "runs without its CRI plugin");
-    return stdout ? undefined : "containerd is starting";
-  });
-  if (obstacle) throw await unitFailure(connection, CONTAINERD, "does not answer");
-}
-
 /** Switches a node to its staged generation. */
 export async function activate(connection: Connection, id: string, survey: Survey, progress: Repairing): Promise<void> {
   const staged = readGeneration(survey, "staged");
@@ -55,14 +43,12 @@ export async function activate(connection: Connection, id: string, survey: Surve
     );
   }
   progress.status("switching to the staged runtime");
-  await repairHost(
-    connection,
-    progress.judge(
-      compareHost(connection.name, { files: afterActive(staged, survey).files, units: [CONTAINERD] }, survey),
-    ),
-    "runtime",
+  const findings = compareHost(
+    connection.name,
+    { files: afterActive(staged, survey).files, units: [CONTAINERD] },
+    survey,
   );
-  await awaitRuntime(connection, progress);
+  await changeRuntime(connection, progress.judge(findings), survey, progress);
   await connection.run(
     "record its runtime",
     lines(

@@ -1,23 +1,48 @@
+import { KUBELET_PORT } from "../spec/addresses";
 import { Failure } from "../spec/failure";
 import type { Connection } from "../ssh/connection";
+import { Unreachable } from "../ssh/host";
 import { Api } from "./api";
 import { troubleOn } from "./diagnosis";
-import { type Container, isReady, type NodeObject, type Pod, readyCondition } from "./kubectl";
+import { type Container, internalAddress, isReady, type NodeObject, type Pod, readyCondition } from "./kubectl";
 import { type Progress, waitUntilClear } from "./progress";
+import { openPortFix, reachFrom } from "./reach";
+import { Watch } from "./watch";
 
 const HEALTH_SECONDS = 240;
+
+/** A fault that no wait will mend. */
+class Certain extends Failure {}
 
 /** One thing to wait for. It names what is still in the way, if anything. */
 export type Probe = (api: Api) => Promise<string | undefined>;
 
 /** A Node stays Ready for a while after its kubelet dies, so the kubelet itself is asked too. */
 export function nodeProbe(name: string, mustBeReady: boolean): Probe {
+  let blocked = 0;
   return async (api) => {
     const node = await api.get<NodeObject>(`node/${name}`);
     if (!node) return `${name} has not registered`;
     if (mustBeReady && !isReady(node))
       return `${name} is not Ready: ${readyCondition(node)?.message ?? "it has sent no status"}`;
-    const { code, stderr } = await api.attempt(["get", "--raw", `/api/v1/nodes/${name}/proxy/healthz`]);
+    const { code, stderr } = await api.attempt([
+      "get",
+      "--request-timeout=5s",
+      "--raw",
+      `/api/v1/nodes/${name}/proxy/healthz`,
+    ]);
+    const place = `${internalAddress(node)}:${KUBELET_PORT}`;
+    if (
+      code !== 0 &&
+      isReady(node) &&
+      (await reachFrom(api.connection, [place])).get(place) === "blocked" &&
+      ++blocked > 1
+    )
+      throw new Certain(
+        `${name}: ${api.connection.name} cannot reach its kubelet at ${place}`,
+        "a firewall is between",
+        openPortFix(place),
+      );
     return code === 0 ? undefined : `the kubelet of ${name} does not answer: ${stderr.trim()}`;
   };
 }
@@ -45,19 +70,26 @@ export async function awaitHealthy(
   progress: Progress,
 ): Promise<Api> {
   let api: Api | undefined;
-  const obstacle = await waitUntilClear(progress, HEALTH_SECONDS, async () => {
+  const watch = new Watch(subject);
+  const inTheWay = async (): Promise<string | undefined> => {
     try {
       api ??= await Api.find(controlPlanes);
       for (const probe of probes) {
-        const inTheWay = await probe(api);
-        if (inTheWay) return inTheWay;
+        const said = await probe(api);
+        if (said) return said;
       }
       return undefined;
     } catch (error) {
-      if (!(error instanceof Failure)) throw error;
+      if (!(error instanceof Failure) || error instanceof Certain) throw error;
       api = undefined;
       return `${error.what} (${error.reason})`;
     }
+  };
+  const obstacle = await waitUntilClear(progress, HEALTH_SECONDS, async () => {
+    const said = await inTheWay();
+    if (said)
+      await watch.check().catch((error: unknown) => (error instanceof Unreachable ? undefined : Promise.reject(error)));
+    return said;
   });
   if (api && !obstacle) return api;
   throw new Failure(

@@ -1,63 +1,282 @@
+import { formatBytes } from "../oci/meter";
+import { POD_PROTOCOL, SERVICE_PROTOCOL } from "../render/network";
+import { contains, isAddress, isRange, overlap, prefixOf } from "../spec/addresses";
 import { Failure } from "../spec/failure";
+import type { HostCheck } from "../spec/schema";
+import { runtimeProblems } from "./adoption";
+import type { HostProblem, SeenHost, Site } from "./site";
+import { membershipOf, readStamp } from "./stamp";
 import type { Survey } from "./survey";
 import { HOST_TOOLS, NODE_TOOLS } from "./survey-script";
+import { compareSwap } from "./swap";
+import { pendingPackages } from "./system-packages";
+import { SYSTEMS, systemOf } from "./systems";
 
-interface Expected {
-  name: string;
-  address: string;
-  architecture: string;
-}
+// Each check is a pure function of the surveys. All of them run, so that one report lists every problem.
 
-function failing(name: string, checks: [failed: boolean, what: string, cause: string, fix: string][]): Failure[] {
-  return checks.filter(([failed]) => failed).map(([, what, cause, fix]) => new Failure(`${name}: ${what}`, cause, fix));
-}
+type Found = [cause: string, fix: string] | false | undefined;
+type Basics = Pick<SeenHost, "host" | "architecture" | "survey">;
+type Check = (seen: SeenHost, site: Site, all: SeenHost[]) => Found[];
 
-/** What any machine needs before Airlock changes it. All checks run, so that one report lists every problem. */
-export function checkHost(
-  { name, address, architecture }: Expected,
-  survey: Survey,
-  tools: string[] = HOST_TOOLS,
-): Failure[] {
+const MIB = 2 ** 20;
+/** For a control plane these are kubeadm's own. */
+const LEAST = {
+  "control-plane": { cpus: 2, memory: 1700 * MIB },
+  worker: { cpus: 1, memory: 450 * MIB },
+  mirror: { cpus: 1, memory: 200 * MIB },
+};
+const LEAST_DISK = 2048 * MIB;
+const MOST_SKEW_SECONDS = 30;
+const PORTS = { "control-plane": [6443, 2379, 2380, 10250, 10257, 10259], worker: [10250], mirror: [] };
+
+const minorOf = ({ kubernetesVersion }: Site): number => Number(kubernetesVersion.split(".")[1]);
+const isNode = ({ role }: SeenHost): boolean => role !== "mirror";
+export const isBuilt = ({ role, survey }: SeenHost): boolean =>
+  role === "mirror" ? readStamp(survey, "registry") !== undefined : membershipOf(survey) !== "empty";
+
+function lackingTools(survey: Survey, tools: string[]): Found {
   const missing = tools.filter((tool) => !survey.tools.includes(tool));
-  return failing(name, [
-    [
-      !survey.present.includes("/run/systemd/system"),
-      "systemd is not running",
-      "Airlock installs systemd units",
-      "use a host that boots with systemd",
-    ],
-    [
-      missing.length > 0,
-      "tools are missing",
+  const system = systemOf(survey.facts.release);
+  const packages = [...new Set(missing.map((tool) => system?.packages[tool] ?? tool))].join(", ");
+  return (
+    missing.length > 0 && [
       `it has no ${missing.join(", ")}`,
-      "install them from the system's own packages",
-    ],
-    [
-      survey.architecture !== architecture,
-      "the architecture differs",
-      `the machine is ${survey.architecture}, and the spec says ${architecture}`,
-      "set the machine's architecture in the spec, and make the bundle again",
-    ],
-    [
-      survey.tools.includes("ip") && !survey.addresses.includes(address),
-      `${address} is not this machine's own address`,
-      `it has ${survey.addresses.join(", ")}`,
-      "put one of those under address, and what to dial under ssh.host",
-    ],
-  ]);
+      `install ${packages}, or list the files under carry.packages`,
+    ]
+  );
 }
 
-/** kubeadm's preflight checks follow these, at init and join. */
-export function checkNode(expected: Expected, survey: Survey): Failure[] {
+function wrongArchitecture({ architecture, survey }: Basics): Found {
+  const fix = "set the machine's architecture in the spec, and make the bundle again";
+  return (
+    survey.architecture !== architecture && [
+      `the machine is ${survey.architecture}, and the spec says ${architecture}`,
+      fix,
+    ]
+  );
+}
+
+function foreignAddress({ host: { address }, survey: { tools, addresses } }: Basics): Found {
+  const cause = `${address} is not this machine's own address; it has ${addresses.join(", ")}`;
+  return (
+    tools.includes("ip") &&
+    !addresses.includes(address) && [cause, "put one of those under address, and what to dial under ssh.host"]
+  );
+}
+
+function noSystemd({ survey }: Basics): Found {
+  return (
+    !survey.present.includes("/run/systemd/system") && ["systemd is not running", "use a host that boots with systemd"]
+  );
+}
+
+/** As Go reads NO_PROXY. */
+export function isExempt(host: string, list: string): boolean {
+  return list.split(",").some((given) => {
+    const entry = given.trim().toLowerCase().replace(/:\d+$/, "");
+    if (isRange(entry)) return isAddress(host) && contains(entry, host);
+    return entry === "*" || entry === host || (entry !== "" && host.endsWith(`.${entry.replace(/^\*?\./, "")}`));
+  });
+}
+
+function twins({ host, survey }: SeenHost, all: SeenHost[]): Found[] {
+  const others = all.filter((other) => other.host.address !== host.address && isNode(other));
+  const same = (id: (survey: Survey) => string): string =>
+    others
+      .filter((other) => id(survey) && id(other.survey) === id(survey))
+      .map((other) => other.host.name)
+      .join(", ");
+  const [machine, product] = [same(({ machineId }) => machineId), same(({ facts }) => facts.productId)];
   return [
-    ...checkHost(expected, survey, [...HOST_TOOLS, ...NODE_TOOLS]),
-    ...failing(expected.name, [
-      [
-        !survey.present.includes("/etc/resolv.conf"),
-        "/etc/resolv.conf is missing",
-        "the kubelet starts no pod without it",
+    machine !== "" && [
+      `its /etc/machine-id is also that of ${machine}`,
+      "on a clone, empty that file and run systemd-machine-id-setup; or correct the address",
+    ],
+    // Containers on one machine share the product id and have machine ids of their own.
+    machine !== "" &&
+      product !== "" && [`its product UUID is also that of ${product}`, "give the virtual machine a new one"],
+  ];
+}
+
+const CHECKS: Partial<Record<HostCheck, Check>> = {
+  os(seen) {
+    const { release } = seen.survey.facts;
+    const system = systemOf(release);
+    const oldest = system?.oldest[release.id] ?? 0;
+    return [
+      noSystemd(seen),
+      !system && [`it runs ${release.id || "an unknown system"}`, `use ${SYSTEMS.map(({ name }) => name).join(", ")}`],
+      Number.parseInt(release.version, 10) < oldest && [
+        `it runs ${release.id} ${release.version}`,
+        `use ${oldest} or later`,
+      ],
+    ];
+  },
+  kernel(seen) {
+    const { kernel } = seen.survey.facts;
+    const [major = 0, minor = 0] = kernel.split(".").map(Number);
+    return [isNode(seen) && major * 1000 + minor < 4018 && [`its kernel is ${kernel}`, "use 4.18 or later"]];
+  },
+  cgroups: (seen, site) => [
+    isNode(seen) &&
+      seen.survey.facts.cgroupVersion === 1 &&
+      minorOf(site) >= 35 &&
+      !site.allowCgroupV1 && [
+        `it has cgroup v1, which Kubernetes ${site.kubernetesVersion} refuses`,
+        "boot it with systemd.unified_cgroup_hierarchy=1, or set allowCgroupV1: true",
+      ],
+  ],
+  architecture: (seen) => [wrongArchitecture(seen)],
+  address: (seen) => [foreignAddress(seen)],
+  cpu: ({ role, survey: { facts } }) => [
+    facts.cpus < LEAST[role].cpus && [`it has ${facts.cpus} CPU`, `give a ${role} ${LEAST[role].cpus}`],
+  ],
+  memory: ({ role, survey: { facts } }) => [
+    facts.memoryBytes < LEAST[role].memory && [
+      `it has ${formatBytes(facts.memoryBytes)} of memory`,
+      `give a ${role} ${formatBytes(LEAST[role].memory)}`,
+    ],
+  ],
+  disk: ({ survey: { facts } }) => [
+    facts.freeBytes < LEAST_DISK && [
+      `/var/lib has ${formatBytes(facts.freeBytes)} free`,
+      `free at least ${formatBytes(LEAST_DISK)}`,
+    ],
+  ],
+  ports(seen, site) {
+    const needed = seen.role === "mirror" ? (site.mirror?.ports ?? []) : PORTS[seen.role];
+    const taken = isBuilt(seen) ? [] : needed.filter((port) => seen.survey.facts.ports.includes(port));
+    return [
+      taken.length > 0 && [`something listens on port ${taken.join(", ")}`, "find it with `ss -ltnp`, and stop it"],
+    ];
+  },
+  swap: (seen, site) =>
+    (isNode(seen) && !site.swapAllowed ? compareSwap("", seen.survey) : []).map(({ subject }) => [
+      `${subject} is on`,
+      "pulumi up turns it off",
+    ]),
+  tools(seen, site) {
+    const tools = isNode(seen) ? NODE_TOOLS.filter((tool) => tool !== "conntrack" || minorOf(site) < 32) : [];
+    // The bundle's packages may bring them, and kubeadm looks again afterwards.
+    return [
+      lackingTools(
+        seen.survey,
+        pendingPackages(seen.packages, seen.survey).length > 0 ? HOST_TOOLS : [...HOST_TOOLS, ...tools],
+      ),
+    ];
+  },
+  clock({ survey }, _site, all) {
+    // This machine has a vote, so that of two hosts the right one is named.
+    const offsets = [0, ...all.map((each) => each.survey.clockOffset)].sort((a, b) => a - b);
+    const middle =
+      offsets
+        .slice((offsets.length - 1) >> 1, (offsets.length >> 1) + 1)
+        .sort((a, b) => Math.abs(a) - Math.abs(b))[0] ?? 0;
+    const skew = survey.clockOffset - middle;
+    const cause = `its clock is ${Math.abs(skew)} s ${skew > 0 ? "ahead of" : "behind"} the others, so new certificates may not be valid everywhere`;
+    return [Math.abs(skew) > MOST_SKEW_SECONDS && [cause, "set it, and give the site one source of time"]];
+  },
+  identity: (seen, _site, all) => (isNode(seen) ? twins(seen, all) : []),
+  routes(seen, { network }) {
+    const ours = new RegExp(` proto (${SERVICE_PROTOCOL}|${POD_PROTOCOL}) | dev cni0 `);
+    const routes = isNode(seen) && !isBuilt(seen) ? seen.survey.routes.filter((route) => !ours.test(`${route} `)) : [];
+    return routes.flatMap((route) => {
+      const to = (route.split(" ")[0] ?? "").replace(/^[\d.]+$/, "$&/32");
+      // A wider route is only a way out, and the cluster's own will be preferred to it.
+      const clashes = (range: string): boolean =>
+        isRange(to) && overlap(to, range) && (!route.includes(" via ") || prefixOf(to) >= prefixOf(range));
+      return (["podCidr", "serviceCidr"] as const).map(
+        (key): Found =>
+          clashes(network[key]) && [
+            `its route "${route}" overlaps network.${key} ${network[key]}`,
+            "choose a range that the site does not use",
+          ],
+      );
+    });
+  },
+  resolver(seen, site) {
+    const { nameservers } = seen.survey.facts;
+    // Behind systemd-resolved's stub, kubeadm gives the kubelet the file with the real resolvers.
+    const loops = nameservers.filter((address) => /^(127\.|::1$)/.test(address) && address !== "127.0.0.53");
+    const fix = "name the site's resolvers in dns.upstreams, and no /etc/resolv.conf in dns.corefile";
+    if (!isNode(seen)) return [];
+    return [
+      !seen.survey.present.includes("/etc/resolv.conf") && [
+        "/etc/resolv.conf is missing, and the kubelet starts no pod without it",
         "create it; it may be empty",
       ],
-    ]),
-  ];
+      site.usesResolver &&
+        nameservers.length === 0 && ["CoreDNS would forward to /etc/resolv.conf, which names no server", fix],
+      site.usesResolver &&
+        loops.length > 0 && [`CoreDNS would forward to ${loops.join(", ")}, which in its pod is itself`, fix],
+    ];
+  },
+  proxy({ runtime, survey: { facts } }, { mirror }) {
+    const url = mirror && new URL(mirror.url);
+    const name = url?.protocol === "http:" ? "HTTP_PROXY" : "HTTPS_PROXY";
+    if (
+      !url ||
+      !runtime ||
+      runtime.hasProxy ||
+      !facts.proxy[name] ||
+      isExempt(url.hostname, facts.proxy.NO_PROXY ?? "")
+    )
+      return [];
+    return [
+      [
+        `containerd has ${name} from systemd, and would send pulls from ${url.host} there`,
+        `add ${url.hostname} to its NO_PROXY, or set runtime.proxy`,
+      ],
+    ];
+  },
+  firewall(seen, { network: { podCidr, serviceCidr } }) {
+    const lacking = [podCidr, serviceCidr].filter(
+      (range) => seen.survey.facts.trustedSources?.includes(range) === false,
+    );
+    const fix = `run \`firewall-cmd --permanent --zone=trusted ${lacking.map((range) => `--add-source=${range}`).join(" ")}\` and \`firewall-cmd --reload\``;
+    return [isNode(seen) && lacking.length > 0 && ["firewalld would reject the traffic of pods", fix]];
+  },
+  selinux(seen) {
+    const { selinuxEnforcing, hasContainerPolicy } = seen.survey.facts;
+    const brought = seen.packages.some(({ name }) => name.startsWith("container-selinux"));
+    return [
+      isNode(seen) &&
+        selinuxEnforcing &&
+        !hasContainerPolicy &&
+        !brought && [
+          "SELinux is enforcing with no policy for containers",
+          "install container-selinux, or list it under carry.packages",
+        ],
+    ];
+  },
+  runtime: ({ runtime, survey }) => (runtime ? runtimeProblems(runtime, survey) : []),
+};
+
+export function checkHosts(site: Site, all: SeenHost[]): HostProblem[] {
+  return all.flatMap((seen) =>
+    (Object.entries(CHECKS) as [HostCheck, Check][]).flatMap(([check, run]) =>
+      run(seen, site, all).flatMap((found) =>
+        found ? { node: seen.host.name, check, cause: found[0], fix: found[1], repaired: check === "swap" } : [],
+      ),
+    ),
+  );
+}
+
+export function failureOf({ node, check, cause, fix }: HostProblem): Failure {
+  return new Failure(`${node}: the host check "${check}" failed`, cause, `${fix}; or waive it in ignoreHostChecks`);
+}
+
+/** The least that any resource asks of its own machine, where no cluster's checks have come before it. */
+export function checkBasics(basics: Basics, waived: HostCheck[]): Failure[] {
+  const all = {
+    os: noSystemd(basics),
+    tools: lackingTools(basics.survey, HOST_TOOLS),
+    architecture: wrongArchitecture(basics),
+    address: foreignAddress(basics),
+  };
+  return (Object.entries(all) as [HostCheck, Found][]).flatMap(([check, found]) =>
+    found && !waived.includes(check)
+      ? failureOf({ node: basics.host.name, check, cause: found[0], fix: found[1] })
+      : [],
+  );
 }

@@ -14,15 +14,21 @@ import { renderKubeconfig } from "../render/kubeconfig";
 import { KUBELET } from "../render/runtime";
 import { lines, type Script, sh } from "../render/shell";
 import { sha256 } from "../spec/data";
-import type { Connection } from "../ssh/connection";
+import { Failure } from "../spec/failure";
+import { type Connection, lastLines } from "../ssh/connection";
 import type { Api } from "./api";
 import { kubeadmFailure } from "./diagnosis";
 import { keepGenerated } from "./generated";
 import { ADMIN_KUBECONFIG, ATTEMPT, CLUSTER_CA, KUBERNETES, PKI, RUN, STATE } from "./places";
-import type { Progress } from "./progress";
+import { type Progress, waitUntilClear } from "./progress";
+import { openPortFix } from "./reach";
 import { placeText } from "./records";
 import { runStep } from "./steps";
 import type { Survey } from "./survey";
+import { explain, Watch } from "./watch";
+
+/** A load balancer may take a moment to notice a new API server. */
+const ENDPOINT_SECONDS = 20;
 
 /** What control planes share. It goes from one to the next over SSH, so no copy waits in the cluster to expire. */
 const SHARED_PKI = [
@@ -52,8 +58,9 @@ export async function runKubeadm(
   title: string,
   script: Script,
   progress: Progress,
+  watch?: Watch,
 ): Promise<void> {
-  const { code, log } = await runStep(connection, title, script, progress);
+  const { code, log } = await runStep(connection, title, script, progress, watch && (() => watch.check()));
   if (code !== 0) throw await kubeadmFailure(connection, title, log);
 }
 
@@ -74,7 +81,7 @@ export function init(connection: Connection, settings: ClusterSettings, progress
   // the stored configuration, which the second command undoes.
   const script = sh`kubeadm init --config ${INIT_CONFIG} --skip-phases addon/coredns,addon/kube-proxy --skip-token-print
 kubeadm init phase upload-config kubeadm --config ${INIT_CONFIG}`;
-  return runKubeadm(connection, "kubeadm init", asAttempt(settings, script), progress);
+  return runKubeadm(connection, "kubeadm init", asAttempt(settings, script), progress, new Watch(connection));
 }
 
 /** Runs a phase of `kubeadm init` on a control plane, from these settings and not from the files there. */
@@ -100,6 +107,28 @@ export async function uploadConfiguration(api: Api, settings: ClusterSettings): 
   await runPhase(api, "store the cluster's configuration", settings, ["upload-config", "kubeadm"]);
 }
 
+/** kubeadm would try a wrong endpoint for five minutes, and give the reason only in its verbose log. */
+async function awaitEndpoint(connection: Connection, endpoint: string, ca: string, progress: Progress): Promise<void> {
+  const fail = (cause: string): Failure =>
+    new Failure(
+      `${connection.name}: cannot use the endpoint ${endpoint}`,
+      cause,
+      explain(cause)?.fix ?? `check its load balancer; ${openPortFix(endpoint)}`,
+    );
+  const obstacle = await waitUntilClear(progress, ENDPOINT_SECONDS, async () => {
+    const { code, stderr } = await connection.attempt(
+      sh`mkdir -p ${RUN}; trap 'rm -f ${RUN}/probe.conf' EXIT; cat > ${RUN}/probe.conf
+kubectl --kubeconfig ${RUN}/probe.conf --request-timeout 3s --cache-dir /dev/null/none get --raw /version`,
+      { input: renderKubeconfig("probe", endpoint, ca, "none", { token: "none" }) },
+    );
+    const said = lastLines(stderr, 1);
+    if (/x509/.test(said)) throw fail(said);
+    // Being turned away shows that the right server answers.
+    return code === 0 || /logged in|Unauthorized|provide credentials/.test(said) ? undefined : said;
+  });
+  if (obstacle) throw fail(obstacle);
+}
+
 /** Joins with a token that exists for this join alone, and shows in no argument, state or lasting file. */
 export async function join(
   connection: Connection,
@@ -114,6 +143,7 @@ export async function join(
     lines(names.map((name) => sh`cat ${`${PKI}/${name}`}; printf '\0'`)),
   );
   const contents = read.split("\0");
+  await awaitEndpoint(connection, settings.endpoint, contents[0] ?? "", progress);
   const created = await api.connection.run(
     "create a join token",
     sh`kubeadm token create --kubeconfig ${ADMIN_KUBECONFIG} --ttl 15m --description ${`Airlock: joining ${node.name}`}`,
@@ -127,7 +157,7 @@ export async function join(
     sh`rm -f ${DISCOVERY_FILE}; [ "$status" = 0 ]`,
   );
   try {
-    await runKubeadm(connection, "kubeadm join", asAttempt(settings, script), progress);
+    await runKubeadm(connection, "kubeadm join", asAttempt(settings, script), progress, new Watch(connection));
   } finally {
     // After a cancel the join goes on, and still needs the token. It expires by itself if it is not deleted.
     if (!progress.signal.aborted)

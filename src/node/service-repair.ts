@@ -174,11 +174,13 @@ async function repairService(
   const { objects, findings } = state;
   const all = await manifestsFor(api, settings, service, state);
   const workload = all.find((each) => nameOf(each) === service.object) as Workload;
-  const isNew = !objects.has(service.object) || isDue(findings, `${service.object} settings`);
+  const isChanged = isDue(findings, `${service.object} settings`);
+  const isNew = !objects.has(service.object) || isChanged;
   const isApplied = (object: KubeObject): boolean => {
     const name = nameOf(object);
     if (!SYSTEM_OBJECTS.includes(name)) return isNew;
-    if (!objects.has(name) || object.kind === "ConfigMap") return isDue(findings, name);
+    if (!objects.has(name)) return isDue(findings, name);
+    if (object.kind === "ConfigMap") return isChanged || isDue(findings, name);
     return isNew && object === workload;
   };
   const items = all.filter(isApplied);

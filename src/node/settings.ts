@@ -103,6 +103,12 @@ export function difference(setting: string, found: string | undefined, wanted: s
 export const withoutLogins = (setting: string): string =>
   setting.replace(/(?<=:\/\/)[^/@\s]*:[^/@\s]*@/g, `${HIDDEN}@`);
 
+/** Cuts each line of a file or a log off where it starts to set a secret. */
+export function withoutSecrets(text: string): string {
+  const setting = new RegExp(`((?:${SECRET_SETTING.source})[\\w-]{0,20}[\\\\"']{0,2} ?[=:]) ?\\S.*`, "gi");
+  return withoutLogins(text).replace(setting, `$1 ${HIDDEN}`);
+}
+
 /** The seconds in a duration as Go writes it, in quotes. */
 function secondsIn(value: string | undefined): number {
   const [, hours = 0, minutes = 0, seconds = 0] = /^"(?=\d)(?:(\d+)h)?(?:(\d+)m)?(?:(\d+)s)?"$/.exec(value ?? "") ?? [

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
+import { DISCOVERY_FILE } from "../render/kubeadm";
 import { type Script, sh } from "../render/shell";
 import { Failure } from "../spec/failure";
 import { type Connection, PRELUDE } from "../ssh/connection";
@@ -34,6 +35,8 @@ export async function runStep(
   title: string,
   script: Script,
   progress: Progress,
+  /** Throws when the step cannot succeed, which then is stopped. */
+  watch?: () => Promise<void>,
 ): Promise<StepResult> {
   progress.signal.throwIfAborted();
   progress.status(title);
@@ -80,6 +83,11 @@ else echo ended; fi`;
       await connection.attempt(sh`rm -rf ${folder}`);
       return { code: Number(state), log: log.join("\n") };
     }
+    await watch?.().catch(async (error: unknown) => {
+      if (error instanceof Unreachable) return;
+      await connection.attempt(sh`systemctl stop ${UNIT}; rm -rf ${folder} ${DISCOVERY_FILE}`);
+      throw error;
+    });
     // Only the name of the phase: kubeadm's own lines can hold tokens.
     const phase = /^\[([a-z/-]+)\]/.exec(log[0] ?? "")?.[1];
     progress.status(`${title}${phase ? `: ${phase}` : ""}`);

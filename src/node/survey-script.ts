@@ -1,5 +1,6 @@
 import { BIN, ORIGINS, REGISTRY_BIN } from "../images/packages";
-import { CONTAINERD, CONTAINERD_CONFIG, HOSTS_FOLDER, MIRROR_CA } from "../render/containerd";
+import { CONTAINERD, CONTAINERD_CONFIG, HOSTS_FOLDER, MIRROR_CA, PROXY_FILE } from "../render/containerd";
+import { API_SERVER_FOLDER } from "../render/control-plane";
 import { UNITS } from "../render/files";
 import { KUBEADM_FOLDER, PATCHES } from "../render/kubeadm";
 import { CNI_CONFIG, NETWORK_FOLDER, NETWORK_UNIT, POD_ROUTES_UNIT } from "../render/network";
@@ -9,13 +10,14 @@ import { KUBELET, KUBELET_CONFIG, KUBELET_FLAGS, KUBELET_KUBECONFIG, MODULES_FIL
 import { lines, Script, sh } from "../render/shell";
 import { DIGEST_FUNCTIONS } from "./digests";
 import { SYSCTL_FOLDERS } from "./drop-ins";
+import { FACT_SCRIPTS } from "./facts";
 import { kubectl, SYSTEM_OBJECTS } from "./kubectl";
 import * as at from "./places";
 import { listContainers } from "./pods";
 
 export const MAX_FILE_BYTES = 2 ** 20;
-export const NODE_TOOLS = ["ip", "iptables", "mount", "nsenter"];
-export const HOST_TOOLS = ["systemctl", "systemd-run", "sha256sum", "base64"];
+export const NODE_TOOLS = ["ip", "iptables", "mount", "nsenter", "conntrack"];
+export const HOST_TOOLS = ["systemctl", "systemd-run", "sha256sum", "base64", "sed", "grep", "find"];
 const ALL_UNITS = [CONTAINERD, KUBELET, NETWORK_UNIT, POD_ROUTES_UNIT, ...REGISTRY_UNITS];
 
 /** Changes with what the script prints, since a host may hold a copy of it from another release. */
@@ -33,10 +35,10 @@ const within = (folders: string[], pattern: string = "*"): string[] => folders.m
 /** Airlock's own patterns, which the shell must expand. */
 const TEXT_FILES = new Script(
   [
-    ...[MODULES_FILE, CONTAINERD_CONFIG, MIRROR_CA, CNI_CONFIG, KUBELET_CONFIG, KUBELET_FLAGS, at.FSTAB],
+    ...[MODULES_FILE, CONTAINERD_CONFIG, PROXY_FILE, MIRROR_CA, CNI_CONFIG, KUBELET_CONFIG, KUBELET_FLAGS, at.FSTAB],
     ...[KUBELET_KUBECONFIG, at.ADMIN_KUBECONFIG, at.ATTEMPT, `${HOSTS_FOLDER}/*/hosts.toml`, at.REVIEWER_SUDO],
     ...ALL_UNITS.flatMap((unit) => [`${UNITS}/${unit}`, ...within(UNIT_FOLDERS, `${unit}.d/*.conf`)]),
-    ...within([KUBEADM_FOLDER, PATCHES, NETWORK_FOLDER, REGISTRY_FOLDER, ON_START, at.MANIFESTS]),
+    ...within([KUBEADM_FOLDER, PATCHES, API_SERVER_FOLDER, NETWORK_FOLDER, REGISTRY_FOLDER, ON_START, at.MANIFESTS]),
     ...within([at.STAMPS, at.GENERATIONS, at.PENDING_RESTARTS, `${at.GENERATED}/*`]),
     ...within([at.REVIEWER_HOME, `${at.REVIEWER_HOME}/.ssh`]),
     ...within([at.PKI, `${at.PKI}/etcd`], "*.crt"),
@@ -66,7 +68,8 @@ const RUNNING = sh`pid= id=; for line in $units; do
   case $line in MainPID=*) pid=\${line#*=} ;; Id=*) id=\${line#*=} ;; esac
   [ -n "$pid" ] && [ -n "$id" ] || continue
   case $id in ${Object.entries(UNIT_PROGRAMS).map(([unit, path]) => sh`${unit}) file=${path} ;;`)} *) file= ;; esac
-  if [ -n "$file" ] && [ -e "/proc/$pid/exe" ] && ! [ "/proc/$pid/exe" -ef "$file" ]; then
+  [ "$id" != ${CONTAINERD} ] || runtime=$pid
+  if [ -f "$file" ] && [ -e "/proc/$pid/exe" ] && ! [ "/proc/$pid/exe" -ef "$file" ]; then
     printf 'running %s\0' "$id"; sha256sum < "/proc/$pid/exe"; printf '\0'
   fi
   pid= id=
@@ -86,7 +89,7 @@ function clusterSections(address: string): Script {
 /** Prints sections, each a name and a text that both end in NUL. It writes nothing on the host. */
 export function surveyScript(address: string, withApi: boolean): Script {
   const ctr = (seconds: number): Script =>
-    sh`[ -S /run/containerd/containerd.sock ] && timeout ${seconds} ${`${BIN}/ctr`} --connect-timeout 2s -n k8s.io`;
+    sh`[ -S /run/containerd/containerd.sock ] && timeout ${seconds} ctr --connect-timeout 2s -n k8s.io`;
   const firstLine = (path: string): Script => sh`read -r line < ${path}; echo "$line"; line=`;
   return lines(
     sh`set +e; line=`,
@@ -119,6 +122,7 @@ export function surveyScript(address: string, withApi: boolean): Script {
       sh`units=$(systemctl show -p MainPID,Id,LoadState,ActiveState,UnitFileState,WantedBy,RequiredBy,SourcePath ${ALL_UNITS} '*.swap'); printf %s "$units"`,
     ),
     RUNNING,
+    Object.entries(FACT_SCRIPTS).map(([name, body]) => section(name, body)),
     section("images", sh`${ctr(20)} images list && listed=yes`),
     // A list that is slow to come does not mean a runtime that needs a restart.
     section("runtime", sh`{ [ -n "\${listed-}" ] || { ${ctr(5)} version >/dev/null; }; } && echo answers`),
@@ -126,6 +130,8 @@ export function surveyScript(address: string, withApi: boolean): Script {
     TEXTS,
     DIGESTS,
     withApi && clusterSections(address),
+    // Last, so that it is fresh when it arrives.
+    section("clock", sh`date +%s`),
     sh`exit 0`,
   );
 }

@@ -2,6 +2,7 @@ import { posix } from "node:path";
 import { AS_STARTED } from "../render/on-start";
 import { Failure } from "../spec/failure";
 import type { Connection } from "../ssh/connection";
+import { type Facts, parseFacts } from "./facts";
 import type { KubeObject, NodeObject } from "./kubectl";
 import { parseContainers, type RunningContainer } from "./pods";
 import { MAX_FILE_BYTES, SURVEY_FORMAT, surveyScript, UNIT_PROGRAMS } from "./survey-script";
@@ -38,6 +39,9 @@ export interface ClusterView {
 export interface Survey {
   machineId: string;
   architecture: string;
+  facts: Facts;
+  /** How many seconds its clock is ahead of this machine's. */
+  clockOffset: number;
   tools: string[];
   /** Of the few paths whose presence alone matters. */
   present: string[];
@@ -161,6 +165,8 @@ export function parseSurvey(output: string): Survey | undefined {
   return {
     machineId: text("machine-id"),
     architecture: ARCHITECTURES[text("architecture")] ?? text("architecture"),
+    facts: parseFacts(text),
+    clockOffset: Number(text("clock")) - Math.floor(Date.now() / 1000),
     tools: rows("tools"),
     present: rows("present"),
     addresses: rows("addresses").flatMap((row) => / inet ([\d.]+)/.exec(row)?.[1] ?? []),

@@ -1,6 +1,6 @@
 import type { CoreImages } from "../images/plan";
 import { fieldOf, ifKnown } from "../spec/data";
-import type { ClusterOptions, Member, PullPolicy, Taint } from "../spec/schema";
+import type { ClusterOptions, ControlPlaneOptions, HostCheck, Member, PullPolicy, Taint } from "../spec/schema";
 
 export type Role = "control-plane" | "worker";
 
@@ -14,7 +14,7 @@ export interface ClusterNode {
 
 /** What every member of a cluster is built from. */
 export interface SharedSettings
-  extends Pick<ClusterOptions, "network" | "kubelet" | "patches" | "ignorePreflightErrors"> {
+  extends Pick<ClusterOptions, "network" | "kubelet" | "kubeletArgs" | "patches" | "ignorePreflightErrors"> {
   name: string;
   endpoint: string;
   kubeadmPullPolicy: PullPolicy;
@@ -24,6 +24,7 @@ export interface SharedSettings
 export interface ClusterSettings extends SharedSettings {
   kubernetesVersion: string;
   images: Omit<CoreImages, "kubeadmPullPolicy">;
+  components: ControlPlaneOptions;
 }
 
 export function isControlPlaneSettings(settings: SharedSettings): settings is ClusterSettings {
@@ -43,24 +44,55 @@ export function clusterNode({ name, labels, taints }: Member, address: string, r
   };
 }
 
+/** kubeadm's checks of the same things, so that one waiver is enough. */
+const TWINS: Partial<Record<HostCheck, string>> = {
+  cpu: "NumCPU",
+  memory: "Mem",
+  kernel: "SystemVerification",
+  cgroups: "SystemVerification",
+};
+
 export function clusterSettings(
   identity: Pick<ClusterSettings, "name" | "kubernetesVersion" | "endpoint">,
-  { network, kubelet, patches, ignorePreflightErrors }: ClusterOptions,
+  options: ClusterOptions,
   core: CoreImages,
+  waived: HostCheck[],
 ): ClusterSettings {
+  const { network, kubeletArgs, patches, allowCgroupV1, apiServer, controllerManager, scheduler, etcd } = options;
+  const kubelet = ifKnown([allowCgroupV1, allowCgroupV1 && options.kubelet], () =>
+    allowCgroupV1 ? { failCgroupV1: false, ...options.kubelet } : options.kubelet,
+  );
+  const ignorePreflightErrors = ifKnown([options.ignorePreflightErrors, allowCgroupV1, waived], () => [
+    ...new Set([
+      ...options.ignorePreflightErrors,
+      ...[...waived, ...(allowCgroupV1 ? ["cgroups" as const] : [])].flatMap((name) => TWINS[name] ?? []),
+    ]),
+  ]);
+  const components = { apiServer, controllerManager, scheduler, etcd };
   const images = ifKnown(core, () => ({
     repository: core.repository,
     targets: core.targets,
     bootPullPolicy: core.bootPullPolicy,
   }));
   const kubeadmPullPolicy = fieldOf(core, "kubeadmPullPolicy");
-  return { ...identity, network, kubelet, patches, ignorePreflightErrors, kubeadmPullPolicy, images };
+  return {
+    ...identity,
+    network,
+    kubelet,
+    kubeletArgs,
+    patches,
+    ignorePreflightErrors,
+    kubeadmPullPolicy,
+    images,
+    components,
+  };
 }
 
 /** Leaves out what only control planes use, so that a change to it shows no change on a worker. */
 export function workerSettings({
   kubernetesVersion: _version,
   images: _images,
+  components: _components,
   ...shared
 }: ClusterSettings): SharedSettings {
   const patches = ifKnown(shared.patches, () =>

@@ -1,7 +1,7 @@
 import { BIN, CNI_BIN } from "../images/packages";
 import { merge, type Tree } from "../spec/data";
-import type { Login } from "../spec/schema";
-import { AT_BOOT, type TextFile, textFile, tomlFile, unitFile } from "./files";
+import type { Login, RuntimeSpec } from "../spec/schema";
+import { AT_BOOT, linesFile, type TextFile, textFile, tomlFile, unitFile } from "./files";
 import { onStartCommand } from "./on-start";
 
 export const CONTAINERD = "containerd.service";
@@ -9,6 +9,7 @@ export const CONTAINERD_CONFIG = "/etc/containerd/config.toml";
 export const CRI_SOCKET = "unix:///run/containerd/containerd.sock";
 /** Exactly one folder: containerd 2.2 reads a list of them as one path when it pulls. */
 export const HOSTS_FOLDER = "/etc/containerd/certs.d";
+export const PROXY_FILE = "/etc/airlock/containerd.env";
 export const MIRROR_CA = "/etc/containerd/airlock-mirror-ca.crt";
 
 /** Settings that turn the CRI off, move its socket, or cannot stand beside `config_path`. */
@@ -63,6 +64,7 @@ export function containerdUnit(): TextFile {
     Service: {
       Type: "notify",
       Environment: `PATH=${BIN}:/usr/local/sbin:/usr/sbin:/usr/bin:/sbin:/bin:${CNI_BIN}`,
+      EnvironmentFile: `-${PROXY_FILE}`,
       ExecStartPre: onStartCommand(CONTAINERD),
       ExecStart: `${BIN}/containerd`,
       // Containers outlive a restart of the runtime.
@@ -77,6 +79,34 @@ export function containerdUnit(): TextFile {
     },
     ...AT_BOOT,
   });
+}
+
+/** All that Airlock adds to the unit of a host's own containerd. */
+export function containerdDropIn(): TextFile {
+  const sections = { Service: { EnvironmentFile: `-${PROXY_FILE}`, ExecStartPre: onStartCommand(CONTAINERD) } };
+  return { ...unitFile(`${CONTAINERD}.d/90-airlock.conf`, sections), restarts: [CONTAINERD], dropIns: undefined };
+}
+
+/** A distribution's config may look for the CNI plugins elsewhere. */
+export function withOurPlugins(version: string, settings: Tree): Tree {
+  const plugin = version.startsWith("1.") ? "io.containerd.grpc.v1.cri" : "io.containerd.cri.v1.runtime";
+  const cni = /^(1|2\.0)\./.test(version) ? { bin_dir: CNI_BIN } : { bin_dirs: [CNI_BIN] };
+  return merge({ plugins: { [plugin]: { cni } } }, settings);
+}
+
+/** It has no line without a proxy, so that a host's own proxy settings stay in force. */
+export function proxyFile(proxy: RuntimeSpec["proxy"], mirrorUrl?: string): TextFile {
+  const exempt = [
+    "localhost",
+    "127.0.0.1",
+    ...(mirrorUrl ? [new URL(mirrorUrl).hostname] : []),
+    ...(proxy?.noProxy ?? []),
+  ];
+  const values = proxy ? { HTTP_PROXY: proxy.url, HTTPS_PROXY: proxy.url, NO_PROXY: exempt.join() } : {};
+  const lines = Object.entries(values).map(
+    ([name, value]) => `${name}="${value.replace(/["\\$`\s]/g, encodeURIComponent)}"`,
+  );
+  return linesFile(PROXY_FILE, lines, { mode: "600", restarts: [CONTAINERD] });
 }
 
 export function basicAuthorization({ username, password }: Login): string {

@@ -10,7 +10,9 @@ import {
   type SharedSettings,
 } from "./cluster-settings";
 import { CRI_SOCKET } from "./containerd";
-import { type TextFile, yamlFile } from "./files";
+import { apiServerFiles, componentFields, componentPatches } from "./control-plane";
+import { linesFile, type TextFile, yamlFile } from "./files";
+import { KUBELET_EXTRA_FLAGS } from "./runtime";
 
 export const KUBEADM_FOLDER = "/etc/airlock/kubeadm";
 export const INIT_CONFIG = `${KUBEADM_FOLDER}/init.yaml`;
@@ -29,7 +31,18 @@ function imageFields(target: string): Tree {
 }
 
 export function clusterConfiguration(settings: ClusterSettings): Tree {
-  const { images, network } = settings;
+  const { images, network, components } = settings;
+  // Airlock hands out the ranges of the bridge network, so that a node keeps its own when it registers anew.
+  const extraArgs = {
+    ...(network.cni === "bridge" && { "allocate-node-cidrs": false }),
+    ...components.controllerManager.extraArgs,
+  };
+  const fields = componentFields({ ...components, controllerManager: { ...components.controllerManager, extraArgs } });
+  const pods = {
+    apiServer: fields["kube-apiserver"],
+    controllerManager: fields["kube-controller-manager"],
+    scheduler: fields["kube-scheduler"],
+  };
   return {
     apiVersion,
     kind: "ClusterConfiguration",
@@ -39,12 +52,9 @@ export function clusterConfiguration(settings: ClusterSettings): Tree {
     controlPlaneEndpoint: settings.endpoint,
     imageRepository: images.repository,
     dns: imageFields(images.targets.coredns),
-    etcd: { local: imageFields(images.targets.etcd) },
+    etcd: { local: { ...imageFields(images.targets.etcd), ...fields.etcd } },
     networking: { dnsDomain: CLUSTER_DOMAIN, podSubnet: network.podCidr, serviceSubnet: network.serviceCidr },
-    // Airlock hands out the ranges of the bridge network, so that a node keeps its own when it registers anew.
-    ...(network.cni === "bridge" && {
-      controllerManager: { extraArgs: [{ name: "allocate-node-cidrs", value: "false" }] },
-    }),
+    ...Object.fromEntries(Object.entries(pods).filter(([, each]) => Object.keys(each ?? {}).length > 0)),
   };
 }
 
@@ -108,7 +118,7 @@ function patchesOf(settings: SharedSettings): Patch[] {
     const containers = [{ name, image: targets[name], imagePullPolicy: bootPullPolicy }];
     return { target: name, type: "strategic", patch: { spec: { containers } } };
   });
-  return [...patches, ...policy];
+  return [...componentPatches(settings), ...patches, ...policy];
 }
 
 export function patchFiles(settings: SharedSettings, folder: string = PATCHES): TextFile[] {
@@ -121,12 +131,16 @@ export function patchFiles(settings: SharedSettings, folder: string = PATCHES): 
 }
 
 export function kubeadmFiles(node: ClusterNode, settings: SharedSettings): TextFile[] {
+  const flags = Object.entries(settings.kubeletArgs).map(([name, value]) => `--${name}=${value}`);
   return [
     ...(isControlPlaneSettings(settings)
-      ? [yamlFile(INIT_CONFIG, initDocuments(node, settings), { mode: "600" })]
+      ? [yamlFile(INIT_CONFIG, initDocuments(node, settings), { mode: "600" }), ...apiServerFiles(settings)]
       : []),
     yamlFile(JOIN_CONFIG, [joinDocument(node, settings)], { mode: "600" }),
     ...patchFiles(settings),
+    ...(flags.length > 0
+      ? [{ ...linesFile(KUBELET_EXTRA_FLAGS, [`KUBELET_EXTRA_ARGS="${flags.join(" ")}"`]), format: "flags" as const }]
+      : []),
   ];
 }
 
@@ -136,5 +150,12 @@ export type Part = "kubeletconfiguration" | (typeof STATIC_PODS)[number];
 /** Names the settings that each part is generated from. */
 export function partIds(settings: SharedSettings): [Part, string][] {
   const parts: Part[] = [...(isControlPlaneSettings(settings) ? STATIC_PODS : []), "kubeletconfiguration"];
-  return parts.map((part) => [part, fingerprint(patchesOf(settings).filter(({ target }) => target === part))]);
+  const fields: Record<string, Tree> = {
+    ...(isControlPlaneSettings(settings) && componentFields(settings.components)),
+    kubeletconfiguration: settings.kubeletArgs,
+  };
+  return parts.map((part) => {
+    const own = Object.keys(fields[part] ?? {}).length > 0 ? [fields[part]] : [];
+    return [part, fingerprint([...patchesOf(settings).filter(({ target }) => target === part), ...own])];
+  });
 }

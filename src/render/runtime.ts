@@ -1,15 +1,20 @@
 import type { Program } from "../images/lock";
 import { BIN } from "../images/packages";
-import { fingerprint, type Tree } from "../spec/data";
+import { fieldOf, fingerprint, ifKnown, type Tree } from "../spec/data";
+import type { RuntimeSpec } from "../spec/schema";
 import {
   CONTAINERD,
   CONTAINERD_CONFIG,
   containerdConfig,
+  containerdDropIn,
   containerdUnit,
   HOSTS_FOLDER,
   type MirrorTrust,
   mirrorFiles,
+  PROXY_FILE,
+  proxyFile,
   startupLogins,
+  withOurPlugins,
 } from "./containerd";
 import { AT_BOOT, type HostConfig, linesFile, type ManagedFile, type TextFile, unitFile } from "./files";
 import { onStartCommand, onStartFile } from "./on-start";
@@ -17,6 +22,7 @@ import { onStartCommand, onStartFile } from "./on-start";
 export const KUBELET = "kubelet.service";
 export const KUBELET_CONFIG = "/var/lib/kubelet/config.yaml";
 export const KUBELET_FLAGS = "/var/lib/kubelet/kubeadm-flags.env";
+export const KUBELET_EXTRA_FLAGS = "/etc/airlock/kubeadm/kubelet.env";
 export const KUBELET_KUBECONFIG = "/etc/kubernetes/kubelet.conf";
 export const MODULES = ["overlay", "br_netfilter"];
 export const SYSCTLS: Record<string, string> = {
@@ -33,6 +39,21 @@ export interface RuntimeSettings {
   settings: Tree;
   programs: Program[];
   mirror?: MirrorTrust;
+  /** The machine has a containerd of its own. */
+  adopted?: true;
+  proxy?: RuntimeSpec["proxy"];
+}
+
+export function runtimeSettings(
+  runtime: RuntimeSpec,
+): Pick<RuntimeSettings, "containerdVersion" | "settings" | "adopted" | "proxy"> {
+  const source = fieldOf(runtime, "source");
+  return {
+    containerdVersion: fieldOf(runtime, "version"),
+    settings: fieldOf(runtime, "settings"),
+    adopted: ifKnown(source, () => source === "host" || undefined),
+    proxy: fieldOf(runtime, "proxy"),
+  };
 }
 
 /** The files that change only together and at a node's turn, because running programs depend on them. */
@@ -51,6 +72,7 @@ function kubeletUnit(): TextFile {
     `--kubeconfig=${KUBELET_KUBECONFIG}`,
     `--config=${KUBELET_CONFIG}`,
     "$KUBELET_KUBEADM_ARGS",
+    "$KUBELET_EXTRA_ARGS",
   ];
   return unitFile(KUBELET, {
     Unit: {
@@ -61,7 +83,7 @@ function kubeletUnit(): TextFile {
       StartLimitIntervalSec: "0",
     },
     Service: {
-      EnvironmentFile: `-${KUBELET_FLAGS}`,
+      EnvironmentFile: [`-${KUBELET_FLAGS}`, `-${KUBELET_EXTRA_FLAGS}`],
       ExecStartPre: onStartCommand(KUBELET),
       ExecStart: `${BIN}/kubelet ${flags.join(" ")}`,
       Restart: "always",
@@ -77,18 +99,37 @@ export function renderGeneration({
   settings,
   programs,
   mirror,
+  adopted,
+  proxy,
 }: RuntimeSettings): Generation {
   const logins = startupLogins(mirror);
   const files = [
     ...programs.map((program) => ({ ...program, mode: "755", restarts: RESTARTS[program.path] })),
-    containerdConfig(containerdVersion, sandboxImage, settings, logins),
-    containerdUnit(),
+    containerdConfig(
+      containerdVersion,
+      sandboxImage,
+      adopted ? withOurPlugins(containerdVersion, settings) : settings,
+      logins,
+    ),
+    adopted ? containerdDropIn() : containerdUnit(),
+    proxyFile(proxy, mirror?.url),
     kubeletUnit(),
-    onStartFile(CONTAINERD, [CONTAINERD_CONFIG], CONTAINERD_CONFIG),
+    onStartFile(CONTAINERD, [CONTAINERD_CONFIG, PROXY_FILE], CONTAINERD_CONFIG),
     onStartFile(KUBELET, [KUBELET_CONFIG, KUBELET_FLAGS]),
   ];
   // From the settings and not the text, so that a release which words a file differently starts no rollout.
-  return { id: fingerprint({ containerdVersion, sandboxImage, settings, programs, logins }), files };
+  return {
+    id: fingerprint({
+      containerdVersion,
+      sandboxImage,
+      settings,
+      programs,
+      logins,
+      adopted,
+      proxy: proxy && [proxy, mirror?.url],
+    }),
+    files,
+  };
 }
 
 /** The files that can change at any time with nothing disturbed. */

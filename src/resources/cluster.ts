@@ -10,10 +10,10 @@ import type { ClusterNode, ClusterSettings } from "../render/cluster-settings";
 import { INIT_CONFIG } from "../render/kubeadm";
 import { renderKubeconfig } from "../render/kubeconfig";
 import { sh } from "../render/shell";
-import { fingerprint, hasUnknown, type Tree, UNKNOWN } from "../spec/data";
+import { fingerprint, hasUnknown, type Tree, UNKNOWN, valueAt } from "../spec/data";
 import { Failure } from "../spec/failure";
 import type { Host } from "../ssh/host";
-import { fixedIn, refuseFixed } from "./fixed";
+import { fixedIn, refuseFixed, refuseLostKey } from "./fixed";
 import type { Conduct, Kind, Old, Step } from "./kind";
 import { findLeaving, type Seen, surveyAll } from "./machine";
 import { prepareMember, refuseMember, type Supplies } from "./membership";
@@ -163,6 +163,10 @@ export const cluster: Kind<ClusterInputs, ClusterOutputs, World> = {
     if (!outputs.identity) return [];
     const { name, endpoint } = before.settings;
     const refusals = refuseFixed(fixedIn(before.settings), inputs.settings);
+    const [had, has] = [before, inputs].map(({ settings }) =>
+      valueAt(settings, ["components", "apiServer", "encryptionKeys"]),
+    );
+    if (Array.isArray(had) && Array.isArray(has) && !hasUnknown(has)) refusals.push(...refuseLostKey(name, had, has));
     const serving = addressesOf(before).find((address) => endpoint.startsWith(`${address}:`));
     if (serving && !hasUnknown(inputs.controlPlanes) && !addressesOf(inputs).includes(serving)) {
       refusals.push(

@@ -1,5 +1,5 @@
 import type { SharedSettings } from "../render/cluster-settings";
-import { isUnknown, type Tree, valueAt } from "../spec/data";
+import { fingerprint, isUnknown, type Tree, valueAt } from "../spec/data";
 import { Failure } from "../spec/failure";
 
 const FIXED = ["name", "kubernetesVersion", "endpoint", "network.podCidr", "network.serviceCidr", "network.cni"];
@@ -22,4 +22,17 @@ export function refuseFixed(before: Tree, settings: SharedSettings): Failure[] {
           "put it back, or destroy the cluster and build it anew",
         ),
     );
+}
+
+/** Secrets that were written with a key cannot be read without it. */
+export function refuseLostKey(cluster: string, before: { name: string }[], now: unknown[]): Failure[] {
+  const [inUse] = before;
+  if (!inUse || now.some((key) => fingerprint(key) === fingerprint(inUse))) return [];
+  return [
+    new Failure(
+      `${cluster}: the encryption key ${inUse.name} cannot change or go`,
+      "Secrets are stored with it, and would be lost",
+      "keep it in the list, behind a new first key, until every Secret has been written again",
+    ),
+  ];
 }

@@ -1,5 +1,6 @@
 import { cluster } from "./cluster";
 import { clusterServices } from "./cluster-services";
+import { hostChecks } from "./host-checks";
 import { imageCheck } from "./image-check";
 import type { Inputs, Kind } from "./kind";
 import { controlPlaneNode, workerNode } from "./member";
@@ -14,6 +15,7 @@ import { workloads } from "./workloads";
 export type AnyKind = Kind<Inputs, Record<string, unknown>, unknown>;
 
 export const KINDS = [
+  hostChecks,
   mirrorCredentials,
   registry,
   mirrorImages,

@@ -3,7 +3,7 @@ import type { Repairing } from "../node/judgement";
 import type { Duty, Stamp } from "../node/stamp";
 import type { Survey } from "../node/survey";
 import type { Failure } from "../spec/failure";
-import type { DriftPolicy } from "../spec/schema";
+import type { DriftPolicy, HostCheck } from "../spec/schema";
 import type { Host } from "../ssh/host";
 import type { Run } from "./run";
 
@@ -98,4 +98,5 @@ export interface MachineAccess extends Conduct {
   host: Host;
   bundle: string;
   adopt: boolean;
+  waived: HostCheck[];
 }

@@ -1,10 +1,12 @@
+import type { SystemPackage } from "../images/lock";
 import { BIN } from "../images/packages";
 import type { NodeImage } from "../images/staging";
+import { KEEP_ORIGINAL, RESTORE_ORIGINAL, refuseRuntime } from "../node/adoption";
 import { compareHost, strayFiles } from "../node/compare";
 import { differs, type Finding } from "../node/finding";
-import { afterActive, awaitRuntime, readGeneration, slotPath, writeGeneration } from "../node/generation";
+import { afterActive, readGeneration, slotPath, writeGeneration } from "../node/generation";
 import { awaitHealthy, nodeProbe } from "../node/health";
-import { checkNode } from "../node/host-checks";
+import { checkBasics } from "../node/host-checks";
 import { confirmTags, type GuessedTags } from "../node/image-list";
 import { compareImages, stageImages } from "../node/images";
 import { due, isDisturbing } from "../node/judgement";
@@ -14,9 +16,11 @@ import { GENERATIONS } from "../node/places";
 import { programsIn, pruneStore, stagePrograms, storeOf, unstaged } from "../node/programs";
 import { filesToWrite, repairHost, uninstall } from "../node/repair";
 import { addReviewer, compareReviewer, renderReviewer } from "../node/reviewer";
+import { changeRuntime } from "../node/runtime-change";
 import { compareStamp, membershipOf, readStamp, refuseOtherStack, refuseRenaming, removeStamp } from "../node/stamp";
 import { type Survey, takeSurvey } from "../node/survey";
-import { CONTAINERD, CONTAINERD_CONFIG } from "../render/containerd";
+import { comparePackages, installPackages } from "../node/system-packages";
+import { CONTAINERD } from "../render/containerd";
 import { POD_PROTOCOL, renderPodRoutes } from "../render/network";
 import { type Generation, KUBELET, type RuntimeSettings, renderGeneration, renderRuntime } from "../render/runtime";
 import { lines, sh } from "../render/shell";
@@ -33,6 +37,7 @@ export interface RuntimeInputs extends RuntimeSettings {
   images: NodeImage[];
   guessed?: GuessedTags;
   reviewerKey?: string;
+  packages: SystemPackage[];
   access: MachineAccess;
 }
 
@@ -70,22 +75,6 @@ function compareInstalled(inputs: RuntimeInputs, inUse: Generation, survey: Surv
   ];
 }
 
-function refuseForeign(name: string, survey: Survey): Failure[] {
-  const found = [
-    ...[CONTAINERD, KUBELET].filter((unit) => survey.units.get(unit)?.exists),
-    ...(survey.files.has(CONTAINERD_CONFIG) ? [CONTAINERD_CONFIG] : []),
-    ...(membershipOf(survey) === "empty" ? [] : ["files of a cluster in /etc/kubernetes or /var/lib/etcd"]),
-  ];
-  if (found.length === 0) return [];
-  return [
-    new Failure(
-      `${name}: Airlock would overwrite what it did not install`,
-      `the machine has ${found.join(", ")}`,
-      "check the address, or remove those",
-    ),
-  ];
-}
-
 function isKeptDown(findings: Finding[]): boolean {
   return findings.some(({ held, subject }) => held && [CONTAINERD, "containerd"].includes(subject));
 }
@@ -97,10 +86,10 @@ async function repairInTurn(
   survey: Survey,
   step: Step<unknown, unknown>,
 ): Promise<void> {
-  const repair = async (): Promise<void> => {
-    await repairHost(connection, findings, "runtime");
-    if (!isKeptDown(findings)) await awaitRuntime(connection, step);
-  };
+  const repair = (): Promise<void> =>
+    isKeptDown(findings)
+      ? repairHost(connection, findings, "runtime")
+      : changeRuntime(connection, findings, survey, step);
   const { cluster, role } = (membershipOf(survey) === "joined" && readStamp(survey, "member")) || {};
   if (!cluster || !role || !isDisturbing(findings)) return repair();
 
@@ -121,7 +110,13 @@ async function repairInTurn(
 export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
   type: TYPES.nodeRuntime,
   claim: ({ node }) => ({ duty: "runtime", address: node.address }),
-  needs: ({ node, access }) => [node, access.host],
+  needs: ({ node, access, adopted, containerdVersion }) => [
+    node,
+    access.host,
+    access.waived,
+    adopted,
+    containerdVersion,
+  ],
   covers: ({ node }) => ({ node: node.name }),
   observe: ({ access }, look) => look.survey(access.host),
   unseen: ({ runtimeAnswers, images }, _isNew, { node }) =>
@@ -143,6 +138,7 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
     const waiting = inUse === wanted ? [] : unstaged("runtime", wanted.files, survey);
     return [
       ...compareStamp(node, survey, "runtime"),
+      ...comparePackages(node, inputs.packages, survey),
       ...compareInstalled(inputs, inUse, survey),
       ...compareImages(node, "runtime", inputs.images, survey),
       // Old pins stay until the node's turn.
@@ -160,22 +156,32 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
     ];
   },
 
-  refuse({ node, access }, survey, stack, old) {
+  refuse(inputs, survey, stack, old) {
+    const { node, access } = inputs;
     const found = readStamp(survey, "runtime");
     return [
       ...refuseOtherStack(node.name, found, stack, access.adopt),
-      ...(found || old ? [] : refuseForeign(node.name, survey)),
+      ...((old && !found) || access.waived.includes("runtime") ? [] : refuseRuntime(node.name, inputs, survey)),
       ...refuseRenaming(node, survey),
-      ...checkNode(node, survey),
+      ...checkBasics({ host: access.host, architecture: node.architecture, survey }, access.waived),
     ];
   },
 
   isOtherMachine: (inputs, survey, old) => isOtherMachine("runtime", inputs, survey, old),
 
   predict(inputs, old) {
-    const { containerdVersion, sandboxImage, settings, programs, mirror } = inputs;
+    const { containerdVersion, sandboxImage, settings, programs, mirror, adopted, proxy } = inputs;
     const generation = ifKnown(
-      [containerdVersion, sandboxImage, settings, programs, mirror?.existing && [mirror.url, mirror.pull]],
+      [
+        containerdVersion,
+        sandboxImage,
+        settings,
+        programs,
+        adopted,
+        proxy,
+        proxy && mirror?.url,
+        mirror?.existing && [mirror.url, mirror.pull],
+      ],
       () => renderGeneration(inputs).id,
     );
     return { ...predictMachine(inputs, old), generation };
@@ -193,7 +199,9 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
     await stagePrograms(connection, "runtime", unstaged("runtime", kubeadm, survey), bundle, step);
     if (inputs.guessed && kubeadm[0]) await confirmTags(connection, kubeadm[0], inputs.guessed);
 
+    if (inputs.adopted) await connection.run("keep containerd's config", KEEP_ORIGINAL);
     await stamp(connection, "runtime", step);
+    await installPackages(connection, inputs.packages, survey, bundle, step);
     const rest = missing.filter(({ digest }) => digest !== kubeadm[0]?.digest);
     await stagePrograms(connection, "runtime", rest, bundle, step);
     step.status("setting up the runtime");
@@ -228,7 +236,9 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
     await connection.run(
       "remove the runtime",
       lines(
-        uninstall({ files, units: [KUBELET, ...config.units, ...routes.units] }),
+        inputs.adopted && [unpinStale("runtime", [], survey), unpinStale("member", [], survey)],
+        uninstall({ files, units: [KUBELET, ...(inputs.adopted ? [] : config.units), ...routes.units] }),
+        inputs.adopted && RESTORE_ORIGINAL,
         sh`ip -4 route flush proto ${POD_PROTOCOL}; rm -rf ${GENERATIONS} ${storeOf("runtime")}`,
         removeStamp("runtime"),
       ),

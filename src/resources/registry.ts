@@ -1,6 +1,6 @@
 import { compareHost, strayFiles } from "../node/compare";
 import type { Finding } from "../node/finding";
-import { checkHost } from "../node/host-checks";
+import { checkBasics } from "../node/host-checks";
 import { noticeExpiry } from "../node/notices";
 import { pruneStore, stagePrograms, storeOf, unstaged } from "../node/programs";
 import { waitUntilClear } from "../node/progress";
@@ -73,7 +73,7 @@ async function awaitServing(
 export const registry: Kind<RegistryInputs, MachineOutputs, Survey> = {
   type: TYPES.registry,
   claim: ({ address }) => ({ duty: "registry", address }),
-  needs: ({ address, architecture, access }) => [address, architecture, access.host],
+  needs: ({ address, architecture, access }) => [address, architecture, access.host, access.waived],
   observe: ({ access }, look) => look.survey(access.host),
   stampIn: (survey) => readStamp(survey, "registry"),
 
@@ -85,9 +85,9 @@ export const registry: Kind<RegistryInputs, MachineOutputs, Survey> = {
   notice: ({ access, tls, server }) =>
     noticeExpiry(access.host.name, `${REGISTRY_FOLDER}/tls.crt`, tls ? server.certificate : "", RENEW),
 
-  refuse: ({ access, address, architecture }, survey, stack) => [
+  refuse: ({ access, architecture }, survey, stack) => [
     ...refuseOtherStack(access.host.name, readStamp(survey, "registry"), stack, access.adopt),
-    ...checkHost({ name: access.host.name, address, architecture }, survey),
+    ...checkBasics({ host: access.host, architecture, survey }, access.waived),
   ],
 
   isOtherMachine: (inputs, survey, old) => isOtherMachine("registry", inputs, survey, old),

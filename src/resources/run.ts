@@ -26,7 +26,14 @@ export class Run {
   private readonly gates = new Map<string, Gate>();
 
   /** `loginTo` gives the way into a host, where that is not the one in the spec. */
-  constructor(private readonly loginTo: (host: Host) => Host = (host) => host) {}
+  constructor(
+    private readonly loginTo: (host: Host) => Host = (host) => host,
+    private readonly withApi: boolean = true,
+  ) {}
+
+  async close(): Promise<void> {
+    for (const connection of this.connections.values()) await connection.close();
+  }
 
   readonly connect = (host: Host): Connection =>
     memo(this.connections, fingerprint(host), () => new Connection(this.loginTo(host)));
@@ -43,7 +50,7 @@ export class Run {
 
   /** The host as it was before this run's first write. */
   survey(host: Host): Promise<Survey> {
-    return memo(this.surveys, fingerprint(host), () => takeSurvey(this.connect(host), true));
+    return memo(this.surveys, fingerprint(host), () => takeSurvey(this.connect(host), this.withApi));
   }
 
   firstLook(): Look {

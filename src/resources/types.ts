@@ -1,5 +1,6 @@
 /** The tokens in stack state. They never change. */
 export const TYPES = {
+  hostChecks: "airlock:index:HostChecks",
   mirrorCredentials: "airlock:index:MirrorCredentials",
   registry: "airlock:index:Registry",
   mirrorImages: "airlock:index:MirrorImages",

@@ -1,5 +1,5 @@
 import { REVIEWER } from "../node/reviewer";
-import type { Host } from "../ssh/host";
+import { type Host, hostOf } from "../ssh/host";
 
 // `airlock drift` runs a preview, and speaks to the provider through the environment that Pulumi hands on.
 
@@ -11,6 +11,5 @@ export const REVIEW_KEY = "AIRLOCK_REVIEW_KEY";
 export function reviewerLogin(host: Host): Host {
   const privateKeyFile = process.env[REVIEW_KEY];
   if (!privateKeyFile) return host;
-  const { privateKey: _key, agent: _agent, passphrase: _passphrase, ...rest } = host.ssh;
-  return { ...host, ssh: { ...rest, user: REVIEWER, privateKeyFile } };
+  return hostOf(host.name, host.address, { ...host.ssh, sudoPassword: undefined }, { user: REVIEWER, privateKeyFile });
 }

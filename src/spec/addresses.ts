@@ -1,6 +1,7 @@
 import ipaddr from "ipaddr.js";
 
 export const API_PORT = 6443;
+export const KUBELET_PORT = 10250;
 /** Each node's share of the pod range under `cni: bridge`. */
 export const NODE_PREFIX = 24;
 

@@ -1,5 +1,6 @@
 import { contains, NODE_PREFIX, nodeRangeCount, overlap, prefixOf } from "./addresses";
-import { fieldOf, hasUnknown, isTree, isUnknown, valueAt } from "./data";
+import { fieldOf, hasUnknown, ifKnown, isTree, isUnknown, valueAt } from "./data";
+import { checkAdmission, checkFlags } from "./flag-checks";
 import { OLDEST_MINOR } from "./names";
 import { type Parsed, parse } from "./parse";
 import { formatPath, type Path, type Problem, under } from "./problems";
@@ -134,6 +135,12 @@ export function checkRuntime(runtime: RuntimeSpec): Problem[] {
   ];
 }
 
+export function checkNodeRuntimes(key: string, nodes: { runtime?: RuntimeSpec }[]): Problem[] {
+  return (isUnknown(nodes) ? [] : nodes).flatMap(({ runtime }, index) =>
+    runtime ? under([key, index, "runtime"], checkRuntime(runtime)) : [],
+  );
+}
+
 const IMAGE_KEYS = ["image", "imagePullPolicy"];
 
 function checkPatch({ type, patch }: Patch): Problem[] {
@@ -197,6 +204,7 @@ export function checkClusterOptions(options: ClusterOptions, controlPlanes: numb
   return [
     ...rule(["endpoint"], [], () => controlPlanes > 1 && !endpoint && "is required with more than one control plane"),
     ...under(["network"], checkNetwork(options.network, nodes)),
+    ...checkFlags(options),
     ...rule(["dns", "upstreams"], dns, () => {
       if (dns.corefile && dns.upstreams.length > 0) return "has no effect beside corefile; put a forward line there";
       return (
@@ -228,6 +236,11 @@ export function checkCluster(spec: ClusterSpec): Problem[] {
       return !spec.carry.images && !spec.mirror?.url && "a bundle with no images needs a mirror.url that has them";
     }),
     ...under(["runtime"], checkRuntime(spec.runtime)),
+    ...(["controlPlanes", "workers"] as const).flatMap((key) => checkNodeRuntimes(key, spec[key])),
+    ...checkAdmission(
+      spec,
+      ifKnown(fieldOf(spec.images, "alwaysPullAtBoot"), () => spec.images.alwaysPullAtBoot && "Always"),
+    ),
     ...checkClusterOptions(spec, controlPlanes.length, nodes),
     ...under(["network"], checkOutside(spec.network, mirror)),
     ...checkDistinct(nodes),

@@ -82,8 +82,14 @@ function rebase(spec: LocatedSpec, folder: string): LocatedSpec {
     mapValues(holder as Record<string, unknown>, (value, key) =>
       keys.includes(key as keyof T) ? rebasePath(String(value), folder) : value,
     ) as T;
+  const sshPaths = ({ jump, ...ssh }: SshOptions): SshOptions => ({
+    ...paths(ssh, "privateKeyFile", "knownHostsFile", ...(ssh.configFile === "none" ? [] : ["configFile" as const])),
+    ...(jump && {
+      jump: jump.map((hop) => (typeof hop === "string" ? hop : paths(hop, "privateKeyFile", "knownHostsFile"))),
+    }),
+  });
   const login = <T extends { ssh?: SshOptions }>(holder: T): T =>
-    holder.ssh ? { ...holder, ssh: paths(holder.ssh, "privateKeyFile", "knownHostsFile") } : holder;
+    holder.ssh ? { ...holder, ssh: sshPaths(holder.ssh) } : holder;
   const all = (list: string[]): string[] => list.map((path) => rebasePath(path, folder));
   const { mirror, upstream, images, carry } = spec;
   const { operator } = carry;

@@ -6,6 +6,21 @@ export const CORE_ROLES = [...STATIC_PODS, "kube-proxy", "coredns", "pause"] as 
 export const PACKAGES = ["kubeadm", "kubelet", "kubectl", "containerd", "runc", "cni-plugins", "registry"] as const;
 /** The images whose tags kubeadm chooses by itself. */
 export const LISTED_ROLES = ["pause", "etcd", "coredns"] as const;
+export const HOST_CHECKS = [
+  ...(["os", "kernel", "cgroups", "architecture", "cpu", "memory", "disk", "ports", "swap", "tools", "clock"] as const),
+  ...([
+    "identity",
+    "address",
+    "routes",
+    "resolver",
+    "proxy",
+    "firewall",
+    "selinux",
+    "mirror",
+    "endpoint",
+    "runtime",
+  ] as const),
+] as const;
 /** How much a run may disturb, from the least to the most. */
 export const CEILINGS = ["none", "runtime-restart", "api-server-restart", "drain"] as const;
 /** The first release of Kubernetes with kubeadm's v1beta4. */

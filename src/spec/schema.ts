@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { ARCHITECTURES, CEILINGS, CORE_ROLES, PACKAGES, STATIC_PODS } from "./names";
+import { ARCHITECTURES, CEILINGS, CORE_ROLES, HOST_CHECKS, PACKAGES, STATIC_PODS } from "./names";
 import { TAG } from "./reference";
 import * as v from "./values";
 
@@ -10,8 +10,8 @@ function optionalFor<K extends string, S extends z.ZodType>(
   return Object.fromEntries(keys.map((key) => [key, schema.optional()])) as Record<K, z.ZodOptional<S>>;
 }
 
-export const sshSchema = z.strictObject({
-  /** Default `root`. Any other user needs sudo with no password. */
+const loginFields = {
+  /** By default as `configFile` says, or else `root`. Any other user needs sudo. */
   user: v.text.optional(),
   /** What to dial, where that is not the machine's `address`. */
   host: v.text.optional(),
@@ -20,6 +20,7 @@ export const sshSchema = z.strictObject({
   /** The key itself. Always stored as a secret. */
   privateKey: v.text.optional(),
   passphrase: v.text.optional(),
+  password: v.text.optional(),
   /** The agent's socket or pipe. Default `SSH_AUTH_SOCK`, when no key is given. */
   agent: v.path.optional(),
   /** Default `~/.ssh/known_hosts`. */
@@ -35,8 +36,43 @@ export const sshSchema = z.strictObject({
     .optional(),
   /** Seconds that one attempt to log in may take. Default 10. */
   connectTimeout: v.seconds.min(1, "must be at least 1").optional(),
+};
+
+export const sshSchema = z.strictObject({
+  ...loginFields,
+  /** Default `password`. */
+  sudoPassword: v.text.regex(/^[^\r\n]*$/, "must be one line").optional(),
+  /** Default `~/.ssh/config`. `none` reads no file. */
+  configFile: v.path.optional(),
+  /** Adds the key of a host that is not known yet to `knownHostsFile`. A changed key is still refused. */
+  trustOnFirstUse: z.boolean().optional(),
+  /** The hosts to go through, the nearest first: `user@host:port`, or a table. `[]` goes directly. */
+  jump: z
+    .array(
+      z.union([v.text.regex(/^[^\s,]+$/, "must be user@host:port"), z.strictObject({ ...loginFields, host: v.text })]),
+    )
+    .max(8)
+    .optional(),
   /** Seconds that `up` waits for a new machine to start answering. Default 60. */
   bootTimeout: v.seconds.optional(),
+});
+
+export const runtimeSchema = z.strictObject({
+  kind: z.enum(["containerd"]).default("containerd"),
+  /** `host` uses the one that the machine has, and keeps its other settings. `version` must then be that one's. */
+  source: z.enum(["bundle", "host"]).default("bundle"),
+  version: v.version("2.2.10").default("2.2.10"),
+  runcVersion: v.version("1.4.1").default("1.4.1"),
+  cniPluginsVersion: v.version("1.8.0").default("1.8.0"),
+  /** Merged into containerd's `config.toml`. */
+  settings: v.settings.default({}),
+  /** For its pulls from other registries. The mirror is always exempt. */
+  proxy: z
+    .strictObject({
+      url: v.proxyUrl,
+      noProxy: z.array(v.text.regex(/^[\w.:/*-]+$/, "must be a name, an address or a range")).default([]),
+    })
+    .optional(),
 });
 
 const machineFields = {
@@ -45,7 +81,13 @@ const machineFields = {
   /** Overrides the shared `ssh` settings, key by key. */
   ssh: sshSchema.optional(),
 };
-export const machineSchema = z.strictObject({ name: v.name, ...machineFields });
+const nodeFields = {
+  name: v.name,
+  ...machineFields,
+  /** Takes the place of the shared `runtime`, whole. */
+  runtime: runtimeSchema.optional(),
+};
+export const machineSchema = z.strictObject(nodeFields);
 
 const taintSchema = z.strictObject({
   key: v.labelKey,
@@ -58,7 +100,7 @@ export const markFields = {
   taints: z.array(taintSchema).optional(),
 };
 export const memberSchema = z.strictObject({ name: v.name, ...markFields });
-const nodeSchema = z.strictObject({ name: v.name, ...machineFields, ...markFields });
+const nodeSchema = z.strictObject({ ...nodeFields, ...markFields });
 
 const loginSchema = z.strictObject({
   username: v.text.regex(/^[^:]*$/, "must not hold a colon"),
@@ -136,22 +178,63 @@ export const imageFields = {
 };
 export const imagesSchema = z.strictObject(imageFields);
 
-export const runtimeSchema = z.strictObject({
-  kind: z.enum(["containerd"]).default("containerd"),
-  version: v.version("2.2.10").default("2.2.10"),
-  runcVersion: v.version("1.4.1").default("1.4.1"),
-  cniPluginsVersion: v.version("1.8.0").default("1.8.0"),
-  /** Merged into containerd's `config.toml`. */
-  settings: v.settings.default({}),
-});
-
 const patchSchema = z.strictObject({
   target: z.enum([...STATIC_PODS, "kubeletconfiguration", "corednsdeployment"]),
   type: z.enum(["strategic", "merge", "json"]).default("strategic"),
   patch: z.union([v.settings, z.array(v.settings)], "must be the patch itself: a table, or a list for type json"),
 });
 
+const podFields = {
+  /** Flags, without their dashes. */
+  extraArgs: v.flags.default({}),
+  extraVolumes: z
+    .array(
+      z.strictObject({
+        name: v.name,
+        hostPath: v.absolutePath,
+        mountPath: v.absolutePath,
+        readOnly: z.boolean().default(true),
+        pathType: z.enum(["Directory", "DirectoryOrCreate", "File", "FileOrCreate", "Socket"]).optional(),
+      }),
+    )
+    .default([]),
+};
+
+const auditSchema = z.strictObject({
+  /** The `rules` and other fields of an audit Policy. */
+  policy: v.settings,
+  maxDays: z.int().min(1).default(30),
+  maxFiles: z.int().min(1).default(10),
+  maxMegabytes: z.int().min(1).default(100),
+});
+
+const encryptionKeySchema = z.strictObject({
+  name: v.name,
+  secretKey: z.string().regex(/^[A-Za-z0-9+/]{43}=$/, "must be 32 random bytes in Base64: openssl rand -base64 32"),
+});
+
+export const controlPlaneFields = {
+  apiServer: z
+    .strictObject({
+      ...podFields,
+      /** More names and addresses for its certificate. */
+      certSANs: z.array(v.text.regex(/^(\*\.)?[\w.:-]+$/, "must be a name or an address")).default([]),
+      audit: auditSchema.optional(),
+      /** Encrypts Secrets at rest with the first. The others only decrypt. */
+      encryptionKeys: z.array(encryptionKeySchema).default([]),
+    })
+    .prefault({}),
+  controllerManager: z.strictObject(podFields).prefault({}),
+  scheduler: z.strictObject(podFields).prefault({}),
+  etcd: z.strictObject(podFields).prefault({}),
+};
+
 export const clusterFields = {
+  ...controlPlaneFields,
+  /** The kubelet's flags, without their dashes. Prefer `kubelet`. */
+  kubeletArgs: v.flags.default({}),
+  /** Lets Kubernetes 1.35 and later run on cgroup v1. */
+  allowCgroupV1: z.boolean().default(false),
   /** Where the API server is reached. Optional with one control plane. It cannot change later. */
   endpoint: v.endpoint.optional(),
   network: z
@@ -247,6 +330,8 @@ const driftSchema = z.strictObject({
 
 export const conductFields = {
   drift: driftSchema.prefault({}),
+  /** Airlock's own checks of hosts to waive, by name. */
+  ignoreHostChecks: z.array(z.enum(HOST_CHECKS)).default([]),
   /** Makes a host that cannot be looked at an error in preview, not a warning. */
   strict: z.boolean().default(false),
   /** Takes over machines that another stack has stamped. */
@@ -306,3 +391,5 @@ export type CoreRole = (typeof CORE_ROLES)[number];
 export type PackageName = (typeof PACKAGES)[number];
 export type OperatorSpec = z.output<typeof operatorSchema>;
 export type DriftPolicy = z.output<typeof driftSchema>;
+export type ControlPlaneOptions = Pick<ClusterSpec, keyof typeof controlPlaneFields>;
+export type HostCheck = (typeof HOST_CHECKS)[number];

@@ -1,7 +1,7 @@
 import { isTree, isUnknown, mapValues, stringsIn } from "./data";
 
 /** Keys whose values are secrets wherever they stand, marked as such by the user or not. */
-const SECRET_KEYS = new Set(["privateKey", "passphrase", "password"]);
+const SECRET_KEYS = new Set(["privateKey", "passphrase", "password", "sudoPassword", "secretKey"]);
 const URL_WITH_PASSWORD = /^https?:\/\/[^/@\s:]*:[^/@\s]+@/i;
 /** A shorter secret is found only as a whole value, or it would claim parts of ordinary words. */
 const SHORTEST_PART = 6;

@@ -95,3 +95,10 @@ export const labelValue = z
 
 /** Settings that are handed to another program, which knows their keys. */
 export const settings = z.record(z.string(), z.unknown());
+
+export const absolutePath = path.refine((value) => value.startsWith("/"), "must start with /");
+
+export const flags = z.record(
+  z.string().regex(/^[a-z][a-z0-9.-]*$/, "must be a flag's name without its dashes"),
+  z.union([z.string(), z.number(), z.boolean()], "must be text, a number, true or false"),
+);

@@ -1,13 +1,16 @@
 import { Duplex, PassThrough, type Readable } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import type { Client, ClientChannel } from "ssh2";
 import { lines, type Script, sh } from "../render/shell";
 import { Failure } from "../spec/failure";
 import { dial } from "./dial";
-import { dialOf, type Host, Unreachable } from "./host";
+import { type Host, Unreachable } from "./host";
+import { type Elevation, elevationFor, sudoFailure } from "./sudo";
 
 /** sshd allows ten channels on a connection by default. */
 const CHANNELS = 8;
+const MAX_REFUSALS = 20;
 const MAX_OUTPUT_BYTES = 64 * 2 ** 20;
 const DEFAULT_SECONDS = 120;
 /** Printed before a script's own output, to tell it from a greeting in a login script. */
@@ -60,6 +63,9 @@ function framed(script: Script): string {
 /** One SSH connection to a host, on which scripts run as root. It dials on first use, and again after a loss. */
 export class Connection {
   private client?: Promise<Client>;
+  private user = "";
+  private elevation?: Promise<Elevation>;
+  private openChannels = 0;
   private readonly channels = pLimit(CHANNELS);
 
   constructor(readonly host: Host) {}
@@ -130,21 +136,36 @@ export class Connection {
     const forget = (): void => {
       if (this.client === dialling) this.client = undefined;
     };
-    const dialling = dial(this.host);
-    dialling.then((client) => client.once("close", forget).once("end", forget), forget);
+    const dialling = dial(this.host).then(({ client, user }) => {
+      this.user = user;
+      return client;
+    });
+    // A refusal stands for the whole run, since repeating a wrong password can lock an account.
+    const forgetIfPassing = (error: unknown): unknown => (!(error instanceof Unreachable) || error.passing) && forget();
+    dialling.then((client) => client.once("close", forget).once("end", forget), forgetIfPassing);
     this.client = dialling;
     return dialling;
   }
 
-  private async openChannel(retry: boolean = true): Promise<ClientChannel> {
+  private async openChannel(retry: boolean = true, refused: number = 0): Promise<ClientChannel> {
     const connecting = this.connect();
     const client = await connecting;
-    const command = dialOf(this.host).user === "root" ? RECEIVER : `sudo -n ${RECEIVER}`;
+    this.elevation ??= elevationFor(client, this.user, this.host);
+    const { command, input } = await this.elevation;
     try {
-      return await new Promise((resolve, reject) => {
-        client.exec(command, (error, channel) => (error ? reject(error) : resolve(channel)));
+      const channel = await new Promise<ClientChannel>((resolve, reject) => {
+        client.exec(command + RECEIVER, (error, opened) => (error ? reject(error) : resolve(opened)));
       });
+      this.openChannels++;
+      channel.once("close", () => this.openChannels--).write(input);
+      return channel;
     } catch (error) {
+      // A hardened sshd allows fewer channels, so this one waits for another to close.
+      if (/Channel open failure/.test(String(error))) {
+        await sleep(50);
+        if (this.openChannels > 0 || refused < MAX_REFUSALS)
+          return this.openChannel(retry, this.openChannels > 0 ? 0 : refused + 1);
+      }
       // No script was sent yet, so trying again repeats nothing.
       if (this.client === connecting && !/Channel open failure/.test(String(error))) this.client = undefined;
       if (retry) return this.openChannel(false);
@@ -192,7 +213,7 @@ export class Connection {
         if (typeof code !== "number" && !signal) return reject(this.lost("it closed while a command ran"));
         const [stdout, stderr] = [Buffer.concat(out).toString(), Buffer.concat(err).toString()];
         const start = stdout.indexOf(START);
-        if (start < 0) return reject(this.notStarted(stderr || stdout));
+        if (start < 0) return reject(sudoFailure(this.name, this.user, stderr || stdout));
         resolve({ code: code ?? 128, stdout: stdout.slice(start + START.length), stderr });
       });
 
@@ -204,19 +225,5 @@ export class Connection {
           .pipe(channel)
           .on("drain", () => timer.refresh());
     });
-  }
-
-  private notStarted(output: string): Unreachable {
-    const { user } = dialOf(this.host);
-    const fix =
-      /tty|terminal is required/.test(output) && !/password/.test(output)
-        ? `add "Defaults:${user} !requiretty" to sudoers`
-        : `log in as root, or add "${user} ALL=(ALL) NOPASSWD: ALL" to sudoers`;
-    const reason = lastLines(output, 3) || "the login ended with no message";
-    return new Unreachable(
-      `${this.name}: ${user} cannot run commands as root`,
-      reason,
-      user === "root" ? "give root a working shell" : fix,
-    );
   }
 }

@@ -1,53 +1,120 @@
+import { spawn } from "node:child_process";
+import { connect } from "node:net";
+import { Duplex } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
+import pLimit from "p-limit";
 import { Client, type ClientErrorExtensions } from "ssh2";
-import { codeOf, Failure } from "../spec/failure";
-import { dialOf, type Host, Unreachable } from "./host";
+import { fingerprint } from "../spec/data";
+import { codeOf, Failure, messageOf } from "../spec/failure";
+import { type Host, Unreachable } from "./host";
 import { hostKeyCheck } from "./host-key";
 import { identitiesOf } from "./identities";
+import { type Target, targetOf } from "./target";
 
+/** sshd starts to drop logins when ten are pending. */
+const LOGINS_AT_ONCE = 8;
+const TRIES = 4;
+const DROPPED = "the server closed the connection";
 const CAUSES: Record<string, string> = {
   ECONNREFUSED: "the connection was refused, so nothing listens on that port",
+  ECONNRESET: DROPPED,
+  EPIPE: DROPPED,
   EHOSTUNREACH: "no machine answers at that address",
   ENETUNREACH: "this machine has no route to that address",
   ENOTFOUND: "the name does not resolve",
 };
 
-/** Logs in once, with the host's key verified. */
-export async function dial(target: Host): Promise<Client> {
-  try {
-    return await logIn(target);
-  } catch (error) {
-    if (error instanceof Unreachable || !(error instanceof Failure)) throw error;
-    throw new Unreachable(`${target.name}: ${error.what}`, error.reason ?? "", error.fix ?? "");
-  }
+/** One login to each jump host carries all that lies behind it. */
+const jumps = new Map<string, Promise<Client>>();
+const pending = new Map<string, ReturnType<typeof pLimit>>();
+
+function unreached({ name, host, port, through }: Target, cause: string): Unreachable {
+  const route = through ? ` through ${typeof through === "string" ? "its ProxyCommand" : through.host}` : "";
+  const fix = /prohibited/i.test(cause)
+    ? "set AllowTcpForwarding yes in the jump host's sshd"
+    : "check the address and the port, and that the machine is on and runs sshd";
+  return new Unreachable(
+    `${name}: cannot reach ${host} on port ${port}${route}`,
+    cause,
+    fix,
+    !/prohibited/i.test(cause),
+  );
 }
 
-function logIn(target: Host): Promise<Client> {
-  const { host, port, user } = dialOf(target);
-  const seconds = target.ssh.connectTimeout ?? 10;
+function jumpTo(target: Target): Promise<Client> {
+  const key = fingerprint(target);
+  if (!jumps.has(key)) {
+    const login = logInPatiently(target);
+    jumps.set(key, login);
+    login.then((client) => client.once("close", () => jumps.delete(key))).catch(() => jumps.delete(key));
+  }
+  return jumps.get(key) as Promise<Client>;
+}
+
+export async function closeJumps(): Promise<void> {
+  for (const login of jumps.values()) (await login.catch(() => undefined))?.end();
+}
+
+async function open(target: Target): Promise<Duplex> {
+  const { host, port, through, seconds } = target;
+  if (typeof through === "string") {
+    const child = spawn(through, { shell: true, stdio: ["pipe", "pipe", "ignore"] });
+    const stream = Duplex.from({ readable: child.stdout, writable: child.stdin });
+    return stream.on("error", () => {}).once("close", () => child.kill());
+  }
+  const jump = through && (await jumpTo(through));
+  return new Promise<Duplex>((resolve, reject) => {
+    const socket = jump ? undefined : connect({ host, port, noDelay: true });
+    const timer = setTimeout(() => done(new Error(`no SSH server answered within ${seconds} s`)), seconds * 1000);
+    const done = (error?: Error, stream?: Duplex): void => {
+      clearTimeout(timer);
+      const cause = CAUSES[codeOf(error) ?? ""] ?? messageOf(error).replace(/^\(SSH\) Channel open failure: /, "");
+      if (stream) resolve(stream);
+      else {
+        socket?.destroy();
+        reject(unreached(target, cause));
+      }
+    };
+    socket?.once("connect", () => done(undefined, socket)).once("error", done);
+    try {
+      jump?.forwardOut("127.0.0.1", 0, host, port, done);
+    } catch (error) {
+      done(error as Error);
+    }
+  });
+}
+
+async function logIn(target: Target): Promise<Client> {
+  const { name, host, user, seconds } = target;
   const identities = identitiesOf(target);
-  const check = hostKeyCheck(target);
+  const check = await hostKeyCheck(target, () => open(target));
+  const sock = await open(target);
   const client = new Client();
   let keyRefusal: Unreachable | undefined;
   let agentTrouble = "";
 
   const explain = (error: Error & ClientErrorExtensions): Unreachable => {
     if (keyRefusal) return keyRefusal;
-    if (error.level === "client-authentication") {
+    if (error.level === "client-authentication" || /too many auth/i.test(error.message)) {
       return new Unreachable(
-        `${target.name}: the login as ${user} at ${host} was refused`,
-        `the server did not accept ${identities.map(({ label }) => label).join(" or ")}${agentTrouble}`,
-        `check ssh.user, and that the public key is in that user's ~/.ssh/authorized_keys`,
+        `${name}: the login as ${user} at ${host} was refused`,
+        `the server did not accept ${[...new Set(identities.map(({ label }) => label))].join(" or ")}${agentTrouble}`,
+        target.password
+          ? "check the user and the password"
+          : "check the user, and that the public key is in that user's ~/.ssh/authorized_keys",
       );
     }
-    const cause =
-      error.level === "client-timeout" ? `no SSH server answered within ${seconds} s` : CAUSES[codeOf(error) ?? ""];
-    const fix = "check the address and the port, and that the machine is on and runs sshd";
-    return new Unreachable(`${target.name}: cannot reach ${host} on port ${port}`, cause ?? error.message, fix, true);
+    if (error.level === "client-timeout") return unreached(target, `no SSH server answered within ${seconds} s`);
+    return unreached(
+      target,
+      /before handshake/.test(error.message) ? DROPPED : (CAUSES[codeOf(error) ?? ""] ?? error.message),
+    );
   };
+  const methods = identities.map(({ method }) => method);
 
   return new Promise((resolve, reject) => {
-    client.on("ready", () => resolve(client.setNoDelay(true)));
-    client.on("close", () => reject(explain(new Error("the server closed the connection"))));
+    client.on("ready", () => resolve(client));
+    client.on("close", () => reject(explain(new Error(DROPPED))));
     client.on("error", (error) => {
       // ssh2 goes on to the next identity after this one.
       if (error.level === "agent") agentTrouble = ` (the agent: ${error.message})`;
@@ -57,10 +124,9 @@ function logIn(target: Host): Promise<Client> {
       }
     });
     client.connect({
-      host,
-      port,
+      sock,
       username: user,
-      authHandler: identities.map(({ method }) => method),
+      authHandler: methods,
       algorithms: { serverHostKey: check.algorithms },
       hostVerifier: (key: Buffer): boolean => {
         keyRefusal = check.refusal(key);
@@ -71,4 +137,35 @@ function logIn(target: Host): Promise<Client> {
       keepaliveCountMax: 3,
     });
   });
+}
+
+/** A busy sshd drops logins at random. Nothing has run by then, so trying again repeats nothing. */
+async function logInPatiently(target: Target): Promise<Client> {
+  const server = fingerprint([target.host, target.port, target.through]);
+  const limit = pending.get(server) ?? pLimit(LOGINS_AT_ONCE);
+  pending.set(server, limit);
+  for (let tries = 1; ; tries++) {
+    try {
+      return await limit(() => logIn(target));
+    } catch (error) {
+      if (!(error instanceof Unreachable && error.reason === DROPPED) || tries === TRIES) throw error;
+      await sleep(Math.random() * 500 * tries);
+    }
+  }
+}
+
+/** Logs in, with the host's key verified, and says as whom. */
+export async function dial(host: Host): Promise<{ client: Client; user: string }> {
+  try {
+    const target = targetOf(host);
+    return { client: await logInPatiently(target), user: target.user };
+  } catch (error) {
+    if (!(error instanceof Failure) || error.what.startsWith(`${host.name}: `)) throw error;
+    throw new Unreachable(
+      `${host.name}: ${error.what}`,
+      error.reason ?? "",
+      error.fix ?? "",
+      error instanceof Unreachable && error.passing,
+    );
+  }
 }

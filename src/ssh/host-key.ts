@@ -1,10 +1,14 @@
-import { existsSync } from "node:fs";
+import { appendFileSync, existsSync, mkdirSync, readFileSync } from "node:fs";
+import { dirname } from "node:path";
+import type { Duplex } from "node:stream";
 import type { ServerHostKeyAlgorithm } from "ssh2";
+import { messageOf } from "../spec/failure";
 import { expandPath, readText } from "../spec/paths";
-import { dialOf, type Host, Unreachable } from "./host";
+import { Unreachable } from "./host";
+import { certifiedKey, fetchCertificate } from "./host-certificate";
 import { type KnownKeys, keyFingerprint, keyType, knownName, lookUpHost } from "./known-hosts";
+import type { Target } from "./target";
 
-const DEFAULT_FILE = "~/.ssh/known_hosts";
 const ALGORITHMS: [ServerHostKeyAlgorithm, keyType: string][] = [
   ["ssh-ed25519", "ssh-ed25519"],
   ["ecdsa-sha2-nistp256", "ecdsa-sha2-nistp256"],
@@ -20,15 +24,31 @@ export interface HostKeyCheck {
   refusal(key: Buffer): Unreachable | undefined;
 }
 
-export function hostKeyCheck(target: Host): HostKeyCheck {
-  const { hostKey, knownHostsFile } = target.ssh;
-  const { host, port } = dialOf(target);
-  const file = knownHostsFile ?? DEFAULT_FILE;
+function knownKeys({ hostKey, knownHostsFiles }: Target, name: string): KnownKeys {
+  const pinned = hostKey?.startsWith("SHA256:") ? [] : [Buffer.from(hostKey?.split(/\s+/)[1] ?? "", "base64")];
+  if (hostKey) return { trusted: pinned, revoked: [], authorities: [] };
+  const files = knownHostsFiles.filter((file) => existsSync(expandPath(file)));
+  return lookUpHost(files.map((file) => readText(file, "the known hosts")).join("\n"), name);
+}
+
+function remember(file: string, name: string, key: Buffer): void {
+  const path = expandPath(file);
+  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+  const old = existsSync(path) ? readFileSync(path) : Buffer.alloc(0);
+  const encoding = old.toString("hex", 0, 2) === "fffe" ? "utf16le" : "utf8";
+  const gap = /(^|\n)$/.test(old.toString(encoding)) ? "" : "\n";
+  appendFileSync(path, `${gap}${name} ${keyType(key)} ${key.toString("base64")}\n`, encoding);
+}
+
+/** `open` gives a connection of its own, on which to ask for the host's certificate. */
+export async function hostKeyCheck(target: Target, open: () => Promise<Duplex>): Promise<HostKeyCheck> {
+  const { host, port, hostKey, keyAlias, knownHostsFiles } = target;
+  const [name, file = ""] = [keyAlias ?? knownName(host, port), ...knownHostsFiles];
   const pinnedPrint = hostKey?.startsWith("SHA256:") ? hostKey.replace(/=$/, "") : undefined;
-  let known: KnownKeys = { trusted: [], revoked: [] };
-  if (hostKey) known.trusted = pinnedPrint ? [] : [Buffer.from(hostKey.split(/\s+/)[1] ?? "", "base64")];
-  else if (existsSync(expandPath(file)))
-    known = lookUpHost(readText(file, "ssh.knownHostsFile"), knownName(host, port));
+  const known = knownKeys(target, name);
+  const certificate = known.authorities.length > 0 ? await fetchCertificate(await open(), target.seconds) : undefined;
+  const vouched = certificate && certifiedKey(certificate, keyAlias ?? host, known);
+  if (Buffer.isBuffer(vouched)) known.trusted.unshift(vouched);
 
   const stored = new Set(known.trusted.map(keyType));
   const ordered = [...ALGORITHMS].sort(([, a], [, b]) => Number(stored.has(b)) - Number(stored.has(a)));
@@ -40,11 +60,21 @@ export function hostKeyCheck(target: Host): HostKeyCheck {
       return refuse("is revoked", `which ${file} revokes`, "give the host a new key");
     if (known.trusted.some((each) => each.equals(key)) || keyFingerprint(key) === pinnedPrint) return undefined;
     const compare = "compare it with the key on the machine's own console";
+    if (typeof vouched === "string")
+      return refuse("has a certificate that is refused", `and ${vouched}`, "sign it anew");
     if (!hostKey && known.trusted.length === 0) {
+      // A file that keeps nothing would make every use the first.
+      if (target.trustOnFirstUse && known.authorities.length === 0 && !/^(\/dev\/null|nul|none)$/i.test(file)) {
+        try {
+          return void remember(file, name, key);
+        } catch (error) {
+          return refuse("cannot be remembered", `and ${messageOf(error)}`, `make ${file} writable, or set ssh.hostKey`);
+        }
+      }
       return refuse(
         "is not known",
         `and ${file} has no entry for it`,
-        `${compare}, then add it to that file or set ssh.hostKey`,
+        `${compare}, then add it to that file or set ssh.hostKey; or set ssh.trustOnFirstUse`,
       );
     }
     const place = hostKey ? "ssh.hostKey" : file;

@@ -23,17 +23,13 @@ export class Unreachable extends Failure {
   }
 }
 
-const KEY_SOURCES = ["privateKey", "privateKeyFile", "agent"] as const;
+const KEY_SOURCES = ["privateKey", "privateKeyFile", "agent", "password"] as const;
 
 /** A machine's own settings win key by key, except that its own key replaces every shared way to log in. */
 export function hostOf(name: string, address: string, shared: SshOptions = {}, own: SshOptions = {}): Host {
   const ssh = ifKnown([shared, own].filter(isUnknown), () => {
-    const { privateKey: _key, privateKeyFile: _file, agent: _agent, ...keyless } = shared;
+    const { privateKey: _key, privateKeyFile: _file, agent: _agent, password: _password, ...keyless } = shared;
     return { ...(KEY_SOURCES.some((key) => own[key] !== undefined) ? keyless : shared), ...own };
   });
   return { name, address, ssh };
-}
-
-export function dialOf({ address, ssh }: Host): { host: string; port: number; user: string } {
-  return { host: ssh.host ?? address, port: ssh.port ?? 22, user: ssh.user ?? "root" };
 }

@@ -1,8 +1,9 @@
 import { existsSync } from "node:fs";
-import { type AnyAuthMethod, utils } from "ssh2";
+import type { AnyAuthMethod } from "ssh2";
 import { Failure } from "../spec/failure";
 import { expandPath, readText } from "../spec/paths";
-import { dialOf, type Host } from "./host";
+import { readKey } from "./keys";
+import type { Target } from "./target";
 
 const DEFAULT_KEYS = ["~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"];
 const WINDOWS_AGENT = "\\\\.\\pipe\\openssh-ssh-agent";
@@ -13,57 +14,59 @@ export interface Identity {
   method: AnyAuthMethod;
 }
 
-function keyIdentity(label: string, text: string, username: string, passphrase?: string): Identity | Failure {
-  const clean = `${text.replaceAll("\r\n", "\n").trim()}\n`;
-  const key = utils.parseKey(clean, passphrase);
-  const refuse = (reason: string, fix: string): Failure => new Failure(`cannot use ${label}`, reason, fix);
-  if (!(key instanceof Error)) {
-    if (key.isPrivateKey()) return { label, method: { type: "publickey", username, key } };
-    return refuse("it is a public key", "name the private key, which has no .pub in its name");
-  }
-  if (/passphrase/i.test(key.message)) {
-    return refuse(
-      passphrase ? "ssh.passphrase does not open it" : "it has a passphrase",
-      "set ssh.passphrase, or use the agent",
-    );
-  }
-  const form = /BEGIN (ENCRYPTED )?PRIVATE KEY/.test(clean)
-    ? "it is in PKCS#8 form"
-    : "it is not a private key in a known form";
-  return refuse(form, "use a key in OpenSSH's own form; `ssh-keygen -p -f FILE` converts most");
+function passwordIdentities(username: string, password: string): Identity[] {
+  const label = "the password";
+  return [
+    { label, method: { type: "password", username, password } },
+    {
+      label,
+      method: {
+        type: "keyboard-interactive",
+        username,
+        prompt: (_name, _text, _language, prompts, answer) => answer(prompts.map(() => password)),
+      },
+    },
+  ];
 }
 
 /** The ways to log in, in the order to try them: those that are stated, or else what OpenSSH would try. */
-export function identitiesOf(host: Host): Identity[] {
-  const { privateKey, privateKeyFile, passphrase, agent } = host.ssh;
-  const username = dialOf(host).user;
+export function identitiesOf(target: Target): Identity[] {
+  const { privateKey, privateKeyFile, passphrase, password, agent, user: username } = target;
+  const fromText = (label: string, text: string): Identity | Failure => {
+    const key = readKey(label, text, passphrase);
+    return key instanceof Failure ? key : { label, method: { type: "publickey", username, key } };
+  };
   const fromFile = (file: string): Identity | Failure =>
-    keyIdentity(`the key ${file}`, readText(file, "the key", "correct ssh.privateKeyFile"), username, passphrase);
+    fromText(`the key ${file}`, readText(file, "the key", "correct ssh.privateKeyFile"));
   const fromAgent = (socket: string): Identity => ({
     label: "the agent's keys",
-    method: { type: "agent", username, agent: socket },
+    method: { type: "agent", username, agent: socket.startsWith("~") ? expandPath(socket) : socket },
   });
 
   const stated = [
-    ...(privateKey ? [keyIdentity("ssh.privateKey", privateKey, username, passphrase)] : []),
+    ...(privateKey ? [fromText("ssh.privateKey", privateKey)] : []),
     ...(privateKeyFile ? [fromFile(privateKeyFile)] : []),
-    ...(agent ? [fromAgent(agent.startsWith("~") ? expandPath(agent) : agent)] : []),
+    ...(agent ? [fromAgent(agent)] : []),
+    ...(password ? passwordIdentities(username, password) : []),
   ].map((identity) => {
     if (identity instanceof Failure) throw identity;
     return identity;
   });
   if (stated.length > 0) return stated;
 
-  const socket = process.env.SSH_AUTH_SOCK || (process.platform === "win32" ? WINDOWS_AGENT : undefined);
-  const files = DEFAULT_KEYS.filter((file) => existsSync(expandPath(file))).map(fromFile);
-  const usual = [
-    ...(socket ? [fromAgent(socket)] : []),
-    ...files.filter((each): each is Identity => !(each instanceof Failure)),
-  ];
+  const socket = target.usualAgent ?? (process.env.SSH_AUTH_SOCK || (process.platform === "win32" && WINDOWS_AGENT));
+  const files = (target.usualKeys ?? DEFAULT_KEYS).filter((file) => existsSync(expandPath(file))).map(fromFile);
+  const opened = files.filter((each): each is Identity => !(each instanceof Failure));
+  const held = socket ? [fromAgent(socket)] : [];
+  // A key that the config names goes first, since a full agent can use up sshd's six tries.
+  const usual = target.usualKeys ? [...opened, ...held] : [...held, ...opened];
   if (usual.length > 0) return usual;
-  throw new Failure(
-    "there is no key to log in with",
-    "no agent runs, and ~/.ssh has no key that opens",
-    "set ssh.privateKeyFile",
+  throw (
+    files[0] ??
+    new Failure(
+      "there is no key to log in with",
+      "no agent runs, and ~/.ssh has no key",
+      "set ssh.privateKeyFile or ssh.password",
+    )
   );
 }

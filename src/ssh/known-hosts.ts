@@ -3,6 +3,8 @@ import { createHash, createHmac } from "node:crypto";
 export interface KnownKeys {
   trusted: Buffer[];
   revoked: Buffer[];
+  /** They vouch for a host by signing its key. */
+  authorities: Buffer[];
 }
 
 /** The name under which OpenSSH files a host. */
@@ -27,7 +29,7 @@ function matchesPattern(pattern: string, name: string): boolean {
   return new RegExp(`^${source}$`, "i").test(name);
 }
 
-function matchesHosts(hosts: string, name: string): boolean {
+export function matchesHosts(hosts: string, name: string): boolean {
   if (hosts.startsWith("|1|")) {
     const [, , salt = "", hash] = hosts.split("|");
     return createHmac("sha1", Buffer.from(salt, "base64")).update(name).digest("base64") === hash;
@@ -37,15 +39,16 @@ function matchesHosts(hosts: string, name: string): boolean {
   return !excluded && patterns.some((pattern) => matchesPattern(pattern, name));
 }
 
-/** The keys that a `known_hosts` text has for a host. Certificate authorities are passed over: ssh2 has no host certificates. */
+/** The keys that a `known_hosts` text has for a host. */
 export function lookUpHost(text: string, name: string): KnownKeys {
-  const keys: KnownKeys = { trusted: [], revoked: [] };
+  const keys: KnownKeys = { trusted: [], revoked: [], authorities: [] };
   for (const line of text.split("\n")) {
     const fields = line.trim().split(/\s+/);
     const marker = fields[0]?.startsWith("@") ? fields.shift() : undefined;
     const [hosts = "", , key] = fields;
     if (!key || hosts.startsWith("#") || !matchesHosts(hosts, name)) continue;
     if (marker === undefined) keys.trusted.push(Buffer.from(key, "base64"));
+    else if (marker === "@cert-authority") keys.authorities.push(Buffer.from(key, "base64"));
     else if (marker === "@revoked") keys.revoked.push(Buffer.from(key, "base64"));
   }
   return keys;

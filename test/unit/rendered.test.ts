@@ -30,7 +30,7 @@ test("the names of generations stay as they are", () => {
     programs: [],
   };
   expect(renderGeneration(runtime).id).toMatchInlineSnapshot(`"e1274cadceab32bc"`);
-  expect(partIds({ kubelet: { maxPods: 99 }, patches: [] } as never)).toMatchInlineSnapshot(`
+  expect(partIds({ kubelet: { maxPods: 99 }, kubeletArgs: {}, patches: [] } as never)).toMatchInlineSnapshot(`
     [
       [
         "kubeletconfiguration",

@@ -1,0 +1,47 @@
+import { existsSync } from "node:fs";
+import { fromLock } from "../bundle/lock-file";
+import { failureOf } from "../node/host-checks";
+import { siteOf } from "../node/site";
+import { type Checked, checkSite } from "../resources/host-checks";
+import { Run } from "../resources/run";
+import { loadClusterFile } from "../spec/cluster-file";
+import { HOST_CHECKS } from "../spec/names";
+import { expandPath } from "../spec/paths";
+import { Secrets } from "../spec/secrets";
+import { writeSupportArchive } from "./support";
+import { print } from "./terminal";
+
+function describe({ seen, unseen, problems }: Checked, waived: string[]): string {
+  const failed = problems.filter(({ repaired }) => !repaired);
+  const count = failed.length + unseen.length;
+  const outcome = count === 0 ? "all passed" : `${count} ${count === 1 ? "problem" : "problems"}`;
+  return [
+    ...unseen.map(({ message }) => message),
+    ...failed.map((problem) => failureOf(problem).message),
+    ...problems.filter(({ repaired }) => repaired).map(({ node, cause, fix }) => `${node}: ${cause}; ${fix}.`),
+    `${HOST_CHECKS.length - new Set(waived).size} checks of ${seen.length} hosts: ${outcome}.${waived.length > 0 ? ` Waived: ${waived.join(", ")}.` : ""}`,
+  ].join("\n");
+}
+
+export async function doctor(file: string, { report }: { report?: string | true }): Promise<void> {
+  const spec = loadClusterFile(file);
+  const secrets = new Secrets();
+  secrets.mark(spec, (text) => text);
+  // It is of use before there is a lock.
+  const site = existsSync(expandPath(spec.lock))
+    ? fromLock(spec.lock, (lock) => siteOf(spec, (architecture) => lock.systemPackages(architecture)))
+    : siteOf(spec, () => []);
+  const run = new Run(undefined, false);
+  try {
+    const checked = await checkSite(site, run.firstLook(), true);
+    const text = secrets.redact(describe(checked, site.waived));
+    print(text);
+    if (checked.unseen.length > 0 || checked.problems.some(({ repaired }) => !repaired)) process.exitCode = 1;
+    if (!report) return;
+    const out = report === true ? `${spec.name}-support.tar.gz` : report;
+    await writeSupportArchive(out, { spec, text, hosts: checked.seen, connect: run.connect, secrets });
+    print(`Wrote ${out}. Secrets are taken out, but read it before you send it: logs may hold anything.`);
+  } finally {
+    await run.close();
+  }
+}

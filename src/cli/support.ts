@@ -1,0 +1,79 @@
+import { pipeline } from "node:stream";
+import { createGzip } from "node:zlib";
+import { writeWhole } from "../bundle/whole-file";
+import { ADMIN_KUBECONFIG, GENERATIONS } from "../node/places";
+import { withoutSecrets } from "../node/settings";
+import type { SeenHost } from "../node/site";
+import { tarStream } from "../oci/archive";
+import { AS_STARTED } from "../render/on-start";
+import { type Script, sh } from "../render/shell";
+import { messageOf } from "../spec/failure";
+import type { ClusterSpec } from "../spec/schema";
+import { MASK, type Secrets } from "../spec/secrets";
+import { VERSION } from "../spec/version";
+import type { Connection } from "../ssh/connection";
+import type { Host } from "../ssh/host";
+
+const LOG_LINES = 1000;
+/** Files that are secrets as a whole, or hold copies of such. */
+const LEFT_OUT = new RegExp(
+  `\\.(key|htpasswd)$|/encryption\\.yaml$|^(${ADMIN_KUBECONFIG}|${GENERATIONS}|${AS_STARTED})`,
+);
+const kubectl = sh`kubectl --kubeconfig ${ADMIN_KUBECONFIG} --request-timeout 5s --cache-dir /dev/null/none`;
+const COMMANDS: Record<string, Script> = {
+  system: sh`uname -a; cat /etc/os-release; date; df -h; ip address; ip route; iptables-save`,
+  units: sh`systemctl --no-pager status containerd kubelet 'airlock-*' --lines 0; systemctl --no-pager --failed`,
+  journal: sh`for unit in containerd kubelet 'airlock-*'; do journalctl --no-pager -n ${LOG_LINES} -u "$unit"; done`,
+  pods: sh`tail -v -n 100 /var/log/pods/kube-system_*/*/*.log`,
+  cluster: sh`[ ! -f ${ADMIN_KUBECONFIG} ] || ${kubectl} get nodes,pods,events --all-namespaces -o wide`,
+};
+
+interface Contents {
+  spec: ClusterSpec;
+  /** What the checks said. */
+  text: string;
+  hosts: SeenHost[];
+  connect(host: Host): Connection;
+  secrets: Secrets;
+}
+
+async function filesOf({ host, survey }: SeenHost, connection: Connection): Promise<[string, string][]> {
+  const outputs = Object.entries(COMMANDS).map(async ([name, script]): Promise<[string, string]> => {
+    const said = await connection
+      .attempt(sh`set +e; exec 2>&1; ${script}`, { seconds: 30 })
+      .then(({ stdout }) => stdout, messageOf);
+    return [`${host.name}/${name}.txt`, said];
+  });
+  const files = [...survey.files].flatMap(([path, { text }]): [string, string][] =>
+    text === undefined || LEFT_OUT.test(path) ? [] : [[`${host.name}/files${path}`, text]],
+  );
+  return [...(await Promise.all(outputs)), ...files];
+}
+
+/** The checks, the spec, and each host's config files and recent logs, as a .tar.gz. */
+export async function writeSupportArchive(
+  out: string,
+  { spec, text, hosts, connect, secrets }: Contents,
+): Promise<void> {
+  const entries: [string, string][] = [
+    ["checks.txt", `Airlock ${VERSION}\n${text}\n`],
+    [
+      "spec.json",
+      JSON.stringify(
+        secrets.mark(spec, () => MASK),
+        null,
+        2,
+      ),
+    ],
+    ...(await Promise.all(hosts.map((seen) => filesOf(seen, connect(seen.host))))).flat(),
+  ];
+  const tar = tarStream(async (add) => {
+    for (const [name, content] of entries)
+      await add({ name: `support/${name}` }, Buffer.from(withoutSecrets(secrets.redact(content))));
+  });
+  await writeWhole(
+    out,
+    pipeline(tar, createGzip(), () => {}),
+    0o600,
+  );
+}

@@ -1,0 +1,68 @@
+import { CONTAINERD } from "../render/containerd";
+import { UNITS } from "../render/files";
+import { type Script, sh } from "../render/shell";
+import type { Release } from "./systems";
+
+/** What the host checks go by. */
+export interface Facts {
+  release: Release;
+  kernel: string;
+  cgroupVersion: number;
+  cpus: number;
+  memoryBytes: number;
+  /** Under `/var/lib`. */
+  freeBytes: number;
+  /** TCP ports that something listens on. */
+  ports: number[];
+  productId: string;
+  nameservers: string[];
+  /** The proxy variables that containerd has, or would get from systemd, by their names in capitals. */
+  proxy: Record<string, string>;
+  selinuxEnforcing: boolean;
+  hasContainerPolicy: boolean;
+  /** The sources that firewalld trusts, while it runs. */
+  trustedSources?: string[];
+  /** The version of a containerd that Airlock did not install. */
+  ownContainerd?: string;
+}
+
+/** Each is the body of a section of the survey. `$runtime` is containerd's process, if it runs. */
+export const FACT_SCRIPTS: Record<string, Script> = {
+  release: sh`(. /etc/os-release; echo "\${ID-}|\${ID_LIKE-}|\${VERSION_ID-}")`,
+  kernel: sh`read -r line < /proc/sys/kernel/osrelease; echo "$line"`,
+  cgroups: sh`[ -f /sys/fs/cgroup/cgroup.controllers ] && echo 2 || echo 1`,
+  cpus: sh`nproc`,
+  memory: sh`read -r _ line _ < /proc/meminfo; echo "$line"`,
+  disk: sh`stat -f -c '%a %S' /var/lib`,
+  ports: sh`grep -h ' 0A ' /proc/net/tcp /proc/net/tcp6`,
+  product: sh`read -r line < /sys/class/dmi/id/product_uuid && echo "$line"`,
+  resolver: sh`while read -r word line; do [ "$word" != nameserver ] || echo "$line"; done < /etc/resolv.conf`,
+  proxy: sh`{ tr '\0' '\n' < "/proc/\${runtime-0}/environ" || systemctl show-environment; } | grep -i '^[a-z]*_proxy='`,
+  selinux: sh`line=; read -r line < /sys/fs/selinux/enforce; echo "$line"; for file in /usr/share/selinux/packages/container.pp*; do [ -f "$file" ] && echo policy; done`,
+  firewalld: sh`[ -e /run/firewalld ] && sources=$(timeout 10 firewall-cmd --zone=trusted --list-sources) && echo running $sources`,
+  containerd: sh`line=; read -r line < ${`${UNITS}/${CONTAINERD}`}; case $line in *Airlock*) ;; *) containerd --version ;; esac`,
+};
+
+export function parseFacts(text: (name: string) => string): Facts {
+  const words = (name: string): string[] => text(name).split(/\s+/).filter(Boolean);
+  const [id = "", like = "", version = ""] = text("release").split("|");
+  const [blocks = 0, blockSize = 0] = words("disk").map(Number);
+  return {
+    release: { id, like: like.split(" "), version },
+    kernel: text("kernel"),
+    cgroupVersion: Number(text("cgroups")),
+    cpus: Number(text("cpus")),
+    memoryBytes: Number(text("memory")) * 1024,
+    freeBytes: blocks * blockSize,
+    ports: [...text("ports").matchAll(/^ *\d+: \w+:(\w{4}) /gm)].map(([, port = ""]) => Number.parseInt(port, 16)),
+    productId: text("product"),
+    nameservers: words("resolver"),
+    proxy: Object.fromEntries(
+      [...text("proxy").matchAll(/^(\w+)=(.*)$/gm)].map(([, name = "", value = ""]) => [name.toUpperCase(), value]),
+    ),
+    selinuxEnforcing: words("selinux")[0] === "1",
+    hasContainerPolicy: words("selinux").includes("policy"),
+    trustedSources: words("firewalld")[0] === "running" ? words("firewalld").slice(1) : undefined,
+    ownContainerd: / v?(\d+\.\d+\.\d+)/.exec(text("containerd"))?.[1],
+  };
+}

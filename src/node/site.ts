@@ -1,0 +1,85 @@
+import type { SystemPackage } from "../images/lock";
+import type { Role } from "../render/cluster-settings";
+import { mirrorUrl } from "../render/registry";
+import { endpointOf } from "../spec/addresses";
+import type { Architecture, ClusterOptions, ClusterSpec, HostCheck, RuntimeSpec } from "../spec/schema";
+import { type Host, hostOf } from "../ssh/host";
+import type { Survey } from "./survey";
+
+/** A machine, and what it is meant to be. One that is both the mirror and a node is listed twice. */
+export interface SiteHost {
+  host: Host;
+  architecture: string;
+  role: Role | "mirror";
+  runtime?: { containerdVersion: string; adopted?: true; hasProxy: boolean };
+  packages: SystemPackage[];
+}
+
+/** All that the host checks need of a spec. */
+export interface Site extends Pick<ClusterOptions, "network" | "allowCgroupV1"> {
+  hosts: SiteHost[];
+  kubernetesVersion: string;
+  endpoint: string;
+  mirror?: { url: string; ports: number[]; isOurs: boolean };
+  /** Whether CoreDNS forwards to each node's own resolvers. */
+  usesResolver: boolean;
+  swapAllowed: boolean;
+  waived: HostCheck[];
+}
+
+export type SeenHost = SiteHost & { survey: Survey };
+
+export interface HostProblem {
+  node: string;
+  check: HostCheck;
+  cause: string;
+  fix: string;
+  /** Airlock mends it by itself, so it stops nothing. */
+  repaired?: boolean;
+}
+
+export function siteOptions({
+  network,
+  allowCgroupV1,
+  dns,
+  kubelet,
+}: ClusterOptions): Pick<Site, "network" | "allowCgroupV1" | "usesResolver" | "swapAllowed"> {
+  const usesResolver = /^[^#\n]*\/etc\/resolv\.conf/m.test(dns.corefile ?? "") && kubelet.resolvConf === undefined;
+  return { network, allowCgroupV1, usesResolver, swapAllowed: kubelet.failSwapOn === false };
+}
+
+export function siteRuntime({ version, source, proxy }: RuntimeSpec): SiteHost["runtime"] {
+  return { containerdVersion: version, adopted: source === "host" || undefined, hasProxy: proxy !== undefined };
+}
+
+export function siteOf(spec: ClusterSpec, packagesFor: (architecture: Architecture) => SystemPackage[]): Site {
+  const { mirror, ssh, kubernetesVersion } = spec;
+  const nodes = (role: SiteHost["role"], list: ClusterSpec["workers"]): SiteHost[] =>
+    list.map(({ name, address, architecture, ssh: own, runtime = spec.runtime }) => ({
+      ...{ role, architecture, host: hostOf(name, address, ssh, own) },
+      ...{ runtime: siteRuntime(runtime), packages: packagesFor(architecture) },
+    }));
+  const { host: machine, port = 0, pushPort = 0, tls = true, url } = mirror ?? {};
+  const own: SiteHost[] = machine
+    ? [
+        {
+          role: "mirror",
+          architecture: machine.architecture,
+          host: hostOf("mirror", machine.address, ssh, machine.ssh),
+          packages: [],
+        },
+      ]
+    : [];
+  return {
+    ...siteOptions(spec),
+    hosts: [...own, ...nodes("control-plane", spec.controlPlanes), ...nodes("worker", spec.workers)],
+    kubernetesVersion,
+    endpoint: endpointOf(spec.endpoint, spec.controlPlanes[0]?.address ?? ""),
+    mirror: mirror && {
+      url: url ?? mirrorUrl(machine?.address ?? "", port, tls),
+      ports: [port, pushPort],
+      isOurs: !url,
+    },
+    waived: spec.ignoreHostChecks,
+  };
+}

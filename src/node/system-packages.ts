@@ -1,0 +1,70 @@
+import type { SystemPackage } from "../images/lock";
+import { lines, sh } from "../render/shell";
+import { Failure } from "../spec/failure";
+import { type Connection, lastLines } from "../ssh/connection";
+import { differs, type Finding } from "./finding";
+import { due, type Repairing } from "./judgement";
+import { GENERATIONS } from "./places";
+import { type OpenBundle, stagePrograms, storedPath } from "./programs";
+import { readRecord, writeRecord } from "./records";
+import { runStep } from "./steps";
+import type { Survey } from "./survey";
+import { systemOf } from "./systems";
+
+const RECORD = `${GENERATIONS}/packages.json`;
+
+const installedOn = (survey: Survey): string[] => readRecord<{ digests: string[] }>(survey, RECORD)?.digests ?? [];
+
+/** The bundle's packages for this host's family that Airlock has not installed there. */
+export function pendingPackages(packages: SystemPackage[], survey: Survey): SystemPackage[] {
+  const { extension } = systemOf(survey.facts.release) ?? {};
+  return packages.filter(
+    ({ name, digest }) => extension && name.toLowerCase().endsWith(extension) && !installedOn(survey).includes(digest),
+  );
+}
+
+export function comparePackages(node: string, packages: SystemPackage[], survey: Survey): Finding[] {
+  return pendingPackages(packages, survey).flatMap(({ name }) =>
+    differs({ node, subject: `package ${name}`, wanted: "installed" }),
+  );
+}
+
+/** All at once, since they may depend on each other. */
+export async function installPackages(
+  connection: Connection,
+  packages: SystemPackage[],
+  survey: Survey,
+  bundle: OpenBundle,
+  progress: Repairing,
+): Promise<void> {
+  const pending = packages.filter(
+    (each) => due(progress.judge(comparePackages(connection.name, [each], survey))).length > 0,
+  );
+  if (pending.length === 0) return;
+  await stagePrograms(
+    connection,
+    "runtime",
+    pending.map(({ name, digest }) => ({ path: name, digest, mode: "600" })),
+    bundle,
+    progress,
+  );
+  const digests = pending.map(({ digest }) => digest);
+  const script = lines(
+    sh`set -- ${digests.map((digest) => storedPath("runtime", digest))}`,
+    systemOf(survey.facts.release)?.install,
+    writeRecord(RECORD, { digests: [...installedOn(survey), ...digests] }),
+  );
+  const { code, log } = await runStep(connection, "installing packages", script, progress);
+  if (code === 0) return;
+  throw new Failure(
+    `${connection.name}: cannot install ${pending.map(({ name }) => name).join(", ")}`,
+    lastLines(
+      log
+        .split("\n")
+        .filter((line) => !/^(Selecting|Preparing|Unpacking|\(Reading)/.test(line))
+        .join("\n"),
+      10,
+    ),
+    "there is no repository, so list what they depend on under carry.packages too",
+  );
+}

@@ -1,0 +1,60 @@
+import { type Script, sh } from "../render/shell";
+
+/** What differs between the families of Linux. */
+export interface System {
+  name: string;
+  /** The values of `ID` and `ID_LIKE` in `/etc/os-release`. */
+  ids: string[];
+  /** The oldest release of each `ID` whose systemd and kernel will do. */
+  oldest: Record<string, number>;
+  extension: ".deb" | ".rpm";
+  /** Installs the files in `"$@"`, with no repository. */
+  install: Script;
+  /** The package of each tool, where that is not its name. */
+  packages: Record<string, string>;
+}
+
+const RPM = sh`rpm --upgrade --replacepkgs "$@"`;
+
+export const SYSTEMS: System[] = [
+  {
+    name: "Debian or Ubuntu",
+    ids: ["debian", "ubuntu"],
+    oldest: { debian: 11, ubuntu: 20 },
+    extension: ".deb",
+    install: sh`DEBIAN_FRONTEND=noninteractive dpkg --install --force-confold "$@"`,
+    packages: { ip: "iproute2", nsenter: "util-linux" },
+  },
+  {
+    name: "the RHEL family",
+    ids: ["rhel", "centos", "fedora"],
+    oldest: { rhel: 8, centos: 8, rocky: 8, almalinux: 8, ol: 8 },
+    extension: ".rpm",
+    install: RPM,
+    packages: {
+      ip: "iproute",
+      iptables: "iptables-nft",
+      conntrack: "conntrack-tools",
+      nsenter: "util-linux",
+      mount: "util-linux",
+    },
+  },
+  {
+    name: "SUSE",
+    ids: ["suse", "sles", "opensuse"],
+    oldest: { sles: 15, "opensuse-leap": 15 },
+    extension: ".rpm",
+    install: RPM,
+    packages: { ip: "iproute2", conntrack: "conntrack-tools", nsenter: "util-linux", mount: "util-linux" },
+  },
+];
+
+export interface Release {
+  id: string;
+  like: string[];
+  version: string;
+}
+
+export function systemOf({ id, like }: Release): System | undefined {
+  return SYSTEMS.find(({ ids }) => [id, ...like].some((each) => ids.includes(each)));
+}

@@ -1,0 +1,91 @@
+import { fingerprint, type Tree } from "../spec/data";
+import type { ControlPlaneOptions, Patch } from "../spec/schema";
+import type { ClusterSettings } from "./cluster-settings";
+import { type TextFile, yamlFile } from "./files";
+
+// The options of the four static pods.
+
+export const API_SERVER_FOLDER = "/etc/airlock/kubeadm/api-server";
+const AUDIT_POLICY = `${API_SERVER_FOLDER}/audit.yaml`;
+const ENCRYPTION = `${API_SERVER_FOLDER}/encryption.yaml`;
+const AUDIT_LOGS = "/var/log/kubernetes/audit";
+
+type Pod = ControlPlaneOptions["scheduler"];
+
+function podFields({ extraArgs, extraVolumes }: Pod): Tree {
+  const args = Object.entries(extraArgs).map(([name, value]) => ({ name, value: String(value) }));
+  return { ...(args.length > 0 && { extraArgs: args }), ...(extraVolumes.length > 0 && { extraVolumes }) };
+}
+
+function apiServerFields({
+  audit,
+  encryptionKeys,
+  certSANs,
+  extraArgs,
+  extraVolumes,
+}: ControlPlaneOptions["apiServer"]): Tree {
+  const folder = (name: string, path: string, readOnly: boolean): Pod["extraVolumes"] => [
+    { name, hostPath: path, mountPath: path, readOnly, pathType: "DirectoryOrCreate" },
+  ];
+  const encrypts = encryptionKeys.length > 0;
+  const logging = audit && {
+    "audit-policy-file": AUDIT_POLICY,
+    "audit-log-path": `${AUDIT_LOGS}/audit.log`,
+    "audit-log-maxage": audit.maxDays,
+    "audit-log-maxbackup": audit.maxFiles,
+    "audit-log-maxsize": audit.maxMegabytes,
+  };
+  const pod = podFields({
+    extraArgs: { ...logging, ...(encrypts && { "encryption-provider-config": ENCRYPTION }), ...extraArgs },
+    extraVolumes: [
+      ...(audit || encrypts ? folder("airlock", API_SERVER_FOLDER, true) : []),
+      ...(audit ? folder("audit-logs", AUDIT_LOGS, false) : []),
+      ...extraVolumes,
+    ],
+  });
+  return { ...pod, ...(certSANs.length > 0 && { certSANs }) };
+}
+
+/** By static pod, the fields of kubeadm's ClusterConfiguration that the user's options give. */
+export function componentFields({
+  apiServer,
+  controllerManager,
+  scheduler,
+  etcd,
+}: ControlPlaneOptions): Record<string, Tree> {
+  return {
+    "kube-apiserver": apiServerFields(apiServer),
+    "kube-controller-manager": podFields(controllerManager),
+    "kube-scheduler": podFields(scheduler),
+    etcd: podFields({ ...etcd, extraVolumes: [] }),
+  };
+}
+
+export function apiServerFiles({ components: { apiServer } }: ClusterSettings): TextFile[] {
+  const { audit, encryptionKeys } = apiServer;
+  const policy = { apiVersion: "audit.k8s.io/v1", kind: "Policy", ...audit?.policy };
+  const keys = encryptionKeys.map(({ name, secretKey }) => ({ name, secret: secretKey }));
+  // `identity` comes last, so that Secrets from before still open.
+  const resources = [{ resources: ["secrets"], providers: [{ secretbox: { keys } }, { identity: {} }] }];
+  const encryption = { apiVersion: "apiserver.config.k8s.io/v1", kind: "EncryptionConfiguration", resources };
+  return [
+    ...(audit ? [yamlFile(AUDIT_POLICY, [policy], { mode: "600" })] : []),
+    ...(keys.length > 0 ? [yamlFile(ENCRYPTION, [encryption], { mode: "600", secret: true })] : []),
+  ];
+}
+
+/** What kubeadm has no field for: etcd's volumes, and a mark that restarts the API server when its files change. */
+export function componentPatches({ components: { apiServer, etcd } }: ClusterSettings): Patch[] {
+  const { audit, encryptionKeys } = apiServer;
+  const mark = { metadata: { annotations: { "airlock.io/config": fingerprint([audit?.policy, encryptionKeys]) } } };
+  const volumeMounts = etcd.extraVolumes.map(({ name, mountPath, readOnly }) => ({ name, mountPath, readOnly }));
+  const volumes = etcd.extraVolumes.map(({ name, hostPath: path, pathType: type }) => ({
+    name,
+    hostPath: { path, type },
+  }));
+  const patch = (target: Patch["target"], content: Tree): Patch[] => [{ target, type: "strategic", patch: content }];
+  return [
+    ...(audit || encryptionKeys.length > 0 ? patch("kube-apiserver", mark) : []),
+    ...(volumes.length > 0 ? patch("etcd", { spec: { containers: [{ name: "etcd", volumeMounts }], volumes } }) : []),
+  ];
+}

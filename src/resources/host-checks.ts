@@ -1,0 +1,70 @@
+import { checkHosts, failureOf, isBuilt } from "../node/host-checks";
+import { checkPaths } from "../node/path-checks";
+import type { HostProblem, SeenHost, Site } from "../node/site";
+import type { Failure } from "../spec/failure";
+import type { Host } from "../ssh/host";
+import type { Conduct, Kind, Look, NoOutputs } from "./kind";
+import { surveyAll } from "./machine";
+import { TYPES } from "./types";
+
+export interface HostCheckInputs {
+  /** The machines' names and addresses, so that a new one is checked again when `up` reaches it. */
+  machines: string[];
+  access: Conduct & { site: Site };
+}
+
+export interface Checked {
+  seen: SeenHost[];
+  unseen: Failure[];
+  problems: HostProblem[];
+}
+
+/** The one way in which preview, `up` and `airlock doctor` check a site. */
+export async function checkSite(
+  site: Site,
+  { run, survey }: Pick<Look, "run" | "survey">,
+  everyone: boolean,
+): Promise<Checked> {
+  // Nothing has been changed yet, so the first look will do wherever there was one.
+  const look = (host: Host): ReturnType<Look["survey"]> => run.survey(host).catch(() => survey(host));
+  const found = await surveyAll(
+    site.hosts.map(({ host }) => host),
+    look,
+  );
+  const surveys = new Map(found.seen.map((each) => [each.host, each.survey]));
+  const seen = site.hosts.flatMap((each) =>
+    surveys.has(each.host) ? ({ ...each, survey: surveys.get(each.host) } as SeenHost) : [],
+  );
+  const problems = [...checkHosts(site, seen), ...(await checkPaths(site, seen, run.connect, everyone))];
+  return { seen, unseen: found.unseen, problems: problems.filter(({ check }) => !site.waived.includes(check)) };
+}
+
+/** A machine that is in use gets a warning, so that its full disk stops no repair. A path to a new one is that one's. */
+function stops({ node, check, repaired }: HostProblem, { seen }: Checked): boolean {
+  return (
+    !repaired &&
+    (check === "firewall" ? seen : seen.filter(({ host }) => host.name === node)).some((each) => !isBuilt(each))
+  );
+}
+
+/** Comes before all that changes a machine. */
+export const hostChecks: Kind<HostCheckInputs, NoOutputs, Checked> = {
+  type: TYPES.hostChecks,
+  observe: ({ access }, look) => checkSite(access.site, look, false),
+  unseen: ({ unseen }) => unseen,
+  compare: () => [],
+  notice: (_inputs, checked) =>
+    checked.problems
+      .filter((problem) => !problem.repaired && !stops(problem, checked))
+      .map(({ node, check, cause, fix }) => ({
+        node,
+        subject: `host check ${check}`,
+        found: cause,
+        wanted: "passed",
+        fix,
+      })),
+  refuse: (_inputs, checked) => checked.problems.filter((problem) => stops(problem, checked)).map(failureOf),
+  predict: () => ({}),
+  converge: async () => ({}),
+  remove: async () => {},
+};

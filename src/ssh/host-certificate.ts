@@ -1,0 +1,105 @@
+import { randomBytes, verify } from "node:crypto";
+import type { Duplex } from "node:stream";
+import { utils } from "ssh2";
+import type { KnownKeys } from "./known-hosts";
+import { fields, Reader, uint32 } from "./wire";
+
+// ssh2 knows no host certificates. A certificate is public and proves itself, so it is fetched with the start of a key
+// exchange, as ssh-keyscan does. The real login then proves that the host holds the key which it names.
+
+const SUFFIX = "-cert-v01@openssh.com";
+const TYPES = ["ssh-ed25519", "ecdsa-sha2-nistp256", "ecdsa-sha2-nistp384", "ecdsa-sha2-nistp521", "rsa-sha2-512"];
+const CIPHERS = "aes128-gcm@openssh.com,aes256-gcm@openssh.com,chacha20-poly1305@openssh.com,aes128-ctr,aes256-ctr";
+const MACS = "hmac-sha2-256-etm@openssh.com,hmac-sha2-512-etm@openssh.com,hmac-sha2-256,hmac-sha2-512";
+const [KEX_INIT, ECDH_INIT, ECDH_REPLY] = [20, 30, 31];
+const HOST_CERTIFICATE = 2;
+const MAX_BYTES = 2 ** 18;
+/** The hash of each kind of signature, and for ECDSA the size of each of its two numbers. */
+const SIGNATURES: Record<string, [hash: string | null, size?: number]> = {
+  "ssh-ed25519": [null],
+  "rsa-sha2-256": ["sha256"],
+  "rsa-sha2-512": ["sha512"],
+  "ecdsa-sha2-nistp256": ["sha256", 32],
+  "ecdsa-sha2-nistp384": ["sha384", 48],
+  "ecdsa-sha2-nistp521": ["sha512", 66],
+};
+
+function packet(type: number, ...parts: Buffer[]): Buffer {
+  const payload = Buffer.concat([Buffer.of(type), ...parts]);
+  const padding = 4 + ((8 - ((payload.length + 9) % 8)) % 8);
+  return Buffer.concat([uint32(payload.length + padding + 1), Buffer.of(padding), payload, Buffer.alloc(padding)]);
+}
+
+/** Nothing, if the host has none. */
+export async function fetchCertificate(stream: Duplex, seconds: number): Promise<Buffer | undefined> {
+  const timer = setTimeout(() => stream.destroy(), seconds * 1000);
+  const offer = [
+    "curve25519-sha256",
+    TYPES.map((type) => type + SUFFIX).join(),
+    CIPHERS,
+    CIPHERS,
+    MACS,
+    MACS,
+    "none",
+    "none",
+    "",
+    "",
+  ];
+  stream.write("SSH-2.0-Airlock\r\n");
+  stream.write(
+    Buffer.concat([
+      packet(KEX_INIT, randomBytes(16), fields(...offer), Buffer.alloc(5)),
+      packet(ECDH_INIT, fields(randomBytes(32))),
+    ]),
+  );
+  let seen = Buffer.alloc(0);
+  try {
+    for await (const chunk of stream) {
+      seen = Buffer.concat([seen, chunk]);
+      const greeting = /^SSH-[^\n]*\n/m.exec(seen.toString("latin1"));
+      let at = greeting ? greeting.index + greeting[0].length : seen.length;
+      for (; at + 4 <= seen.length && at + 4 + seen.readUInt32BE(at) <= seen.length; at += 4 + seen.readUInt32BE(at))
+        if (seen[at + 5] === ECDH_REPLY) return new Reader(seen.subarray(at + 6)).field();
+      if (seen.length > MAX_BYTES) break;
+    }
+  } catch {
+    // A host with no certificate ends the exchange.
+  } finally {
+    clearTimeout(timer);
+    stream.destroy();
+  }
+  return undefined;
+}
+
+function isSigned(data: Buffer, signature: Buffer, authority: Buffer): boolean {
+  const [type, bytes = Buffer.alloc(0)] = new Reader(signature).rest();
+  const [hash, size] = SIGNATURES[String(type)] ?? [];
+  const key = utils.parseKey(authority);
+  if (hash === undefined || key instanceof Error) return false;
+  const fixed = (number: Buffer): Buffer => Buffer.concat([Buffer.alloc(size ?? 0), number]).subarray(-(size ?? 0));
+  const plain = size ? Buffer.concat(new Reader(bytes).rest().map(fixed)) : bytes;
+  return verify(hash, data, { key: key.getPublicPEM(), dsaEncoding: "ieee-p1363" }, plain);
+}
+
+/** The key that a certificate vouches for, or else why it does not. */
+export function certifiedKey(certificate: Buffer, host: string, { authorities, revoked }: KnownKeys): Buffer | string {
+  try {
+    const reader = new Reader(certificate);
+    const [type] = [String(reader.field()).replace(SUFFIX, ""), reader.field()];
+    const key = fields(type, reader.field(), ...(type === "ssh-ed25519" ? [] : [reader.field()]));
+    const [, kind] = [reader.take(8), reader.take(4).readUInt32BE(), reader.field()];
+    const names = new Reader(reader.field()).rest().map((name) => String(name).toLowerCase());
+    const [from, until] = [reader.take(8).readBigUInt64BE(), reader.take(8).readBigUInt64BE()];
+    const [critical, , , signer] = [reader.field(), reader.field(), reader.field(), reader.field()];
+    const signed = certificate.subarray(0, reader.at);
+    const now = BigInt(Math.floor(Date.now() / 1000));
+    if (!authorities.some((each) => each.equals(signer)) || !isSigned(signed, reader.field(), signer))
+      return "no known authority has signed it";
+    if (revoked.some((each) => each.equals(signer))) return "its authority is revoked";
+    if (kind !== HOST_CERTIFICATE || critical.length > 0) return "it is not a plain host certificate";
+    if (now < from || now >= until) return now < from ? "it is not valid yet" : "it has expired";
+    return names.includes(host.toLowerCase()) ? key : `it is for ${names.join(", ") || "no name"}, and not for ${host}`;
+  } catch {
+    return "it is damaged";
+  }
+}

@@ -1,0 +1,51 @@
+import type { Client } from "ssh2";
+import { type Host, Unreachable } from "./host";
+
+/** What goes before a command, and before its input, to run it as root. */
+export interface Elevation {
+  command: string;
+  input: string;
+}
+
+/** Tells apart the ways in which sudo refuses. */
+export function sudoFailure(name: string, user: string, said: string): Unreachable {
+  const fixes: [RegExp, string][] = [
+    [/must have a tty/, `add "Defaults:${user} !requiretty" to sudoers; binary data cannot go through a terminal`],
+    [/incorrect password|try again/i, "correct ssh.sudoPassword"],
+    [/not in the sudoers|not allowed|may not run/, `log in as root, or add "${user} ALL=(ALL) ALL" to sudoers`],
+    [/password is required/, "set ssh.sudoPassword"],
+    [/sudo: .*not found|Unknown command.*sudo/i, "install sudo there, or log in as root"],
+  ];
+  const fix = fixes.find(([pattern]) => pattern.test(said))?.[1] ?? `give ${user} a working shell`;
+  const reason = said.trim().split("\n").slice(-3).join("\n").slice(0, 600) || "the login ended with no message";
+  return new Unreachable(`${name}: ${user} cannot run commands as root`, reason, fix);
+}
+
+function tryOut(client: Client, { command, input }: Elevation): Promise<{ works: boolean; said: string }> {
+  return new Promise((resolve) => {
+    client.exec(`${command}sh -c true`, (error, channel) => {
+      if (error) return resolve({ works: false, said: error.message });
+      let said = "";
+      channel.stderr.on("data", (chunk: Buffer) => {
+        said = (said + chunk).slice(-2000);
+      });
+      channel
+        .on("close", (code: number) => resolve({ works: code === 0, said }))
+        .resume()
+        .end(input);
+    });
+  });
+}
+
+/** A password is tried alone and once. Sent ahead of a script, a wrong one would make each line a guess and lock the account. */
+export async function elevationFor(client: Client, user: string, { name, ssh }: Host): Promise<Elevation> {
+  if (user === "root") return { command: "", input: "" };
+  const password = ssh.sudoPassword ?? ssh.password;
+  const free = { command: "sudo -n ", input: "" };
+  if (password === undefined || (await tryOut(client, { command: "sudo -k -n ", input: "" })).works) return free;
+  // With -k it asks every time, so the password never reaches the command.
+  const asking = { command: "sudo -k -S -p '' ", input: `${password}\n` };
+  const { works, said } = await tryOut(client, asking);
+  if (works) return asking;
+  throw sudoFailure(name, user, said);
+}
