@@ -125,7 +125,7 @@ test("a disruptive repair waits for the Lease of another run", async () => {
       `{"spec":{"holderIdentity":${holder}}}`,
     ]);
   await lease('"another-stack"');
-  await on(lab, "w1", "sed -i 's|/pause:[0-9.]*|/pause:0.1|' /etc/containerd/config.toml");
+  await on(lab, "w1", "sed -i 's|/pause:[0-9.]*|/pause:0.1|' /etc/containerd/config.toml; systemctl restart containerd");
   await interrupt("another run is changing this cluster", "SIGINT");
   expect(await on(lab, "w1", "cat /etc/containerd/config.toml")).toContain("pause:0.1");
   await lease("null");
@@ -162,10 +162,11 @@ test("adding a worker changes no other node, and the next up finishes a join who
   expect((await preview(lab)).steps).toEqual([
     "create renamed-runtime-a0",
     "create renamed-workers-a0",
+    "update renamed-host-checks",
     "update renamed-pod-ranges",
     "update renamed-pod-routes",
   ]);
-  await interrupt("kubeadm join: ", "SIGKILL");
+  await interrupt("kubeadm join", "SIGKILL");
   await succeeds(lab, ["cancel", "--yes"]);
   await succeeds(lab, ["refresh", "--yes", "--clear-pending-creates"]);
   await up(lab);
