@@ -52,7 +52,7 @@ export async function gatherPackage(gathering: Gathering, wanted: Package, overr
   const from = {
     name: describePackage(wanted),
     location: fillLocation(override ?? url, wanted),
-    checksum: override ? undefined : fillLocation(checksum, wanted),
+    checksum: override || !checksum ? undefined : fillLocation(checksum, wanted),
     digest: locked?.digest,
     fix,
   };

@@ -1,15 +1,16 @@
 import { existsSync } from "node:fs";
 import { readLock } from "../bundle/lock-file";
 import { coreImages, type PlannedImage, planImages } from "../images/plan";
+import { stagedNames } from "../images/staging";
 import { redirectsOf } from "../images/targets";
 import { type Release, releaseOf } from "../images/versions";
 import { clusterNode, clusterSettings, type Role, workerSettings } from "../render/cluster-settings";
-import type { MirrorTrust } from "../render/containerd";
 import { isText, type ManagedFile } from "../render/files";
 import { renderMember } from "../render/member";
 import { renderPodRoutes, routesFrom } from "../render/network";
 import { MIRROR_USERS, mirrorUrl } from "../render/registry";
 import { renderGeneration, renderRuntime, runtimeSettings } from "../render/runtime";
+import type { MirrorTrust } from "../render/runtimes";
 import { assignRanges, endpointOf } from "../spec/addresses";
 import { loadClusterFile } from "../spec/cluster-file";
 import { sortedBy } from "../spec/data";
@@ -74,8 +75,15 @@ export function planCluster(given: ClusterSpec, locked?: Release): Plan {
   const secrets = new Secrets();
   const entries = (files: ManagedFile[]): [string, string][] =>
     files.filter(isText).map(({ path, text }) => [path, secrets.redact(text)]);
+  const pinned = stagedNames({ plan: images, pullPolicy: spec.images.pullPolicy, hasMirror: trust !== undefined });
   const filesOf = (own: RuntimeSpec): [string, string][] => {
-    const wanted = { ...runtimeSettings(own), sandboxImage: core.targets.pause, programs: [], mirror };
+    const wanted = {
+      ...runtimeSettings(own, kubernetesVersion),
+      pinned,
+      sandboxImage: core.targets.pause,
+      programs: [],
+      mirror,
+    };
     return entries(renderRuntime(wanted, renderGeneration(wanted)).files);
   };
   const runtimeFiles = filesOf(runtime);
@@ -94,7 +102,11 @@ export function planCluster(given: ClusterSpec, locked?: Release): Plan {
     (role: Role) =>
     (node: ClusterSpec["workers"][number]): Plan["nodes"][number] => {
       const member = renderMember(
-        clusterNode(node, node.address, role),
+        clusterNode(
+          node,
+          { address: node.address, secondAddress: node.secondAddress, runtime: (node.runtime ?? runtime).kind },
+          role,
+        ),
         role === "worker" ? workerSettings(settings) : settings,
         ranges?.[node.name],
       );

@@ -6,6 +6,7 @@ import { withoutSecrets } from "../node/settings";
 import type { SeenHost } from "../node/site";
 import { tarStream } from "../oci/archive";
 import { AS_STARTED } from "../render/on-start";
+import { RUNTIME_UNITS } from "../render/runtimes";
 import { type Script, sh } from "../render/shell";
 import { messageOf } from "../spec/failure";
 import type { ClusterSpec } from "../spec/schema";
@@ -22,8 +23,8 @@ const LEFT_OUT = new RegExp(
 const kubectl = sh`kubectl --kubeconfig ${ADMIN_KUBECONFIG} --request-timeout 5s --cache-dir /dev/null/none`;
 const COMMANDS: Record<string, Script> = {
   system: sh`uname -a; cat /etc/os-release; date; df -h; ip address; ip route; iptables-save`,
-  units: sh`systemctl --no-pager status containerd kubelet 'airlock-*' --lines 0; systemctl --no-pager --failed`,
-  journal: sh`for unit in containerd kubelet 'airlock-*'; do journalctl --no-pager -n ${LOG_LINES} -u "$unit"; done`,
+  units: sh`systemctl --no-pager status ${RUNTIME_UNITS} kubelet 'airlock-*' --lines 0; systemctl --no-pager --failed`,
+  journal: sh`for unit in ${RUNTIME_UNITS} kubelet 'airlock-*'; do journalctl --no-pager -n ${LOG_LINES} -u "$unit"; done`,
   pods: sh`tail -v -n 100 /var/log/pods/kube-system_*/*/*.log`,
   cluster: sh`[ ! -f ${ADMIN_KUBECONFIG} ] || ${kubectl} get nodes,pods,events --all-namespaces -o wide`,
 };

@@ -20,6 +20,7 @@ import {
   type ImagePolicy,
   imageFields,
   kubernetesVersionSchema,
+  type RuntimeKind,
 } from "../spec/schema";
 import { Component, componentSchema } from "./component";
 import { type BuiltMirror, MirrorRegistry } from "./mirror-registry";
@@ -124,10 +125,11 @@ export class ImageSet extends Component<BuiltImages> {
 export function imagesFor(
   { plan, policy: { pullPolicy }, mirror }: BuiltImages,
   architecture: Architecture,
+  runtime: RuntimeKind,
   nodes?: PlannedImage["nodes"],
 ): NodeImage[] {
-  return ifKnown([plan, architecture], () =>
-    nodeImages({ plan, pullPolicy, hasMirror: mirror !== undefined }, nodes, architecture),
+  return ifKnown([plan, architecture, runtime], () =>
+    nodeImages({ plan, pullPolicy, hasMirror: mirror !== undefined, runtime }, nodes, architecture),
   );
 }
 

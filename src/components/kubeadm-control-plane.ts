@@ -21,7 +21,7 @@ import { clusterFields, memberSchema } from "../spec/schema";
 import { name as nameSchema } from "../spec/values";
 import { Component, componentSchema } from "./component";
 import { watchedImages } from "./image-set";
-import { type ClusterFrame, checkPrepared, machineOf, memberInputs, roleImages } from "./members";
+import { type ClusterFrame, checkPrepared, machineOf, memberInputs, nodeMachine, roleImages } from "./members";
 import { type BuiltRuntime, hasNames, NodeRuntimeConfig, type PreparedMachine } from "./node-runtime-config";
 import { log } from "./sdk";
 import type { Args } from "./settle";
@@ -67,8 +67,9 @@ async function preparedBy({ runtime }: Spec): Promise<BuiltRuntime | undefined> 
 
 async function check(spec: Spec): Promise<Problem[]> {
   const prepared = await preparedBy(spec);
-  const machines = (prepared?.machines ?? []).map(({ host: { name, address } }) => ({
+  const machines = (prepared?.machines ?? []).map(({ host: { name, address }, secondAddress }) => ({
     path: ["runtime"],
+    secondAddress,
     name,
     address,
   }));
@@ -96,11 +97,11 @@ export const CHECKING = new WeakSet<pulumi.Resource>();
 
 function siteFor(spec: Spec, { machines, images }: BuiltRuntime, endpoint: string): Site {
   const { kubernetesVersion, mirror } = images;
-  const known = [spec.network, spec.dns, spec.kubelet, machines.map(({ runtime }) => runtime)];
+  const known = [kubernetesVersion, spec.network, spec.dns, spec.kubelet, machines.map(({ runtime }) => runtime)];
   return ifKnown(known, () => ({
     ...siteOptions(spec),
-    hosts: machines.map(({ host, architecture, runtime, packages }) => ({
-      ...{ host, architecture, packages, runtime: siteRuntime(runtime) },
+    hosts: machines.map(({ host, secondAddress, architecture, runtime, packages }) => ({
+      ...{ host, architecture, packages, runtime: siteRuntime(runtime, kubernetesVersion), secondAddress },
       role: spec.nodes.some(({ name }) => name === host.name) ? "control-plane" : "worker",
     })),
     ...{ kubernetesVersion, endpoint, waived: machines[0]?.waived ?? [] },
@@ -108,15 +109,18 @@ function siteFor(spec: Spec, { machines, images }: BuiltRuntime, endpoint: strin
   }));
 }
 
+function pinsImages({ kind, version }: PreparedMachine["runtime"]): boolean {
+  return kind === "containerd" ? !version || honoursPins(version) : kind !== "docker";
+}
+
 function pinWarning({ machines }: BuiltRuntime, kubelet: Spec["kubelet"]): string | undefined {
-  const old = machines.filter(
-    ({ runtime }) => !hasUnknown(fieldOf(runtime, "version")) && !honoursPins(runtime.version),
-  );
-  if (old.length === 0 || hasUnknown(kubelet) || !collectsImages(kubelet)) return undefined;
+  const unpinned = machines.filter(({ runtime }) => !hasUnknown(runtime) && !pinsImages(runtime));
+  const { kind, version } = unpinned[0]?.runtime ?? {};
+  if (!kind || hasUnknown(kubelet) || !collectsImages(kubelet)) return undefined;
   return new Failure(
-    `containerd ${old[0]?.runtime.version} does not honour pins, on ${old.map(({ host }) => host.name).join(", ")}`,
+    `${kind === "docker" ? "Docker" : `containerd ${version}`} does not honour pins, on ${unpinned.map(({ host }) => host.name).join(", ")}`,
     "when a disk fills, the kubelet may delete the images that Airlock has put there",
-    "use containerd 1.6.22, 1.7.3 or later",
+    "use CRI-O, or containerd 1.6.22, 1.7.3 or later",
   ).message;
 }
 
@@ -151,7 +155,7 @@ export class KubeadmControlPlane extends Component<BuiltControlPlane> {
     const { kubernetesVersion, core, bundle, mirror } = prepared.images;
     const machines = new Map(prepared.machines.map((machine) => [machine.host.name, machine]));
     const nodes = sortedBy(spec.nodes, ({ name }) => name).map((node) =>
-      clusterNode(node, machineOf(machines, node.name).host.address, "control-plane"),
+      clusterNode(node, nodeMachine(machines, node.name), "control-plane"),
     );
     const own = nodes.map(({ name }) => machineOf(machines, name));
     const controlPlanes = own.map(({ host }) => host);
@@ -204,7 +208,11 @@ export class KubeadmControlPlane extends Component<BuiltControlPlane> {
       const forRanges = { podCidr: spec.network.podCidr, nodes: [...machines.keys()], identity, access };
       frame.ranges = this.child<RangeInputs, RangeOutputs>(TYPES.podRanges, "pod-ranges", forRanges, ["ranges"]).ranges;
       const forRoutes = {
-        nodes: hosts.map(({ name, address }) => ({ name, address })),
+        nodes: prepared.machines.map(({ host: { name, address }, secondAddress }) => ({
+          name,
+          address,
+          secondAddress,
+        })),
         ranges: frame.ranges,
         access: { hosts, ...conduct },
       };

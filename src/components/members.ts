@@ -1,9 +1,9 @@
 import type * as pulumi from "@pulumi/pulumi";
 import type { NodeImage } from "../images/staging";
-import type { ClusterNode, SharedSettings } from "../render/cluster-settings";
+import type { ClusterNode, NodeMachine, SharedSettings } from "../render/cluster-settings";
 import type { MemberInputs } from "../resources/member-inputs";
 import { placed } from "../spec/checks";
-import { isUnknown } from "../spec/data";
+import { fieldOf, isUnknown } from "../spec/data";
 import { nearMiss } from "../spec/parse";
 import type { Problem } from "../spec/problems";
 import type { Member } from "../spec/schema";
@@ -42,12 +42,18 @@ export function machineOf(machines: ClusterFrame["machines"], name: string): Pre
   return machine;
 }
 
+export function nodeMachine(machines: ClusterFrame["machines"], name: string): NodeMachine {
+  const { host, secondAddress, runtime } = machineOf(machines, name);
+  return { address: host.address, secondAddress, runtime: fieldOf(runtime, "kind") };
+}
+
 /** The images that only this node's role runs. */
 export function roleImages(
   { images, machines }: Pick<ClusterFrame, "images" | "machines">,
   { name, role }: ClusterNode,
 ): NodeImage[] {
-  return imagesFor(images, machineOf(machines, name).architecture, role === "worker" ? "workers" : "controlPlanes");
+  const { architecture, runtime } = machineOf(machines, name);
+  return imagesFor(images, architecture, fieldOf(runtime, "kind"), role === "worker" ? "workers" : "controlPlanes");
 }
 
 export function memberInputs(

@@ -2,14 +2,17 @@ import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { fromLock } from "../bundle/lock-file";
 import { nodePackages } from "../images/packages";
+import { stagedNames } from "../images/staging";
 import { redirectsOf } from "../images/targets";
+import { chosenPackages } from "../node/system-packages";
 import { runtimeSettings } from "../render/runtime";
 import type { RuntimeInputs, RuntimeOutputs } from "../resources/node-runtime";
 import { TYPES } from "../resources/types";
-import { checkDistinct, checkNodeRuntimes, checkRuntime, placed } from "../spec/checks";
+import { checkDistinct, placed } from "../spec/checks";
 import { fieldOf, fingerprint, hasUnknown, ifKnown, isUnknown } from "../spec/data";
 import { LISTED_ROLES } from "../spec/names";
 import { type Problem, under } from "../spec/problems";
+import { checkNodeRuntimes, checkRuntime } from "../spec/runtime-checks";
 import {
   type Architecture,
   conductFields,
@@ -38,6 +41,7 @@ export type NodeRuntimeConfigArgs = Args<z.input<typeof schema>>;
 
 export interface PreparedMachine {
   host: Host;
+  secondAddress?: string;
   architecture: Architecture;
   runtime: RuntimeSpec;
   packages: RuntimeInputs["packages"];
@@ -90,7 +94,7 @@ function cargoFor(
 }
 
 /**
- * Makes machines ready to be nodes: programs, kernel settings, containerd, trust in the mirror and staged images.
+ * Makes machines ready to be nodes: programs, kernel settings, the runtime, trust in the mirror and staged images.
  *
  * @example
  * const machines = new NodeRuntimeConfig("machines", {
@@ -118,11 +122,15 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
     const images = await component.built;
     if (!images || !hasNames(nodes)) return undefined;
     const { plan, core, mirror, bundle } = images;
-    const listed = nodes.map(({ name, address, architecture, ssh: own, runtime: wanted = runtime }) => ({
-      wanted,
-      node: { name, address, architecture },
-      host: hostOf(name, address, ssh, own),
-    }));
+    const listed = nodes.map(
+      ({ name, address, secondAddress, packages, architecture, ssh: own, runtime: wanted = runtime }) => ({
+        secondAddress,
+        packages,
+        wanted,
+        node: { name, address, architecture },
+        host: hostOf(name, address, ssh, own),
+      }),
+    );
     // Most nodes are alike, and the lock is read once for each kind.
     const kinds = new Map(
       listed.map(({ node, wanted }) => [fingerprint([node.architecture, wanted]), { node, wanted }]),
@@ -148,15 +156,20 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
         redirect: ifKnown(plan, () => redirectsOf(plan, images.policy, mirror.url)),
       },
     };
-    const machines = listed.map(({ node, host, wanted }) => {
+    const pinned = ifKnown(plan, () =>
+      stagedNames({ plan, pullPolicy: images.policy.pullPolicy, hasMirror: mirror !== undefined }),
+    );
+    const machines = listed.map(({ node, host, wanted, secondAddress, packages: patterns }) => {
       const own = cargo.get(fingerprint([node.architecture, wanted])) as Pick<RuntimeInputs, "programs" | "packages">;
+      const packages = chosenPackages(fieldOf(own, "packages"), patterns);
       const inputs: Args<RuntimeInputs> = {
         ...shared,
         node,
-        images: imagesFor(images, node.architecture),
-        ...runtimeSettings(wanted),
+        images: imagesFor(images, node.architecture, fieldOf(wanted, "kind")),
+        ...runtimeSettings(wanted, images.kubernetesVersion),
+        pinned: ifKnown(fieldOf(wanted, "kind"), () => (wanted.kind === "cri-o" ? pinned : undefined)),
         programs: fieldOf(own, "programs"),
-        packages: fieldOf(own, "packages"),
+        packages,
         access: { host, bundle, strict, adopt, drift, waived },
       };
       const resource = this.child<RuntimeInputs, RuntimeOutputs>(
@@ -168,13 +181,14 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
       );
       return {
         host,
+        secondAddress,
         resource,
         strict,
         adopt,
         drift,
         architecture: node.architecture,
         runtime: wanted,
-        packages: fieldOf(own, "packages"),
+        packages,
         waived,
       };
     });

@@ -9,7 +9,7 @@ import type { Problem } from "../spec/problems";
 import { markFields, maxUnavailableSchema, memberSchema } from "../spec/schema";
 import { Component, componentSchema } from "./component";
 import { KubeadmControlPlane } from "./kubeadm-control-plane";
-import { checkPrepared, machineOf, memberInputs } from "./members";
+import { checkPrepared, memberInputs, nodeMachine } from "./members";
 import { hasNames } from "./node-runtime-config";
 import type { Args } from "./settle";
 
@@ -58,11 +58,7 @@ export class WorkerPool extends Component<object> {
         const all = [...(pool.taints ?? []), ...(own.taints ?? [])];
         return [...new Map(all.map((taint) => [`${taint.key}:${taint.effect}`, taint])).values()];
       });
-      return clusterNode(
-        { name: own.name, labels, taints },
-        machineOf(cluster.machines, own.name).host.address,
-        "worker",
-      );
+      return clusterNode({ name: own.name, labels, taints }, nodeMachine(cluster.machines, own.name), "worker");
     });
     const machines = nodes.map(({ name, address }) => ({ name, address }));
     await this.announce({ duty: "member", cluster: cluster.settings.name, role: "worker", machines, maxUnavailable });

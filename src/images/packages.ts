@@ -14,8 +14,8 @@ const GITHUB = "https://github.com";
 
 interface Origin {
   url: string;
-  /** Where upstream publishes the download's SHA-256. */
-  checksum: string;
+  /** Where upstream publishes the download's SHA-256, if it does. */
+  checksum?: string;
   /** Whether the download is a gzipped tar, and not the program itself. */
   archive: boolean;
   programs: string[];
@@ -42,6 +42,18 @@ export const ORIGINS: Record<PackageName, Origin> = {
     ["containerd", "containerd-shim-runc-v2", "ctr"],
     BIN,
   ),
+  "cri-o": archive(
+    "https://storage.googleapis.com/cri-o/artifacts/cri-o.{arch}.v{version}.tar.gz",
+    ".sha256sum",
+    ["crio", "pinns", "conmon"],
+    BIN,
+  ),
+  "cri-dockerd": {
+    url: `${GITHUB}/Mirantis/cri-dockerd/releases/download/v{version}/cri-dockerd-{version}.{arch}.tgz`,
+    archive: true,
+    programs: ["cri-dockerd"],
+    folder: BIN,
+  },
   runc: {
     url: `${GITHUB}/opencontainers/runc/releases/download/v{version}/runc.{arch}`,
     checksum: `${GITHUB}/opencontainers/runc/releases/download/v{version}/runc.sha256sum`,
@@ -71,18 +83,31 @@ export function describePackage({ name, version, architecture }: Package): strin
   return `${name} ${version} for ${architecture}`;
 }
 
+/** Docker's is the host's affair, and empty unless the spec states it. */
+export function runtimeVersion(
+  { kind, version }: Pick<RuntimeSpec, "kind" | "version">,
+  kubernetesVersion: string,
+): string {
+  return version ?? { containerd: "2.2.10", "cri-o": kubernetesVersion.replace(/\d+$/, "0"), docker: "" }[kind];
+}
+
 export function nodePackages(kubernetesVersion: string, runtime: RuntimeSpec, architecture: Architecture): Package[] {
+  const { kind, source } = runtime;
+  const own: [PackageName, string][] =
+    kind === "docker"
+      ? [["cri-dockerd", runtime.criDockerdVersion]]
+      : [
+          [kind, runtimeVersion(runtime, kubernetesVersion)],
+          ["runc", runtime.runcVersion],
+        ];
   const versions: [PackageName, string][] = [
     ["kubeadm", kubernetesVersion],
     ["kubelet", kubernetesVersion],
     ["kubectl", kubernetesVersion],
-    ["containerd", runtime.version],
-    ["runc", runtime.runcVersion],
+    ...(source === "host" ? [] : own),
     ["cni-plugins", runtime.cniPluginsVersion],
   ];
-  const isHosts = (name: PackageName): boolean =>
-    runtime.source === "host" && (name === "containerd" || name === "runc");
-  return versions.filter(([name]) => !isHosts(name)).map(([name, version]) => ({ name, version, architecture }));
+  return versions.map(([name, version]) => ({ name, version, architecture }));
 }
 
 export function architecturesOf(spec: ClusterSpec): Architecture[] {

@@ -1,6 +1,6 @@
 import { isTree, type Tree } from "../spec/data";
-import { parseReference } from "../spec/reference";
-import type { Architecture, PullPolicy } from "../spec/schema";
+import { parseReference, repositoryOf } from "../spec/reference";
+import type { Architecture, PullPolicy, RuntimeKind } from "../spec/schema";
 import type { LockedImage } from "./lock";
 import type { PlannedImage } from "./plan";
 import { redirectFolder } from "./targets";
@@ -25,6 +25,7 @@ export interface Staging {
   plan: PinnedImage[];
   pullPolicy: PullPolicy;
   hasMirror: boolean;
+  runtime?: RuntimeKind;
 }
 
 /** An image's digests without its layers. */
@@ -45,8 +46,21 @@ export function onNode(image: KnownImage, architecture: string): NodeImage[] {
 }
 
 /** The pods that boot a site are always staged, and the extras where a workload could not pull them. */
-export function isStaged(image: PlannedImage, { pullPolicy, hasMirror }: Omit<Staging, "plan">): boolean {
-  return image.role !== "extra" || pullPolicy === "Never" || !hasMirror || redirectFolder(image) === undefined;
+export function isStaged(image: PlannedImage, { pullPolicy, hasMirror, runtime }: Omit<Staging, "plan">): boolean {
+  const isRedirected = hasMirror && runtime !== "docker" && redirectFolder(image) !== undefined;
+  return image.role !== "extra" || pullPolicy === "Never" || !isRedirected;
+}
+
+/** Every name under which a node of any role holds a staged image. */
+export function stagedNames(staging: Omit<Staging, "plan"> & { plan: PlannedImage[] }): string[] {
+  const staged = staging.plan.filter((image) => isStaged(image, staging));
+  return staged.map(({ target }) => lookupName(target)).sort();
+}
+
+/** As the CRI looks an image up: by its digest if it has one, and else by its tag. */
+export function lookupName(name: string): string {
+  const reference = parseReference(name);
+  return reference.digest ? `${repositoryOf(reference)}@${reference.digest}` : name;
 }
 
 export function nodeImages(staging: Staging, nodes: PlannedImage["nodes"], architecture: Architecture): NodeImage[] {

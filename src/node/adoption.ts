@@ -1,24 +1,44 @@
-import { CONTAINERD, CONTAINERD_CONFIG, containerdDropIn } from "../render/containerd";
-import type { RuntimeSettings } from "../render/runtime";
+import { CONTAINERD_CONFIG } from "../render/containerd";
+import { UNITS } from "../render/files";
 import { KUBELET } from "../render/runtime";
-import { type Script, sh } from "../render/shell";
+import { dropInName } from "../render/runtime-unit";
+import { CRI_DOCKER, RUNTIMES, type RuntimeSettings } from "../render/runtimes";
+import { lines, type Script, sh } from "../render/shell";
 import { Failure } from "../spec/failure";
 import { GENERATIONS } from "./places";
 import { settingsOf } from "./settings";
 import { membershipOf, readStamp } from "./stamp";
 import type { Survey } from "./survey";
 
-// A containerd that the machine had before Airlock came.
+// A runtime that the machine had before Airlock came. Docker itself always is one.
+
+export type RuntimeChoice = Pick<RuntimeSettings, "kind" | "version" | "adopted">;
+type Problem = [cause: string, fix: string];
 
 const ORIGINAL = `${GENERATIONS}/original`;
+const AGAIN = "remove the node with one pulumi up, and add it with the next";
 
-export const KEEP_ORIGINAL = sh`[ -d ${ORIGINAL} ] || { mkdir -p ${ORIGINAL}; [ ! -f ${CONTAINERD_CONFIG} ] || cp -p ${CONTAINERD_CONFIG} ${ORIGINAL}/; }`;
+/** The units that stay when Airlock leaves. */
+export function hostUnits({ kind, adopted }: RuntimeChoice): string[] {
+  return RUNTIMES[kind].units.filter((unit) => adopted || (kind === "docker" && unit !== CRI_DOCKER));
+}
+
+export function keepOriginal(choice: RuntimeChoice): Script {
+  const { config } = RUNTIMES[choice.kind];
+  return sh`[ -d ${ORIGINAL} ] || { mkdir -p ${ORIGINAL}; [ ! -f ${config} ] || cp -p ${config} ${ORIGINAL}/config; }`;
+}
 
 /** Comes after Airlock's own files have gone. */
-export const RESTORE_ORIGINAL: Script = sh`[ ! -f ${ORIGINAL}/config.toml ] || cp -p ${ORIGINAL}/config.toml ${CONTAINERD_CONFIG}
-systemctl try-restart ${CONTAINERD}`;
+export function restoreOriginal(choice: RuntimeChoice): Script {
+  const units = hostUnits(choice);
+  return lines(
+    units.length > 0 &&
+      sh`[ ! -f ${ORIGINAL}/config ] || cp -p ${ORIGINAL}/config ${RUNTIMES[choice.kind].config}
+systemctl try-restart ${units}`,
+  );
+}
 
-function configProblems(version: string, text: string): [cause: string, fix: string][] {
+function containerdProblems(version: string, text: string): Problem[] {
   let settings: Map<string, string>;
   try {
     settings = settingsOf("toml", text);
@@ -27,7 +47,7 @@ function configProblems(version: string, text: string): [cause: string, fix: str
   }
   const [has, needs] = [settings.get("version") ?? "1", version.startsWith("1.") ? "2" : "3"];
   const keys = [...settings.keys()];
-  const problems: [string, string][] = [];
+  const problems: Problem[] = [];
   if (has !== needs && keys.some((key) => key.startsWith("plugins.")))
     problems.push([
       `${CONTAINERD_CONFIG} is of version ${has}, and its settings would be lost in version ${needs}`,
@@ -44,43 +64,60 @@ function configProblems(version: string, text: string): [cause: string, fix: str
   return problems;
 }
 
-/** Whether the machine's runtime is what the spec says of it. */
-export function runtimeProblems(
-  { adopted, containerdVersion }: Pick<RuntimeSettings, "adopted" | "containerdVersion">,
-  survey: Survey,
-): [cause: string, fix: string][] {
-  const isNew = !readStamp(survey, "runtime");
-  const { ownContainerd } = survey.facts;
-  if (!adopted && !isNew)
-    return ownContainerd && survey.files.has(containerdDropIn().path)
-      ? [["its containerd is its own", "set runtime.source: host"]]
-      : [];
-  const strangers = [
-    ...(adopted ? [KUBELET] : [CONTAINERD, KUBELET]).filter((unit) => survey.units.get(unit)?.exists),
-    ...(!adopted && survey.files.has(CONTAINERD_CONFIG) ? [CONTAINERD_CONFIG] : []),
+function strangersOn(choice: RuntimeChoice, survey: Survey): string[] {
+  const { units, config } = RUNTIMES[choice.kind];
+  const theirs = hostUnits(choice);
+  return [
+    ...[...units, KUBELET].filter((unit) => !theirs.includes(unit) && survey.units.get(unit)?.exists),
+    ...(theirs.length === 0 && survey.files.has(config) ? [config] : []),
     ...(membershipOf(survey) === "empty" ? [] : ["files of a cluster in /etc/kubernetes or /var/lib/etcd"]),
   ];
-  if (isNew && strangers.length > 0)
-    return [
-      [
-        `it has ${strangers.join(", ")}, which Airlock did not install`,
-        "check the address, or remove those; for a containerd, set runtime.source: host",
-      ],
-    ];
-  if (!adopted) return [];
-  if (!ownContainerd) return [["it has no containerd of its own", "install one, or set runtime.source: bundle"]];
-  const minor = (version: string): string => version.split(".").slice(0, 2).join(".");
-  if (minor(ownContainerd) !== minor(containerdVersion))
-    return [[`its containerd is ${ownContainerd}, and the spec says ${containerdVersion}`, "correct runtime.version"]];
-  return isNew ? configProblems(containerdVersion, survey.files.get(CONTAINERD_CONFIG)?.text ?? "") : [];
 }
 
-export function refuseRuntime(
-  name: string,
-  settings: Pick<RuntimeSettings, "adopted" | "containerdVersion">,
-  survey: Survey,
-): Failure[] {
-  return runtimeProblems(settings, survey).map(
+function changeProblem({ kind, adopted }: RuntimeChoice, { runtime, files }: Survey): Problem | undefined {
+  if (runtime !== kind)
+    return [`it was set up with ${RUNTIMES[runtime].name}, and the spec says ${kind}`, `put that back, or ${AGAIN}`];
+  const unit = RUNTIMES[kind].units.at(-1) ?? "";
+  const [isOurs, isTheirs] = [
+    files.get(`${UNITS}/${unit}`)?.text?.includes("Airlock"),
+    files.has(`${UNITS}/${dropInName(unit)}`),
+  ];
+  return (adopted ? isOurs : isTheirs) ? ["runtime.source has changed", `put it back, or ${AGAIN}`] : undefined;
+}
+
+/** Whether the machine's runtime is what the spec says of it. `mayCome` says that the bundle's packages may bring it. */
+export function runtimeProblems(choice: RuntimeChoice, survey: Survey, mayCome: boolean): Problem[] {
+  const { kind, version, adopted } = choice;
+  const { name } = RUNTIMES[kind];
+  const isNew = !readStamp(survey, "runtime");
+  const changed = !isNew && changeProblem(choice, survey);
+  if (changed) return [changed];
+  const strangers = isNew ? strangersOn(choice, survey).join(", ") : "";
+  if (strangers)
+    return [
+      [
+        `it has ${strangers}, which Airlock did not install`,
+        "check the address, or remove those; for a runtime, set runtime.source: host",
+      ],
+    ];
+  if (hostUnits(choice).length === 0) return [];
+  const { [kind]: own, "cri-dockerd": adapter } = survey.facts.own;
+  const lacking = !own ? name : kind === "docker" && adopted && !adapter && "cri-dockerd";
+  const other = lacking === "Docker" ? "" : ", or set runtime.source: bundle";
+  if (lacking)
+    return mayCome
+      ? []
+      : [[`it has no ${lacking} of its own`, `install it, or list its packages under carry.packages${other}`]];
+  const minor = (each = ""): string => each.split(".").slice(0, 2).join(".");
+  if (version && minor(own) !== minor(version))
+    return [[`its ${name} is ${own}, and the spec wants ${version}`, `set runtime.version: ${own}`]];
+  return isNew && kind === "containerd"
+    ? containerdProblems(version, survey.files.get(CONTAINERD_CONFIG)?.text ?? "")
+    : [];
+}
+
+export function refuseRuntime(name: string, choice: RuntimeChoice, survey: Survey, mayCome: boolean): Failure[] {
+  return runtimeProblems(choice, survey, mayCome).map(
     ([cause, fix]) => new Failure(`${name}: Airlock cannot set up its runtime`, cause, fix),
   );
 }

@@ -1,7 +1,7 @@
-import { CONTAINERD } from "../render/containerd";
 import { type HostConfig, isText, type ManagedFile, NOTICE } from "../render/files";
 import { REGISTRY_UNITS } from "../render/registry";
 import { KUBELET, KUBELET_KUBECONFIG } from "../render/runtime";
+import { RUNTIME_UNITS } from "../render/runtimes";
 import { sh } from "../render/shell";
 import { diffContent, type FileDifference } from "./content";
 import { diffDropIns } from "./drop-ins";
@@ -13,7 +13,7 @@ import type { FoundFile, Survey } from "./survey";
 const isRunning = (unit: string, { units }: Survey): boolean => units.get(unit)?.state === "active";
 
 export function disturbanceOf(units: string[]): Disturbance {
-  if (units.includes(CONTAINERD)) return "runtime restart";
+  if (units.some((unit) => RUNTIME_UNITS.includes(unit))) return "runtime restart";
   if (units.includes(KUBELET)) return "kubelet restart";
   return units.some((unit) => REGISTRY_UNITS.includes(unit)) ? "mirror restart" : "nothing";
 }

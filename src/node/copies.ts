@@ -1,6 +1,7 @@
 import { type KnownImage, onNode } from "../images/staging";
 import { Failure } from "../spec/failure";
-import { formatReference, parseReference } from "../spec/reference";
+import { fullName } from "../spec/reference";
+import type { RuntimeKind } from "../spec/schema";
 import type { Connection } from "../ssh/connection";
 import { Api } from "./api";
 import { podDisturbance } from "./compare";
@@ -13,16 +14,6 @@ import type { Progress } from "./progress";
 import type { Survey } from "./survey";
 
 // Copies of the plan's images that hold something else than the lock says: on a node, or in a running container.
-
-/** In one spelling, and by its digest alone if it has one. */
-export function fullName(image: string): string | undefined {
-  try {
-    const reference = parseReference(image);
-    return formatReference(reference.digest ? { ...reference, tag: undefined } : reference);
-  } catch {
-    return undefined;
-  }
-}
 
 /** The plan's images, by every name that a pod may give. */
 export class Catalogue<I extends KnownImage> {
@@ -48,10 +39,11 @@ export class Catalogue<I extends KnownImage> {
   }
 
   /** A pod that is not restarted by itself is left to end. */
-  compare(container: RunningContainer): Finding[] {
+  compare(container: RunningContainer, { imageIds }: Pick<Survey, "imageIds">): Finding[] {
     const { node, namespace, pod, name, owner, restartPolicy, running } = container;
     const image = this.find(container.image);
-    const found = /sha256:[0-9a-f]{64}$/.exec(container.imageId ?? "")?.[0];
+    const reported = /[0-9a-f]{64}$/.exec(container.imageId ?? "")?.[0];
+    const found = reported && (imageIds.get(`sha256:${reported}`) ?? `sha256:${reported}`);
     const canRestart = restartPolicy === "Always" && (running || !["", "Node"].includes(owner));
     if (
       !image ||
@@ -79,6 +71,7 @@ export async function readContainers(api: Api): Promise<RunningContainer[]> {
 /** Restarts a container in place, and waits until it runs again. One that is waiting out a crash gets a new pod. */
 export async function restartContainer(
   connection: Connection,
+  runtime: RuntimeKind,
   { namespace, pod, name, id = "", running, ready, imageId, graceSeconds }: RunningContainer,
   controlPlanes: Connection[],
   progress: Progress,
@@ -88,13 +81,13 @@ export async function restartContainer(
     const args = ["delete", `pod/${pod}`, "--namespace", namespace, "--ignore-not-found"];
     return void (await (await Api.find(controlPlanes)).run(`delete the pod ${pod}`, args));
   }
-  await Cri.use(connection, progress.signal, (cri) => cri.stop(id.replace(/^.*:\/\//, ""), graceSeconds)).catch(
-    (error: Error) => {
-      throw error instanceof Failure
-        ? error
-        : new Failure(`${connection.name}: cannot restart ${namespace}/${pod}`, error.message, "delete the pod");
-    },
-  );
+  await Cri.use(connection, runtime, progress.signal, (cri) =>
+    cri.stop(id.replace(/^.*:\/\//, ""), graceSeconds),
+  ).catch((error: Error) => {
+    throw error instanceof Failure
+      ? error
+      : new Failure(`${connection.name}: cannot restart ${namespace}/${pod}`, error.message, "delete the pod");
+  });
   const isBack = async (api: Api): Promise<string | undefined> => {
     const now = (await readContainers(api)).find(
       (each) => each.namespace === namespace && each.pod === pod && each.name === name,

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { type ClientHttp2Session, connect, type IncomingHttpHeaders } from "node:http2";
 import type { Root } from "protobufjs";
-import { CRI_SOCKET } from "../render/containerd";
+import { RUNTIMES } from "../render/runtimes";
 import { type Script, sh } from "../render/shell";
-import type { Login } from "../spec/schema";
+import type { Login, RuntimeKind } from "../spec/schema";
 import type { Connection } from "../ssh/connection";
 import { RUN } from "./places";
 
@@ -48,10 +48,15 @@ export class Cri {
     private readonly signal: AbortSignal,
   ) {}
 
-  static async use<T>(connection: Connection, signal: AbortSignal, work: (cri: Cri) => Promise<T>): Promise<T> {
+  static async use<T>(
+    connection: Connection,
+    kind: RuntimeKind,
+    signal: AbortSignal,
+    work: (cri: Cri) => Promise<T>,
+  ): Promise<T> {
     // Loaded here, since a preview makes no call.
     const { parse } = require("protobufjs") as typeof import("protobufjs");
-    const stream = await connection.converse(bridge(new URL(CRI_SOCKET).pathname));
+    const stream = await connection.converse(bridge(RUNTIMES[kind].socket));
     const lost = new Promise<never>((_, reject) => stream.on("error", reject));
     lost.catch(() => {});
     const session = connect("http://localhost", { createConnection: () => stream }).on("error", () => {});

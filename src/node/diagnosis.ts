@@ -38,15 +38,15 @@ export async function kubeadmFailure(connection: Connection, title: string, log:
 const PULL_FIXES: [RegExp, string][] = [
   [/expired or is not yet valid/, "set the clock on the node"],
   [/x509|certificate/, "check that the mirror's certificate comes from the CA that the spec names"],
-  [/401|403|authoriz/i, "check the mirror's pull login"],
-  [/not found/, "fill the mirror"],
+  [/\b40[13]\b|authoriz|authentication|no basic auth/i, "check the mirror's pull login"],
+  [/not found|manifest unknown|name unknown/, "fill the mirror"],
   [/no space left/i, "free some disk space on the node"],
 ];
 
-export function pullFailure(node: string, image: string, log: string): Failure {
+export function pullFailure(node: string, runtime: string, image: string, log: string): Failure {
   const reason = lastLines(log, 1);
   const fix =
     PULL_FIXES.find(([pattern]) => pattern.test(reason))?.[1] ??
     "check that the mirror is on, and that the node can reach it";
-  return new Failure(`${node}: containerd cannot pull ${image}`, reason, `${fix}, then run pulumi up again`);
+  return new Failure(`${node}: ${runtime} cannot pull ${image}`, reason, `${fix}, then run pulumi up again`);
 }

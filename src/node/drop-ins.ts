@@ -86,7 +86,7 @@ function overridingImport(file: TextFile, other: Other): FileDifference[] {
   }
   const { readExactly = CODECS.toml.read, write: toText } = CODECS.toml;
   const replaces = file.dropIns === "containerd-1";
-  const ours = valueAt(readExactly(file.text), ["plugins"]) as Tree;
+  const ours = (valueAt(readExactly(file.text), ["plugins"]) ?? {}) as Tree;
   const theirs = valueAt(readExactly(text), ["plugins"]);
   const shadowed = Object.entries(ours).filter(([plugin]) => replaces && isTree(theirs) && plugin in theirs);
   const restated = { plugins: Object.fromEntries(shadowed) };
@@ -131,6 +131,10 @@ export function diffDropIns(file: TextFile, files: Files): FileDifference[] {
   if (file.dropIns === undefined) return [];
   if (file.dropIns.startsWith("containerd"))
     return diffOthers(files, importedBy(file, files), (other) => overridingImport(file, other));
+  if (file.dropIns === "crio") {
+    const isLater = (path: string): boolean => posix.dirname(path) === posix.dirname(file.path) && path > file.path;
+    return diffOthers(files, isLater, (other) => overridingImport(file, other));
+  }
   const applies = (path: string): boolean =>
     file.dropIns === "systemd"
       ? UNIT_FOLDERS.some((folder) => posix.dirname(path) === `${folder}/${name}.d`)

@@ -1,3 +1,4 @@
+import { hostPort } from "../spec/addresses";
 import type { Api } from "./api";
 import { PKI } from "./places";
 
@@ -16,17 +17,19 @@ function etcdctl(api: Api, address: string, ...args: string[]): string[] {
     "etcdctl",
     ...tls,
     "--endpoints",
-    `https://${address}:2379`,
+    `https://${hostPort(address, 2379)}`,
     ...args,
   ];
 }
 
 async function members(api: Api): Promise<EtcdMember[]> {
   const listed = await api.run("list the members of etcd", etcdctl(api, api.connection.host.address, "member", "list"));
-  return [...listed.matchAll(/^([0-9a-f]+), [^,]*, [^,]*, https:\/\/([\d.]+):/gm)].map(([, id = "", address = ""]) => ({
-    id,
-    address,
-  }));
+  return [...listed.matchAll(/^([0-9a-f]+), [^,]*, [^,]*, https:\/\/\[?([\da-f.:]+)\]?:\d+/gm)].map(
+    ([, id = "", address = ""]) => ({
+      id,
+      address,
+    }),
+  );
 }
 
 /** etcd refuses this by itself where it would lose its quorum. */

@@ -1,5 +1,5 @@
-import { CONTAINERD } from "../render/containerd";
 import { UNITS } from "../render/files";
+import { CONTAINERD, CRI_DOCKER, CRIO } from "../render/runtimes";
 import { type Script, sh } from "../render/shell";
 import type { Release } from "./systems";
 
@@ -16,17 +16,27 @@ export interface Facts {
   ports: number[];
   productId: string;
   nameservers: string[];
-  /** The proxy variables that containerd has, or would get from systemd, by their names in capitals. */
+  /** The proxy variables that the runtime has, or would get from systemd, by their names in capitals. */
   proxy: Record<string, string>;
   selinuxEnforcing: boolean;
   hasContainerPolicy: boolean;
   /** The sources that firewalld trusts, while it runs. */
   trustedSources?: string[];
-  /** The version of a containerd that Airlock did not install. */
-  ownContainerd?: string;
+  /** The versions of the programs that Airlock did not install. */
+  own: Partial<Record<(typeof OWN)[number][0], string>>;
 }
 
-/** Each is the body of a section of the survey. `$runtime` is containerd's process, if it runs. */
+const OWN = [
+  ["containerd", CONTAINERD, "containerd"],
+  ["cri-o", CRIO, "crio"],
+  ["cri-dockerd", CRI_DOCKER, "cri-dockerd"],
+  ["docker", "", "dockerd"],
+] as const;
+
+const versionOf = (unit: string, program: string): Script =>
+  sh`line=; read -r line < ${`${UNITS}/${unit}`}; case $line in *Airlock*) ;; *) ! command -v ${program} >/dev/null || ${program} --version 2>&1 ;; esac`;
+
+/** Each is the body of a section of the survey. `$runtime` is the runtime's process, if it runs. */
 export const FACT_SCRIPTS: Record<string, Script> = {
   release: sh`(. /etc/os-release; echo "\${ID-}|\${ID_LIKE-}|\${VERSION_ID-}")`,
   kernel: sh`read -r line < /proc/sys/kernel/osrelease; echo "$line"`,
@@ -40,7 +50,7 @@ export const FACT_SCRIPTS: Record<string, Script> = {
   proxy: sh`{ tr '\0' '\n' < "/proc/\${runtime-0}/environ" || systemctl show-environment; } | grep -i '^[a-z]*_proxy='`,
   selinux: sh`line=; read -r line < /sys/fs/selinux/enforce; echo "$line"; for file in /usr/share/selinux/packages/container.pp*; do [ -f "$file" ] && echo policy; done`,
   firewalld: sh`[ -e /run/firewalld ] && sources=$(timeout 10 firewall-cmd --zone=trusted --list-sources) && echo running $sources`,
-  containerd: sh`line=; read -r line < ${`${UNITS}/${CONTAINERD}`}; case $line in *Airlock*) ;; *) containerd --version ;; esac`,
+  ...Object.fromEntries(OWN.map(([name, unit, program]) => [`own ${name}`, versionOf(unit, program)])),
 };
 
 export function parseFacts(text: (name: string) => string): Facts {
@@ -63,6 +73,6 @@ export function parseFacts(text: (name: string) => string): Facts {
     selinuxEnforcing: words("selinux")[0] === "1",
     hasContainerPolicy: words("selinux").includes("policy"),
     trustedSources: words("firewalld")[0] === "running" ? words("firewalld").slice(1) : undefined,
-    ownContainerd: / v?(\d+\.\d+\.\d+)/.exec(text("containerd"))?.[1],
+    own: Object.fromEntries(OWN.map(([name]) => [name, / v?(\d+\.\d+\.\d+)/.exec(text(`own ${name}`))?.[1]])),
   };
 }

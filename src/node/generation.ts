@@ -1,5 +1,5 @@
-import { CONTAINERD } from "../render/containerd";
 import type { Generation } from "../render/runtime";
+import { RUNTIMES } from "../render/runtimes";
 import { lines, type Script } from "../render/shell";
 import { Failure } from "../spec/failure";
 import type { Connection } from "../ssh/connection";
@@ -45,10 +45,10 @@ export async function activate(connection: Connection, id: string, survey: Surve
   progress.status("switching to the staged runtime");
   const findings = compareHost(
     connection.name,
-    { files: afterActive(staged, survey).files, units: [CONTAINERD] },
+    { files: afterActive(staged, survey).files, units: RUNTIMES[survey.runtime].units },
     survey,
   );
-  await changeRuntime(connection, progress.judge(findings), survey, progress);
+  await changeRuntime(connection, survey.runtime, progress.judge(findings), survey, progress);
   await connection.run(
     "record its runtime",
     lines(

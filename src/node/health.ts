@@ -1,4 +1,4 @@
-import { KUBELET_PORT } from "../spec/addresses";
+import { hostPort, KUBELET_PORT } from "../spec/addresses";
 import { Failure } from "../spec/failure";
 import type { Connection } from "../ssh/connection";
 import { Unreachable } from "../ssh/host";
@@ -31,7 +31,7 @@ export function nodeProbe(name: string, mustBeReady: boolean): Probe {
       "--raw",
       `/api/v1/nodes/${name}/proxy/healthz`,
     ]);
-    const place = `${internalAddress(node)}:${KUBELET_PORT}`;
+    const place = hostPort(internalAddress(node) ?? name, KUBELET_PORT);
     if (
       code !== 0 &&
       isReady(node) &&

@@ -1,6 +1,6 @@
 import { formatBytes } from "../oci/meter";
 import { POD_PROTOCOL, SERVICE_PROTOCOL } from "../render/network";
-import { contains, isAddress, isRange, overlap, prefixOf } from "../spec/addresses";
+import { addressesOf, contains, isAddress, isRange, overlap, prefixOf, rangesOf } from "../spec/addresses";
 import { Failure } from "../spec/failure";
 import type { HostCheck } from "../spec/schema";
 import { runtimeProblems } from "./adoption";
@@ -15,7 +15,7 @@ import { SYSTEMS, systemOf } from "./systems";
 // Each check is a pure function of the surveys. All of them run, so that one report lists every problem.
 
 type Found = [cause: string, fix: string] | false | undefined;
-type Basics = Pick<SeenHost, "host" | "architecture" | "survey">;
+type Basics = Pick<SeenHost, "host" | "secondAddress" | "architecture" | "survey">;
 type Check = (seen: SeenHost, site: Site, all: SeenHost[]) => Found[];
 
 const MIB = 2 ** 20;
@@ -56,11 +56,12 @@ function wrongArchitecture({ architecture, survey }: Basics): Found {
   );
 }
 
-function foreignAddress({ host: { address }, survey: { tools, addresses } }: Basics): Found {
-  const cause = `${address} is not this machine's own address; it has ${addresses.join(", ")}`;
+function foreignAddress({ host, secondAddress, survey: { tools, addresses } }: Basics): Found {
+  const foreign = addressesOf({ address: host.address, secondAddress }).find((each) => !addresses.includes(each));
+  const cause = `${foreign} is not this machine's own address; it has ${addresses.join(", ")}`;
   return (
     tools.includes("ip") &&
-    !addresses.includes(address) && [cause, "put one of those under address, and what to dial under ssh.host"]
+    foreign !== undefined && [cause, "put one of those in the spec, and what to dial under ssh.host"]
   );
 }
 
@@ -156,7 +157,11 @@ const CHECKS: Partial<Record<HostCheck, Check>> = {
       "pulumi up turns it off",
     ]),
   tools(seen, site) {
-    const tools = isNode(seen) ? NODE_TOOLS.filter((tool) => tool !== "conntrack" || minorOf(site) < 32) : [];
+    const tools = [
+      ...(isNode(seen) ? NODE_TOOLS.filter((tool) => tool !== "conntrack" || minorOf(site) < 32) : []),
+      // CRI-O can only pull, so podman loads its images.
+      ...(seen.runtime?.kind === "cri-o" && !site.mirror ? ["podman"] : []),
+    ];
     // The bundle's packages may bring them, and kubeadm looks again afterwards.
     return [
       lackingTools(
@@ -183,8 +188,11 @@ const CHECKS: Partial<Record<HostCheck, Check>> = {
     return routes.flatMap((route) => {
       const to = (route.split(" ")[0] ?? "").replace(/^[\d.]+$/, "$&/32");
       // A wider route is only a way out, and the cluster's own will be preferred to it.
-      const clashes = (range: string): boolean =>
-        isRange(to) && overlap(to, range) && (!route.includes(" via ") || prefixOf(to) >= prefixOf(range));
+      const clashes = (ranges: string): boolean =>
+        isRange(to) &&
+        rangesOf(ranges).some(
+          (range) => overlap(to, range) && (!route.includes(" via ") || prefixOf(to) >= prefixOf(range)),
+        );
       return (["podCidr", "serviceCidr"] as const).map(
         (key): Found =>
           clashes(network[key]) && [
@@ -224,15 +232,15 @@ const CHECKS: Partial<Record<HostCheck, Check>> = {
       return [];
     return [
       [
-        `containerd has ${name} from systemd, and would send pulls from ${url.host} there`,
+        `its runtime has ${name} from systemd, and would send pulls from ${url.host} there`,
         `add ${url.hostname} to its NO_PROXY, or set runtime.proxy`,
       ],
     ];
   },
   firewall(seen, { network: { podCidr, serviceCidr } }) {
-    const lacking = [podCidr, serviceCidr].filter(
-      (range) => seen.survey.facts.trustedSources?.includes(range) === false,
-    );
+    const lacking = [podCidr, serviceCidr]
+      .flatMap(rangesOf)
+      .filter((range) => seen.survey.facts.trustedSources?.includes(range) === false);
     const fix = `run \`firewall-cmd --permanent --zone=trusted ${lacking.map((range) => `--add-source=${range}`).join(" ")}\` and \`firewall-cmd --reload\``;
     return [isNode(seen) && lacking.length > 0 && ["firewalld would reject the traffic of pods", fix]];
   },
@@ -249,7 +257,8 @@ const CHECKS: Partial<Record<HostCheck, Check>> = {
         ],
     ];
   },
-  runtime: ({ runtime, survey }) => (runtime ? runtimeProblems(runtime, survey) : []),
+  runtime: ({ runtime, survey, packages }) =>
+    runtime ? runtimeProblems(runtime, survey, pendingPackages(packages, survey).length > 0) : [],
 };
 
 export function checkHosts(site: Site, all: SeenHost[]): HostProblem[] {

@@ -1,103 +1,129 @@
-import { Readable } from "node:stream";
-import type { NodeImage } from "../images/staging";
-import { layoutArchive, totalSize } from "../oci/archive";
-import { blobsOf, manifestOf, manifestTree, OCI_INDEX } from "../oci/content";
-import { IMAGE_NAME } from "../oci/layout";
-import { Meter } from "../oci/meter";
+import { lookupName, type NodeImage } from "../images/staging";
+import { redirectFolder } from "../images/targets";
+import { RUNTIMES } from "../render/runtimes";
 import { lines, sh } from "../render/shell";
 import { Failure } from "../spec/failure";
-import { parseReference, repositoryOf } from "../spec/reference";
-import type { Login } from "../spec/schema";
+import type { Login, RuntimeKind } from "../spec/schema";
 import type { Connection } from "../ssh/connection";
 import { Cri, CriError } from "./cri";
 import { pullFailure } from "./diagnosis";
 import { differs, type Finding } from "./finding";
+import { PIN_LABEL } from "./image-listing";
+import { exactName, importImage, loadArchive } from "./image-load";
 import { due, type Repairing } from "./judgement";
 import { ctr, pinName } from "./pins";
 import type { OpenBundle } from "./programs";
 import { type Progress, waitUntilClear } from "./progress";
 import type { Duty } from "./stamp";
-import { PIN_LABEL, type Survey } from "./survey";
+import type { Survey } from "./survey";
 
 /** Where a node's images come from. */
 export type Supply = { bundle: OpenBundle } | { login?: Login };
 
 const READ_BACK_SECONDS = 15;
 
-/** As the CRI looks an image up: by its digest if it has one, and else by its tag. */
-function namesOf({ target, alias }: NodeImage): string[] {
-  return [target, ...(alias ? [alias] : [])].map((name) => {
-    const reference = parseReference(name);
-    return reference.digest ? `${repositoryOf(reference)}@${reference.digest}` : name;
-  });
-}
+const journalOf = (kind: RuntimeKind): string => `look at \`journalctl -u ${RUNTIMES[kind].units.join(" -u ")}\` there`;
+const digestsOf = ({ id, digest, indexes }: NodeImage): string[] => [id, digest, ...indexes];
 
-const exactName = ({ target, digest }: NodeImage): string => `${repositoryOf(parseReference(target))}@${digest}`;
+/** CRI-O gets a name only by pulling it, and Docker cannot add one that has a digest. */
+function namesOf({ target, alias }: NodeImage, kind: RuntimeKind): string[] {
+  const canAlias =
+    alias &&
+    {
+      containerd: true,
+      "cri-o": redirectFolder({ source: alias, target }) !== undefined,
+      docker: !alias.includes("@"),
+    }[kind];
+  return [target, ...(canAlias ? [alias] : [])].map(lookupName);
+}
 
 /** The names of an image under which a node holds something else, or nothing. */
-export function compareNames(node: string, image: NodeImage, { images: held }: Survey): Finding[] {
-  return namesOf(image)
-    .filter((name) => held && !image.indexes.includes(held.get(name)?.digest ?? ""))
-    .flatMap((name) =>
-      differs({ node, subject: `image ${name}`, found: held?.get(name)?.digest, wanted: image.digest }),
-    );
+export function compareNames(node: string, image: NodeImage, { images: held, runtime }: Survey): Finding[] {
+  const wanted = runtime === "containerd" ? image.digest : image.id;
+  return namesOf(image, runtime)
+    .filter((name) => held && !digestsOf(image).includes(held.get(name)?.digest ?? ""))
+    .flatMap((name) => differs({ node, subject: `image ${name}`, found: held?.get(name)?.digest, wanted }));
 }
 
-/** Says nothing while the runtime does not answer, since that is a finding of its own. */
+/** Says nothing while the runtime does not answer, since that is a finding of its own. Only containerd pins by image. */
 export function compareImages(node: string, duty: Duty, images: NodeImage[], survey: Survey): Finding[] {
   return (survey.images ? images : []).flatMap((image) => {
     const wrong = compareNames(node, image, survey);
+    if (wrong.length > 0 || survey.runtime !== "containerd") return wrong;
     const found = survey.images?.get(pinName(duty, image.digest))?.pinned ? "pinned" : "not pinned";
-    return wrong.length > 0 ? wrong : differs({ node, subject: `image ${image.target} pin`, found, wanted: "pinned" });
+    return differs({ node, subject: `image ${image.target} pin`, found, wanted: "pinned" });
   });
 }
 
-/** Sends only the node's own platform, and of that only the blobs that the runtime lacks. */
-async function load(
-  connection: Connection,
+/** The CRI learns of a name by an event, so it may be a moment behind. */
+async function readBack(
+  cri: Cri,
+  node: string,
   image: NodeImage,
-  platform: string,
-  open: OpenBundle,
+  { runtime }: Survey,
   progress: Progress,
 ): Promise<void> {
-  const bundle = await open();
-  const root = await bundle.manifest(image.digest);
-  const tree = await manifestTree(bundle, root);
-  const own = tree.filter(({ document }) => document.config?.digest === image.id).flatMap(blobsOf);
-  const held = new Set((await connection.run("list its content", sh`${ctr} content list --quiet`)).split("\n"));
-  const blobs = [...tree.map(({ descriptor }) => descriptor), ...own.filter(({ digest }) => !held.has(digest))];
-  const entry = { ...root.descriptor, annotations: { [IMAGE_NAME]: exactName(image) } };
-  const index = manifestOf({ schemaVersion: 2, mediaType: OCI_INDEX, manifests: [entry] });
-  const meter = new Meter((text) => progress.status(`loading ${image.target}: ${text}`));
-  meter.expect(totalSize(blobs));
-  const input = Readable.from(meter.count(layoutArchive(bundle, index, blobs)), { highWaterMark: 2 });
-  // containerd 2 imports through a service of its own unless told otherwise, and 1.6 has no such flag.
-  const script = sh`case $(${ctr} images import --help) in *--local*) set -- --local ;; *) set -- ;; esac
-${ctr} images import "$@" --platform ${platform} -`;
-  await connection.run(`load ${image.target}`, script, { input, seconds: 600 });
-}
-
-/** The CRI learns of a name by an event, so it may be a moment behind. */
-async function readBack(cri: Cri, node: string, image: NodeImage, progress: Progress): Promise<void> {
   const obstacle = await waitUntilClear(progress, READ_BACK_SECONDS, async () => {
-    for (const name of namesOf(image)) {
+    for (const name of namesOf(image, runtime)) {
       const found = await cri.status(name);
-      if (found?.id !== image.id)
+      if (!found || !digestsOf(image).includes(found.id.replace(/^(sha256:)?/, "sha256:")))
         return `the CRI has ${found?.id ?? "nothing"} under ${name}, and the lock says ${image.id}`;
     }
     return undefined;
   });
-  if (obstacle)
-    throw new Failure(
-      `${node}: the kubelet would not find ${image.target}`,
-      obstacle,
-      "look at `journalctl -u containerd` there",
-    );
+  if (obstacle) throw new Failure(`${node}: the kubelet would not find ${image.target}`, obstacle, journalOf(runtime));
+}
+
+interface Delivery {
+  connection: Connection;
+  cri: Cri;
+  supply: Supply;
+  survey: Survey;
+  progress: Progress;
+}
+
+/** Gives the name that the image then has. */
+async function fetchImage({ connection, cri, supply, survey, progress }: Delivery, image: NodeImage): Promise<string> {
+  const { runtime } = survey;
+  const exact = exactName(image);
+  if (runtime === "containerd" && survey.images?.get(exact)?.digest === image.digest) return exact;
+  progress.status(`${"bundle" in supply ? "loading" : "pulling"} ${image.target}`);
+  if (!("bundle" in supply)) {
+    for (const name of runtime === "cri-o" ? namesOf(image, runtime) : [exact])
+      await cri.pull(name, supply.login).catch((error: unknown) => {
+        throw error instanceof CriError
+          ? pullFailure(connection.name, RUNTIMES[runtime].name, image.target, error.message)
+          : error;
+      });
+    return exact;
+  }
+  if (runtime === "containerd")
+    await importImage(connection, image, `linux/${survey.architecture}`, supply.bundle, progress);
+  else await loadArchive(connection, image, runtime === "docker" ? runtime : "podman", supply.bundle, progress);
+  return runtime === "containerd" ? exact : image.target;
+}
+
+async function nameImage(
+  { connection, survey: { runtime } }: Delivery,
+  image: NodeImage,
+  held: string,
+  pin?: string,
+): Promise<void> {
+  const names = namesOf(image, runtime).filter((name) => name !== held);
+  if (runtime === "cri-o") return;
+  const script =
+    runtime === "docker"
+      ? lines(names.map((name) => sh`docker tag ${held} ${name}`))
+      : lines(
+          [...names, ...(pin ? [pin] : [])].map((name) => sh`${ctr} images tag --force ${held} ${name}`),
+          pin !== undefined && sh`${ctr} images label ${pin} ${PIN_LABEL}`,
+        );
+  await connection.run(`pin ${image.target}`, script);
 }
 
 /**
  * Gives the runtime each image under the names that the kubelet asks for, and pins it for `duty`. Images come by digest,
- * so a tag that was moved at the mirror cannot put other content on a node.
+ * so a tag that was moved at the mirror cannot put other content on a node. CRI-O's come by tag, and are checked after.
  */
 export async function stageImages(
   connection: Connection,
@@ -112,42 +138,22 @@ export async function stageImages(
     progress.judge(duty ? compareImages(node, duty, [image], survey) : compareNames(node, image, survey));
   const lacking = images.filter((image) => !survey.images || due(findingsOf(image)).length > 0);
   if (lacking.length === 0) return;
-  await Cri.use(connection, progress.signal, async (cri) => {
+  await Cri.use(connection, survey.runtime, progress.signal, async (cri) => {
     const silence = await waitUntilClear(progress, 60, () =>
       cri.status(exactName(lacking[0] as NodeImage)).then(
         () => undefined,
         (error: unknown) => (error instanceof CriError ? error.message : Promise.reject(error)),
       ),
     );
-    if (silence)
-      throw new Failure(
-        `${node}: its runtime does not answer the CRI`,
-        silence,
-        "look at `journalctl -u containerd` there",
-      );
+    if (silence) throw new Failure(`${node}: its runtime does not answer the CRI`, silence, journalOf(survey.runtime));
+    const delivery = { connection, cri, supply, survey, progress };
     for (const image of lacking) {
       progress.signal.throwIfAborted();
-      const [exact, pin] = [exactName(image), duty && pinName(duty, image.digest)];
-      if (survey.images?.get(exact)?.digest !== image.digest) {
-        progress.status(`${"bundle" in supply ? "loading" : "pulling"} ${image.target}`);
-        if ("bundle" in supply) await load(connection, image, `linux/${survey.architecture}`, supply.bundle, progress);
-        else {
-          await cri.pull(exact, supply.login).catch((error: unknown) => {
-            throw error instanceof CriError ? pullFailure(node, image.target, error.message) : error;
-          });
-        }
-      }
+      const held = await fetchImage(delivery, image);
       for (const { subject, found } of findingsOf(image).filter(({ found }) => found.startsWith("sha256:")))
         progress.info(`${node}: ${subject} was ${found}, which stays until the kubelet collects it`);
-      const names = [...namesOf(image).filter((name) => name !== exact), ...(pin ? [pin] : [])];
-      await connection.run(
-        `pin ${image.target}`,
-        lines(
-          names.map((name) => sh`${ctr} images tag --force ${exact} ${name}`),
-          pin !== undefined && sh`${ctr} images label ${pin} ${PIN_LABEL}`,
-        ),
-      );
-      await readBack(cri, node, image, progress);
+      await nameImage(delivery, image, held, duty && pinName(duty, image.digest));
+      await readBack(cri, node, image, survey, progress);
     }
   });
 }

@@ -88,7 +88,11 @@ kubeadm init phase upload-config kubeadm --config ${INIT_CONFIG}`;
 export function runPhase(api: Api, action: string, settings: ClusterSettings, phase: string[]): Promise<string> {
   const { name, address } = api.connection.host;
   const folder = `${RUN}/phase-${randomUUID()}`;
-  const [first, ...rest] = initDocuments({ name, address, role: "control-plane", labels: {}, taints: [] }, settings);
+  // These phases use no runtime, and need a socket only so that kubeadm does not search for one.
+  const [first, ...rest] = initDocuments(
+    { name, address, runtime: "containerd", role: "control-plane", labels: {}, taints: [] },
+    settings,
+  );
   const config = yamlText([{ ...first, patches: { directory: `${folder}/patches` } }, ...rest]);
   return api.connection.run(
     action,

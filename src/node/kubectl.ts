@@ -1,5 +1,5 @@
 import { type Script, sh } from "../render/shell";
-import { API_PORT } from "../spec/addresses";
+import { API_PORT, hostPort } from "../spec/addresses";
 import type { Taint } from "../spec/schema";
 import { ADMIN_KUBECONFIG } from "./places";
 
@@ -35,7 +35,7 @@ export interface Container {
 }
 
 export type NodeObject = KubeObject<
-  { podCIDR?: string; taints?: Taint[]; unschedulable?: boolean },
+  { podCIDRs?: string[]; taints?: Taint[]; unschedulable?: boolean },
   { conditions?: Condition[]; addresses?: { type: string; address: string }[] }
 >;
 
@@ -71,6 +71,6 @@ export const SYSTEM_OBJECTS = [
 
 /** Asks a control plane's own API server. The cache folder cannot exist, so that a look writes nothing. */
 export function kubectl(address: string, seconds: number): Script {
-  const server = `https://${address}:${API_PORT}`;
+  const server = `https://${hostPort(address, API_PORT)}`;
   return sh`kubectl --kubeconfig ${ADMIN_KUBECONFIG} --server ${server} --request-timeout ${`${seconds}s`} --cache-dir /dev/null/none --namespace kube-system`;
 }

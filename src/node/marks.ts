@@ -1,4 +1,5 @@
 import type { ClusterNode } from "../render/cluster-settings";
+import { rangesOf } from "../spec/addresses";
 import type { Taint } from "../spec/schema";
 import type { Api } from "./api";
 import { differs, type Finding } from "./finding";
@@ -40,7 +41,8 @@ export async function applyMarks(
   };
   const dropped = Object.keys(old?.labels ?? {}).flatMap((key) => (key in stated.labels ? [] : [[key, null]]));
   // A Node's range can be set once. It is there for people and tools to read, and to rebuild the map of ranges from.
-  const spec = podRange && !object.spec.podCIDR ? { podCIDR: podRange, podCIDRs: [podRange] } : {};
+  const spec =
+    podRange && !object.spec.podCIDRs ? { podCIDR: rangesOf(podRange)[0], podCIDRs: rangesOf(podRange) } : {};
   const labels = { ...Object.fromEntries(dropped), ...node.labels };
   const patch = { metadata: { labels, annotations: { [STACK_ANNOTATION]: stack } }, spec };
   await api.run(

@@ -1,4 +1,4 @@
-import { API_PORT, KUBELET_PORT } from "../spec/addresses";
+import { API_PORT, hostPort, KUBELET_PORT } from "../spec/addresses";
 import { Failure } from "../spec/failure";
 import type { HostCheck } from "../spec/schema";
 import type { Connection } from "../ssh/connection";
@@ -22,7 +22,7 @@ function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen
   const to = (other: SeenHost, port: number): Path => ({
     check: "firewall",
     what: other.host.name,
-    place: `${other.host.address}:${port}`,
+    place: hostPort(other.host.address, port),
     serving: false,
   });
   const others = all.filter(
@@ -36,8 +36,8 @@ function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen
   ];
   if (from.role === "mirror" || !isChecked(from)) return paths;
   // A machine that could not be seen has a warning of its own.
-  const isOwn = site.hosts.some(({ host }) => site.endpoint === `${host.address}:${API_PORT}`);
-  const isSeen = planes.some(({ host }) => site.endpoint === `${host.address}:${API_PORT}`);
+  const isOwn = site.hosts.some(({ host }) => site.endpoint === hostPort(host.address, API_PORT));
+  const isSeen = planes.some(({ host }) => site.endpoint === hostPort(host.address, API_PORT));
   if (isSeen || !isOwn) paths.push({ check: "endpoint", what: "the endpoint", place: site.endpoint, serving: false });
   const url = site.mirror && new URL(site.mirror.url);
   const hasMirror = (hosts: { role: string }[]): boolean => hosts.some(({ role }) => role === "mirror");

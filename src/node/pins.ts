@@ -1,7 +1,8 @@
 import { lines, type Script, sh } from "../render/shell";
 import { differs, type Finding } from "./finding";
+import { PIN_LABEL } from "./image-listing";
 import type { Duty } from "./stamp";
-import { PIN_LABEL, type Survey } from "./survey";
+import type { Survey } from "./survey";
 
 // A pin is on a name of its own, because a pull through the CRI takes the labels off the names that it pulls, and
 // an image is pinned while any of its names is. That name sorts last, so that no pod's status shows it.

@@ -17,7 +17,7 @@ const OUTCOMES: [RegExp, Reach][] = [
 export async function reachFrom(connection: Connection, places: string[]): Promise<Map<string, Reach>> {
   if (places.length === 0) return new Map();
   const attempt = (place: string, index: number): ReturnType<typeof sh> => {
-    const path = `/dev/tcp/${place.replace(/:(\d+)$/, "/$1")}`;
+    const path = `/dev/tcp/${place.replace(/^\[?(.*?)\]?:(\d+)$/, "$1/$2")}`;
     return sh`{ said=$(timeout ${SECONDS} bash -c ': < "$0"' ${path} 2>&1); echo ${index} $? $said .; } &`;
   };
   const { stdout } = await connection.attempt(lines(sh`set +e -f`, places.map(attempt), sh`wait`));

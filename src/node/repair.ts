@@ -1,5 +1,6 @@
 import { type HostConfig, isText, type ManagedFile } from "../render/files";
 import { AS_STARTED } from "../render/on-start";
+import { RUNTIME_UNITS } from "../render/runtimes";
 import { lines, type Script, sh } from "../render/shell";
 import { Failure } from "../spec/failure";
 import { type Connection, lastLines } from "../ssh/connection";
@@ -67,8 +68,8 @@ export async function repairHost(connection: Connection, findings: Finding[], du
       (restarts.size > 0 || files.some(({ path }) => path.includes(".service"))) && sh`systemctl daemon-reload`,
     ),
   );
-  // By name, which puts the runtime before the kubelet.
-  for (const unit of [...new Set([...restarts, ...starts])].sort()) {
+  const units = new Set([...restarts, ...starts]);
+  for (const unit of new Set([...RUNTIME_UNITS.filter((each) => units.has(each)), ...[...units].sort()])) {
     const verb = starts.has(unit) ? (restarts.has(unit) ? "restart" : "start") : "try-restart";
     const script = lines(
       starts.has(unit) &&

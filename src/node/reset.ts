@@ -1,8 +1,16 @@
-import { CONTAINERD, CRI_SOCKET } from "../render/containerd";
 import { UNITS } from "../render/files";
 import { KUBEADM_FOLDER } from "../render/kubeadm";
-import { BRIDGE, CNI_CONFIG, IPAM_FOLDER, NETWORK_UNIT, NODE_SCRIPT, SERVICE_PROTOCOL } from "../render/network";
+import {
+  BRIDGE,
+  CNI_CONFIG,
+  flushRoutes,
+  IPAM_FOLDER,
+  NETWORK_UNIT,
+  NODE_SCRIPT,
+  SERVICE_PROTOCOL,
+} from "../render/network";
 import { KUBELET } from "../render/runtime";
+import { criSocket, RUNTIMES } from "../render/runtimes";
 import { lines, type Script, sh } from "../render/shell";
 import type { Connection } from "../ssh/connection";
 import { compareHost } from "./compare";
@@ -17,17 +25,17 @@ import { type Survey, takeSurvey } from "./survey";
 
 /** kubeadm leaves firewall rules behind. Those of kube-proxy, the CNI plugins and Airlock go, and all others stay. */
 const CLEAR_NETWORK = sh`systemctl stop ${NETWORK_UNIT} 2>/dev/null || true
-for table in nat filter mangle; do
-  rules=$(iptables-save -t "$table" 2>/dev/null) || continue
+for program in iptables ip6tables; do for table in nat filter mangle; do
+  rules=$("$program-save" -t "$table" 2>/dev/null) || continue
   case $rules in *KUBE-* | *CNI-* | *"--comment airlock "*)
-    printf '%s\n' "$rules" | grep -Ev -e '^(:|-A )(KUBE|CNI)-' -e '-[jg] (KUBE|CNI)-' -e '--comment airlock ' | iptables-restore -w ;;
+    printf '%s\n' "$rules" | grep -Ev -e '^(:|-A )(KUBE|CNI)-' -e '-[jg] (KUBE|CNI)-' -e '--comment airlock ' | "$program-restore" -w ;;
   esac
-done
-ip -4 route flush proto ${SERVICE_PROTOCOL}
+done; done
+${flushRoutes(SERVICE_PROTOCOL)}
 if [ -f ${CNI_CONFIG} ]; then ip link delete ${BRIDGE} 2>/dev/null || true; fi
 rm -rf ${IPAM_FOLDER}`;
 
-function resetScript(folder: string): Script {
+function resetScript(folder: string, { runtime }: Survey): Script {
   return lines(
     // Marked as unfinished, so that a reset which is cut short is completed and never taken for a working node.
     placeText(ATTEMPT, ""),
@@ -36,7 +44,7 @@ function resetScript(folder: string): Script {
 sync -f ${folder}
 systemctl disable --quiet ${KUBELET} || true`,
     // With no kubeconfig it asks no API server, and without that phase it leaves etcd's data to be moved.
-    sh`kubeadm reset --force --cri-socket ${CRI_SOCKET} --kubeconfig /dev/null/none --skip-phases preflight,remove-etcd-member
+    sh`kubeadm reset --force --cri-socket ${criSocket(runtime)} --kubeconfig /dev/null/none --skip-phases preflight,remove-etcd-member
 if [ -d ${`${ETCD_DATA}/member`} ]; then mkdir ${`${folder}/etcd`}; mv ${`${ETCD_DATA}/member`} ${`${folder}/etcd/`}; fi
 rm -rf ${GENERATED} /var/log/pods/kube-system_*`,
   );
@@ -48,8 +56,17 @@ async function reset(connection: Connection, progress: Progress, afterwards?: Sc
   // kubeadm removes the pods through the runtime, so a broken one is mended first.
   const survey = await takeSurvey(connection, false);
   const files = readGeneration(survey, "active")?.files ?? [];
-  await repairHost(connection, compareHost(connection.name, { files, units: [CONTAINERD] }, survey), "runtime");
-  await runKubeadm(connection, "kubeadm reset", lines(resetScript(folder), afterwards, sh`rm ${ATTEMPT}`), progress);
+  await repairHost(
+    connection,
+    compareHost(connection.name, { files, units: RUNTIMES[survey.runtime].units }, survey),
+    "runtime",
+  );
+  await runKubeadm(
+    connection,
+    "kubeadm reset",
+    lines(resetScript(folder, survey), afterwards, sh`rm ${ATTEMPT}`),
+    progress,
+  );
   return folder;
 }
 

@@ -1,4 +1,5 @@
-import { firewallRules, NETWORK_UNIT, POD_ROUTES_UNIT } from "../render/network";
+import { firewallRules, IPV6_SYSCTLS, NETWORK_UNIT, POD_ROUTES_UNIT } from "../render/network";
+import { rangesOf } from "../spec/addresses";
 import type { ClusterOptions } from "../spec/schema";
 import { differs, type Finding } from "./finding";
 import type { Survey } from "./survey";
@@ -13,9 +14,12 @@ export function compareNodeNetwork(node: string, network: ClusterOptions["networ
   const present = (subject: string, found: unknown): Finding[] =>
     differs({ node, subject, found: found ? "present" : undefined, wanted: "present", repair });
   return [
-    ...present(`route to ${network.serviceCidr}`, routeTo(network.serviceCidr, survey)),
-    ...firewallRules(network).flatMap(({ rule }) =>
-      present(`iptables rule ${rule.join(" ")}`, survey.firewallRules.includes(`-A ${rule.join(" ")}`)),
+    ...rangesOf(network.serviceCidr).flatMap((range) => present(`route to ${range}`, routeTo(range, survey))),
+    ...Object.entries(network.podCidr.includes(":") ? IPV6_SYSCTLS : {}).flatMap(([key, wanted]) =>
+      differs({ node, subject: `sysctl ${key}`, found: survey.sysctls.get(key), wanted, repair }),
+    ),
+    ...firewallRules(network).flatMap(({ program, rule }) =>
+      present(`${program} rule ${rule.join(" ")}`, survey.firewallRules.includes(`-A ${rule.join(" ")}`)),
     ),
   ];
 }
@@ -23,7 +27,7 @@ export function compareNodeNetwork(node: string, network: ClusterOptions["networ
 export function comparePodRoutes(node: string, routes: [range: string, via: string][], survey: Survey): Finding[] {
   return routes.flatMap(([range, via]) => {
     const route = routeTo(range, survey);
-    const found = route && (/via [\d.]+/.exec(route)?.[0] ?? "with no gateway");
+    const found = route && (/via \S+/.exec(route)?.[0] ?? "with no gateway");
     return differs({
       node,
       subject: `route to ${range}`,

@@ -1,60 +1,89 @@
 import { BIN } from "../images/packages";
-import { CONTAINERD, CONTAINERD_CONFIG } from "../render/containerd";
+import { CRIO_FOLDER } from "../render/crio";
 import { isText, type ManagedFile, textFile } from "../render/files";
-import { lines, sh } from "../render/shell";
+import { RUNTIMES } from "../render/runtimes";
+import { type Script, sh } from "../render/shell";
 import { Failure } from "../spec/failure";
+import type { RuntimeKind } from "../spec/schema";
 import { type Connection, lastLines } from "../ssh/connection";
 import type { Finding } from "./finding";
+import { LISTERS } from "./image-listing";
 import { due } from "./judgement";
+import { RUN } from "./places";
 import { storedPath } from "./programs";
 import { type Progress, waitUntilClear } from "./progress";
 import { filesToWrite, repairHost, unitFailure } from "./repair";
 import type { Survey } from "./survey";
 
-/** Beside the real one, so that its imports are found. */
-const CANDIDATE = "/etc/containerd/.airlock-candidate.toml";
-
-/** A running unit is not enough: containerd starts even when its CRI plugin fails to load. */
-export async function awaitRuntime(connection: Connection, progress: Progress): Promise<void> {
-  const obstacle = await waitUntilClear(progress, 30, async () => {
-    const { stdout } = await connection.attempt(sh`ctr --connect-timeout 2s plugins list`);
-    const state = /^io\.containerd\.grpc\.v1\s+cri\s+\S+\s+(\w+)/m.exec(stdout)?.[1];
-    if (stdout && state !== "ok") throw await unitFailure(connection, CONTAINERD, "runs without its CRI plugin");
-    return stdout ? undefined : "containerd is starting";
-  });
-  if (obstacle) throw await unitFailure(connection, CONTAINERD, "does not answer");
+interface Trial {
+  program: string;
+  /** Where the new config lies while it is tried. */
+  candidate: string;
+  command(program: string, candidate: string): Script;
 }
 
-/** Asks the containerd that is about to run. */
-async function checkConfig(connection: Connection, files: ManagedFile[]): Promise<void> {
-  const config = files.filter(isText).find(({ path }) => path === CONTAINERD_CONFIG);
-  const next = files.find(({ path }) => path === `${BIN}/containerd`);
-  // An import that is about to be mended would be judged as it is now.
-  if (
-    !config ||
-    files.some((file) => file !== config && file.path.endsWith(".toml") && !file.path.endsWith("/hosts.toml"))
-  )
-    return;
-  const program = next && !isText(next) ? storedPath("runtime", next.digest) : "containerd";
+const TRIALS: Record<RuntimeKind, Trial> = {
+  containerd: {
+    program: "containerd",
+    // Beside the real one, so that its imports are found.
+    candidate: "/etc/containerd/.airlock-candidate.toml",
+    command: (program, candidate) => sh`${program} --config ${candidate} config dump`,
+  },
+  "cri-o": {
+    program: "crio",
+    candidate: `${RUN}/candidate/99-zz-airlock.conf`,
+    command: (program) =>
+      sh`cp -n ${CRIO_FOLDER}/* ${RUN}/candidate/ 2>/dev/null || true; ${program} --log-level error --config-dir ${RUN}/candidate config`,
+  },
+  docker: {
+    program: "dockerd",
+    candidate: `${RUN}/candidate/daemon.json`,
+    // Docker has that flag from 23.
+    command: (program, candidate) =>
+      sh`case $(${program} --help) in *--validate*) ${program} --validate --config-file ${candidate} ;; esac`,
+  },
+};
+
+/** A running unit is not enough: containerd starts even when its CRI plugin fails to load. */
+async function awaitRuntime(connection: Connection, kind: RuntimeKind, progress: Progress): Promise<void> {
+  const { name, units, socket } = RUNTIMES[kind];
+  const obstacle = await waitUntilClear(progress, 30, async () => {
+    const script =
+      kind === "containerd" ? sh`ctr --connect-timeout 2s plugins list` : sh`[ -S ${socket} ] && ${LISTERS[kind].ping}`;
+    const { code, stdout } = await connection.attempt(script);
+    if (code !== 0) return `${name} is starting`;
+    if (kind === "containerd" && !/^io\.containerd\.grpc\.v1\s+cri\s+\S+\s+ok/m.test(stdout))
+      throw await unitFailure(connection, units[0], "runs without its CRI plugin");
+    return undefined;
+  });
+  if (obstacle) throw await unitFailure(connection, units.at(-1) ?? "", "does not answer");
+}
+
+/** Asks the program that is about to run. */
+async function checkConfig(connection: Connection, kind: RuntimeKind, files: ManagedFile[]): Promise<void> {
+  const [{ name, config: path }, { program, candidate, command }] = [RUNTIMES[kind], TRIALS[kind]];
+  const config = files.filter(isText).find((file) => file.path === path);
+  const next = files.find((file) => file.path === `${BIN}/${program}`);
+  // A drop-in that is about to be mended would be judged as it is now.
+  const isDropIn = (file: ManagedFile): boolean =>
+    file !== config && /(?<!\/hosts)\.toml$|^\/etc\/crio\//.test(file.path);
+  if (!config || files.some(isDropIn)) return;
   const { code, stderr } = await connection.attempt(
-    lines(
-      sh`trap 'rm -f ${CANDIDATE}' EXIT; cat > ${CANDIDATE}`,
-      sh`${program} --config ${CANDIDATE} config dump >/dev/null`,
-    ),
+    sh`mkdir -p ${RUN}/candidate; trap 'rm -rf ${candidate} ${RUN}/candidate' EXIT; cat > ${candidate}
+{ ${command(next && !isText(next) ? storedPath("runtime", next.digest) : program, candidate)}; } >/dev/null`,
     { input: config.text },
   );
   if (code === 0) return;
-  const cause = lastLines(stderr, 3).replaceAll(CANDIDATE, CONTAINERD_CONFIG);
   throw new Failure(
-    `${connection.name}: containerd refuses its new config, so nothing was changed`,
-    cause,
+    `${connection.name}: ${name} refuses its new config, so nothing was changed`,
+    lastLines(stderr, 3).replaceAll(candidate, path),
     "correct runtime.settings, or that file",
   );
 }
 
-/** Puts back what containerd was running with. */
-function undoing(node: string, files: ManagedFile[], survey: Survey): Finding[] {
-  const before = new Map([...survey.files, ...(survey.started.get(CONTAINERD) ?? [])]);
+/** Puts back what the runtime was running with. */
+function undoing(node: string, running: string[], files: ManagedFile[], survey: Survey): Finding[] {
+  const before = new Map([...survey.files, ...running.flatMap((unit) => [...(survey.started.get(unit) ?? [])])]);
   const base = { node, subject: "", found: "", wanted: "", disturbs: "runtime restart" } as const;
   const repairs = files.map(({ path, mode: usual }): Finding["repair"] => {
     const { text, digest } = before.get(path) ?? {};
@@ -63,25 +92,34 @@ function undoing(node: string, files: ManagedFile[], survey: Survey): Finding[] 
     if (digest) return survey.files.has(storedPath("runtime", digest)) ? { write: { path, digest, mode } } : undefined;
     return before.has(path) ? undefined : { run: sh`rm -f ${path}` };
   });
-  return [...repairs, { start: CONTAINERD, restart: [CONTAINERD] }].map((repair) => ({ ...base, repair }));
+  return [...repairs, ...running.map((unit) => ({ start: unit, restart: [unit] }))].map((repair) => ({
+    ...base,
+    repair,
+  }));
 }
 
 /** Repairs a node's runtime. A working one is not restarted on a config that it refuses, and is put back if it fails. */
 export async function changeRuntime(
   connection: Connection,
+  kind: RuntimeKind,
   findings: Finding[],
   survey: Survey,
   progress: Progress,
 ): Promise<void> {
+  const { units } = RUNTIMES[kind];
   const files = filesToWrite(findings);
-  const atRisk = survey.runtimeAnswers && due(findings).some(({ repair }) => repair?.restart?.includes(CONTAINERD));
-  if (atRisk) await checkConfig(connection, files);
+  const running = units.filter((unit) => survey.units.get(unit)?.state === "active");
+  const atRisk = due(findings).some(({ repair }) => repair?.restart?.some((unit) => running.includes(unit)));
+  if (atRisk) await checkConfig(connection, kind, files);
   try {
     await repairHost(connection, findings, "runtime");
-    await awaitRuntime(connection, progress);
+    await awaitRuntime(connection, kind, progress);
   } catch (error) {
-    if (!atRisk || !(error instanceof Failure) || !error.what.includes(CONTAINERD)) throw error;
-    await repairHost(connection, undoing(connection.name, files, survey), "runtime");
+    if (!atRisk || !(error instanceof Failure) || !units.some((unit) => error.what.includes(unit))) throw error;
+    // Where the earlier config fails too, the first failure says more.
+    await repairHost(connection, undoing(connection.name, running, files, survey), "runtime").catch(() =>
+      Promise.reject(error),
+    );
     throw new Failure(
       `${error.what}, so its earlier config was put back`,
       error.reason,

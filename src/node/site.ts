@@ -1,17 +1,21 @@
 import type { SystemPackage } from "../images/lock";
 import type { Role } from "../render/cluster-settings";
 import { mirrorUrl } from "../render/registry";
+import { runtimeSettings } from "../render/runtime";
 import { endpointOf } from "../spec/addresses";
 import type { Architecture, ClusterOptions, ClusterSpec, HostCheck, RuntimeSpec } from "../spec/schema";
 import { type Host, hostOf } from "../ssh/host";
+import type { RuntimeChoice } from "./adoption";
 import type { Survey } from "./survey";
+import { chosenPackages } from "./system-packages";
 
 /** A machine, and what it is meant to be. One that is both the mirror and a node is listed twice. */
 export interface SiteHost {
   host: Host;
+  secondAddress?: string;
   architecture: string;
   role: Role | "mirror";
-  runtime?: { containerdVersion: string; adopted?: true; hasProxy: boolean };
+  runtime?: RuntimeChoice & { hasProxy: boolean };
   packages: SystemPackage[];
 }
 
@@ -48,16 +52,21 @@ export function siteOptions({
   return { network, allowCgroupV1, usesResolver, swapAllowed: kubelet.failSwapOn === false };
 }
 
-export function siteRuntime({ version, source, proxy }: RuntimeSpec): SiteHost["runtime"] {
-  return { containerdVersion: version, adopted: source === "host" || undefined, hasProxy: proxy !== undefined };
+export function siteRuntime(runtime: RuntimeSpec, kubernetesVersion: string): SiteHost["runtime"] {
+  const { kind, version, adopted, proxy } = runtimeSettings(runtime, kubernetesVersion);
+  return { kind, version, adopted, hasProxy: proxy !== undefined };
 }
 
 export function siteOf(spec: ClusterSpec, packagesFor: (architecture: Architecture) => SystemPackage[]): Site {
   const { mirror, ssh, kubernetesVersion } = spec;
   const nodes = (role: SiteHost["role"], list: ClusterSpec["workers"]): SiteHost[] =>
-    list.map(({ name, address, architecture, ssh: own, runtime = spec.runtime }) => ({
+    list.map(({ name, address, secondAddress, packages, architecture, ssh: own, runtime = spec.runtime }) => ({
       ...{ role, architecture, host: hostOf(name, address, ssh, own) },
-      ...{ runtime: siteRuntime(runtime), packages: packagesFor(architecture) },
+      ...{
+        runtime: siteRuntime(runtime, kubernetesVersion),
+        secondAddress,
+        packages: chosenPackages(packagesFor(architecture), packages),
+      },
     }));
   const { host: machine, port = 0, pushPort = 0, tls = true, url } = mirror ?? {};
   const own: SiteHost[] = machine

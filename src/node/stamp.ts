@@ -2,6 +2,7 @@ import type { Role } from "../render/cluster-settings";
 import { KUBELET_KUBECONFIG } from "../render/runtime";
 import { type Script, sh } from "../render/shell";
 import { Failure } from "../spec/failure";
+import type { RuntimeKind } from "../spec/schema";
 import { differs, type Finding } from "./finding";
 import { hasGenerated } from "./generated";
 import { ATTEMPT, CLUSTER_CA, ETCD_DATA, MANIFESTS, STAMPS } from "./places";
@@ -21,6 +22,7 @@ export interface Stamp {
   address: string;
   cluster?: string;
   role?: Role;
+  runtime?: RuntimeKind;
   /** The settings that the cluster has built in, so that they hold without the stack's state. */
   fixed?: Record<string, unknown>;
 }

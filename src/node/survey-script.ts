@@ -1,16 +1,29 @@
 import { BIN, ORIGINS, REGISTRY_BIN } from "../images/packages";
-import { CONTAINERD, CONTAINERD_CONFIG, HOSTS_FOLDER, MIRROR_CA, PROXY_FILE } from "../render/containerd";
+import { CONTAINERD_CONFIG, HOSTS_FOLDER, MIRROR_CA } from "../render/containerd";
 import { API_SERVER_FOLDER } from "../render/control-plane";
+import { CRIO_CERTIFICATES, CRIO_FOLDER, REGISTRIES_FILE } from "../render/crio";
+import { DOCKER_CERTIFICATES } from "../render/docker";
 import { UNITS } from "../render/files";
 import { KUBEADM_FOLDER, PATCHES } from "../render/kubeadm";
-import { CNI_CONFIG, NETWORK_FOLDER, NETWORK_UNIT, POD_ROUTES_UNIT } from "../render/network";
+import {
+  CNI_CONFIG,
+  IPV6_SYSCTLS,
+  NETWORK_FOLDER,
+  NETWORK_UNIT,
+  NODE_SCRIPT,
+  POD_ROUTES_UNIT,
+} from "../render/network";
 import { AS_STARTED, IMPORTS_OF, ON_START, UNIT_FOLDERS } from "../render/on-start";
 import { REGISTRY_FOLDER, REGISTRY_UNITS } from "../render/registry";
 import { KUBELET, KUBELET_CONFIG, KUBELET_FLAGS, KUBELET_KUBECONFIG, MODULES_FILE, SYSCTLS } from "../render/runtime";
+import { RUNTIME_FOLDER } from "../render/runtime-unit";
+import { CONTAINERD, CRI_DOCKER, CRIO, DOCKER, RUNTIME_UNITS, RUNTIMES } from "../render/runtimes";
 import { lines, Script, sh } from "../render/shell";
+import { RUNTIME_KINDS } from "../spec/names";
 import { DIGEST_FUNCTIONS } from "./digests";
 import { SYSCTL_FOLDERS } from "./drop-ins";
 import { FACT_SCRIPTS } from "./facts";
+import { LISTERS, type Lister } from "./image-listing";
 import { kubectl, SYSTEM_OBJECTS } from "./kubectl";
 import * as at from "./places";
 import { listContainers } from "./pods";
@@ -18,7 +31,7 @@ import { listContainers } from "./pods";
 export const MAX_FILE_BYTES = 2 ** 20;
 export const NODE_TOOLS = ["ip", "iptables", "mount", "nsenter", "conntrack"];
 export const HOST_TOOLS = ["systemctl", "systemd-run", "sha256sum", "base64", "sed", "grep", "find"];
-const ALL_UNITS = [CONTAINERD, KUBELET, NETWORK_UNIT, POD_ROUTES_UNIT, ...REGISTRY_UNITS];
+const ALL_UNITS = [...RUNTIME_UNITS, KUBELET, NETWORK_UNIT, POD_ROUTES_UNIT, ...REGISTRY_UNITS];
 
 /** Changes with what the script prints, since a host may hold a copy of it from another release. */
 export const SURVEY_FORMAT = "1";
@@ -26,6 +39,9 @@ export const SURVEY_FORMAT = "1";
 /** The program of each unit that reads its files only as it starts. */
 export const UNIT_PROGRAMS: Record<string, string> = {
   [CONTAINERD]: `${BIN}/containerd`,
+  [CRIO]: `${BIN}/crio`,
+  [DOCKER]: "/usr/bin/dockerd",
+  [CRI_DOCKER]: `${BIN}/cri-dockerd`,
   [KUBELET]: `${BIN}/kubelet`,
   ...Object.fromEntries(REGISTRY_UNITS.map((unit) => [unit, `${REGISTRY_BIN}/registry`])),
 };
@@ -35,10 +51,12 @@ const within = (folders: string[], pattern: string = "*"): string[] => folders.m
 /** Airlock's own patterns, which the shell must expand. */
 const TEXT_FILES = new Script(
   [
-    ...[MODULES_FILE, CONTAINERD_CONFIG, PROXY_FILE, MIRROR_CA, CNI_CONFIG, KUBELET_CONFIG, KUBELET_FLAGS, at.FSTAB],
+    ...[MODULES_FILE, CONTAINERD_CONFIG, MIRROR_CA, CNI_CONFIG, KUBELET_CONFIG, KUBELET_FLAGS, at.FSTAB],
     ...[KUBELET_KUBECONFIG, at.ADMIN_KUBECONFIG, at.ATTEMPT, `${HOSTS_FOLDER}/*/hosts.toml`, at.REVIEWER_SUDO],
     ...ALL_UNITS.flatMap((unit) => [`${UNITS}/${unit}`, ...within(UNIT_FOLDERS, `${unit}.d/*.conf`)]),
     ...within([KUBEADM_FOLDER, PATCHES, API_SERVER_FOLDER, NETWORK_FOLDER, REGISTRY_FOLDER, ON_START, at.MANIFESTS]),
+    ...[RUNTIMES.docker.config, REGISTRIES_FILE, ...within([CRIO_FOLDER, RUNTIME_FOLDER])],
+    ...within([CRIO_CERTIFICATES, DOCKER_CERTIFICATES], "*/airlock.crt"),
     ...within([at.STAMPS, at.GENERATIONS, at.PENDING_RESTARTS, `${at.GENERATED}/*`]),
     ...within([at.REVIEWER_HOME, `${at.REVIEWER_HOME}/.ssh`]),
     ...within([at.PKI, `${at.PKI}/etcd`], "*.crt"),
@@ -68,12 +86,15 @@ const RUNNING = sh`pid= id=; for line in $units; do
   case $line in MainPID=*) pid=\${line#*=} ;; Id=*) id=\${line#*=} ;; esac
   [ -n "$pid" ] && [ -n "$id" ] || continue
   case $id in ${Object.entries(UNIT_PROGRAMS).map(([unit, path]) => sh`${unit}) file=${path} ;;`)} *) file= ;; esac
-  [ "$id" != ${CONTAINERD} ] || runtime=$pid
+  case $id in ${CONTAINERD} | ${CRIO} | ${DOCKER}) [ "$pid" = 0 ] || runtime=$pid ;; esac
   if [ -f "$file" ] && [ -e "/proc/$pid/exe" ] && ! [ "/proc/$pid/exe" -ef "$file" ]; then
     printf 'running %s\0' "$id"; sha256sum < "/proc/$pid/exe"; printf '\0'
   fi
   pid= id=
 done`;
+
+const STAMPED_KIND = sh`kind=containerd line=; read -r line < ${`${at.STAMPS}/runtime.json`}
+for each in ${RUNTIME_KINDS}; do case $line in *'"runtime":"'"$each"'"'*) kind=$each ;; esac; done; echo "$kind"`;
 
 function clusterSections(address: string): Script {
   const ask = kubectl(address, 3);
@@ -88,8 +109,8 @@ function clusterSections(address: string): Script {
 
 /** Prints sections, each a name and a text that both end in NUL. It writes nothing on the host. */
 export function surveyScript(address: string, withApi: boolean): Script {
-  const ctr = (seconds: number): Script =>
-    sh`[ -S /run/containerd/containerd.sock ] && timeout ${seconds} ctr --connect-timeout 2s -n k8s.io`;
+  const byKind = (pick: (lister: Lister) => Script): Script =>
+    sh`case $kind in ${RUNTIME_KINDS.map((kind) => sh`${kind}) ${pick(LISTERS[kind])} ;;`)} esac`;
   const firstLine = (path: string): Script => sh`read -r line < ${path}; echo "$line"; line=`;
   return lines(
     sh`set +e; line=`,
@@ -99,33 +120,36 @@ export function surveyScript(address: string, withApi: boolean): Script {
     section("architecture", sh`uname -m`),
     section(
       "tools",
-      sh`for tool in ${HOST_TOOLS} ${NODE_TOOLS}; do command -v "$tool" >/dev/null && echo "$tool"; done`,
+      sh`for tool in ${HOST_TOOLS} ${NODE_TOOLS} podman; do command -v "$tool" >/dev/null && echo "$tool"; done`,
     ),
     section(
       "present",
       sh`for path in /run/systemd/system /etc/resolv.conf ${`${at.ETCD_DATA}/member`}; do [ -e "$path" ] && echo "$path"; done`,
     ),
-    section("addresses", sh`ip -o -4 address show`),
-    section("routes", sh`ip -4 route show`),
+    section("addresses", sh`ip -o address show scope global`),
+    section("routes", sh`ip -4 route show; ip -6 route show`),
     section(
       "rules",
-      sh`[ -f ${`${UNITS}/${NETWORK_UNIT}`} ] && iptables -w 3 -t nat -S POSTROUTING && iptables -w 3 -S FORWARD`,
+      sh`for program in $(grep -oE '^ip6?tables -w -t nat' ${NODE_SCRIPT} | cut -d ' ' -f 1); do "$program" -w 3 -t nat -S POSTROUTING; "$program" -w 3 -S FORWARD; done`,
     ),
     section("swaps", sh`while read -r line _; do echo "$line"; done < /proc/swaps`),
     section(
       "modules",
       sh`while read -r _ line; do [ "$line" != overlay ] || echo overlay; done < /proc/filesystems; [ -d /proc/sys/net/bridge ] && echo br_netfilter`,
     ),
-    Object.keys(SYSCTLS).map((key) => section(`sysctl ${key}`, firstLine(`/proc/sys/${key.replaceAll(".", "/")}`))),
+    Object.keys({ ...SYSCTLS, ...IPV6_SYSCTLS }).map((key) =>
+      section(`sysctl ${key}`, firstLine(`/proc/sys/${key.replaceAll(".", "/")}`)),
+    ),
     section(
       "units",
       sh`units=$(systemctl show -p MainPID,Id,LoadState,ActiveState,UnitFileState,WantedBy,RequiredBy,SourcePath ${ALL_UNITS} '*.swap'); printf %s "$units"`,
     ),
     RUNNING,
     Object.entries(FACT_SCRIPTS).map(([name, body]) => section(name, body)),
-    section("images", sh`${ctr(20)} images list && listed=yes`),
+    section("kind", STAMPED_KIND),
+    section("images", sh`${byKind(({ list }) => list)} && listed=yes`),
     // A list that is slow to come does not mean a runtime that needs a restart.
-    section("runtime", sh`{ [ -n "\${listed-}" ] || { ${ctr(5)} version >/dev/null; }; } && echo answers`),
+    section("runtime", sh`{ [ -n "\${listed-}" ] || ${byKind(({ ping }) => ping)} >/dev/null; } && echo answers`),
     section("kubelet-certificate", sh`sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' ${at.KUBELET_CERTIFICATE}`),
     TEXTS,
     DIGESTS,

@@ -1,13 +1,14 @@
 import { posix } from "node:path";
 import { AS_STARTED } from "../render/on-start";
 import { Failure } from "../spec/failure";
+import { RUNTIME_KINDS } from "../spec/names";
+import type { RuntimeKind } from "../spec/schema";
 import type { Connection } from "../ssh/connection";
 import { type Facts, parseFacts } from "./facts";
+import { LISTERS, type Listing } from "./image-listing";
 import type { KubeObject, NodeObject } from "./kubectl";
 import { parseContainers, type RunningContainer } from "./pods";
 import { MAX_FILE_BYTES, SURVEY_FORMAT, surveyScript, UNIT_PROGRAMS } from "./survey-script";
-
-export const PIN_LABEL = "io.cri-containerd.pinned=pinned";
 
 export interface FoundFile {
   mode: string;
@@ -36,7 +37,7 @@ export interface ClusterView {
 }
 
 /** All that a run needs to know about a host, from one round trip. */
-export interface Survey {
+export interface Survey extends Listing {
   machineId: string;
   architecture: string;
   facts: Facts;
@@ -56,9 +57,9 @@ export interface Survey {
   /** For each unit that keeps them, its files and its program as they were when it started. */
   started: Map<string, Map<string, FoundFile>>;
   kubeletCertificate: string;
+  /** As its stamp says. `images` is absent when it did not list them. */
+  runtime: RuntimeKind;
   runtimeAnswers: boolean;
-  /** By name. Absent when the runtime did not list them. */
-  images?: Map<string, { digest: string; pinned: boolean }>;
   /** Absent unless this is a control plane whose API server answers. */
   cluster?: ClusterView;
 }
@@ -79,16 +80,6 @@ function parseUnits(text: string): Map<string, FoundUnit> {
           source: field("SourcePath"),
         },
       ];
-    }),
-  );
-}
-
-function parseImages(rows: string[]): Survey["images"] {
-  if (!rows[0]?.startsWith("REF")) return undefined;
-  return new Map(
-    rows.slice(1).map((row) => {
-      const columns = row.split(/\s+/);
-      return [columns[0] ?? "", { digest: columns[2] ?? "", pinned: row.includes(PIN_LABEL) }];
     }),
   );
 }
@@ -162,6 +153,7 @@ export function parseSurvey(output: string): Survey | undefined {
 
   const files = parseFiles(entries, text("texts"));
   if (!files) return undefined;
+  const runtime = RUNTIME_KINDS.find((kind) => kind === text("kind")) ?? "containerd";
   return {
     machineId: text("machine-id"),
     architecture: ARCHITECTURES[text("architecture")] ?? text("architecture"),
@@ -169,7 +161,7 @@ export function parseSurvey(output: string): Survey | undefined {
     clockOffset: Number(text("clock")) - Math.floor(Date.now() / 1000),
     tools: rows("tools"),
     present: rows("present"),
-    addresses: rows("addresses").flatMap((row) => / inet ([\d.]+)/.exec(row)?.[1] ?? []),
+    addresses: rows("addresses").flatMap((row) => / inet6? ([\da-f.:]+)/.exec(row)?.[1] ?? []),
     routes: rows("routes"),
     firewallRules: rows("rules"),
     swaps: rows("swaps").slice(1),
@@ -180,7 +172,8 @@ export function parseSurvey(output: string): Survey | undefined {
     started: parseStarted(files, (unit) => text(`running ${unit}`)),
     kubeletCertificate: text("kubelet-certificate"),
     runtimeAnswers: text("runtime") !== "",
-    images: parseImages(rows("images")),
+    runtime,
+    ...LISTERS[runtime].parse(text("images")),
     cluster: parseCluster(text("nodes"), text("objects"), text("containers")),
   };
 }

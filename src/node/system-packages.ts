@@ -1,9 +1,10 @@
 import type { SystemPackage } from "../images/lock";
 import { lines, sh } from "../render/shell";
+import { ifKnown } from "../spec/data";
 import { Failure } from "../spec/failure";
 import { type Connection, lastLines } from "../ssh/connection";
 import { differs, type Finding } from "./finding";
-import { due, type Repairing } from "./judgement";
+import { due, matchesPattern, type Repairing } from "./judgement";
 import { GENERATIONS } from "./places";
 import { type OpenBundle, stagePrograms, storedPath } from "./programs";
 import { readRecord, writeRecord } from "./records";
@@ -14,6 +15,10 @@ import { systemOf } from "./systems";
 const RECORD = `${GENERATIONS}/packages.json`;
 
 const installedOn = (survey: Survey): string[] => readRecord<{ digests: string[] }>(survey, RECORD)?.digests ?? [];
+
+export function chosenPackages(all: SystemPackage[], patterns: string[] = ["*"]): SystemPackage[] {
+  return ifKnown([all, patterns], () => all.filter(({ name }) => patterns.some((each) => matchesPattern(each, name))));
+}
 
 /** The bundle's packages for this host's family that Airlock has not installed there. */
 export function pendingPackages(packages: SystemPackage[], survey: Survey): SystemPackage[] {
@@ -29,18 +34,18 @@ export function comparePackages(node: string, packages: SystemPackage[], survey:
   );
 }
 
-/** All at once, since they may depend on each other. */
+/** All at once, since they may depend on each other. Says whether there were any. */
 export async function installPackages(
   connection: Connection,
   packages: SystemPackage[],
   survey: Survey,
   bundle: OpenBundle,
   progress: Repairing,
-): Promise<void> {
+): Promise<boolean> {
   const pending = packages.filter(
     (each) => due(progress.judge(comparePackages(connection.name, [each], survey))).length > 0,
   );
-  if (pending.length === 0) return;
+  if (pending.length === 0) return false;
   await stagePrograms(
     connection,
     "runtime",
@@ -55,7 +60,7 @@ export async function installPackages(
     writeRecord(RECORD, { digests: [...installedOn(survey), ...digests] }),
   );
   const { code, log } = await runStep(connection, "installing packages", script, progress);
-  if (code === 0) return;
+  if (code === 0) return true;
   throw new Failure(
     `${connection.name}: cannot install ${pending.map(({ name }) => name).join(", ")}`,
     lastLines(

@@ -1,4 +1,4 @@
-import { basicAuthorization } from "../render/containerd";
+import { basicCredentials } from "../render/runtime-unit";
 import { valueAt } from "../spec/data";
 import { Failure } from "../spec/failure";
 import type { Login } from "../spec/schema";
@@ -10,7 +10,7 @@ import { answerOf, bodyOf, shown } from "./response";
 function tokenRequest(url: URL, query: URLSearchParams, login?: Login): Request {
   if (login?.username !== TOKEN_USER) {
     for (const [key, value] of query) url.searchParams.append(key, value);
-    return { headers: login ? { authorization: basicAuthorization(login) } : {} };
+    return { headers: login ? { authorization: `Basic ${basicCredentials(login)}` } : {} };
   }
   const form = new URLSearchParams({
     grant_type: "refresh_token",
@@ -29,7 +29,7 @@ export async function answerChallenge(
   defaultScope: string,
   login?: Login,
 ): Promise<string | undefined> {
-  if (!/^bearer /i.test(challenge)) return login && basicAuthorization(login);
+  if (!/^bearer /i.test(challenge)) return login && `Basic ${basicCredentials(login)}`;
   const fields = new Map(
     [...challenge.matchAll(/(\w+)="([^"]*)"/g)].map(([, key = "", value]) => [key.toLowerCase(), value]),
   );

@@ -1,12 +1,22 @@
 import type { CoreImages } from "../images/plan";
 import { fieldOf, ifKnown } from "../spec/data";
-import type { ClusterOptions, ControlPlaneOptions, HostCheck, Member, PullPolicy, Taint } from "../spec/schema";
+import type {
+  ClusterOptions,
+  ControlPlaneOptions,
+  HostCheck,
+  Member,
+  PullPolicy,
+  RuntimeKind,
+  Taint,
+} from "../spec/schema";
 
 export type Role = "control-plane" | "worker";
 
 export interface ClusterNode {
   name: string;
   address: string;
+  secondAddress?: string;
+  runtime: RuntimeKind;
   role: Role;
   labels: Record<string, string>;
   taints: Taint[];
@@ -33,11 +43,14 @@ export function isControlPlaneSettings(settings: SharedSettings): settings is Cl
 
 export const CONTROL_PLANE_ROLE = "node-role.kubernetes.io/control-plane";
 
-export function clusterNode({ name, labels, taints }: Member, address: string, role: Role): ClusterNode {
-  if (role === "worker") return { name, address, role, labels: labels ?? {}, taints: taints ?? [] };
+/** What a cluster needs to know of a node's machine. */
+export type NodeMachine = Pick<ClusterNode, "address" | "secondAddress" | "runtime">;
+
+export function clusterNode({ name, labels, taints }: Member, machine: NodeMachine, role: Role): ClusterNode {
+  if (role === "worker") return { name, ...machine, role, labels: labels ?? {}, taints: taints ?? [] };
   return {
     name,
-    address,
+    ...machine,
     role,
     labels: ifKnown(labels, () => ({ [CONTROL_PLANE_ROLE]: "", ...labels })),
     taints: taints ?? [{ key: CONTROL_PLANE_ROLE, effect: "NoSchedule" }],

@@ -26,7 +26,7 @@ export interface TextFile extends Placement {
   /** Regular expressions over `setting=value`. */
   forbids?: string[];
   /** How the files that others may add override this one. */
-  dropIns?: "systemd" | "sysctl" | "containerd-1" | "containerd-2";
+  dropIns?: "systemd" | "sysctl" | "containerd-1" | "containerd-2" | "crio";
 }
 
 export type ProgramFile = Placement & Program;

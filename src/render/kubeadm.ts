@@ -1,4 +1,4 @@
-import { API_PORT } from "../spec/addresses";
+import { API_PORT, addressesOf } from "../spec/addresses";
 import { fingerprint, type Tree } from "../spec/data";
 import { STATIC_PODS } from "../spec/names";
 import { parseReference } from "../spec/reference";
@@ -9,10 +9,10 @@ import {
   isControlPlaneSettings,
   type SharedSettings,
 } from "./cluster-settings";
-import { CRI_SOCKET } from "./containerd";
 import { apiServerFiles, componentFields, componentPatches } from "./control-plane";
 import { linesFile, type TextFile, yamlFile } from "./files";
 import { KUBELET_EXTRA_FLAGS } from "./runtime";
+import { criSocket } from "./runtimes";
 
 export const KUBEADM_FOLDER = "/etc/airlock/kubeadm";
 export const INIT_CONFIG = `${KUBEADM_FOLDER}/init.yaml`;
@@ -62,14 +62,18 @@ function nodeFields(node: ClusterNode, settings: SharedSettings): Tree {
   return {
     nodeRegistration: {
       name: node.name,
-      criSocket: CRI_SOCKET,
-      imagePullPolicy: settings.kubeadmPullPolicy,
+      criSocket: criSocket(node.runtime),
+      // kubeadm's pull brings no login, and Docker keeps none.
+      imagePullPolicy:
+        node.runtime === "docker" && settings.kubeadmPullPolicy === "Always"
+          ? "IfNotPresent"
+          : settings.kubeadmPullPolicy,
       taints: node.taints,
       ignorePreflightErrors: settings.ignorePreflightErrors,
       // With no default route the kubelet cannot find its address, and its name must match its certificate.
       kubeletExtraArgs: [
         { name: "hostname-override", value: node.name },
-        { name: "node-ip", value: node.address },
+        { name: "node-ip", value: addressesOf(node).join() },
       ],
     },
     patches: { directory: PATCHES },

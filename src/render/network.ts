@@ -1,3 +1,4 @@
+import { addressesOf, type Family, familyOf, rangesOf } from "../spec/addresses";
 import type { ClusterOptions } from "../spec/schema";
 import { AT_BOOT, type HostConfig, jsonFile, linesFile, scriptFile, type TextFile, unitFile } from "./files";
 import { lines, type Script, sh } from "./shell";
@@ -17,6 +18,8 @@ export const BRIDGE = "cni0";
 export const SERVICE_PROTOCOL = 240;
 export const POD_PROTOCOL = 241;
 const RULE_COMMENT = "airlock";
+const IPTABLES: Record<Family, string> = { 4: "iptables", 6: "ip6tables" };
+export const IPV6_SYSCTLS = { "net.ipv6.conf.all.forwarding": "1", "net.bridge.bridge-nf-call-ip6tables": "1" };
 
 /** The script runs again twice a minute, since networkd and firewalls drop what they did not set when they reload. */
 function bootUnit(name: string, description: string, script: string): TextFile {
@@ -37,7 +40,7 @@ function bootUnit(name: string, description: string, script: string): TextFile {
 /** At boot the address can come up after `network-online.target`. */
 function findDevice(address: string): Script {
   return sh`tries=0
-until found=$(ip -o -4 address show up to ${address}) && [ -n "$found" ]; do
+until found=$(ip -o address show up to ${address} -tentative) && [ -n "$found" ]; do
   tries=$((tries + 1))
   [ "$tries" -le 120 ] || { echo "no network device has the address" ${address} >&2; exit 1; }
   sleep 1
@@ -47,15 +50,23 @@ device=$2`;
 }
 
 /** As `iptables -S` prints them. The bridge plugin's own masquerading would also hide pods from each other. */
-export function firewallRules({ cni, podCidr }: Network): { table: string; rule: string[] }[] {
-  if (cni !== "bridge") return [];
+export function firewallRules({ cni, podCidr }: Network): { program: string; table: string; rule: string[] }[] {
   const comment = ["-m", "comment", "--comment", RULE_COMMENT];
-  return [
-    { table: "nat", rule: ["POSTROUTING", "-s", podCidr, "!", "-d", podCidr, ...comment, "-j", "MASQUERADE"] },
-    { table: "filter", rule: ["FORWARD", "-s", podCidr, ...comment, "-j", "ACCEPT"] },
-    { table: "filter", rule: ["FORWARD", "-d", podCidr, ...comment, "-j", "ACCEPT"] },
-  ];
+  return (cni === "bridge" ? rangesOf(podCidr) : []).flatMap((range) =>
+    [
+      { table: "nat", rule: ["POSTROUTING", "-s", range, "!", "-d", range, ...comment, "-j", "MASQUERADE"] },
+      { table: "filter", rule: ["FORWARD", "-s", range, ...comment, "-j", "ACCEPT"] },
+      { table: "filter", rule: ["FORWARD", "-d", range, ...comment, "-j", "ACCEPT"] },
+    ].map((each) => ({ ...each, program: IPTABLES[familyOf(range)] })),
+  );
 }
+
+/** Forwarding makes the kernel ignore router advertisements, and so lose its routes, unless it is told otherwise. */
+const FORWARD_IPV6 = sh`for file in /proc/sys/net/ipv6/conf/*/accept_ra; do
+  case $file in */cni0/* | */veth* | */default/*) continue ;; esac
+  read -r value < "$file" && [ "$value" = 1 ] && echo 2 > "$file" || true
+done
+for key in ${Object.keys(IPV6_SYSCTLS).map((key) => `/proc/sys/${key.replaceAll(".", "/")}`)}; do echo 1 > "$key"; done`;
 
 function bridgeConfig(podRange: string): TextFile {
   const bridge = {
@@ -64,19 +75,23 @@ function bridgeConfig(podRange: string): TextFile {
     isDefaultGateway: true,
     hairpinMode: true,
     ipMasq: false,
-    ipam: { type: "host-local", ranges: [[{ subnet: podRange }]], dataDir: IPAM_FOLDER },
+    ipam: { type: "host-local", ranges: rangesOf(podRange).map((subnet) => [{ subnet }]), dataDir: IPAM_FOLDER },
   };
   const plugins = [bridge, { type: "portmap", capabilities: { portMappings: true } }];
   return jsonFile(CNI_CONFIG, { cniVersion: "1.0.0", name: "airlock", plugins });
 }
 
 /** With no default route, a packet to a Service is refused before kube-proxy's rules can see it. */
-export function renderNodeNetwork(address: string, network: Network, podRange?: string): HostConfig {
+export function renderNodeNetwork(addresses: string[], network: Network, podRange?: string): HostConfig {
   const script = lines(
-    findDevice(address),
-    sh`ip route replace ${network.serviceCidr} dev "$device" src ${address} proto ${SERVICE_PROTOCOL}`,
+    addresses.some((address) => familyOf(address) === 6) && FORWARD_IPV6,
+    addresses.flatMap((address, index) => [
+      findDevice(address),
+      sh`ip route replace ${rangesOf(network.serviceCidr)[index] ?? ""} dev "$device" src ${address} proto ${SERVICE_PROTOCOL}`,
+    ]),
     firewallRules(network).map(
-      ({ table, rule }) => sh`iptables -w -t ${table} -C ${rule} 2>/dev/null || iptables -w -t ${table} -A ${rule}`,
+      ({ program, table, rule }) =>
+        sh`${program} -w -t ${table} -C ${rule} 2>/dev/null || ${program} -w -t ${table} -A ${rule}`,
     ),
   );
   return {
@@ -98,7 +113,7 @@ export function renderPodRoutes(address: string, routes: [range: string, via: st
   const script = lines(
     findDevice(address),
     sh`while read -r range _ via; do
-  case $range in [0-9]*) echo route replace "$range" via "$via" dev "$device" proto ${POD_PROTOCOL} ;; esac
+  case $range in [0-9a-f]*) echo route replace "$range" via "$via" proto ${POD_PROTOCOL} ;; esac
 done < ${POD_ROUTES_FILE} | ip -force -batch -`,
   );
   const restarts = [POD_ROUTES_UNIT];
@@ -118,8 +133,16 @@ done < ${POD_ROUTES_FILE} | ip -force -batch -`,
 
 export function routesFrom(
   name: string,
-  nodes: { name: string; address: string }[],
+  nodes: { name: string; address: string; secondAddress?: string }[],
   ranges: Record<string, string>,
 ): [range: string, via: string][] {
-  return nodes.filter((node) => node.name !== name).map((node) => [ranges[node.name] ?? "", node.address]);
+  return nodes
+    .filter((node) => node.name !== name)
+    .flatMap((node) =>
+      addressesOf(node).map((via, index): [string, string] => [rangesOf(ranges[node.name] ?? "")[index] ?? "", via]),
+    );
+}
+
+export function flushRoutes(protocol: number): Script {
+  return sh`ip -4 route flush proto ${protocol}; ip -6 route flush proto ${protocol} 2>/dev/null || true`;
 }

@@ -21,14 +21,15 @@ const scriptOf = (unit: string): string => `${ON_START}/${unit}.sh`;
 /** For `ExecStartPre`: as root, and never a reason for the unit to fail. */
 export const onStartCommand = (unit: string): string => `-+/bin/sh ${scriptOf(unit)}`;
 
-/** `importing` is a containerd config, whose imports are copied too. */
-export function onStartFile(unit: string, paths: string[], importing?: string): TextFile {
+/** `importing` is a containerd config, whose imports are copied too, and so is each file in `whole`. */
+export function onStartFile(unit: string, paths: string[], importing?: string, whole?: string): TextFile {
   const folder = `${AS_STARTED}/${unit}`;
   const dropIns = new Script(UNIT_FOLDERS.map((each) => `${each}/${unit}.d/*.conf`).join(" "));
   const copy = sh`[ ! -f "$file" ] || cp -L --parents "$file" ${folder}`;
   const script = lines(
     sh`umask 077; rm -rf ${folder}; mkdir -p ${folder}`,
     sh`for file in ${`${UNITS}/${unit}`} ${dropIns} ${paths}; do ${copy}; done`,
+    whole !== undefined && sh`for file in ${whole}/*; do ${copy}; done`,
     importing !== undefined && [IMPORTS_OF, sh`imports_of ${importing} | while read -r file; do ${copy}; done`],
   );
   return scriptFile(scriptOf(unit), script.text);

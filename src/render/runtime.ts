@@ -1,23 +1,13 @@
-import type { Program } from "../images/lock";
-import { BIN } from "../images/packages";
-import { fieldOf, fingerprint, ifKnown, type Tree } from "../spec/data";
-import type { RuntimeSpec } from "../spec/schema";
-import {
-  CONTAINERD,
-  CONTAINERD_CONFIG,
-  containerdConfig,
-  containerdDropIn,
-  containerdUnit,
-  HOSTS_FOLDER,
-  type MirrorTrust,
-  mirrorFiles,
-  PROXY_FILE,
-  proxyFile,
-  startupLogins,
-  withOurPlugins,
-} from "./containerd";
+import { BIN, runtimeVersion } from "../images/packages";
+import { fieldOf, fingerprint, ifKnown } from "../spec/data";
+import type { RuntimeKind, RuntimeSpec } from "../spec/schema";
+import { containerdFiles, containerdMirrorFiles, HOSTS_FOLDER, startupLogins } from "./containerd";
+import { crioFiles, crioMirrorFiles } from "./crio";
+import { dockerFiles, dockerMirrorFiles } from "./docker";
 import { AT_BOOT, type HostConfig, linesFile, type ManagedFile, type TextFile, unitFile } from "./files";
 import { onStartCommand, onStartFile } from "./on-start";
+import { proxyFile, RUNTIME_FOLDER } from "./runtime-unit";
+import { CONTAINERD, CRI_DOCKER, CRIO, type MirrorTrust, RUNTIMES, type RuntimeSettings } from "./runtimes";
 
 export const KUBELET = "kubelet.service";
 export const KUBELET_CONFIG = "/var/lib/kubelet/config.yaml";
@@ -33,23 +23,36 @@ export const MODULES_FILE = "/etc/modules-load.d/airlock.conf";
 /** Named to be read last, since hardening guides turn forwarding off in `99-sysctl.conf`. */
 export const SYSCTL_FILE = "/etc/sysctl.d/99-zz-airlock.conf";
 
-export interface RuntimeSettings {
-  containerdVersion: string;
-  sandboxImage: string;
-  settings: Tree;
-  programs: Program[];
-  mirror?: MirrorTrust;
-  /** The machine has a containerd of its own. */
-  adopted?: true;
-  proxy?: RuntimeSpec["proxy"];
+interface Renderer {
+  /** What the runtime reads as it starts. */
+  files(settings: RuntimeSettings): TextFile[];
+  /** What it reads at each pull. */
+  mirrorFiles(mirror?: MirrorTrust): TextFile[];
+  /** What of the mirror is in `files`. */
+  atStart(mirror: MirrorTrust): unknown;
 }
+
+const RENDERERS: Record<RuntimeKind, Renderer> = {
+  containerd: {
+    files: containerdFiles,
+    mirrorFiles: (mirror) => (mirror ? containerdMirrorFiles(mirror) : []),
+    atStart: ({ existing, url, pull }) =>
+      ifKnown(existing && [url, pull], () => startupLogins({ existing, url, pull })),
+  },
+  "cri-o": { files: crioFiles, mirrorFiles: crioMirrorFiles, atStart: ({ pull }) => pull && fieldOf(pull, "username") },
+  docker: { files: dockerFiles, mirrorFiles: dockerMirrorFiles, atStart: ({ url }) => url },
+};
 
 export function runtimeSettings(
   runtime: RuntimeSpec,
-): Pick<RuntimeSettings, "containerdVersion" | "settings" | "adopted" | "proxy"> {
-  const source = fieldOf(runtime, "source");
+  kubernetesVersion: string,
+): Pick<RuntimeSettings, "kind" | "version" | "settings" | "adopted" | "proxy"> {
+  const [kind, version, source] = [fieldOf(runtime, "kind"), fieldOf(runtime, "version"), fieldOf(runtime, "source")];
   return {
-    containerdVersion: fieldOf(runtime, "version"),
+    kind,
+    version: ifKnown([kind, version, kind === "cri-o" && kubernetesVersion], () =>
+      runtimeVersion({ kind, version }, kubernetesVersion),
+    ),
     settings: fieldOf(runtime, "settings"),
     adopted: ifKnown(source, () => source === "host" || undefined),
     proxy: fieldOf(runtime, "proxy"),
@@ -64,9 +67,15 @@ export interface Generation {
   pins?: string[];
 }
 
-const RESTARTS: Record<string, string[]> = { [`${BIN}/containerd`]: [CONTAINERD], [`${BIN}/kubelet`]: [KUBELET] };
+const RESTARTS: Record<string, string[]> = {
+  [`${BIN}/containerd`]: [CONTAINERD],
+  [`${BIN}/crio`]: [CRIO],
+  [`${BIN}/cri-dockerd`]: [CRI_DOCKER],
+  [`${BIN}/kubelet`]: [KUBELET],
+};
 
-function kubeletUnit(): TextFile {
+function kubeletUnit(kind: RuntimeKind): TextFile {
+  const needs = ["network-online.target", ...RUNTIMES[kind].units].join(" ");
   const flags = [
     "--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf",
     `--kubeconfig=${KUBELET_KUBECONFIG}`,
@@ -77,13 +86,15 @@ function kubeletUnit(): TextFile {
   return unitFile(KUBELET, {
     Unit: {
       Description: "kubelet, installed by Airlock",
-      Wants: `network-online.target ${CONTAINERD}`,
-      After: `network-online.target ${CONTAINERD}`,
+      Wants: needs,
+      After: needs,
       ConditionPathExists: KUBELET_CONFIG,
       StartLimitIntervalSec: "0",
     },
     Service: {
       EnvironmentFile: [`-${KUBELET_FLAGS}`, `-${KUBELET_EXTRA_FLAGS}`],
+      // Docker keeps no login, so the kubelet brings the one that it finds there.
+      ...(kind === "docker" && { WorkingDirectory: RUNTIME_FOLDER }),
       ExecStartPre: onStartCommand(KUBELET),
       ExecStart: `${BIN}/kubelet ${flags.join(" ")}`,
       Restart: "always",
@@ -93,56 +104,51 @@ function kubeletUnit(): TextFile {
   });
 }
 
-export function renderGeneration({
-  containerdVersion,
-  sandboxImage,
-  settings,
-  programs,
-  mirror,
-  adopted,
-  proxy,
-}: RuntimeSettings): Generation {
-  const logins = startupLogins(mirror);
+/** From the settings and not the text, so that a release which words a file differently starts no rollout. */
+export function generationId(all: RuntimeSettings): string {
+  const { kind, version, sandboxImage, settings, programs, mirror, adopted, proxy, pinned } = all;
+  const trust = mirror && ifKnown(kind, () => RENDERERS[kind].atStart(mirror));
+  const parts = {
+    kind,
+    version,
+    sandboxImage,
+    settings,
+    programs,
+    trust,
+    adopted,
+    pinned,
+    proxy: proxy && [proxy, mirror?.url],
+  };
+  return ifKnown(parts, () => fingerprint(parts));
+}
+
+export function renderGeneration(settings: RuntimeSettings): Generation {
+  const { kind, programs } = settings;
   const files = [
     ...programs.map((program) => ({ ...program, mode: "755", restarts: RESTARTS[program.path] })),
-    containerdConfig(
-      containerdVersion,
-      sandboxImage,
-      adopted ? withOurPlugins(containerdVersion, settings) : settings,
-      logins,
-    ),
-    adopted ? containerdDropIn() : containerdUnit(),
-    proxyFile(proxy, mirror?.url),
-    kubeletUnit(),
-    onStartFile(CONTAINERD, [CONTAINERD_CONFIG, PROXY_FILE], CONTAINERD_CONFIG),
+    ...RENDERERS[kind].files(settings),
+    proxyFile(settings, RUNTIMES[kind].units[0]),
+    kubeletUnit(kind),
     onStartFile(KUBELET, [KUBELET_CONFIG, KUBELET_FLAGS]),
   ];
-  // From the settings and not the text, so that a release which words a file differently starts no rollout.
-  return {
-    id: fingerprint({
-      containerdVersion,
-      sandboxImage,
-      settings,
-      programs,
-      logins,
-      adopted,
-      proxy: proxy && [proxy, mirror?.url],
-    }),
-    files,
-  };
+  return { id: generationId(settings), files };
 }
 
 /** The files that can change at any time with nothing disturbed. */
-function hostFiles({ mirror }: RuntimeSettings): TextFile[] {
+function hostFiles({ kind, mirror }: RuntimeSettings): TextFile[] {
   const sysctls = Object.entries(SYSCTLS).map(([key, value]) => `${key} = ${value}`);
   return [
     linesFile(MODULES_FILE, MODULES, { shared: true }),
     linesFile(SYSCTL_FILE, sysctls, { shared: true, dropIns: "sysctl" }),
-    ...(mirror ? mirrorFiles(mirror) : []),
+    ...RENDERERS[kind].mirrorFiles(mirror),
   ];
 }
 
 /** All that a node holds with `generation` in use. */
 export function renderRuntime(settings: RuntimeSettings, generation: Generation): HostConfig {
-  return { files: [...hostFiles(settings), ...generation.files], units: [CONTAINERD], sharedFolders: [HOSTS_FOLDER] };
+  return {
+    files: [...hostFiles(settings), ...generation.files],
+    units: RUNTIMES[settings.kind].units,
+    sharedFolders: [HOSTS_FOLDER],
+  };
 }

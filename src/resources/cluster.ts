@@ -10,6 +10,7 @@ import type { ClusterNode, ClusterSettings } from "../render/cluster-settings";
 import { INIT_CONFIG } from "../render/kubeadm";
 import { renderKubeconfig } from "../render/kubeconfig";
 import { sh } from "../render/shell";
+import { isAt } from "../spec/addresses";
 import { fingerprint, hasUnknown, type Tree, UNKNOWN, valueAt } from "../spec/data";
 import { Failure } from "../spec/failure";
 import type { Host } from "../ssh/host";
@@ -83,7 +84,7 @@ function refuseIdentity(inputs: ClusterInputs, world: World, identity: string | 
 
 function refuseEmptyEndpoint({ settings }: ClusterInputs, world: World): Failure[] {
   const holders = holdersIn(world);
-  const serving = world.seen.find(({ host }) => settings.endpoint.startsWith(`${host.address}:`));
+  const serving = world.seen.find(({ host }) => isAt(settings.endpoint, host.address));
   if (!serving || holders.length === 0 || holders.includes(serving)) return [];
   return [
     new Failure(
@@ -115,7 +116,7 @@ async function initFirst(
   // One that cannot be seen may hold the cluster.
   if (world.unseen[0]) throw world.unseen[0];
   const { settings, images, hasMirror, access } = inputs;
-  const first = world.seen.find(({ host }) => settings.endpoint.startsWith(`${host.address}:`)) ?? world.seen[0];
+  const first = world.seen.find(({ host }) => isAt(settings.endpoint, host.address)) ?? world.seen[0];
   const node = first && nodeOf(inputs, first.host);
   if (!first || !node) throw new Failure(`${settings.name}: no control plane is listed`);
   const connection = step.run.connect(first.host);
@@ -167,7 +168,7 @@ export const cluster: Kind<ClusterInputs, ClusterOutputs, World> = {
       valueAt(settings, ["components", "apiServer", "encryptionKeys"]),
     );
     if (Array.isArray(had) && Array.isArray(has) && !hasUnknown(has)) refusals.push(...refuseLostKey(name, had, has));
-    const serving = addressesOf(before).find((address) => endpoint.startsWith(`${address}:`));
+    const serving = addressesOf(before).find((address) => isAt(endpoint, address));
     if (serving && !hasUnknown(inputs.controlPlanes) && !addressesOf(inputs).includes(serving)) {
       refusals.push(
         new Failure(

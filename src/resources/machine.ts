@@ -36,7 +36,7 @@ export async function stamp(
   connection: Connection,
   duty: Duty,
   step: AnyStep,
-  more: Pick<Stamp, "cluster" | "role" | "fixed"> = {},
+  more: Pick<Stamp, "cluster" | "role" | "fixed" | "runtime"> = {},
 ): Promise<void> {
   const { name, address } = connection.host;
   await connection.run("stamp it", writeStamp(duty, { stack: step.stack, id: step.id, node: name, address, ...more }));

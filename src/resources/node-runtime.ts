@@ -1,7 +1,7 @@
 import type { SystemPackage } from "../images/lock";
 import { BIN } from "../images/packages";
 import type { NodeImage } from "../images/staging";
-import { KEEP_ORIGINAL, RESTORE_ORIGINAL, refuseRuntime } from "../node/adoption";
+import { hostUnits, keepOriginal, refuseRuntime, restoreOriginal } from "../node/adoption";
 import { compareHost, strayFiles } from "../node/compare";
 import { differs, type Finding } from "../node/finding";
 import { afterActive, readGeneration, slotPath, writeGeneration } from "../node/generation";
@@ -19,13 +19,12 @@ import { addReviewer, compareReviewer, renderReviewer } from "../node/reviewer";
 import { changeRuntime } from "../node/runtime-change";
 import { compareStamp, membershipOf, readStamp, refuseOtherStack, refuseRenaming, removeStamp } from "../node/stamp";
 import { type Survey, takeSurvey } from "../node/survey";
-import { comparePackages, installPackages } from "../node/system-packages";
-import { CONTAINERD } from "../render/containerd";
-import { POD_PROTOCOL, renderPodRoutes } from "../render/network";
-import { type Generation, KUBELET, type RuntimeSettings, renderGeneration, renderRuntime } from "../render/runtime";
+import { comparePackages, installPackages, pendingPackages } from "../node/system-packages";
+import { flushRoutes, POD_PROTOCOL, renderPodRoutes } from "../render/network";
+import { type Generation, generationId, KUBELET, renderGeneration, renderRuntime } from "../render/runtime";
+import { RUNTIMES, type RuntimeSettings } from "../render/runtimes";
 import { lines, sh } from "../render/shell";
-import { ifKnown } from "../spec/data";
-import { Failure } from "../spec/failure";
+import { Failure, raise } from "../spec/failure";
 import type { Architecture } from "../spec/schema";
 import type { Connection } from "../ssh/connection";
 import type { Kind, MachineAccess, MachineOutputs, Step } from "./kind";
@@ -56,16 +55,20 @@ const digestsOf = ({ images }: RuntimeInputs): string[] => images.map(({ digest 
 
 function compareInstalled(inputs: RuntimeInputs, inUse: Generation, survey: Survey): Finding[] {
   const node = inputs.node.name;
-  const silent = survey.units.get(CONTAINERD)?.state === "active" && !survey.runtimeAnswers;
+  const {
+    name,
+    units: [unit],
+  } = RUNTIMES[inputs.kind];
+  const silent = survey.runtime === inputs.kind && survey.units.get(unit)?.state === "active" && !survey.runtimeAnswers;
   const config = renderRuntime(inputs, afterActive(inUse, survey));
   // Started here and not by the member, which comes later: the gate may be waiting for this node to be back.
   const units = membershipOf(survey) === "joined" ? [...config.units, KUBELET] : config.units;
   const restart = {
     node,
-    subject: "containerd",
+    subject: name,
     wanted: "answering",
     disturbs: "runtime restart",
-    repair: { restart: [CONTAINERD] as string[] },
+    repair: { restart: [unit] as string[] },
   } as const;
   return [
     ...compareKernel(node, survey),
@@ -75,21 +78,23 @@ function compareInstalled(inputs: RuntimeInputs, inUse: Generation, survey: Surv
   ];
 }
 
-function isKeptDown(findings: Finding[]): boolean {
-  return findings.some(({ held, subject }) => held && [CONTAINERD, "containerd"].includes(subject));
+function isKeptDown({ kind }: RuntimeInputs, findings: Finding[]): boolean {
+  const { name, units } = RUNTIMES[kind];
+  return findings.some(({ held, subject }) => held && [name, ...units].includes(subject));
 }
 
 /** A restart on a node that serves a cluster waits for its turn. */
 async function repairInTurn(
   connection: Connection,
+  inputs: RuntimeInputs,
   findings: Finding[],
   survey: Survey,
   step: Step<unknown, unknown>,
 ): Promise<void> {
   const repair = (): Promise<void> =>
-    isKeptDown(findings)
+    isKeptDown(inputs, findings)
       ? repairHost(connection, findings, "runtime")
-      : changeRuntime(connection, findings, survey, step);
+      : changeRuntime(connection, inputs.kind, findings, survey, step);
   const { cluster, role } = (membershipOf(survey) === "joined" && readStamp(survey, "member")) || {};
   if (!cluster || !role || !isDisturbing(findings)) return repair();
 
@@ -106,16 +111,32 @@ async function repairInTurn(
   });
 }
 
+/** The packages may bring the runtime and its config, so the machine is looked at again after them. */
+async function withPackages(
+  connection: Connection,
+  inputs: RuntimeInputs,
+  survey: Survey,
+  step: Step<unknown, unknown>,
+): Promise<Survey> {
+  if (!(await installPackages(connection, inputs.packages, survey, step.run.bundle(inputs.access.bundle), step)))
+    return survey;
+  const after = await takeSurvey(connection, false);
+  if (!inputs.access.waived.includes("runtime")) raise(refuseRuntime(connection.name, inputs, after, false));
+  return after;
+}
+
 /** One machine's programs, kernel settings, container runtime and staged images. */
 export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
   type: TYPES.nodeRuntime,
   claim: ({ node }) => ({ duty: "runtime", address: node.address }),
-  needs: ({ node, access, adopted, containerdVersion }) => [
+  needs: ({ node, access, adopted, kind, version, packages }) => [
     node,
     access.host,
     access.waived,
     adopted,
-    containerdVersion,
+    kind,
+    version,
+    packages,
   ],
   covers: ({ node }) => ({ node: node.name }),
   observe: ({ access }, look) => look.survey(access.host),
@@ -124,7 +145,7 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
       ? [
           new Failure(
             `${node.name}: its images were not checked`,
-            "containerd did not list them within 20 s",
+            "the runtime did not list them within 20 s",
             "look again",
           ),
         ]
@@ -140,7 +161,7 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
       ...compareStamp(node, survey, "runtime"),
       ...comparePackages(node, inputs.packages, survey),
       ...compareInstalled(inputs, inUse, survey),
-      ...compareImages(node, "runtime", inputs.images, survey),
+      ...(survey.runtime === inputs.kind ? compareImages(node, "runtime", inputs.images, survey) : []),
       // Old pins stay until the node's turn.
       ...(inUse === wanted ? compareStalePins(node, "runtime", digestsOf(inputs), survey) : []),
       ...differs({
@@ -161,7 +182,9 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
     const found = readStamp(survey, "runtime");
     return [
       ...refuseOtherStack(node.name, found, stack, access.adopt),
-      ...((old && !found) || access.waived.includes("runtime") ? [] : refuseRuntime(node.name, inputs, survey)),
+      ...((old && !found) || access.waived.includes("runtime")
+        ? []
+        : refuseRuntime(node.name, inputs, survey, pendingPackages(inputs.packages, survey).length > 0)),
       ...refuseRenaming(node, survey),
       ...checkBasics({ host: access.host, architecture: node.architecture, survey }, access.waived),
     ];
@@ -169,27 +192,12 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
 
   isOtherMachine: (inputs, survey, old) => isOtherMachine("runtime", inputs, survey, old),
 
-  predict(inputs, old) {
-    const { containerdVersion, sandboxImage, settings, programs, mirror, adopted, proxy } = inputs;
-    const generation = ifKnown(
-      [
-        containerdVersion,
-        sandboxImage,
-        settings,
-        programs,
-        adopted,
-        proxy,
-        proxy && mirror?.url,
-        mirror?.existing && [mirror.url, mirror.pull],
-      ],
-      () => renderGeneration(inputs).id,
-    );
-    return { ...predictMachine(inputs, old), generation };
-  },
+  predict: (inputs, old) => ({ ...predictMachine(inputs, old), generation: generationId(inputs) }),
 
-  async converge(inputs, survey, step) {
+  async converge(inputs, first, step) {
     const connection = step.run.connect(inputs.access.host);
     const bundle = step.run.bundle(inputs.access.bundle);
+    const survey = await withPackages(connection, inputs, first, step);
     const wanted = { ...renderGeneration(inputs), pins: digestsOf(inputs) };
     const inUse = generationInUse(wanted, survey);
     const findings = step.judge(compareInstalled(inputs, inUse, survey));
@@ -199,17 +207,16 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
     await stagePrograms(connection, "runtime", unstaged("runtime", kubeadm, survey), bundle, step);
     if (inputs.guessed && kubeadm[0]) await confirmTags(connection, kubeadm[0], inputs.guessed);
 
-    if (inputs.adopted) await connection.run("keep containerd's config", KEEP_ORIGINAL);
-    await stamp(connection, "runtime", step);
-    await installPackages(connection, inputs.packages, survey, bundle, step);
+    if (hostUnits(inputs).length > 0) await connection.run("keep the runtime's config", keepOriginal(inputs));
+    await stamp(connection, "runtime", step, { runtime: inputs.kind });
     const rest = missing.filter(({ digest }) => digest !== kubeadm[0]?.digest);
     await stagePrograms(connection, "runtime", rest, bundle, step);
     step.status("setting up the runtime");
     if (inputs.reviewerKey && due(findings).length > 0) await addReviewer(connection);
-    await repairInTurn(connection, findings, survey, step);
-    const running = survey.images ? survey : await takeSurvey(connection, false);
+    await repairInTurn(connection, inputs, findings, survey, step);
+    const running = survey.images && survey.runtime === inputs.kind ? survey : await takeSurvey(connection, false);
     const supply = inputs.mirror ? { login: inputs.mirror.pull } : { bundle };
-    if (!isKeptDown(findings)) await stageImages(connection, "runtime", inputs.images, supply, running, step);
+    if (!isKeptDown(inputs, findings)) await stageImages(connection, "runtime", inputs.images, supply, running, step);
     await connection.run(
       "record its runtime",
       lines(
@@ -237,9 +244,12 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
       "remove the runtime",
       lines(
         inputs.adopted && [unpinStale("runtime", [], survey), unpinStale("member", [], survey)],
-        uninstall({ files, units: [KUBELET, ...(inputs.adopted ? [] : config.units), ...routes.units] }),
-        inputs.adopted && RESTORE_ORIGINAL,
-        sh`ip -4 route flush proto ${POD_PROTOCOL}; rm -rf ${GENERATIONS} ${storeOf("runtime")}`,
+        uninstall({
+          files,
+          units: [KUBELET, ...config.units.filter((unit) => !hostUnits(inputs).includes(unit)), ...routes.units],
+        }),
+        restoreOriginal(inputs),
+        sh`${flushRoutes(POD_PROTOCOL)}; rm -rf ${GENERATIONS} ${storeOf("runtime")}`,
         removeStamp("runtime"),
       ),
     );

@@ -47,7 +47,7 @@ export const podRanges: Kind<RangeInputs, RangeOutputs, undefined> = {
     // After a rename or a loss of state, or when ranges run short, the Nodes say what they have.
     const api = await Api.find(inputs.access.controlPlanes.map((host) => run.connect(host)));
     const taken = (await api.nodes()).flatMap(({ metadata, spec }) =>
-      spec.podCIDR ? [[metadata.name, spec.podCIDR]] : [],
+      spec.podCIDRs ? [[metadata.name, spec.podCIDRs.join()]] : [],
     );
     const assigned = assign(inputs, { ...Object.fromEntries(taken), ...old?.outputs.ranges });
     if (assigned) return assigned;

@@ -12,7 +12,7 @@ import { TYPES } from "./types";
 
 export interface RouteInputs {
   /** By name. */
-  nodes: RosterEntry[];
+  nodes: (RosterEntry & { secondAddress?: string })[];
   ranges: Record<string, string>;
   access: { hosts: Host[] } & Conduct;
 }

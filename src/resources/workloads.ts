@@ -1,7 +1,7 @@
 import { acceptedDigests } from "../bundle/mirror-survey";
 import { type KnownImage, onNode } from "../images/staging";
 import { Api } from "../node/api";
-import { Catalogue, comparePulled, fullName, readContainers, restartContainer } from "../node/copies";
+import { Catalogue, comparePulled, readContainers, restartContainer } from "../node/copies";
 import type { Finding, Notice } from "../node/finding";
 import { stageImages } from "../node/images";
 import { due, isAccepted } from "../node/judgement";
@@ -10,7 +10,7 @@ import { readStamp } from "../node/stamp";
 import { Refusal, type Registry } from "../oci/registry";
 import { inParallel } from "../oci/retry";
 import { Failure } from "../spec/failure";
-import { parseReference } from "../spec/reference";
+import { fullName, parseReference } from "../spec/reference";
 import type { Host } from "../ssh/host";
 import type { Conduct, Kind, Look, NoOutputs, Step } from "./kind";
 import { clusterView, type Seen, surveyAll } from "./machine";
@@ -76,7 +76,7 @@ function compareOn(
     ...images.flatMap((image) => pairs(image, image.staged ? [] : comparePulled(host.name, image, survey))),
     ...containers
       .filter(({ node }) => node === host.name)
-      .flatMap((each) => pairs(catalogue.find(each.image), catalogue.compare(each))),
+      .flatMap((each) => pairs(catalogue.find(each.image), catalogue.compare(each, survey))),
   ];
 }
 
@@ -140,7 +140,7 @@ async function repairOn(inputs: WorkloadInputs, world: World, seen: Seen, step: 
   };
   await step.run.gate(cluster).pass(turn, step, async () => {
     for (const container of (await readContainers(await Api.find(controlPlanes))).filter(mustRestart))
-      await restartContainer(connection, container, controlPlanes, step);
+      await restartContainer(connection, survey.runtime, container, controlPlanes, step);
   });
 }
 

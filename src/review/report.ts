@@ -49,7 +49,7 @@ const BY_SUBJECT: [RegExp, Check][] = [
     "Control plane",
   ],
   [
-    /^\/etc\/(containerd|crio|containers|docker)\/|^containerd$|\.toml |runtime generation|containerd\.service\.d/,
+    /^\/etc\/(containerd|crio|containers|docker)\/|^(containerd|CRI-O|Docker)$|^\/etc\/airlock\/runtime\/|\.toml |runtime generation|containerd\.service\.d/,
     "Runtime",
   ],
 ];

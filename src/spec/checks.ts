@@ -1,10 +1,13 @@
-import { contains, NODE_PREFIX, nodeRangeCount, overlap, prefixOf } from "./addresses";
-import { fieldOf, hasUnknown, ifKnown, isTree, isUnknown, valueAt } from "./data";
+import { contains, familyOf } from "./addresses";
+import { fieldOf, hasUnknown, ifKnown, isUnknown, valueAt } from "./data";
 import { checkAdmission, checkFlags } from "./flag-checks";
 import { OLDEST_MINOR } from "./names";
+import { checkNetwork, checkOutside } from "./network-checks";
 import { type Parsed, parse } from "./parse";
-import { formatPath, type Path, type Problem, under } from "./problems";
+import { type Placed, type Problem, under } from "./problems";
 import { isRegistryHost } from "./reference";
+import { keysIn, rule } from "./rules";
+import { checkNodeRuntimes, checkRuntime } from "./runtime-checks";
 import {
   type ClusterOptions,
   type ClusterSpec,
@@ -12,28 +15,18 @@ import {
   type ImagePolicy,
   type MirrorSpec,
   type Patch,
-  type RuntimeSpec,
 } from "./schema";
 
-/** A node, with the place where the user wrote it. */
-export interface Placed {
-  path: Path;
-  name?: string;
-  address?: string;
-}
-
-/** A rule across fields. It is passed over while one of them is unknown, or is already reported as wrong. */
-function rule(path: Path, needs: unknown, broken: () => string | false | undefined): Problem[] {
-  const message = !hasUnknown(needs) && broken();
-  return message ? [{ path, message }] : [];
-}
-
-export function placed<T extends { name: string; address?: string }>(key: string, nodes: T[]): Placed[] {
+export function placed<T extends { name: string; address?: string; secondAddress?: string }>(
+  key: string,
+  nodes: T[],
+): Placed[] {
   if (isUnknown(nodes)) return [];
   return nodes.map((node, index) => ({
     path: [key, index],
     name: fieldOf(node, "name"),
     address: fieldOf(node, "address"),
+    secondAddress: fieldOf(node, "secondAddress"),
   }));
 }
 
@@ -45,7 +38,7 @@ export function checkKubernetesVersion(version: string): Problem[] {
 }
 
 export function checkDistinct(nodes: Placed[]): Problem[] {
-  return (["name", "address"] as const).flatMap((key) => {
+  return (["name", "address", "secondAddress"] as const).flatMap((key) => {
     const seen = new Set<string>();
     return nodes.flatMap((node) => {
       const value = node[key];
@@ -74,6 +67,14 @@ export function checkMirror(mirror: MirrorSpec): Problem[] {
         `a runtime reads ${name}/... as an image at Docker Hub; use the registry's full name or its address`
       );
     }),
+    ...rule(
+      ["host", "address"],
+      host && fieldOf(host, "address"),
+      () =>
+        host &&
+        familyOf(host.address) === 6 &&
+        "must be IPv4, since it becomes part of each image's name; or give a registry's name as url",
+    ),
     ...rule(["pushPort"], [port, pushPort], () => port === pushPort && "must differ from port"),
     ...rule(["proxy"], [], () => mirror.proxy && mirror.via && "give either proxy or via"),
     ...rule(["push"], mirror.readOnly, () => mirror.readOnly && mirror.push && "has no use beside readOnly"),
@@ -104,46 +105,9 @@ export function checkImages(images: ImagePolicy, hasMirror: boolean): Problem[] 
   ];
 }
 
-const OWNED_RUNTIME_KEYS: Record<string, string> = {
-  sandbox_image: "the image policy sets the pause image; use images.overrides.pause",
-  pinned_images: "the image policy sets the pause image; use images.overrides.pause",
-  registry: "Airlock points the runtime at the mirror; use mirror",
-  SystemdCgroup: "Airlock keeps the runtime and the kubelet on the systemd cgroup driver",
-};
-
-/** Every key and list item of a tree, with its path. */
-function keysIn(value: unknown, path: Path): [Path, string, unknown][] {
-  if (!Array.isArray(value) && !isTree(value)) return [];
-  return Object.entries(value).flatMap(([key, inner]): [Path, string, unknown][] => {
-    const place = [...path, Array.isArray(value) ? Number(key) : key];
-    return [[place, key, inner], ...keysIn(inner, place)];
-  });
-}
-
-export function checkRuntime(runtime: RuntimeSpec): Problem[] {
-  const version = fieldOf(runtime, "version");
-  const settings = fieldOf(runtime, "settings");
-  const refusal = (path: Path, key: string, value: unknown): string | undefined => {
-    if (value === null) return "needs a value, since TOML has no null";
-    if (path.length === 2 && key === "version") return "the config version follows from runtime.version";
-    if (key === "SystemdCgroup" && !path.includes("runc")) return undefined;
-    return Object.hasOwn(OWNED_RUNTIME_KEYS, key) ? OWNED_RUNTIME_KEYS[key] : undefined;
-  };
-  return [
-    ...rule(["version"], version, () => !/^(1\.[67]|2\.\d+)\./.test(version) && "must be containerd 1.6, 1.7 or 2.x"),
-    ...keysIn(settings, ["settings"]).flatMap(([path, key, value]) => rule(path, [], () => refusal(path, key, value))),
-  ];
-}
-
-export function checkNodeRuntimes(key: string, nodes: { runtime?: RuntimeSpec }[]): Problem[] {
-  return (isUnknown(nodes) ? [] : nodes).flatMap(({ runtime }, index) =>
-    runtime ? under([key, index, "runtime"], checkRuntime(runtime)) : [],
-  );
-}
-
 const IMAGE_KEYS = ["image", "imagePullPolicy"];
 
-function checkPatch({ type, patch }: Patch): Problem[] {
+function checkPatch({ target, type, patch }: Patch): Problem[] {
   if (Array.isArray(patch) !== (type === "json")) {
     return [{ path: ["patch"], message: "a patch of type json is a list, and any other is a table" }];
   }
@@ -152,8 +116,11 @@ function checkPatch({ type, patch }: Patch): Problem[] {
       (name) => key === name || (key === "path" && typeof value === "string" && value.endsWith(`/${name}`)),
     );
   const message = "a patch cannot set an image or a pull policy; use images.overrides or images.pullPolicy";
+  const isOwned = (key: string, value: unknown): boolean =>
+    target === "kubeletconfiguration" &&
+    OWNED_SETTINGS.kubelet.slice(2).some((name) => key === name || value === `/${name}`);
   return keysIn(patch, ["patch"]).flatMap(([path, key, value]) =>
-    rule(path, [], () => setsImage(key, value) && message),
+    rule(path, [], () => (setsImage(key, value) && message) || (isOwned(key, value) && "Airlock sets this; remove it")),
   );
 }
 
@@ -162,53 +129,16 @@ const OWNED_SETTINGS = {
   kubeProxy: ["apiVersion", "kind", "clusterCIDR", "hostnameOverride"],
 };
 
-function checkNetwork(network: ClusterOptions["network"], nodes: Placed[]): Problem[] {
-  const podCidr = fieldOf(network, "podCidr");
-  const serviceCidr = fieldOf(network, "serviceCidr");
-  return [
-    ...rule(
-      ["serviceCidr"],
-      [podCidr, serviceCidr],
-      () => overlap(podCidr, serviceCidr) && `overlaps podCidr ${podCidr}`,
-    ),
-    ...rule(["serviceCidr"], serviceCidr, () => {
-      const prefix = prefixOf(serviceCidr);
-      return (prefix < 12 || prefix > 28) && "must be from a /12 to a /28, as kubeadm requires";
-    }),
-    ...rule(["podCidr"], podCidr, () => {
-      if (prefixOf(podCidr) < 8) return "must be no larger than a /8";
-      return (
-        nodeRangeCount(podCidr) < nodes.length && `is too small to give ${nodes.length} node(s) a /${NODE_PREFIX} each`
-      );
-    }),
-    ...checkOutside(network, nodes),
-  ];
-}
-
-/** Nodes would route to such a machine as if it were a pod or a Service. */
-function checkOutside(network: ClusterOptions["network"], machines: Placed[]): Problem[] {
-  return (["podCidr", "serviceCidr"] as const).flatMap((key) => {
-    const range = fieldOf(network, key);
-    return rule([key], range, () => {
-      const inside = machines.find(({ address }) => address && !isUnknown(address) && contains(range, address));
-      return (
-        inside &&
-        `${range} holds ${inside.address} (${formatPath(inside.path)}); choose a range that the site does not use`
-      );
-    });
-  });
-}
-
 export function checkClusterOptions(options: ClusterOptions, controlPlanes: number, nodes: Placed[]): Problem[] {
   const { endpoint, dns, patches } = options;
   return [
     ...rule(["endpoint"], [], () => controlPlanes > 1 && !endpoint && "is required with more than one control plane"),
-    ...under(["network"], checkNetwork(options.network, nodes)),
+    ...checkNetwork(options.network, nodes),
     ...checkFlags(options),
     ...rule(["dns", "upstreams"], dns, () => {
       if (dns.corefile && dns.upstreams.length > 0) return "has no effect beside corefile; put a forward line there";
       return (
-        dns.upstreams.some((ip) => contains("127.0.0.0/8", ip)) &&
+        dns.upstreams.some((ip) => contains("127.0.0.0/8,::1/128", ip)) &&
         "in CoreDNS's pod a loopback address is CoreDNS itself"
       );
     }),

@@ -3,23 +3,42 @@
 export const ARCHITECTURES = ["amd64", "arm64"] as const;
 export const STATIC_PODS = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd"] as const;
 export const CORE_ROLES = [...STATIC_PODS, "kube-proxy", "coredns", "pause"] as const;
-export const PACKAGES = ["kubeadm", "kubelet", "kubectl", "containerd", "runc", "cni-plugins", "registry"] as const;
+export const RUNTIME_KINDS = ["containerd", "cri-o", "docker"] as const;
+export const PACKAGES = [
+  "kubeadm",
+  "kubelet",
+  "kubectl",
+  "containerd",
+  "cri-o",
+  "cri-dockerd",
+  "runc",
+  "cni-plugins",
+  "registry",
+] as const;
 /** The images whose tags kubeadm chooses by itself. */
 export const LISTED_ROLES = ["pause", "etcd", "coredns"] as const;
 export const HOST_CHECKS = [
-  ...(["os", "kernel", "cgroups", "architecture", "cpu", "memory", "disk", "ports", "swap", "tools", "clock"] as const),
-  ...([
-    "identity",
-    "address",
-    "routes",
-    "resolver",
-    "proxy",
-    "firewall",
-    "selinux",
-    "mirror",
-    "endpoint",
-    "runtime",
-  ] as const),
+  "os",
+  "kernel",
+  "cgroups",
+  "architecture",
+  "cpu",
+  "memory",
+  "disk",
+  "ports",
+  "swap",
+  "tools",
+  "clock",
+  "identity",
+  "address",
+  "routes",
+  "resolver",
+  "proxy",
+  "firewall",
+  "selinux",
+  "mirror",
+  "endpoint",
+  "runtime",
 ] as const;
 /** How much a run may disturb, from the least to the most. */
 export const CEILINGS = ["none", "runtime-restart", "api-server-restart", "drain"] as const;

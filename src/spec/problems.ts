@@ -34,3 +34,11 @@ export class SpecFailure extends Failure {
     super(`${place} has ${problems.length === 1 ? "a problem" : `${problems.length} problems`}:\n${lines.join("\n")}`);
   }
 }
+
+/** A node, with the place where the user wrote it. */
+export interface Placed {
+  path: Path;
+  name?: string;
+  address?: string;
+  secondAddress?: string;
+}

@@ -50,3 +50,13 @@ export function formatReference(reference: Reference): string {
   const { tag, digest } = reference;
   return `${repositoryOf(reference)}${tag ? `:${tag}` : ""}${digest ? `@${digest}` : ""}`;
 }
+
+/** In one spelling, and by its digest alone if it has one. */
+export function fullName(image: string): string | undefined {
+  try {
+    const reference = parseReference(image);
+    return formatReference(reference.digest ? { ...reference, tag: undefined } : reference);
+  } catch {
+    return undefined;
+  }
+}

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { ARCHITECTURES, CEILINGS, CORE_ROLES, HOST_CHECKS, PACKAGES, STATIC_PODS } from "./names";
+import { ARCHITECTURES, CEILINGS, CORE_ROLES, HOST_CHECKS, PACKAGES, RUNTIME_KINDS, STATIC_PODS } from "./names";
 import { TAG } from "./reference";
 import * as v from "./values";
 
@@ -58,13 +58,15 @@ export const sshSchema = z.strictObject({
 });
 
 export const runtimeSchema = z.strictObject({
-  kind: z.enum(["containerd"]).default("containerd"),
-  /** `host` uses the one that the machine has, and keeps its other settings. `version` must then be that one's. */
+  kind: z.enum(RUNTIME_KINDS).default("containerd"),
+  /** `host` uses the one that the machine has, and keeps its other settings. */
   source: z.enum(["bundle", "host"]).default("bundle"),
-  version: v.version("2.2.10").default("2.2.10"),
+  /** Default 2.2.10 for containerd, and the first release for the cluster's minor for CRI-O. Docker is a package of the host's. */
+  version: v.version("2.2.10").optional(),
+  criDockerdVersion: v.version("0.4.0").default("0.4.0"),
   runcVersion: v.version("1.4.1").default("1.4.1"),
   cniPluginsVersion: v.version("1.8.0").default("1.8.0"),
-  /** Merged into containerd's `config.toml`. */
+  /** Merged into containerd's `config.toml`, CRI-O's drop-in, or Docker's `daemon.json`. */
   settings: v.settings.default({}),
   /** For its pulls from other registries. The mirror is always exempt. */
   proxy: z
@@ -84,6 +86,10 @@ const machineFields = {
 const nodeFields = {
   name: v.name,
   ...machineFields,
+  /** For dual stack: its address in the other family. */
+  secondAddress: v.address.optional(),
+  /** The files of `carry.packages` that it gets, by name. `*` stands for any text. Default all. */
+  packages: z.array(v.text).optional(),
   /** Takes the place of the shared `runtime`, whole. */
   runtime: runtimeSchema.optional(),
 };
@@ -393,3 +399,4 @@ export type OperatorSpec = z.output<typeof operatorSchema>;
 export type DriftPolicy = z.output<typeof driftSchema>;
 export type ControlPlaneOptions = Pick<ClusterSpec, keyof typeof controlPlaneFields>;
 export type HostCheck = (typeof HOST_CHECKS)[number];
+export type RuntimeKind = RuntimeSpec["kind"];

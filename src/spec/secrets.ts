@@ -10,7 +10,7 @@ const PATTERNS = [
   /-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(-----END [A-Z ]*PRIVATE KEY-----|$)/g,
   // A kubeadm bootstrap token, and not the start of a host's name.
   /\b[a-z0-9]{6}\.[a-z0-9]{16}\b(?!\.[a-z])/g,
-  /(?<=\b(Basic|Bearer) )[\w+/=.-]{16,}/g,
+  /(?<=\b(Basic|Bearer) |"auth": ?")[\w+/=.-]{16,}/g,
 ];
 
 /** Remembers secret texts, so that whatever is derived from one stays secret. */

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { isAddress, isRange } from "./addresses";
+import { canonical, familyOf, isAddress, isRange, rangesOf } from "./addresses";
 import { messageOf } from "./failure";
 import { isRegistryHost, parseReference } from "./reference";
 
@@ -17,16 +17,26 @@ export const name = z
   .max(63, "must be at most 63 characters")
   .regex(DNS_NAME, "must be lower-case letters and digits, joined by - or . (Kubernetes allows no other name)");
 
-export const address = z.string().refine(isAddress, "must be an IPv4 address, such as 10.20.0.11");
+export const address = z
+  .string()
+  .refine(isAddress, "must be an IP address, such as 10.20.0.11 or fd00::11")
+  .overwrite(canonical);
 export const range = z
   .string()
-  .refine(isRange, "must be an IPv4 range that starts at its first address, such as 10.244.0.0/16");
+  .overwrite((value) => canonical(value.replace(/\s*,\s*/, ",")))
+  .refine((value) => {
+    const ranges = rangesOf(value);
+    return ranges.every(isRange) && new Set(ranges.map(familyOf)).size === ranges.length;
+  }, "must be a range that starts at its first address, such as 10.244.0.0/16; or an IPv4 and an IPv6 one, with a comma");
 
-export const endpoint = z.string().refine((value) => {
-  const [host = "", number = "1", ...more] = value.split(":");
-  const goodHost = /^[\d.]+$/.test(host) ? isAddress(host) : DNS_NAME.test(host);
-  return more.length === 0 && goodHost && /^[1-9]\d*$/.test(number) && Number(number) < 65536;
-}, "must be an address or a lower-case name with an optional port, such as 10.20.0.10:6443");
+export const endpoint = z
+  .string()
+  .overwrite(canonical)
+  .refine((value) => {
+    const [, plain, bracketed, number = "1"] = /^(?:([^:]+)|\[(.*:.*)\])(?::([1-9]\d*))?$/.exec(value) ?? [];
+    const goodHost = plain && !/^[\d.]+$/.test(plain) ? DNS_NAME.test(plain) : isAddress(plain ?? bracketed ?? value);
+    return goodHost && Number(number) < 65536;
+  }, "must be an address or a lower-case name with an optional port, such as 10.20.0.10:6443 or [fd00::10]:6443");
 
 /** A full release number. A leading `v` is accepted and dropped. */
 export function version(example: string): z.ZodType<string, string> {

@@ -58,7 +58,7 @@ test("a refused login stops a preview, and names the host and the cause", async 
 });
 
 test("a failed kubeadm init names the host and the check, and stays in the state to be finished", async () => {
-  lab.writeSpec(lab.spec());
+  editSpec(lab, (spec) => Object.assign(spec, { ignoreHostChecks: ["ports"] }));
   await on(lab, "cp1", "systemd-run --unit squatter /usr/sbin/sshd -D -p 6443");
   const output = await fails(lab, UP);
   expect(output).toMatch(/cp1: kubeadm init failed\s+cause: preflight check Port-6443: Port 6443 is in use/);
@@ -67,6 +67,7 @@ test("a failed kubeadm init names the host and the check, and stays in the state
     "Port-6443",
   );
   await on(lab, "cp1", "systemctl stop squatter");
+  lab.writeSpec(lab.spec());
 });
 
 story(() => lab);

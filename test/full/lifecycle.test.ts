@@ -125,7 +125,11 @@ test("a disruptive repair waits for the Lease of another run", async () => {
       `{"spec":{"holderIdentity":${holder}}}`,
     ]);
   await lease('"another-stack"');
-  await on(lab, "w1", "sed -i 's|/pause:[0-9.]*|/pause:0.1|' /etc/containerd/config.toml; systemctl restart containerd");
+  await on(
+    lab,
+    "w1",
+    "sed -i 's|/pause:[0-9.]*|/pause:0.1|' /etc/containerd/config.toml; systemctl restart containerd",
+  );
   await interrupt("another run is changing this cluster", "SIGINT");
   expect(await on(lab, "w1", "cat /etc/containerd/config.toml")).toContain("pause:0.1");
   await lease("null");

@@ -9,6 +9,7 @@ import { pulumiFolder } from "./operator/pulumi";
 import { say, step } from "./progress";
 import { chooseSource } from "./sources/source";
 import { containerdTarball, newest, registryProgram } from "./upstream/binaries";
+import { criDockerdTarball, crioTarball } from "./upstream/runtimes";
 
 async function runAttached(lab: Lab, argv: string[]): Promise<void> {
   const child = lab.spawn(argv, { stdio: "inherit" });
@@ -58,6 +59,8 @@ program
     await containerdTarball(newest.containerd);
     await registryProgram(newest.registry);
     await pulumiFolder("packages", "current");
+    await crioTarball();
+    await criDockerdTarball();
   });
 
 program

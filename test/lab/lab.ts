@@ -195,6 +195,21 @@ export class Lab {
     await this.must(["ip", "rule", "add", "ipproto", "tcp", "dport", range, "prohibit"]);
   }
 
+  /** Gives every host a second card, until its next power cut, on a network that the operator side has no way into. */
+  async addInnerNetwork(): Promise<void> {
+    await together(this.hosts.map((host) => networkOf(this.name).plugInner(host)));
+  }
+
+  /** Installs .deb files on a host, as its owner might have. */
+  async install(host: string, files: string[]): Promise<void> {
+    for (const [index, file] of files.entries())
+      outputOf([file], await this.ssh(host, `cat > /tmp/${index}.deb`, { input: await readFile(file) }));
+    outputOf(
+      ["dpkg"],
+      await this.ssh(host, "DEBIAN_FRONTEND=noninteractive dpkg -i --force-confold /tmp/*.deb && rm /tmp/*.deb"),
+    );
+  }
+
   powerOff(host: string): Promise<void> {
     return this.host(host).powerOff();
   }

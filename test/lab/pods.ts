@@ -80,10 +80,10 @@ export async function checkPods(lab: Lab, options: PodCheck = {}): Promise<strin
       facts.push(`${pod.metadata.name} ${fact}`);
     };
     for (const { metadata, spec, status } of pods.filter((other) => other !== pod)) {
-      const fetch = ["wget", "-qO-", `http://${status.podIP}:${port}`];
+      const fetch = ["wget", "-qO-", `http://${status.podIP?.replace(/.*:.*/, "[$&]")}:${port}`];
       await show(`reaches ${metadata.name} at ${status.podIP}`, fetch, (output) => output === spec.nodeName);
     }
-    const lookUp = ["nslookup", "-type=a", `${serviceName}.`];
+    const lookUp = ["nslookup", serviceAddress.includes(":") ? "-type=aaaa" : "-type=a", `${serviceName}.`];
     await show(`resolves ${serviceName} to ${serviceAddress}`, lookUp, (output) =>
       output.endsWith(` ${serviceAddress}`),
     );

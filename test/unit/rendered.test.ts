@@ -24,12 +24,13 @@ test("the files of a released spec stay as they are", async () => {
 
 test("the names of generations stay as they are", () => {
   const runtime = {
-    containerdVersion: "2.2.10",
+    kind: "containerd",
+    version: "2.2.10",
     sandboxImage: "registry.k8s.io/pause:3.10.1",
     settings: {},
     programs: [],
   };
-  expect(renderGeneration(runtime).id).toMatchInlineSnapshot(`"e1274cadceab32bc"`);
+  expect(renderGeneration(runtime).id).toMatchInlineSnapshot(`"abb294b7ea401f34"`);
   expect(partIds({ kubelet: { maxPods: 99 }, kubeletArgs: {}, patches: [] } as never)).toMatchInlineSnapshot(`
     [
       [

@@ -9,8 +9,9 @@ import { noticeMember } from "../../src/node/notices";
 import { settingsOf } from "../../src/node/settings";
 import { parseSurvey } from "../../src/node/survey";
 import { compareSwap } from "../../src/node/swap";
-import { containerdConfig, containerdUnit } from "../../src/render/containerd";
+import { containerdConfig } from "../../src/render/containerd";
 import { type TextFile, yamlText } from "../../src/render/files";
+import { runtimeUnit } from "../../src/render/runtime-unit";
 import { renderHtml } from "../../src/review/html";
 import { renderMarkdown } from "../../src/review/markdown";
 import { buildReport } from "../../src/review/report";
@@ -94,7 +95,7 @@ describe("containerd's config", () => {
 });
 
 test("a unit keeps the lines that others add, also in a list of ours", () => {
-  const unit = containerdUnit();
+  const unit = runtimeUnit("containerd.service", "containerd");
   const edited = unit.text.replace("Restart=always", 'Restart=no\nEnvironment="A=b c" \\\n  D=e\nNice=1');
   expect(diffContent(unit, onDisk(edited)).map(({ setting }) => setting)).toEqual(["Service.Restart"]);
   expect(settingsOf("ini", mended(unit, edited))).toEqual(
@@ -103,7 +104,7 @@ test("a unit keeps the lines that others add, also in a list of ours", () => {
 });
 
 test("a drop-in loses only the item that overrides ours, and a huge one is a finding", () => {
-  const unit = containerdUnit();
+  const unit = runtimeUnit("containerd.service", "containerd");
   const diff = (found: object) => diffDropIns(unit, new Map([[`${unit.path}.d/a.conf`, found as never]]));
   const [finding] = diff(onDisk(`[Service]\nEnvironment="PATH=/opt" 'NO_PROXY=a, b'\n`));
   expect([...settingsOf("ini", finding?.repair.mended?.([]) ?? "")]).toEqual([

@@ -13,6 +13,8 @@ function octetOf(host: string): number {
 }
 
 export const addressOf = (host: string) => `10.77.0.${octetOf(host)}`;
+/** On the inner network, which the operator side cannot reach. */
+export const innerAddresses = (host: string) => ({ v4: `10.78.0.${octetOf(host)}`, v6: `fd78::${octetOf(host)}` });
 
 // Fixed, so that a neighbour's ARP cache is still right after a power cut.
 const macOf = (octet: number) => `02:00:0a:4d:00:${octet.toString(16).padStart(2, "0")}`;
@@ -40,6 +42,7 @@ export class Network {
       `link add lab0 address ${macOf(1)} type bridge`,
       "address add 10.77.0.1/24 dev lab0",
       "link set lab0 up",
+      "link add lab1 up type bridge",
     ]);
   }
 
@@ -53,10 +56,23 @@ export class Network {
     await configure(namespace, ["link set lo up", `address add ${addressOf(host)}/24 dev eth0`, "link set eth0 up"]);
   }
 
+  async plugInner(host: string): Promise<void> {
+    const [namespace, { v4, v6 }] = [this.namespaceOf(host), innerAddresses(host)];
+    await configure(this.operator, [
+      `link add in-${host} type veth peer name eth1 netns ${namespace}`,
+      `link set in-${host} master lab1 up`,
+    ]);
+    await configure(namespace, [
+      `address add ${v4}/24 dev eth1`,
+      `address add ${v6}/64 dev eth1 nodad`,
+      "link set eth1 up",
+    ]);
+  }
+
   async unplug(host: string): Promise<void> {
     if (!namespaceExists(this.namespaceOf(host))) return;
     // The kernel frees a namespace in its own time, and the link's name is needed again at once.
-    await run(["ip", "-netns", this.operator, "link", "delete", `to-${host}`]);
+    for (const link of ["to", "in"]) await run(["ip", "-netns", this.operator, "link", "delete", `${link}-${host}`]);
     await must(["ip", "netns", "delete", this.namespaceOf(host)]);
   }
 

@@ -16,14 +16,14 @@ export interface Versions {
 /** Airlock's defaults. From packages, these have to be built. */
 export const newest = { containerd: "2.2.10", registry: "3.0.0" };
 
-async function tarball(name: string, files: Files): Promise<string> {
+export async function tarball(name: string, files: Files): Promise<string> {
   const folder = await cached(name.replace(/\.(tar\.gz|tgz)$/, "-archive"), files, async (draft) =>
     writeFile(join(draft, name), (await archive(files)).bytes),
   );
   return join(folder, name);
 }
 
-const copies = (prefix: string, folder: string, names: string[]): Files =>
+export const copies = (prefix: string, folder: string, names: string[]): Files =>
   Object.fromEntries(names.map((name) => [`${prefix}${name}`, { copy: join(folder, name) }]));
 
 export async function containerdTarball(version: string): Promise<string> {

@@ -1,0 +1,73 @@
+import { Readable } from "node:stream";
+import type { NodeImage } from "../images/staging";
+import { distinct, layoutArchive, tarStream, totalSize } from "../oci/archive";
+import { blobsOf, manifestOf, manifestTree, OCI_INDEX } from "../oci/content";
+import { blobName, IMAGE_NAME } from "../oci/layout";
+import { Meter } from "../oci/meter";
+import { sh } from "../render/shell";
+import { Failure } from "../spec/failure";
+import { parseReference, repositoryOf } from "../spec/reference";
+import type { Connection } from "../ssh/connection";
+import { ctr } from "./pins";
+import type { OpenBundle } from "./programs";
+import type { Progress } from "./progress";
+
+// From the bundle straight into a node's runtime.
+
+export const exactName = ({ target, digest }: NodeImage): string => `${repositoryOf(parseReference(target))}@${digest}`;
+
+/** Sends only the node's own platform, and of that only the blobs that the runtime lacks. */
+export async function importImage(
+  connection: Connection,
+  image: NodeImage,
+  platform: string,
+  open: OpenBundle,
+  progress: Progress,
+): Promise<void> {
+  const bundle = await open();
+  const root = await bundle.manifest(image.digest);
+  const tree = await manifestTree(bundle, root);
+  const own = tree.filter(({ document }) => document.config?.digest === image.id).flatMap(blobsOf);
+  const held = new Set((await connection.run("list its content", sh`${ctr} content list --quiet`)).split("\n"));
+  const blobs = [...tree.map(({ descriptor }) => descriptor), ...own.filter(({ digest }) => !held.has(digest))];
+  const entry = { ...root.descriptor, annotations: { [IMAGE_NAME]: exactName(image) } };
+  const index = manifestOf({ schemaVersion: 2, mediaType: OCI_INDEX, manifests: [entry] });
+  const meter = new Meter((text) => progress.status(`loading ${image.target}: ${text}`));
+  meter.expect(totalSize(blobs));
+  const input = Readable.from(meter.count(layoutArchive(bundle, index, blobs)), { highWaterMark: 2 });
+  // containerd 2 imports through a service of its own unless told otherwise, and 1.6 has no such flag.
+  const script = sh`case $(${ctr} images import --help) in *--local*) set -- --local ;; *) set -- ;; esac
+${ctr} images import "$@" --platform ${platform} -`;
+  await connection.run(`load ${image.target}`, script, { input, seconds: 600 });
+}
+
+/** In Docker's own form, which keeps an image's id and loses its manifest. podman shares CRI-O's storage. */
+export async function loadArchive(
+  connection: Connection,
+  image: NodeImage,
+  program: "docker" | "podman",
+  open: OpenBundle,
+  progress: Progress,
+): Promise<void> {
+  if (parseReference(image.target).digest)
+    throw new Failure(
+      `${connection.name}: cannot load ${image.target}`,
+      `${program} load drops the digest by which it is named`,
+      "name it by a tag, which the lock pins; or use a mirror, or containerd",
+    );
+  const bundle = await open();
+  const { document } = await bundle.manifest(image.digest);
+  const [config, layers] = [document.config, document.layers ?? []];
+  const blobs = distinct([...(config ? [config] : []), ...layers]);
+  const listed = [
+    { Config: blobName(image.id), RepoTags: [image.target], Layers: layers.map(({ digest }) => blobName(digest)) },
+  ];
+  const tar = tarStream(async (add) => {
+    await add({ name: "manifest.json" }, Buffer.from(JSON.stringify(listed)));
+    for (const { digest, size } of blobs) await add({ name: blobName(digest), size }, await bundle.open(digest));
+  });
+  const meter = new Meter((text) => progress.status(`loading ${image.target}: ${text}`));
+  meter.expect(totalSize(blobs));
+  const input = Readable.from(meter.count(tar), { highWaterMark: 2 });
+  await connection.run(`load ${image.target}`, sh`${program} load --quiet`, { input, seconds: 600 });
+}

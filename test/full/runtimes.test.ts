@@ -1,0 +1,236 @@
+import { readFileSync } from "node:fs";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { DESTROY, editSpec, expectClean, fails, kubectl, on, preview, startOf, succeeds, UP, up } from "../e2e/stack";
+import { innerAddresses } from "../lab/hosts/network";
+import { Lab, type Spec } from "../lab/lab";
+import { checkPods } from "../lab/pods";
+import { debianVersions } from "../lab/sources/debian";
+import { criDockerdTarball, crioTarball, debianPackages, gentleRunc, runtimeVersions } from "../lab/upstream/runtimes";
+
+// The tests of each group run in order, each from where the last one ended.
+
+const GENTLE = "/usr/local/sbin/gentle-runc";
+const crio = {
+  kind: "cri-o",
+  version: runtimeVersions.crio,
+  runcVersion: debianVersions.runc,
+  cniPluginsVersion: debianVersions.cniPlugins,
+  settings: { crio: { runtime: { runtimes: { runc: { runtime_path: GENTLE } } } } },
+};
+const docker = {
+  kind: "docker",
+  criDockerdVersion: runtimeVersions.criDockerd,
+  cniPluginsVersion: debianVersions.cniPlugins,
+};
+const DAEMON = {
+  "oom-score-adjust": 0,
+  "default-runtime": "gentle",
+  runtimes: { gentle: { path: GENTLE } },
+  "data-root": "/var/lib/moved",
+};
+
+let lab: Lab;
+let spec: Spec;
+
+async function prepare(crioHost: string, dockerHost: string) {
+  for (const host of [crioHost, dockerHost])
+    await lab.ssh(host, `cat > ${GENTLE}; chmod 755 ${GENTLE}`, {
+      input: gentleRunc(host === crioHost ? "/usr/local/bin/runc" : "/usr/sbin/runc"),
+    });
+  await lab.ssh(dockerHost, "mkdir /etc/docker; cat > /etc/docker/daemon.json", { input: JSON.stringify(DAEMON) });
+  spec = lab.spec();
+  Object.assign(spec.upstream?.binaries ?? {}, {
+    "cri-o": await crioTarball(),
+    "cri-dockerd": await criDockerdTarball(),
+  });
+}
+
+const names = (files: string[]) => files.map((file) => file.split("/").at(-1));
+const runtimesOf = async () =>
+  (await kubectl(lab, "get", "nodes")).items.map(({ status }) => status.nodeInfo.containerRuntimeVersion.split(":")[0]);
+
+describe("one cluster on the host's own containerd, CRI-O and Docker", () => {
+  const CONFIG = `version = 2
+root = "/var/lib/moved"
+disabled_plugins = ["cri"]
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.gpu]
+runtime_type = "io.containerd.runc.v2"
+`;
+  const MIRRORS =
+    '[plugins."io.containerd.grpc.v1.cri".registry.mirrors."docker.io"]\nendpoint = ["https://old.test"]\n';
+  const configure = (input: string) =>
+    lab.ssh("cp1", "cat > /etc/containerd/config.toml; systemctl restart containerd", { input });
+
+  beforeAll(async () => {
+    lab = await Lab.start({ name: "runtimes", hosts: ["mirror", "cp1", "w1", "w2"] });
+    await prepare("w1", "w2");
+    await lab.install("cp1", await debianPackages("containerd"));
+    await lab.install("w1", await debianPackages("conmon"));
+    spec.carry = { packages: await debianPackages("docker.io") };
+    Object.assign(spec.controlPlanes[0], { packages: [], runtime: { ...spec.runtime, source: "host" } });
+    Object.assign(spec.workers[0], { packages: [], runtime: crio });
+    Object.assign(spec.workers[1], { runtime: docker });
+    lab.writeSpec(spec);
+    await lab.bundle();
+  });
+  afterAll(() => lab?.down());
+
+  test("inline mirrors in the host's config are refused before any restart", async () => {
+    await configure(CONFIG + MIRRORS);
+    expect(await fails(lab, ["preview"])).toMatch(
+      /cp1: the host check "runtime" failed\s+cause: .*registry.mirrors.*\s+fix: +move it to/,
+    );
+    await configure(CONFIG);
+  });
+
+  test("pods on each runtime reach each other, under the image's upstream name", async () => {
+    await up(lab);
+    expect(await runtimesOf()).toEqual(["containerd", "cri-o", "docker"]);
+    expect(await checkPods(lab)).toHaveLength(6);
+    await expectClean(lab);
+  });
+
+  test("each runtime runs with the policy's pause image and the systemd driver, and keeps its other settings", async () => {
+    const pause = "10.77.0.5:5000/registry.k8s.io/pause:3.10.1";
+    const dump = await on(lab, "cp1", "containerd config dump");
+    for (const part of [
+      `sandbox_image = "${pause}"`,
+      "SystemdCgroup = true",
+      'root = "/var/lib/moved"',
+      "runtimes.gpu",
+      "disabled_plugins = []",
+    ])
+      expect(dump).toContain(part);
+    const running = await on(lab, "w1", "crio status config");
+    for (const part of [`pause_image = "${pause}"`, 'cgroup_manager = "systemd"']) expect(running).toContain(part);
+    expect(running).toMatch(/pinned_images = \[.*kube-proxy/);
+    expect(await on(lab, "w2", "ps -o args -C cri-dockerd")).toContain(`--pod-infra-container-image=${pause}`);
+    expect(await on(lab, "w2", "docker info --format '{{.CgroupDriver}} {{.DockerRootDir}}'")).toBe(
+      "systemd /var/lib/moved",
+    );
+  });
+
+  test("a kubelet on CRI-O or Docker pulls from the mirror with the node's login", async () => {
+    expect(
+      await checkPods(lab, { pullPolicy: "Always", image: `10.77.0.5:5000/docker.io/library/${lab.busybox}` }),
+    ).toHaveLength(6);
+    await expectClean(lab);
+  });
+
+  test("drift in CRI-O and Docker is named and repaired", async () => {
+    const proxy = "10.77.0.5:5000/registry.k8s.io/kube-proxy:v1.34.3";
+    await on(
+      lab,
+      "w1",
+      `printf '[crio.image]\\npause_image = "other.test/pause:1"\\n' > /etc/crio/crio.conf.d/zz.conf; systemctl restart crio`,
+    );
+    await on(lab, "w2", `docker tag ${lab.busybox} ${proxy}; sed -i 's/=systemd/=cgroupfs/' /etc/docker/daemon.json`);
+    expect(Object.keys((await preview(lab)).drift).sort()).toEqual([
+      "w1: /etc/crio/crio.conf.d/zz.conf crio.image.pause_image",
+      "w2: /etc/docker/daemon.json exec-opts",
+      `w2: image ${proxy}`,
+    ]);
+    await up(lab);
+    await expectClean(lab);
+    expect(await on(lab, "w1", "crio status config")).not.toContain("other.test");
+  });
+
+  test("a config that the runtime refuses restarts nothing, and one that it cannot start on is rolled back", async () => {
+    const started = await startOf(lab, "cp1", "containerd");
+    editSpec(
+      lab,
+      (edited) => Object.assign(edited.controlPlanes[0].runtime.settings, { oom_score: "high" }),
+      structuredClone(spec),
+    );
+    expect(await fails(lab, UP)).toContain("cp1: containerd refuses its new config, so nothing was changed");
+    expect(await startOf(lab, "cp1", "containerd")).toBe(started);
+
+    editSpec(
+      lab,
+      (edited) => Object.assign(edited.workers[0].runtime.settings.crio, { storage_driver: "nonesuch" }),
+      structuredClone(spec),
+    );
+    expect(await fails(lab, UP)).toMatch(
+      /w1: (CRI-O refuses its new config|crio.service does not start, so its earlier config was put back)[\s\S]*nonesuch/,
+    );
+
+    editSpec(
+      lab,
+      (edited) => Object.assign(edited.workers[1].runtime, { settings: { "storage-driver": "nonesuch" } }),
+      structuredClone(spec),
+    );
+    expect(await fails(lab, UP)).toMatch(
+      /w2: docker.service does not start, so its earlier config was put back[\s\S]*driver/,
+    );
+    await on(lab, "w2", "systemctl is-active docker cri-docker; ! grep nonesuch /etc/docker/daemon.json");
+    lab.writeSpec(spec);
+    await up(lab);
+    await expectClean(lab);
+  });
+
+  test("a node cannot change its runtime in place", async () => {
+    editSpec(lab, (edited) => Object.assign(edited.workers[0], { runtime: docker }), structuredClone(spec));
+    expect(await fails(lab, ["preview"])).toContain("it was set up with CRI-O, and the spec says docker");
+    lab.writeSpec(spec);
+  });
+
+  test("destroy gives the host's own runtimes their configs back", async () => {
+    await succeeds(lab, DESTROY);
+    expect(await on(lab, "cp1", "systemctl is-active -q containerd; cat /etc/containerd/config.toml")).toBe(
+      CONFIG.trim(),
+    );
+    expect(JSON.parse(await on(lab, "w2", "systemctl is-active -q docker; cat /etc/docker/daemon.json"))).toEqual(
+      DAEMON,
+    );
+    expect(await on(lab, "w1", "find /usr/local/bin /etc/crio /etc/airlock -type f")).toBe("");
+  });
+});
+
+describe("a cluster on IPv6 alone with no mirror, on CRI-O and the host's own cri-dockerd", () => {
+  // As the packages of cri-dockerd have them.
+  const STOCK = `cd /usr/lib/systemd/system
+printf '[Unit]\\nRequires=cri-docker.socket\\nAfter=docker.service\\n[Service]\\nType=notify\\nExecStart=/usr/bin/cri-dockerd --container-runtime-endpoint fd://\\n[Install]\\nWantedBy=multi-user.target\\n' > cri-docker.service
+printf '[Socket]\\nListenStream=%%t/cri-dockerd.sock\\n' > cri-docker.socket
+tar -xzC /usr/bin --strip-components 1; systemctl daemon-reload`;
+
+  beforeAll(async () => {
+    lab = await Lab.start({ name: "six", hosts: ["cp1", "w1"] });
+    await lab.addInnerNetwork();
+    await prepare("cp1", "w1");
+    await lab.install("w1", await debianPackages("docker.io"));
+    await lab.ssh("w1", STOCK, { input: readFileSync(await criDockerdTarball()) });
+    const podman = await debianPackages("podman");
+    const inner = (host: string) => ({
+      name: host,
+      address: innerAddresses(host).v6,
+      ssh: { host: lab.address(host) },
+    });
+    editSpec(
+      lab,
+      () =>
+        Object.assign(spec, {
+          mirror: undefined,
+          carry: { packages: podman },
+          network: { podCidr: "fd10:244::/56", serviceCidr: "fd10:96::/112" },
+          controlPlanes: [{ ...inner("cp1"), runtime: crio, packages: names(podman), taints: [] }],
+          workers: [{ ...inner("w1"), runtime: { ...docker, source: "host" }, packages: [] }],
+        }),
+      spec,
+    );
+    await lab.bundle();
+    await lab.must(["ip", "address", "add", "fd78::1/64", "dev", "lab1", "nodad"]);
+  });
+  afterAll(() => lab?.down());
+
+  test("images are loaded from the bundle, and pods reach each other and a Service", async () => {
+    await up(lab);
+    expect(await runtimesOf()).toEqual(["cri-o", "docker"]);
+    expect((await checkPods(lab, { pullPolicy: "Never", nodes: ["cp1", "w1"] })).join()).toMatch(
+      /reaches web-w1 at fd10:244:0:1:/,
+    );
+    expect(await on(lab, "w1", "ps -o args -C cri-dockerd")).toContain(
+      "--pod-infra-container-image=registry.k8s.io/pause:3.10.1",
+    );
+    await expectClean(lab);
+  });
+});
