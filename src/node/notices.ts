@@ -59,6 +59,20 @@ function noticeConditions(object: NodeObject): Notice[] {
   return notices;
 }
 
+/** A Node is Ready without its kube-proxy, though its pods then reach no Service. */
+export function noticeProxy(node: string, { containers = [] }: ClusterView): Notice[] {
+  return containers
+    .filter((each) => each.node === node && each.namespace === "kube-system" && each.name === "kube-proxy")
+    .filter(({ waiting = "" }) => /BackOff|Err/.test(waiting))
+    .map(({ pod, waiting = "" }) => ({
+      node,
+      subject: `pod kube-system/${pod}`,
+      found: waiting,
+      wanted: "running",
+      fix: `see \`kubectl -n kube-system describe pod ${pod}\``,
+    }));
+}
+
 /** An API server uses its own machine's etcd alone, so `inDoubt` is for a control plane whose own did not answer. */
 export function noticeMember(node: string, inDoubt: boolean, { nodes, containers }: ClusterView): Notice[] {
   const object = nodes.find(({ metadata }) => metadata.name === node);

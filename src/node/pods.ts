@@ -16,12 +16,15 @@ export interface RunningContainer {
   id?: string;
   ready?: boolean;
   running?: boolean;
+  /** Why it is not running, as the kubelet has it. */
+  waiting?: string;
 }
 
 const HEAD = `{{printf "[%q,%q,%q,%q," $p.metadata.namespace $p.metadata.name (or $p.spec.nodeName "") $p.spec.restartPolicy}}\
 {{with $p.metadata.ownerReferences}}{{printf "%q" (index . 0).kind}}{{else}}""{{end}}{{printf ",%v,%q,%q" (or $p.spec.terminationGracePeriodSeconds 0) $c.name (or $c.image "")}}`;
 const STATUS = `{{range $p.status.containerStatuses}}{{if eq .name $c.name}}\
-{{printf ",%q,%q,%t," (or .imageID "") (or .containerID "") .ready}}{{if .state.running}}true{{else}}false{{end}}{{end}}{{end}}`;
+{{printf ",%q,%q,%t," (or .imageID "") (or .containerID "") .ready}}{{if .state.running}}true{{else}}false{{end}}\
+{{with .state.waiting}}{{printf ",%q" (or .reason "")}}{{end}}{{end}}{{end}}`;
 /** A line of JSON for each container. Whole pods would be a hundred times the size. */
 const TEMPLATE = `{{range $p := .items}}{{range $c := $p.spec.containers}}${HEAD}${STATUS}]{{"\\n"}}{{end}}\
 {{range $c := $p.spec.initContainers}}${HEAD}]{{"\\n"}}{{end}}{{end}}`;
@@ -33,9 +36,36 @@ export function listContainers(kubectl: Script): Script {
 export function parseContainers(text: string): RunningContainer[] {
   return text.split("\n").flatMap((line) => {
     try {
-      const [namespace, pod, node, restartPolicy, owner, graceSeconds, name, image, imageId, id, ready, running] =
-        JSON.parse(line);
-      return { namespace, pod, node, restartPolicy, owner, graceSeconds, name, image, imageId, id, ready, running };
+      const [
+        namespace,
+        pod,
+        node,
+        restartPolicy,
+        owner,
+        graceSeconds,
+        name,
+        image,
+        imageId,
+        id,
+        ready,
+        running,
+        waiting,
+      ] = JSON.parse(line);
+      return {
+        namespace,
+        pod,
+        node,
+        restartPolicy,
+        owner,
+        graceSeconds,
+        name,
+        image,
+        imageId,
+        id,
+        ready,
+        running,
+        waiting,
+      };
     } catch {
       // An image's name with a character that Go quotes and JSON does not is no image that we know.
       return [];

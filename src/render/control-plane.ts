@@ -14,7 +14,9 @@ type Pod = ControlPlaneOptions["scheduler"];
 
 function podFields({ extraArgs, extraVolumes }: Pod): Tree {
   const args = Object.entries(extraArgs).map(([name, value]) => ({ name, value: String(value) }));
-  return { ...(args.length > 0 && { extraArgs: args }), ...(extraVolumes.length > 0 && { extraVolumes }) };
+  // kubeadm leaves a false value out of the configuration that it stores.
+  const volumes = extraVolumes.map(({ readOnly, ...volume }) => ({ ...volume, ...(readOnly && { readOnly }) }));
+  return { ...(args.length > 0 && { extraArgs: args }), ...(volumes.length > 0 && { extraVolumes: volumes }) };
 }
 
 function apiServerFields({

@@ -2,7 +2,7 @@ import { differs, type Finding } from "../node/finding";
 import { compareImages } from "../node/images";
 import { identityOf } from "../node/kubeadm";
 import { applyMarks, compareMarks } from "../node/marks";
-import { noticeCertificates, noticeMember } from "../node/notices";
+import { noticeCertificates, noticeMember, noticeProxy } from "../node/notices";
 import { compareStalePins, unpinStale } from "../node/pins";
 import { compareStamp, membershipOf, readStamp } from "../node/stamp";
 import type { ClusterView, Survey } from "../node/survey";
@@ -74,7 +74,10 @@ function member(type: string): Kind<MemberInputs, MachineOutputs, World> {
       ...noticeCertificates(node.name, survey),
       ...(cluster instanceof Failure
         ? []
-        : noticeMember(node.name, node.role === "control-plane" && !survey.cluster, cluster)
+        : [
+            ...noticeMember(node.name, node.role === "control-plane" && !survey.cluster, cluster),
+            ...noticeProxy(node.name, cluster),
+          ]
       ).filter(
         // Until the user's pod network is applied, that is how it should be.
         ({ found }) => settings.network.cni === "bridge" || !found.includes("NetworkPluginNotReady"),

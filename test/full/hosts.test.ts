@@ -103,7 +103,7 @@ const covered = (path: string, text: string): [string, string] => [
 
 const FAULTS: Fault[] = [
   ["cp1", "ports", /port 2379/, "systemd-run --unit squatter /usr/sbin/sshd -D -p 2379", "systemctl stop squatter"],
-  ["cp1", "cpu", /it has 1 CPU/, "taskset -p 1 $(cat /run/sshd.pid)", "systemctl restart ssh"],
+  ["cp1", "cpu", /it has 1 CPU/, "sed -i '1i taskset -p 1 $$' ~ops/.bashrc", "sed -i 1d ~ops/.bashrc"],
   ["cp1", "os", /debian 9/, ...covered("/usr/lib/os-release", "ID=debian\\nVERSION_ID=9\\n")],
   ["cp1", "identity", /also that of w1/, ...covered("/etc/machine-id", "0123456789abcdef0123456789abcdef\\n")],
   ["w1", "identity", /also that of cp1/, ...covered("/etc/machine-id", "0123456789abcdef0123456789abcdef\\n")],
@@ -201,7 +201,6 @@ async function failsEarly(pattern: RegExp) {
   const output = await run(UP, false);
   expect(output).toMatch(pattern);
   expect(output).not.toMatch(/timed out|not healthy after/);
-  console.log(/Duration: .*/.exec(output)?.[0]);
 }
 
 test("an API server that crashes is named with its last lines", async () => {

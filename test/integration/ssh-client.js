@@ -4,13 +4,13 @@ const { runStep } = require("../../dist/node/steps");
 const { Script } = require("../../dist/render/shell");
 const { Connection } = require("../../dist/ssh/connection");
 
-const { host, scripts, detached, input } = JSON.parse(readFileSync(0, "utf8"));
-const connection = new Connection(host);
+const { host, scripts, detached, input, logins = 1 } = JSON.parse(readFileSync(0, "utf8"));
+const connections = Array.from({ length: logins }, () => new Connection(host));
 const progress = { status() {}, signal: new AbortController().signal };
-const run = (script) =>
+const run = (script, index) =>
   detached
-    ? runStep(connection, "a step", new Script(script), progress)
-    : connection.run("run", new Script(script), { input });
+    ? runStep(connections[0], "a step", new Script(script), progress)
+    : connections[index % logins].run("run", new Script(script), { input });
 
 Promise.all(scripts.map(run))
   .then(

@@ -1,15 +1,21 @@
+import { generateKeyPairSync } from "node:crypto";
 import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import type { ParsedKey } from "ssh2";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { readKey } from "../../src/ssh/keys";
 import { on } from "../e2e/stack";
+import { innerAddresses } from "../lab/hosts/network";
 import { Lab } from "../lab/lab";
+import { debianPackages } from "../lab/upstream/runtimes";
 import { eventually } from "../lab/wait";
 
 let lab: Lab;
 const file = (name: string) => join(lab.folder, name);
 
 beforeAll(async () => {
-  lab = await Lab.start({ name: "ssh", hosts: ["w1"] });
+  lab = await Lab.start({ name: "ssh", hosts: ["mirror", "w1"] });
+  await lab.addInnerNetwork();
   await lab.must(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", file("stranger")]);
 });
 afterAll(() => lab?.down());
@@ -20,6 +26,25 @@ async function connect(ssh: object, request: object = {}, { env = {}, address = 
   return JSON.parse(await lab.must(["node", join(__dirname, "ssh-client.js")], { input, env }));
 }
 
+async function withSshd(host: string, settings: string, work: () => Promise<void>) {
+  const restart = (text: string) =>
+    lab.ssh(host, "cat > /etc/ssh/sshd_config.d/a.conf; systemctl restart ssh", { input: text });
+  await restart(settings);
+  try {
+    await work();
+  } finally {
+    await restart("");
+  }
+}
+
+const addUser = (name: string, sudo: string) =>
+  on(
+    lab,
+    "w1",
+    `useradd -m ${name}; echo "${name}:it's \\$ecret" | chpasswd; cp /etc/ssh/authorized_keys/{ops,${name}}; printf '${sudo}' > /etc/sudoers.d/${name}`,
+  );
+const password = "it's $ecret";
+const inner = innerAddresses("w1").v4;
 const asRoot = { results: ["root\n"] };
 
 test("scripts run as root, directly or through sudo", async () => {
@@ -108,4 +133,138 @@ test("a detached step outlives a lost connection, and runs once", async () => {
 test("a host runs one detached step at a time", async () => {
   const { error } = await connect({}, { scripts: ["sleep 2", "sleep 2"], detached: true });
   expect(error).toMatch(/w1: cannot start a step\s+cause: .*airlock-step.service (already exists|was already loaded)/);
+});
+
+test("a password logs in and opens sudo, and a wrong one is tried once", async () => {
+  await addUser("asks", "asks ALL=(ALL) ALL\\n");
+  const request = { scripts: ["id -un; cat"], input: "payload" };
+  expect(await connect({ user: "asks", privateKeyFile: undefined, password }, request)).toEqual({
+    results: ["root\npayload"],
+  });
+  expect(await connect({ user: "asks", sudoPassword: password })).toEqual(asRoot);
+  expect(await connect({ user: "ops", sudoPassword: "unused" }, request)).toEqual({ results: ["root\npayload"] });
+  expect((await connect({ user: "asks", sudoPassword: "wrong" }, { scripts: Array(9).fill("id") })).error).toMatch(
+    /fix: +correct ssh.sudoPassword/,
+  );
+  expect(await on(lab, "w1", "journalctl -t sudo | grep -c 'asks.*incorrect password'")).toBe("1");
+  await withSshd("w1", "PasswordAuthentication no\nKbdInteractiveAuthentication yes\n", async () => {
+    expect(await connect({ user: "asks", privateKeyFile: undefined, password })).toEqual(asRoot);
+  });
+});
+
+test("sudo's want of a terminal, of a password and of rights are told apart", async () => {
+  await addUser("term", "Defaults:term requiretty\\nterm ALL=(ALL) NOPASSWD: ALL\\n");
+  await addUser("none", "");
+  expect((await connect({ user: "term" })).error).toContain('add "Defaults:term !requiretty"');
+  expect((await connect({ user: "asks" })).error).toContain("set ssh.sudoPassword");
+  expect((await connect({ user: "none", sudoPassword: password })).error).toContain('add "none ALL=(ALL) ALL"');
+});
+
+test.each(["fish", "tcsh", "zsh"])("the login shell may be %s", async (shell) => {
+  if (shell === "fish") await lab.install("w1", await debianPackages("fish", "tcsh", "zsh"));
+  await addUser(shell, `${shell} ALL=(ALL) ALL\\n`);
+  await on(lab, "w1", `usermod -s /usr/bin/${shell} ${shell}`);
+  expect(await connect({ user: shell, sudoPassword: password }, { scripts: ["echo '!$x'; cat"], input: "in" })).toEqual(
+    { results: ["!$x\nin"] },
+  );
+});
+
+test("keys work in PKCS#8 and in the older PEM, also with a passphrase and as Windows saves them", async () => {
+  const pairs = [
+    generateKeyPairSync("ed25519"),
+    generateKeyPairSync("ec", { namedCurve: "P-256" }),
+    generateKeyPairSync("rsa", { modulusLength: 2048 }),
+  ];
+  for (const [index, { privateKey }] of pairs.entries()) {
+    const locked = { cipher: "aes-256-cbc", passphrase: "sesame" };
+    const older = index > 0 ? [privateKey.export({ format: "pem", type: index === 1 ? "sec1" : "pkcs1" })] : [];
+    const forms = [
+      ...[{}, locked].map((more) => privateKey.export({ format: "pem", type: "pkcs8", ...more })),
+      ...older,
+    ].map(String);
+    const key = readKey("it", forms[0] ?? "") as ParsedKey;
+    await on(lab, "w1", `echo ${key.type} ${key.getPublicSSH().toString("base64")} >> /etc/ssh/authorized_keys/ops`);
+    for (const text of forms) {
+      writeFileSync(file("pem"), `\ufeff${text.replaceAll("\n", "\r\n")}`, "utf16le");
+      expect(await connect({ privateKeyFile: file("pem"), passphrase: "sesame" })).toEqual(asRoot);
+    }
+  }
+});
+
+test("a new host is remembered on first use, in a file that OpenSSH reads, and a changed key is still refused", async () => {
+  const ssh = { knownHostsFile: file("new/known"), trustOnFirstUse: true };
+  expect(await connect(ssh)).toEqual(asRoot);
+  expect(await connect({ ...ssh, trustOnFirstUse: false })).toEqual(asRoot);
+  await lab.must(["ssh-keygen", "-F", lab.address("w1"), "-f", ssh.knownHostsFile]);
+  writeFileSync(
+    ssh.knownHostsFile,
+    `\ufeff${lab.address("w1")} ${readFileSync(file("stranger.pub"), "utf8").trim()}\r\n`,
+    "utf16le",
+  );
+  expect((await connect(ssh)).error).toContain("the host key has changed");
+});
+
+test("the type of key that is stored is the one that is asked for", async () => {
+  const key = await on(lab, "w1", "ssh-keygen -qt rsa -b 2048 -N '' -f /etc/ssh/rsa; cat /etc/ssh/rsa.pub");
+  writeFileSync(file("rsa-only"), `${lab.address("w1")} ${key}\n`);
+  await withSshd("w1", "HostKey /etc/ssh/rsa\n", async () =>
+    expect(await connect({ knownHostsFile: file("rsa-only") })).toEqual(asRoot),
+  );
+});
+
+test.each([
+  ["ed25519", "-n 10.77.0.21", undefined],
+  ["rsa", "-n 10.77.0.21", undefined],
+  ["ecdsa", "-n 10.77.0.21", undefined],
+  ["ed25519", "-n other.test", "it is for other.test"],
+  ["ed25519", "-n 10.77.0.21 -V -2d:-1d", "it has expired"],
+])("a host certificate from an %s authority, made with %s", async (type, options, refusal) => {
+  const ca = await on(
+    lab,
+    "w1",
+    `cd /etc/ssh; rm -f ca ca.pub; ssh-keygen -qt ${type} -N '' -f ca; ssh-keygen -qs ca -I w1 -h ${options} ssh_host_ed25519_key.pub; cat ca.pub`,
+  );
+  writeFileSync(file("authority"), `@cert-authority 10.77.* ${ca}\n`);
+  writeFileSync(file("other-authority"), `@cert-authority * ${readFileSync(file("stranger.pub"), "utf8")}`);
+  await withSshd("w1", "HostCertificate /etc/ssh/ssh_host_ed25519_key-cert.pub\n", async () => {
+    expect(await connect({ knownHostsFile: file("authority") })).toEqual(
+      refusal ? { error: expect.stringContaining(refusal) } : asRoot,
+    );
+    expect((await connect({ knownHostsFile: file("other-authority") })).error).toContain("no known authority");
+  });
+});
+
+test("a host behind a bastion is reached through ssh.jump, ProxyJump or ProxyCommand", async () => {
+  const hostKey = await on(lab, "w1", "cat /etc/ssh/ssh_host_ed25519_key.pub");
+  const reach = (ssh: object) => connect({ hostKey, ...ssh }, {}, { address: inner });
+  expect((await reach({})).error).toContain("this machine has no route");
+  expect(await reach({ jump: ["ops@10.77.0.5"] })).toEqual(asRoot);
+  const command = lab
+    .sshCommand("mirror")
+    .map((word) => `'${word}'`)
+    .join(" ")
+    .replace("'--'", "-W %h:%p");
+  for (const line of ["ProxyJump ops@10.77.0.5", `ProxyCommand ${command}`]) {
+    writeFileSync(file("config"), `\ufeffHost 10.78.*\r\n\t${line}\r\n`);
+    expect(await reach({ configFile: file("config") })).toEqual(asRoot);
+  }
+  await withSshd("mirror", "AllowTcpForwarding no\n", async () => {
+    expect((await reach({ jump: ["ops@10.77.0.5"] })).error).toMatch(
+      /w1: cannot reach .* through 10.77.0.5[\s\S]*AllowTcpForwarding yes/,
+    );
+  });
+});
+
+test("thirty logins at once stay within what sshd allows, and so do many scripts where it allows two channels", async () => {
+  const ssh = {
+    hostKey: await on(lab, "w1", "cat /etc/ssh/ssh_host_ed25519_key.pub"),
+    jump: ["root@10.77.0.5"],
+    user: "root",
+  };
+  await withSshd("w1", "MaxStartups 10:100:10\nMaxSessions 2\n", async () => {
+    expect(await connect(ssh, { logins: 30, scripts: Array(30).fill("id -un") }, { address: inner })).toEqual({
+      results: Array(30).fill("root\n"),
+    });
+    expect((await connect({}, { scripts: Array(12).fill("sleep 0.1") })).results).toHaveLength(12);
+  });
 });

@@ -52,10 +52,10 @@ export async function criDockerdTarball(): Promise<string> {
   return tarball("cri-dockerd.tgz", copies("cri-dockerd/", built, ["cri-dockerd"]));
 }
 
-/** Root in a lab may not lower an OOM score. Only containerd has a setting for that, so the others get this runc. */
+/** Root in a lab lacks some capabilities. containerd can do without them, and the others get a runc that asks for less. */
 export const gentleRunc = (runc: string) => `#!/bin/sh
 for word; do
-  [ "$last" != --bundle ] || sed -i 's/"oomScoreAdj": *-[0-9]*/"oomScoreAdj":0/' "$word/config.json"
+  [ "$last" != --bundle ] || sed -Ei 's/"oomScoreAdj": *-[0-9]+/"oomScoreAdj":0/; s/"CAP_SYS(_RESOURCE|_TIME|_MODULE|_RAWIO|LOG)"/"CAP_KILL"/g' "$word/config.json"
   last=$word
 done
 exec ${runc} "$@"
