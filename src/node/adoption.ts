@@ -34,7 +34,7 @@ export function restoreOriginal(choice: RuntimeChoice): Script {
   return lines(
     units.length > 0 &&
       sh`[ ! -f ${ORIGINAL}/config ] || cp -p ${ORIGINAL}/config ${RUNTIMES[choice.kind].config}
-systemctl try-restart ${units}`,
+systemctl try-restart ${units} || true`,
   );
 }
 
@@ -109,7 +109,7 @@ export function runtimeProblems(choice: RuntimeChoice, survey: Survey, mayCome: 
       ? []
       : [[`it has no ${lacking} of its own`, `install it, or list its packages under carry.packages${other}`]];
   const minor = (each = ""): string => each.split(".").slice(0, 2).join(".");
-  if (version && minor(own) !== minor(version))
+  if (version && /^\d/.test(own ?? "") && minor(own) !== minor(version))
     return [[`its ${name} is ${own}, and the spec wants ${version}`, `set runtime.version: ${own}`]];
   return isNew && kind === "containerd"
     ? containerdProblems(version, survey.files.get(CONTAINERD_CONFIG)?.text ?? "")

@@ -73,6 +73,11 @@ export function parseFacts(text: (name: string) => string): Facts {
     selinuxEnforcing: words("selinux")[0] === "1",
     hasContainerPolicy: words("selinux").includes("policy"),
     trustedSources: words("firewalld")[0] === "running" ? words("firewalld").slice(1) : undefined,
-    own: Object.fromEntries(OWN.map(([name]) => [name, / v?(\d+\.\d+\.\d+)/.exec(text(`own ${name}`))?.[1]])),
+    own: Object.fromEntries(
+      OWN.map(([name]) => [
+        name,
+        / v?(\d+\.\d+\.\d+)/.exec(text(`own ${name}`))?.[1] ?? (text(`own ${name}`) && "of an unknown version"),
+      ]),
+    ),
   };
 }

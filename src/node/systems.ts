@@ -14,6 +14,19 @@ export interface System {
   packages: Record<string, string>;
 }
 
+/** Unlike dpkg by itself, apt finds the order, and changes nothing when a dependency is missing. */
+const APT = sh`folder=$(mktemp -d -p /run); count=0
+for file; do count=$((count + 1)); ln -s "$file" "$folder/$count.deb"; done
+DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-remove --no-install-recommends ${[
+  "Dir::Etc::SourceList=/dev/null",
+  "Dir::Etc::SourceParts=/dev/null",
+  "Dir::Cache::pkgcache=",
+  "Dir::Cache::srcpkgcache=",
+  "APT::Sandbox::User=root",
+  "DPkg::Lock::Timeout=300",
+  "DPkg::Options::=--force-confold",
+].flatMap((setting) => ["-o", setting])} "$folder"/*.deb
+rm -r "$folder"`;
 const RPM = sh`rpm --upgrade --replacepkgs "$@"`;
 
 export const SYSTEMS: System[] = [
@@ -22,7 +35,7 @@ export const SYSTEMS: System[] = [
     ids: ["debian", "ubuntu"],
     oldest: { debian: 11, ubuntu: 20 },
     extension: ".deb",
-    install: sh`DEBIAN_FRONTEND=noninteractive dpkg --install --force-confold "$@"`,
+    install: APT,
     packages: { ip: "iproute2", nsenter: "util-linux" },
   },
   {

@@ -52,7 +52,7 @@ const runtimesOf = async () =>
 describe("one cluster on the host's own containerd, CRI-O and Docker", () => {
   const CONFIG = `version = 2
 root = "/var/lib/moved"
-disabled_plugins = ["cri"]
+disabled_plugins = ["io.containerd.grpc.v1.cri"]
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.gpu]
 runtime_type = "io.containerd.runc.v2"
 `;
@@ -81,6 +81,14 @@ runtime_type = "io.containerd.runc.v2"
       /cp1: the host check "runtime" failed\s+cause: .*registry.mirrors.*\s+fix: +move it to/,
     );
     await configure(CONFIG);
+  });
+
+  test("a package that lacks a dependency is named, and nothing of it is installed", async () => {
+    const packages = names(spec.carry.packages).filter((name) => !name.startsWith("runc"));
+    editSpec(lab, (edited) => Object.assign(edited.workers[1], { packages }), structuredClone(spec));
+    expect(await fails(lab, UP)).toMatch(/w2: cannot install [\s\S]*Depends: runc[\s\S]*carry.packages/);
+    await on(lab, "w2", "test ! -e /usr/bin/docker");
+    lab.writeSpec(spec);
   });
 
   test("pods on each runtime reach each other, under the image's upstream name", async () => {

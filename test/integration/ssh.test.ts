@@ -28,7 +28,9 @@ async function connect(ssh: object, request: object = {}, { env = {}, address = 
 
 async function withSshd(host: string, settings: string, work: () => Promise<void>) {
   const restart = (text: string) =>
-    lab.ssh(host, "cat > /etc/ssh/sshd_config.d/a.conf; systemctl restart ssh", { input: text });
+    lab.ssh(host, "cat > /etc/ssh/sshd_config.d/a.conf; systemctl reset-failed ssh; systemctl restart ssh", {
+      input: text,
+    });
   await restart(settings);
   try {
     await work();
@@ -95,7 +97,7 @@ test("an unknown, changed or revoked host key is refused", async () => {
   const other = readFileSync(file("stranger.pub"), "utf8").trim();
   const known = readFileSync(lab.knownHostsFile, "utf8");
   writeFileSync(file("changed"), `${lab.address("w1")} ${other}\n`);
-  writeFileSync(file("revoked"), `${known}@revoked ${known}`);
+  writeFileSync(file("revoked"), known + known.replace(/^(?=.)/gm, "@revoked "));
   expect((await connect({ knownHostsFile: file("none") })).error).toMatch(
     /w1: the host key is not known\s+cause: .*SHA256:/,
   );

@@ -206,7 +206,10 @@ export class Lab {
       outputOf([file], await this.ssh(host, `cat > /tmp/${index}.deb`, { input: await readFile(file) }));
     outputOf(
       ["dpkg"],
-      await this.ssh(host, "DEBIAN_FRONTEND=noninteractive dpkg -i --force-confold /tmp/*.deb && rm /tmp/*.deb"),
+      await this.ssh(
+        host,
+        "DEBIAN_FRONTEND=noninteractive apt-get install -y -o DPkg::Options::=--force-confold /tmp/*.deb && rm /tmp/*.deb",
+      ),
     );
   }
 
