@@ -14,6 +14,8 @@ import { type Target, targetOf } from "./target";
 /** sshd starts to drop logins when ten are pending. */
 const LOGINS_AT_ONCE = 8;
 const TRIES = 4;
+/** The number of that reason for refusing a channel. */
+const PROHIBITED = 1;
 const DROPPED = "the server closed the connection";
 const CAUSES: Record<string, string> = {
   ECONNREFUSED: "the connection was refused, so nothing listens on that port",
@@ -68,7 +70,10 @@ async function open(target: Target): Promise<Duplex> {
     const timer = setTimeout(() => done(new Error(`no SSH server answered within ${seconds} s`)), seconds * 1000);
     const done = (error?: Error, stream?: Duplex): void => {
       clearTimeout(timer);
-      const cause = CAUSES[codeOf(error) ?? ""] ?? messageOf(error).replace(/^\(SSH\) Channel open failure: /, "");
+      const isProhibited = (error as { reason?: number } | undefined)?.reason === PROHIBITED;
+      const cause = isProhibited
+        ? "forwarding is prohibited there"
+        : (CAUSES[codeOf(error) ?? ""] ?? messageOf(error).replace(/^\(SSH\) Channel open failure: /, ""));
       if (stream) resolve(stream);
       else {
         socket?.destroy();
