@@ -15,6 +15,7 @@ import { assignRanges, endpointOf } from "../spec/addresses";
 import { loadClusterFile } from "../spec/cluster-file";
 import { sortedBy } from "../spec/data";
 import { expandPath } from "../spec/paths";
+import { exemptingCluster } from "../spec/proxies";
 import type { ClusterSpec, MirrorSpec, RuntimeSpec } from "../spec/schema";
 import { MASK, Secrets } from "../spec/secrets";
 
@@ -78,7 +79,7 @@ export function planCluster(given: ClusterSpec, locked?: Release): Plan {
   const pinned = stagedNames({ plan: images, pullPolicy: spec.images.pullPolicy, hasMirror: trust !== undefined });
   const filesOf = (own: RuntimeSpec): [string, string][] => {
     const wanted = {
-      ...runtimeSettings(own, kubernetesVersion),
+      ...runtimeSettings(exemptingCluster(own, spec), kubernetesVersion),
       pinned,
       sandboxImage: core.targets.pause,
       programs: [],

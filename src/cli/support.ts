@@ -1,7 +1,8 @@
 import { pipeline } from "node:stream";
 import { createGzip } from "node:zlib";
 import { writeWhole } from "../bundle/whole-file";
-import { ADMIN_KUBECONFIG, GENERATIONS } from "../node/places";
+import { manifestPath } from "../node/generated";
+import { ADMIN_KUBECONFIG, GENERATIONS, MANIFESTS } from "../node/places";
 import { withoutSecrets } from "../node/settings";
 import type { SeenHost } from "../node/site";
 import { tarStream } from "../oci/archive";
@@ -9,6 +10,7 @@ import { AS_STARTED } from "../render/on-start";
 import { RUNTIME_UNITS } from "../render/runtimes";
 import { type Script, sh } from "../render/shell";
 import { messageOf } from "../spec/failure";
+import { STATIC_PODS } from "../spec/names";
 import type { ClusterSpec } from "../spec/schema";
 import { MASK, type Secrets } from "../spec/secrets";
 import { VERSION } from "../spec/version";
@@ -20,6 +22,8 @@ const LOG_LINES = 1000;
 const LEFT_OUT = new RegExp(
   `\\.(key|htpasswd)$|/encryption\\.yaml$|^(${ADMIN_KUBECONFIG}|${GENERATIONS}|${AS_STARTED})`,
 );
+const isOthersPod = (path: string): boolean =>
+  path.startsWith(MANIFESTS) && !STATIC_PODS.some((name) => path === manifestPath(name));
 const kubectl = sh`kubectl --kubeconfig ${ADMIN_KUBECONFIG} --request-timeout 5s --cache-dir /dev/null/none`;
 const COMMANDS: Record<string, Script> = {
   system: sh`uname -a; cat /etc/os-release; date; df -h; ip address; ip route; iptables-save`,
@@ -28,6 +32,12 @@ const COMMANDS: Record<string, Script> = {
   pods: sh`tail -v -n 100 /var/log/pods/kube-system_*/*/*.log`,
   cluster: sh`[ ! -f ${ADMIN_KUBECONFIG} ] || ${kubectl} get nodes,pods,events --all-namespaces -o wide`,
 };
+
+/** A pod's variables may be secrets under any name, and a proxy's login may have no scheme before it. */
+export function scrub(name: string, text: string): string {
+  const valueless = /\/(init|join)\.yaml$/.test(name) ? text : text.replace(/(?<=\bvalue"?: ).*/g, MASK);
+  return withoutSecrets(valueless.replace(/(?<=^|[\s="']|\/\/)[^\s="'/:]+:(?!\/\/)\S+@(?!sha256:)/gm, `${MASK}@`));
+}
 
 interface Contents {
   spec: ClusterSpec;
@@ -46,7 +56,7 @@ async function filesOf({ host, survey }: SeenHost, connection: Connection): Prom
     return [`${host.name}/${name}.txt`, said];
   });
   const files = [...survey.files].flatMap(([path, { text }]): [string, string][] =>
-    text === undefined || LEFT_OUT.test(path) ? [] : [[`${host.name}/files${path}`, text]],
+    text === undefined || LEFT_OUT.test(path) || isOthersPod(path) ? [] : [[`${host.name}/files${path}`, text]],
   );
   return [...(await Promise.all(outputs)), ...files];
 }
@@ -70,7 +80,7 @@ export async function writeSupportArchive(
   ];
   const tar = tarStream(async (add) => {
     for (const [name, content] of entries)
-      await add({ name: `support/${name}` }, Buffer.from(withoutSecrets(secrets.redact(content))));
+      await add({ name: `support/${name}` }, Buffer.from(scrub(name, secrets.redact(content))));
   });
   await writeWhole(
     out,

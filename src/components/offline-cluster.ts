@@ -9,6 +9,7 @@ import { TYPES } from "../resources/types";
 import { checkCluster } from "../spec/checks";
 import { type LocatedSpec, withCargo } from "../spec/cluster-file";
 import { fieldOf, ifKnown, isUnknown, UNKNOWN } from "../spec/data";
+import { exemptingCluster } from "../spec/proxies";
 import {
   type ClusterInput,
   type ClusterOptions,
@@ -123,8 +124,15 @@ export class OfflineCluster extends Component<Parts> {
       { ...spec.images, kubernetesVersion, mirror, bundle, lock, publicKeyFile, strict, drift },
       options,
     );
-    const nodes = [...controlPlanes, ...workers].map(({ labels: _labels, taints: _taints, ...machine }) => machine);
-    const machines = new NodeRuntimeConfig(part("runtime"), { images, nodes, ssh, runtime, ...conduct }, options);
+    const nodes = [...controlPlanes, ...workers].map(({ labels: _labels, taints: _taints, ...machine }) => ({
+      ...machine,
+      runtime: machine.runtime && exemptingCluster(machine.runtime, spec),
+    }));
+    const machines = new NodeRuntimeConfig(
+      part("runtime"),
+      { images, nodes, ssh, runtime: exemptingCluster(runtime, spec), ...conduct },
+      options,
+    );
     const controlPlane = new KubeadmControlPlane(
       this.resourceName,
       {

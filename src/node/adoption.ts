@@ -1,12 +1,10 @@
-import { CONTAINERD_CONFIG } from "../render/containerd";
+import { CONTAINERD_CONFIG, HOSTS_FOLDER } from "../render/containerd";
 import { UNITS } from "../render/files";
 import { KUBELET } from "../render/runtime";
 import { dropInName } from "../render/runtime-unit";
 import { CRI_DOCKER, RUNTIMES, type RuntimeSettings } from "../render/runtimes";
-import { lines, type Script, sh } from "../render/shell";
 import { Failure } from "../spec/failure";
-import { GENERATIONS } from "./places";
-import { settingsOf } from "./settings";
+import { settingsOf, show } from "./settings";
 import { membershipOf, readStamp } from "./stamp";
 import type { Survey } from "./survey";
 
@@ -15,27 +13,11 @@ import type { Survey } from "./survey";
 export type RuntimeChoice = Pick<RuntimeSettings, "kind" | "version" | "adopted">;
 type Problem = [cause: string, fix: string];
 
-const ORIGINAL = `${GENERATIONS}/original`;
 const AGAIN = "remove the node with one pulumi up, and add it with the next";
 
 /** The units that stay when Airlock leaves. */
 export function hostUnits({ kind, adopted }: RuntimeChoice): string[] {
   return RUNTIMES[kind].units.filter((unit) => adopted || (kind === "docker" && unit !== CRI_DOCKER));
-}
-
-export function keepOriginal(choice: RuntimeChoice): Script {
-  const { config } = RUNTIMES[choice.kind];
-  return sh`[ -d ${ORIGINAL} ] || { mkdir -p ${ORIGINAL}; [ ! -f ${config} ] || cp -p ${config} ${ORIGINAL}/config; }`;
-}
-
-/** Comes after Airlock's own files have gone. */
-export function restoreOriginal(choice: RuntimeChoice): Script {
-  const units = hostUnits(choice);
-  return lines(
-    units.length > 0 &&
-      sh`[ ! -f ${ORIGINAL}/config ] || cp -p ${ORIGINAL}/config ${RUNTIMES[choice.kind].config}
-systemctl try-restart ${units} || true`,
-  );
 }
 
 function containerdProblems(version: string, text: string): Problem[] {
@@ -59,9 +41,38 @@ function containerdProblems(version: string, text: string): Problem[] {
   if (mirror)
     problems.push([
       `${mirror} cannot stand beside a folder of hosts`,
-      "move it to /etc/containerd/certs.d/REGISTRY/hosts.toml",
+      `move it to ${HOSTS_FOLDER}/REGISTRY/hosts.toml`,
+    ]);
+  const tls = keys.find((key) => /\.registry\.configs\..*\.tls\./.test(key));
+  if (tls)
+    problems.push([`${tls} cannot stand beside a folder of hosts`, `move it to ${HOSTS_FOLDER}/REGISTRY/hosts.toml`]);
+  const ending = (end: string): string | undefined => show(settings.get(keys.find((key) => key.endsWith(end)) ?? ""));
+  const folders = ending(".registry.config_path")?.replace('""', "");
+  if (folders && !folders.split(":").includes(HOSTS_FOLDER))
+    problems.push([
+      `its registries are set up in ${folders}`,
+      `move them to ${HOSTS_FOLDER}, and take config_path out`,
+    ]);
+  const usual = ending(".default_runtime_name") ?? "runc";
+  if (usual !== "runc" && ending(`.runtimes.${usual}.options.SystemdCgroup`) !== "true")
+    problems.push([
+      `its default runtime ${usual} does not use the systemd cgroup driver`,
+      `set SystemdCgroup = true in its options`,
     ]);
   return problems;
+}
+
+/** Airlock's drop-in is read last, and would hide these. */
+function crioProblems({ files }: Survey): Problem[] {
+  const fixes = {
+    pinned_images: "move the list to runtime.settings",
+    global_auth_file: "move those logins to /var/lib/kubelet/config.json or to image pull secrets",
+  };
+  return [...files].flatMap(([path, { text = "" }]) =>
+    Object.entries(path.startsWith("/etc/crio/") ? fixes : {})
+      .filter(([key]) => new RegExp(`^\\s*${key}\\s*=(?!\\s*(""|\\[\\s*\\]))`, "m").test(text))
+      .map(([key, fix]): Problem => [`${path} sets ${key}, which Airlock sets too`, fix]),
+  );
 }
 
 function strangersOn(choice: RuntimeChoice, survey: Survey): string[] {
@@ -111,9 +122,10 @@ export function runtimeProblems(choice: RuntimeChoice, survey: Survey, mayCome: 
   const minor = (each = ""): string => each.split(".").slice(0, 2).join(".");
   if (version && /^\d/.test(own ?? "") && minor(own) !== minor(version))
     return [[`its ${name} is ${own}, and the spec wants ${version}`, `set runtime.version: ${own}`]];
-  return isNew && kind === "containerd"
-    ? containerdProblems(version, survey.files.get(CONTAINERD_CONFIG)?.text ?? "")
-    : [];
+  if (!isNew || kind === "docker") return [];
+  return kind === "cri-o"
+    ? crioProblems(survey)
+    : containerdProblems(version, survey.files.get(CONTAINERD_CONFIG)?.text ?? "");
 }
 
 export function refuseRuntime(name: string, choice: RuntimeChoice, survey: Survey, mayCome: boolean): Failure[] {

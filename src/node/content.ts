@@ -1,4 +1,5 @@
-import { isText, type ManagedFile, type TextFile } from "../render/files";
+import { isText, jsonFile, type ManagedFile, type TextFile } from "../render/files";
+import { mapValues, type Tree, valueAt } from "../spec/data";
 import { blend } from "./blend";
 import { HIDDEN, MISSING, type Repair } from "./finding";
 import { type Difference, diffText, type Settings, settingsOf } from "./settings";
@@ -34,6 +35,21 @@ export function succeeding(file: ManagedFile, earlier: ManagedFile[]): ManagedFi
   return { ...file, forbids: [...(file.forbids ?? []), ...dropped.map(exactly)] };
 }
 
+/** An item of ours, such as `name=value`, takes the place of the host's item of that name. */
+function deferring(file: TextFile, text: string): TextFile {
+  if (!file.defers || !parsed(file, text)) return file;
+  const [found, wanted] = [text, file.text].map((each) => JSON.parse(each) as Tree) as [Tree, Tree];
+  const nameOf = (item: unknown): string => String(item).split("=")[0] ?? "";
+  const values = mapValues(wanted, (ours, key) => {
+    const theirs = file.defers?.includes(key) ? valueAt(found, [key]) : undefined;
+    if (!Array.isArray(ours)) return typeof theirs === typeof ours ? theirs : ours;
+    if (!Array.isArray(theirs)) return ours;
+    const kept = theirs.filter((item) => ours.includes(item) || !ours.map(nameOf).includes(nameOf(item)));
+    return [...kept, ...ours.filter((item) => !kept.includes(item))];
+  });
+  return { ...file, text: jsonFile(file.path, values).text };
+}
+
 function diffSettingsOf(file: TextFile, text: string): FileDifference[] {
   const { path, format } = file;
   const all = diffText(format, text, file.text);
@@ -60,7 +76,7 @@ export function diffContent(file: ManagedFile, found: FoundFile): FileDifference
   if (!isText(file)) return whole(found.digest, file.digest);
   if (found.text === undefined) return whole("larger than 1 MiB", "as Airlock writes it");
   if (file.secret) return diffText("text", found.text, file.text).length > 0 ? whole("(another secret)", HIDDEN) : [];
-  return diffSettingsOf(file, found.text);
+  return diffSettingsOf(deferring(file, found.text), found.text);
 }
 
 /** Keeps a report of one file short. All of its findings are still repaired. */

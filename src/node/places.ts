@@ -2,6 +2,8 @@
 export const STATE = "/var/lib/airlock";
 export const STAMPS = `${STATE}/stamps`;
 export const GENERATIONS = `${STATE}/generations`;
+/** The files that a machine had where Airlock puts its own, under their whole paths. */
+export const ORIGINALS = `${GENERATIONS}/original`;
 /** Programs by digest, from which an installed one is repaired with no bundle. */
 export const STORE = `${STATE}/store`;
 /** The digest of each program, with the size and times that it had then. */

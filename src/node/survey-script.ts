@@ -56,6 +56,7 @@ const TEXT_FILES = new Script(
     ...ALL_UNITS.flatMap((unit) => [`${UNITS}/${unit}`, ...within(UNIT_FOLDERS, `${unit}.d/*.conf`)]),
     ...within([KUBEADM_FOLDER, PATCHES, API_SERVER_FOLDER, NETWORK_FOLDER, REGISTRY_FOLDER, ON_START, at.MANIFESTS]),
     ...[RUNTIMES.docker.config, REGISTRIES_FILE, ...within([CRIO_FOLDER, RUNTIME_FOLDER])],
+    ...["/etc/crio/crio.conf", ...Object.values(RUNTIMES).map(({ config }) => at.ORIGINALS + config)],
     ...within([CRIO_CERTIFICATES, DOCKER_CERTIFICATES], "*/airlock.crt"),
     ...within([at.STAMPS, at.GENERATIONS, at.PENDING_RESTARTS, `${at.GENERATED}/*`]),
     ...within([at.REVIEWER_HOME, `${at.REVIEWER_HOME}/.ssh`]),

@@ -4,10 +4,12 @@ import { ifKnown } from "../spec/data";
 import { Failure } from "../spec/failure";
 import { type Connection, lastLines } from "../ssh/connection";
 import { differs, type Finding } from "./finding";
-import { due, matchesPattern, type Repairing } from "./judgement";
+import { matchesPattern } from "./judgement";
 import { GENERATIONS } from "./places";
 import { type OpenBundle, stagePrograms, storedPath } from "./programs";
+import type { Progress } from "./progress";
 import { readRecord, writeRecord } from "./records";
+import { membershipOf } from "./stamp";
 import { runStep } from "./steps";
 import type { Survey } from "./survey";
 import { systemOf } from "./systems";
@@ -29,23 +31,21 @@ export function pendingPackages(packages: SystemPackage[], survey: Survey): Syst
 }
 
 export function comparePackages(node: string, packages: SystemPackage[], survey: Survey): Finding[] {
+  // A package may restart the runtime by itself.
+  const disturbs = membershipOf(survey) === "joined" ? "runtime restart" : "nothing";
   return pendingPackages(packages, survey).flatMap(({ name }) =>
-    differs({ node, subject: `package ${name}`, wanted: "installed" }),
+    differs({ node, subject: `package ${name}`, wanted: "installed", disturbs }),
   );
 }
 
-/** All at once, since they may depend on each other. Says whether there were any. */
+/** All at once, since they may depend on each other. */
 export async function installPackages(
   connection: Connection,
-  packages: SystemPackage[],
+  pending: SystemPackage[],
   survey: Survey,
   bundle: OpenBundle,
-  progress: Repairing,
-): Promise<boolean> {
-  const pending = packages.filter(
-    (each) => due(progress.judge(comparePackages(connection.name, [each], survey))).length > 0,
-  );
-  if (pending.length === 0) return false;
+  progress: Progress,
+): Promise<void> {
   await stagePrograms(
     connection,
     "runtime",
@@ -60,7 +60,7 @@ export async function installPackages(
     writeRecord(RECORD, { digests: [...installedOn(survey), ...digests] }),
   );
   const { code, log } = await runStep(connection, "installing packages", script, progress);
-  if (code === 0) return true;
+  if (code === 0) return;
   throw new Failure(
     `${connection.name}: cannot install ${pending.map(({ name }) => name).join(", ")}`,
     lastLines(

@@ -8,7 +8,7 @@ export interface System {
   /** The oldest release of each `ID` whose systemd and kernel will do. */
   oldest: Record<string, number>;
   extension: ".deb" | ".rpm";
-  /** Installs the files in `"$@"`, with no repository. */
+  /** Installs the files in `"$@"`, with no repository. A package that the host has in a later version stays. */
   install: Script;
   /** The package of each tool, where that is not its name. */
   packages: Record<string, string>;
@@ -16,8 +16,12 @@ export interface System {
 
 /** Unlike dpkg by itself, apt finds the order, and changes nothing when a dependency is missing. */
 const APT = sh`folder=$(mktemp -d -p /run); count=0
-for file; do count=$((count + 1)); ln -s "$file" "$folder/$count.deb"; done
-DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-remove --no-install-recommends ${[
+for file; do
+  held=$(dpkg-query -W -f '\${db:Status-Status} \${Version}' "$(dpkg-deb -f "$file" Package)" 2>/dev/null) || true
+  case $held in "installed "*) ! dpkg --compare-versions "\${held#* }" ge "$(dpkg-deb -f "$file" Version)" || continue ;; esac
+  count=$((count + 1)); ln -s "$file" "$folder/$count.deb"
+done
+[ "$count" = 0 ] || DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-remove --no-install-recommends ${[
   "Dir::Etc::SourceList=/dev/null",
   "Dir::Etc::SourceParts=/dev/null",
   "Dir::Cache::pkgcache=",
@@ -27,7 +31,10 @@ DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-remove --no-install-re
   "DPkg::Options::=--force-confold",
 ].flatMap((setting) => ["-o", setting])} "$folder"/*.deb
 rm -r "$folder"`;
-const RPM = sh`rpm --upgrade --replacepkgs "$@"`;
+const RPM = sh`for file; do
+  shift; rpm --upgrade --test --nodeps "$file" 2>&1 | grep -q 'already installed' || set -- "$@" "$file"
+done
+[ $# = 0 ] || rpm --upgrade "$@"`;
 
 export const SYSTEMS: System[] = [
   {

@@ -15,7 +15,7 @@ const SECOND_HAND =
 const CAUSES: [RegExp, what: string, fix: string][] = [
   [/address already in use/, "a port is in use", "find the program with `ss -ltnp`, and stop it"],
   [
-    /cgroup driver|cgroupsPath to be of format|invalid slice name/i,
+    /cgroup driver.* is different|cgroupsPath to be of format|invalid slice name/i,
     "the cgroup drivers differ",
     "set the runtime's and the kubelet's to systemd",
   ],
@@ -40,7 +40,7 @@ const CAUSES: [RegExp, what: string, fix: string][] = [
     "check that the mirror is on and holds it, and that the node can reach it",
   ],
   [
-    /unknown flag|flag provided but not defined|invalid (argument|value)/,
+    /unknown flag|flag provided but not defined|invalid (argument|value) \S+ for (flag |\\?")-/,
     "a flag is wrong",
     "correct extraArgs or kubeletArgs",
   ],
@@ -92,9 +92,8 @@ done; done`);
     if (exits.length >= CRASHES)
       return this.failure("the kubelet keeps exiting", exits.at(-1) ?? "", `see \`journalctl -u kubelet\` there`);
     // A workload's trouble is no reason to fail a run.
-    const faults = lines.filter(
-      (line) => explain(line) && !/pod="(?!kube-system\/(etcd|kube-(api|contr|sched)))/.test(line),
-    );
+    const isOurs = /^[EF]\d{4} .*(pod="kube-system\/(etcd|kube-(api|contr|sched))|Unable to register node)/;
+    const faults = lines.filter((line) => isOurs.test(line) && explain(line));
     return faults.length >= CRASHES ? this.failure("the node cannot come up", faults.at(-1) ?? "", "") : undefined;
   }
 

@@ -53,13 +53,15 @@ function withOurPlugins(version: string, settings: Tree): Tree {
 }
 
 export function containerdFiles({ version, sandboxImage, settings, mirror, adopted }: RuntimeSettings): TextFile[] {
+  const config = containerdConfig(
+    version,
+    sandboxImage,
+    adopted ? withOurPlugins(version, settings) : settings,
+    startupLogins(mirror),
+  );
   return [
-    containerdConfig(
-      version,
-      sandboxImage,
-      adopted ? withOurPlugins(version, settings) : settings,
-      startupLogins(mirror),
-    ),
+    // The host's own settings may hold a login.
+    adopted ? { ...config, mode: "600" } : config,
     adopted ? runtimeDropIn(CONTAINERD) : runtimeUnit(CONTAINERD, "containerd"),
     onStartFile(CONTAINERD, [CONTAINERD_CONFIG, PROXY_FILE], CONTAINERD_CONFIG),
   ];

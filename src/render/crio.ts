@@ -1,5 +1,5 @@
 import { BIN, CNI_BIN } from "../images/packages";
-import { merge } from "../spec/data";
+import { merge, valueAt } from "../spec/data";
 import { jsonFile, type TextFile, textFile, tomlFile } from "./files";
 import { onStartFile } from "./on-start";
 import { LOGIN_FILE, loginFile, PROXY_FILE, RUNTIME_FOLDER, runtimeDropIn, runtimeUnit } from "./runtime-unit";
@@ -16,10 +16,12 @@ export function crioFiles({ sandboxImage, settings, mirror, adopted, pinned = []
     runtime: { default_runtime: "runc", pinns_path: `${BIN}/pinns`, runtimes: { runc } },
     image: { signature_policy: POLICY },
   };
-  const defaults = { crio: { ...(!adopted && installed), network: { plugin_dirs: [CNI_BIN] } } };
+  // By itself it would wait for ever on a pull that has stalled.
+  const usual = { network: { plugin_dirs: [CNI_BIN] }, image: { pull_progress_timeout: "5m0s" } };
+  const defaults = { crio: merge(usual, adopted ? {} : installed) };
   const image = {
     pause_image: sandboxImage,
-    pinned_images: pinned,
+    pinned_images: [valueAt(settings, ["crio", "image", "pinned_images"]) ?? [], pinned].flat(),
     auto_reload_registries: true,
     ...(mirror?.pull && { global_auth_file: LOGIN_FILE, pause_image_auth_file: LOGIN_FILE }),
   };

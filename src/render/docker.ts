@@ -19,12 +19,13 @@ export function dockerFiles({ sandboxImage, settings, mirror, adopted }: Runtime
     ...adding("exec-opts", "native.cgroupdriver=systemd"),
     ...(url?.protocol === "http:" && adding("insecure-registries", url.host)),
   };
-  const command = `cri-dockerd --network-plugin=cni --cni-bin-dir=${CNI_BIN} --pod-infra-container-image=${sandboxImage}`;
+  const defers = ["exec-opts", "insecure-registries", ...("live-restore" in settings ? [] : ["live-restore"])];
+  const command = `cri-dockerd --network-plugin=cni --ipv6-dual-stack --cni-bin-dir=${CNI_BIN} --pod-infra-container-image=${sandboxImage}`;
   // It finds the login for the pause image in its working folder.
   const folder = { WorkingDirectory: RUNTIME_FOLDER };
   return [
     // cri-dockerd asks for the cgroup driver as it starts.
-    jsonFile(config, daemon, { restarts: [DOCKER, CRI_DOCKER], shared: true }),
+    jsonFile(config, daemon, { restarts: [DOCKER, CRI_DOCKER], shared: true, mode: "600", defers }),
     runtimeDropIn(DOCKER),
     adopted
       ? runtimeDropIn(CRI_DOCKER, { ...folder, ExecStart: ["", `${command} --container-runtime-endpoint=fd://`] })

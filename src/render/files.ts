@@ -25,6 +25,8 @@ export interface TextFile extends Placement {
   shared?: boolean;
   /** Regular expressions over `setting=value`. */
   forbids?: string[];
+  /** Keys at the top of a JSON file under which the host keeps its own value, or its own items of a list. */
+  defers?: string[];
   /** How the files that others may add override this one. */
   dropIns?: "systemd" | "sysctl" | "containerd-1" | "containerd-2" | "crio";
 }

@@ -164,10 +164,18 @@ export const cluster: Kind<ClusterInputs, ClusterOutputs, World> = {
     if (!outputs.identity) return [];
     const { name, endpoint } = before.settings;
     const refusals = refuseFixed(fixedIn(before.settings), inputs.settings);
-    const [had, has] = [before, inputs].map(({ settings }) =>
-      valueAt(settings, ["components", "apiServer", "encryptionKeys"]),
+    const keys = ["encryptionKeys", "retiredKeys"].map((key) =>
+      valueAt(inputs.settings, ["components", "apiServer", key]),
     );
-    if (Array.isArray(had) && Array.isArray(has) && !hasUnknown(has)) refusals.push(...refuseLostKey(name, had, has));
+    if (keys.every(Array.isArray) && !hasUnknown(keys))
+      refusals.push(
+        ...refuseLostKey(
+          name,
+          before.settings.components.apiServer,
+          inputs.settings.components.apiServer,
+          before.controlPlanes.length,
+        ),
+      );
     const serving = addressesOf(before).find((address) => isAt(endpoint, address));
     if (serving && !hasUnknown(inputs.controlPlanes) && !addressesOf(inputs).includes(serving)) {
       refusals.push(

@@ -1,7 +1,7 @@
 import type { SystemPackage } from "../images/lock";
 import { BIN } from "../images/packages";
 import type { NodeImage } from "../images/staging";
-import { hostUnits, keepOriginal, refuseRuntime, restoreOriginal } from "../node/adoption";
+import { hostUnits, refuseRuntime } from "../node/adoption";
 import { compareHost, strayFiles } from "../node/compare";
 import { differs, type Finding } from "../node/finding";
 import { afterActive, readGeneration, slotPath, writeGeneration } from "../node/generation";
@@ -11,6 +11,7 @@ import { confirmTags, type GuessedTags } from "../node/image-list";
 import { compareImages, stageImages } from "../node/images";
 import { due, isDisturbing } from "../node/judgement";
 import { compareKernel } from "../node/kernel";
+import { keepOriginals, restoreOriginals } from "../node/originals";
 import { compareStalePins, unpinStale } from "../node/pins";
 import { GENERATIONS } from "../node/places";
 import { programsIn, pruneStore, stagePrograms, storeOf, unstaged } from "../node/programs";
@@ -84,17 +85,13 @@ function isKeptDown({ kind }: RuntimeInputs, findings: Finding[]): boolean {
 }
 
 /** A restart on a node that serves a cluster waits for its turn. */
-async function repairInTurn(
+async function inTurn(
   connection: Connection,
-  inputs: RuntimeInputs,
   findings: Finding[],
   survey: Survey,
   step: Step<unknown, unknown>,
+  repair: () => Promise<void>,
 ): Promise<void> {
-  const repair = (): Promise<void> =>
-    isKeptDown(inputs, findings)
-      ? repairHost(connection, findings, "runtime")
-      : changeRuntime(connection, inputs.kind, findings, survey, step);
   const { cluster, role } = (membershipOf(survey) === "joined" && readStamp(survey, "member")) || {};
   if (!cluster || !role || !isDisturbing(findings)) return repair();
 
@@ -118,8 +115,14 @@ async function withPackages(
   survey: Survey,
   step: Step<unknown, unknown>,
 ): Promise<Survey> {
-  if (!(await installPackages(connection, inputs.packages, survey, step.run.bundle(inputs.access.bundle), step)))
-    return survey;
+  const findingsOf = (packages: SystemPackage[]): Finding[] =>
+    step.judge(comparePackages(connection.name, packages, survey));
+  const pending = inputs.packages.filter((each) => due(findingsOf([each])).length > 0);
+  if (pending.length === 0) return survey;
+  const bundle = step.run.bundle(inputs.access.bundle);
+  await inTurn(connection, findingsOf(pending), survey, step, () =>
+    installPackages(connection, pending, survey, bundle, step),
+  );
   const after = await takeSurvey(connection, false);
   if (!inputs.access.waived.includes("runtime")) raise(refuseRuntime(connection.name, inputs, after, false));
   return after;
@@ -207,13 +210,18 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
     await stagePrograms(connection, "runtime", unstaged("runtime", kubeadm, survey), bundle, step);
     if (inputs.guessed && kubeadm[0]) await confirmTags(connection, kubeadm[0], inputs.guessed);
 
-    if (hostUnits(inputs).length > 0) await connection.run("keep the runtime's config", keepOriginal(inputs));
+    if (!readStamp(survey, "runtime") && !readGeneration(survey, "active"))
+      await connection.run("keep its own files", keepOriginals(renderRuntime(inputs, wanted).files));
     await stamp(connection, "runtime", step, { runtime: inputs.kind });
     const rest = missing.filter(({ digest }) => digest !== kubeadm[0]?.digest);
     await stagePrograms(connection, "runtime", rest, bundle, step);
     step.status("setting up the runtime");
     if (inputs.reviewerKey && due(findings).length > 0) await addReviewer(connection);
-    await repairInTurn(connection, inputs, findings, survey, step);
+    await inTurn(connection, findings, survey, step, () =>
+      isKeptDown(inputs, findings)
+        ? repairHost(connection, findings, "runtime")
+        : changeRuntime(connection, inputs.kind, findings, survey, step),
+    );
     const running = survey.images && survey.runtime === inputs.kind ? survey : await takeSurvey(connection, false);
     const supply = inputs.mirror ? { login: inputs.mirror.pull } : { bundle };
     if (!isKeptDown(inputs, findings)) await stageImages(connection, "runtime", inputs.images, supply, running, step);
@@ -237,6 +245,7 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
       return;
     }
     const config = renderRuntime(inputs, renderGeneration(inputs));
+    const staying = hostUnits(inputs);
     const routes = renderPodRoutes(inputs.node.address, []);
     const strays = [config, renderReviewer(inputs.node.address)].flatMap((each) => strayFiles(each, survey));
     const files = [...config.files, ...routes.files, ...strays.map((path) => ({ path }))];
@@ -246,9 +255,14 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
         inputs.adopted && [unpinStale("runtime", [], survey), unpinStale("member", [], survey)],
         uninstall({
           files,
-          units: [KUBELET, ...config.units.filter((unit) => !hostUnits(inputs).includes(unit)), ...routes.units],
+          units: [KUBELET, ...config.units.filter((unit) => !staying.includes(unit)), ...routes.units],
         }),
-        restoreOriginal(inputs),
+        restoreOriginals(
+          config.files,
+          staying.length > 0 ? config.files.find(({ path }) => path === RUNTIMES[inputs.kind].config) : undefined,
+          survey,
+        ),
+        staying.length > 0 && sh`systemctl try-restart ${staying} || true`,
         sh`${flushRoutes(POD_PROTOCOL)}; rm -rf ${GENERATIONS} ${storeOf("runtime")}`,
         removeStamp("runtime"),
       ),

@@ -11,7 +11,6 @@ const OWNED: Record<RuntimeKind, Record<string, string>> = {
   containerd: { sandbox_image: PAUSE, pinned_images: PAUSE, registry: MIRROR, SystemdCgroup: DRIVER },
   "cri-o": {
     pause_image: PAUSE,
-    pinned_images: "Airlock pins what it stages; use images.extra",
     global_auth_file: MIRROR,
     pause_image_auth_file: MIRROR,
     cgroup_manager: DRIVER,

@@ -228,6 +228,8 @@ export const controlPlaneFields = {
       audit: auditSchema.optional(),
       /** Encrypts Secrets at rest with the first. The others only decrypt. */
       encryptionKeys: z.array(encryptionKeySchema).default([]),
+      /** The names of keys that no Secret is stored with any more, and that may leave `encryptionKeys`. */
+      retiredKeys: z.array(v.name).default([]),
     })
     .prefault({}),
   controllerManager: z.strictObject(podFields).prefault({}),

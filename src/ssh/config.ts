@@ -39,7 +39,11 @@ function linesOf(file: string): Line[] {
   const { parse } = require("ssh-config") as typeof import("ssh-config");
   const text = readText(file, "the SSH config", "correct ssh.configFile");
   try {
-    return parse(text).flatMap((line) => [line, ...("config" in line ? line.config : [])]);
+    // The parser would take the quotes out of a command.
+    const whole = text.replace(/(?<=^[ \t]*ProxyCommand[ \t=]+)[^\s=].*/gim, (command) =>
+      encodeURIComponent(command.trim()),
+    );
+    return parse(whole).flatMap((line) => [line, ...("config" in line ? line.config : [])]);
   } catch (error) {
     throw new Failure(
       `cannot read ${file}`,
@@ -53,12 +57,13 @@ function linesOf(file: string): Line[] {
 export function readSshConfig(file: string, alias: string, user?: string): SshConfig {
   const config: SshConfig = new Map();
   const first = (key: string): string | undefined => config.get(key)?.[0]?.[0];
-  const meets = (criterion: string, patterns: string): boolean => {
+  const meets = (criterion: string, patterns: string): boolean | undefined => {
     const host = first("hostname")?.replaceAll("%h", alias) ?? alias;
     const subject = { host, originalhost: alias, user: user ?? first("user") ?? localUser(), localuser: localUser() }[
       criterion
     ];
-    return subject === undefined ? criterion === "all" || criterion === "final" : matchesHosts(patterns, subject);
+    if (subject !== undefined) return matchesHosts(patterns, subject);
+    return { all: true, final: true, canonical: false }[criterion];
   };
   const read = (path: string, depth: number): void => {
     if (depth > MAX_INCLUDES)
@@ -67,11 +72,12 @@ export function readSshConfig(file: string, alias: string, user?: string): SshCo
     for (const line of linesOf(path)) {
       if (!("param" in line)) continue;
       const [key, words] = [line.param.toLowerCase(), wordsOf(line.value)];
+      if (key === "proxycommand") words[0] = decodeURIComponent(words[0] ?? "");
       if (key === "host") applies = matchesHosts(words.join(), alias);
       else if ("criteria" in line)
         applies = Object.entries(line.criteria as Record<string, Parameters<typeof wordsOf>[0]>).every(
           ([name, value]) =>
-            meets(name.toLowerCase().replace(/^!/, ""), wordsOf(value).join()) !== name.startsWith("!"),
+            meets(name.toLowerCase().replace(/^!/, ""), wordsOf(value).join()) === !name.startsWith("!"),
         );
       else if (applies && key === "include") for (const each of words.flatMap(filesOf)) read(each, depth + 1);
       else if (applies) config.set(key, [...(config.get(key) ?? []), words]);

@@ -35,9 +35,11 @@ function remember(file: string, name: string, key: Buffer): void {
   const path = expandPath(file);
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
   const old = existsSync(path) ? readFileSync(path) : Buffer.alloc(0);
-  const encoding = old.toString("hex", 0, 2) === "fffe" ? "utf16le" : "utf8";
-  const gap = /(^|\n)$/.test(old.toString(encoding)) ? "" : "\n";
-  appendFileSync(path, `${gap}${name} ${keyType(key)} ${key.toString("base64")}\n`, encoding);
+  const mark = old.toString("hex", 0, 2);
+  // It starts a line of its own, whatever the file ends with.
+  const line = `${old.length === 0 || old.at(-1) === 10 ? "" : "\n"}${name} ${keyType(key)} ${key.toString("base64")}\n`;
+  const bytes = Buffer.from(line, mark === "fffe" || mark === "feff" ? "utf16le" : "utf8");
+  appendFileSync(path, mark === "feff" ? bytes.swap16() : bytes);
 }
 
 /** `open` gives a connection of its own, on which to ask for the host's certificate. */

@@ -126,6 +126,8 @@ test("a key given as a plain string, the kubeconfig and the mirror's credentials
   const printed =
     (await succeeds(lab, ["preview", "--json"])) + (await succeeds(lab, ["up", "--yes", "--diff", "--show-sames"]));
   const state = await lab.must(["pulumi", "stack", "export"]);
+  // A login that has become a secret replaces nothing.
+  expect(printed).not.toMatch(/"op": "(replace|delete)/);
 
   const open = JSON.parse(await lab.must(["pulumi", "stack", "export", "--show-secrets"])).deployment.resources;
   const { outputs } = open.find(({ type }) => type === "airlock:index:MirrorCredentials");

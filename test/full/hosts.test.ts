@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
+import { copyFileSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { stringify } from "yaml";
@@ -274,7 +274,7 @@ test("Secrets are encrypted and audited, options reach their pods, and no proxy 
   );
   expect(await on(lab, "cp1", "cat /etc/kubernetes/manifests/*")).not.toMatch(/_proxy/i);
   expect(await on(lab, "w1", "tr '\\0' ' ' < /proc/$(pidof containerd)/environ")).toMatch(
-    /HTTPS_PROXY=http.* NO_PROXY=\S*10.78.0.5/,
+    /HTTPS_PROXY=http.* NO_PROXY=\S*10.78.0.5,api.site.test,10.244.0.0/,
   );
   changed((edited) => Object.assign(edited.apiServer, { encryptionKeys: [] }));
   expect(await run(["preview"], false)).toContain("the encryption key first cannot change or go");
@@ -292,6 +292,12 @@ test("a new certificate name and audit policy reach a running API server", async
   );
   await on(lab, "cp1", 'grep -q \'"resource":"nodes"\' /var/log/kubernetes/audit/audit.log');
   await expectClean(lab);
+});
+
+test("with its key file gone, a refresh forgets nothing", async () => {
+  renameSync(at("locked"), at("moved"));
+  expect(await run(["refresh", "--yes", "--expect-no-changes"], true)).toContain("there is no key to log in with");
+  renameSync(at("moved"), at("locked"));
 });
 
 test("no secret is in the state, the output, the support archive, a journal or any process's arguments", async () => {

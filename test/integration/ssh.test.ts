@@ -206,6 +206,15 @@ test("a new host is remembered on first use, in a file that OpenSSH reads, and a
   expect((await connect(ssh)).error).toContain("the host key has changed");
 });
 
+test("a key is remembered in a file of any encoding", async () => {
+  const note = Buffer.from("\ufeff# no line end", "utf16le");
+  for (const bytes of [note, Buffer.from(note).swap16()]) {
+    writeFileSync(file("wide"), bytes);
+    await connect({ knownHostsFile: file("wide"), trustOnFirstUse: true });
+    expect(await connect({ knownHostsFile: file("wide") })).toEqual(asRoot);
+  }
+});
+
 test("the type of key that is stored is the one that is asked for", async () => {
   const key = await on(lab, "w1", "ssh-keygen -qt rsa -b 2048 -N '' -f /etc/ssh/rsa; cat /etc/ssh/rsa.pub");
   writeFileSync(file("rsa-only"), `${lab.address("w1")} ${key}\n`);

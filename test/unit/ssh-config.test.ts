@@ -80,6 +80,8 @@ test("the spec wins over the config, a jump host gets no password, and a circle 
     user: "b",
     through: { host: "fd00::1", port: 3, password: undefined, through: { host: "one", user: "x", port: 2 } },
   });
+  expect(target("ProxyCommand sh -c \"nc %h  %p\" 'é'\r\n").through).toBe("sh -c \"nc w1  22\" 'é'");
+  expect(target('Match !exec "true"\n Port 1\n').port).toBe(22);
   expect(() => target("Host w1 b\n ProxyJump c\nHost c\n ProxyJump b\n")).toThrow(/more than 8 jump hosts/);
   expect(() => target("ProxyCommand nc %h %p\n", { host: "a;b" })).toThrow(/cannot go into a ProxyCommand/);
 });

@@ -1,0 +1,16 @@
+import { endpointOf, rangesOf } from "./addresses";
+import { ifKnown, isUnknown } from "./data";
+import type { ClusterSpec, RuntimeSpec } from "./schema";
+
+/** CNI plugins inherit the runtime's proxy, and call the API server. Workers are left out, so that a new one restarts no other. */
+export function exemptingCluster(runtime: RuntimeSpec, { network, endpoint, controlPlanes }: ClusterSpec): RuntimeSpec {
+  const { proxy } = runtime;
+  if (isUnknown(runtime) || !proxy) return runtime;
+  const server = endpoint ?? controlPlanes[0]?.address ?? "";
+  const exempting = ifKnown([proxy, network, server], () => {
+    const host = endpointOf(server, "").replace(/^\[?(.*?)\]?:\d+$/, "$1");
+    const own = [host, ...rangesOf(network.podCidr), ...rangesOf(network.serviceCidr), ".svc", ".cluster.local"];
+    return { ...proxy, noProxy: [...own, ...proxy.noProxy] };
+  });
+  return { ...runtime, proxy: exempting };
+}
