@@ -30,6 +30,8 @@ export interface Manifest {
 export interface Source {
   manifest(digest: string): Promise<Manifest>;
   open(digest: string): Promise<Readable>;
+  /** For a receiver that checks the digest itself. Nothing, if the size is already wrong. */
+  openUnchecked?(blob: Blob): Promise<Readable | undefined>;
   /** Where a broken transfer can go on. Its bytes are not verified. */
   openFrom?(digest: string, offset: number): Promise<Rest>;
 }

@@ -1,6 +1,6 @@
 import { Readable } from "node:stream";
 import { Failure } from "../spec/failure";
-import { type Manifest, parseManifest, readSmall, type Source, verified } from "./content";
+import { type Blob, type Manifest, parseManifest, readSmall, type Source, verified } from "./content";
 import { bytesOf, type Files, openFiles } from "./files";
 
 export const LAYOUT_MARKER = { name: "oci-layout", text: '{"imageLayoutVersion":"1.0.0"}' };
@@ -12,7 +12,7 @@ export function blobName(digest: string): string {
   return `blobs/${digest.replace(":", "/")}`;
 }
 
-/** Reads an OCI layout, as a folder or a tar. Every blob is checked against its digest as it is read. */
+/** Reads an OCI layout, as a folder or a tar. `open` checks a blob against its digest as it is read. */
 export class Layout implements Source {
   /** `path` is for messages, and `fix` is what to tell the user about a missing or damaged blob. */
   constructor(
@@ -43,6 +43,11 @@ export class Layout implements Source {
   async manifest(digest: string): Promise<Manifest> {
     const what = `${digest} in ${this.path}`;
     return parseManifest(await readSmall(await this.open(digest), what), what);
+  }
+
+  async openUnchecked({ digest, size }: Blob): Promise<Readable | undefined> {
+    const extent = await this.files.locate(blobName(digest));
+    return extent?.size === size ? Readable.from(bytesOf(extent), { highWaterMark: 1 }) : undefined;
   }
 
   async open(digest: string): Promise<Readable> {

@@ -1,4 +1,5 @@
 import { Readable } from "node:stream";
+import { finished } from "node:stream/promises";
 import { type Blob, blobsOf, type Manifest, manifestTree, type Source } from "./content";
 import type { Meter } from "./meter";
 import { Refusal, type Repository } from "./registry";
@@ -78,11 +79,17 @@ export async function pushImages(
   await inParallel(needs, UPLOADS_AT_ONCE, async ({ blob, lacking, holder }) => {
     if (refused) return;
     const body = async (): Promise<Readable> => {
-      const bytes = await source.open(blob.digest);
+      const bytes = (await source.openUnchecked?.(blob)) ?? (await source.open(blob.digest));
       return meter ? Readable.from(meter.count(bytes), { highWaterMark: 1 }) : bytes;
     };
-    for (const [index, repository] of lacking.entries())
-      await repository.putBlob(blob, body, holder ?? (index > 0 ? lacking[0] : undefined));
+    try {
+      for (const [index, repository] of lacking.entries())
+        await repository.putBlob(blob, body, holder ?? (index > 0 ? lacking[0] : undefined));
+    } catch (error) {
+      // A registry hashes what it gets, so ours is hashed only to tell whether the fault lies in the source.
+      if (error instanceof Refusal) await finished((await source.open(blob.digest)).resume());
+      throw error;
+    }
   });
   await cleared;
   await inParallel(trees, LOOKS_AT_ONCE, ([push, tree]) => sendManifests(source, push, tree).then(() => done?.(push)));

@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { hashSync } from "bcryptjs";
@@ -47,6 +47,18 @@ test("a push follows the rules and targets, sends a shared layer once, and a sec
   link.seen.length = 0;
   expect(await ok("mirror push")).toContain("Pushed 0 of 9 images");
   expect(link.seen.filter((line) => !line.startsWith("HEAD"))).toEqual([]);
+});
+
+test("a layer that is altered or cut in the bundle is named, and no tag moves", async () => {
+  const { spec, at, refusal } = await bundled();
+  spec.mirror = { url: await registry() };
+  const file = at(spec.bundle ?? `${spec.name}.bundle`, "blobs", ...(await images.single("app")).layer.split(":"));
+  const bytes = readFileSync(file);
+  for (const wrong of [Buffer.from(bytes).reverse(), bytes.subarray(1)]) {
+    writeFileSync(file, wrong);
+    expect(await refusal("mirror push")).toMatch(/is damaged\s+cause: the content of sha256/);
+    expect((await fetch(`${spec.mirror.url}/v2/docker.io/team/app/manifests/1`)).status).toBe(404);
+  }
 });
 
 test("a second implementation, crane's registry, is filled and verified", async () => {
