@@ -9,7 +9,7 @@ export async function troubleOn(connection: Connection): Promise<string> {
 for folder in /var/log/pods/kube-system_*/*/; do
   set -- $(ls -t "$folder" 2>/dev/null)
   [ $# -gt 1 ] && [ -n "$(find "$folder$1" -mmin -6)" ] || continue
-  echo "$(basename "$folder") keeps exiting:"; tail -n 3 "$folder$1" | cut -d ' ' -f 4-
+  echo "$(basename "$folder") was restarted, and last said:"; tail -n 3 "$folder$1" | cut -d ' ' -f 4-
 done
 journalctl --no-pager -q -o cat --since -2min -u ${KUBELET} | grep -E '^[EF][0-9]{4} ' | tail -n 3 >&2`);
   const kubelet = stderr.trim() && `the kubelet's last errors:\n${lastLines(stderr, 3)}`;

@@ -115,8 +115,8 @@ export function compareStrayManifests(node: string, parts: Part[], { files }: Su
     if (!path.startsWith(`${MANIFESTS}/`) || parts.some((part) => manifestPath(part) === path)) return [];
     const part = parts.find((name) => new RegExp(`^ {0,2}name: ["']?${name}["']?\\s*$`, "m").test(text));
     if (!part) return [];
-    // The kubelet stops the pod of a file that goes, until it hears of the other one again.
-    const repair = { run: sh`set_aside ${path}; rm -f ${path}; touch -c ${manifestPath(part)}` };
+    // After two files have named one pod, the kubelet may start neither until it is restarted.
+    const repair = { run: sh`set_aside ${path}; rm -f ${path}`, restart: [KUBELET] };
     return differs({
       node,
       subject: path,

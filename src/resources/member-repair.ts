@@ -27,6 +27,8 @@ import { STATIC_PODS } from "../spec/names";
 import type { Connection } from "../ssh/connection";
 import { type MemberInputs, type MemberStep, memberProbe, turnOf } from "./member-inputs";
 
+const NUDGE_MS = 90_000;
+
 /** The kubelet and what kubeadm generated, against the copies that were taken then. */
 function compareWithCopies({ node, settings }: MemberInputs, survey: Survey, units: string[] = []): Finding[] {
   const parts = partIds(settings).map(([part]) => part);
@@ -82,6 +84,23 @@ async function podHashes(node: string, controlPlanes: Connection[]): Promise<Map
   return new Map(pods.map(({ metadata }) => [metadata.labels?.component ?? "", metadata.annotations?.[CONFIG_HASH]]));
 }
 
+/** A kubelet can lose track of a static pod whose manifest changed twice in a row. Its restart leaves containers running. */
+function nudging(connection: Connection, probes: Probe[]): Probe {
+  let deadline: number | undefined;
+  return async (api) => {
+    deadline ??= Date.now() + NUDGE_MS;
+    for (const probe of probes) {
+      const said = await probe(api);
+      if (said?.includes("has not started") && Date.now() > deadline) {
+        deadline = Number.POSITIVE_INFINITY;
+        await connection.run("restart the kubelet", sh`systemctl restart ${KUBELET}`);
+      }
+      if (said) return said;
+    }
+    return undefined;
+  };
+}
+
 async function switchOver(
   connection: Connection,
   inputs: MemberInputs,
@@ -105,12 +124,13 @@ async function switchOver(
   if (node.role === "worker") return [];
 
   const after = await takeSurvey(connection, false);
-  return STATIC_PODS.flatMap((part) => {
+  const probes = STATIC_PODS.flatMap((part) => {
     const [was, is] = [before, after].map(({ files }) => files.get(manifestPath(part))?.text);
     const container = containerIn(is);
     const isNew = was && is && diffText("yaml", was, is).length > 0;
     return container ? [staticPodProbe(node.name, container, isNew ? hashes.get(part) : undefined)] : [];
   });
+  return [nudging(connection, probes)];
 }
 
 /** Brings a machine that is in the cluster to what is wanted, and waits until it is healthy. */

@@ -205,7 +205,7 @@ export const BATCHES: Batch[] = [
     name: "to the control plane and the cluster's services",
     cases: CLUSTER,
     restarts: /kube-scheduler|kube-proxy|coredns/,
-    units: [],
+    units: ["cp1 kubelet"],
   },
   {
     name: "that take the API server, the mirror and nodes down",
