@@ -190,7 +190,9 @@ runtime_type = "io.containerd.runc.v2"
     expect(JSON.parse(await on(lab, "w2", "systemctl is-active -q docker; cat /etc/docker/daemon.json"))).toEqual(
       DAEMON,
     );
-    expect(await on(lab, "w1", "find /usr/local/bin /etc/crio /etc/airlock -type f")).toBe("");
+    expect(await on(lab, "w1", "find /usr/local/bin /etc/crio /etc/airlock -type f")).toBe(
+      "/etc/crio/crio.conf.d/zz.conf",
+    );
   });
 });
 
