@@ -2,14 +2,15 @@ import { KUBELET } from "../render/runtime";
 import { sh } from "../render/shell";
 import { Failure } from "../spec/failure";
 import { type Connection, lastLines } from "../ssh/connection";
+import { FIND_ENDED_RUN } from "./pod-logs";
 
 /** The last words of system containers that have been restarted, and the kubelet's latest errors. */
 export async function troubleOn(connection: Connection): Promise<string> {
   const { stdout, stderr } = await connection.attempt(sh`set +e
 for folder in /var/log/pods/kube-system_*/*/; do
-  set -- $(ls -t "$folder" 2>/dev/null)
-  [ $# -gt 1 ] && [ -n "$(find "$folder$1" -mmin -6)" ] || continue
-  echo "$(basename "$folder") was restarted, and last said:"; tail -n 3 "$folder$1" | cut -d ' ' -f 4-
+  ${FIND_ENDED_RUN}
+  [ "$restarts" -gt 0 ] && [ -n "$(find "$ended" -mmin -6 2>/dev/null)" ] || continue
+  echo "$(basename "$folder") was restarted, and last said:"; tail -n 3 "$ended" | cut -d ' ' -f 4-
 done
 journalctl --no-pager -q -o cat --since -2min -u ${KUBELET} | grep -E '^[EF][0-9]{4} ' | tail -n 3 >&2`);
   const kubelet = stderr.trim() && `the kubelet's last errors:\n${lastLines(stderr, 3)}`;

@@ -12,6 +12,7 @@ export interface KubeObject<Spec = unknown, Status = unknown> {
     namespace?: string;
     resourceVersion?: string;
     generation?: number;
+    creationTimestamp?: string;
     labels?: Record<string, string>;
     annotations?: Record<string, string>;
   };

@@ -8,6 +8,8 @@ import type { ClusterView, Survey } from "./survey";
 
 const WARNING_DAYS = 30;
 const DAY_MS = 86_400_000;
+/** A new kubelet refuses to create containers until it has read the cluster's Services, and then tries again. */
+const NEW_NODE_MS = 120_000;
 
 export function noticeExpiry(node: string, path: string, certificate: string | undefined, fix: string): Notice[] {
   let end: Date;
@@ -60,10 +62,12 @@ function noticeConditions(object: NodeObject): Notice[] {
 }
 
 /** A Node is Ready without its kube-proxy, though its pods then reach no Service. */
-export function noticeProxy(node: string, { containers = [] }: ClusterView): Notice[] {
+export function noticeProxy(node: string, { nodes, containers = [] }: ClusterView): Notice[] {
+  const joined = nodes.find(({ metadata }) => metadata.name === node)?.metadata.creationTimestamp ?? "";
+  const stuck = Date.now() - Date.parse(joined) < NEW_NODE_MS ? /BackOff|ErrImage/ : /BackOff|Err/;
   return containers
     .filter((each) => each.node === node && each.namespace === "kube-system" && each.name === "kube-proxy")
-    .filter(({ waiting = "" }) => /BackOff|Err/.test(waiting))
+    .filter(({ waiting = "" }) => stuck.test(waiting))
     .map(({ pod, waiting = "" }) => ({
       node,
       subject: `pod kube-system/${pod}`,

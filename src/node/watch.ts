@@ -3,6 +3,7 @@ import { sh } from "../render/shell";
 import { Failure } from "../spec/failure";
 import { STATIC_PODS } from "../spec/names";
 import { type Connection, lastLines } from "../ssh/connection";
+import { FIND_ENDED_RUN } from "./pod-logs";
 
 const LOOK_MS = 3000;
 /** A program that exits this often in a row will not come up by waiting. */
@@ -65,9 +66,10 @@ export class Watch {
     const { stdout } = await this.connection.attempt(sh`set +e; date +%s; printf '\0'
 journalctl --no-pager -q -o cat -n 300 --since ${this.since ?? "now"} -u ${KUBELET}; printf '\0'
 for name in ${STATIC_PODS}; do for folder in /var/log/pods/kube-system_"$name"-*/*/; do
-  last=$(ls -v "$folder" 2>/dev/null | tail -n 1); [ -n "$last" ] || continue
-  printf '%s %s %s\n' "$name" "$folder" "\${last%%.*}"
-  tail -n 4 "$folder$((\${last%%.*} - 1)).log" 2>/dev/null | cut -d ' ' -f 4-; printf '\0'
+  ${FIND_ENDED_RUN}
+  [ -f "$ended" ] || continue
+  printf '%s %s %s\n' "$name" "$folder" "$restarts"
+  tail -n 4 "$ended" 2>/dev/null | cut -d ' ' -f 4-; printf '\0'
 done; done`);
     const [now = "", journal = "", ...pods] = stdout.split("\0");
     const isFirst = this.since === undefined;
