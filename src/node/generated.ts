@@ -115,7 +115,7 @@ export function compareStrayManifests(node: string, parts: Part[], { files }: Su
     if (!path.startsWith(`${MANIFESTS}/`) || parts.some((part) => manifestPath(part) === path)) return [];
     const part = parts.find((name) => new RegExp(`^ {0,2}name: ["']?${name}["']?\\s*$`, "m").test(text));
     if (!part) return [];
-    // After two files have named one pod, the kubelet may start neither until it is restarted.
+    // After two files have named one pod, the kubelet can be stuck on that pod until it is restarted.
     const repair = { run: sh`set_aside ${path}; rm -f ${path}`, restart: [KUBELET] };
     return differs({
       node,

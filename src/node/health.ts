@@ -47,17 +47,32 @@ export function nodeProbe(name: string, mustBeReady: boolean): Probe {
   };
 }
 
-export const CONFIG_HASH = "kubernetes.io/config.hash";
+const CONFIG_HASH = "kubernetes.io/config.hash";
+/** By then a kubelet has read a manifest, which takes up to 20 s, and has stopped the old pod, which takes up to 30. */
+const SWITCH_MS = 60_000;
 
-/** Waits for the pod that `wanted` describes, and not for the one before it, whose hash is `oldHash`. */
-export function staticPodProbe(node: string, wanted: Container, oldHash?: string): Probe {
-  const essence = (container?: Container): string =>
-    JSON.stringify([container?.image, container?.imagePullPolicy, container?.command]);
+const essence = (container?: Container): string =>
+  JSON.stringify([container?.image, container?.imagePullPolicy, container?.command]);
+
+/** A static pod as the API and its manifest had it before the manifest was written anew. */
+export interface Predecessor {
+  pod?: Pod;
+  container?: Container;
+}
+
+/**
+ * Waits for the pod that `wanted` describes, and not for the one before it, which its hash tells apart.
+ * An edit that never became a pod has no successor: undoing it gives the hash that the API has had all along.
+ */
+export function staticPodProbe(node: string, wanted: Container, before: Predecessor = {}): Probe {
+  const hashOf = (pod?: Pod): string | undefined => pod?.metadata.annotations?.[CONFIG_HASH];
+  const oldHash = essence(before.pod?.spec.containers[0]) === essence(before.container) && hashOf(before.pod);
+  const switchedAt = Date.now() + SWITCH_MS;
   return async (api) => {
     const pod = await api.get<Pod>(`pod/${wanted.name}-${node}`);
-    const isNew =
-      pod && essence(pod.spec.containers[0]) === essence(wanted) && pod.metadata.annotations?.[CONFIG_HASH] !== oldHash;
-    if (!isNew) return `${wanted.name} has not started on ${node}`;
+    const isOld = hashOf(pod) === oldHash && Date.now() < switchedAt;
+    if (!pod || isOld || essence(pod.spec.containers[0]) !== essence(wanted))
+      return `${wanted.name} has not started on ${node}`;
     return isReady(pod) ? undefined : `${wanted.name} is not ready on ${node}`;
   };
 }

@@ -12,7 +12,7 @@ import {
   regenerate,
 } from "../node/generated";
 import { activate, readGeneration } from "../node/generation";
-import { awaitHealthy, CONFIG_HASH, type Probe, staticPodProbe } from "../node/health";
+import { awaitHealthy, type Probe, staticPodProbe } from "../node/health";
 import { due, isDisturbing } from "../node/judgement";
 import { runKubeadm } from "../node/kubeadm";
 import type { Pod } from "../node/kubectl";
@@ -26,8 +26,6 @@ import { sh } from "../render/shell";
 import { STATIC_PODS } from "../spec/names";
 import type { Connection } from "../ssh/connection";
 import { type MemberInputs, type MemberStep, memberProbe, turnOf } from "./member-inputs";
-
-const NUDGE_MS = 90_000;
 
 /** The kubelet and what kubeadm generated, against the copies that were taken then. */
 function compareWithCopies({ node, settings }: MemberInputs, survey: Survey, units: string[] = []): Finding[] {
@@ -75,30 +73,12 @@ export function compareRunning(inputs: MemberInputs, survey: Survey): Finding[] 
   ];
 }
 
-/** The hash of each static pod that runs now, by which its successor is told from it. */
-async function podHashes(node: string, controlPlanes: Connection[]): Promise<Map<string, string | undefined>> {
+/** Each static pod that the API has now, so that its successor can be told from it. */
+async function staticPods(node: string, controlPlanes: Connection[]): Promise<Pod[]> {
   const path = `/api/v1/namespaces/kube-system/pods?labelSelector=tier=control-plane&fieldSelector=spec.nodeName=${node}`;
-  const pods = await Api.find(controlPlanes)
+  return Api.find(controlPlanes)
     .then((api) => api.list<Pod>(path))
     .catch((): Pod[] => []);
-  return new Map(pods.map(({ metadata }) => [metadata.labels?.component ?? "", metadata.annotations?.[CONFIG_HASH]]));
-}
-
-/** A kubelet can lose track of a static pod whose manifest changed twice in a row. Its restart leaves containers running. */
-function nudging(connection: Connection, probes: Probe[]): Probe {
-  let deadline: number | undefined;
-  return async (api) => {
-    deadline ??= Date.now() + NUDGE_MS;
-    for (const probe of probes) {
-      const said = await probe(api);
-      if (said?.includes("has not started") && Date.now() > deadline) {
-        deadline = Number.POSITIVE_INFINITY;
-        await connection.run("restart the kubelet", sh`systemctl restart ${KUBELET}`);
-      }
-      if (said) return said;
-    }
-    return undefined;
-  };
 }
 
 async function switchOver(
@@ -109,7 +89,7 @@ async function switchOver(
   register: () => Promise<unknown>,
 ): Promise<Probe[]> {
   const { node, settings, generation } = inputs;
-  const hashes = node.role === "worker" ? new Map() : await podHashes(node.name, turnOf(inputs, step).controlPlanes);
+  const pods = node.role === "worker" ? [] : await staticPods(node.name, turnOf(inputs, step).controlPlanes);
   if (readGeneration(before, "active")?.id !== generation) await activate(connection, generation, before, step);
   step.status("restoring the node's files");
   const findings = step.judge(compareWithCopies(inputs, await takeSurvey(connection, false), [KUBELET]));
@@ -124,13 +104,13 @@ async function switchOver(
   if (node.role === "worker") return [];
 
   const after = await takeSurvey(connection, false);
-  const probes = STATIC_PODS.flatMap((part) => {
+  return STATIC_PODS.flatMap((part) => {
     const [was, is] = [before, after].map(({ files }) => files.get(manifestPath(part))?.text);
     const container = containerIn(is);
     const isNew = was && is && diffText("yaml", was, is).length > 0;
-    return container ? [staticPodProbe(node.name, container, isNew ? hashes.get(part) : undefined)] : [];
+    const pod = pods.find(({ metadata }) => metadata.labels?.component === part);
+    return container ? [staticPodProbe(node.name, container, isNew ? { pod, container: containerIn(was) } : {})] : [];
   });
-  return [nudging(connection, probes)];
 }
 
 /** Brings a machine that is in the cluster to what is wanted, and waits until it is healthy. */

@@ -107,6 +107,13 @@ test("the repairs kept other people's settings, and a copy of what they overwrot
   await on(lab, "cp1", "grep -q 'ttl 31' /var/lib/airlock/replaced/*/kube-system.json");
 });
 
+test("an edit of a manifest that never became a pod is undone", async () => {
+  const manifest = "/etc/kubernetes/manifests/kube-scheduler.yaml";
+  await on(lab, "cp1", `systemctl stop kubelet; sed -i 's/--leader-elect=true/--leader-elect=false/' ${manifest}`);
+  expect(await up(lab)).toMatch(/kube-scheduler.yaml .*--leader-elect/);
+  await settled();
+});
+
 test("a comment, a reordering, another spelling and a setting of someone else's are no drift", async () => {
   await on(
     lab,

@@ -2,7 +2,8 @@ import { execFileSync } from "node:child_process";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { staticPodProbe } from "../../src/node/health";
 import { noticeProxy } from "../../src/node/notices";
 import { FIND_ENDED_RUN } from "../../src/node/pod-logs";
 
@@ -30,4 +31,29 @@ test.each([
   const nodes = [{ metadata: { name: "w1", creationTimestamp: new Date(Date.now() - age * 1000).toISOString() } }];
   const containers = [{ node: "w1", namespace: "kube-system", name: "kube-proxy", pod: "kube-proxy-a", waiting }];
   expect(noticeProxy("w1", { nodes, containers } as never)).toHaveLength(count);
+});
+
+test("the wait for a static pod ends for its successor, and for a pod that an edit never replaced", async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  const wanted = { name: "etcd", image: "etcd:1", command: ["etcd"] };
+  const podOf = (hash: string, container = wanted) => ({
+    kind: "Pod",
+    metadata: { name: "etcd-cp1", annotations: { "kubernetes.io/config.hash": hash } },
+    spec: { containers: [container] },
+    status: { conditions: [{ type: "Ready", status: "True" }] },
+  });
+  const after = (container: object) => {
+    const probe = staticPodProbe("cp1", wanted, { pod: podOf("a"), container } as never);
+    return (pod: object) => probe({ get: async () => pod } as never);
+  };
+  const edited = { ...wanted, image: "etcd:0" };
+  expect(await after(edited)(podOf("a"))).toBeUndefined();
+  expect(await after(edited)(podOf("b", edited))).toContain("has not started");
+
+  const look = after({ ...wanted, env: [{ name: "A" }] });
+  expect(await look(podOf("a"))).toContain("has not started");
+  expect(await look(podOf("b"))).toBeUndefined();
+  vi.advanceTimersByTime(60_000);
+  expect(await look(podOf("a"))).toBeUndefined();
 });
