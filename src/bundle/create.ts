@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { formatLock, type Lock, parseLock } from "../images/lock";
 import { describePackage } from "../images/packages";
+import { refuseEtcdStep, refuseStep, staleOverrides, versionIn } from "../images/upgrade-path";
 import { Http } from "../oci/http";
 import type { Meter } from "../oci/meter";
 import type { LocatedSpec } from "../spec/cluster-file";
@@ -53,6 +54,20 @@ function noteChanges(before: Lock, after: Lock, note: LockOptions["note"]): void
   }
 }
 
+/** The earlier lock is all that tells what the site runs, and it may be of a test, so these stop nothing. */
+function noteUpgrade({ name, images, upgrade, externalEtcd }: LocatedSpec, before: Lock, after: Lock): string[] {
+  const [from, to] = [before.kubernetes.version, after.kubernetes.version];
+  const [was, is] = [before, after].map((lock) => {
+    const source = lock.images.find(({ role }) => role === "etcd")?.source;
+    return versionIn(source && parseReference(source).tag);
+  });
+  return [
+    ...refuseStep(name, from, to),
+    ...refuseEtcdStep(name, was && !externalEtcd ? [was] : [], is, upgrade.allowEtcdJump),
+    ...(from === to ? [] : staleOverrides(after.kubernetes, images)),
+  ].map(({ message }) => `Before this leaves for a site that runs the last lock: ${message}`);
+}
+
 async function resolve(
   spec: LocatedSpec,
   specFile: string,
@@ -78,6 +93,7 @@ async function resolve(
   const lock = parseLock(text, spec.lock);
   for (const name of unused) note(`--update ${name} matches nothing in the lock.`);
   if (old) noteChanges(old.lock, lock, note);
+  for (const warning of old ? noteUpgrade(spec, old.lock, lock) : []) note(warning);
   const signature = key ? signText(text, key) : old?.text === text ? old.signature : undefined;
   if (!signature && (old?.signature || spec.publicKeyFile))
     note("This lock is not signed. Add --sign KEY before it leaves for the site.");

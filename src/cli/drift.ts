@@ -21,6 +21,8 @@ export interface DriftFlags {
   out?: string;
 }
 
+export const OFFLINE = { PULUMI_SKIP_UPDATE_CHECK: "true", PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION: "true" };
+
 const RENDERERS = {
   text: renderText,
   json: (report: Report): string => JSON.stringify(report, null, 2),
@@ -41,8 +43,7 @@ function preview({ stack, cwd, key }: DriftFlags, file: string): Promise<string 
     ...(stack ? [`--stack=${stack}`] : []),
     ...(cwd ? [`--cwd=${cwd}`] : []),
   ];
-  const offline = { PULUMI_SKIP_UPDATE_CHECK: "true", PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION: "true" };
-  const env = { ...offline, ...process.env, [REVIEW_FILE]: file, [REVIEW_KEY]: key && expandPath(key) };
+  const env = { ...OFFLINE, ...process.env, [REVIEW_FILE]: file, [REVIEW_KEY]: key && expandPath(key) };
   return new Promise((resolve) => {
     const child = spawn("pulumi", args, { env, stdio: ["ignore", "pipe", "pipe"] });
     let said = "";

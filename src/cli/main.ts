@@ -2,12 +2,15 @@ import { Argument, Command, Option } from "commander";
 import { codeOf, Failure, messageOf } from "../spec/failure";
 import { VERSION } from "../spec/version";
 import { closeJumps } from "../ssh/dial";
+import { backup } from "./backup";
+import { PASSPHRASE } from "./backup-file";
 import * as bundle from "./bundle";
 import { doctor } from "./doctor";
 import { drift } from "./drift";
 import { lock } from "./lock";
 import * as mirror from "./mirror";
 import { plan } from "./plan";
+import { restore } from "./restore";
 import { note } from "./terminal";
 
 const specFile = (): Argument => new Argument("[file]", "the cluster's spec").default("cluster.yaml");
@@ -92,6 +95,19 @@ export async function main(argv: string[]): Promise<void> {
   command(program, "doctor", "run the host checks, and change nothing", specFile())
     .option("--report [archive]", "also save a support archive, with secrets taken out")
     .action(doctor);
+  command(program, "backup", "save etcd and the cluster's keys", specFile())
+    .requiredOption("--out <file>", "the file to write")
+    .option("--encrypt", `encrypt it with the passphrase in ${PASSPHRASE}`)
+    .option("--recipient <keys...>", "encrypt it to these age public keys; put it last")
+    .action(backup);
+  command(program, "restore", "reset the control planes, and build them anew from a backup", specFile())
+    .requiredOption("--from <path>", "a backup's file, or NODE:/folder for a snapshot on a control plane")
+    .option("--yes", "go ahead; without it, say what would happen")
+    .option("--identity <file>", "the age key that decrypts it")
+    .option("--no-up", "leave pulumi up to you")
+    .option("-s, --stack <name>")
+    .option("-C, --cwd <folder>", "the Pulumi project; by default the spec's folder")
+    .action(restore);
   addBundleCommands(command(program, "bundle", "make and check what is carried across the gap"));
   addMirrorCommands(command(program, "mirror", "work with a registry that exists"));
 

@@ -8,7 +8,7 @@ import { clusterNode, clusterSettings, type Role, workerSettings } from "../rend
 import { isText, type ManagedFile } from "../render/files";
 import { renderMember } from "../render/member";
 import { renderPodRoutes, routesFrom } from "../render/network";
-import { MIRROR_USERS, mirrorUrl } from "../render/registry";
+import { mirrorUrl, mirrorUser } from "../render/registry";
 import { renderGeneration, renderRuntime, runtimeSettings } from "../render/runtime";
 import type { MirrorTrust } from "../render/runtimes";
 import { assignRanges, endpointOf } from "../spec/addresses";
@@ -27,7 +27,7 @@ export interface Plan {
 /** The plan needs no key or file, so stand-ins take the place of the CA and the login. */
 function trustIn(mirror: MirrorSpec): Omit<MirrorTrust, "redirect"> {
   const { host, url = "", port, tls } = mirror;
-  const pull = { username: MIRROR_USERS.pull, password: MASK };
+  const pull = { username: mirrorUser("pull", mirror.loginGeneration), password: MASK };
   if (!host)
     return {
       url,
@@ -69,8 +69,19 @@ export function planCluster(given: ClusterSpec, locked?: Release): Plan {
   const release = releaseOf(kubernetesVersion, locked);
   const images = planImages(release, spec.images, trust?.url);
   const core = coreImages(release, spec.images, trust?.url);
-  const endpoint = endpointOf(spec.endpoint, spec.controlPlanes[0]?.address ?? "");
-  const settings = clusterSettings({ name, kubernetesVersion, endpoint }, spec, core, spec.ignoreHostChecks);
+  const endpoint = endpointOf(spec.endpoint ?? spec.virtualAddress, spec.controlPlanes[0]?.address ?? "");
+  const externalEtcd = spec.externalEtcd && {
+    endpoints: spec.externalEtcd.endpoints,
+    ca: `(the certificates in ${spec.externalEtcd.caFile})\n`,
+    certificate: `(the certificates in ${spec.externalEtcd.certFile})\n`,
+    privateKey: `${MASK}\n`,
+  };
+  const settings = clusterSettings(
+    { name, kubernetesVersion, endpoint, externalEtcd },
+    spec,
+    core,
+    spec.ignoreHostChecks,
+  );
   const mirror = trust && { ...trust, redirect: redirectsOf(images, spec.images, trust.url) };
 
   const secrets = new Secrets();

@@ -2,7 +2,7 @@ import { pipeline } from "node:stream";
 import { createGzip } from "node:zlib";
 import { writeWhole } from "../bundle/whole-file";
 import { manifestPath } from "../node/generated";
-import { ADMIN_KUBECONFIG, GENERATIONS, MANIFESTS } from "../node/places";
+import { ADMIN_KUBECONFIG, GENERATIONS, MANIFESTS, POD_KUBECONFIGS } from "../node/places";
 import { withoutSecrets } from "../node/settings";
 import type { SeenHost } from "../node/site";
 import { tarStream } from "../oci/archive";
@@ -20,7 +20,7 @@ import type { Host } from "../ssh/host";
 const LOG_LINES = 1000;
 /** Files that are secrets as a whole, or hold copies of such. */
 const LEFT_OUT = new RegExp(
-  `\\.(key|htpasswd)$|/encryption\\.yaml$|^(${ADMIN_KUBECONFIG}|${GENERATIONS}|${AS_STARTED})`,
+  `\\.(key|htpasswd)$|/encryption\\.yaml$|^(${[ADMIN_KUBECONFIG, ...POD_KUBECONFIGS].join("|")}|${GENERATIONS}|${AS_STARTED})`,
 );
 const isOthersPod = (path: string): boolean =>
   path.startsWith(MANIFESTS) && !STATIC_PODS.some((name) => path === manifestPath(name));

@@ -1,4 +1,5 @@
 import { printable } from "../node/finding";
+import type { Progress } from "../node/progress";
 import { Meter } from "../oci/meter";
 
 /** In a log, where a line cannot be replaced, progress shows this often. */
@@ -35,6 +36,9 @@ export function progress(title: string): Meter {
     }
   });
 }
+
+/** For work on hosts that the provider shares. */
+export const steps: Progress = { status: () => {}, info: note, warn: note, signal: new AbortController().signal };
 
 export function table(rows: string[][]): string {
   const widths = (rows[0] ?? []).map((_, column) => Math.max(...rows.map((row) => row[column]?.length ?? 0)));

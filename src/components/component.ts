@@ -27,6 +27,11 @@ export function withSecrets<T>(value: T): T {
   return secrets.mark(value, pulumi.secret) as T;
 }
 
+/** Waits for some resources' steps. Unlike a dependency it is not stored, so destroying one of them takes nothing along. */
+export function stepsOf(resources: pulumi.Resource[]): Promise<unknown> {
+  return Promise.all(resources.map(({ urn }) => new Promise((resolve) => urn.apply(resolve))));
+}
+
 /**
  * What the components share. Each waits for its arguments, checks them all, and only then declares its
  * children, so any argument can be an Output. `D` is what the next component in the chain needs from it.
@@ -36,6 +41,8 @@ export abstract class Component<D> extends pulumi.ComponentResource<unknown> {
   declare built: Promise<D | undefined>;
   /** Shared with its parts, so that no host is asked for twice. */
   private readonly surveys: Map<string, Promise<unknown>>;
+  /** Older engines do not hand this option down to children. */
+  protected readonly retained: boolean;
   private readonly dependencies = new Set<pulumi.Resource>();
 
   protected constructor(
@@ -46,6 +53,7 @@ export abstract class Component<D> extends pulumi.ComponentResource<unknown> {
     // The arguments are not passed on: newer SDKs would store them, and a key in a plain string would be in clear.
     super(`airlock:index:${kind}`, resourceName, {}, options);
     this.surveys = options?.parent instanceof Component ? options.parent.surveys : new Map();
+    this.retained = options?.retainOnDelete ?? (options?.parent instanceof Component && options.parent.retained);
   }
 
   /** Pulumi waits for this before it takes a `dependsOn` on the component to mean its children. */
@@ -85,8 +93,12 @@ export abstract class Component<D> extends pulumi.ComponentResource<unknown> {
   }
 
   /** For a child, which depends on whatever this component's arguments came from. */
-  protected childOptions(dependsOn: pulumi.Resource[] = []): pulumi.ResourceOptions {
-    return { parent: this, dependsOn: [...this.dependencies, ...dependsOn] };
+  protected childOptions(dependsOn: pulumi.Input<pulumi.Resource>[] = []): pulumi.ResourceOptions {
+    return {
+      parent: this,
+      dependsOn: [...this.dependencies, ...dependsOn],
+      ...(this.retained && { retainOnDelete: true }),
+    };
   }
 
   /**
@@ -98,19 +110,18 @@ export abstract class Component<D> extends pulumi.ComponentResource<unknown> {
     suffix: string,
     inputs: Args<I>,
     outputs: (keyof O)[],
-    dependsOn?: pulumi.Resource[],
+    dependsOn?: pulumi.Input<pulumi.Resource>[],
+    options?: pulumi.ResourceOptions,
   ): Child<O> {
     const properties = { ...Object.fromEntries(outputs.map((key) => [key, undefined])), ...withSecrets(inputs) };
     // The SDK formats a stack trace for each property, in case it leaks, which takes 30 ms a resource.
     const { stackTraceLimit } = Error;
     Error.stackTraceLimit = 0;
     try {
-      return new ChildResource(
-        type,
-        `${this.resourceName}-${suffix}`,
-        properties,
-        this.childOptions(dependsOn),
-      ) as Child<O>;
+      return new ChildResource(type, `${this.resourceName}-${suffix}`, properties, {
+        ...this.childOptions(dependsOn),
+        ...options,
+      }) as Child<O>;
     } finally {
       Error.stackTraceLimit = stackTraceLimit;
     }

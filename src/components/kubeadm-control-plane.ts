@@ -1,15 +1,17 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
-import { collectsImages, honoursPins } from "../images/staging";
-import { type Site, siteOptions, siteRuntime } from "../node/site";
-import { type ClusterSettings, clusterNode, clusterSettings } from "../render/cluster-settings";
-import type { ClusterInputs, ClusterOutputs } from "../resources/cluster";
+import { collectsImages, honoursPins, type NodeImage } from "../images/staging";
+import { versionIn } from "../images/upgrade-path";
+import { pullableOf, type Site, siteOptions, siteRuntime } from "../node/site";
+import { type ClusterSettings, clusterNode, clusterSettings, type Role } from "../render/cluster-settings";
+import type { ClusterInputs, ClusterOutputs } from "../resources/cluster-inputs";
 import type { ServiceInputs } from "../resources/cluster-services";
 import type { HostCheckInputs } from "../resources/host-checks";
 import type { MemberInputs } from "../resources/member-inputs";
 import type { RangeInputs, RangeOutputs } from "../resources/pod-ranges";
 import type { RouteInputs } from "../resources/pod-routes";
 import { TYPES } from "../resources/types";
+import type { UpgradeInputs } from "../resources/upgrade";
 import type { WorkloadInputs } from "../resources/workloads";
 import { endpointOf } from "../spec/addresses";
 import { checkClusterOptions, checkDistinct, placed } from "../spec/checks";
@@ -17,9 +19,12 @@ import { fieldOf, hasUnknown, ifKnown, sortedBy } from "../spec/data";
 import { Failure } from "../spec/failure";
 import { checkAdmission } from "../spec/flag-checks";
 import type { Problem } from "../spec/problems";
+import { parseReference } from "../spec/reference";
 import { clusterFields, memberSchema } from "../spec/schema";
 import { name as nameSchema } from "../spec/values";
-import { Component, componentSchema } from "./component";
+import type { Host } from "../ssh/host";
+import { Component, componentSchema, stepsOf } from "./component";
+import { readExternalEtcd } from "./external-etcd";
 import { watchedImages } from "./image-set";
 import { type ClusterFrame, checkPrepared, machineOf, memberInputs, nodeMachine, roleImages } from "./members";
 import { type BuiltRuntime, hasNames, NodeRuntimeConfig, type PreparedMachine } from "./node-runtime-config";
@@ -96,15 +101,17 @@ async function check(spec: Spec): Promise<Problem[]> {
 export const CHECKING = new WeakSet<pulumi.Resource>();
 
 function siteFor(spec: Spec, { machines, images }: BuiltRuntime, endpoint: string): Site {
-  const { kubernetesVersion, mirror } = images;
+  const { kubernetesVersion, mirror, plan, policy } = images;
+  const adopts = machines.some(({ adopt }) => adopt);
   const known = [kubernetesVersion, spec.network, spec.dns, spec.kubelet, machines.map(({ runtime }) => runtime)];
   return ifKnown(known, () => ({
     ...siteOptions(spec),
-    hosts: machines.map(({ host, secondAddress, architecture, runtime, packages }) => ({
-      ...{ host, architecture, packages, runtime: siteRuntime(runtime, kubernetesVersion), secondAddress },
+    hosts: machines.map(({ host, secondAddress, architecture, runtime, packages, adopt }) => ({
+      ...{ host, architecture, packages, runtime: siteRuntime(runtime, kubernetesVersion, adopt), secondAddress },
       role: spec.nodes.some(({ name }) => name === host.name) ? "control-plane" : "worker",
     })),
     ...{ kubernetesVersion, endpoint, waived: machines[0]?.waived ?? [] },
+    pullable: adopts ? ifKnown(plan, () => pullableOf(plan, policy.passThrough, mirror?.url)) : undefined,
     mirror: mirror && { url: mirror.url, ports: [], isOurs: mirror.keeper === "airlock" },
   }));
 }
@@ -159,7 +166,11 @@ export class KubeadmControlPlane extends Component<BuiltControlPlane> {
     );
     const own = nodes.map(({ name }) => machineOf(machines, name));
     const controlPlanes = own.map(({ host }) => host);
+    const { upgrade, drainTimeout, discardVolumesOn } = spec;
+    const renewWithinDays = fieldOf(spec.certificates, "renewWithinDays");
+    const care = { upgrade, drainTimeout, discardVolumesOn, renewWithinDays };
     await this.announce({
+      care,
       duty: "member",
       cluster: spec.name,
       role: "control-plane",
@@ -167,14 +178,18 @@ export class KubeadmControlPlane extends Component<BuiltControlPlane> {
     });
 
     const first = nodes[0]?.address ?? "";
-    const endpoint = ifKnown(spec.endpoint ?? first, () => endpointOf(spec.endpoint, first));
+    const stated = spec.endpoint ?? spec.virtualAddress;
+    const endpoint = ifKnown(stated ?? first, () => endpointOf(stated, first));
+    const externalEtcd = ifKnown(spec.externalEtcd, () => spec.externalEtcd && readExternalEtcd(spec.externalEtcd));
     const settings = clusterSettings(
-      { name: spec.name, kubernetesVersion, endpoint },
+      { name: spec.name, kubernetesVersion, endpoint, externalEtcd },
       spec,
       core,
       own[0]?.waived ?? [],
     );
-    const images = Object.fromEntries(nodes.map((node) => [node.name, roleImages({ ...prepared, machines }, node)]));
+    const imagesOf = (some: Host[], role: Role): Record<string, NodeImage[]> =>
+      Object.fromEntries(some.map(({ name }) => [name, roleImages({ ...prepared, machines }, { name, role })]));
+    const images = imagesOf(controlPlanes, "control-plane");
     const warning = pinWarning(prepared, spec.kubelet);
     if (warning) log.warn(warning, this);
     const hasMirror = mirror !== undefined;
@@ -187,7 +202,8 @@ export class KubeadmControlPlane extends Component<BuiltControlPlane> {
       access: { ...conduct, site },
     };
     const checks = this.isChecked ? [] : [this.child<HostCheckInputs>(TYPES.hostChecks, "host-checks", forChecks, [])];
-    const { identity, kubeconfig } = this.child<ClusterInputs, ClusterOutputs>(
+    const supplies = { bundle, login: mirror?.pull };
+    const made = this.child<ClusterInputs, ClusterOutputs>(
       TYPES.cluster,
       "cluster",
       {
@@ -195,13 +211,14 @@ export class KubeadmControlPlane extends Component<BuiltControlPlane> {
         controlPlanes: nodes,
         images,
         hasMirror,
-        access: { ...access, bundle, login: mirror?.pull, adopt: own.every(({ adopt }) => adopt) },
+        access: { ...access, ...supplies, renewWithinDays, adopt: own.every(({ adopt }) => adopt) },
       },
-      ["identity", "kubeconfig"],
+      ["identity", "kubeconfig", "epoch"],
       [...checks, ...own.map(({ resource }) => resource)],
     );
 
-    const frame: ClusterFrame = { identity, controlPlanes, machines, images: prepared.images };
+    const { identity, kubeconfig, epoch } = made;
+    const frame: ClusterFrame = { identity, epoch, care, controlPlanes, machines, images: prepared.images };
     const everyRuntime = prepared.machines.map(({ resource }) => resource);
     const routes: pulumi.Resource[] = [];
     if (spec.network.cni === "bridge") {
@@ -219,22 +236,32 @@ export class KubeadmControlPlane extends Component<BuiltControlPlane> {
       routes.push(this.child<RouteInputs>(TYPES.podRoutes, "pod-routes", forRoutes, [], everyRuntime));
     }
 
+    const workers = hosts.filter((host) => !controlPlanes.includes(host));
+    const forUpgrade = {
+      ...{ cluster: spec.name, kubernetesVersion, identity },
+      etcdVersion: externalEtcd ? undefined : ifKnown(core, () => versionIn(parseReference(core.targets.etcd).tag)),
+      access: {
+        ...access,
+        ...supplies,
+        upgrade,
+        workers,
+        hasMirror,
+        images: { ...images, ...imagesOf(workers, "worker") },
+      },
+    };
+    const staged = stepsOf(everyRuntime).then(() => made);
     // Each depends on the one before, so that control planes change one at a time and in a stable order.
-    const members: pulumi.Resource[] = [];
-    for (const node of nodes) {
-      members.push(
-        this.child<MemberInputs>(
-          TYPES.controlPlaneNode,
-          node.name,
-          memberInputs(frame, node, settings, 1),
-          [],
-          members.slice(-1),
-        ),
-      );
+    const members = [this.child<UpgradeInputs>(TYPES.upgrade, "upgrade", forUpgrade, [], [staged])];
+    for (const [index, node] of nodes.entries()) {
+      const inputs = memberInputs(frame, node, settings, 1, nodes[index - 1]?.name);
+      members.push(this.child<MemberInputs>(TYPES.controlPlaneNode, node.name, inputs, [], members.slice(-1)));
     }
-    const services = { cluster: settings, dns: spec.dns, kubeProxy: spec.kubeProxy, identity };
-    const forServices = { ...services, access: { ...access, nodes: [...machines.keys()] } };
-    const made = this.child<ServiceInputs>(
+    const listed = hosts.map(({ name, address }) => ({ name, address }));
+    const forServices = {
+      ...{ cluster: settings, dns: spec.dns, kubeProxy: spec.kubeProxy, identity, epoch },
+      access: { ...access, nodes: listed, discardVolumesOn, retained: this.retained },
+    };
+    const services = this.child<ServiceInputs>(
       TYPES.clusterServices,
       "services",
       forServices,
@@ -248,7 +275,7 @@ export class KubeadmControlPlane extends Component<BuiltControlPlane> {
       images: watched.images,
       access: { ...access, ...watched.access, hosts },
     };
-    this.child<WorkloadInputs>(TYPES.workloads, "workloads", forWorkloads, [], [made]);
+    this.child<WorkloadInputs>(TYPES.workloads, "workloads", forWorkloads, [], [services]);
     return {
       ...frame,
       settings,

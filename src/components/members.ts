@@ -1,6 +1,7 @@
 import type * as pulumi from "@pulumi/pulumi";
 import type { NodeImage } from "../images/staging";
 import type { ClusterNode, NodeMachine, SharedSettings } from "../render/cluster-settings";
+import type { Care } from "../resources/kind";
 import type { MemberInputs } from "../resources/member-inputs";
 import { placed } from "../spec/checks";
 import { fieldOf, isUnknown } from "../spec/data";
@@ -15,6 +16,8 @@ import type { Args } from "./settle";
 /** What any member needs to know of its cluster. */
 export interface ClusterFrame {
   identity: pulumi.Output<string>;
+  epoch: pulumi.Output<string>;
+  care: Care;
   /** Under `cni: bridge`. */
   ranges?: pulumi.Output<Record<string, string>>;
   controlPlanes: Host[];
@@ -50,7 +53,7 @@ export function nodeMachine(machines: ClusterFrame["machines"], name: string): N
 /** The images that only this node's role runs. */
 export function roleImages(
   { images, machines }: Pick<ClusterFrame, "images" | "machines">,
-  { name, role }: ClusterNode,
+  { name, role }: Pick<ClusterNode, "name" | "role">,
 ): NodeImage[] {
   const { architecture, runtime } = machineOf(machines, name);
   return imagesFor(images, architecture, fieldOf(runtime, "kind"), role === "worker" ? "workers" : "controlPlanes");
@@ -61,14 +64,27 @@ export function memberInputs(
   node: ClusterNode,
   settings: SharedSettings,
   maxUnavailable: number,
+  after?: string,
 ): Args<MemberInputs> {
-  const { identity, ranges, controlPlanes } = frame;
+  const { identity, epoch, care, ranges, controlPlanes } = frame;
   const { bundle, mirror } = frame.images;
-  const { host, resource, strict, adopt, drift, waived } = machineOf(frame.machines, node.name);
+  const { host, resource, daemons, strict, adopt, drift, waived } = machineOf(frame.machines, node.name);
   return {
-    ...{ node, settings, identity, images: roleImages(frame, node), hasMirror: mirror !== undefined },
+    ...{ node, settings, identity, epoch, daemons, images: roleImages(frame, node), hasMirror: mirror !== undefined },
     podRange: ranges?.apply((all) => all[node.name]),
     generation: resource.generation,
-    access: { host, controlPlanes, bundle, login: mirror?.pull, strict, adopt, drift, waived, maxUnavailable },
+    access: {
+      host,
+      controlPlanes,
+      bundle,
+      login: mirror?.pull,
+      strict,
+      adopt,
+      drift,
+      waived,
+      maxUnavailable,
+      care,
+      after,
+    },
   };
 }

@@ -2,17 +2,18 @@ import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { fromLock } from "../bundle/lock-file";
 import { dockerLogin } from "../oci/docker-login";
-import { MIRROR_USERS, mirrorUrl } from "../render/registry";
+import { mirrorUrl, mirrorUser } from "../render/registry";
 import type { CredentialInputs, CredentialOutputs } from "../resources/mirror-credentials";
+import type { HandoverInputs } from "../resources/mirror-handover";
 import type { MirrorImageInputs } from "../resources/mirror-images";
 import type { RegistryInputs } from "../resources/registry";
 import { TYPES } from "../resources/types";
-import { checkMirror } from "../spec/checks";
+import { checkCertificates, checkMirror } from "../spec/checks";
 import { fieldOf, ifKnown } from "../spec/data";
 import { Failure } from "../spec/failure";
 import { readCa } from "../spec/paths";
 import type { Problem } from "../spec/problems";
-import { cargoFields, conductFields, type Login, mirrorFields, sshSchema } from "../spec/schema";
+import { cargoFields, certificatesSchema, conductFields, type Login, mirrorFields, sshSchema } from "../spec/schema";
 import { type Host, hostOf } from "../ssh/host";
 import { Component } from "./component";
 import type { Args, DeepInput } from "./settle";
@@ -25,6 +26,7 @@ const schema = z.strictObject({
   /** Required with `host`. */
   lock: cargoFields.lock.optional(),
   publicKeyFile: cargoFields.publicKeyFile,
+  certificates: certificatesSchema,
   ...conductFields,
 });
 
@@ -50,7 +52,11 @@ export interface BuiltMirror {
 
 function check(spec: Spec): Problem[] {
   const lacking = (["bundle", "lock"] as const).filter((key) => spec.host && !spec[key]);
-  return [...checkMirror(spec), ...lacking.map((key) => ({ path: [key], message: "is required with host" }))];
+  return [
+    ...checkMirror(spec),
+    ...checkCertificates(spec.certificates, 3650),
+    ...lacking.map((key) => ({ path: [key], message: "is required with host" })),
+  ];
 }
 
 /**
@@ -77,12 +83,29 @@ export class MirrorRegistry extends Component<BuiltMirror> {
 
   constructor(name: string, args: MirrorRegistryArgs, options?: pulumi.ComponentResourceOptions) {
     super("MirrorRegistry", name, options);
-    this.start(schema, args, check, async (spec) => (spec.host ? this.install(spec, spec.host) : refer(spec)));
+    this.start(schema, args, check, (spec) => this.build(spec));
     this.url = this.output(({ url }) => url);
     this.pushUrl = this.output(({ pushUrl }) => pushUrl);
     this.caCertificate = this.output(({ ca }) => ca);
     this.pull = this.output(({ pull }) => pull as Login);
     this.push = this.output(({ push }) => push as Login);
+  }
+
+  private async build(spec: Spec): Promise<BuiltMirror> {
+    const built = await (spec.host ? this.install(spec, spec.host) : refer(spec));
+    const host = ifKnown(built.url, () => new URL(built.url).host);
+    const username = spec.host && userOf("pull", spec);
+    // Its Delete harms nothing, and is part of every change of the mirror.
+    const options = { protect: false, retainOnDelete: false };
+    this.child<HandoverInputs>(
+      TYPES.mirrorHandover,
+      "handover",
+      { host, username, access: {} },
+      [],
+      built.ready,
+      options,
+    );
+    return built;
   }
 
   private async install(spec: Spec, machine: NonNullable<Spec["host"]>): Promise<BuiltMirror> {
@@ -92,6 +115,8 @@ export class MirrorRegistry extends Component<BuiltMirror> {
       tls,
       anonymousPull,
       version,
+      caGeneration,
+      loginGeneration,
       bundle = "",
       lock = "",
       strict,
@@ -105,7 +130,7 @@ export class MirrorRegistry extends Component<BuiltMirror> {
       fromLock(lock, (read) => read.programs({ name: "registry", version, architecture }), spec.publicKeyFile),
     );
     await this.announce(
-      { duty: "registry", machines: [{ name: host.name, address }], ssh: spec.ssh },
+      { duty: "registry", machines: [{ name: host.name, address }], ssh: spec.ssh, forgotten: spec.forgetHosts },
       [host],
       fieldOf(drift, "live"),
     );
@@ -113,14 +138,15 @@ export class MirrorRegistry extends Component<BuiltMirror> {
     const made = this.child<CredentialInputs, CredentialOutputs>(
       TYPES.mirrorCredentials,
       "credentials",
-      { address, access: {} },
+      { address, caGeneration, loginGeneration, access: spec.certificates },
       [
         ...(["caCertificate", "serverCertificate", "serverKey"] as const),
-        ...(["pullPassword", "pullHash", "pushPassword", "pushHash"] as const),
+        ...(["pullPassword", "pullHash", "pushPassword", "pushHash", "formerLogin"] as const),
       ],
     );
     const inputs: Args<RegistryInputs> = {
-      ...{ address, architecture, version, port, pushPort, tls, anonymousPull, programs },
+      ...{ address, architecture, version, port, pushPort, tls, anonymousPull, programs, loginGeneration },
+      formerLogin: made.formerLogin,
       reviewerKey: fieldOf(drift, "reviewerKey"),
       server: { certificate: made.serverCertificate, privateKey: made.serverKey },
       passwordHashes: { pull: made.pullHash, push: made.pushHash },
@@ -135,12 +161,16 @@ export class MirrorRegistry extends Component<BuiltMirror> {
       pushUrl: urlAt(pushPort),
       ca: ifKnown(tls, () => (tls ? made.caCertificate : undefined)),
       pull: ifKnown(anonymousPull, () =>
-        anonymousPull ? undefined : { username: MIRROR_USERS.pull, password: made.pullPassword },
+        anonymousPull ? undefined : { username: userOf("pull", spec), password: made.pullPassword },
       ),
-      push: { username: MIRROR_USERS.push, password: made.pushPassword },
+      push: { username: userOf("push", spec), password: made.pushPassword },
       ready: [this.child<RegistryInputs>(TYPES.registry, "registry", inputs, [])],
     };
   }
+}
+
+function userOf(instance: "pull" | "push", { loginGeneration }: Spec): string {
+  return ifKnown(loginGeneration, () => mirrorUser(instance, loginGeneration));
 }
 
 function routeIn({ proxy, via, ssh }: Spec): Pick<BuiltMirror, "proxy" | "via"> {

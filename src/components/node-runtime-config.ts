@@ -5,7 +5,7 @@ import { nodePackages } from "../images/packages";
 import { stagedNames } from "../images/staging";
 import { redirectsOf } from "../images/targets";
 import { chosenPackages } from "../node/system-packages";
-import { runtimeSettings } from "../render/runtime";
+import { daemonsId, runtimeSettings } from "../render/runtime";
 import type { RuntimeInputs, RuntimeOutputs } from "../resources/node-runtime";
 import { TYPES } from "../resources/types";
 import { checkDistinct, placed } from "../spec/checks";
@@ -45,6 +45,8 @@ export interface PreparedMachine {
   architecture: Architecture;
   runtime: RuntimeSpec;
   packages: RuntimeInputs["packages"];
+  /** Names its kubelet and its runtime. */
+  daemons: string;
   waived: HostCheck[];
   resource: Child<RuntimeOutputs>;
   strict: boolean;
@@ -117,6 +119,7 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
     strict,
     adopt,
     drift,
+    forgetHosts: forgotten,
     ignoreHostChecks: waived,
   }: Spec): Promise<BuiltRuntime | undefined> {
     const images = await component.built;
@@ -139,7 +142,7 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
       [...kinds].map(([key, { node, wanted }]) => [key, cargoFor(images, wanted, node.architecture)]),
     );
     await this.announce(
-      { duty: "runtime", machines: nodes.map(({ name, address }) => ({ name, address })), ssh },
+      { duty: "runtime", machines: nodes.map(({ name, address }) => ({ name, address })), ssh, forgotten },
       listed.map(({ host }) => host),
       fieldOf(drift, "live"),
     );
@@ -188,6 +191,7 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
         drift,
         architecture: node.architecture,
         runtime: wanted,
+        daemons: ifKnown(fieldOf(own, "programs"), () => daemonsId(own.programs)),
         packages,
         waived,
       };

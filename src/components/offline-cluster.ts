@@ -3,7 +3,7 @@ import { fromLock } from "../bundle/lock-file";
 import type { LockReader } from "../images/lock";
 import { architecturesOf, clusterPackages } from "../images/packages";
 import { planImages } from "../images/plan";
-import { type Site, siteOf } from "../node/site";
+import { pullableOf, type Site, siteOf } from "../node/site";
 import type { HostCheckInputs } from "../resources/host-checks";
 import { TYPES } from "../resources/types";
 import { checkCluster } from "../spec/checks";
@@ -38,8 +38,9 @@ interface Parts {
 function siteFromLock(spec: LocatedSpec): Site {
   const read = (lock: LockReader): Site => {
     for (const wanted of clusterPackages(spec)) lock.programs(wanted);
-    lock.pin(planImages(lock.release(spec.kubernetesVersion), spec.images), architecturesOf(spec));
-    return siteOf(spec, (architecture) => lock.systemPackages(architecture));
+    const plan = lock.pin(planImages(lock.release(spec.kubernetesVersion), spec.images), architecturesOf(spec));
+    const site = siteOf(spec, (architecture) => lock.systemPackages(architecture));
+    return spec.adopt ? { ...site, pullable: pullableOf(plan, spec.images.passThrough, site.mirror?.url) } : site;
   };
   return fromLock(spec.lock, read, spec.publicKeyFile);
 }
@@ -99,8 +100,8 @@ export class OfflineCluster extends Component<Parts> {
       controlPlanes,
       workers,
     } = spec;
-    const { strict, adopt, drift, ignoreHostChecks } = spec;
-    const conduct = { strict, adopt, drift, ignoreHostChecks };
+    const { strict, adopt, drift, ignoreHostChecks, forgetHosts, certificates } = spec;
+    const conduct = { strict, adopt, drift, ignoreHostChecks, forgetHosts };
     const part = (suffix: string): string => `${this.resourceName}-${suffix}`;
     const hosts = isUnknown(site) ? [] : site.hosts.map(({ host }) => host);
     await this.survey(hosts, fieldOf(drift, "live"));
@@ -118,7 +119,11 @@ export class OfflineCluster extends Component<Parts> {
 
     const mirror =
       spec.mirror &&
-      new MirrorRegistry(part("mirror"), { ...spec.mirror, ssh, bundle, lock, publicKeyFile, ...conduct }, options);
+      new MirrorRegistry(
+        part("mirror"),
+        { ...spec.mirror, ssh, bundle, lock, publicKeyFile, certificates, ...conduct },
+        options,
+      );
     const images = new ImageSet(
       part("images"),
       { ...spec.images, kubernetesVersion, mirror, bundle, lock, publicKeyFile, strict, drift },

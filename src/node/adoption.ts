@@ -10,7 +10,10 @@ import type { Survey } from "./survey";
 
 // A runtime that the machine had before Airlock came. Docker itself always is one.
 
-export type RuntimeChoice = Pick<RuntimeSettings, "kind" | "version" | "adopted">;
+export type RuntimeChoice = Pick<RuntimeSettings, "kind" | "version" | "adopted"> & {
+  /** Whether a node of a plain kubeadm cluster may be taken over. */
+  adoptsCluster?: boolean;
+};
 type Problem = [cause: string, fix: string];
 
 const AGAIN = "remove the node with one pulumi up, and add it with the next";
@@ -78,10 +81,15 @@ function crioProblems({ files }: Survey): Problem[] {
 function strangersOn(choice: RuntimeChoice, survey: Survey): string[] {
   const { units, config } = RUNTIMES[choice.kind];
   const theirs = hostUnits(choice);
+  const isAdopted = choice.adoptsCluster && membershipOf(survey) === "joined";
   return [
-    ...[...units, KUBELET].filter((unit) => !theirs.includes(unit) && survey.units.get(unit)?.exists),
+    ...[...units, ...(isAdopted ? [] : [KUBELET])].filter(
+      (unit) => !theirs.includes(unit) && survey.units.get(unit)?.exists,
+    ),
     ...(theirs.length === 0 && survey.files.has(config) ? [config] : []),
-    ...(membershipOf(survey) === "empty" ? [] : ["files of a cluster in /etc/kubernetes or /var/lib/etcd"]),
+    ...(membershipOf(survey) === "empty" || isAdopted
+      ? []
+      : ["files of a cluster in /etc/kubernetes or /var/lib/etcd"]),
   ];
 }
 
@@ -108,7 +116,7 @@ export function runtimeProblems(choice: RuntimeChoice, survey: Survey, mayCome: 
     return [
       [
         `it has ${strangers}, which Airlock did not install`,
-        "check the address, or remove those; for a runtime, set runtime.source: host",
+        "check the address, or remove those; for a runtime, set runtime.source: host; for a cluster, set adopt: true",
       ],
     ];
   if (hostUnits(choice).length === 0) return [];

@@ -2,8 +2,10 @@ import { type Script, sh } from "../render/shell";
 import { Failure, messageOf } from "../spec/failure";
 import { type Connection, lastLines, type Result } from "../ssh/connection";
 import { type KubeObject, kubectl, type NodeObject } from "./kubectl";
+import { type Progress, waitUntilClear } from "./progress";
 
 const REQUEST_SECONDS = 15;
+const START_SECONDS = 90;
 
 /** The cluster's API, through kubectl on a control plane, so that the operator needs no route but SSH. */
 export class Api {
@@ -27,6 +29,16 @@ export class Api {
         (error as AggregateError).errors.map(messageOf).join("\n") || "the spec lists no other control plane";
       throw new Failure("no control plane answers", reasons, "bring a control plane back, then run pulumi up again");
     }
+  }
+
+  /** Like `find`, with time for a control plane that is starting. */
+  static async await(controlPlanes: Connection[], progress: Progress): Promise<Api> {
+    let api: Api | undefined;
+    await waitUntilClear(progress, controlPlanes.length > 0 ? START_SECONDS : 0, async () => {
+      api = await Api.find(controlPlanes).catch(() => undefined);
+      return api ? undefined : "no control plane answers";
+    });
+    return api ?? Api.find(controlPlanes);
   }
 
   attempt(args: string[], input?: string): Promise<Result> {

@@ -6,6 +6,7 @@ import { sh } from "../render/shell";
 import { diffContent, type FileDifference } from "./content";
 import { diffDropIns } from "./drop-ins";
 import { type Disturbance, differs, type Finding, MISSING } from "./finding";
+import { mirrorOfFile } from "./former-mirrors";
 import { MANIFESTS, PENDING_RESTARTS } from "./places";
 import { withoutLogins } from "./settings";
 import type { FoundFile, Survey } from "./survey";
@@ -105,7 +106,9 @@ export function strayFiles({ files, ownedFolders = [], sharedFolders = [] }: Hos
   const within = (path: string, folders: string[]): boolean => folders.some((folder) => path.startsWith(`${folder}/`));
   return [...survey.files]
     .filter(
-      ([path, { text }]) => within(path, ownedFolders) || (within(path, sharedFolders) && text?.startsWith(NOTICE)),
+      ([path, { text }]) =>
+        within(path, ownedFolders) ||
+        (within(path, sharedFolders) && text?.startsWith(NOTICE) && !mirrorOfFile(path, text)),
     )
     .map(([path]) => path)
     .filter((path) => !wanted.has(path));

@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import type { ClusterNode, SharedSettings } from "../render/cluster-settings";
-import type { TextFile } from "../render/files";
-import { INIT_CONFIG, PATCHES, type Part, partIds } from "../render/kubeadm";
+import { type TextFile, yamlText } from "../render/files";
+import { INIT_CONFIG, PATCHES, type Part, partIds, workerKubeletDocuments } from "../render/kubeadm";
 import { KUBELET, KUBELET_CONFIG, KUBELET_FLAGS, KUBELET_KUBECONFIG } from "../render/runtime";
 import { lines, type Script, sh } from "../render/shell";
 import { podDisturbance } from "./compare";
@@ -9,7 +9,7 @@ import { parsed } from "./content";
 import { differs, type Finding } from "./finding";
 import { yamlDocuments } from "./formats";
 import type { Container, Pod } from "./kubectl";
-import { GENERATED, MANIFESTS, PKI } from "./places";
+import { CLUSTER_CA, GENERATED, MANIFESTS, PKI, RUN } from "./places";
 import { readRecord, writeRecord } from "./records";
 import type { Survey } from "./survey";
 
@@ -96,7 +96,7 @@ ${command} || { ${each(sh`mv "$file.old" "$file"`)}; exit 1; }
 ${each(sh`rm -f "$file.old"`)}`;
 }
 
-export function regenerate(node: ClusterNode, parts: [Part, string][]): Script {
+export function regenerate(node: ClusterNode, settings: SharedSettings, parts: [Part, string][]): Script {
   const phase = (...words: string[]): Script => sh`kubeadm init phase ${words} --config ${INIT_CONFIG}`;
   const command = (part: Part): Script => {
     if (part === "etcd") return phase("etcd", "local");
@@ -104,7 +104,9 @@ export function regenerate(node: ClusterNode, parts: [Part, string][]): Script {
       return lines(reissue(phase("certs", "apiserver")), phase("control-plane", "apiserver"));
     if (part !== KUBELET_PART) return phase("control-plane", part.replace("kube-", ""));
     if (node.role === "control-plane") return phase("kubelet-start");
-    return sh`mkdir -p ${PATCHES}; kubeadm upgrade node phase kubelet-config --patches ${PATCHES}; systemctl restart ${KUBELET}`;
+    const config = `${RUN}/kubelet.yaml`;
+    return sh`mkdir -p ${PATCHES}; printf %s ${yamlText(workerKubeletDocuments(node, settings, CLUSTER_CA))} > ${config}
+kubeadm init phase kubelet-start --config ${config}; rm ${config}`;
   };
   return lines(parts.map((part) => lines(command(part[0]), keepGenerated([part]))));
 }

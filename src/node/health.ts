@@ -47,6 +47,14 @@ export function nodeProbe(name: string, mustBeReady: boolean): Probe {
   };
 }
 
+/** What the API says of a pod is stale for a moment after a restart, so a control plane's own server is asked too. */
+export function ownApiProbe(controlPlane: Connection): Probe {
+  return async () => {
+    const { code } = await new Api(controlPlane).attempt(["get", "--request-timeout=5s", "--raw", "/readyz"]);
+    return code === 0 ? undefined : `the API server on ${controlPlane.name} is not ready`;
+  };
+}
+
 const CONFIG_HASH = "kubernetes.io/config.hash";
 /** By then a kubelet has read a manifest, which takes up to 20 s, and has stopped the old pod, which takes up to 30. */
 const SWITCH_MS = 60_000;

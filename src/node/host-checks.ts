@@ -2,8 +2,12 @@ import { formatBytes } from "../oci/meter";
 import { POD_PROTOCOL, SERVICE_PROTOCOL } from "../render/network";
 import { addressesOf, contains, isAddress, isRange, overlap, prefixOf, rangesOf } from "../spec/addresses";
 import { Failure } from "../spec/failure";
+import { fullName, parseReference } from "../spec/reference";
 import type { HostCheck } from "../spec/schema";
 import { runtimeProblems } from "./adoption";
+import { isCore } from "./former-mirrors";
+import { listed } from "./holdings";
+import { isUntouched } from "./plain-cluster";
 import type { HostProblem, SeenHost, Site } from "./site";
 import { membershipOf, readStamp } from "./stamp";
 import type { Survey } from "./survey";
@@ -161,6 +165,7 @@ const CHECKS: Partial<Record<HostCheck, Check>> = {
       ...(isNode(seen) ? NODE_TOOLS.filter((tool) => tool !== "conntrack" || minorOf(site) < 32) : []),
       // CRI-O can only pull, so podman loads its images.
       ...(seen.runtime?.kind === "cri-o" && !site.mirror ? ["podman"] : []),
+      ...(seen.role === "control-plane" && site.virtualAddress ? ["keepalived"] : []),
     ];
     // The bundle's packages may bring them, and kubeadm looks again afterwards.
     return [
@@ -255,6 +260,40 @@ const CHECKS: Partial<Record<HostCheck, Check>> = {
           "SELinux is enforcing with no policy for containers",
           "install container-selinux, or list it under carry.packages",
         ],
+    ];
+  },
+  endpoint(seen, { virtualAddress }) {
+    const onLink = seen.survey.routes.filter(
+      (route) => route.includes(` src ${seen.host.address}`) || !route.includes(" src "),
+    );
+    const holds = (route: string): boolean => {
+      const range = route.split(" ")[0] ?? "";
+      return isRange(range) && !route.includes(" via ") && contains(range, virtualAddress ?? "");
+    };
+    return [
+      seen.role === "control-plane" &&
+        virtualAddress !== undefined &&
+        !onLink.some(holds) && [
+          `the virtual address ${virtualAddress} is not on its network`,
+          "choose one on the segment that all control planes share, or use a load balancer",
+        ],
+    ];
+  },
+  workloads({ host, survey }, { pullable }, all) {
+    if (!pullable || !isUntouched(survey)) return [];
+    const known = new Set(pullable.images.map(fullName));
+    const containers = all.find((each) => each.survey.cluster)?.survey.cluster?.containers;
+    if (!containers) return [["its pods cannot be listed", "see that an API server answers a control plane's kubectl"]];
+    const stranded = containers.filter((each) => {
+      const name = each.node === host.name && !isCore(each) && fullName(each.image);
+      return name && !known.has(name) && !pullable.registries.includes(parseReference(name).host);
+    });
+    const names = [...new Set(stranded.map(({ image, namespace, pod }) => `${image} (${namespace}/${pod})`))];
+    return [
+      names.length > 0 && [
+        `once adopted, it could not pull ${listed(names)}`,
+        "add each to images.extra, or its registry to images.passThrough",
+      ],
     ];
   },
   runtime: ({ runtime, survey, packages }) =>

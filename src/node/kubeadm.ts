@@ -1,5 +1,5 @@
 import { randomUUID, X509Certificate } from "node:crypto";
-import type { ClusterNode, ClusterSettings, SharedSettings } from "../render/cluster-settings";
+import { type ClusterNode, type ClusterSettings, type SharedSettings, staticPodsOf } from "../render/cluster-settings";
 import { yamlText } from "../render/files";
 import {
   DISCOVERY_FILE,
@@ -19,28 +19,17 @@ import { type Connection, lastLines } from "../ssh/connection";
 import type { Api } from "./api";
 import { kubeadmFailure } from "./diagnosis";
 import { keepGenerated } from "./generated";
-import { ADMIN_KUBECONFIG, ATTEMPT, CLUSTER_CA, KUBERNETES, PKI, RUN, STATE } from "./places";
+import { ADMIN_KUBECONFIG, ATTEMPT, CLUSTER_CA, ETCD_PKI, KUBERNETES, PKI, RUN, SHARED_PKI, STATE } from "./places";
 import { type Progress, waitUntilClear } from "./progress";
 import { openPortFix } from "./reach";
 import { placeText } from "./records";
+import { writeRelease } from "./release";
 import { runStep } from "./steps";
 import type { Survey } from "./survey";
 import { explain, Watch } from "./watch";
 
 /** A load balancer may take a moment to notice a new API server. */
 const ENDPOINT_SECONDS = 20;
-
-/** What control planes share. It goes from one to the next over SSH, so no copy waits in the cluster to expire. */
-const SHARED_PKI = [
-  "ca.crt",
-  "ca.key",
-  "sa.key",
-  "sa.pub",
-  "front-proxy-ca.crt",
-  "front-proxy-ca.key",
-  "etcd/ca.crt",
-  "etcd/ca.key",
-];
 
 /** A cluster is known by its CA's public key, in the form that kubeadm pins. */
 export function identityOf(survey: Survey): string | undefined {
@@ -71,17 +60,44 @@ function asAttempt(settings: SharedSettings, script: Script): Script {
     sh`mkdir -p ${PATCHES}; systemctl enable --quiet ${KUBELET}`,
     script,
     keepGenerated(partIds(settings)),
+    writeRelease(settings.kubernetesVersion),
     sh`find ${KUBERNETES} /var/lib/kubelet/pki ! -type l -exec sync {} +`,
     sh`rm ${ATTEMPT}; sync ${STATE}`,
   );
 }
 
-export function init(connection: Connection, settings: ClusterSettings, progress: Progress): Promise<void> {
+/** `restoring` puts an earlier cluster's keys and data in place. */
+export function init(
+  connection: Connection,
+  settings: ClusterSettings,
+  progress: Progress,
+  restoring?: Script,
+): Promise<void> {
+  const waived = restoring ? ["--ignore-preflight-errors", "DirAvailable--var-lib-etcd"] : [];
   // The add-ons are applied later, with the image policy in them. Skipping them marks them as disabled in
   // the stored configuration, which the second command undoes.
-  const script = sh`kubeadm init --config ${INIT_CONFIG} --skip-phases addon/coredns,addon/kube-proxy --skip-token-print
+  const script = sh`kubeadm init --config ${INIT_CONFIG} --skip-phases addon/coredns,addon/kube-proxy --skip-token-print ${waived}
 kubeadm init phase upload-config kubeadm --config ${INIT_CONFIG}`;
-  return runKubeadm(connection, "kubeadm init", asAttempt(settings, script), progress, new Watch(connection));
+  const attempt = asAttempt(settings, lines(restoring, script));
+  return runKubeadm(connection, restoring ? "restoring" : "kubeadm init", attempt, progress, new Watch(connection));
+}
+
+/** What `kubeadm upgrade` renews in the cluster beside the static pods, and then the record that the node is done. */
+export function finishRelease(
+  connection: Connection,
+  { role }: ClusterNode,
+  version: string,
+  progress: Progress,
+): Promise<void> {
+  const phases = [
+    ["upload-config", "kubelet"],
+    ["bootstrap-token", "--skip-token-print"],
+  ];
+  const script = lines(
+    role === "control-plane" && phases.map((phase) => sh`kubeadm init phase ${phase} --config ${INIT_CONFIG}`),
+    writeRelease(version),
+  );
+  return runKubeadm(connection, `settling on ${version}`, script, progress);
 }
 
 /** Runs a phase of `kubeadm init` on a control plane, from these settings and not from the files there. */
@@ -141,7 +157,9 @@ export async function join(
   settings: SharedSettings,
   progress: Progress,
 ): Promise<void> {
-  const names = node.role === "control-plane" ? SHARED_PKI : ["ca.crt"];
+  // The keys go from one control plane to the next over SSH, so no copy waits in the cluster to expire.
+  const shared = [...SHARED_PKI, ...(staticPodsOf(settings).includes("etcd") ? ETCD_PKI : [])];
+  const names = node.role === "control-plane" ? shared : ["ca.crt"];
   const read = await api.connection.run(
     "read the cluster's certificates",
     lines(names.map((name) => sh`cat ${`${PKI}/${name}`}; printf '\0'`)),

@@ -10,6 +10,9 @@ export interface KubeObject<Spec = unknown, Status = unknown> {
   metadata: {
     name: string;
     namespace?: string;
+    uid?: string;
+    deletionTimestamp?: string;
+    ownerReferences?: { apiVersion: string; kind: string; name: string; uid: string }[];
     resourceVersion?: string;
     generation?: number;
     creationTimestamp?: string;
@@ -35,14 +38,22 @@ export interface Container {
   args?: string[];
 }
 
+export interface Volume {
+  name: string;
+  emptyDir?: { medium?: string };
+  hostPath?: { path: string };
+  persistentVolumeClaim?: { claimName: string };
+}
+
 export type NodeObject = KubeObject<
   { podCIDRs?: string[]; taints?: Taint[]; unschedulable?: boolean },
-  { conditions?: Condition[]; addresses?: { type: string; address: string }[] }
+  { conditions?: Condition[]; addresses?: { type: string; address: string }[]; nodeInfo?: { kubeletVersion: string } }
 >;
 
 export type Pod = KubeObject<
-  { nodeName?: string; containers: Container[] },
+  { nodeName?: string; containers: Container[]; volumes?: Volume[] },
   {
+    phase?: string;
     conditions?: Condition[];
     containerStatuses?: { restartCount: number; state?: { waiting?: { reason?: string; message?: string } } }[];
   }

@@ -4,7 +4,7 @@ import type { Api } from "./api";
 import type { KubeObject } from "./kubectl";
 import { type Progress, waitUntilClear } from "./progress";
 
-const NAME = "airlock-gate";
+export const GATE_LEASE = "airlock-gate";
 const DURATION_SECONDS = 60;
 const RENEW_MS = 10_000;
 const WAIT_SECONDS = 1800;
@@ -24,7 +24,7 @@ export class Lease {
     // A holder is taken for dead when its Lease stops changing, so that nobody's clock is trusted.
     let seen = { version: "", at: 0 };
     const obstacle = await waitUntilClear(progress, WAIT_SECONDS, async () => {
-      const lease = await api.get<LeaseObject>(`lease/${NAME}`);
+      const lease = await api.get<LeaseObject>(`lease/${GATE_LEASE}`);
       const version = lease?.metadata.resourceVersion ?? "";
       if (version !== seen.version) seen = { version, at: Date.now() };
       const holder = lease?.spec.holderIdentity;
@@ -32,7 +32,7 @@ export class Lease {
         return "another run is changing this cluster";
       const { code, stderr } = await this.write(api, lease, this.holder);
       if (code !== 0 && !/Conflict|AlreadyExists/.test(stderr))
-        throw new Failure(`cannot take the Lease kube-system/${NAME}`, stderr);
+        throw new Failure(`cannot take the Lease kube-system/${GATE_LEASE}`, stderr);
       return code === 0 ? undefined : "another run took the gate first";
     });
     if (obstacle) throw new Failure("the cluster is busy", obstacle, "run pulumi up again when that run has ended");
@@ -53,7 +53,7 @@ export class Lease {
   private async update(holder: string | undefined): Promise<void> {
     try {
       const api = await this.findApi();
-      const lease = await api?.get<LeaseObject>(`lease/${NAME}`);
+      const lease = await api?.get<LeaseObject>(`lease/${GATE_LEASE}`);
       if (api && lease?.spec.holderIdentity === this.holder) await this.write(api, lease, holder);
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
@@ -68,7 +68,7 @@ export class Lease {
     const lease = {
       apiVersion: "coordination.k8s.io/v1",
       kind: "Lease",
-      metadata: { name: NAME, resourceVersion: old?.metadata.resourceVersion },
+      metadata: { name: GATE_LEASE, resourceVersion: old?.metadata.resourceVersion },
       spec: {
         holderIdentity,
         leaseDurationSeconds: DURATION_SECONDS,

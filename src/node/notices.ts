@@ -1,50 +1,10 @@
-import { X509Certificate } from "node:crypto";
-import { valueAt } from "../spec/data";
+import { cordonedFor } from "./drain";
 import type { Notice } from "./finding";
-import { yamlDocuments } from "./formats";
 import { isReady, type NodeObject, readyCondition } from "./kubectl";
-import { ADMIN_KUBECONFIG, KUBELET_CERTIFICATE, PKI } from "./places";
-import type { ClusterView, Survey } from "./survey";
+import type { ClusterView } from "./survey";
 
-const WARNING_DAYS = 30;
-const DAY_MS = 86_400_000;
 /** A new kubelet refuses to create containers until it has read the cluster's Services, and then tries again. */
 const NEW_NODE_MS = 120_000;
-
-export function noticeExpiry(node: string, path: string, certificate: string | undefined, fix: string): Notice[] {
-  let end: Date;
-  try {
-    end = new Date(new X509Certificate(certificate ?? "").validTo);
-  } catch {
-    return [];
-  }
-  const left = end.getTime() - Date.now();
-  if (left > WARNING_DAYS * DAY_MS) return [];
-  const found = `${left < 0 ? "expired" : "expires"} on ${end.toISOString().slice(0, 10)}`;
-  return [{ node, subject: `certificate ${path}`, found, wanted: `more than ${WARNING_DAYS} days left`, fix }];
-}
-
-function adminCertificate({ files }: Survey): string | undefined {
-  try {
-    const [user] = valueAt(yamlDocuments(files.get(ADMIN_KUBECONFIG)?.text ?? "")[0], ["users"]) as unknown[];
-    return Buffer.from(String(valueAt(user, ["user", "client-certificate-data"])), "base64").toString();
-  } catch {
-    return undefined;
-  }
-}
-
-export function noticeCertificates(node: string, survey: Survey): Notice[] {
-  const renew = `run \`kubeadm certs renew all\` on ${node}, then restart its control plane pods`;
-  const rotate = "kubeadm cannot renew a CA; follow Kubernetes' manual rotation of CA certificates";
-  const rejoin = `a running kubelet renews it; once it has expired, remove ${node} from the spec and add it again`;
-  return [
-    ...[...survey.files]
-      .filter(([path]) => path.startsWith(`${PKI}/`))
-      .flatMap(([path, { text }]) => noticeExpiry(node, path, text, path.endsWith("ca.crt") ? rotate : renew)),
-    ...noticeExpiry(node, ADMIN_KUBECONFIG, adminCertificate(survey), renew),
-    ...noticeExpiry(node, KUBELET_CERTIFICATE, survey.kubeletCertificate, rejoin),
-  ];
-}
 
 function noticeConditions(object: NodeObject): Notice[] {
   const node = object.metadata.name;
@@ -54,7 +14,7 @@ function noticeConditions(object: NodeObject): Notice[] {
     const fix = `if no repair here explains it, see \`journalctl -u kubelet\` on ${node}`;
     notices.push({ node, subject: "its Node", found, wanted: "Ready", fix });
   }
-  if (object.spec.unschedulable) {
+  if (object.spec.unschedulable && !cordonedFor(object)) {
     const fix = `when the work on it is done, run \`kubectl uncordon ${node}\``;
     notices.push({ node, subject: "its Node's scheduling", found: "cordoned", wanted: "schedulable", fix });
   }

@@ -15,6 +15,8 @@ interface Path {
   place: string;
   /** Whether something must be listening there already. */
   serving: boolean;
+  /** Whether no machine may have that address yet. */
+  vacant?: boolean;
 }
 
 function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen: SeenHost) => boolean): Path[] {
@@ -38,7 +40,13 @@ function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen
   // A machine that could not be seen has a warning of its own.
   const isOwn = site.hosts.some(({ host }) => site.endpoint === hostPort(host.address, API_PORT));
   const isSeen = planes.some(({ host }) => site.endpoint === hostPort(host.address, API_PORT));
-  if (isSeen || !isOwn) paths.push({ check: "endpoint", what: "the endpoint", place: site.endpoint, serving: false });
+  const endpoint = { check: "endpoint", what: "the endpoint", place: site.endpoint, serving: false } as const;
+  // Nothing holds a virtual address until a control plane runs keepalived.
+  const isHeld = planes.some(({ survey }) => survey.addresses.includes(site.virtualAddress ?? ""));
+  const isEmpty =
+    planes.length === site.hosts.filter(({ role }) => role === "control-plane").length && !planes.some(isBuilt);
+  if (site.virtualAddress && !isHeld && isEmpty && from === planes[0]) paths.push({ ...endpoint, vacant: true });
+  if (site.virtualAddress ? isHeld : isSeen || !isOwn) paths.push(endpoint);
   const url = site.mirror && new URL(site.mirror.url);
   const hasMirror = (hosts: { role: string }[]): boolean => hosts.some(({ role }) => role === "mirror");
   if (url && hasMirror(all) === hasMirror(site.hosts)) {
@@ -48,7 +56,16 @@ function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen
   return paths;
 }
 
-function problemOf({ host }: SeenHost, { check, what, place, serving }: Path, reach?: Reach): HostProblem[] {
+function problemOf({ host }: SeenHost, { check, what, place, serving, vacant }: Path, reach?: Reach): HostProblem[] {
+  if (vacant && reach !== "no such name") {
+    const taken = {
+      node: host.name,
+      check,
+      cause: `a machine answers at ${place} already`,
+      fix: "choose a virtualAddress that is free",
+    };
+    return reach === "open" || reach === "closed" ? [taken] : [];
+  }
   const outcomes: Partial<Record<Reach, [string, string] | false>> = {
     blocked: ["a firewall is between, or no machine answers there", openPortFix(place)],
     "no route": ["it has no route there", "add one"],

@@ -16,6 +16,10 @@ export const GENERATED = `${STATE}/generated`;
 export const ATTEMPT = `${STATE}/attempt`;
 export const REPLACED = `${STATE}/replaced`;
 export const SET_ASIDE = `${STATE}/set-aside`;
+/** Each folder here is a backup. */
+export const SNAPSHOTS = `${STATE}/snapshots`;
+/** A backup that `airlock restore` has brought, from which the next `pulumi up` builds the cluster. */
+export const RESTORE = `${STATE}/restore`;
 export const RUN = "/run/airlock";
 
 export const REVIEWER_HOME = "/usr/local/lib/airlock/review";
@@ -28,4 +32,8 @@ export const MANIFESTS = `${KUBERNETES}/manifests`;
 export const PKI = `${KUBERNETES}/pki`;
 export const CLUSTER_CA = `${PKI}/ca.crt`;
 export const ADMIN_KUBECONFIG = `${KUBERNETES}/admin.conf`;
+export const POD_KUBECONFIGS = ["controller-manager", "scheduler"].map((name) => `${KUBERNETES}/${name}.conf`);
+/** What control planes share, below `PKI`. Those of etcd are absent where it is external. */
+export const SHARED_PKI = ["ca.crt", "ca.key", "sa.key", "sa.pub", "front-proxy-ca.crt", "front-proxy-ca.key"];
+export const ETCD_PKI = ["etcd/ca.crt", "etcd/ca.key"];
 export const ETCD_DATA = "/var/lib/etcd";

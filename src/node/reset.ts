@@ -12,6 +12,7 @@ import {
 import { KUBELET } from "../render/runtime";
 import { criSocket, RUNTIMES } from "../render/runtimes";
 import { lines, type Script, sh } from "../render/shell";
+import { ADDRESS_FILES, ADDRESS_FOLDER } from "../render/virtual-address";
 import type { Connection } from "../ssh/connection";
 import { compareHost } from "./compare";
 import { readGeneration } from "./generation";
@@ -34,6 +35,8 @@ done; done
 ${flushRoutes(SERVICE_PROTOCOL)}
 if [ -f ${CNI_CONFIG} ]; then ip link delete ${BRIDGE} 2>/dev/null || true; fi
 rm -rf ${IPAM_FOLDER}`;
+
+export const REMOVE_ADDRESS = lines(uninstall(ADDRESS_FILES), sh`rm -rf ${ADDRESS_FOLDER}`);
 
 function resetScript(folder: string, { runtime }: Survey): Script {
   return lines(
@@ -78,9 +81,15 @@ export async function resetAttempt(connection: Connection, survey: Survey, progr
   );
 }
 
+/** Hands the virtual address, if it has one, to another control plane. */
+export async function releaseAddress(connection: Connection): Promise<void> {
+  await connection.run("release the virtual address", sh`if [ -d ${ADDRESS_FOLDER} ]; then ${REMOVE_ADDRESS}; fi`);
+}
+
 /** Resets a member and removes all that it was given as one. */
 export async function resetMember(connection: Connection, progress: Progress): Promise<void> {
   const files = [CNI_CONFIG, NODE_SCRIPT, `${UNITS}/${NETWORK_UNIT}`].map((path) => ({ path }));
+  await releaseAddress(connection);
   const leave = lines(CLEAR_NETWORK, uninstall({ files, units: [NETWORK_UNIT] }), sh`rm -rf ${KUBEADM_FOLDER}`);
   const folder = await reset(connection, progress, leave);
   await connection.run("remove its stamp", removeStamp("member"));

@@ -43,7 +43,10 @@ export const isScaledByPatch = (settings: ServiceSettings): boolean =>
   JSON.stringify(patchesIn(settings)).includes("replicas");
 
 export function settingsId(settings: ServiceSettings, role: Service["role"]): string {
-  return fingerprint(role === "coredns" ? patchesIn(settings) : settings.kubeProxy);
+  return fingerprint([
+    settings.cluster.kubernetesVersion,
+    role === "coredns" ? patchesIn(settings) : settings.kubeProxy,
+  ]);
 }
 
 function diffYaml(text: string | undefined, wanted: Tree): Difference[] {

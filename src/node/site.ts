@@ -24,6 +24,9 @@ export interface Site extends Pick<ClusterOptions, "network" | "allowCgroupV1"> 
   hosts: SiteHost[];
   kubernetesVersion: string;
   endpoint: string;
+  virtualAddress?: string;
+  /** Where a cluster may be adopted: the images and the registries that its pods can pull afterwards. */
+  pullable?: { images: string[]; registries: string[] };
   mirror?: { url: string; ports: number[]; isOurs: boolean };
   /** Whether CoreDNS forwards to each node's own resolvers. */
   usesResolver: boolean;
@@ -47,14 +50,22 @@ export function siteOptions({
   allowCgroupV1,
   dns,
   kubelet,
-}: ClusterOptions): Pick<Site, "network" | "allowCgroupV1" | "usesResolver" | "swapAllowed"> {
+  virtualAddress,
+}: ClusterOptions): Pick<Site, "network" | "virtualAddress" | "allowCgroupV1" | "usesResolver" | "swapAllowed"> {
   const usesResolver = /^[^#\n]*\/etc\/resolv\.conf/m.test(dns.corefile ?? "") && kubelet.resolvConf === undefined;
-  return { network, allowCgroupV1, usesResolver, swapAllowed: kubelet.failSwapOn === false };
+  return { network, virtualAddress, allowCgroupV1, usesResolver, swapAllowed: kubelet.failSwapOn === false };
 }
 
-export function siteRuntime(runtime: RuntimeSpec, kubernetesVersion: string): SiteHost["runtime"] {
+export function siteRuntime(runtime: RuntimeSpec, kubernetesVersion: string, adopt: boolean): SiteHost["runtime"] {
   const { kind, version, adopted, proxy } = runtimeSettings(runtime, kubernetesVersion);
-  return { kind, version, adopted, hasProxy: proxy !== undefined };
+  return { kind, version, adopted, adoptsCluster: adopt, hasProxy: proxy !== undefined };
+}
+
+export function pullableOf(plan: { source: string }[], passThrough: string[], mirror?: string): Site["pullable"] {
+  return {
+    images: plan.map(({ source }) => source),
+    registries: [...passThrough, ...(mirror ? [new URL(mirror).host] : [])],
+  };
 }
 
 export function siteOf(spec: ClusterSpec, packagesFor: (architecture: Architecture) => SystemPackage[]): Site {
@@ -63,7 +74,7 @@ export function siteOf(spec: ClusterSpec, packagesFor: (architecture: Architectu
     list.map(({ name, address, secondAddress, packages, architecture, ssh: own, runtime = spec.runtime }) => ({
       ...{ role, architecture, host: hostOf(name, address, ssh, own) },
       ...{
-        runtime: siteRuntime(runtime, kubernetesVersion),
+        runtime: siteRuntime(runtime, kubernetesVersion, spec.adopt),
         secondAddress,
         packages: chosenPackages(packagesFor(architecture), packages),
       },
@@ -83,7 +94,7 @@ export function siteOf(spec: ClusterSpec, packagesFor: (architecture: Architectu
     ...siteOptions(spec),
     hosts: [...own, ...nodes("control-plane", spec.controlPlanes), ...nodes("worker", spec.workers)],
     kubernetesVersion,
-    endpoint: endpointOf(spec.endpoint, spec.controlPlanes[0]?.address ?? ""),
+    endpoint: endpointOf(spec.endpoint ?? spec.virtualAddress, spec.controlPlanes[0]?.address ?? ""),
     mirror: mirror && {
       url: url ?? mirrorUrl(machine?.address ?? "", port, tls),
       ports: [port, pushPort],

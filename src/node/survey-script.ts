@@ -1,6 +1,6 @@
 import { BIN, ORIGINS, REGISTRY_BIN } from "../images/packages";
-import { CONTAINERD_CONFIG, HOSTS_FOLDER, MIRROR_CA } from "../render/containerd";
-import { API_SERVER_FOLDER } from "../render/control-plane";
+import { CONTAINERD_CONFIG, HOSTS_FOLDER } from "../render/containerd";
+import { API_SERVER_FOLDER, EXTERNAL_ETCD_FOLDER } from "../render/control-plane";
 import { CRIO_CERTIFICATES, CRIO_FOLDER, REGISTRIES_FILE } from "../render/crio";
 import { DOCKER_CERTIFICATES } from "../render/docker";
 import { UNITS } from "../render/files";
@@ -19,6 +19,7 @@ import { KUBELET, KUBELET_CONFIG, KUBELET_FLAGS, KUBELET_KUBECONFIG, MODULES_FIL
 import { RUNTIME_FOLDER } from "../render/runtime-unit";
 import { CONTAINERD, CRI_DOCKER, CRIO, DOCKER, RUNTIME_UNITS, RUNTIMES } from "../render/runtimes";
 import { lines, Script, sh } from "../render/shell";
+import { ADDRESS_FOLDER, ADDRESS_UNIT } from "../render/virtual-address";
 import { RUNTIME_KINDS } from "../spec/names";
 import { DIGEST_FUNCTIONS } from "./digests";
 import { SYSCTL_FOLDERS } from "./drop-ins";
@@ -31,7 +32,7 @@ import { listContainers } from "./pods";
 export const MAX_FILE_BYTES = 2 ** 20;
 export const NODE_TOOLS = ["ip", "iptables", "mount", "nsenter", "conntrack"];
 export const HOST_TOOLS = ["systemctl", "systemd-run", "sha256sum", "base64", "sed", "grep", "find"];
-const ALL_UNITS = [...RUNTIME_UNITS, KUBELET, NETWORK_UNIT, POD_ROUTES_UNIT, ...REGISTRY_UNITS];
+const ALL_UNITS = [...RUNTIME_UNITS, KUBELET, NETWORK_UNIT, POD_ROUTES_UNIT, ADDRESS_UNIT, ...REGISTRY_UNITS];
 
 /** Changes with what the script prints, since a host may hold a copy of it from another release. */
 export const SURVEY_FORMAT = "1";
@@ -51,13 +52,14 @@ const within = (folders: string[], pattern: string = "*"): string[] => folders.m
 /** Airlock's own patterns, which the shell must expand. */
 const TEXT_FILES = new Script(
   [
-    ...[MODULES_FILE, CONTAINERD_CONFIG, MIRROR_CA, CNI_CONFIG, KUBELET_CONFIG, KUBELET_FLAGS, at.FSTAB],
+    ...[MODULES_FILE, CONTAINERD_CONFIG, CNI_CONFIG, KUBELET_CONFIG, KUBELET_FLAGS, at.FSTAB],
     ...[KUBELET_KUBECONFIG, at.ADMIN_KUBECONFIG, at.ATTEMPT, `${HOSTS_FOLDER}/*/hosts.toml`, at.REVIEWER_SUDO],
     ...ALL_UNITS.flatMap((unit) => [`${UNITS}/${unit}`, ...within(UNIT_FOLDERS, `${unit}.d/*.conf`)]),
     ...within([KUBEADM_FOLDER, PATCHES, API_SERVER_FOLDER, NETWORK_FOLDER, REGISTRY_FOLDER, ON_START, at.MANIFESTS]),
+    ...[...within([EXTERNAL_ETCD_FOLDER, ADDRESS_FOLDER]), ...at.POD_KUBECONFIGS, `${at.RESTORE}/backup.json`],
     ...[RUNTIMES.docker.config, REGISTRIES_FILE, ...within([CRIO_FOLDER, RUNTIME_FOLDER])],
     ...["/etc/crio/crio.conf", ...Object.values(RUNTIMES).map(({ config }) => at.ORIGINALS + config)],
-    ...within([CRIO_CERTIFICATES, DOCKER_CERTIFICATES], "*/airlock.crt"),
+    ...within([HOSTS_FOLDER, CRIO_CERTIFICATES, DOCKER_CERTIFICATES], "*/airlock.crt"),
     ...within([at.STAMPS, at.GENERATIONS, at.PENDING_RESTARTS, `${at.GENERATED}/*`]),
     ...within([at.REVIEWER_HOME, `${at.REVIEWER_HOME}/.ssh`]),
     ...within([at.PKI, `${at.PKI}/etcd`], "*.crt"),
@@ -121,7 +123,7 @@ export function surveyScript(address: string, withApi: boolean): Script {
     section("architecture", sh`uname -m`),
     section(
       "tools",
-      sh`for tool in ${HOST_TOOLS} ${NODE_TOOLS} podman; do command -v "$tool" >/dev/null && echo "$tool"; done`,
+      sh`for tool in ${HOST_TOOLS} ${NODE_TOOLS} podman keepalived; do command -v "$tool" >/dev/null && echo "$tool"; done`,
     ),
     section(
       "present",

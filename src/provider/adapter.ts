@@ -95,7 +95,9 @@ export class Adapter {
       if (!this.verdicts.has(urn)) this.reporter.notBuilt(kind.covers?.(inputs) ?? {});
       this.verdicts.set(urn, undefined);
       const seen = await this.inspector.see(kind, inputs, progress, true);
-      if (seen) this.reporter.refuse(kind.refuse?.(inputs, seen.world, stack) ?? []);
+      if (!seen) return checked;
+      this.reporter.takeover(kind.takeover?.(inputs, seen.world) ?? [], progress);
+      this.reporter.refuse(kind.refuse?.(inputs, seen.world, stack) ?? []);
       return checked;
     }
     const before = { ...storedInputs(urn, olds), access: inputs.access };
@@ -122,24 +124,28 @@ export class Adapter {
     const verdict = this.verdicts.get(urn);
     if (!verdict) return { changes, replace: false, deleteBeforeReplace: false };
 
-    reporter.refuse(kind.refuseChange?.(old, inputs) ?? []);
     const seen = await this.inspector.see(kind, inputs, progress, false);
+    reporter.refuse(kind.refuseChange?.(old, inputs, seen?.world) ?? []);
+    if (kind.isReplaced?.(inputs, old)) return { changes, replace: true, deleteBeforeReplace: false };
     const [was, is] = [old.inputs, inputs].map((each) => kind.claim?.(each).address);
     // A new address that does not answer yet is a machine that is still booting.
     const replace = seen ? (kind.isOtherMachine?.(inputs, seen.world, old) ?? false) : !hasUnknown(is) && was !== is;
     if (seen) reporter.refuse(kind.refuse?.(inputs, seen.world, stack, replace ? undefined : old) ?? []);
+    for (const text of (seen && kind.explain?.(inputs, seen.world, stack)) ?? []) progress.info(text);
 
+    const stale = kind.stale?.(inputs, old) ?? [];
     const drift = ignored.includes("drift") ? [] : verdict.drift;
     const planned = replace ? this.replacing(kind, inputs, was !== is) : verdict.planned;
     const rows = kind.covers?.(old.inputs) ?? {};
     reporter.cover(rows);
     if (replace) progress.warn("This is another machine than before, so it is set up anew.");
-    const shown = replace && !reporter.isReview ? [] : drift;
+    const shown = replace && !reporter.isReview ? [] : [...drift, ...stale];
     reporter.tell({ ...verdict, drift: shown, planned }, progress, rows.mirror ? "Mirror" : undefined);
     if (changes.length > 0 || planned.length > 0)
-      reporter.change(verdict.sure || replace ? planned : undefined, progress);
+      reporter.change(verdict.sure || replace ? planned : undefined, progress, kind.turn?.(inputs));
     if (!reporter.isReview) raise(refuseDisruption(planned, policyOf(inputs)));
     if (due(drift).length > 0) changes.push(["drift", "add"]);
+    if (stale.length > 0) changes.push(["renewal", "update"]);
     const stamp = seen && kind.stampIn?.(seen.world);
     if (stamp && stamp.id !== stored.id && !replace) {
       progress.warn(`${stamp.node}: another state of ${stamp.stack} has stamped it, so pulumi up takes it back.`);

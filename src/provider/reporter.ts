@@ -20,13 +20,14 @@ export interface Verdict {
   acceptedNotices: Notice[];
 }
 
-function describePlanned(findings: Finding[]): string {
+function describePlanned(findings: Finding[], turn?: string): string {
   const kinds = [...new Set(findings.map(({ disturbs }) => disturbs))].filter((each) => each !== "nothing");
   const lines = kinds.map((kind) => {
     const places = findings.filter(({ disturbs }) => disturbs === kind).map(placeOf);
     const more = places.length > PLACES_SHOWN ? `; and ${places.length - PLACES_SHOWN} more` : "";
     return `\n  disturbs: ${kind}, for ${places.slice(0, PLACES_SHOWN).join("; ")}${more}`;
   });
+  if (turn && lines.length > 0) lines.push(`\n  when:     ${turn}`);
   return `A change in the program${lines.join("") || "\n  disturbs: nothing"}`;
 }
 
@@ -70,8 +71,13 @@ export class Reporter {
   }
 
   /** `planned` is undefined where the world could not be seen. */
-  change(planned: Finding[] | undefined, progress: Progress): void {
-    progress.info(planned ? describePlanned(planned) : "A change in the program\n  disturbs: not known yet");
+  change(planned: Finding[] | undefined, progress: Progress, turn?: string): void {
+    progress.info(planned ? describePlanned(planned, turn) : "A change in the program\n  disturbs: not known yet");
+  }
+
+  takeover(findings: Finding[], progress: Progress): void {
+    if (findings.length > 0)
+      progress.warn(`It differs from the spec, which pulumi up applies:\n${findings.map(describeFinding).join("\n")}`);
   }
 
   notBuilt(rows: Partial<Record<Row["kind"], string>>): void {

@@ -1,5 +1,6 @@
 import type { CoreImages } from "../images/plan";
 import { fieldOf, ifKnown } from "../spec/data";
+import { STATIC_PODS } from "../spec/names";
 import type {
   ClusterOptions,
   ControlPlaneOptions,
@@ -27,18 +28,38 @@ export interface SharedSettings
   extends Pick<ClusterOptions, "network" | "kubelet" | "kubeletArgs" | "patches" | "ignorePreflightErrors"> {
   name: string;
   endpoint: string;
+  kubernetesVersion: string;
+  /** As kubeadm has it. */
+  imageRepository: string;
   kubeadmPullPolicy: PullPolicy;
+}
+
+/** In PEM, apart from the endpoints. */
+export interface ExternalEtcd {
+  endpoints: string[];
+  ca: string;
+  certificate: string;
+  privateKey: string;
 }
 
 /** What a control plane is built from. */
 export interface ClusterSettings extends SharedSettings {
-  kubernetesVersion: string;
-  images: Omit<CoreImages, "kubeadmPullPolicy">;
+  images: Pick<CoreImages, "targets" | "bootPullPolicy">;
   components: ControlPlaneOptions;
+  externalEtcd?: ExternalEtcd;
+  virtualAddress?: { address: string; routerId?: number };
+  certificateDays?: number;
 }
 
 export function isControlPlaneSettings(settings: SharedSettings): settings is ClusterSettings {
   return "images" in settings;
+}
+
+/** The static pods of a node with these settings. */
+export function staticPodsOf(settings: SharedSettings): (typeof STATIC_PODS)[number][] {
+  return isControlPlaneSettings(settings)
+    ? STATIC_PODS.filter((name) => name !== "etcd" || !settings.externalEtcd)
+    : [];
 }
 
 export const CONTROL_PLANE_ROLE = "node-role.kubernetes.io/control-plane";
@@ -66,12 +87,13 @@ const TWINS: Partial<Record<HostCheck, string>> = {
 };
 
 export function clusterSettings(
-  identity: Pick<ClusterSettings, "name" | "kubernetesVersion" | "endpoint">,
+  identity: Pick<ClusterSettings, "name" | "kubernetesVersion" | "endpoint" | "externalEtcd">,
   options: ClusterOptions,
   core: CoreImages,
   waived: HostCheck[],
 ): ClusterSettings {
   const { network, kubeletArgs, patches, allowCgroupV1, apiServer, controllerManager, scheduler, etcd } = options;
+  const { virtualAddress, virtualRouterId } = options;
   const kubelet = ifKnown([allowCgroupV1, allowCgroupV1 && options.kubelet], () =>
     allowCgroupV1 ? { failCgroupV1: false, ...options.kubelet } : options.kubelet,
   );
@@ -83,7 +105,6 @@ export function clusterSettings(
   ]);
   const components = { apiServer, controllerManager, scheduler, etcd };
   const images = ifKnown(core, () => ({
-    repository: core.repository,
     targets: core.targets,
     bootPullPolicy: core.bootPullPolicy,
   }));
@@ -96,14 +117,19 @@ export function clusterSettings(
     patches,
     ignorePreflightErrors,
     kubeadmPullPolicy,
+    imageRepository: fieldOf(core, "repository"),
     images,
     components,
+    virtualAddress: virtualAddress === undefined ? undefined : { address: virtualAddress, routerId: virtualRouterId },
+    certificateDays: fieldOf(options.certificates, "days"),
   };
 }
 
 /** Leaves out what only control planes use, so that a change to it shows no change on a worker. */
 export function workerSettings({
-  kubernetesVersion: _version,
+  externalEtcd: _etcd,
+  virtualAddress: _address,
+  certificateDays: _days,
   images: _images,
   components: _components,
   ...shared

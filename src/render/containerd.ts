@@ -8,7 +8,6 @@ import { CONTAINERD, type MirrorTrust, RUNTIMES, type RuntimeSettings } from "./
 export const CONTAINERD_CONFIG = RUNTIMES.containerd.config;
 /** Exactly one folder: containerd 2.2 reads a list of them as one path when it pulls. */
 export const HOSTS_FOLDER = "/etc/containerd/certs.d";
-export const MIRROR_CA = "/etc/containerd/airlock-mirror-ca.crt";
 
 /** Settings that turn the CRI off, move its socket, or cannot stand beside `config_path`. */
 const FORBIDDEN = [
@@ -70,10 +69,11 @@ export function containerdFiles({ version, sandboxImage, settings, mirror, adopt
 /** containerd reads these at each pull, so a change needs no restart. */
 export function containerdMirrorFiles({ url, ca, pull, existing, redirect }: MirrorTrust): TextFile[] {
   const { origin, host } = new URL(url);
+  const caFile = `${HOSTS_FOLDER}/${host}/airlock.crt`;
   const settings = {
     capabilities: ["pull", "resolve"],
     override_path: true,
-    ...(ca && { ca: MIRROR_CA }),
+    ...(ca && { ca: caFile }),
     ...(pull && !existing && { header: { Authorization: `Basic ${basicCredentials(pull)}` } }),
   };
   const hostsFile = (registry: string, folders: string[]): TextFile => {
@@ -86,7 +86,7 @@ export function containerdMirrorFiles({ url, ca, pull, existing, redirect }: Mir
   const folders = { ...redirect, [host]: ["", ...(redirect[host] ?? []).filter(Boolean)] };
   const { [host]: own = [], ...others } = folders;
   return [
-    ...(ca ? [textFile(MIRROR_CA, ca)] : []),
+    ...(ca ? [textFile(caFile, ca)] : []),
     hostsFile(host, own),
     ...Object.entries(others).map(([registry, each]) => hostsFile(registry, each)),
   ];

@@ -1,13 +1,19 @@
 import { fingerprint, type Tree } from "../spec/data";
 import type { ControlPlaneOptions, Patch } from "../spec/schema";
 import type { ClusterSettings } from "./cluster-settings";
-import { type TextFile, yamlFile } from "./files";
+import { type TextFile, textFile, yamlFile } from "./files";
 
 // The options of the four static pods.
 
 export const API_SERVER_FOLDER = "/etc/airlock/kubeadm/api-server";
 const AUDIT_POLICY = `${API_SERVER_FOLDER}/audit.yaml`;
-const ENCRYPTION = `${API_SERVER_FOLDER}/encryption.yaml`;
+export const ENCRYPTION = `${API_SERVER_FOLDER}/encryption.yaml`;
+export const EXTERNAL_ETCD_FOLDER = "/etc/airlock/kubeadm/etcd";
+export const EXTERNAL_ETCD_FILES = {
+  caFile: `${EXTERNAL_ETCD_FOLDER}/ca.crt`,
+  certFile: `${EXTERNAL_ETCD_FOLDER}/client.crt`,
+  keyFile: `${EXTERNAL_ETCD_FOLDER}/client.key`,
+};
 const AUDIT_LOGS = "/var/log/kubernetes/audit";
 
 type Pod = ControlPlaneOptions["scheduler"];
@@ -63,7 +69,7 @@ export function componentFields({
   };
 }
 
-export function apiServerFiles({ components: { apiServer } }: ClusterSettings): TextFile[] {
+export function apiServerFiles({ components: { apiServer }, externalEtcd: etcd }: ClusterSettings): TextFile[] {
   const { audit, encryptionKeys } = apiServer;
   const policy = { apiVersion: "audit.k8s.io/v1", kind: "Policy", ...audit?.policy };
   const keys = encryptionKeys.map(({ name, secretKey }) => ({ name, secret: secretKey }));
@@ -73,13 +79,21 @@ export function apiServerFiles({ components: { apiServer } }: ClusterSettings): 
   return [
     ...(audit ? [yamlFile(AUDIT_POLICY, [policy], { mode: "600" })] : []),
     ...(keys.length > 0 ? [yamlFile(ENCRYPTION, [encryption], { mode: "600", secret: true })] : []),
+    ...(etcd
+      ? [
+          textFile(EXTERNAL_ETCD_FILES.caFile, etcd.ca),
+          textFile(EXTERNAL_ETCD_FILES.certFile, etcd.certificate),
+          textFile(EXTERNAL_ETCD_FILES.keyFile, etcd.privateKey, { mode: "600", secret: true }),
+        ]
+      : []),
   ];
 }
 
 /** What kubeadm has no field for: etcd's volumes, and a mark that restarts the API server when its files change. */
-export function componentPatches({ components: { apiServer, etcd } }: ClusterSettings): Patch[] {
+export function componentPatches({ components: { apiServer, etcd }, externalEtcd }: ClusterSettings): Patch[] {
   const { audit, encryptionKeys } = apiServer;
-  const mark = { metadata: { annotations: { "airlock.io/config": fingerprint([audit?.policy, encryptionKeys]) } } };
+  const config = fingerprint([audit?.policy, encryptionKeys, ...(externalEtcd ? [externalEtcd] : [])]);
+  const mark = { metadata: { annotations: { "airlock.io/config": config } } };
   const volumeMounts = etcd.extraVolumes.map(({ name, mountPath, readOnly }) => ({ name, mountPath, readOnly }));
   const volumes = etcd.extraVolumes.map(({ name, hostPath: path, pathType: type }) => ({
     name,
@@ -87,7 +101,7 @@ export function componentPatches({ components: { apiServer, etcd } }: ClusterSet
   }));
   const patch = (target: Patch["target"], content: Tree): Patch[] => [{ target, type: "strategic", patch: content }];
   return [
-    ...(audit || encryptionKeys.length > 0 ? patch("kube-apiserver", mark) : []),
+    ...(audit || encryptionKeys.length > 0 || externalEtcd ? patch("kube-apiserver", mark) : []),
     ...(volumes.length > 0 ? patch("etcd", { spec: { containers: [{ name: "etcd", volumeMounts }], volumes } }) : []),
   ];
 }

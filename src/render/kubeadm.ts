@@ -1,6 +1,6 @@
 import { API_PORT, addressesOf } from "../spec/addresses";
 import { fingerprint, type Tree } from "../spec/data";
-import { STATIC_PODS } from "../spec/names";
+import type { STATIC_PODS } from "../spec/names";
 import { parseReference } from "../spec/reference";
 import type { Patch } from "../spec/schema";
 import {
@@ -8,8 +8,9 @@ import {
   type ClusterSettings,
   isControlPlaneSettings,
   type SharedSettings,
+  staticPodsOf,
 } from "./cluster-settings";
-import { apiServerFiles, componentFields, componentPatches } from "./control-plane";
+import { apiServerFiles, componentFields, componentPatches, EXTERNAL_ETCD_FILES } from "./control-plane";
 import { linesFile, type TextFile, yamlFile } from "./files";
 import { KUBELET_EXTRA_FLAGS } from "./runtime";
 import { criSocket } from "./runtimes";
@@ -23,6 +24,11 @@ export const DISCOVERY_FILE = "/run/airlock/discovery.conf";
 export const CLUSTER_DOMAIN = "cluster.local";
 
 const apiVersion = "kubeadm.k8s.io/v1beta4";
+const KUBELET_DOCUMENT = {
+  apiVersion: "kubelet.config.k8s.io/v1beta1",
+  kind: "KubeletConfiguration",
+  cgroupDriver: "systemd",
+};
 
 /** kubeadm takes an image as a repository and a tag, and puts the image's own name between them. */
 function imageFields(target: string): Tree {
@@ -30,8 +36,12 @@ function imageFields(target: string): Tree {
   return { imageRepository: [host, ...path.split("/").slice(0, -1)].join("/"), imageTag: tag };
 }
 
+function networkingOf({ network }: SharedSettings): Tree {
+  return { dnsDomain: CLUSTER_DOMAIN, podSubnet: network.podCidr, serviceSubnet: network.serviceCidr };
+}
+
 export function clusterConfiguration(settings: ClusterSettings): Tree {
-  const { images, network, components } = settings;
+  const { images, network, components, externalEtcd, certificateDays } = settings;
   // Airlock hands out the ranges of the bridge network, so that a node keeps its own when it registers anew.
   const extraArgs = {
     ...(network.cni === "bridge" && { "allocate-node-cidrs": false }),
@@ -50,10 +60,13 @@ export function clusterConfiguration(settings: ClusterSettings): Tree {
     kubernetesVersion: `v${settings.kubernetesVersion}`,
     // Always set: without it kubeadm refuses a second control plane for ever.
     controlPlaneEndpoint: settings.endpoint,
-    imageRepository: images.repository,
+    imageRepository: settings.imageRepository,
+    ...(certificateDays && { certificateValidityPeriod: `${certificateDays * 24}h0m0s` }),
     dns: imageFields(images.targets.coredns),
-    etcd: { local: { ...imageFields(images.targets.etcd), ...fields.etcd } },
-    networking: { dnsDomain: CLUSTER_DOMAIN, podSubnet: network.podCidr, serviceSubnet: network.serviceCidr },
+    etcd: externalEtcd
+      ? { external: { endpoints: externalEtcd.endpoints, ...EXTERNAL_ETCD_FILES } }
+      : { local: { ...imageFields(images.targets.etcd), ...fields.etcd } },
+    networking: networkingOf(settings),
     ...Object.fromEntries(Object.entries(pods).filter(([, each]) => Object.keys(each ?? {}).length > 0)),
   };
 }
@@ -93,7 +106,25 @@ export function initDocuments(node: ClusterNode, settings: ClusterSettings): Tre
       ...nodeFields(node, settings),
     },
     clusterConfiguration(settings),
-    { apiVersion: "kubelet.config.k8s.io/v1beta1", kind: "KubeletConfiguration", cgroupDriver: "systemd" },
+    KUBELET_DOCUMENT,
+  ];
+}
+
+/**
+ * For `kubeadm init phase kubelet-start` on a worker, which then writes the kubelet's files as on a control plane: from
+ * the spec alone, with no API, and for an older version too. Where kubeadm finds a CA without its key it wants all of
+ * a control plane's certificates, so it is sent to look elsewhere.
+ */
+export function workerKubeletDocuments(node: ClusterNode, settings: SharedSettings, clusterCa: string): Tree[] {
+  return [
+    { apiVersion, kind: "InitConfiguration", localAPIEndpoint: apiEndpoint(node), ...nodeFields(node, settings) },
+    {
+      ...{ apiVersion, kind: "ClusterConfiguration", kubernetesVersion: `v${settings.kubernetesVersion}` },
+      imageRepository: settings.imageRepository,
+      networking: networkingOf(settings),
+      certificatesDir: "/run/airlock/no-certificates",
+    },
+    { ...KUBELET_DOCUMENT, authentication: { x509: { clientCAFile: clusterCa } } },
   ];
 }
 
@@ -118,9 +149,11 @@ function patchesOf(settings: SharedSettings): Patch[] {
   }
   if (!isControlPlaneSettings(settings)) return patches;
   const { targets, bootPullPolicy } = settings.images;
-  const policy = STATIC_PODS.map((name): Patch => {
+  // A pod keeps its sandbox for life, so only a new pod gets the new pause image.
+  const metadata = { annotations: { "airlock.io/pause": parseReference(targets.pause).tag } };
+  const policy = staticPodsOf(settings).map((name): Patch => {
     const containers = [{ name, image: targets[name], imagePullPolicy: bootPullPolicy }];
-    return { target: name, type: "strategic", patch: { spec: { containers } } };
+    return { target: name, type: "strategic", patch: { metadata, spec: { containers } } };
   });
   return [...componentPatches(settings), ...patches, ...policy];
 }
@@ -153,13 +186,13 @@ export type Part = "kubeletconfiguration" | (typeof STATIC_PODS)[number];
 
 /** Names the settings that each part is generated from. */
 export function partIds(settings: SharedSettings): [Part, string][] {
-  const parts: Part[] = [...(isControlPlaneSettings(settings) ? STATIC_PODS : []), "kubeletconfiguration"];
+  const parts: Part[] = [...staticPodsOf(settings), "kubeletconfiguration"];
   const fields: Record<string, Tree> = {
     ...(isControlPlaneSettings(settings) && componentFields(settings.components)),
-    kubeletconfiguration: settings.kubeletArgs,
+    kubeletconfiguration: { flags: settings.kubeletArgs, pause: settings.imageRepository },
   };
   return parts.map((part) => {
-    const own = Object.keys(fields[part] ?? {}).length > 0 ? [fields[part]] : [];
-    return [part, fingerprint([...patchesOf(settings).filter(({ target }) => target === part), ...own])];
+    const patches = patchesOf(settings).filter(({ target }) => target === part);
+    return [part, fingerprint([settings.kubernetesVersion, patches, fields[part]])];
   });
 }

@@ -38,7 +38,7 @@ function bootUnit(name: string, description: string, script: string): TextFile {
 }
 
 /** At boot the address can come up after `network-online.target`. */
-function findDevice(address: string): Script {
+export function findDevice(address: string): Script {
   return sh`tries=0
 until found=$(ip -o address show up to ${address} -tentative) && [ -n "$found" ]; do
   tries=$((tries + 1))

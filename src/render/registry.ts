@@ -14,13 +14,21 @@ type Instance = (typeof INSTANCES)[number];
 const unitOf = (instance: Instance): string => `airlock-registry-${instance}.service`;
 export const REGISTRY_UNITS = INSTANCES.map(unitOf);
 
-export const MIRROR_USERS: Record<Instance, string> = { pull: "airlock-pull", push: "airlock-push" };
+export const PULL_LOGINS = `${REGISTRY_FOLDER}/pull.htpasswd`;
 
-export interface RegistrySettings extends Pick<MirrorSpec, "version" | "port" | "pushPort" | "tls" | "anonymousPull"> {
+/** Each generation has names of its own, so that the registry can accept two at once. */
+export function mirrorUser(instance: Instance, generation: number): string {
+  return `airlock-${instance}${generation === 1 ? "" : `-${generation}`}`;
+}
+
+export interface RegistrySettings
+  extends Pick<MirrorSpec, "version" | "port" | "pushPort" | "tls" | "anonymousPull" | "loginGeneration"> {
   address: string;
   programs: Program[];
   server: { certificate: string; privateKey: string };
   passwordHashes: Record<Instance, string>;
+  /** The htpasswd line of the login that nodes had before, or nothing. */
+  formerLogin: string;
 }
 
 export function mirrorUrl(address: string, port: number, tls: boolean): string {
@@ -51,7 +59,8 @@ function instanceFiles(instance: Instance, settings: RegistrySettings): TextFile
     ...(!settings.version.startsWith("2.") && { validation: { manifests: { indexes: { platforms: "none" } } } }),
     ...(!open && { auth: { htpasswd: { realm: "airlock", path: htpasswd } } }),
   };
-  const entries = users.map((user) => `${MIRROR_USERS[user]}:${passwordHashes[user]}\n`).join("");
+  const current = users.map((user) => `${mirrorUser(user, settings.loginGeneration)}:${passwordHashes[user]}\n`);
+  const entries = current.join("") + (readOnly ? settings.formerLogin : "");
   return [
     yamlFile(config, [data], placement),
     ...(open ? [] : [textFile(htpasswd, entries, { ...placement, secret: true })]),

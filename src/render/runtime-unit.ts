@@ -75,5 +75,7 @@ export function basicCredentials({ username, password }: Login): string {
 
 export function loginFile(mirror?: MirrorTrust): TextFile {
   const auths = mirror?.pull ? { [new URL(mirror.url).host]: { auth: basicCredentials(mirror.pull) } } : {};
-  return jsonFile(LOGIN_FILE, { auths }, { mode: "600" });
+  // The login for an earlier mirror stays while pods may need it.
+  const forbids = mirror ? [new URL(mirror.url).host.replaceAll(".", "\\.")] : [];
+  return jsonFile(LOGIN_FILE, { auths }, { mode: "600", shared: true, forbids });
 }

@@ -1,5 +1,5 @@
 import { BIN, runtimeVersion } from "../images/packages";
-import { fieldOf, fingerprint, ifKnown } from "../spec/data";
+import { fieldOf, fingerprint, ifKnown, isUnknown } from "../spec/data";
 import type { RuntimeKind, RuntimeSpec } from "../spec/schema";
 import { containerdFiles, containerdMirrorFiles, HOSTS_FOLDER, startupLogins } from "./containerd";
 import { crioFiles, crioMirrorFiles } from "./crio";
@@ -39,7 +39,11 @@ const RENDERERS: Record<RuntimeKind, Renderer> = {
     atStart: ({ existing, url, pull }) =>
       ifKnown(existing && [url, pull], () => startupLogins({ existing, url, pull })),
   },
-  "cri-o": { files: crioFiles, mirrorFiles: crioMirrorFiles, atStart: ({ pull }) => pull && fieldOf(pull, "username") },
+  "cri-o": {
+    files: crioFiles,
+    mirrorFiles: crioMirrorFiles,
+    atStart: ({ pull }) => pull && ifKnown(isUnknown(pull) && pull, () => true),
+  },
   docker: { files: dockerFiles, mirrorFiles: dockerMirrorFiles, atStart: ({ url }) => url },
 };
 
@@ -73,6 +77,11 @@ const RESTARTS: Record<string, string[]> = {
   [`${BIN}/cri-dockerd`]: [CRI_DOCKER],
   [`${BIN}/kubelet`]: [KUBELET],
 };
+
+/** Names the programs that run for as long as the node does. A node is drained before one of them changes. */
+export function daemonsId(programs: { path: string; digest: string }[]): string {
+  return fingerprint(programs.flatMap(({ path, digest }) => (path in RESTARTS ? digest : [])).sort());
+}
 
 function kubeletUnit(kind: RuntimeKind): TextFile {
   const needs = ["network-online.target", ...RUNTIMES[kind].units].join(" ");

@@ -1,4 +1,5 @@
 import { createPrivateKey, KeyObject, randomBytes, webcrypto } from "node:crypto";
+import { DAY_MS } from "../node/expiry";
 
 export interface KeyPair {
   certificate: string;
@@ -8,13 +9,12 @@ export interface KeyPair {
 type X509 = typeof import("@peculiar/x509");
 
 const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
-const DAY_MS = 86_400_000;
 /** Offline sites have wrong clocks, and a certificate that is not valid yet would stop every pull. */
 const BACKDATE_DAYS = 30;
-const CA_YEARS = 20;
-const SERVER_YEARS = 10;
+const CA_DAYS = 7300;
+const SERVER_DAYS = 3650;
 
-async function prepare(years: number): Promise<{
+async function prepare(days: number): Promise<{
   x509: X509;
   keys: webcrypto.CryptoKeyPair;
   common: { serialNumber: string; notBefore: Date; notAfter: Date };
@@ -25,7 +25,7 @@ async function prepare(years: number): Promise<{
   const common = {
     serialNumber: `01${randomBytes(15).toString("hex")}`,
     notBefore: new Date(Date.now() - BACKDATE_DAYS * DAY_MS),
-    notAfter: new Date(Date.now() + years * 365 * DAY_MS),
+    notAfter: new Date(Date.now() + days * DAY_MS),
   };
   return { x509, keys, common };
 }
@@ -38,14 +38,15 @@ function pairOf(certificate: { toString(format: "pem"): string }, key: webcrypto
 }
 
 export async function createCa(): Promise<KeyPair> {
-  const { x509, keys, common } = await prepare(CA_YEARS);
+  const { x509, keys, common } = await prepare(CA_DAYS);
   const certificate = await x509.X509CertificateGenerator.createSelfSigned({
     ...common,
     name: `CN=Airlock mirror CA ${randomBytes(4).toString("hex")}`,
     keys,
     signingAlgorithm: ALGORITHM,
     extensions: [
-      new x509.BasicConstraintsExtension(true, 0, true),
+      // It may vouch for its successor.
+      new x509.BasicConstraintsExtension(true, 1, true),
       new x509.KeyUsagesExtension(x509.KeyUsageFlags.keyCertSign, true),
       await x509.SubjectKeyIdentifierExtension.create(keys.publicKey),
     ],
@@ -53,16 +54,39 @@ export async function createCa(): Promise<KeyPair> {
   return pairOf(certificate, keys.privateKey);
 }
 
-export async function issueServerCertificate(ca: KeyPair, address: string): Promise<KeyPair> {
-  const { x509, keys, common } = await prepare(SERVER_YEARS);
+function signingKeyOf({ privateKey }: KeyPair): Promise<webcrypto.CryptoKey> {
+  const key = createPrivateKey(privateKey).export({ type: "pkcs8", format: "der" });
+  return webcrypto.subtle.importKey("pkcs8", key, ALGORITHM, false, ["sign"]);
+}
+
+/** A new CA's certificate as the former CA signs it. Served as part of the chain, it satisfies those who trust either. */
+export async function crossSign(former: KeyPair, certificate: string): Promise<string> {
+  const { x509, common } = await prepare(CA_DAYS);
+  const [issuer, { subject, publicKey, extensions }] = [former.certificate, certificate].map(
+    (each) => new x509.X509Certificate(each),
+  ) as [InstanceType<X509["X509Certificate"]>, InstanceType<X509["X509Certificate"]>];
+  const signed = await x509.X509CertificateGenerator.create({
+    ...{ ...common, subject, publicKey, issuer: issuer.subject },
+    signingKey: await signingKeyOf(former),
+    signingAlgorithm: ALGORITHM,
+    extensions: [...extensions, await x509.AuthorityKeyIdentifierExtension.create(issuer.publicKey)],
+  });
+  return `${signed.toString("pem")}\n`;
+}
+
+export async function issueServerCertificate(
+  ca: KeyPair,
+  address: string,
+  days: number = SERVER_DAYS,
+): Promise<KeyPair> {
+  const { x509, keys, common } = await prepare(days);
   const issuer = new x509.X509Certificate(ca.certificate);
-  const caKey = createPrivateKey(ca.privateKey).export({ type: "pkcs8", format: "der" });
   const certificate = await x509.X509CertificateGenerator.create({
     ...common,
     subject: "CN=Airlock mirror",
     issuer: issuer.subject,
     publicKey: keys.publicKey,
-    signingKey: await webcrypto.subtle.importKey("pkcs8", caKey, ALGORITHM, false, ["sign"]),
+    signingKey: await signingKeyOf(ca),
     signingAlgorithm: ALGORITHM,
     extensions: [
       new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),

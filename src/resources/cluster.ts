@@ -1,122 +1,35 @@
-import type { NodeImage } from "../images/staging";
-import { differs, type Finding } from "../node/finding";
+import { randomUUID } from "node:crypto";
+import { pendingRestore } from "../node/backup";
+import { differs } from "../node/finding";
 import { yamlDocuments } from "../node/formats";
-import { identityOf, init, runKubeadm } from "../node/kubeadm";
-import { ADMIN_KUBECONFIG, CLUSTER_CA } from "../node/places";
+import { awaitHealthy } from "../node/health";
+import { identityOf, init } from "../node/kubeadm";
+import { ADMIN_KUBECONFIG, CLUSTER_CA, RESTORE } from "../node/places";
 import { resetAttempt, resetMember } from "../node/reset";
-import { membershipOf, readStamp } from "../node/stamp";
-import { takeSurvey } from "../node/survey";
-import type { ClusterNode, ClusterSettings } from "../render/cluster-settings";
-import { INIT_CONFIG } from "../render/kubeadm";
+import { afterInit, beforeInit } from "../node/restore";
+import { type ClusterView, takeSurvey } from "../node/survey";
+import type { ClusterSettings } from "../render/cluster-settings";
 import { renderKubeconfig } from "../render/kubeconfig";
 import { sh } from "../render/shell";
 import { isAt } from "../spec/addresses";
-import { fingerprint, hasUnknown, type Tree, UNKNOWN, valueAt } from "../spec/data";
+import { type Tree, UNKNOWN } from "../spec/data";
 import { Failure } from "../spec/failure";
-import type { Host } from "../ssh/host";
-import { fixedIn, refuseFixed, refuseLostKey } from "./fixed";
-import type { Conduct, Kind, Old, Step } from "./kind";
+import { type ClusterInputs, type ClusterOutputs, holdersIn, nodeOf, restorerIn, type World } from "./cluster-inputs";
+import { refuseChange, refuseWorld } from "./cluster-refusals";
+import { compareCredentials, compareKubeconfig, renewCredentials } from "./cluster-renewal";
+import type { Kind, Step } from "./kind";
 import { findLeaving, type Seen, surveyAll } from "./machine";
-import { prepareMember, refuseMember, type Supplies } from "./membership";
+import { prepareMember } from "./membership";
 import { TYPES } from "./types";
 
-export interface ClusterInputs {
-  settings: ClusterSettings;
-  /** By name. */
-  controlPlanes: ClusterNode[];
-  /** By node name. */
-  images: Record<string, NodeImage[]>;
-  hasMirror: boolean;
-  access: Supplies & Conduct & { controlPlanes: Host[]; adopt: boolean };
-}
+type ClusterStep = Step<ClusterInputs, ClusterOutputs>;
 
-export interface ClusterOutputs {
-  identity: string;
-  kubeconfig: string;
-}
-
-interface World {
-  seen: Seen[];
-  unseen: Failure[];
-}
-
-const holdersIn = ({ seen }: World): Seen[] => seen.filter(({ survey }) => membershipOf(survey) === "joined");
-const addressesOf = (inputs: ClusterInputs): string[] => inputs.controlPlanes.map(({ address }) => address);
-
-function nodeOf(inputs: ClusterInputs, host: Host): ClusterNode | undefined {
-  return inputs.controlPlanes.find(({ name }) => name === host.name);
-}
-
-function compareAdmin({ host, survey }: Seen): Finding[] {
-  return differs({
-    node: host.name,
-    subject: ADMIN_KUBECONFIG,
-    found: survey.files.get(ADMIN_KUBECONFIG)?.text ? "present" : undefined,
-    wanted: "present",
-    essential: true,
-  });
-}
-
-function refuseIdentity(inputs: ClusterInputs, world: World, identity: string | undefined): Failure[] {
-  const { name } = inputs.settings;
-  const holders = holdersIn(world);
-  if (identity && holders.length === 0 && world.unseen.length === 0) {
-    return [
-      new Failure(
-        `${name}: none of the listed control planes holds the cluster`,
-        "they are all empty, and a new init would make another cluster with nothing in it",
-        "list a control plane that holds it, or run pulumi destroy to give it up",
-      ),
-    ];
-  }
-  const expected = identity ?? (holders[0] && identityOf(holders[0].survey));
-  return holders
-    .filter(({ survey }) => (identityOf(survey) ?? expected) !== expected)
-    .map(
-      ({ host }) =>
-        new Failure(
-          `${host.name}: it holds another cluster than ${name}`,
-          `its CA is not ${expected}`,
-          "check the address",
-        ),
-    );
-}
-
-function refuseEmptyEndpoint({ settings }: ClusterInputs, world: World): Failure[] {
-  const holders = holdersIn(world);
-  const serving = world.seen.find(({ host }) => isAt(settings.endpoint, host.address));
-  if (!serving || holders.length === 0 || holders.includes(serving)) return [];
-  return [
-    new Failure(
-      `${serving.host.name}: it cannot join ${settings.name}`,
-      "its own address is the endpoint, through which every join goes",
-      "restore the machine from a backup, or destroy the cluster and build it anew behind a load balancer",
-    ),
-  ];
-}
-
-function refuseLossOfQuorum(inputs: ClusterInputs, world: World, old: Old<ClusterInputs, ClusterOutputs>): Failure[] {
-  const changed = fingerprint(addressesOf(inputs).sort()) !== fingerprint(addressesOf(old.inputs).sort());
-  if (!changed || world.seen.length * 2 > inputs.controlPlanes.length) return [];
-  const cause = `only ${world.seen.length} of the ${inputs.controlPlanes.length} listed can be reached, and etcd needs more than half`;
-  return [
-    new Failure(
-      `${inputs.settings.name}: this change of control planes would lose etcd's quorum`,
-      cause,
-      "bring the others back, or remove the dead ones first",
-    ),
-  ];
-}
-
-async function initFirst(
-  inputs: ClusterInputs,
-  world: World,
-  step: Step<ClusterInputs, ClusterOutputs>,
-): Promise<Seen> {
+async function initFirst(inputs: ClusterInputs, world: World, step: ClusterStep): Promise<Seen> {
   // One that cannot be seen may hold the cluster.
   if (world.unseen[0]) throw world.unseen[0];
   const { settings, images, hasMirror, access } = inputs;
-  const first = world.seen.find(({ host }) => isAt(settings.endpoint, host.address)) ?? world.seen[0];
+  const first =
+    restorerIn(world) ?? world.seen.find(({ host }) => isAt(settings.endpoint, host.address)) ?? world.seen[0];
   const node = first && nodeOf(inputs, first.host);
   if (!first || !node) throw new Failure(`${settings.name}: no control plane is listed`);
   const connection = step.run.connect(first.host);
@@ -129,11 +42,12 @@ async function initFirst(
     { ...step, judge: (findings) => findings },
   );
   await resetAttempt(connection, first.survey, step);
-  await init(connection, settings, step);
+  const backup = pendingRestore(first.survey);
+  await init(connection, settings, step, backup && beforeInit(node, backup));
   return { host: first.host, survey: await takeSurvey(connection, false) };
 }
 
-function outputsOf({ name, endpoint }: ClusterSettings, { host, survey }: Seen): ClusterOutputs {
+function outputsOf({ name, endpoint }: ClusterSettings, { host, survey }: Seen): Omit<ClusterOutputs, "epoch"> {
   const identity = identityOf(survey);
   const admin = yamlDocuments(survey.files.get(ADMIN_KUBECONFIG)?.text ?? "")[0] as
     | { users?: { user: Tree }[] }
@@ -151,80 +65,73 @@ function outputsOf({ name, endpoint }: ClusterSettings, { host, survey }: Seen):
   };
 }
 
+/** The backup goes last, so that a run which dies before then is followed by one that ends the restore. */
+async function restore(
+  inputs: ClusterInputs,
+  world: World,
+  restorer: Seen,
+  step: ClusterStep,
+): Promise<ClusterOutputs> {
+  const { settings } = inputs;
+  const restored = holdersIn(world).includes(restorer) ? restorer : await initFirst(inputs, world, step);
+  const connection = step.run.connect(restorer.host);
+  const api = await awaitHealthy(connection, [connection], [], step);
+  await afterInit(api, pendingRestore(restorer.survey)?.fixed.endpoint !== settings.endpoint);
+  await connection.run("clear the restored backup", sh`rm -rf ${RESTORE}`);
+  return { ...outputsOf(settings, restored), epoch: randomUUID() };
+}
+
 /** The cluster itself: its roster of control planes, its endpoint, its identity and its kubeconfig. */
 export const cluster: Kind<ClusterInputs, ClusterOutputs, World> = {
   type: TYPES.cluster,
   secretOutputs: ["kubeconfig"],
   needs: ({ settings, controlPlanes, access }) => [settings.name, controlPlanes, access.controlPlanes],
-  observe: ({ access }, look) => surveyAll(access.controlPlanes, look.survey),
-  unseen: ({ unseen }) => unseen,
-  compare: (_inputs, world) => holdersIn(world).flatMap(compareAdmin),
 
-  refuseChange({ inputs: before, outputs }, inputs) {
-    if (!outputs.identity) return [];
-    const { name, endpoint } = before.settings;
-    const refusals = refuseFixed(fixedIn(before.settings), inputs.settings);
-    const keys = ["encryptionKeys", "retiredKeys"].map((key) =>
-      valueAt(inputs.settings, ["components", "apiServer", key]),
-    );
-    if (keys.every(Array.isArray) && !hasUnknown(keys))
-      refusals.push(
-        ...refuseLostKey(
-          name,
-          before.settings.components.apiServer,
-          inputs.settings.components.apiServer,
-          before.controlPlanes.length,
-        ),
-      );
-    const serving = addressesOf(before).find((address) => isAt(endpoint, address));
-    if (serving && !hasUnknown(inputs.controlPlanes) && !addressesOf(inputs).includes(serving)) {
-      refusals.push(
-        new Failure(
-          `${name}: the control plane at ${serving} cannot leave`,
-          "every node reaches the API server at that address",
-          "keep a control plane there",
-        ),
-      );
+  async observe({ access }, look) {
+    const found = await surveyAll(access.controlPlanes, look.survey);
+    const views = new Map<string, ClusterView>();
+    for (const { host } of found.seen) {
+      const { cluster: view } = await look.run.survey(host);
+      if (view) views.set(host.name, view);
     }
-    return refusals;
+    return { ...found, views };
   },
 
-  refuse: (inputs, world, stack, old) => [
-    ...world.seen.flatMap(({ host, survey }) => {
-      const node = nodeOf(inputs, host);
-      return node
-        ? refuseMember(
-            { node, settings: inputs.settings },
-            survey,
-            stack,
-            inputs.access.adopt,
-            old?.outputs.identity !== undefined,
-          )
-        : [];
-    }),
-    ...holdersIn(world).flatMap(({ survey }) => refuseFixed(readStamp(survey, "member")?.fixed ?? {}, inputs.settings)),
-    ...refuseIdentity(inputs, world, old?.outputs.identity),
-    ...refuseEmptyEndpoint(inputs, world),
-    ...(old?.outputs.identity ? refuseLossOfQuorum(inputs, world, old) : []),
-  ],
+  unseen: ({ unseen }) => unseen,
 
-  predict: (_inputs, old) => ({
+  compare(inputs, world) {
+    const { host, survey } = restorerIn(world) ?? {};
+    const subject = `the backup of ${survey && pendingRestore(survey)?.takenAt}`;
+    return [
+      ...(host ? differs({ node: host.name, subject, found: "waiting", wanted: "restored", essential: true }) : []),
+      ...holdersIn(world).flatMap((holder) => compareCredentials(inputs, holder)),
+    ];
+  },
+
+  stale: compareKubeconfig,
+  refuseChange,
+  refuse: refuseWorld,
+
+  predict: (inputs, old) => ({
     identity: old?.outputs.identity ?? UNKNOWN,
-    kubeconfig: old?.outputs.kubeconfig ?? UNKNOWN,
+    kubeconfig: (compareKubeconfig(inputs, old).length === 0 && old?.outputs.kubeconfig) || UNKNOWN,
+    epoch: old?.outputs.epoch ?? "",
   }),
 
-  // It never needs the API: the members that would repair a broken one come after it.
+  // But for a restore it never needs the API: the members that would repair a broken one come after it.
   async converge(inputs, world, step) {
+    const restorer = restorerIn(world);
+    if (restorer) return restore(inputs, world, restorer, step);
     const holders = holdersIn(world);
-    for (const holder of holders.filter((each) => compareAdmin(each).length > 0)) {
-      const connection = step.run.connect(holder.host);
-      const script = sh`rm -f ${ADMIN_KUBECONFIG}; kubeadm init phase kubeconfig admin --config ${INIT_CONFIG}`;
-      await runKubeadm(connection, "renewing admin.conf", script, step);
-      holder.survey = await takeSurvey(connection, false);
-    }
-    const { identity, kubeconfig } = step.old?.outputs ?? {};
-    if (identity && kubeconfig) return { identity, kubeconfig };
-    return outputsOf(inputs.settings, holders[0] ?? (await initFirst(inputs, world, step)));
+    const isStale = compareKubeconfig(inputs, step.old).length > 0;
+    // All at once, since a control plane whose certificates have expired needs the others for its quorum.
+    const renewed = await Promise.all(
+      holders.map((holder, index) => renewCredentials(inputs, holder, isStale && index === 0, step)),
+    );
+    const { identity, kubeconfig, epoch = "" } = step.old?.outputs ?? {};
+    const source = renewed.find(Boolean);
+    if (identity && kubeconfig && !source) return { identity, kubeconfig, epoch };
+    return { ...outputsOf(inputs.settings, source ?? holders[0] ?? (await initFirst(inputs, world, step))), epoch };
   },
 
   // A member resource takes each node over. Only a node whose init no member followed still has this stamp.

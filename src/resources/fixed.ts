@@ -1,13 +1,24 @@
-import type { SharedSettings } from "../render/cluster-settings";
+import { isControlPlaneSettings, type SharedSettings } from "../render/cluster-settings";
 import { fingerprint, isUnknown, type Tree, valueAt } from "../spec/data";
 import { Failure } from "../spec/failure";
 import type { ControlPlaneOptions } from "../spec/schema";
 
-const FIXED = ["name", "kubernetesVersion", "endpoint", "network.podCidr", "network.serviceCidr", "network.cni"];
+const REASONS: Record<string, string> = {
+  name: "the cluster's machines and its backups are stamped with it",
+  endpoint: "every kubelet and every kubeconfig has it",
+  "network.podCidr": "each node's share of it, and each pod's address, is fixed",
+  "network.serviceCidr": "each Service has an address from it, and the API server's certificate holds the first",
+  "network.cni": "running pods have their addresses from the other network",
+  etcd: "the cluster's data would stay behind",
+};
+const FIXED = Object.keys(REASONS).filter((key) => key !== "etcd");
 
 /** The settings that a cluster has built in from its init. */
 export function fixedIn(settings: SharedSettings): Tree {
-  return Object.fromEntries(FIXED.map((key) => [key, valueAt(settings, key.split("."))]));
+  return {
+    ...Object.fromEntries(FIXED.map((key) => [key, valueAt(settings, key.split("."))])),
+    ...(isControlPlaneSettings(settings) && { etcd: settings.externalEtcd ? "external" : "stacked" }),
+  };
 }
 
 export function refuseFixed(before: Tree, settings: SharedSettings): Failure[] {
@@ -17,9 +28,7 @@ export function refuseFixed(before: Tree, settings: SharedSettings): Failure[] {
       ([key, is]) =>
         new Failure(
           `${before.name}: ${key} cannot change from ${before[key]} to ${is}`,
-          key === "kubernetesVersion"
-            ? "this release of Airlock does not upgrade a cluster"
-            : "a running cluster has it built in",
+          REASONS[key],
           "put it back, or destroy the cluster and build it anew",
         ),
     );

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import { Api } from "../node/api";
+import { cordonedFor } from "../node/drain";
 import { isReady, type NodeObject } from "../node/kubectl";
 import { Lease } from "../node/lease";
 import type { Progress } from "../node/progress";
@@ -28,6 +29,9 @@ export function fitsBeside(turn: Omit<Turn, "controlPlanes">, running: Omit<Turn
 function roleOf({ metadata }: NodeObject): Role {
   return metadata.labels?.[CONTROL_PLANE_ROLE] === undefined ? "worker" : "control-plane";
 }
+
+/** One that a run left in the middle of its upgrade is out of service, and so goes first. */
+const isServing = (node: NodeObject): boolean => isReady(node) && cordonedFor(node) !== "upgrade";
 
 /** Lets disruptive steps into one cluster, no faster than the cluster can bear. */
 export class Gate {
@@ -96,9 +100,9 @@ export class Gate {
       );
     }
     const busy = [...this.running.keys()].map(({ name }) => name);
-    const wasReady = nodes.some((node) => node.metadata.name === turn.name && isReady(node));
+    const wasReady = nodes.some((node) => node.metadata.name === turn.name && isServing(node));
     const down = nodes
-      .filter((node) => roleOf(node) === turn.role && !isReady(node))
+      .filter((node) => roleOf(node) === turn.role && !isServing(node))
       .map(({ metadata }) => metadata.name);
     // A node that is down already costs the cluster nothing more.
     if (wasReady && new Set([...busy, ...down]).size >= (turn.role === "worker" ? turn.maxUnavailable : 1))

@@ -41,6 +41,7 @@ export async function checkSite(
 
 /** A machine that is in use gets a warning, so that its full disk stops no repair. A path to a new one is that one's. */
 function stops({ node, check, repaired }: HostProblem, { seen }: Checked): boolean {
+  if (check === "workloads") return true;
   return (
     !repaired &&
     (check === "firewall" ? seen : seen.filter(({ host }) => host.name === node)).some((each) => !isBuilt(each))

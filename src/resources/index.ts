@@ -5,11 +5,13 @@ import { imageCheck } from "./image-check";
 import type { Inputs, Kind } from "./kind";
 import { controlPlaneNode, workerNode } from "./member";
 import { mirrorCredentials } from "./mirror-credentials";
+import { mirrorHandover } from "./mirror-handover";
 import { mirrorImages } from "./mirror-images";
 import { nodeRuntime } from "./node-runtime";
 import { podRanges } from "./pod-ranges";
 import { podRoutes } from "./pod-routes";
 import { registry } from "./registry";
+import { upgrade } from "./upgrade";
 import { workloads } from "./workloads";
 
 export type AnyKind = Kind<Inputs, Record<string, unknown>, unknown>;
@@ -18,10 +20,12 @@ export const KINDS = [
   hostChecks,
   mirrorCredentials,
   registry,
+  mirrorHandover,
   mirrorImages,
   imageCheck,
   nodeRuntime,
   cluster,
+  upgrade,
   controlPlaneNode,
   workerNode,
   clusterServices,

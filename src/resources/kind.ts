@@ -3,7 +3,7 @@ import type { Repairing } from "../node/judgement";
 import type { Duty, Stamp } from "../node/stamp";
 import type { Survey } from "../node/survey";
 import type { Failure } from "../spec/failure";
-import type { DriftPolicy, HostCheck } from "../spec/schema";
+import type { ClusterOptions, DriftPolicy, HostCheck } from "../spec/schema";
 import type { Host } from "../ssh/host";
 import type { Run } from "./run";
 
@@ -11,6 +11,11 @@ import type { Run } from "./run";
 export interface Conduct {
   strict: boolean;
   drift: DriftPolicy;
+}
+
+/** How a cluster's members are looked after. */
+export interface Care extends Pick<ClusterOptions, "upgrade" | "drainTimeout" | "discardVolumesOn"> {
+  renewWithinDays: number;
 }
 
 export interface Inputs {
@@ -69,16 +74,26 @@ export interface Kind<I extends Inputs, O, W> {
   stampIn?(world: W): Stamp | undefined;
   /** Pure. */
   compare(inputs: I, world: W): Finding[];
+  /** What is due in the outputs, which no look at the world can show. */
+  stale?(inputs: I, old: Old<I, O>): Finding[];
+  /** For a new resource: how something that Airlock did not make differs from the spec. It may read unknown values. */
+  takeover?(inputs: I, world: W): Finding[];
+  /** What the user should know before this run starts. */
+  explain?(inputs: I, world: W, stack: string): string[];
+  /** When a step of its own that disturbs something comes. */
+  turn?(inputs: I): string;
   /** What is wrong and not Airlock's to repair. It gives a warning, and no update. */
   notice?(inputs: I, world: W, stack: string): Notice[];
   /** What this run will do by deleting other resources, of which a preview hears nothing. */
   foresee?(inputs: I, world: W, stack: string): Finding[];
-  /** Changes that cannot be made, whatever the world is like. `inputs` may hold unknown values. */
-  refuseChange?(old: Old<I, O>, inputs: I): Failure[];
+  /** Changes that cannot be made, even where the world cannot be seen. `inputs` may hold unknown values. */
+  refuseChange?(old: Old<I, O>, inputs: I, world?: W): Failure[];
   /** Reasons not to touch this world. */
   refuse?(inputs: I, world: W, stack: string, old?: Old<I, O>): Failure[];
   /** Whether the inputs now lead to another machine, which makes a replacement. */
   isOtherMachine?(inputs: I, world: W, old: Old<I, O>): boolean;
+  /** Whether the inputs make a replacement, on no machine's account. */
+  isReplaced?(inputs: I, old: Old<I, O>): boolean;
   deleteBeforeReplace?: boolean;
   /** The outputs in a preview. All that can be known must be, or every dependent shows a change. */
   predict(inputs: I, old?: Old<I, O>): O;

@@ -106,13 +106,13 @@ export async function findLeaving(duty: Duty, old: Host, step: AnyStep): Promise
       failure ??= error;
     }
   }
-  if (forgotten.includes(old.address)) {
+  if (forgotten.includes(old.address) || run.roster.isForgotten(old.address)) {
     step.warn(`${old.name}: forgotten without being reached. Wipe ${old.address} before it is switched on again.`);
     return { state: "gone" };
   }
   throw new Failure(
     failure?.what ?? old.name,
     failure?.reason,
-    `${failure?.fix}. If it is gone for good, run again with ${FORGET}=${old.address}`,
+    `${failure?.fix}. If it is gone for good, add its address to forgetHosts, or run again with ${FORGET}=${old.address}`,
   );
 }

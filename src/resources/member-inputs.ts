@@ -1,7 +1,7 @@
 import { nodeProbe, type Probe } from "../node/health";
 import type { Host } from "../ssh/host";
 import type { Turn } from "./gate";
-import type { MachineAccess, MachineOutputs, Step } from "./kind";
+import type { Care, MachineAccess, MachineOutputs, Step } from "./kind";
 import type { Candidate, Supplies } from "./membership";
 
 export interface MemberInputs extends Candidate {
@@ -9,7 +9,11 @@ export interface MemberInputs extends Candidate {
   identity: string;
   /** The runtime generation to run. */
   generation: string;
-  access: MachineAccess & Supplies & { controlPlanes: Host[]; maxUnavailable: number };
+  /** Names that generation's kubelet and runtime. */
+  daemons: string;
+  epoch: string;
+  /** `after` is the control plane whose turn comes before this one's. */
+  access: MachineAccess & Supplies & { controlPlanes: Host[]; maxUnavailable: number; care: Care; after?: string };
 }
 
 export type MemberStep = Step<MemberInputs, MachineOutputs>;

@@ -7,7 +7,7 @@ import { join, uploadConfiguration } from "../node/kubeadm";
 import { internalAddress, isReady, type NodeObject } from "../node/kubectl";
 import { resetAttempt } from "../node/reset";
 import { type Survey, takeSurvey } from "../node/survey";
-import { isControlPlaneSettings } from "../render/cluster-settings";
+import { isControlPlaneSettings, staticPodsOf } from "../render/cluster-settings";
 import { Failure } from "../spec/failure";
 import { STATIC_PODS } from "../spec/names";
 import type { Connection } from "../ssh/connection";
@@ -41,10 +41,10 @@ export async function joinCluster(
   if (readGeneration(survey, "active")?.id !== generation) await activate(connection, generation, survey, step);
 
   const enter = async (): Promise<Api> => {
-    const api = await Api.find(turn.controlPlanes);
+    const api = await Api.await(turn.controlPlanes, step);
     // Before the reset: an unfinished join may have a vote in etcd, and stopping it could end the quorum.
     const roster = access.controlPlanes.map(({ address }) => address);
-    if (node.role === "control-plane") await evictBeforeJoin(api, node.address, roster);
+    if (staticPodsOf(settings).includes("etcd")) await evictBeforeJoin(api.connection, node.address, roster, step);
     await resetAttempt(connection, survey, step);
     await clearName(api, inputs);
     if (!isControlPlaneSettings(settings)) {

@@ -1,43 +1,64 @@
 import { Api } from "../node/api";
+import { hasEtcd, takeBackup } from "../node/backup";
+import { drain } from "../node/drain";
 import { removeEtcdMember } from "../node/etcd";
-import { internalAddress, isReady, kubectl, type NodeObject } from "../node/kubectl";
-import { resetMember } from "../node/reset";
-import { sh } from "../render/shell";
-import { Failure } from "../spec/failure";
-import { lastLines } from "../ssh/connection";
-import { findLeaving } from "./machine";
+import { readHoldings, refuseLoss } from "../node/holdings";
+import { internalAddress, isReady, type NodeObject } from "../node/kubectl";
+import { releaseAddress, resetMember } from "../node/reset";
+import { membershipOf } from "../node/stamp";
+import { staticPodsOf } from "../render/cluster-settings";
+import { Failure, raise } from "../spec/failure";
+import { findLeaving, type Leaving } from "./machine";
 import { type MemberInputs, type MemberStep, turnOf } from "./member-inputs";
 
-const DRAIN_SECONDS = 300;
-
-async function drain(api: Api, name: string, step: MemberStep): Promise<void> {
-  step.status(`draining ${name}`);
-  const script = sh`${kubectl(api.connection.host.address, 0)} drain ${name} --ignore-daemonsets --delete-emptydir-data --force --timeout ${`${DRAIN_SECONDS}s`}`;
-  const { code, stderr } = await api.connection.attempt(script, { seconds: DRAIN_SECONDS + 30 });
-  if (code === 0) return;
-  throw new Failure(
-    `${name}: cannot be drained, and stays cordoned`,
-    lastLines(stderr, 4),
-    "make room for its pods or loosen their disruption budget, then run pulumi up again",
-  );
-}
-
-async function leave(api: Api, { node }: MemberInputs, step: MemberStep, withDrain: boolean): Promise<void> {
+async function nodeObject(api: Api, { node }: MemberInputs): Promise<NodeObject | undefined> {
   const found = await api.get<NodeObject>(`node/${node.name}`);
   // The name may have passed to another machine already.
-  const object = found && (internalAddress(found) ?? node.address) === node.address ? found : undefined;
-  if (object && isReady(object) && withDrain) await drain(api, node.name, step);
-  if (node.role === "control-plane") await removeEtcdMember(api, node.address);
-  if (object) await api.run(`remove the Node ${node.name}`, ["delete", `node/${node.name}`, "--ignore-not-found"]);
+  return found && (internalAddress(found) ?? node.address) === node.address ? found : undefined;
+}
+
+async function empty(api: Api, inputs: MemberInputs, leaving: Leaving, step: MemberStep): Promise<void> {
+  const { node, settings, access } = inputs;
+  const { discardVolumesOn, drainTimeout } = step.run.roster.careOf(settings.name) ?? access.care;
+  const object = await nodeObject(api, inputs);
+  if (!object) return;
+  const staying = (await api.nodes()).filter(({ metadata }) => metadata.name !== node.name);
+  raise((await readHoldings(api, [object], staying)).flatMap((each) => refuseLoss(each, discardVolumesOn)));
+  if (leaving.state === "ours" && isReady(object)) await drain(api, node.name, "removal", drainTimeout, step);
+}
+
+async function leave(api: Api, inputs: MemberInputs, leaving: Leaving, step: MemberStep): Promise<void> {
+  const { node, settings } = inputs;
+  if (leaving.state === "ours") await releaseAddress(leaving.connection);
+  if (staticPodsOf(settings).includes("etcd")) await removeEtcdMember(api.connection, node.address, step);
+  // The member that left may have been etcd's leader.
+  const after = await Api.await([api.connection], step);
+  if (await nodeObject(after, inputs))
+    await after.run(`remove the Node ${node.name}`, ["delete", `node/${node.name}`, "--ignore-not-found"]);
+}
+
+/** Its etcd data is set aside in any case, so a snapshot that fails stops nothing. */
+async function leaveSnapshot(leaving: Leaving, step: MemberStep): Promise<void> {
+  if (leaving.state !== "ours" || membershipOf(leaving.survey) !== "joined") return;
+  const { connection, survey } = leaving;
+  try {
+    const place = `${connection.name}:${await takeBackup(connection, survey, "destroy", step)}`;
+    const what = hasEtcd(survey) ? "etcd and the cluster's keys" : "the cluster's keys";
+    step.info(`A last snapshot of ${what} is in ${place}. \`airlock restore --from\` takes that.`);
+  } catch (error) {
+    if (!(error instanceof Failure)) throw error;
+    step.warn(`No last snapshot was taken, so keep what is set aside. ${error.what}: ${error.reason}`);
+  }
 }
 
 /** A teardown may be of this one node, by `destroy --target`, so whatever remains of the cluster is told. */
-async function leaveIfAnyoneListens(inputs: MemberInputs, step: MemberStep): Promise<void> {
+async function tearDown(inputs: MemberInputs, leaving: Leaving, step: MemberStep): Promise<void> {
   const others = inputs.access.controlPlanes.filter(({ address }) => address !== inputs.node.address);
   try {
-    await leave(await Api.find(others.map((host) => step.run.connect(host))), inputs, step, false);
+    await leave(await Api.find(others.map((host) => step.run.connect(host))), inputs, leaving, step);
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
+    if (inputs.node.role === "control-plane") await leaveSnapshot(leaving, step);
   }
 }
 
@@ -49,11 +70,13 @@ export async function removeMember(inputs: MemberInputs, step: MemberStep): Prom
   const reset = async (): Promise<void> =>
     leaving.state === "ours" ? resetMember(leaving.connection, step) : undefined;
   const staying = step.run.roster.controlPlanes(settings.name);
-  if (staying.length === 0) return leaveIfAnyoneListens(inputs, step).then(reset);
+  if (staying.length === 0) return tearDown(inputs, leaving, step).then(reset);
 
   const turn = turnOf(inputs, step, staying);
   await step.run.gate(settings.name).pass(turn, step, async () => {
-    await leave(await Api.find(turn.controlPlanes), inputs, step, leaving.state === "ours");
+    const api = await Api.await(turn.controlPlanes, step);
+    await empty(api, inputs, leaving, step);
+    await leave(api, inputs, leaving, step);
     await reset();
   });
 }

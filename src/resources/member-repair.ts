@@ -1,143 +1,94 @@
 import { Api } from "../node/api";
-import { blend } from "../node/blend";
-import { compareHost } from "../node/compare";
-import { differs, type Finding } from "../node/finding";
-import {
-  compareGenerated,
-  compareStrayManifests,
-  containerIn,
-  generatedFiles,
-  manifestPath,
-  outdatedParts,
-  regenerate,
-} from "../node/generated";
-import { activate, readGeneration } from "../node/generation";
-import { awaitHealthy, type Probe, staticPodProbe } from "../node/health";
+import { cordonedFor, drain, restartDaemons, uncordon } from "../node/drain";
+import { endsWithin } from "../node/expiry";
+import { awaitHealthy, ownApiProbe, type Probe } from "../node/health";
 import { due, isDisturbing } from "../node/judgement";
-import { runKubeadm } from "../node/kubeadm";
-import type { Pod } from "../node/kubectl";
-import { repairHost } from "../node/repair";
-import { diffText } from "../node/settings";
+import { finishRelease } from "../node/kubeadm";
+import { isReady, type NodeObject } from "../node/kubectl";
+import { renewKubelet } from "../node/renewal";
 import { type Survey, takeSurvey } from "../node/survey";
-import { isText } from "../render/files";
-import { partIds } from "../render/kubeadm";
+import { INIT_CONFIG } from "../render/kubeadm";
 import { KUBELET } from "../render/runtime";
 import { sh } from "../render/shell";
-import { STATIC_PODS } from "../spec/names";
 import type { Connection } from "../ssh/connection";
+import { compareCertificates, compareRelease, compareRunning, needsDrain, unregistered } from "./member-findings";
 import { type MemberInputs, type MemberStep, memberProbe, turnOf } from "./member-inputs";
+import { podProbes, switchOver } from "./member-switch";
 
-/** The kubelet and what kubeadm generated, against the copies that were taken then. */
-function compareWithCopies({ node, settings }: MemberInputs, survey: Survey, units: string[] = []): Finding[] {
-  const parts = partIds(settings).map(([part]) => part);
-  return [
-    ...compareHost(node.name, { files: generatedFiles(parts, survey), units }, survey),
-    ...compareStrayManifests(node.name, parts, survey),
-  ];
-}
+const restartKubelet = (connection: Connection): Promise<string> =>
+  connection.run("restart the kubelet", sh`systemctl restart ${KUBELET}`);
 
-export function unregistered(node: string): Finding[] {
-  return differs({ node, subject: "its Node", wanted: "registered", disturbs: "kubelet restart" });
-}
-
-/** kubeadm has written some files anew, so the settings in them that the user has accepted are put back. */
-async function restoreAccepted(connection: Connection, findings: Finding[], before: Survey): Promise<void> {
-  const held = findings.flatMap(({ held, repair }) => (held && repair?.setting && repair.write ? [repair] : []));
-  if (held.length === 0) return;
-  const after = await takeSurvey(connection, false);
-  const restores = held.flatMap(({ write }): Finding[] => {
-    const [was, is] = [before, after].map(({ files }) => files.get(write?.path ?? "")?.text);
-    if (!write || !isText(write) || write.format === "text" || !was || !is || was === is) return [];
-    const keeps = (setting: string): boolean => held.some((each) => each.write === write && each.setting === setting);
-    const repair = { write: { ...write, text: blend(write.format, was, is, keeps) }, restart: write.restarts };
-    return differs({ node: connection.name, subject: write.path, wanted: "as accepted", repair });
-  });
-  await repairHost(connection, restores, "member");
-}
-
-/** What running programs depend on, so that most repairs of it wait for the node's turn. */
-export function compareRunning(inputs: MemberInputs, survey: Survey): Finding[] {
-  const node = inputs.node.name;
-  const active = readGeneration(survey, "active")?.id;
-  return [
-    ...differs({
-      node,
-      subject: "the active runtime generation",
-      found: active,
-      wanted: inputs.generation,
-      disturbs: "runtime restart",
-      essential: true,
-    }),
-    ...compareGenerated(node, inputs.settings, survey),
-    ...compareWithCopies(inputs, survey),
-  ];
-}
-
-/** Each static pod that the API has now, so that its successor can be told from it. */
-async function staticPods(node: string, controlPlanes: Connection[]): Promise<Pod[]> {
-  const path = `/api/v1/namespaces/kube-system/pods?labelSelector=tier=control-plane&fieldSelector=spec.nodeName=${node}`;
-  return Api.find(controlPlanes)
-    .then((api) => api.list<Pod>(path))
-    .catch((): Pod[] => []);
-}
-
-async function switchOver(
+/** A kubelet that the API turns away, or that has seen later data than a restore has left, waits for no turn. */
+async function reconnect(
   connection: Connection,
   inputs: MemberInputs,
-  before: Survey,
+  survey: Survey,
   step: MemberStep,
-  register: () => Promise<unknown>,
-): Promise<Probe[]> {
-  const { node, settings, generation } = inputs;
-  const pods = node.role === "worker" ? [] : await staticPods(node.name, turnOf(inputs, step).controlPlanes);
-  if (readGeneration(before, "active")?.id !== generation) await activate(connection, generation, before, step);
-  step.status("restoring the node's files");
-  const findings = step.judge(compareWithCopies(inputs, await takeSurvey(connection, false), [KUBELET]));
-  await repairHost(connection, findings, "member");
-  const outdated = outdatedParts(settings, before);
-  if (outdated.length > 0) {
-    // On a worker, kubeadm reads the Node.
-    if (node.role === "worker") await register();
-    await runKubeadm(connection, "applying new settings", regenerate(node, outdated), step);
-    await restoreAccepted(connection, findings, before);
-  }
-  if (node.role === "worker") return [];
+): Promise<Survey> {
+  const isDue = due(step.judge(compareCertificates(inputs, survey).kubelet)).length > 0;
+  if (isDue && endsWithin(survey.kubeletCertificate))
+    await renewKubelet(connection, turnOf(inputs, step).controlPlanes, INIT_CONFIG);
+  else if (inputs.node.role === "worker" && inputs.epoch !== (step.old?.inputs.epoch ?? ""))
+    await restartKubelet(connection);
+  else return survey;
+  return takeSurvey(connection, false);
+}
 
-  const after = await takeSurvey(connection, false);
-  return STATIC_PODS.flatMap((part) => {
-    const [was, is] = [before, after].map(({ files }) => files.get(manifestPath(part))?.text);
-    const container = containerIn(is);
-    const isNew = was && is && diffText("yaml", was, is).length > 0;
-    const pod = pods.find(({ metadata }) => metadata.labels?.component === part);
-    return container ? [staticPodProbe(node.name, container, isNew ? { pod, container: containerIn(was) } : {})] : [];
-  });
+/** Nothing can move off a node that is down, or that is the only one. */
+async function drainIfPossible(
+  { node, access }: MemberInputs,
+  controlPlanes: Connection[],
+  step: MemberStep,
+): Promise<boolean> {
+  const api = await Api.find(controlPlanes).catch(() => undefined);
+  const nodes = (await api?.nodes()) ?? [];
+  if (!api || nodes.length < 2 || !nodes.some((each) => each.metadata.name === node.name && isReady(each)))
+    return false;
+  await drain(api, node.name, "upgrade", access.care.drainTimeout, step);
+  return true;
 }
 
 /** Brings a machine that is in the cluster to what is wanted, and waits until it is healthy. */
 export async function repairMember(
   connection: Connection,
   inputs: MemberInputs,
-  survey: Survey,
+  first: Survey,
   step: MemberStep,
 ): Promise<Api> {
+  const { node, settings } = inputs;
   const turn = turnOf(inputs, step);
   const healthy = (probes: Probe[]): Promise<Api> => awaitHealthy(connection, turn.controlPlanes, probes, step);
-  const gate = step.run.gate(inputs.settings.name);
+  const readNode = (api: Api): Promise<NodeObject | undefined> => api.get(`node/${node.name}`);
+  const survey = await reconnect(connection, inputs, first, step);
   const findings = step.judge(compareRunning(inputs, survey));
-  const isRegistered = async (): Promise<boolean> => (await (await healthy([])).get(`node/${turn.name}`)) !== undefined;
-  const mayRegister = due(step.judge(unregistered(turn.name))).length > 0;
+  const mayRegister = due(step.judge(unregistered(node.name))).length > 0;
   const register = async (): Promise<boolean> => {
-    if (!step.old || (await isRegistered())) return true;
-    if (!mayRegister) return false;
+    if (!step.old || (await healthy([]).then(readNode))) return true;
     // A kubelet registers only when it starts.
-    await connection.run("restart the kubelet", sh`systemctl restart ${KUBELET}`);
-    return Boolean(await healthy([memberProbe(inputs)]));
+    if (mayRegister) await restartKubelet(connection);
+    return mayRegister;
   };
+  // A control plane may be here to repair the API.
+  const object = await (node.role === "worker"
+    ? healthy([]).then(readNode)
+    : Api.find(turn.controlPlanes).then(readNode, () => undefined));
+  const isHalfDone = cordonedFor(object) === "upgrade";
+  const isUnsettled = compareRelease(inputs, survey).length > 0;
+
   const repair = async (): Promise<Api> => {
-    const probes = due(findings).length > 0 ? await switchOver(connection, inputs, survey, step, register) : [];
-    return healthy((await register()) ? [memberProbe(inputs), ...probes] : []);
+    const drained = needsDrain(inputs, survey) && (await drainIfPossible(inputs, turn.controlPlanes, step));
+    const probes: Probe[] = [];
+    if (due(findings).length > 0) probes.push(...(await switchOver(connection, inputs, survey, step)));
+    else if (isUnsettled && node.role === "control-plane")
+      probes.push(ownApiProbe(connection), ...podProbes(inputs, survey));
+    const api = await healthy((await register()) ? [memberProbe(inputs), ...probes] : []);
+    if (drained || isHalfDone) await healthy([await restartDaemons(api, node.name)]);
+    if (isUnsettled) await finishRelease(connection, node, settings.kubernetesVersion, step);
+    await uncordon(api, node.name);
+    return api;
   };
-  const disturbs =
-    isDisturbing(findings) || (step.old && inputs.node.role === "worker" && mayRegister && !(await isRegistered()));
-  return disturbs ? gate.pass(turn, step, repair) : repair();
+  const isLost = step.old && node.role === "worker" && mayRegister && !object;
+  return isDisturbing(findings) || isHalfDone || isLost
+    ? step.run.gate(settings.name).pass(turn, step, repair)
+    : repair();
 }

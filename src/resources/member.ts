@@ -1,19 +1,25 @@
+import { cordonedFor } from "../node/drain";
+import { noticeAuthorities } from "../node/expiry";
 import { differs, type Finding } from "../node/finding";
 import { compareImages } from "../node/images";
 import { identityOf } from "../node/kubeadm";
 import { applyMarks, compareMarks } from "../node/marks";
-import { noticeCertificates, noticeMember, noticeProxy } from "../node/notices";
+import { noticeMember, noticeProxy } from "../node/notices";
 import { compareStalePins, unpinStale } from "../node/pins";
+import { isPlain } from "../node/plain-cluster";
+import { comparePlainNode } from "../node/plain-differences";
 import { compareStamp, membershipOf, readStamp } from "../node/stamp";
 import type { ClusterView, Survey } from "../node/survey";
-import { isUnknown } from "../spec/data";
+import { staticPodsOf } from "../render/cluster-settings";
+import { hasUnknown, isUnknown } from "../spec/data";
 import { Failure } from "../spec/failure";
 import type { Kind, MachineOutputs } from "./kind";
 import { clusterView, isOtherMachine, predictMachine } from "./machine";
+import { compareRelease, compareRunning, unregistered } from "./member-findings";
 import type { MemberInputs } from "./member-inputs";
 import { joinCluster } from "./member-join";
 import { removeMember } from "./member-removal";
-import { compareRunning, repairMember, unregistered } from "./member-repair";
+import { repairMember } from "./member-repair";
 import { compareMemberFiles, prepareMember, refuseMember } from "./membership";
 import { TYPES } from "./types";
 
@@ -26,7 +32,12 @@ const digestsOf = ({ images }: MemberInputs): string[] => images.map(({ digest }
 
 function compareRegistration({ node }: MemberInputs, cluster: ClusterView): Finding[] {
   const object = cluster.nodes.find(({ metadata }) => metadata.name === node.name);
-  return object ? compareMarks(node, object) : unregistered(node.name);
+  if (!object) return unregistered(node.name);
+  const found = cordonedFor(object) ? "cordoned by a run that did not end" : "schedulable";
+  return [
+    ...compareMarks(node, object),
+    ...differs({ node: node.name, subject: "its Node's scheduling", found, wanted: "schedulable", essential: true }),
+  ];
 }
 
 /** One machine's place in a cluster. Control planes and workers differ in their inputs alone. */
@@ -66,16 +77,26 @@ function member(type: string): Kind<MemberInputs, MachineOutputs, World> {
         ...compareImages(node, "member", inputs.images, survey),
         ...compareStalePins(node, "member", digestsOf(inputs), survey),
         ...compareRunning(inputs, survey),
+        ...compareRelease(inputs, survey),
         ...(cluster instanceof Failure ? [] : compareRegistration(inputs, cluster)),
       ];
     },
 
-    notice: ({ node, settings }, { survey, cluster }) => [
-      ...noticeCertificates(node.name, survey),
+    takeover: ({ node, settings }, { survey }) =>
+      isPlain(survey) && !hasUnknown([node, settings]) ? comparePlainNode(node, settings, survey) : [],
+
+    turn({ node, access: { after, maxUnavailable } }) {
+      if (node.role === "worker")
+        return `after the control planes, ${maxUnavailable} worker${maxUnavailable === 1 ? "" : "s"} at a time`;
+      return after ? `alone, after ${after}` : "alone, before the other nodes";
+    },
+
+    notice: ({ node, settings, access }, { survey, cluster }) => [
+      ...noticeAuthorities(node.name, survey, access.care.renewWithinDays),
       ...(cluster instanceof Failure
         ? []
         : [
-            ...noticeMember(node.name, node.role === "control-plane" && !survey.cluster, cluster),
+            ...noticeMember(node.name, staticPodsOf(settings).includes("etcd") && !survey.cluster, cluster),
             ...noticeProxy(node.name, cluster),
           ]
       ).filter(

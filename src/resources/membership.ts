@@ -1,14 +1,17 @@
 import type { NodeImage } from "../images/staging";
 import { compareHost } from "../node/compare";
-import type { Finding } from "../node/finding";
-import { stageImages } from "../node/images";
+import { differs, type Finding } from "../node/finding";
+import { type Supply, stageImages } from "../node/images";
+import { isPlain, isUntouched, refusePlainNode } from "../node/plain-cluster";
 import { repairHost } from "../node/repair";
+import { REMOVE_ADDRESS } from "../node/reset";
 import { compareNodeNetwork } from "../node/routes";
 import { membershipOf, readStamp, refuseOtherStack, refuseRenaming } from "../node/stamp";
 import type { Survey } from "../node/survey";
 import { compareSwap } from "../node/swap";
 import type { ClusterNode, SharedSettings } from "../render/cluster-settings";
 import { renderMember } from "../render/member";
+import { ADDRESS_UNIT } from "../render/virtual-address";
 import { Failure } from "../spec/failure";
 import type { Login } from "../spec/schema";
 import type { Connection } from "../ssh/connection";
@@ -50,10 +53,12 @@ export function refuseMember(
   const inTwoSteps = "check the address, or remove the node with one pulumi up and add it with the next";
   const conflicts = (): Failure[] => {
     if (membership === "empty") return [];
-    if (membership === "remains" || (!found && !known)) {
+    if (adopt && isUntouched(survey)) return refusePlainNode(node, settings, survey);
+    if (membership === "remains" || (!found && !known && !adopt)) {
+      const adoption = membership === "joined" ? "set adopt: true to take its cluster over, " : "";
       return refusal(
         "it holds Kubernetes files that Airlock cannot account for",
-        "check the address, or save them and run `kubeadm reset` there",
+        `check the address, ${adoption}or save them and run \`kubeadm reset\` there`,
       );
     }
     if (membership === "partial" || !found) return [];
@@ -64,30 +69,45 @@ export function refuseMember(
 }
 
 export function compareMemberFiles({ node, settings, podRange }: Candidate, survey: Survey): Finding[] {
+  const config = renderMember(node, settings, podRange);
+  const hasOldAddress = survey.units.get(ADDRESS_UNIT)?.exists && !config.units.includes(ADDRESS_UNIT);
+  const repair = { run: REMOVE_ADDRESS };
   return [
-    ...compareHost(node.name, renderMember(node, settings, podRange), survey),
+    ...compareHost(node.name, config, survey),
+    ...(hasOldAddress
+      ? differs({ node: node.name, subject: ADDRESS_UNIT, found: "present", wanted: "absent", repair })
+      : []),
     ...compareNodeNetwork(node.name, settings.network, survey),
     ...(settings.kubelet.failSwapOn === false ? [] : compareSwap(node.name, survey)),
   ];
+}
+
+/** The runtime of a node that is being adopted trusts the mirror only from its turn on, so it loads from the bundle. */
+export async function supplyFor(
+  survey: Survey,
+  hasMirror: boolean,
+  { bundle: path, login }: Supplies,
+  { run }: Step<unknown, unknown>,
+): Promise<Supply> {
+  const bundle = run.bundle(path);
+  const hasImages = (): Promise<boolean> =>
+    bundle().then(
+      ({ images }) => images.size > 0,
+      () => false,
+    );
+  return !hasMirror || (isPlain(survey) && (await hasImages())) ? { bundle } : { login };
 }
 
 /** All that comes before an init, a join or a restart. On a working node it disturbs nothing. */
 export async function prepareMember(
   connection: Connection,
   candidate: Candidate,
-  { bundle, login }: Supplies,
+  supplies: Supplies,
   survey: Survey,
   step: Step<unknown, unknown>,
 ): Promise<void> {
   const { node, settings, images, hasMirror } = candidate;
   await stamp(connection, "member", step, { cluster: settings.name, role: node.role, fixed: fixedIn(settings) });
   await repairHost(connection, step.judge(compareMemberFiles(candidate, survey)), "member");
-  await stageImages(
-    connection,
-    "member",
-    images,
-    hasMirror ? { login } : { bundle: step.run.bundle(bundle) },
-    survey,
-    step,
-  );
+  await stageImages(connection, "member", images, await supplyFor(survey, hasMirror, supplies, step), survey, step);
 }

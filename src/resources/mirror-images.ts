@@ -147,11 +147,11 @@ export const mirrorImages: Kind<MirrorImageInputs, NoOutputs, World> = {
       const claimant = claimantOf(inputs, step);
       await claimant.claim([], []);
       // A replacement may not have made its own claim yet.
-      if (inputs.prune && !step.run.roster.hasImageSet(inputs.name, inputs.access.url)) await claimant.prune();
+      if (inputs.prune && !step.run.roster.has("images", inputs.name, inputs.access.url)) await claimant.prune();
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
       step.warn(`Its claim stays at the mirror. ${error.message}`);
     }
   },
-  enrol: ({ name, access }, roster) => roster.addImageSet(name, access.url),
+  enrol: ({ name, access }, roster) => roster.add("images", name, access.url),
 };

@@ -1,9 +1,10 @@
 import type { SystemPackage } from "../images/lock";
 import { BIN } from "../images/packages";
 import type { NodeImage } from "../images/staging";
-import { hostUnits, refuseRuntime } from "../node/adoption";
+import { hostUnits, type RuntimeChoice, refuseRuntime } from "../node/adoption";
 import { compareHost, strayFiles } from "../node/compare";
 import { differs, type Finding } from "../node/finding";
+import { distrust, trustedMirrors } from "../node/former-mirrors";
 import { afterActive, readGeneration, slotPath, writeGeneration } from "../node/generation";
 import { awaitHealthy, nodeProbe } from "../node/health";
 import { checkBasics } from "../node/host-checks";
@@ -14,6 +15,7 @@ import { compareKernel } from "../node/kernel";
 import { keepOriginals, restoreOriginals } from "../node/originals";
 import { compareStalePins, unpinStale } from "../node/pins";
 import { GENERATIONS } from "../node/places";
+import { isPlain } from "../node/plain-cluster";
 import { programsIn, pruneStore, stagePrograms, storeOf, unstaged } from "../node/programs";
 import { filesToWrite, repairHost, uninstall } from "../node/repair";
 import { addReviewer, compareReviewer, renderReviewer } from "../node/reviewer";
@@ -21,15 +23,18 @@ import { changeRuntime } from "../node/runtime-change";
 import { compareStamp, membershipOf, readStamp, refuseOtherStack, refuseRenaming, removeStamp } from "../node/stamp";
 import { type Survey, takeSurvey } from "../node/survey";
 import { comparePackages, installPackages, pendingPackages } from "../node/system-packages";
+import { isText } from "../render/files";
 import { flushRoutes, POD_PROTOCOL, renderPodRoutes } from "../render/network";
 import { type Generation, generationId, KUBELET, renderGeneration, renderRuntime } from "../render/runtime";
 import { RUNTIMES, type RuntimeSettings } from "../render/runtimes";
 import { lines, sh } from "../render/shell";
+import { hasUnknown } from "../spec/data";
 import { Failure, raise } from "../spec/failure";
 import type { Architecture } from "../spec/schema";
 import type { Connection } from "../ssh/connection";
 import type { Kind, MachineAccess, MachineOutputs, Step } from "./kind";
 import { findLeaving, isOtherMachine, predictMachine, stamp } from "./machine";
+import { supplyFor } from "./membership";
 import { TYPES } from "./types";
 
 export interface RuntimeInputs extends RuntimeSettings {
@@ -49,9 +54,13 @@ export interface RuntimeOutputs extends MachineOutputs {
 /** A node in a cluster keeps what it runs until its turn. Any other takes the new generation at once. */
 function generationInUse(wanted: Generation, survey: Survey): Generation {
   const active = membershipOf(survey) === "joined" ? readGeneration(survey, "active") : undefined;
+  // One that is being adopted gets only the program through which Airlock asks the API.
+  if (!active && isPlain(survey))
+    return { id: "", files: wanted.files.filter(({ path }) => path === `${BIN}/kubectl`) };
   return active && active.id !== wanted.id ? active : wanted;
 }
 
+const choiceOf = (inputs: RuntimeInputs): RuntimeChoice => ({ ...inputs, adoptsCluster: inputs.access.adopt });
 const digestsOf = ({ images }: RuntimeInputs): string[] => images.map(({ digest }) => digest);
 
 function compareInstalled(inputs: RuntimeInputs, inUse: Generation, survey: Survey): Finding[] {
@@ -124,7 +133,7 @@ async function withPackages(
     installPackages(connection, pending, survey, bundle, step),
   );
   const after = await takeSurvey(connection, false);
-  if (!inputs.access.waived.includes("runtime")) raise(refuseRuntime(connection.name, inputs, after, false));
+  if (!inputs.access.waived.includes("runtime")) raise(refuseRuntime(connection.name, choiceOf(inputs), after, false));
   return after;
 }
 
@@ -180,6 +189,13 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
     ];
   },
 
+  takeover(inputs, survey) {
+    const { node, settings, sandboxImage, programs, proxy, mirror } = inputs;
+    if (!isPlain(survey) || hasUnknown([settings, sandboxImage, programs, proxy, mirror?.url])) return [];
+    const files = renderGeneration(inputs).files.filter(isText);
+    return compareHost(node.name, { files, units: [] }, survey).filter(({ wanted }) => wanted !== "present");
+  },
+
   refuse(inputs, survey, stack, old) {
     const { node, access } = inputs;
     const found = readStamp(survey, "runtime");
@@ -187,7 +203,7 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
       ...refuseOtherStack(node.name, found, stack, access.adopt),
       ...((old && !found) || access.waived.includes("runtime")
         ? []
-        : refuseRuntime(node.name, inputs, survey, pendingPackages(inputs.packages, survey).length > 0)),
+        : refuseRuntime(node.name, choiceOf(inputs), survey, pendingPackages(inputs.packages, survey).length > 0)),
       ...refuseRenaming(node, survey),
       ...checkBasics({ host: access.host, architecture: node.architecture, survey }, access.waived),
     ];
@@ -223,7 +239,8 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
         : changeRuntime(connection, inputs.kind, findings, survey, step),
     );
     const running = survey.images && survey.runtime === inputs.kind ? survey : await takeSurvey(connection, false);
-    const supply = inputs.mirror ? { login: inputs.mirror.pull } : { bundle };
+    const supplies = { bundle: inputs.access.bundle, login: inputs.mirror?.pull };
+    const supply = await supplyFor(survey, inputs.mirror !== undefined, supplies, step);
     if (!isKeptDown(inputs, findings)) await stageImages(connection, "runtime", inputs.images, supply, running, step);
     await connection.run(
       "record its runtime",
@@ -253,6 +270,7 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
       "remove the runtime",
       lines(
         inputs.adopted && [unpinStale("runtime", [], survey), unpinStale("member", [], survey)],
+        distrust(trustedMirrors(survey), survey),
         uninstall({
           files,
           units: [KUBELET, ...config.units.filter((unit) => !staying.includes(unit)), ...routes.units],

@@ -1,7 +1,7 @@
 import { compareHost, strayFiles } from "../node/compare";
 import type { Finding } from "../node/finding";
+import { listed } from "../node/holdings";
 import { checkBasics } from "../node/host-checks";
-import { noticeExpiry } from "../node/notices";
 import { pruneStore, stagePrograms, storeOf, unstaged } from "../node/programs";
 import { waitUntilClear } from "../node/progress";
 import { filesToWrite, repairHost, uninstall, unitFailure } from "../node/repair";
@@ -11,6 +11,7 @@ import type { Survey } from "../node/survey";
 import { Http } from "../oci/http";
 import {
   mirrorUrl,
+  PULL_LOGINS,
   REGISTRY_FOLDER,
   REGISTRY_STORAGE,
   REGISTRY_UNITS,
@@ -25,6 +26,7 @@ import type { Connection } from "../ssh/connection";
 import type { Kind, MachineAccess, MachineOutputs, Step } from "./kind";
 import { findLeaving, isOtherMachine, predictMachine, stamp } from "./machine";
 import { type MirrorRoute, routeOf } from "./mirror-access";
+import { workloadsNaming } from "./mirror-handover";
 import { TYPES } from "./types";
 
 export interface RegistryInputs extends RegistrySettings {
@@ -33,12 +35,12 @@ export interface RegistryInputs extends RegistrySettings {
   access: MachineAccess & MirrorRoute;
 }
 
-const RENEW = "run `pulumi up --replace` with the URN of the mirror's MirrorCredentials";
-
 function compareInstalled(inputs: RegistryInputs, survey: Survey): Finding[] {
   const { name } = inputs.access.host;
+  // The former login stays until the handover revokes it, and never comes back.
+  const formerLogin = survey.files.get(PULL_LOGINS)?.text?.includes(inputs.formerLogin) ? inputs.formerLogin : "";
   return [
-    ...compareHost(name, renderRegistry(inputs), survey),
+    ...compareHost(name, renderRegistry({ ...inputs, formerLogin }), survey),
     ...compareReviewer(name, inputs.address, inputs.reviewerKey, survey),
   ];
 }
@@ -82,8 +84,6 @@ export const registry: Kind<RegistryInputs, MachineOutputs, Survey> = {
     ...compareStamp(inputs.access.host.name, survey, "registry"),
     ...compareInstalled(inputs, survey),
   ],
-  notice: ({ access, tls, server }) =>
-    noticeExpiry(access.host.name, `${REGISTRY_FOLDER}/tls.crt`, tls ? server.certificate : "", RENEW),
 
   refuse: ({ access, architecture }, survey, stack) => [
     ...refuseOtherStack(access.host.name, readStamp(survey, "registry"), stack, access.adopt),
@@ -116,6 +116,13 @@ export const registry: Kind<RegistryInputs, MachineOutputs, Survey> = {
   async remove(inputs, step) {
     const leaving = await findLeaving("registry", inputs.access.host, step);
     if (leaving.state !== "ours") return;
+    const pods = await workloadsNaming(`${inputs.address}:${inputs.port}`, step);
+    if (pods.length > 0) {
+      const stop = `systemctl disable --now ${REGISTRY_UNITS.join(" ")}`;
+      return step.warn(
+        `The old mirror at ${inputs.address} is left running, for ${listed(pods)}. When no pod names it, run \`${stop}\` there.`,
+      );
+    }
     const script = lines(
       uninstall(renderRegistry(inputs)),
       !readStamp(leaving.survey, "runtime") && sh`rm -f ${strayFiles(renderReviewer(inputs.address), leaving.survey)}`,

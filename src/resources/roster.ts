@@ -2,6 +2,7 @@ import type { Duty } from "../node/stamp";
 import type { Role } from "../render/cluster-settings";
 import type { SshOptions } from "../spec/schema";
 import type { Host } from "../ssh/host";
+import type { Care } from "./kind";
 
 export interface RosterEntry {
   name: string;
@@ -16,6 +17,9 @@ export interface Announcement {
   cluster?: string;
   role?: Role;
   maxUnavailable?: number;
+  care?: Care;
+  /** The addresses of machines that are gone for good. */
+  forgotten?: string[];
   /** The shared login, which reaches a machine that has left the program. */
   ssh?: SshOptions;
 }
@@ -39,12 +43,29 @@ export class Roster {
     this.claims.add(`${duty} ${address}`);
   }
 
-  addImageSet(name: string, url: string): void {
-    this.claims.add(`images ${name} ${url}`);
+  /** Notes something else than a machine that this run has, so that the Delete of an earlier twin leaves it alone. */
+  add(...names: string[]): void {
+    this.claims.add(JSON.stringify(names));
   }
 
-  hasImageSet(name: string, url: string): boolean {
-    return this.claims.has(`images ${name} ${url}`);
+  has(...names: string[]): boolean {
+    return this.claims.has(JSON.stringify(names));
+  }
+
+  isForgotten(address: string): boolean {
+    return this.announcements.some(({ forgotten }) => forgotten?.includes(address));
+  }
+
+  machines(duty: Duty): Host[] {
+    return this.hostsOf(this.announcements.filter((each) => each.duty === duty));
+  }
+
+  clusters(): string[] {
+    return [...new Set(this.announcements.flatMap(({ cluster }) => cluster ?? []))];
+  }
+
+  careOf(cluster: string): Care | undefined {
+    return this.announcements.find((each) => each.cluster === cluster && each.care)?.care;
   }
 
   isClaimed(duty: Duty, address: string): boolean {
@@ -59,9 +80,7 @@ export class Roster {
 
   /** Empty when the cluster is not in the program, which means teardown. */
   controlPlanes(cluster: string): Host[] {
-    return this.announcements
-      .filter((each) => each.cluster === cluster && each.role === "control-plane")
-      .flatMap(({ machines }) => machines.flatMap(({ address }) => this.hosts.get(address) ?? []));
+    return this.hostsOf(this.announcements.filter((each) => each.cluster === cluster && each.role === "control-plane"));
   }
 
   maxUnavailable(cluster: string, name: string): number | undefined {
@@ -79,5 +98,9 @@ export class Roster {
       ssh ? [{ ...old, ssh: { ...ssh, host, port, hostKey } }] : [],
     );
     return [...shared, old];
+  }
+
+  private hostsOf(announcements: Announcement[]): Host[] {
+    return announcements.flatMap(({ machines }) => machines.flatMap(({ address }) => this.hosts.get(address) ?? []));
   }
 }

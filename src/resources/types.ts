@@ -2,11 +2,13 @@
 export const TYPES = {
   hostChecks: "airlock:index:HostChecks",
   mirrorCredentials: "airlock:index:MirrorCredentials",
+  mirrorHandover: "airlock:index:MirrorHandover",
   registry: "airlock:index:Registry",
   mirrorImages: "airlock:index:MirrorImages",
   imageCheck: "airlock:index:ImageCheck",
   nodeRuntime: "airlock:index:NodeRuntime",
   cluster: "airlock:index:Cluster",
+  upgrade: "airlock:index:Upgrade",
   controlPlaneNode: "airlock:index:ControlPlaneNode",
   workerNode: "airlock:index:WorkerNode",
   clusterServices: "airlock:index:ClusterServices",

@@ -2,10 +2,14 @@ import { acceptedDigests } from "../bundle/mirror-survey";
 import { type KnownImage, onNode } from "../images/staging";
 import { Api } from "../node/api";
 import { Catalogue, comparePulled, readContainers, restartContainer } from "../node/copies";
-import type { Finding, Notice } from "../node/finding";
+import { differs, type Finding, type Notice } from "../node/finding";
+import { distrust, isCore, podsNaming, trustedMirrors } from "../node/former-mirrors";
+import { readGeneration } from "../node/generation";
+import { listed } from "../node/holdings";
 import { stageImages } from "../node/images";
 import { due, isAccepted } from "../node/judgement";
 import type { RunningContainer } from "../node/pods";
+import { repairHost } from "../node/repair";
 import { readStamp } from "../node/stamp";
 import { Refusal, type Registry } from "../oci/registry";
 import { inParallel } from "../oci/retry";
@@ -90,7 +94,7 @@ function compareAll(inputs: WorkloadInputs, { seen, containers, spoilt }: World)
 async function askMirror(inputs: WorkloadInputs, world: World, { run }: Look): Promise<void> {
   const { mirror, passThrough } = inputs.access;
   const catalogue = new Catalogue(inputs.images);
-  const names = [...new Set(world.containers.flatMap(({ image }) => fullName(image) ?? []))];
+  const names = [...new Set(world.containers.flatMap((each) => (isCore(each) ? [] : (fullName(each.image) ?? []))))];
   const strangers = names.filter((name) => !catalogue.find(name) && !passThrough.includes(parseReference(name).host));
   if (!mirror) return void world.unserved.push(...strangers);
   const client = puller(mirror, run.connect);
@@ -144,6 +148,19 @@ async function repairOn(inputs: WorkloadInputs, world: World, seen: Seen, step: 
   });
 }
 
+/** A node's trust in mirrors that the spec has left and that no pod names any more. */
+function compareTrust({ access }: WorkloadInputs, { containers, unseen }: World, { host, survey }: Seen): Finding[] {
+  const current = access.mirror && new URL(access.mirror.url).host;
+  const hasSwitched = readGeneration(survey, "active")?.id === readGeneration(survey, "staged")?.id;
+  const idle = (containers.length > 0 && unseen.length === 0 && hasSwitched ? trustedMirrors(survey) : []).filter(
+    (mirror) => mirror !== current && podsNaming(mirror, containers).length === 0,
+  );
+  const repair = { run: distrust(idle, survey) };
+  return idle.flatMap((mirror) =>
+    differs({ node: host.name, subject: `the old mirror ${mirror}`, found: "trusted", wanted: "not trusted", repair }),
+  );
+}
+
 /** What the cluster's pods run: the copies that nodes have pulled for them, and whether they could be pulled again. */
 export const workloads: Kind<WorkloadInputs, NoOutputs, World> = {
   type: TYPES.workloads,
@@ -167,7 +184,10 @@ export const workloads: Kind<WorkloadInputs, NoOutputs, World> = {
   },
 
   unseen: ({ unseen }) => unseen,
-  compare: (inputs, world) => compareAll(inputs, world).map(([, finding]) => finding),
+  compare: (inputs, world) => [
+    ...compareAll(inputs, world).map(([, finding]) => finding),
+    ...world.seen.flatMap((each) => compareTrust(inputs, world, each)),
+  ],
 
   notice: ({ cluster, access }, { unserved, containers }) =>
     unserved.sort().map((name): Notice => {
@@ -176,10 +196,9 @@ export const workloads: Kind<WorkloadInputs, NoOutputs, World> = {
           containers.filter(({ image }) => fullName(image) === name).map(({ namespace, pod }) => `${namespace}/${pod}`),
         ),
       ];
-      const users = `${pods[0]}${pods.length > 1 ? ` and ${pods.length - 1} more` : ""}`;
       return {
         ...{ node: cluster, subject: `workload image ${name}`, wanted: "in the image set" },
-        found: `${access.mirror ? "not served by the mirror" : "not in the bundle"}, so ${users} may not start again`,
+        found: `${access.mirror ? "not served by the mirror" : "not in the bundle"}, so ${listed(pods)} may not start again`,
         fix: "add it to images.extra, or its registry to images.passThrough if nodes can reach that",
       };
     }),
@@ -187,7 +206,12 @@ export const workloads: Kind<WorkloadInputs, NoOutputs, World> = {
   predict: () => ({}),
 
   async converge(inputs, world, step) {
-    await Promise.all(world.seen.map((each) => repairOn(inputs, world, each, step)));
+    await Promise.all(
+      world.seen.map(async (each) => {
+        await repairOn(inputs, world, each, step);
+        await repairHost(step.run.connect(each.host), step.judge(compareTrust(inputs, world, each)), "runtime");
+      }),
+    );
     return {};
   },
 

@@ -2,13 +2,14 @@ import { contains, familyOf } from "./addresses";
 import { fieldOf, hasUnknown, ifKnown, isUnknown, valueAt } from "./data";
 import { checkAdmission, checkFlags } from "./flag-checks";
 import { OLDEST_MINOR } from "./names";
-import { checkNetwork, checkOutside } from "./network-checks";
+import { checkEndpoint, checkNetwork, checkOutside } from "./network-checks";
 import { type Parsed, parse } from "./parse";
 import { type Placed, type Problem, under } from "./problems";
 import { isRegistryHost } from "./reference";
 import { keysIn, rule } from "./rules";
 import { checkNodeRuntimes, checkRuntime } from "./runtime-checks";
 import {
+  type CertificateOptions,
   type ClusterOptions,
   type ClusterSpec,
   clusterSchema,
@@ -76,6 +77,9 @@ export function checkMirror(mirror: MirrorSpec): Problem[] {
         "must be IPv4, since it becomes part of each image's name; or give a registry's name as url",
     ),
     ...rule(["pushPort"], [port, pushPort], () => port === pushPort && "must differ from port"),
+    ...(["caGeneration", "loginGeneration"] as const).flatMap((key) =>
+      rule([key], mirror[key], () => url && mirror[key] > 1 && "goes with host; for this mirror change caFile or pull"),
+    ),
     ...rule(["proxy"], [], () => mirror.proxy && mirror.via && "give either proxy or via"),
     ...rule(["push"], mirror.readOnly, () => mirror.readOnly && mirror.push && "has no use beside readOnly"),
     ...(["caFile", "pull", "push", "readOnly", "claims"] as const).flatMap((key) =>
@@ -105,6 +109,13 @@ export function checkImages(images: ImagePolicy, hasMirror: boolean): Problem[] 
   ];
 }
 
+export function checkCertificates(options: CertificateOptions, usualDays: number): Problem[] {
+  return rule(["certificates", "renewWithinDays"], options, () => {
+    const { days = usualDays, renewWithinDays } = options;
+    return renewWithinDays >= days && `must be less than the ${days} days that a certificate lasts`;
+  });
+}
+
 const IMAGE_KEYS = ["image", "imagePullPolicy"];
 
 function checkPatch({ target, type, patch }: Patch): Problem[] {
@@ -130,9 +141,10 @@ const OWNED_SETTINGS = {
 };
 
 export function checkClusterOptions(options: ClusterOptions, controlPlanes: number, nodes: Placed[]): Problem[] {
-  const { endpoint, dns, patches } = options;
+  const { dns, patches } = options;
   return [
-    ...rule(["endpoint"], [], () => controlPlanes > 1 && !endpoint && "is required with more than one control plane"),
+    ...checkEndpoint(options, controlPlanes, nodes),
+    ...checkCertificates(options.certificates, 365),
     ...checkNetwork(options.network, nodes),
     ...checkFlags(options),
     ...rule(["dns", "upstreams"], dns, () => {

@@ -102,6 +102,7 @@ function rebase(spec: LocatedSpec, folder: string): LocatedSpec {
         ...(mirror.via && { via: login(mirror.via) }),
       },
     }),
+    ...(spec.externalEtcd && { externalEtcd: paths(spec.externalEtcd, "caFile", "certFile", "keyFile") }),
     images: {
       ...images,
       overrides: mapValues(images.overrides, (override) => override && paths(override, "from")),

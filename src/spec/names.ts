@@ -39,6 +39,7 @@ export const HOST_CHECKS = [
   "mirror",
   "endpoint",
   "runtime",
+  "workloads",
 ] as const;
 /** How much a run may disturb, from the least to the most. */
 export const CEILINGS = ["none", "runtime-restart", "api-server-restart", "drain"] as const;

@@ -1,4 +1,16 @@
-import { addressesOf, contains, familyOf, nodePrefix, nodeRangeCount, overlap, prefixOf, rangesOf } from "./addresses";
+import {
+  API_PORT,
+  addressesOf,
+  contains,
+  endpointOf,
+  familyOf,
+  hostPort,
+  nodePrefix,
+  nodeRangeCount,
+  overlap,
+  prefixOf,
+  rangesOf,
+} from "./addresses";
 import { fieldOf, isUnknown } from "./data";
 import { formatPath, type Placed, type Problem, under } from "./problems";
 import { rule } from "./rules";
@@ -70,4 +82,32 @@ export function checkOutside(network: Network, machines: Placed[]): Problem[] {
       );
     });
   });
+}
+
+export function checkEndpoint(options: ClusterOptions, controlPlanes: number, nodes: Placed[]): Problem[] {
+  const { endpoint, virtualAddress: address, virtualRouterId, network } = options;
+  if (!address) {
+    const needed = "is required with more than one control plane, unless there is a virtualAddress";
+    return [
+      ...rule(["endpoint"], [], () => controlPlanes > 1 && !endpoint && needed),
+      ...rule(["virtualRouterId"], [], () => virtualRouterId !== undefined && "goes with virtualAddress"),
+    ];
+  }
+  return [
+    ...rule(["virtualAddress"], [address, nodes.map((node) => node.address)], () => {
+      const holder = nodes.find((node) => node.address === address);
+      if (holder) return `is the address of ${holder.name}; choose one that no machine has`;
+      const first = nodes[0]?.address;
+      return (
+        first && familyOf(first) !== familyOf(address) && `must be IPv${familyOf(first)}, as the nodes' addresses are`
+      );
+    }),
+    ...rule(["endpoint"], [endpoint, address], () => {
+      const place = endpointOf(endpoint, address);
+      const isName = !place.startsWith("[") && /[a-z]/.test(place);
+      const fits = isName ? place.endsWith(`:${API_PORT}`) : place === hostPort(address, API_PORT);
+      return !fits && `must be virtualAddress or a name for it, on port ${API_PORT}; or leave it out`;
+    }),
+    ...under(["network"], checkOutside(network, [{ path: ["virtualAddress"], address }])),
+  ];
 }

@@ -39,10 +39,10 @@ export function readText(path: string, what: string, fix?: string): string {
 }
 
 /** Only the certificates of a PEM file, so that a key which shares the file reaches no node. */
-export function readCa(path: string): string {
-  const certificates = readText(path, "the CA file", "correct mirror.caFile").match(
+export function readCa(path: string, key: string = "mirror.caFile", what: string = "the CA file"): string {
+  const certificates = readText(path, what, `correct ${key}`).match(
     /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g,
   );
   if (certificates) return `${certificates.join("\n")}\n`;
-  throw new Failure(`cannot read the CA file ${path}`, "it holds no PEM certificate", "export the CA as Base64 (PEM)");
+  throw new Failure(`cannot read ${what} ${path}`, "it holds no PEM certificate", "export it as Base64 (PEM)");
 }

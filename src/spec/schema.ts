@@ -124,6 +124,10 @@ export const mirrorFields = {
   tls: z.boolean().default(true),
   /** Lets anyone pull. Nodes then hold no credential. */
   anonymousPull: z.boolean().default(false),
+  /** Raise it to give the mirror a new CA. */
+  caGeneration: z.int().min(1).default(1),
+  /** Raise it to give the mirror new logins. */
+  loginGeneration: z.int().min(1).default(1),
   /** An existing registry, with an optional path: `https://harbor.example/platform`. */
   url: v.registryUrl.optional(),
   /** With `url`: the PEM file of its private CA. */
@@ -237,13 +241,49 @@ export const controlPlaneFields = {
   etcd: z.strictObject(podFields).prefault({}),
 };
 
+export const certificatesSchema = z
+  .strictObject({
+    /** How long a new certificate lasts. Default 365 for the cluster's, and 3650 for the mirror's. */
+    days: z.int().min(2).max(3650).optional(),
+    /** `pulumi up` renews a certificate that has less time left. */
+    renewWithinDays: z.int().min(1).default(30),
+  })
+  .prefault({});
+
+const externalEtcdSchema = z.strictObject({
+  endpoints: z.array(v.text.regex(/^https:\/\/[\w.:[\]-]+$/, "must be like https://10.20.0.31:2379")).min(1),
+  /** PEM files on the machine that runs Pulumi. Airlock puts them on the control planes. */
+  caFile: v.path,
+  certFile: v.path,
+  keyFile: v.path,
+});
+
 export const clusterFields = {
   ...controlPlaneFields,
+  /** An etcd that someone else keeps, in place of one on the control planes. */
+  externalEtcd: externalEtcdSchema.optional(),
+  /** A free address on the control planes' network, which keepalived keeps on a healthy one. */
+  virtualAddress: v.address.optional(),
+  /** Tells this address from others that use VRRP on that network. By default it follows from the address. */
+  virtualRouterId: z.int().min(1).max(255).optional(),
+  certificates: certificatesSchema,
+  upgrade: z
+    .strictObject({
+      /** Drains a node before its kubelet or its runtime changes version. */
+      drain: z.boolean().default(true),
+      /** Goes to etcd 3.6 from a release before 3.5.26. */
+      allowEtcdJump: z.boolean().default(false),
+    })
+    .prefault({}),
+  /** Seconds that the pods of one node get to leave it. */
+  drainTimeout: v.seconds.min(1, "must be at least 1").default(300),
+  /** The nodes that may be removed although they hold local volumes. */
+  discardVolumesOn: z.array(v.name).default([]),
   /** The kubelet's flags, without their dashes. Prefer `kubelet`. */
   kubeletArgs: v.flags.default({}),
   /** Lets Kubernetes 1.35 and later run on cgroup v1. */
   allowCgroupV1: z.boolean().default(false),
-  /** Where the API server is reached. Optional with one control plane. It cannot change later. */
+  /** Where the API server is reached. Optional with one control plane or a `virtualAddress`. It cannot change later. */
   endpoint: v.endpoint.optional(),
   network: z
     .strictObject({
@@ -342,8 +382,10 @@ export const conductFields = {
   ignoreHostChecks: z.array(z.enum(HOST_CHECKS)).default([]),
   /** Makes a host that cannot be looked at an error in preview, not a warning. */
   strict: z.boolean().default(false),
-  /** Takes over machines that another stack has stamped. */
+  /** Takes over machines that another stack has stamped, or a cluster that plain kubeadm has built. */
   adopt: z.boolean().default(false),
+  /** The addresses of machines that are gone for good, and may leave the spec without being reached. */
+  forgetHosts: z.array(v.address).default([]),
 };
 
 /** How many workers may be down at once. */
@@ -402,3 +444,4 @@ export type DriftPolicy = z.output<typeof driftSchema>;
 export type ControlPlaneOptions = Pick<ClusterSpec, keyof typeof controlPlaneFields>;
 export type HostCheck = (typeof HOST_CHECKS)[number];
 export type RuntimeKind = RuntimeSpec["kind"];
+export type CertificateOptions = ClusterSpec["certificates"];

@@ -104,3 +104,31 @@ export function diskState(lab: Lab, host: string) {
 export function startOf(lab: Lab, host: string, unit: string) {
   return on(lab, host, `systemctl show --value -p ExecMainStartTimestampMonotonic ${unit}`).then(Number);
 }
+
+/** Runs the `airlock` command on the operator side, and gives all that it printed. */
+export async function airlock(lab: Lab, args: string[], env?: Env) {
+  const { code, stdout, stderr } = await lab.run(["airlock", ...args], { env });
+  return { code, output: stdout + stderr };
+}
+
+export async function apply(lab: Lab, ...items: object[]) {
+  await eventually("the objects to be accepted", 60, () =>
+    lab.must(["kubectl", "apply", "--filename=-"], {
+      input: JSON.stringify({ apiVersion: "v1", kind: "List", items }),
+    }),
+  );
+}
+
+export const writeNote = (lab: Lab, text: string) =>
+  apply(lab, { apiVersion: "v1", kind: "ConfigMap", metadata: { name: "note" }, data: { text } });
+
+export const readNote = (lab: Lab) =>
+  eventually(
+    "the API server",
+    120,
+    async () => (await kubectl(lab, "get", "configmap/note", "--request-timeout=3s")).data.text,
+  );
+
+export async function nodeUids(lab: Lab) {
+  return (await kubectl(lab, "get", "nodes")).items.map(({ metadata }) => metadata.uid);
+}

@@ -50,14 +50,11 @@ export class Lab {
   readonly busybox = busybox;
   readonly name: string;
   readonly hosts: string[];
-  /** Absent in official mode. */
-  readonly standIn?: StandIn;
   private readonly home: string;
 
   private constructor(private readonly settings: Settings & { system: string }) {
     this.name = settings.name;
     this.hosts = settings.hosts;
-    this.standIn = settings.standIn;
     this.home = join(labsFolder, this.name);
     this.folder = join(this.home, "stack");
     this.privateKeyFile = join(this.home, "id_ed25519");
@@ -117,8 +114,22 @@ export class Lab {
     await must(["rm", "-rf", "--one-file-system", join(labsFolder, name)]);
   }
 
-  down(): Promise<void> {
-    return Lab.remove(this.name);
+  /** Absent in official mode. */
+  get standIn(): StandIn | undefined {
+    return this.settings.standIn;
+  }
+
+  async down(): Promise<void> {
+    if (!process.env.AIRLOCK_LAB_KEEP) await Lab.remove(this.name);
+  }
+
+  /** Makes the upstream and `spec()` those of other versions, and gives `edited` with those in it. */
+  async atVersions(versions: Partial<Versions>, edited: Spec): Promise<Spec> {
+    const { kubernetesVersion, containerd, registry, standIn } = Object.assign(this.settings, versions);
+    if (standIn)
+      this.settings.standIn = await prepareStandIn(standIn.port, { kubernetesVersion, containerd, registry });
+    const { upstream, runtime } = this.spec();
+    return Object.assign(edited, { kubernetesVersion, upstream, runtime });
   }
 
   address(host: string): string {
@@ -211,6 +222,11 @@ export class Lab {
         "DEBIAN_FRONTEND=noninteractive apt-get install -y -o DPkg::Options::=--force-confold /tmp/*.deb && rm /tmp/*.deb",
       ),
     );
+  }
+
+  /** Pulls a host's cable, or plugs it in again. */
+  async setLink(host: string, state: "up" | "down"): Promise<void> {
+    await this.must(["ip", "link", "set", `to-${this.host(host).name}`, state]);
   }
 
   powerOff(host: string): Promise<void> {

@@ -58,6 +58,8 @@ test("the package, the command and the provider load where require cannot load a
   // Some packages are required only on first use, so loading the entry points alone would miss them.
   const { dependencies } = JSON.parse(readFileSync(join(checkout, "package.json"), "utf8"));
   const modules = ["./dist/index.js", "./dist/cli/main.js", "./dist/provider/main.js", ...Object.keys(dependencies)];
-  const script = `for (const name of ${JSON.stringify(modules)}) require(name)`;
+  const imported = "age-encryption";
+  const required = JSON.stringify(modules.filter((name) => name !== imported));
+  const script = `for (const name of ${required}) require(name); import("${imported}")`;
   expect(await run([process.execPath, ...flags, "-e", script], { cwd: checkout })).toMatchObject({ code: 0 });
 });

@@ -35,7 +35,7 @@ test("the names of generations stay as they are", () => {
     [
       [
         "kubeletconfiguration",
-        "2f9d9b1a616dfe4f",
+        "8edb1901078ea39a",
       ],
     ]
   `);

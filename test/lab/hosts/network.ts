@@ -13,6 +13,8 @@ function octetOf(host: string): number {
 }
 
 export const addressOf = (host: string) => `10.77.0.${octetOf(host)}`;
+/** No host has it. */
+export const freeAddress = "10.77.0.10";
 /** On the inner network, which the operator side cannot reach. */
 export const innerAddresses = (host: string) => ({ v4: `10.78.0.${octetOf(host)}`, v6: `fd78::${octetOf(host)}` });
 

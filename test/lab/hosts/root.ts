@@ -7,8 +7,10 @@ const packages = [
   "conntrack",
   "curl",
   "dbus",
+  "haproxy",
   "iproute2",
   "iptables",
+  "keepalived",
   "kmod",
   "libseccomp2",
   "openssh-server",
@@ -18,7 +20,7 @@ const packages = [
   "systemd-sysv",
 ];
 
-/** Units that reach for hardware or for the kernel that all hosts share, and timers that only make noise. */
+/** Units that reach for hardware or for the kernel that all hosts share, and others that only make noise. */
 const masked = [
   "apt-daily-upgrade.timer",
   "apt-daily.timer",
@@ -28,6 +30,7 @@ const masked = [
   "e2scrub_reap.service",
   "fstrim.timer",
   "getty.target",
+  "haproxy.service",
   "proc-sys-fs-binfmt_misc.automount",
   "proc-sys-fs-binfmt_misc.mount",
   "sys-fs-fuse-connections.mount",

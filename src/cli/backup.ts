@@ -1,0 +1,82 @@
+import { existsSync } from "node:fs";
+import { Readable } from "node:stream";
+import { BACKUP_FILES, hasEtcd, takeBackup } from "../node/backup";
+import { siteOf } from "../node/site";
+import { readStamp } from "../node/stamp";
+import { awaitIdle } from "../node/steps";
+import { formatBytes } from "../oci/meter";
+import { sh } from "../render/shell";
+import { holdersIn } from "../resources/cluster-inputs";
+import { type Seen, surveyAll } from "../resources/machine";
+import { Run } from "../resources/run";
+import { loadClusterFile } from "../spec/cluster-file";
+import { Failure } from "../spec/failure";
+import { expandPath } from "../spec/paths";
+import type { Connection } from "../ssh/connection";
+import { type Sealing, sealer, writeBackup } from "./backup-file";
+import { note, print, steps } from "./terminal";
+
+/** The host waits until it is all here, since a channel that closes drops what has not been read. */
+async function* download(connection: Connection, path: string, size: number): AsyncGenerator<Buffer> {
+  const stream = await connection.converse(sh`cat ${path}; read -r _`);
+  let left = size;
+  for await (const chunk of stream as AsyncIterable<Buffer>) {
+    yield chunk;
+    left -= chunk.length;
+    if (left <= 0) return;
+  }
+}
+
+/** One whose API server answers has a quorum, and so the latest data. */
+function choose(name: string, seen: Seen[], unseen: Failure[]): Seen {
+  const holders = holdersIn({ seen }).filter(({ survey }) => (readStamp(survey, "member")?.cluster ?? name) === name);
+  const best = holders.find(({ survey }) => survey.cluster) ?? holders[0];
+  const cause = unseen.map(({ what, reason }) => `${what}: ${reason}`).join("\n") || "none of them is in it";
+  if (!best)
+    throw new Failure(`no control plane of ${name} can give a backup`, cause, "check controlPlanes in the spec");
+  if (!best.survey.cluster) note(`No API server answers, so the data of ${best.host.name} may lack the last writes.`);
+  return best;
+}
+
+export async function backup(file: string, flags: Sealing & { out: string }): Promise<void> {
+  const { out } = flags;
+  const spec = loadClusterFile(file);
+  if (existsSync(expandPath(out)))
+    throw new Failure(
+      `${out} exists`,
+      "a backup never takes the place of another",
+      "choose another name, or delete it",
+    );
+  const seal = await sealer(flags);
+  const run = new Run();
+  try {
+    const hosts = siteOf(spec, () => []).hosts.flatMap(({ role, host }) => (role === "control-plane" ? host : []));
+    const { seen, unseen } = await surveyAll(hosts, run.firstLook().survey);
+    const { host, survey } = choose(spec.name, seen, unseen);
+    const connection = run.connect(host);
+    await awaitIdle(connection, steps);
+    const folder = await takeBackup(connection, survey, "backup", steps);
+    try {
+      const listing = await connection.run(
+        "list the backup",
+        sh`cd ${folder}; stat -c '%n %s' ${BACKUP_FILES} || true`,
+      );
+      const files = [...listing.matchAll(/^(\S+) (\d+)$/gm)].map(([, name = "", size]) => ({
+        name,
+        size: Number(size),
+      }));
+      await writeBackup(out, seal, async (add) => {
+        for (const { name, size } of files)
+          await add({ name, size, mode: 0o600 }, Readable.from(download(connection, `${folder}/${name}`, size)));
+      });
+      const size = formatBytes(files.reduce((sum, each) => sum + each.size, 0));
+      const what = hasEtcd(survey) ? `etcd (${size}) and the keys` : "the keys alone, as etcd is external";
+      const care = seal ? "It is encrypted." : "It is not encrypted, and opens the whole cluster: keep it safe.";
+      print(`Wrote ${out} from ${host.name}: ${what}. ${care}`);
+    } finally {
+      await connection.attempt(sh`rm -rf ${folder}`).catch(() => {});
+    }
+  } finally {
+    await run.close();
+  }
+}

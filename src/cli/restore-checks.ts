@@ -1,0 +1,69 @@
+import { minorOf } from "../images/upgrade-path";
+import { BACKUP_FORMAT, type BackupManifest, keyFingerprint } from "../node/backup";
+import { identityOf } from "../node/kubeadm";
+import { membershipOf, readStamp } from "../node/stamp";
+import type { Seen } from "../resources/machine";
+import { valueAt } from "../spec/data";
+import { Failure, requireFormat } from "../spec/failure";
+import type { ClusterSpec } from "../spec/schema";
+
+export function parseManifest(text: string, from: string): BackupManifest {
+  let manifest: unknown;
+  try {
+    manifest = JSON.parse(text);
+  } catch {
+    throw new Failure(`cannot read the backup ${from}`, "it does not say what it is a backup of", "name another");
+  }
+  requireFormat(`the backup ${from}`, valueAt(manifest, ["format"]), BACKUP_FORMAT);
+  return manifest as BackupManifest;
+}
+
+/** The endpoint may differ, and so may the machines. */
+export function refuseBackup(
+  spec: ClusterSpec,
+  { fixed, kubernetesVersion, encryptionKeys }: BackupManifest,
+): Failure[] {
+  const refusal = (cause: string, fix: string): Failure => new Failure("the backup does not fit the spec", cause, fix);
+  const stated = { ...spec, etcd: spec.externalEtcd ? "external" : "stacked" };
+  const keys = spec.apiServer.encryptionKeys.map(({ name, secretKey }) => keyFingerprint(name, secretKey));
+  return [
+    ...Object.entries(fixed)
+      .map(([key, was]) => [key, was, valueAt(stated, key.split("."))])
+      .filter(([key, was, is]) => key !== "endpoint" && was !== is)
+      .map(([key, was, is]) =>
+        refusal(`its ${key} is ${was}, and the spec's is ${is}`, "correct the spec, or name another backup"),
+      ),
+    ...(kubernetesVersion && minorOf(kubernetesVersion) !== minorOf(spec.kubernetesVersion)
+      ? [
+          refusal(
+            `it is of Kubernetes ${kubernetesVersion}, and the spec says ${spec.kubernetesVersion}`,
+            "restore with that version's spec, lock and bundle, and upgrade afterwards",
+          ),
+        ]
+      : []),
+    ...Object.entries(encryptionKeys)
+      .filter(([, key]) => !keys.includes(key))
+      .map(([name]) =>
+        refusal(
+          `its Secrets may be stored with the key ${name}, which the spec lacks`,
+          "put it into apiServer.encryptionKeys; the backup has it in encryption.yaml",
+        ),
+      ),
+  ];
+}
+
+/** A restore resets only machines of this cluster. */
+export function refuseStranger(name: string, { identity }: BackupManifest, { host, survey }: Seen): Failure[] {
+  const cluster = readStamp(survey, "member")?.cluster;
+  if (membershipOf(survey) === "empty" || cluster === name || (!cluster && identityOf(survey) === identity)) return [];
+  const cause = cluster
+    ? `it is in the cluster ${cluster}`
+    : "it holds Kubernetes files that Airlock cannot account for";
+  return [new Failure(`${host.name}: not restored onto`, cause, "check the address, or empty the machine")];
+}
+
+/** A worker stays as it is if it knows this CA and this endpoint. */
+export function isStranded(endpoint: string, { identity }: BackupManifest, { survey }: Seen): boolean {
+  const known = readStamp(survey, "member")?.fixed?.endpoint ?? endpoint;
+  return membershipOf(survey) === "joined" && (identityOf(survey) !== identity || known !== endpoint);
+}

@@ -1,0 +1,136 @@
+import { inParallel } from "../oci/retry";
+import { Failure } from "../spec/failure";
+import { lastLines } from "../ssh/connection";
+import type { Api } from "./api";
+import type { Probe } from "./health";
+import { isReady, type KubeObject, type NodeObject, type Pod } from "./kubectl";
+import { type Progress, waitUntilClear } from "./progress";
+
+// Not `kubectl drain`, which takes all replicas of a workload at once, and either deletes or stops at a pod with no owner.
+
+/** Says that Airlock has cordoned a Node, and why. One that someone else has cordoned is left so. */
+const CORDON_ANNOTATION = "airlock.io/cordoned";
+const OWNERS_AT_ONCE = 6;
+const SUCCESSOR_SECONDS = 90;
+
+export type Purpose = "upgrade" | "removal";
+
+export const cordonedFor = (node?: NodeObject): string | undefined => node?.metadata.annotations?.[CORDON_ANNOTATION];
+export const ownerOf = ({ metadata }: Pod): string | undefined => metadata.ownerReferences?.[0]?.kind;
+export const nameOfPod = ({ metadata }: Pod): string => `${metadata.namespace}/${metadata.name}`;
+/** Static pods and those of a DaemonSet belong to their node. */
+export const isBound = (pod: Pod): boolean => ["Node", "DaemonSet"].includes(ownerOf(pod) ?? "");
+
+export function podsOn(api: Api, node: string): Promise<Pod[]> {
+  return api.list(`/api/v1/pods?fieldSelector=spec.nodeName=${node},status.phase!=Succeeded,status.phase!=Failed`);
+}
+
+async function setCordon(api: Api, node: string, purpose: Purpose | null): Promise<void> {
+  const patch = { metadata: { annotations: { [CORDON_ANNOTATION]: purpose } }, spec: { unschedulable: !!purpose } };
+  const args = ["patch", `node/${node}`, "--type", "merge", "--patch", JSON.stringify(patch)];
+  await api.run(`${purpose ? "cordon" : "uncordon"} ${node}`, args);
+}
+
+export async function uncordon(api: Api, node: string): Promise<void> {
+  if (cordonedFor(await api.get<NodeObject>(`node/${node}`))) await setCordon(api, node, null);
+}
+
+async function readIn<T>(api: Api, { metadata }: Pod, name: string): Promise<T | undefined> {
+  const args = ["get", name, "--namespace", metadata.namespace ?? "", "--ignore-not-found", "-o", "json"];
+  const text = await api.run(`read ${name}`, args);
+  return text.trim() ? (JSON.parse(text) as T) : undefined;
+}
+
+async function readyReplicas(api: Api, pod: Pod): Promise<{ ready: number; wanted: number }> {
+  const { kind = "", name, apiVersion } = pod.metadata.ownerReferences?.[0] ?? {};
+  type Owner = KubeObject<{ replicas?: number }, { readyReplicas?: number }>;
+  const owner = apiVersion === "apps/v1" ? await readIn<Owner>(api, pod, `${kind}.apps/${name}`) : undefined;
+  return { ready: owner?.status?.readyReplicas ?? 0, wanted: owner?.spec.replicas ?? 0 };
+}
+
+/** Gives what is in the way, until the pod is gone. */
+async function evict(api: Api, pod: Pod): Promise<string | undefined> {
+  const { name, namespace, uid } = pod.metadata;
+  const now = await readIn<Pod>(api, pod, `pod/${name}`);
+  if (now?.metadata.uid !== uid) return undefined;
+  if (now?.metadata.deletionTimestamp) return `${nameOfPod(pod)} is stopping`;
+  const eviction = { apiVersion: "policy/v1", kind: "Eviction", metadata: { name, namespace } };
+  const { code, stderr } = await api.attempt(
+    ["create", "--raw", `/api/v1/namespaces/${namespace}/pods/${name}/eviction`, "-f", "-"],
+    JSON.stringify({ ...eviction, deleteOptions: { preconditions: { uid } } }),
+  );
+  return code === 0 ? `${nameOfPod(pod)} is stopping` : `${nameOfPod(pod)} may not leave: ${lastLines(stderr, 1)}`;
+}
+
+/** A successor that no other node can take is not waited for. */
+async function awaitSuccessor(api: Api, pod: Pod, before: number, progress: Progress): Promise<void> {
+  const { namespace, ownerReferences: [owner] = [] } = pod.metadata;
+  const late = await waitUntilClear(progress, SUCCESSOR_SECONDS, async () => {
+    const { ready, wanted } = await readyReplicas(api, pod);
+    if (ready >= Math.min(before, wanted)) return undefined;
+    const unplaced = await api.list<Pod>(`/api/v1/namespaces/${namespace}/pods?fieldSelector=spec.nodeName=`);
+    const isStuck = ({ metadata, status }: Pod): boolean =>
+      metadata.ownerReferences?.[0]?.uid === owner?.uid && status?.conditions?.[0]?.status === "False";
+    return unplaced.some(isStuck) ? undefined : `the pod that follows ${nameOfPod(pod)} is not ready`;
+  });
+  if (late)
+    progress.warn(`${late} after ${SUCCESSOR_SECONDS} s. The drain goes on, as far as disruption budgets allow.`);
+}
+
+/**
+ * Moves a node's pods away, one replica of a workload at a time. For an upgrade, a pod that nothing would make again stays.
+ * A node that cannot be drained in time is put back in service.
+ */
+export async function drain(
+  api: Api,
+  node: string,
+  purpose: Purpose,
+  seconds: number,
+  progress: Progress,
+): Promise<void> {
+  progress.status(`draining ${node}`);
+  const object = await api.get<NodeObject>(`node/${node}`);
+  if (!object?.spec.unschedulable || cordonedFor(object)) await setCordon(api, node, purpose);
+  const leaving = (await podsOn(api, node)).filter((pod) => !isBound(pod) && (purpose === "removal" || ownerOf(pod)));
+  const byOwner = new Map<string | undefined, Pod[]>();
+  for (const pod of leaving) {
+    const key = pod.metadata.ownerReferences?.[0]?.uid ?? pod.metadata.uid;
+    byOwner.set(key, [...(byOwner.get(key) ?? []), pod]);
+  }
+  const deadline = Date.now() + seconds * 1000;
+  const left = (): number => (deadline - Date.now()) / 1000;
+  const obstacles: string[] = [];
+  await inParallel([...byOwner.values()], OWNERS_AT_ONCE, async (pods) => {
+    for (const pod of pods) {
+      const { ready } = await readyReplicas(api, pod);
+      const obstacle = left() > 0 ? await waitUntilClear(progress, left(), () => evict(api, pod)) : "time ran out";
+      if (obstacle) return void obstacles.push(obstacle);
+      if (isReady(pod)) await awaitSuccessor(api, pod, ready, progress);
+    }
+  });
+  if (obstacles.length === 0) return;
+  await uncordon(api, node);
+  throw new Failure(
+    `${node}: not drained within ${seconds} s, so it stays in service`,
+    [...new Set(obstacles)].slice(0, 10).join("\n"),
+    "make room for its pods, loosen their disruption budget or raise drainTimeout, then run pulumi up again",
+  );
+}
+
+/** The pods of DaemonSets stay through a drain, and would keep the old sandbox image and the old runtime's shim. */
+export async function restartDaemons(api: Api, node: string): Promise<Probe> {
+  const isDaemon = (pod: Pod): boolean => ownerOf(pod) === "DaemonSet";
+  const old = (await podsOn(api, node)).filter(isDaemon);
+  for (const { metadata } of old) {
+    const args = ["delete", `pod/${metadata.name}`, "--namespace", metadata.namespace ?? "", "--ignore-not-found"];
+    await api.run(`restart ${metadata.name}`, [...args, "--wait=false"]);
+  }
+  const ownerId = ({ metadata }: Pod): string | undefined => metadata.ownerReferences?.[0]?.uid;
+  return async (current) => {
+    const now = await podsOn(current, node);
+    const isBack = (pod: Pod): boolean =>
+      now.some((each) => ownerId(each) === ownerId(pod) && each.metadata.uid !== pod.metadata.uid && isReady(each));
+    const missing = old.find((pod) => isReady(pod) && !isBack(pod));
+    return missing && `the pod that follows ${nameOfPod(missing)} is not ready`;
+  };
+}

@@ -1,0 +1,54 @@
+import { HOSTS_FOLDER } from "../render/containerd";
+import { CRIO_CERTIFICATES } from "../render/crio";
+import { DOCKER_CERTIFICATES } from "../render/docker";
+import { jsonFile, NOTICE } from "../render/files";
+import { LOGIN_FILE } from "../render/runtime-unit";
+import { lines, type Script, sh } from "../render/shell";
+import { CORE_ROLES } from "../spec/names";
+import type { RunningContainer } from "./pods";
+import { placeText } from "./records";
+import type { Survey } from "./survey";
+
+// A node keeps its trust in a mirror that the spec has left, for as long as a pod names that mirror.
+
+const FOLDERS = [HOSTS_FOLDER, CRIO_CERTIFICATES, DOCKER_CERTIFICATES];
+
+/** The mirror that a file gives trust in. One that only redirects another registry gives none. */
+export function mirrorOfFile(path: string, text: string = ""): string | undefined {
+  const [, folder = "", host, name] = /^(.*)\/([^/]+)\/(airlock\.crt|hosts\.toml)$/.exec(path) ?? [];
+  const isOurs = name === "airlock.crt" || (text.startsWith(NOTICE) && text.includes(`://${host}/v2"`));
+  return FOLDERS.includes(folder) && isOurs ? host : undefined;
+}
+
+function loginsOn({ files }: Survey): Record<string, unknown> {
+  try {
+    return JSON.parse(files.get(LOGIN_FILE)?.text ?? "").auths ?? {};
+  } catch {
+    return {};
+  }
+}
+
+export function trustedMirrors(survey: Survey): string[] {
+  const byFile = [...survey.files].flatMap(([path, { text }]) => mirrorOfFile(path, text) ?? []);
+  return [...new Set([...byFile, ...Object.keys(loginsOn(survey))])];
+}
+
+export function distrust(hosts: string[], survey: Survey): Script {
+  const paths = [...survey.files].filter(([path, { text }]) => hosts.includes(mirrorOfFile(path, text) ?? ""));
+  const logins = Object.entries(loginsOn(survey));
+  const auths = Object.fromEntries(logins.filter(([host]) => !hosts.includes(host)));
+  return lines(
+    paths.map(([path]) => sh`rm -f ${path}; rmdir ${path.replace(/\/[^/]*$/, "")} 2>/dev/null || true`),
+    logins.some(([host]) => hosts.includes(host)) && placeText(LOGIN_FILE, jsonFile(LOGIN_FILE, { auths }).text),
+  );
+}
+
+/** Airlock moves these to a new name by itself. */
+export function isCore({ namespace, name }: RunningContainer): boolean {
+  return namespace === "kube-system" && CORE_ROLES.some((role) => role === name);
+}
+
+export function podsNaming(host: string, containers: RunningContainer[]): string[] {
+  const naming = containers.filter(({ image }) => image.startsWith(`${host}/`));
+  return [...new Set(naming.map(({ namespace, pod }) => `${namespace}/${pod}`))];
+}

@@ -1,0 +1,57 @@
+import { KUBELET } from "../render/runtime";
+import { lines, type Script, sh } from "../render/shell";
+import { Failure } from "../spec/failure";
+import { STATIC_PODS } from "../spec/names";
+import type { Connection } from "../ssh/connection";
+import { credentialsIn } from "./expiry";
+import { runKubeadm } from "./kubeadm";
+import { ADMIN_KUBECONFIG, KUBELET_CERTIFICATE, KUBERNETES } from "./places";
+import { endPods } from "./processes";
+import type { Progress } from "./progress";
+import { placeText } from "./records";
+
+// None of this needs the API, so it works on a cluster whose certificates have all expired.
+// `config` is the path of a kubeadm config on the control plane.
+
+const flush = sh`find ${KUBERNETES} ! -type l -exec sync {} +`;
+const renew = (name: string, config: string): Script => sh`kubeadm certs renew ${name} --config ${config}`;
+
+/** A kubelet that starts anew also forgets how long it meant to wait before it restarts a pod. */
+export function renewControlPlane(connection: Connection, config: string, progress: Progress): Promise<void> {
+  const script = lines(renew("all", config), flush, sh`systemctl stop ${KUBELET}`, endPods(STATIC_PODS));
+  return runKubeadm(connection, "renewing certificates", lines(script, sh`systemctl start ${KUBELET}`), progress);
+}
+
+export function renewAdmin(
+  connection: Connection,
+  isThere: boolean,
+  config: string,
+  progress: Progress,
+): Promise<void> {
+  const anew = sh`rm -f ${ADMIN_KUBECONFIG}; kubeadm init phase kubeconfig admin --config ${config}`;
+  return runKubeadm(
+    connection,
+    "renewing admin.conf",
+    lines(isThere ? renew("admin.conf", config) : anew, flush),
+    progress,
+  );
+}
+
+/** The kubelet goes on to renew it by itself. */
+export async function renewKubelet(connection: Connection, controlPlanes: Connection[], config: string): Promise<void> {
+  const issue = async (issuer: Connection): Promise<string> =>
+    issuer.run(
+      `issue a certificate for ${connection.name}`,
+      sh`kubeadm kubeconfig user --config ${config} --org system:nodes --client-name ${`system:node:${connection.name}`}`,
+    );
+  const issued = await Promise.any(controlPlanes.map(issue)).catch((error: AggregateError) => {
+    throw error.errors[0] ?? new Failure(`${connection.name}: no control plane can issue its certificate`);
+  });
+  const { certificate = "", key = "" } = credentialsIn(issued) ?? {};
+  // The kubelet replaces the link at each renewal, and refuses to where it is a file.
+  const file = KUBELET_CERTIFICATE.replace("current", "airlock");
+  await connection.run(
+    "renew the kubelet's certificate",
+    lines(placeText(file, certificate + key), sh`ln -sf ${file} ${KUBELET_CERTIFICATE}; systemctl restart ${KUBELET}`),
+  );
+}

@@ -1,0 +1,84 @@
+import { Api } from "../node/api";
+import { blend } from "../node/blend";
+import { differs, type Finding } from "../node/finding";
+import { containerIn, manifestPath, outdatedParts, regenerate } from "../node/generated";
+import { activate, activateButKubelet, readGeneration } from "../node/generation";
+import { ownApiProbe, type Probe, staticPodProbe } from "../node/health";
+import { due } from "../node/judgement";
+import { runKubeadm } from "../node/kubeadm";
+import type { Pod } from "../node/kubectl";
+import { renewControlPlane, renewKubelet } from "../node/renewal";
+import { repairHost } from "../node/repair";
+import { diffText } from "../node/settings";
+import { type Survey, takeSurvey } from "../node/survey";
+import { staticPodsOf } from "../render/cluster-settings";
+import { isText } from "../render/files";
+import { INIT_CONFIG } from "../render/kubeadm";
+import { KUBELET } from "../render/runtime";
+import type { Connection } from "../ssh/connection";
+import { compareCertificates, compareWithCopies } from "./member-findings";
+import { type MemberInputs, type MemberStep, turnOf } from "./member-inputs";
+
+/** kubeadm has written some files anew, so the settings in them that the user has accepted are put back. */
+async function restoreAccepted(connection: Connection, findings: Finding[], before: Survey): Promise<void> {
+  const held = findings.flatMap(({ held, repair }) => (held && repair?.setting && repair.write ? [repair] : []));
+  if (held.length === 0) return;
+  const after = await takeSurvey(connection, false);
+  const restores = held.flatMap(({ write }): Finding[] => {
+    const [was, is] = [before, after].map(({ files }) => files.get(write?.path ?? "")?.text);
+    if (!write || !isText(write) || write.format === "text" || !was || !is || was === is) return [];
+    const keeps = (setting: string): boolean => held.some((each) => each.write === write && each.setting === setting);
+    const repair = { write: { ...write, text: blend(write.format, was, is, keeps) }, restart: write.restarts };
+    return differs({ node: connection.name, subject: write.path, wanted: "as accepted", repair });
+  });
+  await repairHost(connection, restores, "member");
+}
+
+/** Each static pod that the API has now, so that its successor can be told from it. */
+async function staticPods(node: string, controlPlanes: Connection[]): Promise<Pod[]> {
+  const path = `/api/v1/namespaces/kube-system/pods?labelSelector=tier=control-plane&fieldSelector=spec.nodeName=${node}`;
+  return Api.find(controlPlanes)
+    .then((api) => api.list<Pod>(path))
+    .catch((): Pod[] => []);
+}
+
+/** With `before`, a pod whose manifest has changed since must be a new one. */
+export function podProbes({ node, settings }: MemberInputs, now: Survey, before?: Survey, pods: Pod[] = []): Probe[] {
+  return staticPodsOf(settings).flatMap((part) => {
+    const [was, is] = [before, now].map((survey) => survey?.files.get(manifestPath(part))?.text);
+    const container = containerIn(is);
+    const isNew = was && is && diffText("yaml", was, is).length > 0;
+    const pod = pods.find(({ metadata }) => metadata.labels?.component === part);
+    return container ? [staticPodProbe(node.name, container, isNew ? { pod, container: containerIn(was) } : {})] : [];
+  });
+}
+
+/** What happens on a node at its turn: the runtime, then what kubeadm generates, then the kubelet. Gives what to wait for. */
+export async function switchOver(
+  connection: Connection,
+  inputs: MemberInputs,
+  before: Survey,
+  step: MemberStep,
+): Promise<Probe[]> {
+  const { node, settings, generation } = inputs;
+  const { controlPlanes } = turnOf(inputs, step);
+  const pods = node.role === "worker" ? [] : await staticPods(node.name, controlPlanes);
+  const isActive = (survey: Survey): boolean => readGeneration(survey, "active")?.id === generation;
+  if (!isActive(before)) await activateButKubelet(connection, generation, before, step);
+  step.status("restoring the node's files");
+  const switched = await takeSurvey(connection, false);
+  const findings = step.judge(compareWithCopies(inputs, switched, [KUBELET]));
+  await repairHost(connection, findings, "member");
+
+  const expiring = compareCertificates(inputs, before);
+  if (due(step.judge(expiring.kubelet)).length > 0) await renewKubelet(connection, controlPlanes, INIT_CONFIG);
+  if (due(step.judge(expiring.pods)).length > 0) await renewControlPlane(connection, INIT_CONFIG, step);
+  const outdated = outdatedParts(settings, before);
+  if (outdated.length > 0) {
+    await runKubeadm(connection, "applying new settings", regenerate(node, settings, outdated), step);
+    await restoreAccepted(connection, findings, before);
+  }
+  if (!isActive(switched)) await activate(connection, generation, await takeSurvey(connection, false), step);
+  if (node.role === "worker") return [];
+  return [ownApiProbe(connection), ...podProbes(inputs, await takeSurvey(connection, false), before, pods)];
+}

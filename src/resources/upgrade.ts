@@ -1,0 +1,160 @@
+import { existsSync } from "node:fs";
+import type { NodeImage } from "../images/staging";
+import { oldestOf, refuseEtcdStep, refuseSkew, refuseStep, versionIn } from "../images/upgrade-path";
+import { hasEtcd, takeBackup } from "../node/backup";
+import { readGeneration } from "../node/generation";
+import { stageImages } from "../node/images";
+import { releaseOn, versionOfPod } from "../node/release";
+import type { ClusterView } from "../node/survey";
+import { Failure, raise } from "../spec/failure";
+import { expandPath } from "../spec/paths";
+import type { Host } from "../ssh/host";
+import { holdersIn } from "./cluster-inputs";
+import type { Care, Conduct, Kind, Look, NoOutputs } from "./kind";
+import { clusterView, type Seen, surveyAll } from "./machine";
+import { type Supplies, supplyFor } from "./membership";
+import { TYPES } from "./types";
+
+export interface UpgradeInputs {
+  cluster: string;
+  kubernetesVersion: string;
+  /** Absent where etcd is external, or its tag tells no version. */
+  etcdVersion?: string;
+  identity: string;
+  access: Conduct &
+    Supplies &
+    Pick<Care, "upgrade"> & {
+      controlPlanes: Host[];
+      workers: Host[];
+      hasMirror: boolean;
+      /** Those of each node's role, by its name. */
+      images: Record<string, NodeImage[]>;
+    };
+}
+
+interface World {
+  holders: Seen[];
+  unseen: Failure[];
+  view: ClusterView | Failure;
+  /** Why the bundle will not do. */
+  unfit?: Failure;
+}
+
+const releasesOf = (holders: Seen[]): string[] => holders.flatMap(({ survey }) => releaseOn(survey) ?? []);
+const etcdsOf = (holders: Seen[]): string[] => holders.flatMap(({ survey }) => versionOfPod(survey, "etcd") ?? []);
+
+/** The control planes that do not have these versions yet. */
+function behind({ kubernetesVersion, etcdVersion }: UpgradeInputs, holders: Seen[]): Seen[] {
+  return holders.filter(
+    (holder) =>
+      releasesOf([holder]).some((each) => each !== kubernetesVersion) ||
+      etcdsOf([holder]).some((each) => each !== (etcdVersion ?? each)),
+  );
+}
+
+/** A preview needs no bundle. One that is there is looked into, while its bytes are still needed. */
+async function checkBundle({ kubernetesVersion, access }: UpgradeInputs, { run }: Look): Promise<Failure | undefined> {
+  if (!existsSync(expandPath(access.bundle))) return undefined;
+  try {
+    // Loaded here, since a usual preview reads no lock in the provider.
+    const { payloadOf, RELOCK } = require("../images/lock") as typeof import("../images/lock");
+    const bundle = await run.bundle(access.bundle)();
+    const { lock } = await bundle.ownLock();
+    const what = `the bundle ${access.bundle} lacks what the upgrade needs`;
+    if (lock.kubernetes.version !== kubernetesVersion)
+      return new Failure(what, `it is of Kubernetes ${lock.kubernetes.version}`, RELOCK);
+    for (const digest of payloadOf(lock)) {
+      if ((await bundle.sizeOf(digest)) !== undefined) continue;
+      const image = lock.images.find(({ platforms }) => platforms.some(({ layers }) => layers.includes(digest)));
+      return new Failure(what, `${digest} of ${image?.source ?? "a program"} is missing`, "copy the bundle again");
+    }
+    return undefined;
+  } catch (error) {
+    if (error instanceof Failure) return error;
+    throw error;
+  }
+}
+
+/** Stands before the members. It refuses an unsound step, and else does all that disturbs nothing. */
+export const upgrade: Kind<UpgradeInputs, NoOutputs, World> = {
+  type: TYPES.upgrade,
+  needs: ({ cluster, kubernetesVersion, etcdVersion, access }) => [
+    [cluster, kubernetesVersion, etcdVersion],
+    [access.controlPlanes, access.bundle, access.upgrade],
+  ],
+
+  async observe(inputs, look) {
+    const { cluster, access } = inputs;
+    const [{ seen, unseen }, view] = await Promise.all([
+      surveyAll(access.controlPlanes, look.survey),
+      clusterView(cluster, access.controlPlanes, look),
+    ]);
+    const holders = holdersIn({ seen });
+    const isUnstaged = ({ survey }: Seen): boolean =>
+      readGeneration(survey, "staged")?.id === readGeneration(survey, "active")?.id;
+    const unfit = behind(inputs, holders).some(isUnstaged) ? await checkBundle(inputs, look) : undefined;
+    return { holders, unseen, view, unfit };
+  },
+
+  compare: () => [],
+
+  refuse(inputs, { holders, unseen, view, unfit }) {
+    const { cluster, kubernetesVersion, etcdVersion, access } = inputs;
+    if (behind(inputs, holders).length === 0) return [];
+    const kubelets = (view instanceof Failure ? [] : view.nodes).flatMap(({ metadata, status }): [string, string][] => {
+      const version = versionIn(status?.nodeInfo?.kubeletVersion);
+      return version ? [[metadata.name, version]] : [];
+    });
+    const unsound = [
+      ...refuseStep(cluster, oldestOf(releasesOf(holders)), kubernetesVersion),
+      ...refuseEtcdStep(cluster, etcdsOf(holders), etcdVersion, access.upgrade.allowEtcdJump),
+      ...refuseSkew(kubelets, kubernetesVersion),
+    ];
+    const absent = unseen.map(
+      ({ what }) =>
+        new Failure(`${cluster}: an upgrade needs every control plane`, what, "bring it back, or remove it first"),
+    );
+    return unsound.length > 0 ? unsound : [...absent, ...(unfit ? [unfit] : [])];
+  },
+
+  explain(inputs, { holders }) {
+    const names = behind(inputs, holders).map(({ host }) => host.name);
+    const [from, to] = [oldestOf(releasesOf(holders)), inputs.kubernetesVersion];
+    if (names.length === 0) return [];
+    const steps = [
+      "programs and images are staged on every node, which disturbs nothing",
+      ...(names.length < holders.length ? [] : [`a snapshot is taken on ${names[0]}`]),
+      `the control planes, one at a time: ${names.join(", ")}`,
+      "kube-proxy, CoreDNS and the workers, maxUnavailable at a time",
+    ];
+    const title = from === to ? `${inputs.cluster} is brought to ${to} throughout` : `Upgrade from ${from} to ${to}`;
+    return [`${title}. The first failure stops it.${steps.map((step, index) => `\n  ${index + 1}. ${step}`).join("")}`];
+  },
+
+  predict: () => ({}),
+
+  async converge(inputs, { holders }, step) {
+    const { access } = inputs;
+    const pending = behind(inputs, holders);
+    const [first] = pending;
+    if (!first) return {};
+    const workers = await surveyAll(access.workers, step.run.freshLook(step, false).survey);
+    raise(workers.unseen);
+    await Promise.all(
+      [...holders, ...holdersIn(workers)].map(async ({ host, survey }) => {
+        const supply = await supplyFor(survey, access.hasMirror, access, step);
+        await stageImages(step.run.connect(host), "member", access.images[host.name] ?? [], supply, survey, step);
+      }),
+    );
+    // One from the middle of an upgrade would be of no version.
+    if (pending.length < holders.length) return {};
+    const folder = await takeBackup(step.run.connect(first.host), first.survey, "upgrade", step);
+    const what = hasEtcd(first.survey)
+      ? "etcd and the cluster's keys"
+      : "the cluster's keys, but not its external etcd,";
+    step.info(`A snapshot of ${what} from before the upgrade is in ${first.host.name}:${folder}`);
+    return {};
+  },
+
+  remove: async () => {},
+};
