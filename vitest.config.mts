@@ -27,6 +27,7 @@ export default defineConfig({
       project("integration", minutes(10)),
       project("e2e", minutes(12)),
       project("full", minutes(25)),
+      project("interruptions", minutes(25)),
     ],
   },
 });

@@ -105,7 +105,7 @@ test("the mirror wants TLS and a login, and the login on a node cannot push", as
     on(
       lab,
       "w1",
-      `curl -so /dev/null -w '%{http_code}' --cacert /etc/containerd/airlock-mirror-ca.crt ${options} https://${lab.address("mirror")}:${port}${path}`,
+      `curl -so /dev/null -w '%{http_code}' --cacert /etc/containerd/certs.d/*/airlock.crt ${options} https://${lab.address("mirror")}:${port}${path}`,
     );
   const login = `-H "Authorization: $(grep -om1 'Basic [^"]*' /etc/containerd/certs.d/docker.io/hosts.toml)"`;
   const upload = "/v2/registry.k8s.io/pause/blobs/uploads/";
@@ -191,9 +191,10 @@ test("a host that cannot be reached survives a refresh, and is an error under st
 });
 
 test("destroy empties the hosts, and sets the cluster's keys and data aside", async () => {
-  expect(await succeeds(lab, DESTROY)).toMatch(
-    /cp1: reset; its keys and any etcd data are in \/var\/lib\/airlock\/set-aside/,
-  );
+  const said = await succeeds(lab, DESTROY);
+  expect(said).toMatch(/cp1: reset; its keys and any etcd data are in \/var\/lib\/airlock\/set-aside/);
+  const [, folder] = /A last snapshot of etcd and the cluster's keys is in cp1:(\S+)\./.exec(said) ?? [];
+  expect(await on(lab, "cp1", `cd ${folder}; sha256sum --check SHA256SUMS`)).toContain("etcd.db: OK");
   for (const host of HOSTS) {
     const left = await on(
       lab,

@@ -1,41 +1,40 @@
-import { mkdtempSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { createPrivateKey, webcrypto } from "node:crypto";
+import { X509Certificate, X509CertificateGenerator } from "@peculiar/x509";
 import { on } from "../e2e/stack";
-import { must } from "../lab/command";
 import type { Lab } from "../lab/lab";
 
 const PKI = "/etc/kubernetes/pki";
-const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----\n/;
+const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/;
+const AUTHORITIES = { "etcd/": "etcd/ca", "-etcd-": "etcd/ca", "front-proxy": "front-proxy-ca", "": "ca" };
+const RSA = { name: "RSASSA-PKCS1-v1_5", hash: "SHA-256" };
+const DAY_MS = 86_400_000;
 
 /**
  * Lab hosts share the machine's clock, so time is made to pass for the certificates: each of a host's is signed again by
- * its own CA, to end in `days`. Programs read them at their next start.
+ * its own CA, as if it had been issued 400 days ago. Programs read them at their next start.
  */
-export async function age(lab: Lab, host: string, issuer: string, days: number) {
-  const folder = mkdtempSync(join(lab.folder, "ca-"));
-  const authorities = { "etcd/": "etcd/ca", "-etcd-": "etcd/ca", "front-proxy": "front-proxy-ca", "": "ca" };
-  const local = (name: string) => join(folder, name.replace("/", "-"));
-  for (const name of new Set(Object.values(authorities)))
-    for (const file of [`${name}.crt`, `${name}.key`])
-      writeFileSync(local(file), await on(lab, issuer, `cat ${PKI}/${file}`));
-
+export async function expire(lab: Lab, host: string, issuer: string) {
   async function resign(path: string, text: string) {
-    const ca = local(Object.entries(authorities).find(([part]) => path.includes(part))?.[1] ?? "");
-    writeFileSync(local("old"), CERTIFICATE.exec(text)?.[0] ?? "");
-    const signing = ["-CA", `${ca}.crt`, "-CAkey", `${ca}.key`, "-days", String(days)];
-    await must(["openssl", "x509", "-in", local("old"), ...signing, "-out", local("new")]);
-    return text.replace(CERTIFICATE, readFileSync(local("new"), "utf8"));
+    const ca = Object.entries(AUTHORITIES).find(([part]) => path.includes(part))?.[1];
+    const key = createPrivateKey(await on(lab, issuer, `cat ${PKI}/${ca}.key`)).export({
+      type: "pkcs8",
+      format: "der",
+    });
+    const old = new X509Certificate(CERTIFICATE.exec(text)?.[0] ?? "");
+    const aged = await X509CertificateGenerator.create({
+      ...{ subject: old.subjectName, issuer: old.issuerName, publicKey: old.publicKey, extensions: old.extensions },
+      ...{ notBefore: new Date(Date.now() - 400 * DAY_MS), notAfter: new Date(Date.now() - 35 * DAY_MS) },
+      signingKey: await webcrypto.subtle.importKey("pkcs8", key, RSA, false, ["sign"]),
+      signingAlgorithm: RSA,
+    });
+    return text.replace(CERTIFICATE, aged.toString("pem"));
   }
 
-  const found = await on(
-    lab,
-    host,
-    `ls ${PKI}/*.crt ${PKI}/etcd/*.crt /etc/kubernetes/*.conf /var/lib/kubelet/pki/*current.pem 2>/dev/null || true`,
-  );
-  for (const path of found.split("\n").filter((each) => !each.endsWith("ca.crt"))) {
+  const places = `${PKI}/*.crt ${PKI}/etcd/*.crt /etc/kubernetes/*.conf /var/lib/kubelet/pki/*current.pem`;
+  for (const path of (await on(lab, host, `ls ${places} 2>/dev/null || true`)).split("\n")) {
     const text = `${await on(lab, host, `cat ${path}`)}\n`;
     const embedded = /client-certificate-data: (\S+)/.exec(text)?.[1];
-    if (!embedded && path.endsWith(".conf")) continue;
+    if (path.endsWith("ca.crt") || (!embedded && path.endsWith(".conf"))) continue;
     const input = embedded
       ? text.replace(embedded, btoa(await resign(path, atob(embedded))))
       : await resign(path, text);

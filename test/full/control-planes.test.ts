@@ -19,7 +19,7 @@ import { freeAddress } from "../lab/hosts/network";
 import { Lab } from "../lab/lab";
 import { checkPods } from "../lab/pods";
 import { eventually } from "../lab/wait";
-import { age } from "./ageing";
+import { expire } from "./ageing";
 
 // On Kubernetes 1.32, with no mirror and a virtual address. The tests run in order, each from where the last one ended.
 
@@ -100,7 +100,7 @@ test("the first control plane, which is dead, is replaced without being reached"
 test("a cluster that was off until its certificates expired comes back, and the kubeconfig follows", async () => {
   const hosts = ["cp2", "cp3", "cp4", "w1"];
   const before = await lab.must(["pulumi", "stack", "output", "kubeconfig", "--show-secrets"]);
-  await Promise.all(hosts.map((host) => age(lab, host, "cp2", -1)));
+  await Promise.all(hosts.map((host) => expire(lab, host, "cp2")));
   await Promise.all(hosts.map((host) => lab.powerOff(host)));
   await Promise.all(hosts.map((host) => lab.boot(host)));
   expect((await preview(lab)).drift).toMatchObject({

@@ -60,7 +60,7 @@ const NO_RESTART: DriftCase[] = [
     "sed -i 's|^server = .*|server = \"https://other.test\"|' /etc/containerd/certs.d/registry.k8s.io/hosts.toml",
     /^w1: .*hosts.toml server/,
   ],
-  ["w1", "echo broken > /etc/containerd/airlock-mirror-ca.crt", /^w1: .*airlock-mirror-ca.crt content/],
+  ["w1", "echo broken | tee /etc/containerd/certs.d/*/airlock.crt", /^w1: .*airlock.crt content/],
   ["w1", `sed -i 's/SystemdCgroup = true/SystemdCgroup = false/' ${config}`, /^w1: .*SystemdCgroup$/],
   ["w1", `sed -i '1a disabled_plugins = ["cri"]' ${config}`, /^w1: .*config.toml disabled_plugins/],
   [

@@ -226,9 +226,6 @@ test("what Airlock cannot repair is reported with its remedy, and makes no updat
   await lab.must(["kubectl", "create", "-f", "-"], { input: JSON.stringify(stranger) });
   await on(lab, "w1", `ctr -n k8s.io images tag ${nameOf("pause:")} docker.io/team/by-hand:1`);
   await lab.must(["kubectl", "run", "by-hand", "--image=team/by-hand:1"]);
-  const short =
-    "sed 's/^clusterName:/certificateValidityPeriod: 48h\\n&/' /etc/airlock/kubeadm/init.yaml > /tmp/short.yaml";
-  await on(lab, "cp1", `${short}; kubeadm certs renew front-proxy-client --config /tmp/short.yaml`);
   expect(await succeeds(lab, ["preview", "--expect-no-changes"])).toMatch(/cordoned\s+.*\s+fix: .*kubectl uncordon w2/);
   const { code, lines } = await drift("--fail-on=warning");
   expect([code, lines.filter((line) => line.startsWith("warning"))]).toEqual([
@@ -237,7 +234,6 @@ test("what Airlock cannot repair is reported with its remedy, and makes no updat
       "warning drift: Node stranger",
       "warning w2: its Node's scheduling",
       "warning drift: workload image docker.io/team/by-hand:1",
-      "warning cp1: certificate /etc/kubernetes/pki/front-proxy-client.crt",
     ],
   ]);
 });

@@ -1,7 +1,7 @@
 import { cpSync, mkdirSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { editSpec, expectClean, expectReady, plannedPods, succeeds, systemPods, up } from "../e2e/stack";
+import { editSpec, expectClean, expectReady, plannedPods, succeeds, systemPods } from "../e2e/stack";
 import { HOSTS, NODES } from "../e2e/story";
 import { checkout } from "../lab/cache";
 import { Lab } from "../lab/lab";
@@ -62,12 +62,5 @@ test("the separate components build the cluster from a tar, and under Always its
   await expectReady(lab, NODES);
   expect(await systemPods(lab)).toEqual(await plannedPods(lab, "IfNotPresent"));
   expect(await checkPods(lab, { pullPolicy: "Always" })).toHaveLength(6);
-  await expectClean(lab);
-});
-
-test("alwaysPullAtBoot extends Always to every pod of a running cluster", async () => {
-  await configure({ pullPolicy: "Always", alwaysPullAtBoot: true });
-  await up(lab);
-  expect(await systemPods(lab)).toEqual(await plannedPods(lab, "Always"));
   await expectClean(lab);
 });

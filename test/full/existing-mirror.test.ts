@@ -1,11 +1,14 @@
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { createCa, issueServerCertificate } from "../../src/resources/certificates";
-import { editSpec, expectClean, fails, kubectl, on, UP, up } from "../e2e/stack";
+import { airlock, editSpec, expectClean, fails, kubectl, on, UP, up } from "../e2e/stack";
 import { Lab, type Spec } from "../lab/lab";
 import { type Registry, startRegistry } from "../lab/programs";
 import { reader, startTokenService, writer } from "../lab/upstream/tokens";
+import { startEtcd, startLoadBalancer } from "./site-services";
+
+// A site that has a registry, an etcd and a load balancer of its own.
 
 let lab: Lab;
 let registry: Registry;
@@ -17,7 +20,7 @@ function save(name: string, text: string) {
 }
 
 beforeAll(async () => {
-  lab = await Lab.start({ name: "existing", hosts: ["cp1", "w1"] });
+  lab = await Lab.start({ name: "existing", hosts: ["mirror", "cp1", "cp2", "w1"] });
   const ca = await createCa();
   const server = await issueServerCertificate(ca, "10.77.0.1");
   const launch = (argv: string[], env?: Record<string, string>) => lab.spawn(argv, { env });
@@ -35,7 +38,10 @@ beforeAll(async () => {
   spec = editSpec(lab, (edited) =>
     Object.assign(edited, { mirror: { url: `${registry.url}/platform`, ...logins }, network: { cni: "none" } }),
   );
+  spec.externalEtcd = await startEtcd(lab, "mirror");
+  spec.endpoint = await startLoadBalancer(lab, "mirror", ["cp1", "cp2"]);
   spec.images.rules = { "docker.io/library": "hub/library" };
+  lab.writeSpec(spec);
   await lab.bundle();
 });
 afterAll(async () => {
@@ -56,10 +62,22 @@ test("an existing registry with a path, a private CA and token logins serves a c
   const { items } = await kubectl(lab, "get", "nodes");
   expect(items.map((node) => [node.metadata.name, node.status.conditions.at(-1).status, node.spec.podCIDR])).toEqual([
     ["cp1", "False", "10.244.0.0/24"],
-    ["w1", "False", "10.244.1.0/24"],
+    ["cp2", "False", expect.stringMatching(/^10.244.[12].0\/24$/)],
+    ["w1", "False", expect.stringMatching(/^10.244.[12].0\/24$/)],
   ]);
   expect(await on(lab, "w1", "grep -rl push-canary /etc /var/lib/airlock || true")).toBe("");
   expect(await lab.must(["pulumi", "stack", "export"])).not.toMatch(/push-canary|a \$pull/);
+});
+
+test("its control planes use the site's load balancer and etcd, whose key stays a secret", async () => {
+  expect(await on(lab, "cp2", "ls /etc/kubernetes/manifests")).not.toContain("etcd");
+  expect(await on(lab, "w1", "cat /etc/kubernetes/kubelet.conf")).toContain(spec.endpoint);
+  const key = readFileSync(join(lab.folder, "etcd-client.key"), "utf8").split("\n")[3];
+  expect(await lab.must(["pulumi", "stack", "export"])).not.toContain(key);
+  expect((await airlock(lab, ["backup", "--out", "keys.tgz"])).output).toContain("the keys alone, as etcd is external");
+  lab.writeSpec({ ...spec, externalEtcd: undefined });
+  expect(await fails(lab, ["preview"])).toContain("etcd cannot change from external to stacked");
+  lab.writeSpec(spec);
 });
 
 test("an unchanged workload that names an upstream image runs from the mirror, through a rule", async () => {

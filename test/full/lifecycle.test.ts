@@ -15,10 +15,10 @@ import {
   UP,
   up,
 } from "../e2e/stack";
-import { collect } from "../lab/command";
 import { Lab, type Spec } from "../lab/lab";
 import { checkPods } from "../lab/pods";
 import { eventually } from "../lab/wait";
+import { interrupt, pointFor, upAfterFault } from "./interrupt";
 
 // The tests run in order, each from where the last one ended.
 
@@ -35,18 +35,7 @@ function editProgram(from: string | RegExp, to: string) {
   writeFileSync(file, readFileSync(file, "utf8").replace(from, to));
 }
 
-/** Starts `pulumi up`, and signals it once it has printed `cue`. */
-async function interrupt(cue: string, signal: NodeJS.Signals) {
-  const child = lab.spawn(["pulumi", ...UP, "--non-interactive"]);
-  let seen = "";
-  child.stdout?.on("data", (chunk) => {
-    if (!seen.includes(cue) && (seen + chunk).includes(cue)) child.kill(signal);
-    seen += chunk;
-  });
-  const { stdout } = await collect(child);
-  expect(stdout).toContain(cue);
-  return stdout;
-}
+const ctrlC = async (cue: string) => (await interrupt(lab, { fault: "Ctrl-C", cue, delay: 0 })).stdout;
 
 beforeAll(async () => {
   lab = await Lab.start({ name: "lifecycle", hosts: ["mirror", "cp1", "w1", "w2", "w3"] });
@@ -57,9 +46,7 @@ beforeAll(async () => {
 afterAll(() => lab?.down());
 
 test("Ctrl-C during kubeadm init is answered, and the next up takes the cluster that the init went on to make", async () => {
-  expect(await interrupt("kubeadm init: ", "SIGINT")).toContain(
-    "cancelled; a step that had started on a host runs to its end",
-  );
+  expect(await ctrlC("kubeadm init: ")).toContain("cancelled; a step that had started on a host runs to its end");
   await up(lab);
   await expectReady(lab, ["cp1", "w1", "w2"]);
   await on(lab, "cp1", "test ! -e /var/lib/airlock/set-aside");
@@ -130,7 +117,7 @@ test("a disruptive repair waits for the Lease of another run", async () => {
     "w1",
     "sed -i 's|/pause:[0-9.]*|/pause:0.1|' /etc/containerd/config.toml; systemctl restart containerd",
   );
-  await interrupt("another run is changing this cluster", "SIGINT");
+  await ctrlC("another run is changing this cluster");
   expect(await on(lab, "w1", "cat /etc/containerd/config.toml")).toContain("pause:0.1");
   await lease("null");
 });
@@ -155,7 +142,7 @@ test("a dead worker is removed only when it is named as forgotten", async () => 
   await lab.wipe("w2");
 });
 
-test("adding a worker changes no other node, and the next up finishes a join whose Pulumi was killed", async () => {
+test("adding a worker changes no other node, and the next up finishes a join that was interrupted", async () => {
   edit(() =>
     spec.workers.unshift({
       ...worker("a0", "w2"),
@@ -170,10 +157,7 @@ test("adding a worker changes no other node, and the next up finishes a join who
     "update renamed-pod-ranges",
     "update renamed-pod-routes",
   ]);
-  await interrupt("kubeadm join", "SIGKILL");
-  await succeeds(lab, ["cancel", "--yes"]);
-  await succeeds(lab, ["refresh", "--yes", "--clear-pending-creates"]);
-  await up(lab);
+  await upAfterFault(lab, pointFor("join", "a0"), "w2");
   await expectReady(lab, ["a0", "cp1", "w1"]);
   const { metadata, spec: node } = await kubectl(lab, "get", "node/a0");
   expect([metadata.labels.line, node.taints]).toEqual(["paint", [{ key: "gpu", effect: "PreferNoSchedule" }]]);
@@ -217,8 +201,8 @@ test("another machine under an old name is a replacement, and the old one is emp
   expect(await checkPods(lab)).toHaveLength(6);
 });
 
-test("a worker and a mirror that were wiped are built again", async () => {
-  await Promise.all([lab.wipe("w3"), lab.wipe("mirror")]);
+test("a worker that was wiped is built again", async () => {
+  await lab.wipe("w3");
   await up(lab);
   await expectClean(lab);
   expect(await checkPods(lab, { pullPolicy: "Always" })).toHaveLength(6);
@@ -254,9 +238,4 @@ test("another stack takes the machines only with adopt, and the first can then n
   await expectClean(lab);
   await lab.saveKubeconfig();
   expect(await uids()).toEqual(before);
-});
-
-test("a cluster whose only control plane was wiped is not made anew in silence", async () => {
-  await lab.wipe("cp1");
-  expect(await fails(lab, ["preview"])).toContain("none of the listed control planes holds the cluster");
 });

@@ -1,13 +1,28 @@
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { editSpec, expectClean, fails, on, plannedPods, succeeds, systemPods, UP, up } from "../e2e/stack";
+import {
+  editSpec,
+  expectClean,
+  fails,
+  kubectl,
+  on,
+  plannedPods,
+  readNote,
+  succeeds,
+  systemPods,
+  UP,
+  up,
+  writeNote,
+} from "../e2e/stack";
 import { Lab, type Spec } from "../lab/lab";
 import { checkPods } from "../lab/pods";
 import { newest } from "../lab/upstream/binaries";
 import { eventually } from "../lab/wait";
 import { images } from "../support/images";
 import { newerKubeadm } from "../support/newer-kubeadm";
+import { pointFor, upAfterFault } from "./interrupt";
+import { imagesInUse } from "./web";
 
 // The tests run in order, each from where the last one ended.
 
@@ -18,7 +33,7 @@ const at = (name: string) => join(lab.folder, name);
 const held = (host: string) => on(lab, host, "ctr -n k8s.io images list --quiet");
 
 beforeAll(async () => {
-  lab = await Lab.start({ name: "bare", hosts: ["cp1", "w1"], ...newest });
+  lab = await Lab.start({ name: "bare", hosts: ["cp1", "w1"], kubernetesVersion: "1.33.4" });
   await images.save(at("spare.tar"), (await images.single("spare")).digest);
   spec = editSpec(lab, (edited) => {
     edited.mirror = undefined;
@@ -31,12 +46,13 @@ afterAll(() => lab?.down());
 test("where the lock was made with no kubeadm to ask, a node's own refuses a wrong list before anything is installed", async () => {
   writeFileSync(at("darwin.js"), 'Object.defineProperty(process, "platform", { value: "darwin" })');
   const kubeadm = await newerKubeadm(at("kubeadm"), { "3.10.1": "3.99.1" });
-  lab.writeSpec({ ...spec, upstream: { ...spec.upstream, binaries: { ...spec.upstream?.binaries, kubeadm } } });
+  const later = await lab.atVersions({ kubernetesVersion: "1.34.3" }, structuredClone(spec));
+  lab.writeSpec({ ...later, upstream: { ...later.upstream, binaries: { ...later.upstream?.binaries, kubeadm } } });
   await lab.bundle({ NODE_OPTIONS: `--require ${at("darwin.js")}` });
   expect(await fails(lab, UP)).toMatch(/kubeadm 1.34.3 wants other images .*\s+cause: it wants pause:3.99.1/);
   expect(await on(lab, "cp1", "ls /usr/local/bin /etc/containerd 2>/dev/null || true")).toBe("/usr/local/bin:");
   rmSync(at("bare.lock.json"));
-  lab.writeSpec(spec);
+  lab.writeSpec(await lab.atVersions({ kubernetesVersion: "1.33.4" }, spec));
   await lab.bundle();
 });
 
@@ -46,6 +62,23 @@ test("each node gets the images of its role under the names that the kubelet ask
   expect(await checkPods(lab, { pullPolicy: "Never" })).toHaveLength(2);
   const has = async (host: string) => (await held(host)).match(/\/(etcd|spare):/g);
   expect([await has("cp1"), await has("w1")]).toEqual([["/etcd:"], ["/spare:"]]);
+  await expectClean(lab);
+});
+
+test("Kubernetes, its pause image and containerd are upgraded under Never, through an interruption", async () => {
+  await writeNote(lab, "earlier");
+  await lab.must(["kubectl", "delete", "pods", "--namespace=lab-check", "--all"]);
+  lab.writeSpec(await lab.atVersions({ kubernetesVersion: "1.34.3", containerd: newest.containerd }, spec));
+  await lab.bundle();
+  await upAfterFault(lab, pointFor("upgrade", "bare"), "cp1");
+  expect(await systemPods(lab)).toEqual(await plannedPods(lab, "Never"));
+  for (const { status } of (await kubectl(lab, "get", "nodes")).items)
+    expect(JSON.stringify(status.nodeInfo)).toMatch(/containerd:\/\/v?2\.2\.10.*"kubeletVersion":"v1.34.3/);
+  expect((await imagesInUse(lab, "w1")).filter((image) => /pause/.test(image))).toEqual([
+    "registry.k8s.io/pause:3.10.1",
+  ]);
+  expect(await readNote(lab)).toBe("earlier");
+  expect(await checkPods(lab, { pullPolicy: "Never" })).toHaveLength(2);
   await expectClean(lab);
 });
 

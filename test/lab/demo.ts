@@ -37,7 +37,7 @@ async function demoLab(source?: Source): Promise<Lab> {
 }
 
 /** Makes the bundle, starting from that of the last demo. */
-async function bundle(lab: Lab): Promise<void> {
+async function bundle(lab: Lab): Promise<unknown> {
   const parts = [`${demoName}.bundle`, `${demoName}.lock.json`];
   const copy = (from: string, to: string) =>
     must(["cp", "-a", "--reflink=auto", ...parts.map((part) => join(from, part)), to]);

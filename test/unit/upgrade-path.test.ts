@@ -1,0 +1,57 @@
+import { expect, test } from "vitest";
+import { refuseEtcdStep, refuseSkew, refuseStep, staleOverrides } from "../../src/images/upgrade-path";
+import { releaseOf } from "../../src/images/versions";
+import { fc } from "../support/property";
+
+const said = (failures: Error[]) => failures.map(({ message }) => message).join("\n");
+const version = fc.tuple(fc.integer({ min: 31, max: 36 }), fc.integer({ min: 0, max: 15 }));
+
+test("a step is sound if it goes forward by one minor at most", () => {
+  fc.assert(
+    fc.property(version, version, ([minor, patch], [toMinor, toPatch]) => {
+      const isSound = toMinor === minor + 1 || (toMinor === minor && toPatch >= patch);
+      expect(refuseStep("edge", `1.${minor}.${patch}`, `1.${toMinor}.${toPatch}`)).toHaveLength(isSound ? 0 : 1);
+    }),
+  );
+});
+
+test("a skipped minor names each step between", () => {
+  expect(said(refuseStep("edge", "1.31.4", "1.34.3"))).toContain("go to 1.32, then 1.33 first");
+});
+
+test("a kubelet may be three minors behind, and no more", () => {
+  const kubelets: [string, string][] = [
+    ["w1", "1.31.4"],
+    ["w2", "1.32.0"],
+  ];
+  expect(refuseSkew(kubelets, "1.35.0").map(({ what }) => what)).toEqual([
+    "w1: its kubelet 1.31.4 cannot work with Kubernetes 1.35.0",
+  ]);
+});
+
+test.each([
+  [["3.5.21"], "3.6.5", false, /overrides.etcd.tag to 3.5.26-0/],
+  [["3.5.26", "3.5.9"], "3.6.5", false, /from etcd 3.5.9/],
+  [["3.5.21"], "3.6.5", true, /^$/],
+  [["3.5.26"], "3.6.5", false, /^$/],
+  [["3.4.23"], "3.6.5", true, /skips a minor/],
+  [["3.6.5", "3.6.5"], "3.5.26", false, /newer form/],
+  [["3.6.5", "3.5.26"], "3.5.26", false, /^$/],
+  [[], "3.6.5", false, /^$/],
+])("etcd from %j to %s, with the jump allowed: %s", (running, to, mayJump, message) => {
+  expect(said(refuseEtcdStep("edge", running, to, mayJump))).toMatch(message);
+});
+
+test("an override is stale only where it is behind the release's own tag", () => {
+  const overrides = {
+    "kube-proxy": { tag: "v1.33.4" },
+    pause: { tag: "3.10" },
+    etcd: { tag: "3.6.10-0" },
+    coredns: { repository: "site.test" },
+    "kube-scheduler": { tag: "patched" },
+  };
+  expect(staleOverrides(releaseOf("1.34.3"), { overrides }).map(({ what }) => what.split(".")[2])).toEqual([
+    "kube-proxy",
+    "pause",
+  ]);
+});
