@@ -1,3 +1,4 @@
+import { z } from "zod";
 import { minorOf } from "../images/upgrade-path";
 import { BACKUP_FORMAT, type BackupManifest, keyFingerprint } from "../node/backup";
 import { identityOf } from "../node/kubeadm";
@@ -7,15 +8,31 @@ import { valueAt } from "../spec/data";
 import { Failure, requireFormat } from "../spec/failure";
 import type { ClusterSpec } from "../spec/schema";
 
+const manifestSchema = z.object({
+  takenAt: z.string(),
+  identity: z.string(),
+  kubernetesVersion: z.string().optional(),
+  fixed: z.record(z.string(), z.unknown()),
+  hasEtcd: z.boolean(),
+  encryptionKeys: z.record(z.string(), z.string()),
+});
+
 export function parseManifest(text: string, from: string): BackupManifest {
+  const unreadable = new Failure(
+    `cannot read the backup ${from}`,
+    "it does not say what it is a backup of",
+    "name another",
+  );
   let manifest: unknown;
   try {
     manifest = JSON.parse(text);
   } catch {
-    throw new Failure(`cannot read the backup ${from}`, "it does not say what it is a backup of", "name another");
+    throw unreadable;
   }
   requireFormat(`the backup ${from}`, valueAt(manifest, ["format"]), BACKUP_FORMAT);
-  return manifest as BackupManifest;
+  const { data } = manifestSchema.safeParse(manifest);
+  if (!data) throw unreadable;
+  return data;
 }
 
 /** The endpoint may differ, and so may the machines. */

@@ -3,20 +3,23 @@ import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { dirname, join, posix } from "node:path";
 import { text } from "node:stream/consumers";
+import { openBundle } from "../bundle/bundle";
+import { fromLock } from "../bundle/lock-file";
+import { clusterPackages } from "../images/packages";
 import { type BackupManifest, CHECKSUMS, MANIFEST } from "../node/backup";
-import { RESTORE } from "../node/places";
+import { identityOf } from "../node/kubeadm";
+import { RESTORE, SNAPSHOTS } from "../node/places";
 import { resetMember } from "../node/reset";
 import { siteOf } from "../node/site";
-import { membershipOf } from "../node/stamp";
+import { membershipOf, readStamp } from "../node/stamp";
 import { awaitIdle } from "../node/steps";
 import { sh } from "../render/shell";
 import { type Seen, surveyAll } from "../resources/machine";
 import { Run } from "../resources/run";
 import { isAt } from "../spec/addresses";
-import { loadClusterFile } from "../spec/cluster-file";
+import { type LocatedSpec, loadClusterFile } from "../spec/cluster-file";
 import { sortedBy } from "../spec/data";
 import { Failure, messageOf, raise } from "../spec/failure";
-import type { ClusterSpec } from "../spec/schema";
 import type { Connection } from "../ssh/connection";
 import { readBackup } from "./backup-file";
 import { OFFLINE } from "./drift";
@@ -42,7 +45,13 @@ interface Source {
 }
 
 async function fromHost(from: string, connection: Connection, folder: string): Promise<Source> {
-  const { stdout } = await connection.attempt(sh`cat ${`${folder}/${MANIFEST}`}`);
+  const { code, stdout } = await connection.attempt(sh`cat ${`${folder}/${MANIFEST}`}`);
+  if (code !== 0)
+    throw new Failure(
+      `cannot read the backup ${from}`,
+      "there is no backup in that folder",
+      `name one in ${SNAPSHOTS}`,
+    );
   return {
     manifest: parseManifest(stdout, from),
     node: connection.name,
@@ -92,7 +101,28 @@ async function stage(source: Source, first: Connection, planes: Connection[], re
   await first.run("put the backup in place", sh`mv -T ${DRAFT} ${RESTORE}; sync -f ${RESTORE}`);
 }
 
-async function prepare(spec: ClusterSpec, flags: RestoreFlags, run: Run): Promise<void> {
+/** Gives its exit code. Unless `shown`, only its errors are. */
+async function pulumi(args: string[], { cwd, stack }: RestoreFlags, shown: boolean): Promise<number> {
+  const child = spawn("pulumi", [...args, `--cwd=${cwd}`, ...(stack ? [`--stack=${stack}`] : [])], {
+    env: { ...OFFLINE, ...process.env },
+    stdio: ["inherit", shown ? "inherit" : "ignore", "inherit"],
+  });
+  return (await once(child, "close").catch(() => [1]))[0];
+}
+
+/** What would stop the `pulumi up` must show while the cluster still runs. */
+async function checkMeans(spec: LocatedSpec, flags: RestoreFlags, hosts: Seen[]): Promise<void> {
+  fromLock(spec.lock, (lock) => clusterPackages(spec).map((each) => lock.programs(each)), spec.publicKeyFile);
+  if (hosts.some(({ survey }) => !readStamp(survey, "runtime"))) await openBundle(spec.bundle);
+  if (flags.up && (await pulumi(["stack", "export", "--show-secrets"], flags, false)) !== 0)
+    throw new Failure(
+      "cannot open the stack, so nothing was changed",
+      "pulumi failed, or is not on PATH",
+      "correct that, or add --no-up",
+    );
+}
+
+async function prepare(spec: LocatedSpec, flags: RestoreFlags, run: Run): Promise<void> {
   const { hosts, endpoint } = siteOf(spec, () => []);
   const look = (role: string): ReturnType<typeof surveyAll> =>
     surveyAll(
@@ -128,9 +158,12 @@ async function prepare(spec: ClusterSpec, flags: RestoreFlags, run: Run): Promis
       `copy that folder to ${first.host.name}`,
     );
 
+  await checkMeans(spec, flags, planes.seen);
+  const isOther = resets.some(({ survey }) => (identityOf(survey) ?? manifest.identity) !== manifest.identity);
   const names = resets.map(({ host }) => host.name).join(", ");
   const plan = [
     `The backup is of ${manifest.takenAt}.${manifest.hasEtcd ? " All that was written to the cluster since then is lost." : ""}`,
+    isOther && "It is of ANOTHER cluster than the one that runs here: their CAs differ.",
     names && `These are reset, and what they hold is set aside: ${names}.`,
     `pulumi up then builds ${first.host.name} from the backup, and joins the others.`,
   ]
@@ -143,21 +176,15 @@ async function prepare(spec: ClusterSpec, flags: RestoreFlags, run: Run): Promis
   await stage(source, run.connect(first.host), connect(planes.seen), connect(resets));
 }
 
-export async function restore(file: string, flags: RestoreFlags): Promise<void> {
+export async function restore(file: string, given: RestoreFlags): Promise<void> {
   const spec = loadClusterFile(file);
+  const { cwd = dirname(file) } = given;
+  const isProject = ["Pulumi.yaml", "Pulumi.yml"].some((name) => existsSync(join(cwd, name)));
+  const flags = { ...given, cwd, up: given.up && isProject };
   const run = new Run(undefined, false);
   await prepare(spec, flags, run).finally(() => run.close());
-  const { cwd = dirname(file), stack } = flags;
-  if (!flags.up || !["Pulumi.yaml", "Pulumi.yml"].some((name) => existsSync(join(cwd, name))))
-    return print("The backup is in place. Run pulumi up to build the cluster from it.");
-  const args = ["up", "--yes", "--skip-preview", `--cwd=${cwd}`, ...(stack ? [`--stack=${stack}`] : [])];
-  const child = spawn("pulumi", args, { env: { ...OFFLINE, ...process.env }, stdio: "inherit" });
-  const [code] = await once(child, "close").catch(() => [1]);
-  if (code !== 0)
-    throw new Failure(
-      "the restore is not finished",
-      "pulumi up failed, or is not on PATH",
-      "run pulumi up; the backup is in place",
-    );
+  if (!flags.up) return print("The backup is in place. Run pulumi up to build the cluster from it.");
+  if ((await pulumi(["up", "--yes", "--skip-preview"], flags, true)) !== 0)
+    throw new Failure("the restore is not finished", "pulumi up failed", "run pulumi up; the backup is in place");
   print(`${spec.name} is restored.`);
 }

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { Announcement } from "../resources/roster";
 import { FUNCTIONS } from "../resources/types";
-import { fingerprint, hasUnknown, isUnknown, UNKNOWN } from "../spec/data";
+import { fingerprint, hasUnknown, isUnknown, UNKNOWN, valueAt } from "../spec/data";
 import { parse } from "../spec/parse";
 import { type Problem, SpecFailure } from "../spec/problems";
 import { Secrets } from "../spec/secrets";
@@ -139,6 +139,13 @@ export abstract class Component<D> extends pulumi.ComponentResource<unknown> {
     for (const host of fresh)
       surveyed.set(fingerprint(host), this.ask(FUNCTIONS.survey, { ...host, live: live !== false }));
     await Promise.all(hosts.map((host) => surveyed.get(fingerprint(host))));
+  }
+
+  /** Some control planes in the order of their turns, which depends on their health. */
+  protected async inTurns(hosts: Host[], live: boolean): Promise<Host[]> {
+    const answer = hosts.length > 1 && (await this.ask(FUNCTIONS.order, { hosts, live }));
+    const names = valueAt(answer, ["names"]);
+    return Array.isArray(names) ? hosts.toSorted((a, b) => names.indexOf(a.name) - names.indexOf(b.name)) : hosts;
   }
 
   private async ask(token: string, args: object): Promise<unknown> {

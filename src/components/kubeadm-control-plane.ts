@@ -3,7 +3,13 @@ import { z } from "zod";
 import { collectsImages, honoursPins, type NodeImage } from "../images/staging";
 import { versionIn } from "../images/upgrade-path";
 import { pullableOf, type Site, siteOptions, siteRuntime } from "../node/site";
-import { type ClusterSettings, clusterNode, clusterSettings, type Role } from "../render/cluster-settings";
+import {
+  type ClusterNode,
+  type ClusterSettings,
+  clusterNode,
+  clusterSettings,
+  type Role,
+} from "../render/cluster-settings";
 import type { ClusterInputs, ClusterOutputs } from "../resources/cluster-inputs";
 import type { ServiceInputs } from "../resources/cluster-services";
 import type { HostCheckInputs } from "../resources/host-checks";
@@ -236,13 +242,15 @@ export class KubeadmControlPlane extends Component<BuiltControlPlane> {
       routes.push(this.child<RouteInputs>(TYPES.podRoutes, "pod-routes", forRoutes, [], everyRuntime));
     }
 
+    const inTurns = await this.inTurns(controlPlanes, fieldOf(conduct.drift, "live"));
     const workers = hosts.filter((host) => !controlPlanes.includes(host));
     const forUpgrade = {
-      ...{ cluster: spec.name, kubernetesVersion, identity },
+      ...{ cluster: spec.name, kubernetesVersion, identity, epoch },
       etcdVersion: externalEtcd ? undefined : ifKnown(core, () => versionIn(parseReference(core.targets.etcd).tag)),
       access: {
         ...access,
         ...supplies,
+        controlPlanes: inTurns,
         upgrade,
         workers,
         hasMirror,
@@ -250,11 +258,13 @@ export class KubeadmControlPlane extends Component<BuiltControlPlane> {
       },
     };
     const staged = stepsOf(everyRuntime).then(() => made);
-    // Each depends on the one before, so that control planes change one at a time and in a stable order.
-    const members = [this.child<UpgradeInputs>(TYPES.upgrade, "upgrade", forUpgrade, [], [staged])];
-    for (const [index, node] of nodes.entries()) {
-      const inputs = memberInputs(frame, node, settings, 1, nodes[index - 1]?.name);
-      members.push(this.child<MemberInputs>(TYPES.controlPlaneNode, node.name, inputs, [], members.slice(-1)));
+    const prelude = this.child<UpgradeInputs>(TYPES.upgrade, "upgrade", forUpgrade, [], [staged]);
+    const members: pulumi.Resource[] = [];
+    for (const [index, { name }] of inTurns.entries()) {
+      const node = nodes.find((each) => each.name === name) as ClusterNode;
+      const inputs = memberInputs(frame, node, settings, 1, inTurns[index - 1]?.name);
+      const turn = stepsOf(members.slice(-1)).then(() => prelude);
+      members.push(this.child<MemberInputs>(TYPES.controlPlaneNode, node.name, inputs, [], [turn]));
     }
     const listed = hosts.map(({ name, address }) => ({ name, address }));
     const forServices = {

@@ -62,7 +62,7 @@ export function refuseEtcdStep(
   if (step < 0)
     return refusal(
       "its data is in the newer form",
-      `keep images.overrides.etcd.tag at ${from}-0, or go back with \`airlock restore\``,
+      "keep that version of etcd, or go back with `airlock restore` from the snapshot that its upgrade left",
     );
   if (step > 1) return refusal("that skips a minor version", first(`a release of 3.${minorOf(from) + 1}`));
   if (step === 0 || minorOf(to) !== 6 || compareVersions(from, SAFE_ETCD) >= 0 || mayJump) return [];

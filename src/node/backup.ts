@@ -60,14 +60,15 @@ function encryptionKeysOn({ files }: Survey): Record<string, string> {
   );
 }
 
+/** An etcd that has started without its quorum answers nobody. It writes nothing either, so its own file will do. */
 function snapshotScript(address: string, folder: string): Script {
   // The one folder that both etcd's container and the host see.
-  const file = `${ETCD_DATA}/airlock-snapshot.db`;
+  const [file, saved] = [`${ETCD_DATA}/airlock-snapshot.db`, `${folder}/${ETCD_SNAPSHOT}`];
   return lines(
     sh`rm -f ${file} ${`${file}.part`}`,
-    IN_ETCD,
-    etcdctl(address, "snapshot", "save", file),
-    sh`mv ${file} ${`${folder}/${ETCD_SNAPSHOT}`}`,
+    sh`if (${lines(IN_ETCD, etcdctl(address, "--command-timeout", "15s", "endpoint", "status"))}); then`,
+    [IN_ETCD, etcdctl(address, "snapshot", "save", file), sh`mv ${file} ${saved}`],
+    sh`else cp ${`${ETCD_DATA}/member/snap/db`} ${saved}; fi`,
   );
 }
 
@@ -101,6 +102,6 @@ export async function takeBackup(
   );
   const { code, log } = await runStep(connection, "taking a snapshot", script, progress);
   if (code === 0) return folder;
-  const fix = /No space left/i.test(log) ? "free some disk space there" : "see that its etcd is healthy";
+  const fix = /No space left/i.test(log) ? "free some disk space there" : "correct that";
   throw new Failure(`${connection.name}: cannot take a snapshot`, lastLines(log, 3), `${fix}, and try again`);
 }

@@ -5,6 +5,7 @@ import { jsonFile, NOTICE } from "../render/files";
 import { LOGIN_FILE } from "../render/runtime-unit";
 import { lines, type Script, sh } from "../render/shell";
 import { CORE_ROLES } from "../spec/names";
+import type { Api } from "./api";
 import type { RunningContainer } from "./pods";
 import { placeText } from "./records";
 import type { Survey } from "./survey";
@@ -46,6 +47,27 @@ export function distrust(hosts: string[], survey: Survey): Script {
 /** Airlock moves these to a new name by itself. */
 export function isCore({ namespace, name }: RunningContainer): boolean {
   return namespace === "kube-system" && CORE_ROLES.some((role) => role === name);
+}
+
+const IMAGES = "{{range .containers}} {{.image}}{{end}}{{range .initContainers}} {{.image}}{{end}}";
+const TEMPLATES = `{{range .items}}{{.kind}} {{.metadata.namespace}}/{{.metadata.name}}\
+{{with .spec.template}}{{with .spec}}${IMAGES}{{end}}{{end}}\
+{{with .spec.jobTemplate}}{{with .spec.template.spec}}${IMAGES}{{end}}{{end}}{{"\\n"}}{{end}}`;
+
+/** The workloads that name a mirror, which they may do with no pod at the moment. */
+export async function templatesNaming(host: string, api: Api): Promise<string[]> {
+  const kinds = "deployments,statefulsets,daemonsets,cronjobs";
+  const rows = await api.run("list the workloads", [
+    "get",
+    kinds,
+    "--all-namespaces",
+    "-o",
+    `go-template=${TEMPLATES}`,
+  ]);
+  return rows.split("\n").flatMap((row) => {
+    const [kind, name, ...images] = row.split(" ");
+    return images.some((image) => image.startsWith(`${host}/`)) ? `${kind} ${name}` : [];
+  });
 }
 
 export function podsNaming(host: string, containers: RunningContainer[]): string[] {

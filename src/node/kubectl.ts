@@ -36,6 +36,7 @@ export interface Container {
   imagePullPolicy?: string;
   command?: string[];
   args?: string[];
+  volumeMounts?: { name: string; mountPath: string }[];
 }
 
 export interface Volume {

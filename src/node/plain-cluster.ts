@@ -6,12 +6,14 @@ import {
   isControlPlaneSettings,
   type SharedSettings,
 } from "../render/cluster-settings";
-import { CLUSTER_DOMAIN } from "../render/kubeadm";
+import { CLUSTER_DOMAIN, type Part } from "../render/kubeadm";
+import { KUBELET_CONFIG } from "../render/runtime";
 import { API_PORT, endpointOf, hostPort } from "../spec/addresses";
 import { valueAt } from "../spec/data";
 import { Failure } from "../spec/failure";
 import { yamlDocuments } from "./formats";
 import { containerIn, hasGenerated, manifestPath } from "./generated";
+import type { Pod } from "./kubectl";
 import { ETCD_DATA, PKI } from "./places";
 import { membershipOf, readStamp } from "./stamp";
 import type { ClusterView, Survey } from "./survey";
@@ -21,10 +23,19 @@ import type { ClusterView, Survey } from "./survey";
 /** A node whose kubeadm files Airlock has never written. It stays so until its turn in the adopting run. */
 export const isPlain = (survey: Survey): boolean => membershipOf(survey) === "joined" && !hasGenerated(survey);
 
-export function flagsOf(survey: Survey, part: Parameters<typeof manifestPath>[0]): Map<string, string> {
+export function flagsOf(survey: Survey, part: Part): Map<string, string> {
   const { command = [], args = [] } = containerIn(survey.files.get(manifestPath(part))?.text) ?? {};
   const pairs = [...command, ...args].flatMap((word) => [...word.matchAll(/^--([^=]+)=?(.*)$/gs)]);
   return new Map(pairs.map(([, name = "", value = ""]) => [name, value]));
+}
+
+/** The folder of the host that a static pod has at each of its mount points. */
+export function mountsOf(survey: Survey, part: Part): Map<string, string> {
+  const text = survey.files.get(manifestPath(part))?.text;
+  const { volumeMounts = [] } = containerIn(text) ?? {};
+  const { volumes = [] } = volumeMounts.length > 0 ? (yamlDocuments(text ?? "")[0] as Pod).spec : {};
+  const pathOf = (name: string): string => volumes.find((each) => each.name === name)?.hostPath?.path ?? "no folder";
+  return new Map(volumeMounts.map(({ name, mountPath }) => [mountPath, pathOf(name).replace(/(?<=.)\/$/, "")]));
 }
 
 export function storedConfiguration({ objects }: ClusterView): unknown {
@@ -62,6 +73,14 @@ export function refusePlainNode(node: ClusterNode, settings: SharedSettings, sur
   const flags = flagsOf(survey, "kube-apiserver");
   const role = survey.files.has(manifestPath("kube-apiserver")) ? "control-plane" : "worker";
   const move = "move it there first";
+  const [mounts, etcdMounts] = [mountsOf(survey, "kube-apiserver"), mountsOf(survey, "etcd")];
+  const stated = isControlPlaneSettings(settings) ? settings.components : undefined;
+  // With another value for one of these, the cluster would look empty, or turn away every token.
+  const vital = (part: "apiServer" | "etcd", flag: string, usual: string): Mismatch => {
+    const found = (part === "etcd" ? flagsOf(survey, part) : flags).get(flag);
+    return [`its --${flag}`, found, String(stated?.[part].extraArgs[flag] ?? usual), `put it into ${part}.extraArgs`];
+  };
+  const driver = /^cgroupDriver: *"?(\w+)/m.exec(survey.files.get(KUBELET_CONFIG)?.text ?? "")?.[1];
   const encryption = "encryption-provider-config";
   const keepsEncryption = !isControlPlaneSettings(settings) || JSON.stringify(settings.patches).includes(encryption);
   return [
@@ -72,6 +91,13 @@ export function refusePlainNode(node: ClusterNode, settings: SharedSettings, sur
       ["its API server's port", flags.get("secure-port"), String(API_PORT), move],
       ["its CA file", flags.get("client-ca-file"), `${PKI}/ca.crt`, move],
       ["its etcd's folder", flagsOf(survey, "etcd").get("data-dir"), ETCD_DATA, move],
+      ["the host's folder for etcd", etcdMounts.get(ETCD_DATA), ETCD_DATA, move],
+      ["the host's folder for etcd's keys", etcdMounts.get(`${PKI}/etcd`), `${PKI}/etcd`, move],
+      ["the host's folder for its keys", mounts.get(PKI), PKI, move],
+      ["its cgroup driver", driver, "systemd", "drain it, and move its kubelet and its runtime to systemd first"],
+      vital("etcd", "wal-dir", "nothing"),
+      vital("apiServer", "etcd-prefix", "/registry"),
+      vital("apiServer", "service-account-issuer", `https://kubernetes.default.svc.${CLUSTER_DOMAIN}`),
     ]),
     ...(flags.has(encryption) && !keepsEncryption
       ? [

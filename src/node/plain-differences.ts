@@ -15,7 +15,7 @@ import { type Disturbance, differs, type Finding } from "./finding";
 import { yamlDocuments } from "./formats";
 import { containerIn, manifestPath } from "./generated";
 import { PKI } from "./places";
-import { flagsOf, storedConfiguration } from "./plain-cluster";
+import { flagsOf, mountsOf, storedConfiguration } from "./plain-cluster";
 import { compareServices, type ServiceSettings } from "./services";
 import { diffSettings, flatten } from "./settings";
 import type { ClusterView, Survey } from "./survey";
@@ -23,27 +23,38 @@ import type { ClusterView, Survey } from "./survey";
 // What an adoption changes. A preview writes nothing, so kubeadm cannot be asked what it would generate, and these
 // patterns tell what kubeadm sets by itself from what someone has added.
 
-const USUAL_FLAG = new RegExp(
-  `^(${[
-    "(etcd|kubelet-client|proxy-client|requestheader|service-account|tls|cluster-signing|peer|initial|listen-(client|peer))-(?!cipher|min-version|duration).*",
-    "(client-ca|root-ca|cert|key|trusted-ca)-file=.*|(auth.*-)?kubeconfig=.*|advertise-.*|service-cluster-ip-range=.*",
-    "cluster-(name|cidr)=.*|name=.*|data-dir=.*|secure-port=.*|kubelet-preferred-address-types=.*|snapshot-count=10000",
-    "(allow-privileged|enable-bootstrap-token-auth|allocate-node-cidrs|leader-elect|client-cert-auth|use-service-account-credentials)=true",
-    "authorization-mode=Node,RBAC|enable-admission-plugins=NodeRestriction|bind-address=(127.0.0.1|::1)",
-    "controllers=\\*,bootstrapsigner,tokencleaner|listen-metrics-urls=http://(127.0.0.1|\\[::1\\]):2381",
-    "(experimental-)?(watch-progress-notify-interval|initial-corrupt-check)=.*|feature-gates=InitialCorruptCheck=true",
-  ].join("|")})$`,
+const anyOf = (...patterns: string[]): RegExp => new RegExp(`^(${patterns.join("|")})$`);
+
+/** As `name=value`. Any value will do only where a refusal or the node's address settles it. */
+const USUAL_FLAG = anyOf(
+  "[\\w-]+(file|certificate|key)=/etc/kubernetes/pki/(etcd/)?(ca|sa|server|peer|(apiserver|front-proxy)(-ca|(-etcd|-kubelet)?-client)?)\\.(crt|key|pub)",
+  "(auth\\w+-)?kubeconfig=/etc/kubernetes/(controller-manager|scheduler)\\.conf",
+  "(advertise-(address|client-urls)|initial-(advertise-peer-urls|cluster|cluster-state)|listen-(client|peer)-urls)=.*",
+  "(service-cluster-ip-range|cluster-(name|cidr)|name|data-dir|secure-port|service-account-issuer)=.*",
+  "(allow-privileged|enable-bootstrap-token-auth|allocate-node-cidrs|leader-elect|(peer-)?client-cert-auth|use-service-account-credentials)=true",
+  "etcd-servers=https://(127.0.0.1|\\[::1\\]):2379|listen-metrics-urls=http://(127.0.0.1|\\[::1\\]):2381|bind-address=(127.0.0.1|::1)",
+  "requestheader-(allowed-names=front-proxy-client|[\\w-]+=X-Remote-(Extra-|Group|User))",
+  "authorization-mode=Node,RBAC|enable-admission-plugins=NodeRestriction|controllers=\\*,bootstrapsigner,tokencleaner",
+  "kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname|snapshot-count=10000|feature-gates=InitialCorruptCheck=true",
+  "(experimental-)?(watch-progress-notify-interval=5s|initial-corrupt-check=true)",
 );
+const USUAL_MOUNT =
+  /^\/(var\/lib\/etcd|etc\/kubernetes\/(pki(\/etcd)?|[\w-]+\.conf)|etc\/(ssl|pki)\b.*|.*\/ca-certificates|.*\/volume\/exec)$/;
 const USUAL_KUBELET_FLAG = /^--(container-runtime-endpoint|pod-infra-container-image|node-ip|hostname-override)=/;
-const USUAL_SETTING =
-  /^(apiVersion|kind|authentication|authorization|cgroupDriver|cluster(DNS|Domain|CIDR)|containerRuntimeEndpoint|healthz(Port|BindAddress)|rotateCertificates|staticPodPath|resolvConf|bindAddress|clientConnection\.kubeconfig)\b/;
+const USUAL_SETTING = anyOf(
+  "(apiVersion|kind|cgroupDriver|clusterDomain|clusterCIDR|containerRuntimeEndpoint|clientConnection\\.kubeconfig)=.*",
+  "authentication\\.(webhook\\.enabled=true|x509\\.clientCAFile=/etc/kubernetes/pki/ca\\.crt)|authorization\\.mode=Webhook",
+  "clusterDNS(\\[.*\\])?=\\[?([\\d.]+\\.10|[\\da-f:]+:a)\\]?|resolvConf=/run/systemd/resolve/resolv\\.conf",
+  "healthzPort=10248|healthzBindAddress=127.0.0.1|rotateCertificates=true|staticPodPath=/etc/kubernetes/manifests|bindAddress=(0.0.0.0|::)",
+);
 const UNSET = /^"*(0s?|false|null|\{\}|\[\]|)"*$/;
 const DEFAULT = "kubeadm's default";
 
 function compareSettings(node: string, file: string, text: string, stated: Tree, disturbs: Disturbance): Finding[] {
   const [found, wanted] = [flatten(yamlDocuments(text)[0] ?? {}), flatten(stated)];
   for (const [setting, value] of found)
-    if (!wanted.has(setting) && (UNSET.test(value) || USUAL_SETTING.test(setting))) found.delete(setting);
+    if (!wanted.has(setting) && (UNSET.test(value) || USUAL_SETTING.test(`${setting}=${value.replaceAll('"', "")}`)))
+      found.delete(setting);
   return diffSettings(found, wanted).map(({ setting, ...values }) => ({
     ...{ node, subject: `${file} ${setting}`, ...values, disturbs },
     ...(!wanted.has(setting) && { wanted: DEFAULT }),
@@ -99,6 +110,12 @@ export function comparePlainNode(node: ClusterNode, settings: SharedSettings, su
       });
     return [
       ...compare("image", containerIn(textOf(manifestPath(part)))?.image, settings.images.targets[part]),
+      ...[...mountsOf(survey, part)]
+        .filter(
+          ([at]) =>
+            !USUAL_MOUNT.test(at) && !JSON.stringify([settings.components, settings.patches]).includes(`"${at}"`),
+        )
+        .flatMap(([at, path]) => compare(`volume at ${at}`, path, "absent")),
       ...[...new Set([...found.keys(), ...wanted.keys()])]
         .filter((name) => wanted.has(name) || !USUAL_FLAG.test(`${name}=${found.get(name)}`))
         .flatMap((name) => compare(`--${name}`, found.get(name), wanted.get(name) ?? DEFAULT)),

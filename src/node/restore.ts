@@ -15,7 +15,10 @@ const ETCD_START_SECONDS = 120;
 /** Far past any revision that a client can have seen, so that all of them list anew. */
 const REVISION_BUMP = 1_000_000_000;
 
-/** The tool is in etcd's image, so an empty etcd runs for that long. No API server does, so no node sees an empty cluster. */
+/**
+ * The tool is in etcd's image, so an empty etcd runs for that long. No API server does, so no node sees an empty cluster.
+ * A copy of etcd's own file is whole pages, with no hash at its end.
+ */
 function restoreData({ name, address }: ClusterNode): Script {
   const peer = `https://${hostPort(address, 2380)}`;
   const [file, folder] = [`${ETCD_DATA}/airlock-restore.db`, `${ETCD_DATA}/airlock-restored`];
@@ -29,6 +32,7 @@ function restoreData({ name, address }: ClusterNode): Script {
     sh`rm -rf ${folder}; (umask 077; cp ${`${RESTORE}/${ETCD_SNAPSHOT}`} ${file})
 program=etcdutl; [ -e "/proc/$etcd/root/usr/local/bin/etcdutl" ] || program=etcdctl
 set --; case $(in_etcd "$program" snapshot restore --help) in *--bump-revision*) set -- --bump-revision ${REVISION_BUMP} --mark-compacted ;; esac
+[ $(($(stat -c %s ${file}) % 512)) -ne 0 ] || set -- "$@" --skip-hash-check
 in_etcd "$program" snapshot restore ${file} --data-dir ${folder} ${member} "$@"
 systemctl stop ${KUBELET}`,
     endPods(["etcd"]),

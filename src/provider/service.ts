@@ -14,6 +14,7 @@ import type { Struct } from "google-protobuf/google/protobuf/struct_pb";
 import type { Progress } from "../node/progress";
 import type { Announcement } from "../resources/roster";
 import type { Run } from "../resources/run";
+import { orderOfTurns } from "../resources/turn-order";
 import { FUNCTIONS } from "../resources/types";
 import { hasUnknown, type Tree } from "../spec/data";
 import { Failure } from "../spec/failure";
@@ -123,11 +124,15 @@ export function providerService(engineAddress: string, run: Run): UntypedService
       return new Empty();
     }),
 
-    invoke: unary((request: pb.InvokeRequest) => {
+    invoke: unary(async (request: pb.InvokeRequest) => {
       const args = plain(request.getArgs());
       if (!Object.values<string>(FUNCTIONS).includes(request.getTok()))
         throw new Failure(`Airlock has no function ${request.getTok()}`);
       if (hasUnknown(args)) return new pb.InvokeResponse().setReturn(wire({}));
+      if (request.getTok() === FUNCTIONS.order) {
+        const names = adapter.inspector.isLive(args.live) ? await orderOfTurns(args.hosts as Host[], run) : undefined;
+        return new pb.InvokeResponse().setReturn(wire({ names }));
+      }
       if (request.getTok() === FUNCTIONS.announce) run.roster.announce(args as unknown as Announcement);
       else {
         const { live, ...host } = args as unknown as Host & { live: boolean };

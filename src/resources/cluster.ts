@@ -4,13 +4,12 @@ import { differs } from "../node/finding";
 import { yamlDocuments } from "../node/formats";
 import { awaitHealthy } from "../node/health";
 import { identityOf, init } from "../node/kubeadm";
-import { ADMIN_KUBECONFIG, CLUSTER_CA, RESTORE } from "../node/places";
+import { ADMIN_KUBECONFIG, CLUSTER_CA } from "../node/places";
 import { resetAttempt, resetMember } from "../node/reset";
 import { afterInit, beforeInit } from "../node/restore";
 import { type ClusterView, takeSurvey } from "../node/survey";
 import type { ClusterSettings } from "../render/cluster-settings";
 import { renderKubeconfig } from "../render/kubeconfig";
-import { sh } from "../render/shell";
 import { isAt } from "../spec/addresses";
 import { type Tree, UNKNOWN } from "../spec/data";
 import { Failure } from "../spec/failure";
@@ -65,7 +64,7 @@ function outputsOf({ name, endpoint }: ClusterSettings, { host, survey }: Seen):
   };
 }
 
-/** The backup goes last, so that a run which dies before then is followed by one that ends the restore. */
+/** The next resource clears the backup away, so a run that dies before these outputs are stored is followed by another. */
 async function restore(
   inputs: ClusterInputs,
   world: World,
@@ -77,7 +76,6 @@ async function restore(
   const connection = step.run.connect(restorer.host);
   const api = await awaitHealthy(connection, [connection], [], step);
   await afterInit(api, pendingRestore(restorer.survey)?.fixed.endpoint !== settings.endpoint);
-  await connection.run("clear the restored backup", sh`rm -rf ${RESTORE}`);
   return { ...outputsOf(settings, restored), epoch: randomUUID() };
 }
 
@@ -106,6 +104,13 @@ export const cluster: Kind<ClusterInputs, ClusterOutputs, World> = {
       ...(host ? differs({ node: host.name, subject, found: "waiting", wanted: "restored", essential: true }) : []),
       ...holdersIn(world).flatMap((holder) => compareCredentials(inputs, holder)),
     ];
+  },
+
+  notice({ settings: { name, virtualAddress } }, { seen }) {
+    const holding = seen.filter(({ survey }) => survey.addresses.includes(virtualAddress?.address ?? ""));
+    const found = `on ${holding.map(({ host }) => host.name).join(" and ")}`;
+    const fix = "let VRRP pass between them: IP protocol 112, by multicast";
+    return holding.length > 1 ? [{ node: name, subject: "the virtual address", found, wanted: "on one", fix }] : [];
   },
 
   stale: compareKubeconfig,

@@ -4,6 +4,7 @@ import { Api } from "../node/api";
 import { cordonedFor } from "../node/drain";
 import { isReady, type NodeObject } from "../node/kubectl";
 import { Lease } from "../node/lease";
+import { STACK_ANNOTATION } from "../node/marks";
 import type { Progress } from "../node/progress";
 import { CONTROL_PLANE_ROLE, type Role } from "../render/cluster-settings";
 import { Failure } from "../spec/failure";
@@ -17,7 +18,12 @@ export interface Turn {
   role: Role;
   maxUnavailable: number;
   controlPlanes: Connection[];
+  /** False for a step that may be what brings the API back, or that comes before those which do. */
+  needsApi?: boolean;
 }
+
+/** Of the resource whose step it is. */
+type Asker = Progress & { stack: string };
 
 /** A control plane goes alone. Workers go together, up to their limit. */
 export function fitsBeside(turn: Omit<Turn, "controlPlanes">, running: Omit<Turn, "controlPlanes">[]): boolean {
@@ -36,13 +42,18 @@ const isServing = (node: NodeObject): boolean => isReady(node) && cordonedFor(no
 /** Lets disruptive steps into one cluster, no faster than the cluster can bear. */
 export class Gate {
   private readonly running = new Map<Turn, Promise<unknown>>();
+  /** For a teardown, which needs no healthy cluster, and still must not take two votes from etcd at once. */
+  readonly alone = pLimit(1);
   private readonly oneAtATime = pLimit(1);
   private readonly lease = new Lease(() => this.findApi());
   private controlPlanes: Connection[] = [];
   private failed?: string;
 
+  /** `isListed` tells whether the program has a machine of that name. */
+  constructor(private readonly isListed: (name: string) => boolean) {}
+
   /** `step` must return only when the node is healthy again. It is told whether the node was Ready before. */
-  async pass<T>(turn: Turn, progress: Progress, step: (wasReady: boolean) => Promise<T>): Promise<T> {
+  async pass<T>(turn: Turn, progress: Asker, step: (wasReady: boolean) => Promise<T>): Promise<T> {
     this.controlPlanes = turn.controlPlanes;
     let leave = (): void => {};
     const left = new Promise<void>((resolve) => {
@@ -61,7 +72,7 @@ export class Gate {
     }
   }
 
-  private async enter(turn: Turn, left: Promise<void>, progress: Progress): Promise<boolean> {
+  private async enter(turn: Turn, left: Promise<void>, progress: Asker): Promise<boolean> {
     let deadline: number | undefined;
     for (;;) {
       const outcome = await this.oneAtATime(() => this.tryToEnter(turn, left, progress));
@@ -85,11 +96,11 @@ export class Gate {
   private async tryToEnter(
     turn: Turn,
     left: Promise<void>,
-    progress: Progress,
+    progress: Asker,
   ): Promise<{ wasReady: boolean } | { down: string[] }> {
     progress.signal.throwIfAborted();
     if (!fitsBeside(turn, [...this.running.keys()])) return { down: [] };
-    const api = await this.findApi();
+    const api = await (turn.needsApi ? Api.await(turn.controlPlanes, progress) : this.findApi());
     if (api) await this.lease.acquire(api, progress);
     const nodes = (await api?.nodes()) ?? [];
     if (this.failed) {
@@ -101,8 +112,11 @@ export class Gate {
     }
     const busy = [...this.running.keys()].map(({ name }) => name);
     const wasReady = nodes.some((node) => node.metadata.name === turn.name && isServing(node));
+    // Pulumi deletes last, so a dead node that has left the spec would otherwise hold up its own removal.
+    const isLeaving = ({ metadata }: NodeObject): boolean =>
+      metadata.annotations?.[STACK_ANNOTATION] === progress.stack && !this.isListed(metadata.name);
     const down = nodes
-      .filter((node) => roleOf(node) === turn.role && !isServing(node))
+      .filter((node) => roleOf(node) === turn.role && !isServing(node) && !isLeaving(node))
       .map(({ metadata }) => metadata.name);
     // A node that is down already costs the cluster nothing more.
     if (wasReady && new Set([...busy, ...down]).size >= (turn.role === "worker" ? turn.maxUnavailable : 1))

@@ -5,6 +5,7 @@ import { Failure } from "../spec/failure";
 import type { Connection } from "../ssh/connection";
 import { type Host, Unreachable } from "../ssh/host";
 import type { Look, MachineOutputs, Old, Step } from "./kind";
+import type { Run } from "./run";
 
 // What the resources that live on machines have in common.
 
@@ -77,6 +78,10 @@ export function clusterView(cluster: string, controlPlanes: Host[], { run }: Loo
   );
 }
 
+export function isForgotten(address: string, { roster }: Run): boolean {
+  return roster.isForgotten(address) || (process.env[FORGET] ?? "").split(/[\s,]+/).includes(address);
+}
+
 /** `kept` is a machine that is not this resource's to reset. `gone` has nothing of it left, or is forgotten. */
 export type Leaving = { state: "kept" } | { state: "gone" } | { state: "ours"; connection: Connection; survey: Survey };
 
@@ -91,7 +96,6 @@ export async function findLeaving(duty: Duty, old: Host, step: AnyStep): Promise
       "run the command with no --target and no --run-program",
     );
   }
-  const forgotten = (process.env[FORGET] ?? "").split(/[\s,]+/);
   let failure: Unreachable | undefined;
   for (const host of run.roster.loginsFor(old)) {
     try {
@@ -106,7 +110,7 @@ export async function findLeaving(duty: Duty, old: Host, step: AnyStep): Promise
       failure ??= error;
     }
   }
-  if (forgotten.includes(old.address) || run.roster.isForgotten(old.address)) {
+  if (isForgotten(old.address, run)) {
     step.warn(`${old.name}: forgotten without being reached. Wipe ${old.address} before it is switched on again.`);
     return { state: "gone" };
   }

@@ -26,6 +26,7 @@ export function turnOf(
   return {
     name: node.name,
     role: node.role,
+    needsApi: node.role === "worker",
     maxUnavailable: access.maxUnavailable,
     controlPlanes: controlPlanes.map((host) => run.connect(host)),
   };

@@ -8,7 +8,7 @@ import { releaseAddress, resetMember } from "../node/reset";
 import { membershipOf } from "../node/stamp";
 import { staticPodsOf } from "../render/cluster-settings";
 import { Failure, raise } from "../spec/failure";
-import { findLeaving, type Leaving } from "./machine";
+import { findLeaving, isForgotten, type Leaving } from "./machine";
 import { type MemberInputs, type MemberStep, turnOf } from "./member-inputs";
 
 async function nodeObject(api: Api, { node }: MemberInputs): Promise<NodeObject | undefined> {
@@ -29,8 +29,8 @@ async function empty(api: Api, inputs: MemberInputs, leaving: Leaving, step: Mem
 
 async function leave(api: Api, inputs: MemberInputs, leaving: Leaving, step: MemberStep): Promise<void> {
   const { node, settings } = inputs;
-  if (leaving.state === "ours") await releaseAddress(leaving.connection);
   if (staticPodsOf(settings).includes("etcd")) await removeEtcdMember(api.connection, node.address, step);
+  if (leaving.state === "ours") await releaseAddress(leaving.connection);
   // The member that left may have been etcd's leader.
   const after = await Api.await([api.connection], step);
   if (await nodeObject(after, inputs))
@@ -54,12 +54,12 @@ async function leaveSnapshot(leaving: Leaving, step: MemberStep): Promise<void> 
 /** A teardown may be of this one node, by `destroy --target`, so whatever remains of the cluster is told. */
 async function tearDown(inputs: MemberInputs, leaving: Leaving, step: MemberStep): Promise<void> {
   const others = inputs.access.controlPlanes.filter(({ address }) => address !== inputs.node.address);
-  try {
-    await leave(await Api.find(others.map((host) => step.run.connect(host))), inputs, leaving, step);
-  } catch (error) {
-    if (!(error instanceof Failure)) throw error;
-    if (inputs.node.role === "control-plane") await leaveSnapshot(leaving, step);
-  }
+  const api = await Api.find(others.map((host) => step.run.connect(host))).catch(() => undefined);
+  if (!api) return inputs.node.role === "control-plane" ? leaveSnapshot(leaving, step) : undefined;
+  // With their votes gone, etcd can let a living member go.
+  for (const { address } of staticPodsOf(inputs.settings).includes("etcd") ? others : [])
+    if (isForgotten(address, step.run)) await removeEtcdMember(api.connection, address, step);
+  await leave(api, inputs, leaving, step);
 }
 
 /** A cluster that is still in the program loses the node in good order. One that is not is torn down. */
@@ -70,10 +70,12 @@ export async function removeMember(inputs: MemberInputs, step: MemberStep): Prom
   const reset = async (): Promise<void> =>
     leaving.state === "ours" ? resetMember(leaving.connection, step) : undefined;
   const staying = step.run.roster.controlPlanes(settings.name);
-  if (staying.length === 0) return tearDown(inputs, leaving, step).then(reset);
+  const gate = step.run.gate(settings.name);
+  const destroy = (): Promise<void> => tearDown(inputs, leaving, step).then(reset);
+  if (staying.length === 0) return inputs.node.role === "worker" ? destroy() : gate.alone(destroy);
 
   const turn = turnOf(inputs, step, staying);
-  await step.run.gate(settings.name).pass(turn, step, async () => {
+  await gate.pass(turn, step, async () => {
     const api = await Api.await(turn.controlPlanes, step);
     await empty(api, inputs, leaving, step);
     await leave(api, inputs, leaving, step);

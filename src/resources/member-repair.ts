@@ -40,7 +40,9 @@ async function drainIfPossible(
   controlPlanes: Connection[],
   step: MemberStep,
 ): Promise<boolean> {
-  const api = await Api.find(controlPlanes).catch(() => undefined);
+  const api = await (node.role === "worker"
+    ? Api.await(controlPlanes, step)
+    : Api.find(controlPlanes).catch(() => undefined));
   const nodes = (await api?.nodes()) ?? [];
   if (!api || nodes.length < 2 || !nodes.some((each) => each.metadata.name === node.name && isReady(each)))
     return false;

@@ -8,6 +8,7 @@ import { noticeMember, noticeProxy } from "../node/notices";
 import { compareStalePins, unpinStale } from "../node/pins";
 import { isPlain } from "../node/plain-cluster";
 import { comparePlainNode } from "../node/plain-differences";
+import { repairHost } from "../node/repair";
 import { compareStamp, membershipOf, readStamp } from "../node/stamp";
 import type { ClusterView, Survey } from "../node/survey";
 import { staticPodsOf } from "../render/cluster-settings";
@@ -20,7 +21,7 @@ import type { MemberInputs } from "./member-inputs";
 import { joinCluster } from "./member-join";
 import { removeMember } from "./member-removal";
 import { repairMember } from "./member-repair";
-import { compareMemberFiles, prepareMember, refuseMember } from "./membership";
+import { compareMemberFiles, prepareMember, refuseMember, startsAddress } from "./membership";
 import { TYPES } from "./types";
 
 interface World {
@@ -130,11 +131,10 @@ function member(type: string): Kind<MemberInputs, MachineOutputs, World> {
 
     async converge(inputs, { survey }, step) {
       const connection = step.run.connect(inputs.access.host);
-      await prepareMember(connection, inputs, inputs.access, survey, step);
-      const api =
-        membershipOf(survey) === "joined"
-          ? await repairMember(connection, inputs, survey, step)
-          : await joinCluster(connection, inputs, survey, step);
+      const isJoining = membershipOf(survey) !== "joined";
+      await prepareMember(connection, inputs, inputs.access, survey, step, isJoining);
+      const api = await (isJoining ? joinCluster : repairMember)(connection, inputs, survey, step);
+      if (isJoining) await repairHost(connection, compareMemberFiles(inputs, survey).filter(startsAddress), "member");
       await applyMarks(api, { ...inputs, old: step.old?.inputs.node, stack: step.stack }, step);
       await connection.run("unpin its old images", unpinStale("member", digestsOf(inputs), survey));
       return { machineId: survey.machineId };

@@ -82,6 +82,9 @@ export function compareMemberFiles({ node, settings, podRange }: Candidate, surv
   ];
 }
 
+/** Where VRRP is blocked, a machine that has not joined yet would take the address with no API server behind it. */
+export const startsAddress = ({ repair }: Finding): boolean => repair?.start === ADDRESS_UNIT;
+
 /** The runtime of a node that is being adopted trusts the mirror only from its turn on, so it loads from the bundle. */
 export async function supplyFor(
   survey: Survey,
@@ -105,9 +108,11 @@ export async function prepareMember(
   supplies: Supplies,
   survey: Survey,
   step: Step<unknown, unknown>,
+  isJoining: boolean = false,
 ): Promise<void> {
   const { node, settings, images, hasMirror } = candidate;
   await stamp(connection, "member", step, { cluster: settings.name, role: node.role, fixed: fixedIn(settings) });
-  await repairHost(connection, step.judge(compareMemberFiles(candidate, survey)), "member");
+  const findings = compareMemberFiles(candidate, survey).filter((each) => !isJoining || !startsAddress(each));
+  await repairHost(connection, step.judge(findings), "member");
   await stageImages(connection, "member", images, await supplyFor(survey, hasMirror, supplies, step), survey, step);
 }

@@ -1,6 +1,6 @@
 import { Api } from "../node/api";
 import { readContainers } from "../node/copies";
-import { distrust, isCore, podsNaming, trustedMirrors } from "../node/former-mirrors";
+import { distrust, isCore, podsNaming, templatesNaming, trustedMirrors } from "../node/former-mirrors";
 import { listed } from "../node/holdings";
 import { placeText } from "../node/records";
 import { PULL_LOGINS, REGISTRY_UNITS, REGISTRY_USER } from "../render/registry";
@@ -25,10 +25,8 @@ export async function workloadsNaming(host: string, step: AnyStep): Promise<stri
   const { run } = step;
   const found = run.roster.clusters().map(async (cluster) => {
     const api = await Api.await(run.roster.controlPlanes(cluster).map(run.connect), step);
-    return podsNaming(
-      host,
-      (await readContainers(api)).filter((each) => !isCore(each)),
-    );
+    const containers = (await readContainers(api)).filter((each) => !isCore(each));
+    return [...podsNaming(host, containers), ...(await templatesNaming(host, api))];
   });
   return (await Promise.all(found)).flat();
 }
@@ -56,7 +54,7 @@ async function withdrawTrust({ host }: HandoverInputs, step: AnyStep): Promise<v
   if (trusting.length === 0) return;
   const pods = await workloadsNaming(host, step);
   if (pods.length > 0)
-    return step.warn(`Nodes go on trusting the old mirror ${host} while these pods name it: ${listed(pods)}`);
+    return step.warn(`Nodes go on trusting the old mirror ${host} while these name it: ${listed(pods)}`);
   await Promise.all(
     trusting.map((each) =>
       step.run.connect(each.host).run("withdraw its trust in the old mirror", distrust([host], each.survey)),

@@ -39,7 +39,11 @@ export class Run {
     memo(this.connections, fingerprint(host), () => new Connection(this.loginTo(host)));
 
   gate(cluster: string): Gate {
-    return memo(this.gates, cluster, () => new Gate());
+    return memo(
+      this.gates,
+      cluster,
+      () => new Gate((name) => this.roster.machines("runtime").some((host) => host.name === name)),
+    );
   }
 
   bundle(path: string): OpenBundle {

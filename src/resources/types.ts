@@ -19,5 +19,6 @@ export const TYPES = {
 
 export const FUNCTIONS = {
   survey: "airlock:index:survey",
+  order: "airlock:index:order",
   announce: "airlock:index:announce",
 } as const;

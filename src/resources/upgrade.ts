@@ -1,11 +1,15 @@
 import { existsSync } from "node:fs";
 import type { NodeImage } from "../images/staging";
 import { oldestOf, refuseEtcdStep, refuseSkew, refuseStep, versionIn } from "../images/upgrade-path";
-import { hasEtcd, takeBackup } from "../node/backup";
+import { hasEtcd, pendingRestore, takeBackup } from "../node/backup";
+import { differs } from "../node/finding";
 import { readGeneration } from "../node/generation";
 import { stageImages } from "../node/images";
+import { RESTORE } from "../node/places";
+import { isPlain } from "../node/plain-cluster";
 import { releaseOn, versionOfPod } from "../node/release";
 import type { ClusterView } from "../node/survey";
+import { sh } from "../render/shell";
 import { Failure, raise } from "../spec/failure";
 import { expandPath } from "../spec/paths";
 import type { Host } from "../ssh/host";
@@ -21,6 +25,7 @@ export interface UpgradeInputs {
   /** Absent where etcd is external, or its tag tells no version. */
   etcdVersion?: string;
   identity: string;
+  epoch: string;
   access: Conduct &
     Supplies &
     Pick<Care, "upgrade"> & {
@@ -50,6 +55,16 @@ function behind({ kubernetesVersion, etcdVersion }: UpgradeInputs, holders: Seen
       releasesOf([holder]).some((each) => each !== kubernetesVersion) ||
       etcdsOf([holder]).some((each) => each !== (etcdVersion ?? each)),
   );
+}
+
+/** A snapshot from the middle of an upgrade would be of no version. An adoption gets one too. */
+function needsSnapshot(inputs: UpgradeInputs, holders: Seen[]): boolean {
+  const hasBegun = ({ survey }: Seen): boolean =>
+    versionOfPod(survey, "kube-apiserver") === inputs.kubernetesVersion &&
+    releaseOn(survey) !== inputs.kubernetesVersion;
+  if (holders.length === 0) return false;
+  if (holders.every(({ survey }) => isPlain(survey))) return true;
+  return behind(inputs, holders).length === holders.length && !holders.some(hasBegun);
 }
 
 /** A preview needs no bundle. One that is there is looked into, while its bytes are still needed. */
@@ -96,7 +111,11 @@ export const upgrade: Kind<UpgradeInputs, NoOutputs, World> = {
     return { holders, unseen, view, unfit };
   },
 
-  compare: () => [],
+  // So that each new attempt at an upgrade that has not begun takes its own.
+  compare: (inputs, { holders }) =>
+    needsSnapshot(inputs, holders) && behind(inputs, holders).length > 0
+      ? differs({ node: inputs.cluster, subject: "a snapshot for this upgrade", wanted: "taken", essential: true })
+      : [],
 
   refuse(inputs, { holders, unseen, view, unfit }) {
     const { cluster, kubernetesVersion, etcdVersion, access } = inputs;
@@ -123,7 +142,7 @@ export const upgrade: Kind<UpgradeInputs, NoOutputs, World> = {
     if (names.length === 0) return [];
     const steps = [
       "programs and images are staged on every node, which disturbs nothing",
-      ...(names.length < holders.length ? [] : [`a snapshot is taken on ${names[0]}`]),
+      ...(needsSnapshot(inputs, holders) ? [`a snapshot is taken on ${names[0]}`] : []),
       `the control planes, one at a time: ${names.join(", ")}`,
       "kube-proxy, CoreDNS and the workers, maxUnavailable at a time",
     ];
@@ -133,11 +152,13 @@ export const upgrade: Kind<UpgradeInputs, NoOutputs, World> = {
 
   predict: () => ({}),
 
-  async converge(inputs, { holders }, step) {
+  async converge(inputs, { holders, unseen }, step) {
     const { access } = inputs;
-    const pending = behind(inputs, holders);
-    const [first] = pending;
-    if (!first) return {};
+    if (holders.length === 0) raise(unseen);
+    for (const { host } of holders.filter(({ survey }) => pendingRestore(survey)))
+      await step.run.connect(host).run("clear the restored backup", sh`rm -rf ${RESTORE}`);
+    const [first] = holders;
+    if (!first || (behind(inputs, holders).length === 0 && !needsSnapshot(inputs, holders))) return {};
     const workers = await surveyAll(access.workers, step.run.freshLook(step, false).survey);
     raise(workers.unseen);
     await Promise.all(
@@ -146,13 +167,14 @@ export const upgrade: Kind<UpgradeInputs, NoOutputs, World> = {
         await stageImages(step.run.connect(host), "member", access.images[host.name] ?? [], supply, survey, step);
       }),
     );
-    // One from the middle of an upgrade would be of no version.
-    if (pending.length < holders.length) return {};
+    if (!needsSnapshot(inputs, holders)) return {};
     const folder = await takeBackup(step.run.connect(first.host), first.survey, "upgrade", step);
     const what = hasEtcd(first.survey)
       ? "etcd and the cluster's keys"
       : "the cluster's keys, but not its external etcd,";
-    step.info(`A snapshot of ${what} from before the upgrade is in ${first.host.name}:${folder}`);
+    step.info(
+      `A snapshot of ${what} from before the ${isPlain(first.survey) ? "adoption" : "upgrade"} is in ${first.host.name}:${folder}`,
+    );
     return {};
   },
 

@@ -3,7 +3,7 @@ import { type KnownImage, onNode } from "../images/staging";
 import { Api } from "../node/api";
 import { Catalogue, comparePulled, readContainers, restartContainer } from "../node/copies";
 import { differs, type Finding, type Notice } from "../node/finding";
-import { distrust, isCore, podsNaming, trustedMirrors } from "../node/former-mirrors";
+import { distrust, isCore, podsNaming, templatesNaming, trustedMirrors } from "../node/former-mirrors";
 import { readGeneration } from "../node/generation";
 import { listed } from "../node/holdings";
 import { stageImages } from "../node/images";
@@ -47,6 +47,7 @@ interface World {
   unserved: string[];
   /** Targets that are wrong at a mirror which we may not write to. The next pull would undo their repair. */
   spoilt: string[];
+  idleMirrors: string[];
 }
 
 async function isServed(client: Registry, redirect: Record<string, string[]>, name: string): Promise<boolean> {
@@ -148,15 +149,30 @@ async function repairOn(inputs: WorkloadInputs, world: World, seen: Seen, step: 
   });
 }
 
-/** A node's trust in mirrors that the spec has left and that no pod names any more. */
-function compareTrust({ access }: WorkloadInputs, { containers, unseen }: World, { host, survey }: Seen): Finding[] {
+/** The mirrors that nodes trust, that the spec has left, and that nothing names any more. */
+async function idleMirrors(
+  { access }: WorkloadInputs,
+  { seen, unseen, containers }: World,
+  { run }: Look,
+): Promise<string[]> {
   const current = access.mirror && new URL(access.mirror.url).host;
-  const hasSwitched = readGeneration(survey, "active")?.id === readGeneration(survey, "staged")?.id;
-  const idle = (containers.length > 0 && unseen.length === 0 && hasSwitched ? trustedMirrors(survey) : []).filter(
-    (mirror) => mirror !== current && podsNaming(mirror, containers).length === 0,
-  );
-  const repair = { run: distrust(idle, survey) };
-  return idle.flatMap((mirror) =>
+  const isSwitched = ({ survey }: Seen): boolean =>
+    readGeneration(survey, "active")?.id === readGeneration(survey, "staged")?.id;
+  if (containers.length === 0 || unseen.length > 0 || !seen.every(isSwitched)) return [];
+  const idle: string[] = [];
+  for (const mirror of new Set(seen.flatMap(({ survey }) => trustedMirrors(survey)))) {
+    if (mirror === current || podsNaming(mirror, containers).length > 0) continue;
+    // A reviewer's login cannot ask.
+    const api = await Api.find(access.controlPlanes.map(run.connect)).catch(() => undefined);
+    if (api && (await templatesNaming(mirror, api).catch(() => [""])).length === 0) idle.push(mirror);
+  }
+  return idle;
+}
+
+function compareTrust(idle: string[], { host, survey }: Seen): Finding[] {
+  const mirrors = trustedMirrors(survey).filter((each) => idle.includes(each));
+  const repair = { run: distrust(mirrors, survey) };
+  return mirrors.flatMap((mirror) =>
     differs({ node: host.name, subject: `the old mirror ${mirror}`, found: "trusted", wanted: "not trusted", repair }),
   );
 }
@@ -172,7 +188,7 @@ export const workloads: Kind<WorkloadInputs, NoOutputs, World> = {
       clusterView(cluster, access.controlPlanes, look),
     ]);
     const containers = view instanceof Failure ? [] : view.containers;
-    const world: World = { ...hosts, containers: containers ?? [], unserved: [], spoilt: [] };
+    const world: World = { ...hosts, containers: containers ?? [], unserved: [], spoilt: [], idleMirrors: [] };
     if (!containers)
       world.unseen.push(
         new Failure(`${cluster}: its pods were not checked`, "their list did not come within 15 s", "look again"),
@@ -180,13 +196,13 @@ export const workloads: Kind<WorkloadInputs, NoOutputs, World> = {
     await askMirror(inputs, world, look)
       .catch(atMirror)
       .catch((error: unknown) => (error instanceof Failure ? world.unseen.push(error) : Promise.reject(error)));
-    return world;
+    return { ...world, idleMirrors: await idleMirrors(inputs, world, look) };
   },
 
   unseen: ({ unseen }) => unseen,
   compare: (inputs, world) => [
     ...compareAll(inputs, world).map(([, finding]) => finding),
-    ...world.seen.flatMap((each) => compareTrust(inputs, world, each)),
+    ...world.seen.flatMap((each) => compareTrust(world.idleMirrors, each)),
   ],
 
   notice: ({ cluster, access }, { unserved, containers }) =>
@@ -209,7 +225,7 @@ export const workloads: Kind<WorkloadInputs, NoOutputs, World> = {
     await Promise.all(
       world.seen.map(async (each) => {
         await repairOn(inputs, world, each, step);
-        await repairHost(step.run.connect(each.host), step.judge(compareTrust(inputs, world, each)), "runtime");
+        await repairHost(step.run.connect(each.host), step.judge(compareTrust(world.idleMirrors, each)), "runtime");
       }),
     );
     return {};

@@ -115,14 +115,14 @@ test("a cluster that was off until its certificates expired comes back, and the 
 });
 
 test("a restore changes nothing without consent, the passphrase or a whole backup", async () => {
-  await writeNote(lab, "backed up");
   expect(await airlock(lab, ["backup", "--out", "sealed.age", "--encrypt"], SECRET)).toMatchObject({ code: 0 });
-  await writeNote(lab, "too late");
+  await writeNote(lab, "backed up");
   const sealed = readFileSync(join(lab.folder, "sealed.age"));
   writeFileSync(join(lab.folder, "cut.age"), sealed.subarray(0, -100));
   const refusals: [string[], Record<string, string>, RegExp][] = [
     [["sealed.age"], SECRET, /These are reset.*cp2, cp3, cp4\.[\s\S]*Add --yes/],
     [["sealed.age", "--yes"], { AIRLOCK_BACKUP_PASSPHRASE: "wrong" }, /cannot decrypt sealed.age/],
+    [["sealed.age", "--yes", "--stack=none"], SECRET, /cannot open the stack, so nothing was changed/],
     [["cut.age", "--yes"], SECRET, /cannot read the backup cut.age\s+cause: it is damaged, cut short/],
   ];
   for (const [args, env, message] of refusals)
@@ -130,14 +130,20 @@ test("a restore changes nothing without consent, the passphrase or a whole backu
       code: 1,
       output: expect.stringMatching(message),
     });
-  expect(await readNote(lab)).toBe("too late");
+  expect(await readNote(lab)).toBe("backed up");
 });
 
-test("with every control plane wiped, a backup is restored onto three, one of them new", async () => {
+test("with every control plane wiped, the backup of a lone survivor is restored onto three, one of them new", async () => {
+  await Promise.all(["cp3", "cp4", "cp2"].map((host) => lab.powerOff(host)));
+  await lab.boot("cp2");
+  list(["cp2"]);
+  expect((await airlock(lab, ["backup", "--out", "last.age", "--encrypt"], SECRET)).output).toContain(
+    "may lack the last writes",
+  );
   await Promise.all(["cp1", "cp2", "cp3", "cp4"].map((host) => lab.wipe(host)));
   list(["cp1", "cp2", "cp3"]);
   expect(await fails(lab, ["preview"])).toContain("none of the listed control planes holds the cluster");
-  const { code, output } = await airlock(lab, ["restore", "cluster.yaml", "--from", "sealed.age", "--yes"], SECRET);
+  const { code, output } = await airlock(lab, ["restore", "cluster.yaml", "--from", "last.age", "--yes"], SECRET);
   expect(code, output).toBe(0);
   expect(await readNote(lab)).toBe("backed up");
   await expectReady(lab, ["cp1", "cp2", "cp3", "w1"]);

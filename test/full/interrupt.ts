@@ -28,6 +28,8 @@ export interface Point {
   fault: Fault;
   cue: string;
   delay: number;
+  /** Waits for the cue from this node. */
+  node?: string;
 }
 
 /** Over the four `round`s, a job meets each fault and each cue. */
@@ -38,11 +40,11 @@ export function pointFor(job: keyof typeof CUES, name: string, round = seeded(na
 }
 
 /** Starts `pulumi up`, and strikes once it has printed the cue. Gives what it printed. */
-export async function interrupt(lab: Lab, { fault, cue, delay }: Point, host = "", before?: () => Promise<unknown>) {
+export async function interrupt(lab: Lab, { fault, cue, delay, node }: Point, host = "") {
   const child = lab.spawn(["pulumi", ...UP, "--non-interactive"]);
   const ended = collect(child);
   async function strike() {
-    await Promise.all([sleep(delay), before?.()]);
+    await sleep(delay);
     expect(child.exitCode, "the run ended before the fault").toBeNull();
     if (fault === "Ctrl-C" || fault === "SIGKILL") return void child.kill(fault === "Ctrl-C" ? "SIGINT" : fault);
     if (fault === "a power cut") return lab.powerOff(host).then(() => lab.boot(host));
@@ -50,22 +52,25 @@ export async function interrupt(lab: Lab, { fault, cue, delay }: Point, host = "
     await Promise.race([ended, sleep(CUT_MS, undefined, { ref: false })]);
     await lab.setLink(host, "up");
   }
+  // A resource's lines have its name, which for a node's own ends in the node's.
+  const isCued = (text: string) =>
+    text.split("\n").some((line) => line.includes(cue) && (!node || line.includes(`-${node} `)));
   let seen = "";
   let struck: Promise<unknown> | undefined;
   child.stdout?.on("data", (chunk) => {
     seen += chunk;
-    if (seen.includes(cue)) struck ??= strike().catch((error) => error);
+    if (isCued(seen)) struck ??= strike().catch((error) => error);
   });
   const { stdout, code } = await ended;
-  expect(stdout).toContain(cue);
+  expect(isCued(stdout), stdout).toBe(true);
   expect(await struck).toBeUndefined();
   if (fault === "SIGKILL") await succeeds(lab, ["cancel", "--yes"]);
   return { stdout, code };
 }
 
 /** An `up` that is interrupted, and the one that must finish its job. Gives what both printed. */
-export async function upAfterFault(lab: Lab, point: Point, host: string, before?: () => Promise<unknown>) {
-  const { stdout, code } = await interrupt(lab, point, host, before);
+export async function upAfterFault(lab: Lab, point: Point, host: string) {
+  const { stdout, code } = await interrupt(lab, point, host);
   const outcome = code === 0 ? "rode it out" : "stopped";
   console.log(`seed ${SEED}: ${point.fault} on ${host}, ${point.delay} ms after "${point.cue}"; the run ${outcome}`);
   const finished = await up(lab);

@@ -157,14 +157,18 @@ test("a new mirror, pull policy and API server flag reach every place, and a pod
   const [old, now] = ["mirror", "w3"].map((host) => `${lab.address(host)}:5000`);
   const named = lonePod("named", "w1", `${old}/docker.io/library/${lab.busybox}`);
   Object.assign(named.spec.containers[0], { imagePullPolicy: "Always" });
-  await apply(lab, named);
+  const template = { spec: { ...named.spec, restartPolicy: "Never" } };
+  await apply(lab, named, {
+    ...{ apiVersion: "batch/v1", kind: "CronJob", metadata: { name: "yearly" } },
+    spec: { schedule: "@yearly", suspend: true, jobTemplate: { spec: { template } } },
+  });
   edit(() => {
     spec.mirror.host.address = lab.address("w3");
     Object.assign(spec.images, { pullPolicy: "Always", alwaysPullAtBoot: true });
     spec.apiServer = { extraArgs: { "event-ttl": "2h" } };
   });
   const said = await up(lab);
-  expect(said).toContain(`trusting the old mirror ${old} while these pods name it: default/named`);
+  expect(said).toContain(`trusting the old mirror ${old} while these name it: default/named, CronJob default/yearly`);
   expect(said).toContain("is left running, for default/named");
   expect(await systemPods(lab)).toEqual(await plannedPods(lab, "Always"));
   expect(await on(lab, "cp1", "pgrep -a kube-apiserver")).toContain("--event-ttl=2h");
@@ -173,6 +177,8 @@ test("a new mirror, pull policy and API server flag reach every place, and a pod
   await lab.must(["kubectl", "wait", "pod/named", "--for=condition=Ready", "--timeout=60s"]);
 
   await lab.must(["kubectl", "delete", "pod/named"]);
+  await expectClean(lab);
+  await lab.must(["kubectl", "delete", "cronjob/yearly"]);
   await up(lab);
   await lab.powerOff("mirror");
   for (const host of NODES) {

@@ -14,7 +14,9 @@ describe.each(FAULTS.map((fault, round) => ({ fault, round })))("$fault", ({ rou
 
   async function change(job: keyof typeof CUES, host: string, nodes: string[], edit: () => unknown) {
     editSpec(lab, edit, spec);
-    await upAfterFault(lab, pointFor(job, `${job} ${host}`, round), host);
+    const point = pointFor(job, job === "upgrade" ? job : `${job} ${host}`, round);
+    const isOwn = job === "upgrade" && !point.cue.includes("snapshot");
+    await upAfterFault(lab, { ...point, node: isOwn ? host : undefined }, job === "upgrade" && !isOwn ? "cp1" : host);
     await expectReady(lab, nodes);
     if (job === "install") await writeNote(lab, "earlier");
     expect(await readNote(lab)).toBe("earlier");
@@ -34,7 +36,7 @@ describe.each(FAULTS.map((fault, round) => ({ fault, round })))("$fault", ({ rou
   test("in an upgrade", async () => {
     lab.writeSpec(await lab.atVersions({ kubernetesVersion: "1.34.3" }, spec));
     await lab.bundle();
-    await change("upgrade", "cp1", ["cp1", "w1"], () => {});
+    await change("upgrade", round % 2 ? "cp1" : "w1", ["cp1", "w1"], () => {});
   });
 
   test("in a worker's join", () => change("join", "w2", ["cp1", "w1", "w2"], () => spec.workers.push(node("w2"))));

@@ -81,12 +81,15 @@ export async function describeImages(version: string, { debian, kubernetes, core
     "usr/local/bin/etcdctl": { copy: join(debian, "usr/bin/etcdctl") },
   };
 
+  // Each tag has content of its own, or a runtime would report a sandbox under any of them.
+  const pause = await pauseTag(join(kubernetes, "kubeadm"), version);
+
   return [
     component("kube-apiserver"),
     component("kube-controller-manager"),
     component("kube-scheduler"),
     component("kube-proxy", await netfilterTools(debian)),
-    image("pause", await pauseTag(join(kubernetes, "kubeadm"), version), [{ sleep: { copy: busybox } }], {
+    image("pause", pause, [{ sleep: { copy: busybox }, version: { text: pause } }], {
       Entrypoint: ["/sleep", "2147483647"],
       User: "65535:65535",
     }),

@@ -1,0 +1,27 @@
+import { cordonedFor } from "../node/drain";
+import { isReady } from "../node/kubectl";
+import type { Host } from "../ssh/host";
+import { holdersIn } from "./cluster-inputs";
+import { type Seen, surveyAll } from "./machine";
+import type { Run } from "./run";
+
+function isAiling({ host, survey: { cluster } }: Seen): boolean {
+  const node = cluster?.nodes.find(({ metadata }) => metadata.name === host.name);
+  const pods = (cluster?.containers ?? []).filter((each) => each.node === host.name && each.owner === "Node");
+  return !node || !isReady(node) || cordonedFor(node) !== undefined || pods.some(({ ready }) => ready === false);
+}
+
+/**
+ * The names of control planes in the order of their turns. No healthy one may be disturbed while another is down, so
+ * those that need repair come first, and then those that will add a vote.
+ */
+export async function orderOfTurns(controlPlanes: Host[], run: Run): Promise<string[]> {
+  const { seen } = await surveyAll(controlPlanes, (host) => run.survey(host));
+  const holders = holdersIn({ seen });
+  const first = [...holders.filter(isAiling), ...seen.filter((each) => !holders.includes(each))];
+  // While no API server answers, a new one has nothing to join.
+  const isUp = holders.some(({ survey }) => survey.cluster);
+  return [
+    ...new Set([...(isUp ? first : holders).map(({ host }) => host.name), ...controlPlanes.map(({ name }) => name)]),
+  ];
+}
