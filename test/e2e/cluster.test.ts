@@ -28,7 +28,7 @@ let lab: Lab;
 const everywhere = <T>(work: (host: string) => Promise<T>, hosts = HOSTS) => Promise.all(hosts.map(work));
 
 beforeAll(async () => {
-  lab = await Lab.start({ name: "life", hosts: HOSTS, pulumi: "oldest" });
+  lab = await Lab.start({ name: "life", hosts: HOSTS, pulumi: "oldest", unhurried: true });
   await lab.bundle();
 });
 afterAll(() => lab?.down());

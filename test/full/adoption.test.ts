@@ -68,7 +68,7 @@ test("preview shows what differs from the spec, and no more", async () => {
   expect(shown).toMatch(/w1: \/etc\/containerd\/config.toml .*sandbox_image/);
   expect(shown).toContain("apiserver.crt name api.plain.test");
   expect(shown).toContain("kube-system Deployment/coredns image");
-  expect(shown.match(/\.yaml --\S+|config.yaml \S+|ConfigMap\/kube-proxy \S+/g)?.sort()).toEqual([
+  expect(shown.match(/\.yaml --\S+|config.yaml \w+|ConfigMap\/kube-proxy \S+/g)?.sort()).toEqual([
     ".yaml --event-ttl",
     "config.yaml maxPods",
     "config.yaml maxPods",

@@ -1,6 +1,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { stringify } from "yaml";
+import { IMAGE_NAME } from "../../src/oci/layout";
 import { on } from "../e2e/stack";
 import { must } from "../lab/command";
 import type { Lab, Spec } from "../lab/lab";
@@ -62,7 +63,10 @@ async function prepare(lab: Lab, spec: Spec, host: string, index: number) {
 
 /** On cp1 and w1, with the images of the lab's bundle. The operator side gets its admin.conf. */
 export async function buildPlainCluster(lab: Lab, spec: Spec) {
-  await must(["tar", "-cf", "images.tar", "-C", spec.bundle, "."], { cwd: lab.folder });
+  const { manifests, ...index } = JSON.parse(readFileSync(join(lab.folder, spec.bundle, "index.json"), "utf8"));
+  const images = manifests.filter(({ annotations }) => annotations?.[IMAGE_NAME]);
+  writeFileSync(join(lab.folder, "index.json"), JSON.stringify({ ...index, manifests: images }));
+  await must(["tar", "-cf", "images.tar", "index.json", "-C", spec.bundle, "oci-layout", "blobs"], { cwd: lab.folder });
   await Promise.all(["cp1", "w1"].map((host, index) => prepare(lab, spec, host, index)));
   const apiVersion = "kubeadm.k8s.io/v1beta4";
   const node = (name: string) => ({ name, kubeletExtraArgs: [{ name: "node-ip", value: lab.address(name) }] });
@@ -84,7 +88,7 @@ export async function buildPlainCluster(lab: Lab, spec: Spec) {
     { apiVersion: "kubelet.config.k8s.io/v1beta1", kind: "KubeletConfiguration", ...spec.kubelet, maxPods: 77 },
     { apiVersion: "kubeproxy.config.k8s.io/v1alpha1", kind: "KubeProxyConfiguration", ...spec.kubeProxy },
   ];
-  await lab.ssh("cp1", "mkdir patches; cat > patches/etcd.yaml", { input: stringify(spec.patches?.[0].patch ?? {}) });
+  await lab.ssh("cp1", "mkdir patches; cat > patches/etcd.yaml", { input: stringify(spec.patches[0].patch) });
   await lab.ssh("cp1", "cat > init.yaml", { input: config.map((each) => stringify(each)).join("---\n") });
   await on(lab, "cp1", "kubeadm init --config init.yaml");
   const command = await on(lab, "cp1", "kubeadm token create --print-join-command");

@@ -29,7 +29,8 @@ Remove it all:
   npm run -s lab -- down`;
 
 async function demoLab(source?: Source): Promise<Lab> {
-  if (!Lab.exists(demoName)) return Lab.start({ name: demoName, hosts: ["mirror", "cp1", "w1", "w2"], source });
+  if (!Lab.exists(demoName))
+    return Lab.start({ name: demoName, hosts: ["mirror", "cp1", "w1", "w2"], source, unhurried: true });
   say("using the demo lab that is already running");
   const lab = Lab.attach(demoName);
   await together(lab.hosts.map((host) => lab.boot(host)));

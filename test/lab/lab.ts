@@ -23,7 +23,7 @@ import { eventually, together } from "./wait";
 
 export type { Result, Spec };
 
-export interface LabOptions extends Partial<Versions> {
+export interface LabOptions extends Partial<Versions>, Pick<Settings, "unhurried"> {
   name: string;
   /** Any of `mirror`, `cp1`, `cp2`..., `w1`, `w2`... */
   hosts: string[];
@@ -79,7 +79,7 @@ export class Lab {
       kubectlPath(kubernetesVersion, source),
       source === "packages" ? prepareStandIn(standInPort(name), versions) : undefined,
     ]);
-    const lab = new Lab({ name, hosts, ...versions, standIn, system });
+    const lab = new Lab({ name, hosts, ...versions, standIn, system, unhurried: options.unhurried });
     try {
       await step(`booting ${hosts.join(", ") || "no hosts"}`, () => lab.create({ pulumi, kubectl }));
     } catch (error) {

@@ -11,11 +11,19 @@ export interface Settings extends Versions {
   hosts: string[];
   /** Absent when programs and images come from their official homes. */
   standIn?: StandIn;
+  /** Keeps kubeadm's own timings. */
+  unhurried?: boolean;
 }
 
 /** Loosely typed, so that a test may change any part of it, or break it on purpose. */
 // biome-ignore lint/suspicious/noExplicitAny: see above
 export type Spec = Record<string, any>;
+
+/** A static pod is otherwise first probed after 10 s, and an API server takes 30 s to stop. */
+const HASTE = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"].map((name) => {
+  const startupProbe = { initialDelaySeconds: 1, periodSeconds: 1, failureThreshold: 240 };
+  return { target: name, patch: { spec: { terminationGracePeriodSeconds: 3, containers: [{ name, startupProbe }] } } };
+});
 
 /** The cluster.yaml for a lab's hosts. docs/lab.md gives the reason for each setting. */
 export function specFor(settings: Settings, ssh: { privateKeyFile: string; knownHostsFile: string }): Spec {
@@ -44,7 +52,8 @@ export function specFor(settings: Settings, ssh: { privateKeyFile: string; known
     controlPlanes: nodes("cp"),
     workers: nodes("w"),
   };
-  return standIn ? withStandIn(spec, standIn) : spec;
+  const whole = standIn ? withStandIn(spec, standIn) : spec;
+  return settings.unhurried ? whole : { ...whole, patches: [...(whole.patches ?? []), ...structuredClone(HASTE)] };
 }
 
 function withStandIn(spec: Spec, { port, binaries }: StandIn): Spec {
