@@ -55,17 +55,28 @@ function noteChanges(before: Lock, after: Lock, note: LockOptions["note"]): void
 }
 
 /** The earlier lock is all that tells what the site runs, and it may be of a test, so these stop nothing. */
-function noteUpgrade({ name, images, upgrade, externalEtcd }: LocatedSpec, before: Lock, after: Lock): string[] {
-  const [from, to] = [before.kubernetes.version, after.kubernetes.version];
+function noteUpgrade(
+  { name, images, upgrade, externalEtcd }: LocatedSpec,
+  before: Lock | undefined,
+  after: Lock,
+): string[] {
+  const [from, to] = [before?.kubernetes.version, after.kubernetes.version];
   const [was, is] = [before, after].map((lock) => {
-    const source = lock.images.find(({ role }) => role === "etcd")?.source;
+    const source = lock?.images.find(({ role }) => role === "etcd")?.source;
     return versionIn(source && parseReference(source).tag);
   });
-  return [
+  const steps = [
     ...refuseStep(name, from, to),
     ...refuseEtcdStep(name, was && !externalEtcd ? [was] : [], is, upgrade.allowEtcdJump),
-    ...(from === to ? [] : staleOverrides(after.kubernetes, images)),
-  ].map(({ message }) => `Before this leaves for a site that runs the last lock: ${message}`);
+  ];
+  // An older etcd or CoreDNS is often meant, and is worth a word only when the version moves.
+  const overrides = Object.entries(images.overrides).filter(
+    ([role]) => (from ?? to) !== to || role.startsWith("kube-"),
+  );
+  return [
+    ...steps.map(({ message }) => `A site that runs the last lock will refuse this one. ${message}`),
+    ...staleOverrides(after.kubernetes, { overrides: Object.fromEntries(overrides) }).map(({ message }) => message),
+  ];
 }
 
 async function resolve(
@@ -93,7 +104,7 @@ async function resolve(
   const lock = parseLock(text, spec.lock);
   for (const name of unused) note(`--update ${name} matches nothing in the lock.`);
   if (old) noteChanges(old.lock, lock, note);
-  for (const warning of old ? noteUpgrade(spec, old.lock, lock) : []) note(warning);
+  for (const warning of noteUpgrade(spec, old?.lock, lock)) note(warning);
   const signature = key ? signText(text, key) : old?.text === text ? old.signature : undefined;
   if (!signature && (old?.signature || spec.publicKeyFile))
     note("This lock is not signed. Add --sign KEY before it leaves for the site.");

@@ -5,7 +5,7 @@ import { STATIC_PODS } from "../spec/names";
 import type { Connection } from "../ssh/connection";
 import { credentialsIn } from "./expiry";
 import { runKubeadm } from "./kubeadm";
-import { ADMIN_KUBECONFIG, KUBELET_CERTIFICATE, KUBERNETES } from "./places";
+import { ADMIN_KUBECONFIG, KUBELET_CERTIFICATE, KUBERNETES, REPLACED } from "./places";
 import { endPods } from "./processes";
 import type { Progress } from "./progress";
 import { placeText } from "./records";
@@ -14,11 +14,12 @@ import { placeText } from "./records";
 // `config` is the path of a kubeadm config on the control plane.
 
 const flush = sh`find ${KUBERNETES} ! -type l -exec sync {} +`;
+const keep = sh`(umask 077; folder=${REPLACED}/$(date +%Y%m%dT%H%M%SZ); mkdir -p "$folder"; cp -a --parents ${KUBERNETES} "$folder"; sync -f "$folder")`;
 const renew = (name: string, config: string): Script => sh`kubeadm certs renew ${name} --config ${config}`;
 
 /** A kubelet that starts anew also forgets how long it meant to wait before it restarts a pod. */
 export function renewControlPlane(connection: Connection, config: string, progress: Progress): Promise<void> {
-  const script = lines(renew("all", config), flush, sh`systemctl stop ${KUBELET}`, endPods(STATIC_PODS));
+  const script = lines(keep, renew("all", config), flush, sh`systemctl stop ${KUBELET}`, endPods(STATIC_PODS));
   return runKubeadm(connection, "renewing certificates", lines(script, sh`systemctl start ${KUBELET}`), progress);
 }
 
