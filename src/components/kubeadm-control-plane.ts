@@ -262,14 +262,18 @@ export class KubeadmControlPlane extends Component<BuiltControlPlane> {
     const members: pulumi.Resource[] = [];
     for (const [index, { name }] of inTurns.entries()) {
       const node = nodes.find((each) => each.name === name) as ClusterNode;
-      const inputs = memberInputs(frame, node, settings, 1, inTurns[index - 1]?.name);
+      const inputs = memberInputs(frame, node, settings, {
+        maxUnavailable: 1,
+        retained: this.retained,
+        after: inTurns[index - 1]?.name,
+      });
       const turn = stepsOf(members.slice(-1)).then(() => prelude);
       members.push(this.child<MemberInputs>(TYPES.controlPlaneNode, node.name, inputs, [], [turn]));
     }
     const listed = hosts.map(({ name, address }) => ({ name, address }));
     const forServices = {
       ...{ cluster: settings, dns: spec.dns, kubeProxy: spec.kubeProxy, identity, epoch },
-      access: { ...access, nodes: listed, discardVolumesOn, retained: this.retained },
+      access: { ...access, nodes: listed, discardVolumesOn },
     };
     const services = this.child<ServiceInputs>(
       TYPES.clusterServices,

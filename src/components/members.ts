@@ -63,8 +63,7 @@ export function memberInputs(
   frame: ClusterFrame,
   node: ClusterNode,
   settings: SharedSettings,
-  maxUnavailable: number,
-  after?: string,
+  { maxUnavailable, retained, after }: { maxUnavailable: number; retained: boolean; after?: string },
 ): Args<MemberInputs> {
   const { identity, epoch, care, ranges, controlPlanes } = frame;
   const { bundle, mirror } = frame.images;
@@ -73,6 +72,7 @@ export function memberInputs(
     ...{ node, settings, identity, epoch, daemons, images: roleImages(frame, node), hasMirror: mirror !== undefined },
     podRange: ranges?.apply((all) => all[node.name]),
     generation: resource.generation,
+    retained: retained || undefined,
     access: {
       host,
       controlPlanes,

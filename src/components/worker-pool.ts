@@ -67,7 +67,7 @@ export class WorkerPool extends Component<object> {
       this.child<MemberInputs>(
         TYPES.workerNode,
         node.name,
-        memberInputs(cluster, node, settings, maxUnavailable),
+        memberInputs(cluster, node, settings, { maxUnavailable, retained: this.retained }),
         [],
         cluster.ready,
       );

@@ -24,10 +24,25 @@ export function compareMarks({ name: node, labels, taints }: ClusterNode, object
 /** Names the stack that manages a Node, so that others can tell it from a stranger. */
 export const STACK_ANNOTATION = "airlock.io/stack";
 
+const RETAINED_ANNOTATION = "airlock.io/retained";
+
+/** Whether a Node is removed once this stack's program no longer lists it. Only the Node can tell a preview of `retainOnDelete`. */
+export function leavesWith({ metadata: { annotations = {} } }: NodeObject, stack: string): boolean {
+  return annotations[STACK_ANNOTATION] === stack && !annotations[RETAINED_ANNOTATION];
+}
+
+interface Marks {
+  node: ClusterNode;
+  old?: ClusterNode;
+  podRange?: string;
+  stack: string;
+  retained?: boolean;
+}
+
 /** `old` is what the spec said before, so that a mark which it no longer has is removed. */
 export async function applyMarks(
   api: Api,
-  { node: stated, old, podRange, stack }: { node: ClusterNode; old?: ClusterNode; podRange?: string; stack: string },
+  { node: stated, old, podRange, stack, retained }: Marks,
   { judge }: Repairing,
 ): Promise<void> {
   const target = `node/${stated.name}`;
@@ -44,7 +59,8 @@ export async function applyMarks(
   const spec =
     podRange && !object.spec.podCIDRs ? { podCIDR: rangesOf(podRange)[0], podCIDRs: rangesOf(podRange) } : {};
   const labels = { ...Object.fromEntries(dropped), ...node.labels };
-  const patch = { metadata: { labels, annotations: { [STACK_ANNOTATION]: stack } }, spec };
+  const annotations = { [STACK_ANNOTATION]: stack, [RETAINED_ANNOTATION]: retained ? "true" : null };
+  const patch = { metadata: { labels, annotations }, spec };
   await api.run(
     `label ${node.name}`,
     ["patch", target, "--type", "merge", "--patch-file", "/dev/stdin"],

@@ -3,7 +3,7 @@ import type { Finding, Notice } from "../node/finding";
 import { describeLosses, type Holdings, readHoldings, refuseLoss } from "../node/holdings";
 import { isDisturbing } from "../node/judgement";
 import { internalAddress, isReady, type NodeObject } from "../node/kubectl";
-import { STACK_ANNOTATION } from "../node/marks";
+import { leavesWith, STACK_ANNOTATION } from "../node/marks";
 import { comparePlainServices } from "../node/plain-differences";
 import { readSystemObjects, repairServices } from "../node/service-repair";
 import { APPLIED_ANNOTATION, compareServices, type ServiceSettings } from "../node/services";
@@ -19,8 +19,7 @@ import { TYPES } from "./types";
 export interface ServiceInputs extends ServiceSettings {
   identity: string;
   epoch: string;
-  /** `retained` says that a node which leaves the program stays in the cluster. */
-  access: Conduct & Pick<Care, "discardVolumesOn"> & { controlPlanes: Host[]; nodes: RosterEntry[]; retained: boolean };
+  access: Conduct & Pick<Care, "discardVolumesOn"> & { controlPlanes: Host[]; nodes: RosterEntry[] };
 }
 
 interface World {
@@ -39,7 +38,7 @@ function isListed({ access }: ServiceInputs, object: NodeObject): boolean {
 }
 
 function leaving(inputs: ServiceInputs, nodes: NodeObject[], stack: string): NodeObject[] {
-  return inputs.access.retained ? [] : nodes.filter((each) => !isListed(inputs, each) && stackOf(each) === stack);
+  return nodes.filter((each) => !isListed(inputs, each) && leavesWith(each, stack));
 }
 
 function losses(inputs: ServiceInputs, { view, holdings }: World, stack: string): Holdings[] {

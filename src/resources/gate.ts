@@ -4,7 +4,7 @@ import { Api } from "../node/api";
 import { cordonedFor } from "../node/drain";
 import { isReady, type NodeObject } from "../node/kubectl";
 import { Lease } from "../node/lease";
-import { STACK_ANNOTATION } from "../node/marks";
+import { leavesWith } from "../node/marks";
 import type { Progress } from "../node/progress";
 import { CONTROL_PLANE_ROLE, type Role } from "../render/cluster-settings";
 import { Failure } from "../spec/failure";
@@ -113,8 +113,8 @@ export class Gate {
     const busy = [...this.running.keys()].map(({ name }) => name);
     const wasReady = nodes.some((node) => node.metadata.name === turn.name && isServing(node));
     // Pulumi deletes last, so a dead node that has left the spec would otherwise hold up its own removal.
-    const isLeaving = ({ metadata }: NodeObject): boolean =>
-      metadata.annotations?.[STACK_ANNOTATION] === progress.stack && !this.isListed(metadata.name);
+    const isLeaving = (node: NodeObject): boolean =>
+      leavesWith(node, progress.stack) && !this.isListed(node.metadata.name);
     const down = nodes
       .filter((node) => roleOf(node) === turn.role && !isServing(node) && !isLeaving(node))
       .map(({ metadata }) => metadata.name);

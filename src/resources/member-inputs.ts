@@ -12,6 +12,8 @@ export interface MemberInputs extends Candidate {
   /** Names that generation's kubelet and runtime. */
   daemons: string;
   epoch: string;
+  /** It stays in the cluster when it leaves the program. */
+  retained?: boolean;
   /** `after` is the control plane whose turn comes before this one's. */
   access: MachineAccess & Supplies & { controlPlanes: Host[]; maxUnavailable: number; care: Care; after?: string };
 }

@@ -96,6 +96,9 @@ test("protect refuses a removal and a destroy, and retainOnDelete leaves the mac
   lab.writeSpec(spec);
   editProgram("protect: true", "protect: false, retainOnDelete: true");
   await up(lab);
+  lab.writeSpec({ ...spec, workers: [] });
+  expect(await succeeds(lab, ["preview"])).not.toContain("leaves the cluster");
+  lab.writeSpec(spec);
   await lab.saveKubeconfig();
   await succeeds(lab, DESTROY);
   await expectReady(lab, ["cp1", "w1"]);
