@@ -1,4 +1,4 @@
-# The cluster that Pulumi.yaml builds. Put your own machines here; docs/spec.md lists every key.
+# The cluster that Pulumi.yaml builds. Put your own machines here; docs/reference.md lists every key.
 name: edge
 kubernetesVersion: 1.34.3
 bundle: ./edge.bundle.tar

@@ -1,8 +1,8 @@
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 
-/** These need the long Go builds, which may still be running beside the others. */
-const LAST = /full.(current|no-mirror|runtimes)/;
+/** These need the long Go build, which may still be running beside the others. */
+const LAST = /full.(addons|examples)/;
 
 class BuildsLast extends BaseSequencer {
   override async sort(files: TestSpecification[]) {
@@ -27,7 +27,7 @@ export default defineConfig({
       project("integration", minutes(10)),
       project("e2e", minutes(12)),
       project("full", minutes(25)),
-      project("interruptions", minutes(25)),
+      project("long", minutes(25)),
     ],
   },
 });

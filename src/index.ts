@@ -1,4 +1,8 @@
-export { ImageSet, type ImageSetArgs, type LockedPlannedImage } from "./components/image-set";
+export type { DeployAccess, MirrorAccess, PoolAccess } from "./components/access";
+export { Addon, type AddonArgs } from "./components/addon";
+export { ClusterReference, type ClusterReferenceArgs } from "./components/cluster-reference";
+export { ImageSet, type ImageSetArgs } from "./components/image-set";
+export type { Images, LockedPlannedImage } from "./components/images";
 export { KubeadmControlPlane, type KubeadmControlPlaneArgs } from "./components/kubeadm-control-plane";
 export { MirrorRegistry, type MirrorRegistryArgs } from "./components/mirror-registry";
 export { NodeRuntimeConfig, type NodeRuntimeConfigArgs } from "./components/node-runtime-config";

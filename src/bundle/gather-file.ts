@@ -80,11 +80,19 @@ async function pullChart(
   return { digest: layer.digest, size: layer.size };
 }
 
+/** A location as the lock has it. */
+export function originOf(location: string): Pick<LockedFile, "url" | "query"> {
+  const url = !isUrl(location) ? undefined : OCI.test(location) ? location : shown(new URL(location));
+  return {
+    url,
+    query: url && !OCI.test(url) && new URL(location).search ? sha256(new URL(location).search) : undefined,
+  };
+}
+
 export async function gatherFile(gathering: Gathering, upstreams: Upstreams, wanted: WantedFile): Promise<LockedFile> {
   const { store, lock, complete, isUpdated } = gathering;
   const { kind, name, location, checksum } = wanted;
-  const url = !isUrl(location) ? undefined : OCI.test(location) ? location : shown(new URL(location));
-  const query = url && !OCI.test(url) && new URL(location).search ? sha256(new URL(location).search) : undefined;
+  const { url, query } = originOf(location);
   const same = (file: LockedFile): boolean =>
     file.kind === kind && file.name === name && file.url === url && file.query === query;
   const locked = isUpdated(name) ? undefined : lock?.files.find(same);

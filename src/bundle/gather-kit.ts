@@ -4,6 +4,7 @@ import type { LocatedSpec } from "../spec/cluster-file";
 import { Failure } from "../spec/failure";
 import { expandPath } from "../spec/paths";
 import type { OperatorSpec } from "../spec/schema";
+import { STAND_INS } from "../spec/secret-sources";
 import { Secrets } from "../spec/secrets";
 import { LAUNCHER_FILE } from "./bundle";
 import { gatherFile, type WantedFile } from "./gather-file";
@@ -65,16 +66,16 @@ export async function gatherKit(
     );
   };
   const [bundle, lock] = [inside(spec.bundle), inside(spec.lock)];
-  const names = [...(await usualFiles(folder)), ...[specFile, ...operator.files].map(inside)];
+  const values = spec.addons.flatMap(({ valuesFiles }) => valuesFiles);
+  const names = [...(await usualFiles(folder)), ...[specFile, ...values, ...operator.files].map(inside)];
   const without = [spec.bundle, `${spec.bundle}.partial`, spec.lock, `${spec.lock}.sig`];
   const pack = async (name: string, parts: string[]): Promise<LockedFile> => ({
     kind: "project",
     name,
     ...(await store.add(packProject(folder, parts, without))),
   });
-  new Secrets().mark(spec, () =>
-    note(`${specFile} holds a password or a key, and the bundle carries that file in clear.`),
-  );
+  if (new Secrets().within(spec).some((text) => !Object.values(STAND_INS).includes(text)))
+    note(`${specFile} holds a password or a key, and the bundle carries that file in clear.`);
 
   const tools: LockedFile[] = [];
   for (const wanted of toolsOf(operator)) tools.push(await gatherFile(gathering, upstreams, wanted));

@@ -1,3 +1,4 @@
+import { withAddonImages } from "../addons/render";
 import { type Lock, type LockedFile, type LockedPackage, refuseTwins } from "../images/lock";
 import { architecturesOf, clusterPackages, describePackage, type Package } from "../images/packages";
 import { planImages, statedArchives } from "../images/plan";
@@ -6,6 +7,7 @@ import type { Meter } from "../oci/meter";
 import { inParallel } from "../oci/retry";
 import type { LocatedSpec } from "../spec/cluster-file";
 import { Failure, messageOf } from "../spec/failure";
+import { gatherAddon } from "./addons";
 import { checkContent } from "./content-check";
 import { gatherFile, listedFiles } from "./gather-file";
 import { type ResolvedImage, resolveImage } from "./gather-image";
@@ -96,8 +98,18 @@ export async function gather(
   );
   const kubernetes = listed ?? (await gatherRelease({ ...gathering, note: () => {} }, spec.kubernetesVersion));
 
-  const stated = statedArchives(kubernetes, spec.images);
-  const plan = planImages(kubernetes, spec.images);
+  const addons = await attempts.each(
+    spec.addons,
+    ({ name }) => `the add-on ${name}`,
+    (source) => gatherAddon(gathering, upstreams, source, spec.kubernetesVersion),
+  );
+  const container = spec.mirror?.container;
+  const policy = withAddonImages(
+    { ...spec.images, extra: [...spec.images.extra, ...(container ? [container] : [])] },
+    addons.map(({ rendered }) => rendered),
+  );
+  const stated = statedArchives(kubernetes, policy);
+  const plan = planImages(kubernetes, policy);
   const images = await attempts.each(
     plan,
     ({ source }) => source,
@@ -117,6 +129,7 @@ export async function gather(
   binaries.push(...(await attempts.each(packages, describePackage, (wanted) => fetchPackage(wanted))));
   const { operator } = spec.carry;
   const files: LockedFile[] = [
+    ...addons.map(({ file }) => file),
     ...(await attempts.each(
       listedFiles(spec.carry),
       ({ name }) => name,

@@ -23,7 +23,7 @@ export interface Holding {
 export type Held = Map<string, Holding>;
 
 export function mirrorImagesOf(plan: PinnedImage[]): MirrorImage[] {
-  return plan.map(({ nodes: _nodes, ...image }) => image);
+  return plan.map(({ nodes: _nodes, addon: _addon, boot: _boot, ...image }) => image);
 }
 
 /** What a tag may hold: the index, whole or cut down, or the manifest of the one platform that is needed. */

@@ -9,23 +9,12 @@ import { sh } from "../render/shell";
 import { holdersIn } from "../resources/cluster-inputs";
 import { type Seen, surveyAll } from "../resources/machine";
 import { Run } from "../resources/run";
-import { loadClusterFile } from "../spec/cluster-file";
 import { Failure } from "../spec/failure";
 import { expandPath } from "../spec/paths";
-import type { Connection } from "../ssh/connection";
+import { download } from "../ssh/download";
 import { type Sealing, sealer, writeBackup } from "./backup-file";
+import { loadWithLogins } from "./pulumi";
 import { note, print, steps } from "./terminal";
-
-/** The host waits until it is all here, since a channel that closes drops what has not been read. */
-async function* download(connection: Connection, path: string, size: number): AsyncGenerator<Buffer> {
-  const stream = await connection.converse(sh`cat ${path}; read -r _`);
-  let left = size;
-  for await (const chunk of stream as AsyncIterable<Buffer>) {
-    yield chunk;
-    left -= chunk.length;
-    if (left <= 0) return;
-  }
-}
 
 /** One whose API server answers has a quorum, and so the latest data. */
 function choose(name: string, seen: Seen[], unseen: Failure[]): Seen {
@@ -40,7 +29,7 @@ function choose(name: string, seen: Seen[], unseen: Failure[]): Seen {
 
 export async function backup(file: string, flags: Sealing & { out: string }): Promise<void> {
   const { out } = flags;
-  const spec = loadClusterFile(file);
+  const spec = loadWithLogins(file);
   if (existsSync(expandPath(out)))
     throw new Failure(
       `${out} exists`,

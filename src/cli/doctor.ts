@@ -4,10 +4,10 @@ import { failureOf } from "../node/host-checks";
 import { siteOf } from "../node/site";
 import { type Checked, checkSite } from "../resources/host-checks";
 import { Run } from "../resources/run";
-import { loadClusterFile } from "../spec/cluster-file";
 import { HOST_CHECKS } from "../spec/names";
 import { expandPath } from "../spec/paths";
 import { Secrets } from "../spec/secrets";
+import { loadWithLogins } from "./pulumi";
 import { writeSupportArchive } from "./support";
 import { print } from "./terminal";
 
@@ -24,8 +24,8 @@ function describe({ seen, unseen, problems }: Checked, waived: string[]): string
 }
 
 export async function doctor(file: string, { report }: { report?: string | true }): Promise<void> {
-  const spec = loadClusterFile(file);
   const secrets = new Secrets();
+  const spec = loadWithLogins(file, {}, secrets);
   secrets.mark(spec, (text) => text);
   // It is of use before there is a lock.
   const site = existsSync(expandPath(spec.lock))

@@ -10,6 +10,7 @@ import { renderText } from "../review/text";
 import { codeOf, messageOf } from "../spec/failure";
 import { expandPath } from "../spec/paths";
 import { lastLines } from "../ssh/connection";
+import { OFFLINE } from "./pulumi";
 import { note } from "./terminal";
 
 export interface DriftFlags {
@@ -20,8 +21,6 @@ export interface DriftFlags {
   key?: string;
   out?: string;
 }
-
-export const OFFLINE = { PULUMI_SKIP_UPDATE_CHECK: "true", PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION: "true" };
 
 const RENDERERS = {
   text: renderText,

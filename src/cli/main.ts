@@ -7,6 +7,7 @@ import { PASSPHRASE } from "./backup-file";
 import * as bundle from "./bundle";
 import { doctor } from "./doctor";
 import { drift } from "./drift";
+import { init } from "./init";
 import { lock } from "./lock";
 import * as mirror from "./mirror";
 import { plan } from "./plan";
@@ -76,6 +77,16 @@ export async function main(argv: string[]): Promise<void> {
   const program = new Command("airlock")
     .description("Build and keep kubeadm clusters on machines with no internet")
     .version(VERSION);
+  command(
+    program,
+    "init",
+    "start a project, or add the plugin to one that exists",
+    new Argument("[folder]").default("."),
+  )
+    .option("--name <name>", "of the project and its cluster; by default the folder's")
+    .option("--backend <url>", "where the state is kept: file:// or s3://; by default the project's folder state")
+    .option("-s, --stack <name>", "the stack to make", "site")
+    .action(init);
   command(program, "plan", "check a spec, and print the images and files that it would install", specFile())
     .option("--json", "print JSON")
     .action(plan);

@@ -1,3 +1,5 @@
+import { withAddonImages } from "../addons/render";
+import { readAddon } from "../bundle/addons";
 import { openBundle } from "../bundle/bundle";
 import { fromLock } from "../bundle/lock-file";
 import { checkAtMirror, fillMirror } from "../bundle/mirror-fill";
@@ -13,6 +15,7 @@ import { Failure, raise } from "../spec/failure";
 import { readCa } from "../spec/paths";
 import { Connection } from "../ssh/connection";
 import { hostOf } from "../ssh/host";
+import { loadWithLogins } from "./pulumi";
 import { print, progress, table } from "./terminal";
 
 interface Site {
@@ -21,8 +24,7 @@ interface Site {
   images: MirrorImage[];
 }
 
-function siteOf(file: string): Site {
-  const spec = loadClusterFile(file);
+async function siteOf(file: string, spec: LocatedSpec = loadWithLogins(file)): Promise<Site> {
   const url = spec.mirror?.url;
   if (!url)
     throw new Failure(
@@ -30,9 +32,11 @@ function siteOf(file: string): Site {
       "this command is for a registry that exists",
       "run pulumi up, which fills Airlock's own mirror",
     );
+  const addons = await Promise.all(spec.addons.map((each) => readAddon(each, spec)));
+  const policy = withAddonImages(spec.images, addons);
   const images = fromLock(
     spec.lock,
-    (read) => read.pin(planImages(read.release(spec.kubernetesVersion), spec.images, url), architecturesOf(spec)),
+    (read) => read.pin(planImages(read.release(spec.kubernetesVersion), policy, url), architecturesOf(spec)),
     spec.publicKeyFile,
   );
   return { spec, url, images: mirrorImagesOf(images) };
@@ -40,11 +44,11 @@ function siteOf(file: string): Site {
 
 async function withClient(site: Site, make: typeof puller, work: (client: Registry) => Promise<void>): Promise<void> {
   const { spec, url } = site;
-  const { caFile, pull, push, proxy, via } = spec.mirror ?? {};
+  const { caFile, ca = caFile && readCa(caFile), pushUrl = url, pull, push, proxy, via } = spec.mirror ?? {};
   const host = via && hostOf("mirror.via", via.address, spec.ssh, via.ssh);
   const connection = host && new Connection(host);
   const login = pull === "docker" ? await dockerLogin(new URL(url).host) : pull;
-  const access: MirrorAccess = { url, pushUrl: url, ca: caFile && readCa(caFile), pull: login, push, proxy, via: host };
+  const access: MirrorAccess = { url, pushUrl, ca, pull: login, push, proxy, via: host };
   try {
     await work(make(access, () => connection as Connection));
   } finally {
@@ -53,20 +57,22 @@ async function withClient(site: Site, make: typeof puller, work: (client: Regist
 }
 
 /** For the team that fills the mirror. */
-export function request(file: string, { format }: { format: string }): void {
-  const rows = siteOf(file).images.map(({ source, target, sourceDigest, platforms }) => ({
-    source,
-    target,
-    digest: sourceDigest,
-    platforms,
-  }));
+export async function request(file: string, { format }: { format: string }): Promise<void> {
+  const rows = (await siteOf(file, loadClusterFile(file))).images.map(
+    ({ source, target, sourceDigest, platforms }) => ({
+      source,
+      target,
+      digest: sourceDigest,
+      platforms,
+    }),
+  );
   const cells = [["source", "target", "digest"], ...rows.map(({ source, target, digest }) => [source, target, digest])];
   // No name or digest can hold a comma or a quote, or start a formula.
   print(format === "json" ? JSON.stringify(rows, null, 2) : format === "csv" ? cells.join("\n") : table(cells));
 }
 
 export async function verify(file: string): Promise<void> {
-  const site = siteOf(file);
+  const site = await siteOf(file);
   await withClient(site, puller, async (client) => {
     const held = await surveyMirror(client, site.images, true);
     raise(site.images.flatMap((image) => refuseHeld(image, site.images, held)));
@@ -76,7 +82,7 @@ export async function verify(file: string): Promise<void> {
 }
 
 export async function push(file: string, { overwrite }: { overwrite?: boolean }): Promise<void> {
-  const site = siteOf(file);
+  const site = await siteOf(file);
   const { spec, images } = site;
   if (spec.mirror?.readOnly)
     throw new Failure(`${file} says that the mirror is read-only`, undefined, "remove mirror.readOnly");

@@ -1,4 +1,6 @@
 import { existsSync } from "node:fs";
+import { locationOf, withAddonImages } from "../addons/render";
+import { isInBundle, readAddon } from "../bundle/addons";
 import { readLock } from "../bundle/lock-file";
 import { coreImages, type PlannedImage, planImages } from "../images/plan";
 import { stagedNames } from "../images/staging";
@@ -14,13 +16,15 @@ import type { MirrorTrust } from "../render/runtimes";
 import { assignRanges, endpointOf } from "../spec/addresses";
 import { loadClusterFile } from "../spec/cluster-file";
 import { sortedBy } from "../spec/data";
-import { expandPath } from "../spec/paths";
+import { expandPath, isUrl } from "../spec/paths";
 import { exemptingCluster } from "../spec/proxies";
 import type { ClusterSpec, MirrorSpec, RuntimeSpec } from "../spec/schema";
 import { MASK, Secrets } from "../spec/secrets";
+import { note } from "./terminal";
 
 export interface Plan {
-  images: PlannedImage[];
+  /** `role` is `addon` for an image that an add-on names. */
+  images: (Pick<PlannedImage, "source" | "target" | "addon"> & { role: string })[];
   nodes: { name: string; files: Record<string, string> }[];
 }
 
@@ -31,7 +35,7 @@ function trustIn(mirror: MirrorSpec): Omit<MirrorTrust, "redirect"> {
   if (!host)
     return {
       url,
-      ca: mirror.caFile && `(the certificates in ${mirror.caFile})\n`,
+      ca: mirror.ca ?? (mirror.caFile && `(the certificates in ${mirror.caFile})\n`),
       pull: mirror.pull && pull,
       existing: true,
     };
@@ -132,13 +136,18 @@ export function planCluster(given: ClusterSpec, locked?: Release): Plan {
       };
     };
   return {
-    images: images.map(({ role, source, target }) => ({ role, source, target })),
+    images: images.map(({ role, source, target, addon }) => ({
+      role: addon && role === "extra" ? "addon" : role,
+      source,
+      target,
+      addon,
+    })),
     nodes: [...spec.controlPlanes.map(plan("control-plane")), ...spec.workers.map(plan("worker"))],
   };
 }
 
 function formatPlan({ images, nodes }: Plan): string {
-  const width = (pick: (image: PlannedImage) => string): number =>
+  const width = (pick: (image: Plan["images"][number]) => string): number =>
     Math.max(...images.map((image) => pick(image).length));
   const [roles, sources] = [width(({ role }) => role), width(({ source }) => source)];
   const out = [
@@ -161,8 +170,16 @@ function formatPlan({ images, nodes }: Plan): string {
   return out.join("\n");
 }
 
-export function plan(file: string, { json }: { json?: boolean }): void {
+export async function plan(file: string, { json }: { json?: boolean }): Promise<void> {
   const spec = loadClusterFile(file);
-  const planned = planCluster(spec, existsSync(expandPath(spec.lock)) ? readLock(spec.lock).kubernetes : undefined);
+  const hasBundle = existsSync(expandPath(spec.bundle));
+  const unseen = spec.addons.filter((each) => !hasBundle && isInBundle(each) && isUrl(locationOf(each)));
+  for (const { name } of unseen) note(`The images of the add-on ${name} are not listed until a bundle holds it.`);
+  const addons = spec.addons.filter((each) => !unseen.includes(each)).map((each) => readAddon(each, spec));
+  const images = withAddonImages(spec.images, await Promise.all(addons));
+  const planned = planCluster(
+    { ...spec, images },
+    existsSync(expandPath(spec.lock)) ? readLock(spec.lock).kubernetes : undefined,
+  );
   process.stdout.write(`${json ? JSON.stringify(planned, null, 2) : formatPlan(planned)}\n`);
 }

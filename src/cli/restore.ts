@@ -17,12 +17,12 @@ import { sh } from "../render/shell";
 import { type Seen, surveyAll } from "../resources/machine";
 import { Run } from "../resources/run";
 import { isAt } from "../spec/addresses";
-import { type LocatedSpec, loadClusterFile } from "../spec/cluster-file";
+import type { LocatedSpec } from "../spec/cluster-file";
 import { sortedBy } from "../spec/data";
 import { Failure, messageOf, raise } from "../spec/failure";
 import type { Connection } from "../ssh/connection";
 import { readBackup } from "./backup-file";
-import { OFFLINE } from "./drift";
+import { loadWithLogins, OFFLINE } from "./pulumi";
 import { isStranded, parseManifest, refuseBackup, refuseStranger } from "./restore-checks";
 import { note, print, steps } from "./terminal";
 
@@ -177,7 +177,7 @@ async function prepare(spec: LocatedSpec, flags: RestoreFlags, run: Run): Promis
 }
 
 export async function restore(file: string, given: RestoreFlags): Promise<void> {
-  const spec = loadClusterFile(file);
+  const spec = loadWithLogins(file, given);
   const { cwd = dirname(file) } = given;
   const isProject = ["Pulumi.yaml", "Pulumi.yml"].some((name) => existsSync(join(cwd, name)));
   const flags = { ...given, cwd, up: given.up && isProject };

@@ -2,24 +2,28 @@ import { z } from "zod";
 import type { Announcement } from "../resources/roster";
 import { FUNCTIONS } from "../resources/types";
 import { fingerprint, hasUnknown, isUnknown, UNKNOWN, valueAt } from "../spec/data";
+import { Failure } from "../spec/failure";
 import { parse } from "../spec/parse";
 import { type Problem, SpecFailure } from "../spec/problems";
 import { Secrets } from "../spec/secrets";
 import type { Host } from "../ssh/host";
 import { forPulumi } from "./errors";
+import { requireOwnPlugin } from "./plugins";
 import * as pulumi from "./sdk";
-import { type Args, settle } from "./settle";
+import { type Args, after, settle } from "./settle";
 
 /** Shared by all components of a program, since one derives its inputs from the arguments of another. */
-const secrets = new Secrets();
+export const secrets = new Secrets();
 
 export type Child<O> = pulumi.CustomResource & { [K in keyof O]: pulumi.Output<O[K]> };
 
-/** An argument that is another component. */
-export function componentSchema<T>(type: abstract new (...args: never[]) => T, name: string): z.ZodType<T, T> {
-  return z.custom<T>((value) => value instanceof type, {
-    error: ({ input }) => (input === undefined ? "is required" : `must be a ${name}`),
-  });
+/** An argument that is another component. The schemas for other languages take its name from the description. */
+export function componentSchema<T>(type: { prototype: T }, name: string): z.ZodType<T, T> {
+  return z
+    .custom<T>((value) => Object.prototype.isPrototypeOf.call(type.prototype, value as object), {
+      error: ({ input }) => (input === undefined ? "is required" : `must be a ${name}`),
+    })
+    .describe(name);
 }
 
 /** Data in which secrets are marked for Pulumi. */
@@ -70,6 +74,7 @@ export abstract class Component<D> extends pulumi.ComponentResource<unknown> {
     build: (spec: z.output<S>) => Promise<D | undefined>,
   ): void {
     const run = async (): Promise<D | undefined> => {
+      requireOwnPlugin();
       const { value, problems } = parse(schema, await settle(args, secrets, this.dependencies));
       if (!isUnknown(value)) problems.push(...(await check(value)));
       if (problems.length > 0) throw new SpecFailure(`${this.kind} ${this.resourceName}`, problems);
@@ -83,8 +88,12 @@ export abstract class Component<D> extends pulumi.ComponentResource<unknown> {
       return built;
     };
     this.built = run().catch((error: unknown) => {
-      throw forPulumi(error, (text) => secrets.redact(text), this);
+      throw this.plainly(error);
     });
+  }
+
+  protected plainly(error: unknown): unknown {
+    return forPulumi(error, (text) => secrets.redact(text), this);
   }
 
   protected output<T>(pick: (built: D) => pulumi.Input<T>): pulumi.Output<T> {
@@ -101,6 +110,16 @@ export abstract class Component<D> extends pulumi.ComponentResource<unknown> {
     };
   }
 
+  /** An output that resolves only when some resources are in place, and makes what uses it depend on them. */
+  protected outputAfter<T>(pick: (built: D) => [value: unknown, ready: pulumi.Resource[]]): pulumi.Output<T> {
+    return pulumi.output(
+      this.built.then((built) => {
+        const [value, ready] = built ? pick(built) : [UNKNOWN, []];
+        return after(ready, withSecrets(value));
+      }),
+    ) as pulumi.Output<T>;
+  }
+
   /**
    * Declares a custom resource. It names no plugin version, so that one provider process serves a whole run:
    * a second, for resources that an older release made, would not have the roster.
@@ -114,22 +133,15 @@ export abstract class Component<D> extends pulumi.ComponentResource<unknown> {
     options?: pulumi.ResourceOptions,
   ): Child<O> {
     const properties = { ...Object.fromEntries(outputs.map((key) => [key, undefined])), ...withSecrets(inputs) };
-    // The SDK formats a stack trace for each property, in case it leaks, which takes 30 ms a resource.
-    const { stackTraceLimit } = Error;
-    Error.stackTraceLimit = 0;
-    try {
-      return new ChildResource(type, `${this.resourceName}-${suffix}`, properties, {
-        ...this.childOptions(dependsOn),
-        ...options,
-      }) as Child<O>;
-    } finally {
-      Error.stackTraceLimit = stackTraceLimit;
-    }
+    const name = `${this.resourceName}-${suffix}`;
+    return declare(type, name, properties, { ...this.childOptions(dependsOn), ...options }) as Child<O>;
   }
 
   /** Puts machines on this run's roster, and starts their surveys. */
   protected async announce(announcement: Announcement, hosts: Host[] = [], live: boolean = true): Promise<void> {
-    await Promise.all([this.ask(FUNCTIONS.announce, announcement), this.survey(hosts, live)]);
+    const [answer] = await Promise.all([this.ask(FUNCTIONS.announce, announcement), this.survey(hosts, live)]);
+    const refusal = valueAt(answer, ["refusal"]);
+    if (refusal) throw new Failure(String(refusal), undefined, "give each its own");
   }
 
   /** Each with a call of its own, since one unknown argument skips a call. */
@@ -154,3 +166,19 @@ export abstract class Component<D> extends pulumi.ComponentResource<unknown> {
 }
 
 class ChildResource extends pulumi.CustomResource {}
+
+export function declare(
+  type: string,
+  name: string,
+  properties: object,
+  options: pulumi.ResourceOptions,
+): pulumi.CustomResource {
+  // The SDK formats a stack trace for each property, in case it leaks, which takes 30 ms a resource.
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 0;
+  try {
+    return new ChildResource(type, name, properties, options);
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
+  }
+}

@@ -1,18 +1,24 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
+import { type ImageRules, rulesOf } from "../addons/policy";
+import { withAddonImages } from "../addons/render";
+import type { AddonCargo } from "../bundle/addons";
 import { fromLock } from "../bundle/lock-file";
 import { mirrorImagesOf } from "../bundle/mirror-survey";
-import { type CoreImages, coreImages, type PlannedImage, planImages } from "../images/plan";
+import { builtNames, type CoreImages, coreImages, type PlannedImage, planImages } from "../images/plan";
 import { isStaged, type NodeImage, nodeImages, type PinnedImage } from "../images/staging";
 import { redirectsOf } from "../images/targets";
 import type { Release } from "../images/versions";
+import type { BuiltImageInputs } from "../resources/built-image";
 import type { ImageCheckInputs } from "../resources/image-check";
 import type { MirrorImageInputs } from "../resources/mirror-images";
 import { TYPES } from "../resources/types";
 import type { WorkloadInputs } from "../resources/workloads";
+import { type AddonSource, addonSchema, checkAddons } from "../spec/addon-schema";
 import { checkImages, checkKubernetesVersion } from "../spec/checks";
-import { ifKnown, isUnknown } from "../spec/data";
+import { fieldOf, hasUnknown, ifKnown, isUnknown, UNKNOWN } from "../spec/data";
 import type { Problem } from "../spec/problems";
+import { rule } from "../spec/rules";
 import {
   type Architecture,
   cargoFields,
@@ -21,42 +27,83 @@ import {
   imageFields,
   kubernetesVersionSchema,
   type RuntimeKind,
+  sshSchema,
 } from "../spec/schema";
+import { hostOf } from "../ssh/host";
+import { renderOnce } from "./addon-sources";
 import { Component, componentSchema } from "./component";
+import { type ImageSupply, type Images, imagesFrom } from "./images";
 import { type BuiltMirror, MirrorRegistry } from "./mirror-registry";
 import type { Args } from "./settle";
 
-const schema = z.strictObject({
+export const schema = z.strictObject({
+  /** A full version, such as `1.34.3`. Change it, and the bundle, to upgrade. */
   kubernetesVersion: kubernetesVersionSchema,
   /** With no mirror, images are loaded straight into each node. */
   mirror: componentSchema(MirrorRegistry, "MirrorRegistry").optional(),
   ...imageFields,
+  /** Add-ons whose images join the set. `Addon` deploys them. */
+  addons: z.array(addonSchema).default([]),
+  /** For the hosts of `fromDocker`. */
+  ssh: sshSchema.optional(),
   ...cargoFields,
+  /** Makes what cannot be looked at an error in preview, not a warning. */
   strict: conductFields.strict,
+  /** What is looked at, and what may be repaired. */
   drift: conductFields.drift,
 });
 
 type Spec = z.output<typeof schema>;
 export type ImageSetArgs = Args<z.input<typeof schema>>;
 
-export interface LockedPlannedImage extends Pick<PlannedImage, "role" | "source" | "target"> {
-  /** Of the image with the locked platforms alone. A mirror that Airlock has filled serves it. */
-  digest: string;
-  /** What the source's name pointed to. */
-  sourceDigest: string;
-}
-
 export interface BuiltImages extends Pick<Spec, "kubernetesVersion" | "bundle" | "lock"> {
   policy: ImagePolicy;
   release: Release;
   plan: PinnedImage[];
   core: CoreImages;
+  rules: ImageRules;
   mirror?: BuiltMirror;
   ready: pulumi.Resource[];
+  /** Those that push from Docker, which no node waits for. */
+  builds: pulumi.Resource[];
+}
+
+export function supplyOf({ plan, rules, ready, builds }: BuiltImages): ImageSupply {
+  const locked = ifKnown(plan, () =>
+    plan.map(({ role, source, target, digest, sourceDigest }) => ({ role, source, target, digest, sourceDigest })),
+  );
+  return { plan: locked, rules, ready: [...ready, ...builds] };
+}
+
+/** The policy with the add-ons' images, and without what changes at each build. */
+export async function wholePolicy(stated: ImagePolicy, addons: AddonSource[], cargo: AddonCargo): Promise<ImagePolicy> {
+  const fromDocker = isUnknown(stated.fromDocker)
+    ? stated.fromDocker
+    : stated.fromDocker.map((each) => ({ image: fieldOf(each, "image") }));
+  const policy = { ...stated, fromDocker };
+  const rendered = isUnknown(addons) ? [undefined] : await Promise.all(addons.map((each) => renderOnce(each, cargo)));
+  const found = rendered.filter((each) => each !== undefined);
+  if (rendered.length === 0) return policy;
+  const isKnown = found.length === rendered.length && !hasUnknown([policy.extra, fromDocker, policy.passThrough]);
+  return isKnown ? withAddonImages(policy, found) : { ...policy, extra: UNKNOWN as never };
 }
 
 function check(spec: Spec): Problem[] {
-  return [...checkKubernetesVersion(spec.kubernetesVersion), ...checkImages(spec, spec.mirror !== undefined)];
+  const built = isUnknown(spec.fromDocker) ? [] : spec.fromDocker;
+  return [
+    ...checkKubernetesVersion(spec.kubernetesVersion),
+    ...checkImages(spec, spec.mirror !== undefined),
+    ...checkAddons(spec.addons),
+    ...built.flatMap((each, index) =>
+      rule(
+        ["fromDocker", index, "id"],
+        fieldOf(each, "id"),
+        () =>
+          !/[0-9a-f]{64}$/.test(each.id ?? "") &&
+          "must be the image's id or digest, from the resource that builds or pulls it",
+      ),
+    ),
+  ];
 }
 
 /**
@@ -71,21 +118,24 @@ function check(spec: Spec): Problem[] {
  *   lock: "edge.lock.json",
  * });
  */
-export class ImageSet extends Component<BuiltImages> {
+export class ImageSet extends Component<BuiltImages> implements Images {
   /** Each image's role, source, target and digest. */
-  readonly plan: pulumi.Output<LockedPlannedImage[]>;
+  readonly plan: Images["plan"];
+  /** The name under which nodes get an image. */
+  readonly ref: Images["ref"];
+  /** Applies the policy to a Kubernetes resource or a chart. */
+  readonly transform: Images["transform"];
 
   constructor(name: string, args: ImageSetArgs, options?: pulumi.ComponentResourceOptions) {
     super("ImageSet", name, options);
     this.start(schema, args, check, (spec) => this.build(spec));
-    this.plan = this.output(({ plan }) =>
-      ifKnown(plan, () =>
-        plan.map(({ role, source, target, digest, sourceDigest }) => ({ role, source, target, digest, sourceDigest })),
-      ),
-    );
+    const images = imagesFrom(this.built.then((built) => built && supplyOf(built)));
+    [this.plan, this.ref, this.transform] = [images.plan, images.ref, images.transform];
   }
 
   private async build({
+    addons,
+    ssh,
     kubernetesVersion,
     mirror: component,
     bundle,
@@ -93,16 +143,21 @@ export class ImageSet extends Component<BuiltImages> {
     publicKeyFile,
     strict,
     drift,
-    ...policy
+    ...stated
   }: Spec): Promise<BuiltImages | undefined> {
     const mirror = isUnknown(component) ? undefined : await component?.built;
     if (component && !mirror) return undefined;
+    const policy = await wholePolicy(stated, addons, { kubernetesVersion, bundle, lock });
     const cargo = [kubernetesVersion, lock, publicKeyFile];
     const release = ifKnown(cargo, () => fromLock(lock, (read) => read.release(kubernetesVersion), publicKeyFile));
     const sources = [release, policy, mirror?.url];
     const core = ifKnown(sources, () => coreImages(release, policy, mirror?.url));
     const plan = ifKnown(sources, () => fromLock(lock, (read) => read.pin(planImages(release, policy, mirror?.url))));
-    const built = { kubernetesVersion, bundle, lock, policy, release, plan, core, mirror };
+    const fromDocker = ifKnown(sources, () =>
+      stated.fromDocker.map((each) => ({ ...each, ...builtNames(each, policy, mirror?.url) })),
+    );
+    const rules = ifKnown(sources, () => rulesOf([...plan, ...fromDocker], policy, core));
+    const built = { kubernetesVersion, bundle, lock, policy, release, plan, core, rules, mirror, builds: [] };
     const images = ifKnown(plan, () => mirrorImagesOf(plan));
     const supplies = { bundle, publicKeyFile, strict, drift };
     if (!mirror)
@@ -117,7 +172,13 @@ export class ImageSet extends Component<BuiltImages> {
     );
     const access = { ...route, ...supplies, overwrite: policy.overwrite };
     const inputs = { images, name: this.resourceName, keeper, claims, prune: policy.prune, access };
-    return { ...built, ready: [this.child<MirrorImageInputs>(TYPES.mirrorImages, "tags", inputs, [], ready)] };
+    const builds = (isUnknown(fromDocker) ? [] : fromDocker).map(({ source, target, id = "", host }) => {
+      const docker =
+        host && hostOf(`the Docker host of ${source}`, fieldOf(host, "address"), ssh, fieldOf(host, "ssh"));
+      const forBuild = { imageId: id, target, access: { ...route, strict, drift, docker } };
+      return this.child<BuiltImageInputs>(TYPES.builtImage, source, forBuild, [], ready);
+    });
+    return { ...built, builds, ready: [this.child<MirrorImageInputs>(TYPES.mirrorImages, "tags", inputs, [], ready)] };
   }
 }
 

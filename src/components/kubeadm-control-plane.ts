@@ -2,20 +2,20 @@ import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { collectsImages, honoursPins, type NodeImage } from "../images/staging";
 import { versionIn } from "../images/upgrade-path";
-import { pullableOf, type Site, siteOptions, siteRuntime } from "../node/site";
+import { siteOptions } from "../node/site";
 import {
   type ClusterNode,
   type ClusterSettings,
   clusterNode,
   clusterSettings,
   type Role,
+  workerSettings,
 } from "../render/cluster-settings";
 import type { ClusterInputs, ClusterOutputs } from "../resources/cluster-inputs";
 import type { ServiceInputs } from "../resources/cluster-services";
 import type { HostCheckInputs } from "../resources/host-checks";
 import type { MemberInputs } from "../resources/member-inputs";
-import type { RangeInputs, RangeOutputs } from "../resources/pod-ranges";
-import type { RouteInputs } from "../resources/pod-routes";
+import type { PoolLoginInputs, PoolLoginOutputs } from "../resources/pool-login";
 import { TYPES } from "../resources/types";
 import type { UpgradeInputs } from "../resources/upgrade";
 import type { WorkloadInputs } from "../resources/workloads";
@@ -24,28 +24,39 @@ import { checkClusterOptions, checkDistinct, placed } from "../spec/checks";
 import { fieldOf, hasUnknown, ifKnown, sortedBy } from "../spec/data";
 import { Failure } from "../spec/failure";
 import { checkAdmission } from "../spec/flag-checks";
+import { SHARED_FORMAT } from "../spec/names";
 import type { Problem } from "../spec/problems";
 import { parseReference } from "../spec/reference";
 import { clusterFields, memberSchema } from "../spec/schema";
 import { name as nameSchema } from "../spec/values";
 import type { Host } from "../ssh/host";
-import { Component, componentSchema, stepsOf } from "./component";
+import type { DeployAccess, PoolAccess } from "./access";
+import { ClusterBase } from "./cluster-base";
+import { secrets, stepsOf } from "./component";
+import type { Target } from "./deployable";
 import { readExternalEtcd } from "./external-etcd";
-import { watchedImages } from "./image-set";
-import { type ClusterFrame, checkPrepared, machineOf, memberInputs, nodeMachine, roleImages } from "./members";
-import { type BuiltRuntime, hasNames, NodeRuntimeConfig, type PreparedMachine } from "./node-runtime-config";
+import { supplyOf, watchedImages } from "./image-set";
+import {
+  type ClusterFrame,
+  checkPrepared,
+  machineOf,
+  memberInputs,
+  nodeMachine,
+  type OpenCluster,
+  preparedBy,
+  roleImages,
+  runtimesSchema,
+  siteFor,
+} from "./members";
+import { type BuiltRuntime, hasNames, type PreparedMachine } from "./node-runtime-config";
 import { log } from "./sdk";
 import type { Args } from "./settle";
 
-const runtimeComponent = componentSchema(NodeRuntimeConfig, "NodeRuntimeConfig");
-const schema = z.strictObject({
+export const schema = z.strictObject({
   /** The cluster's name. It cannot change later. */
   name: nameSchema,
   /** Every machine of the cluster, workers too. Give a list where they differ in their runtime. */
-  runtime: z.union(
-    [runtimeComponent, z.array(runtimeComponent).min(1)],
-    "must be a NodeRuntimeConfig, or a list of them",
-  ),
+  runtime: runtimesSchema,
   /** The machines that are control planes. */
   nodes: z.array(memberSchema).min(1, "needs at least one node"),
   ...clusterFields,
@@ -54,30 +65,18 @@ const schema = z.strictObject({
 type Spec = z.output<typeof schema>;
 export type KubeadmControlPlaneArgs = Args<z.input<typeof schema>>;
 
-export interface BuiltControlPlane extends ClusterFrame {
+export interface BuiltControlPlane extends OpenCluster {
   settings: ClusterSettings;
   kubeconfig: pulumi.Output<string>;
-  /** What must be in place before a worker's turn. */
-  ready: pulumi.Resource[];
   /** The names that a component has made members of, so that no two do. */
   taken: Set<string>;
-}
-
-async function preparedBy({ runtime }: Spec): Promise<BuiltRuntime | undefined> {
-  const all = await Promise.all([runtime].flat().map((component) => component.built));
-  const [first] = all;
-  if (!first || all.includes(undefined)) return undefined;
-  return {
-    images: first.images,
-    machines: sortedBy(
-      all.flatMap((each) => each?.machines ?? []),
-      ({ host }) => host.name,
-    ),
-  };
+  target: Target;
+  /** With `allowPools`. */
+  poolAccess?: Args<PoolAccess>;
 }
 
 async function check(spec: Spec): Promise<Problem[]> {
-  const prepared = await preparedBy(spec);
+  const prepared = await preparedBy(spec.runtime);
   const machines = (prepared?.machines ?? []).map(({ host: { name, address }, secondAddress }) => ({
     path: ["runtime"],
     secondAddress,
@@ -106,22 +105,6 @@ async function check(spec: Spec): Promise<Problem[]> {
 /** The parents that have checked the hosts already, ahead of the mirror. */
 export const CHECKING = new WeakSet<pulumi.Resource>();
 
-function siteFor(spec: Spec, { machines, images }: BuiltRuntime, endpoint: string): Site {
-  const { kubernetesVersion, mirror, plan, policy } = images;
-  const adopts = machines.some(({ adopt }) => adopt);
-  const known = [kubernetesVersion, spec.network, spec.dns, spec.kubelet, machines.map(({ runtime }) => runtime)];
-  return ifKnown(known, () => ({
-    ...siteOptions(spec),
-    hosts: machines.map(({ host, secondAddress, architecture, runtime, packages, adopt }) => ({
-      ...{ host, architecture, packages, runtime: siteRuntime(runtime, kubernetesVersion, adopt), secondAddress },
-      role: spec.nodes.some(({ name }) => name === host.name) ? "control-plane" : "worker",
-    })),
-    ...{ kubernetesVersion, endpoint, waived: machines[0]?.waived ?? [] },
-    pullable: adopts ? ifKnown(plan, () => pullableOf(plan, policy.passThrough, mirror?.url)) : undefined,
-    mirror: mirror && { url: mirror.url, ports: [], isOurs: mirror.keeper === "airlock" },
-  }));
-}
-
 function pinsImages({ kind, version }: PreparedMachine["runtime"]): boolean {
   return kind === "containerd" ? !version || honoursPins(version) : kind !== "docker";
 }
@@ -144,13 +127,17 @@ function pinWarning({ machines }: BuiltRuntime, kubelet: Spec["kubelet"]): strin
  * const controlPlane = new KubeadmControlPlane("edge", { name: "edge", runtime: machines, nodes: [{ name: "cp1" }] });
  * export const kubeconfig = controlPlane.kubeconfig;
  */
-export class KubeadmControlPlane extends Component<BuiltControlPlane> {
+export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
   /** `host:port` of the API server. */
   readonly endpoint: pulumi.Output<string>;
   /** The administrator's. Always a secret. */
   readonly kubeconfig: pulumi.Output<string>;
   /** The SHA-256 of the cluster CA's public key. */
   readonly identity: pulumi.Output<string>;
+  /** For a `ClusterReference` in another stack that deploys here. Always a secret. */
+  readonly deployAccess: pulumi.Output<DeployAccess>;
+  /** With `allowPools`, for a `ClusterReference` in another stack that joins workers. Always a secret. */
+  readonly poolAccess: pulumi.Output<PoolAccess | undefined>;
   private readonly isChecked: boolean;
 
   constructor(name: string, args: KubeadmControlPlaneArgs, options?: pulumi.ComponentResourceOptions) {
@@ -160,11 +147,27 @@ export class KubeadmControlPlane extends Component<BuiltControlPlane> {
     this.endpoint = this.output(({ settings }) => settings.endpoint);
     this.kubeconfig = this.output(({ kubeconfig }) => kubeconfig);
     this.identity = this.output(({ identity }) => identity);
+    this.deployAccess = this.outputAfter(
+      ({ target: { name, kubernetesVersion, identity, adminKubeconfig, images, ready } }) => [
+        {
+          sharedFormat: SHARED_FORMAT,
+          name,
+          kubernetesVersion,
+          identity,
+          adminKubeconfig,
+          plan: images.plan,
+          rules: images.rules,
+        },
+        [...ready, ...images.ready],
+      ],
+    );
+    this.poolAccess = this.outputAfter(({ poolAccess, target }) => [poolAccess, target.ready]);
   }
 
   private async build(spec: Spec): Promise<BuiltControlPlane | undefined> {
-    const prepared = await preparedBy(spec);
-    if (!prepared || !hasNames(spec.nodes) || hasUnknown(fieldOf(spec.network, "cni"))) return undefined;
+    const prepared = await preparedBy(spec.runtime);
+    if (!prepared || !hasNames(spec.nodes) || hasUnknown([fieldOf(spec.network, "cni"), spec.allowPools]))
+      return undefined;
     const { kubernetesVersion, core, bundle, mirror } = prepared.images;
     const machines = new Map(prepared.machines.map((machine) => [machine.host.name, machine]));
     const nodes = sortedBy(spec.nodes, ({ name }) => name).map((node) =>
@@ -202,7 +205,13 @@ export class KubeadmControlPlane extends Component<BuiltControlPlane> {
     const conduct = { strict: own.some(({ strict }) => strict), drift: (own[0] as PreparedMachine).drift };
     const access = { controlPlanes, ...conduct };
     const hosts = prepared.machines.map(({ host }) => host);
-    const site = siteFor(spec, prepared, endpoint);
+    const options = ifKnown([spec.network, spec.dns, spec.kubelet], () => siteOptions(spec));
+    const site = siteFor(
+      options,
+      prepared,
+      endpoint,
+      nodes.map(({ name }) => name),
+    );
     const forChecks = {
       machines: hosts.map(({ name, address }) => ifKnown(address, () => `${name} ${address}`)),
       access: { ...conduct, site },
@@ -226,21 +235,9 @@ export class KubeadmControlPlane extends Component<BuiltControlPlane> {
     const { identity, kubeconfig, epoch } = made;
     const frame: ClusterFrame = { identity, epoch, care, controlPlanes, machines, images: prepared.images };
     const everyRuntime = prepared.machines.map(({ resource }) => resource);
-    const routes: pulumi.Resource[] = [];
-    if (spec.network.cni === "bridge") {
-      const forRanges = { podCidr: spec.network.podCidr, nodes: [...machines.keys()], identity, access };
-      frame.ranges = this.child<RangeInputs, RangeOutputs>(TYPES.podRanges, "pod-ranges", forRanges, ["ranges"]).ranges;
-      const forRoutes = {
-        nodes: prepared.machines.map(({ host: { name, address }, secondAddress }) => ({
-          name,
-          address,
-          secondAddress,
-        })),
-        ranges: frame.ranges,
-        access: { hosts, ...conduct },
-      };
-      routes.push(this.child<RouteInputs>(TYPES.podRoutes, "pod-routes", forRoutes, [], everyRuntime));
-    }
+    const reach = { identity, cluster: spec.name, access: { ...access, shared: spec.allowPools } };
+    const { ranges, routes } = this.bridge(spec.network, prepared, reach);
+    frame.ranges = ranges;
 
     const inTurns = await this.inTurns(controlPlanes, fieldOf(conduct.drift, "live"));
     const workers = hosts.filter((host) => !controlPlanes.includes(host));
@@ -290,10 +287,26 @@ export class KubeadmControlPlane extends Component<BuiltControlPlane> {
       access: { ...access, ...watched.access, hosts },
     };
     this.child<WorkloadInputs>(TYPES.workloads, "workloads", forWorkloads, [], [services]);
+    const { lock, policy, release, plan, rules } = prepared.images;
+    const forPools = { cluster: spec.name, identity, epoch, access };
+    const login = spec.allowPools
+      ? this.child<PoolLoginInputs, PoolLoginOutputs>(TYPES.poolLogin, "pools", forPools, ["poolToken", "ca"], members)
+      : undefined;
+    const forWorkers = workerSettings(settings);
     return {
       ...frame,
       settings,
       kubeconfig,
+      target: {
+        ...{ name: spec.name, kubernetesVersion, identity, adminKubeconfig: kubeconfig, bundle, lock, ...conduct },
+        ...{ images: supplyOf(prepared.images), ready: [services, ...routes], owner: made },
+      },
+      poolAccess: login && {
+        ...{ sharedFormat: SHARED_FORMAT, identity, epoch, ca: login.ca, poolToken: login.poolToken, care },
+        ...{ settings: forWorkers, hidden: secrets.within(forWorkers), images: { policy, release, plan, core, rules } },
+        site: ifKnown(options, () => ({ ...options, virtualAddress: undefined })),
+        mirror: mirror && { url: mirror.url, ca: mirror.ca, pull: mirror.pull },
+      },
       ready: [...members, ...routes],
       taken: new Set(nodes.map(({ name }) => name)),
     };

@@ -1,29 +1,43 @@
 import type * as pulumi from "@pulumi/pulumi";
+import { z } from "zod";
 import type { NodeImage } from "../images/staging";
+import type { ApiLogin } from "../node/direct-api";
+import { pullableOf, type Site, siteRuntime } from "../node/site";
 import type { ClusterNode, NodeMachine, SharedSettings } from "../render/cluster-settings";
 import type { Care } from "../resources/kind";
 import type { MemberInputs } from "../resources/member-inputs";
 import { placed } from "../spec/checks";
-import { fieldOf, isUnknown } from "../spec/data";
+import { fieldOf, ifKnown, isUnknown, sortedBy } from "../spec/data";
 import { nearMiss } from "../spec/parse";
 import type { Problem } from "../spec/problems";
 import type { Member } from "../spec/schema";
 import type { Host } from "../ssh/host";
+import type { PoolAccess } from "./access";
+import { componentSchema } from "./component";
 import { type BuiltImages, imagesFor } from "./image-set";
-import type { PreparedMachine } from "./node-runtime-config";
+import { type BuiltRuntime, NodeRuntimeConfig, type PreparedMachine } from "./node-runtime-config";
 import type { Args } from "./settle";
 
 /** What any member needs to know of its cluster. */
 export interface ClusterFrame {
-  identity: pulumi.Output<string>;
-  epoch: pulumi.Output<string>;
+  identity: pulumi.Input<string>;
+  epoch: pulumi.Input<string>;
   care: Care;
   /** Under `cni: bridge`. */
   ranges?: pulumi.Output<Record<string, string>>;
   controlPlanes: Host[];
+  /** In place of control planes, in the cluster of another stack. */
+  pool?: ApiLogin;
   /** By node name. */
   machines: Map<string, PreparedMachine>;
   images: BuiltImages;
+}
+
+/** A cluster that workers can join. */
+export interface OpenCluster extends ClusterFrame {
+  settings: SharedSettings;
+  /** What must be in place before a worker's turn. */
+  ready: pulumi.Resource[];
 }
 
 export function checkPrepared(nodes: Member[], prepared: string[]): Problem[] {
@@ -65,7 +79,7 @@ export function memberInputs(
   settings: SharedSettings,
   { maxUnavailable, retained, after }: { maxUnavailable: number; retained: boolean; after?: string },
 ): Args<MemberInputs> {
-  const { identity, epoch, care, ranges, controlPlanes } = frame;
+  const { identity, epoch, care, ranges, controlPlanes, pool } = frame;
   const { bundle, mirror } = frame.images;
   const { host, resource, daemons, strict, adopt, drift, waived } = machineOf(frame.machines, node.name);
   return {
@@ -76,6 +90,7 @@ export function memberInputs(
     access: {
       host,
       controlPlanes,
+      pool,
       bundle,
       login: mirror?.pull,
       strict,
@@ -87,4 +102,43 @@ export function memberInputs(
       after,
     },
   };
+}
+
+const runtimeComponent = componentSchema(NodeRuntimeConfig, "NodeRuntimeConfig");
+export const runtimesSchema = z.union(
+  [runtimeComponent, z.array(runtimeComponent).min(1)],
+  "must be a NodeRuntimeConfig, or a list of them",
+);
+
+export async function preparedBy(runtime: z.output<typeof runtimesSchema>): Promise<BuiltRuntime | undefined> {
+  const all = await Promise.all([runtime].flat().map((component) => component.built));
+  const [first] = all;
+  if (!first || all.includes(undefined)) return undefined;
+  return {
+    images: first.images,
+    machines: sortedBy(
+      all.flatMap((each) => each?.machines ?? []),
+      ({ host }) => host.name,
+    ),
+  };
+}
+
+export function siteFor(
+  options: PoolAccess["site"],
+  { machines, images }: BuiltRuntime,
+  endpoint: string,
+  controlPlanes: string[],
+): Site {
+  const { kubernetesVersion, mirror, plan, policy } = images;
+  const adopts = machines.some(({ adopt }) => adopt);
+  return ifKnown([kubernetesVersion, options, machines.map(({ runtime }) => runtime)], () => ({
+    ...options,
+    hosts: machines.map(({ host, secondAddress, architecture, runtime, packages, adopt }) => ({
+      ...{ host, architecture, packages, runtime: siteRuntime(runtime, kubernetesVersion, adopt), secondAddress },
+      role: controlPlanes.includes(host.name) ? "control-plane" : "worker",
+    })),
+    ...{ kubernetesVersion, endpoint, waived: machines[0]?.waived ?? [] },
+    pullable: adopts ? ifKnown(plan, () => pullableOf(plan, policy.passThrough, mirror?.url)) : undefined,
+    mirror: mirror && { url: mirror.url, ports: [], isOurs: mirror.keeper === "airlock" },
+  }));
 }

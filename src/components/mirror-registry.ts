@@ -2,30 +2,39 @@ import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { fromLock } from "../bundle/lock-file";
 import { dockerLogin } from "../oci/docker-login";
-import { mirrorUrl, mirrorUser } from "../render/registry";
+import { mirrorUrl, mirrorUser, REGISTRY_STORAGE } from "../render/registry";
 import type { CredentialInputs, CredentialOutputs } from "../resources/mirror-credentials";
 import type { HandoverInputs } from "../resources/mirror-handover";
 import type { MirrorImageInputs } from "../resources/mirror-images";
 import type { RegistryInputs } from "../resources/registry";
+import type { RegistryCheckInputs } from "../resources/registry-check";
+import type { RegistryImageInputs, RegistryImageOutputs } from "../resources/registry-image";
 import { TYPES } from "../resources/types";
 import { checkCertificates, checkMirror } from "../spec/checks";
-import { fieldOf, ifKnown } from "../spec/data";
+import { fieldOf, hasUnknown, ifKnown, UNKNOWN } from "../spec/data";
 import { Failure } from "../spec/failure";
+import { SHARED_FORMAT } from "../spec/names";
 import { readCa } from "../spec/paths";
 import type { Problem } from "../spec/problems";
 import { cargoFields, certificatesSchema, conductFields, type Login, mirrorFields, sshSchema } from "../spec/schema";
 import { type Host, hostOf } from "../ssh/host";
-import { Component } from "./component";
-import type { Args, DeepInput } from "./settle";
+import type { MirrorAccess } from "./access";
+import { Component, withSecrets } from "./component";
+import { containerFor, containerName, dockerLoginTo, registryImageIn, uploadsFor, VOLUME } from "./mirror-containers";
+import { loadPeer } from "./plugins";
+import { type Args, after, type DeepInput } from "./settle";
 
-const schema = z.strictObject({
+export const schema = z.strictObject({
   ...mirrorFields,
+  /** How to log in to every machine. */
   ssh: sshSchema.optional(),
   /** Required with `host`. */
   bundle: cargoFields.bundle.optional(),
   /** Required with `host`. */
   lock: cargoFields.lock.optional(),
+  /** With this key, the lock and the bundle must be signed. */
   publicKeyFile: cargoFields.publicKeyFile,
+  /** How long certificates last, and when they are renewed. */
   certificates: certificatesSchema,
   ...conductFields,
 });
@@ -53,7 +62,7 @@ export interface BuiltMirror {
 function check(spec: Spec): Problem[] {
   const lacking = (["bundle", "lock"] as const).filter((key) => spec.host && !spec[key]);
   return [
-    ...checkMirror(spec),
+    ...checkMirror(spec, spec.ssh),
     ...checkCertificates(spec.certificates, 3650),
     ...lacking.map((key) => ({ path: [key], message: "is required with host" })),
   ];
@@ -74,12 +83,18 @@ function check(spec: Spec): Problem[] {
 export class MirrorRegistry extends Component<BuiltMirror> {
   /** Where nodes pull. On Airlock's own mirror it is read-only. */
   readonly url: pulumi.Output<string>;
+  /** Where images are pushed. */
   readonly pushUrl: pulumi.Output<string>;
   /** In PEM. Undefined without TLS, or where the system's CAs are trusted. */
   readonly caCertificate: pulumi.Output<string | undefined>;
   /** The login that nodes hold. */
   readonly pull: pulumi.Output<Login | undefined>;
+  /** The login that fills it. */
   readonly push: pulumi.Output<Login | undefined>;
+  /** As the `mirror` of another cluster, in this stack or another, which then only pulls. */
+  readonly pullAccess: pulumi.Output<MirrorAccess>;
+  /** As the `mirror` of another cluster, which then adds its own images. */
+  readonly pushAccess: pulumi.Output<MirrorAccess>;
 
   constructor(name: string, args: MirrorRegistryArgs, options?: pulumi.ComponentResourceOptions) {
     super("MirrorRegistry", name, options);
@@ -89,12 +104,21 @@ export class MirrorRegistry extends Component<BuiltMirror> {
     this.caCertificate = this.output(({ ca }) => ca);
     this.pull = this.output(({ pull }) => pull as Login);
     this.push = this.output(({ push }) => push as Login);
+    const sharedFormat = SHARED_FORMAT;
+    this.pullAccess = this.outputAfter(({ url, ca, pull, ready }) => [
+      { sharedFormat, url, ca, pull, readOnly: true },
+      ready,
+    ]);
+    this.pushAccess = this.outputAfter(({ url, pushUrl, ca, pull, push, claims, ready }) => [
+      { sharedFormat, url, pushUrl, ca, pull, push, claims },
+      ready,
+    ]);
   }
 
   private async build(spec: Spec): Promise<BuiltMirror> {
     const built = await (spec.host ? this.install(spec, spec.host) : refer(spec));
     const host = ifKnown(built.url, () => new URL(built.url).host);
-    const username = spec.host && userOf("pull", spec);
+    const username = spec.host && !spec.container ? userOf("pull", spec) : undefined;
     // Its Delete harms nothing, and is part of every change of the mirror.
     const options = { protect: false, retainOnDelete: false };
     this.child<HandoverInputs>(
@@ -127,7 +151,9 @@ export class MirrorRegistry extends Component<BuiltMirror> {
     const [address, architecture] = [fieldOf(machine, "address"), fieldOf(machine, "architecture")];
     const host = hostOf("mirror", address, spec.ssh, fieldOf(machine, "ssh"));
     const programs = ifKnown([lock, version, architecture, spec.publicKeyFile], () =>
-      fromLock(lock, (read) => read.programs({ name: "registry", version, architecture }), spec.publicKeyFile),
+      spec.container
+        ? []
+        : fromLock(lock, (read) => read.programs({ name: "registry", version, architecture }), spec.publicKeyFile),
     );
     await this.announce(
       { duty: "registry", machines: [{ name: host.name, address }], ssh: spec.ssh, forgotten: spec.forgetHosts },
@@ -164,8 +190,57 @@ export class MirrorRegistry extends Component<BuiltMirror> {
         anonymousPull ? undefined : { username: userOf("pull", spec), password: made.pullPassword },
       ),
       push: { username: userOf("push", spec), password: made.pushPassword },
-      ready: [this.child<RegistryInputs>(TYPES.registry, "registry", inputs, [])],
+      ready: [
+        spec.container
+          ? this.inContainers(spec, spec.container, inputs, { pull: urlAt(port), push: urlAt(pushPort) })
+          : this.child<RegistryInputs>(TYPES.registry, "registry", inputs, []),
+      ],
     };
+  }
+
+  private inContainers(
+    { lock = "", publicKeyFile }: Spec,
+    container: NonNullable<Spec["container"]>,
+    { access, reviewerKey: _key, ...settings }: Args<RegistryInputs>,
+    urls: Record<"pull" | "push", string>,
+  ): pulumi.Resource {
+    const { Container, Provider, Volume } = loadPeer("docker", `the mirror ${this.resourceName}`).sdk;
+    const { address, architecture } = settings as RegistryInputs;
+    const { host } = access as RegistryInputs["access"];
+    const image = ifKnown([lock, container, architecture, publicKeyFile], () =>
+      fromLock(lock, (read) => registryImageIn(read, container.image, architecture), publicKeyFile),
+    );
+    const loaded = this.child<RegistryImageInputs, RegistryImageOutputs>(
+      TYPES.registryImage,
+      "image",
+      { address, image, access: access as RegistryImageInputs["access"] },
+      ["imageId"],
+    );
+    const name = (suffix: string): string => `${this.resourceName}-${suffix}`;
+    const login = hasUnknown(host) ? { host: after([], UNKNOWN) } : withSecrets(dockerLoginTo(host));
+    const options = {
+      ...this.childOptions([loaded]),
+      provider: new Provider(name("docker"), login, this.childOptions()),
+    };
+    const volume = new Volume(name("images"), { name: VOLUME }, { ...options, retainOnDelete: true });
+    // Nothing could revoke a former login in a container, so there is none.
+    const known = after([], {
+      ...settings,
+      formerLogin: "",
+    }) as pulumi.Output<unknown> as pulumi.Output<RegistryInputs>;
+    const containers = (["pull", "push"] as const).map((instance) => {
+      const uploads = known.apply((each) => uploadsFor(instance, each));
+      const volumes = [{ volumeName: volume.name, containerPath: REGISTRY_STORAGE }];
+      const args = { ...containerFor(instance), image: loaded.imageId, uploads, volumes };
+      return new Container(name(instance), args, { ...options, deleteBeforeReplace: true });
+    });
+    const { ca, proxy, via } = access as RegistryInputs["access"];
+    const forCheck = {
+      urls: { [containerName("pull")]: urls.pull, [containerName("push")]: urls.push },
+      containers: containers.map(({ id }) => id),
+      access: { ca, proxy, via },
+    };
+    return this.child<RegistryCheckInputs>(TYPES.registryCheck, "check", forCheck, []);
   }
 }
 
@@ -187,8 +262,8 @@ async function pullLogin({ url = "", pull }: Spec): Promise<Login | undefined> {
 async function refer(spec: Spec): Promise<BuiltMirror> {
   const { url = "", caFile, push, readOnly, claims = CLAIMS } = spec;
   return {
-    ...{ url, pushUrl: url, pull: await pullLogin(spec), push, claims, ready: [], ...routeIn(spec) },
-    ca: ifKnown(caFile, () => caFile && readCa(caFile)),
+    ...{ url, pushUrl: spec.pushUrl ?? url, pull: await pullLogin(spec), push, claims, ready: [], ...routeIn(spec) },
+    ca: spec.ca ?? ifKnown(caFile, () => caFile && readCa(caFile)),
     keeper: ifKnown(readOnly, () => (readOnly ? "others" : "shared")),
   };
 }

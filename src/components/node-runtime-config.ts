@@ -4,7 +4,7 @@ import { fromLock } from "../bundle/lock-file";
 import { nodePackages } from "../images/packages";
 import { stagedNames } from "../images/staging";
 import { redirectsOf } from "../images/targets";
-import { chosenPackages } from "../node/system-packages";
+import { chosenPackages } from "../node/site";
 import { daemonsId, runtimeSettings } from "../render/runtime";
 import type { RuntimeInputs, RuntimeOutputs } from "../resources/node-runtime";
 import { TYPES } from "../resources/types";
@@ -24,14 +24,22 @@ import {
   sshSchema,
 } from "../spec/schema";
 import { type Host, hostOf } from "../ssh/host";
+import { ClusterReference } from "./cluster-reference";
 import { type Child, Component, componentSchema } from "./component";
 import { type BuiltImages, ImageSet, imagesFor } from "./image-set";
 import type { Args } from "./settle";
 
-const schema = z.strictObject({
-  images: componentSchema(ImageSet, "ImageSet"),
+export const schema = z.strictObject({
+  /** The image policy: an `ImageSet`, or for a pool in the cluster of another stack its `ClusterReference`. */
+  images: z.union(
+    [componentSchema(ImageSet, "ImageSet"), componentSchema(ClusterReference, "ClusterReference")],
+    "must be an ImageSet or a ClusterReference",
+  ),
+  /** The machines. */
   nodes: z.array(machineSchema),
+  /** How to log in to every machine. */
   ssh: sshSchema.optional(),
+  /** The container runtime of every node. */
   runtime: runtimeSchema.prefault({}),
   ...conductFields,
 });
@@ -122,7 +130,7 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
     forgetHosts: forgotten,
     ignoreHostChecks: waived,
   }: Spec): Promise<BuiltRuntime | undefined> {
-    const images = await component.built;
+    const images = component instanceof ImageSet ? await component.built : (await component.hosting())?.images;
     if (!images || !hasNames(nodes)) return undefined;
     const { plan, core, mirror, bundle } = images;
     const listed = nodes.map(

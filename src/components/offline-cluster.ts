@@ -9,6 +9,7 @@ import { TYPES } from "../resources/types";
 import { checkCluster } from "../spec/checks";
 import { type LocatedSpec, withCargo } from "../spec/cluster-file";
 import { fieldOf, ifKnown, isUnknown, UNKNOWN } from "../spec/data";
+import { Failure } from "../spec/failure";
 import { exemptingCluster } from "../spec/proxies";
 import {
   type ClusterInput,
@@ -18,11 +19,16 @@ import {
   clusterSchema,
   type Member,
 } from "../spec/schema";
-import { Component } from "./component";
-import { ImageSet, type LockedPlannedImage } from "./image-set";
+import type { DeployAccess, MirrorAccess, PoolAccess } from "./access";
+import { Addon } from "./addon";
+import { renderOnce } from "./addon-sources";
+import { Deployable, type Target } from "./deployable";
+import { ImageSet, wholePolicy } from "./image-set";
 import { CHECKING, KubeadmControlPlane } from "./kubeadm-control-plane";
 import { MirrorRegistry } from "./mirror-registry";
 import { hasNames, NodeRuntimeConfig } from "./node-runtime-config";
+import { loadPeer } from "./plugins";
+import { isDryRun, log } from "./sdk";
 import type { Args } from "./settle";
 import { WorkerPool } from "./worker-pool";
 
@@ -30,8 +36,9 @@ export type OfflineClusterArgs = Args<ClusterInput>;
 
 interface Parts {
   mirror?: MirrorRegistry;
-  images: ImageSet;
   controlPlane: KubeadmControlPlane;
+  addons: Addon[];
+  target?: Target;
 }
 
 /** Before any part is declared, so that a stale lock stops the run while no host has been touched. */
@@ -59,22 +66,34 @@ function siteFromLock(spec: LocatedSpec): Site {
  * });
  * export const kubeconfig = cluster.kubeconfig;
  */
-export class OfflineCluster extends Component<Parts> {
+export class OfflineCluster extends Deployable<Parts> {
   /** `host:port` of the API server. */
   readonly endpoint: pulumi.Output<string>;
   /** The administrator's. Always a secret. */
   readonly kubeconfig: pulumi.Output<string>;
-  /** Each image's role, source, target and digest. */
-  readonly images: pulumi.Output<LockedPlannedImage[]>;
+  /** The SHA-256 of the cluster CA's public key. */
+  readonly identity: pulumi.Output<string>;
   /** Where nodes pull, if there is a mirror. */
   readonly mirrorUrl: pulumi.Output<string | undefined>;
+  /** As the `mirror` of another cluster, which then only pulls. */
+  readonly mirrorPullAccess: pulumi.Output<MirrorAccess | undefined>;
+  /** As the `mirror` of another cluster, which then adds its own images. */
+  readonly mirrorPushAccess: pulumi.Output<MirrorAccess | undefined>;
+  /** For a `ClusterReference` in another stack that deploys here. Always a secret. */
+  readonly deployAccess: pulumi.Output<DeployAccess>;
+  /** With `allowPools`, for a `ClusterReference` in another stack that joins workers. Always a secret. */
+  readonly poolAccess: pulumi.Output<PoolAccess | undefined>;
 
   constructor(name: string, args: OfflineClusterArgs, options?: pulumi.ComponentResourceOptions) {
     super("OfflineCluster", name, options);
     this.start(clusterSchema, args, checkCluster, (spec) => this.build(spec));
     this.endpoint = this.output(({ controlPlane }) => controlPlane.endpoint);
     this.kubeconfig = this.output(({ controlPlane }) => controlPlane.kubeconfig);
-    this.images = this.output(({ images }) => images.plan);
+    this.identity = this.output(({ controlPlane }) => controlPlane.identity);
+    this.deployAccess = this.output(({ controlPlane }) => controlPlane.deployAccess);
+    this.poolAccess = this.output<PoolAccess | undefined>(({ controlPlane }) => controlPlane.poolAccess);
+    this.mirrorPullAccess = this.output<MirrorAccess | undefined>(({ mirror }) => mirror?.pullAccess);
+    this.mirrorPushAccess = this.output<MirrorAccess | undefined>(({ mirror }) => mirror?.pushAccess);
     this.mirrorUrl = this.output<string | undefined>(({ mirror }) => mirror?.url);
   }
 
@@ -83,11 +102,15 @@ export class OfflineCluster extends Component<Parts> {
       !hasNames(given.controlPlanes) ||
       !hasNames(given.workers) ||
       isUnknown(given.mirror) ||
-      isUnknown(given.images)
+      isUnknown(given.images) ||
+      !hasNames(given.addons)
     )
       return undefined;
-    const spec = isUnknown(given.name) ? { bundle: UNKNOWN, lock: UNKNOWN, ...given } : withCargo(given);
-    const site = ifKnown(spec, () => siteFromLock(spec));
+    const located = isUnknown(given.name) ? { bundle: UNKNOWN, lock: UNKNOWN, ...given } : withCargo(given);
+    const spec = given.draft === true ? this.drafted(located) : located;
+    if (spec.addons.length > 0) loadPeer("kubernetes", `the add-ons of ${this.resourceName}`);
+    const checked = { ...spec, images: await wholePolicy(spec.images, spec.addons, spec), addons: [] };
+    const site = ifKnown(checked, () => siteFromLock(checked));
     const {
       name,
       kubernetesVersion,
@@ -126,7 +149,18 @@ export class OfflineCluster extends Component<Parts> {
       );
     const images = new ImageSet(
       part("images"),
-      { ...spec.images, kubernetesVersion, mirror, bundle, lock, publicKeyFile, strict, drift },
+      {
+        ...spec.images,
+        addons: spec.addons,
+        ssh,
+        kubernetesVersion,
+        mirror,
+        bundle,
+        lock,
+        publicKeyFile,
+        strict,
+        drift,
+      },
       options,
     );
     const nodes = [...controlPlanes, ...workers].map(({ labels: _labels, taints: _taints, ...machine }) => ({
@@ -149,7 +183,38 @@ export class OfflineCluster extends Component<Parts> {
       options,
     );
     const pool = new WorkerPool(part("workers"), { controlPlane, nodes: members(workers), maxUnavailable }, options);
-    await pool.built;
-    return { mirror, images, controlPlane };
+    const [built, joined] = await Promise.all([controlPlane.built, pool.built]);
+    if (!built) return undefined;
+    const addons = await this.deploy(spec);
+    const target = { ...built.target, ready: [...built.target.ready, ...(joined?.members ?? [])] };
+    return { mirror, controlPlane, addons, target };
+  }
+
+  /** The pod network goes first, since workloads that waited for it would hold all of Pulumi's slots. */
+  private async deploy(spec: LocatedSpec): Promise<Addon[]> {
+    const rendered = await Promise.all(spec.addons.map((each) => renderOnce(each, spec)));
+    const first = new Set(rendered.flatMap((each) => (each?.isPodNetwork ? each.name : [])));
+    const earlierOf = ({ after }: { after: string[] }): string[] => (isUnknown(after) ? [] : after);
+    for (const each of spec.addons.toReversed())
+      if (first.has(each.name)) for (const name of earlierOf(each)) first.add(name);
+    const made = new Map<string, Addon>();
+    for (const each of spec.addons.toSorted((a, b) => Number(first.has(b.name)) - Number(first.has(a.name)))) {
+      const { after: _after, ...source } = each;
+      const earlier = [...earlierOf(each), ...(first.has(each.name) ? [] : first)].flatMap(
+        (name) => made.get(name) ?? [],
+      );
+      made.set(
+        each.name,
+        new Addon(`${this.resourceName}-addon-${each.name}`, { cluster: this, ...source }, this.childOptions(earlier)),
+      );
+    }
+    return [...made.values()];
+  }
+
+  private drafted(spec: LocatedSpec): LocatedSpec {
+    const fix = "put in your machines, remove `draft: true`, and run `airlock bundle create`";
+    if (!isDryRun()) throw new Failure(`${spec.name} is a draft`, undefined, fix);
+    log.info(`This is a draft. To build it, ${fix}.`, this);
+    return { ...spec, lock: UNKNOWN, drift: { ...spec.drift, live: false } };
   }
 }

@@ -1,8 +1,10 @@
 import { type LocatedSpec, loadClusterFile } from "../spec/cluster-file";
+import { secrets } from "./component";
 import { forPulumi } from "./errors";
+import { getConfig, getProject } from "./sdk";
 
 /**
- * Reads and checks a `cluster.yaml`. Paths in the file are relative to the file.
+ * Reads and checks a `cluster.yaml`. Paths in the file are relative to the file, and `!env`, `!file` and `!config` give secrets.
  *
  * @example
  * const spec = readClusterFile("cluster.yaml");
@@ -10,7 +12,8 @@ import { forPulumi } from "./errors";
  */
 export function readClusterFile(file: string): LocatedSpec {
   try {
-    return loadClusterFile(file);
+    const config = (key: string): string | undefined => getConfig(key.includes(":") ? key : `${getProject()}:${key}`);
+    return loadClusterFile(file, { secrets, config });
   } catch (error) {
     throw forPulumi(error, (text) => text);
   }

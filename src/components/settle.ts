@@ -1,4 +1,4 @@
-import { isTree, MAX_DEPTH, UNKNOWN } from "../spec/data";
+import { isTree, isUnknown, MAX_DEPTH, mapValues, UNKNOWN } from "../spec/data";
 import type { Secrets } from "../spec/secrets";
 import * as pulumi from "./sdk";
 
@@ -38,7 +38,10 @@ export async function settle(
     for (const resource of await output.allResources()) dependencies.add(resource);
     const raw = await output.promise(true);
     const plain = (await output.isKnown) || pulumi.containsUnknowns(raw) ? await inner(raw) : UNKNOWN;
-    if (await pulumi.isSecret(value)) secrets.add(plain);
+    // A stack reference makes all of an output secret. Airlock's own say which parts are.
+    const isShared = isTree(plain) && "sharedFormat" in plain;
+    if (isShared) secrets.add([plain.hidden, secrets.within(plain)]);
+    else if (await pulumi.isSecret(value)) secrets.add(plain);
     return plain;
   }
   if (pulumi.isUnknown(value)) return UNKNOWN;
@@ -47,4 +50,17 @@ export async function settle(
   if (!isTree(value)) return value;
   const entries = await Promise.all(Object.entries(value).map(async ([key, part]) => [key, await inner(part)]));
   return Object.fromEntries(entries.filter(([, part]) => part !== undefined));
+}
+
+function withUnknowns(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withUnknowns);
+  if (isTree(value)) return mapValues(value, withUnknowns);
+  return isUnknown(value) ? pulumi.unknown : value;
+}
+
+/** The reverse of `settle`: an Output that waits for some resources and depends on them. Its known parts stay known. */
+export function after<T>(ready: pulumi.Resource[], value: T): pulumi.Output<T> {
+  type Lenient = { apply(pick: (all: unknown[]) => unknown, runWithUnknowns: true): pulumi.Output<T> };
+  const all = pulumi.output([withUnknowns(value), ...ready.map(({ urn }) => urn)]);
+  return (all as unknown as Lenient).apply(([first]) => first, true);
 }

@@ -7,27 +7,62 @@ import { placed } from "../spec/checks";
 import { ifKnown, isUnknown } from "../spec/data";
 import type { Problem } from "../spec/problems";
 import { markFields, maxUnavailableSchema, memberSchema } from "../spec/schema";
+import { ClusterReference } from "./cluster-reference";
 import { Component, componentSchema } from "./component";
 import { KubeadmControlPlane } from "./kubeadm-control-plane";
-import { checkPrepared, memberInputs, nodeMachine } from "./members";
+import {
+  checkPrepared,
+  memberInputs,
+  nodeMachine,
+  type OpenCluster,
+  preparedBy,
+  runtimesSchema,
+  siteFor,
+} from "./members";
 import { hasNames } from "./node-runtime-config";
 import type { Args } from "./settle";
 
-const schema = z.strictObject({
-  controlPlane: componentSchema(KubeadmControlPlane, "KubeadmControlPlane"),
-  /** Machines of the control plane's `runtime`. Their own labels and taints add to the pool's. */
+export const schema = z.strictObject({
+  /** The cluster: its `KubeadmControlPlane`, or a `ClusterReference` if another stack has that. */
+  controlPlane: z.union(
+    [
+      componentSchema(KubeadmControlPlane, "KubeadmControlPlane"),
+      componentSchema(ClusterReference, "ClusterReference"),
+    ],
+    "must be a KubeadmControlPlane or a ClusterReference",
+  ),
+  /** With a `ClusterReference`: every machine that this stack has in the cluster. All its pools give the same. */
+  runtime: runtimesSchema.optional(),
+  /** Machines of the `runtime`. Their own labels and taints add to the pool's. */
   nodes: z.array(memberSchema),
   ...markFields,
+  /** How many workers may be down at once. */
   maxUnavailable: maxUnavailableSchema,
 });
 
 type Spec = z.output<typeof schema>;
 export type WorkerPoolArgs = Args<z.input<typeof schema>>;
 
-async function check({ controlPlane, nodes }: Spec): Promise<Problem[]> {
-  const cluster = await controlPlane.built;
-  if (!cluster) return [];
-  const problems = checkPrepared(nodes, [...cluster.machines.keys()]);
+async function check({ controlPlane, runtime, nodes }: Spec): Promise<Problem[]> {
+  const isGuest = controlPlane instanceof ClusterReference;
+  if (isGuest !== (runtime !== undefined))
+    return [
+      {
+        path: ["runtime"],
+        message: isGuest ? "is required with a ClusterReference" : "the control plane has it already",
+      },
+    ];
+  const cluster = await (isGuest ? controlPlane.hosting() : controlPlane.built);
+  const prepared = runtime && (await preparedBy(runtime));
+  const names =
+    cluster && "machines" in cluster ? [...cluster.machines.keys()] : prepared?.machines.map(({ host }) => host.name);
+  if (!cluster || !names) return [];
+  const problems = checkPrepared(nodes, names);
+  if (prepared && prepared.images !== cluster.images)
+    problems.push({
+      path: ["runtime"],
+      message: "must take its images from the same ClusterReference, as a cluster has one image policy",
+    });
   for (const { path, name = "" } of placed("nodes", nodes).filter((node) => !isUnknown(node.name))) {
     if (cluster.taken.has(name))
       problems.push({ path: [...path, "name"], message: `${name} is listed as a member of this cluster already` });
@@ -36,20 +71,28 @@ async function check({ controlPlane, nodes }: Spec): Promise<Problem[]> {
   return problems;
 }
 
+async function clusterOf({ controlPlane, runtime = [] }: Spec): Promise<OpenCluster | undefined> {
+  if (controlPlane instanceof KubeadmControlPlane) return controlPlane.built;
+  const [hosting, prepared] = await Promise.all([controlPlane.hosting(), preparedBy(runtime)]);
+  if (!hosting || !prepared) return undefined;
+  const site = siteFor(hosting.site, prepared, hosting.settings.endpoint, []);
+  return controlPlane.admit(hosting, prepared, site);
+}
+
 /**
  * Workers of a cluster. One that is dropped from the list is drained, removed and reset.
  *
  * @example
  * new WorkerPool("workers", { controlPlane, nodes: [{ name: "w1" }, { name: "w2" }], labels: { line: "paint" } });
  */
-export class WorkerPool extends Component<object> {
+export class WorkerPool extends Component<{ members: pulumi.Resource[] }> {
   constructor(name: string, args: WorkerPoolArgs, options?: pulumi.ComponentResourceOptions) {
     super("WorkerPool", name, options);
     this.start(schema, args, check, (spec) => this.build(spec));
   }
 
-  private async build(pool: Spec): Promise<object | undefined> {
-    const cluster = await pool.controlPlane.built;
+  private async build(pool: Spec): Promise<{ members: pulumi.Resource[] } | undefined> {
+    const cluster = await clusterOf(pool);
     if (!cluster || !hasNames(pool.nodes)) return undefined;
     const { maxUnavailable } = pool;
     const nodes = pool.nodes.map((own) => {
@@ -61,17 +104,26 @@ export class WorkerPool extends Component<object> {
       return clusterNode({ name: own.name, labels, taints }, nodeMachine(cluster.machines, own.name), "worker");
     });
     const machines = nodes.map(({ name, address }) => ({ name, address }));
-    await this.announce({ duty: "member", cluster: cluster.settings.name, role: "worker", machines, maxUnavailable });
+    const guest = cluster.pool && { pool: cluster.pool, care: cluster.care };
+    await this.announce({
+      duty: "member",
+      cluster: cluster.settings.name,
+      role: "worker",
+      machines,
+      maxUnavailable,
+      ...guest,
+    });
     const settings = workerSettings(cluster.settings);
-    for (const node of nodes) {
+    const conduct = { maxUnavailable, retained: this.retained };
+    const members = nodes.map((node) =>
       this.child<MemberInputs>(
         TYPES.workerNode,
         node.name,
-        memberInputs(cluster, node, settings, { maxUnavailable, retained: this.retained }),
+        memberInputs(cluster, node, settings, conduct),
         [],
         cluster.ready,
-      );
-    }
-    return {};
+      ),
+    );
+    return { members };
   }
 }

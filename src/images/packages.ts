@@ -112,7 +112,8 @@ export function nodePackages(kubernetesVersion: string, runtime: RuntimeSpec, ar
 
 export function architecturesOf(spec: ClusterSpec): Architecture[] {
   const ofNodes = [...spec.controlPlanes, ...spec.workers].map((node) => node.architecture);
-  return [...new Set([...ofNodes, ...spec.carry.architectures])].sort();
+  const ofMirror = spec.mirror?.container && spec.mirror.host ? [spec.mirror.host.architecture] : [];
+  return [...new Set([...ofNodes, ...ofMirror, ...spec.carry.architectures])].sort();
 }
 
 export function clusterPackages(spec: ClusterSpec): Package[] {
@@ -126,7 +127,7 @@ export function clusterPackages(spec: ClusterSpec): Package[] {
     nodePackages(spec.kubernetesVersion, runtime, architecture),
   );
   const packages = [...new Map(all.map((each) => [describePackage(each), each])).values()];
-  if (mirror?.host)
+  if (mirror?.host && !mirror.container)
     packages.push({ name: "registry", version: mirror.version, architecture: mirror.host.architecture });
   return packages;
 }

@@ -1,3 +1,4 @@
+import { ifKnown } from "../spec/data";
 import { Failure } from "../spec/failure";
 import { CORE_ROLES, STATIC_PODS } from "../spec/names";
 import { formatReference, parseReference, type Reference } from "../spec/reference";
@@ -15,6 +16,10 @@ export interface PlannedImage {
   target: string;
   /** Absent where any node may run it. */
   nodes?: "workers" | "controlPlanes";
+  /** The first add-on that names it. */
+  addon?: string;
+  /** The pod network needs it, so every node holds it. */
+  boot?: boolean;
 }
 
 /** The image policy, resolved. Every config file that names an image derives from this. */
@@ -28,12 +33,10 @@ export interface CoreImages {
   bootPullPolicy: PullPolicy;
 }
 
-interface Wanted {
-  role: PlannedImage["role"];
+interface Wanted extends Pick<PlannedImage, "role" | "nodes" | "addon" | "boot"> {
   source: Reference;
   target?: string;
   from?: string;
-  nodes?: PlannedImage["nodes"];
 }
 
 function defaultTag(role: CoreRole, { version, tags }: Release): string {
@@ -67,7 +70,7 @@ function targetFor({ source, target }: Wanted, { rules }: ImagePolicy, mirrorUrl
 export function planImages(release: Release, policy: ImagePolicy, mirrorUrl?: string): PlannedImage[] {
   const plan = new Map<string, PlannedImage>();
   for (const wanted of wantedIn(release, policy)) {
-    const { role, source, nodes } = wanted;
+    const { role, source, nodes, addon, boot } = wanted;
     const target = targetFor(wanted, policy, mirrorUrl);
     const image = { role, source: formatReference(source), target, ...(nodes && { nodes }) };
     const place = parseReference(target).tag ? (target.split("@")[0] ?? "") : target;
@@ -80,8 +83,25 @@ export function planImages(release: Release, policy: ImagePolicy, mirrorUrl?: st
         "remove one, give it another target, or name it by its digest alone",
       );
     } else if (earlier.nodes !== nodes) delete earlier.nodes;
+    const kept = plan.get(place) as PlannedImage;
+    if (addon) kept.addon ??= addon;
+    if (boot) kept.boot = true;
   }
   return [...plan.values()];
+}
+
+/** For an image from Docker. Each build gets a tag of its own, so that its pods roll and no node keeps the last. */
+export function builtNames(
+  { image, id = "" }: ImagePolicy["fromDocker"][number],
+  policy: ImagePolicy,
+  mirrorUrl?: string,
+): Pick<PlannedImage, "source" | "target"> {
+  const source = parseReference(image);
+  const tag = `${(source.tag ?? "latest").slice(0, 100)}-${id.slice(-64, -52)}`;
+  const target = ifKnown(id, () =>
+    targetFor({ role: "extra", source: { ...source, tag, digest: undefined } }, policy, mirrorUrl),
+  );
+  return { source: formatReference(source), target };
 }
 
 /** The archive that the policy names for an image, by source. */

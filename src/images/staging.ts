@@ -48,7 +48,7 @@ export function onNode(image: KnownImage, architecture: string): NodeImage[] {
 /** The pods that boot a site are always staged, and the extras where a workload could not pull them. */
 export function isStaged(image: PlannedImage, { pullPolicy, hasMirror, runtime }: Omit<Staging, "plan">): boolean {
   const isRedirected = hasMirror && runtime !== "docker" && redirectFolder(image) !== undefined;
-  return image.role !== "extra" || pullPolicy === "Never" || !isRedirected;
+  return image.role !== "extra" || image.boot === true || pullPolicy === "Never" || !isRedirected;
 }
 
 /** Every name under which a node of any role holds a staged image. */

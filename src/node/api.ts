@@ -1,11 +1,18 @@
 import { type Script, sh } from "../render/shell";
 import { Failure, messageOf } from "../spec/failure";
 import { type Connection, lastLines, type Result } from "../ssh/connection";
+import { DirectApi } from "./direct-api";
 import { type KubeObject, kubectl, type NodeObject } from "./kubectl";
 import { type Progress, waitUntilClear } from "./progress";
 
 const REQUEST_SECONDS = 15;
 const START_SECONDS = 90;
+
+/** A way to the API: a control plane, or for a pool of another stack the endpoint. */
+export type Door = Connection | DirectApi;
+export type ApiOf<D extends Door> = D extends Connection ? Api : DirectApi;
+/** What a worker's life needs of the API, both have. */
+export type AnyApi = Api | DirectApi;
 
 /** The cluster's API, through kubectl on a control plane, so that the operator needs no route but SSH. */
 export class Api {
@@ -16,14 +23,16 @@ export class Api {
   }
 
   /** Any control plane that is ready to serve. */
-  static async find(controlPlanes: Connection[]): Promise<Api> {
+  static async find<D extends Door>(controlPlanes: D[]): Promise<ApiOf<D>> {
+    const [first] = controlPlanes;
+    if (first instanceof DirectApi) return (await first.requireReady()) as ApiOf<D>;
     const probe = async (connection: Connection): Promise<Api> => {
       const { code, stderr } = await connection.attempt(sh`${kubectl(connection.host.address, 5)} get --raw /readyz`);
       if (code === 0) return new Api(connection);
       throw new Failure(`${connection.name}: ${lastLines(stderr, 1)}`);
     };
     try {
-      return await Promise.any(controlPlanes.map(probe));
+      return (await Promise.any((controlPlanes as Connection[]).map(probe))) as ApiOf<D>;
     } catch (error) {
       const reasons =
         (error as AggregateError).errors.map(messageOf).join("\n") || "the spec lists no other control plane";
@@ -32,8 +41,8 @@ export class Api {
   }
 
   /** Like `find`, with time for a control plane that is starting. */
-  static async await(controlPlanes: Connection[], progress: Progress): Promise<Api> {
-    let api: Api | undefined;
+  static async await<D extends Door>(controlPlanes: D[], progress: Progress): Promise<ApiOf<D>> {
+    let api: ApiOf<D> | undefined;
     await waitUntilClear(progress, controlPlanes.length > 0 ? START_SECONDS : 0, async () => {
       api = await Api.find(controlPlanes).catch(() => undefined);
       return api ? undefined : "no control plane answers";
@@ -61,5 +70,33 @@ export class Api {
 
   nodes(): Promise<NodeObject[]> {
     return this.list("/api/v1/nodes");
+  }
+
+  async read<T>(path: string): Promise<T | undefined> {
+    const { code, stdout, stderr } = await this.attempt(["get", "--raw", path]);
+    if (code === 0) return JSON.parse(stdout) as T;
+    if (stderr.includes("(NotFound)")) return undefined;
+    throw new Failure(`${this.connection.name}: cannot read ${path}`, lastLines(stderr, 3));
+  }
+
+  /** Gives the API's refusal, if any. */
+  write(verb: "create" | "replace", path: string, object: object): Promise<string | undefined> {
+    return this.refusalOf([verb, "--validate=false", "--raw", path, "-f", "-"], object);
+  }
+
+  patchNode(name: string, patch: object): Promise<string | undefined> {
+    return this.refusalOf(["patch", `node/${name}`, "--type", "merge", "--patch-file", "/dev/stdin"], patch);
+  }
+
+  /** It does not wait for the object to go. */
+  async remove(path: string): Promise<void> {
+    const refusal = await this.refusalOf(["delete", "--raw", path]);
+    if (refusal && !refusal.includes("(NotFound)"))
+      throw new Failure(`${this.connection.name}: cannot delete ${path}`, refusal);
+  }
+
+  private async refusalOf(args: string[], input?: object): Promise<string | undefined> {
+    const { code, stderr } = await this.attempt(args, input && JSON.stringify(input));
+    return code === 0 ? undefined : lastLines(stderr, 1) || `kubectl exited with ${code}`;
   }
 }

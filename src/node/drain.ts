@@ -1,7 +1,6 @@
 import { inParallel } from "../oci/retry";
 import { Failure } from "../spec/failure";
-import { lastLines } from "../ssh/connection";
-import type { Api } from "./api";
+import type { AnyApi } from "./api";
 import type { Probe } from "./health";
 import { isReady, type KubeObject, type NodeObject, type Pod } from "./kubectl";
 import { type Progress, waitUntilClear } from "./progress";
@@ -21,49 +20,44 @@ export const nameOfPod = ({ metadata }: Pod): string => `${metadata.namespace}/$
 /** Static pods and those of a DaemonSet belong to their node. */
 export const isBound = (pod: Pod): boolean => ["Node", "DaemonSet"].includes(ownerOf(pod) ?? "");
 
-export function podsOn(api: Api, node: string): Promise<Pod[]> {
+export function podsOn(api: AnyApi, node: string): Promise<Pod[]> {
   return api.list(`/api/v1/pods?fieldSelector=spec.nodeName=${node},status.phase!=Succeeded,status.phase!=Failed`);
 }
 
-async function setCordon(api: Api, node: string, purpose: Purpose | null): Promise<void> {
+async function setCordon(api: AnyApi, node: string, purpose: Purpose | null): Promise<void> {
   const patch = { metadata: { annotations: { [CORDON_ANNOTATION]: purpose } }, spec: { unschedulable: !!purpose } };
-  const args = ["patch", `node/${node}`, "--type", "merge", "--patch", JSON.stringify(patch)];
-  await api.run(`${purpose ? "cordon" : "uncordon"} ${node}`, args);
+  const refusal = await api.patchNode(node, patch);
+  if (refusal) throw new Failure(`${node}: cannot be ${purpose ? "cordoned" : "uncordoned"}`, refusal);
 }
 
-export async function uncordon(api: Api, node: string): Promise<void> {
+export async function uncordon(api: AnyApi, node: string): Promise<void> {
   if (cordonedFor(await api.get<NodeObject>(`node/${node}`))) await setCordon(api, node, null);
 }
 
-async function readIn<T>(api: Api, { metadata }: Pod, name: string): Promise<T | undefined> {
-  const args = ["get", name, "--namespace", metadata.namespace ?? "", "--ignore-not-found", "-o", "json"];
-  const text = await api.run(`read ${name}`, args);
-  return text.trim() ? (JSON.parse(text) as T) : undefined;
-}
+const pathOf = ({ metadata }: Pod): string => `/api/v1/namespaces/${metadata.namespace}/pods/${metadata.name}`;
 
-async function readyReplicas(api: Api, pod: Pod): Promise<{ ready: number; wanted: number }> {
+async function readyReplicas(api: AnyApi, pod: Pod): Promise<{ ready: number; wanted: number }> {
   const { kind = "", name, apiVersion } = pod.metadata.ownerReferences?.[0] ?? {};
   type Owner = KubeObject<{ replicas?: number }, { readyReplicas?: number }>;
-  const owner = apiVersion === "apps/v1" ? await readIn<Owner>(api, pod, `${kind}.apps/${name}`) : undefined;
+  const path = `/apis/apps/v1/namespaces/${pod.metadata.namespace}/${kind.toLowerCase()}s/${name}`;
+  const owner = apiVersion === "apps/v1" ? await api.read<Owner>(path) : undefined;
   return { ready: owner?.status?.readyReplicas ?? 0, wanted: owner?.spec.replicas ?? 0 };
 }
 
 /** Gives what is in the way, until the pod is gone. */
-async function evict(api: Api, pod: Pod): Promise<string | undefined> {
+async function evict(api: AnyApi, pod: Pod): Promise<string | undefined> {
   const { name, namespace, uid } = pod.metadata;
-  const now = await readIn<Pod>(api, pod, `pod/${name}`);
+  const now = await api.read<Pod>(pathOf(pod));
   if (now?.metadata.uid !== uid) return undefined;
   if (now?.metadata.deletionTimestamp) return `${nameOfPod(pod)} is stopping`;
   const eviction = { apiVersion: "policy/v1", kind: "Eviction", metadata: { name, namespace } };
-  const { code, stderr } = await api.attempt(
-    ["create", "--raw", `/api/v1/namespaces/${namespace}/pods/${name}/eviction`, "-f", "-"],
-    JSON.stringify({ ...eviction, deleteOptions: { preconditions: { uid } } }),
-  );
-  return code === 0 ? `${nameOfPod(pod)} is stopping` : `${nameOfPod(pod)} may not leave: ${lastLines(stderr, 1)}`;
+  const deleteOptions = { preconditions: { uid } };
+  const refusal = await api.write("create", `${pathOf(pod)}/eviction`, { ...eviction, deleteOptions });
+  return `${nameOfPod(pod)} ${refusal ? `may not leave: ${refusal}` : "is stopping"}`;
 }
 
 /** A successor that no other node can take is not waited for. */
-async function awaitSuccessor(api: Api, pod: Pod, before: number, progress: Progress): Promise<void> {
+async function awaitSuccessor(api: AnyApi, pod: Pod, before: number, progress: Progress): Promise<void> {
   const { namespace, ownerReferences: [owner] = [] } = pod.metadata;
   const late = await waitUntilClear(progress, SUCCESSOR_SECONDS, async () => {
     const { ready, wanted } = await readyReplicas(api, pod);
@@ -82,7 +76,7 @@ async function awaitSuccessor(api: Api, pod: Pod, before: number, progress: Prog
  * A node that cannot be drained in time is put back in service.
  */
 export async function drain(
-  api: Api,
+  api: AnyApi,
   node: string,
   purpose: Purpose,
   seconds: number,
@@ -118,13 +112,10 @@ export async function drain(
 }
 
 /** The pods of DaemonSets stay through a drain, and would keep the old sandbox image and the old runtime's shim. */
-export async function restartDaemons(api: Api, node: string): Promise<Probe> {
+export async function restartDaemons(api: AnyApi, node: string): Promise<Probe> {
   const isDaemon = (pod: Pod): boolean => ownerOf(pod) === "DaemonSet";
   const old = (await podsOn(api, node)).filter(isDaemon);
-  for (const { metadata } of old) {
-    const args = ["delete", `pod/${metadata.name}`, "--namespace", metadata.namespace ?? "", "--ignore-not-found"];
-    await api.run(`restart ${metadata.name}`, [...args, "--wait=false"]);
-  }
+  for (const pod of old) await api.remove(pathOf(pod));
   const ownerId = ({ metadata }: Pod): string | undefined => metadata.ownerReferences?.[0]?.uid;
   return async (current) => {
     const now = await podsOn(current, node);

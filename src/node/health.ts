@@ -2,9 +2,17 @@ import { hostPort, KUBELET_PORT } from "../spec/addresses";
 import { Failure } from "../spec/failure";
 import type { Connection } from "../ssh/connection";
 import { Unreachable } from "../ssh/host";
-import { Api } from "./api";
+import { type AnyApi, Api, type ApiOf, type Door } from "./api";
 import { troubleOn } from "./diagnosis";
-import { type Container, internalAddress, isReady, type NodeObject, type Pod, readyCondition } from "./kubectl";
+import {
+  type Container,
+  internalAddress,
+  isReady,
+  type KubeObject,
+  type NodeObject,
+  type Pod,
+  readyCondition,
+} from "./kubectl";
 import { type Progress, waitUntilClear } from "./progress";
 import { openPortFix, reachFrom } from "./reach";
 import { Watch } from "./watch";
@@ -15,16 +23,25 @@ const HEALTH_SECONDS = 240;
 class Certain extends Failure {}
 
 /** One thing to wait for. It names what is still in the way, if anything. */
-export type Probe = (api: Api) => Promise<string | undefined>;
+export type Probe<A = AnyApi> = (api: A) => Promise<string | undefined>;
 
 /** A Node stays Ready for a while after its kubelet dies, so the kubelet itself is asked too. */
 export function nodeProbe(name: string, mustBeReady: boolean): Probe {
   let blocked = 0;
+  let firstBeat: string | undefined;
+  // A pool's login may not reach kubelets, as that would let it run commands in any pod.
+  const beatsAgain: Probe = async (api) => {
+    const lease = await api.read<KubeObject>(`/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/${name}`);
+    const beat = lease?.metadata.resourceVersion ?? "";
+    firstBeat ??= beat;
+    return beat === firstBeat ? `the kubelet of ${name} has not reported yet` : undefined;
+  };
   return async (api) => {
     const node = await api.get<NodeObject>(`node/${name}`);
     if (!node) return `${name} has not registered`;
     if (mustBeReady && !isReady(node))
       return `${name} is not Ready: ${readyCondition(node)?.message ?? "it has sent no status"}`;
+    if (!(api instanceof Api)) return beatsAgain(api);
     const { code, stderr } = await api.attempt([
       "get",
       "--request-timeout=5s",
@@ -86,13 +103,13 @@ export function staticPodProbe(node: string, wanted: Container, before: Predeces
 }
 
 /** Waits until all probes pass at once, through any control plane, since the API may be restarting. */
-export async function awaitHealthy(
+export async function awaitHealthy<D extends Door>(
   subject: Connection,
-  controlPlanes: Connection[],
-  probes: Probe[],
+  controlPlanes: D[],
+  probes: Probe<ApiOf<D>>[],
   progress: Progress,
-): Promise<Api> {
-  let api: Api | undefined;
+): Promise<ApiOf<D>> {
+  let api: ApiOf<D> | undefined;
   const watch = new Watch(subject);
   const inTheWay = async (): Promise<string | undefined> => {
     try {

@@ -1,4 +1,4 @@
-import { randomUUID, X509Certificate } from "node:crypto";
+import { randomInt, randomUUID, X509Certificate } from "node:crypto";
 import { type ClusterNode, type ClusterSettings, type SharedSettings, staticPodsOf } from "../render/cluster-settings";
 import { yamlText } from "../render/files";
 import {
@@ -11,14 +11,16 @@ import {
   patchFiles,
 } from "../render/kubeadm";
 import { renderKubeconfig } from "../render/kubeconfig";
+import { JOIN_GROUP, JOIN_TOKEN } from "../render/pool-login";
 import { KUBELET } from "../render/runtime";
 import { lines, type Script, sh } from "../render/shell";
 import { sha256 } from "../spec/data";
 import { Failure } from "../spec/failure";
 import { type Connection, lastLines } from "../ssh/connection";
-import type { Api } from "./api";
+import { type AnyApi, Api } from "./api";
 import { kubeadmFailure } from "./diagnosis";
 import { keepGenerated } from "./generated";
+import { SECRETS } from "./kubectl";
 import { ADMIN_KUBECONFIG, ATTEMPT, CLUSTER_CA, ETCD_PKI, KUBERNETES, PKI, RUN, SHARED_PKI, STATE } from "./places";
 import { type Progress, waitUntilClear } from "./progress";
 import { openPortFix } from "./reach";
@@ -149,10 +151,36 @@ kubectl --kubeconfig ${RUN}/probe.conf --request-timeout 3s --cache-dir /dev/nul
   if (obstacle) throw fail(obstacle);
 }
 
+const TOKEN_MS = 15 * 60_000;
+
+async function createToken(api: AnyApi, node: string): Promise<string> {
+  const description = `Airlock: joining ${node}`;
+  if (api instanceof Api) {
+    const script = sh`kubeadm token create --kubeconfig ${ADMIN_KUBECONFIG} --ttl 15m --description ${description}`;
+    return (await api.connection.run("create a join token", script)).trim();
+  }
+  const word = (length: number): string => Array.from({ length }, () => randomInt(36).toString(36)).join("");
+  const [id, secret] = [word(6), word(16)];
+  const stringData = {
+    ...{ description, "token-id": id, "token-secret": secret, "auth-extra-groups": JOIN_GROUP },
+    "usage-bootstrap-authentication": "true",
+    expiration: new Date(Date.now() + TOKEN_MS).toISOString().replace(/\.\d+/, ""),
+  };
+  const metadata = { name: `bootstrap-token-${id}` };
+  await api.ask("POST", SECRETS, { metadata, type: JOIN_TOKEN, stringData });
+  return `${id}.${secret}`;
+}
+
+async function readPki(api: AnyApi, names: string[]): Promise<string[]> {
+  if (!(api instanceof Api)) return [api.login.ca];
+  const script = lines(names.map((name) => sh`cat ${`${PKI}/${name}`}; printf '\0'`));
+  return (await api.connection.run("read the cluster's certificates", script)).split("\0");
+}
+
 /** Joins with a token that exists for this join alone, and shows in no argument, state or lasting file. */
 export async function join(
   connection: Connection,
-  api: Api,
+  api: AnyApi,
   node: ClusterNode,
   settings: SharedSettings,
   progress: Progress,
@@ -160,17 +188,9 @@ export async function join(
   // The keys go from one control plane to the next over SSH, so no copy waits in the cluster to expire.
   const shared = [...SHARED_PKI, ...(staticPodsOf(settings).includes("etcd") ? ETCD_PKI : [])];
   const names = node.role === "control-plane" ? shared : ["ca.crt"];
-  const read = await api.connection.run(
-    "read the cluster's certificates",
-    lines(names.map((name) => sh`cat ${`${PKI}/${name}`}; printf '\0'`)),
-  );
-  const contents = read.split("\0");
+  const contents = await readPki(api, names);
   await awaitEndpoint(connection, settings.endpoint, contents[0] ?? "", progress);
-  const created = await api.connection.run(
-    "create a join token",
-    sh`kubeadm token create --kubeconfig ${ADMIN_KUBECONFIG} --ttl 15m --description ${`Airlock: joining ${node.name}`}`,
-  );
-  const token = created.trim();
+  const token = await createToken(api, node.name);
   const pki = node.role === "control-plane" ? names : [];
   const script = lines(
     pki.map((name, index) => placeText(`${PKI}/${name}`, contents[index] ?? "", name.endsWith(".crt") ? "644" : "600")),
@@ -182,7 +202,6 @@ export async function join(
     await runKubeadm(connection, "kubeadm join", asAttempt(settings, script), progress, new Watch(connection));
   } finally {
     // After a cancel the join goes on, and still needs the token. It expires by itself if it is not deleted.
-    if (!progress.signal.aborted)
-      await api.attempt(["delete", `secret/bootstrap-token-${token.split(".")[0]}`]).catch(() => {});
+    if (!progress.signal.aborted) await api.remove(`${SECRETS}/bootstrap-token-${token.split(".")[0]}`).catch(() => {});
   }
 }

@@ -72,6 +72,9 @@ export function internalAddress(node: NodeObject): string | undefined {
   return node.status?.addresses?.find(({ type }) => type === "InternalIP")?.address;
 }
 
+export const LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
+export const SECRETS = "/api/v1/namespaces/kube-system/secrets";
+
 /** What the cluster's services consist of, in `kube-system`. */
 export const SYSTEM_OBJECTS = [
   "DaemonSet/kube-proxy",

@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
+import { GATE_LEASE } from "../render/pool-login";
 import { Failure } from "../spec/failure";
-import type { Api } from "./api";
-import type { KubeObject } from "./kubectl";
+import type { AnyApi } from "./api";
+import { type KubeObject, LEASES } from "./kubectl";
 import { type Progress, waitUntilClear } from "./progress";
 
-export const GATE_LEASE = "airlock-gate";
 const DURATION_SECONDS = 60;
 const RENEW_MS = 10_000;
 const WAIT_SECONDS = 1800;
@@ -17,9 +17,9 @@ export class Lease {
   private renewal?: NodeJS.Timeout;
   private renewing: Promise<unknown> = Promise.resolve();
 
-  constructor(private readonly findApi: () => Promise<Api | undefined>) {}
+  constructor(private readonly findApi: () => Promise<AnyApi | undefined>) {}
 
-  async acquire(api: Api, progress: Progress): Promise<void> {
+  async acquire(api: AnyApi, progress: Progress): Promise<void> {
     if (this.renewal) return;
     // A holder is taken for dead when its Lease stops changing, so that nobody's clock is trusted.
     let seen = { version: "", at: 0 };
@@ -30,10 +30,10 @@ export class Lease {
       const holder = lease?.spec.holderIdentity;
       if (holder && holder !== this.holder && Date.now() - seen.at < DURATION_SECONDS * 1000)
         return "another run is changing this cluster";
-      const { code, stderr } = await this.write(api, lease, this.holder);
-      if (code !== 0 && !/Conflict|AlreadyExists/.test(stderr))
-        throw new Failure(`cannot take the Lease kube-system/${GATE_LEASE}`, stderr);
-      return code === 0 ? undefined : "another run took the gate first";
+      const refusal = await this.write(api, lease, this.holder);
+      if (refusal && !/Conflict|AlreadyExists/.test(refusal))
+        throw new Failure(`cannot take the Lease kube-system/${GATE_LEASE}`, refusal);
+      return refusal && "another run took the gate first";
     });
     if (obstacle) throw new Failure("the cluster is busy", obstacle, "run pulumi up again when that run has ended");
     this.renewal = setInterval(() => {
@@ -61,10 +61,10 @@ export class Lease {
   }
 
   private write(
-    api: Api,
+    api: AnyApi,
     old: LeaseObject | undefined,
     holderIdentity: string | undefined,
-  ): ReturnType<Api["attempt"]> {
+  ): Promise<string | undefined> {
     const lease = {
       apiVersion: "coordination.k8s.io/v1",
       kind: "Lease",
@@ -75,6 +75,6 @@ export class Lease {
         renewTime: new Date().toISOString().replace("Z", "000Z"),
       },
     };
-    return api.attempt([old ? "replace" : "create", "--validate=false", "-f", "-"], JSON.stringify(lease));
+    return old ? api.write("replace", `${LEASES}/${GATE_LEASE}`, lease) : api.write("create", LEASES, lease);
   }
 }

@@ -1,7 +1,10 @@
 import type { ClusterNode } from "../render/cluster-settings";
+import { STACK_ANNOTATION } from "../render/pool-login";
 import { rangesOf } from "../spec/addresses";
+import { fingerprint } from "../spec/data";
+import { Failure } from "../spec/failure";
 import type { Taint } from "../spec/schema";
-import type { Api } from "./api";
+import type { AnyApi } from "./api";
 import { differs, type Finding } from "./finding";
 import type { Repairing } from "./judgement";
 import type { NodeObject } from "./kubectl";
@@ -21,9 +24,6 @@ export function compareMarks({ name: node, labels, taints }: ClusterNode, object
   ];
 }
 
-/** Names the stack that manages a Node, so that others can tell it from a stranger. */
-export const STACK_ANNOTATION = "airlock.io/stack";
-
 const RETAINED_ANNOTATION = "airlock.io/retained";
 
 /** Whether a Node is removed once this stack's program no longer lists it. Only the Node can tell a preview of `retainOnDelete`. */
@@ -39,42 +39,45 @@ interface Marks {
   retained?: boolean;
 }
 
-/** `old` is what the spec said before, so that a mark which it no longer has is removed. */
-export async function applyMarks(
-  api: Api,
-  { node: stated, old, podRange, stack, retained }: Marks,
-  { judge }: Repairing,
-): Promise<void> {
-  const target = `node/${stated.name}`;
-  const object = await api.get<NodeObject>(target);
-  if (!object) return;
-  const held = judge(compareMarks(stated, object)).flatMap(({ held, subject }) => (held ? subject : []));
-  const node = {
-    name: stated.name,
-    labels: Object.fromEntries(Object.entries(stated.labels).filter(([key]) => !held.includes(`label ${key}`))),
-    taints: stated.taints.filter((taint) => !held.includes(`taint ${taintId(taint)}`)),
-  };
-  const dropped = Object.keys(old?.labels ?? {}).flatMap((key) => (key in stated.labels ? [] : [[key, null]]));
-  // A Node's range can be set once. It is there for people and tools to read, and to rebuild the map of ranges from.
-  const spec =
-    podRange && !object.spec.podCIDRs ? { podCIDR: rangesOf(podRange)[0], podCIDRs: rangesOf(podRange) } : {};
-  const labels = { ...Object.fromEntries(dropped), ...node.labels };
-  const annotations = { [STACK_ANNOTATION]: stack, [RETAINED_ANNOTATION]: retained ? "true" : null };
-  const patch = { metadata: { labels, annotations }, spec };
-  await api.run(
-    `label ${node.name}`,
-    ["patch", target, "--type", "merge", "--patch-file", "/dev/stdin"],
-    JSON.stringify(patch),
-  );
+const PATCH_TRIES = 8;
 
-  const present = new Set((object.spec.taints ?? []).map(taintId));
-  const wanted = new Set(stated.taints.map(taintId));
-  const changes = [
-    ...node.taints.map(({ key, value = "", effect }) => `${key}=${value}:${effect}`),
-    ...(old?.taints ?? [])
-      .map(taintId)
-      .filter((id) => present.has(id) && !wanted.has(id))
-      .map((id) => `${id}-`),
-  ];
-  if (changes.length > 0) await api.run(`taint ${node.name}`, ["taint", "node", node.name, "--overwrite", ...changes]);
+/** `old` is what the spec said before, so that a mark which it no longer has is removed. */
+export function marksPatch(
+  { node, old, podRange, stack, retained }: Marks,
+  object: NodeObject,
+  held: string[],
+): object {
+  const dropped = Object.keys(old?.labels ?? {}).flatMap((key) => (key in node.labels ? [] : [[key, null]]));
+  const stated = Object.entries(node.labels).filter(([key]) => !held.includes(`label ${key}`));
+  const annotations = { [STACK_ANNOTATION]: stack, [RETAINED_ANNOTATION]: retained ? "true" : null };
+  // A Node's range can be set once. It is there for people and tools to read, and to rebuild the map of ranges from.
+  const ranges = podRange && !object.spec.podCIDRs && { podCIDR: rangesOf(podRange)[0], podCIDRs: rangesOf(podRange) };
+
+  const taints = new Map((object.spec.taints ?? []).map((taint) => [taintId(taint), taint]));
+  const before = fingerprint([...taints.values()]);
+  for (const id of (old?.taints ?? []).map(taintId)) if (!node.taints.map(taintId).includes(id)) taints.delete(id);
+  for (const taint of node.taints.filter((each) => !held.includes(`taint ${taintId(each)}`))) {
+    const found = taints.get(taintId(taint));
+    if (!found || (found.value ?? "") !== (taint.value ?? "")) taints.set(taintId(taint), taint);
+  }
+  // The list is replaced whole, so it must be the one that was read.
+  const isTainting = fingerprint([...taints.values()]) !== before;
+  const resourceVersion = isTainting ? object.metadata.resourceVersion : undefined;
+  return {
+    metadata: { labels: Object.fromEntries([...dropped, ...stated]), annotations, resourceVersion },
+    spec: { ...ranges, ...(isTainting && { taints: [...taints.values()] }) },
+  };
+}
+
+export async function applyMarks(api: AnyApi, marks: Marks, { judge }: Repairing): Promise<void> {
+  const { name } = marks.node;
+  for (let tries = 1; ; tries++) {
+    const object = await api.get<NodeObject>(`node/${name}`);
+    if (!object) return;
+    const held = judge(compareMarks(marks.node, object)).flatMap(({ held, subject }) => (held ? subject : []));
+    const refusal = await api.patchNode(name, marksPatch(marks, object, held));
+    if (!refusal) return;
+    if (!refusal.includes("Conflict") || tries === PATCH_TRIES)
+      throw new Failure(`${name}: cannot set the labels and taints of its Node`, refusal);
+  }
 }

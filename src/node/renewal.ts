@@ -3,6 +3,8 @@ import { lines, type Script, sh } from "../render/shell";
 import { Failure } from "../spec/failure";
 import { STATIC_PODS } from "../spec/names";
 import type { Connection } from "../ssh/connection";
+import type { Door } from "./api";
+import { DirectApi } from "./direct-api";
 import { credentialsIn } from "./expiry";
 import { runKubeadm } from "./kubeadm";
 import { ADMIN_KUBECONFIG, KUBELET_CERTIFICATE, KUBERNETES, REPLACED } from "./places";
@@ -39,14 +41,22 @@ export function renewAdmin(
 }
 
 /** The kubelet goes on to renew it by itself. */
-export async function renewKubelet(connection: Connection, controlPlanes: Connection[], config: string): Promise<void> {
+export async function renewKubelet(connection: Connection, doors: Door[], config: string): Promise<void> {
+  const controlPlanes = doors.filter((door): door is Connection => !(door instanceof DirectApi));
   const issue = async (issuer: Connection): Promise<string> =>
     issuer.run(
       `issue a certificate for ${connection.name}`,
       sh`kubeadm kubeconfig user --config ${config} --org system:nodes --client-name ${`system:node:${connection.name}`}`,
     );
   const issued = await Promise.any(controlPlanes.map(issue)).catch((error: AggregateError) => {
-    throw error.errors[0] ?? new Failure(`${connection.name}: no control plane can issue its certificate`);
+    throw (
+      error.errors[0] ??
+      new Failure(
+        `${connection.name}: its kubelet's certificate is not renewed`,
+        "this stack has no control plane to issue one",
+        "remove the node from its pool, and add it again",
+      )
+    );
   });
   const { certificate = "", key = "" } = credentialsIn(issued) ?? {};
   // The kubelet replaces the link at each renewal, and refuses to where it is a file.

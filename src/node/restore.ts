@@ -1,5 +1,6 @@
 import { type ClusterNode, CONTROL_PLANE_ROLE } from "../render/cluster-settings";
 import { INIT_CONFIG } from "../render/kubeadm";
+import { GATE_LEASE } from "../render/pool-login";
 import { KUBELET } from "../render/runtime";
 import { lines, type Script, sh } from "../render/shell";
 import { hostPort } from "../spec/addresses";
@@ -7,7 +8,6 @@ import type { Api } from "./api";
 import { type BackupManifest, CHECKSUMS, ETCD_SNAPSHOT } from "./backup";
 import { IN_ETCD } from "./etcd";
 import { manifestPath } from "./generated";
-import { GATE_LEASE } from "./lease";
 import { ETCD_DATA, KUBERNETES, PKI, RESTORE } from "./places";
 import { endPods, pidsOf } from "./processes";
 

@@ -3,11 +3,12 @@ import type { Role } from "../render/cluster-settings";
 import { mirrorUrl } from "../render/registry";
 import { runtimeSettings } from "../render/runtime";
 import { endpointOf } from "../spec/addresses";
+import { ifKnown } from "../spec/data";
 import type { Architecture, ClusterOptions, ClusterSpec, HostCheck, RuntimeSpec } from "../spec/schema";
 import { type Host, hostOf } from "../ssh/host";
 import type { RuntimeChoice } from "./adoption";
+import { matchesPattern } from "./judgement";
 import type { Survey } from "./survey";
-import { chosenPackages } from "./system-packages";
 
 /** A machine, and what it is meant to be. One that is both the mirror and a node is listed twice. */
 export interface SiteHost {
@@ -43,6 +44,10 @@ export interface HostProblem {
   fix: string;
   /** Airlock mends it by itself, so it stops nothing. */
   repaired?: boolean;
+}
+
+export function chosenPackages(all: SystemPackage[], patterns: string[] = ["*"]): SystemPackage[] {
+  return ifKnown([all, patterns], () => all.filter(({ name }) => patterns.some((each) => matchesPattern(each, name))));
 }
 
 export function siteOptions({

@@ -1,10 +1,8 @@
 import type { SystemPackage } from "../images/lock";
 import { lines, sh } from "../render/shell";
-import { ifKnown } from "../spec/data";
 import { Failure } from "../spec/failure";
 import { type Connection, lastLines } from "../ssh/connection";
 import { differs, type Finding } from "./finding";
-import { matchesPattern } from "./judgement";
 import { GENERATIONS } from "./places";
 import { type OpenBundle, stagePrograms, storedPath } from "./programs";
 import type { Progress } from "./progress";
@@ -17,10 +15,6 @@ import { systemOf } from "./systems";
 const RECORD = `${GENERATIONS}/packages.json`;
 
 const installedOn = (survey: Survey): string[] => readRecord<{ digests: string[] }>(survey, RECORD)?.digests ?? [];
-
-export function chosenPackages(all: SystemPackage[], patterns: string[] = ["*"]): SystemPackage[] {
-  return ifKnown([all, patterns], () => all.filter(({ name }) => patterns.some((each) => matchesPattern(each, name))));
-}
 
 /** The bundle's packages for this host's family that Airlock has not installed there. */
 export function pendingPackages(packages: SystemPackage[], survey: Survey): SystemPackage[] {

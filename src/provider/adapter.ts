@@ -83,7 +83,7 @@ export class Adapter {
 
   /** Gives the inputs, with `drift` added where the world matches neither the old inputs nor the new. */
   async check(urn: string, olds: Tree, news: Tree, progress: Progress): Promise<Tree> {
-    const { kind, stack } = parseUrn(urn);
+    const { kind, stack } = this.place(urn);
     const inputs = inputsOf(news);
     const checked = { ...inputs, format: STATE_FORMAT };
     const claim = kind.claim?.(inputs);
@@ -92,12 +92,12 @@ export class Adapter {
 
     if (Object.keys(olds).length === 0) {
       // The second half of a replacement has had its say in Diff.
-      if (!this.verdicts.has(urn)) this.reporter.notBuilt(kind.covers?.(inputs) ?? {});
+      if (!this.verdicts.has(urn)) this.reporter.about(inputs).notBuilt(kind.covers?.(inputs) ?? {});
       this.verdicts.set(urn, undefined);
       const seen = await this.inspector.see(kind, inputs, progress, true);
       if (!seen) return checked;
       this.reporter.takeover(kind.takeover?.(inputs, seen.world) ?? [], progress);
-      this.reporter.refuse(kind.refuse?.(inputs, seen.world, stack) ?? []);
+      this.reporter.about(inputs).refuse(kind.refuse?.(inputs, seen.world, stack) ?? []);
       return checked;
     }
     const before = { ...storedInputs(urn, olds), access: inputs.access };
@@ -115,10 +115,10 @@ export class Adapter {
   }
 
   async diff(urn: string, stored: Stored, news: Tree, ignored: string[], progress: Progress): Promise<Difference> {
-    const { kind, stack } = parseUrn(urn);
-    const { reporter } = this;
+    const { kind, stack } = this.place(urn);
     const old = oldOf(urn, stored);
     const inputs = inputsOf(news);
+    const reporter = this.reporter.about(inputs);
     const changes = changesBetween({ ...old.inputs, access: null }, { ...inputs, access: null });
     // A refresh asks for a diff with no Check before it, and must neither refuse nor replace.
     const verdict = this.verdicts.get(urn);
@@ -155,12 +155,12 @@ export class Adapter {
   }
 
   predict(urn: string, news: Tree, stored?: Stored): Tree {
-    return this.outputs(urn, parseUrn(urn).kind.predict(inputsOf(news), stored && oldOf(urn, stored)));
+    return this.outputs(urn, this.place(urn).kind.predict(inputsOf(news), stored && oldOf(urn, stored)));
   }
 
   /** Create, or with `stored`, Update. */
   async converge(urn: string, news: Tree, progress: Progress, stored?: Stored): Promise<{ id: string; outputs: Tree }> {
-    const { kind, stack } = parseUrn(urn);
+    const { kind, stack } = this.place(urn);
     const inputs = inputsOf(news);
     const id = stored?.id ?? randomUUID();
     const old = stored && oldOf(urn, stored);
@@ -199,13 +199,13 @@ export class Adapter {
       );
     }
     const { inputs } = oldOf(urn, stored);
-    const { kind, stack } = parseUrn(urn);
+    const { kind, stack } = this.place(urn);
     this.reporter.tell(await this.inspector.verdict(kind, inputs, inputs, stack, progress), progress);
     return { ...stored, inputs: { ...inputs, format: STATE_FORMAT } };
   }
 
   async remove(urn: string, stored: Stored, progress: Progress): Promise<void> {
-    const { kind, stack } = parseUrn(urn);
+    const { kind, stack } = this.place(urn);
     const old = oldOf(urn, stored);
     const step: Step<Inputs, Tree> = {
       ...progress,
@@ -219,8 +219,14 @@ export class Adapter {
     await kind.remove(old.inputs, step);
   }
 
+  private place(urn: string): ReturnType<typeof parseUrn> {
+    const parsed = parseUrn(urn);
+    this.run.stack = parsed.stack;
+    return parsed;
+  }
+
   private outputs(urn: string, outputs: Tree): Tree {
-    for (const key of parseUrn(urn).kind.secretOutputs ?? []) this.secrets.add(outputs[key]);
+    for (const key of this.place(urn).kind.secretOutputs ?? []) this.secrets.add(outputs[key]);
     return outputs;
   }
 

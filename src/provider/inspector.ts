@@ -72,7 +72,7 @@ export class Inspector {
     const fatal = (failure: Failure): boolean =>
       isNew ? failure instanceof Unreachable && !failure.passing : inputs.access.strict === true;
     if (!this.reporter.isReview) this.reporter.refuse(unseen.filter(fatal));
-    for (const failure of unseen) this.reporter.unseen(failure, progress);
+    for (const failure of unseen) this.reporter.about(inputs).unseen(failure, progress);
     return seen;
   }
 

@@ -3,10 +3,13 @@ import { abridged } from "../node/content";
 import { describeFinding, type Finding, type Notice, placeOf } from "../node/finding";
 import { due, NEEDS } from "../node/judgement";
 import type { Progress } from "../node/progress";
+import type { Inputs } from "../resources/kind";
 import { type Check, checkOf, type Entry, type Message, type Row, type Status } from "../review/report";
 import { REVIEW_FILE } from "../review/request";
+import { isTree } from "../spec/data";
 import { type Failure, raise } from "../spec/failure";
 import type { Secrets } from "../spec/secrets";
+import type { Host } from "../ssh/host";
 
 const PLACES_SHOWN = 3;
 
@@ -31,12 +34,25 @@ function describePlanned(findings: Finding[], turn?: string): string {
   return `A change in the program${lines.join("") || "\n  disturbs: nothing"}`;
 }
 
+function hostsIn(value: unknown): Host[] {
+  if (isTree(value) && value.ssh && typeof value.address === "string") return [value as unknown as Host];
+  return isTree(value) || Array.isArray(value) ? Object.values(value).flatMap(hostsIn) : [];
+}
+
 /** Tells the user what was found: in Pulumi's display, and in the file that `airlock drift` has asked for, if any. */
 export class Reporter {
   private readonly file = process.env[REVIEW_FILE];
-  private readonly said = new Set<string>();
 
-  constructor(private readonly secrets: Secrets) {}
+  constructor(
+    private readonly secrets: Secrets,
+    private readonly said: Set<string> = new Set(),
+    private readonly hosts: Host[] = [],
+  ) {}
+
+  /** For one resource, whose machines it then knows by name. */
+  about({ access }: Inputs): Reporter {
+    return this.isReview ? new Reporter(this.secrets, this.said, hostsIn(access)) : this;
+  }
 
   /** A review goes on past every refusal, so that one hides no finding. */
   get isReview(): boolean {
@@ -126,6 +142,8 @@ export class Reporter {
   }
 
   private send(message: Message): void {
-    if (this.file) appendFileSync(this.file, `${JSON.stringify(message)}\n`);
+    const named = "row" in message ? message.row.name : message.entry.node;
+    const at = this.hosts.find(({ name }) => name === named)?.address;
+    if (this.file) appendFileSync(this.file, `${JSON.stringify({ ...message, at: at && this.secrets.redact(at) })}\n`);
   }
 }

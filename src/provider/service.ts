@@ -22,6 +22,7 @@ import { Secrets } from "../spec/secrets";
 import { VERSION } from "../spec/version";
 import type { Host } from "../ssh/host";
 import { Adapter, type Difference, PartialFailure, type Stored } from "./adapter";
+import { constructorFor, readSchema } from "./construct";
 import { EngineLog } from "./engine-log";
 import { decode, encode } from "./wire";
 
@@ -108,7 +109,8 @@ export function providerService(engineAddress: string, run: Run): UntypedService
 
   return {
     getPluginInfo: unary(() => new PluginInfo().setVersion(VERSION)),
-    getSchema: unary(() => new pb.GetSchemaResponse().setSchema(JSON.stringify({ name: "airlock", version: VERSION }))),
+    getSchema: unary(() => new pb.GetSchemaResponse().setSchema(readSchema())),
+    construct: unary(constructorFor(engineAddress)),
     checkConfig: unary((request: pb.CheckRequest) => new pb.CheckResponse().setInputs(request.getNews())),
     // The configuration holds nothing about a cluster, so no change to it may replace one.
     diffConfig: unary(() => new pb.DiffResponse().setChanges(pb.DiffResponse.DiffChanges.DIFF_NONE)),
@@ -116,7 +118,11 @@ export function providerService(engineAddress: string, run: Run): UntypedService
     configure: unary((request: pb.ConfigureRequest) => {
       if (!request.getSendsOldInputsToDelete())
         throw new Failure("this Pulumi CLI is too old for Airlock", undefined, "use 3.125 or later");
-      return new pb.ConfigureResponse().setAcceptsecrets(true).setSupportspreview(true);
+      return new pb.ConfigureResponse()
+        .setAcceptsecrets(true)
+        .setAcceptresources(true)
+        .setAcceptoutputs(true)
+        .setSupportspreview(true);
     }),
 
     cancel: unary(() => {
@@ -133,13 +139,14 @@ export function providerService(engineAddress: string, run: Run): UntypedService
         const names = adapter.inspector.isLive(args.live) ? await orderOfTurns(args.hosts as Host[], run) : undefined;
         return new pb.InvokeResponse().setReturn(wire({ names }));
       }
-      if (request.getTok() === FUNCTIONS.announce) run.roster.announce(args as unknown as Announcement);
-      else {
-        const { live, ...host } = args as unknown as Host & { live: boolean };
-        run.roster.announceHost(host);
-        // Check is serial, so every survey starts here, and whoever needs one later reports its failure.
-        if (adapter.inspector.isLive(live)) run.survey(host).catch(() => {});
-      }
+      if (request.getTok() === FUNCTIONS.announce)
+        return new pb.InvokeResponse().setReturn(
+          wire({ refusal: run.roster.announce(args as unknown as Announcement) }),
+        );
+      const { live, ...host } = args as unknown as Host & { live: boolean };
+      run.roster.announceHost(host);
+      // Check is serial, so every survey starts here, and whoever needs one later reports its failure.
+      if (adapter.inspector.isLive(live)) run.survey(host).catch(() => {});
       return new pb.InvokeResponse().setReturn(wire({}));
     }),
 

@@ -133,7 +133,7 @@ export function workerSettings({
   images: _images,
   components: _components,
   ...shared
-}: ClusterSettings): SharedSettings {
+}: SharedSettings & Partial<ClusterSettings>): SharedSettings {
   const patches = ifKnown(shared.patches, () =>
     shared.patches.filter(({ target }) => target === "kubeletconfiguration"),
   );

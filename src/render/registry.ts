@@ -14,6 +14,7 @@ type Instance = (typeof INSTANCES)[number];
 const unitOf = (instance: Instance): string => `airlock-registry-${instance}.service`;
 export const REGISTRY_UNITS = INSTANCES.map(unitOf);
 
+export const instanceConfig = (instance: Instance): string => `${REGISTRY_FOLDER}/${instance}.yaml`;
 export const PULL_LOGINS = `${REGISTRY_FOLDER}/pull.htpasswd`;
 
 /** Each generation has names of its own, so that the registry can accept two at once. */
@@ -39,7 +40,7 @@ function instanceFiles(instance: Instance, settings: RegistrySettings): TextFile
   const { address, passwordHashes, tls } = settings;
   const readOnly = instance === "pull";
   const open = readOnly && settings.anonymousPull;
-  const config = `${REGISTRY_FOLDER}/${instance}.yaml`;
+  const config = instanceConfig(instance);
   const htpasswd = `${REGISTRY_FOLDER}/${instance}.htpasswd`;
   const users: readonly Instance[] = readOnly ? INSTANCES : ["push"];
   const placement = { mode: "640", group: REGISTRY_USER, restarts: [unitOf(instance)] };

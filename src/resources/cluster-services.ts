@@ -1,69 +1,53 @@
+import { versionIn } from "../images/upgrade-path";
 import { Api } from "../node/api";
-import type { Finding, Notice } from "../node/finding";
-import { describeLosses, type Holdings, readHoldings, refuseLoss } from "../node/holdings";
+import type { Notice } from "../node/finding";
 import { isDisturbing } from "../node/judgement";
-import { internalAddress, isReady, type NodeObject } from "../node/kubectl";
-import { leavesWith, STACK_ANNOTATION } from "../node/marks";
+import { isReady, type NodeObject } from "../node/kubectl";
 import { comparePlainServices } from "../node/plain-differences";
 import { readSystemObjects, repairServices } from "../node/service-repair";
 import { APPLIED_ANNOTATION, compareServices, type ServiceSettings } from "../node/services";
-import type { ClusterView } from "../node/survey";
 import { fingerprint, hasUnknown } from "../spec/data";
 import { Failure } from "../spec/failure";
-import type { Host } from "../ssh/host";
-import type { Care, Conduct, Kind, NoOutputs } from "./kind";
-import { clusterView } from "./machine";
-import type { RosterEntry } from "./roster";
+import {
+  type Departures,
+  explainDepartures,
+  foreseeDepartures,
+  type Listing,
+  leaving,
+  nodesIn,
+  observeDepartures,
+  refuseDepartures,
+  stackOf,
+} from "./departures";
+import type { Conduct, Kind, NoOutputs } from "./kind";
 import { TYPES } from "./types";
 
 export interface ServiceInputs extends ServiceSettings {
   identity: string;
   epoch: string;
-  access: Conduct & Pick<Care, "discardVolumesOn"> & { controlPlanes: Host[]; nodes: RosterEntry[] };
+  access: Conduct & Listing["access"];
 }
 
-interface World {
-  view: ClusterView | Failure;
-  /** Of each Node that some stack manages and this program does not list. */
-  holdings: Holdings[];
-}
-
-const stackOf = ({ metadata }: NodeObject): string | undefined => metadata.annotations?.[STACK_ANNOTATION];
-const nodesIn = (view: ClusterView | Failure): NodeObject[] => (view instanceof Failure ? [] : view.nodes);
-
-function isListed({ access }: ServiceInputs, object: NodeObject): boolean {
-  return access.nodes.some(
-    ({ name, address }) => name === object.metadata.name && address === (internalAddress(object) ?? address),
-  );
-}
-
-function leaving(inputs: ServiceInputs, nodes: NodeObject[], stack: string): NodeObject[] {
-  return nodes.filter((each) => !isListed(inputs, each) && leavesWith(each, stack));
-}
-
-function losses(inputs: ServiceInputs, { view, holdings }: World, stack: string): Holdings[] {
-  const names = leaving(inputs, nodesIn(view), stack).map(({ metadata }) => metadata.name);
-  return holdings.filter(({ node }) => names.includes(node));
+/** A Node that is in no stack, and one of another stack's pool that is down or behind. */
+function noticeOther({ cluster }: ServiceInputs, object: NodeObject, stack: string): Notice[] {
+  const [{ name }, owner] = [object.metadata, stackOf(object)];
+  const about = { node: cluster.name, subject: `Node ${name}` };
+  if (!owner) {
+    const fix = `add it to the spec, or run \`kubectl delete node ${name}\``;
+    return [{ ...about, found: "managed by no stack", wanted: "in a spec", fix }];
+  }
+  const found = isReady(object) ? versionIn(object.status?.nodeInfo?.kubeletVersion) : "NotReady";
+  if (owner === stack || !found || found === cluster.kubernetesVersion) return [];
+  return [{ ...about, found, wanted: `Ready on ${cluster.kubernetesVersion}`, fix: `run pulumi up in ${owner}` }];
 }
 
 /** kube-proxy, CoreDNS and the stored kubeadm configuration. It also speaks for removals, of which a preview hears nothing. */
-export const clusterServices: Kind<ServiceInputs, NoOutputs, World> = {
+export const clusterServices: Kind<ServiceInputs, NoOutputs, Departures> = {
   type: TYPES.clusterServices,
   needs: ({ cluster, access }) => [cluster.name, access],
   covers: ({ cluster }) => ({ cluster: cluster.name }),
 
-  async observe(inputs, look) {
-    const { cluster, access } = inputs;
-    const view = await clusterView(cluster.name, access.controlPlanes, look);
-    const staying = nodesIn(view).filter((each) => isListed(inputs, each) || !stackOf(each));
-    const others = nodesIn(view).filter((each) => !staying.includes(each));
-    if (others.length === 0) return { view, holdings: [] };
-    // A reviewer's login cannot ask. The removal itself asks again.
-    const holdings = await Api.find(access.controlPlanes.map((host) => look.run.connect(host)))
-      .then((api) => readHoldings(api, others, staying))
-      .catch((error: unknown) => (error instanceof Failure ? [] : Promise.reject(error)));
-    return { view, holdings };
-  },
+  observe: (inputs, look) => observeDepartures(inputs.cluster.name, inputs, look),
 
   unseen: ({ view }, isNew) => (view instanceof Failure && !isNew ? [view] : []),
   compare: (inputs, { view }) => (view instanceof Failure ? [] : compareServices(inputs, view.objects)),
@@ -74,30 +58,14 @@ export const clusterServices: Kind<ServiceInputs, NoOutputs, World> = {
     return metadata && !metadata.annotations?.[APPLIED_ANNOTATION] ? comparePlainServices(inputs, view) : [];
   },
 
-  notice: (inputs, { view }) =>
+  notice: (inputs, { view }, stack) =>
     nodesIn(view)
-      .filter((each) => !stackOf(each) && !inputs.access.nodes.some(({ name }) => name === each.metadata.name))
-      .map(
-        ({ metadata: { name } }): Notice => ({
-          ...{ node: inputs.cluster.name, subject: `Node ${name}`, found: "managed by no stack", wanted: "in a spec" },
-          fix: `add it to the spec, or run \`kubectl delete node ${name}\``,
-        }),
-      ),
+      .filter((each) => !inputs.access.nodes.some(({ name }) => name === each.metadata.name))
+      .flatMap((each) => noticeOther(inputs, each, stack)),
 
-  // A name that passes to another machine is told of by its member.
-  foresee: (inputs, { view }, stack) =>
-    leaving(inputs, nodesIn(view), stack)
-      .filter(({ metadata }) => !inputs.access.nodes.some(({ name }) => name === metadata.name))
-      .map(
-        (object): Finding => ({
-          ...{ node: object.metadata.name, subject: "its Node", found: "registered", wanted: "removed" },
-          disturbs: isReady(object) ? "drain" : "nothing",
-        }),
-      ),
-
-  explain: (inputs, world, stack) => losses(inputs, world, stack).map(describeLosses),
-  refuse: (inputs, world, stack) =>
-    losses(inputs, world, stack).flatMap((each) => refuseLoss(each, inputs.access.discardVolumesOn)),
+  foresee: foreseeDepartures,
+  explain: explainDepartures,
+  refuse: refuseDepartures,
   predict: () => ({}),
 
   async converge(inputs, _world, step) {

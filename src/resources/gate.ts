@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
-import { Api } from "../node/api";
+import { type AnyApi, Api, type Door } from "../node/api";
 import { cordonedFor } from "../node/drain";
 import { isReady, type NodeObject } from "../node/kubectl";
 import { Lease } from "../node/lease";
@@ -8,7 +8,6 @@ import { leavesWith } from "../node/marks";
 import type { Progress } from "../node/progress";
 import { CONTROL_PLANE_ROLE, type Role } from "../render/cluster-settings";
 import { Failure } from "../spec/failure";
-import type { Connection } from "../ssh/connection";
 
 /** How long a node that is down gets to come back, as this very run may be starting it. */
 const GRACE_SECONDS = 45;
@@ -17,7 +16,7 @@ export interface Turn {
   name: string;
   role: Role;
   maxUnavailable: number;
-  controlPlanes: Connection[];
+  controlPlanes: Door[];
   /** False for a step that may be what brings the API back, or that comes before those which do. */
   needsApi?: boolean;
 }
@@ -46,7 +45,7 @@ export class Gate {
   readonly alone = pLimit(1);
   private readonly oneAtATime = pLimit(1);
   private readonly lease = new Lease(() => this.findApi());
-  private controlPlanes: Connection[] = [];
+  private controlPlanes: Door[] = [];
   private failed?: string;
 
   /** `isListed` tells whether the program has a machine of that name. */
@@ -125,7 +124,7 @@ export class Gate {
     return { wasReady };
   }
 
-  private findApi(): Promise<Api | undefined> {
+  private findApi(): Promise<AnyApi | undefined> {
     return Api.find(this.controlPlanes).catch(() => undefined);
   }
 }

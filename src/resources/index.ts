@@ -1,5 +1,9 @@
+import { addonObjects } from "./addon-objects";
+import { addonRelease } from "./addon-release";
+import { builtImage } from "./built-image";
 import { cluster } from "./cluster";
 import { clusterServices } from "./cluster-services";
+import { guestPool } from "./guest-pool";
 import { hostChecks } from "./host-checks";
 import { imageCheck } from "./image-check";
 import type { Inputs, Kind } from "./kind";
@@ -10,7 +14,10 @@ import { mirrorImages } from "./mirror-images";
 import { nodeRuntime } from "./node-runtime";
 import { podRanges } from "./pod-ranges";
 import { podRoutes } from "./pod-routes";
+import { poolLogin } from "./pool-login";
 import { registry } from "./registry";
+import { registryCheck } from "./registry-check";
+import { registryImage } from "./registry-image";
 import { upgrade } from "./upgrade";
 import { workloads } from "./workloads";
 
@@ -32,4 +39,11 @@ export const KINDS = [
   workloads,
   podRanges,
   podRoutes,
+  poolLogin,
+  guestPool,
+  addonRelease,
+  addonObjects,
+  registryImage,
+  registryCheck,
+  builtImage,
 ] as unknown as AnyKind[];

@@ -1,3 +1,5 @@
+import type { Door } from "../node/api";
+import { type ApiLogin, DirectApi } from "../node/direct-api";
 import { type Duty, readStamp, type Stamp, writeStamp } from "../node/stamp";
 import type { ClusterView, Survey } from "../node/survey";
 import { UNKNOWN } from "../spec/data";
@@ -65,8 +67,29 @@ export async function surveyAll(hosts: Host[], survey: Look["survey"]): Promise<
   };
 }
 
+/** How a resource reaches its cluster's API. A pool of another stack has a login, and no control planes. */
+export interface Doors {
+  controlPlanes: Host[];
+  pool?: ApiLogin;
+}
+
+export function doorsOf({ controlPlanes, pool }: Doors, run: Run): Door[] {
+  return pool ? [new DirectApi(pool)] : controlPlanes.map((host) => run.connect(host));
+}
+
 /** The cluster's objects from before this run's first write, as the first control plane to answer has them. */
-export function clusterView(cluster: string, controlPlanes: Host[], { run }: Look): Promise<ClusterView | Failure> {
+export function clusterView(
+  cluster: string,
+  { controlPlanes, pool }: Doors,
+  { run }: Pick<Look, "run">,
+): Promise<ClusterView | Failure> {
+  if (pool)
+    return run.firstLook().once(`nodes ${pool.endpoint}`, () =>
+      new DirectApi(pool).nodes().then(
+        (nodes): ClusterView => ({ nodes, objects: new Map() }),
+        (error: unknown) => (error instanceof Failure ? error : Promise.reject(error)),
+      ),
+    );
   const views = controlPlanes.map(async (host) => (await run.survey(host)).cluster ?? Promise.reject(new Error()));
   return Promise.any(views).catch(
     () =>

@@ -2,6 +2,7 @@ import { nodeProbe, type Probe } from "../node/health";
 import type { Host } from "../ssh/host";
 import type { Turn } from "./gate";
 import type { Care, MachineAccess, MachineOutputs, Step } from "./kind";
+import { type Doors, doorsOf } from "./machine";
 import type { Candidate, Supplies } from "./membership";
 
 export interface MemberInputs extends Candidate {
@@ -15,22 +16,23 @@ export interface MemberInputs extends Candidate {
   /** It stays in the cluster when it leaves the program. */
   retained?: boolean;
   /** `after` is the control plane whose turn comes before this one's. */
-  access: MachineAccess & Supplies & { controlPlanes: Host[]; maxUnavailable: number; care: Care; after?: string };
+  access: MachineAccess & Supplies & Doors & { maxUnavailable: number; care: Care; after?: string };
 }
 
 export type MemberStep = Step<MemberInputs, MachineOutputs>;
 
 export function turnOf(
-  { node, access }: MemberInputs,
+  { node, settings, access }: MemberInputs,
   { run }: MemberStep,
   controlPlanes: Host[] = access.controlPlanes,
 ): Turn {
+  const pool = access.pool && (run.roster.poolLogin(settings.name) ?? access.pool);
   return {
     name: node.name,
     role: node.role,
     needsApi: node.role === "worker",
     maxUnavailable: access.maxUnavailable,
-    controlPlanes: controlPlanes.map((host) => run.connect(host)),
+    controlPlanes: doorsOf({ controlPlanes, pool }, run),
   };
 }
 

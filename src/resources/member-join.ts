@@ -1,4 +1,4 @@
-import { Api } from "../node/api";
+import { type AnyApi, Api } from "../node/api";
 import { evictBeforeJoin } from "../node/etcd";
 import { containerIn, manifestPath } from "../node/generated";
 import { activate, readGeneration } from "../node/generation";
@@ -14,7 +14,7 @@ import type { Connection } from "../ssh/connection";
 import { type MemberInputs, type MemberStep, memberProbe, turnOf } from "./member-inputs";
 
 /** A Node under this name belongs to an earlier machine, since this one is empty. */
-async function clearName(api: Api, { node }: MemberInputs): Promise<void> {
+async function clearName(api: AnyApi, { node }: MemberInputs): Promise<void> {
   const existing = await api.get<NodeObject>(`node/${node.name}`);
   if (!existing) return;
   const address = internalAddress(existing);
@@ -25,7 +25,7 @@ async function clearName(api: Api, { node }: MemberInputs): Promise<void> {
       "choose another name, or remove that node",
     );
   }
-  await api.run(`clear the old Node ${node.name}`, ["delete", `node/${node.name}`, "--ignore-not-found"]);
+  await api.remove(`/api/v1/nodes/${node.name}`);
 }
 
 /** Joins an empty machine, and waits until it is healthy. */
@@ -34,20 +34,21 @@ export async function joinCluster(
   inputs: MemberInputs,
   survey: Survey,
   step: MemberStep,
-): Promise<Api> {
+): Promise<AnyApi> {
   const { node, settings, generation, access } = inputs;
   const others = access.controlPlanes.filter(({ address }) => address !== node.address);
   const turn = turnOf(inputs, step, others);
   if (readGeneration(survey, "active")?.id !== generation) await activate(connection, generation, survey, step);
 
-  const enter = async (): Promise<Api> => {
+  const enter = async (): Promise<AnyApi> => {
     const api = await Api.await(turn.controlPlanes, step);
     // Before the reset: an unfinished join may have a vote in etcd, and stopping it could end the quorum.
     const roster = access.controlPlanes.map(({ address }) => address);
-    if (staticPodsOf(settings).includes("etcd")) await evictBeforeJoin(api.connection, node.address, roster, step);
+    if (api instanceof Api && staticPodsOf(settings).includes("etcd"))
+      await evictBeforeJoin(api.connection, node.address, roster, step);
     await resetAttempt(connection, survey, step);
     await clearName(api, inputs);
-    if (!isControlPlaneSettings(settings)) {
+    if (!isControlPlaneSettings(settings) || !(api instanceof Api)) {
       await join(connection, api, node, settings, step);
       return awaitHealthy(connection, turn.controlPlanes, [memberProbe(inputs)], step);
     }

@@ -1,4 +1,4 @@
-import { Api } from "../node/api";
+import { type AnyApi, Api } from "../node/api";
 import { hasEtcd, takeBackup } from "../node/backup";
 import { drain } from "../node/drain";
 import { removeEtcdMember } from "../node/etcd";
@@ -7,17 +7,18 @@ import { internalAddress, isReady, type NodeObject } from "../node/kubectl";
 import { releaseAddress, resetMember } from "../node/reset";
 import { membershipOf } from "../node/stamp";
 import { staticPodsOf } from "../render/cluster-settings";
+import { hostIn } from "../spec/addresses";
 import { Failure, raise } from "../spec/failure";
 import { findLeaving, isForgotten, type Leaving } from "./machine";
 import { type MemberInputs, type MemberStep, turnOf } from "./member-inputs";
 
-async function nodeObject(api: Api, { node }: MemberInputs): Promise<NodeObject | undefined> {
+async function nodeObject(api: AnyApi, { node }: MemberInputs): Promise<NodeObject | undefined> {
   const found = await api.get<NodeObject>(`node/${node.name}`);
   // The name may have passed to another machine already.
   return found && (internalAddress(found) ?? node.address) === node.address ? found : undefined;
 }
 
-async function empty(api: Api, inputs: MemberInputs, leaving: Leaving, step: MemberStep): Promise<void> {
+async function empty(api: AnyApi, inputs: MemberInputs, leaving: Leaving, step: MemberStep): Promise<void> {
   const { node, settings, access } = inputs;
   const { discardVolumesOn, drainTimeout } = step.run.roster.careOf(settings.name) ?? access.care;
   const object = await nodeObject(api, inputs);
@@ -27,14 +28,14 @@ async function empty(api: Api, inputs: MemberInputs, leaving: Leaving, step: Mem
   if (leaving.state === "ours" && isReady(object)) await drain(api, node.name, "removal", drainTimeout, step);
 }
 
-async function leave(api: Api, inputs: MemberInputs, leaving: Leaving, step: MemberStep): Promise<void> {
+async function leave(api: AnyApi, inputs: MemberInputs, leaving: Leaving, step: MemberStep): Promise<void> {
   const { node, settings } = inputs;
-  if (staticPodsOf(settings).includes("etcd")) await removeEtcdMember(api.connection, node.address, step);
+  if (api instanceof Api && staticPodsOf(settings).includes("etcd"))
+    await removeEtcdMember(api.connection, node.address, step);
   if (leaving.state === "ours") await releaseAddress(leaving.connection);
   // The member that left may have been etcd's leader.
-  const after = await Api.await([api.connection], step);
-  if (await nodeObject(after, inputs))
-    await after.run(`remove the Node ${node.name}`, ["delete", `node/${node.name}`, "--ignore-not-found"]);
+  const after = await Api.await([api instanceof Api ? api.connection : api], step);
+  if (await nodeObject(after, inputs)) await after.remove(`/api/v1/nodes/${node.name}`);
 }
 
 /** Its etcd data is set aside in any case, so a snapshot that fails stops nothing. */
@@ -72,7 +73,9 @@ export async function removeMember(inputs: MemberInputs, step: MemberStep): Prom
   const staying = step.run.roster.controlPlanes(settings.name);
   const gate = step.run.gate(settings.name);
   const destroy = (): Promise<void> => tearDown(inputs, leaving, step).then(reset);
-  if (staying.length === 0) return inputs.node.role === "worker" ? destroy() : gate.alone(destroy);
+  // A pool of another stack leaves a cluster that lives on, unless the user has said that it is gone.
+  const livesOn = access.pool ? !isForgotten(hostIn(access.pool.endpoint), step.run) : staying.length > 0;
+  if (!livesOn) return inputs.node.role === "worker" ? destroy() : gate.alone(destroy);
 
   const turn = turnOf(inputs, step, staying);
   await gate.pass(turn, step, async () => {

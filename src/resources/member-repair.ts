@@ -1,4 +1,4 @@
-import { Api } from "../node/api";
+import { type AnyApi, Api, type Door } from "../node/api";
 import { cordonedFor, drain, restartDaemons, uncordon } from "../node/drain";
 import { endsWithin } from "../node/expiry";
 import { awaitHealthy, ownApiProbe, type Probe } from "../node/health";
@@ -37,7 +37,7 @@ async function reconnect(
 /** Nothing can move off a node that is down, or that is the only one. */
 async function drainIfPossible(
   { node, access }: MemberInputs,
-  controlPlanes: Connection[],
+  controlPlanes: Door[],
   step: MemberStep,
 ): Promise<boolean> {
   const api = await (node.role === "worker"
@@ -56,11 +56,11 @@ export async function repairMember(
   inputs: MemberInputs,
   first: Survey,
   step: MemberStep,
-): Promise<Api> {
+): Promise<AnyApi> {
   const { node, settings } = inputs;
   const turn = turnOf(inputs, step);
-  const healthy = (probes: Probe[]): Promise<Api> => awaitHealthy(connection, turn.controlPlanes, probes, step);
-  const readNode = (api: Api): Promise<NodeObject | undefined> => api.get(`node/${node.name}`);
+  const healthy = (probes: Probe[]): Promise<AnyApi> => awaitHealthy(connection, turn.controlPlanes, probes, step);
+  const readNode = (api: AnyApi): Promise<NodeObject | undefined> => api.get(`node/${node.name}`);
   const survey = await reconnect(connection, inputs, first, step);
   const findings = step.judge(compareRunning(inputs, survey));
   const mayRegister = due(step.judge(unregistered(node.name))).length > 0;
@@ -77,7 +77,7 @@ export async function repairMember(
   const isHalfDone = cordonedFor(object) === "upgrade";
   const isUnsettled = compareRelease(inputs, survey).length > 0;
 
-  const repair = async (): Promise<Api> => {
+  const repair = async (): Promise<AnyApi> => {
     const drained = needsDrain(inputs, survey) && (await drainIfPossible(inputs, turn.controlPlanes, step));
     const probes: Probe[] = [];
     if (due(findings).length > 0) probes.push(...(await switchOver(connection, inputs, survey, step)));

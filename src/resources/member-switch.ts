@@ -1,4 +1,4 @@
-import { Api } from "../node/api";
+import { Api, type Door } from "../node/api";
 import { blend } from "../node/blend";
 import { differs, type Finding } from "../node/finding";
 import { containerIn, manifestPath, outdatedParts, regenerate } from "../node/generated";
@@ -35,7 +35,7 @@ async function restoreAccepted(connection: Connection, findings: Finding[], befo
 }
 
 /** Each static pod that the API has now, so that its successor can be told from it. */
-async function staticPods(node: string, controlPlanes: Connection[]): Promise<Pod[]> {
+async function staticPods(node: string, controlPlanes: Door[]): Promise<Pod[]> {
   const path = `/api/v1/namespaces/kube-system/pods?labelSelector=tier=control-plane&fieldSelector=spec.nodeName=${node}`;
   return Api.find(controlPlanes)
     .then((api) => api.list<Pod>(path))

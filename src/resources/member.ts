@@ -46,15 +46,12 @@ function member(type: string): Kind<MemberInputs, MachineOutputs, World> {
   return {
     type,
     claim: ({ node }) => ({ duty: "member", address: node.address }),
-    needs: ({ settings, access }) => [settings.name, access.host, access.controlPlanes],
+    needs: ({ settings, access }) => [settings.name, access.host, access.controlPlanes, access.pool],
 
     covers: ({ node }) => ({ node: node.name }),
 
     async observe({ settings, access }, look) {
-      const [survey, cluster] = await Promise.all([
-        look.survey(access.host),
-        clusterView(settings.name, access.controlPlanes, look),
-      ]);
+      const [survey, cluster] = await Promise.all([look.survey(access.host), clusterView(settings.name, access, look)]);
       return { survey, cluster };
     },
 

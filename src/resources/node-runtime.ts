@@ -33,7 +33,7 @@ import { Failure, raise } from "../spec/failure";
 import type { Architecture } from "../spec/schema";
 import type { Connection } from "../ssh/connection";
 import type { Kind, MachineAccess, MachineOutputs, Step } from "./kind";
-import { findLeaving, isOtherMachine, predictMachine, stamp } from "./machine";
+import { doorsOf, findLeaving, isOtherMachine, predictMachine, stamp } from "./machine";
 import { supplyFor } from "./membership";
 import { TYPES } from "./types";
 
@@ -106,7 +106,10 @@ async function inTurn(
 
   const { run } = step;
   const { name } = connection;
-  const controlPlanes = run.roster.controlPlanes(cluster).map((host) => run.connect(host));
+  const controlPlanes = doorsOf(
+    { controlPlanes: run.roster.controlPlanes(cluster), pool: run.roster.poolLogin(cluster) },
+    run,
+  );
   const turn = { name, role, controlPlanes, maxUnavailable: run.roster.maxUnavailable(cluster, name) ?? 1 };
   await run.gate(cluster).pass(turn, step, async (wasReady) => {
     step.status("repairing the runtime");

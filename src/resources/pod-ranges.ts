@@ -1,9 +1,11 @@
-import { Api } from "../node/api";
+import { type AnyApi, Api } from "../node/api";
+import type { KubeObject } from "../node/kubectl";
+import { POOLS } from "../render/pool-login";
 import { assignRanges } from "../spec/addresses";
 import { hasUnknown, UNKNOWN } from "../spec/data";
 import { Failure } from "../spec/failure";
-import type { Host } from "../ssh/host";
 import type { Conduct, Kind, Old } from "./kind";
+import { type Doors, doorsOf } from "./machine";
 import { TYPES } from "./types";
 
 type Ranges = Record<string, string>;
@@ -13,7 +15,8 @@ export interface RangeInputs {
   /** By name. */
   nodes: string[];
   identity: string;
-  access: { controlPlanes: Host[] } & Conduct;
+  /** `shared` says that other stacks may have nodes in the cluster. */
+  access: Doors & Conduct & { shared?: boolean };
 }
 
 export interface RangeOutputs {
@@ -22,8 +25,9 @@ export interface RangeOutputs {
   retired: Ranges;
 }
 
-function assign({ podCidr, nodes }: RangeInputs, taken: Ranges): RangeOutputs | undefined {
-  const ranges = assignRanges(podCidr, nodes, taken);
+/** Pools of other stacks start at the other end, so that a preview, which asks nobody, is mostly right. */
+function assign({ podCidr, nodes, access }: RangeInputs, taken: Ranges): RangeOutputs | undefined {
+  const ranges = assignRanges(podCidr, nodes, taken, access.pool ? "top" : "bottom");
   if (ranges.size < nodes.length) return undefined;
   const retired = Object.entries(taken).filter(([name]) => !ranges.has(name));
   return { ranges: Object.fromEntries(ranges), retired: Object.fromEntries(retired) };
@@ -32,6 +36,37 @@ function assign({ podCidr, nodes }: RangeInputs, taken: Ranges): RangeOutputs | 
 function fromState(inputs: RangeInputs, old?: Old<RangeInputs, RangeOutputs>): RangeOutputs | undefined {
   const { ranges, retired } = old?.outputs ?? {};
   return ranges && !hasUnknown([inputs.podCidr, inputs.nodes]) ? assign(inputs, { ...retired, ...ranges }) : undefined;
+}
+
+const LEDGER = `/api/v1/namespaces/kube-system/configmaps/${POOLS}`;
+
+async function rangesOfNodes(api: AnyApi): Promise<Ranges> {
+  const nodes = await api.nodes();
+  return Object.fromEntries(
+    nodes.flatMap(({ metadata, spec }) => (spec.podCIDRs ? [[metadata.name, spec.podCIDRs.join()]] : [])),
+  );
+}
+
+/** A range is on its Node only after the join, so stacks note theirs beforehand. The API takes one such write at a time. */
+async function assignAmongStacks(
+  api: AnyApi,
+  inputs: RangeInputs,
+  old: Partial<RangeOutputs> = {},
+): Promise<RangeOutputs | undefined> {
+  for (;;) {
+    const ledger = await api.read<KubeObject>(LEDGER);
+    const noted = Object.entries(ledger?.data ?? {}).filter(([name]) => !Object.hasOwn(old.retired ?? {}, name));
+    const live = { ...(await rangesOfNodes(api)), ...old.ranges };
+    // A destroyed pool leaves its notes, which count for nothing once ranges run short.
+    const taken = [{ ...Object.fromEntries(noted), ...live }, live].find((each) => assign(inputs, each));
+    const assigned = taken && assign(inputs, taken);
+    if (!assigned) return undefined;
+    const data = { ...taken, ...assigned.ranges };
+    const refusal = ledger && (await api.write("replace", LEDGER, { ...ledger, data }));
+    const retired = Object.entries(old.ranges ?? {}).filter(([name]) => !inputs.nodes.includes(name));
+    if (!refusal) return { ranges: assigned.ranges, retired: Object.fromEntries(retired) };
+    if (!refusal.includes("Conflict")) throw new Failure("cannot note the pod ranges in the cluster", refusal);
+  }
 }
 
 /** The bridge network's map from node to pod range. A node keeps its range for as long as it is listed. */
@@ -43,13 +78,13 @@ export const podRanges: Kind<RangeInputs, RangeOutputs, undefined> = {
 
   async converge(inputs, _world, { run, old }) {
     const known = fromState(inputs, old);
-    if (known) return known;
+    const isGrowing = inputs.nodes.some((name) => !Object.hasOwn(old?.outputs.ranges ?? {}, name));
+    if (known && !(inputs.access.shared && isGrowing)) return known;
     // After a rename or a loss of state, or when ranges run short, the Nodes say what they have.
-    const api = await Api.find(inputs.access.controlPlanes.map((host) => run.connect(host)));
-    const taken = (await api.nodes()).flatMap(({ metadata, spec }) =>
-      spec.podCIDRs ? [[metadata.name, spec.podCIDRs.join()]] : [],
-    );
-    const assigned = assign(inputs, { ...Object.fromEntries(taken), ...old?.outputs.ranges });
+    const api = await Api.find(doorsOf(inputs.access, run));
+    const assigned = inputs.access.shared
+      ? await assignAmongStacks(api, inputs, old?.outputs)
+      : assign(inputs, { ...(await rangesOfNodes(api)), ...old?.outputs.ranges });
     if (assigned) return assigned;
     throw new Failure(
       `${inputs.podCidr} has no free range for a new node`,

@@ -1,44 +1,89 @@
 import { compareHost } from "../node/compare";
 import type { Finding } from "../node/finding";
+import type { NodeObject } from "../node/kubectl";
 import { repairHost } from "../node/repair";
 import { comparePodRoutes } from "../node/routes";
 import { renderPodRoutes, routesFrom } from "../render/network";
-import type { Failure } from "../spec/failure";
+import { familyOf, isAddress } from "../spec/addresses";
+import { sortedBy } from "../spec/data";
+import { Failure } from "../spec/failure";
 import type { Host } from "../ssh/host";
-import type { Conduct, Kind, NoOutputs } from "./kind";
-import { type Seen, surveyAll } from "./machine";
+import { holdersIn } from "./cluster-inputs";
+import { nodesIn, stackOf } from "./departures";
+import type { Conduct, Kind, Look, NoOutputs } from "./kind";
+import { clusterView, type Doors, type Seen, surveyAll } from "./machine";
 import type { RosterEntry } from "./roster";
 import { TYPES } from "./types";
+
+type Route = [range: string, via: string];
 
 export interface RouteInputs {
   /** By name. */
   nodes: (RosterEntry & { secondAddress?: string })[];
   ranges: Record<string, string>;
-  access: { hosts: Host[] } & Conduct;
+  /** `shared` says that other stacks may join nodes. */
+  access: Doors & Conduct & { hosts: Host[]; cluster: string; shared?: boolean };
 }
 
-function compareOn({ nodes, ranges }: RouteInputs, { host, survey }: Seen): Finding[] {
+interface World {
+  seen: Seen[];
+  unseen: Failure[];
+  /** To the nodes of other stacks. */
+  foreign: Route[];
+}
+
+function routesTo({ spec, status }: NodeObject): Route[] {
+  return (spec.podCIDRs ?? []).flatMap((range): Route[] => {
+    const via = status?.addresses?.find(
+      ({ type, address }) => type === "InternalIP" && familyOf(address) === familyOf(range),
+    );
+    return via && isAddress(via.address) ? [[range, via.address]] : [];
+  });
+}
+
+function compareOn({ nodes, ranges }: RouteInputs, foreign: Route[], { host, survey }: Seen): Finding[] {
   if (!nodes.some(({ name, address }) => name === host.name && address === host.address)) return [];
-  const routes = routesFrom(host.name, nodes, ranges);
+  const routes = [...routesFrom(host.name, nodes, ranges), ...foreign];
   return [
     ...compareHost(host.name, renderPodRoutes(host.address, routes), survey),
     ...comparePodRoutes(host.name, routes, survey),
   ];
 }
 
+/** Before this run. */
+async function hasMembers(hosts: Host[], { run }: Look): Promise<boolean> {
+  return holdersIn(await surveyAll(hosts, (host) => run.survey(host))).length > 0;
+}
+
 /** The bridge network's routes, from every node to the pods of every other. */
-export const podRoutes: Kind<RouteInputs, NoOutputs, { seen: Seen[]; unseen: Failure[] }> = {
+export const podRoutes: Kind<RouteInputs, NoOutputs, World> = {
   type: TYPES.podRoutes,
-  observe: ({ access }, look) => surveyAll(access.hosts, look.survey),
+
+  async observe({ nodes, access }, look) {
+    const { hosts, cluster, shared, pool } = access;
+    const found = await surveyAll(hosts, look.survey);
+    const view = await clusterView(cluster, access, look);
+    // A cluster that has just been made has no other stack's node. In any other, a guess would drop routes.
+    if (view instanceof Failure && shared && (pool || (await hasMembers(hosts, look))))
+      return { seen: [], unseen: [view], foreign: [] };
+    const others = nodesIn(view).filter(
+      (each) =>
+        (stackOf(each) ?? look.run.stack) !== look.run.stack && !nodes.some(({ name }) => name === each.metadata.name),
+    );
+    return { ...found, foreign: sortedBy(others, ({ metadata }) => metadata.name).flatMap(routesTo) };
+  },
+
   unseen: ({ unseen }) => unseen,
-  compare: (inputs, { seen }) => seen.flatMap((each) => compareOn(inputs, each)),
+  compare: (inputs, { seen, foreign }) => seen.flatMap((each) => compareOn(inputs, foreign, each)),
   predict: () => ({}),
 
-  async converge(inputs, { seen, unseen }, step) {
+  async converge(inputs, { seen, unseen, foreign }, step) {
     // A dead node holds up no other. Its routes show as drift when it is back.
     for (const failure of unseen) step.warn(`${failure.what}, so its routes were not set`);
     await Promise.all(
-      seen.map((each) => repairHost(step.run.connect(each.host), step.judge(compareOn(inputs, each)), "member")),
+      seen.map((each) =>
+        repairHost(step.run.connect(each.host), step.judge(compareOn(inputs, foreign, each)), "member"),
+      ),
     );
     return {};
   },

@@ -1,3 +1,4 @@
+import type { ApiLogin } from "../node/direct-api";
 import type { Duty } from "../node/stamp";
 import type { Role } from "../render/cluster-settings";
 import type { SshOptions } from "../spec/schema";
@@ -18,6 +19,8 @@ export interface Announcement {
   role?: Role;
   maxUnavailable?: number;
   care?: Care;
+  /** For a pool in the cluster of another stack. */
+  pool?: ApiLogin;
   /** The addresses of machines that are gone for good. */
   forgotten?: string[];
   /** The shared login, which reaches a machine that has left the program. */
@@ -30,8 +33,13 @@ export class Roster {
   private readonly hosts = new Map<string, Host>();
   private readonly claims = new Set<string>();
 
-  announce(announcement: Announcement): void {
+  /** Gives the reason if it cannot be taken. */
+  announce(announcement: Announcement): string | undefined {
+    const { role, cluster = "" } = announcement;
+    if (role === "control-plane" && this.clusters().includes(cluster))
+      return `two clusters of this stack have the name ${cluster}`;
     this.announcements.push(announcement);
+    return undefined;
   }
 
   announceHost(host: Host): void {
@@ -60,8 +68,20 @@ export class Roster {
     return this.hostsOf(this.announcements.filter((each) => each.duty === duty));
   }
 
+  /** Those whose control planes the program has. */
   clusters(): string[] {
-    return [...new Set(this.announcements.flatMap(({ cluster }) => cluster ?? []))];
+    return this.announcements.flatMap(({ cluster, role }) => (role === "control-plane" && cluster) || []);
+  }
+
+  /** Whether the program has a machine of this name that is in no other cluster. */
+  hasNode(cluster: string, name: string): boolean {
+    const others = this.announcements.filter((each) => each.duty === "member" && each.cluster !== cluster);
+    const taken = this.hostsOf(others).map(({ address }) => address);
+    return this.machines("runtime").some((host) => host.name === name && !taken.includes(host.address));
+  }
+
+  poolLogin(cluster: string): ApiLogin | undefined {
+    return this.announcements.find((each) => each.cluster === cluster && each.pool)?.pool;
   }
 
   careOf(cluster: string): Care | undefined {

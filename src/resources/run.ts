@@ -19,6 +19,8 @@ function memo<T>(cache: Map<string, T>, key: string, make: () => T): T {
 /** What the resources of one `pulumi` command share. */
 export class Run {
   readonly roster = new Roster();
+  /** `project/stack`, once a resource has been seen. */
+  stack = "";
   private readonly connections = new Map<string, Connection>();
   private readonly surveys = new Map<string, Promise<Survey>>();
   private readonly reads = new Map<string, Promise<unknown>>();
@@ -39,11 +41,7 @@ export class Run {
     memo(this.connections, fingerprint(host), () => new Connection(this.loginTo(host)));
 
   gate(cluster: string): Gate {
-    return memo(
-      this.gates,
-      cluster,
-      () => new Gate((name) => this.roster.machines("runtime").some((host) => host.name === name)),
-    );
+    return memo(this.gates, cluster, () => new Gate((name) => this.roster.hasNode(cluster, name)));
   }
 
   bundle(path: string): OpenBundle {

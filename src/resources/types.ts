@@ -15,6 +15,13 @@ export const TYPES = {
   workloads: "airlock:index:Workloads",
   podRanges: "airlock:index:PodRanges",
   podRoutes: "airlock:index:PodRoutes",
+  poolLogin: "airlock:index:PoolLogin",
+  guestPool: "airlock:index:GuestPool",
+  addonRelease: "airlock:index:AddonRelease",
+  addonObjects: "airlock:index:AddonObjects",
+  registryImage: "airlock:index:RegistryImage",
+  registryCheck: "airlock:index:RegistryCheck",
+  builtImage: "airlock:index:BuiltImage",
 } as const;
 
 export const FUNCTIONS = {

@@ -102,7 +102,7 @@ export const upgrade: Kind<UpgradeInputs, NoOutputs, World> = {
     const { cluster, access } = inputs;
     const [{ seen, unseen }, view] = await Promise.all([
       surveyAll(access.controlPlanes, look.survey),
-      clusterView(cluster, access.controlPlanes, look),
+      clusterView(cluster, access, look),
     ]);
     const holders = holdersIn({ seen });
     const isUnstaged = ({ survey }: Seen): boolean =>

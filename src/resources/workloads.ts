@@ -183,10 +183,7 @@ export const workloads: Kind<WorkloadInputs, NoOutputs, World> = {
 
   async observe(inputs, look) {
     const { cluster, access } = inputs;
-    const [hosts, view] = await Promise.all([
-      surveyAll(access.hosts, look.survey),
-      clusterView(cluster, access.controlPlanes, look),
-    ]);
+    const [hosts, view] = await Promise.all([surveyAll(access.hosts, look.survey), clusterView(cluster, access, look)]);
     const containers = view instanceof Failure ? [] : view.containers;
     const world: World = { ...hosts, containers: containers ?? [], unserved: [], spoilt: [], idleMirrors: [] };
     if (!containers)

@@ -21,8 +21,21 @@ export interface Row {
   kind: "node" | "mirror" | "cluster";
 }
 
-/** What the provider tells `airlock drift`, one to a line. */
-export type Message = { entry: Entry } | { row: Row };
+/** What the provider tells `airlock drift`, one to a line. `at` is the address of the machine that it names. */
+export type Message = ({ entry: Entry } | { row: Row }) & { at?: string };
+
+/** Two clusters of one stack may each have a `cp1`. */
+function toldApart(messages: Message[]): Message[] {
+  const nameIn = (message: Message): string => ("row" in message ? message.row.name : message.entry.node);
+  const addresses = new Map<string, Set<string>>();
+  for (const each of messages)
+    if (each.at && "row" in each) addresses.set(nameIn(each), (addresses.get(nameIn(each)) ?? new Set()).add(each.at));
+  return messages.map((each) => {
+    if (!each.at || (addresses.get(nameIn(each))?.size ?? 0) < 2) return each;
+    const name = `${nameIn(each)} (${each.at})`;
+    return "row" in each ? { row: { ...each.row, name } } : { entry: { ...each.entry, node: name } };
+  });
+}
 
 /** A finding with all the nodes that share it. */
 export type Group = Omit<Entry, "node"> & { nodes: string[] };
@@ -43,7 +56,7 @@ const CHECKS_OF: Record<Row["kind"], readonly Check[]> = {
 };
 const BY_SUBJECT: [RegExp, Check][] = [
   [/^(image|pod) /, "Node images"],
-  [/^(kube-system|label|taint|Node|workload) |^its Node|^membership/, "Cluster"],
+  [/^(kube-system|add-on|label|taint|Node|workload) |^its Node|^membership|^the pools'/, "Cluster"],
   [
     /^(certificate|its etcd|the settings)|^\/(etc\/kubernetes|var\/lib\/kubelet|etc\/airlock\/kubeadm)\//,
     "Control plane",
@@ -87,7 +100,8 @@ export function findingsAt(findings: Group[], rows: Row[], row: Row, check: Chec
   });
 }
 
-export function buildReport(messages: Message[], time: Date): Report {
+export function buildReport(told: Message[], time: Date): Report {
+  const messages = toldApart(told);
   const named = new Map(
     messages.flatMap((each) => ("row" in each ? [[`${each.row.kind} ${each.row.name}`, each.row]] : [])),
   );

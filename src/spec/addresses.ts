@@ -20,6 +20,8 @@ export function hostPort(host: string, port: number): string {
   return `${familyOf(host) === 6 ? `[${host}]` : host}:${port}`;
 }
 
+export const hostIn = (endpoint: string): string => endpoint.replace(/^\[|\]?:\d+$/g, "");
+
 /** Whether an endpoint is at this address, on any port. */
 export const isAt = (endpoint: string, address: string): boolean =>
   endpoint.startsWith(hostPort(address, 0).slice(0, -1));
@@ -72,7 +74,12 @@ function nodeRange(range: string, index: number): string {
 }
 
 /** Gives each name a range of its own. It moves none in `taken`, and reuses none, as a leaving node still runs. */
-export function assignRanges(podCidr: string, names: string[], taken: Record<string, string>): Map<string, string> {
+export function assignRanges(
+  podCidr: string,
+  names: string[],
+  taken: Record<string, string>,
+  from: "bottom" | "top" = "bottom",
+): Map<string, string> {
   const kept = new Map(Object.entries(taken));
   const used = new Set(kept.values());
   const assigned = new Map<string, string>();
@@ -81,7 +88,7 @@ export function assignRanges(podCidr: string, names: string[], taken: Record<str
     let range = kept.get(name);
     for (; range === undefined && next < nodeRangeCount(podCidr); next++) {
       const candidate = rangesOf(podCidr)
-        .map((each) => nodeRange(each, next))
+        .map((each) => nodeRange(each, from === "top" ? nodeRangeCount(podCidr) - 1 - next : next))
         .join();
       if (!used.has(candidate)) range = candidate;
     }

@@ -1,3 +1,4 @@
+import { checkAddons } from "./addon-schema";
 import { contains, familyOf } from "./addresses";
 import { fieldOf, hasUnknown, ifKnown, isUnknown, valueAt } from "./data";
 import { checkAdmission, checkFlags } from "./flag-checks";
@@ -16,6 +17,7 @@ import {
   type ImagePolicy,
   type MirrorSpec,
   type Patch,
+  type SshOptions,
 } from "./schema";
 
 export function placed<T extends { name: string; address?: string; secondAddress?: string }>(
@@ -55,7 +57,7 @@ export function checkDistinct(nodes: Placed[]): Problem[] {
   });
 }
 
-export function checkMirror(mirror: MirrorSpec): Problem[] {
+export function checkMirror(mirror: MirrorSpec, shared?: SshOptions): Problem[] {
   if (isUnknown(mirror)) return [];
   const { host, url, port, pushPort } = mirror;
   return [
@@ -80,9 +82,26 @@ export function checkMirror(mirror: MirrorSpec): Problem[] {
     ...(["caGeneration", "loginGeneration"] as const).flatMap((key) =>
       rule([key], mirror[key], () => url && mirror[key] > 1 && "goes with host; for this mirror change caFile or pull"),
     ),
+    ...rule(["ca"], [], () => mirror.ca && mirror.caFile && "give either ca or caFile"),
+    ...rule(["container"], [], () => mirror.container && !host && "goes with host"),
+    ...rule(["container"], [host, shared], () => {
+      const {
+        privateKey,
+        password,
+        passphrase,
+        hostKey,
+        jump = [],
+      } = { ...(!host?.ssh?.privateKeyFile && shared), ...host?.ssh };
+      const isOurOwn = privateKey || password || passphrase || hostKey || jump.some((hop) => typeof hop !== "string");
+      return (
+        mirror.container &&
+        isOurOwn &&
+        "the Docker provider logs in with OpenSSH, so give this host a key file with no passphrase or an agent, known_hosts, and jump hosts as text"
+      );
+    }),
     ...rule(["proxy"], [], () => mirror.proxy && mirror.via && "give either proxy or via"),
     ...rule(["push"], mirror.readOnly, () => mirror.readOnly && mirror.push && "has no use beside readOnly"),
-    ...(["caFile", "pull", "push", "readOnly", "claims"] as const).flatMap((key) =>
+    ...(["caFile", "ca", "pushUrl", "pull", "push", "readOnly", "claims"] as const).flatMap((key) =>
       rule(
         [key],
         key === "readOnly" ? mirror.readOnly : [],
@@ -101,6 +120,14 @@ export function checkImages(images: ImagePolicy, hasMirror: boolean): Problem[] 
       pullPolicy,
       () => pullPolicy === "Always" && !hasMirror && "Always needs a mirror to pull from",
     ),
+    ...rule(["fromDocker"], [pullPolicy, fieldOf(fieldOf(images, "fromDocker"), "length")], () => {
+      const canPull = hasMirror && pullPolicy !== "Never";
+      return (
+        images.fromDocker.length > 0 &&
+        !canPull &&
+        "needs a mirror that nodes may pull from; or save the image, and list it under extra"
+      );
+    }),
     ...rule(
       ["alwaysPullAtBoot"],
       [pullPolicy, atBoot],
@@ -172,7 +199,7 @@ export function checkCluster(spec: ClusterSpec): Problem[] {
   const mirror = host ? [{ path: ["mirror", "host"], address: fieldOf(host, "address") }] : [];
   return [
     ...checkKubernetesVersion(spec.kubernetesVersion),
-    ...(spec.mirror ? under(["mirror"], checkMirror(spec.mirror)) : []),
+    ...(spec.mirror ? under(["mirror"], checkMirror(spec.mirror, spec.ssh)) : []),
     ...under(["images"], checkImages(spec.images, spec.mirror !== undefined)),
     ...rule(["carry", "images"], [spec.carry, spec.mirror], () => {
       return !spec.carry.images && !spec.mirror?.url && "a bundle with no images needs a mirror.url that has them";
@@ -186,6 +213,7 @@ export function checkCluster(spec: ClusterSpec): Problem[] {
     ...checkClusterOptions(spec, controlPlanes.length, nodes),
     ...under(["network"], checkOutside(spec.network, mirror)),
     ...checkDistinct(nodes),
+    ...checkAddons(spec.addons),
   ];
 }
 

@@ -4,8 +4,9 @@ import { parseCluster } from "./checks";
 import { mapValues } from "./data";
 import { Failure, messageOf } from "./failure";
 import { readText, rebasePath } from "./paths";
-import { type Path, SpecFailure } from "./problems";
+import { type Path, type Problem, SpecFailure } from "./problems";
 import type { ClusterSpec, SshOptions } from "./schema";
+import { SOURCE_TAGS, type Vault, withSecretsRead } from "./secret-sources";
 
 export type LocatedSpec = ClusterSpec & { bundle: string; lock: string };
 
@@ -43,13 +44,13 @@ function syntaxErrors(text: string, document: Document, lineCounter: LineCounter
   return errors;
 }
 
-/** Reads and checks a `cluster.yaml`, and restates its paths relative to the working folder. */
-export function loadClusterFile(file: string): LocatedSpec {
+/** Reads and checks a `cluster.yaml`, and restates its paths relative to the working folder. With no vault, it reads no secret. */
+export function loadClusterFile(file: string, vault?: Vault): LocatedSpec {
   const text = readText(file, "the cluster file");
   const lineCounter = new LineCounter();
   // The parser's own excerpts and warnings are left out: they may hold a secret.
   const options = { merge: true, resolveKnownTags: false, prettyErrors: false, logLevel: "error" } as const;
-  const document = parseDocument(text, { lineCounter, ...options });
+  const document = parseDocument(text, { lineCounter, customTags: SOURCE_TAGS, ...options });
   const notYaml = (reason: string): Failure =>
     new Failure(`${file} is not valid YAML`, reason, "correct it and try again");
   const errors = syntaxErrors(text, document, lineCounter);
@@ -60,7 +61,9 @@ export function loadClusterFile(file: string): LocatedSpec {
   } catch (error) {
     throw notYaml(messageOf(error));
   }
-  const { value, problems } = parseCluster(input);
+  const unread: Problem[] = [];
+  const { value, problems: wrong } = parseCluster(withSecretsRead(input, dirname(file), unread, vault));
+  const problems = [...unread, ...wrong.filter(({ path }) => !unread.some((each) => `${each.path}` === `${path}`))];
   if (problems.length === 0) return rebase(withCargo(value), dirname(file));
   throw new SpecFailure(file, problems, (path) => {
     const offset = offsetOf(document, path);
@@ -99,6 +102,7 @@ function rebase(spec: LocatedSpec, folder: string): LocatedSpec {
       mirror: {
         ...paths(mirror, "caFile"),
         ...(mirror.host && { host: login(mirror.host) }),
+        ...(mirror.container && { container: paths(mirror.container, "from") }),
         ...(mirror.via && { via: login(mirror.via) }),
       },
     }),
@@ -107,7 +111,12 @@ function rebase(spec: LocatedSpec, folder: string): LocatedSpec {
       ...images,
       overrides: mapValues(images.overrides, (override) => override && paths(override, "from")),
       extra: images.extra.map((extra) => (typeof extra === "string" ? extra : paths(extra, "from"))),
+      fromDocker: images.fromDocker.map((each) => (each.host ? { ...each, host: login(each.host) } : each)),
     },
+    addons: spec.addons.map((addon) => ({
+      ...paths(addon, "manifest", "kustomize", "chart"),
+      valuesFiles: all(addon.valuesFiles),
+    })),
     carry: {
       ...carry,
       ...{ manifests: all(carry.manifests), charts: all(carry.charts), packages: all(carry.packages) },

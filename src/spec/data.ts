@@ -13,6 +13,11 @@ export function isTree(value: unknown): value is Tree {
   return prototype === Object.prototype || prototype === null;
 }
 
+export function isTooDeep(value: unknown, depth: number = 0): boolean {
+  if (!Array.isArray(value) && !isTree(value)) return false;
+  return depth >= MAX_DEPTH || Object.values(value).some((inner) => isTooDeep(inner, depth + 1));
+}
+
 export function isUnknown(value: unknown): boolean {
   return value === UNKNOWN;
 }

@@ -45,3 +45,6 @@ export const HOST_CHECKS = [
 export const CEILINGS = ["none", "runtime-restart", "api-server-restart", "drain"] as const;
 /** The first release of Kubernetes with kubeadm's v1beta4. */
 export const OLDEST_MINOR = 31;
+
+/** Of the outputs that one stack hands to another. */
+export const SHARED_FORMAT = 1;

@@ -1,7 +1,8 @@
 import { distance } from "fastest-levenshtein";
 import { z } from "zod";
-import { hasUnknown, isTree, isUnknown, MAX_DEPTH, type Tree, UNKNOWN } from "./data";
+import { hasUnknown, isTooDeep, isTree, isUnknown, MAX_DEPTH, type Tree, UNKNOWN } from "./data";
 import type { Path, Problem } from "./problems";
+import { chartValues } from "./values";
 
 export interface Parsed<T> {
   /** Wherever the input was unknown or wrong, this holds `UNKNOWN`, whatever its type says. */
@@ -14,17 +15,12 @@ export interface Parsed<T> {
  * and their defaults when others are wrong or not known yet, so previews and checks across fields can go on.
  */
 export function parse<S extends z.ZodType>(schema: S, input: unknown): Parsed<z.output<S>> {
-  if (isTooDeep(input, 0)) {
+  if (isTooDeep(input)) {
     const message = `is nested more than ${MAX_DEPTH} levels deep, or contains itself`;
     return { value: UNKNOWN as z.output<S>, problems: [{ path: [], message }] };
   }
   const problems: Problem[] = [];
   return { value: walk(schema, input, [], problems) as z.output<S>, problems };
-}
-
-function isTooDeep(value: unknown, depth: number): boolean {
-  if (!Array.isArray(value) && !isTree(value)) return false;
-  return depth >= MAX_DEPTH || Object.values(value).some((inner) => isTooDeep(inner, depth + 1));
 }
 
 function walk(schema: z.core.$ZodType, given: unknown, path: Path, problems: Problem[]): unknown {
@@ -40,6 +36,7 @@ function walk(schema: z.core.$ZodType, given: unknown, path: Path, problems: Pro
   if (inner instanceof z.ZodArray && Array.isArray(input) && input.length > 0) {
     return input.map((item, index) => walk(inner.element, item, [...path, index], problems));
   }
+  if (inner === chartValues && isTree(input)) return input;
   if (hasUnknown(input)) return UNKNOWN;
   const result = z.safeParse(schema, input, { error: describe });
   if (result.success) return result.data;

@@ -30,11 +30,15 @@ export function readText(path: string, what: string, fix?: string): string {
     throw refuse(codeOf(error) === "ENOENT" ? "there is no such file" : messageOf(error));
   }
   if (!bytes) throw refuse("it is larger than the limit of 16 MiB");
+  return decodeText(bytes, `${what} ${path}`);
+}
+
+export function decodeText(bytes: Buffer, what: string): string {
   const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)] ?? "utf-8";
   try {
     return new TextDecoder(encoding, { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n");
   } catch {
-    throw new Failure(`cannot read ${what} ${path}`, `it is not ${encoding.toUpperCase()} text`, "save it as UTF-8");
+    throw new Failure(`cannot read ${what}`, `it is not ${encoding.toUpperCase()} text`, "save it as UTF-8");
   }
 }
 

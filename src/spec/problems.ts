@@ -17,6 +17,17 @@ export function formatPath(path: Path): string {
   return parts.join("");
 }
 
+/** Reads what `formatPath` writes, and `*` as a key or an index. */
+export function parsePath(text: string): Path | undefined {
+  const steps = [...`.${text}`.replace(/^\.\[/, "[").matchAll(/\.([^.[\]"]+)|\[(\d+|\*|"(?:[^"\\]|\\.)*")\]|(.)/gs)];
+  if (steps.some((step) => step[3] !== undefined)) return undefined;
+  try {
+    return steps.map(([, key, index = ""]) => key ?? (index === "*" ? index : (JSON.parse(index) as string | number)));
+  } catch {
+    return undefined;
+  }
+}
+
 export function under(prefix: Path, problems: Problem[]): Problem[] {
   return problems.map(({ path, message }) => ({ path: [...prefix, ...path], message }));
 }

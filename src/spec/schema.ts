@@ -1,5 +1,15 @@
 import { z } from "zod";
-import { ARCHITECTURES, CEILINGS, CORE_ROLES, HOST_CHECKS, PACKAGES, RUNTIME_KINDS, STATIC_PODS } from "./names";
+import { addonSchema } from "./addon-schema";
+import {
+  ARCHITECTURES,
+  CEILINGS,
+  CORE_ROLES,
+  HOST_CHECKS,
+  PACKAGES,
+  RUNTIME_KINDS,
+  SHARED_FORMAT,
+  STATIC_PODS,
+} from "./names";
 import { TAG } from "./reference";
 import * as v from "./values";
 
@@ -15,11 +25,15 @@ const loginFields = {
   user: v.text.optional(),
   /** What to dial, where that is not the machine's `address`. */
   host: v.text.optional(),
+  /** The SSH port. By default as `configFile` says, or else 22. */
   port: v.port.optional(),
+  /** The key to log in with. */
   privateKeyFile: v.path.optional(),
   /** The key itself. Always stored as a secret. */
   privateKey: v.text.optional(),
+  /** Of the key. */
   passphrase: v.text.optional(),
+  /** To log in with, in place of a key. */
   password: v.text.optional(),
   /** The agent's socket or pipe. Default `SSH_AUTH_SOCK`, when no key is given. */
   agent: v.path.optional(),
@@ -49,7 +63,14 @@ export const sshSchema = z.strictObject({
   /** The hosts to go through, the nearest first: `user@host:port`, or a table. `[]` goes directly. */
   jump: z
     .array(
-      z.union([v.text.regex(/^[^\s,]+$/, "must be user@host:port"), z.strictObject({ ...loginFields, host: v.text })]),
+      z.union([
+        v.text.regex(/^[^\s,]+$/, "must be user@host:port"),
+        z.strictObject({
+          ...loginFields,
+          /** Its name or address. */
+          host: v.text,
+        }),
+      ]),
     )
     .max(8)
     .optional(),
@@ -57,33 +78,49 @@ export const sshSchema = z.strictObject({
   bootTimeout: v.seconds.optional(),
 });
 
+const sshHostSchema = z.strictObject({
+  /** Its name or address. */
+  address: v.text,
+  /** How to log in to it. */
+  ssh: sshSchema.optional(),
+});
+
 export const runtimeSchema = z.strictObject({
+  /** Which runtime. */
   kind: z.enum(RUNTIME_KINDS).default("containerd"),
   /** `host` uses the one that the machine has, and keeps its other settings. */
   source: z.enum(["bundle", "host"]).default("bundle"),
   /** Default 2.2.10 for containerd, and the first release for the cluster's minor for CRI-O. Docker is a package of the host's. */
   version: v.version("2.2.10").optional(),
+  /** With Docker: the release of cri-dockerd. */
   criDockerdVersion: v.version("0.4.0").default("0.4.0"),
+  /** The release of runc. */
   runcVersion: v.version("1.4.1").default("1.4.1"),
+  /** The release of the standard CNI plugins. */
   cniPluginsVersion: v.version("1.8.0").default("1.8.0"),
   /** Merged into containerd's `config.toml`, CRI-O's drop-in, or Docker's `daemon.json`. */
   settings: v.settings.default({}),
   /** For its pulls from other registries. The mirror is always exempt. */
   proxy: z
     .strictObject({
+      /** The proxy's address. */
       url: v.proxyUrl,
+      /** More names, addresses and ranges that are reached directly. */
       noProxy: z.array(v.text.regex(/^[\w.:/*-]+$/, "must be a name, an address or a range")).default([]),
     })
     .optional(),
 });
 
 const machineFields = {
+  /** The machine's own IPv4 or IPv6 address. */
   address: v.address,
+  /** Of its processor. */
   architecture: z.enum(ARCHITECTURES).default("amd64"),
   /** Overrides the shared `ssh` settings, key by key. */
   ssh: sshSchema.optional(),
 };
 const nodeFields = {
+  /** The Node's name. The machine's hostname plays no part. */
   name: v.name,
   ...machineFields,
   /** For dual stack: its address in the other family. */
@@ -96,31 +133,52 @@ const nodeFields = {
 export const machineSchema = z.strictObject(nodeFields);
 
 const taintSchema = z.strictObject({
+  /** The taint's key. */
   key: v.labelKey,
+  /** The taint's value. */
   value: v.labelValue.optional(),
+  /** What it does to pods that do not tolerate it. */
   effect: z.enum(["NoSchedule", "PreferNoSchedule", "NoExecute"]),
 });
 export const markFields = {
+  /** For the Node. Labels that others set are left alone. */
   labels: z.record(v.labelKey, v.labelValue).optional(),
   /** On a control plane the default is kubeadm's taint, and `[]` lets workloads run there. */
   taints: z.array(taintSchema).optional(),
 };
-export const memberSchema = z.strictObject({ name: v.name, ...markFields });
+export const memberSchema = z.strictObject({
+  /** The name of one of the machines. */
+  name: v.name,
+  ...markFields,
+});
 const nodeSchema = z.strictObject({ ...nodeFields, ...markFields });
 
 const loginSchema = z.strictObject({
+  /** The login's name. */
   username: v.text.regex(/^[^:]*$/, "must not hold a colon"),
+  /** Always stored as a secret. */
   password: v.text,
 });
 
 export const mirrorFields = {
   /** The machine on which Airlock runs the registry. Give this or `url`. */
   host: z.strictObject(machineFields).optional(),
+  /** With `host`: runs the registry in containers of that machine's Docker, through `@pulumi/docker`. */
+  container: z
+    .strictObject({
+      /** An image of Distribution, such as `registry:3.0.0`. Set `version` to match. */
+      image: v.image,
+      /** An OCI layout or archive, or a `docker save` archive, to take it from. */
+      from: v.path.optional(),
+    })
+    .optional(),
   /** The Distribution release to install. */
   version: v.version("3.0.0").default("3.0.0"),
   /** The read-only port, which nodes use. */
   port: v.port.default(5000),
+  /** The writable port, which the machine that runs Pulumi uses. */
   pushPort: v.port.default(5001),
+  /** Whether it serves HTTPS, with a CA of its own. */
   tls: z.boolean().default(true),
   /** Lets anyone pull. Nodes then hold no credential. */
   anonymousPull: z.boolean().default(false),
@@ -132,6 +190,12 @@ export const mirrorFields = {
   url: v.registryUrl.optional(),
   /** With `url`: the PEM file of its private CA. */
   caFile: v.path.optional(),
+  /** With `url`: its private CA itself, in place of `caFile`. */
+  ca: v.text.optional(),
+  /** With `url`: where images are pushed, if that is another port or name. */
+  pushUrl: v.registryUrl.optional(),
+  /** Set by a mirror's `pullAccess` and `pushAccess` outputs. */
+  sharedFormat: z.literal(SHARED_FORMAT, "comes from a later release of Airlock; update this one").optional(),
   /** With `url`: the login that nodes hold. `docker` takes it from Docker's credential file or helper. */
   pull: z.union([z.literal("docker"), loginSchema]).optional(),
   /** With `url`: the login that fills the mirror. It never reaches a node. Default Docker's, and then `pull`. */
@@ -143,7 +207,7 @@ export const mirrorFields = {
   /** An HTTP proxy between the machine that runs Pulumi and the mirror. */
   proxy: v.proxyUrl.optional(),
   /** An SSH host through which the machine that runs Pulumi reaches the mirror. It may be the mirror's own. */
-  via: z.strictObject({ address: v.text, ssh: sshSchema.optional() }).optional(),
+  via: sshHostSchema.optional(),
 };
 export const mirrorSchema = z.strictObject(mirrorFields);
 
@@ -155,6 +219,7 @@ const placementFields = {
 };
 
 const extraSchema = z.strictObject({
+  /** Its name upstream. */
   image: v.image,
   ...placementFields,
   /** The nodes that get it, where images are put on nodes ahead of need. Default all. */
@@ -165,18 +230,34 @@ const overrideSchema = z.strictObject({
   ...placementFields,
   /** Takes the place of `repository` for this image. Like that, it stops before the image's own name. */
   repository: v.repository.optional(),
+  /** Takes the place of the tag that kubeadm would choose. */
   tag: z.string().regex(TAG, "must be up to 128 letters, digits, _ . and -").optional(),
 });
 
 export const imageFields = {
   /** Where the core images come from, as kubeadm's `imageRepository`. */
   repository: v.repository.default("registry.k8s.io"),
+  /** For kubeadm and for add-ons. `Always` needs a mirror, and `Never` puts every image on the nodes first. */
   pullPolicy: z.enum(["Always", "IfNotPresent", "Never"]).default("IfNotPresent"),
   /** Extends `Always` to the pods that a site needs to boot. The cluster then cannot start without its mirror. */
   alwaysPullAtBoot: z.boolean().default(false),
+  /** Other names for the core images, by role. */
   overrides: z.strictObject(optionalFor(CORE_ROLES, overrideSchema)).prefault({}),
   /** More images to carry: `busybox:1.37`. */
   extra: z.array(z.union([v.image, extraSchema])).default([]),
+  /** Images that a Docker holds, such as those that this stack builds. They go straight to the mirror, with no lock. */
+  fromDocker: z
+    .array(
+      z.strictObject({
+        /** The name under which it joins the set. */
+        image: v.image,
+        /** Its id there: the `repoDigest` of a `docker.Image`, or the `imageId` of a `docker.RemoteImage`. */
+        id: v.text.regex(/^\w[\w.:/@-]*$/, "must be an image's id or digest").optional(),
+        /** The Docker host, reached over SSH. By default, the `docker` command of this machine is asked. */
+        host: sshHostSchema.optional(),
+      }),
+    )
+    .default([]),
   /** From the start of a source's full name to a path below the mirror's URL. The longest match wins. */
   rules: z.record(v.sourcePrefix, v.mirrorPath).default({}),
   /** Registries at the site that nodes pull from directly. */
@@ -189,21 +270,30 @@ export const imageFields = {
 export const imagesSchema = z.strictObject(imageFields);
 
 const patchSchema = z.strictObject({
+  /** What it changes. */
   target: z.enum([...STATIC_PODS, "kubeletconfiguration", "corednsdeployment"]),
+  /** How it is applied. */
   type: z.enum(["strategic", "merge", "json"]).default("strategic"),
+  /** A table, or for `json` a list. */
   patch: z.union([v.settings, z.array(v.settings)], "must be the patch itself: a table, or a list for type json"),
 });
 
 const podFields = {
   /** Flags, without their dashes. */
   extraArgs: v.flags.default({}),
+  /** Files and folders of the host to mount in its pod. */
   extraVolumes: z
     .array(
       z.strictObject({
+        /** The volume's name in the pod. */
         name: v.name,
+        /** Its place on the host. */
         hostPath: v.absolutePath,
+        /** Its place in the pod. */
         mountPath: v.absolutePath,
+        /** Whether the pod may only read it. */
         readOnly: z.boolean().default(true),
+        /** What must be at `hostPath`. */
         pathType: z.enum(["Directory", "DirectoryOrCreate", "File", "FileOrCreate", "Socket"]).optional(),
       }),
     )
@@ -213,22 +303,29 @@ const podFields = {
 const auditSchema = z.strictObject({
   /** The `rules` and other fields of an audit Policy. */
   policy: v.settings,
+  /** How long old logs are kept. */
   maxDays: z.int().min(1).default(30),
+  /** How many old logs are kept. */
   maxFiles: z.int().min(1).default(10),
+  /** The size at which a new log starts. */
   maxMegabytes: z.int().min(1).default(100),
 });
 
 const encryptionKeySchema = z.strictObject({
+  /** Stored with each Secret that it encrypts. */
   name: v.name,
+  /** 32 random bytes in Base64. */
   secretKey: z.string().regex(/^[A-Za-z0-9+/]{43}=$/, "must be 32 random bytes in Base64: openssl rand -base64 32"),
 });
 
 export const controlPlaneFields = {
+  /** Settings of the API server. */
   apiServer: z
     .strictObject({
       ...podFields,
       /** More names and addresses for its certificate. */
       certSANs: z.array(v.text.regex(/^(\*\.)?[\w.:-]+$/, "must be a name or an address")).default([]),
+      /** Turns on the audit log. */
       audit: auditSchema.optional(),
       /** Encrypts Secrets at rest with the first. The others only decrypt. */
       encryptionKeys: z.array(encryptionKeySchema).default([]),
@@ -236,8 +333,11 @@ export const controlPlaneFields = {
       retiredKeys: z.array(v.name).default([]),
     })
     .prefault({}),
+  /** Settings of the controller manager. */
   controllerManager: z.strictObject(podFields).prefault({}),
+  /** Settings of the scheduler. */
   scheduler: z.strictObject(podFields).prefault({}),
+  /** Settings of the etcd on the control planes. */
   etcd: z.strictObject(podFields).prefault({}),
 };
 
@@ -251,10 +351,13 @@ export const certificatesSchema = z
   .prefault({});
 
 const externalEtcdSchema = z.strictObject({
+  /** The client URLs of its members. */
   endpoints: z.array(v.text.regex(/^https:\/\/[\w.:[\]-]+$/, "must be like https://10.20.0.31:2379")).min(1),
-  /** PEM files on the machine that runs Pulumi. Airlock puts them on the control planes. */
+  /** Its CA. Like the two below, a PEM file on the machine that runs Pulumi, which Airlock puts on the control planes. */
   caFile: v.path,
+  /** The API server's client certificate. */
   certFile: v.path,
+  /** That certificate's key. */
   keyFile: v.path,
 });
 
@@ -266,7 +369,9 @@ export const clusterFields = {
   virtualAddress: v.address.optional(),
   /** Tells this address from others that use VRRP on that network. By default it follows from the address. */
   virtualRouterId: z.int().min(1).max(255).optional(),
+  /** How long certificates last, and when they are renewed. */
   certificates: certificatesSchema,
+  /** How an upgrade goes. */
   upgrade: z
     .strictObject({
       /** Drains a node before its kubelet or its runtime changes version. */
@@ -281,18 +386,24 @@ export const clusterFields = {
   discardVolumesOn: z.array(v.name).default([]),
   /** The kubelet's flags, without their dashes. Prefer `kubelet`. */
   kubeletArgs: v.flags.default({}),
+  /** Makes the login in the `poolAccess` output, with which other stacks join workers. */
+  allowPools: z.boolean().default(false),
   /** Lets Kubernetes 1.35 and later run on cgroup v1. */
   allowCgroupV1: z.boolean().default(false),
   /** Where the API server is reached. Optional with one control plane or a `virtualAddress`. It cannot change later. */
   endpoint: v.endpoint.optional(),
+  /** The ranges and the pod network. None can change later. */
   network: z
     .strictObject({
+      /** The pods' range, or for dual stack two with a comma. */
       podCidr: v.range.default("10.244.0.0/16"),
+      /** The Services' range, or for dual stack two with a comma. */
       serviceCidr: v.range.default("10.96.0.0/12"),
       /** `bridge` needs no image and suits one network segment. `none` leaves the pod network to you. */
       cni: z.enum(["bridge", "none"]).default("bridge"),
     })
     .prefault({}),
+  /** Settings of CoreDNS. */
   dns: z
     .strictObject({
       /** Resolvers for names outside the cluster. With none, such names do not exist. */
@@ -321,18 +432,31 @@ export const cargoFields = {
 };
 
 const toolSchema = z.strictObject({
+  /** A full version. */
   version: v.version("3.277.0"),
   /** A `.tar.gz` in the shape of the official download, in its place. */
   from: v.path.optional(),
 });
 
 const operatorSchema = z.strictObject({
+  /** The system of the machine that runs Pulumi. */
   os: z.enum(["linux", "darwin"]).default("linux"),
+  /** Of its processor. */
   architecture: z.enum(ARCHITECTURES).default("amd64"),
+  /** The release of Node to carry. */
   node: toolSchema,
+  /** The release of the Pulumi CLI to carry. */
   pulumi: toolSchema,
   /** Resource plugins, such as `kubernetes`. */
-  plugins: z.array(toolSchema.extend({ name: v.name })).default([]),
+  plugins: z
+    .array(
+      z.strictObject({
+        /** The plugin's name. */
+        name: v.name,
+        ...toolSchema.shape,
+      }),
+    )
+    .default([]),
   /** More of the project than its spec, its manifests, `node_modules` and the scripts at its top. */
   files: z.array(v.path).default([]),
 });
@@ -353,11 +477,13 @@ const carrySchema = z.strictObject({
 });
 
 const acceptedSchema = z.strictObject({
-  /** As preview prints them, before and after the colon. `*` stands for any text. */
+  /** As preview prints it, before the colon. `*` stands for any text. */
   node: v.text.default("*"),
+  /** As preview prints it, after the colon. `*` stands for any text. */
   subject: v.text,
   /** Accepts this value alone. */
   found: z.union([z.string(), z.number(), z.boolean()], "must be the value that preview prints").optional(),
+  /** For those who read the spec later. */
   reason: v.text.optional(),
 });
 
@@ -377,6 +503,7 @@ const driftSchema = z.strictObject({
 });
 
 export const conductFields = {
+  /** What is looked at, and what may be repaired. */
   drift: driftSchema.prefault({}),
   /** Airlock's own checks of hosts to waive, by name. */
   ignoreHostChecks: z.array(z.enum(HOST_CHECKS)).default([]),
@@ -393,30 +520,45 @@ export const maxUnavailableSchema = z.int().min(1, "must be at least 1").default
 export const kubernetesVersionSchema = v.version("1.34.3");
 
 export const clusterSchema = z.strictObject({
+  /** The cluster's name. It cannot change later. */
   name: v.name,
+  /** A full version, such as `1.34.3`. Change it, and the bundle, to upgrade. */
   kubernetesVersion: kubernetesVersionSchema,
   /** Default `<name>.bundle`. */
   bundle: cargoFields.bundle.optional(),
   /** Default `<name>.lock.json`. */
   lock: cargoFields.lock.optional(),
+  /** With this key, the lock and the bundle must be signed. */
   publicKeyFile: cargoFields.publicKeyFile,
   /** What else the bundle holds. */
   carry: carrySchema.prefault({}),
+  /** How to log in to every machine. */
   ssh: sshSchema.optional(),
   /** With no mirror, images are loaded straight into each node. */
   mirror: mirrorSchema.optional(),
+  /** The image policy. */
   images: imagesSchema.prefault({}),
+  /** The container runtime of every node. */
   runtime: runtimeSchema.prefault({}),
   ...clusterFields,
+  /** One, or three for a cluster that outlives the loss of one. */
   controlPlanes: z.array(nodeSchema).min(1, "needs at least one node"),
+  /** The other nodes. One that leaves the list is drained, removed and reset. */
   workers: z.array(nodeSchema).default([]),
+  /** How many workers may be down at once. */
   maxUnavailable: maxUnavailableSchema,
+  /** What is deployed on the cluster. Their images join the image set. */
+  addons: z.array(addonSchema).default([]),
+  /** Lets a preview run with no lock, and look at no machine. `pulumi up` refuses a draft. */
+  draft: z.boolean().default(false),
   /** Where `airlock bundle create` fetches from, in place of the official locations. */
   upstream: z
     .strictObject({
+      /** By a registry's name, the URL to ask in its place. */
       registries: z.record(v.registryHost, v.registryUrl).default({}),
       /** OCI layouts and archives, and `docker save` archives. An image that one has by name comes from there. */
       archives: z.array(v.path).default([]),
+      /** By program, a file or a URL. `{version}` and `{arch}` are filled in. */
       binaries: z.strictObject(optionalFor(PACKAGES, v.path)).prefault({}),
     })
     .prefault({}),

@@ -1,7 +1,10 @@
 import { isTree, isUnknown, mapValues, stringsIn } from "./data";
 
 /** Keys whose values are secrets wherever they stand, marked as such by the user or not. */
-const SECRET_KEYS = new Set(["privateKey", "passphrase", "password", "sudoPassword", "secretKey"]);
+export const SECRET_KEYS = new Set([
+  ...["privateKey", "passphrase", "password", "sudoPassword", "secretKey"],
+  ...["adminKubeconfig", "poolToken"],
+]);
 const URL_WITH_PASSWORD = /^https?:\/\/[^/@\s:]*:[^/@\s]+@/i;
 /** A shorter secret is found only as a whole value, or it would claim parts of ordinary words. */
 const SHORTEST_PART = 6;
@@ -33,6 +36,13 @@ export class Secrets {
       return this.texts.has(inner) || parts.some((part) => inner.includes(part)) ? wrap(inner) : inner;
     };
     return visit(value);
+  }
+
+  /** The texts in some data that are secrets, or hold one. */
+  within(value: unknown): string[] {
+    const found = new Set<string>();
+    this.mark(value, (text) => found.add(text));
+    return [...found];
   }
 
   /** Finds all secrets before it masks any, since masking one would hide another that overlaps it. */

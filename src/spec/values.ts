@@ -106,6 +106,12 @@ export const labelValue = z
 /** Settings that are handed to another program, which knows their keys. */
 export const settings = z.record(z.string(), z.unknown());
 
+/** Unlike other tables, it keeps its known parts in a preview that lacks some. */
+export const chartValues = z.record(z.string(), z.unknown());
+
+/** An output of another stack, which its reader checks. */
+export const handedOver: z.ZodType = z.record(z.string(), z.unknown());
+
 export const absolutePath = path.refine((value) => value.startsWith("/"), "must start with /");
 
 export const flags = z.record(

@@ -1,8 +1,9 @@
 import { Argument, Command } from "commander";
+import { importing } from "./import";
 import type { Row } from "./measure";
 import { memory, push } from "./push";
 
-const BENCHMARKS = { push, memory };
+const BENCHMARKS = { push, memory, import: importing };
 
 new Command("bench")
   .description("Measure Airlock beside its peers")

@@ -39,6 +39,8 @@ beforeAll(async () => {
     Object.assign(edited, { mirror: { url: `${registry.url}/platform`, ...logins }, network: { cni: "none" } }),
   );
   spec.externalEtcd = await startEtcd(lab, "mirror");
+  // The lab's etcd is older than kubeadm allows an external one to be.
+  spec.ignorePreflightErrors = ["ExternalEtcdVersion"];
   spec.endpoint = await startLoadBalancer(lab, "mirror", ["cp1", "cp2"]);
   spec.images.rules = { "docker.io/library": "hub/library" };
   lab.writeSpec(spec);

@@ -18,7 +18,8 @@ function paths(value, depth) {
 }
 
 if (process.env.EVERY_PATH) {
-  for (const path of paths(spec, 3)) new OfflineCluster(path.join("."), later(spec, path));
+  for (const [index, path] of paths(spec, 3).entries())
+    new OfflineCluster(path.join("."), later({ ...spec, name: `c${index}` }, path));
 } else {
   const chosen = [
     "workers.0.address",

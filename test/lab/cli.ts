@@ -5,11 +5,8 @@ import { exitCode } from "./command";
 import { demo, demoName } from "./demo";
 import { Lab } from "./lab";
 import { requireRoot } from "./machine";
-import { pulumiFolder } from "./operator/pulumi";
+import { buildPlugins } from "./operator/plugins";
 import { say, step } from "./progress";
-import { chooseSource } from "./sources/source";
-import { containerdTarball, newest, registryProgram } from "./upstream/binaries";
-import { criDockerdTarball, crioTarball } from "./upstream/runtimes";
 
 async function runAttached(lab: Lab, argv: string[]): Promise<void> {
   const child = lab.spawn(argv, { stdio: "inherit" });
@@ -53,14 +50,9 @@ program
 
 program
   .command("build")
-  .description("build ahead of time the programs that only the long tests use")
+  .description("build ahead of time the programs that only test:full uses")
   .action(async () => {
-    if (chooseSource(program.opts().source) !== "packages") return;
-    await containerdTarball(newest.containerd);
-    await registryProgram(newest.registry);
-    await pulumiFolder("packages", "current");
-    await crioTarball();
-    await criDockerdTarball();
+    await buildPlugins();
   });
 
 program

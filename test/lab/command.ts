@@ -49,8 +49,8 @@ export async function must(argv: string[], options?: RunOptions): Promise<string
   return outputOf(argv, await run(argv, options));
 }
 
-export function onPath(program: string): string | undefined {
-  const candidates = (process.env.PATH ?? "").split(delimiter).map((folder) => join(folder, program));
+export function onPath(program: string, path = process.env.PATH ?? ""): string | undefined {
+  const candidates = path.split(delimiter).map((folder) => join(folder, program));
   return candidates.find((path) => {
     try {
       accessSync(path, constants.X_OK);

@@ -50,7 +50,8 @@ export class Lab {
   readonly busybox = busybox;
   readonly name: string;
   readonly hosts: string[];
-  private readonly home: string;
+  /** The operator's programs, home folder and backend lie here. */
+  readonly home: string;
 
   private constructor(private readonly settings: Settings & { system: string }) {
     this.name = settings.name;

@@ -1,4 +1,4 @@
-import { join } from "node:path";
+import { delimiter, join } from "node:path";
 import { onPath } from "./command";
 import { condaPrograms } from "./sources/conda";
 import { officialKubernetes, officialTool } from "./sources/official";
@@ -33,4 +33,13 @@ const toolVersions = { skopeo: "1.22.0", crane: "0.21.6", oras: "1.2.3", cosign:
 export async function toolPath(name: keyof typeof toolVersions): Promise<string> {
   if (onPath("micromamba")) return join(await condaPrograms(name, toolVersions[name]), name);
   return onPath(name) ?? officialTool(name, toolVersions[name]);
+}
+
+const chartTools = { helm: ["kubernetes-helm", "4.2.0"], kustomize: ["kustomize", "5.8.1"] };
+
+/** A PATH that has `helm` and `kustomize`: from conda-forge, or else as the machine has them. */
+export async function pathWithChartTools(path = process.env.PATH): Promise<string> {
+  if (!onPath("micromamba")) return path ?? "";
+  const folders = await Promise.all(Object.values(chartTools).map(([name, version]) => condaPrograms(name, version)));
+  return [...folders, path].join(delimiter);
 }

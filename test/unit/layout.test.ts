@@ -8,6 +8,7 @@ import { checkout } from "../support/cluster-file";
 const LAYERS = [
   "spec",
   "images",
+  "addons",
   "render",
   "oci",
   "bundle",
@@ -49,6 +50,13 @@ test("the provider starts without the packages that only a change needs", async 
   const { stdout } = await run([process.execPath, "-e", script], { cwd: checkout });
   expect(stdout).toContain("ssh2");
   expect(stdout.match(/node_modules.(zod|tar-stream|@peculiar)\b/g)).toBeNull();
+});
+
+test("a program loads no SSH client and neither peer", async () => {
+  const script = 'require("./dist"); console.log(Object.keys(require.cache).join("\\n"))';
+  const { stdout } = await run([process.execPath, "-e", script], { cwd: checkout });
+  expect(stdout).toContain("zod");
+  expect(stdout.match(/node_modules.(ssh2|@pulumi.(kubernetes|docker))\b/g)).toBeNull();
 });
 
 test("the package, the command and the provider load where require cannot load an ES module", async () => {

@@ -25,7 +25,7 @@ const skeleton: Files = {
 };
 
 /** The loader and libraries that some of Debian's programs need. */
-async function librariesOf(debian: string, programs: string[]): Promise<Files> {
+export async function librariesOf(debian: string, programs: string[]): Promise<Files> {
   const listing = await must(["chroot", debian, "/usr/bin/ldd", ...programs]);
   const paths = [...new Set(listing.match(/\/\S+(?= \(0x)/g))];
   // Their links are absolute, so they must be followed inside the tree.

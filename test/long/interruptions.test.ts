@@ -5,7 +5,7 @@ import { freeAddress } from "../lab/hosts/network";
 import { Lab, type Spec } from "../lab/lab";
 import { eventually } from "../lab/wait";
 
-// One cluster's life for each fault, with every step interrupted. The long tests meet a few of these points in each run.
+// One cluster's life for each fault, with every step interrupted. The full tests meet one of these points in each run.
 
 describe.each(FAULTS.map((fault, round) => ({ fault, round })))("$fault", ({ round }) => {
   let lab: Lab;

@@ -15,13 +15,13 @@ import {
   up,
   writeNote,
 } from "../e2e/stack";
+import { pointFor, upAfterFault } from "../full/interrupt";
 import { Lab, type Spec } from "../lab/lab";
 import { checkPods } from "../lab/pods";
 import { newest } from "../lab/upstream/binaries";
 import { eventually } from "../lab/wait";
 import { images } from "../support/images";
 import { newerKubeadm } from "../support/newer-kubeadm";
-import { pointFor, upAfterFault } from "./interrupt";
 import { imagesInUse } from "./web";
 
 // The tests run in order, each from where the last one ended.

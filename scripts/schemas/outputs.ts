@@ -1,0 +1,133 @@
+import { z } from "zod";
+import { clusterSchema } from "../../src/spec/schema";
+import { VERSION } from "../../src/spec/version";
+import { type Field, factsOf, type Model, type Shape, type Table } from "./model";
+
+// biome-ignore lint/suspicious/noExplicitAny: JSON Schema, walked beside the model that it was made from
+type Json = Record<string, any>;
+
+const described = (field: Field): string => [field.description, ...factsOf(field)].join(" ");
+const tokenOf = (name: string): string => `airlock:index:${name}`;
+
+function pulumiType(shape: Shape): Json {
+  if (shape.kind === "table") return { $ref: `#/types/${tokenOf(shape.name)}` };
+  if (shape.kind === "component") return { $ref: `#/resources/${tokenOf(shape.name)}` };
+  if (shape.kind === "union") return { oneOf: shape.options.map(pulumiType) };
+  if (shape.kind === "array") return { type: "array", items: pulumiType(shape.items) };
+  if (shape.kind === "map") return { type: "object", additionalProperties: pulumiType(shape.items) };
+  return shape.kind === "any" ? { $ref: "pulumi.json#/Any" } : { type: shape.kind };
+}
+
+function properties(fields: Field[]): Json {
+  const entry = (field: Field): Json => ({
+    ...pulumiType(field.shape),
+    description: described(field),
+    ...(field.secret && { secret: true }),
+  });
+  return Object.fromEntries(fields.map((field) => [field.name, entry(field)]));
+}
+
+const requiredIn = (fields: Field[]): string[] => fields.filter(({ required }) => required).map(({ name }) => name);
+
+const FILE = {
+  type: "string",
+  plain: true,
+  description: "A `cluster.yaml` to take the other arguments from. One that is given here replaces its key there.",
+};
+
+/** Only `airlock bundle` reads these, from a file. One has a key, `pulumi`, that a Pulumi schema may not. */
+const BUNDLE_KEYS = ["carry", "upstream"];
+
+function tablesIn(shape: Shape): Table[] {
+  if (shape.kind === "table") return [shape, ...shape.fields.flatMap((field) => tablesIn(field.shape))];
+  return shape.kind === "union" ? shape.options.flatMap(tablesIn) : "items" in shape ? tablesIn(shape.items) : [];
+}
+
+export function pulumiSchema(model: Model): Json {
+  const components = model.components.map((each) => ({
+    ...each,
+    inputs: each.inputs.filter(({ name }) => !BUNDLE_KEYS.includes(name)),
+  }));
+  const tables = [...new Set(components.flatMap(({ inputs }) => inputs.flatMap(({ shape }) => tablesIn(shape))))];
+  const resources = components.map(({ name, description, inputs, outputs }) => {
+    const takesFile = name === "OfflineCluster";
+    const resource = {
+      ...{ isComponent: true, description, properties: properties(outputs), required: requiredIn(outputs) },
+      inputProperties: { ...(takesFile && { file: FILE }), ...properties(inputs) },
+      requiredInputs: takesFile ? [] : requiredIn(inputs),
+    };
+    return [tokenOf(name), resource];
+  });
+  const types = tables.map(({ name, fields }) => [
+    tokenOf(name),
+    { type: "object", properties: properties(fields), required: requiredIn(fields) },
+  ]);
+  return {
+    ...{ name: "airlock", version: VERSION, displayName: "Airlock", license: "MIT" },
+    description: "Builds and keeps kubeadm clusters on machines with no internet.",
+    resources: Object.fromEntries(resources),
+    types: Object.fromEntries(types),
+  };
+}
+
+function describe(node: Json, shape: Shape): void {
+  if (shape.kind === "array") describe(node.items, shape.items);
+  if (shape.kind === "union")
+    for (const [index, option] of shape.options.entries()) describe(node.anyOf?.[index] ?? {}, option);
+  for (const field of shape.kind === "table" ? shape.fields : []) {
+    node.properties[field.name].description = described(field);
+    describe(node.properties[field.name], field.shape);
+  }
+}
+
+export function editorSchema({ components: [cluster] }: Model): Json {
+  const schema = JSON.parse(JSON.stringify(z.toJSONSchema(clusterSchema, { io: "input", target: "draft-7" })));
+  describe(schema, { kind: "table", name: "", fields: cluster?.inputs ?? [] });
+  return { title: "An Airlock cluster", ...schema };
+}
+
+const WORDS = { string: "text", integer: "whole number", number: "number", boolean: "true or false", any: "any" };
+
+function wordsFor(shape: Shape): string {
+  if (shape.kind === "table" || shape.kind === "component") return `[${shape.name}](#${shape.name.toLowerCase()})`;
+  if (shape.kind === "union") return shape.options.map(wordsFor).join(", or ");
+  if ("items" in shape) return `${shape.kind === "array" ? "list" : "table"} of ${wordsFor(shape.items)}`;
+  return WORDS[shape.kind];
+}
+
+function table(title: string, fields: Field[]): string[] {
+  const row = (field: Field): string => {
+    const marks = `${field.required && title === "Key" ? "Required. " : ""}${described(field)}`;
+    return `| \`${field.name}\` | ${wordsFor(field.shape)} | ${marks.replaceAll("|", "\\|")} |`;
+  };
+  return fields.length > 0 ? [`| ${title} | Type | Meaning |`, "| --- | --- | --- |", ...fields.map(row), ""] : [];
+}
+
+export function reference({ components, tables }: Model): string {
+  return [
+    ...["# Reference", "", "<!-- Generated by `npm run schemas`. Edit the schemas in src/ and their comments. -->", ""],
+    ...["The keys of a `cluster.yaml` are those of [OfflineCluster](#offlinecluster).", ""],
+    "In TypeScript a cluster has [`provider` and `images`](addons.md#your-own-resources) in place of `imageRefs`.",
+    ...["", "## Components", ""],
+    ...components.flatMap(({ name, description, inputs, outputs }) => [
+      `### ${name}`,
+      "",
+      description,
+      "",
+      ...table("Key", inputs),
+      ...table("Output", outputs),
+    ]),
+    ...["## Tables", ""],
+    ...tables.flatMap(({ name, fields }) => [`### ${name}`, "", ...table("Key", fields)]),
+  ].join("\n");
+}
+
+/** By path in the project. */
+export function generatedFiles(model: Model): Record<string, string> {
+  const json = (value: Json): string => `${JSON.stringify(value, null, 2)}\n`;
+  return {
+    "schema/pulumi.json": json(pulumiSchema(model)),
+    "schema/cluster.json": json(editorSchema(model)),
+    "docs/reference.md": reference(model),
+  };
+}

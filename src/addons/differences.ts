@@ -1,0 +1,41 @@
+import { isTree, type Tree } from "../spec/data";
+import type { Path } from "../spec/problems";
+
+export interface Difference {
+  path: Path;
+  found: unknown;
+  wanted: unknown;
+}
+
+/** What the server keeps by itself. */
+function essence({ status: _status, metadata, ...rest }: Tree): Tree {
+  const { labels, annotations } = isTree(metadata) ? metadata : ({} as Tree);
+  return {
+    ...rest,
+    ...(rest.aggregationRule !== undefined && { rules: undefined }),
+    metadata: { labels, annotations },
+  };
+}
+
+function between(found: unknown, wanted: unknown, path: Path): Difference[] {
+  const alike = Array.isArray(found) && Array.isArray(wanted) && found.length === wanted.length;
+  if (alike) return wanted.flatMap((item, index) => between(found[index], item, [...path, index]));
+  if (!isTree(found) || !isTree(wanted))
+    return JSON.stringify(found) === JSON.stringify(wanted) ? [] : [{ path, found, wanted }];
+  const own = (tree: Tree, key: string): unknown => (Object.hasOwn(tree, key) ? tree[key] : undefined);
+  return [...new Set([...Object.keys(found), ...Object.keys(wanted)])]
+    .sort()
+    .flatMap((key) => between(own(found, key), own(wanted, key), [...path, key]));
+}
+
+/** Between an object in the cluster, and what applying its source would make of it. */
+export function differencesOf(live: Tree, applied: Tree): Difference[] {
+  return between(essence(live), essence(applied), []);
+}
+
+export function withValueAt(holder: unknown, [step, ...rest]: Path, value: unknown): unknown {
+  if (step === undefined) return value;
+  if (Array.isArray(holder)) return holder.with(Number(step), withValueAt(holder[Number(step)], rest, value));
+  const tree = isTree(holder) ? holder : {};
+  return { ...tree, [step]: withValueAt(tree[step], rest, value) };
+}

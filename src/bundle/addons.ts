@@ -1,0 +1,97 @@
+import { createReadStream, existsSync, statSync } from "node:fs";
+import { readdir } from "node:fs/promises";
+import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
+import { createGunzip, gzipSync } from "node:zlib";
+import { isLocal, locationOf, manifestTexts, type Rendered, renderAddon } from "../addons/render";
+import { inScratchFolder, runTool } from "../addons/tools";
+import { type LockedFile, RELOCK } from "../images/lock";
+import { tarStream } from "../oci/archive";
+import { readSmall } from "../oci/content";
+import type { AddonSource } from "../spec/addon-schema";
+import { fingerprint } from "../spec/data";
+import { Failure } from "../spec/failure";
+import { expandPath, isUrl } from "../spec/paths";
+import { openBundle } from "./bundle";
+import { gatherFile, originOf } from "./gather-file";
+import type { Gathering } from "./gathering";
+import { readLock } from "./lock-file";
+import type { Upstreams } from "./upstreams";
+
+// A bundle holds each add-on's source as one file: a packaged chart, or a manifest.
+
+const MAX_PACKED_BYTES = 64 * 2 ** 20;
+
+export interface AddonCargo {
+  kubernetesVersion: string;
+  bundle: string;
+  lock: string;
+}
+
+function entryOf({ name, chart }: AddonSource): Pick<LockedFile, "kind" | "name"> {
+  return chart ? { kind: "chart", name: `addon-${name}.tgz` } : { kind: "manifest", name: `addon-${name}.yaml` };
+}
+
+/** Packed again with no times in it, so that an unchanged chart leaves the lock unchanged. */
+function packChart(source: AddonSource): Promise<Buffer> {
+  return inScratchFolder(async (folder) => {
+    const command = ["helm", "package", expandPath(locationOf(source)), `--destination=${folder}`];
+    await runTool([command], `the add-on ${source.name}: cannot package the chart ${source.chart}`);
+    const entries = (require("tar-stream") as typeof import("tar-stream")).extract();
+    createReadStream(join(folder, (await readdir(folder))[0] ?? ""))
+      .pipe(createGunzip())
+      .pipe(entries);
+    const tar = tarStream(async (add) => {
+      for await (const entry of entries) await add({ name: entry.header.name }, await buffer(entry));
+    });
+    return gzipSync(await buffer(tar));
+  });
+}
+
+export async function gatherAddon(
+  gathering: Gathering,
+  upstreams: Upstreams,
+  source: AddonSource,
+  kubernetesVersion: string,
+): Promise<{ file: LockedFile; rendered: Rendered }> {
+  const { store, note } = gathering;
+  const location = locationOf(source);
+  const isFolder = isLocal(source) && statSync(expandPath(location)).isDirectory();
+  const pack = async (): Promise<Buffer> =>
+    source.chart
+      ? packChart(source)
+      : Buffer.from((await manifestTexts(source)).map(([, text]) => text).join("\n---\n"));
+  const file = isFolder
+    ? { ...entryOf(source), ...(await store.add([await pack()])) }
+    : await gatherFile({ ...gathering, complete: true }, upstreams, { ...entryOf(source), location });
+  const packed = await readSmall(await store.open(file.digest), location, MAX_PACKED_BYTES);
+  const render = (): Promise<Rendered> => renderAddon(source, kubernetesVersion, packed);
+  const rendered = await render();
+  if (source.chart && fingerprint(rendered) !== fingerprint(await render()))
+    note(
+      `The add-on ${source.name} renders differently each time, so every pulumi up will change it. Give it values for what it makes up, such as passwords and certificates.`,
+    );
+  if (!source.chart && rendered.objects.some(({ kind, data, stringData }) => kind === "Secret" && (data || stringData)))
+    note(`The add-on ${source.name} holds a Secret, and the bundle carries it in clear.`);
+  return { file, rendered };
+}
+
+export const isInBundle = (source: AddonSource): boolean => source.fromBundle || !isLocal(source);
+
+async function fromBundle(source: AddonSource, { bundle, lock }: AddonCargo): Promise<Buffer> {
+  const location = locationOf(source);
+  const { name } = entryOf(source);
+  const file = existsSync(expandPath(lock)) ? readLock(lock).files.find((each) => each.name === name) : undefined;
+  const { url, query } = originOf(location);
+  const isStale = url && (url !== file?.url || query !== file.query);
+  if (file && !isStale)
+    return readSmall(await (await openBundle(bundle)).open(file.digest), location, MAX_PACKED_BYTES);
+  const what = `the add-on ${source.name}: cannot read ${location.replace(/\?.*|(?<=\/\/)[^/]*@/g, "")}`;
+  if (isUrl(location) || source.fromBundle) throw new Failure(what, `the lock ${lock} does not have it`, RELOCK);
+  throw new Failure(what, "there is no such file or folder, and the lock has no copy", "correct its path");
+}
+
+/** From the local files where they exist, and else from the bundle. It never asks the network. */
+export async function readAddon(source: AddonSource, cargo: AddonCargo): Promise<Rendered> {
+  return renderAddon(source, cargo.kubernetesVersion, isInBundle(source) ? await fromBundle(source, cargo) : undefined);
+}

@@ -1,0 +1,28 @@
+import { spawnSync } from "node:child_process";
+import { dirname } from "node:path";
+import { type LocatedSpec, loadClusterFile } from "../spec/cluster-file";
+import { codeOf, Failure } from "../spec/failure";
+import { Secrets } from "../spec/secrets";
+import { lastLines } from "../ssh/connection";
+
+export const OFFLINE = { PULUMI_SKIP_UPDATE_CHECK: "true", PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION: "true" };
+
+/** Runs a short Pulumi command that asks nothing, and gives its output. */
+export function askPulumi(args: string[], cwd: string, more: NodeJS.ProcessEnv = process.env): string {
+  const options = { cwd, env: { ...OFFLINE, ...more }, encoding: "utf8" } as const;
+  const { status, stdout, stderr, error } = spawnSync("pulumi", ["--non-interactive", ...args], options);
+  if (status === 0) return stdout;
+  const cause = codeOf(error) === "ENOENT" ? "pulumi is not on PATH" : (error?.message ?? lastLines(stderr, 3));
+  throw new Failure(`pulumi ${args.slice(0, 2).join(" ")} failed`, cause);
+}
+
+/** A spec for a command that logs in, with its secrets read. */
+export function loadWithLogins(
+  file: string,
+  { stack, cwd = dirname(file) }: { stack?: string; cwd?: string } = {},
+  secrets: Secrets = new Secrets(),
+): LocatedSpec {
+  const config = (key: string): string =>
+    askPulumi(["config", "get", ...(stack ? [`--stack=${stack}`] : []), "--", key], cwd).replace(/\r?\n$/, "");
+  return loadClusterFile(file, { secrets, config, loginsOnly: true });
+}

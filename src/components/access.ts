@@ -1,0 +1,49 @@
+import type { ImageRules } from "../addons/policy";
+import type { Site } from "../node/site";
+import type { SharedSettings } from "../render/cluster-settings";
+import type { Care } from "../resources/kind";
+import type { Login } from "../spec/schema";
+import type { BuiltImages } from "./image-set";
+import type { LockedPlannedImage } from "./images";
+
+// The outputs that one stack hands to another. They are plain data, and only their format's own release need read them.
+
+interface Shared {
+  sharedFormat: 1;
+}
+
+/** A mirror, in the form of the `mirror` of another cluster or the arguments of a `MirrorRegistry`. */
+export interface MirrorAccess extends Shared {
+  url: string;
+  pushUrl?: string;
+  ca?: string;
+  pull?: Login;
+  push?: Login;
+  readOnly?: boolean;
+  claims?: string;
+}
+
+/** What another stack needs to deploy on a cluster. It holds the administrator's kubeconfig. */
+export interface DeployAccess extends Shared {
+  name: string;
+  kubernetesVersion: string;
+  identity: string;
+  adminKubeconfig: string;
+  plan: LockedPlannedImage[];
+  rules: ImageRules;
+}
+
+/** What another stack needs to keep workers in a cluster. It holds no login to a machine, and no kubeconfig. */
+export interface PoolAccess extends Shared {
+  identity: string;
+  epoch: string;
+  ca: string;
+  poolToken: string;
+  settings: SharedSettings;
+  care: Care;
+  site: Pick<Site, "network" | "allowCgroupV1" | "usesResolver" | "swapAllowed">;
+  images: Pick<BuiltImages, "policy" | "release" | "plan" | "core" | "rules">;
+  mirror?: Pick<MirrorAccess, "url" | "ca" | "pull">;
+  /** The secrets in `settings`. */
+  hidden: string[];
+}

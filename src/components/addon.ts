@@ -1,0 +1,176 @@
+import { z } from "zod";
+import { mapImages } from "../addons/image-places";
+import { type AddonObject, groupOf, keyOf, nameOf } from "../addons/objects";
+import { rewriter } from "../addons/policy";
+import { type Rendered, spreadUnknown } from "../addons/render";
+import { forPulumi, hooksOf, isApplied, isKept, runsOnce, stagesOf } from "../addons/stages";
+import type { ObjectsInputs } from "../resources/addon-objects";
+import type { ReleaseInputs, ReleaseOutputs } from "../resources/addon-release";
+import { TYPES } from "../resources/types";
+import { addonFields, checkAddon } from "../spec/addon-schema";
+import { fieldOf, fingerprint, hasUnknown, ifKnown, isUnknown } from "../spec/data";
+import { Failure } from "../spec/failure";
+import { renderOnce } from "./addon-sources";
+import { Component, componentSchema, declare, secrets, withSecrets } from "./component";
+import { Deployable, type Target } from "./deployable";
+import { loadPeer } from "./plugins";
+import * as pulumi from "./sdk";
+import { type Args, settle } from "./settle";
+
+export const schema = z.strictObject({
+  /** An `OfflineCluster`, a `KubeadmControlPlane` or a `ClusterReference`. */
+  cluster: componentSchema(Deployable, "OfflineCluster, KubeadmControlPlane or ClusterReference"),
+  ...addonFields,
+});
+
+type Spec = z.output<typeof schema>;
+export type AddonArgs = Args<z.input<typeof schema>>;
+
+/** An object whose API moves to another version is the same object. */
+const VERSIONS = ["v1", "v2", "v1alpha1", "v1alpha2", "v1beta1", "v1beta2", "v1beta3", "v2beta1", "v2beta2"];
+/** For each cluster, which add-on has each object. */
+const holders = new WeakMap<object, Map<string, string>>();
+
+function withPolicy(
+  { name, imagesAt }: Spec,
+  { objects, isPodNetwork }: Rendered,
+  { images: { rules } }: Target,
+): AddonObject[] {
+  const pullPolicy = isPodNetwork ? fieldOf(rules, "bootPullPolicy") : undefined;
+  const rewritten = objects
+    .filter(isApplied)
+    .map((object) => mapImages(object, imagesAt, rewriter(rules, `the add-on ${name}: ${nameOf(object)}`, pullPolicy)));
+  return spreadUnknown(rewritten) as AddonObject[];
+}
+
+/** As a chart may write a secret: encoded, quoted, or indented line by line. */
+function formsOf(text: string): string[] {
+  const lines = text.split("\n").map((line) => line.trim());
+  return [
+    Buffer.from(text).toString("base64"),
+    JSON.stringify(text).slice(1, -1),
+    encodeURIComponent(text),
+    ...lines.filter(({ length }) => length >= 12),
+  ];
+}
+
+/** A weak secret could be guessed from a fingerprint, so that is a secret too. */
+function fingerprintOf(objects: AddonObject[]): string {
+  return ifKnown(objects, () => {
+    const text = fingerprint(objects.length === 1 ? objects[0] : objects);
+    if (objects.some(({ kind }) => kind === "Secret") || secrets.within(objects).length > 0) secrets.add(text);
+    return text;
+  });
+}
+
+/**
+ * A manifest, a kustomization or a Helm chart on a cluster, with the image policy applied. List its source under the
+ * `addons` of the `ImageSet` too, so that its images are in the set. `OfflineCluster` does both for its `addons`.
+ *
+ * @example
+ * const ingress = { name: "ingress", chart: "./ingress-nginx.tgz", namespace: "ingress" };
+ * const images = new ImageSet("images", { ...policy, addons: [ingress] });
+ * new Addon("ingress", { cluster: controlPlane, ...ingress });
+ */
+export class Addon extends Component<object> {
+  constructor(name: string, args: AddonArgs, options?: pulumi.ComponentResourceOptions) {
+    super("Addon", name, options);
+    this.start(schema, args, checkAddon, (spec) => this.build(spec));
+  }
+
+  private async build(spec: Spec): Promise<object | undefined> {
+    const { name, cluster, timeout } = spec;
+    const { version } = loadPeer("kubernetes", `the add-on ${this.resourceName}`);
+    const target = await cluster.target();
+    const rendered = target && (await renderOnce(spec, target));
+    const names = rendered?.objects.map(({ apiVersion, kind, metadata }) => [
+      apiVersion,
+      kind,
+      metadata.name,
+      metadata.namespace,
+    ]);
+    if (!target || !rendered || hasUnknown([target.name, timeout, names])) return undefined;
+    secrets.add(secrets.within(spec.values).flatMap(formsOf));
+    const objects = withPolicy(spec, rendered, target).map((object) => forPulumi(object, timeout));
+    this.claim(spec, objects);
+    const skipped = rendered.objects.filter(
+      (each) => !isApplied(each) && hooksOf(each).some((hook) => /delete/.test(hook)),
+    );
+
+    const { strict, drift, adminKubeconfig } = target;
+    const isOwn = ({ kind, metadata }: AddonObject): boolean =>
+      kind === "Namespace" && metadata.name === spec.namespace;
+    const isUsed = objects.some(({ metadata }) => metadata.namespace === spec.namespace);
+    const namespace = isUsed && !objects.some(isOwn) ? spec.namespace : undefined;
+    const ours = { deletedWith: target.owner };
+    const release = this.child<ReleaseInputs, ReleaseOutputs>(
+      TYPES.addonRelease,
+      "release",
+      { name, namespace, content: fingerprintOf(objects), access: { adminKubeconfig, strict, drift } },
+      ["revision", "event"],
+      [...target.ready, ...target.images.ready],
+    );
+    const [revision, event] = (await settle([release.revision, release.event], secrets, new Set())) as [
+      number,
+      ReleaseOutputs["event"],
+    ];
+    if (isUnknown(revision) || revision === undefined) return undefined;
+    if (skipped.length > 0 && revision === 1)
+      pulumi.log.info(`Hooks for a delete never run: ${skipped.map(nameOf).join(", ")}`, this);
+
+    const stages = stagesOf(objects, revision, event);
+    let before: pulumi.Resource[] = [release];
+    for (const stage of stages) {
+      const options = { ...this.childOptions(before), ...ours, provider: cluster.addonProvider, version };
+      before = stage.map((object) => this.declareObject(spec, target.name, object, options));
+    }
+    const lasting = stages.flat().filter((object) => !runsOnce(object));
+    const text = ifKnown(lasting, () => pulumi.secret(JSON.stringify(lasting)));
+    const forDrift = {
+      ...{ cluster: target.name, name, namespace },
+      objects: Object.fromEntries(lasting.map((object) => [keyOf(object), fingerprintOf([object])])),
+      access: { adminKubeconfig, strict, drift, text, hidden: secrets.within(lasting) },
+    };
+    this.child<ObjectsInputs>(TYPES.addonObjects, "objects", forDrift, [], before, ours);
+    return {};
+  }
+
+  private claim({ name, cluster }: Spec, objects: AddonObject[]): void {
+    const taken = holders.get(cluster) ?? new Map<string, string>();
+    holders.set(cluster, taken);
+    for (const object of objects.filter((each) => !isKept(each))) {
+      const other = taken.get(keyOf(object));
+      if (other)
+        throw new Failure(
+          `the add-ons ${other} and ${name} both have ${nameOf(object)}`,
+          undefined,
+          "take it out of one",
+        );
+      taken.set(keyOf(object), name);
+    }
+  }
+
+  /** Named without the add-on, so that a new name for that deletes nothing. What is kept may be in several add-ons. */
+  private declareObject(
+    { name, timeout }: Spec,
+    cluster: string,
+    object: AddonObject,
+    options: pulumi.ResourceOptions,
+  ): pulumi.Resource {
+    const { kind, metadata, apiVersion } = object;
+    const [group, own] = [groupOf(object), apiVersion.split("/").at(-1)];
+    const typeAt = (version?: string): string => `kubernetes:${group || "core"}/${version}:${kind}`;
+    const properties = withSecrets<Record<string, unknown>>(object);
+    for (const key of kind === "Secret" ? ["data", "stringData"] : [])
+      if (properties[key]) properties[key] = pulumi.secret(properties[key]);
+    const place = [metadata.namespace, metadata.name].filter(Boolean).join("/").replaceAll("::", ":%3A");
+    return declare(typeAt(own), `${cluster}:${isKept(object) ? `${name}:` : ""}${place}`, properties, {
+      ...options,
+      ...(isKept(object) && { retainOnDelete: true }),
+      ...(kind === "Pod" &&
+        runsOnce(object) && { replaceOnChanges: ["metadata.annotations"], deleteBeforeReplace: true }),
+      ...(timeout > 0 && { customTimeouts: { create: `${timeout}s`, update: `${timeout}s` } }),
+      aliases: VERSIONS.filter((each) => group && each !== own).map((each) => ({ type: typeAt(each) })),
+    });
+  }
+}

@@ -1,0 +1,160 @@
+import { z } from "zod";
+import { readLock } from "../bundle/lock-file";
+import type { ApiLogin } from "../node/direct-api";
+import type { Site } from "../node/site";
+import type { GuestPoolInputs } from "../resources/guest-pool";
+import type { HostCheckInputs } from "../resources/host-checks";
+import { TYPES } from "../resources/types";
+import { hasUnknown, ifKnown, isTree } from "../spec/data";
+import { Failure } from "../spec/failure";
+import { SHARED_FORMAT } from "../spec/names";
+import type { Problem } from "../spec/problems";
+import { rule } from "../spec/rules";
+import { cargoFields, conductFields } from "../spec/schema";
+import { handedOver, name as nameSchema } from "../spec/values";
+import type { DeployAccess, PoolAccess } from "./access";
+import { ClusterBase } from "./cluster-base";
+import type { Standing } from "./deployable";
+import { type BuiltImages, supplyOf } from "./image-set";
+import type { OpenCluster } from "./members";
+import type { BuiltRuntime } from "./node-runtime-config";
+import type { ComponentResourceOptions } from "./sdk";
+import type { Args } from "./settle";
+
+export const schema = z.strictObject({
+  /** The cluster's output of this name. It gives `provider`, `images` and `Addon`. */
+  deployAccess: (handedOver as z.ZodType<DeployAccess, DeployAccess>).optional(),
+  /** The cluster's output of this name. It lets a `WorkerPool` join, and needs `bundle` and `lock`. */
+  poolAccess: (handedOver as z.ZodType<PoolAccess, PoolAccess>).optional(),
+  /** The cluster's bundle. */
+  bundle: cargoFields.bundle.optional(),
+  /** The cluster's lock. */
+  lock: cargoFields.lock.optional(),
+  /** With this key, the lock and the bundle must be signed. */
+  publicKeyFile: cargoFields.publicKeyFile,
+  /** The nodes of this stack that may be removed although they hold local volumes. */
+  discardVolumesOn: z.array(nameSchema).default([]),
+  /** Makes what cannot be looked at an error in preview, not a warning. */
+  strict: conductFields.strict,
+  /** What is looked at, and what may be repaired. */
+  drift: conductFields.drift,
+});
+
+type Spec = z.output<typeof schema>;
+export type ClusterReferenceArgs = Args<z.input<typeof schema>>;
+
+export interface Hosting extends Omit<PoolAccess, "images">, Pick<Spec, "strict" | "drift"> {
+  login: ApiLogin;
+  images: BuiltImages;
+  /** The names that a pool has made members of. */
+  taken: Set<string>;
+}
+
+const MARKS = { deployAccess: "adminKubeconfig", poolAccess: "poolToken" } as const;
+
+function check(spec: Spec): Problem[] {
+  const problemOf = (key: keyof typeof MARKS): string | false => {
+    const given: unknown = spec[key];
+    if (!isTree(given)) return false;
+    if (Number(given.sharedFormat) > SHARED_FORMAT) return "comes from a later release of Airlock; update this one";
+    return !(MARKS[key] in given) && `must be the ${key} output of a cluster`;
+  };
+  const needsPools = "give deployAccess or poolAccess; a cluster has the second only with allowPools: true";
+  return [
+    ...rule([], [], () => !spec.deployAccess && !spec.poolAccess && needsPools),
+    ...(["deployAccess", "poolAccess"] as const).flatMap((key) => rule([key], [], () => problemOf(key))),
+    ...(["bundle", "lock"] as const).flatMap((key) =>
+      rule([key], [], () => spec.poolAccess && !spec[key] && "is required with poolAccess"),
+    ),
+  ];
+}
+
+function hosting({ bundle = "", lock = "", discardVolumesOn, strict, drift }: Spec, access: PoolAccess): Hosting {
+  const { settings, ca, poolToken, mirror } = access;
+  const { name, endpoint, kubernetesVersion } = settings;
+  const theirs = mirror && { ...mirror, pushUrl: mirror.url, keeper: "others" as const, claims: "", ready: [] };
+  return {
+    ...access,
+    strict,
+    drift,
+    care: { ...access.care, discardVolumesOn },
+    login: { name, endpoint, ca, poolToken },
+    images: { ...access.images, kubernetesVersion, bundle, lock, mirror: theirs, ready: [], builds: [] },
+    taken: new Set(),
+  };
+}
+
+/**
+ * A cluster of another stack.
+ *
+ * @example
+ * const site = new pulumi.StackReference("organization/site/prod");
+ * const cluster = new ClusterReference("edge", { deployAccess: site.requireOutput("deployAccess") });
+ * new k8s.apps.v1.Deployment("shop", shop, { provider: cluster.provider, transforms: [cluster.images.transform] });
+ */
+export class ClusterReference extends ClusterBase<Standing & { hosting?: Hosting }> {
+  private admitted?: OpenCluster;
+
+  constructor(name: string, args: ClusterReferenceArgs, options?: ComponentResourceOptions) {
+    super("ClusterReference", name, options);
+    this.start(schema, args, check, async (spec) => {
+      const { deployAccess, poolAccess, publicKeyFile, strict, drift } = spec;
+      if (hasUnknown([deployAccess, poolAccess])) return undefined;
+      const { bundle = `${deployAccess?.name}.bundle`, lock = `${deployAccess?.name}.lock.json` } = spec;
+      if (publicKeyFile) ifKnown([lock, publicKeyFile], () => readLock(lock, publicKeyFile));
+      const hosted = poolAccess && hosting(spec, poolAccess);
+      const images = deployAccess && { plan: deployAccess.plan, rules: deployAccess.rules, ready: [] };
+      return {
+        target: deployAccess && images && { ...deployAccess, images, bundle, lock, strict, drift, ready: [] },
+        hosting: hosted,
+        supply: hosted && supplyOf(hosted.images),
+      };
+    });
+  }
+
+  /** @internal */
+  async hosting(): Promise<Hosting | undefined> {
+    const built = await this.built;
+    const refusal = new Failure(
+      "this ClusterReference cannot take workers",
+      undefined,
+      "give it the cluster's poolAccess",
+    );
+    return built && (built.hosting ?? Promise.reject(refusal));
+  }
+
+  /** @internal Declares what this stack's pools share. */
+  admit(cluster: Hosting, prepared: BuiltRuntime, site: Site): OpenCluster {
+    const { identity, epoch, care, settings, images, login: pool } = cluster;
+    const machines = new Map(prepared.machines.map((machine) => [machine.host.name, machine]));
+    if (this.admitted && `${[...this.admitted.machines.keys()]}` !== `${[...machines.keys()]}`)
+      throw new Failure(
+        `the pools in ${settings.name} differ in their runtime`,
+        undefined,
+        "give each the list of all",
+      );
+    if (this.admitted) return this.admitted;
+
+    const nodes = prepared.machines.map(({ host: { name, address } }) => ({ name, address }));
+    const { strict, drift } = cluster;
+    const access = { controlPlanes: [], pool, strict, drift };
+    const forChecks = {
+      machines: nodes.map(({ name, address }) => ifKnown(address, () => `${name} ${address}`)),
+      access: { strict, drift, site },
+    };
+    const forPool = {
+      ...{ cluster: settings.name, kubernetesVersion: settings.kubernetesVersion, nodes: [...machines.keys()] },
+      hasRoutes: settings.network.cni === "bridge",
+      access: { ...access, nodes, discardVolumesOn: care.discardVolumesOn },
+    };
+    const first = [
+      this.child<HostCheckInputs>(TYPES.hostChecks, "host-checks", forChecks, []),
+      this.child<GuestPoolInputs>(TYPES.guestPool, "pools", forPool, []),
+    ];
+    const reach = { identity, cluster: settings.name, access: { ...access, shared: true } };
+    const { ranges, routes } = this.bridge(settings.network, prepared, reach, first);
+    const ready = [...first, ...routes];
+    this.admitted = { identity, epoch, care, settings, images, pool, machines, ranges, controlPlanes: [], ready };
+    return this.admitted;
+  }
+}

@@ -1,0 +1,60 @@
+import { type ConstructResult, main } from "@pulumi/pulumi/provider";
+import { registerResourceModule } from "@pulumi/pulumi/runtime/rpc";
+import { CATALOGUE, type Entry } from "../components/catalogue";
+import type { Component } from "../components/component";
+import { Deployable } from "../components/deployable";
+import { OfflineCluster } from "../components/offline-cluster";
+import { readClusterFile } from "../components/read-cluster-file";
+import * as pulumi from "../components/sdk";
+import { Failure } from "../spec/failure";
+import { VERSION } from "../spec/version";
+
+// The process in which components run for programs in other languages. The SDK serves them only from its own `main`.
+
+/** By URN, so that one component can be an argument of the next. */
+const made = new Map<string, Component<unknown>>();
+
+function outputsOf(component: Component<unknown>): Record<string, unknown> {
+  const own = Object.entries(component).filter(([key, value]) => key !== "urn" && pulumi.Output.isInstance(value));
+  if (!(component instanceof Deployable)) return Object.fromEntries(own);
+  return {
+    ...Object.fromEntries(own),
+    imageRefs: component.images.plan.apply((plan) =>
+      Object.fromEntries(plan.map(({ source, target }) => [source, target])),
+    ),
+  };
+}
+
+async function construct(
+  name: string,
+  type: string,
+  inputs: Record<string, unknown>,
+  options: pulumi.ComponentResourceOptions,
+): Promise<ConstructResult> {
+  const entry = (CATALOGUE as Record<string, Entry>)[type.replace("airlock:index:", "")];
+  if (!entry) throw new pulumi.RunError(new Failure(`Airlock has no component ${type}`).message);
+  const { file, ...stated } = inputs;
+  const fromFile = entry.make === OfflineCluster && typeof file === "string";
+  const component = new entry.make(
+    name,
+    (fromFile ? { ...readClusterFile(file), ...stated } : inputs) as never,
+    options,
+  );
+  const urn = await new Promise<string>((resolve) => component.urn.apply(resolve));
+  made.set(urn, component);
+  // The reply ends this call's right to declare resources.
+  await component.built;
+  if (component instanceof OfflineCluster)
+    await Promise.all((await component.built)?.addons.map(({ built }) => built) ?? []);
+  return { urn, state: outputsOf(component) };
+}
+
+registerResourceModule("airlock", "index", {
+  version: VERSION,
+  construct: (name, _type, urn) => made.get(urn) ?? (name as never),
+});
+
+// The provider holds the other end, so this never outlives it.
+process.stdin.on("end", () => process.exit(0)).resume();
+process.on("SIGINT", () => {});
+void main({ version: VERSION, construct }, process.argv.slice(2));

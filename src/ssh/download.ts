@@ -1,0 +1,13 @@
+import { sh } from "../render/shell";
+import type { Connection } from "./connection";
+
+/** The host waits until it is all here, since a channel that closes drops what has not been read. */
+export async function* download(connection: Connection, path: string, size: number): AsyncGenerator<Buffer> {
+  const stream = await connection.converse(sh`cat ${path}; read -r _`);
+  let left = size;
+  for await (const chunk of stream as AsyncIterable<Buffer>) {
+    yield chunk;
+    left -= chunk.length;
+    if (left <= 0) return;
+  }
+}

@@ -1,0 +1,91 @@
+import { copyFileSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { DESTROY, expectClean, on, succeeds, up } from "../e2e/stack";
+import { Lab, type Spec } from "../lab/lab";
+import { installDockerStandIn } from "../lab/operator/plugins";
+import { debianPrograms, debianVersions } from "../lab/sources/debian";
+import { librariesOf } from "../lab/upstream/images";
+import { publish } from "../lab/upstream/publish";
+import { debianPackages, gentleRunc } from "../lab/upstream/runtimes";
+import { registry } from "../support/servers";
+
+// The real Pulumi and the real dockerd, with a stand-in for the Docker plugin between them.
+
+const GENTLE = "/usr/local/sbin/gentle-runc";
+const PROGRAM = "/usr/bin/docker-registry";
+let lab: Lab;
+let spec: Spec;
+
+const outputs = async () => JSON.parse(await lab.must(["pulumi", "stack", "output", "--json", "--show-secrets"]));
+
+async function build(text: string) {
+  const script = `cd $(mktemp -d); echo ${text} > text; printf 'FROM scratch\\nCOPY text /' > Dockerfile; docker build -q .`;
+  const id = await on(lab, "mirror", script);
+  spec.images.fromDocker = [{ image: "site.example/app:1", id, host: { address: lab.address("mirror") } }];
+  lab.writeSpec(spec);
+  return id;
+}
+
+beforeAll(async () => {
+  lab = await Lab.start({ name: "docker", hosts: ["mirror"] });
+  await installDockerStandIn(lab.home);
+  const daemon = {
+    "oom-score-adjust": 0,
+    "default-runtime": "gentle",
+    runtimes: { gentle: { path: GENTLE } },
+    "data-root": "/var/lib/moved",
+  };
+  await lab.ssh("mirror", `cat > ${GENTLE}; chmod 755 ${GENTLE}`, { input: gentleRunc("/usr/sbin/runc") });
+  await lab.ssh("mirror", "mkdir /etc/docker; cat > /etc/docker/daemon.json", { input: JSON.stringify(daemon) });
+  await lab.install("mirror", await debianPackages("docker.io"));
+  await on(lab, "mirror", "usermod -aG docker ops; systemctl start docker");
+  copyFileSync(join(__dirname, "docker-program.js"), join(lab.folder, "stack.js"));
+});
+afterAll(() => lab?.down());
+
+test("the mirror runs in containers from the bundle, and an image that Docker built flows to it at each build", async () => {
+  const [upstream, debian] = [await registry(), await debianPrograms()];
+  const layers = [{ ...(await librariesOf(debian, [PROGRAM])), "bin/registry": { copy: join(debian, PROGRAM) } }];
+  await publish(upstream, {
+    repository: "registry",
+    tag: "3",
+    format: "docker",
+    multiPlatform: true,
+    layers,
+    config: {},
+  });
+  spec = { ...lab.spec(), controlPlanes: [{ name: "unused", address: lab.address("mirror") }] };
+  spec.upstream = { ...spec.upstream, registries: { ...spec.upstream?.registries, "site.example": upstream } };
+  Object.assign(spec.mirror, { version: debianVersions.registry, container: { image: "site.example/registry:3" } });
+  const first = await build("first");
+  await lab.bundle();
+  await succeeds(lab, ["up", "--yes"]);
+  await expectClean(lab);
+
+  const { app, access } = await outputs();
+  const { host } = new URL(access.url);
+  expect(app).toBe(`${host}/site.example/app:1-${first.slice(7, 19)}`);
+  await lab.ssh("mirror", `mkdir -p /etc/docker/certs.d/${host}; cat > /etc/docker/certs.d/${host}/ca.crt`, {
+    input: access.ca,
+  });
+  expect((await lab.ssh("mirror", `docker pull ${app}`)).stderr).toContain("no basic auth credentials");
+  await lab.ssh("mirror", `docker login -u ${access.pull.username} --password-stdin ${host}`, {
+    input: access.pull.password,
+  });
+  const pulled = (name: string) =>
+    on(lab, "mirror", `docker pull -q ${name} > /dev/null; docker image inspect -f '{{.Id}}' ${name}`);
+  expect(await pulled(app)).toBe(first);
+  expect(
+    await on(lab, "mirror", `docker run --rm --network=none ${host}/docker.io/library/${lab.busybox} echo runs`),
+  ).toBe("runs");
+
+  const second = await build("second");
+  spec.mirror.caGeneration = 2;
+  lab.writeSpec(spec);
+  await up(lab);
+  expect([await pulled((await outputs()).app), await pulled(app)]).toEqual([second, first]);
+
+  await succeeds(lab, DESTROY);
+  expect(await on(lab, "mirror", "docker ps -aq; docker volume ls -q")).toBe("airlock-registry");
+});

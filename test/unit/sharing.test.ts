@@ -1,0 +1,61 @@
+import { expect, test } from "vitest";
+import { marksPatch } from "../../src/node/marks";
+import { Roster } from "../../src/resources/roster";
+import { buildReport } from "../../src/review/report";
+import { assignRanges } from "../../src/spec/addresses";
+import { fc } from "../support/property";
+
+test("a pool of another stack takes ranges from the top, and none that is taken", () => {
+  expect([...assignRanges("10.0.0.0/22", ["a", "b", "c"], { x: "10.0.2.0/24", y: "10.0.0.0/24" }, "top")]).toEqual([
+    ["a", "10.0.3.0/24"],
+    ["b", "10.0.1.0/24"],
+  ]);
+});
+
+test("two clusters of a stack need two names, and each has its own nodes", () => {
+  const roster = new Roster();
+  const machines = [{ name: "cp1", address: "192.0.2.1" }];
+  roster.announceHost({ ...machines[0], ssh: {} });
+  roster.announce({ duty: "runtime", machines });
+  const announce = (cluster: string) => roster.announce({ duty: "member", role: "control-plane", cluster, machines });
+  expect(announce("a")).toBeUndefined();
+  expect([roster.hasNode("a", "cp1"), roster.hasNode("b", "cp1")]).toEqual([true, false]);
+  expect(announce("a")).toBe("two clusters of this stack have the name a");
+});
+
+test("a review tells two nodes of one name apart", () => {
+  const row = { name: "cp1", kind: "node" } as const;
+  const entry = { node: "cp1", status: "drift", check: "Host", subject: "s", found: "f", wanted: "w" } as const;
+  const { rows } = buildReport(
+    [
+      { row, at: "192.0.2.1" },
+      { row, at: "192.0.2.2" },
+      { entry, at: "192.0.2.2" },
+    ],
+    new Date(),
+  );
+  expect(rows.map(({ name, checks }) => [name, checks.Host])).toEqual([
+    ["cp1 (192.0.2.1)", "clean"],
+    ["cp1 (192.0.2.2)", "drift"],
+  ]);
+});
+
+test("a Node gets the spec's taints, loses those that left the spec, and keeps all others", () => {
+  const taints = fc.uniqueArray(
+    fc.record({
+      key: fc.constantFrom("a", "b", "c"),
+      value: fc.constantFrom("x", "y"),
+      effect: fc.constant("NoSchedule"),
+    }),
+    { selector: ({ key }) => key },
+  );
+  fc.assert(
+    fc.property(taints, taints, taints, (found, old, wanted) => {
+      const marks = { node: { name: "n", labels: {}, taints: wanted }, old: { labels: {}, taints: old }, stack: "s" };
+      const { spec, metadata } = marksPatch(marks, { metadata: { resourceVersion: "7" }, spec: { taints: found } }, []);
+      const others = found.filter(({ key }) => ![...old, ...wanted].some((each) => each.key === key));
+      expect(new Set(spec.taints ?? found)).toEqual(new Set([...others, ...wanted]));
+      expect(metadata.resourceVersion).toBe(spec.taints && "7");
+    }),
+  );
+});
