@@ -1,7 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync } from "node:fs";
-import { dirname, join, posix } from "node:path";
+import { dirname, posix } from "node:path";
 import { text } from "node:stream/consumers";
 import { openBundle } from "../bundle/bundle";
 import { fromLock } from "../bundle/lock-file";
@@ -20,6 +19,7 @@ import { isAt } from "../spec/addresses";
 import type { LocatedSpec } from "../spec/cluster-file";
 import { sortedBy } from "../spec/data";
 import { Failure, messageOf, raise } from "../spec/failure";
+import { projectFileIn } from "../spec/project-file";
 import type { Connection } from "../ssh/connection";
 import { readBackup } from "./backup-file";
 import { loadWithLogins, OFFLINE } from "./pulumi";
@@ -179,7 +179,7 @@ async function prepare(spec: LocatedSpec, flags: RestoreFlags, run: Run): Promis
 export async function restore(file: string, given: RestoreFlags): Promise<void> {
   const spec = loadWithLogins(file, given);
   const { cwd = dirname(file) } = given;
-  const isProject = ["Pulumi.yaml", "Pulumi.yml"].some((name) => existsSync(join(cwd, name)));
+  const isProject = projectFileIn(cwd) !== undefined;
   const flags = { ...given, cwd, up: given.up && isProject };
   const run = new Run(undefined, false);
   await prepare(spec, flags, run).finally(() => run.close());

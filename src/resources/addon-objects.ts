@@ -58,9 +58,10 @@ async function see(api: DirectApi, object: AddonObject, once: Look["once"]): Pro
   const live = path && (await api.read<Tree>(path));
   if (!live) return { object, differences: [] };
   const applied = await apply(api, path, object, "&dryRun=All");
-  // A controller may have written between the two.
-  const now = differencesOf(live, applied).length > 0 ? ((await api.read<Tree>(path)) ?? live) : live;
   const lasting = differencesOf(live, applied).map(({ path: place }) => formatPath(place));
+  if (lasting.length === 0) return { object, applied, differences: [] };
+  // A controller may have written between the two.
+  const now = (await api.read<Tree>(path)) ?? live;
   return {
     object,
     applied,
