@@ -7,11 +7,11 @@ import { writeWhole } from "../bundle/whole-file";
 import { BACKUP_FILES } from "../node/backup";
 import { type AddEntry, tarStream } from "../oci/archive";
 import { Failure, messageOf } from "../spec/failure";
+import { BACKUP_PASSPHRASE } from "../spec/names";
 import { expandPath, readText } from "../spec/paths";
 
 // A backup as a file: a gzipped tar, which may be encrypted with age, so that `age` and `tar` open it too.
 
-export const PASSPHRASE = "AIRLOCK_BACKUP_PASSPHRASE";
 const AGE_HEADER = "age-encryption.org/";
 /** The snapshot alone may be larger. */
 const MAX_SMALL_BYTES = 2 ** 20;
@@ -28,9 +28,9 @@ const toWeb = (stream: Readable): Bytes => Readable.toWeb(stream) as Bytes;
 const fromWeb = (stream: Bytes): Readable => Readable.fromWeb(stream as Parameters<typeof Readable.fromWeb>[0]);
 
 function passphrase(why: string): string {
-  const value = process.env[PASSPHRASE];
+  const value = process.env[BACKUP_PASSPHRASE];
   if (value) return value;
-  throw new Failure(`${PASSPHRASE} is not set`, why, "set it, so that the passphrase shows in no command line");
+  throw new Failure(`${BACKUP_PASSPHRASE} is not set`, why, "set it, so that the passphrase shows in no command line");
 }
 
 /** Checks the keys at once, before any work is done. */
@@ -71,7 +71,7 @@ async function unseal(path: string, identityFile?: string): Promise<Readable> {
     throw new Failure(
       `cannot decrypt ${path}`,
       cause,
-      `give its key with --identity, or its passphrase in ${PASSPHRASE}`,
+      `give its key with --identity, or its passphrase in ${BACKUP_PASSPHRASE}`,
     );
   }
 }

@@ -1,18 +1,26 @@
 import { Argument, Command, Option } from "commander";
 import { codeOf, Failure, messageOf } from "../spec/failure";
+import { BACKUP_PASSPHRASE } from "../spec/names";
 import { VERSION } from "../spec/version";
-import { closeJumps } from "../ssh/dial";
-import { backup } from "./backup";
-import { PASSPHRASE } from "./backup-file";
-import * as bundle from "./bundle";
-import { doctor } from "./doctor";
-import { drift } from "./drift";
-import { init } from "./init";
-import { lock } from "./lock";
-import * as mirror from "./mirror";
-import { plan } from "./plan";
-import { restore } from "./restore";
+import { closeJumps } from "../ssh/jumps";
 import { note } from "./terminal";
+
+interface Modules {
+  backup: typeof import("./backup");
+  bundle: typeof import("./bundle");
+  doctor: typeof import("./doctor");
+  drift: typeof import("./drift");
+  init: typeof import("./init");
+  lock: typeof import("./lock");
+  mirror: typeof import("./mirror");
+  plan: typeof import("./plan");
+  restore: typeof import("./restore");
+}
+
+/** A command's code is loaded when it runs, since loading all of them takes longer than most take. */
+function from<M extends keyof Modules>(module: M, name: keyof Modules[M]): (...args: unknown[]) => Promise<void> {
+  return (...args) => require(`./${module}`)[name](...args);
+}
 
 const specFile = (): Argument => new Argument("[file]", "the cluster's spec").default("cluster.yaml");
 const specOrBundle = (): Argument =>
@@ -33,44 +41,46 @@ function locking(made: Command): Command {
 
 function addBundleCommands(parent: Command): void {
   locking(command(parent, "create", "gather all that the cluster needs, and write the lock", specFile())).action(
-    bundle.create,
+    from("bundle", "create"),
   );
   command(parent, "verify", "read every byte, and check it against the lock", specOrBundle())
     .option(...KEY)
-    .action(bundle.verify);
+    .action(from("bundle", "verify"));
   command(parent, "inspect", "list what a bundle holds", specOrBundle())
     .addOption(format("text", "json", "cyclonedx"))
-    .action(bundle.inspect);
+    .action(from("bundle", "inspect"));
   command(parent, "extract", "write out the lock, manifests, charts and packages", specOrBundle())
     .requiredOption("--out <folder>", "where to write them")
     .option(...KEY)
-    .action(bundle.extract);
+    .action(from("bundle", "extract"));
   command(parent, "delta", "write only what is new since an earlier lock", specOrBundle())
     .requiredOption("--since <lock>", "the lock of the bundle that the site has")
     .requiredOption("--out <path>", "a folder, or a file that ends in .tar")
-    .action(bundle.delta);
+    .action(from("bundle", "delta"));
   command(parent, "merge", "merge a delta into its base", new Argument("<base>", "a bundle, or the spec that names it"))
     .argument("<delta>")
     .option("--out <path>", "write the result here, and leave the base as it is")
     .option(...KEY)
-    .action(bundle.merge);
+    .action(from("bundle", "merge"));
   command(parent, "split", "cut a bundle into parts for small media", specOrBundle())
     .requiredOption("--size <size>", "the largest part, such as 700M or 4G")
     .option("--out <folder>", "where to write the parts")
-    .action(bundle.split);
+    .action(from("bundle", "split"));
   command(parent, "join", "check and join the parts of a bundle", new Argument("<list>", "the .parts.json file"))
     .option("--out <file>", "the tar to write")
-    .action(bundle.joinCommand);
+    .action(from("bundle", "joinCommand"));
 }
 
 function addMirrorCommands(parent: Command): void {
   command(parent, "request", "list the images to ask its keepers for", specFile())
     .addOption(format("text", "csv", "json"))
-    .action(mirror.request);
-  command(parent, "verify", "check that it has every image, and write nothing", specFile()).action(mirror.verify);
+    .action(from("mirror", "request"));
+  command(parent, "verify", "check that it has every image, and write nothing", specFile()).action(
+    from("mirror", "verify"),
+  );
   command(parent, "push", "fill it from the bundle, with no stack", specFile())
     .option("--overwrite", "move tags that hold other images")
-    .action(mirror.push);
+    .action(from("mirror", "push"));
 }
 
 export async function main(argv: string[]): Promise<void> {
@@ -86,11 +96,13 @@ export async function main(argv: string[]): Promise<void> {
     .option("--name <name>", "of the project and its cluster; by default the folder's")
     .option("--backend <url>", "where the state is kept: file:// or s3://; by default the project's folder state")
     .option("-s, --stack <name>", "the stack to make", "site")
-    .action(init);
+    .action(from("init", "init"));
   command(program, "plan", "check a spec, and print the images and files that it would install", specFile())
     .option("--json", "print JSON")
-    .action(plan);
-  locking(command(program, "lock", "resolve every image and program to a digest", specFile())).action(lock);
+    .action(from("plan", "plan"));
+  locking(command(program, "lock", "resolve every image and program to a digest", specFile())).action(
+    from("lock", "lock"),
+  );
   command(
     program,
     "drift",
@@ -102,15 +114,15 @@ export async function main(argv: string[]): Promise<void> {
     .option("-s, --stack <name>")
     .option("-C, --cwd <folder>", "the Pulumi project")
     .option("--key <file>", "log in as the reviewer, with the private key of drift.reviewerKey")
-    .action(drift);
+    .action(from("drift", "drift"));
   command(program, "doctor", "run the host checks, and change nothing", specFile())
     .option("--report [archive]", "also save a support archive, with secrets taken out")
-    .action(doctor);
+    .action(from("doctor", "doctor"));
   command(program, "backup", "save etcd and the cluster's keys", specFile())
     .requiredOption("--out <file>", "the file to write")
-    .option("--encrypt", `encrypt it with the passphrase in ${PASSPHRASE}`)
+    .option("--encrypt", `encrypt it with the passphrase in ${BACKUP_PASSPHRASE}`)
     .option("--recipient <keys...>", "encrypt it to these age public keys; put it last")
-    .action(backup);
+    .action(from("backup", "backup"));
   command(program, "restore", "reset the control planes, and build them anew from a backup", specFile())
     .requiredOption("--from <path>", "a backup's file, or NODE:/folder for a snapshot on a control plane")
     .option("--yes", "go ahead; without it, say what would happen")
@@ -118,7 +130,7 @@ export async function main(argv: string[]): Promise<void> {
     .option("--no-up", "leave pulumi up to you")
     .option("-s, --stack <name>")
     .option("-C, --cwd <folder>", "the Pulumi project; by default the spec's folder")
-    .action(restore);
+    .action(from("restore", "restore"));
   addBundleCommands(command(program, "bundle", "make and check what is carried across the gap"));
   addMirrorCommands(command(program, "mirror", "work with a registry that exists"));
 

@@ -9,7 +9,7 @@ import { type Release, releaseOf } from "../images/versions";
 import { clusterNode, clusterSettings, type Role, workerSettings } from "../render/cluster-settings";
 import { isText, type ManagedFile } from "../render/files";
 import { renderMember } from "../render/member";
-import { renderPodRoutes, routesFrom } from "../render/network";
+import { renderPodRoutes, routesAmong } from "../render/network";
 import { mirrorUrl, mirrorUser } from "../render/registry";
 import { renderGeneration, renderRuntime, runtimeSettings } from "../render/runtime";
 import type { MirrorTrust } from "../render/runtimes";
@@ -114,6 +114,7 @@ export function planCluster(given: ClusterSpec, locked?: Release): Plan {
           ),
         )
       : undefined;
+  const routesFrom = ranges && routesAmong(all, ranges);
   const plan =
     (role: Role) =>
     (node: ClusterSpec["workers"][number]): Plan["nodes"][number] => {
@@ -126,12 +127,14 @@ export function planCluster(given: ClusterSpec, locked?: Release): Plan {
         role === "worker" ? workerSettings(settings) : settings,
         ranges?.[node.name],
       );
-      const routes = ranges ? renderPodRoutes(node.address, routesFrom(node.name, all, ranges)).files : [];
+      const routes = routesFrom ? renderPodRoutes(node.address, routesFrom(node.name)).files : [];
       return {
         name: node.name,
         files: Object.fromEntries([
           ...(node.runtime ? filesOf(node.runtime) : runtimeFiles),
-          ...entries([...member.files, ...routes]),
+          ...entries(member.files),
+          // Addresses alone, and in a large cluster most of the plan.
+          ...routes.filter(isText).map(({ path, text }) => [path, text]),
         ]),
       };
     };

@@ -131,16 +131,18 @@ done < ${POD_ROUTES_FILE} | ip -force -batch -`,
   };
 }
 
-export function routesFrom(
-  name: string,
+/** Gives each node's routes to all the others, by its name. */
+export function routesAmong(
   nodes: { name: string; address: string; secondAddress?: string }[],
   ranges: Record<string, string>,
-): [range: string, via: string][] {
-  return nodes
-    .filter((node) => node.name !== name)
-    .flatMap((node) =>
-      addressesOf(node).map((via, index): [string, string] => [rangesOf(ranges[node.name] ?? "")[index] ?? "", via]),
-    );
+): (name: string) => [range: string, via: string][] {
+  const all = nodes.flatMap((node) =>
+    addressesOf(node).map((via, index) => {
+      const route: [string, string] = [rangesOf(ranges[node.name] ?? "")[index] ?? "", via];
+      return { owner: node.name, route };
+    }),
+  );
+  return (name) => all.filter(({ owner }) => owner !== name).map(({ route }) => route);
 }
 
 export function flushRoutes(protocol: number): Script {

@@ -3,7 +3,7 @@ import type { Finding } from "../node/finding";
 import type { NodeObject } from "../node/kubectl";
 import { repairHost } from "../node/repair";
 import { comparePodRoutes } from "../node/routes";
-import { renderPodRoutes, routesFrom } from "../render/network";
+import { renderPodRoutes, routesAmong } from "../render/network";
 import { familyOf, isAddress } from "../spec/addresses";
 import { sortedBy } from "../spec/data";
 import { Failure } from "../spec/failure";
@@ -41,13 +41,16 @@ function routesTo({ spec, status }: NodeObject): Route[] {
   });
 }
 
-function compareOn({ nodes, ranges }: RouteInputs, foreign: Route[], { host, survey }: Seen): Finding[] {
-  if (!nodes.some(({ name, address }) => name === host.name && address === host.address)) return [];
-  const routes = [...routesFrom(host.name, nodes, ranges), ...foreign];
-  return [
-    ...compareHost(host.name, renderPodRoutes(host.address, routes), survey),
-    ...comparePodRoutes(host.name, routes, survey),
-  ];
+function comparer({ nodes, ranges }: RouteInputs, foreign: Route[]): (seen: Seen) => Finding[] {
+  const routesFrom = routesAmong(nodes, ranges);
+  return ({ host, survey }) => {
+    if (!nodes.some(({ name, address }) => name === host.name && address === host.address)) return [];
+    const routes = [...routesFrom(host.name), ...foreign];
+    return [
+      ...compareHost(host.name, renderPodRoutes(host.address, routes), survey),
+      ...comparePodRoutes(host.name, routes, survey),
+    ];
+  };
 }
 
 /** Before this run. */
@@ -74,16 +77,15 @@ export const podRoutes: Kind<RouteInputs, NoOutputs, World> = {
   },
 
   unseen: ({ unseen }) => unseen,
-  compare: (inputs, { seen, foreign }) => seen.flatMap((each) => compareOn(inputs, foreign, each)),
+  compare: (inputs, { seen, foreign }) => seen.flatMap(comparer(inputs, foreign)),
   predict: () => ({}),
 
   async converge(inputs, { seen, unseen, foreign }, step) {
     // A dead node holds up no other. Its routes show as drift when it is back.
     for (const failure of unseen) step.warn(`${failure.what}, so its routes were not set`);
+    const compareOn = comparer(inputs, foreign);
     await Promise.all(
-      seen.map((each) =>
-        repairHost(step.run.connect(each.host), step.judge(compareOn(inputs, foreign, each)), "member"),
-      ),
+      seen.map((each) => repairHost(step.run.connect(each.host), step.judge(compareOn(each)), "member")),
     );
     return {};
   },

@@ -48,3 +48,6 @@ export const OLDEST_MINOR = 31;
 
 /** Of the outputs that one stack hands to another. */
 export const SHARED_FORMAT = 1;
+
+/** The variable that holds the passphrase of a backup. */
+export const BACKUP_PASSPHRASE = "AIRLOCK_BACKUP_PASSPHRASE";

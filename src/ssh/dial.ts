@@ -9,6 +9,7 @@ import { codeOf, Failure, messageOf } from "../spec/failure";
 import { type Host, Unreachable } from "./host";
 import { hostKeyCheck } from "./host-key";
 import { identitiesOf } from "./identities";
+import { jumpTo } from "./jumps";
 import { type Target, targetOf } from "./target";
 
 /** sshd starts to drop logins when ten are pending. */
@@ -26,8 +27,6 @@ const CAUSES: Record<string, string> = {
   ENOTFOUND: "the name does not resolve",
 };
 
-/** One login to each jump host carries all that lies behind it. */
-const jumps = new Map<string, Promise<Client>>();
 const pending = new Map<string, ReturnType<typeof pLimit>>();
 
 function unreached({ name, host, port, through }: Target, cause: string): Unreachable {
@@ -43,20 +42,6 @@ function unreached({ name, host, port, through }: Target, cause: string): Unreac
   );
 }
 
-function jumpTo(target: Target): Promise<Client> {
-  const key = fingerprint(target);
-  if (!jumps.has(key)) {
-    const login = logInPatiently(target);
-    jumps.set(key, login);
-    login.then((client) => client.once("close", () => jumps.delete(key))).catch(() => jumps.delete(key));
-  }
-  return jumps.get(key) as Promise<Client>;
-}
-
-export async function closeJumps(): Promise<void> {
-  for (const login of jumps.values()) (await login.catch(() => undefined))?.end();
-}
-
 async function open(target: Target): Promise<Duplex> {
   const { host, port, through, seconds } = target;
   if (typeof through === "string") {
@@ -64,7 +49,7 @@ async function open(target: Target): Promise<Duplex> {
     const stream = Duplex.from({ readable: child.stdout, writable: child.stdin });
     return stream.on("error", () => {}).once("close", () => child.kill());
   }
-  const jump = through && (await jumpTo(through));
+  const jump = through && (await jumpTo(through, logInPatiently));
   return new Promise<Duplex>((resolve, reject) => {
     const socket = jump ? undefined : connect({ host, port, noDelay: true });
     const timer = setTimeout(() => done(new Error(`no SSH server answered within ${seconds} s`)), seconds * 1000);

@@ -4,7 +4,8 @@ import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { generateIdentity, identityToRecipient } from "age-encryption";
 import { expect, test, vi } from "vitest";
-import { PASSPHRASE, readBackup, sealer, writeBackup } from "../../src/cli/backup-file";
+import { readBackup, sealer, writeBackup } from "../../src/cli/backup-file";
+import { BACKUP_PASSPHRASE } from "../../src/spec/names";
 import { must } from "../lab/command";
 import { scratchFolder } from "../support/cluster-file";
 
@@ -42,10 +43,10 @@ test("one that is encrypted to a key opens with that key's file as people save i
   writeFileSync(`${path}.other`, other);
   expect(await read(path, `${path}.own`)).toEqual(files);
   await expect(read(path, `${path}.other`)).rejects.toThrow("cannot decrypt");
-  vi.stubEnv(PASSPHRASE, "");
+  vi.stubEnv(BACKUP_PASSPHRASE, "");
   await expect(read(path)).rejects.toThrow("is encrypted, and no --identity is given");
   await expect(sealer({ recipient: [own] })).rejects.toThrow("not an age public key");
-  await expect(sealer({ encrypt: true })).rejects.toThrow(`${PASSPHRASE} is not set`);
+  await expect(sealer({ encrypt: true })).rejects.toThrow(`${BACKUP_PASSPHRASE} is not set`);
 });
 
 test("one that is cut short anywhere, or has a bit changed, is refused", async () => {
