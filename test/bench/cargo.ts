@@ -1,39 +1,15 @@
-import { createCipheriv, createHash, randomBytes } from "node:crypto";
-import { createWriteStream } from "node:fs";
-import { mkdir, rename, writeFile } from "node:fs/promises";
+import { createHash } from "node:crypto";
+import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { Readable } from "node:stream";
-import { pipeline } from "node:stream/promises";
 import { createGzip } from "node:zlib";
 import { tarStream } from "../../src/oci/archive";
 import { OCI_INDEX, OCI_MANIFEST } from "../../src/oci/content";
 import { LAYOUT_MARKER, REF_NAME } from "../../src/oci/layout";
 import { CORE_ROLES, PACKAGES } from "../../src/spec/names";
 import { archive } from "../lab/upstream/archive";
+import { addBlob, MIB, noise } from "../support/blobs";
 import { program } from "../support/images";
-
-export const MIB = 2 ** 20;
-
-function* noise(size: number) {
-  const cipher = createCipheriv("aes-128-ctr", randomBytes(16), randomBytes(16));
-  for (let left = size; left > 0; left -= MIB) yield cipher.update(Buffer.alloc(Math.min(MIB, left)));
-}
-
-async function addBlob(layout: string, mediaType: string, bytes: AsyncIterable<Buffer> | Buffer[]) {
-  const hash = createHash("sha256");
-  let size = 0;
-  async function* measured() {
-    for await (const chunk of bytes) {
-      size += chunk.length;
-      hash.update(chunk);
-      yield chunk;
-    }
-  }
-  await pipeline(measured, createWriteStream(join(layout, "new")));
-  const hex = hash.digest("hex");
-  await rename(join(layout, "new"), join(layout, "blobs/sha256", hex));
-  return { mediaType, digest: `sha256:${hex}`, size };
-}
 
 /** A gzipped layer that holds the program `name` and `size` bytes that do not compress. */
 async function addLayer(layout: string, name: string, size: number) {
@@ -53,7 +29,6 @@ async function addLayer(layout: string, name: string, size: number) {
  */
 export async function writeCargo(folder: string, sizes: number[]) {
   const layout = join(folder, "source");
-  await mkdir(join(layout, "blobs/sha256"), { recursive: true });
   const json = (type: string, value: object) => addBlob(layout, type, [Buffer.from(JSON.stringify(value))]);
   const base = await addLayer(layout, "sh", 4 * MIB);
   const names = sizes.map((_, index) => CORE_ROLES[index] ?? `app${index}`);

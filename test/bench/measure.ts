@@ -13,6 +13,12 @@ export interface Row {
   spread: { ours: number[]; peer: number[] };
 }
 
+/** Rows that share a set-up. */
+export interface Benchmark {
+  rows: string[];
+  run(wanted: string[]): Promise<Row[]>;
+}
+
 /** Each side's measurements of one row. Ours are under "airlock". */
 export type Samples = Record<string, number[]>;
 
@@ -30,23 +36,42 @@ export function rowOf(name: string, unit: string, { airlock = [], ...peers }: Sa
   return { name, ours: round(median(airlock)), peer: round(median(best)), peerName, unit, spread };
 }
 
+type Sides = Record<string, () => Promise<number>>;
+
+/** Takes each side's measurement in turn, so that a slow minute of the machine falls on all of them. */
+export async function alternate(rounds: number, sides: Sides): Promise<Samples> {
+  const samples: Samples = Object.fromEntries(Object.keys(sides).map((side) => [side, []]));
+  for (let count = 0; count < (Number(process.env.AIRLOCK_BENCH_ROUNDS) || rounds); count++)
+    for (const [side, measure] of Object.entries(sides)) samples[side]?.push(await measure());
+  return samples;
+}
+
 export async function seconds(work: () => Promise<unknown>): Promise<number> {
   const started = performance.now();
   await work();
   return (performance.now() - started) / 1000;
 }
 
-/** Runs a command, and gives the most memory that it held, in MiB. */
-export async function peakMemory([command = "", ...args]: string[], { cwd, env }: RunOptions): Promise<number> {
-  const child = spawn(command, args, { cwd, env: { ...process.env, ...env } });
+/** The most memory that any of some processes held while `work` ran, in MiB. */
+export async function peakDuring(processes: () => (number | undefined)[], work: Promise<unknown>): Promise<number> {
   let peak = 0;
   const watch = setInterval(() => {
     try {
-      peak = Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${child.pid}/status`, "utf8"))?.[1] ?? peak);
+      for (const id of processes())
+        peak = Math.max(peak, Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${id}/status`, "utf8"))?.[1] ?? 0));
     } catch {
       // It has just ended.
     }
-  }, 20);
-  outputOf([command, ...args], await collect(child).finally(() => clearInterval(watch)));
+  }, 50);
+  await work.finally(() => clearInterval(watch));
   return peak / 1024;
+}
+
+/** Runs a command, and gives the most memory that it held, in MiB. */
+export function peakMemory(argv: string[], { cwd, env }: RunOptions): Promise<number> {
+  const child = spawn(argv[0] ?? "", argv.slice(1), { cwd, env: { ...process.env, ...env } });
+  return peakDuring(
+    () => [child.pid],
+    collect(child).then((result) => outputOf(argv, result)),
+  );
 }

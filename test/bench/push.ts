@@ -1,14 +1,15 @@
-import { mkdir, mkdtemp, readFile, rm, symlink, writeFile } from "node:fs/promises";
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { stringify } from "yaml";
-import { LAYOUT_MARKER } from "../../src/oci/layout";
 import { inParallel } from "../../src/oci/retry";
 import { checkout } from "../lab/cache";
 import { must } from "../lab/command";
 import { startRegistry, toolPath } from "../lab/programs";
 import { step } from "../lab/progress";
-import { MIB, writeCargo } from "./cargo";
+import { MIB } from "../support/blobs";
+import { writeCargo } from "./cargo";
+import { layoutsForCrane } from "./layouts";
 import { peakMemory, type Row, rowOf, type Samples, seconds } from "./measure";
 
 const ROUNDS = 3;
@@ -33,15 +34,7 @@ async function siteIn(cwd: string, sizes: number[]) {
   const created = await peakMemory([...airlock, "bundle", "create"], options);
   await rm(join(cwd, "source"), { recursive: true });
 
-  // crane takes a layout that has one image.
-  const index = JSON.parse(await readFile(join(cwd, "bench.bundle/index.json"), "utf8"));
-  for (const [at, source] of sources.entries()) {
-    const manifests = index.manifests.filter(({ annotations }) => Object.values(annotations).includes(source));
-    await mkdir(join(cwd, `${at}`));
-    await symlink("../bench.bundle/blobs", join(cwd, `${at}/blobs`));
-    await writeFile(join(cwd, `${at}/index.json`), JSON.stringify({ ...index, manifests }));
-    await writeFile(join(cwd, `${at}`, LAYOUT_MARKER.name), LAYOUT_MARKER.text);
-  }
+  await layoutsForCrane(join(cwd, "bench.bundle"), sources, cwd);
   const [crane, skopeo] = [await toolPath("crane"), await toolPath("skopeo")];
   const flags = ["--insecure-policy", "copy", "--preserve-digests", "--dest-tls-verify=false"];
   async function commandsFor(url: string): Promise<Record<string, string[][]>> {

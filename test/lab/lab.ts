@@ -2,6 +2,7 @@ import { type ChildProcess, type StdioOptions, spawn } from "node:child_process"
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { mkdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
+import pLimit from "p-limit";
 import { stringify } from "yaml";
 import { checkout, fingerprint, labHome } from "./cache";
 import { collect, must, outputOf, type Result, type RunOptions, run } from "./command";
@@ -30,8 +31,11 @@ export interface LabOptions extends Partial<Versions>, Pick<Settings, "unhurried
   /** By default a complete Pulumi on PATH, or else the oldest. */
   pulumi?: PulumiChoice;
   source?: Source;
+  /** Debian packages that the hosts have beside the usual ones. */
+  packages?: string[];
 }
 
+const BOOTS_AT_ONCE = 8;
 const labsFolder = join(labHome, "labs");
 const list = (folder: string) => (existsSync(folder) ? readdirSync(folder) : []);
 const settingsFile = (name: string) => join(labsFolder, name, "lab.json");
@@ -75,14 +79,16 @@ export class Lab {
     await Lab.remove(name);
 
     const [system, pulumi, kubectl, standIn] = await together([
-      hostRoot(),
+      hostRoot(options.packages),
       pulumiFolder(source, options.pulumi),
       kubectlPath(kubernetesVersion, source),
       source === "packages" ? prepareStandIn(standInPort(name), versions) : undefined,
     ]);
     const lab = new Lab({ name, hosts, ...versions, standIn, system, unhurried: options.unhurried });
     try {
-      await step(`booting ${hosts.join(", ") || "no hosts"}`, () => lab.create({ pulumi, kubectl }));
+      await step(`booting ${hosts.length > 9 ? `${hosts.length} hosts` : hosts.join(", ") || "no hosts"}`, () =>
+        lab.create({ pulumi, kubectl }),
+      );
     } catch (error) {
       await lab.down();
       throw error;
@@ -226,6 +232,15 @@ export class Lab {
     );
   }
 
+  /** All that the operator side has sent so far, with its headers. What passes between hosts does not count. */
+  async bytesSent(): Promise<number> {
+    return JSON.parse(await this.must(["ip", "-json", "-statistics", "link", "show", "lab0"]))[0].stats64.tx.bytes;
+  }
+
+  async bundleSize(): Promise<number> {
+    return Number.parseInt(await this.must(["du", "--bytes", "--summarize", this.spec().bundle]), 10);
+  }
+
   /** Pulls a host's cable, or plugs it in again. */
   async setLink(host: string, state: "up" | "down"): Promise<void> {
     await this.must(["ip", "link", "set", `to-${this.host(host).name}`, state]);
@@ -253,6 +268,11 @@ export class Lab {
     await this.boot(name);
   }
 
+  async wipeAll(): Promise<void> {
+    const limit = pLimit(BOOTS_AT_ONCE);
+    await together(this.hosts.map((host) => limit(() => this.wipe(host))));
+  }
+
   private host(name: string): Host {
     if (!this.hosts.includes(name)) throw new Error(`the lab has no host ${name}; it has ${this.hosts.join(", ")}`);
     return hostOf(this.name, name);
@@ -268,7 +288,7 @@ export class Lab {
     ]);
     await writeFile(this.knownHostsFile, knownHosts.join(""));
     this.writeSpec(this.spec());
-    await together([this.must(["pulumi", "stack", "init", "dev"]), ...this.hosts.map((host) => this.wipe(host))]);
+    await together([this.must(["pulumi", "stack", "init", "dev"]), this.wipeAll()]);
     // Written last: a lab that has this file is whole.
     await writeFile(settingsFile(this.name), JSON.stringify(this.settings));
   }

@@ -3,7 +3,7 @@ import { cached } from "../cache";
 import { must } from "../command";
 import { debootstrap, suite } from "../sources/debian";
 
-const packages = [
+const usual = [
   "conntrack",
   "curl",
   "dbus",
@@ -14,10 +14,12 @@ const packages = [
   "kmod",
   "libseccomp2",
   "openssh-server",
+  "openssl",
   "procps",
   "sudo",
   "systemd",
   "systemd-sysv",
+  "wget",
 ];
 
 /** Units that reach for hardware or for the kernel that all hosts share, and others that only make noise. */
@@ -56,7 +58,8 @@ const setUp = `
 `;
 
 /** The read-only Debian system under every host. It holds no Kubernetes program and no container runtime. */
-export async function hostRoot(): Promise<string> {
+export async function hostRoot(more: string[] = []): Promise<string> {
+  const packages = [...usual, ...more];
   const built = await cached("host-root", { suite, packages, setUp }, async (folder) => {
     const root = join(folder, "root");
     await debootstrap(root, packages);

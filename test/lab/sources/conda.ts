@@ -19,12 +19,14 @@ export function condaPrograms(name: string, version: string, packages = [name]):
   }).then((folder) => join(folder, "bin"));
 }
 
-/** A Python that has Pulumi's SDK. */
-export async function pythonWithPulumi(version: string): Promise<string> {
-  const packages = [`pulumi==${version}`, "parver==0.5", "setuptools<80", "wheel"];
-  const folder = await cached(`python-${version}`, packages, async (draft) => {
+/** A Python that has some packages from PyPI. */
+export async function pythonWith(name: string, packages: string[]): Promise<string> {
+  const folder = await cached(name, packages, async (draft) => {
     await must(["micromamba", "create", "-y", "-p", join(draft, "prefix"), "-c", "conda-forge", "python=3.11", "pip"]);
     await must([join(draft, "prefix/bin/python3"), "-m", "pip", "install", ...packages]);
   });
   return join(folder, "prefix/bin/python3");
 }
+
+export const pythonWithPulumi = (version: string) =>
+  pythonWith(`python-${version}`, [`pulumi==${version}`, "parver==0.5", "setuptools<80", "wheel"]);

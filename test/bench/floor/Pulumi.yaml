@@ -1,0 +1,9 @@
+name: floor
+runtime:
+  name: nodejs
+  options:
+    typescript: false
+plugins:
+  providers:
+    - name: floor
+      path: .

@@ -1,0 +1,127 @@
+import { once } from "node:events";
+import { cpSync, existsSync } from "node:fs";
+import { join } from "node:path";
+import { exitCode } from "../lab/command";
+import { atDistance } from "../lab/hosts/distance";
+import type { Lab } from "../lab/lab";
+import { say } from "../lab/progress";
+import { ansibleCheck } from "./ansible";
+import { FEW, MANY, memoryOfSetUp, providerMemory, stackOf, stateOf, withFleet } from "./fleet";
+import { alternate, type Benchmark, type Row, rowOf, seconds } from "./measure";
+import { numbered, PREVIEW, QUICK_SSH, requireClean, sshOptions, UP } from "./site";
+
+const ROUNDS = 5;
+const ROUND_TRIP_MS = 50;
+/** The default of `ssh.connectTimeout`. */
+const TIME_OUT = 10;
+
+const review = (lab: Lab, count = MANY, env = {}) =>
+  seconds(async () => requireClean(await lab.must(PREVIEW, { env: { ...stackOf(lab, count), ...env } })));
+
+/** A stack of as many resources as ours, which do nothing. */
+async function idleStack(lab: Lab) {
+  const { resources } = JSON.parse(stateOf(lab, MANY).toString()).checkpoint.latest;
+  // Both have the stack and a provider.
+  const options = { cwd: join(lab.folder, "floor"), env: { RESOURCES: String(resources.length - 2) } };
+  if (!existsSync(options.cwd)) {
+    cpSync(join(__dirname, "floor"), options.cwd, { recursive: true });
+    await lab.must(["pulumi", "stack", "init", "dev"], options);
+    await lab.must(UP, options);
+  }
+  return options;
+}
+
+async function versusFloor(lab: Lab): Promise<Row> {
+  const options = await idleStack(lab);
+  const input = numbered("w", MANY).map((host) => `${lab.address(host)}\n`);
+  const everyHost = ["xargs", "-P0", "-I{}", "ssh", ...sshOptions(lab), ...QUICK_SSH, "{}", "true"];
+  const parts = await alternate(ROUNDS, {
+    airlock: () => review(lab),
+    pulumi: () => seconds(() => lab.must(PREVIEW, options)),
+    ssh: () => seconds(() => lab.must(everyHost, { input: input.join("") })),
+  });
+  const { airlock = [], pulumi = [], ssh = [] } = parts;
+  say(`the floor's parts: ${JSON.stringify({ pulumi, ssh })}`);
+  return rowOf("review-vs-floor", "s", { airlock, "idle preview + ssh true": pulumi.map((own, at) => own + ssh[at]) });
+}
+
+async function versusAnsible(lab: Lab): Promise<Row> {
+  const check = await ansibleCheck(lab);
+  const airlock = [await review(lab), await review(lab)];
+  const ansible = [await seconds(check)];
+  return rowOf("review-vs-ansible", "s", { airlock: [...airlock, await review(lab)], ansible });
+}
+
+async function growth(lab: Lab): Promise<Row> {
+  const each = (count: number) => async () => (1000 * (await review(lab, count))) / count;
+  return rowOf("review-growth", "ms a host", await alternate(ROUNDS, { airlock: each(MANY), "10 hosts": each(FEW) }));
+}
+
+async function behindJump(lab: Lab): Promise<Row> {
+  const airlock = () => review(lab, MANY, { JUMP: `ops@${lab.address("mirror")}` });
+  return rowOf("review-jump", "s", await alternate(3, { airlock, "no jump host": () => review(lab) }));
+}
+
+/** Three have lost their cable, and on two sshd accepts a connection and says nothing. */
+async function withFiveDown(lab: Lab): Promise<Row> {
+  const [dead, stalled] = [
+    ["w7", "w50", "w100"],
+    ["w1", "w77"],
+  ];
+  async function airlock() {
+    const signal = (name: string) => `kill -${name} $(systemctl show --value -p MainPID ssh)`;
+    const thaws = stalled.map((host) => {
+      const child = lab.spawn([...lab.sshCommand(host), `${signal("STOP")}; echo; read -r _; ${signal("CONT")}`]);
+      return { child, frozen: child.stdout && once(child.stdout, "data"), ended: exitCode(child) };
+    });
+    try {
+      await Promise.all([...thaws.map(({ frozen }) => frozen), ...dead.map((host) => lab.setLink(host, "down"))]);
+      return await seconds(async () => {
+        const output = await lab.must(PREVIEW, { env: stackOf(lab, MANY) });
+        const named = [...output.matchAll(/Not checked\. (\w+):/g)].map(([, host]) => host);
+        if (String([...new Set(named)].sort()) !== String([...dead, ...stalled].sort())) throw new Error(output);
+      });
+    } finally {
+      for (const { child } of thaws) child.stdin?.end("\n");
+      await Promise.all([...thaws.map(({ ended }) => ended), ...dead.map((host) => lab.setLink(host, "up"))]);
+    }
+  }
+  const usual = async () => (await review(lab)) + TIME_OUT;
+  return rowOf("review-five-down", "s", await alternate(3, { "the usual + one time-out": usual, airlock }));
+}
+
+/** Ours is the more of what the set-up and a preview took. */
+async function memory(lab: Lab): Promise<Row> {
+  const options = await idleStack(lab);
+  const airlock = async () =>
+    Math.max(memoryOfSetUp(lab), await providerMemory(lab, PREVIEW, { env: stackOf(lab, MANY) }));
+  const idle = () => providerMemory(lab, PREVIEW, options);
+  return rowOf("provider-memory", "MiB", await alternate(3, { airlock, "an idle provider": idle }));
+}
+
+async function state(lab: Lab): Promise<Row> {
+  const each = (count: number) => [stateOf(lab, count).length / 1024 / count];
+  return rowOf("state", "KiB a host", { airlock: each(MANY), "10 hosts": each(FEW) });
+}
+
+const MEASURES = {
+  "review-vs-floor": versusFloor,
+  "review-growth": growth,
+  "review-jump": behindJump,
+  "review-five-down": withFiveDown,
+  "provider-memory": memory,
+  state,
+  "review-vs-ansible": versusAnsible,
+};
+
+export const reviews: Benchmark = {
+  rows: Object.keys(MEASURES),
+  run: (wanted) =>
+    withFleet((lab) =>
+      atDistance(lab, ROUND_TRIP_MS, async () => {
+        const rows: Row[] = [];
+        for (const name of wanted) rows.push(await MEASURES[name](lab));
+        return rows;
+      }),
+    ),
+};
