@@ -24,6 +24,7 @@ import { RUNTIME_KINDS } from "../spec/names";
 import { DIGEST_FUNCTIONS } from "./digests";
 import { SYSCTL_FOLDERS } from "./drop-ins";
 import { FACT_SCRIPTS } from "./facts";
+import { FETCH_TOOLS } from "./fetch";
 import { LISTERS, type Lister } from "./image-listing";
 import { kubectl, SYSTEM_OBJECTS } from "./kubectl";
 import * as at from "./places";
@@ -123,7 +124,7 @@ export function surveyScript(address: string, withApi: boolean): Script {
     section("architecture", sh`uname -m`),
     section(
       "tools",
-      sh`for tool in ${HOST_TOOLS} ${NODE_TOOLS} podman keepalived; do command -v "$tool" >/dev/null && echo "$tool"; done`,
+      sh`for tool in ${HOST_TOOLS} ${NODE_TOOLS} ${FETCH_TOOLS} podman keepalived; do command -v "$tool" >/dev/null && echo "$tool"; done`,
     ),
     section(
       "present",

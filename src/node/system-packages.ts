@@ -4,7 +4,8 @@ import { Failure } from "../spec/failure";
 import { type Connection, lastLines } from "../ssh/connection";
 import { differs, type Finding } from "./finding";
 import { GENERATIONS } from "./places";
-import { type OpenBundle, stagePrograms, storedPath } from "./programs";
+import { stagePrograms } from "./program-staging";
+import { type OpenBundle, storedPath } from "./programs";
 import type { Progress } from "./progress";
 import { readRecord, writeRecord } from "./records";
 import { membershipOf } from "./stamp";
@@ -44,7 +45,7 @@ export async function installPackages(
     connection,
     "runtime",
     pending.map(({ name, digest }) => ({ path: name, digest, mode: "600" })),
-    bundle,
+    { bundle },
     progress,
   );
   const digests = pending.map(({ digest }) => digest);

@@ -48,6 +48,22 @@ async function findNeeds(trees: Map<Push, Manifest[]>): Promise<Need[]> {
   return [...needs.values()].filter(({ lacking }) => lacking.length > 0).sort((a, b) => b.blob.size - a.blob.size);
 }
 
+/** Uploads it once at most, and links it into the other repositories. */
+export async function sendBlob(source: Source, { blob, lacking, holder }: Need, meter?: Meter): Promise<void> {
+  const body = async (): Promise<Readable> => {
+    const bytes = (await source.openUnchecked?.(blob)) ?? (await source.open(blob.digest));
+    return meter ? Readable.from(meter.count(bytes), { highWaterMark: 1 }) : bytes;
+  };
+  try {
+    for (const [index, repository] of lacking.entries())
+      await repository.putBlob(blob, body, holder ?? (index > 0 ? lacking[0] : undefined));
+  } catch (error) {
+    // A registry hashes what it gets, so ours is hashed only to tell whether the fault lies in the source.
+    if (error instanceof Refusal) await finished((await source.open(blob.digest)).resume());
+    throw error;
+  }
+}
+
 async function sendManifests(source: Source, push: Push, tree: Manifest[]): Promise<void> {
   const { repository, tag, digest, sourceDigest = digest } = push;
   for (const child of tree.slice(0, -1)) await repository.putManifest(child.descriptor.digest, child);
@@ -76,21 +92,7 @@ export async function pushImages(
   for (const push of pushes) trees.set(push, await manifestTree(source, await source.manifest(push.digest)));
   const needs = await findNeeds(trees);
   for (const { blob, holder } of needs) meter?.expect(holder ? 0 : blob.size);
-  await inParallel(needs, UPLOADS_AT_ONCE, async ({ blob, lacking, holder }) => {
-    if (refused) return;
-    const body = async (): Promise<Readable> => {
-      const bytes = (await source.openUnchecked?.(blob)) ?? (await source.open(blob.digest));
-      return meter ? Readable.from(meter.count(bytes), { highWaterMark: 1 }) : bytes;
-    };
-    try {
-      for (const [index, repository] of lacking.entries())
-        await repository.putBlob(blob, body, holder ?? (index > 0 ? lacking[0] : undefined));
-    } catch (error) {
-      // A registry hashes what it gets, so ours is hashed only to tell whether the fault lies in the source.
-      if (error instanceof Refusal) await finished((await source.open(blob.digest)).resume());
-      throw error;
-    }
-  });
+  await inParallel(needs, UPLOADS_AT_ONCE, async (need) => refused || sendBlob(source, need, meter));
   await cleared;
   await inParallel(trees, LOOKS_AT_ONCE, ([push, tree]) => sendManifests(source, push, tree).then(() => done?.(push)));
 }

@@ -153,5 +153,9 @@ export const mirrorImages: Kind<MirrorImageInputs, NoOutputs, World> = {
       step.warn(`Its claim stays at the mirror. ${error.message}`);
     }
   },
-  enrol: ({ name, access }, roster) => roster.add("images", name, access.url),
+
+  enrol({ name, keeper, access }, roster) {
+    roster.add("images", name, access.url);
+    if (keeper === "airlock") roster.ownMirrors.set(access.url, access);
+  },
 };

@@ -16,7 +16,8 @@ import { keepOriginals, restoreOriginals } from "../node/originals";
 import { compareStalePins, unpinStale } from "../node/pins";
 import { GENERATIONS } from "../node/places";
 import { isPlain } from "../node/plain-cluster";
-import { programsIn, pruneStore, stagePrograms, storeOf, unstaged } from "../node/programs";
+import { stagePrograms } from "../node/program-staging";
+import { programsIn, pruneStore, storeOf, unstaged } from "../node/programs";
 import { filesToWrite, repairHost, uninstall } from "../node/repair";
 import { addReviewer, compareReviewer, renderReviewer } from "../node/reviewer";
 import { changeRuntime } from "../node/runtime-change";
@@ -35,6 +36,7 @@ import type { Connection } from "../ssh/connection";
 import type { Kind, MachineAccess, MachineOutputs, Step } from "./kind";
 import { doorsOf, findLeaving, isOtherMachine, predictMachine, stamp } from "./machine";
 import { supplyFor } from "./membership";
+import { programSupply } from "./program-relay";
 import { TYPES } from "./types";
 
 export interface RuntimeInputs extends RuntimeSettings {
@@ -225,15 +227,16 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
     const findings = step.judge(compareInstalled(inputs, inUse, survey));
     const missing = unstaged("runtime", [...filesToWrite(findings), ...(inUse === wanted ? [] : wanted.files)], survey);
     if (missing.length > 0) await bundle();
+    const programs = programSupply(bundle, inputs.mirror?.url, survey, step);
     const kubeadm = programsIn(wanted.files).filter(({ path }) => inputs.guessed && path === `${BIN}/kubeadm`);
-    await stagePrograms(connection, "runtime", unstaged("runtime", kubeadm, survey), bundle, step);
+    await stagePrograms(connection, "runtime", unstaged("runtime", kubeadm, survey), programs, step);
     if (inputs.guessed && kubeadm[0]) await confirmTags(connection, kubeadm[0], inputs.guessed);
 
     if (!readStamp(survey, "runtime") && !readGeneration(survey, "active"))
       await connection.run("keep its own files", keepOriginals(renderRuntime(inputs, wanted).files));
     await stamp(connection, "runtime", step, { runtime: inputs.kind });
     const rest = missing.filter(({ digest }) => digest !== kubeadm[0]?.digest);
-    await stagePrograms(connection, "runtime", rest, bundle, step);
+    await stagePrograms(connection, "runtime", rest, programs, step);
     step.status("setting up the runtime");
     if (inputs.reviewerKey && due(findings).length > 0) await addReviewer(connection);
     await inTurn(connection, findings, survey, step, () =>

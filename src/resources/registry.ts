@@ -2,7 +2,8 @@ import { compareHost, strayFiles } from "../node/compare";
 import type { Finding } from "../node/finding";
 import { listed } from "../node/holdings";
 import { checkBasics } from "../node/host-checks";
-import { pruneStore, stagePrograms, storeOf, unstaged } from "../node/programs";
+import { stagePrograms } from "../node/program-staging";
+import { pruneStore, storeOf, unstaged } from "../node/programs";
 import { waitUntilClear } from "../node/progress";
 import { filesToWrite, repairHost, uninstall, unitFailure } from "../node/repair";
 import { addReviewer, compareReviewer, renderReviewer } from "../node/reviewer";
@@ -101,7 +102,7 @@ export const registry: Kind<RegistryInputs, MachineOutputs, Survey> = {
     const missing = unstaged("registry", filesToWrite(findings), survey);
     if (missing.length > 0) await step.run.bundle(bundle)();
     await stamp(connection, "registry", step);
-    await stagePrograms(connection, "registry", missing, step.run.bundle(bundle), step);
+    await stagePrograms(connection, "registry", missing, { bundle: step.run.bundle(bundle) }, step);
     step.status("starting the registry");
     const user = sh`echo ${`u ${REGISTRY_USER} - "Airlock image mirror"`} | systemd-sysusers -`;
     await connection.run("add the registry's user", user);

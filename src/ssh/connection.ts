@@ -10,6 +10,8 @@ import { type Elevation, elevationFor, sudoFailure } from "./sudo";
 
 /** sshd allows ten channels on a connection by default. */
 const CHANNELS = 8;
+/** Each holds some MiB, and all share the operator's one link. */
+const streams = pLimit(12);
 const MAX_REFUSALS = 20;
 const MAX_OUTPUT_BYTES = 64 * 2 ** 20;
 const DEFAULT_SECONDS = 120;
@@ -66,6 +68,8 @@ export class Connection {
   private user = "";
   private elevation?: Promise<Elevation>;
   private openChannels = 0;
+  private quickestOpening = Number.POSITIVE_INFINITY;
+  private twin?: Connection;
   private readonly channels = pLimit(CHANNELS);
 
   constructor(readonly host: Host) {}
@@ -76,7 +80,9 @@ export class Connection {
 
   /** Runs a script, which stops at its first failing command. */
   attempt(script: Script, options: RunOptions = {}): Promise<Result> {
-    return this.channels(async () => this.exchange(await this.openChannel(), script, options));
+    const run = (): Promise<Result> =>
+      this.channels(async () => this.exchange(await this.openChannel(), script, options));
+    return typeof options.input === "object" ? streams(run) : run();
   }
 
   /** Like `attempt`, and fails with "cannot `action`" unless the script succeeds. */
@@ -127,7 +133,20 @@ export class Connection {
     });
   }
 
+  /** In milliseconds. Opening a channel takes two. */
+  async roundTrip(): Promise<number> {
+    if (!Number.isFinite(this.quickestOpening)) await this.attempt(sh`:`);
+    return this.quickestOpening / 2;
+  }
+
+  /** Another login to the same host, which is closed with this one. */
+  second(): Connection {
+    this.twin ??= new Connection(this.host);
+    return this.twin;
+  }
+
   async close(): Promise<void> {
+    await this.twin?.close();
     (await this.client?.catch(() => undefined))?.end();
   }
 
@@ -153,9 +172,11 @@ export class Connection {
     this.elevation ??= elevationFor(client, this.user, this.host);
     const { command, input } = await this.elevation;
     try {
+      const started = performance.now();
       const channel = await new Promise<ClientChannel>((resolve, reject) => {
         client.exec(command + RECEIVER, (error, opened) => (error ? reject(error) : resolve(opened)));
       });
+      this.quickestOpening = Math.min(this.quickestOpening, performance.now() - started);
       this.openChannels++;
       channel.once("close", () => this.openChannels--).write(input);
       return channel;

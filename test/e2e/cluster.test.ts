@@ -29,6 +29,7 @@ const everywhere = <T>(work: (host: string) => Promise<T>, hosts = HOSTS) => Pro
 
 beforeAll(async () => {
   lab = await Lab.start({ name: "life", hosts: HOSTS, pulumi: "oldest", unhurried: true });
+  await on(lab, "w2", "rm /usr/bin/curl");
   await lab.bundle();
 });
 afterAll(() => lab?.down());
@@ -71,6 +72,10 @@ test("a failed kubeadm init names the host and the check, and stays in the state
 });
 
 story(() => lab);
+
+test("each program has left the operator's machine once, and the nodes have fetched it with curl or wget", async () => {
+  expect((await lab.bytesSent()) / (await lab.bundleSize())).toBeLessThan(1.1);
+});
 
 test("each node has its name from the spec, in its certificate too, and its stated address", async () => {
   for (const { metadata, status } of (await kubectl(lab, "get", "nodes")).items) {

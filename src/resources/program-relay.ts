@@ -1,0 +1,35 @@
+import { FETCH_TOOLS } from "../node/fetch";
+import type { ProgramSupply } from "../node/program-staging";
+import type { OpenBundle } from "../node/programs";
+import type { Survey } from "../node/survey";
+import { Meter } from "../oci/meter";
+import { sendBlob } from "../oci/push";
+import type { Step } from "./kind";
+import { pusher } from "./mirror-access";
+
+/** No manifest names these blobs, so the registry's garbage collection clears them. They are sent again when needed. */
+const REPOSITORY = "airlock/programs";
+
+/** Only this stack's own mirror passes programs on, since another's keepers expect images alone. */
+export function programSupply(
+  bundle: OpenBundle,
+  mirrorUrl: string | undefined,
+  { tools }: Survey,
+  step: Step<unknown, unknown>,
+): ProgramSupply {
+  const { run } = step;
+  const access = run.roster.ownMirrors.get(mirrorUrl ?? "");
+  if (!access || !tools.some((tool) => FETCH_TOOLS.includes(tool))) return { bundle };
+  return {
+    bundle,
+    relay: (blob) =>
+      run.firstLook().once(`${access.url} ${blob.digest}`, async () => {
+        const repository = pusher(access, run.connect, step.signal).repository(REPOSITORY);
+        const meter = new Meter((text) => step.status(`sending programs to the mirror: ${text}`));
+        meter.expect(blob.size);
+        if (!(await repository.hasBlob(blob.digest)))
+          await sendBlob(await bundle(), { blob, lacking: [repository] }, meter);
+        return { url: `${access.url}/v2/${REPOSITORY}/blobs/${blob.digest}`, ca: access.ca, login: access.pull };
+      }),
+  };
+}

@@ -1,0 +1,58 @@
+import { Readable } from "node:stream";
+import { sh } from "../render/shell";
+import type { Connection } from "./connection";
+
+// sshd lets 2 MiB be on its way in a channel, and Linux 4 MiB in a connection. On a long link that, and not
+// the link's rate, limits a transfer: to 20 MiB/s at 100 ms.
+
+const FAR_MS = 30;
+const LARGE_BYTES = 16 * 2 ** 20;
+const LANES_A_LOGIN = 3;
+
+export async function needsLanes(connection: Connection, size: number): Promise<boolean> {
+  return size >= LARGE_BYTES && (await connection.roundTrip()) >= FAR_MS;
+}
+
+/** Writes a file over several channels of two logins. Each piece takes the lane that has room. The caller checks the whole. */
+export async function uploadInLanes(
+  connection: Connection,
+  action: string,
+  path: string,
+  bytes: AsyncGenerator<Buffer>,
+): Promise<void> {
+  const script = sh`mkdir -p "$(dirname ${path})"
+while read -r at size; do
+  dd of=${path} bs="$size" count=1 seek="$at" iflag=fullblock oflag=seek_bytes conv=notrunc status=none
+done`;
+  async function* placed(): AsyncGenerator<[at: number, piece: Buffer]> {
+    let at = 0;
+    for await (const piece of bytes) {
+      yield [at, piece];
+      at += piece.length;
+    }
+  }
+  const pieces = placed();
+  const failures: unknown[] = [];
+
+  const lane = async (login: Connection): Promise<void> => {
+    let isNeeded = login === connection;
+    async function* share(): AsyncGenerator<Buffer> {
+      isNeeded = true;
+      for (let next = await pieces.next(); !next.done; next = await pieces.next()) {
+        const [at, piece] = next.value;
+        yield Buffer.concat([Buffer.from(`${at} ${piece.length}\n`), piece]);
+      }
+    }
+    try {
+      await login.run(action, script, { input: Readable.from(share(), { highWaterMark: 1 }) });
+    } catch (error) {
+      // A host may allow no second login, and the first then carries it all.
+      if (!isNeeded) return;
+      failures.push(error);
+      await pieces.return(undefined);
+    }
+  };
+  const logins = [connection, connection.second()];
+  await Promise.all(logins.flatMap((login) => Array.from({ length: LANES_A_LOGIN }, () => lane(login))));
+  if (failures.length > 0) throw failures[0];
+}
