@@ -2,7 +2,7 @@ import type { OpenBundle } from "../node/programs";
 import { type Progress, waitUntilClear } from "../node/progress";
 import { awaitIdle } from "../node/steps";
 import { type Survey, takeSurvey } from "../node/survey";
-import { fingerprint } from "../spec/data";
+import { fingerprint, memo } from "../spec/data";
 import { Connection } from "../ssh/connection";
 import { type Host, Unreachable } from "../ssh/host";
 import { Gate } from "./gate";
@@ -10,11 +10,6 @@ import type { Look } from "./kind";
 import { Roster } from "./roster";
 
 const DEFAULT_BOOT_SECONDS = 60;
-
-function memo<T>(cache: Map<string, T>, key: string, make: () => T): T {
-  if (!cache.has(key)) cache.set(key, make());
-  return cache.get(key) as T;
-}
 
 /** What the resources of one `pulumi` command share. */
 export class Run {

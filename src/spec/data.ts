@@ -75,3 +75,8 @@ export function fingerprint(value: unknown): string {
     isTree(inner) ? Object.fromEntries(sortedBy(Object.entries(inner), ([key]) => key)) : inner;
   return sha256(JSON.stringify(value, ordered)).slice(7, 23);
 }
+
+export function memo<T>(cache: Map<string, T>, key: string, make: () => T): T {
+  if (!cache.has(key)) cache.set(key, make());
+  return cache.get(key) as T;
+}

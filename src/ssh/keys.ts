@@ -1,5 +1,6 @@
 import { createPrivateKey } from "node:crypto";
 import { type ParsedKey, utils } from "ssh2";
+import { memo } from "../spec/data";
 import { Failure } from "../spec/failure";
 import { fields, uint32 } from "./wire";
 
@@ -24,8 +25,15 @@ function fromPkcs8(text: string, passphrase?: string): string {
   return `-----BEGIN OPENSSH PRIVATE KEY-----\n${whole.toString("base64")}\n-----END OPENSSH PRIVATE KEY-----\n`;
 }
 
+/** A passphrase is slow to try by design, and most machines share one key. */
+const opened = new Map<string, ParsedKey | Failure>();
+
 /** `label` is for messages, which quote nothing of the key. */
 export function readKey(label: string, text: string, passphrase?: string): ParsedKey | Failure {
+  return memo(opened, JSON.stringify([label, text, passphrase]), () => openKey(label, text, passphrase));
+}
+
+function openKey(label: string, text: string, passphrase?: string): ParsedKey | Failure {
   const clean = `${text.replaceAll("\r\n", "\n").trim()}\n`;
   const refuse = (reason: string, fix: string): Failure => new Failure(`cannot use ${label}`, reason, fix);
   let key: ParsedKey | Error;
