@@ -118,3 +118,11 @@ export const flags = z.record(
   z.string().regex(/^[a-z][a-z0-9.-]*$/, "must be a flag's name without its dashes"),
   z.union([z.string(), z.number(), z.boolean()], "must be text, a number, true or false"),
 );
+
+/** The fields of a table that has `schema` under any of `keys`. */
+export function optionalFor<K extends string, S extends z.ZodType>(
+  keys: readonly K[],
+  schema: S,
+): Record<K, z.ZodOptional<S>> {
+  return Object.fromEntries(keys.map((key) => [key, schema.optional()])) as Record<K, z.ZodOptional<S>>;
+}
