@@ -3,11 +3,11 @@ import type { LockedImage } from "../images/lock";
 import type { Source } from "../oci/content";
 import type { Executable } from "../oci/executable";
 import { configOf } from "../oci/platforms";
-import { inParallel } from "../oci/retry";
 import { type File, RootFs } from "../oci/root-fs";
 import { valueAt } from "../spec/data";
 import { Failure } from "../spec/failure";
 import { CORE_ROLES } from "../spec/names";
+import { inParallel } from "../spec/parallel";
 import { parseReference } from "../spec/reference";
 
 const CHECKS_AT_ONCE = 2;

@@ -4,9 +4,9 @@ import { architecturesOf, clusterPackages, describePackage, type Package } from 
 import { planImages, statedArchives } from "../images/plan";
 import { totalSize } from "../oci/archive";
 import type { Meter } from "../oci/meter";
-import { inParallel } from "../oci/retry";
 import type { LocatedSpec } from "../spec/cluster-file";
 import { Failure, messageOf } from "../spec/failure";
+import { inParallel } from "../spec/parallel";
 import { gatherAddon } from "./addons";
 import { checkContent } from "./content-check";
 import { gatherFile, listedFiles } from "./gather-file";

@@ -1,7 +1,7 @@
 import type { KnownImage, PinnedImage } from "../images/staging";
 import type { Registry, Repository } from "../oci/registry";
-import { inParallel } from "../oci/retry";
 import { Failure } from "../spec/failure";
+import { inParallel } from "../spec/parallel";
 import { parseReference } from "../spec/reference";
 
 const LOOKS_AT_ONCE = 8;

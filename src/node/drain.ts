@@ -1,5 +1,5 @@
-import { inParallel } from "../oci/retry";
 import { Failure } from "../spec/failure";
+import { inParallel } from "../spec/parallel";
 import type { AnyApi } from "./api";
 import type { Probe } from "./health";
 import { isReady, type KubeObject, type NodeObject, type Pod } from "./kubectl";

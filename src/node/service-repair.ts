@@ -1,9 +1,9 @@
-import { inParallel } from "../oci/retry";
 import { renderCorefile } from "../render/corefile";
 import { yamlText } from "../render/files";
 import { sh } from "../render/shell";
 import { fingerprint, isTree, merge, type Tree } from "../spec/data";
 import { Failure } from "../spec/failure";
+import { inParallel } from "../spec/parallel";
 import type { Api } from "./api";
 import { blend } from "./blend";
 import { type Finding, MISSING } from "./finding";

@@ -1,9 +1,9 @@
 import { Readable } from "node:stream";
 import { sha256 } from "../spec/data";
 import { Failure, requireFormat } from "../spec/failure";
+import { inParallel } from "../spec/parallel";
 import { manifestOf, OCI_MANIFEST, readSmall } from "./content";
 import { Refusal, type Repository } from "./registry";
-import { inParallel } from "./retry";
 
 const CLAIM_FORMAT = 1;
 const READS_AT_ONCE = 8;

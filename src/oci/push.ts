@@ -1,9 +1,9 @@
 import { Readable } from "node:stream";
 import { finished } from "node:stream/promises";
+import { inParallel } from "../spec/parallel";
 import { type Blob, blobsOf, type Manifest, manifestTree, type Source } from "./content";
 import type { Meter } from "./meter";
 import { Refusal, type Repository } from "./registry";
-import { inParallel } from "./retry";
 
 const LOOKS_AT_ONCE = 8;
 const UPLOADS_AT_ONCE = 4;
