@@ -7,11 +7,12 @@ import { Failure } from "../spec/failure";
 import { decodeText, expandPath, isUrl, readText } from "../spec/paths";
 import { formatReference } from "../spec/reference";
 import type { ImagePolicy } from "../spec/schema";
+import { inScratchFolder } from "../spec/scratch";
 import { mapImages } from "./image-places";
 import { type AddonObject, nameOf, parseObjects, placeObjects } from "./objects";
 import { referenceIn } from "./policy";
 import { isApplied } from "./stages";
-import { inScratchFolder, runTool } from "./tools";
+import { runTool } from "./tools";
 
 /** An add-on as its source has it, before the image policy. Nothing here needs a cluster. */
 export interface Rendered {

@@ -1,7 +1,4 @@
 import { execFile } from "node:child_process";
-import { mkdtemp, rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { codeOf, Failure } from "../spec/failure";
 
 const MAX_OUTPUT_BYTES = 64 * 2 ** 20;
@@ -30,13 +27,4 @@ export function runTool([first, ...others]: string[][], what: string, given: Too
     });
     child.stdin?.on("error", () => {}).end(input);
   });
-}
-
-export async function inScratchFolder<T>(work: (folder: string) => Promise<T>): Promise<T> {
-  const folder = await mkdtemp(join(tmpdir(), "airlock-"));
-  try {
-    return await work(folder);
-  } finally {
-    await rm(folder, { recursive: true, force: true });
-  }
 }

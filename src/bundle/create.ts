@@ -1,7 +1,4 @@
 import { existsSync } from "node:fs";
-import { mkdtemp, rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { formatLock, type Lock, parseLock } from "../images/lock";
 import { describePackage } from "../images/packages";
 import { refuseEtcdStep, refuseStep, staleOverrides, versionIn } from "../images/upgrade-path";
@@ -10,6 +7,7 @@ import type { Meter } from "../oci/meter";
 import type { LocatedSpec } from "../spec/cluster-file";
 import { expandPath } from "../spec/paths";
 import { formatReference, parseReference, repositoryOf } from "../spec/reference";
+import { inScratchFolder } from "../spec/scratch";
 import { Bundle } from "./bundle";
 import { contentsOf } from "./contents";
 import { gather } from "./gather";
@@ -112,9 +110,8 @@ async function resolve(
 }
 
 /** Writes the lock alone. It reads images' manifests, and not their layers. */
-export async function createLock(spec: LocatedSpec, specFile: string, options: LockOptions): Promise<Lock> {
-  const folder = await mkdtemp(join(tmpdir(), "airlock-"));
-  try {
+export function createLock(spec: LocatedSpec, specFile: string, options: LockOptions): Promise<Lock> {
+  return inScratchFolder(async (folder) => {
     const bundle = await Bundle.open(spec.bundle).catch(() => undefined);
     const [signed] = await resolve(
       spec,
@@ -125,9 +122,7 @@ export async function createLock(spec: LocatedSpec, specFile: string, options: L
     );
     await writeLock(spec.lock, signed);
     return signed.lock;
-  } finally {
-    await rm(folder, { recursive: true, force: true });
-  }
+  });
 }
 
 /** Gathers all that a cluster needs into its bundle, and writes its lock. Gives the bundle's size in bytes. */

@@ -1,6 +1,5 @@
 import { spawn } from "node:child_process";
-import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { renderHtml } from "../review/html";
 import { renderMarkdown } from "../review/markdown";
@@ -9,6 +8,7 @@ import { REVIEW_FILE, REVIEW_KEY } from "../review/request";
 import { renderText } from "../review/text";
 import { codeOf, messageOf } from "../spec/failure";
 import { expandPath } from "../spec/paths";
+import { inScratchFolder } from "../spec/scratch";
 import { lastLines } from "../ssh/connection";
 import { OFFLINE } from "./pulumi";
 import { note } from "./terminal";
@@ -59,9 +59,8 @@ function preview({ stack, cwd, key }: DriftFlags, file: string): Promise<string 
   });
 }
 
-async function review(flags: DriftFlags): Promise<Report> {
-  const folder = await mkdtemp(join(tmpdir(), "airlock-"));
-  try {
+function review(flags: DriftFlags): Promise<Report> {
+  return inScratchFolder(async (folder) => {
     const file = join(folder, "review");
     await writeFile(file, "");
     const failure = await preview(flags, file);
@@ -77,9 +76,7 @@ async function review(flags: DriftFlags): Promise<Report> {
         unknown("nothing was reviewed", "this stack has built nothing with Airlock", "name another with --stack"),
       );
     return buildReport(messages, new Date());
-  } finally {
-    await rm(folder, { recursive: true, force: true });
-  }
+  });
 }
 
 export async function drift(flags: DriftFlags): Promise<void> {

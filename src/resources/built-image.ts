@@ -4,6 +4,7 @@ import { due } from "../node/judgement";
 import { Meter } from "../oci/meter";
 import { Failure } from "../spec/failure";
 import { parseReference } from "../spec/reference";
+import { inScratchFolder } from "../spec/scratch";
 import type { Host } from "../ssh/host";
 import type { Conduct, Kind, NoOutputs } from "./kind";
 import { atMirror, MIRROR, type MirrorAccess, puller, pusher } from "./mirror-access";
@@ -37,7 +38,6 @@ export const builtImage: Kind<BuiltImageInputs, NoOutputs, boolean> = {
     const { imageId, target, access } = inputs;
     if (due(step.judge(compareTag(inputs, isHeld))).length === 0) return {};
     // Loaded here, since a preview reads no layer.
-    const { inScratchFolder } = require("../addons/tools") as typeof import("../addons/tools");
     const { saveImage } = require("../node/docker-save") as typeof import("../node/docker-save");
     const { ImageArchive } = require("../oci/image-archive") as typeof import("../oci/image-archive");
     const { pushImages } = require("../oci/push") as typeof import("../oci/push");
