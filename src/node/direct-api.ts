@@ -1,6 +1,5 @@
 import { request } from "node:https";
 import { text } from "node:stream/consumers";
-import { parse } from "yaml";
 import { valueAt } from "../spec/data";
 import { Failure, messageOf } from "../spec/failure";
 import { type KubeObject, LEASES, type NodeObject } from "./kubectl";
@@ -21,20 +20,6 @@ export interface ApiLogin {
   poolToken?: string;
   certificate?: string;
   privateKey?: string;
-}
-
-/** Of a kubeconfig that Airlock has written. */
-export function loginIn(kubeconfig: string): ApiLogin {
-  const { clusters, users } = parse(kubeconfig);
-  const decoded = (holder: Record<string, string>, key: string): string =>
-    Buffer.from(holder[`${key}-data`] ?? "", "base64").toString();
-  return {
-    name: clusters[0].name,
-    endpoint: clusters[0].cluster.server.replace("https://", ""),
-    ca: decoded(clusters[0].cluster, "certificate-authority"),
-    certificate: decoded(users[0].user, "client-certificate"),
-    privateKey: decoded(users[0].user, "client-key"),
-  };
 }
 
 interface Answer {

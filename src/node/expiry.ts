@@ -1,7 +1,6 @@
 import { X509Certificate } from "node:crypto";
-import { valueAt } from "../spec/data";
 import type { Disturbance, Finding, Notice } from "./finding";
-import { yamlDocuments } from "./formats";
+import { credentialsIn } from "./kubeconfig";
 import { ADMIN_KUBECONFIG, KUBELET_CERTIFICATE, PKI, POD_KUBECONFIGS } from "./places";
 import type { Survey } from "./survey";
 
@@ -37,17 +36,6 @@ export function compareExpiry(
   const found = `${endsWithin(certificate) ? "expired" : "expires"} on ${end}`;
   const wanted = `more than ${days} days left`;
   return endsWithin(certificate, days) ? [{ node, subject: `certificate ${name}`, found, wanted, disturbs }] : [];
-}
-
-/** The user of a kubeconfig that holds one, with its certificate and key in PEM. */
-export function credentialsIn(kubeconfig: string | undefined): { certificate: string; key: string } | undefined {
-  try {
-    const [user] = valueAt(yamlDocuments(kubeconfig ?? "")[0], ["users"]) as unknown[];
-    const decode = (key: string): string => Buffer.from(String(valueAt(user, ["user", key])), "base64").toString();
-    return { certificate: decode("client-certificate-data"), key: decode("client-key-data") };
-  } catch {
-    return undefined;
-  }
 }
 
 export const adminCertificate = ({ files }: Survey): string | undefined =>

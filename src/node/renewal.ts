@@ -5,8 +5,8 @@ import { STATIC_PODS } from "../spec/names";
 import type { Connection } from "../ssh/connection";
 import type { Door } from "./api";
 import { DirectApi } from "./direct-api";
-import { credentialsIn } from "./expiry";
 import { runKubeadm } from "./kubeadm";
+import { credentialsIn } from "./kubeconfig";
 import { ADMIN_KUBECONFIG, KUBELET_CERTIFICATE, KUBERNETES, REPLACED } from "./places";
 import { endPods } from "./processes";
 import type { Progress } from "./progress";
@@ -58,11 +58,14 @@ export async function renewKubelet(connection: Connection, doors: Door[], config
       )
     );
   });
-  const { certificate = "", key = "" } = credentialsIn(issued) ?? {};
+  const { certificate = "", privateKey = "" } = credentialsIn(issued) ?? {};
   // The kubelet replaces the link at each renewal, and refuses to where it is a file.
   const file = KUBELET_CERTIFICATE.replace("current", "airlock");
   await connection.run(
     "renew the kubelet's certificate",
-    lines(placeText(file, certificate + key), sh`ln -sf ${file} ${KUBELET_CERTIFICATE}; systemctl restart ${KUBELET}`),
+    lines(
+      placeText(file, certificate + privateKey),
+      sh`ln -sf ${file} ${KUBELET_CERTIFICATE}; systemctl restart ${KUBELET}`,
+    ),
   );
 }

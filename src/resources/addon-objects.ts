@@ -1,9 +1,10 @@
 import { type Difference, differencesOf, withValueAt } from "../addons/differences";
 import { type AddonObject, keyOf, nameOf } from "../addons/objects";
 import { FIELD_MANAGER } from "../addons/stages";
-import { DirectApi, loginIn } from "../node/direct-api";
+import { DirectApi } from "../node/direct-api";
 import { differs, type Finding, HIDDEN, MISSING } from "../node/finding";
 import { due } from "../node/judgement";
+import { loginIn } from "../node/kubeconfig";
 import { fingerprint, stringsIn, type Tree } from "../spec/data";
 import { Failure } from "../spec/failure";
 import { inParallel } from "../spec/parallel";

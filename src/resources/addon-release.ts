@@ -1,4 +1,5 @@
-import { DirectApi, loginIn } from "../node/direct-api";
+import { DirectApi } from "../node/direct-api";
+import { loginIn } from "../node/kubeconfig";
 import { Failure } from "../spec/failure";
 import type { Conduct, Kind, Old } from "./kind";
 import { TYPES } from "./types";

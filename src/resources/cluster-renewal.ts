@@ -1,13 +1,7 @@
-import {
-  adminCertificate,
-  compareExpiry,
-  comparePodCertificates,
-  credentialsIn,
-  endsWithin,
-  hasLapsed,
-} from "../node/expiry";
+import { adminCertificate, compareExpiry, comparePodCertificates, endsWithin, hasLapsed } from "../node/expiry";
 import { differs, type Finding } from "../node/finding";
 import { due } from "../node/judgement";
+import { credentialsIn } from "../node/kubeconfig";
 import { ADMIN_KUBECONFIG, RUN } from "../node/places";
 import { placeText } from "../node/records";
 import { renewAdmin, renewControlPlane, renewKubelet } from "../node/renewal";
