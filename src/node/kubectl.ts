@@ -72,6 +72,7 @@ export function internalAddress(node: NodeObject): string | undefined {
   return node.status?.addresses?.find(({ type }) => type === "InternalIP")?.address;
 }
 
+export const CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps";
 export const LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
 export const SECRETS = "/api/v1/namespaces/kube-system/secrets";
 

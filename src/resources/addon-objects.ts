@@ -5,11 +5,12 @@ import { DirectApi } from "../node/direct-api";
 import { differs, type Finding, HIDDEN, MISSING } from "../node/finding";
 import { due } from "../node/judgement";
 import { loginIn } from "../node/kubeconfig";
+import { CONFIG_MAPS } from "../node/kubectl";
 import { fingerprint, stringsIn, type Tree } from "../spec/data";
 import { Failure } from "../spec/failure";
 import { inParallel } from "../spec/parallel";
 import { formatPath } from "../spec/problems";
-import { CONFIG_MAPS, ensureNamespace, recordOf } from "./addon-release";
+import { ensureNamespace, recordOf } from "./addon-release";
 import type { Conduct, Kind, Look, NoOutputs } from "./kind";
 import { TYPES } from "./types";
 

@@ -1,5 +1,6 @@
 import { DirectApi } from "../node/direct-api";
 import { loginIn } from "../node/kubeconfig";
+import { CONFIG_MAPS } from "../node/kubectl";
 import { Failure } from "../spec/failure";
 import type { Conduct, Kind, Old } from "./kind";
 import { TYPES } from "./types";
@@ -18,7 +19,6 @@ export interface ReleaseOutputs {
   event: "install" | "upgrade";
 }
 
-export const CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps";
 /** A ConfigMap of this name says that the add-on has been installed to its end. */
 export const recordOf = (addon: string): string => `airlock-addon-${addon}`;
 

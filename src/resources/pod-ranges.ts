@@ -1,5 +1,5 @@
 import { type AnyApi, Api } from "../node/api";
-import type { KubeObject } from "../node/kubectl";
+import { CONFIG_MAPS, type KubeObject } from "../node/kubectl";
 import { POOLS } from "../render/pool-login";
 import { assignRanges } from "../spec/addresses";
 import { hasUnknown, UNKNOWN } from "../spec/data";
@@ -38,7 +38,7 @@ function fromState(inputs: RangeInputs, old?: Old<RangeInputs, RangeOutputs>): R
   return ranges && !hasUnknown([inputs.podCidr, inputs.nodes]) ? assign(inputs, { ...retired, ...ranges }) : undefined;
 }
 
-const LEDGER = `/api/v1/namespaces/kube-system/configmaps/${POOLS}`;
+const LEDGER = `${CONFIG_MAPS}/${POOLS}`;
 
 async function rangesOfNodes(api: AnyApi): Promise<Ranges> {
   const nodes = await api.nodes();
@@ -58,10 +58,9 @@ async function assignAmongStacks(
     const noted = Object.entries(ledger?.data ?? {}).filter(([name]) => !Object.hasOwn(old.retired ?? {}, name));
     const live = { ...(await rangesOfNodes(api)), ...old.ranges };
     // A destroyed pool leaves its notes, which count for nothing once ranges run short.
-    const taken = [{ ...Object.fromEntries(noted), ...live }, live].find((each) => assign(inputs, each));
-    const assigned = taken && assign(inputs, taken);
+    const assigned = assign(inputs, { ...Object.fromEntries(noted), ...live }) ?? assign(inputs, live);
     if (!assigned) return undefined;
-    const data = { ...taken, ...assigned.ranges };
+    const data = { ...assigned.retired, ...assigned.ranges };
     const refusal = ledger && (await api.write("replace", LEDGER, { ...ledger, data }));
     const retired = Object.entries(old.ranges ?? {}).filter(([name]) => !inputs.nodes.includes(name));
     if (!refusal) return { ranges: assigned.ranges, retired: Object.fromEntries(retired) };
