@@ -2,9 +2,8 @@ import { acceptedDigests } from "../bundle/mirror-survey";
 import { type KnownImage, onNode } from "../images/staging";
 import { Api } from "../node/api";
 import { Catalogue, comparePulled, readContainers, restartContainer } from "../node/copies";
-import { differs, type Finding, type Notice } from "../node/finding";
-import { distrust, isCore, podsNaming, templatesNaming, trustedMirrors } from "../node/former-mirrors";
-import { readGeneration } from "../node/generation";
+import type { Finding, Notice } from "../node/finding";
+import { isCore } from "../node/former-mirrors";
 import { listed } from "../node/holdings";
 import { stageImages } from "../node/images";
 import { due, isAccepted } from "../node/judgement";
@@ -16,6 +15,7 @@ import { Failure } from "../spec/failure";
 import { inParallel } from "../spec/parallel";
 import { fullName, parseReference } from "../spec/reference";
 import type { Host } from "../ssh/host";
+import { compareTrust, idleMirrors } from "./idle-mirrors";
 import type { Conduct, Kind, Look, NoOutputs, Step } from "./kind";
 import { clusterView, type Seen, surveyAll } from "./machine";
 import { atMirror, type MirrorAccess, puller } from "./mirror-access";
@@ -149,34 +149,6 @@ async function repairOn(inputs: WorkloadInputs, world: World, seen: Seen, step: 
   });
 }
 
-/** The mirrors that nodes trust, that the spec has left, and that nothing names any more. */
-async function idleMirrors(
-  { access }: WorkloadInputs,
-  { seen, unseen, containers }: World,
-  { run }: Look,
-): Promise<string[]> {
-  const current = access.mirror && new URL(access.mirror.url).host;
-  const isSwitched = ({ survey }: Seen): boolean =>
-    readGeneration(survey, "active")?.id === readGeneration(survey, "staged")?.id;
-  if (containers.length === 0 || unseen.length > 0 || !seen.every(isSwitched)) return [];
-  const idle: string[] = [];
-  for (const mirror of new Set(seen.flatMap(({ survey }) => trustedMirrors(survey)))) {
-    if (mirror === current || podsNaming(mirror, containers).length > 0) continue;
-    // A reviewer's login cannot ask.
-    const api = await Api.find(access.controlPlanes.map(run.connect)).catch(() => undefined);
-    if (api && (await templatesNaming(mirror, api).catch(() => [""])).length === 0) idle.push(mirror);
-  }
-  return idle;
-}
-
-function compareTrust(idle: string[], { host, survey }: Seen): Finding[] {
-  const mirrors = trustedMirrors(survey).filter((each) => idle.includes(each));
-  const repair = { run: distrust(mirrors, survey) };
-  return mirrors.flatMap((mirror) =>
-    differs({ node: host.name, subject: `the old mirror ${mirror}`, found: "trusted", wanted: "not trusted", repair }),
-  );
-}
-
 /** What the cluster's pods run: the copies that nodes have pulled for them, and whether they could be pulled again. */
 export const workloads: Kind<WorkloadInputs, NoOutputs, World> = {
   type: TYPES.workloads,
@@ -193,7 +165,7 @@ export const workloads: Kind<WorkloadInputs, NoOutputs, World> = {
     await askMirror(inputs, world, look)
       .catch(atMirror)
       .catch((error: unknown) => (error instanceof Failure ? world.unseen.push(error) : Promise.reject(error)));
-    return { ...world, idleMirrors: await idleMirrors(inputs, world, look) };
+    return { ...world, idleMirrors: await idleMirrors(access, world, look) };
   },
 
   unseen: ({ unseen }) => unseen,

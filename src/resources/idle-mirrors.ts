@@ -1,0 +1,39 @@
+import { Api } from "../node/api";
+import { differs, type Finding } from "../node/finding";
+import { distrust, podsNaming, templatesNaming, trustedMirrors } from "../node/former-mirrors";
+import { readGeneration } from "../node/generation";
+import type { RunningContainer } from "../node/pods";
+import type { Failure } from "../spec/failure";
+import type { Host } from "../ssh/host";
+import type { Look } from "./kind";
+import type { Seen } from "./machine";
+
+// A handover leaves the trust in an old mirror while workloads name it. A later run withdraws it here.
+
+/** The mirrors that nodes trust, that the spec has left, and that nothing names any more. */
+export async function idleMirrors(
+  access: { controlPlanes: Host[]; mirror?: { url: string } },
+  { seen, unseen, containers }: { seen: Seen[]; unseen: Failure[]; containers: RunningContainer[] },
+  { run }: Look,
+): Promise<string[]> {
+  const current = access.mirror && new URL(access.mirror.url).host;
+  const isSwitched = ({ survey }: Seen): boolean =>
+    readGeneration(survey, "active")?.id === readGeneration(survey, "staged")?.id;
+  if (containers.length === 0 || unseen.length > 0 || !seen.every(isSwitched)) return [];
+  const idle: string[] = [];
+  for (const mirror of new Set(seen.flatMap(({ survey }) => trustedMirrors(survey)))) {
+    if (mirror === current || podsNaming(mirror, containers).length > 0) continue;
+    // A reviewer's login cannot ask.
+    const api = await Api.find(access.controlPlanes.map(run.connect)).catch(() => undefined);
+    if (api && (await templatesNaming(mirror, api).catch(() => [""])).length === 0) idle.push(mirror);
+  }
+  return idle;
+}
+
+export function compareTrust(idle: string[], { host, survey }: Seen): Finding[] {
+  const mirrors = trustedMirrors(survey).filter((each) => idle.includes(each));
+  const repair = { run: distrust(mirrors, survey) };
+  return mirrors.flatMap((mirror) =>
+    differs({ node: host.name, subject: `the old mirror ${mirror}`, found: "trusted", wanted: "not trusted", repair }),
+  );
+}
