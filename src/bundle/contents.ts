@@ -58,6 +58,14 @@ export async function blobsIn(holder: Store | Bundle, index: Manifest, { images 
   return distinct(blobs);
 }
 
+/** All that a bundle must hold, or of that what a delta does. */
+export async function carriedBlobs(bundle: Bundle, lock: Lock): Promise<Blob[]> {
+  const blobs: Blob[] = [];
+  for (const blob of await blobsIn(bundle, bundle.root, lock))
+    if (!bundle.base || (await bundle.sizeOf(blob.digest)) !== undefined) blobs.push(blob);
+  return blobs;
+}
+
 export async function contentsOf(store: Store, { lock, text, signature }: SignedLock): Promise<Contents> {
   const entries: Descriptor[] = [];
   for (const { source, digest } of lock.carriesImages ? lock.images : [])

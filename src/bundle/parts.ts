@@ -11,7 +11,7 @@ import { Failure, raise, requireFormat } from "../spec/failure";
 import { expandPath, readText } from "../spec/paths";
 import { DIGEST } from "../spec/reference";
 import { Bundle, partsListOf } from "./bundle";
-import { blobsIn } from "./contents";
+import { carriedBlobs } from "./contents";
 import { writeWhole } from "./whole-file";
 
 const PARTS_FORMAT = 1;
@@ -31,9 +31,7 @@ export async function splitBundle(
   folder: string,
   meter: Meter,
 ): Promise<[string, number]> {
-  const all = await blobsIn(bundle.requireUncut(), bundle.root, (await bundle.ownLock()).lock);
-  const blobs: Blob[] = [];
-  for (const blob of all) if (!bundle.base || (await bundle.sizeOf(blob.digest)) !== undefined) blobs.push(blob);
+  const blobs = await carriedBlobs(bundle.requireUncut(), (await bundle.ownLock()).lock);
   if (totalSize(blobs) / size > MAX_PARTS - 9)
     throw new Failure(
       `cannot split ${bundle.path}`,

@@ -7,7 +7,7 @@ import { sha256 } from "../spec/data";
 import { Failure, raise } from "../spec/failure";
 import { type Bundle, INVENTORY_FILE, LAUNCHER_FILE } from "./bundle";
 import { checkContent } from "./content-check";
-import { artifactsOf, blobsIn } from "./contents";
+import { artifactsOf, carriedBlobs } from "./contents";
 import { requireSignature } from "./signature";
 
 type Named = Pick<LockedImage, "source" | "digest">;
@@ -84,9 +84,7 @@ export async function verifyBundle(bundle: Bundle, meter: Meter, publicKeyFile?:
   if (publicKeyFile) await requireSigned(bundle, publicKeyFile);
   const { lock } = await bundle.requireUncut().ownLock();
   raise([...refuseTwins(lock.images), ...(await refuseStrangers(bundle, lock))]);
-  const blobs: Blob[] = [];
-  for (const blob of await blobsIn(bundle, bundle.root, lock))
-    if (!bundle.base || (await bundle.sizeOf(blob.digest)) !== undefined) blobs.push(blob);
+  const blobs = await carriedBlobs(bundle, lock);
   meter.expect(totalSize(blobs));
   const failures: Failure[] = [];
   for (const { digest } of blobs) {

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { Bundle, openBundle } from "../bundle/bundle";
+import { Bundle, LOCK_FILE, openBundle } from "../bundle/bundle";
 import { createBundle } from "../bundle/create";
 import { createDelta, mergeDelta } from "../bundle/delta";
 import { renderInventory } from "../bundle/inventory";
@@ -88,7 +88,7 @@ export async function extract(path: string, { out, key }: { out: string; key?: s
     await mkdir(join(out, `${kind}s`), { recursive: true });
     await writeWhole(join(out, `${kind}s`, name), await bundle.open(digest));
   }
-  await writeLock(join(out, "airlock.lock.json"), signed);
+  await writeLock(join(out, LOCK_FILE), signed);
   print(`Wrote the lock and ${files.length} files to ${out}.`);
 }
 
