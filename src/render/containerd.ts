@@ -2,7 +2,7 @@ import { CNI_BIN } from "../images/packages";
 import { merge, type Tree } from "../spec/data";
 import { type TextFile, textFile, tomlFile } from "./files";
 import { onStartFile } from "./on-start";
-import { basicCredentials, PROXY_FILE, runtimeDropIn, runtimeUnit } from "./runtime-unit";
+import { basicCredentials, mirrorFolders, PROXY_FILE, runtimeDropIn, runtimeUnit } from "./runtime-unit";
 import { CONTAINERD, type MirrorTrust, RUNTIMES, type RuntimeSettings } from "./runtimes";
 
 export const CONTAINERD_CONFIG = RUNTIMES.containerd.config;
@@ -82,9 +82,7 @@ export function containerdMirrorFiles({ url, ca, pull, existing, redirect }: Mir
     const data = { server: servers[0], ...settings, host: Object.fromEntries(servers.map((each) => [each, settings])) };
     return tomlFile(`${HOSTS_FOLDER}/${registry}/hosts.toml`, data, { mode: "600" });
   };
-  // An image may come from the mirror's own registry, and then the folders must not hide the targets' full paths.
-  const folders = { ...redirect, [host]: ["", ...(redirect[host] ?? []).filter(Boolean)] };
-  const { [host]: own = [], ...others } = folders;
+  const { [host]: own = [], ...others } = mirrorFolders(host, redirect);
   return [
     ...(ca ? [textFile(caFile, ca)] : []),
     hostsFile(host, own),

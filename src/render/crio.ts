@@ -2,7 +2,15 @@ import { BIN, CNI_BIN } from "../images/packages";
 import { merge, valueAt } from "../spec/data";
 import { jsonFile, type TextFile, textFile, tomlFile } from "./files";
 import { onStartFile } from "./on-start";
-import { LOGIN_FILE, loginFile, PROXY_FILE, RUNTIME_FOLDER, runtimeDropIn, runtimeUnit } from "./runtime-unit";
+import {
+  LOGIN_FILE,
+  loginFile,
+  mirrorFolders,
+  PROXY_FILE,
+  RUNTIME_FOLDER,
+  runtimeDropIn,
+  runtimeUnit,
+} from "./runtime-unit";
 import { CRIO, type MirrorTrust, RUNTIMES, type RuntimeSettings } from "./runtimes";
 
 export const CRIO_FOLDER = "/etc/crio/crio.conf.d";
@@ -43,7 +51,7 @@ export function crioMirrorFiles(mirror?: MirrorTrust): TextFile[] {
     location: `${host}${folder && "/"}${folder}`,
     insecure,
   });
-  const folders = mirror ? { ...mirror.redirect, [host]: ["", ...(mirror.redirect[host] ?? []).filter(Boolean)] } : {};
+  const folders = mirror ? mirrorFolders(host, mirror.redirect) : {};
   const registry = Object.entries(folders).map(([prefix, [first = "", ...others]]) => ({
     prefix,
     ...place(first),

@@ -69,6 +69,11 @@ export function proxyFile({ proxy, mirror }: RuntimeSettings, unit: string): Tex
   return linesFile(PROXY_FILE, lines, { mode: "600", restarts: [unit] });
 }
 
+/** An image may come from the mirror's own registry, and then the folders must not hide the targets' full paths. */
+export function mirrorFolders(host: string, redirect: MirrorTrust["redirect"]): MirrorTrust["redirect"] {
+  return { ...redirect, [host]: ["", ...(redirect[host] ?? []).filter(Boolean)] };
+}
+
 export function basicCredentials({ username, password }: Login): string {
   return Buffer.from(`${username}:${password}`).toString("base64");
 }
