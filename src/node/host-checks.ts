@@ -1,3 +1,4 @@
+import { minorOf } from "../images/upgrade-path";
 import { formatBytes } from "../oci/meter";
 import { POD_PROTOCOL, SERVICE_PROTOCOL } from "../render/network";
 import { addressesOf, contains, isAddress, isRange, overlap, prefixOf, rangesOf } from "../spec/addresses";
@@ -33,7 +34,6 @@ const LEAST_DISK = 2048 * MIB;
 const MOST_SKEW_SECONDS = 30;
 const PORTS = { "control-plane": [6443, 2379, 2380, 10250, 10257, 10259], worker: [10250], mirror: [] };
 
-const minorOf = ({ kubernetesVersion }: Site): number => Number(kubernetesVersion.split(".")[1]);
 const isNode = ({ role }: SeenHost): boolean => role !== "mirror";
 export const isBuilt = ({ role, survey }: SeenHost): boolean =>
   role === "mirror" ? readStamp(survey, "registry") !== undefined : membershipOf(survey) !== "empty";
@@ -125,7 +125,7 @@ const CHECKS: Partial<Record<HostCheck, Check>> = {
   cgroups: (seen, site) => [
     isNode(seen) &&
       seen.survey.facts.cgroupVersion === 1 &&
-      minorOf(site) >= 35 &&
+      minorOf(site.kubernetesVersion) >= 35 &&
       !site.allowCgroupV1 && [
         `it has cgroup v1, which Kubernetes ${site.kubernetesVersion} refuses`,
         "boot it with systemd.unified_cgroup_hierarchy=1, or set allowCgroupV1: true",
@@ -162,7 +162,9 @@ const CHECKS: Partial<Record<HostCheck, Check>> = {
     ]),
   tools(seen, site) {
     const tools = [
-      ...(isNode(seen) ? NODE_TOOLS.filter((tool) => tool !== "conntrack" || minorOf(site) < 32) : []),
+      ...(isNode(seen)
+        ? NODE_TOOLS.filter((tool) => tool !== "conntrack" || minorOf(site.kubernetesVersion) < 32)
+        : []),
       // CRI-O can only pull, so podman loads its images.
       ...(seen.runtime?.kind === "cri-o" && !site.mirror ? ["podman"] : []),
       ...(seen.role === "control-plane" && site.virtualAddress ? ["keepalived"] : []),

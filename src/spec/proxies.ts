@@ -1,4 +1,4 @@
-import { endpointOf, rangesOf } from "./addresses";
+import { endpointOf, hostIn, rangesOf } from "./addresses";
 import { ifKnown, isUnknown } from "./data";
 import type { ClusterSpec, RuntimeSpec } from "./schema";
 
@@ -8,7 +8,7 @@ export function exemptingCluster(runtime: RuntimeSpec, { network, endpoint, cont
   if (isUnknown(runtime) || !proxy) return runtime;
   const server = endpoint ?? controlPlanes[0]?.address ?? "";
   const exempting = ifKnown([proxy, network, server], () => {
-    const host = endpointOf(server, "").replace(/^\[?(.*?)\]?:\d+$/, "$1");
+    const host = hostIn(endpointOf(server, ""));
     const own = [host, ...rangesOf(network.podCidr), ...rangesOf(network.serviceCidr), ".svc", ".cluster.local"];
     return { ...proxy, noProxy: [...own, ...proxy.noProxy] };
   });
