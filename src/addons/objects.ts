@@ -2,7 +2,7 @@ import { LineCounter, parseAllDocuments, type ScalarTag } from "yaml";
 import { isTooDeep, isTree, MAX_DEPTH, type Tree, valueAt } from "../spec/data";
 import { Failure, messageOf } from "../spec/failure";
 
-export const MAX_OBJECTS = 5000;
+const MAX_OBJECTS = 5000;
 
 export interface AddonObject extends Tree {
   apiVersion: string;

@@ -5,7 +5,7 @@ import { readText } from "../spec/paths";
 // The lock names every byte of a bundle, so a signature of the lock is one of the bundle. Its form is that of
 // `cosign sign-blob`: ECDSA or RSA over SHA-256, in Base64.
 
-export const PASSWORD_VARIABLE = "COSIGN_PASSWORD";
+const PASSWORD_VARIABLE = "COSIGN_PASSWORD";
 const COSIGN_KEY = /-----BEGIN ENCRYPTED (?:SIGSTORE|COSIGN) PRIVATE KEY-----([^-]+)/;
 
 interface SealedKey {

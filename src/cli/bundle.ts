@@ -117,7 +117,7 @@ export async function merge(
 }
 
 /** `4G` is what a label on a disk means, and `4GiB` is a little more. */
-export function parseSize(text: string): number {
+function parseSize(text: string): number {
   const [, amount, unit = "", binary] = /^(\d+(?:\.\d+)?) ?([kmgt]?)(i?)b?$/i.exec(text) ?? [];
   const bytes = Math.floor(
     Number(amount) * (binary ? 1024 : 1000) ** (unit ? "kmgt".indexOf(unit.toLowerCase()) + 1 : 0),

@@ -8,7 +8,7 @@ const LOG_MS = 5000;
 let shownAt = Date.now();
 let pending = false;
 
-export function clearProgress(): void {
+function clearProgress(): void {
   if (pending) process.stderr.write("\r\x1b[K");
   pending = false;
 }

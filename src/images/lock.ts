@@ -12,13 +12,13 @@ import type { PlannedImage } from "./plan";
 import type { PinnedImage } from "./staging";
 import { type Release, releaseOf } from "./versions";
 
-export const LOCK_FORMAT = 1;
+const LOCK_FORMAT = 1;
 export const RELOCK = "run `airlock bundle create` on a connected machine, and bring the bundle and the lock here";
 
 const digest = z.string().regex(DIGEST, "must be a sha256: digest");
 const architecture = z.enum(ARCHITECTURES);
 
-export const FILE_KINDS = ["manifest", "chart", "package", "tool", "project", "launcher"] as const;
+const FILE_KINDS = ["manifest", "chart", "package", "tool", "project", "launcher"] as const;
 /** It becomes a file's name, on any system. */
 export const FILE_NAME = /^\w[\w.+~%@=-]{0,199}$/;
 const tag = z.string().regex(TAG);

@@ -11,7 +11,7 @@ const KUBELET_LAG = 3;
 
 export const versionIn = (text: string | undefined): string | undefined => /\d+\.\d+\.\d+/.exec(text ?? "")?.[0];
 export const minorOf = (version: string): number => Number(version.split(".")[1]);
-export const compareVersions = (a: string, b: string): number => a.localeCompare(b, "en", { numeric: true });
+const compareVersions = (a: string, b: string): number => a.localeCompare(b, "en", { numeric: true });
 export const oldestOf = (versions: string[]): string | undefined => versions.toSorted(compareVersions)[0];
 
 /** `from` is the oldest version that a control plane has, so an upgrade can be backed out until the last has it. */

@@ -40,7 +40,7 @@ function blendIni(found: string, wanted: string, keeps: Keeps): string {
 }
 
 /** A line may hold several items of a list, of which only some are kept. */
-export function lineFor({ setting, value, line }: IniEntry): string {
+function lineFor({ setting, value, line }: IniEntry): string {
   const [, key, item] = /^\w+\.(\w+)\[(.*)\]$/s.exec(setting) ?? [];
   if (!key || key.startsWith("Exec")) return line;
   return key === "Environment" && value !== "listed" ? `${key}="${item}=${value}"` : `${key}=${item}`;

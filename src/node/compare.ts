@@ -13,7 +13,7 @@ import type { FoundFile, Survey } from "./survey";
 
 const isRunning = (unit: string, { units }: Survey): boolean => units.get(unit)?.state === "active";
 
-export function disturbanceOf(units: string[]): Disturbance {
+function disturbanceOf(units: string[]): Disturbance {
   if (units.some((unit) => RUNTIME_UNITS.includes(unit))) return "runtime restart";
   if (units.includes(KUBELET)) return "kubelet restart";
   return units.some((unit) => REGISTRY_UNITS.includes(unit)) ? "mirror restart" : "nothing";

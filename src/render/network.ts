@@ -8,7 +8,7 @@ type Network = ClusterOptions["network"];
 export const NETWORK_FOLDER = "/etc/airlock/network";
 export const NETWORK_UNIT = "airlock-network.service";
 export const POD_ROUTES_UNIT = "airlock-pod-routes.service";
-export const POD_ROUTES_FILE = `${NETWORK_FOLDER}/pod-routes`;
+const POD_ROUTES_FILE = `${NETWORK_FOLDER}/pod-routes`;
 export const CNI_CONFIG = "/etc/cni/net.d/10-airlock.conflist";
 export const NODE_SCRIPT = `${NETWORK_FOLDER}/node.sh`;
 /** In memory, so that a power cut leaves no address taken by a pod that is gone. */

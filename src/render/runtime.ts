@@ -21,7 +21,7 @@ export const SYSCTLS: Record<string, string> = {
 };
 export const MODULES_FILE = "/etc/modules-load.d/airlock.conf";
 /** Named to be read last, since hardening guides turn forwarding off in `99-sysctl.conf`. */
-export const SYSCTL_FILE = "/etc/sysctl.d/99-zz-airlock.conf";
+const SYSCTL_FILE = "/etc/sysctl.d/99-zz-airlock.conf";
 
 interface Renderer {
   /** What the runtime reads as it starts. */

@@ -25,7 +25,7 @@ export interface Turn {
 type Asker = Progress & { stack: string };
 
 /** A control plane goes alone. Workers go together, up to their limit. */
-export function fitsBeside(turn: Omit<Turn, "controlPlanes">, running: Omit<Turn, "controlPlanes">[]): boolean {
+function fitsBeside(turn: Omit<Turn, "controlPlanes">, running: Omit<Turn, "controlPlanes">[]): boolean {
   if (running.length === 0) return true;
   const workersOnly = [turn, ...running].every(({ role }) => role === "worker");
   return workersOnly && running.length < turn.maxUnavailable && !running.some(({ name }) => name === turn.name);

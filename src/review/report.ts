@@ -1,10 +1,10 @@
 import { type Finding, type Notice, oneLine } from "../node/finding";
 import { sortedBy } from "../spec/data";
 
-export const REPORT_FORMAT = 1;
+const REPORT_FORMAT = 1;
 export const CHECKS = ["Mirror", "Node images", "Runtime", "Host", "Control plane", "Cluster"] as const;
 /** The most pressing first. */
-export const STATUSES = ["unknown", "drift", "deferred", "warning", "pending", "accepted"] as const;
+const STATUSES = ["unknown", "drift", "deferred", "warning", "pending", "accepted"] as const;
 export type Check = (typeof CHECKS)[number];
 export type Status = (typeof STATUSES)[number];
 
