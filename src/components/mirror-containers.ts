@@ -41,7 +41,7 @@ export function dockerLoginTo({ address, ssh }: Host): ProviderArgs {
   };
 }
 
-/** The same files as under systemd. An instance gets its own logins alone. */
+/** The same files as under systemd. An instance gets neither the other's config nor its htpasswd file. */
 export function uploadsFor(
   instance: "pull" | "push",
   settings: RegistrySettings,
