@@ -108,3 +108,12 @@ test("no text in an address, a range or an endpoint makes the check itself fail"
     }),
   );
 });
+
+test.each([
+  [{}, "192.0.2.11"],
+  [{ virtualAddress: "192.0.2.10" }, "192.0.2.10"],
+  [{ virtualAddress: "192.0.2.10", endpoint: "api.site.test" }, "api.site.test"],
+])("the endpoint of %j is exempt from the runtime's proxy", (changes, host) => {
+  const files = filesOf({ ...changes, runtime: { proxy: { url: "http://proxy.test:3128" } } });
+  expect(files["/etc/airlock/runtime/proxy.env"]).toContain(`NO_PROXY="localhost,127.0.0.1,${host},10.244.0.0/16,`);
+});
