@@ -144,13 +144,13 @@ export abstract class Component<D> extends pulumi.ComponentResource<unknown> {
     if (refusal) throw new Failure(String(refusal), undefined, "give each its own");
   }
 
-  /** Each with a call of its own, since one unknown argument skips a call. */
+  /** A host of which anything is unknown is left out, since one unknown argument skips the whole call. */
   protected async survey(hosts: Host[], live: boolean): Promise<void> {
-    const surveyed = this.surveys;
-    const fresh = hosts.filter((host) => !surveyed.has(fingerprint(host)));
-    for (const host of fresh)
-      surveyed.set(fingerprint(host), this.ask(FUNCTIONS.survey, { ...host, live: live !== false }));
-    await Promise.all(hosts.map((host) => surveyed.get(fingerprint(host))));
+    const known = new Map(hosts.filter((host) => !hasUnknown(host)).map((host) => [fingerprint(host), host]));
+    const fresh = [...known].filter(([key]) => !this.surveys.has(key));
+    const asked = fresh.length > 0 && this.ask(FUNCTIONS.survey, { hosts: fresh.map(([, host]) => host), live: live !== false });
+    for (const [key] of fresh) this.surveys.set(key, Promise.resolve(asked));
+    await Promise.all([...known.keys()].map((key) => this.surveys.get(key)));
   }
 
   /** Some control planes in the order of their turns, which depends on their health. */

@@ -44,7 +44,8 @@ export const FACT_SCRIPTS: Record<string, Script> = {
   cpus: sh`nproc`,
   memory: sh`read -r _ line _ < /proc/meminfo; echo "$line"`,
   disk: sh`stat -f -c '%a %S' /var/lib`,
-  ports: sh`grep -h ' 0A ' /proc/net/tcp /proc/net/tcp6`,
+  // The kernel walks its whole table of connections to print those files.
+  ports: sh`ss -Hltn || grep -h ' 0A ' /proc/net/tcp /proc/net/tcp6`,
   product: sh`read -r line < /sys/class/dmi/id/product_uuid && echo "$line"`,
   resolver: sh`while read -r word line; do [ "$word" != nameserver ] || echo "$line"; done < /etc/resolv.conf`,
   proxy: sh`{ tr '\0' '\n' < "/proc/\${runtime-0}/environ" || systemctl show-environment; } | grep -i '^[a-z]*_proxy='`,
@@ -64,7 +65,9 @@ export function parseFacts(text: (name: string) => string): Facts {
     cpus: Number(text("cpus")),
     memoryBytes: Number(text("memory")) * 1024,
     freeBytes: blocks * blockSize,
-    ports: [...text("ports").matchAll(/^ *\d+: \w+:(\w{4}) /gm)].map(([, port = ""]) => Number.parseInt(port, 16)),
+    ports: [...text("ports").matchAll(/^LISTEN +\d+ +\d+ +\S+:(\d+) |^ *\d+: \w+:(\w{4}) /gm)].map(([, port, hex]) =>
+      Number(port ?? `0x${hex}`),
+    ),
     productId: text("product"),
     nameservers: words("resolver"),
     proxy: Object.fromEntries(

@@ -2,6 +2,7 @@ import { RUNTIMES } from "../render/runtimes";
 import { type Script, sh } from "../render/shell";
 import { fullName } from "../spec/reference";
 import type { RuntimeKind } from "../spec/schema";
+import { ASK_API, FROM_API, imagesInReply, type ListedImage } from "./containerd-images";
 
 // How each runtime tells which images it holds. None of these writes anything.
 
@@ -28,13 +29,20 @@ const ctr = (seconds: number): Script =>
 // A socket that systemd holds would start the service.
 const docker = (seconds: number): Script => sh`systemctl is-active --quiet docker.service && timeout ${seconds} docker`;
 
-function parseContainerd(text: string): Listing {
+function imagesInTable(text: string): ListedImage[] | undefined {
   const [head, ...rows] = text.split("\n");
-  const images = rows.map((row): [string, { digest: string; pinned: boolean }] => {
-    const [name = "", , digest = ""] = row.trim().split(/\s+/);
-    return [name, { digest, pinned: row.includes(PIN_LABEL) }];
+  if (!head?.startsWith("REF")) return undefined;
+  return rows.map((row) => {
+    const [name = "", , digest = "", ...rest] = row.trim().split(/\s+/);
+    return { name, digest, labels: rest.join().split(",") };
   });
-  return { images: head?.startsWith("REF") ? new Map(images) : undefined, imageIds: new Map() };
+}
+
+function parseContainerd(text: string): Listing {
+  const listed = text.startsWith(FROM_API) ? imagesInReply(text.slice(FROM_API.length)) : imagesInTable(text);
+  const images =
+    listed && new Map(listed.map(({ name, digest, labels }) => [name, { digest, pinned: labels.includes(PIN_LABEL) }]));
+  return { images, imageIds: new Map() };
 }
 
 interface Stored {
@@ -77,7 +85,7 @@ function parseDocker(text: string): Listing {
 }
 
 export const LISTERS: Record<RuntimeKind, Lister> = {
-  containerd: { list: sh`${ctr(20)} images list`, ping: sh`${ctr(5)} version`, parse: parseContainerd },
+  containerd: { list: sh`{ ${ASK_API}; } || { ${ctr(20)} images list; }`, ping: sh`${ctr(5)} version`, parse: parseContainerd },
   "cri-o": {
     // It has no command for this, so its storage's own index is read.
     list: sh`info=$(timeout 20 crio status info) &&

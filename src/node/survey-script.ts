@@ -85,6 +85,14 @@ const DIGESTS = sh`set --; for file in ${PROGRAMS} ${at.STORE}/*/*; do [ -f "$fi
   printf 'program %s\0%s ' "$file" "$owned"; digest_of "$file" "$signed"; printf '\0'
 done`;
 
+/** systemd searches its folders anew for each unit that it does not have, so it is asked only for those that have a file or run. */
+const UNIT_STATES = sh`set -- /etc/systemd/system*/ /run/systemd/system*/ /run/systemd/generator*/ /run/systemd/transient /usr/local/lib/systemd/system /usr/lib/systemd/system /lib/systemd/system
+folders=$*; set --; for unit in ${ALL_UNITS}; do
+  for file in $folders; do [ ! -e "$file/$unit" ] && [ ! -L "$file/$unit" ] || { set -- "$@" "$unit"; continue 2; }; done
+  [ ! -L "/run/systemd/units/invocation:$unit" ] || set -- "$@" "$unit"
+done
+units=$(systemctl show -p MainPID,Id,LoadState,ActiveState,UnitFileState,WantedBy,RequiredBy,SourcePath "$@" '*.swap'); printf %s "$units"`;
+
 /** A running program is hashed only if it is no longer the file at its path. */
 const RUNNING = sh`pid= id=; for line in $units; do
   case $line in MainPID=*) pid=\${line#*=} ;; Id=*) id=\${line#*=} ;; esac
@@ -111,8 +119,7 @@ function clusterSections(address: string): Script {
   );
 }
 
-/** Prints sections, each a name and a text that both end in NUL. It writes nothing on the host. */
-export function surveyScript(address: string, withApi: boolean): Script {
+function hostSections(): Script {
   const byKind = (pick: (lister: Lister) => Script): Script =>
     sh`case $kind in ${RUNTIME_KINDS.map((kind) => sh`${kind}) ${pick(LISTERS[kind])} ;;`)} esac`;
   const firstLine = (path: string): Script => sh`read -r line < ${path}; echo "$line"; line=`;
@@ -134,7 +141,7 @@ export function surveyScript(address: string, withApi: boolean): Script {
     section("routes", sh`ip -4 route show; ip -6 route show`),
     section(
       "rules",
-      sh`for program in $(grep -oE '^ip6?tables -w -t nat' ${NODE_SCRIPT} | cut -d ' ' -f 1); do "$program" -w 3 -t nat -S POSTROUTING; "$program" -w 3 -S FORWARD; done`,
+      sh`[ -f ${NODE_SCRIPT} ] && for program in $(grep -oE '^ip6?tables -w -t nat' ${NODE_SCRIPT} | cut -d ' ' -f 1); do "$program" -w 3 -t nat -S POSTROUTING; "$program" -w 3 -S FORWARD; done`,
     ),
     section("swaps", sh`while read -r line _; do echo "$line"; done < /proc/swaps`),
     section(
@@ -144,19 +151,26 @@ export function surveyScript(address: string, withApi: boolean): Script {
     Object.keys({ ...SYSCTLS, ...IPV6_SYSCTLS }).map((key) =>
       section(`sysctl ${key}`, firstLine(`/proc/sys/${key.replaceAll(".", "/")}`)),
     ),
-    section(
-      "units",
-      sh`units=$(systemctl show -p MainPID,Id,LoadState,ActiveState,UnitFileState,WantedBy,RequiredBy,SourcePath ${ALL_UNITS} '*.swap'); printf %s "$units"`,
-    ),
+    section("units", UNIT_STATES),
     RUNNING,
     Object.entries(FACT_SCRIPTS).map(([name, body]) => section(name, body)),
     section("kind", STAMPED_KIND),
     section("images", sh`${byKind(({ list }) => list)} && listed=yes`),
     // A list that is slow to come does not mean a runtime that needs a restart.
     section("runtime", sh`{ [ -n "\${listed-}" ] || ${byKind(({ ping }) => ping)} >/dev/null; } && echo answers`),
-    section("kubelet-certificate", sh`sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' ${at.KUBELET_CERTIFICATE}`),
+    section("kubelet-certificate", sh`[ -f ${at.KUBELET_CERTIFICATE} ] && sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' ${at.KUBELET_CERTIFICATE}`),
     TEXTS,
     DIGESTS,
+  );
+}
+
+let sameEverywhere: Script | undefined;
+
+/** Prints sections, each a name and a text that both end in NUL. It writes nothing on the host. */
+export function surveyScript(address: string, withApi: boolean): Script {
+  sameEverywhere ??= hostSections();
+  return lines(
+    sameEverywhere,
     withApi && clusterSections(address),
     // Last, so that it is fresh when it arrives.
     section("clock", sh`date +%s`),

@@ -69,7 +69,8 @@ const ARCHITECTURES: Record<string, string> = { x86_64: "amd64", aarch64: "arm64
 function parseUnits(text: string): Map<string, FoundUnit> {
   return new Map(
     text.split("\n\n").map((block) => {
-      const field = (name: string): string => new RegExp(`^${name}=(.*)$`, "m").exec(block)?.[1] ?? "";
+      const fields = new Map([...block.matchAll(/^(\w+)=(.*)$/gm)].map(([, name, value]) => [name, value]));
+      const field = (name: string): string => fields.get(name) ?? "";
       return [
         field("Id"),
         {

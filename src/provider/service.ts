@@ -143,10 +143,11 @@ export function providerService(engineAddress: string, run: Run): UntypedService
         return new pb.InvokeResponse().setReturn(
           wire({ refusal: run.roster.announce(args as unknown as Announcement) }),
         );
-      const { live, ...host } = args as unknown as Host & { live: boolean };
-      run.roster.announceHost(host);
-      // Check is serial, so every survey starts here, and whoever needs one later reports its failure.
-      if (adapter.inspector.isLive(live)) run.survey(host).catch(() => {});
+      for (const host of args.hosts as Host[]) {
+        run.roster.announceHost(host);
+        // Check is serial, so every survey starts here, and whoever needs one later reports its failure.
+        if (adapter.inspector.isLive(args.live)) run.survey(host).catch(() => {});
+      }
       return new pb.InvokeResponse().setReturn(wire({}));
     }),
 

@@ -1,3 +1,5 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import pLimit from "p-limit";
 import type { OpenBundle } from "../node/programs";
 import { type Progress, waitUntilClear } from "../node/progress";
 import { awaitIdle } from "../node/steps";
@@ -10,6 +12,10 @@ import type { Look } from "./kind";
 import { Roster } from "./roster";
 
 const DEFAULT_BOOT_SECONDS = 60;
+/** Hundreds of logins at once would run into their own time-outs, on this machine or on a jump host. */
+const SURVEYS_AT_ONCE = 32;
+/** One that takes longer makes room for the next, so that dead hosts cost one time-out between them. */
+const TURN_MS = 4000;
 
 /** What the resources of one `pulumi` command share. */
 export class Run {
@@ -18,6 +24,7 @@ export class Run {
   stack = "";
   private readonly connections = new Map<string, Connection>();
   private readonly surveys = new Map<string, Promise<Survey>>();
+  private readonly surveying = pLimit(SURVEYS_AT_ONCE);
   private readonly reads = new Map<string, Promise<unknown>>();
   private readonly bundles = new Map<string, ReturnType<OpenBundle>>();
   private readonly gates = new Map<string, Gate>();
@@ -47,7 +54,7 @@ export class Run {
 
   /** The host as it was before this run's first write. */
   survey(host: Host): Promise<Survey> {
-    return memo(this.surveys, fingerprint(host), () => takeSurvey(this.connect(host), this.withApi));
+    return memo(this.surveys, fingerprint(host), () => this.surveyInTurn(host));
   }
 
   firstLook(): Look {
@@ -61,6 +68,15 @@ export class Run {
   /** With `patient`, a machine that does not answer gets time to boot. */
   freshLook(progress: Progress, patient: boolean): Look {
     return { run: this, survey: (host) => this.surveyAgain(host, progress, patient), once: (_key, read) => read() };
+  }
+
+  private surveyInTurn(host: Host): Promise<Survey> {
+    return new Promise((resolve, reject) =>
+      this.surveying(() => {
+        const done = takeSurvey(this.connect(host), this.withApi).then(resolve, reject);
+        return Promise.race([done, sleep(TURN_MS, undefined, { ref: false })]);
+      }),
+    );
   }
 
   private async surveyAgain(host: Host, progress: Progress, patient: boolean): Promise<Survey> {

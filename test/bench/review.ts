@@ -10,7 +10,7 @@ import { FEW, MANY, memoryOfSetUp, providerMemory, stackOf, stateOf, withFleet }
 import { alternate, type Benchmark, type Row, rowOf, seconds } from "./measure";
 import { numbered, PREVIEW, QUICK_SSH, requireClean, sshOptions, UP } from "./site";
 
-const ROUNDS = 5;
+const ROUNDS = 3;
 const ROUND_TRIP_MS = 50;
 /** The default of `ssh.connectTimeout`. */
 const TIME_OUT = 10;
@@ -59,7 +59,7 @@ async function growth(lab: Lab): Promise<Row> {
 
 async function behindJump(lab: Lab): Promise<Row> {
   const airlock = () => review(lab, MANY, { JUMP: `ops@${lab.address("mirror")}` });
-  return rowOf("review-jump", "s", await alternate(3, { airlock, "no jump host": () => review(lab) }));
+  return rowOf("review-jump", "s", await alternate(ROUNDS, { airlock, "no jump host": () => review(lab) }));
 }
 
 /** Three have lost their cable, and on two sshd accepts a connection and says nothing. */
@@ -87,7 +87,7 @@ async function withFiveDown(lab: Lab): Promise<Row> {
     }
   }
   const usual = async () => (await review(lab)) + TIME_OUT;
-  return rowOf("review-five-down", "s", await alternate(3, { "the usual + one time-out": usual, airlock }));
+  return rowOf("review-five-down", "s", await alternate(ROUNDS, { "the usual + one time-out": usual, airlock }));
 }
 
 /** Ours is the more of what the set-up and a preview took. */
@@ -96,7 +96,7 @@ async function memory(lab: Lab): Promise<Row> {
   const airlock = async () =>
     Math.max(memoryOfSetUp(lab), await providerMemory(lab, PREVIEW, { env: stackOf(lab, MANY) }));
   const idle = () => providerMemory(lab, PREVIEW, options);
-  return rowOf("provider-memory", "MiB", await alternate(3, { airlock, "an idle provider": idle }));
+  return rowOf("provider-memory", "MiB", await alternate(ROUNDS, { airlock, "an idle provider": idle }));
 }
 
 async function state(lab: Lab): Promise<Row> {

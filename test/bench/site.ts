@@ -16,7 +16,7 @@ export const PREVIEW = ["pulumi", "preview", "--expect-no-changes", "--non-inter
 
 /** A preview that could not look at a host would be quick, and would prove nothing. */
 export function requireClean(output: string): void {
-  if (output.includes("warning")) throw new Error(`the preview was not clean:\n${output.slice(0, 4000)}`);
+  if (output.includes("warning")) throw new Error(`the preview was not clean:\n${output.slice(-4000)}`);
 }
 
 export async function requireReady(lab: Lab, count: number): Promise<void> {
