@@ -4,7 +4,7 @@ import { z } from "zod";
 import { CATALOGUE } from "../../src/components/catalogue";
 import { SECRET_KEYS } from "../../src/spec/secrets";
 
-// The zod schemas give the shapes. The descriptions are their JSDoc, which editors show too.
+// The zod schemas give the shapes. The descriptions are their JSDoc.
 
 export type Shape =
   | { kind: "string" | "number" | "integer" | "boolean" | "any"; values?: unknown[] }

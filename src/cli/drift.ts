@@ -6,10 +6,9 @@ import { renderMarkdown } from "../review/markdown";
 import { buildReport, type Message, type Report } from "../review/report";
 import { REVIEW_FILE, REVIEW_KEY } from "../review/request";
 import { renderText } from "../review/text";
-import { codeOf, messageOf } from "../spec/failure";
+import { codeOf, lastLines, messageOf } from "../spec/failure";
 import { expandPath } from "../spec/paths";
 import { inScratchFolder } from "../spec/scratch";
-import { lastLines } from "../ssh/connection";
 import { OFFLINE } from "./pulumi";
 import { note } from "./terminal";
 

@@ -9,11 +9,11 @@ import { planImages } from "../images/plan";
 import { dockerLogin } from "../oci/docker-login";
 import { formatBytes } from "../oci/meter";
 import type { Registry } from "../oci/registry";
-import { type MirrorAccess, puller, pusher } from "../resources/mirror-access";
+import { type MirrorLogins, puller, pusher } from "../resources/mirror-access";
 import { type LocatedSpec, loadClusterFile } from "../spec/cluster-file";
 import { Failure, raise } from "../spec/failure";
 import { readCa } from "../spec/paths";
-import { Connection } from "../ssh/connection";
+import type { Connection } from "../ssh/connection";
 import { hostOf } from "../ssh/host";
 import { loadWithLogins } from "./pulumi";
 import { print, progress, table } from "./terminal";
@@ -46,9 +46,10 @@ async function withClient(site: Site, make: typeof puller, work: (client: Regist
   const { spec, url } = site;
   const { caFile, ca = caFile && readCa(caFile), pushUrl = url, pull, push, proxy, via } = spec.mirror ?? {};
   const host = via && hostOf("mirror.via", via.address, spec.ssh, via.ssh);
-  const connection = host && new Connection(host);
+  // Loaded here, since most mirrors are reached with no SSH.
+  const connection = host && new (require("../ssh/connection") as typeof import("../ssh/connection")).Connection(host);
   const login = pull === "docker" ? await dockerLogin(new URL(url).host) : pull;
-  const access: MirrorAccess = { url, pushUrl, ca, pull: login, push, proxy, via: host };
+  const access: MirrorLogins = { url, pushUrl, ca, pull: login, push, proxy, via: host };
   try {
     await work(make(access, () => connection as Connection));
   } finally {

@@ -1,9 +1,8 @@
 import { spawnSync } from "node:child_process";
 import { dirname } from "node:path";
 import { type LocatedSpec, loadClusterFile } from "../spec/cluster-file";
-import { codeOf, Failure } from "../spec/failure";
+import { codeOf, Failure, lastLines } from "../spec/failure";
 import { Secrets } from "../spec/secrets";
-import { lastLines } from "../ssh/connection";
 
 export const OFFLINE = { PULUMI_SKIP_UPDATE_CHECK: "true", PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION: "true" };
 

@@ -148,7 +148,8 @@ export abstract class Component<D> extends pulumi.ComponentResource<unknown> {
   protected async survey(hosts: Host[], live: boolean): Promise<void> {
     const known = new Map(hosts.filter((host) => !hasUnknown(host)).map((host) => [fingerprint(host), host]));
     const fresh = [...known].filter(([key]) => !this.surveys.has(key));
-    const asked = fresh.length > 0 && this.ask(FUNCTIONS.survey, { hosts: fresh.map(([, host]) => host), live: live !== false });
+    const asked =
+      fresh.length > 0 && this.ask(FUNCTIONS.survey, { hosts: fresh.map(([, host]) => host), live: live !== false });
     for (const [key] of fresh) this.surveys.set(key, Promise.resolve(asked));
     await Promise.all([...known.keys()].map((key) => this.surveys.get(key)));
   }

@@ -1,8 +1,8 @@
 import { type Script, sh } from "../render/shell";
-import { Failure, messageOf } from "../spec/failure";
-import { type Connection, lastLines, type Result } from "../ssh/connection";
+import { Failure, lastLines, messageOf } from "../spec/failure";
+import type { Connection, Result } from "../ssh/connection";
 import { DirectApi } from "./direct-api";
-import { type KubeObject, kubectl, type NodeObject } from "./kubectl";
+import { type KubeObject, kubectl, type NodeObject, pathOf } from "./kubectl";
 import { type Progress, waitUntilClear } from "./progress";
 
 const REQUEST_SECONDS = 15;
@@ -58,10 +58,8 @@ export class Api {
     return this.connection.run(action, sh`${this.kubectl} ${args}`, { input });
   }
 
-  /** `name` is `kind/name`, in `kube-system` if the kind has namespaces. */
-  async get<T extends KubeObject>(name: string): Promise<T | undefined> {
-    const text = await this.run(`read ${name}`, ["get", name, "--ignore-not-found", "-o", "json"]);
-    return text.trim() ? (JSON.parse(text) as T) : undefined;
+  get<T extends KubeObject>(name: string): Promise<T | undefined> {
+    return this.read(pathOf(name));
   }
 
   async list<T extends KubeObject>(path: string): Promise<T[]> {
@@ -76,7 +74,11 @@ export class Api {
     const { code, stdout, stderr } = await this.attempt(["get", "--raw", path]);
     if (code === 0) return JSON.parse(stdout) as T;
     if (stderr.includes("(NotFound)")) return undefined;
-    throw new Failure(`${this.connection.name}: cannot read ${path}`, lastLines(stderr, 3));
+    throw new Failure(
+      `${this.connection.name}: cannot read ${path}`,
+      lastLines(stderr, 3),
+      "run pulumi up again once the API answers",
+    );
   }
 
   /** Gives the API's refusal, if any. */

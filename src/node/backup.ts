@@ -1,8 +1,8 @@
 import { ENCRYPTION } from "../render/control-plane";
 import { lines, type Script, sh } from "../render/shell";
 import { fingerprint, type Tree, valueAt } from "../spec/data";
-import { Failure } from "../spec/failure";
-import { type Connection, lastLines } from "../ssh/connection";
+import { Failure, lastLines } from "../spec/failure";
+import type { Connection } from "../ssh/connection";
 import { etcdctl, IN_ETCD } from "./etcd";
 import { yamlDocuments } from "./formats";
 import { manifestPath } from "./generated";

@@ -1,7 +1,7 @@
 import { KUBELET } from "../render/runtime";
 import { sh } from "../render/shell";
-import { Failure } from "../spec/failure";
-import { type Connection, lastLines } from "../ssh/connection";
+import { Failure, lastLines } from "../spec/failure";
+import type { Connection } from "../ssh/connection";
 import { FIND_ENDED_RUN } from "./pod-logs";
 
 /** The last words of system containers that have been restarted, and the kubelet's latest errors. */

@@ -2,14 +2,9 @@ import { request } from "node:https";
 import { text } from "node:stream/consumers";
 import { valueAt } from "../spec/data";
 import { Failure, messageOf } from "../spec/failure";
-import { type KubeObject, LEASES, type NodeObject } from "./kubectl";
+import { type KubeObject, type NodeObject, pathOf } from "./kubectl";
 
 const REQUEST_SECONDS = 15;
-const COLLECTIONS: Record<string, string> = {
-  node: "/api/v1/nodes",
-  pod: "/api/v1/namespaces/kube-system/pods",
-  lease: LEASES,
-};
 
 export interface ApiLogin {
   /** The cluster's. */
@@ -54,7 +49,7 @@ export class DirectApi {
   }
 
   get<T extends KubeObject>(name: string): Promise<T | undefined> {
-    return this.read(name.replace(/^\w+/, (kind) => COLLECTIONS[kind] ?? kind));
+    return this.read(pathOf(name));
   }
 
   async list<T extends KubeObject>(path: string): Promise<T[]> {

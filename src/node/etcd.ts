@@ -1,7 +1,7 @@
 import { type Script, sh } from "../render/shell";
 import { hostPort } from "../spec/addresses";
-import { Failure } from "../spec/failure";
-import { type Connection, lastLines } from "../ssh/connection";
+import { Failure, lastLines } from "../spec/failure";
+import type { Connection } from "../ssh/connection";
 import { PKI } from "./places";
 import { pidsOf } from "./processes";
 import { type Progress, waitUntilClear } from "./progress";

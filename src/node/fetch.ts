@@ -1,3 +1,4 @@
+import { basicCredentials } from "../render/runtime-unit";
 import { type Script, sh } from "../render/shell";
 import type { Login } from "../spec/schema";
 import { RUN } from "./places";
@@ -16,8 +17,7 @@ export const FETCH_TOOLS = ["curl", "wget"];
  * by a file, so that it shows in no argument. The clients' progress lines tell the connection that work goes on.
  */
 export function fetchFunction({ url, ca, login }: Download): Script {
-  const basic = login && Buffer.from(`${login.username}:${login.password}`).toString("base64");
-  const header = basic && `Authorization: Basic ${basic}`;
+  const header = login && `Authorization: Basic ${basicCredentials(login)}`;
   const trusting = (flag: string): Script => (ca ? sh`${flag} "$options/ca"` : sh``);
   return sh`mkdir -p ${RUN}; options=$(mktemp -d ${RUN}/fetch.XXXXXX)
 printf %s ${ca ?? ""} > "$options/ca"

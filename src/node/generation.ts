@@ -23,6 +23,11 @@ export function readGeneration(survey: Survey, slot: Slot): Generation | undefin
   return readRecord<Generation>(survey, slotPath(slot));
 }
 
+/** Whether a node runs all that was staged for it. */
+export function isSwitched(survey: Survey): boolean {
+  return readGeneration(survey, "active")?.id === readGeneration(survey, "staged")?.id;
+}
+
 /** A generation as it takes the place of the active one. */
 export function afterActive(generation: Generation, survey: Survey): Generation {
   const earlier = readGeneration(survey, "active")?.files ?? [];

@@ -1,8 +1,8 @@
 import { type ListedRole, listedTags } from "../images/versions";
 import type { ProgramFile } from "../render/files";
 import { sh } from "../render/shell";
-import { Failure } from "../spec/failure";
-import { type Connection, lastLines } from "../ssh/connection";
+import { Failure, lastLines } from "../spec/failure";
+import type { Connection } from "../ssh/connection";
 import { storedPath } from "./programs";
 
 /** Tags that came from Airlock's table, since kubeadm could not run where the lock was made. */

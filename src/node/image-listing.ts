@@ -85,7 +85,11 @@ function parseDocker(text: string): Listing {
 }
 
 export const LISTERS: Record<RuntimeKind, Lister> = {
-  containerd: { list: sh`{ ${ASK_API}; } || { ${ctr(20)} images list; }`, ping: sh`${ctr(5)} version`, parse: parseContainerd },
+  containerd: {
+    list: sh`{ ${ASK_API}; } || { ${ctr(20)} images list; }`,
+    ping: sh`${ctr(5)} version`,
+    parse: parseContainerd,
+  },
   "cri-o": {
     // It has no command for this, so its storage's own index is read.
     list: sh`info=$(timeout 20 crio status info) &&

@@ -76,6 +76,19 @@ export const CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps";
 export const LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
 export const SECRETS = "/api/v1/namespaces/kube-system/secrets";
 
+const COLLECTIONS: Record<string, string> = {
+  node: "/api/v1/nodes",
+  pod: "/api/v1/namespaces/kube-system/pods",
+  lease: LEASES,
+  secret: SECRETS,
+  configmap: CONFIG_MAPS,
+};
+
+/** Of `kind/name`, in `kube-system` if the kind has namespaces. By its path, kubectl need not first list the whole API. */
+export function pathOf(name: string): string {
+  return name.replace(/^\w+/, (kind) => COLLECTIONS[kind.toLowerCase()] ?? kind);
+}
+
 /** What the cluster's services consist of, in `kube-system`. */
 export const SYSTEM_OBJECTS = [
   "DaemonSet/kube-proxy",

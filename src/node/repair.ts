@@ -2,8 +2,8 @@ import { type HostConfig, isText, type ManagedFile } from "../render/files";
 import { AS_STARTED } from "../render/on-start";
 import { RUNTIME_UNITS } from "../render/runtimes";
 import { lines, type Script, sh } from "../render/shell";
-import { Failure } from "../spec/failure";
-import { type Connection, lastLines } from "../ssh/connection";
+import { Failure, lastLines } from "../spec/failure";
+import type { Connection } from "../ssh/connection";
 import { DIGEST_FUNCTIONS } from "./digests";
 import type { Finding } from "./finding";
 import { due } from "./judgement";
@@ -12,7 +12,7 @@ import { installProgram, storeOf } from "./programs";
 import { placeText } from "./records";
 import type { Duty } from "./stamp";
 
-export const SET_ASIDE = sh`now=$(date +%Y%m%dT%H%M%SZ)
+const SET_ASIDE_FUNCTION = sh`now=$(date +%Y%m%dT%H%M%SZ)
 set_aside() { [ ! -f "$1" ] || { mkdir -p ${REPLACED}/"$now"; cp -Lp --parents "$1" ${REPLACED}/"$now"; }; }`;
 
 /** Each file once, with the settings that are held left as they are. */
@@ -60,7 +60,7 @@ export async function repairHost(connection: Connection, findings: Finding[], du
     "write its files",
     lines(
       DIGEST_FUNCTIONS,
-      SET_ASIDE,
+      SET_ASIDE_FUNCTION,
       // Noted first, so that a run which dies before the restart leaves a finding.
       [...restarts].map((unit) => placeText(`${PENDING_RESTARTS}/${unit}`, "")),
       files.map(write),

@@ -1,6 +1,5 @@
 import type { Tree } from "../spec/data";
-import { Failure } from "../spec/failure";
-import { lastLines } from "../ssh/connection";
+import { Failure, lastLines } from "../spec/failure";
 import type { Api } from "./api";
 import { isReady, type KubeObject, type NodeObject, type Pod } from "./kubectl";
 import { type Progress, waitUntilClear } from "./progress";

@@ -158,7 +158,10 @@ function hostSections(): Script {
     section("images", sh`${byKind(({ list }) => list)} && listed=yes`),
     // A list that is slow to come does not mean a runtime that needs a restart.
     section("runtime", sh`{ [ -n "\${listed-}" ] || ${byKind(({ ping }) => ping)} >/dev/null; } && echo answers`),
-    section("kubelet-certificate", sh`[ -f ${at.KUBELET_CERTIFICATE} ] && sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' ${at.KUBELET_CERTIFICATE}`),
+    section(
+      "kubelet-certificate",
+      sh`[ -f ${at.KUBELET_CERTIFICATE} ] && sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' ${at.KUBELET_CERTIFICATE}`,
+    ),
     TEXTS,
     DIGESTS,
   );

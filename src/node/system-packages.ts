@@ -1,7 +1,7 @@
 import type { SystemPackage } from "../images/lock";
 import { lines, sh } from "../render/shell";
-import { Failure } from "../spec/failure";
-import { type Connection, lastLines } from "../ssh/connection";
+import { Failure, lastLines } from "../spec/failure";
+import type { Connection } from "../ssh/connection";
 import { differs, type Finding } from "./finding";
 import { GENERATIONS } from "./places";
 import { stagePrograms } from "./program-staging";

@@ -1,8 +1,8 @@
 import { KUBELET } from "../render/runtime";
 import { sh } from "../render/shell";
-import { Failure } from "../spec/failure";
+import { Failure, lastLines } from "../spec/failure";
 import { STATIC_PODS } from "../spec/names";
-import { type Connection, lastLines } from "../ssh/connection";
+import type { Connection } from "../ssh/connection";
 import { FIND_ENDED_RUN } from "./pod-logs";
 
 const LOOK_MS = 3000;

@@ -13,7 +13,7 @@ import { type Change, changesBetween } from "./diff";
 import { Inspector, policyOf, refuseDisruption } from "./inspector";
 import { Reporter, type Verdict } from "./reporter";
 
-export const STATE_FORMAT = 1;
+const STATE_FORMAT = 1;
 
 /** A Create that failed after it had changed a machine. The state keeps the resource, so that it can be finished or removed. */
 export class PartialFailure extends Error {

@@ -7,7 +7,7 @@ import { parseReference } from "../spec/reference";
 import { inScratchFolder } from "../spec/scratch";
 import type { Host } from "../ssh/host";
 import type { Conduct, Kind, NoOutputs } from "./kind";
-import { atMirror, MIRROR, type MirrorAccess, puller, pusher } from "./mirror-access";
+import { atMirror, MIRROR, type MirrorLogins, puller, pusher } from "./mirror-access";
 import { TYPES } from "./types";
 
 export interface BuiltImageInputs {
@@ -15,7 +15,7 @@ export interface BuiltImageInputs {
   imageId: string;
   /** Its tag holds the id, so it never moves. */
   target: string;
-  access: MirrorAccess & Conduct & { docker?: Host };
+  access: MirrorLogins & Conduct & { docker?: Host };
 }
 
 const compareTag: Kind<BuiltImageInputs, NoOutputs, boolean>["compare"] = ({ target }, isHeld) =>

@@ -2,7 +2,7 @@ import { versionIn } from "../images/upgrade-path";
 import { Api } from "../node/api";
 import type { Notice } from "../node/finding";
 import { isDisturbing } from "../node/judgement";
-import { isReady, type NodeObject } from "../node/kubectl";
+import { isReady, type NodeObject, pathOf } from "../node/kubectl";
 import { comparePlainServices } from "../node/plain-differences";
 import { readSystemObjects, repairServices } from "../node/service-repair";
 import { APPLIED_ANNOTATION, compareServices, type ServiceSettings } from "../node/services";
@@ -74,7 +74,7 @@ export const clusterServices: Kind<ServiceInputs, NoOutputs, Departures> = {
     // A backup holds the Nodes of its own time.
     if (inputs.epoch !== (step.old?.inputs.epoch ?? ""))
       for (const { metadata } of leaving(inputs, await api.nodes(), step.stack))
-        await api.run(`remove the Node ${metadata.name}`, ["delete", `node/${metadata.name}`, "--ignore-not-found"]);
+        await api.remove(pathOf(`node/${metadata.name}`));
     const objects = await readSystemObjects(api);
     const findings = step.judge(compareServices(inputs, objects));
     const changed = fingerprint([step.old?.inputs.cluster]) !== fingerprint([inputs.cluster]);

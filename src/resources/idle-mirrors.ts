@@ -1,7 +1,7 @@
 import { Api } from "../node/api";
 import { differs, type Finding } from "../node/finding";
 import { distrust, podsNaming, templatesNaming, trustedMirrors } from "../node/former-mirrors";
-import { readGeneration } from "../node/generation";
+import { isSwitched } from "../node/generation";
 import type { RunningContainer } from "../node/pods";
 import type { Failure } from "../spec/failure";
 import type { Host } from "../ssh/host";
@@ -17,9 +17,7 @@ export async function idleMirrors(
   { run }: Look,
 ): Promise<string[]> {
   const current = access.mirror && new URL(access.mirror.url).host;
-  const isSwitched = ({ survey }: Seen): boolean =>
-    readGeneration(survey, "active")?.id === readGeneration(survey, "staged")?.id;
-  if (containers.length === 0 || unseen.length > 0 || !seen.every(isSwitched)) return [];
+  if (containers.length === 0 || unseen.length > 0 || !seen.every(({ survey }) => isSwitched(survey))) return [];
   const idle: string[] = [];
   for (const mirror of new Set(seen.flatMap(({ survey }) => trustedMirrors(survey)))) {
     if (mirror === current || podsNaming(mirror, containers).length > 0) continue;

@@ -13,7 +13,7 @@ export interface MirrorRoute {
   via?: Host;
 }
 
-export interface MirrorAccess extends MirrorRoute {
+export interface MirrorLogins extends MirrorRoute {
   url: string;
   pushUrl: string;
   pull?: Login;
@@ -34,11 +34,11 @@ export function routeOf({ ca, proxy, via }: MirrorRoute, connect: Connect): Rout
 }
 
 /** Asks as a node would: at the same address, with the same login. */
-export function puller(access: MirrorAccess, connect: Connect, signal?: AbortSignal): Registry {
+export function puller(access: MirrorLogins, connect: Connect, signal?: AbortSignal): Registry {
   return new Registry(new URL(access.url).origin, { ...routeOf(access, connect), login: access.pull, signal });
 }
 
-export function pusher(access: MirrorAccess, connect: Connect, signal?: AbortSignal): Registry {
+export function pusher(access: MirrorLogins, connect: Connect, signal?: AbortSignal): Registry {
   const { origin, host } = new URL(access.pushUrl);
   const login = access.push ?? (async (): Promise<Login | undefined> => (await dockerLogin(host)) ?? access.pull);
   return new Registry(origin, { ...routeOf(access, connect), login, signal });

@@ -6,7 +6,7 @@ import { Meter } from "../oci/meter";
 import { fingerprint } from "../spec/data";
 import { Failure } from "../spec/failure";
 import type { Conduct, Kind, NoOutputs, Old, Step } from "./kind";
-import { atMirror, MIRROR, type MirrorAccess, puller, pusher } from "./mirror-access";
+import { atMirror, MIRROR, type MirrorLogins, puller, pusher } from "./mirror-access";
 import { Claimant, hasPushed, refuseTugOfWar } from "./mirror-claims";
 import { TYPES } from "./types";
 
@@ -19,7 +19,7 @@ export interface MirrorImageInputs {
   /** The path of the repository that holds the claims. */
   claims: string;
   prune: boolean;
-  access: MirrorAccess & Conduct & { bundle: string; publicKeyFile?: string; overwrite: boolean };
+  access: MirrorLogins & Conduct & { bundle: string; publicKeyFile?: string; overwrite: boolean };
 }
 
 interface World {

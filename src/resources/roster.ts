@@ -4,7 +4,7 @@ import type { Role } from "../render/cluster-settings";
 import type { SshOptions } from "../spec/schema";
 import type { Host } from "../ssh/host";
 import type { Care } from "./kind";
-import type { MirrorAccess } from "./mirror-access";
+import type { MirrorLogins } from "./mirror-access";
 
 export interface RosterEntry {
   name: string;
@@ -31,7 +31,7 @@ export interface Announcement {
 /** What the program holds now. Pulumi tells Delete only the old inputs, so this is how it learns the rest. */
 export class Roster {
   /** The mirrors that this stack runs, by their URLs. */
-  readonly ownMirrors = new Map<string, MirrorAccess>();
+  readonly ownMirrors = new Map<string, MirrorLogins>();
   private readonly announcements: Announcement[] = [];
   private readonly hosts = new Map<string, Host>();
   private readonly claims = new Set<string>();

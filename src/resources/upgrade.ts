@@ -3,7 +3,7 @@ import type { NodeImage } from "../images/staging";
 import { oldestOf, refuseEtcdStep, refuseSkew, refuseStep, versionIn } from "../images/upgrade-path";
 import { hasEtcd, pendingRestore, takeBackup } from "../node/backup";
 import { differs } from "../node/finding";
-import { readGeneration } from "../node/generation";
+import { isSwitched } from "../node/generation";
 import { stageImages } from "../node/images";
 import { RESTORE } from "../node/places";
 import { isPlain } from "../node/plain-cluster";
@@ -105,9 +105,8 @@ export const upgrade: Kind<UpgradeInputs, NoOutputs, World> = {
       clusterView(cluster, access, look),
     ]);
     const holders = holdersIn({ seen });
-    const isUnstaged = ({ survey }: Seen): boolean =>
-      readGeneration(survey, "staged")?.id === readGeneration(survey, "active")?.id;
-    const unfit = behind(inputs, holders).some(isUnstaged) ? await checkBundle(inputs, look) : undefined;
+    const isUnstaged = behind(inputs, holders).some(({ survey }) => isSwitched(survey));
+    const unfit = isUnstaged ? await checkBundle(inputs, look) : undefined;
     return { holders, unseen, view, unfit };
   },
 

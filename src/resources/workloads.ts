@@ -18,7 +18,7 @@ import type { Host } from "../ssh/host";
 import { compareTrust, idleMirrors } from "./idle-mirrors";
 import type { Conduct, Kind, Look, NoOutputs, Step } from "./kind";
 import { clusterView, type Seen, surveyAll } from "./machine";
-import { atMirror, type MirrorAccess, puller } from "./mirror-access";
+import { atMirror, type MirrorLogins, puller } from "./mirror-access";
 import { TYPES } from "./types";
 
 const LOOKS_AT_ONCE = 8;
@@ -35,7 +35,7 @@ export interface WorkloadInputs {
     controlPlanes: Host[];
     bundle: string;
     passThrough: string[];
-    mirror?: MirrorAccess & { redirect: Record<string, string[]>; readOnly: boolean };
+    mirror?: MirrorLogins & { redirect: Record<string, string[]>; readOnly: boolean };
   };
 }
 

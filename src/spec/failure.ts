@@ -34,3 +34,13 @@ export function requireFormat(what: string, found: unknown, supported: number): 
 export function raise(failures: Failure[]): void {
   if (failures.length > 0) throw new Failure([...new Set(failures.map(({ message }) => message))].join("\n"));
 }
+
+/** The end of what a program printed, as the cause of a failure. */
+export function lastLines(text: string, count: number): string {
+  return text
+    .trim()
+    .split("\n")
+    .slice(-count)
+    .map((line) => line.slice(0, 600))
+    .join("\n");
+}

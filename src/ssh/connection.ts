@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import type { Client, ClientChannel } from "ssh2";
 import { lines, type Script, sh } from "../render/shell";
-import { Failure } from "../spec/failure";
+import { Failure, lastLines } from "../spec/failure";
 import { dial } from "./dial";
 import { type Host, Unreachable } from "./host";
 import { type Elevation, elevationFor, sudoFailure } from "./sudo";
@@ -41,15 +41,6 @@ export interface RunOptions {
   input?: Readable | string;
   /** How long the script may go with no bytes moving either way. */
   seconds?: number;
-}
-
-export function lastLines(text: string, count: number): string {
-  return text
-    .trim()
-    .split("\n")
-    .slice(-count)
-    .map((line) => line.slice(0, 600))
-    .join("\n");
 }
 
 /** A script as it runs on a host. The braces make one that was cut short a syntax error, so that no part of it runs. */
