@@ -2,7 +2,7 @@ import { type Script, sh } from "../render/shell";
 import { Failure, lastLines, messageOf } from "../spec/failure";
 import type { Connection, Result } from "../ssh/connection";
 import { DirectApi } from "./direct-api";
-import { type KubeObject, kubectl, type NodeObject, pathOf } from "./kubectl";
+import { type KubeObject, kubectl, NODES, type NodeObject, pathOf } from "./kubectl";
 import { type Progress, waitUntilClear } from "./progress";
 
 const REQUEST_SECONDS = 15;
@@ -67,7 +67,7 @@ export class Api {
   }
 
   nodes(): Promise<NodeObject[]> {
-    return this.list("/api/v1/nodes");
+    return this.list(NODES);
   }
 
   async read<T>(path: string): Promise<T | undefined> {

@@ -8,11 +8,13 @@ import { sh } from "../render/shell";
 export const FROM_API = "api\n";
 const FRAME = 5;
 
-/** Fails where that did not work. A failed call has no body. */
-export const ASK_API = sh`reply=$(printf '\0\0\0\0\0' |
-  curl -q --silent --max-time 3 --noproxy '*' --http2-prior-knowledge --unix-socket ${RUNTIMES.containerd.socket} \
-    -H content-type:application/grpc -H te:trailers -H containerd-namespace:k8s.io --data-binary @- \
-    http://localhost/containerd.services.images.v1.Images/List | base64) && [ -n "$reply" ] && printf %s ${FROM_API} "$reply"`;
+const CALL = sh`printf '\0\0\0\0\0' | curl -q --silent --max-time 3 --noproxy '*' --http2-prior-knowledge \
+  --unix-socket ${RUNTIMES.containerd.socket} -H content-type:application/grpc -H te:trailers -H containerd-namespace:k8s.io \
+  --data-binary @- http://localhost/containerd.services.images.v1.Images/List`;
+
+/** Fails where that did not work. A refused call has no body, and a mark carries curl's failure past the pipe. */
+export const ASK_API = sh`reply=$({ { ${CALL} || echo '!' >&3; } | base64; } 3>&1)
+case $reply in "" | *!*) false ;; *) printf %s ${FROM_API} "$reply" ;; esac`;
 
 export interface ListedImage {
   name: string;

@@ -2,7 +2,7 @@ import { request } from "node:https";
 import { text } from "node:stream/consumers";
 import { valueAt } from "../spec/data";
 import { Failure, messageOf } from "../spec/failure";
-import { type KubeObject, type NodeObject, pathOf } from "./kubectl";
+import { type KubeObject, NODES, type NodeObject, pathOf } from "./kubectl";
 
 const REQUEST_SECONDS = 15;
 
@@ -66,7 +66,7 @@ export class DirectApi {
   }
 
   async patchNode(name: string, patch: object): Promise<string | undefined> {
-    return refusalIn(await this.exchange("PATCH", `${COLLECTIONS.node}/${name}`, patch, "merge-patch+json"));
+    return refusalIn(await this.exchange("PATCH", pathOf(`node/${name}`), patch, "merge-patch+json"));
   }
 
   async remove(path: string): Promise<void> {
@@ -75,7 +75,7 @@ export class DirectApi {
   }
 
   private nodesAt(query: string): Promise<NodeObject[]> {
-    return this.list(`${COLLECTIONS.node}${query}`);
+    return this.list(`${NODES}${query}`);
   }
 
   private bodyOf<T>(answer: Answer, method: string, path: string): T {

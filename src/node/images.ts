@@ -2,6 +2,7 @@ import { lookupName, type NodeImage } from "../images/staging";
 import { redirectFolder } from "../images/targets";
 import { RUNTIMES } from "../render/runtimes";
 import { lines, sh } from "../render/shell";
+import { memo } from "../spec/data";
 import { Failure } from "../spec/failure";
 import type { Login, RuntimeKind } from "../spec/schema";
 import type { Connection } from "../ssh/connection";
@@ -20,6 +21,7 @@ import type { Survey } from "./survey";
 /** Where a node's images come from. */
 export type Supply = { bundle: OpenBundle } | { login?: Login };
 
+const PULLS_AT_ONCE = 3;
 const READ_BACK_SECONDS = 15;
 
 const journalOf = (kind: RuntimeKind): string => `look at \`journalctl -u ${RUNTIMES[kind].units.join(" -u ")}\` there`;
@@ -147,9 +149,15 @@ export async function stageImages(
     );
     if (silence) throw new Failure(`${node}: its runtime does not answer the CRI`, silence, journalOf(survey.runtime));
     const delivery = { connection, cri, supply, survey, progress };
-    for (const image of lacking) {
+    // Loads go one by one, so that each can leave out the blobs of those before it.
+    const width = survey.runtime === "containerd" && !("bundle" in supply) ? PULLS_AT_ONCE : 1;
+    const fetches = new Map<NodeImage, Promise<string>>();
+    const fetched = (image: NodeImage): Promise<string> => memo(fetches, image, () => fetchImage(delivery, image));
+    for (const [index, image] of lacking.entries()) {
       progress.signal.throwIfAborted();
-      const held = await fetchImage(delivery, image);
+      // A failure is reported when its image's turn comes.
+      for (const next of lacking.slice(index, index + width)) fetched(next).catch(() => {});
+      const held = await fetched(image);
       for (const { subject, found } of findingsOf(image).filter(({ found }) => found.startsWith("sha256:")))
         progress.info(`${node}: ${subject} was ${found}, which stays until the kubelet collects it`);
       await nameImage(delivery, image, held, duty && pinName(duty, image.digest));

@@ -72,12 +72,13 @@ export function internalAddress(node: NodeObject): string | undefined {
   return node.status?.addresses?.find(({ type }) => type === "InternalIP")?.address;
 }
 
+export const NODES = "/api/v1/nodes";
 export const CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps";
 export const LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
 export const SECRETS = "/api/v1/namespaces/kube-system/secrets";
 
 const COLLECTIONS: Record<string, string> = {
-  node: "/api/v1/nodes",
+  node: NODES,
   pod: "/api/v1/namespaces/kube-system/pods",
   lease: LEASES,
   secret: SECRETS,

@@ -6,7 +6,8 @@ import type { Blob } from "../oci/content";
 import { Meter } from "../oci/meter";
 import type { ProgramFile } from "../render/files";
 import { lines, type Script, sh } from "../render/shell";
-import { Failure } from "../spec/failure";
+import { Failure, lastLines } from "../spec/failure";
+import { inParallel } from "../spec/parallel";
 import type { Connection } from "../ssh/connection";
 import { Unreachable } from "../ssh/host";
 import { needsLanes, uploadInLanes } from "../ssh/upload";
@@ -16,10 +17,12 @@ import { incomingIn, type OpenBundle, storedPath, storeOf } from "./programs";
 import type { Progress } from "./progress";
 import type { Duty } from "./stamp";
 
+/** Puts a program where the node can fetch it, so that it leaves the operator's machine once for all nodes. */
+type Relay = (blob: Blob) => Promise<Download>;
+
 export interface ProgramSupply {
   bundle: OpenBundle;
-  /** Puts a program where the node can fetch it, so that it leaves the operator's machine once for all nodes. */
-  relay?(blob: Blob): Promise<Download>;
+  relay?: Relay;
 }
 
 interface Arrival extends Blob {
@@ -29,6 +32,8 @@ interface Arrival extends Blob {
   incoming: string;
 }
 
+/** So that one is on its way to the mirror while the node fetches another. */
+const FETCHES_AT_ONCE = 3;
 const WRONG_COPY = "the copy on the host is incomplete";
 
 /** `hashed` prints the digest of what it leaves in the incoming file. Only the right content gets into the store. */
@@ -68,7 +73,7 @@ async function send(arrival: Arrival, bundle: Bundle, meter: Meter): Promise<voi
 }
 
 /** Gives the reason if that did not work. */
-async function fetchBy(relay: NonNullable<ProgramSupply["relay"]>, arrival: Arrival): Promise<string | undefined> {
+async function fetchBy(relay: Relay, arrival: Arrival): Promise<string | undefined> {
   const download = await relay(arrival).catch((error: unknown) =>
     error instanceof Failure ? error : Promise.reject(error),
   );
@@ -76,7 +81,25 @@ async function fetchBy(relay: NonNullable<ProgramSupply["relay"]>, arrival: Arri
   const script = keep(arrival, sh`fetched | tee ${arrival.incoming} | sha256_of_input`, fetchFunction(download));
   const { code, stderr } = await arrival.connection.attempt(script);
   if (code === 0) return undefined;
-  return /(curl: \(|tee: |ERROR|failed: ).*/.exec(stderr)?.[0] ?? WRONG_COPY;
+  // The rest is the clients' progress, and what follows from their failure.
+  const said = /(curl: \(|tee: |ERROR|failed: |Authentication Failed|Unable to |wget: |mktemp: ).*/.exec(stderr)?.[0];
+  return said ?? lastLines(stderr, 1);
+}
+
+/** Gives those that did not come. */
+async function fetchAll(relay: Relay, arrivals: Arrival[], progress: Progress): Promise<Arrival[]> {
+  const left = new Set(arrivals);
+  let trouble: string | undefined;
+  progress.status("sending programs by way of the mirror");
+  await inParallel(arrivals, FETCHES_AT_ONCE, async (arrival) => {
+    progress.signal.throwIfAborted();
+    const own = trouble ?? (await fetchBy(relay, arrival));
+    if (!own) left.delete(arrival);
+    trouble ??= own;
+  });
+  const node = arrivals[0]?.connection.name;
+  if (trouble) progress.info(`${node}: its programs go over SSH, since the mirror did not pass them on: ${trouble}`);
+  return [...left];
 }
 
 /** Brings programs to the host's store, where they disturb nothing, and checks each one there. */
@@ -90,26 +113,16 @@ export async function stagePrograms(
   const paths = new Map(programs.map(({ digest, path }) => [digest, path]));
   if (paths.size === 0) return;
   const bundle = await supply.bundle();
-  const meter = new Meter((text) => progress.status(`sending programs: ${text}`));
   const arrivals: Arrival[] = [];
   for (const [digest, path] of paths) {
     const [size, incoming] = [(await bundle.sizeOf(digest)) ?? 0, `${incomingIn(duty)}-${randomUUID()}`];
     arrivals.push({ connection, duty, digest, size, incoming, action: `receive ${path}` });
-    meter.expect(size);
   }
-  let { relay } = supply;
-  for (const arrival of arrivals) {
+  const left = supply.relay ? await fetchAll(supply.relay, arrivals, progress) : arrivals;
+  const meter = new Meter((text) => progress.status(`sending programs: ${text}`));
+  for (const { size } of left) meter.expect(size);
+  for (const arrival of left) {
     progress.signal.throwIfAborted();
-    if (relay) {
-      progress.status("sending programs by way of the mirror");
-      const trouble = await fetchBy(relay, arrival);
-      if (!trouble) {
-        meter.expect(-arrival.size);
-        continue;
-      }
-      progress.info(`${connection.name}: its programs go over SSH, since the mirror did not pass them on: ${trouble}`);
-      relay = undefined;
-    }
     await send(arrival, bundle, meter);
   }
 }

@@ -36,7 +36,7 @@ export const HOST_TOOLS = ["systemctl", "systemd-run", "sha256sum", "base64", "s
 const ALL_UNITS = [...RUNTIME_UNITS, KUBELET, NETWORK_UNIT, POD_ROUTES_UNIT, ADDRESS_UNIT, ...REGISTRY_UNITS];
 
 /** Changes with what the script prints, since a host may hold a copy of it from another release. */
-export const SURVEY_FORMAT = "1";
+export const SURVEY_FORMAT = "2";
 
 /** The program of each unit that reads its files only as it starts. */
 export const UNIT_PROGRAMS: Record<string, string> = {

@@ -76,7 +76,7 @@ export function fingerprint(value: unknown): string {
   return sha256(JSON.stringify(value, ordered)).slice(7, 23);
 }
 
-export function memo<T>(cache: Map<string, T>, key: string, make: () => T): T {
+export function memo<K, T>(cache: Map<K, T>, key: K, make: () => T): T {
   if (!cache.has(key)) cache.set(key, make());
   return cache.get(key) as T;
 }

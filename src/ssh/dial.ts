@@ -15,6 +15,7 @@ import { type Target, targetOf } from "./target";
 /** sshd starts to drop logins when ten are pending. */
 const LOGINS_AT_ONCE = 8;
 const TRIES = 4;
+const SILENCE_MS = 30_000;
 /** The number of that reason for refusing a channel. */
 const PROHIBITED = 1;
 const DROPPED = "the server closed the connection";
@@ -74,6 +75,12 @@ async function open(target: Target): Promise<Duplex> {
   });
 }
 
+/** ssh2 counts only answers to its pings, which on a slow link wait behind a transfer. Any byte is a sign of life. */
+function endOnSilence(sock: Duplex): void {
+  const timer = setTimeout(() => sock.destroy(), SILENCE_MS).unref();
+  sock.on("data", () => timer.refresh()).once("close", () => clearTimeout(timer));
+}
+
 async function logIn(target: Target): Promise<Client> {
   const { name, host, user, seconds } = target;
   const identities = identitiesOf(target);
@@ -103,7 +110,10 @@ async function logIn(target: Target): Promise<Client> {
   const methods = identities.map(({ method }) => method);
 
   return new Promise((resolve, reject) => {
-    client.on("ready", () => resolve(client));
+    client.on("ready", () => {
+      endOnSilence(sock);
+      resolve(client);
+    });
     client.on("close", () => reject(explain(new Error(DROPPED))));
     client.on("error", (error) => {
       // ssh2 goes on to the next identity after this one.
@@ -124,7 +134,7 @@ async function logIn(target: Target): Promise<Client> {
       },
       readyTimeout: seconds * 1000,
       keepaliveInterval: 10_000,
-      keepaliveCountMax: 3,
+      keepaliveCountMax: Number.POSITIVE_INFINITY,
     });
   });
 }

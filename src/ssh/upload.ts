@@ -8,12 +8,16 @@ import type { Connection } from "./connection";
 const FAR_MS = 30;
 const LARGE_BYTES = 16 * 2 ** 20;
 const LANES_A_LOGIN = 3;
+/** More than a lane's buffers take. On a link that is slow as well as long, more lanes would only queue. */
+const TRIAL_BYTES = 8 * 2 ** 20;
+const TRIAL_MS = 2000;
+const TRIAL_ROUND_TRIPS = 10;
 
 export async function needsLanes(connection: Connection, size: number): Promise<boolean> {
   return size >= LARGE_BYTES && (await connection.roundTrip()) >= FAR_MS;
 }
 
-/** Writes a file over several channels of two logins. Each piece takes the lane that has room. The caller checks the whole. */
+/** Writes a file over up to six channels of two logins. Each piece takes the lane that has room. The caller checks the whole. */
 export async function uploadInLanes(
   connection: Connection,
   action: string,
@@ -24,11 +28,18 @@ export async function uploadInLanes(
 while read -r at size; do
   dd of=${path} bs="$size" count=1 seek="$at" iflag=fullblock oflag=seek_bytes conv=notrunc status=none
 done`;
+  const trialEnds = Date.now() + TRIAL_MS + TRIAL_ROUND_TRIPS * (await connection.roundTrip());
+  const lanes: Promise<void>[] = [];
+  const widen = (): void => {
+    const logins = [connection, connection.second()].flatMap((login) => Array<Connection>(LANES_A_LOGIN).fill(login));
+    lanes.push(...logins.slice(1).map(lane));
+  };
   async function* placed(): AsyncGenerator<[at: number, piece: Buffer]> {
     let at = 0;
     for await (const piece of bytes) {
       yield [at, piece];
       at += piece.length;
+      if (lanes.length === 1 && at >= TRIAL_BYTES && Date.now() < trialEnds) widen();
     }
   }
   const pieces = placed();
@@ -52,7 +63,8 @@ done`;
       await pieces.return(undefined);
     }
   };
-  const logins = [connection, connection.second()];
-  await Promise.all(logins.flatMap((login) => Array.from({ length: LANES_A_LOGIN }, () => lane(login))));
+  lanes.push(lane(connection));
+  // The list grows meanwhile.
+  for (const each of lanes) await each;
   if (failures.length > 0) throw failures[0];
 }

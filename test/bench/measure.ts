@@ -64,6 +64,7 @@ export async function peakDuring(processes: () => (number | undefined)[], work: 
     }
   }, 50);
   await work.finally(() => clearInterval(watch));
+  if (peak === 0) throw new Error("no process was found to measure");
   return peak / 1024;
 }
 

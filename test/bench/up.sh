@@ -25,8 +25,8 @@ await "${jobs[@]}"
 # The workers pull while the control plane starts.
 jobs=()
 for node in "${workers[@]}"; do
-  on "$node" "for image in $(grep -oE '\S+/(pause|kube-proxy):\S+' images | xargs); do
-    ctr -n k8s.io images pull --hosts-dir /etc/containerd/certs.d \$image > /dev/null; done" &
+  grep -oE '\S+/(pause|kube-proxy):\S+' images |
+    on "$node" "xargs -P0 -n1 ctr -n k8s.io images pull --hosts-dir /etc/containerd/certs.d > /dev/null" &
   jobs+=($!)
 done
 on "$first" "kubeadm init --config /etc/airlock/kubeadm/init.yaml"

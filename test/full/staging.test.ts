@@ -56,6 +56,13 @@ describe.each([
   });
 });
 
+test("a link that is slow as well as long gets no second login", async () => {
+  const before = await logins();
+  const result = await atDistance(lab, 80, send, { megabits: 6 });
+  expect(result).toMatchObject({ code: 0, stderr: "" });
+  expect([await stored(), (await logins()) - before]).toEqual([whole(), 1]);
+});
+
 test("a far host that allows one channel and no second login gets it all the same", async () => {
   const firstOnly =
     "INPUT -p tcp --syn -s 10.77.0.2 -m connlimit --connlimit-above 1 -j REJECT --reject-with tcp-reset";

@@ -1,5 +1,5 @@
-// Usage: delay MILLISECONDS TAP TAP
-// A cable between two new TAP devices that holds each frame back. Not every kernel has netem.
+// Usage: delay MILLISECONDS MEGABITS TAP TAP
+// A cable between two new TAP devices that holds each frame back. Not every kernel has netem. A rate of 0 is no limit.
 package main
 
 import (
@@ -42,7 +42,7 @@ func open(name string) int {
 	return tap
 }
 
-func carry(from, to int, delay time.Duration) {
+func carry(from, to int, delay time.Duration, megabits float64) {
 	queue := make(chan frame, 1<<16)
 	go func() {
 		for each := range queue {
@@ -52,11 +52,18 @@ func carry(from, to int, delay time.Duration) {
 		}
 	}()
 	buffer := make([]byte, 1<<17)
+	var free time.Time
 	for {
 		size, err := syscall.Read(from, buffer)
 		if err != syscall.EINTR {
 			must(err)
-			queue <- frame{append([]byte(nil), buffer[:size]...), time.Now().Add(delay)}
+			if now := time.Now(); now.After(free) {
+				free = now
+			}
+			if megabits > 0 {
+				free = free.Add(time.Duration(float64(size*8) / megabits * float64(time.Microsecond)))
+			}
+			queue <- frame{append([]byte(nil), buffer[:size]...), free.Add(delay)}
 		}
 	}
 }
@@ -65,8 +72,10 @@ func main() {
 	milliseconds, err := strconv.ParseFloat(os.Args[1], 64)
 	must(err)
 	delay := time.Duration(milliseconds * float64(time.Millisecond))
-	one, other := open(os.Args[2]), open(os.Args[3])
+	megabits, err := strconv.ParseFloat(os.Args[2], 64)
+	must(err)
+	one, other := open(os.Args[3]), open(os.Args[4])
 	fmt.Println("ready")
-	go carry(one, other, delay)
-	carry(other, one, delay)
+	go carry(one, other, delay, megabits)
+	carry(other, one, delay, megabits)
 }

@@ -9,11 +9,11 @@ const SOURCE = join(__dirname, "delay.go");
 const FAR_ADDRESS = "10.77.0.2";
 
 /** While `work` runs, a round trip from the operator side to any host takes this long. The hosts stay near each other. */
-export async function atDistance<T>(lab: Lab, milliseconds: number, work: () => Promise<T>): Promise<T> {
+export async function atDistance<T>(lab: Lab, milliseconds: number, work: () => Promise<T>, { megabits = 0 } = {}): Promise<T> {
   const built = await cached("delay", readFileSync(SOURCE, "utf8"), (folder) =>
     must(["go", "build", "-o", join(folder, "delay"), SOURCE], { cwd: folder, env: { CGO_ENABLED: "0" } }),
   );
-  const cable = lab.spawn([join(built, "delay"), String(milliseconds / 2), "far0", "far1"], {
+  const cable = lab.spawn([join(built, "delay"), String(milliseconds / 2), String(megabits), "far0", "far1"], {
     stdio: ["ignore", "pipe", "inherit"],
   });
   const ended = exitCode(cable);
