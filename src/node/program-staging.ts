@@ -58,7 +58,10 @@ async function send(arrival: Arrival, bundle: Bundle, meter: Meter): Promise<voi
   try {
     if (await needsLanes(connection, size)) {
       await uploadInLanes(connection, action, incoming, bytes);
-      await connection.run(action, keep(arrival, sh`sha256_of_input < ${incoming}`));
+      await connection.run(
+        action,
+        keep(arrival, sh`sync ${incoming} & sha256_of_input < ${incoming}; wait $! || echo unwritten`),
+      );
     } else {
       const input = Readable.from(bytes, { highWaterMark: 1 });
       await connection.run(action, keep(arrival, sh`tee ${incoming} | sha256_of_input`), { input });

@@ -130,8 +130,8 @@ export class Connection {
     return this.quickestOpening / 2;
   }
 
-  /** Another login to the same host, which is closed with this one. */
-  second(): Connection {
+  /** One more login to the same host, which is closed with this one. */
+  another(): Connection {
     this.twin ??= new Connection(this.host);
     return this.twin;
   }

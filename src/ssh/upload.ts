@@ -7,7 +7,7 @@ import type { Connection } from "./connection";
 
 const FAR_MS = 30;
 const LARGE_BYTES = 16 * 2 ** 20;
-const LANES_A_LOGIN = 3;
+const LANES_A_LOGIN = 2;
 /** More than a lane's buffers take. On a link that is slow as well as long, more lanes would only queue. */
 const TRIAL_BYTES = 8 * 2 ** 20;
 const TRIAL_MS = 2000;
@@ -17,7 +17,7 @@ export async function needsLanes(connection: Connection, size: number): Promise<
   return size >= LARGE_BYTES && (await connection.roundTrip()) >= FAR_MS;
 }
 
-/** Writes a file over up to six channels of two logins. Each piece takes the lane that has room. The caller checks the whole. */
+/** Writes a file over up to six channels of three logins. Each piece takes the lane that has room. The caller checks the whole. */
 export async function uploadInLanes(
   connection: Connection,
   action: string,
@@ -31,7 +31,9 @@ done`;
   const trialEnds = Date.now() + TRIAL_MS + TRIAL_ROUND_TRIPS * (await connection.roundTrip());
   const lanes: Promise<void>[] = [];
   const widen = (): void => {
-    const logins = [connection, connection.second()].flatMap((login) => Array<Connection>(LANES_A_LOGIN).fill(login));
+    const logins = [connection, connection.another(), connection.another().another()].flatMap((login) =>
+      Array<Connection>(LANES_A_LOGIN).fill(login),
+    );
     lanes.push(...logins.slice(1).map(lane));
   };
   async function* placed(): AsyncGenerator<[at: number, piece: Buffer]> {
@@ -57,7 +59,7 @@ done`;
     try {
       await login.run(action, script, { input: Readable.from(share(), { highWaterMark: 1 }) });
     } catch (error) {
-      // A host may allow no second login, and the first then carries it all.
+      // A host may allow no further login, and the others then carry it all.
       if (!isNeeded) return;
       failures.push(error);
       await pieces.return(undefined);

@@ -37,7 +37,11 @@ export async function scriptFor(lab: Lab): Promise<() => Promise<unknown>> {
   const proxy = { apiVersion: "kubeproxy.config.k8s.io/v1alpha1", kind: "KubeProxyConfiguration", ...spec.kubeProxy };
   const inParallel = (config: string) => config.replace("nodeRegistration:\n", "$&  imagePullSerial: false\n");
   const finished = (path: string, text: string) =>
-    path.endsWith(".crt") ? ca.certificate : path === INIT_CONFIG ? `${inParallel(text)}---\n${stringify(proxy)}` : text;
+    path.endsWith(".crt")
+      ? ca.certificate
+      : path === INIT_CONFIG
+        ? `${inParallel(text)}---\n${stringify(proxy)}`
+        : text;
   for (const { name, files } of nodes)
     for (const [path, text] of Object.entries<string>(files)) writeFileSync(place(name, path), finished(path, text));
 

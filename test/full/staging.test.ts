@@ -28,7 +28,7 @@ afterAll(() => lab?.down());
 
 describe.each([
   { link: "near", milliseconds: 0, count: 1 },
-  { link: "far", milliseconds: 80, count: 2 },
+  { link: "far", milliseconds: 80, count: 3 },
 ])("over a $link link", ({ milliseconds, count }) => {
   const over = <T>(work: () => Promise<T>) => (milliseconds ? atDistance(lab, milliseconds, work) : work());
 

@@ -9,7 +9,12 @@ const SOURCE = join(__dirname, "delay.go");
 const FAR_ADDRESS = "10.77.0.2";
 
 /** While `work` runs, a round trip from the operator side to any host takes this long. The hosts stay near each other. */
-export async function atDistance<T>(lab: Lab, milliseconds: number, work: () => Promise<T>, { megabits = 0 } = {}): Promise<T> {
+export async function atDistance<T>(
+  lab: Lab,
+  milliseconds: number,
+  work: () => Promise<T>,
+  { megabits = 0 } = {},
+): Promise<T> {
   const built = await cached("delay", readFileSync(SOURCE, "utf8"), (folder) =>
     must(["go", "build", "-o", join(folder, "delay"), SOURCE], { cwd: folder, env: { CGO_ENABLED: "0" } }),
   );
