@@ -39,7 +39,7 @@ export async function plan(): Promise<Row[]> {
     return seconds(() => must(argv, { cwd }));
   };
   try {
-    return [rowOf("plan", "s", await alternate(5, { airlock: timed(1000, 2000), "a tenth of it": timed(100, 200) }))];
+    return [rowOf("plan", "s", await alternate(3, { airlock: timed(1000, 2000), "a tenth of it": timed(100, 200) }))];
   } finally {
     await rm(cwd, { recursive: true });
   }

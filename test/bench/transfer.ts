@@ -16,7 +16,7 @@ async function transfer(lab: Lab, name: string, size: number): Promise<Row> {
     outputOf([check], await lab.ssh("w1", check));
     return taken;
   };
-  const samples = await alternate(5, {
+  const samples = await alternate(3, {
     airlock: timed(ours.argv, ours.stored),
     scp: timed(["scp", ...sshOptions(lab), blobName(digest), `${lab.address("w1")}:/var/tmp/file`], "/var/tmp/file"),
   });

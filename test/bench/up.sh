@@ -40,5 +40,6 @@ for node in "${workers[@]}"; do
   jobs+=($!)
 done
 await "${jobs[@]}"
-on "$first" "$kubectl wait --for=condition=Ready --timeout=180s nodes --all"
+# A join can end before its Node exists.
+on "$first" "for _ in \$(seq 600); do [ \$($kubectl get nodes | grep -cw Ready) != 3 ] || exit 0; sleep 0.2; done; exit 1"
 for host in "$mirror" "$first" "${workers[@]}"; do ssh "${options[@]}" -O exit "$host"; done
