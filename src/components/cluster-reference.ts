@@ -3,7 +3,6 @@ import { readLock } from "../bundle/lock-file";
 import type { ApiLogin } from "../node/direct-api";
 import type { Site } from "../node/site";
 import type { GuestPoolInputs } from "../resources/guest-pool";
-import type { HostCheckInputs } from "../resources/host-checks";
 import { TYPES } from "../resources/types";
 import { hasUnknown, ifKnown, isTree } from "../spec/data";
 import { Failure } from "../spec/failure";
@@ -15,6 +14,7 @@ import { handedOver, name as nameSchema } from "../spec/values";
 import type { DeployAccess, PoolAccess } from "./access";
 import { ClusterBase } from "./cluster-base";
 import type { Standing } from "./deployable";
+import { hostCheckInputs } from "./host-checks";
 import { type BuiltImages, supplyOf } from "./image-set";
 import type { OpenCluster } from "./members";
 import type { BuiltRuntime } from "./node-runtime-config";
@@ -138,17 +138,13 @@ export class ClusterReference extends ClusterBase<Standing & { hosting?: Hosting
     const nodes = prepared.machines.map(({ host: { name, address } }) => ({ name, address }));
     const { strict, drift } = cluster;
     const access = { controlPlanes: [], pool, strict, drift };
-    const forChecks = {
-      machines: nodes.map(({ name, address }) => ifKnown(address, () => `${name} ${address}`)),
-      access: { strict, drift, site },
-    };
     const forPool = {
       ...{ cluster: settings.name, kubernetesVersion: settings.kubernetesVersion, nodes: [...machines.keys()] },
       hasRoutes: settings.network.cni === "bridge",
       access: { ...access, nodes, discardVolumesOn: care.discardVolumesOn },
     };
     const first = [
-      this.child<HostCheckInputs>(TYPES.hostChecks, "host-checks", forChecks, []),
+      this.child(TYPES.hostChecks, "host-checks", hostCheckInputs(site, { strict, drift }), []),
       this.child<GuestPoolInputs>(TYPES.guestPool, "pools", forPool, []),
     ];
     const reach = { identity, cluster: settings.name, access: { ...access, shared: true } };

@@ -13,7 +13,6 @@ import {
 } from "../render/cluster-settings";
 import type { ClusterInputs, ClusterOutputs } from "../resources/cluster-inputs";
 import type { ServiceInputs } from "../resources/cluster-services";
-import type { HostCheckInputs } from "../resources/host-checks";
 import type { MemberInputs } from "../resources/member-inputs";
 import type { PoolLoginInputs, PoolLoginOutputs } from "../resources/pool-login";
 import { TYPES } from "../resources/types";
@@ -35,6 +34,7 @@ import { ClusterBase } from "./cluster-base";
 import { secrets, stepsOf } from "./component";
 import type { Target } from "./deployable";
 import { readExternalEtcd } from "./external-etcd";
+import { hostCheckInputs } from "./host-checks";
 import { supplyOf, watchedImages } from "./image-set";
 import {
   type ClusterFrame,
@@ -212,11 +212,9 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
       endpoint,
       nodes.map(({ name }) => name),
     );
-    const forChecks = {
-      machines: hosts.map(({ name, address }) => ifKnown(address, () => `${name} ${address}`)),
-      access: { ...conduct, site },
-    };
-    const checks = this.isChecked ? [] : [this.child<HostCheckInputs>(TYPES.hostChecks, "host-checks", forChecks, [])];
+    const checks = this.isChecked
+      ? []
+      : [this.child(TYPES.hostChecks, "host-checks", hostCheckInputs(site, conduct), [])];
     const supplies = { bundle, login: mirror?.pull };
     const made = this.child<ClusterInputs, ClusterOutputs>(
       TYPES.cluster,

@@ -4,7 +4,6 @@ import type { LockReader } from "../images/lock";
 import { architecturesOf, clusterPackages } from "../images/packages";
 import { planImages } from "../images/plan";
 import { pullableOf, type Site, siteOf } from "../node/site";
-import type { HostCheckInputs } from "../resources/host-checks";
 import { TYPES } from "../resources/types";
 import { checkCluster } from "../spec/checks";
 import { type LocatedSpec, withCargo } from "../spec/cluster-file";
@@ -23,6 +22,7 @@ import type { DeployAccess, MirrorAccess, PoolAccess } from "./access";
 import { Addon } from "./addon";
 import { renderOnce } from "./addon-sources";
 import { Deployable, type Target } from "./deployable";
+import { hostCheckInputs } from "./host-checks";
 import { ImageSet, wholePolicy } from "./image-set";
 import { CHECKING, KubeadmControlPlane } from "./kubeadm-control-plane";
 import { MirrorRegistry } from "./mirror-registry";
@@ -128,13 +128,7 @@ export class OfflineCluster extends Deployable<Parts> {
     const part = (suffix: string): string => `${this.resourceName}-${suffix}`;
     const hosts = isUnknown(site) ? [] : site.hosts.map(({ host }) => host);
     await this.survey(hosts, fieldOf(drift, "live"));
-    const listed = ifKnown(site, () => hosts.map((host) => `${host.name} ${host.address}`).sort());
-    const checks = this.child<HostCheckInputs>(
-      TYPES.hostChecks,
-      "host-checks",
-      { machines: listed, access: { strict, drift, site } },
-      [],
-    );
+    const checks = this.child(TYPES.hostChecks, "host-checks", hostCheckInputs(site, { strict, drift }), []);
     CHECKING.add(this);
     const options = this.childOptions([checks]);
     const members = (nodes: ClusterSpec["workers"]): Member[] =>

@@ -45,9 +45,12 @@ export function onNode(image: KnownImage, architecture: string): NodeImage[] {
   ];
 }
 
+/** Docker cannot send a pull to the mirror, so a node on it holds every image ahead of need. */
+export const stagesAll = (runtime?: RuntimeKind): boolean => runtime === "docker";
+
 /** The pods that boot a site are always staged, and the extras where a workload could not pull them. */
 export function isStaged(image: PlannedImage, { pullPolicy, hasMirror, runtime }: Omit<Staging, "plan">): boolean {
-  const isRedirected = hasMirror && runtime !== "docker" && redirectFolder(image) !== undefined;
+  const isRedirected = hasMirror && !stagesAll(runtime) && redirectFolder(image) !== undefined;
   return image.role !== "extra" || image.boot === true || pullPolicy === "Never" || !isRedirected;
 }
 

@@ -155,10 +155,6 @@ const TOKEN_MS = 15 * 60_000;
 
 async function createToken(api: AnyApi, node: string): Promise<string> {
   const description = `Airlock: joining ${node}`;
-  if (api instanceof Api) {
-    const script = sh`kubeadm token create --kubeconfig ${ADMIN_KUBECONFIG} --ttl 15m --description ${description}`;
-    return (await api.connection.run("create a join token", script)).trim();
-  }
   const word = (length: number): string => Array.from({ length }, () => randomInt(36).toString(36)).join("");
   const [id, secret] = [word(6), word(16)];
   const stringData = {
@@ -167,7 +163,8 @@ async function createToken(api: AnyApi, node: string): Promise<string> {
     expiration: new Date(Date.now() + TOKEN_MS).toISOString().replace(/\.\d+/, ""),
   };
   const metadata = { name: `bootstrap-token-${id}` };
-  await api.ask("POST", SECRETS, { metadata, type: JOIN_TOKEN, stringData });
+  const refusal = await api.write("create", SECRETS, { metadata, type: JOIN_TOKEN, stringData });
+  if (refusal) throw new Failure(`${node}: cannot get a join token`, refusal, "run pulumi up again");
   return `${id}.${secret}`;
 }
 

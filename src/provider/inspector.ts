@@ -4,7 +4,7 @@ import type { Progress } from "../node/progress";
 import type { AnyKind } from "../resources";
 import type { Inputs } from "../resources/kind";
 import type { Run } from "../resources/run";
-import { fingerprint, hasUnknown } from "../spec/data";
+import { fingerprint, hasUnknown, memo } from "../spec/data";
 import { Failure } from "../spec/failure";
 import type { DriftPolicy } from "../spec/schema";
 import { Unreachable } from "../ssh/host";
@@ -61,8 +61,7 @@ export class Inspector {
     let unseen: Failure[];
     try {
       const key = `${kind.type} ${fingerprint(inputs)}`;
-      if (!this.worlds.has(key)) this.worlds.set(key, kind.observe(inputs, this.run.firstLook()));
-      seen = { world: await this.worlds.get(key) };
+      seen = { world: await memo(this.worlds, key, () => kind.observe(inputs, this.run.firstLook())) };
       unseen = kind.unseen?.(seen.world, isNew, inputs) ?? [];
     } catch (error) {
       if (!(error instanceof Failure)) throw error;

@@ -1,6 +1,7 @@
 import { type JavaScriptValue, Struct } from "google-protobuf/google/protobuf/struct_pb";
 import { isTree, mapValues, type Tree } from "../spec/data";
 import type { Secrets } from "../spec/secrets";
+import { pack, unpack } from "./packing";
 
 // How Pulumi's protocol marks a secret.
 const SIGNATURE = "4dabf18193072939515e22adb298388d";
@@ -17,12 +18,13 @@ function unwrap(value: unknown, secrets: Secrets): unknown {
 
 /** Plain data from the engine. Its secrets are remembered, so a change of marking alone is never a diff. */
 export function decode(struct: Struct | undefined, secrets: Secrets): Tree {
-  const plain = unwrap(struct?.toJavaScript() ?? {}, secrets) as Tree;
+  const plain = unpack(unwrap(struct?.toJavaScript() ?? {}, secrets) as Tree);
   secrets.mark(plain, (text) => text);
   return plain;
 }
 
 export function encode(value: object, secrets: Secrets): Struct {
-  const marked = secrets.mark(JSON.parse(JSON.stringify(value)), (text) => ({ [SIGNATURE]: SECRET, value: text }));
+  const packed = pack(JSON.parse(JSON.stringify(value)), secrets);
+  const marked = secrets.mark(packed, (text) => ({ [SIGNATURE]: SECRET, value: text }));
   return Struct.fromJavaScript(marked as Record<string, JavaScriptValue>);
 }

@@ -1,5 +1,5 @@
 import { acceptedDigests } from "../bundle/mirror-survey";
-import { type KnownImage, onNode } from "../images/staging";
+import { type KnownImage, onNode, stagesAll } from "../images/staging";
 import { Api } from "../node/api";
 import { Catalogue, comparePulled, readContainers, restartContainer } from "../node/copies";
 import type { Finding, Notice } from "../node/finding";
@@ -77,8 +77,9 @@ function compareOn(
   const isKept = (image: Image, [first]: Finding[]): boolean =>
     first?.disturbs !== "nothing" &&
     comparePulled(host.name, image, survey).some((each) => isAccepted(each, access.drift));
+  const pulled = images.filter(({ staged }) => !staged && !stagesAll(survey.runtime));
   return [
-    ...images.flatMap((image) => pairs(image, image.staged ? [] : comparePulled(host.name, image, survey))),
+    ...pulled.flatMap((image) => pairs(image, comparePulled(host.name, image, survey))),
     ...containers
       .filter(({ node }) => node === host.name)
       .flatMap((each) => pairs(catalogue.find(each.image), catalogue.compare(each, survey))),

@@ -4,7 +4,7 @@ import { Duplex } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import { Client, type ClientErrorExtensions } from "ssh2";
-import { fingerprint } from "../spec/data";
+import { fingerprint, memo } from "../spec/data";
 import { codeOf, Failure, messageOf } from "../spec/failure";
 import { type Host, Unreachable } from "./host";
 import { hostKeyCheck } from "./host-key";
@@ -142,8 +142,7 @@ async function logIn(target: Target): Promise<Client> {
 /** A busy sshd drops logins at random. Nothing has run by then, so trying again repeats nothing. */
 async function logInPatiently(target: Target): Promise<Client> {
   const server = fingerprint([target.host, target.port, target.through]);
-  const limit = pending.get(server) ?? pLimit(LOGINS_AT_ONCE);
-  pending.set(server, limit);
+  const limit = memo(pending, server, () => pLimit(LOGINS_AT_ONCE));
   for (let tries = 1; ; tries++) {
     try {
       return await limit(() => logIn(target));

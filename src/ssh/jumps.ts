@@ -1,5 +1,5 @@
 import type { Client } from "ssh2";
-import { fingerprint } from "../spec/data";
+import { fingerprint, memo } from "../spec/data";
 import type { Target } from "./target";
 
 /** One login to each jump host carries all that lies behind it. */
@@ -7,12 +7,11 @@ const jumps = new Map<string, Promise<Client>>();
 
 export function jumpTo(target: Target, logIn: (target: Target) => Promise<Client>): Promise<Client> {
   const key = fingerprint(target);
-  if (!jumps.has(key)) {
+  return memo(jumps, key, () => {
     const login = logIn(target);
-    jumps.set(key, login);
     login.then((client) => client.once("close", () => jumps.delete(key))).catch(() => jumps.delete(key));
-  }
-  return jumps.get(key) as Promise<Client>;
+    return login;
+  });
 }
 
 export async function closeJumps(): Promise<void> {

@@ -31,9 +31,10 @@ function pluginsOf(engine?: number): number[] {
 /** Runs Pulumi, and gives the most memory that its provider held, in MiB. */
 export function providerMemory(lab: Lab, argv: string[], options: Parameters<Lab["spawn"]>[1]): Promise<number> {
   const engine = lab.spawn(argv, options);
-  let plugins: number[] = [];
+  let [plugins, searched] = [[] as number[], 0];
   const find = () => {
-    if (plugins.length === 0) plugins = pluginsOf(engine.pid);
+    // The engine may start the provider more than once, and a search of all processes is dear.
+    if (plugins.length === 0 || Date.now() - searched > 2000) [plugins, searched] = [pluginsOf(engine.pid), Date.now()];
     return plugins;
   };
   return peakDuring(

@@ -77,6 +77,35 @@ describe("the wire", () => {
     );
   });
 
+  test("packs access with each secret once and marked, and gives it back whole", () => {
+    fc.assert(
+      fc.property(table, awkwardText, secret, (data, text, privateKey) => {
+        const hosts = ["a", "b", "c"].map((name) => ({ name, ssh: { privateKey } }));
+        const value = { wanted: data, access: { data, text: `x${text}`, hosts } };
+        const struct = sent(encode(value, new Secrets()));
+        const { access } = struct.toJavaScript();
+        expect(access).toEqual({ json: expect.not.stringContaining('"privateKey":"'), secrets: [marked(privateKey)] });
+
+        const secrets = new Secrets();
+        const plain = decode(struct, secrets);
+        expect(plain).toEqual(value);
+        expect(secrets.redact(privateKey)).toBe("[secret]");
+        expect(encode(plain, secrets).toJavaScript()).toEqual(struct.toJavaScript());
+      }),
+    );
+  });
+
+  test("keeps out of the packed text a secret that only another input names, however JSON would write it", () => {
+    const password = 'a"b\\c\nd';
+    const { access } = encode({ access: { url: `u:${password}@h` }, password }, new Secrets()).toJavaScript();
+    expect(access).toEqual({ json: expect.not.stringContaining("@h"), secrets: [marked(`u:${password}@h`)] });
+  });
+
+  test("leaves an unknown part of access where Pulumi sees it", () => {
+    const value = { access: { host: { address: UNKNOWN } } };
+    expect(encode(value, new Secrets()).toJavaScript()).toEqual(value);
+  });
+
   test("gives a secret at any place as plain data, and marks it again on the way out", () => {
     fc.assert(
       fc.property(tableAndPlace, secret, ([data, at], text) => {

@@ -1,0 +1,31 @@
+import { hasUnknown, isTree, memo, type Tree } from "../spec/data";
+import type { Secrets } from "../spec/secrets";
+
+// The input `access` repeats the logins of many hosts in many resources, and is never shown in a diff. So the state
+// has it as one line of JSON, and each of its secrets once, however many hosts share that key.
+
+/** Stands in the JSON for a secret, with its place in the list. No key of a spec has a NUL. */
+const SECRET_AT = "\0";
+
+interface Packed {
+  json: string;
+  secrets: string[];
+}
+
+/** The secrets are still plain texts, which `secrets` will mark. A preview's unknown values stay where Pulumi sees them. */
+export function pack(inputs: Tree, secrets: Secrets): Tree {
+  if (!isTree(inputs.access) || hasUnknown(inputs.access)) return inputs;
+  // A password among the other inputs may be part of a text in here.
+  secrets.within(inputs);
+  const places = new Map<string, number>();
+  const marked = secrets.mark(inputs.access, (text) => ({ [SECRET_AT]: memo(places, text, () => places.size) }));
+  return { ...inputs, access: { json: JSON.stringify(marked), secrets: [...places.keys()] } satisfies Packed };
+}
+
+export function unpack(inputs: Tree): Tree {
+  if (!isTree(inputs.access) || typeof inputs.access.json !== "string") return inputs;
+  const { json, secrets } = inputs.access as unknown as Packed;
+  const revive = (_key: string, value: unknown): unknown =>
+    isTree(value) && SECRET_AT in value ? secrets[value[SECRET_AT] as number] : value;
+  return { ...inputs, access: JSON.parse(json, revive) };
+}
