@@ -17,7 +17,7 @@ function npm(...args) {
 if (changedAt("node_modules/.package-lock.json") < changedAt("package-lock.json")) npm("ci");
 
 const sources = readdirSync(join(root, "src"), { recursive: true }).map((file) => join("src", file));
-if (changedAt("dist/.built") < Math.max(...[...sources, "tsconfig.json"].map(changedAt))) {
+if (changedAt("dist/.built") < Math.max(...[...sources, "tsconfig.json", "schema/pulumi.json"].map(changedAt))) {
   npm("run", "-s", "build");
   writeFileSync(join(root, "dist/.built"), "");
 }

@@ -1,17 +1,19 @@
+import type { OutputInstance } from "@pulumi/pulumi";
 import { isTree, isUnknown, MAX_DEPTH, mapValues, UNKNOWN } from "../spec/data";
 import type { Secrets } from "../spec/secrets";
 import * as pulumi from "./sdk";
 
-/** A value in which any part, at any depth, may be an Output or a promise. */
+/** A value in which any part, at any depth, may be an Output or a promise. A table has one plain form, or editors would not describe its keys. */
 export type DeepInput<T> =
-  | pulumi.Input<T>
+  | Promise<T>
+  | OutputInstance<T>
   | (T extends pulumi.Resource
-      ? never
+      ? T
       : T extends (infer Item)[]
         ? pulumi.Input<DeepInput<Item>[]>
         : T extends object
           ? pulumi.Input<Args<T>>
-          : never);
+          : T);
 
 /** A component's arguments. */
 export type Args<T> = { [K in keyof T]: DeepInput<T[K]> };

@@ -101,6 +101,14 @@ describe("the wire", () => {
     expect(access).toEqual({ json: expect.not.stringContaining("@h"), secrets: [marked(`u:${password}@h`)] });
   });
 
+  test("opens access as format 1 of the state has it", () => {
+    const access = { json: '{"host":{"ssh":{"password":{"\\u0000":0}}}}', secrets: [marked("hunter22")] };
+    expect(decode(Struct.fromJavaScript({ format: 1, access }), new Secrets())).toEqual({
+      format: 1,
+      access: { host: { ssh: { password: "hunter22" } } },
+    });
+  });
+
   test("leaves an unknown part of access where Pulumi sees it", () => {
     const value = { access: { host: { address: UNKNOWN } } };
     expect(encode(value, new Secrets()).toJavaScript()).toEqual(value);
