@@ -9,7 +9,7 @@ import { manifestPath } from "./generated";
 import { identityOf } from "./kubeadm";
 import { ETCD_DATA, ETCD_PKI, PKI, RESTORE, SHARED_PKI, SNAPSHOTS } from "./places";
 import type { Progress } from "./progress";
-import { RECORD_FORMAT, readRecord, writeRecord } from "./records";
+import { readRecord, writeRecord } from "./records";
 import { releaseOn } from "./release";
 import { readStamp } from "./stamp";
 import { runStep } from "./steps";
@@ -17,8 +17,7 @@ import type { Survey } from "./survey";
 
 // A backup is a folder on a control plane. `airlock backup` carries the same files away in a tar.
 
-/** On a host its manifest is a record like any other. */
-export const BACKUP_FORMAT = RECORD_FORMAT;
+export const BACKUP_FORMAT = 1;
 export const MANIFEST = "backup.json";
 export const CHECKSUMS = "SHA256SUMS";
 export const ETCD_SNAPSHOT = "etcd.db";
@@ -50,7 +49,7 @@ export const keyFingerprint = (name: string, secret: string): string => fingerpr
 
 /** The backup that waits on a host to be restored. */
 export const pendingRestore = (survey: Survey): BackupManifest | undefined =>
-  readRecord<BackupManifest>(survey, `${RESTORE}/${MANIFEST}`);
+  readRecord<BackupManifest>(survey, `${RESTORE}/${MANIFEST}`, BACKUP_FORMAT);
 
 function encryptionKeysOn({ files }: Survey): Record<string, string> {
   const [config] = yamlDocuments(files.get(ENCRYPTION)?.text ?? "") as { resources?: { providers: Tree[] }[] }[];
@@ -95,7 +94,7 @@ export async function takeBackup(
     manifest.hasEtcd && snapshotScript(connection.host.address, draft),
     sh`cd ${PKI}; cp -L --parents ${keys} ${draft}/pki`,
     sh`[ ! -f ${ENCRYPTION} ] || cp ${ENCRYPTION} ${`${draft}/${KEYS_FILE}`}`,
-    writeRecord(`${draft}/${MANIFEST}`, manifest),
+    writeRecord(`${draft}/${MANIFEST}`, manifest, BACKUP_FORMAT),
     sh`cd ${draft}; sums=$(find * -type f -exec sha256sum {} +); echo "$sums" > ${CHECKSUMS}`,
     sh`sync -f .; mv -T ${draft} ${folder}; cd ${SNAPSHOTS}`,
     sh`ls | grep -e '-upgrade$' | head -n ${-KEPT_BEFORE_UPGRADES} | while read -r old; do rm -rf "$old"; done`,

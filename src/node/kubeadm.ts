@@ -151,16 +151,18 @@ kubectl --kubeconfig ${RUN}/probe.conf --request-timeout 3s --cache-dir /dev/nul
   if (obstacle) throw fail(obstacle);
 }
 
-const TOKEN_MS = 15 * 60_000;
+const TOKEN_SECONDS = 15 * 60;
 
-async function createToken(api: AnyApi, node: string): Promise<string> {
+async function createToken(api: AnyApi, connection: Connection, node: string): Promise<string> {
+  // The cluster judges its expiry, and the site's clocks need not agree with this machine's.
+  const now = Number(await connection.run("read its clock", sh`date +%s`));
   const description = `Airlock: joining ${node}`;
   const word = (length: number): string => Array.from({ length }, () => randomInt(36).toString(36)).join("");
   const [id, secret] = [word(6), word(16)];
   const stringData = {
     ...{ description, "token-id": id, "token-secret": secret, "auth-extra-groups": JOIN_GROUP },
     "usage-bootstrap-authentication": "true",
-    expiration: new Date(Date.now() + TOKEN_MS).toISOString().replace(/\.\d+/, ""),
+    expiration: new Date(1000 * (now + TOKEN_SECONDS)).toISOString().replace(/\.\d+/, ""),
   };
   const metadata = { name: `bootstrap-token-${id}` };
   const refusal = await api.write("create", SECRETS, { metadata, type: JOIN_TOKEN, stringData });
@@ -187,7 +189,7 @@ export async function join(
   const names = node.role === "control-plane" ? shared : ["ca.crt"];
   const contents = await readPki(api, names);
   await awaitEndpoint(connection, settings.endpoint, contents[0] ?? "", progress);
-  const token = await createToken(api, node.name);
+  const token = await createToken(api, connection, node.name);
   const pki = node.role === "control-plane" ? names : [];
   const script = lines(
     pki.map((name, index) => placeText(`${PKI}/${name}`, contents[index] ?? "", name.endsWith(".crt") ? "644" : "600")),

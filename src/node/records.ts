@@ -5,10 +5,10 @@ import { requireFormat } from "../spec/failure";
 import { STATE } from "./places";
 import type { Survey } from "./survey";
 
-export const RECORD_FORMAT = 1;
+const RECORD_FORMAT = 1;
 
 /** A damaged record counts as none. One from a later release is refused. */
-export function readRecord<T>(survey: Survey, path: string): T | undefined {
+export function readRecord<T>(survey: Survey, path: string, format: number = RECORD_FORMAT): T | undefined {
   let record: unknown;
   try {
     record = JSON.parse(survey.files.get(path)?.text ?? "");
@@ -16,7 +16,7 @@ export function readRecord<T>(survey: Survey, path: string): T | undefined {
     return undefined;
   }
   if (!isTree(record)) return undefined;
-  requireFormat(`${path} on a host`, record.format, RECORD_FORMAT);
+  requireFormat(`${path} on a host`, record.format, format);
   return record as T;
 }
 
@@ -40,6 +40,6 @@ export function placeText(path: string, text: string, mode: string = "600", grou
   return placeFile(path, mode, group, sh`printf %s ${text}`);
 }
 
-export function writeRecord(path: string, record: object): Script {
-  return placeText(path, `${JSON.stringify({ ...record, format: RECORD_FORMAT })}\n`);
+export function writeRecord(path: string, record: object, format: number = RECORD_FORMAT): Script {
+  return placeText(path, `${JSON.stringify({ ...record, format })}\n`);
 }

@@ -1,20 +1,22 @@
-import { hasUnknown, isTree, memo, type Tree } from "../spec/data";
+import { hasUnknown, isTree, memo, type Tree, UNKNOWN } from "../spec/data";
 import type { Secrets } from "../spec/secrets";
 
 // The input `access` repeats the logins of many hosts in many resources, and is never shown in a diff. So the state
 // has it as one line of JSON, and each of its secrets once, however many hosts share that key.
 
-/** Stands in the JSON for a secret, with its place in the list. No key of a spec has a NUL. */
-const SECRET_AT = "\0";
+/** Stands in the JSON for a secret, with its place in the list. The keys that users choose are names of nodes and registries. */
+const SECRET_AT = "airlock:secret";
 
 interface Packed {
   json: string;
   secrets: string[];
 }
 
-/** The secrets are still plain texts, which `secrets` will mark. A preview's unknown values stay where Pulumi sees them. */
+/** The secrets are still plain texts, which `secrets` will mark. */
 export function pack(inputs: Tree, secrets: Secrets): Tree {
-  if (!isTree(inputs.access) || hasUnknown(inputs.access)) return inputs;
+  if (!isTree(inputs.access)) return inputs;
+  // A saved plan lets only an unknown value take another shape later.
+  if (hasUnknown(inputs.access)) return { ...inputs, access: UNKNOWN };
   // A password among the other inputs may be part of a text in here.
   secrets.within(inputs);
   const places = new Map<string, number>();

@@ -16,7 +16,7 @@ import type { Announcement } from "../resources/roster";
 import type { Run } from "../resources/run";
 import { orderOfTurns } from "../resources/turn-order";
 import { FUNCTIONS } from "../resources/types";
-import { hasUnknown, type Tree } from "../spec/data";
+import { hasUnknown, isUnknown, type Tree } from "../spec/data";
 import { Failure } from "../spec/failure";
 import { Secrets } from "../spec/secrets";
 import { VERSION } from "../spec/version";
@@ -77,6 +77,12 @@ export function providerService(engineAddress: string, run: Run): UntypedService
   setMaxListeners(0, cancelled.signal);
   const plain = (struct: Struct | undefined): Tree => decode(struct, secrets);
   const wire = (value: object): Struct => encode(value, secrets);
+  /** By URN. An `access` of which a preview knows a part goes to the engine as wholly unknown, and comes back so. */
+  const checked = new Map<string, unknown>();
+  const wanted = (urn: string, struct: Struct | undefined): Tree => {
+    const inputs = plain(struct);
+    return isUnknown(inputs.access) && checked.has(urn) ? { ...inputs, access: checked.get(urn) } : inputs;
+  };
   const stored = (id: string, inputs?: Struct, outputs?: Struct): Stored => ({
     id,
     inputs: plain(inputs),
@@ -158,25 +164,25 @@ export function providerService(engineAddress: string, run: Run): UntypedService
         plain(request.getNews()),
         progress,
       );
+      if (hasUnknown(inputs.access)) checked.set(request.getUrn(), inputs.access);
       return new pb.CheckResponse().setInputs(wire(inputs));
     }),
 
     diff: unary(async (request: pb.DiffRequest, progress) => {
       const old = stored(request.getId(), request.getOldInputs(), request.getOlds());
-      return diffResponse(
-        await adapter.diff(request.getUrn(), old, plain(request.getNews()), request.getIgnorechangesList(), progress),
-      );
+      const inputs = wanted(request.getUrn(), request.getNews());
+      return diffResponse(await adapter.diff(request.getUrn(), old, inputs, request.getIgnorechangesList(), progress));
     }),
 
     create: unary(async (request: pb.CreateRequest, progress) => {
-      const [urn, inputs] = [request.getUrn(), plain(request.getProperties())];
+      const [urn, inputs] = [request.getUrn(), wanted(request.getUrn(), request.getProperties())];
       if (request.getPreview()) return new pb.CreateResponse().setProperties(wire(adapter.predict(urn, inputs)));
       const { id, outputs } = await adapter.converge(urn, inputs, progress);
       return new pb.CreateResponse().setId(id).setProperties(wire(outputs));
     }),
 
     update: unary(async (request: pb.UpdateRequest, progress) => {
-      const [urn, inputs] = [request.getUrn(), plain(request.getNews())];
+      const [urn, inputs] = [request.getUrn(), wanted(request.getUrn(), request.getNews())];
       const old = stored(request.getId(), request.getOldInputs(), request.getOlds());
       const outputs = request.getPreview()
         ? adapter.predict(urn, inputs, old)

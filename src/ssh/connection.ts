@@ -5,7 +5,7 @@ import type { Client, ClientChannel } from "ssh2";
 import { lines, type Script, sh } from "../render/shell";
 import { Failure, lastLines } from "../spec/failure";
 import { dial } from "./dial";
-import { type Host, Unreachable } from "./host";
+import { connectionLost, type Host, mayPass, type Unreachable } from "./host";
 import { type Elevation, elevationFor, sudoFailure } from "./sudo";
 
 /** sshd allows ten channels on a connection by default. */
@@ -150,9 +150,10 @@ export class Connection {
       this.user = user;
       return client;
     });
-    // A refusal stands for the whole run, since repeating a wrong password can lock an account.
-    const forgetIfPassing = (error: unknown): unknown => (!(error instanceof Unreachable) || error.passing) && forget();
-    dialling.then((client) => client.once("close", forget).once("end", forget), forgetIfPassing);
+    dialling.then(
+      (client) => client.once("close", forget).once("end", forget),
+      (error) => mayPass(error) && forget(),
+    );
     this.client = dialling;
     return dialling;
   }
@@ -160,7 +161,10 @@ export class Connection {
   private async openChannel(retry: boolean = true, refused: number = 0): Promise<ClientChannel> {
     const connecting = this.connect();
     const client = await connecting;
-    this.elevation ??= elevationFor(client, this.user, this.host);
+    this.elevation ??= elevationFor(client, this.user, this.host).catch((error: unknown) => {
+      if (mayPass(error)) this.elevation = undefined;
+      throw error;
+    });
     const { command, input } = await this.elevation;
     try {
       const started = performance.now();
@@ -186,12 +190,7 @@ export class Connection {
   }
 
   private lost(reason: string): Unreachable {
-    return new Unreachable(
-      `${this.name}: the connection was lost`,
-      reason,
-      "check the machine and the link, then try again",
-      true,
-    );
+    return connectionLost(this.name, reason);
   }
 
   private exchange(

@@ -23,6 +23,14 @@ export class Unreachable extends Failure {
   }
 }
 
+export function connectionLost(name: string, reason: string): Unreachable {
+  const fix = "check the machine and the link, then try again";
+  return new Unreachable(`${name}: the connection was lost`, reason, fix, true);
+}
+
+/** A refusal stands for the whole run, since repeating a wrong password can lock an account. */
+export const mayPass = (error: unknown): boolean => !(error instanceof Unreachable) || error.passing;
+
 const KEY_SOURCES = ["privateKey", "privateKeyFile", "agent", "password"] as const;
 
 /** A machine's own settings win key by key, except that its own key replaces every shared way to log in. */

@@ -1,5 +1,6 @@
 import type { Client } from "ssh2";
 import { fingerprint, memo } from "../spec/data";
+import { mayPass } from "./host";
 import type { Target } from "./target";
 
 /** One login to each jump host carries all that lies behind it. */
@@ -9,7 +10,9 @@ export function jumpTo(target: Target, logIn: (target: Target) => Promise<Client
   const key = fingerprint(target);
   return memo(jumps, key, () => {
     const login = logIn(target);
-    login.then((client) => client.once("close", () => jumps.delete(key))).catch(() => jumps.delete(key));
+    login
+      .then((client) => client.once("close", () => jumps.delete(key)))
+      .catch((error) => mayPass(error) && jumps.delete(key));
     return login;
   });
 }

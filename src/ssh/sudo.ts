@@ -1,5 +1,6 @@
 import type { Client } from "ssh2";
-import { type Host, Unreachable } from "./host";
+import { messageOf } from "../spec/failure";
+import { connectionLost, type Host, Unreachable } from "./host";
 
 /** What goes before a command, and before its input, to run it as root. */
 export interface Elevation {
@@ -21,20 +22,29 @@ export function sudoFailure(name: string, user: string, said: string): Unreachab
   return new Unreachable(`${name}: ${user} cannot run commands as root`, reason, fix);
 }
 
-function tryOut(client: Client, { command, input }: Elevation): Promise<{ works: boolean; said: string }> {
-  return new Promise((resolve) => {
+function tryOut(
+  client: Client,
+  name: string,
+  { command, input }: Elevation,
+): Promise<{ works: boolean; said: string }> {
+  return new Promise<{ works: boolean; said: string }>((resolve, reject) => {
     client.exec(`${command}sh -c true`, (error, channel) => {
-      if (error) return resolve({ works: false, said: error.message });
+      if (error) return reject(error);
       let said = "";
       channel.stderr.on("data", (chunk: Buffer) => {
         said = (said + chunk).slice(-2000);
       });
       channel
-        .on("close", (code: number) => resolve({ works: code === 0, said }))
+        .on("error", reject)
+        .on("close", (code?: number | null, signal?: string) =>
+          typeof code === "number" || signal
+            ? resolve({ works: code === 0, said })
+            : reject(new Error("it closed while sudo was tried")),
+        )
         .resume()
         .end(input);
     });
-  });
+  }).catch((error: unknown) => Promise.reject(connectionLost(name, messageOf(error))));
 }
 
 /** A password is tried alone and once. Sent ahead of a script, a wrong one would make each line a guess and lock the account. */
@@ -42,10 +52,10 @@ export async function elevationFor(client: Client, user: string, { name, ssh }: 
   if (user === "root") return { command: "", input: "" };
   const password = ssh.sudoPassword ?? ssh.password;
   const free = { command: "sudo -n ", input: "" };
-  if (password === undefined || (await tryOut(client, { command: "sudo -k -n ", input: "" })).works) return free;
+  if (password === undefined || (await tryOut(client, name, { command: "sudo -k -n ", input: "" })).works) return free;
   // With -k it asks every time, so the password never reaches the command.
   const asking = { command: "sudo -k -S -p '' ", input: `${password}\n` };
-  const { works, said } = await tryOut(client, asking);
+  const { works, said } = await tryOut(client, name, asking);
   if (works) return asking;
   throw sudoFailure(name, user, said);
 }

@@ -201,9 +201,10 @@ test("another machine under an old name is a replacement, and the old one is emp
   expect(await checkPods(lab)).toHaveLength(6);
 });
 
-test("a worker that was wiped is built again", async () => {
+test("a worker that was wiped is built again, from a machine whose clock is an hour behind", async () => {
   await lab.wipe("w3");
-  await up(lab);
+  const behind = "const{now}=Date;Date.now=()=>now()-3600000";
+  await up(lab, { NODE_OPTIONS: `--import=data:text/javascript,${behind}` });
   await expectClean(lab);
   expect(await checkPods(lab, { pullPolicy: "Always" })).toHaveLength(6);
 });

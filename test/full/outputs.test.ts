@@ -30,12 +30,14 @@ test("a preview succeeds whichever argument is unknown", async () => {
   expect(output).not.toContain("Not checked");
 });
 
-test("with addresses unknown, a preview shows every node, and up waits for a machine that is still booting", async () => {
+test("with addresses unknown, a preview shows every node, and up from its saved plan waits for a machine that is still booting", async () => {
   expect((await preview(lab)).steps).toEqual(
     expect.arrayContaining(["create late-cp1", "create late-workers-w1", "create late-mirror-registry"]),
   );
+  const env = { PULUMI_EXPERIMENTAL: "true" };
+  await succeeds(lab, ["preview", "--save-plan", "plan.json"], env);
   await lab.powerOff("mirror");
-  const child = lab.spawn(["pulumi", "up", "--yes", "--non-interactive"]);
+  const child = lab.spawn(["pulumi", "up", "--yes", "--non-interactive", "--plan", "plan.json"], { env });
   let output = "";
   let booting: Promise<void> | undefined;
   child.stdout?.on("data", (chunk) => {

@@ -4,7 +4,7 @@ const { runStep } = require("../../dist/node/steps");
 const { Script } = require("../../dist/render/shell");
 const { Connection } = require("../../dist/ssh/connection");
 
-const { host, scripts, detached, input, logins = 1 } = JSON.parse(readFileSync(0, "utf8"));
+const { host, scripts, detached, input, logins = 1, inTurn } = JSON.parse(readFileSync(0, "utf8"));
 const connections = Array.from({ length: logins }, () => new Connection(host));
 const progress = { status() {}, signal: new AbortController().signal };
 const run = (script, index) =>
@@ -12,7 +12,15 @@ const run = (script, index) =>
     ? runStep(connections[0], "a step", new Script(script), progress)
     : connections[index % logins].run("run", new Script(script), { input });
 
-Promise.all(scripts.map(run))
+/** Goes on after a failure, and gives its message in place of the output. */
+async function oneByOne() {
+  const results = [];
+  for (const [index, script] of scripts.entries())
+    results.push(await run(script, index).catch(({ message }) => message));
+  return results;
+}
+
+(inTurn ? oneByOne() : Promise.all(scripts.map(run)))
   .then(
     (results) => ({ results }),
     (error) => ({ error: error.message }),

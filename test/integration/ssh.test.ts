@@ -154,6 +154,30 @@ test("a password logs in and opens sudo, and a wrong one is tried once", async (
   });
 });
 
+test("a link that drops while sudo is tried is named, and the next script runs", async () => {
+  await addUser("cut", "cut ALL=(ALL) ALL\\n");
+  await on(
+    lab,
+    "w1",
+    `usermod -s /bin/bash cut; echo 'if mkdir ~/once 2>/dev/null; then kill -KILL $PPID; fi' > ~cut/.bashrc`,
+  );
+  const { results } = await connect(
+    { user: "cut", sudoPassword: password },
+    { scripts: ["id -un", "id -un"], inTurn: true },
+  );
+  expect(results).toEqual([expect.stringContaining("w1: the connection was lost"), "root\n"]);
+});
+
+test("a jump host that has refused a login is not asked again for the next host", async () => {
+  const jump = [{ host: lab.address("mirror"), user: "ops", privateKeyFile: file("stranger") }];
+  const refusals = async () =>
+    Number(await on(lab, "mirror", "sleep 1; journalctl -u ssh | grep -c 'authenticating user ops' || true"));
+  const before = await refusals();
+  const { results } = await connect({ jump }, { scripts: Array(4).fill("id"), logins: 4, inTurn: true });
+  expect(results).toEqual(Array(4).fill(expect.stringContaining("was refused")));
+  expect(await refusals()).toBe(before + 1);
+});
+
 test("sudo's want of a terminal, of a password and of rights are told apart", async () => {
   await addUser("term", "Defaults:term requiretty\\nterm ALL=(ALL) NOPASSWD: ALL\\n");
   await addUser("none", "");

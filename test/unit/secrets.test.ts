@@ -102,16 +102,16 @@ describe("the wire", () => {
   });
 
   test("opens access as format 1 of the state has it", () => {
-    const access = { json: '{"host":{"ssh":{"password":{"\\u0000":0}}}}', secrets: [marked("hunter22")] };
+    const access = { json: '{"host":{"ssh":{"password":{"airlock:secret":0}}}}', secrets: [marked("hunter22")] };
     expect(decode(Struct.fromJavaScript({ format: 1, access }), new Secrets())).toEqual({
       format: 1,
       access: { host: { ssh: { password: "hunter22" } } },
     });
   });
 
-  test("leaves an unknown part of access where Pulumi sees it", () => {
+  test("makes all of access unknown where a part is", () => {
     const value = { access: { host: { address: UNKNOWN } } };
-    expect(encode(value, new Secrets()).toJavaScript()).toEqual(value);
+    expect(encode(value, new Secrets()).toJavaScript()).toEqual({ access: UNKNOWN });
   });
 
   test("gives a secret at any place as plain data, and marks it again on the way out", () => {
