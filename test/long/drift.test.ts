@@ -118,7 +118,7 @@ test("a comment, a reordering, another spelling and a setting of someone else's 
   await on(
     lab,
     "w1",
-    `sed -i '1a oom_score = 5 # looked at on Tuesday' ${CONFIG}; sed -i 's/$/\\r/' ${CONFIG} /etc/containerd/*.crt`,
+    `sed -i '1a oom_score = 5 # looked at on Tuesday' ${CONFIG}; sed -i 's/$/\\r/' ${CONFIG} /etc/containerd/certs.d/*/airlock.crt`,
   );
   await on(lab, "w1", "f=/etc/sysctl.d/99-zz-airlock.conf; tac $f | tr -d ' ' | tr . / > /tmp/f; cat /tmp/f > $f");
   await on(
