@@ -11,6 +11,7 @@ import { type Progress, waitUntilClear } from "./progress";
 const CORDON_ANNOTATION = "airlock.io/cordoned";
 const OWNERS_AT_ONCE = 6;
 const SUCCESSOR_SECONDS = 90;
+const REFUSED = "may not leave";
 
 export type Purpose = "upgrade" | "removal";
 
@@ -53,7 +54,7 @@ async function evict(api: AnyApi, pod: Pod): Promise<string | undefined> {
   const eviction = { apiVersion: "policy/v1", kind: "Eviction", metadata: { name, namespace } };
   const deleteOptions = { preconditions: { uid } };
   const refusal = await api.write("create", `${pathOf(pod)}/eviction`, { ...eviction, deleteOptions });
-  return `${nameOfPod(pod)} ${refusal ? `may not leave: ${refusal}` : "is stopping"}`;
+  return `${nameOfPod(pod)} ${refusal ? `${REFUSED}: ${refusal}` : "is stopping"}`;
 }
 
 /** A successor that no other node can take is not waited for. */
@@ -69,6 +70,23 @@ async function awaitSuccessor(api: AnyApi, pod: Pod, before: number, progress: P
   });
   if (late)
     progress.warn(`${late} after ${SUCCESSOR_SECONDS} s. The drain goes on, as far as disruption budgets allow.`);
+}
+
+/** Gives what was in the way at the deadline. */
+async function evictInTurn(
+  api: AnyApi,
+  pods: Pod[],
+  deadline: number,
+  progress: Progress,
+): Promise<string | undefined> {
+  for (const pod of pods) {
+    const { ready } = await readyReplicas(api, pod);
+    const left = (deadline - Date.now()) / 1000;
+    const obstacle = left > 0 ? await waitUntilClear(progress, left, () => evict(api, pod)) : "time ran out";
+    if (obstacle) return obstacle;
+    if (isReady(pod)) await awaitSuccessor(api, pod, ready, progress);
+  }
+  return undefined;
 }
 
 /**
@@ -92,15 +110,16 @@ export async function drain(
     byOwner.set(key, [...(byOwner.get(key) ?? []), pod]);
   }
   const deadline = Date.now() + seconds * 1000;
-  const left = (): number => (deadline - Date.now()) / 1000;
+  /** Refusals come first, since no longer wait would mend them. */
   const obstacles: string[] = [];
+  const waits = new Map<Pod[], string>();
   await inParallel([...byOwner.values()], OWNERS_AT_ONCE, async (pods) => {
-    for (const pod of pods) {
-      const { ready } = await readyReplicas(api, pod);
-      const obstacle = left() > 0 ? await waitUntilClear(progress, left(), () => evict(api, pod)) : "time ran out";
-      if (obstacle) return void obstacles.push(obstacle);
-      if (isReady(pod)) await awaitSuccessor(api, pod, ready, progress);
-    }
+    // The oldest wait is shown, or the lines would take turns twice a second.
+    const status = (text: string): void => progress.status([...waits.set(pods, text).values()][0] ?? text);
+    const obstacle = await evictInTurn(api, pods, deadline, { ...progress, status });
+    waits.delete(pods);
+    if (obstacle?.includes(REFUSED)) obstacles.unshift(obstacle);
+    else if (obstacle) obstacles.push(obstacle);
   });
   if (obstacles.length === 0) return;
   await uncordon(api, node);
