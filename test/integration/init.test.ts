@@ -42,7 +42,8 @@ test("a new project previews at once, refuses up as a draft, and says how to men
   const { code, output } = await pulumi("preview --diff");
   expect(code, output).toBe(0);
   expect(output).toMatch(/airlock:index:WorkerNode: \(create\)/);
-  expect(output).toMatch(/sudoPassword *: \[secret\]/);
+  expect(output).toMatch(/sudoPassword[\s\S]*secrets *: \[\s+\[0\]: \[secret\]/);
+  expect(output).not.toContain("hunter2hunter2");
   expect((await pulumi("up --yes --skip-preview")).output).toContain("my-site is a draft");
 
   writeFileSync(at("Pulumi.yaml"), readFileSync(at("Pulumi.yaml"), "utf8").replace(/plugins:.*/s, ""));
