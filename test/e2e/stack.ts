@@ -53,6 +53,15 @@ export async function on(lab: Lab, host: string, script: string) {
   return stdout.trim();
 }
 
+/**
+ * How many of a program's log lines on a host match. They are chosen by the program's name, not by its unit: journald
+ * looks a syslog line's unit up in /proc, and finds none if the writer has already ended.
+ */
+export async function timesLogged(lab: Lab, host: string, program: string, line: RegExp) {
+  const log = await on(lab, host, `journalctl --sync; journalctl -q -o cat -t ${program}`);
+  return log.split("\n").filter((entry) => line.test(entry)).length;
+}
+
 export async function kubectl(lab: Lab, ...args: string[]) {
   return JSON.parse(await lab.must(["kubectl", ...args, "--output=json"]));
 }

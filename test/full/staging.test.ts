@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { blobName } from "../../src/oci/layout";
-import { on } from "../e2e/stack";
+import { on, timesLogged } from "../e2e/stack";
 import { atDistance } from "../lab/hosts/distance";
 import { Lab } from "../lab/lab";
 import { addBlob, MIB, noise, sending } from "../support/blobs";
@@ -17,7 +17,7 @@ let digest: string;
 const send = (...url: string[]) => lab.run([...sending(lab, "w1", digest).argv, ...url]);
 const stored = () => on(lab, "w1", `cd ${STORE}; find . -type f -exec sha256sum {} +`);
 const whole = () => `${digest.slice(7)}  ./${digest.slice(7)}`;
-const logins = async () => Number(await on(lab, "w1", "journalctl -u ssh | grep -c 'Accepted .* for ops' || true"));
+const logins = () => timesLogged(lab, "w1", "sshd", /^Accepted .* for ops /);
 
 beforeAll(async () => {
   lab = await Lab.start({ name: "staging", hosts: ["w1"] });

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import type { ParsedKey } from "ssh2";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { readKey } from "../../src/ssh/keys";
-import { on } from "../e2e/stack";
+import { on, timesLogged } from "../e2e/stack";
 import { innerAddresses } from "../lab/hosts/network";
 import { Lab } from "../lab/lab";
 import { debianPackages } from "../lab/upstream/runtimes";
@@ -148,7 +148,7 @@ test("a password logs in and opens sudo, and a wrong one is tried once", async (
   expect((await connect({ user: "asks", sudoPassword: "wrong" }, { scripts: Array(9).fill("id") })).error).toMatch(
     /fix: +correct ssh.sudoPassword/,
   );
-  expect(await on(lab, "w1", "journalctl -t sudo | grep -c 'asks.*incorrect password'")).toBe("1");
+  expect(await timesLogged(lab, "w1", "sudo", /asks.*incorrect password/)).toBe(1);
   await withSshd("w1", "PasswordAuthentication no\nKbdInteractiveAuthentication yes\n", async () => {
     expect(await connect({ user: "asks", privateKeyFile: undefined, password })).toEqual(asRoot);
   });
@@ -170,8 +170,11 @@ test("a link that drops while sudo is tried is named, and the next script runs",
 
 test("a jump host that has refused a login is not asked again for the next host", async () => {
   const jump = [{ host: lab.address("mirror"), user: "ops", privateKeyFile: file("stranger") }];
-  const refusals = async () =>
-    Number(await on(lab, "mirror", "sleep 1; journalctl -u ssh | grep -c 'authenticating user ops' || true"));
+  const refusals = async () => {
+    // sshd logs a refusal as that login's process ends.
+    await eventually("the refused logins to end", 30, () => on(lab, "mirror", "! pgrep -f '^sshd: ops'"));
+    return timesLogged(lab, "mirror", "sshd", /authenticating user ops /);
+  };
   const before = await refusals();
   const { results } = await connect({ jump }, { scripts: Array(4).fill("id"), logins: 4, inTurn: true });
   expect(results).toEqual(Array(4).fill(expect.stringContaining("was refused")));
