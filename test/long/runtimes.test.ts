@@ -143,6 +143,16 @@ runtime_type = "io.containerd.runc.v2"
     expect(await on(lab, "w1", "crio status config")).not.toContain("other.test");
   });
 
+  test("a workload's image that is wrong on Docker is one resource's finding, not two", async () => {
+    const extra = `10.77.0.5:5000/docker.io/library/${lab.busybox}`;
+    await on(lab, "w2", `docker tag 10.77.0.5:5000/registry.k8s.io/kube-proxy:v1.34.3 ${extra}`);
+    const { steps, drift } = await preview(lab);
+    expect(Object.keys(drift)).toEqual([`w2: image ${extra}`]);
+    expect(steps).toEqual([expect.stringMatching(/^update .*-w2$/)]);
+    await up(lab);
+    await expectClean(lab);
+  });
+
   test("a config that the runtime refuses restarts nothing, and one that it cannot start on is rolled back", async () => {
     const started = await startOf(lab, "cp1", "containerd");
     editSpec(
