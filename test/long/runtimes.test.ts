@@ -58,6 +58,8 @@ runtime_type = "io.containerd.runc.v2"
 `;
   const MIRRORS =
     '[plugins."io.containerd.grpc.v1.cri".registry.mirrors."docker.io"]\nendpoint = ["https://old.test"]\n';
+  const PROXY = "10.77.0.5:5000/registry.k8s.io/kube-proxy:v1.34.3";
+  const mirroredBusybox = () => `10.77.0.5:5000/docker.io/library/${lab.busybox}`;
   const configure = (input: string) =>
     lab.ssh("cp1", "cat > /etc/containerd/config.toml; systemctl restart containerd", { input });
 
@@ -119,24 +121,21 @@ runtime_type = "io.containerd.runc.v2"
   });
 
   test("a kubelet on CRI-O or Docker pulls from the mirror with the node's login", async () => {
-    expect(
-      await checkPods(lab, { pullPolicy: "Always", image: `10.77.0.5:5000/docker.io/library/${lab.busybox}` }),
-    ).toHaveLength(6);
+    expect(await checkPods(lab, { pullPolicy: "Always", image: mirroredBusybox() })).toHaveLength(6);
     await expectClean(lab);
   });
 
   test("drift in CRI-O and Docker is named and repaired", async () => {
-    const proxy = "10.77.0.5:5000/registry.k8s.io/kube-proxy:v1.34.3";
     await on(
       lab,
       "w1",
       `printf '[crio.image]\\npause_image = "other.test/pause:1"\\n' > /etc/crio/crio.conf.d/zz.conf; systemctl restart crio`,
     );
-    await on(lab, "w2", `docker tag ${lab.busybox} ${proxy}; sed -i 's/=systemd/=cgroupfs/' /etc/docker/daemon.json`);
+    await on(lab, "w2", `docker tag ${lab.busybox} ${PROXY}; sed -i 's/=systemd/=cgroupfs/' /etc/docker/daemon.json`);
     expect(Object.keys((await preview(lab)).drift).sort()).toEqual([
       "w1: /etc/crio/crio.conf.d/zz.conf crio.image.pause_image",
       "w2: /etc/docker/daemon.json exec-opts",
-      `w2: image ${proxy}`,
+      `w2: image ${PROXY}`,
     ]);
     await up(lab);
     await expectClean(lab);
@@ -144,10 +143,9 @@ runtime_type = "io.containerd.runc.v2"
   });
 
   test("a workload's image that is wrong on Docker is one resource's finding, not two", async () => {
-    const extra = `10.77.0.5:5000/docker.io/library/${lab.busybox}`;
-    await on(lab, "w2", `docker tag 10.77.0.5:5000/registry.k8s.io/kube-proxy:v1.34.3 ${extra}`);
+    await on(lab, "w2", `docker tag ${PROXY} ${mirroredBusybox()}`);
     const { steps, drift } = await preview(lab);
-    expect(Object.keys(drift)).toEqual([`w2: image ${extra}`]);
+    expect(Object.keys(drift)).toEqual([`w2: image ${mirroredBusybox()}`]);
     expect(steps).toEqual([expect.stringMatching(/^update .*-w2$/)]);
     await up(lab);
     await expectClean(lab);
