@@ -1,5 +1,6 @@
+import { createHash } from "node:crypto";
 import { createReadStream, existsSync } from "node:fs";
-import { open } from "node:fs/promises";
+import { open, rm } from "node:fs/promises";
 import { pipeline, Readable } from "node:stream";
 import { createGunzip, createGzip } from "node:zlib";
 import { extract } from "tar-stream";
@@ -46,13 +47,37 @@ export async function sealer({ encrypt, recipient = [] }: Sealing): Promise<Seal
   return async (plain) => fromWeb(await encrypter.encrypt(toWeb(plain)));
 }
 
+/** Passes bytes on, and fails at their end unless they have this SHA-256. */
+export async function* matching(
+  bytes: AsyncIterable<Buffer>,
+  sum: string | undefined,
+  damage: Failure,
+): AsyncGenerator<Buffer> {
+  const hash = createHash("sha256");
+  for await (const chunk of bytes) {
+    hash.update(chunk);
+    yield chunk;
+  }
+  if (hash.digest("hex") !== sum) throw damage;
+}
+
+/** Reads the file back, which needs no key, and removes one that is not as it was written. */
 export async function writeBackup(
   path: string,
   seal: Seal | undefined,
   fill: (add: AddEntry) => Promise<void>,
 ): Promise<void> {
   const packed = pipeline(tarStream(fill), createGzip(), () => {});
-  await writeWhole(expandPath(path), seal ? await seal(packed) : packed, 0o600);
+  const hash = createHash("sha256");
+  const hashed = (seal ? await seal(packed) : packed).map((chunk: Buffer) => hash.update(chunk) && chunk);
+  await writeWhole(expandPath(path), hashed, 0o600);
+  const damage = new Failure(`${path} does not read back as it was written`, "its disk is failing", "write to another");
+  try {
+    for await (const _ of matching(createReadStream(expandPath(path)), hash.digest("hex"), damage));
+  } catch (error) {
+    await rm(expandPath(path), { force: true });
+    throw error;
+  }
 }
 
 async function unseal(path: string, identityFile?: string): Promise<Readable> {

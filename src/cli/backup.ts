@@ -1,9 +1,7 @@
 import { existsSync } from "node:fs";
-import { Readable } from "node:stream";
-import { BACKUP_FILES, hasEtcd, takeBackup } from "../node/backup";
+import { describeBackup, hasEtcd, takeBackup } from "../node/backup";
 import { siteOf } from "../node/site";
 import { readStamp } from "../node/stamp";
-import { awaitIdle } from "../node/steps";
 import { formatBytes } from "../oci/meter";
 import { sh } from "../render/shell";
 import { holdersIn } from "../resources/cluster-inputs";
@@ -11,15 +9,21 @@ import { type Seen, surveyAll } from "../resources/machine";
 import { Run } from "../resources/run";
 import { Failure } from "../spec/failure";
 import { expandPath } from "../spec/paths";
-import { download } from "../ssh/download";
 import { type Sealing, sealer, writeBackup } from "./backup-file";
+import { filesOf } from "./backup-source";
+import { supplyUnlessServing } from "./etcd-programs";
 import { loadWithLogins } from "./pulumi";
 import { note, print, steps } from "./terminal";
 
 /** One whose API server answers has a quorum, and so the latest data. */
+export function bestOf(holders: Seen[]): Seen | undefined {
+  const runsEtcd = ({ survey }: Seen): unknown => survey.staticPods.get("etcd")?.command;
+  return holders.find(({ survey }) => survey.cluster) ?? holders.find(runsEtcd) ?? holders[0];
+}
+
 function choose(name: string, seen: Seen[], unseen: Failure[]): Seen {
   const holders = holdersIn({ seen }).filter(({ survey }) => (readStamp(survey, "member")?.cluster ?? name) === name);
-  const best = holders.find(({ survey }) => survey.cluster) ?? holders[0];
+  const best = bestOf(holders);
   const cause = unseen.map(({ what, reason }) => `${what}: ${reason}`).join("\n") || "none of them is in it";
   if (!best)
     throw new Failure(`no control plane of ${name} can give a backup`, cause, "check controlPlanes in the spec");
@@ -43,25 +47,22 @@ export async function backup(file: string, flags: Sealing & { out: string }): Pr
     const { seen, unseen } = await surveyAll(hosts, run.firstLook().survey);
     const { host, survey } = choose(spec.name, seen, unseen);
     const connection = run.connect(host);
-    await awaitIdle(connection, steps);
-    const folder = await takeBackup(connection, survey, "backup", steps);
+    const supply = supplyUnlessServing(spec, { host, survey }, connection);
+    const { folder, manifest } = await takeBackup(
+      connection,
+      survey,
+      { occasion: "backup", supply, mayBeUnverified: true },
+      steps,
+    );
     try {
-      const listing = await connection.run(
-        "list the backup",
-        sh`cd ${folder}; stat -c '%n %s' ${BACKUP_FILES} || true`,
-      );
-      const files = [...listing.matchAll(/^(\S+) (\d+)$/gm)].map(([, name = "", size]) => ({
-        name,
-        size: Number(size),
-      }));
+      const files = await filesOf(connection, folder);
       await writeBackup(out, seal, async (add) => {
-        for (const { name, size } of files)
-          await add({ name, size, mode: 0o600 }, Readable.from(download(connection, `${folder}/${name}`, size)));
+        for (const { name, size, open } of files) await add({ name, size, mode: 0o600 }, open());
       });
       const size = formatBytes(files.reduce((sum, each) => sum + each.size, 0));
       const what = hasEtcd(survey) ? `etcd (${size}) and the keys` : "the keys alone, as etcd is external";
       const care = seal ? "It is encrypted." : "It is not encrypted, and opens the whole cluster: keep it safe.";
-      print(`Wrote ${out} from ${host.name}: ${what}. ${care}`);
+      print(`Wrote ${out} from ${host.name}: ${what}. ${care}\n${describeBackup(manifest)}`.trim());
     } finally {
       await connection.attempt(sh`rm -rf ${folder}`).catch(() => {});
     }

@@ -125,8 +125,9 @@ export async function main(argv: string[]): Promise<void> {
     .action(from("backup", "backup"));
   command(program, "restore", "reset the control planes, and build them anew from a backup", specFile())
     .requiredOption("--from <path>", "a backup's file, or NODE:/folder for a snapshot on a control plane")
-    .option("--yes", "go ahead; without it, say what would happen")
+    .option("--yes", "go ahead; without it, try the backup and say what would happen")
     .option("--identity <file>", "the age key that decrypts it")
+    .option("--no-snapshot", "take no snapshot of the cluster that is replaced")
     .option("--no-up", "leave pulumi up to you")
     .option("-s, --stack <name>")
     .option("-C, --cwd <folder>", "the Pulumi project; by default the spec's folder")

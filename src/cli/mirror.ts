@@ -42,7 +42,11 @@ async function siteOf(file: string, spec: LocatedSpec = loadWithLogins(file)): P
   return { spec, url, images: mirrorImagesOf(images) };
 }
 
-async function withClient(site: Site, make: typeof puller, work: (client: Registry) => Promise<void>): Promise<void> {
+export async function withClient(
+  site: Pick<Site, "spec" | "url">,
+  make: typeof puller,
+  work: (client: Registry) => Promise<void>,
+): Promise<void> {
   const { spec, url } = site;
   const { caFile, ca = caFile && readCa(caFile), pushUrl = url, pull, push, proxy, via } = spec.mirror ?? {};
   const host = via && hostOf("mirror.via", via.address, spec.ssh, via.ssh);

@@ -8,7 +8,7 @@ export const OFFLINE = { PULUMI_SKIP_UPDATE_CHECK: "true", PULUMI_DISABLE_AUTOMA
 
 /** Runs a short Pulumi command that asks nothing, and gives its output. */
 export function askPulumi(args: string[], cwd: string, more: NodeJS.ProcessEnv = process.env): string {
-  const options = { cwd, env: { ...OFFLINE, ...more }, encoding: "utf8" } as const;
+  const options = { cwd, env: { ...OFFLINE, ...more }, encoding: "utf8", maxBuffer: 2 ** 30 } as const;
   const { status, stdout, stderr, error } = spawnSync("pulumi", ["--non-interactive", ...args], options);
   if (status === 0) return stdout;
   const cause = codeOf(error) === "ENOENT" ? "pulumi is not on PATH" : (error?.message ?? lastLines(stderr, 3));

@@ -1,7 +1,9 @@
 import { z } from "zod";
 import { minorOf } from "../images/upgrade-path";
-import { BACKUP_FORMAT, type BackupManifest, keyFingerprint } from "../node/backup";
+import { BACKUP_FORMAT, type BackupManifest, refuseBackupKeys } from "../node/backup";
 import { identityOf } from "../node/kubeadm";
+import type { Method } from "../node/snapshot";
+import { METHODS } from "../node/snapshot";
 import { membershipOf, readStamp } from "../node/stamp";
 import type { Seen } from "../resources/machine";
 import { valueAt } from "../spec/data";
@@ -15,6 +17,11 @@ const manifestSchema = z.object({
   fixed: z.record(z.string(), z.unknown()),
   hasEtcd: z.boolean(),
   encryptionKeys: z.record(z.string(), z.string()),
+  method: z
+    .enum(Object.keys(METHODS) as Method[])
+    .optional()
+    .catch(undefined),
+  contents: z.object({ keys: z.number(), uid: z.string().optional() }).optional(),
 });
 
 export function parseManifest(text: string, from: string): BackupManifest {
@@ -42,7 +49,6 @@ export function refuseBackup(
 ): Failure[] {
   const refusal = (cause: string, fix: string): Failure => new Failure("the backup does not fit the spec", cause, fix);
   const stated = { ...spec, etcd: spec.externalEtcd ? "external" : "stacked" };
-  const keys = spec.apiServer.encryptionKeys.map(({ name, secretKey }) => keyFingerprint(name, secretKey));
   return [
     ...Object.entries(fixed)
       .map(([key, was]) => [key, was, valueAt(stated, key.split("."))])
@@ -58,14 +64,7 @@ export function refuseBackup(
           ),
         ]
       : []),
-    ...Object.entries(encryptionKeys)
-      .filter(([, key]) => !keys.includes(key))
-      .map(([name]) =>
-        refusal(
-          `its Secrets may be stored with the key ${name}, which the spec lacks`,
-          "put it into apiServer.encryptionKeys; the backup has it in encryption.yaml",
-        ),
-      ),
+    ...refuseBackupKeys(encryptionKeys, spec.apiServer.encryptionKeys),
   ];
 }
 

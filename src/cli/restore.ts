@@ -1,190 +1,170 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { dirname, posix } from "node:path";
-import { text } from "node:stream/consumers";
-import { openBundle } from "../bundle/bundle";
-import { fromLock } from "../bundle/lock-file";
-import { clusterPackages } from "../images/packages";
-import { type BackupManifest, CHECKSUMS, MANIFEST } from "../node/backup";
-import { identityOf } from "../node/kubeadm";
-import { RESTORE, SNAPSHOTS } from "../node/places";
+import { dirname } from "node:path";
+import { Api } from "../node/api";
+import { CHECKSUMS, describeBackup, ETCD_SNAPSHOT, PROVEN, pendingRestore, takeBackup } from "../node/backup";
+import { ETCD_PKI, RESTORE, SHARED_PKI } from "../node/places";
+import { writeRecord } from "../node/records";
+import { releaseOn } from "../node/release";
 import { resetMember } from "../node/reset";
-import { siteOf } from "../node/site";
-import { membershipOf, readStamp } from "../node/stamp";
-import { awaitIdle } from "../node/steps";
-import { sh } from "../render/shell";
-import { type Seen, surveyAll } from "../resources/machine";
+import { confirmData, prefixIn, tryBackup } from "../node/restore";
+import type { Contents } from "../node/snapshot";
+import { METHODS } from "../node/snapshot";
+import { quote, sh } from "../render/shell";
+import type { Seen } from "../resources/machine";
 import { Run } from "../resources/run";
-import { isAt } from "../spec/addresses";
 import type { LocatedSpec } from "../spec/cluster-file";
 import { sortedBy } from "../spec/data";
-import { Failure, messageOf, raise } from "../spec/failure";
+import { Failure, messageOf } from "../spec/failure";
 import { projectFileIn } from "../spec/project-file";
 import type { Connection } from "../ssh/connection";
-import { readBackup } from "./backup-file";
+import type { Host } from "../ssh/host";
+import { Unreachable } from "../ssh/host";
+import { sendEtcdPrograms, supplyUnlessServing } from "./etcd-programs";
 import { loadWithLogins, OFFLINE } from "./pulumi";
-import { isStranded, parseManifest, refuseBackup, refuseStranger } from "./restore-checks";
+import type { RestoreFlags, RestorePlan } from "./restore-plan";
+import { describePlan, planRestore } from "./restore-plan";
 import { note, print, steps } from "./terminal";
-
-export interface RestoreFlags {
-  from: string;
-  yes?: boolean;
-  identity?: string;
-  up: boolean;
-  stack?: string;
-  cwd?: string;
-}
 
 const DRAFT = `${RESTORE}.new`;
 
-/** Where a backup comes from. `node` is the control plane that has it already. */
-interface Source {
-  manifest: BackupManifest;
-  node?: string;
-  copyTo(connection: Connection): Promise<unknown>;
+/** Brings the whole backup to the host, and restores it into a scratch folder there. Gives what to say of that. */
+async function tryOut(
+  spec: LocatedSpec,
+  { source, first }: RestorePlan,
+  connection: Connection,
+): Promise<[string, Contents?]> {
+  await connection.run("make room for the backup", sh`rm -rf ${DRAFT}; mkdir -p ${DRAFT}`);
+  await source.copyTo(connection, DRAFT);
+  const { hasEtcd, method, contents: recorded } = source.manifest;
+  const needed = [
+    ...[...SHARED_PKI, ...(hasEtcd ? ETCD_PKI : [])].map((name) => `pki/${name}`),
+    ...(hasEtcd ? [ETCD_SNAPSHOT] : []),
+  ];
+  const check = sh`cd ${DRAFT}; ls ${needed} > /dev/null; sha256sum --check --quiet ${CHECKSUMS}; sync -f .`;
+  const damaged = (cause: string): Failure =>
+    new Failure("the backup is damaged, so nothing was changed", cause, "name another");
+  if ((await connection.attempt(check, { seconds: 1800 })).code !== 0)
+    throw damaged("a file is missing, or does not match its checksum");
+  if (!hasEtcd) return ["It was read whole, and matches its checksums."];
+
+  const scratch = `${DRAFT}/scratch`;
+  const runsThatEtcd = first.survey.cluster && releaseOn(first.survey) === spec.kubernetesVersion;
+  if (!runsThatEtcd) await sendEtcdPrograms(spec, first, connection, `${scratch}/bin`);
+  const contents = await tryBackup(connection, DRAFT, scratch, prefixIn(spec.apiServer), steps);
+  if (recorded && recorded.keys !== contents.keys)
+    throw damaged(`it gives ${contents.keys} keys, and had ${recorded.keys} when it was made`);
+  await connection.run("note what the backup holds", writeRecord(`${DRAFT}/${PROVEN}`, contents));
+  const size = Number(await connection.run("measure the backup", sh`stat -c %s ${`${DRAFT}/${ETCD_SNAPSHOT}`}`));
+  const doubt =
+    "WARNING: it is a copy of etcd's file, and does not say whether etcd was writing. Objects may be missing from it, so prefer a snapshot.";
+  const made = method ? `${METHODS[method]}.` : size % 512 === 0 ? doubt : "";
+  return [
+    `It was read whole, and restored into a scratch folder, where it gave ${contents.keys} keys.\n${made}`.trim(),
+    contents,
+  ];
 }
 
-async function fromHost(from: string, connection: Connection, folder: string): Promise<Source> {
-  const { code, stdout } = await connection.attempt(sh`cat ${`${folder}/${MANIFEST}`}`);
-  if (code !== 0)
-    throw new Failure(
-      `cannot read the backup ${from}`,
-      "there is no backup in that folder",
-      `name one in ${SNAPSHOTS}`,
-    );
-  return {
-    manifest: parseManifest(stdout, from),
-    node: connection.name,
-    copyTo: () => connection.run("copy the backup", sh`cp -a ${folder}/. ${DRAFT}`, { seconds: 1800 }),
-  };
-}
-
-async function fromFile({ from, identity }: RestoreFlags): Promise<Source> {
-  let manifest = "";
-  await readBackup(from, identity, async (name, content) => {
-    if (name === MANIFEST) manifest = await text(content);
-    return false;
-  });
-  const copyTo = (connection: Connection): Promise<void> =>
-    readBackup(from, identity, (name, input) => {
-      const path = `${DRAFT}/${name}`;
-      return connection.run(`receive ${name}`, sh`mkdir -p ${posix.dirname(path)}; cat > ${path}`, { input });
-    });
-  return { manifest: parseManifest(manifest, from), copyTo };
-}
-
-/** The backup is on the host and checked before any machine is reset, and counts as waiting only when all are. */
-async function stage(source: Source, first: Connection, planes: Connection[], resets: Connection[]): Promise<void> {
-  await first.run("make room for the backup", sh`rm -rf ${DRAFT}; mkdir -p ${DRAFT}`);
+/** Gives the command that undoes the restore. The data of a cluster that is down is set aside in any case. */
+async function saveReplaced(spec: LocatedSpec, replaced: Seen, run: Run, command: string): Promise<string | undefined> {
+  const { host, survey } = replaced;
+  const connection = run.connect(host);
   try {
-    await source.copyTo(first);
-    const { code } = await first.attempt(sh`cd ${DRAFT}; sha256sum --check --quiet ${CHECKSUMS}; sync -f .`, {
-      seconds: 1800,
-    });
-    if (code !== 0)
-      throw new Failure(
-        "the backup is damaged, so nothing was changed",
-        "a file does not match its checksum",
-        "name another",
-      );
+    const options = { occasion: "restore", supply: supplyUnlessServing(spec, replaced, connection) } as const;
+    const { folder, manifest } = await takeBackup(connection, survey, options, steps);
+    const isListed = spec.controlPlanes.some(({ address }) => address === host.address);
+    const from = `${isListed ? host.name : host.address}:${folder}`;
+    note(`The cluster as it was is in ${from}. ${describeBackup(manifest)}`.trim());
+    return `To undo this restore, run: ${command} --from ${from} --yes`;
   } catch (error) {
-    await first.attempt(sh`rm -rf ${DRAFT}`).catch(() => {});
-    throw error;
+    if (!(error instanceof Failure) || error instanceof Unreachable) throw error;
+    if (survey.cluster)
+      throw new Failure(
+        `${error.what}, so nothing was changed`,
+        error.reason,
+        `${error.fix}; or add --no-snapshot, and give up the undo`,
+      );
+    note(`The cluster that is replaced gives no snapshot, so keep what is set aside. ${error.what}: ${error.reason}`);
+    return undefined;
   }
-  for (const each of planes) await each.run("clear an earlier restore", sh`rm -rf ${RESTORE}`);
-  const results = await Promise.allSettled(
-    resets.map((each) => awaitIdle(each, steps).then(() => resetMember(each, steps))),
-  );
+}
+
+/** The backup counts as waiting only when all machines are reset. */
+async function resetAll({ first, controlPlanes, resets }: RestorePlan, run: Run): Promise<void> {
+  for (const { host } of controlPlanes) await run.connect(host).run("clear an earlier restore", sh`rm -rf ${RESTORE}`);
+  const results = await Promise.allSettled(resets.map(({ host }) => resetMember(run.connect(host), steps)));
   const failed = results.flatMap((each) => (each.status === "rejected" ? messageOf(each.reason) : []));
   if (failed.length > 0)
     throw new Failure("not every machine was reset", failed.join("\n"), "correct that, and run airlock restore again");
-  await first.run("put the backup in place", sh`mv -T ${DRAFT} ${RESTORE}; sync -f ${RESTORE}`);
+  await run.connect(first.host).run("put the backup in place", sh`mv -T ${DRAFT} ${RESTORE}; sync -f ${RESTORE}`);
 }
 
-/** Gives its exit code. Unless `shown`, only its errors are. */
-async function pulumi(args: string[], { cwd, stack }: RestoreFlags, shown: boolean): Promise<number> {
-  const child = spawn("pulumi", [...args, `--cwd=${cwd}`, ...(stack ? [`--stack=${stack}`] : [])], {
-    env: { ...OFFLINE, ...process.env },
-    stdio: ["inherit", shown ? "inherit" : "ignore", "inherit"],
-  });
-  return (await once(child, "close").catch(() => [1]))[0];
+interface Prepared {
+  host: Host;
+  contents?: Contents;
+  undo?: string;
 }
 
-/** What would stop the `pulumi up` must show while the cluster still runs. */
-async function checkMeans(spec: LocatedSpec, flags: RestoreFlags, hosts: Seen[]): Promise<void> {
-  fromLock(spec.lock, (lock) => clusterPackages(spec).map((each) => lock.programs(each)), spec.publicKeyFile);
-  if (hosts.some(({ survey }) => !readStamp(survey, "runtime"))) await openBundle(spec.bundle);
-  if (flags.up && (await pulumi(["stack", "export", "--show-secrets"], flags, false)) !== 0)
+async function prepare(spec: LocatedSpec, flags: RestoreFlags, command: string, run: Run): Promise<Prepared> {
+  const plan = await planRestore(spec, flags, run);
+  const { host } = plan.first;
+  const connection = run.connect(host);
+  const touched = flags.yes ? [...plan.controlPlanes, ...plan.resets] : [plan.first];
+  for (const each of sortedBy(touched, ({ host: { address } }) => address))
+    await run.freshLook(steps, false).survey(each.host);
+  try {
+    const [proof, contents] = await tryOut(spec, plan, connection);
+    if (!flags.yes) throw new Failure(`${describePlan(plan, proof)}\nNothing was changed. Add --yes to go ahead.`);
+    note(describePlan(plan, proof));
+    const undo = plan.replaced && (await saveReplaced(spec, plan.replaced, run, command));
+    if (undo) note(undo);
+    await resetAll(plan, run);
+    return { host, contents, undo };
+  } catch (error) {
+    await connection.attempt(sh`rm -rf ${DRAFT}`).catch(() => {});
+    throw error;
+  }
+}
+
+async function pulumiUp({ cwd, stack }: RestoreFlags): Promise<boolean> {
+  const args = ["up", "--yes", "--skip-preview", `--cwd=${cwd}`, ...(stack ? [`--stack=${stack}`] : [])];
+  const child = spawn("pulumi", args, { env: { ...OFFLINE, ...process.env }, stdio: "inherit" });
+  return (await once(child, "close").catch(() => [1]))[0] === 0;
+}
+
+/** `pulumi up` also succeeds in a stack that has other machines. */
+async function confirm({ host, contents }: Prepared, run: Run): Promise<void> {
+  if (pendingRestore(await run.survey(host)))
     throw new Failure(
-      "cannot open the stack, so nothing was changed",
-      "pulumi failed, or is not on PATH",
-      "correct that, or add --no-up",
+      "the restore is not finished",
+      `pulumi up left the backup waiting on ${host.name}`,
+      "run pulumi up in the stack that has this cluster",
     );
+  await confirmData(await Api.await([run.connect(host)], steps), host.name, contents);
 }
 
-async function prepare(spec: LocatedSpec, flags: RestoreFlags, run: Run): Promise<void> {
-  const { hosts, endpoint } = siteOf(spec, () => []);
-  const look = (role: string): ReturnType<typeof surveyAll> =>
-    surveyAll(
-      sortedBy(
-        hosts.flatMap((each) => (each.role === role ? each.host : [])),
-        ({ name }) => name,
-      ),
-      run.firstLook().survey,
-    );
-  const [, name, folder = ""] = /^([a-z0-9.-]+):(\/.*)$/s.exec(flags.from) ?? [];
-  const holder = hosts.find(({ role, host }) => role === "control-plane" && host.name === name)?.host;
-  const source = await (holder ? fromHost(flags.from, run.connect(holder), folder) : fromFile(flags));
-  const { manifest } = source;
-  raise(refuseBackup(spec, manifest));
-
-  const [planes, workers] = await Promise.all([look("control-plane"), look("worker")]);
-  // One that cannot be seen may still run the cluster that is to be replaced.
-  raise(
-    planes.unseen.map(
-      ({ what, reason }) =>
-        new Failure(what, reason, "bring it back, or switch it off for good and take it out of the spec"),
-    ),
-  );
-  const stranded = workers.seen.filter((each) => isStranded(endpoint, manifest, each));
-  const resets = [...planes.seen.filter(({ survey }) => membershipOf(survey) !== "empty"), ...stranded];
-  raise(resets.flatMap((each) => refuseStranger(spec.name, manifest, each)));
-  const serving = planes.seen.find(({ host }) => isAt(endpoint, host.address));
-  const first = serving ?? planes.seen.find(({ host }) => host.name === source.node) ?? (planes.seen[0] as Seen);
-  if (source.node && source.node !== first.host.name)
-    throw new Failure(
-      `${flags.from} cannot be restored from there`,
-      `${first.host.name} is the endpoint, and must come first`,
-      `copy that folder to ${first.host.name}`,
-    );
-
-  await checkMeans(spec, flags, planes.seen);
-  const isOther = resets.some(({ survey }) => (identityOf(survey) ?? manifest.identity) !== manifest.identity);
-  const names = resets.map(({ host }) => host.name).join(", ");
-  const plan = [
-    `The backup is of ${manifest.takenAt}.${manifest.hasEtcd ? " All that was written to the cluster since then is lost." : ""}`,
-    isOther && "It is of ANOTHER cluster than the one that runs here: their CAs differ.",
-    names && `These are reset, and what they hold is set aside: ${names}.`,
-    `pulumi up then builds ${first.host.name} from the backup, and joins the others.`,
-  ]
-    .filter(Boolean)
-    .join("\n");
-  if (!flags.yes) throw new Failure(`${plan}\nNothing was changed. Add --yes to go ahead.`);
-  note(plan);
-  for (const { what } of workers.unseen) note(`${what}. Restart its kubelet when it is back.`);
-  const connect = (some: Seen[]): Connection[] => some.map(({ host }) => run.connect(host));
-  await stage(source, run.connect(first.host), connect(planes.seen), connect(resets));
+async function inRun<T>(work: (run: Run) => Promise<T>): Promise<T> {
+  const run = new Run();
+  return work(run).finally(() => run.close());
 }
 
-export async function restore(file: string, given: RestoreFlags): Promise<void> {
+export async function restore(file: string, given: Omit<RestoreFlags, "cwd"> & { cwd?: string }): Promise<void> {
   const spec = loadWithLogins(file, given);
-  const { cwd = dirname(file) } = given;
-  const isProject = projectFileIn(cwd) !== undefined;
-  const flags = { ...given, cwd, up: given.up && isProject };
-  const run = new Run(undefined, false);
-  await prepare(spec, flags, run).finally(() => run.close());
+  const { cwd = dirname(file), stack } = given;
+  const flags = { ...given, cwd, up: given.up && projectFileIn(cwd) !== undefined };
+  const place = [file === "cluster.yaml" ? [] : file, stack ? ["--stack", stack] : [], given.cwd ? ["--cwd", cwd] : []];
+  const command = ["airlock", "restore", ...place.flat()].map(quote).join(" ");
+  const prepared = await inRun((run) => prepare(spec, flags, command, run));
+  const { contents, undo } = prepared;
   if (!flags.up) return print("The backup is in place. Run pulumi up to build the cluster from it.");
-  if ((await pulumi(["up", "--yes", "--skip-preview"], flags, true)) !== 0)
-    throw new Failure("the restore is not finished", "pulumi up failed", "run pulumi up; the backup is in place");
-  print(`${spec.name} is restored.`);
+  if (!(await pulumiUp(flags)))
+    throw new Failure(
+      "the restore is not finished",
+      "pulumi up failed",
+      `run pulumi up; the backup is in place\n${undo ?? ""}`,
+    );
+  await inRun((run) => confirm(prepared, run));
+  const checked =
+    contents && `Its etcd started with the backup's ${contents.keys} keys, and its API server serves that data.`;
+  print([`${spec.name} is restored.`, checked, undo].filter(Boolean).join("\n"));
 }

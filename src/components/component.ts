@@ -130,7 +130,7 @@ export abstract class Component<D> extends pulumi.ComponentResource<unknown> {
     inputs: Args<I>,
     outputs: (keyof O)[],
     dependsOn?: pulumi.Input<pulumi.Resource>[],
-    options?: pulumi.ResourceOptions,
+    options?: pulumi.CustomResourceOptions,
   ): Child<O> {
     const properties = { ...Object.fromEntries(outputs.map((key) => [key, undefined])), ...withSecrets(inputs) };
     const name = `${this.resourceName}-${suffix}`;

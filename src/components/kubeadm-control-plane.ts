@@ -2,7 +2,7 @@ import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { collectsImages, honoursPins, type NodeImage } from "../images/staging";
 import { versionIn } from "../images/upgrade-path";
-import { siteOptions } from "../node/site";
+import { siteOptions, volumesOf } from "../node/site";
 import {
   type ClusterNode,
   type ClusterSettings,
@@ -11,10 +11,13 @@ import {
   type Role,
   workerSettings,
 } from "../render/cluster-settings";
+import { keyFingerprint } from "../render/control-plane";
 import type { ClusterInputs, ClusterOutputs } from "../resources/cluster-inputs";
 import type { ServiceInputs } from "../resources/cluster-services";
 import type { MemberInputs } from "../resources/member-inputs";
 import type { PoolLoginInputs, PoolLoginOutputs } from "../resources/pool-login";
+import { rosterMachine } from "../resources/roster";
+import type { EncryptionInputs } from "../resources/secret-encryption";
 import { TYPES } from "../resources/types";
 import type { UpgradeInputs } from "../resources/upgrade";
 import type { WorkloadInputs } from "../resources/workloads";
@@ -183,7 +186,7 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
       duty: "member",
       cluster: spec.name,
       role: "control-plane",
-      machines: nodes.map(({ name, address }) => ({ name, address })),
+      machines: controlPlanes.map(rosterMachine),
     });
 
     const first = nodes[0]?.address ?? "";
@@ -207,7 +210,7 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
     const hosts = prepared.machines.map(({ host }) => host);
     const options = ifKnown([spec.network, spec.dns, spec.kubelet], () => siteOptions(spec));
     const site = siteFor(
-      options,
+      ifKnown(options, () => ({ ...options, volumes: volumesOf(spec) })),
       prepared,
       endpoint,
       nodes.map(({ name }) => name),
@@ -277,6 +280,20 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
       [],
       [...members, ...everyRuntime],
     );
+    const key = ifKnown(fieldOf(spec.apiServer, "encryptionKeys"), () =>
+      spec.apiServer.encryptionKeys
+        .slice(0, 1)
+        .map(({ name, secretKey }) => keyFingerprint(name, secretKey))
+        .join(),
+    );
+    if (key)
+      this.child<EncryptionInputs>(
+        TYPES.secretEncryption,
+        "encryption",
+        { cluster: spec.name, key, identity, epoch, access },
+        [],
+        members,
+      );
     const watched = watchedImages(prepared.images);
     const forWorkloads = {
       cluster: spec.name,

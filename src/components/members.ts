@@ -2,8 +2,10 @@ import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import type { NodeImage } from "../images/staging";
 import type { ApiLogin } from "../node/direct-api";
+import { flatten } from "../node/settings";
 import { pullableOf, type Site, siteRuntime } from "../node/site";
 import type { ClusterNode, NodeMachine, SharedSettings } from "../render/cluster-settings";
+import { storageOf } from "../render/storage";
 import type { Care } from "../resources/kind";
 import type { MemberInputs } from "../resources/member-inputs";
 import { placed } from "../spec/checks";
@@ -81,11 +83,15 @@ export function memberInputs(
 ): Args<MemberInputs> {
   const { identity, epoch, care, ranges, controlPlanes, pool } = frame;
   const { bundle, mirror } = frame.images;
-  const { host, resource, daemons, strict, adopt, drift, waived } = machineOf(frame.machines, node.name);
+  const { host, resource, runtime, daemons, strict, adopt, drift, waived } = machineOf(frame.machines, node.name);
   return {
     ...{ node, settings, identity, epoch, daemons, images: roleImages(frame, node), hasMirror: mirror !== undefined },
     podRange: ranges?.apply((all) => all[node.name]),
     generation: resource.generation,
+    storage: ifKnown(
+      [fieldOf(runtime, "kind"), fieldOf(runtime, "settings")],
+      () => storageOf(flatten(runtime.settings)) || undefined,
+    ),
     retained: retained || undefined,
     access: {
       host,

@@ -9,6 +9,7 @@ import type { MirrorImageInputs } from "../resources/mirror-images";
 import type { RegistryInputs } from "../resources/registry";
 import type { RegistryCheckInputs } from "../resources/registry-check";
 import type { RegistryImageInputs, RegistryImageOutputs } from "../resources/registry-image";
+import { rosterMachine } from "../resources/roster";
 import { TYPES } from "../resources/types";
 import { checkCertificates, checkMirror } from "../spec/checks";
 import { fieldOf, hasUnknown, ifKnown, UNKNOWN } from "../spec/data";
@@ -156,7 +157,7 @@ export class MirrorRegistry extends Component<BuiltMirror> {
         : fromLock(lock, (read) => read.programs({ name: "registry", version, architecture }), spec.publicKeyFile),
     );
     await this.announce(
-      { duty: "registry", machines: [{ name: host.name, address }], ssh: spec.ssh, forgotten: spec.forgetHosts },
+      { duty: "registry", machines: [rosterMachine(host)], ssh: spec.ssh, forgotten: spec.forgetHosts },
       [host],
       fieldOf(drift, "live"),
     );

@@ -7,6 +7,7 @@ import { redirectsOf } from "../images/targets";
 import { chosenPackages } from "../node/site";
 import { daemonsId, runtimeSettings } from "../render/runtime";
 import type { RuntimeInputs, RuntimeOutputs } from "../resources/node-runtime";
+import { rosterMachine } from "../resources/roster";
 import { TYPES } from "../resources/types";
 import { checkDistinct, placed } from "../spec/checks";
 import { fieldOf, fingerprint, hasUnknown, ifKnown, isUnknown } from "../spec/data";
@@ -150,7 +151,7 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
       [...kinds].map(([key, { node, wanted }]) => [key, cargoFor(images, wanted, node.architecture)]),
     );
     await this.announce(
-      { duty: "runtime", machines: nodes.map(({ name, address }) => ({ name, address })), ssh, forgotten },
+      { duty: "runtime", machines: listed.map(({ host }) => rosterMachine(host)), ssh, forgotten },
       listed.map(({ host }) => host),
       fieldOf(drift, "live"),
     );
@@ -189,6 +190,8 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
         inputs,
         ["generation"],
         images.ready,
+        // It is a hash of settings that may hold a password.
+        { additionalSecretOutputs: ["generation"] },
       );
       return {
         host,

@@ -5,6 +5,7 @@ export type { Input } from "@pulumi/pulumi/output";
 export { containsUnknowns, isSecret, isUnknown, Output, output, secret, unknown } from "@pulumi/pulumi/output";
 export type {
   ComponentResourceOptions,
+  CustomResourceOptions,
   ProviderResource,
   Resource,
   ResourceOptions,

@@ -2,6 +2,7 @@ import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { clusterNode, workerSettings } from "../render/cluster-settings";
 import type { MemberInputs } from "../resources/member-inputs";
+import { rosterMachine } from "../resources/roster";
 import { TYPES } from "../resources/types";
 import { placed } from "../spec/checks";
 import { ifKnown, isUnknown } from "../spec/data";
@@ -12,6 +13,7 @@ import { Component, componentSchema } from "./component";
 import { KubeadmControlPlane } from "./kubeadm-control-plane";
 import {
   checkPrepared,
+  machineOf,
   memberInputs,
   nodeMachine,
   type OpenCluster,
@@ -103,7 +105,7 @@ export class WorkerPool extends Component<{ members: pulumi.Resource[] }> {
       });
       return clusterNode({ name: own.name, labels, taints }, nodeMachine(cluster.machines, own.name), "worker");
     });
-    const machines = nodes.map(({ name, address }) => ({ name, address }));
+    const machines = nodes.map(({ name }) => rosterMachine(machineOf(cluster.machines, name).host));
     const guest = cluster.pool && { pool: cluster.pool, care: cluster.care };
     await this.announce({
       duty: "member",

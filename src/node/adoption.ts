@@ -1,9 +1,12 @@
 import { CONTAINERD_CONFIG, HOSTS_FOLDER } from "../render/containerd";
-import { UNITS } from "../render/files";
+import type { TextFile } from "../render/files";
+import { textFile, UNITS } from "../render/files";
 import { KUBELET } from "../render/runtime";
 import { dropInName } from "../render/runtime-unit";
-import { CRI_DOCKER, RUNTIMES, type RuntimeSettings } from "../render/runtimes";
+import { CONTAINERD, CRI_DOCKER, RUNTIMES, type RuntimeSettings } from "../render/runtimes";
 import { Failure } from "../spec/failure";
+import type { RuntimeKind } from "../spec/schema";
+import { parsed } from "./content";
 import { settingsOf, show } from "./settings";
 import { membershipOf, readStamp } from "./stamp";
 import type { Survey } from "./survey";
@@ -140,4 +143,24 @@ export function refuseRuntime(name: string, choice: RuntimeChoice, survey: Surve
   return runtimeProblems(choice, survey, mayCome).map(
     ([cause, fix]) => new Failure(`${name}: Airlock cannot set up its runtime`, cause, fix),
   );
+}
+
+/** The config of a runtime that is the host's own holds settings that Airlock could not put back. */
+export function isUnreadable({ path }: { path: string }, { files }: Survey): boolean {
+  const isDocker = path === RUNTIMES.docker.config;
+  const isHostsOwn = isDocker || (path === CONTAINERD_CONFIG && files.has(`${UNITS}/${dropInName(CONTAINERD)}`));
+  const file: TextFile = { ...textFile(path, ""), format: isDocker ? "json" : "toml" };
+  return isHostsOwn && files.has(path) && !parsed(file, files.get(path)?.text);
+}
+
+export function refuseUnreadable(name: string, kind: RuntimeKind, survey: Survey): Failure[] {
+  const { config: path } = RUNTIMES[kind];
+  if (!isUnreadable({ path }, survey)) return [];
+  return [
+    new Failure(
+      `${name}: ${path} is not rewritten, as the host's own settings in it would be lost`,
+      `it is not valid ${kind === "docker" ? "JSON" : "TOML"}, or is larger than 1 MiB`,
+      "correct it or move it away, then run pulumi up again",
+    ),
+  ];
 }

@@ -1,7 +1,10 @@
 import { type Script, sh } from "../render/shell";
 import { Failure, lastLines, messageOf } from "../spec/failure";
-import type { Connection, Result } from "../ssh/connection";
+import type { Result } from "../ssh/connection";
+import { mayPass } from "../ssh/host";
+import type { Shell } from "../ssh/shell";
 import { DirectApi } from "./direct-api";
+import type { KubeClient } from "./kube-client";
 import { type KubeObject, kubectl, NODES, type NodeObject, pathOf } from "./kubectl";
 import { type Progress, waitUntilClear } from "./progress";
 
@@ -9,16 +12,19 @@ const REQUEST_SECONDS = 15;
 const START_SECONDS = 90;
 
 /** A way to the API: a control plane, or for a pool of another stack the endpoint. */
-export type Door = Connection | DirectApi;
-export type ApiOf<D extends Door> = D extends Connection ? Api : DirectApi;
-/** What a worker's life needs of the API, both have. */
-export type AnyApi = Api | DirectApi;
+export type Door = Shell | DirectApi;
+export type ApiOf<D extends Door> = D extends Shell ? Api : DirectApi;
+
+/** Whether a control plane's own API server is ready. */
+export async function answersReady(controlPlane: Shell): Promise<boolean> {
+  return (await controlPlane.attempt(sh`${kubectl(controlPlane.host.address, 5)} get --raw /readyz`)).code === 0;
+}
 
 /** The cluster's API, through kubectl on a control plane, so that the operator needs no route but SSH. */
-export class Api {
+export class Api implements KubeClient {
   readonly kubectl: Script;
 
-  constructor(readonly connection: Connection) {
+  constructor(readonly connection: Shell) {
     this.kubectl = kubectl(connection.host.address, REQUEST_SECONDS);
   }
 
@@ -26,16 +32,18 @@ export class Api {
   static async find<D extends Door>(controlPlanes: D[]): Promise<ApiOf<D>> {
     const [first] = controlPlanes;
     if (first instanceof DirectApi) return (await first.requireReady()) as ApiOf<D>;
-    const probe = async (connection: Connection): Promise<Api> => {
+    const probe = async (connection: Shell): Promise<Api> => {
       const { code, stderr } = await connection.attempt(sh`${kubectl(connection.host.address, 5)} get --raw /readyz`);
       if (code === 0) return new Api(connection);
       throw new Failure(`${connection.name}: ${lastLines(stderr, 1)}`);
     };
     try {
-      return (await Promise.any((controlPlanes as Connection[]).map(probe))) as ApiOf<D>;
+      return (await Promise.any((controlPlanes as Shell[]).map(probe))) as ApiOf<D>;
     } catch (error) {
-      const reasons =
-        (error as AggregateError).errors.map(messageOf).join("\n") || "the spec lists no other control plane";
+      const { errors } = error as AggregateError;
+      // A refused login is no fault of the control planes, and has its own fix.
+      if (errors.length > 0 && !errors.some(mayPass)) throw errors[0];
+      const reasons = errors.map(messageOf).join("\n") || "the spec lists no other control plane";
       throw new Failure("no control plane answers", reasons, "bring a control plane back, then run pulumi up again");
     }
   }
@@ -44,7 +52,7 @@ export class Api {
   static async await<D extends Door>(controlPlanes: D[], progress: Progress): Promise<ApiOf<D>> {
     let api: ApiOf<D> | undefined;
     await waitUntilClear(progress, controlPlanes.length > 0 ? START_SECONDS : 0, async () => {
-      api = await Api.find(controlPlanes).catch(() => undefined);
+      api = await Api.find(controlPlanes).catch((error) => (mayPass(error) ? undefined : Promise.reject(error)));
       return api ? undefined : "no control plane answers";
     });
     return api ?? Api.find(controlPlanes);
@@ -81,7 +89,6 @@ export class Api {
     );
   }
 
-  /** Gives the API's refusal, if any. */
   write(verb: "create" | "replace", path: string, object: object): Promise<string | undefined> {
     return this.refusalOf([verb, "--validate=false", "--raw", path, "-f", "-"], object);
   }
@@ -90,7 +97,6 @@ export class Api {
     return this.refusalOf(["patch", `node/${name}`, "--type", "merge", "--patch-file", "/dev/stdin"], patch);
   }
 
-  /** It does not wait for the object to go. */
   async remove(path: string): Promise<void> {
     const refusal = await this.refusalOf(["delete", "--raw", path]);
     if (refusal && !refusal.includes("(NotFound)"))

@@ -1,16 +1,20 @@
-import { ENCRYPTION } from "../render/control-plane";
+import { randomUUID } from "node:crypto";
+import { ENCRYPTION, keyFingerprint } from "../render/control-plane";
 import { lines, type Script, sh } from "../render/shell";
-import { fingerprint, type Tree, valueAt } from "../spec/data";
+import type { Tree } from "../spec/data";
 import { Failure, lastLines } from "../spec/failure";
-import type { Connection } from "../ssh/connection";
-import { etcdctl, IN_ETCD } from "./etcd";
-import { yamlDocuments } from "./formats";
+import type { Shell } from "../ssh/shell";
+import type { EncryptionKey } from "./encryption-keys";
+import { keysOn } from "./encryption-keys";
+import { timeOn } from "./expiry";
 import { manifestPath } from "./generated";
 import { identityOf } from "./kubeadm";
-import { ETCD_DATA, ETCD_PKI, PKI, RESTORE, SHARED_PKI, SNAPSHOTS } from "./places";
+import { ETCD_PKI, PKI, RESTORE, SHARED_PKI, SNAPSHOTS } from "./places";
 import type { Progress } from "./progress";
 import { readRecord, writeRecord } from "./records";
 import { releaseOn } from "./release";
+import type { Contents, Method } from "./snapshot";
+import { causeIn, contentsIn, inScratch, METHODS, prefixOn, prove, reported, saveSnapshot } from "./snapshot";
 import { readStamp } from "./stamp";
 import { runStep } from "./steps";
 import type { Survey } from "./survey";
@@ -29,8 +33,12 @@ export const BACKUP_FILES = [
   ETCD_SNAPSHOT,
 ];
 const KEPT_BEFORE_UPGRADES = 3;
+/** By then, what a command that was killed has left is no longer in use. */
+const LEFTOVER_MINUTES = 120;
+/** Beside a backup that waits to be restored: what it held when it was tried. */
+export const PROVEN = "contents.json";
 
-export type Occasion = "upgrade" | "destroy" | "backup";
+export type Occasion = "upgrade" | "destroy" | "backup" | "restore";
 
 export interface BackupManifest {
   takenAt: string;
@@ -42,65 +50,122 @@ export interface BackupManifest {
   hasEtcd: boolean;
   /** A fingerprint of each key that Secrets may be stored with, by its name. */
   encryptionKeys: Record<string, string>;
+  /** How etcd's data was taken. Early backups do not say. */
+  method?: Method;
+  /** Absent if the backup was not verified as it was made. */
+  contents?: Contents;
+}
+
+export interface BackupOptions {
+  occasion: Occasion;
+  /** Puts etcd's programs into a folder of the host, for an etcd that may not be running. */
+  supply?(folder: string): Promise<unknown>;
+  /** Where etcd's programs are not to be had, a copy that is said to be unverified is better than none. */
+  mayBeUnverified?: boolean;
 }
 
 export const hasEtcd = (survey: Survey): boolean => survey.files.has(manifestPath("etcd"));
-export const keyFingerprint = (name: string, secret: string): string => fingerprint([name, secret]);
 
 /** The backup that waits on a host to be restored. */
 export const pendingRestore = (survey: Survey): BackupManifest | undefined =>
   readRecord<BackupManifest>(survey, `${RESTORE}/${MANIFEST}`, BACKUP_FORMAT);
 
-function encryptionKeysOn({ files }: Survey): Record<string, string> {
-  const [config] = yamlDocuments(files.get(ENCRYPTION)?.text ?? "") as { resources?: { providers: Tree[] }[] }[];
-  const keys = valueAt(config?.resources?.[0]?.providers[0], ["secretbox", "keys"]) ?? [];
-  return Object.fromEntries(
-    (keys as { name: string; secret: string }[]).map(({ name, secret }) => [name, keyFingerprint(name, secret)]),
-  );
+export function describeBackup({ method, contents }: BackupManifest): string {
+  if (!method) return "";
+  const proof = contents
+    ? `It was verified: restored into a scratch folder, it gave ${contents.keys} keys`
+    : "It is NOT verified, since etcd is not running and its programs were not at hand";
+  return `${METHODS[method]}. ${proof}.`;
 }
 
-/** An etcd that has started without its quorum answers nobody. It writes nothing either, so its own file will do. */
-function snapshotScript(address: string, folder: string): Script {
-  // The one folder that both etcd's container and the host see.
-  const [file, saved] = [`${ETCD_DATA}/airlock-snapshot.db`, `${folder}/${ETCD_SNAPSHOT}`];
-  return lines(
-    sh`rm -f ${file} ${`${file}.part`}`,
-    sh`if (${lines(IN_ETCD, etcdctl(address, "--command-timeout", "15s", "endpoint", "status"))}); then`,
-    [IN_ETCD, etcdctl(address, "snapshot", "save", file), sh`mv ${file} ${saved}`],
-    sh`else cp ${`${ETCD_DATA}/member/snap/db`} ${saved}; fi`,
-  );
+async function runOrFail(connection: Shell, title: string, script: Script, progress: Progress): Promise<string> {
+  const { code, log } = await runStep(connection, title, script, progress);
+  if (code === 0) return log;
+  const cause = causeIn(log);
+  const fixes: [RegExp, string][] = [
+    [/No space left/i, "free some disk space there"],
+    [/would be torn/, "let this host reach that address, or stop etcd"],
+    [/not running/, "start etcd"],
+  ];
+  const fix = fixes.find(([pattern]) => pattern.test(cause))?.[1] ?? "correct that";
+  throw new Failure(`${connection.name}: cannot take a snapshot`, cause, `${fix}, and try again`);
 }
 
-/** Leaves a backup on a control plane, and gives its folder. */
-export async function takeBackup(
-  connection: Connection,
+async function saveEtcd(
+  connection: Shell,
   survey: Survey,
-  occasion: Occasion,
+  draft: string,
+  { supply, mayBeUnverified }: BackupOptions,
   progress: Progress,
-): Promise<string> {
-  const manifest: BackupManifest = {
-    takenAt: new Date().toISOString(),
-    identity: identityOf(survey) ?? "",
-    kubernetesVersion: releaseOn(survey),
-    fixed: readStamp(survey, "member")?.fixed ?? {},
-    hasEtcd: hasEtcd(survey),
-    encryptionKeys: encryptionKeysOn(survey),
-  };
-  const folder = `${SNAPSHOTS}/${manifest.takenAt.replace(/[-:]|\.\d+/g, "")}-${occasion}`;
-  const draft = `${SNAPSHOTS}/.new`;
-  const keys = [...SHARED_PKI, ...(manifest.hasEtcd ? ETCD_PKI : [])];
-  const script = lines(
-    sh`umask 077; rm -rf ${draft} ${SNAPSHOTS}/*-backup; mkdir -p ${draft}/pki`,
-    manifest.hasEtcd && snapshotScript(connection.host.address, draft),
-    sh`cd ${PKI}; cp -L --parents ${keys} ${draft}/pki`,
-    sh`[ ! -f ${ENCRYPTION} ] || cp ${ENCRYPTION} ${`${draft}/${KEYS_FILE}`}`,
-    writeRecord(`${draft}/${MANIFEST}`, manifest, BACKUP_FORMAT),
-    sh`cd ${draft}; sums=$(find * -type f -exec sha256sum {} +); echo "$sums" > ${CHECKSUMS}`,
-    sh`sync -f .; mv -T ${draft} ${folder}; cd ${SNAPSHOTS}`,
-    sh`ls | grep -e '-upgrade$' | head -n ${-KEPT_BEFORE_UPGRADES} | while read -r old; do rm -rf "$old"; done`,
+): Promise<Pick<BackupManifest, "method" | "contents">> {
+  const [file, scratch] = [`${draft}/${ETCD_SNAPSHOT}`, `${draft}/scratch`];
+  await supply?.(`${scratch}/bin`);
+  const work = lines(
+    !mayBeUnverified && sh`[ -f bin/etcd ] || fail "etcd is not running, so nothing could verify it"`,
+    saveSnapshot(connection.host.address, file),
+    sh`if [ -f bin/etcd ]; then ${prove(file, prefixOn(survey))}; fi`,
   );
-  const { code, log } = await runStep(connection, "taking a snapshot", script, progress);
-  if (code === 0) return folder;
-  const fix = /No space left/i.test(log) ? "free some disk space there" : "correct that";
-  throw new Failure(`${connection.name}: cannot take a snapshot`, lastLines(log, 3), `${fix}, and try again`);
+  const log = await runOrFail(connection, "taking a snapshot", inScratch(scratch, work), progress);
+  const [method, contents] = [reported(log, "method") as Method | undefined, contentsIn(log)];
+  if (method && (contents || mayBeUnverified)) return { method, contents };
+  throw new Failure(`${connection.name}: its snapshot was not verified`, lastLines(log, 3), "try again");
+}
+
+/** Leaves a backup on a control plane. It gets its name only once it is verified and on the disk. */
+export async function takeBackup(
+  connection: Shell,
+  survey: Survey,
+  options: BackupOptions,
+  progress: Progress,
+): Promise<{ folder: string; manifest: BackupManifest }> {
+  const takenAt = new Date(timeOn(survey)).toISOString();
+  const name = `${takenAt.replace(/[-:]|\.\d+/g, "")}-${options.occasion}`;
+  const [folder, draft] = [`${SNAPSHOTS}/${name}`, `${SNAPSHOTS}/.new-${randomUUID()}`];
+  await connection.run(
+    "make a folder for a snapshot",
+    sh`mkdir -p ${draft}/pki; find ${SNAPSHOTS} -maxdepth 1 '(' -name '.new*' -o -name '*-backup' ')' -mmin +${LEFTOVER_MINUTES} -exec rm -rf {} +`,
+  );
+  try {
+    const manifest: BackupManifest = {
+      takenAt,
+      identity: identityOf(survey) ?? "",
+      kubernetesVersion: releaseOn(survey),
+      fixed: readStamp(survey, "member")?.fixed ?? {},
+      hasEtcd: hasEtcd(survey),
+      encryptionKeys: Object.fromEntries(
+        keysOn(survey).map((key) => [key.name, keyFingerprint(key.name, key.secretKey)]),
+      ),
+      ...(hasEtcd(survey) && (await saveEtcd(connection, survey, draft, options, progress))),
+    };
+    const keys = [...SHARED_PKI, ...(manifest.hasEtcd ? ETCD_PKI : [])];
+    const script = lines(
+      sh`umask 077; cd ${PKI}; cp -L --parents ${keys} ${draft}/pki`,
+      sh`[ ! -f ${ENCRYPTION} ] || cp ${ENCRYPTION} ${`${draft}/${KEYS_FILE}`}`,
+      writeRecord(`${draft}/${MANIFEST}`, manifest, BACKUP_FORMAT),
+      sh`cd ${draft}; sums=$(find * -type f -exec sha256sum {} +); echo "$sums" > ${CHECKSUMS}`,
+      sh`sync -f .; mv -T ${draft} ${folder}; cd ${SNAPSHOTS}; sync .`,
+      // The new one is left out, since a clock that was set back would make it the oldest.
+      options.occasion === "upgrade" &&
+        sh`ls | grep -e '-upgrade$' | grep -vx ${name} | head -n ${1 - KEPT_BEFORE_UPGRADES} | while read -r old; do rm -rf "$old"; done`,
+    );
+    await runOrFail(connection, "storing the snapshot", script, progress);
+    return { folder, manifest };
+  } catch (error) {
+    await connection.attempt(sh`rm -rf ${draft}`).catch(() => {});
+    throw error;
+  }
+}
+
+export function refuseBackupKeys(needed: BackupManifest["encryptionKeys"], keys: EncryptionKey[]): Failure[] {
+  const listed = keys.map(({ name, secretKey }) => keyFingerprint(name, secretKey));
+  return Object.entries(needed)
+    .filter(([, key]) => !listed.includes(key))
+    .map(
+      ([name]) =>
+        new Failure(
+          "the backup does not fit the spec",
+          `its Secrets may be stored with the key ${name}, which the spec lacks`,
+          "put it into apiServer.encryptionKeys; the backup has it in encryption.yaml",
+        ),
+    );
 }

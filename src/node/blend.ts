@@ -53,10 +53,11 @@ export function blend(format: Exclude<Format, "text">, found: string, wanted: st
   return write((blendData(readExactly(found), readExactly(wanted), "", keeps) ?? {}) as Tree, wanted);
 }
 
-/** Turns off some lines of someone else's file, and leaves the rest of it. `kept` is what shares a line with those. */
+/** Turns off some lines of someone else's file, given `bytewise`, and leaves the rest of it. `kept` is what shares a line with those. */
 export function commentOut(text: string, spans: IniEntry["span"][], kept: IniEntry[] = []): string {
   const isOff = (index: number): boolean => spans.some(([first, last]) => index >= first && index <= last);
-  const rest = (index: number): string[] => kept.filter(({ span }) => span[1] === index).map(lineFor);
+  const rest = (index: number): string[] =>
+    kept.filter(({ span }) => span[1] === index).map((entry) => Buffer.from(lineFor(entry)).toString("latin1"));
   return text
     .split("\n")
     .flatMap((line, index) =>

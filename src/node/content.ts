@@ -2,6 +2,7 @@ import { isText, jsonFile, type ManagedFile, type TextFile } from "../render/fil
 import { mapValues, type Tree, valueAt } from "../spec/data";
 import { blend } from "./blend";
 import { HIDDEN, MISSING, type Repair } from "./finding";
+import { CODECS } from "./formats";
 import { type Difference, diffText, type Settings, settingsOf } from "./settings";
 import type { FoundFile } from "./survey";
 
@@ -38,7 +39,7 @@ export function succeeding(file: ManagedFile, earlier: ManagedFile[]): ManagedFi
 /** An item of ours, such as `name=value`, takes the place of the host's item of that name. */
 function deferring(file: TextFile, text: string): TextFile {
   if (!file.defers || !parsed(file, text)) return file;
-  const [found, wanted] = [text, file.text].map((each) => JSON.parse(each) as Tree) as [Tree, Tree];
+  const [found, wanted] = [text, file.text].map(CODECS.json.read) as [Tree, Tree];
   const nameOf = (item: unknown): string => String(item).split("=")[0] ?? "";
   const values = mapValues(wanted, (ours, key) => {
     const theirs = file.defers?.includes(key) ? valueAt(found, [key]) : undefined;
@@ -88,3 +89,7 @@ export function abridged<T extends { node: string; subject: string; repair?: Rep
     return !repair?.write || (counts.get(key) ?? 0) <= MAX_PER_FILE;
   });
 }
+
+/** A file's content with one character for each byte, so that an edit of some lines leaves all others as they are. */
+export const bytewise = ({ text = "", bytes = Buffer.from(text) }: Partial<FoundFile>): string =>
+  bytes.toString("latin1");

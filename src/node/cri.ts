@@ -17,7 +17,29 @@ message PullImageReply { }
 message ImageStatus { Name image = 1; }
 message ImageStatusReply { Image image = 1; }
 message StopContainer { string id = 1; int32 seconds = 2; }
-message StopContainerReply { }`;
+message StopContainerReply { }
+message Item { string id = 1; }
+message ContainerState { int32 state = 1; }
+message ContainerFilter { ContainerState state = 2; }
+message ListContainers { ContainerFilter filter = 1; }
+message ListContainersReply { repeated Item items = 1; }
+message ListPodSandbox { }
+message ListPodSandboxReply { repeated Item items = 1; }
+message Metadata { string name = 1; string uid = 2; string namespace = 3; }
+message Namespaces { int32 network = 1; }
+message Security { Namespaces namespaces = 1; }
+message Linux { string cgroupParent = 1; Security security = 2; }
+message Sandbox { Metadata metadata = 1; Linux linux = 8; }
+message RunPodSandbox { Sandbox config = 1; }
+message RunPodSandboxReply { string id = 1; }
+message StopPodSandbox { string id = 1; }
+message StopPodSandboxReply { }
+message RemovePodSandbox { string id = 1; }
+message RemovePodSandboxReply { }`;
+const [RUNNING, HOST_NETWORK] = [1, 2];
+const CALL_SECONDS = 120;
+/** A long pull may be only slow. The runtime ends one that stalls. */
+const PULL_SECONDS = 4 * 3600;
 const FRAME = 5;
 
 export interface CriImage {
@@ -68,9 +90,8 @@ export class Cri {
     }
   }
 
-  /** It has no time limit, since a long pull may be only slow. The runtime ends one that stalls. */
   async pull(image: string, auth?: Login): Promise<void> {
-    await this.call("PullImage", { image: { image }, auth });
+    await this.call("PullImage", { image: { image }, auth }, "ImageService", PULL_SECONDS);
   }
 
   async status(image: string): Promise<CriImage | undefined> {
@@ -79,10 +100,41 @@ export class Cri {
 
   /** The kubelet then starts it anew, from the image that its name leads to by then. */
   async stop(id: string, seconds: number): Promise<void> {
-    await this.call("StopContainer", { id, seconds }, "RuntimeService");
+    await this.call("StopContainer", { id, seconds }, "RuntimeService", seconds + CALL_SECONDS);
   }
 
-  private call(method: string, request: object, service: string = "ImageService"): Promise<unknown> {
+  runningContainers(): Promise<string[]> {
+    return this.ids("ListContainers", { filter: { state: { state: RUNNING } } });
+  }
+
+  sandboxes(): Promise<string[]> {
+    return this.ids("ListPodSandbox", {});
+  }
+
+  /** Starts a pod with no containers on the host's network, and gives its id. */
+  async runSandbox(): Promise<string> {
+    const metadata = { name: "airlock-check", uid: randomUUID(), namespace: "kube-system" };
+    const linux = { cgroupParent: "/system.slice", security: { namespaces: { network: HOST_NETWORK } } };
+    return ((await this.call("RunPodSandbox", { config: { metadata, linux } }, "RuntimeService")) as { id: string }).id;
+  }
+
+  async removeSandbox(id: string): Promise<void> {
+    await this.call("StopPodSandbox", { id }, "RuntimeService");
+    await this.call("RemovePodSandbox", { id }, "RuntimeService");
+  }
+
+  private async ids(method: string, request: object): Promise<string[]> {
+    return ((await this.call(method, request, "RuntimeService")) as { items: { id: string }[] }).items.map(
+      ({ id }) => id,
+    );
+  }
+
+  private call(
+    method: string,
+    request: object,
+    service: string = "ImageService",
+    seconds: number = CALL_SECONDS,
+  ): Promise<unknown> {
     const message = this.types.lookupType(method).encode(request).finish();
     const frame = Buffer.alloc(FRAME);
     frame.writeUInt32BE(message.length, 1);
@@ -97,12 +149,17 @@ export class Cri {
       const outcome: IncomingHttpHeaders = {};
       const note = (received: IncomingHttpHeaders): void => void Object.assign(outcome, received);
       const call = this.session.request(headers, { signal: this.signal });
+      const deadline = setTimeout(
+        () => call.destroy(new CriError(`it did not answer ${method} within ${seconds} s`)),
+        seconds * 1000,
+      );
       call
         .on("response", note)
         .on("trailers", note)
         .on("error", reject)
         .on("data", (chunk: Buffer) => chunks.push(chunk));
       call.on("close", () => {
+        clearTimeout(deadline);
         const said = String(outcome["grpc-message"] ?? "the runtime closed the call");
         if (outcome["grpc-status"] !== "0")
           reject(

@@ -2,6 +2,7 @@ import { request } from "node:https";
 import { text } from "node:stream/consumers";
 import { valueAt } from "../spec/data";
 import { Failure, messageOf } from "../spec/failure";
+import type { KubeClient } from "./kube-client";
 import { type KubeObject, NODES, type NodeObject, pathOf } from "./kubectl";
 
 const REQUEST_SECONDS = 15;
@@ -26,7 +27,7 @@ const refusalIn = ({ status, body }: Answer): string | undefined =>
   status < 300 ? undefined : `${valueAt(body, ["reason"]) ?? status}: ${valueAt(body, ["message"]) ?? ""}`;
 
 /** The cluster's API at its endpoint, for work that has no login on a control plane. */
-export class DirectApi {
+export class DirectApi implements KubeClient {
   constructor(readonly login: ApiLogin) {}
 
   get name(): string {
@@ -60,7 +61,6 @@ export class DirectApi {
     return this.nodesAt("");
   }
 
-  /** Gives the API's refusal, if any. */
   async write(verb: "create" | "replace", path: string, object: object): Promise<string | undefined> {
     return refusalIn(await this.exchange(verb === "create" ? "POST" : "PUT", path, object));
   }

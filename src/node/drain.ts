@@ -1,7 +1,7 @@
 import { Failure } from "../spec/failure";
 import { inParallel } from "../spec/parallel";
-import type { AnyApi } from "./api";
 import type { Probe } from "./health";
+import type { KubeClient } from "./kube-client";
 import { isReady, type KubeObject, type NodeObject, type Pod } from "./kubectl";
 import { type Progress, waitUntilClear } from "./progress";
 
@@ -21,23 +21,23 @@ export const nameOfPod = ({ metadata }: Pod): string => `${metadata.namespace}/$
 /** Static pods and those of a DaemonSet belong to their node. */
 export const isBound = (pod: Pod): boolean => ["Node", "DaemonSet"].includes(ownerOf(pod) ?? "");
 
-export function podsOn(api: AnyApi, node: string): Promise<Pod[]> {
+export function podsOn(api: KubeClient, node: string): Promise<Pod[]> {
   return api.list(`/api/v1/pods?fieldSelector=spec.nodeName=${node},status.phase!=Succeeded,status.phase!=Failed`);
 }
 
-async function setCordon(api: AnyApi, node: string, purpose: Purpose | null): Promise<void> {
+async function setCordon(api: KubeClient, node: string, purpose: Purpose | null): Promise<void> {
   const patch = { metadata: { annotations: { [CORDON_ANNOTATION]: purpose } }, spec: { unschedulable: !!purpose } };
   const refusal = await api.patchNode(node, patch);
   if (refusal) throw new Failure(`${node}: cannot be ${purpose ? "cordoned" : "uncordoned"}`, refusal);
 }
 
-export async function uncordon(api: AnyApi, node: string): Promise<void> {
+export async function uncordon(api: KubeClient, node: string): Promise<void> {
   if (cordonedFor(await api.get<NodeObject>(`node/${node}`))) await setCordon(api, node, null);
 }
 
 const pathOf = ({ metadata }: Pod): string => `/api/v1/namespaces/${metadata.namespace}/pods/${metadata.name}`;
 
-async function readyReplicas(api: AnyApi, pod: Pod): Promise<{ ready: number; wanted: number }> {
+async function readyReplicas(api: KubeClient, pod: Pod): Promise<{ ready: number; wanted: number }> {
   const { kind = "", name, apiVersion } = pod.metadata.ownerReferences?.[0] ?? {};
   type Owner = KubeObject<{ replicas?: number }, { readyReplicas?: number }>;
   const path = `/apis/apps/v1/namespaces/${pod.metadata.namespace}/${kind.toLowerCase()}s/${name}`;
@@ -46,7 +46,7 @@ async function readyReplicas(api: AnyApi, pod: Pod): Promise<{ ready: number; wa
 }
 
 /** Gives what is in the way, until the pod is gone. */
-async function evict(api: AnyApi, pod: Pod): Promise<string | undefined> {
+async function evict(api: KubeClient, pod: Pod): Promise<string | undefined> {
   const { name, namespace, uid } = pod.metadata;
   const now = await api.read<Pod>(pathOf(pod));
   if (now?.metadata.uid !== uid) return undefined;
@@ -58,7 +58,7 @@ async function evict(api: AnyApi, pod: Pod): Promise<string | undefined> {
 }
 
 /** A successor that no other node can take is not waited for. */
-async function awaitSuccessor(api: AnyApi, pod: Pod, before: number, progress: Progress): Promise<void> {
+async function awaitSuccessor(api: KubeClient, pod: Pod, before: number, progress: Progress): Promise<void> {
   const { namespace, ownerReferences: [owner] = [] } = pod.metadata;
   const late = await waitUntilClear(progress, SUCCESSOR_SECONDS, async () => {
     const { ready, wanted } = await readyReplicas(api, pod);
@@ -74,7 +74,7 @@ async function awaitSuccessor(api: AnyApi, pod: Pod, before: number, progress: P
 
 /** Gives what was in the way at the deadline. */
 async function evictInTurn(
-  api: AnyApi,
+  api: KubeClient,
   pods: Pod[],
   deadline: number,
   progress: Progress,
@@ -94,7 +94,7 @@ async function evictInTurn(
  * A node that cannot be drained in time is put back in service.
  */
 export async function drain(
-  api: AnyApi,
+  api: KubeClient,
   node: string,
   purpose: Purpose,
   seconds: number,
@@ -131,7 +131,7 @@ export async function drain(
 }
 
 /** The pods of DaemonSets stay through a drain, and would keep the old sandbox image and the old runtime's shim. */
-export async function restartDaemons(api: AnyApi, node: string): Promise<Probe> {
+export async function restartDaemons(api: KubeClient, node: string): Promise<Probe> {
   const isDaemon = (pod: Pod): boolean => ownerOf(pod) === "DaemonSet";
   const old = (await podsOn(api, node)).filter(isDaemon);
   for (const pod of old) await api.remove(pathOf(pod));

@@ -3,7 +3,7 @@ import { type TextFile, textFile } from "../render/files";
 import { UNIT_FOLDERS } from "../render/on-start";
 import { isTree, sortedBy, type Tree, valueAt } from "../spec/data";
 import { blend, commentOut } from "./blend";
-import { type FileDifference, isForbidden, parsed } from "./content";
+import { bytewise, type FileDifference, isForbidden, parsed } from "./content";
 import { CODECS, type IniEntry, iniEntries } from "./formats";
 import { matchesPattern } from "./judgement";
 import { difference, flatten, type Settings, settingsOf, show } from "./settings";
@@ -51,12 +51,12 @@ function overridingLines(file: TextFile, other: Other): FileDifference[] {
     (wanted.get(setting) ?? value) !== value || (value === "" && isList(setting));
   // An empty line of a key only clears the way for the next, so the last one tells.
   const last = [...new Map(entries.map((entry) => [entry.setting, entry])).values()].filter(overrides);
-  const write = rewriting(other);
+  const write: TextFile = { ...rewriting(other), encoding: "latin1" };
   const mended = (held: string[]): string => {
     const off = last.map(({ setting }) => setting).filter((setting) => !held.includes(setting));
     const spans = entries.filter(({ setting }) => off.includes(setting)).map(({ span }) => span);
     return commentOut(
-      text,
+      bytewise(other[1]),
       spans,
       entries.filter(({ setting }) => !off.includes(setting)),
     );
@@ -81,8 +81,16 @@ function overridingImport(file: TextFile, other: Other): FileDifference[] {
   const write = rewriting(other);
   const found = parsed(file, text);
   if (!found) {
-    const mended = (): string => commentOut(text, [[0, Number.POSITIVE_INFINITY]]);
-    return [{ path, setting: "content", found: "not valid TOML", wanted: "valid", repair: { write, mended } }];
+    const mended = (): string => commentOut(bytewise(other[1]), [[0, Number.POSITIVE_INFINITY]]);
+    return [
+      {
+        path,
+        setting: "content",
+        found: "not valid TOML",
+        wanted: "valid",
+        repair: { write: { ...write, encoding: "latin1" }, mended },
+      },
+    ];
   }
   const { readExactly = CODECS.toml.read, write: toText } = CODECS.toml;
   const replaces = file.dropIns === "containerd-1";

@@ -1,7 +1,7 @@
-import { type Script, sh } from "../render/shell";
-import { hostPort } from "../spec/addresses";
+import { lines, type Script, sh } from "../render/shell";
+import { familyOf, hostPort } from "../spec/addresses";
 import { Failure, lastLines } from "../spec/failure";
-import type { Connection } from "../ssh/connection";
+import type { Shell } from "../ssh/shell";
 import { PKI } from "./places";
 import { pidsOf } from "./processes";
 import { type Progress, waitUntilClear } from "./progress";
@@ -9,37 +9,78 @@ import { type Progress, waitUntilClear } from "./progress";
 /** etcd takes no change of members within seconds of losing one, or of an election. */
 const SETTLE_SECONDS = 30;
 
-interface EtcdMember {
+export interface EtcdMember {
   /** Hexadecimal, as etcdctl takes it. */
   id: string;
+  name: string;
   address: string;
+  /** It has no vote yet. */
+  isLearner: boolean;
 }
+
+export type EtcdHealth = (EtcdMember & { healthy: boolean })[];
 
 /** Defines `in_etcd`, which runs a tool of the image in this machine's etcd. That needs neither kubelet nor API. */
 export const IN_ETCD = sh`etcd=$(${pidsOf(["etcd"])} | head -n 1)
 [ -n "$etcd" ] || { echo "etcd is not running" >&2; exit 1; }
 in_etcd() { tool=$1; shift; nsenter --target "$etcd" --mount --pid "/usr/local/bin/$tool" "$@"; }`;
 
-/** Needs `IN_ETCD` before it. */
-export function etcdctl(address: string, ...args: string[]): Script {
-  const tls = ["--cacert", `${PKI}/etcd/ca.crt`, "--cert", `${PKI}/etcd/peer.crt`, "--key", `${PKI}/etcd/peer.key`];
-  return sh`in_etcd etcdctl ${tls} --endpoints ${`https://${hostPort(address, 2379)}`} ${args}`;
-}
+export const ETCD_LOGIN = [
+  "--cacert",
+  `${PKI}/etcd/ca.crt`,
+  "--cert",
+  `${PKI}/etcd/peer.crt`,
+  "--key",
+  `${PKI}/etcd/peer.key`,
+];
+export const etcdUrl = (address: string): string => `https://${hostPort(address, 2379)}`;
+/** Where a machine's own API server asks, so no firewall can be between. */
+export const loopbackFor = (address: string): string => (familyOf(address) === 6 ? "::1" : "127.0.0.1");
 
-const ask = (address: string, ...args: string[]): Script => sh`${IN_ETCD}
-${etcdctl(address, ...args)}`;
+const etcdctl = (address: string, ...args: string[]): Script =>
+  sh`in_etcd etcdctl ${ETCD_LOGIN} --endpoints ${etcdUrl(address)} ${args}`;
 
-async function members(through: Connection): Promise<EtcdMember[]> {
-  const listed = await through.run("list the members of etcd", ask(through.host.address, "member", "list"));
-  return [...listed.matchAll(/^([0-9a-f]+), [^,]*, [^,]*, https:\/\/\[?([\da-f.:]+)\]?:\d+/gm)].map(
-    ([, id = "", address = ""]) => ({ id, address }),
+/** Asks a machine's own etcd. */
+export const askEtcd = ({ host }: Shell, ...args: string[]): Script =>
+  lines(IN_ETCD, etcdctl(loopbackFor(host.address), ...args));
+
+function parseMembers(listed: string): EtcdMember[] {
+  return [...listed.matchAll(/^([0-9a-f]+), [^,]*, ([^,]*), https:\/\/\[?([\da-f.:]+)\]?:\d+.*?(, true)?$/gm)].map(
+    ([, id = "", name = "", address = "", learns]) => ({ id, name, address, isLearner: learns !== undefined }),
   );
 }
 
+export async function etcdMembers(through: Shell): Promise<EtcdMember[]> {
+  return parseMembers(await through.run("list the members of etcd", askEtcd(through, "member", "list")));
+}
+
+/** Healthy is a member that can read through a quorum. */
+async function isHealthy(through: Shell, address: string = through.host.address): Promise<boolean> {
+  const at = address === through.host.address ? loopbackFor(address) : address;
+  return (
+    (await through.attempt(lines(IN_ETCD, etcdctl(at, "--command-timeout", "3s", "endpoint", "health")))).code === 0
+  );
+}
+
+/** The voting members, as the first control plane with a quorum sees them. Nothing, if none that can be reached has one. */
+export async function etcdHealth(controlPlanes: Shell[]): Promise<EtcdHealth | undefined> {
+  const own = new Map(controlPlanes.map((each) => [each.host.address, isHealthy(each).catch(() => false)]));
+  const seenFrom = async (through: Shell): Promise<[Shell, EtcdMember[]]> =>
+    (await own.get(through.host.address)) ? [through, await etcdMembers(through)] : Promise.reject(new Error());
+  const [through, members = []] = await Promise.any(controlPlanes.map(seenFrom)).catch(() => []);
+  if (!through) return undefined;
+  // A member may be out of reach for SSH or for its peers' client port, and still vote.
+  const check = async (member: EtcdMember): Promise<EtcdHealth[number]> => ({
+    ...member,
+    healthy: (await isHealthy(through, member.address)) || (await own.get(member.address)) === true,
+  });
+  return Promise.all(members.filter(({ isLearner }) => !isLearner).map(check));
+}
+
 /** etcd refuses this by itself where it would lose its quorum. */
-async function remove(through: Connection, { id, address }: EtcdMember, progress: Progress): Promise<void> {
+async function remove(through: Shell, { id, address }: EtcdMember, progress: Progress): Promise<void> {
   const obstacle = await waitUntilClear(progress, SETTLE_SECONDS, async () => {
-    const { code, stderr } = await through.attempt(ask(through.host.address, "member", "remove", id));
+    const { code, stderr } = await through.attempt(askEtcd(through, "member", "remove", id));
     return code === 0 || /member not found/.test(stderr) ? undefined : `etcd says: ${lastLines(stderr, 1)}`;
   });
   if (obstacle)
@@ -50,21 +91,20 @@ async function remove(through: Connection, { id, address }: EtcdMember, progress
     );
 }
 
-export async function removeEtcdMember(through: Connection, address: string, progress: Progress): Promise<void> {
-  for (const member of await members(through)) if (member.address === address) await remove(through, member, progress);
+export async function removeEtcdMember(through: Shell, address: string, progress: Progress): Promise<void> {
+  for (const member of await etcdMembers(through))
+    if (member.address === address) await remove(through, member, progress);
 }
 
 /** Clears the way for an empty machine: an earlier member at its address, and dead members that the roster omits. */
 export async function evictBeforeJoin(
-  through: Connection,
+  through: Shell,
   joiner: string,
   roster: string[],
   progress: Progress,
 ): Promise<void> {
-  for (const member of await members(through)) {
-    const isDead = async (): Promise<boolean> =>
-      (await through.attempt(ask(member.address, "endpoint", "health"))).code !== 0;
-    if (member.address === joiner || (!roster.includes(member.address) && (await isDead())))
+  for (const member of await etcdMembers(through)) {
+    if (member.address === joiner || (!roster.includes(member.address) && !(await isHealthy(through, member.address))))
       await remove(through, member, progress);
   }
 }

@@ -58,7 +58,8 @@ export const CODECS: Record<"toml" | "yaml" | "json" | "flags", Codec> = {
     read: readYaml,
     write: (data, like) => yamlText(documentsIn(like).length > 1 && isTree(data) ? Object.values(data) : [data]),
   },
-  json: { read: JSON.parse, write: (data) => `${JSON.stringify(data, null, 2)}\n` },
+  // Docker reads past a byte order mark, and takes an empty file for no settings.
+  json: { read: (text) => JSON.parse(text.trim() || "{}"), write: (data) => `${JSON.stringify(data, null, 2)}\n` },
   flags: {
     read: readFlags,
     write: (data) =>

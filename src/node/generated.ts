@@ -4,14 +4,19 @@ import { type TextFile, yamlText } from "../render/files";
 import { INIT_CONFIG, PATCHES, type Part, partIds, workerKubeletDocuments } from "../render/kubeadm";
 import { KUBELET, KUBELET_CONFIG, KUBELET_FLAGS, KUBELET_KUBECONFIG } from "../render/runtime";
 import { lines, type Script, sh } from "../render/shell";
+import { sha256 } from "../spec/data";
 import { podDisturbance } from "./compare";
 import { parsed } from "./content";
-import { differs, type Finding } from "./finding";
+import { differs, type Finding, MISSING } from "./finding";
 import { yamlDocuments } from "./formats";
 import type { Container, Pod } from "./kubectl";
 import { CLUSTER_CA, GENERATED, MANIFESTS, PKI, RUN } from "./places";
 import { readRecord, writeRecord } from "./records";
+import type { Difference } from "./settings";
+import { diffText } from "./settings";
+import { diffCommand, diffKubelet, diffStaticPod } from "./stated-settings";
 import type { Survey } from "./survey";
+import { isSecondHand } from "./watch";
 
 // kubeadm, not Airlock, writes the static pods and the kubelet's files. A copy that is taken right after
 // is what they are later compared with and restored from.
@@ -23,6 +28,7 @@ const pathsOf = (part: Part): string[] =>
   part === KUBELET_PART ? [KUBELET_CONFIG, KUBELET_FLAGS, KUBELET_KUBECONFIG] : [manifestPath(part)];
 const copyOf = (part: Part, path: string): string => `${GENERATED}/${part}/${posix.basename(path)}`;
 const recordOf = (part: Part): string => `${GENERATED}/${part}/record.json`;
+const sumsOf = (part: Part): string => `${GENERATED}/${part}/SHA256SUMS`;
 
 export function keepGenerated(parts: [Part, string][]): Script {
   return lines(
@@ -30,6 +36,7 @@ export function keepGenerated(parts: [Part, string][]): Script {
       lines(
         sh`mkdir -p ${`${GENERATED}/${part}`}`,
         pathsOf(part).map((path) => sh`cp -p ${path} ${copyOf(part, path)}; sync ${path} ${copyOf(part, path)}`),
+        sh`sha256sum ${pathsOf(part).map((path) => copyOf(part, path))} > ${sumsOf(part)}; sync ${sumsOf(part)}`,
         writeRecord(recordOf(part), { id }),
       ),
     ),
@@ -46,22 +53,64 @@ function generatedId(part: Part, survey: Survey): string | undefined {
   return whole ? readRecord<{ id: string }>(survey, recordOf(part))?.id : undefined;
 }
 
-/** The parts that were generated from other settings than these. */
-export function outdatedParts(settings: SharedSettings, survey: Survey): [Part, string][] {
-  return partIds(settings).filter(([part, id]) => generatedId(part, survey) !== id);
+/** A record says what a part was meant to be generated from. This finds where the copy shows otherwise. */
+function contradictions(part: Part, settings: SharedSettings, { files }: Survey): Difference[] {
+  const [path = ""] = pathsOf(part);
+  const text = files.get(copyOf(part, path))?.text ?? "";
+  const isAsGenerated = files.get(sumsOf(part))?.text?.includes(sha256(text).replace("sha256:", "")) === true;
+  return part === KUBELET_PART
+    ? diffKubelet(text, settings)
+    : diffStaticPod(part, containerIn(text), settings, isAsGenerated);
 }
 
-export function compareGenerated(node: string, settings: SharedSettings, survey: Survey): Finding[] {
-  return outdatedParts(settings, survey).flatMap(([part, id]) =>
-    differs({
-      node,
-      subject: `the settings that ${part} was generated from`,
-      found: generatedId(part, survey),
-      wanted: id,
-      disturbs: part === KUBELET_PART ? "kubelet restart" : podDisturbance(part),
-      essential: true,
-    }),
+/** The parts that were generated from other settings than these. */
+export function outdatedParts(settings: SharedSettings, survey: Survey): [Part, string][] {
+  return partIds(settings).filter(
+    ([part, id]) => generatedId(part, survey) !== id || contradictions(part, settings, survey).length > 0,
   );
+}
+
+/** It prints no id, since a secret among the settings could be guessed from one. */
+export function compareGenerated(node: string, settings: SharedSettings, survey: Survey): Finding[] {
+  return outdatedParts(settings, survey).flatMap(([part, id]): Finding[] => {
+    const base = {
+      node,
+      essential: true,
+      disturbs: part === KUBELET_PART ? "kubelet restart" : podDisturbance(part),
+    } as const;
+    const found = generatedId(part, survey);
+    if (found !== id)
+      return [
+        {
+          ...base,
+          subject: `the settings that ${part} was generated from`,
+          found: found ? "earlier ones" : MISSING,
+          wanted: "the spec's",
+        },
+      ];
+    return contradictions(part, settings, survey).map(({ setting, ...values }) => ({
+      ...{ ...base, ...values },
+      subject: `${pathsOf(part)[0]} ${setting}, as generated`,
+    }));
+  });
+}
+
+/** The static pods as they run, where their manifests are in order. */
+export function compareStaticPods(node: string, parts: Part[], survey: Survey): Finding[] {
+  return parts.flatMap((part): Finding[] => {
+    const [pod, text] = [survey.staticPods.get(part), survey.files.get(manifestPath(part))?.text];
+    const copy = copyAt(part, manifestPath(part), survey);
+    if (!pod || !text || !copy || diffText("yaml", text, copy.text).length > 0) return [];
+    const base = { node, disturbs: podDisturbance(part), repair: { restart: [KUBELET] } };
+    // These two exit whenever the API has been away, and are started again.
+    const isPassing = part !== "etcd" && part !== "kube-apiserver" && isSecondHand(pod.lastLines);
+    if (!pod.command)
+      return isPassing ? [] : [{ ...base, subject: `static pod ${part}`, found: "not running", wanted: "running" }];
+    return diffCommand(pod.command, containerIn(text)).map(({ setting, ...values }) => ({
+      ...{ ...base, ...values },
+      subject: `${manifestPath(part)} ${setting}, as running`,
+    }));
+  });
 }
 
 /** A copy that is damaged counts as none, so that the part is generated anew. */

@@ -1,9 +1,11 @@
 import { BIN } from "../images/packages";
+import type { NodeImage } from "../images/staging";
 import type { Generation } from "../render/runtime";
 import { RUNTIMES } from "../render/runtimes";
 import { lines, type Script } from "../render/shell";
 import { Failure } from "../spec/failure";
 import type { Connection } from "../ssh/connection";
+import type { Shell } from "../ssh/shell";
 import { compareHost } from "./compare";
 import { succeeding } from "./content";
 import type { Repairing } from "./judgement";
@@ -12,7 +14,9 @@ import { GENERATIONS } from "./places";
 import { programsIn, pruneStore } from "./programs";
 import { readRecord, writeRecord } from "./records";
 import { changeRuntime } from "./runtime-change";
+import { trySandbox } from "./runtime-storage";
 import type { Survey } from "./survey";
+import { takeSurvey } from "./survey";
 
 /** `staged` is what the spec wants, and `active` is what runs. They differ from staging until the node's turn. */
 export type Slot = "staged" | "active";
@@ -22,6 +26,11 @@ export const slotPath = (slot: Slot): string => `${GENERATIONS}/${slot}.json`;
 export function readGeneration(survey: Survey, slot: Slot): Generation | undefined {
   return readRecord<Generation>(survey, slotPath(slot));
 }
+
+/** No finding prints an id, since a password among the settings could be guessed from one. */
+export const WANTED_GENERATION = "the spec's";
+export const describeGeneration = (found: string | undefined, wanted: string): string | undefined =>
+  found && (found === wanted ? WANTED_GENERATION : "an earlier one");
 
 /** Whether a node runs all that was staged for it. */
 export function isSwitched(survey: Survey): boolean {
@@ -34,8 +43,8 @@ export function afterActive(generation: Generation, survey: Survey): Generation 
   return { ...generation, files: generation.files.map((file) => succeeding(file, earlier)) };
 }
 
-export function writeGeneration(slot: Slot, { id, files, pins }: Generation): Script {
-  return writeRecord(slotPath(slot), { id, files, pins });
+export function writeGeneration(slot: Slot, { id, files, pins, images }: Generation): Script {
+  return writeRecord(slotPath(slot), { id, files, pins, ...(slot === "staged" && { images }) });
 }
 
 function stagedOn(connection: Connection, id: string, survey: Survey): Generation {
@@ -48,25 +57,39 @@ function stagedOn(connection: Connection, id: string, survey: Survey): Generatio
   );
 }
 
-async function switchTo(connection: Connection, next: Generation, survey: Survey, progress: Repairing): Promise<void> {
+/** Stages a generation's images, and any others that the node needs, in a runtime that has lost them. */
+export type Restage = (images: NodeImage[], survey: Survey) => Promise<void>;
+
+export async function switchTo(
+  connection: Connection,
+  next: Generation,
+  survey: Survey,
+  progress: Repairing,
+  restage?: Restage,
+): Promise<void> {
   progress.status("switching to the staged runtime");
   const findings = compareHost(
     connection.name,
     { files: afterActive(next, survey).files, units: RUNTIMES[survey.runtime].units },
     survey,
   );
-  await changeRuntime(connection, survey.runtime, progress.judge(findings), survey, progress);
+  const prove = async (hasMoved: boolean): Promise<void> => {
+    if (hasMoved) await restage?.(next.images ?? [], await takeSurvey(connection, false));
+    await trySandbox(connection, survey.runtime, progress);
+  };
+  await changeRuntime(connection, survey.runtime, progress.judge(findings), survey, progress, restage && prove);
   await connection.run("record its runtime", writeGeneration("active", next));
 }
 
 /** Switches a node to its staged generation. */
-export async function activate(connection: Connection, id: string, survey: Survey, progress: Repairing): Promise<void> {
-  const staged = stagedOn(connection, id, survey);
-  await switchTo(connection, staged, survey, progress);
-  await connection.run(
-    "clear its old runtime",
-    lines(pruneStore("runtime", staged.files), staged.pins && unpinStale("runtime", staged.pins, survey)),
-  );
+export function activate(
+  connection: Connection,
+  id: string,
+  survey: Survey,
+  progress: Repairing,
+  restage?: Restage,
+): Promise<void> {
+  return switchTo(connection, stagedOn(connection, id, survey), survey, progress, restage);
 }
 
 /** Like `activate`, but a kubelet of another version waits, since it must not run ahead of its API server or its flags. */
@@ -75,12 +98,29 @@ export async function activateButKubelet(
   id: string,
   survey: Survey,
   progress: Repairing,
+  restage: Restage,
 ): Promise<void> {
   const staged = stagedOn(connection, id, survey);
   const [old, next] = [readGeneration(survey, "active"), staged].map((each) =>
     programsIn(each?.files ?? []).find(({ path }) => path === `${BIN}/kubelet`),
   );
-  if (!old || old.digest === next?.digest) return activate(connection, id, survey, progress);
+  if (!old || old.digest === next?.digest) return activate(connection, id, survey, progress, restage);
   const files = staged.files.map((file) => (file === next ? old : file));
-  await switchTo(connection, { id: `${id}, but for the kubelet`, files }, survey, progress);
+  await switchTo(
+    connection,
+    { id: `${id}, but for the kubelet`, files, images: staged.images },
+    survey,
+    progress,
+    restage,
+  );
+}
+
+/** Gives up the programs and the pins of earlier generations, which a rollback needs until the node is healthy. */
+export async function clearEarlier(connection: Shell, survey: Survey): Promise<void> {
+  const active = readGeneration(survey, "active");
+  if (!active || !isSwitched(survey)) return;
+  await connection.run(
+    "clear its old runtime",
+    lines(pruneStore("runtime", active.files), active.pins && unpinStale("runtime", active.pins, survey)),
+  );
 }

@@ -1,9 +1,11 @@
 import { hostPort, KUBELET_PORT } from "../spec/addresses";
 import { Failure } from "../spec/failure";
-import type { Connection } from "../ssh/connection";
+import { STATIC_PODS } from "../spec/names";
 import { Unreachable } from "../ssh/host";
-import { type AnyApi, Api, type ApiOf, type Door } from "./api";
-import { troubleOn } from "./diagnosis";
+import type { Shell } from "../ssh/shell";
+import { Api, type ApiOf, type Door } from "./api";
+import { eventsOf, troubleOn } from "./diagnosis";
+import type { KubeClient } from "./kube-client";
 import {
   type Container,
   internalAddress,
@@ -20,10 +22,10 @@ import { Watch } from "./watch";
 const HEALTH_SECONDS = 240;
 
 /** A fault that no wait will mend. */
-class Certain extends Failure {}
+export class Certain extends Failure {}
 
 /** One thing to wait for. It names what is still in the way, if anything. */
-export type Probe<A = AnyApi> = (api: A) => Promise<string | undefined>;
+export type Probe<A = KubeClient> = (api: A) => Promise<string | undefined>;
 
 /** A Node stays Ready for a while after its kubelet dies, so the kubelet itself is asked too. */
 export function nodeProbe(name: string, mustBeReady: boolean): Probe {
@@ -65,7 +67,7 @@ export function nodeProbe(name: string, mustBeReady: boolean): Probe {
 }
 
 /** What the API says of a pod is stale for a moment after a restart, so a control plane's own server is asked too. */
-export function ownApiProbe(controlPlane: Connection): Probe {
+export function ownApiProbe(controlPlane: Shell): Probe {
   return async () => {
     const { code } = await new Api(controlPlane).attempt(["get", "--request-timeout=5s", "--raw", "/readyz"]);
     return code === 0 ? undefined : `the API server on ${controlPlane.name} is not ready`;
@@ -104,7 +106,7 @@ export function staticPodProbe(node: string, wanted: Container, before: Predeces
 
 /** Waits until all probes pass at once, through any control plane, since the API may be restarting. */
 export async function awaitHealthy<D extends Door>(
-  subject: Connection,
+  subject: Shell,
   controlPlanes: D[],
   probes: Probe<ApiOf<D>>[],
   progress: Progress,
@@ -132,9 +134,12 @@ export async function awaitHealthy<D extends Door>(
     return said;
   });
   if (api && !obstacle) return api;
+  const part = STATIC_PODS.find((name) => obstacle?.startsWith(`${name} `));
+  const pod = part ? `${part}-${subject.name}` : /^kube-proxy-\w+/.exec(obstacle ?? "")?.[0];
+  const events = api && pod && (await eventsOf(api, pod));
   throw new Failure(
     `${subject.name}: not healthy after ${HEALTH_SECONDS} s`,
-    `${obstacle}\n${await troubleOn(subject)}`,
+    [obstacle, events, await troubleOn(subject)].filter(Boolean).join("\n"),
     `correct that and run pulumi up again; \`journalctl -u kubelet\` and /var/log/pods on ${subject.name} say more`,
   );
 }

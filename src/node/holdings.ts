@@ -1,6 +1,6 @@
 import { Failure } from "../spec/failure";
-import type { AnyApi } from "./api";
 import { isBound, nameOfPod, ownerOf, podsOn } from "./drain";
+import type { KubeClient } from "./kube-client";
 import type { KubeObject, NodeObject, Pod } from "./kubectl";
 
 // What is lost with a node.
@@ -63,7 +63,7 @@ export function holdingsOf(node: NodeObject, staying: NodeObject[], all: Pod[], 
   };
 }
 
-export async function readHoldings(api: AnyApi, leaving: NodeObject[], staying: NodeObject[]): Promise<Holdings[]> {
+export async function readHoldings(api: KubeClient, leaving: NodeObject[], staying: NodeObject[]): Promise<Holdings[]> {
   const volumes = await api.list<PersistentVolume>("/api/v1/persistentvolumes");
   return Promise.all(
     leaving.map(async (node) => holdingsOf(node, staying, await podsOn(api, node.metadata.name), volumes)),

@@ -16,12 +16,25 @@ import { KUBELET } from "../render/runtime";
 import { lines, type Script, sh } from "../render/shell";
 import { sha256 } from "../spec/data";
 import { Failure, lastLines } from "../spec/failure";
-import type { Connection } from "../ssh/connection";
-import { type AnyApi, Api } from "./api";
+import type { Shell } from "../ssh/shell";
+import { Api } from "./api";
 import { kubeadmFailure } from "./diagnosis";
+import type { DirectApi } from "./direct-api";
 import { keepGenerated } from "./generated";
+import type { KubeClient } from "./kube-client";
 import { SECRETS } from "./kubectl";
-import { ADMIN_KUBECONFIG, ATTEMPT, CLUSTER_CA, ETCD_PKI, KUBERNETES, PKI, RUN, SHARED_PKI, STATE } from "./places";
+import {
+  ADMIN_KUBECONFIG,
+  ATTEMPT,
+  CLUSTER_CA,
+  ETCD_DATA,
+  ETCD_PKI,
+  KUBERNETES,
+  PKI,
+  RUN,
+  SHARED_PKI,
+  STATE,
+} from "./places";
 import { type Progress, waitUntilClear } from "./progress";
 import { openPortFix } from "./reach";
 import { placeText } from "./records";
@@ -32,6 +45,9 @@ import { explain, Watch } from "./watch";
 
 /** A load balancer may take a moment to notice a new API server. */
 const ENDPOINT_SECONDS = 20;
+const WAIVE_ETCD_FOLDER = "--ignore-preflight-errors=DirAvailable--var-lib-etcd";
+/** kubeadm takes the `lost+found` of a disk that is mounted there for data. */
+const IF_FRESH_DISK = sh`$([ "$(ls -A ${ETCD_DATA} 2>/dev/null)" != lost+found ] || echo ${WAIVE_ETCD_FOLDER})`;
 
 /** A cluster is known by its CA's public key, in the form that kubeadm pins. */
 export function identityOf(survey: Survey): string | undefined {
@@ -45,7 +61,7 @@ export function identityOf(survey: Survey): string | undefined {
 }
 
 export async function runKubeadm(
-  connection: Connection,
+  connection: Shell,
   title: string,
   script: Script,
   progress: Progress,
@@ -70,12 +86,12 @@ function asAttempt(settings: SharedSettings, script: Script): Script {
 
 /** `restoring` puts an earlier cluster's keys and data in place. */
 export function init(
-  connection: Connection,
+  connection: Shell,
   settings: ClusterSettings,
   progress: Progress,
   restoring?: Script,
 ): Promise<void> {
-  const waived = restoring ? ["--ignore-preflight-errors", "DirAvailable--var-lib-etcd"] : [];
+  const waived = restoring ? WAIVE_ETCD_FOLDER : IF_FRESH_DISK;
   // The add-ons are applied later, with the image policy in them. Skipping them marks them as disabled in
   // the stored configuration, which the second command undoes.
   const script = sh`kubeadm init --config ${INIT_CONFIG} --skip-phases addon/coredns,addon/kube-proxy --skip-token-print ${waived}
@@ -86,7 +102,7 @@ kubeadm init phase upload-config kubeadm --config ${INIT_CONFIG}`;
 
 /** What `kubeadm upgrade` renews in the cluster beside the static pods, and then the record that the node is done. */
 export function finishRelease(
-  connection: Connection,
+  connection: Shell,
   { role }: ClusterNode,
   version: string,
   progress: Progress,
@@ -130,7 +146,7 @@ export async function uploadConfiguration(api: Api, settings: ClusterSettings): 
 }
 
 /** kubeadm would try a wrong endpoint for five minutes, and give the reason only in its verbose log. */
-async function awaitEndpoint(connection: Connection, endpoint: string, ca: string, progress: Progress): Promise<void> {
+async function awaitEndpoint(connection: Shell, endpoint: string, ca: string, progress: Progress): Promise<void> {
   const fail = (cause: string): Failure =>
     new Failure(
       `${connection.name}: cannot use the endpoint ${endpoint}`,
@@ -153,7 +169,7 @@ kubectl --kubeconfig ${RUN}/probe.conf --request-timeout 3s --cache-dir /dev/nul
 
 const TOKEN_SECONDS = 15 * 60;
 
-async function createToken(api: AnyApi, connection: Connection, node: string): Promise<string> {
+async function createToken(api: KubeClient, connection: Shell, node: string): Promise<string> {
   // The cluster judges its expiry, and the site's clocks need not agree with this machine's.
   const now = Number(await connection.run("read its clock", sh`date +%s`));
   const description = `Airlock: joining ${node}`;
@@ -170,7 +186,7 @@ async function createToken(api: AnyApi, connection: Connection, node: string): P
   return `${id}.${secret}`;
 }
 
-async function readPki(api: AnyApi, names: string[]): Promise<string[]> {
+async function readPki(api: Api | DirectApi, names: string[]): Promise<string[]> {
   if (!(api instanceof Api)) return [api.login.ca];
   const script = lines(names.map((name) => sh`cat ${`${PKI}/${name}`}; printf '\0'`));
   return (await api.connection.run("read the cluster's certificates", script)).split("\0");
@@ -178,8 +194,8 @@ async function readPki(api: AnyApi, names: string[]): Promise<string[]> {
 
 /** Joins with a token that exists for this join alone, and shows in no argument, state or lasting file. */
 export async function join(
-  connection: Connection,
-  api: AnyApi,
+  connection: Shell,
+  api: Api | DirectApi,
   node: ClusterNode,
   settings: SharedSettings,
   progress: Progress,
@@ -194,7 +210,7 @@ export async function join(
   const script = lines(
     pki.map((name, index) => placeText(`${PKI}/${name}`, contents[index] ?? "", name.endsWith(".crt") ? "644" : "600")),
     placeText(DISCOVERY_FILE, renderKubeconfig(settings.name, settings.endpoint, contents[0] ?? "", "join", { token })),
-    sh`status=0; kubeadm join --config ${JOIN_CONFIG} || status=$?`,
+    sh`status=0; kubeadm join --config ${JOIN_CONFIG} ${IF_FRESH_DISK} || status=$?`,
     sh`rm -f ${DISCOVERY_FILE}; [ "$status" = 0 ]`,
   );
   try {

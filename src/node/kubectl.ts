@@ -56,7 +56,10 @@ export type Pod = KubeObject<
   {
     phase?: string;
     conditions?: Condition[];
-    containerStatuses?: { restartCount: number; state?: { waiting?: { reason?: string; message?: string } } }[];
+    containerStatuses?: {
+      restartCount: number;
+      state?: { running?: object; waiting?: { reason?: string; message?: string } };
+    }[];
   }
 >;
 

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { GATE_LEASE } from "../render/pool-login";
 import { Failure } from "../spec/failure";
-import type { AnyApi } from "./api";
+import type { KubeClient } from "./kube-client";
 import { type KubeObject, LEASES } from "./kubectl";
 import { type Progress, waitUntilClear } from "./progress";
 
@@ -15,12 +15,16 @@ type LeaseObject = KubeObject<{ holderIdentity?: string }>;
 export class Lease {
   private readonly holder = `airlock-${randomUUID()}`;
   private renewal?: NodeJS.Timeout;
-  private renewing: Promise<unknown> = Promise.resolve();
+  private renewing: Promise<void> = Promise.resolve();
 
-  constructor(private readonly findApi: () => Promise<AnyApi | undefined>) {}
+  constructor(
+    private readonly findApi: () => Promise<KubeClient | undefined>,
+    /** Told when the Lease turns out to be no longer ours. */
+    private readonly onLoss: (failure: Failure) => void,
+  ) {}
 
-  async acquire(api: AnyApi, progress: Progress): Promise<void> {
-    if (this.renewal) return;
+  async acquire(api: KubeClient, progress: Progress): Promise<void> {
+    if (this.renewal) return this.renew();
     // A holder is taken for dead when its Lease stops changing, so that nobody's clock is trusted.
     let seen = { version: "", at: 0 };
     const obstacle = await waitUntilClear(progress, WAIT_SECONDS, async () => {
@@ -36,9 +40,7 @@ export class Lease {
       return refusal && "another run took the gate first";
     });
     if (obstacle) throw new Failure("the cluster is busy", obstacle, "run pulumi up again when that run has ended");
-    this.renewal = setInterval(() => {
-      this.renewing = this.renewing.then(() => this.update(this.holder));
-    }, RENEW_MS);
+    this.renewal = setInterval(() => this.renew(), RENEW_MS);
   }
 
   async release(): Promise<void> {
@@ -49,19 +51,33 @@ export class Lease {
     await this.update(undefined);
   }
 
+  private renew(): Promise<void> {
+    this.renewing = this.renewing.then(() => (this.renewal ? this.update(this.holder) : undefined));
+    return this.renewing;
+  }
+
   /** The step under the Lease may be restarting the API server. A Lease that is left behind expires. */
   private async update(holder: string | undefined): Promise<void> {
     try {
       const api = await this.findApi();
       const lease = await api?.get<LeaseObject>(`lease/${GATE_LEASE}`);
-      if (api && lease?.spec.holderIdentity === this.holder) await this.write(api, lease, holder);
+      const other = lease?.spec.holderIdentity;
+      if (api && other === this.holder) await this.write(api, lease, holder);
+      else if (api && holder)
+        this.onLoss(
+          new Failure(
+            `this run has lost the Lease kube-system/${GATE_LEASE}, and stops`,
+            other ? `${other} holds it now` : "someone else has released or deleted it",
+            "when no other run is changing this cluster, run pulumi up again",
+          ),
+        );
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
     }
   }
 
   private write(
-    api: AnyApi,
+    api: KubeClient,
     old: LeaseObject | undefined,
     holderIdentity: string | undefined,
   ): Promise<string | undefined> {

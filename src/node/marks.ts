@@ -4,9 +4,9 @@ import { rangesOf } from "../spec/addresses";
 import { fingerprint } from "../spec/data";
 import { Failure } from "../spec/failure";
 import type { Taint } from "../spec/schema";
-import type { AnyApi } from "./api";
 import { differs, type Finding } from "./finding";
 import type { Repairing } from "./judgement";
+import type { KubeClient } from "./kube-client";
 import type { NodeObject } from "./kubectl";
 
 const taintId = ({ key, effect }: Taint): string => `${key}:${effect}`;
@@ -69,7 +69,7 @@ export function marksPatch(
   };
 }
 
-export async function applyMarks(api: AnyApi, marks: Marks, { judge }: Repairing): Promise<void> {
+export async function applyMarks(api: KubeClient, marks: Marks, { judge }: Repairing): Promise<void> {
   const { name } = marks.node;
   for (let tries = 1; ; tries++) {
     const object = await api.get<NodeObject>(`node/${name}`);

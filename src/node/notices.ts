@@ -1,4 +1,6 @@
 import { cordonedFor } from "./drain";
+import type { Clock } from "./expiry";
+import { OWN_CLOCK, timeOn } from "./expiry";
 import type { Notice } from "./finding";
 import { isReady, type NodeObject, readyCondition } from "./kubectl";
 import type { ClusterView } from "./survey";
@@ -22,9 +24,9 @@ function noticeConditions(object: NodeObject): Notice[] {
 }
 
 /** A Node is Ready without its kube-proxy, though its pods then reach no Service. */
-export function noticeProxy(node: string, { nodes, containers = [] }: ClusterView): Notice[] {
+export function noticeProxy(node: string, { nodes, containers = [] }: ClusterView, clock: Clock = OWN_CLOCK): Notice[] {
   const joined = nodes.find(({ metadata }) => metadata.name === node)?.metadata.creationTimestamp ?? "";
-  const stuck = Date.now() - Date.parse(joined) < NEW_NODE_MS ? /BackOff|ErrImage/ : /BackOff|Err/;
+  const stuck = timeOn(clock) - Date.parse(joined) < NEW_NODE_MS ? /BackOff|ErrImage/ : /BackOff|Err/;
   return containers
     .filter((each) => each.node === node && each.namespace === "kube-system" && each.name === "kube-proxy")
     .filter(({ waiting = "" }) => stuck.test(waiting))

@@ -1,8 +1,8 @@
 import { API_PORT, hostPort, KUBELET_PORT } from "../spec/addresses";
 import { Failure } from "../spec/failure";
 import type { HostCheck } from "../spec/schema";
-import type { Connection } from "../ssh/connection";
 import type { Host } from "../ssh/host";
+import type { Shell } from "../ssh/shell";
 import { isBuilt } from "./host-checks";
 import { openPortFix, type Reach, reachFrom } from "./reach";
 import type { HostProblem, SeenHost, Site } from "./site";
@@ -80,7 +80,7 @@ function problemOf({ host }: SeenHost, { check, what, place, serving, vacant }: 
 export async function checkPaths(
   site: Site,
   all: SeenHost[],
-  connect: (host: Host) => Connection,
+  connect: (host: Host) => Shell,
   everyone: boolean,
 ): Promise<HostProblem[]> {
   const found = await Promise.all(

@@ -14,6 +14,8 @@ export const PENDING_RESTARTS = `${STATE}/restart`;
 export const GENERATED = `${STATE}/generated`;
 /** Exists from the start of an init or a join until it has succeeded. */
 export const ATTEMPT = `${STATE}/attempt`;
+/** The files that a node last ran well with, from the start of its turn until it is healthy again. */
+export const CHECKPOINT = `${STATE}/checkpoint`;
 export const REPLACED = `${STATE}/replaced`;
 export const SET_ASIDE = `${STATE}/set-aside`;
 /** Each folder here is a backup. */

@@ -16,6 +16,7 @@ import { containerIn, hasGenerated, manifestPath } from "./generated";
 import type { Pod } from "./kubectl";
 import { ETCD_DATA, PKI } from "./places";
 import { membershipOf, readStamp } from "./stamp";
+import { flagsIn } from "./static-pods";
 import type { ClusterView, Survey } from "./survey";
 
 // A cluster that someone has built with plain kubeadm, and what stands in the way of adopting it.
@@ -25,8 +26,7 @@ export const isPlain = (survey: Survey): boolean => membershipOf(survey) === "jo
 
 export function flagsOf(survey: Survey, part: Part): Map<string, string> {
   const { command = [], args = [] } = containerIn(survey.files.get(manifestPath(part))?.text) ?? {};
-  const pairs = [...command, ...args].flatMap((word) => [...word.matchAll(/^--([^=]+)=?(.*)$/gs)]);
-  return new Map(pairs.map(([, name = "", value = ""]) => [name, value]));
+  return flagsIn([...command, ...args]);
 }
 
 /** The folder of the host that a static pod has at each of its mount points. */
@@ -46,7 +46,7 @@ export function storedConfiguration({ objects }: ClusterView): unknown {
   }
 }
 
-function nodeNameOn({ kubeletCertificate }: Survey): string | undefined {
+export function nodeNameOn({ kubeletCertificate }: Survey): string | undefined {
   try {
     return /CN=system:node:(.*)/.exec(new X509Certificate(kubeletCertificate).subject)?.[1];
   } catch {

@@ -26,7 +26,7 @@ import type { ClusterView, Survey } from "./survey";
 const anyOf = (...patterns: string[]): RegExp => new RegExp(`^(${patterns.join("|")})$`);
 
 /** As `name=value`. Any value will do only where a refusal or the node's address settles it. */
-const USUAL_FLAG = anyOf(
+export const USUAL_FLAG = anyOf(
   "[\\w-]+(file|certificate|key)=/etc/kubernetes/pki/(etcd/)?(ca|sa|server|peer|(apiserver|front-proxy)(-ca|(-etcd|-kubelet)?-client)?)\\.(crt|key|pub)",
   "(auth\\w+-)?kubeconfig=/etc/kubernetes/(controller-manager|scheduler)\\.conf",
   "(advertise-(address|client-urls)|initial-(advertise-peer-urls|cluster|cluster-state)|listen-(client|peer)-urls)=.*",

@@ -1,5 +1,5 @@
 import { lines, sh } from "../render/shell";
-import type { Connection } from "../ssh/connection";
+import type { Shell } from "../ssh/shell";
 
 /** `closed` was refused at once, which shows that the way there is free. */
 export type Reach = "open" | "closed" | "blocked" | "no route" | "no such name";
@@ -14,7 +14,7 @@ const OUTCOMES: [RegExp, Reach][] = [
 ];
 
 /** Tries each `host:port` from a machine, all at once. One with no bash gives no answer. */
-export async function reachFrom(connection: Connection, places: string[]): Promise<Map<string, Reach>> {
+export async function reachFrom(connection: Shell, places: string[]): Promise<Map<string, Reach>> {
   if (places.length === 0) return new Map();
   const attempt = (place: string, index: number): ReturnType<typeof sh> => {
     const path = `/dev/tcp/${place.replace(/^\[?(.*?)\]?:(\d+)$/, "$1/$2")}`;

@@ -2,7 +2,7 @@ import { KUBELET } from "../render/runtime";
 import { lines, type Script, sh } from "../render/shell";
 import { Failure } from "../spec/failure";
 import { STATIC_PODS } from "../spec/names";
-import type { Connection } from "../ssh/connection";
+import type { Shell } from "../ssh/shell";
 import type { Door } from "./api";
 import { DirectApi } from "./direct-api";
 import { runKubeadm } from "./kubeadm";
@@ -20,17 +20,12 @@ const keep = sh`(umask 077; folder=${REPLACED}/$(date +%Y%m%dT%H%M%SZ); mkdir -p
 const renew = (name: string, config: string): Script => sh`kubeadm certs renew ${name} --config ${config}`;
 
 /** A kubelet that starts anew also forgets how long it meant to wait before it restarts a pod. */
-export function renewControlPlane(connection: Connection, config: string, progress: Progress): Promise<void> {
+export function renewControlPlane(connection: Shell, config: string, progress: Progress): Promise<void> {
   const script = lines(keep, renew("all", config), flush, sh`systemctl stop ${KUBELET}`, endPods(STATIC_PODS));
   return runKubeadm(connection, "renewing certificates", lines(script, sh`systemctl start ${KUBELET}`), progress);
 }
 
-export function renewAdmin(
-  connection: Connection,
-  isThere: boolean,
-  config: string,
-  progress: Progress,
-): Promise<void> {
+export function renewAdmin(connection: Shell, isThere: boolean, config: string, progress: Progress): Promise<void> {
   const anew = sh`rm -f ${ADMIN_KUBECONFIG}; kubeadm init phase kubeconfig admin --config ${config}`;
   return runKubeadm(
     connection,
@@ -41,9 +36,9 @@ export function renewAdmin(
 }
 
 /** The kubelet goes on to renew it by itself. */
-export async function renewKubelet(connection: Connection, doors: Door[], config: string): Promise<void> {
-  const controlPlanes = doors.filter((door): door is Connection => !(door instanceof DirectApi));
-  const issue = async (issuer: Connection): Promise<string> =>
+export async function renewKubelet(connection: Shell, doors: Door[], config: string): Promise<void> {
+  const controlPlanes = doors.filter((door): door is Shell => !(door instanceof DirectApi));
+  const issue = async (issuer: Shell): Promise<string> =>
     issuer.run(
       `issue a certificate for ${connection.name}`,
       sh`kubeadm kubeconfig user --config ${config} --org system:nodes --client-name ${`system:node:${connection.name}`}`,

@@ -1,19 +1,25 @@
+import type { TextFile } from "../render/files";
 import { type HostConfig, isText, type ManagedFile } from "../render/files";
 import { AS_STARTED } from "../render/on-start";
 import { RUNTIME_UNITS } from "../render/runtimes";
 import { lines, type Script, sh } from "../render/shell";
 import { Failure, lastLines } from "../spec/failure";
-import type { Connection } from "../ssh/connection";
+import type { Shell } from "../ssh/shell";
 import { DIGEST_FUNCTIONS } from "./digests";
 import type { Finding } from "./finding";
 import { due } from "./judgement";
 import { PENDING_RESTARTS, REPLACED } from "./places";
 import { installProgram, storeOf } from "./programs";
-import { placeText } from "./records";
+import { placeFile, placeText } from "./records";
 import type { Duty } from "./stamp";
 
-const SET_ASIDE_FUNCTION = sh`now=$(date +%Y%m%dT%H%M%SZ)
+export const SET_ASIDE_FUNCTION = sh`now=$(date +%Y%m%dT%H%M%SZ)
 set_aside() { [ ! -f "$1" ] || { mkdir -p ${REPLACED}/"$now"; cp -Lp --parents "$1" ${REPLACED}/"$now"; }; }`;
+
+function placeContent({ path, text, mode, group = "root", encoding }: TextFile): Script {
+  if (!encoding) return placeText(path, text, mode, group);
+  return placeFile(path, mode, group, sh`printf %s ${Buffer.from(text, encoding).toString("base64")} | base64 -d`);
+}
 
 /** Each file once, with the settings that are held left as they are. */
 export function filesToWrite(findings: Finding[]): ManagedFile[] {
@@ -25,11 +31,7 @@ export function filesToWrite(findings: Finding[]): ManagedFile[] {
   });
 }
 
-export async function unitFailure(
-  connection: Connection,
-  unit: string,
-  what: string = "does not start",
-): Promise<Failure> {
+export async function unitFailure(connection: Shell, unit: string, what: string = "does not start"): Promise<Failure> {
   const { stdout } = await connection.attempt(sh`journalctl --no-pager -q -o cat -n 200 -u ${unit}`);
   const telling = stdout.split("\n").filter((line) => !/level=(info|debug)|^I\d{4} /.test(line));
   const log = lastLines(telling.join("\n"), 8) || "its log is empty";
@@ -41,7 +43,7 @@ export async function unitFailure(
 }
 
 /** Carries out the repairs of some findings. Programs come from the store of `duty`, so stage them first. */
-export async function repairHost(connection: Connection, findings: Finding[], duty: Duty): Promise<void> {
+export async function repairHost(connection: Shell, findings: Finding[], duty: Duty): Promise<void> {
   const repairs = due(findings).flatMap(({ repair }) => repair ?? []);
   if (repairs.length === 0) return;
   const files = filesToWrite(findings);
@@ -49,7 +51,7 @@ export async function repairHost(connection: Connection, findings: Finding[], du
   const starts = new Set(repairs.flatMap(({ start }) => start ?? []));
   const write = (file: ManagedFile): Script =>
     isText(file)
-      ? lines(sh`set_aside ${file.path}`, placeText(file.path, file.text, file.mode, file.group))
+      ? lines(sh`set_aside ${file.path}`, placeContent(file))
       : lines(
           // A program of an earlier generation is in the store, and needs no second copy.
           sh`if [ -f ${file.path} ]; then sum=$(digest_of ${file.path}); [ -f ${storeOf(duty)}/"\${sum#*:}" ] || set_aside ${file.path}; fi`,

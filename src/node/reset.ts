@@ -13,11 +13,15 @@ import { KUBELET } from "../render/runtime";
 import { criSocket, RUNTIMES } from "../render/runtimes";
 import { lines, type Script, sh } from "../render/shell";
 import { ADDRESS_FILES, ADDRESS_FOLDER } from "../render/virtual-address";
-import type { Connection } from "../ssh/connection";
+import { Failure } from "../spec/failure";
+import { STATIC_PODS } from "../spec/names";
+import type { Shell } from "../ssh/shell";
+import { isUnreadable } from "./adoption";
 import { compareHost } from "./compare";
 import { readGeneration } from "./generation";
 import { runKubeadm } from "./kubeadm";
-import { ATTEMPT, ETCD_DATA, GENERATED, KUBERNETES, SET_ASIDE } from "./places";
+import { ATTEMPT, CHECKPOINT, ETCD_DATA, GENERATED, KUBERNETES, SET_ASIDE } from "./places";
+import { endPods } from "./processes";
 import type { Progress } from "./progress";
 import { placeText } from "./records";
 import { repairHost, uninstall } from "./repair";
@@ -47,18 +51,20 @@ function resetScript(folder: string, { runtime }: Survey): Script {
 sync -f ${folder}
 systemctl disable --quiet ${KUBELET} || true`,
     // With no kubeconfig it asks no API server, and without that phase it leaves etcd's data to be moved.
-    sh`kubeadm reset --force --cri-socket ${criSocket(runtime)} --kubeconfig /dev/null/none --skip-phases preflight,remove-etcd-member
-if [ -d ${`${ETCD_DATA}/member`} ]; then mkdir ${`${folder}/etcd`}; mv ${`${ETCD_DATA}/member`} ${`${folder}/etcd/`}; fi
-rm -rf ${GENERATED} /var/log/pods/kube-system_*`,
+    sh`kubeadm reset --force --cri-socket ${criSocket(runtime)} --kubeconfig /dev/null/none --skip-phases preflight,remove-etcd-member`,
+    // kubeadm only warns of a container that it could not stop, and etcd's files must not move while it writes.
+    endPods(STATIC_PODS),
+    sh`if [ -d ${`${ETCD_DATA}/member`} ]; then mkdir ${`${folder}/etcd`}; mv ${`${ETCD_DATA}/member`} ${`${folder}/etcd/`}; fi
+rm -rf ${GENERATED} ${CHECKPOINT} /var/log/pods/kube-system_*`,
   );
 }
 
 /** Empties a node, and gives the folder in which its keys and etcd data were set aside. */
-async function reset(connection: Connection, progress: Progress, afterwards?: Script): Promise<string> {
+async function reset(connection: Shell, progress: Progress, afterwards?: Script): Promise<string> {
   const folder = `${SET_ASIDE}/${new Date().toISOString().replace(/[-:]/g, "")}`;
   // kubeadm removes the pods through the runtime, so a broken one is mended first.
   const survey = await takeSurvey(connection, false);
-  const files = readGeneration(survey, "active")?.files ?? [];
+  const files = (readGeneration(survey, "active")?.files ?? []).filter((file) => !isUnreadable(file, survey));
   await repairHost(
     connection,
     compareHost(connection.name, { files, units: RUNTIMES[survey.runtime].units }, survey),
@@ -70,11 +76,21 @@ async function reset(connection: Connection, progress: Progress, afterwards?: Sc
     lines(resetScript(folder, survey), afterwards, sh`rm ${ATTEMPT}`),
     progress,
   );
-  return folder;
+  const after = await takeSurvey(connection, false);
+  const running = [...after.staticPods].flatMap(([name, { command }]) => (command ? name : []));
+  if (membershipOf(after) === "empty" && running.length === 0) return folder;
+  await connection.run("mark the reset as unfinished", placeText(ATTEMPT, ""));
+  throw new Failure(
+    `${connection.name}: kubeadm reset did not empty it`,
+    running.length > 0
+      ? `${running.join(", ")} still runs`
+      : `files of the cluster are still in ${KUBERNETES} or ${ETCD_DATA}`,
+    `see \`journalctl -e\` there, and try again; what it held is in ${folder}`,
+  );
 }
 
 /** Clears any init or join of our own that did not finish, so that it can be tried again. */
-export async function resetAttempt(connection: Connection, survey: Survey, progress: Progress): Promise<void> {
+export async function resetAttempt(connection: Shell, survey: Survey, progress: Progress): Promise<void> {
   if (membershipOf(survey) !== "partial") return;
   progress.info(
     `${connection.name}: cleared an unfinished attempt; what it held is in ${await reset(connection, progress)}`,
@@ -82,12 +98,12 @@ export async function resetAttempt(connection: Connection, survey: Survey, progr
 }
 
 /** Hands the virtual address, if it has one, to another control plane. */
-export async function releaseAddress(connection: Connection): Promise<void> {
+export async function releaseAddress(connection: Shell): Promise<void> {
   await connection.run("release the virtual address", sh`if [ -d ${ADDRESS_FOLDER} ]; then ${REMOVE_ADDRESS}; fi`);
 }
 
 /** Resets a member and removes all that it was given as one. */
-export async function resetMember(connection: Connection, progress: Progress): Promise<void> {
+export async function resetMember(connection: Shell, progress: Progress): Promise<void> {
   const files = [CNI_CONFIG, NODE_SCRIPT, `${UNITS}/${NETWORK_UNIT}`].map((path) => ({ path }));
   await releaseAddress(connection);
   const leave = lines(CLEAR_NETWORK, uninstall({ files, units: [NETWORK_UNIT] }), sh`rm -rf ${KUBEADM_FOLDER}`);

@@ -1,52 +1,98 @@
+import type { ClusterSettings } from "../render/cluster-settings";
 import { type ClusterNode, CONTROL_PLANE_ROLE } from "../render/cluster-settings";
 import { INIT_CONFIG } from "../render/kubeadm";
 import { GATE_LEASE } from "../render/pool-login";
 import { KUBELET } from "../render/runtime";
 import { lines, type Script, sh } from "../render/shell";
 import { hostPort } from "../spec/addresses";
+import { Failure } from "../spec/failure";
+import type { ControlPlaneOptions } from "../spec/schema";
+import type { Shell } from "../ssh/shell";
 import type { Api } from "./api";
-import { type BackupManifest, CHECKSUMS, ETCD_SNAPSHOT } from "./backup";
-import { IN_ETCD } from "./etcd";
+import { CHECKSUMS, ETCD_SNAPSHOT, PROVEN, pendingRestore } from "./backup";
 import { manifestPath } from "./generated";
+import type { KubeClient } from "./kube-client";
+import type { KubeObject } from "./kubectl";
 import { ETCD_DATA, KUBERNETES, PKI, RESTORE } from "./places";
 import { endPods, pidsOf } from "./processes";
+import type { Progress } from "./progress";
+import { readRecord } from "./records";
+import type { Contents } from "./snapshot";
+import { causeIn, contentsIn, DEFAULT_PREFIX, inScratch, prove, readContents, restoreInto } from "./snapshot";
+import { runStep } from "./steps";
+import type { Survey } from "./survey";
 
 const ETCD_START_SECONDS = 120;
 /** Far past any revision that a client can have seen, so that all of them list anew. */
 const REVISION_BUMP = 1_000_000_000;
 
-/**
- * The tool is in etcd's image, so an empty etcd runs for that long. No API server does, so no node sees an empty cluster.
- * A copy of etcd's own file is whole pages, with no hash at its end.
- */
-function restoreData({ name, address }: ClusterNode): Script {
-  const peer = `https://${hostPort(address, 2380)}`;
-  const [file, folder] = [`${ETCD_DATA}/airlock-restore.db`, `${ETCD_DATA}/airlock-restored`];
-  const member = ["--name", name, "--initial-cluster", `${name}=${peer}`, "--initial-advertise-peer-urls", peer];
+/** What the backup that waits on a host held when `airlock restore` tried it. */
+export const provenContents = (survey: Survey): Contents | undefined =>
+  readRecord<Contents>(survey, `${RESTORE}/${PROVEN}`);
+
+/** Restores a backup's database into a scratch folder, and reads it. `scratch` may hold etcd's programs already. */
+export async function tryBackup(
+  connection: Shell,
+  folder: string,
+  scratch: string,
+  prefix: string,
+  progress: Progress,
+): Promise<Contents> {
+  const work = lines(
+    sh`[ -f bin/etcd ] || fail "etcd stopped on this host, and its programs went with it; try again"`,
+    prove(`${folder}/${ETCD_SNAPSHOT}`, prefix),
+  );
+  const { code, log } = await runStep(connection, "trying the backup", inScratch(scratch, work), progress);
+  const contents = code === 0 && contentsIn(log);
+  if (contents) return contents;
+  const fix = /No space left/i.test(log) ? `free some disk space on ${connection.name}` : "name another backup";
+  throw new Failure("the backup does not restore, so nothing was changed", causeIn(log), fix);
+}
+
+/** etcd's programs are in its image, so an empty etcd runs until they are copied. No API server does, so no node sees an empty cluster. */
+function restoreData({ name, address }: ClusterNode, prefix: string, expected?: Contents): Script {
+  const folder = `${ETCD_DATA}/airlock-restored`;
+  const work = lines(
+    sh`[ -f bin/etcd ] || fail "etcd did not start within" ${ETCD_START_SECONDS} s
+systemctl stop ${KUBELET}`,
+    endPods(["etcd"]),
+    sh`set --; case $("$offline" snapshot restore --help) in *--bump-revision*) set -- --bump-revision ${REVISION_BUMP} --mark-compacted ;; esac`,
+    restoreInto(`${RESTORE}/${ETCD_SNAPSHOT}`, folder, name, `https://${hostPort(address, 2380)}`),
+    readContents(folder, prefix),
+    expected &&
+      sh`[ "$keys" = ${expected.keys} ] || fail "the restored data has $keys keys, and the backup" ${expected.keys}`,
+  );
   return lines(
     [["certs", "all"], ["kubeconfig", "kubelet"], ["etcd", "local"], ["kubelet-start"]].map(
       (phase) => sh`kubeadm init phase ${phase} --config ${INIT_CONFIG}`,
     ),
     sh`for _ in $(seq ${ETCD_START_SECONDS}); do [ -z "$(${pidsOf(["etcd"])})" ] || break; sleep 1; done`,
-    IN_ETCD,
-    sh`rm -rf ${folder}; (umask 077; cp ${`${RESTORE}/${ETCD_SNAPSHOT}`} ${file})
-program=etcdutl; [ -e "/proc/$etcd/root/usr/local/bin/etcdutl" ] || program=etcdctl
-set --; case $(in_etcd "$program" snapshot restore --help) in *--bump-revision*) set -- --bump-revision ${REVISION_BUMP} --mark-compacted ;; esac
-[ $(($(stat -c %s ${file}) % 512)) -ne 0 ] || set -- "$@" --skip-hash-check
-in_etcd "$program" snapshot restore ${file} --data-dir ${folder} ${member} "$@"
-systemctl stop ${KUBELET}`,
-    endPods(["etcd"]),
-    sh`rm -rf ${file} ${ETCD_DATA}/member ${manifestPath("etcd")} ${KUBERNETES}/kubelet.conf
+    inScratch(`${RESTORE}/scratch`, work),
+    sh`rm -rf ${ETCD_DATA}/member ${manifestPath("etcd")} ${KUBERNETES}/kubelet.conf
 mv ${folder}/member ${ETCD_DATA}/; rmdir ${folder}; sync -f ${ETCD_DATA}`,
   );
 }
 
+export const prefixIn = ({ extraArgs }: ControlPlaneOptions["apiServer"]): string =>
+  String(extraArgs["etcd-prefix"] ?? DEFAULT_PREFIX);
+
 /** What comes before `kubeadm init`, which keeps the keys and the data that it finds. */
-export function beforeInit(node: ClusterNode, { hasEtcd }: BackupManifest): Script {
+export function beforeInit(node: ClusterNode, { components }: ClusterSettings, survey: Survey): Script {
   return lines(
     sh`(cd ${RESTORE}; sha256sum --check --quiet ${CHECKSUMS})`,
     sh`mkdir -p ${PKI}; cp -r ${RESTORE}/pki/. ${PKI}; find ${PKI} -name '*.crt' -exec chmod 644 {} +`,
-    hasEtcd && restoreData(node),
+    pendingRestore(survey)?.hasEtcd && restoreData(node, prefixIn(components.apiServer), provenContents(survey)),
+  );
+}
+
+/** An API server that finds no data makes a new `kube-system`, and looks healthy. */
+export async function confirmData(api: KubeClient, node: string, { uid }: Partial<Contents> = {}): Promise<void> {
+  const found = uid && (await api.read<KubeObject>("/api/v1/namespaces/kube-system"))?.metadata.uid;
+  if (found === uid) return;
+  throw new Failure(
+    `${node}: its API server does not serve the backup's data`,
+    `the UID of kube-system is ${found}, and that in the backup ${uid}`,
+    "see whether apiServer.extraArgs or etcd.extraArgs lead it to other data, and run airlock restore again",
   );
 }
 

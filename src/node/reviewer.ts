@@ -1,6 +1,7 @@
 import { type HostConfig, NOTICE, scriptFile, textFile } from "../render/files";
 import { sh } from "../render/shell";
-import { announced, type Connection } from "../ssh/connection";
+import { announced } from "../ssh/connection";
+import type { Shell } from "../ssh/shell";
 import { compareHost } from "./compare";
 import type { Finding } from "./finding";
 import { REVIEWER_HOME, REVIEWER_SUDO } from "./places";
@@ -30,7 +31,7 @@ export function compareReviewer(node: string, address: string, key: string | und
   return compareHost(node, renderReviewer(address, key), survey);
 }
 
-export async function addReviewer(connection: Connection): Promise<void> {
+export async function addReviewer(connection: Shell): Promise<void> {
   const user = `u ${REVIEWER} - "Airlock drift review" ${REVIEWER_HOME} /bin/sh`;
   await connection.run("add the reviewer's user", sh`echo ${user} | systemd-sysusers -`);
 }

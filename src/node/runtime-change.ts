@@ -1,11 +1,14 @@
 import { BIN } from "../images/packages";
 import { CRIO_FOLDER } from "../render/crio";
 import { isText, type ManagedFile, textFile } from "../render/files";
+import { KUBELET } from "../render/runtime";
 import { RUNTIMES } from "../render/runtimes";
 import { type Script, sh } from "../render/shell";
 import { Failure, lastLines } from "../spec/failure";
 import type { RuntimeKind } from "../spec/schema";
 import type { Connection } from "../ssh/connection";
+import { Unreachable } from "../ssh/host";
+import { bytewise } from "./content";
 import type { Finding } from "./finding";
 import { LISTERS } from "./image-listing";
 import { due } from "./judgement";
@@ -13,6 +16,8 @@ import { RUN } from "./places";
 import { storedPath } from "./programs";
 import { type Progress, waitUntilClear } from "./progress";
 import { filesToWrite, repairHost, unitFailure } from "./repair";
+import { movesStorage, removePods } from "./runtime-storage";
+import { membershipOf } from "./stamp";
 import type { Survey } from "./survey";
 
 interface Trial {
@@ -86,9 +91,10 @@ function undoing(node: string, running: string[], files: ManagedFile[], survey: 
   const before = new Map([...survey.files, ...running.flatMap((unit) => [...(survey.started.get(unit) ?? [])])]);
   const base = { node, subject: "", found: "", wanted: "", disturbs: "runtime restart" } as const;
   const repairs = files.map(({ path, mode: usual }): Finding["repair"] => {
-    const { text, digest } = before.get(path) ?? {};
+    const found = before.get(path);
+    const { text, digest } = found ?? {};
     const mode = survey.files.get(path)?.mode ?? usual;
-    if (text !== undefined) return { write: textFile(path, text, { mode }) };
+    if (found && text !== undefined) return { write: textFile(path, bytewise(found), { mode, encoding: "latin1" }) };
     if (digest) return survey.files.has(storedPath("runtime", digest)) ? { write: { path, digest, mode } } : undefined;
     return before.has(path) ? undefined : { run: sh`rm -f ${path}` };
   });
@@ -98,32 +104,45 @@ function undoing(node: string, running: string[], files: ManagedFile[], survey: 
   }));
 }
 
-/** Repairs a node's runtime. A working one is not restarted on a config that it refuses, and is put back if it fails. */
+/**
+ * Repairs a node's runtime. A working one is not restarted on a config that it refuses, and is put back if it fails.
+ * `prove` runs after a restart with a new config, and is told whether the runtime's storage has moved.
+ */
 export async function changeRuntime(
   connection: Connection,
   kind: RuntimeKind,
   findings: Finding[],
   survey: Survey,
   progress: Progress,
+  prove?: (hasMoved: boolean) => Promise<void>,
 ): Promise<void> {
-  const { units } = RUNTIMES[kind];
+  const { units, config } = RUNTIMES[kind];
   const files = filesToWrite(findings);
   const running = units.filter((unit) => survey.units.get(unit)?.state === "active");
   const atRisk = due(findings).some(({ repair }) => repair?.restart?.some((unit) => running.includes(unit)));
   if (atRisk) await checkConfig(connection, kind, files);
+  const isMoving = atRisk && movesStorage(kind, files, survey);
+  const hasPods = isMoving && membershipOf(survey) === "joined" && survey.runtimeAnswers;
+  let hasRestarted = false;
   try {
+    if (hasPods) await removePods(connection, kind, progress);
     await repairHost(connection, findings, "runtime");
     await awaitRuntime(connection, kind, progress);
+    hasRestarted = true;
+    if (atRisk && files.some(({ path }) => path === config)) await prove?.(isMoving);
   } catch (error) {
-    if (!atRisk || !(error instanceof Failure) || !units.some((unit) => error.what.includes(unit))) throw error;
+    const isOwnFault = error instanceof Failure && (hasRestarted || units.some((unit) => error.what.includes(unit)));
+    if (!atRisk || !isOwnFault || error instanceof Unreachable) throw error;
     // Where the earlier config fails too, the first failure says more.
-    await repairHost(connection, undoing(connection.name, running, files, survey), "runtime").catch(() =>
-      Promise.reject(error),
-    );
+    await repairHost(connection, undoing(connection.name, running, files, survey), "runtime")
+      .then(() => awaitRuntime(connection, kind, progress))
+      .catch(() => Promise.reject(error));
     throw new Failure(
       `${error.what}, so its earlier config was put back`,
       error.reason,
       `correct runtime.settings; ${error.fix}`,
     );
+  } finally {
+    if (hasPods) await connection.attempt(sh`systemctl start ${KUBELET}`).catch(() => {});
   }
 }

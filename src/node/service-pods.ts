@@ -1,22 +1,26 @@
 import type { Tree } from "../spec/data";
-import { Failure, lastLines } from "../spec/failure";
+import { memo } from "../spec/data";
+import { Failure } from "../spec/failure";
 import type { Api } from "./api";
 import { isReady, type KubeObject, type NodeObject, type Pod } from "./kubectl";
 import { type Progress, waitUntilClear } from "./progress";
+import { faultOf, lastWordsOf, STEADY_MS } from "./proxy-probe";
 import type { Service, Workload } from "./services";
 
 /** On the pods, so that they restart when their config changes. */
 export const CONFIG_ANNOTATION = "airlock.io/config";
 const START_SECONDS = 240;
-/** kube-proxy has no probe, so it is ready for a moment even when it cannot read its config. */
-const STEADY_MS = 3000;
 
-/** Waits for one pod of the new kind, since one on a dead node never comes, and fails on one that cannot start. */
+/**
+ * Waits for one pod of the new kind, since one on a dead node never comes, and fails on one that cannot start.
+ * With `everywhere`, it waits for one on each Ready node, which may have joined before there was any.
+ */
 export async function awaitPods(
   api: Api,
   objects: KubeObject[],
   { role, app }: Service,
   progress: Progress,
+  everywhere: boolean = false,
 ): Promise<void> {
   const template = (objects.find((object) => (object as Workload).spec?.template) as Workload).spec.template;
   const mark = (template.metadata.annotations as Tree)[CONFIG_ANNOTATION];
@@ -27,7 +31,7 @@ export async function awaitPods(
       reason,
       `correct its settings, then run pulumi up again; \`kubectl -n kube-system describe pods -l k8s-app=${app}\` says more`,
     );
-  let steady = { pod: "", since: 0 };
+  const readyAt = new Map<string, number>();
   const obstacle = await waitUntilClear(progress, START_SECONDS, async () => {
     const pods = (await api.list<Pod>(`/api/v1/namespaces/kube-system/pods?labelSelector=k8s-app=${app}`)).filter(
       ({ metadata, spec }) => {
@@ -39,25 +43,24 @@ export async function awaitPods(
         );
       },
     );
-    for (const { metadata, spec, status } of pods) {
-      const { state, restartCount = 0 } = status?.containerStatuses?.[0] ?? {};
-      const { reason = "", message } = state?.waiting ?? {};
-      if (!/ImagePullBackOff|ErrImageNeverPull/.test(reason) && !(reason === "CrashLoopBackOff" && restartCount > 1))
-        continue;
-      const { stdout } = await api.attempt(["logs", metadata.name, "--tail", "5"]);
-      throw fail(`${spec.nodeName}: ${reason}: ${lastLines(stdout, 5) || message}`);
-    }
-    const ready = pods
-      .filter(isReady)
-      .map(({ metadata, status }) => `${metadata.name} ${status?.containerStatuses?.[0]?.restartCount}`);
-    if (!ready.includes(steady.pod)) steady = { pod: ready[0] ?? "", since: Date.now() };
-    else if (role === "coredns" || Date.now() - steady.since >= STEADY_MS) return undefined;
+    const failing = pods.find(faultOf);
+    if (failing) throw fail(`${failing.spec.nodeName}: ${faultOf(failing)}: ${await lastWordsOf(api, failing)}`);
+    const isSteady = (pod: Pod): boolean => {
+      const run = `${pod.metadata.name} ${pod.status?.containerStatuses?.[0]?.restartCount}`;
+      return isReady(pod) && (role === "coredns" || Date.now() - memo(readyAt, run, Date.now) >= STEADY_MS);
+    };
+    const steady = pods.filter(isSteady).map(({ spec }) => spec.nodeName);
+    const lacking = (everywhere ? await api.nodes() : []).find(
+      (node) => isReady(node) && !steady.includes(node.metadata.name),
+    );
+    if (lacking) return `${role} is starting on ${lacking.metadata.name}`;
+    if (steady.length > 0) return undefined;
     // With no pod network yet, or only tainted nodes, there is nowhere to run until a later step.
     const nowhere =
       pods.length > 0 && pods.every(({ spec }) => !spec.nodeName) && !(await api.nodes()).some(acceptsSystemPods);
     return nowhere ? undefined : `${role} is starting`;
   });
-  if (obstacle) throw fail(`no pod was ready after ${START_SECONDS} s`);
+  if (obstacle) throw fail(`after ${START_SECONDS} s, ${obstacle}`);
 }
 
 function acceptsSystemPods(node: NodeObject): boolean {

@@ -244,5 +244,7 @@ export async function repairServices(
     const items = await repairService(api, settings, service, state);
     if (items) changed.push([items, service]);
   }
-  await inParallel(changed, SERVICES.length, ([items, service]) => awaitPods(api, items, service, progress));
+  await inParallel(changed, SERVICES.length, ([items, service]) =>
+    awaitPods(api, items, service, progress, service.role === "kube-proxy" && !objects.has(service.object)),
+  );
 }

@@ -3,8 +3,15 @@ import type { Role } from "../render/cluster-settings";
 import { mirrorUrl } from "../render/registry";
 import { runtimeSettings } from "../render/runtime";
 import { endpointOf } from "../spec/addresses";
-import { ifKnown } from "../spec/data";
-import type { Architecture, ClusterOptions, ClusterSpec, HostCheck, RuntimeSpec } from "../spec/schema";
+import { fieldOf, hasUnknown, ifKnown } from "../spec/data";
+import type {
+  Architecture,
+  ClusterOptions,
+  ClusterSpec,
+  ControlPlaneOptions,
+  HostCheck,
+  RuntimeSpec,
+} from "../spec/schema";
 import { type Host, hostOf } from "../ssh/host";
 import type { RuntimeChoice } from "./adoption";
 import { matchesPattern } from "./judgement";
@@ -20,6 +27,16 @@ export interface SiteHost {
   packages: SystemPackage[];
 }
 
+/** A path of the host that a static pod mounts. `key` is its place in the spec. */
+export type SiteVolume = { key: string } & ControlPlaneOptions["etcd"]["extraVolumes"][number];
+
+export function volumesOf(options: ControlPlaneOptions): SiteVolume[] {
+  return (["apiServer", "controllerManager", "scheduler", "etcd"] as const).flatMap((pod) => {
+    const volumes = fieldOf(options[pod], "extraVolumes");
+    return hasUnknown(volumes) ? [] : volumes.map((volume) => ({ ...volume, key: `${pod}.extraVolumes` }));
+  });
+}
+
 /** All that the host checks need of a spec. */
 export interface Site extends Pick<ClusterOptions, "network" | "allowCgroupV1"> {
   hosts: SiteHost[];
@@ -32,6 +49,7 @@ export interface Site extends Pick<ClusterOptions, "network" | "allowCgroupV1"> 
   /** Whether CoreDNS forwards to each node's own resolvers. */
   usesResolver: boolean;
   swapAllowed: boolean;
+  volumes?: SiteVolume[];
   waived: HostCheck[];
 }
 
@@ -97,6 +115,7 @@ export function siteOf(spec: ClusterSpec, packagesFor: (architecture: Architectu
     : [];
   return {
     ...siteOptions(spec),
+    volumes: volumesOf(spec),
     hosts: [...own, ...nodes("control-plane", spec.controlPlanes), ...nodes("worker", spec.workers)],
     kubernetesVersion,
     endpoint: endpointOf(spec.endpoint ?? spec.virtualAddress, spec.controlPlanes[0]?.address ?? ""),

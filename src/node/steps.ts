@@ -3,15 +3,18 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { DISCOVERY_FILE } from "../render/kubeadm";
 import { type Script, sh } from "../render/shell";
 import { Failure } from "../spec/failure";
-import { type Connection, PRELUDE } from "../ssh/connection";
+import { PRELUDE } from "../ssh/connection";
 import { Unreachable } from "../ssh/host";
+import type { Shell } from "../ssh/shell";
 import { RUN } from "./places";
 import { type Progress, waitUntilClear } from "./progress";
 
-/** systemd runs one unit of a name at a time, which makes the name the host's lock. */
+/** systemd runs one unit of a name at a time, so steps never overlap. */
 const UNIT = "airlock-step.service";
 const LONGEST_STEP_SECONDS = 1800;
 const RECONNECT_SECONDS = 120;
+/** The exit code of a step that systemd has stopped. */
+const STOPPED = 143;
 
 export interface StepResult {
   code: number;
@@ -20,7 +23,7 @@ export interface StepResult {
 }
 
 /** Waits for a step that an earlier or a parallel run started. Look at the host again afterwards. */
-export async function awaitIdle(connection: Connection, progress: Progress): Promise<void> {
+export async function awaitIdle(connection: Shell, progress: Progress): Promise<void> {
   const busy = await waitUntilClear(progress, LONGEST_STEP_SECONDS, async () => {
     const { code } = await connection.attempt(sh`systemctl is-active --quiet ${UNIT}`);
     return code === 0 ? `a step from another run is still going on ${connection.name}` : undefined;
@@ -29,20 +32,27 @@ export async function awaitIdle(connection: Connection, progress: Progress): Pro
     throw new Failure(`${connection.name}: the host is busy`, busy, `look at \`systemctl status ${UNIT}\` there`);
 }
 
-/** Runs a script detached under the host's lock, so that a lost connection neither kills nor repeats it. */
+/** Only the name of the phase: kubeadm's own lines can hold tokens. */
+const phaseIn = (line: string = ""): string | undefined => /^\[([a-z/-]+)\]/.exec(line)?.[1];
+
+/**
+ * Runs a script detached, one at a time on a host, so that a lost connection neither kills nor repeats it.
+ * systemd ends it at its deadline, even if this run has gone by then.
+ */
 export async function runStep(
-  connection: Connection,
+  connection: Shell,
   title: string,
   script: Script,
   progress: Progress,
   /** Throws when the step cannot succeed, which then is stopped. */
   watch?: () => Promise<void>,
 ): Promise<StepResult> {
-  progress.signal.throwIfAborted();
+  await awaitIdle(connection, progress);
   progress.status(title);
   const folder = `${RUN}/steps/${randomUUID()}`;
   const detached = sh`exec > ${folder}/log 2>&1
 trap 'echo $? > ${folder}/exit; rm -f ${folder}/script' EXIT
+trap 'exit ${STOPPED}' TERM
 ${PRELUDE}
 umask 022
 ${script}`;
@@ -50,13 +60,23 @@ ${script}`;
     `start ${title}`,
     sh`mkdir -p ${folder}
 printf %s ${detached.text} > ${folder}/script
-systemd-run --quiet --collect --unit ${UNIT} /bin/sh ${folder}/script || { rm -rf ${folder}; exit 1; }`,
+systemd-run --quiet --collect --unit ${UNIT} -p ${`RuntimeMaxSec=${LONGEST_STEP_SECONDS}`} /bin/sh ${folder}/script || { rm -rf ${folder}; exit 1; }`,
   );
 
+  // The unit's name passes to the next step, so the exit code is asked for first.
   const poll = sh`for _ in 1 2 3 4 5 6 7 8 9 10; do [ -s ${folder}/exit ] && break; sleep 0.1; done
-if systemctl is-active --quiet ${UNIT}; then echo running; tail -n 1 ${folder}/log 2>/dev/null || true
-elif [ -s ${folder}/exit ]; then cat ${folder}/exit; tail -c 65536 ${folder}/log
+state=$(systemctl is-active ${UNIT}) || true
+if [ -s ${folder}/exit ]; then cat ${folder}/exit; tail -c 65536 ${folder}/log
+elif [ -d ${folder} ] && [ "$state" = active -o "$state" = deactivating ]; then echo running; tail -n 1 ${folder}/log 2>/dev/null || true
 else echo ended; fi`;
+  const started = Date.now();
+  let phase: string | undefined;
+  const late = (): Failure =>
+    new Failure(
+      `${connection.name}: ${title} did not end within ${LONGEST_STEP_SECONDS / 60} minutes`,
+      `it hung${phase ? ` in the phase ${phase}` : ""}, and was stopped`,
+      `look for a hung disk or program in \`journalctl -e\` on ${connection.name}, then try again`,
+    );
   let answered = Date.now();
   for (;;) {
     progress.signal.throwIfAborted();
@@ -72,7 +92,9 @@ else echo ended; fi`;
       continue;
     }
     const [state = "", ...log] = output.split("\n");
-    if (state === "ended") {
+    const isLate = Date.now() - started >= (LONGEST_STEP_SECONDS - 1) * 1000;
+    if (state === "ended" || state === String(STOPPED)) {
+      if (isLate) throw late();
       throw new Failure(
         `${connection.name}: ${title} was cut short`,
         "the host restarted, or the step was killed",
@@ -83,13 +105,14 @@ else echo ended; fi`;
       await connection.attempt(sh`rm -rf ${folder}`);
       return { code: Number(state), log: log.join("\n") };
     }
+    // Not even systemd can end a process that waits for a dead disk.
+    if (Date.now() - started > (LONGEST_STEP_SECONDS + RECONNECT_SECONDS) * 1000) throw late();
     await watch?.().catch(async (error: unknown) => {
       if (error instanceof Unreachable) return;
       await connection.attempt(sh`systemctl stop ${UNIT}; rm -rf ${folder} ${DISCOVERY_FILE}`);
       throw error;
     });
-    // Only the name of the phase: kubeadm's own lines can hold tokens.
-    const phase = /^\[([a-z/-]+)\]/.exec(log[0] ?? "")?.[1];
+    phase = phaseIn(log[0]) ?? phase;
     progress.status(`${title}${phase ? `: ${phase}` : ""}`);
   }
 }

@@ -29,6 +29,7 @@ import { LISTERS, type Lister } from "./image-listing";
 import { kubectl, SYSTEM_OBJECTS } from "./kubectl";
 import * as at from "./places";
 import { listContainers } from "./pods";
+import { STATIC_POD_SECTIONS } from "./static-pods";
 
 export const MAX_FILE_BYTES = 2 ** 20;
 export const NODE_TOOLS = ["ip", "iptables", "mount", "nsenter", "conntrack"];
@@ -57,7 +58,12 @@ const TEXT_FILES = new Script(
     ...[KUBELET_KUBECONFIG, at.ADMIN_KUBECONFIG, at.ATTEMPT, `${HOSTS_FOLDER}/*/hosts.toml`, at.REVIEWER_SUDO],
     ...ALL_UNITS.flatMap((unit) => [`${UNITS}/${unit}`, ...within(UNIT_FOLDERS, `${unit}.d/*.conf`)]),
     ...within([KUBEADM_FOLDER, PATCHES, API_SERVER_FOLDER, NETWORK_FOLDER, REGISTRY_FOLDER, ON_START, at.MANIFESTS]),
-    ...[...within([EXTERNAL_ETCD_FOLDER, ADDRESS_FOLDER]), ...at.POD_KUBECONFIGS, `${at.RESTORE}/backup.json`],
+    ...[
+      ...within([EXTERNAL_ETCD_FOLDER, ADDRESS_FOLDER]),
+      ...at.POD_KUBECONFIGS,
+      `${at.RESTORE}/*.json`,
+      `${at.CHECKPOINT}/record.json`,
+    ],
     ...[RUNTIMES.docker.config, REGISTRIES_FILE, ...within([CRIO_FOLDER, RUNTIME_FOLDER])],
     ...["/etc/crio/crio.conf", ...Object.values(RUNTIMES).map(({ config }) => at.ORIGINALS + config)],
     ...within([HOSTS_FOLDER, CRIO_CERTIFICATES, DOCKER_CERTIFICATES], "*/airlock.crt"),
@@ -162,6 +168,7 @@ function hostSections(): Script {
       "kubelet-certificate",
       sh`[ -f ${at.KUBELET_CERTIFICATE} ] && sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' ${at.KUBELET_CERTIFICATE}`,
     ),
+    STATIC_POD_SECTIONS,
     TEXTS,
     DIGESTS,
   );

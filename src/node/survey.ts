@@ -3,11 +3,13 @@ import { AS_STARTED } from "../render/on-start";
 import { Failure } from "../spec/failure";
 import { RUNTIME_KINDS } from "../spec/names";
 import type { RuntimeKind } from "../spec/schema";
-import type { Connection } from "../ssh/connection";
+import type { Shell } from "../ssh/shell";
 import { type Facts, parseFacts } from "./facts";
 import { LISTERS, type Listing } from "./image-listing";
 import type { KubeObject, NodeObject } from "./kubectl";
 import { parseContainers, type RunningContainer } from "./pods";
+import type { StaticPod } from "./static-pods";
+import { parseStaticPod } from "./static-pods";
 import { MAX_FILE_BYTES, SURVEY_FORMAT, surveyScript, UNIT_PROGRAMS } from "./survey-script";
 
 export interface FoundFile {
@@ -15,6 +17,8 @@ export interface FoundFile {
   owner: string;
   /** Of a text file, unless it is past the size limit. */
   text?: string;
+  /** The same, for an edit that must keep what is not UTF-8. */
+  bytes?: Buffer;
   /** Of a program. */
   digest?: string;
 }
@@ -56,6 +60,8 @@ export interface Survey extends Listing {
   files: Map<string, FoundFile>;
   /** For each unit that keeps them, its files and its program as they were when it started. */
   started: Map<string, Map<string, FoundFile>>;
+  /** By name. Empty where the host runs the survey of an earlier release. */
+  staticPods: Map<string, StaticPod>;
   kubeletCertificate: string;
   /** As its stamp says. `images` is absent when it did not list them. */
   runtime: RuntimeKind;
@@ -117,7 +123,10 @@ function parseFiles(entries: [string, string][], texts: string): Map<string, Fou
     const size = Math.min(Number(last), MAX_FILE_BYTES);
     files.set(posix.normalize(path), {
       ...found,
-      ...(size === Number(last) && { text: bytes.toString("utf8", at, at + size) }),
+      ...(size === Number(last) && {
+        text: bytes.toString("utf8", at, at + size),
+        bytes: bytes.subarray(at, at + size),
+      }),
     });
     at += size;
   }
@@ -171,6 +180,7 @@ export function parseSurvey(output: string): Survey | undefined {
     units: parseUnits(text("units")),
     files,
     started: parseStarted(files, (unit) => text(`running ${unit}`)),
+    staticPods: new Map(named("pod").map((name) => [name, parseStaticPod(sections.get(`pod ${name}`) ?? "")])),
     kubeletCertificate: text("kubelet-certificate"),
     runtimeAnswers: text("runtime") !== "",
     runtime,
@@ -179,7 +189,7 @@ export function parseSurvey(output: string): Survey | undefined {
   };
 }
 
-export async function takeSurvey(connection: Connection, withApi: boolean): Promise<Survey> {
+export async function takeSurvey(connection: Shell, withApi: boolean): Promise<Survey> {
   const refuse = (reason: string, fix: string): Failure =>
     new Failure(`${connection.name}: cannot look at the host`, reason, fix);
   for (let tries = 0; tries < 4; tries++) {

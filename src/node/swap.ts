@@ -1,6 +1,7 @@
 import { textFile } from "../render/files";
 import { sh } from "../render/shell";
 import { commentOut } from "./blend";
+import { bytewise } from "./content";
 import { differs, type Finding } from "./finding";
 import { FSTAB } from "./places";
 import type { Survey } from "./survey";
@@ -16,7 +17,7 @@ export function compareSwap(node: string, { swaps, files, units }: Survey): Find
   });
   const mended = (held: string[]): string =>
     commentOut(
-      text,
+      bytewise(files.get(FSTAB) ?? {}),
       listed.filter(({ device }) => !held.includes(device)).map(({ index }) => [index, index]),
     );
   // systemd makes units for zram and for GPT swap partitions, with no line in fstab.
@@ -31,7 +32,11 @@ export function compareSwap(node: string, { swaps, files, units }: Survey): Find
       on(`swap ${device}`, { run: sh`swapoff "$(printf %b ${device.replace(/\\(?=\d{3})/g, "\\0")})"` }),
     ),
     ...listed.flatMap(({ device }) =>
-      on(`swap ${device} at boot`, { write: textFile(FSTAB, "", { mode }), setting: device, mended }),
+      on(`swap ${device} at boot`, {
+        write: textFile(FSTAB, "", { mode, encoding: "latin1" }),
+        setting: device,
+        mended,
+      }),
     ),
     ...generated.flatMap(([name]) => on(`swap ${name} at boot`, { run: sh`systemctl mask --quiet -- ${name}` })),
   ];

@@ -1,13 +1,23 @@
 import { KUBELET } from "../render/runtime";
 import { sh } from "../render/shell";
+import { memo } from "../spec/data";
 import { Failure, lastLines } from "../spec/failure";
 import { STATIC_PODS } from "../spec/names";
-import type { Connection } from "../ssh/connection";
+import type { Shell } from "../ssh/shell";
+import { askEtcd } from "./etcd";
 import { FIND_ENDED_RUN } from "./pod-logs";
+import { pidsOf } from "./processes";
 
 const LOOK_MS = 3000;
 /** A program that exits this often in a row will not come up by waiting. */
 const CRASHES = 2;
+/** How long the kubelet may go on saying why a static pod does not start. */
+const STUCK_MS = 12_000;
+/** An API server gives up on its etcd after 20 s. If etcd was healthy all that time, the fault is its own. */
+const ETCD_PATIENCE_MS = 21_000;
+/** What the kubelet says of a static pod whenever the API is away, or a slow runtime catches up. */
+const PASSING =
+  /dial tcp|connection re(fused|set)|mirror pod|CrashLoopBackOff|\bevent\b|status for pod|forbidden|Unauthorized|timeout|context (deadline|canceled)|failed to reserve|not found|NotFound|unexpected EOF/i;
 /** Exits that only follow from another program being away for a while. */
 const SECOND_HAND =
   /leaderelection|leader election|lost lease|creating leases|127\.0\.0\.1:2379|context deadline|:6443.*refused/i;
@@ -40,6 +50,7 @@ const CAUSES: [RegExp, what: string, fix: string][] = [
     "an image cannot be pulled",
     "check that the mirror is on and holds it, and that the node can reach it",
   ],
+  [/hostPath type check failed/, "a volume is not on the host", "put it there, or correct extraVolumes"],
   [
     /unknown flag|flag provided but not defined|invalid (argument|value) \S+ for (flag |\\?")-/,
     "a flag is wrong",
@@ -52,30 +63,46 @@ export function explain(line: string): { what: string; fix: string } | undefined
   return what && fix ? { what, fix } : undefined;
 }
 
+/** Whether a program's last lines only tell of another program being away. */
+export const isSecondHand = (log: string): boolean => SECOND_HAND.test(log) && !explain(log);
+
+const linesAbout = (pod: string, journal: string[]): string[] =>
+  journal.filter((line) => /^[EF]\d{4} /.test(line) && new RegExp(`(kube-system/|pod \\\\*")${pod}-`).test(line));
+
 /** Looks, beside a wait, for a cause that waiting will not mend. It counts only what happens after its first look. */
 export class Watch {
   private lookedAt = 0;
   private since?: string;
+  private firstRestarts?: number;
+  private etcdHealthyAt?: number;
   private readonly firstCounts = new Map<string, number>();
+  private readonly lastCounts = new Map<string, number>();
+  private readonly stuckAt = new Map<string, number>();
 
-  constructor(private readonly connection: Connection) {}
+  constructor(private readonly connection: Shell) {}
 
   async check(): Promise<void> {
     if (Date.now() - this.lookedAt < LOOK_MS) return;
     this.lookedAt = Date.now();
     const { stdout } = await this.connection.attempt(sh`set +e; date +%s; printf '\0'
-journalctl --no-pager -q -o cat -n 300 --since ${this.since ?? "now"} -u ${KUBELET}; printf '\0'
+journalctl --no-pager -q -o cat -n 600 --since ${this.since ?? "now"} -u ${KUBELET}; printf '\0'
+systemctl show --value -p NRestarts ${KUBELET}; printf '\0'
+for pid in $(${pidsOf(STATIC_PODS)}); do cat "/proc/$pid/comm"; done; printf '\0'
+(${askEtcd(this.connection, "--command-timeout", "1s", "--dial-timeout", "1s", "get", "health")}) > /dev/null 2>&1 && echo healthy; printf '\0'
 for name in ${STATIC_PODS}; do for folder in /var/log/pods/kube-system_"$name"-*/*/; do
   ${FIND_ENDED_RUN}
   [ -f "$ended" ] || continue
   printf '%s %s %s\n' "$name" "$folder" "$restarts"
   tail -n 4 "$ended" 2>/dev/null | cut -d ' ' -f 4-; printf '\0'
 done; done`);
-    const [now = "", journal = "", ...pods] = stdout.split("\0");
+    const [now = "", journal = "", restarts = "", running = "", etcd = "", ...pods] = stdout.split("\0");
     const isFirst = this.since === undefined;
     this.since ??= `@${now.trim()}`;
+    this.etcdHealthyAt = etcd === "" ? undefined : (this.etcdHealthyAt ?? Date.now());
     const failure =
-      pods.map((pod) => this.crashOf(pod, isFirst)).find(Boolean) ?? this.kubeletFault(journal.split("\n"));
+      pods.map((pod) => this.crashOf(pod, isFirst)).find(Boolean) ??
+      this.kubeletFault(journal.split("\n"), Number(restarts)) ??
+      STATIC_PODS.map((name) => this.stuck(name, running.split("\n"), journal.split("\n"))).find(Boolean);
     if (failure) throw failure;
   }
 
@@ -83,20 +110,44 @@ done; done`);
     const [, name, folder = "", count, log = ""] = /^(\S+) (\S+) (\d+)\n(.*)$/s.exec(pod) ?? [];
     if (!this.firstCounts.has(folder)) this.firstCounts.set(folder, isFirst ? Number(count) : 0);
     const crashes = Number(count) - (this.firstCounts.get(folder) ?? 0);
-    if (!(crashes >= CRASHES) || log.trim() === "" || (SECOND_HAND.test(log) && !explain(log))) return undefined;
+    const hasJustExited = Number(count) > (this.lastCounts.get(folder) ?? Number(count));
+    this.lastCounts.set(folder, Number(count));
+    const hadEtcd = Date.now() - (this.etcdHealthyAt ?? Date.now()) >= ETCD_PATIENCE_MS;
+    const isOwnFault = isSecondHand(log) ? name === "kube-apiserver" && hasJustExited && hadEtcd : crashes >= CRASHES;
+    if (!isOwnFault || log.trim() === "") return undefined;
     return this.failure(`${name} keeps exiting`, lastLines(log, 4), `see ${folder} there`);
   }
 
-  private kubeletFault(lines: string[]): Failure | undefined {
+  private kubeletFault(lines: string[], restarts: number): Failure | undefined {
     const exits = lines.filter((line) =>
       /"command failed"|"Failed to listen and serve"|"Failed to start ContainerManager"|^(Error|panic):/.test(line),
     );
-    if (exits.length >= CRASHES)
-      return this.failure("the kubelet keeps exiting", exits.at(-1) ?? "", `see \`journalctl -u kubelet\` there`);
+    // systemd counts from zero again after each start by hand.
+    this.firstRestarts = Math.min(this.firstRestarts ?? restarts, restarts);
+    if (exits.length >= CRASHES || restarts - this.firstRestarts >= CRASHES) {
+      const last = lines.filter((line) => !/^I\d{4} |^Flag |kubelet\.service|^$/.test(line)).slice(-3);
+      return this.failure(
+        "the kubelet keeps exiting",
+        exits.at(-1) ?? last.join("\n"),
+        `see \`journalctl -u kubelet\` there`,
+      );
+    }
     // A workload's trouble is no reason to fail a run.
     const isOurs = /^[EF]\d{4} .*(pod="kube-system\/(etcd|kube-(api|contr|sched))|Unable to register node)/;
     const faults = lines.filter((line) => isOurs.test(line) && explain(line));
     return faults.length >= CRASHES ? this.failure("the node cannot come up", faults.at(-1) ?? "", "") : undefined;
+  }
+
+  /** The general case: a pod has no process, and the kubelet keeps saying why, whatever it says. */
+  private stuck(name: string, running: string[], journal: string[]): Failure | undefined {
+    const said = linesAbout(name, journal).filter((line) => !PASSING.test(line) || /not found in \$PATH/.test(line));
+    if (said.length === 0 || running.some((program) => program !== "" && name.startsWith(program))) {
+      this.stuckAt.delete(name);
+      return undefined;
+    }
+    const since = memo(this.stuckAt, name, Date.now);
+    if (said.length < CRASHES || Date.now() - since < STUCK_MS) return undefined;
+    return this.failure(`${name} does not start`, said.at(-1) ?? "", "see `journalctl -u kubelet` there");
   }
 
   private failure(what: string, cause: string, where: string): Failure {

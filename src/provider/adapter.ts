@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { setMaxListeners } from "node:events";
 import { abridged } from "../node/content";
 import { changeOf, type Finding, placeOf } from "../node/finding";
 import { due, judge } from "../node/judgement";
@@ -87,7 +88,7 @@ export class Adapter {
     const inputs = inputsOf(news);
     const checked = { ...inputs, format: STATE_FORMAT };
     const claim = kind.claim?.(inputs);
-    if (claim) this.run.roster.claim(claim.duty, claim.address);
+    if (claim) this.run.roster.claim(claim.duty, claim.host);
     kind.enrol?.(inputs, this.run.roster);
 
     if (Object.keys(olds).length === 0) {
@@ -127,13 +128,13 @@ export class Adapter {
     const seen = await this.inspector.see(kind, inputs, progress, false);
     reporter.refuse(kind.refuseChange?.(old, inputs, seen?.world) ?? []);
     if (kind.isReplaced?.(inputs, old)) return { changes, replace: true, deleteBeforeReplace: false };
-    const [was, is] = [old.inputs, inputs].map((each) => kind.claim?.(each).address);
+    const [was, is] = [old.inputs, inputs].map((each) => kind.claim?.(each).host.address);
     // A new address that does not answer yet is a machine that is still booting.
     const replace = seen ? (kind.isOtherMachine?.(inputs, seen.world, old) ?? false) : !hasUnknown(is) && was !== is;
     if (seen) reporter.refuse(kind.refuse?.(inputs, seen.world, stack, replace ? undefined : old) ?? []);
     for (const text of (seen && kind.explain?.(inputs, seen.world, stack)) ?? []) progress.info(text);
 
-    const stale = kind.stale?.(inputs, old) ?? [];
+    const stale = kind.stale?.(inputs, old, seen?.world) ?? [];
     const drift = ignored.includes("drift") ? [] : verdict.drift;
     const planned = replace ? this.replacing(kind, inputs, was !== is) : verdict.planned;
     const rows = kind.covers?.(old.inputs) ?? {};
@@ -159,9 +160,10 @@ export class Adapter {
   }
 
   /** Create, or with `stored`, Update. */
-  async converge(urn: string, news: Tree, progress: Progress, stored?: Stored): Promise<{ id: string; outputs: Tree }> {
+  async converge(urn: string, news: Tree, asked: Progress, stored?: Stored): Promise<{ id: string; outputs: Tree }> {
     const { kind, stack } = this.place(urn);
     const inputs = inputsOf(news);
+    const progress = this.haltable(asked);
     const id = stored?.id ?? randomUUID();
     const old = stored && oldOf(urn, stored);
     let touched = false;
@@ -185,7 +187,7 @@ export class Adapter {
       return { id, outputs: this.outputs(urn, outputs) };
     } catch (error) {
       // A failed Update leaves the old inputs in the state, so the next run sees the same change again.
-      throw touched && !old ? new PartialFailure(id, error) : error;
+      throw touched && !old ? new PartialFailure(id, this.causeOf(error)) : this.causeOf(error);
     }
   }
 
@@ -208,7 +210,7 @@ export class Adapter {
     const { kind, stack } = this.place(urn);
     const old = oldOf(urn, stored);
     const step: Step<Inputs, Tree> = {
-      ...progress,
+      ...this.haltable(progress),
       run: this.run,
       id: stored.id,
       stack,
@@ -216,7 +218,19 @@ export class Adapter {
       touched: () => {},
       judge: (all) => all,
     };
-    await kind.remove(old.inputs, step);
+    await kind.remove(old.inputs, step).catch((error: unknown) => Promise.reject(this.causeOf(error)));
+  }
+
+  private haltable(progress: Progress): Progress {
+    this.run.halted.throwIfAborted();
+    const signal = AbortSignal.any([progress.signal, this.run.halted]);
+    setMaxListeners(0, signal);
+    return { ...progress, signal };
+  }
+
+  /** Whatever fails after a lock was lost only follows from that. */
+  private causeOf(error: unknown): unknown {
+    return this.run.halted.aborted ? this.run.halted.reason : error;
   }
 
   private place(urn: string): ReturnType<typeof parseUrn> {

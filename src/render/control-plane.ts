@@ -89,11 +89,21 @@ export function apiServerFiles({ components: { apiServer }, externalEtcd: etcd }
   ];
 }
 
+export const keyFingerprint = (name: string, secret: string): string => fingerprint([name, secret]);
+
+/** Names the files that the API server reads as it starts. */
+export function configMark({ components: { apiServer }, externalEtcd }: ClusterSettings): string {
+  return fingerprint([apiServer.audit?.policy, apiServer.encryptionKeys, ...(externalEtcd ? [externalEtcd] : [])]);
+}
+
 /** What kubeadm has no field for: etcd's volumes, and a mark that restarts the API server when its files change. */
-export function componentPatches({ components: { apiServer, etcd }, externalEtcd }: ClusterSettings): Patch[] {
+export function componentPatches(settings: ClusterSettings): Patch[] {
+  const {
+    components: { apiServer, etcd },
+    externalEtcd,
+  } = settings;
   const { audit, encryptionKeys } = apiServer;
-  const config = fingerprint([audit?.policy, encryptionKeys, ...(externalEtcd ? [externalEtcd] : [])]);
-  const mark = { metadata: { annotations: { "airlock.io/config": config } } };
+  const mark = { metadata: { annotations: { "airlock.io/config": configMark(settings) } } };
   const volumeMounts = etcd.extraVolumes.map(({ name, mountPath, readOnly }) => ({ name, mountPath, readOnly }));
   const volumes = etcd.extraVolumes.map(({ name, hostPath: path, pathType: type }) => ({
     name,

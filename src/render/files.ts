@@ -19,6 +19,8 @@ interface Placement {
 export interface TextFile extends Placement {
   format: Format;
   text: string;
+  /** For someone else's file, in whatever encoding: `text` has one character for each of its bytes. */
+  encoding?: "latin1";
   /** The whole content is a secret. */
   secret?: boolean;
   /** Settings that `text` lacks are someone else's and stay, unless they match a pattern in `forbids`. */

@@ -40,14 +40,19 @@ function networkingOf({ network }: SharedSettings): Tree {
   return { dnsDomain: CLUSTER_DOMAIN, podSubnet: network.podCidr, serviceSubnet: network.serviceCidr };
 }
 
-export function clusterConfiguration(settings: ClusterSettings): Tree {
-  const { images, network, components, externalEtcd, certificateDays } = settings;
+/** By static pod, the fields that kubeadm is given. */
+export function podFieldsOf({ network, components }: ClusterSettings): Record<string, Tree> {
   // Airlock hands out the ranges of the bridge network, so that a node keeps its own when it registers anew.
   const extraArgs = {
     ...(network.cni === "bridge" && { "allocate-node-cidrs": false }),
     ...components.controllerManager.extraArgs,
   };
-  const fields = componentFields({ ...components, controllerManager: { ...components.controllerManager, extraArgs } });
+  return componentFields({ ...components, controllerManager: { ...components.controllerManager, extraArgs } });
+}
+
+export function clusterConfiguration(settings: ClusterSettings): Tree {
+  const { images, externalEtcd, certificateDays } = settings;
+  const fields = podFieldsOf(settings);
   const pods = {
     apiServer: fields["kube-apiserver"],
     controllerManager: fields["kube-controller-manager"],

@@ -1,4 +1,5 @@
 import { BIN, runtimeVersion } from "../images/packages";
+import type { NodeImage } from "../images/staging";
 import { fieldOf, fingerprint, ifKnown, isUnknown } from "../spec/data";
 import type { RuntimeKind, RuntimeSpec } from "../spec/schema";
 import { containerdFiles, containerdMirrorFiles, HOSTS_FOLDER, startupLogins } from "./containerd";
@@ -69,6 +70,8 @@ export interface Generation {
   files: ManagedFile[];
   /** The digests of the images that stay pinned once it is active. */
   pins?: string[];
+  /** Of a staged one: those images, for a runtime whose storage moves. */
+  images?: NodeImage[];
 }
 
 const RESTARTS: Record<string, string[]> = {

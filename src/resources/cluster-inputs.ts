@@ -31,6 +31,8 @@ export interface World {
   unseen: Failure[];
   /** By name, what each control plane whose API server answered saw before this run's first write. */
   views: Map<string, ClusterView>;
+  /** Why the spec's encryption keys cannot replace those on the machines. */
+  keyRefusals: Failure[];
 }
 
 export const holdersIn = ({ seen }: Pick<World, "seen">): Seen[] =>

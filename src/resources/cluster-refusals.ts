@@ -1,12 +1,16 @@
-import { pendingRestore } from "../node/backup";
+import { pendingRestore, refuseBackupKeys } from "../node/backup";
+import { refuseWrongClock } from "../node/expiry";
 import { identityOf } from "../node/kubeadm";
 import { isUntouched, refusePlainCluster } from "../node/plain-cluster";
 import { readStamp } from "../node/stamp";
+import type { Survey } from "../node/survey";
+import type { ClusterSettings } from "../render/cluster-settings";
 import { isAt } from "../spec/addresses";
-import { fingerprint, hasUnknown, valueAt } from "../spec/data";
+import { fingerprint, hasUnknown } from "../spec/data";
 import { Failure } from "../spec/failure";
 import { type ClusterInputs, type ClusterOutputs, holdersIn, nodeOf, restorerIn, type World } from "./cluster-inputs";
-import { fixedIn, refuseFixed, refuseLostKey } from "./fixed";
+import { fixedIn, refuseFixed } from "./fixed";
+import { knowsKeys } from "./key-guard";
 import type { Old } from "./kind";
 import { refuseMember } from "./membership";
 
@@ -81,6 +85,14 @@ function refuseAdoption({ settings, access }: ClusterInputs, world: World): Fail
   return refusePlainCluster(settings, first.host.address, [...world.views.values()][0]);
 }
 
+function refuseRestore(settings: ClusterSettings, survey: Survey): Failure[] {
+  const { fixed, encryptionKeys = {} } = pendingRestore(survey) ?? {};
+  return [
+    ...refuseFixed({ ...fixed, endpoint: undefined }, settings),
+    ...(knowsKeys(settings) ? refuseBackupKeys(encryptionKeys, settings.components.apiServer.encryptionKeys) : []),
+  ];
+}
+
 export function refuseWorld(inputs: ClusterInputs, world: World, stack: string, old?: Before): Failure[] {
   const { settings, access } = inputs;
   const identity = old?.outputs.identity;
@@ -89,14 +101,15 @@ export function refuseWorld(inputs: ClusterInputs, world: World, stack: string, 
     const node = nodeOf(inputs, host);
     return node ? refuseMember({ node, settings }, survey, stack, access.adopt, identity !== undefined) : [];
   });
-  if (restorer)
-    return [...members, ...refuseFixed({ ...pendingRestore(restorer.survey)?.fixed, endpoint: undefined }, settings)];
+  if (restorer) return [...members, ...refuseRestore(settings, restorer.survey)];
   return [
     ...members,
     ...holdersIn(world).flatMap(({ survey }) => refuseFixed(readStamp(survey, "member")?.fixed ?? {}, settings)),
     ...(identity ? [] : refuseAdoption(inputs, world)),
     ...refuseIdentity(inputs, world, identity),
     ...refuseEmptyEndpoint(inputs, world),
+    ...world.keyRefusals,
+    ...holdersIn(world).flatMap(({ host, survey }) => refuseWrongClock(host.name, survey)),
     ...(old && identity ? refuseLossOfQuorum(inputs, world, old) : []),
   ];
 }
@@ -106,18 +119,6 @@ export function refuseChange({ inputs: before, outputs }: Before, inputs: Cluste
   if (!outputs.identity || (world && restorerIn(world))) return [];
   const { name, endpoint } = before.settings;
   const refusals = refuseFixed(fixedIn(before.settings), inputs.settings);
-  const keys = ["encryptionKeys", "retiredKeys"].map((key) =>
-    valueAt(inputs.settings, ["components", "apiServer", key]),
-  );
-  if (keys.every(Array.isArray) && !hasUnknown(keys))
-    refusals.push(
-      ...refuseLostKey(
-        name,
-        before.settings.components.apiServer,
-        inputs.settings.components.apiServer,
-        before.controlPlanes.length,
-      ),
-    );
   const serving = addressesOf(before).find((address) => isAt(endpoint, address));
   if (serving && !hasUnknown(inputs.controlPlanes) && !addressesOf(inputs).includes(serving)) {
     refusals.push(

@@ -19,6 +19,7 @@ import {
   refuseDepartures,
   stackOf,
 } from "./departures";
+import type { Turn } from "./disruption";
 import type { Conduct, Kind, NoOutputs } from "./kind";
 import { TYPES } from "./types";
 
@@ -71,6 +72,7 @@ export const clusterServices: Kind<ServiceInputs, NoOutputs, Departures> = {
   async converge(inputs, _world, step) {
     const controlPlanes = inputs.access.controlPlanes.map((host) => step.run.connect(host));
     const api = await Api.await(controlPlanes, step);
+    await step.run.lock(api.connection.host);
     // A backup holds the Nodes of its own time.
     if (inputs.epoch !== (step.old?.inputs.epoch ?? ""))
       for (const { metadata } of leaving(inputs, await api.nodes(), step.stack))
@@ -80,7 +82,13 @@ export const clusterServices: Kind<ServiceInputs, NoOutputs, Departures> = {
     const changed = fingerprint([step.old?.inputs.cluster]) !== fingerprint([inputs.cluster]);
     const repair = (): Promise<void> => repairServices(api, inputs, { objects, findings, changed }, step);
     const { name } = inputs.cluster;
-    const turn = { name: `the services of ${name}`, role: "control-plane", maxUnavailable: 1, controlPlanes } as const;
+    const turn: Turn = {
+      name: `the services of ${name}`,
+      role: "control-plane",
+      maxUnavailable: 1,
+      controlPlanes,
+      needsApi: true,
+    };
     await (isDisturbing(findings) ? step.run.gate(name).pass(turn, step, repair) : repair());
     return {};
   },

@@ -6,7 +6,7 @@ import { awaitHealthy } from "../node/health";
 import { identityOf, init } from "../node/kubeadm";
 import { ADMIN_KUBECONFIG, CLUSTER_CA } from "../node/places";
 import { resetAttempt, resetMember } from "../node/reset";
-import { afterInit, beforeInit } from "../node/restore";
+import { afterInit, beforeInit, confirmData, provenContents } from "../node/restore";
 import { type ClusterView, takeSurvey } from "../node/survey";
 import type { ClusterSettings } from "../render/cluster-settings";
 import { renderKubeconfig } from "../render/kubeconfig";
@@ -16,6 +16,7 @@ import { Failure } from "../spec/failure";
 import { type ClusterInputs, type ClusterOutputs, holdersIn, nodeOf, restorerIn, type World } from "./cluster-inputs";
 import { refuseChange, refuseWorld } from "./cluster-refusals";
 import { compareCredentials, compareKubeconfig, renewCredentials } from "./cluster-renewal";
+import { guardKeys } from "./key-guard";
 import type { Kind, Step } from "./kind";
 import { findLeaving, type Seen, surveyAll } from "./machine";
 import { prepareMember } from "./membership";
@@ -41,8 +42,7 @@ async function initFirst(inputs: ClusterInputs, world: World, step: ClusterStep)
     { ...step, judge: (findings) => findings },
   );
   await resetAttempt(connection, first.survey, step);
-  const backup = pendingRestore(first.survey);
-  await init(connection, settings, step, backup && beforeInit(node, backup));
+  await init(connection, settings, step, pendingRestore(first.survey) && beforeInit(node, settings, first.survey));
   return { host: first.host, survey: await takeSurvey(connection, false) };
 }
 
@@ -75,6 +75,7 @@ async function restore(
   const restored = holdersIn(world).includes(restorer) ? restorer : await initFirst(inputs, world, step);
   const connection = step.run.connect(restorer.host);
   const api = await awaitHealthy(connection, [connection], [], step);
+  await confirmData(api, connection.name, provenContents(restorer.survey));
   await afterInit(api, pendingRestore(restorer.survey)?.fixed.endpoint !== settings.endpoint);
   return { ...outputsOf(settings, restored), epoch: randomUUID() };
 }
@@ -85,14 +86,16 @@ export const cluster: Kind<ClusterInputs, ClusterOutputs, World> = {
   secretOutputs: ["kubeconfig"],
   needs: ({ settings, controlPlanes, access }) => [settings.name, controlPlanes, access.controlPlanes],
 
-  async observe({ access }, look) {
+  async observe({ settings, access }, look) {
     const found = await surveyAll(access.controlPlanes, look.survey);
     const views = new Map<string, ClusterView>();
     for (const { host } of found.seen) {
       const { cluster: view } = await look.run.survey(host);
       if (view) views.set(host.name, view);
     }
-    return { ...found, views };
+    const holders = holdersIn(found);
+    const serving = holders.filter(({ host }) => views.has(host.name));
+    return { ...found, views, keyRefusals: await guardKeys(settings, holders, serving, look.run) };
   },
 
   unseen: ({ unseen }) => unseen,
@@ -102,7 +105,7 @@ export const cluster: Kind<ClusterInputs, ClusterOutputs, World> = {
     const subject = `the backup of ${survey && pendingRestore(survey)?.takenAt}`;
     return [
       ...(host ? differs({ node: host.name, subject, found: "waiting", wanted: "restored", essential: true }) : []),
-      ...holdersIn(world).flatMap((holder) => compareCredentials(inputs, holder)),
+      ...holdersIn(world).flatMap((holder) => compareCredentials(inputs, holder, world)),
     ];
   },
 
@@ -128,10 +131,10 @@ export const cluster: Kind<ClusterInputs, ClusterOutputs, World> = {
     const restorer = restorerIn(world);
     if (restorer) return restore(inputs, world, restorer, step);
     const holders = holdersIn(world);
-    const isStale = compareKubeconfig(inputs, step.old).length > 0;
+    const isStale = compareKubeconfig(inputs, step.old, world).length > 0;
     // All at once, since a control plane whose certificates have expired needs the others for its quorum.
     const renewed = await Promise.all(
-      holders.map((holder, index) => renewCredentials(inputs, holder, isStale && index === 0, step)),
+      holders.map((holder, index) => renewCredentials(inputs, holder, world, isStale && index === 0, step)),
     );
     const { identity, kubeconfig, epoch = "" } = step.old?.outputs ?? {};
     const source = renewed.find(Boolean);

@@ -1,25 +1,22 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
-import { type AnyApi, Api, type Door } from "../node/api";
-import { cordonedFor } from "../node/drain";
-import { isReady, type NodeObject } from "../node/kubectl";
+import { Api, answersReady, type Door } from "../node/api";
+import { DirectApi } from "../node/direct-api";
+import { etcdHealth } from "../node/etcd";
+import type { KubeClient } from "../node/kube-client";
 import { Lease } from "../node/lease";
 import { leavesWith } from "../node/marks";
 import type { Progress } from "../node/progress";
-import { CONTROL_PLANE_ROLE, type Role } from "../render/cluster-settings";
 import { Failure } from "../spec/failure";
+import type { Shell } from "../ssh/shell";
+import type { ClusterHealth, Obstacle, Turn } from "./disruption";
+import { isServing, obstacleTo } from "./disruption";
 
 /** How long a node that is down gets to come back, as this very run may be starting it. */
 const GRACE_SECONDS = 45;
 
-export interface Turn {
-  name: string;
-  role: Role;
-  maxUnavailable: number;
-  controlPlanes: Door[];
-  /** False for a step that may be what brings the API back, or that comes before those which do. */
-  needsApi?: boolean;
-}
+/** With no API, nothing tells which workers are down, so one that may be serving is left alone. */
+export class NoApi extends Failure {}
 
 /** Of the resource whose step it is. */
 type Asker = Progress & { stack: string };
@@ -31,12 +28,15 @@ function fitsBeside(turn: Omit<Turn, "controlPlanes">, running: Omit<Turn, "cont
   return workersOnly && running.length < turn.maxUnavailable && !running.some(({ name }) => name === turn.name);
 }
 
-function roleOf({ metadata }: NodeObject): Role {
-  return metadata.labels?.[CONTROL_PLANE_ROLE] === undefined ? "worker" : "control-plane";
+async function notServing(controlPlanes: Shell[]): Promise<string[]> {
+  const isDown = (each: Shell): Promise<boolean> =>
+    answersReady(each).then(
+      (ready) => !ready,
+      () => false,
+    );
+  const down = await Promise.all(controlPlanes.map(isDown));
+  return controlPlanes.filter((_, index) => down[index]).map(({ name }) => name);
 }
-
-/** One that a run left in the middle of its upgrade is out of service, and so goes first. */
-const isServing = (node: NodeObject): boolean => isReady(node) && cordonedFor(node) !== "upgrade";
 
 /** Lets disruptive steps into one cluster, no faster than the cluster can bear. */
 export class Gate {
@@ -44,12 +44,17 @@ export class Gate {
   /** For a teardown, which needs no healthy cluster, and still must not take two votes from etcd at once. */
   readonly alone = pLimit(1);
   private readonly oneAtATime = pLimit(1);
-  private readonly lease = new Lease(() => this.findApi());
+  private readonly lease: Lease;
   private controlPlanes: Door[] = [];
   private failed?: string;
 
   /** `isListed` tells whether the program has a machine of that name. */
-  constructor(private readonly isListed: (name: string) => boolean) {}
+  constructor(
+    private readonly isListed: (name: string) => boolean,
+    onLoss: (failure: Failure) => void,
+  ) {
+    this.lease = new Lease(() => this.findApi(), onLoss);
+  }
 
   /** `step` must return only when the node is healthy again. It is told whether the node was Ready before. */
   async pass<T>(turn: Turn, progress: Asker, step: (wasReady: boolean) => Promise<T>): Promise<T> {
@@ -80,13 +85,12 @@ export class Gate {
       if (this.running.size > 0) {
         progress.status(`waiting for its turn, after ${[...this.running.keys()].map(({ name }) => name).join(", ")}`);
         await Promise.race(this.running.values());
-      } else if (outcome.down.length > 0) {
-        const down = `${outcome.down.join(", ")} ${outcome.down.length === 1 ? "is" : "are"} down`;
+      } else if (outcome.obstacle) {
+        const { cause, fix } = outcome.obstacle;
         deadline ??= Date.now() + GRACE_SECONDS * 1000;
-        const fix = `bring that back or remove it from the spec${turn.role === "worker" ? ", or raise maxUnavailable" : ""}`;
         if (Date.now() > deadline)
-          throw new Failure(`${turn.name}: not disturbed, as the cluster cannot spare it`, down, fix);
-        progress.status(`waiting: ${down}`);
+          throw new Failure(`${turn.name}: not disturbed, as the cluster cannot spare it`, cause, fix);
+        progress.status(`waiting: ${cause}`);
         await sleep(1000, undefined, { signal: progress.signal });
       }
     }
@@ -96,12 +100,15 @@ export class Gate {
     turn: Turn,
     left: Promise<void>,
     progress: Asker,
-  ): Promise<{ wasReady: boolean } | { down: string[] }> {
+  ): Promise<{ wasReady: boolean } | { obstacle?: Obstacle }> {
     progress.signal.throwIfAborted();
-    if (!fitsBeside(turn, [...this.running.keys()])) return { down: [] };
+    if (!fitsBeside(turn, [...this.running.keys()])) return {};
     const api = await (turn.needsApi ? Api.await(turn.controlPlanes, progress) : this.findApi());
+    if (!api && turn.role === "worker")
+      throw new NoApi(`${turn.name}: not disturbed`, "no API server answers", "repair the control planes first");
     if (api) await this.lease.acquire(api, progress);
-    const nodes = (await api?.nodes()) ?? [];
+    const health = await this.look(turn, api, progress);
+    progress.signal.throwIfAborted();
     if (this.failed) {
       throw new Failure(
         `${turn.name}: not disturbed`,
@@ -109,22 +116,26 @@ export class Gate {
         "correct that, then run pulumi up again",
       );
     }
-    const busy = [...this.running.keys()].map(({ name }) => name);
-    const wasReady = nodes.some((node) => node.metadata.name === turn.name && isServing(node));
-    // Pulumi deletes last, so a dead node that has left the spec would otherwise hold up its own removal.
-    const isLeaving = (node: NodeObject): boolean =>
-      leavesWith(node, progress.stack) && !this.isListed(node.metadata.name);
-    const down = nodes
-      .filter((node) => roleOf(node) === turn.role && !isServing(node) && !isLeaving(node))
-      .map(({ metadata }) => metadata.name);
-    // A node that is down already costs the cluster nothing more.
-    if (wasReady && new Set([...busy, ...down]).size >= (turn.role === "worker" ? turn.maxUnavailable : 1))
-      return { down };
+    const obstacle = obstacleTo(
+      turn,
+      [...this.running.keys()].map(({ name }) => name),
+      health,
+    );
+    if (obstacle) return { obstacle };
     this.running.set(turn, left);
-    return { wasReady };
+    return { wasReady: isServing(turn.name, health) };
   }
 
-  private findApi(): Promise<AnyApi | undefined> {
+  /** A Node stays Ready without its API server or its etcd, so for a control plane's turn each is asked. */
+  private async look(turn: Turn, api: KubeClient | undefined, { stack }: Asker): Promise<ClusterHealth> {
+    const shells =
+      turn.role === "worker" ? [] : turn.controlPlanes.filter((door): door is Shell => !(door instanceof DirectApi));
+    const [nodes = [], down, etcd] = await Promise.all([api?.nodes(), notServing(shells), etcdHealth(shells)]);
+    const leaving = nodes.filter((node) => leavesWith(node, stack) && !this.isListed(node.metadata.name));
+    return { nodes, leaving: leaving.map(({ metadata }) => metadata.name), notServing: down, etcd };
+  }
+
+  private findApi(): Promise<KubeClient | undefined> {
     return Api.find(this.controlPlanes).catch(() => undefined);
   }
 }

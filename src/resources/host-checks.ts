@@ -1,6 +1,7 @@
 import { checkHosts, failureOf, isBuilt } from "../node/host-checks";
 import { checkPaths } from "../node/path-checks";
 import type { HostProblem, SeenHost, Site } from "../node/site";
+import { checkVolumes } from "../node/volume-checks";
 import type { Failure } from "../spec/failure";
 import type { Host } from "../ssh/host";
 import type { Conduct, Kind, Look, NoOutputs } from "./kind";
@@ -35,17 +36,25 @@ export async function checkSite(
   const seen = site.hosts.flatMap((each) =>
     surveys.has(each.host) ? ({ ...each, survey: surveys.get(each.host) } as SeenHost) : [],
   );
-  const problems = [...checkHosts(site, seen), ...(await checkPaths(site, seen, run.connect, everyone))];
+  const problems = [
+    ...checkHosts(site, seen),
+    ...(await checkPaths(site, seen, run.connect, everyone)),
+    ...(await checkVolumes(site, seen, run.connect)),
+  ];
   return { seen, unseen: found.unseen, problems: problems.filter(({ check }) => !site.waived.includes(check)) };
 }
 
 /** A machine that is in use gets a warning, so that its full disk stops no repair. A path to a new one is that one's. */
 function stops({ node, check, repaired }: HostProblem, { seen }: Checked): boolean {
-  if (check === "workloads") return true;
+  if (check === "workloads" || check === "volumes") return true;
   return (
     !repaired &&
     (check === "firewall" ? seen : seen.filter(({ host }) => host.name === node)).some((each) => !isBuilt(each))
   );
+}
+
+export function refuseHosts(checked: Checked): Failure[] {
+  return checked.problems.filter((problem) => stops(problem, checked)).map(failureOf);
 }
 
 /** Comes before all that changes a machine. */
@@ -64,7 +73,7 @@ export const hostChecks: Kind<HostCheckInputs, NoOutputs, Checked> = {
         wanted: "passed",
         fix,
       })),
-  refuse: (_inputs, checked) => checked.problems.filter((problem) => stops(problem, checked)).map(failureOf),
+  refuse: (_inputs, checked) => refuseHosts(checked),
   predict: () => ({}),
   converge: async () => ({}),
   remove: async () => {},

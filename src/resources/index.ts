@@ -18,6 +18,7 @@ import { poolLogin } from "./pool-login";
 import { registry } from "./registry";
 import { registryCheck } from "./registry-check";
 import { registryImage } from "./registry-image";
+import { secretEncryption } from "./secret-encryption";
 import { upgrade } from "./upgrade";
 import { workloads } from "./workloads";
 
@@ -36,6 +37,7 @@ export const KINDS = [
   controlPlaneNode,
   workerNode,
   clusterServices,
+  secretEncryption,
   workloads,
   podRanges,
   podRoutes,

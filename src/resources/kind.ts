@@ -56,7 +56,7 @@ export interface Kind<I extends Inputs, O, W> {
   type: string;
   secretOutputs?: (keyof O & string)[];
   /** The machine that this resource keeps on the roster. */
-  claim?(inputs: I): { duty: Duty; address: string };
+  claim?(inputs: I): { duty: Duty; host: Host };
   /** Puts on the roster what else a later Delete must leave alone. */
   enrol?(inputs: I, roster: Run["roster"]): void;
   /**
@@ -75,7 +75,7 @@ export interface Kind<I extends Inputs, O, W> {
   /** Pure. */
   compare(inputs: I, world: W): Finding[];
   /** What is due in the outputs, which no look at the world can show. */
-  stale?(inputs: I, old: Old<I, O>): Finding[];
+  stale?(inputs: I, old: Old<I, O>, world?: W): Finding[];
   /** For a new resource: how something that Airlock did not make differs from the spec. It may read unknown values. */
   takeover?(inputs: I, world: W): Finding[];
   /** What the user should know before this run starts. */

@@ -1,12 +1,15 @@
 import type { Door } from "../node/api";
 import { type ApiLogin, DirectApi } from "../node/direct-api";
+import { Locked } from "../node/host-lock";
 import { type Duty, readStamp, type Stamp, writeStamp } from "../node/stamp";
 import type { ClusterView, Survey } from "../node/survey";
-import { UNKNOWN } from "../spec/data";
+import { hasUnknown, UNKNOWN } from "../spec/data";
 import { Failure } from "../spec/failure";
+import type { SshOptions } from "../spec/schema";
 import type { Connection } from "../ssh/connection";
-import { type Host, Unreachable } from "../ssh/host";
+import { type Host, Unreachable, wayTo } from "../ssh/host";
 import type { Look, MachineOutputs, Old, Step } from "./kind";
+import type { Roster } from "./roster";
 import type { Run } from "./run";
 
 // What the resources that live on machines have in common.
@@ -57,7 +60,7 @@ export async function surveyAll(hosts: Host[], survey: Look["survey"]): Promise<
     hosts.map((host) =>
       survey(host).then(
         (found): Seen => ({ host, survey: found }),
-        (error: unknown) => (error instanceof Failure ? error : Promise.reject(error)),
+        (error: unknown) => (error instanceof Failure && !(error instanceof Locked) ? error : Promise.reject(error)),
       ),
     ),
   );
@@ -91,28 +94,56 @@ export function clusterView(
       ),
     );
   const views = controlPlanes.map(async (host) => (await run.survey(host)).cluster ?? Promise.reject(new Error()));
-  return Promise.any(views).catch(
-    () =>
-      new Failure(
-        `${cluster}: the cluster's objects were not checked`,
-        "no API server answers",
-        "repair the control planes, then look again",
-      ),
-  );
+  return Promise.any(views).catch(({ errors }: AggregateError) => {
+    const what = `${cluster}: the cluster's objects were not checked`;
+    // Of a control plane that was not seen, it is not known whether it serves.
+    if (errors.length > 0 && errors.every((error) => error instanceof Unreachable))
+      return new Failure(what, "no control plane could be logged in to", errors[0]?.fix);
+    return new Failure(what, "no API server answers", "repair the control planes, then look again");
+  });
 }
 
-export function isForgotten(address: string, { roster }: Run): boolean {
-  return roster.isForgotten(address) || (process.env[FORGET] ?? "").split(/[\s,]+/).includes(address);
+export function isForgotten({ address, ssh }: { address: string; ssh?: SshOptions }, roster: Roster): boolean {
+  return roster.isForgotten(address, ssh) || (process.env[FORGET] ?? "").split(/[\s,]+/).includes(address);
+}
+
+export const forgetFix = (address: string): string =>
+  `If it is gone for good, add its address to forgetHosts, or run again with ${FORGET}=${address}`;
+
+const machineIdOf = ({ old }: AnyStep): string | undefined => (old?.outputs as Partial<MachineOutputs>)?.machineId;
+
+/** Whether this is the machine that the resource last changed. */
+export const isSameMachine = ({ machineId }: Survey, step: AnyStep): boolean =>
+  machineId !== "" && machineId === machineIdOf(step);
+
+/** Whether one of some hosts at its address is the machine of `old`. Unless the machine shows that it is not, it is. */
+async function isAmong(hosts: Host[], old: Host, step: AnyStep): Promise<boolean> {
+  const idOf = (host: Host): Promise<string | undefined> =>
+    step.run.survey(host).then(
+      ({ machineId }) => machineId,
+      () => undefined,
+    );
+  for (const host of hosts) {
+    if (hasUnknown(host) || wayTo(host.ssh) === wayTo(old.ssh)) return true;
+    const [was, is] = [machineIdOf(step) ?? (await idOf(old)), await idOf(host)];
+    if (!was || !is || was === is) return true;
+  }
+  return false;
 }
 
 /** `kept` is a machine that is not this resource's to reset. `gone` has nothing of it left, or is forgotten. */
 export type Leaving = { state: "kept" } | { state: "gone" } | { state: "ours"; connection: Connection; survey: Survey };
 
-/** Decides whether a Delete may touch a machine. */
-export async function findLeaving(duty: Duty, old: Host, step: AnyStep): Promise<Leaving> {
+/** Decides whether a Delete may touch a machine. A missing stamp proves nothing, so `isOurs` then looks at what it holds. */
+export async function findLeaving(
+  duty: Duty,
+  old: Host,
+  step: AnyStep,
+  isOurs: (survey: Survey) => boolean = () => false,
+): Promise<Leaving> {
   const { run } = step;
-  if (run.roster.isClaimed(duty, old.address)) return { state: "kept" };
-  if (run.roster.isListed(duty, old.address)) {
+  if (await isAmong(run.roster.claimedAt(duty, old.address), old, step)) return { state: "kept" };
+  if (await isAmong(run.roster.listedAt(duty, old.address), old, step)) {
     throw new Failure(
       `${old.name}: not removed`,
       "the machine is still in the program, and no resource of this run takes it over",
@@ -122,9 +153,12 @@ export async function findLeaving(duty: Duty, old: Host, step: AnyStep): Promise
   let failure: Unreachable | undefined;
   for (const host of run.roster.loginsFor(old)) {
     try {
+      await run.survey(host);
+      if (!(await isAmong([host], old, step))) continue;
       const survey = await run.freshLook(step, false).survey(host);
       const found = readStamp(survey, duty);
-      if (found?.id === step.id) return { state: "ours", connection: run.connect(host), survey };
+      if (found ? found.id === step.id : isOurs(survey))
+        return { state: "ours", connection: run.connect(host), survey };
       if (!found) return { state: "gone" };
       step.warn(`${old.name}: left as it is, since another state of ${found.stack} has taken it over`);
       return { state: "kept" };
@@ -133,13 +167,9 @@ export async function findLeaving(duty: Duty, old: Host, step: AnyStep): Promise
       failure ??= error;
     }
   }
-  if (isForgotten(old.address, run)) {
+  if (isForgotten(old, run.roster)) {
     step.warn(`${old.name}: forgotten without being reached. Wipe ${old.address} before it is switched on again.`);
     return { state: "gone" };
   }
-  throw new Failure(
-    failure?.what ?? old.name,
-    failure?.reason,
-    `${failure?.fix}. If it is gone for good, add its address to forgetHosts, or run again with ${FORGET}=${old.address}`,
-  );
+  throw new Failure(failure?.what ?? old.name, failure?.reason, `${failure?.fix}. ${forgetFix(old.address)}`);
 }

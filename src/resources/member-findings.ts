@@ -1,11 +1,14 @@
+import { readCheckpoint } from "../node/checkpoint";
 import { compareHost } from "../node/compare";
 import { compareKubeletCertificate, comparePodCertificates, hasLapsed } from "../node/expiry";
 import { differs, type Finding } from "../node/finding";
-import { compareGenerated, compareStrayManifests, generatedFiles } from "../node/generated";
-import { readGeneration } from "../node/generation";
+import { compareGenerated, compareStaticPods, compareStrayManifests, generatedFiles } from "../node/generated";
+import { describeGeneration, readGeneration, WANTED_GENERATION } from "../node/generation";
 import { programsIn } from "../node/programs";
 import { recordedRelease } from "../node/release";
+import { storageIn } from "../node/runtime-storage";
 import type { Survey } from "../node/survey";
+import { staticPodsOf } from "../render/cluster-settings";
 import { partIds } from "../render/kubeadm";
 import { daemonsId } from "../render/runtime";
 import type { MemberInputs } from "./member-inputs";
@@ -23,21 +26,25 @@ export function unregistered(node: string): Finding[] {
   return differs({ node, subject: "its Node", wanted: "registered", disturbs: "kubelet restart" });
 }
 
-/** Those of a control plane that has lapsed are the cluster resource's to renew. */
+/** With no API, those of a control plane that have expired are the cluster resource's to renew. */
 export function compareCertificates(
   { node, access }: MemberInputs,
   survey: Survey,
+  hasApi: boolean,
 ): Record<"pods" | "kubelet", Finding[]> {
   const days = access.care.renewWithinDays;
   return {
-    pods: hasLapsed(survey) ? [] : comparePodCertificates(node.name, survey, days),
+    pods: !hasApi && hasLapsed(survey) ? [] : comparePodCertificates(node.name, survey, days),
     kubelet: compareKubeletCertificate(node.name, survey, days),
   };
 }
 
-export function needsDrain({ daemons, access }: MemberInputs, survey: Survey): boolean {
+/** A runtime whose storage moves loses all its containers, so that is drained for whatever `upgrade.drain` says. */
+export function needsDrain({ daemons, storage = "", access }: MemberInputs, survey: Survey): boolean {
   const active = readGeneration(survey, "active");
-  return access.care.upgrade.drain && active !== undefined && daemonsId(programsIn(active.files)) !== daemons;
+  if (!active) return false;
+  const isMoving = storageIn(survey.runtime, active.files) !== storage;
+  return isMoving || (access.care.upgrade.drain && daemonsId(programsIn(active.files)) !== daemons);
 }
 
 export function compareRelease({ node, settings }: MemberInputs, survey: Survey): Finding[] {
@@ -46,20 +53,29 @@ export function compareRelease({ node, settings }: MemberInputs, survey: Survey)
 }
 
 /** What running programs depend on, so that most repairs of it wait for the node's turn. */
-export function compareRunning(inputs: MemberInputs, survey: Survey): Finding[] {
+export function compareRunning(inputs: MemberInputs, survey: Survey, hasApi: boolean): Finding[] {
   const node = inputs.node.name;
   const active = readGeneration(survey, "active")?.id;
   return [
     ...differs({
       node,
       subject: "the active runtime generation",
-      found: active,
-      wanted: inputs.generation,
+      found: describeGeneration(active, inputs.generation),
+      wanted: WANTED_GENERATION,
       disturbs: needsDrain(inputs, survey) ? "drain" : "runtime restart",
       essential: true,
     }),
     ...compareGenerated(node, inputs.settings, survey),
     ...compareWithCopies(inputs, survey),
-    ...Object.values(compareCertificates(inputs, survey)).flat(),
+    ...compareStaticPods(node, staticPodsOf(inputs.settings), survey),
+    ...Object.values(compareCertificates(inputs, survey, hasApi)).flat(),
+    ...differs({
+      node,
+      subject: "its last change",
+      found: readCheckpoint(survey) ? "cut short" : "finished",
+      wanted: "finished",
+      disturbs: "kubelet restart",
+      essential: true,
+    }),
   ];
 }

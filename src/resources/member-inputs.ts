@@ -1,6 +1,6 @@
 import { nodeProbe, type Probe } from "../node/health";
 import type { Host } from "../ssh/host";
-import type { Turn } from "./gate";
+import type { Turn } from "./disruption";
 import type { Care, MachineAccess, MachineOutputs, Step } from "./kind";
 import { type Doors, doorsOf } from "./machine";
 import type { Candidate, Supplies } from "./membership";
@@ -12,6 +12,8 @@ export interface MemberInputs extends Candidate {
   generation: string;
   /** Names that generation's kubelet and runtime. */
   daemons: string;
+  /** Where that runtime keeps its containers and images, if not at its default. */
+  storage?: string;
   epoch: string;
   /** It stays in the cluster when it leaves the program. */
   retained?: boolean;

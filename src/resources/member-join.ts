@@ -1,8 +1,9 @@
-import { type AnyApi, Api } from "../node/api";
+import { Api } from "../node/api";
 import { evictBeforeJoin } from "../node/etcd";
 import { containerIn, manifestPath } from "../node/generated";
-import { activate, readGeneration } from "../node/generation";
+import { activate, clearEarlier, readGeneration } from "../node/generation";
 import { awaitHealthy, staticPodProbe } from "../node/health";
+import type { KubeClient } from "../node/kube-client";
 import { join, uploadConfiguration } from "../node/kubeadm";
 import { internalAddress, isReady, type NodeObject } from "../node/kubectl";
 import { resetAttempt } from "../node/reset";
@@ -12,9 +13,10 @@ import { Failure } from "../spec/failure";
 import { STATIC_PODS } from "../spec/names";
 import type { Connection } from "../ssh/connection";
 import { type MemberInputs, type MemberStep, memberProbe, turnOf } from "./member-inputs";
+import { restager } from "./member-switch";
 
 /** A Node under this name belongs to an earlier machine, since this one is empty. */
-async function clearName(api: AnyApi, { node }: MemberInputs): Promise<void> {
+async function clearName(api: KubeClient, { node }: MemberInputs): Promise<void> {
   const existing = await api.get<NodeObject>(`node/${node.name}`);
   if (!existing) return;
   const address = internalAddress(existing);
@@ -34,13 +36,16 @@ export async function joinCluster(
   inputs: MemberInputs,
   survey: Survey,
   step: MemberStep,
-): Promise<AnyApi> {
+): Promise<KubeClient> {
   const { node, settings, generation, access } = inputs;
   const others = access.controlPlanes.filter(({ address }) => address !== node.address);
   const turn = turnOf(inputs, step, others);
-  if (readGeneration(survey, "active")?.id !== generation) await activate(connection, generation, survey, step);
+  if (readGeneration(survey, "active")?.id !== generation) {
+    await activate(connection, generation, survey, step, await restager(connection, inputs, survey, step));
+    await clearEarlier(connection, await takeSurvey(connection, false));
+  }
 
-  const enter = async (): Promise<AnyApi> => {
+  const enter = async (): Promise<KubeClient> => {
     const api = await Api.await(turn.controlPlanes, step);
     // Before the reset: an unfinished join may have a vote in etcd, and stopping it could end the quorum.
     const roster = access.controlPlanes.map(({ address }) => address);

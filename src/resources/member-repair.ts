@@ -1,8 +1,10 @@
-import { type AnyApi, Api, type Door } from "../node/api";
+import { Api, type Door } from "../node/api";
 import { cordonedFor, drain, restartDaemons, uncordon } from "../node/drain";
 import { endsWithin } from "../node/expiry";
+import { clearEarlier } from "../node/generation";
 import { awaitHealthy, ownApiProbe, type Probe } from "../node/health";
 import { due, isDisturbing } from "../node/judgement";
+import type { KubeClient } from "../node/kube-client";
 import { finishRelease } from "../node/kubeadm";
 import { isReady, type NodeObject } from "../node/kubectl";
 import { renewKubelet } from "../node/renewal";
@@ -13,6 +15,7 @@ import { sh } from "../render/shell";
 import type { Connection } from "../ssh/connection";
 import { compareCertificates, compareRelease, compareRunning, needsDrain, unregistered } from "./member-findings";
 import { type MemberInputs, type MemberStep, memberProbe, turnOf } from "./member-inputs";
+import { withRollback } from "./member-rollback";
 import { podProbes, switchOver } from "./member-switch";
 
 const restartKubelet = (connection: Connection): Promise<string> =>
@@ -25,8 +28,8 @@ async function reconnect(
   survey: Survey,
   step: MemberStep,
 ): Promise<Survey> {
-  const isDue = due(step.judge(compareCertificates(inputs, survey).kubelet)).length > 0;
-  if (isDue && endsWithin(survey.kubeletCertificate))
+  const isDue = due(step.judge(compareCertificates(inputs, survey, true).kubelet)).length > 0;
+  if (isDue && endsWithin(survey.kubeletCertificate, survey))
     await renewKubelet(connection, turnOf(inputs, step).controlPlanes, INIT_CONFIG);
   else if (inputs.node.role === "worker" && inputs.epoch !== (step.old?.inputs.epoch ?? ""))
     await restartKubelet(connection);
@@ -56,13 +59,13 @@ export async function repairMember(
   inputs: MemberInputs,
   first: Survey,
   step: MemberStep,
-): Promise<AnyApi> {
+): Promise<KubeClient> {
   const { node, settings } = inputs;
   const turn = turnOf(inputs, step);
-  const healthy = (probes: Probe[]): Promise<AnyApi> => awaitHealthy(connection, turn.controlPlanes, probes, step);
-  const readNode = (api: AnyApi): Promise<NodeObject | undefined> => api.get(`node/${node.name}`);
+  const healthy = (probes: Probe[]): Promise<KubeClient> => awaitHealthy(connection, turn.controlPlanes, probes, step);
+  const readNode = (api: KubeClient): Promise<NodeObject | undefined> => api.get(`node/${node.name}`);
   const survey = await reconnect(connection, inputs, first, step);
-  const findings = step.judge(compareRunning(inputs, survey));
+  const findings = step.judge(compareRunning(inputs, survey, true));
   const mayRegister = due(step.judge(unregistered(node.name))).length > 0;
   const register = async (): Promise<boolean> => {
     if (!step.old || (await healthy([]).then(readNode))) return true;
@@ -77,20 +80,30 @@ export async function repairMember(
   const isHalfDone = cordonedFor(object) === "upgrade";
   const isUnsettled = compareRelease(inputs, survey).length > 0;
 
-  const repair = async (): Promise<AnyApi> => {
+  const isSwitching = due(findings).length > 0;
+  const repair = async (wasReady: boolean): Promise<KubeClient> => {
     const drained = needsDrain(inputs, survey) && (await drainIfPossible(inputs, turn.controlPlanes, step));
-    const probes: Probe[] = [];
-    if (due(findings).length > 0) probes.push(...(await switchOver(connection, inputs, survey, step)));
-    else if (isUnsettled && node.role === "control-plane")
-      probes.push(ownApiProbe(connection), ...podProbes(inputs, survey));
-    const api = await healthy((await register()) ? [memberProbe(inputs), ...probes] : []);
+    const change = async (): Promise<KubeClient> => {
+      const probes: Probe[] = [];
+      if (isSwitching) probes.push(...(await switchOver(connection, inputs, survey, step)));
+      else if (isUnsettled && node.role === "control-plane")
+        probes.push(ownApiProbe(connection), ...podProbes(inputs, survey));
+      return healthy((await register()) ? [memberProbe(inputs), ...probes] : []);
+    };
+    const api = await (isDisturbing(findings)
+      ? withRollback(connection, inputs, survey, wasReady, step, change)
+      : change());
+    if (isSwitching) await clearEarlier(connection, await takeSurvey(connection, false));
     if (drained || isHalfDone) await healthy([await restartDaemons(api, node.name)]);
     if (isUnsettled) await finishRelease(connection, node, settings.kubernetesVersion, step);
     await uncordon(api, node.name);
     return api;
   };
   const isLost = step.old && node.role === "worker" && mayRegister && !object;
+  const etcd = due(findings).some(({ subject }) => /etcd|generation|^certificate /.test(subject))
+    ? "restarts"
+    : "keeps";
   return isDisturbing(findings) || isHalfDone || isLost
-    ? step.run.gate(settings.name).pass(turn, step, repair)
-    : repair();
+    ? step.run.gate(settings.name).pass({ ...turn, etcd }, step, repair)
+    : repair(false);
 }

@@ -1,9 +1,11 @@
 import { Api, type Door } from "../node/api";
 import { blend } from "../node/blend";
 import { differs, type Finding } from "../node/finding";
-import { containerIn, manifestPath, outdatedParts, regenerate } from "../node/generated";
+import { compareStaticPods, containerIn, manifestPath, outdatedParts, regenerate } from "../node/generated";
+import type { Restage } from "../node/generation";
 import { activate, activateButKubelet, readGeneration } from "../node/generation";
 import { ownApiProbe, type Probe, staticPodProbe } from "../node/health";
+import { stageImages } from "../node/images";
 import { due } from "../node/judgement";
 import { runKubeadm } from "../node/kubeadm";
 import type { Pod } from "../node/kubectl";
@@ -15,9 +17,11 @@ import { staticPodsOf } from "../render/cluster-settings";
 import { isText } from "../render/files";
 import { INIT_CONFIG } from "../render/kubeadm";
 import { KUBELET } from "../render/runtime";
+import { sh } from "../render/shell";
 import type { Connection } from "../ssh/connection";
 import { compareCertificates, compareWithCopies } from "./member-findings";
 import { type MemberInputs, type MemberStep, turnOf } from "./member-inputs";
+import { compareMemberFiles, supplyFor, waitsForTurn } from "./membership";
 
 /** kubeadm has written some files anew, so the settings in them that the user has accepted are put back. */
 async function restoreAccepted(connection: Connection, findings: Finding[], before: Survey): Promise<void> {
@@ -53,6 +57,20 @@ export function podProbes({ node, settings }: MemberInputs, now: Survey, before?
   });
 }
 
+/** Fills a runtime's new storage with the node's images. */
+export async function restager(
+  connection: Connection,
+  inputs: MemberInputs,
+  before: Survey,
+  step: MemberStep,
+): Promise<Restage> {
+  const supply = await supplyFor(before, inputs.hasMirror, inputs.access, step);
+  return async (images, survey) => {
+    await stageImages(connection, "runtime", images, supply, survey, step);
+    await stageImages(connection, "member", inputs.images, supply, survey, step);
+  };
+}
+
 /** What happens on a node at its turn: the runtime, then what kubeadm generates, then the kubelet. Gives what to wait for. */
 export async function switchOver(
   connection: Connection,
@@ -64,13 +82,19 @@ export async function switchOver(
   const { controlPlanes } = turnOf(inputs, step);
   const pods = node.role === "worker" ? [] : await staticPods(node.name, controlPlanes);
   const isActive = (survey: Survey): boolean => readGeneration(survey, "active")?.id === generation;
-  if (!isActive(before)) await activateButKubelet(connection, generation, before, step);
+  const restage = await restager(connection, inputs, before, step);
+  await repairHost(
+    connection,
+    step.judge(compareMemberFiles(inputs, before).filter(waitsForTurn(inputs, before))),
+    "member",
+  );
+  if (!isActive(before)) await activateButKubelet(connection, generation, before, step, restage);
   step.status("restoring the node's files");
   const switched = await takeSurvey(connection, false);
   const findings = step.judge(compareWithCopies(inputs, switched, [KUBELET]));
   await repairHost(connection, findings, "member");
 
-  const expiring = compareCertificates(inputs, before);
+  const expiring = compareCertificates(inputs, before, true);
   if (due(step.judge(expiring.kubelet)).length > 0) await renewKubelet(connection, controlPlanes, INIT_CONFIG);
   if (due(step.judge(expiring.pods)).length > 0) await renewControlPlane(connection, INIT_CONFIG, step);
   const outdated = outdatedParts(settings, before);
@@ -80,5 +104,11 @@ export async function switchOver(
   }
   if (!isActive(switched)) await activate(connection, generation, await takeSurvey(connection, false), step);
   if (node.role === "worker") return [];
+  // After a pod has failed for a while, the kubelet waits up to five minutes before it tries again.
+  if (
+    [...before.staticPods.values()].some(({ command }) => !command) ||
+    due(step.judge(compareStaticPods(node.name, staticPodsOf(settings), before))).length > 0
+  )
+    await connection.run("restart the kubelet", sh`systemctl restart ${KUBELET}`);
   return [ownApiProbe(connection), ...podProbes(inputs, await takeSurvey(connection, false), before, pods)];
 }

@@ -1,23 +1,29 @@
 import { cordonedFor } from "../node/drain";
 import { noticeAuthorities } from "../node/expiry";
 import { differs, type Finding } from "../node/finding";
+import { awaitHealthy } from "../node/health";
 import { compareImages } from "../node/images";
 import { identityOf } from "../node/kubeadm";
+import type { Pod } from "../node/kubectl";
+import { isReady } from "../node/kubectl";
 import { applyMarks, compareMarks } from "../node/marks";
 import { noticeMember, noticeProxy } from "../node/notices";
 import { compareStalePins, unpinStale } from "../node/pins";
 import { isPlain } from "../node/plain-cluster";
 import { comparePlainNode } from "../node/plain-differences";
+import { proxyProbe } from "../node/proxy-probe";
 import { repairHost } from "../node/repair";
 import { compareStamp, membershipOf, readStamp } from "../node/stamp";
 import type { ClusterView, Survey } from "../node/survey";
-import { staticPodsOf } from "../render/cluster-settings";
+import { isControlPlaneSettings, staticPodsOf } from "../render/cluster-settings";
 import { hasUnknown, isUnknown } from "../spec/data";
-import { Failure } from "../spec/failure";
+import { Failure, raise } from "../spec/failure";
+import { guardKeys } from "./key-guard";
 import type { Kind, MachineOutputs } from "./kind";
 import { clusterView, isOtherMachine, predictMachine } from "./machine";
 import { compareRelease, compareRunning, unregistered } from "./member-findings";
 import type { MemberInputs } from "./member-inputs";
+import { turnOf } from "./member-inputs";
 import { joinCluster } from "./member-join";
 import { removeMember } from "./member-removal";
 import { repairMember } from "./member-repair";
@@ -41,11 +47,21 @@ function compareRegistration({ node }: MemberInputs, cluster: ClusterView): Find
   ];
 }
 
+/** kube-proxy is repaired after the control planes, so one of those waits for it only if it works elsewhere as it is. */
+function expectsProxy({ settings }: MemberInputs): (others: Pod[]) => boolean {
+  if (!isControlPlaneSettings(settings)) return () => true;
+  const works = (pod: Pod): boolean =>
+    isReady(pod) &&
+    !pod.metadata.deletionTimestamp &&
+    pod.spec.containers[0]?.image === settings.images.targets["kube-proxy"];
+  return (others) => others.some(works);
+}
+
 /** One machine's place in a cluster. Control planes and workers differ in their inputs alone. */
 function member(type: string): Kind<MemberInputs, MachineOutputs, World> {
   return {
     type,
-    claim: ({ node }) => ({ duty: "member", address: node.address }),
+    claim: ({ access }) => ({ duty: "member", host: access.host }),
     needs: ({ settings, access }) => [settings.name, access.host, access.controlPlanes, access.pool],
 
     covers: ({ node }) => ({ node: node.name }),
@@ -74,7 +90,7 @@ function member(type: string): Kind<MemberInputs, MachineOutputs, World> {
         ...compareMemberFiles(inputs, survey),
         ...compareImages(node, "member", inputs.images, survey),
         ...compareStalePins(node, "member", digestsOf(inputs), survey),
-        ...compareRunning(inputs, survey),
+        ...compareRunning(inputs, survey, !(cluster instanceof Failure)),
         ...compareRelease(inputs, survey),
         ...(cluster instanceof Failure ? [] : compareRegistration(inputs, cluster)),
       ];
@@ -95,7 +111,7 @@ function member(type: string): Kind<MemberInputs, MachineOutputs, World> {
         ? []
         : [
             ...noticeMember(node.name, staticPodsOf(settings).includes("etcd") && !survey.cluster, cluster),
-            ...noticeProxy(node.name, cluster),
+            ...noticeProxy(node.name, cluster, survey),
           ]
       ).filter(
         // Until the user's pod network is applied, that is how it should be.
@@ -129,10 +145,21 @@ function member(type: string): Kind<MemberInputs, MachineOutputs, World> {
     async converge(inputs, { survey }, step) {
       const connection = step.run.connect(inputs.access.host);
       const isJoining = membershipOf(survey) !== "joined";
+      const { node, settings, access } = inputs;
+      if (!isJoining && isControlPlaneSettings(settings))
+        raise(await guardKeys(settings, [{ host: access.host, survey }], [], step.run));
       await prepareMember(connection, inputs, inputs.access, survey, step, isJoining);
       const api = await (isJoining ? joinCluster : repairMember)(connection, inputs, survey, step);
       if (isJoining) await repairHost(connection, compareMemberFiles(inputs, survey).filter(startsAddress), "member");
       await applyMarks(api, { ...inputs, old: step.old?.inputs.node, stack: step.stack }, step);
+      // A Create that failed has left no outputs.
+      if (isJoining || (step.old && !step.old.outputs.machineId))
+        await awaitHealthy(
+          connection,
+          turnOf(inputs, step).controlPlanes,
+          [proxyProbe(node.name, expectsProxy(inputs))],
+          step,
+        );
       await connection.run("unpin its old images", unpinStale("member", digestsOf(inputs), survey));
       return { machineId: survey.machineId };
     },

@@ -1,6 +1,7 @@
 import type { NodeImage } from "../images/staging";
 import { compareHost } from "../node/compare";
 import { differs, type Finding } from "../node/finding";
+import { outdatedParts } from "../node/generated";
 import { type Supply, stageImages } from "../node/images";
 import { isPlain, isUntouched, refusePlainNode } from "../node/plain-cluster";
 import { repairHost } from "../node/repair";
@@ -10,6 +11,7 @@ import { membershipOf, readStamp, refuseOtherStack, refuseRenaming } from "../no
 import type { Survey } from "../node/survey";
 import { compareSwap } from "../node/swap";
 import type { ClusterNode, SharedSettings } from "../render/cluster-settings";
+import { KUBEADM_FOLDER } from "../render/kubeadm";
 import { renderMember } from "../render/member";
 import { ADDRESS_UNIT } from "../render/virtual-address";
 import { Failure } from "../spec/failure";
@@ -85,6 +87,13 @@ export function compareMemberFiles({ node, settings, podRange }: Candidate, surv
 /** Where VRRP is blocked, a machine that has not joined yet would take the address with no API server behind it. */
 export const startsAddress = ({ repair }: Finding): boolean => repair?.start === ADDRESS_UNIT;
 
+/** A static pod that restarts reads these, so while its manifest is about to change, they change with it. */
+export function waitsForTurn({ settings }: Candidate, survey: Survey): (finding: Finding) => boolean {
+  const isChanging =
+    membershipOf(survey) === "joined" && !isPlain(survey) && outdatedParts(settings, survey).length > 0;
+  return ({ subject }) => isChanging && subject.startsWith(`${KUBEADM_FOLDER}/`);
+}
+
 /** The runtime of a node that is being adopted trusts the mirror only from its turn on, so it loads from the bundle. */
 export async function supplyFor(
   survey: Survey,
@@ -112,7 +121,8 @@ export async function prepareMember(
 ): Promise<void> {
   const { node, settings, images, hasMirror } = candidate;
   await stamp(connection, "member", step, { cluster: settings.name, role: node.role, fixed: fixedIn(settings) });
-  const findings = compareMemberFiles(candidate, survey).filter((each) => !isJoining || !startsAddress(each));
+  const waits = isJoining ? startsAddress : waitsForTurn(candidate, survey);
+  const findings = compareMemberFiles(candidate, survey).filter((each) => !waits(each));
   await repairHost(connection, step.judge(findings), "member");
   await stageImages(connection, "member", images, await supplyFor(survey, hasMirror, supplies, step), survey, step);
 }

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { hashSync } from "bcryptjs";
-import { compareExpiry, endsWithin } from "../node/expiry";
+import { compareExpiry, endsWithin, OWN_CLOCK } from "../node/expiry";
 import { mirrorUser } from "../render/registry";
 import { UNKNOWN } from "../spec/data";
 import type { MirrorSpec } from "../spec/schema";
@@ -34,7 +34,7 @@ function kept(inputs: CredentialInputs, old: Before): { [G in keyof typeof GROUP
   if (!old?.outputs.caKey) return {};
   const outputs = old.outputs as CredentialOutputs;
   const isSame = (key: keyof CredentialInputs): boolean => old.inputs[key] === inputs[key];
-  const lasts = (certificate: string): boolean => !endsWithin(certificate, inputs.access.renewWithinDays);
+  const lasts = (certificate: string): boolean => !endsWithin(certificate, OWN_CLOCK, inputs.access.renewWithinDays);
   const pick = <G extends keyof typeof GROUPS>(group: G, stays: boolean): Group<G> | undefined =>
     stays ? (Object.fromEntries(GROUPS[group].map((key) => [key, outputs[key]])) as Group<G>) : undefined;
   const ca = isSame("caGeneration") && lasts(outputs.caCertificate);

@@ -6,6 +6,7 @@ import { placeText } from "../node/records";
 import { PULL_LOGINS, REGISTRY_UNITS, REGISTRY_USER } from "../render/registry";
 import { lines, sh } from "../render/shell";
 import { hasUnknown } from "../spec/data";
+import type { Host } from "../ssh/host";
 import type { Kind, NoOutputs, Step } from "./kind";
 import { surveyAll } from "./machine";
 import { TYPES } from "./types";
@@ -32,8 +33,11 @@ export async function workloadsNaming(host: string, step: AnyStep): Promise<stri
 }
 
 async function revoke({ host, username }: HandoverInputs, step: AnyStep): Promise<void> {
-  const machine = step.run.roster.machines("registry").find(({ address }) => `${host}:`.startsWith(`${address}:`));
-  if (!machine || !username) return;
+  const machines = step.run.roster.machines("registry").filter(({ address }) => `${host}:`.startsWith(`${address}:`));
+  for (const machine of machines) if (username) await revokeOn(machine, username, step);
+}
+
+async function revokeOn(machine: Host, username: string, step: AnyStep): Promise<void> {
   const logins = (await step.run.freshLook(step, false).survey(machine)).files.get(PULL_LOGINS)?.text ?? "";
   const rest = logins
     .split(/(?<=\n)/)

@@ -156,6 +156,6 @@ export const mirrorImages: Kind<MirrorImageInputs, NoOutputs, World> = {
 
   enrol({ name, keeper, access }, roster) {
     roster.add("images", name, access.url);
-    if (keeper === "airlock") roster.ownMirrors.set(access.url, access);
+    if (keeper === "airlock") roster.ownMirrors.set(`${access.url} ${access.ca}`, access);
   },
 };

@@ -1,11 +1,19 @@
 import type { SystemPackage } from "../images/lock";
 import { BIN } from "../images/packages";
 import type { NodeImage } from "../images/staging";
-import { hostUnits, type RuntimeChoice, refuseRuntime } from "../node/adoption";
+import { hostUnits, type RuntimeChoice, refuseRuntime, refuseUnreadable } from "../node/adoption";
+import { readCheckpoint } from "../node/checkpoint";
 import { compareHost, strayFiles } from "../node/compare";
 import { differs, type Finding } from "../node/finding";
 import { distrust, trustedMirrors } from "../node/former-mirrors";
-import { afterActive, readGeneration, slotPath, writeGeneration } from "../node/generation";
+import {
+  afterActive,
+  describeGeneration,
+  readGeneration,
+  slotPath,
+  WANTED_GENERATION,
+  writeGeneration,
+} from "../node/generation";
 import { awaitHealthy, nodeProbe } from "../node/health";
 import { checkBasics } from "../node/host-checks";
 import { confirmTags, type GuessedTags } from "../node/image-list";
@@ -18,9 +26,10 @@ import { GENERATIONS } from "../node/places";
 import { isPlain } from "../node/plain-cluster";
 import { stagePrograms } from "../node/program-staging";
 import { programsIn, pruneStore, storeOf, unstaged } from "../node/programs";
-import { filesToWrite, repairHost, uninstall } from "../node/repair";
+import { filesToWrite, repairHost, SET_ASIDE_FUNCTION, uninstall } from "../node/repair";
 import { addReviewer, compareReviewer, renderReviewer } from "../node/reviewer";
 import { changeRuntime } from "../node/runtime-change";
+import { movesStorage } from "../node/runtime-storage";
 import { compareStamp, membershipOf, readStamp, refuseOtherStack, refuseRenaming, removeStamp } from "../node/stamp";
 import { type Survey, takeSurvey } from "../node/survey";
 import { comparePackages, installPackages, pendingPackages } from "../node/system-packages";
@@ -33,8 +42,9 @@ import { hasUnknown } from "../spec/data";
 import { Failure, raise } from "../spec/failure";
 import type { Architecture } from "../spec/schema";
 import type { Connection } from "../ssh/connection";
+import { NoApi } from "./gate";
 import type { Kind, MachineAccess, MachineOutputs, Step } from "./kind";
-import { doorsOf, findLeaving, isOtherMachine, predictMachine, stamp } from "./machine";
+import { doorsOf, findLeaving, isOtherMachine, isSameMachine, predictMachine, stamp } from "./machine";
 import { supplyFor } from "./membership";
 import { programSupply } from "./program-relay";
 import { TYPES } from "./types";
@@ -113,12 +123,17 @@ async function inTurn(
     run,
   );
   const turn = { name, role, controlPlanes, maxUnavailable: run.roster.maxUnavailable(cluster, name) ?? 1 };
-  await run.gate(cluster).pass(turn, step, async (wasReady) => {
+  const passing = run.gate(cluster).pass(turn, step, async (wasReady) => {
     step.status("repairing the runtime");
     await repair();
     // A kubelet that was not running may lack files that only its member resource restores.
     const hadKubelet = survey.units.get(KUBELET)?.state === "active";
     if (wasReady && hadKubelet) await awaitHealthy(connection, controlPlanes, [nodeProbe(name, true)], step);
+  });
+  // A failure here would stop the run before the control planes, which come later, are repaired.
+  await passing.catch((error: unknown) => {
+    if (!(error instanceof NoApi)) throw error;
+    step.warn(`${error.what}, since ${error.reason}. Run pulumi up again when one does.`);
   });
 }
 
@@ -145,7 +160,8 @@ async function withPackages(
 /** One machine's programs, kernel settings, container runtime and staged images. */
 export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
   type: TYPES.nodeRuntime,
-  claim: ({ node }) => ({ duty: "runtime", address: node.address }),
+  secretOutputs: ["generation"],
+  claim: ({ access }) => ({ duty: "runtime", host: access.host }),
   needs: ({ node, access, adopted, kind, version, packages }) => [
     node,
     access.host,
@@ -184,8 +200,8 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
       ...differs({
         node,
         subject: slotPath("staged"),
-        found: readGeneration(survey, "staged")?.id,
-        wanted: wanted.id,
+        found: describeGeneration(readGeneration(survey, "staged")?.id, wanted.id),
+        wanted: WANTED_GENERATION,
         essential: true,
       }),
       ...waiting.flatMap(({ path, digest }) =>
@@ -210,6 +226,7 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
         ? []
         : refuseRuntime(node.name, choiceOf(inputs), survey, pendingPackages(inputs.packages, survey).length > 0)),
       ...refuseRenaming(node, survey),
+      ...refuseUnreadable(node.name, inputs.kind, survey),
       ...checkBasics({ host: access.host, architecture: node.architecture, survey }, access.waived),
     ];
   },
@@ -222,12 +239,12 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
     const connection = step.run.connect(inputs.access.host);
     const bundle = step.run.bundle(inputs.access.bundle);
     const survey = await withPackages(connection, inputs, first, step);
-    const wanted = { ...renderGeneration(inputs), pins: digestsOf(inputs) };
+    const wanted = { ...renderGeneration(inputs), pins: digestsOf(inputs), images: inputs.images };
     const inUse = generationInUse(wanted, survey);
     const findings = step.judge(compareInstalled(inputs, inUse, survey));
     const missing = unstaged("runtime", [...filesToWrite(findings), ...(inUse === wanted ? [] : wanted.files)], survey);
     if (missing.length > 0) await bundle();
-    const programs = programSupply(bundle, inputs.mirror?.url, survey, step);
+    const programs = programSupply(bundle, inputs.mirror, survey, step);
     const kubeadm = programsIn(wanted.files).filter(({ path }) => inputs.guessed && path === `${BIN}/kubeadm`);
     await stagePrograms(connection, "runtime", unstaged("runtime", kubeadm, survey), programs, step);
     if (inputs.guessed && kubeadm[0]) await confirmTags(connection, kubeadm[0], inputs.guessed);
@@ -244,7 +261,9 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
         ? repairHost(connection, findings, "runtime")
         : changeRuntime(connection, inputs.kind, findings, survey, step),
     );
-    const running = survey.images && survey.runtime === inputs.kind ? survey : await takeSurvey(connection, false);
+    const isAsSeen =
+      survey.images && survey.runtime === inputs.kind && !movesStorage(inputs.kind, filesToWrite(findings), survey);
+    const running = isAsSeen ? survey : await takeSurvey(connection, false);
     const supplies = { bundle: inputs.access.bundle, login: inputs.mirror?.pull };
     const supply = await supplyFor(survey, inputs.mirror !== undefined, supplies, step);
     if (!isKeptDown(inputs, findings)) await stageImages(connection, "runtime", inputs.images, supply, running, step);
@@ -253,14 +272,16 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
       lines(
         writeGeneration("staged", wanted),
         inUse === wanted && [writeGeneration("active", wanted), unpinStale("runtime", wanted.pins, running)],
-        pruneStore("runtime", [...inUse.files, ...wanted.files]),
+        pruneStore("runtime", [...inUse.files, ...wanted.files, ...(readCheckpoint(survey)?.generation?.files ?? [])]),
       ),
     );
     return { machineId: survey.machineId, generation: wanted.id };
   },
 
   async remove(inputs, step) {
-    const leaving = await findLeaving("runtime", inputs.access.host, step);
+    const hasRuntime = (survey: Survey): boolean =>
+      isSameMachine(survey, step) && readGeneration(survey, "active") !== undefined;
+    const leaving = await findLeaving("runtime", inputs.access.host, step, hasRuntime);
     if (leaving.state !== "ours") return;
     const { connection, survey } = leaving;
     if (membershipOf(survey) === "joined") {
@@ -277,6 +298,7 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
       lines(
         inputs.adopted && [unpinStale("runtime", [], survey), unpinStale("member", [], survey)],
         distrust(trustedMirrors(survey), survey),
+        staying.length > 0 && [SET_ASIDE_FUNCTION, sh`set_aside ${RUNTIMES[inputs.kind].config}`],
         uninstall({
           files,
           units: [KUBELET, ...config.units.filter((unit) => !staying.includes(unit)), ...routes.units],

@@ -1,4 +1,5 @@
-import { type AnyApi, Api } from "../node/api";
+import { Api } from "../node/api";
+import type { KubeClient } from "../node/kube-client";
 import { CONFIG_MAPS, type KubeObject } from "../node/kubectl";
 import { POOLS } from "../render/pool-login";
 import { assignRanges } from "../spec/addresses";
@@ -40,7 +41,7 @@ function fromState(inputs: RangeInputs, old?: Old<RangeInputs, RangeOutputs>): R
 
 const LEDGER = `${CONFIG_MAPS}/${POOLS}`;
 
-async function rangesOfNodes(api: AnyApi): Promise<Ranges> {
+async function rangesOfNodes(api: KubeClient): Promise<Ranges> {
   const nodes = await api.nodes();
   return Object.fromEntries(
     nodes.flatMap(({ metadata, spec }) => (spec.podCIDRs ? [[metadata.name, spec.podCIDRs.join()]] : [])),
@@ -49,7 +50,7 @@ async function rangesOfNodes(api: AnyApi): Promise<Ranges> {
 
 /** A range is on its Node only after the join, so stacks note theirs beforehand. The API takes one such write at a time. */
 async function assignAmongStacks(
-  api: AnyApi,
+  api: KubeClient,
   inputs: RangeInputs,
   old: Partial<RangeOutputs> = {},
 ): Promise<RangeOutputs | undefined> {

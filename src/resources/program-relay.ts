@@ -13,17 +13,17 @@ const REPOSITORY = "airlock/programs";
 /** Only this stack's own mirror passes programs on, since another's keepers expect images alone. */
 export function programSupply(
   bundle: OpenBundle,
-  mirrorUrl: string | undefined,
+  mirror: { url: string; ca?: string } | undefined,
   { tools }: Survey,
   step: Step<unknown, unknown>,
 ): ProgramSupply {
   const { run } = step;
-  const access = run.roster.ownMirrors.get(mirrorUrl ?? "");
+  const access = run.roster.ownMirrors.get(`${mirror?.url} ${mirror?.ca}`);
   if (!access || !tools.some((tool) => FETCH_TOOLS.includes(tool))) return { bundle };
   return {
     bundle,
     relay: (blob) =>
-      run.firstLook().once(`${access.url} ${blob.digest}`, async () => {
+      run.firstLook().once(`${access.url} ${access.ca} ${blob.digest}`, async () => {
         const repository = pusher(access, run.connect, step.signal).repository(REPOSITORY);
         const meter = new Meter((text) => step.status(`sending programs to the mirror: ${text}`));
         meter.expect(blob.size);

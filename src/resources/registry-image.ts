@@ -26,7 +26,7 @@ const idOf = ({ target }: NodeImage): ReturnType<typeof sh> => sh`docker image i
 /** The registry's own image, in the Docker that runs the mirror. */
 export const registryImage: Kind<RegistryImageInputs, RegistryImageOutputs, Survey> = {
   type: TYPES.registryImage,
-  claim: ({ address }) => ({ duty: "registry", address }),
+  claim: ({ access }) => ({ duty: "registry", host: access.host }),
   covers: ({ access }) => ({ mirror: access.host.name }),
   observe: ({ access }, look) => look.survey(access.host),
   stampIn: (survey) => readStamp(survey, "registry"),

@@ -1,4 +1,5 @@
 import { compareHost, strayFiles } from "../node/compare";
+import { refuseEarlyCertificate } from "../node/expiry";
 import type { Finding } from "../node/finding";
 import { listed } from "../node/holdings";
 import { checkBasics } from "../node/host-checks";
@@ -25,7 +26,7 @@ import { Failure } from "../spec/failure";
 import type { Architecture } from "../spec/schema";
 import type { Connection } from "../ssh/connection";
 import type { Kind, MachineAccess, MachineOutputs, Step } from "./kind";
-import { findLeaving, isOtherMachine, predictMachine, stamp } from "./machine";
+import { findLeaving, isOtherMachine, isSameMachine, predictMachine, stamp } from "./machine";
 import { type MirrorRoute, routeOf } from "./mirror-access";
 import { workloadsNaming } from "./mirror-handover";
 import { TYPES } from "./types";
@@ -75,7 +76,7 @@ async function awaitServing(
 /** The Distribution registry on one host. */
 export const registry: Kind<RegistryInputs, MachineOutputs, Survey> = {
   type: TYPES.registry,
-  claim: ({ address }) => ({ duty: "registry", address }),
+  claim: ({ access }) => ({ duty: "registry", host: access.host }),
   needs: ({ address, architecture, access }) => [address, architecture, access.host, access.waived],
   observe: ({ access }, look) => look.survey(access.host),
   stampIn: (survey) => readStamp(survey, "registry"),
@@ -86,7 +87,8 @@ export const registry: Kind<RegistryInputs, MachineOutputs, Survey> = {
     ...compareInstalled(inputs, survey),
   ],
 
-  refuse: ({ access, architecture }, survey, stack) => [
+  refuse: ({ access, architecture, server, tls }, survey, stack) => [
+    ...(tls ? refuseEarlyCertificate(access.host.name, server.certificate, survey) : []),
     ...refuseOtherStack(access.host.name, readStamp(survey, "registry"), stack, access.adopt),
     ...checkBasics({ host: access.host, architecture, survey }, access.waived),
   ],
@@ -115,7 +117,9 @@ export const registry: Kind<RegistryInputs, MachineOutputs, Survey> = {
   },
 
   async remove(inputs, step) {
-    const leaving = await findLeaving("registry", inputs.access.host, step);
+    const hasRegistry = (survey: Survey): boolean =>
+      isSameMachine(survey, step) && REGISTRY_UNITS.some((unit) => survey.units.get(unit)?.exists);
+    const leaving = await findLeaving("registry", inputs.access.host, step, hasRegistry);
     if (leaving.state !== "ours") return;
     const pods = await workloadsNaming(`${inputs.address}:${inputs.port}`, step);
     if (pods.length > 0) {

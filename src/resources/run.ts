@@ -1,11 +1,16 @@
+import { randomUUID } from "node:crypto";
+import { setMaxListeners } from "node:events";
+import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
+import { oneLine } from "../node/finding";
+import { HostLock, Locked, LockingConnection } from "../node/host-lock";
 import type { OpenBundle } from "../node/programs";
 import { type Progress, waitUntilClear } from "../node/progress";
 import { awaitIdle } from "../node/steps";
 import { type Survey, takeSurvey } from "../node/survey";
-import { fingerprint, memo } from "../spec/data";
-import { Connection } from "../ssh/connection";
+import { fingerprint, memo, sortedBy } from "../spec/data";
+import { Failure } from "../spec/failure";
 import { type Host, Unreachable } from "../ssh/host";
 import { Gate } from "./gate";
 import type { Look } from "./kind";
@@ -22,7 +27,13 @@ export class Run {
   readonly roster = new Roster();
   /** `project/stack`, once a resource has been seen. */
   stack = "";
-  private readonly connections = new Map<string, Connection>();
+  private readonly halting = new AbortController();
+  /** Aborted, with the reason, once another run has a lock that this one needs. */
+  readonly halted: AbortSignal = this.halting.signal;
+  private readonly id = randomUUID().slice(0, 8);
+  private readonly locks = new Map<string, HostLock>();
+  private firstLock?: Promise<void>;
+  private readonly connections = new Map<string, LockingConnection>();
   private readonly surveys = new Map<string, Promise<Survey>>();
   private readonly surveying = pLimit(SURVEYS_AT_ONCE);
   private readonly reads = new Map<string, Promise<unknown>>();
@@ -33,17 +44,26 @@ export class Run {
   constructor(
     private readonly loginTo: (host: Host) => Host = (host) => host,
     private readonly withApi: boolean = true,
-  ) {}
+  ) {
+    setMaxListeners(0, this.halted);
+  }
 
   async close(): Promise<void> {
     for (const connection of this.connections.values()) await connection.close();
   }
 
-  readonly connect = (host: Host): Connection =>
-    memo(this.connections, fingerprint(host), () => new Connection(this.loginTo(host)));
+  readonly connect = (host: Host): LockingConnection =>
+    memo(this.connections, fingerprint(host), () => new LockingConnection(this.loginTo(host)));
+
+  /** Holds a host's lock until the run ends. All runs first ask for the same machine's, so that one of them gets through. */
+  async lock(host: Host): Promise<void> {
+    this.firstLock ??= this.lockFirst();
+    await this.firstLock;
+    await this.lockOne(host);
+  }
 
   gate(cluster: string): Gate {
-    return memo(this.gates, cluster, () => new Gate((name) => this.roster.hasNode(cluster, name)));
+    return memo(this.gates, cluster, () => new Gate((name) => this.roster.hasNode(cluster, name), this.halt));
   }
 
   bundle(path: string): OpenBundle {
@@ -65,9 +85,35 @@ export class Run {
     };
   }
 
-  /** With `patient`, a machine that does not answer gets time to boot. */
+  /** For work that writes, so it takes the lock of each host. With `patient`, a machine that does not answer gets time to boot. */
   freshLook(progress: Progress, patient: boolean): Look {
     return { run: this, survey: (host) => this.surveyAgain(host, progress, patient), once: (_key, read) => read() };
+  }
+
+  private readonly halt = (reason: Failure): void => this.halting.abort(reason);
+
+  private async lockFirst(): Promise<void> {
+    for (const host of sortedBy(this.roster.machines("runtime"), ({ address }) => address)) {
+      try {
+        return await this.lockOne(host);
+      } catch (error) {
+        if (!(error instanceof Failure) || error instanceof Locked) throw error;
+      }
+    }
+  }
+
+  /** By machine, since one that is both the mirror and a node has two connections. */
+  private async lockOne(host: Host): Promise<void> {
+    const { machineId } = await this.survey(host);
+    this.halted.throwIfAborted();
+    const connection = this.connect(host);
+    const holder = oneLine(`run ${this.id} of ${this.stack || "airlock restore"}, from ${hostname()}`);
+    connection.lock = memo(
+      this.locks,
+      `${host.address} ${machineId}`,
+      () => new HostLock(connection, holder, this.halt),
+    );
+    await connection.lock.hold();
   }
 
   private surveyInTurn(host: Host): Promise<Survey> {
@@ -93,6 +139,7 @@ export class Run {
       return `${failure.what}: ${failure.reason}`;
     });
     if (failure) throw failure;
+    await this.lock(host);
     await awaitIdle(connection, progress);
     return takeSurvey(connection, false);
   }

@@ -1,3 +1,4 @@
+import { hasEtcd } from "../node/backup";
 import { cordonedFor } from "../node/drain";
 import { isReady } from "../node/kubectl";
 import type { Host } from "../ssh/host";
@@ -13,15 +14,22 @@ function isAiling({ host, survey: { cluster } }: Seen): boolean {
 
 /**
  * The names of control planes in the order of their turns. No healthy one may be disturbed while another is down, so
- * those that need repair come first, and then those that will add a vote.
+ * those that need repair come first, one with no etcd ahead of the rest, and then those that will add a vote.
  */
 export async function orderOfTurns(controlPlanes: Host[], run: Run): Promise<string[]> {
   const { seen } = await surveyAll(controlPlanes, (host) => run.survey(host));
   const holders = holdersIn({ seen });
-  const first = [...holders.filter(isAiling), ...seen.filter((each) => !holders.includes(each))];
+  const ailing = [
+    ...holders.filter(({ survey }) => hasEtcd(survey) && !survey.staticPods.get("etcd")?.command),
+    ...holders.filter(isAiling),
+  ];
+  const first = [...ailing, ...seen.filter((each) => !holders.includes(each))];
   // While no API server answers, a new one has nothing to join.
   const isUp = holders.some(({ survey }) => survey.cluster);
   return [
-    ...new Set([...(isUp ? first : holders).map(({ host }) => host.name), ...controlPlanes.map(({ name }) => name)]),
+    ...new Set([
+      ...(isUp ? first : [...ailing, ...holders]).map(({ host }) => host.name),
+      ...controlPlanes.map(({ name }) => name),
+    ]),
   ];
 }

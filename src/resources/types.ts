@@ -12,6 +12,7 @@ export const TYPES = {
   controlPlaneNode: "airlock:index:ControlPlaneNode",
   workerNode: "airlock:index:WorkerNode",
   clusterServices: "airlock:index:ClusterServices",
+  secretEncryption: "airlock:index:SecretEncryption",
   workloads: "airlock:index:Workloads",
   podRanges: "airlock:index:PodRanges",
   podRoutes: "airlock:index:PodRoutes",

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import type { NodeImage } from "../images/staging";
 import { oldestOf, refuseEtcdStep, refuseSkew, refuseStep, versionIn } from "../images/upgrade-path";
-import { hasEtcd, pendingRestore, takeBackup } from "../node/backup";
+import { describeBackup, hasEtcd, pendingRestore, takeBackup } from "../node/backup";
 import { differs } from "../node/finding";
 import { isSwitched } from "../node/generation";
 import { stageImages } from "../node/images";
@@ -156,7 +156,9 @@ export const upgrade: Kind<UpgradeInputs, NoOutputs, World> = {
     if (holders.length === 0) raise(unseen);
     for (const { host } of holders.filter(({ survey }) => pendingRestore(survey)))
       await step.run.connect(host).run("clear the restored backup", sh`rm -rf ${RESTORE}`);
-    const [first] = holders;
+    // One whose API server answers has a quorum, and so the latest data.
+    const serving = await Promise.all(holders.map(({ host }) => step.run.survey(host)));
+    const first = holders.find((_, index) => serving[index]?.cluster) ?? holders[0];
     if (!first || (behind(inputs, holders).length === 0 && !needsSnapshot(inputs, holders))) return {};
     const workers = await surveyAll(access.workers, step.run.freshLook(step, false).survey);
     raise(workers.unseen);
@@ -167,13 +169,19 @@ export const upgrade: Kind<UpgradeInputs, NoOutputs, World> = {
       }),
     );
     if (!needsSnapshot(inputs, holders)) return {};
-    const folder = await takeBackup(step.run.connect(first.host), first.survey, "upgrade", step);
+    const { folder, manifest } = await takeBackup(
+      step.run.connect(first.host),
+      first.survey,
+      { occasion: "upgrade" },
+      step,
+    );
     const what = hasEtcd(first.survey)
       ? "etcd and the cluster's keys"
       : "the cluster's keys, but not its external etcd,";
     step.info(
       `A snapshot of ${what} from before the ${isPlain(first.survey) ? "adoption" : "upgrade"} is in ${first.host.name}:${folder}`,
     );
+    if (manifest.method) step.info(describeBackup(manifest));
     return {};
   },
 

@@ -40,6 +40,7 @@ export const HOST_CHECKS = [
   "endpoint",
   "runtime",
   "workloads",
+  "volumes",
 ] as const;
 /** How much a run may disturb, from the least to the most. */
 export const CEILINGS = ["none", "runtime-restart", "api-server-restart", "drain"] as const;

@@ -1,4 +1,4 @@
-import { ifKnown, isUnknown } from "../spec/data";
+import { fingerprint, ifKnown, isUnknown } from "../spec/data";
 import { Failure } from "../spec/failure";
 import type { SshOptions } from "../spec/schema";
 
@@ -40,4 +40,10 @@ export function hostOf(name: string, address: string, shared: SshOptions = {}, o
     return { ...(KEY_SOURCES.some((key) => own[key] !== undefined) ? keyless : shared), ...own };
   });
   return { name, address, ssh };
+}
+
+/** Names the way to a machine. Sites behind different jump hosts may use the same addresses. */
+export function wayTo({ host, port = 22, jump = [], configFile }: SshOptions): string {
+  const hops = jump.map((hop) => (typeof hop === "string" ? hop.replace(/^.*@/, "") : [hop.host, hop.port]));
+  return fingerprint([host, port, hops, configFile]);
 }

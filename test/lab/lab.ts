@@ -4,7 +4,7 @@ import { mkdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import pLimit from "p-limit";
 import { stringify } from "yaml";
-import { checkout, fingerprint, labHome } from "./cache";
+import { fingerprint, labHome } from "./cache";
 import { collect, must, outputOf, type Result, type RunOptions, run } from "./command";
 import { Host } from "./hosts/host";
 import { addressOf, inside, Network, namespaceExists } from "./hosts/network";
@@ -154,7 +154,7 @@ export class Lab {
   /** Runs `airlock bundle create` on the connected side. The stand-in upstream is up for that long only. */
   bundle(env?: RunOptions["env"]): Promise<string> {
     return this.withUpstream(async () => {
-      const argv = [process.execPath, join(checkout, "bin/airlock"), "bundle", "create", "cluster.yaml"];
+      const argv = [process.execPath, join(this.folder, "bin/airlock"), "bundle", "create", "cluster.yaml"];
       const result = await step("making the bundle", () => run(argv, { cwd: this.folder, env }));
       return outputOf(argv, result) + result.stderr;
     });

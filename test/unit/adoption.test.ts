@@ -5,11 +5,9 @@ import { diffContent } from "../../src/node/content";
 import { ownersConfig } from "../../src/node/originals";
 import { ORIGINALS } from "../../src/node/places";
 import { parseSurvey, type Survey } from "../../src/node/survey";
-import { Watch } from "../../src/node/watch";
 import { containerdFiles } from "../../src/render/containerd";
 import { dockerFiles } from "../../src/render/docker";
 import type { TextFile } from "../../src/render/files";
-import { refuseLostKey } from "../../src/resources/fixed";
 
 const onDisk = (text: string) => ({ mode: "600", owner: "root:root", text });
 const settings = {
@@ -85,38 +83,6 @@ test("the host's CRI-O is refused where Airlock would hide its logins", () => {
   expect(runtimeProblems({ kind: "cri-o", version: "1.34.0", adopted: true }, survey, false)).toEqual([
     [expect.stringContaining("global_auth_file"), expect.any(String)],
   ]);
-});
-
-test("an encryption key leaves only when it is retired, and with several control planes comes last first", () => {
-  const keys = (names: string, retiredKeys: string[] = []) => ({
-    encryptionKeys: [...names].map((name) => ({ name, secretKey: name })),
-    retiredKeys,
-  });
-  const passes = (before: string, now: ReturnType<typeof keys>, count = 1) =>
-    refuseLostKey("edge", keys(before), now, count).length === 0;
-  expect([
-    passes("a", keys("ba")),
-    passes("a", keys("ab"), 3),
-    passes("ab", keys("ba"), 3),
-    passes("ba", keys("b", ["a"])),
-  ]).not.toContain(false);
-  expect([passes("a", keys("ba"), 3), passes("ba", keys("b")), passes("a", keys("b", ["a"]))]).not.toContain(true);
-});
-
-test("a kubelet's usual lines, and a workload's trouble, fail no run", async () => {
-  const watching = (line: string) =>
-    new Watch({ name: "w1", attempt: async () => ({ stdout: `1\0${line}\n${line}\n\0` }) } as never).check();
-  await watching(
-    'I0101 00:00:00 1 server.go:1] "Using cgroup driver setting received from the CRI runtime" cgroupDriver="systemd"',
-  );
-  await watching(
-    'E0101 00:00:00 1 log.go:1] "PullImage from image service failed" err="x509: certificate signed by unknown authority" image="corp/app:1"',
-  );
-  await expect(
-    watching(
-      'E0101 00:00:00 1 node.go:1] "Unable to register node with API server" err="x509: certificate has expired or is not yet valid"',
-    ),
-  ).rejects.toThrow(/clock/);
 });
 
 test("a support archive has no variable's value and no login, and keeps digests", () => {

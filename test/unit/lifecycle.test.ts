@@ -73,7 +73,9 @@ test("a certificate is due inside the window, and a kubelet's only once it has f
   );
   expect([10, 30].map((days) => compareExpiry("cp1", "a.crt", early, days, "nothing").length)).toEqual([0, 1]);
   expect(
-    [early, late, ""].map((kubeletCertificate) => compareKubeletCertificate("w1", { kubeletCertificate }, 30).length),
+    [early, late, ""].map(
+      (kubeletCertificate) => compareKubeletCertificate("w1", { kubeletCertificate, clockOffset: 0 }, 30).length,
+    ),
   ).toEqual([0, 1, 0]);
 });
 

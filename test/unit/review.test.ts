@@ -134,7 +134,7 @@ test("a program that started without its config is a finding, and a login in a k
 
 test("a survey reads an owner whose name has a space", () => {
   const output = ["text /a", "644 bob:domain users 2", "texts", btoa("hi"), ""].join("\0");
-  expect(parseSurvey(output)?.files.get("/a")).toEqual({ mode: "644", owner: "bob:domain users", text: "hi" });
+  expect(parseSurvey(output)?.files.get("/a")).toMatchObject({ mode: "644", owner: "bob:domain users", text: "hi" });
 });
 
 test("swap is found in use, in fstab and as a generated unit", () => {

@@ -1,15 +1,23 @@
-import { copyFile, link, mkdir, readFile, symlink, writeFile } from "node:fs/promises";
+import { copyFile, link, mkdir, readFile, rm, symlink, writeFile } from "node:fs/promises";
 import { delimiter, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { parse } from "yaml";
 import { checkout } from "../cache";
 import { hasLanguageHost } from "./pulumi";
 
+/** Makes a lab's stack and its `airlock` command those of a built checkout, as an update of the package would. */
+export async function installAirlock(lab: string, from: string): Promise<void> {
+  for (const part of ["bin", "dist", "node_modules"]) {
+    await rm(join(lab, "stack", part), { force: true });
+    await symlink(join(from, part), join(lab, "stack", part));
+  }
+}
+
 /** Lays out the operator's programs, Pulumi's backend and the stack's folder inside a lab's folder. */
 export async function createWorkspace(lab: string, programs: { pulumi: string; kubectl: string }): Promise<void> {
   for (const part of ["bin", "home", "backend", "stack"]) await mkdir(join(lab, part), { recursive: true });
   for (const file of ["Pulumi.yaml", "stack.js"]) await copyFile(join(checkout, file), join(lab, "stack", file));
-  for (const part of ["bin", "dist", "node_modules"]) await symlink(join(checkout, part), join(lab, "stack", part));
+  await installAirlock(lab, checkout);
   // The SDK warns on every run if it finds none.
   await writeFile(join(lab, "stack/package.json"), '{ "private": true }\n');
 
@@ -19,7 +27,7 @@ export async function createWorkspace(lab: string, programs: { pulumi: string; k
 
   const add = (name: string, target: string) => symlink(target, join(lab, "bin", name));
   await add("node", process.execPath);
-  await add("airlock", join(checkout, "bin/airlock"));
+  await add("airlock", join(lab, "stack/bin/airlock"));
   await add("kubectl", join(__dirname, "kubectl.sh"));
   await add("real-kubectl", programs.kubectl);
 

@@ -1,0 +1,125 @@
+import { minorOf } from "../images/upgrade-path";
+import { API_SERVER_FOLDER, EXTERNAL_ETCD_FOLDER, keyFingerprint } from "../render/control-plane";
+import type { Part } from "../render/kubeadm";
+import { INIT_CONFIG, JOIN_CONFIG, PATCHES } from "../render/kubeadm";
+import type { Generation } from "../render/runtime";
+import { KUBELET, KUBELET_CONFIG, KUBELET_EXTRA_FLAGS, KUBELET_FLAGS } from "../render/runtime";
+import type { Script } from "../render/shell";
+import { lines, sh } from "../render/shell";
+import { STATIC_PODS } from "../spec/names";
+import type { Shell } from "../ssh/shell";
+import { keysOn } from "./encryption-keys";
+import { manifestPath } from "./generated";
+import { readGeneration } from "./generation";
+import { CHECKPOINT, GENERATED, PKI } from "./places";
+import { readRecord, writeRecord } from "./records";
+import { versionOfPod } from "./release";
+import type { Survey } from "./survey";
+
+// A node's turn starts with a copy of the files that it runs well with, so that a change which fails can be rolled back.
+
+const RECORD = `${CHECKPOINT}/record.json`;
+const FILES = `${CHECKPOINT}/files`;
+/** The first line of each log at the time, which tells later runs of a static pod from earlier ones. */
+const LOGS = `${CHECKPOINT}/logs`;
+const KUBELET_FILES = [KUBELET_CONFIG, KUBELET_FLAGS, `${GENERATED}/kubeletconfiguration`];
+
+export interface Checkpoint {
+  /** The runtime generation that was active. */
+  generation?: Generation;
+  /** Of the static pods whose data may not go back to an earlier minor version. */
+  versions: Partial<Record<"etcd" | "kube-apiserver", string>>;
+  /** Fingerprints of the encryption keys. */
+  keys: string[];
+}
+
+/** What a static pod has done since the checkpoint. */
+export interface Activity {
+  /** It got past reading its flags, and so may have opened its data. */
+  etcd: boolean;
+  /** It has served, and so may have written. */
+  apiServer: boolean;
+}
+
+export interface RollbackPlan {
+  /** The parts that must stay as they are now, each with the reason. */
+  kept: Map<Part, string>;
+  /** Why nothing can be rolled back. */
+  impossible?: string;
+}
+
+export const readCheckpoint = (survey: Survey): Checkpoint | undefined => readRecord<Checkpoint>(survey, RECORD);
+export const DROP_CHECKPOINT = sh`rm -f ${RECORD}; rm -rf ${CHECKPOINT}`;
+
+const fingerprintsOn = (survey: Survey): string[] =>
+  keysOn(survey).map(({ name, secretKey }) => keyFingerprint(name, secretKey));
+
+export function checkpointOf(survey: Survey): Checkpoint {
+  const versions = { etcd: versionOfPod(survey, "etcd"), "kube-apiserver": versionOfPod(survey, "kube-apiserver") };
+  return { generation: readGeneration(survey, "active"), versions, keys: fingerprintsOn(survey) };
+}
+
+function pathsOf(part: Part): string[] {
+  if (part === "kubeletconfiguration") return KUBELET_FILES;
+  const own = [API_SERVER_FOLDER, `${PKI}/apiserver.crt`, `${PKI}/apiserver.key`];
+  // The manifest comes last, so that no pod starts on half of its files.
+  return [...(part === "kube-apiserver" ? own : []), `${GENERATED}/${part}`, manifestPath(part)];
+}
+
+const PARTS: Part[] = [...STATIC_PODS, "kubeletconfiguration"];
+const SHARED = [INIT_CONFIG, JOIN_CONFIG, PATCHES, KUBELET_EXTRA_FLAGS, EXTERNAL_ETCD_FOLDER];
+
+export async function takeCheckpoint(connection: Shell, survey: Survey): Promise<void> {
+  await connection.run(
+    "keep a copy of its files",
+    lines(
+      DROP_CHECKPOINT,
+      sh`mkdir -p ${FILES}
+for path in ${SHARED} ${PARTS.flatMap(pathsOf)}; do [ ! -e "$path" ] || cp -a --parents "$path" ${FILES}; done
+head -qn 1 /var/log/pods/kube-system_*/*/*.log > ${LOGS} 2>/dev/null || true
+find ${CHECKPOINT} ! -type l -exec sync {} +`,
+      writeRecord(RECORD, checkpointOf(survey)),
+    ),
+  );
+}
+
+export async function activitySince(connection: Shell): Promise<Activity> {
+  const output = await connection.run(
+    "read its logs",
+    sh`is_new() { [ -s "$1" ] && ! grep -qxF -e "$(head -n 1 "$1")" ${LOGS}; }
+for log in /var/log/pods/kube-system_etcd-*/*/*.log; do
+  if is_new "$log" && ! grep -qE 'flag provided but not defined|invalid value .* for flag|(verify|verifying) flags' "$log"; then echo etcd; fi
+done
+for log in /var/log/pods/kube-system_kube-apiserver-*/*/*.log; do
+  if is_new "$log" && grep -q 'Serving securely' "$log"; then echo api; fi
+done`,
+  );
+  return { etcd: output.includes("etcd"), apiServer: output.includes("api") };
+}
+
+/** An earlier version may not read what a later one has written, nor an API server what a key that it lacks has encrypted. */
+export function planRollback(before: Checkpoint, now: Checkpoint, activity: Activity): RollbackPlan {
+  const isNewMinor = (part: keyof Checkpoint["versions"]): boolean =>
+    minorOf(before.versions[part] ?? "0.0") !== minorOf(now.versions[part] ?? before.versions[part] ?? "0.0");
+  const kept = new Map<Part, string>();
+  if (activity.apiServer && isNewMinor("kube-apiserver"))
+    return {
+      kept,
+      impossible: `kube-apiserver ${now.versions["kube-apiserver"]} has already served, and may have written to etcd`,
+    };
+  if (activity.etcd && isNewMinor("etcd"))
+    kept.set("etcd", `etcd stays at ${now.versions.etcd}, since that has already opened the data`);
+  if (activity.apiServer && now.keys[0] !== undefined && !before.keys.includes(now.keys[0]))
+    kept.set("kube-apiserver", "kube-apiserver keeps its new settings, since Secrets may be stored with its new key");
+  return { kept };
+}
+
+/** The kubelet is stopped meanwhile, and so forgets how long it meant to wait before it starts a pod again. */
+export function restoreCheckpoint({ kept }: RollbackPlan): Script {
+  const paths = [...SHARED, ...PARTS.filter((part) => !kept.has(part)).flatMap(pathsOf)];
+  return sh`[ -f ${RECORD} ]; trap 'systemctl start ${KUBELET}' EXIT; systemctl stop ${KUBELET}
+for path in ${paths}; do
+  rm -rf "$path"
+  [ ! -e ${FILES}"$path" ] || { cp -a ${FILES}"$path" "$path"; find "$path" ! -type l -exec sync {} +; }
+done`;
+}

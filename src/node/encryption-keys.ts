@@ -1,0 +1,128 @@
+import type { ClusterSettings } from "../render/cluster-settings";
+import { configMark, ENCRYPTION } from "../render/control-plane";
+import type { Tree } from "../spec/data";
+import { valueAt } from "../spec/data";
+import { Failure } from "../spec/failure";
+import type { ControlPlaneOptions } from "../spec/schema";
+import { yamlDocuments } from "./formats";
+import { manifestPath } from "./generated";
+import { listed } from "./holdings";
+import { REPLACED } from "./places";
+import { flagsOf } from "./plain-cluster";
+import type { Survey } from "./survey";
+
+// Which changes of the encryption keys are safe. The machines and etcd are the witnesses, since state can be lost or stale.
+
+export type EncryptionKey = ControlPlaneOptions["apiServer"]["encryptionKeys"][number];
+
+export interface StoredSecret {
+  /** `namespace/name`. */
+  name: string;
+  /** The keys that open it, of those that were tried. Absent if it is stored in clear. */
+  openedBy?: EncryptionKey[];
+  /** The name of the key that it was written with. */
+  keyName?: string;
+}
+
+export const ENCRYPTION_FLAG = "encryption-provider-config";
+
+export const hasKey = (keys: EncryptionKey[], key: EncryptionKey): boolean =>
+  keys.some(({ name, secretKey }) => name === key.name && secretKey === key.secretKey);
+
+/** None, if the file is missing or damaged. */
+export function keysOn({ files }: Survey): EncryptionKey[] {
+  try {
+    const [config] = yamlDocuments(files.get(ENCRYPTION)?.text ?? "") as { resources: { providers: Tree[] }[] }[];
+    const keys = (config?.resources[0]?.providers ?? []).flatMap((each) => valueAt(each, ["secretbox", "keys"]) ?? []);
+    return (keys as { name: string; secret: string }[]).map(({ name, secret }) => ({
+      name: String(name),
+      secretKey: String(secret),
+    }));
+  } catch {
+    return [];
+  }
+}
+
+/** A control plane's keys, and the spec's. */
+export interface KeyChange {
+  node: string;
+  held: EncryptionKey[];
+  wanted: EncryptionKey[];
+  retired: string[];
+  /** Its API server encrypts with keys that cannot be read from the machine. */
+  isBlind: boolean;
+  /** Its API server was set up with the wanted keys, so their file has been changed by hand. */
+  isEdited: boolean;
+}
+
+export function keyChangeOn(node: string, settings: ClusterSettings, survey: Survey): KeyChange | undefined {
+  const { encryptionKeys: wanted, retiredKeys: retired, extraArgs } = settings.components.apiServer;
+  // The user keeps a config of their own.
+  if (ENCRYPTION_FLAG in extraArgs || JSON.stringify(settings.patches).includes(ENCRYPTION_FLAG)) return undefined;
+  const [held, config] = [keysOn(survey), flagsOf(survey, "kube-apiserver").get(ENCRYPTION_FLAG)];
+  const isBlind = config !== undefined && (config !== ENCRYPTION || held.length === 0);
+  const isEdited = survey.files.get(manifestPath("kube-apiserver"))?.text?.includes(configMark(settings)) === true;
+  return isBlind || held.some((key) => !hasKey(wanted, key))
+    ? { node, held, wanted, retired, isBlind, isEdited }
+    : undefined;
+}
+
+const opens = (keys: EncryptionKey[], { openedBy }: StoredSecret): boolean =>
+  openedBy?.some((key) => hasKey(keys, key)) ?? true;
+
+function refuseLocked({ node, held }: KeyChange, locked: StoredSecret[]): Failure[] {
+  return [...new Set(locked.map(({ keyName }) => keyName))].map((keyName) => {
+    const own = locked.filter((secret) => secret.keyName === keyName);
+    const fix = own.every((secret) => opens(held, secret))
+      ? `put it back into apiServer.encryptionKeys; ${node} has it in ${ENCRYPTION}. To retire it, first run pulumi up with it behind another key`
+      : `put the right key into apiServer.encryptionKeys; look for encryption.yaml in a backup, or in ${REPLACED} on ${node}`;
+    return new Failure(
+      `${node}: the encryption key ${keyName} cannot change or go`,
+      `these Secrets are stored with it, and no key of the spec opens them: ${listed(own.map(({ name }) => name))}`,
+      fix,
+    );
+  });
+}
+
+/** `stored` is absent where etcd cannot be read. */
+export function refuseKeyChange(change: KeyChange, stored?: StoredSecret[]): Failure[] {
+  const { node, held, wanted, retired, isBlind, isEdited } = change;
+  const locked = (stored ?? []).filter((secret) => !opens(wanted, secret));
+  // The machine has a wrong key, and the spec brings one back.
+  const isRepair = stored?.some((secret) => opens(wanted, secret) && !opens(held, secret)) ?? false;
+  if (locked.some((secret) => opens(held, secret)) || (locked.length > 0 && !isRepair))
+    return refuseLocked(change, locked);
+  if (isRepair || isEdited) return [];
+  if (isBlind && !stored)
+    return [
+      new Failure(
+        `${node}: its encryption keys are not replaced`,
+        "neither they nor etcd can be read, so nothing shows that the spec's keys open the Secrets",
+        `bring etcd back, or put ${ENCRYPTION} back from a backup`,
+      ),
+    ];
+  // The API server writes with the first key until it restarts.
+  return held
+    .filter((key, index) => !hasKey(wanted, key) && (index === 0 || !retired.includes(key.name)))
+    .map(
+      ({ name }) =>
+        new Failure(
+          `${node}: the encryption key ${name} cannot change or go`,
+          `Secrets may be stored with it, and would be lost; ${node} has it in ${ENCRYPTION}`,
+          "keep it behind another key for one pulumi up, which writes every Secret anew, then name it in apiServer.retiredKeys",
+        ),
+    );
+}
+
+/** `serving` are the keys of each control plane whose API server answers. */
+export function refuseEarlyKey(cluster: string, [first]: EncryptionKey[], serving: EncryptionKey[][]): Failure[] {
+  const lacking = serving.filter((keys) => first && keys.length > 0 && !hasKey(keys, first));
+  if (!first || serving.length < 2 || lacking.length < serving.length) return [];
+  return [
+    new Failure(
+      `${cluster}: the encryption key ${first.name} cannot come first yet`,
+      "the other API servers could not read what it encrypts",
+      "add it last, and move it to the front with the next pulumi up",
+    ),
+  ];
+}

@@ -1,0 +1,116 @@
+import { answersReady } from "../node/api";
+import {
+  activitySince,
+  checkpointOf,
+  DROP_CHECKPOINT,
+  planRollback,
+  readCheckpoint,
+  restoreCheckpoint,
+  takeCheckpoint,
+} from "../node/checkpoint";
+import { uncordon } from "../node/drain";
+import { compareStaticPods, containerIn, manifestPath } from "../node/generated";
+import { readGeneration, switchTo } from "../node/generation";
+import { awaitHealthy, ownApiProbe } from "../node/health";
+import { runKubeadm } from "../node/kubeadm";
+import { SNAPSHOTS } from "../node/places";
+import { endPods } from "../node/processes";
+import { diffCommand } from "../node/stated-settings";
+import type { Survey } from "../node/survey";
+import { takeSurvey } from "../node/survey";
+import { KUBELET } from "../render/runtime";
+import type { Script } from "../render/shell";
+import { Failure } from "../spec/failure";
+import { STATIC_PODS } from "../spec/names";
+import type { Connection } from "../ssh/connection";
+import { Unreachable } from "../ssh/host";
+import type { Shell } from "../ssh/shell";
+import type { MemberInputs, MemberStep } from "./member-inputs";
+import { memberProbe, turnOf } from "./member-inputs";
+import { podProbes } from "./member-switch";
+
+/** An API server that is told to stop may take a minute over its open requests, which a failed one is not given. */
+const endFailed = (failed: Survey, restored: Survey): Script =>
+  endPods(
+    STATIC_PODS.filter((part) => {
+      const { command } = failed.staticPods.get(part) ?? {};
+      return command && diffCommand(command, containerIn(restored.files.get(manifestPath(part))?.text)).length > 0;
+    }),
+  );
+
+async function runsWell(
+  connection: Shell,
+  { node }: MemberInputs,
+  survey: Survey,
+  wasReady: boolean,
+): Promise<boolean> {
+  if (survey.units.get(KUBELET)?.state !== "active") return false;
+  if (node.role === "worker") return wasReady || !readCheckpoint(survey);
+  const isSettled = compareStaticPods(node.name, [...STATIC_PODS], survey).length === 0;
+  return (isSettled || !readCheckpoint(survey)) && answersReady(connection);
+}
+
+async function rollBack(
+  connection: Connection,
+  inputs: MemberInputs,
+  failure: Failure,
+  step: MemberStep,
+): Promise<Failure> {
+  const failed = await takeSurvey(connection, false);
+  const checkpoint = readCheckpoint(failed);
+  if (!checkpoint) return failure;
+  const plan = planRollback(checkpoint, checkpointOf(failed), await activitySince(connection));
+  const wayBack = `to go back instead, put back the earlier spec, lock and bundle, and run \`airlock restore --from NODE:${SNAPSHOTS}/TIME-upgrade\` with the snapshot from before the upgrade`;
+  if (plan.impossible) {
+    await connection.run("clear the copy of its files", DROP_CHECKPOINT);
+    return new Failure(
+      `${failure.what}. It was not rolled back: ${plan.impossible}`,
+      failure.reason,
+      `${failure.fix}; ${wayBack}`,
+    );
+  }
+  step.status("rolling back");
+  const kept = [...plan.kept.values()].map((reason) => `; ${reason}`).join("");
+  try {
+    await runKubeadm(connection, "rolling back", restoreCheckpoint(plan), step);
+    let restored = await takeSurvey(connection, false);
+    if (checkpoint.generation && checkpoint.generation.id !== readGeneration(restored, "active")?.id) {
+      await switchTo(connection, checkpoint.generation, restored, step);
+      restored = await takeSurvey(connection, false);
+    }
+    await connection.run("stop the failed pods", endFailed(failed, restored));
+    const own = inputs.node.role === "worker" ? [] : [ownApiProbe(connection), ...podProbes(inputs, restored)];
+    const api = await awaitHealthy(connection, turnOf(inputs, step).controlPlanes, [memberProbe(inputs), ...own], step);
+    await uncordon(api, inputs.node.name);
+    await connection.run("clear the copy of its files", DROP_CHECKPOINT);
+    return new Failure(`${failure.what}. It was rolled back, and is healthy again${kept}`, failure.reason, failure.fix);
+  } catch (error) {
+    if (!(error instanceof Failure)) throw error;
+    return new Failure(
+      `${failure.what}. A rollback did not make it healthy either${kept}`,
+      `${failure.reason}\nafter the rollback, ${error.what}: ${error.reason}`,
+      plan.kept.has("etcd") ? `${failure.fix}; ${wayBack}` : failure.fix,
+    );
+  }
+}
+
+/**
+ * Runs a change that ends when the node is healthy, and rolls it back if it fails. A run that is cut short leaves its
+ * checkpoint, to which the next one rolls back unless the node has come up by then.
+ */
+export async function withRollback<T>(
+  connection: Connection,
+  inputs: MemberInputs,
+  survey: Survey,
+  wasReady: boolean,
+  step: MemberStep,
+  change: () => Promise<T>,
+): Promise<T> {
+  if (await runsWell(connection, inputs, survey, wasReady)) await takeCheckpoint(connection, survey);
+  const result = await change().catch(async (error: unknown) => {
+    if (!(error instanceof Failure) || error instanceof Unreachable || step.signal.aborted) throw error;
+    throw await rollBack(connection, inputs, error, step);
+  });
+  await connection.run("clear the copy of its files", DROP_CHECKPOINT);
+  return result;
+}

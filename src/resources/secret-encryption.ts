@@ -1,0 +1,105 @@
+import { Api } from "../node/api";
+import { hasEtcd } from "../node/backup";
+import type { EncryptionKey } from "../node/encryption-keys";
+import { keysOn } from "../node/encryption-keys";
+import { differs } from "../node/finding";
+import { listed } from "../node/holdings";
+import { GENERATED } from "../node/places";
+import { readRecord, writeRecord } from "../node/records";
+import { listSecrets, readStoredSecrets, rewriteSecrets } from "../node/stored-secrets";
+import { keyFingerprint } from "../render/control-plane";
+import { sh } from "../render/shell";
+import { Failure, raise } from "../spec/failure";
+import type { Host } from "../ssh/host";
+import { holdersIn } from "./cluster-inputs";
+import type { Conduct, Kind, NoOutputs } from "./kind";
+import type { Seen } from "./machine";
+import { surveyAll } from "./machine";
+import { TYPES } from "./types";
+
+export interface EncryptionInputs {
+  cluster: string;
+  /** A fingerprint of the key that encrypts. */
+  key: string;
+  identity: string;
+  epoch: string;
+  access: Conduct & { controlPlanes: Host[] };
+}
+
+type World = Awaited<ReturnType<typeof surveyAll>>;
+
+/** Says with which key all Secrets were last found to be stored. */
+const RECORD = `${GENERATED}/secrets/record.json`;
+
+/** Every API server must be able to read what one of them is about to write. */
+function keyInUse({ cluster, key }: EncryptionInputs, world: World): EncryptionKey {
+  raise(world.unseen);
+  const firsts = holdersIn(world).map(({ survey }) => keysOn(survey)[0]);
+  const [first] = firsts;
+  if (first && firsts.every((each) => each && keyFingerprint(each.name, each.secretKey) === key)) return first;
+  throw new Failure(
+    `${cluster}: its Secrets are not written anew`,
+    "not every control plane has the spec's first encryption key",
+    "run pulumi up with no --target, and with a drift.maxDisruption that allows an API server restart",
+  );
+}
+
+/** Writes the Secrets anew when encryption is turned on or its first key changes, which the API server does not do. */
+export const secretEncryption: Kind<EncryptionInputs, NoOutputs, World> = {
+  type: TYPES.secretEncryption,
+  needs: ({ access }) => access.controlPlanes,
+  covers: ({ cluster }) => ({ cluster }),
+  observe: ({ access }, look) => surveyAll(access.controlPlanes, look.survey),
+  unseen: ({ unseen }) => unseen,
+
+  compare({ cluster: node, key }, world) {
+    const isDone = holdersIn(world).some(({ survey }) => readRecord<{ key: string }>(survey, RECORD)?.key === key);
+    if (isDone || world.unseen.length > 0) return [];
+    return differs({
+      node,
+      subject: "its stored Secrets",
+      found: "not written anew",
+      wanted: "encrypted with the first key",
+      essential: true,
+    });
+  },
+
+  predict: () => ({}),
+
+  async converge(inputs, world, step) {
+    const key = keyInUse(inputs, world);
+    const connections = holdersIn(world).map(({ host }) => step.run.connect(host));
+    for (const each of connections) await each.run("clear a record", sh`rm -f ${RECORD}`);
+    const api = await Api.await(connections, step);
+    const { survey } = world.seen.find(({ host }) => host.name === api.connection.name) as Seen;
+    const behind = async (): Promise<string[]> => {
+      const stored = await readStoredSecrets(api.connection, survey, [key]);
+      if (stored) return stored.filter(({ openedBy }) => !openedBy?.length).map(({ name }) => name);
+      throw new Failure(
+        `${api.connection.name}: cannot read the Secrets from etcd`,
+        "it does not answer",
+        "run pulumi up again",
+      );
+    };
+    const names = await (hasEtcd(survey) ? behind() : listSecrets(api));
+    const refusals = await rewriteSecrets(api, names, step);
+    const left = hasEtcd(survey) ? await behind() : refusals;
+    if (left.length > 0)
+      throw new Failure(
+        `${inputs.cluster}: not every Secret is encrypted with the key ${key.name}`,
+        [hasEtcd(survey) ? listed(left) : "", ...refusals.slice(0, 3)].join("\n"),
+        "correct what refuses them, or delete them, then run pulumi up again",
+      );
+    for (const each of connections) await each.run("record the key in use", writeRecord(RECORD, { key: inputs.key }));
+    const proof = hasEtcd(survey)
+      ? "etcd has every Secret under that key"
+      : "that was not read back, since etcd is external";
+    if (names.length > 0)
+      step.info(
+        `${names.length} Secrets were written anew with the key ${key.name}, and ${proof}. Earlier backups and snapshots still hold them as they were, and so does etcd's file until it is compacted and defragmented.`,
+      );
+    return {};
+  },
+
+  remove: async () => {},
+};
