@@ -1,18 +1,17 @@
 import { Duplex, PassThrough, type Readable } from "node:stream";
-import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
-import type { Client, ClientChannel } from "ssh2";
+import type { ClientChannel } from "ssh2";
 import { lines, type Script, sh } from "../render/shell";
 import { Failure, lastLines } from "../spec/failure";
-import { dial } from "./dial";
+import { within } from "./deadline";
 import { connectionLost, type Host, mayPass, type Unreachable } from "./host";
+import { abandon, Logins } from "./logins";
 import { type Elevation, elevationFor, sudoFailure } from "./sudo";
 
-/** sshd allows ten channels on a connection by default. */
+/** sshd allows ten channels on a login by default, which leaves two for streams. */
 const CHANNELS = 8;
 /** Each holds some MiB, and all share the operator's one link. */
 const streams = pLimit(12);
-const MAX_REFUSALS = 20;
 const MAX_OUTPUT_BYTES = 64 * 2 ** 20;
 const DEFAULT_SECONDS = 120;
 /** Printed before a script's own output, to tell it from a greeting in a login script. */
@@ -39,7 +38,7 @@ export interface Result {
 export interface RunOptions {
   /** The script's standard input. */
   input?: Readable | string;
-  /** How long the script may go with no bytes moving either way. */
+  /** How long the script may go with no bytes moving either way. Each wait before it starts has the same limit. */
   seconds?: number;
 }
 
@@ -53,17 +52,17 @@ function framed(script: Script): string {
   return `${Buffer.byteLength(text)}\n${text}`;
 }
 
-/** One SSH connection to a host, on which scripts run as root. It dials on first use, and again after a loss. */
+/** The SSH connection to a host, on which scripts run as root. It dials on first use, and again after a loss. */
 export class Connection {
-  private client?: Promise<Client>;
+  private readonly logins: Logins;
   private user = "";
   private elevation?: Promise<Elevation>;
-  private openChannels = 0;
-  private quickestOpening = Number.POSITIVE_INFINITY;
   private twin?: Connection;
   private readonly channels = pLimit(CHANNELS);
 
-  constructor(readonly host: Host) {}
+  constructor(readonly host: Host) {
+    this.logins = new Logins(host);
+  }
 
   get name(): string {
     return this.host.name;
@@ -71,8 +70,12 @@ export class Connection {
 
   /** Runs a script, which stops at its first failing command. */
   attempt(script: Script, options: RunOptions = {}): Promise<Result> {
+    const { timesClosed } = this.logins;
     const run = (): Promise<Result> =>
-      this.channels(async () => this.exchange(await this.openChannel(), script, options));
+      this.channels(async () => {
+        this.logins.requireOpenSince(timesClosed);
+        return this.exchange(await this.openChannel(options.seconds), script, options);
+      });
     return typeof options.input === "object" ? streams(run) : run();
   }
 
@@ -94,11 +97,15 @@ export class Connection {
     });
     channel.write(framed(script));
     const output = new PassThrough();
+    const silent = (): void => void output.destroy(this.lost(`a command did not start within ${DEFAULT_SECONDS} s`));
+    const timer = setTimeout(silent, DEFAULT_SECONDS * 1000);
+    output.once("close", () => clearTimeout(timer));
     let greeting = Buffer.alloc(0);
     const skipGreeting = (chunk: Buffer): void => {
       greeting = Buffer.concat([greeting.subarray(-START.length), chunk]);
       const start = greeting.indexOf(START);
       if (start < 0) return;
+      clearTimeout(timer);
       output.write(greeting.subarray(start + START.length));
       channel.off("data", skipGreeting).pipe(output, { end: false });
     };
@@ -107,27 +114,29 @@ export class Connection {
     const input = new PassThrough();
     input
       .on("error", () => {})
-      .on("close", () => channel.end().close())
+      .on("close", () => abandon(channel.end()))
       .pipe(channel);
     return Duplex.from({ readable: output, writable: input });
   }
 
   /** A TCP connection that the host makes for us. */
   async tunnel(host: string, port: number): Promise<Duplex> {
-    const client = await this.connect();
-    return new Promise((resolve, reject) => {
-      client.forwardOut("127.0.0.1", 0, host, port, (error, channel) => {
-        const fix = "check that it reaches that address, and that its sshd has AllowTcpForwarding on";
-        if (error) reject(new Failure(`${this.name}: cannot forward to ${host}:${port}`, error.message, fix));
-        else resolve(channel);
-      });
+    const { client } = await this.logins.first();
+    const fix = "check that it reaches that address, and that its sshd has AllowTcpForwarding on";
+    const failure = (reason: string): Failure =>
+      new Failure(`${this.name}: cannot forward to ${host}:${port}`, reason, fix);
+    const opening = new Promise<ClientChannel>((resolve, reject) => {
+      client.forwardOut("127.0.0.1", 0, host, port, (error, channel) =>
+        error ? reject(failure(error.message)) : resolve(channel),
+      );
     });
+    return within(DEFAULT_SECONDS, opening, () => failure(`no answer came within ${DEFAULT_SECONDS} s`), abandon);
   }
 
   /** In milliseconds. Opening a channel takes two. */
   async roundTrip(): Promise<number> {
-    if (!Number.isFinite(this.quickestOpening)) await this.attempt(sh`:`);
-    return this.quickestOpening / 2;
+    if (!Number.isFinite(this.logins.quickestOpening)) await this.attempt(sh`:`);
+    return this.logins.quickestOpening / 2;
   }
 
   /** One more login to the same host, which is closed with this one. */
@@ -137,56 +146,24 @@ export class Connection {
   }
 
   async close(): Promise<void> {
-    await this.twin?.close();
-    (await this.client?.catch(() => undefined))?.end();
+    await Promise.all([this.twin?.close(), this.logins.close()]);
   }
 
-  private connect(): Promise<Client> {
-    if (this.client) return this.client;
-    const forget = (): void => {
-      if (this.client === dialling) this.client = undefined;
+  private async openChannel(seconds: number = DEFAULT_SECONDS): Promise<ClientChannel> {
+    const { timesClosed } = this.logins;
+    const open = (command: string): Promise<ClientChannel> => {
+      this.logins.requireOpenSince(timesClosed);
+      return this.logins.open(command, seconds);
     };
-    const dialling = dial(this.host).then(({ client, user }) => {
-      this.user = user;
-      return client;
-    });
-    dialling.then(
-      (client) => client.once("close", forget).once("end", forget),
-      (error) => mayPass(error) && forget(),
-    );
-    this.client = dialling;
-    return dialling;
-  }
-
-  private async openChannel(retry: boolean = true, refused: number = 0): Promise<ClientChannel> {
-    const connecting = this.connect();
-    const client = await connecting;
-    this.elevation ??= elevationFor(client, this.user, this.host).catch((error: unknown) => {
+    this.user = (await this.logins.first()).user;
+    this.elevation ??= elevationFor(open, this.user, this.host, seconds).catch((error: unknown) => {
       if (mayPass(error)) this.elevation = undefined;
       throw error;
     });
     const { command, input } = await this.elevation;
-    try {
-      const started = performance.now();
-      const channel = await new Promise<ClientChannel>((resolve, reject) => {
-        client.exec(command + RECEIVER, (error, opened) => (error ? reject(error) : resolve(opened)));
-      });
-      this.quickestOpening = Math.min(this.quickestOpening, performance.now() - started);
-      this.openChannels++;
-      channel.once("close", () => this.openChannels--).write(input);
-      return channel;
-    } catch (error) {
-      // A hardened sshd allows fewer channels, so this one waits for another to close.
-      if (/Channel open failure/.test(String(error))) {
-        await sleep(50);
-        if (this.openChannels > 0 || refused < MAX_REFUSALS)
-          return this.openChannel(retry, this.openChannels > 0 ? 0 : refused + 1);
-      }
-      // No script was sent yet, so trying again repeats nothing.
-      if (this.client === connecting && !/Channel open failure/.test(String(error))) this.client = undefined;
-      if (retry) return this.openChannel(false);
-      throw this.lost(String(error));
-    }
+    const channel = await open(command + RECEIVER);
+    channel.write(input);
+    return channel;
   }
 
   private lost(reason: string): Unreachable {
@@ -205,11 +182,15 @@ export class Connection {
         channel.close();
       };
       const timer = setTimeout(() => stop(this.lost(`a command made no progress for ${seconds} s`)), seconds * 1000);
+      const moved = (): void => {
+        timer.refresh();
+        this.logins.noteProgress();
+      };
       let size = 0;
       const collect = (stream: Readable): Buffer[] => {
         const chunks: Buffer[] = [];
         stream.on("data", (chunk: Buffer) => {
-          timer.refresh();
+          moved();
           size += chunk.length;
           if (size <= MAX_OUTPUT_BYTES) chunks.push(chunk);
           else stop(new Failure(`${this.name}: a command printed more than the limit of 64 MiB`));
@@ -230,11 +211,7 @@ export class Connection {
 
       channel.write(framed(script));
       if (typeof input !== "object") channel.end(input ?? "");
-      else
-        input
-          .on("error", stop)
-          .pipe(channel)
-          .on("drain", () => timer.refresh());
+      else input.on("error", stop).pipe(channel).on("drain", moved);
     });
   }
 }

@@ -1,6 +1,8 @@
-import type { Client } from "ssh2";
+import type { ClientChannel } from "ssh2";
 import { messageOf } from "../spec/failure";
+import { within } from "./deadline";
 import { connectionLost, type Host, Unreachable } from "./host";
+import { abandon } from "./logins";
 
 /** What goes before a command, and before its input, to run it as root. */
 export interface Elevation {
@@ -22,40 +24,56 @@ export function sudoFailure(name: string, user: string, said: string): Unreachab
   return new Unreachable(`${name}: ${user} cannot run commands as root`, reason, fix);
 }
 
-function tryOut(
-  client: Client,
-  name: string,
-  { command, input }: Elevation,
-): Promise<{ works: boolean; said: string }> {
-  return new Promise<{ works: boolean; said: string }>((resolve, reject) => {
-    client.exec(`${command}sh -c true`, (error, channel) => {
-      if (error) return reject(error);
-      let said = "";
-      channel.stderr.on("data", (chunk: Buffer) => {
-        said = (said + chunk).slice(-2000);
-      });
-      channel
-        .on("error", reject)
-        .on("close", (code?: number | null, signal?: string) =>
-          typeof code === "number" || signal
-            ? resolve({ works: code === 0, said })
-            : reject(new Error("it closed while sudo was tried")),
-        )
-        .resume()
-        .end(input);
+interface Trial {
+  works: boolean;
+  said: string;
+}
+
+function outcomeOf(channel: ClientChannel, name: string, input: string): Promise<Trial> {
+  return new Promise((resolve, reject) => {
+    let said = "";
+    channel.stderr.on("data", (chunk: Buffer) => {
+      said = (said + chunk).slice(-2000);
     });
-  }).catch((error: unknown) => Promise.reject(connectionLost(name, messageOf(error))));
+    channel
+      .on("error", (error: Error) => reject(connectionLost(name, messageOf(error))))
+      .on("close", (code?: number | null, signal?: string) =>
+        typeof code === "number" || signal
+          ? resolve({ works: code === 0, said })
+          : reject(connectionLost(name, "it closed while sudo was tried")),
+      )
+      .resume()
+      .end(input);
+  });
 }
 
 /** A password is tried alone and once. Sent ahead of a script, a wrong one would make each line a guess and lock the account. */
-export async function elevationFor(client: Client, user: string, { name, ssh }: Host): Promise<Elevation> {
+export async function elevationFor(
+  open: (command: string) => Promise<ClientChannel>,
+  user: string,
+  { name, ssh }: Host,
+  seconds: number,
+): Promise<Elevation> {
+  const tryOut = async ({ command, input }: Elevation): Promise<Trial> => {
+    const channel = await open(`${command}sh -c true`);
+    return within(seconds, outcomeOf(channel, name, input), () => {
+      abandon(channel);
+      return new Unreachable(
+        `${name}: ${user} cannot run commands as root`,
+        `sudo did not answer within ${seconds} s`,
+        `run \`sudo true\` there as ${user}, and see what it or the login script waits for, such as DNS or LDAP`,
+        // A password that got no answer may have been wrong, and is not sent again.
+        input === "",
+      );
+    });
+  };
   if (user === "root") return { command: "", input: "" };
   const password = ssh.sudoPassword ?? ssh.password;
   const free = { command: "sudo -n ", input: "" };
-  if (password === undefined || (await tryOut(client, name, { command: "sudo -k -n ", input: "" })).works) return free;
+  if (password === undefined || (await tryOut({ command: "sudo -k -n ", input: "" })).works) return free;
   // With -k it asks every time, so the password never reaches the command.
   const asking = { command: "sudo -k -S -p '' ", input: `${password}\n` };
-  const { works, said } = await tryOut(client, name, asking);
+  const { works, said } = await tryOut(asking);
   if (works) return asking;
   throw sudoFailure(name, user, said);
 }

@@ -306,3 +306,60 @@ test("thirty logins at once stay within what sshd allows, and so do many scripts
     expect((await connect({}, { scripts: Array(12).fill("sleep 0.1") })).results).toHaveLength(12);
   });
 });
+
+async function play(scene: string, ssh: object = {}) {
+  const login = { user: "ops", privateKeyFile: lab.privateKeyFile, knownHostsFile: lab.knownHostsFile, ...ssh };
+  const input = JSON.stringify({ host: { name: "w1", address: lab.address("w1"), ssh: login }, scene });
+  return JSON.parse(await lab.must(["node", join(__dirname, "ssh-sessions-client.js")], { input }));
+}
+
+test.each([1, 2, 10])(
+  "under MaxSessions %i, two streams, many scripts and an upload in lanes all get on",
+  async (most) => {
+    await addUser(`busy${most}`, `busy${most} ALL=(ALL) ALL\\n`);
+    await withSshd("w1", `MaxSessions ${most}\n`, async () => {
+      expect(await play("busy", { user: `busy${most}`, sudoPassword: password })).toEqual({
+        isWhole: true,
+        counted: [...Array(20).keys()],
+        echoes: ["ping", "ping"],
+      });
+    });
+  },
+);
+
+test("scripts that wait for a session end with the connection, and a stream that was not read frees its session", async () => {
+  await withSshd("w1", "MaxSessions 1\n", async () => {
+    expect(await play("closedEarly")).toEqual([expect.stringContaining("closed while a command waited")]);
+    expect(await play("unreadStreams")).toBe("root\n");
+  });
+});
+
+test("where no further login is allowed, the wait for a session ends with the cause, or when one comes free", async () => {
+  await addUser("single", "single ALL=(ALL) NOPASSWD: ALL\\n");
+  await withSshd("w1", "MaxSessions 1\n", async () => {
+    expect(await play("noFurtherLogin", { user: "single" })).toEqual({
+      refused: expect.stringMatching(
+        /w1: no SSH session came free within 3 s\s+cause: sshd allows 1 .*was refused.*\s+fix: +raise MaxSessions/,
+      ),
+      later: "root\n",
+    });
+  });
+});
+
+test("an sshd that allows no session is named", async () => {
+  await withSshd("w1", "Match User ops\nMaxSessions 0\nMatch all\n", async () => {
+    expect(await play("impatient")).toMatch(/w1: cannot start a command[\s\S]*MaxSessions/);
+  });
+});
+
+test("a request for a session and a trial of sudo that get no answer end with the cause", async () => {
+  expect(await play("stoppedSshd", { user: "root" })).toEqual({
+    unanswered: expect.stringContaining("sshd did not answer the request for a session within 2 s"),
+    later: "root\n",
+  });
+  await addUser("stuck", "stuck ALL=(ALL) ALL\\n");
+  await on(lab, "w1", "usermod -s /bin/bash stuck; echo 'sleep 100' > ~stuck/.bashrc");
+  expect(await play("impatient", { user: "stuck", sudoPassword: password })).toMatch(
+    /w1: stuck cannot run commands as root\s+cause: sudo did not answer within 3 s/,
+  );
+});
