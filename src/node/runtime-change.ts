@@ -6,6 +6,7 @@ import { type Script, sh } from "../render/shell";
 import { Failure, lastLines } from "../spec/failure";
 import type { RuntimeKind } from "../spec/schema";
 import type { Connection } from "../ssh/connection";
+import { fullDisk } from "../ssh/full-disk";
 import type { Finding } from "./finding";
 import { LISTERS } from "./image-listing";
 import { due } from "./judgement";
@@ -74,6 +75,13 @@ async function checkConfig(connection: Connection, kind: RuntimeKind, files: Man
     { input: config.text },
   );
   if (code === 0) return;
+  const full = await fullDisk(connection, stderr);
+  if (full)
+    throw new Failure(
+      `${connection.name}: cannot try the new config of ${name}, so nothing was changed`,
+      full.reason,
+      `${full.fix}, then run pulumi up again`,
+    );
   throw new Failure(
     `${connection.name}: ${name} refuses its new config, so nothing was changed`,
     lastLines(stderr, 3).replaceAll(candidate, path),

@@ -4,6 +4,7 @@ import type { ClientChannel } from "ssh2";
 import { lines, type Script, sh } from "../render/shell";
 import { Failure, lastLines } from "../spec/failure";
 import { within } from "./deadline";
+import { fullDisk } from "./full-disk";
 import { connectionLost, type Host, mayPass, type Unreachable } from "./host";
 import { abandon, Logins } from "./logins";
 import { type Elevation, elevationFor, sudoFailure } from "./sudo";
@@ -83,9 +84,14 @@ export class Connection {
   async run(action: string, script: Script, options?: RunOptions): Promise<string> {
     const { code, stdout, stderr } = await this.attempt(script, options);
     if (code === 0) return stdout;
-    const fix = /No space left/.test(stderr) ? `free some disk space on ${this.name}` : `correct that on ${this.name}`;
-    const reason = lastLines(stderr, 8) || `a command ended with status ${code} and no message`;
-    throw new Failure(`${this.name}: cannot ${action}`, reason, `${fix}, then run pulumi up again`);
+    const full = await fullDisk(this, stderr);
+    const said = lastLines(stderr, 8) || `a command ended with status ${code} and no message`;
+    const fix = full?.fix ?? `correct that on ${this.name}`;
+    throw new Failure(
+      `${this.name}: cannot ${action}`,
+      full ? `${full.reason}\n${said}` : said,
+      `${fix}, then run pulumi up again`,
+    );
   }
 
   /** Runs a script, and gives its input and output as one stream. */

@@ -363,3 +363,28 @@ test("a request for a session and a trial of sudo that get no answer end with th
     /w1: stuck cannot run commands as root\s+cause: sudo did not answer within 3 s/,
   );
 });
+
+test("a full disk is named, whether it lacks space or inodes, and is not blamed for other failures", async () => {
+  await on(
+    lab,
+    "w1",
+    `mkdir -p '/mnt/no space' /mnt/inodes /mnt/small /mnt/sealed; cd /mnt
+    for each in 'no space' small sealed; do mount -t tmpfs -o size=1m none "$each"; done
+    mount -t tmpfs -o nr_inodes=4 none inodes; touch inodes/{a,b,c}
+    head -c 1M /dev/zero | tee sealed/all > 'no space/all'; mount -o remount,ro sealed`,
+  );
+  const scripts = [
+    "printf x > '/mnt/no space/file'",
+    "printf x > /mnt/inodes/file",
+    "trap 'rm /mnt/small/file' EXIT; dd if=/dev/zero of=/mnt/small/file status=none",
+    "cat /absent",
+    "umount '/mnt/no space' /mnt/inodes; printf x > /dev/full",
+  ];
+  const { results } = await connect({}, { scripts, inTurn: true });
+  expect(results[0]).toContain("the file system at /mnt/no space is full (0 KiB free)");
+  expect(results[0]).toMatch(/fix: +free some disk space on w1, in \/mnt\/no space/);
+  expect(results[0]).not.toContain("sealed");
+  expect(results[1]).toMatch(/cause: the file system at \/mnt\/inodes is out of inodes \(0 of 4 free\)\n/);
+  expect(results[2]).toMatch(/cause: the file system at \/mnt\/small ran out of space \(1 MiB free now\)\n/);
+  for (const other of results.slice(3)) expect(other).toMatch(/fix: +correct that on w1/);
+});
