@@ -51,7 +51,10 @@ function walkObject(schema: z.ZodObject, input: Tree, path: Path, problems: Prob
   for (const key of Object.keys(input).filter((name) => !keys.includes(name))) {
     // `{ password:x }` is one key to YAML, and what follows the colon may be a secret.
     const [name = "", ...value] = key.split(/[:=]/);
-    const near = nearMiss(name, keys);
+    const near = nearMiss(
+      name,
+      keys.filter((each) => mayBeMeant(each, name)),
+    );
     const hint = near ? `did you mean "${near}"?` : `the keys here are ${keys.join(", ")}`;
     const message = value.length > 0 ? "needs a colon and a space before its value" : `unknown key; ${hint}`;
     problems.push({ path: [...path, name], message });
@@ -65,12 +68,25 @@ function unwrap(schema: z.core.$ZodType): z.core.$ZodType {
   return wrapped ? unwrap(schema.unwrap()) : schema;
 }
 
+const plain = (text: string): string => text.toLowerCase().replace(/[-_ ]/g, "");
+const areAnagrams = (a: string, b: string): boolean => `${[...a].sort()}` === `${[...b].sort()}`;
+/** Two edits turn any short word into another: `host` into `port`. */
+const mostEdits = (given: string, choice: string): number =>
+  given.length <= 4 && !areAnagrams(given, choice) ? 1 : Math.max(2, Math.floor(given.length / 3));
+
+/** A key that gives up a safeguard, such as `forgetHosts`, is suggested only to someone who wrote its verb. */
+function mayBeMeant(key: string, written: string): boolean {
+  const verb = /^(forget|ignore|discard)(?=[A-Z])/.exec(key)?.[0];
+  if (!verb) return true;
+  const starts = [-1, 0, 1].map((more) => plain(written).slice(0, verb.length + more));
+  return starts.some((start) => distance(start, verb) <= 1 || areAnagrams(start, verb));
+}
+
 export function nearMiss(word: string, choices: string[]): string | undefined {
-  const plain = (text: string): string => text.toLowerCase().replace(/[-_ ]/g, "");
   const given = plain(word).slice(0, 100);
   const ranked = choices.map((choice) => ({ choice, far: distance(given, plain(choice)) }));
   const [best] = ranked.sort((a, b) => a.far - b.far);
-  if (best && best.far <= Math.max(2, Math.floor(given.length / 3))) return best.choice;
+  if (best && best.far <= mostEdits(given, plain(best.choice))) return best.choice;
   const overlaps = (choice: string): boolean => plain(choice).includes(given) || given.includes(plain(choice));
   return given.length > 3 ? choices.find(overlaps) : undefined;
 }

@@ -140,6 +140,24 @@ test.each<[string, object]>([
   expect(problemsOf(changes)).toEqual([expect.stringContaining(problem)]);
 });
 
+test.each(["hosts", "host", "targetHosts", "checks", "preflight", "volumes", "tls"])(
+  "the unknown key %s gets the list of keys, and not one that means something else",
+  (key) => {
+    expect(problemsOf({ [key]: [] })).toEqual([expect.stringMatching(/the keys here are .*controlPlanes, workers/)]);
+  },
+);
+
+test.each([
+  ["forgetHost", "forgetHosts"],
+  ["frogetHosts", "forgetHosts"],
+  ["ignoreChecks", "ignoreHostChecks"],
+  ["version", "kubernetesVersion"],
+  ["nmae", "name"],
+  ["shh", "ssh"],
+])("the unknown key %s suggests %s", (key, meant) => {
+  expect(problemsOf({ [key]: [] })).toEqual([`${key}: unknown key; did you mean "${meant}"?`]);
+});
+
 describe("the file", () => {
   const utf16 = Buffer.from(`\ufeff${small}`, "utf16le");
 
