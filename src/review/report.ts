@@ -44,7 +44,7 @@ export interface Report {
   format: number;
   time: string;
   result: "clean" | "drift" | "unknown";
-  /** A check that does not apply to a row is left out. */
+  /** A check that does not apply to a row is left out, unless it has a finding there. */
   rows: (Row & { checks: Partial<Record<Check, Status | "clean">> })[];
   findings: Group[];
 }
@@ -54,6 +54,9 @@ const CHECKS_OF: Record<Row["kind"], readonly Check[]> = {
   node: CHECKS.slice(1),
   cluster: ["Cluster"],
 };
+const DECIDE_RESULT: readonly Status[] = ["unknown", "drift", "deferred"];
+/** What stands in place of a node's name when a failure names none. */
+const WHOLE_RUN = ["pulumi", "stack"];
 const BY_SUBJECT: [RegExp, Check][] = [
   [/^(image|pod) /, "Node images"],
   [/^(kube-system|add-on|label|taint|Node|workload) |^its Node|^membership|^the pools'/, "Cluster"],
@@ -88,26 +91,47 @@ function grouped(entries: Entry[]): Group[] {
   );
 }
 
-/** The findings behind one cell. What no API server has confirmed is unknown on every node. */
+function isAboutRun({ check, status }: Group, name: string, rows: Row[]): boolean {
+  return !check && status === "unknown" && WHOLE_RUN.includes(name) && !rows.some((row) => row.name === name);
+}
+
+/**
+ * The findings behind one cell. What no API server has confirmed is unknown on every node, and after a failure of the
+ * whole run no cell is clean.
+ */
 export function findingsAt(findings: Group[], rows: Row[], row: Row, check: Check): Group[] {
   const isCluster = (name: string): boolean => rows.some((each) => each.kind === "cluster" && each.name === name);
-  return findings.filter((group) => {
+  const own = findings.filter((group) => {
     if (group.check) return group.check === check && group.nodes.includes(row.name);
     return (
       group.nodes.includes(row.name) ||
       ((check === "Cluster" || check === "Node images") && group.nodes.some(isCluster))
     );
   });
+  return own.length > 0 ? own : findings.filter((group) => group.nodes.some((name) => isAboutRun(group, name, rows)));
+}
+
+/** The rows with their columns. A finding gets a cell of its own where the resources have covered none that fits. */
+function gridOf(covered: Row[], findings: Group[]): { row: Row; columns: Set<Check> }[] {
+  const grid = covered.map((row) => ({ row, columns: new Set(CHECKS_OF[row.kind]) }));
+  for (const group of findings) {
+    const { check, status } = group;
+    for (const name of group.nodes.filter((each) => !isAboutRun(group, each, covered))) {
+      const named = grid.filter(({ row }) => row.name === name);
+      if (named.length === 0 && DECIDE_RESULT.includes(status)) {
+        const kind = check === "Mirror" ? "mirror" : check === "Cluster" ? "cluster" : "node";
+        grid.push({ row: { name, kind }, columns: new Set(check ? [check] : CHECKS_OF[kind]) });
+      } else if (check && !named.some(({ columns }) => columns.has(check))) named[0]?.columns.add(check);
+    }
+  }
+  const kinds = Object.keys(CHECKS_OF);
+  return grid.sort(({ row: a }, { row: b }) => kinds.indexOf(a.kind) - kinds.indexOf(b.kind) || byName(a.name, b.name));
 }
 
 export function buildReport(told: Message[], time: Date): Report {
   const messages = toldApart(told);
-  const named = new Map(
+  const covered = new Map(
     messages.flatMap((each) => ("row" in each ? [[`${each.row.kind} ${each.row.name}`, each.row]] : [])),
-  );
-  const kinds = Object.keys(CHECKS_OF);
-  const rows = [...named.values()].sort(
-    (a, b) => kinds.indexOf(a.kind) - kinds.indexOf(b.kind) || byName(a.name, b.name),
   );
   const findings = grouped(
     messages.flatMap((each) => {
@@ -124,15 +148,20 @@ export function buildReport(told: Message[], time: Date): Report {
     }),
   );
   const has = (...statuses: Status[]): boolean => findings.some(({ status }) => statuses.includes(status));
-  const checksOf = (row: Row): Report["rows"][number]["checks"] =>
+  const grid = gridOf([...covered.values()], findings);
+  const rows = grid.map(({ row }) => row);
+  const checksOf = (row: Row, columns: Set<Check>): Report["rows"][number]["checks"] =>
     Object.fromEntries(
-      CHECKS_OF[row.kind].map((check) => [check, findingsAt(findings, rows, row, check)[0]?.status ?? "clean"]),
+      CHECKS.filter((check) => columns.has(check)).map((check) => [
+        check,
+        findingsAt(findings, rows, row, check)[0]?.status ?? "clean",
+      ]),
     );
   return {
     format: REPORT_FORMAT,
     time: time.toISOString(),
     result: has("unknown") ? "unknown" : has("drift", "deferred") ? "drift" : "clean",
-    rows: rows.map((row) => ({ ...row, checks: checksOf(row) })),
+    rows: grid.map(({ row, columns }) => ({ ...row, checks: checksOf(row, columns) })),
     findings,
   };
 }

@@ -14,7 +14,7 @@ import { type TextFile, yamlText } from "../../src/render/files";
 import { runtimeUnit } from "../../src/render/runtime-unit";
 import { renderHtml } from "../../src/review/html";
 import { renderMarkdown } from "../../src/review/markdown";
-import { buildReport } from "../../src/review/report";
+import { buildReport, CHECKS, type Entry } from "../../src/review/report";
 import { renderText } from "../../src/review/text";
 import { awkwardText, fc, replaced, tableAndPlace } from "../support/property";
 
@@ -212,4 +212,45 @@ test("text from a node adds no line, no control character and no markup to any r
       for (const shape of [lines, tags, outsideCode]) expect(shape(text)).toEqual(shape(""));
     }),
   );
+});
+
+describe("the grid", () => {
+  const rows = [
+    { row: { name: "mirror", kind: "mirror" } },
+    { row: { name: "w1", kind: "node" } },
+    { row: { name: "edge", kind: "cluster" } },
+  ] as const;
+  const reportOf = (...entries: Pick<Entry, "node" | "status" | "check">[]) =>
+    buildReport(
+      [...rows, ...entries.map((each) => ({ entry: { ...each, subject: "s", found: "f", wanted: "w" } }))],
+      new Date(0),
+    );
+  const cellsOf = ({ rows }: ReturnType<typeof reportOf>) => rows.flatMap(({ checks }) => Object.values(checks));
+
+  test.each(["mirror", "w1", "edge", "former"])(
+    "shows drift on %s under any check, in one cell and every format",
+    (node) => {
+      for (const check of CHECKS) {
+        const report = reportOf({ node, status: "drift", check });
+        expect(report.rows.find(({ name }) => name === node)?.checks[check]).toBe("drift");
+        expect(cellsOf(report).filter((status) => status !== "clean")).toEqual(["drift"]);
+        expect(renderText(report, false)).toMatch(new RegExp(`^${node} .* drift`, "m"));
+        expect(renderMarkdown(report)).toContain("| **drift** |");
+        expect(renderHtml(report)).toContain('<td class="drift">');
+      }
+    },
+  );
+
+  test("calls nothing clean on a machine that only a finding names", () => {
+    const { rows } = reportOf({ node: "former", status: "deferred", check: "Runtime" });
+    expect(rows).toContainEqual({ name: "former", kind: "node", checks: { Runtime: "deferred" } });
+    expect(cellsOf(reportOf({ node: "former", status: "unknown" }))).toContain("unknown");
+  });
+
+  test("calls nothing clean after a preview that failed, and keeps the drift that was found", () => {
+    const report = reportOf({ node: "pulumi", status: "unknown" }, { node: "w1", status: "drift", check: "Host" });
+    expect(report.rows).toHaveLength(3);
+    expect(new Set(cellsOf(report))).toEqual(new Set(["unknown", "drift"]));
+    expect(renderHtml(report)).not.toContain(">clean<");
+  });
 });
