@@ -2,6 +2,7 @@ import { parse as parseToml, stringify as toToml } from "smol-toml";
 import { parseAllDocuments } from "yaml";
 import { NOTICE, yamlText } from "../render/files";
 import { isTree, type Tree, valueAt } from "../spec/data";
+import { repeatedKeys } from "../spec/yaml";
 
 // The kinds of file that Airlock compares, as data and back.
 
@@ -13,8 +14,9 @@ export interface Codec {
 }
 
 export function yamlDocuments(text: string): unknown[] {
-  return parseAllDocuments(text, { version: "1.1", logLevel: "silent" }).map((document) => {
-    if (document.errors[0]) throw document.errors[0];
+  return parseAllDocuments(text, { version: "1.1", logLevel: "silent", uniqueKeys: false }).map((document) => {
+    const error = document.errors[0] ?? repeatedKeys(document)[0];
+    if (error) throw error;
     return document.toJS();
   });
 }

@@ -7,6 +7,7 @@ import { readText, rebasePath } from "./paths";
 import { type Path, type Problem, SpecFailure } from "./problems";
 import type { ClusterSpec, SshOptions } from "./schema";
 import { SOURCE_TAGS, type Vault, withSecretsRead } from "./secret-sources";
+import { repeatedKeys } from "./yaml";
 
 export type LocatedSpec = ClusterSpec & { bundle: string; lock: string };
 
@@ -14,6 +15,8 @@ export function withCargo(spec: ClusterSpec): LocatedSpec {
   return { ...spec, bundle: spec.bundle ?? `${spec.name}.bundle`, lock: spec.lock ?? `${spec.name}.lock.json` };
 }
 
+/** The parser searches all anchors and aliases to resolve each one. */
+const MAX_ALIASES = 10_000;
 const QUOTE_IT = "if it is part of a value, put the value in single quotes";
 /** The parser's messages for these quote nothing. Others may quote a value, and so a secret. */
 const PLAIN_ERRORS = /^(DUPLICATE_KEY|TAB_AS_INDENT|BAD_INDENT|MISSING_CHAR|BLOCK_IN_FLOW|\w+_IMPLICIT_KEY)$/;
@@ -28,16 +31,18 @@ function syntaxErrors(text: string, document: Document, lineCounter: LineCounter
   const lines = text.split("\n");
   // An unknown tag is only a warning to the parser, which drops it and so changes the value.
   const tags = document.warnings.filter(({ code }) => code === "TAG_RESOLVE_FAILED");
-  const errors = [...document.errors, ...tags].map((error) => {
+  const errors = [...(document.errors.length > 0 ? document.errors : repeatedKeys(document)), ...tags].map((error) => {
     const { line, col } = lineCounter.linePos(error.pos[0]);
     return `line ${line}: ${reasonFor(error, lines[line - 1] ?? "", col)}`;
   });
   if (errors.length > 0) return [...new Set(errors)];
   const anchors = new Set<string | undefined>();
+  let aliases = 0;
   visit(document, {
     Value: (_key, { anchor }) => void anchors.add(anchor),
     Alias(_key, { source, range }) {
       const { line } = lineCounter.linePos(range?.[0] ?? 0);
+      if (++aliases === MAX_ALIASES + 1) errors.push(`line ${line}: a file may hold at most 10,000 aliases`);
       if (!anchors.has(source)) errors.push(`line ${line}: the * refers to no earlier anchor; ${QUOTE_IT}`);
     },
   });
@@ -50,20 +55,21 @@ export function loadClusterFile(file: string, vault?: Vault): LocatedSpec {
   const lineCounter = new LineCounter();
   // The parser's own excerpts and warnings are left out: they may hold a secret.
   const options = { merge: true, resolveKnownTags: false, prettyErrors: false, logLevel: "error" } as const;
-  const document = parseDocument(text, { lineCounter, customTags: SOURCE_TAGS, ...options });
+  const document = parseDocument(text, { lineCounter, customTags: SOURCE_TAGS, uniqueKeys: false, ...options });
   const notYaml = (reason: string): Failure =>
     new Failure(`${file} is not valid YAML`, reason, "correct it and try again");
   const errors = syntaxErrors(text, document, lineCounter);
   if (errors.length > 0) throw notYaml(errors.slice(0, 20).join("\n"));
   let input: unknown;
   try {
-    input = document.toJS({ maxAliasCount: 10_000 }) ?? {};
+    input = document.toJS({ maxAliasCount: MAX_ALIASES }) ?? {};
   } catch (error) {
     throw notYaml(messageOf(error));
   }
   const unread: Problem[] = [];
   const { value, problems: wrong } = parseCluster(withSecretsRead(input, dirname(file), unread, vault));
-  const problems = [...unread, ...wrong.filter(({ path }) => !unread.some((each) => `${each.path}` === `${path}`))];
+  const told = new Set(unread.map(({ path }) => `${path}`));
+  const problems = [...unread, ...wrong.filter(({ path }) => !told.has(`${path}`))];
   if (problems.length === 0) return rebase(withCargo(value), dirname(file));
   throw new SpecFailure(file, problems, (path) => {
     const offset = offsetOf(document, path);

@@ -32,16 +32,19 @@ export function under(prefix: Path, problems: Problem[]): Problem[] {
   return problems.map(({ path, message }) => ({ path: [...prefix, ...path], message }));
 }
 
+const MOST_LISTED = 100;
+
 export class SpecFailure extends Failure {
   constructor(
     place: string,
     readonly problems: Problem[],
     lineOf: (path: Path) => number | undefined = () => undefined,
   ) {
-    const lines = problems.map(({ path, message }) => {
+    const lines = problems.slice(0, MOST_LISTED).map(({ path, message }) => {
       const line = lineOf(path);
       return `  ${formatPath(path) || "(top level)"}${line ? ` (line ${line})` : ""}: ${message}`;
     });
+    if (problems.length > MOST_LISTED) lines.push(`  and ${problems.length - MOST_LISTED} more`);
     super(`${place} has ${problems.length === 1 ? "a problem" : `${problems.length} problems`}:\n${lines.join("\n")}`);
   }
 }
