@@ -6,7 +6,7 @@ import { run } from "../lab/command";
 import { pulumiFolder } from "../lab/operator/pulumi";
 import { createWorkspace, operatorEnvironment } from "../lab/operator/workspace";
 import { chooseSource } from "../lab/sources/source";
-import { isolated, scratchFolder } from "../support/cluster-file";
+import { checkout, isolated, scratchFolder } from "../support/cluster-file";
 import { images } from "../support/images";
 import { before, registry } from "../support/servers";
 import { APP, publishTo, repositoryAt, site } from "../support/site";
@@ -129,4 +129,19 @@ test("up refuses a lock or a bundle that is not signed, and with no mirror a bun
   expect(await pulumi(UP, 1)).toMatch(/the locked \S+kube-proxy:1\s+cause: it holds \S+kube-scheduler:1/);
   writeFileSync(at("edge.bundle/index.json"), index);
   await pulumi(UP);
+});
+
+test("a lock that is bad or missing fails a preview with its cause, and with no warning of Node's", async () => {
+  const { at, spec, pulumi } = await stacks();
+  copyFileSync(join(checkout, "stack.js"), at("stack.js"));
+  Object.assign(spec, { drift: { live: false }, controlPlanes: [{ name: "cp1", address: "127.0.0.11" }], workers: [] });
+  for (const [text, cause] of [
+    [undefined, "cannot read the lock"],
+    ["{ bad", "is not valid JSON"],
+  ]) {
+    if (text) writeFileSync(at("edge.lock.json"), text);
+    const said = await pulumi("preview", 1);
+    expect(said).toContain(cause);
+    expect(said).not.toMatch(/Warning|\(node:\d+\)/);
+  }
 });
