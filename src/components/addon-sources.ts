@@ -1,12 +1,13 @@
 import type { Rendered } from "../addons/render";
 import { type AddonCargo, readAddon } from "../bundle/addons";
 import type { AddonSource } from "../spec/addon-schema";
-import { fingerprint, hasUnknown, isUnknown } from "../spec/data";
+import { fingerprint, hasUnknown, isUnknown, memo } from "../spec/data";
 import { Failure } from "../spec/failure";
+import { perRun } from "./per-run";
 
-const rendered = new Map<string, Promise<Rendered>>();
+const rendered = perRun(() => new Map<string, Promise<Rendered>>());
 
-/** Once for a program, since the image set and the add-on must see the same. Undefined where a preview knows too little. */
+/** Once for a run, since the image set and the add-on must see the same. Undefined where a preview knows too little. */
 export async function renderOnce(given: AddonSource, cargo: AddonCargo): Promise<Rendered | undefined> {
   if (isUnknown(given) || isUnknown(given.values)) return undefined;
   const { name, manifest, kustomize, chart, fromBundle, namespace, valuesFiles, apiVersions, imagesAt, podNetwork } =
@@ -26,9 +27,8 @@ export async function renderOnce(given: AddonSource, cargo: AddonCargo): Promise
   const { kubernetesVersion, bundle, lock } = cargo;
   if (hasUnknown([source, kubernetesVersion])) return undefined;
   const key = fingerprint([source, given.values, kubernetesVersion, bundle, lock]);
-  if (!rendered.has(key)) rendered.set(key, readAddon(given, cargo));
   try {
-    return await rendered.get(key);
+    return await memo(rendered(), key, () => readAddon(given, cargo));
   } catch (error) {
     // The chart may have tripped over the stand-in for a value that is not known yet.
     if (error instanceof Failure && hasUnknown([given.values, lock])) return undefined;

@@ -4,6 +4,7 @@ import { homedir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
 import { codeOf, Failure } from "../spec/failure";
 import { namesPlugin, projectAround } from "../spec/project-file";
+import { perRun } from "./per-run";
 import * as pulumi from "./sdk";
 
 // Pulumi would download a plugin that it lacks, which at a site means a long silence.
@@ -28,11 +29,10 @@ function isMissing(name: string, version?: string): boolean {
   return !namesPlugin(project, name) && !isOnPath && !isInstalled && !PULUMI_DEBUG_PROVIDERS.includes(`${name}:`);
 }
 
-let lacksOwn: boolean | undefined;
+const lacksOwn = perRun(() => isMissing("airlock"));
 
 export function requireOwnPlugin(): void {
-  lacksOwn ??= isMissing("airlock");
-  if (lacksOwn)
+  if (lacksOwn())
     throw new Failure(
       "Pulumi cannot find Airlock's plugin",
       "Pulumi.yaml has no entry for it under plugins.providers",

@@ -14,3 +14,4 @@ export { ComponentResource, CustomResource } from "@pulumi/pulumi/resource";
 export { getConfig } from "@pulumi/pulumi/runtime/config";
 export { invoke } from "@pulumi/pulumi/runtime/invoke";
 export { getMonitor, getProject, isDryRun } from "@pulumi/pulumi/runtime/settings";
+export { getStackResource } from "@pulumi/pulumi/runtime/stack";

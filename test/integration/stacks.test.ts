@@ -31,7 +31,7 @@ async function stacks() {
   };
   for (const name of ["b", "a"]) await pulumi(`stack init ${name}`);
   const tagged = (path: string, tag = "1") => repositoryAt(link.url, `docker.io/team/${path}`).digestOf(tag);
-  return { ...made, link, pulumi, tagged };
+  return { ...made, home, link, pulumi, tagged };
 }
 
 test("an image that leaves the set stays, and pruning takes only what this stack pushed and no other needs", async () => {
@@ -144,4 +144,20 @@ test("a lock that is bad or missing fails a preview with its cause, and with no 
     expect(said).toContain(cause);
     expect(said).not.toMatch(/Warning|\(node:\d+\)/);
   }
+});
+
+test("under the Automation API, each run of one process sees an add-on as it is then", async () => {
+  const { at, home, spec, publish, ok } = await stacks();
+  const OTHER = "docker.io/team/other:1";
+  await publish("team/other", "1", images.single("other"));
+  delete spec.mirror;
+  spec.images.extra = [APP, OTHER];
+  await ok("bundle create");
+  spec.images.extra = [];
+  spec.addons = [{ name: "pod", manifest: "pod.json" }];
+  writeFileSync(at("cluster.yaml"), stringify(spec));
+  const options = { cwd: at(), env: { ...operatorEnvironment(home), ...isolated } };
+  const program = join(__dirname, "../support/inline-program.js");
+  const { stdout, stderr } = await run([process.execPath, program, APP, OTHER], options);
+  expect(stdout.trim().split("\n"), stderr).toEqual([APP, OTHER]);
 });
