@@ -1,12 +1,24 @@
-import type { Meter } from "../oci/meter";
+import type { Examiner } from "../oci/damage";
+import { type Mending, mend, mendAmong } from "../oci/mend";
 import { type Push, pushImages } from "../oci/push";
 import type { Registry } from "../oci/registry";
 import { raise } from "../spec/failure";
 import { parseReference } from "../spec/reference";
 import type { Bundle } from "./bundle";
 import { type CheckedImage, checkContent } from "./content-check";
-import { type MirrorImage, repositoryFor } from "./mirror-survey";
+import {
+  type Held,
+  isHeld,
+  isListed,
+  type MirrorImage,
+  refuseHeld,
+  repositoryFor,
+  surveyMirror,
+} from "./mirror-survey";
 import { refuseRenamed, requireSigned } from "./verify";
+
+/** A damaged manifest hides the state of its blobs, so a repair can bring more to light. */
+const ROUNDS = 3;
 
 const coreOf = <T extends CheckedImage>(images: T[]): T[] => images.filter(({ role }) => role !== "extra");
 
@@ -34,19 +46,39 @@ export async function checkAtMirror(client: Registry, images: MirrorImage[]): Pr
   ]);
 }
 
-/** No tag moves until every core image has passed its check. `pushed` collects the images that arrive, also in a failure. */
-export async function fillMirror(
-  client: Registry,
-  bundle: Bundle,
-  images: MirrorImage[],
-  { meter, publicKeyFile, pushed }: { meter: Meter; publicKeyFile?: string; pushed?: MirrorImage[] },
-): Promise<void> {
+interface Filling {
+  /** As it was surveyed. */
+  held: Held;
+  examiner: Examiner;
+  mending: Mending;
+  publicKeyFile?: string;
+  /** Collects the images that arrive, also in a failure. One that was only repaired stays whose it was. */
+  pushed?: MirrorImage[];
+}
+
+/** No tag moves until every core image has passed its check. It succeeds only once a new survey finds every image. */
+export async function fillMirror(bundle: Bundle, images: MirrorImage[], filling: Filling): Promise<void> {
+  const { examiner, mending, publicKeyFile, pushed } = filling;
+  const { writer, meter } = mending;
   await refuseAltered(bundle, images, publicKeyFile);
-  const pushes = images.map((image) => ({
-    ...image,
-    repository: repositoryFor(client, image),
-    tag: parseReference(image.target).tag,
-  }));
-  const done = (push: Push): void => void pushed?.push(...pushes.filter((each) => each === push));
-  await pushImages(bundle, pushes, { meter, cleared: checkLayers(bundle, images), done });
+  let [wrong, held] = [images, filling.held];
+  for (let round = 1; wrong.length > 0; round++) {
+    const damage = wrong.flatMap(({ target }) => held.get(target)?.damage ?? []);
+    const pushes = wrong
+      .filter((image) => !isListed(image, held))
+      .map((image) => ({ ...image, repository: repositoryFor(writer, image), tag: parseReference(image.target).tag }));
+    await pushImages(bundle, pushes, {
+      meter,
+      cleared: round === 1 ? checkLayers(bundle, images) : undefined,
+      examine: (blobs) => mendAmong(blobs, examiner, mending),
+      done: (push: Push) => void pushed?.push(...pushes.filter((each) => each === push)),
+    });
+    await mend(damage, mending);
+    held = await surveyMirror(writer, wrong, false, examiner);
+    wrong = wrong.filter((image) => !isHeld(image, held));
+    // A tag that someone has moved meanwhile is not taken back.
+    const lost = wrong.filter(({ target }) => round === ROUNDS || held.get(target)?.foreign);
+    const fix = "the registry did not keep what was pushed; see its log, and whether someone else writes there";
+    raise(lost.flatMap((image) => refuseHeld(image, images, held, fix)));
+  }
 }

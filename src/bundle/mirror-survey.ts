@@ -1,4 +1,6 @@
 import type { KnownImage, PinnedImage } from "../images/staging";
+import { type Condition, describeDamage, type Examiner, together } from "../oci/damage";
+import { removalAdvice } from "../oci/mend";
 import type { Registry, Repository } from "../oci/registry";
 import { Failure } from "../spec/failure";
 import { inParallel } from "../spec/parallel";
@@ -10,13 +12,11 @@ export interface MirrorImage extends Pick<PinnedImage, "role" | "source" | "targ
   platforms: PinnedImage["platforms"];
 }
 
-export interface Holding {
+export interface Holding extends Condition {
   /** What the name leads to. */
   digest?: string;
   /** Whether that is some other image. */
   foreign: boolean;
-  /** The part of the right image that is not there. */
-  lacks?: string;
 }
 
 /** By target. */
@@ -37,33 +37,56 @@ export function repositoryFor(client: Registry, { target }: MirrorImage): Reposi
 }
 
 /** With `asNode`, an image that is named by digest is looked for by that alone, as a runtime does. */
-export async function surveyMirror(client: Registry, images: MirrorImage[], asNode: boolean): Promise<Held> {
+export async function surveyMirror(
+  client: Registry,
+  images: MirrorImage[],
+  asNode: boolean,
+  examiner: Examiner,
+): Promise<Held> {
   const held: Held = new Map();
   await inParallel(images, LOOKS_AT_ONCE, async (image) => {
     const repository = repositoryFor(client, image);
     const { tag, digest: pinned } = parseReference(image.target);
-    const digest = await repository.digestOf((asNode ? (pinned ?? tag) : tag) ?? image.digest);
-    const holding: Holding = { digest, foreign: digest !== undefined && !acceptedDigests(image).includes(digest) };
-    // Some registries take an index whose children are missing.
-    for (const { architecture, digest: own, config, layers } of digest && !holding.foreign ? image.platforms : []) {
-      if (own !== digest && !(await repository.digestOf(own))) holding.lacks ??= `its build for linux/${architecture}`;
-      for (const blob of holding.lacks ? [] : [config, ...layers])
-        if (!(await repository.hasBlob(blob))) holding.lacks ??= `the blob ${blob}`;
+    const accepted = acceptedDigests(image);
+    const digest = await repository.digestOf((asNode ? (pinned ?? tag) : tag) ?? image.digest, accepted);
+    const foreign = digest !== undefined && !accepted.includes(digest);
+    const parts: Condition[] = [];
+    if (digest && !foreign) {
+      parts.push(await examiner.manifest(repository, digest));
+      // Some registries take an index whose children are missing.
+      for (const { architecture, digest: own } of image.platforms.filter((each) => each.digest !== digest)) {
+        const { manifest, lacks, damage } = await examiner.manifest(repository, own);
+        parts.push({ lacks: lacks && !manifest ? `its build for linux/${architecture}` : lacks, damage });
+      }
     }
-    held.set(image.target, holding);
+    held.set(image.target, { digest, foreign, ...together(parts) });
   });
   return held;
 }
 
-export function isHeld({ target }: MirrorImage, held: Held): boolean {
+/** Whether the registry says that it has all of the right image. Some of that may be damaged. */
+export function isListed({ target }: MirrorImage, held: Held): boolean {
   const { digest, foreign, lacks } = held.get(target) ?? {};
   return digest !== undefined && !foreign && !lacks;
+}
+
+export function isHeld(image: MirrorImage, held: Held): boolean {
+  return isListed(image, held) && held.get(image.target)?.damage.length === 0;
 }
 
 /** Says what is wrong with an image at the mirror, and names the other image where a tag holds one of the plan. */
 export function refuseHeld(image: MirrorImage, all: MirrorImage[], held: Held, fix?: string): Failure[] {
   if (isHeld(image, held)) return [];
-  const { digest = "", foreign, lacks } = held.get(image.target) ?? {};
+  const { digest = "", foreign, lacks, damage = [] } = held.get(image.target) ?? {};
+  if (damage.length > 0)
+    return damage.map(
+      (each) =>
+        new Failure(
+          `the mirror's ${image.target} is damaged`,
+          describeDamage(each),
+          fix ?? `${removalAdvice(each.digest)}, then have ${image.source} copied there again`,
+        ),
+    );
   const remedy =
     fix ?? `have ${image.source} copied there with its digest kept; \`airlock mirror request\` prints the list`;
   if (!foreign) return [new Failure(`the mirror lacks ${image.target}`, lacks && `${lacks} is missing`, remedy)];

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { renderHtml } from "../review/html";
 import { renderMarkdown } from "../review/markdown";
 import { buildReport, type Message, type Report } from "../review/report";
-import { REVIEW_FILE, REVIEW_KEY } from "../review/request";
+import { HASH_BLOBS, REVIEW_FILE, REVIEW_KEY } from "../review/request";
 import { renderText } from "../review/text";
 import { codeOf, lastLines, messageOf } from "../spec/failure";
 import { expandPath } from "../spec/paths";
@@ -19,6 +19,7 @@ export interface DriftFlags {
   cwd?: string;
   key?: string;
   out?: string;
+  hashBlobs?: boolean;
 }
 
 const RENDERERS = {
@@ -33,7 +34,7 @@ function unknown(subject: string, found: string, fix: string): Message {
 }
 
 /** Gives what Pulumi said if it failed. */
-function preview({ stack, cwd, key }: DriftFlags, file: string): Promise<string | undefined> {
+function preview({ stack, cwd, key, hashBlobs }: DriftFlags, file: string): Promise<string | undefined> {
   const args = [
     "preview",
     "--non-interactive",
@@ -41,7 +42,13 @@ function preview({ stack, cwd, key }: DriftFlags, file: string): Promise<string 
     ...(stack ? [`--stack=${stack}`] : []),
     ...(cwd ? [`--cwd=${cwd}`] : []),
   ];
-  const env = { ...OFFLINE, ...process.env, [REVIEW_FILE]: file, [REVIEW_KEY]: key && expandPath(key) };
+  const env = {
+    ...OFFLINE,
+    ...process.env,
+    [REVIEW_FILE]: file,
+    [REVIEW_KEY]: key && expandPath(key),
+    ...(hashBlobs && { [HASH_BLOBS]: "1" }),
+  };
   return new Promise((resolve) => {
     const child = spawn("pulumi", args, { env, stdio: ["ignore", "pipe", "pipe"] });
     let said = "";

@@ -27,6 +27,7 @@ const specOrBundle = (): Argument =>
   new Argument("[path]", "a bundle, or the spec that names it").default("cluster.yaml");
 const format = (...choices: string[]): Option => new Option("--format <format>").choices(choices).default(choices[0]);
 const KEY = ["--key <file>", "require a signature by this public key"] as const;
+const HASH = ["--hash-blobs", "download and hash every blob at the mirror, beside checking its size"] as const;
 
 function command(parent: Command, name: string, description: string, argument?: Argument): Command {
   const made = parent.command(name).description(description);
@@ -75,11 +76,12 @@ function addMirrorCommands(parent: Command): void {
   command(parent, "request", "list the images to ask its keepers for", specFile())
     .addOption(format("text", "csv", "json"))
     .action(from("mirror", "request"));
-  command(parent, "verify", "check that it has every image, and write nothing", specFile()).action(
-    from("mirror", "verify"),
-  );
+  command(parent, "verify", "check that it has every image, and write nothing", specFile())
+    .option(...HASH)
+    .action(from("mirror", "verify"));
   command(parent, "push", "fill it from the bundle, with no stack", specFile())
     .option("--overwrite", "move tags that hold other images")
+    .option(...HASH)
     .action(from("mirror", "push"));
 }
 
@@ -114,6 +116,7 @@ export async function main(argv: string[]): Promise<void> {
     .option("-s, --stack <name>")
     .option("-C, --cwd <folder>", "the Pulumi project")
     .option("--key <file>", "log in as the reviewer, with the private key of drift.reviewerKey")
+    .option(...HASH)
     .action(from("drift", "drift"));
   command(program, "doctor", "run the host checks, and change nothing", specFile())
     .option("--report [archive]", "also save a support archive, with secrets taken out")

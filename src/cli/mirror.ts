@@ -6,10 +6,12 @@ import { checkAtMirror, fillMirror } from "../bundle/mirror-fill";
 import { isHeld, type MirrorImage, mirrorImagesOf, refuseHeld, surveyMirror } from "../bundle/mirror-survey";
 import { architecturesOf } from "../images/packages";
 import { planImages } from "../images/plan";
+import { Examiner } from "../oci/damage";
 import { dockerLogin } from "../oci/docker-login";
 import { formatBytes } from "../oci/meter";
 import type { Registry } from "../oci/registry";
 import { type MirrorLogins, puller, pusher } from "../resources/mirror-access";
+import { hashesBlobs } from "../review/request";
 import { type LocatedSpec, loadClusterFile } from "../spec/cluster-file";
 import { Failure, raise } from "../spec/failure";
 import { readCa } from "../spec/paths";
@@ -23,6 +25,13 @@ interface Site {
   url: string;
   images: MirrorImage[];
 }
+
+interface Flags {
+  overwrite?: boolean;
+  hashBlobs?: boolean;
+}
+
+const examinerFor = ({ hashBlobs = hashesBlobs() }: Flags): Examiner => new Examiner(hashBlobs, progress("hashing"));
 
 async function siteOf(file: string, spec: LocatedSpec = loadWithLogins(file)): Promise<Site> {
   const url = spec.mirror?.url;
@@ -72,29 +81,34 @@ export async function request(file: string, { format }: { format: string }): Pro
   print(format === "json" ? JSON.stringify(rows, null, 2) : format === "csv" ? cells.join("\n") : table(cells));
 }
 
-export async function verify(file: string): Promise<void> {
+export async function verify(file: string, flags: Flags): Promise<void> {
   const site = await siteOf(file);
   await withClient(site, puller, async (client) => {
-    const held = await surveyMirror(client, site.images, true);
+    const held = await surveyMirror(client, site.images, true, examinerFor(flags));
     raise(site.images.flatMap((image) => refuseHeld(image, site.images, held)));
     await checkAtMirror(client, site.images);
   });
   print(`${site.url} has all ${site.images.length} images.`);
 }
 
-export async function push(file: string, { overwrite }: { overwrite?: boolean }): Promise<void> {
+export async function push(file: string, flags: Flags): Promise<void> {
   const site = await siteOf(file);
   const { spec, images } = site;
   if (spec.mirror?.readOnly)
     throw new Failure(`${file} says that the mirror is read-only`, undefined, "remove mirror.readOnly");
   const meter = progress("pushing");
   await withClient(site, pusher, async (client) => {
-    const held = await surveyMirror(client, images, false);
+    const examiner = examinerFor(flags);
+    const held = await surveyMirror(client, images, false, examiner);
     const missing = images.filter((image) => !isHeld(image, held));
-    const taken = overwrite || spec.images.overwrite ? [] : missing.filter(({ target }) => held.get(target)?.foreign);
+    const taken =
+      flags.overwrite || spec.images.overwrite ? [] : missing.filter(({ target }) => held.get(target)?.foreign);
     raise(taken.flatMap((image) => refuseHeld(image, images, held, "delete that tag, or add --overwrite")));
-    if (missing.length > 0)
-      await fillMirror(client, await openBundle(spec.bundle), missing, { meter, publicKeyFile: spec.publicKeyFile });
+    if (missing.length > 0) {
+      const source = await openBundle(spec.bundle);
+      const mending = { source, writer: client, reader: client, meter, mended: print };
+      await fillMirror(source, missing, { held, examiner, mending, publicKeyFile: spec.publicKeyFile });
+    }
     print(`Pushed ${missing.length} of ${images.length} images to ${site.url}, and sent ${formatBytes(meter.done)}.`);
   });
 }

@@ -11,7 +11,6 @@ import type { Host } from "../ssh/host";
 
 // What the mirror is on a Docker host, as arguments for `@pulumi/docker`.
 
-export const VOLUME = "airlock-registry";
 export const containerName = (instance: "pull" | "push"): string => `airlock-registry-${instance}`;
 
 /** Under a name of its own, so that it moves no tag of the host's. */

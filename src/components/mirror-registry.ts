@@ -2,7 +2,7 @@ import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { fromLock } from "../bundle/lock-file";
 import { dockerLogin } from "../oci/docker-login";
-import { mirrorUrl, mirrorUser, REGISTRY_STORAGE } from "../render/registry";
+import { mirrorUrl, mirrorUser, REGISTRY_STORAGE, REGISTRY_VOLUME } from "../render/registry";
 import type { CredentialInputs, CredentialOutputs } from "../resources/mirror-credentials";
 import type { HandoverInputs } from "../resources/mirror-handover";
 import type { MirrorImageInputs } from "../resources/mirror-images";
@@ -20,7 +20,7 @@ import { cargoFields, certificatesSchema, conductFields, type Login, mirrorField
 import { type Host, hostOf } from "../ssh/host";
 import type { MirrorAccess } from "./access";
 import { Component, withSecrets } from "./component";
-import { containerFor, containerName, dockerLoginTo, registryImageIn, uploadsFor, VOLUME } from "./mirror-containers";
+import { containerFor, containerName, dockerLoginTo, registryImageIn, uploadsFor } from "./mirror-containers";
 import { loadPeer } from "./plugins";
 import { type Args, after, type DeepInput } from "./settle";
 
@@ -222,7 +222,7 @@ export class MirrorRegistry extends Component<BuiltMirror> {
       ...this.childOptions([loaded]),
       provider: new Provider(name("docker"), login, this.childOptions()),
     };
-    const volume = new Volume(name("images"), { name: VOLUME }, { ...options, retainOnDelete: true });
+    const volume = new Volume(name("images"), { name: REGISTRY_VOLUME }, { ...options, retainOnDelete: true });
     // Nothing could revoke a former login in a container, so there is none.
     const known = after([], {
       ...settings,

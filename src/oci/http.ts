@@ -11,7 +11,11 @@ export interface Request {
   headers?: Record<string, string>;
   /** A function, so that a retry gets the bytes anew. */
   body?: () => Promise<Buffer | Readable>;
+  /** The answer is small, and a review waits for it, as for any HEAD. */
+  brief?: boolean;
 }
+
+const isBrief = ({ method, brief }: Request): boolean => brief ?? method === "HEAD";
 
 export interface HttpOptions extends Route {
   signal?: AbortSignal;
@@ -58,9 +62,8 @@ export class Http {
     } catch (error) {
       if (error instanceof Failure || this.options.signal?.aborted) throw error;
       if (error instanceof StaleConnection && !request.body) return this.once(url, request);
-      // A review sends only HEAD, and must not wait for a silent server again and again.
-      if ((request.method === "HEAD" ? RESET : BROKEN).test(`${codeOf(error)} ${messageOf(error)}`))
-        throw lost(url, error);
+      // A review must not wait for a silent server again and again.
+      if ((isBrief(request) ? RESET : BROKEN).test(`${codeOf(error)} ${messageOf(error)}`)) throw lost(url, error);
       const fix = FIXES.find(([code]) => code.test(`${codeOf(error)} ${messageOf(error)}`))?.[1];
       throw new Failure(
         `no answer from ${url.origin}`,
@@ -70,7 +73,8 @@ export class Http {
     }
   }
 
-  private exchange(url: URL, { method = "GET", headers }: Request, body?: Buffer | Readable): Promise<Response> {
+  private exchange(url: URL, request: Request, body?: Buffer | Readable): Promise<Response> {
+    const { method = "GET", headers } = request;
     const trust = this.origins.get(url.origin)?.trust ?? tlsOptions(url, this.options);
     const agent = this.origins.get(url.origin)?.agent ?? agentFor(url, this.options, trust);
     this.origins.set(url.origin, { agent, trust });
@@ -89,8 +93,8 @@ export class Http {
       sent.once("socket", (socket) =>
         socket.connecting ? socket.once("connect", () => clearTimeout(connecting)) : clearTimeout(connecting),
       );
-      // A review sends only HEAD, and must not hang on a server that accepts and then stalls.
-      const silence = method === "HEAD" ? 2 * CONNECT_MS : SILENCE_MS;
+      // A review must not hang on a server that accepts and then stalls.
+      const silence = isBrief(request) ? 2 * CONNECT_MS : SILENCE_MS;
       sent.setTimeout(silence, giveUp("it was silent for", silence));
       sent.on("error", (error) =>
         reject(sent.reusedSocket && codeOf(error) === "ECONNRESET" ? new StaleConnection("ECONNRESET") : error),

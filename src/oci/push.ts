@@ -16,10 +16,17 @@ export interface Push {
   sourceDigest?: string;
 }
 
+export interface PlacedBlob {
+  repository: Repository;
+  blob: Blob;
+}
+
 export interface PushOptions {
   meter?: Meter;
   /** No manifest is sent until this has succeeded. Blobs go meanwhile. */
   cleared?: Promise<unknown>;
+  /** Looks at the blobs as the registry has them now. No manifest is sent if it fails. */
+  examine?(blobs: PlacedBlob[]): Promise<void>;
   /** Told of each image once the registry has all of it. */
   done?(push: Push): void;
 }
@@ -82,7 +89,7 @@ async function sendManifests(source: Source, push: Push, tree: Manifest[]): Prom
 export async function pushImages(
   source: Source,
   pushes: Push[],
-  { meter, cleared, done }: PushOptions = {},
+  { meter, cleared, examine, done }: PushOptions = {},
 ): Promise<void> {
   let refused = false;
   cleared?.catch(() => {
@@ -94,5 +101,8 @@ export async function pushImages(
   for (const { blob, holder } of needs) meter?.expect(holder ? 0 : blob.size);
   await inParallel(needs, UPLOADS_AT_ONCE, async (need) => refused || sendBlob(source, need, meter));
   await cleared;
+  await examine?.(
+    [...trees].flatMap(([{ repository }, tree]) => tree.flatMap(blobsOf).map((blob) => ({ repository, blob }))),
+  );
   await inParallel(trees, LOOKS_AT_ONCE, ([push, tree]) => sendManifests(source, push, tree).then(() => done?.(push)));
 }

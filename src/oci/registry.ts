@@ -3,8 +3,18 @@ import { sha256 } from "../spec/data";
 import { Failure } from "../spec/failure";
 import type { Login } from "../spec/schema";
 import { answerChallenge } from "./challenge";
-import { type Blob, MANIFEST_TYPES, type Manifest, parseManifest, readSmall, type Source, verified } from "./content";
+import {
+  type Blob,
+  MANIFEST_TYPES,
+  type Manifest,
+  measure,
+  parseManifest,
+  readSmall,
+  type Source,
+  verified,
+} from "./content";
 import { Http, type HttpOptions, type Request } from "./http";
+import type { Meter } from "./meter";
 import { answerOf, bodyOf, type Response, type Rest, rangeFrom, restOf, shown } from "./response";
 import { Passing, retrying } from "./retry";
 
@@ -23,8 +33,21 @@ export class Refusal extends Failure {
   }
 }
 
+/** The registry has a manifest under this digest, and cannot serve it. */
+export class Unreadable extends Failure {
+  constructor(
+    place: string,
+    readonly digest: string,
+    readonly fault: string,
+  ) {
+    super(`${place} is damaged`, `the manifest ${digest} ${fault}`);
+  }
+}
+
 const accept = MANIFEST_TYPES.join(", ");
 const MAX_TAG_PAGES = 1000;
+/** A bad link seldom breaks this often in a row between an answer's headers and its one byte. */
+const CUTS_TO_BE_SURE = 3;
 
 /** A client of the OCI distribution protocol, with basic or token login. */
 export class Registry {
@@ -61,12 +84,33 @@ export class Repository implements Source {
     readonly path: string,
   ) {}
 
-  /** What a tag or a digest names here, if anything. */
-  async digestOf(reference: string): Promise<string | undefined> {
-    const response = await this.ask(`manifests/${reference}`, { method: "HEAD", headers: { accept } }, [200, 404]);
+  /** What a tag or a digest names here, if anything. One of `candidates` is found even if its manifest is damaged. */
+  async digestOf(reference: string, candidates: string[] = []): Promise<string | undefined> {
+    const head: Request = { method: "HEAD", headers: { accept } };
+    let response: Response;
+    try {
+      response = await this.readingManifest(reference, candidates, () =>
+        this.call(`manifests/${reference}`, head, [200, 404]),
+      );
+    } catch (error) {
+      if (error instanceof Unreadable) return error.digest;
+      throw error;
+    }
     if (response.statusCode === 404) return undefined;
     const digest = response.headers["docker-content-digest"];
     return typeof digest === "string" ? digest : (await this.manifest(reference)).descriptor.digest;
+  }
+
+  /** Tells a manifest that is missing, by giving nothing, from one that is `Unreadable`. */
+  storedManifest(digest: string): Promise<Manifest | undefined> {
+    const what = `${this.describe()} ${digest}`;
+    return this.readingManifest(digest, [digest], async () => {
+      const response = await this.call(`manifests/${digest}`, { headers: { accept }, brief: true }, [200, 404]);
+      const bytes = await readSmall(bodyOf(response), what);
+      if (response.statusCode === 404) return undefined;
+      if (sha256(bytes) !== digest) throw new Unreadable(this.describe(), digest, "does not match its digest");
+      return parseManifest(bytes, what);
+    });
   }
 
   manifest(reference: string): Promise<Manifest> {
@@ -93,6 +137,41 @@ export class Repository implements Source {
 
   async hasBlob(digest: string): Promise<boolean> {
     return (await this.ask(`blobs/${digest}`, { method: "HEAD" }, [200, 404])).statusCode === 200;
+  }
+
+  /**
+   * Asks for the last byte, since a registry that caches descriptors answers HEAD with the size that a blob once had.
+   * Such a one promises that byte and then sends none, which gives "cut".
+   */
+  async servedSize({ digest, size }: Blob): Promise<number | "cut" | undefined> {
+    const last = Math.max(0, size - 1);
+    const request: Request = { headers: { range: `bytes=${last}-${last}` }, brief: true };
+    let cuts = 0;
+    return this.retrying(async () => {
+      let response = await this.call(`blobs/${digest}`, request, [200, 206, 404, 416]);
+      // A server that knows no ranges sends the whole.
+      if (response.statusCode === 200) response.body.destroy();
+      else if (response.statusCode !== 206) response.body.resume();
+      if (response.statusCode === 416) response = await this.call(`blobs/${digest}`, { method: "HEAD" }, [200, 404]);
+      const { statusCode, headers } = response;
+      if (statusCode === 404) return undefined;
+      if (statusCode === 200) return Number(headers["content-length"] ?? size);
+      try {
+        await readSmall(bodyOf(response), `the end of ${digest}`);
+      } catch (error) {
+        if (error instanceof Passing && ++cuts === CUTS_TO_BE_SURE) return "cut";
+        throw error;
+      }
+      return Number(/\/(\d+)$/.exec(headers["content-range"] ?? "")?.[1] ?? size);
+    });
+  }
+
+  /** The digest of what it really sends for a blob. */
+  hashOf(digest: string, meter?: Meter): Promise<string> {
+    return this.retrying(async () => {
+      const bytes = bodyOf(await this.call(`blobs/${digest}`, {}, [200]));
+      return (await measure(meter?.count(bytes) ?? bytes)).digest;
+    });
   }
 
   /** With `holder`, the registry is first asked to link the copy that it has in that repository. */
@@ -155,6 +234,29 @@ export class Repository implements Source {
       `the bytes do not match ${digest}`,
       "try again, and check any proxy on the way",
     );
+  }
+
+  /**
+   * Distribution answers 500 for a manifest that it cannot parse, as for any other fault. It answers a conditional
+   * request before it reads the file, which shows that the server works, and which manifest a tag names.
+   */
+  private async readingManifest<T>(reference: string, candidates: string[], read: () => Promise<T>): Promise<T> {
+    let status: number | undefined;
+    try {
+      return await this.retrying(() =>
+        read().catch((error: unknown) => {
+          status = error instanceof Passing ? error.status : undefined;
+          throw error;
+        }),
+      );
+    } catch (error) {
+      for (const digest of status === 500 ? candidates : []) {
+        const request: Request = { method: "HEAD", headers: { accept, "if-none-match": `"${digest}"` } };
+        if (await this.call(`manifests/${reference}`, request, [304]).catch(() => undefined))
+          throw new Unreadable(this.describe(), digest, "cannot be read by the registry");
+      }
+      throw error;
+    }
   }
 
   private retrying<T>(work: () => Promise<T>): Promise<T> {

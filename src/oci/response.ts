@@ -56,6 +56,7 @@ export async function busy(method: string, response: Response): Promise<Passing>
     full ? `its disk is full (${answer})` : answer,
     limited ? "it limits the rate; log in with `docker login`, or try again later" : fix,
   );
+  failure.status = response.statusCode;
   const asked = String(response.headers["retry-after"]);
   const seconds = /^\d+$/.test(asked) ? Number(asked) : (Date.parse(asked) - Date.now()) / 1000;
   if (seconds >= 0) failure.waitSeconds = seconds;

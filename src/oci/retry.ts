@@ -8,6 +8,8 @@ const LONGEST_WAIT_SECONDS = 60;
 export class Passing extends Failure {
   /** As the server asked. */
   waitSeconds?: number;
+  /** Of the answer, where the server gave one. */
+  status?: number;
 }
 
 /** Repeats work that is safe to repeat. A try that got further than any before it, by `reached`, is not counted. */

@@ -7,6 +7,8 @@ import { onStartCommand, onStartFile } from "./on-start";
 export const REGISTRY_USER = "airlock-registry";
 export const REGISTRY_FOLDER = "/etc/airlock/registry";
 export const REGISTRY_STORAGE = "/var/lib/airlock-registry";
+/** Holds the storage on a Docker host. */
+export const REGISTRY_VOLUME = "airlock-registry";
 
 /** Distribution's htpasswd has no roles, so a read-only instance and a writable one share one storage folder. */
 const INSTANCES = ["pull", "push"] as const;

@@ -1,13 +1,18 @@
 import { join } from "node:path";
-import { differs } from "../node/finding";
+import { differs, type Finding } from "../node/finding";
 import { due } from "../node/judgement";
+import { type Condition, Examiner } from "../oci/damage";
+import { mend, mendAmong } from "../oci/mend";
 import { Meter } from "../oci/meter";
+import type { Registry } from "../oci/registry";
+import { hashesBlobs } from "../review/request";
 import { Failure } from "../spec/failure";
 import { parseReference } from "../spec/reference";
 import { inScratchFolder } from "../spec/scratch";
 import type { Host } from "../ssh/host";
 import type { Conduct, Kind, NoOutputs } from "./kind";
-import { atMirror, MIRROR, type MirrorLogins, puller, pusher } from "./mirror-access";
+import { atMirror, MIRROR, type MirrorLogins, puller } from "./mirror-access";
+import { damageFinding, mendingOf } from "./mirror-repair";
 import { TYPES } from "./types";
 
 export interface BuiltImageInputs {
@@ -18,25 +23,34 @@ export interface BuiltImageInputs {
   access: MirrorLogins & Conduct & { docker?: Host };
 }
 
-const compareTag: Kind<BuiltImageInputs, NoOutputs, boolean>["compare"] = ({ target }, isHeld) =>
-  isHeld ? [] : differs({ node: MIRROR, subject: `tag ${target}`, wanted: "present" });
+/** Nothing, where the tag is missing. */
+type World = Condition | undefined;
+
+async function examineTag(client: Registry, target: string): Promise<World> {
+  const { path, tag = "" } = parseReference(target);
+  const repository = client.repository(path);
+  const digest = await repository.digestOf(tag);
+  return digest ? new Examiner(hashesBlobs()).tree(repository, digest) : undefined;
+}
+
+function compareTag({ target }: BuiltImageInputs, world: World): Finding[] {
+  if (world?.damage.length) return damageFinding(target, "present", world.damage);
+  const found = world && (world.lacks ? `without ${world.lacks}` : "present");
+  return differs({ node: MIRROR, subject: `tag ${target}`, found, wanted: "present" });
+}
 
 /** An image that goes from a Docker to the mirror. */
-export const builtImage: Kind<BuiltImageInputs, NoOutputs, boolean> = {
+export const builtImage: Kind<BuiltImageInputs, NoOutputs, World> = {
   type: TYPES.builtImage,
   covers: () => ({ mirror: MIRROR }),
 
-  async observe({ target, access }, look) {
-    const { path, tag = "" } = parseReference(target);
-    return Boolean(await puller(access, look.run.connect).repository(path).digestOf(tag).catch(atMirror));
-  },
-
+  observe: ({ target, access }, look) => examineTag(puller(access, look.run.connect), target).catch(atMirror),
   compare: compareTag,
   predict: () => ({}),
 
-  async converge(inputs, isHeld, step) {
+  async converge(inputs, world, step) {
     const { imageId, target, access } = inputs;
-    if (due(step.judge(compareTag(inputs, isHeld))).length === 0) return {};
+    if (due(step.judge(compareTag(inputs, world))).length === 0) return {};
     // Loaded here, since a preview reads no layer.
     const { saveImage } = require("../node/docker-save") as typeof import("../node/docker-save");
     const { ImageArchive } = require("../oci/image-archive") as typeof import("../oci/image-archive");
@@ -48,9 +62,14 @@ export const builtImage: Kind<BuiltImageInputs, NoOutputs, boolean> = {
       const archive = await ImageArchive.open(join(folder, "image.tar"), join(folder, "plain.tar"));
       const digest = (await archive.find(reference, true))?.descriptor.digest;
       if (!digest) throw new Failure(`Docker saved no image for ${imageId}`);
-      const repository = pusher(access, step.run.connect, step.signal).repository(reference.path);
       const meter = new Meter((text) => step.status(`pushing: ${text}`));
-      await pushImages(archive, [{ repository, tag: reference.tag, digest }], { meter });
+      const [examiner, mending] = [new Examiner(hashesBlobs()), mendingOf(access, archive, step, meter)];
+      const repository = mending.writer.repository(reference.path);
+      await pushImages(archive, [{ repository, tag: reference.tag, digest }], {
+        meter,
+        examine: (blobs) => mendAmong(blobs, examiner, mending),
+      });
+      await mend((await examiner.tree(repository, digest)).damage, mending);
     });
     return {};
   },

@@ -2,12 +2,15 @@ import { type Held, isHeld, type MirrorImage, refuseHeld, surveyMirror } from ".
 import { differs, type Finding, MISSING } from "../node/finding";
 import { due } from "../node/judgement";
 import { type Claim, readClaims } from "../oci/claims";
+import { Examiner } from "../oci/damage";
 import { Meter } from "../oci/meter";
+import { hashesBlobs } from "../review/request";
 import { fingerprint } from "../spec/data";
 import { Failure } from "../spec/failure";
 import type { Conduct, Kind, NoOutputs, Old, Step } from "./kind";
 import { atMirror, MIRROR, type MirrorLogins, puller, pusher } from "./mirror-access";
 import { Claimant, hasPushed, refuseTugOfWar } from "./mirror-claims";
+import { damageFinding, mendingOf } from "./mirror-repair";
 import { TYPES } from "./types";
 
 export interface MirrorImageInputs {
@@ -41,7 +44,8 @@ function isNew({ target, digest }: MirrorImage, old: Before): boolean {
 }
 
 function compareTag(image: MirrorImage, held: Held): Finding[] {
-  const { digest, lacks } = held.get(image.target) ?? {};
+  const { digest, lacks, damage = [] } = held.get(image.target) ?? {};
+  if (damage.length > 0) return damageFinding(image.target, image.digest, damage);
   const found = lacks ? `without ${lacks}` : digest;
   return isHeld(image, held)
     ? []
@@ -62,7 +66,8 @@ export const mirrorImages: Kind<MirrorImageInputs, NoOutputs, World> = {
   observe(inputs, look) {
     const { images, keeper, access } = inputs;
     return look.once(fingerprint({ images, keeper, claims: inputs.claims, access }), async () => {
-      const held = await surveyMirror(puller(access, look.run.connect), images, keeper === "others").catch(atMirror);
+      const [client, examiner] = [puller(access, look.run.connect), new Examiner(hashesBlobs())];
+      const held = await surveyMirror(client, images, keeper === "others", examiner).catch(atMirror);
       const settled = keeper === "others" || missingIn(inputs, held).length === 0;
       return {
         held,
@@ -109,13 +114,9 @@ export const mirrorImages: Kind<MirrorImageInputs, NoOutputs, World> = {
     const { images, access, keeper } = inputs;
     // Loaded here, since a preview reads no layer.
     const { checkAtMirror, fillMirror } = require("../bundle/mirror-fill") as typeof import("../bundle/mirror-fill");
-    const [reader, writer] = [
-      puller(access, step.run.connect, step.signal),
-      pusher(access, step.run.connect, step.signal),
-    ];
     step.status("checking the images at the mirror");
     await checkAtMirror(
-      reader,
+      puller(access, step.run.connect, step.signal),
       images.filter((image) => isHeld(image, held) && isNew(image, step.old)),
     );
     if (keeper === "others") return {};
@@ -130,7 +131,10 @@ export const mirrorImages: Kind<MirrorImageInputs, NoOutputs, World> = {
     const meter = new Meter((text) => step.status(`pushing ${missing.length} images: ${text}`));
     const pushed: MirrorImage[] = [];
     try {
-      if (bundle) await fillMirror(writer, bundle, missing, { meter, publicKeyFile: access.publicKeyFile, pushed });
+      if (bundle) {
+        const [examiner, mending] = [new Examiner(hashesBlobs()), mendingOf(access, bundle, step, meter)];
+        await fillMirror(bundle, missing, { held, examiner, mending, publicKeyFile: access.publicKeyFile, pushed });
+      }
     } catch (error) {
       await claimant.record(pushed).catch(() => {});
       throw error;

@@ -2,10 +2,13 @@ import { FETCH_TOOLS } from "../node/fetch";
 import type { ProgramSupply } from "../node/program-staging";
 import type { OpenBundle } from "../node/programs";
 import type { Survey } from "../node/survey";
+import { Examiner } from "../oci/damage";
+import { mendAmong } from "../oci/mend";
 import { Meter } from "../oci/meter";
 import { sendBlob } from "../oci/push";
+import { hashesBlobs } from "../review/request";
 import type { Step } from "./kind";
-import { pusher } from "./mirror-access";
+import { mendingOf } from "./mirror-repair";
 
 /** No manifest names these blobs, so the registry's garbage collection clears them. They are sent again when needed. */
 const REPOSITORY = "airlock/programs";
@@ -24,11 +27,14 @@ export function programSupply(
     bundle,
     relay: (blob) =>
       run.firstLook().once(`${access.url} ${blob.digest}`, async () => {
-        const repository = pusher(access, run.connect, step.signal).repository(REPOSITORY);
         const meter = new Meter((text) => step.status(`sending programs to the mirror: ${text}`));
-        meter.expect(blob.size);
-        if (!(await repository.hasBlob(blob.digest)))
-          await sendBlob(await bundle(), { blob, lacking: [repository] }, meter);
+        const mending = mendingOf(access, await bundle(), step, meter);
+        const repository = mending.writer.repository(REPOSITORY);
+        if (!(await repository.hasBlob(blob.digest))) {
+          meter.expect(blob.size);
+          await sendBlob(mending.source, { blob, lacking: [repository] }, meter);
+        }
+        await mendAmong([{ repository, blob }], new Examiner(hashesBlobs()), mending);
         return { url: `${access.url}/v2/${REPOSITORY}/blobs/${blob.digest}`, ca: access.ca, login: access.pull };
       }),
   };

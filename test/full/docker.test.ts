@@ -1,13 +1,14 @@
 import { copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { DESTROY, expectClean, on, succeeds, up } from "../e2e/stack";
+import { DESTROY, expectClean, on, preview, succeeds, up } from "../e2e/stack";
 import { Lab, type Spec } from "../lab/lab";
 import { installDockerStandIn } from "../lab/operator/plugins";
 import { debianPrograms, debianVersions } from "../lab/sources/debian";
 import { librariesOf } from "../lab/upstream/images";
 import { publish } from "../lab/upstream/publish";
 import { debianPackages, gentleRunc } from "../lab/upstream/runtimes";
+import { lockedBusybox, pathOf } from "../support/damage";
 import { registry } from "../support/servers";
 
 // The real Pulumi and the real dockerd, with a stand-in for the Docker plugin between them.
@@ -85,6 +86,17 @@ test("the mirror runs in containers from the bundle, and an image that Docker bu
   lab.writeSpec(spec);
   await up(lab);
   expect([await pulled((await outputs()).app), await pulled(app)]).toEqual([second, first]);
+
+  // The registry keeps a file that exists, so only a repair in the volume brings these back.
+  const volume = await on(lab, "mirror", "docker volume inspect -f '{{.Mountpoint}}' airlock-registry");
+  const data = (digest: string) => `${volume}/${pathOf(digest)}`;
+  const { config } = lockedBusybox(lab).platforms[0];
+  await on(lab, "mirror", `truncate -s 10 ${data(second)} ${data(config)}`);
+  expect(Object.values((await preview(lab)).drift)).toEqual(Array(2).fill(expect.stringContaining("has 10 bytes")));
+  await up(lab);
+  await expectClean(lab);
+  for (const digest of [second, config])
+    expect(await on(lab, "mirror", `sha256sum < ${data(digest)}`)).toContain(digest.slice(7));
 
   await succeeds(lab, DESTROY);
   expect(await on(lab, "mirror", "docker ps -aq; docker volume ls -q")).toBe("airlock-registry");

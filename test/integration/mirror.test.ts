@@ -9,6 +9,7 @@ import { createCa, issueServerCertificate } from "../../src/resources/certificat
 import { must } from "../lab/command";
 import { toolPath } from "../lab/programs";
 import { reader, startTokenService, writer } from "../lab/upstream/tokens";
+import { FAULTS, storage } from "../support/damage";
 import { images } from "../support/images";
 import { before, proxy, registry } from "../support/servers";
 import { APP, publishTo, repositoryAt, site } from "../support/site";
@@ -46,7 +47,7 @@ test("a push follows the rules and targets, sends a shared layer once, and a sec
 
   link.seen.length = 0;
   expect(await ok("mirror push")).toContain("Pushed 0 of 9 images");
-  expect(link.seen.filter((line) => !line.startsWith("HEAD"))).toEqual([]);
+  expect(link.seen.filter((line) => !/^(HEAD|GET \S+\/manifests\/|GET \S+ bytes=(\d+)-\2$)/.test(line))).toEqual([]);
 });
 
 test("a layer that is altered or cut in the bundle is named, and no tag moves", async () => {
@@ -61,6 +62,92 @@ test("a layer that is altered or cut in the bundle is named, and no tag moves", 
   }
 });
 
+/** A real registry that has been filled, with its files at hand. */
+async function filled(config: object = {}) {
+  const made = await bundled();
+  const files = storage();
+  const url = await registry({ config: { storage: { ...files.config, ...config } } });
+  const link = await before(url);
+  made.spec.mirror = { url: link.url };
+  await made.ok("mirror push");
+  const { digest, layer } = await images.single("app");
+  const parts = {
+    layer,
+    config: (await images.manifest(digest)).document.config?.digest ?? "",
+    manifest: digest,
+    index: (await repositoryAt(link.url, "docker.io/team/app").digestOf("1")) ?? "",
+  };
+  return { ...made, url, link, files, parts };
+}
+
+test("a layer, a config, a manifest or an index of the wrong size is named", async () => {
+  const { refusal, files, parts } = await filled();
+  for (const [part, fault, cause] of [
+    ["layer", "empty", /has 0 bytes, not \d+/],
+    ["layer", "longer", /has \d+ bytes, not \d+/],
+    ["config", "cut", /has \d+ bytes, not \d+/],
+    ["manifest", "longer", /does not match its digest/],
+    ["index", "empty", /cannot be read by the registry/],
+  ] as const) {
+    const undo = files.damage(parts[part], FAULTS[fault]);
+    expect(await refusal("mirror verify")).toMatch(
+      new RegExp(`team/app:1 is damaged\\s+cause: the \\w+ ${parts[part]} ${cause.source}`),
+    );
+    undo();
+  }
+});
+
+test("a push does not claim to have repaired what the registry keeps, deletes nothing, and its advice works", async () => {
+  const { ok, refusal, files, parts, link } = await filled();
+  for (const [part, fault] of [
+    ["layer", "cut"],
+    ["manifest", "longer"],
+  ] as const) {
+    files.damage(parts[part], FAULTS[fault]);
+    const refused = await refusal("mirror push");
+    expect(refused).toMatch(/cannot repair \S+team\/app\s+cause: .*a new upload did not replace it/);
+    files.remove(/the file (\S+)\)/.exec(refused)?.[1] ?? "");
+    await ok("mirror push");
+    await tool("crane", ["validate", "--remote", `${new URL(link.url).host}/docker.io/team/app@${parts.manifest}`]);
+  }
+  expect(link.seen.filter((line) => line.startsWith("DELETE"))).toEqual([]);
+});
+
+test("a cut blob is found in a registry that remembers its old size", async () => {
+  const { spec, url, refusal, files, parts } = await filled({ cache: { blobdescriptor: "inmemory" } });
+  spec.mirror = { url };
+  files.damage(parts.layer, FAULTS.cut);
+  expect(await refusal("mirror verify")).toMatch(/is damaged\s+cause: the blob \S+ ends before its \d+ bytes/);
+});
+
+test("a blob of the right size and other bytes is found by hashing, and repaired where an upload replaces it", async () => {
+  const { ok, refusal, files, parts, link } = await filled();
+  files.damage(parts.layer, FAULTS.altered);
+  await ok("mirror verify");
+  expect(await refusal("mirror verify --hash-blobs")).toContain(`the blob ${parts.layer} does not match its digest`);
+  expect(await refusal("mirror push --hash-blobs")).toContain("cannot repair");
+  // Distribution with its file gone at that moment is a registry that overwrites.
+  link.fault = ({ method }) => void (method === "POST" && files.remove(files.pathOf(parts.layer)));
+  expect(await ok("mirror push --hash-blobs")).toContain(`repaired the blob ${parts.layer}`);
+  await ok("mirror verify --hash-blobs");
+});
+
+test("a new image gets no tag while a layer that it shares with another is damaged", async () => {
+  const { spec, publish, ok, refusal, files, parts, link } = await filled();
+  await publish("team/twin", "1", images.single("app"));
+  spec.images.extra = ["team/twin:1"];
+  await ok("bundle create");
+  files.damage(parts.layer, FAULTS.cut);
+  expect(await refusal("mirror push")).toMatch(/cannot repair \S+team\/twin/);
+  expect(await repositoryAt(link.url, "docker.io/team/twin").digestOf("1")).toBeUndefined();
+});
+
+test("a registry that fails for another reason is not called damaged", async () => {
+  const { refusal, link } = await filled();
+  link.fault = ({ url }, reply) => url?.includes("team/app/") && reply.writeHead(500, { "retry-after": "0" }).end();
+  expect(await refusal("mirror verify")).toMatch(/^HEAD \S+ failed\s+cause: the server answered 500/);
+});
+
 test("a second implementation, crane's registry, is filled and verified", async () => {
   const { spec, ok } = await bundled();
   const child = spawn(await toolPath("crane"), ["registry", "serve", "--address", "127.0.0.1:0"]);
@@ -70,7 +157,7 @@ test("a second implementation, crane's registry, is filled and verified", async 
   );
   spec.mirror = { url: `http://127.0.0.1:${port}` };
   await ok("mirror push");
-  expect(await ok("mirror verify")).toContain("has all 8 images");
+  expect(await ok("mirror verify --hash-blobs")).toContain("has all 8 images");
 });
 
 test("another team fills a mirror from the request list, and a bundle of programs alone is enough", async () => {

@@ -7,6 +7,7 @@ import { pulumiFolder } from "../lab/operator/pulumi";
 import { createWorkspace, operatorEnvironment } from "../lab/operator/workspace";
 import { chooseSource } from "../lab/sources/source";
 import { isolated, scratchFolder } from "../support/cluster-file";
+import { FAULTS, storage } from "../support/damage";
 import { images } from "../support/images";
 import { before, registry } from "../support/servers";
 import { APP, publishTo, repositoryAt, site } from "../support/site";
@@ -20,7 +21,8 @@ async function stacks() {
   await createWorkspace(home, { pulumi: await pulumiFolder(chooseSource()), kubectl: "unused" });
   const made = await site("edge.bundle", join(home, "stack"));
   copyFileSync(join(__dirname, "../support/image-set-program.js"), made.at("stack.js"));
-  const link = await before(await registry());
+  const files = storage();
+  const link = await before(await registry({ config: { storage: files.config } }));
   made.spec.mirror = { url: link.url };
   const pulumi = async (words: string, expected = 0) => {
     writeFileSync(made.at("cluster.yaml"), stringify(made.spec));
@@ -31,7 +33,7 @@ async function stacks() {
   };
   for (const name of ["b", "a"]) await pulumi(`stack init ${name}`);
   const tagged = (path: string, tag = "1") => repositoryAt(link.url, `docker.io/team/${path}`).digestOf(tag);
-  return { ...made, link, pulumi, tagged };
+  return { ...made, link, files, pulumi, tagged };
 }
 
 test("an image that leaves the set stays, and pruning takes only what this stack pushed and no other needs", async () => {
@@ -109,6 +111,31 @@ test("a read-only mirror is never written to: a wrong image is refused at first,
   expect(await writesOf("preview --expect-no-changes")).toMatch(
     /tag \S+kube-proxy:1\s+found: +it holds \S+kube-scheduler:1/,
   );
+});
+
+test("a cut blob is drift in a preview that has no bundle and writes nothing, and up does not pass over it", async () => {
+  const { spec, link, files, ok, pulumi } = await stacks();
+  await ok("bundle create");
+  await pulumi(UP);
+  const { layer } = await images.single("app");
+  files.damage(layer, FAULTS.cut);
+  link.seen.length = 0;
+  Object.assign(spec, { bundle: "left-behind", lock: "edge.lock.json" });
+  expect(await pulumi("preview --expect-no-changes", 1)).toMatch(
+    /team\/app:1\s+found: +the blob \S+ has \d+ bytes, not/,
+  );
+  expect(link.seen.filter((line) => !/^(GET|HEAD)/.test(line))).toEqual([]);
+  spec.bundle = "edge.bundle";
+  expect(await pulumi(UP, 1)).toMatch(
+    /cannot repair \S+team\/app\s+cause: .*\s+fix: +have the registry's administrators/,
+  );
+
+  spec.mirror.readOnly = true;
+  expect(await pulumi("preview")).toMatch(/To be seen to by hand:\s+mirror: tag \S+team\/app:1\s+found: +the blob/);
+  spec.mirror.readOnly = false;
+  files.remove(files.pathOf(layer));
+  await pulumi(UP);
+  await pulumi("preview --expect-no-changes");
 });
 
 test("up refuses a lock or a bundle that is not signed, and with no mirror a bundle with a swapped image", async () => {
