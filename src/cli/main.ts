@@ -27,7 +27,7 @@ const specOrBundle = (): Argument =>
   new Argument("[path]", "a bundle, or the spec that names it").default("cluster.yaml");
 const format = (...choices: string[]): Option => new Option("--format <format>").choices(choices).default(choices[0]);
 const KEY = ["--key <file>", "require a signature by this public key"] as const;
-const HASH = ["--hash-blobs", "download and hash every blob at the mirror, beside checking its size"] as const;
+const HASH = ["--hash-blobs", "also download and hash every blob at the mirror"] as const;
 
 function command(parent: Command, name: string, description: string, argument?: Argument): Command {
   const made = parent.command(name).description(description);

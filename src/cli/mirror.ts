@@ -39,7 +39,7 @@ async function siteOf(file: string, spec: LocatedSpec = loadWithLogins(file)): P
     throw new Failure(
       `${file} has no mirror.url`,
       "this command is for a registry that exists",
-      "run pulumi up, which fills Airlock's own mirror",
+      "run pulumi up, which fills Airlock's own mirror; airlock drift checks it, and takes --hash-blobs too",
     );
   const addons = await Promise.all(spec.addons.map((each) => readAddon(each, spec)));
   const policy = withAddonImages(spec.images, addons);

@@ -77,7 +77,9 @@ export class Reporter {
     list("To be seen to by hand", notices);
     const record = (status: Status, finding: Finding | Notice): void => {
       const { node, subject, found, wanted } = finding;
-      const more = "fix" in finding ? { fix: finding.fix } : { disturbs: finding.disturbs };
+      const more: Partial<Entry> = "fix" in finding ? { fix: finding.fix } : { disturbs: finding.disturbs };
+      // Drift may name the command that repairs it, and still says what that disturbs.
+      if (status === "drift" && "disturbs" in finding) more.disturbs = finding.disturbs;
       this.record({ node, status, check: check ?? checkOf(subject), subject, found, wanted, ...more });
     };
     for (const finding of shown) record(finding.held ?? "drift", finding);

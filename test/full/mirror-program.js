@@ -1,5 +1,6 @@
-const { ImageSet, MirrorRegistry, readClusterFile } = require("./dist");
+const { ImageSet, MirrorRegistry, NodeRuntimeConfig, readClusterFile } = require("./dist");
 
-const { mirror, images, kubernetesVersion, bundle, lock, ssh } = readClusterFile("cluster.yaml");
+const { mirror, images, kubernetesVersion, bundle, lock, ssh, workers, runtime } = readClusterFile("cluster.yaml");
 const registry = new MirrorRegistry("mirror", { ...mirror, ssh, bundle, lock });
-new ImageSet("images", { ...images, kubernetesVersion, bundle, lock, mirror: registry });
+const set = new ImageSet("images", { ...images, kubernetesVersion, bundle, lock, mirror: registry });
+if (process.env.WITH_NODE) new NodeRuntimeConfig("machines", { images: set, nodes: workers, ssh, runtime });

@@ -1,9 +1,9 @@
 import { copyFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { airlock, expectClean, on, preview, startOf, succeeds, up } from "../e2e/stack";
 import { Lab } from "../lab/lab";
-import { lockedBusybox, lockedImages, pathOf } from "../support/damage";
+import { lockedBusybox, lockedImages, lockedProgram, pathOf } from "../support/damage";
 
 // Airlock's own mirror, with files that were damaged on its disk.
 
@@ -21,7 +21,7 @@ const files = () =>
   );
 
 beforeAll(async () => {
-  lab = await Lab.start({ name: "mirror-repair", hosts: ["mirror"] });
+  lab = await Lab.start({ name: "mirror-repair", hosts: ["mirror", "w1"] });
   copyFileSync(join(__dirname, "mirror-program.js"), join(lab.folder, "stack.js"));
   lab.writeSpec({ ...lab.spec(), controlPlanes: [{ name: "unused", address: lab.address("mirror") }] });
   await lab.bundle();
@@ -56,9 +56,22 @@ test("a layer of the right size and other bytes is found by hashing, and the fin
   const { code, output } = await airlock(lab, ["drift", "--hash-blobs"]);
   expect([code, output]).toEqual([
     2,
-    expect.stringMatching(/does not match its digest.*AIRLOCK_HASH_BLOBS=1 pulumi up/s),
+    expect.stringMatching(/does not match its digest.*disturbs: +nothing.*AIRLOCK_HASH_BLOBS=1 pulumi up/s),
   ]);
   await succeeds(lab, ["up", "--yes"], HASH);
   expect(await files()).toBe(sound);
   await succeeds(lab, ["preview", "--expect-no-changes"], HASH);
+});
+
+test("a cut program in the mirror's storage is replaced before a node fetches it", async () => {
+  const digest = lockedProgram(lab, "runc");
+  await on(
+    lab,
+    "mirror",
+    `runuser -u airlock-registry -- sh -c 'mkdir -p ${dirname(data(digest))}; printf cut > ${data(digest)}'`,
+  );
+  const output = await up(lab, { WITH_NODE: "1" });
+  expect(output).toContain(`repaired the blob ${digest}`);
+  expect(output).not.toContain("go over SSH");
+  expect(await on(lab, "mirror", `sha256sum < ${data(digest)}`)).toContain(digest.slice(7));
 });

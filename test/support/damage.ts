@@ -32,5 +32,10 @@ export function storage() {
   };
 }
 
-export const lockedImages = (lab: Lab) => readLock(join(lab.folder, `${lab.name}.lock.json`)).images;
+const lockOf = (lab: Lab) => readLock(join(lab.folder, `${lab.name}.lock.json`));
+export const lockedImages = (lab: Lab) => lockOf(lab).images;
+export const lockedProgram = (lab: Lab, name: string) =>
+  lockOf(lab)
+    .binaries.flatMap(({ files }) => files)
+    .filter((file) => file.name === name)[0].digest;
 export const lockedBusybox = (lab: Lab) => lockedImages(lab).filter(({ source }) => source.endsWith(lab.busybox))[0];
