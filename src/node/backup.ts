@@ -83,7 +83,7 @@ async function runOrFail(connection: Shell, title: string, script: Script, progr
   if (code === 0) return log;
   const cause = causeIn(log);
   const fixes: [RegExp, string][] = [
-    [/No space left/i, "free some disk space there"],
+    [/too little room/, "free some disk space there"],
     [/would be torn/, "let this host reach that address, or stop etcd"],
     [/not running/, "start etcd"],
   ];

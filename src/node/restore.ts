@@ -45,7 +45,7 @@ export async function tryBackup(
   const { code, log } = await runStep(connection, "trying the backup", inScratch(scratch, work), progress);
   const contents = code === 0 && contentsIn(log);
   if (contents) return contents;
-  const fix = /No space left/i.test(log) ? `free some disk space on ${connection.name}` : "name another backup";
+  const fix = /too little room/.test(log) ? `free some disk space on ${connection.name}` : "name another backup";
   throw new Failure("the backup does not restore, so nothing was changed", causeIn(log), fix);
 }
 

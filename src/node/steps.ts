@@ -4,6 +4,7 @@ import { DISCOVERY_FILE } from "../render/kubeadm";
 import { type Script, sh } from "../render/shell";
 import { Failure } from "../spec/failure";
 import { PRELUDE } from "../ssh/connection";
+import { fullDisk } from "../ssh/full-disk";
 import { Unreachable } from "../ssh/host";
 import type { Shell } from "../ssh/shell";
 import { RUN } from "./places";
@@ -103,7 +104,10 @@ else echo ended; fi`;
     }
     if (state !== "running") {
       await connection.attempt(sh`rm -rf ${folder}`);
-      return { code: Number(state), log: log.join("\n") };
+      const result = { code: Number(state), log: log.join("\n") };
+      const disk = result.code === 0 ? undefined : await fullDisk(connection, result.log);
+      if (disk) throw new Failure(`${connection.name}: ${title} failed`, disk.reason, `${disk.fix}, then try again`);
+      return result;
     }
     // Not even systemd can end a process that waits for a dead disk.
     if (Date.now() - started > (LONGEST_STEP_SECONDS + RECONNECT_SECONDS) * 1000) throw late();
