@@ -1,0 +1,295 @@
+import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
+import { machinesIn } from "../../src/cli/stack-machines";
+import { refuseUnreadable } from "../../src/node/adoption";
+import { describeBackup, takeBackup } from "../../src/node/backup";
+import { planRollback } from "../../src/node/checkpoint";
+import { compareFile } from "../../src/node/compare";
+import { comparePodCertificates, hasLapsed, refuseWrongClock } from "../../src/node/expiry";
+import { PROXY_PODS, proxyProbe } from "../../src/node/proxy-probe";
+import { filesToWrite } from "../../src/node/repair";
+import { confirmData, tryBackup } from "../../src/node/restore";
+import { flatten } from "../../src/node/settings";
+import { runStep } from "../../src/node/steps";
+import { compareSwap } from "../../src/node/swap";
+import { volumeFault } from "../../src/node/volume-checks";
+import { dockerFiles } from "../../src/render/docker";
+import { sh } from "../../src/render/shell";
+import { storageOf } from "../../src/render/storage";
+import { createCa, issueServerCertificate } from "../../src/resources/certificates";
+import { obstacleTo } from "../../src/resources/disruption";
+import { Roster, rosterMachine } from "../../src/resources/roster";
+import { upgrade } from "../../src/resources/upgrade";
+import { conditions, FakeKube } from "../fakes/kube";
+import { quietProgress } from "../fakes/time";
+import { fc } from "../support/property";
+
+vi.mock("node:timers/promises", async () => (await import("../fakes/time")).instantTimers);
+beforeEach(() => void vi.useFakeTimers({ toFake: ["Date"] }));
+afterEach(() => void vi.useRealTimers());
+
+function surveyOf(files: Record<string, string | Buffer>, more: object = {}) {
+  const found = Object.entries(files).map(([path, content]) => [
+    path,
+    { mode: "600", owner: "root:root", text: content.toString(), bytes: Buffer.from(content) },
+  ]);
+  return { files: new Map(found), units: new Map(), started: new Map(), swaps: [], clockOffset: 0, ...more } as never;
+}
+
+/** A host on which each detached step ends as `result` says. */
+function shellWith(result: () => string) {
+  const scripts: string[] = [];
+  const attempt = async ({ text }) => {
+    scripts.push(text);
+    return {
+      code: text.startsWith("systemctl is-active") ? 3 : 0,
+      stdout: text.includes("echo running") ? result() : "",
+      stderr: "",
+    };
+  };
+  const run = async (_action, script) => (await attempt(script)).stdout;
+  return { scripts, shell: { name: "cp1", host: { name: "cp1", address: "192.0.2.11" }, attempt, run } as never };
+}
+
+const manifest = (image: string) => JSON.stringify({ spec: { containers: [{ image }] } });
+const planeAt = (version: string) =>
+  surveyOf({
+    "/etc/kubernetes/kubelet.conf": "",
+    "/var/lib/airlock/generated/kubeletconfiguration/kubelet.conf": "",
+    "/etc/kubernetes/manifests/etcd.yaml": manifest("etcd:3.6.5"),
+    "/etc/kubernetes/manifests/kube-apiserver.yaml": manifest(`kube-apiserver:v${version}`),
+  });
+
+test("a detached step that hangs ends at its deadline, with its phase", async () => {
+  const { shell, scripts } = shellWith(() => {
+    vi.setSystemTime(Date.now() + 60_000);
+    return "running\n[certs] waiting";
+  });
+  await expect(runStep(shell, "kubeadm init", sh`:`, quietProgress())).rejects.toThrow(
+    /did not end within 30 minutes\s+cause: it hung in the phase certs/,
+  );
+  expect(scripts.join()).toContain("RuntimeMaxSec=1800");
+});
+
+describe("a backup", () => {
+  const taking = (log: string, options = {}) => {
+    const { shell, scripts } = shellWith(() => log);
+    return {
+      scripts,
+      taken: takeBackup(shell, planeAt("1.34.3"), { occasion: "backup", ...options }, quietProgress()),
+    };
+  };
+
+  test("says how it was made, and what it gave when it was restored", async () => {
+    const { manifest } = await taking("0\nairlock: method file-copy\nairlock: keys 12\nairlock: uid u").taken;
+    expect(manifest).toMatchObject({ method: "file-copy", contents: { keys: 12, uid: "u" } });
+    expect(describeBackup(manifest)).toMatch(/an etcd that was not writing.*it gave 12 keys/);
+  });
+
+  test("that fails its proof never gets a name, and leaves nothing", async () => {
+    const { taken, scripts } = taking("1\nairlock: cause its database is damaged");
+    await expect(taken).rejects.toThrow(/cannot take a snapshot\s+cause: its database is damaged/);
+    expect([scripts.join().includes("mv -T"), scripts.at(-1)]).toEqual([
+      false,
+      expect.stringMatching(/^rm -rf .*\.new-/),
+    ]);
+  });
+
+  test("is unverified only where that is allowed, and then says so", async () => {
+    await expect(taking("0\nairlock: method file-copy").taken).rejects.toThrow("not verified");
+    const { manifest } = await taking("0\nairlock: method file-copy", { mayBeUnverified: true }).taken;
+    expect(describeBackup(manifest)).toContain("NOT verified");
+  });
+});
+
+describe("a restore", () => {
+  test("takes no silence for a proof", async () => {
+    await expect(tryBackup(shellWith(() => "0\n").shell, "/a", "/b", "/registry", quietProgress())).rejects.toThrow(
+      "does not restore",
+    );
+  });
+
+  test("is not done when the API server has made itself a new cluster", async () => {
+    const api = new FakeKube();
+    api.put("/api/v1/namespaces/kube-system", { metadata: { uid: "new" } });
+    await confirmData(api, "cp1", { uid: "new" });
+    await expect(confirmData(api, "cp1", { uid: "old" })).rejects.toThrow("does not serve the backup's data");
+  });
+
+  test("finds the stack's machines in its state, secrets and all", () => {
+    const secret = { "4dabf18193072939515e22adb298388d": "1b47061264138c4ac30d75fd1eb44270", plaintext: '"pw"' };
+    const inputs = { access: { host: { address: "192.0.2.11", ssh: { password: secret } } } };
+    const resources = [{ urn: "urn:pulumi:dev::site::x::y", type: "airlock:index:ControlPlaneNode", inputs }];
+    expect(machinesIn(JSON.stringify({ deployment: { resources } }))).toEqual({
+      stack: "site/dev",
+      machines: [{ host: { address: "192.0.2.11", ssh: { password: "pw" } }, isControlPlane: true }],
+    });
+  });
+});
+
+describe("an upgrade", () => {
+  const inputs = { cluster: "edge", kubernetesVersion: "1.34.3", access: { upgrade: {}, workers: [], images: {} } };
+  const world = { holders: [{ host: { name: "cp1" }, survey: planeAt("1.33.4") }], unseen: [], view: { nodes: [] } };
+
+  test("does not begin without a verified snapshot", async () => {
+    const { shell } = shellWith(() => "0\nairlock: method file-copy");
+    const run = { connect: () => shell, survey: async () => ({}), freshLook: () => ({}), bundle: () => {} };
+    await expect(upgrade.converge(inputs, world, { ...quietProgress(), run })).rejects.toThrow("not verified");
+  });
+
+  test("does not begin with a control plane out of reach", () => {
+    expect(upgrade.refuse(inputs, world)).toEqual([]);
+    expect(upgrade.refuse(inputs, { ...world, unseen: [{ what: "cp2 is off" }] })[0].what).toContain(
+      "needs every control plane",
+    );
+  });
+});
+
+describe("a rollback", () => {
+  const at = (etcd: string, apiServer: string, keys: string[] = []) => ({
+    versions: { etcd, "kube-apiserver": apiServer },
+    keys,
+  });
+  const before = at("3.5.21", "1.33.4");
+  const plan = (now, etcd: boolean, apiServer: boolean) => {
+    const { kept, impossible } = planRollback(before, now, { etcd, apiServer });
+    return impossible ? "none" : [...kept.keys()];
+  };
+
+  test("is whole where no later version has touched the data", () => {
+    expect([plan(at("3.6.5", "1.34.3"), false, false), plan(at("3.5.22", "1.33.5"), true, true)]).toEqual([[], []]);
+  });
+
+  test("keeps an etcd that has opened the data, and is not made once a later API server has served", () => {
+    expect([plan(at("3.6.5", "1.34.3"), true, false), plan(at("3.5.21", "1.34.3"), true, true)]).toEqual([
+      ["etcd"],
+      "none",
+    ]);
+  });
+
+  test("keeps a key that may be in use", () => {
+    const now = at("3.5.21", "1.33.4", ["a"]);
+    expect([plan(now, false, true), plan(now, false, false)]).toEqual([["kube-apiserver"], []]);
+  });
+});
+
+test("the gate lets no etcd restart that a quorum depends on, even with no API", () => {
+  const property = fc.property(fc.array(fc.boolean(), { minLength: 2, maxLength: 6 }), (others) => {
+    const etcd = [true, ...others].map((healthy, index) => ({ name: `cp${index}`, healthy }));
+    const turn = { name: "cp0", role: "control-plane", maxUnavailable: 1 };
+    const obstacle = obstacleTo(turn, [], { nodes: [], leaving: [], notServing: [], etcd });
+    expect(obstacle === undefined).toBe(others.filter(Boolean).length * 2 > etcd.length);
+  });
+  fc.assert(property);
+});
+
+test("certificates are judged by the node's clock, and one that is far ahead renews none", async () => {
+  const { certificate } = await issueServerCertificate(await createCa(), "192.0.2.1", 365);
+  const node = (days: number) =>
+    surveyOf({ "/etc/kubernetes/pki/apiserver.crt": certificate }, { clockOffset: days * 86_400 });
+  expect([hasLapsed(node(400)), refuseWrongClock("cp1", node(400))[0].reason]).toEqual([
+    true,
+    expect.stringContaining("its clock says"),
+  ]);
+  vi.setSystemTime(Date.now() + 400 * 86_400_000);
+  expect([hasLapsed(node(-400)), comparePodCertificates("cp1", node(-400), 30)]).toEqual([false, []]);
+});
+
+test("two sites with the same addresses behind different jump hosts keep their own machines", () => {
+  const roster = new Roster();
+  for (const site of ["a", "b"]) {
+    const host = { name: "cp1", address: "10.0.0.11", ssh: { jump: [`ops@${site}.test`] } };
+    roster.announceHost(host);
+    roster.announce({
+      duty: "runtime",
+      machines: [rosterMachine(host)],
+      ssh: host.ssh,
+      forgotten: site === "a" ? [host.address] : [],
+    });
+    roster.announce({ duty: "member", cluster: site, role: "control-plane", machines: [rosterMachine(host)] });
+  }
+  const hosts = ["a", "b"].flatMap((site) => roster.controlPlanes(site));
+  expect(hosts.map(({ ssh }) => ssh.jump[0])).toEqual(["ops@a.test", "ops@b.test"]);
+  expect(hosts.map(({ address, ssh }) => roster.isForgotten(address, ssh))).toEqual([true, false]);
+});
+
+describe("a host's own file", () => {
+  const DAEMON = "/etc/docker/daemon.json";
+
+  test("keeps its settings behind a byte order mark, and is not replaced if it does not parse", () => {
+    const [file] = dockerFiles({ sandboxImage: "pause:1", settings: {} });
+    const survey = surveyOf({ [DAEMON]: '\ufeff{ "data-root": "/srv" }\r\n' });
+    expect(JSON.parse(filesToWrite(compareFile("w1", file, survey))[0].text)).toMatchObject({
+      "data-root": "/srv",
+      "live-restore": true,
+    });
+    expect(refuseUnreadable("w1", "docker", survey)).toEqual([]);
+    expect(refuseUnreadable("w1", "docker", surveyOf({ [DAEMON]: '{ "data-root": "/srv", }' }))[0].reason).toContain(
+      "not valid JSON",
+    );
+  });
+
+  test("keeps every byte of the lines that are not turned off", () => {
+    const line = fc
+      .uint8Array({ maxLength: 20 })
+      .map((bytes) => Buffer.from([35, ...bytes.filter((byte) => byte !== 10), 10]));
+    const property = fc.property(line, line, (first, last) => {
+      const fstab = (swap: string) => Buffer.concat([first, Buffer.from(`${swap}/dev/sda2 none swap sw 0 0\n`), last]);
+      const [{ text, encoding }] = filesToWrite(compareSwap("w1", surveyOf({ "/etc/fstab": fstab("") })));
+      expect(Buffer.from(text, encoding)).toEqual(fstab("# Turned off by Airlock: "));
+    });
+    fc.assert(property);
+  });
+});
+
+test("a runtime's storage moves with its folders and drivers, and not with a default that is spelled out", () => {
+  const moving = [
+    { root: "/srv" },
+    { "data-root": "/srv" },
+    { crio: { runroot: "/srv" } },
+    { plugins: { a: { snapshotter: "zfs" } } },
+  ];
+  const staying = [
+    {},
+    { root: "/var/lib/containerd/" },
+    { debug: { level: "info" } },
+    { plugins: { a: { root: "/srv" } } },
+  ];
+  expect([...moving, ...staying].map((settings) => storageOf(flatten(settings)) !== "")).toEqual([
+    ...moving.map(() => true),
+    ...staying.map(() => false),
+  ]);
+});
+
+test.each([
+  [{ readOnly: true }, "missing", "/a does not exist"],
+  [{ readOnly: false }, "missing", undefined],
+  [{ pathType: "DirectoryOrCreate" }, "orphan", undefined],
+  [{ pathType: "FileOrCreate" }, "orphan", "/a does not exist"],
+  [{ pathType: "File" }, "folder", "/a is not a file"],
+  [{ pathType: "DirectoryOrCreate" }, "file", "/a is not a folder"],
+  [{ pathType: "Socket" }, "socket", undefined],
+])("a volume %j that is found %s", (volume, found, fault) => {
+  expect(volumeFault({ hostPath: "/a", ...volume }, found)).toBe(fault);
+});
+
+test("a join waits for its node's kube-proxy to stay up, and fails on one that cannot start", async () => {
+  const api = new FakeKube();
+  const put = (status: object) =>
+    api.put(PROXY_PODS.replace(/\?.*/, "/p"), {
+      metadata: { name: "p", labels: { "k8s-app": "kube-proxy" } },
+      spec: { nodeName: "w1" },
+      status,
+    });
+  const probe = proxyProbe("w1", () => true);
+  const after = (seconds: number) => {
+    vi.setSystemTime(Date.now() + seconds * 1000);
+    return probe(api).catch(({ message }) => message);
+  };
+  put({ conditions: conditions(true) });
+  expect([await after(0), await after(3)]).toEqual(["p is not ready on w1", undefined]);
+  put({ containerStatuses: [{ state: { waiting: { reason: "ImagePullBackOff", message: "no such tag" } } }] });
+  expect([await after(0), await after(20)]).toEqual([
+    "p is not ready on w1",
+    expect.stringContaining("ImagePullBackOff: no such tag"),
+  ]);
+});
