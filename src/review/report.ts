@@ -59,9 +59,9 @@ const DECIDE_RESULT: readonly Status[] = ["unknown", "drift", "deferred"];
 const WHOLE_RUN = ["pulumi", "stack"];
 const BY_SUBJECT: [RegExp, Check][] = [
   [/^(image|pod) /, "Node images"],
-  [/^(kube-system|add-on|label|taint|Node|workload) |^its Node|^membership|^the pools'/, "Cluster"],
+  [/^(kube-system|add-on|label|taint|Node|workload) |^its Node|^its stored Secrets|^membership|^the pools'/, "Cluster"],
   [
-    /^(certificate|its etcd|the settings)|^\/(etc\/kubernetes|var\/lib\/kubelet|etc\/airlock\/kubeadm)\//,
+    /^(certificate|its etcd|the settings|static pod|its last change)|^\/(etc\/kubernetes|var\/lib\/kubelet|etc\/airlock\/kubeadm)\//,
     "Control plane",
   ],
   [

@@ -173,7 +173,7 @@ describe("a backup", () => {
 
   test.each([
     ["torn", "dd if=/dev/zero of=etcd.db bs=4096 seek=2 count=300 conv=notrunc; truncate -s -32 etcd.db"],
-    ["cut short", "truncate -s 1M etcd.db"],
+    ["cut short", "truncate -s 256K etcd.db"],
   ])("that is %s, with checksums that match, resets nothing", async (_name, damage) => {
     const repack = `rm -rf bad; mkdir bad; cd bad; tar -xf ../released.tar.gz; ${damage}
       files=$(tar -tf ../released.tar.gz); sha256sum $(echo "$files" | grep -v SHA256SUMS) > SHA256SUMS; tar -czf ../bad.tar.gz $files`;
