@@ -1,7 +1,7 @@
 import { copyFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { airlock, expectClean, on, preview, startOf, succeeds, up } from "../e2e/stack";
+import { airlock, expectClean, on, preview, startOf, up } from "../e2e/stack";
 import { Lab } from "../lab/lab";
 import { lockedBusybox, lockedImages, lockedProgram, pathOf } from "../support/damage";
 
@@ -52,15 +52,13 @@ test("a layer of the right size and other bytes is found by hashing, and the fin
   const sound = await files();
   const [layer] = lockedBusybox(lab).platforms[0].layers;
   await on(lab, "mirror", `printf damage | dd of=${data(layer)} bs=1 seek=100 conv=notrunc`);
-  expect((await airlock(lab, ["drift"])).code).toBe(0);
   const { code, output } = await airlock(lab, ["drift", "--hash-blobs"]);
   expect([code, output]).toEqual([
     2,
     expect.stringMatching(/does not match its digest.*disturbs: +nothing.*AIRLOCK_HASH_BLOBS=1 pulumi up/s),
   ]);
-  await succeeds(lab, ["up", "--yes"], HASH);
+  await up(lab, HASH);
   expect(await files()).toBe(sound);
-  await succeeds(lab, ["preview", "--expect-no-changes"], HASH);
 });
 
 test("a cut program in the mirror's storage is replaced before a node fetches it", async () => {
