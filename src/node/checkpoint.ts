@@ -12,6 +12,7 @@ import { keysOn } from "./encryption-keys";
 import { manifestPath } from "./generated";
 import { readGeneration } from "./generation";
 import { CHECKPOINT, GENERATED, PKI } from "./places";
+import { endPods } from "./processes";
 import { readRecord, writeRecord } from "./records";
 import { versionOfPod } from "./release";
 import type { Survey } from "./survey";
@@ -44,6 +45,8 @@ export interface Activity {
 export interface RollbackPlan {
   /** The parts that must stay as they are now, each with the reason. */
   kept: Map<Part, string>;
+  /** What has not happened so far, and would spoil this plan. */
+  unless: (keyof Activity)[];
   /** Why nothing can be rolled back. */
   impossible?: string;
 }
@@ -83,43 +86,63 @@ find ${CHECKPOINT} ! -type l -exec sync {} +`,
   );
 }
 
-export async function activitySince(connection: Shell): Promise<Activity> {
-  const output = await connection.run(
-    "read its logs",
-    sh`is_new() { [ -s "$1" ] && ! grep -qxF -e "$(head -n 1 "$1")" ${LOGS}; }
+/** Prints each key of `Activity` that holds. */
+const ACTIVITY = sh`is_new() { [ -s "$1" ] && ! grep -qxF -e "$(head -n 1 "$1")" ${LOGS}; }
 for log in /var/log/pods/kube-system_etcd-*/*/*.log; do
   if is_new "$log" && ! grep -qE 'flag provided but not defined|invalid value .* for flag|(verify|verifying) flags' "$log"; then echo etcd; fi
 done
 for log in /var/log/pods/kube-system_kube-apiserver-*/*/*.log; do
-  if is_new "$log" && grep -q 'Serving securely' "$log"; then echo api; fi
-done`,
-  );
-  return { etcd: output.includes("etcd"), apiServer: output.includes("api") };
+  if is_new "$log" && grep -q 'Serving securely' "$log"; then echo apiServer; fi
+done`;
+
+export async function activitySince(connection: Shell): Promise<Activity> {
+  const output = await connection.run("read its logs", ACTIVITY);
+  return { etcd: output.includes("etcd"), apiServer: output.includes("apiServer") };
 }
 
 /** An earlier version may not read what a later one has written, nor an API server what a key that it lacks has encrypted. */
 export function planRollback(before: Checkpoint, now: Checkpoint, activity: Activity): RollbackPlan {
   const isNewMinor = (part: keyof Checkpoint["versions"]): boolean =>
     minorOf(before.versions[part] ?? "0.0") !== minorOf(now.versions[part] ?? before.versions[part] ?? "0.0");
+  const hasNewKey = now.keys[0] !== undefined && !before.keys.includes(now.keys[0]);
+  const matters = { etcd: isNewMinor("etcd"), apiServer: isNewMinor("kube-apiserver") || hasNewKey };
+  const unless = (["etcd", "apiServer"] as const).filter((each) => matters[each] && !activity[each]);
   const kept = new Map<Part, string>();
   if (activity.apiServer && isNewMinor("kube-apiserver"))
     return {
       kept,
+      unless,
       impossible: `kube-apiserver ${now.versions["kube-apiserver"]} has already served, and may have written to etcd`,
     };
-  if (activity.etcd && isNewMinor("etcd"))
+  if (activity.etcd && matters.etcd)
     kept.set("etcd", `etcd stays at ${now.versions.etcd}, since that has already opened the data`);
-  if (activity.apiServer && now.keys[0] !== undefined && !before.keys.includes(now.keys[0]))
+  if (activity.apiServer && hasNewKey)
     kept.set("kube-apiserver", "kube-apiserver keeps its new settings, since Secrets may be stored with its new key");
-  return { kept };
+  return { kept, unless };
 }
 
-/** The kubelet is stopped meanwhile, and so forgets how long it meant to wait before it starts a pod again. */
-export function restoreCheckpoint({ kept }: RollbackPlan): Script {
-  const paths = [...SHARED, ...PARTS.filter((part) => !kept.has(part)).flatMap(pathsOf)];
-  return sh`[ -f ${RECORD} ]; trap 'systemctl start ${KUBELET}' EXIT; systemctl stop ${KUBELET}
-for path in ${paths}; do
+/** The exit code of a rollback that has changed no file, because a pod started while it was being planned. */
+export const OVERTAKEN = 75;
+
+/**
+ * The pods of the failed change are ended at once, since an API server may take a minute to stop by itself. The
+ * kubelet is stopped meanwhile, and so forgets how long it meant to wait before it starts a pod again.
+ */
+export function restoreCheckpoint({ kept, unless }: RollbackPlan): Script {
+  const parts = PARTS.filter((part) => !kept.has(part));
+  const end = (pod: Part): Script =>
+    sh`if [ "$(cat ${manifestPath(pod)} 2>/dev/null)" != "$(cat ${FILES + manifestPath(pod)} 2>/dev/null)" ]; then ${endPods([pod], 3)}; fi`;
+  return lines(
+    sh`[ -f ${RECORD} ]; systemctl stop ${KUBELET}; (trap 'systemctl start ${KUBELET}' EXIT`,
+    parts
+      .filter((part) => part !== "kubeletconfiguration")
+      .reverse()
+      .map(end),
+    unless.map((each) => sh`if { ${ACTIVITY}; } | grep -q ${each}; then exit ${OVERTAKEN}; fi`),
+    sh`for path in ${SHARED} ${parts.flatMap(pathsOf)}; do
   rm -rf "$path"
   [ ! -e ${FILES}"$path" ] || { cp -a ${FILES}"$path" "$path"; find "$path" ! -type l -exec sync {} +; }
-done`;
+done
+)`,
+  );
 }

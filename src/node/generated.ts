@@ -101,7 +101,7 @@ export function compareStaticPods(node: string, parts: Part[], survey: Survey): 
     const [pod, text] = [survey.staticPods.get(part), survey.files.get(manifestPath(part))?.text];
     const copy = copyAt(part, manifestPath(part), survey);
     if (!pod || !text || !copy || diffText("yaml", text, copy.text).length > 0) return [];
-    const base = { node, disturbs: podDisturbance(part), repair: { restart: [KUBELET] } };
+    const base = { node, disturbs: podDisturbance(part) };
     // These two exit whenever the API has been away, and are started again.
     const isPassing = part !== "etcd" && part !== "kube-apiserver" && isSecondHand(pod.lastLines);
     if (!pod.command)

@@ -17,9 +17,9 @@ done`;
 }
 
 /** Ends the processes of some static pods. A kubelet that runs starts them again. */
-export function endPods(names: readonly string[]): Script {
+export function endPods(names: readonly string[], graceSeconds: number = 10): Script {
   return sh`for signal in TERM KILL; do
   pids=$(${pidsOf(names)}); [ -z "$pids" ] || kill -s "$signal" $pids 2>/dev/null || true
-  for _ in 1 2 3 4 5 6 7 8 9 10; do [ -n "$(${pidsOf(names)})" ] || break; sleep 1; done
+  for _ in $(seq ${graceSeconds}); do [ -n "$(${pidsOf(names)})" ] || break; sleep 1; done
 done`;
 }

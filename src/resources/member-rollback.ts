@@ -3,24 +3,22 @@ import {
   activitySince,
   checkpointOf,
   DROP_CHECKPOINT,
+  OVERTAKEN,
   planRollback,
   readCheckpoint,
   restoreCheckpoint,
   takeCheckpoint,
 } from "../node/checkpoint";
 import { uncordon } from "../node/drain";
-import { compareStaticPods, containerIn, manifestPath } from "../node/generated";
+import { compareStaticPods } from "../node/generated";
 import { readGeneration, switchTo } from "../node/generation";
 import { awaitHealthy, ownApiProbe } from "../node/health";
-import { runKubeadm } from "../node/kubeadm";
 import { SNAPSHOTS } from "../node/places";
-import { endPods } from "../node/processes";
-import { diffCommand } from "../node/stated-settings";
+import { runStep } from "../node/steps";
 import type { Survey } from "../node/survey";
 import { takeSurvey } from "../node/survey";
 import { KUBELET } from "../render/runtime";
-import type { Script } from "../render/shell";
-import { Failure } from "../spec/failure";
+import { Failure, lastLines } from "../spec/failure";
 import { STATIC_PODS } from "../spec/names";
 import type { Connection } from "../ssh/connection";
 import { Unreachable } from "../ssh/host";
@@ -28,15 +26,6 @@ import type { Shell } from "../ssh/shell";
 import type { MemberInputs, MemberStep } from "./member-inputs";
 import { memberProbe, turnOf } from "./member-inputs";
 import { podProbes } from "./member-switch";
-
-/** An API server that is told to stop may take a minute over its open requests, which a failed one is not given. */
-const endFailed = (failed: Survey, restored: Survey): Script =>
-  endPods(
-    STATIC_PODS.filter((part) => {
-      const { command } = failed.staticPods.get(part) ?? {};
-      return command && diffCommand(command, containerIn(restored.files.get(manifestPath(part))?.text)).length > 0;
-    }),
-  );
 
 async function runsWell(
   connection: Shell,
@@ -72,13 +61,15 @@ async function rollBack(
   step.status("rolling back");
   const kept = [...plan.kept.values()].map((reason) => `; ${reason}`).join("");
   try {
-    await runKubeadm(connection, "rolling back", restoreCheckpoint(plan), step);
+    const { code, log } = await runStep(connection, "rolling back", restoreCheckpoint(plan), step);
+    // Each time, one more thing has happened, so this ends.
+    if (code === OVERTAKEN) return await rollBack(connection, inputs, failure, step);
+    if (code !== 0) throw new Failure("its files were not put back", lastLines(log, 3));
     let restored = await takeSurvey(connection, false);
     if (checkpoint.generation && checkpoint.generation.id !== readGeneration(restored, "active")?.id) {
       await switchTo(connection, checkpoint.generation, restored, step);
       restored = await takeSurvey(connection, false);
     }
-    await connection.run("stop the failed pods", endFailed(failed, restored));
     const own = inputs.node.role === "worker" ? [] : [ownApiProbe(connection), ...podProbes(inputs, restored)];
     const api = await awaitHealthy(connection, turnOf(inputs, step).controlPlanes, [memberProbe(inputs), ...own], step);
     await uncordon(api, inputs.node.name);

@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { hashSync } from "bcryptjs";
-import { compareExpiry, endsWithin, OWN_CLOCK } from "../node/expiry";
+import { compareExpiry, endsWithin, OWN_CLOCK, startsLater } from "../node/expiry";
+import { differs } from "../node/finding";
 import { mirrorUser } from "../render/registry";
 import { UNKNOWN } from "../spec/data";
 import type { MirrorSpec } from "../spec/schema";
@@ -34,7 +35,8 @@ function kept(inputs: CredentialInputs, old: Before): { [G in keyof typeof GROUP
   if (!old?.outputs.caKey) return {};
   const outputs = old.outputs as CredentialOutputs;
   const isSame = (key: keyof CredentialInputs): boolean => old.inputs[key] === inputs[key];
-  const lasts = (certificate: string): boolean => !endsWithin(certificate, OWN_CLOCK, inputs.access.renewWithinDays);
+  const lasts = (certificate: string): boolean =>
+    !endsWithin(certificate, OWN_CLOCK, inputs.access.renewWithinDays) && !startsLater(certificate, OWN_CLOCK);
   const pick = <G extends keyof typeof GROUPS>(group: G, stays: boolean): Group<G> | undefined =>
     stays ? (Object.fromEntries(GROUPS[group].map((key) => [key, outputs[key]])) as Group<G>) : undefined;
   const ca = isSame("caGeneration") && lasts(outputs.caCertificate);
@@ -83,6 +85,11 @@ export const mirrorCredentials: Kind<CredentialInputs, CredentialOutputs, undefi
   stale: ({ access: { renewWithinDays: days } }, { outputs }) => [
     ...compareExpiry(MIRROR, "of its CA", outputs.caCertificate, days, "mirror restart"),
     ...compareExpiry(MIRROR, "that it serves", outputs.serverCertificate, days, "mirror restart"),
+    // It was made under a clock that was far ahead, and has been set since.
+    ...differs({
+      ...{ node: MIRROR, subject: "certificate that it serves", wanted: "valid", disturbs: "mirror restart" },
+      found: startsLater(outputs.serverCertificate ?? "", OWN_CLOCK) ? "not valid yet" : "valid",
+    }),
   ],
 
   predict(inputs, old) {

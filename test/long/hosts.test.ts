@@ -86,7 +86,7 @@ afterAll(() => lab?.down());
 
 test("doctor passes sound hosts, and changes nothing", async () => {
   const before = await Promise.all(HOSTS.map((host) => diskState(lab, host)));
-  expect(await doctor()).toEqual({ code: 0, output: "22 checks of 3 hosts: all passed.\n" });
+  expect(await doctor()).toEqual({ code: 0, output: "23 checks of 3 hosts: all passed.\n" });
   expect(await Promise.all(HOSTS.map((host) => diskState(lab, host)))).toEqual(before);
 });
 
