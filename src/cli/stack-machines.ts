@@ -1,3 +1,4 @@
+import { unpack } from "../provider/packing";
 import { TYPES } from "../resources/types";
 import type { Tree } from "../spec/data";
 import { isTree, valueAt } from "../spec/data";
@@ -25,7 +26,7 @@ export function machinesIn(exported: string): StackMachines {
   const resources = (valueAt(JSON.parse(exported, reveal), ["deployment", "resources"]) ?? []) as Resource[];
   const [, stack, project] = /^urn:pulumi:(.*?)::(.*?)::/.exec(resources[0]?.urn ?? "") ?? [];
   const machines = resources.flatMap(({ type, inputs, retainOnDelete }) => {
-    const host = valueAt(inputs, ["access", "host"]) as Host | undefined;
+    const host = valueAt(unpack(inputs ?? {}), ["access", "host"]) as Host | undefined;
     return host && ON_MACHINES.includes(type) && !retainOnDelete
       ? { host, isControlPlane: type === TYPES.controlPlaneNode }
       : [];

@@ -43,7 +43,7 @@ export async function removePods(connection: Connection, kind: RuntimeKind, prog
   });
 }
 
-/** A runtime answers even where it cannot run anything, as on a disk that is mounted `noexec`. */
+/** A runtime answers even where it cannot run anything, as on a file system that cannot hold an overlay. */
 export function trySandbox(connection: Connection, kind: RuntimeKind, progress: Progress): Promise<void> {
   return usingCri(connection, kind, "cannot start a pod", progress, async (cri) => {
     // The CRI may answer a moment after the runtime does.

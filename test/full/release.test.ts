@@ -290,9 +290,15 @@ describe("a runtime's storage", () => {
   const proxies = () => on(lab, "w1", "pgrep -cx kube-proxy");
 
   test("does not move to a folder where no pod can start", async () => {
-    await on(lab, "w1", "mkdir /srv/noexec; mount -t tmpfs -o noexec tmpfs /srv/noexec");
-    trying(withRoot("/srv/noexec/containerd"));
-    expect(await fails(lab, UP)).toMatch(/w1: containerd.service cannot start a pod.*rolled back/);
+    // One overlay cannot lie on another.
+    const layers = "lowerdir=/srv/low,upperdir=/srv/up,workdir=/srv/work";
+    await on(
+      lab,
+      "w1",
+      `mount -t tmpfs tmpfs /srv; cd /srv; mkdir low up work on; mount -t overlay -o ${layers} none on`,
+    );
+    trying(withRoot("/srv/on/containerd"));
+    expect(await fails(lab, UP)).toMatch(/w1: .*so its earlier config was put back. It was rolled back/);
     await eventually("one kube-proxy", 60, async () => expect(await proxies()).toBe("1"));
   });
 

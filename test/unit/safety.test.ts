@@ -12,6 +12,7 @@ import { flatten } from "../../src/node/settings";
 import { runStep } from "../../src/node/steps";
 import { compareSwap } from "../../src/node/swap";
 import { volumeFault } from "../../src/node/volume-checks";
+import { pack } from "../../src/provider/packing";
 import { dockerFiles } from "../../src/render/docker";
 import { sh } from "../../src/render/shell";
 import { storageOf } from "../../src/render/storage";
@@ -19,6 +20,7 @@ import { createCa, issueServerCertificate } from "../../src/resources/certificat
 import { obstacleTo } from "../../src/resources/disruption";
 import { Roster, rosterMachine } from "../../src/resources/roster";
 import { upgrade } from "../../src/resources/upgrade";
+import { Secrets } from "../../src/spec/secrets";
 import { conditions, FakeKube } from "../fakes/kube";
 import { quietProgress } from "../fakes/time";
 import { fc } from "../support/property";
@@ -117,7 +119,8 @@ describe("a restore", () => {
 
   test("finds the stack's machines in its state, secrets and all", () => {
     const secret = { "4dabf18193072939515e22adb298388d": "1b47061264138c4ac30d75fd1eb44270", plaintext: '"pw"' };
-    const inputs = { access: { host: { address: "192.0.2.11", ssh: { password: secret } } } };
+    const packed = pack({ access: { host: { address: "192.0.2.11", ssh: { password: "pw" } } } }, new Secrets());
+    const inputs = { access: { ...packed.access, secrets: [secret] } };
     const resources = [{ urn: "urn:pulumi:dev::site::x::y", type: "airlock:index:ControlPlaneNode", inputs }];
     expect(machinesIn(JSON.stringify({ deployment: { resources } }))).toEqual({
       stack: "site/dev",
