@@ -108,7 +108,7 @@ export async function planRestore(spec: LocatedSpec, flags: RestoreFlags, run: R
   const state = readStack(flags);
   const [, name, folder = ""] = /^([a-z0-9.-]+):(\/.*)$/s.exec(flags.from) ?? [];
   const known = [...site.hosts, ...state.machines].map(({ host }) => host);
-  const holder = known.find((host) => host.name === name || host.address === name);
+  const holder = known.find((host) => host.name === name);
   const source = await (holder
     ? fromHost(flags.from, run.connect(holder), folder)
     : fromFile(flags.from, flags.identity));

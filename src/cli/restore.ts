@@ -6,8 +6,9 @@ import { CHECKSUMS, describeBackup, ETCD_SNAPSHOT, PROVEN, pendingRestore, takeB
 import { ETCD_PKI, RESTORE, SHARED_PKI } from "../node/places";
 import { writeRecord } from "../node/records";
 import { releaseOn } from "../node/release";
-import { resetMember } from "../node/reset";
-import { confirmData, prefixIn, tryBackup } from "../node/restore";
+import { requireRoomForReset, resetMember } from "../node/reset";
+import { confirmData } from "../node/restore";
+import { tryBackup } from "../node/restore-trial";
 import type { Contents } from "../node/snapshot";
 import { METHODS } from "../node/snapshot";
 import { quote, sh } from "../render/shell";
@@ -20,6 +21,7 @@ import { projectFileIn } from "../spec/project-file";
 import type { Connection } from "../ssh/connection";
 import type { Host } from "../ssh/host";
 import { Unreachable } from "../ssh/host";
+import { fromHost } from "./backup-source";
 import { sendEtcdPrograms, supplyUnlessServing } from "./etcd-programs";
 import { loadWithLogins, OFFLINE } from "./pulumi";
 import type { RestoreFlags, RestorePlan } from "./restore-plan";
@@ -51,11 +53,12 @@ async function tryOut(
   const scratch = `${DRAFT}/scratch`;
   const runsThatEtcd = first.survey.cluster && releaseOn(first.survey) === spec.kubernetesVersion;
   if (!runsThatEtcd) await sendEtcdPrograms(spec, first, connection, `${scratch}/bin`);
-  const contents = await tryBackup(connection, DRAFT, scratch, prefixIn(spec.apiServer), steps);
+  const contents = await tryBackup(connection, DRAFT, scratch, spec, steps);
   if (recorded && recorded.keys !== contents.keys)
     throw damaged(`it gives ${contents.keys} keys, and had ${recorded.keys} when it was made`);
   await connection.run("note what the backup holds", writeRecord(`${DRAFT}/${PROVEN}`, contents));
   const size = Number(await connection.run("measure the backup", sh`stat -c %s ${`${DRAFT}/${ETCD_SNAPSHOT}`}`));
+  await requireRoomForReset(connection, size);
   const doubt =
     "WARNING: it is a copy of etcd's file, and does not say whether etcd was writing. Objects may be missing from it, so prefer a snapshot.";
   const made = method ? `${METHODS[method]}.` : size % 512 === 0 ? doubt : "";
@@ -66,14 +69,22 @@ async function tryOut(
 }
 
 /** Gives the command that undoes the restore. The data of a cluster that is down is set aside in any case. */
-async function saveReplaced(spec: LocatedSpec, replaced: Seen, run: Run, command: string): Promise<string | undefined> {
+async function saveReplaced(
+  spec: LocatedSpec,
+  replaced: Seen,
+  first: Host,
+  run: Run,
+  command: string,
+): Promise<string | undefined> {
   const { host, survey } = replaced;
   const connection = run.connect(host);
   try {
     const options = { occasion: "restore", supply: supplyUnlessServing(spec, replaced, connection) } as const;
     const { folder, manifest } = await takeBackup(connection, survey, options, steps);
     const isListed = spec.controlPlanes.some(({ address }) => address === host.address);
-    const from = `${isListed ? host.name : host.address}:${folder}`;
+    // A machine that has left the spec cannot be named once the stack has removed it.
+    if (!isListed) await (await fromHost(folder, connection, folder)).copyTo(run.connect(first), folder);
+    const from = `${(isListed ? host : first).name}:${folder}`;
     note(`The cluster as it was is in ${from}. ${describeBackup(manifest)}`.trim());
     return `To undo this restore, run: ${command} --from ${from} --yes`;
   } catch (error) {
@@ -113,10 +124,11 @@ async function prepare(spec: LocatedSpec, flags: RestoreFlags, command: string, 
   for (const each of sortedBy(touched, ({ host: { address } }) => address))
     await run.freshLook(steps, false).survey(each.host);
   try {
+    for (const each of plan.resets) await requireRoomForReset(run.connect(each.host));
     const [proof, contents] = await tryOut(spec, plan, connection);
     if (!flags.yes) throw new Failure(`${describePlan(plan, proof)}\nNothing was changed. Add --yes to go ahead.`);
     note(describePlan(plan, proof));
-    const undo = plan.replaced && (await saveReplaced(spec, plan.replaced, run, command));
+    const undo = plan.replaced && (await saveReplaced(spec, plan.replaced, host, run, command));
     if (undo) note(undo);
     await resetAll(plan, run);
     return { host, contents, undo };

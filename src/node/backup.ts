@@ -144,9 +144,13 @@ export async function takeBackup(
       writeRecord(`${draft}/${MANIFEST}`, manifest, BACKUP_FORMAT),
       sh`cd ${draft}; sums=$(find * -type f -exec sha256sum {} +); echo "$sums" > ${CHECKSUMS}`,
       sh`sync -f .; mv -T ${draft} ${folder}; cd ${SNAPSHOTS}; sync .`,
-      // The new one is left out, since a clock that was set back would make it the oldest.
+      // The new one stays, though a clock that was set back would make it the oldest. So does the first of this version,
+      // since a later one may be from after an attempt that changed etcd's data.
       options.occasion === "upgrade" &&
-        sh`ls | grep -e '-upgrade$' | grep -vx ${name} | head -n ${1 - KEPT_BEFORE_UPGRADES} | while read -r old; do rm -rf "$old"; done`,
+        sh`first=$(grep -lF ${`"kubernetesVersion":"${manifest.kubernetesVersion}"`} ./*-upgrade/${MANIFEST} | head -n 1)
+ls | grep -e '-upgrade$' | grep -vx ${name} | head -n ${1 - KEPT_BEFORE_UPGRADES} | while read -r old; do
+  [ "$first" = "./$old/"${MANIFEST} ] || rm -rf "$old"
+done`,
     );
     await runOrFail(connection, "storing the snapshot", script, progress);
     return { folder, manifest };

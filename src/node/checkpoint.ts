@@ -86,13 +86,21 @@ find ${CHECKPOINT} ! -type l -exec sync {} +`,
   );
 }
 
-/** Prints each key of `Activity` that holds. */
+/**
+ * Prints each key of `Activity` that holds. The kubelet deletes the logs of earlier runs, and an API server that has lost
+ * some may have served, unless it exits over its own settings.
+ */
 const ACTIVITY = sh`is_new() { [ -s "$1" ] && ! grep -qxF -e "$(head -n 1 "$1")" ${LOGS}; }
 for log in /var/log/pods/kube-system_etcd-*/*/*.log; do
   if is_new "$log" && ! grep -qE 'flag provided but not defined|invalid value .* for flag|(verify|verifying) flags' "$log"; then echo etcd; fi
 done
 for log in /var/log/pods/kube-system_kube-apiserver-*/*/*.log; do
-  if is_new "$log" && grep -q 'Serving securely' "$log"; then echo apiServer; fi
+  is_new "$log" || continue
+  folder=\${log%/*}
+  if grep -q 'Serving securely' "$log"; then echo apiServer
+  elif [ ! -f "$folder/0.log" ] || ls "$folder" | grep -q '\.log\.'; then
+    grep -hE 'Error: |"command failed"' "$folder"/*.log | grep -qvE 'leases|context deadline|2379' || echo apiServer
+  fi
 done`;
 
 export async function activitySince(connection: Shell): Promise<Activity> {
@@ -126,7 +134,8 @@ export const OVERTAKEN = 75;
 
 /**
  * The pods of the failed change are ended at once, since an API server may take a minute to stop by itself. The
- * kubelet is stopped meanwhile, and so forgets how long it meant to wait before it starts a pod again.
+ * kubelet is stopped meanwhile, and so forgets how long it meant to wait before it starts a pod again. A folder stays
+ * in place, since a pod that runs on may have it mounted.
  */
 export function restoreCheckpoint({ kept, unless }: RollbackPlan): Script {
   const parts = PARTS.filter((part) => !kept.has(part));
@@ -140,8 +149,8 @@ export function restoreCheckpoint({ kept, unless }: RollbackPlan): Script {
       .map(end),
     unless.map((each) => sh`if { ${ACTIVITY}; } | grep -q ${each}; then exit ${OVERTAKEN}; fi`),
     sh`for path in ${SHARED} ${parts.flatMap(pathsOf)}; do
-  rm -rf "$path"
-  [ ! -e ${FILES}"$path" ] || { cp -a ${FILES}"$path" "$path"; find "$path" ! -type l -exec sync {} +; }
+  if [ -d ${FILES}"$path" ] && [ -d "$path" ]; then find "$path" -mindepth 1 -delete; else rm -rf "$path"; fi
+  [ ! -e ${FILES}"$path" ] || { cp -aT ${FILES}"$path" "$path"; find "$path" ! -type l -exec sync {} +; }
 done
 )`,
   );

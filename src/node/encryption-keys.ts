@@ -1,5 +1,5 @@
 import type { ClusterSettings } from "../render/cluster-settings";
-import { configMark, ENCRYPTION } from "../render/control-plane";
+import { configMark, ENCRYPTION, keyFingerprint } from "../render/control-plane";
 import type { Tree } from "../spec/data";
 import { valueAt } from "../spec/data";
 import { Failure } from "../spec/failure";
@@ -7,8 +7,9 @@ import type { ControlPlaneOptions } from "../spec/schema";
 import { yamlDocuments } from "./formats";
 import { manifestPath } from "./generated";
 import { listed } from "./holdings";
-import { REPLACED } from "./places";
+import { GENERATED, REPLACED } from "./places";
 import { flagsOf } from "./plain-cluster";
+import { readRecord } from "./records";
 import type { Survey } from "./survey";
 
 // Which changes of the encryption keys are safe. The machines and etcd are the witnesses, since state can be lost or stale.
@@ -53,17 +54,32 @@ export interface KeyChange {
   isBlind: boolean;
   /** Its API server was set up with the wanted keys, so their file has been changed by hand. */
   isEdited: boolean;
+  /** Its etcd is external, and every Secret has been written anew with the first key that it holds. */
+  isRewritten: boolean;
 }
 
+/** Whether the user gives the API server a config of their own. */
+export function hasOwnEncryption({ extraArgs }: ControlPlaneOptions["apiServer"], patches: unknown): boolean {
+  return ENCRYPTION_FLAG in extraArgs || new RegExp(`${ENCRYPTION_FLAG}(?![\\w-])`).test(JSON.stringify(patches));
+}
+
+/** Names the key with which all Secrets were last found to be stored, or none while that may be changing. */
+export const KEY_RECORD = `${GENERATED}/secrets/record.json`;
+export const recordedKey = (survey: Survey): string | undefined => readRecord<{ key: string }>(survey, KEY_RECORD)?.key;
+export const idOfKey = (key?: EncryptionKey): string | undefined => key && keyFingerprint(key.name, key.secretKey);
+
 export function keyChangeOn(node: string, settings: ClusterSettings, survey: Survey): KeyChange | undefined {
-  const { encryptionKeys: wanted, retiredKeys: retired, extraArgs } = settings.components.apiServer;
-  // The user keeps a config of their own.
-  if (ENCRYPTION_FLAG in extraArgs || JSON.stringify(settings.patches).includes(ENCRYPTION_FLAG)) return undefined;
+  const { apiServer } = settings.components;
+  const { encryptionKeys: wanted, retiredKeys: retired } = apiServer;
   const [held, config] = [keysOn(survey), flagsOf(survey, "kube-apiserver").get(ENCRYPTION_FLAG)];
-  const isBlind = config !== undefined && (config !== ENCRYPTION || held.length === 0);
+  const isForeign = config !== undefined && config !== ENCRYPTION;
+  if (isForeign && hasOwnEncryption(apiServer, settings.patches)) return undefined;
+  const isBlind = isForeign || (config !== undefined && held.length === 0);
   const isEdited = survey.files.get(manifestPath("kube-apiserver"))?.text?.includes(configMark(settings)) === true;
+  const isRewritten =
+    settings.externalEtcd !== undefined && held.length > 0 && recordedKey(survey) === idOfKey(held[0]);
   return isBlind || held.some((key) => !hasKey(wanted, key))
-    ? { node, held, wanted, retired, isBlind, isEdited }
+    ? { node, held, wanted, retired, isBlind, isEdited, isRewritten }
     : undefined;
 }
 
@@ -86,19 +102,21 @@ function refuseLocked({ node, held }: KeyChange, locked: StoredSecret[]): Failur
 
 /** `stored` is absent where etcd cannot be read. */
 export function refuseKeyChange(change: KeyChange, stored?: StoredSecret[]): Failure[] {
-  const { node, held, wanted, retired, isBlind, isEdited } = change;
+  const { node, held, wanted, retired, isBlind, isEdited, isRewritten } = change;
   const locked = (stored ?? []).filter((secret) => !opens(wanted, secret));
   // The machine has a wrong key, and the spec brings one back.
   const isRepair = stored?.some((secret) => opens(wanted, secret) && !opens(held, secret)) ?? false;
   if (locked.some((secret) => opens(held, secret)) || (locked.length > 0 && !isRepair))
     return refuseLocked(change, locked);
   if (isRepair || isEdited) return [];
-  if (isBlind && !stored)
+  if (!stored && (isBlind || !isRewritten))
     return [
       new Failure(
         `${node}: its encryption keys are not replaced`,
-        "neither they nor etcd can be read, so nothing shows that the spec's keys open the Secrets",
-        `bring etcd back, or put ${ENCRYPTION} back from a backup`,
+        "Airlock cannot read etcd, so nothing shows that the spec's keys open every Secret",
+        isBlind
+          ? `bring etcd back, or put ${ENCRYPTION} back from a backup`
+          : `keep every key of ${ENCRYPTION} in apiServer.encryptionKeys for one pulumi up, behind the right one`,
       ),
     ];
   // The API server writes with the first key until it restarts.

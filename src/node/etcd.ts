@@ -54,12 +54,10 @@ export async function etcdMembers(through: Shell): Promise<EtcdMember[]> {
   return parseMembers(await through.run("list the members of etcd", askEtcd(through, "member", "list")));
 }
 
-/** Healthy is a member that can read through a quorum. */
+/** Healthy is a member that can read through a quorum. `endpoint health` also fails on an alarm, which costs no vote. */
 async function isHealthy(through: Shell, address: string = through.host.address): Promise<boolean> {
   const at = address === through.host.address ? loopbackFor(address) : address;
-  return (
-    (await through.attempt(lines(IN_ETCD, etcdctl(at, "--command-timeout", "3s", "endpoint", "health")))).code === 0
-  );
+  return (await through.attempt(lines(IN_ETCD, etcdctl(at, "--command-timeout", "3s", "get", "health")))).code === 0;
 }
 
 /** The voting members, as the first control plane with a quorum sees them. Nothing, if none that can be reached has one. */

@@ -1,3 +1,4 @@
+import { formatBytes } from "../oci/meter";
 import { UNITS } from "../render/files";
 import { KUBEADM_FOLDER } from "../render/kubeadm";
 import {
@@ -20,11 +21,12 @@ import { isUnreadable } from "./adoption";
 import { compareHost } from "./compare";
 import { readGeneration } from "./generation";
 import { runKubeadm } from "./kubeadm";
-import { ATTEMPT, CHECKPOINT, ETCD_DATA, GENERATED, KUBERNETES, SET_ASIDE } from "./places";
+import { ATTEMPT, CHECKPOINT, ETCD_DATA, GENERATED, KUBERNETES, SET_ASIDE, STATE } from "./places";
 import { endPods } from "./processes";
 import type { Progress } from "./progress";
 import { placeText } from "./records";
 import { repairHost, uninstall } from "./repair";
+import { SPARE_BYTES } from "./snapshot";
 import { membershipOf, removeStamp } from "./stamp";
 import { type Survey, takeSurvey } from "./survey";
 
@@ -59,9 +61,37 @@ rm -rf ${GENERATED} ${CHECKPOINT} /var/log/pods/kube-system_*`,
   );
 }
 
+/**
+ * Where etcd has a disk of its own, setting its data aside copies it to another. `incoming` is the size of a database
+ * that is to take its place.
+ */
+export async function requireRoomForReset(connection: Shell, incoming: number = 0): Promise<void> {
+  const output = await connection.run(
+    "measure its disks",
+    sh`for path in ${STATE} ${ETCD_DATA}; do [ -d "$path" ] || path=/var/lib; stat -c %d "$path"; echo $(($(stat -f -c '%a * %S' "$path"))); done
+du -sB1 ${`${ETCD_DATA}/member`} 2>/dev/null || true`,
+  );
+  const [stateDisk, stateFree = 0, etcdDisk, etcdFree = 0, held = 0] = output
+    .split("\n")
+    .map((line) => Number.parseInt(line, 10) || 0);
+  const moved = stateDisk === etcdDisk ? 0 : held;
+  const needs = [
+    [STATE, moved, stateFree],
+    [ETCD_DATA, incoming && incoming + SPARE_BYTES, etcdFree + moved],
+  ] as const;
+  for (const [path, need, free] of needs)
+    if (need > free)
+      throw new Failure(
+        `${connection.name}: not reset, as its disk would fill`,
+        `etcd's data takes ${formatBytes(need)} in ${path}, and ${formatBytes(free)} are free`,
+        "free some disk space there, and try again",
+      );
+}
+
 /** Empties a node, and gives the folder in which its keys and etcd data were set aside. */
 async function reset(connection: Shell, progress: Progress, afterwards?: Script): Promise<string> {
   const folder = `${SET_ASIDE}/${new Date().toISOString().replace(/[-:]/g, "")}`;
+  await requireRoomForReset(connection);
   // kubeadm removes the pods through the runtime, so a broken one is mended first.
   const survey = await takeSurvey(connection, false);
   const files = (readGeneration(survey, "active")?.files ?? []).filter((file) => !isUnreadable(file, survey));

@@ -7,7 +7,6 @@ import { lines, type Script, sh } from "../render/shell";
 import { hostPort } from "../spec/addresses";
 import { Failure } from "../spec/failure";
 import type { ControlPlaneOptions } from "../spec/schema";
-import type { Shell } from "../ssh/shell";
 import type { Api } from "./api";
 import { CHECKSUMS, ETCD_SNAPSHOT, PROVEN, pendingRestore } from "./backup";
 import { manifestPath } from "./generated";
@@ -15,11 +14,9 @@ import type { KubeClient } from "./kube-client";
 import type { KubeObject } from "./kubectl";
 import { ETCD_DATA, KUBERNETES, PKI, RESTORE } from "./places";
 import { endPods, pidsOf } from "./processes";
-import type { Progress } from "./progress";
 import { readRecord } from "./records";
 import type { Contents } from "./snapshot";
-import { causeIn, contentsIn, DEFAULT_PREFIX, inScratch, prove, readContents, restoreInto } from "./snapshot";
-import { runStep } from "./steps";
+import { DEFAULT_PREFIX, inScratch, readContents, restoreInto } from "./snapshot";
 import type { Survey } from "./survey";
 
 const ETCD_START_SECONDS = 120;
@@ -29,25 +26,6 @@ const REVISION_BUMP = 1_000_000_000;
 /** What the backup that waits on a host held when `airlock restore` tried it. */
 export const provenContents = (survey: Survey): Contents | undefined =>
   readRecord<Contents>(survey, `${RESTORE}/${PROVEN}`);
-
-/** Restores a backup's database into a scratch folder, and reads it. `scratch` may hold etcd's programs already. */
-export async function tryBackup(
-  connection: Shell,
-  folder: string,
-  scratch: string,
-  prefix: string,
-  progress: Progress,
-): Promise<Contents> {
-  const work = lines(
-    sh`[ -f bin/etcd ] || fail "etcd stopped on this host, and its programs went with it; try again"`,
-    prove(`${folder}/${ETCD_SNAPSHOT}`, prefix),
-  );
-  const { code, log } = await runStep(connection, "trying the backup", inScratch(scratch, work), progress);
-  const contents = code === 0 && contentsIn(log);
-  if (contents) return contents;
-  const fix = /too little room/.test(log) ? `free some disk space on ${connection.name}` : "name another backup";
-  throw new Failure("the backup does not restore, so nothing was changed", causeIn(log), fix);
-}
 
 /** etcd's programs are in its image, so an empty etcd runs until they are copied. No API server does, so no node sees an empty cluster. */
 function restoreData({ name, address }: ClusterNode, prefix: string, expected?: Contents): Script {

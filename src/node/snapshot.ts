@@ -14,10 +14,12 @@ import type { Survey } from "./survey";
 export const ETCD_PROGRAMS = ["etcd", "etcdctl", "etcdutl"];
 export const ETCD_BIN = "/usr/local/bin";
 /** For the programs, and for the log that etcd allocates ahead. */
-const SPARE_BYTES = 256 * 2 ** 20;
+export const SPARE_BYTES = 256 * 2 ** 20;
 const START_SECONDS = 600;
 /** etcd commits ten times a second while anything is written. */
 const QUIET_SECONDS = 3;
+/** Beside Airlock's other programs, since `/var` may be mounted `noexec`. A host runs one step at a time. */
+const PROGRAMS = "/usr/local/lib/airlock-etcd";
 const MARK = "airlock:";
 
 export const METHODS = {
@@ -55,7 +57,8 @@ export function contentsIn(log: string): Contents | undefined {
  */
 export function inScratch(folder: string, work: Script): Script {
   return sh`(umask 077; scratch=${folder}; server=; mkdir -p "$scratch/bin"; cd "$scratch"
-trap '[ -z "$server" ] || kill -9 "$server" 2>/dev/null; cd /; rm -rf "$scratch"' EXIT; trap 'exit 143' TERM
+trap '[ -z "$server" ] || kill -9 "$server" 2>/dev/null || true; cd /; rm -rf "$scratch" ${PROGRAMS}' EXIT; trap 'exit 143' TERM
+rm -rf ${PROGRAMS}; mkdir -p ${posix.dirname(PROGRAMS)}; mv -T bin ${PROGRAMS}; ln -s ${PROGRAMS} bin
 fail() { echo ${MARK} cause "$*"; exit 1; }
 running=$(${pidsOf(["etcd"])} | head -n 1)
 if [ ! -f bin/etcd ] && [ -n "$running" ]; then
@@ -63,6 +66,7 @@ if [ ! -f bin/etcd ] && [ -n "$running" ]; then
     file=/proc/$running/root${ETCD_BIN}/$program; [ ! -f "$file" ] || cp "$file" bin/
   done
 fi
+[ ! -f bin/etcd ] || bin/etcdctl version > log 2>&1 || fail "etcd's programs do not run on the host: $(${GIST})"
 offline=bin/etcdutl; [ -f "$offline" ] || offline=bin/etcdctl
 ${work}
 )`;
@@ -103,8 +107,11 @@ rm -rf ${folder}
 /** A panic says its cause first, and any other failure last. */
 const GIST = sh`{ grep -m 1 -E '^(panic|fatal error|unexpected fault)' log || tail -n 1 log; } | cut -c 1-400`;
 
-/** Starts etcd on a restored folder, with sockets that only this script can reach, and reports what it holds. */
-export function readContents(folder: string, prefix: string): Script {
+/**
+ * Starts etcd on a restored folder, with sockets that only this script can reach, and reports what it holds. A snapshot
+ * of a full etcd has its alarm, which would refuse every write. `secretsFile` gets the keys and values of the Secrets.
+ */
+export function readContents(folder: string, prefix: string, secretsFile?: string): Script {
   const ask = sh`bin/etcdctl --endpoints unix://client:1 --command-timeout 120s`;
   const namespace = inPrefix(prefix, "namespaces/kube-system");
   return sh`bin/etcd --data-dir ${folder} --listen-client-urls unix://client:1 --advertise-client-urls unix://client:1 \
@@ -118,18 +125,25 @@ done
 keys=$(${ask} get --prefix ${inPrefix(prefix, "/")} --limit 1 --keys-only -w fields | sed -n 's/^"Count" : //p')
 ${ask} get ${namespace} --print-value-only > namespace
 [ -s namespace ] || fail "it holds no cluster: the namespace kube-system is not among its \${keys:-0} keys"
+if [ -n "$(${ask} alarm list)" ]; then
+  ${ask} compact --physical "$(${ask} get health -w fields | sed -n 's/^"Revision" : //p')" || true
+  ${ask} --command-timeout ${`${START_SECONDS}s`} defrag; ${ask} alarm disarm
+fi
+{ ${ask} put airlock-check 1 && ${ask} del airlock-check; } > log 2>&1 || fail "etcd takes no write on it: $(${GIST})"
+${secretsFile ? sh`${ask} get --prefix ${inPrefix(prefix, "secrets/")} -w json > ${secretsFile}` : sh``}
+echo ${MARK} bytes "$(stat -c %s ${`${folder}/member/snap/db`})"
 kill "$server"; wait "$server" || true; server=
 echo ${MARK} keys "$keys"
 echo ${MARK} uid "$(grep -aoE '[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}' namespace | head -n 1)"`;
 }
 
 /** Walks every page of a snapshot, restores it, and starts etcd on the result. */
-export function prove(file: string, prefix: string): Script {
+export function prove(file: string, prefix: string, secretsFile?: string): Script {
   return lines(
     requireRoom(file, 1),
     sh`"$offline" snapshot status ${file} > log 2>&1 || fail "its database is damaged: $(${GIST})"; set --`,
     restoreInto(file, "data", "default", "unix://peer:2"),
-    readContents("data", prefix),
+    readContents("data", prefix, secretsFile),
   );
 }
 

@@ -32,7 +32,11 @@ export function diffStaticPod(
   if (!isControlPlaneSettings(settings) || /command|args/.test(patchesFor(part, settings))) return [];
   const { extraArgs = [] } = podFieldsOf(settings)[part] as { extraArgs?: Record<"name" | "value", string>[] };
   const [found, wanted] = [flagsOfContainer(container), new Map(extraArgs.map(({ name, value }) => [name, value]))];
-  const strays = [...found].flatMap(([name, value]) => (USUAL_FLAG.test(`${name}=${value}`) ? [] : name));
+  const isForEtcd = (name: string): boolean =>
+    settings.externalEtcd !== undefined && /^etcd-(servers|(ca|cert|key)file)$/.test(name);
+  const strays = [...found].flatMap(([name, value]) =>
+    USUAL_FLAG.test(`${name}=${value}`) || isForEtcd(name) ? [] : name,
+  );
   // kubeadm drops the modes that it does not know.
   const stated = [...wanted.keys()].filter((name) => !isAsGenerated || name !== "authorization-mode");
   return diffFlags([...stated, ...(isAsGenerated ? [] : strays)], found, wanted);

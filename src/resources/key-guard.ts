@@ -1,9 +1,14 @@
 import type { StoredSecret } from "../node/encryption-keys";
-import { keyChangeOn, keysOn, refuseEarlyKey, refuseKeyChange } from "../node/encryption-keys";
+import { idOfKey, KEY_RECORD, keyChangeOn, keysOn, refuseEarlyKey, refuseKeyChange } from "../node/encryption-keys";
+import { writeRecord } from "../node/records";
 import { readStoredSecrets } from "../node/stored-secrets";
+import type { Survey } from "../node/survey";
 import type { ClusterSettings } from "../render/cluster-settings";
 import { fieldOf, hasUnknown } from "../spec/data";
 import type { Failure } from "../spec/failure";
+import { raise } from "../spec/failure";
+import type { Host } from "../ssh/host";
+import { Unreachable } from "../ssh/host";
 import type { Seen } from "./machine";
 import type { Run } from "./run";
 
@@ -13,11 +18,12 @@ export function knowsKeys(settings: ClusterSettings): boolean {
   return !hasUnknown([fieldOf(components, "apiServer"), patches, externalEtcd]);
 }
 
-/** Gives the reasons not to put the spec's keys on some control planes. It reads etcd only where a key would go. */
+/** Gives the reasons not to put the spec's keys on `holders`. Where a key would go, it reads etcd on any of `controlPlanes`. */
 export async function guardKeys(
   settings: ClusterSettings,
   holders: Seen[],
   serving: Seen[],
+  controlPlanes: Host[],
   run: Run,
 ): Promise<Failure[]> {
   if (!knowsKeys(settings)) return [];
@@ -25,8 +31,11 @@ export async function guardKeys(
   const changes = holders.flatMap(({ host, survey }) => keyChangeOn(host.name, settings, survey) ?? []);
   const keys = [...wanted, ...changes.flatMap(({ held }) => held)];
   let stored: StoredSecret[] | undefined;
-  for (const { host, survey } of changes.length > 0 ? holders : [])
-    stored ??= await readStoredSecrets(run.connect(host), survey, keys);
+  const survey = holders[0]?.survey;
+  for (const host of survey && changes.length > 0 ? [...holders.map((each) => each.host), ...controlPlanes] : [])
+    stored ??= await readStoredSecrets(run.connect(host), survey as Survey, keys).catch((error: unknown) =>
+      error instanceof Unreachable ? undefined : Promise.reject(error),
+    );
   const refusals = changes.map((change) => refuseKeyChange(change, stored)).find((each) => each.length > 0);
   const isRepair =
     changes.length > 0 && stored?.some(({ keyName, openedBy }) => keyName === wanted[0]?.name && openedBy?.length);
@@ -40,4 +49,16 @@ export async function guardKeys(
           serving.map(({ survey }) => keysOn(survey)),
         ))
   );
+}
+
+/** Under a control plane's lock, before its files change. */
+export async function beforeKeyChange(
+  settings: ClusterSettings,
+  seen: Seen,
+  controlPlanes: Host[],
+  run: Run,
+): Promise<void> {
+  raise(await guardKeys(settings, [seen], [], controlPlanes, run));
+  if (idOfKey(keysOn(seen.survey)[0]) !== idOfKey(settings.components.apiServer.encryptionKeys[0]))
+    await run.connect(seen.host).run("note that its key changes", writeRecord(KEY_RECORD, { key: "" }));
 }

@@ -17,8 +17,8 @@ import { compareStamp, membershipOf, readStamp } from "../node/stamp";
 import type { ClusterView, Survey } from "../node/survey";
 import { isControlPlaneSettings, staticPodsOf } from "../render/cluster-settings";
 import { hasUnknown, isUnknown } from "../spec/data";
-import { Failure, raise } from "../spec/failure";
-import { guardKeys } from "./key-guard";
+import { Failure } from "../spec/failure";
+import { beforeKeyChange } from "./key-guard";
 import type { Kind, MachineOutputs } from "./kind";
 import { clusterView, isOtherMachine, predictMachine } from "./machine";
 import { compareRelease, compareRunning, unregistered } from "./member-findings";
@@ -147,7 +147,7 @@ function member(type: string): Kind<MemberInputs, MachineOutputs, World> {
       const isJoining = membershipOf(survey) !== "joined";
       const { node, settings, access } = inputs;
       if (!isJoining && isControlPlaneSettings(settings))
-        raise(await guardKeys(settings, [{ host: access.host, survey }], [], step.run));
+        await beforeKeyChange(settings, { host: access.host, survey }, access.controlPlanes, step.run);
       await prepareMember(connection, inputs, inputs.access, survey, step, isJoining);
       const api = await (isJoining ? joinCluster : repairMember)(connection, inputs, survey, step);
       if (isJoining) await repairHost(connection, compareMemberFiles(inputs, survey).filter(startsAddress), "member");

@@ -1,14 +1,12 @@
 import { Api } from "../node/api";
 import { hasEtcd } from "../node/backup";
 import type { EncryptionKey } from "../node/encryption-keys";
-import { keysOn } from "../node/encryption-keys";
+import { idOfKey, KEY_RECORD, keysOn, recordedKey } from "../node/encryption-keys";
 import { differs } from "../node/finding";
 import { listed } from "../node/holdings";
-import { GENERATED } from "../node/places";
-import { readRecord, writeRecord } from "../node/records";
+import { writeRecord } from "../node/records";
 import { listSecrets, readStoredSecrets, rewriteSecrets } from "../node/stored-secrets";
-import { keyFingerprint } from "../render/control-plane";
-import { sh } from "../render/shell";
+import type { Survey } from "../node/survey";
 import { Failure, raise } from "../spec/failure";
 import type { Host } from "../ssh/host";
 import { holdersIn } from "./cluster-inputs";
@@ -28,15 +26,12 @@ export interface EncryptionInputs {
 
 type World = Awaited<ReturnType<typeof surveyAll>>;
 
-/** Says with which key all Secrets were last found to be stored. */
-const RECORD = `${GENERATED}/secrets/record.json`;
-
 /** Every API server must be able to read what one of them is about to write. */
 function keyInUse({ cluster, key }: EncryptionInputs, world: World): EncryptionKey {
   raise(world.unseen);
   const firsts = holdersIn(world).map(({ survey }) => keysOn(survey)[0]);
   const [first] = firsts;
-  if (first && firsts.every((each) => each && keyFingerprint(each.name, each.secretKey) === key)) return first;
+  if (first && firsts.every((each) => idOfKey(each) === key)) return first;
   throw new Failure(
     `${cluster}: its Secrets are not written anew`,
     "not every control plane has the spec's first encryption key",
@@ -53,7 +48,11 @@ export const secretEncryption: Kind<EncryptionInputs, NoOutputs, World> = {
   unseen: ({ unseen }) => unseen,
 
   compare({ cluster: node, key }, world) {
-    const isDone = holdersIn(world).some(({ survey }) => readRecord<{ key: string }>(survey, RECORD)?.key === key);
+    // A control plane that has joined since has no record.
+    const surveys = holdersIn(world).map(({ survey }) => survey);
+    const agrees = (survey: Survey): boolean =>
+      (recordedKey(survey) ?? key) === key && idOfKey(keysOn(survey)[0]) === key;
+    const isDone = surveys.every(agrees) && surveys.some(recordedKey);
     if (isDone || world.unseen.length > 0) return [];
     return differs({
       node,
@@ -69,7 +68,6 @@ export const secretEncryption: Kind<EncryptionInputs, NoOutputs, World> = {
   async converge(inputs, world, step) {
     const key = keyInUse(inputs, world);
     const connections = holdersIn(world).map(({ host }) => step.run.connect(host));
-    for (const each of connections) await each.run("clear a record", sh`rm -f ${RECORD}`);
     const api = await Api.await(connections, step);
     const { survey } = world.seen.find(({ host }) => host.name === api.connection.name) as Seen;
     const behind = async (): Promise<string[]> => {
@@ -90,7 +88,8 @@ export const secretEncryption: Kind<EncryptionInputs, NoOutputs, World> = {
         [hasEtcd(survey) ? listed(left) : "", ...refusals.slice(0, 3)].join("\n"),
         "correct what refuses them, or delete them, then run pulumi up again",
       );
-    for (const each of connections) await each.run("record the key in use", writeRecord(RECORD, { key: inputs.key }));
+    for (const each of connections)
+      await each.run("record the key in use", writeRecord(KEY_RECORD, { key: inputs.key }));
     const proof = hasEtcd(survey)
       ? "etcd has every Secret under that key"
       : "that was not read back, since etcd is external";

@@ -235,7 +235,7 @@ export class FakeMachine {
           .join("\n"),
       };
     if (!asked.isHealthyMember()) return { code: 1, stderr: "context deadline exceeded" };
-    if (words.includes("get")) return { stdout: JSON.stringify({ kvs: site.storedSecrets() }) };
+    if (words.includes("json")) return { stdout: JSON.stringify({ kvs: site.storedSecrets() }) };
     if (!words.includes("remove")) return {};
     const leaving = `192.0.2.${words.at(-1)}`;
     const staying = site.voters().filter((each) => each !== leaving);

@@ -63,8 +63,8 @@ async function withoutState(work: () => Promise<unknown>) {
   try {
     await work();
   } finally {
-    await succeeds(lab, ["stack", "select", "dev"]);
     await succeeds(lab, ["stack", "rm", "lost", "--yes", "--force"]);
+    await succeeds(lab, ["stack", "select", "dev"]);
     lab.writeSpec(spec);
   }
 }

@@ -165,6 +165,28 @@ describe("encryption keys", () => {
     expect(stack.site.machine("cp1").loadedKeys).toEqual([{ name: "a", secret: keyOf("a").secretKey }]);
   });
 
+  test("are not retired while etcd cannot show that no Secret needs them", async () => {
+    const stack = await encrypted();
+    await stack.up({ ...ONE, keys: ["b", "a"] });
+    stack.site.machine("cp1").isCutOff = true;
+    expect((await stack.up({ ...ONE, keys: ["b"], retiredKeys: ["a"] })).error).toContain("Airlock cannot read etcd");
+  });
+
+  test("are guarded beside a patch that only resembles a config of the user's own", async () => {
+    const patch = { metadata: { annotations: { flag: "--encryption-provider-config-automatic-reload=true" } } };
+    const program = { ...ONE, more: { patches: [{ target: "kube-apiserver", patch }] } };
+    expect((await (await encrypted(program)).up({ ...program, keys: ["a2"] })).error).toContain("default/login");
+  });
+
+  test("take back the Secrets of a rotation that was given up half-way", async () => {
+    const stack = await encrypted();
+    for (let cut = 10; stack.site.machine("cp1").loadedKeys[0].name !== "b"; cut += 4)
+      await stack.up({ ...ONE, keys: ["b", "a"] }, cut);
+    stack.site.writeSecret("login");
+    await stack.up({ ...ONE, keys: ["a", "b"] });
+    expect(storedWith(stack)).toBe("a");
+  });
+
   test("are not guessed at where their file is gone", async () => {
     const stack = await encrypted();
     stack.site.machine("cp1").files.delete(ENCRYPTION);

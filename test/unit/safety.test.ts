@@ -1,14 +1,17 @@
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { machinesIn } from "../../src/cli/stack-machines";
 import { refuseUnreadable } from "../../src/node/adoption";
+import { Api } from "../../src/node/api";
 import { describeBackup, takeBackup } from "../../src/node/backup";
 import { planRollback } from "../../src/node/checkpoint";
 import { compareFile } from "../../src/node/compare";
 import { comparePodCertificates, hasLapsed, refuseWrongClock } from "../../src/node/expiry";
 import { PROXY_PODS, proxyProbe } from "../../src/node/proxy-probe";
 import { filesToWrite } from "../../src/node/repair";
-import { confirmData, tryBackup } from "../../src/node/restore";
+import { confirmData } from "../../src/node/restore";
+import { tryBackup } from "../../src/node/restore-trial";
 import { flatten } from "../../src/node/settings";
+import { diffStaticPod } from "../../src/node/stated-settings";
 import { runStep } from "../../src/node/steps";
 import { compareSwap } from "../../src/node/swap";
 import { volumeFault } from "../../src/node/volume-checks";
@@ -18,9 +21,11 @@ import { sh } from "../../src/render/shell";
 import { storageOf } from "../../src/render/storage";
 import { createCa, issueServerCertificate } from "../../src/resources/certificates";
 import { obstacleTo } from "../../src/resources/disruption";
+import { clusterView } from "../../src/resources/machine";
 import { Roster, rosterMachine } from "../../src/resources/roster";
 import { upgrade } from "../../src/resources/upgrade";
 import { Secrets } from "../../src/spec/secrets";
+import { Unreachable } from "../../src/ssh/host";
 import { conditions, FakeKube } from "../fakes/kube";
 import { quietProgress } from "../fakes/time";
 import { fc } from "../support/property";
@@ -90,7 +95,7 @@ describe("a backup", () => {
   test("that fails its proof never gets a name, and leaves nothing", async () => {
     const { taken, scripts } = taking("1\nairlock: cause its database is damaged");
     await expect(taken).rejects.toThrow(/cannot take a snapshot\s+cause: its database is damaged/);
-    expect([scripts.join().includes("mv -T"), scripts.at(-1)]).toEqual([
+    expect([scripts.join().includes("SHA256SUMS"), scripts.at(-1)]).toEqual([
       false,
       expect.stringMatching(/^rm -rf .*\.new-/),
     ]);
@@ -104,8 +109,15 @@ describe("a backup", () => {
 });
 
 describe("a restore", () => {
+  const spec = { apiServer: { extraArgs: {} }, etcd: { extraArgs: {} }, patches: [] };
+
+  test("refuses a database that would fill etcd's quota", async () => {
+    const { shell } = shellWith(() => `0\nairlock: keys 9\nairlock: bytes ${2 ** 31}`);
+    await expect(tryBackup(shell, "/a", "/b", spec, quietProgress())).rejects.toThrow("raise quota-backend-bytes");
+  });
+
   test("takes no silence for a proof", async () => {
-    await expect(tryBackup(shellWith(() => "0\n").shell, "/a", "/b", "/registry", quietProgress())).rejects.toThrow(
+    await expect(tryBackup(shellWith(() => "0\n").shell, "/a", "/b", spec, quietProgress())).rejects.toThrow(
       "does not restore",
     );
   });
@@ -145,6 +157,26 @@ describe("an upgrade", () => {
       "needs every control plane",
     );
   });
+});
+
+test("a refused SSH key is not taken for a control plane that needs repair", async () => {
+  const refusal = new Unreachable("cp1: cannot log in", "the key was refused", "add it to authorized_keys", false);
+  const run = { survey: () => Promise.reject(refusal) };
+  expect((await clusterView("edge", { controlPlanes: [{}] }, { run })).fix).toBe(refusal.fix);
+  await expect(Api.find([{ host: { address: "192.0.2.11" }, attempt: run.survey }])).rejects.toBe(refusal);
+});
+
+test("a manifest from a release that kept no checksum has no stray flag in those for an external etcd", () => {
+  const pod = { extraArgs: {}, extraVolumes: [], encryptionKeys: [], certSANs: [] };
+  const settings = {
+    images: {},
+    patches: [],
+    network: {},
+    externalEtcd: {},
+    components: { apiServer: pod, controllerManager: pod, scheduler: pod, etcd: pod },
+  };
+  const command = ["--etcd-servers=https://192.0.2.31:2379", "--etcd-cafile=/etc/airlock/kubeadm/etcd/ca.crt", "--v=4"];
+  expect(diffStaticPod("kube-apiserver", { command }, settings, false).map(({ setting }) => setting)).toEqual(["--v"]);
 });
 
 describe("a rollback", () => {

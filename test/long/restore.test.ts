@@ -1,0 +1,110 @@
+import { randomBytes } from "node:crypto";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import {
+  airlock,
+  apply,
+  editSpec,
+  expectClean,
+  expectReady,
+  fails,
+  on,
+  readNote,
+  UP,
+  up,
+  writeNote,
+} from "../e2e/stack";
+import { Lab, type Spec } from "../lab/lab";
+import { eventually } from "../lab/wait";
+
+// One control plane with kubeadm's own timings. The tests run in order.
+
+let lab: Lab;
+let spec: Spec;
+const newKey = () => [{ name: "first", secretKey: randomBytes(32).toString("base64") }];
+
+async function ok(...args: string[]) {
+  const { code, output } = await airlock(lab, args);
+  expect(code, output.slice(-5000)).toBe(0);
+  return output;
+}
+
+async function wanting(kubernetesVersion: string) {
+  await lab.atVersions({ kubernetesVersion }, spec);
+  lab.writeSpec(Object.assign(spec, { lock: `${kubernetesVersion}.lock.json`, bundle: `${kubernetesVersion}.bundle` }));
+}
+
+beforeAll(async () => {
+  lab = await Lab.start({ name: "restore", hosts: ["cp1", "cp2", "w1"], unhurried: true });
+  spec = { ...lab.spec(), mirror: undefined, apiServer: { encryptionKeys: newKey() } };
+  spec.controlPlanes.pop();
+  for (const version of ["1.34.3", "1.33.4"]) await wanting(version).then(() => lab.bundle());
+  await up(lab);
+  await writeNote(lab, "first");
+  await apply(lab, {
+    apiVersion: "v1",
+    kind: "Secret",
+    metadata: { name: "login" },
+    stringData: { password: "hunter2" },
+  });
+});
+afterAll(() => lab?.down());
+
+test.each([
+  ["a flag that it does not know", "1.33.4", { "no-such-flag": true }, "unknown flag: --no-such-flag"],
+  ["an etcd that is not there", "1.33.4", { "etcd-servers": "https://127.0.0.1:1" }, "context deadline exceeded"],
+  ["an upgrade and a flag that it does not know", "1.34.3", { "no-such-flag": true }, "unknown flag: --no-such-flag"],
+])("an API server with %s is rolled back", async (_name, version, extraArgs, cause) => {
+  await wanting(version);
+  lab.writeSpec({ ...spec, apiServer: { ...spec.apiServer, extraArgs } });
+  const watching = lab.ssh(
+    "cp1",
+    `ready() { curl -skf -m 1 https://127.0.0.1:6443/readyz > /dev/null; }
+    until log=$(grep -l '${cause.split(":")[0]}\\|127.0.0.1:1"' /var/log/pods/kube-system_kube-apiserver-*/*/*.log -r | xargs -r grep -L 'Serving securely') && [ -n "$log" ] && ! ready; do sleep 0.5; done
+    start=$(date +%s); until ready; do sleep 0.5; done; echo $(($(date +%s) - start))`,
+  );
+  const said = await fails(lab, UP);
+  expect(said).toContain("It was rolled back, and is healthy again");
+  expect(said).toContain(cause);
+  console.log(`the API was ready again ${(await watching).stdout.trim()} s after the cause was in a log`);
+  expect(await on(lab, "cp1", "kubelet --version")).toContain("1.33.4");
+  await wanting("1.33.4");
+  await up(lab);
+  await eventually("a clean preview", 30, () => expectClean(lab));
+  await on(lab, "cp1", "grep -rL 'Serving securely' /var/log/pods/kube-system_kube-apiserver-* | xargs -r rm");
+});
+
+test("the backup of an etcd that is full restores, and takes writes again", async () => {
+  const tls = "--cacert ca.crt --cert peer.crt --key peer.key".replace(/\S+\.\S+/g, "/etc/kubernetes/pki/etcd/$&");
+  const etcdctl = `nsenter -t $(pgrep -x etcd) -m -p /usr/local/bin/etcdctl ${tls}`;
+  editSpec(lab, () => Object.assign(spec, { etcd: { extraArgs: { "quota-backend-bytes": 20_000_000 } } }), spec);
+  await up(lab);
+  await on(lab, "cp1", `while head -c 700000 /dev/urandom | base64 | ${etcdctl} put filler; do :; done`);
+  expect(await on(lab, "cp1", `${etcdctl} alarm list`)).toContain("NOSPACE");
+  await ok("backup", "--out", "full.tar.gz");
+  await ok("restore", "--from", "full.tar.gz", "--yes");
+  await writeNote(lab, "second");
+});
+
+test("a backup that names a wrong key is not restored without the right one", async () => {
+  const [[right], [wrong]] = [spec.apiServer.encryptionKeys, newKey()];
+  const swap = (from, to) =>
+    on(lab, "cp1", `sed -i 's|${from.secretKey}|${to.secretKey}|' /etc/airlock/kubeadm/api-server/encryption.yaml`);
+  await swap(right, wrong);
+  await ok("backup", "--out", "wrong.tar.gz");
+  await swap(wrong, right);
+  lab.writeSpec({ ...spec, apiServer: { encryptionKeys: [wrong] } });
+  expect((await airlock(lab, ["restore", "--from", "wrong.tar.gz", "--yes"])).output).toMatch(
+    /no key of the spec opens .*default\/login/,
+  );
+  lab.writeSpec(spec);
+});
+
+test("a restore moves the cluster to another address, and the command that it prints undoes it", async () => {
+  editSpec(lab, () => spec.controlPlanes.splice(0, 1, { name: "cp1", address: lab.address("cp2") }), spec);
+  const said = await ok("restore", "--from", "full.tar.gz", "--yes");
+  expect(await readNote(lab)).toBe("first");
+  await ok(.../To undo this restore, run: airlock (.*)/.exec(said)[1].split(" "));
+  expect(await readNote(lab)).toBe("second");
+  await expectReady(lab, ["cp1", "w1"]);
+  await expectClean(lab);
+});
