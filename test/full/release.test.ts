@@ -271,7 +271,10 @@ describe("a bad setting", () => {
     );
     console.log(`the API server served again ${Number(serving) - Number(cause)} s after the cause was in the journal`);
     lab.writeSpec(spec);
-    await eventually("a clean preview", 30, () => expectClean(lab));
+    // The cluster's own resource had taken the new settings, and disturbs nothing.
+    await eventually("no drift", 30, async () =>
+      expect(await preview(lab)).toEqual({ steps: ["update release-cluster"], drift: {} }),
+    );
   });
 
   test("that keeps a kubelet from starting is rolled back", async () => {
