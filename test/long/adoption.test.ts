@@ -79,7 +79,7 @@ test("up takes it over with no reset, and its pods run on", async () => {
   const started = () => on(lab, "w1", "pgrep -f '^sleep 9999'");
   const before = await started();
   await lab.must(["kubectl", "delete", "pod/stranger"]);
-  await up(lab);
+  expect(await up(lab)).toMatch(/before the adoption is in cp1:[\s\S]*It was verified/);
   expect([await nodeUids(lab), await started(), await readNote(lab)]).toEqual([uids, before, "from before"]);
   expect(await systemPods(lab)).toEqual(await plannedPods(lab, "IfNotPresent"));
   expect(await on(lab, "w1", "readlink /proc/$(pgrep -x kubelet)/exe")).toBe("/usr/local/bin/kubelet");

@@ -253,6 +253,8 @@ describe("any sequence of edits, lost and stale state, dead hosts and interrupti
             program = edited(program, each);
             strike(stack, states, each);
           }
+          // With no state and none of its control planes listed, that is the spec of another cluster.
+          if (stack.state.size === 0 && !program.controlPlanes.some((name) => site.machine(name).isJoined())) return;
           const { steps } = await stack.preview(program);
           expect(site.events).toEqual([]);
           const { error } = await stack.up(program, cutAfter);
