@@ -51,26 +51,44 @@ afterAll(() => lab?.down());
 
 test.each([
   ["a flag that it does not know", "1.33.4", { "no-such-flag": true }, "unknown flag: --no-such-flag"],
-  ["an etcd that is not there", "1.33.4", { "etcd-servers": "https://127.0.0.1:1" }, "context deadline exceeded"],
+  [
+    "an etcd that is not there",
+    "1.33.4",
+    { "etcd-servers": "https://127.0.0.1:1" },
+    "context deadline exceeded",
+    "127.0.0.1:1",
+  ],
   ["an upgrade and a flag that it does not know", "1.34.3", { "no-such-flag": true }, "unknown flag: --no-such-flag"],
-])("an API server with %s is rolled back", async (_name, version, extraArgs, cause) => {
+])("an API server with %s is rolled back", async (_name, version, extraArgs, cause, sign = cause) => {
   await wanting(version);
   lab.writeSpec({ ...spec, apiServer: { ...spec.apiServer, extraArgs } });
-  const watching = lab.ssh(
-    "cp1",
-    `ready() { curl -skf -m 1 https://127.0.0.1:6443/readyz > /dev/null; }
-    until log=$(grep -l '${cause.split(":")[0]}\\|127.0.0.1:1"' /var/log/pods/kube-system_kube-apiserver-*/*/*.log -r | xargs -r grep -L 'Serving securely') && [ -n "$log" ] && ! ready; do sleep 0.5; done
-    start=$(date +%s); until ready; do sleep 0.5; done; echo $(($(date +%s) - start))`,
+  const start = await on(lab, "cp1", "date -u +%FT%T");
+  const logged = (pattern: string) =>
+    on(
+      lab,
+      "cp1",
+      `cat /var/log/pods/kube-system_kube-apiserver-*/*/*.log | grep -F '${pattern}' | cut -d ' ' -f 1 | sort`,
+    ).then((times) => Date.parse(times.split("\n").find((time) => time > start)));
+  const causeAt = eventually(
+    "the cause",
+    180,
+    async () => (await logged(sign)) || Promise.reject(new Error("not yet")),
   );
   const said = await fails(lab, UP);
   expect(said).toContain("It was rolled back, and is healthy again");
   expect(said).toContain(cause);
-  console.log(`the API was ready again ${(await watching).stdout.trim()} s after the cause was in a log`);
+  const servedAt = await on(
+    lab,
+    "cp1",
+    "cat $(ls -t /var/log/pods/kube-system_kube-apiserver-*/*/*.log | head -n 1) | grep -m 1 'Serving securely' | cut -d ' ' -f 1",
+  );
+  console.log(
+    `the API server served again ${(Date.parse(servedAt) - (await causeAt)) / 1000} s after the cause was in a log`,
+  );
   expect(await on(lab, "cp1", "kubelet --version")).toContain("1.33.4");
   await wanting("1.33.4");
   await up(lab);
   await eventually("a clean preview", 30, () => expectClean(lab));
-  await on(lab, "cp1", "grep -rL 'Serving securely' /var/log/pods/kube-system_kube-apiserver-* | xargs -r rm");
 });
 
 test("the backup of an etcd that is full restores, and takes writes again", async () => {
