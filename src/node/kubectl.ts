@@ -58,7 +58,7 @@ export type Pod = KubeObject<
     conditions?: Condition[];
     containerStatuses?: {
       restartCount: number;
-      state?: { running?: object; waiting?: { reason?: string; message?: string } };
+      state?: { waiting?: { reason?: string; message?: string } };
     }[];
   }
 >;

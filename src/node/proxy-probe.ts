@@ -21,9 +21,7 @@ export const PROXY_PODS = "/api/v1/namespaces/kube-system/pods?labelSelector=k8s
 export function faultOf({ status }: Pod): string | undefined {
   const { state, restartCount = 0 } = status?.containerStatuses?.[0] ?? {};
   const { reason = "" } = state?.waiting ?? {};
-  return /ImagePullBackOff|ErrImageNeverPull/.test(reason) || (restartCount > 1 && !state?.running)
-    ? reason || "it exits"
-    : undefined;
+  return /ImagePullBackOff|ErrImageNeverPull/.test(reason) || (restartCount > 1 && reason !== "") ? reason : undefined;
 }
 
 export async function lastWordsOf(api: KubeClient, { metadata, status }: Pod): Promise<string> {

@@ -1,9 +1,9 @@
 import { X509Certificate } from "node:crypto";
 import { expect, test } from "vitest";
 import { refuseBackup } from "../../src/cli/restore-checks";
-import { keyFingerprint } from "../../src/node/backup";
 import { compareExpiry, compareKubeletCertificate } from "../../src/node/expiry";
 import { holdingsOf, refuseLoss } from "../../src/node/holdings";
+import { keyFingerprint } from "../../src/render/control-plane";
 import { routerIdOf } from "../../src/render/virtual-address";
 import { createCa, issueServerCertificate } from "../../src/resources/certificates";
 import { mirrorCredentials } from "../../src/resources/mirror-credentials";
