@@ -62,10 +62,11 @@ test("an existing registry with a path, a private CA and token logins serves a c
   await up(lab);
   await expectClean(lab);
   const { items } = await kubectl(lab, "get", "nodes");
+  // The controller manager may skip a range.
   expect(items.map((node) => [node.metadata.name, node.status.conditions.at(-1).status, node.spec.podCIDR])).toEqual([
     ["cp1", "False", "10.244.0.0/24"],
-    ["cp2", "False", expect.stringMatching(/^10.244.[12].0\/24$/)],
-    ["w1", "False", expect.stringMatching(/^10.244.[12].0\/24$/)],
+    ["cp2", "False", expect.stringMatching(/^10.244.[1-9].0\/24$/)],
+    ["w1", "False", expect.stringMatching(/^10.244.[1-9].0\/24$/)],
   ]);
   expect(await on(lab, "w1", "grep -rl push-canary /etc /var/lib/airlock || true")).toBe("");
   expect(await lab.must(["pulumi", "stack", "export"])).not.toMatch(/push-canary|a \$pull/);

@@ -154,7 +154,7 @@ export class Lab {
   /** Runs `airlock bundle create` on the connected side. The stand-in upstream is up for that long only. */
   bundle(env?: RunOptions["env"]): Promise<string> {
     return this.withUpstream(async () => {
-      const argv = [process.execPath, join(this.folder, "bin/airlock"), "bundle", "create", "cluster.yaml"];
+      const argv = [process.execPath, join(this.home, "bin/airlock"), "bundle", "create", "cluster.yaml"];
       const result = await step("making the bundle", () => run(argv, { cwd: this.folder, env }));
       return outputOf(argv, result) + result.stderr;
     });

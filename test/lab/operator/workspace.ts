@@ -7,9 +7,10 @@ import { hasLanguageHost } from "./pulumi";
 
 /** Makes a lab's stack and its `airlock` command those of a built checkout, as an update of the package would. */
 export async function installAirlock(lab: string, from: string): Promise<void> {
-  for (const part of ["bin", "dist", "node_modules"]) {
-    await rm(join(lab, "stack", part), { force: true });
-    await symlink(join(from, part), join(lab, "stack", part));
+  const parts = ["bin", "dist", "node_modules"].map((part) => [part, `stack/${part}`]);
+  for (const [part, place] of [...parts, ["bin/airlock", "bin/airlock"]]) {
+    await rm(join(lab, place), { force: true });
+    await symlink(join(from, part), join(lab, place));
   }
 }
 
@@ -27,7 +28,6 @@ export async function createWorkspace(lab: string, programs: { pulumi: string; k
 
   const add = (name: string, target: string) => symlink(target, join(lab, "bin", name));
   await add("node", process.execPath);
-  await add("airlock", join(lab, "stack/bin/airlock"));
   await add("kubectl", join(__dirname, "kubectl.sh"));
   await add("real-kubectl", programs.kubectl);
 
