@@ -16,7 +16,7 @@ import { containerIn, hasGenerated, manifestPath } from "./generated";
 import type { Pod } from "./kubectl";
 import { ETCD_DATA, PKI } from "./places";
 import { membershipOf, readStamp } from "./stamp";
-import { flagsIn } from "./static-pods";
+import { flagsOfContainer } from "./static-pods";
 import type { ClusterView, Survey } from "./survey";
 
 // A cluster that someone has built with plain kubeadm, and what stands in the way of adopting it.
@@ -25,8 +25,7 @@ import type { ClusterView, Survey } from "./survey";
 export const isPlain = (survey: Survey): boolean => membershipOf(survey) === "joined" && !hasGenerated(survey);
 
 export function flagsOf(survey: Survey, part: Part): Map<string, string> {
-  const { command = [], args = [] } = containerIn(survey.files.get(manifestPath(part))?.text) ?? {};
-  return flagsIn([...command, ...args]);
+  return flagsOfContainer(containerIn(survey.files.get(manifestPath(part))?.text));
 }
 
 /** The folder of the host that a static pod has at each of its mount points. */

@@ -5,16 +5,13 @@ import type { Container } from "./kubectl";
 import { USUAL_FLAG } from "./plain-differences";
 import type { Difference } from "./settings";
 import { difference, diffSettings, flatten, settingsOf } from "./settings";
-import { flagsIn } from "./static-pods";
+import { flagsIn, flagsOfContainer } from "./static-pods";
 
 // What kubeadm has generated, and what runs, against what the spec states. Where a patch of the user's has a say, the
 // result cannot be told without kubeadm, and is left to the comparison with the copy.
 
 const patchesFor = (part: Part, { patches }: SharedSettings): string =>
   JSON.stringify(patches.filter(({ target }) => target === part));
-
-const flagsOfContainer = ({ command = [], args = [] }: Partial<Container> = {}): Map<string, string> =>
-  flagsIn([...command, ...args]);
 
 function diffFlags(names: Iterable<string>, found: Map<string, string>, wanted: Map<string, string>): Difference[] {
   return [...new Set(names)]

@@ -1,6 +1,7 @@
 import type { Script } from "../render/shell";
 import { sh } from "../render/shell";
 import { STATIC_PODS } from "../spec/names";
+import type { Container } from "./kubectl";
 import { KUBERNETES, MANIFESTS } from "./places";
 import { pidsOf } from "./processes";
 
@@ -35,4 +36,8 @@ export function parseStaticPod(section: string): StaticPod {
 export function flagsIn(command: string[]): Map<string, string> {
   const pairs = command.flatMap((word) => [...word.matchAll(/^--([^=]+)=?(.*)$/gs)]);
   return new Map(pairs.map(([, name = "", value = ""]) => [name, value]));
+}
+
+export function flagsOfContainer({ command = [], args = [] }: Partial<Container> = {}): Map<string, string> {
+  return flagsIn([...command, ...args]);
 }
