@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { dirname } from "node:path";
 import { Api } from "../node/api";
 import { CHECKSUMS, describeBackup, ETCD_SNAPSHOT, PROVEN, pendingRestore, takeBackup } from "../node/backup";
+import { identityOf } from "../node/kubeadm";
 import { ETCD_PKI, RESTORE, SHARED_PKI } from "../node/places";
 import { writeRecord } from "../node/records";
 import { releaseOn } from "../node/release";
@@ -11,6 +12,8 @@ import { confirmData } from "../node/restore";
 import { tryBackup } from "../node/restore-trial";
 import type { Contents } from "../node/snapshot";
 import { METHODS } from "../node/snapshot";
+import { membershipOf } from "../node/stamp";
+import type { Survey } from "../node/survey";
 import { quote, sh } from "../render/shell";
 import type { Seen } from "../resources/machine";
 import { Run } from "../resources/run";
@@ -110,6 +113,18 @@ async function resetAll({ first, controlPlanes, resets }: RestorePlan, run: Run)
   await run.connect(first.host).run("put the backup in place", sh`mv -T ${DRAFT} ${RESTORE}; sync -f ${RESTORE}`);
 }
 
+/** The plan was made before the locks were held, so another run may have overtaken it. */
+async function lockAsPlanned(machines: Seen[], run: Run): Promise<void> {
+  const standing = (survey: Survey): string => `${membershipOf(survey)} ${identityOf(survey)} ${releaseOn(survey)}`;
+  for (const { host, survey } of sortedBy(machines, (each) => each.host.address))
+    if (standing(await run.freshLook(steps, false).survey(host)) !== standing(survey))
+      throw new Failure(
+        `${host.name}: it changed while the restore was being planned, so nothing was restored`,
+        "another run has joined, upgraded or reset it",
+        "run airlock restore again",
+      );
+}
+
 interface Prepared {
   host: Host;
   contents?: Contents;
@@ -120,9 +135,7 @@ async function prepare(spec: LocatedSpec, flags: RestoreFlags, command: string, 
   const plan = await planRestore(spec, flags, run);
   const { host } = plan.first;
   const connection = run.connect(host);
-  const touched = flags.yes ? [...plan.controlPlanes, ...plan.resets] : [plan.first];
-  for (const each of sortedBy(touched, ({ host: { address } }) => address))
-    await run.freshLook(steps, false).survey(each.host);
+  await lockAsPlanned(flags.yes ? [...plan.controlPlanes, ...plan.resets] : [plan.first], run);
   try {
     for (const each of plan.resets) await requireRoomForReset(run.connect(each.host));
     const [proof, contents] = await tryOut(spec, plan, connection);

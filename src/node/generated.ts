@@ -95,6 +95,16 @@ export function compareGenerated(node: string, settings: SharedSettings, survey:
   });
 }
 
+export function notRunning(node: string, part: Part): Finding {
+  return {
+    node,
+    disturbs: podDisturbance(part),
+    subject: `static pod ${part}`,
+    found: "not running",
+    wanted: "running",
+  };
+}
+
 /** The static pods as they run, where their manifests are in order. */
 export function compareStaticPods(node: string, parts: Part[], survey: Survey): Finding[] {
   return parts.flatMap((part): Finding[] => {
@@ -104,8 +114,7 @@ export function compareStaticPods(node: string, parts: Part[], survey: Survey): 
     const base = { node, disturbs: podDisturbance(part) };
     // These two exit whenever the API has been away, and are started again.
     const isPassing = part !== "etcd" && part !== "kube-apiserver" && isSecondHand(pod.lastLines);
-    if (!pod.command)
-      return isPassing ? [] : [{ ...base, subject: `static pod ${part}`, found: "not running", wanted: "running" }];
+    if (!pod.command) return isPassing ? [] : [notRunning(node, part)];
     return diffCommand(pod.command, containerIn(text)).map(({ setting, ...values }) => ({
       ...{ ...base, ...values },
       subject: `${manifestPath(part)} ${setting}, as running`,

@@ -95,7 +95,7 @@ export const cluster: Kind<ClusterInputs, ClusterOutputs, World> = {
     }
     const holders = holdersIn(found);
     const serving = holders.filter(({ host }) => views.has(host.name));
-    return { ...found, views, keyRefusals: await guardKeys(settings, holders, serving, [], look.run) };
+    return { ...found, views, keyRefusals: await guardKeys(settings, holders, serving, look.run) };
   },
 
   unseen: ({ unseen }) => unseen,

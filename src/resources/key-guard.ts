@@ -2,7 +2,6 @@ import type { StoredSecret } from "../node/encryption-keys";
 import { idOfKey, KEY_RECORD, keyChangeOn, keysOn, refuseEarlyKey, refuseKeyChange } from "../node/encryption-keys";
 import { writeRecord } from "../node/records";
 import { readStoredSecrets } from "../node/stored-secrets";
-import type { Survey } from "../node/survey";
 import type { ClusterSettings } from "../render/cluster-settings";
 import { fieldOf, hasUnknown } from "../spec/data";
 import type { Failure } from "../spec/failure";
@@ -18,37 +17,47 @@ export function knowsKeys(settings: ClusterSettings): boolean {
   return !hasUnknown([fieldOf(components, "apiServer"), patches, externalEtcd]);
 }
 
-/** Gives the reasons not to put the spec's keys on `holders`. Where a key would go, it reads etcd on any of `controlPlanes`. */
+interface KeyVerdict {
+  refusals: Failure[];
+  /** The spec's first key already opens stored Secrets, so it is being put back. */
+  isRepair: boolean;
+}
+
+/** Where a key would leave one of `holders`, it reads the Secrets from etcd, there or on any of `others`. */
+async function checkKeyChanges(
+  settings: ClusterSettings,
+  holders: Seen[],
+  others: Host[],
+  run: Run,
+): Promise<KeyVerdict> {
+  const { encryptionKeys: wanted } = settings.components.apiServer;
+  const changes = holders.flatMap(({ host, survey }) => keyChangeOn(host.name, settings, survey) ?? []);
+  const survey = holders[0]?.survey;
+  if (!survey || changes.length === 0) return { refusals: [], isRepair: false };
+  const keys = [...wanted, ...changes.flatMap(({ held }) => held)];
+  let stored: StoredSecret[] | undefined;
+  for (const host of [...holders.map((each) => each.host), ...others])
+    stored ??= await readStoredSecrets(run.connect(host), survey, keys).catch((error: unknown) =>
+      error instanceof Unreachable ? undefined : Promise.reject(error),
+    );
+  return {
+    refusals: changes.map((change) => refuseKeyChange(change, stored)).find((each) => each.length > 0) ?? [],
+    isRepair: (stored ?? []).some(({ keyName, openedBy }) => keyName === wanted[0]?.name && openedBy?.length),
+  };
+}
+
+/** Gives the reasons not to put the spec's keys on `holders`, of which those in `serving` have a running API server. */
 export async function guardKeys(
   settings: ClusterSettings,
   holders: Seen[],
   serving: Seen[],
-  controlPlanes: Host[],
   run: Run,
 ): Promise<Failure[]> {
   if (!knowsKeys(settings)) return [];
-  const { encryptionKeys: wanted } = settings.components.apiServer;
-  const changes = holders.flatMap(({ host, survey }) => keyChangeOn(host.name, settings, survey) ?? []);
-  const keys = [...wanted, ...changes.flatMap(({ held }) => held)];
-  let stored: StoredSecret[] | undefined;
-  const survey = holders[0]?.survey;
-  for (const host of survey && changes.length > 0 ? [...holders.map((each) => each.host), ...controlPlanes] : [])
-    stored ??= await readStoredSecrets(run.connect(host), survey as Survey, keys).catch((error: unknown) =>
-      error instanceof Unreachable ? undefined : Promise.reject(error),
-    );
-  const refusals = changes.map((change) => refuseKeyChange(change, stored)).find((each) => each.length > 0);
-  const isRepair =
-    changes.length > 0 && stored?.some(({ keyName, openedBy }) => keyName === wanted[0]?.name && openedBy?.length);
-  return (
-    refusals ??
-    (isRepair
-      ? []
-      : refuseEarlyKey(
-          settings.name,
-          wanted,
-          serving.map(({ survey }) => keysOn(survey)),
-        ))
-  );
+  const { refusals, isRepair } = await checkKeyChanges(settings, holders, [], run);
+  if (refusals.length > 0 || isRepair) return refusals;
+  const inUse = serving.map(({ survey }) => keysOn(survey));
+  return refuseEarlyKey(settings.name, settings.components.apiServer.encryptionKeys, inUse);
 }
 
 /** Under a control plane's lock, before its files change. */
@@ -58,7 +67,7 @@ export async function beforeKeyChange(
   controlPlanes: Host[],
   run: Run,
 ): Promise<void> {
-  raise(await guardKeys(settings, [seen], [], controlPlanes, run));
+  raise((await checkKeyChanges(settings, [seen], controlPlanes, run)).refusals);
   if (idOfKey(keysOn(seen.survey)[0]) !== idOfKey(settings.components.apiServer.encryptionKeys[0]))
     await run.connect(seen.host).run("note that its key changes", writeRecord(KEY_RECORD, { key: "" }));
 }

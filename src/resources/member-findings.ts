@@ -71,8 +71,8 @@ export function compareRunning(inputs: MemberInputs, survey: Survey, hasApi: boo
     ...Object.values(compareCertificates(inputs, survey, hasApi)).flat(),
     ...differs({
       node,
-      subject: "its last change",
-      found: readCheckpoint(survey) ? "cut short" : "finished",
+      subject: "the last pulumi up on this node",
+      found: readCheckpoint(survey) ? "interrupted" : "finished",
       wanted: "finished",
       disturbs: "kubelet restart",
       essential: true,

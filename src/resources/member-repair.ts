@@ -10,16 +10,11 @@ import { isReady, type NodeObject } from "../node/kubectl";
 import { renewKubelet } from "../node/renewal";
 import { type Survey, takeSurvey } from "../node/survey";
 import { INIT_CONFIG } from "../render/kubeadm";
-import { KUBELET } from "../render/runtime";
-import { sh } from "../render/shell";
 import type { Connection } from "../ssh/connection";
 import { compareCertificates, compareRelease, compareRunning, needsDrain, unregistered } from "./member-findings";
 import { type MemberInputs, type MemberStep, memberProbe, turnOf } from "./member-inputs";
 import { withRollback } from "./member-rollback";
-import { podProbes, switchOver } from "./member-switch";
-
-const restartKubelet = (connection: Connection): Promise<string> =>
-  connection.run("restart the kubelet", sh`systemctl restart ${KUBELET}`);
+import { podProbes, restartKubelet, switchOver } from "./member-switch";
 
 /** A kubelet that the API turns away, or that has seen later data than a restore has left, waits for no turn. */
 async function reconnect(

@@ -1,7 +1,7 @@
 import { Api, type Door } from "../node/api";
 import { blend } from "../node/blend";
 import { differs, type Finding } from "../node/finding";
-import { compareStaticPods, containerIn, manifestPath, outdatedParts, regenerate } from "../node/generated";
+import { compareStaticPods, containerIn, manifestPath, notRunning, outdatedParts, regenerate } from "../node/generated";
 import type { Restage } from "../node/generation";
 import { activate, activateButKubelet, readGeneration } from "../node/generation";
 import { ownApiProbe, type Probe, staticPodProbe } from "../node/health";
@@ -22,6 +22,9 @@ import type { Connection } from "../ssh/connection";
 import { compareCertificates, compareWithCopies } from "./member-findings";
 import { type MemberInputs, type MemberStep, turnOf } from "./member-inputs";
 import { compareMemberFiles, supplyFor, waitsForTurn } from "./membership";
+
+export const restartKubelet = (connection: Connection): Promise<string> =>
+  connection.run("restart the kubelet", sh`systemctl restart ${KUBELET}`);
 
 /** kubeadm has written some files anew, so the settings in them that the user has accepted are put back. */
 async function restoreAccepted(connection: Connection, findings: Finding[], before: Survey): Promise<void> {
@@ -105,10 +108,9 @@ export async function switchOver(
   if (!isActive(switched)) await activate(connection, generation, await takeSurvey(connection, false), step);
   if (node.role === "worker") return [];
   // After a pod has failed for a while, the kubelet waits up to five minutes before it tries again.
-  if (
-    [...before.staticPods.values()].some(({ command }) => !command) ||
-    due(step.judge(compareStaticPods(node.name, staticPodsOf(settings), before))).length > 0
-  )
-    await connection.run("restart the kubelet", sh`systemctl restart ${KUBELET}`);
+  const parts = staticPodsOf(settings);
+  const stopped = parts.filter((part) => before.staticPods.has(part) && !before.staticPods.get(part)?.command);
+  const stuck = [...stopped.map((part) => notRunning(node.name, part)), ...compareStaticPods(node.name, parts, before)];
+  if (due(step.judge(stuck)).length > 0) await restartKubelet(connection);
   return [ownApiProbe(connection), ...podProbes(inputs, await takeSurvey(connection, false), before, pods)];
 }

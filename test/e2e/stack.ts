@@ -141,3 +141,12 @@ export const readNote = (lab: Lab) =>
 export async function nodeUids(lab: Lab) {
   return (await kubectl(lab, "get", "nodes")).items.map(({ metadata }) => metadata.uid);
 }
+
+export async function airlockSucceeds(lab: Lab, args: string[], env?: Env) {
+  const { code, output } = await airlock(lab, args, env);
+  expect(code, output.slice(-5000)).toBe(0);
+  return output;
+}
+
+/** A command line for a control plane, with the etcdctl of the etcd that runs there. */
+export const ETCDCTL = `nsenter -t $(pgrep -x etcd) -m -p /usr/local/bin/etcdctl ${"--cacert ca.crt --cert peer.crt --key peer.key".replace(/\S+\.\S+/g, "/etc/kubernetes/pki/etcd/$&")}`;

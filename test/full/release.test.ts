@@ -4,7 +4,9 @@ import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import {
   airlock,
+  airlockSucceeds,
   apply,
+  ETCDCTL,
   editSpec,
   expectClean,
   expectReady,
@@ -35,11 +37,7 @@ const newKey = (name: string) => ({ name, secretKey: randomBytes(32).toString("b
 const [first, second] = [newKey("first"), newKey("second")];
 const ENCRYPTION = "/etc/airlock/kubeadm/api-server/encryption.yaml";
 
-async function ok(...args: string[]) {
-  const { code, output } = await airlock(lab, args);
-  expect(code, output.slice(-5000)).toBe(0);
-  return output;
-}
+const ok = (...args: string[]) => airlockSucceeds(lab, args);
 
 async function refused(...args: string[]) {
   const { code, output } = await airlock(lab, args);
@@ -53,8 +51,7 @@ const apiServer = () => on(lab, "cp1", "pgrep -x kube-apiserver");
 const secret = async () => atob((await kubectl(lab, "get", "secret/login")).data.password);
 
 function stored(name: string) {
-  const tls = "--cacert ca.crt --cert peer.crt --key peer.key".replace(/\S+\.\S+/g, "/etc/kubernetes/pki/etcd/$&");
-  const get = `nsenter -t $(pgrep -x etcd) -m -p /usr/local/bin/etcdctl ${tls} get /registry/secrets/default/${name}`;
+  const get = `${ETCDCTL} get /registry/secrets/default/${name}`;
   return on(lab, "cp1", `${get} --print-value-only | tr -cd '[:print:]'`);
 }
 

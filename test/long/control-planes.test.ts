@@ -4,6 +4,7 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import {
   airlock,
   DESTROY,
+  ETCDCTL,
   editSpec,
   expectClean,
   expectReady,
@@ -32,8 +33,7 @@ function list(names: string[], more: object = {}) {
 }
 
 async function etcdMembers(through: string) {
-  const tls = "--cacert ca.crt --cert peer.crt --key peer.key".replace(/\S+\.\S+/g, "/etc/kubernetes/pki/etcd/$&");
-  const listed = await on(lab, through, `nsenter -t $(pgrep -x etcd) -m -p /usr/local/bin/etcdctl ${tls} member list`);
+  const listed = await on(lab, through, `${ETCDCTL} member list`);
   return listed
     .split("\n")
     .map((line) => line.split(", ")[2])

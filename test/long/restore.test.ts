@@ -2,7 +2,9 @@ import { randomBytes } from "node:crypto";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import {
   airlock,
+  airlockSucceeds,
   apply,
+  ETCDCTL,
   editSpec,
   expectClean,
   expectReady,
@@ -22,11 +24,7 @@ let lab: Lab;
 let spec: Spec;
 const newKey = () => [{ name: "first", secretKey: randomBytes(32).toString("base64") }];
 
-async function ok(...args: string[]) {
-  const { code, output } = await airlock(lab, args);
-  expect(code, output.slice(-5000)).toBe(0);
-  return output;
-}
+const ok = (...args: string[]) => airlockSucceeds(lab, args);
 
 async function wanting(kubernetesVersion: string) {
   await lab.atVersions({ kubernetesVersion }, spec);
@@ -92,12 +90,10 @@ test.each([
 });
 
 test("the backup of an etcd that is full restores, and takes writes again", async () => {
-  const tls = "--cacert ca.crt --cert peer.crt --key peer.key".replace(/\S+\.\S+/g, "/etc/kubernetes/pki/etcd/$&");
-  const etcdctl = `nsenter -t $(pgrep -x etcd) -m -p /usr/local/bin/etcdctl ${tls}`;
   editSpec(lab, () => Object.assign(spec, { etcd: { extraArgs: { "quota-backend-bytes": 20_000_000 } } }), spec);
   await up(lab);
-  await on(lab, "cp1", `while head -c 700000 /dev/urandom | base64 | ${etcdctl} put filler; do :; done`);
-  expect(await on(lab, "cp1", `${etcdctl} alarm list`)).toContain("NOSPACE");
+  await on(lab, "cp1", `while head -c 700000 /dev/urandom | base64 | ${ETCDCTL} put filler; do :; done`);
+  expect(await on(lab, "cp1", `${ETCDCTL} alarm list`)).toContain("NOSPACE");
   await ok("backup", "--out", "full.tar.gz");
   await ok("restore", "--from", "full.tar.gz", "--yes");
   await writeNote(lab, "second");
