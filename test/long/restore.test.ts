@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { activitySince } from "../../src/node/checkpoint";
 import {
   airlock,
   airlockSucceeds,
@@ -11,6 +12,7 @@ import {
   fails,
   on,
   readNote,
+  succeeds,
   UP,
   up,
   writeNote,
@@ -22,6 +24,7 @@ import { eventually } from "../lab/wait";
 
 let lab: Lab;
 let spec: Spec;
+const SNAPSHOTS = "/var/lib/airlock/snapshots";
 const newKey = () => [{ name: "first", secretKey: randomBytes(32).toString("base64") }];
 
 const ok = (...args: string[]) => airlockSucceeds(lab, args);
@@ -46,6 +49,26 @@ beforeAll(async () => {
   });
 });
 afterAll(() => lab?.down());
+
+test.each([
+  ["has served", { "0.log": "Serving securely" }, true],
+  ["has not served", { "0.log": "starting" }, false],
+  ["has lost its first logs", { "3.log": "Error: error creating leases" }, true],
+  ["has lost its first logs, and exits over a flag", { "3.log": "Error: unknown flag: --x" }, false],
+])("an API server that %s is judged by its logs", async (_name, logs, mayHaveWritten) => {
+  const pod = "/var/log/pods/kube-system_kube-apiserver-w1_1";
+  for (const [name, text] of Object.entries(logs))
+    await on(lab, "w1", `mkdir -p ${pod}/kube-apiserver; echo '${text}' > ${pod}/kube-apiserver/${name}`);
+  const { apiServer } = await activitySince({ run: (_action, { text }) => on(lab, "w1", text) } as never);
+  await on(lab, "w1", `rm -r ${pod}`);
+  expect(apiServer).toBe(mayHaveWritten);
+});
+
+test("a backup is verified where programs may not run from /var", async () => {
+  await on(lab, "cp1", `mkdir -p ${SNAPSHOTS}; mount --bind -o noexec ${SNAPSHOTS} ${SNAPSHOTS}`);
+  expect(await ok("backup", "--out", "noexec.tar.gz")).toContain("It was verified");
+  await on(lab, "cp1", `umount ${SNAPSHOTS}`);
+});
 
 test.each([
   ["a flag that it does not know", "1.33.4", { "no-such-flag": true }, "unknown flag: --no-such-flag"],
@@ -89,6 +112,24 @@ test.each([
   await eventually("a clean preview", 30, () => expectClean(lab));
 });
 
+test("an upgrade that is tried again and again keeps the snapshot from before its first attempt", async () => {
+  const earlier = [1, 2, 3, 4].map((day) => `2001010${day}T000000Z-upgrade`);
+  await on(
+    lab,
+    "cp1",
+    `cd ${SNAPSHOTS}; real=$(ls -d *-upgrade); for name in ${earlier.join(" ")}; do cp -r $real $name; done; rm -r $real`,
+  );
+  await wanting("1.34.3");
+  const { deployment } = JSON.parse(await lab.must(["pulumi", "stack", "export"]));
+  await succeeds(lab, [...UP, "--target", deployment.resources.find(({ type }) => type.endsWith("Upgrade")).urn]);
+  expect((await on(lab, "cp1", `ls ${SNAPSHOTS}`)).split("\n")).toEqual([
+    ...earlier.toSpliced(1, 1),
+    expect.stringMatching(/-upgrade$/),
+  ]);
+  await wanting("1.33.4");
+  await up(lab);
+});
+
 test("the backup of an etcd that is full restores, and takes writes again", async () => {
   editSpec(lab, () => Object.assign(spec, { etcd: { extraArgs: { "quota-backend-bytes": 20_000_000 } } }), spec);
   await up(lab);
@@ -115,6 +156,12 @@ test("a backup that names a wrong key is not restored without the right one", as
 
 test("a restore moves the cluster to another address, and the command that it prints undoes it", async () => {
   editSpec(lab, () => spec.controlPlanes.splice(0, 1, { name: "cp1", address: lab.address("cp2") }), spec);
+  await on(lab, "cp2", "mkdir -p /var/lib/etcd; mount -t tmpfs -o size=100m tmpfs /var/lib/etcd");
+  expect((await airlock(lab, ["restore", "--from", "full.tar.gz", "--yes"])).output).toMatch(
+    /its disk would fill\s+cause: .* in \/var\/lib\/etcd/,
+  );
+  expect(await readNote(lab)).toBe("second");
+  await on(lab, "cp2", "umount /var/lib/etcd");
   const said = await ok("restore", "--from", "full.tar.gz", "--yes");
   expect(await readNote(lab)).toBe("first");
   await ok(.../To undo this restore, run: airlock (.*)/.exec(said)[1].split(" "));
