@@ -3,12 +3,13 @@ import { isText, textFile } from "../render/files";
 import { KUBELET } from "../render/runtime";
 import { RUNTIMES } from "../render/runtimes";
 import { sh } from "../render/shell";
-import { storageOf } from "../render/storage";
+import { isStorageSetting, storageOf } from "../render/storage";
 import { Failure, lastLines, messageOf } from "../spec/failure";
 import type { RuntimeKind } from "../spec/schema";
 import type { Connection } from "../ssh/connection";
 import { parsed } from "./content";
 import { Cri, CriError } from "./cri";
+import type { Finding } from "./finding";
 import type { Progress } from "./progress";
 import { waitUntilClear } from "./progress";
 import type { Survey } from "./survey";
@@ -31,6 +32,16 @@ export function movesStorage(kind: RuntimeKind, files: ManagedFile[], survey: Su
   const [running, next] = [(survey.started.get(units[0]) ?? survey.files).get(path)?.text, configIn(kind, files)?.text];
   const file: TextFile = { ...textFile(path, ""), format: kind === "docker" ? "json" : "toml" };
   return storageOf(parsed(file, running)) !== storageOf(parsed(file, next ?? survey.files.get(path)?.text));
+}
+
+/** A repair that moves the storage back needs a drain, as a move in the spec does. */
+export function withDrains(kind: RuntimeKind, findings: Finding[]): Finding[] {
+  const prefix = `${RUNTIMES[kind].config} `;
+  const isMove = ({ subject, disturbs }: Finding): boolean =>
+    disturbs === "runtime restart" &&
+    subject.startsWith(prefix) &&
+    isStorageSetting(subject.slice(prefix.length).replace(/, as running$/, ""));
+  return findings.map((finding) => (isMove(finding) ? { ...finding, disturbs: "drain" } : finding));
 }
 
 /** Stops the kubelet and removes every pod, while the runtime still knows them. */

@@ -3,11 +3,13 @@ const STORAGE =
 const DEFAULTS =
   /^"(\/var\/lib\/(containerd|docker|containers\/storage)|(\/var)?\/run\/(containerd|docker|containers\/storage)|overlay(fs|2)?|)"$/;
 
+export const isStorageSetting = (key: string): boolean => STORAGE.test(key);
+
 /** The settings that say where a runtime keeps its containers and images. Empty for its defaults. */
 export function storageOf(settings: Map<string, string> | undefined): string {
   return [...(settings ?? [])]
     .map(([key, value]): [string, string] => [key, value.replace(/(?<=.)\/+"$/, '"')])
-    .filter(([key, value]) => STORAGE.test(key) && !DEFAULTS.test(value))
+    .filter(([key, value]) => isStorageSetting(key) && !DEFAULTS.test(value))
     .map(([key, value]) => `${key}=${value}`)
     .sort()
     .join(" ");

@@ -1,12 +1,12 @@
-import { Api, type Door } from "../node/api";
-import { cordonedFor, drain, restartDaemons, uncordon } from "../node/drain";
+import { Api } from "../node/api";
+import { cordonedFor, restartDaemons, uncordon } from "../node/drain";
 import { endsWithin } from "../node/expiry";
 import { clearEarlier } from "../node/generation";
 import { awaitHealthy, ownApiProbe, type Probe } from "../node/health";
 import { due, isDisturbing } from "../node/judgement";
 import type { KubeClient } from "../node/kube-client";
 import { finishRelease } from "../node/kubeadm";
-import { isReady, type NodeObject } from "../node/kubectl";
+import type { NodeObject } from "../node/kubectl";
 import { renewKubelet } from "../node/renewal";
 import { type Survey, takeSurvey } from "../node/survey";
 import { INIT_CONFIG } from "../render/kubeadm";
@@ -15,6 +15,7 @@ import { compareCertificates, compareRelease, compareRunning, needsDrain, unregi
 import { type MemberInputs, type MemberStep, memberProbe, turnOf } from "./member-inputs";
 import { withRollback } from "./member-rollback";
 import { podProbes, restartKubelet, switchOver } from "./member-switch";
+import { drainIfPossible } from "./turn-drain";
 
 /** A kubelet that the API turns away, or that has seen later data than a restore has left, waits for no turn. */
 async function reconnect(
@@ -30,22 +31,6 @@ async function reconnect(
     await restartKubelet(connection);
   else return survey;
   return takeSurvey(connection, false);
-}
-
-/** Nothing can move off a node that is down, or that is the only one. */
-async function drainIfPossible(
-  { node, access }: MemberInputs,
-  controlPlanes: Door[],
-  step: MemberStep,
-): Promise<boolean> {
-  const api = await (node.role === "worker"
-    ? Api.await(controlPlanes, step)
-    : Api.find(controlPlanes).catch(() => undefined));
-  const nodes = (await api?.nodes()) ?? [];
-  if (!api || nodes.length < 2 || !nodes.some((each) => each.metadata.name === node.name && isReady(each)))
-    return false;
-  await drain(api, node.name, "upgrade", access.care.drainTimeout, step);
-  return true;
 }
 
 /** Brings a machine that is in the cluster to what is wanted, and waits until it is healthy. */
@@ -77,7 +62,7 @@ export async function repairMember(
 
   const isSwitching = due(findings).length > 0;
   const repair = async (wasReady: boolean): Promise<KubeClient> => {
-    const drained = needsDrain(inputs, survey) && (await drainIfPossible(inputs, turn.controlPlanes, step));
+    const drained = needsDrain(inputs, survey) && (await drainIfPossible(turn, inputs.access.care.drainTimeout, step));
     const change = async (): Promise<KubeClient> => {
       const probes: Probe[] = [];
       if (isSwitching) probes.push(...(await switchOver(connection, inputs, survey, step)));

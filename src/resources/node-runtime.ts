@@ -4,6 +4,7 @@ import type { NodeImage } from "../images/staging";
 import { hostUnits, type RuntimeChoice, refuseRuntime, refuseUnreadable } from "../node/adoption";
 import { readCheckpoint } from "../node/checkpoint";
 import { compareHost, strayFiles } from "../node/compare";
+import { uncordon } from "../node/drain";
 import { differs, type Finding } from "../node/finding";
 import { distrust, trustedMirrors } from "../node/former-mirrors";
 import {
@@ -29,7 +30,7 @@ import { programsIn, pruneStore, storeOf, unstaged } from "../node/programs";
 import { filesToWrite, repairHost, SET_ASIDE_FUNCTION, uninstall } from "../node/repair";
 import { addReviewer, compareReviewer, renderReviewer } from "../node/reviewer";
 import { changeRuntime } from "../node/runtime-change";
-import { movesStorage } from "../node/runtime-storage";
+import { movesStorage, withDrains } from "../node/runtime-storage";
 import { compareStamp, membershipOf, readStamp, refuseOtherStack, refuseRenaming, removeStamp } from "../node/stamp";
 import { type Survey, takeSurvey } from "../node/survey";
 import { comparePackages, installPackages, pendingPackages } from "../node/system-packages";
@@ -40,6 +41,7 @@ import { RUNTIMES, type RuntimeSettings } from "../render/runtimes";
 import { lines, sh } from "../render/shell";
 import { hasUnknown } from "../spec/data";
 import { Failure, raise } from "../spec/failure";
+import { DRAIN_SECONDS } from "../spec/names";
 import type { Architecture } from "../spec/schema";
 import type { Connection } from "../ssh/connection";
 import { NoApi } from "./gate";
@@ -47,6 +49,7 @@ import type { Kind, MachineAccess, MachineOutputs, Step } from "./kind";
 import { doorsOf, findLeaving, isOtherMachine, isSameMachine, predictMachine, stamp } from "./machine";
 import { supplyFor } from "./membership";
 import { programSupply } from "./program-relay";
+import { drainIfPossible } from "./turn-drain";
 import { TYPES } from "./types";
 
 export interface RuntimeInputs extends RuntimeSettings {
@@ -94,7 +97,7 @@ function compareInstalled(inputs: RuntimeInputs, inUse: Generation, survey: Surv
   } as const;
   return [
     ...compareKernel(node, survey),
-    ...compareHost(node, { ...config, units }, survey),
+    ...withDrains(inputs.kind, compareHost(node, { ...config, units }, survey)),
     ...compareReviewer(node, inputs.node.address, inputs.reviewerKey, survey),
     ...(silent ? [{ ...restart, found: "not answering" }] : []),
   ];
@@ -124,11 +127,16 @@ async function inTurn(
   );
   const turn = { name, role, controlPlanes, maxUnavailable: run.roster.maxUnavailable(cluster, name) ?? 1 };
   const passing = run.gate(cluster).pass(turn, step, async (wasReady) => {
+    const seconds = run.roster.careOf(cluster)?.drainTimeout ?? DRAIN_SECONDS;
+    const needsDrain = due(findings).some(({ disturbs }) => disturbs === "drain");
+    const drained = needsDrain && (await drainIfPossible(turn, seconds, step));
     step.status("repairing the runtime");
     await repair();
     // A kubelet that was not running may lack files that only its member resource restores.
     const hadKubelet = survey.units.get(KUBELET)?.state === "active";
-    if (wasReady && hadKubelet) await awaitHealthy(connection, controlPlanes, [nodeProbe(name, true)], step);
+    if (!drained && !(wasReady && hadKubelet)) return;
+    const api = await awaitHealthy(connection, controlPlanes, [nodeProbe(name, true)], step);
+    if (drained) await uncordon(api, name);
   });
   // A failure here would stop the run before the control planes, which come later, are repaired.
   await passing.catch((error: unknown) => {

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { STATIC_PODS } from "./names";
+import { DRAIN_SECONDS, STATIC_PODS } from "./names";
 import * as v from "./values";
 
 export const patchSchema = z.strictObject({
@@ -114,7 +114,7 @@ export const clusterFields = {
     })
     .prefault({}),
   /** Seconds that the pods of one node get to leave it. */
-  drainTimeout: v.seconds.min(1, "must be at least 1").default(300),
+  drainTimeout: v.seconds.min(1, "must be at least 1").default(DRAIN_SECONDS),
   /** The nodes that may be removed although they hold local volumes. */
   discardVolumesOn: z.array(v.name).default([]),
   /** The kubelet's flags, without their dashes. Prefer `kubelet`. */

@@ -52,3 +52,6 @@ export const SHARED_FORMAT = 1;
 
 /** The variable that holds the passphrase of a backup. */
 export const BACKUP_PASSPHRASE = "AIRLOCK_BACKUP_PASSPHRASE";
+
+/** The default of `drainTimeout`. */
+export const DRAIN_SECONDS = 300;

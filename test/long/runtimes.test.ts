@@ -6,6 +6,7 @@ import { Lab, type Spec } from "../lab/lab";
 import { checkPods } from "../lab/pods";
 import { debianVersions } from "../lab/sources/debian";
 import { criDockerdTarball, crioTarball, debianPackages, gentleRunc, runtimeVersions } from "../lab/upstream/runtimes";
+import { eventually } from "../lab/wait";
 
 // The tests of each group run in order, each from where the last one ended.
 
@@ -182,6 +183,29 @@ runtime_type = "io.containerd.runc.v2"
     lab.writeSpec(spec);
     await up(lab);
     await expectClean(lab);
+  });
+
+  test("the storage of CRI-O and Docker moves after a drain, and so does a repair that moves it back", async () => {
+    const proxies = () => Promise.all(["w1", "w2"].map((host) => on(lab, host, "pgrep -cx kube-proxy")));
+    editSpec(
+      lab,
+      (edited) => {
+        edited.workers[0].runtime.settings.crio.root = "/var/lib/moved/crio";
+        edited.workers[1].runtime.settings = { "data-root": "/var/lib/moved/again" };
+      },
+      structuredClone(spec),
+    );
+    const said = await up(lab);
+    for (const host of ["w1", "w2"]) expect(said).toContain(`draining ${host}`);
+    await eventually("one kube-proxy on each", 90, async () => expect(await proxies()).toEqual(["1", "1"]));
+
+    await on(lab, "w2", "sed -i s/again/by-hand/ /etc/docker/daemon.json; systemctl restart docker cri-docker");
+    expect(await succeeds(lab, ["preview"])).toMatch(
+      /daemon.json data-root\s+found: .*\s+wanted: .*\s+disturbs: drain/,
+    );
+    expect(await up(lab)).toContain("draining w2");
+    await eventually("one kube-proxy on each", 90, async () => expect(await proxies()).toEqual(["1", "1"]));
+    await eventually("a clean preview", 60, () => expectClean(lab));
   });
 
   test("a node cannot change its runtime in place", async () => {

@@ -10,6 +10,7 @@ import { PROXY_PODS, proxyProbe } from "../../src/node/proxy-probe";
 import { filesToWrite } from "../../src/node/repair";
 import { confirmData } from "../../src/node/restore";
 import { tryBackup } from "../../src/node/restore-trial";
+import { withDrains } from "../../src/node/runtime-storage";
 import { flatten } from "../../src/node/settings";
 import { diffStaticPod } from "../../src/node/stated-settings";
 import { runStep } from "../../src/node/steps";
@@ -292,6 +293,24 @@ test("a runtime's storage moves with its folders and drivers, and not with a def
   expect([...moving, ...staying].map((settings) => storageOf(flatten(settings)) !== "")).toEqual([
     ...moving.map(() => true),
     ...staying.map(() => false),
+  ]);
+});
+
+test("a repair drains the node only where the runtime runs with its storage elsewhere", () => {
+  const [file] = dockerFiles({ sandboxImage: "pause:1", settings: { "data-root": "/srv", debug: true } });
+  const edited = file.text.replace("/srv", "/opt").replace(/"debug": true/, '"debug": false');
+  const disruptions = (onDisk: string, running: string) => {
+    const units = new Map([["docker.service", { state: "active" }]]);
+    const started = new Map([["docker.service", new Map([[file.path, { text: running }]])]]);
+    const findings = compareFile("w1", { ...file, mode: "600" }, surveyOf({ [file.path]: onDisk }, { units, started }));
+    return withDrains("docker", findings)
+      .map(({ disturbs }) => disturbs)
+      .sort();
+  };
+  expect([disruptions(edited, edited), disruptions(file.text, edited), disruptions(edited, file.text)]).toEqual([
+    ["drain", "runtime restart"],
+    ["drain", "runtime restart"],
+    ["nothing", "nothing"],
   ]);
 });
 

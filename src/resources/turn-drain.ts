@@ -1,0 +1,20 @@
+import { Api } from "../node/api";
+import { drain } from "../node/drain";
+import { isReady } from "../node/kubectl";
+import type { Progress } from "../node/progress";
+import type { Turn } from "./disruption";
+
+/** Drains a node that stays in the cluster. Nothing can move off one that is down, or that is the only one. */
+export async function drainIfPossible(
+  { name, role, controlPlanes }: Turn,
+  seconds: number,
+  progress: Progress,
+): Promise<boolean> {
+  const api = await (role === "worker"
+    ? Api.await(controlPlanes, progress)
+    : Api.find(controlPlanes).catch(() => undefined));
+  const nodes = (await api?.nodes()) ?? [];
+  if (!api || nodes.length < 2 || !nodes.some((each) => each.metadata.name === name && isReady(each))) return false;
+  await drain(api, name, "upgrade", seconds, progress);
+  return true;
+}
