@@ -119,7 +119,9 @@ export async function takeBackup(
   progress: Progress,
 ): Promise<{ folder: string; manifest: BackupManifest }> {
   const takenAt = new Date(timeOn(survey)).toISOString();
-  const name = `${takenAt.replace(/[-:]|\.\d+/g, "")}-${options.occasion}`;
+  // Only `airlock backup` runs with no lock, so only two of those can start in the same second.
+  const unique = options.occasion === "backup" ? `-${randomUUID().slice(0, 8)}` : "";
+  const name = `${takenAt.replace(/[-:]|\.\d+/g, "")}${unique}-${options.occasion}`;
   const [folder, draft] = [`${SNAPSHOTS}/${name}`, `${SNAPSHOTS}/.new-${randomUUID()}`];
   await connection.run(
     "make a folder for a snapshot",

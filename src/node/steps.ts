@@ -13,6 +13,7 @@ import { type Progress, waitUntilClear } from "./progress";
 /** systemd runs one unit of a name at a time, so steps never overlap. */
 const UNIT = "airlock-step.service";
 const LONGEST_STEP_SECONDS = 1800;
+const START_TRIES = 5;
 const RECONNECT_SECONDS = 120;
 /** The exit code of a step that systemd has stopped. */
 const STOPPED = 143;
@@ -36,6 +37,28 @@ export async function awaitIdle(connection: Shell, progress: Progress): Promise<
 /** Only the name of the phase: kubeadm's own lines can hold tokens. */
 const phaseIn = (line: string = ""): string | undefined => /^\[([a-z/-]+)\]/.exec(line)?.[1];
 
+/** A backup takes no lock, so its step may start between the wait for an idle host and this one's start. */
+async function startStep(
+  connection: Shell,
+  title: string,
+  folder: string,
+  { text }: Script,
+  progress: Progress,
+): Promise<void> {
+  for (let tries = START_TRIES; tries > 0; tries--) {
+    await awaitIdle(connection, progress);
+    progress.status(title);
+    const mayRetry = tries > 1 ? sh`systemctl is-active --quiet ${UNIT}` : sh`false`;
+    const output = await connection.run(
+      `start ${title}`,
+      sh`mkdir -p ${folder}
+printf %s ${text} > ${folder}/script
+systemd-run --quiet --collect --unit ${UNIT} -p ${`RuntimeMaxSec=${LONGEST_STEP_SECONDS}`} /bin/sh ${folder}/script || { rm -rf ${folder}; ${mayRetry} || exit 1; echo busy; }`,
+    );
+    if (output.trim() !== "busy") return;
+  }
+}
+
 /**
  * Runs a script detached, one at a time on a host, so that a lost connection neither kills nor repeats it.
  * systemd ends it at its deadline, even if this run has gone by then.
@@ -48,8 +71,6 @@ export async function runStep(
   /** Throws when the step cannot succeed, which then is stopped. */
   watch?: () => Promise<void>,
 ): Promise<StepResult> {
-  await awaitIdle(connection, progress);
-  progress.status(title);
   const folder = `${RUN}/steps/${randomUUID()}`;
   const detached = sh`exec > ${folder}/log 2>&1
 trap 'echo $? > ${folder}/exit; rm -f ${folder}/script' EXIT
@@ -57,12 +78,7 @@ trap 'exit ${STOPPED}' TERM
 ${PRELUDE}
 umask 022
 ${script}`;
-  await connection.run(
-    `start ${title}`,
-    sh`mkdir -p ${folder}
-printf %s ${detached.text} > ${folder}/script
-systemd-run --quiet --collect --unit ${UNIT} -p ${`RuntimeMaxSec=${LONGEST_STEP_SECONDS}`} /bin/sh ${folder}/script || { rm -rf ${folder}; exit 1; }`,
-  );
+  await startStep(connection, title, folder, detached, progress);
 
   // The unit's name passes to the next step, so the exit code is asked for first.
   const poll = sh`for _ in 1 2 3 4 5 6 7 8 9 10; do [ -s ${folder}/exit ] && break; sleep 0.1; done

@@ -64,6 +64,11 @@ test.each([
   expect(apiServer).toBe(mayHaveWritten);
 });
 
+test("backups that start at the same moment take turns on the host", async () => {
+  const said = await Promise.all([1, 2, 3].map((count) => ok("backup", "--out", `rival-${count}.tar.gz`)));
+  expect(said).toEqual(said.map(() => expect.stringContaining("It was verified")));
+});
+
 test("a backup is verified where programs may not run from /var", async () => {
   await on(lab, "cp1", `mkdir -p ${SNAPSHOTS}; mount --bind -o noexec ${SNAPSHOTS} ${SNAPSHOTS}`);
   expect(await ok("backup", "--out", "noexec.tar.gz")).toContain("It was verified");
