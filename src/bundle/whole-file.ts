@@ -1,5 +1,6 @@
 import { createWriteStream } from "node:fs";
 import { rename, rm } from "node:fs/promises";
+import { basename } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { codeOf, Failure } from "../spec/failure";
 
@@ -11,6 +12,14 @@ export function diskFailure(error: unknown, path: string): unknown {
   if (code !== "ENOSPC" && code !== "EDQUOT") return error;
   return new Failure(`cannot write ${path}`, "the disk is full", "free some space, and run the command again");
 }
+
+const FOLDER_FAULTS: Record<string, string> = {
+  ENOENT: "its folder does not exist",
+  ENOTDIR: "its folder is a file",
+  EACCES: "you may not write in its folder",
+  EPERM: "you may not write in its folder",
+  EROFS: "its disk is read-only",
+};
 
 /** Replaces a file in one step, so that an interrupted run leaves the old one. */
 export async function writeWhole(
@@ -25,7 +34,12 @@ export async function writeWhole(
     await pipeline(bytes, createWriteStream(draft, { mode, flush: true }));
     await rename(draft, file);
   } catch (error) {
-    await rm(draft, { force: true });
+    // The content's source may fail with the same codes.
+    const fault =
+      (error as NodeJS.ErrnoException).path?.endsWith(basename(draft)) && FOLDER_FAULTS[codeOf(error) ?? ""];
+    // Where the draft could not be made, removing it fails too.
+    await rm(draft, { force: true }).catch(() => {});
+    if (fault) throw new Failure(`cannot write ${file}`, fault, "correct that, or name another place");
     throw diskFailure(error, file);
   }
 }

@@ -5,6 +5,8 @@ import { identityOf } from "../node/kubeadm";
 import type { Method } from "../node/snapshot";
 import { METHODS } from "../node/snapshot";
 import { membershipOf, readStamp } from "../node/stamp";
+import { flagsIn } from "../node/static-pods";
+import type { Survey } from "../node/survey";
 import type { Seen } from "../resources/machine";
 import { valueAt } from "../spec/data";
 import { Failure, requireFormat } from "../spec/failure";
@@ -82,4 +84,22 @@ export function refuseStranger(name: string, { identity }: BackupManifest, { hos
 export function isStranded(endpoint: string, { identity }: BackupManifest, { survey }: Seen): boolean {
   const known = readStamp(survey, "member")?.fixed?.endpoint ?? endpoint;
   return membershipOf(survey) === "joined" && (identityOf(survey) !== identity || known !== endpoint);
+}
+
+const SECTIONS = {
+  "kube-apiserver": "apiServer",
+  "kube-controller-manager": "controllerManager",
+  "kube-scheduler": "scheduler",
+  etcd: "etcd",
+} as const;
+
+/** The spec's flags that none of the running static pods has. Nothing is known of a pod that runs nowhere. */
+export function untriedFlags(spec: ClusterSpec, surveys: Survey[]): string[] {
+  return Object.entries(SECTIONS).flatMap(([pod, section]) => {
+    const commands = surveys.map(({ staticPods }) => staticPods.get(pod)?.command);
+    const running = commands.flatMap((command) => (command ? [flagsIn(command)] : []));
+    return Object.entries(spec[section].extraArgs)
+      .filter(([name, value]) => running.length > 0 && !running.some((flags) => flags.get(name) === String(value)))
+      .map(([name]) => `${section}.extraArgs.${name}`);
+  });
 }

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { openBundle } from "../bundle/bundle";
 import { fromLock } from "../bundle/lock-file";
 import { clusterPackages } from "../images/packages";
@@ -14,13 +15,14 @@ import { isAt } from "../spec/addresses";
 import type { LocatedSpec } from "../spec/cluster-file";
 import { sortedBy } from "../spec/data";
 import { Failure, raise } from "../spec/failure";
+import { expandPath } from "../spec/paths";
 import { projectFileIn } from "../spec/project-file";
 import type { Host } from "../ssh/host";
 import { bestOf } from "./backup";
 import type { BackupSource } from "./backup-source";
 import { fromFile, fromHost } from "./backup-source";
 import { askPulumi } from "./pulumi";
-import { isStranded, refuseBackup, refuseStranger } from "./restore-checks";
+import { isStranded, refuseBackup, refuseStranger, untriedFlags } from "./restore-checks";
 import type { StackMachines } from "./stack-machines";
 import { machinesIn } from "./stack-machines";
 import { note } from "./terminal";
@@ -46,6 +48,8 @@ export interface RestorePlan {
   /** The control plane whose data is saved before it is replaced. */
   replaced?: Seen;
   absentWorkers: Failure[];
+  /** What the spec gives the control plane, and the running cluster does not have. */
+  untried: string[];
 }
 
 function readStack({ stack, cwd, up }: RestoreFlags): StackMachines {
@@ -109,6 +113,14 @@ export async function planRestore(spec: LocatedSpec, flags: RestoreFlags, run: R
   const [, name, folder = ""] = /^([a-z0-9.-]+):(\/.*)$/s.exec(flags.from) ?? [];
   const known = [...site.hosts, ...state.machines].map(({ host }) => host);
   const holder = known.find((host) => host.name === name);
+  if (name && !holder && !existsSync(expandPath(flags.from)))
+    throw new Failure(
+      `cannot read the backup ${flags.from}`,
+      `neither the spec nor the stack has a machine ${name}, and there is no such file`,
+      `name one of the control planes: ${hostsOf("control-plane")
+        .map((host) => host.name)
+        .join(", ")}`,
+    );
   const source = await (holder
     ? fromHost(flags.from, run.connect(holder), folder)
     : fromFile(flags.from, flags.identity));
@@ -134,10 +146,17 @@ export async function planRestore(spec: LocatedSpec, flags: RestoreFlags, run: R
   const first = serving ?? planes.seen.find(({ host }) => host.name === source.node) ?? (planes.seen[0] as Seen);
   await checkMeans(spec, site, [...planes.seen, ...workers.seen], state.stack, run);
   const replaced = flags.snapshot ? bestOf(holdersIn({ seen: inUse })) : undefined;
-  return { source, first, controlPlanes: planes.seen, resets, replaced, absentWorkers: workers.unseen };
+  const untried = untriedFlags(
+    spec,
+    inUse.map(({ survey }) => survey),
+  );
+  return { source, first, controlPlanes: planes.seen, resets, replaced, absentWorkers: workers.unseen, untried };
 }
 
-export function describePlan({ source, first, resets, replaced, absentWorkers }: RestorePlan, proof: string): string {
+export function describePlan(
+  { source, first, resets, replaced, absentWorkers, untried }: RestorePlan,
+  proof: string,
+): string {
   const { manifest } = source;
   const isOther = resets.some(({ survey }) => (identityOf(survey) ?? manifest.identity) !== manifest.identity);
   const names = resets.map(({ host }) => host.name).join(", ");
@@ -148,6 +167,8 @@ export function describePlan({ source, first, resets, replaced, absentWorkers }:
     replaced && `A snapshot of the cluster as it is now is taken first, on ${replaced.host.name}.`,
     names && `These are reset, and what they hold is set aside: ${names}.`,
     `pulumi up then builds ${first.host.name} from the backup, and joins the others.`,
+    untried.length > 0 &&
+      `WARNING: the running cluster does not have these settings of the spec: ${untried.join(", ")}. A restore cannot roll a wrong one back, so try them with pulumi up first, or take them out.`,
     ...absentWorkers.map(
       ({ what }) => `${what}. pulumi up will fail for that worker: run it again when the worker is back.`,
     ),

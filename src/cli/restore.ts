@@ -2,7 +2,17 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { dirname } from "node:path";
 import { Api } from "../node/api";
-import { CHECKSUMS, describeBackup, ETCD_SNAPSHOT, PROVEN, pendingRestore, takeBackup } from "../node/backup";
+import type { BegunRestore } from "../node/backup";
+import {
+  BEGUN_RESTORE,
+  begunRestore,
+  CHECKSUMS,
+  describeBackup,
+  ETCD_SNAPSHOT,
+  PROVEN,
+  pendingRestore,
+  takeBackup,
+} from "../node/backup";
 import { identityOf } from "../node/kubeadm";
 import { ETCD_PKI, RESTORE, SHARED_PKI } from "../node/places";
 import { writeRecord } from "../node/records";
@@ -89,7 +99,7 @@ async function saveReplaced(
     if (!isListed) await (await fromHost(folder, connection, folder)).copyTo(run.connect(first), folder);
     const from = `${(isListed ? host : first).name}:${folder}`;
     note(`The cluster as it was is in ${from}. ${describeBackup(manifest)}`.trim());
-    return `To undo this restore, run: ${command} --from ${from} --yes`;
+    return `${command} --from ${from} --yes`;
   } catch (error) {
     if (!(error instanceof Failure) || error instanceof Unreachable) throw error;
     if (survey.cluster)
@@ -104,13 +114,17 @@ async function saveReplaced(
 }
 
 /** The backup counts as waiting only when all machines are reset. */
-async function resetAll({ first, controlPlanes, resets }: RestorePlan, run: Run): Promise<void> {
+async function resetAll({ first, controlPlanes, resets }: RestorePlan, begun: BegunRestore, run: Run): Promise<void> {
   for (const { host } of controlPlanes) await run.connect(host).run("clear an earlier restore", sh`rm -rf ${RESTORE}`);
+  await run.connect(first.host).run("note that a restore has begun", writeRecord(BEGUN_RESTORE, begun));
+  note(`If this is interrupted before pulumi up starts, run it again: ${begun.again}`);
   const results = await Promise.allSettled(resets.map(({ host }) => resetMember(run.connect(host), steps)));
   const failed = results.flatMap((each) => (each.status === "rejected" ? messageOf(each.reason) : []));
   if (failed.length > 0)
     throw new Failure("not every machine was reset", failed.join("\n"), "correct that, and run airlock restore again");
-  await run.connect(first.host).run("put the backup in place", sh`mv -T ${DRAFT} ${RESTORE}; sync -f ${RESTORE}`);
+  await run
+    .connect(first.host)
+    .run("put the backup in place", sh`rm -r ${RESTORE}; mv -T ${DRAFT} ${RESTORE}; sync -f ${RESTORE}`);
 }
 
 /** The plan was made before the locks were held, so another run may have overtaken it. */
@@ -141,9 +155,14 @@ async function prepare(spec: LocatedSpec, flags: RestoreFlags, command: string, 
     const [proof, contents] = await tryOut(spec, plan, connection);
     if (!flags.yes) throw new Failure(`${describePlan(plan, proof)}\nNothing was changed. Add --yes to go ahead.`);
     note(describePlan(plan, proof));
-    const undo = plan.replaced && (await saveReplaced(spec, plan.replaced, host, run, command));
+    // What an interrupted restore has reset is only in the snapshot that it took.
+    const back = plan.replaced
+      ? await saveReplaced(spec, plan.replaced, host, run, command)
+      : plan.controlPlanes.map(({ survey }) => begunRestore(survey)?.undo).find(Boolean);
+    const undo = back && `To undo this restore, run: ${back}`;
     if (undo) note(undo);
-    await resetAll(plan, run);
+    const source = ["--from", flags.from, ...(flags.identity ? ["--identity", flags.identity] : [])];
+    await resetAll(plan, { again: `${command} ${source.map(quote).join(" ")} --yes`, undo: back }, run);
     return { host, contents, undo };
   } catch (error) {
     await connection.attempt(sh`rm -rf ${DRAFT}`).catch(() => {});

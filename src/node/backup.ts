@@ -70,6 +70,18 @@ export const hasEtcd = (survey: Survey): boolean => survey.files.has(manifestPat
 export const pendingRestore = (survey: Survey): BackupManifest | undefined =>
   readRecord<BackupManifest>(survey, `${RESTORE}/${MANIFEST}`, BACKUP_FORMAT);
 
+/** On the control plane that a backup is meant for, from the first reset until the backup is in place. */
+export const BEGUN_RESTORE = `${RESTORE}/begun.json`;
+
+export interface BegunRestore {
+  /** The commands that finish it, and that undo it. */
+  again: string;
+  undo?: string;
+}
+
+export const begunRestore = (survey: Survey): BegunRestore | undefined =>
+  readRecord<BegunRestore>(survey, BEGUN_RESTORE);
+
 export function describeBackup({ method, contents }: BackupManifest): string {
   if (!method) return "";
   const proof = contents
@@ -170,7 +182,7 @@ export function refuseBackupKeys(needed: BackupManifest["encryptionKeys"], keys:
       ([name]) =>
         new Failure(
           "the backup does not fit the spec",
-          `its Secrets may be stored with the key ${name}, which the spec lacks`,
+          `its Secrets may be stored with the key ${name}, which ${keys.some((key) => key.name === name) ? "has another value in the spec" : "the spec lacks"}`,
           "put it into apiServer.encryptionKeys; the backup has it in encryption.yaml",
         ),
     );

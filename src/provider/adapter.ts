@@ -149,7 +149,9 @@ export class Adapter {
     if (stale.length > 0) changes.push(["renewal", "update"]);
     const stamp = seen && kind.stampIn?.(seen.world);
     if (stamp && stamp.id !== stored.id && !replace) {
-      progress.warn(`${stamp.node}: another state of ${stamp.stack} has stamped it, so pulumi up takes it back.`);
+      progress.warn(
+        `${stamp.node}: an interrupted run or another state of ${stamp.stack} has stamped it, so pulumi up takes it back.`,
+      );
       changes.push(["stamp", "update"]);
     }
     return { changes, replace, deleteBeforeReplace: replace && kind.deleteBeforeReplace === true };

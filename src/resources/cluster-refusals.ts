@@ -1,4 +1,4 @@
-import { pendingRestore, refuseBackupKeys } from "../node/backup";
+import { BEGUN_RESTORE, begunRestore, pendingRestore, refuseBackupKeys } from "../node/backup";
 import { refuseWrongClock } from "../node/expiry";
 import { identityOf } from "../node/kubeadm";
 import { isUntouched, refusePlainCluster } from "../node/plain-cluster";
@@ -18,9 +18,29 @@ type Before = Old<ClusterInputs, ClusterOutputs>;
 
 const addressesOf = (inputs: ClusterInputs): string[] => inputs.controlPlanes.map(({ address }) => address);
 
+/** With no state, nothing else would keep an empty cluster from taking the place of the one that was being restored. */
+function refuseHalfRestored(name: string, { seen }: World): Failure[] {
+  return seen.flatMap(({ host, survey }) => {
+    const begun = begunRestore(survey);
+    if (!begun) return [];
+    const ways = [
+      `to finish it, run: ${begun.again}`,
+      begun.undo && `to undo it, run: ${begun.undo}`,
+      `to give it up, remove ${BEGUN_RESTORE} on ${host.name}`,
+    ];
+    return new Failure(
+      `${name}: a restore was interrupted`,
+      "it has reset the control planes, and the backup is not yet in place",
+      ways.filter(Boolean).join("\n"),
+    );
+  });
+}
+
 function refuseIdentity(inputs: ClusterInputs, world: World, identity: string | undefined): Failure[] {
   const { name } = inputs.settings;
   const holders = holdersIn(world);
+  const halfRestored = holders.length === 0 ? refuseHalfRestored(name, world) : [];
+  if (halfRestored.length > 0) return halfRestored;
   if (identity && holders.length === 0 && world.unseen.length === 0) {
     return [
       new Failure(

@@ -75,7 +75,9 @@ async function restore(
   const restored = holdersIn(world).includes(restorer) ? restorer : await initFirst(inputs, world, step);
   const connection = step.run.connect(restorer.host);
   const api = await awaitHealthy(connection, [connection], [], step);
-  await confirmData(api, connection.name, provenContents(restorer.survey));
+  const contents = provenContents(restorer.survey);
+  await confirmData(api, connection.name, contents);
+  if (contents) step.info(`${connection.name}: it serves the backup's data, which has ${contents.keys} keys`);
   await afterInit(api, pendingRestore(restorer.survey)?.fixed.endpoint !== settings.endpoint);
   return { ...outputsOf(settings, restored), epoch: randomUUID() };
 }

@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { once } from "node:events";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { activitySince } from "../../src/node/checkpoint";
 import {
@@ -157,6 +158,32 @@ test("a backup that names a wrong key is not restored without the right one", as
     /no key of the spec opens .*default\/login/,
   );
   lab.writeSpec(spec);
+});
+
+test("a dry run names a machine that is mistyped, and a flag that has never run", async () => {
+  expect((await airlock(lab, ["restore", "--from", `cp9:${SNAPSHOTS}/x`])).output).toMatch(
+    /has a machine cp9[\s\S]*control planes: cp1/,
+  );
+  const dryRun = async () => (await airlock(lab, ["restore", "--from", "full.tar.gz"])).output;
+  lab.writeSpec({ ...spec, scheduler: { extraArgs: { "no-such-flag": 1 } } });
+  expect(await dryRun()).toContain("these settings of the spec: scheduler.extraArgs.no-such-flag. ");
+  lab.writeSpec(spec);
+  expect(await dryRun()).not.toContain("WARNING");
+});
+
+test("after Ctrl-C in a restore's reset, up names the command that finishes it, and the undo is not lost", async () => {
+  const child = lab.spawn(["airlock", "restore", "--from", "full.tar.gz", "--yes"], { stdio: "ignore" });
+  await on(lab, "cp1", "timeout 120 sh -c 'while [ -f /etc/kubernetes/manifests/etcd.yaml ]; do sleep 0.05; done'");
+  child.kill("SIGINT");
+  await once(child, "close");
+  const refusal = await fails(lab, UP);
+  expect(refusal).toContain("restore: a restore was interrupted");
+  const commandTo = (purpose: string) => new RegExp(`to ${purpose} it, run: airlock (.*)`).exec(refusal)[1];
+  const said = await ok(...commandTo("finish").split(" "));
+  expect(await readNote(lab)).toBe("first");
+  expect(said).toContain(`To undo this restore, run: airlock ${commandTo("undo")}`);
+  await ok(...commandTo("undo").split(" "));
+  expect(await readNote(lab)).toBe("second");
 });
 
 test("a restore moves the cluster to another address, and the command that it prints undoes it", async () => {

@@ -115,4 +115,7 @@ test("a backup fits a spec with another endpoint or patch release, and none that
     "it is of Kubernetes 1.34.0, and the spec says 1.33.4",
     "its Secrets may be stored with the key one, which the spec lacks",
   ]);
+  expect(causes({ apiServer: { encryptionKeys: [{ name: "one", secretKey: `${"B".repeat(42)}A=` }] } })).toEqual([
+    "its Secrets may be stored with the key one, which has another value in the spec",
+  ]);
 });
