@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { minorOf } from "../images/upgrade-path";
 import { BACKUP_FORMAT, type BackupManifest, refuseBackupKeys } from "../node/backup";
+import { refuseRestoreElsewhere } from "../node/cluster-data";
 import { identityOf } from "../node/kubeadm";
 import type { Method } from "../node/snapshot";
 import { METHODS } from "../node/snapshot";
@@ -47,7 +48,7 @@ export function parseManifest(text: string, from: string): BackupManifest {
 /** The endpoint may differ, and so may the machines. */
 export function refuseBackup(
   spec: ClusterSpec,
-  { fixed, kubernetesVersion, encryptionKeys }: BackupManifest,
+  { fixed, kubernetesVersion, encryptionKeys, hasEtcd }: BackupManifest,
 ): Failure[] {
   const refusal = (cause: string, fix: string): Failure => new Failure("the backup does not fit the spec", cause, fix);
   const stated = { ...spec, etcd: spec.externalEtcd ? "external" : "stacked" };
@@ -67,6 +68,7 @@ export function refuseBackup(
         ]
       : []),
     ...refuseBackupKeys(encryptionKeys, spec.apiServer.encryptionKeys),
+    ...(hasEtcd ? refuseRestoreElsewhere(spec) : []),
   ];
 }
 

@@ -139,8 +139,13 @@ export const OVERTAKEN = 75;
  */
 export function restoreCheckpoint({ kept, unless }: RollbackPlan): Script {
   const parts = PARTS.filter((part) => !kept.has(part));
-  const end = (pod: Part): Script =>
-    sh`if [ "$(cat ${manifestPath(pod)} 2>/dev/null)" != "$(cat ${FILES + manifestPath(pod)} 2>/dev/null)" ]; then ${endPods([pod], 3)}; fi`;
+  const end = (pod: Part): Script => {
+    // An API server keeps what it has cached from another etcd.
+    const paths = [pod, ...(pod === "kube-apiserver" && !kept.has("etcd") ? (["etcd"] as const) : [])].map(
+      manifestPath,
+    );
+    return sh`if [ "$(cat ${paths} 2>/dev/null)" != "$(cat ${paths.map((path) => FILES + path)} 2>/dev/null)" ]; then ${endPods([pod], 3)}; fi`;
+  };
   return lines(
     sh`[ -f ${RECORD} ]; systemctl stop ${KUBELET}; (trap 'systemctl start ${KUBELET}' EXIT`,
     parts

@@ -4,6 +4,7 @@ import { STATIC_PODS } from "../spec/names";
 import { Unreachable } from "../ssh/host";
 import type { Shell } from "../ssh/shell";
 import { Api, type ApiOf, type Door } from "./api";
+import { servesEmptyCluster } from "./cluster-data";
 import { eventsOf, troubleOn } from "./diagnosis";
 import type { KubeClient } from "./kube-client";
 import {
@@ -71,6 +72,18 @@ export function ownApiProbe(controlPlane: Shell): Probe {
   return async () => {
     const { code } = await new Api(controlPlane).attempt(["get", "--request-timeout=5s", "--raw", "/readyz"]);
     return code === 0 ? undefined : `the API server on ${controlPlane.name} is not ready`;
+  };
+}
+
+/** One that is starting forbids everything for a moment, so it is asked twice. */
+export function ownDataProbe(controlPlane: Shell): Probe {
+  return async () => {
+    if (!(await servesEmptyCluster(controlPlane)) || !(await servesEmptyCluster(controlPlane))) return undefined;
+    throw new Certain(
+      `${controlPlane.name}: its API server no longer serves the cluster's data`,
+      "what kubeadm stored is missing or forbidden, so the new settings lead to an empty etcd, or turn off RBAC; the data is still where it was",
+      "correct the patches, apiServer.extraArgs or externalEtcd; then run pulumi up again",
+    );
   };
 }
 

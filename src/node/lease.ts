@@ -1,6 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { GATE_LEASE } from "../render/pool-login";
 import { Failure } from "../spec/failure";
+import { Api } from "./api";
+import { servesEmptyCluster } from "./cluster-data";
 import type { KubeClient } from "./kube-client";
 import { type KubeObject, LEASES } from "./kubectl";
 import { type Progress, waitUntilClear } from "./progress";
@@ -62,6 +64,8 @@ export class Lease {
       const api = await this.findApi();
       const lease = await api?.get<LeaseObject>(`lease/${GATE_LEASE}`);
       const other = lease?.spec.holderIdentity;
+      // The Lease is with the cluster's data, and a run that stopped here would not roll back.
+      if (!lease && api instanceof Api && (await servesEmptyCluster(api.connection))) return;
       if (api && other === this.holder) await this.write(api, lease, holder);
       else if (api && holder)
         this.onLoss(

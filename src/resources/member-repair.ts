@@ -2,7 +2,7 @@ import { Api } from "../node/api";
 import { cordonedFor, restartDaemons, uncordon } from "../node/drain";
 import { endsWithin } from "../node/expiry";
 import { clearEarlier } from "../node/generation";
-import { awaitHealthy, ownApiProbe, type Probe } from "../node/health";
+import { awaitHealthy, ownApiProbe, ownDataProbe, type Probe } from "../node/health";
 import { due, isDisturbing } from "../node/judgement";
 import type { KubeClient } from "../node/kube-client";
 import { finishRelease } from "../node/kubeadm";
@@ -47,8 +47,8 @@ export async function repairMember(
   const survey = await reconnect(connection, inputs, first, step);
   const findings = step.judge(compareRunning(inputs, survey, true));
   const mayRegister = due(step.judge(unregistered(node.name))).length > 0;
-  const register = async (): Promise<boolean> => {
-    if (!step.old || (await healthy([]).then(readNode))) return true;
+  const register = async (first: Probe[]): Promise<boolean> => {
+    if (!step.old || (await healthy(first).then(readNode))) return true;
     // A kubelet registers only when it starts.
     if (mayRegister) await restartKubelet(connection);
     return mayRegister;
@@ -68,7 +68,9 @@ export async function repairMember(
       if (isSwitching) probes.push(...(await switchOver(connection, inputs, survey, step)));
       else if (isUnsettled && node.role === "control-plane")
         probes.push(ownApiProbe(connection), ...podProbes(inputs, survey));
-      return healthy((await register()) ? [memberProbe(inputs), ...probes] : []);
+      // An empty cluster may hold the other probes up, or pass them all.
+      const data = node.role === "worker" ? [] : [ownDataProbe(connection)];
+      return healthy((await register(data)) ? [...data, memberProbe(inputs), ...probes, ...data] : []);
     };
     const api = await (isDisturbing(findings)
       ? withRollback(connection, inputs, survey, wasReady, step, change)

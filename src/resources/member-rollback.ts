@@ -9,6 +9,7 @@ import {
   restoreCheckpoint,
   takeCheckpoint,
 } from "../node/checkpoint";
+import { servesEmptyCluster } from "../node/cluster-data";
 import { uncordon } from "../node/drain";
 import { compareStaticPods } from "../node/generated";
 import { readGeneration, switchTo } from "../node/generation";
@@ -36,7 +37,8 @@ async function runsWell(
   if (survey.units.get(KUBELET)?.state !== "active") return false;
   if (node.role === "worker") return wasReady || !readCheckpoint(survey);
   const isSettled = compareStaticPods(node.name, [...STATIC_PODS], survey).length === 0;
-  return (isSettled || !readCheckpoint(survey)) && answersReady(connection);
+  if (!isSettled && readCheckpoint(survey)) return false;
+  return (await answersReady(connection)) && !(await servesEmptyCluster(connection));
 }
 
 async function rollBack(
@@ -99,8 +101,12 @@ export async function withRollback<T>(
 ): Promise<T> {
   if (await runsWell(connection, inputs, survey, wasReady)) await takeCheckpoint(connection, survey);
   const result = await change().catch(async (error: unknown) => {
-    if (!(error instanceof Failure) || error instanceof Unreachable || step.signal.aborted) throw error;
-    throw await rollBack(connection, inputs, error, step);
+    if (error instanceof Failure && !(error instanceof Unreachable) && !step.signal.aborted)
+      throw await rollBack(connection, inputs, error, step);
+    step.warn(
+      `${connection.name}: its change was cut short, and is not rolled back. If the new settings are wrong, it stays down until the next pulumi up.`,
+    );
+    throw error;
   });
   await connection.run("clear the copy of its files", DROP_CHECKPOINT);
   return result;

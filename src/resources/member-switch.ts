@@ -1,5 +1,6 @@
 import { Api, type Door } from "../node/api";
 import { blend } from "../node/blend";
+import { servesEmptyCluster } from "../node/cluster-data";
 import { differs, type Finding } from "../node/finding";
 import { compareStaticPods, containerIn, manifestPath, notRunning, outdatedParts, regenerate } from "../node/generated";
 import type { Restage } from "../node/generation";
@@ -9,13 +10,14 @@ import { stageImages } from "../node/images";
 import { due } from "../node/judgement";
 import { runKubeadm } from "../node/kubeadm";
 import type { Pod } from "../node/kubectl";
+import { endPods } from "../node/processes";
 import { renewControlPlane, renewKubelet } from "../node/renewal";
 import { repairHost } from "../node/repair";
 import { diffText } from "../node/settings";
 import { type Survey, takeSurvey } from "../node/survey";
 import { staticPodsOf } from "../render/cluster-settings";
 import { isText } from "../render/files";
-import { INIT_CONFIG } from "../render/kubeadm";
+import { INIT_CONFIG, type Part } from "../render/kubeadm";
 import { KUBELET } from "../render/runtime";
 import { sh } from "../render/shell";
 import type { Connection } from "../ssh/connection";
@@ -74,6 +76,18 @@ export async function restager(
   };
 }
 
+/** They would keep what they have cached from an empty cluster. etcd has a vote to lose, so it stays unless it has changed. */
+async function restartPods(connection: Connection, parts: Part[], before: Survey): Promise<void> {
+  const [was, is] = [before, await takeSurvey(connection, false)].map(
+    ({ files }) => files.get(manifestPath("etcd"))?.text,
+  );
+  const ending = parts.filter((part) => part !== "etcd" || was !== is);
+  await connection.run(
+    "restart its static pods",
+    sh`systemctl stop ${KUBELET}; (trap 'systemctl start ${KUBELET}' EXIT; ${endPods(ending, 3)})`,
+  );
+}
+
 /** What happens on a node at its turn: the runtime, then what kubeadm generates, then the kubelet. Gives what to wait for. */
 export async function switchOver(
   connection: Connection,
@@ -84,6 +98,7 @@ export async function switchOver(
   const { node, settings, generation } = inputs;
   const { controlPlanes } = turnOf(inputs, step);
   const pods = node.role === "worker" ? [] : await staticPods(node.name, controlPlanes);
+  const wasEmpty = node.role === "control-plane" && (await servesEmptyCluster(connection));
   const isActive = (survey: Survey): boolean => readGeneration(survey, "active")?.id === generation;
   const restage = await restager(connection, inputs, before, step);
   await repairHost(
@@ -111,6 +126,7 @@ export async function switchOver(
   const parts = staticPodsOf(settings);
   const stopped = parts.filter((part) => before.staticPods.has(part) && !before.staticPods.get(part)?.command);
   const stuck = [...stopped.map((part) => notRunning(node.name, part)), ...compareStaticPods(node.name, parts, before)];
-  if (due(step.judge(stuck)).length > 0) await restartKubelet(connection);
+  if (wasEmpty) await restartPods(connection, parts, before);
+  else if (due(step.judge(stuck)).length > 0) await restartKubelet(connection);
   return [ownApiProbe(connection), ...podProbes(inputs, await takeSurvey(connection, false), before, pods)];
 }

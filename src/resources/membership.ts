@@ -1,4 +1,6 @@
 import type { NodeImage } from "../images/staging";
+import { readCheckpoint } from "../node/checkpoint";
+import { refuseOtherData } from "../node/cluster-data";
 import { compareHost } from "../node/compare";
 import { differs, type Finding } from "../node/finding";
 import { outdatedParts } from "../node/generated";
@@ -10,7 +12,7 @@ import { compareNodeNetwork } from "../node/routes";
 import { membershipOf, readStamp, refuseOtherStack, refuseRenaming } from "../node/stamp";
 import type { Survey } from "../node/survey";
 import { compareSwap } from "../node/swap";
-import type { ClusterNode, SharedSettings } from "../render/cluster-settings";
+import { type ClusterNode, isControlPlaneSettings, type SharedSettings } from "../render/cluster-settings";
 import { KUBEADM_FOLDER } from "../render/kubeadm";
 import { renderMember } from "../render/member";
 import { ADDRESS_UNIT } from "../render/virtual-address";
@@ -67,7 +69,16 @@ export function refuseMember(
     if (found.cluster !== settings.name) return refusal(`it is in the cluster ${found.cluster}`, inTwoSteps);
     return found.role === node.role ? [] : refusal(`it is a ${found.role}`, inTwoSteps);
   };
-  return [...refuseOtherStack(node.name, found, stack, adopt), ...refuseRenaming(node, survey), ...conflicts()];
+  // After a turn that did not end, the node's manifests may be the wrong ones.
+  const isSettled = membership === "joined" && !isPlain(survey) && !readCheckpoint(survey);
+  return [
+    ...refuseOtherStack(node.name, found, stack, adopt),
+    ...refuseRenaming(node, survey),
+    ...conflicts(),
+    ...(isSettled && isControlPlaneSettings(settings)
+      ? refuseOtherData(node.name, settings.components, settings.patches, survey)
+      : []),
+  ];
 }
 
 export function compareMemberFiles({ node, settings, podRange }: Candidate, survey: Survey): Finding[] {

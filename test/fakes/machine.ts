@@ -1,4 +1,5 @@
 import { parse, parseAllDocuments } from "yaml";
+import { MADE_BY_KUBEADM } from "../../src/node/cluster-data";
 import { ENCRYPTION } from "../../src/render/control-plane";
 import { INIT_CONFIG, JOIN_CONFIG, PATCHES } from "../../src/render/kubeadm";
 import { sha256 } from "../../src/spec/data";
@@ -205,6 +206,7 @@ export class FakeMachine {
     if (verb === "init" && site.members.length > 0) site.violations.push(`${name} made a second cluster`);
     if (verb === "join" && !site.hasQuorum()) return false;
     this.write("/etc/kubernetes/pki/ca.crt", site.ca);
+    if (verb === "init") for (const path of MADE_BY_KUBEADM) site.api.put(path, { metadata: {} });
     if (isControlPlane) {
       site.members.push(address);
       this.hasEtcdData = true;

@@ -118,6 +118,58 @@ test.each([
   await eventually("a clean preview", 30, () => expectClean(lab));
 });
 
+const OTHER_DISK = { name: "etcd-data", hostPath: "/mnt/etcd", mountPath: "/var/lib/etcd", readOnly: false };
+
+test.each([
+  ["etcd.extraVolumes", () => ({ etcd: { extraVolumes: [{ ...OTHER_DISK, pathType: "DirectoryOrCreate" }] } })],
+  ["etcd.extraArgs.wal-dir", () => ({ etcd: { extraArgs: { "wal-dir": "/var/lib/etcd/wal" } } })],
+  ["apiServer.extraArgs.etcd-prefix", () => ({ apiServer: { ...spec.apiServer, extraArgs: { "etcd-prefix": "/b" } } })],
+])("a change of %s is refused in the preview", async (key, changes) => {
+  lab.writeSpec({ ...spec, ...changes() });
+  expect(await fails(lab, ["preview"])).toContain(`cp1: ${key} would lead the cluster away from its data`);
+  lab.writeSpec(spec);
+});
+
+test.each([
+  ["etcd", "strategic", { spec: { volumes: [{ name: "etcd-data", hostPath: { path: "/mnt/etcd" } }] } }],
+  ["kube-apiserver", "json", [{ op: "add", path: "/spec/containers/0/command/-", value: "--etcd-prefix=/b" }]],
+])("a patch that leads %s to an empty cluster is rolled back", async (target, type, patch) => {
+  lab.writeSpec({ ...spec, patches: [...(spec.patches ?? []), { target, type, patch }] });
+  expect(await fails(lab, UP)).toContain(
+    "no longer serves the cluster's data. It was rolled back, and is healthy again",
+  );
+  expect(await readNote(lab)).toBe("first");
+  lab.writeSpec(spec);
+  await up(lab);
+  await expectReady(lab, ["cp1", "w1"]);
+  await eventually("a clean preview", 60, () => expectClean(lab));
+});
+
+test("a corrected spec brings the data back after a run that was interrupted on an empty cluster", async () => {
+  const patch = { spec: { volumes: [{ name: "etcd-data", hostPath: { path: "/mnt/other" } }] } };
+  lab.writeSpec({ ...spec, patches: [...(spec.patches ?? []), { target: "etcd", patch }] });
+  const child = lab.spawn(["pulumi", ...UP], { stdio: "ignore" });
+  await on(
+    lab,
+    "cp1",
+    "timeout 120 sh -c 'until grep -q /mnt/other /etc/kubernetes/manifests/etcd.yaml; do sleep 0.1; done'",
+  );
+  child.kill("SIGINT");
+  await lab.setLink("cp1", "down");
+  await once(child, "close");
+  await lab.setLink("cp1", "up");
+  await eventually("an empty cluster", 180, async () =>
+    expect((await lab.run(["kubectl", "get", "-n", "kube-system", "configmap/kubeadm-config"])).stderr).toMatch(
+      /NotFound|Forbidden/,
+    ),
+  );
+  lab.writeSpec(spec);
+  await up(lab);
+  expect(await readNote(lab)).toBe("first");
+  await expectReady(lab, ["cp1", "w1"]);
+  await eventually("a clean preview", 60, () => expectClean(lab));
+});
+
 test("an upgrade that is tried again and again keeps the snapshot from before its first attempt", async () => {
   const earlier = [1, 2, 3, 4].map((day) => `2001010${day}T000000Z-upgrade`);
   await on(
