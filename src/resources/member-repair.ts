@@ -44,18 +44,28 @@ export async function repairMember(
   const turn = turnOf(inputs, step);
   const healthy = (probes: Probe[]): Promise<KubeClient> => awaitHealthy(connection, turn.controlPlanes, probes, step);
   const readNode = (api: KubeClient): Promise<NodeObject | undefined> => api.get(`node/${node.name}`);
+  // Within the wait, since an API server that is ready may restart before it has answered.
+  const awaitNode = async (first: Probe[]): Promise<NodeObject | undefined> => {
+    let found: NodeObject | undefined;
+    const read: Probe = async (api) => {
+      found = await readNode(api);
+      return undefined;
+    };
+    await healthy([...first, read]);
+    return found;
+  };
   const survey = await reconnect(connection, inputs, first, step);
   const findings = step.judge(compareRunning(inputs, survey, true));
   const mayRegister = due(step.judge(unregistered(node.name))).length > 0;
   const register = async (first: Probe[]): Promise<boolean> => {
-    if (!step.old || (await healthy(first).then(readNode))) return true;
+    if (!step.old || (await awaitNode(first))) return true;
     // A kubelet registers only when it starts.
     if (mayRegister) await restartKubelet(connection);
     return mayRegister;
   };
   // A control plane may be here to repair the API.
   const object = await (node.role === "worker"
-    ? healthy([]).then(readNode)
+    ? awaitNode([])
     : Api.find(turn.controlPlanes).then(readNode, () => undefined));
   const isHalfDone = cordonedFor(object) === "upgrade";
   const isUnsettled = compareRelease(inputs, survey).length > 0;

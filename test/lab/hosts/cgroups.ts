@@ -58,15 +58,16 @@ function version2(name: string): Cgroups {
 
 /** The kernel refuses while a process is left, so success also means that the host has stopped. */
 export function removeCgroups(folders: string[]): Promise<void> {
-  return eventually("a host's processes to end", 60, () => folders.forEach(removeTree));
+  return eventually("a host's processes to end", 60, () => {
+    const all = folders.filter(existsSync).flatMap(deepestFirst);
+    // A frozen process does not act on SIGKILL under cgroup v1, and holds its cgroups in every hierarchy.
+    for (const state of all.map((folder) => join(folder, "freezer.state")).filter(existsSync))
+      writeFileSync(state, "THAWED");
+    for (const folder of all) rmdirSync(folder);
+  });
 }
 
-function removeTree(folder: string): void {
-  if (!existsSync(folder)) return;
-  // A frozen process does not act on SIGKILL under cgroup v1.
-  if (existsSync(join(folder, "freezer.state"))) writeFileSync(join(folder, "freezer.state"), "THAWED");
-  for (const entry of readdirSync(folder, { withFileTypes: true })) {
-    if (entry.isDirectory()) removeTree(join(folder, entry.name));
-  }
-  rmdirSync(folder);
+function deepestFirst(folder: string): string[] {
+  const children = readdirSync(folder, { withFileTypes: true }).filter((entry) => entry.isDirectory());
+  return [...children.flatMap(({ name }) => deepestFirst(join(folder, name))), folder];
 }
