@@ -81,6 +81,12 @@ export async function describeImages(version: string, { debian, kubernetes, core
     "usr/local/bin/etcdctl": { copy: join(debian, "usr/bin/etcdctl") },
   };
 
+  // CRI-O runs /pause, whatever the image's entry point is.
+  const pauseFiles = {
+    sleep: { copy: busybox },
+    sh: { link: "sleep" },
+    pause: { program: Buffer.from("#!/sh\nexec /sleep 2147483647\n") },
+  };
   // Each tag has content of its own, or a runtime would report a sandbox under any of them.
   const pause = await pauseTag(join(kubernetes, "kubeadm"), version);
 
@@ -89,7 +95,7 @@ export async function describeImages(version: string, { debian, kubernetes, core
     component("kube-controller-manager"),
     component("kube-scheduler"),
     component("kube-proxy", await netfilterTools(debian)),
-    image("pause", pause, [{ sleep: { copy: busybox }, version: { text: pause } }], {
+    image("pause", pause, [{ ...pauseFiles, version: { text: pause } }], {
       Entrypoint: ["/sleep", "2147483647"],
       User: "65535:65535",
     }),
