@@ -132,12 +132,18 @@ export function planRollback(before: Checkpoint, now: Checkpoint, activity: Acti
 /** The exit code of a rollback that has changed no file, because a pod started while it was being planned. */
 export const OVERTAKEN = 75;
 
+const HOLD = "airlock-start-kubelet";
+export const RELEASE_KUBELET = sh`systemctl start ${KUBELET}; systemctl stop ${HOLD}.timer 2>/dev/null || true`;
+
 /**
  * The pods of the failed change are ended at once, since an API server may take a minute to stop by itself. The
  * kubelet is stopped meanwhile, and so forgets how long it meant to wait before it starts a pod again. A folder stays
  * in place, since a pod that runs on may have it mounted.
+ *
+ * A runtime that is restarted while it starts a pod may leave that pod stuck. So with `holdsKubelet`, the kubelet stays
+ * stopped until `RELEASE_KUBELET`, or until a timer starts it, should this run be gone by then.
  */
-export function restoreCheckpoint({ kept, unless }: RollbackPlan): Script {
+export function restoreCheckpoint({ kept, unless }: RollbackPlan, holdsKubelet: boolean): Script {
   const parts = PARTS.filter((part) => !kept.has(part));
   const end = (pod: Part): Script => {
     // An API server keeps what it has cached from another etcd.
@@ -156,7 +162,10 @@ export function restoreCheckpoint({ kept, unless }: RollbackPlan): Script {
     sh`for path in ${SHARED} ${parts.flatMap(pathsOf)}; do
   if [ -d ${FILES}"$path" ] && [ -d "$path" ]; then find "$path" -mindepth 1 -delete; else rm -rf "$path"; fi
   [ ! -e ${FILES}"$path" ] || { cp -aT ${FILES}"$path" "$path"; find "$path" ! -type l -exec sync {} +; }
-done
-)`,
+done`,
+    holdsKubelet &&
+      sh`systemctl stop ${HOLD}.timer 2>/dev/null || true
+systemd-run --quiet --collect --unit ${HOLD} --on-active=30 --timer-property=AccuracySec=1 systemctl start ${KUBELET}; trap - EXIT`,
+    sh`)`,
   );
 }

@@ -3,7 +3,7 @@ import { hasUnknown } from "../spec/data";
 import { Failure } from "../spec/failure";
 import type { ControlPlaneOptions } from "../spec/schema";
 import type { Shell } from "../ssh/shell";
-import { Api, answersReady } from "./api";
+import { Api, type ApiOf, answersReady, type Door } from "./api";
 import { generatedFiles, manifestPath } from "./generated";
 import { CONFIG_MAPS } from "./kubectl";
 import { ETCD_DATA } from "./places";
@@ -115,4 +115,10 @@ export async function servesEmptyCluster(controlPlane: Shell): Promise<boolean> 
     if (!/\((NotFound|Forbidden)\)/.test(stderr)) return false;
   }
   return answersReady(controlPlane);
+}
+
+/** For a control plane's turn, which may be the repair of an API that is down or empty. */
+export async function findClusterApi<D extends Door>(controlPlanes: D[]): Promise<ApiOf<D> | undefined> {
+  const api = await Api.find(controlPlanes).catch(() => undefined);
+  return api instanceof Api && (await servesEmptyCluster(api.connection)) ? undefined : api;
 }

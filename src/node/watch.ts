@@ -17,7 +17,7 @@ const STUCK_MS = 12_000;
 const ETCD_PATIENCE_MS = 21_000;
 /** What the kubelet says of a static pod whenever the API is away, or a slow runtime catches up. */
 const PASSING =
-  /dial tcp|connection re(fused|set)|mirror pod|CrashLoopBackOff|\bevent\b|status for pod|forbidden|Unauthorized|timeout|context (deadline|canceled)|failed to reserve|not found|NotFound|unexpected EOF/i;
+  /dial tcp|connection re(fused|set)|mirror pod|CrashLoopBackOff|\bevent\b|status for pod|forbidden|Unauthorized|timeout|context (deadline|canceled)|failed to reserve|not found|NotFound|(unexpected|from server:) EOF/i;
 /** Exits that only follow from another program being away for a while. */
 const SECOND_HAND =
   /leaderelection|leader election|lost lease|creating leases|127\.0\.0\.1:2379|context deadline|:6443.*refused/i;

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import { Api, answersReady, type Door } from "../node/api";
-import { servesEmptyCluster } from "../node/cluster-data";
+import { findClusterApi } from "../node/cluster-data";
 import { DirectApi } from "../node/direct-api";
 import { etcdHealth } from "../node/etcd";
 import type { KubeClient } from "../node/kube-client";
@@ -104,10 +104,9 @@ export class Gate {
   ): Promise<{ wasReady: boolean } | { obstacle?: Obstacle }> {
     progress.signal.throwIfAborted();
     if (!fitsBeside(turn, [...this.running.keys()])) return {};
-    const found = await (turn.needsApi ? Api.await(turn.controlPlanes, progress) : this.findApi());
-    // Neither the Lease nor the Nodes of an empty cluster count, and this turn may be its repair.
-    const isEmpty = turn.role !== "worker" && found instanceof Api && (await servesEmptyCluster(found.connection));
-    const api = isEmpty ? undefined : found;
+    const find = (): Promise<KubeClient | undefined> =>
+      turn.role === "worker" ? this.findApi() : findClusterApi(turn.controlPlanes);
+    const api = await (turn.needsApi ? Api.await(turn.controlPlanes, progress) : find());
     if (!api && turn.role === "worker")
       throw new NoApi(`${turn.name}: not disturbed`, "no API server answers", "repair the control planes first");
     if (api) await this.lease.acquire(api, progress);

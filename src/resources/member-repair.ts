@@ -66,7 +66,9 @@ export async function repairMember(
   // A control plane may be here to repair the API.
   const object = await (node.role === "worker"
     ? awaitNode([])
-    : Api.find(turn.controlPlanes).then(readNode, () => undefined));
+    : Api.find(turn.controlPlanes)
+        .then(readNode)
+        .catch(() => undefined));
   const isHalfDone = cordonedFor(object) === "upgrade";
   const isUnsettled = compareRelease(inputs, survey).length > 0;
 

@@ -5,6 +5,7 @@ import {
   DROP_CHECKPOINT,
   OVERTAKEN,
   planRollback,
+  RELEASE_KUBELET,
   readCheckpoint,
   restoreCheckpoint,
   takeCheckpoint,
@@ -62,14 +63,17 @@ async function rollBack(
   }
   step.status("rolling back");
   const kept = [...plan.kept.values()].map((reason) => `; ${reason}`).join("");
+  const earlier =
+    checkpoint.generation?.id === readGeneration(failed, "active")?.id ? undefined : checkpoint.generation;
   try {
-    const { code, log } = await runStep(connection, "rolling back", restoreCheckpoint(plan), step);
+    const { code, log } = await runStep(connection, "rolling back", restoreCheckpoint(plan, Boolean(earlier)), step);
     // Each time, one more thing has happened, so this ends.
     if (code === OVERTAKEN) return await rollBack(connection, inputs, failure, step);
     if (code !== 0) throw new Failure("its files were not put back", lastLines(log, 3));
     let restored = await takeSurvey(connection, false);
-    if (checkpoint.generation && checkpoint.generation.id !== readGeneration(restored, "active")?.id) {
-      await switchTo(connection, checkpoint.generation, restored, step);
+    if (earlier) {
+      await switchTo(connection, earlier, restored, step);
+      await connection.run("start the kubelet", RELEASE_KUBELET);
       restored = await takeSurvey(connection, false);
     }
     const own = inputs.node.role === "worker" ? [] : [ownApiProbe(connection), ...podProbes(inputs, restored)];

@@ -1,4 +1,5 @@
 import { Api } from "../node/api";
+import { findClusterApi } from "../node/cluster-data";
 import { drain } from "../node/drain";
 import { isReady } from "../node/kubectl";
 import type { Progress } from "../node/progress";
@@ -10,9 +11,7 @@ export async function drainIfPossible(
   seconds: number,
   progress: Progress,
 ): Promise<boolean> {
-  const api = await (role === "worker"
-    ? Api.await(controlPlanes, progress)
-    : Api.find(controlPlanes).catch(() => undefined));
+  const api = await (role === "worker" ? Api.await(controlPlanes, progress) : findClusterApi(controlPlanes));
   const nodes = (await api?.nodes()) ?? [];
   if (!api || nodes.length < 2 || !nodes.some((each) => each.metadata.name === name && isReady(each))) return false;
   await drain(api, name, "upgrade", seconds, progress);
