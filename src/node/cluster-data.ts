@@ -69,9 +69,10 @@ const PREFIX: DataPlace = {
 
 /** The machine as it would be with no manifest edited by hand. */
 function asGenerated(survey: Survey): Survey {
-  const copies = generatedFiles(["etcd", "kube-apiserver"], survey);
-  const files = copies.map(({ path, text }) => [path, { mode: "600", owner: "root:root", text }] as const);
-  return { ...survey, files: new Map([...survey.files, ...files]) };
+  const files = new Map(survey.files);
+  for (const { path, text } of generatedFiles(["etcd", "kube-apiserver"], survey))
+    files.set(path, { mode: "600", owner: "root:root", text });
+  return { ...survey, files };
 }
 
 /** For a control plane that is in the cluster. What a user's patch does cannot be told here, and `servesEmptyCluster` finds it. */
