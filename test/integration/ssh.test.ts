@@ -133,8 +133,10 @@ test("a detached step outlives a lost connection, and runs once", async () => {
 });
 
 test("a host runs one detached step at a time", async () => {
-  const { error } = await connect({}, { scripts: ["sleep 2", "sleep 2"], detached: true });
-  expect(error).toMatch(/w1: cannot start a step\s+cause: .*airlock-step.service (already exists|was already loaded)/);
+  const step = "echo start >> /tmp/turns; sleep 2; echo end >> /tmp/turns";
+  const done = { code: 0, log: "" };
+  expect(await connect({}, { scripts: [step, step], detached: true })).toEqual({ results: [done, done] });
+  expect((await on(lab, "w1", "cat /tmp/turns")).split("\n")).toEqual(["start", "end", "start", "end"]);
 });
 
 test("a password logs in and opens sudo, and a wrong one is tried once", async () => {
