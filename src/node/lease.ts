@@ -13,6 +13,9 @@ const WAIT_SECONDS = 1800;
 
 type LeaseObject = KubeObject<{ holderIdentity?: string }>;
 
+/** Another run has kept the Lease for as long as one waits. */
+export class Busy extends Failure {}
+
 /** Keeps two runs, of one stack or of two, from disturbing a cluster at the same time. */
 export class Lease {
   private readonly holder = `airlock-${randomUUID()}`;
@@ -41,7 +44,7 @@ export class Lease {
         throw new Failure(`cannot take the Lease kube-system/${GATE_LEASE}`, refusal);
       return refusal && "another run took the gate first";
     });
-    if (obstacle) throw new Failure("the cluster is busy", obstacle, "run pulumi up again when that run has ended");
+    if (obstacle) throw new Busy("the cluster is busy", obstacle, "run pulumi up again when that run has ended");
     this.renewal = setInterval(() => this.renew(), RENEW_MS);
   }
 

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import { Api, answersReady, type Door } from "../node/api";
+import { acrossRestarts } from "../node/api-restarts";
 import { findClusterApi } from "../node/cluster-data";
 import { DirectApi } from "../node/direct-api";
 import { etcdHealth } from "../node/etcd";
@@ -104,13 +105,15 @@ export class Gate {
   ): Promise<{ wasReady: boolean } | { obstacle?: Obstacle }> {
     progress.signal.throwIfAborted();
     if (!fitsBeside(turn, [...this.running.keys()])) return {};
-    const find = (): Promise<KubeClient | undefined> =>
-      turn.role === "worker" ? this.findApi() : findClusterApi(turn.controlPlanes);
-    const api = await (turn.needsApi ? Api.await(turn.controlPlanes, progress) : find());
-    if (!api && turn.role === "worker")
-      throw new NoApi(`${turn.name}: not disturbed`, "no API server answers", "repair the control planes first");
-    if (api) await this.lease.acquire(api, progress);
-    const health = await this.look(turn, api, progress);
+    const health = await acrossRestarts(
+      turn.controlPlanes,
+      progress,
+      () => this.apiFor(turn, progress),
+      async (api) => {
+        if (api) await this.lease.acquire(api, progress);
+        return this.look(turn, api, progress);
+      },
+    );
     progress.signal.throwIfAborted();
     if (this.failed) {
       throw new Failure(
@@ -127,6 +130,15 @@ export class Gate {
     if (obstacle) return { obstacle };
     this.running.set(turn, left);
     return { wasReady: isServing(turn.name, health) };
+  }
+
+  private async apiFor(turn: Turn, progress: Progress): Promise<KubeClient | undefined> {
+    if (turn.needsApi) return Api.await(turn.controlPlanes, progress);
+    if (turn.role !== "worker") return findClusterApi(turn.controlPlanes);
+    const api = await this.findApi();
+    if (!api)
+      throw new NoApi(`${turn.name}: not disturbed`, "no API server answers", "repair the control planes first");
+    return api;
   }
 
   /** A Node stays Ready without its API server or its etcd, so for a control plane's turn each is asked. */

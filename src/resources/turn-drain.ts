@@ -1,4 +1,5 @@
 import { Api } from "../node/api";
+import { acrossRestarts } from "../node/api-restarts";
 import { findClusterApi } from "../node/cluster-data";
 import { drain } from "../node/drain";
 import { isReady } from "../node/kubectl";
@@ -11,8 +12,12 @@ export async function drainIfPossible(
   seconds: number,
   progress: Progress,
 ): Promise<boolean> {
-  const api = await (role === "worker" ? Api.await(controlPlanes, progress) : findClusterApi(controlPlanes));
-  const nodes = (await api?.nodes()) ?? [];
+  const { api, nodes } = await acrossRestarts(
+    controlPlanes,
+    progress,
+    () => (role === "worker" ? Api.await(controlPlanes, progress) : findClusterApi(controlPlanes)),
+    async (api) => ({ api, nodes: (await api?.nodes()) ?? [] }),
+  );
   if (!api || nodes.length < 2 || !nodes.some((each) => each.metadata.name === name && isReady(each))) return false;
   await drain(api, name, "upgrade", seconds, progress);
   return true;
