@@ -28,7 +28,7 @@ export async function acrossRestarts<A extends KubeClient | undefined, T>(
       if (!mayBeRestart || attempt === ATTEMPTS || progress.signal.aborted) throw error;
     }
     await sleep(1000, undefined, { signal: progress.signal });
-    // What it means if the API stays away is for `find` to say.
+    // If the API stays away, `find` decides whether that is an error.
     await Api.await(controlPlanes, progress).catch(() => progress.signal.throwIfAborted());
   }
 }
