@@ -1,6 +1,6 @@
 # The cluster that Pulumi.yaml builds. Put your own machines here; docs/reference.md lists every key.
 name: edge
-kubernetesVersion: 1.34.3
+kubernetesVersion: 1.37.3
 bundle: ./edge.bundle.tar
 ssh: { user: ops, privateKeyFile: ~/.ssh/id_ed25519 }
 mirror:

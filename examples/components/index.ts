@@ -24,7 +24,7 @@ const mirror = new airlock.MirrorRegistry("mirror", {
 
 // The image policy is stated here and nowhere else.
 const images = new airlock.ImageSet("images", {
-  kubernetesVersion: "1.34.3",
+  kubernetesVersion: "1.37.3",
   mirror,
   pullPolicy: "IfNotPresent",
   extra: ["busybox:1.37"],

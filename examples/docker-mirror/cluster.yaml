@@ -1,6 +1,6 @@
 # The mirror in containers, and an image that this stack builds. The addresses are examples.
 name: edge
-kubernetesVersion: 1.34.3
+kubernetesVersion: 1.37.3
 ssh: { user: ops, privateKeyFile: ~/.ssh/id_ed25519 }
 mirror:
   host: { address: 192.0.2.5 }

@@ -1,6 +1,6 @@
 # A registry that the site has already. The addresses are examples.
 name: edge
-kubernetesVersion: 1.34.3
+kubernetesVersion: 1.37.3
 ssh: { user: ops, privateKeyFile: ~/.ssh/id_ed25519 }
 mirror:
   url: https://harbor.example/platform

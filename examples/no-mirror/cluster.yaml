@@ -1,6 +1,6 @@
 # Images loaded straight into each node. The addresses are examples.
 name: edge
-kubernetesVersion: 1.34.3
+kubernetesVersion: 1.37.3
 ssh: { user: ops, privateKeyFile: ~/.ssh/id_ed25519 }
 images:
   pullPolicy: Never

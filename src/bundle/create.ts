@@ -1,16 +1,19 @@
 import { existsSync } from "node:fs";
+import { problemsOf, warningsOf } from "../images/compatibility";
 import { formatLock, type Lock, parseLock } from "../images/lock";
 import { describePackage } from "../images/packages";
-import { refuseEtcdStep, refuseStep, staleOverrides, versionIn } from "../images/upgrade-path";
+import { refuseEtcdStep, refuseStep, staleOverrides } from "../images/upgrade-path";
 import { Http } from "../oci/http";
 import type { Meter } from "../oci/meter";
 import type { LocatedSpec } from "../spec/cluster-file";
 import { expandPath } from "../spec/paths";
+import { SpecFailure } from "../spec/problems";
 import { formatReference, parseReference, repositoryOf } from "../spec/reference";
 import { inScratchFolder } from "../spec/scratch";
 import { Bundle } from "./bundle";
 import { contentsOf } from "./contents";
 import { gather } from "./gather";
+import { etcdIn } from "./gather-release";
 import { readSignedLock, type SignedLock, writeLock } from "./lock-file";
 import { readPrivateKey, requireSignature, signText } from "./signature";
 import { Store } from "./store";
@@ -59,19 +62,20 @@ function noteUpgrade(
   after: Lock,
 ): string[] {
   const [from, to] = [before?.kubernetes.version, after.kubernetes.version];
-  const [was, is] = [before, after].map((lock) => {
-    const source = lock?.images.find(({ role }) => role === "etcd")?.source;
-    return versionIn(source && parseReference(source).tag);
-  });
+  const [was, is] = [etcdIn(before), etcdIn(after)];
+  const via = after.kubernetes.etcdVia;
   const steps = [
     ...refuseStep(name, from, to),
-    ...refuseEtcdStep(name, was && !externalEtcd ? [was] : [], is, upgrade.allowEtcdJump),
+    ...refuseEtcdStep(name, was && !externalEtcd && !via ? [was] : [], is, upgrade.allowEtcdJump),
   ];
   // An older etcd or CoreDNS is often meant, and is worth a word only when the version moves.
   const overrides = Object.entries(images.overrides).filter(
     ([role]) => (from ?? to) !== to || role.startsWith("kube-"),
   );
   return [
+    ...(via && via !== before?.kubernetes.etcdVia
+      ? [`The upgrade passes through etcd ${via} on its way from ${was} to ${is}, as etcd's upgrade guide asks.`]
+      : []),
     ...steps.map(({ message }) => `A site that runs the last lock will refuse this one. ${message}`),
     ...staleOverrides(after.kubernetes, { overrides: Object.fromEntries(overrides) }).map(({ message }) => message),
   ];
@@ -97,12 +101,22 @@ async function resolve(
     update === true || update.filter((given) => isMeant(given, name) && (unused.delete(given) || true)).length > 0;
 
   const store = await open();
-  const gathering = { store, http: new Http({ proxy: true }), lock: old?.lock, isUpdated, complete, note };
+  const gathering = {
+    store,
+    http: new Http({ proxy: true }),
+    sites: spec.upstream.sites,
+    lock: old?.lock,
+    isUpdated,
+    complete,
+    note,
+  };
   const text = formatLock(await gather(gathering, spec, specFile, meter));
   const lock = parseLock(text, spec.lock);
+  const problems = problemsOf(spec, lock);
+  if (problems.length > 0) throw new SpecFailure(specFile, problems);
   for (const name of unused) note(`--update ${name} matches nothing in the lock.`);
   if (old) noteChanges(old.lock, lock, note);
-  for (const warning of noteUpgrade(spec, old?.lock, lock)) note(warning);
+  for (const warning of [...noteUpgrade(spec, old?.lock, lock), ...warningsOf(spec, lock)]) note(warning);
   const signature = key ? signText(text, key) : old?.text === text ? old.signature : undefined;
   if (!signature && (old?.signature || spec.publicKeyFile))
     note("This lock is not signed. Add --sign KEY before it leaves for the site.");

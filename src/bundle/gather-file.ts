@@ -16,7 +16,7 @@ export interface WantedFile extends Pick<LockedFile, "kind" | "name"> {
 }
 
 const CHART_LAYER = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
-const OCI = /^oci:\/\//i;
+export const OCI = /^oci:\/\//i;
 
 const isGzip = (start: string): boolean => start.startsWith("\x1f\x8b");
 /** How each kind of file starts, by which an error page or a wrong file is told from it. */

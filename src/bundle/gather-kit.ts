@@ -21,7 +21,7 @@ function tool({ from }: Tool, name: string, folder: string, checksums: string): 
 }
 
 /** The official downloads, under their own names. */
-function toolsOf({ os, architecture, node, pulumi, plugins }: OperatorSpec): WantedFile[] {
+export function toolsOf({ os, architecture, node, pulumi, plugins }: OperatorSpec): WantedFile[] {
   const platform = `${os}-${architecture === "amd64" ? "x64" : architecture}`;
   const releases = (project: string, { version }: Tool): string =>
     `https://github.com/pulumi/${project}/releases/download/v${version}`;

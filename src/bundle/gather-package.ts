@@ -1,11 +1,11 @@
 import { posix } from "node:path";
 import { findPackage, type LockedPackage } from "../images/lock";
-import { describePackage, fillLocation, ORIGINS, type Package } from "../images/packages";
+import { describePackage, fillLocation, ORIGINS, type Package, programsOf } from "../images/packages";
 import type { Blob } from "../oci/content";
 import { elfArchitecture } from "../oci/executable";
 import { eachEntry } from "../oci/root-fs";
 import { Failure, messageOf } from "../spec/failure";
-import { download, type Gathering, startOf } from "./gathering";
+import { type Download, download, type Gathering, startOf } from "./gathering";
 import type { Store } from "./store";
 
 type Files = LockedPackage["files"];
@@ -22,7 +22,7 @@ async function unpack(store: Store, digest: string, programs: string[]): Promise
 }
 
 async function programsIn(store: Store, blob: Blob, wanted: Package, fix: string): Promise<Files> {
-  const { archive, programs } = ORIGINS[wanted.name];
+  const [{ archive }, programs] = [ORIGINS[wanted.name], programsOf(wanted)];
   const refuse = (reason: string): Failure => new Failure(`cannot bundle ${describePackage(wanted)}`, reason, fix);
   const found = archive
     ? await unpack(store, blob.digest, programs).catch((error: unknown) => {
@@ -31,34 +31,45 @@ async function programsIn(store: Store, blob: Blob, wanted: Package, fix: string
     : programs.map((name) => ({ name, ...blob }));
   const files: Files = [];
   for (const name of programs) {
-    const file = found.find((candidate) => candidate.name === name);
-    if (!file) throw refuse(`the archive holds no file named ${name}`);
-    // An error page or a build for another processor would otherwise show only on the node.
-    if (elfArchitecture(await startOf(store, file.digest)) !== wanted.architecture)
-      throw refuse(`${name} is not a Linux program for ${wanted.architecture}`);
+    const named = found.filter((candidate) => candidate.name === name);
+    if (named.length === 0) throw refuse(`the archive holds no file named ${name}`);
+    // An archive may have a config or a completion under the same name. And an error page, or a build for another
+    // processor, would otherwise show only on the node.
+    const builds = await Promise.all(named.map(async ({ digest }) => elfArchitecture(await startOf(store, digest))));
+    const file = named[builds.indexOf(wanted.architecture)];
+    if (!file) throw refuse(`${name} is not a Linux program for ${wanted.architecture}`);
     files.push(file);
   }
   return files;
 }
 
-/** Locks one download's programs. `override` is where it comes from, in place of its official location. */
-export async function gatherPackage(gathering: Gathering, wanted: Package, override?: string): Promise<LockedPackage> {
-  const { store, lock, complete, isUpdated } = gathering;
-  const locked = isUpdated(wanted.name) ? undefined : findPackage(lock, wanted);
-  if (locked && (!complete || (await Promise.all(locked.files.map(({ digest }) => store.has(digest)))).every(Boolean)))
-    return locked;
+/** `override` is where it comes from, in place of its official location. */
+export function downloadOf(wanted: Package, override?: string): Download {
   const { url, checksum } = ORIGINS[wanted.name];
   const fix = `check the version, or set upstream.binaries.${wanted.name}`;
-  const from = {
+  return {
     name: describePackage(wanted),
     location: fillLocation(override ?? url, wanted),
     checksum: override || !checksum ? undefined : fillLocation(checksum, wanted),
-    digest: locked?.digest,
     fix,
   };
+}
+
+/** Locks one download's programs. */
+export async function gatherPackage(gathering: Gathering, wanted: Package, override?: string): Promise<LockedPackage> {
+  const { store, lock, complete, isUpdated } = gathering;
+  const locked = isUpdated(wanted.name) ? undefined : findPackage(lock, wanted);
+  const kept = programsOf(wanted).map((name) => locked?.files.find((file) => file.name === name));
+  if (locked && kept.every((file) => file !== undefined)) {
+    const isHeld = async (): Promise<boolean> =>
+      (await Promise.all(kept.map(({ digest }) => store.has(digest)))).every(Boolean);
+    if (!complete || (await isHeld())) return { ...locked, files: kept };
+  }
+  const { name, version, architecture } = wanted;
+  const from = { ...downloadOf(wanted, override), digest: locked?.digest };
   return download(gathering, from, async (blob) => ({
-    ...wanted,
+    ...{ name, version, architecture },
     digest: blob.digest,
-    files: await programsIn(store, blob, wanted, fix),
+    files: await programsIn(store, blob, wanted, from.fix),
   }));
 }

@@ -1,10 +1,13 @@
 import { execFile } from "node:child_process";
 import { resolve } from "node:path";
 import { promisify } from "node:util";
-import type { LockedPackage } from "../images/lock";
+import type { Lock, LockedPackage } from "../images/lock";
+import { etcdOnTheWay } from "../images/upgrade-path";
 import { listedTags, type Release, releaseOf } from "../images/versions";
 import { Failure } from "../spec/failure";
-import type { Architecture } from "../spec/schema";
+import { parseReference } from "../spec/reference";
+import type { Architecture, ClusterSpec } from "../spec/schema";
+import { versionIn } from "../spec/support";
 import type { Gathering } from "./gathering";
 import { writeWhole } from "./whole-file";
 
@@ -42,13 +45,30 @@ export async function gatherRelease(
   version: string,
   fetchKubeadm?: () => Promise<LockedPackage>,
 ): Promise<Release> {
-  const known = releaseOf(version, gathering.lock?.kubernetes);
-  if (known.listedBy === "kubeadm" && !(fetchKubeadm && gathering.isUpdated("kubeadm"))) return known;
+  const locked = gathering.lock?.kubernetes;
+  const isAsked = locked?.version === version && locked.listedBy === "kubeadm";
+  if (isAsked && !(fetchKubeadm && gathering.isUpdated("kubeadm"))) return locked;
   const tags = fetchKubeadm && (await ask(gathering, await fetchKubeadm()));
   if (tags) return { version, tags, listedBy: "kubeadm" };
+  // An earlier table in a lock may have been a wrong guess.
+  const known = releaseOf(version, isAsked ? locked : undefined);
   gathering.note(
     `kubeadm ${version} cannot run on this machine, so its images come from Airlock's table. ` +
       "Each node checks that with the real kubeadm before it is changed.",
   );
   return known;
+}
+
+export function etcdIn(lock: Pick<Lock, "images"> | undefined): string | undefined {
+  const source = lock?.images.find(({ role }) => role === "etcd")?.source;
+  return versionIn(source && parseReference(source).tag);
+}
+
+/** Adds the etcd that a site with the earlier lock must pass through. It stays for as long as the version does. */
+export function withEtcdVia(release: Release, earlier: Lock | undefined, spec: ClusterSpec): Release {
+  const to = versionIn(spec.images.overrides.etcd?.tag ?? release.tags.etcd);
+  const least = etcdOnTheWay(etcdIn(earlier), to);
+  const kept = earlier?.kubernetes.version === release.version ? earlier.kubernetes.etcdVia : undefined;
+  const isUnused = spec.externalEtcd || spec.upgrade.allowEtcdJump;
+  return { ...release, etcdVia: isUnused ? undefined : least ? `${least}-0` : kept };
 }

@@ -1,26 +1,38 @@
-import { withAddonImages } from "../addons/render";
-import { type Lock, type LockedFile, type LockedPackage, refuseTwins } from "../images/lock";
-import { architecturesOf, clusterPackages, describePackage, type Package } from "../images/packages";
+import { type Rendered, withAddonImages } from "../addons/render";
+import { containerdFor, type Lock, type LockedFile, type LockedPackage, refuseTwins } from "../images/lock";
+import {
+  architecturesOf,
+  clusterPackages,
+  describePackage,
+  FIRST_CONTAINERD,
+  leavesVersionOpen,
+  type Package,
+  runtimesOf,
+  withLockedRuntimes,
+} from "../images/packages";
 import { planImages, statedArchives } from "../images/plan";
+import { releaseOf } from "../images/versions";
 import { totalSize } from "../oci/archive";
 import type { Meter } from "../oci/meter";
 import type { LocatedSpec } from "../spec/cluster-file";
 import { Failure, messageOf } from "../spec/failure";
 import { inParallel } from "../spec/parallel";
+import type { ImagePolicy } from "../spec/schema";
+import { minorOf, NEWEST_MINOR } from "../spec/support";
 import { gatherAddon } from "./addons";
 import { checkContent } from "./content-check";
 import { gatherFile, listedFiles } from "./gather-file";
 import { type ResolvedImage, resolveImage } from "./gather-image";
 import { gatherKit } from "./gather-kit";
 import { gatherPackage } from "./gather-package";
-import { gatherRelease, ownArchitecture } from "./gather-release";
+import { gatherRelease, ownArchitecture, withEtcdVia } from "./gather-release";
 import type { Gathering } from "./gathering";
 import { type Upstream, Upstreams } from "./upstreams";
 
 const AT_ONCE = 4;
 
 /** One failure stops nothing else, so that a single run lists all that is wrong and keeps the rest. */
-class Attempts {
+export class Attempts {
   readonly failures = new Set<string>();
 
   async each<T, R>(items: T[], name: (item: T) => string, work: (item: T) => Promise<R>): Promise<R[]> {
@@ -70,6 +82,19 @@ async function carryImages(
   );
 }
 
+function incomplete({ complete }: Gathering, { failures }: Attempts): Failure {
+  const outcome = complete ? "the bundle is incomplete, and the lock is unchanged" : "the lock is unchanged";
+  return new Failure(`${outcome}:\n${[...failures].sort().join("\n")}`);
+}
+
+/** With the images of the add-ons and of the mirror itself. */
+export function bundledPolicy({ images, mirror }: LocatedSpec, addons: Rendered[]): ImagePolicy {
+  return withAddonImages(
+    { ...images, extra: [...images.extra, ...(mirror?.container ? [mirror.container] : [])] },
+    addons,
+  );
+}
+
 /** Resolves all that a spec needs, and with `complete` puts it into the store. */
 export async function gather(
   gathering: Gathering,
@@ -79,7 +104,8 @@ export async function gather(
 ): Promise<Omit<Lock, "format">> {
   const attempts = new Attempts();
   const upstreams = new Upstreams(spec.upstream, gathering.store);
-  const packages = clusterPackages(spec);
+  const containerd = containerdFor(gathering.lock);
+  const packages = clusterPackages(withLockedRuntimes(spec, containerd));
   const fetchPackage = (wanted: Package, using: Gathering = gathering): Promise<LockedPackage> =>
     gatherPackage(using, wanted, spec.upstream.binaries[wanted.name]);
   const runnable = packages.find(({ name, architecture }) => name === "kubeadm" && architecture === ownArchitecture());
@@ -96,16 +122,17 @@ export async function gather(
     () => "kubeadm",
     (version) => gatherRelease(gathering, version, runnable && fetchKubeadm),
   );
-  const kubernetes = listed ?? (await gatherRelease({ ...gathering, note: () => {} }, spec.kubernetesVersion));
+  // Past the table, nothing else can be told without kubeadm's list.
+  if (!listed && minorOf(spec.kubernetesVersion) > NEWEST_MINOR) throw incomplete(gathering, attempts);
+  const kubernetes = withEtcdVia(listed ?? releaseOf(spec.kubernetesVersion), gathering.lock, spec);
 
   const addons = await attempts.each(
     spec.addons,
     ({ name }) => `the add-on ${name}`,
     (source) => gatherAddon(gathering, upstreams, source, spec.kubernetesVersion),
   );
-  const container = spec.mirror?.container;
-  const policy = withAddonImages(
-    { ...spec.images, extra: [...spec.images.extra, ...(container ? [container] : [])] },
+  const policy = bundledPolicy(
+    spec,
     addons.map(({ rendered }) => rendered),
   );
   const stated = statedArchives(kubernetes, policy);
@@ -143,8 +170,15 @@ export async function gather(
       )
     ).flat(),
   ];
-  if (attempts.failures.size === 0)
-    return { kubernetes, carriesImages: spec.carry.images, images: locked, binaries, files };
-  const outcome = gathering.complete ? "the bundle is incomplete, and the lock is unchanged" : "the lock is unchanged";
-  throw new Failure(`${outcome}:\n${[...attempts.failures].sort().join("\n")}`);
+  if (attempts.failures.size > 0) throw incomplete(gathering, attempts);
+  // A lock that had no need to say so stays as it is.
+  const isChosen = containerd !== FIRST_CONTAINERD && runtimesOf(spec).some(leavesVersionOpen);
+  return {
+    kubernetes,
+    ...(isChosen && { containerd }),
+    carriesImages: spec.carry.images,
+    images: locked,
+    binaries,
+    files,
+  };
 }

@@ -15,6 +15,8 @@ import { writeWhole } from "./whole-file";
 export interface Gathering {
   store: Store;
   http: Http;
+  /** As `upstream.sites`. */
+  sites: Record<string, string>;
   /** The lock to follow. */
   lock?: Lock;
   /** Whether the user has asked to resolve this anew. */
@@ -36,24 +38,36 @@ export interface Download {
   fix: string;
 }
 
-async function get(http: Http, location: string, fix: string, offset: number = 0): Promise<Response> {
+/** Where a download is asked for. */
+export function addressOf(location: string, sites: Gathering["sites"]): URL {
   const url = new URL(location);
+  const site = Object.hasOwn(sites, url.host) ? sites[url.host] : undefined;
+  return site ? new URL(site.replace(/\/*$/, "") + url.pathname + url.search) : url;
+}
+
+async function get({ http, sites }: Gathering, location: string, fix: string, offset: number = 0): Promise<Response> {
+  const url = addressOf(location, sites);
   const response = await http.send(url, { headers: rangeFrom(offset) });
   if (response.statusCode === 200 || response.statusCode === 206) return response;
   throw new Failure(`cannot download ${shown(url)}`, await answerOf(response), fix);
 }
 
-async function transfer({ store, http }: Gathering, { location, digest, fix }: Download): Promise<Blob> {
-  if (isUrl(location))
-    return store.download(async (offset) => restOf(await get(http, location, fix, offset), offset), digest);
+export async function sizeOfFile(location: string, fix: string): Promise<number> {
   const file = expandPath(location);
   const found = existsSync(file) ? await stat(file) : undefined;
-  if (!found?.isFile())
-    throw new Failure(`cannot read ${location}`, found ? "it is not a file" : "there is no such file", fix);
+  if (found?.isFile()) return found.size;
+  throw new Failure(`cannot read ${location}`, found ? "it is not a file" : "there is no such file", fix);
+}
+
+async function transfer(gathering: Gathering, { location, digest, fix }: Download): Promise<Blob> {
+  const { store } = gathering;
+  if (isUrl(location))
+    return store.download(async (offset) => restOf(await get(gathering, location, fix, offset), offset), digest);
+  const size = await sizeOfFile(location, fix);
   return store.download(async () => ({
-    bytes: createReadStream(file, { highWaterMark: 2 ** 20 }),
+    bytes: createReadStream(expandPath(location), { highWaterMark: 2 ** 20 }),
     offset: 0,
-    size: found.size,
+    size,
   }));
 }
 
@@ -71,7 +85,7 @@ export async function download<T>(
   wanted: Download,
   accept: (blob: Blob) => Promise<T>,
 ): Promise<T> {
-  const { store, http } = gathering;
+  const { store } = gathering;
   const { name, location, checksum, digest, fix } = wanted;
   // An interrupted run has written no lock, so it notes here what it had fetched and accepted.
   const receipt = store.scratch(`receipt-${sha256(location)}`);
@@ -83,7 +97,9 @@ export async function download<T>(
   const blob = await transfer(gathering, wanted);
   if (digest && digest !== blob.digest) throw changedFailure(name, blob.digest, digest);
   if (!digest && checksum) {
-    const published = await retrying(async () => readSmall(bodyOf(await get(http, checksum, fix)), "a checksum file"));
+    const published = await retrying(async () =>
+      readSmall(bodyOf(await get(gathering, checksum, fix)), "a checksum file"),
+    );
     if (!published.includes(blob.digest.slice(7)))
       throw new Failure(`cannot bundle ${name}`, "the download does not match its published checksum", "try again");
   }

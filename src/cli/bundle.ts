@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { Bundle, LOCK_FILE, openBundle } from "../bundle/bundle";
+import { checkSources } from "../bundle/check";
 import { createBundle } from "../bundle/create";
 import { createDelta, mergeDelta } from "../bundle/delta";
 import { renderInventory } from "../bundle/inventory";
@@ -12,7 +13,7 @@ import { writeWhole } from "../bundle/whole-file";
 import { describePackage } from "../images/packages";
 import { totalSize } from "../oci/archive";
 import { formatBytes } from "../oci/meter";
-import { loadClusterFile } from "../spec/cluster-file";
+import { type LocatedSpec, loadClusterFile } from "../spec/cluster-file";
 import { Failure } from "../spec/failure";
 import { expandPath } from "../spec/paths";
 import type { LockFlags } from "./lock";
@@ -23,8 +24,19 @@ function locate(path: string): { bundle: string; lock?: string; publicKeyFile?: 
   return /\.ya?ml$/i.test(path) ? loadClusterFile(path) : { bundle: path };
 }
 
-export async function create(file: string, flags: LockFlags): Promise<void> {
+async function checkOnly(spec: LocatedSpec): Promise<void> {
+  const { found, failures, unchecked } = await checkSources(spec);
+  for (const name of found) print(`found  ${name}`);
+  for (const what of unchecked) note(`Not checked: ${what}.`);
+  const count = found.length + failures.length;
+  if (failures.length > 0)
+    throw new Failure(`${failures.length} of ${count} sources cannot be had:\n${failures.join("\n")}`);
+  print(`All ${count} sources are there. Nothing was downloaded or written.`);
+}
+
+export async function create(file: string, flags: LockFlags & { check?: boolean }): Promise<void> {
   const spec = loadClusterFile(file);
+  if (flags.check) return checkOnly(spec);
   const bytes = await createBundle(spec, file, { ...flags, note, meter: progress("gathering") });
   const signature = existsSync(expandPath(`${spec.lock}.sig`)) ? " with its .sig" : "";
   print(`Wrote ${spec.bundle} (${formatBytes(bytes)}) and ${spec.lock}${signature}. Carry both to the site.`);

@@ -29,7 +29,7 @@ export async function doctor(file: string, { report }: { report?: string | true 
   secrets.mark(spec, (text) => text);
   // It is of use before there is a lock.
   const site = existsSync(expandPath(spec.lock))
-    ? fromLock(spec.lock, (lock) => siteOf(spec, (architecture) => lock.systemPackages(architecture)))
+    ? fromLock(spec.lock, (lock) => siteOf(spec, (architecture) => lock.systemPackages(architecture), lock.sources))
     : siteOf(spec, () => []);
   const run = new Run(undefined, false);
   try {

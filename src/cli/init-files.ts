@@ -19,7 +19,7 @@ export function clusterFile(name: string): string {
 # Remove this when the machines below are yours. Then run: npx --no airlock bundle create
 draft: true
 name: ${JSON.stringify(name)}
-kubernetesVersion: 1.34.3
+kubernetesVersion: 1.37.3
 bundle: ./${name}.bundle.tar
 # A secret may come from elsewhere, as in  sudoPassword: !config sudo  or  !env NAME  or  !file path
 ssh: { user: ops, privateKeyFile: ~/.ssh/id_ed25519 }

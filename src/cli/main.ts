@@ -41,9 +41,14 @@ function locking(made: Command): Command {
 }
 
 function addBundleCommands(parent: Command): void {
-  locking(command(parent, "create", "gather all that the cluster needs, and write the lock", specFile())).action(
-    from("bundle", "create"),
-  );
+  locking(command(parent, "create", "gather all that the cluster needs, and write the lock", specFile()))
+    .addOption(
+      new Option("--check", "only ask for every address and image; download and write nothing").conflicts([
+        "update",
+        "sign",
+      ]),
+    )
+    .action(from("bundle", "create"));
   command(parent, "verify", "read every byte, and check it against the lock", specOrBundle())
     .option(...KEY)
     .action(from("bundle", "verify"));

@@ -2,7 +2,11 @@ import { existsSync } from "node:fs";
 import { locationOf, withAddonImages } from "../addons/render";
 import { isInBundle, readAddon } from "../bundle/addons";
 import { readLock } from "../bundle/lock-file";
+import { problemsOf, warningsOf } from "../images/compatibility";
+import { containerdFor } from "../images/lock";
+import { withLockedRuntimes } from "../images/packages";
 import { coreImages, type PlannedImage, planImages } from "../images/plan";
+import { podNetworksIn, secondNetwork } from "../images/pod-networks";
 import { stagedNames } from "../images/staging";
 import { redirectsOf } from "../images/targets";
 import { type Release, releaseOf } from "../images/versions";
@@ -17,6 +21,7 @@ import { assignRanges, endpointOf } from "../spec/addresses";
 import { loadClusterFile } from "../spec/cluster-file";
 import { sortedBy } from "../spec/data";
 import { expandPath, isUrl } from "../spec/paths";
+import { SpecFailure } from "../spec/problems";
 import { exemptingCluster } from "../spec/proxies";
 import type { ClusterSpec, MirrorSpec, RuntimeSpec } from "../spec/schema";
 import { MASK, Secrets } from "../spec/secrets";
@@ -180,9 +185,20 @@ export async function plan(file: string, { json }: { json?: boolean }): Promise<
   for (const { name } of unseen) note(`The images of the add-on ${name} are not listed until a bundle holds it.`);
   const addons = spec.addons.filter((each) => !unseen.includes(each)).map((each) => readAddon(each, spec));
   const images = withAddonImages(spec.images, await Promise.all(addons));
-  const planned = planCluster(
-    { ...spec, images },
-    existsSync(expandPath(spec.lock)) ? readLock(spec.lock).kubernetes : undefined,
-  );
+  const lock = existsSync(expandPath(spec.lock)) ? readLock(spec.lock) : undefined;
+  const whole = withLockedRuntimes({ ...spec, images }, containerdFor(lock));
+  const networks = podNetworksIn(planImages(releaseOf(spec.kubernetesVersion, lock?.kubernetes), images));
+  const problems = [
+    ...problemsOf(whole, lock),
+    ...(spec.network.cni === "bridge" && !spec.ignoreHostChecks.includes("network") ? networks.addons : []).map(
+      (name) => ({
+        path: ["network", "cni"],
+        message: secondNetwork(name).join("; "),
+      }),
+    ),
+  ];
+  if (problems.length > 0) throw new SpecFailure(file, problems);
+  for (const warning of warningsOf(whole, lock)) note(warning);
+  const planned = planCluster(whole, lock?.kubernetes);
   process.stdout.write(`${json ? JSON.stringify(planned, null, 2) : formatPlan(planned)}\n`);
 }

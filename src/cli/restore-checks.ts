@@ -1,5 +1,4 @@
 import { z } from "zod";
-import { minorOf } from "../images/upgrade-path";
 import { BACKUP_FORMAT, type BackupManifest, refuseBackupKeys } from "../node/backup";
 import { refuseRestoreElsewhere } from "../node/cluster-data";
 import { identityOf } from "../node/kubeadm";
@@ -12,6 +11,7 @@ import type { Seen } from "../resources/machine";
 import { valueAt } from "../spec/data";
 import { Failure, requireFormat } from "../spec/failure";
 import type { ClusterSpec } from "../spec/schema";
+import { minorOf } from "../spec/support";
 
 const manifestSchema = z.object({
   takenAt: z.string(),

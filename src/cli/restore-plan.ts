@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { openBundle } from "../bundle/bundle";
 import { fromLock } from "../bundle/lock-file";
-import { clusterPackages } from "../images/packages";
+import { clusterPackages, withLockedRuntimes } from "../images/packages";
 import { identityOf } from "../node/kubeadm";
 import type { Site } from "../node/site";
 import { siteOf } from "../node/site";
@@ -93,7 +93,11 @@ async function checkMeans(
   stack: string | undefined,
   run: Run,
 ): Promise<void> {
-  fromLock(spec.lock, (lock) => clusterPackages(spec).map((each) => lock.programs(each)), spec.publicKeyFile);
+  fromLock(
+    spec.lock,
+    (lock) => clusterPackages(withLockedRuntimes(spec, lock.containerd)).map((each) => lock.programs(each)),
+    spec.publicKeyFile,
+  );
   if (hosts.some(({ survey }) => !readStamp(survey, "runtime"))) await openBundle(spec.bundle);
   const stamps = hosts.flatMap(({ host, survey }) =>
     stack ? refuseOtherStack(host.name, readStamp(survey, "runtime"), stack, spec.adopt) : [],

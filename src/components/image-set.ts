@@ -15,7 +15,7 @@ import type { MirrorImageInputs } from "../resources/mirror-images";
 import { TYPES } from "../resources/types";
 import type { WorkloadInputs } from "../resources/workloads";
 import { type AddonSource, addonSchema, checkAddons } from "../spec/addon-schema";
-import { checkImages, checkKubernetesVersion } from "../spec/checks";
+import { checkImages } from "../spec/checks";
 import { fieldOf, hasUnknown, ifKnown, isUnknown, UNKNOWN } from "../spec/data";
 import type { Problem } from "../spec/problems";
 import { rule } from "../spec/rules";
@@ -29,6 +29,7 @@ import {
   type RuntimeKind,
   sshSchema,
 } from "../spec/schema";
+import { checkKubernetesVersion } from "../spec/version-checks";
 import { hostOf } from "../ssh/host";
 import { renderOnce } from "./addon-sources";
 import { Component, componentSchema } from "./component";
@@ -37,7 +38,7 @@ import { type BuiltMirror, MirrorRegistry } from "./mirror-registry";
 import type { Args } from "./settle";
 
 export const schema = z.strictObject({
-  /** A full version, such as `1.34.3`. Change it, and the bundle, to upgrade. */
+  /** A full version, such as `1.37.3`. Change it, and the bundle, to upgrade. */
   kubernetesVersion: kubernetesVersionSchema,
   /** With no mirror, images are loaded straight into each node. */
   mirror: componentSchema(MirrorRegistry, "MirrorRegistry").optional(),
@@ -92,7 +93,7 @@ function check(spec: Spec): Problem[] {
   const built = isUnknown(spec.fromDocker) ? [] : spec.fromDocker;
   return [
     ...checkKubernetesVersion(spec.kubernetesVersion),
-    ...checkImages(spec, spec.mirror !== undefined),
+    ...checkImages(spec, spec.mirror !== undefined, spec.kubernetesVersion),
     ...checkAddons(spec.addons),
     ...built.flatMap((each, index) =>
       rule(
@@ -111,7 +112,7 @@ function check(spec: Spec): Problem[] {
  *
  * @example
  * const images = new ImageSet("images", {
- *   kubernetesVersion: "1.34.3",
+ *   kubernetesVersion: "1.37.3",
  *   mirror,
  *   extra: ["busybox:1.37"],
  *   bundle: "edge.bundle",

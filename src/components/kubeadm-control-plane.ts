@@ -1,7 +1,7 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
-import { collectsImages, honoursPins, type NodeImage } from "../images/staging";
-import { versionIn } from "../images/upgrade-path";
+import { needsOf, podNetworksIn } from "../images/pod-networks";
+import { collectsImages, honoursPins, type NodeImage, onNode } from "../images/staging";
 import { siteOptions, volumesOf } from "../node/site";
 import {
   type ClusterNode,
@@ -30,7 +30,9 @@ import { SHARED_FORMAT } from "../spec/names";
 import type { Problem } from "../spec/problems";
 import { parseReference } from "../spec/reference";
 import { clusterFields, memberSchema } from "../spec/schema";
+import { versionIn } from "../spec/support";
 import { name as nameSchema } from "../spec/values";
+import { checkRemovedFlags, unsupported } from "../spec/version-checks";
 import type { Host } from "../ssh/host";
 import type { DeployAccess, PoolAccess } from "./access";
 import { ClusterBase } from "./cluster-base";
@@ -38,7 +40,7 @@ import { secrets, stepsOf } from "./component";
 import type { Target } from "./deployable";
 import { readExternalEtcd } from "./external-etcd";
 import { hostCheckInputs } from "./host-checks";
-import { supplyOf, watchedImages } from "./image-set";
+import { type BuiltImages, supplyOf, watchedImages } from "./image-set";
 import {
   type ClusterFrame,
   checkPrepared,
@@ -78,6 +80,18 @@ export interface BuiltControlPlane extends OpenCluster {
   poolAccess?: Args<PoolAccess>;
 }
 
+const etcdTagOf = ({ core }: BuiltImages): string | undefined =>
+  ifKnown(core, () => parseReference(core.targets.etcd).tag);
+
+/** The other releases of etcd in the plan, through which an upgrade may pass. */
+function otherEtcds({ plan }: BuiltImages, { architecture }: PreparedMachine): NodeImage[] {
+  return ifKnown([plan, architecture], () =>
+    plan.flatMap((image) =>
+      image.role === "extra" && /\/etcd:[^/@]+$/.test(image.source) ? onNode(image, architecture) : [],
+    ),
+  );
+}
+
 async function check(spec: Spec): Promise<Problem[]> {
   const prepared = await preparedBy(spec.runtime);
   const machines = (prepared?.machines ?? []).map(({ host: { name, address }, secondAddress }) => ({
@@ -102,6 +116,7 @@ async function check(spec: Spec): Promise<Problem[]> {
     ...checkDistinct(machines),
     ...checkClusterOptions(spec, nodes.length, machines),
     ...(prepared ? checkAdmission(spec, fieldOf(prepared.images.core, "bootPullPolicy")) : []),
+    ...(prepared ? checkRemovedFlags(spec, prepared.images.kubernetesVersion, etcdTagOf(prepared.images)) : []),
   ];
 }
 
@@ -198,17 +213,23 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
       spec,
       core,
       own[0]?.waived ?? [],
+      ifKnown(prepared.images.plan, () => needsOf(podNetworksIn(prepared.images.plan).known)),
     );
     const imagesOf = (some: Host[], role: Role): Record<string, NodeImage[]> =>
       Object.fromEntries(some.map(({ name }) => [name, roleImages({ ...prepared, machines }, { name, role })]));
     const images = imagesOf(controlPlanes, "control-plane");
     const warning = pinWarning(prepared, spec.kubelet);
-    if (warning) log.warn(warning, this);
+    const runtimes = prepared.machines.map(({ runtime }) => ({
+      kind: fieldOf(runtime, "kind"),
+      version: fieldOf(runtime, "version"),
+    }));
+    const doubts = hasUnknown([kubernetesVersion, runtimes]) ? [] : unsupported(kubernetesVersion, runtimes);
+    for (const text of [warning ?? [], doubts].flat()) log.warn(text, this);
     const hasMirror = mirror !== undefined;
     const conduct = { strict: own.some(({ strict }) => strict), drift: (own[0] as PreparedMachine).drift };
     const access = { controlPlanes, ...conduct };
     const hosts = prepared.machines.map(({ host }) => host);
-    const options = ifKnown([spec.network, spec.dns, spec.kubelet], () => siteOptions(spec));
+    const options = ifKnown([spec.network, spec.dns, spec.kubelet, spec.firewall], () => siteOptions(spec));
     const site = siteFor(
       ifKnown(options, () => ({ ...options, volumes: volumesOf(spec) })),
       prepared,
@@ -244,7 +265,7 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
     const workers = hosts.filter((host) => !controlPlanes.includes(host));
     const forUpgrade = {
       ...{ cluster: spec.name, kubernetesVersion, identity, epoch },
-      etcdVersion: externalEtcd ? undefined : ifKnown(core, () => versionIn(parseReference(core.targets.etcd).tag)),
+      etcdVersion: externalEtcd ? undefined : ifKnown(core, () => versionIn(etcdTagOf(prepared.images))),
       access: {
         ...access,
         ...supplies,
@@ -252,6 +273,8 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
         upgrade,
         workers,
         hasMirror,
+        ...{ startTimeout: spec.startTimeout, waivedPreflight: settings.ignorePreflightErrors },
+        otherEtcds: Object.fromEntries(own.map((machine) => [machine.host.name, otherEtcds(prepared.images, machine)])),
         images: { ...images, ...imagesOf(workers, "worker") },
       },
     };

@@ -1,5 +1,6 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
+import { podNetworksIn } from "../images/pod-networks";
 import type { NodeImage } from "../images/staging";
 import type { ApiLogin } from "../node/direct-api";
 import { flatten } from "../node/settings";
@@ -144,6 +145,7 @@ export function siteFor(
       role: controlPlanes.includes(host.name) ? "control-plane" : "worker",
     })),
     ...{ kubernetesVersion, endpoint, waived: machines[0]?.waived ?? [] },
+    podNetworks: ifKnown(plan, () => podNetworksIn(plan)),
     pullable: adopts ? ifKnown(plan, () => pullableOf(plan, policy.passThrough, mirror?.url)) : undefined,
     mirror: mirror && { url: mirror.url, ports: [], isOurs: mirror.keeper === "airlock" },
   }));

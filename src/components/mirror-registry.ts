@@ -174,6 +174,7 @@ export class MirrorRegistry extends Component<BuiltMirror> {
     const inputs: Args<RegistryInputs> = {
       ...{ address, architecture, version, port, pushPort, tls, anonymousPull, programs, loginGeneration },
       formerLogin: made.formerLogin,
+      openFirewall: spec.openFirewall || undefined,
       reviewerKey: fieldOf(drift, "reviewerKey"),
       server: { certificate: made.serverCertificate, privateKey: made.serverKey },
       passwordHashes: { pull: made.pullHash, push: made.pushHash },
@@ -202,7 +203,7 @@ export class MirrorRegistry extends Component<BuiltMirror> {
   private inContainers(
     { lock = "", publicKeyFile }: Spec,
     container: NonNullable<Spec["container"]>,
-    { access, reviewerKey: _key, ...settings }: Args<RegistryInputs>,
+    { access, reviewerKey: _key, openFirewall: _open, ...settings }: Args<RegistryInputs>,
     urls: Record<"pull" | "push", string>,
   ): pulumi.Resource {
     const { Container, Provider, Volume } = loadPeer("docker", `the mirror ${this.resourceName}`).sdk;

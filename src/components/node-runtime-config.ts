@@ -1,7 +1,7 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { fromLock } from "../bundle/lock-file";
-import { nodePackages } from "../images/packages";
+import { nodePackages, withContainerd } from "../images/packages";
 import { stagedNames } from "../images/staging";
 import { redirectsOf } from "../images/targets";
 import { chosenPackages } from "../node/site";
@@ -10,7 +10,7 @@ import type { RuntimeInputs, RuntimeOutputs } from "../resources/node-runtime";
 import { rosterMachine } from "../resources/roster";
 import { TYPES } from "../resources/types";
 import { checkDistinct, placed } from "../spec/checks";
-import { fieldOf, fingerprint, hasUnknown, ifKnown, isUnknown } from "../spec/data";
+import { fieldOf, fingerprint, hasUnknown, ifKnown, isUnknown, UNKNOWN } from "../spec/data";
 import { LISTED_ROLES } from "../spec/names";
 import { type Problem, under } from "../spec/problems";
 import { checkNodeRuntimes, checkRuntime } from "../spec/runtime-checks";
@@ -73,11 +73,16 @@ export function hasNames(nodes: { name: string }[]): boolean {
   return !isUnknown(nodes) && !hasUnknown(nodes.map((node) => fieldOf(node, "name")));
 }
 
-function check(spec: Spec): Problem[] {
+async function imagesOf(component: Spec["images"]): Promise<BuiltImages | undefined> {
+  return component instanceof ImageSet ? component.built : (await component.hosting())?.images;
+}
+
+async function check(spec: Spec): Promise<Problem[]> {
+  const version = (isUnknown(spec.images) ? undefined : await imagesOf(spec.images))?.kubernetesVersion ?? UNKNOWN;
   return [
     ...checkDistinct(placed("nodes", spec.nodes)),
-    ...under(["runtime"], checkRuntime(spec.runtime)),
-    ...checkNodeRuntimes("nodes", spec.nodes),
+    ...under(["runtime"], checkRuntime(spec.runtime, version)),
+    ...checkNodeRuntimes("nodes", spec.nodes, version),
   ];
 }
 
@@ -131,14 +136,15 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
     forgetHosts: forgotten,
     ignoreHostChecks: waived,
   }: Spec): Promise<BuiltRuntime | undefined> {
-    const images = component instanceof ImageSet ? await component.built : (await component.hosting())?.images;
+    const images = await imagesOf(component);
     if (!images || !hasNames(nodes)) return undefined;
     const { plan, core, mirror, bundle } = images;
+    const containerd = ifKnown(images.lock, () => fromLock(images.lock, (read) => read.containerd));
     const listed = nodes.map(
       ({ name, address, secondAddress, packages, architecture, ssh: own, runtime: wanted = runtime }) => ({
         secondAddress,
         packages,
-        wanted,
+        wanted: withContainerd(wanted, containerd),
         node: { name, address, architecture },
         host: hostOf(name, address, ssh, own),
       }),

@@ -1,14 +1,16 @@
 import type * as pulumi from "@pulumi/pulumi";
-import { fromLock } from "../bundle/lock-file";
+import { fromLock, readLock } from "../bundle/lock-file";
+import { problemsOf } from "../images/compatibility";
 import type { LockReader } from "../images/lock";
-import { architecturesOf, clusterPackages } from "../images/packages";
+import { architecturesOf, clusterPackages, withLockedRuntimes } from "../images/packages";
 import { planImages } from "../images/plan";
-import { pullableOf, type Site, siteOf } from "../node/site";
+import { opensMirrorFirewall, pullableOf, type Site, siteOf } from "../node/site";
 import { TYPES } from "../resources/types";
 import { checkCluster } from "../spec/checks";
 import { type LocatedSpec, withCargo } from "../spec/cluster-file";
 import { fieldOf, ifKnown, isUnknown, UNKNOWN } from "../spec/data";
 import { Failure } from "../spec/failure";
+import { SpecFailure } from "../spec/problems";
 import { exemptingCluster } from "../spec/proxies";
 import {
   type ClusterInput,
@@ -44,9 +46,9 @@ interface Parts {
 /** Before any part is declared, so that a stale lock stops the run while no host has been touched. */
 function siteFromLock(spec: LocatedSpec): Site {
   const read = (lock: LockReader): Site => {
-    for (const wanted of clusterPackages(spec)) lock.programs(wanted);
+    for (const wanted of clusterPackages(withLockedRuntimes(spec, lock.containerd))) lock.programs(wanted);
     const plan = lock.pin(planImages(lock.release(spec.kubernetesVersion), spec.images), architecturesOf(spec));
-    const site = siteOf(spec, (architecture) => lock.systemPackages(architecture));
+    const site = siteOf(spec, (architecture) => lock.systemPackages(architecture), plan);
     return spec.adopt ? { ...site, pullable: pullableOf(plan, spec.images.passThrough, site.mirror?.url) } : site;
   };
   return fromLock(spec.lock, read, spec.publicKeyFile);
@@ -58,7 +60,7 @@ function siteFromLock(spec: LocatedSpec): Site {
  * @example
  * const cluster = new OfflineCluster("edge", {
  *   name: "edge",
- *   kubernetesVersion: "1.34.3",
+ *   kubernetesVersion: "1.37.3",
  *   ssh: { user: "ops" },
  *   mirror: { host: { address: "10.20.0.5" } },
  *   controlPlanes: [{ name: "cp1", address: "10.20.0.11" }],
@@ -111,6 +113,11 @@ export class OfflineCluster extends Deployable<Parts> {
     if (spec.addons.length > 0) loadPeer("kubernetes", `the add-ons of ${this.resourceName}`);
     const checked = { ...spec, images: await wholePolicy(spec.images, spec.addons, spec), addons: [] };
     const site = ifKnown(checked, () => siteFromLock(checked));
+    if (!isUnknown(site)) {
+      // Here too, since the parts that check this come after the mirror.
+      const problems = problemsOf(checked, readLock(checked.lock));
+      if (problems.length > 0) throw new SpecFailure(this.resourceName, problems);
+    }
     const {
       name,
       kubernetesVersion,
@@ -138,7 +145,16 @@ export class OfflineCluster extends Deployable<Parts> {
       spec.mirror &&
       new MirrorRegistry(
         part("mirror"),
-        { ...spec.mirror, ssh, bundle, lock, publicKeyFile, certificates, ...conduct },
+        {
+          ...spec.mirror,
+          openFirewall: opensMirrorFirewall(spec),
+          ssh,
+          bundle,
+          lock,
+          publicKeyFile,
+          certificates,
+          ...conduct,
+        },
         options,
       );
     const images = new ImageSet(

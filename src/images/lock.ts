@@ -7,7 +7,7 @@ import { SpecFailure } from "../spec/problems";
 import { DIGEST, TAG } from "../spec/reference";
 import type { Architecture } from "../spec/schema";
 import { image } from "../spec/values";
-import { describePackage, ORIGINS, type Package } from "./packages";
+import { describePackage, FIRST_CONTAINERD, NEW_CONTAINERD, ORIGINS, type Package, programsOf } from "./packages";
 import type { PlannedImage } from "./plan";
 import type { PinnedImage } from "./staging";
 import { type Release, releaseOf } from "./versions";
@@ -29,7 +29,10 @@ const lockSchema = z.strictObject({
     version: z.string(),
     tags: z.strictObject({ pause: tag, etcd: tag, coredns: tag }),
     listedBy: z.enum(["kubeadm", "table"]),
+    etcdVia: tag.optional(),
   }),
+  /** The version for nodes whose spec names none. */
+  containerd: z.string().regex(FILE_NAME).optional(),
   /** Whether the bundle holds the images too. */
   carriesImages: z.boolean(),
   images: z.array(
@@ -102,11 +105,19 @@ export function parseLock(text: string, file: string): Lock {
 }
 
 /** The same content always gives the same text. */
-export function formatLock({ kubernetes, carriesImages, images, binaries, files }: Omit<Lock, "format">): string {
+export function formatLock({
+  kubernetes,
+  containerd,
+  carriesImages,
+  images,
+  binaries,
+  files,
+}: Omit<Lock, "format">): string {
   // Through the schema, which puts the keys in its own order.
   const lock = lockSchema.parse({
     format: LOCK_FORMAT,
     kubernetes,
+    containerd,
     carriesImages,
     images: sortedBy(images, ({ source }) => source),
     binaries: sortedBy(binaries, describePackage),
@@ -147,6 +158,12 @@ export function findPackage(lock: Lock | undefined, wanted: Package): LockedPack
   return lock?.binaries.find((locked) => describePackage(locked) === describePackage(wanted));
 }
 
+/** The containerd of nodes whose spec names no version. A cluster keeps what its lock has. */
+export function containerdFor(lock: Lock | undefined): string {
+  const hasFirst = lock?.binaries.some(({ name, version }) => name === "containerd" && version === FIRST_CONTAINERD);
+  return lock?.containerd ?? (hasFirst ? FIRST_CONTAINERD : NEW_CONTAINERD);
+}
+
 /** Answers from the lock, and collects what it lacks so that one error can list it all. */
 export class LockReader {
   private readonly missing = new Set<string>();
@@ -161,6 +178,14 @@ export class LockReader {
 
   release(version: string): Release {
     return releaseOf(version, this.lock.kubernetes);
+  }
+
+  get sources(): Pick<PlannedImage, "source">[] {
+    return this.lock.images;
+  }
+
+  get containerd(): string {
+    return containerdFor(this.lock);
   }
 
   /** The plan with its digests. */
@@ -180,11 +205,11 @@ export class LockReader {
 
   /** Paths come from Airlock's own table, so a lock cannot put a file anywhere else. */
   programs(wanted: Package): Program[] {
-    const { programs, folder } = ORIGINS[wanted.name];
+    const { folder } = ORIGINS[wanted.name];
     const files = findPackage(this.lock, wanted)?.files;
-    return programs.map((name) => {
+    return programsOf(wanted).map((name) => {
       const file = files?.find((candidate) => candidate.name === name);
-      if (!file) this.missing.add(describePackage(wanted));
+      if (!file) this.missing.add(`${files ? `${name} of ` : ""}${describePackage(wanted)}`);
       return { path: `${folder}/${name}`, digest: file?.digest ?? "" };
     });
   }

@@ -1,3 +1,5 @@
+import { fieldOf, ifKnown } from "../spec/data";
+import { USUAL_PLUGINS } from "../spec/names";
 import type { Architecture, ClusterSpec, PackageName, RuntimeSpec } from "../spec/schema";
 
 /** One download of programs. */
@@ -5,6 +7,8 @@ export interface Package {
   name: PackageName;
   version: string;
   architecture: Architecture;
+  /** Programs to take out of it beside the usual ones. */
+  more?: string[];
 }
 
 export const BIN = "/usr/local/bin";
@@ -64,7 +68,7 @@ export const ORIGINS: Record<PackageName, Origin> = {
   "cni-plugins": archive(
     `${GITHUB}/containernetworking/plugins/releases/download/v{version}/cni-plugins-linux-{arch}-v{version}.tgz`,
     ".sha256",
-    ["bridge", "host-local", "loopback", "portmap"],
+    [...USUAL_PLUGINS],
     CNI_BIN,
   ),
   registry: archive(
@@ -75,6 +79,10 @@ export const ORIGINS: Record<PackageName, Origin> = {
   ),
 };
 
+export function programsOf({ name, more = [] }: Package): string[] {
+  return [...new Set([...ORIGINS[name].programs, ...more.toSorted()])];
+}
+
 export function fillLocation(template: string, { version, architecture }: Package): string {
   return template.replaceAll("{version}", version).replaceAll("{arch}", architecture);
 }
@@ -83,12 +91,38 @@ export function describePackage({ name, version, architecture }: Package): strin
   return `${name} ${version} for ${architecture}`;
 }
 
+/** For a spec that names no version: what a new lock gets, and what a lock means that does not say. */
+export const NEW_CONTAINERD = "2.3.9";
+export const FIRST_CONTAINERD = "2.2.10";
+
+export const leavesVersionOpen = ({ kind, source, version }: RuntimeSpec): boolean =>
+  kind === "containerd" && source === "bundle" && version === undefined;
+
+/** With the version that the lock has chosen, where the spec leaves it open. */
+export function withContainerd(runtime: RuntimeSpec, version: string): RuntimeSpec {
+  const choice = (["kind", "source"] as const).map((key) => fieldOf(runtime, key));
+  return ifKnown(choice, () => leavesVersionOpen(runtime)) === true ? { ...runtime, version } : runtime;
+}
+
+export function withLockedRuntimes<S extends ClusterSpec>(spec: S, containerd: string): S {
+  const nodes = (list: S["workers"]): ClusterSpec["workers"] =>
+    list.map((node) => (node.runtime ? { ...node, runtime: withContainerd(node.runtime, containerd) } : node));
+  const runtime = withContainerd(spec.runtime, containerd);
+  return { ...spec, runtime, controlPlanes: nodes(spec.controlPlanes), workers: nodes(spec.workers) };
+}
+
+/** Those that some machine gets. */
+export function runtimesOf({ runtime, controlPlanes, workers, carry }: ClusterSpec): RuntimeSpec[] {
+  const own = [...controlPlanes, ...workers].map((node) => node.runtime ?? runtime);
+  return [...new Set([...own, ...(carry.architectures.length > 0 ? [runtime] : [])])];
+}
+
 /** Docker's is the host's affair, and empty unless the spec states it. */
 export function runtimeVersion(
   { kind, version }: Pick<RuntimeSpec, "kind" | "version">,
   kubernetesVersion: string,
 ): string {
-  return version ?? { containerd: "2.2.10", "cri-o": kubernetesVersion.replace(/\d+$/, "0"), docker: "" }[kind];
+  return version ?? { containerd: FIRST_CONTAINERD, "cri-o": kubernetesVersion.replace(/\d+$/, "0"), docker: "" }[kind];
 }
 
 export function nodePackages(kubernetesVersion: string, runtime: RuntimeSpec, architecture: Architecture): Package[] {
@@ -107,7 +141,12 @@ export function nodePackages(kubernetesVersion: string, runtime: RuntimeSpec, ar
     ...(source === "host" ? [] : own),
     ["cni-plugins", runtime.cniPluginsVersion],
   ];
-  return versions.map(([name, version]) => ({ name, version, architecture }));
+  return versions.map(([name, version]) => ({
+    name,
+    version,
+    architecture,
+    ...(name === "cni-plugins" && { more: runtime.cniPlugins }),
+  }));
 }
 
 export function architecturesOf(spec: ClusterSpec): Architecture[] {
@@ -126,7 +165,12 @@ export function clusterPackages(spec: ClusterSpec): Package[] {
   const all = nodes.flatMap(({ architecture, runtime = spec.runtime }) =>
     nodePackages(spec.kubernetesVersion, runtime, architecture),
   );
-  const packages = [...new Map(all.map((each) => [describePackage(each), each])).values()];
+  const byName = new Map<string, Package>();
+  for (const each of all) {
+    const more = [...new Set([...(byName.get(describePackage(each))?.more ?? []), ...(each.more ?? [])])];
+    byName.set(describePackage(each), { ...each, ...(more.length > 0 && { more }) });
+  }
+  const packages = [...byName.values()];
   if (mirror?.host && !mirror.container)
     packages.push({ name: "registry", version: mirror.version, architecture: mirror.host.architecture });
   return packages;

@@ -52,8 +52,13 @@ function wantedCore(role: CoreRole, release: Release, policy: ImagePolicy): Want
 }
 
 function wantedIn(release: Release, policy: ImagePolicy): Wanted[] {
+  const { source: etcd } = wantedCore("etcd", release, policy);
+  const via: Wanted[] = release.etcdVia
+    ? [{ role: "extra", source: { ...etcd, tag: release.etcdVia }, nodes: "controlPlanes" }]
+    : [];
   return [
     ...CORE_ROLES.map((role) => wantedCore(role, release, policy)),
+    ...via,
     ...policy.extra.map((extra): Wanted => {
       const { image, ...rest } = typeof extra === "string" ? { image: extra } : extra;
       return { role: "extra", source: parseReference(image), ...rest };

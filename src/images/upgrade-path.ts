@@ -1,17 +1,15 @@
 import { Failure } from "../spec/failure";
 import type { ImagePolicy } from "../spec/schema";
+import { compareVersions, minorOf } from "../spec/support";
 import type { Release } from "./versions";
 
 // Which steps between versions are sound. The bundle and the preview judge by the same rules.
 
-/** An earlier etcd 3.5 may bring removed members back to life in 3.6. */
-const SAFE_ETCD = "3.5.26";
+/** By the minor that it goes to, the oldest release of etcd that etcd's own upgrade guide starts from. */
+const ETCD_BEFORE: Record<number, string> = { 6: "3.5.32", 7: "3.6.11" };
 /** How many minors a kubelet may be behind its API server. */
 const KUBELET_LAG = 3;
 
-export const versionIn = (text: string | undefined): string | undefined => /\d+\.\d+\.\d+/.exec(text ?? "")?.[0];
-export const minorOf = (version: string): number => Number(version.split(".")[1]);
-const compareVersions = (a: string, b: string): number => a.localeCompare(b, "en", { numeric: true });
 export const oldestOf = (versions: string[]): string | undefined => versions.toSorted(compareVersions)[0];
 
 /** `from` is the oldest version that a control plane has, so an upgrade can be backed out until the last has it. */
@@ -45,6 +43,12 @@ export function refuseSkew(kubelets: [node: string, version: string][], to: stri
     );
 }
 
+/** The release that etcd must run first, if any. */
+export function etcdOnTheWay(from: string | undefined, to: string | undefined): string | undefined {
+  const least = from && to && minorOf(to) === minorOf(from) + 1 ? ETCD_BEFORE[minorOf(to)] : undefined;
+  return from && least && compareVersions(from, least) < 0 ? least : undefined;
+}
+
 /** `running` has the version of each member. */
 export function refuseEtcdStep(
   cluster: string,
@@ -57,18 +61,22 @@ export function refuseEtcdStep(
   const refusal = (cause: string, fix: string): Failure[] => [
     new Failure(`${cluster}: cannot go from etcd ${from} to ${to}`, cause, fix),
   ];
-  const first = (tag: string): string => `first set images.overrides.etcd.tag to ${tag}, with a bundle and a pulumi up`;
   const step = minorOf(to) - minorOf(from);
   if (step < 0)
     return refusal(
       "its data is in the newer form",
       "keep that version of etcd, or go back with `airlock restore` from the snapshot that its upgrade left",
     );
-  if (step > 1) return refusal("that skips a minor version", first(`a release of 3.${minorOf(from) + 1}`));
-  if (step === 0 || minorOf(to) !== 6 || compareVersions(from, SAFE_ETCD) >= 0 || mayJump) return [];
+  if (step > 1)
+    return refusal(
+      "that skips a minor version",
+      `first set images.overrides.etcd.tag to a release of 3.${minorOf(from) + 1}, with a bundle and a pulumi up`,
+    );
+  const least = etcdOnTheWay(from, to);
+  if (!least || mayJump) return [];
   return refusal(
-    `from a release before ${SAFE_ETCD}, members that were once removed may come back`,
-    `${first(`${SAFE_ETCD}-0`)}; if no control plane was ever removed, set upgrade.allowEtcdJump`,
+    `etcd's upgrade guide asks for ${least} or later first, and the bundle has no such image`,
+    `add registry.k8s.io/etcd:${least}-0 to images.extra and make the bundle again, and the upgrade passes through it; or set upgrade.allowEtcdJump to go without`,
   );
 }
 

@@ -1,4 +1,6 @@
+import { Failure } from "../spec/failure";
 import type { LISTED_ROLES } from "../spec/names";
+import { NEWEST_MINOR, OLDEST_MINOR } from "../spec/support";
 
 export type ListedRole = (typeof LISTED_ROLES)[number];
 
@@ -8,6 +10,8 @@ export interface Release {
   tags: Record<ListedRole, string>;
   /** The table is a guess until a node's kubeadm confirms it. */
   listedBy: "kubeadm" | "table";
+  /** The tag of an etcd that an upgrade from the lock before this one passes through. */
+  etcdVia?: string;
 }
 
 interface Row extends Record<ListedRole, string> {
@@ -27,12 +31,21 @@ const ROWS: [Row, ...Row[]] = [
   { minor: 33, from: 6, pause: "3.10", etcd: "3.5.24-0", coredns: "v1.12.0" },
   { minor: 34, from: 0, pause: "3.10.1", etcd: "3.6.4-0", coredns: "v1.12.1" },
   { minor: 34, from: 2, pause: "3.10.1", etcd: "3.6.5-0", coredns: "v1.12.1" },
+  { minor: 35, from: 0, pause: "3.10.1", etcd: "3.6.6-0", coredns: "v1.13.1" },
+  { minor: 36, from: 0, pause: "3.10.2", etcd: "3.6.8-0", coredns: "v1.14.2" },
+  { minor: 37, from: 0, pause: "3.10.2", etcd: "3.7.0-0", coredns: "v1.14.6" },
 ];
 
-/** What the lock says of this version, or else the table, whose last row stands for every later release. */
+/** What the lock says of this version, or else the table. */
 export function releaseOf(version: string, locked?: Release): Release {
   if (locked?.version === version) return locked;
   const [, minor = 0, patch = 0] = version.split(".").map(Number);
+  if (minor > NEWEST_MINOR)
+    throw new Failure(
+      `the images of Kubernetes ${version} are not known`,
+      `this release of Airlock supports 1.${OLDEST_MINOR} to 1.${NEWEST_MINOR}, and no lock has the list from that version's own kubeadm`,
+      "update Airlock; or run `airlock bundle create` on Linux of the nodes' architecture, where that kubeadm can be asked",
+    );
   const { pause, etcd, coredns } =
     ROWS.findLast((row) => row.minor < minor || (row.minor === minor && row.from <= patch)) ?? ROWS[0];
   return { version, tags: { pause, etcd, coredns }, listedBy: "table" };
@@ -44,3 +57,7 @@ export function listedTags(listing: string): Release["tags"] | undefined {
   const [pause, etcd, coredns] = [tagOf("pause"), tagOf("etcd"), tagOf("coredns")];
   return pause && etcd && coredns ? { pause, etcd, coredns } : undefined;
 }
+
+/** For an image of etcd that has no program to restore with. */
+export const RESTORE_FIX =
+  "set images.overrides.etcd.tag to 3.6.5-0 or later, which has etcdutl, and make the bundle again";

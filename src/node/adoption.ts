@@ -1,3 +1,4 @@
+import { posix } from "node:path";
 import { CONTAINERD_CONFIG, HOSTS_FOLDER } from "../render/containerd";
 import type { TextFile } from "../render/files";
 import { textFile, UNITS } from "../render/files";
@@ -6,7 +7,9 @@ import { dropInName } from "../render/runtime-unit";
 import { CONTAINERD, CRI_DOCKER, RUNTIMES, type RuntimeSettings } from "../render/runtimes";
 import { Failure } from "../spec/failure";
 import type { RuntimeKind } from "../spec/schema";
+import { compareVersions } from "../spec/support";
 import { parsed } from "./content";
+import { importedBy, inVersion3 } from "./drop-ins";
 import { settingsOf, show } from "./settings";
 import { membershipOf, readStamp } from "./stamp";
 import type { Survey } from "./survey";
@@ -26,44 +29,71 @@ export function hostUnits({ kind, adopted }: RuntimeChoice): string[] {
   return RUNTIMES[kind].units.filter((unit) => adopted || (kind === "docker" && unit !== CRI_DOCKER));
 }
 
-function containerdProblems(version: string, text: string): Problem[] {
-  let settings: Map<string, string>;
-  try {
-    settings = settingsOf("toml", text);
-  } catch {
-    return [[`${CONTAINERD_CONFIG} is not valid TOML`, "correct it"]];
+/** The settings of containerd's config and of its imports, each with the file that has the last word on it. */
+function containerdSettings({ files }: Survey): Map<string, { value: string; path: string }> | Problem {
+  const isImported = importedBy({ ...textFile(CONTAINERD_CONFIG, ""), format: "toml" }, files);
+  const all = new Map<string, { value: string; path: string }>();
+  for (const path of [CONTAINERD_CONFIG, ...[...files.keys()].filter(isImported).sort()]) {
+    const settings = parsed({ ...textFile(path, ""), format: "toml" }, files.get(path)?.text ?? "");
+    if (!settings) return [`${path} is not valid TOML`, "correct it"];
+    for (const [key, value] of settings) all.set(inVersion3(key), { value: show(value) ?? "", path });
   }
+  return all;
+}
+
+/** Airlock's settings are of one version of the config, so the host's must make sense in it. */
+function versionProblems(version: string, text: string): Problem[] {
+  const settings = settingsOf("toml", text);
   const [has, needs] = [settings.get("version") ?? "1", version.startsWith("1.") ? "2" : "3"];
-  const keys = [...settings.keys()];
-  const problems: Problem[] = [];
-  if (has !== needs && keys.some((key) => key.startsWith("plugins.")))
+  const lists = ["disabled_plugins", "required_plugins"].filter((key) => {
+    const list = settings.get(key) ?? "";
+    // A list that turns the CRI off is taken out whole.
+    return /[[,]"(?!io\.containerd\.)/.test(list) && !(key === "disabled_plugins" && /\bcri\b/.test(list));
+  });
+  const problems = lists.map(
+    (key): Problem => [
+      `${key} in ${CONTAINERD_CONFIG} has short names, which containerd refuses in a config of version ${needs}`,
+      "write each in full, as `ctr plugins list` has its type and id, such as io.containerd.snapshotter.v1.zfs",
+    ],
+  );
+  // Version 4 has only added plugins, whose tables containerd reads in version 3 too.
+  const fits = has === needs || (has === "4" && compareVersions(version, "2.3") >= 0);
+  if (!fits && [...settings.keys()].some((key) => key.startsWith("plugins.")))
     problems.push([
       `${CONTAINERD_CONFIG} is of version ${has}, and its settings would be lost in version ${needs}`,
       needs === "3" && has < needs
         ? "replace it with the output of `containerd config migrate`"
         : `rewrite it in version ${needs}`,
     ]);
-  const mirror = keys.find((key) => /\.registry\.mirrors\./.test(key));
-  if (mirror)
-    problems.push([
-      `${mirror} cannot stand beside a folder of hosts`,
-      `move it to ${HOSTS_FOLDER}/REGISTRY/hosts.toml`,
-    ]);
-  const tls = keys.find((key) => /\.registry\.configs\..*\.tls\./.test(key));
-  if (tls)
-    problems.push([`${tls} cannot stand beside a folder of hosts`, `move it to ${HOSTS_FOLDER}/REGISTRY/hosts.toml`]);
-  const ending = (end: string): string | undefined => show(settings.get(keys.find((key) => key.endsWith(end)) ?? ""));
-  const folders = ending(".registry.config_path")?.replace('""', "");
-  if (folders && !folders.split(":").includes(HOSTS_FOLDER))
+  return problems;
+}
+
+function containerdProblems(version: string, survey: Survey): Problem[] {
+  const settings = containerdSettings(survey);
+  if (Array.isArray(settings)) return [settings];
+  const find = (fits: (key: string) => boolean): { key: string; value: string; path: string } | undefined =>
+    [...settings].map(([key, found]) => ({ key, ...found })).find(({ key }) => fits(key));
+  const ending = (end: string): ReturnType<typeof find> => find((key) => key.endsWith(end));
+  const problems = versionProblems(version, survey.files.get(CONTAINERD_CONFIG)?.text ?? "");
+  for (const pattern of [/\.registry\.mirrors\./, /\.registry\.configs\..*\.tls\./]) {
+    const { key, path } = find((each) => pattern.test(each)) ?? {};
+    if (key)
+      problems.push([
+        `${key.replace(/^.*?\.(?=registry\.)/, "")} in ${path} cannot stand beside a folder of hosts`,
+        `move it to ${HOSTS_FOLDER}/REGISTRY/hosts.toml`,
+      ]);
+  }
+  const folders = ending(".registry.config_path")?.value.replace('""', "");
+  if (folders && !folders.split(":").some((folder) => posix.resolve("/", folder) === HOSTS_FOLDER))
     problems.push([
       `its registries are set up in ${folders}`,
       `move them to ${HOSTS_FOLDER}, and take config_path out`,
     ]);
-  const usual = ending(".default_runtime_name") ?? "runc";
-  if (usual !== "runc" && ending(`.runtimes.${usual}.options.SystemdCgroup`) !== "true")
+  const { value: usual = "runc", path } = ending(".default_runtime_name") ?? {};
+  if (usual !== "runc" && ending(`.runtimes.${usual}.options.SystemdCgroup`)?.value !== "true")
     problems.push([
       `its default runtime ${usual} does not use the systemd cgroup driver`,
-      `set SystemdCgroup = true in its options`,
+      `set SystemdCgroup = true in its options, in ${path}`,
     ]);
   return problems;
 }
@@ -134,9 +164,7 @@ export function runtimeProblems(choice: RuntimeChoice, survey: Survey, mayCome: 
   if (version && /^\d/.test(own ?? "") && minor(own) !== minor(version))
     return [[`its ${name} is ${own}, and the spec wants ${version}`, `set runtime.version: ${own}`]];
   if (!isNew || kind === "docker") return [];
-  return kind === "cri-o"
-    ? crioProblems(survey)
-    : containerdProblems(version, survey.files.get(CONTAINERD_CONFIG)?.text ?? "");
+  return kind === "cri-o" ? crioProblems(survey) : containerdProblems(version, survey);
 }
 
 export function refuseRuntime(name: string, choice: RuntimeChoice, survey: Survey, mayCome: boolean): Failure[] {

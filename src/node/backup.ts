@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { RESTORE_FIX } from "../images/versions";
 import { ENCRYPTION, keyFingerprint } from "../render/control-plane";
 import { lines, type Script, sh } from "../render/shell";
 import type { Tree } from "../spec/data";
@@ -14,7 +15,7 @@ import type { Progress } from "./progress";
 import { readRecord, writeRecord } from "./records";
 import { releaseOn } from "./release";
 import type { Contents, Method } from "./snapshot";
-import { causeIn, contentsIn, inScratch, METHODS, prefixOn, prove, reported, saveSnapshot } from "./snapshot";
+import { causeIn, contentsIn, inScratch, MARK, METHODS, prefixOn, prove, reported, saveSnapshot } from "./snapshot";
 import { readStamp } from "./stamp";
 import { runStep } from "./steps";
 import type { Survey } from "./survey";
@@ -54,6 +55,8 @@ export interface BackupManifest {
   method?: Method;
   /** Absent if the backup was not verified as it was made. */
   contents?: Contents;
+  /** The image of etcd had no program that could restore it. */
+  lacksEtcdutl?: true;
 }
 
 export interface BackupOptions {
@@ -82,8 +85,10 @@ export interface BegunRestore {
 export const begunRestore = (survey: Survey): BegunRestore | undefined =>
   readRecord<BegunRestore>(survey, BEGUN_RESTORE);
 
-export function describeBackup({ method, contents }: BackupManifest): string {
+export function describeBackup({ method, contents, lacksEtcdutl }: BackupManifest): string {
   if (!method) return "";
+  if (lacksEtcdutl)
+    return `${METHODS[method]}. It is NOT verified, and this cluster's image of etcd cannot restore it. Before you need it, ${RESTORE_FIX}.`;
   const proof = contents
     ? `It was verified: restored into a scratch folder, it gave ${contents.keys} keys`
     : "It is NOT verified, since etcd is not running and its programs were not at hand";
@@ -109,16 +114,17 @@ async function saveEtcd(
   draft: string,
   { supply, mayBeUnverified }: BackupOptions,
   progress: Progress,
-): Promise<Pick<BackupManifest, "method" | "contents">> {
+): Promise<Pick<BackupManifest, "method" | "contents" | "lacksEtcdutl">> {
   const [file, scratch] = [`${draft}/${ETCD_SNAPSHOT}`, `${draft}/scratch`];
   await supply?.(`${scratch}/bin`);
   const work = lines(
     !mayBeUnverified && sh`[ -f bin/etcd ] || fail "etcd is not running, so nothing could verify it"`,
     saveSnapshot(connection.host.address, file),
-    sh`if [ -f bin/etcd ]; then ${prove(file, prefixOn(survey))}; fi`,
+    sh`if [ ! -f bin/etcd ]; then :; elif can_restore; then ${prove(file, prefixOn(survey))}; else echo ${MARK} lacks etcdutl; fi`,
   );
   const log = await runOrFail(connection, "taking a snapshot", inScratch(scratch, work), progress);
   const [method, contents] = [reported(log, "method") as Method | undefined, contentsIn(log)];
+  if (method && reported(log, "lacks")) return { method, lacksEtcdutl: true };
   if (method && (contents || mayBeUnverified)) return { method, contents };
   throw new Failure(`${connection.name}: its snapshot was not verified`, lastLines(log, 3), "try again");
 }

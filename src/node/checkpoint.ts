@@ -1,12 +1,12 @@
-import { minorOf } from "../images/upgrade-path";
 import { API_SERVER_FOLDER, EXTERNAL_ETCD_FOLDER, keyFingerprint } from "../render/control-plane";
 import type { Part } from "../render/kubeadm";
 import { INIT_CONFIG, JOIN_CONFIG, PATCHES } from "../render/kubeadm";
 import type { Generation } from "../render/runtime";
-import { KUBELET, KUBELET_CONFIG, KUBELET_EXTRA_FLAGS, KUBELET_FLAGS } from "../render/runtime";
+import { KUBELET, KUBELET_CONFIG, KUBELET_EXTRA_FLAGS, KUBELET_FLAGS, KUBELET_KUBECONFIG } from "../render/runtime";
 import type { Script } from "../render/shell";
 import { lines, sh } from "../render/shell";
 import { STATIC_PODS } from "../spec/names";
+import { minorOf } from "../spec/support";
 import type { Shell } from "../ssh/shell";
 import { keysOn } from "./encryption-keys";
 import { manifestPath } from "./generated";
@@ -78,7 +78,7 @@ export async function takeCheckpoint(connection: Shell, survey: Survey): Promise
     lines(
       DROP_CHECKPOINT,
       sh`mkdir -p ${FILES}
-for path in ${SHARED} ${PARTS.flatMap(pathsOf)}; do [ ! -e "$path" ] || cp -a --parents "$path" ${FILES}; done
+for path in ${SHARED} ${KUBELET_KUBECONFIG} ${PARTS.flatMap(pathsOf)}; do [ ! -e "$path" ] || cp -a --parents "$path" ${FILES}; done
 head -qn 1 /var/log/pods/kube-system_*/*/*.log > ${LOGS} 2>/dev/null || true
 find ${CHECKPOINT} ! -type l -exec sync {} +`,
       writeRecord(RECORD, checkpointOf(survey)),
@@ -163,6 +163,8 @@ export function restoreCheckpoint({ kept, unless }: RollbackPlan, holdsKubelet: 
   if [ -d ${FILES}"$path" ] && [ -d "$path" ]; then find "$path" -mindepth 1 -delete; else rm -rf "$path"; fi
   [ ! -e ${FILES}"$path" ] || { cp -aT ${FILES}"$path" "$path"; find "$path" ! -type l -exec sync {} +; }
 done`,
+    // Unlike those, it must stay where the checkpoint has none.
+    sh`[ ! -f ${FILES + KUBELET_KUBECONFIG} ] || cp -p ${FILES + KUBELET_KUBECONFIG} ${KUBELET_KUBECONFIG}`,
     holdsKubelet &&
       sh`systemctl stop ${HOLD}.timer 2>/dev/null || true
 systemd-run --quiet --collect --unit ${HOLD} --on-active=30 --timer-property=AccuracySec=1 systemctl start ${KUBELET}; trap - EXIT`,

@@ -50,16 +50,38 @@ export interface CriImage {
 /** The runtime answered a call with an error. */
 export class CriError extends Error {}
 
-/** Joins the script's input and output to a socket. A shell cannot open one, but systemd opens it for a unit. */
+const PYTHON_RELAY = `import os, socket, sys, threading
+runtime = socket.socket(socket.AF_UNIX)
+runtime.connect(sys.argv[1])
+def send():
+    try:
+        for data in iter(lambda: os.read(0, 65536), b""): runtime.sendall(data)
+    finally: os._exit(0)
+threading.Thread(target=send, daemon=True).start()
+for data in iter(lambda: runtime.recv(65536), b""):
+    sys.stdout.buffer.write(data)
+    sys.stdout.buffer.flush()
+os._exit(0)`;
+
+/** The `cat` of uutils can hang for ever between a socket and a pipe. */
+const COPY = sh`dd bs=65536 status=none`;
+
+/**
+ * Joins the script's input and output to a socket. A shell cannot open one, but systemd opens it for a unit. SELinux
+ * does not let systemd do that, so there it is left to Python, which the tools of SELinux are written in.
+ */
 function bridge(socket: string): Script {
   const folder = `${RUN}/cri-${randomUUID()}`;
   const [input, output] = [`${folder}/in`, `${folder}/out`];
-  const relay = sh`exec 3<&0; cat <&3 > ${output} & exec cat ${input}`;
+  const relay = sh`exec 3<&0; ${COPY} <&3 > ${output} & exec ${COPY} < ${input}`;
   return sh`[ -S ${socket} ] || { echo "the runtime has no socket at" ${socket} >&2; exit 1; }
+[ ! -e /sys/fs/selinux/enforce ] || for python in python3 /usr/libexec/platform-python; do
+  ! command -v "$python" > /dev/null || exec "$python" -I -c ${PYTHON_RELAY} ${socket}
+done
 mkdir -p ${folder}; trap 'rm -rf ${folder}' EXIT; mkfifo ${input} ${output}
 systemd-run --quiet --collect -p ${`StandardInput=file:${socket}`} -p ${`StandardOutput=file:${socket}`} -p StandardError=null /bin/sh -c ${relay.text}
-exec 3<&0; cat <&3 > ${input} 2>/dev/null &
-cat ${output}`;
+exec 3<&0; ${COPY} <&3 > ${input} 2>/dev/null &
+${COPY} < ${output}`;
 }
 
 /** A node's runtime, by the route that its kubelet takes. Nodes need no crictl for it. */

@@ -68,7 +68,7 @@ function overridingLines(file: TextFile, other: Other): FileDifference[] {
 }
 
 /** containerd 2 reads the names of version 2 too. */
-function inVersion3(setting: string): string {
+export function inVersion3(setting: string): string {
   return setting
     .replace(/"io\.containerd\.grpc\.v1\.cri"\.sandbox_image$/, '"io.containerd.cri.v1.images".pinned_images.sandbox')
     .replace(/"io\.containerd\.grpc\.v1\.cri"(?=\.registry\.)/, '"io.containerd.cri.v1.images"')
@@ -122,7 +122,7 @@ function overridingImport(file: TextFile, other: Other): FileDifference[] {
   }));
 }
 
-function importedBy(file: TextFile, files: Files): (path: string) => boolean {
+export function importedBy(file: TextFile, files: Files): (path: string) => boolean {
   const text = files.get(file.path)?.text ?? "";
   const listed = text.includes("imports") && parsed(file, text) && valueAt(CODECS.toml.read(text), ["imports"]);
   const patterns = (Array.isArray(listed) ? listed : []).map((each) =>

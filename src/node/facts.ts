@@ -1,4 +1,6 @@
 import { UNITS } from "../render/files";
+import { FIREWALLD_POLICIES } from "../render/firewall";
+import { CNI_FOLDER } from "../render/network";
 import { CONTAINERD, CRI_DOCKER, CRIO } from "../render/runtimes";
 import { type Script, sh } from "../render/shell";
 import type { Release } from "./systems";
@@ -18,13 +20,60 @@ export interface Facts {
   nameservers: string[];
   /** The proxy variables that the runtime has, or would get from systemd, by their names in capitals. */
   proxy: Record<string, string>;
-  selinuxEnforcing: boolean;
-  hasContainerPolicy: boolean;
-  /** The sources that firewalld trusts, while it runs. */
-  trustedSources?: string[];
+  /** Absent where SELinux is off. */
+  selinux?: { enforcing: boolean; enforcingAtBoot: boolean; knowsContainers: boolean };
+  /** Absent unless it runs or will at the next boot. */
+  firewalld?: {
+    state: "running" | "stopped" | "silent";
+    /** The sources that its zone `trusted` has now, and those that it will have after a reload. */
+    trusted: string[];
+    trustedAtBoot: string[];
+    /** By name, what each holds. They are listed in place of `trusted` once Airlock has made its own. */
+    policies: Map<string, string>;
+  };
+  /** Absent unless it is enabled. `rules` has the comment of each, and is absent if ufw did not answer. */
+  ufw?: { rules?: Map<string, string> };
+  /** Of `KERNEL_MODULES`, those that the kernel neither has nor can load. */
+  lackingModules: string[];
+  hasSudoRs: boolean;
+  /** The names of the files in `/etc/cni/net.d`. */
+  cniConfigs: string[];
+  /** Whether NetworkManager runs, and is not told to leave Calico's interfaces alone. */
+  managesCalicoLinks: boolean;
   /** The versions of the programs that Airlock did not install. */
   own: Partial<Record<(typeof OWN)[number][0], string>>;
 }
+
+/** The runtime needs the first, and kube-proxy and the CNI plugins the others. iptables does with either of the last two. */
+const KERNEL_MODULES = [
+  "overlay",
+  "br_netfilter",
+  "xt_comment",
+  "xt_conntrack",
+  "xt_MASQUERADE",
+  "nft_compat",
+  "ip_tables",
+];
+const TRUSTED_ZONE = "/etc/firewalld/zones/trusted.xml";
+export const FIREWALL_SECONDS = 20;
+
+/** Where the kernel's lists are missing, nothing can be told. Before Linux 5.2 the module for masquerading had another name. */
+const MODULES = sh`read -r line < /proc/sys/kernel/osrelease; lists=/lib/modules/$line/modules
+[ -s "$lists.dep" ] && for module in ${KERNEL_MODULES}; do
+  [ -d "/sys/module/$module" ] || grep -qE "/($module|ipt_\${module#xt_})\.ko" "$lists.dep" "$lists.builtin" || echo "$module"
+done`;
+
+/** Writing a context to that file asks the loaded policy whether it is valid, and changes nothing. */
+const SELINUX = sh`line=; read -r line < /sys/fs/selinux/enforce; echo "$line"
+[ -z "$line" ] || {
+  ! printf system_u:system_r:container_t:s0 > /sys/fs/selinux/context || echo policy
+  ! grep -qi '^SELINUX=enforcing' /etc/selinux/config || echo boot
+}`;
+
+const FIREWALLD = sh`if [ -e /run/firewalld ] && systemctl is-active --quiet firewalld; then
+  set -- --zone=trusted --list-sources; for file in ${FIREWALLD_POLICIES}/airlock-*.xml; do [ ! -f "$file" ] || set -- --list-all-policies; done
+  if said=$(timeout ${FIREWALL_SECONDS} firewall-cmd "$@"); then echo running; echo "$said"; else echo silent; fi
+elif [ -e /etc/systemd/system/multi-user.target.wants/firewalld.service ]; then echo stopped; fi`;
 
 const OWN = [
   ["containerd", CONTAINERD, "containerd"],
@@ -49,10 +98,32 @@ export const FACT_SCRIPTS: Record<string, Script> = {
   product: sh`read -r line < /sys/class/dmi/id/product_uuid && echo "$line"`,
   resolver: sh`while read -r word line; do [ "$word" != nameserver ] || echo "$line"; done < /etc/resolv.conf`,
   proxy: sh`{ tr '\0' '\n' < "/proc/\${runtime-0}/environ" || systemctl show-environment; } | grep -i '^[a-z]*_proxy='`,
-  selinux: sh`line=; read -r line < /sys/fs/selinux/enforce; echo "$line"; for file in /usr/share/selinux/packages/container.pp*; do [ -f "$file" ] && echo policy; done`,
-  firewalld: sh`[ -e /run/firewalld ] && sources=$(timeout 10 firewall-cmd --zone=trusted --list-sources) && echo running $sources`,
+  selinux: SELINUX,
+  firewalld: FIREWALLD,
+  "firewalld at boot": sh`[ -f ${TRUSTED_ZONE} ] && cat ${TRUSTED_ZONE}`,
+  ufw: sh`[ -f /etc/ufw/ufw.conf ] && grep -q '^ENABLED=yes' /etc/ufw/ufw.conf && command -v ufw > /dev/null && { LC_ALL=C timeout ${FIREWALL_SECONDS} ufw show added || echo silent; }`,
+  "lacking modules": MODULES,
+  sudo: sh`grep -qsF sudo-rs "$(command -v sudo)" && echo sudo-rs`,
+  cni: sh`for file in ${CNI_FOLDER}/*.conf* ${CNI_FOLDER}/*.json; do [ ! -f "$file" ] || echo "\${file##*/}"; done`,
+  "network manager": sh`[ -d /run/NetworkManager ] && systemctl is-active --quiet NetworkManager && ! grep -rqs '^unmanaged-devices.*cali' /etc/NetworkManager && echo manages`,
   ...Object.fromEntries(OWN.map(([name, unit, program]) => [`own ${name}`, versionOf(unit, program)])),
 };
+
+function parseFirewalld(text: string, trustedZone: string): Facts["firewalld"] {
+  const [state, ...trusted] = text.split(/\s+/);
+  if (state !== "running" && state !== "stopped" && state !== "silent") return undefined;
+  const policies = [...text.matchAll(/^(\S+).*\n((?:[ \t].*\n?)+)/gm)].map(
+    ([, name = "", body = ""]) => [name, body.replace(/\s+/g, " ")] as const,
+  );
+  const trustedAtBoot = [...trustedZone.matchAll(/<source address="([^"]+)"/g)].map(([, range = ""]) => range);
+  return { state, trusted, trustedAtBoot, policies: new Map(policies) };
+}
+
+function parseUfw(text: string): Facts["ufw"] {
+  if (text === "" || text.endsWith("silent")) return text ? {} : undefined;
+  const rules = [...text.matchAll(/^ufw (.*?)(?: comment '(.*)')?$/gm)];
+  return { rules: new Map(rules.map(([, rule = "", comment = ""]) => [rule, comment])) };
+}
 
 export function parseFacts(text: (name: string) => string): Facts {
   const words = (name: string): string[] => text(name).split(/\s+/).filter(Boolean);
@@ -73,9 +144,24 @@ export function parseFacts(text: (name: string) => string): Facts {
     proxy: Object.fromEntries(
       [...text("proxy").matchAll(/^(\w+)=(.*)$/gm)].map(([, name = "", value = ""]) => [name.toUpperCase(), value]),
     ),
-    selinuxEnforcing: words("selinux")[0] === "1",
-    hasContainerPolicy: words("selinux").includes("policy"),
-    trustedSources: words("firewalld")[0] === "running" ? words("firewalld").slice(1) : undefined,
+    selinux:
+      text("selinux") === ""
+        ? undefined
+        : {
+            enforcing: words("selinux")[0] === "1",
+            enforcingAtBoot: words("selinux").includes("boot"),
+            knowsContainers: words("selinux").includes("policy"),
+          },
+    firewalld: parseFirewalld(text("firewalld"), text("firewalld at boot")),
+    ufw: parseUfw(text("ufw")),
+    lackingModules: words("lacking modules").filter(
+      (name, _, all) => name !== "ip_tables" && (name !== "nft_compat" || all.includes("ip_tables")),
+    ),
+    hasSudoRs: text("sudo") === "sudo-rs",
+    cniConfigs: text("cni")
+      .split("\n")
+      .filter((name) => /\.(conf|conflist|json)$/.test(name)),
+    managesCalicoLinks: text("network manager") !== "",
     own: Object.fromEntries(
       OWN.map(([name]) => [
         name,

@@ -37,6 +37,8 @@ export interface Repair {
   setting?: string;
   mended?(held: string[]): string;
   run?: Script;
+  /** Runs after all files are written, and once however many repairs name it. */
+  finally?: Script;
   start?: string;
   restart?: string[];
 }

@@ -4,14 +4,16 @@ import { type TextFile, yamlText } from "../render/files";
 import { INIT_CONFIG, PATCHES, type Part, partIds, workerKubeletDocuments } from "../render/kubeadm";
 import { KUBELET, KUBELET_CONFIG, KUBELET_FLAGS, KUBELET_KUBECONFIG } from "../render/runtime";
 import { lines, type Script, sh } from "../render/shell";
+import { API_PORT, hostPort } from "../spec/addresses";
 import { sha256 } from "../spec/data";
+import { traitsOf } from "../spec/support";
 import { podDisturbance } from "./compare";
 import { parsed } from "./content";
 import { differs, type Finding, MISSING } from "./finding";
 import { yamlDocuments } from "./formats";
 import type { Container, Pod } from "./kubectl";
 import { CLUSTER_CA, GENERATED, MANIFESTS, PKI, RUN } from "./places";
-import { readRecord, writeRecord } from "./records";
+import { placeText, readRecord, writeRecord } from "./records";
 import type { Difference } from "./settings";
 import { diffText } from "./settings";
 import { diffCommand, diffKubelet, diffStaticPod } from "./stated-settings";
@@ -154,6 +156,29 @@ ${command} || { ${each(sh`mv "$file.old" "$file"`)}; exit 1; }
 ${each(sh`rm -f "$file.old"`)}`;
 }
 
+/** As `kubeadm upgrade` does, so that the kubelet never asks an API server that is older than itself. */
+function pointAtOwnApi({ address }: ClusterNode, { endpoint, kubernetesVersion }: SharedSettings): Script | false {
+  const config = sh`kubectl --kubeconfig ${KUBELET_KUBECONFIG} config`;
+  return (
+    traitsOf(kubernetesVersion).hasLocalKubelet &&
+    sh`if [ "$(${config} view --minify -o 'jsonpath={.clusters[0].cluster.server}')" = ${`https://${endpoint}`} ]; then
+  ${config} set-cluster "$(${config} view --minify -o 'jsonpath={.clusters[0].name}')" --server ${`https://${hostPort(address, API_PORT)}`}
+fi`
+  );
+}
+
+/** Changes the image of a static pod and of its copy, which then counts as made from other settings than any spec's. */
+export function changeImage(part: Part, from: string, to: string, { files }: Survey): Script {
+  const [path, copy] = [manifestPath(part), copyOf(part, manifestPath(part))];
+  const change = (file: string): Script =>
+    placeText(
+      file,
+      (files.get(file)?.text ?? "").replaceAll(from, () => to),
+      files.get(file)?.mode,
+    );
+  return lines(files.has(copy) && [writeRecord(recordOf(part), { id: to }), change(copy)], change(path));
+}
+
 export function regenerate(node: ClusterNode, settings: SharedSettings, parts: [Part, string][]): Script {
   const phase = (...words: string[]): Script => sh`kubeadm init phase ${words} --config ${INIT_CONFIG}`;
   const command = (part: Part): Script => {
@@ -161,7 +186,7 @@ export function regenerate(node: ClusterNode, settings: SharedSettings, parts: [
     if (part === "kube-apiserver")
       return lines(reissue(phase("certs", "apiserver")), phase("control-plane", "apiserver"));
     if (part !== KUBELET_PART) return phase("control-plane", part.replace("kube-", ""));
-    if (node.role === "control-plane") return phase("kubelet-start");
+    if (node.role === "control-plane") return lines(pointAtOwnApi(node, settings), phase("kubelet-start"));
     const config = `${RUN}/kubelet.yaml`;
     return sh`mkdir -p ${PATCHES}; printf %s ${yamlText(workerKubeletDocuments(node, settings, CLUSTER_CA))} > ${config}
 kubeadm init phase kubelet-start --config ${config}; rm ${config}`;

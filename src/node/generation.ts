@@ -1,7 +1,8 @@
-import { BIN } from "../images/packages";
+import { BIN, CNI_BIN } from "../images/packages";
 import type { NodeImage } from "../images/staging";
-import type { Generation } from "../render/runtime";
-import { RUNTIMES } from "../render/runtimes";
+import { isText, type ManagedFile } from "../render/files";
+import { type Generation, renderGeneration } from "../render/runtime";
+import { RUNTIMES, type RuntimeSettings } from "../render/runtimes";
 import { lines, type Script } from "../render/shell";
 import { Failure } from "../spec/failure";
 import type { Connection } from "../ssh/connection";
@@ -15,6 +16,7 @@ import { programsIn, pruneStore } from "./programs";
 import { readRecord, writeRecord } from "./records";
 import { changeRuntime } from "./runtime-change";
 import { trySandbox } from "./runtime-storage";
+import { membershipOf, readStamp } from "./stamp";
 import type { Survey } from "./survey";
 import { takeSurvey } from "./survey";
 
@@ -37,14 +39,45 @@ export function isSwitched(survey: Survey): boolean {
   return readGeneration(survey, "active")?.id === readGeneration(survey, "staged")?.id;
 }
 
+/** It is settled when a node is set up, since confining the pods of one that serves could stop them. */
+export function usesSelinux(survey: Survey): boolean {
+  const recorded = readGeneration(survey, "active") ?? readGeneration(survey, "staged");
+  if (recorded) return recorded.selinux === true;
+  return survey.facts.selinux?.knowsContainers === true && membershipOf(survey) !== "joined";
+}
+
+/** The spec's generation for one machine. While it is active, a later release forbids no more in its files than was forbidden then. */
+export function generationFor(settings: RuntimeSettings, survey: Survey): Generation {
+  const wanted = renderGeneration({ ...settings, selinux: usesSelinux(survey) || undefined });
+  const active = readGeneration(survey, "active");
+  if (active?.id !== wanted.id) return wanted;
+  const recorded = new Map(active.files.filter(isText).map(({ path, forbids }) => [path, forbids]));
+  const files = wanted.files.map((file) =>
+    recorded.get(file.path) ? { ...file, forbids: recorded.get(file.path) } : file,
+  );
+  return { ...wanted, files };
+}
+
+/** A pod network may put its own builds of the CNI plugins in place of Airlock's, as Calico does at each start. */
+function isPodNetworks(file: ManagedFile, earlier: ManagedFile[], survey: Survey): boolean {
+  const found = survey.files.get(file.path)?.digest;
+  return (
+    file.path.startsWith(`${CNI_BIN}/`) &&
+    readStamp(survey, "member")?.fixed?.["network.cni"] === "none" &&
+    found !== undefined &&
+    !programsIn([file, ...earlier]).some(({ digest }) => digest === found)
+  );
+}
+
 /** A generation as it takes the place of the active one. */
 export function afterActive(generation: Generation, survey: Survey): Generation {
   const earlier = readGeneration(survey, "active")?.files ?? [];
-  return { ...generation, files: generation.files.map((file) => succeeding(file, earlier)) };
+  const ours = generation.files.filter((file) => !isPodNetworks(file, earlier, survey));
+  return { ...generation, files: ours.map((file) => succeeding(file, earlier)) };
 }
 
-export function writeGeneration(slot: Slot, { id, files, pins, images }: Generation): Script {
-  return writeRecord(slotPath(slot), { id, files, pins, ...(slot === "staged" && { images }) });
+export function writeGeneration(slot: Slot, { id, files, pins, images, selinux }: Generation): Script {
+  return writeRecord(slotPath(slot), { id, files, pins, selinux, ...(slot === "staged" && { images }) });
 }
 
 function stagedOn(connection: Connection, id: string, survey: Survey): Generation {
@@ -108,7 +141,7 @@ export async function activateButKubelet(
   const files = staged.files.map((file) => (file === next ? old : file));
   await switchTo(
     connection,
-    { id: `${id}, but for the kubelet`, files, images: staged.images },
+    { id: `${id}, but for the kubelet`, files, images: staged.images, selinux: staged.selinux },
     survey,
     progress,
     restage,

@@ -1,6 +1,6 @@
 import { hostPort, KUBELET_PORT } from "../spec/addresses";
 import { Failure } from "../spec/failure";
-import { STATIC_PODS } from "../spec/names";
+import { START_SECONDS, STATIC_PODS } from "../spec/names";
 import { Unreachable } from "../ssh/host";
 import type { Shell } from "../ssh/shell";
 import { Api, type ApiOf, type Door } from "./api";
@@ -18,9 +18,8 @@ import {
 } from "./kubectl";
 import { type Progress, waitUntilClear } from "./progress";
 import { openPortFix, reachFrom } from "./reach";
+import { SLOW_FIX } from "./slow-start";
 import { Watch } from "./watch";
-
-const HEALTH_SECONDS = 240;
 
 /** A fault that no wait will mend. */
 export class Certain extends Failure {}
@@ -125,6 +124,7 @@ export async function awaitHealthy<D extends Door>(
   progress: Progress,
 ): Promise<ApiOf<D>> {
   let api: ApiOf<D> | undefined;
+  const seconds = progress.startTimeout ?? START_SECONDS;
   const watch = new Watch(subject);
   const inTheWay = async (): Promise<string | undefined> => {
     try {
@@ -140,7 +140,7 @@ export async function awaitHealthy<D extends Door>(
       return `${error.what} (${error.reason})`;
     }
   };
-  const obstacle = await waitUntilClear(progress, HEALTH_SECONDS, async () => {
+  const obstacle = await waitUntilClear(progress, seconds, async () => {
     const said = await inTheWay();
     if (said)
       await watch.check().catch((error: unknown) => (error instanceof Unreachable ? undefined : Promise.reject(error)));
@@ -151,8 +151,8 @@ export async function awaitHealthy<D extends Door>(
   const pod = part ? `${part}-${subject.name}` : /^kube-proxy-\w+/.exec(obstacle ?? "")?.[0];
   const events = api && pod && (await eventsOf(api, pod));
   throw new Failure(
-    `${subject.name}: not healthy after ${HEALTH_SECONDS} s`,
+    `${subject.name}: not healthy after ${seconds} s`,
     [obstacle, events, await troubleOn(subject)].filter(Boolean).join("\n"),
-    `correct that and run pulumi up again; \`journalctl -u kubelet\` and /var/log/pods on ${subject.name} say more`,
+    `correct that and run pulumi up again; \`journalctl -u kubelet\` and /var/log/pods on ${subject.name} say more; ${SLOW_FIX}`,
   );
 }

@@ -1,16 +1,17 @@
-import { minorOf } from "../images/upgrade-path";
 import { formatBytes } from "../oci/meter";
-import { POD_PROTOCOL, SERVICE_PROTOCOL } from "../render/network";
-import { addressesOf, contains, isAddress, isRange, overlap, prefixOf, rangesOf } from "../spec/addresses";
+import { addressesOf, contains, isAddress, isRange } from "../spec/addresses";
 import { Failure } from "../spec/failure";
 import { fullName, parseReference } from "../spec/reference";
 import type { HostCheck } from "../spec/schema";
+import { minorOf, traitsOf } from "../spec/support";
 import { runtimeProblems } from "./adoption";
 import { isCore } from "./former-mirrors";
+import { usesSelinux } from "./generation";
 import { listed } from "./holdings";
+import { checkFirewall, checkPodNetwork, checkRoutes } from "./network-checks";
 import { isUntouched } from "./plain-cluster";
-import type { HostProblem, SeenHost, Site } from "./site";
-import { membershipOf, readStamp } from "./stamp";
+import { type Check, type Found, type HostProblem, isBuilt, isNode, type SeenHost, type Site } from "./site";
+import { membershipOf } from "./stamp";
 import type { Survey } from "./survey";
 import { HOST_TOOLS, NODE_TOOLS } from "./survey-script";
 import { compareSwap } from "./swap";
@@ -19,9 +20,7 @@ import { SYSTEMS, systemOf } from "./systems";
 
 // Each check is a pure function of the surveys. All of them run, so that one report lists every problem.
 
-type Found = [cause: string, fix: string] | false | undefined;
 type Basics = Pick<SeenHost, "host" | "secondAddress" | "architecture" | "survey">;
-type Check = (seen: SeenHost, site: Site, all: SeenHost[]) => Found[];
 
 const MIB = 2 ** 20;
 /** For a control plane these are kubeadm's own. */
@@ -34,9 +33,9 @@ const LEAST_DISK = 2048 * MIB;
 const MOST_SKEW_SECONDS = 30;
 const PORTS = { "control-plane": [6443, 2379, 2380, 10250, 10257, 10259], worker: [10250], mirror: [] };
 
-const isNode = ({ role }: SeenHost): boolean => role !== "mirror";
-export const isBuilt = ({ role, survey }: SeenHost): boolean =>
-  role === "mirror" ? readStamp(survey, "registry") !== undefined : membershipOf(survey) !== "empty";
+/** Whether the bundle is about to install such a package. */
+const isComing = (pattern: RegExp, { packages, survey }: SeenHost): boolean =>
+  pendingPackages(packages, survey).some(({ name }) => pattern.test(name));
 
 function lackingTools(survey: Survey, tools: string[]): Found {
   const missing = tools.filter((tool) => !survey.tools.includes(tool));
@@ -118,14 +117,23 @@ const CHECKS: Partial<Record<HostCheck, Check>> = {
     ];
   },
   kernel(seen) {
-    const { kernel } = seen.survey.facts;
+    const { kernel, lackingModules, release } = seen.survey.facts;
     const [major = 0, minor = 0] = kernel.split(".").map(Number);
-    return [isNode(seen) && major * 1000 + minor < 4018 && [`its kernel is ${kernel}`, "use 4.18 or later"]];
+    const modules = systemOf(release)?.modules.replaceAll("KERNEL", kernel) ?? "the kernel's other modules";
+    if (!isNode(seen)) return [];
+    return [
+      major * 1000 + minor < 4018 && [`its kernel is ${kernel}`, "use 4.18 or later"],
+      lackingModules.length > 0 &&
+        !isComing(/^(kernel|linux)-/, seen) && [
+          `its kernel lacks the modules ${lackingModules.join(", ")}`,
+          `install ${modules}, or list it under carry.packages`,
+        ],
+    ];
   },
   cgroups: (seen, site) => [
     isNode(seen) &&
       seen.survey.facts.cgroupVersion === 1 &&
-      minorOf(site.kubernetesVersion) >= 35 &&
+      !traitsOf(site.kubernetesVersion).takesCgroupV1 &&
       !site.allowCgroupV1 && [
         `it has cgroup v1, which Kubernetes ${site.kubernetesVersion} refuses`,
         "boot it with systemd.unified_cgroup_hierarchy=1, or set allowCgroupV1: true",
@@ -189,26 +197,8 @@ const CHECKS: Partial<Record<HostCheck, Check>> = {
     return [Math.abs(skew) > MOST_SKEW_SECONDS && [cause, "set it, and give the site one source of time"]];
   },
   identity: (seen, _site, all) => (isNode(seen) ? twins(seen, all) : []),
-  routes(seen, { network }) {
-    const ours = new RegExp(` proto (${SERVICE_PROTOCOL}|${POD_PROTOCOL}) | dev cni0 `);
-    const routes = isNode(seen) && !isBuilt(seen) ? seen.survey.routes.filter((route) => !ours.test(`${route} `)) : [];
-    return routes.flatMap((route) => {
-      const to = (route.split(" ")[0] ?? "").replace(/^[\d.]+$/, "$&/32");
-      // A wider route is only a way out, and the cluster's own will be preferred to it.
-      const clashes = (ranges: string): boolean =>
-        isRange(to) &&
-        rangesOf(ranges).some(
-          (range) => overlap(to, range) && (!route.includes(" via ") || prefixOf(to) >= prefixOf(range)),
-        );
-      return (["podCidr", "serviceCidr"] as const).map(
-        (key): Found =>
-          clashes(network[key]) && [
-            `its route "${route}" overlaps network.${key} ${network[key]}`,
-            "choose a range that the site does not use",
-          ],
-      );
-    });
-  },
+  routes: checkRoutes,
+  network: checkPodNetwork,
   resolver(seen, site) {
     const { nameservers } = seen.survey.facts;
     // Behind systemd-resolved's stub, kubeadm gives the kubelet the file with the real resolvers.
@@ -244,23 +234,24 @@ const CHECKS: Partial<Record<HostCheck, Check>> = {
       ],
     ];
   },
-  firewall(seen, { network: { podCidr, serviceCidr } }) {
-    const lacking = [podCidr, serviceCidr]
-      .flatMap(rangesOf)
-      .filter((range) => seen.survey.facts.trustedSources?.includes(range) === false);
-    const fix = `run \`firewall-cmd --permanent --zone=trusted ${lacking.map((range) => `--add-source=${range}`).join(" ")}\` and \`firewall-cmd --reload\``;
-    return [isNode(seen) && lacking.length > 0 && ["firewalld would reject the traffic of pods", fix]];
-  },
+  firewall: checkFirewall,
   selinux(seen) {
-    const { selinuxEnforcing, hasContainerPolicy } = seen.survey.facts;
-    const brought = seen.packages.some(({ name }) => name.startsWith("container-selinux"));
+    const { selinux, release } = seen.survey.facts;
+    if (!isNode(seen) || !selinux || !(selinux.enforcing || selinux.enforcingAtBoot)) return [];
+    const state = selinux.enforcing ? "is enforcing" : "will be enforcing after a reboot";
+    if (!selinux.knowsContainers)
+      return [
+        !isComing(/^(container-selinux|selinux-policy)/, seen) && [
+          `SELinux ${state}, and the loaded policy knows no containers`,
+          `install ${systemOf(release)?.containerPolicy ?? "its policy for containers"}, or list it under carry.packages`,
+        ],
+      ];
     return [
-      isNode(seen) &&
-        selinuxEnforcing &&
-        !hasContainerPolicy &&
-        !brought && [
-          "SELinux is enforcing with no policy for containers",
-          "install container-selinux, or list it under carry.packages",
+      membershipOf(seen.survey) === "joined" &&
+        !usesSelinux(seen.survey) && [
+          `SELinux ${state}, but this node was set up without it, so Airlock does not have its pods confined`,
+          "remove the node with one pulumi up, and add it with the next",
+          "doubt",
         ],
     ];
   },
@@ -306,7 +297,16 @@ export function checkHosts(site: Site, all: SeenHost[]): HostProblem[] {
   return all.flatMap((seen) =>
     (Object.entries(CHECKS) as [HostCheck, Check][]).flatMap(([check, run]) =>
       run(seen, site, all).flatMap((found) =>
-        found ? { node: seen.host.name, check, cause: found[0], fix: found[1], repaired: check === "swap" } : [],
+        found
+          ? {
+              node: seen.host.name,
+              check,
+              cause: found[0],
+              fix: found[1],
+              repaired: check === "swap",
+              isDoubt: found[2] === "doubt",
+            }
+          : [],
       ),
     ),
   );

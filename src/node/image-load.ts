@@ -1,7 +1,7 @@
 import { Readable } from "node:stream";
 import type { NodeImage } from "../images/staging";
-import { distinct, layoutArchive, tarStream, totalSize } from "../oci/archive";
-import { blobsOf, manifestOf, manifestTree, OCI_INDEX } from "../oci/content";
+import { blobArchive, distinct, layoutArchive, totalSize } from "../oci/archive";
+import { blobsOf, manifestOf, manifestTree, OCI_INDEX, type Source } from "../oci/content";
 import { blobName, IMAGE_NAME } from "../oci/layout";
 import { Meter } from "../oci/meter";
 import { sh } from "../render/shell";
@@ -41,7 +41,31 @@ ${ctr} images import "$@" --platform ${platform} -`;
   await connection.run(`load ${image.target}`, script, { input, seconds: 600 });
 }
 
-/** In Docker's own form, which keeps an image's id and loses its manifest. podman shares CRI-O's storage. */
+/**
+ * In Docker's own form, which keeps an image's id and loses its manifest. A Docker that stores its images in containerd
+ * knows one by its manifest instead, and would make up a new one, so for Docker the archive is an OCI layout too.
+ */
+export async function dockerArchive(
+  source: Source,
+  image: NodeImage,
+  withLayout: boolean,
+): Promise<[tar: Readable, bytes: number]> {
+  const { document, descriptor } = await source.manifest(image.digest);
+  const [config, layers] = [document.config, document.layers ?? []];
+  const blobs = distinct([...(config ? [config] : []), ...layers]);
+  const listed = [
+    { Config: blobName(image.id), RepoTags: [image.target], Layers: layers.map(({ digest }) => blobName(digest)) },
+  ];
+  const beside = { "manifest.json": Buffer.from(JSON.stringify(listed)) };
+  const entry = { ...descriptor, annotations: { [IMAGE_NAME]: image.target } };
+  const index = manifestOf({ schemaVersion: 2, mediaType: OCI_INDEX, manifests: [entry] });
+  return [
+    withLayout ? layoutArchive(source, index, [descriptor, ...blobs], beside) : blobArchive(source, blobs, beside),
+    totalSize(blobs),
+  ];
+}
+
+/** podman shares CRI-O's storage. */
 export async function loadArchive(
   connection: Connection,
   image: NodeImage,
@@ -55,19 +79,9 @@ export async function loadArchive(
       `${program} load drops the digest by which it is named`,
       "name it by a tag, which the lock pins; or use a mirror, or containerd",
     );
-  const bundle = await open();
-  const { document } = await bundle.manifest(image.digest);
-  const [config, layers] = [document.config, document.layers ?? []];
-  const blobs = distinct([...(config ? [config] : []), ...layers]);
-  const listed = [
-    { Config: blobName(image.id), RepoTags: [image.target], Layers: layers.map(({ digest }) => blobName(digest)) },
-  ];
-  const tar = tarStream(async (add) => {
-    await add({ name: "manifest.json" }, Buffer.from(JSON.stringify(listed)));
-    for (const { digest, size } of blobs) await add({ name: blobName(digest), size }, await bundle.open(digest));
-  });
+  const [tar, bytes] = await dockerArchive(await open(), image, program === "docker");
   const meter = new Meter((text) => progress.status(`loading ${image.target}: ${text}`));
-  meter.expect(totalSize(blobs));
+  meter.expect(bytes);
   const input = Readable.from(meter.count(tar), { highWaterMark: 2 });
   await connection.run(`load ${image.target}`, sh`${program} load --quiet`, { input, seconds: 600 });
 }

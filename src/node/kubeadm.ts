@@ -5,10 +5,11 @@ import {
   DISCOVERY_FILE,
   INIT_CONFIG,
   initDocuments,
-  JOIN_CONFIG,
+  joinDocument,
   PATCHES,
   partIds,
   patchFiles,
+  patiently,
 } from "../render/kubeadm";
 import { renderKubeconfig } from "../render/kubeconfig";
 import { JOIN_GROUP, JOIN_TOKEN } from "../render/pool-login";
@@ -16,6 +17,7 @@ import { KUBELET } from "../render/runtime";
 import { lines, type Script, sh } from "../render/shell";
 import { sha256 } from "../spec/data";
 import { Failure, lastLines } from "../spec/failure";
+import { START_SECONDS } from "../spec/names";
 import type { Shell } from "../ssh/shell";
 import { Api } from "./api";
 import { kubeadmFailure } from "./diagnosis";
@@ -39,12 +41,16 @@ import { type Progress, waitUntilClear } from "./progress";
 import { openPortFix } from "./reach";
 import { placeText } from "./records";
 import { writeRelease } from "./release";
+import { whileStarting } from "./slow-start";
 import { runStep } from "./steps";
 import type { Survey } from "./survey";
 import { explain, Watch } from "./watch";
 
 /** A load balancer may take a moment to notice a new API server. */
 const ENDPOINT_SECONDS = 20;
+const PATIENT_CONFIG = `${RUN}/first-start.yaml`;
+/** Read before the spec's own patches, so that a `resolvConf` among those wins. */
+const RESOLVER_PATCH = `${PATCHES}/kubeletconfiguration+merge.yaml`;
 const WAIVE_ETCD_FOLDER = "--ignore-preflight-errors=DirAvailable--var-lib-etcd";
 /** kubeadm takes the `lost+found` of a disk that is mounted there for data. */
 const IF_FRESH_DISK = sh`$([ "$(ls -A ${ETCD_DATA} 2>/dev/null)" != lost+found ] || echo ${WAIVE_ETCD_FOLDER})`;
@@ -65,10 +71,18 @@ export async function runKubeadm(
   title: string,
   script: Script,
   progress: Progress,
-  watch?: Watch,
+  watch?: (lastLine: string) => Promise<void>,
 ): Promise<void> {
-  const { code, log } = await runStep(connection, title, script, progress, watch && (() => watch.check()));
+  const { code, log } = await runStep(connection, title, script, progress, watch);
   if (code !== 0) throw await kubeadmFailure(connection, title, log);
+}
+
+function watchStart(
+  connection: Shell,
+  { startTimeout = START_SECONDS }: SharedSettings,
+): (lastLine: string) => Promise<void> {
+  const [watch, checkProgress] = [new Watch(connection), whileStarting(connection, startTimeout)];
+  return (line) => watch.check().then(() => checkProgress(line));
 }
 
 /** The mark tells our own unfinished attempt, which may be reset, from a working node, which may not. */
@@ -87,6 +101,7 @@ function asAttempt(settings: SharedSettings, script: Script): Script {
 /** `restoring` puts an earlier cluster's keys and data in place. */
 export function init(
   connection: Shell,
+  node: ClusterNode,
   settings: ClusterSettings,
   progress: Progress,
   restoring?: Script,
@@ -94,10 +109,18 @@ export function init(
   const waived = restoring ? WAIVE_ETCD_FOLDER : IF_FRESH_DISK;
   // The add-ons are applied later, with the image policy in them. Skipping them marks them as disabled in
   // the stored configuration, which the second command undoes.
-  const script = sh`kubeadm init --config ${INIT_CONFIG} --skip-phases addon/coredns,addon/kube-proxy --skip-token-print ${waived}
+  const script = sh`${placeText(PATIENT_CONFIG, yamlText(patiently(initDocuments(node, settings))))}
+kubeadm init --config ${PATIENT_CONFIG} --skip-phases addon/coredns,addon/kube-proxy --skip-token-print ${waived}
+rm ${PATIENT_CONFIG}
 kubeadm init phase upload-config kubeadm --config ${INIT_CONFIG}`;
   const attempt = asAttempt(settings, lines(restoring, script));
-  return runKubeadm(connection, restoring ? "restoring" : "kubeadm init", attempt, progress, new Watch(connection));
+  return runKubeadm(
+    connection,
+    restoring ? "restoring" : "kubeadm init",
+    attempt,
+    progress,
+    watchStart(connection, settings),
+  );
 }
 
 /** What `kubeadm upgrade` renews in the cluster beside the static pods, and then the record that the node is done. */
@@ -210,11 +233,20 @@ export async function join(
   const script = lines(
     pki.map((name, index) => placeText(`${PKI}/${name}`, contents[index] ?? "", name.endsWith(".crt") ? "644" : "600")),
     placeText(DISCOVERY_FILE, renderKubeconfig(settings.name, settings.endpoint, contents[0] ?? "", "join", { token })),
-    sh`status=0; kubeadm join --config ${JOIN_CONFIG} ${IF_FRESH_DISK} || status=$?`,
-    sh`rm -f ${DISCOVERY_FILE}; [ "$status" = 0 ]`,
+    placeText(PATIENT_CONFIG, yamlText(patiently([joinDocument(node, settings)]))),
+    // Most releases of kubeadm store the first node's path to the file of systemd-resolved, and give it to every node.
+    sh`systemctl is-active --quiet systemd-resolved || echo 'resolvConf: null' > ${RESOLVER_PATCH}`,
+    sh`status=0; kubeadm join --config ${PATIENT_CONFIG} ${IF_FRESH_DISK} || status=$?`,
+    sh`rm -f ${DISCOVERY_FILE} ${PATIENT_CONFIG} ${RESOLVER_PATCH}; [ "$status" = 0 ]`,
   );
   try {
-    await runKubeadm(connection, "kubeadm join", asAttempt(settings, script), progress, new Watch(connection));
+    await runKubeadm(
+      connection,
+      "kubeadm join",
+      asAttempt(settings, script),
+      progress,
+      watchStart(connection, settings),
+    );
   } finally {
     // After a cancel the join goes on, and still needs the token. It expires by itself if it is not deleted.
     if (!progress.signal.aborted) await api.remove(`${SECRETS}/bootstrap-token-${token.split(".")[0]}`).catch(() => {});

@@ -1,13 +1,15 @@
+import { needsOf } from "../images/pod-networks";
 import { API_PORT, hostPort, KUBELET_PORT } from "../spec/addresses";
 import { Failure } from "../spec/failure";
 import type { HostCheck } from "../spec/schema";
 import type { Host } from "../ssh/host";
 import type { Shell } from "../ssh/shell";
-import { isBuilt } from "./host-checks";
+import { hasFirewall } from "./firewall";
 import { openPortFix, type Reach, reachFrom } from "./reach";
-import type { HostProblem, SeenHost, Site } from "./site";
+import { type HostProblem, isBuilt, isNode, type SeenHost, type Site } from "./site";
 
-const ETCD_PORT = 2380;
+/** A control plane that joins asks the others' client port too. */
+const ETCD_PORTS = [2379, 2380];
 
 interface Path {
   check: HostCheck;
@@ -17,24 +19,36 @@ interface Path {
   serving: boolean;
   /** Whether no machine may have that address yet. */
   vacant?: boolean;
+  isDoubt?: boolean;
 }
 
 function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen: SeenHost) => boolean): Path[] {
   const planes = all.filter(({ role }) => role === "control-plane");
-  const to = (other: SeenHost, port: number): Path => ({
-    check: "firewall",
-    what: other.host.name,
-    place: hostPort(other.host.address, port),
-    serving: false,
-  });
-  const others = all.filter(
-    (other) => other !== from && other.role !== "mirror" && (isChecked(other) || isChecked(from)),
-  );
+  // Airlock has yet to open those.
+  const isToOpen = (other: SeenHost): boolean =>
+    hasFirewall(other.survey) && (isNode(other) ? site.opensFirewall : site.mirror?.opensFirewall) === true;
+  const to = (other: SeenHost, port: number | string): Path[] => {
+    const [number, protocol] = String(port).split("/");
+    const place = hostPort(other.host.address, Number(number)) + (protocol === "udp" ? "/udp" : "");
+    return isToOpen(other) ? [] : [{ check: "firewall", what: other.host.name, place, serving: false }];
+  };
+  const others = all.filter((other) => other !== from && isNode(other) && (isChecked(other) || isChecked(from)));
+  // A tunnel that is up answers no probe, so UDP is tried only to a new machine.
+  const ofPodNetwork = (other: SeenHost): string[] =>
+    needsOf(site.podNetworks?.known ?? []).filter(
+      (port) => port.endsWith("/tcp") || (port.endsWith("/udp") && !isBuilt(other)),
+    );
   const paths = [
-    ...(from === planes[0] ? others.filter(isChecked).map((other) => to(other, KUBELET_PORT)) : []),
-    ...(planes.includes(from)
-      ? others.filter((other) => planes.includes(other)).map((other) => to(other, ETCD_PORT))
-      : []),
+    ...(from === planes[0] ? others.filter(isChecked) : []).flatMap((other) => [
+      ...to(other, KUBELET_PORT),
+      // Which of its ports a pod network uses depends on its settings.
+      ...ofPodNetwork(other).flatMap((port) =>
+        to(other, port).map((path) => ({ ...path, what: `the pod network on ${path.what}`, isDoubt: true })),
+      ),
+    ]),
+    ...(planes.includes(from) ? others.filter((other) => planes.includes(other)) : []).flatMap((other) =>
+      ETCD_PORTS.flatMap((port) => to(other, port)),
+    ),
   ];
   if (from.role === "mirror" || !isChecked(from)) return paths;
   // A machine that could not be seen has a warning of its own.
@@ -46,17 +60,22 @@ function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen
   const isEmpty =
     planes.length === site.hosts.filter(({ role }) => role === "control-plane").length && !planes.some(isBuilt);
   if (site.virtualAddress && !isHeld && isEmpty && from === planes[0]) paths.push({ ...endpoint, vacant: true });
-  if (site.virtualAddress ? isHeld : isSeen || !isOwn) paths.push(endpoint);
+  const isClosedYet = planes.some(isToOpen) && (isOwn || site.virtualAddress !== undefined);
+  if ((site.virtualAddress ? isHeld : isSeen || !isOwn) && !isClosedYet) paths.push(endpoint);
   const url = site.mirror && new URL(site.mirror.url);
   const hasMirror = (hosts: { role: string }[]): boolean => hosts.some(({ role }) => role === "mirror");
-  if (url && hasMirror(all) === hasMirror(site.hosts)) {
+  if (url && hasMirror(all) === hasMirror(site.hosts) && !all.some((each) => !isNode(each) && isToOpen(each))) {
     const place = `${url.hostname}:${url.port || (url.protocol === "https:" ? 443 : 80)}`;
     paths.push({ check: "mirror", what: "the mirror", place, serving: !site.mirror?.isOurs });
   }
   return paths;
 }
 
-function problemOf({ host }: SeenHost, { check, what, place, serving, vacant }: Path, reach?: Reach): HostProblem[] {
+function problemOf(
+  { host }: SeenHost,
+  { check, what, place, serving, vacant, isDoubt }: Path,
+  reach?: Reach,
+): HostProblem[] {
   if (vacant && reach !== "no such name") {
     const taken = {
       node: host.name,
@@ -73,7 +92,9 @@ function problemOf({ host }: SeenHost, { check, what, place, serving, vacant }: 
     closed: serving && ["nothing listens there", "start it, or correct its address"],
   };
   const [why, fix] = (reach && outcomes[reach]) || [];
-  return why && fix ? [{ node: host.name, check, cause: `it cannot reach ${what} at ${place}: ${why}`, fix }] : [];
+  return why && fix
+    ? [{ node: host.name, check, cause: `it cannot reach ${what} at ${place}: ${why}`, fix, isDoubt }]
+    : [];
 }
 
 /** Tries the connections that the cluster will need, to and from new machines, or with `everyone` all. */

@@ -39,3 +39,5 @@ export const POD_KUBECONFIGS = ["controller-manager", "scheduler"].map((name) =>
 export const SHARED_PKI = ["ca.crt", "ca.key", "sa.key", "sa.pub", "front-proxy-ca.crt", "front-proxy-ca.key"];
 export const ETCD_PKI = ["etcd/ca.crt", "etcd/ca.key"];
 export const ETCD_DATA = "/var/lib/etcd";
+/** A link to /dev/null here keeps systemd from turning any swap on. */
+export const SWAP_MASK = "/etc/systemd/system/swap.target";

@@ -1,5 +1,4 @@
 import { X509Certificate } from "node:crypto";
-import { versionIn } from "../images/upgrade-path";
 import {
   type ClusterNode,
   type ClusterSettings,
@@ -11,6 +10,7 @@ import { KUBELET_CONFIG } from "../render/runtime";
 import { API_PORT, endpointOf, hostPort } from "../spec/addresses";
 import { valueAt } from "../spec/data";
 import { Failure } from "../spec/failure";
+import { versionIn } from "../spec/support";
 import { yamlDocuments } from "./formats";
 import { containerIn, hasGenerated, manifestPath } from "./generated";
 import type { Pod } from "./kubectl";

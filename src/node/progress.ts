@@ -8,6 +8,8 @@ export interface Progress {
   info(text: string): void;
   warn(text: string): void;
   signal: AbortSignal;
+  /** The spec's, where it has one. */
+  startTimeout?: number;
 }
 
 const POLL_MS = 500;

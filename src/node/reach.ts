@@ -13,12 +13,15 @@ const OUTCOMES: [RegExp, Reach][] = [
   [/name resolution|not known|No address/i, "no such name"],
 ];
 
-/** Tries each `host:port` from a machine, all at once. One with no bash gives no answer. */
+/** Tries each `host:port` or `host:port/udp` from a machine, all at once. One with no bash gives no answer. */
 export async function reachFrom(connection: Shell, places: string[]): Promise<Map<string, Reach>> {
   if (places.length === 0) return new Map();
   const attempt = (place: string, index: number): ReturnType<typeof sh> => {
-    const path = `/dev/tcp/${place.replace(/^\[?(.*?)\]?:(\d+)$/, "$1/$2")}`;
-    return sh`{ said=$(timeout ${SECONDS} bash -c ': < "$0"' ${path} 2>&1); echo ${index} $? $said .; } &`;
+    const [, host, port, udp] = /^\[?(.*?)\]?:(\d+)(\/udp)?$/.exec(place) ?? [];
+    // A closed UDP port refuses the packet, and the next read learns of that.
+    const probe = udp ? 'exec 3<> "$0" && echo >&3 && read -r _ <&3' : ': < "$0"';
+    const path = `/dev/${udp ? "udp" : "tcp"}/${host}/${port}`;
+    return sh`{ said=$(timeout ${SECONDS} bash -c ${probe} ${path} 2>&1); echo ${index} $? $said .; } &`;
   };
   const { stdout } = await connection.attempt(lines(sh`set +e -f`, places.map(attempt), sh`wait`));
   return new Map(
@@ -30,6 +33,7 @@ export async function reachFrom(connection: Shell, places: string[]): Promise<Ma
 }
 
 export function openPortFix(place: string): string {
-  const port = place.split(":").at(-1);
-  return `open TCP port ${port} there and on the way, as with \`firewall-cmd --permanent --add-port=${port}/tcp\` or \`ufw allow ${port}/tcp\``;
+  const [number, protocol = "tcp"] = place.split(":").at(-1)?.split("/") ?? [];
+  const port = `${number}/${protocol}`;
+  return `open ${protocol.toUpperCase()} port ${number} there and on the way, as with \`firewall-cmd --permanent --add-port=${port} && firewall-cmd --reload\` or \`ufw allow ${port}\`; firewall.open: true does that on the nodes`;
 }

@@ -1,6 +1,6 @@
-import { versionIn } from "../images/upgrade-path";
 import type { Part } from "../render/kubeadm";
 import type { Script } from "../render/shell";
+import { minorOf, versionIn } from "../spec/support";
 import { containerIn, manifestPath } from "./generated";
 import { GENERATED } from "./places";
 import { readRecord, writeRecord } from "./records";
@@ -23,3 +23,7 @@ export function versionOfPod(survey: Survey, part: Part): string | undefined {
 /** A control plane's version of Kubernetes. */
 export const releaseOn = (survey: Survey): string | undefined =>
   recordedRelease(survey) ?? versionOfPod(survey, "kube-apiserver");
+
+/** Whether a node has yet to go to the minor of this version. */
+export const isLeavingMinor = (survey: Survey, version: string): boolean =>
+  minorOf(recordedRelease(survey) ?? version) < minorOf(version);

@@ -67,8 +67,10 @@ export async function repairHost(connection: Shell, findings: Finding[], duty: D
       [...restarts].map((unit) => placeText(`${PENDING_RESTARTS}/${unit}`, "")),
       files.map(write),
       repairs.flatMap(({ run }) => run ?? []),
+      [...new Set(repairs.flatMap((repair) => repair.finally ?? []))],
       (restarts.size > 0 || files.some(({ path }) => path.includes(".service"))) && sh`systemctl daemon-reload`,
     ),
+    { seconds: 300 },
   );
   const units = new Set([...restarts, ...starts]);
   for (const unit of new Set([...RUNTIME_UNITS.filter((each) => units.has(each)), ...[...units].sort()])) {

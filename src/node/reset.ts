@@ -19,9 +19,11 @@ import { STATIC_PODS } from "../spec/names";
 import type { Shell } from "../ssh/shell";
 import { isUnreadable } from "./adoption";
 import { compareHost } from "./compare";
+import { closeFirewall } from "./firewall";
 import { readGeneration } from "./generation";
 import { runKubeadm } from "./kubeadm";
 import { ATTEMPT, CHECKPOINT, ETCD_DATA, GENERATED, KUBERNETES, SET_ASIDE, STATE } from "./places";
+import { CHAINS, clearPodNetwork, OTHER_RULES } from "./pod-network-reset";
 import { endPods } from "./processes";
 import type { Progress } from "./progress";
 import { placeText } from "./records";
@@ -29,13 +31,14 @@ import { repairHost, uninstall } from "./repair";
 import { SPARE_BYTES } from "./snapshot";
 import { membershipOf, removeStamp } from "./stamp";
 import { type Survey, takeSurvey } from "./survey";
+import { REMOVE_SWAP_GUARD } from "./swap";
 
-/** kubeadm leaves firewall rules behind. Those of kube-proxy, the CNI plugins and Airlock go, and all others stay. */
+/** kubeadm leaves firewall rules behind. Those of the cluster go, and all others stay. */
 const CLEAR_NETWORK = sh`systemctl stop ${NETWORK_UNIT} 2>/dev/null || true
-for program in iptables ip6tables; do for table in nat filter mangle; do
+for program in iptables ip6tables; do for table in nat filter mangle raw; do
   rules=$("$program-save" -t "$table" 2>/dev/null) || continue
-  case $rules in *KUBE-* | *CNI-* | *"--comment airlock "*)
-    printf '%s\n' "$rules" | grep -Ev -e '^(:|-A )(KUBE|CNI)-' -e '-[jg] (KUBE|CNI)-' -e '--comment airlock ' | "$program-restore" -w ;;
+  case $rules in *KUBE-* | *CNI-* | *cali-* | *FLANNEL-* | *CILIUM_* | *kube-router-* | *"--comment airlock "*)
+    printf '%s\n' "$rules" | grep -Ev -e ${`^(:|-A )${CHAINS}`} -e ${`-[jg] ${CHAINS}`} -e ${OTHER_RULES} -e '--comment airlock ' | "$program-restore" -w ;;
   esac
 done; done
 ${flushRoutes(SERVICE_PROTOCOL)}
@@ -89,7 +92,11 @@ du -sB1 ${`${ETCD_DATA}/member`} 2>/dev/null || true`,
 }
 
 /** Empties a node, and gives the folder in which its keys and etcd data were set aside. */
-async function reset(connection: Shell, progress: Progress, afterwards?: Script): Promise<string> {
+async function reset(
+  connection: Shell,
+  progress: Progress,
+  afterwards?: (survey: Survey, folder: string) => Script,
+): Promise<string> {
   const folder = `${SET_ASIDE}/${new Date().toISOString().replace(/[-:]/g, "")}`;
   await requireRoomForReset(connection);
   // kubeadm removes the pods through the runtime, so a broken one is mended first.
@@ -103,7 +110,7 @@ async function reset(connection: Shell, progress: Progress, afterwards?: Script)
   await runKubeadm(
     connection,
     "kubeadm reset",
-    lines(resetScript(folder, survey), afterwards, sh`rm ${ATTEMPT}`),
+    lines(resetScript(folder, survey), afterwards?.(survey, folder), sh`rm ${ATTEMPT}`),
     progress,
   );
   const after = await takeSurvey(connection, false);
@@ -136,7 +143,15 @@ export async function releaseAddress(connection: Shell): Promise<void> {
 export async function resetMember(connection: Shell, progress: Progress): Promise<void> {
   const files = [CNI_CONFIG, NODE_SCRIPT, `${UNITS}/${NETWORK_UNIT}`].map((path) => ({ path }));
   await releaseAddress(connection);
-  const leave = lines(CLEAR_NETWORK, uninstall({ files, units: [NETWORK_UNIT] }), sh`rm -rf ${KUBEADM_FOLDER}`);
+  const leave = (survey: Survey, folder: string): Script =>
+    lines(
+      CLEAR_NETWORK,
+      clearPodNetwork(survey, folder),
+      closeFirewall("node", survey),
+      REMOVE_SWAP_GUARD,
+      uninstall({ files, units: [NETWORK_UNIT] }),
+      sh`rm -rf ${KUBEADM_FOLDER}`,
+    );
   const folder = await reset(connection, progress, leave);
   await connection.run("remove its stamp", removeStamp("member"));
   progress.info(`${connection.name}: reset; its keys and any etcd data are in ${folder}`);

@@ -1,5 +1,6 @@
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
+import { RESTORE_FIX } from "../images/versions";
 import { formatBytes } from "../oci/meter";
 import { lines, sh } from "../render/shell";
 import { Failure, raise } from "../spec/failure";
@@ -58,6 +59,7 @@ export async function tryBackup(
   const secrets = hasOwnEncryption(spec.apiServer, spec.patches) ? undefined : `${folder}/secrets`;
   const work = lines(
     sh`[ -f bin/etcd ] || fail "etcd stopped on this host, and its programs went with it; try again"`,
+    sh`can_restore || fail "the spec's image of etcd has no etcdutl, and its etcdctl cannot restore"`,
     prove(`${folder}/${ETCD_SNAPSHOT}`, prefixIn(spec.apiServer), secrets),
   );
   const { code, log } = await runStep(connection, "trying the backup", inScratch(scratch, work), progress);
@@ -67,7 +69,11 @@ export async function tryBackup(
   if (!contents)
     throw refusal(
       causeIn(log),
-      /too little room/.test(log) ? `free some disk space on ${connection.name}` : "name another backup",
+      /too little room/.test(log)
+        ? `free some disk space on ${connection.name}`
+        : /no etcdutl/.test(log)
+          ? RESTORE_FIX
+          : "name another backup",
     );
   const [bytes, quota] = [
     Number(reported(log, "bytes")),

@@ -11,24 +11,22 @@ import { surveyScript } from "./survey-script";
 export const REVIEWER = "airlock-review";
 
 /** A login for which sshd runs the survey, whatever it asks for. With no key, there is none. */
-export function renderReviewer(address: string, key?: string): HostConfig {
+export function renderReviewer(address: string, key?: string, hasSudoRs: boolean = false): HostConfig {
+  // sudo-rs never asks for a terminal, and its visudo rejects the setting.
+  const noTerminal = hasSudoRs ? "" : `Defaults:${REVIEWER} !requiretty\n`;
   const script = `${REVIEWER_HOME}/survey.sh`;
   const files = (): HostConfig["files"] => [
     scriptFile(script, announced(surveyScript(address, true)).text),
     textFile(`${REVIEWER_HOME}/.ssh/authorized_keys`, `${NOTICE}restrict,command="sudo -n /bin/sh ${script}" ${key}\n`),
-    textFile(
-      REVIEWER_SUDO,
-      `${NOTICE}Defaults:${REVIEWER} !requiretty\n${REVIEWER} ALL=(root) NOPASSWD: /bin/sh ${script}\n`,
-      {
-        mode: "440",
-      },
-    ),
+    textFile(REVIEWER_SUDO, `${NOTICE}${noTerminal}${REVIEWER} ALL=(root) NOPASSWD: /bin/sh ${script}\n`, {
+      mode: "440",
+    }),
   ];
   return { files: key ? files() : [], units: [], ownedFolders: [REVIEWER_HOME], sharedFolders: ["/etc/sudoers.d"] };
 }
 
 export function compareReviewer(node: string, address: string, key: string | undefined, survey: Survey): Finding[] {
-  return compareHost(node, renderReviewer(address, key), survey);
+  return compareHost(node, renderReviewer(address, key, survey.facts.hasSudoRs), survey);
 }
 
 export async function addReviewer(connection: Shell): Promise<void> {

@@ -128,7 +128,8 @@ export async function changeRuntime(
   const files = filesToWrite(findings);
   const running = units.filter((unit) => survey.units.get(unit)?.state === "active");
   const atRisk = due(findings).some(({ repair }) => repair?.restart?.some((unit) => running.includes(unit)));
-  if (atRisk) await checkConfig(connection, kind, files);
+  // A containerd that is stopped has nothing to lose, but its config may hold the host's own settings.
+  if (atRisk || (kind === "containerd" && survey.files.has(config))) await checkConfig(connection, kind, files);
   const isMoving = atRisk && movesStorage(kind, files, survey);
   const hasPods = isMoving && membershipOf(survey) === "joined" && survey.runtimeAnswers;
   let hasRestarted = false;

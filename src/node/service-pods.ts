@@ -1,6 +1,7 @@
 import type { Tree } from "../spec/data";
 import { memo } from "../spec/data";
 import { Failure } from "../spec/failure";
+import { START_SECONDS } from "../spec/names";
 import type { Api } from "./api";
 import { isReady, type KubeObject, type NodeObject, type Pod } from "./kubectl";
 import { type Progress, waitUntilClear } from "./progress";
@@ -9,7 +10,6 @@ import type { Service, Workload } from "./services";
 
 /** On the pods, so that they restart when their config changes. */
 export const CONFIG_ANNOTATION = "airlock.io/config";
-const START_SECONDS = 240;
 
 /**
  * Waits for one pod of the new kind, since one on a dead node never comes, and fails on one that cannot start.
@@ -31,8 +31,9 @@ export async function awaitPods(
       reason,
       `correct its settings, then run pulumi up again; \`kubectl -n kube-system describe pods -l k8s-app=${app}\` says more`,
     );
+  const seconds = progress.startTimeout ?? START_SECONDS;
   const readyAt = new Map<string, number>();
-  const obstacle = await waitUntilClear(progress, START_SECONDS, async () => {
+  const obstacle = await waitUntilClear(progress, seconds, async () => {
     const pods = (await api.list<Pod>(`/api/v1/namespaces/kube-system/pods?labelSelector=k8s-app=${app}`)).filter(
       ({ metadata, spec }) => {
         const { image, imagePullPolicy } = spec.containers[0] ?? {};
@@ -60,7 +61,7 @@ export async function awaitPods(
       pods.length > 0 && pods.every(({ spec }) => !spec.nodeName) && !(await api.nodes()).some(acceptsSystemPods);
     return nowhere ? undefined : `${role} is starting`;
   });
-  if (obstacle) throw fail(`after ${START_SECONDS} s, ${obstacle}`);
+  if (obstacle) throw fail(`after ${seconds} s, ${obstacle}`);
 }
 
 function acceptsSystemPods(node: NodeObject): boolean {

@@ -17,6 +17,7 @@ import {
   APPLIED_ANNOTATION,
   DNS_SERVICE,
   isScaledByPatch,
+  PROXY_OBJECTS,
   policyFor,
   SERVICES,
   SETTINGS_ANNOTATION,
@@ -233,7 +234,10 @@ export async function repairServices(
   if (isDue(findings, DNS) && objects.has(DNS))
     await repairDnsService(api, objects.get(DNS)?.spec as Tree, heldIn(findings, DNS));
   const changed: [KubeObject[], Service][] = [];
-  for (const service of SERVICES) {
+  const { disableKubeProxy } = settings.cluster;
+  const unwanted = disableKubeProxy ? PROXY_OBJECTS.filter((name) => isDue(findings, name)) : [];
+  if (unwanted.length > 0) await api.run("remove kube-proxy", ["delete", ...unwanted, "--ignore-not-found"]);
+  for (const service of SERVICES.filter(({ role }) => role !== "kube-proxy" || !disableKubeProxy)) {
     const names = [
       service.object,
       `ConfigMap/${service.role}`,

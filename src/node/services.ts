@@ -22,6 +22,7 @@ export const SERVICES = [
   { role: "kube-proxy", object: "DaemonSet/kube-proxy", app: "kube-proxy" },
   { role: "coredns", object: "Deployment/coredns", app: "kube-dns" },
 ] as const;
+export const PROXY_OBJECTS = ["DaemonSet/kube-proxy", "ConfigMap/kube-proxy"];
 export type Service = (typeof SERVICES)[number];
 
 /** On an object that kubeadm fills for the most part: what was applied, to compare with. */
@@ -132,7 +133,10 @@ export function compareServices(settings: ServiceSettings, objects: ClusterView[
   for (const { role, object } of SERVICES) diffs[object] = (found) => diffWorkload(found as Workload, settings, role);
   return SYSTEM_OBJECTS.flatMap((name) => {
     const object = objects.get(name);
-    const differences = object ? (diffs[name]?.(object) ?? []) : [{ setting: "", found: MISSING, wanted: "present" }];
+    const isUnwanted = cluster.disableKubeProxy && PROXY_OBJECTS.includes(name);
+    const [found, wanted] = [object ? "present" : MISSING, isUnwanted ? "absent" : "present"];
+    if (isUnwanted && !object) return [];
+    const differences = object && !isUnwanted ? (diffs[name]?.(object) ?? []) : [{ setting: "", found, wanted }];
     const owner = SERVICES.find(({ role }) => name.endsWith(`/${role}`));
     return differences.map(
       ({ setting, ...values }): Finding => ({

@@ -1,4 +1,6 @@
 import type { SystemPackage } from "../images/lock";
+import type { PlannedImage } from "../images/plan";
+import { type PlannedNetworks, podNetworksIn } from "../images/pod-networks";
 import type { Role } from "../render/cluster-settings";
 import { mirrorUrl } from "../render/registry";
 import { runtimeSettings } from "../render/runtime";
@@ -15,6 +17,7 @@ import type {
 import { type Host, hostOf } from "../ssh/host";
 import type { RuntimeChoice } from "./adoption";
 import { matchesPattern } from "./judgement";
+import { membershipOf, readStamp } from "./stamp";
 import type { Survey } from "./survey";
 
 /** A machine, and what it is meant to be. One that is both the mirror and a node is listed twice. */
@@ -45,11 +48,14 @@ export interface Site extends Pick<ClusterOptions, "network" | "allowCgroupV1"> 
   virtualAddress?: string;
   /** Where a cluster may be adopted: the images and the registries that its pods can pull afterwards. */
   pullable?: { images: string[]; registries: string[] };
-  mirror?: { url: string; ports: number[]; isOurs: boolean };
+  mirror?: { url: string; ports: number[]; isOurs: boolean; opensFirewall?: boolean };
   /** Whether CoreDNS forwards to each node's own resolvers. */
   usesResolver: boolean;
   swapAllowed: boolean;
   volumes?: SiteVolume[];
+  podNetworks?: PlannedNetworks;
+  /** Whether Airlock opens the nodes' firewalls. */
+  opensFirewall?: true;
   waived: HostCheck[];
 }
 
@@ -62,7 +68,17 @@ export interface HostProblem {
   fix: string;
   /** Airlock mends it by itself, so it stops nothing. */
   repaired?: boolean;
+  /** It may be no fault, so it is only ever a warning. */
+  isDoubt?: boolean;
 }
+
+/** What a check has found, if anything. */
+export type Found = [cause: string, fix: string, kind?: "doubt"] | false | undefined;
+export type Check = (seen: SeenHost, site: Site, all: SeenHost[]) => Found[];
+
+export const isNode = ({ role }: SeenHost): boolean => role !== "mirror";
+export const isBuilt = ({ role, survey }: SeenHost): boolean =>
+  role === "mirror" ? readStamp(survey, "registry") !== undefined : membershipOf(survey) !== "empty";
 
 export function chosenPackages(all: SystemPackage[], patterns: string[] = ["*"]): SystemPackage[] {
   return ifKnown([all, patterns], () => all.filter(({ name }) => patterns.some((each) => matchesPattern(each, name))));
@@ -74,9 +90,20 @@ export function siteOptions({
   dns,
   kubelet,
   virtualAddress,
-}: ClusterOptions): Pick<Site, "network" | "virtualAddress" | "allowCgroupV1" | "usesResolver" | "swapAllowed"> {
+  firewall,
+}: ClusterOptions): Pick<
+  Site,
+  "network" | "virtualAddress" | "allowCgroupV1" | "usesResolver" | "swapAllowed" | "opensFirewall"
+> {
   const usesResolver = /^[^#\n]*\/etc\/resolv\.conf/m.test(dns.corefile ?? "") && kubelet.resolvConf === undefined;
-  return { network, virtualAddress, allowCgroupV1, usesResolver, swapAllowed: kubelet.failSwapOn === false };
+  return {
+    network,
+    virtualAddress,
+    allowCgroupV1,
+    usesResolver,
+    swapAllowed: kubelet.failSwapOn === false,
+    ...(firewall?.open && { opensFirewall: true }),
+  };
 }
 
 export function siteRuntime(runtime: RuntimeSpec, kubernetesVersion: string, adopt: boolean): SiteHost["runtime"] {
@@ -91,7 +118,14 @@ export function pullableOf(plan: { source: string }[], passThrough: string[], mi
   };
 }
 
-export function siteOf(spec: ClusterSpec, packagesFor: (architecture: Architecture) => SystemPackage[]): Site {
+export const opensMirrorFirewall = ({ mirror, firewall }: ClusterSpec): boolean | undefined =>
+  mirror?.openFirewall ?? (mirror?.host && firewall && fieldOf(firewall, "open"));
+
+export function siteOf(
+  spec: ClusterSpec,
+  packagesFor: (architecture: Architecture) => SystemPackage[],
+  plan: Pick<PlannedImage, "source" | "addon" | "boot">[] = [],
+): Site {
   const { mirror, ssh, kubernetesVersion } = spec;
   const nodes = (role: SiteHost["role"], list: ClusterSpec["workers"]): SiteHost[] =>
     list.map(({ name, address, secondAddress, packages, architecture, ssh: own, runtime = spec.runtime }) => ({
@@ -116,6 +150,7 @@ export function siteOf(spec: ClusterSpec, packagesFor: (architecture: Architectu
   return {
     ...siteOptions(spec),
     volumes: volumesOf(spec),
+    podNetworks: podNetworksIn(plan),
     hosts: [...own, ...nodes("control-plane", spec.controlPlanes), ...nodes("worker", spec.workers)],
     kubernetesVersion,
     endpoint: endpointOf(spec.endpoint ?? spec.virtualAddress, spec.controlPlanes[0]?.address ?? ""),
@@ -123,6 +158,7 @@ export function siteOf(spec: ClusterSpec, packagesFor: (architecture: Architectu
       url: url ?? mirrorUrl(machine?.address ?? "", port, tls),
       ports: [port, pushPort],
       isOurs: !url,
+      opensFirewall: opensMirrorFirewall(spec),
     },
     waived: spec.ignoreHostChecks,
   };

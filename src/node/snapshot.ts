@@ -20,7 +20,7 @@ const START_SECONDS = 600;
 const QUIET_SECONDS = 3;
 /** Beside Airlock's other programs, since `/var` may be mounted `noexec`. A host runs one step at a time. */
 const PROGRAMS = "/usr/local/lib/airlock-etcd";
-const MARK = "airlock:";
+export const MARK = "airlock:";
 
 export const METHODS = {
   snapshot: "It is a snapshot by etcd, with every write that was acknowledged before it",
@@ -53,7 +53,7 @@ export function contentsIn(log: string): Contents | undefined {
 
 /**
  * Works in `$scratch`, which goes at the script's end, with the programs that its `bin` holds already, or else with those
- * of the etcd that runs. `fail` ends the script with a cause.
+ * of the etcd that runs. `fail` ends the script with a cause. `can_restore` fails for an etcd 3.6 with no `etcdutl`.
  */
 export function inScratch(folder: string, work: Script): Script {
   return sh`(umask 077; scratch=${folder}; server=; mkdir -p "$scratch/bin"; cd "$scratch"
@@ -68,6 +68,7 @@ if [ ! -f bin/etcd ] && [ -n "$running" ]; then
 fi
 [ ! -f bin/etcd ] || bin/etcdctl version > log 2>&1 || fail "etcd's programs do not run on the host: $(${GIST})"
 offline=bin/etcdutl; [ -f "$offline" ] || offline=bin/etcdctl
+can_restore() { "$offline" snapshot --help 2>&1 | grep -qE '^\s*(snapshot )?restore\b'; }
 ${work}
 )`;
 }

@@ -69,7 +69,7 @@ export async function runStep(
   script: Script,
   progress: Progress,
   /** Throws when the step cannot succeed, which then is stopped. */
-  watch?: () => Promise<void>,
+  watch?: (lastLine: string) => Promise<void>,
 ): Promise<StepResult> {
   const folder = `${RUN}/steps/${randomUUID()}`;
   const detached = sh`exec > ${folder}/log 2>&1
@@ -127,7 +127,7 @@ else echo ended; fi`;
     }
     // Not even systemd can end a process that waits for a dead disk.
     if (Date.now() - started > (LONGEST_STEP_SECONDS + RECONNECT_SECONDS) * 1000) throw late();
-    await watch?.().catch(async (error: unknown) => {
+    await watch?.(log[0] ?? "").catch(async (error: unknown) => {
       if (error instanceof Unreachable) return;
       await connection.attempt(sh`systemctl stop ${UNIT}; rm -rf ${folder} ${DISCOVERY_FILE}`);
       throw error;

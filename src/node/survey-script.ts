@@ -1,9 +1,10 @@
-import { BIN, ORIGINS, REGISTRY_BIN } from "../images/packages";
+import { BIN, CNI_BIN, ORIGINS, REGISTRY_BIN } from "../images/packages";
 import { CONTAINERD_CONFIG, HOSTS_FOLDER } from "../render/containerd";
 import { API_SERVER_FOLDER, EXTERNAL_ETCD_FOLDER } from "../render/control-plane";
 import { CRIO_CERTIFICATES, CRIO_FOLDER, REGISTRIES_FILE } from "../render/crio";
 import { DOCKER_CERTIFICATES } from "../render/docker";
 import { UNITS } from "../render/files";
+import { FIREWALLD_POLICIES } from "../render/firewall";
 import { KUBEADM_FOLDER, PATCHES } from "../render/kubeadm";
 import {
   CNI_CONFIG,
@@ -20,7 +21,7 @@ import { RUNTIME_FOLDER } from "../render/runtime-unit";
 import { CONTAINERD, CRI_DOCKER, CRIO, DOCKER, RUNTIME_UNITS, RUNTIMES } from "../render/runtimes";
 import { lines, Script, sh } from "../render/shell";
 import { ADDRESS_FOLDER, ADDRESS_UNIT } from "../render/virtual-address";
-import { RUNTIME_KINDS } from "../spec/names";
+import { OTHER_PLUGINS, RUNTIME_KINDS } from "../spec/names";
 import { DIGEST_FUNCTIONS } from "./digests";
 import { SYSCTL_FOLDERS } from "./drop-ins";
 import { FACT_SCRIPTS } from "./facts";
@@ -70,11 +71,15 @@ const TEXT_FILES = new Script(
     ...within([at.STAMPS, at.GENERATIONS, at.PENDING_RESTARTS, `${at.GENERATED}/*`]),
     ...within([at.REVIEWER_HOME, `${at.REVIEWER_HOME}/.ssh`]),
     ...within([at.PKI, `${at.PKI}/etcd`], "*.crt"),
+    ...within([FIREWALLD_POLICIES], "airlock-*.xml"),
     ...within(SYSCTL_FOLDERS, "[!0-8]*.conf"),
     ...[3, 4, 5, 6].map((depth) => `${AS_STARTED}${"/*".repeat(depth + 1)}`),
   ].join(" "),
 );
-const PROGRAMS = Object.values(ORIGINS).flatMap(({ folder, programs }) => programs.map((name) => `${folder}/${name}`));
+const PROGRAMS = [
+  ...Object.values(ORIGINS).flatMap(({ folder, programs }) => programs.map((name) => `${folder}/${name}`)),
+  ...OTHER_PLUGINS.map((name) => `${CNI_BIN}/${name}`),
+];
 
 const section = (name: string, body: Script): Script =>
   sh`printf '%s\0' ${name}; { ${body}; } 2>/dev/null; printf '\0'`;
@@ -97,7 +102,7 @@ folders=$*; set --; for unit in ${ALL_UNITS}; do
   for file in $folders; do [ ! -e "$file/$unit" ] && [ ! -L "$file/$unit" ] || { set -- "$@" "$unit"; continue 2; }; done
   [ ! -L "/run/systemd/units/invocation:$unit" ] || set -- "$@" "$unit"
 done
-units=$(systemctl show -p MainPID,Id,LoadState,ActiveState,UnitFileState,WantedBy,RequiredBy,SourcePath "$@" '*.swap'); printf %s "$units"`;
+units=; [ $# = 0 ] || units=$(systemctl show -p MainPID,Id,LoadState,ActiveState,UnitFileState "$@"); printf %s "$units"`;
 
 /** A running program is hashed only if it is no longer the file at its path. */
 const RUNNING = sh`pid= id=; for line in $units; do
@@ -141,7 +146,7 @@ function hostSections(): Script {
     ),
     section(
       "present",
-      sh`for path in /run/systemd/system /etc/resolv.conf ${`${at.ETCD_DATA}/member`}; do [ -e "$path" ] && echo "$path"; done`,
+      sh`for path in /run/systemd/system /etc/resolv.conf ${`${at.ETCD_DATA}/member`} ${at.SWAP_MASK} /run/systemd/generator*/swap.target.*/*.swap; do [ -e "$path" ] && echo "$path"; done`,
     ),
     section("addresses", sh`ip -o address show scope global`),
     section("routes", sh`ip -4 route show; ip -6 route show`),

@@ -4,7 +4,7 @@ import { Failure } from "../spec/failure";
 import { RUNTIME_KINDS } from "../spec/names";
 import type { RuntimeKind } from "../spec/schema";
 import type { Shell } from "../ssh/shell";
-import { type Facts, parseFacts } from "./facts";
+import { type Facts, FIREWALL_SECONDS, parseFacts } from "./facts";
 import { LISTERS, type Listing } from "./image-listing";
 import type { KubeObject, NodeObject } from "./kubectl";
 import { parseContainers, type RunningContainer } from "./pods";
@@ -27,9 +27,6 @@ export interface FoundUnit {
   exists: boolean;
   state: string;
   enablement: string;
-  /** Whether another unit pulls it in, and the file that it was generated from. */
-  wanted: boolean;
-  source: string;
 }
 
 export interface ClusterView {
@@ -83,8 +80,6 @@ function parseUnits(text: string): Map<string, FoundUnit> {
           exists: field("LoadState") !== "not-found",
           state: field("ActiveState"),
           enablement: field("UnitFileState"),
-          wanted: field("WantedBy") + field("RequiredBy") !== "",
-          source: field("SourcePath"),
         },
       ];
     }),
@@ -194,7 +189,8 @@ export async function takeSurvey(connection: Shell, withApi: boolean): Promise<S
     new Failure(`${connection.name}: cannot look at the host`, reason, fix);
   for (let tries = 0; tries < 4; tries++) {
     const output = await connection.run("look at the host", surveyScript(connection.host.address, withApi), {
-      seconds: 30,
+      // A busy machine may be silent for as long as its firewall's command takes, and some more.
+      seconds: 30 + FIREWALL_SECONDS,
     });
     if (!output.startsWith(`format\0${SURVEY_FORMAT}\n`))
       throw refuse("this login runs the survey of another release", "run pulumi up with the usual login");

@@ -1,13 +1,55 @@
-import { textFile } from "../render/files";
-import { sh } from "../render/shell";
+import { textFile, unitFile } from "../render/files";
+import { KUBELET } from "../render/runtime";
+import { lines, sh } from "../render/shell";
 import { commentOut } from "./blend";
+import { compareFile } from "./compare";
 import { bytewise } from "./content";
 import { differs, type Finding } from "./finding";
-import { FSTAB } from "./places";
+import { FSTAB, SWAP_MASK } from "./places";
+import { membershipOf } from "./stamp";
 import type { Survey } from "./survey";
 
-/** The kubelet does not start beside swap, so it must be off now and after the next boot. */
-export function compareSwap(node: string, { swaps, files, units }: Survey): Finding[] {
+/** For what turns swap on outside systemd's swap units: zram-tools, dphys-swapfile, or a script. */
+const GUARD = {
+  ...unitFile(`${KUBELET}.d/90-airlock-swap.conf`, {
+    Unit: { After: "zramswap.service zram-config.service dphys-swapfile.service rc-local.service" },
+    Service: { ExecStartPre: '-/bin/sh -c "swapoff -a"' },
+  }),
+  ...{ restarts: [], dropIns: undefined, shared: false },
+};
+
+export const REMOVE_SWAP_GUARD = sh`if [ -f ${GUARD.path} ]; then systemctl unmask --quiet swap.target; rm ${GUARD.path}; fi`;
+
+/**
+ * systemd finds a GPT swap partition by itself once `fstab` no longer names it, under a name that may change at each boot.
+ * So the target that pulls in all swap is masked. A node that was built without that gets it on any sign of swap.
+ */
+function compareGuard(node: string, survey: Survey): Finding[] {
+  const { files, present } = survey;
+  const hasSign =
+    compareSwap(node, survey).length > 0 ||
+    present.some((path) => path.endsWith(".swap") || path === SWAP_MASK) ||
+    /^# Turned off by Airlock: .*\sswap\b/m.test(files.get(FSTAB)?.text ?? "");
+  if (membershipOf(survey) === "joined" && !hasSign && !files.has(GUARD.path)) return [];
+  const found = present.includes(SWAP_MASK) ? "masked" : "not masked";
+  const repair = { run: sh`systemctl mask --quiet swap.target` };
+  return [
+    ...differs({ node, subject: "swap.target at boot", found, wanted: "masked", repair }),
+    ...compareFile(node, GUARD, survey),
+  ];
+}
+
+/** The kubelet does not start beside swap, unless it is told to. So swap must be off now, and after every boot. */
+export function compareNoSwap(node: string, isAllowed: boolean, survey: Survey): Finding[] {
+  if (!isAllowed) return [...compareGuard(node, survey), ...compareSwap(node, survey)];
+  const repair = { run: lines(REMOVE_SWAP_GUARD, sh`systemctl daemon-reload`) };
+  return survey.files.has(GUARD.path)
+    ? differs({ node, subject: GUARD.path, found: "present", wanted: "absent", repair })
+    : [];
+}
+
+/** The swap that is on, or that `fstab` would turn on. */
+export function compareSwap(node: string, { swaps, files }: Survey): Finding[] {
   const { text = "", mode } = files.get(FSTAB) ?? {};
   const listed = text.split("\n").flatMap((line, index) => {
     const [device = "", , type, options = ""] = line.trim().split(/\s+/);
@@ -20,11 +62,6 @@ export function compareSwap(node: string, { swaps, files, units }: Survey): Find
       bytewise(files.get(FSTAB) ?? {}),
       listed.filter(({ device }) => !held.includes(device)).map(({ index }) => [index, index]),
     );
-  // systemd makes units for zram and for GPT swap partitions, with no line in fstab.
-  const generated = [...units].filter(
-    ([name, unit]) =>
-      name.endsWith(".swap") && unit.wanted && unit.source !== FSTAB && !unit.enablement.startsWith("masked"),
-  );
   const on = (subject: string, repair: Finding["repair"]): Finding[] =>
     differs({ node, subject, found: "on", wanted: "off", repair });
   return [
@@ -38,6 +75,5 @@ export function compareSwap(node: string, { swaps, files, units }: Survey): Find
         mended,
       }),
     ),
-    ...generated.flatMap(([name]) => on(`swap ${name} at boot`, { run: sh`systemctl mask --quiet -- ${name}` })),
   ];
 }

@@ -12,6 +12,10 @@ export interface System {
   install: Script;
   /** The package of each tool, where that is not its name. */
   packages: Record<string, string>;
+  /** The package with the kernel's modules for containers, where `KERNEL` stands for its release. */
+  modules: string;
+  /** The package with SELinux's policy for containers. */
+  containerPolicy: string;
 }
 
 /** Unlike dpkg by itself, apt finds the order, and changes nothing when a dependency is missing. */
@@ -43,6 +47,8 @@ export const SYSTEMS: System[] = [
     oldest: { debian: 11, ubuntu: 20 },
     extension: ".deb",
     install: APT,
+    modules: "linux-modules-extra-KERNEL on Ubuntu, or the whole linux-image-KERNEL",
+    containerPolicy: "selinux-policy-default with its container module",
     packages: { ip: "iproute2", nsenter: "util-linux" },
   },
   {
@@ -51,6 +57,8 @@ export const SYSTEMS: System[] = [
     oldest: { rhel: 8, centos: 8, rocky: 8, almalinux: 8, ol: 8 },
     extension: ".rpm",
     install: RPM,
+    modules: "kernel-modules-extra-KERNEL",
+    containerPolicy: "container-selinux",
     packages: {
       ip: "iproute",
       iptables: "iptables-nft",
@@ -65,6 +73,8 @@ export const SYSTEMS: System[] = [
     oldest: { sles: 15, "opensuse-leap": 15 },
     extension: ".rpm",
     install: RPM,
+    modules: "kernel-default in place of kernel-default-base",
+    containerPolicy: "container-selinux",
     packages: { ip: "iproute2", conntrack: "conntrack-tools", nsenter: "util-linux", mount: "util-linux" },
   },
 ];

@@ -2,8 +2,8 @@ import { sh } from "../render/shell";
 import { Failure } from "../spec/failure";
 import type { Host } from "../ssh/host";
 import type { Shell } from "../ssh/shell";
-import { isBuilt } from "./host-checks";
 import type { HostProblem, SeenHost, Site, SiteVolume } from "./site";
+import { isBuilt } from "./site";
 
 const KINDS = { Directory: "folder", File: "file", Socket: "socket" };
 /** Airlock, kubeadm or the runtime makes these on a new machine. */

@@ -42,6 +42,11 @@ export function layoutArchive(
   beside: Record<string, Buffer> = {},
 ): Readable {
   const small = { [LAYOUT_MARKER.name]: Buffer.from(LAYOUT_MARKER.text), "index.json": index.bytes, ...beside };
+  return blobArchive(source, blobs, small);
+}
+
+/** Some small files, and then blobs under the names that a layout gives them. */
+export function blobArchive(source: Source, blobs: Blob[], small: Record<string, Buffer>): Readable {
   return tarStream(async (add) => {
     for (const [name, content] of Object.entries(small)) await add({ name, mode: modeOf(content) }, content);
     for (const { digest, size } of distinct(blobs))

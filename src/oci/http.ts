@@ -1,8 +1,10 @@
 import http from "node:http";
 import https from "node:https";
+import { isIP } from "node:net";
 import type { Readable } from "node:stream";
 import type { ConnectionOptions } from "node:tls";
 import { codeOf, Failure, messageOf } from "../spec/failure";
+import { VERSION } from "../spec/version";
 import { agentFor, type Route, tlsOptions } from "./agents";
 import { BUSY, busy, lost, type Response, shown } from "./response";
 
@@ -23,6 +25,8 @@ export interface HttpOptions extends Route {
 
 const MAX_REDIRECTS = 5;
 const CONNECT_MS = 5_000;
+/** A resolver asks again after 5 s, and may have three servers to try twice. */
+const LOOKUP_MS = 35_000;
 const SILENCE_MS = 120_000;
 
 const FIXES: [RegExp, string][] = [
@@ -32,7 +36,7 @@ const FIXES: [RegExp, string][] = [
   [/wrong.version|packet.length/i, "the server speaks plain HTTP; write http:// if that is intended"],
 ];
 
-const RESET = /ECONNRESET|EPIPE/;
+const RESET = /ECONNRESET|EPIPE|EAI_AGAIN/;
 const BROKEN = /ECONNRESET|EPIPE|ETIMEDOUT|EAI_AGAIN|was silent/;
 
 export class Http {
@@ -74,7 +78,8 @@ export class Http {
   }
 
   private exchange(url: URL, request: Request, body?: Buffer | Readable): Promise<Response> {
-    const { method = "GET", headers } = request;
+    const { method = "GET" } = request;
+    const headers = { "user-agent": `airlock/${VERSION}`, ...request.headers };
     const trust = this.origins.get(url.origin)?.trust ?? tlsOptions(url, this.options);
     const agent = this.origins.get(url.origin)?.agent ?? agentFor(url, this.options, trust);
     this.origins.set(url.origin, { agent, trust });
@@ -88,11 +93,17 @@ export class Http {
         sent.destroy(error);
       };
       // A tunnel may have to log in first, and has a limit of its own for that.
-      const patience = this.options.tunnel ? SILENCE_MS : CONNECT_MS;
-      const connecting = setTimeout(giveUp("no connection within", patience), patience);
-      sent.once("socket", (socket) =>
-        socket.connecting ? socket.once("connect", () => clearTimeout(connecting)) : clearTimeout(connecting),
-      );
+      const isNamed = !isIP(url.hostname.replace(/^\[|\]$/g, ""));
+      const patience = this.options.tunnel ? SILENCE_MS : CONNECT_MS + (isNamed ? LOOKUP_MS : 0);
+      let connecting = setTimeout(giveUp("no connection within", patience), patience);
+      sent.once("socket", (socket) => {
+        if (!socket.connecting) return clearTimeout(connecting);
+        socket.once("connect", () => clearTimeout(connecting));
+        socket.once("lookup", () => {
+          clearTimeout(connecting);
+          connecting = setTimeout(giveUp("no connection within", CONNECT_MS), CONNECT_MS);
+        });
+      });
       // A review must not hang on a server that accepts and then stalls.
       const silence = isBrief(request) ? 2 * CONNECT_MS : SILENCE_MS;
       sent.setTimeout(silence, giveUp("it was silent for", silence));

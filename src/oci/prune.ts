@@ -1,4 +1,5 @@
 import type { Claimed } from "./claims";
+import { keepingTag } from "./push";
 import type { Registry, Repository } from "./registry";
 
 /** Each tag's digest, and every manifest that a tag leads to. */
@@ -20,7 +21,8 @@ export async function pruneImage(registry: Registry, image: Claimed, needed: Cla
   const claimed = needed.filter(({ path }) => path === image.path).flatMap(({ digests }) => digests);
   const tags = await tagsIn(repository);
   // The tag is ours only while it holds what we put there.
-  if (image.tag && image.digests.includes(tags.get(image.tag)?.[0] ?? "")) tags.delete(image.tag);
+  for (const tag of image.tag ? [image.tag] : image.digests.map(keepingTag))
+    if (image.digests.includes(tags.get(tag)?.[0] ?? "")) tags.delete(tag);
   const kept = new Set([...claimed, ...[...tags.values()].flat()]);
   const held: string[] = [];
   for (const digest of new Set(image.digests)) if (await repository.digestOf(digest)) held.push(digest);

@@ -71,11 +71,14 @@ export async function sendBlob(source: Source, { blob, lacking, holder }: Need, 
   }
 }
 
+/** For an image that is named by its digest alone, since a registry may delete what no tag leads to. */
+export const keepingTag = (digest: string): string => `digest-${digest.replace(":", "-")}`;
+
 async function sendManifests(source: Source, push: Push, tree: Manifest[]): Promise<void> {
   const { repository, tag, digest, sourceDigest = digest } = push;
   for (const child of tree.slice(0, -1)) await repository.putManifest(child.descriptor.digest, child);
   const root = tree.at(-1) as Manifest;
-  if (!tag || sourceDigest === digest) return repository.putManifest(tag ?? digest, root);
+  if (!tag || sourceDigest === digest) return repository.putManifest(tag ?? keepingTag(digest), root);
   try {
     await repository.putManifest(tag, await source.manifest(sourceDigest));
   } catch (error) {

@@ -77,7 +77,8 @@ export class Registry {
 }
 
 export class Repository implements Source {
-  private token?: string;
+  /** One that may push may pull too. */
+  private readonly tokens: { pull?: string; push?: string } = {};
 
   constructor(
     private readonly registry: Registry,
@@ -277,15 +278,24 @@ export class Repository implements Source {
         ...request,
         headers: { ...request.headers, ...(isHome(url) && authorization && { authorization }) },
       });
-    let response = await send(this.token ?? registry.basic);
     // A challenge names where the login goes, so one from the far end of a redirect is not answered.
-    if (response.statusCode === 401 && isHome(response.url)) {
+    const challengeIn = ({ statusCode, url: answered, headers }: Response): string | undefined =>
+      statusCode === 401 && isHome(answered) ? String(headers["www-authenticate"] ?? "") : undefined;
+    const need = /^(GET|HEAD)$/.test(request.method ?? "GET") ? "pull" : "push";
+    const token = this.tokens[need] ?? this.tokens.push;
+    let response = await send(token ?? registry.basic);
+    // Harbor answers `Basic` to a token that it refuses, and names its token service only to a request with none.
+    if (token && /^basic/i.test(challengeIn(response) ?? "")) {
       response.body.resume();
-      const challenge = String(response.headers["www-authenticate"] ?? "");
-      const scope = `repository:${this.path}:${/^(GET|HEAD)$/.test(request.method ?? "GET") ? "pull" : "pull,push"}`;
+      response = await send();
+    }
+    const challenge = challengeIn(response);
+    if (challenge !== undefined) {
+      response.body.resume();
+      const scope = `repository:${this.path}:${need === "pull" ? "pull" : "pull,push"}`;
       const answer = await answerChallenge(http, origin, challenge, scope, await registry.login());
       if (answer?.startsWith("Basic")) registry.basic = answer;
-      else this.token = answer;
+      this.tokens[need] = answer?.startsWith("Bearer") ? answer : undefined;
       response = await send(answer);
     }
     if (expected.includes(response.statusCode)) return response;
@@ -308,6 +318,7 @@ async function refusal(method: string, response: Response): Promise<Failure> {
     405: "the registry is read-only, a pull-through cache, or does not allow this; use one that does",
     407: "give the proxy's login in its URL",
     413: "raise the limit on uploads in the proxy before the registry",
+    415: "the registry takes only OCI media types, and converting the image would change its digest; in zot, add docker2s2 to http.compat",
   };
   return new Refusal(
     statusCode,

@@ -25,13 +25,18 @@ export interface ClusterNode {
 
 /** What every member of a cluster is built from. */
 export interface SharedSettings
-  extends Pick<ClusterOptions, "network" | "kubelet" | "kubeletArgs" | "patches" | "ignorePreflightErrors"> {
+  extends Pick<
+    ClusterOptions,
+    "network" | "kubelet" | "kubeletArgs" | "patches" | "ignorePreflightErrors" | "startTimeout"
+  > {
   name: string;
   endpoint: string;
   kubernetesVersion: string;
   /** As kubeadm has it. */
   imageRepository: string;
   kubeadmPullPolicy: PullPolicy;
+  /** Present where Airlock opens the nodes' firewalls. It lists what that takes beside Kubernetes' own ports. */
+  firewallPorts?: string[];
 }
 
 /** In PEM, apart from the endpoints. */
@@ -49,6 +54,7 @@ export interface ClusterSettings extends SharedSettings {
   externalEtcd?: ExternalEtcd;
   virtualAddress?: { address: string; routerId?: number };
   certificateDays?: number;
+  disableKubeProxy?: true;
 }
 
 export function isControlPlaneSettings(settings: SharedSettings): settings is ClusterSettings {
@@ -91,9 +97,10 @@ export function clusterSettings(
   options: ClusterOptions,
   core: CoreImages,
   waived: HostCheck[],
+  podNetworkNeeds: string[] = [],
 ): ClusterSettings {
   const { network, kubeletArgs, patches, allowCgroupV1, apiServer, controllerManager, scheduler, etcd } = options;
-  const { virtualAddress, virtualRouterId } = options;
+  const { virtualAddress, virtualRouterId, firewall, startTimeout, disableKubeProxy } = options;
   const kubelet = ifKnown([allowCgroupV1, allowCgroupV1 && options.kubelet], () =>
     allowCgroupV1 ? { failCgroupV1: false, ...options.kubelet } : options.kubelet,
   );
@@ -122,6 +129,13 @@ export function clusterSettings(
     components,
     virtualAddress: virtualAddress === undefined ? undefined : { address: virtualAddress, routerId: virtualRouterId },
     certificateDays: fieldOf(options.certificates, "days"),
+    startTimeout,
+    disableKubeProxy: disableKubeProxy || undefined,
+    firewallPorts:
+      firewall &&
+      ifKnown(firewall, () =>
+        firewall.open ? ifKnown(podNetworkNeeds, () => [...podNetworkNeeds, ...firewall.ports]) : undefined,
+      ),
   };
 }
 
@@ -130,6 +144,7 @@ export function workerSettings({
   externalEtcd: _etcd,
   virtualAddress: _address,
   certificateDays: _days,
+  disableKubeProxy: _proxy,
   images: _images,
   components: _components,
   ...shared

@@ -44,23 +44,31 @@ export function containerdConfig(version: string, sandboxImage: string, settings
   });
 }
 
-/** A distribution's config may look for the CNI plugins elsewhere. */
-function withOurPlugins(version: string, settings: Tree): Tree {
-  const plugin = version.startsWith("1.") ? "io.containerd.grpc.v1.cri" : "io.containerd.cri.v1.runtime";
-  const cni = /^(1|2\.0)\./.test(version) ? { bin_dir: CNI_BIN } : { bin_dirs: [CNI_BIN] };
-  return merge({ plugins: { [plugin]: { cni } } }, settings);
-}
+const criTable = (version: string, table: Tree): Tree => ({
+  plugins: { [version.startsWith("1.") ? "io.containerd.grpc.v1.cri" : "io.containerd.cri.v1.runtime"]: table },
+});
 
-export function containerdFiles({ version, sandboxImage, settings, mirror, adopted }: RuntimeSettings): TextFile[] {
-  const config = containerdConfig(
-    version,
-    sandboxImage,
-    adopted ? withOurPlugins(version, settings) : settings,
-    startupLogins(mirror),
-  );
+export function containerdFiles({
+  version,
+  sandboxImage,
+  settings,
+  mirror,
+  adopted,
+  selinux,
+}: RuntimeSettings): TextFile[] {
+  const hasOneFolder = /^(1|2\.0)\./.test(version);
+  const defaults = {
+    // A distribution's config may look for the CNI plugins elsewhere.
+    ...(adopted && { cni: hasOneFolder ? { bin_dir: CNI_BIN } : { bin_dirs: [CNI_BIN] } }),
+    ...(selinux && { enable_selinux: true }),
+  };
+  const whole = adopted || selinux ? merge(criTable(version, defaults), settings) : settings;
+  const config = containerdConfig(version, sandboxImage, whole, startupLogins(mirror));
+  // Beside the list, the older setting would win.
+  const forbids = [...FORBIDDEN, ...(hasOneFolder ? [] : [/\.cni\.bin_dir=(?!"")/.source])];
   return [
     // The host's own settings may hold a login.
-    adopted ? { ...config, mode: "600" } : config,
+    adopted ? { ...config, mode: "600", forbids } : config,
     adopted ? runtimeDropIn(CONTAINERD) : runtimeUnit(CONTAINERD, "containerd"),
     onStartFile(CONTAINERD, [CONTAINERD_CONFIG, PROXY_FILE], CONTAINERD_CONFIG),
   ];

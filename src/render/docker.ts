@@ -6,7 +6,7 @@ import { CRI_DOCKER, DOCKER, type MirrorTrust, RUNTIMES, type RuntimeSettings } 
 
 export const DOCKER_CERTIFICATES = "/etc/docker/certs.d";
 
-export function dockerFiles({ sandboxImage, settings, mirror, adopted }: RuntimeSettings): TextFile[] {
+export function dockerFiles({ sandboxImage, settings, mirror, adopted, selinux }: RuntimeSettings): TextFile[] {
   const { config } = RUNTIMES.docker;
   const url = mirror && new URL(mirror.url);
   const adding = (key: string, item: string): Record<string, unknown[]> => ({
@@ -15,6 +15,7 @@ export function dockerFiles({ sandboxImage, settings, mirror, adopted }: Runtime
   const daemon = {
     // Without it, a restart of Docker stops every pod.
     "live-restore": true,
+    ...(selinux && { "selinux-enabled": true }),
     ...settings,
     ...adding("exec-opts", "native.cgroupdriver=systemd"),
     ...(url?.protocol === "http:" && adding("insecure-registries", url.host)),

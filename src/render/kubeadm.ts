@@ -1,6 +1,6 @@
 import { API_PORT, addressesOf } from "../spec/addresses";
-import { fingerprint, type Tree } from "../spec/data";
-import type { STATIC_PODS } from "../spec/names";
+import { fingerprint, merge, type Tree } from "../spec/data";
+import { LONGEST_START_SECONDS, type STATIC_PODS } from "../spec/names";
 import { parseReference } from "../spec/reference";
 import type { Patch } from "../spec/schema";
 import {
@@ -68,6 +68,7 @@ export function clusterConfiguration(settings: ClusterSettings): Tree {
     imageRepository: settings.imageRepository,
     ...(certificateDays && { certificateValidityPeriod: `${certificateDays * 24}h0m0s` }),
     dns: imageFields(images.targets.coredns),
+    ...(settings.disableKubeProxy && { proxy: { disabled: true } }),
     etcd: externalEtcd
       ? { external: { endpoints: externalEtcd.endpoints, ...EXTERNAL_ETCD_FILES } }
       : { local: { ...imageFields(images.targets.etcd), ...fields.etcd } },
@@ -95,7 +96,24 @@ function nodeFields(node: ClusterNode, settings: SharedSettings): Tree {
       ],
     },
     patches: { directory: PATCHES },
+    ...(settings.startTimeout && { timeouts: timeoutsOf(settings.startTimeout) }),
   };
+}
+
+function timeoutsOf(seconds: number): Tree {
+  const time = `${seconds}s`;
+  // The first also sets how long the startup probe of a static pod waits.
+  return {
+    controlPlaneComponentHealthCheck: time,
+    kubeletHealthCheck: time,
+    kubernetesAPICall: time,
+    etcdAPICall: time,
+  };
+}
+
+/** For the first start of a control plane, where Airlock itself ends the wait once there is no progress. */
+export function patiently([first = {}, ...rest]: Tree[]): Tree[] {
+  return [merge(first, { timeouts: { controlPlaneComponentHealthCheck: `${LONGEST_START_SECONDS}s` } }), ...rest];
 }
 
 const apiEndpoint = (node: ClusterNode): Tree => ({ advertiseAddress: node.address, bindPort: API_PORT });
@@ -133,7 +151,7 @@ export function workerKubeletDocuments(node: ClusterNode, settings: SharedSettin
   ];
 }
 
-function joinDocument(node: ClusterNode, settings: SharedSettings): Tree {
+export function joinDocument(node: ClusterNode, settings: SharedSettings): Tree {
   return {
     apiVersion,
     kind: "JoinConfiguration",
@@ -198,6 +216,7 @@ export function partIds(settings: SharedSettings): [Part, string][] {
   };
   return parts.map((part) => {
     const patches = patchesOf(settings).filter(({ target }) => target === part);
-    return [part, fingerprint([settings.kubernetesVersion, patches, fields[part]])];
+    const probe = part !== "kubeletconfiguration" && settings.startTimeout ? [settings.startTimeout] : [];
+    return [part, fingerprint([settings.kubernetesVersion, patches, fields[part], ...probe])];
   });
 }

@@ -1,19 +1,29 @@
 import { addressesOf } from "../spec/addresses";
 import { type ClusterNode, isControlPlaneSettings, type SharedSettings } from "./cluster-settings";
 import type { HostConfig } from "./files";
-import { KUBEADM_FOLDER, kubeadmFiles } from "./kubeadm";
+import { KUBEADM_FOLDER, kubeadmFiles, PATCHES } from "./kubeadm";
 import { renderNodeNetwork } from "./network";
+import { selinuxPatches } from "./selinux";
 import { renderVirtualAddress } from "./virtual-address";
 
 /** What a member of the cluster holds, apart from what kubeadm generates. */
-export function renderMember(node: ClusterNode, settings: SharedSettings, podRange?: string): HostConfig {
+export function renderMember(
+  node: ClusterNode,
+  settings: SharedSettings,
+  podRange?: string,
+  selinux: boolean = false,
+): HostConfig {
   const address = isControlPlaneSettings(settings) && settings.virtualAddress;
   const parts = [
     renderNodeNetwork(addressesOf(node), settings.network, podRange),
-    ...(address ? [renderVirtualAddress(node.address, address)] : []),
+    ...(address ? [renderVirtualAddress(node.address, address, selinux)] : []),
   ];
   return {
-    files: [...kubeadmFiles(node, settings), ...parts.flatMap(({ files }) => files)],
+    files: [
+      ...kubeadmFiles(node, settings),
+      ...(selinux ? selinuxPatches(settings, PATCHES) : []),
+      ...parts.flatMap(({ files }) => files),
+    ],
     units: parts.flatMap(({ units }) => units),
     ownedFolders: [KUBEADM_FOLDER],
   };

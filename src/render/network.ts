@@ -9,7 +9,8 @@ export const NETWORK_FOLDER = "/etc/airlock/network";
 export const NETWORK_UNIT = "airlock-network.service";
 export const POD_ROUTES_UNIT = "airlock-pod-routes.service";
 const POD_ROUTES_FILE = `${NETWORK_FOLDER}/pod-routes`;
-export const CNI_CONFIG = "/etc/cni/net.d/10-airlock.conflist";
+export const CNI_FOLDER = "/etc/cni/net.d";
+export const CNI_CONFIG = `${CNI_FOLDER}/10-airlock.conflist`;
 export const NODE_SCRIPT = `${NETWORK_FOLDER}/node.sh`;
 /** In memory, so that a power cut leaves no address taken by a pod that is gone. */
 export const IPAM_FOLDER = "/run/airlock-ipam";

@@ -9,6 +9,7 @@ import { AT_BOOT, type HostConfig, linesFile, type ManagedFile, type TextFile, u
 import { onStartCommand, onStartFile } from "./on-start";
 import { proxyFile, RUNTIME_FOLDER } from "./runtime-unit";
 import { CONTAINERD, CRI_DOCKER, CRIO, type MirrorTrust, RUNTIMES, type RuntimeSettings } from "./runtimes";
+import { selinuxFiles } from "./selinux";
 
 export const KUBELET = "kubelet.service";
 export const KUBELET_CONFIG = "/var/lib/kubelet/config.yaml";
@@ -72,6 +73,8 @@ export interface Generation {
   pins?: string[];
   /** Of a staged one: those images, for a runtime whose storage moves. */
   images?: NodeImage[];
+  /** Whether it confines pods by SELinux. */
+  selinux?: true;
 }
 
 const RESTARTS: Record<string, string[]> = {
@@ -135,15 +138,16 @@ export function generationId(all: RuntimeSettings): string {
 }
 
 export function renderGeneration(settings: RuntimeSettings): Generation {
-  const { kind, programs } = settings;
+  const { kind, programs, selinux } = settings;
   const files = [
     ...programs.map((program) => ({ ...program, mode: "755", restarts: RESTARTS[program.path] })),
     ...RENDERERS[kind].files(settings),
     proxyFile(settings, RUNTIMES[kind].units[0]),
+    ...(selinux ? selinuxFiles(settings) : []),
     kubeletUnit(kind),
     onStartFile(KUBELET, [KUBELET_CONFIG, KUBELET_FLAGS]),
   ];
-  return { id: generationId(settings), files };
+  return { id: generationId(settings), files, selinux };
 }
 
 /** The files that can change at any time with nothing disturbed. */

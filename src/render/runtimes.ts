@@ -65,4 +65,6 @@ export interface RuntimeSettings {
   proxy?: RuntimeSpec["proxy"];
   /** For CRI-O, whose pins are a list of names in its config. */
   pinned?: string[];
+  /** Found on the machine, and not in the spec. So it has no part in a generation's id. */
+  selinux?: true;
 }

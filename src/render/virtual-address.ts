@@ -63,16 +63,19 @@ vrrp_instance airlock {
 export function renderVirtualAddress(
   own: string,
   { address, routerId = routerIdOf(address) }: NonNullable<ClusterSettings["virtualAddress"]>,
+  selinux: boolean = false,
 ): HostConfig {
   const server = `https://${hostPort(own, API_PORT)}`;
   // kubectl is always there, but takes ten times the work.
   const check = sh`PATH=/usr/local/bin:/usr/bin:/bin
 if command -v curl >/dev/null; then exec curl -q --noproxy '*' -gksf -m 3 -o /dev/null ${`${server}/readyz`}; fi
 exec kubectl --kubeconfig /etc/kubernetes/admin.conf --server ${server} --request-timeout 3s --cache-dir /dev/null/none get --raw /readyz`;
+  // In its own domain, keepalived could neither read this config nor let the check reach the API server.
+  const keepalived = selinux ? sh`runcon "$(id -Z)" keepalived` : sh`keepalived`;
   const start = lines(
     findDevice(own),
     sh`sed "s|@DEVICE@|$device|" ${CONFIG} > ${RUNNING}/keepalived.conf`,
-    sh`exec keepalived --dont-fork --log-console --no-syslog --vrrp --use-file ${RUNNING}/keepalived.conf --pid ${RUNNING}/main.pid --vrrp_pid ${RUNNING}/vrrp.pid`,
+    sh`exec ${keepalived} --dont-fork --log-console --no-syslog --vrrp --use-file ${RUNNING}/keepalived.conf --pid ${RUNNING}/main.pid --vrrp_pid ${RUNNING}/vrrp.pid`,
   );
   const restarts = [ADDRESS_UNIT];
   return {

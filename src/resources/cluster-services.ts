@@ -1,4 +1,3 @@
-import { versionIn } from "../images/upgrade-path";
 import { Api } from "../node/api";
 import type { Notice } from "../node/finding";
 import { isDisturbing } from "../node/judgement";
@@ -8,6 +7,7 @@ import { readSystemObjects, repairServices } from "../node/service-repair";
 import { APPLIED_ANNOTATION, compareServices, type ServiceSettings } from "../node/services";
 import { fingerprint, hasUnknown } from "../spec/data";
 import { Failure } from "../spec/failure";
+import { versionIn } from "../spec/support";
 import {
   type Departures,
   explainDepartures,
@@ -69,7 +69,8 @@ export const clusterServices: Kind<ServiceInputs, NoOutputs, Departures> = {
   refuse: refuseDepartures,
   predict: () => ({}),
 
-  async converge(inputs, _world, step) {
+  async converge(inputs, _world, given) {
+    const step = { ...given, startTimeout: inputs.cluster.startTimeout };
     const controlPlanes = inputs.access.controlPlanes.map((host) => step.run.connect(host));
     const api = await Api.await(controlPlanes, step);
     await step.run.lock(api.connection.host);

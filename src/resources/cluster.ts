@@ -42,7 +42,13 @@ async function initFirst(inputs: ClusterInputs, world: World, step: ClusterStep)
     { ...step, judge: (findings) => findings },
   );
   await resetAttempt(connection, first.survey, step);
-  await init(connection, settings, step, pendingRestore(first.survey) && beforeInit(node, settings, first.survey));
+  await init(
+    connection,
+    node,
+    settings,
+    step,
+    pendingRestore(first.survey) && beforeInit(node, settings, first.survey),
+  );
   return { host: first.host, survey: await takeSurvey(connection, false) };
 }
 
@@ -129,7 +135,8 @@ export const cluster: Kind<ClusterInputs, ClusterOutputs, World> = {
   }),
 
   // But for a restore it never needs the API: the members that would repair a broken one come after it.
-  async converge(inputs, world, step) {
+  async converge(inputs, world, given) {
+    const step = { ...given, startTimeout: inputs.settings.startTimeout };
     const restorer = restorerIn(world);
     if (restorer) return restore(inputs, world, restorer, step);
     const holders = holdersIn(world);

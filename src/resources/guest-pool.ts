@@ -1,6 +1,6 @@
-import { versionIn } from "../images/upgrade-path";
 import { CONTROL_PLANE_ROLE } from "../render/cluster-settings";
 import { Failure } from "../spec/failure";
+import { versionIn } from "../spec/support";
 import {
   type Departures,
   explainDepartures,

@@ -1,8 +1,10 @@
-import { checkHosts, failureOf, isBuilt } from "../node/host-checks";
+import { checkHosts, failureOf } from "../node/host-checks";
 import { checkPaths } from "../node/path-checks";
-import type { HostProblem, SeenHost, Site } from "../node/site";
+import { isLeavingMinor } from "../node/release";
+import { type HostProblem, isBuilt, type SeenHost, type Site } from "../node/site";
 import { checkVolumes } from "../node/volume-checks";
 import type { Failure } from "../spec/failure";
+import type { HostCheck } from "../spec/schema";
 import type { Host } from "../ssh/host";
 import type { Conduct, Kind, Look, NoOutputs } from "./kind";
 import { surveyAll } from "./machine";
@@ -18,6 +20,7 @@ export interface Checked {
   seen: SeenHost[];
   unseen: Failure[];
   problems: HostProblem[];
+  kubernetesVersion: string;
 }
 
 /** The one way in which preview, `up` and `airlock doctor` check a site. */
@@ -41,15 +44,25 @@ export async function checkSite(
     ...(await checkPaths(site, seen, run.connect, everyone)),
     ...(await checkVolumes(site, seen, run.connect)),
   ];
-  return { seen, unseen: found.unseen, problems: problems.filter(({ check }) => !site.waived.includes(check)) };
+  const { kubernetesVersion } = site;
+  return {
+    seen,
+    kubernetesVersion,
+    unseen: found.unseen,
+    problems: problems.filter(({ check }) => !site.waived.includes(check)),
+  };
 }
 
+/** What a kubelet of the next minor may not start without. */
+const BEFORE_UPGRADE: HostCheck[] = ["cgroups", "kernel"];
+
 /** A machine that is in use gets a warning, so that its full disk stops no repair. A path to a new one is that one's. */
-function stops({ node, check, repaired }: HostProblem, { seen }: Checked): boolean {
+function stops({ node, check, repaired, isDoubt }: HostProblem, { seen, kubernetesVersion }: Checked): boolean {
+  if (repaired || isDoubt) return false;
   if (check === "workloads" || check === "volumes") return true;
-  return (
-    !repaired &&
-    (check === "firewall" ? seen : seen.filter(({ host }) => host.name === node)).some((each) => !isBuilt(each))
+  const concerned = check === "firewall" ? seen : seen.filter(({ host }) => host.name === node);
+  return concerned.some(
+    (each) => !isBuilt(each) || (BEFORE_UPGRADE.includes(check) && isLeavingMinor(each.survey, kubernetesVersion)),
   );
 }
 

@@ -142,7 +142,8 @@ function member(type: string): Kind<MemberInputs, MachineOutputs, World> {
     deleteBeforeReplace: true,
     predict: predictMachine,
 
-    async converge(inputs, { survey }, step) {
+    async converge(inputs, { survey }, given) {
+      const step = { ...given, startTimeout: inputs.settings.startTimeout };
       const connection = step.run.connect(inputs.access.host);
       const isJoining = membershipOf(survey) !== "joined";
       const { node, settings, access } = inputs;

@@ -3,7 +3,9 @@ import { readCheckpoint } from "../node/checkpoint";
 import { refuseOtherData } from "../node/cluster-data";
 import { compareHost } from "../node/compare";
 import { differs, type Finding } from "../node/finding";
+import { compareFirewall } from "../node/firewall";
 import { outdatedParts } from "../node/generated";
+import { usesSelinux } from "../node/generation";
 import { type Supply, stageImages } from "../node/images";
 import { isPlain, isUntouched, refusePlainNode } from "../node/plain-cluster";
 import { repairHost } from "../node/repair";
@@ -11,8 +13,9 @@ import { REMOVE_ADDRESS } from "../node/reset";
 import { compareNodeNetwork } from "../node/routes";
 import { membershipOf, readStamp, refuseOtherStack, refuseRenaming } from "../node/stamp";
 import type { Survey } from "../node/survey";
-import { compareSwap } from "../node/swap";
+import { compareNoSwap } from "../node/swap";
 import { type ClusterNode, isControlPlaneSettings, type SharedSettings } from "../render/cluster-settings";
+import { nodeOpenings } from "../render/firewall";
 import { KUBEADM_FOLDER } from "../render/kubeadm";
 import { renderMember } from "../render/member";
 import { ADDRESS_UNIT } from "../render/virtual-address";
@@ -82,7 +85,7 @@ export function refuseMember(
 }
 
 export function compareMemberFiles({ node, settings, podRange }: Candidate, survey: Survey): Finding[] {
-  const config = renderMember(node, settings, podRange);
+  const config = renderMember(node, settings, podRange, usesSelinux(survey));
   const hasOldAddress = survey.units.get(ADDRESS_UNIT)?.exists && !config.units.includes(ADDRESS_UNIT);
   const repair = { run: REMOVE_ADDRESS };
   return [
@@ -91,7 +94,8 @@ export function compareMemberFiles({ node, settings, podRange }: Candidate, surv
       ? differs({ node: node.name, subject: ADDRESS_UNIT, found: "present", wanted: "absent", repair })
       : []),
     ...compareNodeNetwork(node.name, settings.network, survey),
-    ...(settings.kubelet.failSwapOn === false ? [] : compareSwap(node.name, survey)),
+    ...compareNoSwap(node.name, settings.kubelet.failSwapOn === false, survey),
+    ...compareFirewall(node.name, "node", nodeOpenings(node, settings), survey),
   ];
 }
 

@@ -10,6 +10,7 @@ import { distrust, trustedMirrors } from "../node/former-mirrors";
 import {
   afterActive,
   describeGeneration,
+  generationFor,
   readGeneration,
   slotPath,
   WANTED_GENERATION,
@@ -195,7 +196,7 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
 
   compare(inputs, survey) {
     const node = inputs.node.name;
-    const wanted = renderGeneration(inputs);
+    const wanted = generationFor(inputs, survey);
     const inUse = generationInUse(wanted, survey);
     const waiting = inUse === wanted ? [] : unstaged("runtime", wanted.files, survey);
     return [
@@ -247,7 +248,7 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
     const connection = step.run.connect(inputs.access.host);
     const bundle = step.run.bundle(inputs.access.bundle);
     const survey = await withPackages(connection, inputs, first, step);
-    const wanted = { ...renderGeneration(inputs), pins: digestsOf(inputs), images: inputs.images };
+    const wanted = { ...generationFor(inputs, survey), pins: digestsOf(inputs), images: inputs.images };
     const inUse = generationInUse(wanted, survey);
     const findings = step.judge(compareInstalled(inputs, inUse, survey));
     const missing = unstaged("runtime", [...filesToWrite(findings), ...(inUse === wanted ? [] : wanted.files)], survey);
@@ -296,7 +297,7 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
       step.warn(`${connection.name}: still a member of a cluster, so its runtime is left running`);
       return;
     }
-    const config = renderRuntime(inputs, renderGeneration(inputs));
+    const config = renderRuntime(inputs, generationFor(inputs, survey));
     const staying = hostUnits(inputs);
     const routes = renderPodRoutes(inputs.node.address, []);
     const strays = [config, renderReviewer(inputs.node.address)].flatMap((each) => strayFiles(each, survey));

@@ -1,6 +1,7 @@
 import { compareHost, strayFiles } from "../node/compare";
 import { refuseEarlyCertificate } from "../node/expiry";
 import type { Finding } from "../node/finding";
+import { closeFirewall, compareFirewall } from "../node/firewall";
 import { listed } from "../node/holdings";
 import { checkBasics } from "../node/host-checks";
 import { stagePrograms } from "../node/program-staging";
@@ -34,6 +35,7 @@ import { TYPES } from "./types";
 export interface RegistryInputs extends RegistrySettings {
   architecture: Architecture;
   reviewerKey?: string;
+  openFirewall?: true;
   access: MachineAccess & MirrorRoute;
 }
 
@@ -41,7 +43,9 @@ function compareInstalled(inputs: RegistryInputs, survey: Survey): Finding[] {
   const { name } = inputs.access.host;
   // The former login stays until the handover revokes it, and never comes back.
   const formerLogin = survey.files.get(PULL_LOGINS)?.text?.includes(inputs.formerLogin) ? inputs.formerLogin : "";
+  const ports = [inputs.port, inputs.pushPort].map((port) => `${port}/tcp`);
   return [
+    ...compareFirewall(name, "mirror", inputs.openFirewall && { ports, podRanges: [] }, survey),
     ...compareHost(name, renderRegistry({ ...inputs, formerLogin }), survey),
     ...compareReviewer(name, inputs.address, inputs.reviewerKey, survey),
   ];
@@ -130,6 +134,7 @@ export const registry: Kind<RegistryInputs, MachineOutputs, Survey> = {
     }
     const script = lines(
       uninstall(renderRegistry(inputs)),
+      closeFirewall("mirror", leaving.survey),
       !readStamp(leaving.survey, "runtime") && sh`rm -f ${strayFiles(renderReviewer(inputs.address), leaving.survey)}`,
       sh`rm -rf ${REGISTRY_FOLDER} ${storeOf("registry")}`,
       removeStamp("registry"),

@@ -1,20 +1,23 @@
 import { existsSync } from "node:fs";
 import type { NodeImage } from "../images/staging";
-import { oldestOf, refuseEtcdStep, refuseSkew, refuseStep, versionIn } from "../images/upgrade-path";
+import { oldestOf, refuseEtcdStep, refuseSkew, refuseStep } from "../images/upgrade-path";
 import { describeBackup, hasEtcd, pendingRestore, takeBackup } from "../node/backup";
 import { differs } from "../node/finding";
 import { isSwitched } from "../node/generation";
 import { stageImages } from "../node/images";
 import { RESTORE } from "../node/places";
 import { isPlain } from "../node/plain-cluster";
-import { releaseOn, versionOfPod } from "../node/release";
+import { isLeavingMinor, releaseOn, versionOfPod } from "../node/release";
 import type { ClusterView } from "../node/survey";
+import { upgradePreflight } from "../node/upgrade-preflight";
 import { sh } from "../render/shell";
 import { Failure, raise } from "../spec/failure";
 import { expandPath } from "../spec/paths";
+import { versionIn } from "../spec/support";
 import type { Host } from "../ssh/host";
 import { holdersIn } from "./cluster-inputs";
-import type { Care, Conduct, Kind, Look, NoOutputs } from "./kind";
+import { etcdPatches, patchEtcd } from "./etcd-patch";
+import type { Care, Conduct, Kind, Look, NoOutputs, Step } from "./kind";
 import { clusterView, type Seen, surveyAll } from "./machine";
 import { type Supplies, supplyFor } from "./membership";
 import { TYPES } from "./types";
@@ -34,6 +37,11 @@ export interface UpgradeInputs {
       hasMirror: boolean;
       /** Those of each node's role, by its name. */
       images: Record<string, NodeImage[]>;
+      /** By control plane, the plan's other releases of etcd. */
+      otherEtcds?: Record<string, NodeImage[]>;
+      /** kubeadm's checks that the spec waives. */
+      waivedPreflight?: string[];
+      startTimeout?: number;
     };
 }
 
@@ -90,12 +98,26 @@ async function checkBundle({ kubernetesVersion, access }: UpgradeInputs, { run }
   }
 }
 
-/** Stands before the members. It refuses an unsound step, and else does all that disturbs nothing. */
+async function takeSnapshot(first: Seen, step: Step<unknown, unknown>): Promise<void> {
+  const { folder, manifest } = await takeBackup(
+    step.run.connect(first.host),
+    first.survey,
+    { occasion: "upgrade" },
+    step,
+  );
+  const what = hasEtcd(first.survey) ? "etcd and the cluster's keys" : "the cluster's keys, but not its external etcd,";
+  step.info(
+    `A snapshot of ${what} from before the ${isPlain(first.survey) ? "adoption" : "upgrade"} is in ${first.host.name}:${folder}`,
+  );
+  if (manifest.method) step[manifest.contents ? "info" : "warn"](describeBackup(manifest));
+}
+
+/** Stands before the members. It refuses an unsound step, and else does all that must come before their turns. */
 export const upgrade: Kind<UpgradeInputs, NoOutputs, World> = {
   type: TYPES.upgrade,
   needs: ({ cluster, kubernetesVersion, etcdVersion, access }) => [
     [cluster, kubernetesVersion, etcdVersion],
-    [access.controlPlanes, access.bundle, access.upgrade],
+    [access.controlPlanes, access.bundle, access.upgrade, access.otherEtcds],
   ],
 
   async observe(inputs, look) {
@@ -123,9 +145,11 @@ export const upgrade: Kind<UpgradeInputs, NoOutputs, World> = {
       const version = versionIn(status?.nodeInfo?.kubeletVersion);
       return version ? [[metadata.name, version]] : [];
     });
+    const patches = etcdPatches(inputs, holders);
+    const etcds = holders.flatMap((each) => patches.find(({ holder }) => holder === each)?.version ?? etcdsOf([each]));
     const unsound = [
       ...refuseStep(cluster, oldestOf(releasesOf(holders)), kubernetesVersion),
-      ...refuseEtcdStep(cluster, etcdsOf(holders), etcdVersion, access.upgrade.allowEtcdJump),
+      ...refuseEtcdStep(cluster, etcds, etcdVersion, access.upgrade.allowEtcdJump),
       ...refuseSkew(kubelets, kubernetesVersion),
     ];
     const absent = unseen.map(
@@ -139,9 +163,13 @@ export const upgrade: Kind<UpgradeInputs, NoOutputs, World> = {
     const names = behind(inputs, holders).map(({ host }) => host.name);
     const [from, to] = [oldestOf(releasesOf(holders)), inputs.kubernetesVersion];
     if (names.length === 0) return [];
+    const [patch] = etcdPatches(inputs, holders);
     const steps = [
       "programs and images are staged on every node, which disturbs nothing",
       ...(needsSnapshot(inputs, holders) ? [`a snapshot is taken on ${names[0]}`] : []),
+      ...(patch
+        ? [`each etcd is restarted on ${patch.version}, which etcd asks for before ${inputs.etcdVersion}`]
+        : []),
       `the control planes, one at a time: ${names.join(", ")}`,
       "kube-proxy, CoreDNS and the workers, maxUnavailable at a time",
     ];
@@ -151,8 +179,9 @@ export const upgrade: Kind<UpgradeInputs, NoOutputs, World> = {
 
   predict: () => ({}),
 
-  async converge(inputs, { holders, unseen }, step) {
+  async converge(inputs, { holders, unseen }, given) {
     const { access } = inputs;
+    const step = { ...given, startTimeout: access.startTimeout };
     if (holders.length === 0) raise(unseen);
     for (const { host } of holders.filter(({ survey }) => pendingRestore(survey)))
       await step.run.connect(host).run("clear the restored backup", sh`rm -rf ${RESTORE}`);
@@ -166,22 +195,12 @@ export const upgrade: Kind<UpgradeInputs, NoOutputs, World> = {
       [...holders, ...holdersIn(workers)].map(async ({ host, survey }) => {
         const supply = await supplyFor(survey, access.hasMirror, access, step);
         await stageImages(step.run.connect(host), "member", access.images[host.name] ?? [], supply, survey, step);
+        if (serving.some(({ cluster }) => cluster) && isLeavingMinor(survey, inputs.kubernetesVersion))
+          await upgradePreflight(step.run.connect(host), survey, access.waivedPreflight ?? [], step);
       }),
     );
-    if (!needsSnapshot(inputs, holders)) return {};
-    const { folder, manifest } = await takeBackup(
-      step.run.connect(first.host),
-      first.survey,
-      { occasion: "upgrade" },
-      step,
-    );
-    const what = hasEtcd(first.survey)
-      ? "etcd and the cluster's keys"
-      : "the cluster's keys, but not its external etcd,";
-    step.info(
-      `A snapshot of ${what} from before the ${isPlain(first.survey) ? "adoption" : "upgrade"} is in ${first.host.name}:${folder}`,
-    );
-    if (manifest.method) step.info(describeBackup(manifest));
+    if (needsSnapshot(inputs, holders)) await takeSnapshot(first, step);
+    for (const patch of etcdPatches(inputs, holders)) await patchEtcd(inputs, patch, step);
     return {};
   },
 

@@ -2,7 +2,6 @@ import { checkAddons } from "./addon-schema";
 import { contains, familyOf } from "./addresses";
 import { fieldOf, hasUnknown, ifKnown, isUnknown, valueAt } from "./data";
 import { checkAdmission, checkFlags } from "./flag-checks";
-import { OLDEST_MINOR } from "./names";
 import { checkEndpoint, checkNetwork, checkOutside } from "./network-checks";
 import { type Parsed, parse } from "./parse";
 import { type Placed, type Problem, under } from "./problems";
@@ -19,6 +18,7 @@ import {
   type Patch,
   type SshOptions,
 } from "./schema";
+import { checkEtcdVersion, checkKubernetesVersion } from "./version-checks";
 
 export function placed<T extends { name: string; address?: string; secondAddress?: string }>(
   key: string,
@@ -31,13 +31,6 @@ export function placed<T extends { name: string; address?: string; secondAddress
     address: fieldOf(node, "address"),
     secondAddress: fieldOf(node, "secondAddress"),
   }));
-}
-
-export function checkKubernetesVersion(version: string): Problem[] {
-  return rule(["kubernetesVersion"], version, () => {
-    const [major, minor = 0] = version.split(".").map(Number);
-    return (major !== 1 || minor < OLDEST_MINOR) && `this release supports 1.${OLDEST_MINOR} and later`;
-  });
 }
 
 export function checkDistinct(nodes: Placed[]): Problem[] {
@@ -83,6 +76,7 @@ export function checkMirror(mirror: MirrorSpec, shared?: SshOptions): Problem[] 
       rule([key], mirror[key], () => url && mirror[key] > 1 && "goes with host; for this mirror change caFile or pull"),
     ),
     ...rule(["ca"], [], () => mirror.ca && mirror.caFile && "give either ca or caFile"),
+    ...rule(["openFirewall"], mirror.openFirewall, () => mirror.openFirewall && !host && "goes with host"),
     ...rule(["container"], [], () => mirror.container && !host && "goes with host"),
     ...rule(["container"], [host, shared], () => {
       const {
@@ -111,10 +105,12 @@ export function checkMirror(mirror: MirrorSpec, shared?: SshOptions): Problem[] 
   ];
 }
 
-export function checkImages(images: ImagePolicy, hasMirror: boolean): Problem[] {
+export function checkImages(images: ImagePolicy, hasMirror: boolean, kubernetesVersion: string): Problem[] {
   const pullPolicy = fieldOf(images, "pullPolicy");
   const atBoot = fieldOf(images, "alwaysPullAtBoot");
+  const etcd = fieldOf(fieldOf(images, "overrides"), "etcd");
   return [
+    ...checkEtcdVersion(etcd && fieldOf(etcd, "tag"), kubernetesVersion),
     ...rule(
       ["pullPolicy"],
       pullPolicy,
@@ -174,6 +170,18 @@ export function checkClusterOptions(options: ClusterOptions, controlPlanes: numb
     ...checkCertificates(options.certificates, 365),
     ...checkNetwork(options.network, nodes),
     ...checkFlags(options),
+    ...rule(["firewall", "ports"], options.firewall, () => {
+      const { open, ports = [] } = options.firewall ?? {};
+      return !open && ports.length > 0 && "goes with open: true";
+    }),
+    ...rule(
+      ["disableKubeProxy"],
+      [options.disableKubeProxy, fieldOf(options.network, "cni")],
+      () =>
+        options.disableKubeProxy &&
+        options.network.cni === "bridge" &&
+        "the bridge network needs kube-proxy for Services; set network.cni: none, and add a pod network that replaces it",
+    ),
     ...rule(["dns", "upstreams"], dns, () => {
       if (dns.corefile && dns.upstreams.length > 0) return "has no effect beside corefile; put a forward line there";
       return (
@@ -200,12 +208,14 @@ export function checkCluster(spec: ClusterSpec): Problem[] {
   return [
     ...checkKubernetesVersion(spec.kubernetesVersion),
     ...(spec.mirror ? under(["mirror"], checkMirror(spec.mirror, spec.ssh)) : []),
-    ...under(["images"], checkImages(spec.images, spec.mirror !== undefined)),
+    ...under(["images"], checkImages(spec.images, spec.mirror !== undefined, spec.kubernetesVersion)),
     ...rule(["carry", "images"], [spec.carry, spec.mirror], () => {
       return !spec.carry.images && !spec.mirror?.url && "a bundle with no images needs a mirror.url that has them";
     }),
-    ...under(["runtime"], checkRuntime(spec.runtime)),
-    ...(["controlPlanes", "workers"] as const).flatMap((key) => checkNodeRuntimes(key, spec[key])),
+    ...under(["runtime"], checkRuntime(spec.runtime, spec.kubernetesVersion)),
+    ...(["controlPlanes", "workers"] as const).flatMap((key) =>
+      checkNodeRuntimes(key, spec[key], spec.kubernetesVersion),
+    ),
     ...checkAdmission(
       spec,
       ifKnown(fieldOf(spec.images, "alwaysPullAtBoot"), () => spec.images.alwaysPullAtBoot && "Always"),

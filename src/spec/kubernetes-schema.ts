@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { DRAIN_SECONDS, STATIC_PODS } from "./names";
+import { DRAIN_SECONDS, LONGEST_START_SECONDS, STATIC_PODS } from "./names";
 import * as v from "./values";
 
 export const patchSchema = z.strictObject({
@@ -94,6 +94,11 @@ const externalEtcdSchema = z.strictObject({
   keyFile: v.path,
 });
 
+const portsSchema = v.text.refine((text) => {
+  const [, first, last = first] = /^([1-9]\d*)(?:-([1-9]\d*))?\/(?:tcp|udp)$/.exec(text) ?? [];
+  return Number(last) <= 65535 && (!text.includes("-") || Number(first) < Number(last));
+}, "must be a port or a range with its protocol, like 8472/udp or 30000-32767/tcp");
+
 export const clusterFields = {
   ...controlPlaneFields,
   /** An etcd that someone else keeps, in place of one on the control planes. */
@@ -109,12 +114,18 @@ export const clusterFields = {
     .strictObject({
       /** Drains a node before its kubelet or its runtime changes version. */
       drain: z.boolean().default(true),
-      /** Goes to etcd 3.6 from a release before 3.5.26. */
+      /** Goes straight to the next minor of etcd, without the patch release that etcd's upgrade guide asks for first. */
       allowEtcdJump: z.boolean().default(false),
     })
     .prefault({}),
   /** Seconds that the pods of one node get to leave it. */
   drainTimeout: v.seconds.min(1, "must be at least 1").default(DRAIN_SECONDS),
+  /** Seconds that a node and each of its static pods get to become healthy. Default 240. A change restarts the static pods. */
+  startTimeout: z
+    .int()
+    .min(60, "must be at least 60")
+    .max(LONGEST_START_SECONDS, `must be at most ${LONGEST_START_SECONDS}`)
+    .optional(),
   /** The nodes that may be removed although they hold local volumes. */
   discardVolumesOn: z.array(v.name).default([]),
   /** The kubelet's flags, without their dashes. Prefer `kubelet`. */
@@ -149,6 +160,17 @@ export const clusterFields = {
   kubelet: v.settings.default({}),
   /** KubeProxyConfiguration fields. */
   kubeProxy: v.settings.default({}),
+  /** Leaves kube-proxy out, for a pod network that replaces it. */
+  disableKubeProxy: z.boolean().optional(),
+  /** The nodes' own firewalls. */
+  firewall: z
+    .strictObject({
+      /** Opens what the cluster needs in firewalld or ufw, and reviews it. */
+      open: z.boolean().default(false),
+      /** More to open on every node, such as `8472/udp` or `30000-32767/tcp`. */
+      ports: z.array(portsSchema).default([]),
+    })
+    .optional(),
   /** kubeadm patches, applied in order. */
   patches: z.array(patchSchema).default([]),
   /** kubeadm's preflight checks to waive, by name. */

@@ -29,6 +29,8 @@ export const mirrorFields = {
   port: v.port.default(5000),
   /** The writable port, which the machine that runs Pulumi uses. */
   pushPort: v.port.default(5001),
+  /** Opens those two ports in the host's firewalld or ufw. In a whole cluster's spec, the default is `firewall.open`. */
+  openFirewall: z.boolean().optional(),
   /** Whether it serves HTTPS, with a CA of its own. */
   tls: z.boolean().default(true),
   /** Lets anyone pull. Nodes then hold no credential. */

@@ -32,6 +32,7 @@ export const HOST_CHECKS = [
   "identity",
   "address",
   "routes",
+  "network",
   "resolver",
   "proxy",
   "firewall",
@@ -44,8 +45,12 @@ export const HOST_CHECKS = [
 ] as const;
 /** How much a run may disturb, from the least to the most. */
 export const CEILINGS = ["none", "runtime-restart", "api-server-restart", "drain"] as const;
-/** The first release of Kubernetes with kubeadm's v1beta4. */
-export const OLDEST_MINOR = 31;
+/** Those of the standard CNI plugins that every node has, and the others. */
+export const USUAL_PLUGINS = ["bridge", "host-local", "loopback", "portmap"] as const;
+export const OTHER_PLUGINS = [
+  ...["bandwidth", "dhcp", "dummy", "firewall", "host-device", "ipvlan", "macvlan"],
+  ...["ptp", "sbr", "static", "tap", "tuning", "vlan", "vrf"],
+] as const;
 
 /** Of the outputs that one stack hands to another. */
 export const SHARED_FORMAT = 1;
@@ -55,3 +60,7 @@ export const BACKUP_PASSPHRASE = "AIRLOCK_BACKUP_PASSPHRASE";
 
 /** The default of `drainTimeout`. */
 export const DRAIN_SECONDS = 300;
+
+/** The default of `startTimeout`, which is kubeadm's, and its limit, which leaves a step on a host time for the rest. */
+export const START_SECONDS = 240;
+export const LONGEST_START_SECONDS = 1200;

@@ -2,6 +2,7 @@ import { fieldOf, isUnknown } from "./data";
 import { type Path, type Problem, under } from "./problems";
 import { keysIn, rule } from "./rules";
 import type { RuntimeKind, RuntimeSpec } from "./schema";
+import { checkRuntimeVersion } from "./version-checks";
 
 const PAUSE = "the image policy sets the pause image; use images.overrides.pause";
 const MIRROR = "Airlock points the runtime at the mirror; use mirror";
@@ -37,18 +38,27 @@ function refusal(kind: RuntimeKind, path: Path, key: string, value: unknown): st
   return Object.hasOwn(OWNED[kind], key) ? OWNED[kind][key] : undefined;
 }
 
-export function checkRuntime(runtime: RuntimeSpec): Problem[] {
+export function checkRuntime(runtime: RuntimeSpec, kubernetesVersion: string): Problem[] {
   const [kind, version] = [fieldOf(runtime, "kind"), fieldOf(runtime, "version")];
+  const unknown = rule(
+    ["version"],
+    [kind, version],
+    () => version && !VERSIONS[kind][0].test(version) && VERSIONS[kind][1],
+  );
   return [
-    ...rule(["version"], [kind, version], () => version && !VERSIONS[kind][0].test(version) && VERSIONS[kind][1]),
+    ...(unknown.length > 0 ? unknown : checkRuntimeVersion(runtime, kubernetesVersion)),
     ...keysIn(fieldOf(runtime, "settings"), ["settings"]).flatMap(([path, key, value]) =>
       rule(path, kind, () => refusal(kind, path, key, value)),
     ),
   ];
 }
 
-export function checkNodeRuntimes(key: string, nodes: { runtime?: RuntimeSpec }[]): Problem[] {
+export function checkNodeRuntimes(
+  key: string,
+  nodes: { runtime?: RuntimeSpec }[],
+  kubernetesVersion: string,
+): Problem[] {
   return (isUnknown(nodes) ? [] : nodes).flatMap(({ runtime }, index) =>
-    runtime ? under([key, index, "runtime"], checkRuntime(runtime)) : [],
+    runtime ? under([key, index, "runtime"], checkRuntime(runtime, kubernetesVersion)) : [],
   );
 }

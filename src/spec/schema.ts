@@ -21,12 +21,12 @@ export { cargoFields, clusterFields, conductFields, runtimeSchema, sshSchema };
 
 /** How many workers may be down at once. */
 export const maxUnavailableSchema = z.int().min(1, "must be at least 1").default(1);
-export const kubernetesVersionSchema = v.version("1.34.3");
+export const kubernetesVersionSchema = v.version("1.37.3");
 
 export const clusterSchema = z.strictObject({
   /** The cluster's name. It cannot change later. */
   name: v.name,
-  /** A full version, such as `1.34.3`. Change it, and the bundle, to upgrade. */
+  /** A full version, such as `1.37.3`. Change it, and the bundle, to upgrade. */
   kubernetesVersion: kubernetesVersionSchema,
   /** Default `<name>.bundle`. */
   bundle: cargoFields.bundle.optional(),
@@ -60,6 +60,8 @@ export const clusterSchema = z.strictObject({
     .strictObject({
       /** By a registry's name, the URL to ask in its place. */
       registries: z.record(v.registryHost, v.registryUrl).default({}),
+      /** By a download site's name, such as `dl.k8s.io` or `github.com`, the URL of a proxy that has the same paths. */
+      sites: z.record(v.registryHost, v.registryUrl).default({}),
       /** OCI layouts and archives, and `docker save` archives. An image that one has by name comes from there. */
       archives: z.array(v.path).default([]),
       /** By program, a file or a URL. `{version}` and `{arch}` are filled in. */

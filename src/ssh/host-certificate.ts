@@ -1,4 +1,4 @@
-import { randomBytes, verify } from "node:crypto";
+import { createECDH, getDiffieHellman, randomBytes, verify } from "node:crypto";
 import type { Duplex } from "node:stream";
 import { utils } from "ssh2";
 import type { KnownKeys } from "./known-hosts";
@@ -24,6 +24,28 @@ const SIGNATURES: Record<string, [hash: string | null, size?: number]> = {
   "ecdsa-sha2-nistp521": ["sha512", 66],
 };
 
+const onCurve = (name: string) => (): Buffer => createECDH(name).generateKeys();
+/** As a number that is not negative. */
+function inGroup(name: string): () => Buffer {
+  return () => {
+    const key = getDiffieHellman(name).generateKeys();
+    const digits = key.subarray(key.findIndex((byte) => byte > 0));
+    return (digits[0] ?? 0) < 0x80 ? digits : Buffer.concat([Buffer.of(0), digits]);
+  };
+}
+
+/** How to make a public key for each exchange. A FIPS policy allows none on Curve25519. */
+const EXCHANGES: Record<string, () => Buffer> = {
+  "curve25519-sha256": () => randomBytes(32),
+  "curve25519-sha256@libssh.org": () => randomBytes(32),
+  "ecdh-sha2-nistp256": onCurve("prime256v1"),
+  "ecdh-sha2-nistp384": onCurve("secp384r1"),
+  "ecdh-sha2-nistp521": onCurve("secp521r1"),
+  "diffie-hellman-group14-sha256": inGroup("modp14"),
+  "diffie-hellman-group16-sha512": inGroup("modp16"),
+  "diffie-hellman-group18-sha512": inGroup("modp18"),
+};
+
 function packet(type: number, ...parts: Buffer[]): Buffer {
   const payload = Buffer.concat([Buffer.of(type), ...parts]);
   const padding = 4 + ((8 - ((payload.length + 9) % 8)) % 8);
@@ -34,7 +56,7 @@ function packet(type: number, ...parts: Buffer[]): Buffer {
 export async function fetchCertificate(stream: Duplex, seconds: number): Promise<Buffer | undefined> {
   const timer = setTimeout(() => stream.destroy(), seconds * 1000);
   const offer = [
-    "curve25519-sha256",
+    Object.keys(EXCHANGES).join(),
     TYPES.map((type) => type + SUFFIX).join(),
     CIPHERS,
     CIPHERS,
@@ -46,20 +68,24 @@ export async function fetchCertificate(stream: Duplex, seconds: number): Promise
     "",
   ];
   stream.write("SSH-2.0-Airlock\r\n");
-  stream.write(
-    Buffer.concat([
-      packet(KEX_INIT, randomBytes(16), fields(...offer), Buffer.alloc(5)),
-      packet(ECDH_INIT, fields(randomBytes(32))),
-    ]),
-  );
+  stream.write(packet(KEX_INIT, randomBytes(16), fields(...offer), Buffer.alloc(5)));
+  let hasSentKey = false;
   let seen = Buffer.alloc(0);
   try {
     for await (const chunk of stream) {
       seen = Buffer.concat([seen, chunk]);
       const greeting = /^SSH-[^\n]*\n/m.exec(seen.toString("latin1"));
       let at = greeting ? greeting.index + greeting[0].length : seen.length;
-      for (; at + 4 <= seen.length && at + 4 + seen.readUInt32BE(at) <= seen.length; at += 4 + seen.readUInt32BE(at))
+      for (; at + 4 <= seen.length && at + 4 + seen.readUInt32BE(at) <= seen.length; at += 4 + seen.readUInt32BE(at)) {
         if (seen[at + 5] === ECDH_REPLY) return new Reader(seen.subarray(at + 6)).field();
+        if (seen[at + 5] !== KEX_INIT || hasSentKey) continue;
+        // After its type and 16 random bytes, the packet lists the server's exchanges. The first of ours among them is taken.
+        const theirs = String(new Reader(seen.subarray(at + 22)).field()).split(",");
+        const makeKey = Object.entries(EXCHANGES).find(([name]) => theirs.includes(name))?.[1];
+        if (!makeKey) return undefined;
+        stream.write(packet(ECDH_INIT, fields(makeKey())));
+        hasSentKey = true;
+      }
       if (seen.length > MAX_BYTES) break;
     }
   } catch {

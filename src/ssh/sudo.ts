@@ -14,9 +14,13 @@ export interface Elevation {
 export function sudoFailure(name: string, user: string, said: string): Unreachable {
   const fixes: [RegExp, string][] = [
     [/must have a tty/, `add "Defaults:${user} !requiretty" to sudoers; binary data cannot go through a terminal`],
-    [/incorrect password|try again/i, "correct ssh.sudoPassword"],
-    [/not in the sudoers|not allowed|may not run/, `log in as root, or add "${user} ALL=(ALL) ALL" to sudoers`],
-    [/password is required/, "set ssh.sudoPassword"],
+    [/password (is )?expired|account locked/i, `renew the password of ${user} there, or unlock the account`],
+    [/incorrect (password|authentication)|try again|authentication failed/i, "correct ssh.sudoPassword"],
+    [
+      /not in the sudoers|not allowed|may not run|I can't do that/,
+      `log in as root, or add "${user} ALL=(ALL) ALL" to sudoers`,
+    ],
+    [/(password|interactive authentication|interaction) is required/i, "set ssh.sudoPassword"],
     [/sudo: .*not found|Unknown command.*sudo/i, "install sudo there, or log in as root"],
   ];
   const fix = fixes.find(([pattern]) => pattern.test(said))?.[1] ?? `give ${user} a working shell`;

@@ -1,5 +1,6 @@
 import { parse, parseAllDocuments } from "yaml";
 import { MADE_BY_KUBEADM } from "../../src/node/cluster-data";
+import { SWAP_MASK } from "../../src/node/places";
 import { ENCRYPTION } from "../../src/render/control-plane";
 import { INIT_CONFIG, JOIN_CONFIG, PATCHES } from "../../src/render/kubeadm";
 import { sha256 } from "../../src/spec/data";
@@ -43,6 +44,7 @@ export class FakeMachine {
   readonly files = new Map<string, { text: string; mode: string }>();
   private stepResult = "";
   private hasEtcdData = false;
+  private hasSwapMask = false;
   private readonly parsed = new Map<string, unknown>();
 
   constructor(
@@ -124,6 +126,7 @@ export class FakeMachine {
       const paths = args.filter((word) => word.startsWith("/"));
       if (program === "printf" && args[2] === ">") this.write(args[3], args[1]);
       else if (program === "chmod" && this.files.has(args[1])) this.files.get(args[1]).mode = args[0];
+      else if (program === "systemctl" && args[0] === "mask") this.hasSwapMask = true;
       else if (program === "rm") this.remove(...paths);
       else if (program === "sha256sum" && args.includes(">"))
         this.write(
@@ -291,7 +294,10 @@ export class FakeMachine {
       ["units", units.join("\n\n")],
       ["runtime", "answers"],
       ["routes", "10.96.0.0/12 dev eth0"],
-      ["present", this.hasEtcdData ? "/var/lib/etcd/member" : ""],
+      [
+        "present",
+        [this.hasEtcdData && "/var/lib/etcd/member", this.hasSwapMask && SWAP_MASK].filter(Boolean).join("\n"),
+      ],
       ...pods,
       ...files.map(([path, { text, mode }]) => [`text ${path}`, `${mode} root:root ${Buffer.byteLength(text)}`]),
       ["texts", Buffer.from(files.map(([, { text }]) => text).join("")).toString("base64")],

@@ -40,7 +40,6 @@ beforeAll(async () => {
   );
   spec.externalEtcd = await startEtcd(lab, "mirror");
   // The lab's etcd is older than kubeadm allows an external one to be.
-  spec.ignorePreflightErrors = ["ExternalEtcdVersion"];
   spec.endpoint = await startLoadBalancer(lab, "mirror", ["cp1", "cp2"]);
   spec.images.rules = { "docker.io/library": "hub/library" };
   lab.writeSpec(spec);

@@ -76,6 +76,8 @@ beforeAll(async () => {
   spec = lab.spec();
   edit(() => {
     spec.controlPlanes.pop();
+    // That release knows no `upstream.sites`.
+    if (lab.standIn) spec.upstream = { registries: spec.upstream.registries, binaries: lab.standIn.binaries };
     spec.apiServer = { extraArgs: { "event-ttl": "2h" } };
     spec.kubelet.maxPods = 77;
   });

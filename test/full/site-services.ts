@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { on } from "../e2e/stack";
 import { must } from "../lab/command";
 import type { Lab } from "../lab/lab";
-import { debianPrograms } from "../lab/sources/debian";
+import { builtEtcd } from "../lab/sources/built";
 
 // What a site may have of its own, on one lab host.
 
@@ -32,7 +32,7 @@ export async function startEtcd(lab: Lab, host: string) {
   const signed = ["-CA", "etcd-ca.crt", "-CAkey", "etcd-ca.key", "-addext", `subjectAltName=IP:${address}`];
   await issue("etcd-ca");
   for (const name of ["etcd-server", "etcd-client"]) await issue(name, ...signed);
-  const etcd = join(await debianPrograms(), "usr/bin/etcd");
+  const etcd = join(await builtEtcd("3.6.5"), "etcd");
   const files = ["etcd-ca.crt", "etcd-server.crt", "etcd-server.key"].map((name) => join(lab.folder, name));
   for (const file of [etcd, ...files])
     await lab.ssh(host, `install /dev/stdin /srv/${file.split("/").at(-1)}`, { input: readFileSync(file) });

@@ -68,7 +68,7 @@ test("one run lists all that cannot be gathered, and writes no lock", async () =
   expect(existsSync(at("edge.lock.json"))).toBe(false);
 });
 
-test("for a version past the table, the real kubeadm names the images, and elsewhere than on Linux the table does", async () => {
+test("for a version past the table, the real kubeadm names the images, and elsewhere than on Linux nothing can", async () => {
   const { at, spec, env, publish, ok, refusal, lock } = await site();
   spec.kubernetesVersion = "1.39.3";
   Object.assign(spec.upstream.binaries, { kubeadm: await kubeadmPath("1.34.3"), kubelet: "runc.amd64" });
@@ -86,6 +86,8 @@ test("for a version past the table, the real kubeadm names the images, and elsew
   await ok("lock");
   expect(lock().kubernetes.listedBy).toBe("kubeadm");
   rmSync(at("edge.lock.json"));
+  expect(await refusal("bundle create")).toContain("the images of Kubernetes 1.39.3 are not known");
+  spec.kubernetesVersion = "1.35.12";
   expect(await ok("bundle create")).toContain("Each node checks that with the real kubeadm");
   expect(lock().kubernetes).toMatchObject({ listedBy: "table", tags: { pause: "3.10.1" } });
 });

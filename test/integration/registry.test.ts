@@ -1,15 +1,19 @@
+import dns from "node:dns";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { buffer, text } from "node:stream/consumers";
 import { hashSync } from "bcryptjs";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import manifest from "../../package.json";
 import { answerChallenge } from "../../src/oci/challenge";
 import { Http } from "../../src/oci/http";
+import { pruneImage } from "../../src/oci/prune";
+import { pushImages } from "../../src/oci/push";
 import { Registry } from "../../src/oci/registry";
 import { digestOf } from "../lab/upstream/archive";
 import { scratchFolder } from "../support/cluster-file";
 import { images } from "../support/images";
-import { registry, serve } from "../support/servers";
+import { before, registry, serve } from "../support/servers";
 import { publishTo } from "../support/site";
 
 const login = { username: "ops", password: "pä:ss word" };
@@ -109,4 +113,57 @@ test("no login goes to a plain-HTTP token address that a TLS registry names", as
   const answer = answerChallenge(new Http({}), "https://registry.test", `Bearer realm="${realm}/token"`, "", login);
   await expect(answer).rejects.toThrow(/asks for the login over plain HTTP[\s\S]*external URL/);
   expect(asked).toBe(false);
+});
+
+test("behind Harbor's logins each byte is sent once", async () => {
+  const front = await before(await registry());
+  const realm = await serve(({ url = "" }, reply) =>
+    reply.end(JSON.stringify({ token: url.includes("push") ? "push" : "pull" })),
+  );
+  const refusedUploads: string[] = [];
+  // Harbor names its token service only to a request that has no login, and its nginx turns a refused upload into a 502.
+  front.fault = ({ method = "", url = "", headers: { authorization } }, reply) => {
+    const reads = /GET|HEAD/.test(method);
+    if ([basic, "Bearer push", ...(reads ? ["Bearer pull"] : [])].includes(authorization ?? "")) return false;
+    if (method === "PUT") return refusedUploads.push(url) && reply.writeHead(502).end();
+    const bearer = `Bearer realm="${realm}",scope="repository:team/app:${reads ? "pull" : "pull,push"}"`;
+    return reply.writeHead(401, { "www-authenticate": authorization ? 'Basic realm="harbor"' : bearer }).end();
+  };
+  await publishTo(front.url, "team/app", "1", await images.index("app", ["amd64", "arm64"]), { login });
+  expect(refusedUploads).toEqual([]);
+  expect(front.seen.filter((each) => /^PUT .*blobs/.test(each))).toHaveLength(4);
+});
+
+test("every request says which release of Airlock it comes from", async () => {
+  const agents: unknown[] = [];
+  await app(await serve(({ headers }, reply) => agents.push(headers["user-agent"]) && reply.end())).hasBlob(blob);
+  expect(agents).toEqual([`airlock/${manifest.version}`]);
+});
+
+test("a look-up that fails once, and then takes as long as a lost packet costs, fails nothing", async () => {
+  const { port } = new URL(await serve((_request, reply) => reply.end()));
+  const lookup = vi.spyOn(dns, "lookup");
+  onTestFinished(() => lookup.mockRestore());
+  lookup.mockImplementation(((_name, _options, done) =>
+    setTimeout(done, 5500, null, [{ address: "127.0.0.1", family: 4 }])) as never);
+  lookup.mockImplementationOnce(((_name, _options, done) =>
+    setImmediate(done, Object.assign(new Error("again"), { code: "EAI_AGAIN" }))) as never);
+  expect(await app(`http://registry.test:${port}`).hasBlob(blob)).toBe(true);
+  expect(lookup).toHaveBeenCalledTimes(2);
+});
+
+test("a registry that refuses a media type, as zot does Docker's, has its setting named", async () => {
+  const front = await before(await registry());
+  front.fault = ({ method, url }, reply) =>
+    method === "PUT" && url?.includes("/manifests/") && reply.writeHead(415).end();
+  await expect(publishTo(front.url, "team/app", "1", (await images.single("app")).digest)).rejects.toThrow("docker2s2");
+});
+
+test("an image that is named by its digest alone gets a tag, so that no registry collects it, and pruning takes both", async () => {
+  const client = new Registry(await registry(), {});
+  const [repository, digest] = [client.repository("team/app"), await images.index("app", ["amd64", "arm64"])];
+  await pushImages(images, [{ repository, digest }]);
+  expect(await Promise.all((await repository.tags()).map((tag) => repository.digestOf(tag)))).toEqual([digest]);
+  expect(await pruneImage(client, { path: "team/app", digests: [digest] }, [])).toBe(true);
+  expect([await repository.tags(), await repository.digestOf(digest)]).toEqual([[], undefined]);
 });

@@ -274,6 +274,25 @@ test.each([
   });
 });
 
+test.each(["ecdh-sha2-nistp384", "diffie-hellman-group14-sha256"])(
+  "a host certificate is known where, as under FIPS, sshd allows only %s",
+  async (exchange) => {
+    const sign =
+      "cd /etc/ssh; rm -f ca ca.pub; ssh-keygen -qt ecdsa -N '' -f ca; ssh-keygen -qs ca -I w1 -h -n 10.77.0.21 ssh_host_ed25519_key.pub";
+    writeFileSync(file("authority"), `@cert-authority * ${await on(lab, "w1", `${sign}; cat ca.pub`)}\n`);
+    // On a port of its own, since the lab's login needs Curve25519.
+    const options = `-o KexAlgorithms=${exchange} -o HostCertificate=/etc/ssh/ssh_host_ed25519_key-cert.pub`;
+    await on(
+      lab,
+      "w1",
+      `systemd-run --collect --unit fips /usr/sbin/sshd -D -p 2200 ${options}; until ss -ltn | grep -q :2200; do sleep 0.1; done`,
+    );
+    const result = await connect({ knownHostsFile: file("authority"), port: 2200 });
+    await on(lab, "w1", "systemctl stop fips");
+    expect(result).toEqual(asRoot);
+  },
+);
+
 test("a host behind a bastion is reached through ssh.jump, ProxyJump or ProxyCommand", async () => {
   const hostKey = await on(lab, "w1", "cat /etc/ssh/ssh_host_ed25519_key.pub");
   const reach = (ssh: object) => connect({ hostKey, ...ssh }, {}, { address: inner });

@@ -3,6 +3,7 @@ import { Command, Option } from "commander";
 import { cacheFolder } from "./cache";
 import { exitCode } from "./command";
 import { demo, demoName } from "./demo";
+import { machineImage } from "./hosts/machine-image";
 import { Lab } from "./lab";
 import { requireRoot } from "./machine";
 import { buildPlugins } from "./operator/plugins";
@@ -50,9 +51,9 @@ program
 
 program
   .command("build")
-  .description("build ahead of time the programs that only test:full uses")
+  .description("build ahead of time the programs and the virtual machine that only test:full uses")
   .action(async () => {
-    await buildPlugins();
+    await Promise.all([buildPlugins(), machineImage("debian")]);
   });
 
 program

@@ -7,13 +7,15 @@ import { stringify } from "yaml";
 import { fingerprint, labHome } from "./cache";
 import { collect, must, outputOf, type Result, type RunOptions, run } from "./command";
 import { Host } from "./hosts/host";
+import { type MachineKind, machineImage } from "./hosts/machine-image";
 import { addressOf, inside, Network, namespaceExists } from "./hosts/network";
 import { hostRoot } from "./hosts/root";
 import { createKey, sshAsRoot } from "./hosts/ssh";
+import { VirtualMachine } from "./hosts/virtual-machine";
 import { prepareMachine, requireKernel, requireRoot } from "./machine";
 import { type PulumiChoice, pulumiFolder } from "./operator/pulumi";
 import { createWorkspace, operatorEnvironment } from "./operator/workspace";
-import { defaultKubernetesVersion, kubectlPath } from "./programs";
+import { defaultKubernetesVersion, isPackaged, kubectlPath } from "./programs";
 import { step } from "./progress";
 import { debianVersions } from "./sources/debian";
 import { chooseSource, type Source } from "./sources/source";
@@ -24,7 +26,7 @@ import { eventually, together } from "./wait";
 
 export type { Result, Spec };
 
-export interface LabOptions extends Partial<Versions>, Pick<Settings, "unhurried"> {
+export interface LabOptions extends Partial<Versions>, Pick<Settings, "unhurried" | "machines"> {
   name: string;
   /** Any of `mirror`, `cp1`, `cp2`..., `w1`, `w2`... */
   hosts: string[];
@@ -41,7 +43,8 @@ const list = (folder: string) => (existsSync(folder) ? readdirSync(folder) : [])
 const settingsFile = (name: string) => join(labsFolder, name, "lab.json");
 // Namespaces and cgroups are named across the machine, and two lab homes may each have a "demo".
 const networkOf = (name: string) => new Network(`airlock-${fingerprint(labHome).slice(0, 4)}-${name}`);
-const hostOf = (lab: string, host: string) => new Host(host, join(labsFolder, lab, "hosts", host), networkOf(lab));
+const hostOf = (lab: string, host: string, kind?: MachineKind) =>
+  new (kind ? VirtualMachine : Host)(host, join(labsFolder, lab, "hosts", host), networkOf(lab));
 // The same on every run, so that a cached lock stays valid, and below the ports that the kernel hands out.
 const standInPort = (name: string) => 20000 + (Number.parseInt(fingerprint([labHome, name]), 16) % 10000);
 
@@ -70,8 +73,10 @@ export class Lab {
   static async start(options: LabOptions): Promise<Lab> {
     const { name, hosts, kubernetesVersion = defaultKubernetesVersion, source = chooseSource() } = options;
     const usual = source === "packages" ? debianVersions : newest;
-    const { containerd = usual.containerd, registry = usual.registry } = options;
-    const versions = { kubernetesVersion, containerd, registry };
+    const { containerd = (isPackaged(kubernetesVersion) ? usual : newest).containerd, registry = usual.registry } =
+      options;
+    const { machines, unhurried, ownCoredns = !isPackaged(kubernetesVersion) } = options;
+    const versions = { kubernetesVersion, containerd, registry, ownCoredns };
     hosts.forEach(addressOf);
     requireRoot();
     requireKernel();
@@ -83,8 +88,9 @@ export class Lab {
       pulumiFolder(source, options.pulumi),
       kubectlPath(kubernetesVersion, source),
       source === "packages" ? prepareStandIn(standInPort(name), versions) : undefined,
+      ...Object.values(machines ?? {}).map(machineImage),
     ]);
-    const lab = new Lab({ name, hosts, ...versions, standIn, system, unhurried: options.unhurried });
+    const lab = new Lab({ name, hosts, ...versions, standIn, system, unhurried, machines });
     try {
       await step(`booting ${hosts.length > 9 ? `${hosts.length} hosts` : hosts.join(", ") || "no hosts"}`, () =>
         lab.create({ pulumi, kubectl }),
@@ -126,15 +132,19 @@ export class Lab {
     return this.settings.standIn;
   }
 
+  get hasMachines(): boolean {
+    return this.settings.machines !== undefined;
+  }
+
   async down(): Promise<void> {
     if (!process.env.AIRLOCK_LAB_KEEP) await Lab.remove(this.name);
   }
 
   /** Makes the upstream and `spec()` those of other versions, and gives `edited` with those in it. */
   async atVersions(versions: Partial<Versions>, edited: Spec): Promise<Spec> {
-    const { kubernetesVersion, containerd, registry, standIn } = Object.assign(this.settings, versions);
-    if (standIn)
-      this.settings.standIn = await prepareStandIn(standIn.port, { kubernetesVersion, containerd, registry });
+    const from = this.settings.kubernetesVersion;
+    const { kubernetesVersion, standIn } = Object.assign(this.settings, versions);
+    if (standIn) this.settings.standIn = await prepareStandIn(standIn.port, this.settings, from);
     const { upstream, runtime } = this.spec();
     return Object.assign(edited, { kubernetesVersion, upstream, runtime });
   }
@@ -162,11 +172,11 @@ export class Lab {
 
   /** Keeps the spec's `upstream` reachable from this machine's own network while `work` runs. */
   async withUpstream<T>(work: () => Promise<T>): Promise<T> {
-    const registry = this.standIn && (await serveStandIn(this.standIn));
+    const upstream = this.standIn && (await serveStandIn(this.standIn));
     try {
       return await work();
     } finally {
-      await registry?.stop();
+      await upstream?.stop();
     }
   }
 
@@ -201,7 +211,7 @@ export class Lab {
 
   /** The operator-side command that logs in to a host as root. */
   sshCommand(host: string): string[] {
-    return sshAsRoot(this.address(host), this);
+    return sshAsRoot(this.address(host), this, this.settings.machines?.[host] ? 60 : 5);
   }
 
   /** Runs a bash script as root on a host. */
@@ -253,19 +263,41 @@ export class Lab {
   /** Boots a host from its disk, unless it is running, and waits for sshd. */
   async boot(name: string): Promise<void> {
     const host = this.host(name);
-    await host.powerOn(this.settings.system);
-    await eventually(`sshd on ${name}`, 90, async () => {
+    await host.powerOn(await this.systemOf(name));
+    await eventually(`sshd on ${name}`, host.bootSeconds, async () => {
       // Until systemd lifts /run/nologin, only root may log in.
       if (host.running) await this.must([...this.sshCommand(name), "test ! -e /run/nologin"]);
     });
     if (!host.running) throw new Error(`${name} did not boot:\n${host.bootLog}`);
   }
 
+  /** Restarts a virtual machine as its owner would, and waits until its boot has ended. */
+  async reboot(name: string): Promise<void> {
+    const bootId = async () => outputOf([name], await this.ssh(name, "cat /proc/sys/kernel/random/boot_id"));
+    const before = await bootId();
+    await this.ssh(name, "systemctl reboot");
+    await eventually(`${name} to boot again`, this.host(name).bootSeconds, async () => {
+      if ((await bootId()) === before) throw new Error("it has not shut down");
+    });
+    await this.ssh(name, "timeout 600 systemctl is-system-running --wait");
+  }
+
   /** Boots a host from a blank disk. Only its host key stays. */
   async wipe(name: string): Promise<void> {
     await this.powerOff(name);
-    await this.host(name).format(this.settings.system, await readFile(`${this.privateKeyFile}.pub`, "utf8"));
+    await this.host(name).format(await this.systemOf(name), await readFile(`${this.privateKeyFile}.pub`, "utf8"));
     await this.boot(name);
+  }
+
+  /** Cuts the power of some hosts, keeps their disks, and boots them. What this gives brings them back to that moment. */
+  async keepDisks(hosts: string[]): Promise<() => Promise<void>> {
+    const whileOff = async (work: (host: Host) => Promise<void>) => {
+      await together(hosts.map((name) => this.powerOff(name)));
+      for (const name of hosts) await work(this.host(name));
+      await together(hosts.map((name) => this.boot(name)));
+    };
+    await whileOff((host) => host.keepDisk());
+    return () => whileOff((host) => host.restoreDisk());
   }
 
   async wipeAll(): Promise<void> {
@@ -275,7 +307,12 @@ export class Lab {
 
   private host(name: string): Host {
     if (!this.hosts.includes(name)) throw new Error(`the lab has no host ${name}; it has ${this.hosts.join(", ")}`);
-    return hostOf(this.name, name);
+    return hostOf(this.name, name, this.settings.machines?.[name]);
+  }
+
+  private async systemOf(name: string): Promise<string> {
+    const kind = this.settings.machines?.[name];
+    return kind ? machineImage(kind) : this.settings.system;
   }
 
   private async create(programs: { pulumi: string; kubectl: string }): Promise<void> {

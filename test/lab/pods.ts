@@ -53,6 +53,7 @@ export async function checkPods(lab: Lab, options: PodCheck = {}): Promise<strin
   const kubectl = (args: string[], input?: string) =>
     lab.must(["kubectl", "--namespace", namespace, ...args], { input });
 
+  const patience = lab.hasMachines ? 4 : 1;
   const nodes = options.nodes ?? (await eventually("the API server", 180, () => workers(kubectl)));
   const wanted = manifests(nodes, options.image ?? lab.busybox, options.pullPolicy ?? "IfNotPresent");
   // Pods of an earlier check would prove nothing about pulling, and after a power cut their addresses are stale.
@@ -60,7 +61,7 @@ export async function checkPods(lab: Lab, options: PodCheck = {}): Promise<strin
     await kubectl(["delete", "pods", "--selector=app=web", "--force", "--grace-period=0", "--wait=false"]);
     await kubectl(["apply", "--filename=-"], JSON.stringify(wanted));
   });
-  await kubectl(["wait", "pods", "--selector=app=web", "--for=condition=Ready", "--timeout=120s"]).catch(
+  await kubectl(["wait", "pods", "--selector=app=web", "--for=condition=Ready", `--timeout=${patience * 120}s`]).catch(
     async (error) => {
       throw new Error(`${error.message}\n${await kubectl(["get", "events"])}`);
     },
@@ -73,8 +74,8 @@ export async function checkPods(lab: Lab, options: PodCheck = {}): Promise<strin
   async function checkFrom(pod: Pod): Promise<string[]> {
     const facts: string[] = [];
     const show = async (fact: string, command: string[], accept: (output: string) => boolean) => {
-      await eventually(`proof that ${pod.metadata.name} ${fact}`, 90, async () => {
-        const output = await kubectl(["exec", pod.metadata.name, "--", "timeout", "3", ...command]);
+      await eventually(`proof that ${pod.metadata.name} ${fact}`, patience * 90, async () => {
+        const output = await kubectl(["exec", pod.metadata.name, "--", "timeout", String(patience * 3), ...command]);
         if (!accept(output.trim())) throw new Error(`${command.join(" ")} printed: ${output}`);
       });
       facts.push(`${pod.metadata.name} ${fact}`);

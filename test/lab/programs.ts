@@ -1,16 +1,21 @@
 import { delimiter, join } from "node:path";
 import { onPath } from "./command";
+import { builtKubernetes } from "./sources/built";
 import { condaPrograms } from "./sources/conda";
 import { officialKubernetes, officialTool } from "./sources/official";
 import { chooseSource, type Source } from "./sources/source";
 
 export { type Registry, startRegistry } from "./upstream/registry";
 
-export const kubernetesVersions = ["1.31.4", "1.32.3", "1.33.4", "1.34.3"];
+export const packagedVersions = ["1.31.4", "1.32.3", "1.33.4", "1.34.3"];
+export const builtVersions = ["1.35.12", "1.36.8", "1.37.3"];
 export const defaultKubernetesVersion = "1.34.3";
 
-/** A folder with every Kubernetes program of one version, from conda-forge. */
+export const isPackaged = (version: string) => Number(version.split(".")[1]) <= 34;
+
+/** A folder with every Kubernetes program of one version: from conda-forge, or else built. */
 export function kubernetesPrograms(version: string): Promise<string> {
+  if (!isPackaged(version)) return builtKubernetes(version);
   return condaPrograms("kubernetes", version, ["kubernetes-server", "kubernetes-node", "kubernetes-client"]);
 }
 

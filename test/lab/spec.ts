@@ -1,8 +1,11 @@
+import { existsSync } from "node:fs";
+import type { MachineKind } from "./hosts/machine-image";
 import { addressOf } from "./hosts/network";
+import { isPackaged } from "./programs";
 import { debianVersions } from "./sources/debian";
 import type { Versions } from "./upstream/binaries";
-import { imageTags } from "./upstream/images";
-import type { StandIn } from "./upstream/stand-in";
+import { SITES } from "./upstream/sites";
+import { PACKAGED_COREDNS, type StandIn } from "./upstream/stand-in";
 
 export const busybox = `busybox:${debianVersions.busybox}`;
 
@@ -13,6 +16,8 @@ export interface Settings extends Versions {
   standIn?: StandIn;
   /** Keeps kubeadm's own timings. */
   unhurried?: boolean;
+  /** The hosts that are virtual machines. */
+  machines?: Record<string, MachineKind>;
 }
 
 /** Loosely typed, so that a test may change any part of it, or break it on purpose. */
@@ -28,8 +33,18 @@ const HASTE = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-schedu
 /** The cluster.yaml for a lab's hosts. docs/lab.md gives the reason for each setting. */
 export function specFor(settings: Settings, ssh: { privateKeyFile: string; knownHostsFile: string }): Spec {
   const { name, hosts, kubernetesVersion, containerd, standIn } = settings;
-  const nodes = (role: string) =>
-    hosts.filter((host) => host.startsWith(role)).map((host) => ({ name: host, address: addressOf(host) }));
+  const runtime = {
+    kind: "containerd",
+    version: containerd,
+    ...(standIn && { runcVersion: debianVersions.runc, cniPluginsVersion: debianVersions.cniPlugins }),
+  };
+  const node = (host: string) => ({
+    name: host,
+    address: addressOf(host),
+    // A kernel of its own needs no special setting, but an emulated processor is slow to log in.
+    ...(settings.machines?.[host] && { runtime: { ...runtime }, ssh: { connectTimeout: 90 } }),
+  });
+  const nodes = (role: string) => hosts.filter((host) => host.startsWith(role)).map(node);
   const criPlugin = containerd.startsWith("1.") ? "io.containerd.grpc.v1.cri" : "io.containerd.cri.v1.runtime";
 
   const spec: Spec = {
@@ -39,11 +54,8 @@ export function specFor(settings: Settings, ssh: { privateKeyFile: string; known
     ssh: { user: "ops", privateKeyFile: ssh.privateKeyFile, knownHostsFile: ssh.knownHostsFile },
     mirror: { host: { address: addressOf("mirror") }, version: settings.registry },
     images: { pullPolicy: "IfNotPresent", extra: [busybox] },
-    runtime: {
-      kind: "containerd",
-      version: containerd,
-      settings: { plugins: { [criPlugin]: { restrict_oom_score_adj: true } } },
-    },
+    runtime: { ...runtime, settings: { plugins: { [criPlugin]: { restrict_oom_score_adj: true } } } },
+    ...(!isPackaged(kubernetesVersion) && !existsSync("/sys/fs/cgroup/cgroup.controllers") && { allowCgroupV1: true }),
     kubelet: {
       evictionHard: { "nodefs.available": "0%", "nodefs.inodesFree": "0%", "imagefs.available": "0%" },
       imageGCHighThresholdPercent: 100,
@@ -52,22 +64,16 @@ export function specFor(settings: Settings, ssh: { privateKeyFile: string; known
     controlPlanes: nodes("cp"),
     workers: nodes("w"),
   };
-  const whole = standIn ? withStandIn(spec, standIn) : spec;
-  return settings.unhurried ? whole : { ...whole, patches: [...(whole.patches ?? []), ...structuredClone(HASTE)] };
+  const whole = standIn ? withStandIn(spec, standIn, settings) : spec;
+  return { ...whole, patches: settings.unhurried ? [] : structuredClone(HASTE) };
 }
 
-function withStandIn(spec: Spec, { port, binaries }: StandIn): Spec {
-  const registries = ["registry.k8s.io", "docker.io"].map((host) => [host, `http://127.0.0.1:${port}/${host}`]);
-  const probes = ["livenessProbe", "readinessProbe", "startupProbe"].map((probe) => [
-    probe,
-    { httpGet: { path: "/health" } },
-  ]);
-  const etcd = { name: "etcd", ...Object.fromEntries(probes) };
+function withStandIn(spec: Spec, { port }: StandIn, { ownCoredns }: Settings): Spec {
+  const at = (port: number, hosts: string[]) =>
+    Object.fromEntries(hosts.map((host) => [host, `http://127.0.0.1:${port}/${host}`]));
   return {
     ...spec,
-    upstream: { registries: Object.fromEntries(registries), binaries: { ...binaries } },
-    images: { ...spec.images, overrides: { etcd: { tag: imageTags.etcd }, coredns: { tag: imageTags.coredns } } },
-    runtime: { ...spec.runtime, runcVersion: debianVersions.runc, cniPluginsVersion: debianVersions.cniPlugins },
-    patches: [{ target: "etcd", type: "strategic", patch: { spec: { containers: [etcd] } } }],
+    upstream: { registries: at(port, ["registry.k8s.io", "docker.io"]), sites: at(port + 1, SITES), binaries: {} },
+    images: { ...spec.images, overrides: ownCoredns ? {} : { coredns: { tag: PACKAGED_COREDNS } } },
   };
 }

@@ -46,7 +46,7 @@ story(() => lab);
 
 test("containerd 2 runs with the planned sandbox image", async () => {
   expect(await on(lab, "w1", "containerd --version; containerd config dump")).toMatch(
-    /v?2\.2\.10[\s\S]*sandbox = '10.77.0.5:5000\/registry.k8s.io\/pause:/,
+    /v?2\.3\.8[\s\S]*sandbox = '10.77.0.5:5000\/registry.k8s.io\/pause:/,
   );
 });
 

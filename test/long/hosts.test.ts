@@ -86,7 +86,7 @@ afterAll(() => lab?.down());
 
 test("doctor passes sound hosts, and changes nothing", async () => {
   const before = await Promise.all(HOSTS.map((host) => diskState(lab, host)));
-  expect(await doctor()).toEqual({ code: 0, output: "23 checks of 3 hosts: all passed.\n" });
+  expect(await doctor()).toEqual({ code: 0, output: "24 checks of 3 hosts: all passed.\n" });
   expect(await Promise.all(HOSTS.map((host) => diskState(lab, host)))).toEqual(before);
 });
 
@@ -142,14 +142,6 @@ const FAULTS: Fault[] = [
     "rm /usr/lib/systemd/system/containerd.service; systemctl daemon-reload",
   ],
   ["w1", "disk", /\/var\/lib has 64/, "mount -t tmpfs -o size=64M none /var/lib", "umount /var/lib"],
-  // Lab hosts share the machine's clock, so this one alone is played by a script.
-  [
-    "w1",
-    "clock",
-    /3(599|60\d) s behind/,
-    `printf '#!/bin/sh\\nexec /bin/date -d "-1 hour" "$@"\\n' > /usr/local/bin/date; chmod 755 /usr/local/bin/date`,
-    "rm /usr/local/bin/date",
-  ],
 ];
 
 test("doctor, preview and up list the same faults, all at once, before any change; and each can be waived", async () => {
@@ -310,7 +302,7 @@ test("no secret is in the state, the output, the support archive, a journal or a
   const onHosts = await Promise.all(
     HOSTS.map((host) => on(lab, host, "tr '\\0' '\\n' < /var/tmp/arguments | sort -u; journalctl -o cat")),
   );
-  expect(onHosts[2]).toContain("/etc/airlock/kubeadm/join.yaml");
+  expect(onHosts[2]).toContain("/run/airlock/first-start.yaml");
   const places = { printed, archive, state: await lab.must(["pulumi", "stack", "export"]), hosts: onHosts.join() };
   for (const marker of Object.values(MARKERS)) expect(open).toContain(marker);
   for (const secret of [...Object.values(MARKERS), pull, push, btoa(`airlock-pull:${pull}`), "PRIVATE KEY"])

@@ -70,25 +70,23 @@ export async function buildPlainCluster(lab: Lab, spec: Spec) {
   await Promise.all(["cp1", "w1"].map((host, index) => prepare(lab, spec, host, index)));
   const apiVersion = "kubeadm.k8s.io/v1beta4";
   const node = (name: string) => ({ name, kubeletExtraArgs: [{ name: "node-ip", value: lab.address(name) }] });
-  const { etcd, coredns } = spec.images.overrides ?? {};
+  const { coredns } = spec.images.overrides ?? {};
   const config = [
     {
       apiVersion,
       kind: "InitConfiguration",
       localAPIEndpoint: { advertiseAddress: lab.address("cp1") },
       nodeRegistration: node("cp1"),
-      patches: { directory: "/root/patches" },
     },
     {
       ...{ apiVersion, kind: "ClusterConfiguration", kubernetesVersion: spec.kubernetesVersion },
-      ...{ etcd: { local: { imageTag: etcd?.tag } }, dns: { imageTag: coredns?.tag } },
+      dns: { imageTag: coredns?.tag },
       networking: { podSubnet: "10.244.0.0/16" },
       apiServer: { certSANs: ["api.plain.test"], extraArgs: [{ name: "event-ttl", value: "3h" }] },
     },
     { apiVersion: "kubelet.config.k8s.io/v1beta1", kind: "KubeletConfiguration", ...spec.kubelet, maxPods: 77 },
     { apiVersion: "kubeproxy.config.k8s.io/v1alpha1", kind: "KubeProxyConfiguration", ...spec.kubeProxy },
   ];
-  await lab.ssh("cp1", "mkdir patches; cat > patches/etcd.yaml", { input: stringify(spec.patches[0].patch) });
   await lab.ssh("cp1", "cat > init.yaml", { input: config.map((each) => stringify(each)).join("---\n") });
   await on(lab, "cp1", "kubeadm init --config init.yaml");
   const command = await on(lab, "cp1", "kubeadm token create --print-join-command");

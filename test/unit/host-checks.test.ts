@@ -1,41 +1,11 @@
 import { describe, expect, test } from "vitest";
-import { checkHosts, isExempt } from "../../src/node/host-checks";
-import { siteOf } from "../../src/node/site";
-import { parseSurvey } from "../../src/node/survey";
-import { HOST_TOOLS, NODE_TOOLS } from "../../src/node/survey-script";
+import { isExempt } from "../../src/node/host-checks";
 import { pendingPackages } from "../../src/node/system-packages";
 import { explain } from "../../src/node/watch";
-import { parseCluster } from "../../src/spec/checks";
-import { smallCluster } from "../support/cluster-file";
+import { refuseHosts } from "../../src/resources/host-checks";
+import { checked, JOINED, only, problems, SOUND, surveyOf } from "../support/survey";
 
 // What no lab host can be made to show, given as the survey's own sections.
-
-const SOUND = {
-  release: "debian||12",
-  kernel: "6.1.0",
-  cgroups: "2",
-  cpus: "2",
-  memory: "4000000",
-  disk: "9000000 4096",
-  architecture: "x86_64",
-  tools: [...HOST_TOOLS, ...NODE_TOOLS].join("\n"),
-  present: "/run/systemd/system\n/etc/resolv.conf",
-  addresses: "2: eth0 inet 192.0.2.11/24",
-};
-const surveyOf = (sections: object) =>
-  parseSurvey(
-    Object.entries({ ...SOUND, clock: Math.floor(Date.now() / 1000), ...sections })
-      .flat()
-      .join("\0"),
-  );
-
-function problems(sections: object, changes: object = {}) {
-  const site = siteOf(parseCluster({ ...smallCluster, workers: [], ...changes }).value, () => []);
-  const seen = site.hosts.map((host) => ({ ...host, survey: surveyOf(sections) }));
-  return checkHosts(site, seen as never).map(({ check, cause, fix }) => `${check}: ${cause}; ${fix}`);
-}
-
-const only = (pattern: RegExp) => [expect.stringMatching(pattern)];
 
 describe.each([
   ["ubuntu|debian|24.04", "iproute2", "a.deb"],
@@ -59,12 +29,21 @@ test.each([
   [{ release: "alpine||3.20" }, /^os: it runs alpine/],
   [{ kernel: "3.10.0-1160.el7" }, /^kernel: /],
   [{ memory: "1000000" }, /^memory: /],
-  [{ selinux: "1" }, /^selinux: .*container-selinux/],
-  [{ firewalld: "running 10.96.0.0/12" }, /^firewall: .*--add-source=10.244.0.0\/16`/],
+  [{ selinux: "1", release: "rocky|rhel|9.4" }, /^selinux: .*container-selinux/],
+  [{ selinux: "1" }, /^selinux: .*selinux-policy-default/],
+  [{ selinux: "0\nboot" }, /^selinux: SELinux will be enforcing after a reboot/],
+  [{ selinux: "1\npolicy", files: JOINED }, /^selinux: .*set up without it/],
+  [
+    {
+      "lacking modules": "br_netfilter\nxt_comment\nnft_compat\nip_tables",
+      release: "rhel|fedora|10.0",
+      kernel: "6.12.0-55.el10",
+    },
+    /^kernel: its kernel lacks the modules br_netfilter, xt_comment, nft_compat; install kernel-modules-extra-6.12.0-55.el10,/,
+  ],
   [{ swaps: "Filename\n/dev/zram0" }, /^swap: swap \/dev\/zram0 is on; pulumi up turns it off/],
-  [{ units: "Id=dev-sda3.swap\nWantedBy=swap.target\nSourcePath=/dev/sda3" }, /^swap: swap dev-sda3.swap at boot/],
 ])("%j is named", (sections, pattern) => {
-  expect(problems(sections)).toEqual(only(pattern));
+  expect(problems(sections).filter((each) => !each.startsWith("runtime"))).toEqual(only(pattern));
 });
 
 test("SELinux with a policy for containers, and a wider route out, are no problem", () => {
@@ -102,4 +81,20 @@ test.each([
   ['failed to get sandbox image "registry.k8s.io/pause:3.8"', /mirror/],
 ])("%s has its remedy", (line, fix) => {
   expect(explain(line)?.fix).toMatch(fix);
+});
+
+test.each(["ip_tables", "nft_compat"])("a kernel that lacks only %s will do", (name) => {
+  expect(problems({ "lacking modules": name })).toEqual([]);
+});
+
+test("on a node that serves, cgroup v1 refuses the upgrade to 1.35, and is a warning once the node has that version", () => {
+  const refusals = (version: string) => {
+    const files = {
+      ...JOINED,
+      "/var/lib/airlock/generated/release/record.json": JSON.stringify({ format: 1, version }),
+    };
+    return refuseHosts(checked({ cgroups: "1", files }, { kubernetesVersion: "1.35.12" })).map(({ what }) => what);
+  };
+  expect(refusals("1.34.3")).toEqual(['cp1: the host check "cgroups" failed']);
+  expect(refusals("1.35.0")).toEqual([]);
 });

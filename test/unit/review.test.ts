@@ -8,7 +8,6 @@ import { judge, matchesPattern } from "../../src/node/judgement";
 import { noticeMember } from "../../src/node/notices";
 import { settingsOf } from "../../src/node/settings";
 import { parseSurvey } from "../../src/node/survey";
-import { compareSwap } from "../../src/node/swap";
 import { containerdConfig } from "../../src/render/containerd";
 import { type TextFile, yamlText } from "../../src/render/files";
 import { runtimeUnit } from "../../src/render/runtime-unit";
@@ -135,22 +134,6 @@ test("a program that started without its config is a finding, and a login in a k
 test("a survey reads an owner whose name has a space", () => {
   const output = ["text /a", "644 bob:domain users 2", "texts", btoa("hi"), ""].join("\0");
   expect(parseSurvey(output)?.files.get("/a")).toMatchObject({ mode: "644", owner: "bob:domain users", text: "hi" });
-});
-
-test("swap is found in use, in fstab and as a generated unit", () => {
-  const unit = (wanted: boolean, source = "") => ({ wanted, source, enablement: "generated" });
-  const survey = {
-    swaps: ["/dev/zram0"],
-    files: new Map([["/etc/fstab", onDisk("/a none swap sw\n#/b none swap sw\n/c none swap noauto\n/d / ext4 sw\n")]]),
-    units: new Map(
-      Object.entries({ "a.swap": unit(true, "/etc/fstab"), "dev-zram0.swap": unit(true), "b.swap": unit(false) }),
-    ),
-  };
-  expect(compareSwap("w1", survey as never).map(({ subject }) => subject)).toEqual([
-    "swap /dev/zram0",
-    "swap /a at boot",
-    "swap dev-zram0.swap at boot",
-  ]);
 });
 
 test("a pattern matches as the regular expression that it stands for", () => {

@@ -95,7 +95,7 @@ workers:
   expect(stderr.trimEnd().split("\n")).toEqual([
     `${file} has 6 problems:`,
     expect.stringContaining("  name (line 1): must be lower-case"),
-    "  kubernetesVersion (line 2): must be a full version, such as 1.34.3",
+    "  kubernetesVersion (line 2): must be a full version, such as 1.37.3",
     '  images.pullpolicy (line 4): unknown key; did you mean "pullPolicy"?',
     '  workers[0].adress (line 9): unknown key; did you mean "address"?',
     "  workers[0].address (line 8): is required",

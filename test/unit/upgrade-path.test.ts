@@ -30,10 +30,14 @@ test("a kubelet may be three minors behind, and no more", () => {
 });
 
 test.each([
-  [["3.5.21"], "3.6.5", false, /overrides.etcd.tag to 3.5.26-0/],
+  [["3.5.21"], "3.6.5", false, /add registry.k8s.io\/etcd:3.5.32-0 to images.extra/],
   [["3.5.26", "3.5.9"], "3.6.5", false, /from etcd 3.5.9/],
   [["3.5.21"], "3.6.5", true, /^$/],
-  [["3.5.26"], "3.6.5", false, /^$/],
+  [["3.5.26"], "3.6.5", false, /asks for 3.5.32/],
+  [["3.5.32"], "3.6.5", false, /^$/],
+  [["3.6.8"], "3.7.0", false, /asks for 3.6.11/],
+  [["3.6.11"], "3.7.0", false, /^$/],
+  [["3.6.6"], "3.6.8", false, /^$/],
   [["3.4.23"], "3.6.5", true, /skips a minor/],
   [["3.6.5", "3.6.5"], "3.5.26", false, /newer form/],
   [["3.6.5", "3.5.26"], "3.5.26", false, /^$/],

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { closeSync, existsSync, openSync, readFileSync, writeFileSync } from "node:fs";
-import { mkdir, readFile, rm, writeFile } from "node:fs/promises";
+import { chmod, mkdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { must } from "../command";
 import { createCgroups, removeCgroups } from "./cgroups";
@@ -17,7 +17,8 @@ interface Power {
 
 /** One machine of the lab: a disk that lasts, and namespaces that last until the power goes. */
 export class Host {
-  private readonly disk: string;
+  readonly bootSeconds: number = 90;
+  protected readonly disk: string;
   private readonly keyFile: string;
   private readonly powerFile: string;
   private readonly logFile: string;
@@ -25,7 +26,7 @@ export class Host {
   constructor(
     readonly name: string,
     private readonly folder: string,
-    private readonly network: Network,
+    protected readonly network: Network,
   ) {
     this.disk = join(folder, "disk");
     this.keyFile = join(folder, "host_key");
@@ -53,24 +54,42 @@ export class Host {
     for (const part of ["changes", "work", "root"]) await mkdir(join(this.disk, part), { recursive: true });
     await must(["cp", "-a", join(system, "var"), join(this.disk, "var")]);
 
+    await this.writeIdentity(join(this.disk, "changes/etc"), authorizedKey, {
+      "machine-id": `${randomBytes(16).toString("hex")}\n`,
+    });
+    await chmod(join(this.disk, "changes"), 0o755);
+  }
+
+  /** The files of /etc that differ from host to host. */
+  protected async writeIdentity(etc: string, authorizedKey: string, more: Record<string, string>): Promise<void> {
     // Not the node's name, so that a cluster which relies on the hostname is caught.
     const hostname = `host-${this.name}`;
     const files = {
       hostname: `${hostname}\n`,
       hosts: `127.0.0.1 localhost\n127.0.1.1 ${hostname}\n::1 localhost\n`,
-      "machine-id": `${randomBytes(16).toString("hex")}\n`,
       "ssh/authorized_keys/root": authorizedKey,
       "ssh/authorized_keys/ops": authorizedKey,
       "ssh/ssh_host_ed25519_key.pub": await readFile(`${this.keyFile}.pub`, "utf8"),
+      ...more,
     };
-    const etc = join(this.disk, "changes/etc");
     for (const [path, text] of Object.entries(files)) {
       await mkdir(dirname(join(etc, path)), { recursive: true });
       await writeFile(join(etc, path), text);
     }
     // Whatever the caller's umask, sshd wants these readable by all and writable by root alone.
-    await must(["chmod", "-R", "u=rwX,go=rX", join(this.disk, "changes")]);
+    await must(["chmod", "-R", "u=rwX,go=rX", etc]);
     await writeFile(join(etc, "ssh/ssh_host_ed25519_key"), await readFile(this.keyFile), { mode: 0o600 });
+  }
+
+  /** The host must be off, as for `restoreDisk`. */
+  async keepDisk(): Promise<void> {
+    await rm(`${this.disk}.kept`, { recursive: true, force: true });
+    await must(["cp", "-a", "--reflink=auto", this.disk, `${this.disk}.kept`]);
+  }
+
+  async restoreDisk(): Promise<void> {
+    await rm(this.disk, { recursive: true });
+    await rename(`${this.disk}.kept`, this.disk);
   }
 
   async powerOn(system: string): Promise<void> {
@@ -82,12 +101,14 @@ export class Host {
     const cgroups = createCgroups(namespace);
     const unshare = ["unshare", "--mount", "--uts", "--ipc", "--pid", "--fork", "--kill-child"];
     const boot = ["bash", join(__dirname, "boot.sh"), system, this.disk, ...cgroups.joined];
-    const [command = "", ...args] = [...cgroups.prefix, ...inside(namespace, [...unshare, ...boot])];
+    await this.launch([...cgroups.prefix, ...inside(namespace, [...unshare, ...boot])], cgroups.owned);
+  }
 
+  protected async launch([command = "", ...args]: string[], cgroups: string[]): Promise<void> {
     const log = openSync(this.logFile, "w");
     const child = spawn(command, args, { cwd: "/", detached: true, stdio: ["ignore", log, log] });
     closeSync(log);
-    const power: Power = { supervisor: child.pid ? identify(child.pid) : undefined, cgroups: cgroups.owned };
+    const power: Power = { supervisor: child.pid ? identify(child.pid) : undefined, cgroups };
     writeFileSync(this.powerFile, JSON.stringify(power));
     await once(child, "spawn");
     child.unref();
@@ -95,11 +116,14 @@ export class Host {
 
   /** A power cut: the supervisor's death kills systemd, and the kernel then kills the rest. */
   async powerOff(): Promise<void> {
-    const power = this.power();
-    kill(power?.supervisor);
-    await removeCgroups(power?.cgroups ?? []);
+    this.cutPower();
+    await removeCgroups(this.power()?.cgroups ?? []);
     await this.network.unplug(this.name);
     await rm(this.powerFile, { force: true });
+  }
+
+  protected cutPower(): void {
+    kill(this.power()?.supervisor);
   }
 
   private power(): Power | undefined {

@@ -20,6 +20,7 @@ export const innerAddresses = (host: string) => ({ v4: `10.78.0.${octetOf(host)}
 
 // Fixed, so that a neighbour's ARP cache is still right after a power cut.
 const macOf = (octet: number) => `02:00:0a:4d:00:${octet.toString(16).padStart(2, "0")}`;
+export const macOfHost = (host: string) => macOf(octetOf(host));
 const pathOf = (namespace: string) => `/run/netns/${namespace}`;
 const configure = (namespace: string, commands: string[]) =>
   must(["ip", "-netns", namespace, "-batch", "-"], { input: `${commands.join("\n")}\n` });
@@ -56,6 +57,14 @@ export class Network {
       `link set to-${host} master lab0 up`,
     ]);
     await configure(namespace, ["link set lo up", `address add ${addressOf(host)}/24 dev eth0`, "link set eth0 up"]);
+  }
+
+  /** Gives the name of a device for a virtual machine. It stays for as long as the lab does. */
+  async plugTap(host: string): Promise<string> {
+    const tap = `to-${host}`;
+    if ((await run(["ip", "-netns", this.operator, "link", "show", tap])).code !== 0)
+      await configure(this.operator, [`tuntap add ${tap} mode tap`, `link set ${tap} master lab0 up`]);
+    return tap;
   }
 
   async plugInner(host: string): Promise<void> {

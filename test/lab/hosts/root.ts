@@ -44,14 +44,17 @@ const masked = [
   "systemd-pstore.service",
 ];
 
-const setUp = `
-  systemctl mask ${masked.join(" ")}
-  useradd --create-home --shell /bin/bash --password '*' ops
+/** `root`, and `ops` with sudo, both with the lab's key. */
+export const LOGINS = `  useradd --create-home --shell /bin/bash --password '*' ops
   echo 'ops ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/ops
   chmod 440 /etc/sudoers.d/ops
   echo 'HostKey /etc/ssh/ssh_host_ed25519_key' > /etc/ssh/sshd_config.d/lab.conf
   echo 'AuthorizedKeysFile .ssh/authorized_keys /etc/ssh/authorized_keys/%u' >> /etc/ssh/sshd_config.d/lab.conf
-  echo 'ReadKMsg=no' >> /etc/systemd/journald.conf
+`;
+
+const setUp = `
+  systemctl mask ${masked.join(" ")}
+${LOGINS}  echo 'ReadKMsg=no' >> /etc/systemd/journald.conf
   rm -f /etc/ssh/ssh_host_* /etc/machine-id /var/lib/dbus/machine-id /etc/resolv.conf /usr/lib/sysctl.d/*
   rm -rf /var/cache/apt/* /var/lib/apt/lists/*
   touch /etc/resolv.conf

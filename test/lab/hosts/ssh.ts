@@ -8,10 +8,14 @@ export async function createKey(file: string): Promise<string> {
 }
 
 /** An ssh command line that uses the lab's files and none of the user's. */
-export function sshAsRoot(address: string, files: { privateKeyFile: string; knownHostsFile: string }): string[] {
+export function sshAsRoot(
+  address: string,
+  files: { privateKeyFile: string; knownHostsFile: string },
+  seconds = 5,
+): string[] {
   const options = {
     BatchMode: "yes",
-    ConnectTimeout: "5",
+    ConnectTimeout: seconds,
     GlobalKnownHostsFile: "/dev/null",
     IdentitiesOnly: "yes",
     IdentityFile: `"${files.privateKeyFile}"`,
@@ -19,7 +23,7 @@ export function sshAsRoot(address: string, files: { privateKeyFile: string; know
     KexAlgorithms: "curve25519-sha256",
     LogLevel: "ERROR",
     // A power cut closes no connection.
-    ServerAliveInterval: "5",
+    ServerAliveInterval: seconds,
     StrictHostKeyChecking: "yes",
     UserKnownHostsFile: `"${files.knownHostsFile}"`,
   };

@@ -12,7 +12,6 @@ export const debianVersions = {
   runc: "1.1.5",
   cniPlugins: "1.1.1",
   registry: "2.8.2",
-  etcd: "3.4.23",
   busybox: "1.35.0",
 };
 
@@ -29,8 +28,8 @@ const programs = [
   "containerd",
   "containernetworking-plugins",
   "docker-registry",
-  "etcd-client",
-  "etcd-server",
+  "iproute2",
+  "ipset",
   "iptables",
   "netbase",
   "runc",

@@ -28,11 +28,16 @@ function withParents(files: Files): Files {
   return all;
 }
 
+/** In CRI-O's archive the programs come after other files of the same name. */
+const orderOf = (path: string) => path.replace(/^cri-o\/bin/, "cri-o/~");
+
 /** A .tar.gz whose bytes depend on the files' contents alone, and the digest of the tar within. */
 export async function archive(files: Files): Promise<{ bytes: Buffer; tarDigest: string }> {
   const tar = pack();
   const packed = buffer(tar);
-  for (const [name, entry] of Object.entries(withParents(files)).sort(([a], [b]) => (a < b ? -1 : 1))) {
+  for (const [name, entry] of Object.entries(withParents(files)).sort(([a], [b]) =>
+    orderOf(a) < orderOf(b) ? -1 : 1,
+  )) {
     const header = { name, mtime: new Date(0) };
     if ("link" in entry) tar.entry({ ...header, type: "symlink", mode: 0o777, linkname: entry.link });
     else if ("folderMode" in entry)

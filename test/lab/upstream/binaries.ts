@@ -1,4 +1,4 @@
-import { writeFile } from "node:fs/promises";
+import { readdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { cached } from "../cache";
 import { kubernetesPrograms } from "../programs";
@@ -11,10 +11,17 @@ export interface Versions {
   kubernetesVersion: string;
   containerd: string;
   registry: string;
+  /** Builds the CoreDNS that kubeadm asks for, in place of conda-forge's old one. */
+  ownCoredns?: boolean;
+  /** The tag of one more etcd for the stand-in to have. */
+  moreEtcd?: string;
 }
 
-/** Airlock's defaults. From packages, these have to be built. */
-export const newest = { containerd: "2.2.10", registry: "3.0.0" };
+/** The minors of Airlock's defaults. From packages, these have to be built, and not every module proxy has all that containerd 2.3.9 needs. */
+export const newest = { containerd: "2.3.8", registry: "3.0.0" };
+
+/** In place of the files in an official archive that are no programs. */
+export const NOTE = { text: "Not a program.\n" };
 
 export async function tarball(name: string, files: Files): Promise<string> {
   const folder = await cached(name.replace(/\.(tar\.gz|tgz)$/, "-archive"), files, async (draft) =>
@@ -59,7 +66,8 @@ export async function upstreamBinaries(versions: Versions) {
     containerdTarball(versions.containerd),
     registryProgram(versions.registry),
   ]);
-  const plugins = copies("./", join(debian, "usr/lib/cni"), ["bridge", "host-local", "loopback", "portmap"]);
+  const cni = join(debian, "usr/lib/cni");
+  const plugins = { ...copies("./", cni, await readdir(cni)), "./LICENSE": NOTE, "./README.md": NOTE };
   return {
     kubeadm: join(kubernetes, "kubeadm"),
     kubelet: join(kubernetes, "kubelet"),
@@ -67,6 +75,6 @@ export async function upstreamBinaries(versions: Versions) {
     containerd,
     runc: join(debian, "usr/sbin/runc"),
     "cni-plugins": await tarball("cni-plugins.tgz", plugins),
-    registry: await tarball("registry.tar.gz", { registry: { copy: registry } }),
+    registry: await tarball("registry.tar.gz", { LICENSE: NOTE, "README.md": NOTE, registry: { copy: registry } }),
   };
 }

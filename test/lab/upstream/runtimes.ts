@@ -2,16 +2,22 @@ import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { cached } from "../cache";
 import { must, onPath } from "../command";
+import { type MachineKind, machineImage } from "../hosts/machine-image";
 import { hostRoot } from "../hosts/root";
 import { installPackages } from "../machine";
 import { builtInModule, QUICK_BUILD } from "../sources/go";
-import { copies, tarball } from "./binaries";
+import { copies, NOTE, tarball } from "./binaries";
 
 export const runtimeVersions = { crio: "1.34.0", criDockerd: "0.3.14" };
 
 /** The .deb files that a new host lacks in order to have some packages. */
-export async function debianPackages(...names: string[]): Promise<string[]> {
-  const root = await hostRoot();
+export const debianPackages = async (...names: string[]) => packagesFor(await hostRoot(), names);
+
+/** The same for a virtual machine. */
+export const machinePackages = async (kind: MachineKind, ...names: string[]) =>
+  packagesFor(join(await machineImage(kind), "root"), names);
+
+async function packagesFor(root: string, names: string[]): Promise<string[]> {
   const folder = await cached(`packages-${names[0]}`, { root, names }, async (draft) => {
     const settings = {
       "Dir::Etc::SourceList": join(root, "etc/apt/sources.list"),
@@ -43,6 +49,8 @@ export async function crioTarball(): Promise<string> {
   return tarball("cri-o.tar.gz", {
     ...copies("cri-o/bin/", built, ["crio", "pinns"]),
     ...copies("cri-o/bin/", join(unpacked, "usr/bin"), ["conmon"]),
+    "cri-o/completions/bash/crio": NOTE,
+    "cri-o/etc/crio": NOTE,
   });
 }
 

@@ -1,0 +1,100 @@
+import {
+  FIREWALLD_POLICIES,
+  type FirewallOwner,
+  firewalldPolicies,
+  type Openings,
+  policyNames,
+  ufwRules,
+} from "../render/firewall";
+import { lines, type Script, sh } from "../render/shell";
+import { compareFile } from "./compare";
+import { differs, type Finding } from "./finding";
+import type { Survey } from "./survey";
+
+// A host's own firewalld or ufw, where the spec asks Airlock to open it.
+
+const RELOAD = sh`if systemctl is-active --quiet firewalld; then firewall-cmd --quiet --reload; fi`;
+const commentOf = (owner: FirewallOwner): string => `airlock-${owner}`;
+const pathsOf = (owner: FirewallOwner): string[] =>
+  policyNames(owner).map((name) => `${FIREWALLD_POLICIES}/${name}.xml`);
+
+export const hasFirewall = ({ facts: { firewalld, ufw } }: Survey): boolean =>
+  firewalld !== undefined || ufw !== undefined;
+
+function compareFirewalld(
+  node: string,
+  owner: FirewallOwner,
+  openings: Openings | undefined,
+  survey: Survey,
+): Finding[] {
+  const { firewalld } = survey.facts;
+  if (!openings) {
+    const left = pathsOf(owner).filter((path) => survey.files.has(path));
+    const repair = { run: sh`rm -f ${left}`, finally: RELOAD };
+    return left.flatMap((subject) => differs({ node, subject, found: "present", wanted: "absent", repair }));
+  }
+  return (firewalld ? firewalldPolicies(owner, openings) : []).flatMap(({ name, file, entries }) => {
+    const inFile = compareFile(node, file, survey).map((each) => ({
+      ...each,
+      repair: { ...each.repair, finally: RELOAD },
+    }));
+    if (inFile.length > 0 || firewalld?.state !== "running") return inFile;
+    const listed = ` ${firewalld.policies.get(name) ?? ""} `;
+    const lacking = entries.filter((entry) => !listed.includes(` ${entry} `));
+    const found = lacking.length > 0 ? `without ${lacking.join(", ")}` : "as in its file";
+    return differs({
+      node,
+      subject: `firewalld policy ${name}, as running`,
+      found,
+      wanted: "as in its file",
+      repair: { finally: RELOAD },
+    });
+  });
+}
+
+const deleteRule = (rule: string): Script => sh`ufw ${rule.replace(/^(route )?/, "$1delete ").split(" ")} > /dev/null`;
+
+function ownRules(owner: FirewallOwner, { facts: { ufw } }: Survey): string[] {
+  return [...(ufw?.rules ?? [])].flatMap(([rule, comment]) => (comment === commentOf(owner) ? rule : []));
+}
+
+/** A rule that the host has already counts, and stays the host's. */
+function compareUfw(node: string, owner: FirewallOwner, openings: Openings | undefined, survey: Survey): Finding[] {
+  const { rules } = survey.facts.ufw ?? {};
+  if (!rules) return [];
+  const wanted = openings ? ufwRules(openings) : [];
+  return [
+    ...wanted
+      .filter((rule) => !rules.has(rule))
+      .flatMap((rule) => {
+        const repair = { run: sh`ufw ${rule.split(" ")} comment ${commentOf(owner)} > /dev/null` };
+        return differs({ node, subject: `ufw rule ${rule}`, wanted: "present", repair });
+      }),
+    ...ownRules(owner, survey)
+      .filter((rule) => !wanted.includes(rule))
+      .flatMap((rule) =>
+        differs({
+          node,
+          subject: `ufw rule ${rule}`,
+          found: "present",
+          wanted: "absent",
+          repair: { run: deleteRule(rule) },
+        }),
+      ),
+  ];
+}
+
+/** With no `openings`, those that Airlock has made are closed again. */
+export function compareFirewall(
+  node: string,
+  owner: FirewallOwner,
+  openings: Openings | undefined,
+  survey: Survey,
+): Finding[] {
+  return [...compareFirewalld(node, owner, openings, survey), ...compareUfw(node, owner, openings, survey)];
+}
+
+export function closeFirewall(owner: FirewallOwner, survey: Survey): Script {
+  const left = pathsOf(owner).filter((path) => survey.files.has(path));
+  return lines(left.length > 0 && [sh`rm -f ${left}`, RELOAD], ownRules(owner, survey).map(deleteRule));
+}

@@ -1,0 +1,44 @@
+import { BIN, CNI_BIN } from "../images/packages";
+import { type SharedSettings, staticPodsOf } from "./cluster-settings";
+import { scriptFile, type TextFile, unitFile, yamlFile } from "./files";
+import { RUNTIME_FOLDER } from "./runtime-unit";
+import { RUNTIMES, type RuntimeSettings } from "./runtimes";
+import { sh } from "./shell";
+
+// What a node has only if SELinux was on when Airlock set it up.
+
+const SCRIPT = `${RUNTIME_FOLDER}/selinux.sh`;
+const PROGRAMS = ["containerd", "containerd-shim-runc-v2", "crio", "conmon", "runc"];
+const CONFIGS = ["/etc/containerd", "/etc/cni", CNI_BIN.replace(/\/bin$/, "")];
+/** Only the folders themselves, since each container's files below them have a label of their own. */
+const FOLDERS = [
+  "/var/lib/containerd",
+  "/run/containerd",
+  "/var/lib/kubelet",
+  "/var/lib/kubelet/pods",
+  "/var/lib/cni",
+  "/var/log/pods",
+  "/var/log/containers",
+];
+
+/**
+ * A runtime may start confined containers only from the domain that its program's label leads to. Policies know these
+ * programs in /usr/bin, so each gets the label that it would have there. That is done at each start, as a relabelling undoes it.
+ */
+export function selinuxFiles({ kind }: RuntimeSettings): TextFile[] {
+  const [unit] = RUNTIMES[kind].units;
+  const script = sh`mkdir -p ${CONFIGS} ${FOLDERS}
+restorecon -R ${CONFIGS}
+restorecon ${FOLDERS}
+for name in ${PROGRAMS}; do [ ! -f ${BIN}/"$name" ] || chcon "$(matchpathcon -n "/usr/bin/$name")" ${BIN}/"$name"; done`;
+  const dropIn = unitFile(`${unit}.d/90-airlock-selinux.conf`, { Service: { ExecStartPre: `/bin/sh -eu ${SCRIPT}` } });
+  return [scriptFile(SCRIPT, script.text), { ...dropIn, restarts: [], dropIns: undefined, shared: false }];
+}
+
+/** The static pods read the cluster's keys and write etcd's data, which no confined pod may. The spec's patches come later, and win. */
+export function selinuxPatches(settings: SharedSettings, folder: string): TextFile[] {
+  const patch = { spec: { securityContext: { seLinuxOptions: { type: "spc_t" } } } };
+  return staticPodsOf(settings).map((name) =>
+    yamlFile(`${folder}/${name}-selinux+strategic.yaml`, [patch], { mode: "600" }),
+  );
+}

@@ -1,0 +1,81 @@
+import type { NodeImage } from "../images/staging";
+import { etcdOnTheWay, oldestOf } from "../images/upgrade-path";
+import { changeImage, containerIn, manifestPath } from "../node/generated";
+import { awaitHealthy, ownApiProbe, staticPodProbe } from "../node/health";
+import { stageImages } from "../node/images";
+import { versionOfPod } from "../node/release";
+import { takeSurvey } from "../node/survey";
+import { Failure } from "../spec/failure";
+import { parseReference } from "../spec/reference";
+import { minorOf, versionIn } from "../spec/support";
+import { Unreachable } from "../ssh/host";
+import type { Step } from "./kind";
+import type { Seen } from "./machine";
+import { supplyFor } from "./membership";
+import type { UpgradeInputs } from "./upgrade";
+
+// etcd's upgrade guide wants every member on a late patch release before any goes to the next minor. Kubernetes ships
+// earlier ones, so an upgrade passes through such a release.
+
+export interface EtcdPatch {
+  holder: Seen;
+  image: NodeImage;
+  version: string;
+}
+
+/** For each control plane whose etcd is too old, an image of the plan that will do, where there is one. */
+export function etcdPatches({ etcdVersion, access }: UpgradeInputs, holders: Seen[]): EtcdPatch[] {
+  return (access.upgrade.allowEtcdJump ? [] : holders).flatMap((holder) => {
+    const running = versionOfPod(holder.survey, "etcd");
+    if (!running || !etcdOnTheWay(running, etcdVersion)) return [];
+    const fitting = (access.otherEtcds?.[holder.host.name] ?? [])
+      .map((image) => ({ holder, image, version: versionIn(parseReference(image.target).tag) ?? running }))
+      .filter(({ version }) => minorOf(version) === minorOf(running) && !etcdOnTheWay(version, etcdVersion));
+    const oldest = oldestOf(fitting.map(({ version }) => version));
+    return fitting.find(({ version }) => version === oldest) ?? [];
+  });
+}
+
+/** Restarts one etcd on that image, in its turn. One that does not come up is put back. */
+export async function patchEtcd(
+  { cluster, access }: UpgradeInputs,
+  { holder: { host }, image, version }: EtcdPatch,
+  step: Step<unknown, unknown>,
+): Promise<void> {
+  const connection = step.run.connect(host);
+  const controlPlanes = access.controlPlanes.map((each) => step.run.connect(each));
+  const survey = await takeSurvey(connection, false);
+  const container = containerIn(survey.files.get(manifestPath("etcd"))?.text);
+  if (!container)
+    throw new Failure(
+      `${host.name}: cannot read ${manifestPath("etcd")}`,
+      undefined,
+      "put the earlier version back, and let pulumi up repair it first",
+    );
+  const switchTo = async (name: string): Promise<void> => {
+    await connection.run("change the image of etcd", changeImage("etcd", container.image, name, survey));
+    const probes = [staticPodProbe(host.name, { ...container, image: name }), ownApiProbe(connection)];
+    await awaitHealthy(connection, controlPlanes, probes, step);
+  };
+  await stageImages(
+    connection,
+    undefined,
+    [image],
+    await supplyFor(survey, access.hasMirror, access, step),
+    survey,
+    step,
+  );
+  await step.run
+    .gate(cluster)
+    .pass({ name: host.name, role: "control-plane", maxUnavailable: 1, controlPlanes }, step, () =>
+      switchTo(image.target).catch(async (error: unknown) => {
+        if (!(error instanceof Failure) || error instanceof Unreachable || step.signal.aborted) throw error;
+        const outcome = await switchTo(container.image).then(
+          () => "It was rolled back, and is healthy again",
+          () => "A rollback did not make it healthy either",
+        );
+        throw new Failure(`${error.what}, on etcd ${version}. ${outcome}`, error.reason, error.fix);
+      }),
+    );
+  step.info(`${host.name}: etcd ${version} is healthy`);
+}

@@ -1,0 +1,105 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { stringify } from "yaml";
+import { podNetworksIn } from "../../src/images/pod-networks";
+import { compareFirewall } from "../../src/node/firewall";
+import { refuseHosts } from "../../src/resources/host-checks";
+import { airlock, clusterFile, scratchFolder, smallCluster } from "../support/cluster-file";
+import { checked, JOINED, only, problems, surveyOf } from "../support/survey";
+
+const CALICO = [{ source: "quay.io/calico/node:v3", addon: "net", boot: true }];
+const NONE = { network: { cni: "none" } };
+const trusted = (...ranges: string[]) => ranges.map((range) => `<source address="${range}"/>`).join("\n");
+const BOTH = ["10.244.0.0/16", "10.96.0.0/12"];
+const outcome = (...given: Parameters<typeof checked>) => {
+  const result = checked(...given);
+  result.problems = result.problems.filter(({ check }) => check !== "runtime");
+  return refuseHosts(result).length > 0 ? "refused" : result.problems.length > 0 ? "warned of" : "passed";
+};
+
+test("a second pod network is refused for a new cluster, and warned of on one that runs", () => {
+  expect([outcome({}, {}, CALICO), outcome({ files: JOINED }, {}, CALICO), outcome({}, NONE, CALICO)]).toEqual([
+    "refused",
+    "warned of",
+    "passed",
+  ]);
+  expect(problems({ cni: "05-cilium.conflist\n87-podman.conflist" })).toEqual(
+    only(/sets up Cilium beside Airlock's bridge; pods get that one/),
+  );
+});
+
+test("Multus is no pod network, and Calico's operator is one", () => {
+  const plan = [
+    { source: "ghcr.io/k8snetworkplumbingwg/multus-cni:v4", addon: "multus", boot: true },
+    { source: "quay.io/tigera/operator:v1", addon: "operator" },
+    { source: "docker.io/library/nginx:1", addon: "web" },
+  ];
+  expect(podNetworksIn(plan)).toEqual({ addons: ["operator"], known: ["Calico"] });
+});
+
+test("airlock plan refuses a pod network beside the bridge, unless it is said to be none", async () => {
+  const folder = scratchFolder();
+  const pod = {
+    containers: [{ name: "a", image: "net.test/agent:1" }],
+    volumes: [{ hostPath: { path: "/etc/cni/net.d" } }],
+  };
+  const object = {
+    apiVersion: "apps/v1",
+    kind: "DaemonSet",
+    metadata: { name: "net" },
+    spec: { template: { spec: pod } },
+  };
+  writeFileSync(join(folder, "net.yaml"), stringify(object));
+  const plan = (changes: object, addon = {}) =>
+    airlock(
+      "plan",
+      clusterFile(
+        stringify({ ...smallCluster, addons: [{ name: "net", manifest: "net.yaml", ...addon }], ...changes }),
+        folder,
+      ),
+    );
+  expect(await plan({})).toMatchObject({ code: 1, stderr: expect.stringContaining("set network.cni: none") });
+  expect([(await plan(NONE)).code, (await plan({}, { podNetwork: false })).code]).toEqual([0, 0]);
+});
+
+test("NetworkManager is named where Calico runs, and a route that a pod network has left is told from the site's", () => {
+  expect(problems({ "network manager": "manages" }, NONE, CALICO)).toEqual(only(/NetworkManager would take over/));
+  expect(problems({ "network manager": "manages" }, NONE)).toEqual([]);
+  expect(problems({ routes: "10.244.1.0/24 via 10.244.1.0 dev flannel.1 onlink" })).toEqual(
+    only(/an earlier pod network/),
+  );
+});
+
+test.each([
+  ["running 10.96.0.0/12", trusted(...BOTH), /traffic of pods; .*--add-source=10.244.0.0\/16`/],
+  [`running ${BOTH.join(" ")}`, trusted("10.96.0.0/12"), /after a reboot; .*--add-source=10.244.0.0\/16`/],
+  ["stopped", "", /after a reboot/],
+  ["silent", trusted(...BOTH), /could not tell/],
+])("firewalld that is %s, with %s at boot", (firewalld, atBoot, message) => {
+  expect(problems({ firewalld, "firewalld at boot": atBoot })).toEqual(only(message));
+});
+
+test("a firewall that Airlock is to open stops nothing, and one that does not answer is only warned of", () => {
+  const open = { firewall: { open: true } };
+  expect([
+    outcome({ firewalld: "running" }),
+    outcome({ firewalld: "running" }, open),
+    outcome({ ufw: "silent" }, open),
+  ]).toEqual(["refused", "passed", "warned of"]);
+});
+
+test("a rule of ufw that the host has is neither added nor removed", () => {
+  const ufw = [
+    "ufw allow 10250/tcp",
+    "ufw allow 80/tcp comment 'airlock-node'",
+    "ufw allow 5000/tcp comment 'airlock-mirror'",
+  ].join("\n");
+  const repairs = (ports?: string[]) =>
+    compareFirewall("w1", "node", ports && { ports, podRanges: [] }, surveyOf({ ufw })).map(
+      ({ repair }) => repair?.run?.text,
+    );
+  const removal = "ufw delete allow 80/tcp > /dev/null";
+  expect(repairs(["10250/tcp", "1-9/udp"])).toEqual(["ufw allow 1:9/udp comment airlock-node > /dev/null", removal]);
+  expect(repairs()).toEqual([removal]);
+});
