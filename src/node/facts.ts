@@ -1,7 +1,8 @@
 import { UNITS } from "../render/files";
-import { FIREWALLD_POLICIES } from "../render/firewall";
+import { FIREWALLD } from "../render/firewall";
 import { CNI_FOLDER } from "../render/network";
 import { CONTAINERD, CRI_DOCKER, CRIO } from "../render/runtimes";
+import { MODULE_MARK, RUNTIME_DOMAIN } from "../render/selinux";
 import { type Script, sh } from "../render/shell";
 import type { Release } from "./systems";
 
@@ -20,16 +21,18 @@ export interface Facts {
   nameservers: string[];
   /** The proxy variables that the runtime has, or would get from systemd, by their names in capitals. */
   proxy: Record<string, string>;
-  /** Absent where SELinux is off. */
-  selinux?: { enforcing: boolean; enforcingAtBoot: boolean; knowsContainers: boolean };
+  /** Absent where SELinux is off. With `confinesRuntime`, the policy needs Airlock's module and lacks it. */
+  selinux?: { enforcing: boolean; enforcingAtBoot: boolean; knowsContainers: boolean; confinesRuntime: boolean };
   /** Absent unless it runs or will at the next boot. */
   firewalld?: {
     state: "running" | "stopped" | "silent";
     /** The sources that its zone `trusted` has now, and those that it will have after a reload. */
     trusted: string[];
     trustedAtBoot: string[];
-    /** By name, what each holds. They are listed in place of `trusted` once Airlock has made its own. */
-    policies: Map<string, string>;
+    /** The sources of all zones but Airlock's, after a reload. */
+    zonedAtBoot: string[];
+    /** By name, what each policy and active zone holds. They are listed only once Airlock has made its own. */
+    listed: Map<string, string>;
   };
   /** Absent unless it is enabled. `rules` has the comment of each, and is absent if ufw did not answer. */
   ufw?: { rules?: Map<string, string> };
@@ -54,7 +57,6 @@ const KERNEL_MODULES = [
   "nft_compat",
   "ip_tables",
 ];
-const TRUSTED_ZONE = "/etc/firewalld/zones/trusted.xml";
 export const FIREWALL_SECONDS = 20;
 
 /** Where the kernel's lists are missing, nothing can be told. Before Linux 5.2 the module for masquerading had another name. */
@@ -67,12 +69,14 @@ done`;
 const SELINUX = sh`line=; read -r line < /sys/fs/selinux/enforce; echo "$line"
 [ -z "$line" ] || {
   ! printf system_u:system_r:container_t:s0 > /sys/fs/selinux/context || echo policy
+  ! printf system_u:system_r:${RUNTIME_DOMAIN}:s0 > /sys/fs/selinux/context || printf system_u:object_r:${MODULE_MARK}:s0 > /sys/fs/selinux/context || echo runtime
   ! grep -qi '^SELINUX=enforcing' /etc/selinux/config || echo boot
 }`;
 
-const FIREWALLD = sh`if [ -e /run/firewalld ] && systemctl is-active --quiet firewalld; then
-  set -- --zone=trusted --list-sources; for file in ${FIREWALLD_POLICIES}/airlock-*.xml; do [ ! -f "$file" ] || set -- --list-all-policies; done
-  if said=$(timeout ${FIREWALL_SECONDS} firewall-cmd "$@"); then echo running; echo "$said"; else echo silent; fi
+const ASK_FIREWALLD = sh`if [ -e /run/firewalld ] && systemctl is-active --quiet firewalld; then
+  set -- ${FIREWALLD}/policies/airlock-*.xml; asked='firewall-cmd --zone=trusted --list-sources'
+  [ ! -f "$1" ] || asked="$asked && firewall-cmd --get-active-zones && firewall-cmd --list-all-policies"
+  if said=$(timeout ${FIREWALL_SECONDS} sh -c "$asked"); then echo running; echo "$said"; else echo silent; fi
 elif [ -e /etc/systemd/system/multi-user.target.wants/firewalld.service ]; then echo stopped; fi`;
 
 const OWN = [
@@ -99,8 +103,8 @@ export const FACT_SCRIPTS: Record<string, Script> = {
   resolver: sh`while read -r word line; do [ "$word" != nameserver ] || echo "$line"; done < /etc/resolv.conf`,
   proxy: sh`{ tr '\0' '\n' < "/proc/\${runtime-0}/environ" || systemctl show-environment; } | grep -i '^[a-z]*_proxy='`,
   selinux: SELINUX,
-  firewalld: FIREWALLD,
-  "firewalld at boot": sh`[ -f ${TRUSTED_ZONE} ] && cat ${TRUSTED_ZONE}`,
+  firewalld: ASK_FIREWALLD,
+  "firewalld at boot": sh`[ -d ${FIREWALLD} ] && grep -Ho '<source address="[^"]*' ${FIREWALLD}/zones/*.xml`,
   ufw: sh`[ -f /etc/ufw/ufw.conf ] && grep -q '^ENABLED=yes' /etc/ufw/ufw.conf && command -v ufw > /dev/null && { LC_ALL=C timeout ${FIREWALL_SECONDS} ufw show added || echo silent; }`,
   "lacking modules": MODULES,
   sudo: sh`grep -qsF sudo-rs "$(command -v sudo)" && echo sudo-rs`,
@@ -109,14 +113,20 @@ export const FACT_SCRIPTS: Record<string, Script> = {
   ...Object.fromEntries(OWN.map(([name, unit, program]) => [`own ${name}`, versionOf(unit, program)])),
 };
 
-function parseFirewalld(text: string, trustedZone: string): Facts["firewalld"] {
-  const [state, ...trusted] = text.split(/\s+/);
+function parseFirewalld(text: string, zoneFiles: string): Facts["firewalld"] {
+  const [state, trusted = ""] = text.split("\n");
   if (state !== "running" && state !== "stopped" && state !== "silent") return undefined;
-  const policies = [...text.matchAll(/^(\S+).*\n((?:[ \t].*\n?)+)/gm)].map(
-    ([, name = "", body = ""]) => [name, body.replace(/\s+/g, " ")] as const,
-  );
-  const trustedAtBoot = [...trustedZone.matchAll(/<source address="([^"]+)"/g)].map(([, range = ""]) => range);
-  return { state, trusted, trustedAtBoot, policies: new Map(policies) };
+  const blocks = [...text.matchAll(/^(\S+).*\n((?:[ \t].*\n?)+)/gm)];
+  const sources = [...zoneFiles.matchAll(/([^/]+)\.xml:<source address="(.*)/g)];
+  const inZones = (fits: (zone?: string) => boolean): string[] =>
+    sources.flatMap(([, zone, range = ""]) => (fits(zone) ? range : []));
+  return {
+    state,
+    trusted: trusted.split(" "),
+    trustedAtBoot: inZones((zone) => zone === "trusted"),
+    zonedAtBoot: inZones((zone) => zone !== "airlock-pods"),
+    listed: new Map(blocks.map(([, name = "", body = ""]) => [name, body.replace(/\s+/g, " ")])),
+  };
 }
 
 function parseUfw(text: string): Facts["ufw"] {
@@ -151,6 +161,7 @@ export function parseFacts(text: (name: string) => string): Facts {
             enforcing: words("selinux")[0] === "1",
             enforcingAtBoot: words("selinux").includes("boot"),
             knowsContainers: words("selinux").includes("policy"),
+            confinesRuntime: words("selinux").includes("runtime"),
           },
     firewalld: parseFirewalld(text("firewalld"), text("firewalld at boot")),
     ufw: parseUfw(text("ufw")),

@@ -1,11 +1,4 @@
-import {
-  FIREWALLD_POLICIES,
-  type FirewallOwner,
-  firewalldPolicies,
-  type Openings,
-  policyNames,
-  ufwRules,
-} from "../render/firewall";
+import { type FirewallOwner, firewalldParts, firewalldPaths, type Openings, ufwRules } from "../render/firewall";
 import { lines, type Script, sh } from "../render/shell";
 import { compareFile } from "./compare";
 import { differs, type Finding } from "./finding";
@@ -15,8 +8,6 @@ import type { Survey } from "./survey";
 
 const RELOAD = sh`if systemctl is-active --quiet firewalld; then firewall-cmd --quiet --reload; fi`;
 const commentOf = (owner: FirewallOwner): string => `airlock-${owner}`;
-const pathsOf = (owner: FirewallOwner): string[] =>
-  policyNames(owner).map((name) => `${FIREWALLD_POLICIES}/${name}.xml`);
 
 export const hasFirewall = ({ facts: { firewalld, ufw } }: Survey): boolean =>
   firewalld !== undefined || ufw !== undefined;
@@ -29,27 +20,29 @@ function compareFirewalld(
 ): Finding[] {
   const { firewalld } = survey.facts;
   if (!openings) {
-    const left = pathsOf(owner).filter((path) => survey.files.has(path));
+    const left = firewalldPaths(owner).filter((path) => survey.files.has(path));
     const repair = { run: sh`rm -f ${left}`, finally: RELOAD };
     return left.flatMap((subject) => differs({ node, subject, found: "present", wanted: "absent", repair }));
   }
-  return (firewalld ? firewalldPolicies(owner, openings) : []).flatMap(({ name, file, entries }) => {
-    const inFile = compareFile(node, file, survey).map((each) => ({
-      ...each,
-      repair: { ...each.repair, finally: RELOAD },
-    }));
-    if (inFile.length > 0 || firewalld?.state !== "running") return inFile;
-    const listed = ` ${firewalld.policies.get(name) ?? ""} `;
-    const lacking = entries.filter((entry) => !listed.includes(` ${entry} `));
-    const found = lacking.length > 0 ? `without ${lacking.join(", ")}` : "as in its file";
-    return differs({
-      node,
-      subject: `firewalld policy ${name}, as running`,
-      found,
-      wanted: "as in its file",
-      repair: { finally: RELOAD },
-    });
-  });
+  return (firewalld ? firewalldParts(owner, openings, firewalld.zonedAtBoot) : []).flatMap(
+    ({ name, file, entries }) => {
+      const inFile = compareFile(node, file, survey).map((each) => ({
+        ...each,
+        repair: { ...each.repair, finally: RELOAD },
+      }));
+      if (inFile.length > 0 || firewalld?.state !== "running") return inFile;
+      const listed = ` ${firewalld.listed.get(name) ?? ""} `;
+      const lacking = entries.filter((entry) => !listed.includes(` ${entry} `));
+      const found = lacking.length > 0 ? `without ${lacking.join(", ")}` : "as in its file";
+      return differs({
+        node,
+        subject: `${file.path}, as running`,
+        found,
+        wanted: "as in its file",
+        repair: { finally: RELOAD },
+      });
+    },
+  );
 }
 
 const deleteRule = (rule: string): Script => sh`ufw ${rule.replace(/^(route )?/, "$1delete ").split(" ")} > /dev/null`;
@@ -95,6 +88,6 @@ export function compareFirewall(
 }
 
 export function closeFirewall(owner: FirewallOwner, survey: Survey): Script {
-  const left = pathsOf(owner).filter((path) => survey.files.has(path));
+  const left = firewalldPaths(owner).filter((path) => survey.files.has(path));
   return lines(left.length > 0 && [sh`rm -f ${left}`, RELOAD], ownRules(owner, survey).map(deleteRule));
 }

@@ -13,6 +13,9 @@ import { installProgram, storeOf } from "./programs";
 import { placeFile, placeText } from "./records";
 import type { Duty } from "./stamp";
 
+/** A slow machine takes minutes to rebuild SELinux's policy, and says nothing meanwhile. */
+export const REPAIR_SECONDS = 900;
+
 export const SET_ASIDE_FUNCTION = sh`now=$(date +%Y%m%dT%H%M%SZ)
 set_aside() { [ ! -f "$1" ] || { mkdir -p ${REPLACED}/"$now"; cp -Lp --parents "$1" ${REPLACED}/"$now"; }; }`;
 
@@ -70,7 +73,7 @@ export async function repairHost(connection: Shell, findings: Finding[], duty: D
       [...new Set(repairs.flatMap((repair) => repair.finally ?? []))],
       (restarts.size > 0 || files.some(({ path }) => path.includes(".service"))) && sh`systemctl daemon-reload`,
     ),
-    { seconds: 300 },
+    { seconds: REPAIR_SECONDS },
   );
   const units = new Set([...restarts, ...starts]);
   for (const unit of new Set([...RUNTIME_UNITS.filter((each) => units.has(each)), ...[...units].sort()])) {

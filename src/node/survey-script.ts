@@ -4,7 +4,7 @@ import { API_SERVER_FOLDER, EXTERNAL_ETCD_FOLDER } from "../render/control-plane
 import { CRIO_CERTIFICATES, CRIO_FOLDER, REGISTRIES_FILE } from "../render/crio";
 import { DOCKER_CERTIFICATES } from "../render/docker";
 import { UNITS } from "../render/files";
-import { FIREWALLD_POLICIES } from "../render/firewall";
+import { FIREWALLD } from "../render/firewall";
 import { KUBEADM_FOLDER, PATCHES } from "../render/kubeadm";
 import {
   CNI_CONFIG,
@@ -71,7 +71,7 @@ const TEXT_FILES = new Script(
     ...within([at.STAMPS, at.GENERATIONS, at.PENDING_RESTARTS, `${at.GENERATED}/*`]),
     ...within([at.REVIEWER_HOME, `${at.REVIEWER_HOME}/.ssh`]),
     ...within([at.PKI, `${at.PKI}/etcd`], "*.crt"),
-    ...within([FIREWALLD_POLICIES], "airlock-*.xml"),
+    ...within([`${FIREWALLD}/*`], "airlock-*.xml"),
     ...within(SYSCTL_FOLDERS, "[!0-8]*.conf"),
     ...[3, 4, 5, 6].map((depth) => `${AS_STARTED}${"/*".repeat(depth + 1)}`),
   ].join(" "),

@@ -13,7 +13,7 @@ export interface Openings {
 /** One machine may be both, and loses each by itself. */
 export type FirewallOwner = "node" | "mirror";
 
-export const FIREWALLD_POLICIES = "/etc/firewalld/policies";
+export const FIREWALLD = "/etc/firewalld";
 const PROTOCOLS: Record<string, number> = { ipip: 4, vrrp: 112 };
 const VRRP_GROUPS = ["224.0.0.18", "ff02::12"];
 
@@ -30,44 +30,56 @@ export function nodeOpenings({ role }: ClusterNode, settings: SharedSettings): O
   return { ports: [...new Set(ports)], podRanges: rangesOf(settings.network.podCidr) };
 }
 
-export const policyNames = (owner: FirewallOwner): string[] => [
-  `airlock-${owner}`,
-  ...(owner === "node" ? ["airlock-pods"] : []),
-];
+/** By owner, the name and the folder of each of firewalld's policies and zones that Airlock makes. */
+const PARTS = {
+  node: { "airlock-node": "policies", "airlock-to-pods": "policies", "airlock-pods": "zones" },
+  mirror: { "airlock-mirror": "policies" },
+};
 
-export interface Policy {
+const pathOf = ([name, folder]: [string, string]): string => `${FIREWALLD}/${folder}/${name}.xml`;
+export const firewalldPaths = (owner: FirewallOwner): string[] => Object.entries(PARTS[owner]).map(pathOf);
+
+export interface FirewalldPart {
+  /** Of the policy or the zone. */
   name: string;
   file: TextFile;
   /** Each entry, as `firewall-cmd` lists it. */
   entries: string[];
 }
 
-/** Policies of our own hold in every zone, and leave the host's zones as they are. The spec's checks leave nothing to escape. */
-export function firewalldPolicies(owner: FirewallOwner, { ports, podRanges }: Openings): Policy[] {
-  type Entry = [xml: string, listed: string];
-  const port = (each: string): Entry => {
-    const [number, protocol] = each.split("/");
-    return protocol
-      ? [`<port port="${number}" protocol="${protocol}"/>`, each]
-      : [`<protocol value="${PROTOCOLS[each]}"/>`, String(PROTOCOLS[each])];
-  };
+type Entry = [xml: string, listed?: string];
+
+function portEntry(port: string): Entry {
+  const [number, protocol] = port.split("/");
+  if (protocol) return [`<port port="${number}" protocol="${protocol}"/>`, port];
+  return [`<protocol value="${PROTOCOLS[port]}"/>`, String(PROTOCOLS[port])];
+}
+
+/**
+ * Policies hold in every zone, and leave the host's zones as they are. None holds within one zone, so the pods get their
+ * own, except for the ranges that are `taken` by another already. The spec's checks leave nothing to escape.
+ */
+export function firewalldParts(owner: FirewallOwner, { ports, podRanges }: Openings, taken: string[]): FirewalldPart[] {
   const accept = (end: string): Entry[] =>
     podRanges.map((range) => [
       `<rule family="ipv${familyOf(range)}"><${end} address="${range}"/><accept/></rule>`,
       `${end} address="${range}"`,
     ]);
-  const contents: [egress: string, Entry[]][] = [
-    ["HOST", [...ports.map(port), ...accept("source")]],
-    ["ANY", [...accept("source"), ...accept("destination")]],
+  const towards = (zone: string): Entry[] => [['<ingress-zone name="ANY"/>'], [`<egress-zone name="${zone}"/>`]];
+  const sources = podRanges.filter((range) => !taken.includes(range));
+  const contents: [element: string, target: string, Entry[]][] = [
+    ["policy", "CONTINUE", [...towards("HOST"), ...ports.map(portEntry), ...accept("source")]],
+    ["policy", "CONTINUE", [...towards("ANY"), ...accept("source"), ...accept("destination")]],
+    ["zone", "ACCEPT", sources.map((range) => [`<source address="${range}"/>`, range])],
   ];
-  return policyNames(owner).map((name, index) => {
-    const [egress, entries = []] = contents[index] ?? [];
-    const body = ['<ingress-zone name="ANY"/>', `<egress-zone name="${egress}"/>`, ...entries.map(([xml]) => xml)];
-    const text = `<!-- Managed by Airlock. -->\n<policy target="CONTINUE">\n${body.map((line) => `  ${line}\n`).join("")}</policy>\n`;
+  return Object.entries(PARTS[owner]).map((part, index) => {
+    const [element, target, entries = []] = contents[index] ?? [];
+    const body = entries.map(([xml]) => `  ${xml}\n`).join("");
+    const text = `<!-- Managed by Airlock. -->\n<${element} target="${target}">\n${body}</${element}>\n`;
     return {
-      name,
-      file: textFile(`${FIREWALLD_POLICIES}/${name}.xml`, text),
-      entries: entries.map(([, listed]) => listed),
+      name: part[0],
+      file: textFile(pathOf(part), text),
+      entries: entries.flatMap(([, listed]) => listed ?? []),
     };
   });
 }

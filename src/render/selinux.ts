@@ -42,3 +42,26 @@ export function selinuxPatches(settings: SharedSettings, folder: string): TextFi
     yamlFile(`${folder}/${name}-selinux+strategic.yaml`, [patch], { mode: "600" }),
   );
 }
+
+/** That of containerd and Docker in the reference policy, which is Debian's. */
+export const RUNTIME_DOMAIN = "dockerd_t";
+/** A type that nothing has. The loaded policy knows it if it has the module. */
+export const MODULE_MARK = "airlock_module_t";
+const UNCONFINED = [
+  "files_unconfined_type",
+  "filesystem_unconfined_type",
+  "devices_unconfined_type",
+  "corenet_unconfined_type",
+  "unconfined_domain_type",
+  "kern_unconfined",
+];
+
+/**
+ * The reference policy confines the runtime itself so tightly that it cannot mount a pod's volumes. This leaves it
+ * unconfined, as container-selinux does. What pods may do stays as it is.
+ */
+export const POLICY_MODULE = [
+  `(type ${MODULE_MARK})`,
+  `(roletype object_r ${MODULE_MARK})`,
+  ...UNCONFINED.map((attribute) => `(typeattributeset ${attribute} (${RUNTIME_DOMAIN}))`),
+].join("\n");

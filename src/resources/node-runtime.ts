@@ -28,10 +28,11 @@ import { GENERATIONS } from "../node/places";
 import { isPlain } from "../node/plain-cluster";
 import { stagePrograms } from "../node/program-staging";
 import { programsIn, pruneStore, storeOf, unstaged } from "../node/programs";
-import { filesToWrite, repairHost, SET_ASIDE_FUNCTION, uninstall } from "../node/repair";
+import { filesToWrite, REPAIR_SECONDS, repairHost, SET_ASIDE_FUNCTION, uninstall } from "../node/repair";
 import { addReviewer, compareReviewer, renderReviewer } from "../node/reviewer";
 import { changeRuntime } from "../node/runtime-change";
 import { movesStorage, withDrains } from "../node/runtime-storage";
+import { comparePolicyModule, REMOVE_POLICY_MODULE } from "../node/selinux";
 import { compareStamp, membershipOf, readStamp, refuseOtherStack, refuseRenaming, removeStamp } from "../node/stamp";
 import { type Survey, takeSurvey } from "../node/survey";
 import { comparePackages, installPackages, pendingPackages } from "../node/system-packages";
@@ -98,6 +99,7 @@ function compareInstalled(inputs: RuntimeInputs, inUse: Generation, survey: Surv
   } as const;
   return [
     ...compareKernel(node, survey),
+    ...comparePolicyModule(node, survey),
     ...withDrains(inputs.kind, compareHost(node, { ...config, units }, survey)),
     ...compareReviewer(node, inputs.node.address, inputs.reviewerKey, survey),
     ...(silent ? [{ ...restart, found: "not answering" }] : []),
@@ -319,8 +321,10 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
         ),
         staying.length > 0 && sh`systemctl try-restart ${staying} || true`,
         sh`${flushRoutes(POD_PROTOCOL)}; rm -rf ${GENERATIONS} ${storeOf("runtime")}`,
+        REMOVE_POLICY_MODULE,
         removeStamp("runtime"),
       ),
+      { seconds: REPAIR_SECONDS },
     );
   },
 };

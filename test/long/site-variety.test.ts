@@ -112,7 +112,7 @@ test("a rule that is deleted is drift, and a port that leaves the spec is closed
   await on(lab, "mirror", "firewall-cmd --policy airlock-mirror --remove-port 5001/tcp");
   expect(Object.keys((await preview(lab)).drift).sort()).toEqual([
     "cp1: ufw rule allow 2380/tcp",
-    "mirror: firewalld policy airlock-mirror, as running",
+    "mirror: /etc/firewalld/policies/airlock-mirror.xml, as running",
   ]);
   edit(() => Object.assign(spec.firewall, { ports: [] }));
   await up(lab);
@@ -205,6 +205,6 @@ test("destroy closes what Airlock has opened, and nothing else", async () => {
   await succeeds(lab, DESTROY, S3);
   expect(await on(lab, "cp1", "ufw show added | tail -n +2")).toBe("ufw allow 22/tcp");
   for (const host of ["mirror", "w1"])
-    expect(await on(lab, host, "firewall-cmd --get-policies")).not.toContain("airlock");
+    expect(await on(lab, host, "firewall-cmd --get-policies; firewall-cmd --get-zones")).not.toContain("airlock");
   expect(await on(lab, "w1", "firewall-cmd --list-ports")).toBe("9100/tcp");
 });

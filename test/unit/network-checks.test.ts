@@ -10,7 +10,8 @@ import { checked, JOINED, only, problems, surveyOf } from "../support/survey";
 
 const CALICO = [{ source: "quay.io/calico/node:v3", addon: "net", boot: true }];
 const NONE = { network: { cni: "none" } };
-const trusted = (...ranges: string[]) => ranges.map((range) => `<source address="${range}"/>`).join("\n");
+const trusted = (...ranges: string[]) =>
+  ranges.map((range) => `/etc/firewalld/zones/trusted.xml:<source address="${range}`).join("\n");
 const BOTH = ["10.244.0.0/16", "10.96.0.0/12"];
 const outcome = (...given: Parameters<typeof checked>) => {
   const result = checked(...given);
@@ -72,8 +73,8 @@ test("NetworkManager is named where Calico runs, and a route that a pod network 
 });
 
 test.each([
-  ["running 10.96.0.0/12", trusted(...BOTH), /traffic of pods; .*--add-source=10.244.0.0\/16`/],
-  [`running ${BOTH.join(" ")}`, trusted("10.96.0.0/12"), /after a reboot; .*--add-source=10.244.0.0\/16`/],
+  ["running\n10.96.0.0/12", trusted(...BOTH), /traffic of pods; .*--add-source=10.244.0.0\/16`/],
+  [`running\n${BOTH.join(" ")}`, trusted("10.96.0.0/12"), /after a reboot; .*--add-source=10.244.0.0\/16`/],
   ["stopped", "", /after a reboot/],
   ["silent", trusted(...BOTH), /could not tell/],
 ])("firewalld that is %s, with %s at boot", (firewalld, atBoot, message) => {
@@ -102,4 +103,11 @@ test("a rule of ufw that the host has is neither added nor removed", () => {
   const removal = "ufw delete allow 80/tcp > /dev/null";
   expect(repairs(["10250/tcp", "1-9/udp"])).toEqual(["ufw allow 1:9/udp comment airlock-node > /dev/null", removal]);
   expect(repairs()).toEqual([removal]);
+});
+
+test("a range that another zone has already is left out of Airlock's, which firewalld would otherwise refuse to load", () => {
+  const survey = surveyOf({ firewalld: "stopped", "firewalld at boot": trusted("10.244.0.0/16") });
+  const findings = compareFirewall("w1", "node", { ports: [], podRanges: ["10.244.0.0/16", "fd10::/56"] }, survey);
+  const zone = findings.find(({ subject }) => subject.includes("/zones/"))?.repair?.write;
+  expect(zone.text.match(/<source.*/g)).toEqual(['<source address="fd10::/56"/>']);
 });

@@ -36,7 +36,7 @@ Before=sysinit.target networking.service
 ConditionPathExists=!/etc/ssh/ssh_host_ed25519_key
 [Service]
 Type=oneshot
-ExecStart=/bin/sh -ec 'modprobe qemu_fw_cfg; tar -xmf /sys/firmware/qemu_fw_cfg/by_name/${IDENTITY}/raw -C /etc --no-overwrite-dir; hostname -F /etc/hostname; if command -v restorecon; then restorecon -R /etc/ssh /etc/network /etc/hosts /etc/hostname; fi; sync'
+ExecStart=/bin/sh -ec 'modprobe qemu_fw_cfg; tar -xmf /sys/firmware/qemu_fw_cfg/by_name/${IDENTITY}/raw -C /etc --no-overwrite-dir; if command -v restorecon; then restorecon -R /etc/ssh /etc/network /etc/hosts /etc/hostname; fi; cat /etc/hostname > /proc/sys/kernel/hostname; sync'
 [Install]
 WantedBy=sysinit.target
 END

@@ -1,0 +1,16 @@
+import { POLICY_MODULE } from "../render/selinux";
+import { sh } from "../render/shell";
+import { differs, type Finding } from "./finding";
+import { usesSelinux } from "./generation";
+import type { Survey } from "./survey";
+
+export function comparePolicyModule(node: string, survey: Survey): Finding[] {
+  if (!survey.facts.selinux?.confinesRuntime || !usesSelinux(survey)) return [];
+  // semodule names a module after its file, and may read few folders.
+  const repair = {
+    run: sh`folder=$(mktemp -d -p /tmp); printf %s ${POLICY_MODULE} > "$folder/airlock.cil"; semodule -i "$folder/airlock.cil"; rm -r "$folder"`,
+  };
+  return differs({ node, subject: "SELinux module airlock", wanted: "loaded", repair });
+}
+
+export const REMOVE_POLICY_MODULE = sh`for module in /var/lib/selinux/*/active/modules/400/airlock; do [ ! -d "$module" ] || semodule -r airlock; done`;
