@@ -145,7 +145,7 @@ export function siteFor(
       role: controlPlanes.includes(host.name) ? "control-plane" : "worker",
     })),
     ...{ kubernetesVersion, endpoint, waived: machines[0]?.waived ?? [] },
-    podNetworks: ifKnown(plan, () => podNetworksIn(plan)),
+    podNetworks: isUnknown(plan) ? undefined : podNetworksIn(plan),
     pullable: adopts ? ifKnown(plan, () => pullableOf(plan, policy.passThrough, mirror?.url)) : undefined,
     mirror: mirror && { url: mirror.url, ports: [], isOurs: mirror.keeper === "airlock" },
   }));

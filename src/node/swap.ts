@@ -18,7 +18,8 @@ const GUARD = {
   ...{ restarts: [], dropIns: undefined, shared: false },
 };
 
-export const REMOVE_SWAP_GUARD = sh`if [ -f ${GUARD.path} ]; then systemctl unmask --quiet swap.target; rm ${GUARD.path}; fi`;
+/** The mask stays, like the comments in `fstab`: the host may have had it before. */
+export const REMOVE_SWAP_GUARD = sh`rm -f ${GUARD.path}`;
 
 /**
  * systemd finds a GPT swap partition by itself once `fstab` no longer names it, under a name that may change at each boot.
@@ -28,7 +29,7 @@ function compareGuard(node: string, survey: Survey): Finding[] {
   const { files, present } = survey;
   const hasSign =
     compareSwap(node, survey).length > 0 ||
-    present.some((path) => path.endsWith(".swap") || path === SWAP_MASK) ||
+    present.some((path) => path.endsWith(".swap")) ||
     /^# Turned off by Airlock: .*\sswap\b/m.test(files.get(FSTAB)?.text ?? "");
   if (membershipOf(survey) === "joined" && !hasSign && !files.has(GUARD.path)) return [];
   const found = present.includes(SWAP_MASK) ? "masked" : "not masked";
@@ -42,7 +43,7 @@ function compareGuard(node: string, survey: Survey): Finding[] {
 /** The kubelet does not start beside swap, unless it is told to. So swap must be off now, and after every boot. */
 export function compareNoSwap(node: string, isAllowed: boolean, survey: Survey): Finding[] {
   if (!isAllowed) return [...compareGuard(node, survey), ...compareSwap(node, survey)];
-  const repair = { run: lines(REMOVE_SWAP_GUARD, sh`systemctl daemon-reload`) };
+  const repair = { run: lines(REMOVE_SWAP_GUARD, sh`systemctl unmask --quiet swap.target`) };
   return survey.files.has(GUARD.path)
     ? differs({ node, subject: GUARD.path, found: "present", wanted: "absent", repair })
     : [];

@@ -66,6 +66,10 @@ export function explain(line: string): { what: string; fix: string } | undefined
 /** Whether a program's last lines only tell of another program being away. */
 export const isSecondHand = (log: string): boolean => SECOND_HAND.test(log) && !explain(log);
 
+/** The kernel cuts the names of programs short. */
+const isAmong = (running: string[], pod: string): boolean =>
+  running.some((program) => program !== "" && pod.startsWith(program));
+
 const linesAbout = (pod: string, journal: string[]): string[] =>
   journal.filter((line) => /^[EF]\d{4} /.test(line) && new RegExp(`(kube-system/|pod \\\\*")${pod}-`).test(line));
 
@@ -100,15 +104,17 @@ done; done`);
     this.since ??= `@${now.trim()}`;
     this.etcdHealthyAt = etcd === "" ? undefined : (this.etcdHealthyAt ?? Date.now());
     const failure =
-      pods.map((pod) => this.crashOf(pod, isFirst)).find(Boolean) ??
+      pods.map((pod) => this.crashOf(pod, isFirst, running.split("\n"))).find(Boolean) ??
       this.kubeletFault(journal.split("\n"), Number(restarts)) ??
       STATIC_PODS.map((name) => this.stuck(name, running.split("\n"), journal.split("\n"))).find(Boolean);
     if (failure) throw failure;
   }
 
-  private crashOf(pod: string, isFirst: boolean): Failure | undefined {
+  private crashOf(pod: string, isFirst: boolean, running: string[]): Failure | undefined {
     const [, name, folder = "", count, log = ""] = /^(\S+) (\S+) (\d+)\n(.*)$/s.exec(pod) ?? [];
     if (!this.firstCounts.has(folder)) this.firstCounts.set(folder, isFirst ? Number(count) : 0);
+    // A kubelet that has just been restarted may start a pod while the one before it is still stopping.
+    if (/address already in use/.test(log) && isAmong(running, name ?? "")) this.firstCounts.set(folder, Number(count));
     const crashes = Number(count) - (this.firstCounts.get(folder) ?? 0);
     const hasJustExited = Number(count) > (this.lastCounts.get(folder) ?? Number(count));
     this.lastCounts.set(folder, Number(count));
@@ -141,7 +147,7 @@ done; done`);
   /** The general case: a pod has no process, and the kubelet keeps saying why, whatever it says. */
   private stuck(name: string, running: string[], journal: string[]): Failure | undefined {
     const said = linesAbout(name, journal).filter((line) => !PASSING.test(line) || /not found in \$PATH/.test(line));
-    if (said.length === 0 || running.some((program) => program !== "" && name.startsWith(program))) {
+    if (said.length === 0 || isAmong(running, name)) {
       this.stuckAt.delete(name);
       return undefined;
     }

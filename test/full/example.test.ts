@@ -24,7 +24,7 @@ async function configure(images: object) {
     ssh,
     runtime,
     mirror: spec.mirror,
-    images: spec.images,
+    images: { ...spec.images, kubernetesVersion: spec.kubernetesVersion },
     cluster: { kubelet, kubeProxy, patches },
   };
   await lab.must(["pulumi", "config", "set", "site", JSON.stringify(site)]);

@@ -67,6 +67,7 @@ test.each(examples.filter((name) => existsSync(join(checkout, "examples", name, 
       const [path, tag] = source.replace("registry.k8s.io", "k8s").replace("docker.io/", "").split(":");
       await publish(path, tag, images.single(source));
     }
+    for (const name of ["kubeadm", "kubelet"]) downloads.set(`/1.37.3/amd64/${name}`, program(name));
     downloads.set("/registry.tgz", (await archive({ registry: { program: program("registry") } })).bytes);
     spec.upstream.binaries.registry = `${web}/registry.tgz`;
     writeFileSync(

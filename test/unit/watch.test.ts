@@ -58,3 +58,11 @@ test("an API server that gives up on etcd is at fault only if etcd was healthy m
   expect(await watching((second) => ({ pod: pod(second), etcd: "healthy" }))).toContain("kube-apiserver keeps exiting");
   expect(await watching((second) => ({ pod: pod(second), etcd: second > 20 ? "healthy" : "" }))).toBeUndefined();
 });
+
+test("a port that the pod's predecessor still holds is waited for, and one that a stranger holds is not", async () => {
+  const pod = (second: number) => `etcd /logs/ ${Math.min(3, Math.floor(second / 9))}\nbind: address already in use`;
+  expect(await watching((second) => ({ pod: pod(second), running: second < 24 ? "etcd\n" : "" }))).toBeUndefined();
+  expect(await watching((second) => ({ pod: pod(second) }))).toMatch(
+    /^18 s: cp1: etcd keeps exiting, as a port is in use/,
+  );
+});

@@ -1,8 +1,8 @@
-import { goPrograms, moduleFile } from "./go";
+import { type GoBuild, goPrograms, moduleFile } from "./go";
 
 // Programs that no package has in the versions that people run, built from their Go modules.
 
-const KUBERNETES = "k8s.io/kubernetes";
+export const KUBERNETES = "k8s.io/kubernetes";
 const COMMANDS = [
   "kubeadm",
   "kubelet",
@@ -14,24 +14,43 @@ const COMMANDS = [
 ];
 
 /** Kubernetes points at folders of its own for these modules, and they are published with a major version of 0. */
-export async function stagingModules(version: string): Promise<Record<string, string>> {
+async function stagingModules(version: string): Promise<Record<string, string>> {
   const names = (await moduleFile(KUBERNETES, version, "go.mod")).matchAll(/^\s*(\S+) => \.\/staging/gm);
   return Object.fromEntries([...names].map(([, name]) => [name, version.replace(/^1/, "v0")]));
 }
 
-export async function builtKubernetes(version: string): Promise<string> {
+async function fromKubernetes(version: string, build: Pick<GoBuild, "name" | "commands" | "tests">): Promise<string> {
   const [gitMajor, gitMinor] = version.split(".");
   const stamps = Object.entries({ gitVersion: `v${version}`, gitMajor, gitMinor, gitTreeState: "clean" });
   const variables = ["k8s.io/component-base/version", "k8s.io/client-go/pkg/version"].flatMap((place) =>
     stamps.map(([name, value]) => [`${place}.${name}`, value]),
   );
   return goPrograms({
-    name: "kubernetes",
+    name: build.name,
     version,
-    commands: COMMANDS.map((name) => `${KUBERNETES}/cmd/${name}`),
+    commands: build.commands,
     variables: Object.fromEntries(variables),
     replace: await stagingModules(version),
+    tests: build.tests,
   });
+}
+
+export const builtKubernetes = (version: string) =>
+  fromKubernetes(version, { name: "kubernetes", commands: COMMANDS.map((name) => `${KUBERNETES}/cmd/${name}`) });
+
+/** A folder with Kubernetes' own end-to-end tests as `e2e.test`, and with `agnhost`, which most of their pods run. */
+export const builtEndToEndTests = (version: string) =>
+  fromKubernetes(version, {
+    name: "e2e",
+    commands: [`${KUBERNETES}/test/images/agnhost`],
+    tests: `${KUBERNETES}/test/e2e`,
+  });
+
+/** It runs those tests in parallel, and must be of the version that they were built with. */
+export async function builtGinkgo(version: string): Promise<string> {
+  const module = "github.com/onsi/ginkgo/v2";
+  const [, own = ""] = new RegExp(`${module} v(\\S+)`).exec(await moduleFile(KUBERNETES, version, "go.mod")) ?? [];
+  return goPrograms({ name: "ginkgo", version: own, commands: [`${module}/ginkgo`] });
 }
 
 /** A folder with `etcd`, `etcdctl` and `etcdutl`. */

@@ -18,6 +18,8 @@ export interface GoBuild {
   rename?: Record<string, string>;
   /** The source of a main package of our own, which is built in place of `commands` and named `name`. */
   main?: string;
+  /** The import path of a package whose tests are built too, as a program. */
+  tests?: string;
 }
 
 /** A folder holding programs built from their Go module. */
@@ -36,6 +38,8 @@ export async function goPrograms(build: GoBuild): Promise<string> {
     const stamps = Object.entries(variables).map(([variable, value]) => `-X ${variable}=${value}`);
     const flags = ["-mod=mod", "-gcflags=all=-dwarf=false", "-ldflags", `-s -w ${stamps.join(" ")}`];
     await must(["go", "build", ...flags, "-o", join(folder, "bin/"), ...(main ? ["."] : commands)], options);
+    if (build.tests)
+      await must(["go", "test", "-c", "-vet=off", ...flags, "-o", join(folder, "bin/"), build.tests], options);
     for (const [from, to] of Object.entries(build.rename ?? {}))
       await rename(join(folder, "bin", from), join(folder, "bin", to));
     await rm(options.cwd, { recursive: true });
