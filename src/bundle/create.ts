@@ -112,7 +112,7 @@ async function resolve(
   };
   const text = formatLock(await gather(gathering, spec, specFile, meter));
   const lock = parseLock(text, spec.lock);
-  const problems = problemsOf(spec, lock);
+  const problems = problemsOf(spec, lock.kubernetes);
   if (problems.length > 0) throw new SpecFailure(specFile, problems);
   for (const name of unused) note(`--update ${name} matches nothing in the lock.`);
   if (old) noteChanges(old.lock, lock, note);

@@ -189,7 +189,7 @@ export async function plan(file: string, { json }: { json?: boolean }): Promise<
   const whole = withLockedRuntimes({ ...spec, images }, containerdFor(lock));
   const networks = podNetworksIn(planImages(releaseOf(spec.kubernetesVersion, lock?.kubernetes), images));
   const problems = [
-    ...problemsOf(whole, lock),
+    ...problemsOf(whole, lock?.kubernetes),
     ...(spec.network.cni === "bridge" && !spec.ignoreHostChecks.includes("network") ? networks.addons : []).map(
       (name) => ({
         path: ["network", "cni"],

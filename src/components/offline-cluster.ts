@@ -1,5 +1,5 @@
 import type * as pulumi from "@pulumi/pulumi";
-import { fromLock, readLock } from "../bundle/lock-file";
+import { fromLock } from "../bundle/lock-file";
 import { problemsOf } from "../images/compatibility";
 import type { LockReader } from "../images/lock";
 import { architecturesOf, clusterPackages, withLockedRuntimes } from "../images/packages";
@@ -44,10 +44,13 @@ interface Parts {
 }
 
 /** Before any part is declared, so that a stale lock stops the run while no host has been touched. */
-function siteFromLock(spec: LocatedSpec): Site {
+function siteFromLock(spec: LocatedSpec, name: string): Site {
   const read = (lock: LockReader): Site => {
     for (const wanted of clusterPackages(withLockedRuntimes(spec, lock.containerd))) lock.programs(wanted);
-    const plan = lock.pin(planImages(lock.release(spec.kubernetesVersion), spec.images), architecturesOf(spec));
+    const release = lock.release(spec.kubernetesVersion);
+    const problems = problemsOf(spec, release);
+    if (problems.length > 0) throw new SpecFailure(name, problems);
+    const plan = lock.pin(planImages(release, spec.images), architecturesOf(spec));
     const site = siteOf(spec, (architecture) => lock.systemPackages(architecture), plan);
     return spec.adopt ? { ...site, pullable: pullableOf(plan, spec.images.passThrough, site.mirror?.url) } : site;
   };
@@ -112,12 +115,7 @@ export class OfflineCluster extends Deployable<Parts> {
     const spec = given.draft === true ? this.drafted(located) : located;
     if (spec.addons.length > 0) loadPeer("kubernetes", `the add-ons of ${this.resourceName}`);
     const checked = { ...spec, images: await wholePolicy(spec.images, spec.addons, spec), addons: [] };
-    const site = ifKnown(checked, () => siteFromLock(checked));
-    if (!isUnknown(site)) {
-      // Here too, since the parts that check this come after the mirror.
-      const problems = problemsOf(checked, readLock(checked.lock));
-      if (problems.length > 0) throw new SpecFailure(this.resourceName, problems);
-    }
+    const site = ifKnown(checked, () => siteFromLock(checked, this.resourceName));
     const {
       name,
       kubernetesVersion,

@@ -13,8 +13,8 @@ const CANNOT_RESTORE = /^3\.6\.[0-4]-\d+$/;
 
 const etcdTagOf = (release: Release, { overrides }: ImagePolicy): string => overrides.etcd?.tag ?? release.tags.etcd;
 
-export function problemsOf(spec: ClusterSpec, lock?: Lock): Problem[] {
-  const release = releaseOf(spec.kubernetesVersion, lock?.kubernetes);
+export function problemsOf(spec: ClusterSpec, locked?: Release): Problem[] {
+  const release = releaseOf(spec.kubernetesVersion, locked);
   return checkRemovedFlags(spec, spec.kubernetesVersion, etcdTagOf(release, spec.images));
 }
 

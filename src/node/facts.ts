@@ -2,7 +2,7 @@ import { UNITS } from "../render/files";
 import { FIREWALLD } from "../render/firewall";
 import { CNI_FOLDER } from "../render/network";
 import { CONTAINERD, CRI_DOCKER, CRIO } from "../render/runtimes";
-import { MODULE_MARK, RUNTIME_DOMAIN } from "../render/selinux";
+import { HAS_POLICY_MODULE, RUNTIME_DOMAIN } from "../render/selinux";
 import { type Script, sh } from "../render/shell";
 import type { Release } from "./systems";
 
@@ -69,7 +69,7 @@ done`;
 const SELINUX = sh`line=; read -r line < /sys/fs/selinux/enforce; echo "$line"
 [ -z "$line" ] || {
   ! printf system_u:system_r:container_t:s0 > /sys/fs/selinux/context || echo policy
-  ! printf system_u:system_r:${RUNTIME_DOMAIN}:s0 > /sys/fs/selinux/context || printf system_u:object_r:${MODULE_MARK}:s0 > /sys/fs/selinux/context || echo runtime
+  ! printf system_u:system_r:${RUNTIME_DOMAIN}:s0 > /sys/fs/selinux/context || ${HAS_POLICY_MODULE} || echo runtime
   ! grep -qi '^SELINUX=enforcing' /etc/selinux/config || echo boot
 }`;
 

@@ -13,6 +13,7 @@ import { differs, type Finding, MISSING } from "./finding";
 import { yamlDocuments } from "./formats";
 import type { Container, Pod } from "./kubectl";
 import { CLUSTER_CA, GENERATED, MANIFESTS, PKI, RUN } from "./places";
+import { pidsOf } from "./processes";
 import { placeText, readRecord, writeRecord } from "./records";
 import type { Difference } from "./settings";
 import { diffText } from "./settings";
@@ -179,6 +180,22 @@ export function changeImage(part: Part, from: string, to: string, { files }: Sur
   return lines(files.has(copy) && [writeRecord(recordOf(part), { id: to }), change(copy)], change(path));
 }
 
+/** Longer than a static pod gets to stop. */
+const STOP_SECONDS = 45;
+
+/** Adds the processes of a pod to `$stopping`, if the command changes its manifest. */
+function noteStopping(part: Part, command: Script): Script {
+  const read = sh`cat ${manifestPath(part)} 2>/dev/null || true`;
+  return sh`was=$(${read}); pids=$(${pidsOf([part])})
+${command}
+[ "$was" = "$(${read})" ] || stopping="$stopping $pids"`;
+}
+
+/** A kubelet that is restarted forgets the pods that it was stopping, and starts their successors on ports that are in use. */
+const AWAIT_STOPPED = sh`left=${STOP_SECONDS}; for pid in $stopping; do
+  while [ -d "/proc/$pid" ] && [ "$left" -gt 0 ] && systemctl is-active --quiet ${KUBELET}; do sleep 1; left=$((left - 1)); done
+done`;
+
 export function regenerate(node: ClusterNode, settings: SharedSettings, parts: [Part, string][]): Script {
   const phase = (...words: string[]): Script => sh`kubeadm init phase ${words} --config ${INIT_CONFIG}`;
   const command = (part: Part): Script => {
@@ -191,7 +208,12 @@ export function regenerate(node: ClusterNode, settings: SharedSettings, parts: [
     return sh`mkdir -p ${PATCHES}; printf %s ${yamlText(workerKubeletDocuments(node, settings, CLUSTER_CA))} > ${config}
 kubeadm init phase kubelet-start --config ${config}; rm ${config}`;
   };
-  return lines(parts.map((part) => lines(command(part[0]), keepGenerated([part]))));
+  const inOrder = (part: Part): Script =>
+    part === KUBELET_PART ? lines(AWAIT_STOPPED, command(part)) : noteStopping(part, command(part));
+  return lines(
+    sh`stopping=`,
+    parts.map((part) => lines(inOrder(part[0]), keepGenerated([part]))),
+  );
 }
 
 /** The kubelet reads every file in its folder, so a backup copy there competes with the manifest. */

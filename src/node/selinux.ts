@@ -1,4 +1,4 @@
-import { POLICY_MODULE } from "../render/selinux";
+import { HAS_POLICY_MODULE, POLICY_MODULE } from "../render/selinux";
 import { sh } from "../render/shell";
 import { differs, type Finding } from "./finding";
 import { usesSelinux } from "./generation";
@@ -8,7 +8,8 @@ export function comparePolicyModule(node: string, survey: Survey): Finding[] {
   if (!survey.facts.selinux?.confinesRuntime || !usesSelinux(survey)) return [];
   // semodule names a module after its file, and may read few folders.
   const repair = {
-    run: sh`folder=$(mktemp -d -p /tmp); printf %s ${POLICY_MODULE} > "$folder/airlock.cil"; semodule -i "$folder/airlock.cil"; rm -r "$folder"`,
+    run: sh`folder=$(mktemp -d -p /tmp); printf %s ${POLICY_MODULE} > "$folder/airlock.cil"; semodule -i "$folder/airlock.cil"; rm -r "$folder"
+${HAS_POLICY_MODULE} || { echo "semodule has installed the module airlock, but the loaded policy lacks it" >&2; exit 1; }`,
   };
   return differs({ node, subject: "SELinux module airlock", wanted: "loaded", repair });
 }

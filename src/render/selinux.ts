@@ -46,7 +46,8 @@ export function selinuxPatches(settings: SharedSettings, folder: string): TextFi
 /** That of containerd and Docker in the reference policy, which is Debian's. */
 export const RUNTIME_DOMAIN = "dockerd_t";
 /** A type that nothing has. The loaded policy knows it if it has the module. */
-export const MODULE_MARK = "airlock_module_t";
+const MODULE_MARK = "airlock_module_t";
+export const HAS_POLICY_MODULE = sh`printf system_u:object_r:${MODULE_MARK}:s0 > /sys/fs/selinux/context`;
 const UNCONFINED = [
   "files_unconfined_type",
   "filesystem_unconfined_type",

@@ -1,5 +1,7 @@
 import type { NodeImage } from "../images/staging";
 import { etcdOnTheWay, oldestOf } from "../images/upgrade-path";
+import { podDisturbance } from "../node/compare";
+import { differs, type Finding } from "../node/finding";
 import { changeImage, containerIn, manifestPath } from "../node/generated";
 import { awaitHealthy, ownApiProbe, staticPodProbe } from "../node/health";
 import { stageImages } from "../node/images";
@@ -33,6 +35,17 @@ export function etcdPatches({ etcdVersion, access }: UpgradeInputs, holders: See
       .filter(({ version }) => minorOf(version) === minorOf(running) && !etcdOnTheWay(version, etcdVersion));
     const oldest = oldestOf(fitting.map(({ version }) => version));
     return fitting.find(({ version }) => version === oldest) ?? [];
+  });
+}
+
+export function describeEtcdPatch({ holder: { host, survey }, version }: EtcdPatch): Finding[] {
+  return differs({
+    node: host.name,
+    subject: "its etcd, on the way to the next minor",
+    found: versionOfPod(survey, "etcd"),
+    wanted: version,
+    disturbs: podDisturbance("etcd"),
+    essential: true,
   });
 }
 

@@ -3,7 +3,7 @@ import { readCheckpoint } from "../node/checkpoint";
 import { refuseOtherData } from "../node/cluster-data";
 import { compareHost } from "../node/compare";
 import { differs, type Finding } from "../node/finding";
-import { compareFirewall } from "../node/firewall";
+import { compareFirewall, confirmFirewall } from "../node/firewall";
 import { outdatedParts } from "../node/generated";
 import { usesSelinux } from "../node/generation";
 import { type Supply, stageImages } from "../node/images";
@@ -139,5 +139,6 @@ export async function prepareMember(
   const waits = isJoining ? startsAddress : waitsForTurn(candidate, survey);
   const findings = compareMemberFiles(candidate, survey).filter((each) => !waits(each));
   await repairHost(connection, step.judge(findings), "member");
+  await confirmFirewall(connection, "node", nodeOpenings(node, settings), survey, step);
   await stageImages(connection, "member", images, await supplyFor(survey, hasMirror, supplies, step), survey, step);
 }

@@ -1,7 +1,7 @@
 import { compareHost, strayFiles } from "../node/compare";
 import { refuseEarlyCertificate } from "../node/expiry";
 import type { Finding } from "../node/finding";
-import { closeFirewall, compareFirewall } from "../node/firewall";
+import { closeFirewall, compareFirewall, confirmFirewall } from "../node/firewall";
 import { listed } from "../node/holdings";
 import { checkBasics } from "../node/host-checks";
 import { stagePrograms } from "../node/program-staging";
@@ -12,6 +12,7 @@ import { addReviewer, compareReviewer, renderReviewer } from "../node/reviewer";
 import { compareStamp, readStamp, refuseOtherStack, removeStamp } from "../node/stamp";
 import type { Survey } from "../node/survey";
 import { Http } from "../oci/http";
+import type { Openings } from "../render/firewall";
 import {
   mirrorUrl,
   PULL_LOGINS,
@@ -39,13 +40,15 @@ export interface RegistryInputs extends RegistrySettings {
   access: MachineAccess & MirrorRoute;
 }
 
+const openingsOf = ({ openFirewall, port, pushPort }: RegistryInputs): Openings | undefined =>
+  openFirewall && { ports: [`${port}/tcp`, `${pushPort}/tcp`], podRanges: [] };
+
 function compareInstalled(inputs: RegistryInputs, survey: Survey): Finding[] {
   const { name } = inputs.access.host;
   // The former login stays until the handover revokes it, and never comes back.
   const formerLogin = survey.files.get(PULL_LOGINS)?.text?.includes(inputs.formerLogin) ? inputs.formerLogin : "";
-  const ports = [inputs.port, inputs.pushPort].map((port) => `${port}/tcp`);
   return [
-    ...compareFirewall(name, "mirror", inputs.openFirewall && { ports, podRanges: [] }, survey),
+    ...compareFirewall(name, "mirror", openingsOf(inputs), survey),
     ...compareHost(name, renderRegistry({ ...inputs, formerLogin }), survey),
     ...compareReviewer(name, inputs.address, inputs.reviewerKey, survey),
   ];
@@ -114,6 +117,7 @@ export const registry: Kind<RegistryInputs, MachineOutputs, Survey> = {
     await connection.run("add the registry's user", user);
     if (inputs.reviewerKey) await addReviewer(connection);
     await repairHost(connection, findings, "registry");
+    await confirmFirewall(connection, "mirror", openingsOf(inputs), survey, step);
     if (!findings.some(({ held, subject }) => held && REGISTRY_UNITS.includes(subject)))
       await awaitServing(connection, inputs, step);
     await connection.run("clear old programs", pruneStore("registry", config.files));

@@ -16,7 +16,7 @@ import { expandPath } from "../spec/paths";
 import { versionIn } from "../spec/support";
 import type { Host } from "../ssh/host";
 import { holdersIn } from "./cluster-inputs";
-import { etcdPatches, patchEtcd } from "./etcd-patch";
+import { describeEtcdPatch, etcdPatches, patchEtcd } from "./etcd-patch";
 import type { Care, Conduct, Kind, Look, NoOutputs, Step } from "./kind";
 import { clusterView, type Seen, surveyAll } from "./machine";
 import { type Supplies, supplyFor } from "./membership";
@@ -132,11 +132,13 @@ export const upgrade: Kind<UpgradeInputs, NoOutputs, World> = {
     return { holders, unseen, view, unfit };
   },
 
-  // So that each new attempt at an upgrade that has not begun takes its own.
-  compare: (inputs, { holders }) =>
-    needsSnapshot(inputs, holders) && behind(inputs, holders).length > 0
+  compare: (inputs, { holders }) => [
+    // So that each new attempt at an upgrade that has not begun takes its own.
+    ...(needsSnapshot(inputs, holders) && behind(inputs, holders).length > 0
       ? differs({ node: inputs.cluster, subject: "a snapshot for this upgrade", wanted: "taken", essential: true })
-      : [],
+      : []),
+    ...etcdPatches(inputs, holders).flatMap(describeEtcdPatch),
+  ],
 
   refuse(inputs, { holders, unseen, view, unfit }) {
     const { cluster, kubernetesVersion, etcdVersion, access } = inputs;

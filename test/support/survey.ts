@@ -2,7 +2,7 @@ import { expect } from "vitest";
 import { checkHosts } from "../../src/node/host-checks";
 import { siteOf } from "../../src/node/site";
 import { parseSurvey, type Survey } from "../../src/node/survey";
-import { HOST_TOOLS, NODE_TOOLS } from "../../src/node/survey-script";
+import { HOST_TOOLS, NODE_TOOLS, SURVEY_FORMAT } from "../../src/node/survey-script";
 import { parseCluster } from "../../src/spec/checks";
 import { smallCluster } from "./cluster-file";
 
@@ -22,17 +22,20 @@ export const SOUND = {
 };
 
 /** `files` has texts by their paths. */
-export function surveyOf({ files = {}, ...sections }: Record<string, unknown>) {
+export function surveyText({ files = {}, ...sections }: Record<string, unknown>) {
   const texts = Object.entries(files as Record<string, string>);
   const all = {
+    format: `${SURVEY_FORMAT}\n`,
     ...SOUND,
     clock: Math.floor(Date.now() / 1000),
     ...sections,
     ...Object.fromEntries(texts.map(([path, text]) => [`text ${path}`, `644 root:root ${Buffer.byteLength(text)}`])),
     texts: Buffer.from(texts.map(([, text]) => text).join("")).toString("base64"),
   };
-  return parseSurvey(Object.entries(all).flat().join("\0")) as Survey;
+  return Object.entries(all).flat().join("\0");
 }
+
+export const surveyOf = (sections: Record<string, unknown>) => parseSurvey(surveyText(sections)) as Survey;
 
 /** The files that make a host a node. */
 export const JOINED = { "/etc/kubernetes/kubelet.conf": "" };

@@ -3,10 +3,10 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { stringify } from "yaml";
 import { podNetworksIn } from "../../src/images/pod-networks";
-import { compareFirewall } from "../../src/node/firewall";
+import { compareFirewall, confirmFirewall } from "../../src/node/firewall";
 import { refuseHosts } from "../../src/resources/host-checks";
 import { airlock, clusterFile, scratchFolder, smallCluster } from "../support/cluster-file";
-import { checked, JOINED, only, problems, surveyOf } from "../support/survey";
+import { checked, JOINED, only, problems, surveyOf, surveyText } from "../support/survey";
 
 const CALICO = [{ source: "quay.io/calico/node:v3", addon: "net", boot: true }];
 const NONE = { network: { cni: "none" } };
@@ -110,4 +110,16 @@ test("a range that another zone has already is left out of Airlock's, which fire
   const findings = compareFirewall("w1", "node", { ports: [], podRanges: ["10.244.0.0/16", "fd10::/56"] }, survey);
   const zone = findings.find(({ subject }) => subject.includes("/zones/"))?.repair?.write;
   expect(zone.text.match(/<source.*/g)).toEqual(['<source address="fd10::/56"/>']);
+});
+
+test("a firewall that has not taken its repair, or does not say, fails the run", async () => {
+  const [closed, open] = ["Added user rules:", "ufw allow 10250/tcp comment 'airlock-node'"];
+  const confirm = (ufw: string) => {
+    const shell = { name: "w1", host: { address: "192.0.2.21" }, run: async () => surveyText({ ufw }) };
+    const openings = { ports: ["10250/tcp"], podRanges: [] };
+    return confirmFirewall(shell, "node", openings, surveyOf({ ufw: closed }), { judge: (all) => all });
+  };
+  await confirm(open);
+  await expect(confirm(closed)).rejects.toThrow("ufw rule allow 10250/tcp is (missing)");
+  await expect(confirm("silent")).rejects.toThrow("does not list its rules");
 });

@@ -16,6 +16,7 @@ import { diffStaticPod } from "../../src/node/stated-settings";
 import { runStep } from "../../src/node/steps";
 import { compareSwap } from "../../src/node/swap";
 import { volumeFault } from "../../src/node/volume-checks";
+import { refuseDisruption } from "../../src/provider/inspector";
 import { pack } from "../../src/provider/packing";
 import { dockerFiles } from "../../src/render/docker";
 import { sh } from "../../src/render/shell";
@@ -59,11 +60,11 @@ function shellWith(result: () => string) {
 }
 
 const manifest = (image: string) => JSON.stringify({ spec: { containers: [{ image }] } });
-const planeAt = (version: string) =>
+const planeAt = (version: string, etcd = "3.6.5") =>
   surveyOf({
     "/etc/kubernetes/kubelet.conf": "",
     "/var/lib/airlock/generated/kubeletconfiguration/kubelet.conf": "",
-    "/etc/kubernetes/manifests/etcd.yaml": manifest("etcd:3.6.5"),
+    "/etc/kubernetes/manifests/etcd.yaml": manifest(`etcd:${etcd}`),
     "/etc/kubernetes/manifests/kube-apiserver.yaml": manifest(`kube-apiserver:v${version}`),
   });
 
@@ -150,6 +151,16 @@ describe("an upgrade", () => {
     const { shell } = shellWith(() => "0\nairlock: method file-copy");
     const run = { connect: () => shell, survey: async () => ({}), freshLook: () => ({}), bundle: () => {} };
     await expect(upgrade.converge(inputs, world, { ...quietProgress(), run })).rejects.toThrow("not verified");
+  });
+
+  test("passes through the oldest etcd of the plan that will do, and a low ceiling on disruption refuses that", () => {
+    const holders = [{ host: { name: "cp1" }, survey: planeAt("1.36.8", "3.6.8") }];
+    const cp1 = ["3.5.32", "3.6.10", "3.6.12", "3.6.11"].map((tag) => ({ target: `site.test/etcd:${tag}-0` }));
+    const next = { ...inputs, kubernetesVersion: "1.37.3", etcdVersion: "3.7.0" };
+    const findings = upgrade.compare({ ...next, access: { ...inputs.access, otherEtcds: { cp1 } } }, { holders });
+    expect(findings.at(-1)).toMatchObject({ node: "cp1", found: "3.6.8", wanted: "3.6.11" });
+    const refusals = (maxDisruption: string) => refuseDisruption(findings, { maxDisruption }).length;
+    expect([refusals("runtime-restart"), refusals("api-server-restart")]).toEqual([1, 0]);
   });
 
   test("does not begin with a control plane out of reach", () => {
