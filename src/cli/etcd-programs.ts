@@ -7,6 +7,7 @@ import { planImages } from "../images/plan";
 import type { NodeImage } from "../images/staging";
 import { onNode } from "../images/staging";
 import type { BackupOptions } from "../node/backup";
+import { containerIn, manifestPath } from "../node/generated";
 import { ETCD_BIN, ETCD_PROGRAMS } from "../node/snapshot";
 import type { Source } from "../oci/content";
 import { manifestTree } from "../oci/content";
@@ -34,13 +35,7 @@ async function withSource(spec: LocatedSpec, image: NodeImage, work: (source: So
   );
 }
 
-/** Copies etcd's programs out of the spec's image into a folder of a host, which needs no runtime for that. */
-export async function sendEtcdPrograms(
-  spec: LocatedSpec,
-  { survey }: Seen,
-  connection: Shell,
-  folder: string,
-): Promise<void> {
+function plannedEtcd(spec: LocatedSpec, { survey }: Seen): NodeImage {
   const plan = fromLock(
     spec.lock,
     (lock) =>
@@ -51,6 +46,24 @@ export async function sendEtcdPrograms(
     each.role === "etcd" ? onNode(each, survey.architecture) : [],
   );
   if (!image) throw new Failure(`the lock has no etcd for ${survey.architecture}`, undefined, "make the bundle again");
+  return image;
+}
+
+/** Whether the programs of the spec's etcd can be taken from the one that serves there. */
+export function servesPlannedEtcd(spec: LocatedSpec, seen: Seen): boolean {
+  const running = containerIn(seen.survey.files.get(manifestPath("etcd"))?.text)?.image;
+  const tag = parseReference(plannedEtcd(spec, seen).target).tag;
+  return seen.survey.cluster !== undefined && running?.endsWith(`:${tag}`) === true;
+}
+
+/** Copies etcd's programs out of the spec's image into a folder of a host, which needs no runtime for that. */
+export async function sendEtcdPrograms(
+  spec: LocatedSpec,
+  seen: Seen,
+  connection: Shell,
+  folder: string,
+): Promise<void> {
+  const image = plannedEtcd(spec, seen);
   await withSource(spec, image, async (source) => {
     const tree = await manifestTree(source, await source.manifest(image.digest));
     const layers = tree.find(({ document }) => document.config?.digest === image.id)?.document.layers ?? [];

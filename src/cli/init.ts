@@ -69,7 +69,7 @@ function checkFlags(
   throw new Failure(
     "--backend must be a file:// or s3:// address with no login in it",
     undefined,
-    "write it like s3://state?endpoint=https://minio.site&use_path_style=true",
+    "write it like s3://state?endpoint=https://minio.site&s3ForcePathStyle=true",
   );
 }
 

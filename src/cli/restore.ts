@@ -35,7 +35,7 @@ import type { Connection } from "../ssh/connection";
 import type { Host } from "../ssh/host";
 import { Unreachable } from "../ssh/host";
 import { fromHost } from "./backup-source";
-import { sendEtcdPrograms, supplyUnlessServing } from "./etcd-programs";
+import { sendEtcdPrograms, servesPlannedEtcd, supplyUnlessServing } from "./etcd-programs";
 import { loadWithLogins, OFFLINE } from "./pulumi";
 import type { RestoreFlags, RestorePlan } from "./restore-plan";
 import { describePlan, planRestore } from "./restore-plan";
@@ -64,8 +64,7 @@ async function tryOut(
   if (!hasEtcd) return ["It was read whole, and matches its checksums."];
 
   const scratch = `${DRAFT}/scratch`;
-  const runsThatEtcd = first.survey.cluster && releaseOn(first.survey) === spec.kubernetesVersion;
-  if (!runsThatEtcd) await sendEtcdPrograms(spec, first, connection, `${scratch}/bin`);
+  if (!servesPlannedEtcd(spec, first)) await sendEtcdPrograms(spec, first, connection, `${scratch}/bin`);
   const contents = await tryBackup(connection, DRAFT, scratch, spec, steps);
   if (recorded && recorded.keys !== contents.keys)
     throw damaged(`it gives ${contents.keys} keys, and had ${recorded.keys} when it was made`);

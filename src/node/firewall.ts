@@ -2,6 +2,7 @@ import { type FirewallOwner, firewalldParts, firewalldPaths, type Openings, ufwR
 import { lines, type Script, sh } from "../render/shell";
 import { Failure } from "../spec/failure";
 import type { Shell } from "../ssh/shell";
+import { keepingClusterRules } from "./cluster-rules";
 import { compareFile } from "./compare";
 import { differs, type Finding } from "./finding";
 import { due, type Repairing } from "./judgement";
@@ -9,7 +10,8 @@ import { type Survey, takeSurvey } from "./survey";
 
 // A host's own firewalld or ufw, where the spec asks Airlock to open it.
 
-const RELOAD = sh`if systemctl is-active --quiet firewalld; then firewall-cmd --quiet --reload; fi`;
+/** Many releases of firewalld flush all of iptables when they reload. */
+const RELOAD = sh`if systemctl is-active --quiet firewalld; then ${keepingClusterRules(sh`firewall-cmd --quiet --reload`)}; fi`;
 const commentOf = (owner: FirewallOwner): string => `airlock-${owner}`;
 
 export const hasFirewall = ({ facts: { firewalld, ufw } }: Survey): boolean =>

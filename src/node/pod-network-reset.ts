@@ -4,12 +4,6 @@ import { familyOf, rangesOf } from "../spec/addresses";
 import { readStamp } from "./stamp";
 import type { Survey } from "./survey";
 
-/** The prefixes of the firewall chains of kube-proxy, the CNI plugins and the known pod networks. */
-export const CHAINS = "(KUBE-|CNI-|cali-|FLANNEL-|(OLD_)?CILIUM_)";
-/** kube-router puts these straight into the built-in chains. */
-export const OTHER_RULES =
-  '--match-set kube-router-|-[io] kube-bridge |--comment "(cali:|allow outbound node port traffic on node interface)';
-
 const LINKS =
   "^(cni0|flannel[.-].*|kube-(bridge|dummy-if|ipvs0)|vxlan(-v6)?\\.calico|(wireguard|wg-v6)\\.cali|cali[0-9a-f]{11}|cilium_.*|lxc(_health|[0-9a-f]{12}))$";
 const STATE = ["/run/flannel", "/run/calico", "/var/lib/calico", "/sys/fs/bpf/cilium"];

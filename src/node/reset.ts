@@ -18,12 +18,13 @@ import { Failure } from "../spec/failure";
 import { STATIC_PODS } from "../spec/names";
 import type { Shell } from "../ssh/shell";
 import { isUnreadable } from "./adoption";
+import { REMOVE_CLUSTER_RULES } from "./cluster-rules";
 import { compareHost } from "./compare";
 import { closeFirewall } from "./firewall";
 import { readGeneration } from "./generation";
 import { runKubeadm } from "./kubeadm";
 import { ATTEMPT, CHECKPOINT, ETCD_DATA, GENERATED, KUBERNETES, SET_ASIDE, STATE } from "./places";
-import { CHAINS, clearPodNetwork, OTHER_RULES } from "./pod-network-reset";
+import { clearPodNetwork } from "./pod-network-reset";
 import { endPods } from "./processes";
 import type { Progress } from "./progress";
 import { placeText } from "./records";
@@ -35,12 +36,7 @@ import { REMOVE_SWAP_GUARD } from "./swap";
 
 /** kubeadm leaves firewall rules behind. Those of the cluster go, and all others stay. */
 const CLEAR_NETWORK = sh`systemctl stop ${NETWORK_UNIT} 2>/dev/null || true
-for program in iptables ip6tables; do for table in nat filter mangle raw; do
-  rules=$("$program-save" -t "$table" 2>/dev/null) || continue
-  case $rules in *KUBE-* | *CNI-* | *cali-* | *FLANNEL-* | *CILIUM_* | *kube-router-* | *"--comment airlock "*)
-    printf '%s\n' "$rules" | grep -Ev -e ${`^(:|-A )${CHAINS}`} -e ${`-[jg] ${CHAINS}`} -e ${OTHER_RULES} -e '--comment airlock ' | "$program-restore" -w ;;
-  esac
-done; done
+${REMOVE_CLUSTER_RULES}
 ${flushRoutes(SERVICE_PROTOCOL)}
 if [ -f ${CNI_CONFIG} ]; then ip link delete ${BRIDGE} 2>/dev/null || true; fi
 rm -rf ${IPAM_FOLDER}`;

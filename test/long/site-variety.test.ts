@@ -34,7 +34,7 @@ const NODES = ["cp1", "w1"];
 const LOGIN = { AWS_ACCESS_KEY_ID: "operator", AWS_SECRET_ACCESS_KEY: "only-in-the-lab" };
 const S3 = {
   ...LOGIN,
-  PULUMI_BACKEND_URL: "s3://state?endpoint=http://127.0.0.1:8333&use_path_style=true&region=site",
+  PULUMI_BACKEND_URL: "s3://state?endpoint=http://127.0.0.1:8333&s3ForcePathStyle=true&region=site",
 };
 let lab: Lab;
 let spec: Spec;
@@ -115,7 +115,10 @@ test("a rule that is deleted is drift, and a port that leaves the spec is closed
     "mirror: /etc/firewalld/policies/airlock-mirror.xml, as running",
   ]);
   edit(() => Object.assign(spec.firewall, { ports: [] }));
+  // As that of a pod's host port, which no program would write again.
+  await on(lab, "w1", "iptables -t nat -N CNI-DN-test; iptables -t nat -A CNI-DN-test -j RETURN");
   await up(lab);
+  await on(lab, "w1", "iptables -t nat -C CNI-DN-test -j RETURN");
   const rules = (await on(lab, "cp1", "ufw status")) + (await on(lab, "w1", "firewall-cmd --list-all-policies"));
   expect([rules.includes("2380/tcp"), rules.includes("30010")]).toEqual([true, false]);
   await expectClean(lab);

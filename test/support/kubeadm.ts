@@ -8,7 +8,7 @@ import { kubeadmPath } from "../lab/programs";
 import { planOf, scratchFolder } from "./cluster-file";
 
 const mirror = { host: { address: "192.0.2.5" } };
-const overrides = { etcd: { tag: "3.5.99-0" }, coredns: { repository: "quay.example/dns", tag: "v1.11.9" } };
+const overrides = { etcd: { tag: "3.6.99-0" }, coredns: { repository: "quay.example/dns", tag: "v1.11.9" } };
 
 /** None of these commands asks the network while it is told the version. */
 export function describeKubeadm(kubernetesVersion: string): void {
