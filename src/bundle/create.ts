@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { problemsOf, warningsOf } from "../images/compatibility";
 import { formatLock, type Lock, parseLock } from "../images/lock";
 import { describePackage } from "../images/packages";
-import { refuseEtcdStep, refuseStep, staleOverrides } from "../images/upgrade-path";
+import { etcdVersionOf, isOnTheWay, refuseEtcdStep, refuseStep, staleOverrides } from "../images/upgrade-path";
 import { Http } from "../oci/http";
 import type { Meter } from "../oci/meter";
 import type { LocatedSpec } from "../spec/cluster-file";
@@ -64,9 +64,10 @@ function noteUpgrade(
   const [from, to] = [before?.kubernetes.version, after.kubernetes.version];
   const [was, is] = [etcdIn(before), etcdIn(after)];
   const via = after.kubernetes.etcdVia;
+  const hasWay = after.images.some(({ source }) => isOnTheWay(etcdVersionOf(source), was, is));
   const steps = [
     ...refuseStep(name, from, to),
-    ...refuseEtcdStep(name, was && !externalEtcd && !via ? [was] : [], is, upgrade.allowEtcdJump),
+    ...refuseEtcdStep(name, was && !externalEtcd && !hasWay ? [was] : [], is, upgrade.allowEtcdJump),
   ];
   // An older etcd or CoreDNS is often meant, and is worth a word only when the version moves.
   const overrides = Object.entries(images.overrides).filter(

@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { resolve } from "node:path";
 import { promisify } from "node:util";
 import type { Lock, LockedPackage } from "../images/lock";
-import { etcdOnTheWay } from "../images/upgrade-path";
+import { etcdOnTheWay, etcdVersionOf, isOnTheWay } from "../images/upgrade-path";
 import { listedTags, type Release, releaseOf } from "../images/versions";
 import { Failure } from "../spec/failure";
 import { parseReference } from "../spec/reference";
@@ -66,9 +66,13 @@ export function etcdIn(lock: Pick<Lock, "images"> | undefined): string | undefin
 
 /** Adds the etcd that a site with the earlier lock must pass through. It stays for as long as the version does. */
 export function withEtcdVia(release: Release, earlier: Lock | undefined, spec: ClusterSpec): Release {
-  const to = versionIn(spec.images.overrides.etcd?.tag ?? release.tags.etcd);
-  const least = etcdOnTheWay(etcdIn(earlier), to);
+  const tag = spec.images.overrides.etcd?.tag ?? release.tags.etcd;
+  const [from, to] = [etcdIn(earlier), versionIn(tag)];
+  const least = etcdOnTheWay(from, to);
+  const listed = spec.images.extra.map((each) => etcdVersionOf(typeof each === "string" ? each : each.image));
+  if (spec.externalEtcd || spec.upgrade.allowEtcdJump || listed.some((each) => isOnTheWay(each, from, to)))
+    return { ...release, etcdVia: undefined };
   const kept = earlier?.kubernetes.version === release.version ? earlier.kubernetes.etcdVia : undefined;
-  const isUnused = spec.externalEtcd || spec.upgrade.allowEtcdJump;
-  return { ...release, etcdVia: isUnused ? undefined : least ? `${least}-0` : kept };
+  // The tag is in the form of the spec's: Kubernetes adds a revision, and etcd's own repositories a "v".
+  return { ...release, etcdVia: least ? tag.replace(to ?? "", least).replace(/-\d+$/, "-0") : kept };
 }

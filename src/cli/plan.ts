@@ -188,17 +188,15 @@ export async function plan(file: string, { json }: { json?: boolean }): Promise<
   const lock = existsSync(expandPath(spec.lock)) ? readLock(spec.lock) : undefined;
   const whole = withLockedRuntimes({ ...spec, images }, containerdFor(lock));
   const networks = podNetworksIn(planImages(releaseOf(spec.kubernetesVersion, lock?.kubernetes), images));
+  const isChecked = spec.network.cni === "bridge" && !spec.ignoreHostChecks.includes("network");
+  const twice = (isChecked ? networks.addons : []).map((name) => secondNetwork(name).join("; "));
+  // With a lock the cluster may be running already, which only a preview can tell.
   const problems = [
     ...problemsOf(whole, lock?.kubernetes),
-    ...(spec.network.cni === "bridge" && !spec.ignoreHostChecks.includes("network") ? networks.addons : []).map(
-      (name) => ({
-        path: ["network", "cni"],
-        message: secondNetwork(name).join("; "),
-      }),
-    ),
+    ...(lock ? [] : twice).map((message) => ({ path: ["network", "cni"], message })),
   ];
   if (problems.length > 0) throw new SpecFailure(file, problems);
-  for (const warning of warningsOf(whole, lock)) note(warning);
+  for (const warning of [...twice, ...warningsOf(whole, lock)]) note(warning);
   const planned = planCluster(whole, lock?.kubernetes);
   process.stdout.write(`${json ? JSON.stringify(planned, null, 2) : formatPlan(planned)}\n`);
 }

@@ -2,6 +2,7 @@ import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { needsOf, podNetworksIn } from "../images/pod-networks";
 import { collectsImages, honoursPins, type NodeImage, onNode } from "../images/staging";
+import { etcdVersionOf } from "../images/upgrade-path";
 import { siteOptions, volumesOf } from "../node/site";
 import {
   type ClusterNode,
@@ -86,9 +87,7 @@ const etcdTagOf = ({ core }: BuiltImages): string | undefined =>
 /** The other releases of etcd in the plan, through which an upgrade may pass. */
 function otherEtcds({ plan }: BuiltImages, { architecture }: PreparedMachine): NodeImage[] {
   return ifKnown([plan, architecture], () =>
-    plan.flatMap((image) =>
-      image.role === "extra" && /\/etcd:[^/@]+$/.test(image.source) ? onNode(image, architecture) : [],
-    ),
+    plan.flatMap((image) => (image.role === "extra" && etcdVersionOf(image.source) ? onNode(image, architecture) : [])),
   );
 }
 

@@ -36,13 +36,14 @@ export interface PlannedNetworks {
 
 export function podNetworksIn(plan: Pick<PlannedImage, "source" | "addon" | "boot">[]): PlannedNetworks {
   const known = POD_NETWORKS.filter(({ image }) => plan.some(({ source }) => image.test(source)));
-  const chained = plan.flatMap(({ source, addon }) => (CHAINED.test(source) ? addon : []));
+  const has = (name: string, pattern: RegExp): boolean =>
+    plan.some(({ source, addon }) => addon === name && pattern.test(source));
   // Calico's operator brings its DaemonSet only once it runs.
   const addons = plan.flatMap(({ source, addon, boot }) =>
     addon && (boot || /\/tigera\/operator[:@]/.test(source)) ? addon : [],
   );
   return {
-    addons: [...new Set(addons)].filter((name) => !chained.includes(name)),
+    addons: [...new Set(addons)].filter((name) => !has(name, CHAINED) || known.some(({ image }) => has(name, image))),
     known: known.map(({ name }) => name),
   };
 }
@@ -54,6 +55,6 @@ export const needsOf = (known: string[]): string[] => [
 export function secondNetwork(addon: string): [cause: string, fix: string] {
   return [
     `the add-on ${addon} is a pod network, and so is Airlock's bridge; pods would get the bridge, and no network policy would be enforced`,
-    `for a new cluster set network.cni: none; if ${addon} only adds to a pod network, give it podNetwork: false`,
+    `for a new cluster set network.cni: none; if ${addon} only adds to a pod network, add network to ignoreHostChecks`,
   ];
 }

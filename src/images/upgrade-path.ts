@@ -1,6 +1,6 @@
 import { Failure } from "../spec/failure";
 import type { ImagePolicy } from "../spec/schema";
-import { compareVersions, minorOf } from "../spec/support";
+import { compareVersions, minorOf, versionIn } from "../spec/support";
 import type { Release } from "./versions";
 
 // Which steps between versions are sound. The bundle and the preview judge by the same rules.
@@ -48,6 +48,16 @@ export function etcdOnTheWay(from: string | undefined, to: string | undefined): 
   const least = from && to && minorOf(to) === minorOf(from) + 1 ? ETCD_BEFORE[minorOf(to)] : undefined;
   return from && least && compareVersions(from, least) < 0 ? least : undefined;
 }
+
+/** Whether a release will do as that one. */
+export function isOnTheWay(version: string | undefined, from: string | undefined, to: string | undefined): boolean {
+  return (
+    !!(version && from && etcdOnTheWay(from, to)) && minorOf(version) === minorOf(from) && !etcdOnTheWay(version, to)
+  );
+}
+
+/** Nothing, for an image of another program. */
+export const etcdVersionOf = (image: string): string | undefined => versionIn(/\/etcd:([^/@]+)$/.exec(image)?.[1]);
 
 /** `running` has the version of each member. */
 export function refuseEtcdStep(

@@ -1,5 +1,5 @@
 import { posix } from "node:path";
-import { CONTAINERD_CONFIG, HOSTS_FOLDER } from "../render/containerd";
+import { CONTAINERD_CONFIG, defaultImportsOf, HOSTS_FOLDER } from "../render/containerd";
 import type { TextFile } from "../render/files";
 import { textFile, UNITS } from "../render/files";
 import { KUBELET } from "../render/runtime";
@@ -29,11 +29,18 @@ export function hostUnits({ kind, adopted }: RuntimeChoice): string[] {
   return RUNTIMES[kind].units.filter((unit) => adopted || (kind === "docker" && unit !== CRI_DOCKER));
 }
 
+function importsOn(version: string, { files }: Survey): string[] {
+  const config = textFile(CONTAINERD_CONFIG, "", { defaultImports: defaultImportsOf(version) });
+  return [...files.keys()].filter(importedBy({ ...config, format: "toml" }, files)).sort();
+}
+
 /** The settings of containerd's config and of its imports, each with the file that has the last word on it. */
-function containerdSettings({ files }: Survey): Map<string, { value: string; path: string }> | Problem {
-  const isImported = importedBy({ ...textFile(CONTAINERD_CONFIG, ""), format: "toml" }, files);
+function containerdSettings(
+  imports: string[],
+  { files }: Survey,
+): Map<string, { value: string; path: string }> | Problem {
   const all = new Map<string, { value: string; path: string }>();
-  for (const path of [CONTAINERD_CONFIG, ...[...files.keys()].filter(isImported).sort()]) {
+  for (const path of [CONTAINERD_CONFIG, ...imports]) {
     const settings = parsed({ ...textFile(path, ""), format: "toml" }, files.get(path)?.text ?? "");
     if (!settings) return [`${path} is not valid TOML`, "correct it"];
     for (const [key, value] of settings) all.set(inVersion3(key), { value: show(value) ?? "", path });
@@ -69,12 +76,19 @@ function versionProblems(version: string, text: string): Problem[] {
 }
 
 function containerdProblems(version: string, survey: Survey): Problem[] {
-  const settings = containerdSettings(survey);
+  const imports = importsOn(version, survey);
+  const settings = containerdSettings(imports, survey);
   if (Array.isArray(settings)) return [settings];
   const find = (fits: (key: string) => boolean): { key: string; value: string; path: string } | undefined =>
     [...settings].map(([key, found]) => ({ key, ...found })).find(({ key }) => fits(key));
   const ending = (end: string): ReturnType<typeof find> => find((key) => key.endsWith(end));
   const problems = versionProblems(version, survey.files.get(CONTAINERD_CONFIG)?.text ?? "");
+  const newer = imports.find((path) => settingsOf("toml", survey.files.get(path)?.text ?? "").get("version") === "4");
+  if (newer && compareVersions(version, "2.3.5") < 0)
+    problems.push([
+      `${newer} is of version 4, which this containerd does not import into Airlock's config of version 3`,
+      "write version = 3 in it, or update containerd to 2.3.5 or later",
+    ]);
   for (const pattern of [/\.registry\.mirrors\./, /\.registry\.configs\..*\.tls\./]) {
     const { key, path } = find((each) => pattern.test(each)) ?? {};
     if (key)

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { type ClientHttp2Session, connect, type IncomingHttpHeaders } from "node:http2";
 import type { Root } from "protobufjs";
 import { RUNTIMES } from "../render/runtimes";
+import { IS_SELINUX_OFF } from "../render/selinux";
 import { type Script, sh } from "../render/shell";
 import type { Login, RuntimeKind } from "../spec/schema";
 import type { Connection } from "../ssh/connection";
@@ -75,7 +76,7 @@ function bridge(socket: string): Script {
   const [input, output] = [`${folder}/in`, `${folder}/out`];
   const relay = sh`exec 3<&0; ${COPY} <&3 > ${output} & exec ${COPY} < ${input}`;
   return sh`[ -S ${socket} ] || { echo "the runtime has no socket at" ${socket} >&2; exit 1; }
-[ ! -e /sys/fs/selinux/enforce ] || for python in python3 /usr/libexec/platform-python; do
+${IS_SELINUX_OFF} || for python in python3 /usr/libexec/platform-python; do
   ! command -v "$python" > /dev/null || exec "$python" -I -c ${PYTHON_RELAY} ${socket}
 done
 mkdir -p ${folder}; trap 'rm -rf ${folder}' EXIT; mkfifo ${input} ${output}

@@ -125,7 +125,7 @@ function overridingImport(file: TextFile, other: Other): FileDifference[] {
 export function importedBy(file: TextFile, files: Files): (path: string) => boolean {
   const text = files.get(file.path)?.text ?? "";
   const listed = text.includes("imports") && parsed(file, text) && valueAt(CODECS.toml.read(text), ["imports"]);
-  const patterns = (Array.isArray(listed) ? listed : []).map((each) =>
+  const patterns = (Array.isArray(listed) ? listed : (file.defaultImports ?? [])).map((each) =>
     posix.resolve(posix.dirname(file.path), String(each)),
   );
   const depth = (path: string): number => path.split("/").length;

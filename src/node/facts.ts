@@ -39,6 +39,8 @@ export interface Facts {
   /** Of `KERNEL_MODULES`, those that the kernel neither has nor can load. */
   lackingModules: string[];
   hasSudoRs: boolean;
+  /** Whether a unit or `rc.local` would turn swap on at boot. */
+  turnsSwapOn: boolean;
   /** The names of the files in `/etc/cni/net.d`. */
   cniConfigs: string[];
   /** Whether NetworkManager runs, and is not told to leave Calico's interfaces alone. */
@@ -73,6 +75,12 @@ const SELINUX = sh`line=; read -r line < /sys/fs/selinux/enforce; echo "$line"
   ! grep -qi '^SELINUX=enforcing' /etc/selinux/config || echo boot
 }`;
 
+export const SWAP_SERVICES = ["zramswap.service", "zram-config.service", "dphys-swapfile.service"];
+const SWAP_AT_BOOT = sh`for link in /etc/systemd/system/*.wants/* /etc/systemd/system/*.requires/* /run/systemd/generator*/swap.target.*/*; do
+  case \${link##*/} in *.swap ${SWAP_SERVICES.map((name) => sh`| ${name}`)}) echo "$link" ;; esac
+done
+[ ! -x /etc/rc.local ] || grep -l '^[^#]*swapon' /etc/rc.local`;
+
 const ASK_FIREWALLD = sh`if [ -e /run/firewalld ] && systemctl is-active --quiet firewalld; then
   set -- ${FIREWALLD}/policies/airlock-*.xml; asked='firewall-cmd --zone=trusted --list-sources'
   [ ! -f "$1" ] || asked="$asked && firewall-cmd --get-active-zones && firewall-cmd --list-all-policies"
@@ -104,9 +112,10 @@ export const FACT_SCRIPTS: Record<string, Script> = {
   proxy: sh`{ tr '\0' '\n' < "/proc/\${runtime-0}/environ" || systemctl show-environment; } | grep -i '^[a-z]*_proxy='`,
   selinux: SELINUX,
   firewalld: ASK_FIREWALLD,
-  "firewalld at boot": sh`[ -d ${FIREWALLD} ] && grep -Ho '<source address="[^"]*' ${FIREWALLD}/zones/*.xml`,
+  "firewalld at boot": sh`[ -d ${FIREWALLD} ] && grep -HoE '<source address="[^"]*|</?rule' ${FIREWALLD}/zones/*.xml`,
   ufw: sh`[ -f /etc/ufw/ufw.conf ] && grep -q '^ENABLED=yes' /etc/ufw/ufw.conf && command -v ufw > /dev/null && { LC_ALL=C timeout ${FIREWALL_SECONDS} ufw show added || echo silent; }`,
   "lacking modules": MODULES,
+  "swap at boot": SWAP_AT_BOOT,
   sudo: sh`grep -qsF sudo-rs "$(command -v sudo)" && echo sudo-rs`,
   cni: sh`for file in ${CNI_FOLDER}/*.conf* ${CNI_FOLDER}/*.json; do [ ! -f "$file" ] || echo "\${file##*/}"; done`,
   "network manager": sh`[ -d /run/NetworkManager ] && systemctl is-active --quiet NetworkManager && ! grep -rqs '^unmanaged-devices.*cali' /etc/NetworkManager && echo manages`,
@@ -117,7 +126,8 @@ function parseFirewalld(text: string, zoneFiles: string): Facts["firewalld"] {
   const [state, trusted = ""] = text.split("\n");
   if (state !== "running" && state !== "stopped" && state !== "silent") return undefined;
   const blocks = [...text.matchAll(/^(\S+).*\n((?:[ \t].*\n?)+)/gm)];
-  const sources = [...zoneFiles.matchAll(/([^/]+)\.xml:<source address="(.*)/g)];
+  // A source within a rich rule does not bind a range to the zone.
+  const sources = [...zoneFiles.replace(/:<rule\n.*?:<\/rule/gs, "").matchAll(/([^/]+)\.xml:<source address="(.*)/g)];
   const inZones = (fits: (zone?: string) => boolean): string[] =>
     sources.flatMap(([, zone, range = ""]) => (fits(zone) ? range : []));
   return {
@@ -169,6 +179,7 @@ export function parseFacts(text: (name: string) => string): Facts {
       (name, _, all) => name !== "ip_tables" && (name !== "nft_compat" || all.includes("ip_tables")),
     ),
     hasSudoRs: text("sudo") === "sudo-rs",
+    turnsSwapOn: text("swap at boot") !== "",
     cniConfigs: text("cni")
       .split("\n")
       .filter((name) => /\.(conf|conflist|json)$/.test(name)),

@@ -4,7 +4,7 @@ import { Failure } from "../spec/failure";
 import type { Shell } from "../ssh/shell";
 import { keepingClusterRules } from "./cluster-rules";
 import { compareFile } from "./compare";
-import { differs, type Finding } from "./finding";
+import { differs, type Finding, type Notice } from "./finding";
 import { due, type Repairing } from "./judgement";
 import { type Survey, takeSurvey } from "./survey";
 
@@ -56,14 +56,32 @@ function ownRules(owner: FirewallOwner, { facts: { ufw } }: Survey): string[] {
   return [...(ufw?.rules ?? [])].flatMap(([rule, comment]) => (comment === commentOf(owner) ? rule : []));
 }
 
-/** A rule that the host has already counts, and stays the host's. */
+/** ufw holds one rule for the same traffic, so adding Airlock's would replace the host's own. */
+function hostsRuleFor(rule: string, { facts: { ufw } }: Survey): string | undefined {
+  return [...(ufw?.rules?.keys() ?? [])].find(
+    (each) => each.replace(/^(route )?(allow|deny|reject|limit)( log(-all)?)?/, "$1allow") === rule,
+  );
+}
+
+export function noticeFirewall(node: string, openings: Openings | undefined, survey: Survey): Notice[] {
+  return (openings ? ufwRules(openings) : []).flatMap((rule) => {
+    const found = hostsRuleFor(rule, survey) ?? "";
+    const fix = "Airlock leaves the host's own rule alone; delete it, unless an earlier rule lets the cluster through";
+    return /^(route )?(deny|reject)/.test(found) ? { node, subject: `ufw rule ${rule}`, found, wanted: rule, fix } : [];
+  });
+}
+
+/** Whether Airlock has opened this host's firewall before. */
+export function isOpened(owner: FirewallOwner, survey: Survey): boolean {
+  return firewalldPaths(owner).some((path) => survey.files.has(path)) || ownRules(owner, survey).length > 0;
+}
+
 function compareUfw(node: string, owner: FirewallOwner, openings: Openings | undefined, survey: Survey): Finding[] {
-  const { rules } = survey.facts.ufw ?? {};
-  if (!rules) return [];
+  if (!survey.facts.ufw?.rules) return [];
   const wanted = openings ? ufwRules(openings) : [];
   return [
     ...wanted
-      .filter((rule) => !rules.has(rule))
+      .filter((rule) => !hostsRuleFor(rule, survey))
       .flatMap((rule) => {
         const repair = { run: sh`ufw ${rule.split(" ")} comment ${commentOf(owner)} > /dev/null` };
         return differs({ node, subject: `ufw rule ${rule}`, wanted: "present", repair });

@@ -4,7 +4,7 @@ import { Failure } from "../spec/failure";
 import type { HostCheck } from "../spec/schema";
 import type { Host } from "../ssh/host";
 import type { Shell } from "../ssh/shell";
-import { hasFirewall } from "./firewall";
+import { hasFirewall, isOpened } from "./firewall";
 import { openPortFix, type Reach, reachFrom } from "./reach";
 import { type HostProblem, isBuilt, isNode, type SeenHost, type Site } from "./site";
 
@@ -26,7 +26,9 @@ function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen
   const planes = all.filter(({ role }) => role === "control-plane");
   // Airlock has yet to open those.
   const isToOpen = (other: SeenHost): boolean =>
-    hasFirewall(other.survey) && (isNode(other) ? site.opensFirewall : site.mirror?.opensFirewall) === true;
+    hasFirewall(other.survey) &&
+    (isNode(other) ? site.opensFirewall : site.mirror?.opensFirewall) === true &&
+    !isOpened(isNode(other) ? "node" : "mirror", other.survey);
   const to = (other: SeenHost, port: number | string): Path[] => {
     const [number, protocol] = String(port).split("/");
     const place = hostPort(other.host.address, Number(number)) + (protocol === "udp" ? "/udp" : "");

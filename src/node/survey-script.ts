@@ -1,5 +1,5 @@
 import { BIN, CNI_BIN, ORIGINS, REGISTRY_BIN } from "../images/packages";
-import { CONTAINERD_CONFIG, HOSTS_FOLDER } from "../render/containerd";
+import { CONTAINERD_CONFIG, DROP_IN_FOLDER, HOSTS_FOLDER } from "../render/containerd";
 import { API_SERVER_FOLDER, EXTERNAL_ETCD_FOLDER } from "../render/control-plane";
 import { CRIO_CERTIFICATES, CRIO_FOLDER, REGISTRIES_FILE } from "../render/crio";
 import { DOCKER_CERTIFICATES } from "../render/docker";
@@ -71,6 +71,7 @@ const TEXT_FILES = new Script(
     ...within([at.STAMPS, at.GENERATIONS, at.PENDING_RESTARTS, `${at.GENERATED}/*`]),
     ...within([at.REVIEWER_HOME, `${at.REVIEWER_HOME}/.ssh`]),
     ...within([at.PKI, `${at.PKI}/etcd`], "*.crt"),
+    ...within([DROP_IN_FOLDER], "*.toml"),
     ...within([`${FIREWALLD}/*`], "airlock-*.xml"),
     ...within(SYSCTL_FOLDERS, "[!0-8]*.conf"),
     ...[3, 4, 5, 6].map((depth) => `${AS_STARTED}${"/*".repeat(depth + 1)}`),
@@ -146,7 +147,7 @@ function hostSections(): Script {
     ),
     section(
       "present",
-      sh`for path in /run/systemd/system /etc/resolv.conf ${`${at.ETCD_DATA}/member`} ${at.SWAP_MASK} /run/systemd/generator*/swap.target.*/*.swap; do [ -e "$path" ] && echo "$path"; done`,
+      sh`for path in /run/systemd/system /etc/resolv.conf ${`${at.ETCD_DATA}/member`} ${at.SWAP_MASK}; do [ -e "$path" ] && echo "$path"; done`,
     ),
     section("addresses", sh`ip -o address show scope global`),
     section("routes", sh`ip -4 route show; ip -6 route show`),

@@ -4,6 +4,7 @@ import { lines, sh } from "../render/shell";
 import { commentOut } from "./blend";
 import { compareFile } from "./compare";
 import { bytewise } from "./content";
+import { SWAP_SERVICES } from "./facts";
 import { differs, type Finding } from "./finding";
 import { FSTAB, SWAP_MASK } from "./places";
 import { membershipOf } from "./stamp";
@@ -12,7 +13,7 @@ import type { Survey } from "./survey";
 /** For what turns swap on outside systemd's swap units: zram-tools, dphys-swapfile, or a script. */
 const GUARD = {
   ...unitFile(`${KUBELET}.d/90-airlock-swap.conf`, {
-    Unit: { After: "zramswap.service zram-config.service dphys-swapfile.service rc-local.service" },
+    Unit: { After: [...SWAP_SERVICES, "rc-local.service"].join(" ") },
     Service: { ExecStartPre: '-/bin/sh -c "swapoff -a"' },
   }),
   ...{ restarts: [], dropIns: undefined, shared: false },
@@ -29,7 +30,7 @@ function compareGuard(node: string, survey: Survey): Finding[] {
   const { files, present } = survey;
   const hasSign =
     compareSwap(node, survey).length > 0 ||
-    present.some((path) => path.endsWith(".swap")) ||
+    survey.facts.turnsSwapOn ||
     /^# Turned off by Airlock: .*\sswap\b/m.test(files.get(FSTAB)?.text ?? "");
   if (membershipOf(survey) === "joined" && !hasSign && !files.has(GUARD.path)) return [];
   const found = present.includes(SWAP_MASK) ? "masked" : "not masked";

@@ -1,5 +1,6 @@
 import { CNI_BIN } from "../images/packages";
 import { merge, type Tree } from "../spec/data";
+import { compareVersions } from "../spec/support";
 import { type TextFile, textFile, tomlFile } from "./files";
 import { onStartFile } from "./on-start";
 import { basicCredentials, mirrorFolders, PROXY_FILE, runtimeDropIn, runtimeUnit } from "./runtime-unit";
@@ -9,10 +10,15 @@ export const CONTAINERD_CONFIG = RUNTIMES.containerd.config;
 /** Exactly one folder: containerd 2.2 reads a list of them as one path when it pulls. */
 export const HOSTS_FOLDER = "/etc/containerd/certs.d";
 
+export const DROP_IN_FOLDER = "/etc/containerd/conf.d";
+
+export const defaultImportsOf = (version: string): string[] | undefined =>
+  compareVersions(version, "2.3.9") >= 0 ? [`${DROP_IN_FOLDER}/*.toml`] : undefined;
+
 /** Settings that turn the CRI off, move its socket, or cannot stand beside `config_path`. */
 const FORBIDDEN = [
   /^disabled_plugins=.*\bcri\b/,
-  /^grpc\.address=(?!"\/run\/containerd\/containerd\.sock")/,
+  /^(grpc|plugins\."io\.containerd\.server\.v1\.grpc")\.address=(?!"\/run\/containerd\/containerd\.sock")/,
   /\.registry\.(mirrors\.|configs\..*\.tls\.)/,
 ].map(({ source }) => source);
 
@@ -40,6 +46,7 @@ export function containerdConfig(version: string, sandboxImage: string, settings
     shared: true,
     forbids: FORBIDDEN,
     dropIns: version.startsWith("1.") ? "containerd-1" : "containerd-2",
+    defaultImports: defaultImportsOf(version),
     ...(logins && { mode: "600" }),
   });
 }
@@ -70,7 +77,12 @@ export function containerdFiles({
     // The host's own settings may hold a login.
     adopted ? { ...config, mode: "600", forbids } : config,
     adopted ? runtimeDropIn(CONTAINERD) : runtimeUnit(CONTAINERD, "containerd"),
-    onStartFile(CONTAINERD, [CONTAINERD_CONFIG, PROXY_FILE], CONTAINERD_CONFIG),
+    onStartFile(
+      CONTAINERD,
+      [CONTAINERD_CONFIG, PROXY_FILE],
+      CONTAINERD_CONFIG,
+      config.defaultImports && DROP_IN_FOLDER,
+    ),
   ];
 }
 

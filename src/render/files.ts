@@ -31,6 +31,8 @@ export interface TextFile extends Placement {
   defers?: string[];
   /** How the files that others may add override this one. */
   dropIns?: "systemd" | "sysctl" | "containerd-1" | "containerd-2" | "crio";
+  /** What containerd imports where the file does not say. */
+  defaultImports?: string[];
 }
 
 export type ProgramFile = Placement & Program;

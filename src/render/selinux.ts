@@ -7,6 +7,9 @@ import { sh } from "./shell";
 
 // What a node has only if SELinux was on when Airlock set it up.
 
+/** It may have been turned off since. */
+export const IS_SELINUX_OFF = sh`[ ! -e /sys/fs/selinux/enforce ]`;
+
 const SCRIPT = `${RUNTIME_FOLDER}/selinux.sh`;
 const PROGRAMS = ["containerd", "containerd-shim-runc-v2", "crio", "conmon", "runc"];
 const CONFIGS = ["/etc/containerd", "/etc/cni", CNI_BIN.replace(/\/bin$/, "")];
@@ -27,7 +30,8 @@ const FOLDERS = [
  */
 export function selinuxFiles({ kind }: RuntimeSettings): TextFile[] {
   const [unit] = RUNTIMES[kind].units;
-  const script = sh`mkdir -p ${CONFIGS} ${FOLDERS}
+  const script = sh`if ${IS_SELINUX_OFF}; then exit 0; fi
+mkdir -p ${CONFIGS} ${FOLDERS}
 restorecon -R ${CONFIGS}
 restorecon ${FOLDERS}
 for name in ${PROGRAMS}; do [ ! -f ${BIN}/"$name" ] || chcon "$(matchpathcon -n "/usr/bin/$name")" ${BIN}/"$name"; done`;

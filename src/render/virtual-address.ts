@@ -3,6 +3,7 @@ import { sha256 } from "../spec/data";
 import type { ClusterSettings } from "./cluster-settings";
 import { AT_BOOT, type HostConfig, scriptFile, UNITS, unitFile } from "./files";
 import { findDevice } from "./network";
+import { IS_SELINUX_OFF } from "./selinux";
 import { lines, sh } from "./shell";
 
 // keepalived, under a unit and a config of our own, so that a host's own keepalived is left alone.
@@ -71,7 +72,7 @@ export function renderVirtualAddress(
 if command -v curl >/dev/null; then exec curl -q --noproxy '*' -gksf -m 3 -o /dev/null ${`${server}/readyz`}; fi
 exec kubectl --kubeconfig /etc/kubernetes/admin.conf --server ${server} --request-timeout 3s --cache-dir /dev/null/none get --raw /readyz`;
   // In its own domain, keepalived could neither read this config nor let the check reach the API server.
-  const keepalived = selinux ? sh`runcon "$(id -Z)" keepalived` : sh`keepalived`;
+  const keepalived = selinux ? sh`$(${IS_SELINUX_OFF} || echo runcon "$(id -Z)") keepalived` : sh`keepalived`;
   const start = lines(
     findDevice(own),
     sh`sed "s|@DEVICE@|$device|" ${CONFIG} > ${RUNNING}/keepalived.conf`,

@@ -1,5 +1,5 @@
 import type { NodeImage } from "../images/staging";
-import { etcdOnTheWay, oldestOf } from "../images/upgrade-path";
+import { isOnTheWay, oldestOf } from "../images/upgrade-path";
 import { podDisturbance } from "../node/compare";
 import { differs, type Finding } from "../node/finding";
 import { changeImage, containerIn, manifestPath } from "../node/generated";
@@ -9,7 +9,7 @@ import { versionOfPod } from "../node/release";
 import { takeSurvey } from "../node/survey";
 import { Failure } from "../spec/failure";
 import { parseReference } from "../spec/reference";
-import { minorOf, versionIn } from "../spec/support";
+import { versionIn } from "../spec/support";
 import { Unreachable } from "../ssh/host";
 import type { Step } from "./kind";
 import type { Seen } from "./machine";
@@ -29,10 +29,10 @@ export interface EtcdPatch {
 export function etcdPatches({ etcdVersion, access }: UpgradeInputs, holders: Seen[]): EtcdPatch[] {
   return (access.upgrade.allowEtcdJump ? [] : holders).flatMap((holder) => {
     const running = versionOfPod(holder.survey, "etcd");
-    if (!running || !etcdOnTheWay(running, etcdVersion)) return [];
+    if (!running) return [];
     const fitting = (access.otherEtcds?.[holder.host.name] ?? [])
       .map((image) => ({ holder, image, version: versionIn(parseReference(image.target).tag) ?? running }))
-      .filter(({ version }) => minorOf(version) === minorOf(running) && !etcdOnTheWay(version, etcdVersion));
+      .filter(({ version }) => isOnTheWay(version, running, etcdVersion));
     const oldest = oldestOf(fitting.map(({ version }) => version));
     return fitting.find(({ version }) => version === oldest) ?? [];
   });

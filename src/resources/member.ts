@@ -1,6 +1,7 @@
 import { cordonedFor } from "../node/drain";
 import { noticeAuthorities } from "../node/expiry";
 import { differs, type Finding } from "../node/finding";
+import { noticeFirewall } from "../node/firewall";
 import { awaitHealthy } from "../node/health";
 import { compareImages } from "../node/images";
 import { identityOf } from "../node/kubeadm";
@@ -16,6 +17,7 @@ import { repairHost } from "../node/repair";
 import { compareStamp, membershipOf, readStamp } from "../node/stamp";
 import type { ClusterView, Survey } from "../node/survey";
 import { isControlPlaneSettings, staticPodsOf } from "../render/cluster-settings";
+import { nodeOpenings } from "../render/firewall";
 import { hasUnknown, isUnknown } from "../spec/data";
 import { Failure } from "../spec/failure";
 import { beforeKeyChange } from "./key-guard";
@@ -106,6 +108,7 @@ function member(type: string): Kind<MemberInputs, MachineOutputs, World> {
     },
 
     notice: ({ node, settings, access }, { survey, cluster }) => [
+      ...noticeFirewall(node.name, nodeOpenings(node, settings), survey),
       ...noticeAuthorities(node.name, survey, access.care.renewWithinDays),
       ...(cluster instanceof Failure
         ? []

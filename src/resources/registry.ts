@@ -1,7 +1,7 @@
 import { compareHost, strayFiles } from "../node/compare";
 import { refuseEarlyCertificate } from "../node/expiry";
 import type { Finding } from "../node/finding";
-import { closeFirewall, compareFirewall, confirmFirewall } from "../node/firewall";
+import { closeFirewall, compareFirewall, confirmFirewall, noticeFirewall } from "../node/firewall";
 import { listed } from "../node/holdings";
 import { checkBasics } from "../node/host-checks";
 import { stagePrograms } from "../node/program-staging";
@@ -93,6 +93,8 @@ export const registry: Kind<RegistryInputs, MachineOutputs, Survey> = {
     ...compareStamp(inputs.access.host.name, survey, "registry"),
     ...compareInstalled(inputs, survey),
   ],
+
+  notice: (inputs, survey) => noticeFirewall(inputs.access.host.name, openingsOf(inputs), survey),
 
   refuse: ({ access, architecture, server, tls }, survey, stack) => [
     ...(tls ? refuseEarlyCertificate(access.host.name, server.certificate, survey) : []),

@@ -9,12 +9,7 @@ export interface Traits {
   takesCgroupV1: boolean;
   /** Whether kubeadm points the kubelet of a control plane at the API server on the same machine. */
   hasLocalKubelet: boolean;
-  /** The flags that the kubelet no longer has. */
-  removedFlags?: RegExp;
 }
-
-const CADVISOR_FLAGS =
-  /^(application-metrics-count-limit|(boot|machine)-id-file|container-hints|containerd(-namespace)?|enable-load-reader|event-storage-.*|global-housekeeping-interval|log-cadvisor-usage|storage-driver-.*)$/;
 
 export const SUPPORTED: Record<number, Traits> = {
   31: { etcd: [4, 6], containerd: "1.6", takesCgroupV1: true, hasLocalKubelet: false },
@@ -23,8 +18,18 @@ export const SUPPORTED: Record<number, Traits> = {
   34: { etcd: [4, 7], containerd: "1.6", takesCgroupV1: true, hasLocalKubelet: true },
   35: { etcd: [4, 7], containerd: "1.7", takesCgroupV1: false, hasLocalKubelet: true },
   36: { etcd: [6, 7], containerd: "2.2", takesCgroupV1: false, hasLocalKubelet: true },
-  37: { etcd: [6, 7], containerd: "2.3", takesCgroupV1: false, hasLocalKubelet: true, removedFlags: CADVISOR_FLAGS },
+  37: { etcd: [6, 7], containerd: "2.3", takesCgroupV1: false, hasLocalKubelet: true },
 };
+
+/** The kubelet's flags that are gone, by the first minor that lacks them. The last are cAdvisor's. */
+export const REMOVED_FLAGS: [minor: number, RegExp][] = [
+  [34, /^(cloud-config|register-schedulable)$/],
+  [35, /^pod-infra-container-image$/],
+  [
+    37,
+    /^(application-metrics-count-limit|(boot|machine)-id-file|container-hints|containerd(-namespace)?|enable-load-reader|event-storage-.*|global-housekeeping-interval|log-cadvisor-usage|storage-driver-.*)$/,
+  ],
+];
 
 /** The first release of Kubernetes with kubeadm's v1beta4. */
 export const OLDEST_MINOR = 31;

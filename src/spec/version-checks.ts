@@ -3,7 +3,7 @@ import { Failure } from "./failure";
 import type { Problem } from "./problems";
 import { rule } from "./rules";
 import type { ClusterOptions, RuntimeSpec } from "./schema";
-import { compareVersions, minorOf, NEWEST_MINOR, OLDEST_MINOR, traitsOf, versionIn } from "./support";
+import { compareVersions, minorOf, NEWEST_MINOR, OLDEST_MINOR, REMOVED_FLAGS, traitsOf, versionIn } from "./support";
 
 // What cannot work with a version of Kubernetes is a problem of the spec. What its makers do not support is warned of.
 
@@ -57,7 +57,9 @@ export function checkRemovedFlags(options: ClusterOptions, kubernetes: string, e
         message: `etcd ${etcd} no longer has this flag; take it out, or use the flag or the entry in feature-gates that has replaced it`,
       })),
     ...flagsIn(options.kubeletArgs)
-      .filter((flag) => traitsOf(kubernetes).removedFlags?.test(flag.replaceAll("_", "-")))
+      .filter((flag) =>
+        REMOVED_FLAGS.some(([minor, gone]) => minorOf(kubernetes) >= minor && gone.test(flag.replaceAll("_", "-"))),
+      )
       .map((flag) => ({
         path: ["kubeletArgs", flag],
         message: `the kubelet of ${kubernetes} no longer has this flag; take it out`,

@@ -135,3 +135,27 @@ test.each([
   const wanted = afterActive({ id: "h", files: [plugin("sha256:ours")] }, survey);
   expect(compareHost("w1", { files: wanted.files, units: [] }, survey)).toHaveLength(count);
 });
+
+test("from containerd 2.3.9 on, a config that names no imports has those of conf.d", () => {
+  const files = {
+    [CONFIG]: "version = 3\n",
+    "/etc/containerd/conf.d/gpu.toml": `${RUNTIME}.containerd]\ndefault_runtime_name = "gpu"\n${RUNTIME}.containerd.runtimes.runc.options]\nSystemdCgroup = false\n`,
+  };
+  expect(refusals(files, "2.3.9")).toContain("conf.d/gpu.toml");
+  expect([refusals(files, "2.3.8"), refusals({ ...files, [CONFIG]: "imports = []" }, "2.3.9")]).toEqual(["", ""]);
+  const drifts = (version: string) =>
+    compareHost("w1", { ...renderGeneration({ ...settings, version }), units: [] }, surveyOf({ files })).some(
+      ({ subject }) => subject.includes("gpu.toml"),
+    );
+  expect([drifts("2.3.8"), drifts("2.3.9")]).toEqual([false, true]);
+});
+
+test("a config of version 4 cannot move the socket, nor keep an import that its containerd would then refuse", () => {
+  const moved = 'version = 4\n[plugins."io.containerd.server.v1.grpc"]\naddress = "/run/other.sock"\n';
+  expect(repaired(own, { [CONFIG]: moved })).not.toContain("other.sock");
+  const files = { [CONFIG]: 'version = 4\nimports = ["a.toml"]\n', "/etc/containerd/a.toml": "version = 4\n" };
+  expect([refusals(files, "2.3.4"), refusals(files, "2.3.5")]).toEqual([
+    expect.stringContaining("a.toml is of version 4"),
+    "",
+  ]);
+});

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { stringify } from "yaml";
 import { podNetworksIn } from "../../src/images/pod-networks";
-import { compareFirewall, confirmFirewall } from "../../src/node/firewall";
+import { compareFirewall, confirmFirewall, noticeFirewall } from "../../src/node/firewall";
 import { refuseHosts } from "../../src/resources/host-checks";
 import { airlock, clusterFile, scratchFolder, smallCluster } from "../support/cluster-file";
 import { checked, JOINED, only, problems, surveyOf, surveyText } from "../support/survey";
@@ -37,6 +37,7 @@ test("Multus is no pod network, and Calico's operator is one", () => {
     { source: "docker.io/library/nginx:1", addon: "web" },
   ];
   expect(podNetworksIn(plan)).toEqual({ addons: ["operator"], known: ["Calico"] });
+  expect(podNetworksIn([...CALICO, { ...plan[0], addon: "net" }]).addons).toEqual(["net"]);
 });
 
 test("airlock plan refuses a pod network beside the bridge, unless it is said to be none", async () => {
@@ -122,4 +123,23 @@ test("a firewall that has not taken its repair, or does not say, fails the run",
   await confirm(open);
   await expect(confirm(closed)).rejects.toThrow("ufw rule allow 10250/tcp is (missing)");
   await expect(confirm("silent")).rejects.toThrow("does not list its rules");
+});
+
+test("a range that only a rich rule names is in no zone yet", () => {
+  const zones = ["<rule", '<source address="10.244.0.0/16', "</rule", '<source address="192.0.2.0/24'];
+  const atBoot = zones.map((line) => `/etc/firewalld/zones/public.xml:${line}`).join("\n");
+  expect(surveyOf({ firewalld: "stopped", "firewalld at boot": atBoot }).facts.firewalld.zonedAtBoot).toEqual([
+    "192.0.2.0/24",
+  ]);
+});
+
+test.each([
+  ["deny", 1],
+  ["reject log", 1],
+  ["limit", 0],
+  ["allow log-all", 0],
+])("the host's own ufw rule to %s a port is never replaced", (action, warnings) => {
+  const [survey, openings] = [surveyOf({ ufw: `ufw ${action} 10250/tcp` }), { ports: ["10250/tcp"], podRanges: [] }];
+  expect(compareFirewall("w1", "node", openings, survey)).toEqual([]);
+  expect(noticeFirewall("w1", openings, survey)).toHaveLength(warnings);
 });

@@ -20,8 +20,8 @@ test.each([
     { files: { ...JOINED, "/etc/fstab": "# Turned off by Airlock: UUID=1 none swap sw 0 0\n" } },
   ],
   [
-    "a node with a generated unit",
-    { files: JOINED, present: "/run/systemd/generator.late/swap.target.wants/dev-disk-by-diskseq-1-part2.swap" },
+    "a node with a unit that turns swap on",
+    { files: JOINED, "swap at boot": "/etc/systemd/system/multi-user.target.wants/zramswap.service" },
   ],
 ])("%s is guarded against swap at boot, with no restart", (_, sections) => {
   const findings = compareNoSwap("w1", false, surveyOf(sections));

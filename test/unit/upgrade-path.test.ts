@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { withEtcdVia } from "../../src/bundle/gather-release";
 import { refuseEtcdStep, refuseSkew, refuseStep, staleOverrides } from "../../src/images/upgrade-path";
 import { releaseOf } from "../../src/images/versions";
 import { fc } from "../support/property";
@@ -58,4 +59,16 @@ test("an override is stale only where it is behind the release's own tag", () =>
     "kube-proxy",
     "pause",
   ]);
+});
+
+test.each([
+  [undefined, [], "3.6.11-0"],
+  ["3.7.0-2", [], "3.6.11-0"],
+  ["v3.7.1", [], "v3.6.11"],
+  [undefined, ["site.test/etcd:3.6.10"], "3.6.11-0"],
+  [undefined, ["site.test/etcd:3.6.12"], undefined],
+])("with the tag %s and the extra images %j, a bundle adds etcd %s on the way to 1.37", (tag, extra, via) => {
+  const earlier = { kubernetes: { version: "1.36.8" }, images: [{ role: "etcd", source: "site.test/etcd:3.6.8" }] };
+  const spec = { upgrade: {}, images: { overrides: { etcd: { tag } }, extra } };
+  expect(withEtcdVia(releaseOf("1.37.3"), earlier, spec).etcdVia).toBe(via);
 });
