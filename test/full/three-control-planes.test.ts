@@ -17,7 +17,9 @@ async function wanting(kubernetesVersion: string) {
 
 beforeAll(async () => {
   lab = await Lab.start({ name: "three", hosts: PLANES, kubernetesVersion: "1.33.4" });
-  spec = editSpec(lab, (edited) => Object.assign(edited, { mirror: undefined, virtualAddress: freeAddress }));
+  // The etcd on the way would take five minutes more, and is left to the long tests.
+  const upgrade = { allowEtcdJump: true };
+  spec = editSpec(lab, (edited) => Object.assign(edited, { mirror: undefined, virtualAddress: freeAddress, upgrade }));
   for (const host of PLANES) await on(lab, host, "mkdir -p /var/lib/etcd/lost+found");
   await wanting("1.33.4");
   await up(lab);

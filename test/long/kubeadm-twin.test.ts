@@ -94,12 +94,15 @@ test.each([
   await up(lab);
   await systemPods(lab);
   const restore = await lab.keepDisks(NODES);
-  const awaitBoot = () =>
+  const awaitBoot = (boots: number) =>
     eventually("the cluster to be back", 180, async () => {
+      // The pods' statuses are from before the boot, so the controllers are asked to do something.
+      await lab.run(["kubectl", "create", "job", `boot-${boots}`, `--image=${lab.busybox}`, "--", "true"]);
+      await lab.must(["kubectl", "wait", `job/boot-${boots}`, "--for=condition=Complete", "--timeout=5s"]);
       for (const host of NODES) await lab.must(["kubectl", "get", "--raw", `/api/v1/nodes/${host}/proxy/healthz`]);
       await systemPods(lab);
     });
-  await awaitBoot();
+  await awaitBoot(1);
 
   lab.writeSpec(await lab.atVersions({ kubernetesVersion: to }, spec));
   await lab.bundle();
@@ -110,9 +113,9 @@ test.each([
   );
 
   await restore();
-  await awaitBoot();
+  await awaitBoot(2);
   // Airlock's Corefile is not one that kubeadm would migrate.
-  await upgradeByHand(lab, to, patches, "SystemVerification,CoreDNSUnsupportedPlugins,CoreDNSMigration");
+  await upgradeByHand(lab, to, patches, "SystemVerification,CreateJob,CoreDNSUnsupportedPlugins,CoreDNSMigration");
   expect(ours).toEqual(await stateOf(lab));
   expect(Object.keys(ours).length).toBeGreaterThan(40);
 });

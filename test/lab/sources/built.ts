@@ -86,6 +86,7 @@ export function builtKubeRouter(): Promise<string> {
 const PAUSE = `package main
 import ("os"; "os/signal"; "syscall")
 func main() {
+  if len(os.Args) > 1 && os.Args[1] == "-v" { println("pause"); return }
   signal.Ignore(syscall.SIGCHLD)
   ended := make(chan os.Signal, 1)
   signal.Notify(ended, syscall.SIGINT, syscall.SIGTERM)
@@ -93,5 +94,5 @@ func main() {
 }
 `;
 
-/** It does what the official one does: it waits, and leaves no zombie. */
+/** It does what the official one does: it waits, and leaves no zombie. kubeadm's upgrade runs it with `-v`. */
 export const builtPause = () => goPrograms({ name: "pause", version: "1", commands: [], main: PAUSE });
