@@ -75,7 +75,7 @@ export function refuseEtcdStep(
   if (step < 0)
     return refusal(
       "its data is in the newer form",
-      "keep that version of etcd, or go back with `airlock restore` from the snapshot that its upgrade left",
+      "keep that version of etcd with images.overrides.etcd.tag, or go back with `airlock restore` from the snapshot that its upgrade left",
     );
   if (step > 1)
     return refusal(

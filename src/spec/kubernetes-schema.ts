@@ -94,10 +94,11 @@ const externalEtcdSchema = z.strictObject({
   keyFile: v.path,
 });
 
-const portsSchema = v.text.refine((text) => {
+const PORTS = "must be a port or a range with its protocol, like 8472/udp or 30000-32767/tcp";
+const portsSchema = z.string(PORTS).refine((text) => {
   const [, first, last = first] = /^([1-9]\d*)(?:-([1-9]\d*))?\/(?:tcp|udp)$/.exec(text) ?? [];
   return Number(last) <= 65535 && (!text.includes("-") || Number(first) < Number(last));
-}, "must be a port or a range with its protocol, like 8472/udp or 30000-32767/tcp");
+}, PORTS);
 
 export const clusterFields = {
   ...controlPlaneFields,
@@ -122,7 +123,7 @@ export const clusterFields = {
   drainTimeout: v.seconds.min(1, "must be at least 1").default(DRAIN_SECONDS),
   /** Seconds that a node and each of its static pods get to become healthy. Default 240. A change restarts the static pods. */
   startTimeout: z
-    .int()
+    .int("must be a number of seconds")
     .min(60, "must be at least 60")
     .max(LONGEST_START_SECONDS, `must be at most ${LONGEST_START_SECONDS}`)
     .optional(),

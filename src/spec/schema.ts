@@ -61,7 +61,7 @@ export const clusterSchema = z.strictObject({
       /** By a registry's name, the URL to ask in its place. */
       registries: z.record(v.registryHost, v.registryUrl).default({}),
       /** By a download site's name, such as `dl.k8s.io` or `github.com`, the URL of a proxy that has the same paths. */
-      sites: z.record(v.registryHost, v.registryUrl).default({}),
+      sites: z.record(v.siteHost, v.registryUrl).default({}),
       /** OCI layouts and archives, and `docker save` archives. An image that one has by name comes from there. */
       archives: z.array(v.path).default([]),
       /** By program, a file or a URL. `{version}` and `{arch}` are filled in. */

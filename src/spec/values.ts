@@ -68,6 +68,10 @@ export const registryHost = z
     "must be a registry's name as images have it, such as docker.io or registry.k8s.io",
   );
 
+export const siteHost = z
+  .string()
+  .regex(/^[a-z0-9.-]+(:\d+)?$/, "must be a site's name in lower case, with no https://, such as dl.k8s.io");
+
 export const registryUrl = z.string().refine((value) => {
   if (!/^https?:\/\/[^@?#\s]+$/.test(value) || !URL.canParse(value)) return false;
   const { pathname, hostname } = new URL(value);

@@ -49,7 +49,7 @@ async function build(lab: Lab): Promise<void> {
   const { spec } = await writeCargo(lab.folder, Array(7).fill(2 ** 10));
   const { kubeadm, kubelet, kubectl } = spec.upstream.binaries;
   const binaries = { ...real.upstream?.binaries, kubeadm, kubelet, kubectl };
-  lab.writeSpec({ ...real, ...spec, upstream: { ...spec.upstream, binaries }, patches: undefined });
+  lab.writeSpec({ ...real, ...spec, upstream: { ...real.upstream, ...spec.upstream, binaries }, patches: undefined });
   await lab.bundle();
   copyFileSync(join(__dirname, "fleet-program.js"), join(lab.folder, "stack.js"));
   for (const count of [FEW, MANY]) {

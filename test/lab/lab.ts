@@ -75,8 +75,8 @@ export class Lab {
     const usual = source === "packages" ? debianVersions : newest;
     const { containerd = (isPackaged(kubernetesVersion) ? usual : newest).containerd, registry = usual.registry } =
       options;
-    const { machines, unhurried, ownCoredns = !isPackaged(kubernetesVersion) } = options;
-    const versions = { kubernetesVersion, containerd, registry, ownCoredns };
+    const { machines, unhurried, etcd, ownCoredns = !isPackaged(kubernetesVersion) } = options;
+    const versions = { kubernetesVersion, containerd, registry, ownCoredns, etcd };
     hosts.forEach(addressOf);
     requireRoot();
     requireKernel();

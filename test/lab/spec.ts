@@ -20,6 +20,9 @@ export interface Settings extends Versions {
   machines?: Record<string, MachineKind>;
 }
 
+/** For a cluster that goes between 1.33 and 1.34 and back, which a new minor of etcd would not allow. */
+export const LASTING_ETCD = "3.6.5-0";
+
 /** Loosely typed, so that a test may change any part of it, or break it on purpose. */
 // biome-ignore lint/suspicious/noExplicitAny: see above
 export type Spec = Record<string, any>;
@@ -32,7 +35,7 @@ const HASTE = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-schedu
 
 /** The cluster.yaml for a lab's hosts. docs/lab.md gives the reason for each setting. */
 export function specFor(settings: Settings, ssh: { privateKeyFile: string; knownHostsFile: string }): Spec {
-  const { name, hosts, kubernetesVersion, containerd, standIn } = settings;
+  const { name, hosts, kubernetesVersion, containerd, etcd, standIn } = settings;
   const runtime = {
     kind: "containerd",
     version: containerd,
@@ -53,7 +56,7 @@ export function specFor(settings: Settings, ssh: { privateKeyFile: string; known
     bundle: `./${name}.bundle`,
     ssh: { user: "ops", privateKeyFile: ssh.privateKeyFile, knownHostsFile: ssh.knownHostsFile },
     mirror: { host: { address: addressOf("mirror") }, version: settings.registry },
-    images: { pullPolicy: "IfNotPresent", extra: [busybox] },
+    images: { pullPolicy: "IfNotPresent", extra: [busybox], overrides: { ...(etcd && { etcd: { tag: etcd } }) } },
     runtime: { ...runtime, settings: { plugins: { [criPlugin]: { restrict_oom_score_adj: true } } } },
     ...(!isPackaged(kubernetesVersion) && !existsSync("/sys/fs/cgroup/cgroup.controllers") && { allowCgroupV1: true }),
     kubelet: {
@@ -74,6 +77,9 @@ function withStandIn(spec: Spec, { port }: StandIn, { ownCoredns }: Settings): S
   return {
     ...spec,
     upstream: { registries: at(port, ["registry.k8s.io", "docker.io"]), sites: at(port + 1, SITES), binaries: {} },
-    images: { ...spec.images, overrides: ownCoredns ? {} : { coredns: { tag: PACKAGED_COREDNS } } },
+    images: {
+      ...spec.images,
+      overrides: { ...spec.images.overrides, ...(!ownCoredns && { coredns: { tag: PACKAGED_COREDNS } }) },
+    },
   };
 }

@@ -15,6 +15,7 @@ import {
 import { interrupt } from "../full/interrupt";
 import { freeAddress } from "../lab/hosts/network";
 import { Lab, type Spec } from "../lab/lab";
+import { LASTING_ETCD } from "../lab/spec";
 
 const PLANES = ["cp1", "cp2", "cp3"];
 let lab: Lab;
@@ -29,7 +30,7 @@ const kubelets = async () =>
   (await kubectl(lab, "get", "nodes")).items.map(({ status }) => status.nodeInfo.kubeletVersion.slice(1, 7));
 
 beforeAll(async () => {
-  lab = await Lab.start({ name: "back", hosts: PLANES });
+  lab = await Lab.start({ name: "back", hosts: PLANES, etcd: LASTING_ETCD });
   spec = editSpec(lab, (edited) => Object.assign(edited, { mirror: undefined, virtualAddress: freeAddress }));
   for (const version of ["1.34.3", "1.33.4"]) await wanting(version).then(() => lab.bundle());
   await up(lab);

@@ -3,6 +3,7 @@ import { editSpec, expectReady, preview, readNote, writeNote } from "../e2e/stac
 import { type CUES, FAULTS, pointFor, upAfterFault } from "../full/interrupt";
 import { freeAddress } from "../lab/hosts/network";
 import { Lab, type Spec } from "../lab/lab";
+import { LASTING_ETCD } from "../lab/spec";
 import { eventually } from "../lab/wait";
 
 // One cluster's life for each fault, with every step interrupted. The full tests meet one of these points in each run.
@@ -24,7 +25,12 @@ describe.each(FAULTS.map((fault, round) => ({ fault, round })))("$fault", ({ rou
   }
 
   beforeAll(async () => {
-    lab = await Lab.start({ name: "faults", hosts: ["cp1", "cp2", "w1", "w2"], kubernetesVersion: "1.33.4" });
+    lab = await Lab.start({
+      name: "faults",
+      hosts: ["cp1", "cp2", "w1", "w2"],
+      kubernetesVersion: "1.33.4",
+      etcd: LASTING_ETCD,
+    });
     const nodes = { controlPlanes: [node("cp1")], workers: [node("w1")] };
     spec = editSpec(lab, (edited) => Object.assign(edited, nodes, { mirror: undefined, virtualAddress: freeAddress }));
     await lab.bundle();

@@ -19,6 +19,7 @@ import {
   writeNote,
 } from "../e2e/stack";
 import { Lab, type Spec } from "../lab/lab";
+import { LASTING_ETCD } from "../lab/spec";
 import { eventually } from "../lab/wait";
 
 // One control plane with kubeadm's own timings. The tests run in order.
@@ -36,7 +37,7 @@ async function wanting(kubernetesVersion: string) {
 }
 
 beforeAll(async () => {
-  lab = await Lab.start({ name: "restore", hosts: ["cp1", "cp2", "w1"], unhurried: true });
+  lab = await Lab.start({ name: "restore", hosts: ["cp1", "cp2", "w1"], unhurried: true, etcd: LASTING_ETCD });
   spec = { ...lab.spec(), mirror: undefined, apiServer: { encryptionKeys: newKey() } };
   spec.controlPlanes.pop();
   for (const version of ["1.34.3", "1.33.4"]) await wanting(version).then(() => lab.bundle());

@@ -137,7 +137,7 @@ test("a backup that the image of etcd cannot restore says so, and the restore st
   });
   expect(await readNote(lab)).toBe("after the backup");
 
-  await lab.atVersions({ moreEtcd: "3.6.5-0" }, {});
+  await lab.atVersions({ etcd: "3.6.5-0" }, {});
   edit(() => Object.assign(spec.images.overrides, { etcd: { tag: "3.6.5-0" } }));
   await lab.bundle();
   await airlockSucceeds(lab, restore);

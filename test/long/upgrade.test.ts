@@ -21,6 +21,7 @@ import {
 import { NODES } from "../e2e/story";
 import { Lab, type Spec } from "../lab/lab";
 import { checkPods } from "../lab/pods";
+import { LASTING_ETCD } from "../lab/spec";
 import { eventually } from "../lab/wait";
 import { deployShop, imagesInUse, keepCalling, lonePod, shopBudget } from "./web";
 
@@ -46,7 +47,12 @@ async function wanting(kubernetesVersion: string) {
 }
 
 beforeAll(async () => {
-  lab = await Lab.start({ name: "years", hosts: ["mirror", "cp1", "w1", "w2", "w3"], kubernetesVersion: OLD });
+  lab = await Lab.start({
+    name: "years",
+    hosts: ["mirror", "cp1", "w1", "w2", "w3"],
+    kubernetesVersion: OLD,
+    etcd: LASTING_ETCD,
+  });
   spec = { ...lab.spec(), certificates: { days: 365 } };
   spec.workers.pop();
   await wanting(OLD);
@@ -62,7 +68,7 @@ test("a lock of the old version is refused, and each stale override is flagged w
   copyFileSync(at(`${OLD}.lock.json`), at(spec.lock));
   expect(await fails(lab, ["preview"])).toMatch(/does not cover this spec[\s\S]*kube-apiserver:v1.34.3/);
   const flagged = (await lab.bundle()).match(/images.overrides.(\w+).tag may be stale/g) ?? [];
-  expect(flagged).toHaveLength(Object.keys(spec.images.overrides ?? {}).length);
+  expect(flagged).toHaveLength(spec.images.overrides.coredns ? 1 : 0);
 });
 
 test("preview refuses a skipped minor and a bundle that lacks an image, and else tells the order", async () => {

@@ -13,8 +13,8 @@ export interface Versions {
   registry: string;
   /** Builds the CoreDNS that kubeadm asks for, in place of conda-forge's old one. */
   ownCoredns?: boolean;
-  /** The tag of one more etcd for the stand-in to have. */
-  moreEtcd?: string;
+  /** The tag of an etcd to run in place of the one that kubeadm asks for. */
+  etcd?: string;
 }
 
 /** The minors of Airlock's defaults. From packages, these have to be built, and not every module proxy has all that containerd 2.3.9 needs. */

@@ -38,14 +38,14 @@ async function tagsOf(version: string) {
 
 /** `from` is the version of Kubernetes before an upgrade, which may need one more etcd. */
 async function ingredientsOf(
-  { kubernetesVersion, ownCoredns, moreEtcd }: Versions,
+  { kubernetesVersion, ownCoredns, etcd: other }: Versions,
   from: string,
 ): Promise<Ingredients> {
   const numberIn = (tag: string) => tag.replace(/^v|-0$/g, "");
   const [debian, tags, earlier] = await together([debianPrograms(), tagsOf(kubernetesVersion), tagsOf(from)]);
   const between = etcdOnTheWay(numberIn(earlier.etcd), numberIn(tags.etcd));
   const etcd: Ingredients["etcd"] = [];
-  for (const tag of [tags.etcd, ...(between ? [`${between}-0`] : []), ...(moreEtcd ? [moreEtcd] : [])])
+  for (const tag of other ? [other] : [tags.etcd, ...(between ? [`${between}-0`] : [])])
     etcd.push([tag, await builtEtcd(numberIn(tag))]);
   return {
     debian,
