@@ -27,11 +27,21 @@ async function contentOf(lab: Lab, host: string, path: string) {
     return said.split(/[,\n] */).sort();
   }
   const text = (await on(lab, host, `cat ${path}`)).replace(/(client-(certificate|key)-data): .*/g, "$1: renewed");
-  return path.endsWith(".env") ? text.match(/--[^\s"]+/g)?.sort() : parse(text);
+  // kubeadm leaves the old pause image in that flag. And a kubeconfig that it renews loses an empty table.
+  if (path.endsWith(".env"))
+    return text
+      .replace(/pause:[\d.]+/, "pause")
+      .match(/--[^\s"]+/g)
+      ?.sort();
+  return parse(text.replace(/^preferences: \{\}\n/m, ""));
 }
 
 async function stateOf(lab: Lab) {
   await expectReady(lab, NODES);
+  for (const name of ["daemonset/kube-proxy", "deployment/coredns"])
+    await eventually(name, 180, () =>
+      lab.must(["kubectl", "rollout", "status", name, "-n", "kube-system", "--timeout=60s"]),
+    );
   const state: Record<string, unknown> = { pods: await systemPods(lab) };
   for (const host of NODES)
     for (const path of (await on(lab, host, LIST)).split("\n"))
