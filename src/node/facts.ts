@@ -4,6 +4,7 @@ import { CNI_FOLDER } from "../render/network";
 import { CONTAINERD, CRI_DOCKER, CRIO } from "../render/runtimes";
 import { HAS_POLICY_MODULE, RUNTIME_DOMAIN } from "../render/selinux";
 import { type Script, sh } from "../render/shell";
+import { compareVersions, versionIn } from "../spec/support";
 import type { Release } from "./systems";
 
 /** What the host checks go by. */
@@ -39,6 +40,8 @@ export interface Facts {
   /** Of `KERNEL_MODULES`, those that the kernel neither has nor can load. */
   lackingModules: string[];
   hasSudoRs: boolean;
+  /** Of keepalived; see `HostTraits`. */
+  refusesLinkedBin: boolean;
   /** Whether a unit or `rc.local` would turn swap on at boot. */
   turnsSwapOn: boolean;
   /** The names of the files in `/etc/cni/net.d`. */
@@ -116,6 +119,7 @@ export const FACT_SCRIPTS: Record<string, Script> = {
   ufw: sh`[ -f /etc/ufw/ufw.conf ] && grep -q '^ENABLED=yes' /etc/ufw/ufw.conf && command -v ufw > /dev/null && { LC_ALL=C timeout ${FIREWALL_SECONDS} ufw show added || echo silent; }`,
   "lacking modules": MODULES,
   "swap at boot": SWAP_AT_BOOT,
+  keepalived: sh`[ -L /bin ] && command -v keepalived > /dev/null && timeout 10 keepalived --version 2>&1`,
   sudo: sh`grep -qsF sudo-rs "$(command -v sudo)" && echo sudo-rs`,
   cni: sh`for file in ${CNI_FOLDER}/*.conf* ${CNI_FOLDER}/*.json; do [ ! -f "$file" ] || echo "\${file##*/}"; done`,
   "network manager": sh`[ -d /run/NetworkManager ] && systemctl is-active --quiet NetworkManager && ! grep -rqs '^unmanaged-devices.*cali' /etc/NetworkManager && echo manages`,
@@ -180,6 +184,7 @@ export function parseFacts(text: (name: string) => string): Facts {
     ),
     hasSudoRs: text("sudo") === "sudo-rs",
     turnsSwapOn: text("swap at boot") !== "",
+    refusesLinkedBin: compareVersions(versionIn(text("keepalived")) ?? "0", "2.3") >= 0,
     cniConfigs: text("cni")
       .split("\n")
       .filter((name) => /\.(conf|conflist|json)$/.test(name)),

@@ -17,7 +17,6 @@ import { KUBELET } from "../render/runtime";
 import { lines, type Script, sh } from "../render/shell";
 import { sha256 } from "../spec/data";
 import { Failure, lastLines } from "../spec/failure";
-import { START_SECONDS } from "../spec/names";
 import type { Shell } from "../ssh/shell";
 import { Api } from "./api";
 import { kubeadmFailure } from "./diagnosis";
@@ -79,9 +78,10 @@ export async function runKubeadm(
 
 function watchStart(
   connection: Shell,
-  { startTimeout = START_SECONDS }: SharedSettings,
+  { startTimeout }: SharedSettings,
+  endpoint?: string,
 ): (lastLine: string) => Promise<void> {
-  const [watch, checkProgress] = [new Watch(connection), whileStarting(connection, startTimeout)];
+  const [watch, checkProgress] = [new Watch(connection), whileStarting(connection, startTimeout, endpoint)];
   return (line) => watch.check().then(() => checkProgress(line));
 }
 
@@ -119,7 +119,7 @@ kubeadm init phase upload-config kubeadm --config ${INIT_CONFIG}`;
     restoring ? "restoring" : "kubeadm init",
     attempt,
     progress,
-    watchStart(connection, settings),
+    watchStart(connection, settings, settings.endpoint),
   );
 }
 

@@ -1,11 +1,16 @@
 import { sh } from "../render/shell";
 import { Failure } from "../spec/failure";
-import { STATIC_PODS } from "../spec/names";
+import { START_SECONDS, STATIC_PODS } from "../spec/names";
 import type { Shell } from "../ssh/shell";
 import { troubleOn } from "./diagnosis";
 import { pidsOf } from "./processes";
 
 const WAITING = /^\[(api-check|control-plane-check|wait-control-plane)\]/;
+/** In an init: the line before the API's first call, and the phases that call it afterwards. */
+const STARTING = /^\[kubelet-start\] Starting/;
+const CALLING = /^\[(upload-config|upload-certs|mark-control-plane|bootstrap-token)\]/;
+/** kubeadm's own limit for a call. */
+const CALL_SECONDS = 60;
 const SAMPLE_MS = 10_000;
 /** Of one processor. A control plane that has nothing to do takes less. */
 const BUSY_SHARE = 0.25;
@@ -14,13 +19,21 @@ const TICK_MS = 10;
 export const SLOW_FIX = "if the machine is only slow, raise startTimeout";
 
 /**
- * Ends kubeadm's wait for a control plane after `seconds` without progress. There is progress while kubeadm has news, or
+ * Ends kubeadm's wait for a control plane after `startTimeout` without progress. There is progress while kubeadm has news, or
  * the static pods keep a processor busy. What this gives is to be called with each last line of kubeadm's log.
+ * `endpoint` is given for an init, whose calls of the API have no other limit.
  */
-export function whileStarting(connection: Shell, seconds: number): (line: string) => Promise<void> {
+export function whileStarting(
+  connection: Shell,
+  startTimeout: number | undefined,
+  endpoint?: string,
+): (line: string) => Promise<void> {
   let [said, progressAt, sampledAt, ticks] = ["", Date.now(), Date.now(), 0];
   return async (line) => {
-    if (line !== said || !WAITING.test(line)) [said, progressAt] = [line, Date.now()];
+    const isCalling = endpoint !== undefined && CALLING.test(line);
+    const isWaiting = WAITING.test(line) || (endpoint !== undefined && STARTING.test(line));
+    const seconds = startTimeout ?? (isCalling ? CALL_SECONDS : START_SECONDS);
+    if (line !== said || !(isWaiting || isCalling)) [said, progressAt] = [line, Date.now()];
     if (Date.now() - sampledAt < SAMPLE_MS) return;
     const { stdout } = await connection.attempt(
       sh`for pid in $(${pidsOf(STATIC_PODS)}); do cut -d ' ' -f 14,15 "/proc/$pid/stat"; done`,
@@ -29,10 +42,16 @@ export function whileStarting(connection: Shell, seconds: number): (line: string
     if ((now - ticks) * TICK_MS >= BUSY_SHARE * (Date.now() - sampledAt)) progressAt = Date.now();
     [ticks, sampledAt] = [now, Date.now()];
     if (Date.now() - progressAt < seconds * 1000) return;
+    const [what, fix] = isCalling
+      ? [
+          `kubeadm init has had no answer from the API`,
+          `check that the endpoint ${endpoint} leads to this machine, then`,
+        ]
+      : ["its control plane is not healthy, and has made no progress", "correct that and"];
     throw new Failure(
-      `${connection.name}: its control plane is not healthy, and has made no progress for ${seconds} s`,
+      `${connection.name}: ${what} for ${seconds} s`,
       [line, await troubleOn(connection)].filter(Boolean).join("\n"),
-      `correct that and run pulumi up again; \`journalctl -u kubelet\` and /var/log/pods there say more; ${SLOW_FIX}`,
+      `${fix} run pulumi up again; \`journalctl -u kubelet\` and /var/log/pods there say more; ${SLOW_FIX}`,
     );
   };
 }

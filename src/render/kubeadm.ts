@@ -111,9 +111,14 @@ function timeoutsOf(seconds: number): Tree {
   };
 }
 
-/** For the first start of a control plane, where Airlock itself ends the wait once there is no progress. */
+/**
+ * For the first start of a control plane, where Airlock itself ends the wait once there is no progress. From 1.37 on, an
+ * init calls the API before it waits for it.
+ */
 export function patiently([first = {}, ...rest]: Tree[]): Tree[] {
-  return [merge(first, { timeouts: { controlPlaneComponentHealthCheck: `${LONGEST_START_SECONDS}s` } }), ...rest];
+  const time = `${LONGEST_START_SECONDS}s`;
+  const calls = first.kind === "InitConfiguration" && { kubernetesAPICall: time };
+  return [merge(first, { timeouts: { controlPlaneComponentHealthCheck: time, ...calls } }), ...rest];
 }
 
 const apiEndpoint = (node: ClusterNode): Tree => ({ advertiseAddress: node.address, bindPort: API_PORT });

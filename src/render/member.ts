@@ -4,24 +4,24 @@ import type { HostConfig } from "./files";
 import { KUBEADM_FOLDER, kubeadmFiles, PATCHES } from "./kubeadm";
 import { renderNodeNetwork } from "./network";
 import { selinuxPatches } from "./selinux";
-import { renderVirtualAddress } from "./virtual-address";
+import { type HostTraits, renderVirtualAddress } from "./virtual-address";
 
 /** What a member of the cluster holds, apart from what kubeadm generates. */
 export function renderMember(
   node: ClusterNode,
   settings: SharedSettings,
   podRange?: string,
-  selinux: boolean = false,
+  traits: HostTraits = {},
 ): HostConfig {
   const address = isControlPlaneSettings(settings) && settings.virtualAddress;
   const parts = [
     renderNodeNetwork(addressesOf(node), settings.network, podRange),
-    ...(address ? [renderVirtualAddress(node.address, address, selinux)] : []),
+    ...(address ? [renderVirtualAddress(node.address, address, traits)] : []),
   ];
   return {
     files: [
       ...kubeadmFiles(node, settings),
-      ...(selinux ? selinuxPatches(settings, PATCHES) : []),
+      ...(traits.selinux ? selinuxPatches(settings, PATCHES) : []),
       ...parts.flatMap(({ files }) => files),
     ],
     units: parts.flatMap(({ units }) => units),

@@ -30,14 +30,14 @@ export function routerIdOf(address: string): number {
  * All have one priority, which a ready API server raises. So a healthy holder keeps the address, and the first control
  * plane holds it before it has an API server. They find each other by multicast, so that no config lists the others.
  */
-function keepalivedConfig(address: string, routerId: number): string {
+function keepalivedConfig(address: string, routerId: number, shell: string): string {
   return `global_defs {
   script_user root
   enable_script_security
   vrrp_version 3
 }
 vrrp_script api_server {
-  script "/bin/sh ${CHECK}"
+  script "${shell} ${CHECK}"
   interval 2
   timeout 4
   fall 2
@@ -61,10 +61,17 @@ vrrp_instance airlock {
 }`;
 }
 
+/** What is found on the machine, and not in the spec. */
+export interface HostTraits {
+  selinux?: boolean;
+  /** `/bin` is a link, and keepalived is 2.3 or later, which silently drops a script whose path goes through one. */
+  refusesLinkedBin?: boolean;
+}
+
 export function renderVirtualAddress(
   own: string,
   { address, routerId = routerIdOf(address) }: NonNullable<ClusterSettings["virtualAddress"]>,
-  selinux: boolean = false,
+  { selinux, refusesLinkedBin }: HostTraits = {},
 ): HostConfig {
   const server = `https://${hostPort(own, API_PORT)}`;
   // kubectl is always there, but takes ten times the work.
@@ -81,7 +88,9 @@ exec kubectl --kubeconfig /etc/kubernetes/admin.conf --server ${server} --reques
   const restarts = [ADDRESS_UNIT];
   return {
     files: [
-      scriptFile(CONFIG, keepalivedConfig(address, routerId), { restarts }),
+      scriptFile(CONFIG, keepalivedConfig(address, routerId, refusesLinkedBin ? "/usr/bin/sh" : "/bin/sh"), {
+        restarts,
+      }),
       scriptFile(CHECK, check.text),
       scriptFile(START, start.text, { restarts }),
       unitFile(ADDRESS_UNIT, {

@@ -85,7 +85,8 @@ export function refuseMember(
 }
 
 export function compareMemberFiles({ node, settings, podRange }: Candidate, survey: Survey): Finding[] {
-  const config = renderMember(node, settings, podRange, usesSelinux(survey));
+  const traits = { selinux: usesSelinux(survey), refusesLinkedBin: survey.facts.refusesLinkedBin };
+  const config = renderMember(node, settings, podRange, traits);
   const hasOldAddress = survey.units.get(ADDRESS_UNIT)?.exists && !config.units.includes(ADDRESS_UNIT);
   const repair = { run: REMOVE_ADDRESS };
   return [

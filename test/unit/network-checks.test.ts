@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import { stringify } from "yaml";
 import { podNetworksIn } from "../../src/images/pod-networks";
 import { compareFirewall, confirmFirewall, noticeFirewall } from "../../src/node/firewall";
+import { renderVirtualAddress } from "../../src/render/virtual-address";
 import { refuseHosts } from "../../src/resources/host-checks";
 import { airlock, clusterFile, scratchFolder, smallCluster } from "../support/cluster-file";
 import { checked, JOINED, only, problems, surveyOf, surveyText } from "../support/survey";
@@ -142,4 +143,12 @@ test.each([
   const [survey, openings] = [surveyOf({ ufw: `ufw ${action} 10250/tcp` }), { ports: ["10250/tcp"], podRanges: [] }];
   expect(compareFirewall("w1", "node", openings, survey)).toEqual([]);
   expect(noticeFirewall("w1", openings, survey)).toHaveLength(warnings);
+});
+
+test.each([
+  ["Keepalived v2.2.7 (01/16,2022)", "/bin/sh"],
+  ["Keepalived v2.3.3 (03/30,2025)\nBuilt with kernel headers for Linux 6.12.20", "/usr/bin/sh"],
+])("%s gets a check that it will run", (keepalived, shell) => {
+  const { files } = renderVirtualAddress("192.0.2.11", { address: "192.0.2.10" }, surveyOf({ keepalived }).facts);
+  expect(files[0].text).toContain(`script "${shell} `);
 });

@@ -4,11 +4,11 @@ import { whileStarting } from "../../src/node/slow-start";
 afterEach(() => vi.useRealTimers());
 
 /** The second at which the wait is ended, within 900. `busy` is the share of a processor that the static pods take. */
-async function endOfWait(busy: (second: number) => number, line: (second: number) => string) {
+async function endOfWait(busy: (second: number) => number, line: (second: number) => string, endpoint?: string) {
   vi.useFakeTimers();
   let ticks = 0;
   const attempt = async () => ({ code: 0, stdout: `${Math.round(ticks)} 0\n`, stderr: "" });
-  const check = whileStarting({ name: "cp1", host: { address: "192.0.2.11" }, attempt } as never, 240);
+  const check = whileStarting({ name: "cp1", host: { address: "192.0.2.11" }, attempt } as never, undefined, endpoint);
   for (let second = 1; second <= 900; second++) {
     vi.advanceTimersByTime(1000);
     ticks += 100 * busy(second);
@@ -35,4 +35,11 @@ test("a long pull is not cut short", async () => {
       () => "[preflight] Pulling images",
     ),
   ).toBeUndefined();
+});
+
+test("an init's own calls of the API are waited for alike, and one that gets no answer names the endpoint", async () => {
+  const [starting, calling] = [() => "[kubelet-start] Starting the kubelet", () => "[upload-config] Storing"];
+  expect((await endOfWait((second) => (second <= 500 ? 0.9 : 0), starting, "api.test:6443"))?.[0]).toBe(740);
+  expect(await endOfWait(() => 0, calling, "api.test:6443")).toEqual([70, expect.stringContaining("api.test:6443")]);
+  expect(await endOfWait(() => 0, starting)).toBeUndefined();
 });
