@@ -13,6 +13,16 @@ export interface Progress {
 }
 
 const POLL_MS = 500;
+const LONGEST_REST_MS = 30_000;
+
+/**
+ * How long to leave a machine alone after a look that began at `start`. One that took more than `usualMs` shows an
+ * overloaded machine, where looking without a pause would starve the very programs that are waited for.
+ */
+export function restAfter(start: number, usualMs: number): number {
+  const took = Date.now() - start;
+  return took > usualMs ? Math.min(5 * took, LONGEST_REST_MS) : 0;
+}
 
 /**
  * Asks `obstacle` until it has none to name, and shows its answer meanwhile.

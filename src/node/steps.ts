@@ -8,13 +8,15 @@ import { fullDisk } from "../ssh/full-disk";
 import { Unreachable } from "../ssh/host";
 import type { Shell } from "../ssh/shell";
 import { RUN } from "./places";
-import { type Progress, waitUntilClear } from "./progress";
+import { type Progress, restAfter, waitUntilClear } from "./progress";
 
 /** systemd runs one unit of a name at a time, so steps never overlap. */
 const UNIT = "airlock-step.service";
 const LONGEST_STEP_SECONDS = 1800;
 const START_TRIES = 5;
 const RECONNECT_SECONDS = 120;
+/** A poll waits a second for the step to end, and the link may be slow. */
+const USUAL_POLL_MS = 3000;
 /** The exit code of a step that systemd has stopped. */
 const STOPPED = 143;
 
@@ -97,10 +99,10 @@ else echo ended; fi`;
   let answered = Date.now();
   for (;;) {
     progress.signal.throwIfAborted();
+    const asked = Date.now();
     let output: string;
     try {
       output = await connection.run(`follow ${title}`, poll, { seconds: 30 });
-      answered = Date.now();
     } catch (error) {
       if (!(error instanceof Unreachable && error.passing) || Date.now() - answered > RECONNECT_SECONDS * 1000)
         throw error;
@@ -125,6 +127,7 @@ else echo ended; fi`;
       if (disk) throw new Failure(`${connection.name}: ${title} failed`, disk.reason, `${disk.fix}, then try again`);
       return result;
     }
+    const rest = restAfter(asked, USUAL_POLL_MS);
     // Not even systemd can end a process that waits for a dead disk.
     if (Date.now() - started > (LONGEST_STEP_SECONDS + RECONNECT_SECONDS) * 1000) throw late();
     await watch?.(log[0] ?? "").catch(async (error: unknown) => {
@@ -134,5 +137,7 @@ else echo ended; fi`;
     });
     phase = phaseIn(log[0]) ?? phase;
     progress.status(`${title}${phase ? `: ${phase}` : ""}`);
+    if (rest > 0) await sleep(rest, undefined, { signal: progress.signal });
+    answered = Date.now();
   }
 }

@@ -7,8 +7,11 @@ import type { Shell } from "../ssh/shell";
 import { askEtcd } from "./etcd";
 import { FIND_ENDED_RUN } from "./pod-logs";
 import { pidsOf } from "./processes";
+import { restAfter } from "./progress";
 
 const LOOK_MS = 3000;
+/** With two seconds for an etcd that does not answer. */
+const USUAL_LOOK_MS = 5000;
 /** A program that exits this often in a row will not come up by waiting. */
 const CRASHES = 2;
 /** How long the kubelet may go on saying why a static pod does not start. */
@@ -87,7 +90,8 @@ export class Watch {
 
   async check(): Promise<void> {
     if (Date.now() - this.lookedAt < LOOK_MS) return;
-    this.lookedAt = Date.now();
+    const start = Date.now();
+    this.lookedAt = start;
     const { stdout } = await this.connection.attempt(sh`set +e; date +%s; printf '\0'
 journalctl --no-pager -q -o cat -n 600 --since ${this.since ?? "now"} -u ${KUBELET}; printf '\0'
 systemctl show --value -p NRestarts ${KUBELET}; printf '\0'
@@ -99,6 +103,7 @@ for name in ${STATIC_PODS}; do for folder in /var/log/pods/kube-system_"$name"-*
   printf '%s %s %s\n' "$name" "$folder" "$restarts"
   tail -n 4 "$ended" 2>/dev/null | cut -d ' ' -f 4-; printf '\0'
 done; done`);
+    this.lookedAt += restAfter(start, USUAL_LOOK_MS);
     const [now = "", journal = "", restarts = "", running = "", etcd = "", ...pods] = stdout.split("\0");
     const isFirst = this.since === undefined;
     this.since ??= `@${now.trim()}`;

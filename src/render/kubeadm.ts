@@ -112,8 +112,8 @@ function timeoutsOf(seconds: number): Tree {
 }
 
 /**
- * For the first start of a control plane, where Airlock itself ends the wait once there is no progress. From 1.37 on, an
- * init calls the API before it waits for it.
+ * For the first start of a control plane, where Airlock itself ends the wait once there is no progress. In recent releases
+ * an init calls the API before it waits for it.
  */
 export function patiently([first = {}, ...rest]: Tree[]): Tree[] {
   const time = `${LONGEST_START_SECONDS}s`;

@@ -68,6 +68,21 @@ const planeAt = (version: string, etcd = "3.6.5") =>
     "/etc/kubernetes/manifests/kube-apiserver.yaml": manifest(`kube-apiserver:v${version}`),
   });
 
+test("a machine that is slow to answer is polled less often, so that the step gets its processor", async () => {
+  const pollsIn = async (took: number) => {
+    const end = Date.now() + 120_000;
+    let polls = 0;
+    const { shell } = shellWith(() => {
+      vi.setSystemTime(Date.now() + took);
+      polls++;
+      return Date.now() < end ? "running\n" : "0\n";
+    });
+    await runStep(shell, "kubeadm init", sh`:`, quietProgress());
+    return polls;
+  };
+  expect([await pollsIn(1000), await pollsIn(4000)]).toEqual([120, 6]);
+});
+
 test("a detached step that hangs ends at its deadline, with its phase", async () => {
   const { shell, scripts } = shellWith(() => {
     vi.setSystemTime(Date.now() + 60_000);
