@@ -194,7 +194,7 @@ test("two operators share the state in S3: each sees the other's change, and of 
   const theirs = ["--stack=dev", "--cwd=../second-stack"];
   const running = pulumi(lab, UP, S3);
   await eventually("the stack's lock", 60, async () =>
-    expect(await lab.must(["curl", "-fsS", ...signed, "http://127.0.0.1:8333/state?prefix=.pulumi/locks"])).toContain(
+    expect(await lab.must(["curl", "-fsS", ...signed, "http://127.0.0.1:8333/state?prefix=.pulumi%2Flocks"])).toContain(
       ".json",
     ),
   );
