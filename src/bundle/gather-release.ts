@@ -1,6 +1,7 @@
 import { execFile } from "node:child_process";
 import { resolve } from "node:path";
 import { promisify } from "node:util";
+import { etcdTagOf } from "../images/compatibility";
 import type { Lock, LockedPackage } from "../images/lock";
 import { etcdOnTheWay, etcdVersionOf, isOnTheWay } from "../images/upgrade-path";
 import { listedTags, type Release, releaseOf } from "../images/versions";
@@ -66,7 +67,7 @@ export function etcdIn(lock: Pick<Lock, "images"> | undefined): string | undefin
 
 /** Adds the etcd that a site with the earlier lock must pass through. It stays for as long as the version does. */
 export function withEtcdVia(release: Release, earlier: Lock | undefined, spec: ClusterSpec): Release {
-  const tag = spec.images.overrides.etcd?.tag ?? release.tags.etcd;
+  const tag = etcdTagOf(release, spec.images);
   const [from, to] = [etcdIn(earlier), versionIn(tag)];
   const least = etcdOnTheWay(from, to);
   const listed = spec.images.extra.map((each) => etcdVersionOf(typeof each === "string" ? each : each.image));

@@ -11,7 +11,8 @@ import { RESTORE_FIX, type Release, releaseOf } from "./versions";
 /** Kubernetes built this image of etcd 3.6 without `etcdutl`, and its `etcdctl` can no longer restore. */
 const CANNOT_RESTORE = /^3\.6\.[0-4]-\d+$/;
 
-const etcdTagOf = (release: Release, { overrides }: ImagePolicy): string => overrides.etcd?.tag ?? release.tags.etcd;
+export const etcdTagOf = (release: Release, { overrides }: ImagePolicy): string =>
+  overrides.etcd?.tag ?? release.tags.etcd;
 
 export function problemsOf(spec: ClusterSpec, locked?: Release): Problem[] {
   const release = releaseOf(spec.kubernetesVersion, locked);

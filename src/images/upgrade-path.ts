@@ -49,14 +49,14 @@ export function etcdOnTheWay(from: string | undefined, to: string | undefined): 
   return from && least && compareVersions(from, least) < 0 ? least : undefined;
 }
 
-/** Whether a release will do as that one. */
+/** Whether `version` is late enough to be the release that etcd must run first. */
 export function isOnTheWay(version: string | undefined, from: string | undefined, to: string | undefined): boolean {
   return (
     !!(version && from && etcdOnTheWay(from, to)) && minorOf(version) === minorOf(from) && !etcdOnTheWay(version, to)
   );
 }
 
-/** Nothing, for an image of another program. */
+/** The version in the tag of an etcd image. Any other image has none. */
 export const etcdVersionOf = (image: string): string | undefined => versionIn(/\/etcd:([^/@]+)$/.exec(image)?.[1]);
 
 /** `running` has the version of each member. */

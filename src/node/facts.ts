@@ -40,7 +40,7 @@ export interface Facts {
   /** Of `KERNEL_MODULES`, those that the kernel neither has nor can load. */
   lackingModules: string[];
   hasSudoRs: boolean;
-  /** Of keepalived; see `HostTraits`. */
+  /** Whether keepalived would drop a check script whose path goes through `/bin`, as 2.3 does where that is a link. */
   refusesLinkedBin: boolean;
   /** Whether a unit or `rc.local` would turn swap on at boot. */
   turnsSwapOn: boolean;

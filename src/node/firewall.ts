@@ -17,6 +17,9 @@ const commentOf = (owner: FirewallOwner): string => `airlock-${owner}`;
 export const hasFirewall = ({ facts: { firewalld, ufw } }: Survey): boolean =>
   firewalld !== undefined || ufw !== undefined;
 
+const ownFiles = (owner: FirewallOwner, { files }: Survey): string[] =>
+  firewalldPaths(owner).filter((path) => files.has(path));
+
 function compareFirewalld(
   node: string,
   owner: FirewallOwner,
@@ -25,7 +28,7 @@ function compareFirewalld(
 ): Finding[] {
   const { firewalld } = survey.facts;
   if (!openings) {
-    const left = firewalldPaths(owner).filter((path) => survey.files.has(path));
+    const left = ownFiles(owner, survey);
     const repair = { run: sh`rm -f ${left}`, finally: RELOAD };
     return left.flatMap((subject) => differs({ node, subject, found: "present", wanted: "absent", repair }));
   }
@@ -73,7 +76,7 @@ export function noticeFirewall(node: string, openings: Openings | undefined, sur
 
 /** Whether Airlock has opened this host's firewall before. */
 export function isOpened(owner: FirewallOwner, survey: Survey): boolean {
-  return firewalldPaths(owner).some((path) => survey.files.has(path)) || ownRules(owner, survey).length > 0;
+  return ownFiles(owner, survey).length > 0 || ownRules(owner, survey).length > 0;
 }
 
 function compareUfw(node: string, owner: FirewallOwner, openings: Openings | undefined, survey: Survey): Finding[] {
@@ -129,12 +132,12 @@ export async function confirmFirewall(
     `${connection.name}: its firewall has not taken Airlock's rules`,
     left ? `${left.subject} is ${left.found}` : "it does not list its rules",
     firewalld
-      ? "see `journalctl -u firewalld` and `firewall-cmd --list-all-policies` there; it takes firewalld 0.9 or later"
+      ? "see `journalctl -u firewalld` and `firewall-cmd --list-all-policies` there; Airlock needs firewalld 0.9 or later"
       : "see `ufw show added` there",
   );
 }
 
 export function closeFirewall(owner: FirewallOwner, survey: Survey): Script {
-  const left = firewalldPaths(owner).filter((path) => survey.files.has(path));
+  const left = ownFiles(owner, survey);
   return lines(left.length > 0 && [sh`rm -f ${left}`, RELOAD], ownRules(owner, survey).map(deleteRule));
 }

@@ -73,7 +73,7 @@ test("Kubernetes, its pause image and containerd are upgraded under Never, throu
   await upAfterFault(lab, pointFor("upgrade", "bare"), "cp1");
   expect(await systemPods(lab)).toEqual(await plannedPods(lab, "Never"));
   for (const { status } of (await kubectl(lab, "get", "nodes")).items)
-    expect(JSON.stringify(status.nodeInfo)).toMatch(/containerd:\/\/v?2\.3\.\d+.*"kubeletVersion":"v1.34.3/);
+    expect(JSON.stringify(status.nodeInfo)).toMatch(/containerd:\/\/v?2\.3\.8.*"kubeletVersion":"v1.34.3/);
   expect((await imagesInUse(lab, "w1")).filter((image) => /pause/.test(image))).toEqual([
     "registry.k8s.io/pause:3.10.1",
   ]);
