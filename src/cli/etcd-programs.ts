@@ -49,14 +49,15 @@ function plannedEtcd(spec: LocatedSpec, { survey }: Seen): NodeImage {
   return image;
 }
 
-/** Whether the programs of the spec's etcd can be taken from the one that serves there. */
-export function servesPlannedEtcd(spec: LocatedSpec, seen: Seen): boolean {
-  const running = containerIn(seen.survey.files.get(manifestPath("etcd"))?.text)?.image;
-  const tag = parseReference(plannedEtcd(spec, seen).target).tag;
-  return seen.survey.cluster !== undefined && running?.endsWith(`:${tag}`) === true;
+function serves(image: NodeImage, { survey }: Seen): boolean {
+  const running = containerIn(survey.files.get(manifestPath("etcd"))?.text)?.image;
+  return survey.cluster !== undefined && running?.endsWith(`:${parseReference(image.target).tag}`) === true;
 }
 
-/** Copies etcd's programs out of the spec's image into a folder of a host, which needs no runtime for that. */
+/**
+ * Copies etcd's programs out of the spec's image into a folder of a host, which needs no runtime for that.
+ * Where that etcd serves, they are on the host already.
+ */
 export async function sendEtcdPrograms(
   spec: LocatedSpec,
   seen: Seen,
@@ -64,6 +65,7 @@ export async function sendEtcdPrograms(
   folder: string,
 ): Promise<void> {
   const image = plannedEtcd(spec, seen);
+  if (serves(image, seen)) return;
   await withSource(spec, image, async (source) => {
     const tree = await manifestTree(source, await source.manifest(image.digest));
     const layers = tree.find(({ document }) => document.config?.digest === image.id)?.document.layers ?? [];

@@ -35,7 +35,7 @@ import type { Connection } from "../ssh/connection";
 import type { Host } from "../ssh/host";
 import { Unreachable } from "../ssh/host";
 import { fromHost } from "./backup-source";
-import { sendEtcdPrograms, servesPlannedEtcd, supplyUnlessServing } from "./etcd-programs";
+import { sendEtcdPrograms, supplyUnlessServing } from "./etcd-programs";
 import { loadWithLogins, OFFLINE } from "./pulumi";
 import type { RestoreFlags, RestorePlan } from "./restore-plan";
 import { describePlan, planRestore } from "./restore-plan";
@@ -64,7 +64,7 @@ async function tryOut(
   if (!hasEtcd) return ["It was read whole, and matches its checksums."];
 
   const scratch = `${DRAFT}/scratch`;
-  if (!servesPlannedEtcd(spec, first)) await sendEtcdPrograms(spec, first, connection, `${scratch}/bin`);
+  await sendEtcdPrograms(spec, first, connection, `${scratch}/bin`);
   const contents = await tryBackup(connection, DRAFT, scratch, spec, steps);
   if (recorded && recorded.keys !== contents.keys)
     throw damaged(`it gives ${contents.keys} keys, and had ${recorded.keys} when it was made`);

@@ -55,6 +55,6 @@ export const needsOf = (known: string[]): string[] => [
 export function secondNetwork(addon: string): [cause: string, fix: string] {
   return [
     `the add-on ${addon} is a pod network, and so is Airlock's bridge; pods would get the bridge, and no network policy would be enforced`,
-    `for a new cluster set network.cni: none; if ${addon} only adds to a pod network, add network to ignoreHostChecks`,
+    `for a new cluster set network.cni: none; if ${addon} only adds to a pod network, set its podNetwork: false`,
   ];
 }

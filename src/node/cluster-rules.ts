@@ -26,9 +26,10 @@ export const REMOVE_CLUSTER_RULES = inEachTable(
 /** For a command that may flush iptables. kube-proxy would take half a minute to notice, and a pod's host port would never come back. */
 export function keepingClusterRules(command: Script): Script {
   const keep = sh`printf '%s\n' "$rules" | grep -E -e '^\*|^COMMIT' -e ${PATTERN} > "$kept/$program.$table"`;
-  return sh`kept=$(mktemp -d); ${inEachTable(keep)}
-${command}
-for program in iptables ip6tables; do for table in nat filter mangle raw; do
+  return sh`(put_back() { for program in iptables ip6tables; do for table in nat filter mangle raw; do
   [ ! -f "$kept/$program.$table" ] || "$program-save" -t "$table" | grep -Eq -e ${PATTERN} || "$program-restore" -w --noflush < "$kept/$program.$table"
-done; done; rm -r "$kept"`;
+done; done; rm -r "$kept"; }
+kept=$(mktemp -d); ${inEachTable(keep)}
+trap put_back EXIT; trap 'exit 1' HUP TERM PIPE
+${command})`;
 }

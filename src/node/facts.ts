@@ -4,6 +4,7 @@ import { CNI_FOLDER } from "../render/network";
 import { CONTAINERD, CRI_DOCKER, CRIO } from "../render/runtimes";
 import { HAS_POLICY_MODULE, RUNTIME_DOMAIN } from "../render/selinux";
 import { type Script, sh } from "../render/shell";
+import { ADDRESS_CONFIG, RUNNING_CONFIG } from "../render/virtual-address";
 import { compareVersions, versionIn } from "../spec/support";
 import type { Release } from "./systems";
 
@@ -40,8 +41,9 @@ export interface Facts {
   /** Of `KERNEL_MODULES`, those that the kernel neither has nor can load. */
   lackingModules: string[];
   hasSudoRs: boolean;
-  /** Whether keepalived would drop a check script whose path goes through `/bin`, as 2.3 does where that is a link. */
-  refusesLinkedBin: boolean;
+  hasLinkedBin: boolean;
+  /** Of keepalived's config and the copy that it runs with, those whose check it drops, as 2.3 does where `/bin` is a link. */
+  droppedChecks: string[];
   /** Whether a unit or `rc.local` would turn swap on at boot. */
   turnsSwapOn: boolean;
   /** The names of the files in `/etc/cni/net.d`. */
@@ -119,7 +121,8 @@ export const FACT_SCRIPTS: Record<string, Script> = {
   ufw: sh`[ -f /etc/ufw/ufw.conf ] && grep -q '^ENABLED=yes' /etc/ufw/ufw.conf && command -v ufw > /dev/null && { LC_ALL=C timeout ${FIREWALL_SECONDS} ufw show added || echo silent; }`,
   "lacking modules": MODULES,
   "swap at boot": SWAP_AT_BOOT,
-  keepalived: sh`[ -L /bin ] && command -v keepalived > /dev/null && timeout 10 keepalived --version 2>&1`,
+  "linked bin": sh`[ -L /bin ] && echo yes`,
+  keepalived: sh`[ -L /bin ] && [ -f ${ADDRESS_CONFIG} ] && grep -lsF '"/bin/sh ' ${ADDRESS_CONFIG} ${RUNNING_CONFIG} | grep . && timeout 10 keepalived --version 2>&1`,
   sudo: sh`grep -qsF sudo-rs "$(command -v sudo)" && echo sudo-rs`,
   cni: sh`for file in ${CNI_FOLDER}/*.conf* ${CNI_FOLDER}/*.json; do [ ! -f "$file" ] || echo "\${file##*/}"; done`,
   "network manager": sh`[ -d /run/NetworkManager ] && systemctl is-active --quiet NetworkManager && ! grep -rqs '^unmanaged-devices.*cali' /etc/NetworkManager && echo manages`,
@@ -184,7 +187,11 @@ export function parseFacts(text: (name: string) => string): Facts {
     ),
     hasSudoRs: text("sudo") === "sudo-rs",
     turnsSwapOn: text("swap at boot") !== "",
-    refusesLinkedBin: compareVersions(versionIn(text("keepalived")) ?? "0", "2.3") >= 0,
+    hasLinkedBin: text("linked bin") !== "",
+    droppedChecks:
+      compareVersions(versionIn(text("keepalived")) ?? "0", "2.3") >= 0
+        ? [ADDRESS_CONFIG, RUNNING_CONFIG].filter((path) => words("keepalived").includes(path))
+        : [],
     cniConfigs: text("cni")
       .split("\n")
       .filter((name) => /\.(conf|conflist|json)$/.test(name)),

@@ -13,15 +13,16 @@ export interface Progress {
 }
 
 const POLL_MS = 500;
+const USUAL_LOOK_MS = 3000;
 const LONGEST_REST_MS = 30_000;
 
 /**
  * How long to leave a machine alone after a look that began at `start`. One that took more than `usualMs` shows an
  * overloaded machine, where looking without a pause would starve the very programs that are waited for.
  */
-export function restAfter(start: number, usualMs: number): number {
+export function restAfter(start: number, usualMs: number, times: number = 5): number {
   const took = Date.now() - start;
-  return took > usualMs ? Math.min(5 * took, LONGEST_REST_MS) : 0;
+  return took > usualMs ? Math.min(times * took, LONGEST_REST_MS) : 0;
 }
 
 /**
@@ -36,9 +37,12 @@ export async function waitUntilClear(
   const deadline = Date.now() + seconds * 1000;
   for (;;) {
     progress.signal.throwIfAborted();
+    const asked = Date.now();
     const waitingFor = await obstacle();
     if (waitingFor === undefined || Date.now() >= deadline) return waitingFor;
     progress.status(`waiting: ${waitingFor}`);
-    await sleep(POLL_MS, undefined, { signal: progress.signal });
+    // A look may also be slow because it timed out, so this rest is short.
+    const rest = Math.min(restAfter(asked, USUAL_LOOK_MS, 1), deadline - Date.now());
+    await sleep(Math.max(POLL_MS, rest), undefined, { signal: progress.signal });
   }
 }

@@ -1,7 +1,7 @@
 import { API_PORT, hostPort } from "../spec/addresses";
 import { sha256 } from "../spec/data";
 import type { ClusterSettings } from "./cluster-settings";
-import { AT_BOOT, type HostConfig, scriptFile, UNITS, unitFile } from "./files";
+import { AT_BOOT, type HostConfig, scriptFile, type TextFile, UNITS, unitFile } from "./files";
 import { findDevice } from "./network";
 import { IS_SELINUX_OFF } from "./selinux";
 import { lines, sh } from "./shell";
@@ -10,13 +10,14 @@ import { lines, sh } from "./shell";
 
 export const ADDRESS_FOLDER = "/etc/airlock/address";
 export const ADDRESS_UNIT = "airlock-address.service";
-const CONFIG = `${ADDRESS_FOLDER}/keepalived.conf`;
+export const ADDRESS_CONFIG = `${ADDRESS_FOLDER}/keepalived.conf`;
 const CHECK = `${ADDRESS_FOLDER}/check.sh`;
 const START = `${ADDRESS_FOLDER}/start.sh`;
 const RUNNING = "/run/airlock-address";
+export const RUNNING_CONFIG = `${RUNNING}/keepalived.conf`;
 
 export const ADDRESS_FILES = {
-  files: [CONFIG, CHECK, START, `${UNITS}/${ADDRESS_UNIT}`].map((path) => ({ path })),
+  files: [ADDRESS_CONFIG, CHECK, START, `${UNITS}/${ADDRESS_UNIT}`].map((path) => ({ path })),
   units: [ADDRESS_UNIT],
 };
 
@@ -64,14 +65,27 @@ vrrp_instance airlock {
 /** What is found on the machine, and not in the spec. */
 export interface HostTraits {
   selinux?: boolean;
-  /** `/bin` is a link, and keepalived is 2.3 or later, which silently drops a script whose path goes through one. */
-  refusesLinkedBin?: boolean;
+  hasLinkedBin?: boolean;
+  /** Whether its keepalived is known to drop a check whose path goes through a link, as 2.3 does in silence. */
+  dropsLinkedCheck?: boolean;
+  /** The text of keepalived's config there. */
+  keepalivedConfig?: string;
+}
+
+/** The first release named `/bin/sh` on every host. That stays where it works, and is corrected with no restart elsewhere. */
+function configFile(address: string, routerId: number, traits: HostTraits): TextFile {
+  const withShell = (shell: string, restarts: string[]): TextFile =>
+    scriptFile(ADDRESS_CONFIG, keepalivedConfig(address, routerId, shell), { restarts });
+  const plain = withShell("/bin/sh", [ADDRESS_UNIT]);
+  const isInPlace = traits.keepalivedConfig === plain.text;
+  if (!traits.hasLinkedBin || (isInPlace && !traits.dropsLinkedCheck)) return plain;
+  return withShell("/usr/bin/sh", isInPlace ? [] : [ADDRESS_UNIT]);
 }
 
 export function renderVirtualAddress(
   own: string,
   { address, routerId = routerIdOf(address) }: NonNullable<ClusterSettings["virtualAddress"]>,
-  { selinux, refusesLinkedBin }: HostTraits = {},
+  traits: HostTraits = {},
 ): HostConfig {
   const server = `https://${hostPort(own, API_PORT)}`;
   // kubectl is always there, but takes ten times the work.
@@ -79,20 +93,17 @@ export function renderVirtualAddress(
 if command -v curl >/dev/null; then exec curl -q --noproxy '*' -gksf -m 3 -o /dev/null ${`${server}/readyz`}; fi
 exec kubectl --kubeconfig /etc/kubernetes/admin.conf --server ${server} --request-timeout 3s --cache-dir /dev/null/none get --raw /readyz`;
   // In its own domain, keepalived could neither read this config nor let the check reach the API server.
-  const keepalived = selinux ? sh`$(${IS_SELINUX_OFF} || echo runcon "$(id -Z)") keepalived` : sh`keepalived`;
+  const keepalived = traits.selinux ? sh`$(${IS_SELINUX_OFF} || echo runcon "$(id -Z)") keepalived` : sh`keepalived`;
   const start = lines(
     findDevice(own),
-    sh`sed "s|@DEVICE@|$device|" ${CONFIG} > ${RUNNING}/keepalived.conf`,
+    sh`sed "s|@DEVICE@|$device|" ${ADDRESS_CONFIG} > ${RUNNING}/keepalived.conf`,
     sh`exec ${keepalived} --dont-fork --log-console --no-syslog --vrrp --use-file ${RUNNING}/keepalived.conf --pid ${RUNNING}/main.pid --vrrp_pid ${RUNNING}/vrrp.pid`,
   );
-  const restarts = [ADDRESS_UNIT];
   return {
     files: [
-      scriptFile(CONFIG, keepalivedConfig(address, routerId, refusesLinkedBin ? "/usr/bin/sh" : "/bin/sh"), {
-        restarts,
-      }),
+      configFile(address, routerId, traits),
       scriptFile(CHECK, check.text),
-      scriptFile(START, start.text, { restarts }),
+      scriptFile(START, start.text, { restarts: [ADDRESS_UNIT] }),
       unitFile(ADDRESS_UNIT, {
         Unit: {
           Description: "The API server's virtual address, installed by Airlock",

@@ -16,6 +16,7 @@ import { proxyProbe } from "../node/proxy-probe";
 import { repairHost } from "../node/repair";
 import { compareStamp, membershipOf, readStamp } from "../node/stamp";
 import type { ClusterView, Survey } from "../node/survey";
+import { noticeKeepalived } from "../node/virtual-address";
 import { isControlPlaneSettings, staticPodsOf } from "../render/cluster-settings";
 import { nodeOpenings } from "../render/firewall";
 import { hasUnknown, isUnknown } from "../spec/data";
@@ -109,6 +110,7 @@ function member(type: string): Kind<MemberInputs, MachineOutputs, World> {
 
     notice: ({ node, settings, access }, { survey, cluster }) => [
       ...noticeFirewall(node.name, nodeOpenings(node, settings), survey),
+      ...noticeKeepalived(node.name, survey),
       ...noticeAuthorities(node.name, survey, access.care.renewWithinDays),
       ...(cluster instanceof Failure
         ? []

@@ -14,6 +14,7 @@ import { compareNodeNetwork } from "../node/routes";
 import { membershipOf, readStamp, refuseOtherStack, refuseRenaming } from "../node/stamp";
 import type { Survey } from "../node/survey";
 import { compareNoSwap } from "../node/swap";
+import { keepalivedTraits } from "../node/virtual-address";
 import { type ClusterNode, isControlPlaneSettings, type SharedSettings } from "../render/cluster-settings";
 import { nodeOpenings } from "../render/firewall";
 import { KUBEADM_FOLDER } from "../render/kubeadm";
@@ -85,7 +86,7 @@ export function refuseMember(
 }
 
 export function compareMemberFiles({ node, settings, podRange }: Candidate, survey: Survey): Finding[] {
-  const traits = { selinux: usesSelinux(survey), refusesLinkedBin: survey.facts.refusesLinkedBin };
+  const traits = { selinux: usesSelinux(survey), ...keepalivedTraits(survey) };
   const config = renderMember(node, settings, podRange, traits);
   const hasOldAddress = survey.units.get(ADDRESS_UNIT)?.exists && !config.units.includes(ADDRESS_UNIT);
   const repair = { run: REMOVE_ADDRESS };

@@ -64,3 +64,10 @@ test("it survives a reboot, even after its programs have lost their labels", asy
   await expectToSurviveReboot(lab, "w1");
   expect(await checkPods(lab, { nodes: NODES })).toHaveLength(6);
 });
+
+test("with SELinux turned off later, the node comes back from a reboot", async () => {
+  await on(lab, "w1", "sed -i s/^SELINUX=.*/SELINUX=disabled/ /etc/selinux/config");
+  await expectToSurviveReboot(lab, "w1");
+  expect(await on(lab, "w1", "getenforce")).toBe("Disabled");
+  expect(await checkPods(lab, { nodes: NODES })).toHaveLength(6);
+});

@@ -4,8 +4,10 @@ import { expect, test } from "vitest";
 import { stringify } from "yaml";
 import { podNetworksIn } from "../../src/images/pod-networks";
 import { compareFirewall, confirmFirewall, noticeFirewall } from "../../src/node/firewall";
-import { renderVirtualAddress } from "../../src/render/virtual-address";
+import { checkPaths } from "../../src/node/path-checks";
+import { siteOf } from "../../src/node/site";
 import { refuseHosts } from "../../src/resources/host-checks";
+import { parseCluster } from "../../src/spec/checks";
 import { airlock, clusterFile, scratchFolder, smallCluster } from "../support/cluster-file";
 import { checked, JOINED, only, problems, surveyOf, surveyText } from "../support/survey";
 
@@ -145,10 +147,13 @@ test.each([
   expect(noticeFirewall("w1", openings, survey)).toHaveLength(warnings);
 });
 
-test.each([
-  ["Keepalived v2.2.7 (01/16,2022)", "/bin/sh"],
-  ["Keepalived v2.3.3 (03/30,2025)\nBuilt with kernel headers for Linux 6.12.20", "/usr/bin/sh"],
-])("%s gets a check that it will run", (keepalived, shell) => {
-  const { files } = renderVirtualAddress("192.0.2.11", { address: "192.0.2.10" }, surveyOf({ keepalived }).facts);
-  expect(files[0].text).toContain(`script "${shell} `);
+test("a blocked port is passed over while Airlock has yet to open the firewall, and is named once it has", async () => {
+  const site = siteOf(parseCluster({ ...smallCluster, firewall: { open: true } }).value, () => [], []);
+  const blocking = { attempt: async () => ({ stdout: "0 124 .\n1 124 .\n" }) };
+  const causes = async (ufw: string) => {
+    const seen = site.hosts.map((host) => ({ ...host, survey: surveyOf({ ufw }) }));
+    return (await checkPaths(site, seen, () => blocking, true)).map(({ cause }) => cause).join("\n");
+  };
+  expect(await causes("ufw allow 22/tcp")).not.toContain(":10250");
+  expect(await causes("ufw allow 10250/tcp comment 'airlock-node'")).toContain(":10250: a firewall is between");
 });
