@@ -77,7 +77,7 @@ export function checkSources(spec: LocatedSpec): Promise<CheckReport> {
       throw new Failure(
         `cannot find ${name}`,
         `${place} has no such ${parseReference(name).digest ? "digest" : "tag"}`,
-        "check the image's name and tag",
+        name.endsWith(`:v${spec.kubernetesVersion}`) ? "check kubernetesVersion" : "check the image's name and tag",
       );
     };
     const describe = ({ location }: Place): string =>

@@ -117,7 +117,8 @@ async function resolve(
   if (problems.length > 0) throw new SpecFailure(specFile, problems);
   for (const name of unused) note(`--update ${name} matches nothing in the lock.`);
   if (old) noteChanges(old.lock, lock, note);
-  for (const warning of [...noteUpgrade(spec, old?.lock, lock), ...warningsOf(spec, lock)]) note(warning);
+  for (const text of noteUpgrade(spec, old?.lock, lock)) note(text);
+  for (const warning of warningsOf(spec, lock)) note(`Warning: ${warning}`);
   const signature = key ? signText(text, key) : old?.text === text ? old.signature : undefined;
   if (!signature && (old?.signature || spec.publicKeyFile))
     note("This lock is not signed. Add --sign KEY before it leaves for the site.");

@@ -23,16 +23,24 @@ async function unpack(store: Store, digest: string, programs: string[]): Promise
 
 async function programsIn(store: Store, blob: Blob, wanted: Package, fix: string): Promise<Files> {
   const [{ archive }, programs] = [ORIGINS[wanted.name], programsOf(wanted)];
-  const refuse = (reason: string): Failure => new Failure(`cannot bundle ${describePackage(wanted)}`, reason, fix);
+  const refuse = (reason: string, remedy = fix): Failure =>
+    new Failure(`cannot bundle ${describePackage(wanted)}`, reason, remedy);
   const found = archive
     ? await unpack(store, blob.digest, programs).catch((error: unknown) => {
         throw error instanceof Failure ? error : refuse(`it cannot be unpacked as a .tar.gz: ${messageOf(error)}`);
       })
     : programs.map((name) => ({ name, ...blob }));
+  const lacking = programs.filter((name) => !found.some((candidate) => candidate.name === name));
+  if (lacking.length > 0)
+    throw refuse(
+      `the archive holds no file named ${lacking.join(" or ")}`,
+      lacking.every((name) => wanted.more?.includes(name))
+        ? "take that out of runtime.cniPlugins, or raise runtime.cniPluginsVersion"
+        : fix,
+    );
   const files: Files = [];
   for (const name of programs) {
     const named = found.filter((candidate) => candidate.name === name);
-    if (named.length === 0) throw refuse(`the archive holds no file named ${name}`);
     // An archive may have a config or a completion under the same name. And an error page, or a build for another
     // processor, would otherwise show only on the node.
     const builds = await Promise.all(named.map(async ({ digest }) => elfArchitecture(await startOf(store, digest))));

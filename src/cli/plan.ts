@@ -196,7 +196,7 @@ export async function plan(file: string, { json }: { json?: boolean }): Promise<
     ...(lock ? [] : twice).map((message) => ({ path: ["network", "cni"], message })),
   ];
   if (problems.length > 0) throw new SpecFailure(file, problems);
-  for (const warning of [...twice, ...warningsOf(whole, lock)]) note(warning);
+  for (const warning of [...twice, ...warningsOf(whole, lock)]) note(`Warning: ${warning}`);
   const planned = planCluster(whole, lock?.kubernetes);
   process.stdout.write(`${json ? JSON.stringify(planned, null, 2) : formatPlan(planned)}\n`);
 }

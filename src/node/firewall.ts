@@ -41,7 +41,11 @@ function compareFirewalld(
       if (inFile.length > 0 || firewalld?.state !== "running") return inFile;
       const listed = ` ${firewalld.listed.get(name) ?? ""} `;
       const lacking = entries.filter((entry) => !listed.includes(` ${entry} `));
-      const found = lacking.length > 0 ? `without ${lacking.join(", ")}` : "as in its file";
+      const changes = [
+        lacking.length > 0 && `without ${lacking.join(", ")}`,
+        / (reject|drop) /.test(listed) && "with a rule that rejects or drops",
+      ];
+      const found = changes.filter(Boolean).join(" and ") || "as in its file";
       return differs({
         node,
         subject: `${file.path}, as running`,

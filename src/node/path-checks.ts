@@ -19,8 +19,12 @@ interface Path {
   serving: boolean;
   /** Whether no machine may have that address yet. */
   vacant?: boolean;
+  /** Whether the survey saw a program on that port. */
+  isHeard?: boolean;
   isDoubt?: boolean;
 }
+
+const listensOn = (seen: SeenHost, port: number): boolean => isBuilt(seen) && seen.survey.facts.ports.includes(port);
 
 function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen: SeenHost) => boolean): Path[] {
   const planes = all.filter(({ role }) => role === "control-plane");
@@ -32,7 +36,8 @@ function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen
   const to = (other: SeenHost, port: number | string): Path[] => {
     const [number, protocol] = String(port).split("/");
     const place = hostPort(other.host.address, Number(number)) + (protocol === "udp" ? "/udp" : "");
-    return isToOpen(other) ? [] : [{ check: "firewall", what: other.host.name, place, serving: false }];
+    const isHeard = protocol !== "udp" && listensOn(other, Number(number));
+    return isToOpen(other) ? [] : [{ check: "firewall", what: other.host.name, place, serving: false, isHeard }];
   };
   const others = all.filter((other) => other !== from && isNode(other) && (isChecked(other) || isChecked(from)));
   // A tunnel that is up answers no probe, so UDP is tried only to a new machine.
@@ -48,6 +53,10 @@ function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen
         to(other, port).map((path) => ({ ...path, what: `the pod network on ${path.what}`, isDoubt: true })),
       ),
     ]),
+    // The API server reaches its own node's kubelet whatever the firewall says, but an add-on on another node may not.
+    ...(planes[0] && from === all.find((each) => isNode(each) && each !== planes[0]) && isChecked(planes[0])
+      ? to(planes[0], KUBELET_PORT).map((path) => ({ ...path, isDoubt: true }))
+      : []),
     ...(planes.includes(from) ? others.filter((other) => planes.includes(other)) : []).flatMap((other) =>
       ETCD_PORTS.flatMap((port) => to(other, port)),
     ),
@@ -55,15 +64,16 @@ function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen
   if (from.role === "mirror" || !isChecked(from)) return paths;
   // A machine that could not be seen has a warning of its own.
   const isOwn = site.hosts.some(({ host }) => site.endpoint === hostPort(host.address, API_PORT));
-  const isSeen = planes.some(({ host }) => site.endpoint === hostPort(host.address, API_PORT));
-  const endpoint = { check: "endpoint", what: "the endpoint", place: site.endpoint, serving: false } as const;
+  const owner = planes.find(({ host }) => site.endpoint === hostPort(host.address, API_PORT));
+  const isHeard = owner && listensOn(owner, API_PORT);
+  const endpoint = { check: "endpoint", what: "the endpoint", place: site.endpoint, serving: false, isHeard } as const;
   // Nothing holds a virtual address until a control plane runs keepalived.
   const isHeld = planes.some(({ survey }) => survey.addresses.includes(site.virtualAddress ?? ""));
   const isEmpty =
     planes.length === site.hosts.filter(({ role }) => role === "control-plane").length && !planes.some(isBuilt);
   if (site.virtualAddress && !isHeld && isEmpty && from === planes[0]) paths.push({ ...endpoint, vacant: true });
   const isClosedYet = planes.some(isToOpen) && (isOwn || site.virtualAddress !== undefined);
-  if ((site.virtualAddress ? isHeld : isSeen || !isOwn) && !isClosedYet) paths.push(endpoint);
+  if ((site.virtualAddress ? isHeld : owner || !isOwn) && !isClosedYet) paths.push(endpoint);
   const url = site.mirror && new URL(site.mirror.url);
   const hasMirror = (hosts: { role: string }[]): boolean => hosts.some(({ role }) => role === "mirror");
   if (url && hasMirror(all) === hasMirror(site.hosts) && !all.some((each) => !isNode(each) && isToOpen(each))) {
@@ -75,7 +85,8 @@ function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen
 
 function problemOf(
   { host }: SeenHost,
-  { check, what, place, serving, vacant, isDoubt }: Path,
+  { check, what, place, serving, vacant, isHeard, isDoubt }: Path,
+  { opensFirewall }: Site,
   reach?: Reach,
 ): HostProblem[] {
   if (vacant && reach !== "no such name") {
@@ -87,15 +98,31 @@ function problemOf(
     };
     return reach === "open" || reach === "closed" ? [taken] : [];
   }
+  const open =
+    opensFirewall && check !== "mirror"
+      ? "firewall.open opens the cluster's ports on the nodes, so look there for a rule of yours that comes first, and for a firewall on the way"
+      : openPortFix(place);
+  // The program may have stopped since the survey.
+  const isRejected = reach === "closed" && isHeard;
   const outcomes: Partial<Record<Reach, [string, string] | false>> = {
-    blocked: ["a firewall is between, or no machine answers there", openPortFix(place)],
+    blocked: ["a firewall is between, or no machine answers there", open],
     "no route": ["it has no route there", "add one"],
     "no such name": ["the name does not resolve there", "add it to the site's DNS, or to /etc/hosts on every node"],
-    closed: serving && ["nothing listens there", "start it, or correct its address"],
+    closed: isRejected
+      ? ["a program listens there, so a firewall seems to reject the connection", open]
+      : serving && ["nothing listens there", "start it, or correct its address"],
   };
   const [why, fix] = (reach && outcomes[reach]) || [];
   return why && fix
-    ? [{ node: host.name, check, cause: `it cannot reach ${what} at ${place}: ${why}`, fix, isDoubt }]
+    ? [
+        {
+          node: host.name,
+          check,
+          cause: `it cannot reach ${what} at ${place}: ${why}`,
+          fix,
+          isDoubt: isDoubt || isRejected,
+        },
+      ]
     : [];
 }
 
@@ -115,7 +142,7 @@ export async function checkPaths(
         connect(from.host),
         paths.map(({ place }) => place),
       ).catch((error: unknown) => (error instanceof Failure ? new Map<string, Reach>() : Promise.reject(error)));
-      return paths.flatMap((path) => problemOf(from, path, reach.get(path.place)));
+      return paths.flatMap((path) => problemOf(from, path, site, reach.get(path.place)));
     }),
   );
   return found.flat();

@@ -1,7 +1,7 @@
 import { lines, sh } from "../render/shell";
 import type { Shell } from "../ssh/shell";
 
-/** `closed` was refused at once, which shows that the way there is free. */
+/** `closed` was refused at once, by the machine or by a firewall that rejects in the same way. */
 export type Reach = "open" | "closed" | "blocked" | "no route" | "no such name";
 
 const SECONDS = 2;

@@ -57,7 +57,7 @@ export function refuseOtherStack(node: string, stamp: Stamp | undefined, stack: 
     new Failure(
       `${node}: another stack manages this machine`,
       `it is stamped by ${stamp.stack}, and this is ${stack}`,
-      "check the address, or set adopt: true to take the machine over",
+      "check the address and the name of the stack, or set adopt: true to take the machine over",
     ),
   ];
 }

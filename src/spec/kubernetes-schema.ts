@@ -94,7 +94,8 @@ const externalEtcdSchema = z.strictObject({
   keyFile: v.path,
 });
 
-const PORTS = "must be a port or a range with its protocol, like 8472/udp or 30000-32767/tcp";
+const PORTS =
+  "must be a port or a range within 1-65535, the lower end first, with its protocol, like 8472/udp or 30000-32767/tcp";
 const portsSchema = z.string(PORTS).refine((text) => {
   const [, first, last = first] = /^([1-9]\d*)(?:-([1-9]\d*))?\/(?:tcp|udp)$/.exec(text) ?? [];
   return Number(last) <= 65535 && (!text.includes("-") || Number(first) < Number(last));
@@ -120,7 +121,7 @@ export const clusterFields = {
     })
     .prefault({}),
   /** Seconds that the pods of one node get to leave it. */
-  drainTimeout: v.seconds.min(1, "must be at least 1").default(DRAIN_SECONDS),
+  drainTimeout: v.timeLimit.default(DRAIN_SECONDS),
   /** Seconds that a node and each of its static pods get to become healthy. Default 240. A change restarts the static pods. */
   startTimeout: z
     .int("must be a number of seconds")
@@ -145,7 +146,9 @@ export const clusterFields = {
       /** The Services' range, or for dual stack two with a comma. */
       serviceCidr: v.range.default("10.96.0.0/12"),
       /** `bridge` needs no image and suits one network segment. `none` leaves the pod network to you. */
-      cni: z.enum(["bridge", "none"]).default("bridge"),
+      cni: z
+        .enum(["bridge", "none"], "must be bridge or none; for another pod network, say none and list it under addons")
+        .default("bridge"),
     })
     .prefault({}),
   /** Settings of CoreDNS. */

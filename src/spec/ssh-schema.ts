@@ -30,7 +30,7 @@ const loginFields = {
     )
     .optional(),
   /** Seconds that one attempt to log in may take. Default 10. */
-  connectTimeout: v.seconds.min(1, "must be at least 1").optional(),
+  connectTimeout: v.timeLimit.optional(),
 };
 
 export const sshSchema = z.strictObject({

@@ -11,6 +11,7 @@ export const text = z.string().min(1, "must not be empty");
 export const path = text.refine((value) => !value.includes("\0"), "must not hold a NUL character");
 export const port = z.int().min(1, "must be from 1 to 65535").max(65535, "must be from 1 to 65535");
 export const seconds = z.number().min(0, "must not be negative").max(3600, "must be at most 3600");
+export const timeLimit = z.number().min(1, "must be at least 1").max(3600, "must be at most 3600");
 
 export const name = z
   .string()

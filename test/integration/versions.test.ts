@@ -70,8 +70,8 @@ test("more CNI plugins are taken out of the download that the lock has, and one 
   await ok("bundle create");
   const { files } = lock().binaries.find(({ name }) => name === "cni-plugins");
   expect(files.map(({ name }) => name)).toEqual([...ARCHIVES["cni-plugins"], "macvlan", "static"]);
-  spec.runtime.cniPlugins.push("tap");
-  expect(await refusal("bundle create")).toContain("the archive holds no file named tap");
+  spec.runtime.cniPlugins.push("tap", "dummy");
+  expect(await refusal("bundle create")).toMatch(/no file named dummy or tap\s+fix: .*runtime.cniPlugins/);
 });
 
 test("--check asks for the official paths and every image, names all that is missing, and downloads nothing", async () => {

@@ -110,10 +110,13 @@ test("the real rpm has installed the bundle's packages in their order, and more 
 test("a rule that is deleted is drift, and a port that leaves the spec is closed", async () => {
   await on(lab, "cp1", "ufw delete allow 2380/tcp");
   await on(lab, "mirror", "firewall-cmd --policy airlock-mirror --remove-port 5001/tcp");
+  await on(lab, "w1", "firewall-cmd --policy airlock-node --add-rich-rule 'rule port port=10250 protocol=tcp reject'");
   expect(Object.keys((await preview(lab)).drift).sort()).toEqual([
     "cp1: ufw rule allow 2380/tcp",
     "mirror: /etc/firewalld/policies/airlock-mirror.xml, as running",
+    "w1: /etc/firewalld/policies/airlock-node.xml, as running",
   ]);
+  expect((await airlock(lab, ["doctor"])).output).toMatch(/cannot reach w1 at \S+:10250: .*seems to reject/);
   edit(() => Object.assign(spec.firewall, { ports: [] }));
   // As that of a pod's host port, which no program would write again.
   await on(lab, "w1", "iptables -t nat -N CNI-DN-test; iptables -t nat -A CNI-DN-test -j RETURN");

@@ -1,6 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { stringify } from "yaml";
 import { podNetworksIn } from "../../src/images/pod-networks";
 import { compareFirewall, confirmFirewall, noticeFirewall } from "../../src/node/firewall";
@@ -156,4 +156,37 @@ test("a blocked port is passed over while Airlock has yet to open the firewall, 
   };
   expect(await causes("ufw allow 22/tcp")).not.toContain(":10250");
   expect(await causes("ufw allow 10250/tcp comment 'airlock-node'")).toContain(":10250: a firewall is between");
+});
+
+describe("on a cluster that runs", () => {
+  const listening = { ports: "LISTEN 0 1 *:10250 *:*\nLISTEN 0 1 *:6443 *:*" };
+  const pathProblems = (said: string, facts: object, firewall?: object) => {
+    const site = siteOf(parseCluster({ ...smallCluster, firewall }).value, () => [], []);
+    const seen = site.hosts.map((host) => ({ ...host, survey: surveyOf({ files: JOINED, ...facts }) }));
+    const shell = { attempt: async () => ({ stdout: [0, 1, 2, 3].map((index) => `${index} ${said} .\n`).join("") }) };
+    return checkPaths(site, seen, () => shell, true);
+  };
+
+  test("a refused connection is a firewall's only where a program listens", async () => {
+    expect(await pathProblems("1 Connection refused", {})).toEqual([]);
+    const found = await pathProblems("1 Connection refused", listening);
+    expect(new Set(found.map(({ cause }) => /:(\d+): .*seems to reject/.exec(cause)?.[1]))).toEqual(
+      new Set(["10250", "6443"]),
+    );
+    expect(found.every(({ isDoubt }) => isDoubt)).toBe(true);
+  });
+
+  test("the first control plane's kubelet is tried from another node", async () => {
+    const place = `${smallCluster.controlPlanes[0].address}:10250`;
+    expect((await pathProblems("124", {})).filter(({ cause }) => cause.includes(place))).toMatchObject([
+      { isDoubt: true },
+    ]);
+  });
+
+  test("the fix for a blocked port is not to open what Airlock has opened", async () => {
+    const fixOf = async (firewall?: object) =>
+      (await pathProblems("124", {}, firewall)).find(({ check }) => check === "firewall").fix;
+    expect(await fixOf()).toContain("ufw allow 10250/tcp");
+    expect(await fixOf({ open: true })).toContain("a rule of yours that comes first");
+  });
 });
