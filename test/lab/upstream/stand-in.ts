@@ -36,16 +36,16 @@ async function tagsOf(version: string) {
   return tags;
 }
 
-/** `from` is the version of Kubernetes before an upgrade, which may need one more etcd. */
+/** `from` is the version of Kubernetes before an upgrade. That, or an override of etcd, may need one more etcd. */
 async function ingredientsOf(
   { kubernetesVersion, ownCoredns, etcd: other }: Versions,
   from: string,
 ): Promise<Ingredients> {
   const numberIn = (tag: string) => tag.replace(/^v|-0$/g, "");
   const [debian, tags, earlier] = await together([debianPrograms(), tagsOf(kubernetesVersion), tagsOf(from)]);
-  const between = etcdOnTheWay(numberIn(earlier.etcd), numberIn(tags.etcd));
+  const between = etcdOnTheWay(numberIn(other ? tags.etcd : earlier.etcd), numberIn(other ?? tags.etcd));
   const etcd: Ingredients["etcd"] = [];
-  for (const tag of other ? [other] : [tags.etcd, ...(between ? [`${between}-0`] : [])])
+  for (const tag of [other ?? tags.etcd, ...(between ? [`${between}-0`] : [])])
     etcd.push([tag, await builtEtcd(numberIn(tag))]);
   return {
     debian,
