@@ -64,8 +64,13 @@ for data in iter(lambda: runtime.recv(65536), b""):
     sys.stdout.buffer.flush()
 os._exit(0)`;
 
-/** The `cat` of uutils can hang for ever between a socket and a pipe. */
-const COPY = sh`dd bs=65536 status=none`;
+const PERL_COPY = "syswrite STDOUT, $_ while sysread STDIN, $_, 65536";
+
+/**
+ * With uutils, `cat` can hang for ever between a socket and a pipe, and an older `dd` holds back what follows the last
+ * newline. Debian and Ubuntu, which ship uutils, always have Perl.
+ */
+const COPY = sh`(if dd --version | grep -F '(coreutils)' > /dev/null; then exec dd bs=65536 status=none; fi; exec perl -e ${PERL_COPY})`;
 
 /**
  * Joins the script's input and output to a socket. A shell cannot open one, but systemd opens it for a unit. SELinux
@@ -74,7 +79,7 @@ const COPY = sh`dd bs=65536 status=none`;
 function bridge(socket: string): Script {
   const folder = `${RUN}/cri-${randomUUID()}`;
   const [input, output] = [`${folder}/in`, `${folder}/out`];
-  const relay = sh`exec 3<&0; ${COPY} <&3 > ${output} & exec ${COPY} < ${input}`;
+  const relay = sh`exec 3<&0; ${COPY} <&3 > ${output} & ${COPY} < ${input}`;
   return sh`[ -S ${socket} ] || { echo "the runtime has no socket at" ${socket} >&2; exit 1; }
 ${IS_SELINUX_OFF} || for python in python3 /usr/libexec/platform-python; do
   ! command -v "$python" > /dev/null || exec "$python" -I -c ${PYTHON_RELAY} ${socket}

@@ -170,7 +170,9 @@ test("with sudo-rs and uutils, images are staged, the reviewer's sudoers file is
     `for program in /usr/lib/cargo/bin/coreutils/* /usr/lib/cargo/bin/{sudo,visudo}; do ln -s $program /usr/local/sbin/; done
      ln -sf /usr/lib/cargo/bin/sudo /usr/bin/sudo; ctr -n k8s.io images list -q | grep /pause | xargs ctr -n k8s.io images remove`,
   );
-  expect(await on(lab, "w2", "sudo --version 2>&1; cat --version")).toMatch(/^sudo-rs .*\n\S*cat \(uutils/);
+  expect(await on(lab, "w2", "sudo --version 2>&1; realpath $(command -v cat)")).toMatch(
+    /^sudo-rs .*\n\/usr\/bin\/coreutils$/,
+  );
   edit(() =>
     Object.assign(spec, { drift: { reviewerKey: readFileSync(join(lab.folder, "reviewer.pub"), "utf8").trim() } }),
   );
