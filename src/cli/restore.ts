@@ -123,7 +123,7 @@ async function resetAll({ first, controlPlanes, resets }: RestorePlan, begun: Be
     throw new Failure("not every machine was reset", failed.join("\n"), "correct that, and run airlock restore again");
   await run
     .connect(first.host)
-    .run("put the backup in place", sh`rm -r ${RESTORE}; mv -T ${DRAFT} ${RESTORE}; sync -f ${RESTORE}`);
+    .run("put the backup in place", sh`rm -rf ${RESTORE}; mv -T ${DRAFT} ${RESTORE}; sync -f ${RESTORE}`);
 }
 
 /** The plan was made before the locks were held, so another run may have overtaken it. */

@@ -7,7 +7,7 @@ import { within } from "./deadline";
 import { fullDisk } from "./full-disk";
 import { connectionLost, type Host, mayPass, type Unreachable } from "./host";
 import { abandon, Logins } from "./logins";
-import { type Elevation, elevationFor, sudoFailure } from "./sudo";
+import { ELEVATED, type Elevation, elevationFor, sendPassword, sudoFailure } from "./sudo";
 
 /** sshd allows ten channels on a login by default, which leaves two for streams. */
 const CHANNELS = 8;
@@ -22,7 +22,7 @@ const START = "<airlock-start>\n";
  * The only command that the login shell sees, and all that shows in the process list. It reads a length and
  * then that much script from standard input, and leaves the rest of the input to the script.
  */
-const RECEIVER = `sh -c 'read -r n && s=$(head -c "$n") && eval "$s"'`;
+const RECEIVER = `read -r n && s=$(head -c "$n") && eval "$s"`;
 /** The same environment whatever the login sets. kubeadm would copy proxy variables into the static pods. */
 export const PRELUDE = sh`set -eu
 umask 077
@@ -166,9 +166,10 @@ export class Connection {
       if (mayPass(error)) this.elevation = undefined;
       throw error;
     });
-    const { command, input } = await this.elevation;
-    const channel = await open(command + RECEIVER);
-    channel.write(input);
+    const elevation = await this.elevation;
+    if (!elevation.input) return open(`${elevation.command}sh -c '${RECEIVER}'`);
+    const channel = await open(`${elevation.command}sh -c 'echo ${ELEVATED}; ${RECEIVER}'`);
+    await sendPassword(channel, elevation, this.user, this.name, seconds);
     return channel;
   }
 

@@ -10,12 +10,16 @@ export interface Elevation {
   input: string;
 }
 
+const WRONG_PASSWORD = /incorrect (password|authentication)|try again|authentication failed/i;
+/** What a command prints first, to show that sudo has let it start. */
+export const ELEVATED = "airlock-elevated";
+
 /** Tells apart the ways in which sudo refuses. */
 export function sudoFailure(name: string, user: string, said: string): Unreachable {
   const fixes: [RegExp, string][] = [
     [/must have a tty/, `add "Defaults:${user} !requiretty" to sudoers; binary data cannot go through a terminal`],
     [/password (is )?expired|account locked/i, `renew the password of ${user} there, or unlock the account`],
-    [/incorrect (password|authentication)|try again|authentication failed/i, "correct ssh.sudoPassword"],
+    [WRONG_PASSWORD, "correct ssh.sudoPassword"],
     [
       /not in the sudoers|not allowed|may not run|I can't do that/,
       `log in as root, or add "${user} ALL=(ALL) ALL" to sudoers`,
@@ -80,4 +84,42 @@ export async function elevationFor(
   const { works, said } = await tryOut(asking);
   if (works) return asking;
   throw sudoFailure(name, user, said);
+}
+
+/** Sends the password, and nothing more until the command runs: sudo-rs swallows what it reads along with a password. */
+export function sendPassword(
+  channel: ClientChannel,
+  { input }: Elevation,
+  user: string,
+  name: string,
+  seconds: number,
+): Promise<void> {
+  const started = new Promise<void>((resolve, reject) => {
+    let [printed, said] = ["", ""];
+    const watch = (chunk: Buffer): void => {
+      printed = printed.slice(-ELEVATED.length) + chunk;
+      if (!printed.includes(`${ELEVATED}\n`)) return;
+      channel.off("data", watch).stderr.off("data", listen);
+      resolve();
+    };
+    const listen = (chunk: Buffer): void => {
+      said = (said + chunk).slice(-2000);
+      // It would wait for another guess.
+      if (WRONG_PASSWORD.test(said)) channel.end();
+    };
+    channel.stderr.on("data", listen);
+    channel
+      .on("data", watch)
+      .on("error", (error: Error) => reject(connectionLost(name, messageOf(error))))
+      .on("close", (code?: number | null) =>
+        reject(
+          typeof code === "number" ? sudoFailure(name, user, said) : connectionLost(name, "it closed while sudo ran"),
+        ),
+      )
+      .write(input);
+  });
+  return within(seconds, started, () => {
+    abandon(channel);
+    return connectionLost(name, `sudo did not start a command within ${seconds} s`);
+  });
 }

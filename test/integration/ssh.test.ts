@@ -156,6 +156,14 @@ test("a password logs in and opens sudo, and a wrong one is tried once", async (
   });
 });
 
+test("a password that changes during a run costs one guess, and no line of the script is taken for another", async () => {
+  await addUser("changed", "changed ALL=(ALL) ALL\\n");
+  const scripts = ["echo changed:another | chpasswd", "id -un"];
+  const { results } = await connect({ user: "changed", sudoPassword: password }, { scripts, inTurn: true });
+  expect(results).toEqual(["", expect.stringMatching(/fix: +correct ssh.sudoPassword/)]);
+  expect(await timesLogged(lab, "w1", "sudo", /changed : 1 incorrect password/)).toBe(1);
+});
+
 test("a link that drops while sudo is tried is named, and the next script runs", async () => {
   await addUser("cut", "cut ALL=(ALL) ALL\\n");
   await on(

@@ -191,6 +191,6 @@ test("with sudo-rs and uutils, images are staged, the reviewer's sudoers file is
     "correct ssh.sudoPassword",
     undefined,
   ]);
-  await on(lab, "w2", "rm /etc/sudoers.d/ops");
+  await on(lab, "w2", "rm -f /etc/sudoers.d/ops");
   expect(await advice("right")).toMatch(/add "ops ALL=\(ALL\) ALL" to sudoers/);
 });
