@@ -10,8 +10,9 @@ import { images } from "../support/images";
 
 // The images that Kubernetes' conformance tests run, as far as they can be assembled from its module and from Debian.
 
+const BASH = "/usr/bin/bash";
 const TOOLS = {
-  "bin/bash": "/usr/bin/bash",
+  "bin/bash": BASH,
   "bin/nc": "/usr/bin/nc.openbsd",
   "bin/ip": "/usr/bin/ip",
   "bin/ss": "/usr/bin/ss",
@@ -33,6 +34,9 @@ export async function conformanceImages(version: string, folder: string) {
   const busybox: Files = {
     ...skeleton,
     ...(await busyboxApplets(join(await debianPrograms(), "bin/busybox"))),
+    // The shell of Debian's BusyBox prefers its own nc to a better one, and drops variables with a dash in their name.
+    ...(await librariesOf(root, [BASH])),
+    "bin/sh": { copy: join(root, BASH) },
     "usr/bin/env": { link: "/bin/busybox" },
   };
   const tools: Files = {
@@ -57,6 +61,10 @@ export async function conformanceImages(version: string, folder: string) {
   const recipes: Record<string, [Files[], object]> = {
     agnhost: [[busybox, tools, agnhost], run("pause")],
     busybox: [[busybox], { Cmd: ["sh"] }],
+    nonewprivs: [
+      [busybox, { "bin/nnp": { copy: join(await builtEndToEndTests(version), "nonewprivs"), mode: 0o6755 } }],
+      { Cmd: ["nnp"] },
+    ],
     nonroot: [[busybox], { Cmd: ["sh"], User: "1234" }],
     "glibc-dns-testing": [[busybox, tools], { Cmd: ["bash"] }],
     ...Object.fromEntries(

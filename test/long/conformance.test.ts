@@ -10,8 +10,8 @@ import { conformanceImages } from "./conformance-images";
 // Kubernetes' own conformance tests, on a cluster with Airlock's bridge network and its mirror.
 
 const VERSION = builtVersions.at(-1);
-/** Its image holds an API server of another release, which is not built here. */
-const WITHOUT_IMAGE = "Sample API Server";
+/** The image of one holds an API server of another release, and the other looks for Alpine Linux in its image. */
+const WITHOUT_IMAGE = "Sample API Server|ImageVolume should succeed with pod and pull policy of Always";
 let lab: Lab;
 
 beforeAll(async () => {

@@ -42,7 +42,7 @@ export const builtKubernetes = (version: string) =>
 export const builtEndToEndTests = (version: string) =>
   fromKubernetes(version, {
     name: "e2e",
-    commands: [`${KUBERNETES}/test/images/agnhost`],
+    commands: ["agnhost", "nonewprivs"].map((name) => `${KUBERNETES}/test/images/${name}`),
     tests: `${KUBERNETES}/test/e2e`,
   });
 

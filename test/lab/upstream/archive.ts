@@ -7,7 +7,7 @@ import { gzip } from "node:zlib";
 import { pack } from "tar-stream";
 
 export type Entry =
-  | { copy: string; pax?: Record<string, string> }
+  | { copy: string; mode?: number; pax?: Record<string, string> }
   | { program: Buffer }
   | { text: string | Buffer }
   | { link: string }
@@ -44,7 +44,7 @@ export async function archive(files: Files): Promise<{ bytes: Buffer; tarDigest:
       tar.entry({ ...header, name: `${name}/`, type: "directory", mode: entry.folderMode });
     else if ("text" in entry) tar.entry({ ...header, mode: 0o644 }, entry.text);
     else if ("program" in entry) tar.entry({ ...header, mode: 0o755 }, entry.program);
-    else tar.entry({ ...header, mode: 0o755, pax: entry.pax }, await readFile(entry.copy));
+    else tar.entry({ ...header, mode: entry.mode ?? 0o755, pax: entry.pax }, await readFile(entry.copy));
   }
   tar.finalize();
   const plain = await packed;
