@@ -20,7 +20,7 @@ interface Path {
   /** Whether no machine may have that address yet. */
   vacant?: boolean;
   /** Whether the survey saw a program on that port. */
-  isHeard?: boolean;
+  isListening?: boolean;
   isDoubt?: boolean;
 }
 
@@ -36,8 +36,8 @@ function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen
   const to = (other: SeenHost, port: number | string): Path[] => {
     const [number, protocol] = String(port).split("/");
     const place = hostPort(other.host.address, Number(number)) + (protocol === "udp" ? "/udp" : "");
-    const isHeard = protocol !== "udp" && listensOn(other, Number(number));
-    return isToOpen(other) ? [] : [{ check: "firewall", what: other.host.name, place, serving: false, isHeard }];
+    const isListening = protocol !== "udp" && listensOn(other, Number(number));
+    return isToOpen(other) ? [] : [{ check: "firewall", what: other.host.name, place, serving: false, isListening }];
   };
   const others = all.filter((other) => other !== from && isNode(other) && (isChecked(other) || isChecked(from)));
   // A tunnel that is up answers no probe, so UDP is tried only to a new machine.
@@ -65,8 +65,14 @@ function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen
   // A machine that could not be seen has a warning of its own.
   const isOwn = site.hosts.some(({ host }) => site.endpoint === hostPort(host.address, API_PORT));
   const owner = planes.find(({ host }) => site.endpoint === hostPort(host.address, API_PORT));
-  const isHeard = owner && listensOn(owner, API_PORT);
-  const endpoint = { check: "endpoint", what: "the endpoint", place: site.endpoint, serving: false, isHeard } as const;
+  const isListening = owner && listensOn(owner, API_PORT);
+  const endpoint = {
+    check: "endpoint",
+    what: "the endpoint",
+    place: site.endpoint,
+    serving: false,
+    isListening,
+  } as const;
   // Nothing holds a virtual address until a control plane runs keepalived.
   const isHeld = planes.some(({ survey }) => survey.addresses.includes(site.virtualAddress ?? ""));
   const isEmpty =
@@ -85,7 +91,7 @@ function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen
 
 function problemOf(
   { host }: SeenHost,
-  { check, what, place, serving, vacant, isHeard, isDoubt }: Path,
+  { check, what, place, serving, vacant, isListening, isDoubt }: Path,
   { opensFirewall }: Site,
   reach?: Reach,
 ): HostProblem[] {
@@ -103,7 +109,7 @@ function problemOf(
       ? "firewall.open opens the cluster's ports on the nodes, so look there for a rule of yours that comes first, and for a firewall on the way"
       : openPortFix(place);
   // The program may have stopped since the survey.
-  const isRejected = reach === "closed" && isHeard;
+  const isRejected = reach === "closed" && isListening;
   const outcomes: Partial<Record<Reach, [string, string] | false>> = {
     blocked: ["a firewall is between, or no machine answers there", open],
     "no route": ["it has no route there", "add one"],

@@ -156,7 +156,7 @@ test("a password logs in and opens sudo, and a wrong one is tried once", async (
   });
 });
 
-test("a password that changes during a run costs one guess, and no line of the script is taken for another", async () => {
+test("after a password has changed, a script makes one guess, and none of its lines is taken for another", async () => {
   await addUser("changed", "changed ALL=(ALL) ALL\\n");
   const scripts = ["echo changed:another | chpasswd", "id -un"];
   const { results } = await connect({ user: "changed", sudoPassword: password }, { scripts, inTurn: true });
