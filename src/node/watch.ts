@@ -53,6 +53,12 @@ const CAUSES: [RegExp, what: string, fix: string][] = [
     "an image cannot be pulled",
     "check that the mirror is on and holds it, and that the node can reach it",
   ],
+  [
+    // The API server cannot even greet itself in 10 s, and exits at time-outs that no flag sets.
+    /\[::1\]:6443.*TLS handshake timeout|klog: Flush took longer/,
+    "the machine is overloaded",
+    "give it more or faster processors, or take other load off it",
+  ],
   [/hostPath type check failed/, "a volume is not on the host", "put it there, or correct extraVolumes"],
   [
     /unknown flag|flag provided but not defined|invalid (argument|value) \S+ for (flag |\\?")-/,

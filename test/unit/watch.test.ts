@@ -52,6 +52,14 @@ test("a kubelet that systemd keeps restarting is quoted, whatever it says", asyn
   expect(said).toMatch(/^12 s: cp1: the kubelet keeps exiting\s+cause: something new/);
 });
 
+test("an API server that exits because it cannot reach itself in time is put down to load", async () => {
+  const log = 'err="Get \\"https://[::1]:6443/apis\\": net/http: TLS handshake timeout"\nPostStartHook "rbac" failed';
+  const said = await watching((second) => ({ pod: `kube-apiserver /logs/ ${Math.floor(second / 12)}\n${log}` }));
+  expect(said).toMatch(
+    /^24 s: cp1: kube-apiserver keeps exiting, as the machine is overloaded[\s\S]*faster processors/,
+  );
+});
+
 test("an API server that gives up on etcd is at fault only if etcd was healthy meanwhile", async () => {
   const pod = (second: number) =>
     `kube-apiserver /logs/ ${second > 24 ? 1 : 0}\nError creating leases: context deadline exceeded`;
