@@ -51,7 +51,8 @@ export class Api implements KubeClient {
   /** Like `find`, with time for a control plane that is starting. */
   static async await<D extends Door>(controlPlanes: D[], progress: Progress): Promise<ApiOf<D>> {
     let api: ApiOf<D> | undefined;
-    await waitUntilClear(progress, controlPlanes.length > 0 ? START_SECONDS : 0, async () => {
+    const seconds = Math.max(START_SECONDS, progress.startTimeout ?? 0);
+    await waitUntilClear(progress, controlPlanes.length > 0 ? seconds : 0, async () => {
       api = await Api.find(controlPlanes).catch((error) => (mayPass(error) ? undefined : Promise.reject(error)));
       return api ? undefined : "no control plane answers";
     });

@@ -79,7 +79,7 @@ export async function restartContainer(
   progress.status(`restarting ${namespace}/${pod}`);
   if (!running) {
     const args = ["delete", `pod/${pod}`, "--namespace", namespace, "--ignore-not-found"];
-    return void (await (await Api.find(controlPlanes)).run(`delete the pod ${pod}`, args));
+    return void (await (await Api.await(controlPlanes, progress)).run(`delete the pod ${pod}`, args));
   }
   await Cri.use(connection, runtime, progress.signal, (cri) =>
     cri.stop(id.replace(/^.*:\/\//, ""), graceSeconds),

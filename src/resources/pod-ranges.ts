@@ -76,12 +76,13 @@ export const podRanges: Kind<RangeInputs, RangeOutputs, undefined> = {
   compare: () => [],
   predict: (inputs, old) => fromState(inputs, old) ?? ({ ranges: UNKNOWN, retired: UNKNOWN } as never),
 
-  async converge(inputs, _world, { run, old }) {
+  async converge(inputs, _world, step) {
+    const { run, old } = step;
     const known = fromState(inputs, old);
     const isGrowing = inputs.nodes.some((name) => !Object.hasOwn(old?.outputs.ranges ?? {}, name));
     if (known && !(inputs.access.shared && isGrowing)) return known;
     // After a rename or a loss of state, or when ranges run short, the Nodes say what they have.
-    const api = await Api.find(doorsOf(inputs.access, run));
+    const api = await Api.await(doorsOf(inputs.access, run), step);
     const assigned = inputs.access.shared
       ? await assignAmongStacks(api, inputs, old?.outputs)
       : assign(inputs, { ...(await rangesOfNodes(api)), ...old?.outputs.ranges });

@@ -145,7 +145,7 @@ async function repairOn(inputs: WorkloadInputs, world: World, seen: Seen, step: 
     maxUnavailable: step.run.roster.maxUnavailable(cluster, host.name) ?? 1,
   };
   await step.run.gate(cluster).pass(turn, step, async () => {
-    for (const container of (await readContainers(await Api.find(controlPlanes))).filter(mustRestart))
+    for (const container of (await readContainers(await Api.await(controlPlanes, step))).filter(mustRestart))
       await restartContainer(connection, survey.runtime, container, controlPlanes, step);
   });
 }

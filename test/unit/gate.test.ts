@@ -2,6 +2,7 @@ import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { Api } from "../../src/node/api";
 import { LEASES, NODES } from "../../src/node/kubectl";
 import { Gate, NoApi } from "../../src/resources/gate";
+import { podRanges } from "../../src/resources/pod-ranges";
 import { drainIfPossible } from "../../src/resources/turn-drain";
 import { Failure } from "../../src/spec/failure";
 import { conditions, FakeKube } from "../fakes/kube";
@@ -75,4 +76,24 @@ test("whether a node can be drained is asked again after a restart of the API", 
   const api = apiThatLeaves("nodes", 30);
   expect(await drainIfPossible(turnOf("control-plane"), 60, quietProgress())).toBe(false);
   expect(api.nodes).toHaveBeenCalledTimes(2);
+});
+
+test("the pod ranges wait for an API that is starting, for as long as a start may take", async () => {
+  const inputs = { podCidr: "10.244.0.0/16", nodes: ["n1"], access: { controlPlanes } };
+  const assignAfter = (seconds: number, startTimeout?: number) => {
+    const backAt = Date.now() + seconds * 1000;
+    vi.spyOn(Api, "find").mockImplementation(async () => {
+      if (Date.now() < backAt) throw new Failure("no control plane answers");
+      return new FakeKube();
+    });
+    return podRanges.converge(inputs, undefined, {
+      ...quietProgress(),
+      startTimeout,
+      run: { connect: (host) => host },
+    });
+  };
+  const assigned = { ranges: { n1: "10.244.0.0/24" }, retired: {} };
+  expect(await assignAfter(60)).toEqual(assigned);
+  expect(await assignAfter(500, 600)).toEqual(assigned);
+  await expect(assignAfter(700, 600)).rejects.toThrow("no control plane answers");
 });
