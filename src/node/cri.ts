@@ -70,7 +70,7 @@ const PERL_COPY = "syswrite STDOUT, $_ while sysread STDIN, $_, 65536";
  * With uutils, `cat` can hang for ever between a socket and a pipe, and an older `dd` holds back what follows the last
  * newline. Debian and Ubuntu, which ship uutils, always have Perl.
  */
-const COPY = sh`(if dd --version | grep -F '(coreutils)' > /dev/null; then exec dd bs=65536 status=none; fi; exec perl -e ${PERL_COPY})`;
+const COPY = sh`(if dd --version | grep -F '(coreutils)' > /dev/null || ! command -v perl > /dev/null; then exec dd bs=65536 status=none; fi; exec perl -e ${PERL_COPY})`;
 
 /**
  * Joins the script's input and output to a socket. A shell cannot open one, but systemd opens it for a unit. SELinux
