@@ -58,6 +58,7 @@ export class Connection {
   private readonly logins: Logins;
   private user = "";
   private elevation?: Promise<Elevation>;
+  private refusal?: Error;
   private twin?: Connection;
   private readonly channels = pLimit(CHANNELS);
 
@@ -167,9 +168,14 @@ export class Connection {
       throw error;
     });
     const elevation = await this.elevation;
+    if (this.refusal) throw this.refusal;
     if (!elevation.input) return open(`${elevation.command}sh -c '${RECEIVER}'`);
     const channel = await open(`${elevation.command}sh -c 'echo ${ELEVATED}; ${RECEIVER}'`);
-    await sendPassword(channel, elevation, this.user, this.name, seconds);
+    await sendPassword(channel, elevation, this.user, this.name, seconds).catch((error: Error) => {
+      // The password has changed since it was tried.
+      if (!mayPass(error)) this.refusal = error;
+      throw error;
+    });
     return channel;
   }
 

@@ -37,21 +37,20 @@ interface Trial {
   said: string;
 }
 
-function outcomeOf(channel: ClientChannel, name: string, input: string): Promise<Trial> {
+function outcomeOf(channel: ClientChannel, name: string, hear?: (said: string) => void): Promise<Trial> {
   return new Promise((resolve, reject) => {
     let said = "";
     channel.stderr.on("data", (chunk: Buffer) => {
       said = (said + chunk).slice(-2000);
+      hear?.(said);
     });
     channel
       .on("error", (error: Error) => reject(connectionLost(name, messageOf(error))))
       .on("close", (code?: number | null, signal?: string) =>
         typeof code === "number" || signal
           ? resolve({ works: code === 0, said })
-          : reject(connectionLost(name, "it closed while sudo was tried")),
-      )
-      .resume()
-      .end(input);
+          : reject(connectionLost(name, "it closed while sudo ran")),
+      );
   });
 }
 
@@ -64,7 +63,7 @@ export async function elevationFor(
 ): Promise<Elevation> {
   const tryOut = async ({ command, input }: Elevation): Promise<Trial> => {
     const channel = await open(`${command}sh -c true`);
-    return within(seconds, outcomeOf(channel, name, input), () => {
+    return within(seconds, outcomeOf(channel.resume().end(input), name), () => {
       abandon(channel);
       return new Unreachable(
         `${name}: ${user} cannot run commands as root`,
@@ -95,28 +94,20 @@ export function sendPassword(
   seconds: number,
 ): Promise<void> {
   const started = new Promise<void>((resolve, reject) => {
-    let [printed, said] = ["", ""];
+    let printed = "";
+    const hasStarted = (): boolean => printed.includes(`${ELEVATED}\n`);
     const watch = (chunk: Buffer): void => {
       printed = printed.slice(-ELEVATED.length) + chunk;
-      if (!printed.includes(`${ELEVATED}\n`)) return;
-      channel.off("data", watch).stderr.off("data", listen);
+      if (!hasStarted()) return;
+      channel.off("data", watch);
       resolve();
     };
-    const listen = (chunk: Buffer): void => {
-      said = (said + chunk).slice(-2000);
+    const hear = (said: string): void => {
       // It would wait for another guess.
-      if (WRONG_PASSWORD.test(said)) channel.end();
+      if (!hasStarted() && WRONG_PASSWORD.test(said)) channel.end();
     };
-    channel.stderr.on("data", listen);
-    channel
-      .on("data", watch)
-      .on("error", (error: Error) => reject(connectionLost(name, messageOf(error))))
-      .on("close", (code?: number | null) =>
-        reject(
-          typeof code === "number" ? sudoFailure(name, user, said) : connectionLost(name, "it closed while sudo ran"),
-        ),
-      )
-      .write(input);
+    outcomeOf(channel, name, hear).then(({ said }) => reject(sudoFailure(name, user, said)), reject);
+    channel.on("data", watch).write(input);
   });
   return within(seconds, started, () => {
     abandon(channel);

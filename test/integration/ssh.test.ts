@@ -156,11 +156,12 @@ test("a password logs in and opens sudo, and a wrong one is tried once", async (
   });
 });
 
-test("after a password has changed, a script makes one guess, and none of its lines is taken for another", async () => {
+test("after a password has changed, one guess is made, and neither a line of the script nor a later script makes another", async () => {
   await addUser("changed", "changed ALL=(ALL) ALL\\n");
-  const scripts = ["echo changed:another | chpasswd", "id -un"];
+  const scripts = ["echo changed:another | chpasswd", "id -un", "id -un"];
   const { results } = await connect({ user: "changed", sudoPassword: password }, { scripts, inTurn: true });
-  expect(results).toEqual(["", expect.stringMatching(/fix: +correct ssh.sudoPassword/)]);
+  const refusal = expect.stringMatching(/fix: +correct ssh.sudoPassword/);
+  expect(results).toEqual(["", refusal, refusal]);
   expect(await timesLogged(lab, "w1", "sudo", /changed : 1 incorrect password/)).toBe(1);
 });
 
