@@ -21,7 +21,7 @@ function* commentsFor(node, keys) {
 }
 
 function placeOf(component) {
-  if (component === "OfflineCluster") return ["dist/spec/schema.d.ts", "clusterSchema"];
+  if (component === "OfflineCluster") return ["dist/spec/schema/cluster.d.ts", "clusterSchema"];
   return [`dist/components/${component.replace(/\B[A-Z]/g, "-$&").toLowerCase()}.d.ts`, "schema"];
 }
 

@@ -9,4 +9,4 @@ export { NodeRuntimeConfig, type NodeRuntimeConfigArgs } from "./components/node
 export { OfflineCluster, type OfflineClusterArgs } from "./components/offline-cluster";
 export { readClusterFile } from "./components/read-cluster-file";
 export { WorkerPool, type WorkerPoolArgs } from "./components/worker-pool";
-export type { ClusterSpec } from "./spec/schema";
+export type { ClusterSpec } from "./spec/schema/cluster";

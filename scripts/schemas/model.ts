@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import ts from "typescript";
 import { z } from "zod";
-import { CATALOGUE } from "../../src/components/catalogue";
-import { SECRET_KEYS } from "../../src/spec/secrets";
+import { SECRET_KEYS } from "../../src/base/secrets";
+import { CATALOGUE } from "../../src/components/internal/catalogue";
 
 // The zod schemas give the shapes. The descriptions are their JSDoc.
 

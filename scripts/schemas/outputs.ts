@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { clusterSchema } from "../../src/spec/schema";
-import { VERSION } from "../../src/spec/version";
+import { VERSION } from "../../src/base/package-version";
+import { clusterSchema } from "../../src/spec/schema/cluster";
 import { type Field, factsOf, type Model, type Shape, type Table } from "./model";
 
 // biome-ignore lint/suspicious/noExplicitAny: JSON Schema, walked beside the model that it was made from

@@ -1,4 +1,4 @@
-import { isTree, type Tree } from "../spec/data";
+import { isTree, type Tree } from "../base/data";
 import type { Path } from "../spec/problems";
 
 export interface Difference {

@@ -1,9 +1,9 @@
 import { stringify } from "yaml";
-import type { ImagePointer } from "../spec/addon-schema";
-import { isTree, isUnknown, mapValues, type Tree, valueAt } from "../spec/data";
-import { Failure } from "../spec/failure";
+import { isTree, isUnknown, mapValues, type Tree, valueAt } from "../base/data";
+import { Failure } from "../base/failure";
+import { fullName } from "../base/image-reference";
 import { type Path, parsePath } from "../spec/problems";
-import { fullName } from "../spec/reference";
+import type { ImagePointer } from "../spec/schema/addon";
 import { readDocuments } from "./objects";
 
 // One walk both finds images and rewrites them, so that the two cannot disagree.

@@ -1,6 +1,6 @@
 import { LineCounter, parseAllDocuments, type ScalarTag } from "yaml";
-import { isTooDeep, isTree, MAX_DEPTH, type Tree, valueAt } from "../spec/data";
-import { Failure, messageOf } from "../spec/failure";
+import { isTooDeep, isTree, MAX_DEPTH, type Tree, valueAt } from "../base/data";
+import { Failure, messageOf } from "../base/failure";
 
 const MAX_OBJECTS = 5000;
 

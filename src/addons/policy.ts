@@ -1,9 +1,9 @@
+import { isUnknown, UNKNOWN } from "../base/data";
+import { Failure, messageOf } from "../base/failure";
+import { formatReference, parseReference, type Reference } from "../base/image-reference";
 import type { CoreImages, PlannedImage } from "../images/plan";
-import { isUnknown, UNKNOWN } from "../spec/data";
-import { Failure, messageOf } from "../spec/failure";
-import { nearMiss } from "../spec/parse";
-import { formatReference, parseReference, type Reference } from "../spec/reference";
-import type { ImagePolicy, PullPolicy } from "../spec/schema";
+import type { ImagePolicy, PullPolicy } from "../spec/schema/cluster";
+import { nearMiss } from "../spec/schema/parse";
 import type { Rewrite } from "./image-places";
 
 /** The image policy as what is deployed needs it. */

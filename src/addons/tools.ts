@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { codeOf, Failure } from "../spec/failure";
+import { codeOf, Failure } from "../base/failure";
 
 const MAX_OUTPUT_BYTES = 64 * 2 ** 20;
 

@@ -5,19 +5,19 @@ import { buffer } from "node:stream/consumers";
 import { createGunzip, gzipSync } from "node:zlib";
 import { isLocal, locationOf, manifestTexts, type Rendered, renderAddon } from "../addons/render";
 import { runTool } from "../addons/tools";
+import { fingerprint } from "../base/data";
+import { Failure } from "../base/failure";
+import { expandPath, isUrl } from "../base/paths";
+import { inScratchFolder } from "../base/scratch";
 import { type LockedFile, RELOCK } from "../images/lock";
 import { tarStream } from "../oci/archive";
 import { readSmall } from "../oci/content";
-import type { AddonSource } from "../spec/addon-schema";
-import { fingerprint } from "../spec/data";
-import { Failure } from "../spec/failure";
-import { expandPath, isUrl } from "../spec/paths";
-import { inScratchFolder } from "../spec/scratch";
+import type { AddonSource } from "../spec/schema/addon";
 import { openBundle } from "./bundle";
-import { gatherFile, originOf } from "./gather-file";
-import type { Gathering } from "./gathering";
+import type { Gathering } from "./gather/download";
+import { gatherFile, originOf } from "./gather/file";
+import type { Upstreams } from "./gather/upstreams";
 import { readLock } from "./lock-file";
-import type { Upstreams } from "./upstreams";
 
 // A bundle holds each add-on's source as one file: a packaged chart, or a manifest.
 

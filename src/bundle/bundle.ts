@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
+import { Failure, requireFormat } from "../base/failure";
+import { expandPath } from "../base/paths";
 import { parseLock, RELOCK } from "../images/lock";
 import type { Manifest } from "../oci/content";
 import { IMAGE_NAME, Layout } from "../oci/layout";
-import { Failure, requireFormat } from "../spec/failure";
-import { expandPath } from "../spec/paths";
 import type { SignedLock } from "./lock-file";
 
 export const BUNDLE_FORMAT = 1;

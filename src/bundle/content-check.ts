@@ -1,14 +1,14 @@
 import { posix } from "node:path";
+import { valueAt } from "../base/data";
+import { Failure } from "../base/failure";
+import { parseReference } from "../base/image-reference";
+import { inParallel } from "../base/parallel";
 import type { LockedImage } from "../images/lock";
 import type { Source } from "../oci/content";
 import type { Executable } from "../oci/executable";
 import { configOf } from "../oci/platforms";
 import { type File, RootFs } from "../oci/root-fs";
-import { valueAt } from "../spec/data";
-import { Failure } from "../spec/failure";
 import { CORE_ROLES } from "../spec/names";
-import { inParallel } from "../spec/parallel";
-import { parseReference } from "../spec/reference";
 
 const CHECKS_AT_ONCE = 2;
 const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";

@@ -1,9 +1,9 @@
 import { buffer } from "node:stream/consumers";
+import { sha256 } from "../base/data";
 import type { Lock } from "../images/lock";
 import { distinct } from "../oci/archive";
 import { type Blob, contentOf, type Descriptor, type Manifest, manifestOf, OCI_MANIFEST } from "../oci/content";
 import { IMAGE_NAME, REF_NAME } from "../oci/layout";
-import { sha256 } from "../spec/data";
 import { type Bundle, INVENTORY_FILE, LAUNCHER_FILE, LOCK_FILE, SIGNATURE_FILE } from "./bundle";
 import { renderInventory } from "./inventory";
 import type { SignedLock } from "./lock-file";

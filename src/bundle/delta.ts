@@ -1,8 +1,8 @@
+import { sha256 } from "../base/data";
+import { Failure } from "../base/failure";
 import { payloadOf } from "../images/lock";
 import { blobsOf, manifestTree } from "../oci/content";
 import type { Meter } from "../oci/meter";
-import { sha256 } from "../spec/data";
-import { Failure } from "../spec/failure";
 import { BASE_ANNOTATION, Bundle, LOCK_FILE, openBundle } from "./bundle";
 import { blobsIn } from "./contents";
 import type { SignedLock } from "./lock-file";

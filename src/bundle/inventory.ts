@@ -1,5 +1,5 @@
+import { parseReference, repositoryOf } from "../base/image-reference";
 import type { Lock } from "../images/lock";
-import { parseReference, repositoryOf } from "../spec/reference";
 
 const hashes = (digest: string): object[] => [{ alg: "SHA-256", content: digest.slice(7) }];
 const properties = (values: Record<string, string>): object[] =>

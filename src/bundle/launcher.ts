@@ -1,6 +1,6 @@
 import { posix } from "node:path";
+import { lines, type Script, sh } from "../base/shell";
 import type { LockedFile } from "../images/lock";
-import { lines, type Script, sh } from "../render/shell";
 import { LOCK_FILE, SIGNATURE_FILE } from "./bundle";
 
 export interface Kit {

@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { mkdir, rm } from "node:fs/promises";
 import { dirname } from "node:path";
+import { expandPath, readText } from "../base/paths";
 import { type Lock, LockReader, parseLock, RELOCK } from "../images/lock";
-import { expandPath, readText } from "../spec/paths";
 import { requireSignature } from "./signature";
 import { writeWhole } from "./whole-file";
 

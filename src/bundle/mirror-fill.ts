@@ -1,9 +1,9 @@
-import type { Examiner } from "../oci/damage";
-import { type Mending, mend, mendAmong } from "../oci/mend";
-import { type Push, pushImages } from "../oci/push";
-import type { Registry } from "../oci/registry";
-import { raise } from "../spec/failure";
-import { parseReference } from "../spec/reference";
+import { raise } from "../base/failure";
+import { parseReference } from "../base/image-reference";
+import type { Registry } from "../oci/registry/client";
+import type { Examiner } from "../oci/registry/damage";
+import { type Mending, mend, mendAmong } from "../oci/registry/mend";
+import { type Push, pushImages } from "../oci/registry/push";
 import type { Bundle } from "./bundle";
 import { type CheckedImage, checkContent } from "./content-check";
 import {

@@ -1,10 +1,10 @@
+import { Failure } from "../base/failure";
+import { parseReference } from "../base/image-reference";
+import { inParallel } from "../base/parallel";
 import type { KnownImage, PinnedImage } from "../images/staging";
-import { type Condition, describeDamage, type Examiner, together } from "../oci/damage";
-import { removalAdvice } from "../oci/mend";
-import type { Registry, Repository } from "../oci/registry";
-import { Failure } from "../spec/failure";
-import { inParallel } from "../spec/parallel";
-import { parseReference } from "../spec/reference";
+import type { Registry, Repository } from "../oci/registry/client";
+import { type Condition, describeDamage, type Examiner, together } from "../oci/registry/damage";
+import { removalAdvice } from "../oci/registry/mend";
 
 const LOOKS_AT_ONCE = 8;
 

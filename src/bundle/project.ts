@@ -3,9 +3,9 @@ import { lstat, readdir, readlink, realpath, stat } from "node:fs/promises";
 import { isAbsolute, join, relative, sep } from "node:path";
 import { pipeline, type Readable } from "node:stream";
 import { createGzip } from "node:zlib";
+import { Failure } from "../base/failure";
+import { expandPath } from "../base/paths";
 import { type AddEntry, tarStream } from "../oci/archive";
-import { Failure } from "../spec/failure";
-import { expandPath } from "../spec/paths";
 
 const MANIFESTS = /^(Pulumi\.ya?ml|package(-lock)?\.json|tsconfig\.json|.*\.[cm]?[jt]s)$/;
 

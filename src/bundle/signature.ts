@@ -1,6 +1,6 @@
 import { createPrivateKey, createPublicKey, type KeyObject, scryptSync, sign, verify } from "node:crypto";
-import { Failure } from "../spec/failure";
-import { readText } from "../spec/paths";
+import { Failure } from "../base/failure";
+import { readText } from "../base/paths";
 
 // The lock names every byte of a bundle, so a signature of the lock is one of the bundle. Its form is that of
 // `cosign sign-blob`: ECDSA or RSA over SHA-256, in Base64.

@@ -4,14 +4,14 @@ import { mkdir, readdir, rename, rm, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { finished, pipeline } from "node:stream/promises";
+import { Failure } from "../base/failure";
+import { expandPath } from "../base/paths";
 import { layoutArchive, modeOf, totalSize } from "../oci/archive";
 import { type Blob, type Descriptor, type Manifest, manifestOf, OCI_INDEX, type Source } from "../oci/content";
 import { blobName, LAYOUT_MARKER, Layout } from "../oci/layout";
 import type { Meter } from "../oci/meter";
-import type { Rest } from "../oci/response";
-import { retrying } from "../oci/retry";
-import { Failure } from "../spec/failure";
-import { expandPath } from "../spec/paths";
+import type { Rest } from "../oci/registry/response";
+import { retrying } from "../oci/registry/retry";
 import { BUNDLE_FORMAT, Bundle, FORMAT_ANNOTATION, SIDE_FILES } from "./bundle";
 import { diskFailure, writeWhole } from "./whole-file";
 

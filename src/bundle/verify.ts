@@ -1,10 +1,10 @@
+import { sha256 } from "../base/data";
+import { Failure, raise } from "../base/failure";
 import { type Lock, type LockedImage, refuseTwins } from "../images/lock";
 import { totalSize } from "../oci/archive";
 import type { Blob } from "../oci/content";
 import { REF_NAME } from "../oci/layout";
 import type { Meter } from "../oci/meter";
-import { sha256 } from "../spec/data";
-import { Failure, raise } from "../spec/failure";
 import { type Bundle, INVENTORY_FILE, LAUNCHER_FILE } from "./bundle";
 import { checkContent } from "./content-check";
 import { artifactsOf, carriedBlobs } from "./contents";

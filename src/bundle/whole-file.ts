@@ -2,7 +2,7 @@ import { createWriteStream } from "node:fs";
 import { rename, rm } from "node:fs/promises";
 import { basename } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { codeOf, Failure } from "../spec/failure";
+import { codeOf, Failure } from "../base/failure";
 
 /** Names the place, which the system's own message for a failed write does not. */
 export function diskFailure(error: unknown, path: string): unknown {

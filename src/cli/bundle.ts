@@ -1,10 +1,12 @@
 import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { Failure } from "../base/failure";
+import { expandPath } from "../base/paths";
 import { Bundle, LOCK_FILE, openBundle } from "../bundle/bundle";
-import { checkSources } from "../bundle/check";
 import { createBundle } from "../bundle/create";
 import { createDelta, mergeDelta } from "../bundle/delta";
+import { checkSources } from "../bundle/gather/check-sources";
 import { renderInventory } from "../bundle/inventory";
 import { readSignedLock, writeLock } from "../bundle/lock-file";
 import { joinParts, splitBundle } from "../bundle/parts";
@@ -13,9 +15,7 @@ import { writeWhole } from "../bundle/whole-file";
 import { describePackage } from "../images/packages";
 import { totalSize } from "../oci/archive";
 import { formatBytes } from "../oci/meter";
-import { type LocatedSpec, loadClusterFile } from "../spec/cluster-file";
-import { Failure } from "../spec/failure";
-import { expandPath } from "../spec/paths";
+import { type LocatedSpec, loadClusterFile } from "../spec/file/cluster-file";
 import type { LockFlags } from "./lock";
 import { note, print, progress, table } from "./terminal";
 

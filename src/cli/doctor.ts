@@ -1,12 +1,12 @@
 import { existsSync } from "node:fs";
+import { expandPath } from "../base/paths";
+import { Secrets } from "../base/secrets";
 import { fromLock } from "../bundle/lock-file";
-import { failureOf } from "../node/host-checks";
-import { siteOf } from "../node/site";
+import { failureOf } from "../host/checks/all";
+import { siteOf } from "../preflight/site";
 import { type Checked, checkSite } from "../resources/host-checks";
-import { Run } from "../resources/run";
+import { Run } from "../run/run";
 import { HOST_CHECKS } from "../spec/names";
-import { expandPath } from "../spec/paths";
-import { Secrets } from "../spec/secrets";
 import { loadWithLogins } from "./pulumi";
 import { writeSupportArchive } from "./support";
 import { print } from "./terminal";

@@ -1,14 +1,14 @@
 import { spawn } from "node:child_process";
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { codeOf, lastLines, messageOf } from "../base/failure";
+import { expandPath } from "../base/paths";
+import { inScratchFolder } from "../base/scratch";
 import { renderHtml } from "../review/html";
 import { renderMarkdown } from "../review/markdown";
 import { buildReport, type Message, type Report } from "../review/report";
 import { HASH_BLOBS, REVIEW_FILE, REVIEW_KEY } from "../review/request";
 import { renderText } from "../review/text";
-import { codeOf, lastLines, messageOf } from "../spec/failure";
-import { expandPath } from "../spec/paths";
-import { inScratchFolder } from "../spec/scratch";
 import { OFFLINE } from "./pulumi";
 import { note } from "./terminal";
 

@@ -1,5 +1,5 @@
 import { stringify } from "yaml";
-import { SOURCES } from "../spec/secret-sources";
+import { SOURCES } from "../spec/file/secret-sources";
 import { OFFLINE } from "./pulumi";
 
 export const PLUGIN = { name: "airlock", path: "./node_modules/pulumi-airlock/bin" };

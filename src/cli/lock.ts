@@ -1,5 +1,5 @@
 import { createLock, type LockOptions } from "../bundle/create";
-import { loadClusterFile } from "../spec/cluster-file";
+import { loadClusterFile } from "../spec/file/cluster-file";
 import { note, print, progress } from "./terminal";
 
 export type LockFlags = Pick<LockOptions, "update" | "sign">;

@@ -1,12 +1,12 @@
 import { Argument, Command, Option } from "commander";
-import { codeOf, Failure, messageOf } from "../spec/failure";
+import { codeOf, Failure, messageOf } from "../base/failure";
+import { VERSION } from "../base/package-version";
 import { BACKUP_PASSPHRASE } from "../spec/names";
-import { VERSION } from "../spec/version";
 import { closeJumps } from "../ssh/jumps";
 import { note } from "./terminal";
 
 interface Modules {
-  backup: typeof import("./backup");
+  backup: typeof import("./backup/backup");
   bundle: typeof import("./bundle");
   doctor: typeof import("./doctor");
   drift: typeof import("./drift");
@@ -14,7 +14,7 @@ interface Modules {
   lock: typeof import("./lock");
   mirror: typeof import("./mirror");
   plan: typeof import("./plan");
-  restore: typeof import("./restore");
+  restore: typeof import("./backup/restore");
 }
 
 /** A command's code is loaded when it runs, since loading all of them takes longer than most take. */

@@ -1,7 +1,13 @@
 import { existsSync } from "node:fs";
 import { locationOf, withAddonImages } from "../addons/render";
+import { assignRanges, endpointOf } from "../base/addresses";
+import { sortedBy } from "../base/data";
+import { expandPath, isUrl } from "../base/paths";
+import { MASK, Secrets } from "../base/secrets";
 import { isInBundle, readAddon } from "../bundle/addons";
 import { readLock } from "../bundle/lock-file";
+import { exemptingCluster } from "../components/internal/no-proxy";
+import { isText, type ManagedFile } from "../files/managed";
 import { problemsOf, warningsOf } from "../images/compatibility";
 import { containerdFor } from "../images/lock";
 import { withLockedRuntimes } from "../images/packages";
@@ -11,20 +17,14 @@ import { stagedNames } from "../images/staging";
 import { redirectsOf } from "../images/targets";
 import { type Release, releaseOf } from "../images/versions";
 import { clusterNode, clusterSettings, type Role, workerSettings } from "../render/cluster-settings";
-import { isText, type ManagedFile } from "../render/files";
 import { renderMember } from "../render/member";
 import { renderPodRoutes, routesAmong } from "../render/network";
 import { mirrorUrl, mirrorUser } from "../render/registry";
 import { renderGeneration, renderRuntime, runtimeSettings } from "../render/runtime";
-import type { MirrorTrust } from "../render/runtimes";
-import { assignRanges, endpointOf } from "../spec/addresses";
-import { loadClusterFile } from "../spec/cluster-file";
-import { sortedBy } from "../spec/data";
-import { expandPath, isUrl } from "../spec/paths";
+import type { MirrorTrust } from "../runtime/drivers";
+import { loadClusterFile } from "../spec/file/cluster-file";
 import { SpecFailure } from "../spec/problems";
-import { exemptingCluster } from "../spec/proxies";
-import type { ClusterSpec, MirrorSpec, RuntimeSpec } from "../spec/schema";
-import { MASK, Secrets } from "../spec/secrets";
+import type { ClusterSpec, MirrorSpec, RuntimeSpec } from "../spec/schema/cluster";
 import { note } from "./terminal";
 
 export interface Plan {

@@ -1,8 +1,8 @@
 import { spawnSync } from "node:child_process";
 import { dirname } from "node:path";
-import { type LocatedSpec, loadClusterFile } from "../spec/cluster-file";
-import { codeOf, Failure, lastLines } from "../spec/failure";
-import { Secrets } from "../spec/secrets";
+import { codeOf, Failure, lastLines } from "../base/failure";
+import { Secrets } from "../base/secrets";
+import { type LocatedSpec, loadClusterFile } from "../spec/file/cluster-file";
 
 export const OFFLINE = { PULUMI_SKIP_UPDATE_CHECK: "true", PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION: "true" };
 

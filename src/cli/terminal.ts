@@ -1,5 +1,5 @@
-import { printable } from "../node/finding";
-import type { Progress } from "../node/progress";
+import type { Progress } from "../base/progress";
+import { printable } from "../drift/finding";
 import { Meter } from "../oci/meter";
 
 /** In a log, where a line cannot be replaced, progress shows this often. */

@@ -1,8 +1,8 @@
 import type { ImageRules } from "../addons/policy";
-import type { Site } from "../node/site";
+import type { Site } from "../preflight/site";
 import type { SharedSettings } from "../render/cluster-settings";
-import type { Care } from "../resources/kind";
-import type { Login } from "../spec/schema";
+import type { Care } from "../resources/resource-type";
+import type { Login } from "../spec/schema/cluster";
 import type { BuiltImages } from "./image-set";
 import type { LockedPlannedImage } from "./images";
 

@@ -4,18 +4,18 @@ import { type AddonObject, groupOf, keyOf, nameOf } from "../addons/objects";
 import { rewriter } from "../addons/policy";
 import { type Rendered, spreadUnknown } from "../addons/render";
 import { forPulumi, hooksOf, isApplied, isKept, runsOnce, stagesOf } from "../addons/stages";
-import type { ObjectsInputs } from "../resources/addon-objects";
-import type { ReleaseInputs, ReleaseOutputs } from "../resources/addon-release";
-import { TYPES } from "../resources/types";
-import { addonFields, checkAddon } from "../spec/addon-schema";
-import { fieldOf, fingerprint, hasUnknown, ifKnown, isUnknown } from "../spec/data";
-import { Failure } from "../spec/failure";
-import { renderOnce } from "./addon-sources";
-import { Component, componentSchema, declare, secrets, withSecrets } from "./component";
-import { Deployable, type Target } from "./deployable";
-import { loadPeer } from "./plugins";
-import * as pulumi from "./sdk";
-import { type Args, settle } from "./settle";
+import { fieldOf, fingerprint, hasUnknown, ifKnown, isUnknown } from "../base/data";
+import { Failure } from "../base/failure";
+import type { ObjectsInputs } from "../resources/addon/objects";
+import type { ReleaseInputs, ReleaseOutputs } from "../resources/addon/release";
+import { TYPES } from "../resources/tokens";
+import { addonFields, checkAddon } from "../spec/schema/addon";
+import { renderOnce } from "./internal/addon-sources";
+import { Component, componentSchema, declare, secrets, withSecrets } from "./internal/component";
+import { Deployable, type Target } from "./internal/deployable";
+import { loadPeer } from "./internal/plugins";
+import * as pulumi from "./internal/sdk";
+import { type Args, settle } from "./internal/settle";
 
 export const schema = z.strictObject({
   /** An `OfflineCluster`, a `KubeadmControlPlane` or a `ClusterReference`. */

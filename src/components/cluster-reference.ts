@@ -1,25 +1,25 @@
 import { z } from "zod";
+import { hasUnknown, ifKnown, isTree } from "../base/data";
+import { Failure } from "../base/failure";
 import { readLock } from "../bundle/lock-file";
-import type { ApiLogin } from "../node/direct-api";
-import type { Site } from "../node/site";
-import type { GuestPoolInputs } from "../resources/guest-pool";
-import { TYPES } from "../resources/types";
-import { hasUnknown, ifKnown, isTree } from "../spec/data";
-import { Failure } from "../spec/failure";
+import type { ApiLogin } from "../kube/direct-api";
+import type { Site } from "../preflight/site";
+import type { GuestPoolInputs } from "../resources/pool/guest-pool";
+import { TYPES } from "../resources/tokens";
+import { rule } from "../spec/checks/rule";
 import { SHARED_FORMAT } from "../spec/names";
 import type { Problem } from "../spec/problems";
-import { rule } from "../spec/rules";
-import { cargoFields, conductFields } from "../spec/schema";
-import { handedOver, name as nameSchema } from "../spec/values";
+import { cargoFields, conductFields } from "../spec/schema/cluster";
+import { handedOver, name as nameSchema } from "../spec/schema/values";
 import type { DeployAccess, PoolAccess } from "./access";
-import { ClusterBase } from "./cluster-base";
-import type { Standing } from "./deployable";
-import { hostCheckInputs } from "./host-checks";
 import { type BuiltImages, supplyOf } from "./image-set";
-import type { OpenCluster } from "./members";
+import { ClusterBase } from "./internal/cluster-base";
+import type { Standing } from "./internal/deployable";
+import { hostCheckInputs } from "./internal/host-checks";
+import type { OpenCluster } from "./internal/members";
+import type { ComponentResourceOptions } from "./internal/sdk";
+import type { Args } from "./internal/settle";
 import type { BuiltRuntime } from "./node-runtime-config";
-import type { ComponentResourceOptions } from "./sdk";
-import type { Args } from "./settle";
 
 export const schema = z.strictObject({
   /** The cluster's output of this name. It gives `provider`, `images` and `Addon`. */

@@ -2,6 +2,7 @@ import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { type ImageRules, rulesOf } from "../addons/policy";
 import { withAddonImages } from "../addons/render";
+import { fieldOf, hasUnknown, ifKnown, isUnknown, UNKNOWN } from "../base/data";
 import type { AddonCargo } from "../bundle/addons";
 import { fromLock } from "../bundle/lock-file";
 import { mirrorImagesOf } from "../bundle/mirror-survey";
@@ -9,16 +10,16 @@ import { builtNames, type CoreImages, coreImages, type PlannedImage, planImages 
 import { isStaged, type NodeImage, nodeImages, type PinnedImage } from "../images/staging";
 import { redirectsOf } from "../images/targets";
 import type { Release } from "../images/versions";
-import type { BuiltImageInputs } from "../resources/built-image";
-import type { ImageCheckInputs } from "../resources/image-check";
-import type { MirrorImageInputs } from "../resources/mirror-images";
-import { TYPES } from "../resources/types";
-import type { WorkloadInputs } from "../resources/workloads";
-import { type AddonSource, addonSchema, checkAddons } from "../spec/addon-schema";
-import { checkImages } from "../spec/checks";
-import { fieldOf, hasUnknown, ifKnown, isUnknown, UNKNOWN } from "../spec/data";
+import type { WorkloadInputs } from "../resources/cluster/workloads";
+import type { BuiltImageInputs } from "../resources/mirror/built-image";
+import type { ImageCheckInputs } from "../resources/mirror/image-check";
+import type { MirrorImageInputs } from "../resources/mirror/images";
+import { TYPES } from "../resources/tokens";
+import { checkImages } from "../spec/checks/cluster";
+import { rule } from "../spec/checks/rule";
+import { checkKubernetesVersion } from "../spec/checks/versions";
 import type { Problem } from "../spec/problems";
-import { rule } from "../spec/rules";
+import { type AddonSource, addonSchema, checkAddons } from "../spec/schema/addon";
 import {
   type Architecture,
   cargoFields,
@@ -28,14 +29,13 @@ import {
   kubernetesVersionSchema,
   type RuntimeKind,
   sshSchema,
-} from "../spec/schema";
-import { checkKubernetesVersion } from "../spec/version-checks";
+} from "../spec/schema/cluster";
 import { hostOf } from "../ssh/host";
-import { renderOnce } from "./addon-sources";
-import { Component, componentSchema } from "./component";
 import { type ImageSupply, type Images, imagesFrom } from "./images";
+import { renderOnce } from "./internal/addon-sources";
+import { Component, componentSchema } from "./internal/component";
+import type { Args } from "./internal/settle";
 import { type BuiltMirror, MirrorRegistry } from "./mirror-registry";
-import type { Args } from "./settle";
 
 export const schema = z.strictObject({
   /** A full version, such as `1.37.3`. Change it, and the bundle, to upgrade. */

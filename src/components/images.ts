@@ -2,13 +2,13 @@ import { mapImages } from "../addons/image-places";
 import { type ImageRules, rewriter } from "../addons/policy";
 import { spreadUnknown } from "../addons/render";
 import { isAddonObject } from "../addons/stages";
+import { isTree, isUnknown, mapValues, type Tree, UNKNOWN } from "../base/data";
+import { Failure } from "../base/failure";
 import type { PlannedImage } from "../images/plan";
-import { isTree, isUnknown, mapValues, type Tree, UNKNOWN } from "../spec/data";
-import { Failure } from "../spec/failure";
-import { secrets, stepsOf } from "./component";
-import { forPulumi } from "./errors";
-import * as pulumi from "./sdk";
-import { after, settle } from "./settle";
+import { secrets, stepsOf } from "./internal/component";
+import { forPulumi } from "./internal/errors";
+import * as pulumi from "./internal/sdk";
+import { after, settle } from "./internal/settle";
 
 export interface LockedPlannedImage extends Pick<PlannedImage, "role" | "source" | "target"> {
   /** Of the image with the locked platforms alone. A mirror that Airlock has filled serves it. */

@@ -1,9 +1,13 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
+import { endpointOf } from "../base/addresses";
+import { fieldOf, hasUnknown, ifKnown, sortedBy } from "../base/data";
+import { Failure } from "../base/failure";
+import { parseReference } from "../base/image-reference";
 import { needsOf, podNetworksIn } from "../images/pod-networks";
 import { collectsImages, honoursPins, type NodeImage, onNode } from "../images/staging";
 import { etcdVersionOf } from "../images/upgrade-path";
-import { siteOptions, volumesOf } from "../node/site";
+import { siteOptions, volumesOf } from "../preflight/site";
 import {
   type ClusterNode,
   type ClusterSettings,
@@ -13,35 +17,31 @@ import {
   workerSettings,
 } from "../render/cluster-settings";
 import { keyFingerprint } from "../render/control-plane";
-import type { ClusterInputs, ClusterOutputs } from "../resources/cluster-inputs";
-import type { ServiceInputs } from "../resources/cluster-services";
-import type { MemberInputs } from "../resources/member-inputs";
-import type { PoolLoginInputs, PoolLoginOutputs } from "../resources/pool-login";
-import { rosterMachine } from "../resources/roster";
-import type { EncryptionInputs } from "../resources/secret-encryption";
-import { TYPES } from "../resources/types";
-import type { UpgradeInputs } from "../resources/upgrade";
-import type { WorkloadInputs } from "../resources/workloads";
-import { endpointOf } from "../spec/addresses";
-import { checkClusterOptions, checkDistinct, placed } from "../spec/checks";
-import { fieldOf, hasUnknown, ifKnown, sortedBy } from "../spec/data";
-import { Failure } from "../spec/failure";
-import { checkAdmission } from "../spec/flag-checks";
+import type { ClusterInputs, ClusterOutputs } from "../resources/cluster/inputs";
+import type { EncryptionInputs } from "../resources/cluster/secret-encryption";
+import type { ServiceInputs } from "../resources/cluster/services";
+import type { UpgradeInputs } from "../resources/cluster/upgrade";
+import type { WorkloadInputs } from "../resources/cluster/workloads";
+import type { MemberInputs } from "../resources/member/inputs";
+import type { PoolLoginInputs, PoolLoginOutputs } from "../resources/pool/pool-login";
+import { TYPES } from "../resources/tokens";
+import { rosterMachine } from "../run/roster";
+import { checkClusterOptions, checkDistinct, placed } from "../spec/checks/cluster";
+import { checkAdmission } from "../spec/checks/flags";
+import { checkRemovedFlags, unsupported } from "../spec/checks/versions";
+import { versionIn } from "../spec/kubernetes-versions";
 import { SHARED_FORMAT } from "../spec/names";
 import type { Problem } from "../spec/problems";
-import { parseReference } from "../spec/reference";
-import { clusterFields, memberSchema } from "../spec/schema";
-import { versionIn } from "../spec/support";
-import { name as nameSchema } from "../spec/values";
-import { checkRemovedFlags, unsupported } from "../spec/version-checks";
+import { clusterFields, memberSchema } from "../spec/schema/cluster";
+import { name as nameSchema } from "../spec/schema/values";
 import type { Host } from "../ssh/host";
 import type { DeployAccess, PoolAccess } from "./access";
-import { ClusterBase } from "./cluster-base";
-import { secrets, stepsOf } from "./component";
-import type { Target } from "./deployable";
-import { readExternalEtcd } from "./external-etcd";
-import { hostCheckInputs } from "./host-checks";
 import { type BuiltImages, supplyOf, watchedImages } from "./image-set";
+import { ClusterBase } from "./internal/cluster-base";
+import { secrets, stepsOf } from "./internal/component";
+import type { Target } from "./internal/deployable";
+import { readExternalEtcd } from "./internal/external-etcd";
+import { hostCheckInputs } from "./internal/host-checks";
 import {
   type ClusterFrame,
   checkPrepared,
@@ -53,10 +53,10 @@ import {
   roleImages,
   runtimesSchema,
   siteFor,
-} from "./members";
+} from "./internal/members";
+import { log } from "./internal/sdk";
+import type { Args } from "./internal/settle";
 import { type BuiltRuntime, hasNames, type PreparedMachine } from "./node-runtime-config";
-import { log } from "./sdk";
-import type { Args } from "./settle";
 
 export const schema = z.strictObject({
   /** The cluster's name. It cannot change later. */

@@ -1,29 +1,36 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
+import { fieldOf, hasUnknown, ifKnown, UNKNOWN } from "../base/data";
+import { Failure } from "../base/failure";
+import { readCa } from "../base/paths";
 import { fromLock } from "../bundle/lock-file";
-import { dockerLogin } from "../oci/docker-login";
+import { dockerLogin } from "../oci/registry/docker-login";
 import { mirrorUrl, mirrorUser, REGISTRY_STORAGE, REGISTRY_VOLUME } from "../render/registry";
-import type { CredentialInputs, CredentialOutputs } from "../resources/mirror-credentials";
-import type { HandoverInputs } from "../resources/mirror-handover";
-import type { MirrorImageInputs } from "../resources/mirror-images";
-import type { RegistryInputs } from "../resources/registry";
-import type { RegistryCheckInputs } from "../resources/registry-check";
-import type { RegistryImageInputs, RegistryImageOutputs } from "../resources/registry-image";
-import { rosterMachine } from "../resources/roster";
-import { TYPES } from "../resources/types";
-import { checkCertificates, checkMirror } from "../spec/checks";
-import { fieldOf, hasUnknown, ifKnown, UNKNOWN } from "../spec/data";
-import { Failure } from "../spec/failure";
+import type { CredentialInputs, CredentialOutputs } from "../resources/mirror/credentials";
+import type { HandoverInputs } from "../resources/mirror/handover";
+import type { MirrorImageInputs } from "../resources/mirror/images";
+import type { RegistryInputs } from "../resources/mirror/registry";
+import type { RegistryCheckInputs } from "../resources/mirror/registry-check";
+import type { RegistryImageInputs, RegistryImageOutputs } from "../resources/mirror/registry-image";
+import { TYPES } from "../resources/tokens";
+import { rosterMachine } from "../run/roster";
+import { checkCertificates, checkMirror } from "../spec/checks/cluster";
 import { SHARED_FORMAT } from "../spec/names";
-import { readCa } from "../spec/paths";
 import type { Problem } from "../spec/problems";
-import { cargoFields, certificatesSchema, conductFields, type Login, mirrorFields, sshSchema } from "../spec/schema";
+import {
+  cargoFields,
+  certificatesSchema,
+  conductFields,
+  type Login,
+  mirrorFields,
+  sshSchema,
+} from "../spec/schema/cluster";
 import { type Host, hostOf } from "../ssh/host";
 import type { MirrorAccess } from "./access";
-import { Component, withSecrets } from "./component";
-import { containerFor, containerName, dockerLoginTo, registryImageIn, uploadsFor } from "./mirror-containers";
-import { loadPeer } from "./plugins";
-import { type Args, after, type DeepInput } from "./settle";
+import { Component, withSecrets } from "./internal/component";
+import { containerFor, containerName, dockerLoginTo, registryImageIn, uploadsFor } from "./internal/mirror-containers";
+import { loadPeer } from "./internal/plugins";
+import { type Args, after, type DeepInput } from "./internal/settle";
 
 export const schema = z.strictObject({
   ...mirrorFields,

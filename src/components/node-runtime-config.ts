@@ -1,19 +1,19 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
+import { fieldOf, fingerprint, hasUnknown, ifKnown, isUnknown, UNKNOWN } from "../base/data";
 import { fromLock } from "../bundle/lock-file";
 import { nodePackages, withContainerd } from "../images/packages";
 import { stagedNames } from "../images/staging";
 import { redirectsOf } from "../images/targets";
-import { chosenPackages } from "../node/site";
+import { chosenPackages } from "../preflight/site";
 import { daemonsId, runtimeSettings } from "../render/runtime";
-import type { RuntimeInputs, RuntimeOutputs } from "../resources/node-runtime";
-import { rosterMachine } from "../resources/roster";
-import { TYPES } from "../resources/types";
-import { checkDistinct, placed } from "../spec/checks";
-import { fieldOf, fingerprint, hasUnknown, ifKnown, isUnknown, UNKNOWN } from "../spec/data";
+import type { RuntimeInputs, RuntimeOutputs } from "../resources/runtime/node-runtime";
+import { TYPES } from "../resources/tokens";
+import { rosterMachine } from "../run/roster";
+import { checkDistinct, placed } from "../spec/checks/cluster";
+import { checkNodeRuntimes, checkRuntime } from "../spec/checks/runtime";
 import { LISTED_ROLES } from "../spec/names";
 import { type Problem, under } from "../spec/problems";
-import { checkNodeRuntimes, checkRuntime } from "../spec/runtime-checks";
 import {
   type Architecture,
   conductFields,
@@ -23,12 +23,12 @@ import {
   type RuntimeSpec,
   runtimeSchema,
   sshSchema,
-} from "../spec/schema";
+} from "../spec/schema/cluster";
 import { type Host, hostOf } from "../ssh/host";
 import { ClusterReference } from "./cluster-reference";
-import { type Child, Component, componentSchema } from "./component";
 import { type BuiltImages, ImageSet, imagesFor } from "./image-set";
-import type { Args } from "./settle";
+import { type Child, Component, componentSchema } from "./internal/component";
+import type { Args } from "./internal/settle";
 
 export const schema = z.strictObject({
   /** The image policy: an `ImageSet`, or for a pool in the cluster of another stack its `ClusterReference`. */

@@ -1,17 +1,16 @@
 import type * as pulumi from "@pulumi/pulumi";
+import { fieldOf, ifKnown, isUnknown, UNKNOWN } from "../base/data";
+import { Failure } from "../base/failure";
 import { fromLock } from "../bundle/lock-file";
 import { problemsOf } from "../images/compatibility";
 import type { LockReader } from "../images/lock";
 import { architecturesOf, clusterPackages, withLockedRuntimes } from "../images/packages";
 import { planImages } from "../images/plan";
-import { opensMirrorFirewall, pullableOf, type Site, siteOf } from "../node/site";
-import { TYPES } from "../resources/types";
-import { checkCluster } from "../spec/checks";
-import { type LocatedSpec, withCargo } from "../spec/cluster-file";
-import { fieldOf, ifKnown, isUnknown, UNKNOWN } from "../spec/data";
-import { Failure } from "../spec/failure";
+import { opensMirrorFirewall, pullableOf, type Site, siteOf } from "../preflight/site";
+import { TYPES } from "../resources/tokens";
+import { checkCluster } from "../spec/checks/cluster";
+import { type LocatedSpec, withCargo } from "../spec/file/cluster-file";
 import { SpecFailure } from "../spec/problems";
-import { exemptingCluster } from "../spec/proxies";
 import {
   type ClusterInput,
   type ClusterOptions,
@@ -19,19 +18,20 @@ import {
   clusterFields,
   clusterSchema,
   type Member,
-} from "../spec/schema";
+} from "../spec/schema/cluster";
 import type { DeployAccess, MirrorAccess, PoolAccess } from "./access";
 import { Addon } from "./addon";
-import { renderOnce } from "./addon-sources";
-import { Deployable, type Target } from "./deployable";
-import { hostCheckInputs } from "./host-checks";
 import { ImageSet, wholePolicy } from "./image-set";
+import { renderOnce } from "./internal/addon-sources";
+import { Deployable, type Target } from "./internal/deployable";
+import { hostCheckInputs } from "./internal/host-checks";
+import { exemptingCluster } from "./internal/no-proxy";
+import { loadPeer } from "./internal/plugins";
+import { isDryRun, log } from "./internal/sdk";
+import type { Args } from "./internal/settle";
 import { CHECKING, KubeadmControlPlane } from "./kubeadm-control-plane";
 import { MirrorRegistry } from "./mirror-registry";
 import { hasNames, NodeRuntimeConfig } from "./node-runtime-config";
-import { loadPeer } from "./plugins";
-import { isDryRun, log } from "./sdk";
-import type { Args } from "./settle";
 import { WorkerPool } from "./worker-pool";
 
 export type OfflineClusterArgs = Args<ClusterInput>;

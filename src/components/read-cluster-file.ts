@@ -1,7 +1,7 @@
-import { type LocatedSpec, loadClusterFile } from "../spec/cluster-file";
-import { secrets } from "./component";
-import { forPulumi } from "./errors";
-import { getConfig, getProject } from "./sdk";
+import { type LocatedSpec, loadClusterFile } from "../spec/file/cluster-file";
+import { secrets } from "./internal/component";
+import { forPulumi } from "./internal/errors";
+import { getConfig, getProject } from "./internal/sdk";
 
 /**
  * Reads and checks a `cluster.yaml`. Paths in the file are relative to the file, and `!env`, `!file` and `!config` give secrets.

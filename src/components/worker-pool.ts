@@ -1,16 +1,15 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
+import { ifKnown, isUnknown } from "../base/data";
 import { clusterNode, workerSettings } from "../render/cluster-settings";
-import type { MemberInputs } from "../resources/member-inputs";
-import { rosterMachine } from "../resources/roster";
-import { TYPES } from "../resources/types";
-import { placed } from "../spec/checks";
-import { ifKnown, isUnknown } from "../spec/data";
+import type { MemberInputs } from "../resources/member/inputs";
+import { TYPES } from "../resources/tokens";
+import { rosterMachine } from "../run/roster";
+import { placed } from "../spec/checks/cluster";
 import type { Problem } from "../spec/problems";
-import { markFields, maxUnavailableSchema, memberSchema } from "../spec/schema";
+import { markFields, maxUnavailableSchema, memberSchema } from "../spec/schema/cluster";
 import { ClusterReference } from "./cluster-reference";
-import { Component, componentSchema } from "./component";
-import { KubeadmControlPlane } from "./kubeadm-control-plane";
+import { Component, componentSchema } from "./internal/component";
 import {
   checkPrepared,
   machineOf,
@@ -20,9 +19,10 @@ import {
   preparedBy,
   runtimesSchema,
   siteFor,
-} from "./members";
+} from "./internal/members";
+import type { Args } from "./internal/settle";
+import { KubeadmControlPlane } from "./kubeadm-control-plane";
 import { hasNames } from "./node-runtime-config";
-import type { Args } from "./settle";
 
 export const schema = z.strictObject({
   /** The cluster: its `KubeadmControlPlane`, or a `ClusterReference` if another stack has that. */

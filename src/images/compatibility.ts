@@ -1,7 +1,7 @@
-import { Failure } from "../spec/failure";
+import { Failure } from "../base/failure";
+import { checkRemovedFlags, unsupported } from "../spec/checks/versions";
 import type { Problem } from "../spec/problems";
-import type { ClusterSpec, ImagePolicy } from "../spec/schema";
-import { checkRemovedFlags, unsupported } from "../spec/version-checks";
+import type { ClusterSpec, ImagePolicy } from "../spec/schema/cluster";
 import { containerdFor, type Lock } from "./lock";
 import { runtimesOf, runtimeVersion, withLockedRuntimes } from "./packages";
 import { RESTORE_FIX, type Release, releaseOf } from "./versions";

@@ -1,12 +1,12 @@
 import { z } from "zod";
-import { sortedBy, valueAt } from "../spec/data";
-import { Failure, messageOf, raise, requireFormat } from "../spec/failure";
+import { sortedBy, valueAt } from "../base/data";
+import { Failure, messageOf, raise, requireFormat } from "../base/failure";
+import { DIGEST, TAG } from "../base/image-reference";
 import { ARCHITECTURES, CORE_ROLES, PACKAGES } from "../spec/names";
-import { parse } from "../spec/parse";
 import { SpecFailure } from "../spec/problems";
-import { DIGEST, TAG } from "../spec/reference";
-import type { Architecture } from "../spec/schema";
-import { image } from "../spec/values";
+import type { Architecture } from "../spec/schema/cluster";
+import { parse } from "../spec/schema/parse";
+import { image } from "../spec/schema/values";
 import { describePackage, FIRST_CONTAINERD, NEW_CONTAINERD, ORIGINS, type Package, programsOf } from "./packages";
 import type { PlannedImage } from "./plan";
 import type { PinnedImage } from "./staging";

@@ -1,6 +1,6 @@
-import { fieldOf, ifKnown } from "../spec/data";
+import { fieldOf, ifKnown } from "../base/data";
 import { USUAL_PLUGINS } from "../spec/names";
-import type { Architecture, ClusterSpec, PackageName, RuntimeSpec } from "../spec/schema";
+import type { Architecture, ClusterSpec, PackageName, RuntimeSpec } from "../spec/schema/cluster";
 
 /** One download of programs. */
 export interface Package {

@@ -1,8 +1,8 @@
-import { ifKnown } from "../spec/data";
-import { Failure } from "../spec/failure";
+import { ifKnown } from "../base/data";
+import { Failure } from "../base/failure";
+import { formatReference, parseReference, type Reference } from "../base/image-reference";
 import { CORE_ROLES, STATIC_PODS } from "../spec/names";
-import { formatReference, parseReference, type Reference } from "../spec/reference";
-import type { CoreRole, ImagePolicy, PullPolicy } from "../spec/schema";
+import type { CoreRole, ImagePolicy, PullPolicy } from "../spec/schema/cluster";
 import { targetOf } from "./targets";
 import type { Release } from "./versions";
 

@@ -1,6 +1,6 @@
-import { isTree, type Tree } from "../spec/data";
-import { parseReference, repositoryOf } from "../spec/reference";
-import type { Architecture, PullPolicy, RuntimeKind } from "../spec/schema";
+import { isTree, type Tree } from "../base/data";
+import { parseReference, repositoryOf } from "../base/image-reference";
+import type { Architecture, PullPolicy, RuntimeKind } from "../spec/schema/cluster";
 import type { LockedImage } from "./lock";
 import type { PlannedImage } from "./plan";
 import { redirectFolder } from "./targets";

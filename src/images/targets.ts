@@ -1,5 +1,5 @@
-import { parseReference, type Reference, repositoryOf } from "../spec/reference";
-import type { ImagePolicy } from "../spec/schema";
+import { parseReference, type Reference, repositoryOf } from "../base/image-reference";
+import type { ImagePolicy } from "../spec/schema/cluster";
 
 // Names at the mirror. `mirrorUrl` is the address that nodes pull from, with any path prefix.
 

@@ -1,6 +1,6 @@
-import { Failure } from "../spec/failure";
-import type { ImagePolicy } from "../spec/schema";
-import { compareVersions, minorOf, versionIn } from "../spec/support";
+import { Failure } from "../base/failure";
+import { compareVersions, minorOf, versionIn } from "../spec/kubernetes-versions";
+import type { ImagePolicy } from "../spec/schema/cluster";
 import type { Release } from "./versions";
 
 // Which steps between versions are sound. The bundle and the preview judge by the same rules.

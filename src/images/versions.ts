@@ -1,6 +1,6 @@
-import { Failure } from "../spec/failure";
+import { Failure } from "../base/failure";
+import { NEWEST_MINOR, OLDEST_MINOR } from "../spec/kubernetes-versions";
 import type { LISTED_ROLES } from "../spec/names";
-import { NEWEST_MINOR, OLDEST_MINOR } from "../spec/support";
 
 export type ListedRole = (typeof LISTED_ROLES)[number];
 

@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
 import type { Readable } from "node:stream";
-import { sha256 } from "../spec/data";
-import { Failure } from "../spec/failure";
+import { sha256 } from "../base/data";
+import { Failure } from "../base/failure";
 import { type Descriptor, type Document, parseDocument } from "./document";
-import type { Rest } from "./response";
+import type { Rest } from "./registry/response";
 
 export const OCI_INDEX = "application/vnd.oci.image.index.v1+json";
 export const OCI_MANIFEST = "application/vnd.oci.image.manifest.v1+json";

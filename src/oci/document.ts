@@ -1,5 +1,5 @@
 import type { ZodType } from "zod";
-import { DIGEST } from "../spec/reference";
+import { DIGEST } from "../base/image-reference";
 
 export interface Descriptor {
   mediaType: string;

@@ -1,7 +1,7 @@
-import { isTree, type Tree } from "../spec/data";
-import { Failure } from "../spec/failure";
+import { isTree, type Tree } from "../base/data";
+import { Failure } from "../base/failure";
 import { type Descriptor, MAX_INDEX_DEPTH, type Manifest, manifestOf, readSmall, type Source } from "./content";
-import { retrying } from "./retry";
+import { retrying } from "./registry/retry";
 
 /** The variants that every processor of an architecture runs. */
 const BASELINES = [undefined, "", "v1", "v8"];

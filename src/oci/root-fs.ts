@@ -2,11 +2,11 @@ import { posix } from "node:path";
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { extract, type Header } from "tar-stream";
-import { Failure, messageOf } from "../spec/failure";
+import { Failure, messageOf } from "../base/failure";
 import { decompressed } from "./compression";
 import type { Source } from "./content";
 import { type Executable, inspectExecutable } from "./executable";
-import { retrying } from "./retry";
+import { retrying } from "./registry/retry";
 
 /** As Linux allows. */
 const MAX_LINKS = 40;

@@ -1,13 +1,13 @@
 import { type ConstructResult, main } from "@pulumi/pulumi/provider";
 import { registerResourceModule } from "@pulumi/pulumi/runtime/rpc";
-import { CATALOGUE, type Entry } from "../components/catalogue";
-import type { Component } from "../components/component";
-import { Deployable } from "../components/deployable";
+import { Failure } from "../base/failure";
+import { VERSION } from "../base/package-version";
+import { CATALOGUE, type Entry } from "../components/internal/catalogue";
+import type { Component } from "../components/internal/component";
+import { Deployable } from "../components/internal/deployable";
+import * as pulumi from "../components/internal/sdk";
 import { OfflineCluster } from "../components/offline-cluster";
 import { readClusterFile } from "../components/read-cluster-file";
-import * as pulumi from "../components/sdk";
-import { Failure } from "../spec/failure";
-import { VERSION } from "../spec/version";
 
 // The process in which components run for programs in other languages. The SDK serves them only from its own `main`.
 

@@ -1,4 +1,4 @@
-import { isTree, isUnknown } from "../spec/data";
+import { isTree, isUnknown } from "../base/data";
 import { formatPath, type Path } from "../spec/problems";
 
 export type Change = "add" | "delete" | "update";

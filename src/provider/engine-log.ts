@@ -1,9 +1,9 @@
 import { credentials } from "@grpc/grpc-js";
 import { EngineClient } from "@pulumi/pulumi/proto/engine_grpc_pb";
 import { LogRequest, LogSeverity } from "@pulumi/pulumi/proto/engine_pb";
-import { printable } from "../node/finding";
-import type { Progress } from "../node/progress";
-import type { Secrets } from "../spec/secrets";
+import type { Progress } from "../base/progress";
+import type { Secrets } from "../base/secrets";
+import { printable } from "../drift/finding";
 
 /** Lines in Pulumi's display, each tied to a resource. */
 export class EngineLog {

@@ -1,12 +1,12 @@
-import { type Finding, placeOf } from "../node/finding";
-import { exceeds, isAccepted, judge } from "../node/judgement";
-import type { Progress } from "../node/progress";
-import type { AnyKind } from "../resources";
-import type { Inputs } from "../resources/kind";
-import type { Run } from "../resources/run";
-import { fingerprint, hasUnknown, memo } from "../spec/data";
-import { Failure } from "../spec/failure";
-import type { DriftPolicy } from "../spec/schema";
+import { fingerprint, hasUnknown, memo } from "../base/data";
+import { Failure } from "../base/failure";
+import type { Progress } from "../base/progress";
+import { type Finding, placeOf } from "../drift/finding";
+import { exceeds, isAccepted, judge } from "../drift/policy";
+import type { AnyKind } from "../resources/all";
+import type { Inputs } from "../resources/resource-type";
+import type { Run } from "../run/run";
+import type { DriftPolicy } from "../spec/schema/cluster";
 import { Unreachable } from "../ssh/host";
 import type { Reporter, Verdict } from "./reporter";
 

@@ -1,7 +1,7 @@
 import { Server, ServerCredentials } from "@grpc/grpc-js";
 import { ResourceProviderService } from "@pulumi/pulumi/proto/provider_grpc_pb";
-import { Run } from "../resources/run";
 import { reviewerLogin } from "../review/request";
+import { Run } from "../run/run";
 import { providerService } from "./service";
 
 const MAX_MESSAGE_BYTES = 400 * 2 ** 20;

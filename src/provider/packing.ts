@@ -1,5 +1,5 @@
-import { hasUnknown, isTree, memo, type Tree, UNKNOWN } from "../spec/data";
-import type { Secrets } from "../spec/secrets";
+import { hasUnknown, isTree, memo, type Tree, UNKNOWN } from "../base/data";
+import type { Secrets } from "../base/secrets";
 
 // The input `access` repeats the logins of many hosts in many resources, and is never shown in a diff. So the state
 // has it as one line of JSON, and each of its secrets once, however many hosts share that key.

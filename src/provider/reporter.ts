@@ -1,14 +1,14 @@
 import { appendFileSync } from "node:fs";
-import { abridged } from "../node/content";
-import { describeFinding, type Finding, type Notice, placeOf } from "../node/finding";
-import { due, NEEDS } from "../node/judgement";
-import type { Progress } from "../node/progress";
-import type { Inputs } from "../resources/kind";
+import { isTree } from "../base/data";
+import { type Failure, raise } from "../base/failure";
+import type { Progress } from "../base/progress";
+import type { Secrets } from "../base/secrets";
+import { abridged } from "../drift/content";
+import { describeFinding, type Finding, type Notice, placeOf } from "../drift/finding";
+import { due, NEEDS } from "../drift/policy";
+import type { Inputs } from "../resources/resource-type";
 import { type Check, checkOf, type Entry, type Message, type Row, type Status } from "../review/report";
 import { REVIEW_FILE } from "../review/request";
-import { isTree } from "../spec/data";
-import { type Failure, raise } from "../spec/failure";
-import type { Secrets } from "../spec/secrets";
 import type { Host } from "../ssh/host";
 
 const PLACES_SHOWN = 3;

@@ -1,6 +1,6 @@
 import { type JavaScriptValue, Struct } from "google-protobuf/google/protobuf/struct_pb";
-import { isTree, mapValues, type Tree } from "../spec/data";
-import type { Secrets } from "../spec/secrets";
+import { isTree, mapValues, type Tree } from "../base/data";
+import type { Secrets } from "../base/secrets";
 import { pack, unpack } from "./packing";
 
 // How Pulumi's protocol marks a secret.

@@ -1,5 +1,5 @@
+import { fieldOf, ifKnown } from "../base/data";
 import type { CoreImages } from "../images/plan";
-import { fieldOf, ifKnown } from "../spec/data";
 import { STATIC_PODS } from "../spec/names";
 import type {
   ClusterOptions,
@@ -9,7 +9,7 @@ import type {
   PullPolicy,
   RuntimeKind,
   Taint,
-} from "../spec/schema";
+} from "../spec/schema/cluster";
 
 export type Role = "control-plane" | "worker";
 

@@ -1,7 +1,7 @@
-import { fingerprint, type Tree } from "../spec/data";
-import type { ControlPlaneOptions, Patch } from "../spec/schema";
+import { fingerprint, type Tree } from "../base/data";
+import { type TextFile, textFile, yamlFile } from "../files/managed";
+import type { ControlPlaneOptions, Patch } from "../spec/schema/cluster";
 import type { ClusterSettings } from "./cluster-settings";
-import { type TextFile, textFile, yamlFile } from "./files";
 
 // The options of the four static pods.
 

@@ -1,4 +1,4 @@
-import type { ClusterOptions } from "../spec/schema";
+import type { ClusterOptions } from "../spec/schema/cluster";
 import { CLUSTER_DOMAIN } from "./kubeadm";
 
 /**

@@ -1,6 +1,6 @@
-import { API_PORT, familyOf, KUBELET_PORT, rangesOf } from "../spec/addresses";
+import { API_PORT, familyOf, KUBELET_PORT, rangesOf } from "../base/addresses";
+import { type TextFile, textFile } from "../files/managed";
 import { type ClusterNode, isControlPlaneSettings, type SharedSettings } from "./cluster-settings";
-import { type TextFile, textFile } from "./files";
 
 /** What must pass a host's firewall. */
 export interface Openings {

@@ -1,8 +1,10 @@
-import { API_PORT, addressesOf } from "../spec/addresses";
-import { fingerprint, merge, type Tree } from "../spec/data";
+import { API_PORT, addressesOf } from "../base/addresses";
+import { fingerprint, merge, type Tree } from "../base/data";
+import { parseReference } from "../base/image-reference";
+import { linesFile, type TextFile, yamlFile } from "../files/managed";
+import { criSocket } from "../runtime/drivers";
 import { LONGEST_START_SECONDS, type STATIC_PODS } from "../spec/names";
-import { parseReference } from "../spec/reference";
-import type { Patch } from "../spec/schema";
+import type { Patch } from "../spec/schema/cluster";
 import {
   type ClusterNode,
   type ClusterSettings,
@@ -11,9 +13,7 @@ import {
   staticPodsOf,
 } from "./cluster-settings";
 import { apiServerFiles, componentFields, componentPatches, EXTERNAL_ETCD_FILES } from "./control-plane";
-import { linesFile, type TextFile, yamlFile } from "./files";
 import { KUBELET_EXTRA_FLAGS } from "./runtime";
-import { criSocket } from "./runtimes";
 
 export const KUBEADM_FOLDER = "/etc/airlock/kubeadm";
 export const INIT_CONFIG = `${KUBEADM_FOLDER}/init.yaml`;

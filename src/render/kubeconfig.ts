@@ -1,5 +1,5 @@
-import type { Tree } from "../spec/data";
-import { yamlText } from "./files";
+import type { Tree } from "../base/data";
+import { yamlText } from "../files/managed";
 
 /** Its entries are named after the cluster, so that the files of several clusters can be merged. */
 export function renderKubeconfig(name: string, endpoint: string, ca: string, userName: string, user: Tree): string {

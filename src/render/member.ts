@@ -1,6 +1,6 @@
-import { addressesOf } from "../spec/addresses";
+import { addressesOf } from "../base/addresses";
+import type { HostConfig } from "../files/managed";
 import { type ClusterNode, isControlPlaneSettings, type SharedSettings } from "./cluster-settings";
-import type { HostConfig } from "./files";
 import { KUBEADM_FOLDER, kubeadmFiles, PATCHES } from "./kubeadm";
 import { renderNodeNetwork } from "./network";
 import { selinuxPatches } from "./selinux";

@@ -1,7 +1,7 @@
-import { addressesOf, type Family, familyOf, rangesOf } from "../spec/addresses";
-import type { ClusterOptions } from "../spec/schema";
-import { AT_BOOT, type HostConfig, jsonFile, linesFile, scriptFile, type TextFile, unitFile } from "./files";
-import { lines, type Script, sh } from "./shell";
+import { addressesOf, type Family, familyOf, rangesOf } from "../base/addresses";
+import { lines, type Script, sh } from "../base/shell";
+import { AT_BOOT, type HostConfig, jsonFile, linesFile, scriptFile, type TextFile, unitFile } from "../files/managed";
+import type { ClusterOptions } from "../spec/schema/cluster";
 
 type Network = ClusterOptions["network"];
 

@@ -1,4 +1,4 @@
-import type { Tree } from "../spec/data";
+import type { Tree } from "../base/data";
 import { CONTROL_PLANE_ROLE } from "./cluster-settings";
 
 export const POOLS = "airlock-pools";

@@ -1,8 +1,8 @@
+import { AT_BOOT, type HostConfig, type TextFile, textFile, unitFile, yamlFile } from "../files/managed";
+import { onStartCommand, onStartFile } from "../files/on-start";
 import type { Program } from "../images/lock";
 import { REGISTRY_BIN } from "../images/packages";
-import type { MirrorSpec } from "../spec/schema";
-import { AT_BOOT, type HostConfig, type TextFile, textFile, unitFile, yamlFile } from "./files";
-import { onStartCommand, onStartFile } from "./on-start";
+import type { MirrorSpec } from "../spec/schema/cluster";
 
 export const REGISTRY_USER = "airlock-registry";
 export const REGISTRY_FOLDER = "/etc/airlock/registry";

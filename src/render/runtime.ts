@@ -1,14 +1,14 @@
+import { fieldOf, fingerprint, ifKnown, isUnknown } from "../base/data";
+import { AT_BOOT, type HostConfig, linesFile, type ManagedFile, type TextFile, unitFile } from "../files/managed";
+import { onStartCommand, onStartFile } from "../files/on-start";
 import { BIN, runtimeVersion } from "../images/packages";
 import type { NodeImage } from "../images/staging";
-import { fieldOf, fingerprint, ifKnown, isUnknown } from "../spec/data";
-import type { RuntimeKind, RuntimeSpec } from "../spec/schema";
-import { containerdFiles, containerdMirrorFiles, HOSTS_FOLDER, startupLogins } from "./containerd";
-import { crioFiles, crioMirrorFiles } from "./crio";
-import { dockerFiles, dockerMirrorFiles } from "./docker";
-import { AT_BOOT, type HostConfig, linesFile, type ManagedFile, type TextFile, unitFile } from "./files";
-import { onStartCommand, onStartFile } from "./on-start";
-import { proxyFile, RUNTIME_FOLDER } from "./runtime-unit";
-import { CONTAINERD, CRI_DOCKER, CRIO, type MirrorTrust, RUNTIMES, type RuntimeSettings } from "./runtimes";
+import { containerdFiles, containerdMirrorFiles, HOSTS_FOLDER, startupLogins } from "../runtime/containerd/config";
+import { crioFiles, crioMirrorFiles } from "../runtime/crio/config";
+import { dockerFiles, dockerMirrorFiles } from "../runtime/docker/config";
+import { CONTAINERD, CRI_DOCKER, CRIO, type MirrorTrust, RUNTIMES, type RuntimeSettings } from "../runtime/drivers";
+import { proxyFile, RUNTIME_FOLDER } from "../runtime/unit-files";
+import type { RuntimeKind, RuntimeSpec } from "../spec/schema/cluster";
 import { selinuxFiles } from "./selinux";
 
 export const KUBELET = "kubelet.service";

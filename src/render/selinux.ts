@@ -1,9 +1,9 @@
+import { sh } from "../base/shell";
+import { scriptFile, type TextFile, unitFile, yamlFile } from "../files/managed";
 import { BIN, CNI_BIN } from "../images/packages";
+import { RUNTIMES, type RuntimeSettings } from "../runtime/drivers";
+import { RUNTIME_FOLDER } from "../runtime/unit-files";
 import { type SharedSettings, staticPodsOf } from "./cluster-settings";
-import { scriptFile, type TextFile, unitFile, yamlFile } from "./files";
-import { RUNTIME_FOLDER } from "./runtime-unit";
-import { RUNTIMES, type RuntimeSettings } from "./runtimes";
-import { sh } from "./shell";
 
 // What a node has only if SELinux was on when Airlock set it up.
 

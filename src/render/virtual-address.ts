@@ -1,10 +1,10 @@
-import { API_PORT, hostPort } from "../spec/addresses";
-import { sha256 } from "../spec/data";
+import { API_PORT, hostPort } from "../base/addresses";
+import { sha256 } from "../base/data";
+import { lines, sh } from "../base/shell";
+import { AT_BOOT, type HostConfig, scriptFile, type TextFile, UNITS, unitFile } from "../files/managed";
 import type { ClusterSettings } from "./cluster-settings";
-import { AT_BOOT, type HostConfig, scriptFile, type TextFile, UNITS, unitFile } from "./files";
 import { findDevice } from "./network";
 import { IS_SELINUX_OFF } from "./selinux";
-import { lines, sh } from "./shell";
 
 // keepalived, under a unit and a config of our own, so that a host's own keepalived is left alone.
 

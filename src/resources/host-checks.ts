@@ -1,14 +1,14 @@
-import { checkHosts, failureOf } from "../node/host-checks";
-import { checkPaths } from "../node/path-checks";
-import { isLeavingMinor } from "../node/release";
-import { type HostProblem, isBuilt, type SeenHost, type Site } from "../node/site";
-import { checkVolumes } from "../node/volume-checks";
-import type { Failure } from "../spec/failure";
-import type { HostCheck } from "../spec/schema";
+import type { Failure } from "../base/failure";
+import { checkHosts, failureOf } from "../host/checks/all";
+import { isLeavingMinor } from "../kubeadm/release";
+import { checkPaths } from "../preflight/connections";
+import { type HostProblem, isBuilt, type SeenHost, type Site } from "../preflight/site";
+import { checkVolumes } from "../preflight/volumes";
+import type { HostCheck } from "../spec/schema/cluster";
 import type { Host } from "../ssh/host";
-import type { Conduct, Kind, Look, NoOutputs } from "./kind";
 import { surveyAll } from "./machine";
-import { TYPES } from "./types";
+import type { Conduct, Kind, Look, NoOutputs } from "./resource-type";
+import { TYPES } from "./tokens";
 
 export interface HostCheckInputs {
   /** The machines' names and addresses, so that a new one is checked again when `up` reaches it. */

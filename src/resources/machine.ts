@@ -1,16 +1,16 @@
-import type { Door } from "../node/api";
-import { type ApiLogin, DirectApi } from "../node/direct-api";
-import { Locked } from "../node/host-lock";
-import { type Duty, readStamp, type Stamp, writeStamp } from "../node/stamp";
-import type { ClusterView, Survey } from "../node/survey";
-import { hasUnknown, UNKNOWN } from "../spec/data";
-import { Failure } from "../spec/failure";
-import type { SshOptions } from "../spec/schema";
+import { hasUnknown, UNKNOWN } from "../base/data";
+import { Failure } from "../base/failure";
+import { Locked } from "../host/lock";
+import { type Duty, readStamp, type Stamp, writeStamp } from "../host/stamp";
+import type { ClusterView, Survey } from "../host/survey/survey";
+import { type ApiLogin, DirectApi } from "../kube/direct-api";
+import type { Door } from "../kube/kubectl-api";
+import type { Roster } from "../run/roster";
+import type { Run } from "../run/run";
+import type { SshOptions } from "../spec/schema/cluster";
 import type { Connection } from "../ssh/connection";
 import { type Host, Unreachable, wayTo } from "../ssh/host";
-import type { Look, MachineOutputs, Old, Step } from "./kind";
-import type { Roster } from "./roster";
-import type { Run } from "./run";
+import type { Look, MachineOutputs, Old, Step } from "./resource-type";
 
 // What the resources that live on machines have in common.
 

@@ -1,5 +1,5 @@
-import { type Finding, type Notice, oneLine } from "../node/finding";
-import { sortedBy } from "../spec/data";
+import { sortedBy } from "../base/data";
+import { type Finding, type Notice, oneLine } from "../drift/finding";
 
 const REPORT_FORMAT = 1;
 export const CHECKS = ["Mirror", "Node images", "Runtime", "Host", "Control plane", "Cluster"] as const;

@@ -1,4 +1,4 @@
-import { REVIEWER } from "../node/reviewer";
+import { REVIEWER } from "../host/reviewer";
 import { type Host, hostOf } from "../ssh/host";
 
 // `airlock drift` runs a preview, and speaks to the provider through the environment that Pulumi hands on.

@@ -1,4 +1,4 @@
-import { Failure } from "./failure";
+import { Failure } from "../base/failure";
 
 export type Path = readonly (string | number)[];
 

@@ -2,8 +2,8 @@ import { existsSync, readdirSync, statSync } from "node:fs";
 import { userInfo } from "node:os";
 import { basename, dirname, isAbsolute, join } from "node:path";
 import type { Line } from "ssh-config";
-import { Failure, messageOf } from "../spec/failure";
-import { expandPath, readText } from "../spec/paths";
+import { Failure, messageOf } from "../base/failure";
+import { expandPath, readText } from "../base/paths";
 import { matchesHosts } from "./known-hosts";
 
 /** As OpenSSH allows. */

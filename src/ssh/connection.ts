@@ -1,8 +1,8 @@
 import { Duplex, PassThrough, type Readable } from "node:stream";
 import pLimit from "p-limit";
 import type { ClientChannel } from "ssh2";
-import { lines, type Script, sh } from "../render/shell";
-import { Failure, lastLines } from "../spec/failure";
+import { Failure, lastLines } from "../base/failure";
+import { lines, type Script, sh } from "../base/shell";
 import { within } from "./deadline";
 import { fullDisk } from "./full-disk";
 import { connectionLost, type Host, mayPass, type Unreachable } from "./host";

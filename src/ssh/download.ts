@@ -1,4 +1,4 @@
-import { sh } from "../render/shell";
+import { sh } from "../base/shell";
 import type { Connection } from "./connection";
 
 /** The host waits until it is all here, since a channel that closes drops what has not been read. */

@@ -1,4 +1,4 @@
-import { lines, quote, type Script, sh } from "../render/shell";
+import { lines, quote, type Script, sh } from "../base/shell";
 import type { Result, RunOptions } from "./connection";
 
 const NO_SPACE = /no space left/i;

@@ -1,6 +1,6 @@
-import { fingerprint, ifKnown, isUnknown } from "../spec/data";
-import { Failure } from "../spec/failure";
-import type { SshOptions } from "../spec/schema";
+import { fingerprint, ifKnown, isUnknown } from "../base/data";
+import { Failure } from "../base/failure";
+import type { SshOptions } from "../spec/schema/cluster";
 
 /** A machine, and how to log in to it. */
 export interface Host {

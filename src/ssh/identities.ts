@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import type { AnyAuthMethod } from "ssh2";
-import { Failure } from "../spec/failure";
-import { expandPath, readText } from "../spec/paths";
+import { Failure } from "../base/failure";
+import { expandPath, readText } from "../base/paths";
 import { readKey } from "./keys";
 import type { Target } from "./target";
 

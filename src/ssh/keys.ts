@@ -1,7 +1,7 @@
 import { createPrivateKey } from "node:crypto";
 import { type ParsedKey, utils } from "ssh2";
-import { memo } from "../spec/data";
-import { Failure } from "../spec/failure";
+import { memo } from "../base/data";
+import { Failure } from "../base/failure";
 import { fields, uint32 } from "./wire";
 
 /** ssh2 reads no PKCS#8, so such a key is restated in a form that it does read. */

@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
-import { Failure } from "../spec/failure";
-import { expandPath } from "../spec/paths";
-import type { SshOptions } from "../spec/schema";
+import { Failure } from "../base/failure";
+import { expandPath } from "../base/paths";
+import type { SshOptions } from "../spec/schema/cluster";
 import { localUser, readSshConfig, type SshConfig } from "./config";
 import type { Host } from "./host";
 

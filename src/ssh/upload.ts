@@ -1,5 +1,5 @@
 import { Readable } from "node:stream";
-import { sh } from "../render/shell";
+import { sh } from "../base/shell";
 import type { Connection } from "./connection";
 
 // sshd lets 2 MiB be on its way in a channel, and Linux 4 MiB in a connection. On a long link that, and not

@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { stringify } from "yaml";
-import { isText } from "../../src/render/files";
+import { isText } from "../../src/files/managed";
 import { renderGeneration, renderRuntime, SYSCTLS } from "../../src/render/runtime";
 import type { Lab } from "../lab/lab";
 import { pythonWith } from "../lab/sources/conda";

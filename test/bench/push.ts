@@ -2,7 +2,7 @@ import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { stringify } from "yaml";
-import { inParallel } from "../../src/spec/parallel";
+import { inParallel } from "../../src/base/parallel";
 import { checkout } from "../lab/cache";
 import { must } from "../lab/command";
 import { startRegistry, toolPath } from "../lab/programs";

@@ -1,5 +1,5 @@
 import { Duplex, PassThrough } from "node:stream";
-import { Failure } from "../../src/spec/failure";
+import { Failure } from "../../src/base/failure";
 import { connectionLost } from "../../src/ssh/host";
 import type { FakeSite } from "./site";
 

@@ -1,6 +1,6 @@
-import type { KubeClient } from "../../src/node/kube-client";
-import { pathOf } from "../../src/node/kubectl";
-import { merge } from "../../src/spec/data";
+import { merge } from "../../src/base/data";
+import type { KubeClient } from "../../src/kube/client";
+import { pathOf } from "../../src/kube/objects";
 
 export const conditions = (isReady: boolean) => [{ type: "Ready", status: isReady ? "True" : "Unknown" }];
 

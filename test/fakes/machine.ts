@@ -1,9 +1,9 @@
 import { parse, parseAllDocuments } from "yaml";
-import { MADE_BY_KUBEADM } from "../../src/node/cluster-data";
-import { SWAP_MASK } from "../../src/node/places";
+import { sha256 } from "../../src/base/data";
+import { SWAP_MASK } from "../../src/files/places";
+import { MADE_BY_KUBEADM } from "../../src/kubeadm/cluster-data";
 import { ENCRYPTION } from "../../src/render/control-plane";
 import { INIT_CONFIG, JOIN_CONFIG, PATCHES } from "../../src/render/kubeadm";
-import { sha256 } from "../../src/spec/data";
 import type { FakeSite } from "./site";
 
 // A host as far as Airlock's scripts can tell. It carries out their plain commands and skips the rest, so it shows what

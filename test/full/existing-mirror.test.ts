@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { createCa, issueServerCertificate } from "../../src/resources/certificates";
+import { createCa, issueServerCertificate } from "../../src/resources/mirror/certificates";
 import { airlock, editSpec, expectClean, fails, kubectl, on, UP, up } from "../e2e/stack";
 import { Lab, type Spec } from "../lab/lab";
 import { type Registry, startRegistry } from "../lab/programs";

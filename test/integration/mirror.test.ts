@@ -5,7 +5,7 @@ import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { hashSync } from "bcryptjs";
 import { expect, onTestFinished, test } from "vitest";
-import { createCa, issueServerCertificate } from "../../src/resources/certificates";
+import { createCa, issueServerCertificate } from "../../src/resources/mirror/certificates";
 import { must } from "../lab/command";
 import { toolPath } from "../lab/programs";
 import { reader, startTokenService, writer } from "../lab/upstream/tokens";

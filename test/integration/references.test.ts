@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { formatReference, parseReference } from "../../src/spec/reference";
+import { formatReference, parseReference } from "../../src/base/image-reference";
 import { must } from "../lab/command";
 import { scratchFolder } from "../support/cluster-file";
 import { images } from "../support/images";

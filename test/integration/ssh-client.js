@@ -1,7 +1,7 @@
 // Runs on the lab's operator side, where the hosts can be reached. It reads a request as JSON and prints the outcome.
 const { readFileSync } = require("node:fs");
-const { runStep } = require("../../dist/node/steps");
-const { Script } = require("../../dist/render/shell");
+const { runStep } = require("../../dist/host/steps");
+const { Script } = require("../../dist/base/shell");
 const { Connection } = require("../../dist/ssh/connection");
 
 const { host, scripts, detached, input, logins = 1, inTurn } = JSON.parse(readFileSync(0, "utf8"));

@@ -2,7 +2,7 @@
 const { createHash, randomBytes } = require("node:crypto");
 const { once } = require("node:events");
 const { readFileSync } = require("node:fs");
-const { sh } = require("../../dist/render/shell");
+const { sh } = require("../../dist/base/shell");
 const { Connection } = require("../../dist/ssh/connection");
 const { uploadInLanes } = require("../../dist/ssh/upload");
 

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { activitySince } from "../../src/node/checkpoint";
+import { activitySince } from "../../src/kubeadm/checkpoint";
 import {
   airlock,
   airlockSucceeds,

@@ -2,7 +2,7 @@ import { cpSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { dockerArchive } from "../../src/node/image-load";
+import { dockerArchive } from "../../src/host/runtime/image-load";
 import {
   airlock,
   airlockSucceeds,

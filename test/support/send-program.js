@@ -1,6 +1,6 @@
 // Usage: send-program.js HOST_AS_JSON LAYOUT DIGEST [URL]
 // Runs on the lab's operator side, and brings one blob to a host as a node's program. The host tries the URL first.
-const { stagePrograms } = require("../../dist/node/program-staging");
+const { stagePrograms } = require("../../dist/host/programs/staging");
 const { Layout } = require("../../dist/oci/layout");
 const { Connection } = require("../../dist/ssh/connection");
 

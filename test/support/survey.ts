@@ -1,9 +1,9 @@
 import { expect } from "vitest";
-import { checkHosts } from "../../src/node/host-checks";
-import { siteOf } from "../../src/node/site";
-import { parseSurvey, type Survey } from "../../src/node/survey";
-import { HOST_TOOLS, NODE_TOOLS, SURVEY_FORMAT } from "../../src/node/survey-script";
-import { parseCluster } from "../../src/spec/checks";
+import { checkHosts } from "../../src/host/checks/all";
+import { HOST_TOOLS, NODE_TOOLS, SURVEY_FORMAT } from "../../src/host/survey/script";
+import { parseSurvey, type Survey } from "../../src/host/survey/survey";
+import { siteOf } from "../../src/preflight/site";
+import { parseCluster } from "../../src/spec/checks/cluster";
 import { smallCluster } from "./cluster-file";
 
 // A host given as the survey's own sections.

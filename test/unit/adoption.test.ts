@@ -1,13 +1,13 @@
 import { expect, test } from "vitest";
 import { scrub } from "../../src/cli/support";
-import { runtimeProblems } from "../../src/node/adoption";
-import { diffContent } from "../../src/node/content";
-import { ownersConfig } from "../../src/node/originals";
-import { ORIGINALS } from "../../src/node/places";
-import { parseSurvey, type Survey } from "../../src/node/survey";
-import { containerdFiles } from "../../src/render/containerd";
-import { dockerFiles } from "../../src/render/docker";
-import type { TextFile } from "../../src/render/files";
+import { diffContent } from "../../src/drift/content";
+import type { TextFile } from "../../src/files/managed";
+import { ORIGINALS } from "../../src/files/places";
+import { runtimeProblems } from "../../src/host/runtime/existing";
+import { ownersConfig } from "../../src/host/runtime/originals";
+import { parseSurvey, type Survey } from "../../src/host/survey/survey";
+import { containerdFiles } from "../../src/runtime/containerd/config";
+import { dockerFiles } from "../../src/runtime/docker/config";
 
 const onDisk = (text: string) => ({ mode: "600", owner: "root:root", text });
 const settings = {

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { generateIdentity, identityToRecipient } from "age-encryption";
 import { expect, test, vi } from "vitest";
-import { readBackup, sealer, writeBackup } from "../../src/cli/backup-file";
+import { readBackup, sealer, writeBackup } from "../../src/cli/backup/file";
 import { BACKUP_PASSPHRASE } from "../../src/spec/names";
 import { must } from "../lab/command";
 import { scratchFolder } from "../support/cluster-file";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { stringify } from "yaml";
-import { refuseOtherData, refuseRestoreElsewhere, servesEmptyCluster } from "../../src/node/cluster-data";
+import { refuseOtherData, refuseRestoreElsewhere, servesEmptyCluster } from "../../src/kubeadm/cluster-data";
 
 const MANIFESTS = "/etc/kubernetes/manifests";
 

@@ -2,8 +2,8 @@ import { spawnSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { keepingClusterRules } from "../../src/node/cluster-rules";
-import { sh } from "../../src/render/shell";
+import { sh } from "../../src/base/shell";
+import { keepingClusterRules } from "../../src/host/os/iptables";
 import { scratchFolder } from "../support/cluster-file";
 
 // A file stands for the kernel's nat table, since a real firewalld cannot be made to fail right after its flush.

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { describe, expect, test } from "vitest";
+import { assignRanges, contains } from "../../src/base/addresses";
+import { fingerprint, merge, UNKNOWN } from "../../src/base/data";
 import { changesBetween } from "../../src/provider/diff";
-import { assignRanges, contains } from "../../src/spec/addresses";
-import { fingerprint, merge, UNKNOWN } from "../../src/spec/data";
 import { formatPath } from "../../src/spec/problems";
 import { fc, reordered, replaced, table, tableAndPlace } from "../support/property";
 

@@ -3,9 +3,9 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { staticPodProbe } from "../../src/node/health";
-import { noticeProxy } from "../../src/node/notices";
-import { FIND_ENDED_RUN } from "../../src/node/pod-logs";
+import { noticeProxy } from "../../src/kubeadm/health/notices";
+import { FIND_ENDED_RUN } from "../../src/kubeadm/health/pod-logs";
+import { staticPodProbe } from "../../src/kubeadm/health/probes";
 
 test.each([
   [[], "0 0.log"],

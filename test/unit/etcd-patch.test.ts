@@ -1,13 +1,13 @@
 import { expect, test, vi } from "vitest";
-import { awaitHealthy } from "../../src/node/health";
-import { patchEtcd } from "../../src/resources/etcd-patch";
-import { Failure } from "../../src/spec/failure";
+import { Failure } from "../../src/base/failure";
+import { awaitHealthy } from "../../src/kubeadm/health/probes";
+import { patchEtcd } from "../../src/resources/cluster/etcd-patch";
 import { Unreachable } from "../../src/ssh/host";
 import { quietProgress } from "../fakes/time";
 import { surveyText } from "../support/survey";
 
-vi.mock("../../src/node/health");
-vi.mock("../../src/node/images");
+vi.mock("../../src/kubeadm/health/probes");
+vi.mock("../../src/host/runtime/images");
 
 const [OLD, NEW] = ["site.test/etcd:3.6.8-0", "site.test/etcd:3.6.11-0"];
 const UNHEALTHY = new Failure("cp1: etcd keeps exiting");

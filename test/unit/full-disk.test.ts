@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { sh } from "../../src/render/shell";
+import { sh } from "../../src/base/shell";
 import { Connection, type Result } from "../../src/ssh/connection";
 
 const ROOMY = "ext4 1000000 9000000 65536 60000 /";

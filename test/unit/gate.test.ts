@@ -1,10 +1,10 @@
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { Api } from "../../src/node/api";
-import { LEASES, NODES } from "../../src/node/kubectl";
-import { Gate, NoApi } from "../../src/resources/gate";
-import { podRanges } from "../../src/resources/pod-ranges";
-import { drainIfPossible } from "../../src/resources/turn-drain";
-import { Failure } from "../../src/spec/failure";
+import { Failure } from "../../src/base/failure";
+import { Api } from "../../src/kube/kubectl-api";
+import { LEASES, NODES } from "../../src/kube/objects";
+import { podRanges } from "../../src/resources/network/pod-ranges";
+import { Gate, NoApi } from "../../src/run/gate";
+import { drainIfPossible } from "../../src/run/turn-drain";
 import { conditions, FakeKube } from "../fakes/kube";
 import { quietProgress } from "../fakes/time";
 

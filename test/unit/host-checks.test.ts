@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
-import { isExempt } from "../../src/node/host-checks";
-import { pendingPackages } from "../../src/node/system-packages";
-import { explain } from "../../src/node/watch";
+import { isExempt } from "../../src/host/checks/all";
+import { pendingPackages } from "../../src/host/programs/system-packages";
+import { explain } from "../../src/kubeadm/health/watch";
 import { refuseHosts } from "../../src/resources/host-checks";
 import { checked, JOINED, only, problems, SOUND, surveyOf } from "../support/survey";
 

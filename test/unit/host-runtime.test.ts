@@ -1,11 +1,11 @@
 import { expect, test } from "vitest";
-import { refuseUnreadable, runtimeProblems } from "../../src/node/adoption";
-import { compareHost } from "../../src/node/compare";
-import { afterActive, generationFor, usesSelinux } from "../../src/node/generation";
-import { filesToWrite } from "../../src/node/repair";
-import type { TextFile } from "../../src/render/files";
+import { compareHost } from "../../src/drift/files";
+import type { TextFile } from "../../src/files/managed";
+import { filesToWrite } from "../../src/host/repair";
+import { refuseUnreadable, runtimeProblems } from "../../src/host/runtime/existing";
+import { afterActive, generationFor, usesSelinux } from "../../src/host/runtime/generation";
 import { renderGeneration } from "../../src/render/runtime";
-import { RUNTIMES } from "../../src/render/runtimes";
+import { RUNTIMES } from "../../src/runtime/drivers";
 import { JOINED, surveyOf } from "../support/survey";
 
 const CONFIG = RUNTIMES.containerd.config;

@@ -1,7 +1,7 @@
 import { parse } from "protobufjs";
 import { expect, test } from "vitest";
-import { LISTERS } from "../../src/node/image-listing";
-import { parseSurvey } from "../../src/node/survey";
+import { parseSurvey } from "../../src/host/survey/survey";
+import { LISTERS } from "../../src/runtime/image-listing";
 import { fc } from "../support/property";
 
 const Reply = parse(`syntax = "proto3";

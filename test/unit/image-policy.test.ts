@@ -2,8 +2,8 @@ import { join } from "node:path";
 import { parse as parseToml } from "smol-toml";
 import { expect, test } from "vitest";
 import { parseAllDocuments, stringify } from "yaml";
+import { valueAt } from "../../src/base/data";
 import type { Plan } from "../../src/cli/plan";
-import { valueAt } from "../../src/spec/data";
 import { airlock, checkout, clusterFile, planOf, smallCluster } from "../support/cluster-file";
 
 const PODS = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd"];

@@ -1,7 +1,7 @@
 import { expect, test, vi } from "vitest";
 import { parseAllDocuments, parseDocument, stringify } from "yaml";
-import { yamlDocuments } from "../../src/node/formats";
-import { loadClusterFile } from "../../src/spec/cluster-file";
+import { yamlDocuments } from "../../src/files/formats";
+import { loadClusterFile } from "../../src/spec/file/cluster-file";
 import { clusterFile, smallCluster } from "../support/cluster-file";
 
 vi.mock("yaml", async (original) => {

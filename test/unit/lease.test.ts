@@ -1,6 +1,6 @@
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { LEASES } from "../../src/node/kubectl";
-import { Lease } from "../../src/node/lease";
+import { Lease } from "../../src/kube/lease";
+import { LEASES } from "../../src/kube/objects";
 import { FakeKube } from "../fakes/kube";
 import { quietProgress } from "../fakes/time";
 

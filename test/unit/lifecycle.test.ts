@@ -1,13 +1,13 @@
 import { X509Certificate } from "node:crypto";
 import { expect, test } from "vitest";
-import { refuseBackup } from "../../src/cli/restore-checks";
-import { compareExpiry, compareKubeletCertificate } from "../../src/node/expiry";
-import { holdingsOf, refuseLoss } from "../../src/node/holdings";
+import { refuseBackup } from "../../src/cli/backup/restore-checks";
+import { holdingsOf, refuseLoss } from "../../src/kube/local-data";
+import { compareExpiry, compareKubeletCertificate } from "../../src/kubeadm/certs/expiry";
 import { keyFingerprint } from "../../src/render/control-plane";
 import { routerIdOf } from "../../src/render/virtual-address";
-import { createCa, issueServerCertificate } from "../../src/resources/certificates";
-import { mirrorCredentials } from "../../src/resources/mirror-credentials";
-import { parseCluster } from "../../src/spec/checks";
+import { createCa, issueServerCertificate } from "../../src/resources/mirror/certificates";
+import { mirrorCredentials } from "../../src/resources/mirror/credentials";
+import { parseCluster } from "../../src/spec/checks/cluster";
 import { formatPath } from "../../src/spec/problems";
 import { planOf, smallCluster } from "../support/cluster-file";
 

@@ -2,12 +2,12 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { stringify } from "yaml";
+import { compareFirewall, confirmFirewall, noticeFirewall } from "../../src/host/os/firewall";
 import { podNetworksIn } from "../../src/images/pod-networks";
-import { compareFirewall, confirmFirewall, noticeFirewall } from "../../src/node/firewall";
-import { checkPaths } from "../../src/node/path-checks";
-import { siteOf } from "../../src/node/site";
+import { checkPaths } from "../../src/preflight/connections";
+import { siteOf } from "../../src/preflight/site";
 import { refuseHosts } from "../../src/resources/host-checks";
-import { parseCluster } from "../../src/spec/checks";
+import { parseCluster } from "../../src/spec/checks/cluster";
 import { airlock, clusterFile, scratchFolder, smallCluster } from "../support/cluster-file";
 import { checked, JOINED, only, problems, surveyOf, surveyText } from "../support/survey";
 

@@ -1,8 +1,8 @@
 import { parse as parseToml } from "smol-toml";
 import { expect, test } from "vitest";
+import { assignRanges, contains, endpointOf, isRange, overlap, rangesOf } from "../../src/base/addresses";
 import { planCluster } from "../../src/cli/plan";
-import { assignRanges, contains, endpointOf, isRange, overlap, rangesOf } from "../../src/spec/addresses";
-import { parseCluster } from "../../src/spec/checks";
+import { parseCluster } from "../../src/spec/checks/cluster";
 import { formatPath } from "../../src/spec/problems";
 import { smallCluster } from "../support/cluster-file";
 import { awkwardText, fc } from "../support/property";

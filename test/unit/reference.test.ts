@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { formatReference, parseReference } from "../../src/spec/reference";
+import { formatReference, parseReference } from "../../src/base/image-reference";
 import { fc } from "../support/property";
 
 const digest = `sha256:${"a".repeat(64)}`;

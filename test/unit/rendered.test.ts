@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
 import { planCluster } from "../../src/cli/plan";
-import { yamlDocuments } from "../../src/node/formats";
-import { yamlText } from "../../src/render/files";
+import { yamlDocuments } from "../../src/files/formats";
+import { yamlText } from "../../src/files/managed";
 import { partIds } from "../../src/render/kubeadm";
 import { renderGeneration } from "../../src/render/runtime";
-import { parseCluster } from "../../src/spec/checks";
+import { parseCluster } from "../../src/spec/checks/cluster";
 
 // A changed setting in these files would show as drift on every cluster, and its repair would restart things.
 // Updating the package alone must not do that, so do not refresh these values to make a change pass.

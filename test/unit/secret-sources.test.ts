@@ -2,8 +2,8 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, expect, test, vi } from "vitest";
 import { stringify } from "yaml";
-import { loadClusterFile } from "../../src/spec/cluster-file";
-import { Secrets } from "../../src/spec/secrets";
+import { Secrets } from "../../src/base/secrets";
+import { loadClusterFile } from "../../src/spec/file/cluster-file";
 import { airlock, clusterFile, scratchFolder, smallCluster } from "../support/cluster-file";
 import { awkwardText, fc } from "../support/property";
 

@@ -1,8 +1,8 @@
 import { Struct } from "google-protobuf/google/protobuf/struct_pb";
 import { describe, expect, test } from "vitest";
+import { UNKNOWN } from "../../src/base/data";
+import { Secrets } from "../../src/base/secrets";
 import { decode, encode } from "../../src/provider/wire";
-import { UNKNOWN } from "../../src/spec/data";
-import { Secrets } from "../../src/spec/secrets";
 import { awkwardText, fc, replaced, table, tableAndPlace } from "../support/property";
 
 const secret = fc.stringMatching(/^[A-Z$&*.\\(]{6,12}$/);

@@ -1,11 +1,11 @@
 import { parse as parseToml, stringify as toToml } from "smol-toml";
 import { describe, expect, test } from "vitest";
-import { yamlDocuments } from "../../src/node/formats";
-import { diffSettings, diffText, flatten } from "../../src/node/settings";
+import { yamlDocuments } from "../../src/files/formats";
+import { type Format, yamlText } from "../../src/files/managed";
+import { diffSettings, diffText, flatten } from "../../src/files/settings";
 import type { SharedSettings } from "../../src/render/cluster-settings";
-import { containerdConfig } from "../../src/render/containerd";
-import { type Format, yamlText } from "../../src/render/files";
 import { patchFiles } from "../../src/render/kubeadm";
+import { containerdConfig } from "../../src/runtime/containerd/config";
 import { awkwardText, fc, reordered, replaced, table, tableAndPlace } from "../support/property";
 
 const commented = (text: string) => `# a note\n\n${text}\n# another\n`.replaceAll("\n", "\r\n");

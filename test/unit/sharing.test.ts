@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
-import { marksPatch } from "../../src/node/marks";
-import { Roster } from "../../src/resources/roster";
+import { assignRanges } from "../../src/base/addresses";
+import { marksPatch } from "../../src/kube/labels-and-taints";
 import { buildReport } from "../../src/review/report";
-import { assignRanges } from "../../src/spec/addresses";
+import { Roster } from "../../src/run/roster";
 import { fc } from "../support/property";
 
 test("a pool of another stack takes ranges from the top, and none that is taken", () => {

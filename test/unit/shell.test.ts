@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { expect, test } from "vitest";
-import { lines, quote, type Script, sh } from "../../src/render/shell";
+import { lines, quote, type Script, sh } from "../../src/base/shell";
 import { awkwardText, fc } from "../support/property";
 
 const output = (script: Script) => execFileSync("/bin/sh", ["-eu"], { input: script.text, encoding: "utf8" });

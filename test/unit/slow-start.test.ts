@@ -1,5 +1,5 @@
 import { afterEach, expect, test, vi } from "vitest";
-import { whileStarting } from "../../src/node/slow-start";
+import { whileStarting } from "../../src/kubeadm/health/slow-start";
 
 afterEach(() => vi.useRealTimers());
 

@@ -1,10 +1,10 @@
 import { join, resolve } from "node:path";
 import { describe, expect, test } from "vitest";
 import { stringify } from "yaml";
+import { hasUnknown, UNKNOWN } from "../../src/base/data";
 import { planCluster } from "../../src/cli/plan";
-import { parseCluster } from "../../src/spec/checks";
-import { loadClusterFile } from "../../src/spec/cluster-file";
-import { hasUnknown, UNKNOWN } from "../../src/spec/data";
+import { parseCluster } from "../../src/spec/checks/cluster";
+import { loadClusterFile } from "../../src/spec/file/cluster-file";
 import { formatPath } from "../../src/spec/problems";
 import { airlock, clusterFile, scratchFolder, smallCluster } from "../support/cluster-file";
 import { fc, placesIn, replaced, table } from "../support/property";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { compareNoSwap, compareSwap } from "../../src/node/swap";
+import { compareNoSwap, compareSwap } from "../../src/host/os/swap";
 import { JOINED, surveyOf } from "../support/survey";
 
 const GUARD = "/etc/systemd/system/kubelet.service.d/90-airlock-swap.conf";

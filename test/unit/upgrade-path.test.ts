@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { withEtcdVia } from "../../src/bundle/gather-release";
+import { withEtcdVia } from "../../src/bundle/gather/release";
 import { refuseEtcdStep, refuseSkew, refuseStep, staleOverrides } from "../../src/images/upgrade-path";
 import { releaseOf } from "../../src/images/versions";
 import { fc } from "../support/property";

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { stringify } from "yaml";
 import { releaseOf } from "../../src/images/versions";
-import { NEWEST_MINOR, OLDEST_MINOR, SUPPORTED } from "../../src/spec/support";
+import { NEWEST_MINOR, OLDEST_MINOR, SUPPORTED } from "../../src/spec/kubernetes-versions";
 import { airlock, checkout, clusterFile, smallCluster } from "../support/cluster-file";
 
 const plan = (kubernetesVersion: string, changes: object = {}) =>

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { compareFile } from "../../src/node/compare";
-import { keepalivedTraits, noticeKeepalived } from "../../src/node/virtual-address";
+import { compareFile } from "../../src/drift/files";
+import { keepalivedTraits, noticeKeepalived } from "../../src/host/os/virtual-address";
 import { ADDRESS_CONFIG, ADDRESS_UNIT, RUNNING_CONFIG, renderVirtualAddress } from "../../src/render/virtual-address";
 import { surveyOf } from "../support/survey";
 

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
-import { createCa, type KeyPair } from "../../../src/resources/certificates";
+import { createCa, type KeyPair } from "../../../src/resources/mirror/certificates";
 
 export const reader = { username: "reader", password: "it's a $pull" };
 export const writer = { username: "writer", password: "push-canary" };

@@ -1,0 +1,184 @@
+import { type Rendered, withAddonImages } from "../../addons/render";
+import { Failure, messageOf } from "../../base/failure";
+import { inParallel } from "../../base/parallel";
+import { containerdFor, type Lock, type LockedFile, type LockedPackage, refuseTwins } from "../../images/lock";
+import {
+  architecturesOf,
+  clusterPackages,
+  describePackage,
+  FIRST_CONTAINERD,
+  leavesVersionOpen,
+  type Package,
+  runtimesOf,
+  withLockedRuntimes,
+} from "../../images/packages";
+import { planImages, statedArchives } from "../../images/plan";
+import { releaseOf } from "../../images/versions";
+import { totalSize } from "../../oci/archive";
+import type { Meter } from "../../oci/meter";
+import type { LocatedSpec } from "../../spec/file/cluster-file";
+import { minorOf, NEWEST_MINOR } from "../../spec/kubernetes-versions";
+import type { ImagePolicy } from "../../spec/schema/cluster";
+import { gatherAddon } from "../addons";
+import { checkContent } from "../content-check";
+import type { Gathering } from "./download";
+import { gatherFile, listedFiles } from "./file";
+import { type ResolvedImage, resolveImage } from "./image";
+import { gatherKit } from "./operator-tools";
+import { gatherPackage } from "./package";
+import { gatherRelease, ownArchitecture, withEtcdVia } from "./release";
+import { type Upstream, Upstreams } from "./upstreams";
+
+const AT_ONCE = 4;
+
+/** One failure stops nothing else, so that a single run lists all that is wrong and keeps the rest. */
+export class Attempts {
+  readonly failures = new Set<string>();
+
+  async each<T, R>(items: T[], name: (item: T) => string, work: (item: T) => Promise<R>): Promise<R[]> {
+    const results: R[] = [];
+    await inParallel(items, AT_ONCE, (item) =>
+      work(item).then(
+        (result) => results.push(result),
+        (error: unknown) => {
+          const message = messageOf(error);
+          this.failures.add(
+            message.includes(name(item)) || /disk is full/.test(message) ? message : `${name(item)}: ${message}`,
+          );
+        },
+      ),
+    );
+    return results;
+  }
+}
+
+async function carryImages(
+  gathering: Gathering,
+  images: ResolvedImage[],
+  attempts: Attempts,
+  meter: Meter,
+): Promise<void> {
+  const { store, note } = gathering;
+  meter.expect(totalSize(images.flatMap(({ blobs }) => blobs)));
+  const whole = await attempts.each(
+    images,
+    ({ locked }) => locked.source,
+    async ({ locked, blobs, source }) => {
+      for (const blob of blobs) await store.fetch(source, blob, `the source of ${locked.source}`);
+      return locked;
+    },
+  );
+  // A bundle is finished only when its images have passed.
+  const passed = store.earlier.map((bundle) => bundle.images);
+  const fresh = whole.filter(({ source, digest }) => !passed.some((each) => each.get(source) === digest));
+  await attempts.each(
+    fresh,
+    ({ source }) => source,
+    async (image) => {
+      const fault = (await checkContent([image], () => store, "at its source")).get(image);
+      if (fault && image.role !== "extra") throw fault;
+      if (fault) note(fault.message);
+    },
+  );
+}
+
+function incomplete({ complete }: Gathering, { failures }: Attempts): Failure {
+  const outcome = complete ? "the bundle is incomplete, and the lock is unchanged" : "the lock is unchanged";
+  return new Failure(`${outcome}:\n${[...failures].sort().join("\n")}`);
+}
+
+/** With the images of the add-ons and of the mirror itself. */
+export function bundledPolicy({ images, mirror }: LocatedSpec, addons: Rendered[]): ImagePolicy {
+  return withAddonImages(
+    { ...images, extra: [...images.extra, ...(mirror?.container ? [mirror.container] : [])] },
+    addons,
+  );
+}
+
+/** Resolves all that a spec needs, and with `complete` puts it into the store. */
+export async function gather(
+  gathering: Gathering,
+  spec: LocatedSpec,
+  specFile: string,
+  meter: Meter,
+): Promise<Omit<Lock, "format">> {
+  const attempts = new Attempts();
+  const upstreams = new Upstreams(spec.upstream, gathering.store);
+  const containerd = containerdFor(gathering.lock);
+  const packages = clusterPackages(withLockedRuntimes(spec, containerd));
+  const fetchPackage = (wanted: Package, using: Gathering = gathering): Promise<LockedPackage> =>
+    gatherPackage(using, wanted, spec.upstream.binaries[wanted.name]);
+  const runnable = packages.find(({ name, architecture }) => name === "kubeadm" && architecture === ownArchitecture());
+  const binaries: LockedPackage[] = [];
+  const fetchKubeadm = async (): Promise<LockedPackage> => {
+    binaries[0] = await fetchPackage(packages.splice(packages.indexOf(runnable as Package), 1)[0] as Package, {
+      ...gathering,
+      complete: true,
+    });
+    return binaries[0];
+  };
+  const [listed] = await attempts.each(
+    [spec.kubernetesVersion],
+    () => "kubeadm",
+    (version) => gatherRelease(gathering, version, runnable && fetchKubeadm),
+  );
+  // Past the table, nothing else can be told without kubeadm's list.
+  if (!listed && minorOf(spec.kubernetesVersion) > NEWEST_MINOR) throw incomplete(gathering, attempts);
+  const kubernetes = withEtcdVia(listed ?? releaseOf(spec.kubernetesVersion), gathering.lock, spec);
+
+  const addons = await attempts.each(
+    spec.addons,
+    ({ name }) => `the add-on ${name}`,
+    (source) => gatherAddon(gathering, upstreams, source, spec.kubernetesVersion),
+  );
+  const policy = bundledPolicy(
+    spec,
+    addons.map(({ rendered }) => rendered),
+  );
+  const stated = statedArchives(kubernetes, policy);
+  const plan = planImages(kubernetes, policy);
+  const images = await attempts.each(
+    plan,
+    ({ source }) => source,
+    (image) => {
+      let opened: Promise<Upstream> | undefined;
+      const upstream = (): Promise<Upstream> => {
+        opened ??= upstreams.of(image.source, stated.get(image.source));
+        return opened;
+      };
+      return resolveImage(gathering, image, architecturesOf(spec), upstream);
+    },
+  );
+  const locked = plan.flatMap(({ source }) => images.find((image) => image.locked.source === source)?.locked ?? []);
+  for (const { message } of refuseTwins(locked)) attempts.failures.add(message);
+  if (gathering.complete && spec.carry.images) await carryImages(gathering, images, attempts, meter);
+
+  binaries.push(...(await attempts.each(packages, describePackage, (wanted) => fetchPackage(wanted))));
+  const { operator } = spec.carry;
+  const files: LockedFile[] = [
+    ...addons.map(({ file }) => file),
+    ...(await attempts.each(
+      listedFiles(spec.carry),
+      ({ name }) => name,
+      (wanted) => gatherFile(gathering, upstreams, wanted),
+    )),
+    ...(
+      await attempts.each(
+        operator ? [operator] : [],
+        () => "carry.operator",
+        (kit) => gatherKit(gathering, upstreams, spec, kit, specFile),
+      )
+    ).flat(),
+  ];
+  if (attempts.failures.size > 0) throw incomplete(gathering, attempts);
+  // A lock that had no need to say so stays as it is.
+  const isChosen = containerd !== FIRST_CONTAINERD && runtimesOf(spec).some(leavesVersionOpen);
+  return {
+    kubernetes,
+    ...(isChosen && { containerd }),
+    carriesImages: spec.carry.images,
+    images: locked,
+    binaries,
+    files,
+  };
+}

@@ -1,0 +1,111 @@
+import { existsSync } from "node:fs";
+import { locationOf, type Rendered } from "../../addons/render";
+import { Failure } from "../../base/failure";
+import { parseReference } from "../../base/image-reference";
+import { expandPath, isUrl } from "../../base/paths";
+import { inScratchFolder } from "../../base/scratch";
+import { containerdFor } from "../../images/lock";
+import { clusterPackages, withLockedRuntimes } from "../../images/packages";
+import { planImages, statedArchives } from "../../images/plan";
+import { releaseOf } from "../../images/versions";
+import { Meter } from "../../oci/meter";
+import { Http } from "../../oci/registry/http";
+import { answerOf, shown } from "../../oci/registry/response";
+import { retrying } from "../../oci/registry/retry";
+import type { LocatedSpec } from "../../spec/file/cluster-file";
+import { isInBundle, readAddon } from "../addons";
+import { readLock } from "../lock-file";
+import { Store } from "../store";
+import { Attempts, bundledPolicy } from "./all";
+import { addressOf, type Download, sizeOfFile } from "./download";
+import { listedFiles, OCI } from "./file";
+import { toolsOf } from "./operator-tools";
+import { downloadOf } from "./package";
+import { withEtcdVia } from "./release";
+import { Upstreams } from "./upstreams";
+
+type Place = Pick<Download, "location" | "fix">;
+
+export interface CheckReport {
+  /** The addresses, files and images that are there. */
+  found: string[];
+  failures: string[];
+  /** What could not be asked for without a download. */
+  unchecked: string[];
+}
+
+/** Some servers sign their addresses for GET alone. Those are asked for one byte, which is not read. */
+async function askFor(http: Http, url: URL, fix: string): Promise<void> {
+  let response = await http.send(url, { method: "HEAD", brief: false });
+  if (response.statusCode !== 200 && response.statusCode !== 404)
+    response = await http.send(url, { headers: { range: "bytes=0-0" } });
+  if (response.statusCode !== 200 && response.statusCode !== 206)
+    throw new Failure(`cannot download ${shown(url)}`, await answerOf(response), fix);
+  response.body.destroy();
+}
+
+function placesOf(spec: LocatedSpec, containerd: string): Place[] {
+  const { carry, addons, upstream } = spec;
+  const files = [...listedFiles(carry), ...(carry.operator ? toolsOf(carry.operator) : [])];
+  const downloads: (Place & { checksum?: string })[] = [
+    ...clusterPackages(withLockedRuntimes(spec, containerd)).map((each) =>
+      downloadOf(each, upstream.binaries[each.name]),
+    ),
+    ...files.map((file) => ({ ...file, fix: "correct its entry under carry" })),
+    ...addons
+      .map(locationOf)
+      .filter(isUrl)
+      .map((location) => ({ location, fix: "correct its entry under addons" })),
+  ];
+  const all = downloads.flatMap(({ location, checksum, fix }) =>
+    [location, checksum ?? []].flat().map((each) => ({ location: each, fix })),
+  );
+  return [...new Map(all.map((place) => [place.location, place])).values()];
+}
+
+/** Asks for every address and image that a bundle needs. It downloads none of them, and writes neither lock nor bundle. */
+export function checkSources(spec: LocatedSpec): Promise<CheckReport> {
+  return inScratchFolder(async (folder) => {
+    const lock = existsSync(expandPath(spec.lock)) ? readLock(spec.lock) : undefined;
+    const release = withEtcdVia(releaseOf(spec.kubernetesVersion, lock?.kubernetes), lock, spec);
+    const upstreams = new Upstreams(spec.upstream, await Store.open(folder, new Meter(() => {})));
+    const [http, attempts, unchecked] = [new Http({ proxy: true }), new Attempts(), [] as string[]];
+
+    const askForImage = async (name: string, from?: string): Promise<string> => {
+      if (await (await upstreams.of(name, from)).current()) return name;
+      const place = upstreams.repository(name).describe();
+      throw new Failure(
+        `cannot find ${name}`,
+        `${place} has no such ${parseReference(name).digest ? "digest" : "tag"}`,
+        name.endsWith(`:v${spec.kubernetesVersion}`) ? "check kubernetesVersion" : "check the image's name and tag",
+      );
+    };
+    const describe = ({ location }: Place): string =>
+      isUrl(location) && !OCI.test(location)
+        ? shown(addressOf(location, spec.upstream.sites))
+        : location.replace(OCI, "");
+    const places = await attempts.each(placesOf(spec, containerdFor(lock)), describe, async (place) => {
+      const { location, fix } = place;
+      if (OCI.test(location)) await askForImage(describe(place));
+      else if (isUrl(location)) await retrying(() => askFor(http, addressOf(location, spec.upstream.sites), fix));
+      else await sizeOfFile(location, fix);
+      return describe(place);
+    });
+
+    const addons = await attempts.each(
+      spec.addons,
+      ({ name }) => `the add-on ${name}`,
+      (source) =>
+        readAddon({ ...source, fromBundle: false }, spec).catch((error: unknown): Rendered[] => {
+          if (!(error instanceof Failure && isInBundle(source) && isUrl(locationOf(source)))) throw error;
+          unchecked.push(`the images of the add-on ${source.name}, since only its download names them`);
+          return [];
+        }),
+    );
+    const policy = bundledPolicy(spec, addons.flat());
+    const stated = statedArchives(release, policy);
+    const sources = planImages(release, policy).map(({ source }) => source);
+    const images = await attempts.each(sources, String, (name) => askForImage(name, stated.get(name)));
+    return { found: [...places.sort(), ...images.sort()], failures: [...attempts.failures].sort(), unchecked };
+  });
+}

@@ -1,0 +1,72 @@
+import { existsSync } from "node:fs";
+import { Failure } from "../../base/failure";
+import { expandPath } from "../../base/paths";
+import { sh } from "../../base/shell";
+import { readStamp } from "../../host/stamp";
+import { describeBackup, hasEtcd, takeBackup } from "../../kubeadm/etcd/backup";
+import { formatBytes } from "../../oci/meter";
+import { siteOf } from "../../preflight/site";
+import { holdersIn } from "../../resources/cluster/inputs";
+import { type Seen, surveyAll } from "../../resources/machine";
+import { Run } from "../../run/run";
+import { loadWithLogins } from "../pulumi";
+import { note, print, steps } from "../terminal";
+import { supplyUnlessServing } from "./etcd-programs";
+import { type Sealing, sealer, writeBackup } from "./file";
+import { filesOf } from "./source";
+
+/** One whose API server answers has a quorum, and so the latest data. */
+export function bestOf(holders: Seen[]): Seen | undefined {
+  const runsEtcd = ({ survey }: Seen): unknown => survey.staticPods.get("etcd")?.command;
+  return holders.find(({ survey }) => survey.cluster) ?? holders.find(runsEtcd) ?? holders[0];
+}
+
+function choose(name: string, seen: Seen[], unseen: Failure[]): Seen {
+  const holders = holdersIn({ seen }).filter(({ survey }) => (readStamp(survey, "member")?.cluster ?? name) === name);
+  const best = bestOf(holders);
+  const cause = unseen.map(({ what, reason }) => `${what}: ${reason}`).join("\n") || "none of them is in it";
+  if (!best)
+    throw new Failure(`no control plane of ${name} can give a backup`, cause, "check controlPlanes in the spec");
+  if (!best.survey.cluster) note(`No API server answers, so the data of ${best.host.name} may lack the last writes.`);
+  return best;
+}
+
+export async function backup(file: string, flags: Sealing & { out: string }): Promise<void> {
+  const { out } = flags;
+  const spec = loadWithLogins(file);
+  if (existsSync(expandPath(out)))
+    throw new Failure(
+      `${out} exists`,
+      "a backup never takes the place of another",
+      "choose another name, or delete it",
+    );
+  const seal = await sealer(flags);
+  const run = new Run();
+  try {
+    const hosts = siteOf(spec, () => []).hosts.flatMap(({ role, host }) => (role === "control-plane" ? host : []));
+    const { seen, unseen } = await surveyAll(hosts, run.firstLook().survey);
+    const { host, survey } = choose(spec.name, seen, unseen);
+    const connection = run.connect(host);
+    const supply = supplyUnlessServing(spec, { host, survey }, connection);
+    const { folder, manifest } = await takeBackup(
+      connection,
+      survey,
+      { occasion: "backup", supply, mayBeUnverified: true },
+      steps,
+    );
+    try {
+      const files = await filesOf(connection, folder);
+      await writeBackup(out, seal, async (add) => {
+        for (const { name, size, open } of files) await add({ name, size, mode: 0o600 }, open());
+      });
+      const size = formatBytes(files.reduce((sum, each) => sum + each.size, 0));
+      const what = hasEtcd(survey) ? `etcd (${size}) and the keys` : "the keys alone, as etcd is external";
+      const care = seal ? "It is encrypted." : "It is not encrypted, and opens the whole cluster: keep it safe.";
+      print(`Wrote ${out} from ${host.name}: ${what}. ${care}\n${describeBackup(manifest)}`.trim());
+    } finally {
+      await connection.attempt(sh`rm -rf ${folder}`).catch(() => {});
+    }
+  } finally {
+    await run.close();
+  }
+}

@@ -1,0 +1,100 @@
+import { Readable } from "node:stream";
+import { Failure } from "../../base/failure";
+import { parseReference } from "../../base/image-reference";
+import { sh } from "../../base/shell";
+import { openBundle } from "../../bundle/bundle";
+import { fromLock } from "../../bundle/lock-file";
+import { mirrorImagesOf } from "../../bundle/mirror-survey";
+import { architecturesOf } from "../../images/packages";
+import { planImages } from "../../images/plan";
+import type { NodeImage } from "../../images/staging";
+import { onNode } from "../../images/staging";
+import type { BackupOptions } from "../../kubeadm/etcd/backup";
+import { ETCD_BIN, ETCD_PROGRAMS } from "../../kubeadm/etcd/snapshot";
+import { containerIn, manifestPath } from "../../kubeadm/generated";
+import type { Source } from "../../oci/content";
+import { manifestTree } from "../../oci/content";
+import { eachEntry, RootFs } from "../../oci/root-fs";
+import type { Seen } from "../../resources/machine";
+import { puller } from "../../run/mirror-access";
+import type { LocatedSpec } from "../../spec/file/cluster-file";
+import { Unreachable } from "../../ssh/host";
+import type { Shell } from "../../ssh/shell";
+import { withClient } from "../mirror";
+import { note } from "../terminal";
+
+/** From the bundle, or from a mirror that others keep, in which case a bundle holds no images. */
+async function withSource(spec: LocatedSpec, image: NodeImage, work: (source: Source) => Promise<void>): Promise<void> {
+  const bundle = await openBundle(spec.bundle).catch((error: unknown) =>
+    spec.mirror?.url ? undefined : Promise.reject(error),
+  );
+  const url = spec.mirror?.url;
+  if (bundle && (!url || (await bundle.sizeOf(image.id)) !== undefined)) return work(bundle);
+  await withClient({ spec, url: url ?? "" }, puller, (client) =>
+    work(client.repository(parseReference(image.target).path)),
+  );
+}
+
+function plannedEtcd(spec: LocatedSpec, { survey }: Seen): NodeImage {
+  const plan = fromLock(
+    spec.lock,
+    (lock) =>
+      lock.pin(planImages(lock.release(spec.kubernetesVersion), spec.images, spec.mirror?.url), architecturesOf(spec)),
+    spec.publicKeyFile,
+  );
+  const [image] = mirrorImagesOf(plan).flatMap((each) =>
+    each.role === "etcd" ? onNode(each, survey.architecture) : [],
+  );
+  if (!image) throw new Failure(`the lock has no etcd for ${survey.architecture}`, undefined, "make the bundle again");
+  return image;
+}
+
+function serves(image: NodeImage, { survey }: Seen): boolean {
+  const running = containerIn(survey.files.get(manifestPath("etcd"))?.text)?.image;
+  return survey.cluster !== undefined && running?.endsWith(`:${parseReference(image.target).tag}`) === true;
+}
+
+/**
+ * Copies etcd's programs out of the spec's image into a folder of a host, which needs no runtime for that.
+ * Where that etcd serves, they are on the host already.
+ */
+export async function sendEtcdPrograms(
+  spec: LocatedSpec,
+  seen: Seen,
+  connection: Shell,
+  folder: string,
+): Promise<void> {
+  const image = plannedEtcd(spec, seen);
+  if (serves(image, seen)) return;
+  await withSource(spec, image, async (source) => {
+    const tree = await manifestTree(source, await source.manifest(image.digest));
+    const layers = tree.find(({ document }) => document.config?.digest === image.id)?.document.layers ?? [];
+    const root = await RootFs.read(
+      source,
+      layers.map(({ digest }) => digest),
+      "",
+    );
+    for (const name of ETCD_PROGRAMS) {
+      const [file, path] = [root.file(`${ETCD_BIN}/${name}`), `${folder}/${name}`];
+      if (!file) continue;
+      const receive = async (content: AsyncIterable<Buffer>): Promise<void> => {
+        const input = Readable.from(content, { objectMode: false });
+        await connection.run(`receive ${name}`, sh`mkdir -p ${folder}; cat > ${path}; chmod 700 ${path}`, { input });
+      };
+      await eachEntry(await source.open(file.layer), (_header, content, index) =>
+        index === file.index ? receive(content) : undefined,
+      );
+    }
+  });
+}
+
+/** For a backup of a control plane. Those of an etcd that serves are on the host already. */
+export function supplyUnlessServing(spec: LocatedSpec, seen: Seen, connection: Shell): BackupOptions["supply"] {
+  if (seen.survey.cluster) return undefined;
+  return (folder) =>
+    sendEtcdPrograms(spec, seen, connection, folder).catch(async (error: unknown) => {
+      if (!(error instanceof Failure) || error instanceof Unreachable) throw error;
+      await connection.run("clear a scratch folder", sh`rm -rf ${folder}`);
+      if (!seen.survey.staticPods.get("etcd")?.command) note(`etcd's programs are not at hand: ${error.what}`);
+    });
+}

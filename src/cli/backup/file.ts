@@ -1,0 +1,129 @@
+import { createHash } from "node:crypto";
+import { createReadStream, existsSync } from "node:fs";
+import { open, rm } from "node:fs/promises";
+import { pipeline, Readable } from "node:stream";
+import { createGunzip, createGzip } from "node:zlib";
+import { extract } from "tar-stream";
+import { Failure, messageOf } from "../../base/failure";
+import { expandPath, readText } from "../../base/paths";
+import { writeWhole } from "../../bundle/whole-file";
+import { BACKUP_FILES } from "../../kubeadm/etcd/backup";
+import { type AddEntry, tarStream } from "../../oci/archive";
+import { BACKUP_PASSPHRASE } from "../../spec/names";
+
+// A backup as a file: a gzipped tar, which may be encrypted with age, so that `age` and `tar` open it too.
+
+const AGE_HEADER = "age-encryption.org/";
+/** The snapshot alone may be larger. */
+const MAX_SMALL_BYTES = 2 ** 20;
+
+export interface Sealing {
+  encrypt?: boolean;
+  recipient?: string[];
+}
+
+type Seal = (plain: Readable) => Promise<Readable>;
+type Bytes = ReadableStream<Uint8Array>;
+
+const toWeb = (stream: Readable): Bytes => Readable.toWeb(stream) as Bytes;
+const fromWeb = (stream: Bytes): Readable => Readable.fromWeb(stream as Parameters<typeof Readable.fromWeb>[0]);
+
+function passphrase(why: string): string {
+  const value = process.env[BACKUP_PASSPHRASE];
+  if (value) return value;
+  throw new Failure(`${BACKUP_PASSPHRASE} is not set`, why, "set it, so that the passphrase shows in no command line");
+}
+
+/** Checks the keys at once, before any work is done. */
+export async function sealer({ encrypt, recipient = [] }: Sealing): Promise<Seal | undefined> {
+  if (!encrypt && recipient.length === 0) return undefined;
+  const encrypter = new (await import("age-encryption")).Encrypter();
+  if (recipient.length === 0) encrypter.setPassphrase(passphrase("--encrypt with no --recipient takes a passphrase"));
+  try {
+    for (const each of recipient) encrypter.addRecipient(each.trim());
+  } catch {
+    throw new Failure("cannot read --recipient", "it is not an age public key", "give one that starts with age1");
+  }
+  return async (plain) => fromWeb(await encrypter.encrypt(toWeb(plain)));
+}
+
+/** Passes bytes on, and fails at their end unless they have this SHA-256. */
+export async function* matching(
+  bytes: AsyncIterable<Buffer>,
+  sum: string | undefined,
+  damage: Failure,
+): AsyncGenerator<Buffer> {
+  const hash = createHash("sha256");
+  for await (const chunk of bytes) {
+    hash.update(chunk);
+    yield chunk;
+  }
+  if (hash.digest("hex") !== sum) throw damage;
+}
+
+/** Reads the file back, which needs no key, and removes one that is not as it was written. */
+export async function writeBackup(
+  path: string,
+  seal: Seal | undefined,
+  fill: (add: AddEntry) => Promise<void>,
+): Promise<void> {
+  const packed = pipeline(tarStream(fill), createGzip(), () => {});
+  const hash = createHash("sha256");
+  const hashed = (seal ? await seal(packed) : packed).map((chunk: Buffer) => hash.update(chunk) && chunk);
+  await writeWhole(expandPath(path), hashed, 0o600);
+  const damage = new Failure(`${path} does not read back as it was written`, "its disk is failing", "write to another");
+  try {
+    for await (const _ of matching(createReadStream(expandPath(path)), hash.digest("hex"), damage));
+  } catch (error) {
+    await rm(expandPath(path), { force: true });
+    throw error;
+  }
+}
+
+async function unseal(path: string, identityFile?: string): Promise<Readable> {
+  const file = await open(expandPath(path));
+  const { buffer } = await file.read(Buffer.alloc(AGE_HEADER.length), 0).finally(() => file.close());
+  if (buffer.toString() !== AGE_HEADER) return createReadStream(expandPath(path));
+  const decrypter = new (await import("age-encryption")).Decrypter();
+  const keys = identityFile && readText(identityFile, "the age key").match(/AGE-SECRET-KEY-1\w+/g);
+  if (keys === null) throw new Failure(`cannot read the age key ${identityFile}`, "it holds no AGE-SECRET-KEY line");
+  if (!keys) decrypter.addPassphrase(passphrase(`${path} is encrypted, and no --identity is given`));
+  try {
+    for (const key of keys || []) decrypter.addIdentity(key);
+    return fromWeb(await decrypter.decrypt(toWeb(createReadStream(expandPath(path)))));
+  } catch {
+    const cause = `the ${keys ? "key" : "passphrase"} is not the one that it was encrypted with, or its start is damaged`;
+    throw new Failure(
+      `cannot decrypt ${path}`,
+      cause,
+      `give its key with --identity, or its passphrase in ${BACKUP_PASSPHRASE}`,
+    );
+  }
+}
+
+/** Hands each file to `take`, which reads it to its end, or gives `false` to stop there. */
+export async function readBackup(
+  path: string,
+  identityFile: string | undefined,
+  take: (name: string, content: Readable) => Promise<unknown>,
+): Promise<void> {
+  const refuse = (reason: string): Failure =>
+    new Failure(`cannot read the backup ${path}`, reason, "name a file that `airlock backup` wrote, or NODE:/folder");
+  if (!existsSync(expandPath(path))) throw refuse("there is no such file");
+  const entries = extract();
+  const source = await unseal(path, identityFile).catch((error: unknown) => {
+    throw error instanceof Failure ? error : refuse(messageOf(error));
+  });
+  pipeline(source, createGunzip(), entries, () => {});
+  try {
+    for await (const entry of entries) {
+      const { name, size = 0, type } = entry.header;
+      const isSound =
+        type === "file" && BACKUP_FILES.includes(name) && (size <= MAX_SMALL_BYTES || name === BACKUP_FILES.at(-1));
+      if (!isSound) throw refuse("it holds other files than a backup does");
+      if ((await take(name, Readable.from(entry, { objectMode: false }))) === false) return;
+    }
+  } catch (error) {
+    throw error instanceof Failure ? error : refuse(`it is damaged, cut short or no backup (${messageOf(error)})`);
+  }
+}

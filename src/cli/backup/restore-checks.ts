@@ -1,0 +1,107 @@
+import { z } from "zod";
+import { valueAt } from "../../base/data";
+import { Failure, requireFormat } from "../../base/failure";
+import { membershipOf, readStamp } from "../../host/stamp";
+import { flagsIn } from "../../host/survey/static-pods";
+import type { Survey } from "../../host/survey/survey";
+import { refuseRestoreElsewhere } from "../../kubeadm/cluster-data";
+import { identityOf } from "../../kubeadm/commands";
+import { BACKUP_FORMAT, type BackupManifest, refuseBackupKeys } from "../../kubeadm/etcd/backup";
+import type { Method } from "../../kubeadm/etcd/snapshot";
+import { METHODS } from "../../kubeadm/etcd/snapshot";
+import type { Seen } from "../../resources/machine";
+import { minorOf } from "../../spec/kubernetes-versions";
+import type { ClusterSpec } from "../../spec/schema/cluster";
+
+const manifestSchema = z.object({
+  takenAt: z.string(),
+  identity: z.string(),
+  kubernetesVersion: z.string().optional(),
+  fixed: z.record(z.string(), z.unknown()),
+  hasEtcd: z.boolean(),
+  encryptionKeys: z.record(z.string(), z.string()),
+  method: z
+    .enum(Object.keys(METHODS) as Method[])
+    .optional()
+    .catch(undefined),
+  contents: z.object({ keys: z.number(), uid: z.string().optional() }).optional(),
+});
+
+export function parseManifest(text: string, from: string): BackupManifest {
+  const unreadable = new Failure(
+    `cannot read the backup ${from}`,
+    "it does not say what it is a backup of",
+    "name another",
+  );
+  let manifest: unknown;
+  try {
+    manifest = JSON.parse(text);
+  } catch {
+    throw unreadable;
+  }
+  requireFormat(`the backup ${from}`, valueAt(manifest, ["format"]), BACKUP_FORMAT);
+  const { data } = manifestSchema.safeParse(manifest);
+  if (!data) throw unreadable;
+  return data;
+}
+
+/** The endpoint may differ, and so may the machines. */
+export function refuseBackup(
+  spec: ClusterSpec,
+  { fixed, kubernetesVersion, encryptionKeys, hasEtcd }: BackupManifest,
+): Failure[] {
+  const refusal = (cause: string, fix: string): Failure => new Failure("the backup does not fit the spec", cause, fix);
+  const stated = { ...spec, etcd: spec.externalEtcd ? "external" : "stacked" };
+  return [
+    ...Object.entries(fixed)
+      .map(([key, was]) => [key, was, valueAt(stated, key.split("."))])
+      .filter(([key, was, is]) => key !== "endpoint" && was !== is)
+      .map(([key, was, is]) =>
+        refusal(`its ${key} is ${was}, and the spec's is ${is}`, "correct the spec, or name another backup"),
+      ),
+    ...(kubernetesVersion && minorOf(kubernetesVersion) !== minorOf(spec.kubernetesVersion)
+      ? [
+          refusal(
+            `it is of Kubernetes ${kubernetesVersion}, and the spec says ${spec.kubernetesVersion}`,
+            "restore with that version's spec, lock and bundle, and upgrade afterwards",
+          ),
+        ]
+      : []),
+    ...refuseBackupKeys(encryptionKeys, spec.apiServer.encryptionKeys),
+    ...(hasEtcd ? refuseRestoreElsewhere(spec) : []),
+  ];
+}
+
+/** A restore resets only machines of this cluster. */
+export function refuseStranger(name: string, { identity }: BackupManifest, { host, survey }: Seen): Failure[] {
+  const cluster = readStamp(survey, "member")?.cluster;
+  if (membershipOf(survey) === "empty" || cluster === name || (!cluster && identityOf(survey) === identity)) return [];
+  const cause = cluster
+    ? `it is in the cluster ${cluster}`
+    : "it holds Kubernetes files that Airlock cannot account for";
+  return [new Failure(`${host.name}: not restored onto`, cause, "check the address, or empty the machine")];
+}
+
+/** A worker stays as it is if it knows this CA and this endpoint. */
+export function isStranded(endpoint: string, { identity }: BackupManifest, { survey }: Seen): boolean {
+  const known = readStamp(survey, "member")?.fixed?.endpoint ?? endpoint;
+  return membershipOf(survey) === "joined" && (identityOf(survey) !== identity || known !== endpoint);
+}
+
+const SECTIONS = {
+  "kube-apiserver": "apiServer",
+  "kube-controller-manager": "controllerManager",
+  "kube-scheduler": "scheduler",
+  etcd: "etcd",
+} as const;
+
+/** The spec's flags that none of the running static pods has. Nothing is known of a pod that runs nowhere. */
+export function untriedFlags(spec: ClusterSpec, surveys: Survey[]): string[] {
+  return Object.entries(SECTIONS).flatMap(([pod, section]) => {
+    const commands = surveys.map(({ staticPods }) => staticPods.get(pod)?.command);
+    const running = commands.flatMap((command) => (command ? [flagsIn(command)] : []));
+    return Object.entries(spec[section].extraArgs)
+      .filter(([name, value]) => running.length > 0 && !running.some((flags) => flags.get(name) === String(value)))
+      .map(([name]) => `${section}.extraArgs.${name}`);
+  });
+}

@@ -1,0 +1,182 @@
+import { existsSync } from "node:fs";
+import { isAt } from "../../base/addresses";
+import { sortedBy } from "../../base/data";
+import { Failure, raise } from "../../base/failure";
+import { expandPath } from "../../base/paths";
+import { openBundle } from "../../bundle/bundle";
+import { fromLock } from "../../bundle/lock-file";
+import { membershipOf, readStamp, refuseOtherStack } from "../../host/stamp";
+import { clusterPackages, withLockedRuntimes } from "../../images/packages";
+import { identityOf } from "../../kubeadm/commands";
+import type { Site } from "../../preflight/site";
+import { siteOf } from "../../preflight/site";
+import { holdersIn } from "../../resources/cluster/inputs";
+import { checkSite, refuseHosts } from "../../resources/host-checks";
+import type { Seen } from "../../resources/machine";
+import { forgetFix, isForgotten, surveyAll } from "../../resources/machine";
+import type { Run } from "../../run/run";
+import type { LocatedSpec } from "../../spec/file/cluster-file";
+import { projectFileIn } from "../../spec/file/project-file";
+import type { Host } from "../../ssh/host";
+import { askPulumi } from "../pulumi";
+import { note } from "../terminal";
+import { bestOf } from "./backup";
+import { isStranded, refuseBackup, refuseStranger, untriedFlags } from "./restore-checks";
+import type { BackupSource } from "./source";
+import { fromFile, fromHost } from "./source";
+import type { StackMachines } from "./stack-machines";
+import { machinesIn } from "./stack-machines";
+
+// All that a restore finds out before it sends the backup anywhere.
+
+export interface RestoreFlags {
+  from: string;
+  yes?: boolean;
+  identity?: string;
+  up: boolean;
+  snapshot: boolean;
+  stack?: string;
+  cwd: string;
+}
+
+export interface RestorePlan {
+  source: BackupSource;
+  /** The control plane that is built from the backup. */
+  first: Seen;
+  controlPlanes: Seen[];
+  resets: Seen[];
+  /** The control plane whose data is saved before it is replaced. */
+  replaced?: Seen;
+  absentWorkers: Failure[];
+  /** What the spec gives the control plane, and the running cluster does not have. */
+  untried: string[];
+}
+
+function readStack({ stack, cwd, up }: RestoreFlags): StackMachines {
+  if (projectFileIn(cwd) === undefined) return { machines: [] };
+  try {
+    return machinesIn(askPulumi(["stack", "export", "--show-secrets", ...(stack ? [`--stack=${stack}`] : [])], cwd));
+  } catch (error) {
+    if (!(error instanceof Failure)) throw error;
+    if (up)
+      throw new Failure("cannot open the stack, so nothing was changed", error.reason, "correct that, or add --no-up");
+    note("The stack cannot be opened, so it was not checked for machines that have left the spec.");
+    return { machines: [] };
+  }
+}
+
+/** The control planes that have left the spec and still answer. */
+async function findFormer(spec: LocatedSpec, site: Site, { machines }: StackMachines, run: Run): Promise<Seen[]> {
+  const former = machines.filter(({ host }) => !site.hosts.some((each) => each.host.address === host.address));
+  run.roster.announce({ duty: "runtime", machines: [], ssh: spec.ssh, forgotten: spec.forgetHosts });
+  const refusals: Failure[] = [];
+  const found = await Promise.all(
+    former.map(async ({ host: old, isControlPlane }) => {
+      const { seen, unseen } = await surveyAll(run.roster.loginsFor(old), run.firstLook().survey);
+      const what = `${old.name}: the stack has it at ${old.address}, where it cannot be reached, so nothing was changed`;
+      if (seen.length === 0 && !isForgotten(old, run.roster))
+        refusals.push(
+          new Failure(what, unseen[0]?.reason, `pulumi up must remove it, so bring it back. ${forgetFix(old.address)}`),
+        );
+      return isControlPlane ? seen.slice(0, 1) : [];
+    }),
+  );
+  raise(refusals);
+  return found.flat().filter(({ survey }) => readStamp(survey, "member")?.cluster === spec.name);
+}
+
+/** What would stop the `pulumi up` must show while the cluster still runs. */
+async function checkMeans(
+  spec: LocatedSpec,
+  site: Site,
+  hosts: Seen[],
+  stack: string | undefined,
+  run: Run,
+): Promise<void> {
+  fromLock(
+    spec.lock,
+    (lock) => clusterPackages(withLockedRuntimes(spec, lock.containerd)).map((each) => lock.programs(each)),
+    spec.publicKeyFile,
+  );
+  if (hosts.some(({ survey }) => !readStamp(survey, "runtime"))) await openBundle(spec.bundle);
+  const stamps = hosts.flatMap(({ host, survey }) =>
+    stack ? refuseOtherStack(host.name, readStamp(survey, "runtime"), stack, spec.adopt) : [],
+  );
+  raise([...stamps, ...refuseHosts(await checkSite(site, run.firstLook(), false))]);
+}
+
+export async function planRestore(spec: LocatedSpec, flags: RestoreFlags, run: Run): Promise<RestorePlan> {
+  const site = fromLock(spec.lock, (lock) => siteOf(spec, (architecture) => lock.systemPackages(architecture)));
+  const hostsOf = (role: string): Host[] =>
+    sortedBy(
+      site.hosts.flatMap((each) => (each.role === role ? each.host : [])),
+      ({ name }) => name,
+    );
+  const look = (role: string): ReturnType<typeof surveyAll> => surveyAll(hostsOf(role), run.firstLook().survey);
+  const state = readStack(flags);
+  const [, name, folder = ""] = /^([a-z0-9.-]+):(\/.*)$/s.exec(flags.from) ?? [];
+  const known = [...site.hosts, ...state.machines].map(({ host }) => host);
+  const holder = known.find((host) => host.name === name);
+  if (name && !holder && !existsSync(expandPath(flags.from)))
+    throw new Failure(
+      `cannot read the backup ${flags.from}`,
+      `neither the spec nor the stack has a machine ${name}, and there is no such file`,
+      `name one of the control planes: ${hostsOf("control-plane")
+        .map((host) => host.name)
+        .join(", ")}`,
+    );
+  const source = await (holder
+    ? fromHost(flags.from, run.connect(holder), folder)
+    : fromFile(flags.from, flags.identity));
+  const { manifest } = source;
+  raise(refuseBackup(spec, manifest));
+
+  const [planes, workers, former] = await Promise.all([
+    look("control-plane"),
+    look("worker"),
+    findFormer(spec, site, state, run),
+  ]);
+  // One that cannot be seen may still run the cluster that is to be replaced.
+  raise(
+    planes.unseen.map(
+      ({ what, reason }) =>
+        new Failure(what, reason, "bring it back, or switch it off for good and take it out of the spec"),
+    ),
+  );
+  const inUse = [...planes.seen, ...former].filter(({ survey }) => membershipOf(survey) !== "empty");
+  const resets = [...inUse, ...workers.seen.filter((each) => isStranded(site.endpoint, manifest, each))];
+  raise(resets.flatMap((each) => refuseStranger(spec.name, manifest, each)));
+  const serving = planes.seen.find(({ host }) => isAt(site.endpoint, host.address));
+  const first = serving ?? planes.seen.find(({ host }) => host.name === source.node) ?? (planes.seen[0] as Seen);
+  await checkMeans(spec, site, [...planes.seen, ...workers.seen], state.stack, run);
+  const replaced = flags.snapshot ? bestOf(holdersIn({ seen: inUse })) : undefined;
+  const untried = untriedFlags(
+    spec,
+    inUse.map(({ survey }) => survey),
+  );
+  return { source, first, controlPlanes: planes.seen, resets, replaced, absentWorkers: workers.unseen, untried };
+}
+
+export function describePlan(
+  { source, first, resets, replaced, absentWorkers, untried }: RestorePlan,
+  proof: string,
+): string {
+  const { manifest } = source;
+  const isOther = resets.some(({ survey }) => (identityOf(survey) ?? manifest.identity) !== manifest.identity);
+  const names = resets.map(({ host }) => host.name).join(", ");
+  return [
+    `The backup is of ${manifest.takenAt}.${manifest.hasEtcd ? " All that was written to the cluster since then is lost." : ""}`,
+    proof,
+    isOther && "It is of ANOTHER cluster than the one that runs here: their CAs differ.",
+    replaced && `A snapshot of the cluster as it is now is taken first, on ${replaced.host.name}.`,
+    names && `These are reset, and what they hold is set aside: ${names}.`,
+    `pulumi up then builds ${first.host.name} from the backup, and joins the others.`,
+    untried.length > 0 &&
+      `WARNING: the running cluster does not have these settings of the spec: ${untried.join(", ")}. A restore cannot roll a wrong one back, so try them with pulumi up first, or take them out.`,
+    ...absentWorkers.map(
+      ({ what }) => `${what}. pulumi up will fail for that worker: run it again when the worker is back.`,
+    ),
+  ]
+    .filter(Boolean)
+    .join("\n");
+}

@@ -1,0 +1,79 @@
+import { posix } from "node:path";
+import { Readable } from "node:stream";
+import { text } from "node:stream/consumers";
+import { Failure } from "../../base/failure";
+import { sh } from "../../base/shell";
+import { SNAPSHOTS } from "../../files/places";
+import type { BackupManifest } from "../../kubeadm/etcd/backup";
+import { BACKUP_FILES, CHECKSUMS, MANIFEST } from "../../kubeadm/etcd/backup";
+import type { Connection } from "../../ssh/connection";
+import { download } from "../../ssh/download";
+import type { Shell } from "../../ssh/shell";
+import { matching, readBackup } from "./file";
+import { parseManifest } from "./restore-checks";
+
+/** Where a backup comes from. `node` is the machine that has it already. */
+export interface BackupSource {
+  manifest: BackupManifest;
+  node?: string;
+  copyTo(connection: Connection, folder: string): Promise<unknown>;
+}
+
+interface HeldFile {
+  name: string;
+  size: number;
+  /** It fails at its end if it does not match its checksum. */
+  open(): Readable;
+}
+
+/** The files of a backup on a host. */
+export async function filesOf(connection: Connection, folder: string): Promise<HeldFile[]> {
+  const script = sh`cd ${folder}; cat ${CHECKSUMS}; sha256sum ${CHECKSUMS}; stat -c 'size %n %s' ${BACKUP_FILES} || true`;
+  const listing = await connection.run("list the backup", script);
+  const sums = new Map([...listing.matchAll(/^([0-9a-f]{64}) +(\S+)$/gm)].map(([, sum, name]) => [name, sum]));
+  return [...listing.matchAll(/^size (\S+) (\d+)$/gm)].map(([, name = "", size]) => {
+    const path = `${folder}/${name}`;
+    const damage = new Failure(
+      `${connection.name}: ${path} arrived damaged`,
+      "it does not match its checksum",
+      "try again",
+    );
+    const open = (): Readable =>
+      Readable.from(matching(download(connection, path, Number(size)), sums.get(name), damage), { objectMode: false });
+    return { name, size: Number(size), open };
+  });
+}
+
+function receive(connection: Shell, folder: string, name: string, input: Readable): Promise<string> {
+  const path = `${folder}/${name}`;
+  return connection.run(`receive ${name}`, sh`mkdir -p ${posix.dirname(path)}; cat > ${path}`, { input });
+}
+
+export async function fromHost(from: string, holder: Connection, folder: string): Promise<BackupSource> {
+  const { code, stdout } = await holder.attempt(sh`cat ${`${folder}/${MANIFEST}`}`);
+  if (code !== 0)
+    throw new Failure(
+      `cannot read the backup ${from}`,
+      "there is no backup in that folder",
+      `name one in ${SNAPSHOTS}`,
+    );
+  const copyTo: BackupSource["copyTo"] = async (connection, to) => {
+    if (connection === holder) return holder.run("copy the backup", sh`cp -a ${folder}/. ${to}`, { seconds: 1800 });
+    for (const { name, open } of await filesOf(holder, folder)) await receive(connection, to, name, open());
+    return undefined;
+  };
+  return { manifest: parseManifest(stdout, from), node: holder.name, copyTo };
+}
+
+export async function fromFile(from: string, identity?: string): Promise<BackupSource> {
+  let manifest = "";
+  await readBackup(from, identity, async (name, content) => {
+    if (name === MANIFEST) manifest = await text(content);
+    return false;
+  });
+  return {
+    manifest: parseManifest(manifest, from),
+    copyTo: (connection, folder) =>
+      readBackup(from, identity, (name, input) => receive(connection, folder, name, input)),
+  };
+}

@@ -1,0 +1,37 @@
+import type { Rendered } from "../../addons/render";
+import { fingerprint, hasUnknown, isUnknown, memo } from "../../base/data";
+import { Failure } from "../../base/failure";
+import { type AddonCargo, readAddon } from "../../bundle/addons";
+import type { AddonSource } from "../../spec/schema/addon";
+import { perRun } from "./per-run";
+
+const rendered = perRun(() => new Map<string, Promise<Rendered>>());
+
+/** Once for a run, since the image set and the add-on must see the same. Undefined where a preview knows too little. */
+export async function renderOnce(given: AddonSource, cargo: AddonCargo): Promise<Rendered | undefined> {
+  if (isUnknown(given) || isUnknown(given.values)) return undefined;
+  const { name, manifest, kustomize, chart, fromBundle, namespace, valuesFiles, apiVersions, imagesAt, podNetwork } =
+    given;
+  const source = {
+    name,
+    manifest,
+    kustomize,
+    chart,
+    fromBundle,
+    namespace,
+    valuesFiles,
+    apiVersions,
+    imagesAt,
+    podNetwork,
+  };
+  const { kubernetesVersion, bundle, lock } = cargo;
+  if (hasUnknown([source, kubernetesVersion])) return undefined;
+  const key = fingerprint([source, given.values, kubernetesVersion, bundle, lock]);
+  try {
+    return await memo(rendered(), key, () => readAddon(given, cargo));
+  } catch (error) {
+    // The chart may have tripped over the stand-in for a value that is not known yet.
+    if (error instanceof Failure && hasUnknown([given.values, lock])) return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,152 @@
+import type * as pulumi from "@pulumi/pulumi";
+import { z } from "zod";
+import { fieldOf, ifKnown, isUnknown, sortedBy } from "../../base/data";
+import { flatten } from "../../files/settings";
+import { podNetworksIn } from "../../images/pod-networks";
+import type { NodeImage } from "../../images/staging";
+import type { ApiLogin } from "../../kube/direct-api";
+import { pullableOf, type Site, siteRuntime } from "../../preflight/site";
+import type { ClusterNode, NodeMachine, SharedSettings } from "../../render/cluster-settings";
+import type { MemberInputs } from "../../resources/member/inputs";
+import type { Care } from "../../resources/resource-type";
+import { storageOf } from "../../runtime/storage";
+import { placed } from "../../spec/checks/cluster";
+import type { Problem } from "../../spec/problems";
+import type { Member } from "../../spec/schema/cluster";
+import { nearMiss } from "../../spec/schema/parse";
+import type { Host } from "../../ssh/host";
+import type { PoolAccess } from "../access";
+import { type BuiltImages, imagesFor } from "../image-set";
+import { type BuiltRuntime, NodeRuntimeConfig, type PreparedMachine } from "../node-runtime-config";
+import { componentSchema } from "./component";
+import type { Args } from "./settle";
+
+/** What any member needs to know of its cluster. */
+export interface ClusterFrame {
+  identity: pulumi.Input<string>;
+  epoch: pulumi.Input<string>;
+  care: Care;
+  /** Under `cni: bridge`. */
+  ranges?: pulumi.Output<Record<string, string>>;
+  controlPlanes: Host[];
+  /** In place of control planes, in the cluster of another stack. */
+  pool?: ApiLogin;
+  /** By node name. */
+  machines: Map<string, PreparedMachine>;
+  images: BuiltImages;
+}
+
+/** A cluster that workers can join. */
+export interface OpenCluster extends ClusterFrame {
+  settings: SharedSettings;
+  /** What must be in place before a worker's turn. */
+  ready: pulumi.Resource[];
+}
+
+export function checkPrepared(nodes: Member[], prepared: string[]): Problem[] {
+  return placed("nodes", nodes).flatMap(({ path, name = "" }) => {
+    if (isUnknown(name) || prepared.includes(name)) return [];
+    const near = nearMiss(name, prepared);
+    return [
+      {
+        path: [...path, "name"],
+        message: `the cluster's NodeRuntimeConfig has no node ${name}${near ? `; did you mean "${near}"?` : ""}`,
+      },
+    ];
+  });
+}
+
+export function machineOf(machines: ClusterFrame["machines"], name: string): PreparedMachine {
+  const machine = machines.get(name);
+  if (!machine) throw new Error(`no machine is named ${name}`);
+  return machine;
+}
+
+export function nodeMachine(machines: ClusterFrame["machines"], name: string): NodeMachine {
+  const { host, secondAddress, runtime } = machineOf(machines, name);
+  return { address: host.address, secondAddress, runtime: fieldOf(runtime, "kind") };
+}
+
+/** The images that only this node's role runs. */
+export function roleImages(
+  { images, machines }: Pick<ClusterFrame, "images" | "machines">,
+  { name, role }: Pick<ClusterNode, "name" | "role">,
+): NodeImage[] {
+  const { architecture, runtime } = machineOf(machines, name);
+  return imagesFor(images, architecture, fieldOf(runtime, "kind"), role === "worker" ? "workers" : "controlPlanes");
+}
+
+export function memberInputs(
+  frame: ClusterFrame,
+  node: ClusterNode,
+  settings: SharedSettings,
+  { maxUnavailable, retained, after }: { maxUnavailable: number; retained: boolean; after?: string },
+): Args<MemberInputs> {
+  const { identity, epoch, care, ranges, controlPlanes, pool } = frame;
+  const { bundle, mirror } = frame.images;
+  const { host, resource, runtime, daemons, strict, adopt, drift, waived } = machineOf(frame.machines, node.name);
+  return {
+    ...{ node, settings, identity, epoch, daemons, images: roleImages(frame, node), hasMirror: mirror !== undefined },
+    podRange: ranges?.apply((all) => all[node.name]),
+    generation: resource.generation,
+    storage: ifKnown(
+      [fieldOf(runtime, "kind"), fieldOf(runtime, "settings")],
+      () => storageOf(flatten(runtime.settings)) || undefined,
+    ),
+    retained: retained || undefined,
+    access: {
+      host,
+      controlPlanes,
+      pool,
+      bundle,
+      login: mirror?.pull,
+      strict,
+      adopt,
+      drift,
+      waived,
+      maxUnavailable,
+      care,
+      after,
+    },
+  };
+}
+
+const runtimeComponent = componentSchema(NodeRuntimeConfig, "NodeRuntimeConfig");
+export const runtimesSchema = z.union(
+  [runtimeComponent, z.array(runtimeComponent).min(1)],
+  "must be a NodeRuntimeConfig, or a list of them",
+);
+
+export async function preparedBy(runtime: z.output<typeof runtimesSchema>): Promise<BuiltRuntime | undefined> {
+  const all = await Promise.all([runtime].flat().map((component) => component.built));
+  const [first] = all;
+  if (!first || all.includes(undefined)) return undefined;
+  return {
+    images: first.images,
+    machines: sortedBy(
+      all.flatMap((each) => each?.machines ?? []),
+      ({ host }) => host.name,
+    ),
+  };
+}
+
+export function siteFor(
+  options: PoolAccess["site"],
+  { machines, images }: BuiltRuntime,
+  endpoint: string,
+  controlPlanes: string[],
+): Site {
+  const { kubernetesVersion, mirror, plan, policy } = images;
+  const adopts = machines.some(({ adopt }) => adopt);
+  return ifKnown([kubernetesVersion, options, machines.map(({ runtime }) => runtime)], () => ({
+    ...options,
+    hosts: machines.map(({ host, secondAddress, architecture, runtime, packages, adopt }) => ({
+      ...{ host, architecture, packages, runtime: siteRuntime(runtime, kubernetesVersion, adopt), secondAddress },
+      role: controlPlanes.includes(host.name) ? "control-plane" : "worker",
+    })),
+    ...{ kubernetesVersion, endpoint, waived: machines[0]?.waived ?? [] },
+    podNetworks: isUnknown(plan) ? undefined : podNetworksIn(plan),
+    pullable: adopts ? ifKnown(plan, () => pullableOf(plan, policy.passThrough, mirror?.url)) : undefined,
+    mirror: mirror && { url: mirror.url, ports: [], isOurs: mirror.keeper === "airlock" },
+  }));
+}

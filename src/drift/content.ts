@@ -1,0 +1,95 @@
+import { mapValues, type Tree, valueAt } from "../base/data";
+import { blend } from "../files/blend";
+import { CODECS } from "../files/formats";
+import { isText, jsonFile, type ManagedFile, type TextFile } from "../files/managed";
+import { type Difference, diffText, type Settings, settingsOf } from "../files/settings";
+import type { FoundFile } from "../host/survey/survey";
+import { HIDDEN, MISSING, type Repair } from "./finding";
+
+const MAX_PER_FILE = 20;
+
+/** A difference in one file, with what to write there. */
+export interface FileDifference extends Difference {
+  path: string;
+  repair: Pick<Repair, "write" | "setting" | "mended">;
+}
+
+export function parsed({ format }: TextFile, text: string | undefined): Settings | undefined {
+  try {
+    return format === "text" || text === undefined ? undefined : settingsOf(format, text);
+  } catch {
+    return undefined;
+  }
+}
+
+export function isForbidden({ forbids = [] }: TextFile, setting: string, value: string | undefined): boolean {
+  return forbids.some((pattern) => new RegExp(pattern).test(`${setting}=${value}`));
+}
+
+/** Forbids in `file` the settings that an earlier text of it had and this one lacks, since those were ours too. */
+export function succeeding(file: ManagedFile, earlier: ManagedFile[]): ManagedFile {
+  const before = earlier.find(({ path }) => path === file.path);
+  if (!isText(file) || !file.shared || !before || !isText(before) || before.text === file.text) return file;
+  const now = parsed(file, file.text);
+  const dropped = [...(parsed(before, before.text)?.keys() ?? [])].filter((setting) => !now?.has(setting));
+  const exactly = (setting: string): string => `^${setting.replace(/[^\w\s]/g, "\\$&")}=`;
+  return { ...file, forbids: [...(file.forbids ?? []), ...dropped.map(exactly)] };
+}
+
+/** An item of ours, such as `name=value`, takes the place of the host's item of that name. */
+function deferring(file: TextFile, text: string): TextFile {
+  if (!file.defers || !parsed(file, text)) return file;
+  const [found, wanted] = [text, file.text].map(CODECS.json.read) as [Tree, Tree];
+  const nameOf = (item: unknown): string => String(item).split("=")[0] ?? "";
+  const values = mapValues(wanted, (ours, key) => {
+    const theirs = file.defers?.includes(key) ? valueAt(found, [key]) : undefined;
+    if (!Array.isArray(ours)) return typeof theirs === typeof ours ? theirs : ours;
+    if (!Array.isArray(theirs)) return ours;
+    const kept = theirs.filter((item) => ours.includes(item) || !ours.map(nameOf).includes(nameOf(item)));
+    return [...kept, ...ours.filter((item) => !kept.includes(item))];
+  });
+  return { ...file, text: jsonFile(file.path, values).text };
+}
+
+function diffSettingsOf(file: TextFile, text: string): FileDifference[] {
+  const { path, format } = file;
+  const all = diffText(format, text, file.text);
+  const found = all.length > 0 ? parsed(file, text) : undefined;
+  if (!found || format === "text") return all.map((each) => ({ ...each, path, repair: { write: file } }));
+  const wanted = settingsOf(format, file.text);
+  const isTheirs = (setting: string): boolean =>
+    file.shared === true && !wanted.has(setting) && !isForbidden(file, setting, found.get(setting));
+  const mended = (held: string[]): string => {
+    const keeps = (setting: string): boolean => held.includes(setting) || isTheirs(setting);
+    return all.some(({ setting }) => keeps(setting)) ? blend(format, text, file.text, keeps) : file.text;
+  };
+  return all
+    .filter(({ setting }) => !isTheirs(setting))
+    .map((each) => ({ ...each, path, repair: { write: file, setting: each.setting, mended } }));
+}
+
+/** How the content of a file that exists differs from what is wanted. */
+export function diffContent(file: ManagedFile, found: FoundFile): FileDifference[] {
+  const whole = (is: string | undefined, wanted: string): FileDifference[] =>
+    is === wanted
+      ? []
+      : [{ path: file.path, setting: "content", found: is ?? MISSING, wanted, repair: { write: file } }];
+  if (!isText(file)) return whole(found.digest, file.digest);
+  if (found.text === undefined) return whole("larger than 1 MiB", "as Airlock writes it");
+  if (file.secret) return diffText("text", found.text, file.text).length > 0 ? whole("(another secret)", HIDDEN) : [];
+  return diffSettingsOf(deferring(file, found.text), found.text);
+}
+
+/** Keeps a report of one file short. All of its findings are still repaired. */
+export function abridged<T extends { node: string; subject: string; repair?: Repair }>(findings: T[]): T[] {
+  const counts = new Map<string, number>();
+  return findings.filter(({ node, repair }) => {
+    const key = `${node} ${repair?.write?.path}`;
+    counts.set(key, (counts.get(key) ?? 0) + 1);
+    return !repair?.write || (counts.get(key) ?? 0) <= MAX_PER_FILE;
+  });
+}
+
+/** A file's content with one character for each byte, so that an edit of some lines leaves all others as they are. */
+export const bytewise = ({ text = "", bytes = Buffer.from(text) }: Partial<FoundFile>): string =>
+  bytes.toString("latin1");

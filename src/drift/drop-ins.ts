@@ -1,0 +1,151 @@
+import { posix } from "node:path";
+import { isTree, sortedBy, type Tree, valueAt } from "../base/data";
+import { blend, commentOut } from "../files/blend";
+import { CODECS, type IniEntry, iniEntries } from "../files/formats";
+import { type TextFile, textFile } from "../files/managed";
+import { UNIT_FOLDERS } from "../files/on-start";
+import { difference, flatten, type Settings, settingsOf, show } from "../files/settings";
+import type { FoundFile } from "../host/survey/survey";
+import { bytewise, type FileDifference, isForbidden, parsed } from "./content";
+import { matchesPattern } from "./policy";
+
+// Other people's files that override ours. A repair takes out of them only what does.
+
+type Files = Map<string, FoundFile>;
+type Other = [path: string, found: FoundFile & { text: string }];
+
+export const SYSCTL_FOLDERS = ["/usr/lib/sysctl.d", "/run/sysctl.d", "/etc/sysctl.d"];
+
+function diffOthers(
+  files: Files,
+  applies: (path: string) => boolean,
+  diff: (other: Other) => FileDifference[],
+): FileDifference[] {
+  const others = sortedBy(
+    [...files].filter(([path]) => applies(path)),
+    ([path]) => posix.basename(path),
+  );
+  return others.flatMap(([path, found]) => {
+    const other: Other = [path, { text: "", ...found }];
+    if (found.text !== undefined) return diff(other);
+    return {
+      path,
+      setting: "content",
+      found: "larger than 1 MiB",
+      wanted: "empty",
+      repair: { write: rewriting(other) },
+    };
+  });
+}
+
+function rewriting([path, { mode, owner }]: Other): TextFile {
+  return textFile(path, "", { mode, group: owner.split(":")[1] });
+}
+
+function overridingLines(file: TextFile, other: Other): FileDifference[] {
+  const [path, { text }] = other;
+  const wanted = settingsOf("ini", file.text);
+  const entries = iniEntries(text);
+  const isList = (key: string): boolean => [...wanted.keys()].some((setting) => setting.startsWith(`${key}[`));
+  const overrides = ({ setting, value }: IniEntry): boolean =>
+    (wanted.get(setting) ?? value) !== value || (value === "" && isList(setting));
+  // An empty line of a key only clears the way for the next, so the last one tells.
+  const last = [...new Map(entries.map((entry) => [entry.setting, entry])).values()].filter(overrides);
+  const write: TextFile = { ...rewriting(other), encoding: "latin1" };
+  const mended = (held: string[]): string => {
+    const off = last.map(({ setting }) => setting).filter((setting) => !held.includes(setting));
+    const spans = entries.filter(({ setting }) => off.includes(setting)).map(({ span }) => span);
+    return commentOut(
+      bytewise(other[1]),
+      spans,
+      entries.filter(({ setting }) => !off.includes(setting)),
+    );
+  };
+  return last.map(({ setting, value }) => ({
+    ...difference(setting, value || "(cleared)", wanted.get(setting) ?? "as Airlock sets it"),
+    ...{ path, repair: { write, setting, mended } },
+  }));
+}
+
+/** containerd 2 reads the names of version 2 too. */
+export function inVersion3(setting: string): string {
+  return setting
+    .replace(/"io\.containerd\.grpc\.v1\.cri"\.sandbox_image$/, '"io.containerd.cri.v1.images".pinned_images.sandbox')
+    .replace(/"io\.containerd\.grpc\.v1\.cri"(?=\.registry\.)/, '"io.containerd.cri.v1.images"')
+    .replace(/"io\.containerd\.grpc\.v1\.cri"(?=\.containerd\.)/, '"io.containerd.cri.v1.runtime"');
+}
+
+/** In containerd 1 an import replaces a plugin's whole table, so our settings must stand in it too. In 2 it merges. */
+function overridingImport(file: TextFile, other: Other): FileDifference[] {
+  const [path, { text }] = other;
+  const write = rewriting(other);
+  const found = parsed(file, text);
+  if (!found) {
+    const mended = (): string => commentOut(bytewise(other[1]), [[0, Number.POSITIVE_INFINITY]]);
+    return [
+      {
+        path,
+        setting: "content",
+        found: "not valid TOML",
+        wanted: "valid",
+        repair: { write: { ...write, encoding: "latin1" }, mended },
+      },
+    ];
+  }
+  const { readExactly = CODECS.toml.read, write: toText } = CODECS.toml;
+  const replaces = file.dropIns === "containerd-1";
+  const ours = (valueAt(readExactly(file.text), ["plugins"]) ?? {}) as Tree;
+  const theirs = valueAt(readExactly(text), ["plugins"]);
+  const shadowed = Object.entries(ours).filter(([plugin]) => replaces && isTree(theirs) && plugin in theirs);
+  const restated = { plugins: Object.fromEntries(shadowed) };
+  const wanted: Settings = settingsOf("toml", file.text);
+  const wantedAt = (setting: string): string | undefined => wanted.get(replaces ? setting : inVersion3(setting));
+  const conflicts = [...found.keys()].filter(
+    (setting) =>
+      setting !== "version" &&
+      setting !== "imports" &&
+      ((wantedAt(setting) ?? found.get(setting)) !== found.get(setting) ||
+        isForbidden(file, setting, found.get(setting))),
+  );
+  const erased = shadowed.length > 0 ? [...flatten(restated).keys()].filter((setting) => !found.has(setting)) : [];
+  const all = [...conflicts, ...erased];
+  const mended = (held: string[]): string => {
+    const base = toText(shadowed.length > 0 ? restated : {}, "");
+    return blend("toml", text, base, (setting) => !all.includes(setting) || held.includes(setting)).replace(
+      /^#.*\n/,
+      "",
+    );
+  };
+  return all.map((setting) => ({
+    ...difference(setting, show(found.get(setting)) ?? "(erased by this import)", show(wantedAt(setting))),
+    ...{ path, repair: { write, setting, mended } },
+  }));
+}
+
+export function importedBy(file: TextFile, files: Files): (path: string) => boolean {
+  const text = files.get(file.path)?.text ?? "";
+  const listed = text.includes("imports") && parsed(file, text) && valueAt(CODECS.toml.read(text), ["imports"]);
+  const patterns = (Array.isArray(listed) ? listed : (file.defaultImports ?? [])).map((each) =>
+    posix.resolve(posix.dirname(file.path), String(each)),
+  );
+  const depth = (path: string): number => path.split("/").length;
+  return (path) =>
+    path !== file.path && patterns.some((each) => depth(each) === depth(path) && matchesPattern(each, path));
+}
+
+/** What in `files` overrides a setting of `file`. */
+export function diffDropIns(file: TextFile, files: Files): FileDifference[] {
+  const name = posix.basename(file.path);
+  if (file.dropIns === undefined) return [];
+  if (file.dropIns.startsWith("containerd"))
+    return diffOthers(files, importedBy(file, files), (other) => overridingImport(file, other));
+  if (file.dropIns === "crio") {
+    const isLater = (path: string): boolean => posix.dirname(path) === posix.dirname(file.path) && path > file.path;
+    return diffOthers(files, isLater, (other) => overridingImport(file, other));
+  }
+  const applies = (path: string): boolean =>
+    file.dropIns === "systemd"
+      ? UNIT_FOLDERS.some((folder) => posix.dirname(path) === `${folder}/${name}.d`)
+      : SYSCTL_FOLDERS.includes(posix.dirname(path)) && posix.basename(path) > name;
+  return diffOthers(files, applies, (other) => overridingLines(file, other));
+}

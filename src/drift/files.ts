@@ -1,0 +1,147 @@
+import { sh } from "../base/shell";
+import { type HostConfig, isText, type ManagedFile, NOTICE } from "../files/managed";
+import { MANIFESTS, PENDING_RESTARTS } from "../files/places";
+import { withoutLogins } from "../files/settings";
+import { mirrorOfFile } from "../host/runtime/former-mirrors";
+import type { FoundFile, Survey } from "../host/survey/survey";
+import { REGISTRY_UNITS } from "../render/registry";
+import { KUBELET, KUBELET_KUBECONFIG } from "../render/runtime";
+import { RUNTIME_UNITS } from "../runtime/drivers";
+import { diffContent, type FileDifference } from "./content";
+import { diffDropIns } from "./drop-ins";
+import { type Disturbance, differs, type Finding, MISSING } from "./finding";
+
+const isRunning = (unit: string, { units }: Survey): boolean => units.get(unit)?.state === "active";
+
+function disturbanceOf(units: string[]): Disturbance {
+  if (units.some((unit) => RUNTIME_UNITS.includes(unit))) return "runtime restart";
+  if (units.includes(KUBELET)) return "kubelet restart";
+  return units.some((unit) => REGISTRY_UNITS.includes(unit)) ? "mirror restart" : "nothing";
+}
+
+/** For a static pod, by its name or its manifest. */
+export function podDisturbance(name: string): Disturbance {
+  return /\b(kube-apiserver|etcd)\b/.test(name) ? "API server restart" : "control plane pod restart";
+}
+
+function differencesIn(file: ManagedFile, files: Map<string, FoundFile>): FileDifference[] {
+  const found = files.get(file.path);
+  const missing = { path: file.path, setting: "", found: MISSING, wanted: "present", repair: { write: file } };
+  return [...(found ? diffContent(file, found) : [missing]), ...(isText(file) ? diffDropIns(file, files) : [])];
+}
+
+const subjectOf = ({ path, setting }: FileDifference): string => `${path} ${withoutLogins(setting)}`.trim();
+
+/** A unit is restarted only for what it runs with, so an edit that it never read is undone with no restart. */
+function compareContent(node: string, file: ManagedFile, survey: Survey): Finding[] {
+  const { restarts = [] } = file;
+  const onDisk = differencesIn(file, survey.files);
+  // A joining kubelet starts before it has its kubeconfig, so that is not among its copies.
+  const asStarted = restarts.map((unit) => {
+    const files = isRunning(unit, survey) ? survey.started.get(unit) : undefined;
+    return { unit, differences: files && file.path !== KUBELET_KUBECONFIG ? differencesIn(file, files) : onDisk };
+  });
+  const places = new Set(onDisk.map(subjectOf));
+  const stale = asStarted.map(({ unit, differences }) => ({ unit, subjects: new Set(differences.map(subjectOf)) }));
+  const finding = (difference: FileDifference, isOnDisk: boolean): Finding => {
+    const { found, wanted, setting, repair } = difference;
+    const subject = subjectOf(difference);
+    const restart = stale.filter(({ subjects }) => subjects.has(subject)).map(({ unit }) => unit);
+    const isPod = file.path.startsWith(`${MANIFESTS}/`) && setting !== "";
+    return {
+      ...{ node, found, wanted, subject: isOnDisk ? subject : `${subject}, as running` },
+      disturbs: isPod ? podDisturbance(file.path) : disturbanceOf(restart.filter((unit) => isRunning(unit, survey))),
+      repair: { ...(isOnDisk && repair), restart },
+    };
+  };
+  const running = new Map(asStarted.flatMap(({ differences }) => differences).map((each) => [subjectOf(each), each]));
+  return [
+    ...onDisk.map((each) => finding(each, true)),
+    ...[...running].filter(([subject]) => !places.has(subject)).map(([, each]) => finding(each, false)),
+  ];
+}
+
+export function compareFile(node: string, file: ManagedFile, survey: Survey): Finding[] {
+  const { path, mode, group = "root" } = file;
+  const found = survey.files.get(path);
+  if (!found) return compareContent(node, file, survey);
+  const owner = `root:${group}`;
+  return [
+    ...compareContent(node, file, survey),
+    ...differs({
+      node,
+      subject: `${path} owner`,
+      found: found.owner,
+      wanted: owner,
+      repair: { run: sh`chown ${owner} ${path}` },
+    }),
+    ...differs({
+      node,
+      subject: `${path} mode`,
+      found: found.mode,
+      wanted: mode,
+      repair: { run: sh`chmod ${mode} ${path}` },
+    }),
+  ];
+}
+
+function compareUnit(node: string, unit: string, survey: Survey): Finding[] {
+  const { enablement } = survey.units.get(unit) ?? {};
+  // A unit that keeps crashing moves between several states, and a finding must not.
+  const running = isRunning(unit, survey) ? "running" : "not running";
+  return [
+    ...differs({ node, subject: unit, found: running, wanted: "running", repair: { start: unit } }),
+    ...differs({
+      node,
+      subject: `${unit} at boot`,
+      found: enablement || undefined,
+      wanted: "enabled",
+      repair: { start: unit },
+    }),
+  ];
+}
+
+export function strayFiles({ files, ownedFolders = [], sharedFolders = [] }: HostConfig, survey: Survey): string[] {
+  const wanted = new Set(files.map(({ path }) => path));
+  const within = (path: string, folders: string[]): boolean => folders.some((folder) => path.startsWith(`${folder}/`));
+  return [...survey.files]
+    .filter(
+      ([path, { text }]) =>
+        within(path, ownedFolders) ||
+        (within(path, sharedFolders) && text?.startsWith(NOTICE) && !mirrorOfFile(path, text)),
+    )
+    .map(([path]) => path)
+    .filter((path) => !wanted.has(path));
+}
+
+/** Each finding carries its own repair, so what preview shows and what `up` does cannot part ways. */
+export function compareHost(node: string, config: HostConfig, survey: Survey): Finding[] {
+  const readers = new Set([...config.units, ...config.files.flatMap(({ restarts = [] }) => restarts)]);
+  // A unit that copies its files as it starts needs no mark to show that it is behind.
+  const stale = [...readers].filter(
+    (unit) => survey.files.has(`${PENDING_RESTARTS}/${unit}`) && !survey.started.has(unit),
+  );
+  return [
+    ...config.files.flatMap((file) => compareFile(node, file, survey)),
+    ...strayFiles(config, survey).flatMap((path) =>
+      differs({
+        node,
+        subject: path,
+        found: "present",
+        wanted: "absent",
+        repair: { run: sh`set_aside ${path}; rm -f ${path}` },
+      }),
+    ),
+    ...config.units.flatMap((unit) => compareUnit(node, unit, survey)),
+    ...stale.flatMap((unit) =>
+      differs({
+        node,
+        subject: `${unit} since its files changed`,
+        found: "not restarted",
+        wanted: "restarted",
+        disturbs: disturbanceOf(isRunning(unit, survey) ? [unit] : []),
+        repair: { restart: [unit] },
+      }),
+    ),
+  ];
+}

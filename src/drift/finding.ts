@@ -1,0 +1,81 @@
+import type { Script } from "../base/shell";
+import type { ManagedFile } from "../files/managed";
+
+export type Disturbance =
+  | "nothing"
+  | "mirror restart"
+  | "pod restart"
+  | "kubelet restart"
+  | "runtime restart"
+  | "control plane pod restart"
+  | "API server restart"
+  | "drain";
+
+/** One difference between a machine and what is wanted of it. It holds nothing that varies from look to look. */
+export interface Finding {
+  node: string;
+  subject: string;
+  found: string;
+  wanted: string;
+  disturbs: Disturbance;
+  /** How `repairHost` mends it. A finding with none is mended by its resource. */
+  repair?: Repair;
+  /** Why it is not repaired. */
+  held?: "accepted" | "deferred";
+  /** Part of Airlock's own bookkeeping, without which no other repair is sound. It is never held. */
+  essential?: boolean;
+}
+
+/** What is wrong and not Airlock's to repair. It is reported with its remedy, and causes no update. */
+export interface Notice extends Pick<Finding, "node" | "subject" | "found" | "wanted"> {
+  fix: string;
+}
+
+export interface Repair {
+  write?: ManagedFile;
+  /** For a text file: the setting that this finding is about, and the text with all but the `held` settings mended. */
+  setting?: string;
+  mended?(held: string[]): string;
+  run?: Script;
+  /** Runs after all files are written, and once however many repairs name it. */
+  finally?: Script;
+  start?: string;
+  restart?: string[];
+}
+
+export const MISSING = "(missing)";
+export const HIDDEN = "(secret)";
+const MAX_VALUE = 200;
+
+/** Text from a host may hold anything, escape sequences included. */
+export function printable(text: string): string {
+  return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (character) =>
+    character === "\n" ? character : `\\u{${character.codePointAt(0)?.toString(16)}}`,
+  );
+}
+
+export function oneLine(text: string, limit: number = MAX_VALUE): string {
+  return printable(text.length > limit ? `${text.slice(0, limit)}...` : text).replaceAll("\n", "\\n");
+}
+
+export function placeOf({ node, subject }: Pick<Finding, "node" | "subject">): string {
+  return `${node}: ${oneLine(subject, 2 * MAX_VALUE)}`;
+}
+
+export function changeOf({ found, wanted }: Finding): string {
+  return `${oneLine(found)} => ${oneLine(wanted)}`;
+}
+
+export function describeFinding(finding: Finding | Notice): string {
+  const { found, wanted } = finding;
+  const last = "fix" in finding ? `fix:      ${finding.fix}` : `disturbs: ${finding.disturbs}`;
+  return `${placeOf(finding)}\n  found:    ${oneLine(found)}\n  wanted:   ${oneLine(wanted)}\n  ${last}`;
+}
+
+/** A finding, if the two values differ. */
+export function differs(
+  finding: Omit<Finding, "found" | "disturbs"> & { found?: string; disturbs?: Disturbance },
+): Finding[] {
+  const { found = MISSING, disturbs = "nothing" } = finding;
+  return found === finding.wanted ? [] : [{ ...finding, found, disturbs }];
+}

@@ -1,0 +1,61 @@
+import type { Progress } from "../base/progress";
+import { CEILINGS } from "../spec/names";
+import type { DriftPolicy } from "../spec/schema/cluster";
+import { type Disturbance, type Finding, oneLine } from "./finding";
+
+/** The lowest ceiling that allows each. */
+export const NEEDS: Record<Disturbance, DriftPolicy["maxDisruption"]> = {
+  nothing: "none",
+  "mirror restart": "runtime-restart",
+  "pod restart": "runtime-restart",
+  "kubelet restart": "runtime-restart",
+  "runtime restart": "runtime-restart",
+  "control plane pod restart": "api-server-restart",
+  "API server restart": "api-server-restart",
+  drain: "drain",
+};
+
+/** Work that repairs findings. */
+export interface Repairing extends Progress {
+  /** Marks the findings that the user's policy holds back. */
+  judge(findings: Finding[]): Finding[];
+}
+
+export const due = (findings: Finding[]): Finding[] => findings.filter(({ held }) => !held);
+export const isDisturbing = (findings: Finding[]): boolean =>
+  due(findings).some(({ disturbs }) => disturbs !== "nothing");
+
+/** `*` is any text. It takes each piece at its first place, so no pattern can take long. */
+export function matchesPattern(pattern: string, text: string): boolean {
+  const [first = "", ...pieces] = pattern.split("*");
+  const last = pieces.pop();
+  if (last === undefined || !text.startsWith(first)) return text === pattern;
+  let at = first.length;
+  for (const piece of pieces) {
+    at = text.indexOf(piece, at);
+    if (at < 0) return false;
+    at += piece.length;
+  }
+  return text.endsWith(last) && text.length - last.length >= at;
+}
+
+export function isAccepted(finding: Pick<Finding, "node" | "subject" | "found">, { accept }: DriftPolicy): boolean {
+  return accept.some(
+    ({ node, subject, found }) =>
+      matchesPattern(node, finding.node) &&
+      matchesPattern(subject, finding.subject) &&
+      (found === undefined || [String(found), `"${found}"`].includes(oneLine(finding.found))),
+  );
+}
+
+export function exceeds(disturbs: Disturbance, { maxDisruption }: DriftPolicy): boolean {
+  return CEILINGS.indexOf(NEEDS[disturbs]) > CEILINGS.indexOf(maxDisruption);
+}
+
+export function judge(findings: Finding[], policy: DriftPolicy): Finding[] {
+  return findings.map((finding) => {
+    if (finding.essential) return finding;
+    if (isAccepted(finding, policy)) return { ...finding, held: "accepted" };
+    return exceeds(finding.disturbs, policy) ? { ...finding, held: "deferred" } : finding;
+  });
+}

@@ -1,0 +1,147 @@
+import { Failure } from "../../base/failure";
+import { lines, type Script, sh } from "../../base/shell";
+import { compareFile } from "../../drift/files";
+import { differs, type Finding, type Notice } from "../../drift/finding";
+import { due, type Repairing } from "../../drift/policy";
+import { type FirewallOwner, firewalldParts, firewalldPaths, type Openings, ufwRules } from "../../render/firewall";
+import type { Shell } from "../../ssh/shell";
+import { type Survey, takeSurvey } from "../survey/survey";
+import { keepingClusterRules } from "./iptables";
+
+// A host's own firewalld or ufw, where the spec asks Airlock to open it.
+
+/** Many releases of firewalld flush all of iptables when they reload. */
+const RELOAD = sh`if systemctl is-active --quiet firewalld; then ${keepingClusterRules(sh`firewall-cmd --quiet --reload`)}; fi`;
+const commentOf = (owner: FirewallOwner): string => `airlock-${owner}`;
+
+export const hasFirewall = ({ facts: { firewalld, ufw } }: Survey): boolean =>
+  firewalld !== undefined || ufw !== undefined;
+
+const ownFiles = (owner: FirewallOwner, { files }: Survey): string[] =>
+  firewalldPaths(owner).filter((path) => files.has(path));
+
+function compareFirewalld(
+  node: string,
+  owner: FirewallOwner,
+  openings: Openings | undefined,
+  survey: Survey,
+): Finding[] {
+  const { firewalld } = survey.facts;
+  if (!openings) {
+    const left = ownFiles(owner, survey);
+    const repair = { run: sh`rm -f ${left}`, finally: RELOAD };
+    return left.flatMap((subject) => differs({ node, subject, found: "present", wanted: "absent", repair }));
+  }
+  return (firewalld ? firewalldParts(owner, openings, firewalld.zonedAtBoot) : []).flatMap(
+    ({ name, file, entries }) => {
+      const inFile = compareFile(node, file, survey).map((each) => ({
+        ...each,
+        repair: { ...each.repair, finally: RELOAD },
+      }));
+      if (inFile.length > 0 || firewalld?.state !== "running") return inFile;
+      const listed = ` ${firewalld.listed.get(name) ?? ""} `;
+      const lacking = entries.filter((entry) => !listed.includes(` ${entry} `));
+      const changes = [
+        lacking.length > 0 && `without ${lacking.join(", ")}`,
+        / (reject|drop) /.test(listed) && "with a rule that rejects or drops",
+      ];
+      const found = changes.filter(Boolean).join(" and ") || "as in its file";
+      return differs({
+        node,
+        subject: `${file.path}, as running`,
+        found,
+        wanted: "as in its file",
+        repair: { finally: RELOAD },
+      });
+    },
+  );
+}
+
+const deleteRule = (rule: string): Script => sh`ufw ${rule.replace(/^(route )?/, "$1delete ").split(" ")} > /dev/null`;
+
+function ownRules(owner: FirewallOwner, { facts: { ufw } }: Survey): string[] {
+  return [...(ufw?.rules ?? [])].flatMap(([rule, comment]) => (comment === commentOf(owner) ? rule : []));
+}
+
+/** ufw holds one rule for the same traffic, so adding Airlock's would replace the host's own. */
+function hostsRuleFor(rule: string, { facts: { ufw } }: Survey): string | undefined {
+  return [...(ufw?.rules?.keys() ?? [])].find(
+    (each) => each.replace(/^(route )?(allow|deny|reject|limit)( log(-all)?)?/, "$1allow") === rule,
+  );
+}
+
+export function noticeFirewall(node: string, openings: Openings | undefined, survey: Survey): Notice[] {
+  return (openings ? ufwRules(openings) : []).flatMap((rule) => {
+    const found = hostsRuleFor(rule, survey) ?? "";
+    const fix = "Airlock leaves the host's own rule alone; delete it, unless an earlier rule lets the cluster through";
+    return /^(route )?(deny|reject)/.test(found) ? { node, subject: `ufw rule ${rule}`, found, wanted: rule, fix } : [];
+  });
+}
+
+/** Whether Airlock has opened this host's firewall before. */
+export function isOpened(owner: FirewallOwner, survey: Survey): boolean {
+  return ownFiles(owner, survey).length > 0 || ownRules(owner, survey).length > 0;
+}
+
+function compareUfw(node: string, owner: FirewallOwner, openings: Openings | undefined, survey: Survey): Finding[] {
+  if (!survey.facts.ufw?.rules) return [];
+  const wanted = openings ? ufwRules(openings) : [];
+  return [
+    ...wanted
+      .filter((rule) => !hostsRuleFor(rule, survey))
+      .flatMap((rule) => {
+        const repair = { run: sh`ufw ${rule.split(" ")} comment ${commentOf(owner)} > /dev/null` };
+        return differs({ node, subject: `ufw rule ${rule}`, wanted: "present", repair });
+      }),
+    ...ownRules(owner, survey)
+      .filter((rule) => !wanted.includes(rule))
+      .flatMap((rule) =>
+        differs({
+          node,
+          subject: `ufw rule ${rule}`,
+          found: "present",
+          wanted: "absent",
+          repair: { run: deleteRule(rule) },
+        }),
+      ),
+  ];
+}
+
+/** With no `openings`, those that Airlock has made are closed again. */
+export function compareFirewall(
+  node: string,
+  owner: FirewallOwner,
+  openings: Openings | undefined,
+  survey: Survey,
+): Finding[] {
+  return [...compareFirewalld(node, owner, openings, survey), ...compareUfw(node, owner, openings, survey)];
+}
+
+/** Looks again at a firewall that has been repaired, since firewalld passes over a file that it cannot use. */
+export async function confirmFirewall(
+  connection: Shell,
+  owner: FirewallOwner,
+  openings: Openings | undefined,
+  before: Survey,
+  { judge }: Repairing,
+): Promise<void> {
+  const pending = (survey: Survey): Finding[] => due(judge(compareFirewall(connection.name, owner, openings, survey)));
+  if (pending(before).length === 0) return;
+  const after = await takeSurvey(connection, false);
+  const { firewalld, ufw } = after.facts;
+  const isSilent = firewalld?.state === "silent" || (ufw && !ufw.rules);
+  const [left] = pending(after);
+  if (!left && !isSilent) return;
+  throw new Failure(
+    `${connection.name}: its firewall has not taken Airlock's rules`,
+    left ? `${left.subject} is ${left.found}` : "it does not list its rules",
+    firewalld
+      ? "see `journalctl -u firewalld` and `firewall-cmd --list-all-policies` there; Airlock needs firewalld 0.9 or later"
+      : "see `ufw show added` there",
+  );
+}
+
+export function closeFirewall(owner: FirewallOwner, survey: Survey): Script {
+  const left = ownFiles(owner, survey);
+  return lines(left.length > 0 && [sh`rm -f ${left}`, RELOAD], ownRules(owner, survey).map(deleteRule));
+}

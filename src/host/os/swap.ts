@@ -1,0 +1,81 @@
+import { lines, sh } from "../../base/shell";
+import { bytewise } from "../../drift/content";
+import { compareFile } from "../../drift/files";
+import { differs, type Finding } from "../../drift/finding";
+import { commentOut } from "../../files/blend";
+import { textFile, unitFile } from "../../files/managed";
+import { FSTAB, SWAP_MASK } from "../../files/places";
+import { KUBELET } from "../../render/runtime";
+import { membershipOf } from "../stamp";
+import { SWAP_SERVICES } from "../survey/facts";
+import type { Survey } from "../survey/survey";
+
+/** For what turns swap on outside systemd's swap units: zram-tools, dphys-swapfile, or a script. */
+const GUARD = {
+  ...unitFile(`${KUBELET}.d/90-airlock-swap.conf`, {
+    Unit: { After: [...SWAP_SERVICES, "rc-local.service"].join(" ") },
+    Service: { ExecStartPre: '-/bin/sh -c "swapoff -a"' },
+  }),
+  ...{ restarts: [], dropIns: undefined, shared: false },
+};
+
+/** The mask stays, like the comments in `fstab`: the host may have had it before. */
+export const REMOVE_SWAP_GUARD = sh`rm -f ${GUARD.path}`;
+
+/**
+ * systemd finds a GPT swap partition by itself once `fstab` no longer names it, under a name that may change at each boot.
+ * So the target that pulls in all swap is masked. A node that was built without that gets it on any sign of swap.
+ */
+function compareGuard(node: string, survey: Survey): Finding[] {
+  const { files, present } = survey;
+  const hasSign =
+    compareSwap(node, survey).length > 0 ||
+    survey.facts.turnsSwapOn ||
+    /^# Turned off by Airlock: .*\sswap\b/m.test(files.get(FSTAB)?.text ?? "");
+  if (membershipOf(survey) === "joined" && !hasSign && !files.has(GUARD.path)) return [];
+  const found = present.includes(SWAP_MASK) ? "masked" : "not masked";
+  const repair = { run: sh`systemctl mask --quiet swap.target` };
+  return [
+    ...differs({ node, subject: "swap.target at boot", found, wanted: "masked", repair }),
+    ...compareFile(node, GUARD, survey),
+  ];
+}
+
+/** The kubelet does not start beside swap, unless it is told to. So swap must be off now, and after every boot. */
+export function compareNoSwap(node: string, isAllowed: boolean, survey: Survey): Finding[] {
+  if (!isAllowed) return [...compareGuard(node, survey), ...compareSwap(node, survey)];
+  const repair = { run: lines(REMOVE_SWAP_GUARD, sh`systemctl unmask --quiet swap.target`) };
+  return survey.files.has(GUARD.path)
+    ? differs({ node, subject: GUARD.path, found: "present", wanted: "absent", repair })
+    : [];
+}
+
+/** The swap that is on, or that `fstab` would turn on. */
+export function compareSwap(node: string, { swaps, files }: Survey): Finding[] {
+  const { text = "", mode } = files.get(FSTAB) ?? {};
+  const listed = text.split("\n").flatMap((line, index) => {
+    const [device = "", , type, options = ""] = line.trim().split(/\s+/);
+    return type === "swap" && !device.startsWith("#") && !options.split(",").includes("noauto")
+      ? { device, index }
+      : [];
+  });
+  const mended = (held: string[]): string =>
+    commentOut(
+      bytewise(files.get(FSTAB) ?? {}),
+      listed.filter(({ device }) => !held.includes(device)).map(({ index }) => [index, index]),
+    );
+  const on = (subject: string, repair: Finding["repair"]): Finding[] =>
+    differs({ node, subject, found: "on", wanted: "off", repair });
+  return [
+    ...swaps.flatMap((device) =>
+      on(`swap ${device}`, { run: sh`swapoff "$(printf %b ${device.replace(/\\(?=\d{3})/g, "\\0")})"` }),
+    ),
+    ...listed.flatMap(({ device }) =>
+      on(`swap ${device} at boot`, {
+        write: textFile(FSTAB, "", { mode, encoding: "latin1" }),
+        setting: device,
+        mended,
+      }),
+    ),
+  ];
+}

@@ -1,0 +1,25 @@
+import { sh } from "../../base/shell";
+import { DIGESTS } from "../../files/places";
+
+/** OpenSSL has code for each processor, and is up to five times as quick as a coreutils that is not built on it. */
+const SHA256_OF_INPUT = sh`sha256_of_input() {
+  case $(openssl dgst -sha256 -r < /dev/null 2>/dev/null) in
+    e3b0c44298fc1c14*) sum=$(openssl dgst -sha256 -r) ;;
+    *) sum=$(sha256sum) ;;
+  esac
+  echo "sha256:\${sum%% *}"
+}`;
+
+/**
+ * Hashing every program would take seconds. A recorded digest stands while the file's size and times do, and
+ * no write or rename leaves the change time as it was. `digest_of FILE [SIGNATURE]` prints it.
+ */
+export const DIGEST_FUNCTIONS = sh`${SHA256_OF_INPUT}
+signature() { stat -L -c '%s %y %z' "$1"; }
+record_of() { rest=$1 record=; while [ "$rest" != "\${rest#*/}" ]; do record=$record\${rest%%/*}_ rest=\${rest#*/}; done; record=${DIGESTS}/$record$rest; }
+digest_of() {
+  record_of "$1"
+  if [ -f "$record" ] && read -r sum seen < "$record" && [ "$seen" = "\${2:-$(signature "$1")}" ]; then echo "$sum"
+  else sha256_of_input < "$1"; fi
+}
+remember() { record_of "$1"; mkdir -p ${DIGESTS}; echo "$2 $(signature "$1")" > "$record"; }`;

@@ -1,0 +1,33 @@
+import { type Script, sh } from "../../base/shell";
+import { RUN } from "../../files/places";
+import { basicCredentials } from "../../runtime/unit-files";
+import type { Login } from "../../spec/schema/cluster";
+
+/** Where a node can get a file by itself. */
+export interface Download {
+  url: string;
+  ca?: string;
+  login?: Login;
+}
+
+export const FETCH_TOOLS = ["curl", "wget"];
+
+/**
+ * Defines `fetched`, which prints the file, and sets `$options`, a folder for the caller to remove. The login goes
+ * by a file, so that it shows in no argument. The clients' progress lines tell the connection that work goes on.
+ */
+export function fetchFunction({ url, ca, login }: Download): Script {
+  const header = login && `Authorization: Basic ${basicCredentials(login)}`;
+  const trusting = (flag: string): Script => (ca ? sh`${flag} "$options/ca"` : sh``);
+  return sh`mkdir -p ${RUN}; options=$(mktemp -d ${RUN}/fetch.XXXXXX)
+printf %s ${ca ?? ""} > "$options/ca"
+printf %s ${header ? `header = "${header}"\n` : ""} > "$options/curl"
+printf %s ${header ? `header = ${header}\n` : ""} > "$options/wget"
+fetched() {
+  if command -v curl >/dev/null; then
+    curl -q --config "$options/curl" ${trusting("--cacert")} --fail --globoff --noproxy '*' --connect-timeout 10 --speed-time 30 ${url}
+  else
+    wget --config "$options/wget" ${trusting("--ca-certificate")} --no-proxy --no-hsts --max-redirect 0 --tries 1 --timeout 30 --progress dot:mega -O - ${url}
+  fi
+}`;
+}

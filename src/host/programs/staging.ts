@@ -1,0 +1,131 @@
+import { randomUUID } from "node:crypto";
+import { Readable } from "node:stream";
+import { finished } from "node:stream/promises";
+import { Failure, lastLines } from "../../base/failure";
+import { inParallel } from "../../base/parallel";
+import type { Progress } from "../../base/progress";
+import { lines, type Script, sh } from "../../base/shell";
+import type { Bundle } from "../../bundle/bundle";
+import type { ProgramFile } from "../../files/managed";
+import type { Blob } from "../../oci/content";
+import { Meter } from "../../oci/meter";
+import type { Connection } from "../../ssh/connection";
+import { Unreachable } from "../../ssh/host";
+import { needsLanes, uploadInLanes } from "../../ssh/upload";
+import type { Duty } from "../stamp";
+import { DIGEST_FUNCTIONS } from "./digests";
+import { type Download, fetchFunction } from "./fetch";
+import { incomingIn, type OpenBundle, storedPath, storeOf } from "./store";
+
+/** Puts a program where the node can fetch it, so that it leaves the operator's machine once for all nodes. */
+type Relay = (blob: Blob) => Promise<Download>;
+
+export interface ProgramSupply {
+  bundle: OpenBundle;
+  relay?: Relay;
+}
+
+interface Arrival extends Blob {
+  connection: Connection;
+  duty: Duty;
+  action: string;
+  incoming: string;
+}
+
+/** So that one is on its way to the mirror while the node fetches another. */
+const FETCHES_AT_ONCE = 3;
+const WRONG_COPY = "the copy on the host is incomplete";
+
+/** `hashed` prints the digest of what it leaves in the incoming file. Only the right content gets into the store. */
+function keep({ duty, digest, size, incoming }: Arrival, hashed: Script, before?: Script): Script {
+  const stored = storedPath(duty, digest);
+  return lines(
+    DIGEST_FUNCTIONS,
+    sh`options=; trap 'rm -rf ${incoming} $options' EXIT`,
+    before,
+    sh`mkdir -p ${storeOf(duty)}
+[ "$(${hashed})" = ${digest} ] && [ "$(stat -c %s ${incoming})" = ${size} ] || { echo ${WRONG_COPY} >&2; exit 1; }
+chmod 700 ${incoming}
+sync ${incoming}
+mv -f ${incoming} ${stored}
+remember ${stored} ${digest}`,
+  );
+}
+
+async function send(arrival: Arrival, bundle: Bundle, meter: Meter): Promise<void> {
+  const { connection, action, incoming, digest, size } = arrival;
+  const bytes = meter.count((await bundle.openUnchecked(arrival)) ?? (await bundle.open(digest)));
+  try {
+    if (await needsLanes(connection, size)) {
+      await uploadInLanes(connection, action, incoming, bytes);
+      await connection.run(
+        action,
+        keep(arrival, sh`sync ${incoming} & sha256_of_input < ${incoming}; wait $! || echo unwritten`),
+      );
+    } else {
+      const input = Readable.from(bytes, { highWaterMark: 1 });
+      await connection.run(action, keep(arrival, sh`tee ${incoming} | sha256_of_input`), { input });
+    }
+  } catch (error) {
+    if (!(error instanceof Failure) || error instanceof Unreachable) throw error;
+    await connection.attempt(sh`rm -f ${incoming}`);
+    // The host hashes what it gets, so ours is hashed only to tell whether the fault lies in the bundle.
+    await finished((await bundle.open(digest)).resume());
+    throw error;
+  }
+}
+
+/** Gives the reason if that did not work. */
+async function fetchBy(relay: Relay, arrival: Arrival): Promise<string | undefined> {
+  const download = await relay(arrival).catch((error: unknown) =>
+    error instanceof Failure ? error : Promise.reject(error),
+  );
+  if (download instanceof Failure) return [download.what, download.reason].filter(Boolean).join(": ");
+  const script = keep(arrival, sh`fetched | tee ${arrival.incoming} | sha256_of_input`, fetchFunction(download));
+  const { code, stderr } = await arrival.connection.attempt(script);
+  if (code === 0) return undefined;
+  // The rest is the clients' progress, and what follows from their failure.
+  const said = /(curl: \(|tee: |ERROR|failed: |Authentication Failed|Unable to |wget: |mktemp: ).*/.exec(stderr)?.[0];
+  return said ?? lastLines(stderr, 1);
+}
+
+/** Gives those that did not come. */
+async function fetchAll(relay: Relay, arrivals: Arrival[], progress: Progress): Promise<Arrival[]> {
+  const left = new Set(arrivals);
+  let trouble: string | undefined;
+  progress.status("sending programs by way of the mirror");
+  await inParallel(arrivals, FETCHES_AT_ONCE, async (arrival) => {
+    progress.signal.throwIfAborted();
+    const own = trouble ?? (await fetchBy(relay, arrival));
+    if (!own) left.delete(arrival);
+    trouble ??= own;
+  });
+  const node = arrivals[0]?.connection.name;
+  if (trouble) progress.info(`${node}: its programs go over SSH, since the mirror did not pass them on: ${trouble}`);
+  return [...left];
+}
+
+/** Brings programs to the host's store, where they disturb nothing, and checks each one there. */
+export async function stagePrograms(
+  connection: Connection,
+  duty: Duty,
+  programs: ProgramFile[],
+  supply: ProgramSupply,
+  progress: Progress,
+): Promise<void> {
+  const paths = new Map(programs.map(({ digest, path }) => [digest, path]));
+  if (paths.size === 0) return;
+  const bundle = await supply.bundle();
+  const arrivals: Arrival[] = [];
+  for (const [digest, path] of paths) {
+    const [size, incoming] = [(await bundle.sizeOf(digest)) ?? 0, `${incomingIn(duty)}-${randomUUID()}`];
+    arrivals.push({ connection, duty, digest, size, incoming, action: `receive ${path}` });
+  }
+  const left = supply.relay ? await fetchAll(supply.relay, arrivals, progress) : arrivals;
+  const meter = new Meter((text) => progress.status(`sending programs: ${text}`));
+  for (const { size } of left) meter.expect(size);
+  for (const arrival of left) {
+    progress.signal.throwIfAborted();
+    await send(arrival, bundle, meter);
+  }
+}

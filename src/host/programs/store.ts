@@ -1,0 +1,49 @@
+import { lines, type Script, sh } from "../../base/shell";
+import type { Bundle } from "../../bundle/bundle";
+import { isText, type ManagedFile, type ProgramFile } from "../../files/managed";
+import { STORE } from "../../files/places";
+import { placeFile } from "../records";
+import type { Duty } from "../stamp";
+import type { Survey } from "../survey/survey";
+
+/** Opens the bundle, which happens only when bytes are missing. */
+export type OpenBundle = () => Promise<Bundle>;
+
+/** The registry and the runtime have a store each, as one machine can lose either and keep the other. */
+export function storeOf(duty: Duty): string {
+  return `${STORE}/${duty}`;
+}
+
+export function storedPath(duty: Duty, digest: string): string {
+  return `${storeOf(duty)}/${digest.replace("sha256:", "")}`;
+}
+
+/** How the names of unfinished copies start. */
+export function incomingIn(duty: Duty): string {
+  return `${storeOf(duty)}/.incoming`;
+}
+
+export function programsIn(files: ManagedFile[]): ProgramFile[] {
+  return files.filter((file): file is ProgramFile => !isText(file));
+}
+
+export function unstaged(duty: Duty, files: ManagedFile[], survey: Survey): ProgramFile[] {
+  return programsIn(files).filter(({ digest }) => survey.files.get(storedPath(duty, digest))?.digest !== digest);
+}
+
+/** Needs `DIGEST_FUNCTIONS` before it. */
+export function installProgram(duty: Duty, { path, digest, mode }: ProgramFile): Script {
+  const stored = storedPath(duty, digest);
+  return lines(
+    sh`[ "$(digest_of ${stored})" = ${digest} ] || { echo "the staged copy of" ${path} "is missing or damaged" >&2; exit 1; }`,
+    placeFile(path, mode, "root", sh`cat ${stored}`),
+    sh`remember ${path} ${digest}`,
+  );
+}
+
+export function pruneStore(duty: Duty, keep: ManagedFile[]): Script {
+  const kept = ` ${programsIn(keep)
+    .map(({ digest }) => storedPath(duty, digest))
+    .join(" ")} `;
+  return sh`for file in ${storeOf(duty)}/* ${incomingIn(duty)}*; do case ${kept} in *" $file "*) ;; *) rm -f "$file" ;; esac; done`;
+}

@@ -1,0 +1,103 @@
+import { Failure, lastLines } from "../base/failure";
+import { lines, type Script, sh } from "../base/shell";
+import type { Finding } from "../drift/finding";
+import { due } from "../drift/policy";
+import type { TextFile } from "../files/managed";
+import { type HostConfig, isText, type ManagedFile } from "../files/managed";
+import { AS_STARTED } from "../files/on-start";
+import { PENDING_RESTARTS, REPLACED } from "../files/places";
+import { RUNTIME_UNITS } from "../runtime/drivers";
+import type { Shell } from "../ssh/shell";
+import { DIGEST_FUNCTIONS } from "./programs/digests";
+import { installProgram, storeOf } from "./programs/store";
+import { placeFile, placeText } from "./records";
+import type { Duty } from "./stamp";
+
+/** A slow machine takes minutes to rebuild SELinux's policy, and says nothing meanwhile. */
+export const REPAIR_SECONDS = 900;
+
+export const SET_ASIDE_FUNCTION = sh`now=$(date +%Y%m%dT%H%M%SZ)
+set_aside() { [ ! -f "$1" ] || { mkdir -p ${REPLACED}/"$now"; cp -Lp --parents "$1" ${REPLACED}/"$now"; }; }`;
+
+function placeContent({ path, text, mode, group = "root", encoding }: TextFile): Script {
+  if (!encoding) return placeText(path, text, mode, group);
+  return placeFile(path, mode, group, sh`printf %s ${Buffer.from(text, encoding).toString("base64")} | base64 -d`);
+}
+
+/** Each file once, with the settings that are held left as they are. */
+export function filesToWrite(findings: Finding[]): ManagedFile[] {
+  const repairs = new Map(due(findings).flatMap(({ repair }) => (repair?.write ? [[repair.write.path, repair]] : [])));
+  return [...repairs].flatMap(([path, { write, mended }]) => {
+    const held = findings.filter(({ held, repair }) => held && repair?.write?.path === path);
+    const text = mended?.(held.flatMap(({ repair }) => repair?.setting ?? []));
+    return write ? { ...write, ...(text !== undefined && { text }) } : [];
+  });
+}
+
+export async function unitFailure(connection: Shell, unit: string, what: string = "does not start"): Promise<Failure> {
+  const { stdout } = await connection.attempt(sh`journalctl --no-pager -q -o cat -n 200 -u ${unit}`);
+  const telling = stdout.split("\n").filter((line) => !/level=(info|debug)|^I\d{4} /.test(line));
+  const log = lastLines(telling.join("\n"), 8) || "its log is empty";
+  return new Failure(
+    `${connection.name}: ${unit} ${what}`,
+    log,
+    `see more with \`journalctl -u ${unit}\` on ${connection.name}`,
+  );
+}
+
+/** Carries out the repairs of some findings. Programs come from the store of `duty`, so stage them first. */
+export async function repairHost(connection: Shell, findings: Finding[], duty: Duty): Promise<void> {
+  const repairs = due(findings).flatMap(({ repair }) => repair ?? []);
+  if (repairs.length === 0) return;
+  const files = filesToWrite(findings);
+  const restarts = new Set(repairs.flatMap(({ restart = [] }) => restart));
+  const starts = new Set(repairs.flatMap(({ start }) => start ?? []));
+  const write = (file: ManagedFile): Script =>
+    isText(file)
+      ? lines(sh`set_aside ${file.path}`, placeContent(file))
+      : lines(
+          // A program of an earlier generation is in the store, and needs no second copy.
+          sh`if [ -f ${file.path} ]; then sum=$(digest_of ${file.path}); [ -f ${storeOf(duty)}/"\${sum#*:}" ] || set_aside ${file.path}; fi`,
+          installProgram(duty, file),
+        );
+
+  await connection.run(
+    "write its files",
+    lines(
+      DIGEST_FUNCTIONS,
+      SET_ASIDE_FUNCTION,
+      // Noted first, so that a run which dies before the restart leaves a finding.
+      [...restarts].map((unit) => placeText(`${PENDING_RESTARTS}/${unit}`, "")),
+      files.map(write),
+      repairs.flatMap(({ run }) => run ?? []),
+      [...new Set(repairs.flatMap((repair) => repair.finally ?? []))],
+      (restarts.size > 0 || files.some(({ path }) => path.includes(".service"))) && sh`systemctl daemon-reload`,
+    ),
+    { seconds: REPAIR_SECONDS },
+  );
+  const units = new Set([...restarts, ...starts]);
+  for (const unit of new Set([...RUNTIME_UNITS.filter((each) => units.has(each)), ...[...units].sort()])) {
+    const verb = starts.has(unit) ? (restarts.has(unit) ? "restart" : "start") : "try-restart";
+    const script = lines(
+      starts.has(unit) &&
+        sh`[ ! -L ${`/run/systemd/system/${unit}`} ] || systemctl unmask --quiet --runtime ${unit}
+systemctl enable --quiet ${unit}; systemctl reset-failed ${unit} 2>/dev/null || true`,
+      sh`systemctl ${verb} ${unit}`,
+      sh`rm -f ${`${PENDING_RESTARTS}/${unit}`}`,
+    );
+    if ((await connection.attempt(script, { seconds: 300 })).code !== 0) throw await unitFailure(connection, unit);
+  }
+}
+
+/** Stops a config's units and removes its files. */
+export function uninstall({ files, units }: Pick<HostConfig, "units"> & { files: { path: string }[] }): Script {
+  return lines(
+    units.map(
+      (unit) => sh`systemctl disable --quiet ${unit} 2>/dev/null || true
+if systemctl is-active --quiet ${unit}; then systemctl stop ${unit}; else systemctl stop ${unit} 2>/dev/null || true; fi
+rm -rf ${`${PENDING_RESTARTS}/${unit}`} ${`${AS_STARTED}/${unit}`}`,
+    ),
+    sh`rm -f ${files.map(({ path }) => path)}`,
+    sh`systemctl daemon-reload`,
+  );
+}

@@ -1,0 +1,157 @@
+import { Failure, lastLines } from "../../base/failure";
+import { type Progress, waitUntilClear } from "../../base/progress";
+import { type Script, sh } from "../../base/shell";
+import { bytewise } from "../../drift/content";
+import type { Finding } from "../../drift/finding";
+import { due } from "../../drift/policy";
+import { isText, type ManagedFile, textFile } from "../../files/managed";
+import { RUN } from "../../files/places";
+import { BIN } from "../../images/packages";
+import { KUBELET } from "../../render/runtime";
+import { CRIO_FOLDER } from "../../runtime/crio/config";
+import { RUNTIMES } from "../../runtime/drivers";
+import { LISTERS } from "../../runtime/image-listing";
+import type { RuntimeKind } from "../../spec/schema/cluster";
+import type { Connection } from "../../ssh/connection";
+import { fullDisk } from "../../ssh/full-disk";
+import { Unreachable } from "../../ssh/host";
+import { storedPath } from "../programs/store";
+import { filesToWrite, repairHost, unitFailure } from "../repair";
+import { membershipOf } from "../stamp";
+import type { Survey } from "../survey/survey";
+import { movesStorage, removePods } from "./storage";
+
+interface Trial {
+  program: string;
+  /** Where the new config lies while it is tried. */
+  candidate: string;
+  command(program: string, candidate: string): Script;
+}
+
+const TRIALS: Record<RuntimeKind, Trial> = {
+  containerd: {
+    program: "containerd",
+    // Beside the real one, so that its imports are found.
+    candidate: "/etc/containerd/.airlock-candidate.toml",
+    command: (program, candidate) => sh`${program} --config ${candidate} config dump`,
+  },
+  "cri-o": {
+    program: "crio",
+    candidate: `${RUN}/candidate/99-zz-airlock.conf`,
+    command: (program) =>
+      sh`cp -n ${CRIO_FOLDER}/* ${RUN}/candidate/ 2>/dev/null || true; ${program} --log-level error --config-dir ${RUN}/candidate config`,
+  },
+  docker: {
+    program: "dockerd",
+    candidate: `${RUN}/candidate/daemon.json`,
+    // Docker has that flag from 23.
+    command: (program, candidate) =>
+      sh`case $(${program} --help) in *--validate*) ${program} --validate --config-file ${candidate} ;; esac`,
+  },
+};
+
+/** A running unit is not enough: containerd starts even when its CRI plugin fails to load. */
+async function awaitRuntime(connection: Connection, kind: RuntimeKind, progress: Progress): Promise<void> {
+  const { name, units, socket } = RUNTIMES[kind];
+  const obstacle = await waitUntilClear(progress, 30, async () => {
+    const script =
+      kind === "containerd" ? sh`ctr --connect-timeout 2s plugins list` : sh`[ -S ${socket} ] && ${LISTERS[kind].ping}`;
+    const { code, stdout } = await connection.attempt(script);
+    if (code !== 0) return `${name} is starting`;
+    if (kind === "containerd" && !/^io\.containerd\.grpc\.v1\s+cri\s+\S+\s+ok/m.test(stdout))
+      throw await unitFailure(connection, units[0], "runs without its CRI plugin");
+    return undefined;
+  });
+  if (obstacle) throw await unitFailure(connection, units.at(-1) ?? "", "does not answer");
+}
+
+/** Asks the program that is about to run. */
+async function checkConfig(connection: Connection, kind: RuntimeKind, files: ManagedFile[]): Promise<void> {
+  const [{ name, config: path }, { program, candidate, command }] = [RUNTIMES[kind], TRIALS[kind]];
+  const config = files.filter(isText).find((file) => file.path === path);
+  const next = files.find((file) => file.path === `${BIN}/${program}`);
+  // A drop-in that is about to be mended would be judged as it is now.
+  const isDropIn = (file: ManagedFile): boolean =>
+    file !== config && /(?<!\/hosts)\.toml$|^\/etc\/crio\//.test(file.path);
+  if (!config || files.some(isDropIn)) return;
+  const { code, stderr } = await connection.attempt(
+    sh`mkdir -p ${RUN}/candidate; trap 'rm -rf ${candidate} ${RUN}/candidate' EXIT; cat > ${candidate}
+{ ${command(next && !isText(next) ? storedPath("runtime", next.digest) : program, candidate)}; } >/dev/null`,
+    { input: config.text },
+  );
+  if (code === 0) return;
+  const full = await fullDisk(connection, stderr);
+  if (full)
+    throw new Failure(
+      `${connection.name}: cannot try the new config of ${name}, so nothing was changed`,
+      full.reason,
+      `${full.fix}, then run pulumi up again`,
+    );
+  throw new Failure(
+    `${connection.name}: ${name} refuses its new config, so nothing was changed`,
+    lastLines(stderr, 3).replaceAll(candidate, path),
+    "correct runtime.settings, or that file",
+  );
+}
+
+/** Puts back what the runtime was running with. */
+function undoing(node: string, running: string[], files: ManagedFile[], survey: Survey): Finding[] {
+  const before = new Map([...survey.files, ...running.flatMap((unit) => [...(survey.started.get(unit) ?? [])])]);
+  const base = { node, subject: "", found: "", wanted: "", disturbs: "runtime restart" } as const;
+  const repairs = files.map(({ path, mode: usual }): Finding["repair"] => {
+    const found = before.get(path);
+    const { text, digest } = found ?? {};
+    const mode = survey.files.get(path)?.mode ?? usual;
+    if (found && text !== undefined) return { write: textFile(path, bytewise(found), { mode, encoding: "latin1" }) };
+    if (digest) return survey.files.has(storedPath("runtime", digest)) ? { write: { path, digest, mode } } : undefined;
+    return before.has(path) ? undefined : { run: sh`rm -f ${path}` };
+  });
+  return [...repairs, ...running.map((unit) => ({ start: unit, restart: [unit] }))].map((repair) => ({
+    ...base,
+    repair,
+  }));
+}
+
+/**
+ * Repairs a node's runtime. A working one is not restarted on a config that it refuses, and is put back if it fails.
+ * `prove` runs after a restart with a new config, and is told whether the runtime's storage has moved.
+ */
+export async function changeRuntime(
+  connection: Connection,
+  kind: RuntimeKind,
+  findings: Finding[],
+  survey: Survey,
+  progress: Progress,
+  prove?: (hasMoved: boolean) => Promise<void>,
+): Promise<void> {
+  const { units, config } = RUNTIMES[kind];
+  const files = filesToWrite(findings);
+  const running = units.filter((unit) => survey.units.get(unit)?.state === "active");
+  const atRisk = due(findings).some(({ repair }) => repair?.restart?.some((unit) => running.includes(unit)));
+  // A containerd that is stopped has nothing to lose, but its config may hold the host's own settings.
+  if (atRisk || (kind === "containerd" && survey.files.has(config))) await checkConfig(connection, kind, files);
+  const isMoving = atRisk && movesStorage(kind, files, survey);
+  const hasPods = isMoving && membershipOf(survey) === "joined" && survey.runtimeAnswers;
+  let hasRestarted = false;
+  try {
+    if (hasPods) await removePods(connection, kind, progress);
+    await repairHost(connection, findings, "runtime");
+    await awaitRuntime(connection, kind, progress);
+    hasRestarted = true;
+    if (atRisk && files.some(({ path }) => path === config)) await prove?.(isMoving);
+  } catch (error) {
+    const isOwnFault = error instanceof Failure && (hasRestarted || units.some((unit) => error.what.includes(unit)));
+    if (!atRisk || !isOwnFault || error instanceof Unreachable) throw error;
+    // Where the earlier config fails too, the first failure says more.
+    await repairHost(connection, undoing(connection.name, running, files, survey), "runtime")
+      .then(() => awaitRuntime(connection, kind, progress))
+      .catch(() => Promise.reject(error));
+    throw new Failure(
+      `${error.what}, so its earlier config was put back`,
+      error.reason,
+      `correct runtime.settings; ${error.fix}`,
+    );
+  } finally {
+    if (hasPods) await connection.attempt(sh`systemctl start ${KUBELET}`).catch(() => {});
+  }
+}

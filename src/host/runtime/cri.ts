@@ -1,0 +1,203 @@
+import { randomUUID } from "node:crypto";
+import { type ClientHttp2Session, connect, type IncomingHttpHeaders } from "node:http2";
+import type { Root } from "protobufjs";
+import { type Script, sh } from "../../base/shell";
+import { RUN } from "../../files/places";
+import { IS_SELINUX_OFF } from "../../render/selinux";
+import { RUNTIMES } from "../../runtime/drivers";
+import type { Login, RuntimeKind } from "../../spec/schema/cluster";
+import type { Connection } from "../../ssh/connection";
+
+/** The fields of the CRI that Airlock uses, under their numbers there. */
+const PROTOCOL = `syntax = "proto3";
+message Name { string image = 1; }
+message Login { string username = 1; string password = 2; }
+message Image { string id = 1; bool pinned = 8; }
+message PullImage { Name image = 1; Login auth = 2; }
+message PullImageReply { }
+message ImageStatus { Name image = 1; }
+message ImageStatusReply { Image image = 1; }
+message StopContainer { string id = 1; int32 seconds = 2; }
+message StopContainerReply { }
+message Item { string id = 1; }
+message ContainerState { int32 state = 1; }
+message ContainerFilter { ContainerState state = 2; }
+message ListContainers { ContainerFilter filter = 1; }
+message ListContainersReply { repeated Item items = 1; }
+message ListPodSandbox { }
+message ListPodSandboxReply { repeated Item items = 1; }
+message Metadata { string name = 1; string uid = 2; string namespace = 3; }
+message Namespaces { int32 network = 1; }
+message Security { Namespaces namespaces = 1; }
+message Linux { string cgroupParent = 1; Security security = 2; }
+message Sandbox { Metadata metadata = 1; Linux linux = 8; }
+message RunPodSandbox { Sandbox config = 1; }
+message RunPodSandboxReply { string id = 1; }
+message StopPodSandbox { string id = 1; }
+message StopPodSandboxReply { }
+message RemovePodSandbox { string id = 1; }
+message RemovePodSandboxReply { }`;
+const [RUNNING, HOST_NETWORK] = [1, 2];
+const CALL_SECONDS = 120;
+/** A long pull may be only slow. The runtime ends one that stalls. */
+const PULL_SECONDS = 4 * 3600;
+const FRAME = 5;
+
+export interface CriImage {
+  id: string;
+  pinned: boolean;
+}
+
+/** The runtime answered a call with an error. */
+export class CriError extends Error {}
+
+const PYTHON_RELAY = `import os, socket, sys, threading
+runtime = socket.socket(socket.AF_UNIX)
+runtime.connect(sys.argv[1])
+def send():
+    try:
+        for data in iter(lambda: os.read(0, 65536), b""): runtime.sendall(data)
+    finally: os._exit(0)
+threading.Thread(target=send, daemon=True).start()
+for data in iter(lambda: runtime.recv(65536), b""):
+    sys.stdout.buffer.write(data)
+    sys.stdout.buffer.flush()
+os._exit(0)`;
+
+const PERL_COPY = "syswrite STDOUT, $_ while sysread STDIN, $_, 65536";
+
+/**
+ * With uutils, `cat` can hang for ever between a socket and a pipe, and an older `dd` holds back what follows the last
+ * newline. Debian and Ubuntu, which ship uutils, always have Perl.
+ */
+const COPY = sh`(if dd --version | grep -F '(coreutils)' > /dev/null || ! command -v perl > /dev/null; then exec dd bs=65536 status=none; fi; exec perl -e ${PERL_COPY})`;
+
+/**
+ * Joins the script's input and output to a socket. A shell cannot open one, but systemd opens it for a unit. SELinux
+ * does not let systemd do that, so there it is left to Python, which the tools of SELinux are written in.
+ */
+function bridge(socket: string): Script {
+  const folder = `${RUN}/cri-${randomUUID()}`;
+  const [input, output] = [`${folder}/in`, `${folder}/out`];
+  const relay = sh`exec 3<&0; ${COPY} <&3 > ${output} & ${COPY} < ${input}`;
+  return sh`[ -S ${socket} ] || { echo "the runtime has no socket at" ${socket} >&2; exit 1; }
+${IS_SELINUX_OFF} || for python in python3 /usr/libexec/platform-python; do
+  ! command -v "$python" > /dev/null || exec "$python" -I -c ${PYTHON_RELAY} ${socket}
+done
+mkdir -p ${folder}; trap 'rm -rf ${folder}' EXIT; mkfifo ${input} ${output}
+systemd-run --quiet --collect -p ${`StandardInput=file:${socket}`} -p ${`StandardOutput=file:${socket}`} -p StandardError=null /bin/sh -c ${relay.text}
+exec 3<&0; ${COPY} <&3 > ${input} 2>/dev/null &
+${COPY} < ${output}`;
+}
+
+/** A node's runtime, by the route that its kubelet takes. Nodes need no crictl for it. */
+export class Cri {
+  private constructor(
+    private readonly session: ClientHttp2Session,
+    private readonly types: Root,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  static async use<T>(
+    connection: Connection,
+    kind: RuntimeKind,
+    signal: AbortSignal,
+    work: (cri: Cri) => Promise<T>,
+  ): Promise<T> {
+    // Loaded here, since a preview makes no call.
+    const { parse } = require("protobufjs") as typeof import("protobufjs");
+    const stream = await connection.converse(bridge(RUNTIMES[kind].socket));
+    const lost = new Promise<never>((_, reject) => stream.on("error", reject));
+    lost.catch(() => {});
+    const session = connect("http://localhost", { createConnection: () => stream }).on("error", () => {});
+    try {
+      return await Promise.race([lost, work(new Cri(session, parse(PROTOCOL).root, signal))]);
+    } finally {
+      session.destroy();
+      stream.destroy();
+    }
+  }
+
+  async pull(image: string, auth?: Login): Promise<void> {
+    await this.call("PullImage", { image: { image }, auth }, "ImageService", PULL_SECONDS);
+  }
+
+  async status(image: string): Promise<CriImage | undefined> {
+    return ((await this.call("ImageStatus", { image: { image } })) as { image?: CriImage | null }).image ?? undefined;
+  }
+
+  /** The kubelet then starts it anew, from the image that its name leads to by then. */
+  async stop(id: string, seconds: number): Promise<void> {
+    await this.call("StopContainer", { id, seconds }, "RuntimeService", seconds + CALL_SECONDS);
+  }
+
+  runningContainers(): Promise<string[]> {
+    return this.ids("ListContainers", { filter: { state: { state: RUNNING } } });
+  }
+
+  sandboxes(): Promise<string[]> {
+    return this.ids("ListPodSandbox", {});
+  }
+
+  /** Starts a pod with no containers on the host's network, and gives its id. */
+  async runSandbox(): Promise<string> {
+    const metadata = { name: "airlock-check", uid: randomUUID(), namespace: "kube-system" };
+    const linux = { cgroupParent: "/system.slice", security: { namespaces: { network: HOST_NETWORK } } };
+    return ((await this.call("RunPodSandbox", { config: { metadata, linux } }, "RuntimeService")) as { id: string }).id;
+  }
+
+  async removeSandbox(id: string): Promise<void> {
+    await this.call("StopPodSandbox", { id }, "RuntimeService");
+    await this.call("RemovePodSandbox", { id }, "RuntimeService");
+  }
+
+  private async ids(method: string, request: object): Promise<string[]> {
+    return ((await this.call(method, request, "RuntimeService")) as { items: { id: string }[] }).items.map(
+      ({ id }) => id,
+    );
+  }
+
+  private call(
+    method: string,
+    request: object,
+    service: string = "ImageService",
+    seconds: number = CALL_SECONDS,
+  ): Promise<unknown> {
+    const message = this.types.lookupType(method).encode(request).finish();
+    const frame = Buffer.alloc(FRAME);
+    frame.writeUInt32BE(message.length, 1);
+    const headers = {
+      ":method": "POST",
+      ":path": `/runtime.v1.${service}/${method}`,
+      "content-type": "application/grpc",
+      te: "trailers",
+    };
+    return new Promise((resolve, reject) => {
+      const chunks: Buffer[] = [];
+      const outcome: IncomingHttpHeaders = {};
+      const note = (received: IncomingHttpHeaders): void => void Object.assign(outcome, received);
+      const call = this.session.request(headers, { signal: this.signal });
+      const deadline = setTimeout(
+        () => call.destroy(new CriError(`it did not answer ${method} within ${seconds} s`)),
+        seconds * 1000,
+      );
+      call
+        .on("response", note)
+        .on("trailers", note)
+        .on("error", reject)
+        .on("data", (chunk: Buffer) => chunks.push(chunk));
+      call.on("close", () => {
+        clearTimeout(deadline);
+        const said = String(outcome["grpc-message"] ?? "the runtime closed the call");
+        if (outcome["grpc-status"] !== "0")
+          reject(
+            new CriError(
+              said.replace(/(%[0-9a-f]{2})+/gi, (run) => Buffer.from(run.replaceAll("%", ""), "hex").toString()),
+            ),
+          );
+        else resolve(this.types.lookupType(`${method}Reply`).decode(Buffer.concat(chunks).subarray(FRAME)));
+      });
+      call.end(Buffer.concat([frame, message]));
+    });
+  }
+}

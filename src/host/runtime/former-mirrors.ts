@@ -1,0 +1,76 @@
+import { lines, type Script, sh } from "../../base/shell";
+import { jsonFile, NOTICE } from "../../files/managed";
+import type { RunningContainer } from "../../kube/containers";
+import type { Api } from "../../kube/kubectl-api";
+import { HOSTS_FOLDER } from "../../runtime/containerd/config";
+import { CRIO_CERTIFICATES } from "../../runtime/crio/config";
+import { DOCKER_CERTIFICATES } from "../../runtime/docker/config";
+import { LOGIN_FILE } from "../../runtime/unit-files";
+import { CORE_ROLES } from "../../spec/names";
+import { placeText } from "../records";
+import type { Survey } from "../survey/survey";
+
+// A node keeps its trust in a mirror that the spec has left, for as long as a pod names that mirror.
+
+const FOLDERS = [HOSTS_FOLDER, CRIO_CERTIFICATES, DOCKER_CERTIFICATES];
+
+/** The mirror that a file gives trust in. One that only redirects another registry gives none. */
+export function mirrorOfFile(path: string, text: string = ""): string | undefined {
+  const [, folder = "", host, name] = /^(.*)\/([^/]+)\/(airlock\.crt|hosts\.toml)$/.exec(path) ?? [];
+  const isOurs = name === "airlock.crt" || (text.startsWith(NOTICE) && text.includes(`://${host}/v2"`));
+  return FOLDERS.includes(folder) && isOurs ? host : undefined;
+}
+
+function loginsOn({ files }: Survey): Record<string, unknown> {
+  try {
+    return JSON.parse(files.get(LOGIN_FILE)?.text ?? "").auths ?? {};
+  } catch {
+    return {};
+  }
+}
+
+export function trustedMirrors(survey: Survey): string[] {
+  const byFile = [...survey.files].flatMap(([path, { text }]) => mirrorOfFile(path, text) ?? []);
+  return [...new Set([...byFile, ...Object.keys(loginsOn(survey))])];
+}
+
+export function distrust(hosts: string[], survey: Survey): Script {
+  const paths = [...survey.files].filter(([path, { text }]) => hosts.includes(mirrorOfFile(path, text) ?? ""));
+  const logins = Object.entries(loginsOn(survey));
+  const auths = Object.fromEntries(logins.filter(([host]) => !hosts.includes(host)));
+  return lines(
+    paths.map(([path]) => sh`rm -f ${path}; rmdir ${path.replace(/\/[^/]*$/, "")} 2>/dev/null || true`),
+    logins.some(([host]) => hosts.includes(host)) && placeText(LOGIN_FILE, jsonFile(LOGIN_FILE, { auths }).text),
+  );
+}
+
+/** Airlock moves these to a new name by itself. */
+export function isCore({ namespace, name }: RunningContainer): boolean {
+  return namespace === "kube-system" && CORE_ROLES.some((role) => role === name);
+}
+
+const IMAGES = "{{range .containers}} {{.image}}{{end}}{{range .initContainers}} {{.image}}{{end}}";
+const TEMPLATES = `{{range .items}}{{.kind}} {{.metadata.namespace}}/{{.metadata.name}}\
+{{with .spec.template}}{{with .spec}}${IMAGES}{{end}}{{end}}\
+{{with .spec.jobTemplate}}{{with .spec.template.spec}}${IMAGES}{{end}}{{end}}{{"\\n"}}{{end}}`;
+
+/** The workloads that name a mirror, which they may do with no pod at the moment. */
+export async function templatesNaming(host: string, api: Api): Promise<string[]> {
+  const kinds = "deployments,statefulsets,daemonsets,cronjobs";
+  const rows = await api.run("list the workloads", [
+    "get",
+    kinds,
+    "--all-namespaces",
+    "-o",
+    `go-template=${TEMPLATES}`,
+  ]);
+  return rows.split("\n").flatMap((row) => {
+    const [kind, name, ...images] = row.split(" ");
+    return images.some((image) => image.startsWith(`${host}/`)) ? `${kind} ${name}` : [];
+  });
+}
+
+export function podsNaming(host: string, containers: RunningContainer[]): string[] {
+  const naming = containers.filter(({ image }) => image.startsWith(`${host}/`));
+  return [...new Set(naming.map(({ namespace, pod }) => `${namespace}/${pod}`))];
+}

@@ -1,0 +1,41 @@
+import { lines, type Script, sh } from "../../base/shell";
+import { differs, type Finding } from "../../drift/finding";
+import { PIN_LABEL } from "../../runtime/image-listing";
+import type { Duty } from "../stamp";
+import type { Survey } from "../survey/survey";
+
+// A pin is on a name of its own, because a pull through the CRI takes the labels off the names that it pulls, and
+// an image is pinned while any of its names is. That name sorts last, so that no pod's status shows it.
+
+const PIN_HOST = "zz-airlock.invalid";
+
+/** The CRI sees no other namespace. */
+export const ctr = sh`ctr -n k8s.io`;
+
+/** The runtime and the member each pin their own images. */
+export const pinName = (duty: Duty, digest: string): string => `${PIN_HOST}/${duty}@${digest}`;
+
+function stalePins(duty: Duty, needed: string[], { images }: Survey): string[] {
+  return [...(images ?? [])]
+    .filter(([name, { digest }]) => name === pinName(duty, digest) && !needed.includes(digest))
+    .map(([, { digest }]) => digest);
+}
+
+export function compareStalePins(node: string, duty: Duty, needed: string[], survey: Survey): Finding[] {
+  return stalePins(duty, needed, survey).flatMap((digest) =>
+    differs({ node, subject: `image ${digest}, which nothing needs`, found: "pinned", wanted: "not pinned" }),
+  );
+}
+
+/** Leaves to the kubelet's collector what is not `needed`. containerd pins a sandbox image by itself, so that goes too. */
+export function unpinStale(duty: Duty, needed: string[], survey: Survey): Script {
+  const held = [...(survey.images ?? [])];
+  return lines(
+    stalePins(duty, needed, survey).flatMap((digest) => [
+      ...held
+        .filter(([name, image]) => image.digest === digest && image.pinned && !name.startsWith(`${PIN_HOST}/`))
+        .map(([name]) => sh`${ctr} images label ${name} ${PIN_LABEL.replace(/=.*/, "=")} || true`),
+      sh`${ctr} images remove ${pinName(duty, digest)}`,
+    ]),
+  );
+}

@@ -1,0 +1,83 @@
+import { Failure, lastLines, messageOf } from "../../base/failure";
+import type { Progress } from "../../base/progress";
+import { waitUntilClear } from "../../base/progress";
+import { sh } from "../../base/shell";
+import { parsed } from "../../drift/content";
+import type { Finding } from "../../drift/finding";
+import type { ManagedFile, TextFile } from "../../files/managed";
+import { isText, textFile } from "../../files/managed";
+import { KUBELET } from "../../render/runtime";
+import { RUNTIMES } from "../../runtime/drivers";
+import { isStorageSetting, storageOf } from "../../runtime/storage";
+import type { RuntimeKind } from "../../spec/schema/cluster";
+import type { Connection } from "../../ssh/connection";
+import type { Survey } from "../survey/survey";
+import { Cri, CriError } from "./cri";
+
+// A runtime that is given another folder or driver knows none of its containers, which run on beside their successors.
+
+const STOP_SECONDS = 20;
+
+const configIn = (kind: RuntimeKind, files: ManagedFile[]): TextFile | undefined =>
+  files.filter(isText).find(({ path }) => path === RUNTIMES[kind].config);
+
+export function storageIn(kind: RuntimeKind, files: ManagedFile[]): string {
+  const config = configIn(kind, files);
+  return storageOf(config && parsed(config, config.text));
+}
+
+/** Whether a restart with these files would move the storage of the runtime that runs. */
+export function movesStorage(kind: RuntimeKind, files: ManagedFile[], survey: Survey): boolean {
+  const { units, config: path } = RUNTIMES[kind];
+  const [running, next] = [(survey.started.get(units[0]) ?? survey.files).get(path)?.text, configIn(kind, files)?.text];
+  const file: TextFile = { ...textFile(path, ""), format: kind === "docker" ? "json" : "toml" };
+  return storageOf(parsed(file, running)) !== storageOf(parsed(file, next ?? survey.files.get(path)?.text));
+}
+
+/** A repair that moves the storage back needs a drain, as a move in the spec does. */
+export function withDrains(kind: RuntimeKind, findings: Finding[]): Finding[] {
+  const prefix = `${RUNTIMES[kind].config} `;
+  const isMove = ({ subject, disturbs }: Finding): boolean =>
+    disturbs === "runtime restart" &&
+    subject.startsWith(prefix) &&
+    isStorageSetting(subject.slice(prefix.length).replace(/, as running$/, ""));
+  return findings.map((finding) => (isMove(finding) ? { ...finding, disturbs: "drain" } : finding));
+}
+
+/** Stops the kubelet and removes every pod, while the runtime still knows them. */
+export async function removePods(connection: Connection, kind: RuntimeKind, progress: Progress): Promise<void> {
+  progress.status("stopping all pods, as the runtime's storage moves");
+  await connection.run("stop the kubelet", sh`systemctl stop ${KUBELET}`);
+  await usingCri(connection, kind, "cannot stop its pods", progress, async (cri) => {
+    await Promise.all((await cri.runningContainers()).map((id) => cri.stop(id, STOP_SECONDS)));
+    for (const id of await cri.sandboxes()) await cri.removeSandbox(id);
+  });
+}
+
+/** A runtime answers even where it cannot run anything, as on a file system that cannot hold an overlay. */
+export function trySandbox(connection: Connection, kind: RuntimeKind, progress: Progress): Promise<void> {
+  return usingCri(connection, kind, "cannot start a pod", progress, async (cri) => {
+    // The CRI may answer a moment after the runtime does.
+    await waitUntilClear(progress, 30, () => cri.sandboxes().then(() => undefined, messageOf));
+    // The kubelet removes a pod that it does not know, and may be first.
+    await cri.removeSandbox(await cri.runSandbox()).catch(() => {});
+  });
+}
+
+function usingCri(
+  connection: Connection,
+  kind: RuntimeKind,
+  what: string,
+  progress: Progress,
+  work: (cri: Cri) => Promise<void>,
+): Promise<void> {
+  const [unit] = RUNTIMES[kind].units;
+  return Cri.use(connection, kind, progress.signal, work).catch((error: unknown) => {
+    if (!(error instanceof CriError)) throw error;
+    throw new Failure(
+      `${connection.name}: ${unit} ${what}`,
+      lastLines(error.message, 3),
+      `see more with \`journalctl -u ${unit}\` on ${connection.name}`,
+    );
+  });
+}

@@ -1,0 +1,202 @@
+import { lines, Script, sh } from "../../base/shell";
+import { SYSCTL_FOLDERS } from "../../drift/drop-ins";
+import { UNITS } from "../../files/managed";
+import { AS_STARTED, IMPORTS_OF, ON_START, UNIT_FOLDERS } from "../../files/on-start";
+import * as at from "../../files/places";
+import { BIN, CNI_BIN, ORIGINS, REGISTRY_BIN } from "../../images/packages";
+import { listContainers } from "../../kube/containers";
+import { kubectl, SYSTEM_OBJECTS } from "../../kube/objects";
+import { API_SERVER_FOLDER, EXTERNAL_ETCD_FOLDER } from "../../render/control-plane";
+import { FIREWALLD } from "../../render/firewall";
+import { KUBEADM_FOLDER, PATCHES } from "../../render/kubeadm";
+import {
+  CNI_CONFIG,
+  IPV6_SYSCTLS,
+  NETWORK_FOLDER,
+  NETWORK_UNIT,
+  NODE_SCRIPT,
+  POD_ROUTES_UNIT,
+} from "../../render/network";
+import { REGISTRY_FOLDER, REGISTRY_UNITS } from "../../render/registry";
+import {
+  KUBELET,
+  KUBELET_CONFIG,
+  KUBELET_FLAGS,
+  KUBELET_KUBECONFIG,
+  MODULES_FILE,
+  SYSCTLS,
+} from "../../render/runtime";
+import { ADDRESS_FOLDER, ADDRESS_UNIT } from "../../render/virtual-address";
+import { CONTAINERD_CONFIG, DROP_IN_FOLDER, HOSTS_FOLDER } from "../../runtime/containerd/config";
+import { CRIO_CERTIFICATES, CRIO_FOLDER, REGISTRIES_FILE } from "../../runtime/crio/config";
+import { DOCKER_CERTIFICATES } from "../../runtime/docker/config";
+import { CONTAINERD, CRI_DOCKER, CRIO, DOCKER, RUNTIME_UNITS, RUNTIMES } from "../../runtime/drivers";
+import { LISTERS, type Lister } from "../../runtime/image-listing";
+import { RUNTIME_FOLDER } from "../../runtime/unit-files";
+import { OTHER_PLUGINS, RUNTIME_KINDS } from "../../spec/names";
+import { DIGEST_FUNCTIONS } from "../programs/digests";
+import { FETCH_TOOLS } from "../programs/fetch";
+import { FACT_SCRIPTS } from "./facts";
+import { STATIC_POD_SECTIONS } from "./static-pods";
+
+export const MAX_FILE_BYTES = 2 ** 20;
+export const NODE_TOOLS = ["ip", "iptables", "mount", "nsenter", "conntrack"];
+export const HOST_TOOLS = ["systemctl", "systemd-run", "sha256sum", "base64", "sed", "grep", "find"];
+const ALL_UNITS = [...RUNTIME_UNITS, KUBELET, NETWORK_UNIT, POD_ROUTES_UNIT, ADDRESS_UNIT, ...REGISTRY_UNITS];
+
+/** Changes with what the script prints, since a host may hold a copy of it from another release. */
+export const SURVEY_FORMAT = "2";
+
+/** The program of each unit that reads its files only as it starts. */
+export const UNIT_PROGRAMS: Record<string, string> = {
+  [CONTAINERD]: `${BIN}/containerd`,
+  [CRIO]: `${BIN}/crio`,
+  [DOCKER]: "/usr/bin/dockerd",
+  [CRI_DOCKER]: `${BIN}/cri-dockerd`,
+  [KUBELET]: `${BIN}/kubelet`,
+  ...Object.fromEntries(REGISTRY_UNITS.map((unit) => [unit, `${REGISTRY_BIN}/registry`])),
+};
+
+const within = (folders: string[], pattern: string = "*"): string[] => folders.map((folder) => `${folder}/${pattern}`);
+
+/** Airlock's own patterns, which the shell must expand. */
+const TEXT_FILES = new Script(
+  [
+    ...[MODULES_FILE, CONTAINERD_CONFIG, CNI_CONFIG, KUBELET_CONFIG, KUBELET_FLAGS, at.FSTAB],
+    ...[KUBELET_KUBECONFIG, at.ADMIN_KUBECONFIG, at.ATTEMPT, `${HOSTS_FOLDER}/*/hosts.toml`, at.REVIEWER_SUDO],
+    ...ALL_UNITS.flatMap((unit) => [`${UNITS}/${unit}`, ...within(UNIT_FOLDERS, `${unit}.d/*.conf`)]),
+    ...within([KUBEADM_FOLDER, PATCHES, API_SERVER_FOLDER, NETWORK_FOLDER, REGISTRY_FOLDER, ON_START, at.MANIFESTS]),
+    ...[
+      ...within([EXTERNAL_ETCD_FOLDER, ADDRESS_FOLDER]),
+      ...at.POD_KUBECONFIGS,
+      `${at.RESTORE}/*.json`,
+      `${at.CHECKPOINT}/record.json`,
+    ],
+    ...[RUNTIMES.docker.config, REGISTRIES_FILE, ...within([CRIO_FOLDER, RUNTIME_FOLDER])],
+    ...["/etc/crio/crio.conf", ...Object.values(RUNTIMES).map(({ config }) => at.ORIGINALS + config)],
+    ...within([HOSTS_FOLDER, CRIO_CERTIFICATES, DOCKER_CERTIFICATES], "*/airlock.crt"),
+    ...within([at.STAMPS, at.GENERATIONS, at.PENDING_RESTARTS, `${at.GENERATED}/*`]),
+    ...within([at.REVIEWER_HOME, `${at.REVIEWER_HOME}/.ssh`]),
+    ...within([at.PKI, `${at.PKI}/etcd`], "*.crt"),
+    ...within([DROP_IN_FOLDER], "*.toml"),
+    ...within([`${FIREWALLD}/*`], "airlock-*.xml"),
+    ...within(SYSCTL_FOLDERS, "[!0-8]*.conf"),
+    ...[3, 4, 5, 6].map((depth) => `${AS_STARTED}${"/*".repeat(depth + 1)}`),
+  ].join(" "),
+);
+const PROGRAMS = [
+  ...Object.values(ORIGINS).flatMap(({ folder, programs }) => programs.map((name) => `${folder}/${name}`)),
+  ...OTHER_PLUGINS.map((name) => `${CNI_BIN}/${name}`),
+];
+
+const section = (name: string, body: Script): Script =>
+  sh`printf '%s\0' ${name}; { ${body}; } 2>/dev/null; printf '\0'`;
+
+/** All texts go through one pipe, and their sizes part them again: a process for each would take most of the time. */
+const TEXTS = sh`${IMPORTS_OF}
+set --; for file in ${TEXT_FILES}; do [ -f "$file" ] && set -- "$@" "$file"; done
+IFS='
+'; for file in $(unset IFS; imports_of ${CONTAINERD_CONFIG}); do set -- "$@" "$file"; done; unset IFS
+[ $# -eq 0 ] || { stat -L --printf 'text %n\0%a %U:%G %s\0' "$@"; ${section("texts", sh`head -qc ${MAX_FILE_BYTES} "$@" | base64`)}; }`;
+
+const DIGESTS = sh`set --; for file in ${PROGRAMS} ${at.STORE}/*/*; do [ -f "$file" ] && set -- "$@" "$file"; done
+[ $# -eq 0 ] || stat -L -c '%a %U:%G|%s %y %z|%n' "$@" | while IFS='|' read -r owned signed file; do
+  printf 'program %s\0%s ' "$file" "$owned"; digest_of "$file" "$signed"; printf '\0'
+done`;
+
+/** systemd searches its folders anew for each unit that it does not have, so it is asked only for those that have a file or run. */
+const UNIT_STATES = sh`set -- /etc/systemd/system*/ /run/systemd/system*/ /run/systemd/generator*/ /run/systemd/transient /usr/local/lib/systemd/system /usr/lib/systemd/system /lib/systemd/system
+folders=$*; set --; for unit in ${ALL_UNITS}; do
+  for file in $folders; do [ ! -e "$file/$unit" ] && [ ! -L "$file/$unit" ] || { set -- "$@" "$unit"; continue 2; }; done
+  [ ! -L "/run/systemd/units/invocation:$unit" ] || set -- "$@" "$unit"
+done
+units=; [ $# = 0 ] || units=$(systemctl show -p MainPID,Id,LoadState,ActiveState,UnitFileState "$@"); printf %s "$units"`;
+
+/** A running program is hashed only if it is no longer the file at its path. */
+const RUNNING = sh`pid= id=; for line in $units; do
+  case $line in MainPID=*) pid=\${line#*=} ;; Id=*) id=\${line#*=} ;; esac
+  [ -n "$pid" ] && [ -n "$id" ] || continue
+  case $id in ${Object.entries(UNIT_PROGRAMS).map(([unit, path]) => sh`${unit}) file=${path} ;;`)} *) file= ;; esac
+  case $id in ${CONTAINERD} | ${CRIO} | ${DOCKER}) [ "$pid" = 0 ] || runtime=$pid ;; esac
+  if [ -f "$file" ] && [ -e "/proc/$pid/exe" ] && ! [ "/proc/$pid/exe" -ef "$file" ]; then
+    printf 'running %s\0' "$id"; sha256sum < "/proc/$pid/exe"; printf '\0'
+  fi
+  pid= id=
+done`;
+
+const STAMPED_KIND = sh`kind=containerd line=; read -r line < ${`${at.STAMPS}/runtime.json`}
+for each in ${RUNTIME_KINDS}; do case $line in *'"runtime":"'"$each"'"'*) kind=$each ;; esac; done; echo "$kind"`;
+
+function clusterSections(address: string): Script {
+  const ask = kubectl(address, 3);
+  return lines(
+    sh`if [ -f ${at.ADMIN_KUBECONFIG} ]; then`,
+    section("nodes", sh`timeout 5 ${ask} get --raw /api/v1/nodes && answered=yes`),
+    section("objects", sh`[ -n "\${answered-}" ] && timeout 5 ${ask} get ${SYSTEM_OBJECTS} --ignore-not-found -o json`),
+    section("containers", sh`[ -n "\${answered-}" ] && timeout 20 ${listContainers(kubectl(address, 15))} && echo end`),
+    sh`fi`,
+  );
+}
+
+function hostSections(): Script {
+  const byKind = (pick: (lister: Lister) => Script): Script =>
+    sh`case $kind in ${RUNTIME_KINDS.map((kind) => sh`${kind}) ${pick(LISTERS[kind])} ;;`)} esac`;
+  const firstLine = (path: string): Script => sh`read -r line < ${path}; echo "$line"; line=`;
+  return lines(
+    sh`set +e; line=`,
+    DIGEST_FUNCTIONS,
+    section("format", sh`echo ${SURVEY_FORMAT}`),
+    section("machine-id", firstLine("/etc/machine-id")),
+    section("architecture", sh`uname -m`),
+    section(
+      "tools",
+      sh`for tool in ${HOST_TOOLS} ${NODE_TOOLS} ${FETCH_TOOLS} podman keepalived; do command -v "$tool" >/dev/null && echo "$tool"; done`,
+    ),
+    section(
+      "present",
+      sh`for path in /run/systemd/system /etc/resolv.conf ${`${at.ETCD_DATA}/member`} ${at.SWAP_MASK}; do [ -e "$path" ] && echo "$path"; done`,
+    ),
+    section("addresses", sh`ip -o address show scope global`),
+    section("routes", sh`ip -4 route show; ip -6 route show`),
+    section(
+      "rules",
+      sh`[ -f ${NODE_SCRIPT} ] && for program in $(grep -oE '^ip6?tables -w -t nat' ${NODE_SCRIPT} | cut -d ' ' -f 1); do "$program" -w 3 -t nat -S POSTROUTING; "$program" -w 3 -S FORWARD; done`,
+    ),
+    section("swaps", sh`while read -r line _; do echo "$line"; done < /proc/swaps`),
+    section(
+      "modules",
+      sh`while read -r _ line; do [ "$line" != overlay ] || echo overlay; done < /proc/filesystems; [ -d /proc/sys/net/bridge ] && echo br_netfilter`,
+    ),
+    Object.keys({ ...SYSCTLS, ...IPV6_SYSCTLS }).map((key) =>
+      section(`sysctl ${key}`, firstLine(`/proc/sys/${key.replaceAll(".", "/")}`)),
+    ),
+    section("units", UNIT_STATES),
+    RUNNING,
+    Object.entries(FACT_SCRIPTS).map(([name, body]) => section(name, body)),
+    section("kind", STAMPED_KIND),
+    section("images", sh`${byKind(({ list }) => list)} && listed=yes`),
+    // A list that is slow to come does not mean a runtime that needs a restart.
+    section("runtime", sh`{ [ -n "\${listed-}" ] || ${byKind(({ ping }) => ping)} >/dev/null; } && echo answers`),
+    section(
+      "kubelet-certificate",
+      sh`[ -f ${at.KUBELET_CERTIFICATE} ] && sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' ${at.KUBELET_CERTIFICATE}`,
+    ),
+    STATIC_POD_SECTIONS,
+    TEXTS,
+    DIGESTS,
+  );
+}
+
+let sameEverywhere: Script | undefined;
+
+/** Prints sections, each a name and a text that both end in NUL. It writes nothing on the host. */
+export function surveyScript(address: string, withApi: boolean): Script {
+  sameEverywhere ??= hostSections();
+  return lines(
+    sameEverywhere,
+    withApi && clusterSections(address),
+    // Last, so that it is fresh when it arrives.
+    section("clock", sh`date +%s`),
+    sh`exit 0`,
+  );
+}

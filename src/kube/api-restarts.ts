@@ -1,0 +1,34 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { Failure } from "../base/failure";
+import type { Progress } from "../base/progress";
+import { mayPass } from "../ssh/host";
+import type { KubeClient } from "./client";
+import { Api, type Door } from "./kubectl-api";
+import { Busy } from "./lease";
+
+/** One step may restart etcd, the API server and the runtime, each in its own time. */
+const ATTEMPTS = 5;
+
+/**
+ * An API server that has just answered may be about to restart, on orders from a run that was interrupted.
+ * So `use` must bear being repeated: after a failure, the API gets time to come back and is looked for again.
+ */
+export async function acrossRestarts<A extends KubeClient | undefined, T>(
+  controlPlanes: Door[],
+  progress: Progress,
+  find: () => Promise<A>,
+  use: (api: A) => Promise<T>,
+): Promise<T> {
+  for (let attempt = 1; ; attempt++) {
+    const api = await find();
+    try {
+      return await use(api);
+    } catch (error) {
+      const mayBeRestart = api && error instanceof Failure && !(error instanceof Busy) && mayPass(error);
+      if (!mayBeRestart || attempt === ATTEMPTS || progress.signal.aborted) throw error;
+    }
+    await sleep(1000, undefined, { signal: progress.signal });
+    // If the API stays away, `find` decides whether that is an error.
+    await Api.await(controlPlanes, progress).catch(() => progress.signal.throwIfAborted());
+  }
+}

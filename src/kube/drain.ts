@@ -1,0 +1,146 @@
+import { Failure } from "../base/failure";
+import { inParallel } from "../base/parallel";
+import { type Progress, waitUntilClear } from "../base/progress";
+import type { Probe } from "../kubeadm/health/probes";
+import type { KubeClient } from "./client";
+import { isReady, type KubeObject, type NodeObject, type Pod } from "./objects";
+
+// Not `kubectl drain`, which takes all replicas of a workload at once, and either deletes or stops at a pod with no owner.
+
+/** Says that Airlock has cordoned a Node, and why. One that someone else has cordoned is left so. */
+const CORDON_ANNOTATION = "airlock.io/cordoned";
+const OWNERS_AT_ONCE = 6;
+const SUCCESSOR_SECONDS = 90;
+const REFUSED = "may not leave";
+
+export type Purpose = "upgrade" | "removal";
+
+export const cordonedFor = (node?: NodeObject): string | undefined => node?.metadata.annotations?.[CORDON_ANNOTATION];
+export const ownerOf = ({ metadata }: Pod): string | undefined => metadata.ownerReferences?.[0]?.kind;
+export const nameOfPod = ({ metadata }: Pod): string => `${metadata.namespace}/${metadata.name}`;
+/** Static pods and those of a DaemonSet belong to their node. */
+export const isBound = (pod: Pod): boolean => ["Node", "DaemonSet"].includes(ownerOf(pod) ?? "");
+
+export function podsOn(api: KubeClient, node: string): Promise<Pod[]> {
+  return api.list(`/api/v1/pods?fieldSelector=spec.nodeName=${node},status.phase!=Succeeded,status.phase!=Failed`);
+}
+
+async function setCordon(api: KubeClient, node: string, purpose: Purpose | null): Promise<void> {
+  const patch = { metadata: { annotations: { [CORDON_ANNOTATION]: purpose } }, spec: { unschedulable: !!purpose } };
+  const refusal = await api.patchNode(node, patch);
+  if (refusal) throw new Failure(`${node}: cannot be ${purpose ? "cordoned" : "uncordoned"}`, refusal);
+}
+
+export async function uncordon(api: KubeClient, node: string): Promise<void> {
+  if (cordonedFor(await api.get<NodeObject>(`node/${node}`))) await setCordon(api, node, null);
+}
+
+const pathOf = ({ metadata }: Pod): string => `/api/v1/namespaces/${metadata.namespace}/pods/${metadata.name}`;
+
+async function readyReplicas(api: KubeClient, pod: Pod): Promise<{ ready: number; wanted: number }> {
+  const { kind = "", name, apiVersion } = pod.metadata.ownerReferences?.[0] ?? {};
+  type Owner = KubeObject<{ replicas?: number }, { readyReplicas?: number }>;
+  const path = `/apis/apps/v1/namespaces/${pod.metadata.namespace}/${kind.toLowerCase()}s/${name}`;
+  const owner = apiVersion === "apps/v1" ? await api.read<Owner>(path) : undefined;
+  return { ready: owner?.status?.readyReplicas ?? 0, wanted: owner?.spec.replicas ?? 0 };
+}
+
+/** Gives what is in the way, until the pod is gone. */
+async function evict(api: KubeClient, pod: Pod): Promise<string | undefined> {
+  const { name, namespace, uid } = pod.metadata;
+  const now = await api.read<Pod>(pathOf(pod));
+  if (now?.metadata.uid !== uid) return undefined;
+  if (now?.metadata.deletionTimestamp) return `${nameOfPod(pod)} is stopping`;
+  const eviction = { apiVersion: "policy/v1", kind: "Eviction", metadata: { name, namespace } };
+  const deleteOptions = { preconditions: { uid } };
+  const refusal = await api.write("create", `${pathOf(pod)}/eviction`, { ...eviction, deleteOptions });
+  return `${nameOfPod(pod)} ${refusal ? `${REFUSED}: ${refusal}` : "is stopping"}`;
+}
+
+/** A successor that no other node can take is not waited for. */
+async function awaitSuccessor(api: KubeClient, pod: Pod, before: number, progress: Progress): Promise<void> {
+  const { namespace, ownerReferences: [owner] = [] } = pod.metadata;
+  const late = await waitUntilClear(progress, SUCCESSOR_SECONDS, async () => {
+    const { ready, wanted } = await readyReplicas(api, pod);
+    if (ready >= Math.min(before, wanted)) return undefined;
+    const unplaced = await api.list<Pod>(`/api/v1/namespaces/${namespace}/pods?fieldSelector=spec.nodeName=`);
+    const isStuck = ({ metadata, status }: Pod): boolean =>
+      metadata.ownerReferences?.[0]?.uid === owner?.uid && status?.conditions?.[0]?.status === "False";
+    return unplaced.some(isStuck) ? undefined : `the pod that follows ${nameOfPod(pod)} is not ready`;
+  });
+  if (late)
+    progress.warn(`${late} after ${SUCCESSOR_SECONDS} s. The drain goes on, as far as disruption budgets allow.`);
+}
+
+/** Gives what was in the way at the deadline. */
+async function evictInTurn(
+  api: KubeClient,
+  pods: Pod[],
+  deadline: number,
+  progress: Progress,
+): Promise<string | undefined> {
+  for (const pod of pods) {
+    const { ready } = await readyReplicas(api, pod);
+    const left = (deadline - Date.now()) / 1000;
+    const obstacle = left > 0 ? await waitUntilClear(progress, left, () => evict(api, pod)) : "time ran out";
+    if (obstacle) return obstacle;
+    if (isReady(pod)) await awaitSuccessor(api, pod, ready, progress);
+  }
+  return undefined;
+}
+
+/**
+ * Moves a node's pods away, one replica of a workload at a time. For an upgrade, a pod that nothing would make again stays.
+ * A node that cannot be drained in time is put back in service.
+ */
+export async function drain(
+  api: KubeClient,
+  node: string,
+  purpose: Purpose,
+  seconds: number,
+  progress: Progress,
+): Promise<void> {
+  progress.status(`draining ${node}`);
+  const object = await api.get<NodeObject>(`node/${node}`);
+  if (!object?.spec.unschedulable || cordonedFor(object)) await setCordon(api, node, purpose);
+  const leaving = (await podsOn(api, node)).filter((pod) => !isBound(pod) && (purpose === "removal" || ownerOf(pod)));
+  const byOwner = new Map<string | undefined, Pod[]>();
+  for (const pod of leaving) {
+    const key = pod.metadata.ownerReferences?.[0]?.uid ?? pod.metadata.uid;
+    byOwner.set(key, [...(byOwner.get(key) ?? []), pod]);
+  }
+  const deadline = Date.now() + seconds * 1000;
+  /** Refusals come first, since no longer wait would mend them. */
+  const obstacles: string[] = [];
+  const waits = new Map<Pod[], string>();
+  await inParallel([...byOwner.values()], OWNERS_AT_ONCE, async (pods) => {
+    // The oldest wait is shown, or the lines would take turns twice a second.
+    const status = (text: string): void => progress.status([...waits.set(pods, text).values()][0] ?? text);
+    const obstacle = await evictInTurn(api, pods, deadline, { ...progress, status });
+    waits.delete(pods);
+    if (obstacle?.includes(REFUSED)) obstacles.unshift(obstacle);
+    else if (obstacle) obstacles.push(obstacle);
+  });
+  if (obstacles.length === 0) return;
+  await uncordon(api, node);
+  throw new Failure(
+    `${node}: not drained within ${seconds} s, so it stays in service`,
+    [...new Set(obstacles)].slice(0, 10).join("\n"),
+    "make room for its pods, loosen their disruption budget or raise drainTimeout, then run pulumi up again",
+  );
+}
+
+/** The pods of DaemonSets stay through a drain, and would keep the old sandbox image and the old runtime's shim. */
+export async function restartDaemons(api: KubeClient, node: string): Promise<Probe> {
+  const isDaemon = (pod: Pod): boolean => ownerOf(pod) === "DaemonSet";
+  const old = (await podsOn(api, node)).filter(isDaemon);
+  for (const pod of old) await api.remove(pathOf(pod));
+  const ownerId = ({ metadata }: Pod): string | undefined => metadata.ownerReferences?.[0]?.uid;
+  return async (current) => {
+    const now = await podsOn(current, node);
+    const isBack = (pod: Pod): boolean =>
+      now.some((each) => ownerId(each) === ownerId(pod) && each.metadata.uid !== pod.metadata.uid && isReady(each));
+    const missing = old.find((pod) => isReady(pod) && !isBack(pod));
+    return missing && `the pod that follows ${nameOfPod(missing)} is not ready`;
+  };
+}

@@ -1,0 +1,149 @@
+import { X509Certificate } from "node:crypto";
+import { isAt } from "../../base/addresses";
+import type { Tree } from "../../base/data";
+import { podDisturbance } from "../../drift/files";
+import { type Disturbance, differs, type Finding } from "../../drift/finding";
+import { yamlDocuments } from "../../files/formats";
+import { PKI } from "../../files/places";
+import { diffSettings, flatten } from "../../files/settings";
+import type { ClusterView, Survey } from "../../host/survey/survey";
+import {
+  type ClusterNode,
+  isControlPlaneSettings,
+  type SharedSettings,
+  staticPodsOf,
+} from "../../render/cluster-settings";
+import { componentFields } from "../../render/control-plane";
+import { clusterConfiguration } from "../../render/kubeadm";
+import { KUBELET_CONFIG, KUBELET_FLAGS } from "../../render/runtime";
+import { containerIn, manifestPath } from "../generated";
+import { compareServices, type ServiceSettings } from "../services/compare";
+import { flagsOf, mountsOf, storedConfiguration } from "./refusals";
+
+// What an adoption changes. A preview writes nothing, so kubeadm cannot be asked what it would generate, and these
+// patterns tell what kubeadm sets by itself from what someone has added.
+
+const anyOf = (...patterns: string[]): RegExp => new RegExp(`^(${patterns.join("|")})$`);
+
+/** As `name=value`. Any value will do only where a refusal or the node's address settles it. */
+export const USUAL_FLAG = anyOf(
+  "[\\w-]+(file|certificate|key)=/etc/kubernetes/pki/(etcd/)?(ca|sa|server|peer|(apiserver|front-proxy)(-ca|(-etcd|-kubelet)?-client)?)\\.(crt|key|pub)",
+  "(auth\\w+-)?kubeconfig=/etc/kubernetes/(controller-manager|scheduler)\\.conf",
+  "(advertise-(address|client-urls)|initial-(advertise-peer-urls|cluster|cluster-state)|listen-(client|peer)-urls)=.*",
+  "(service-cluster-ip-range|cluster-(name|cidr)|name|data-dir|secure-port|service-account-issuer)=.*",
+  "(allow-privileged|enable-bootstrap-token-auth|allocate-node-cidrs|leader-elect|(peer-)?client-cert-auth|use-service-account-credentials)=true",
+  "etcd-servers=https://(127.0.0.1|\\[::1\\]):2379|listen-metrics-urls=http://(127.0.0.1|\\[::1\\]):2381|bind-address=(127.0.0.1|::1)",
+  "requestheader-(allowed-names=front-proxy-client|[\\w-]+=X-Remote-(Extra-|Group|User))",
+  "authorization-mode=Node,RBAC|enable-admission-plugins=NodeRestriction|controllers=\\*,bootstrapsigner,tokencleaner",
+  "kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname|snapshot-count=10000|feature-gates=InitialCorruptCheck=true",
+  "(experimental-)?(watch-progress-notify-interval=5s|initial-corrupt-check=true)",
+);
+const USUAL_MOUNT =
+  /^\/(var\/lib\/etcd|etc\/kubernetes\/(pki(\/etcd)?|[\w-]+\.conf)|etc\/(ssl|pki)\b.*|.*\/ca-certificates|.*\/volume\/exec)$/;
+const USUAL_KUBELET_FLAG = /^--(container-runtime-endpoint|pod-infra-container-image|node-ip|hostname-override)=/;
+const USUAL_SETTING = anyOf(
+  "(apiVersion|kind|cgroupDriver|clusterDomain|clusterCIDR|containerRuntimeEndpoint|clientConnection\\.kubeconfig)=.*",
+  "authentication\\.(webhook\\.enabled=true|x509\\.clientCAFile=/etc/kubernetes/pki/ca\\.crt)|authorization\\.mode=Webhook",
+  "clusterDNS(\\[.*\\])?=\\[?([\\d.]+\\.10|[\\da-f:]+:a)\\]?|resolvConf=/run/systemd/resolve/resolv\\.conf",
+  "healthzPort=10248|healthzBindAddress=127.0.0.1|rotateCertificates=true|staticPodPath=/etc/kubernetes/manifests|bindAddress=(0.0.0.0|::)",
+);
+const UNSET = /^"*(0s?|false|null|\{\}|\[\]|)"*$/;
+const DEFAULT = "kubeadm's default";
+
+function compareSettings(node: string, file: string, text: string, stated: Tree, disturbs: Disturbance): Finding[] {
+  const [found, wanted] = [flatten(yamlDocuments(text)[0] ?? {}), flatten(stated)];
+  for (const [setting, value] of found)
+    if (!wanted.has(setting) && (UNSET.test(value) || USUAL_SETTING.test(`${setting}=${value.replaceAll('"', "")}`)))
+      found.delete(setting);
+  return diffSettings(found, wanted).map(({ setting, ...values }) => ({
+    ...{ node, subject: `${file} ${setting}`, ...values, disturbs },
+    ...(!wanted.has(setting) && { wanted: DEFAULT }),
+  }));
+}
+
+function compareNames(node: ClusterNode, endpoint: string, stated: string[], { files }: Survey): Finding[] {
+  const path = `${PKI}/apiserver.crt`;
+  const text = files.get(path)?.text;
+  const names = [
+    ...(text ? (new X509Certificate(text).subjectAltName ?? "") : "").matchAll(/(?:DNS|Address):([^,]+)/g),
+  ];
+  const isKept = (name: string): boolean =>
+    [node.name, node.address, ...stated].includes(name) || isAt(endpoint, name) || /^kubernetes(\.|$)/.test(name);
+  // The first address is that of the Service.
+  const service = names.find(([whole]) => whole.startsWith("Address"));
+  return names
+    .filter((each) => each !== service && !isKept(each[1] ?? ""))
+    .flatMap(([, name]) =>
+      differs({
+        node: node.name,
+        subject: `${path} name ${name}`,
+        found: "present",
+        wanted: "absent, or in apiServer.certSANs",
+      }),
+    );
+}
+
+export function comparePlainNode(node: ClusterNode, settings: SharedSettings, survey: Survey): Finding[] {
+  const textOf = (path: string): string => survey.files.get(path)?.text ?? "";
+  const stated = Object.entries(settings.kubeletArgs).map(([name, value]) => `--${name}=${value}`);
+  const kubelet = [
+    ...compareSettings(node.name, KUBELET_CONFIG, textOf(KUBELET_CONFIG), settings.kubelet, "kubelet restart"),
+    ...(textOf(KUBELET_FLAGS).match(/--[^\s"]+/g) ?? [])
+      .filter((flag) => !USUAL_KUBELET_FLAG.test(flag) && !stated.includes(flag))
+      .flatMap((found) =>
+        differs({ node: node.name, subject: KUBELET_FLAGS, found, wanted: DEFAULT, disturbs: "kubelet restart" }),
+      ),
+  ];
+  if (!isControlPlaneSettings(settings)) return kubelet;
+  const pods = staticPodsOf(settings).flatMap((part) => {
+    const { extraArgs = [] } = componentFields(settings.components)[part] as {
+      extraArgs?: Record<"name" | "value", string>[];
+    };
+    const [found, wanted] = [flagsOf(survey, part), new Map(extraArgs.map(({ name, value }) => [name, value]))];
+    const compare = (subject: string, is: string | undefined, should: string): Finding[] =>
+      differs({
+        node: node.name,
+        subject: `${manifestPath(part)} ${subject}`,
+        found: is,
+        wanted: should,
+        disturbs: podDisturbance(part),
+      });
+    return [
+      ...compare("image", containerIn(textOf(manifestPath(part)))?.image, settings.images.targets[part]),
+      ...[...mountsOf(survey, part)]
+        .filter(
+          ([at]) =>
+            !USUAL_MOUNT.test(at) && !JSON.stringify([settings.components, settings.patches]).includes(`"${at}"`),
+        )
+        .flatMap(([at, path]) => compare(`volume at ${at}`, path, "absent")),
+      ...[...new Set([...found.keys(), ...wanted.keys()])]
+        .filter((name) => wanted.has(name) || !USUAL_FLAG.test(`${name}=${found.get(name)}`))
+        .flatMap((name) => compare(`--${name}`, found.get(name), wanted.get(name) ?? DEFAULT)),
+    ];
+  });
+  return [
+    ...pods,
+    ...compareNames(node, settings.endpoint, settings.components.apiServer.certSANs, survey),
+    ...kubelet,
+  ];
+}
+
+export function comparePlainServices(settings: ServiceSettings, view: ClusterView): Finding[] {
+  const { name } = settings.cluster;
+  const proxy = view.objects.get("ConfigMap/kube-proxy")?.data?.["config.conf"] ?? "";
+  const [stored, wanted] = [storedConfiguration(view) ?? {}, clusterConfiguration(settings.cluster)].map((each) =>
+    flatten(each),
+  );
+  const dropped = [...(stored ?? [])].filter(
+    ([setting]) => /\.extra(Volumes|Envs)|\.\w+CertSANs/.test(setting) && !wanted?.has(setting),
+  );
+  return [
+    ...compareServices(settings, view.objects).filter(
+      ({ subject }) => !/ (annotation|settings|config\.conf)\b/.test(subject),
+    ),
+    ...compareSettings(name, "kube-system ConfigMap/kube-proxy", proxy, settings.kubeProxy, "pod restart"),
+    ...dropped.flatMap(([setting, found]) =>
+      differs({ node: name, subject: `kube-system ConfigMap/kubeadm-config ${setting}`, found, wanted: DEFAULT }),
+    ),
+  ];
+}

@@ -1,0 +1,146 @@
+import { X509Certificate } from "node:crypto";
+import { API_PORT, endpointOf, hostPort } from "../../base/addresses";
+import { valueAt } from "../../base/data";
+import { Failure } from "../../base/failure";
+import { yamlDocuments } from "../../files/formats";
+import { ETCD_DATA, PKI } from "../../files/places";
+import { membershipOf, readStamp } from "../../host/stamp";
+import { flagsOfContainer } from "../../host/survey/static-pods";
+import type { ClusterView, Survey } from "../../host/survey/survey";
+import type { Pod } from "../../kube/objects";
+import {
+  type ClusterNode,
+  type ClusterSettings,
+  isControlPlaneSettings,
+  type SharedSettings,
+} from "../../render/cluster-settings";
+import { CLUSTER_DOMAIN, type Part } from "../../render/kubeadm";
+import { KUBELET_CONFIG } from "../../render/runtime";
+import { versionIn } from "../../spec/kubernetes-versions";
+import { containerIn, hasGenerated, manifestPath } from "../generated";
+
+// A cluster that someone has built with plain kubeadm, and what stands in the way of adopting it.
+
+/** A node whose kubeadm files Airlock has never written. It stays so until its turn in the adopting run. */
+export const isPlain = (survey: Survey): boolean => membershipOf(survey) === "joined" && !hasGenerated(survey);
+
+export function flagsOf(survey: Survey, part: Part): Map<string, string> {
+  return flagsOfContainer(containerIn(survey.files.get(manifestPath(part))?.text));
+}
+
+/** The folder of the host that a static pod has at each of its mount points. */
+export function mountsOf(survey: Survey, part: Part): Map<string, string> {
+  const text = survey.files.get(manifestPath(part))?.text;
+  const { volumeMounts = [] } = containerIn(text) ?? {};
+  const { volumes = [] } = volumeMounts.length > 0 ? (yamlDocuments(text ?? "")[0] as Pod).spec : {};
+  const pathOf = (name: string): string => volumes.find((each) => each.name === name)?.hostPath?.path ?? "no folder";
+  return new Map(volumeMounts.map(({ name, mountPath }) => [mountPath, pathOf(name).replace(/(?<=.)\/$/, "")]));
+}
+
+export function storedConfiguration({ objects }: ClusterView): unknown {
+  try {
+    return yamlDocuments(objects.get("ConfigMap/kubeadm-config")?.data?.ClusterConfiguration ?? "")[0];
+  } catch {
+    return undefined;
+  }
+}
+
+export function nodeNameOn({ kubeletCertificate }: Survey): string | undefined {
+  try {
+    return /CN=system:node:(.*)/.exec(new X509Certificate(kubeletCertificate).subject)?.[1];
+  } catch {
+    return undefined;
+  }
+}
+
+type Mismatch = [what: string, found: unknown, wanted: unknown, fix?: string];
+
+function refuseMismatches(who: string, all: Mismatch[]): Failure[] {
+  return all
+    .filter(([, found, wanted]) => found !== undefined && found !== wanted)
+    .map(
+      ([what, found, wanted, fix = `set it to ${found}`]) =>
+        new Failure(
+          `${who}: cannot be adopted as the spec has it`,
+          `${what} is ${found}, and the spec says ${wanted}`,
+          fix,
+        ),
+    );
+}
+
+export function refusePlainNode(node: ClusterNode, settings: SharedSettings, survey: Survey): Failure[] {
+  const flags = flagsOf(survey, "kube-apiserver");
+  const role = survey.files.has(manifestPath("kube-apiserver")) ? "control-plane" : "worker";
+  const move = "move it there first";
+  const [mounts, etcdMounts] = [mountsOf(survey, "kube-apiserver"), mountsOf(survey, "etcd")];
+  const stated = isControlPlaneSettings(settings) ? settings.components : undefined;
+  // With another value for one of these, the cluster would look empty, or turn away every token.
+  const vital = (part: "apiServer" | "etcd", flag: string, usual: string): Mismatch => {
+    const found = (part === "etcd" ? flagsOf(survey, part) : flags).get(flag);
+    return [`its --${flag}`, found, String(stated?.[part].extraArgs[flag] ?? usual), `put it into ${part}.extraArgs`];
+  };
+  const driver = /^cgroupDriver: *"?(\w+)/m.exec(survey.files.get(KUBELET_CONFIG)?.text ?? "")?.[1];
+  const encryption = "encryption-provider-config";
+  const keepsEncryption = !isControlPlaneSettings(settings) || JSON.stringify(settings.patches).includes(encryption);
+  return [
+    ...refuseMismatches(node.name, [
+      ["its name", nodeNameOn(survey), node.name],
+      ["its role", role, node.role, `list it as a ${role}`],
+      ["its address", flags.get("advertise-address"), node.address],
+      ["its API server's port", flags.get("secure-port"), String(API_PORT), move],
+      ["its CA file", flags.get("client-ca-file"), `${PKI}/ca.crt`, move],
+      ["its etcd's folder", flagsOf(survey, "etcd").get("data-dir"), ETCD_DATA, move],
+      ["the host's folder for etcd", etcdMounts.get(ETCD_DATA), ETCD_DATA, move],
+      ["the host's folder for etcd's keys", etcdMounts.get(`${PKI}/etcd`), `${PKI}/etcd`, move],
+      ["the host's folder for its keys", mounts.get(PKI), PKI, move],
+      ["its cgroup driver", driver, "systemd", "drain it, and move its kubelet and its runtime to systemd first"],
+      vital("etcd", "wal-dir", "nothing"),
+      vital("apiServer", "etcd-prefix", "/registry"),
+      vital("apiServer", "service-account-issuer", `https://kubernetes.default.svc.${CLUSTER_DOMAIN}`),
+    ]),
+    ...(flags.has(encryption) && !keepsEncryption
+      ? [
+          new Failure(
+            `${node.name}: cannot be adopted, as its Secrets would no longer open`,
+            `its API server encrypts with ${flags.get(encryption)}`,
+            "keep that flag and its volume with a patch for kube-apiserver, or decrypt the Secrets first",
+          ),
+        ]
+      : []),
+  ];
+}
+
+/** `first` is a control plane's address, which is the endpoint of a cluster that was given none. */
+export function refusePlainCluster(settings: ClusterSettings, first: string, view: ClusterView | undefined): Failure[] {
+  const { name, network } = settings;
+  const stored = view && storedConfiguration(view);
+  if (!stored)
+    return [
+      new Failure(
+        `${name}: cannot be adopted, as its configuration cannot be read`,
+        "no control plane gives kube-system/kubeadm-config to its kubectl",
+        "see that an API server runs, and that a control plane has kubectl and a valid admin.conf",
+      ),
+    ];
+  const at = (path: string): string | undefined => valueAt(stored, path.split(".")) as string | undefined;
+  const kindOf = (external: unknown): string => (external ? "external" : "stacked");
+  const [endpoint, gates] = [at("controlPlaneEndpoint"), Object.keys(at("featureGates") ?? {}).join(", ")];
+  return refuseMismatches(name, [
+    [
+      "kubernetesVersion",
+      versionIn(at("kubernetesVersion")),
+      settings.kubernetesVersion,
+      "adopt it at its own version, and upgrade it afterwards",
+    ],
+    ["endpoint", endpoint ? endpointOf(endpoint, first) : hostPort(first, API_PORT), settings.endpoint],
+    ["network.podCidr", at("networking.podSubnet"), network.podCidr],
+    ["network.serviceCidr", at("networking.serviceSubnet"), network.serviceCidr],
+    ["its pod network", "its own", network.cni === "none" ? "its own" : network.cni, "set network.cni: none"],
+    ["its domain", at("networking.dnsDomain"), CLUSTER_DOMAIN, "Airlock supports no other"],
+    ["its etcd", kindOf(at("etcd.external")), kindOf(settings.externalEtcd), "correct externalEtcd"],
+    ["its list of kubeadm feature gates", gates || undefined, "none", "take them out of kubeadm-config first"],
+  ]);
+}
+
+/** No stack has had a hand on it yet. */
+export const isUntouched = (survey: Survey): boolean => isPlain(survey) && !readStamp(survey, "member");

@@ -1,0 +1,116 @@
+import { X509Certificate } from "node:crypto";
+import { Failure } from "../../base/failure";
+import type { Disturbance, Finding, Notice } from "../../drift/finding";
+import { ADMIN_KUBECONFIG, KUBELET_CERTIFICATE, PKI, POD_KUBECONFIGS } from "../../files/places";
+import type { Survey } from "../../host/survey/survey";
+import { credentialsIn } from "../../kube/kubeconfig";
+
+export const DAY_MS = 86_400_000;
+/** Those that `kubeadm certs renew` knows. */
+const LEAVES = [
+  ...["apiserver", "apiserver-kubelet-client", "apiserver-etcd-client", "front-proxy-client"],
+  ...["etcd/server", "etcd/peer", "etcd/healthcheck-client"],
+].map((name) => `${PKI}/${name}.crt`);
+
+function validityOf(certificate: string | undefined): { from: number; to: number } | undefined {
+  try {
+    const { validFrom, validTo } = new X509Certificate(certificate ?? "");
+    return { from: Date.parse(validFrom), to: Date.parse(validTo) };
+  } catch {
+    return undefined;
+  }
+}
+
+/** A machine's certificates are judged by its own clock, as its programs judge them. */
+export type Clock = Pick<Survey, "clockOffset">;
+/** That of the machine which runs Pulumi. */
+export const OWN_CLOCK: Clock = { clockOffset: 0 };
+
+export const timeOn = ({ clockOffset }: Clock): number => Date.now() + clockOffset * 1000;
+
+/** With no `days`, whether it has expired. */
+export function endsWithin(certificate: string | undefined, clock: Clock, days: number = 0): boolean {
+  return (validityOf(certificate)?.to ?? Number.POSITIVE_INFINITY) - timeOn(clock) <= days * DAY_MS;
+}
+
+export const startsLater = (certificate: string, clock: Clock): boolean =>
+  (validityOf(certificate)?.from ?? 0) > timeOn(clock);
+
+export function compareExpiry(
+  node: string,
+  name: string,
+  certificate: string | undefined,
+  days: number,
+  disturbs: Disturbance,
+  clock: Clock = OWN_CLOCK,
+): Finding[] {
+  const end = new Date(validityOf(certificate)?.to ?? 0).toISOString().slice(0, 10);
+  const found = `${endsWithin(certificate, clock) ? "expired" : "expires"} on ${end}`;
+  const wanted = `more than ${days} days left`;
+  return endsWithin(certificate, clock, days)
+    ? [{ node, subject: `certificate ${name}`, found, wanted, disturbs }]
+    : [];
+}
+
+function clocksDiffer(what: string, clock: Clock): Failure {
+  const [there, here] = [clock, OWN_CLOCK].map((each) => new Date(timeOn(each)).toISOString().slice(0, 10));
+  return new Failure(
+    what,
+    `its clock says ${there}, and that of the machine which runs Pulumi says ${here}`,
+    "set the one that is wrong, then run pulumi up again",
+  );
+}
+
+/** The mirror's certificate is made on the machine that runs Pulumi. */
+export function refuseEarlyCertificate(node: string, certificate: string, clock: Clock): Failure[] {
+  return startsLater(certificate, clock)
+    ? [clocksDiffer(`${node}: its new certificate would not be valid there yet`, clock)]
+    : [];
+}
+
+export const adminCertificate = ({ files }: Survey): string | undefined =>
+  credentialsIn(files.get(ADMIN_KUBECONFIG)?.text)?.certificate;
+
+function podCertificates({ files }: Survey): [path: string, certificate: string | undefined][] {
+  return [
+    ...LEAVES.map((path): [string, string | undefined] => [path, files.get(path)?.text]),
+    ...POD_KUBECONFIGS.map((path): [string, string | undefined] => [
+      path,
+      credentialsIn(files.get(path)?.text)?.certificate,
+    ]),
+  ];
+}
+
+export function hasLapsed(survey: Survey, clock: Clock = survey): boolean {
+  return podCertificates(survey).some(([, each]) => endsWithin(each, clock));
+}
+
+/** Certificates that are made under a clock that is far ahead are not valid once it is set. */
+export function refuseWrongClock(node: string, survey: Survey): Failure[] {
+  const isInDoubt = hasLapsed(survey) && !hasLapsed(survey, OWN_CLOCK) && survey.clockOffset * 1000 > DAY_MS;
+  return isInDoubt
+    ? [clocksDiffer(`${node}: its certificates are not renewed, as they have expired by its own clock alone`, survey)]
+    : [];
+}
+
+export function comparePodCertificates(node: string, survey: Survey, days: number): Finding[] {
+  return podCertificates(survey).flatMap(([path, each]) =>
+    compareExpiry(node, path, each, days, "API server restart", survey),
+  );
+}
+
+/** A kubelet renews its own with a tenth of its life left at the latest, so only one that has failed to is a finding. */
+export function compareKubeletCertificate(node: string, survey: Survey, days: number): Finding[] {
+  const { kubeletCertificate } = survey;
+  const { from = 0, to = 0 } = validityOf(kubeletCertificate) ?? {};
+  const isLate = endsWithin(kubeletCertificate, survey, Math.max(0, (to - from) / 10 / DAY_MS));
+  return isLate ? compareExpiry(node, KUBELET_CERTIFICATE, kubeletCertificate, days, "kubelet restart", survey) : [];
+}
+
+export function noticeAuthorities(node: string, survey: Survey, days: number): Notice[] {
+  const fix = "kubeadm cannot renew a CA; follow Kubernetes' manual rotation of CA certificates";
+  return [...survey.files]
+    .filter(([path]) => path.startsWith(`${PKI}/`) && path.endsWith("ca.crt"))
+    .flatMap(([path, { text }]) => compareExpiry(node, path, text, days, "nothing", survey))
+    .map(({ disturbs: _disturbs, ...finding }) => ({ ...finding, fix }));
+}

@@ -1,0 +1,66 @@
+import { Failure } from "../../base/failure";
+import type { Progress } from "../../base/progress";
+import { lines, type Script, sh } from "../../base/shell";
+import { ADMIN_KUBECONFIG, KUBELET_CERTIFICATE, KUBERNETES, REPLACED } from "../../files/places";
+import { endPods } from "../../host/processes";
+import { placeText } from "../../host/records";
+import { DirectApi } from "../../kube/direct-api";
+import { credentialsIn } from "../../kube/kubeconfig";
+import type { Door } from "../../kube/kubectl-api";
+import { KUBELET } from "../../render/runtime";
+import { STATIC_PODS } from "../../spec/names";
+import type { Shell } from "../../ssh/shell";
+import { runKubeadm } from "../commands";
+
+// None of this needs the API, so it works on a cluster whose certificates have all expired.
+// `config` is the path of a kubeadm config on the control plane.
+
+const flush = sh`find ${KUBERNETES} ! -type l -exec sync {} +`;
+const keep = sh`(umask 077; folder=${REPLACED}/$(date +%Y%m%dT%H%M%SZ); mkdir -p "$folder"; cp -a --parents ${KUBERNETES} "$folder"; sync -f "$folder")`;
+const renew = (name: string, config: string): Script => sh`kubeadm certs renew ${name} --config ${config}`;
+
+/** A kubelet that starts anew also forgets how long it meant to wait before it restarts a pod. */
+export function renewControlPlane(connection: Shell, config: string, progress: Progress): Promise<void> {
+  const script = lines(keep, renew("all", config), flush, sh`systemctl stop ${KUBELET}`, endPods(STATIC_PODS));
+  return runKubeadm(connection, "renewing certificates", lines(script, sh`systemctl start ${KUBELET}`), progress);
+}
+
+export function renewAdmin(connection: Shell, isThere: boolean, config: string, progress: Progress): Promise<void> {
+  const anew = sh`rm -f ${ADMIN_KUBECONFIG}; kubeadm init phase kubeconfig admin --config ${config}`;
+  return runKubeadm(
+    connection,
+    "renewing admin.conf",
+    lines(isThere ? renew("admin.conf", config) : anew, flush),
+    progress,
+  );
+}
+
+/** The kubelet goes on to renew it by itself. */
+export async function renewKubelet(connection: Shell, doors: Door[], config: string): Promise<void> {
+  const controlPlanes = doors.filter((door): door is Shell => !(door instanceof DirectApi));
+  const issue = async (issuer: Shell): Promise<string> =>
+    issuer.run(
+      `issue a certificate for ${connection.name}`,
+      sh`kubeadm kubeconfig user --config ${config} --org system:nodes --client-name ${`system:node:${connection.name}`}`,
+    );
+  const issued = await Promise.any(controlPlanes.map(issue)).catch((error: AggregateError) => {
+    throw (
+      error.errors[0] ??
+      new Failure(
+        `${connection.name}: its kubelet's certificate is not renewed`,
+        "this stack has no control plane to issue one",
+        "remove the node from its pool, and add it again",
+      )
+    );
+  });
+  const { certificate = "", privateKey = "" } = credentialsIn(issued) ?? {};
+  // The kubelet replaces the link at each renewal, and refuses to where it is a file.
+  const file = KUBELET_CERTIFICATE.replace("current", "airlock");
+  await connection.run(
+    "renew the kubelet's certificate",
+    lines(
+      placeText(file, certificate + privateKey),
+      sh`ln -sf ${file} ${KUBELET_CERTIFICATE}; systemctl restart ${KUBELET}`,
+    ),
+  );
+}

@@ -1,0 +1,173 @@
+import type { Script } from "../base/shell";
+import { lines, sh } from "../base/shell";
+import { CHECKPOINT, GENERATED, PKI } from "../files/places";
+import { endPods } from "../host/processes";
+import { readRecord, writeRecord } from "../host/records";
+import { readGeneration } from "../host/runtime/generation";
+import type { Survey } from "../host/survey/survey";
+import { API_SERVER_FOLDER, EXTERNAL_ETCD_FOLDER, keyFingerprint } from "../render/control-plane";
+import type { Part } from "../render/kubeadm";
+import { INIT_CONFIG, JOIN_CONFIG, PATCHES } from "../render/kubeadm";
+import type { Generation } from "../render/runtime";
+import { KUBELET, KUBELET_CONFIG, KUBELET_EXTRA_FLAGS, KUBELET_FLAGS, KUBELET_KUBECONFIG } from "../render/runtime";
+import { minorOf } from "../spec/kubernetes-versions";
+import { STATIC_PODS } from "../spec/names";
+import type { Shell } from "../ssh/shell";
+import { keysOn } from "./encryption-keys";
+import { manifestPath } from "./generated";
+import { versionOfPod } from "./release";
+
+// A node's turn starts with a copy of the files that it runs well with, so that a change which fails can be rolled back.
+
+const RECORD = `${CHECKPOINT}/record.json`;
+const FILES = `${CHECKPOINT}/files`;
+/** The first line of each log at the time, which tells later runs of a static pod from earlier ones. */
+const LOGS = `${CHECKPOINT}/logs`;
+const KUBELET_FILES = [KUBELET_CONFIG, KUBELET_FLAGS, `${GENERATED}/kubeletconfiguration`];
+
+export interface Checkpoint {
+  /** The runtime generation that was active. */
+  generation?: Generation;
+  /** Of the static pods whose data may not go back to an earlier minor version. */
+  versions: Partial<Record<"etcd" | "kube-apiserver", string>>;
+  /** Fingerprints of the encryption keys. */
+  keys: string[];
+}
+
+/** What a static pod has done since the checkpoint. */
+export interface Activity {
+  /** It got past reading its flags, and so may have opened its data. */
+  etcd: boolean;
+  /** It has served, and so may have written. */
+  apiServer: boolean;
+}
+
+export interface RollbackPlan {
+  /** The parts that must stay as they are now, each with the reason. */
+  kept: Map<Part, string>;
+  /** What has not happened so far, and would spoil this plan. */
+  unless: (keyof Activity)[];
+  /** Why nothing can be rolled back. */
+  impossible?: string;
+}
+
+export const readCheckpoint = (survey: Survey): Checkpoint | undefined => readRecord<Checkpoint>(survey, RECORD);
+export const DROP_CHECKPOINT = sh`rm -f ${RECORD}; rm -rf ${CHECKPOINT}`;
+
+const fingerprintsOn = (survey: Survey): string[] =>
+  keysOn(survey).map(({ name, secretKey }) => keyFingerprint(name, secretKey));
+
+export function checkpointOf(survey: Survey): Checkpoint {
+  const versions = { etcd: versionOfPod(survey, "etcd"), "kube-apiserver": versionOfPod(survey, "kube-apiserver") };
+  return { generation: readGeneration(survey, "active"), versions, keys: fingerprintsOn(survey) };
+}
+
+function pathsOf(part: Part): string[] {
+  if (part === "kubeletconfiguration") return KUBELET_FILES;
+  const own = [API_SERVER_FOLDER, `${PKI}/apiserver.crt`, `${PKI}/apiserver.key`];
+  // The manifest comes last, so that no pod starts on half of its files.
+  return [...(part === "kube-apiserver" ? own : []), `${GENERATED}/${part}`, manifestPath(part)];
+}
+
+const PARTS: Part[] = [...STATIC_PODS, "kubeletconfiguration"];
+const SHARED = [INIT_CONFIG, JOIN_CONFIG, PATCHES, KUBELET_EXTRA_FLAGS, EXTERNAL_ETCD_FOLDER];
+
+export async function takeCheckpoint(connection: Shell, survey: Survey): Promise<void> {
+  await connection.run(
+    "keep a copy of its files",
+    lines(
+      DROP_CHECKPOINT,
+      sh`mkdir -p ${FILES}
+for path in ${SHARED} ${KUBELET_KUBECONFIG} ${PARTS.flatMap(pathsOf)}; do [ ! -e "$path" ] || cp -a --parents "$path" ${FILES}; done
+head -qn 1 /var/log/pods/kube-system_*/*/*.log > ${LOGS} 2>/dev/null || true
+find ${CHECKPOINT} ! -type l -exec sync {} +`,
+      writeRecord(RECORD, checkpointOf(survey)),
+    ),
+  );
+}
+
+/**
+ * Prints each key of `Activity` that holds. The kubelet deletes the logs of earlier runs, and an API server that has lost
+ * some may have served, unless it exits over its own settings.
+ */
+const ACTIVITY = sh`is_new() { [ -s "$1" ] && ! grep -qxF -e "$(head -n 1 "$1")" ${LOGS}; }
+for log in /var/log/pods/kube-system_etcd-*/*/*.log; do
+  if is_new "$log" && ! grep -qE 'flag provided but not defined|invalid value .* for flag|(verify|verifying) flags' "$log"; then echo etcd; fi
+done
+for log in /var/log/pods/kube-system_kube-apiserver-*/*/*.log; do
+  is_new "$log" || continue
+  folder=\${log%/*}
+  if grep -q 'Serving securely' "$log"; then echo apiServer
+  elif [ ! -f "$folder/0.log" ] || ls "$folder" | grep -q '\.log\.'; then
+    grep -hE 'Error: |"command failed"' "$folder"/*.log | grep -qvE 'leases|context deadline|2379' || echo apiServer
+  fi
+done`;
+
+export async function activitySince(connection: Shell): Promise<Activity> {
+  const output = await connection.run("read its logs", ACTIVITY);
+  return { etcd: output.includes("etcd"), apiServer: output.includes("apiServer") };
+}
+
+/** An earlier version may not read what a later one has written, nor an API server what a key that it lacks has encrypted. */
+export function planRollback(before: Checkpoint, now: Checkpoint, activity: Activity): RollbackPlan {
+  const isNewMinor = (part: keyof Checkpoint["versions"]): boolean =>
+    minorOf(before.versions[part] ?? "0.0") !== minorOf(now.versions[part] ?? before.versions[part] ?? "0.0");
+  const hasNewKey = now.keys[0] !== undefined && !before.keys.includes(now.keys[0]);
+  const matters = { etcd: isNewMinor("etcd"), apiServer: isNewMinor("kube-apiserver") || hasNewKey };
+  const unless = (["etcd", "apiServer"] as const).filter((each) => matters[each] && !activity[each]);
+  const kept = new Map<Part, string>();
+  if (activity.apiServer && isNewMinor("kube-apiserver"))
+    return {
+      kept,
+      unless,
+      impossible: `kube-apiserver ${now.versions["kube-apiserver"]} has already served, and may have written to etcd`,
+    };
+  if (activity.etcd && matters.etcd)
+    kept.set("etcd", `etcd stays at ${now.versions.etcd}, since that has already opened the data`);
+  if (activity.apiServer && hasNewKey)
+    kept.set("kube-apiserver", "kube-apiserver keeps its new settings, since Secrets may be stored with its new key");
+  return { kept, unless };
+}
+
+/** The exit code of a rollback that has changed no file, because a pod started while it was being planned. */
+export const OVERTAKEN = 75;
+
+const HOLD = "airlock-start-kubelet";
+export const RELEASE_KUBELET = sh`systemctl start ${KUBELET}; systemctl stop ${HOLD}.timer 2>/dev/null || true`;
+
+/**
+ * The pods of the failed change are ended at once, since an API server may take a minute to stop by itself. The
+ * kubelet is stopped meanwhile, and so forgets how long it meant to wait before it starts a pod again. A folder stays
+ * in place, since a pod that runs on may have it mounted.
+ *
+ * A runtime that is restarted while it starts a pod may leave that pod stuck. So with `holdsKubelet`, the kubelet stays
+ * stopped until `RELEASE_KUBELET`, or until a timer starts it, should this run be gone by then.
+ */
+export function restoreCheckpoint({ kept, unless }: RollbackPlan, holdsKubelet: boolean): Script {
+  const parts = PARTS.filter((part) => !kept.has(part));
+  const end = (pod: Part): Script => {
+    // An API server keeps what it has cached from another etcd.
+    const paths = [pod, ...(pod === "kube-apiserver" && !kept.has("etcd") ? (["etcd"] as const) : [])].map(
+      manifestPath,
+    );
+    return sh`if [ "$(cat ${paths} 2>/dev/null)" != "$(cat ${paths.map((path) => FILES + path)} 2>/dev/null)" ]; then ${endPods([pod], 3)}; fi`;
+  };
+  return lines(
+    sh`[ -f ${RECORD} ]; systemctl stop ${KUBELET}; (trap 'systemctl start ${KUBELET}' EXIT`,
+    parts
+      .filter((part) => part !== "kubeletconfiguration")
+      .reverse()
+      .map(end),
+    unless.map((each) => sh`if { ${ACTIVITY}; } | grep -q ${each}; then exit ${OVERTAKEN}; fi`),
+    sh`for path in ${SHARED} ${parts.flatMap(pathsOf)}; do
+  if [ -d ${FILES}"$path" ] && [ -d "$path" ]; then find "$path" -mindepth 1 -delete; else rm -rf "$path"; fi
+  [ ! -e ${FILES}"$path" ] || { cp -aT ${FILES}"$path" "$path"; find "$path" ! -type l -exec sync {} +; }
+done`,
+    // Unlike those, it must stay where the checkpoint has none.
+    sh`[ ! -f ${FILES + KUBELET_KUBECONFIG} ] || cp -p ${FILES + KUBELET_KUBECONFIG} ${KUBELET_KUBECONFIG}`,
+    holdsKubelet &&
+      sh`systemctl stop ${HOLD}.timer 2>/dev/null || true
+systemd-run --quiet --collect --unit ${HOLD} --on-active=30 --timer-property=AccuracySec=1 systemctl start ${KUBELET}; trap - EXIT`,
+    sh`)`,
+  );
+}

@@ -1,0 +1,125 @@
+import { posix } from "node:path";
+import { hasUnknown } from "../base/data";
+import { Failure } from "../base/failure";
+import { ETCD_DATA } from "../files/places";
+import type { Survey } from "../host/survey/survey";
+import { Api, type ApiOf, answersReady, type Door } from "../kube/kubectl-api";
+import { CONFIG_MAPS } from "../kube/objects";
+import type { ControlPlaneOptions } from "../spec/schema/cluster";
+import type { Shell } from "../ssh/shell";
+import { flagsOf, mountsOf } from "./adopt/refusals";
+import { DEFAULT_PREFIX } from "./etcd/snapshot";
+import { generatedFiles, manifestPath } from "./generated";
+
+// An etcd or an API server that is led away from the cluster's data starts well, and serves an empty cluster.
+
+/** kubeadm's name for the volume. A patch that has the same name takes its place. */
+const DATA_VOLUME = "etcd-data";
+/** `kubeadm init` makes both, and an API server makes neither. */
+export const MADE_BY_KUBEADM = [
+  `${CONFIG_MAPS}/kubeadm-config`,
+  "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/kubeadm:cluster-admins",
+];
+
+interface DataPlace {
+  /** Where the spec would state it. */
+  key: string;
+  what: string;
+  usual: string;
+  stated(options: Pick<ControlPlaneOptions, "apiServer" | "etcd">): string | undefined;
+  /** As a manifest has it. */
+  found(survey: Survey): string | undefined;
+  fix: string;
+}
+
+const holdsData = (mountPath: string): boolean => /^(|member(\/.*)?)$/.test(posix.relative(ETCD_DATA, mountPath));
+const tidy = (path: string | undefined): string | undefined => path && posix.resolve(path);
+const OWN_DISK = `put it back; to give etcd a disk of its own, mount that at ${ETCD_DATA} on a new control plane`;
+
+const ETCD_PLACES: DataPlace[] = [
+  {
+    key: "etcd.extraVolumes",
+    what: "the host's folder for etcd's data",
+    usual: ETCD_DATA,
+    stated: ({ etcd }) =>
+      tidy(etcd.extraVolumes.findLast(({ name, mountPath }) => name === DATA_VOLUME || holdsData(mountPath))?.hostPath),
+    found: (survey) =>
+      [...mountsOf(survey, "etcd")]
+        .map(([at, path]) => holdsData(at) && tidy(path))
+        .find((path) => path && path !== ETCD_DATA) || undefined,
+    fix: OWN_DISK,
+  },
+  {
+    key: "etcd.extraArgs.wal-dir",
+    what: "the folder for etcd's write-ahead log",
+    usual: `${ETCD_DATA}/member/wal`,
+    stated: ({ etcd }) => tidy(etcd.extraArgs["wal-dir"]?.toString()),
+    found: (survey) => tidy(flagsOf(survey, "etcd").get("wal-dir")),
+    fix: OWN_DISK,
+  },
+];
+const PREFIX: DataPlace = {
+  key: "apiServer.extraArgs.etcd-prefix",
+  what: "the prefix of the cluster's keys in etcd",
+  usual: DEFAULT_PREFIX,
+  stated: ({ apiServer }) => tidy(apiServer.extraArgs["etcd-prefix"]?.toString().replace(/^/, "/")),
+  found: (survey) => tidy(flagsOf(survey, "kube-apiserver").get("etcd-prefix")?.replace(/^/, "/")),
+  fix: "put it back",
+};
+
+/** The machine as it would be with no manifest edited by hand. */
+function asGenerated(survey: Survey): Survey {
+  const files = new Map(survey.files);
+  for (const { path, text } of generatedFiles(["etcd", "kube-apiserver"], survey))
+    files.set(path, { mode: "600", owner: "root:root", text });
+  return { ...survey, files };
+}
+
+/** For a control plane that is in the cluster. What a user's patch does cannot be told here, and `servesEmptyCluster` finds it. */
+export function refuseOtherData(
+  node: string,
+  options: Pick<ControlPlaneOptions, "apiServer" | "etcd">,
+  patches: unknown,
+  survey: Survey,
+): Failure[] {
+  if (!survey.files.has(manifestPath("kube-apiserver")) || hasUnknown([options.apiServer, options.etcd])) return [];
+  const places = [...(survey.files.has(manifestPath("etcd")) ? ETCD_PLACES : []), PREFIX];
+  return places.flatMap(({ key, what, usual, stated, found, fix }) => {
+    const [now, generated] = [survey, asGenerated(survey)].map((each) => found(each) ?? usual);
+    const wanted = stated(options) ?? usual;
+    const mayBePatched = wanted === usual && JSON.stringify(patches).includes(now ?? usual);
+    if (wanted === now || wanted === generated || mayBePatched) return [];
+    return new Failure(
+      `${node}: ${key} would lead the cluster away from its data`,
+      `${what} is ${now}, and would become ${wanted}`,
+      fix,
+    );
+  });
+}
+
+/** A restore puts the data where kubeadm has it. */
+export function refuseRestoreElsewhere(options: Pick<ControlPlaneOptions, "apiServer" | "etcd">): Failure[] {
+  return ETCD_PLACES.filter(({ stated, usual }) => (stated(options) ?? usual) !== usual).map(
+    ({ key, what, usual, stated }) =>
+      new Failure(
+        "the backup does not fit the spec",
+        `${key} makes ${what} ${stated(options)}, and a restore fills ${usual}`,
+        `take that out, and mount any disk of etcd's own at ${ETCD_DATA}`,
+      ),
+  );
+}
+
+/** Without its data, an API server also forgets that admin.conf may read anything. */
+export async function servesEmptyCluster(controlPlane: Shell): Promise<boolean> {
+  for (const path of MADE_BY_KUBEADM) {
+    const { stderr } = await new Api(controlPlane).attempt(["get", "--request-timeout=5s", "--raw", path]);
+    if (!/\((NotFound|Forbidden)\)/.test(stderr)) return false;
+  }
+  return answersReady(controlPlane);
+}
+
+/** For a control plane's turn, which may be the repair of an API that is down or empty. */
+export async function findClusterApi<D extends Door>(controlPlanes: D[]): Promise<ApiOf<D> | undefined> {
+  const api = await Api.find(controlPlanes).catch(() => undefined);
+  return api instanceof Api && (await servesEmptyCluster(api.connection)) ? undefined : api;
+}

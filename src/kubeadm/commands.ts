@@ -1,0 +1,254 @@
+import { randomInt, randomUUID, X509Certificate } from "node:crypto";
+import { sha256 } from "../base/data";
+import { Failure, lastLines } from "../base/failure";
+import { type Progress, waitUntilClear } from "../base/progress";
+import { lines, type Script, sh } from "../base/shell";
+import { yamlText } from "../files/managed";
+import {
+  ADMIN_KUBECONFIG,
+  ATTEMPT,
+  CLUSTER_CA,
+  ETCD_DATA,
+  ETCD_PKI,
+  KUBERNETES,
+  PKI,
+  RUN,
+  SHARED_PKI,
+  STATE,
+} from "../files/places";
+import { openPortFix } from "../host/reach";
+import { placeText } from "../host/records";
+import { runStep } from "../host/steps";
+import type { Survey } from "../host/survey/survey";
+import type { KubeClient } from "../kube/client";
+import type { DirectApi } from "../kube/direct-api";
+import { Api } from "../kube/kubectl-api";
+import { SECRETS } from "../kube/objects";
+import { type ClusterNode, type ClusterSettings, type SharedSettings, staticPodsOf } from "../render/cluster-settings";
+import {
+  DISCOVERY_FILE,
+  INIT_CONFIG,
+  initDocuments,
+  joinDocument,
+  PATCHES,
+  partIds,
+  patchFiles,
+  patiently,
+} from "../render/kubeadm";
+import { renderKubeconfig } from "../render/kubeconfig";
+import { JOIN_GROUP, JOIN_TOKEN } from "../render/pool-login";
+import { KUBELET } from "../render/runtime";
+import type { Shell } from "../ssh/shell";
+import { keepGenerated } from "./generated";
+import { kubeadmFailure } from "./health/diagnosis";
+import { whileStarting } from "./health/slow-start";
+import { explain, Watch } from "./health/watch";
+import { writeRelease } from "./release";
+
+/** A load balancer may take a moment to notice a new API server. */
+const ENDPOINT_SECONDS = 20;
+const PATIENT_CONFIG = `${RUN}/first-start.yaml`;
+/** Read before the spec's own patches, so that a `resolvConf` among those wins. */
+const RESOLVER_PATCH = `${PATCHES}/kubeletconfiguration+merge.yaml`;
+const WAIVE_ETCD_FOLDER = "--ignore-preflight-errors=DirAvailable--var-lib-etcd";
+/** kubeadm takes the `lost+found` of a disk that is mounted there for data. */
+const IF_FRESH_DISK = sh`$([ "$(ls -A ${ETCD_DATA} 2>/dev/null)" != lost+found ] || echo ${WAIVE_ETCD_FOLDER})`;
+
+/** A cluster is known by its CA's public key, in the form that kubeadm pins. */
+export function identityOf(survey: Survey): string | undefined {
+  try {
+    return sha256(
+      new X509Certificate(survey.files.get(CLUSTER_CA)?.text ?? "").publicKey.export({ type: "spki", format: "der" }),
+    );
+  } catch {
+    return undefined;
+  }
+}
+
+export async function runKubeadm(
+  connection: Shell,
+  title: string,
+  script: Script,
+  progress: Progress,
+  watch?: (lastLine: string) => Promise<void>,
+): Promise<void> {
+  const { code, log } = await runStep(connection, title, script, progress, watch);
+  if (code !== 0) throw await kubeadmFailure(connection, title, log);
+}
+
+function watchStart(
+  connection: Shell,
+  { startTimeout }: SharedSettings,
+  endpoint?: string,
+): (lastLine: string) => Promise<void> {
+  const [watch, checkProgress] = [new Watch(connection), whileStarting(connection, startTimeout, endpoint)];
+  return (line) => watch.check().then(() => checkProgress(line));
+}
+
+/** The mark tells our own unfinished attempt, which may be reset, from a working node, which may not. */
+function asAttempt(settings: SharedSettings, script: Script): Script {
+  return lines(
+    placeText(ATTEMPT, ""),
+    sh`mkdir -p ${PATCHES}; systemctl enable --quiet ${KUBELET}`,
+    script,
+    keepGenerated(partIds(settings)),
+    writeRelease(settings.kubernetesVersion),
+    sh`find ${KUBERNETES} /var/lib/kubelet/pki ! -type l -exec sync {} +`,
+    sh`rm ${ATTEMPT}; sync ${STATE}`,
+  );
+}
+
+/** `restoring` puts an earlier cluster's keys and data in place. */
+export function init(
+  connection: Shell,
+  node: ClusterNode,
+  settings: ClusterSettings,
+  progress: Progress,
+  restoring?: Script,
+): Promise<void> {
+  const waived = restoring ? WAIVE_ETCD_FOLDER : IF_FRESH_DISK;
+  // The add-ons are applied later, with the image policy in them. Skipping them marks them as disabled in
+  // the stored configuration, which the second command undoes.
+  const script = sh`${placeText(PATIENT_CONFIG, yamlText(patiently(initDocuments(node, settings))))}
+kubeadm init --config ${PATIENT_CONFIG} --skip-phases addon/coredns,addon/kube-proxy --skip-token-print ${waived}
+rm ${PATIENT_CONFIG}
+kubeadm init phase upload-config kubeadm --config ${INIT_CONFIG}`;
+  const attempt = asAttempt(settings, lines(restoring, script));
+  return runKubeadm(
+    connection,
+    restoring ? "restoring" : "kubeadm init",
+    attempt,
+    progress,
+    watchStart(connection, settings, settings.endpoint),
+  );
+}
+
+/** What `kubeadm upgrade` renews in the cluster beside the static pods, and then the record that the node is done. */
+export function finishRelease(
+  connection: Shell,
+  { role }: ClusterNode,
+  version: string,
+  progress: Progress,
+): Promise<void> {
+  const phases = [
+    ["upload-config", "kubelet"],
+    ["bootstrap-token", "--skip-token-print"],
+  ];
+  const script = lines(
+    role === "control-plane" && phases.map((phase) => sh`kubeadm init phase ${phase} --config ${INIT_CONFIG}`),
+    writeRelease(version),
+  );
+  return runKubeadm(connection, `settling on ${version}`, script, progress);
+}
+
+/** Runs a phase of `kubeadm init` on a control plane, from these settings and not from the files there. */
+export function runPhase(api: Api, action: string, settings: ClusterSettings, phase: string[]): Promise<string> {
+  const { name, address } = api.connection.host;
+  const folder = `${RUN}/phase-${randomUUID()}`;
+  // These phases use no runtime, and need a socket only so that kubeadm does not search for one.
+  const [first, ...rest] = initDocuments(
+    { name, address, runtime: "containerd", role: "control-plane", labels: {}, taints: [] },
+    settings,
+  );
+  const config = yamlText([{ ...first, patches: { directory: `${folder}/patches` } }, ...rest]);
+  return api.connection.run(
+    action,
+    lines(
+      sh`trap 'rm -rf ${folder}' EXIT`,
+      sh`mkdir -p ${`${folder}/patches`}`,
+      [...patchFiles(settings, `${folder}/patches`), { path: `${folder}/config.yaml`, text: config }].map(
+        ({ path, text }) => sh`printf %s ${text} > ${path}`,
+      ),
+      sh`KUBEADM_INIT_DRYRUN_DIR=${folder} kubeadm init phase ${phase} --config ${`${folder}/config.yaml`} --kubeconfig ${ADMIN_KUBECONFIG}`,
+    ),
+  );
+}
+
+export async function uploadConfiguration(api: Api, settings: ClusterSettings): Promise<void> {
+  await runPhase(api, "store the cluster's configuration", settings, ["upload-config", "kubeadm"]);
+}
+
+/** kubeadm would try a wrong endpoint for five minutes, and give the reason only in its verbose log. */
+async function awaitEndpoint(connection: Shell, endpoint: string, ca: string, progress: Progress): Promise<void> {
+  const fail = (cause: string): Failure =>
+    new Failure(
+      `${connection.name}: cannot use the endpoint ${endpoint}`,
+      cause,
+      explain(cause)?.fix ?? `check its load balancer; ${openPortFix(endpoint)}`,
+    );
+  const obstacle = await waitUntilClear(progress, ENDPOINT_SECONDS, async () => {
+    const { code, stderr } = await connection.attempt(
+      sh`mkdir -p ${RUN}; trap 'rm -f ${RUN}/probe.conf' EXIT; cat > ${RUN}/probe.conf
+kubectl --kubeconfig ${RUN}/probe.conf --request-timeout 3s --cache-dir /dev/null/none get --raw /version`,
+      { input: renderKubeconfig("probe", endpoint, ca, "none", { token: "none" }) },
+    );
+    const said = lastLines(stderr, 1);
+    if (/x509/.test(said)) throw fail(said);
+    // Being turned away shows that the right server answers.
+    return code === 0 || /logged in|Unauthorized|provide credentials/.test(said) ? undefined : said;
+  });
+  if (obstacle) throw fail(obstacle);
+}
+
+const TOKEN_SECONDS = 15 * 60;
+
+async function createToken(api: KubeClient, connection: Shell, node: string): Promise<string> {
+  // The cluster judges its expiry, and the site's clocks need not agree with this machine's.
+  const now = Number(await connection.run("read its clock", sh`date +%s`));
+  const description = `Airlock: joining ${node}`;
+  const word = (length: number): string => Array.from({ length }, () => randomInt(36).toString(36)).join("");
+  const [id, secret] = [word(6), word(16)];
+  const stringData = {
+    ...{ description, "token-id": id, "token-secret": secret, "auth-extra-groups": JOIN_GROUP },
+    "usage-bootstrap-authentication": "true",
+    expiration: new Date(1000 * (now + TOKEN_SECONDS)).toISOString().replace(/\.\d+/, ""),
+  };
+  const metadata = { name: `bootstrap-token-${id}` };
+  const refusal = await api.write("create", SECRETS, { metadata, type: JOIN_TOKEN, stringData });
+  if (refusal) throw new Failure(`${node}: cannot get a join token`, refusal, "run pulumi up again");
+  return `${id}.${secret}`;
+}
+
+async function readPki(api: Api | DirectApi, names: string[]): Promise<string[]> {
+  if (!(api instanceof Api)) return [api.login.ca];
+  const script = lines(names.map((name) => sh`cat ${`${PKI}/${name}`}; printf '\0'`));
+  return (await api.connection.run("read the cluster's certificates", script)).split("\0");
+}
+
+/** Joins with a token that exists for this join alone, and shows in no argument, state or lasting file. */
+export async function join(
+  connection: Shell,
+  api: Api | DirectApi,
+  node: ClusterNode,
+  settings: SharedSettings,
+  progress: Progress,
+): Promise<void> {
+  // The keys go from one control plane to the next over SSH, so no copy waits in the cluster to expire.
+  const shared = [...SHARED_PKI, ...(staticPodsOf(settings).includes("etcd") ? ETCD_PKI : [])];
+  const names = node.role === "control-plane" ? shared : ["ca.crt"];
+  const contents = await readPki(api, names);
+  await awaitEndpoint(connection, settings.endpoint, contents[0] ?? "", progress);
+  const token = await createToken(api, connection, node.name);
+  const pki = node.role === "control-plane" ? names : [];
+  const script = lines(
+    pki.map((name, index) => placeText(`${PKI}/${name}`, contents[index] ?? "", name.endsWith(".crt") ? "644" : "600")),
+    placeText(DISCOVERY_FILE, renderKubeconfig(settings.name, settings.endpoint, contents[0] ?? "", "join", { token })),
+    placeText(PATIENT_CONFIG, yamlText(patiently([joinDocument(node, settings)]))),
+    // Most releases of kubeadm store the first node's path to the file of systemd-resolved, and give it to every node.
+    sh`systemctl is-active --quiet systemd-resolved || echo 'resolvConf: null' > ${RESOLVER_PATCH}`,
+    sh`status=0; kubeadm join --config ${PATIENT_CONFIG} ${IF_FRESH_DISK} || status=$?`,
+    sh`rm -f ${DISCOVERY_FILE} ${PATIENT_CONFIG} ${RESOLVER_PATCH}; [ "$status" = 0 ]`,
+  );
+  try {
+    await runKubeadm(
+      connection,
+      "kubeadm join",
+      asAttempt(settings, script),
+      progress,
+      watchStart(connection, settings),
+    );
+  } finally {
+    // After a cancel the join goes on, and still needs the token. It expires by itself if it is not deleted.
+    if (!progress.signal.aborted) await api.remove(`${SECRETS}/bootstrap-token-${token.split(".")[0]}`).catch(() => {});
+  }
+}

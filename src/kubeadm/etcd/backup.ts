@@ -1,0 +1,195 @@
+import { randomUUID } from "node:crypto";
+import type { Tree } from "../../base/data";
+import { Failure, lastLines } from "../../base/failure";
+import type { Progress } from "../../base/progress";
+import { lines, type Script, sh } from "../../base/shell";
+import { ETCD_PKI, PKI, RESTORE, SHARED_PKI, SNAPSHOTS } from "../../files/places";
+import { readRecord, writeRecord } from "../../host/records";
+import { readStamp } from "../../host/stamp";
+import { runStep } from "../../host/steps";
+import type { Survey } from "../../host/survey/survey";
+import { RESTORE_FIX } from "../../images/versions";
+import { ENCRYPTION, keyFingerprint } from "../../render/control-plane";
+import type { Shell } from "../../ssh/shell";
+import { timeOn } from "../certs/expiry";
+import { identityOf } from "../commands";
+import type { EncryptionKey } from "../encryption-keys";
+import { keysOn } from "../encryption-keys";
+import { manifestPath } from "../generated";
+import { releaseOn } from "../release";
+import type { Contents, Method } from "./snapshot";
+import { causeIn, contentsIn, inScratch, MARK, METHODS, prefixOn, prove, reported, saveSnapshot } from "./snapshot";
+
+// A backup is a folder on a control plane. `airlock backup` carries the same files away in a tar.
+
+export const BACKUP_FORMAT = 1;
+export const MANIFEST = "backup.json";
+export const CHECKSUMS = "SHA256SUMS";
+export const ETCD_SNAPSHOT = "etcd.db";
+const KEYS_FILE = "encryption.yaml";
+/** Every name that a backup may hold, in the order of the tar. */
+export const BACKUP_FILES = [
+  ...[MANIFEST, CHECKSUMS, KEYS_FILE],
+  ...[...SHARED_PKI, ...ETCD_PKI].map((name) => `pki/${name}`),
+  ETCD_SNAPSHOT,
+];
+const KEPT_BEFORE_UPGRADES = 3;
+/** By then, what a command that was killed has left is no longer in use. */
+const LEFTOVER_MINUTES = 120;
+/** Beside a backup that waits to be restored: what it held when it was tried. */
+export const PROVEN = "contents.json";
+
+export type Occasion = "upgrade" | "destroy" | "backup" | "restore";
+
+export interface BackupManifest {
+  takenAt: string;
+  identity: string;
+  kubernetesVersion?: string;
+  /** As in a member's stamp. */
+  fixed: Tree;
+  /** False where etcd is external. */
+  hasEtcd: boolean;
+  /** A fingerprint of each key that Secrets may be stored with, by its name. */
+  encryptionKeys: Record<string, string>;
+  /** How etcd's data was taken. Early backups do not say. */
+  method?: Method;
+  /** Absent if the backup was not verified as it was made. */
+  contents?: Contents;
+  /** The image of etcd had no program that could restore it. */
+  lacksEtcdutl?: true;
+}
+
+export interface BackupOptions {
+  occasion: Occasion;
+  /** Puts etcd's programs into a folder of the host, for an etcd that may not be running. */
+  supply?(folder: string): Promise<unknown>;
+  /** Where etcd's programs are not to be had, a copy that is said to be unverified is better than none. */
+  mayBeUnverified?: boolean;
+}
+
+export const hasEtcd = (survey: Survey): boolean => survey.files.has(manifestPath("etcd"));
+
+/** The backup that waits on a host to be restored. */
+export const pendingRestore = (survey: Survey): BackupManifest | undefined =>
+  readRecord<BackupManifest>(survey, `${RESTORE}/${MANIFEST}`, BACKUP_FORMAT);
+
+/** On the control plane that a backup is meant for, from the first reset until the backup is in place. */
+export const BEGUN_RESTORE = `${RESTORE}/begun.json`;
+
+export interface BegunRestore {
+  /** The commands that finish it, and that undo it. */
+  again: string;
+  undo?: string;
+}
+
+export const begunRestore = (survey: Survey): BegunRestore | undefined =>
+  readRecord<BegunRestore>(survey, BEGUN_RESTORE);
+
+export function describeBackup({ method, contents, lacksEtcdutl }: BackupManifest): string {
+  if (!method) return "";
+  if (lacksEtcdutl)
+    return `${METHODS[method]}. It is NOT verified, and this cluster's image of etcd cannot restore it. Before you need it, ${RESTORE_FIX}.`;
+  const proof = contents
+    ? `It was verified: restored into a scratch folder, it gave ${contents.keys} keys`
+    : "It is NOT verified, since etcd is not running and its programs were not at hand";
+  return `${METHODS[method]}. ${proof}.`;
+}
+
+async function runOrFail(connection: Shell, title: string, script: Script, progress: Progress): Promise<string> {
+  const { code, log } = await runStep(connection, title, script, progress);
+  if (code === 0) return log;
+  const cause = causeIn(log);
+  const fixes: [RegExp, string][] = [
+    [/too little room/, "free some disk space there"],
+    [/would be torn/, "let this host reach that address, or stop etcd"],
+    [/not running/, "start etcd"],
+  ];
+  const fix = fixes.find(([pattern]) => pattern.test(cause))?.[1] ?? "correct that";
+  throw new Failure(`${connection.name}: cannot take a snapshot`, cause, `${fix}, and try again`);
+}
+
+async function saveEtcd(
+  connection: Shell,
+  survey: Survey,
+  draft: string,
+  { supply, mayBeUnverified }: BackupOptions,
+  progress: Progress,
+): Promise<Pick<BackupManifest, "method" | "contents" | "lacksEtcdutl">> {
+  const [file, scratch] = [`${draft}/${ETCD_SNAPSHOT}`, `${draft}/scratch`];
+  await supply?.(`${scratch}/bin`);
+  const work = lines(
+    !mayBeUnverified && sh`[ -f bin/etcd ] || fail "etcd is not running, so nothing could verify it"`,
+    saveSnapshot(connection.host.address, file),
+    sh`if [ ! -f bin/etcd ]; then :; elif can_restore; then ${prove(file, prefixOn(survey))}; else echo ${MARK} lacks etcdutl; fi`,
+  );
+  const log = await runOrFail(connection, "taking a snapshot", inScratch(scratch, work), progress);
+  const [method, contents] = [reported(log, "method") as Method | undefined, contentsIn(log)];
+  if (method && reported(log, "lacks")) return { method, lacksEtcdutl: true };
+  if (method && (contents || mayBeUnverified)) return { method, contents };
+  throw new Failure(`${connection.name}: its snapshot was not verified`, lastLines(log, 3), "try again");
+}
+
+/** Leaves a backup on a control plane. It gets its name only once it is verified and on the disk. */
+export async function takeBackup(
+  connection: Shell,
+  survey: Survey,
+  options: BackupOptions,
+  progress: Progress,
+): Promise<{ folder: string; manifest: BackupManifest }> {
+  const takenAt = new Date(timeOn(survey)).toISOString();
+  // Only `airlock backup` runs with no lock, so only two of those can start in the same second.
+  const unique = options.occasion === "backup" ? `-${randomUUID().slice(0, 8)}` : "";
+  const name = `${takenAt.replace(/[-:]|\.\d+/g, "")}${unique}-${options.occasion}`;
+  const [folder, draft] = [`${SNAPSHOTS}/${name}`, `${SNAPSHOTS}/.new-${randomUUID()}`];
+  await connection.run(
+    "make a folder for a snapshot",
+    sh`mkdir -p ${draft}/pki; find ${SNAPSHOTS} -maxdepth 1 '(' -name '.new*' -o -name '*-backup' ')' -mmin +${LEFTOVER_MINUTES} -exec rm -rf {} +`,
+  );
+  try {
+    const manifest: BackupManifest = {
+      takenAt,
+      identity: identityOf(survey) ?? "",
+      kubernetesVersion: releaseOn(survey),
+      fixed: readStamp(survey, "member")?.fixed ?? {},
+      hasEtcd: hasEtcd(survey),
+      encryptionKeys: Object.fromEntries(
+        keysOn(survey).map((key) => [key.name, keyFingerprint(key.name, key.secretKey)]),
+      ),
+      ...(hasEtcd(survey) && (await saveEtcd(connection, survey, draft, options, progress))),
+    };
+    const keys = [...SHARED_PKI, ...(manifest.hasEtcd ? ETCD_PKI : [])];
+    const script = lines(
+      sh`umask 077; cd ${PKI}; cp -L --parents ${keys} ${draft}/pki`,
+      sh`[ ! -f ${ENCRYPTION} ] || cp ${ENCRYPTION} ${`${draft}/${KEYS_FILE}`}`,
+      writeRecord(`${draft}/${MANIFEST}`, manifest, BACKUP_FORMAT),
+      sh`cd ${draft}; sums=$(find * -type f -exec sha256sum {} +); echo "$sums" > ${CHECKSUMS}`,
+      sh`sync -f .; mv -T ${draft} ${folder}; cd ${SNAPSHOTS}; sync .`,
+      // The new one stays, though a clock that was set back would make it the oldest. So does the first of this version,
+      // since a later one may be from after an attempt that changed etcd's data.
+      options.occasion === "upgrade" &&
+        sh`first=$(grep -lF ${`"kubernetesVersion":"${manifest.kubernetesVersion}"`} ./*-upgrade/${MANIFEST} | head -n 1)
+ls | grep -e '-upgrade$' | grep -vx ${name} | head -n ${1 - KEPT_BEFORE_UPGRADES} | while read -r old; do
+  [ "$first" = "./$old/"${MANIFEST} ] || rm -rf "$old"
+done`,
+    );
+    await runOrFail(connection, "storing the snapshot", script, progress);
+    return { folder, manifest };
+  } catch (error) {
+    await connection.attempt(sh`rm -rf ${draft}`).catch(() => {});
+    throw error;
+  }
+}
+
+export function refuseBackupKeys(needed: BackupManifest["encryptionKeys"], keys: EncryptionKey[]): Failure[] {
+  const listed = keys.map(({ name, secretKey }) => keyFingerprint(name, secretKey));
+  return Object.entries(needed)
+    .filter(([, key]) => !listed.includes(key))
+    .map(
+      ([name]) =>
+        new Failure(
+          "the backup does not fit the spec",
+          `its Secrets may be stored with the key ${name}, which ${keys.some((key) => key.name === name) ? "has another value in the spec" : "the spec lacks"}`,
+          "put it into apiServer.encryptionKeys; the backup has it in encryption.yaml",
+        ),
+    );
+}

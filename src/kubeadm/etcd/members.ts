@@ -1,0 +1,108 @@
+import { familyOf, hostPort } from "../../base/addresses";
+import { Failure, lastLines } from "../../base/failure";
+import { type Progress, waitUntilClear } from "../../base/progress";
+import { lines, type Script, sh } from "../../base/shell";
+import { PKI } from "../../files/places";
+import { pidsOf } from "../../host/processes";
+import type { Shell } from "../../ssh/shell";
+
+/** etcd takes no change of members within seconds of losing one, or of an election. */
+const SETTLE_SECONDS = 30;
+
+export interface EtcdMember {
+  /** Hexadecimal, as etcdctl takes it. */
+  id: string;
+  name: string;
+  address: string;
+  /** It has no vote yet. */
+  isLearner: boolean;
+}
+
+export type EtcdHealth = (EtcdMember & { healthy: boolean })[];
+
+/** Defines `in_etcd`, which runs a tool of the image in this machine's etcd. That needs neither kubelet nor API. */
+export const IN_ETCD = sh`etcd=$(${pidsOf(["etcd"])} | head -n 1)
+[ -n "$etcd" ] || { echo "etcd is not running" >&2; exit 1; }
+in_etcd() { tool=$1; shift; nsenter --target "$etcd" --mount --pid "/usr/local/bin/$tool" "$@"; }`;
+
+export const ETCD_LOGIN = [
+  "--cacert",
+  `${PKI}/etcd/ca.crt`,
+  "--cert",
+  `${PKI}/etcd/peer.crt`,
+  "--key",
+  `${PKI}/etcd/peer.key`,
+];
+export const etcdUrl = (address: string): string => `https://${hostPort(address, 2379)}`;
+/** Where a machine's own API server asks, so no firewall can be between. */
+export const loopbackFor = (address: string): string => (familyOf(address) === 6 ? "::1" : "127.0.0.1");
+
+const etcdctl = (address: string, ...args: string[]): Script =>
+  sh`in_etcd etcdctl ${ETCD_LOGIN} --endpoints ${etcdUrl(address)} ${args}`;
+
+/** Asks a machine's own etcd. */
+export const askEtcd = ({ host }: Shell, ...args: string[]): Script =>
+  lines(IN_ETCD, etcdctl(loopbackFor(host.address), ...args));
+
+function parseMembers(listed: string): EtcdMember[] {
+  return [...listed.matchAll(/^([0-9a-f]+), [^,]*, ([^,]*), https:\/\/\[?([\da-f.:]+)\]?:\d+.*?(, true)?$/gm)].map(
+    ([, id = "", name = "", address = "", learns]) => ({ id, name, address, isLearner: learns !== undefined }),
+  );
+}
+
+export async function etcdMembers(through: Shell): Promise<EtcdMember[]> {
+  return parseMembers(await through.run("list the members of etcd", askEtcd(through, "member", "list")));
+}
+
+/** Healthy is a member that can read through a quorum. `endpoint health` also fails on an alarm, which costs no vote. */
+async function isHealthy(through: Shell, address: string = through.host.address): Promise<boolean> {
+  const at = address === through.host.address ? loopbackFor(address) : address;
+  return (await through.attempt(lines(IN_ETCD, etcdctl(at, "--command-timeout", "3s", "get", "health")))).code === 0;
+}
+
+/** The voting members, as the first control plane with a quorum sees them. Nothing, if none that can be reached has one. */
+export async function etcdHealth(controlPlanes: Shell[]): Promise<EtcdHealth | undefined> {
+  const own = new Map(controlPlanes.map((each) => [each.host.address, isHealthy(each).catch(() => false)]));
+  const seenFrom = async (through: Shell): Promise<[Shell, EtcdMember[]]> =>
+    (await own.get(through.host.address)) ? [through, await etcdMembers(through)] : Promise.reject(new Error());
+  const [through, members = []] = await Promise.any(controlPlanes.map(seenFrom)).catch(() => []);
+  if (!through) return undefined;
+  // A member may be out of reach for SSH or for its peers' client port, and still vote.
+  const check = async (member: EtcdMember): Promise<EtcdHealth[number]> => ({
+    ...member,
+    healthy: (await isHealthy(through, member.address)) || (await own.get(member.address)) === true,
+  });
+  return Promise.all(members.filter(({ isLearner }) => !isLearner).map(check));
+}
+
+/** etcd refuses this by itself where it would lose its quorum. */
+async function remove(through: Shell, { id, address }: EtcdMember, progress: Progress): Promise<void> {
+  const obstacle = await waitUntilClear(progress, SETTLE_SECONDS, async () => {
+    const { code, stderr } = await through.attempt(askEtcd(through, "member", "remove", id));
+    return code === 0 || /member not found/.test(stderr) ? undefined : `etcd says: ${lastLines(stderr, 1)}`;
+  });
+  if (obstacle)
+    throw new Failure(
+      `${through.name}: cannot remove ${address} from etcd`,
+      obstacle,
+      "bring the other control planes back, or remove the dead ones first",
+    );
+}
+
+export async function removeEtcdMember(through: Shell, address: string, progress: Progress): Promise<void> {
+  for (const member of await etcdMembers(through))
+    if (member.address === address) await remove(through, member, progress);
+}
+
+/** Clears the way for an empty machine: an earlier member at its address, and dead members that the roster omits. */
+export async function evictBeforeJoin(
+  through: Shell,
+  joiner: string,
+  roster: string[],
+  progress: Progress,
+): Promise<void> {
+  for (const member of await etcdMembers(through)) {
+    if (member.address === joiner || (!roster.includes(member.address) && !(await isHealthy(through, member.address))))
+      await remove(through, member, progress);
+  }
+}

@@ -1,0 +1,236 @@
+import { posix } from "node:path";
+import { API_PORT, hostPort } from "../base/addresses";
+import { sha256 } from "../base/data";
+import { lines, type Script, sh } from "../base/shell";
+import { parsed } from "../drift/content";
+import { podDisturbance } from "../drift/files";
+import { differs, type Finding, MISSING } from "../drift/finding";
+import { yamlDocuments } from "../files/formats";
+import { type TextFile, yamlText } from "../files/managed";
+import { CLUSTER_CA, GENERATED, MANIFESTS, PKI, RUN } from "../files/places";
+import type { Difference } from "../files/settings";
+import { diffText } from "../files/settings";
+import { pidsOf } from "../host/processes";
+import { placeText, readRecord, writeRecord } from "../host/records";
+import type { Survey } from "../host/survey/survey";
+import type { Container, Pod } from "../kube/objects";
+import type { ClusterNode, SharedSettings } from "../render/cluster-settings";
+import { INIT_CONFIG, PATCHES, type Part, partIds, workerKubeletDocuments } from "../render/kubeadm";
+import { KUBELET, KUBELET_CONFIG, KUBELET_FLAGS, KUBELET_KUBECONFIG } from "../render/runtime";
+import { traitsOf } from "../spec/kubernetes-versions";
+import { isSecondHand } from "./health/watch";
+import { diffCommand, diffKubelet, diffStaticPod } from "./stated-settings";
+
+// kubeadm, not Airlock, writes the static pods and the kubelet's files. A copy that is taken right after
+// is what they are later compared with and restored from.
+
+const KUBELET_PART = "kubeletconfiguration";
+
+export const manifestPath = (part: Part): string => `${MANIFESTS}/${part}.yaml`;
+const pathsOf = (part: Part): string[] =>
+  part === KUBELET_PART ? [KUBELET_CONFIG, KUBELET_FLAGS, KUBELET_KUBECONFIG] : [manifestPath(part)];
+const copyOf = (part: Part, path: string): string => `${GENERATED}/${part}/${posix.basename(path)}`;
+const recordOf = (part: Part): string => `${GENERATED}/${part}/record.json`;
+const sumsOf = (part: Part): string => `${GENERATED}/${part}/SHA256SUMS`;
+
+export function keepGenerated(parts: [Part, string][]): Script {
+  return lines(
+    parts.map(([part, id]) =>
+      lines(
+        sh`mkdir -p ${`${GENERATED}/${part}`}`,
+        pathsOf(part).map((path) => sh`cp -p ${path} ${copyOf(part, path)}; sync ${path} ${copyOf(part, path)}`),
+        sh`sha256sum ${pathsOf(part).map((path) => copyOf(part, path))} > ${sumsOf(part)}; sync ${sumsOf(part)}`,
+        writeRecord(recordOf(part), { id }),
+      ),
+    ),
+  );
+}
+
+/** Whether kubeadm has made this machine a node, and no reset of ours has followed. */
+export function hasGenerated(survey: Survey): boolean {
+  return survey.files.has(copyOf(KUBELET_PART, KUBELET_KUBECONFIG));
+}
+
+function generatedId(part: Part, survey: Survey): string | undefined {
+  const whole = pathsOf(part).every((path) => copyAt(part, path, survey));
+  return whole ? readRecord<{ id: string }>(survey, recordOf(part))?.id : undefined;
+}
+
+/** A record says what a part was meant to be generated from. This finds where the copy shows otherwise. */
+function contradictions(part: Part, settings: SharedSettings, { files }: Survey): Difference[] {
+  const [path = ""] = pathsOf(part);
+  const text = files.get(copyOf(part, path))?.text ?? "";
+  const isAsGenerated = files.get(sumsOf(part))?.text?.includes(sha256(text).replace("sha256:", "")) === true;
+  return part === KUBELET_PART
+    ? diffKubelet(text, settings)
+    : diffStaticPod(part, containerIn(text), settings, isAsGenerated);
+}
+
+/** The parts that were generated from other settings than these. */
+export function outdatedParts(settings: SharedSettings, survey: Survey): [Part, string][] {
+  return partIds(settings).filter(
+    ([part, id]) => generatedId(part, survey) !== id || contradictions(part, settings, survey).length > 0,
+  );
+}
+
+/** It prints no id, since a secret among the settings could be guessed from one. */
+export function compareGenerated(node: string, settings: SharedSettings, survey: Survey): Finding[] {
+  return outdatedParts(settings, survey).flatMap(([part, id]): Finding[] => {
+    const base = {
+      node,
+      essential: true,
+      disturbs: part === KUBELET_PART ? "kubelet restart" : podDisturbance(part),
+    } as const;
+    const found = generatedId(part, survey);
+    if (found !== id)
+      return [
+        {
+          ...base,
+          subject: `the settings that ${part} was generated from`,
+          found: found ? "earlier ones" : MISSING,
+          wanted: "the spec's",
+        },
+      ];
+    return contradictions(part, settings, survey).map(({ setting, ...values }) => ({
+      ...{ ...base, ...values },
+      subject: `${pathsOf(part)[0]} ${setting}, as generated`,
+    }));
+  });
+}
+
+export function notRunning(node: string, part: Part): Finding {
+  return {
+    node,
+    disturbs: podDisturbance(part),
+    subject: `static pod ${part}`,
+    found: "not running",
+    wanted: "running",
+  };
+}
+
+/** The static pods as they run, where their manifests are in order. */
+export function compareStaticPods(node: string, parts: Part[], survey: Survey): Finding[] {
+  return parts.flatMap((part): Finding[] => {
+    const [pod, text] = [survey.staticPods.get(part), survey.files.get(manifestPath(part))?.text];
+    const copy = copyAt(part, manifestPath(part), survey);
+    if (!pod || !text || !copy || diffText("yaml", text, copy.text).length > 0) return [];
+    const base = { node, disturbs: podDisturbance(part) };
+    // These two exit whenever the API has been away, and are started again.
+    const isPassing = part !== "etcd" && part !== "kube-apiserver" && isSecondHand(pod.lastLines);
+    if (!pod.command) return isPassing ? [] : [notRunning(node, part)];
+    return diffCommand(pod.command, containerIn(text)).map(({ setting, ...values }) => ({
+      ...{ ...base, ...values },
+      subject: `${manifestPath(part)} ${setting}, as running`,
+    }));
+  });
+}
+
+/** A copy that is damaged counts as none, so that the part is generated anew. */
+function copyAt(part: Part, path: string, survey: Survey): TextFile | undefined {
+  const { mode, text } = survey.files.get(copyOf(part, path)) ?? {};
+  if (!mode || !text) return undefined;
+  const restarts = part === KUBELET_PART ? [KUBELET] : [];
+  const file: TextFile = { path, mode, text, format: path === KUBELET_FLAGS ? "flags" : "yaml", restarts };
+  return text === survey.files.get(path)?.text || parsed(file, text) ? file : undefined;
+}
+
+/** The files as kubeadm left them. */
+export function generatedFiles(parts: Part[], survey: Survey): TextFile[] {
+  return parts.flatMap((part) => pathsOf(part).flatMap((path) => copyAt(part, path, survey) ?? []));
+}
+
+/** The main container of a static pod's manifest. */
+export function containerIn(manifest: string | undefined): Container | undefined {
+  try {
+    return (yamlDocuments(manifest ?? "")[0] as Pod).spec.containers[0];
+  } catch {
+    return undefined;
+  }
+}
+
+/** The certificate's names may have changed, and kubeadm writes one only where there is none. */
+function reissue(command: Script): Script {
+  const each = (step: Script): Script =>
+    sh`for file in ${["crt", "key"].map((kind) => `${PKI}/apiserver.${kind}`)}; do ${step}; done`;
+  return sh`${each(sh`[ ! -f "$file" ] || mv "$file" "$file.old"`)}
+${command} || { ${each(sh`mv "$file.old" "$file"`)}; exit 1; }
+${each(sh`rm -f "$file.old"`)}`;
+}
+
+/** As `kubeadm upgrade` does, so that the kubelet never asks an API server that is older than itself. */
+function pointAtOwnApi({ address }: ClusterNode, { endpoint, kubernetesVersion }: SharedSettings): Script | false {
+  const config = sh`kubectl --kubeconfig ${KUBELET_KUBECONFIG} config`;
+  return (
+    traitsOf(kubernetesVersion).hasLocalKubelet &&
+    sh`if [ "$(${config} view --minify -o 'jsonpath={.clusters[0].cluster.server}')" = ${`https://${endpoint}`} ]; then
+  ${config} set-cluster "$(${config} view --minify -o 'jsonpath={.clusters[0].name}')" --server ${`https://${hostPort(address, API_PORT)}`}
+fi`
+  );
+}
+
+/** Changes the image of a static pod and of its copy, which then counts as made from other settings than any spec's. */
+export function changeImage(part: Part, from: string, to: string, { files }: Survey): Script {
+  const [path, copy] = [manifestPath(part), copyOf(part, manifestPath(part))];
+  const change = (file: string): Script =>
+    placeText(
+      file,
+      (files.get(file)?.text ?? "").replaceAll(from, () => to),
+      files.get(file)?.mode,
+    );
+  return lines(files.has(copy) && [writeRecord(recordOf(part), { id: to }), change(copy)], change(path));
+}
+
+/** Longer than a static pod gets to stop. */
+const STOP_SECONDS = 45;
+
+/** Adds the processes of a pod to `$stopping`, if the command changes its manifest. */
+function noteStopping(part: Part, command: Script): Script {
+  const read = sh`cat ${manifestPath(part)} 2>/dev/null || true`;
+  return sh`was=$(${read}); pids=$(${pidsOf([part])})
+${command}
+[ "$was" = "$(${read})" ] || stopping="$stopping $pids"`;
+}
+
+/** A kubelet that is restarted forgets the pods that it was stopping, and starts their successors on ports that are in use. */
+const AWAIT_STOPPED = sh`left=${STOP_SECONDS}; for pid in $stopping; do
+  while [ -d "/proc/$pid" ] && [ "$left" -gt 0 ] && systemctl is-active --quiet ${KUBELET}; do sleep 1; left=$((left - 1)); done
+done`;
+
+export function regenerate(node: ClusterNode, settings: SharedSettings, parts: [Part, string][]): Script {
+  const phase = (...words: string[]): Script => sh`kubeadm init phase ${words} --config ${INIT_CONFIG}`;
+  const command = (part: Part): Script => {
+    if (part === "etcd") return phase("etcd", "local");
+    if (part === "kube-apiserver")
+      return lines(reissue(phase("certs", "apiserver")), phase("control-plane", "apiserver"));
+    if (part !== KUBELET_PART) return phase("control-plane", part.replace("kube-", ""));
+    if (node.role === "control-plane") return lines(pointAtOwnApi(node, settings), phase("kubelet-start"));
+    const config = `${RUN}/kubelet.yaml`;
+    return sh`mkdir -p ${PATCHES}; printf %s ${yamlText(workerKubeletDocuments(node, settings, CLUSTER_CA))} > ${config}
+kubeadm init phase kubelet-start --config ${config}; rm ${config}`;
+  };
+  const inOrder = (part: Part): Script =>
+    part === KUBELET_PART ? lines(AWAIT_STOPPED, command(part)) : noteStopping(part, command(part));
+  return lines(
+    sh`stopping=`,
+    parts.map((part) => lines(inOrder(part[0]), keepGenerated([part]))),
+  );
+}
+
+/** The kubelet reads every file in its folder, so a backup copy there competes with the manifest. */
+export function compareStrayManifests(node: string, parts: Part[], { files }: Survey): Finding[] {
+  return [...files].flatMap(([path, { text = "" }]) => {
+    if (!path.startsWith(`${MANIFESTS}/`) || parts.some((part) => manifestPath(part) === path)) return [];
+    const part = parts.find((name) => new RegExp(`^ {0,2}name: ["']?${name}["']?\\s*$`, "m").test(text));
+    if (!part) return [];
+    // After two files have named one pod, the kubelet can be stuck on that pod until it is restarted.
+    const repair = { run: sh`set_aside ${path}; rm -f ${path}`, restart: [KUBELET] };
+    return differs({
+      node,
+      subject: path,
+      found: `a second ${part}`,
+      wanted: "absent",
+      disturbs: podDisturbance(part),
+      repair,
+    });
+  });
+}

@@ -1,0 +1,29 @@
+import type { Script } from "../base/shell";
+import { GENERATED } from "../files/places";
+import { readRecord, writeRecord } from "../host/records";
+import type { Survey } from "../host/survey/survey";
+import type { Part } from "../render/kubeadm";
+import { minorOf, versionIn } from "../spec/kubernetes-versions";
+import { containerIn, manifestPath } from "./generated";
+
+const RECORD = `${GENERATED}/release/record.json`;
+
+/** Written only when the node is healthy on that version, so it tells a finished upgrade from one that has begun. */
+export const writeRelease = (version: string): Script => writeRecord(RECORD, { version });
+
+export const recordedRelease = (survey: Survey): string | undefined =>
+  readRecord<{ version: string }>(survey, RECORD)?.version;
+
+/** As the tag in a static pod's manifest has it. */
+export function versionOfPod(survey: Survey, part: Part): string | undefined {
+  const image = containerIn(survey.files.get(manifestPath(part))?.text)?.image;
+  return versionIn(/:[^:/@]+(?=@|$)/.exec(image ?? "")?.[0]);
+}
+
+/** A control plane's version of Kubernetes. */
+export const releaseOn = (survey: Survey): string | undefined =>
+  recordedRelease(survey) ?? versionOfPod(survey, "kube-apiserver");
+
+/** Whether a node has yet to go to the minor of this version. */
+export const isLeavingMinor = (survey: Survey, version: string): boolean =>
+  minorOf(recordedRelease(survey) ?? version) < minorOf(version);

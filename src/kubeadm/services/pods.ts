@@ -1,0 +1,73 @@
+import type { Tree } from "../../base/data";
+import { memo } from "../../base/data";
+import { Failure } from "../../base/failure";
+import { type Progress, waitUntilClear } from "../../base/progress";
+import type { Api } from "../../kube/kubectl-api";
+import { isReady, type KubeObject, type NodeObject, type Pod } from "../../kube/objects";
+import { START_SECONDS } from "../../spec/names";
+import { faultOf, lastWordsOf, STEADY_MS } from "../health/kube-proxy";
+import type { Service, Workload } from "./compare";
+
+/** On the pods, so that they restart when their config changes. */
+export const CONFIG_ANNOTATION = "airlock.io/config";
+
+/**
+ * Waits for one pod of the new kind, since one on a dead node never comes, and fails on one that cannot start.
+ * With `everywhere`, it waits for one on each Ready node, which may have joined before there was any.
+ */
+export async function awaitPods(
+  api: Api,
+  objects: KubeObject[],
+  { role, app }: Service,
+  progress: Progress,
+  everywhere: boolean = false,
+): Promise<void> {
+  const template = (objects.find((object) => (object as Workload).spec?.template) as Workload).spec.template;
+  const mark = (template.metadata.annotations as Tree)[CONFIG_ANNOTATION];
+  const wanted = template.spec.containers[0];
+  const fail = (reason: string): Failure =>
+    new Failure(
+      `${role} does not start`,
+      reason,
+      `correct its settings, then run pulumi up again; \`kubectl -n kube-system describe pods -l k8s-app=${app}\` says more`,
+    );
+  const seconds = progress.startTimeout ?? START_SECONDS;
+  const readyAt = new Map<string, number>();
+  const obstacle = await waitUntilClear(progress, seconds, async () => {
+    const pods = (await api.list<Pod>(`/api/v1/namespaces/kube-system/pods?labelSelector=k8s-app=${app}`)).filter(
+      ({ metadata, spec }) => {
+        const { image, imagePullPolicy } = spec.containers[0] ?? {};
+        return (
+          metadata.annotations?.[CONFIG_ANNOTATION] === mark &&
+          image === wanted?.image &&
+          imagePullPolicy === wanted?.imagePullPolicy
+        );
+      },
+    );
+    const failing = pods.find(faultOf);
+    if (failing) throw fail(`${failing.spec.nodeName}: ${faultOf(failing)}: ${await lastWordsOf(api, failing)}`);
+    const isSteady = (pod: Pod): boolean => {
+      const run = `${pod.metadata.name} ${pod.status?.containerStatuses?.[0]?.restartCount}`;
+      return isReady(pod) && (role === "coredns" || Date.now() - memo(readyAt, run, Date.now) >= STEADY_MS);
+    };
+    const steady = pods.filter(isSteady).map(({ spec }) => spec.nodeName);
+    const lacking = (everywhere ? await api.nodes() : []).find(
+      (node) => isReady(node) && !steady.includes(node.metadata.name),
+    );
+    if (lacking) return `${role} is starting on ${lacking.metadata.name}`;
+    if (steady.length > 0) return undefined;
+    // With no pod network yet, or only tainted nodes, there is nowhere to run until a later step.
+    const nowhere =
+      pods.length > 0 && pods.every(({ spec }) => !spec.nodeName) && !(await api.nodes()).some(acceptsSystemPods);
+    return nowhere ? undefined : `${role} is starting`;
+  });
+  if (obstacle) throw fail(`after ${seconds} s, ${obstacle}`);
+}
+
+function acceptsSystemPods(node: NodeObject): boolean {
+  const tolerated = /^(node-role\.kubernetes\.io\/control-plane|CriticalAddonsOnly|node\.kubernetes\.io\/not-ready)$/;
+  return (
+    isReady(node) &&
+    (node.spec.taints ?? []).every(({ key, effect }) => effect === "PreferNoSchedule" || tolerated.test(key))
+  );
+}

@@ -1,0 +1,66 @@
+import { Readable } from "node:stream";
+import { sha256 } from "../../base/data";
+import { Failure, requireFormat } from "../../base/failure";
+import { inParallel } from "../../base/parallel";
+import { manifestOf, OCI_MANIFEST, readSmall } from "../content";
+import { Refusal, type Repository } from "./client";
+
+const CLAIM_FORMAT = 1;
+const READS_AT_ONCE = 8;
+
+export interface Claimed {
+  /** The repository's path and the tag, with no host: stacks may know one registry by several names. */
+  path: string;
+  tag?: string;
+  /** The digest that is wanted, and then others that would do. */
+  digests: string[];
+}
+
+/** What one owner needs a mirror to keep. It is kept in the mirror, which is all that stacks share. */
+export interface Claim {
+  owner: string;
+  needs: Claimed[];
+  /** What this owner put there and has not pruned, needed or not. */
+  pushed: Claimed[];
+}
+
+export const claimTag = (owner: string): string => `claim-${sha256(owner).slice(7, 39)}`;
+
+/** A login that may not see the repository sees no claims. */
+export async function readClaims(repository: Repository): Promise<Claim[]> {
+  const tags = await repository
+    .tags()
+    .catch((error: unknown) => (error instanceof Refusal ? [] : Promise.reject(error)));
+  const claims: Claim[] = [];
+  await inParallel(
+    tags.filter((tag) => tag.startsWith("claim-")),
+    READS_AT_ONCE,
+    async (tag) => {
+      const what = `the claim ${repository.describe()}:${tag}`;
+      const [layer] = (await repository.manifest(tag)).document.layers ?? [];
+      const text = layer && (await readSmall(await repository.open(layer.digest), what)).toString();
+      let stored: Claim & { format: unknown };
+      try {
+        stored = JSON.parse(text ?? "");
+      } catch {
+        throw new Failure(`cannot read ${what}`, "it is not one that Airlock wrote", "delete that tag");
+      }
+      requireFormat(what, stored.format, CLAIM_FORMAT);
+      claims.push({ owner: stored.owner, needs: stored.needs, pushed: stored.pushed });
+    },
+  );
+  return claims.sort((a, b) => (a.owner < b.owner ? -1 : 1));
+}
+
+export async function writeClaim(repository: Repository, claim: Claim): Promise<void> {
+  const send = async (mediaType: string, text: string): Promise<object> => {
+    const blob = { digest: sha256(text), size: Buffer.byteLength(text) };
+    if (!(await repository.hasBlob(blob.digest)))
+      await repository.putBlob(blob, async () => Readable.from([Buffer.from(text)]));
+    return { mediaType, ...blob };
+  };
+  const config = await send("application/vnd.airlock.claim.config.v1+json", "{}");
+  const layer = await send("application/vnd.airlock.claim.v1+json", JSON.stringify({ format: CLAIM_FORMAT, ...claim }));
+  const manifest = manifestOf({ schemaVersion: 2, mediaType: OCI_MANIFEST, config, layers: [layer] });
+  await repository.putManifest(claimTag(claim.owner), manifest);
+}

@@ -1,0 +1,155 @@
+import { API_PORT, hostPort, KUBELET_PORT } from "../base/addresses";
+import { Failure } from "../base/failure";
+import { hasFirewall, isOpened } from "../host/os/firewall";
+import { openPortFix, type Reach, reachFrom } from "../host/reach";
+import { needsOf } from "../images/pod-networks";
+import type { HostCheck } from "../spec/schema/cluster";
+import type { Host } from "../ssh/host";
+import type { Shell } from "../ssh/shell";
+import { type HostProblem, isBuilt, isNode, type SeenHost, type Site } from "./site";
+
+/** A control plane that joins asks the others' client port too. */
+const ETCD_PORTS = [2379, 2380];
+
+interface Path {
+  check: HostCheck;
+  what: string;
+  place: string;
+  /** Whether something must be listening there already. */
+  serving: boolean;
+  /** Whether no machine may have that address yet. */
+  vacant?: boolean;
+  /** Whether the survey saw a program on that port. */
+  isListening?: boolean;
+  isDoubt?: boolean;
+}
+
+const listensOn = (seen: SeenHost, port: number): boolean => isBuilt(seen) && seen.survey.facts.ports.includes(port);
+
+function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen: SeenHost) => boolean): Path[] {
+  const planes = all.filter(({ role }) => role === "control-plane");
+  // Airlock has yet to open those.
+  const isToOpen = (other: SeenHost): boolean =>
+    hasFirewall(other.survey) &&
+    (isNode(other) ? site.opensFirewall : site.mirror?.opensFirewall) === true &&
+    !isOpened(isNode(other) ? "node" : "mirror", other.survey);
+  const to = (other: SeenHost, port: number | string): Path[] => {
+    const [number, protocol] = String(port).split("/");
+    const place = hostPort(other.host.address, Number(number)) + (protocol === "udp" ? "/udp" : "");
+    const isListening = protocol !== "udp" && listensOn(other, Number(number));
+    return isToOpen(other) ? [] : [{ check: "firewall", what: other.host.name, place, serving: false, isListening }];
+  };
+  const others = all.filter((other) => other !== from && isNode(other) && (isChecked(other) || isChecked(from)));
+  // A tunnel that is up answers no probe, so UDP is tried only to a new machine.
+  const ofPodNetwork = (other: SeenHost): string[] =>
+    needsOf(site.podNetworks?.known ?? []).filter(
+      (port) => port.endsWith("/tcp") || (port.endsWith("/udp") && !isBuilt(other)),
+    );
+  const paths = [
+    ...(from === planes[0] ? others.filter(isChecked) : []).flatMap((other) => [
+      ...to(other, KUBELET_PORT),
+      // Which of its ports a pod network uses depends on its settings.
+      ...ofPodNetwork(other).flatMap((port) =>
+        to(other, port).map((path) => ({ ...path, what: `the pod network on ${path.what}`, isDoubt: true })),
+      ),
+    ]),
+    // The API server reaches its own node's kubelet whatever the firewall says, but an add-on on another node may not.
+    ...(planes[0] && from === all.find((each) => isNode(each) && each !== planes[0]) && isChecked(planes[0])
+      ? to(planes[0], KUBELET_PORT).map((path) => ({ ...path, isDoubt: true }))
+      : []),
+    ...(planes.includes(from) ? others.filter((other) => planes.includes(other)) : []).flatMap((other) =>
+      ETCD_PORTS.flatMap((port) => to(other, port)),
+    ),
+  ];
+  if (from.role === "mirror" || !isChecked(from)) return paths;
+  // A machine that could not be seen has a warning of its own.
+  const isOwn = site.hosts.some(({ host }) => site.endpoint === hostPort(host.address, API_PORT));
+  const owner = planes.find(({ host }) => site.endpoint === hostPort(host.address, API_PORT));
+  const isListening = owner && listensOn(owner, API_PORT);
+  const endpoint = {
+    check: "endpoint",
+    what: "the endpoint",
+    place: site.endpoint,
+    serving: false,
+    isListening,
+  } as const;
+  // Nothing holds a virtual address until a control plane runs keepalived.
+  const isHeld = planes.some(({ survey }) => survey.addresses.includes(site.virtualAddress ?? ""));
+  const isEmpty =
+    planes.length === site.hosts.filter(({ role }) => role === "control-plane").length && !planes.some(isBuilt);
+  if (site.virtualAddress && !isHeld && isEmpty && from === planes[0]) paths.push({ ...endpoint, vacant: true });
+  const isClosedYet = planes.some(isToOpen) && (isOwn || site.virtualAddress !== undefined);
+  if ((site.virtualAddress ? isHeld : owner || !isOwn) && !isClosedYet) paths.push(endpoint);
+  const url = site.mirror && new URL(site.mirror.url);
+  const hasMirror = (hosts: { role: string }[]): boolean => hosts.some(({ role }) => role === "mirror");
+  if (url && hasMirror(all) === hasMirror(site.hosts) && !all.some((each) => !isNode(each) && isToOpen(each))) {
+    const place = `${url.hostname}:${url.port || (url.protocol === "https:" ? 443 : 80)}`;
+    paths.push({ check: "mirror", what: "the mirror", place, serving: !site.mirror?.isOurs });
+  }
+  return paths;
+}
+
+function problemOf(
+  { host }: SeenHost,
+  { check, what, place, serving, vacant, isListening, isDoubt }: Path,
+  { opensFirewall }: Site,
+  reach?: Reach,
+): HostProblem[] {
+  if (vacant && reach !== "no such name") {
+    const taken = {
+      node: host.name,
+      check,
+      cause: `a machine answers at ${place} already`,
+      fix: "choose a virtualAddress that is free",
+    };
+    return reach === "open" || reach === "closed" ? [taken] : [];
+  }
+  const open =
+    opensFirewall && check !== "mirror"
+      ? "firewall.open opens the cluster's ports on the nodes, so look there for a rule of yours that comes first, and for a firewall on the way"
+      : openPortFix(place);
+  // The program may have stopped since the survey.
+  const isRejected = reach === "closed" && isListening;
+  const outcomes: Partial<Record<Reach, [string, string] | false>> = {
+    blocked: ["a firewall is between, or no machine answers there", open],
+    "no route": ["it has no route there", "add one"],
+    "no such name": ["the name does not resolve there", "add it to the site's DNS, or to /etc/hosts on every node"],
+    closed: isRejected
+      ? ["a program listens there, so a firewall seems to reject the connection", open]
+      : serving && ["nothing listens there", "start it, or correct its address"],
+  };
+  const [why, fix] = (reach && outcomes[reach]) || [];
+  return why && fix
+    ? [
+        {
+          node: host.name,
+          check,
+          cause: `it cannot reach ${what} at ${place}: ${why}`,
+          fix,
+          isDoubt: isDoubt || isRejected,
+        },
+      ]
+    : [];
+}
+
+/** Tries the connections that the cluster will need, to and from new machines, or with `everyone` all. */
+export async function checkPaths(
+  site: Site,
+  all: SeenHost[],
+  connect: (host: Host) => Shell,
+  everyone: boolean,
+): Promise<HostProblem[]> {
+  const found = await Promise.all(
+    all.map(async (from) => {
+      const paths = pathsFrom(from, site, all, (seen) => everyone || !isBuilt(seen)).filter(
+        ({ check }) => !site.waived.includes(check),
+      );
+      const reach = await reachFrom(
+        connect(from.host),
+        paths.map(({ place }) => place),
+      ).catch((error: unknown) => (error instanceof Failure ? new Map<string, Reach>() : Promise.reject(error)));
+      return paths.flatMap((path) => problemOf(from, path, site, reach.get(path.place)));
+    }),
+  );
+  return found.flat();
+}

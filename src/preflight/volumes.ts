@@ -1,0 +1,60 @@
+import { Failure } from "../base/failure";
+import { sh } from "../base/shell";
+import type { Host } from "../ssh/host";
+import type { Shell } from "../ssh/shell";
+import type { HostProblem, SeenHost, Site, SiteVolume } from "./site";
+import { isBuilt } from "./site";
+
+const KINDS = { Directory: "folder", File: "file", Socket: "socket" };
+/** Airlock, kubeadm or the runtime makes these on a new machine. */
+const MADE_LATER =
+  /^\/(etc\/(airlock|kubernetes\/(pki|manifests|[\w-]+\.conf)|containerd|cni)|var\/lib\/(etcd|kubelet)|(var\/)?run\/(containerd|crio))(\/|$)|^\/etc\/kubernetes\/?$/;
+
+/** `found` is `folder`, `file`, `socket`, `other`, `missing`, or `orphan` where its folder is missing too. */
+export function volumeFault({ hostPath, pathType, readOnly }: SiteVolume, found: string): string | undefined {
+  if (found === "missing" || found === "orphan") {
+    // With no type, the runtime makes an empty folder, which is of use only to write into.
+    const isMade =
+      pathType === "DirectoryOrCreate" ||
+      (pathType === "FileOrCreate" && found === "missing") ||
+      (!pathType && !readOnly);
+    return isMade ? undefined : `${hostPath} does not exist`;
+  }
+  const wanted = pathType && KINDS[pathType.replace("OrCreate", "") as keyof typeof KINDS];
+  return wanted && wanted !== found ? `${hostPath} is not a ${wanted}` : undefined;
+}
+
+/** The kubelet stops a static pod before it finds that the next one cannot start. */
+export async function checkVolumes(
+  { volumes = [] }: Site,
+  all: SeenHost[],
+  connect: (host: Host) => Shell,
+): Promise<HostProblem[]> {
+  const check = async (seen: SeenHost): Promise<HostProblem[]> => {
+    const needed = volumes.filter(({ hostPath }) => isBuilt(seen) || !MADE_LATER.test(hostPath));
+    if (seen.role !== "control-plane" || needed.length === 0) return [];
+    const script = sh`for path in ${needed.map(({ hostPath }) => hostPath)}; do
+  if [ -d "$path" ]; then found=folder; elif [ -f "$path" ]; then found=file; elif [ -S "$path" ]; then found=socket
+  elif [ -e "$path" ]; then found=other; elif [ -d "$(dirname "$path")" ]; then found=missing; else found=orphan; fi
+  echo "volume $found"
+done`;
+    const answer = await connect(seen.host)
+      .attempt(script)
+      .catch((error: unknown) => (error instanceof Failure ? undefined : Promise.reject(error)));
+    // A reviewer's login runs no script, and gives no such line.
+    return [...(answer?.stdout ?? "").matchAll(/^volume (\w+)$/gm)].flatMap(([, found = ""], index) => {
+      const volume = needed[index];
+      const fault = volume && volumeFault(volume, found);
+      const fix = "put it on every control plane, or correct hostPath or pathType";
+      return fault
+        ? {
+            node: seen.host.name,
+            check: "volumes",
+            cause: `${fault}, and ${volume.key} mounts it as ${volume.name}`,
+            fix,
+          }
+        : [];
+    });
+  };
+  return (await Promise.all(all.map(check))).flat();
+}

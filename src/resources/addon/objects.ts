@@ -1,0 +1,153 @@
+import { type Difference, differencesOf, withValueAt } from "../../addons/differences";
+import { type AddonObject, keyOf, nameOf } from "../../addons/objects";
+import { FIELD_MANAGER } from "../../addons/stages";
+import { fingerprint, stringsIn, type Tree } from "../../base/data";
+import { Failure } from "../../base/failure";
+import { inParallel } from "../../base/parallel";
+import { differs, type Finding, HIDDEN, MISSING } from "../../drift/finding";
+import { due } from "../../drift/policy";
+import { DirectApi } from "../../kube/direct-api";
+import { loginIn } from "../../kube/kubeconfig";
+import { CONFIG_MAPS } from "../../kube/objects";
+import { formatPath } from "../../spec/problems";
+import type { Conduct, Kind, Look, NoOutputs } from "../resource-type";
+import { TYPES } from "../tokens";
+import { ensureNamespace, recordOf } from "./release";
+
+const LOOKS_AT_ONCE = 8;
+const MANAGED = `fieldManager=${FIELD_MANAGER}`;
+
+export interface ObjectsInputs {
+  cluster: string;
+  name: string;
+  namespace?: string;
+  /** A fingerprint of each object, by its key. */
+  objects: Record<string, string>;
+  /** `text` has the objects as JSON, since Pulumi shows their changes already. `hidden` are the secrets in them. */
+  access: Conduct & { adminKubeconfig: string; text: string; hidden: string[] };
+}
+
+interface Seen {
+  object: AddonObject;
+  /** What applying it would give. Absent if it is missing. */
+  applied?: Tree;
+  differences: Difference[];
+}
+
+const apiOf = ({ access }: ObjectsInputs): DirectApi => new DirectApi(loginIn(access.adminKubeconfig));
+
+/** Undefined where the cluster does not know the kind. */
+async function pathOf(
+  api: DirectApi,
+  { apiVersion, kind, metadata }: AddonObject,
+  once: Look["once"],
+): Promise<string | undefined> {
+  type Resources = { resources: { name: string; kind: string; namespaced: boolean }[] };
+  const root = apiVersion.includes("/") ? `/apis/${apiVersion}` : `/api/${apiVersion}`;
+  const list = await once(`${api.name}${root}`, () => api.read<Resources>(root));
+  const found = list?.resources.find((each) => each.kind === kind && !each.name.includes("/"));
+  const namespace = found?.namespaced ? `/namespaces/${encodeURIComponent(metadata.namespace ?? "")}` : "";
+  return found && `${root}${namespace}/${found.name}/${encodeURIComponent(metadata.name)}`;
+}
+
+function apply(api: DirectApi, path: string, object: object, more: string = ""): Promise<Tree> {
+  return api.ask("PATCH", `${path}?${MANAGED}&force=true${more}`, object, "apply-patch+yaml");
+}
+
+/** The server says what an apply would change, so its defaults and other owners' fields are no drift. */
+async function see(api: DirectApi, object: AddonObject, once: Look["once"]): Promise<Seen> {
+  const path = await pathOf(api, object, once);
+  const live = path && (await api.read<Tree>(path));
+  if (!live) return { object, differences: [] };
+  const applied = await apply(api, path, object, "&dryRun=All");
+  const lasting = differencesOf(live, applied).map(({ path: place }) => formatPath(place));
+  if (lasting.length === 0) return { object, applied, differences: [] };
+  // A controller may have written between the two.
+  const now = (await api.read<Tree>(path)) ?? live;
+  return {
+    object,
+    applied,
+    differences: differencesOf(now, applied).filter((each) => lasting.includes(formatPath(each.path))),
+  };
+}
+
+function compareOne({ cluster: node, name, access }: ObjectsInputs, { object, applied, differences }: Seen): Finding[] {
+  const subject = `add-on ${name} ${nameOf(object)}`;
+  if (!applied) return differs({ node, subject, wanted: "present" });
+  return differences.map(({ path, found, wanted }) => {
+    // Whole, since a secret that has been cut or escaped for a message is not found again.
+    const isHidden =
+      object.kind === "Secret" || stringsIn([found, wanted]).some((text) => access.hidden.includes(text));
+    const shown = (value: unknown): string =>
+      value === undefined ? MISSING : isHidden ? HIDDEN : typeof value === "string" ? value : JSON.stringify(value);
+    return {
+      ...{ node, subject: `${subject} ${formatPath(path)}`, found: shown(found), wanted: shown(wanted) },
+      disturbs: path[0] === "spec" && path[1] === "template" ? "pod restart" : "nothing",
+    };
+  });
+}
+
+/** An add-on's objects as they are in the cluster. The Kubernetes provider makes them, and looks only in a refresh. */
+export const addonObjects: Kind<ObjectsInputs, NoOutputs, { seen: Seen[]; unseen: Failure[] }> = {
+  type: TYPES.addonObjects,
+  covers: ({ cluster }) => ({ cluster }),
+  enrol: ({ cluster, name }, roster) => roster.add("add-on", cluster, name),
+
+  async observe(inputs, look) {
+    const api = apiOf(inputs);
+    await look.once(`ready ${api.name}`, () => api.requireReady());
+    // Old inputs come with the newest objects, and one that the program has changed is no drift.
+    const objects = (JSON.parse(inputs.access.text) as AddonObject[]).filter(
+      (object) => inputs.objects[keyOf(object)] === fingerprint(object),
+    );
+    const seen: Seen[] = [];
+    const unseen: Failure[] = [];
+    await inParallel(objects.entries(), LOOKS_AT_ONCE, async ([index, object]) => {
+      try {
+        seen[index] = await see(api, object, look.once);
+      } catch (error) {
+        if (!(error instanceof Failure)) throw error;
+        // The server's answer may quote a Secret.
+        unseen.push(object.kind === "Secret" ? new Failure(error.what) : error);
+      }
+    });
+    return { seen: seen.filter(Boolean), unseen };
+  },
+
+  unseen: ({ unseen }, isNew) => (isNew ? [] : unseen),
+  compare: (inputs, { seen }) => seen.flatMap((each) => compareOne(inputs, each)),
+  predict: () => ({}),
+
+  async converge(inputs, { seen, unseen }, step) {
+    const api = apiOf(inputs);
+    for (const failure of unseen) step.warn(`Not checked. ${failure.message}`);
+    for (const each of seen) {
+      const findings = step.judge(compareOne(inputs, each));
+      if (due(findings).length === 0) continue;
+      const path = await pathOf(api, each.object, (_key, read) => read());
+      if (!path)
+        throw new Failure(
+          `${inputs.cluster}: cannot put ${nameOf(each.object)} back`,
+          "the cluster does not serve its kind",
+          "run pulumi up again",
+        );
+      if (!each.applied) await ensureNamespace(api, inputs.namespace);
+      const held = each.differences.filter((_, index) => findings[index]?.held);
+      const mended = held.reduce(
+        (object, { path: place, found }) => withValueAt(object, place, found) as Tree,
+        each.applied ?? {},
+      );
+      await (held.length > 0 ? api.ask("PUT", `${path}?${MANAGED}`, mended) : apply(api, path, each.object));
+    }
+    const metadata = { name: recordOf(inputs.name) };
+    await apply(api, `${CONFIG_MAPS}/${metadata.name}`, { apiVersion: "v1", kind: "ConfigMap", metadata });
+    return {};
+  },
+
+  async remove(inputs, step) {
+    if (step.run.roster.has("add-on", inputs.cluster, inputs.name)) return;
+    await apiOf(inputs)
+      .remove(`${CONFIG_MAPS}/${recordOf(inputs.name)}`)
+      .catch((error: Error) => step.warn(`Its record stays in the cluster. ${error.message}`));
+  },
+};

@@ -1,0 +1,161 @@
+import { randomUUID } from "node:crypto";
+import { isAt } from "../../base/addresses";
+import { type Tree, UNKNOWN } from "../../base/data";
+import { Failure } from "../../base/failure";
+import { differs } from "../../drift/finding";
+import { yamlDocuments } from "../../files/formats";
+import { ADMIN_KUBECONFIG, CLUSTER_CA } from "../../files/places";
+import { type ClusterView, takeSurvey } from "../../host/survey/survey";
+import { identityOf, init } from "../../kubeadm/commands";
+import { pendingRestore } from "../../kubeadm/etcd/backup";
+import { afterInit, beforeInit, confirmData, provenContents } from "../../kubeadm/etcd/restore";
+import { awaitHealthy } from "../../kubeadm/health/probes";
+import { resetAttempt, resetMember } from "../../kubeadm/reset";
+import type { ClusterSettings } from "../../render/cluster-settings";
+import { renderKubeconfig } from "../../render/kubeconfig";
+import { findLeaving, type Seen, surveyAll } from "../machine";
+import { prepareMember } from "../member/preparation";
+import type { Kind, Step } from "../resource-type";
+import { TYPES } from "../tokens";
+import { type ClusterInputs, type ClusterOutputs, holdersIn, nodeOf, restorerIn, type World } from "./inputs";
+import { guardKeys } from "./key-guard";
+import { refuseChange, refuseWorld } from "./refusals";
+import { compareCredentials, compareKubeconfig, renewCredentials } from "./renewal";
+
+type ClusterStep = Step<ClusterInputs, ClusterOutputs>;
+
+async function initFirst(inputs: ClusterInputs, world: World, step: ClusterStep): Promise<Seen> {
+  // One that cannot be seen may hold the cluster.
+  if (world.unseen[0]) throw world.unseen[0];
+  const { settings, images, hasMirror, access } = inputs;
+  const first =
+    restorerIn(world) ?? world.seen.find(({ host }) => isAt(settings.endpoint, host.address)) ?? world.seen[0];
+  const node = first && nodeOf(inputs, first.host);
+  if (!first || !node) throw new Failure(`${settings.name}: no control plane is listed`);
+  const connection = step.run.connect(first.host);
+  await prepareMember(
+    connection,
+    { node, settings, images: images[node.name] ?? [], hasMirror },
+    access,
+    first.survey,
+    // An empty machine has nothing of the user's to keep.
+    { ...step, judge: (findings) => findings },
+  );
+  await resetAttempt(connection, first.survey, step);
+  await init(
+    connection,
+    node,
+    settings,
+    step,
+    pendingRestore(first.survey) && beforeInit(node, settings, first.survey),
+  );
+  return { host: first.host, survey: await takeSurvey(connection, false) };
+}
+
+function outputsOf({ name, endpoint }: ClusterSettings, { host, survey }: Seen): Omit<ClusterOutputs, "epoch"> {
+  const identity = identityOf(survey);
+  const admin = yamlDocuments(survey.files.get(ADMIN_KUBECONFIG)?.text ?? "")[0] as
+    | { users?: { user: Tree }[] }
+    | undefined;
+  const user = admin?.users?.[0]?.user;
+  if (!identity || !user)
+    throw new Failure(
+      `${host.name}: cannot read the cluster's credentials`,
+      `${CLUSTER_CA} or ${ADMIN_KUBECONFIG} is damaged`,
+      "restore it",
+    );
+  return {
+    identity,
+    kubeconfig: renderKubeconfig(name, endpoint, survey.files.get(CLUSTER_CA)?.text ?? "", "admin", user),
+  };
+}
+
+/** The next resource clears the backup away, so a run that dies before these outputs are stored is followed by another. */
+async function restore(
+  inputs: ClusterInputs,
+  world: World,
+  restorer: Seen,
+  step: ClusterStep,
+): Promise<ClusterOutputs> {
+  const { settings } = inputs;
+  const restored = holdersIn(world).includes(restorer) ? restorer : await initFirst(inputs, world, step);
+  const connection = step.run.connect(restorer.host);
+  const api = await awaitHealthy(connection, [connection], [], step);
+  const contents = provenContents(restorer.survey);
+  await confirmData(api, connection.name, contents);
+  if (contents) step.info(`${connection.name}: it serves the backup's data, which has ${contents.keys} keys`);
+  await afterInit(api, pendingRestore(restorer.survey)?.fixed.endpoint !== settings.endpoint);
+  return { ...outputsOf(settings, restored), epoch: randomUUID() };
+}
+
+/** The cluster itself: its roster of control planes, its endpoint, its identity and its kubeconfig. */
+export const cluster: Kind<ClusterInputs, ClusterOutputs, World> = {
+  type: TYPES.cluster,
+  secretOutputs: ["kubeconfig"],
+  needs: ({ settings, controlPlanes, access }) => [settings.name, controlPlanes, access.controlPlanes],
+
+  async observe({ settings, access }, look) {
+    const found = await surveyAll(access.controlPlanes, look.survey);
+    const views = new Map<string, ClusterView>();
+    for (const { host } of found.seen) {
+      const { cluster: view } = await look.run.survey(host);
+      if (view) views.set(host.name, view);
+    }
+    const holders = holdersIn(found);
+    const serving = holders.filter(({ host }) => views.has(host.name));
+    return { ...found, views, keyRefusals: await guardKeys(settings, holders, serving, look.run) };
+  },
+
+  unseen: ({ unseen }) => unseen,
+
+  compare(inputs, world) {
+    const { host, survey } = restorerIn(world) ?? {};
+    const subject = `the backup of ${survey && pendingRestore(survey)?.takenAt}`;
+    return [
+      ...(host ? differs({ node: host.name, subject, found: "waiting", wanted: "restored", essential: true }) : []),
+      ...holdersIn(world).flatMap((holder) => compareCredentials(inputs, holder, world)),
+    ];
+  },
+
+  notice({ settings: { name, virtualAddress } }, { seen }) {
+    const holding = seen.filter(({ survey }) => survey.addresses.includes(virtualAddress?.address ?? ""));
+    const found = `on ${holding.map(({ host }) => host.name).join(" and ")}`;
+    const fix = "let VRRP pass between them: IP protocol 112, by multicast";
+    return holding.length > 1 ? [{ node: name, subject: "the virtual address", found, wanted: "on one", fix }] : [];
+  },
+
+  stale: compareKubeconfig,
+  refuseChange,
+  refuse: refuseWorld,
+
+  predict: (inputs, old) => ({
+    identity: old?.outputs.identity ?? UNKNOWN,
+    kubeconfig: (compareKubeconfig(inputs, old).length === 0 && old?.outputs.kubeconfig) || UNKNOWN,
+    epoch: old?.outputs.epoch ?? "",
+  }),
+
+  // But for a restore it never needs the API: the members that would repair a broken one come after it.
+  async converge(inputs, world, given) {
+    const step = { ...given, startTimeout: inputs.settings.startTimeout };
+    const restorer = restorerIn(world);
+    if (restorer) return restore(inputs, world, restorer, step);
+    const holders = holdersIn(world);
+    const isStale = compareKubeconfig(inputs, step.old, world).length > 0;
+    // All at once, since a control plane whose certificates have expired needs the others for its quorum.
+    const renewed = await Promise.all(
+      holders.map((holder, index) => renewCredentials(inputs, holder, world, isStale && index === 0, step)),
+    );
+    const { identity, kubeconfig, epoch = "" } = step.old?.outputs ?? {};
+    const source = renewed.find(Boolean);
+    if (identity && kubeconfig && !source) return { identity, kubeconfig, epoch };
+    return { ...outputsOf(inputs.settings, source ?? holders[0] ?? (await initFirst(inputs, world, step))), epoch };
+  },
+
+  // A member resource takes each node over. Only a node whose init no member followed still has this stamp.
+  async remove({ access }, step) {
+    for (const host of access.controlPlanes) {
+      const leaving = await findLeaving("member", host, step);
+      if (leaving.state === "ours") await resetMember(leaving.connection, step);
+    }
+  },
+};

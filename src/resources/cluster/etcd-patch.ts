@@ -1,0 +1,94 @@
+import { Failure } from "../../base/failure";
+import { parseReference } from "../../base/image-reference";
+import { podDisturbance } from "../../drift/files";
+import { differs, type Finding } from "../../drift/finding";
+import { stageImages } from "../../host/runtime/images";
+import { takeSurvey } from "../../host/survey/survey";
+import type { NodeImage } from "../../images/staging";
+import { isOnTheWay, oldestOf } from "../../images/upgrade-path";
+import { changeImage, containerIn, manifestPath } from "../../kubeadm/generated";
+import { awaitHealthy, ownApiProbe, staticPodProbe } from "../../kubeadm/health/probes";
+import { versionOfPod } from "../../kubeadm/release";
+import { versionIn } from "../../spec/kubernetes-versions";
+import { Unreachable } from "../../ssh/host";
+import type { Seen } from "../machine";
+import { supplyFor } from "../member/preparation";
+import type { Step } from "../resource-type";
+import type { UpgradeInputs } from "./upgrade";
+
+// etcd's upgrade guide wants every member on a late patch release before any goes to the next minor. Kubernetes ships
+// earlier ones, so an upgrade passes through such a release.
+
+export interface EtcdPatch {
+  holder: Seen;
+  image: NodeImage;
+  version: string;
+}
+
+/** For each control plane whose etcd is too old, an image of the plan that will do, where there is one. */
+export function etcdPatches({ etcdVersion, access }: UpgradeInputs, holders: Seen[]): EtcdPatch[] {
+  return (access.upgrade.allowEtcdJump ? [] : holders).flatMap((holder) => {
+    const running = versionOfPod(holder.survey, "etcd");
+    if (!running) return [];
+    const fitting = (access.otherEtcds?.[holder.host.name] ?? [])
+      .map((image) => ({ holder, image, version: versionIn(parseReference(image.target).tag) ?? running }))
+      .filter(({ version }) => isOnTheWay(version, running, etcdVersion));
+    const oldest = oldestOf(fitting.map(({ version }) => version));
+    return fitting.find(({ version }) => version === oldest) ?? [];
+  });
+}
+
+export function describeEtcdPatch({ holder: { host, survey }, version }: EtcdPatch): Finding[] {
+  return differs({
+    node: host.name,
+    subject: "its etcd, on the way to the next minor",
+    found: versionOfPod(survey, "etcd"),
+    wanted: version,
+    disturbs: podDisturbance("etcd"),
+    essential: true,
+  });
+}
+
+/** Restarts one etcd on that image, in its turn. One that does not come up is put back. */
+export async function patchEtcd(
+  { cluster, access }: UpgradeInputs,
+  { holder: { host }, image, version }: EtcdPatch,
+  step: Step<unknown, unknown>,
+): Promise<void> {
+  const connection = step.run.connect(host);
+  const controlPlanes = access.controlPlanes.map((each) => step.run.connect(each));
+  const survey = await takeSurvey(connection, false);
+  const container = containerIn(survey.files.get(manifestPath("etcd"))?.text);
+  if (!container)
+    throw new Failure(
+      `${host.name}: cannot read ${manifestPath("etcd")}`,
+      undefined,
+      "put the earlier version back, and let pulumi up repair it first",
+    );
+  const switchTo = async (name: string): Promise<void> => {
+    await connection.run("change the image of etcd", changeImage("etcd", container.image, name, survey));
+    const probes = [staticPodProbe(host.name, { ...container, image: name }), ownApiProbe(connection)];
+    await awaitHealthy(connection, controlPlanes, probes, step);
+  };
+  await stageImages(
+    connection,
+    undefined,
+    [image],
+    await supplyFor(survey, access.hasMirror, access, step),
+    survey,
+    step,
+  );
+  await step.run
+    .gate(cluster)
+    .pass({ name: host.name, role: "control-plane", maxUnavailable: 1, controlPlanes }, step, () =>
+      switchTo(image.target).catch(async (error: unknown) => {
+        if (!(error instanceof Failure) || error instanceof Unreachable || step.signal.aborted) throw error;
+        const outcome = await switchTo(container.image).then(
+          () => "It was rolled back, and is healthy again",
+          () => "A rollback did not make it healthy either",
+        );
+        throw new Failure(`${error.what}, on etcd ${version}. ${outcome}`, error.reason, error.fix);
+      }),
+    );
+  step.info(`${host.name}: etcd ${version} is healthy`);
+}

@@ -1,0 +1,37 @@
+import type { Failure } from "../../base/failure";
+import { differs, type Finding } from "../../drift/finding";
+import { distrust, podsNaming, templatesNaming, trustedMirrors } from "../../host/runtime/former-mirrors";
+import { isSwitched } from "../../host/runtime/generation";
+import type { RunningContainer } from "../../kube/containers";
+import { Api } from "../../kube/kubectl-api";
+import type { Host } from "../../ssh/host";
+import type { Seen } from "../machine";
+import type { Look } from "../resource-type";
+
+// A handover leaves the trust in an old mirror while workloads name it. A later run withdraws it here.
+
+/** The mirrors that nodes trust, that the spec has left, and that nothing names any more. */
+export async function idleMirrors(
+  access: { controlPlanes: Host[]; mirror?: { url: string } },
+  { seen, unseen, containers }: { seen: Seen[]; unseen: Failure[]; containers: RunningContainer[] },
+  { run }: Look,
+): Promise<string[]> {
+  const current = access.mirror && new URL(access.mirror.url).host;
+  if (containers.length === 0 || unseen.length > 0 || !seen.every(({ survey }) => isSwitched(survey))) return [];
+  const idle: string[] = [];
+  for (const mirror of new Set(seen.flatMap(({ survey }) => trustedMirrors(survey)))) {
+    if (mirror === current || podsNaming(mirror, containers).length > 0) continue;
+    // A reviewer's login cannot ask.
+    const api = await Api.find(access.controlPlanes.map(run.connect)).catch(() => undefined);
+    if (api && (await templatesNaming(mirror, api).catch(() => [""])).length === 0) idle.push(mirror);
+  }
+  return idle;
+}
+
+export function compareTrust(idle: string[], { host, survey }: Seen): Finding[] {
+  const mirrors = trustedMirrors(survey).filter((each) => idle.includes(each));
+  const repair = { run: distrust(mirrors, survey) };
+  return mirrors.flatMap((mirror) =>
+    differs({ node: host.name, subject: `the old mirror ${mirror}`, found: "trusted", wanted: "not trusted", repair }),
+  );
+}

@@ -1,0 +1,80 @@
+import { fieldOf, hasUnknown } from "../../base/data";
+import type { Failure } from "../../base/failure";
+import { raise } from "../../base/failure";
+import { writeRecord } from "../../host/records";
+import type { StoredSecret } from "../../kubeadm/encryption-keys";
+import {
+  idOfKey,
+  KEY_RECORD,
+  keyChangeOn,
+  keysOn,
+  refuseEarlyKey,
+  refuseKeyChange,
+} from "../../kubeadm/encryption-keys";
+import { readStoredSecrets } from "../../kubeadm/stored-secrets";
+import type { ClusterSettings } from "../../render/cluster-settings";
+import type { Run } from "../../run/run";
+import type { Host } from "../../ssh/host";
+import { Unreachable } from "../../ssh/host";
+import type { Seen } from "../machine";
+
+/** In a preview they may come from a resource that is not made yet. */
+export function knowsKeys(settings: ClusterSettings): boolean {
+  const { components, patches, externalEtcd } = settings;
+  return !hasUnknown([fieldOf(components, "apiServer"), patches, externalEtcd]);
+}
+
+interface KeyVerdict {
+  refusals: Failure[];
+  /** The spec's first key already opens stored Secrets, so it is being put back. */
+  isRepair: boolean;
+}
+
+/** Where a key would leave one of `holders`, it reads the Secrets from etcd, there or on any of `others`. */
+async function checkKeyChanges(
+  settings: ClusterSettings,
+  holders: Seen[],
+  others: Host[],
+  run: Run,
+): Promise<KeyVerdict> {
+  const { encryptionKeys: wanted } = settings.components.apiServer;
+  const changes = holders.flatMap(({ host, survey }) => keyChangeOn(host.name, settings, survey) ?? []);
+  const survey = holders[0]?.survey;
+  if (!survey || changes.length === 0) return { refusals: [], isRepair: false };
+  const keys = [...wanted, ...changes.flatMap(({ held }) => held)];
+  let stored: StoredSecret[] | undefined;
+  for (const host of [...holders.map((each) => each.host), ...others])
+    stored ??= await readStoredSecrets(run.connect(host), survey, keys).catch((error: unknown) =>
+      error instanceof Unreachable ? undefined : Promise.reject(error),
+    );
+  return {
+    refusals: changes.map((change) => refuseKeyChange(change, stored)).find((each) => each.length > 0) ?? [],
+    isRepair: (stored ?? []).some(({ keyName, openedBy }) => keyName === wanted[0]?.name && openedBy?.length),
+  };
+}
+
+/** Gives the reasons not to put the spec's keys on `holders`, of which those in `serving` have a running API server. */
+export async function guardKeys(
+  settings: ClusterSettings,
+  holders: Seen[],
+  serving: Seen[],
+  run: Run,
+): Promise<Failure[]> {
+  if (!knowsKeys(settings)) return [];
+  const { refusals, isRepair } = await checkKeyChanges(settings, holders, [], run);
+  if (refusals.length > 0 || isRepair) return refusals;
+  const inUse = serving.map(({ survey }) => keysOn(survey));
+  return refuseEarlyKey(settings.name, settings.components.apiServer.encryptionKeys, inUse);
+}
+
+/** Under a control plane's lock, before its files change. */
+export async function beforeKeyChange(
+  settings: ClusterSettings,
+  seen: Seen,
+  controlPlanes: Host[],
+  run: Run,
+): Promise<void> {
+  raise((await checkKeyChanges(settings, [seen], controlPlanes, run)).refusals);
+  if (idOfKey(keysOn(seen.survey)[0]) !== idOfKey(settings.components.apiServer.encryptionKeys[0]))
+    await run.connect(seen.host).run("note that its key changes", writeRecord(KEY_RECORD, { key: "" }));
+}

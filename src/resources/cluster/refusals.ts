@@ -1,0 +1,153 @@
+import { isAt } from "../../base/addresses";
+import { fingerprint, hasUnknown } from "../../base/data";
+import { Failure } from "../../base/failure";
+import { readStamp } from "../../host/stamp";
+import type { Survey } from "../../host/survey/survey";
+import { isUntouched, refusePlainCluster } from "../../kubeadm/adopt/refusals";
+import { refuseWrongClock } from "../../kubeadm/certs/expiry";
+import { identityOf } from "../../kubeadm/commands";
+import { BEGUN_RESTORE, begunRestore, pendingRestore, refuseBackupKeys } from "../../kubeadm/etcd/backup";
+import type { ClusterSettings } from "../../render/cluster-settings";
+import { fixedIn, refuseFixed } from "../member/fixed-settings";
+import { refuseMember } from "../member/preparation";
+import type { Old } from "../resource-type";
+import { type ClusterInputs, type ClusterOutputs, holdersIn, nodeOf, restorerIn, type World } from "./inputs";
+import { knowsKeys } from "./key-guard";
+
+type Before = Old<ClusterInputs, ClusterOutputs>;
+
+const addressesOf = (inputs: ClusterInputs): string[] => inputs.controlPlanes.map(({ address }) => address);
+
+/** With no state, nothing else would keep an empty cluster from taking the place of the one that was being restored. */
+function refuseHalfRestored(name: string, { seen }: World): Failure[] {
+  return seen.flatMap(({ host, survey }) => {
+    const begun = begunRestore(survey);
+    if (!begun) return [];
+    const ways = [
+      `to finish it, run: ${begun.again}`,
+      begun.undo && `to undo it, run: ${begun.undo}`,
+      `to give it up, remove ${BEGUN_RESTORE} on ${host.name}`,
+    ];
+    return new Failure(
+      `${name}: a restore was interrupted`,
+      "it has reset the control planes, and the backup is not yet in place",
+      ways.filter(Boolean).join("\n"),
+    );
+  });
+}
+
+function refuseIdentity(inputs: ClusterInputs, world: World, identity: string | undefined): Failure[] {
+  const { name } = inputs.settings;
+  const holders = holdersIn(world);
+  const halfRestored = holders.length === 0 ? refuseHalfRestored(name, world) : [];
+  if (halfRestored.length > 0) return halfRestored;
+  if (identity && holders.length === 0 && world.unseen.length === 0) {
+    return [
+      new Failure(
+        `${name}: none of the listed control planes holds the cluster`,
+        "they are all empty, and a new init would make another cluster with nothing in it",
+        "list a control plane that holds it, run `airlock restore`, or run pulumi destroy to give it up",
+      ),
+    ];
+  }
+  const expected = identity ?? (holders[0] && identityOf(holders[0].survey));
+  return holders
+    .filter(({ survey }) => (identityOf(survey) ?? expected) !== expected)
+    .map(
+      ({ host }) =>
+        new Failure(
+          `${host.name}: it holds another cluster than ${name}`,
+          `its CA is not ${expected}`,
+          "check the address",
+        ),
+    );
+}
+
+function refuseEmptyEndpoint({ settings }: ClusterInputs, world: World): Failure[] {
+  const holders = holdersIn(world);
+  const serving = world.seen.find(({ host }) => isAt(settings.endpoint, host.address));
+  if (!serving || holders.length === 0 || holders.includes(serving)) return [];
+  return [
+    new Failure(
+      `${serving.host.name}: it cannot join ${settings.name}`,
+      "its own address is the endpoint, through which every join goes",
+      "run `airlock backup`, set a virtualAddress or a load balancer as the endpoint, and run `airlock restore`",
+    ),
+  ];
+}
+
+function refuseLossOfQuorum(inputs: ClusterInputs, world: World, old: Before): Failure[] {
+  const { settings, controlPlanes } = inputs;
+  const changed = fingerprint(addressesOf(inputs).sort()) !== fingerprint(addressesOf(old.inputs).sort());
+  const holders = holdersIn(world);
+  if (!changed || settings.externalEtcd || holders.length === 0) return [];
+  const refusal = (cause: string, fix: string): Failure[] => [
+    new Failure(`${settings.name}: this change of control planes would lose etcd's quorum`, cause, fix),
+  ];
+  if (world.views.size === 0)
+    return refusal(
+      "no listed control plane serves the API now, so etcd can agree on no change",
+      "bring more than half of the old ones back, or run `airlock backup` and then `airlock restore`",
+    );
+  const fit = world.seen.length - holders.length + world.views.size;
+  if (fit * 2 > controlPlanes.length) return [];
+  return refusal(
+    `only ${fit} of the ${controlPlanes.length} listed are working or new, and etcd needs more than half`,
+    "bring the others back, or remove the dead ones first",
+  );
+}
+
+function refuseAdoption({ settings, access }: ClusterInputs, world: World): Failure[] {
+  const holders = holdersIn(world);
+  const [first] = holders;
+  if (!first || !access.adopt || !holders.every(({ survey }) => isUntouched(survey)) || hasUnknown(fixedIn(settings)))
+    return [];
+  return refusePlainCluster(settings, first.host.address, [...world.views.values()][0]);
+}
+
+function refuseRestore(settings: ClusterSettings, survey: Survey): Failure[] {
+  const { fixed, encryptionKeys = {} } = pendingRestore(survey) ?? {};
+  return [
+    ...refuseFixed({ ...fixed, endpoint: undefined }, settings),
+    ...(knowsKeys(settings) ? refuseBackupKeys(encryptionKeys, settings.components.apiServer.encryptionKeys) : []),
+  ];
+}
+
+export function refuseWorld(inputs: ClusterInputs, world: World, stack: string, old?: Before): Failure[] {
+  const { settings, access } = inputs;
+  const identity = old?.outputs.identity;
+  const restorer = restorerIn(world);
+  const members = world.seen.flatMap(({ host, survey }) => {
+    const node = nodeOf(inputs, host);
+    return node ? refuseMember({ node, settings }, survey, stack, access.adopt, identity !== undefined) : [];
+  });
+  if (restorer) return [...members, ...refuseRestore(settings, restorer.survey)];
+  return [
+    ...members,
+    ...holdersIn(world).flatMap(({ survey }) => refuseFixed(readStamp(survey, "member")?.fixed ?? {}, settings)),
+    ...(identity ? [] : refuseAdoption(inputs, world)),
+    ...refuseIdentity(inputs, world, identity),
+    ...refuseEmptyEndpoint(inputs, world),
+    ...world.keyRefusals,
+    ...holdersIn(world).flatMap(({ host, survey }) => refuseWrongClock(host.name, survey)),
+    ...(old && identity ? refuseLossOfQuorum(inputs, world, old) : []),
+  ];
+}
+
+export function refuseChange({ inputs: before, outputs }: Before, inputs: ClusterInputs, world?: World): Failure[] {
+  // What a restore needs has been checked against the backup.
+  if (!outputs.identity || (world && restorerIn(world))) return [];
+  const { name, endpoint } = before.settings;
+  const refusals = refuseFixed(fixedIn(before.settings), inputs.settings);
+  const serving = addressesOf(before).find((address) => isAt(endpoint, address));
+  if (serving && !hasUnknown(inputs.controlPlanes) && !addressesOf(inputs).includes(serving)) {
+    refusals.push(
+      new Failure(
+        `${name}: the control plane at ${serving} cannot leave`,
+        "every node reaches the API server at that address",
+        "keep a control plane there",
+      ),
+    );
+  }
+  return refusals;
+}

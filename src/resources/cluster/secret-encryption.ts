@@ -1,0 +1,104 @@
+import { Failure, raise } from "../../base/failure";
+import { differs } from "../../drift/finding";
+import { writeRecord } from "../../host/records";
+import type { Survey } from "../../host/survey/survey";
+import { Api } from "../../kube/kubectl-api";
+import { listed } from "../../kube/local-data";
+import type { EncryptionKey } from "../../kubeadm/encryption-keys";
+import { idOfKey, KEY_RECORD, keysOn, recordedKey } from "../../kubeadm/encryption-keys";
+import { hasEtcd } from "../../kubeadm/etcd/backup";
+import { listSecrets, readStoredSecrets, rewriteSecrets } from "../../kubeadm/stored-secrets";
+import type { Host } from "../../ssh/host";
+import type { Seen } from "../machine";
+import { surveyAll } from "../machine";
+import type { Conduct, Kind, NoOutputs } from "../resource-type";
+import { TYPES } from "../tokens";
+import { holdersIn } from "./inputs";
+
+export interface EncryptionInputs {
+  cluster: string;
+  /** A fingerprint of the key that encrypts. */
+  key: string;
+  identity: string;
+  epoch: string;
+  access: Conduct & { controlPlanes: Host[] };
+}
+
+type World = Awaited<ReturnType<typeof surveyAll>>;
+
+/** Every API server must be able to read what one of them is about to write. */
+function keyInUse({ cluster, key }: EncryptionInputs, world: World): EncryptionKey {
+  raise(world.unseen);
+  const firsts = holdersIn(world).map(({ survey }) => keysOn(survey)[0]);
+  const [first] = firsts;
+  if (first && firsts.every((each) => idOfKey(each) === key)) return first;
+  throw new Failure(
+    `${cluster}: its Secrets are not written anew`,
+    "not every control plane has the spec's first encryption key",
+    "run pulumi up with no --target, and with a drift.maxDisruption that allows an API server restart",
+  );
+}
+
+/** Writes the Secrets anew when encryption is turned on or its first key changes, which the API server does not do. */
+export const secretEncryption: Kind<EncryptionInputs, NoOutputs, World> = {
+  type: TYPES.secretEncryption,
+  needs: ({ access }) => access.controlPlanes,
+  covers: ({ cluster }) => ({ cluster }),
+  observe: ({ access }, look) => surveyAll(access.controlPlanes, look.survey),
+  unseen: ({ unseen }) => unseen,
+
+  compare({ cluster: node, key }, world) {
+    // A control plane that has joined since has no record.
+    const surveys = holdersIn(world).map(({ survey }) => survey);
+    const agrees = (survey: Survey): boolean =>
+      (recordedKey(survey) ?? key) === key && idOfKey(keysOn(survey)[0]) === key;
+    const isDone = surveys.every(agrees) && surveys.some(recordedKey);
+    if (isDone || world.unseen.length > 0) return [];
+    return differs({
+      node,
+      subject: "its stored Secrets",
+      found: "not written anew",
+      wanted: "encrypted with the first key",
+      essential: true,
+    });
+  },
+
+  predict: () => ({}),
+
+  async converge(inputs, world, step) {
+    const key = keyInUse(inputs, world);
+    const connections = holdersIn(world).map(({ host }) => step.run.connect(host));
+    const api = await Api.await(connections, step);
+    const { survey } = world.seen.find(({ host }) => host.name === api.connection.name) as Seen;
+    const behind = async (): Promise<string[]> => {
+      const stored = await readStoredSecrets(api.connection, survey, [key]);
+      if (stored) return stored.filter(({ openedBy }) => !openedBy?.length).map(({ name }) => name);
+      throw new Failure(
+        `${api.connection.name}: cannot read the Secrets from etcd`,
+        "it does not answer",
+        "run pulumi up again",
+      );
+    };
+    const names = await (hasEtcd(survey) ? behind() : listSecrets(api));
+    const refusals = await rewriteSecrets(api, names, step);
+    const left = hasEtcd(survey) ? await behind() : refusals;
+    if (left.length > 0)
+      throw new Failure(
+        `${inputs.cluster}: not every Secret is encrypted with the key ${key.name}`,
+        [hasEtcd(survey) ? listed(left) : "", ...refusals.slice(0, 3)].join("\n"),
+        "correct what refuses them, or delete them, then run pulumi up again",
+      );
+    for (const each of connections)
+      await each.run("record the key in use", writeRecord(KEY_RECORD, { key: inputs.key }));
+    const proof = hasEtcd(survey)
+      ? "etcd has every Secret under that key"
+      : "that was not read back, since etcd is external";
+    if (names.length > 0)
+      step.info(
+        `${names.length} Secrets were written anew with the key ${key.name}, and ${proof}. Earlier backups and snapshots still hold them as they were, and so does etcd's file until it is compacted and defragmented.`,
+      );
+    return {};
+  },
+
+  remove: async () => {},
+};

@@ -1,0 +1,99 @@
+import { fingerprint, hasUnknown } from "../../base/data";
+import { Failure } from "../../base/failure";
+import type { Notice } from "../../drift/finding";
+import { isDisturbing } from "../../drift/policy";
+import { Api } from "../../kube/kubectl-api";
+import { isReady, type NodeObject, pathOf } from "../../kube/objects";
+import { comparePlainServices } from "../../kubeadm/adopt/differences";
+import { APPLIED_ANNOTATION, compareServices, type ServiceSettings } from "../../kubeadm/services/compare";
+import { readSystemObjects, repairServices } from "../../kubeadm/services/repair";
+import type { Turn } from "../../run/disruption";
+import { versionIn } from "../../spec/kubernetes-versions";
+import type { Conduct, Kind, NoOutputs } from "../resource-type";
+import { TYPES } from "../tokens";
+import {
+  type Departures,
+  explainDepartures,
+  foreseeDepartures,
+  type Listing,
+  leaving,
+  nodesIn,
+  observeDepartures,
+  refuseDepartures,
+  stackOf,
+} from "./departures";
+
+export interface ServiceInputs extends ServiceSettings {
+  identity: string;
+  epoch: string;
+  access: Conduct & Listing["access"];
+}
+
+/** A Node that is in no stack, and one of another stack's pool that is down or behind. */
+function noticeOther({ cluster }: ServiceInputs, object: NodeObject, stack: string): Notice[] {
+  const [{ name }, owner] = [object.metadata, stackOf(object)];
+  const about = { node: cluster.name, subject: `Node ${name}` };
+  if (!owner) {
+    const fix = `add it to the spec, or run \`kubectl delete node ${name}\``;
+    return [{ ...about, found: "managed by no stack", wanted: "in a spec", fix }];
+  }
+  const found = isReady(object) ? versionIn(object.status?.nodeInfo?.kubeletVersion) : "NotReady";
+  if (owner === stack || !found || found === cluster.kubernetesVersion) return [];
+  return [{ ...about, found, wanted: `Ready on ${cluster.kubernetesVersion}`, fix: `run pulumi up in ${owner}` }];
+}
+
+/** kube-proxy, CoreDNS and the stored kubeadm configuration. It also speaks for removals, of which a preview hears nothing. */
+export const clusterServices: Kind<ServiceInputs, NoOutputs, Departures> = {
+  type: TYPES.clusterServices,
+  needs: ({ cluster, access }) => [cluster.name, access],
+  covers: ({ cluster }) => ({ cluster: cluster.name }),
+
+  observe: (inputs, look) => observeDepartures(inputs.cluster.name, inputs, look),
+
+  unseen: ({ view }, isNew) => (view instanceof Failure && !isNew ? [view] : []),
+  compare: (inputs, { view }) => (view instanceof Failure ? [] : compareServices(inputs, view.objects)),
+
+  takeover(inputs, { view }) {
+    if (view instanceof Failure || hasUnknown([inputs.cluster, inputs.dns, inputs.kubeProxy])) return [];
+    const { metadata } = view.objects.get("Deployment/coredns") ?? {};
+    return metadata && !metadata.annotations?.[APPLIED_ANNOTATION] ? comparePlainServices(inputs, view) : [];
+  },
+
+  notice: (inputs, { view }, stack) =>
+    nodesIn(view)
+      .filter((each) => !inputs.access.nodes.some(({ name }) => name === each.metadata.name))
+      .flatMap((each) => noticeOther(inputs, each, stack)),
+
+  foresee: foreseeDepartures,
+  explain: explainDepartures,
+  refuse: refuseDepartures,
+  predict: () => ({}),
+
+  async converge(inputs, _world, given) {
+    const step = { ...given, startTimeout: inputs.cluster.startTimeout };
+    const controlPlanes = inputs.access.controlPlanes.map((host) => step.run.connect(host));
+    const api = await Api.await(controlPlanes, step);
+    await step.run.lock(api.connection.host);
+    // A backup holds the Nodes of its own time.
+    if (inputs.epoch !== (step.old?.inputs.epoch ?? ""))
+      for (const { metadata } of leaving(inputs, await api.nodes(), step.stack))
+        await api.remove(pathOf(`node/${metadata.name}`));
+    const objects = await readSystemObjects(api);
+    const findings = step.judge(compareServices(inputs, objects));
+    const changed = fingerprint([step.old?.inputs.cluster]) !== fingerprint([inputs.cluster]);
+    const repair = (): Promise<void> => repairServices(api, inputs, { objects, findings, changed }, step);
+    const { name } = inputs.cluster;
+    const turn: Turn = {
+      name: `the services of ${name}`,
+      role: "control-plane",
+      maxUnavailable: 1,
+      controlPlanes,
+      needsApi: true,
+    };
+    await (isDisturbing(findings) ? step.run.gate(name).pass(turn, step, repair) : repair());
+    return {};
+  },
+
+  // They go with the cluster, and must stay through a rename.
+  remove: async () => {},
+};

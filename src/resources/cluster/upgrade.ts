@@ -1,0 +1,210 @@
+import { existsSync } from "node:fs";
+import { Failure, raise } from "../../base/failure";
+import { expandPath } from "../../base/paths";
+import { sh } from "../../base/shell";
+import { differs } from "../../drift/finding";
+import { RESTORE } from "../../files/places";
+import { isSwitched } from "../../host/runtime/generation";
+import { stageImages } from "../../host/runtime/images";
+import type { ClusterView } from "../../host/survey/survey";
+import type { NodeImage } from "../../images/staging";
+import { oldestOf, refuseEtcdStep, refuseSkew, refuseStep } from "../../images/upgrade-path";
+import { isPlain } from "../../kubeadm/adopt/refusals";
+import { describeBackup, hasEtcd, pendingRestore, takeBackup } from "../../kubeadm/etcd/backup";
+import { isLeavingMinor, releaseOn, versionOfPod } from "../../kubeadm/release";
+import { upgradePreflight } from "../../kubeadm/upgrade-preflight";
+import { versionIn } from "../../spec/kubernetes-versions";
+import type { Host } from "../../ssh/host";
+import { clusterView, type Seen, surveyAll } from "../machine";
+import { type Supplies, supplyFor } from "../member/preparation";
+import type { Care, Conduct, Kind, Look, NoOutputs, Step } from "../resource-type";
+import { TYPES } from "../tokens";
+import { describeEtcdPatch, etcdPatches, patchEtcd } from "./etcd-patch";
+import { holdersIn } from "./inputs";
+
+export interface UpgradeInputs {
+  cluster: string;
+  kubernetesVersion: string;
+  /** Absent where etcd is external, or its tag tells no version. */
+  etcdVersion?: string;
+  identity: string;
+  epoch: string;
+  access: Conduct &
+    Supplies &
+    Pick<Care, "upgrade"> & {
+      controlPlanes: Host[];
+      workers: Host[];
+      hasMirror: boolean;
+      /** Those of each node's role, by its name. */
+      images: Record<string, NodeImage[]>;
+      /** By control plane, the plan's other releases of etcd. */
+      otherEtcds?: Record<string, NodeImage[]>;
+      /** kubeadm's checks that the spec waives. */
+      waivedPreflight?: string[];
+      startTimeout?: number;
+    };
+}
+
+interface World {
+  holders: Seen[];
+  unseen: Failure[];
+  view: ClusterView | Failure;
+  /** Why the bundle will not do. */
+  unfit?: Failure;
+}
+
+const releasesOf = (holders: Seen[]): string[] => holders.flatMap(({ survey }) => releaseOn(survey) ?? []);
+const etcdsOf = (holders: Seen[]): string[] => holders.flatMap(({ survey }) => versionOfPod(survey, "etcd") ?? []);
+
+/** The control planes that do not have these versions yet. */
+function behind({ kubernetesVersion, etcdVersion }: UpgradeInputs, holders: Seen[]): Seen[] {
+  return holders.filter(
+    (holder) =>
+      releasesOf([holder]).some((each) => each !== kubernetesVersion) ||
+      etcdsOf([holder]).some((each) => each !== (etcdVersion ?? each)),
+  );
+}
+
+/** A snapshot from the middle of an upgrade would be of no version. An adoption gets one too. */
+function needsSnapshot(inputs: UpgradeInputs, holders: Seen[]): boolean {
+  const hasBegun = ({ survey }: Seen): boolean =>
+    versionOfPod(survey, "kube-apiserver") === inputs.kubernetesVersion &&
+    releaseOn(survey) !== inputs.kubernetesVersion;
+  if (holders.length === 0) return false;
+  if (holders.every(({ survey }) => isPlain(survey))) return true;
+  return behind(inputs, holders).length === holders.length && !holders.some(hasBegun);
+}
+
+/** A preview needs no bundle. One that is there is looked into, while its bytes are still needed. */
+async function checkBundle({ kubernetesVersion, access }: UpgradeInputs, { run }: Look): Promise<Failure | undefined> {
+  if (!existsSync(expandPath(access.bundle))) return undefined;
+  try {
+    // Loaded here, since a usual preview reads no lock in the provider.
+    const { payloadOf, RELOCK } = require("../../images/lock") as typeof import("../../images/lock");
+    const bundle = await run.bundle(access.bundle)();
+    const { lock } = await bundle.ownLock();
+    const what = `the bundle ${access.bundle} lacks what the upgrade needs`;
+    if (lock.kubernetes.version !== kubernetesVersion)
+      return new Failure(what, `it is of Kubernetes ${lock.kubernetes.version}`, RELOCK);
+    for (const digest of payloadOf(lock)) {
+      if ((await bundle.sizeOf(digest)) !== undefined) continue;
+      const image = lock.images.find(({ platforms }) => platforms.some(({ layers }) => layers.includes(digest)));
+      return new Failure(what, `${digest} of ${image?.source ?? "a program"} is missing`, "copy the bundle again");
+    }
+    return undefined;
+  } catch (error) {
+    if (error instanceof Failure) return error;
+    throw error;
+  }
+}
+
+async function takeSnapshot(first: Seen, step: Step<unknown, unknown>): Promise<void> {
+  const { folder, manifest } = await takeBackup(
+    step.run.connect(first.host),
+    first.survey,
+    { occasion: "upgrade" },
+    step,
+  );
+  const what = hasEtcd(first.survey) ? "etcd and the cluster's keys" : "the cluster's keys, but not its external etcd,";
+  step.info(
+    `A snapshot of ${what} from before the ${isPlain(first.survey) ? "adoption" : "upgrade"} is in ${first.host.name}:${folder}`,
+  );
+  if (manifest.method) step[manifest.contents ? "info" : "warn"](describeBackup(manifest));
+}
+
+/** Stands before the members. It refuses an unsound step, and else does all that must come before their turns. */
+export const upgrade: Kind<UpgradeInputs, NoOutputs, World> = {
+  type: TYPES.upgrade,
+  needs: ({ cluster, kubernetesVersion, etcdVersion, access }) => [
+    [cluster, kubernetesVersion, etcdVersion],
+    [access.controlPlanes, access.bundle, access.upgrade, access.otherEtcds],
+  ],
+
+  async observe(inputs, look) {
+    const { cluster, access } = inputs;
+    const [{ seen, unseen }, view] = await Promise.all([
+      surveyAll(access.controlPlanes, look.survey),
+      clusterView(cluster, access, look),
+    ]);
+    const holders = holdersIn({ seen });
+    const isUnstaged = behind(inputs, holders).some(({ survey }) => isSwitched(survey));
+    const unfit = isUnstaged ? await checkBundle(inputs, look) : undefined;
+    return { holders, unseen, view, unfit };
+  },
+
+  compare: (inputs, { holders }) => [
+    // So that each new attempt at an upgrade that has not begun takes its own.
+    ...(needsSnapshot(inputs, holders) && behind(inputs, holders).length > 0
+      ? differs({ node: inputs.cluster, subject: "a snapshot for this upgrade", wanted: "taken", essential: true })
+      : []),
+    ...etcdPatches(inputs, holders).flatMap(describeEtcdPatch),
+  ],
+
+  refuse(inputs, { holders, unseen, view, unfit }) {
+    const { cluster, kubernetesVersion, etcdVersion, access } = inputs;
+    if (behind(inputs, holders).length === 0) return [];
+    const kubelets = (view instanceof Failure ? [] : view.nodes).flatMap(({ metadata, status }): [string, string][] => {
+      const version = versionIn(status?.nodeInfo?.kubeletVersion);
+      return version ? [[metadata.name, version]] : [];
+    });
+    const patches = etcdPatches(inputs, holders);
+    const etcds = holders.flatMap((each) => patches.find(({ holder }) => holder === each)?.version ?? etcdsOf([each]));
+    const unsound = [
+      ...refuseStep(cluster, oldestOf(releasesOf(holders)), kubernetesVersion),
+      ...refuseEtcdStep(cluster, etcds, etcdVersion, access.upgrade.allowEtcdJump),
+      ...refuseSkew(kubelets, kubernetesVersion),
+    ];
+    const absent = unseen.map(
+      ({ what }) =>
+        new Failure(`${cluster}: an upgrade needs every control plane`, what, "bring it back, or remove it first"),
+    );
+    return unsound.length > 0 ? unsound : [...absent, ...(unfit ? [unfit] : [])];
+  },
+
+  explain(inputs, { holders }) {
+    const names = behind(inputs, holders).map(({ host }) => host.name);
+    const [from, to] = [oldestOf(releasesOf(holders)), inputs.kubernetesVersion];
+    if (names.length === 0) return [];
+    const [patch] = etcdPatches(inputs, holders);
+    const steps = [
+      "programs and images are staged on every node, which disturbs nothing",
+      ...(needsSnapshot(inputs, holders) ? [`a snapshot is taken on ${names[0]}`] : []),
+      ...(patch
+        ? [`each etcd is restarted on ${patch.version}, which etcd asks for before ${inputs.etcdVersion}`]
+        : []),
+      `the control planes, one at a time: ${names.join(", ")}`,
+      "kube-proxy, CoreDNS and the workers, maxUnavailable at a time",
+    ];
+    const title = from === to ? `${inputs.cluster} is brought to ${to} throughout` : `Upgrade from ${from} to ${to}`;
+    return [`${title}. The first failure stops it.${steps.map((step, index) => `\n  ${index + 1}. ${step}`).join("")}`];
+  },
+
+  predict: () => ({}),
+
+  async converge(inputs, { holders, unseen }, given) {
+    const { access } = inputs;
+    const step = { ...given, startTimeout: access.startTimeout };
+    if (holders.length === 0) raise(unseen);
+    for (const { host } of holders.filter(({ survey }) => pendingRestore(survey)))
+      await step.run.connect(host).run("clear the restored backup", sh`rm -rf ${RESTORE}`);
+    // One whose API server answers has a quorum, and so the latest data.
+    const serving = await Promise.all(holders.map(({ host }) => step.run.survey(host)));
+    const first = holders.find((_, index) => serving[index]?.cluster) ?? holders[0];
+    if (!first || (behind(inputs, holders).length === 0 && !needsSnapshot(inputs, holders))) return {};
+    const workers = await surveyAll(access.workers, step.run.freshLook(step, false).survey);
+    raise(workers.unseen);
+    await Promise.all(
+      [...holders, ...holdersIn(workers)].map(async ({ host, survey }) => {
+        const supply = await supplyFor(survey, access.hasMirror, access, step);
+        await stageImages(step.run.connect(host), "member", access.images[host.name] ?? [], supply, survey, step);
+        if (serving.some(({ cluster }) => cluster) && isLeavingMinor(survey, inputs.kubernetesVersion))
+          await upgradePreflight(step.run.connect(host), survey, access.waivedPreflight ?? [], step);
+      }),
+    );
+    if (needsSnapshot(inputs, holders)) await takeSnapshot(first, step);
+    for (const patch of etcdPatches(inputs, holders)) await patchEtcd(inputs, patch, step);
+    return {};
+  },
+
+  remove: async () => {},
+};

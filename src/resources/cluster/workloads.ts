@@ -1,0 +1,205 @@
+import { Failure } from "../../base/failure";
+import { fullName, parseReference } from "../../base/image-reference";
+import { inParallel } from "../../base/parallel";
+import { acceptedDigests } from "../../bundle/mirror-survey";
+import type { Finding, Notice } from "../../drift/finding";
+import { due, isAccepted } from "../../drift/policy";
+import { repairHost } from "../../host/repair";
+import { isCore } from "../../host/runtime/former-mirrors";
+import { stageImages } from "../../host/runtime/images";
+import { readStamp } from "../../host/stamp";
+import { type KnownImage, onNode, stagesAll } from "../../images/staging";
+import type { RunningContainer } from "../../kube/containers";
+import { Api } from "../../kube/kubectl-api";
+import { listed } from "../../kube/local-data";
+import { Refusal, type Registry } from "../../oci/registry/client";
+import { atMirror, type MirrorLogins, puller } from "../../run/mirror-access";
+import type { Host } from "../../ssh/host";
+import { clusterView, type Seen, surveyAll } from "../machine";
+import type { Conduct, Kind, Look, NoOutputs, Step } from "../resource-type";
+import { TYPES } from "../tokens";
+import { compareTrust, idleMirrors } from "./idle-mirrors";
+import { Catalogue, comparePulled, readContainers, restartContainer } from "./image-copies";
+
+const LOOKS_AT_ONCE = 8;
+
+/** `staged` says that a node's own resources keep it there. */
+type Image = KnownImage & { staged: boolean };
+
+export interface WorkloadInputs {
+  cluster: string;
+  images: Image[];
+  identity: string;
+  access: Conduct & {
+    hosts: Host[];
+    controlPlanes: Host[];
+    bundle: string;
+    passThrough: string[];
+    mirror?: MirrorLogins & { redirect: Record<string, string[]>; readOnly: boolean };
+  };
+}
+
+interface World {
+  seen: Seen[];
+  unseen: Failure[];
+  containers: RunningContainer[];
+  /** Names outside the plan that pods use and nothing serves. */
+  unserved: string[];
+  /** Targets that are wrong at a mirror which we may not write to. The next pull would undo their repair. */
+  spoilt: string[];
+  idleMirrors: string[];
+}
+
+async function isServed(client: Registry, redirect: Record<string, string[]>, name: string): Promise<boolean> {
+  const { host, path, tag = "", digest = tag } = parseReference(name);
+  for (const folder of host === new URL(client.origin).host ? [""] : (redirect[host] ?? [])) {
+    const repository = client.repository([folder, path].filter(Boolean).join("/"));
+    // Many registries answer so for a project that does not exist.
+    if (
+      await repository
+        .digestOf(digest)
+        .catch((error: unknown) => (error instanceof Refusal ? undefined : Promise.reject(error)))
+    )
+      return true;
+  }
+  return false;
+}
+
+function compareOn(
+  { images, access }: WorkloadInputs,
+  catalogue: Catalogue<Image>,
+  { host, survey }: Seen,
+  containers: RunningContainer[],
+): [Image, Finding][] {
+  const pairs = (image: Image | undefined, findings: Finding[]): [Image, Finding][] =>
+    image && findings.length > 0 && !isKept(image, findings) ? findings.map((each) => [image, each]) : [];
+  // A restart would only start the copy that the user has accepted.
+  const isKept = (image: Image, [first]: Finding[]): boolean =>
+    first?.disturbs !== "nothing" &&
+    comparePulled(host.name, image, survey).some((each) => isAccepted(each, access.drift));
+  const pulled = images.filter(({ staged }) => !staged && !stagesAll(survey.runtime));
+  return [
+    ...pulled.flatMap((image) => pairs(image, comparePulled(host.name, image, survey))),
+    ...containers
+      .filter(({ node }) => node === host.name)
+      .flatMap((each) => pairs(catalogue.find(each.image), catalogue.compare(each, survey))),
+  ];
+}
+
+function compareAll(inputs: WorkloadInputs, { seen, containers, spoilt }: World): [Image, Finding][] {
+  const catalogue = new Catalogue(inputs.images);
+  return seen
+    .flatMap((each) => compareOn(inputs, catalogue, each, containers))
+    .filter(([{ target }]) => !spoilt.includes(target));
+}
+
+async function askMirror(inputs: WorkloadInputs, world: World, { run }: Look): Promise<void> {
+  const { mirror, passThrough } = inputs.access;
+  const catalogue = new Catalogue(inputs.images);
+  const names = [...new Set(world.containers.flatMap((each) => (isCore(each) ? [] : (fullName(each.image) ?? []))))];
+  const strangers = names.filter((name) => !catalogue.find(name) && !passThrough.includes(parseReference(name).host));
+  if (!mirror) return void world.unserved.push(...strangers);
+  const client = puller(mirror, run.connect);
+  await inParallel(
+    strangers,
+    LOOKS_AT_ONCE,
+    async (name) => (await isServed(client, mirror.redirect, name)) || world.unserved.push(name),
+  );
+  for (const image of new Set(mirror.readOnly ? compareAll(inputs, world).map(([each]) => each) : [])) {
+    const { path, tag = image.digest } = parseReference(image.target);
+    if (!acceptedDigests(image).includes((await client.repository(path).digestOf(tag)) ?? ""))
+      world.spoilt.push(image.target);
+  }
+}
+
+async function repairOn(inputs: WorkloadInputs, world: World, seen: Seen, step: Step<unknown, unknown>): Promise<void> {
+  const { cluster, access } = inputs;
+  const { host, survey } = seen;
+  const catalogue = new Catalogue(inputs.images);
+  const isDue = ([image, finding]: [Image, Finding]): boolean =>
+    !world.spoilt.includes(image.target) && due(step.judge([finding])).length > 0;
+  const dueIn = (containers: RunningContainer[]): [Image, Finding][] =>
+    compareOn(inputs, catalogue, seen, containers).filter(isDue);
+  const wrong = new Set(dueIn(world.containers).map(([image]) => image));
+  if (wrong.size === 0) return;
+  const connection = step.run.connect(host);
+  const supply = access.mirror ? { login: access.mirror.pull } : { bundle: step.run.bundle(access.bundle) };
+  await stageImages(
+    connection,
+    undefined,
+    [...wrong].flatMap((image) => onNode(image, survey.architecture)),
+    supply,
+    survey,
+    step,
+  );
+
+  const controlPlanes = access.controlPlanes.map((each) => step.run.connect(each));
+  const mustRestart = (each: RunningContainer): boolean =>
+    dueIn([each]).some(([, { disturbs }]) => disturbs !== "nothing");
+  if (!world.containers.some(mustRestart)) return;
+  const role = readStamp(survey, "member")?.role ?? "worker";
+  const turn = {
+    name: host.name,
+    role,
+    controlPlanes,
+    maxUnavailable: step.run.roster.maxUnavailable(cluster, host.name) ?? 1,
+  };
+  await step.run.gate(cluster).pass(turn, step, async () => {
+    for (const container of (await readContainers(await Api.await(controlPlanes, step))).filter(mustRestart))
+      await restartContainer(connection, survey.runtime, container, controlPlanes, step);
+  });
+}
+
+/** What the cluster's pods run: the copies that nodes have pulled for them, and whether they could be pulled again. */
+export const workloads: Kind<WorkloadInputs, NoOutputs, World> = {
+  type: TYPES.workloads,
+
+  async observe(inputs, look) {
+    const { cluster, access } = inputs;
+    const [hosts, view] = await Promise.all([surveyAll(access.hosts, look.survey), clusterView(cluster, access, look)]);
+    const containers = view instanceof Failure ? [] : view.containers;
+    const world: World = { ...hosts, containers: containers ?? [], unserved: [], spoilt: [], idleMirrors: [] };
+    if (!containers)
+      world.unseen.push(
+        new Failure(`${cluster}: its pods were not checked`, "their list did not come within 15 s", "look again"),
+      );
+    await askMirror(inputs, world, look)
+      .catch(atMirror)
+      .catch((error: unknown) => (error instanceof Failure ? world.unseen.push(error) : Promise.reject(error)));
+    return { ...world, idleMirrors: await idleMirrors(access, world, look) };
+  },
+
+  unseen: ({ unseen }) => unseen,
+  compare: (inputs, world) => [
+    ...compareAll(inputs, world).map(([, finding]) => finding),
+    ...world.seen.flatMap((each) => compareTrust(world.idleMirrors, each)),
+  ],
+
+  notice: ({ cluster, access }, { unserved, containers }) =>
+    unserved.sort().map((name): Notice => {
+      const pods = [
+        ...new Set(
+          containers.filter(({ image }) => fullName(image) === name).map(({ namespace, pod }) => `${namespace}/${pod}`),
+        ),
+      ];
+      return {
+        ...{ node: cluster, subject: `workload image ${name}`, wanted: "in the image set" },
+        found: `${access.mirror ? "not served by the mirror" : "not in the bundle"}, so ${listed(pods)} may not start again`,
+        fix: "add it to images.extra, or its registry to images.passThrough if nodes can reach that",
+      };
+    }),
+
+  predict: () => ({}),
+
+  async converge(inputs, world, step) {
+    await Promise.all(
+      world.seen.map(async (each) => {
+        await repairOn(inputs, world, each, step);
+        await repairHost(step.run.connect(each.host), step.judge(compareTrust(world.idleMirrors, each)), "runtime");
+      }),
+    );
+    return {};
+  },
+
+  remove: async () => {},
+};

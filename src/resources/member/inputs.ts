@@ -1,0 +1,44 @@
+import { nodeProbe, type Probe } from "../../kubeadm/health/probes";
+import type { Turn } from "../../run/disruption";
+import type { Host } from "../../ssh/host";
+import { type Doors, doorsOf } from "../machine";
+import type { Care, MachineAccess, MachineOutputs, Step } from "../resource-type";
+import type { Candidate, Supplies } from "./preparation";
+
+export interface MemberInputs extends Candidate {
+  /** The cluster's. */
+  identity: string;
+  /** The runtime generation to run. */
+  generation: string;
+  /** Names that generation's kubelet and runtime. */
+  daemons: string;
+  /** Where that runtime keeps its containers and images, if not at its default. */
+  storage?: string;
+  epoch: string;
+  /** It stays in the cluster when it leaves the program. */
+  retained?: boolean;
+  /** `after` is the control plane whose turn comes before this one's. */
+  access: MachineAccess & Supplies & Doors & { maxUnavailable: number; care: Care; after?: string };
+}
+
+export type MemberStep = Step<MemberInputs, MachineOutputs>;
+
+export function turnOf(
+  { node, settings, access }: MemberInputs,
+  { run }: MemberStep,
+  controlPlanes: Host[] = access.controlPlanes,
+): Turn {
+  const pool = access.pool && (run.roster.poolLogin(settings.name) ?? access.pool);
+  return {
+    name: node.name,
+    role: node.role,
+    needsApi: node.role === "worker",
+    maxUnavailable: access.maxUnavailable,
+    controlPlanes: doorsOf({ controlPlanes, pool }, run),
+  };
+}
+
+/** With `cni: none`, no node is Ready before the user's pod network is applied. */
+export function memberProbe({ node, settings }: MemberInputs): Probe {
+  return nodeProbe(node.name, settings.network.cni === "bridge");
+}

@@ -1,0 +1,71 @@
+import { Failure } from "../../base/failure";
+import { activate, clearEarlier, readGeneration } from "../../host/runtime/generation";
+import { type Survey, takeSurvey } from "../../host/survey/survey";
+import type { KubeClient } from "../../kube/client";
+import { Api } from "../../kube/kubectl-api";
+import { internalAddress, isReady, type NodeObject } from "../../kube/objects";
+import { join, uploadConfiguration } from "../../kubeadm/commands";
+import { evictBeforeJoin } from "../../kubeadm/etcd/members";
+import { containerIn, manifestPath } from "../../kubeadm/generated";
+import { awaitHealthy, staticPodProbe } from "../../kubeadm/health/probes";
+import { resetAttempt } from "../../kubeadm/reset";
+import { isControlPlaneSettings, staticPodsOf } from "../../render/cluster-settings";
+import { STATIC_PODS } from "../../spec/names";
+import type { Connection } from "../../ssh/connection";
+import { type MemberInputs, type MemberStep, memberProbe, turnOf } from "./inputs";
+import { restager } from "./switch";
+
+/** A Node under this name belongs to an earlier machine, since this one is empty. */
+async function clearName(api: KubeClient, { node }: MemberInputs): Promise<void> {
+  const existing = await api.get<NodeObject>(`node/${node.name}`);
+  if (!existing) return;
+  const address = internalAddress(existing);
+  if (isReady(existing) && address !== node.address) {
+    throw new Failure(
+      `${node.name}: the name is taken`,
+      `the machine at ${address} is Ready under it`,
+      "choose another name, or remove that node",
+    );
+  }
+  await api.remove(`/api/v1/nodes/${node.name}`);
+}
+
+/** Joins an empty machine, and waits until it is healthy. */
+export async function joinCluster(
+  connection: Connection,
+  inputs: MemberInputs,
+  survey: Survey,
+  step: MemberStep,
+): Promise<KubeClient> {
+  const { node, settings, generation, access } = inputs;
+  const others = access.controlPlanes.filter(({ address }) => address !== node.address);
+  const turn = turnOf(inputs, step, others);
+  if (readGeneration(survey, "active")?.id !== generation) {
+    await activate(connection, generation, survey, step, await restager(connection, inputs, survey, step));
+    await clearEarlier(connection, await takeSurvey(connection, false));
+  }
+
+  const enter = async (): Promise<KubeClient> => {
+    const api = await Api.await(turn.controlPlanes, step);
+    // Before the reset: an unfinished join may have a vote in etcd, and stopping it could end the quorum.
+    const roster = access.controlPlanes.map(({ address }) => address);
+    if (api instanceof Api && staticPodsOf(settings).includes("etcd"))
+      await evictBeforeJoin(api.connection, node.address, roster, step);
+    await resetAttempt(connection, survey, step);
+    await clearName(api, inputs);
+    if (!isControlPlaneSettings(settings) || !(api instanceof Api)) {
+      await join(connection, api, node, settings, step);
+      return awaitHealthy(connection, turn.controlPlanes, [memberProbe(inputs)], step);
+    }
+    // A control plane builds itself from the stored configuration, which this run may have outdated.
+    await uploadConfiguration(api, settings);
+    await join(connection, api, node, settings, step);
+    const joined = await takeSurvey(connection, false);
+    const pods = STATIC_PODS.flatMap((part) => containerIn(joined.files.get(manifestPath(part))?.text) ?? []).map(
+      (pod) => staticPodProbe(node.name, pod),
+    );
+    return awaitHealthy(connection, turn.controlPlanes, [memberProbe(inputs), ...pods], step);
+  };
+  // etcd takes one new member at a time.
+  return node.role === "worker" ? enter() : step.run.gate(settings.name).pass(turn, step, enter);
+}

@@ -1,0 +1,146 @@
+import { Failure } from "../../base/failure";
+import { compareHost } from "../../drift/files";
+import { differs, type Finding } from "../../drift/finding";
+import { compareFirewall, confirmFirewall } from "../../host/os/firewall";
+import { compareNodeNetwork } from "../../host/os/routes";
+import { compareNoSwap } from "../../host/os/swap";
+import { keepalivedTraits } from "../../host/os/virtual-address";
+import { repairHost } from "../../host/repair";
+import { usesSelinux } from "../../host/runtime/generation";
+import { type Supply, stageImages } from "../../host/runtime/images";
+import { membershipOf, readStamp, refuseOtherStack, refuseRenaming } from "../../host/stamp";
+import type { Survey } from "../../host/survey/survey";
+import type { NodeImage } from "../../images/staging";
+import { isPlain, isUntouched, refusePlainNode } from "../../kubeadm/adopt/refusals";
+import { readCheckpoint } from "../../kubeadm/checkpoint";
+import { refuseOtherData } from "../../kubeadm/cluster-data";
+import { outdatedParts } from "../../kubeadm/generated";
+import { REMOVE_ADDRESS } from "../../kubeadm/reset";
+import { type ClusterNode, isControlPlaneSettings, type SharedSettings } from "../../render/cluster-settings";
+import { nodeOpenings } from "../../render/firewall";
+import { KUBEADM_FOLDER } from "../../render/kubeadm";
+import { renderMember } from "../../render/member";
+import { ADDRESS_UNIT } from "../../render/virtual-address";
+import type { Login } from "../../spec/schema/cluster";
+import type { Connection } from "../../ssh/connection";
+import { stamp } from "../machine";
+import type { Step } from "../resource-type";
+import { fixedIn } from "./fixed-settings";
+
+// What the cluster resource, which inits the first node, shares with the member resources.
+
+export interface Candidate {
+  node: ClusterNode;
+  settings: SharedSettings;
+  podRange?: string;
+  /** The images that only this role runs. */
+  images: NodeImage[];
+  /** Without one, images are loaded from the bundle. */
+  hasMirror: boolean;
+}
+
+export interface Supplies {
+  bundle: string;
+  /** For the mirror. The runtime may have an older one until the node's turn. */
+  login?: Login;
+}
+
+/** `known` says that this stack has had the machine as a member before, so that a lost stamp can be renewed. */
+export function refuseMember(
+  { node, settings }: Pick<Candidate, "node" | "settings">,
+  survey: Survey,
+  stack: string,
+  adopt: boolean,
+  known: boolean,
+): Failure[] {
+  const found = readStamp(survey, "member");
+  const membership = membershipOf(survey);
+  const refusal = (cause: string, fix: string): Failure[] => [
+    new Failure(`${node.name}: cannot be a ${node.role} of ${settings.name}`, cause, fix),
+  ];
+  const inTwoSteps = "check the address, or remove the node with one pulumi up and add it with the next";
+  const conflicts = (): Failure[] => {
+    if (membership === "empty") return [];
+    if (adopt && isUntouched(survey)) return refusePlainNode(node, settings, survey);
+    if (membership === "remains" || (!found && !known && !adopt)) {
+      const adoption = membership === "joined" ? "set adopt: true to take its cluster over, " : "";
+      return refusal(
+        "it holds Kubernetes files that Airlock cannot account for",
+        `check the address, ${adoption}or save them and run \`kubeadm reset\` there`,
+      );
+    }
+    if (membership === "partial" || !found) return [];
+    if (found.cluster !== settings.name) return refusal(`it is in the cluster ${found.cluster}`, inTwoSteps);
+    return found.role === node.role ? [] : refusal(`it is a ${found.role}`, inTwoSteps);
+  };
+  // After a turn that did not end, the node's manifests may be the wrong ones.
+  const isSettled = membership === "joined" && !isPlain(survey) && !readCheckpoint(survey);
+  return [
+    ...refuseOtherStack(node.name, found, stack, adopt),
+    ...refuseRenaming(node, survey),
+    ...conflicts(),
+    ...(isSettled && isControlPlaneSettings(settings)
+      ? refuseOtherData(node.name, settings.components, settings.patches, survey)
+      : []),
+  ];
+}
+
+export function compareMemberFiles({ node, settings, podRange }: Candidate, survey: Survey): Finding[] {
+  const traits = { selinux: usesSelinux(survey), ...keepalivedTraits(survey) };
+  const config = renderMember(node, settings, podRange, traits);
+  const hasOldAddress = survey.units.get(ADDRESS_UNIT)?.exists && !config.units.includes(ADDRESS_UNIT);
+  const repair = { run: REMOVE_ADDRESS };
+  return [
+    ...compareHost(node.name, config, survey),
+    ...(hasOldAddress
+      ? differs({ node: node.name, subject: ADDRESS_UNIT, found: "present", wanted: "absent", repair })
+      : []),
+    ...compareNodeNetwork(node.name, settings.network, survey),
+    ...compareNoSwap(node.name, settings.kubelet.failSwapOn === false, survey),
+    ...compareFirewall(node.name, "node", nodeOpenings(node, settings), survey),
+  ];
+}
+
+/** Where VRRP is blocked, a machine that has not joined yet would take the address with no API server behind it. */
+export const startsAddress = ({ repair }: Finding): boolean => repair?.start === ADDRESS_UNIT;
+
+/** A static pod that restarts reads these, so while its manifest is about to change, they change with it. */
+export function waitsForTurn({ settings }: Candidate, survey: Survey): (finding: Finding) => boolean {
+  const isChanging =
+    membershipOf(survey) === "joined" && !isPlain(survey) && outdatedParts(settings, survey).length > 0;
+  return ({ subject }) => isChanging && subject.startsWith(`${KUBEADM_FOLDER}/`);
+}
+
+/** The runtime of a node that is being adopted trusts the mirror only from its turn on, so it loads from the bundle. */
+export async function supplyFor(
+  survey: Survey,
+  hasMirror: boolean,
+  { bundle: path, login }: Supplies,
+  { run }: Step<unknown, unknown>,
+): Promise<Supply> {
+  const bundle = run.bundle(path);
+  const hasImages = (): Promise<boolean> =>
+    bundle().then(
+      ({ images }) => images.size > 0,
+      () => false,
+    );
+  return !hasMirror || (isPlain(survey) && (await hasImages())) ? { bundle } : { login };
+}
+
+/** All that comes before an init, a join or a restart. On a working node it disturbs nothing. */
+export async function prepareMember(
+  connection: Connection,
+  candidate: Candidate,
+  supplies: Supplies,
+  survey: Survey,
+  step: Step<unknown, unknown>,
+  isJoining: boolean = false,
+): Promise<void> {
+  const { node, settings, images, hasMirror } = candidate;
+  await stamp(connection, "member", step, { cluster: settings.name, role: node.role, fixed: fixedIn(settings) });
+  const waits = isJoining ? startsAddress : waitsForTurn(candidate, survey);
+  const findings = compareMemberFiles(candidate, survey).filter((each) => !waits(each));
+  await repairHost(connection, step.judge(findings), "member");
+  await confirmFirewall(connection, "node", nodeOpenings(node, settings), survey, step);
+  await stageImages(connection, "member", images, await supplyFor(survey, hasMirror, supplies, step), survey, step);
+}

@@ -1,0 +1,137 @@
+import { hostIn } from "../../base/addresses";
+import { Failure, raise } from "../../base/failure";
+import { waitUntilClear } from "../../base/progress";
+import { membershipOf } from "../../host/stamp";
+import type { Survey } from "../../host/survey/survey";
+import type { KubeClient } from "../../kube/client";
+import type { DirectApi } from "../../kube/direct-api";
+import { drain } from "../../kube/drain";
+import { Api } from "../../kube/kubectl-api";
+import { readHoldings, refuseLoss } from "../../kube/local-data";
+import { internalAddress, isReady, type NodeObject } from "../../kube/objects";
+import { nodeNameOn } from "../../kubeadm/adopt/refusals";
+import { identityOf } from "../../kubeadm/commands";
+import { describeBackup, hasEtcd, takeBackup } from "../../kubeadm/etcd/backup";
+import { etcdHealth, removeEtcdMember } from "../../kubeadm/etcd/members";
+import { releaseAddress, resetMember } from "../../kubeadm/reset";
+import { staticPodsOf } from "../../render/cluster-settings";
+import type { Turn } from "../../run/disruption";
+import { Unreachable } from "../../ssh/host";
+import { findLeaving, isForgotten, isSameMachine, type Leaving } from "../machine";
+import { type MemberInputs, type MemberStep, turnOf } from "./inputs";
+
+const GONE_SECONDS = 30;
+
+type Ours = Extract<Leaving, { state: "ours" }>;
+
+async function nodeObject(api: KubeClient, { node }: MemberInputs): Promise<NodeObject | undefined> {
+  const found = await api.get<NodeObject>(`node/${node.name}`);
+  // The name may have passed to another machine already.
+  return found && (internalAddress(found) ?? node.address) === node.address ? found : undefined;
+}
+
+async function empty(api: KubeClient, inputs: MemberInputs, leaving: Leaving, step: MemberStep): Promise<void> {
+  const { node, settings, access } = inputs;
+  const { discardVolumesOn, drainTimeout } = step.run.roster.careOf(settings.name) ?? access.care;
+  const object = await nodeObject(api, inputs);
+  if (!object) return;
+  const staying = (await api.nodes()).filter(({ metadata }) => metadata.name !== node.name);
+  raise((await readHoldings(api, [object], staying)).flatMap((each) => refuseLoss(each, discardVolumesOn)));
+  if (leaving.state === "ours" && isReady(object)) await drain(api, node.name, "removal", drainTimeout, step);
+}
+
+async function leave(api: Api | DirectApi, inputs: MemberInputs, leaving: Leaving, step: MemberStep): Promise<void> {
+  const { node, settings } = inputs;
+  if (api instanceof Api && staticPodsOf(settings).includes("etcd"))
+    await removeEtcdMember(api.connection, node.address, step);
+  if (leaving.state === "ours") await releaseAddress(leaving.connection);
+  // The member that left may have been etcd's leader.
+  const after = await Api.await([api instanceof Api ? api.connection : api], step);
+  if (await nodeObject(after, inputs)) await after.remove(`/api/v1/nodes/${node.name}`);
+}
+
+/** The data of an etcd that is broken is only set aside. One that works is not reset until its snapshot is sound. */
+async function leaveSnapshot({ connection, survey }: Ours, isWorking: boolean, step: MemberStep): Promise<void> {
+  try {
+    const { folder, manifest } = await takeBackup(
+      connection,
+      survey,
+      { occasion: "destroy", mayBeUnverified: !isWorking },
+      step,
+    );
+    const what = hasEtcd(survey) ? "etcd and the cluster's keys" : "the cluster's keys";
+    step.info(
+      `A last snapshot of ${what} is in ${connection.name}:${folder}. \`airlock restore --from\` takes that. ${describeBackup(manifest)}`,
+    );
+  } catch (error) {
+    if (!(error instanceof Failure) || error instanceof Unreachable) throw error;
+    if (isWorking) throw new Failure(`${error.what}, so it is not reset`, error.reason, error.fix);
+    step.warn(`No last snapshot was taken, so keep what is set aside. ${error.what}: ${error.reason}`);
+  }
+}
+
+/** No other control plane serves the API, though their etcd may still count on this one's vote. */
+async function leaveAlone(leaving: Ours, step: MemberStep): Promise<void> {
+  const { connection, survey } = leaving;
+  const members = hasEtcd(survey) ? await etcdHealth([connection]) : undefined;
+  await leaveSnapshot(leaving, members !== undefined, step);
+  if (members && members.length > 1) await removeEtcdMember(connection, connection.host.address, step);
+}
+
+/** A teardown may be of this one node, by `destroy --target`, so whatever remains of the cluster is told. */
+async function tearDown(inputs: MemberInputs, leaving: Leaving, step: MemberStep): Promise<void> {
+  const others = inputs.access.controlPlanes.filter(({ address }) => address !== inputs.node.address);
+  const api = await Api.find(others.map((host) => step.run.connect(host))).catch(() => undefined);
+  const isHolder =
+    leaving.state === "ours" && inputs.node.role === "control-plane" && membershipOf(leaving.survey) === "joined";
+  const through =
+    api?.connection ?? (isHolder && (await etcdHealth([leaving.connection])) ? leaving.connection : undefined);
+  // With their votes gone, etcd can let a living member go.
+  for (const other of staticPodsOf(inputs.settings).includes("etcd") ? others : [])
+    if (through && isForgotten(other, step.run.roster)) await removeEtcdMember(through, other.address, step);
+  if (api) await leave(api, inputs, leaving, step);
+  else if (isHolder) await leaveAlone(leaving, step);
+}
+
+/** Its CA and its kubelet's certificate say which node of which cluster a machine is. */
+function isThisNode({ node, identity }: MemberInputs, survey: Survey, step: MemberStep): boolean {
+  if (membershipOf(survey) === "empty") return false;
+  const isOurs =
+    (identityOf(survey) ?? identity) === identity && (nodeNameOn(survey) === node.name || isSameMachine(survey, step));
+  if (!isOurs) step.warn(`${node.name}: the machine at ${node.address} is not reset, since it holds another node now`);
+  return isOurs;
+}
+
+/** A cluster that is still in the program loses the node in good order. One that is not is torn down. */
+export async function removeMember(inputs: MemberInputs, step: MemberStep): Promise<void> {
+  const { settings, access } = inputs;
+  const leaving = await findLeaving("member", access.host, step, (survey) => isThisNode(inputs, survey, step));
+  if (leaving.state === "kept") return;
+  const reset = async (): Promise<void> =>
+    leaving.state === "ours" ? resetMember(leaving.connection, step) : undefined;
+  const staying = step.run.roster.controlPlanes(settings.name);
+  const gate = step.run.gate(settings.name);
+  const destroy = (): Promise<void> => tearDown(inputs, leaving, step).then(reset);
+  // A pool of another stack leaves a cluster that lives on, unless the user has said that it is gone.
+  const livesOn = access.pool
+    ? !isForgotten({ address: hostIn(access.pool.endpoint) }, step.run.roster)
+    : staying.length > 0;
+  if (!livesOn) return inputs.node.role === "worker" ? destroy() : gate.alone(destroy);
+
+  const turn: Turn = { ...turnOf(inputs, step, staying), needsApi: true, etcd: "leaves" };
+  await gate.pass(turn, step, async () => {
+    const api = await Api.await(turn.controlPlanes, step);
+    await empty(api, inputs, leaving, step);
+    await leave(api, inputs, leaving, step);
+    await reset();
+    const left = await waitUntilClear(step, GONE_SECONDS, async () =>
+      (await nodeObject(await Api.await(turn.controlPlanes, step), inputs)) ? "its Node is still there" : undefined,
+    );
+    if (left)
+      throw new Failure(
+        `${inputs.node.name}: not removed`,
+        left,
+        "see whether a finalizer holds it, or its kubelet still runs",
+      );
+  });
+}

@@ -1,0 +1,103 @@
+import { due, isDisturbing } from "../../drift/policy";
+import { clearEarlier } from "../../host/runtime/generation";
+import { type Survey, takeSurvey } from "../../host/survey/survey";
+import type { KubeClient } from "../../kube/client";
+import { cordonedFor, restartDaemons, uncordon } from "../../kube/drain";
+import { Api } from "../../kube/kubectl-api";
+import type { NodeObject } from "../../kube/objects";
+import { endsWithin } from "../../kubeadm/certs/expiry";
+import { renewKubelet } from "../../kubeadm/certs/renewal";
+import { finishRelease } from "../../kubeadm/commands";
+import { awaitHealthy, ownApiProbe, ownDataProbe, type Probe } from "../../kubeadm/health/probes";
+import { INIT_CONFIG } from "../../render/kubeadm";
+import { drainIfPossible } from "../../run/turn-drain";
+import type { Connection } from "../../ssh/connection";
+import { compareCertificates, compareRelease, compareRunning, needsDrain, unregistered } from "./findings";
+import { type MemberInputs, type MemberStep, memberProbe, turnOf } from "./inputs";
+import { withRollback } from "./rollback";
+import { podProbes, restartKubelet, switchOver } from "./switch";
+
+/** A kubelet that the API turns away, or that has seen later data than a restore has left, waits for no turn. */
+async function reconnect(
+  connection: Connection,
+  inputs: MemberInputs,
+  survey: Survey,
+  step: MemberStep,
+): Promise<Survey> {
+  const isDue = due(step.judge(compareCertificates(inputs, survey, true).kubelet)).length > 0;
+  if (isDue && endsWithin(survey.kubeletCertificate, survey))
+    await renewKubelet(connection, turnOf(inputs, step).controlPlanes, INIT_CONFIG);
+  else if (inputs.node.role === "worker" && inputs.epoch !== (step.old?.inputs.epoch ?? ""))
+    await restartKubelet(connection);
+  else return survey;
+  return takeSurvey(connection, false);
+}
+
+/** Brings a machine that is in the cluster to what is wanted, and waits until it is healthy. */
+export async function repairMember(
+  connection: Connection,
+  inputs: MemberInputs,
+  first: Survey,
+  step: MemberStep,
+): Promise<KubeClient> {
+  const { node, settings } = inputs;
+  const turn = turnOf(inputs, step);
+  const healthy = (probes: Probe[]): Promise<KubeClient> => awaitHealthy(connection, turn.controlPlanes, probes, step);
+  const readNode = (api: KubeClient): Promise<NodeObject | undefined> => api.get(`node/${node.name}`);
+  // Within the wait, since an API server that is ready may restart before it has answered.
+  const awaitNode = async (first: Probe[]): Promise<NodeObject | undefined> => {
+    let found: NodeObject | undefined;
+    const read: Probe = async (api) => {
+      found = await readNode(api);
+      return undefined;
+    };
+    await healthy([...first, read]);
+    return found;
+  };
+  const survey = await reconnect(connection, inputs, first, step);
+  const findings = step.judge(compareRunning(inputs, survey, true));
+  const mayRegister = due(step.judge(unregistered(node.name))).length > 0;
+  const register = async (first: Probe[]): Promise<boolean> => {
+    if (!step.old || (await awaitNode(first))) return true;
+    // A kubelet registers only when it starts.
+    if (mayRegister) await restartKubelet(connection);
+    return mayRegister;
+  };
+  // A control plane may be here to repair the API.
+  const object = await (node.role === "worker"
+    ? awaitNode([])
+    : Api.find(turn.controlPlanes)
+        .then(readNode)
+        .catch(() => undefined));
+  const isHalfDone = cordonedFor(object) === "upgrade";
+  const isUnsettled = compareRelease(inputs, survey).length > 0;
+
+  const isSwitching = due(findings).length > 0;
+  const repair = async (wasReady: boolean): Promise<KubeClient> => {
+    const drained = needsDrain(inputs, survey) && (await drainIfPossible(turn, inputs.access.care.drainTimeout, step));
+    const change = async (): Promise<KubeClient> => {
+      const probes: Probe[] = [];
+      if (isSwitching) probes.push(...(await switchOver(connection, inputs, survey, step)));
+      else if (isUnsettled && node.role === "control-plane")
+        probes.push(ownApiProbe(connection), ...podProbes(inputs, survey));
+      // An empty cluster may hold the other probes up, or pass them all.
+      const data = node.role === "worker" ? [] : [ownDataProbe(connection)];
+      return healthy((await register(data)) ? [...data, memberProbe(inputs), ...probes, ...data] : []);
+    };
+    const api = await (isDisturbing(findings)
+      ? withRollback(connection, inputs, survey, wasReady, step, change)
+      : change());
+    if (isSwitching) await clearEarlier(connection, await takeSurvey(connection, false));
+    if (drained || isHalfDone) await healthy([await restartDaemons(api, node.name)]);
+    if (isUnsettled) await finishRelease(connection, node, settings.kubernetesVersion, step);
+    await uncordon(api, node.name);
+    return api;
+  };
+  const isLost = step.old && node.role === "worker" && mayRegister && !object;
+  const etcd = due(findings).some(({ subject }) => /etcd|generation|^certificate /.test(subject))
+    ? "restarts"
+    : "keeps";
+  return isDisturbing(findings) || isHalfDone || isLost
+    ? step.run.gate(settings.name).pass({ ...turn, etcd }, step, repair)
+    : repair(false);
+}

@@ -1,0 +1,139 @@
+import { sh } from "../../base/shell";
+import { differs, type Finding } from "../../drift/finding";
+import { due } from "../../drift/policy";
+import { blend } from "../../files/blend";
+import { isText } from "../../files/managed";
+import { diffText } from "../../files/settings";
+import { endPods } from "../../host/processes";
+import { repairHost } from "../../host/repair";
+import type { Restage } from "../../host/runtime/generation";
+import { activate, activateButKubelet, readGeneration } from "../../host/runtime/generation";
+import { stageImages } from "../../host/runtime/images";
+import { type Survey, takeSurvey } from "../../host/survey/survey";
+import { Api, type Door } from "../../kube/kubectl-api";
+import type { Pod } from "../../kube/objects";
+import { renewControlPlane, renewKubelet } from "../../kubeadm/certs/renewal";
+import { servesEmptyCluster } from "../../kubeadm/cluster-data";
+import { runKubeadm } from "../../kubeadm/commands";
+import {
+  compareStaticPods,
+  containerIn,
+  manifestPath,
+  notRunning,
+  outdatedParts,
+  regenerate,
+} from "../../kubeadm/generated";
+import { ownApiProbe, type Probe, staticPodProbe } from "../../kubeadm/health/probes";
+import { staticPodsOf } from "../../render/cluster-settings";
+import { INIT_CONFIG, type Part } from "../../render/kubeadm";
+import { KUBELET } from "../../render/runtime";
+import type { Connection } from "../../ssh/connection";
+import { compareCertificates, compareWithCopies } from "./findings";
+import { type MemberInputs, type MemberStep, turnOf } from "./inputs";
+import { compareMemberFiles, supplyFor, waitsForTurn } from "./preparation";
+
+export const restartKubelet = (connection: Connection): Promise<string> =>
+  connection.run("restart the kubelet", sh`systemctl restart ${KUBELET}`);
+
+/** kubeadm has written some files anew, so the settings in them that the user has accepted are put back. */
+async function restoreAccepted(connection: Connection, findings: Finding[], before: Survey): Promise<void> {
+  const held = findings.flatMap(({ held, repair }) => (held && repair?.setting && repair.write ? [repair] : []));
+  if (held.length === 0) return;
+  const after = await takeSurvey(connection, false);
+  const restores = held.flatMap(({ write }): Finding[] => {
+    const [was, is] = [before, after].map(({ files }) => files.get(write?.path ?? "")?.text);
+    if (!write || !isText(write) || write.format === "text" || !was || !is || was === is) return [];
+    const keeps = (setting: string): boolean => held.some((each) => each.write === write && each.setting === setting);
+    const repair = { write: { ...write, text: blend(write.format, was, is, keeps) }, restart: write.restarts };
+    return differs({ node: connection.name, subject: write.path, wanted: "as accepted", repair });
+  });
+  await repairHost(connection, restores, "member");
+}
+
+/** Each static pod that the API has now, so that its successor can be told from it. */
+async function staticPods(node: string, controlPlanes: Door[]): Promise<Pod[]> {
+  const path = `/api/v1/namespaces/kube-system/pods?labelSelector=tier=control-plane&fieldSelector=spec.nodeName=${node}`;
+  return Api.find(controlPlanes)
+    .then((api) => api.list<Pod>(path))
+    .catch((): Pod[] => []);
+}
+
+/** With `before`, a pod whose manifest has changed since must be a new one. */
+export function podProbes({ node, settings }: MemberInputs, now: Survey, before?: Survey, pods: Pod[] = []): Probe[] {
+  return staticPodsOf(settings).flatMap((part) => {
+    const [was, is] = [before, now].map((survey) => survey?.files.get(manifestPath(part))?.text);
+    const container = containerIn(is);
+    const isNew = was && is && diffText("yaml", was, is).length > 0;
+    const pod = pods.find(({ metadata }) => metadata.labels?.component === part);
+    return container ? [staticPodProbe(node.name, container, isNew ? { pod, container: containerIn(was) } : {})] : [];
+  });
+}
+
+/** Fills a runtime's new storage with the node's images. */
+export async function restager(
+  connection: Connection,
+  inputs: MemberInputs,
+  before: Survey,
+  step: MemberStep,
+): Promise<Restage> {
+  const supply = await supplyFor(before, inputs.hasMirror, inputs.access, step);
+  return async (images, survey) => {
+    await stageImages(connection, "runtime", images, supply, survey, step);
+    await stageImages(connection, "member", inputs.images, supply, survey, step);
+  };
+}
+
+/** They would keep what they have cached from an empty cluster. etcd has a vote to lose, so it stays unless it has changed. */
+async function restartPods(connection: Connection, parts: Part[], before: Survey): Promise<void> {
+  const [was, is] = [before, await takeSurvey(connection, false)].map(
+    ({ files }) => files.get(manifestPath("etcd"))?.text,
+  );
+  const ending = parts.filter((part) => part !== "etcd" || was !== is);
+  await connection.run(
+    "restart its static pods",
+    sh`systemctl stop ${KUBELET}; (trap 'systemctl start ${KUBELET}' EXIT; ${endPods(ending, 3)})`,
+  );
+}
+
+/** What happens on a node at its turn: the runtime, then what kubeadm generates, then the kubelet. Gives what to wait for. */
+export async function switchOver(
+  connection: Connection,
+  inputs: MemberInputs,
+  before: Survey,
+  step: MemberStep,
+): Promise<Probe[]> {
+  const { node, settings, generation } = inputs;
+  const { controlPlanes } = turnOf(inputs, step);
+  const pods = node.role === "worker" ? [] : await staticPods(node.name, controlPlanes);
+  const wasEmpty = node.role === "control-plane" && (await servesEmptyCluster(connection));
+  const isActive = (survey: Survey): boolean => readGeneration(survey, "active")?.id === generation;
+  const restage = await restager(connection, inputs, before, step);
+  await repairHost(
+    connection,
+    step.judge(compareMemberFiles(inputs, before).filter(waitsForTurn(inputs, before))),
+    "member",
+  );
+  if (!isActive(before)) await activateButKubelet(connection, generation, before, step, restage);
+  step.status("restoring the node's files");
+  const switched = await takeSurvey(connection, false);
+  const findings = step.judge(compareWithCopies(inputs, switched, [KUBELET]));
+  await repairHost(connection, findings, "member");
+
+  const expiring = compareCertificates(inputs, before, true);
+  if (due(step.judge(expiring.kubelet)).length > 0) await renewKubelet(connection, controlPlanes, INIT_CONFIG);
+  if (due(step.judge(expiring.pods)).length > 0) await renewControlPlane(connection, INIT_CONFIG, step);
+  const outdated = outdatedParts(settings, before);
+  if (outdated.length > 0) {
+    await runKubeadm(connection, "applying new settings", regenerate(node, settings, outdated), step);
+    await restoreAccepted(connection, findings, before);
+  }
+  if (!isActive(switched)) await activate(connection, generation, await takeSurvey(connection, false), step);
+  if (node.role === "worker") return [];
+  // After a pod has failed for a while, the kubelet waits up to five minutes before it tries again.
+  const parts = staticPodsOf(settings);
+  const stopped = parts.filter((part) => before.staticPods.has(part) && !before.staticPods.get(part)?.command);
+  const stuck = [...stopped.map((part) => notRunning(node.name, part)), ...compareStaticPods(node.name, parts, before)];
+  if (wasEmpty) await restartPods(connection, parts, before);
+  else if (due(step.judge(stuck)).length > 0) await restartKubelet(connection);
+  return [ownApiProbe(connection), ...podProbes(inputs, await takeSurvey(connection, false), before, pods)];
+}

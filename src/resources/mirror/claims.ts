@@ -1,0 +1,116 @@
+import { fingerprint } from "../../base/data";
+import { Failure, raise } from "../../base/failure";
+import { parseReference } from "../../base/image-reference";
+import type { Progress } from "../../base/progress";
+import { acceptedDigests, type MirrorImage } from "../../bundle/mirror-survey";
+import { type Claim, type Claimed, claimTag, readClaims, writeClaim } from "../../oci/registry/claims";
+import { Refusal, type Registry, type Repository } from "../../oci/registry/client";
+import { pruneImage } from "../../oci/registry/prune";
+
+function claimedOf(image: MirrorImage): Claimed {
+  const { path, tag } = parseReference(image.target);
+  return {
+    path,
+    tag,
+    digests: [...new Set([image.digest, image.sourceDigest, ...image.platforms.map(({ digest }) => digest)])],
+  };
+}
+
+const samePlace = (a: Claimed, b: Claimed): boolean =>
+  a.path === b.path && a.tag === b.tag && (a.tag !== undefined || a.digests[0] === b.digests[0]);
+const isSame = (a: Claimed, b: Claimed): boolean => samePlace(a, b) && a.digests[0] === b.digests[0];
+
+export function hasPushed(claim: Claim, image: MirrorImage): boolean {
+  return claim.pushed.some((each) => samePlace(each, claimedOf(image)));
+}
+
+/** `images` are those whose tags would have to move. */
+export function refuseTugOfWar(images: MirrorImage[], others: Claim[]): Failure[] {
+  return images.flatMap((image) =>
+    others.flatMap(({ owner, needs }) => {
+      const theirs = needs.find((each) => samePlace(each, claimedOf(image)))?.digests;
+      if (!theirs || theirs[0] === image.digest) return [];
+      const platformsOnly = acceptedDigests(image).some((digest) => theirs.includes(digest));
+      return new Failure(
+        `two stacks want different images under ${image.target}`,
+        `${owner} needs ${theirs[0]} there, and this stack ${image.digest}`,
+        platformsOnly
+          ? "give both the same carry.architectures, and one of them another target while they change"
+          : `give both the same lock entry, or one of them another target; if that stack is gone, delete its claim, the tag ${claimTag(owner)}`,
+      );
+    }),
+  );
+}
+
+/** One owner's claim at a mirror. */
+export class Claimant {
+  private warned = false;
+
+  constructor(
+    private readonly client: Registry,
+    private readonly repository: Repository,
+    private readonly owner: string,
+    private readonly progress: Progress,
+  ) {}
+
+  /** Written before any tag moves and read again afterwards, so that of two runs at once neither goes on. */
+  async claim(images: MirrorImage[], pushing: MirrorImage[]): Promise<void> {
+    const { own } = await this.read();
+    if (!(await this.write(own, { needs: images.map(claimedOf) }))) return;
+    const conflicts = refuseTugOfWar(pushing, (await this.read()).others);
+    if (conflicts.length > 0) await writeClaim(this.repository, own);
+    raise(conflicts);
+  }
+
+  /** Only what has really arrived may later be moved or pruned as ours. */
+  async record(images: MirrorImage[]): Promise<void> {
+    if (images.length === 0) return;
+    const { own } = await this.read();
+    const added = images.map(claimedOf).filter((each) => !own.pushed.some((earlier) => isSame(earlier, each)));
+    await this.write(own, { pushed: [...own.pushed, ...added] });
+  }
+
+  /** Deletes what this owner pushed and nobody needs. */
+  async prune(): Promise<void> {
+    const { own, others } = await this.read();
+    const needed = [own, ...others].flatMap(({ needs }) => needs);
+    const pushed: Claimed[] = [];
+    for (const image of own.pushed) {
+      const name = `${image.path}${image.tag ? `:${image.tag}` : ""} (${image.digests[0]})`;
+      const wanted = own.needs.some((each) => isSame(each, image));
+      const gone = !wanted && (await pruneImage(this.client, image, needed));
+      if (!gone) pushed.push(image);
+      if (!wanted)
+        this.progress.info(gone ? `pruned ${name}` : `kept ${name}, which another stack or another tag needs`);
+    }
+    await this.write(own, { pushed });
+  }
+
+  private async read(): Promise<{ own: Claim; others: Claim[] }> {
+    const { owner } = this;
+    const claims = await readClaims(this.repository);
+    const own = claims.find((claim) => claim.owner === owner) ?? { owner, needs: [], pushed: [] };
+    return { own, others: claims.filter((claim) => claim !== own) };
+  }
+
+  private async write(own: Claim, changes: Partial<Claim>): Promise<boolean> {
+    const claim = { ...own, ...changes };
+    try {
+      if (fingerprint(claim) !== fingerprint(own)) await writeClaim(this.repository, claim);
+      return true;
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      const what = "Other stacks cannot see which tags this one needs, and it can prune nothing";
+      if (!this.warned)
+        this.progress.warn(
+          new Failure(
+            what,
+            `${error.what}: ${error.reason}`,
+            "set mirror.claims to a repository that the login may write",
+          ).message,
+        );
+      this.warned = true;
+      return false;
+    }
+  }
+}

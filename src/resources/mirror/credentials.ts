@@ -1,0 +1,108 @@
+import { randomBytes } from "node:crypto";
+import { hashSync } from "bcryptjs";
+import { UNKNOWN } from "../../base/data";
+import { differs } from "../../drift/finding";
+import { compareExpiry, endsWithin, OWN_CLOCK, startsLater } from "../../kubeadm/certs/expiry";
+import { mirrorUser } from "../../render/registry";
+import { MIRROR } from "../../run/mirror-access";
+import type { MirrorSpec } from "../../spec/schema/cluster";
+import type { Kind, Old } from "../resource-type";
+import { TYPES } from "../tokens";
+import { createCa, crossSign, issueServerCertificate } from "./certificates";
+
+/** The registry checks the hash at every request, and a random password of this length needs no slow one. */
+const BCRYPT_COST = 4;
+
+export interface CredentialInputs extends Pick<MirrorSpec, "caGeneration" | "loginGeneration"> {
+  address: string;
+  access: { renewWithinDays: number; days?: number; strict?: boolean };
+}
+
+/** Each group is made anew as a whole. */
+const GROUPS = {
+  /** `bridge` is the CA's certificate as the former CA has signed it, or nothing. */
+  ca: ["caCertificate", "caKey", "bridge"],
+  server: ["serverCertificate", "serverKey"],
+  logins: ["pullPassword", "pullHash", "pushPassword", "pushHash", "formerLogin"],
+} as const;
+
+type Group<G extends keyof typeof GROUPS> = Record<(typeof GROUPS)[G][number], string>;
+export type CredentialOutputs = Group<keyof typeof GROUPS>;
+type Before = Old<CredentialInputs, CredentialOutputs> | undefined;
+
+/** The groups that stay as they are. The CA and the logins outlive a move to another address. */
+function kept(inputs: CredentialInputs, old: Before): { [G in keyof typeof GROUPS]?: Group<G> } {
+  if (!old?.outputs.caKey) return {};
+  const outputs = old.outputs as CredentialOutputs;
+  const isSame = (key: keyof CredentialInputs): boolean => old.inputs[key] === inputs[key];
+  const lasts = (certificate: string): boolean =>
+    !endsWithin(certificate, OWN_CLOCK, inputs.access.renewWithinDays) && !startsLater(certificate, OWN_CLOCK);
+  const pick = <G extends keyof typeof GROUPS>(group: G, stays: boolean): Group<G> | undefined =>
+    stays ? (Object.fromEntries(GROUPS[group].map((key) => [key, outputs[key]])) as Group<G>) : undefined;
+  const ca = isSame("caGeneration") && lasts(outputs.caCertificate);
+  return {
+    ca: pick("ca", ca),
+    server: pick("server", ca && isSame("address") && lasts(outputs.serverCertificate)),
+    logins: pick("logins", isSame("loginGeneration")),
+  };
+}
+
+async function newCa(old: Before): Promise<Group<"ca">> {
+  const { certificate, privateKey } = await createCa();
+  const { caCertificate, caKey } = old?.outputs ?? {};
+  const bridge =
+    caCertificate && caKey ? await crossSign({ certificate: caCertificate, privateKey: caKey }, certificate) : "";
+  return { caCertificate: certificate, caKey: privateKey, bridge };
+}
+
+async function newServer({ address, access }: CredentialInputs, ca: Group<"ca">): Promise<Group<"server">> {
+  const issued = await issueServerCertificate(
+    { certificate: ca.caCertificate, privateKey: ca.caKey },
+    address,
+    access.days,
+  );
+  return { serverCertificate: issued.certificate + ca.bridge, serverKey: issued.privateKey };
+}
+
+function newLogins(old: Before): Group<"logins"> {
+  const [pullPassword, pushPassword] = [randomBytes(24).toString("hex"), randomBytes(24).toString("hex")];
+  return {
+    ...{ pullPassword, pullHash: hashSync(pullPassword, BCRYPT_COST) },
+    ...{ pushPassword, pushHash: hashSync(pushPassword, BCRYPT_COST) },
+    formerLogin: old?.outputs.pullHash
+      ? `${mirrorUser("pull", old.inputs.loginGeneration)}:${old.outputs.pullHash}\n`
+      : "",
+  };
+}
+
+/** The mirror's CA, certificate and logins. They live in the state and on no machine, so they outlive the mirror's. */
+export const mirrorCredentials: Kind<CredentialInputs, CredentialOutputs, undefined> = {
+  type: TYPES.mirrorCredentials,
+  secretOutputs: ["caKey", "serverKey", "pullPassword", "pullHash", "pushPassword", "pushHash"],
+  observe: async () => undefined,
+  compare: () => [],
+
+  stale: ({ access: { renewWithinDays: days } }, { outputs }) => [
+    ...compareExpiry(MIRROR, "of its CA", outputs.caCertificate, days, "mirror restart"),
+    ...compareExpiry(MIRROR, "that it serves", outputs.serverCertificate, days, "mirror restart"),
+    // It was made under a clock that was far ahead, and has been set since.
+    ...differs({
+      ...{ node: MIRROR, subject: "certificate that it serves", wanted: "valid", disturbs: "mirror restart" },
+      found: startsLater(outputs.serverCertificate ?? "", OWN_CLOCK) ? "not valid yet" : "valid",
+    }),
+  ],
+
+  predict(inputs, old) {
+    const { ca, server, logins } = kept(inputs, old);
+    const unknown = Object.fromEntries(Object.values(GROUPS).flatMap((keys) => keys.map((key) => [key, UNKNOWN])));
+    return { ...unknown, ...ca, ...server, ...logins } as CredentialOutputs;
+  },
+
+  async converge(inputs, _world, { old }) {
+    const staying = kept(inputs, old);
+    const ca = staying.ca ?? (await newCa(old));
+    return { ...ca, ...(staying.server ?? (await newServer(inputs, ca))), ...(staying.logins ?? newLogins(old)) };
+  },
+
+  remove: async () => {},
+};

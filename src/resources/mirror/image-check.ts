@@ -1,0 +1,29 @@
+import type { MirrorImage } from "../../bundle/mirror-survey";
+import type { Conduct, Kind, NoOutputs } from "../resource-type";
+import { TYPES } from "../tokens";
+
+export interface ImageCheckInputs {
+  images: MirrorImage[];
+  access: { bundle: string; publicKeyFile?: string } & Conduct;
+}
+
+/** With no mirror, this comes before every node, so that a wrong image in the bundle reaches none. */
+export const imageCheck: Kind<ImageCheckInputs, NoOutputs, undefined> = {
+  type: TYPES.imageCheck,
+  observe: async () => undefined,
+  compare: () => [],
+  predict: () => ({}),
+
+  async converge({ images, access }, _world, step) {
+    // Loaded here, since a preview reads no layer.
+    const { checkInBundle } = require("../../bundle/mirror-fill") as typeof import("../../bundle/mirror-fill");
+    const fresh = images.filter(
+      ({ source, digest }) => !step.old?.inputs.images.some((each) => each.source === source && each.digest === digest),
+    );
+    step.status("checking the images in the bundle");
+    if (fresh.length > 0) await checkInBundle(await step.run.bundle(access.bundle)(), fresh, access.publicKeyFile);
+    return {};
+  },
+
+  remove: async () => {},
+};

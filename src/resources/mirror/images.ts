@@ -1,0 +1,166 @@
+import { fingerprint } from "../../base/data";
+import { Failure } from "../../base/failure";
+import { type Held, isHeld, type MirrorImage, refuseHeld, surveyMirror } from "../../bundle/mirror-survey";
+import { differs, type Finding, MISSING } from "../../drift/finding";
+import { due } from "../../drift/policy";
+import { Meter } from "../../oci/meter";
+import { type Claim, readClaims } from "../../oci/registry/claims";
+import { Examiner } from "../../oci/registry/damage";
+import { hashesBlobs } from "../../review/request";
+import { atMirror, MIRROR, type MirrorLogins, puller, pusher } from "../../run/mirror-access";
+import type { Conduct, Kind, NoOutputs, Old, Step } from "../resource-type";
+import { TYPES } from "../tokens";
+import { Claimant, hasPushed, refuseTugOfWar } from "./claims";
+import { damageFinding, mendingOf } from "./repair";
+
+export interface MirrorImageInputs {
+  images: MirrorImage[];
+  /** Tells this set's claim from others of the stack. */
+  name: string;
+  /** Who decides what its tags hold: Airlock alone, whoever pushed each, or another team. */
+  keeper: "airlock" | "shared" | "others";
+  /** The path of the repository that holds the claims. */
+  claims: string;
+  prune: boolean;
+  access: MirrorLogins & Conduct & { bundle: string; publicKeyFile?: string; overwrite: boolean };
+}
+
+interface World {
+  held: Held;
+  /** Read only where a tag would have to move. */
+  claims: Claim[];
+}
+
+type Before = Old<MirrorImageInputs, NoOutputs> | undefined;
+
+/** With the resource's id, since sites that were made from one template share every name. */
+const ownerOf = (stack: string, { name }: MirrorImageInputs, id = ""): string =>
+  `${stack} (${name}, ${id.slice(0, 8)})`;
+const missingIn = ({ images }: MirrorImageInputs, held: Held): MirrorImage[] =>
+  images.filter((image) => !isHeld(image, held));
+
+function isNew({ target, digest }: MirrorImage, old: Before): boolean {
+  return !old?.inputs.images.some((each) => each.target === target && each.digest === digest);
+}
+
+function compareTag(image: MirrorImage, held: Held): Finding[] {
+  const { digest, lacks, damage = [] } = held.get(image.target) ?? {};
+  if (damage.length > 0) return damageFinding(image.target, image.digest, damage);
+  const found = lacks ? `without ${lacks}` : digest;
+  return isHeld(image, held)
+    ? []
+    : differs({ node: MIRROR, subject: `tag ${image.target}`, found, wanted: image.digest });
+}
+
+function claimantOf(inputs: MirrorImageInputs, step: Step<unknown, unknown>): Claimant {
+  const client = pusher(inputs.access, step.run.connect, step.signal);
+  return new Claimant(client, client.repository(inputs.claims), ownerOf(step.stack, inputs, step.id), step);
+}
+
+/** The image plan at the mirror. */
+export const mirrorImages: Kind<MirrorImageInputs, NoOutputs, World> = {
+  type: TYPES.mirrorImages,
+
+  covers: () => ({ mirror: MIRROR }),
+
+  observe(inputs, look) {
+    const { images, keeper, access } = inputs;
+    return look.once(fingerprint({ images, keeper, claims: inputs.claims, access }), async () => {
+      const [client, examiner] = [puller(access, look.run.connect), new Examiner(hashesBlobs())];
+      const held = await surveyMirror(client, images, keeper === "others", examiner).catch(atMirror);
+      const settled = keeper === "others" || missingIn(inputs, held).length === 0;
+      return {
+        held,
+        claims: settled ? [] : await readClaims(pusher(access, look.run.connect).repository(inputs.claims)),
+      };
+    });
+  },
+
+  compare: ({ keeper, images }, { held }) =>
+    keeper === "others" ? [] : images.flatMap((image) => compareTag(image, held)),
+
+  // Nodes fetch by digest, so a fault that came later need not stop all other work.
+  notice: ({ keeper, images }, { held }) =>
+    (keeper === "others" ? images : []).flatMap((image) =>
+      refuseHeld(image, images, held).map(({ reason = MISSING, fix = "" }) => ({
+        ...{ node: MIRROR, subject: `tag ${image.target}`, wanted: image.sourceDigest, fix },
+        found: reason.replace(/, and the lock says .*/, ""),
+      })),
+    ),
+
+  refuse(inputs, { held, claims }, stack, old) {
+    const { images, keeper, access } = inputs;
+    const missing = missingIn(inputs, held);
+    if (keeper === "others")
+      return missing.filter((image) => isNew(image, old)).flatMap((image) => refuseHeld(image, images, held));
+    const own = claims.find(({ owner }) => owner === ownerOf(stack, inputs, old?.id));
+    const conflicts = refuseTugOfWar(
+      missing,
+      claims.filter((claim) => claim !== own),
+    );
+    if (conflicts.length > 0 || keeper === "airlock" || access.overwrite) return conflicts;
+    const isOurs = (image: MirrorImage): boolean =>
+      own ? hasPushed(own, image) : old?.inputs.images.some(({ target }) => target === image.target) === true;
+    return missing
+      .filter((image) => held.get(image.target)?.foreign && !isOurs(image))
+      .flatMap((image) =>
+        refuseHeld(image, images, held, "someone else put it there; delete that tag, or set images.overwrite: true"),
+      );
+  },
+
+  predict: () => ({}),
+
+  async converge(inputs, { held }, step) {
+    const { images, access, keeper } = inputs;
+    // Loaded here, since a preview reads no layer.
+    const { checkAtMirror, fillMirror } =
+      require("../../bundle/mirror-fill") as typeof import("../../bundle/mirror-fill");
+    step.status("checking the images at the mirror");
+    await checkAtMirror(
+      puller(access, step.run.connect, step.signal),
+      images.filter((image) => isHeld(image, held) && isNew(image, step.old)),
+    );
+    if (keeper === "others") return {};
+
+    const missing = images.filter((image) => due(step.judge(compareTag(image, held))).length > 0);
+    for (const { target } of missing.filter((image) => held.get(image.target)?.foreign))
+      step.info(`${target} was ${held.get(target)?.digest}, which stays at the mirror under that digest`);
+    const bundle = missing.length > 0 ? await step.run.bundle(access.bundle)() : undefined;
+    const claimant = claimantOf(inputs, step);
+    await claimant.claim(images, missing);
+    step.touched();
+    const meter = new Meter((text) => step.status(`pushing ${missing.length} images: ${text}`));
+    const pushed: MirrorImage[] = [];
+    try {
+      if (bundle) {
+        const [examiner, mending] = [new Examiner(hashesBlobs()), mendingOf(access, bundle, step, meter)];
+        await fillMirror(bundle, missing, { held, examiner, mending, publicKeyFile: access.publicKeyFile, pushed });
+      }
+    } catch (error) {
+      await claimant.record(pushed).catch(() => {});
+      throw error;
+    }
+    await claimant.record(pushed);
+    if (inputs.prune) await claimant.prune();
+    return {};
+  },
+
+  // Running pods and other stacks may need the images, so they stay unless pruning is asked for.
+  async remove(inputs, step) {
+    if (inputs.keeper === "others") return;
+    try {
+      const claimant = claimantOf(inputs, step);
+      await claimant.claim([], []);
+      // A replacement may not have made its own claim yet.
+      if (inputs.prune && !step.run.roster.has("images", inputs.name, inputs.access.url)) await claimant.prune();
+    } catch (error) {
+      if (!(error instanceof Failure)) throw error;
+      step.warn(`Its claim stays at the mirror. ${error.message}`);
+    }
+  },
+
+  enrol({ name, keeper, access }, roster) {
+    roster.add("images", name, access.url);
+    if (keeper === "airlock") roster.ownMirrors.set(`${access.url} ${access.ca}`, access);
+  },
+};

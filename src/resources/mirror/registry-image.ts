@@ -1,0 +1,62 @@
+import { UNKNOWN } from "../../base/data";
+import { Failure } from "../../base/failure";
+import { sh } from "../../base/shell";
+import { loadArchive } from "../../host/runtime/image-load";
+import { compareStamp, readStamp, refuseOtherStack, removeStamp } from "../../host/stamp";
+import type { Survey } from "../../host/survey/survey";
+import type { NodeImage } from "../../images/staging";
+import { REGISTRY_UNITS } from "../../render/registry";
+import { findLeaving, stamp } from "../machine";
+import type { Kind, MachineAccess } from "../resource-type";
+import { TYPES } from "../tokens";
+
+export interface RegistryImageInputs {
+  address: string;
+  image: NodeImage;
+  access: MachineAccess;
+}
+
+export interface RegistryImageOutputs {
+  /** As that Docker has it, which depends on its image store. */
+  imageId: string;
+}
+
+const idOf = ({ target }: NodeImage): ReturnType<typeof sh> => sh`docker image inspect --format '{{.Id}}' ${target}`;
+
+/** The registry's own image, in the Docker that runs the mirror. */
+export const registryImage: Kind<RegistryImageInputs, RegistryImageOutputs, Survey> = {
+  type: TYPES.registryImage,
+  claim: ({ access }) => ({ duty: "registry", host: access.host }),
+  covers: ({ access }) => ({ mirror: access.host.name }),
+  observe: ({ access }, look) => look.survey(access.host),
+  stampIn: (survey) => readStamp(survey, "registry"),
+
+  compare: ({ access }, survey) => compareStamp(access.host.name, survey, "registry"),
+
+  refuse({ access: { host, adopt } }, survey, stack) {
+    const isInstalled = REGISTRY_UNITS.some((unit) => survey.units.get(unit)?.exists);
+    const fix = "put the containers on another machine";
+    return [
+      ...refuseOtherStack(host.name, readStamp(survey, "registry"), stack, adopt),
+      ...(isInstalled ? [new Failure(`${host.name}: it runs the mirror under systemd already`, undefined, fix)] : []),
+    ];
+  },
+
+  predict: ({ image }, old) => ({ imageId: (old?.inputs.image.id === image.id && old.outputs.imageId) || UNKNOWN }),
+
+  async converge({ image, access }, _survey, step) {
+    const connection = step.run.connect(access.host);
+    const { code, stderr } = await connection.attempt(sh`docker version`);
+    if (code !== 0)
+      throw new Failure(`${connection.name}: its Docker does not answer`, stderr, "install and start Docker there");
+    await stamp(connection, "registry", step);
+    if ((await connection.attempt(idOf(image))).code !== 0)
+      await loadArchive(connection, image, "docker", step.run.bundle(access.bundle), step);
+    return { imageId: (await connection.run("find the registry's image", idOf(image))).trim() };
+  },
+
+  async remove({ access }, step) {
+    const leaving = await findLeaving("registry", access.host, step);
+    if (leaving.state === "ours") await leaving.connection.run("remove its stamp", removeStamp("registry"));
+  },
+};

@@ -1,0 +1,151 @@
+import { Failure } from "../../base/failure";
+import { waitUntilClear } from "../../base/progress";
+import { lines, sh } from "../../base/shell";
+import { compareHost, strayFiles } from "../../drift/files";
+import type { Finding } from "../../drift/finding";
+import { checkBasics } from "../../host/checks/all";
+import { closeFirewall, compareFirewall, confirmFirewall, noticeFirewall } from "../../host/os/firewall";
+import { stagePrograms } from "../../host/programs/staging";
+import { pruneStore, storeOf, unstaged } from "../../host/programs/store";
+import { filesToWrite, repairHost, uninstall, unitFailure } from "../../host/repair";
+import { addReviewer, compareReviewer, renderReviewer } from "../../host/reviewer";
+import { compareStamp, readStamp, refuseOtherStack, removeStamp } from "../../host/stamp";
+import type { Survey } from "../../host/survey/survey";
+import { listed } from "../../kube/local-data";
+import { refuseEarlyCertificate } from "../../kubeadm/certs/expiry";
+import { Http } from "../../oci/registry/http";
+import type { Openings } from "../../render/firewall";
+import {
+  mirrorUrl,
+  PULL_LOGINS,
+  REGISTRY_FOLDER,
+  REGISTRY_STORAGE,
+  REGISTRY_UNITS,
+  REGISTRY_USER,
+  type RegistrySettings,
+  renderRegistry,
+} from "../../render/registry";
+import { type MirrorRoute, routeOf } from "../../run/mirror-access";
+import type { Architecture } from "../../spec/schema/cluster";
+import type { Connection } from "../../ssh/connection";
+import { findLeaving, isOtherMachine, isSameMachine, predictMachine, stamp } from "../machine";
+import type { Kind, MachineAccess, MachineOutputs, Step } from "../resource-type";
+import { TYPES } from "../tokens";
+import { workloadsNaming } from "./handover";
+
+export interface RegistryInputs extends RegistrySettings {
+  architecture: Architecture;
+  reviewerKey?: string;
+  openFirewall?: true;
+  access: MachineAccess & MirrorRoute;
+}
+
+const openingsOf = ({ openFirewall, port, pushPort }: RegistryInputs): Openings | undefined =>
+  openFirewall && { ports: [`${port}/tcp`, `${pushPort}/tcp`], podRanges: [] };
+
+function compareInstalled(inputs: RegistryInputs, survey: Survey): Finding[] {
+  const { name } = inputs.access.host;
+  // The former login stays until the handover revokes it, and never comes back.
+  const formerLogin = survey.files.get(PULL_LOGINS)?.text?.includes(inputs.formerLogin) ? inputs.formerLogin : "";
+  return [
+    ...compareFirewall(name, "mirror", openingsOf(inputs), survey),
+    ...compareHost(name, renderRegistry({ ...inputs, formerLogin }), survey),
+    ...compareReviewer(name, inputs.address, inputs.reviewerKey, survey),
+  ];
+}
+
+/** The unit counts as started before the registry has its port, and restarts in silence if it cannot get it. */
+async function awaitServing(
+  connection: Connection,
+  inputs: RegistryInputs,
+  progress: Step<unknown, unknown>,
+): Promise<void> {
+  const http = new Http({ ...routeOf(inputs.access, progress.run.connect), signal: progress.signal });
+  for (const [index, port] of [inputs.port, inputs.pushPort].entries()) {
+    const unit = REGISTRY_UNITS[index] ?? "";
+    let silence: Failure | undefined;
+    const obstacle = await waitUntilClear(progress, 15, async () => {
+      try {
+        await http.send(new URL("/v2/", mirrorUrl(inputs.address, port, inputs.tls)), { method: "HEAD" });
+        silence = undefined;
+      } catch (error) {
+        if (!(error instanceof Failure)) throw error;
+        silence = error;
+      }
+      const { stdout } = await connection.attempt(sh`systemctl show --value -p SubState ${unit}`);
+      if (stdout.trim() !== "running") throw await unitFailure(connection, unit);
+      return silence?.what;
+    });
+    if (obstacle) throw silence;
+  }
+}
+
+/** The Distribution registry on one host. */
+export const registry: Kind<RegistryInputs, MachineOutputs, Survey> = {
+  type: TYPES.registry,
+  claim: ({ access }) => ({ duty: "registry", host: access.host }),
+  needs: ({ address, architecture, access }) => [address, architecture, access.host, access.waived],
+  observe: ({ access }, look) => look.survey(access.host),
+  stampIn: (survey) => readStamp(survey, "registry"),
+
+  covers: ({ access }) => ({ mirror: access.host.name }),
+  compare: (inputs, survey) => [
+    ...compareStamp(inputs.access.host.name, survey, "registry"),
+    ...compareInstalled(inputs, survey),
+  ],
+
+  notice: (inputs, survey) => noticeFirewall(inputs.access.host.name, openingsOf(inputs), survey),
+
+  refuse: ({ access, architecture, server, tls }, survey, stack) => [
+    ...(tls ? refuseEarlyCertificate(access.host.name, server.certificate, survey) : []),
+    ...refuseOtherStack(access.host.name, readStamp(survey, "registry"), stack, access.adopt),
+    ...checkBasics({ host: access.host, architecture, survey }, access.waived),
+  ],
+
+  isOtherMachine: (inputs, survey, old) => isOtherMachine("registry", inputs, survey, old),
+  predict: predictMachine,
+
+  async converge(inputs, survey, step) {
+    const { host, bundle } = inputs.access;
+    const connection = step.run.connect(host);
+    const config = renderRegistry(inputs);
+    const findings = step.judge(compareInstalled(inputs, survey));
+    const missing = unstaged("registry", filesToWrite(findings), survey);
+    if (missing.length > 0) await step.run.bundle(bundle)();
+    await stamp(connection, "registry", step);
+    await stagePrograms(connection, "registry", missing, { bundle: step.run.bundle(bundle) }, step);
+    step.status("starting the registry");
+    const user = sh`echo ${`u ${REGISTRY_USER} - "Airlock image mirror"`} | systemd-sysusers -`;
+    await connection.run("add the registry's user", user);
+    if (inputs.reviewerKey) await addReviewer(connection);
+    await repairHost(connection, findings, "registry");
+    await confirmFirewall(connection, "mirror", openingsOf(inputs), survey, step);
+    if (!findings.some(({ held, subject }) => held && REGISTRY_UNITS.includes(subject)))
+      await awaitServing(connection, inputs, step);
+    await connection.run("clear old programs", pruneStore("registry", config.files));
+    return { machineId: survey.machineId };
+  },
+
+  async remove(inputs, step) {
+    const hasRegistry = (survey: Survey): boolean =>
+      isSameMachine(survey, step) && REGISTRY_UNITS.some((unit) => survey.units.get(unit)?.exists);
+    const leaving = await findLeaving("registry", inputs.access.host, step, hasRegistry);
+    if (leaving.state !== "ours") return;
+    const pods = await workloadsNaming(`${inputs.address}:${inputs.port}`, step);
+    if (pods.length > 0) {
+      const stop = `systemctl disable --now ${REGISTRY_UNITS.join(" ")}`;
+      return step.warn(
+        `The old mirror at ${inputs.address} is left running, for ${listed(pods)}. When no pod names it, run \`${stop}\` there.`,
+      );
+    }
+    const script = lines(
+      uninstall(renderRegistry(inputs)),
+      closeFirewall("mirror", leaving.survey),
+      !readStamp(leaving.survey, "runtime") && sh`rm -f ${strayFiles(renderReviewer(inputs.address), leaving.survey)}`,
+      sh`rm -rf ${REGISTRY_FOLDER} ${storeOf("registry")}`,
+      removeStamp("registry"),
+    );
+    await leaving.connection.run("remove the registry", script);
+    step.info(`${leaving.connection.name}: the registry is removed; its images stay in ${REGISTRY_STORAGE}`);
+  },
+};

@@ -1,0 +1,72 @@
+import { Failure } from "../../base/failure";
+import { CONTROL_PLANE_ROLE } from "../../render/cluster-settings";
+import { versionIn } from "../../spec/kubernetes-versions";
+import {
+  type Departures,
+  explainDepartures,
+  foreseeDepartures,
+  type Listing,
+  nodesIn,
+  observeDepartures,
+  refuseDepartures,
+  stackOf,
+} from "../cluster/departures";
+import type { Conduct, Kind, NoOutputs } from "../resource-type";
+import { TYPES } from "../tokens";
+
+export interface GuestPoolInputs {
+  cluster: string;
+  kubernetesVersion: string;
+  hasRoutes: boolean;
+  nodes: string[];
+  access: Conduct & Listing["access"];
+}
+
+function refuseJoining(
+  { cluster, kubernetesVersion, nodes }: GuestPoolInputs,
+  { view }: Departures,
+  stack: string,
+): Failure[] {
+  return nodesIn(view).flatMap((object) => {
+    const { name, labels = {} } = object.metadata;
+    const [owner = stack, found] = [stackOf(object), versionIn(object.status?.nodeInfo?.kubeletVersion)];
+    if (owner !== stack && nodes.includes(name))
+      return new Failure(
+        `${name}: the name is taken in ${cluster}`,
+        `${owner} has a node of that name`,
+        "choose another",
+      );
+    if (!(CONTROL_PLANE_ROLE in labels) || found === kubernetesVersion) return [];
+    return new Failure(
+      `${cluster}: this pool would not match its control planes`,
+      `${name} runs ${found}, and poolAccess says ${kubernetesVersion}`,
+      `finish pulumi up in ${owner}, and take poolAccess from there`,
+    );
+  });
+}
+
+/** Stands before a stack's workers in the cluster of another stack. It checks them, and speaks for their removals. */
+export const guestPool: Kind<GuestPoolInputs, NoOutputs, Departures> = {
+  type: TYPES.guestPool,
+  covers: ({ cluster }) => ({ cluster }),
+  observe: (inputs, look) => observeDepartures(inputs.cluster, inputs, look),
+  unseen: ({ view }) => (view instanceof Failure ? [view] : []),
+  compare: () => [],
+  foresee: foreseeDepartures,
+  explain: explainDepartures,
+  refuse: (inputs, world, stack) => [...refuseJoining(inputs, world, stack), ...refuseDepartures(inputs, world, stack)],
+  predict: () => ({}),
+
+  async converge({ nodes, hasRoutes }, { view }, step) {
+    if (view instanceof Failure) throw view;
+    const fresh = nodes.filter((name) => !step.old?.inputs.nodes.includes(name));
+    const others = new Set(view.nodes.flatMap((each) => stackOf(each) ?? []).filter((each) => each !== step.stack));
+    if (hasRoutes && fresh.length > 0)
+      step.warn(
+        `Other nodes reach the pods of ${fresh.join(", ")} once pulumi up has run in ${[...others].join(" and ")}.`,
+      );
+    return {};
+  },
+
+  remove: async () => {},
+};

@@ -1,0 +1,87 @@
+import { UNKNOWN, valueAt } from "../../base/data";
+import { Failure } from "../../base/failure";
+import { waitUntilClear } from "../../base/progress";
+import { differs } from "../../drift/finding";
+import { Api } from "../../kube/kubectl-api";
+import type { KubeObject } from "../../kube/objects";
+import { POOLS, renderPoolLogin } from "../../render/pool-login";
+import type { Host } from "../../ssh/host";
+import type { Conduct, Kind } from "../resource-type";
+import { TYPES } from "../tokens";
+
+export interface PoolLoginInputs {
+  cluster: string;
+  identity: string;
+  epoch: string;
+  access: Conduct & { controlPlanes: Host[] };
+}
+
+export interface PoolLoginOutputs {
+  poolToken: string;
+  ca: string;
+}
+
+const listOf = (items: object[]): string => JSON.stringify({ apiVersion: "v1", kind: "List", items });
+
+/** The login that other stacks join workers with. */
+export const poolLogin: Kind<PoolLoginInputs, PoolLoginOutputs, string[] | undefined> = {
+  type: TYPES.poolLogin,
+  secretOutputs: ["poolToken"],
+  enrol: ({ cluster }, roster) => roster.add("pools", cluster),
+  covers: ({ cluster }) => ({ cluster }),
+
+  // A reviewer's login cannot ask, and a cluster with no API has been reported already.
+  async observe({ access }, { run }) {
+    const api = await Api.find(access.controlPlanes.map(run.connect)).catch(() => undefined);
+    const args = [
+      "get",
+      "--ignore-not-found",
+      "--namespace=",
+      "-f",
+      "-",
+      "-o",
+      `jsonpath={range .items[*]}{.kind} {.metadata.namespace}{"\\n"}{end}`,
+    ];
+    return (await api?.run("read the login for pools", args, listOf(renderPoolLogin(run.stack))))?.split("\n");
+  },
+
+  compare: ({ cluster: node }, present) =>
+    (present ? renderPoolLogin("") : [])
+      .map(({ kind, metadata }) => `${kind} ${valueAt(metadata, ["namespace"]) ?? ""}`)
+      .filter((name) => !present?.includes(name))
+      .flatMap((name) =>
+        differs({ node, subject: `the pools' ${name.trim().replace(" ", " in ")}`, wanted: "present" }),
+      ),
+
+  predict: (_inputs, old) => ({ poolToken: UNKNOWN, ca: UNKNOWN, ...old?.outputs }),
+
+  async converge({ access }, _world, step) {
+    const api = await Api.await(access.controlPlanes.map(step.run.connect), step);
+    step.touched();
+    // One by one, so that no right is given after a limit has failed.
+    for (const object of renderPoolLogin(step.stack)) {
+      const apply = ["apply", "--server-side", "--force-conflicts", "--validate=false", "--namespace=", "-f", "-"];
+      await api.run("make the login for pools", apply, JSON.stringify(object));
+    }
+    let data: Record<string, string> = {};
+    const obstacle = await waitUntilClear(step, 60, async () => {
+      data = (await api.get<KubeObject>(`secret/${POOLS}`))?.data ?? {};
+      return data.token ? undefined : "the controller manager has issued no token";
+    });
+    if (obstacle)
+      throw new Failure("cannot make the login for pools", obstacle, "see that it runs, then run pulumi up again");
+    const decoded = (key: string): string => Buffer.from(data[key] ?? "", "base64").toString();
+    return { poolToken: decoded("token"), ca: decoded("ca.crt") };
+  },
+
+  async remove({ cluster }, step) {
+    const { roster, connect } = step.run;
+    const controlPlanes = roster.controlPlanes(cluster);
+    if (controlPlanes.length === 0 || roster.has("pools", cluster)) return;
+    // The pools' ranges stay, as their nodes do.
+    const objects = renderPoolLogin(step.stack).filter(({ kind }) => kind !== "ConfigMap");
+    const api = await Api.await(controlPlanes.map(connect), step);
+    const args = ["delete", "--ignore-not-found", "--namespace=", "-f", "-"];
+    await api.run("revoke the login for pools", args, listOf(objects.reverse()));
+  },
+};

@@ -1,0 +1,330 @@
+import { hasUnknown } from "../../base/data";
+import { Failure, raise } from "../../base/failure";
+import { lines, sh } from "../../base/shell";
+import { compareHost, strayFiles } from "../../drift/files";
+import { differs, type Finding } from "../../drift/finding";
+import { due, isDisturbing } from "../../drift/policy";
+import { isText } from "../../files/managed";
+import { GENERATIONS } from "../../files/places";
+import { checkBasics } from "../../host/checks/all";
+import { compareKernel } from "../../host/os/kernel";
+import { comparePolicyModule, REMOVE_POLICY_MODULE } from "../../host/os/selinux";
+import { stagePrograms } from "../../host/programs/staging";
+import { programsIn, pruneStore, storeOf, unstaged } from "../../host/programs/store";
+import { comparePackages, installPackages, pendingPackages } from "../../host/programs/system-packages";
+import { filesToWrite, REPAIR_SECONDS, repairHost, SET_ASIDE_FUNCTION, uninstall } from "../../host/repair";
+import { addReviewer, compareReviewer, renderReviewer } from "../../host/reviewer";
+import { changeRuntime } from "../../host/runtime/change";
+import { hostUnits, type RuntimeChoice, refuseRuntime, refuseUnreadable } from "../../host/runtime/existing";
+import { distrust, trustedMirrors } from "../../host/runtime/former-mirrors";
+import {
+  afterActive,
+  describeGeneration,
+  generationFor,
+  readGeneration,
+  slotPath,
+  WANTED_GENERATION,
+  writeGeneration,
+} from "../../host/runtime/generation";
+import { compareImages, stageImages } from "../../host/runtime/images";
+import { keepOriginals, restoreOriginals } from "../../host/runtime/originals";
+import { compareStalePins, unpinStale } from "../../host/runtime/pins";
+import { movesStorage, withDrains } from "../../host/runtime/storage";
+import { compareStamp, membershipOf, readStamp, refuseOtherStack, refuseRenaming, removeStamp } from "../../host/stamp";
+import { type Survey, takeSurvey } from "../../host/survey/survey";
+import type { SystemPackage } from "../../images/lock";
+import { BIN } from "../../images/packages";
+import type { NodeImage } from "../../images/staging";
+import { uncordon } from "../../kube/drain";
+import { isPlain } from "../../kubeadm/adopt/refusals";
+import { readCheckpoint } from "../../kubeadm/checkpoint";
+import { awaitHealthy, nodeProbe } from "../../kubeadm/health/probes";
+import { confirmTags, type GuessedTags } from "../../kubeadm/image-list";
+import { flushRoutes, POD_PROTOCOL, renderPodRoutes } from "../../render/network";
+import { type Generation, generationId, KUBELET, renderGeneration, renderRuntime } from "../../render/runtime";
+import { NoApi } from "../../run/gate";
+import { drainIfPossible } from "../../run/turn-drain";
+import { RUNTIMES, type RuntimeSettings } from "../../runtime/drivers";
+import { DRAIN_SECONDS } from "../../spec/names";
+import type { Architecture } from "../../spec/schema/cluster";
+import type { Connection } from "../../ssh/connection";
+import { doorsOf, findLeaving, isOtherMachine, isSameMachine, predictMachine, stamp } from "../machine";
+import { supplyFor } from "../member/preparation";
+import type { Kind, MachineAccess, MachineOutputs, Step } from "../resource-type";
+import { TYPES } from "../tokens";
+import { programSupply } from "./program-relay";
+
+export interface RuntimeInputs extends RuntimeSettings {
+  node: { name: string; address: string; architecture: Architecture };
+  images: NodeImage[];
+  guessed?: GuessedTags;
+  reviewerKey?: string;
+  packages: SystemPackage[];
+  access: MachineAccess;
+}
+
+export interface RuntimeOutputs extends MachineOutputs {
+  /** The staged generation, which the node's member resource activates. */
+  generation: string;
+}
+
+/** A node in a cluster keeps what it runs until its turn. Any other takes the new generation at once. */
+function generationInUse(wanted: Generation, survey: Survey): Generation {
+  const active = membershipOf(survey) === "joined" ? readGeneration(survey, "active") : undefined;
+  // One that is being adopted gets only the program through which Airlock asks the API.
+  if (!active && isPlain(survey))
+    return { id: "", files: wanted.files.filter(({ path }) => path === `${BIN}/kubectl`) };
+  return active && active.id !== wanted.id ? active : wanted;
+}
+
+const choiceOf = (inputs: RuntimeInputs): RuntimeChoice => ({ ...inputs, adoptsCluster: inputs.access.adopt });
+const digestsOf = ({ images }: RuntimeInputs): string[] => images.map(({ digest }) => digest);
+
+function compareInstalled(inputs: RuntimeInputs, inUse: Generation, survey: Survey): Finding[] {
+  const node = inputs.node.name;
+  const {
+    name,
+    units: [unit],
+  } = RUNTIMES[inputs.kind];
+  const silent = survey.runtime === inputs.kind && survey.units.get(unit)?.state === "active" && !survey.runtimeAnswers;
+  const config = renderRuntime(inputs, afterActive(inUse, survey));
+  // Started here and not by the member, which comes later: the gate may be waiting for this node to be back.
+  const units = membershipOf(survey) === "joined" ? [...config.units, KUBELET] : config.units;
+  const restart = {
+    node,
+    subject: name,
+    wanted: "answering",
+    disturbs: "runtime restart",
+    repair: { restart: [unit] as string[] },
+  } as const;
+  return [
+    ...compareKernel(node, survey),
+    ...comparePolicyModule(node, survey),
+    ...withDrains(inputs.kind, compareHost(node, { ...config, units }, survey)),
+    ...compareReviewer(node, inputs.node.address, inputs.reviewerKey, survey),
+    ...(silent ? [{ ...restart, found: "not answering" }] : []),
+  ];
+}
+
+function isKeptDown({ kind }: RuntimeInputs, findings: Finding[]): boolean {
+  const { name, units } = RUNTIMES[kind];
+  return findings.some(({ held, subject }) => held && [name, ...units].includes(subject));
+}
+
+/** A restart on a node that serves a cluster waits for its turn. */
+async function inTurn(
+  connection: Connection,
+  findings: Finding[],
+  survey: Survey,
+  step: Step<unknown, unknown>,
+  repair: () => Promise<void>,
+): Promise<void> {
+  const { cluster, role } = (membershipOf(survey) === "joined" && readStamp(survey, "member")) || {};
+  if (!cluster || !role || !isDisturbing(findings)) return repair();
+
+  const { run } = step;
+  const { name } = connection;
+  const controlPlanes = doorsOf(
+    { controlPlanes: run.roster.controlPlanes(cluster), pool: run.roster.poolLogin(cluster) },
+    run,
+  );
+  const turn = { name, role, controlPlanes, maxUnavailable: run.roster.maxUnavailable(cluster, name) ?? 1 };
+  const passing = run.gate(cluster).pass(turn, step, async (wasReady) => {
+    const seconds = run.roster.careOf(cluster)?.drainTimeout ?? DRAIN_SECONDS;
+    const needsDrain = due(findings).some(({ disturbs }) => disturbs === "drain");
+    const drained = needsDrain && (await drainIfPossible(turn, seconds, step));
+    step.status("repairing the runtime");
+    await repair();
+    // A kubelet that was not running may lack files that only its member resource restores.
+    const hadKubelet = survey.units.get(KUBELET)?.state === "active";
+    if (!drained && !(wasReady && hadKubelet)) return;
+    const api = await awaitHealthy(connection, controlPlanes, [nodeProbe(name, true)], step);
+    if (drained) await uncordon(api, name);
+  });
+  // A failure here would stop the run before the control planes, which come later, are repaired.
+  await passing.catch((error: unknown) => {
+    if (!(error instanceof NoApi)) throw error;
+    step.warn(`${error.what}, since ${error.reason}. Run pulumi up again when one does.`);
+  });
+}
+
+/** The packages may bring the runtime and its config, so the machine is looked at again after them. */
+async function withPackages(
+  connection: Connection,
+  inputs: RuntimeInputs,
+  survey: Survey,
+  step: Step<unknown, unknown>,
+): Promise<Survey> {
+  const findingsOf = (packages: SystemPackage[]): Finding[] =>
+    step.judge(comparePackages(connection.name, packages, survey));
+  const pending = inputs.packages.filter((each) => due(findingsOf([each])).length > 0);
+  if (pending.length === 0) return survey;
+  const bundle = step.run.bundle(inputs.access.bundle);
+  await inTurn(connection, findingsOf(pending), survey, step, () =>
+    installPackages(connection, pending, survey, bundle, step),
+  );
+  const after = await takeSurvey(connection, false);
+  if (!inputs.access.waived.includes("runtime")) raise(refuseRuntime(connection.name, choiceOf(inputs), after, false));
+  return after;
+}
+
+/** One machine's programs, kernel settings, container runtime and staged images. */
+export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
+  type: TYPES.nodeRuntime,
+  secretOutputs: ["generation"],
+  claim: ({ access }) => ({ duty: "runtime", host: access.host }),
+  needs: ({ node, access, adopted, kind, version, packages }) => [
+    node,
+    access.host,
+    access.waived,
+    adopted,
+    kind,
+    version,
+    packages,
+  ],
+  covers: ({ node }) => ({ node: node.name }),
+  observe: ({ access }, look) => look.survey(access.host),
+  unseen: ({ runtimeAnswers, images }, _isNew, { node }) =>
+    runtimeAnswers && !images
+      ? [
+          new Failure(
+            `${node.name}: its images were not checked`,
+            "the runtime did not list them within 20 s",
+            "look again",
+          ),
+        ]
+      : [],
+  stampIn: (survey) => readStamp(survey, "runtime"),
+
+  compare(inputs, survey) {
+    const node = inputs.node.name;
+    const wanted = generationFor(inputs, survey);
+    const inUse = generationInUse(wanted, survey);
+    const waiting = inUse === wanted ? [] : unstaged("runtime", wanted.files, survey);
+    return [
+      ...compareStamp(node, survey, "runtime"),
+      ...comparePackages(node, inputs.packages, survey),
+      ...compareInstalled(inputs, inUse, survey),
+      ...(survey.runtime === inputs.kind ? compareImages(node, "runtime", inputs.images, survey) : []),
+      // Old pins stay until the node's turn.
+      ...(inUse === wanted ? compareStalePins(node, "runtime", digestsOf(inputs), survey) : []),
+      ...differs({
+        node,
+        subject: slotPath("staged"),
+        found: describeGeneration(readGeneration(survey, "staged")?.id, wanted.id),
+        wanted: WANTED_GENERATION,
+        essential: true,
+      }),
+      ...waiting.flatMap(({ path, digest }) =>
+        differs({ node, subject: `staged copy of ${path}`, wanted: digest, essential: true }),
+      ),
+    ];
+  },
+
+  takeover(inputs, survey) {
+    const { node, settings, sandboxImage, programs, proxy, mirror } = inputs;
+    if (!isPlain(survey) || hasUnknown([settings, sandboxImage, programs, proxy, mirror?.url])) return [];
+    const files = renderGeneration(inputs).files.filter(isText);
+    return compareHost(node.name, { files, units: [] }, survey).filter(({ wanted }) => wanted !== "present");
+  },
+
+  refuse(inputs, survey, stack, old) {
+    const { node, access } = inputs;
+    const found = readStamp(survey, "runtime");
+    return [
+      ...refuseOtherStack(node.name, found, stack, access.adopt),
+      ...((old && !found) || access.waived.includes("runtime")
+        ? []
+        : refuseRuntime(node.name, choiceOf(inputs), survey, pendingPackages(inputs.packages, survey).length > 0)),
+      ...refuseRenaming(node, survey),
+      ...refuseUnreadable(node.name, inputs.kind, survey),
+      ...checkBasics({ host: access.host, architecture: node.architecture, survey }, access.waived),
+    ];
+  },
+
+  isOtherMachine: (inputs, survey, old) => isOtherMachine("runtime", inputs, survey, old),
+
+  predict: (inputs, old) => ({ ...predictMachine(inputs, old), generation: generationId(inputs) }),
+
+  async converge(inputs, first, step) {
+    const connection = step.run.connect(inputs.access.host);
+    const bundle = step.run.bundle(inputs.access.bundle);
+    const survey = await withPackages(connection, inputs, first, step);
+    const wanted = { ...generationFor(inputs, survey), pins: digestsOf(inputs), images: inputs.images };
+    const inUse = generationInUse(wanted, survey);
+    const findings = step.judge(compareInstalled(inputs, inUse, survey));
+    const missing = unstaged("runtime", [...filesToWrite(findings), ...(inUse === wanted ? [] : wanted.files)], survey);
+    if (missing.length > 0) await bundle();
+    const programs = programSupply(bundle, inputs.mirror, survey, step);
+    const kubeadm = programsIn(wanted.files).filter(({ path }) => inputs.guessed && path === `${BIN}/kubeadm`);
+    await stagePrograms(connection, "runtime", unstaged("runtime", kubeadm, survey), programs, step);
+    if (inputs.guessed && kubeadm[0]) await confirmTags(connection, kubeadm[0], inputs.guessed);
+
+    if (!readStamp(survey, "runtime") && !readGeneration(survey, "active"))
+      await connection.run("keep its own files", keepOriginals(renderRuntime(inputs, wanted).files));
+    await stamp(connection, "runtime", step, { runtime: inputs.kind });
+    const rest = missing.filter(({ digest }) => digest !== kubeadm[0]?.digest);
+    await stagePrograms(connection, "runtime", rest, programs, step);
+    step.status("setting up the runtime");
+    if (inputs.reviewerKey && due(findings).length > 0) await addReviewer(connection);
+    await inTurn(connection, findings, survey, step, () =>
+      isKeptDown(inputs, findings)
+        ? repairHost(connection, findings, "runtime")
+        : changeRuntime(connection, inputs.kind, findings, survey, step),
+    );
+    const isAsSeen =
+      survey.images && survey.runtime === inputs.kind && !movesStorage(inputs.kind, filesToWrite(findings), survey);
+    const running = isAsSeen ? survey : await takeSurvey(connection, false);
+    const supplies = { bundle: inputs.access.bundle, login: inputs.mirror?.pull };
+    const supply = await supplyFor(survey, inputs.mirror !== undefined, supplies, step);
+    if (!isKeptDown(inputs, findings)) await stageImages(connection, "runtime", inputs.images, supply, running, step);
+    await connection.run(
+      "record its runtime",
+      lines(
+        writeGeneration("staged", wanted),
+        inUse === wanted && [writeGeneration("active", wanted), unpinStale("runtime", wanted.pins, running)],
+        pruneStore("runtime", [...inUse.files, ...wanted.files, ...(readCheckpoint(survey)?.generation?.files ?? [])]),
+      ),
+    );
+    return { machineId: survey.machineId, generation: wanted.id };
+  },
+
+  async remove(inputs, step) {
+    const hasRuntime = (survey: Survey): boolean =>
+      isSameMachine(survey, step) && readGeneration(survey, "active") !== undefined;
+    const leaving = await findLeaving("runtime", inputs.access.host, step, hasRuntime);
+    if (leaving.state !== "ours") return;
+    const { connection, survey } = leaving;
+    if (membershipOf(survey) === "joined") {
+      step.warn(`${connection.name}: still a member of a cluster, so its runtime is left running`);
+      return;
+    }
+    const config = renderRuntime(inputs, generationFor(inputs, survey));
+    const staying = hostUnits(inputs);
+    const routes = renderPodRoutes(inputs.node.address, []);
+    const strays = [config, renderReviewer(inputs.node.address)].flatMap((each) => strayFiles(each, survey));
+    const files = [...config.files, ...routes.files, ...strays.map((path) => ({ path }))];
+    await connection.run(
+      "remove the runtime",
+      lines(
+        inputs.adopted && [unpinStale("runtime", [], survey), unpinStale("member", [], survey)],
+        distrust(trustedMirrors(survey), survey),
+        staying.length > 0 && [SET_ASIDE_FUNCTION, sh`set_aside ${RUNTIMES[inputs.kind].config}`],
+        uninstall({
+          files,
+          units: [KUBELET, ...config.units.filter((unit) => !staying.includes(unit)), ...routes.units],
+        }),
+        restoreOriginals(
+          config.files,
+          staying.length > 0 ? config.files.find(({ path }) => path === RUNTIMES[inputs.kind].config) : undefined,
+          survey,
+        ),
+        staying.length > 0 && sh`systemctl try-restart ${staying} || true`,
+        sh`${flushRoutes(POD_PROTOCOL)}; rm -rf ${GENERATIONS} ${storeOf("runtime")}`,
+        REMOVE_POLICY_MODULE,
+        removeStamp("runtime"),
+      ),
+      { seconds: REPAIR_SECONDS },
+    );
+  },
+};

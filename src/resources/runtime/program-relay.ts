@@ -1,0 +1,41 @@
+import { FETCH_TOOLS } from "../../host/programs/fetch";
+import type { ProgramSupply } from "../../host/programs/staging";
+import type { OpenBundle } from "../../host/programs/store";
+import type { Survey } from "../../host/survey/survey";
+import { Meter } from "../../oci/meter";
+import { Examiner } from "../../oci/registry/damage";
+import { mendAmong } from "../../oci/registry/mend";
+import { sendBlob } from "../../oci/registry/push";
+import { hashesBlobs } from "../../review/request";
+import { mendingOf } from "../mirror/repair";
+import type { Step } from "../resource-type";
+
+/** No manifest names these blobs, so the registry's garbage collection clears them. They are sent again when needed. */
+const REPOSITORY = "airlock/programs";
+
+/** Only this stack's own mirror passes programs on, since another's keepers expect images alone. */
+export function programSupply(
+  bundle: OpenBundle,
+  mirror: { url: string; ca?: string } | undefined,
+  { tools }: Survey,
+  step: Step<unknown, unknown>,
+): ProgramSupply {
+  const { run } = step;
+  const access = run.roster.ownMirrors.get(`${mirror?.url} ${mirror?.ca}`);
+  if (!access || !tools.some((tool) => FETCH_TOOLS.includes(tool))) return { bundle };
+  return {
+    bundle,
+    relay: (blob) =>
+      run.firstLook().once(`${access.url} ${access.ca} ${blob.digest}`, async () => {
+        const meter = new Meter((text) => step.status(`sending programs to the mirror: ${text}`));
+        const mending = mendingOf(access, await bundle(), step, meter);
+        const repository = mending.writer.repository(REPOSITORY);
+        if (!(await repository.hasBlob(blob.digest))) {
+          meter.expect(blob.size);
+          await sendBlob(mending.source, { blob, lacking: [repository] }, meter);
+        }
+        await mendAmong([{ repository, blob }], new Examiner(hashesBlobs()), mending);
+        return { url: `${access.url}/v2/${REPOSITORY}/blobs/${blob.digest}`, ca: access.ca, login: access.pull };
+      }),
+  };
+}

@@ -1,0 +1,156 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import pLimit from "p-limit";
+import { Failure } from "../base/failure";
+import type { Progress } from "../base/progress";
+import { acrossRestarts } from "../kube/api-restarts";
+import type { KubeClient } from "../kube/client";
+import { DirectApi } from "../kube/direct-api";
+import { Api, answersReady, type Door } from "../kube/kubectl-api";
+import { leavesWith } from "../kube/labels-and-taints";
+import { Lease } from "../kube/lease";
+import { findClusterApi } from "../kubeadm/cluster-data";
+import { etcdHealth } from "../kubeadm/etcd/members";
+import type { Shell } from "../ssh/shell";
+import type { ClusterHealth, Obstacle, Turn } from "./disruption";
+import { isServing, obstacleTo } from "./disruption";
+
+/** How long a node that is down gets to come back, as this very run may be starting it. */
+const GRACE_SECONDS = 45;
+
+/** With no API, nothing tells which workers are down, so one that may be serving is left alone. */
+export class NoApi extends Failure {}
+
+/** Of the resource whose step it is. */
+type Asker = Progress & { stack: string };
+
+/** A control plane goes alone. Workers go together, up to their limit. */
+function fitsBeside(turn: Omit<Turn, "controlPlanes">, running: Omit<Turn, "controlPlanes">[]): boolean {
+  if (running.length === 0) return true;
+  const workersOnly = [turn, ...running].every(({ role }) => role === "worker");
+  return workersOnly && running.length < turn.maxUnavailable && !running.some(({ name }) => name === turn.name);
+}
+
+async function notServing(controlPlanes: Shell[]): Promise<string[]> {
+  const isDown = (each: Shell): Promise<boolean> =>
+    answersReady(each).then(
+      (ready) => !ready,
+      () => false,
+    );
+  const down = await Promise.all(controlPlanes.map(isDown));
+  return controlPlanes.filter((_, index) => down[index]).map(({ name }) => name);
+}
+
+/** Lets disruptive steps into one cluster, no faster than the cluster can bear. */
+export class Gate {
+  private readonly running = new Map<Turn, Promise<unknown>>();
+  /** For a teardown, which needs no healthy cluster, and still must not take two votes from etcd at once. */
+  readonly alone = pLimit(1);
+  private readonly oneAtATime = pLimit(1);
+  private readonly lease: Lease;
+  private controlPlanes: Door[] = [];
+  private failed?: string;
+
+  /** `isListed` tells whether the program has a machine of that name. */
+  constructor(
+    private readonly isListed: (name: string) => boolean,
+    onLoss: (failure: Failure) => void,
+  ) {
+    this.lease = new Lease(() => this.findApi(), onLoss);
+  }
+
+  /** `step` must return only when the node is healthy again. It is told whether the node was Ready before. */
+  async pass<T>(turn: Turn, progress: Asker, step: (wasReady: boolean) => Promise<T>): Promise<T> {
+    this.controlPlanes = turn.controlPlanes;
+    let leave = (): void => {};
+    const left = new Promise<void>((resolve) => {
+      leave = resolve;
+    });
+    try {
+      const wasReady = await this.enter(turn, left, progress);
+      return await step(wasReady).catch((error: unknown) => {
+        this.failed ??= turn.name;
+        throw error;
+      });
+    } finally {
+      this.running.delete(turn);
+      leave();
+      await this.oneAtATime(async () => this.running.size === 0 && this.lease.release());
+    }
+  }
+
+  private async enter(turn: Turn, left: Promise<void>, progress: Asker): Promise<boolean> {
+    let deadline: number | undefined;
+    for (;;) {
+      const outcome = await this.oneAtATime(() => this.tryToEnter(turn, left, progress));
+      if ("wasReady" in outcome) return outcome.wasReady;
+      // Only a running step is waited for without limit: a waiter holds one of Pulumi's slots.
+      if (this.running.size > 0) {
+        progress.status(`waiting for its turn, after ${[...this.running.keys()].map(({ name }) => name).join(", ")}`);
+        await Promise.race(this.running.values());
+      } else if (outcome.obstacle) {
+        const { cause, fix } = outcome.obstacle;
+        deadline ??= Date.now() + GRACE_SECONDS * 1000;
+        if (Date.now() > deadline)
+          throw new Failure(`${turn.name}: not disturbed, as the cluster cannot spare it`, cause, fix);
+        progress.status(`waiting: ${cause}`);
+        await sleep(1000, undefined, { signal: progress.signal });
+      }
+    }
+  }
+
+  private async tryToEnter(
+    turn: Turn,
+    left: Promise<void>,
+    progress: Asker,
+  ): Promise<{ wasReady: boolean } | { obstacle?: Obstacle }> {
+    progress.signal.throwIfAborted();
+    if (!fitsBeside(turn, [...this.running.keys()])) return {};
+    const health = await acrossRestarts(
+      turn.controlPlanes,
+      progress,
+      () => this.apiFor(turn, progress),
+      async (api) => {
+        if (api) await this.lease.acquire(api, progress);
+        return this.look(turn, api, progress);
+      },
+    );
+    progress.signal.throwIfAborted();
+    if (this.failed) {
+      throw new Failure(
+        `${turn.name}: not disturbed`,
+        `a step on ${this.failed} failed earlier in this run`,
+        "correct that, then run pulumi up again",
+      );
+    }
+    const obstacle = obstacleTo(
+      turn,
+      [...this.running.keys()].map(({ name }) => name),
+      health,
+    );
+    if (obstacle) return { obstacle };
+    this.running.set(turn, left);
+    return { wasReady: isServing(turn.name, health) };
+  }
+
+  private async apiFor(turn: Turn, progress: Progress): Promise<KubeClient | undefined> {
+    if (turn.needsApi) return Api.await(turn.controlPlanes, progress);
+    if (turn.role !== "worker") return findClusterApi(turn.controlPlanes);
+    const api = await this.findApi();
+    if (!api)
+      throw new NoApi(`${turn.name}: not disturbed`, "no API server answers", "repair the control planes first");
+    return api;
+  }
+
+  /** A Node stays Ready without its API server or its etcd, so for a control plane's turn each is asked. */
+  private async look(turn: Turn, api: KubeClient | undefined, { stack }: Asker): Promise<ClusterHealth> {
+    const shells =
+      turn.role === "worker" ? [] : turn.controlPlanes.filter((door): door is Shell => !(door instanceof DirectApi));
+    const [nodes = [], down, etcd] = await Promise.all([api?.nodes(), notServing(shells), etcdHealth(shells)]);
+    const leaving = nodes.filter((node) => leavesWith(node, stack) && !this.isListed(node.metadata.name));
+    return { nodes, leaving: leaving.map(({ metadata }) => metadata.name), notServing: down, etcd };
+  }
+
+  private findApi(): Promise<KubeClient | undefined> {
+    return Api.find(this.controlPlanes).catch(() => undefined);
+  }
+}

@@ -1,0 +1,45 @@
+import { Failure } from "../base/failure";
+import type { Route } from "../oci/registry/agents";
+import { Registry } from "../oci/registry/client";
+import { dockerLogin } from "../oci/registry/docker-login";
+import type { Login } from "../spec/schema/cluster";
+import type { Connection } from "../ssh/connection";
+import type { Host } from "../ssh/host";
+
+/** How the machine that runs Pulumi reaches a mirror. */
+export interface MirrorRoute {
+  ca?: string;
+  proxy?: string;
+  via?: Host;
+}
+
+export interface MirrorLogins extends MirrorRoute {
+  url: string;
+  pushUrl: string;
+  pull?: Login;
+  push?: Login;
+}
+
+/** What findings call it. */
+export const MIRROR = "mirror";
+
+export function atMirror(error: unknown): never {
+  throw error instanceof Failure ? new Failure(`${MIRROR}: ${error.what}`, error.reason, error.fix) : error;
+}
+
+type Connect = (host: Host) => Connection;
+
+export function routeOf({ ca, proxy, via }: MirrorRoute, connect: Connect): Route {
+  return { ca, proxy, tunnel: via && ((host, port) => connect(via).tunnel(host, port)) };
+}
+
+/** Asks as a node would: at the same address, with the same login. */
+export function puller(access: MirrorLogins, connect: Connect, signal?: AbortSignal): Registry {
+  return new Registry(new URL(access.url).origin, { ...routeOf(access, connect), login: access.pull, signal });
+}
+
+export function pusher(access: MirrorLogins, connect: Connect, signal?: AbortSignal): Registry {
+  const { origin, host } = new URL(access.pushUrl);
+  const login = access.push ?? (async (): Promise<Login | undefined> => (await dockerLogin(host)) ?? access.pull);
+  return new Registry(origin, { ...routeOf(access, connect), login, signal });
+}

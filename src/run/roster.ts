@@ -1,0 +1,159 @@
+import { hasUnknown, UNKNOWN } from "../base/data";
+import type { Duty } from "../host/stamp";
+import type { ApiLogin } from "../kube/direct-api";
+import type { Role } from "../render/cluster-settings";
+import type { Care } from "../resources/resource-type";
+import type { SshOptions } from "../spec/schema/cluster";
+import type { Host } from "../ssh/host";
+import { wayTo } from "../ssh/host";
+import type { MirrorLogins } from "./mirror-access";
+
+export interface RosterEntry {
+  name: string;
+  address: string;
+}
+
+export type RosterMachine = RosterEntry & { way?: string };
+
+/** A login that a preview does not know yet has no way, and the address alone then counts. */
+export function rosterMachine({ name, address, ssh }: Host): RosterMachine {
+  return { name, address, way: hasUnknown(ssh) ? undefined : wayTo(ssh) };
+}
+
+const placeOf = ({ address, ssh }: Host): string => `${address} ${wayTo(ssh)}`;
+/** Machines with logins of their own still share the site's jump hosts. */
+const siteOf = ({ jump, configFile }: SshOptions): string => wayTo({ jump, configFile });
+
+/** What one component has in the program of this run. */
+export interface Announcement {
+  duty: Duty;
+  machines: RosterMachine[];
+  /** For members. */
+  cluster?: string;
+  role?: Role;
+  maxUnavailable?: number;
+  care?: Care;
+  /** For a pool in the cluster of another stack. */
+  pool?: ApiLogin;
+  /** The addresses of machines that are gone for good. */
+  forgotten?: string[];
+  /** The shared login, which reaches a machine that has left the program. */
+  ssh?: SshOptions;
+}
+
+/** What the program holds now. Pulumi tells Delete only the old inputs, so this is how it learns the rest. */
+export class Roster {
+  /** The mirrors that this stack runs, by their URLs and CAs. */
+  readonly ownMirrors = new Map<string, MirrorLogins>();
+  private readonly announcements: Announcement[] = [];
+  private readonly hosts = new Map<string, Host>();
+  private readonly claimed: { duty: Duty; host: Host }[] = [];
+  private readonly claims = new Set<string>();
+
+  /** Gives the reason if it cannot be taken. */
+  announce(announcement: Announcement): string | undefined {
+    const { role, cluster = "" } = announcement;
+    if (role === "control-plane" && this.clusters().includes(cluster))
+      return `two clusters of this stack have the name ${cluster}`;
+    this.announcements.push(announcement);
+    return undefined;
+  }
+
+  announceHost(host: Host): void {
+    this.hosts.set(placeOf(host), host);
+  }
+
+  /** A resource of this run will manage the machine. */
+  claim(duty: Duty, host: Host): void {
+    this.claimed.push({ duty, host });
+  }
+
+  /** Notes something else than a machine that this run has, so that the Delete of an earlier twin leaves it alone. */
+  add(...names: string[]): void {
+    this.claims.add(JSON.stringify(names));
+  }
+
+  has(...names: string[]): boolean {
+    return this.claims.has(JSON.stringify(names));
+  }
+
+  /** With `ssh`, only the machine's own site can forget it, if the program still has that site. */
+  isForgotten(address: string, ssh?: SshOptions): boolean {
+    const all = this.announcements.filter(({ duty }) => duty !== "member");
+    const own = all.filter((each) => ssh && siteOf(each.ssh ?? {}) === siteOf(ssh));
+    return (own.length > 0 ? own : all).some(({ forgotten }) => forgotten?.includes(address));
+  }
+
+  machines(duty: Duty): Host[] {
+    return this.hostsOf(this.announcements.filter((each) => each.duty === duty));
+  }
+
+  /** Those whose control planes the program has. */
+  clusters(): string[] {
+    return this.announcements.flatMap(({ cluster, role }) => (role === "control-plane" && cluster) || []);
+  }
+
+  /** Whether the program has a machine of this name that is in no other cluster. */
+  hasNode(cluster: string, name: string): boolean {
+    const others = this.announcements.filter((each) => each.duty === "member" && each.cluster !== cluster);
+    const taken = this.hostsOf(others);
+    return this.machines("runtime").some((host) => host.name === name && !taken.includes(host));
+  }
+
+  poolLogin(cluster: string): ApiLogin | undefined {
+    return this.announcements.find((each) => each.cluster === cluster && each.pool)?.pool;
+  }
+
+  careOf(cluster: string): Care | undefined {
+    return this.announcements.find((each) => each.cluster === cluster && each.care)?.care;
+  }
+
+  /** The machines at an address, in any site, that a resource of this run will manage. */
+  claimedAt(duty: Duty, address: string): Host[] {
+    return this.claimed.flatMap((each) => (each.duty === duty && each.host.address === address ? each.host : []));
+  }
+
+  /** The machines at an address, in any site, that the program has. */
+  listedAt(duty: Duty, address: string): Host[] {
+    const machines = this.announcements.flatMap((each) => (each.duty === duty ? each.machines : []));
+    return machines
+      .filter((machine) => machine.address === address)
+      .map((machine) => this.hostOf(machine) ?? { name: machine.name, address, ssh: UNKNOWN as SshOptions });
+  }
+
+  /** Empty when the cluster is not in the program, which means teardown. */
+  controlPlanes(cluster: string): Host[] {
+    return this.hostsOf(this.announcements.filter((each) => each.cluster === cluster && each.role === "control-plane"));
+  }
+
+  maxUnavailable(cluster: string, name: string): number | undefined {
+    return this.announcements.find(
+      (each) => each.cluster === cluster && each.machines.some((machine) => machine.name === name),
+    )?.maxUnavailable;
+  }
+
+  /** The logins to try for a host from old inputs, newest first. One by another way may lead to another machine. */
+  loginsFor(old: Host): Host[] {
+    const announced = this.hosts.get(placeOf(old));
+    if (announced) return [{ ...announced, name: old.name }];
+    const { host, port, hostKey } = old.ssh;
+    const shared = this.announcements.flatMap(({ ssh }) =>
+      ssh ? [{ ...old, ssh: { ...ssh, host, port, hostKey } }] : [],
+    );
+    const moved = [...this.hosts.values()].flatMap((each) =>
+      each.address === old.address ? { ...each, name: old.name } : [],
+    );
+    const own = shared.filter(({ ssh }) => siteOf(ssh) === siteOf(old.ssh));
+    return own.length > 0 ? [...own, old, ...moved] : [...moved, ...shared, old];
+  }
+
+  private hostOf({ address, way }: RosterMachine): Host | undefined {
+    return way
+      ? this.hosts.get(`${address} ${way}`)
+      : [...this.hosts.values()].find((host) => host.address === address);
+  }
+
+  private hostsOf(announcements: Announcement[]): Host[] {
+    return announcements.flatMap(({ machines }) => machines.flatMap((machine) => this.hostOf(machine) ?? []));
+  }
+}

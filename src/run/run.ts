@@ -1,0 +1,146 @@
+import { randomUUID } from "node:crypto";
+import { setMaxListeners } from "node:events";
+import { hostname } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
+import pLimit from "p-limit";
+import { fingerprint, memo, sortedBy } from "../base/data";
+import { Failure } from "../base/failure";
+import { type Progress, waitUntilClear } from "../base/progress";
+import { oneLine } from "../drift/finding";
+import { HostLock, Locked, LockingConnection } from "../host/lock";
+import type { OpenBundle } from "../host/programs/store";
+import { awaitIdle } from "../host/steps";
+import { type Survey, takeSurvey } from "../host/survey/survey";
+import type { Look } from "../resources/resource-type";
+import { type Host, Unreachable } from "../ssh/host";
+import { Gate } from "./gate";
+import { Roster } from "./roster";
+
+const DEFAULT_BOOT_SECONDS = 60;
+/** Hundreds of logins at once would run into their own time-outs, on this machine or on a jump host. */
+const SURVEYS_AT_ONCE = 32;
+/** One that takes longer makes room for the next, so that dead hosts cost one time-out between them. */
+const TURN_MS = 4000;
+
+/** What the resources of one `pulumi` command share. */
+export class Run {
+  readonly roster = new Roster();
+  /** `project/stack`, once a resource has been seen. */
+  stack = "";
+  private readonly halting = new AbortController();
+  /** Aborted, with the reason, once another run has a lock that this one needs. */
+  readonly halted: AbortSignal = this.halting.signal;
+  private readonly id = randomUUID().slice(0, 8);
+  private readonly locks = new Map<string, HostLock>();
+  private firstLock?: Promise<void>;
+  private readonly connections = new Map<string, LockingConnection>();
+  private readonly surveys = new Map<string, Promise<Survey>>();
+  private readonly surveying = pLimit(SURVEYS_AT_ONCE);
+  private readonly reads = new Map<string, Promise<unknown>>();
+  private readonly bundles = new Map<string, ReturnType<OpenBundle>>();
+  private readonly gates = new Map<string, Gate>();
+
+  /** `loginTo` gives the way into a host, where that is not the one in the spec. */
+  constructor(
+    private readonly loginTo: (host: Host) => Host = (host) => host,
+    private readonly withApi: boolean = true,
+  ) {
+    setMaxListeners(0, this.halted);
+  }
+
+  async close(): Promise<void> {
+    for (const connection of this.connections.values()) await connection.close();
+  }
+
+  readonly connect = (host: Host): LockingConnection =>
+    memo(this.connections, fingerprint(host), () => new LockingConnection(this.loginTo(host)));
+
+  /** Holds a host's lock until the run ends. All runs first ask for the same machine's, so that one of them gets through. */
+  async lock(host: Host): Promise<void> {
+    this.firstLock ??= this.lockFirst();
+    await this.firstLock;
+    await this.lockOne(host);
+  }
+
+  gate(cluster: string): Gate {
+    return memo(this.gates, cluster, () => new Gate((name) => this.roster.hasNode(cluster, name), this.halt));
+  }
+
+  bundle(path: string): OpenBundle {
+    // Loaded here, since a preview opens no bundle.
+    const open: OpenBundle = () => (require("../bundle/bundle") as typeof import("../bundle/bundle")).openBundle(path);
+    return () => memo(this.bundles, path, open);
+  }
+
+  /** The host as it was before this run's first write. */
+  survey(host: Host): Promise<Survey> {
+    return memo(this.surveys, fingerprint(host), () => this.surveyInTurn(host));
+  }
+
+  firstLook(): Look {
+    return {
+      run: this,
+      survey: (host) => this.survey(host),
+      once: <T>(key: string, read: () => Promise<T>) => memo(this.reads, key, read) as Promise<T>,
+    };
+  }
+
+  /** For work that writes, so it takes the lock of each host. With `patient`, a machine that does not answer gets time to boot. */
+  freshLook(progress: Progress, patient: boolean): Look {
+    return { run: this, survey: (host) => this.surveyAgain(host, progress, patient), once: (_key, read) => read() };
+  }
+
+  private readonly halt = (reason: Failure): void => this.halting.abort(reason);
+
+  private async lockFirst(): Promise<void> {
+    for (const host of sortedBy(this.roster.machines("runtime"), ({ address }) => address)) {
+      try {
+        return await this.lockOne(host);
+      } catch (error) {
+        if (!(error instanceof Failure) || error instanceof Locked) throw error;
+      }
+    }
+  }
+
+  /** By machine, since one that is both the mirror and a node has two connections. */
+  private async lockOne(host: Host): Promise<void> {
+    const { machineId } = await this.survey(host);
+    this.halted.throwIfAborted();
+    const connection = this.connect(host);
+    const holder = oneLine(`run ${this.id} of ${this.stack || "airlock restore"}, from ${hostname()}`);
+    connection.lock = memo(
+      this.locks,
+      `${host.address} ${machineId}`,
+      () => new HostLock(connection, holder, this.halt),
+    );
+    await connection.lock.hold();
+  }
+
+  private surveyInTurn(host: Host): Promise<Survey> {
+    return new Promise((resolve, reject) =>
+      this.surveying(() => {
+        const done = takeSurvey(this.connect(host), this.withApi).then(resolve, reject);
+        return Promise.race([done, sleep(TURN_MS, undefined, { ref: false })]);
+      }),
+    );
+  }
+
+  private async surveyAgain(host: Host, progress: Progress, patient: boolean): Promise<Survey> {
+    const connection = this.connect(host);
+    let failure: unknown;
+    await waitUntilClear(progress, patient ? (host.ssh.bootTimeout ?? DEFAULT_BOOT_SECONDS) : 0, async () => {
+      failure = await this.survey(host).then(
+        () => undefined,
+        (error: unknown) => error,
+      );
+      if (!(failure instanceof Unreachable && failure.passing && patient)) return undefined;
+      // Nothing has been written to a host that never answered, so a later first look is as good.
+      this.surveys.delete(fingerprint(host));
+      return `${failure.what}: ${failure.reason}`;
+    });
+    if (failure) throw failure;
+    await this.lock(host);
+    await awaitIdle(connection, progress);
+    return takeSurvey(connection, false);
+  }
+}

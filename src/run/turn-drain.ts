@@ -1,0 +1,24 @@
+import type { Progress } from "../base/progress";
+import { acrossRestarts } from "../kube/api-restarts";
+import { drain } from "../kube/drain";
+import { Api } from "../kube/kubectl-api";
+import { isReady } from "../kube/objects";
+import { findClusterApi } from "../kubeadm/cluster-data";
+import type { Turn } from "./disruption";
+
+/** Drains a node that stays in the cluster. Nothing can move off one that is down, or that is the only one. */
+export async function drainIfPossible(
+  { name, role, controlPlanes }: Turn,
+  seconds: number,
+  progress: Progress,
+): Promise<boolean> {
+  const { api, nodes } = await acrossRestarts(
+    controlPlanes,
+    progress,
+    () => (role === "worker" ? Api.await(controlPlanes, progress) : findClusterApi(controlPlanes)),
+    async (api) => ({ api, nodes: (await api?.nodes()) ?? [] }),
+  );
+  if (!api || nodes.length < 2 || !nodes.some((each) => each.metadata.name === name && isReady(each))) return false;
+  await drain(api, name, "upgrade", seconds, progress);
+  return true;
+}

@@ -1,0 +1,35 @@
+import { cordonedFor } from "../kube/drain";
+import { isReady } from "../kube/objects";
+import { hasEtcd } from "../kubeadm/etcd/backup";
+import { holdersIn } from "../resources/cluster/inputs";
+import { type Seen, surveyAll } from "../resources/machine";
+import type { Host } from "../ssh/host";
+import type { Run } from "./run";
+
+function isAiling({ host, survey: { cluster } }: Seen): boolean {
+  const node = cluster?.nodes.find(({ metadata }) => metadata.name === host.name);
+  const pods = (cluster?.containers ?? []).filter((each) => each.node === host.name && each.owner === "Node");
+  return !node || !isReady(node) || cordonedFor(node) !== undefined || pods.some(({ ready }) => ready === false);
+}
+
+/**
+ * The names of control planes in the order of their turns. No healthy one may be disturbed while another is down, so
+ * those that need repair come first, one with no etcd ahead of the rest, and then those that will add a vote.
+ */
+export async function orderOfTurns(controlPlanes: Host[], run: Run): Promise<string[]> {
+  const { seen } = await surveyAll(controlPlanes, (host) => run.survey(host));
+  const holders = holdersIn({ seen });
+  const ailing = [
+    ...holders.filter(({ survey }) => hasEtcd(survey) && !survey.staticPods.get("etcd")?.command),
+    ...holders.filter(isAiling),
+  ];
+  const first = [...ailing, ...seen.filter((each) => !holders.includes(each))];
+  // While no API server answers, a new one has nothing to join.
+  const isUp = holders.some(({ survey }) => survey.cluster);
+  return [
+    ...new Set([
+      ...(isUp ? first : [...ailing, ...holders]).map(({ host }) => host.name),
+      ...controlPlanes.map(({ name }) => name),
+    ]),
+  ];
+}

@@ -1,0 +1,234 @@
+import { contains, familyOf } from "../../base/addresses";
+import { fieldOf, hasUnknown, ifKnown, isUnknown, valueAt } from "../../base/data";
+import { isRegistryHost } from "../../base/image-reference";
+import { type Placed, type Problem, under } from "../problems";
+import { checkAddons } from "../schema/addon";
+import {
+  type CertificateOptions,
+  type ClusterOptions,
+  type ClusterSpec,
+  clusterSchema,
+  type ImagePolicy,
+  type MirrorSpec,
+  type Patch,
+  type SshOptions,
+} from "../schema/cluster";
+import { type Parsed, parse } from "../schema/parse";
+import { checkAdmission, checkFlags } from "./flags";
+import { checkEndpoint, checkNetwork, checkOutside } from "./network";
+import { keysIn, rule } from "./rule";
+import { checkNodeRuntimes, checkRuntime } from "./runtime";
+import { checkEtcdVersion, checkKubernetesVersion } from "./versions";
+
+export function placed<T extends { name: string; address?: string; secondAddress?: string }>(
+  key: string,
+  nodes: T[],
+): Placed[] {
+  if (isUnknown(nodes)) return [];
+  return nodes.map((node, index) => ({
+    path: [key, index],
+    name: fieldOf(node, "name"),
+    address: fieldOf(node, "address"),
+    secondAddress: fieldOf(node, "secondAddress"),
+  }));
+}
+
+export function checkDistinct(nodes: Placed[]): Problem[] {
+  return (["name", "address", "secondAddress"] as const).flatMap((key) => {
+    const seen = new Set<string>();
+    return nodes.flatMap((node) => {
+      const value = node[key];
+      if (value === undefined) return [];
+      const problems = rule(
+        [...node.path, key],
+        value,
+        () => seen.has(value) && `another node has the ${key} ${value}`,
+      );
+      seen.add(value);
+      return problems;
+    });
+  });
+}
+
+export function checkMirror(mirror: MirrorSpec, shared?: SshOptions): Problem[] {
+  if (isUnknown(mirror)) return [];
+  const { host, url, port, pushPort } = mirror;
+  return [
+    ...rule([], [], () => !host === !url && "give either host (Airlock runs the registry) or url (an existing one)"),
+    ...rule(["url"], url, () => {
+      const name = url && new URL(url).host;
+      return (
+        name &&
+        !isRegistryHost(name) &&
+        `a runtime reads ${name}/... as an image at Docker Hub; use the registry's full name or its address`
+      );
+    }),
+    ...rule(
+      ["host", "address"],
+      host && fieldOf(host, "address"),
+      () =>
+        host &&
+        familyOf(host.address) === 6 &&
+        "must be IPv4, since it becomes part of each image's name; or give a registry's name as url",
+    ),
+    ...rule(["pushPort"], [port, pushPort], () => port === pushPort && "must differ from port"),
+    ...(["caGeneration", "loginGeneration"] as const).flatMap((key) =>
+      rule([key], mirror[key], () => url && mirror[key] > 1 && "goes with host; for this mirror change caFile or pull"),
+    ),
+    ...rule(["ca"], [], () => mirror.ca && mirror.caFile && "give either ca or caFile"),
+    ...rule(["openFirewall"], mirror.openFirewall, () => mirror.openFirewall && !host && "goes with host"),
+    ...rule(["container"], [], () => mirror.container && !host && "goes with host"),
+    ...rule(["container"], [host, shared], () => {
+      const {
+        privateKey,
+        password,
+        passphrase,
+        hostKey,
+        jump = [],
+      } = { ...(!host?.ssh?.privateKeyFile && shared), ...host?.ssh };
+      const isOurOwn = privateKey || password || passphrase || hostKey || jump.some((hop) => typeof hop !== "string");
+      return (
+        mirror.container &&
+        isOurOwn &&
+        "the Docker provider logs in with OpenSSH, so give this host a key file with no passphrase or an agent, known_hosts, and jump hosts as text"
+      );
+    }),
+    ...rule(["proxy"], [], () => mirror.proxy && mirror.via && "give either proxy or via"),
+    ...rule(["push"], mirror.readOnly, () => mirror.readOnly && mirror.push && "has no use beside readOnly"),
+    ...(["caFile", "ca", "pushUrl", "pull", "push", "readOnly", "claims"] as const).flatMap((key) =>
+      rule(
+        [key],
+        key === "readOnly" ? mirror.readOnly : [],
+        () => host && !url && mirror[key] && "goes with url; for its own mirror Airlock sees to this itself",
+      ),
+    ),
+  ];
+}
+
+export function checkImages(images: ImagePolicy, hasMirror: boolean, kubernetesVersion: string): Problem[] {
+  const pullPolicy = fieldOf(images, "pullPolicy");
+  const atBoot = fieldOf(images, "alwaysPullAtBoot");
+  const etcd = fieldOf(fieldOf(images, "overrides"), "etcd");
+  return [
+    ...checkEtcdVersion(etcd && fieldOf(etcd, "tag"), kubernetesVersion),
+    ...rule(
+      ["pullPolicy"],
+      pullPolicy,
+      () => pullPolicy === "Always" && !hasMirror && "Always needs a mirror to pull from",
+    ),
+    ...rule(["fromDocker"], [pullPolicy, fieldOf(fieldOf(images, "fromDocker"), "length")], () => {
+      const canPull = hasMirror && pullPolicy !== "Never";
+      return (
+        images.fromDocker.length > 0 &&
+        !canPull &&
+        "needs a mirror that nodes may pull from; or save the image, and list it under extra"
+      );
+    }),
+    ...rule(
+      ["alwaysPullAtBoot"],
+      [pullPolicy, atBoot],
+      () => atBoot && pullPolicy !== "Always" && "goes with pullPolicy: Always",
+    ),
+  ];
+}
+
+export function checkCertificates(options: CertificateOptions, usualDays: number): Problem[] {
+  return rule(["certificates", "renewWithinDays"], options, () => {
+    const { days = usualDays, renewWithinDays } = options;
+    return renewWithinDays >= days && `must be less than the ${days} days that a certificate lasts`;
+  });
+}
+
+const IMAGE_KEYS = ["image", "imagePullPolicy"];
+
+function checkPatch({ target, type, patch }: Patch): Problem[] {
+  if (Array.isArray(patch) !== (type === "json")) {
+    return [{ path: ["patch"], message: "a patch of type json is a list, and any other is a table" }];
+  }
+  const setsImage = (key: string, value: unknown): boolean =>
+    IMAGE_KEYS.some(
+      (name) => key === name || (key === "path" && typeof value === "string" && value.endsWith(`/${name}`)),
+    );
+  const message = "a patch cannot set an image or a pull policy; use images.overrides or images.pullPolicy";
+  const isOwned = (key: string, value: unknown): boolean =>
+    target === "kubeletconfiguration" &&
+    OWNED_SETTINGS.kubelet.slice(2).some((name) => key === name || value === `/${name}`);
+  return keysIn(patch, ["patch"]).flatMap(([path, key, value]) =>
+    rule(path, [], () => (setsImage(key, value) && message) || (isOwned(key, value) && "Airlock sets this; remove it")),
+  );
+}
+
+const OWNED_SETTINGS = {
+  kubelet: ["apiVersion", "kind", "cgroupDriver", "containerRuntimeEndpoint", "staticPodPath", "clusterDomain"],
+  kubeProxy: ["apiVersion", "kind", "clusterCIDR", "hostnameOverride"],
+};
+
+export function checkClusterOptions(options: ClusterOptions, controlPlanes: number, nodes: Placed[]): Problem[] {
+  const { dns, patches } = options;
+  return [
+    ...checkEndpoint(options, controlPlanes, nodes),
+    ...checkCertificates(options.certificates, 365),
+    ...checkNetwork(options.network, nodes),
+    ...checkFlags(options),
+    ...rule(["firewall", "ports"], options.firewall, () => {
+      const { open, ports = [] } = options.firewall ?? {};
+      return !open && ports.length > 0 && "goes with open: true";
+    }),
+    ...rule(
+      ["disableKubeProxy"],
+      [options.disableKubeProxy, fieldOf(options.network, "cni")],
+      () =>
+        options.disableKubeProxy &&
+        options.network.cni === "bridge" &&
+        "the bridge network needs kube-proxy for Services; set network.cni: none, and add a pod network that replaces it",
+    ),
+    ...rule(["dns", "upstreams"], dns, () => {
+      if (dns.corefile && dns.upstreams.length > 0) return "has no effect beside corefile; put a forward line there";
+      return (
+        dns.upstreams.some((ip) => contains("127.0.0.0/8,::1/128", ip)) &&
+        "in CoreDNS's pod a loopback address is CoreDNS itself"
+      );
+    }),
+    ...(["kubelet", "kubeProxy"] as const).flatMap((key) =>
+      OWNED_SETTINGS[key].flatMap((owned) =>
+        rule([key, owned], [], () => valueAt(options[key], [owned]) !== undefined && "Airlock sets this; remove it"),
+      ),
+    ),
+    ...(isUnknown(patches) ? [] : patches).flatMap((patch, index) =>
+      hasUnknown(patch) ? [] : under(["patches", index], checkPatch(patch)),
+    ),
+  ];
+}
+
+export function checkCluster(spec: ClusterSpec): Problem[] {
+  const controlPlanes = placed("controlPlanes", spec.controlPlanes);
+  const nodes = [...controlPlanes, ...placed("workers", spec.workers)];
+  const host = spec.mirror && fieldOf(spec.mirror, "host");
+  const mirror = host ? [{ path: ["mirror", "host"], address: fieldOf(host, "address") }] : [];
+  return [
+    ...checkKubernetesVersion(spec.kubernetesVersion),
+    ...(spec.mirror ? under(["mirror"], checkMirror(spec.mirror, spec.ssh)) : []),
+    ...under(["images"], checkImages(spec.images, spec.mirror !== undefined, spec.kubernetesVersion)),
+    ...rule(["carry", "images"], [spec.carry, spec.mirror], () => {
+      return !spec.carry.images && !spec.mirror?.url && "a bundle with no images needs a mirror.url that has them";
+    }),
+    ...under(["runtime"], checkRuntime(spec.runtime, spec.kubernetesVersion)),
+    ...(["controlPlanes", "workers"] as const).flatMap((key) =>
+      checkNodeRuntimes(key, spec[key], spec.kubernetesVersion),
+    ),
+    ...checkAdmission(
+      spec,
+      ifKnown(fieldOf(spec.images, "alwaysPullAtBoot"), () => spec.images.alwaysPullAtBoot && "Always"),
+    ),
+    ...checkClusterOptions(spec, controlPlanes.length, nodes),
+    ...under(["network"], checkOutside(spec.network, mirror)),
+    ...checkDistinct(nodes),
+    ...checkAddons(spec.addons),
+  ];
+}
+
+/** Every problem of a cluster's spec: in single fields, and across them. */
+export function parseCluster(input: unknown): Parsed<ClusterSpec> {
+  const { value, problems } = parse(clusterSchema, input);
+  return { value, problems: isUnknown(value) ? problems : [...problems, ...checkCluster(value)] };
+}

@@ -1,0 +1,77 @@
+import type { ScalarTag } from "yaml";
+import { isTooDeep, isTree, mapValues } from "../../base/data";
+import { Failure } from "../../base/failure";
+import { readText, rebasePath } from "../../base/paths";
+import { MASK, SECRET_KEYS, type Secrets } from "../../base/secrets";
+import type { Path, Problem } from "../problems";
+
+// `!env NAME`, `!file PATH` and `!config KEY` in a cluster.yaml.
+
+export const SOURCES = ["env", "file", "config"] as const;
+
+class Source {
+  constructor(
+    readonly kind: (typeof SOURCES)[number],
+    readonly name: string,
+  ) {}
+}
+
+export const SOURCE_TAGS: ScalarTag[] = SOURCES.map((kind) => ({
+  tag: `!${kind}`,
+  resolve: (name) => new Source(kind, name),
+}));
+
+/** How a reader gets at secrets. */
+export interface Vault {
+  /** Learns each one. */
+  secrets: Secrets;
+  config(key: string): string | undefined;
+  /** Leaves stand-ins in the values of add-ons. */
+  loginsOnly?: boolean;
+}
+
+const isChartValue = (path: Path): boolean => path[0] === "addons" && path[2] === "values" && path.length > 3;
+const isProxy = (path: Path): boolean => /(^mirror\.proxy|runtime\.proxy\.url)$/.test(path.join("."));
+
+/** Each passes the checks of its key. */
+export const STAND_INS = { text: MASK, proxy: "http://secret.invalid", key: `${"A".repeat(43)}=` };
+
+function standIn(path: Path): string {
+  if (isChartValue(path)) return STAND_INS.text;
+  return isProxy(path) ? STAND_INS.proxy : path.at(-1) === "secretKey" ? STAND_INS.key : STAND_INS.text;
+}
+
+function read({ kind, name }: Source, folder: string, vault: Vault): string {
+  // An editor ends the one line of a password.
+  if (kind === "file") return readText(rebasePath(name, folder), "the secret").replace(/^([^\n]*)\n+$/, "$1");
+  const value = kind === "env" ? process.env[name] : vault.config(name);
+  if (value) return value;
+  throw new Failure(
+    kind === "env"
+      ? `the environment variable ${name} is not set`
+      : `the stack's config has no ${name}; run \`pulumi config set --secret ${name}\``,
+  );
+}
+
+/** Puts each secret in the place of its tag. With no vault it reads none, and puts a stand-in there. */
+export function withSecretsRead(input: unknown, folder: string, problems: Problem[], vault?: Vault): unknown {
+  const visit = (value: unknown, path: Path): unknown => {
+    if (Array.isArray(value)) return value.map((item, index) => visit(item, [...path, index]));
+    if (isTree(value)) return mapValues(value, (inner, key) => visit(inner, [...path, key]));
+    if (!(value instanceof Source)) return value;
+    try {
+      if (!SECRET_KEYS.has(String(path.at(-1))) && !isProxy(path) && !isChartValue(path))
+        throw new Failure(`!${value.kind} is for passwords, keys, proxies and the values of a chart`);
+      if (value.name === "") throw new Failure(`!${value.kind} needs a name after it`);
+      if (!vault || (vault.loginsOnly && isChartValue(path))) return standIn(path);
+      const text = read(value, folder, vault);
+      vault.secrets.add(text);
+      return text;
+    } catch (error) {
+      if (!(error instanceof Failure)) throw error;
+      problems.push({ path, message: [error.what, error.reason].filter(Boolean).join(": ") });
+      return standIn(path);
+    }
+  };
+  return isTooDeep(input) ? input : visit(input, []);
+}
