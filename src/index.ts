@@ -1,9 +1,10 @@
-export type { DeployAccess, MirrorAccess, PoolAccess } from "./components/access";
+export type { DeployAccess, PoolAccess } from "./components/access";
 export { Addon, type AddonArgs } from "./components/addon";
 export { ClusterReference, type ClusterReferenceArgs } from "./components/cluster-reference";
 export { ImageSet, type ImageSetArgs } from "./components/image-set";
 export type { Images, LockedPlannedImage } from "./components/images";
 export { KubeadmControlPlane, type KubeadmControlPlaneArgs } from "./components/kubeadm-control-plane";
+export type { MirrorAccess } from "./components/mirror-access";
 export { MirrorRegistry, type MirrorRegistryArgs } from "./components/mirror-registry";
 export { NodeRuntimeConfig, type NodeRuntimeConfigArgs } from "./components/node-runtime-config";
 export { OfflineCluster, type OfflineClusterArgs } from "./components/offline-cluster";

@@ -1,6 +1,6 @@
-import { isUnknown, UNKNOWN } from "../base/data";
 import { Failure, messageOf } from "../base/failure";
 import { formatReference, parseReference, type Reference } from "../base/image-reference";
+import { isUnknown, UNKNOWN } from "../base/unknown";
 import type { CoreImages, PlannedImage } from "../images/plan";
 import type { ImagePolicy, PullPolicy } from "../spec/schema/cluster";
 import { nearMiss } from "../spec/schema/parse";

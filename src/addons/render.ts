@@ -1,11 +1,12 @@
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { isTree, isUnknown, mapValues, stringsIn, UNKNOWN } from "../base/data";
+import { isTree, mapValues, stringsIn } from "../base/data";
 import { Failure } from "../base/failure";
 import { formatReference } from "../base/image-reference";
 import { decodeText, expandPath, isUrl, readText } from "../base/paths";
 import { inScratchFolder } from "../base/scratch";
+import { isUnknown, UNKNOWN } from "../base/unknown";
 import type { AddonSource } from "../spec/schema/addon";
 import type { ImagePolicy } from "../spec/schema/cluster";
 import { mapImages } from "./image-places";

@@ -2,9 +2,6 @@ import { createHash } from "node:crypto";
 
 export type Tree = Record<string, unknown>;
 
-/** Stands for a value that a preview cannot know yet. It is the marker that Pulumi's engine uses. */
-export const UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9";
-
 export const MAX_DEPTH = 64;
 
 export function isTree(value: unknown): value is Tree {
@@ -16,25 +13,6 @@ export function isTree(value: unknown): value is Tree {
 export function isTooDeep(value: unknown, depth: number = 0): boolean {
   if (!Array.isArray(value) && !isTree(value)) return false;
   return depth >= MAX_DEPTH || Object.values(value).some((inner) => isTooDeep(inner, depth + 1));
-}
-
-export function isUnknown(value: unknown): boolean {
-  return value === UNKNOWN;
-}
-
-export function hasUnknown(value: unknown): boolean {
-  if (Array.isArray(value)) return value.some(hasUnknown);
-  return isTree(value) ? Object.values(value).some(hasUnknown) : isUnknown(value);
-}
-
-/** Computes a value when all that it derives from is known. Otherwise the result is unknown too. */
-export function ifKnown<T>(sources: unknown, compute: () => T): T {
-  return hasUnknown(sources) ? (UNKNOWN as T) : compute();
-}
-
-/** One field of an object that may itself be unknown. */
-export function fieldOf<T extends object, K extends keyof T>(value: T, key: K): T[K] {
-  return isUnknown(value) ? (UNKNOWN as T[K]) : value[key];
 }
 
 export function mapValues<T, U>(tree: Record<string, T>, change: (value: T, key: string) => U): Record<string, U> {

@@ -1,4 +1,5 @@
-import { isTree, isUnknown, mapValues, stringsIn } from "./data";
+import { isTree, mapValues, stringsIn } from "./data";
+import { isUnknown } from "./unknown";
 
 /** Keys whose values are secrets wherever they stand, marked as such by the user or not. */
 export const SECRET_KEYS = new Set([

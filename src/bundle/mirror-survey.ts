@@ -1,7 +1,8 @@
 import { Failure } from "../base/failure";
 import { parseReference } from "../base/image-reference";
 import { inParallel } from "../base/parallel";
-import type { KnownImage, PinnedImage } from "../images/staging";
+import type { PinnedImage } from "../images/lock";
+import type { KnownImage } from "../images/staging";
 import type { Registry, Repository } from "../oci/registry/client";
 import { type Condition, describeDamage, type Examiner, together } from "../oci/registry/damage";
 import { removalAdvice } from "../oci/registry/mend";

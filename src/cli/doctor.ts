@@ -4,7 +4,7 @@ import { Secrets } from "../base/secrets";
 import { fromLock } from "../bundle/lock-file";
 import { failureOf } from "../host/checks/all";
 import { siteOf } from "../preflight/site";
-import { type Checked, checkSite } from "../resources/host-checks";
+import { type Checked, checkSite } from "../resources/check-site";
 import { Run } from "../run/run";
 import { HOST_CHECKS } from "../spec/names";
 import { loadWithLogins } from "./pulumi";

@@ -1,6 +1,7 @@
 import { withAddonImages } from "../addons/render";
 import { Failure, raise } from "../base/failure";
 import { readCa } from "../base/paths";
+import { formatBytes } from "../base/text";
 import { readAddon } from "../bundle/addons";
 import { openBundle } from "../bundle/bundle";
 import { fromLock } from "../bundle/lock-file";
@@ -8,7 +9,6 @@ import { checkAtMirror, fillMirror } from "../bundle/mirror-fill";
 import { isHeld, type MirrorImage, mirrorImagesOf, refuseHeld, surveyMirror } from "../bundle/mirror-survey";
 import { architecturesOf } from "../images/packages";
 import { planImages } from "../images/plan";
-import { formatBytes } from "../oci/meter";
 import type { Registry } from "../oci/registry/client";
 import { Examiner } from "../oci/registry/damage";
 import { dockerLogin } from "../oci/registry/docker-login";

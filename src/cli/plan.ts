@@ -21,7 +21,7 @@ import { renderMember } from "../render/member";
 import { renderPodRoutes, routesAmong } from "../render/network";
 import { mirrorUrl, mirrorUser } from "../render/registry";
 import { renderGeneration, renderRuntime, runtimeSettings } from "../render/runtime";
-import type { MirrorTrust } from "../runtime/drivers";
+import type { MirrorTrust } from "../runtime/driver";
 import { loadClusterFile } from "../spec/file/cluster-file";
 import { SpecFailure } from "../spec/problems";
 import type { ClusterSpec, MirrorSpec, RuntimeSpec } from "../spec/schema/cluster";

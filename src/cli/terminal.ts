@@ -1,5 +1,5 @@
 import type { Progress } from "../base/progress";
-import { printable } from "../drift/finding";
+import { printable } from "../base/text";
 import { Meter } from "../oci/meter";
 
 /** In a log, where a line cannot be replaced, progress shows this often. */

@@ -1,27 +1,12 @@
 import type { ImageRules } from "../addons/policy";
-import type { Site } from "../preflight/site";
+import type { Site } from "../host/checks/site";
 import type { SharedSettings } from "../render/cluster-settings";
-import type { Care } from "../resources/resource-type";
-import type { Login } from "../spec/schema/cluster";
+import type { Care } from "../run/options";
 import type { BuiltImages } from "./image-set";
 import type { LockedPlannedImage } from "./images";
+import type { MirrorAccess, Shared } from "./mirror-access";
 
 // The outputs that one stack hands to another. They are plain data, and only their format's own release need read them.
-
-interface Shared {
-  sharedFormat: 1;
-}
-
-/** A mirror, in the form of the `mirror` of another cluster or the arguments of a `MirrorRegistry`. */
-export interface MirrorAccess extends Shared {
-  url: string;
-  pushUrl?: string;
-  ca?: string;
-  pull?: Login;
-  push?: Login;
-  readOnly?: boolean;
-  claims?: string;
-}
 
 /** What another stack needs to deploy on a cluster. It holds the administrator's kubeconfig. */
 export interface DeployAccess extends Shared {

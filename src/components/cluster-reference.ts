@@ -1,9 +1,10 @@
 import { z } from "zod";
-import { hasUnknown, ifKnown, isTree } from "../base/data";
+import { isTree } from "../base/data";
 import { Failure } from "../base/failure";
+import { hasUnknown, ifKnown } from "../base/unknown";
 import { readLock } from "../bundle/lock-file";
+import type { Site } from "../host/checks/site";
 import type { ApiLogin } from "../kube/direct-api";
-import type { Site } from "../preflight/site";
 import type { GuestPoolInputs } from "../resources/pool/guest-pool";
 import { TYPES } from "../resources/tokens";
 import { rule } from "../spec/checks/rule";
@@ -16,10 +17,9 @@ import { type BuiltImages, supplyOf } from "./image-set";
 import { ClusterBase } from "./internal/cluster-base";
 import type { Standing } from "./internal/deployable";
 import { hostCheckInputs } from "./internal/host-checks";
-import type { OpenCluster } from "./internal/members";
+import type { BuiltRuntime, OpenCluster } from "./internal/members";
 import type { ComponentResourceOptions } from "./internal/sdk";
 import type { Args } from "./internal/settle";
-import type { BuiltRuntime } from "./node-runtime-config";
 
 export const schema = z.strictObject({
   /** The cluster's output of this name. It gives `provider`, `images` and `Addon`. */

@@ -1,9 +1,11 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { endpointOf } from "../base/addresses";
-import { fieldOf, hasUnknown, ifKnown, sortedBy } from "../base/data";
+import { sortedBy } from "../base/data";
 import { Failure } from "../base/failure";
 import { parseReference } from "../base/image-reference";
+import { fieldOf, hasUnknown, ifKnown } from "../base/unknown";
+import { versionIn } from "../base/versions";
 import { needsOf, podNetworksIn } from "../images/pod-networks";
 import { collectsImages, honoursPins, type NodeImage, onNode } from "../images/staging";
 import { etcdVersionOf } from "../images/upgrade-path";
@@ -17,10 +19,9 @@ import {
   workerSettings,
 } from "../render/cluster-settings";
 import { keyFingerprint } from "../render/control-plane";
-import type { ClusterInputs, ClusterOutputs } from "../resources/cluster/inputs";
+import type { ClusterInputs, ClusterOutputs, UpgradeInputs } from "../resources/cluster/inputs";
 import type { EncryptionInputs } from "../resources/cluster/secret-encryption";
 import type { ServiceInputs } from "../resources/cluster/services";
-import type { UpgradeInputs } from "../resources/cluster/upgrade";
 import type { WorkloadInputs } from "../resources/cluster/workloads";
 import type { MemberInputs } from "../resources/member/inputs";
 import type { PoolLoginInputs, PoolLoginOutputs } from "../resources/pool/pool-login";
@@ -29,7 +30,6 @@ import { rosterMachine } from "../run/roster";
 import { checkClusterOptions, checkDistinct, placed } from "../spec/checks/cluster";
 import { checkAdmission } from "../spec/checks/flags";
 import { checkRemovedFlags, unsupported } from "../spec/checks/versions";
-import { versionIn } from "../spec/kubernetes-versions";
 import { SHARED_FORMAT } from "../spec/names";
 import type { Problem } from "../spec/problems";
 import { clusterFields, memberSchema } from "../spec/schema/cluster";
@@ -43,20 +43,21 @@ import type { Target } from "./internal/deployable";
 import { readExternalEtcd } from "./internal/external-etcd";
 import { hostCheckInputs } from "./internal/host-checks";
 import {
+  type BuiltRuntime,
   type ClusterFrame,
   checkPrepared,
+  hasNames,
   machineOf,
   memberInputs,
   nodeMachine,
   type OpenCluster,
-  preparedBy,
+  type PreparedMachine,
   roleImages,
-  runtimesSchema,
   siteFor,
 } from "./internal/members";
 import { log } from "./internal/sdk";
 import type { Args } from "./internal/settle";
-import { type BuiltRuntime, hasNames, type PreparedMachine } from "./node-runtime-config";
+import { preparedBy, runtimesSchema } from "./node-runtime-config";
 
 export const schema = z.strictObject({
   /** The cluster's name. It cannot change later. */

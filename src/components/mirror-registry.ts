@@ -1,8 +1,9 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
-import { fieldOf, hasUnknown, ifKnown, UNKNOWN } from "../base/data";
 import { Failure } from "../base/failure";
+import type { Login } from "../base/login";
 import { readCa } from "../base/paths";
+import { fieldOf, hasUnknown, ifKnown, UNKNOWN } from "../base/unknown";
 import { fromLock } from "../bundle/lock-file";
 import { dockerLogin } from "../oci/registry/docker-login";
 import { mirrorUrl, mirrorUser, REGISTRY_STORAGE, REGISTRY_VOLUME } from "../render/registry";
@@ -17,20 +18,13 @@ import { rosterMachine } from "../run/roster";
 import { checkCertificates, checkMirror } from "../spec/checks/cluster";
 import { SHARED_FORMAT } from "../spec/names";
 import type { Problem } from "../spec/problems";
-import {
-  cargoFields,
-  certificatesSchema,
-  conductFields,
-  type Login,
-  mirrorFields,
-  sshSchema,
-} from "../spec/schema/cluster";
+import { cargoFields, certificatesSchema, conductFields, mirrorFields, sshSchema } from "../spec/schema/cluster";
 import { type Host, hostOf } from "../ssh/host";
-import type { MirrorAccess } from "./access";
 import { Component, withSecrets } from "./internal/component";
 import { containerFor, containerName, dockerLoginTo, registryImageIn, uploadsFor } from "./internal/mirror-containers";
 import { loadPeer } from "./internal/plugins";
 import { type Args, after, type DeepInput } from "./internal/settle";
+import type { MirrorAccess } from "./mirror-access";
 
 export const schema = z.strictObject({
   ...mirrorFields,

@@ -1,6 +1,7 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
-import { fieldOf, fingerprint, hasUnknown, ifKnown, isUnknown, UNKNOWN } from "../base/data";
+import { fingerprint, sortedBy } from "../base/data";
+import { fieldOf, ifKnown, isUnknown, UNKNOWN } from "../base/unknown";
 import { fromLock } from "../bundle/lock-file";
 import { nodePackages, withContainerd } from "../images/packages";
 import { stagedNames } from "../images/staging";
@@ -17,17 +18,16 @@ import { type Problem, under } from "../spec/problems";
 import {
   type Architecture,
   conductFields,
-  type DriftPolicy,
-  type HostCheck,
   machineSchema,
   type RuntimeSpec,
   runtimeSchema,
   sshSchema,
 } from "../spec/schema/cluster";
-import { type Host, hostOf } from "../ssh/host";
+import { hostOf } from "../ssh/host";
 import { ClusterReference } from "./cluster-reference";
 import { type BuiltImages, ImageSet, imagesFor } from "./image-set";
-import { type Child, Component, componentSchema } from "./internal/component";
+import { Component, componentSchema } from "./internal/component";
+import { type BuiltRuntime, hasNames } from "./internal/members";
 import type { Args } from "./internal/settle";
 
 export const schema = z.strictObject({
@@ -47,31 +47,6 @@ export const schema = z.strictObject({
 
 type Spec = z.output<typeof schema>;
 export type NodeRuntimeConfigArgs = Args<z.input<typeof schema>>;
-
-export interface PreparedMachine {
-  host: Host;
-  secondAddress?: string;
-  architecture: Architecture;
-  runtime: RuntimeSpec;
-  packages: RuntimeInputs["packages"];
-  /** Names its kubelet and its runtime. */
-  daemons: string;
-  waived: HostCheck[];
-  resource: Child<RuntimeOutputs>;
-  strict: boolean;
-  drift: DriftPolicy;
-  adopt: boolean;
-}
-
-export interface BuiltRuntime {
-  images: BuiltImages;
-  machines: PreparedMachine[];
-}
-
-/** Resources are named after nodes, so without the names there are none to declare. */
-export function hasNames(nodes: { name: string }[]): boolean {
-  return !isUnknown(nodes) && !hasUnknown(nodes.map((node) => fieldOf(node, "name")));
-}
 
 async function imagesOf(component: Spec["images"]): Promise<BuiltImages | undefined> {
   return component instanceof ImageSet ? component.built : (await component.hosting())?.images;
@@ -215,4 +190,23 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
     });
     return { images, machines };
   }
+}
+
+const runtimeComponent = componentSchema(NodeRuntimeConfig, "NodeRuntimeConfig");
+export const runtimesSchema = z.union(
+  [runtimeComponent, z.array(runtimeComponent).min(1)],
+  "must be a NodeRuntimeConfig, or a list of them",
+);
+
+export async function preparedBy(runtime: z.output<typeof runtimesSchema>): Promise<BuiltRuntime | undefined> {
+  const all = await Promise.all([runtime].flat().map((component) => component.built));
+  const [first] = all;
+  if (!first || all.includes(undefined)) return undefined;
+  return {
+    images: first.images,
+    machines: sortedBy(
+      all.flatMap((each) => each?.machines ?? []),
+      ({ host }) => host.name,
+    ),
+  };
 }

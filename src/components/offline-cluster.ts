@@ -1,12 +1,13 @@
 import type * as pulumi from "@pulumi/pulumi";
-import { fieldOf, ifKnown, isUnknown, UNKNOWN } from "../base/data";
 import { Failure } from "../base/failure";
+import { fieldOf, ifKnown, isUnknown, UNKNOWN } from "../base/unknown";
 import { fromLock } from "../bundle/lock-file";
+import type { Site } from "../host/checks/site";
 import { problemsOf } from "../images/compatibility";
 import type { LockReader } from "../images/lock";
 import { architecturesOf, clusterPackages, withLockedRuntimes } from "../images/packages";
 import { planImages } from "../images/plan";
-import { opensMirrorFirewall, pullableOf, type Site, siteOf } from "../preflight/site";
+import { opensMirrorFirewall, pullableOf, siteOf } from "../preflight/site";
 import { TYPES } from "../resources/tokens";
 import { checkCluster } from "../spec/checks/cluster";
 import { type LocatedSpec, withCargo } from "../spec/file/cluster-file";
@@ -19,19 +20,21 @@ import {
   clusterSchema,
   type Member,
 } from "../spec/schema/cluster";
-import type { DeployAccess, MirrorAccess, PoolAccess } from "./access";
+import type { DeployAccess, PoolAccess } from "./access";
 import { Addon } from "./addon";
 import { ImageSet, wholePolicy } from "./image-set";
 import { renderOnce } from "./internal/addon-sources";
 import { Deployable, type Target } from "./internal/deployable";
 import { hostCheckInputs } from "./internal/host-checks";
+import { hasNames } from "./internal/members";
 import { exemptingCluster } from "./internal/no-proxy";
 import { loadPeer } from "./internal/plugins";
 import { isDryRun, log } from "./internal/sdk";
 import type { Args } from "./internal/settle";
 import { CHECKING, KubeadmControlPlane } from "./kubeadm-control-plane";
+import type { MirrorAccess } from "./mirror-access";
 import { MirrorRegistry } from "./mirror-registry";
-import { hasNames, NodeRuntimeConfig } from "./node-runtime-config";
+import { NodeRuntimeConfig } from "./node-runtime-config";
 import { WorkerPool } from "./worker-pool";
 
 export type OfflineClusterArgs = Args<ClusterInput>;

@@ -1,6 +1,6 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
-import { ifKnown, isUnknown } from "../base/data";
+import { ifKnown, isUnknown } from "../base/unknown";
 import { clusterNode, workerSettings } from "../render/cluster-settings";
 import type { MemberInputs } from "../resources/member/inputs";
 import { TYPES } from "../resources/tokens";
@@ -12,17 +12,16 @@ import { ClusterReference } from "./cluster-reference";
 import { Component, componentSchema } from "./internal/component";
 import {
   checkPrepared,
+  hasNames,
   machineOf,
   memberInputs,
   nodeMachine,
   type OpenCluster,
-  preparedBy,
-  runtimesSchema,
   siteFor,
 } from "./internal/members";
 import type { Args } from "./internal/settle";
 import { KubeadmControlPlane } from "./kubeadm-control-plane";
-import { hasNames } from "./node-runtime-config";
+import { preparedBy, runtimesSchema } from "./node-runtime-config";
 
 export const schema = z.strictObject({
   /** The cluster: its `KubeadmControlPlane`, or a `ClusterReference` if another stack has that. */

@@ -1,10 +1,10 @@
 import { mapValues, type Tree, valueAt } from "../base/data";
 import { blend } from "../files/blend";
 import { CODECS } from "../files/formats";
+import { type FoundFile, parsed } from "../files/found";
 import { isText, jsonFile, type ManagedFile, type TextFile } from "../files/managed";
-import { type Difference, diffText, type Settings, settingsOf } from "../files/settings";
-import type { FoundFile } from "../host/survey/survey";
-import { HIDDEN, MISSING, type Repair } from "./finding";
+import { type Difference, diffText, HIDDEN, MISSING, settingsOf } from "../files/settings";
+import type { Repair } from "./finding";
 
 const MAX_PER_FILE = 20;
 
@@ -12,14 +12,6 @@ const MAX_PER_FILE = 20;
 export interface FileDifference extends Difference {
   path: string;
   repair: Pick<Repair, "write" | "setting" | "mended">;
-}
-
-export function parsed({ format }: TextFile, text: string | undefined): Settings | undefined {
-  try {
-    return format === "text" || text === undefined ? undefined : settingsOf(format, text);
-  } catch {
-    return undefined;
-  }
 }
 
 export function isForbidden({ forbids = [] }: TextFile, setting: string, value: string | undefined): boolean {
@@ -89,7 +81,3 @@ export function abridged<T extends { node: string; subject: string; repair?: Rep
     return !repair?.write || (counts.get(key) ?? 0) <= MAX_PER_FILE;
   });
 }
-
-/** A file's content with one character for each byte, so that an edit of some lines leaves all others as they are. */
-export const bytewise = ({ text = "", bytes = Buffer.from(text) }: Partial<FoundFile>): string =>
-  bytes.toString("latin1");

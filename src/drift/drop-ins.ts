@@ -2,22 +2,22 @@ import { posix } from "node:path";
 import { isTree, sortedBy, type Tree, valueAt } from "../base/data";
 import { blend, commentOut } from "../files/blend";
 import { CODECS, type IniEntry, iniEntries } from "../files/formats";
+import { bytewise, type FoundFile, type FoundFiles, parsed } from "../files/found";
 import { type TextFile, textFile } from "../files/managed";
 import { UNIT_FOLDERS } from "../files/on-start";
 import { difference, flatten, type Settings, settingsOf, show } from "../files/settings";
-import type { FoundFile } from "../host/survey/survey";
-import { bytewise, type FileDifference, isForbidden, parsed } from "./content";
-import { matchesPattern } from "./policy";
+
+import { importedBy, inVersion3 } from "../runtime/containerd/imports";
+import { type FileDifference, isForbidden } from "./content";
 
 // Other people's files that override ours. A repair takes out of them only what does.
 
-type Files = Map<string, FoundFile>;
 type Other = [path: string, found: FoundFile & { text: string }];
 
 export const SYSCTL_FOLDERS = ["/usr/lib/sysctl.d", "/run/sysctl.d", "/etc/sysctl.d"];
 
 function diffOthers(
-  files: Files,
+  files: FoundFiles,
   applies: (path: string) => boolean,
   diff: (other: Other) => FileDifference[],
 ): FileDifference[] {
@@ -67,14 +67,6 @@ function overridingLines(file: TextFile, other: Other): FileDifference[] {
   }));
 }
 
-/** containerd 2 reads the names of version 2 too. */
-export function inVersion3(setting: string): string {
-  return setting
-    .replace(/"io\.containerd\.grpc\.v1\.cri"\.sandbox_image$/, '"io.containerd.cri.v1.images".pinned_images.sandbox')
-    .replace(/"io\.containerd\.grpc\.v1\.cri"(?=\.registry\.)/, '"io.containerd.cri.v1.images"')
-    .replace(/"io\.containerd\.grpc\.v1\.cri"(?=\.containerd\.)/, '"io.containerd.cri.v1.runtime"');
-}
-
 /** In containerd 1 an import replaces a plugin's whole table, so our settings must stand in it too. In 2 it merges. */
 function overridingImport(file: TextFile, other: Other): FileDifference[] {
   const [path, { text }] = other;
@@ -122,19 +114,8 @@ function overridingImport(file: TextFile, other: Other): FileDifference[] {
   }));
 }
 
-export function importedBy(file: TextFile, files: Files): (path: string) => boolean {
-  const text = files.get(file.path)?.text ?? "";
-  const listed = text.includes("imports") && parsed(file, text) && valueAt(CODECS.toml.read(text), ["imports"]);
-  const patterns = (Array.isArray(listed) ? listed : (file.defaultImports ?? [])).map((each) =>
-    posix.resolve(posix.dirname(file.path), String(each)),
-  );
-  const depth = (path: string): number => path.split("/").length;
-  return (path) =>
-    path !== file.path && patterns.some((each) => depth(each) === depth(path) && matchesPattern(each, path));
-}
-
 /** What in `files` overrides a setting of `file`. */
-export function diffDropIns(file: TextFile, files: Files): FileDifference[] {
+export function diffDropIns(file: TextFile, files: FoundFiles): FileDifference[] {
   const name = posix.basename(file.path);
   if (file.dropIns === undefined) return [];
   if (file.dropIns.startsWith("containerd"))

@@ -1,17 +1,16 @@
 import { sh } from "../base/shell";
+import type { FoundFile, FoundHost } from "../files/found";
 import { type HostConfig, isText, type ManagedFile, NOTICE } from "../files/managed";
-import { MANIFESTS, PENDING_RESTARTS } from "../files/places";
-import { withoutLogins } from "../files/settings";
-import { mirrorOfFile } from "../host/runtime/former-mirrors";
-import type { FoundFile, Survey } from "../host/survey/survey";
+import { KUBELET, KUBELET_KUBECONFIG, MANIFESTS, PENDING_RESTARTS } from "../files/places";
+import { MISSING, withoutLogins } from "../files/settings";
 import { REGISTRY_UNITS } from "../render/registry";
-import { KUBELET, KUBELET_KUBECONFIG } from "../render/runtime";
 import { RUNTIME_UNITS } from "../runtime/drivers";
+import { mirrorOfFile } from "../runtime/mirror-trust";
 import { diffContent, type FileDifference } from "./content";
 import { diffDropIns } from "./drop-ins";
-import { type Disturbance, differs, type Finding, MISSING } from "./finding";
+import { type Disturbance, differs, type Finding } from "./finding";
 
-const isRunning = (unit: string, { units }: Survey): boolean => units.get(unit)?.state === "active";
+const isRunning = (unit: string, { units }: FoundHost): boolean => units.get(unit)?.state === "active";
 
 function disturbanceOf(units: string[]): Disturbance {
   if (units.some((unit) => RUNTIME_UNITS.includes(unit))) return "runtime restart";
@@ -33,7 +32,7 @@ function differencesIn(file: ManagedFile, files: Map<string, FoundFile>): FileDi
 const subjectOf = ({ path, setting }: FileDifference): string => `${path} ${withoutLogins(setting)}`.trim();
 
 /** A unit is restarted only for what it runs with, so an edit that it never read is undone with no restart. */
-function compareContent(node: string, file: ManagedFile, survey: Survey): Finding[] {
+function compareContent(node: string, file: ManagedFile, survey: FoundHost): Finding[] {
   const { restarts = [] } = file;
   const onDisk = differencesIn(file, survey.files);
   // A joining kubelet starts before it has its kubeconfig, so that is not among its copies.
@@ -61,7 +60,7 @@ function compareContent(node: string, file: ManagedFile, survey: Survey): Findin
   ];
 }
 
-export function compareFile(node: string, file: ManagedFile, survey: Survey): Finding[] {
+export function compareFile(node: string, file: ManagedFile, survey: FoundHost): Finding[] {
   const { path, mode, group = "root" } = file;
   const found = survey.files.get(path);
   if (!found) return compareContent(node, file, survey);
@@ -85,7 +84,7 @@ export function compareFile(node: string, file: ManagedFile, survey: Survey): Fi
   ];
 }
 
-function compareUnit(node: string, unit: string, survey: Survey): Finding[] {
+function compareUnit(node: string, unit: string, survey: FoundHost): Finding[] {
   const { enablement } = survey.units.get(unit) ?? {};
   // A unit that keeps crashing moves between several states, and a finding must not.
   const running = isRunning(unit, survey) ? "running" : "not running";
@@ -101,7 +100,7 @@ function compareUnit(node: string, unit: string, survey: Survey): Finding[] {
   ];
 }
 
-export function strayFiles({ files, ownedFolders = [], sharedFolders = [] }: HostConfig, survey: Survey): string[] {
+export function strayFiles({ files, ownedFolders = [], sharedFolders = [] }: HostConfig, survey: FoundHost): string[] {
   const wanted = new Set(files.map(({ path }) => path));
   const within = (path: string, folders: string[]): boolean => folders.some((folder) => path.startsWith(`${folder}/`));
   return [...survey.files]
@@ -115,7 +114,7 @@ export function strayFiles({ files, ownedFolders = [], sharedFolders = [] }: Hos
 }
 
 /** Each finding carries its own repair, so what preview shows and what `up` does cannot part ways. */
-export function compareHost(node: string, config: HostConfig, survey: Survey): Finding[] {
+export function compareHost(node: string, config: HostConfig, survey: FoundHost): Finding[] {
   const readers = new Set([...config.units, ...config.files.flatMap(({ restarts = [] }) => restarts)]);
   // A unit that copies its files as it starts needs no mark to show that it is behind.
   const stale = [...readers].filter(

@@ -1,5 +1,7 @@
 import type { Script } from "../base/shell";
+import { MAX_VALUE, oneLine } from "../base/text";
 import type { ManagedFile } from "../files/managed";
+import { MISSING } from "../files/settings";
 
 export type Disturbance =
   | "nothing"
@@ -41,21 +43,6 @@ export interface Repair {
   finally?: Script;
   start?: string;
   restart?: string[];
-}
-
-export const MISSING = "(missing)";
-export const HIDDEN = "(secret)";
-const MAX_VALUE = 200;
-
-/** Text from a host may hold anything, escape sequences included. */
-export function printable(text: string): string {
-  return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (character) =>
-    character === "\n" ? character : `\\u{${character.codePointAt(0)?.toString(16)}}`,
-  );
-}
-
-export function oneLine(text: string, limit: number = MAX_VALUE): string {
-  return printable(text.length > limit ? `${text.slice(0, limit)}...` : text).replaceAll("\n", "\\n");
 }
 
 export function placeOf({ node, subject }: Pick<Finding, "node" | "subject">): string {

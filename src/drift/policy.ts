@@ -1,7 +1,8 @@
 import type { Progress } from "../base/progress";
+import { matchesPattern, oneLine } from "../base/text";
 import { CEILINGS } from "../spec/names";
 import type { DriftPolicy } from "../spec/schema/cluster";
-import { type Disturbance, type Finding, oneLine } from "./finding";
+import type { Disturbance, Finding } from "./finding";
 
 /** The lowest ceiling that allows each. */
 export const NEEDS: Record<Disturbance, DriftPolicy["maxDisruption"]> = {
@@ -24,20 +25,6 @@ export interface Repairing extends Progress {
 export const due = (findings: Finding[]): Finding[] => findings.filter(({ held }) => !held);
 export const isDisturbing = (findings: Finding[]): boolean =>
   due(findings).some(({ disturbs }) => disturbs !== "nothing");
-
-/** `*` is any text. It takes each piece at its first place, so no pattern can take long. */
-export function matchesPattern(pattern: string, text: string): boolean {
-  const [first = "", ...pieces] = pattern.split("*");
-  const last = pieces.pop();
-  if (last === undefined || !text.startsWith(first)) return text === pattern;
-  let at = first.length;
-  for (const piece of pieces) {
-    at = text.indexOf(piece, at);
-    if (at < 0) return false;
-    at += piece.length;
-  }
-  return text.endsWith(last) && text.length - last.length >= at;
-}
 
 export function isAccepted(finding: Pick<Finding, "node" | "subject" | "found">, { accept }: DriftPolicy): boolean {
   return accept.some(

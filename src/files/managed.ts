@@ -1,7 +1,6 @@
 import { stringify as toToml } from "smol-toml";
 import { stringify as toYaml } from "yaml";
 import type { Tree } from "../base/data";
-import type { Program } from "../images/lock";
 
 /** How a file is parsed, so that drift is found per setting. */
 export type Format = "toml" | "yaml" | "json" | "flags" | "ini" | "text";
@@ -106,3 +105,9 @@ export function unitFile(name: string, sections: UnitSections): TextFile {
 }
 
 export const AT_BOOT: UnitSections = { Install: { WantedBy: "multi-user.target" } };
+
+/** A program at its place on a host. */
+export interface Program {
+  path: string;
+  digest: string;
+}

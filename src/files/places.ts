@@ -41,3 +41,13 @@ export const ETCD_PKI = ["etcd/ca.crt", "etcd/ca.key"];
 export const ETCD_DATA = "/var/lib/etcd";
 /** A link to /dev/null here keeps systemd from turning any swap on. */
 export const SWAP_MASK = "/etc/systemd/system/swap.target";
+
+export const BIN = "/usr/local/bin";
+export const CNI_BIN = "/opt/cni/bin";
+export const REGISTRY_BIN = "/usr/local/lib/airlock/bin";
+
+export const KUBELET = "kubelet.service";
+export const KUBELET_CONFIG = "/var/lib/kubelet/config.yaml";
+export const KUBELET_FLAGS = "/var/lib/kubelet/kubeadm-flags.env";
+export const KUBELET_EXTRA_FLAGS = "/etc/airlock/kubeadm/kubelet.env";
+export const KUBELET_KUBECONFIG = "/etc/kubernetes/kubelet.conf";

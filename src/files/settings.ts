@@ -1,5 +1,4 @@
 import { isTree, MAX_DEPTH, sha256 } from "../base/data";
-import { HIDDEN, MISSING } from "../drift/finding";
 import { CODECS, iniEntries } from "./formats";
 import type { Format } from "./managed";
 
@@ -166,3 +165,6 @@ export function diffText(format: Format, found: string, wanted: string): Differe
   }
   return diffSettings(settings, settingsOf(format, wanted));
 }
+
+export const MISSING = "(missing)";
+export const HIDDEN = "(secret)";

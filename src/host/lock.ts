@@ -1,11 +1,10 @@
 import type { Duplex } from "node:stream";
 import { Failure } from "../base/failure";
-import type { Script } from "../base/shell";
-import { sh } from "../base/shell";
-import { oneLine } from "../drift/finding";
-import type { Result, RunOptions } from "../ssh/connection";
+import { type Script, sh } from "../base/shell";
+import { oneLine } from "../base/text";
 import { Connection } from "../ssh/connection";
 import { connectionLost } from "../ssh/host";
+import type { Result, RunOptions } from "../ssh/shell";
 
 // A lock lasts as long as a process on the host, which lasts as long as the run's connection. So it needs no API,
 // covers a first init too, and is free again the moment that Pulumi ends, however it ends.

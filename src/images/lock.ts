@@ -2,6 +2,7 @@ import { z } from "zod";
 import { sortedBy, valueAt } from "../base/data";
 import { Failure, messageOf, raise, requireFormat } from "../base/failure";
 import { DIGEST, TAG } from "../base/image-reference";
+import type { Program } from "../files/managed";
 import { ARCHITECTURES, CORE_ROLES, PACKAGES } from "../spec/names";
 import { SpecFailure } from "../spec/problems";
 import type { Architecture } from "../spec/schema/cluster";
@@ -9,7 +10,6 @@ import { parse } from "../spec/schema/parse";
 import { image } from "../spec/schema/values";
 import { describePackage, FIRST_CONTAINERD, NEW_CONTAINERD, ORIGINS, type Package, programsOf } from "./packages";
 import type { PlannedImage } from "./plan";
-import type { PinnedImage } from "./staging";
 import { type Release, releaseOf } from "./versions";
 
 const LOCK_FORMAT = 1;
@@ -76,12 +76,6 @@ export type LockedPackage = Lock["binaries"][number];
 export type LockedFile = Lock["files"][number];
 
 export type SystemPackage = Pick<LockedFile, "name" | "digest">;
-
-/** A program at its place on a host. */
-export interface Program {
-  path: string;
-  digest: string;
-}
 
 export function parseLock(text: string, file: string): Lock {
   let input: unknown;
@@ -231,3 +225,6 @@ export class LockReader {
     );
   }
 }
+
+/** An image of the plan, with its digests from the lock. */
+export type PinnedImage = PlannedImage & Omit<LockedImage, "role">;

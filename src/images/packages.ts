@@ -1,4 +1,5 @@
-import { fieldOf, ifKnown } from "../base/data";
+import { fieldOf, ifKnown } from "../base/unknown";
+import { BIN, CNI_BIN, REGISTRY_BIN } from "../files/places";
 import { USUAL_PLUGINS } from "../spec/names";
 import type { Architecture, ClusterSpec, PackageName, RuntimeSpec } from "../spec/schema/cluster";
 
@@ -10,10 +11,6 @@ export interface Package {
   /** Programs to take out of it beside the usual ones. */
   more?: string[];
 }
-
-export const BIN = "/usr/local/bin";
-export const CNI_BIN = "/opt/cni/bin";
-export const REGISTRY_BIN = "/usr/local/lib/airlock/bin";
 const GITHUB = "https://github.com";
 
 interface Origin {

@@ -1,12 +1,9 @@
 import { isTree, type Tree } from "../base/data";
 import { parseReference, repositoryOf } from "../base/image-reference";
 import type { Architecture, PullPolicy, RuntimeKind } from "../spec/schema/cluster";
-import type { LockedImage } from "./lock";
+import type { PinnedImage } from "./lock";
 import type { PlannedImage } from "./plan";
 import { redirectFolder } from "./targets";
-
-/** An image of the plan, with its digests from the lock. */
-export type PinnedImage = PlannedImage & Omit<LockedImage, "role">;
 
 /** An image that a node holds ahead of need. */
 export interface NodeImage {

@@ -1,5 +1,5 @@
 import { Failure } from "../base/failure";
-import { compareVersions, minorOf, versionIn } from "../spec/kubernetes-versions";
+import { compareVersions, minorOf, oldestOf, versionIn } from "../base/versions";
 import type { ImagePolicy } from "../spec/schema/cluster";
 import type { Release } from "./versions";
 
@@ -9,8 +9,6 @@ import type { Release } from "./versions";
 const ETCD_BEFORE: Record<number, string> = { 6: "3.5.32", 7: "3.6.11" };
 /** How many minors a kubelet may be behind its API server. */
 const KUBELET_LAG = 3;
-
-export const oldestOf = (versions: string[]): string | undefined => versions.toSorted(compareVersions)[0];
 
 /** `from` is the oldest version that a control plane has, so an upgrade can be backed out until the last has it. */
 export function refuseStep(cluster: string, from: string | undefined, to: string): Failure[] {

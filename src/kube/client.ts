@@ -15,3 +15,6 @@ export interface KubeClient {
   /** It does not wait for the object to go. */
   remove(path: string): Promise<void>;
 }
+
+/** One thing to wait for. It names what is still in the way, if anything. */
+export type Probe<A = KubeClient> = (api: A) => Promise<string | undefined>;

@@ -1,8 +1,7 @@
 import { Failure } from "../base/failure";
 import { inParallel } from "../base/parallel";
 import { type Progress, waitUntilClear } from "../base/progress";
-import type { Probe } from "../kubeadm/health/probes";
-import type { KubeClient } from "./client";
+import type { KubeClient, Probe } from "./client";
 import { isReady, type KubeObject, type NodeObject, type Pod } from "./objects";
 
 // Not `kubectl drain`, which takes all replicas of a workload at once, and either deletes or stops at a pod with no owner.

@@ -1,9 +1,8 @@
 import { Failure, lastLines, messageOf } from "../base/failure";
 import { type Progress, waitUntilClear } from "../base/progress";
 import { type Script, sh } from "../base/shell";
-import type { Result } from "../ssh/connection";
 import { mayPass } from "../ssh/host";
-import type { Shell } from "../ssh/shell";
+import type { Result, Shell } from "../ssh/shell";
 import type { KubeClient } from "./client";
 import { DirectApi } from "./direct-api";
 import { type KubeObject, kubectl, NODES, type NodeObject, pathOf } from "./objects";

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { Failure } from "../base/failure";
 import { type Progress, waitUntilClear } from "../base/progress";
-import { servesEmptyCluster } from "../kubeadm/cluster-data";
 import { GATE_LEASE } from "../render/pool-login";
 import type { KubeClient } from "./client";
+import { servesEmptyCluster } from "./empty-cluster";
 import { Api } from "./kubectl-api";
 import { type KubeObject, LEASES } from "./objects";
 

@@ -1,11 +1,10 @@
 import { Failure } from "../base/failure";
+import { listed } from "../base/text";
 import type { KubeClient } from "./client";
 import { isBound, nameOfPod, ownerOf, podsOn } from "./drain";
 import type { KubeObject, NodeObject, Pod } from "./objects";
 
 // What is lost with a node.
-
-const NAMES_SHOWN = 20;
 
 interface Requirement {
   key: string;
@@ -68,11 +67,6 @@ export async function readHoldings(api: KubeClient, leaving: NodeObject[], stayi
   return Promise.all(
     leaving.map(async (node) => holdingsOf(node, staying, await podsOn(api, node.metadata.name), volumes)),
   );
-}
-
-export function listed(names: string[]): string {
-  const more = names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : "";
-  return names.slice(0, NAMES_SHOWN).join(", ") + more;
 }
 
 export function describeLosses({ node, volumes, lonePods, scratch }: Holdings): string {

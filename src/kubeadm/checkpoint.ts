@@ -1,20 +1,26 @@
-import type { Script } from "../base/shell";
-import { lines, sh } from "../base/shell";
-import { CHECKPOINT, GENERATED, PKI } from "../files/places";
+import { lines, type Script, sh } from "../base/shell";
+import { minorOf } from "../base/versions";
+import {
+  CHECKPOINT,
+  GENERATED,
+  KUBELET,
+  KUBELET_CONFIG,
+  KUBELET_EXTRA_FLAGS,
+  KUBELET_FLAGS,
+  KUBELET_KUBECONFIG,
+  PKI,
+} from "../files/places";
 import { endPods } from "../host/processes";
 import { readRecord, writeRecord } from "../host/records";
 import { readGeneration } from "../host/runtime/generation";
+import { manifestPath } from "../host/survey/kubeadm-files";
 import type { Survey } from "../host/survey/survey";
 import { API_SERVER_FOLDER, EXTERNAL_ETCD_FOLDER, keyFingerprint } from "../render/control-plane";
-import type { Part } from "../render/kubeadm";
-import { INIT_CONFIG, JOIN_CONFIG, PATCHES } from "../render/kubeadm";
+import { INIT_CONFIG, JOIN_CONFIG, PATCHES, type Part } from "../render/kubeadm";
 import type { Generation } from "../render/runtime";
-import { KUBELET, KUBELET_CONFIG, KUBELET_EXTRA_FLAGS, KUBELET_FLAGS, KUBELET_KUBECONFIG } from "../render/runtime";
-import { minorOf } from "../spec/kubernetes-versions";
 import { STATIC_PODS } from "../spec/names";
 import type { Shell } from "../ssh/shell";
 import { keysOn } from "./encryption-keys";
-import { manifestPath } from "./generated";
 import { versionOfPod } from "./release";
 
 // A node's turn starts with a copy of the files that it runs well with, so that a change which fails can be rolled back.

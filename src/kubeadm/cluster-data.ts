@@ -1,25 +1,17 @@
 import { posix } from "node:path";
-import { hasUnknown } from "../base/data";
 import { Failure } from "../base/failure";
+import { hasUnknown } from "../base/unknown";
 import { ETCD_DATA } from "../files/places";
+import { flagsOf, manifestPath, mountsOf } from "../host/survey/kubeadm-files";
 import type { Survey } from "../host/survey/survey";
-import { Api, type ApiOf, answersReady, type Door } from "../kube/kubectl-api";
-import { CONFIG_MAPS } from "../kube/objects";
 import type { ControlPlaneOptions } from "../spec/schema/cluster";
-import type { Shell } from "../ssh/shell";
-import { flagsOf, mountsOf } from "./adopt/refusals";
 import { DEFAULT_PREFIX } from "./etcd/snapshot";
-import { generatedFiles, manifestPath } from "./generated";
+import { generatedFiles } from "./generated";
 
 // An etcd or an API server that is led away from the cluster's data starts well, and serves an empty cluster.
 
 /** kubeadm's name for the volume. A patch that has the same name takes its place. */
 const DATA_VOLUME = "etcd-data";
-/** `kubeadm init` makes both, and an API server makes neither. */
-export const MADE_BY_KUBEADM = [
-  `${CONFIG_MAPS}/kubeadm-config`,
-  "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/kubeadm:cluster-admins",
-];
 
 interface DataPlace {
   /** Where the spec would state it. */
@@ -107,19 +99,4 @@ export function refuseRestoreElsewhere(options: Pick<ControlPlaneOptions, "apiSe
         `take that out, and mount any disk of etcd's own at ${ETCD_DATA}`,
       ),
   );
-}
-
-/** Without its data, an API server also forgets that admin.conf may read anything. */
-export async function servesEmptyCluster(controlPlane: Shell): Promise<boolean> {
-  for (const path of MADE_BY_KUBEADM) {
-    const { stderr } = await new Api(controlPlane).attempt(["get", "--request-timeout=5s", "--raw", path]);
-    if (!/\((NotFound|Forbidden)\)/.test(stderr)) return false;
-  }
-  return answersReady(controlPlane);
-}
-
-/** For a control plane's turn, which may be the repair of an API that is down or empty. */
-export async function findClusterApi<D extends Door>(controlPlanes: D[]): Promise<ApiOf<D> | undefined> {
-  const api = await Api.find(controlPlanes).catch(() => undefined);
-  return api instanceof Api && (await servesEmptyCluster(api.connection)) ? undefined : api;
 }

@@ -10,6 +10,7 @@ import {
   CLUSTER_CA,
   ETCD_DATA,
   ETCD_PKI,
+  KUBELET,
   KUBERNETES,
   PKI,
   RUN,
@@ -37,7 +38,6 @@ import {
 } from "../render/kubeadm";
 import { renderKubeconfig } from "../render/kubeconfig";
 import { JOIN_GROUP, JOIN_TOKEN } from "../render/pool-login";
-import { KUBELET } from "../render/runtime";
 import type { Shell } from "../ssh/shell";
 import { keepGenerated } from "./generated";
 import { kubeadmFailure } from "./health/diagnosis";

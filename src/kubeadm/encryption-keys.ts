@@ -1,16 +1,14 @@
-import type { Tree } from "../base/data";
-import { valueAt } from "../base/data";
+import { type Tree, valueAt } from "../base/data";
 import { Failure } from "../base/failure";
+import { listed } from "../base/text";
 import { yamlDocuments } from "../files/formats";
 import { GENERATED, REPLACED } from "../files/places";
 import { readRecord } from "../host/records";
+import { flagsOf, manifestPath } from "../host/survey/kubeadm-files";
 import type { Survey } from "../host/survey/survey";
-import { listed } from "../kube/local-data";
 import type { ClusterSettings } from "../render/cluster-settings";
 import { configMark, ENCRYPTION, keyFingerprint } from "../render/control-plane";
 import type { ControlPlaneOptions } from "../spec/schema/cluster";
-import { flagsOf } from "./adopt/refusals";
-import { manifestPath } from "./generated";
 
 // Which changes of the encryption keys are safe. The machines and etcd are the witnesses, since state can be lost or stale.
 

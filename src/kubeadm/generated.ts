@@ -1,22 +1,28 @@
-import { posix } from "node:path";
 import { API_PORT, hostPort } from "../base/addresses";
 import { sha256 } from "../base/data";
 import { lines, type Script, sh } from "../base/shell";
-import { parsed } from "../drift/content";
 import { podDisturbance } from "../drift/files";
-import { differs, type Finding, MISSING } from "../drift/finding";
-import { yamlDocuments } from "../files/formats";
+import { differs, type Finding } from "../drift/finding";
+import { parsed } from "../files/found";
 import { type TextFile, yamlText } from "../files/managed";
-import { CLUSTER_CA, GENERATED, MANIFESTS, PKI, RUN } from "../files/places";
-import type { Difference } from "../files/settings";
-import { diffText } from "../files/settings";
+import {
+  CLUSTER_CA,
+  GENERATED,
+  KUBELET,
+  KUBELET_CONFIG,
+  KUBELET_FLAGS,
+  KUBELET_KUBECONFIG,
+  MANIFESTS,
+  PKI,
+  RUN,
+} from "../files/places";
+import { type Difference, diffText, MISSING } from "../files/settings";
 import { pidsOf } from "../host/processes";
 import { placeText, readRecord, writeRecord } from "../host/records";
+import { containerIn, copyOf, KUBELET_PART, manifestPath } from "../host/survey/kubeadm-files";
 import type { Survey } from "../host/survey/survey";
-import type { Container, Pod } from "../kube/objects";
 import type { ClusterNode, SharedSettings } from "../render/cluster-settings";
 import { INIT_CONFIG, PATCHES, type Part, partIds, workerKubeletDocuments } from "../render/kubeadm";
-import { KUBELET, KUBELET_CONFIG, KUBELET_FLAGS, KUBELET_KUBECONFIG } from "../render/runtime";
 import { traitsOf } from "../spec/kubernetes-versions";
 import { isSecondHand } from "./health/watch";
 import { diffCommand, diffKubelet, diffStaticPod } from "./stated-settings";
@@ -24,12 +30,8 @@ import { diffCommand, diffKubelet, diffStaticPod } from "./stated-settings";
 // kubeadm, not Airlock, writes the static pods and the kubelet's files. A copy that is taken right after
 // is what they are later compared with and restored from.
 
-const KUBELET_PART = "kubeletconfiguration";
-
-export const manifestPath = (part: Part): string => `${MANIFESTS}/${part}.yaml`;
 const pathsOf = (part: Part): string[] =>
   part === KUBELET_PART ? [KUBELET_CONFIG, KUBELET_FLAGS, KUBELET_KUBECONFIG] : [manifestPath(part)];
-const copyOf = (part: Part, path: string): string => `${GENERATED}/${part}/${posix.basename(path)}`;
 const recordOf = (part: Part): string => `${GENERATED}/${part}/record.json`;
 const sumsOf = (part: Part): string => `${GENERATED}/${part}/SHA256SUMS`;
 
@@ -44,11 +46,6 @@ export function keepGenerated(parts: [Part, string][]): Script {
       ),
     ),
   );
-}
-
-/** Whether kubeadm has made this machine a node, and no reset of ours has followed. */
-export function hasGenerated(survey: Survey): boolean {
-  return survey.files.has(copyOf(KUBELET_PART, KUBELET_KUBECONFIG));
 }
 
 function generatedId(part: Part, survey: Survey): string | undefined {
@@ -137,15 +134,6 @@ function copyAt(part: Part, path: string, survey: Survey): TextFile | undefined 
 /** The files as kubeadm left them. */
 export function generatedFiles(parts: Part[], survey: Survey): TextFile[] {
   return parts.flatMap((part) => pathsOf(part).flatMap((path) => copyAt(part, path, survey) ?? []));
-}
-
-/** The main container of a static pod's manifest. */
-export function containerIn(manifest: string | undefined): Container | undefined {
-  try {
-    return (yamlDocuments(manifest ?? "")[0] as Pod).spec.containers[0];
-  } catch {
-    return undefined;
-  }
 }
 
 /** The certificate's names may have changed, and kubeadm writes one only where there is none. */

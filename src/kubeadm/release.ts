@@ -1,10 +1,10 @@
 import type { Script } from "../base/shell";
+import { minorOf, versionIn } from "../base/versions";
 import { GENERATED } from "../files/places";
 import { readRecord, writeRecord } from "../host/records";
+import { containerIn, manifestPath } from "../host/survey/kubeadm-files";
 import type { Survey } from "../host/survey/survey";
 import type { Part } from "../render/kubeadm";
-import { minorOf, versionIn } from "../spec/kubernetes-versions";
-import { containerIn, manifestPath } from "./generated";
 
 const RECORD = `${GENERATED}/release/record.json`;
 

@@ -1,9 +1,11 @@
 import { Failure } from "../base/failure";
 import type { Progress } from "../base/progress";
 import { lines, type Script, sh } from "../base/shell";
+import { formatBytes } from "../base/text";
 import { compareHost } from "../drift/files";
 import { UNITS } from "../files/managed";
-import { ATTEMPT, CHECKPOINT, ETCD_DATA, GENERATED, KUBERNETES, SET_ASIDE, STATE } from "../files/places";
+import { ATTEMPT, CHECKPOINT, ETCD_DATA, GENERATED, KUBELET, KUBERNETES, SET_ASIDE, STATE } from "../files/places";
+import { membershipOf } from "../host/membership";
 import { closeFirewall } from "../host/os/firewall";
 import { REMOVE_CLUSTER_RULES } from "../host/os/iptables";
 import { REMOVE_SWAP_GUARD } from "../host/os/swap";
@@ -12,9 +14,9 @@ import { placeText } from "../host/records";
 import { repairHost, uninstall } from "../host/repair";
 import { isUnreadable } from "../host/runtime/existing";
 import { readGeneration } from "../host/runtime/generation";
-import { membershipOf, removeStamp } from "../host/stamp";
-import { type Survey, takeSurvey } from "../host/survey/survey";
-import { formatBytes } from "../oci/meter";
+import { removeStamp } from "../host/stamp";
+import type { Survey } from "../host/survey/survey";
+import { takeSurvey } from "../host/survey/take";
 import { KUBEADM_FOLDER } from "../render/kubeadm";
 import {
   BRIDGE,
@@ -25,7 +27,6 @@ import {
   NODE_SCRIPT,
   SERVICE_PROTOCOL,
 } from "../render/network";
-import { KUBELET } from "../render/runtime";
 import { ADDRESS_FILES, ADDRESS_FOLDER } from "../render/virtual-address";
 import { criSocket, RUNTIMES } from "../runtime/drivers";
 import { STATIC_PODS } from "../spec/names";

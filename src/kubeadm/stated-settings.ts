@@ -1,11 +1,9 @@
-import type { Difference } from "../files/settings";
-import { difference, diffSettings, flatten, settingsOf } from "../files/settings";
+import { type Difference, difference, diffSettings, flatten, settingsOf } from "../files/settings";
 import { flagsIn, flagsOfContainer } from "../host/survey/static-pods";
 import type { Container } from "../kube/objects";
-import type { SharedSettings } from "../render/cluster-settings";
-import { isControlPlaneSettings } from "../render/cluster-settings";
+import { isControlPlaneSettings, type SharedSettings } from "../render/cluster-settings";
 import { type Part, podFieldsOf } from "../render/kubeadm";
-import { USUAL_FLAG } from "./adopt/differences";
+import { USUAL_FLAG } from "./usual-settings";
 
 // What kubeadm has generated, and what runs, against what the spec states. Where a patch of the user's has a say, the
 // result cannot be told without kubeadm, and is left to the comparison with the copy.

@@ -1,12 +1,11 @@
 import type { Progress } from "../base/progress";
 import { lines, sh } from "../base/shell";
 import { yamlText } from "../files/managed";
-import { RUN } from "../files/places";
+import { BIN, RUN } from "../files/places";
 import { programsIn, storedPath } from "../host/programs/store";
 import { placeText } from "../host/records";
 import { readGeneration } from "../host/runtime/generation";
 import type { Survey } from "../host/survey/survey";
-import { BIN } from "../images/packages";
 import type { Shell } from "../ssh/shell";
 import { runKubeadm } from "./commands";
 

@@ -1,11 +1,6 @@
-const UNITS = ["B", "KiB", "MiB", "GiB", "TiB"];
-const SHOW_MS = 1000;
+import { formatBytes } from "../base/text";
 
-export function formatBytes(bytes: number): string {
-  const power = Math.min(UNITS.length - 1, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
-  const amount = bytes / 1024 ** power;
-  return `${amount.toFixed(power > 0 && amount < 10 ? 1 : 0)} ${UNITS[power]}`;
-}
+const SHOW_MS = 1000;
 
 function formatSeconds(seconds: number): string {
   return seconds < 100 ? `${Math.ceil(seconds)} s` : `${Math.ceil(seconds / 60)} min`;

@@ -1,12 +1,12 @@
 import { API_PORT, hostPort, KUBELET_PORT } from "../base/addresses";
 import { Failure } from "../base/failure";
+import { type HostProblem, isBuilt, isNode, type SeenHost, type Site } from "../host/checks/site";
 import { hasFirewall, isOpened } from "../host/os/firewall";
 import { openPortFix, type Reach, reachFrom } from "../host/reach";
 import { needsOf } from "../images/pod-networks";
 import type { HostCheck } from "../spec/schema/cluster";
 import type { Host } from "../ssh/host";
 import type { Shell } from "../ssh/shell";
-import { type HostProblem, isBuilt, isNode, type SeenHost, type Site } from "./site";
 
 /** A control plane that joins asks the others' client port too. */
 const ETCD_PORTS = [2379, 2380];

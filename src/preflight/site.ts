@@ -1,13 +1,10 @@
 import { endpointOf } from "../base/addresses";
-import { fieldOf, hasUnknown, ifKnown } from "../base/data";
-import { matchesPattern } from "../drift/policy";
-import type { RuntimeChoice } from "../host/runtime/existing";
-import { membershipOf, readStamp } from "../host/stamp";
-import type { Survey } from "../host/survey/survey";
+import { matchesPattern } from "../base/text";
+import { fieldOf, hasUnknown, ifKnown } from "../base/unknown";
+import type { Site, SiteHost, SiteVolume } from "../host/checks/site";
 import type { SystemPackage } from "../images/lock";
 import type { PlannedImage } from "../images/plan";
-import { type PlannedNetworks, podNetworksIn } from "../images/pod-networks";
-import type { Role } from "../render/cluster-settings";
+import { podNetworksIn } from "../images/pod-networks";
 import { mirrorUrl } from "../render/registry";
 import { runtimeSettings } from "../render/runtime";
 import type {
@@ -15,23 +12,9 @@ import type {
   ClusterOptions,
   ClusterSpec,
   ControlPlaneOptions,
-  HostCheck,
   RuntimeSpec,
 } from "../spec/schema/cluster";
-import { type Host, hostOf } from "../ssh/host";
-
-/** A machine, and what it is meant to be. One that is both the mirror and a node is listed twice. */
-export interface SiteHost {
-  host: Host;
-  secondAddress?: string;
-  architecture: string;
-  role: Role | "mirror";
-  runtime?: RuntimeChoice & { hasProxy: boolean };
-  packages: SystemPackage[];
-}
-
-/** A path of the host that a static pod mounts. `key` is its place in the spec. */
-export type SiteVolume = { key: string } & ControlPlaneOptions["etcd"]["extraVolumes"][number];
+import { hostOf } from "../ssh/host";
 
 export function volumesOf(options: ControlPlaneOptions): SiteVolume[] {
   return (["apiServer", "controllerManager", "scheduler", "etcd"] as const).flatMap((pod) => {
@@ -39,46 +22,6 @@ export function volumesOf(options: ControlPlaneOptions): SiteVolume[] {
     return hasUnknown(volumes) ? [] : volumes.map((volume) => ({ ...volume, key: `${pod}.extraVolumes` }));
   });
 }
-
-/** All that the host checks need of a spec. */
-export interface Site extends Pick<ClusterOptions, "network" | "allowCgroupV1"> {
-  hosts: SiteHost[];
-  kubernetesVersion: string;
-  endpoint: string;
-  virtualAddress?: string;
-  /** Where a cluster may be adopted: the images and the registries that its pods can pull afterwards. */
-  pullable?: { images: string[]; registries: string[] };
-  mirror?: { url: string; ports: number[]; isOurs: boolean; opensFirewall?: boolean };
-  /** Whether CoreDNS forwards to each node's own resolvers. */
-  usesResolver: boolean;
-  swapAllowed: boolean;
-  volumes?: SiteVolume[];
-  podNetworks?: PlannedNetworks;
-  /** Whether Airlock opens the nodes' firewalls. */
-  opensFirewall?: true;
-  waived: HostCheck[];
-}
-
-export type SeenHost = SiteHost & { survey: Survey };
-
-export interface HostProblem {
-  node: string;
-  check: HostCheck;
-  cause: string;
-  fix: string;
-  /** Airlock mends it by itself, so it stops nothing. */
-  repaired?: boolean;
-  /** It may be no fault, so it is only ever a warning. */
-  isDoubt?: boolean;
-}
-
-/** What a check has found, if anything. */
-export type Found = [cause: string, fix: string, kind?: "doubt"] | false | undefined;
-export type Check = (seen: SeenHost, site: Site, all: SeenHost[]) => Found[];
-
-export const isNode = ({ role }: SeenHost): boolean => role !== "mirror";
-export const isBuilt = ({ role, survey }: SeenHost): boolean =>
-  role === "mirror" ? readStamp(survey, "registry") !== undefined : membershipOf(survey) !== "empty";
 
 export function chosenPackages(all: SystemPackage[], patterns: string[] = ["*"]): SystemPackage[] {
   return ifKnown([all, patterns], () => all.filter(({ name }) => patterns.some((each) => matchesPattern(each, name))));

@@ -1,9 +1,8 @@
 import { Failure } from "../base/failure";
 import { sh } from "../base/shell";
+import { type HostProblem, isBuilt, type SeenHost, type Site, type SiteVolume } from "../host/checks/site";
 import type { Host } from "../ssh/host";
 import type { Shell } from "../ssh/shell";
-import type { HostProblem, SeenHost, Site, SiteVolume } from "./site";
-import { isBuilt } from "./site";
 
 const KINDS = { Directory: "folder", File: "file", Socket: "socket" };
 /** Airlock, kubeadm or the runtime makes these on a new machine. */

@@ -1,9 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
-import { hasUnknown, type Tree } from "../base/data";
+import type { Tree } from "../base/data";
 import { Failure, raise, requireFormat } from "../base/failure";
 import type { Progress } from "../base/progress";
 import type { Secrets } from "../base/secrets";
+import { hasUnknown } from "../base/unknown";
 import { abridged } from "../drift/content";
 import { changeOf, type Finding, placeOf } from "../drift/finding";
 import { due, judge } from "../drift/policy";

@@ -1,4 +1,5 @@
-import { isTree, isUnknown } from "../base/data";
+import { isTree } from "../base/data";
+import { isUnknown } from "../base/unknown";
 import { formatPath, type Path } from "../spec/problems";
 
 export type Change = "add" | "delete" | "update";

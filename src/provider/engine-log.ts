@@ -3,7 +3,7 @@ import { EngineClient } from "@pulumi/pulumi/proto/engine_grpc_pb";
 import { LogRequest, LogSeverity } from "@pulumi/pulumi/proto/engine_pb";
 import type { Progress } from "../base/progress";
 import type { Secrets } from "../base/secrets";
-import { printable } from "../drift/finding";
+import { printable } from "../base/text";
 
 /** Lines in Pulumi's display, each tied to a resource. */
 export class EngineLog {

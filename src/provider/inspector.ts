@@ -1,6 +1,7 @@
-import { fingerprint, hasUnknown, memo } from "../base/data";
+import { fingerprint, memo } from "../base/data";
 import { Failure } from "../base/failure";
 import type { Progress } from "../base/progress";
+import { hasUnknown } from "../base/unknown";
 import { type Finding, placeOf } from "../drift/finding";
 import { exceeds, isAccepted, judge } from "../drift/policy";
 import type { AnyKind } from "../resources/all";

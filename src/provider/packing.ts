@@ -1,5 +1,6 @@
-import { hasUnknown, isTree, memo, type Tree, UNKNOWN } from "../base/data";
+import { isTree, memo, type Tree } from "../base/data";
 import type { Secrets } from "../base/secrets";
+import { hasUnknown, UNKNOWN } from "../base/unknown";
 
 // The input `access` repeats the logins of many hosts in many resources, and is never shown in a diff. So the state
 // has it as one line of JSON, and each of its secrets once, however many hosts share that key.

@@ -1,4 +1,4 @@
-import { fieldOf, ifKnown } from "../base/data";
+import { fieldOf, ifKnown } from "../base/unknown";
 import type { CoreImages } from "../images/plan";
 import { STATIC_PODS } from "../spec/names";
 import type {

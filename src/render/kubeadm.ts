@@ -2,6 +2,7 @@ import { API_PORT, addressesOf } from "../base/addresses";
 import { fingerprint, merge, type Tree } from "../base/data";
 import { parseReference } from "../base/image-reference";
 import { linesFile, type TextFile, yamlFile } from "../files/managed";
+import { KUBELET_EXTRA_FLAGS } from "../files/places";
 import { criSocket } from "../runtime/drivers";
 import { LONGEST_START_SECONDS, type STATIC_PODS } from "../spec/names";
 import type { Patch } from "../spec/schema/cluster";
@@ -13,7 +14,6 @@ import {
   staticPodsOf,
 } from "./cluster-settings";
 import { apiServerFiles, componentFields, componentPatches, EXTERNAL_ETCD_FILES } from "./control-plane";
-import { KUBELET_EXTRA_FLAGS } from "./runtime";
 
 export const KUBEADM_FOLDER = "/etc/airlock/kubeadm";
 export const INIT_CONFIG = `${KUBEADM_FOLDER}/init.yaml`;

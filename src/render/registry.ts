@@ -1,7 +1,6 @@
-import { AT_BOOT, type HostConfig, type TextFile, textFile, unitFile, yamlFile } from "../files/managed";
+import { AT_BOOT, type HostConfig, type Program, type TextFile, textFile, unitFile, yamlFile } from "../files/managed";
 import { onStartCommand, onStartFile } from "../files/on-start";
-import type { Program } from "../images/lock";
-import { REGISTRY_BIN } from "../images/packages";
+import { REGISTRY_BIN } from "../files/places";
 import type { MirrorSpec } from "../spec/schema/cluster";
 
 export const REGISTRY_USER = "airlock-registry";

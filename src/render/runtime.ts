@@ -1,21 +1,19 @@
-import { fieldOf, fingerprint, ifKnown, isUnknown } from "../base/data";
+import { fingerprint } from "../base/data";
+import { fieldOf, ifKnown, isUnknown } from "../base/unknown";
 import { AT_BOOT, type HostConfig, linesFile, type ManagedFile, type TextFile, unitFile } from "../files/managed";
 import { onStartCommand, onStartFile } from "../files/on-start";
-import { BIN, runtimeVersion } from "../images/packages";
+import { BIN, KUBELET, KUBELET_CONFIG, KUBELET_EXTRA_FLAGS, KUBELET_FLAGS, KUBELET_KUBECONFIG } from "../files/places";
+import { runtimeVersion } from "../images/packages";
 import type { NodeImage } from "../images/staging";
 import { containerdFiles, containerdMirrorFiles, HOSTS_FOLDER, startupLogins } from "../runtime/containerd/config";
 import { crioFiles, crioMirrorFiles } from "../runtime/crio/config";
 import { dockerFiles, dockerMirrorFiles } from "../runtime/docker/config";
-import { CONTAINERD, CRI_DOCKER, CRIO, type MirrorTrust, RUNTIMES, type RuntimeSettings } from "../runtime/drivers";
+import type { MirrorTrust, RuntimeSettings } from "../runtime/driver";
+import { CONTAINERD, CRI_DOCKER, CRIO, RUNTIMES } from "../runtime/drivers";
 import { proxyFile, RUNTIME_FOLDER } from "../runtime/unit-files";
 import type { RuntimeKind, RuntimeSpec } from "../spec/schema/cluster";
 import { selinuxFiles } from "./selinux";
 
-export const KUBELET = "kubelet.service";
-export const KUBELET_CONFIG = "/var/lib/kubelet/config.yaml";
-export const KUBELET_FLAGS = "/var/lib/kubelet/kubeadm-flags.env";
-export const KUBELET_EXTRA_FLAGS = "/etc/airlock/kubeadm/kubelet.env";
-export const KUBELET_KUBECONFIG = "/etc/kubernetes/kubelet.conf";
 export const MODULES = ["overlay", "br_netfilter"];
 export const SYSCTLS: Record<string, string> = {
   "net.ipv4.ip_forward": "1",

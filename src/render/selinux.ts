@@ -1,7 +1,8 @@
 import { sh } from "../base/shell";
 import { scriptFile, type TextFile, unitFile, yamlFile } from "../files/managed";
-import { BIN, CNI_BIN } from "../images/packages";
-import { RUNTIMES, type RuntimeSettings } from "../runtime/drivers";
+import { BIN, CNI_BIN } from "../files/places";
+import type { RuntimeSettings } from "../runtime/driver";
+import { RUNTIMES } from "../runtime/drivers";
 import { RUNTIME_FOLDER } from "../runtime/unit-files";
 import { type SharedSettings, staticPodsOf } from "./cluster-settings";
 

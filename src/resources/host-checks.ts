@@ -1,73 +1,13 @@
-import type { Failure } from "../base/failure";
-import { checkHosts, failureOf } from "../host/checks/all";
-import { isLeavingMinor } from "../kubeadm/release";
-import { checkPaths } from "../preflight/connections";
-import { type HostProblem, isBuilt, type SeenHost, type Site } from "../preflight/site";
-import { checkVolumes } from "../preflight/volumes";
-import type { HostCheck } from "../spec/schema/cluster";
-import type { Host } from "../ssh/host";
-import { surveyAll } from "./machine";
-import type { Conduct, Kind, Look, NoOutputs } from "./resource-type";
+import type { Site } from "../host/checks/site";
+import type { Conduct } from "../run/options";
+import { type Checked, checkSite, refuseHosts, stops } from "./check-site";
+import type { Kind, NoOutputs } from "./resource-type";
 import { TYPES } from "./tokens";
 
 export interface HostCheckInputs {
   /** The machines' names and addresses, so that a new one is checked again when `up` reaches it. */
   machines: string[];
   access: Conduct & { site: Site };
-}
-
-export interface Checked {
-  seen: SeenHost[];
-  unseen: Failure[];
-  problems: HostProblem[];
-  kubernetesVersion: string;
-}
-
-/** The one way in which preview, `up` and `airlock doctor` check a site. */
-export async function checkSite(
-  site: Site,
-  { run, survey }: Pick<Look, "run" | "survey">,
-  everyone: boolean,
-): Promise<Checked> {
-  // Nothing has been changed yet, so the first look will do wherever there was one.
-  const look = (host: Host): ReturnType<Look["survey"]> => run.survey(host).catch(() => survey(host));
-  const found = await surveyAll(
-    site.hosts.map(({ host }) => host),
-    look,
-  );
-  const surveys = new Map(found.seen.map((each) => [each.host, each.survey]));
-  const seen = site.hosts.flatMap((each) =>
-    surveys.has(each.host) ? ({ ...each, survey: surveys.get(each.host) } as SeenHost) : [],
-  );
-  const problems = [
-    ...checkHosts(site, seen),
-    ...(await checkPaths(site, seen, run.connect, everyone)),
-    ...(await checkVolumes(site, seen, run.connect)),
-  ];
-  const { kubernetesVersion } = site;
-  return {
-    seen,
-    kubernetesVersion,
-    unseen: found.unseen,
-    problems: problems.filter(({ check }) => !site.waived.includes(check)),
-  };
-}
-
-/** What a kubelet of the next minor may not start without. */
-const BEFORE_UPGRADE: HostCheck[] = ["cgroups", "kernel"];
-
-/** A machine that is in use gets a warning, so that its full disk stops no repair. A path to a new one is that one's. */
-function stops({ node, check, repaired, isDoubt }: HostProblem, { seen, kubernetesVersion }: Checked): boolean {
-  if (repaired || isDoubt) return false;
-  if (check === "workloads" || check === "volumes") return true;
-  const concerned = check === "firewall" ? seen : seen.filter(({ host }) => host.name === node);
-  return concerned.some(
-    (each) => !isBuilt(each) || (BEFORE_UPGRADE.includes(check) && isLeavingMinor(each.survey, kubernetesVersion)),
-  );
-}
-
-export function refuseHosts(checked: Checked): Failure[] {
-  return checked.problems.filter((problem) => stops(problem, checked)).map(failureOf);
 }
 
 /** Comes before all that changes a machine. */

@@ -2,21 +2,10 @@ import type { Failure } from "../base/failure";
 import type { Finding, Notice } from "../drift/finding";
 import type { Repairing } from "../drift/policy";
 import type { Duty, Stamp } from "../host/stamp";
-import type { Survey } from "../host/survey/survey";
-import type { Run } from "../run/run";
-import type { ClusterOptions, DriftPolicy, HostCheck } from "../spec/schema/cluster";
+import type { Conduct } from "../run/options";
+import type { Look, Run } from "../run/run";
+import type { HostCheck } from "../spec/schema/cluster";
 import type { Host } from "../ssh/host";
-
-/** How to go about looking and repairing. */
-export interface Conduct {
-  strict: boolean;
-  drift: DriftPolicy;
-}
-
-/** How a cluster's members are looked after. */
-export interface Care extends Pick<ClusterOptions, "upgrade" | "drainTimeout" | "discardVolumesOn"> {
-  renewWithinDays: number;
-}
 
 export interface Inputs {
   /**
@@ -24,14 +13,6 @@ export interface Inputs {
    * so a change to it is no diff, and the newest is used even to compare with old inputs.
    */
   access: Partial<Conduct>;
-}
-
-/** How `observe` sees the world: as it was before this run's first write, or, before `converge`, as it is now. */
-export interface Look {
-  survey(host: Host): Promise<Survey>;
-  /** For what is read from elsewhere than a survey. */
-  once<T>(key: string, read: () => Promise<T>): Promise<T>;
-  run: Run;
 }
 
 /** The resource as the stack's state has it. After a Create that failed half-way, the outputs are empty. */

@@ -1,5 +1,6 @@
 import { sortedBy } from "../base/data";
-import { type Finding, type Notice, oneLine } from "../drift/finding";
+import { oneLine } from "../base/text";
+import type { Finding, Notice } from "../drift/finding";
 
 const REPORT_FORMAT = 1;
 export const CHECKS = ["Mirror", "Node images", "Runtime", "Host", "Control plane", "Cluster"] as const;

@@ -5,14 +5,13 @@ import type { Progress } from "../base/progress";
 import { acrossRestarts } from "../kube/api-restarts";
 import type { KubeClient } from "../kube/client";
 import { DirectApi } from "../kube/direct-api";
+import { findClusterApi } from "../kube/empty-cluster";
 import { Api, answersReady, type Door } from "../kube/kubectl-api";
 import { leavesWith } from "../kube/labels-and-taints";
 import { Lease } from "../kube/lease";
-import { findClusterApi } from "../kubeadm/cluster-data";
 import { etcdHealth } from "../kubeadm/etcd/members";
 import type { Shell } from "../ssh/shell";
-import type { ClusterHealth, Obstacle, Turn } from "./disruption";
-import { isServing, obstacleTo } from "./disruption";
+import { type ClusterHealth, isServing, type Obstacle, obstacleTo, type Turn } from "./disruption";
 
 /** How long a node that is down gets to come back, as this very run may be starting it. */
 const GRACE_SECONDS = 45;

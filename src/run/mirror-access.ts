@@ -1,8 +1,8 @@
 import { Failure } from "../base/failure";
+import type { Login } from "../base/login";
 import type { Route } from "../oci/registry/agents";
 import { Registry } from "../oci/registry/client";
 import { dockerLogin } from "../oci/registry/docker-login";
-import type { Login } from "../spec/schema/cluster";
 import type { Connection } from "../ssh/connection";
 import type { Host } from "../ssh/host";
 

@@ -1,12 +1,11 @@
-import { hasUnknown, UNKNOWN } from "../base/data";
+import { hasUnknown, UNKNOWN } from "../base/unknown";
 import type { Duty } from "../host/stamp";
 import type { ApiLogin } from "../kube/direct-api";
 import type { Role } from "../render/cluster-settings";
-import type { Care } from "../resources/resource-type";
 import type { SshOptions } from "../spec/schema/cluster";
-import type { Host } from "../ssh/host";
-import { wayTo } from "../ssh/host";
+import { type Host, wayTo } from "../ssh/host";
 import type { MirrorLogins } from "./mirror-access";
+import type { Care } from "./options";
 
 export interface RosterEntry {
   name: string;

@@ -6,12 +6,12 @@ import pLimit from "p-limit";
 import { fingerprint, memo, sortedBy } from "../base/data";
 import { Failure } from "../base/failure";
 import { type Progress, waitUntilClear } from "../base/progress";
-import { oneLine } from "../drift/finding";
+import { oneLine } from "../base/text";
 import { HostLock, Locked, LockingConnection } from "../host/lock";
 import type { OpenBundle } from "../host/programs/store";
 import { awaitIdle } from "../host/steps";
-import { type Survey, takeSurvey } from "../host/survey/survey";
-import type { Look } from "../resources/resource-type";
+import type { Survey } from "../host/survey/survey";
+import { takeSurvey } from "../host/survey/take";
 import { type Host, Unreachable } from "../ssh/host";
 import { Gate } from "./gate";
 import { Roster } from "./roster";
@@ -143,4 +143,12 @@ export class Run {
     await awaitIdle(connection, progress);
     return takeSurvey(connection, false);
   }
+}
+
+/** How `observe` sees the world: as it was before this run's first write, or, before `converge`, as it is now. */
+export interface Look {
+  survey(host: Host): Promise<Survey>;
+  /** For what is read from elsewhere than a survey. */
+  once<T>(key: string, read: () => Promise<T>): Promise<T>;
+  run: Run;
 }

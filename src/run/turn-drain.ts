@@ -1,9 +1,9 @@
 import type { Progress } from "../base/progress";
 import { acrossRestarts } from "../kube/api-restarts";
 import { drain } from "../kube/drain";
+import { findClusterApi } from "../kube/empty-cluster";
 import { Api } from "../kube/kubectl-api";
 import { isReady } from "../kube/objects";
-import { findClusterApi } from "../kubeadm/cluster-data";
 import type { Turn } from "./disruption";
 
 /** Drains a node that stays in the cluster. Nothing can move off one that is down, or that is the only one. */

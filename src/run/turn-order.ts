@@ -1,10 +1,9 @@
 import { cordonedFor } from "../kube/drain";
 import { isReady } from "../kube/objects";
 import { hasEtcd } from "../kubeadm/etcd/backup";
-import { holdersIn } from "../resources/cluster/inputs";
-import { type Seen, surveyAll } from "../resources/machine";
 import type { Host } from "../ssh/host";
 import type { Run } from "./run";
+import { holdersIn, type Seen, surveyAll } from "./surveys";
 
 function isAiling({ host, survey: { cluster } }: Seen): boolean {
   const node = cluster?.nodes.find(({ metadata }) => metadata.name === host.name);

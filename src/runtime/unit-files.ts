@@ -1,8 +1,8 @@
+import { basicCredentials } from "../base/login";
 import { AT_BOOT, jsonFile, linesFile, type TextFile, type UnitSections, unitFile } from "../files/managed";
 import { onStartCommand } from "../files/on-start";
-import { BIN, CNI_BIN } from "../images/packages";
-import type { Login } from "../spec/schema/cluster";
-import type { MirrorTrust, RuntimeSettings } from "./drivers";
+import { BIN, CNI_BIN } from "../files/places";
+import type { MirrorTrust, RuntimeSettings } from "./driver";
 
 // What the files of all runtimes share.
 
@@ -72,10 +72,6 @@ export function proxyFile({ proxy, mirror }: RuntimeSettings, unit: string): Tex
 /** An image may come from the mirror's own registry, and then the folders must not hide the targets' full paths. */
 export function mirrorFolders(host: string, redirect: MirrorTrust["redirect"]): MirrorTrust["redirect"] {
   return { ...redirect, [host]: ["", ...(redirect[host] ?? []).filter(Boolean)] };
-}
-
-export function basicCredentials({ username, password }: Login): string {
-  return Buffer.from(`${username}:${password}`).toString("base64");
 }
 
 export function loginFile(mirror?: MirrorTrust): TextFile {

@@ -1,4 +1,4 @@
-// What this release supports, and all that differs between the minor versions of Kubernetes. docs/versions.md shows it.
+import { minorOf } from "../base/versions"; // What this release supports, and all that differs between the minor versions of Kubernetes. docs/versions.md shows it.
 
 export interface Traits {
   /** The oldest and the newest minor of etcd 3 that starts with the flags which kubeadm gives it. */
@@ -34,10 +34,6 @@ export const REMOVED_FLAGS: [minor: number, RegExp][] = [
 /** The first release of Kubernetes with kubeadm's v1beta4. */
 export const OLDEST_MINOR = 31;
 export const NEWEST_MINOR = 37;
-
-export const versionIn = (text: string | undefined): string | undefined => /\d+\.\d+\.\d+/.exec(text ?? "")?.[0];
-export const minorOf = (version: string): number => Number(version.split(".")[1]);
-export const compareVersions = (a: string, b: string): number => a.localeCompare(b, "en", { numeric: true });
 
 /** A minor past the table is taken to be like the last, but may come with a later etcd. */
 export function traitsOf(version: string): Traits {

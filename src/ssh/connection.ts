@@ -7,6 +7,7 @@ import { within } from "./deadline";
 import { fullDisk } from "./full-disk";
 import { connectionLost, type Host, mayPass, type Unreachable } from "./host";
 import { abandon, Logins } from "./logins";
+import type { Result, RunOptions, Shell } from "./shell";
 import { ELEVATED, type Elevation, elevationFor, sendPassword, sudoFailure } from "./sudo";
 
 /** sshd allows ten channels on a login by default, which leaves two for streams. */
@@ -30,19 +31,6 @@ export PATH=/usr/local/bin:/usr/local/sbin:/usr/sbin:/usr/bin:/sbin:/bin LC_ALL=
 unset http_proxy https_proxy HTTP_PROXY HTTPS_PROXY KUBECONFIG
 cd /`;
 
-export interface Result {
-  code: number;
-  stdout: string;
-  stderr: string;
-}
-
-export interface RunOptions {
-  /** The script's standard input. */
-  input?: Readable | string;
-  /** How long the script may go with no bytes moving either way. Each wait before it starts has the same limit. */
-  seconds?: number;
-}
-
 /** A script as it runs on a host. The braces make one that was cut short a syntax error, so that no part of it runs. */
 export function announced(script: Script): Script {
   return lines(sh`{ printf %s ${START}`, PRELUDE, script, sh`}`);
@@ -54,7 +42,7 @@ function framed(script: Script): string {
 }
 
 /** The SSH connection to a host, on which scripts run as root. It dials on first use, and again after a loss. */
-export class Connection {
+export class Connection implements Shell {
   private readonly logins: Logins;
   private user = "";
   private elevation?: Promise<Elevation>;

@@ -1,5 +1,5 @@
 import { lines, quote, type Script, sh } from "../base/shell";
-import type { Result, RunOptions } from "./connection";
+import type { Shell } from "./shell";
 
 const NO_SPACE = /no space left/i;
 /** dash says the first for every failed write of its own, and names no file. */
@@ -12,10 +12,7 @@ const NEARLY_FULL_INODES = 16;
 const MOST_PATHS = 4;
 const PROBE_SECONDS = 15;
 
-interface Prober {
-  name: string;
-  attempt(script: Script, options?: RunOptions): Promise<Result>;
-}
+type Prober = Pick<Shell, "name" | "attempt">;
 
 interface FileSystem {
   type: string;

@@ -1,5 +1,6 @@
-import { fingerprint, ifKnown, isUnknown } from "../base/data";
+import { fingerprint } from "../base/data";
 import { Failure } from "../base/failure";
+import { ifKnown, isUnknown } from "../base/unknown";
 import type { SshOptions } from "../spec/schema/cluster";
 
 /** A machine, and how to log in to it. */

@@ -13,7 +13,7 @@ const MAX_REFUSALS = 10;
 const PAUSE_MS = 20;
 const REDIAL_MS = 5000;
 
-export interface Login {
+export interface SshLogin {
   client: Client;
   user: string;
   /** Channels that are open or asked for. */
@@ -22,7 +22,7 @@ export interface Login {
 }
 
 interface Waiter {
-  resolve(login: Login): void;
+  resolve(login: SshLogin): void;
   reject(error: unknown): void;
   timer: NodeJS.Timeout;
 }
@@ -40,16 +40,16 @@ export class Logins {
   timesClosed = 0;
   private readonly clients = new Set<Client>();
   /** Those that take new channels. */
-  private readonly usable = new Set<Login>();
+  private readonly usable = new Set<SshLogin>();
   private readonly waiting = new Set<Waiter>();
   private channelsEach = Number.POSITIVE_INFINITY;
-  private dialling?: Promise<Login>;
+  private dialling?: Promise<SshLogin>;
   private lastFailure?: { error: unknown; at: number };
 
   constructor(private readonly host: Host) {}
 
   /** Dials on first use, and again after a loss. */
-  async first(): Promise<Login> {
+  async first(): Promise<SshLogin> {
     const [login] = this.usable;
     return login ?? this.add();
   }
@@ -95,7 +95,7 @@ export class Logins {
   }
 
   /** One at a time, so that a password which no longer works is tried once. */
-  private add(): Promise<Login> {
+  private add(): Promise<SshLogin> {
     if (this.lastFailure && !mayPass(this.lastFailure.error)) return Promise.reject(this.lastFailure.error);
     this.dialling ??= dial(this.host)
       .finally(() => {
@@ -123,7 +123,7 @@ export class Logins {
     return this.dialling;
   }
 
-  private room(seconds: number): Promise<Login> {
+  private room(seconds: number): Promise<SshLogin> {
     return new Promise((resolve, reject) => {
       const giveUp = (): void => this.dismiss(waiter).reject(this.noRoom(seconds));
       const waiter: Waiter = { resolve, reject, timer: setTimeout(giveUp, seconds * 1000) };
@@ -160,7 +160,7 @@ export class Logins {
   }
 
   /** Undefined when the login turns out to be full. */
-  private async ask(login: Login, command: string): Promise<ClientChannel | undefined> {
+  private async ask(login: SshLogin, command: string): Promise<ClientChannel | undefined> {
     const release = (): void => {
       login.taken--;
       this.serve();

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
-import { UNKNOWN } from "../../src/base/data";
 import { Failure } from "../../src/base/failure";
 import { Secrets } from "../../src/base/secrets";
+import { UNKNOWN } from "../../src/base/unknown";
 import { Adapter, PartialFailure, type Stored } from "../../src/provider/adapter";
 import { clusterNode, clusterSettings, workerSettings } from "../../src/render/cluster-settings";
 import { keyFingerprint } from "../../src/render/control-plane";

@@ -1,7 +1,7 @@
 import { parse, parseAllDocuments } from "yaml";
 import { sha256 } from "../../src/base/data";
 import { SWAP_MASK } from "../../src/files/places";
-import { MADE_BY_KUBEADM } from "../../src/kubeadm/cluster-data";
+import { MADE_BY_KUBEADM } from "../../src/kube/empty-cluster";
 import { ENCRYPTION } from "../../src/render/control-plane";
 import { INIT_CONFIG, JOIN_CONFIG, PATCHES } from "../../src/render/kubeadm";
 import type { FakeSite } from "./site";

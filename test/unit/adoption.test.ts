@@ -5,7 +5,8 @@ import type { TextFile } from "../../src/files/managed";
 import { ORIGINALS } from "../../src/files/places";
 import { runtimeProblems } from "../../src/host/runtime/existing";
 import { ownersConfig } from "../../src/host/runtime/originals";
-import { parseSurvey, type Survey } from "../../src/host/survey/survey";
+import { parseSurvey } from "../../src/host/survey/parse";
+import type { Survey } from "../../src/host/survey/survey";
 import { containerdFiles } from "../../src/runtime/containerd/config";
 import { dockerFiles } from "../../src/runtime/docker/config";
 

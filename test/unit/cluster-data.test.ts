@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { stringify } from "yaml";
-import { refuseOtherData, refuseRestoreElsewhere, servesEmptyCluster } from "../../src/kubeadm/cluster-data";
+import { servesEmptyCluster } from "../../src/kube/empty-cluster";
+import { refuseOtherData, refuseRestoreElsewhere } from "../../src/kubeadm/cluster-data";
 
 const MANIFESTS = "/etc/kubernetes/manifests";
 

@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { describe, expect, test } from "vitest";
 import { assignRanges, contains } from "../../src/base/addresses";
-import { fingerprint, merge, UNKNOWN } from "../../src/base/data";
+import { fingerprint, merge } from "../../src/base/data";
+import { UNKNOWN } from "../../src/base/unknown";
 import { changesBetween } from "../../src/provider/diff";
 import { formatPath } from "../../src/spec/problems";
 import { fc, reordered, replaced, table, tableAndPlace } from "../support/property";

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { sh } from "../../src/base/shell";
-import { Connection, type Result } from "../../src/ssh/connection";
+import { Connection } from "../../src/ssh/connection";
+import type { Result } from "../../src/ssh/shell";
 
 const ROOMY = "ext4 1000000 9000000 65536 60000 /";
 const MOUNTS = "/dev/a / ext4 rw 0 0\n/dev/b /var ext4 rw 0 0\n/dev/c /media/site\\040kit ext4 ro 0 0";

@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { isExempt } from "../../src/host/checks/all";
 import { pendingPackages } from "../../src/host/programs/system-packages";
 import { explain } from "../../src/kubeadm/health/watch";
-import { refuseHosts } from "../../src/resources/host-checks";
+import { refuseHosts } from "../../src/resources/check-site";
 import { checked, JOINED, only, problems, SOUND, surveyOf } from "../support/survey";
 
 // What no lab host can be made to show, given as the survey's own sections.

@@ -1,6 +1,6 @@
 import { parse } from "protobufjs";
 import { expect, test } from "vitest";
-import { parseSurvey } from "../../src/host/survey/survey";
+import { parseSurvey } from "../../src/host/survey/parse";
 import { LISTERS } from "../../src/runtime/image-listing";
 import { fc } from "../support/property";
 

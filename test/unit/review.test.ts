@@ -1,13 +1,14 @@
 import { parse as parseToml, stringify as toToml } from "smol-toml";
 import { describe, expect, test } from "vitest";
+import { matchesPattern } from "../../src/base/text";
 import { diffContent, succeeding } from "../../src/drift/content";
 import { diffDropIns } from "../../src/drift/drop-ins";
 import { compareFile } from "../../src/drift/files";
-import { judge, matchesPattern } from "../../src/drift/policy";
+import { judge } from "../../src/drift/policy";
 import { blend } from "../../src/files/blend";
 import { type TextFile, yamlText } from "../../src/files/managed";
 import { settingsOf } from "../../src/files/settings";
-import { parseSurvey } from "../../src/host/survey/survey";
+import { parseSurvey } from "../../src/host/survey/parse";
 import { noticeMember } from "../../src/kubeadm/health/notices";
 import { renderHtml } from "../../src/review/html";
 import { renderMarkdown } from "../../src/review/markdown";

@@ -1,7 +1,7 @@
 import { Struct } from "google-protobuf/google/protobuf/struct_pb";
 import { describe, expect, test } from "vitest";
-import { UNKNOWN } from "../../src/base/data";
 import { Secrets } from "../../src/base/secrets";
+import { UNKNOWN } from "../../src/base/unknown";
 import { decode, encode } from "../../src/provider/wire";
 import { awkwardText, fc, replaced, table, tableAndPlace } from "../support/property";
 

@@ -1,7 +1,7 @@
 import { join, resolve } from "node:path";
 import { describe, expect, test } from "vitest";
 import { stringify } from "yaml";
-import { hasUnknown, UNKNOWN } from "../../src/base/data";
+import { hasUnknown, UNKNOWN } from "../../src/base/unknown";
 import { planCluster } from "../../src/cli/plan";
 import { parseCluster } from "../../src/spec/checks/cluster";
 import { loadClusterFile } from "../../src/spec/file/cluster-file";

@@ -1,6 +1,7 @@
 import { type Rendered, withAddonImages } from "../../addons/render";
 import { Failure, messageOf } from "../../base/failure";
 import { inParallel } from "../../base/parallel";
+import { minorOf } from "../../base/versions";
 import { containerdFor, type Lock, type LockedFile, type LockedPackage, refuseTwins } from "../../images/lock";
 import {
   architecturesOf,
@@ -17,7 +18,7 @@ import { releaseOf } from "../../images/versions";
 import { totalSize } from "../../oci/archive";
 import type { Meter } from "../../oci/meter";
 import type { LocatedSpec } from "../../spec/file/cluster-file";
-import { minorOf, NEWEST_MINOR } from "../../spec/kubernetes-versions";
+import { NEWEST_MINOR } from "../../spec/kubernetes-versions";
 import type { ImagePolicy } from "../../spec/schema/cluster";
 import { gatherAddon } from "../addons";
 import { checkContent } from "../content-check";

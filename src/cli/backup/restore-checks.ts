@@ -1,16 +1,16 @@
 import { z } from "zod";
 import { valueAt } from "../../base/data";
 import { Failure, requireFormat } from "../../base/failure";
-import { membershipOf, readStamp } from "../../host/stamp";
+import { minorOf } from "../../base/versions";
+import { membershipOf } from "../../host/membership";
+import { readStamp } from "../../host/stamp";
 import { flagsIn } from "../../host/survey/static-pods";
 import type { Survey } from "../../host/survey/survey";
 import { refuseRestoreElsewhere } from "../../kubeadm/cluster-data";
 import { identityOf } from "../../kubeadm/commands";
 import { BACKUP_FORMAT, type BackupManifest, refuseBackupKeys } from "../../kubeadm/etcd/backup";
-import type { Method } from "../../kubeadm/etcd/snapshot";
-import { METHODS } from "../../kubeadm/etcd/snapshot";
-import type { Seen } from "../../resources/machine";
-import { minorOf } from "../../spec/kubernetes-versions";
+import { METHODS, type Method } from "../../kubeadm/etcd/snapshot";
+import type { Seen } from "../../run/surveys";
 import type { ClusterSpec } from "../../spec/schema/cluster";
 
 const manifestSchema = z.object({

@@ -5,16 +5,16 @@ import { Failure, raise } from "../../base/failure";
 import { expandPath } from "../../base/paths";
 import { openBundle } from "../../bundle/bundle";
 import { fromLock } from "../../bundle/lock-file";
-import { membershipOf, readStamp, refuseOtherStack } from "../../host/stamp";
+import type { Site } from "../../host/checks/site";
+import { membershipOf } from "../../host/membership";
+import { readStamp, refuseOtherStack } from "../../host/stamp";
 import { clusterPackages, withLockedRuntimes } from "../../images/packages";
 import { identityOf } from "../../kubeadm/commands";
-import type { Site } from "../../preflight/site";
 import { siteOf } from "../../preflight/site";
-import { holdersIn } from "../../resources/cluster/inputs";
-import { checkSite, refuseHosts } from "../../resources/host-checks";
-import type { Seen } from "../../resources/machine";
-import { forgetFix, isForgotten, surveyAll } from "../../resources/machine";
+import { checkSite, refuseHosts } from "../../resources/check-site";
+import { forgetFix, isForgotten } from "../../resources/machine";
 import type { Run } from "../../run/run";
+import { holdersIn, type Seen, surveyAll } from "../../run/surveys";
 import type { LocatedSpec } from "../../spec/file/cluster-file";
 import { projectFileIn } from "../../spec/file/project-file";
 import type { Host } from "../../ssh/host";
@@ -22,10 +22,8 @@ import { askPulumi } from "../pulumi";
 import { note } from "../terminal";
 import { bestOf } from "./backup";
 import { isStranded, refuseBackup, refuseStranger, untriedFlags } from "./restore-checks";
-import type { BackupSource } from "./source";
-import { fromFile, fromHost } from "./source";
-import type { StackMachines } from "./stack-machines";
-import { machinesIn } from "./stack-machines";
+import { type BackupSource, fromFile, fromHost } from "./source";
+import { machinesIn, type StackMachines } from "./stack-machines";
 
 // All that a restore finds out before it sends the backup anywhere.
 

@@ -5,14 +5,14 @@ import { sortedBy } from "../../base/data";
 import { Failure, messageOf } from "../../base/failure";
 import { quote, sh } from "../../base/shell";
 import { ETCD_PKI, RESTORE, SHARED_PKI } from "../../files/places";
+import { membershipOf } from "../../host/membership";
 import { writeRecord } from "../../host/records";
-import { membershipOf } from "../../host/stamp";
 import type { Survey } from "../../host/survey/survey";
 import { Api } from "../../kube/kubectl-api";
 import { identityOf } from "../../kubeadm/commands";
-import type { BegunRestore } from "../../kubeadm/etcd/backup";
 import {
   BEGUN_RESTORE,
+  type BegunRestore,
   begunRestore,
   CHECKSUMS,
   describeBackup,
@@ -23,22 +23,19 @@ import {
 } from "../../kubeadm/etcd/backup";
 import { confirmData } from "../../kubeadm/etcd/restore";
 import { tryBackup } from "../../kubeadm/etcd/restore-trial";
-import type { Contents } from "../../kubeadm/etcd/snapshot";
-import { METHODS } from "../../kubeadm/etcd/snapshot";
+import { type Contents, METHODS } from "../../kubeadm/etcd/snapshot";
 import { releaseOn } from "../../kubeadm/release";
 import { requireRoomForReset, resetMember } from "../../kubeadm/reset";
-import type { Seen } from "../../resources/machine";
 import { Run } from "../../run/run";
+import type { Seen } from "../../run/surveys";
 import type { LocatedSpec } from "../../spec/file/cluster-file";
 import { projectFileIn } from "../../spec/file/project-file";
 import type { Connection } from "../../ssh/connection";
-import type { Host } from "../../ssh/host";
-import { Unreachable } from "../../ssh/host";
+import { type Host, Unreachable } from "../../ssh/host";
 import { loadWithLogins, OFFLINE } from "../pulumi";
 import { note, print, steps } from "../terminal";
 import { sendEtcdPrograms, supplyUnlessServing } from "./etcd-programs";
-import type { RestoreFlags, RestorePlan } from "./restore-plan";
-import { describePlan, planRestore } from "./restore-plan";
+import { describePlan, planRestore, type RestoreFlags, type RestorePlan } from "./restore-plan";
 import { fromHost } from "./source";
 
 const DRAFT = `${RESTORE}.new`;

@@ -1,6 +1,7 @@
 import type { Rendered } from "../../addons/render";
-import { fingerprint, hasUnknown, isUnknown, memo } from "../../base/data";
+import { fingerprint, memo } from "../../base/data";
 import { Failure } from "../../base/failure";
+import { hasUnknown, isUnknown } from "../../base/unknown";
 import { type AddonCargo, readAddon } from "../../bundle/addons";
 import type { AddonSource } from "../../spec/schema/addon";
 import { perRun } from "./per-run";

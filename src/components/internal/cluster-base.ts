@@ -2,8 +2,8 @@ import type { RangeInputs, RangeOutputs } from "../../resources/network/pod-rang
 import type { RouteInputs } from "../../resources/network/pod-routes";
 import { TYPES } from "../../resources/tokens";
 import type { ClusterOptions } from "../../spec/schema/cluster";
-import type { BuiltRuntime } from "../node-runtime-config";
 import { Deployable, type Standing } from "./deployable";
+import type { BuiltRuntime } from "./members";
 import type * as pulumi from "./sdk";
 
 interface Reach {

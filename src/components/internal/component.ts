@@ -1,7 +1,8 @@
 import { z } from "zod";
-import { fingerprint, hasUnknown, isUnknown, UNKNOWN, valueAt } from "../../base/data";
+import { fingerprint, valueAt } from "../../base/data";
 import { Failure } from "../../base/failure";
 import { Secrets } from "../../base/secrets";
+import { hasUnknown, isUnknown, UNKNOWN } from "../../base/unknown";
 import { FUNCTIONS } from "../../resources/tokens";
 import type { Announcement } from "../../run/roster";
 import { type Problem, SpecFailure } from "../../spec/problems";

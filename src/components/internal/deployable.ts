@@ -1,6 +1,6 @@
-import { UNKNOWN } from "../../base/data";
 import { Failure } from "../../base/failure";
-import type { Conduct } from "../../resources/resource-type";
+import { UNKNOWN } from "../../base/unknown";
+import type { Conduct } from "../../run/options";
 import { type ImageSupply, type Images, imagesFrom } from "../images";
 import { Component } from "./component";
 import { loadPeer } from "./plugins";

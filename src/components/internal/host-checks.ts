@@ -1,7 +1,8 @@
-import { ifKnown, isUnknown, sortedBy, UNKNOWN } from "../../base/data";
-import type { Site } from "../../preflight/site";
+import { sortedBy } from "../../base/data";
+import { ifKnown, isUnknown, UNKNOWN } from "../../base/unknown";
+import type { Site } from "../../host/checks/site";
 import type { HostCheckInputs } from "../../resources/host-checks";
-import type { Conduct } from "../../resources/resource-type";
+import type { Conduct } from "../../run/options";
 
 export function hostCheckInputs(site: Site, conduct: Conduct): HostCheckInputs {
   const hosts = isUnknown(site) ? [] : sortedBy(site.hosts, ({ host }) => host.name).map(({ host }) => host);

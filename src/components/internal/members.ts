@@ -1,24 +1,24 @@
 import type * as pulumi from "@pulumi/pulumi";
-import { z } from "zod";
-import { fieldOf, ifKnown, isUnknown, sortedBy } from "../../base/data";
+import { fieldOf, hasUnknown, ifKnown, isUnknown } from "../../base/unknown";
 import { flatten } from "../../files/settings";
+import type { Site } from "../../host/checks/site";
 import { podNetworksIn } from "../../images/pod-networks";
 import type { NodeImage } from "../../images/staging";
 import type { ApiLogin } from "../../kube/direct-api";
-import { pullableOf, type Site, siteRuntime } from "../../preflight/site";
+import { pullableOf, siteRuntime } from "../../preflight/site";
 import type { ClusterNode, NodeMachine, SharedSettings } from "../../render/cluster-settings";
 import type { MemberInputs } from "../../resources/member/inputs";
-import type { Care } from "../../resources/resource-type";
+import type { RuntimeInputs, RuntimeOutputs } from "../../resources/runtime/node-runtime";
+import type { Care } from "../../run/options";
 import { storageOf } from "../../runtime/storage";
 import { placed } from "../../spec/checks/cluster";
 import type { Problem } from "../../spec/problems";
-import type { Member } from "../../spec/schema/cluster";
+import type { Architecture, DriftPolicy, HostCheck, Member, RuntimeSpec } from "../../spec/schema/cluster";
 import { nearMiss } from "../../spec/schema/parse";
 import type { Host } from "../../ssh/host";
 import type { PoolAccess } from "../access";
 import { type BuiltImages, imagesFor } from "../image-set";
-import { type BuiltRuntime, NodeRuntimeConfig, type PreparedMachine } from "../node-runtime-config";
-import { componentSchema } from "./component";
+import type { Child } from "./component";
 import type { Args } from "./settle";
 
 /** What any member needs to know of its cluster. */
@@ -111,25 +111,6 @@ export function memberInputs(
   };
 }
 
-const runtimeComponent = componentSchema(NodeRuntimeConfig, "NodeRuntimeConfig");
-export const runtimesSchema = z.union(
-  [runtimeComponent, z.array(runtimeComponent).min(1)],
-  "must be a NodeRuntimeConfig, or a list of them",
-);
-
-export async function preparedBy(runtime: z.output<typeof runtimesSchema>): Promise<BuiltRuntime | undefined> {
-  const all = await Promise.all([runtime].flat().map((component) => component.built));
-  const [first] = all;
-  if (!first || all.includes(undefined)) return undefined;
-  return {
-    images: first.images,
-    machines: sortedBy(
-      all.flatMap((each) => each?.machines ?? []),
-      ({ host }) => host.name,
-    ),
-  };
-}
-
 export function siteFor(
   options: PoolAccess["site"],
   { machines, images }: BuiltRuntime,
@@ -149,4 +130,29 @@ export function siteFor(
     pullable: adopts ? ifKnown(plan, () => pullableOf(plan, policy.passThrough, mirror?.url)) : undefined,
     mirror: mirror && { url: mirror.url, ports: [], isOurs: mirror.keeper === "airlock" },
   }));
+}
+
+export interface PreparedMachine {
+  host: Host;
+  secondAddress?: string;
+  architecture: Architecture;
+  runtime: RuntimeSpec;
+  packages: RuntimeInputs["packages"];
+  /** Names its kubelet and its runtime. */
+  daemons: string;
+  waived: HostCheck[];
+  resource: Child<RuntimeOutputs>;
+  strict: boolean;
+  drift: DriftPolicy;
+  adopt: boolean;
+}
+
+export interface BuiltRuntime {
+  images: BuiltImages;
+  machines: PreparedMachine[];
+}
+
+/** Resources are named after nodes, so without the names there are none to declare. */
+export function hasNames(nodes: { name: string }[]): boolean {
+  return !isUnknown(nodes) && !hasUnknown(nodes.map((node) => fieldOf(node, "name")));
 }

@@ -1,6 +1,7 @@
 import type { OutputInstance } from "@pulumi/pulumi";
-import { isTree, isUnknown, MAX_DEPTH, mapValues, UNKNOWN } from "../../base/data";
+import { isTree, MAX_DEPTH, mapValues } from "../../base/data";
 import type { Secrets } from "../../base/secrets";
+import { isUnknown, UNKNOWN } from "../../base/unknown";
 import * as pulumi from "./sdk";
 
 /** A value in which any part, at any depth, may be an Output or a promise. A table has one plain form, or editors would not describe its keys. */

@@ -1,30 +1,22 @@
 import { addressesOf, contains, isAddress, isRange } from "../../base/addresses";
 import { Failure } from "../../base/failure";
 import { fullName, parseReference } from "../../base/image-reference";
-import { listed } from "../../kube/local-data";
-import { isUntouched } from "../../kubeadm/adopt/refusals";
-import { formatBytes } from "../../oci/meter";
-import {
-  type Check,
-  type Found,
-  type HostProblem,
-  isBuilt,
-  isNode,
-  type SeenHost,
-  type Site,
-} from "../../preflight/site";
-import { minorOf, traitsOf } from "../../spec/kubernetes-versions";
+import { formatBytes, listed } from "../../base/text";
+import { minorOf } from "../../base/versions";
+import { traitsOf } from "../../spec/kubernetes-versions";
 import type { HostCheck } from "../../spec/schema/cluster";
+import { isUntouched, membershipOf } from "../membership";
 import { compareSwap } from "../os/swap";
 import { SYSTEMS, systemOf } from "../os/systems";
 import { pendingPackages } from "../programs/system-packages";
 import { runtimeProblems } from "../runtime/existing";
 import { isCore } from "../runtime/former-mirrors";
 import { usesSelinux } from "../runtime/generation";
-import { membershipOf } from "../stamp";
 import { HOST_TOOLS, NODE_TOOLS } from "../survey/script";
 import type { Survey } from "../survey/survey";
 import { checkFirewall, checkPodNetwork, checkRoutes } from "./network";
+import type { Check } from "./site";
+import { type Found, type HostProblem, isBuilt, isNode, type SeenHost, type Site } from "./site";
 
 // Each check is a pure function of the surveys. All of them run, so that one report lists every problem.
 

@@ -1,10 +1,11 @@
 import { posix } from "node:path";
 import { isRange, overlap, prefixOf, rangesOf } from "../../base/addresses";
 import { needsOf, POD_NETWORKS, secondNetwork } from "../../images/pod-networks";
-import { type Check, type Found, isBuilt, isNode } from "../../preflight/site";
 import { CNI_CONFIG, CNI_FOLDER, POD_PROTOCOL, SERVICE_PROTOCOL } from "../../render/network";
 import { hasFirewall } from "../os/firewall";
 import { FIREWALL_SECONDS } from "../survey/facts";
+import type { Check } from "./site";
+import { type Found, isBuilt, isNode } from "./site";
 
 // The host checks of routes, the pod network and the firewall.
 

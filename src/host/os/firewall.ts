@@ -1,11 +1,8 @@
-import { Failure } from "../../base/failure";
 import { lines, type Script, sh } from "../../base/shell";
 import { compareFile } from "../../drift/files";
 import { differs, type Finding, type Notice } from "../../drift/finding";
-import { due, type Repairing } from "../../drift/policy";
 import { type FirewallOwner, firewalldParts, firewalldPaths, type Openings, ufwRules } from "../../render/firewall";
-import type { Shell } from "../../ssh/shell";
-import { type Survey, takeSurvey } from "../survey/survey";
+import type { Survey } from "../survey/survey";
 import { keepingClusterRules } from "./iptables";
 
 // A host's own firewalld or ufw, where the spec asks Airlock to open it.
@@ -115,30 +112,6 @@ export function compareFirewall(
   survey: Survey,
 ): Finding[] {
   return [...compareFirewalld(node, owner, openings, survey), ...compareUfw(node, owner, openings, survey)];
-}
-
-/** Looks again at a firewall that has been repaired, since firewalld passes over a file that it cannot use. */
-export async function confirmFirewall(
-  connection: Shell,
-  owner: FirewallOwner,
-  openings: Openings | undefined,
-  before: Survey,
-  { judge }: Repairing,
-): Promise<void> {
-  const pending = (survey: Survey): Finding[] => due(judge(compareFirewall(connection.name, owner, openings, survey)));
-  if (pending(before).length === 0) return;
-  const after = await takeSurvey(connection, false);
-  const { firewalld, ufw } = after.facts;
-  const isSilent = firewalld?.state === "silent" || (ufw && !ufw.rules);
-  const [left] = pending(after);
-  if (!left && !isSilent) return;
-  throw new Failure(
-    `${connection.name}: its firewall has not taken Airlock's rules`,
-    left ? `${left.subject} is ${left.found}` : "it does not list its rules",
-    firewalld
-      ? "see `journalctl -u firewalld` and `firewall-cmd --list-all-policies` there; Airlock needs firewalld 0.9 or later"
-      : "see `ufw show added` there",
-  );
 }
 
 export function closeFirewall(owner: FirewallOwner, survey: Survey): Script {

@@ -1,12 +1,11 @@
 import { lines, sh } from "../../base/shell";
-import { bytewise } from "../../drift/content";
 import { compareFile } from "../../drift/files";
 import { differs, type Finding } from "../../drift/finding";
 import { commentOut } from "../../files/blend";
+import { bytewise } from "../../files/found";
 import { textFile, unitFile } from "../../files/managed";
-import { FSTAB, SWAP_MASK } from "../../files/places";
-import { KUBELET } from "../../render/runtime";
-import { membershipOf } from "../stamp";
+import { FSTAB, KUBELET, SWAP_MASK } from "../../files/places";
+import { membershipOf } from "../membership";
 import { SWAP_SERVICES } from "../survey/facts";
 import type { Survey } from "../survey/survey";
 

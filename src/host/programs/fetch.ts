@@ -1,7 +1,6 @@
+import { basicCredentials, type Login } from "../../base/login";
 import { type Script, sh } from "../../base/shell";
 import { RUN } from "../../files/places";
-import { basicCredentials } from "../../runtime/unit-files";
-import type { Login } from "../../spec/schema/cluster";
 
 /** Where a node can get a file by itself. */
 export interface Download {

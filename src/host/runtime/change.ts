@@ -1,13 +1,11 @@
 import { Failure, lastLines } from "../../base/failure";
 import { type Progress, waitUntilClear } from "../../base/progress";
 import { type Script, sh } from "../../base/shell";
-import { bytewise } from "../../drift/content";
 import type { Finding } from "../../drift/finding";
 import { due } from "../../drift/policy";
+import { bytewise } from "../../files/found";
 import { isText, type ManagedFile, textFile } from "../../files/managed";
-import { RUN } from "../../files/places";
-import { BIN } from "../../images/packages";
-import { KUBELET } from "../../render/runtime";
+import { BIN, KUBELET, RUN } from "../../files/places";
 import { CRIO_FOLDER } from "../../runtime/crio/config";
 import { RUNTIMES } from "../../runtime/drivers";
 import { LISTERS } from "../../runtime/image-listing";
@@ -15,9 +13,9 @@ import type { RuntimeKind } from "../../spec/schema/cluster";
 import type { Connection } from "../../ssh/connection";
 import { fullDisk } from "../../ssh/full-disk";
 import { Unreachable } from "../../ssh/host";
+import { membershipOf } from "../membership";
 import { storedPath } from "../programs/store";
 import { filesToWrite, repairHost, unitFailure } from "../repair";
-import { membershipOf } from "../stamp";
 import type { Survey } from "../survey/survey";
 import { movesStorage, removePods } from "./storage";
 

@@ -1,11 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { type ClientHttp2Session, connect, type IncomingHttpHeaders } from "node:http2";
 import type { Root } from "protobufjs";
+import type { Login } from "../../base/login";
 import { type Script, sh } from "../../base/shell";
 import { RUN } from "../../files/places";
 import { IS_SELINUX_OFF } from "../../render/selinux";
 import { RUNTIMES } from "../../runtime/drivers";
-import type { Login, RuntimeKind } from "../../spec/schema/cluster";
+import type { RuntimeKind } from "../../spec/schema/cluster";
 import type { Connection } from "../../ssh/connection";
 
 /** The fields of the CRI that Airlock uses, under their numbers there. */

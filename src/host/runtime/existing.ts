@@ -1,17 +1,18 @@
 import { posix } from "node:path";
 import { Failure } from "../../base/failure";
-import { parsed } from "../../drift/content";
-import { importedBy, inVersion3 } from "../../drift/drop-ins";
-import type { TextFile } from "../../files/managed";
-import { textFile, UNITS } from "../../files/managed";
+import { compareVersions } from "../../base/versions";
+import { parsed } from "../../files/found";
+import { type TextFile, textFile, UNITS } from "../../files/managed";
+import { KUBELET } from "../../files/places";
 import { settingsOf, show } from "../../files/settings";
-import { KUBELET } from "../../render/runtime";
 import { CONTAINERD_CONFIG, defaultImportsOf, HOSTS_FOLDER } from "../../runtime/containerd/config";
-import { CONTAINERD, CRI_DOCKER, RUNTIMES, type RuntimeSettings } from "../../runtime/drivers";
+import { importedBy, inVersion3 } from "../../runtime/containerd/imports";
+import type { RuntimeSettings } from "../../runtime/driver";
+import { CONTAINERD, CRI_DOCKER, RUNTIMES } from "../../runtime/drivers";
 import { dropInName } from "../../runtime/unit-files";
-import { compareVersions } from "../../spec/kubernetes-versions";
 import type { RuntimeKind } from "../../spec/schema/cluster";
-import { membershipOf, readStamp } from "../stamp";
+import { membershipOf } from "../membership";
+import { readStamp } from "../stamp";
 import type { Survey } from "../survey/survey";
 
 // A runtime that the machine had before Airlock came. Docker itself always is one.

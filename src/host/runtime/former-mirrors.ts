@@ -1,25 +1,14 @@
 import { lines, type Script, sh } from "../../base/shell";
-import { jsonFile, NOTICE } from "../../files/managed";
+import { jsonFile } from "../../files/managed";
 import type { RunningContainer } from "../../kube/containers";
 import type { Api } from "../../kube/kubectl-api";
-import { HOSTS_FOLDER } from "../../runtime/containerd/config";
-import { CRIO_CERTIFICATES } from "../../runtime/crio/config";
-import { DOCKER_CERTIFICATES } from "../../runtime/docker/config";
+import { mirrorOfFile } from "../../runtime/mirror-trust";
 import { LOGIN_FILE } from "../../runtime/unit-files";
 import { CORE_ROLES } from "../../spec/names";
 import { placeText } from "../records";
 import type { Survey } from "../survey/survey";
 
 // A node keeps its trust in a mirror that the spec has left, for as long as a pod names that mirror.
-
-const FOLDERS = [HOSTS_FOLDER, CRIO_CERTIFICATES, DOCKER_CERTIFICATES];
-
-/** The mirror that a file gives trust in. One that only redirects another registry gives none. */
-export function mirrorOfFile(path: string, text: string = ""): string | undefined {
-  const [, folder = "", host, name] = /^(.*)\/([^/]+)\/(airlock\.crt|hosts\.toml)$/.exec(path) ?? [];
-  const isOurs = name === "airlock.crt" || (text.startsWith(NOTICE) && text.includes(`://${host}/v2"`));
-  return FOLDERS.includes(folder) && isOurs ? host : undefined;
-}
 
 function loginsOn({ files }: Survey): Record<string, unknown> {
   try {

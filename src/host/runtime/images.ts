@@ -1,15 +1,15 @@
 import { memo } from "../../base/data";
-import { Failure } from "../../base/failure";
+import { Failure, lastLines } from "../../base/failure";
+import type { Login } from "../../base/login";
 import { type Progress, waitUntilClear } from "../../base/progress";
 import { lines, sh } from "../../base/shell";
 import { differs, type Finding } from "../../drift/finding";
 import { due, type Repairing } from "../../drift/policy";
 import { lookupName, type NodeImage } from "../../images/staging";
 import { redirectFolder } from "../../images/targets";
-import { pullFailure } from "../../kubeadm/health/diagnosis";
 import { RUNTIMES } from "../../runtime/drivers";
 import { PIN_LABEL } from "../../runtime/image-listing";
-import type { Login, RuntimeKind } from "../../spec/schema/cluster";
+import type { RuntimeKind } from "../../spec/schema/cluster";
 import type { Connection } from "../../ssh/connection";
 import type { OpenBundle } from "../programs/store";
 import type { Duty } from "../stamp";
@@ -164,4 +164,20 @@ export async function stageImages(
       await readBack(cri, node, image, survey, progress);
     }
   });
+}
+
+const PULL_FIXES: [RegExp, string][] = [
+  [/expired or is not yet valid/, "set the clock on the node"],
+  [/x509|certificate/, "check that the mirror's certificate comes from the CA that the spec names"],
+  [/\b40[13]\b|authoriz|authentication|no basic auth/i, "check the mirror's pull login"],
+  [/not found|manifest unknown|name unknown/, "fill the mirror"],
+  [/no space left/i, "free some disk space on the node"],
+];
+
+export function pullFailure(node: string, runtime: string, image: string, log: string): Failure {
+  const reason = lastLines(log, 1);
+  const fix =
+    PULL_FIXES.find(([pattern]) => pattern.test(reason))?.[1] ??
+    "check that the mirror is on, and that the node can reach it";
+  return new Failure(`${node}: ${runtime} cannot pull ${image}`, reason, `${fix}, then run pulumi up again`);
 }

@@ -1,6 +1,6 @@
 import { lines, type Script, sh } from "../../base/shell";
-import { parsed } from "../../drift/content";
 import { blend } from "../../files/blend";
+import { parsed } from "../../files/found";
 import { isText, type ManagedFile, NOTICE } from "../../files/managed";
 import { ORIGINALS } from "../../files/places";
 import { diffText } from "../../files/settings";

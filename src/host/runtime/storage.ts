@@ -1,12 +1,10 @@
 import { Failure, lastLines, messageOf } from "../../base/failure";
-import type { Progress } from "../../base/progress";
-import { waitUntilClear } from "../../base/progress";
+import { type Progress, waitUntilClear } from "../../base/progress";
 import { sh } from "../../base/shell";
-import { parsed } from "../../drift/content";
 import type { Finding } from "../../drift/finding";
-import type { ManagedFile, TextFile } from "../../files/managed";
-import { isText, textFile } from "../../files/managed";
-import { KUBELET } from "../../render/runtime";
+import { parsed } from "../../files/found";
+import { isText, type ManagedFile, type TextFile, textFile } from "../../files/managed";
+import { KUBELET } from "../../files/places";
 import { RUNTIMES } from "../../runtime/drivers";
 import { isStorageSetting, storageOf } from "../../runtime/storage";
 import type { RuntimeKind } from "../../spec/schema/cluster";

@@ -1,11 +1,11 @@
 import { type Script, sh } from "../../base/shell";
+import { compareVersions, versionIn } from "../../base/versions";
 import { UNITS } from "../../files/managed";
 import { FIREWALLD } from "../../render/firewall";
 import { CNI_FOLDER } from "../../render/network";
 import { HAS_POLICY_MODULE, RUNTIME_DOMAIN } from "../../render/selinux";
 import { ADDRESS_CONFIG, RUNNING_CONFIG } from "../../render/virtual-address";
 import { CONTAINERD, CRI_DOCKER, CRIO } from "../../runtime/drivers";
-import { compareVersions, versionIn } from "../../spec/kubernetes-versions";
 import type { Release } from "../os/systems";
 
 /** What the host checks go by. */

@@ -3,7 +3,16 @@ import { SYSCTL_FOLDERS } from "../../drift/drop-ins";
 import { UNITS } from "../../files/managed";
 import { AS_STARTED, IMPORTS_OF, ON_START, UNIT_FOLDERS } from "../../files/on-start";
 import * as at from "../../files/places";
-import { BIN, CNI_BIN, ORIGINS, REGISTRY_BIN } from "../../images/packages";
+import {
+  BIN,
+  CNI_BIN,
+  KUBELET,
+  KUBELET_CONFIG,
+  KUBELET_FLAGS,
+  KUBELET_KUBECONFIG,
+  REGISTRY_BIN,
+} from "../../files/places";
+import { ORIGINS } from "../../images/packages";
 import { listContainers } from "../../kube/containers";
 import { kubectl, SYSTEM_OBJECTS } from "../../kube/objects";
 import { API_SERVER_FOLDER, EXTERNAL_ETCD_FOLDER } from "../../render/control-plane";
@@ -18,14 +27,7 @@ import {
   POD_ROUTES_UNIT,
 } from "../../render/network";
 import { REGISTRY_FOLDER, REGISTRY_UNITS } from "../../render/registry";
-import {
-  KUBELET,
-  KUBELET_CONFIG,
-  KUBELET_FLAGS,
-  KUBELET_KUBECONFIG,
-  MODULES_FILE,
-  SYSCTLS,
-} from "../../render/runtime";
+import { MODULES_FILE, SYSCTLS } from "../../render/runtime";
 import { ADDRESS_FOLDER, ADDRESS_UNIT } from "../../render/virtual-address";
 import { CONTAINERD_CONFIG, DROP_IN_FOLDER, HOSTS_FOLDER } from "../../runtime/containerd/config";
 import { CRIO_CERTIFICATES, CRIO_FOLDER, REGISTRIES_FILE } from "../../runtime/crio/config";

@@ -4,9 +4,11 @@ import type { Tree } from "../../base/data";
 import { podDisturbance } from "../../drift/files";
 import { type Disturbance, differs, type Finding } from "../../drift/finding";
 import { yamlDocuments } from "../../files/formats";
-import { PKI } from "../../files/places";
+import { KUBELET_CONFIG, KUBELET_FLAGS, PKI } from "../../files/places";
 import { diffSettings, flatten } from "../../files/settings";
-import type { ClusterView, Survey } from "../../host/survey/survey";
+import { containerIn, flagsOf, manifestPath, mountsOf } from "../../host/survey/kubeadm-files";
+import type { Survey } from "../../host/survey/survey";
+import type { ClusterView } from "../../kube/cluster-view";
 import {
   type ClusterNode,
   isControlPlaneSettings,
@@ -15,38 +17,13 @@ import {
 } from "../../render/cluster-settings";
 import { componentFields } from "../../render/control-plane";
 import { clusterConfiguration } from "../../render/kubeadm";
-import { KUBELET_CONFIG, KUBELET_FLAGS } from "../../render/runtime";
-import { containerIn, manifestPath } from "../generated";
 import { compareServices, type ServiceSettings } from "../services/compare";
-import { flagsOf, mountsOf, storedConfiguration } from "./refusals";
+import { USUAL_FLAG, USUAL_KUBELET_FLAG, USUAL_MOUNT, USUAL_SETTING } from "../usual-settings";
+import { storedConfiguration } from "./refusals";
 
 // What an adoption changes. A preview writes nothing, so kubeadm cannot be asked what it would generate, and these
 // patterns tell what kubeadm sets by itself from what someone has added.
 
-const anyOf = (...patterns: string[]): RegExp => new RegExp(`^(${patterns.join("|")})$`);
-
-/** As `name=value`. Any value will do only where a refusal or the node's address settles it. */
-export const USUAL_FLAG = anyOf(
-  "[\\w-]+(file|certificate|key)=/etc/kubernetes/pki/(etcd/)?(ca|sa|server|peer|(apiserver|front-proxy)(-ca|(-etcd|-kubelet)?-client)?)\\.(crt|key|pub)",
-  "(auth\\w+-)?kubeconfig=/etc/kubernetes/(controller-manager|scheduler)\\.conf",
-  "(advertise-(address|client-urls)|initial-(advertise-peer-urls|cluster|cluster-state)|listen-(client|peer)-urls)=.*",
-  "(service-cluster-ip-range|cluster-(name|cidr)|name|data-dir|secure-port|service-account-issuer)=.*",
-  "(allow-privileged|enable-bootstrap-token-auth|allocate-node-cidrs|leader-elect|(peer-)?client-cert-auth|use-service-account-credentials)=true",
-  "etcd-servers=https://(127.0.0.1|\\[::1\\]):2379|listen-metrics-urls=http://(127.0.0.1|\\[::1\\]):2381|bind-address=(127.0.0.1|::1)",
-  "requestheader-(allowed-names=front-proxy-client|[\\w-]+=X-Remote-(Extra-|Group|User))",
-  "authorization-mode=Node,RBAC|enable-admission-plugins=NodeRestriction|controllers=\\*,bootstrapsigner,tokencleaner",
-  "kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname|snapshot-count=10000|feature-gates=InitialCorruptCheck=true",
-  "(experimental-)?(watch-progress-notify-interval=5s|initial-corrupt-check=true)",
-);
-const USUAL_MOUNT =
-  /^\/(var\/lib\/etcd|etc\/kubernetes\/(pki(\/etcd)?|[\w-]+\.conf)|etc\/(ssl|pki)\b.*|.*\/ca-certificates|.*\/volume\/exec)$/;
-const USUAL_KUBELET_FLAG = /^--(container-runtime-endpoint|pod-infra-container-image|node-ip|hostname-override)=/;
-const USUAL_SETTING = anyOf(
-  "(apiVersion|kind|cgroupDriver|clusterDomain|clusterCIDR|containerRuntimeEndpoint|clientConnection\\.kubeconfig)=.*",
-  "authentication\\.(webhook\\.enabled=true|x509\\.clientCAFile=/etc/kubernetes/pki/ca\\.crt)|authorization\\.mode=Webhook",
-  "clusterDNS(\\[.*\\])?=\\[?([\\d.]+\\.10|[\\da-f:]+:a)\\]?|resolvConf=/run/systemd/resolve/resolv\\.conf",
-  "healthzPort=10248|healthzBindAddress=127.0.0.1|rotateCertificates=true|staticPodPath=/etc/kubernetes/manifests|bindAddress=(0.0.0.0|::)",
-);
 const UNSET = /^"*(0s?|false|null|\{\}|\[\]|)"*$/;
 const DEFAULT = "kubeadm's default";
 

@@ -1,53 +1,25 @@
-import { X509Certificate } from "node:crypto";
 import { API_PORT, endpointOf, hostPort } from "../../base/addresses";
 import { valueAt } from "../../base/data";
 import { Failure } from "../../base/failure";
+import { versionIn } from "../../base/versions";
 import { yamlDocuments } from "../../files/formats";
-import { ETCD_DATA, PKI } from "../../files/places";
-import { membershipOf, readStamp } from "../../host/stamp";
-import { flagsOfContainer } from "../../host/survey/static-pods";
-import type { ClusterView, Survey } from "../../host/survey/survey";
-import type { Pod } from "../../kube/objects";
+import { ETCD_DATA, KUBELET_CONFIG, PKI } from "../../files/places";
+import { flagsOf, manifestPath, mountsOf, nodeNameOn } from "../../host/survey/kubeadm-files";
+import type { Survey } from "../../host/survey/survey";
+import type { ClusterView } from "../../kube/cluster-view";
 import {
   type ClusterNode,
   type ClusterSettings,
   isControlPlaneSettings,
   type SharedSettings,
 } from "../../render/cluster-settings";
-import { CLUSTER_DOMAIN, type Part } from "../../render/kubeadm";
-import { KUBELET_CONFIG } from "../../render/runtime";
-import { versionIn } from "../../spec/kubernetes-versions";
-import { containerIn, hasGenerated, manifestPath } from "../generated";
+import { CLUSTER_DOMAIN } from "../../render/kubeadm";
 
 // A cluster that someone has built with plain kubeadm, and what stands in the way of adopting it.
-
-/** A node whose kubeadm files Airlock has never written. It stays so until its turn in the adopting run. */
-export const isPlain = (survey: Survey): boolean => membershipOf(survey) === "joined" && !hasGenerated(survey);
-
-export function flagsOf(survey: Survey, part: Part): Map<string, string> {
-  return flagsOfContainer(containerIn(survey.files.get(manifestPath(part))?.text));
-}
-
-/** The folder of the host that a static pod has at each of its mount points. */
-export function mountsOf(survey: Survey, part: Part): Map<string, string> {
-  const text = survey.files.get(manifestPath(part))?.text;
-  const { volumeMounts = [] } = containerIn(text) ?? {};
-  const { volumes = [] } = volumeMounts.length > 0 ? (yamlDocuments(text ?? "")[0] as Pod).spec : {};
-  const pathOf = (name: string): string => volumes.find((each) => each.name === name)?.hostPath?.path ?? "no folder";
-  return new Map(volumeMounts.map(({ name, mountPath }) => [mountPath, pathOf(name).replace(/(?<=.)\/$/, "")]));
-}
 
 export function storedConfiguration({ objects }: ClusterView): unknown {
   try {
     return yamlDocuments(objects.get("ConfigMap/kubeadm-config")?.data?.ClusterConfiguration ?? "")[0];
-  } catch {
-    return undefined;
-  }
-}
-
-export function nodeNameOn({ kubeletCertificate }: Survey): string | undefined {
-  try {
-    return /CN=system:node:(.*)/.exec(new X509Certificate(kubeletCertificate).subject)?.[1];
   } catch {
     return undefined;
   }
@@ -141,6 +113,3 @@ export function refusePlainCluster(settings: ClusterSettings, first: string, vie
     ["its list of kubeadm feature gates", gates || undefined, "none", "take them out of kubeadm-config first"],
   ]);
 }
-
-/** No stack has had a hand on it yet. */
-export const isUntouched = (survey: Survey): boolean => isPlain(survey) && !readStamp(survey, "member");

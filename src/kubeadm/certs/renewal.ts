@@ -1,13 +1,12 @@
 import { Failure } from "../../base/failure";
 import type { Progress } from "../../base/progress";
 import { lines, type Script, sh } from "../../base/shell";
-import { ADMIN_KUBECONFIG, KUBELET_CERTIFICATE, KUBERNETES, REPLACED } from "../../files/places";
+import { ADMIN_KUBECONFIG, KUBELET, KUBELET_CERTIFICATE, KUBERNETES, REPLACED } from "../../files/places";
 import { endPods } from "../../host/processes";
 import { placeText } from "../../host/records";
 import { DirectApi } from "../../kube/direct-api";
 import { credentialsIn } from "../../kube/kubeconfig";
 import type { Door } from "../../kube/kubectl-api";
-import { KUBELET } from "../../render/runtime";
 import { STATIC_PODS } from "../../spec/names";
 import type { Shell } from "../../ssh/shell";
 import { runKubeadm } from "../commands";

@@ -7,18 +7,28 @@ import { ETCD_PKI, PKI, RESTORE, SHARED_PKI, SNAPSHOTS } from "../../files/place
 import { readRecord, writeRecord } from "../../host/records";
 import { readStamp } from "../../host/stamp";
 import { runStep } from "../../host/steps";
+import { manifestPath } from "../../host/survey/kubeadm-files";
 import type { Survey } from "../../host/survey/survey";
 import { RESTORE_FIX } from "../../images/versions";
 import { ENCRYPTION, keyFingerprint } from "../../render/control-plane";
 import type { Shell } from "../../ssh/shell";
 import { timeOn } from "../certs/expiry";
 import { identityOf } from "../commands";
-import type { EncryptionKey } from "../encryption-keys";
-import { keysOn } from "../encryption-keys";
-import { manifestPath } from "../generated";
+import { type EncryptionKey, keysOn } from "../encryption-keys";
 import { releaseOn } from "../release";
-import type { Contents, Method } from "./snapshot";
-import { causeIn, contentsIn, inScratch, MARK, METHODS, prefixOn, prove, reported, saveSnapshot } from "./snapshot";
+import {
+  type Contents,
+  causeIn,
+  contentsIn,
+  inScratch,
+  MARK,
+  METHODS,
+  type Method,
+  prefixOn,
+  prove,
+  reported,
+  saveSnapshot,
+} from "./snapshot";
 
 // A backup is a folder on a control plane. `airlock backup` carries the same files away in a tar.
 

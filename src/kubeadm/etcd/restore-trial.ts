@@ -3,20 +3,17 @@ import { Readable } from "node:stream";
 import { Failure, raise } from "../../base/failure";
 import type { Progress } from "../../base/progress";
 import { lines, sh } from "../../base/shell";
+import { formatBytes, listed } from "../../base/text";
 import { runStep } from "../../host/steps";
 import { RESTORE_FIX } from "../../images/versions";
-import { listed } from "../../kube/local-data";
-import { formatBytes } from "../../oci/meter";
 import type { ClusterOptions } from "../../spec/schema/cluster";
 import type { Connection } from "../../ssh/connection";
 import { download } from "../../ssh/download";
-import type { EncryptionKey, StoredSecret } from "../encryption-keys";
-import { hasOwnEncryption } from "../encryption-keys";
+import { type EncryptionKey, hasOwnEncryption, type StoredSecret } from "../encryption-keys";
 import { examineSecret } from "../stored-secrets";
 import { ETCD_SNAPSHOT } from "./backup";
 import { prefixIn } from "./restore";
-import type { Contents } from "./snapshot";
-import { causeIn, contentsIn, inScratch, prove, reported } from "./snapshot";
+import { type Contents, causeIn, contentsIn, inScratch, prove, reported } from "./snapshot";
 
 const DEFAULT_QUOTA = 2 ** 31;
 /** `kubeadm init` must still be able to write. */

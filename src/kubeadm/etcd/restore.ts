@@ -1,23 +1,20 @@
 import { hostPort } from "../../base/addresses";
 import { Failure } from "../../base/failure";
 import { lines, type Script, sh } from "../../base/shell";
-import { ETCD_DATA, KUBERNETES, PKI, RESTORE } from "../../files/places";
+import { ETCD_DATA, KUBELET, KUBERNETES, PKI, RESTORE } from "../../files/places";
 import { endPods, pidsOf } from "../../host/processes";
 import { readRecord } from "../../host/records";
+import { manifestPath } from "../../host/survey/kubeadm-files";
 import type { Survey } from "../../host/survey/survey";
 import type { KubeClient } from "../../kube/client";
 import type { Api } from "../../kube/kubectl-api";
 import type { KubeObject } from "../../kube/objects";
-import type { ClusterSettings } from "../../render/cluster-settings";
-import { type ClusterNode, CONTROL_PLANE_ROLE } from "../../render/cluster-settings";
+import { type ClusterNode, type ClusterSettings, CONTROL_PLANE_ROLE } from "../../render/cluster-settings";
 import { INIT_CONFIG } from "../../render/kubeadm";
 import { GATE_LEASE } from "../../render/pool-login";
-import { KUBELET } from "../../render/runtime";
 import type { ControlPlaneOptions } from "../../spec/schema/cluster";
-import { manifestPath } from "../generated";
 import { CHECKSUMS, ETCD_SNAPSHOT, PROVEN, pendingRestore } from "./backup";
-import type { Contents } from "./snapshot";
-import { DEFAULT_PREFIX, inScratch, readContents, restoreInto } from "./snapshot";
+import { type Contents, DEFAULT_PREFIX, inScratch, readContents, restoreInto } from "./snapshot";
 
 const ETCD_START_SECONDS = 120;
 /** Far past any revision that a client can have seen, so that all of them list anew. */

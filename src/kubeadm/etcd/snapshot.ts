@@ -1,11 +1,10 @@
 import { posix } from "node:path";
 import { lastLines } from "../../base/failure";
-import type { Script } from "../../base/shell";
-import { lines, sh } from "../../base/shell";
+import { lines, type Script, sh } from "../../base/shell";
 import { ETCD_DATA, STATE } from "../../files/places";
 import { pidsOf } from "../../host/processes";
+import { flagsOf } from "../../host/survey/kubeadm-files";
 import type { Survey } from "../../host/survey/survey";
-import { flagsOf } from "../adopt/refusals";
 import { ETCD_LOGIN, etcdUrl, loopbackFor } from "./members";
 
 // etcd's database: taking it, and proving that it restores. etcd's own programs do both, copied out of its image

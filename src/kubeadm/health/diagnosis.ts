@@ -1,11 +1,10 @@
 import { sortedBy } from "../../base/data";
 import { Failure, lastLines } from "../../base/failure";
 import { sh } from "../../base/shell";
+import { KUBELET } from "../../files/places";
 import { pidsOf } from "../../host/processes";
 import type { KubeClient } from "../../kube/client";
-import type { KubeObject } from "../../kube/objects";
-import { kubectl } from "../../kube/objects";
-import { KUBELET } from "../../render/runtime";
+import { type KubeObject, kubectl } from "../../kube/objects";
 import type { Shell } from "../../ssh/shell";
 import { FIND_ENDED_RUN } from "./pod-logs";
 
@@ -54,20 +53,4 @@ export async function kubeadmFailure(connection: Shell, title: string, log: stri
   const error = lastLines((from < 0 ? told : told.slice(from, from + 6)).join("\n"), 6);
   const fix = `correct that and run pulumi up again; \`journalctl -u kubelet\` and /var/log/pods on ${connection.name} say more`;
   return new Failure(what, [error, await troubleOn(connection)].filter(Boolean).join("\n"), fix);
-}
-
-const PULL_FIXES: [RegExp, string][] = [
-  [/expired or is not yet valid/, "set the clock on the node"],
-  [/x509|certificate/, "check that the mirror's certificate comes from the CA that the spec names"],
-  [/\b40[13]\b|authoriz|authentication|no basic auth/i, "check the mirror's pull login"],
-  [/not found|manifest unknown|name unknown/, "fill the mirror"],
-  [/no space left/i, "free some disk space on the node"],
-];
-
-export function pullFailure(node: string, runtime: string, image: string, log: string): Failure {
-  const reason = lastLines(log, 1);
-  const fix =
-    PULL_FIXES.find(([pattern]) => pattern.test(reason))?.[1] ??
-    "check that the mirror is on, and that the node can reach it";
-  return new Failure(`${node}: ${runtime} cannot pull ${image}`, reason, `${fix}, then run pulumi up again`);
 }

@@ -1,11 +1,9 @@
 import { memo } from "../../base/data";
 import { lastLines } from "../../base/failure";
-import type { KubeClient } from "../../kube/client";
+import type { KubeClient, Probe } from "../../kube/client";
 import { Api } from "../../kube/kubectl-api";
-import type { Pod } from "../../kube/objects";
-import { isReady } from "../../kube/objects";
+import { isReady, type Pod } from "../../kube/objects";
 import { eventsOf } from "./diagnosis";
-import type { Probe } from "./probes";
 import { Certain } from "./probes";
 
 /** kube-proxy has no probe, so it is ready for a moment even when it cannot read its config. */

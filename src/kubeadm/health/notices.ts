@@ -1,9 +1,8 @@
 import type { Notice } from "../../drift/finding";
-import type { ClusterView } from "../../host/survey/survey";
+import type { ClusterView } from "../../kube/cluster-view";
 import { cordonedFor } from "../../kube/drain";
 import { isReady, type NodeObject, readyCondition } from "../../kube/objects";
-import type { Clock } from "../certs/expiry";
-import { OWN_CLOCK, timeOn } from "../certs/expiry";
+import { type Clock, OWN_CLOCK, timeOn } from "../certs/expiry";
 
 /** A new kubelet refuses to create containers until it has read the cluster's Services, and then tries again. */
 const NEW_NODE_MS = 120_000;

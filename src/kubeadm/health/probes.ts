@@ -2,7 +2,8 @@ import { hostPort, KUBELET_PORT } from "../../base/addresses";
 import { Failure } from "../../base/failure";
 import { type Progress, waitUntilClear } from "../../base/progress";
 import { openPortFix, reachFrom } from "../../host/reach";
-import type { KubeClient } from "../../kube/client";
+import type { Probe } from "../../kube/client";
+import { servesEmptyCluster } from "../../kube/empty-cluster";
 import { Api, type ApiOf, type Door } from "../../kube/kubectl-api";
 import {
   type Container,
@@ -16,16 +17,12 @@ import {
 import { START_SECONDS, STATIC_PODS } from "../../spec/names";
 import { Unreachable } from "../../ssh/host";
 import type { Shell } from "../../ssh/shell";
-import { servesEmptyCluster } from "../cluster-data";
 import { eventsOf, troubleOn } from "./diagnosis";
 import { SLOW_FIX } from "./slow-start";
 import { Watch } from "./watch";
 
 /** A fault that no wait will mend. */
 export class Certain extends Failure {}
-
-/** One thing to wait for. It names what is still in the way, if anything. */
-export type Probe<A = KubeClient> = (api: A) => Promise<string | undefined>;
 
 /** A Node stays Ready for a while after its kubelet dies, so the kubelet itself is asked too. */
 export function nodeProbe(name: string, mustBeReady: boolean): Probe {

@@ -1,8 +1,8 @@
 import { fingerprint, type Tree } from "../../base/data";
-import { type Finding, MISSING } from "../../drift/finding";
+import type { Finding } from "../../drift/finding";
 import { yamlDocuments } from "../../files/formats";
-import { type Difference, difference, diffSettings, diffText, flatten } from "../../files/settings";
-import type { ClusterView } from "../../host/survey/survey";
+import { type Difference, difference, diffSettings, diffText, flatten, MISSING } from "../../files/settings";
+import type { ClusterView } from "../../kube/cluster-view";
 import { type Container, type KubeObject, SYSTEM_OBJECTS } from "../../kube/objects";
 import type { ClusterSettings } from "../../render/cluster-settings";
 import { renderCorefile } from "../../render/corefile";

@@ -1,7 +1,6 @@
 import { valueAt } from "../../base/data";
 import { Failure } from "../../base/failure";
-import { basicCredentials } from "../../runtime/unit-files";
-import type { Login } from "../../spec/schema/cluster";
+import { basicCredentials, type Login } from "../../base/login";
 import { readSmall } from "../content";
 import { TOKEN_USER } from "./docker-login";
 import type { Http, Request } from "./http";

@@ -1,7 +1,7 @@
 import { Readable } from "node:stream";
 import { sha256 } from "../../base/data";
 import { Failure } from "../../base/failure";
-import type { Login } from "../../spec/schema/cluster";
+import type { Login } from "../../base/login";
 import {
   type Blob,
   MANIFEST_TYPES,

@@ -3,8 +3,8 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { isTree, valueAt } from "../../base/data";
 import { codeOf, Failure } from "../../base/failure";
+import type { Login } from "../../base/login";
 import { expandPath, readText } from "../../base/paths";
-import type { Login } from "../../spec/schema/cluster";
 
 /** Docker's user name for a password that is an OAuth refresh token. */
 export const TOKEN_USER = "<token>";

@@ -4,13 +4,16 @@ import { FIELD_MANAGER } from "../../addons/stages";
 import { fingerprint, stringsIn, type Tree } from "../../base/data";
 import { Failure } from "../../base/failure";
 import { inParallel } from "../../base/parallel";
-import { differs, type Finding, HIDDEN, MISSING } from "../../drift/finding";
+import { differs, type Finding } from "../../drift/finding";
 import { due } from "../../drift/policy";
+import { HIDDEN, MISSING } from "../../files/settings";
 import { DirectApi } from "../../kube/direct-api";
 import { loginIn } from "../../kube/kubeconfig";
 import { CONFIG_MAPS } from "../../kube/objects";
+import type { Conduct } from "../../run/options";
+import type { Look } from "../../run/run";
 import { formatPath } from "../../spec/problems";
-import type { Conduct, Kind, Look, NoOutputs } from "../resource-type";
+import type { Kind, NoOutputs } from "../resource-type";
 import { TYPES } from "../tokens";
 import { ensureNamespace, recordOf } from "./release";
 

@@ -2,7 +2,8 @@ import { Failure } from "../../base/failure";
 import { DirectApi } from "../../kube/direct-api";
 import { loginIn } from "../../kube/kubeconfig";
 import { CONFIG_MAPS } from "../../kube/objects";
-import type { Conduct, Kind, Old } from "../resource-type";
+import type { Conduct } from "../../run/options";
+import type { Kind, Old } from "../resource-type";
 import { TYPES } from "../tokens";
 
 export interface ReleaseInputs {

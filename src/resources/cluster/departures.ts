@@ -1,14 +1,15 @@
 import { Failure } from "../../base/failure";
 import type { Finding } from "../../drift/finding";
-import type { ClusterView } from "../../host/survey/survey";
+import type { ClusterView } from "../../kube/cluster-view";
 import { Api } from "../../kube/kubectl-api";
 import { leavesWith } from "../../kube/labels-and-taints";
 import { describeLosses, type Holdings, readHoldings, refuseLoss } from "../../kube/local-data";
 import { internalAddress, isReady, type NodeObject } from "../../kube/objects";
 import { STACK_ANNOTATION } from "../../render/pool-login";
+import type { Care } from "../../run/options";
 import type { RosterEntry } from "../../run/roster";
-import { clusterView, type Doors, doorsOf } from "../machine";
-import type { Care, Look } from "../resource-type";
+import type { Look } from "../../run/run";
+import { clusterView, type Doors, doorsOf } from "../../run/surveys";
 
 // A preview hears nothing of a Delete, so another resource speaks for the nodes that have left the program.
 

@@ -1,20 +1,21 @@
 import { Failure } from "../../base/failure";
 import { parseReference } from "../../base/image-reference";
+import { oldestOf, versionIn } from "../../base/versions";
 import { podDisturbance } from "../../drift/files";
 import { differs, type Finding } from "../../drift/finding";
 import { stageImages } from "../../host/runtime/images";
-import { takeSurvey } from "../../host/survey/survey";
+import { containerIn, manifestPath } from "../../host/survey/kubeadm-files";
+import { takeSurvey } from "../../host/survey/take";
 import type { NodeImage } from "../../images/staging";
-import { isOnTheWay, oldestOf } from "../../images/upgrade-path";
-import { changeImage, containerIn, manifestPath } from "../../kubeadm/generated";
+import { isOnTheWay } from "../../images/upgrade-path";
+import { changeImage } from "../../kubeadm/generated";
 import { awaitHealthy, ownApiProbe, staticPodProbe } from "../../kubeadm/health/probes";
 import { versionOfPod } from "../../kubeadm/release";
-import { versionIn } from "../../spec/kubernetes-versions";
+import type { Seen } from "../../run/surveys";
 import { Unreachable } from "../../ssh/host";
-import type { Seen } from "../machine";
 import { supplyFor } from "../member/preparation";
 import type { Step } from "../resource-type";
-import type { UpgradeInputs } from "./upgrade";
+import type { UpgradeInputs } from "./inputs";
 
 // etcd's upgrade guide wants every member on a late patch release before any goes to the next minor. Kubernetes ships
 // earlier ones, so an upgrade passes through such a release.

@@ -4,9 +4,9 @@ import { distrust, podsNaming, templatesNaming, trustedMirrors } from "../../hos
 import { isSwitched } from "../../host/runtime/generation";
 import type { RunningContainer } from "../../kube/containers";
 import { Api } from "../../kube/kubectl-api";
+import type { Look } from "../../run/run";
+import type { Seen } from "../../run/surveys";
 import type { Host } from "../../ssh/host";
-import type { Seen } from "../machine";
-import type { Look } from "../resource-type";
 
 // A handover leaves the trust in an old mirror while workloads name it. A later run withdraws it here.
 

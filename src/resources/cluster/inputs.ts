@@ -1,13 +1,12 @@
 import type { Failure } from "../../base/failure";
-import { membershipOf } from "../../host/stamp";
-import type { ClusterView } from "../../host/survey/survey";
 import type { NodeImage } from "../../images/staging";
+import type { ClusterView } from "../../kube/cluster-view";
 import { pendingRestore } from "../../kubeadm/etcd/backup";
 import type { ClusterNode, ClusterSettings } from "../../render/cluster-settings";
+import type { Care, Conduct } from "../../run/options";
+import type { Seen } from "../../run/surveys";
 import type { Host } from "../../ssh/host";
-import type { Seen } from "../machine";
 import type { Supplies } from "../member/preparation";
-import type { Conduct } from "../resource-type";
 
 export interface ClusterInputs {
   settings: ClusterSettings;
@@ -34,11 +33,31 @@ export interface World {
   /** Why the spec's encryption keys cannot replace those on the machines. */
   keyRefusals: Failure[];
 }
-
-export const holdersIn = ({ seen }: Pick<World, "seen">): Seen[] =>
-  seen.filter(({ survey }) => membershipOf(survey) === "joined");
 export const restorerIn = ({ seen }: World): Seen | undefined => seen.find(({ survey }) => pendingRestore(survey));
 
 export function nodeOf(inputs: ClusterInputs, host: Host): ClusterNode | undefined {
   return inputs.controlPlanes.find(({ name }) => name === host.name);
+}
+
+export interface UpgradeInputs {
+  cluster: string;
+  kubernetesVersion: string;
+  /** Absent where etcd is external, or its tag tells no version. */
+  etcdVersion?: string;
+  identity: string;
+  epoch: string;
+  access: Conduct &
+    Supplies &
+    Pick<Care, "upgrade"> & {
+      controlPlanes: Host[];
+      workers: Host[];
+      hasMirror: boolean;
+      /** Those of each node's role, by its name. */
+      images: Record<string, NodeImage[]>;
+      /** By control plane, the plan's other releases of etcd. */
+      otherEtcds?: Record<string, NodeImage[]>;
+      /** kubeadm's checks that the spec waives. */
+      waivedPreflight?: string[];
+      startTimeout?: number;
+    };
 }

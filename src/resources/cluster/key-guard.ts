@@ -1,8 +1,6 @@
-import { fieldOf, hasUnknown } from "../../base/data";
-import type { Failure } from "../../base/failure";
-import { raise } from "../../base/failure";
+import { type Failure, raise } from "../../base/failure";
+import { fieldOf, hasUnknown } from "../../base/unknown";
 import { writeRecord } from "../../host/records";
-import type { StoredSecret } from "../../kubeadm/encryption-keys";
 import {
   idOfKey,
   KEY_RECORD,
@@ -10,13 +8,13 @@ import {
   keysOn,
   refuseEarlyKey,
   refuseKeyChange,
+  type StoredSecret,
 } from "../../kubeadm/encryption-keys";
 import { readStoredSecrets } from "../../kubeadm/stored-secrets";
 import type { ClusterSettings } from "../../render/cluster-settings";
 import type { Run } from "../../run/run";
-import type { Host } from "../../ssh/host";
-import { Unreachable } from "../../ssh/host";
-import type { Seen } from "../machine";
+import type { Seen } from "../../run/surveys";
+import { type Host, Unreachable } from "../../ssh/host";
 
 /** In a preview they may come from a resource that is not made yet. */
 export function knowsKeys(settings: ClusterSettings): boolean {

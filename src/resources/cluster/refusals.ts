@@ -1,17 +1,20 @@
 import { isAt } from "../../base/addresses";
-import { fingerprint, hasUnknown } from "../../base/data";
+import { fingerprint } from "../../base/data";
 import { Failure } from "../../base/failure";
+import { hasUnknown } from "../../base/unknown";
+import { isUntouched } from "../../host/membership";
 import { readStamp } from "../../host/stamp";
 import type { Survey } from "../../host/survey/survey";
-import { isUntouched, refusePlainCluster } from "../../kubeadm/adopt/refusals";
+import { refusePlainCluster } from "../../kubeadm/adopt/refusals";
 import { refuseWrongClock } from "../../kubeadm/certs/expiry";
 import { identityOf } from "../../kubeadm/commands";
 import { BEGUN_RESTORE, begunRestore, pendingRestore, refuseBackupKeys } from "../../kubeadm/etcd/backup";
 import type { ClusterSettings } from "../../render/cluster-settings";
+import { holdersIn } from "../../run/surveys";
 import { fixedIn, refuseFixed } from "../member/fixed-settings";
 import { refuseMember } from "../member/preparation";
 import type { Old } from "../resource-type";
-import { type ClusterInputs, type ClusterOutputs, holdersIn, nodeOf, restorerIn, type World } from "./inputs";
+import { type ClusterInputs, type ClusterOutputs, nodeOf, restorerIn, type World } from "./inputs";
 import { knowsKeys } from "./key-guard";
 
 type Before = Old<ClusterInputs, ClusterOutputs>;

@@ -3,7 +3,7 @@ import { due } from "../../drift/policy";
 import { yamlText } from "../../files/managed";
 import { ADMIN_KUBECONFIG, RUN } from "../../files/places";
 import { placeText } from "../../host/records";
-import { takeSurvey } from "../../host/survey/survey";
+import { takeSurvey } from "../../host/survey/take";
 import { credentialsIn } from "../../kube/kubeconfig";
 import { answersReady } from "../../kube/kubectl-api";
 import {
@@ -15,10 +15,9 @@ import {
 } from "../../kubeadm/certs/expiry";
 import { renewAdmin, renewControlPlane, renewKubelet } from "../../kubeadm/certs/renewal";
 import { initDocuments } from "../../render/kubeadm";
-import type { Seen } from "../machine";
+import type { Seen } from "../../run/surveys";
 import type { Old, Step } from "../resource-type";
-import type { World } from "./inputs";
-import { type ClusterInputs, type ClusterOutputs, nodeOf } from "./inputs";
+import { type ClusterInputs, type ClusterOutputs, nodeOf, type World } from "./inputs";
 
 // The renewals that cannot wait for a node's turn: without them there is no API by which to take turns.
 

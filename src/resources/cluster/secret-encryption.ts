@@ -1,19 +1,17 @@
 import { Failure, raise } from "../../base/failure";
+import { listed } from "../../base/text";
 import { differs } from "../../drift/finding";
 import { writeRecord } from "../../host/records";
 import type { Survey } from "../../host/survey/survey";
 import { Api } from "../../kube/kubectl-api";
-import { listed } from "../../kube/local-data";
-import type { EncryptionKey } from "../../kubeadm/encryption-keys";
-import { idOfKey, KEY_RECORD, keysOn, recordedKey } from "../../kubeadm/encryption-keys";
+import { type EncryptionKey, idOfKey, KEY_RECORD, keysOn, recordedKey } from "../../kubeadm/encryption-keys";
 import { hasEtcd } from "../../kubeadm/etcd/backup";
 import { listSecrets, readStoredSecrets, rewriteSecrets } from "../../kubeadm/stored-secrets";
+import type { Conduct } from "../../run/options";
+import { holdersIn, type Seen, surveyAll } from "../../run/surveys";
 import type { Host } from "../../ssh/host";
-import type { Seen } from "../machine";
-import { surveyAll } from "../machine";
-import type { Conduct, Kind, NoOutputs } from "../resource-type";
+import type { Kind, NoOutputs } from "../resource-type";
 import { TYPES } from "../tokens";
-import { holdersIn } from "./inputs";
 
 export interface EncryptionInputs {
   cluster: string;

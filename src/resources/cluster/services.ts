@@ -1,5 +1,7 @@
-import { fingerprint, hasUnknown } from "../../base/data";
+import { fingerprint } from "../../base/data";
 import { Failure } from "../../base/failure";
+import { hasUnknown } from "../../base/unknown";
+import { versionIn } from "../../base/versions";
 import type { Notice } from "../../drift/finding";
 import { isDisturbing } from "../../drift/policy";
 import { Api } from "../../kube/kubectl-api";
@@ -8,8 +10,8 @@ import { comparePlainServices } from "../../kubeadm/adopt/differences";
 import { APPLIED_ANNOTATION, compareServices, type ServiceSettings } from "../../kubeadm/services/compare";
 import { readSystemObjects, repairServices } from "../../kubeadm/services/repair";
 import type { Turn } from "../../run/disruption";
-import { versionIn } from "../../spec/kubernetes-versions";
-import type { Conduct, Kind, NoOutputs } from "../resource-type";
+import type { Conduct } from "../../run/options";
+import type { Kind, NoOutputs } from "../resource-type";
 import { TYPES } from "../tokens";
 import {
   type Departures,

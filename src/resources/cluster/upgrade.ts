@@ -2,48 +2,24 @@ import { existsSync } from "node:fs";
 import { Failure, raise } from "../../base/failure";
 import { expandPath } from "../../base/paths";
 import { sh } from "../../base/shell";
+import { oldestOf, versionIn } from "../../base/versions";
 import { differs } from "../../drift/finding";
 import { RESTORE } from "../../files/places";
+import { isPlain } from "../../host/membership";
 import { isSwitched } from "../../host/runtime/generation";
 import { stageImages } from "../../host/runtime/images";
-import type { ClusterView } from "../../host/survey/survey";
-import type { NodeImage } from "../../images/staging";
-import { oldestOf, refuseEtcdStep, refuseSkew, refuseStep } from "../../images/upgrade-path";
-import { isPlain } from "../../kubeadm/adopt/refusals";
+import { refuseEtcdStep, refuseSkew, refuseStep } from "../../images/upgrade-path";
+import type { ClusterView } from "../../kube/cluster-view";
 import { describeBackup, hasEtcd, pendingRestore, takeBackup } from "../../kubeadm/etcd/backup";
 import { isLeavingMinor, releaseOn, versionOfPod } from "../../kubeadm/release";
 import { upgradePreflight } from "../../kubeadm/upgrade-preflight";
-import { versionIn } from "../../spec/kubernetes-versions";
-import type { Host } from "../../ssh/host";
-import { clusterView, type Seen, surveyAll } from "../machine";
-import { type Supplies, supplyFor } from "../member/preparation";
-import type { Care, Conduct, Kind, Look, NoOutputs, Step } from "../resource-type";
+import type { Look } from "../../run/run";
+import { clusterView, holdersIn, type Seen, surveyAll } from "../../run/surveys";
+import { supplyFor } from "../member/preparation";
+import type { Kind, NoOutputs, Step } from "../resource-type";
 import { TYPES } from "../tokens";
 import { describeEtcdPatch, etcdPatches, patchEtcd } from "./etcd-patch";
-import { holdersIn } from "./inputs";
-
-export interface UpgradeInputs {
-  cluster: string;
-  kubernetesVersion: string;
-  /** Absent where etcd is external, or its tag tells no version. */
-  etcdVersion?: string;
-  identity: string;
-  epoch: string;
-  access: Conduct &
-    Supplies &
-    Pick<Care, "upgrade"> & {
-      controlPlanes: Host[];
-      workers: Host[];
-      hasMirror: boolean;
-      /** Those of each node's role, by its name. */
-      images: Record<string, NodeImage[]>;
-      /** By control plane, the plan's other releases of etcd. */
-      otherEtcds?: Record<string, NodeImage[]>;
-      /** kubeadm's checks that the spec waives. */
-      waivedPreflight?: string[];
-      startTimeout?: number;
-    };
-}
+import type { UpgradeInputs } from "./inputs";
 
 interface World {
   holders: Seen[];

@@ -1,5 +1,6 @@
-import { isUnknown, type Tree, valueAt } from "../../base/data";
+import { type Tree, valueAt } from "../../base/data";
 import { Failure } from "../../base/failure";
+import { isUnknown } from "../../base/unknown";
 import { isControlPlaneSettings, type SharedSettings } from "../../render/cluster-settings";
 
 const REASONS: Record<string, string> = {

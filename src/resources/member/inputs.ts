@@ -1,8 +1,10 @@
-import { nodeProbe, type Probe } from "../../kubeadm/health/probes";
+import type { Probe } from "../../kube/client";
+import { nodeProbe } from "../../kubeadm/health/probes";
 import type { Turn } from "../../run/disruption";
+import type { Care } from "../../run/options";
+import { type Doors, doorsOf } from "../../run/surveys";
 import type { Host } from "../../ssh/host";
-import { type Doors, doorsOf } from "../machine";
-import type { Care, MachineAccess, MachineOutputs, Step } from "../resource-type";
+import type { MachineAccess, MachineOutputs, Step } from "../resource-type";
 import type { Candidate, Supplies } from "./preparation";
 
 export interface MemberInputs extends Candidate {

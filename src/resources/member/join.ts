@@ -1,12 +1,14 @@
 import { Failure } from "../../base/failure";
-import { activate, clearEarlier, readGeneration } from "../../host/runtime/generation";
-import { type Survey, takeSurvey } from "../../host/survey/survey";
+import { readGeneration } from "../../host/runtime/generation";
+import { activate, clearEarlier } from "../../host/runtime/switch";
+import { containerIn, manifestPath } from "../../host/survey/kubeadm-files";
+import type { Survey } from "../../host/survey/survey";
+import { takeSurvey } from "../../host/survey/take";
 import type { KubeClient } from "../../kube/client";
 import { Api } from "../../kube/kubectl-api";
 import { internalAddress, isReady, type NodeObject } from "../../kube/objects";
 import { join, uploadConfiguration } from "../../kubeadm/commands";
 import { evictBeforeJoin } from "../../kubeadm/etcd/members";
-import { containerIn, manifestPath } from "../../kubeadm/generated";
 import { awaitHealthy, staticPodProbe } from "../../kubeadm/health/probes";
 import { resetAttempt } from "../../kubeadm/reset";
 import { isControlPlaneSettings, staticPodsOf } from "../../render/cluster-settings";

@@ -1,7 +1,8 @@
 import { hostIn } from "../../base/addresses";
 import { Failure, raise } from "../../base/failure";
 import { waitUntilClear } from "../../base/progress";
-import { membershipOf } from "../../host/stamp";
+import { membershipOf } from "../../host/membership";
+import { nodeNameOn } from "../../host/survey/kubeadm-files";
 import type { Survey } from "../../host/survey/survey";
 import type { KubeClient } from "../../kube/client";
 import type { DirectApi } from "../../kube/direct-api";
@@ -9,7 +10,6 @@ import { drain } from "../../kube/drain";
 import { Api } from "../../kube/kubectl-api";
 import { readHoldings, refuseLoss } from "../../kube/local-data";
 import { internalAddress, isReady, type NodeObject } from "../../kube/objects";
-import { nodeNameOn } from "../../kubeadm/adopt/refusals";
 import { identityOf } from "../../kubeadm/commands";
 import { describeBackup, hasEtcd, takeBackup } from "../../kubeadm/etcd/backup";
 import { etcdHealth, removeEtcdMember } from "../../kubeadm/etcd/members";

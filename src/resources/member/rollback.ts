@@ -1,10 +1,12 @@
 import { Failure, lastLines } from "../../base/failure";
-import { SNAPSHOTS } from "../../files/places";
-import { readGeneration, switchTo } from "../../host/runtime/generation";
+import { KUBELET, SNAPSHOTS } from "../../files/places";
+import { readGeneration } from "../../host/runtime/generation";
+import { switchTo } from "../../host/runtime/switch";
 import { runStep } from "../../host/steps";
 import type { Survey } from "../../host/survey/survey";
-import { takeSurvey } from "../../host/survey/survey";
+import { takeSurvey } from "../../host/survey/take";
 import { uncordon } from "../../kube/drain";
+import { servesEmptyCluster } from "../../kube/empty-cluster";
 import { answersReady } from "../../kube/kubectl-api";
 import {
   activitySince,
@@ -17,16 +19,13 @@ import {
   restoreCheckpoint,
   takeCheckpoint,
 } from "../../kubeadm/checkpoint";
-import { servesEmptyCluster } from "../../kubeadm/cluster-data";
 import { compareStaticPods } from "../../kubeadm/generated";
 import { awaitHealthy, ownApiProbe } from "../../kubeadm/health/probes";
-import { KUBELET } from "../../render/runtime";
 import { STATIC_PODS } from "../../spec/names";
 import type { Connection } from "../../ssh/connection";
 import { Unreachable } from "../../ssh/host";
 import type { Shell } from "../../ssh/shell";
-import type { MemberInputs, MemberStep } from "./inputs";
-import { memberProbe, turnOf } from "./inputs";
+import { type MemberInputs, type MemberStep, memberProbe, turnOf } from "./inputs";
 import { podProbes } from "./switch";
 
 async function runsWell(

@@ -3,30 +3,26 @@ import { differs, type Finding } from "../../drift/finding";
 import { due } from "../../drift/policy";
 import { blend } from "../../files/blend";
 import { isText } from "../../files/managed";
+import { KUBELET } from "../../files/places";
 import { diffText } from "../../files/settings";
 import { endPods } from "../../host/processes";
 import { repairHost } from "../../host/repair";
-import type { Restage } from "../../host/runtime/generation";
-import { activate, activateButKubelet, readGeneration } from "../../host/runtime/generation";
+import { readGeneration } from "../../host/runtime/generation";
 import { stageImages } from "../../host/runtime/images";
-import { type Survey, takeSurvey } from "../../host/survey/survey";
+import { activate, activateButKubelet, type Restage } from "../../host/runtime/switch";
+import { containerIn, manifestPath } from "../../host/survey/kubeadm-files";
+import type { Survey } from "../../host/survey/survey";
+import { takeSurvey } from "../../host/survey/take";
+import type { Probe } from "../../kube/client";
+import { servesEmptyCluster } from "../../kube/empty-cluster";
 import { Api, type Door } from "../../kube/kubectl-api";
 import type { Pod } from "../../kube/objects";
 import { renewControlPlane, renewKubelet } from "../../kubeadm/certs/renewal";
-import { servesEmptyCluster } from "../../kubeadm/cluster-data";
 import { runKubeadm } from "../../kubeadm/commands";
-import {
-  compareStaticPods,
-  containerIn,
-  manifestPath,
-  notRunning,
-  outdatedParts,
-  regenerate,
-} from "../../kubeadm/generated";
-import { ownApiProbe, type Probe, staticPodProbe } from "../../kubeadm/health/probes";
+import { compareStaticPods, notRunning, outdatedParts, regenerate } from "../../kubeadm/generated";
+import { ownApiProbe, staticPodProbe } from "../../kubeadm/health/probes";
 import { staticPodsOf } from "../../render/cluster-settings";
 import { INIT_CONFIG, type Part } from "../../render/kubeadm";
-import { KUBELET } from "../../render/runtime";
 import type { Connection } from "../../ssh/connection";
 import { compareCertificates, compareWithCopies } from "./findings";
 import { type MemberInputs, type MemberStep, turnOf } from "./inputs";

@@ -10,8 +10,9 @@ import { type Condition, Examiner } from "../../oci/registry/damage";
 import { mend, mendAmong } from "../../oci/registry/mend";
 import { hashesBlobs } from "../../review/request";
 import { atMirror, MIRROR, type MirrorLogins, puller } from "../../run/mirror-access";
+import type { Conduct } from "../../run/options";
 import type { Host } from "../../ssh/host";
-import type { Conduct, Kind, NoOutputs } from "../resource-type";
+import type { Kind, NoOutputs } from "../resource-type";
 import { TYPES } from "../tokens";
 import { damageFinding, mendingOf } from "./repair";
 

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { hashSync } from "bcryptjs";
-import { UNKNOWN } from "../../base/data";
+import { UNKNOWN } from "../../base/unknown";
 import { differs } from "../../drift/finding";
 import { compareExpiry, endsWithin, OWN_CLOCK, startsLater } from "../../kubeadm/certs/expiry";
 import { mirrorUser } from "../../render/registry";

@@ -1,13 +1,13 @@
-import { hasUnknown } from "../../base/data";
 import { lines, sh } from "../../base/shell";
+import { listed } from "../../base/text";
+import { hasUnknown } from "../../base/unknown";
 import { placeText } from "../../host/records";
 import { distrust, isCore, podsNaming, templatesNaming, trustedMirrors } from "../../host/runtime/former-mirrors";
 import { Api } from "../../kube/kubectl-api";
-import { listed } from "../../kube/local-data";
 import { PULL_LOGINS, REGISTRY_UNITS, REGISTRY_USER } from "../../render/registry";
+import { surveyAll } from "../../run/surveys";
 import type { Host } from "../../ssh/host";
 import { readContainers } from "../cluster/image-copies";
-import { surveyAll } from "../machine";
 import type { Kind, NoOutputs, Step } from "../resource-type";
 import { TYPES } from "../tokens";
 

@@ -1,5 +1,6 @@
 import type { MirrorImage } from "../../bundle/mirror-survey";
-import type { Conduct, Kind, NoOutputs } from "../resource-type";
+import type { Conduct } from "../../run/options";
+import type { Kind, NoOutputs } from "../resource-type";
 import { TYPES } from "../tokens";
 
 export interface ImageCheckInputs {

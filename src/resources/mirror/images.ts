@@ -1,14 +1,16 @@
 import { fingerprint } from "../../base/data";
 import { Failure } from "../../base/failure";
 import { type Held, isHeld, type MirrorImage, refuseHeld, surveyMirror } from "../../bundle/mirror-survey";
-import { differs, type Finding, MISSING } from "../../drift/finding";
+import { differs, type Finding } from "../../drift/finding";
 import { due } from "../../drift/policy";
+import { MISSING } from "../../files/settings";
 import { Meter } from "../../oci/meter";
 import { type Claim, readClaims } from "../../oci/registry/claims";
 import { Examiner } from "../../oci/registry/damage";
 import { hashesBlobs } from "../../review/request";
 import { atMirror, MIRROR, type MirrorLogins, puller, pusher } from "../../run/mirror-access";
-import type { Conduct, Kind, NoOutputs, Old, Step } from "../resource-type";
+import type { Conduct } from "../../run/options";
+import type { Kind, NoOutputs, Old, Step } from "../resource-type";
 import { TYPES } from "../tokens";
 import { Claimant, hasPushed, refuseTugOfWar } from "./claims";
 import { damageFinding, mendingOf } from "./repair";

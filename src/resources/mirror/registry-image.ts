@@ -1,6 +1,6 @@
-import { UNKNOWN } from "../../base/data";
 import { Failure } from "../../base/failure";
 import { sh } from "../../base/shell";
+import { UNKNOWN } from "../../base/unknown";
 import { loadArchive } from "../../host/runtime/image-load";
 import { compareStamp, readStamp, refuseOtherStack, removeStamp } from "../../host/stamp";
 import type { Survey } from "../../host/survey/survey";

@@ -1,12 +1,13 @@
 import { assignRanges } from "../../base/addresses";
-import { hasUnknown, UNKNOWN } from "../../base/data";
 import { Failure } from "../../base/failure";
+import { hasUnknown, UNKNOWN } from "../../base/unknown";
 import type { KubeClient } from "../../kube/client";
 import { Api } from "../../kube/kubectl-api";
 import { CONFIG_MAPS, type KubeObject } from "../../kube/objects";
 import { POOLS } from "../../render/pool-login";
-import { type Doors, doorsOf } from "../machine";
-import type { Conduct, Kind, Old } from "../resource-type";
+import type { Conduct } from "../../run/options";
+import { type Doors, doorsOf } from "../../run/surveys";
+import type { Kind, Old } from "../resource-type";
 import { TYPES } from "../tokens";
 
 type Ranges = Record<string, string>;

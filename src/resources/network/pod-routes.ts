@@ -7,12 +7,13 @@ import { comparePodRoutes } from "../../host/os/routes";
 import { repairHost } from "../../host/repair";
 import type { NodeObject } from "../../kube/objects";
 import { renderPodRoutes, routesAmong } from "../../render/network";
+import type { Conduct } from "../../run/options";
 import type { RosterEntry } from "../../run/roster";
+import type { Look } from "../../run/run";
+import { clusterView, type Doors, holdersIn, type Seen, surveyAll } from "../../run/surveys";
 import type { Host } from "../../ssh/host";
 import { nodesIn, stackOf } from "../cluster/departures";
-import { holdersIn } from "../cluster/inputs";
-import { clusterView, type Doors, type Seen, surveyAll } from "../machine";
-import type { Conduct, Kind, Look, NoOutputs } from "../resource-type";
+import type { Kind, NoOutputs } from "../resource-type";
 import { TYPES } from "../tokens";
 
 type Route = [range: string, via: string];

@@ -1,6 +1,7 @@
 import { Failure } from "../../base/failure";
+import { versionIn } from "../../base/versions";
 import { CONTROL_PLANE_ROLE } from "../../render/cluster-settings";
-import { versionIn } from "../../spec/kubernetes-versions";
+import type { Conduct } from "../../run/options";
 import {
   type Departures,
   explainDepartures,
@@ -11,7 +12,7 @@ import {
   refuseDepartures,
   stackOf,
 } from "../cluster/departures";
-import type { Conduct, Kind, NoOutputs } from "../resource-type";
+import type { Kind, NoOutputs } from "../resource-type";
 import { TYPES } from "../tokens";
 
 export interface GuestPoolInputs {

@@ -1,12 +1,14 @@
-import { UNKNOWN, valueAt } from "../../base/data";
+import { valueAt } from "../../base/data";
 import { Failure } from "../../base/failure";
 import { waitUntilClear } from "../../base/progress";
+import { UNKNOWN } from "../../base/unknown";
 import { differs } from "../../drift/finding";
 import { Api } from "../../kube/kubectl-api";
 import type { KubeObject } from "../../kube/objects";
 import { POOLS, renderPoolLogin } from "../../render/pool-login";
+import type { Conduct } from "../../run/options";
 import type { Host } from "../../ssh/host";
-import type { Conduct, Kind } from "../resource-type";
+import type { Kind } from "../resource-type";
 import { TYPES } from "../tokens";
 
 export interface PoolLoginInputs {

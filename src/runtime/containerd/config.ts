@@ -1,10 +1,12 @@
 import { merge, type Tree } from "../../base/data";
+import { basicCredentials } from "../../base/login";
+import { compareVersions } from "../../base/versions";
 import { type TextFile, textFile, tomlFile } from "../../files/managed";
 import { onStartFile } from "../../files/on-start";
-import { CNI_BIN } from "../../images/packages";
-import { compareVersions } from "../../spec/kubernetes-versions";
-import { CONTAINERD, type MirrorTrust, RUNTIMES, type RuntimeSettings } from "../drivers";
-import { basicCredentials, mirrorFolders, PROXY_FILE, runtimeDropIn, runtimeUnit } from "../unit-files";
+import { CNI_BIN } from "../../files/places";
+import type { MirrorTrust, RuntimeSettings } from "../driver";
+import { CONTAINERD, RUNTIMES } from "../drivers";
+import { mirrorFolders, PROXY_FILE, runtimeDropIn, runtimeUnit } from "../unit-files";
 
 export const CONTAINERD_CONFIG = RUNTIMES.containerd.config;
 /** Exactly one folder: containerd 2.2 reads a list of them as one path when it pulls. */

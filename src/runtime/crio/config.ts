@@ -1,8 +1,9 @@
 import { merge, valueAt } from "../../base/data";
 import { jsonFile, type TextFile, textFile, tomlFile } from "../../files/managed";
 import { onStartFile } from "../../files/on-start";
-import { BIN, CNI_BIN } from "../../images/packages";
-import { CRIO, type MirrorTrust, RUNTIMES, type RuntimeSettings } from "../drivers";
+import { BIN, CNI_BIN } from "../../files/places";
+import type { MirrorTrust, RuntimeSettings } from "../driver";
+import { CRIO, RUNTIMES } from "../drivers";
 import {
   LOGIN_FILE,
   loginFile,

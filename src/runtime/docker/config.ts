@@ -1,7 +1,8 @@
 import { jsonFile, type TextFile, textFile } from "../../files/managed";
 import { onStartFile } from "../../files/on-start";
-import { CNI_BIN } from "../../images/packages";
-import { CRI_DOCKER, DOCKER, type MirrorTrust, RUNTIMES, type RuntimeSettings } from "../drivers";
+import { CNI_BIN } from "../../files/places";
+import type { MirrorTrust, RuntimeSettings } from "../driver";
+import { CRI_DOCKER, DOCKER, RUNTIMES } from "../drivers";
 import { loginFile, PROXY_FILE, RUNTIME_FOLDER, runtimeDropIn, runtimeUnit } from "../unit-files";
 
 export const DOCKER_CERTIFICATES = "/etc/docker/certs.d";

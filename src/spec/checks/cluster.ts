@@ -1,6 +1,7 @@
 import { contains, familyOf } from "../../base/addresses";
-import { fieldOf, hasUnknown, ifKnown, isUnknown, valueAt } from "../../base/data";
+import { valueAt } from "../../base/data";
 import { isRegistryHost } from "../../base/image-reference";
+import { fieldOf, hasUnknown, ifKnown, isUnknown } from "../../base/unknown";
 import { type Placed, type Problem, under } from "../problems";
 import { checkAddons } from "../schema/addon";
 import {

@@ -1,4 +1,5 @@
-import { hasUnknown, isTree, valueAt } from "../../base/data";
+import { isTree, valueAt } from "../../base/data";
+import { hasUnknown } from "../../base/unknown";
 import type { Problem } from "../problems";
 import type { ClusterOptions } from "../schema/cluster";
 

@@ -11,7 +11,7 @@ import {
   prefixOf,
   rangesOf,
 } from "../../base/addresses";
-import { fieldOf, isUnknown } from "../../base/data";
+import { fieldOf, isUnknown } from "../../base/unknown";
 import { formatPath, type Placed, type Problem, under } from "../problems";
 import type { ClusterOptions } from "../schema/cluster";
 import { rule } from "./rule";

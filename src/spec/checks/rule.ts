@@ -1,4 +1,5 @@
-import { hasUnknown, isTree } from "../../base/data";
+import { isTree } from "../../base/data";
+import { hasUnknown } from "../../base/unknown";
 import type { Path, Problem } from "../problems";
 
 /** A rule across fields. It is passed over while one of them is unknown, or is already reported as wrong. */

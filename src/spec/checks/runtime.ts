@@ -1,4 +1,4 @@
-import { fieldOf, isUnknown } from "../../base/data";
+import { fieldOf, isUnknown } from "../../base/unknown";
 import { type Path, type Problem, under } from "../problems";
 import type { RuntimeKind, RuntimeSpec } from "../schema/cluster";
 import { keysIn, rule } from "./rule";

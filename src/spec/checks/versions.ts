@@ -1,14 +1,8 @@
-import { fieldOf, hasUnknown, isTree } from "../../base/data";
+import { isTree } from "../../base/data";
 import { Failure } from "../../base/failure";
-import {
-  compareVersions,
-  minorOf,
-  NEWEST_MINOR,
-  OLDEST_MINOR,
-  REMOVED_FLAGS,
-  traitsOf,
-  versionIn,
-} from "../kubernetes-versions";
+import { fieldOf, hasUnknown } from "../../base/unknown";
+import { compareVersions, minorOf, versionIn } from "../../base/versions";
+import { NEWEST_MINOR, OLDEST_MINOR, REMOVED_FLAGS, traitsOf } from "../kubernetes-versions";
 import type { Problem } from "../problems";
 import type { ClusterOptions, RuntimeSpec } from "../schema/cluster";
 import { rule } from "./rule";

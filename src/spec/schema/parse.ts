@@ -1,6 +1,7 @@
 import { distance } from "fastest-levenshtein";
 import { z } from "zod";
-import { hasUnknown, isTooDeep, isTree, isUnknown, MAX_DEPTH, type Tree, UNKNOWN } from "../../base/data";
+import { isTooDeep, isTree, MAX_DEPTH, type Tree } from "../../base/data";
+import { hasUnknown, isUnknown, UNKNOWN } from "../../base/unknown";
 import type { Path, Problem } from "../problems";
 import { chartValues } from "./values";
 

@@ -1,0 +1,41 @@
+export const MAX_VALUE = 200;
+
+/** Text from a host may hold anything, escape sequences included. */
+export function printable(text: string): string {
+  return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (character) =>
+    character === "\n" ? character : `\\u{${character.codePointAt(0)?.toString(16)}}`,
+  );
+}
+
+export function oneLine(text: string, limit: number = MAX_VALUE): string {
+  return printable(text.length > limit ? `${text.slice(0, limit)}...` : text).replaceAll("\n", "\\n");
+}
+
+/** `*` is any text. It takes each piece at its first place, so no pattern can take long. */
+export function matchesPattern(pattern: string, text: string): boolean {
+  const [first = "", ...pieces] = pattern.split("*");
+  const last = pieces.pop();
+  if (last === undefined || !text.startsWith(first)) return text === pattern;
+  let at = first.length;
+  for (const piece of pieces) {
+    at = text.indexOf(piece, at);
+    if (at < 0) return false;
+    at += piece.length;
+  }
+  return text.endsWith(last) && text.length - last.length >= at;
+}
+
+const NAMES_SHOWN = 20;
+
+export function listed(names: string[]): string {
+  const more = names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : "";
+  return names.slice(0, NAMES_SHOWN).join(", ") + more;
+}
+
+export function formatBytes(bytes: number): string {
+  const power = Math.min(BYTE_UNITS.length - 1, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
+  const amount = bytes / 1024 ** power;
+  return `${amount.toFixed(power > 0 && amount < 10 ? 1 : 0)} ${BYTE_UNITS[power]}`;
+}
+
+const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB"];

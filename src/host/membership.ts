@@ -1,0 +1,42 @@
+import { Failure } from "../base/failure";
+import { ATTEMPT, CLUSTER_CA, ETCD_DATA, KUBELET_KUBECONFIG, MANIFESTS } from "../files/places";
+import { readStamp } from "./stamp";
+import { hasGenerated } from "./survey/kubeadm-files";
+import type { Survey } from "./survey/survey";
+
+/** `partial` is an init or a join of Airlock's own that did not finish. `remains` is Kubernetes data of unknown origin. */
+export type Membership = "empty" | "partial" | "joined" | "remains";
+
+export function membershipOf(survey: Survey): Membership {
+  const { files, present } = survey;
+  if (files.has(ATTEMPT)) return "partial";
+  if (files.has(KUBELET_KUBECONFIG) || (files.has(CLUSTER_CA) && hasGenerated(survey))) return "joined";
+  const hasManifests = [...files.keys()].some((path) => path.startsWith(`${MANIFESTS}/`));
+  return hasManifests || files.has(CLUSTER_CA) || present.includes(`${ETCD_DATA}/member`) ? "remains" : "empty";
+}
+
+/** A machine in a cluster keeps its name and its address, since its certificates hold them. */
+export function refuseRenaming(node: { name: string; address: string }, survey: Survey): Failure[] {
+  const stamp = membershipOf(survey) === "joined" ? readStamp(survey, "member") : undefined;
+  return (
+    [
+      ["name", node.name, stamp?.node],
+      ["address", node.address, stamp?.address],
+    ] as const
+  )
+    .filter(([, wanted, found]) => found !== undefined && found !== wanted)
+    .map(
+      ([what, wanted, found]) =>
+        new Failure(
+          `${node.name}: a node cannot change its ${what}`,
+          `this machine is in the cluster ${stamp?.cluster} as ${found}, and the spec says ${wanted}`,
+          `put the ${what} back, or remove the node with one pulumi up and add it with the next`,
+        ),
+    );
+}
+
+/** A node whose kubeadm files Airlock has never written. It stays so until its turn in the adopting run. */
+export const isPlain = (survey: Survey): boolean => membershipOf(survey) === "joined" && !hasGenerated(survey);
+
+/** No stack has had a hand on it yet. */
+export const isUntouched = (survey: Survey): boolean => isPlain(survey) && !readStamp(survey, "member");

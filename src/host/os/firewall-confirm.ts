@@ -1,0 +1,32 @@
+import { Failure } from "../../base/failure";
+import type { Finding } from "../../drift/finding";
+import { due, type Repairing } from "../../drift/policy";
+import type { FirewallOwner, Openings } from "../../render/firewall";
+import type { Shell } from "../../ssh/shell";
+import type { Survey } from "../survey/survey";
+import { takeSurvey } from "../survey/take";
+import { compareFirewall } from "./firewall";
+
+/** Looks again at a firewall that has been repaired, since firewalld passes over a file that it cannot use. */
+export async function confirmFirewall(
+  connection: Shell,
+  owner: FirewallOwner,
+  openings: Openings | undefined,
+  before: Survey,
+  { judge }: Repairing,
+): Promise<void> {
+  const pending = (survey: Survey): Finding[] => due(judge(compareFirewall(connection.name, owner, openings, survey)));
+  if (pending(before).length === 0) return;
+  const after = await takeSurvey(connection, false);
+  const { firewalld, ufw } = after.facts;
+  const isSilent = firewalld?.state === "silent" || (ufw && !ufw.rules);
+  const [left] = pending(after);
+  if (!left && !isSilent) return;
+  throw new Failure(
+    `${connection.name}: its firewall has not taken Airlock's rules`,
+    left ? `${left.subject} is ${left.found}` : "it does not list its rules",
+    firewalld
+      ? "see `journalctl -u firewalld` and `firewall-cmd --list-all-policies` there; Airlock needs firewalld 0.9 or later"
+      : "see `ufw show added` there",
+  );
+}

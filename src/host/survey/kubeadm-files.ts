@@ -1,0 +1,48 @@
+import { X509Certificate } from "node:crypto";
+import { posix } from "node:path";
+import { yamlDocuments } from "../../files/formats";
+import { GENERATED, KUBELET_KUBECONFIG, MANIFESTS } from "../../files/places";
+import type { Container, Pod } from "../../kube/objects";
+import type { Part } from "../../render/kubeadm";
+import { flagsOfContainer } from "./static-pods";
+import type { Survey } from "./survey";
+
+export const KUBELET_PART = "kubeletconfiguration";
+
+export const manifestPath = (part: Part): string => `${MANIFESTS}/${part}.yaml`;
+export const copyOf = (part: Part, path: string): string => `${GENERATED}/${part}/${posix.basename(path)}`;
+
+/** Whether kubeadm has made this machine a node, and no reset of ours has followed. */
+export function hasGenerated(survey: Survey): boolean {
+  return survey.files.has(copyOf(KUBELET_PART, KUBELET_KUBECONFIG));
+}
+
+/** The main container of a static pod's manifest. */
+export function containerIn(manifest: string | undefined): Container | undefined {
+  try {
+    return (yamlDocuments(manifest ?? "")[0] as Pod).spec.containers[0];
+  } catch {
+    return undefined;
+  }
+}
+
+export function flagsOf(survey: Survey, part: Part): Map<string, string> {
+  return flagsOfContainer(containerIn(survey.files.get(manifestPath(part))?.text));
+}
+
+/** The folder of the host that a static pod has at each of its mount points. */
+export function mountsOf(survey: Survey, part: Part): Map<string, string> {
+  const text = survey.files.get(manifestPath(part))?.text;
+  const { volumeMounts = [] } = containerIn(text) ?? {};
+  const { volumes = [] } = volumeMounts.length > 0 ? (yamlDocuments(text ?? "")[0] as Pod).spec : {};
+  const pathOf = (name: string): string => volumes.find((each) => each.name === name)?.hostPath?.path ?? "no folder";
+  return new Map(volumeMounts.map(({ name, mountPath }) => [mountPath, pathOf(name).replace(/(?<=.)\/$/, "")]));
+}
+
+export function nodeNameOn({ kubeletCertificate }: Survey): string | undefined {
+  try {
+    return /CN=system:node:(.*)/.exec(new X509Certificate(kubeletCertificate).subject)?.[1];
+  } catch {
+    return undefined;
+  }
+}

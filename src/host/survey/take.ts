@@ -1,0 +1,22 @@
+import { Failure } from "../../base/failure";
+import type { Shell } from "../../ssh/shell";
+import { FIREWALL_SECONDS } from "./facts";
+import { parseSurvey } from "./parse";
+import { SURVEY_FORMAT, surveyScript } from "./script";
+import type { Survey } from "./survey";
+
+export async function takeSurvey(connection: Shell, withApi: boolean): Promise<Survey> {
+  const refuse = (reason: string, fix: string): Failure =>
+    new Failure(`${connection.name}: cannot look at the host`, reason, fix);
+  for (let tries = 0; tries < 4; tries++) {
+    const output = await connection.run("look at the host", surveyScript(connection.host.address, withApi), {
+      // A busy machine may be silent for as long as its firewall's command takes, and some more.
+      seconds: 30 + FIREWALL_SECONDS,
+    });
+    if (!output.startsWith(`format\0${SURVEY_FORMAT}\n`))
+      throw refuse("this login runs the survey of another release", "run pulumi up with the usual login");
+    const survey = parseSurvey(output);
+    if (survey) return survey;
+  }
+  throw refuse("its config files keep changing", "stop whatever rewrites them");
+}

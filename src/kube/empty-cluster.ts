@@ -1,0 +1,24 @@
+import type { Shell } from "../ssh/shell";
+import { Api, type ApiOf, answersReady, type Door } from "./kubectl-api";
+import { CONFIG_MAPS } from "./objects";
+
+/** `kubeadm init` makes both, and an API server makes neither. */
+export const MADE_BY_KUBEADM = [
+  `${CONFIG_MAPS}/kubeadm-config`,
+  "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/kubeadm:cluster-admins",
+];
+
+/** Without its data, an API server also forgets that admin.conf may read anything. */
+export async function servesEmptyCluster(controlPlane: Shell): Promise<boolean> {
+  for (const path of MADE_BY_KUBEADM) {
+    const { stderr } = await new Api(controlPlane).attempt(["get", "--request-timeout=5s", "--raw", path]);
+    if (!/\((NotFound|Forbidden)\)/.test(stderr)) return false;
+  }
+  return answersReady(controlPlane);
+}
+
+/** For a control plane's turn, which may be the repair of an API that is down or empty. */
+export async function findClusterApi<D extends Door>(controlPlanes: D[]): Promise<ApiOf<D> | undefined> {
+  const api = await Api.find(controlPlanes).catch(() => undefined);
+  return api instanceof Api && (await servesEmptyCluster(api.connection)) ? undefined : api;
+}

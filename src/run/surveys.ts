@@ -1,0 +1,66 @@
+import { Failure } from "../base/failure";
+import { Locked } from "../host/lock";
+import { membershipOf } from "../host/membership";
+import type { Survey } from "../host/survey/survey";
+import type { ClusterView } from "../kube/cluster-view";
+import { type ApiLogin, DirectApi } from "../kube/direct-api";
+import type { Door } from "../kube/kubectl-api";
+import { type Host, Unreachable } from "../ssh/host";
+import type { Look, Run } from "./run";
+
+export interface Seen {
+  host: Host;
+  survey: Survey;
+}
+
+/** Looks at several hosts at once. One that cannot be seen does not hide the others. */
+export async function surveyAll(hosts: Host[], survey: Look["survey"]): Promise<{ seen: Seen[]; unseen: Failure[] }> {
+  const results = await Promise.all(
+    hosts.map((host) =>
+      survey(host).then(
+        (found): Seen => ({ host, survey: found }),
+        (error: unknown) => (error instanceof Failure && !(error instanceof Locked) ? error : Promise.reject(error)),
+      ),
+    ),
+  );
+  return {
+    seen: results.filter((each): each is Seen => !(each instanceof Failure)),
+    unseen: results.filter((each) => each instanceof Failure),
+  };
+}
+
+/** How a resource reaches its cluster's API. A pool of another stack has a login, and no control planes. */
+export interface Doors {
+  controlPlanes: Host[];
+  pool?: ApiLogin;
+}
+
+export function doorsOf({ controlPlanes, pool }: Doors, run: Run): Door[] {
+  return pool ? [new DirectApi(pool)] : controlPlanes.map((host) => run.connect(host));
+}
+
+/** The cluster's objects from before this run's first write, as the first control plane to answer has them. */
+export function clusterView(
+  cluster: string,
+  { controlPlanes, pool }: Doors,
+  { run }: Pick<Look, "run">,
+): Promise<ClusterView | Failure> {
+  if (pool)
+    return run.firstLook().once(`nodes ${pool.endpoint}`, () =>
+      new DirectApi(pool).nodes().then(
+        (nodes): ClusterView => ({ nodes, objects: new Map() }),
+        (error: unknown) => (error instanceof Failure ? error : Promise.reject(error)),
+      ),
+    );
+  const views = controlPlanes.map(async (host) => (await run.survey(host)).cluster ?? Promise.reject(new Error()));
+  return Promise.any(views).catch(({ errors }: AggregateError) => {
+    const what = `${cluster}: the cluster's objects were not checked`;
+    // Of a control plane that was not seen, it is not known whether it serves.
+    if (errors.length > 0 && errors.every((error) => error instanceof Unreachable))
+      return new Failure(what, "no control plane could be logged in to", errors[0]?.fix);
+    return new Failure(what, "no API server answers", "repair the control planes, then look again");
+  });
+}
+
+export const holdersIn = ({ seen }: { seen: Seen[] }): Seen[] =>
+  seen.filter(({ survey }) => membershipOf(survey) === "joined");
