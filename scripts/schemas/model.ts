@@ -164,12 +164,12 @@ export function readModel(root: string): Model {
     const symbol = checker.tryGetMemberInModuleExports(name, module) as ts.Symbol;
     return symbol.flags & ts.SymbolFlags.Alias ? checker.getAliasedSymbol(symbol) : symbol;
   };
-  const catalogue = checker.getTypeOfSymbol(exported(names[0], "CATALOGUE"));
+  const planIndex = checker.getTypeOfSymbol(exported(names[0], "CATALOGUE"));
   const components = Object.entries(CATALOGUE).map(([name, { schema }]) => {
     const symbol = exported(names[1], name);
     const input = [name, "schema", "_zod", "input"].reduce(
       (type: ts.Type | undefined, key) => reader.typeAt(type, key),
-      catalogue,
+      planIndex,
     );
     const outputs = outputsOf(reader, checker, checker.getDeclaredTypeOfSymbol(symbol));
     return { name, description: reader.textOf(symbol), inputs: reader.fieldsOf(schema, input, name), outputs };
@@ -192,9 +192,9 @@ export function undescribed({ components, tables }: Model): string[] {
 export function factsOf({ shape, usual }: Field): string[] {
   const inner = shape.kind === "array" ? shape.items : shape;
   const values = "values" in inner ? (inner.values ?? []) : [];
-  const isPlain = usual !== undefined && typeof usual !== "object";
+  const isUnmanaged = usual !== undefined && typeof usual !== "object";
   return [
     ...(values.length > 1 ? [`One of ${values.map((each) => `\`${each}\``).join(", ")}.`] : []),
-    ...(isPlain ? [`Default \`${usual}\`.`] : []),
+    ...(isUnmanaged ? [`Default \`${usual}\`.`] : []),
   ];
 }

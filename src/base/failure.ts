@@ -31,7 +31,7 @@ export function requireFormat(what: string, found: unknown, supported: number): 
 }
 
 /** One failure that tells of several, each once. */
-export function raise(failures: Failure[]): void {
+export function failIfAny(failures: Failure[]): void {
   if (failures.length > 0) throw new Failure([...new Set(failures.map(({ message }) => message))].join("\n"));
 }
 

@@ -23,7 +23,7 @@ import { readLock } from "./lock-file";
 
 const MAX_PACKED_BYTES = 64 * 2 ** 20;
 
-export interface AddonCargo {
+export interface AddonArtifacts {
   kubernetesVersion: string;
   bundle: string;
   lock: string;
@@ -79,7 +79,7 @@ export async function gatherAddon(
 
 export const isInBundle = (source: AddonSource): boolean => source.fromBundle || !isLocal(source);
 
-async function fromBundle(source: AddonSource, { bundle, lock }: AddonCargo): Promise<Buffer> {
+async function fromBundle(source: AddonSource, { bundle, lock }: AddonArtifacts): Promise<Buffer> {
   const location = locationOf(source);
   const { name } = entryOf(source);
   const file = existsSync(expandPath(lock)) ? readLock(lock).files.find((each) => each.name === name) : undefined;
@@ -93,6 +93,10 @@ async function fromBundle(source: AddonSource, { bundle, lock }: AddonCargo): Pr
 }
 
 /** From the local files where they exist, and else from the bundle. It never asks the network. */
-export async function readAddon(source: AddonSource, cargo: AddonCargo): Promise<Rendered> {
-  return renderAddon(source, cargo.kubernetesVersion, isInBundle(source) ? await fromBundle(source, cargo) : undefined);
+export async function readAddon(source: AddonSource, artifacts: AddonArtifacts): Promise<Rendered> {
+  return renderAddon(
+    source,
+    artifacts.kubernetesVersion,
+    isInBundle(source) ? await fromBundle(source, artifacts) : undefined,
+  );
 }

@@ -7,7 +7,7 @@ import { IMAGE_NAME, REF_NAME } from "../oci/layout";
 import { type Bundle, INVENTORY_FILE, LAUNCHER_FILE, LOCK_FILE, SIGNATURE_FILE } from "./bundle";
 import { renderInventory } from "./inventory";
 import type { SignedLock } from "./lock-file";
-import { bundleIndex, type Contents, type Store } from "./store";
+import { type BundleContents, bundleIndex, type Store } from "./store";
 
 // A bundle follows from its lock alone.
 
@@ -66,7 +66,7 @@ export async function carriedBlobs(bundle: Bundle, lock: Lock): Promise<Blob[]> 
   return blobs;
 }
 
-export async function contentsOf(store: Store, { lock, text, signature }: SignedLock): Promise<Contents> {
+export async function contentsOf(store: Store, { lock, text, signature }: SignedLock): Promise<BundleContents> {
   const entries: Descriptor[] = [];
   for (const { source, digest } of lock.carriesImages ? lock.images : [])
     entries.push({

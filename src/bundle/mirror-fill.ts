@@ -1,9 +1,9 @@
-import { raise } from "../base/failure";
+import { failIfAny } from "../base/failure";
 import { parseReference } from "../base/image-reference";
 import type { Registry } from "../oci/registry/client";
-import type { Examiner } from "../oci/registry/damage";
-import { type Mending, mend, mendAmong } from "../oci/registry/mend";
+import type { BlobChecker } from "../oci/registry/damage";
 import { type Push, pushImages } from "../oci/registry/push";
+import { type BlobRepair, repairBlobs, repairDamaged } from "../oci/registry/repair";
 import type { Bundle } from "./bundle";
 import { type CheckedImage, checkContent } from "./content-check";
 import {
@@ -24,11 +24,11 @@ const coreOf = <T extends CheckedImage>(images: T[]): T[] => images.filter(({ ro
 
 async function refuseAltered(bundle: Bundle, images: MirrorImage[], publicKeyFile?: string): Promise<void> {
   if (publicKeyFile) await requireSigned(bundle, publicKeyFile);
-  raise(refuseRenamed(bundle, images, (await bundle.ownLock()).lock.images));
+  failIfAny(refuseRenamed(bundle, images, (await bundle.ownLock()).lock.images));
 }
 
 async function checkLayers(bundle: Bundle, images: MirrorImage[]): Promise<void> {
-  raise([...(await checkContent(coreOf(images), () => bundle, "in the bundle")).values()]);
+  failIfAny([...(await checkContent(coreOf(images), () => bundle, "in the bundle")).values()]);
 }
 
 /** For images that go from the bundle straight to the nodes. */
@@ -39,7 +39,7 @@ export async function checkInBundle(bundle: Bundle, images: MirrorImage[], publi
 
 /** For images that someone else has put there. */
 export async function checkAtMirror(client: Registry, images: MirrorImage[]): Promise<void> {
-  raise([
+  failIfAny([
     ...(
       await checkContent(coreOf(images), (image) => repositoryFor(client, image as MirrorImage), "at the mirror")
     ).values(),
@@ -49,8 +49,8 @@ export async function checkAtMirror(client: Registry, images: MirrorImage[]): Pr
 interface Filling {
   /** As it was surveyed. */
   held: Held;
-  examiner: Examiner;
-  mending: Mending;
+  checker: BlobChecker;
+  blobRepair: BlobRepair;
   publicKeyFile?: string;
   /** Collects the images that arrive, also in a failure. One that was only repaired stays whose it was. */
   pushed?: MirrorImage[];
@@ -58,8 +58,8 @@ interface Filling {
 
 /** No tag moves until every core image has passed its check. It succeeds only once a new survey finds every image. */
 export async function fillMirror(bundle: Bundle, images: MirrorImage[], filling: Filling): Promise<void> {
-  const { examiner, mending, publicKeyFile, pushed } = filling;
-  const { writer, meter } = mending;
+  const { checker, blobRepair, publicKeyFile, pushed } = filling;
+  const { writer, meter } = blobRepair;
   await refuseAltered(bundle, images, publicKeyFile);
   let [wrong, held] = [images, filling.held];
   for (let round = 1; wrong.length > 0; round++) {
@@ -70,15 +70,15 @@ export async function fillMirror(bundle: Bundle, images: MirrorImage[], filling:
     await pushImages(bundle, pushes, {
       meter,
       cleared: round === 1 ? checkLayers(bundle, images) : undefined,
-      examine: (blobs) => mendAmong(blobs, examiner, mending),
+      examine: (blobs) => repairDamaged(blobs, checker, blobRepair),
       done: (push: Push) => void pushed?.push(...pushes.filter((each) => each === push)),
     });
-    await mend(damage, mending);
-    held = await surveyMirror(writer, wrong, false, examiner);
+    await repairBlobs(damage, blobRepair);
+    held = await surveyMirror(writer, wrong, false, checker);
     wrong = wrong.filter((image) => !isHeld(image, held));
     // A tag that someone has moved meanwhile is not taken back.
     const lost = wrong.filter(({ target }) => round === ROUNDS || held.get(target)?.foreign);
     const fix = "the registry did not keep what was pushed; see its log, and whether someone else writes there";
-    raise(lost.flatMap((image) => refuseHeld(image, images, held, fix)));
+    failIfAny(lost.flatMap((image) => refuseHeld(image, images, held, fix)));
   }
 }

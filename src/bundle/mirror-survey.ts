@@ -4,8 +4,8 @@ import { inParallel } from "../base/parallel";
 import type { PinnedImage } from "../images/lock";
 import type { KnownImage } from "../images/staging";
 import type { Registry, Repository } from "../oci/registry/client";
-import { type Condition, describeDamage, type Examiner, together } from "../oci/registry/damage";
-import { removalAdvice } from "../oci/registry/mend";
+import { type BlobChecker, type Condition, describeDamage, together } from "../oci/registry/damage";
+import { removalAdvice } from "../oci/registry/repair";
 
 const LOOKS_AT_ONCE = 8;
 
@@ -42,7 +42,7 @@ export async function surveyMirror(
   client: Registry,
   images: MirrorImage[],
   asNode: boolean,
-  examiner: Examiner,
+  checker: BlobChecker,
 ): Promise<Held> {
   const held: Held = new Map();
   await inParallel(images, LOOKS_AT_ONCE, async (image) => {
@@ -53,10 +53,10 @@ export async function surveyMirror(
     const foreign = digest !== undefined && !accepted.includes(digest);
     const parts: Condition[] = [];
     if (digest && !foreign) {
-      parts.push(await examiner.manifest(repository, digest));
+      parts.push(await checker.manifest(repository, digest));
       // Some registries take an index whose children are missing.
       for (const { architecture, digest: own } of image.platforms.filter((each) => each.digest !== digest)) {
-        const { manifest, lacks, damage } = await examiner.manifest(repository, own);
+        const { manifest, lacks, damage } = await checker.manifest(repository, own);
         parts.push({ lacks: lacks && !manifest ? `its build for linux/${architecture}` : lacks, damage });
       }
     }

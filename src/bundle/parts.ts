@@ -3,7 +3,7 @@ import { mkdir, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { z } from "zod";
 import { valueAt } from "../base/data";
-import { Failure, raise, requireFormat } from "../base/failure";
+import { Failure, failIfAny, requireFormat } from "../base/failure";
 import { DIGEST } from "../base/image-reference";
 import { expandPath, readText } from "../base/paths";
 import { layoutArchive, totalSize } from "../oci/archive";
@@ -100,7 +100,7 @@ export async function joinParts(named: string, meter: Meter, out?: string): Prom
       );
     meter.expect(size);
   }
-  raise(failures);
+  failIfAny(failures);
   const target = out ?? tar;
   // Opening refuses anything that is not a bundle, so a wrong path overwrites nothing.
   if (await stat(expandPath(target)).catch(() => undefined)) await Bundle.open(target);

@@ -20,7 +20,7 @@ export function bundleIndex(manifests: Descriptor[], more: Record<string, string
   return manifestOf({ schemaVersion: 2, mediaType: OCI_INDEX, manifests, annotations });
 }
 
-export interface Contents {
+export interface BundleContents {
   index: Manifest;
   blobs: Blob[];
   beside: Record<string, Buffer>;
@@ -132,7 +132,7 @@ export class Store implements Source {
   }
 
   /** Writes the index, drops all that is not listed, and gives the bundle's size. */
-  async finish({ index, blobs, beside }: Contents): Promise<number> {
+  async finish({ index, blobs, beside }: BundleContents): Promise<number> {
     const folder = this.layout.path;
     if (this.tar) {
       this.meter.expect(totalSize(blobs));

@@ -1,5 +1,5 @@
 import { sha256 } from "../base/data";
-import { Failure, raise } from "../base/failure";
+import { Failure, failIfAny } from "../base/failure";
 import { type Lock, type LockedImage, refuseTwins } from "../images/lock";
 import { totalSize } from "../oci/archive";
 import type { Blob } from "../oci/content";
@@ -83,7 +83,7 @@ function usersOf(digest: string, { images, binaries, files }: Lock): string[] {
 export async function verifyBundle(bundle: Bundle, meter: Meter, publicKeyFile?: string): Promise<Blob[]> {
   if (publicKeyFile) await requireSigned(bundle, publicKeyFile);
   const { lock } = await bundle.requireUncut().ownLock();
-  raise([...refuseTwins(lock.images), ...(await refuseStrangers(bundle, lock))]);
+  failIfAny([...refuseTwins(lock.images), ...(await refuseStrangers(bundle, lock))]);
   const blobs = await carriedBlobs(bundle, lock);
   meter.expect(totalSize(blobs));
   const failures: Failure[] = [];
@@ -96,8 +96,8 @@ export async function verifyBundle(bundle: Bundle, meter: Meter, publicKeyFile?:
       failures.push(new Failure(error.what, `${error.reason}${users && `; it is part of ${users}`}`, error.fix));
     }
   }
-  raise(failures);
+  failIfAny(failures);
   const core = bundle.base || !lock.carriesImages ? [] : lock.images.filter(({ role }) => role !== "extra");
-  raise([...(await checkContent(core, () => bundle, "in the bundle")).values()]);
+  failIfAny([...(await checkContent(core, () => bundle, "in the bundle")).values()]);
   return blobs;
 }

@@ -33,7 +33,7 @@ export async function doctor(file: string, { report }: { report?: string | true 
     : siteOf(spec, () => []);
   const run = new Run(undefined, false);
   try {
-    const checked = await checkSite(site, run.firstLook(), true);
+    const checked = await checkSite(site, run.firstObserver(), true);
     const text = secrets.redact(describe(checked, site.waived));
     print(text);
     if (checked.unseen.length > 0 || checked.problems.some(({ repaired }) => !repaired)) process.exitCode = 1;

@@ -1,5 +1,5 @@
 import { withAddonImages } from "../addons/render";
-import { Failure, raise } from "../base/failure";
+import { Failure, failIfAny } from "../base/failure";
 import { readCa } from "../base/paths";
 import { formatBytes } from "../base/text";
 import { readAddon } from "../bundle/addons";
@@ -10,7 +10,7 @@ import { isHeld, type MirrorImage, mirrorImagesOf, refuseHeld, surveyMirror } fr
 import { architecturesOf } from "../images/packages";
 import { planImages } from "../images/plan";
 import type { Registry } from "../oci/registry/client";
-import { Examiner } from "../oci/registry/damage";
+import { BlobChecker } from "../oci/registry/damage";
 import { dockerLogin } from "../oci/registry/docker-login";
 import { hashesBlobs } from "../review/request";
 import { type MirrorLogins, puller, pusher } from "../run/mirror-access";
@@ -31,7 +31,8 @@ interface Flags {
   hashBlobs?: boolean;
 }
 
-const examinerFor = ({ hashBlobs = hashesBlobs() }: Flags): Examiner => new Examiner(hashBlobs, progress("hashing"));
+const examinerFor = ({ hashBlobs = hashesBlobs() }: Flags): BlobChecker =>
+  new BlobChecker(hashBlobs, progress("hashing"));
 
 async function siteOf(file: string, spec: LocatedSpec = loadWithLogins(file)): Promise<Site> {
   const url = spec.mirror?.url;
@@ -89,7 +90,7 @@ export async function verify(file: string, flags: Flags): Promise<void> {
   const site = await siteOf(file);
   await withClient(site, puller, async (client) => {
     const held = await surveyMirror(client, site.images, true, examinerFor(flags));
-    raise(site.images.flatMap((image) => refuseHeld(image, site.images, held)));
+    failIfAny(site.images.flatMap((image) => refuseHeld(image, site.images, held)));
     await checkAtMirror(client, site.images);
   });
   print(`${site.url} has all ${site.images.length} images.`);
@@ -102,16 +103,16 @@ export async function push(file: string, flags: Flags): Promise<void> {
     throw new Failure(`${file} says that the mirror is read-only`, undefined, "remove mirror.readOnly");
   const meter = progress("pushing");
   await withClient(site, pusher, async (client) => {
-    const examiner = examinerFor(flags);
-    const held = await surveyMirror(client, images, false, examiner);
+    const checker = examinerFor(flags);
+    const held = await surveyMirror(client, images, false, checker);
     const missing = images.filter((image) => !isHeld(image, held));
     const taken =
       flags.overwrite || spec.images.overwrite ? [] : missing.filter(({ target }) => held.get(target)?.foreign);
-    raise(taken.flatMap((image) => refuseHeld(image, images, held, "delete that tag, or add --overwrite")));
+    failIfAny(taken.flatMap((image) => refuseHeld(image, images, held, "delete that tag, or add --overwrite")));
     if (missing.length > 0) {
       const source = await openBundle(spec.bundle);
-      const mending = { source, writer: client, reader: client, meter, mended: print };
-      await fillMirror(source, missing, { held, examiner, mending, publicKeyFile: spec.publicKeyFile });
+      const blobRepair = { source, writer: client, reader: client, meter, mended: print };
+      await fillMirror(source, missing, { held, checker, blobRepair, publicKeyFile: spec.publicKeyFile });
     }
     print(`Pushed ${missing.length} of ${images.length} images to ${site.url}, and sent ${formatBytes(meter.done)}.`);
   });

@@ -1,7 +1,7 @@
 import type { ImageRules } from "../addons/policy";
 import type { Site } from "../host/checks/site";
 import type { SharedSettings } from "../render/cluster-settings";
-import type { Care } from "../run/options";
+import type { MaintenanceOptions } from "../run/options";
 import type { BuiltImages } from "./image-set";
 import type { LockedPlannedImage } from "./images";
 import type { MirrorAccess, Shared } from "./mirror-access";
@@ -25,7 +25,7 @@ export interface PoolAccess extends Shared {
   ca: string;
   poolToken: string;
   settings: SharedSettings;
-  care: Care;
+  care: MaintenanceOptions;
   site: Pick<Site, "network" | "allowCgroupV1" | "usesResolver" | "swapAllowed">;
   images: Pick<BuiltImages, "policy" | "release" | "plan" | "core" | "rules">;
   mirror?: Pick<MirrorAccess, "url" | "ca" | "pull">;

@@ -13,7 +13,7 @@ import { TYPES } from "../resources/tokens";
 import { addonFields, checkAddon } from "../spec/schema/addon";
 import { renderOnce } from "./internal/addon-sources";
 import { Component, componentSchema, declare, secrets, withSecrets } from "./internal/component";
-import { Deployable, type Target } from "./internal/deployable";
+import { Deployable, type DeployTarget } from "./internal/deployable";
 import { loadPeer } from "./internal/plugins";
 import * as pulumi from "./internal/sdk";
 import { type Args, settle } from "./internal/settle";
@@ -35,7 +35,7 @@ const holders = new WeakMap<object, Map<string, string>>();
 function withPolicy(
   { name, imagesAt }: Spec,
   { objects, isPodNetwork }: Rendered,
-  { images: { rules } }: Target,
+  { images: { rules } }: DeployTarget,
 ): AddonObject[] {
   const pullPolicy = isPodNetwork ? fieldOf(rules, "bootPullPolicy") : undefined;
   const rewritten = objects

@@ -10,12 +10,12 @@ import { TYPES } from "../resources/tokens";
 import { rule } from "../spec/checks/rule";
 import { SHARED_FORMAT } from "../spec/names";
 import type { Problem } from "../spec/problems";
-import { cargoFields, conductFields } from "../spec/schema/cluster";
+import { artifactFields, driftFields } from "../spec/schema/cluster";
 import { handedOver, name as nameSchema } from "../spec/schema/values";
 import type { DeployAccess, PoolAccess } from "./access";
 import { type BuiltImages, supplyOf } from "./image-set";
 import { ClusterBase } from "./internal/cluster-base";
-import type { Standing } from "./internal/deployable";
+import type { ClusterHandle } from "./internal/deployable";
 import { hostCheckInputs } from "./internal/host-checks";
 import type { BuiltRuntime, OpenCluster } from "./internal/members";
 import type { ComponentResourceOptions } from "./internal/sdk";
@@ -27,23 +27,23 @@ export const schema = z.strictObject({
   /** The cluster's output of this name. It lets a `WorkerPool` join, and needs `bundle` and `lock`. */
   poolAccess: (handedOver as z.ZodType<PoolAccess, PoolAccess>).optional(),
   /** The cluster's bundle. */
-  bundle: cargoFields.bundle.optional(),
+  bundle: artifactFields.bundle.optional(),
   /** The cluster's lock. */
-  lock: cargoFields.lock.optional(),
+  lock: artifactFields.lock.optional(),
   /** With this key, the lock and the bundle must be signed. */
-  publicKeyFile: cargoFields.publicKeyFile,
+  publicKeyFile: artifactFields.publicKeyFile,
   /** The nodes of this stack that may be removed although they hold local volumes. */
   discardVolumesOn: z.array(nameSchema).default([]),
   /** Makes what cannot be looked at an error in preview, not a warning. */
-  strict: conductFields.strict,
+  strict: driftFields.strict,
   /** What is looked at, and what may be repaired. */
-  drift: conductFields.drift,
+  drift: driftFields.drift,
 });
 
 type Spec = z.output<typeof schema>;
 export type ClusterReferenceArgs = Args<z.input<typeof schema>>;
 
-export interface Hosting extends Omit<PoolAccess, "images">, Pick<Spec, "strict" | "drift"> {
+export interface PoolCluster extends Omit<PoolAccess, "images">, Pick<Spec, "strict" | "drift"> {
   login: ApiLogin;
   images: BuiltImages;
   /** The names that a pool has made members of. */
@@ -69,7 +69,7 @@ function check(spec: Spec): Problem[] {
   ];
 }
 
-function hosting({ bundle = "", lock = "", discardVolumesOn, strict, drift }: Spec, access: PoolAccess): Hosting {
+function hosting({ bundle = "", lock = "", discardVolumesOn, strict, drift }: Spec, access: PoolAccess): PoolCluster {
   const { settings, ca, poolToken, mirror } = access;
   const { name, endpoint, kubernetesVersion } = settings;
   const theirs = mirror && { ...mirror, pushUrl: mirror.url, keeper: "others" as const, claims: "", ready: [] };
@@ -92,7 +92,7 @@ function hosting({ bundle = "", lock = "", discardVolumesOn, strict, drift }: Sp
  * const cluster = new ClusterReference("edge", { deployAccess: site.requireOutput("deployAccess") });
  * new k8s.apps.v1.Deployment("shop", shop, { provider: cluster.provider, transforms: [cluster.images.transform] });
  */
-export class ClusterReference extends ClusterBase<Standing & { hosting?: Hosting }> {
+export class ClusterReference extends ClusterBase<ClusterHandle & { hosting?: PoolCluster }> {
   private admitted?: OpenCluster;
 
   constructor(name: string, args: ClusterReferenceArgs, options?: ComponentResourceOptions) {
@@ -113,7 +113,7 @@ export class ClusterReference extends ClusterBase<Standing & { hosting?: Hosting
   }
 
   /** @internal */
-  async hosting(): Promise<Hosting | undefined> {
+  async hosting(): Promise<PoolCluster | undefined> {
     const built = await this.built;
     const refusal = new Failure(
       "this ClusterReference cannot take workers",
@@ -124,7 +124,7 @@ export class ClusterReference extends ClusterBase<Standing & { hosting?: Hosting
   }
 
   /** @internal Declares what this stack's pools share. */
-  admit(cluster: Hosting, prepared: BuiltRuntime, site: Site): OpenCluster {
+  admit(cluster: PoolCluster, prepared: BuiltRuntime, site: Site): OpenCluster {
     const { identity, epoch, care, settings, images, login: pool } = cluster;
     const machines = new Map(prepared.machines.map((machine) => [machine.host.name, machine]));
     if (this.admitted && `${[...this.admitted.machines.keys()]}` !== `${[...machines.keys()]}`)

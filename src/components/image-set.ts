@@ -3,7 +3,7 @@ import { z } from "zod";
 import { type ImageRules, rulesOf } from "../addons/policy";
 import { withAddonImages } from "../addons/render";
 import { fieldOf, hasUnknown, ifKnown, isUnknown, UNKNOWN } from "../base/unknown";
-import type { AddonCargo } from "../bundle/addons";
+import type { AddonArtifacts } from "../bundle/addons";
 import { fromLock } from "../bundle/lock-file";
 import { mirrorImagesOf } from "../bundle/mirror-survey";
 import type { PinnedImage } from "../images/lock";
@@ -23,8 +23,8 @@ import type { Problem } from "../spec/problems";
 import { type AddonSource, addonSchema, checkAddons } from "../spec/schema/addon";
 import {
   type Architecture,
-  cargoFields,
-  conductFields,
+  artifactFields,
+  driftFields,
   type ImagePolicy,
   imageFields,
   kubernetesVersionSchema,
@@ -48,11 +48,11 @@ export const schema = z.strictObject({
   addons: z.array(addonSchema).default([]),
   /** For the hosts of `fromDocker`. */
   ssh: sshSchema.optional(),
-  ...cargoFields,
+  ...artifactFields,
   /** Makes what cannot be looked at an error in preview, not a warning. */
-  strict: conductFields.strict,
+  strict: driftFields.strict,
   /** What is looked at, and what may be repaired. */
-  drift: conductFields.drift,
+  drift: driftFields.drift,
 });
 
 type Spec = z.output<typeof schema>;
@@ -78,12 +78,18 @@ export function supplyOf({ plan, rules, ready, builds }: BuiltImages): ImageSupp
 }
 
 /** The policy with the add-ons' images, and without what changes at each build. */
-export async function wholePolicy(stated: ImagePolicy, addons: AddonSource[], cargo: AddonCargo): Promise<ImagePolicy> {
+export async function wholePolicy(
+  stated: ImagePolicy,
+  addons: AddonSource[],
+  artifacts: AddonArtifacts,
+): Promise<ImagePolicy> {
   const fromDocker = isUnknown(stated.fromDocker)
     ? stated.fromDocker
     : stated.fromDocker.map((each) => ({ image: fieldOf(each, "image") }));
   const policy = { ...stated, fromDocker };
-  const rendered = isUnknown(addons) ? [undefined] : await Promise.all(addons.map((each) => renderOnce(each, cargo)));
+  const rendered = isUnknown(addons)
+    ? [undefined]
+    : await Promise.all(addons.map((each) => renderOnce(each, artifacts)));
   const found = rendered.filter((each) => each !== undefined);
   if (rendered.length === 0) return policy;
   const isKnown = found.length === rendered.length && !hasUnknown([policy.extra, fromDocker, policy.passThrough]);
@@ -150,8 +156,8 @@ export class ImageSet extends Component<BuiltImages> implements Images {
     const mirror = isUnknown(component) ? undefined : await component?.built;
     if (component && !mirror) return undefined;
     const policy = await wholePolicy(stated, addons, { kubernetesVersion, bundle, lock });
-    const cargo = [kubernetesVersion, lock, publicKeyFile];
-    const release = ifKnown(cargo, () => fromLock(lock, (read) => read.release(kubernetesVersion), publicKeyFile));
+    const artifacts = [kubernetesVersion, lock, publicKeyFile];
+    const release = ifKnown(artifacts, () => fromLock(lock, (read) => read.release(kubernetesVersion), publicKeyFile));
     const sources = [release, policy, mirror?.url];
     const core = ifKnown(sources, () => coreImages(release, policy, mirror?.url));
     const plan = ifKnown(sources, () => fromLock(lock, (read) => read.pin(planImages(release, policy, mirror?.url))));

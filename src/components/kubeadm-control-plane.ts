@@ -39,12 +39,12 @@ import type { DeployAccess, PoolAccess } from "./access";
 import { type BuiltImages, supplyOf, watchedImages } from "./image-set";
 import { ClusterBase } from "./internal/cluster-base";
 import { secrets, stepsOf } from "./internal/component";
-import type { Target } from "./internal/deployable";
+import type { DeployTarget } from "./internal/deployable";
 import { readExternalEtcd } from "./internal/external-etcd";
 import { hostCheckInputs } from "./internal/host-checks";
 import {
   type BuiltRuntime,
-  type ClusterFrame,
+  type ClusterContext,
   checkPrepared,
   hasNames,
   machineOf,
@@ -77,7 +77,7 @@ export interface BuiltControlPlane extends OpenCluster {
   kubeconfig: pulumi.Output<string>;
   /** The names that a component has made members of, so that no two do. */
   taken: Set<string>;
-  target: Target;
+  target: DeployTarget;
   /** With `allowPools`. */
   poolAccess?: Args<PoolAccess>;
 }
@@ -198,7 +198,7 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
     const care = { upgrade, drainTimeout, discardVolumesOn, renewWithinDays };
     await this.announce({
       care,
-      duty: "member",
+      hostRole: "member",
       cluster: spec.name,
       role: "control-plane",
       machines: controlPlanes.map(rosterMachine),
@@ -226,8 +226,8 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
     const doubts = hasUnknown([kubernetesVersion, runtimes]) ? [] : unsupported(kubernetesVersion, runtimes);
     for (const text of [warning ?? [], doubts].flat()) log.warn(text, this);
     const hasMirror = mirror !== undefined;
-    const conduct = { strict: own.some(({ strict }) => strict), drift: (own[0] as PreparedMachine).drift };
-    const access = { controlPlanes, ...conduct };
+    const driftOptions = { strict: own.some(({ strict }) => strict), drift: (own[0] as PreparedMachine).drift };
+    const access = { controlPlanes, ...driftOptions };
     const hosts = prepared.machines.map(({ host }) => host);
     const options = ifKnown([spec.network, spec.dns, spec.kubelet, spec.firewall], () => siteOptions(spec));
     const site = siteFor(
@@ -238,7 +238,7 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
     );
     const checks = this.isChecked
       ? []
-      : [this.child(TYPES.hostChecks, "host-checks", hostCheckInputs(site, conduct), [])];
+      : [this.child(TYPES.hostChecks, "host-checks", hostCheckInputs(site, driftOptions), [])];
     const supplies = { bundle, login: mirror?.pull };
     const made = this.child<ClusterInputs, ClusterOutputs>(
       TYPES.cluster,
@@ -255,13 +255,13 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
     );
 
     const { identity, kubeconfig, epoch } = made;
-    const frame: ClusterFrame = { identity, epoch, care, controlPlanes, machines, images: prepared.images };
+    const frame: ClusterContext = { identity, epoch, care, controlPlanes, machines, images: prepared.images };
     const everyRuntime = prepared.machines.map(({ resource }) => resource);
     const reach = { identity, cluster: spec.name, access: { ...access, shared: spec.allowPools } };
     const { ranges, routes } = this.bridge(spec.network, prepared, reach);
     frame.ranges = ranges;
 
-    const inTurns = await this.inTurns(controlPlanes, fieldOf(conduct.drift, "live"));
+    const inTurns = await this.inTurns(controlPlanes, fieldOf(driftOptions.drift, "live"));
     const workers = hosts.filter((host) => !controlPlanes.includes(host));
     const forUpgrade = {
       ...{ cluster: spec.name, kubernetesVersion, identity, epoch },
@@ -336,7 +336,7 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
       settings,
       kubeconfig,
       target: {
-        ...{ name: spec.name, kubernetesVersion, identity, adminKubeconfig: kubeconfig, bundle, lock, ...conduct },
+        ...{ name: spec.name, kubernetesVersion, identity, adminKubeconfig: kubeconfig, bundle, lock, ...driftOptions },
         ...{ images: supplyOf(prepared.images), ready: [services, ...routes], owner: made },
       },
       poolAccess: login && {

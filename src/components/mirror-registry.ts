@@ -18,7 +18,7 @@ import { rosterMachine } from "../run/roster";
 import { checkCertificates, checkMirror } from "../spec/checks/cluster";
 import { SHARED_FORMAT } from "../spec/names";
 import type { Problem } from "../spec/problems";
-import { cargoFields, certificatesSchema, conductFields, mirrorFields, sshSchema } from "../spec/schema/cluster";
+import { artifactFields, certificatesSchema, driftFields, mirrorFields, sshSchema } from "../spec/schema/cluster";
 import { type Host, hostOf } from "../ssh/host";
 import { Component, withSecrets } from "./internal/component";
 import { containerFor, containerName, dockerLoginTo, registryImageIn, uploadsFor } from "./internal/mirror-containers";
@@ -31,14 +31,14 @@ export const schema = z.strictObject({
   /** How to log in to every machine. */
   ssh: sshSchema.optional(),
   /** Required with `host`. */
-  bundle: cargoFields.bundle.optional(),
+  bundle: artifactFields.bundle.optional(),
   /** Required with `host`. */
-  lock: cargoFields.lock.optional(),
+  lock: artifactFields.lock.optional(),
   /** With this key, the lock and the bundle must be signed. */
-  publicKeyFile: cargoFields.publicKeyFile,
+  publicKeyFile: artifactFields.publicKeyFile,
   /** How long certificates last, and when they are renewed. */
   certificates: certificatesSchema,
-  ...conductFields,
+  ...driftFields,
 });
 
 const CLAIMS = "airlock/claims";
@@ -158,7 +158,7 @@ export class MirrorRegistry extends Component<BuiltMirror> {
         : fromLock(lock, (read) => read.programs({ name: "registry", version, architecture }), spec.publicKeyFile),
     );
     await this.announce(
-      { duty: "registry", machines: [rosterMachine(host)], ssh: spec.ssh, forgotten: spec.forgetHosts },
+      { hostRole: "registry", machines: [rosterMachine(host)], ssh: spec.ssh, forgotten: spec.forgetHosts },
       [host],
       fieldOf(drift, "live"),
     );

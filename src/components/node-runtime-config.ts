@@ -17,7 +17,7 @@ import { LISTED_ROLES } from "../spec/names";
 import { type Problem, under } from "../spec/problems";
 import {
   type Architecture,
-  conductFields,
+  driftFields,
   machineSchema,
   type RuntimeSpec,
   runtimeSchema,
@@ -42,7 +42,7 @@ export const schema = z.strictObject({
   ssh: sshSchema.optional(),
   /** The container runtime of every node. */
   runtime: runtimeSchema.prefault({}),
-  ...conductFields,
+  ...driftFields,
 });
 
 type Spec = z.output<typeof schema>;
@@ -67,7 +67,7 @@ function guessedTags({ release, policy }: BuiltImages): RuntimeInputs["guessed"]
   return guessed.length > 0 ? { version: release.version, tags } : undefined;
 }
 
-function cargoFor(
+function artifactsFor(
   { lock, plan, kubernetesVersion }: BuiltImages,
   runtime: RuntimeSpec,
   architecture: Architecture,
@@ -128,11 +128,11 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
     const kinds = new Map(
       listed.map(({ node, wanted }) => [fingerprint([node.architecture, wanted]), { node, wanted }]),
     );
-    const cargo = new Map(
-      [...kinds].map(([key, { node, wanted }]) => [key, cargoFor(images, wanted, node.architecture)]),
+    const artifacts = new Map(
+      [...kinds].map(([key, { node, wanted }]) => [key, artifactsFor(images, wanted, node.architecture)]),
     );
     await this.announce(
-      { duty: "runtime", machines: listed.map(({ host }) => rosterMachine(host)), ssh, forgotten },
+      { hostRole: "runtime", machines: listed.map(({ host }) => rosterMachine(host)), ssh, forgotten },
       listed.map(({ host }) => host),
       fieldOf(drift, "live"),
     );
@@ -153,7 +153,10 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
       stagedNames({ plan, pullPolicy: images.policy.pullPolicy, hasMirror: mirror !== undefined }),
     );
     const machines = listed.map(({ node, host, wanted, secondAddress, packages: patterns }) => {
-      const own = cargo.get(fingerprint([node.architecture, wanted])) as Pick<RuntimeInputs, "programs" | "packages">;
+      const own = artifacts.get(fingerprint([node.architecture, wanted])) as Pick<
+        RuntimeInputs,
+        "programs" | "packages"
+      >;
       const packages = chosenPackages(fieldOf(own, "packages"), patterns);
       const inputs: Args<RuntimeInputs> = {
         ...shared,

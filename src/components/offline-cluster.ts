@@ -10,7 +10,7 @@ import { planImages } from "../images/plan";
 import { opensMirrorFirewall, pullableOf, siteOf } from "../preflight/site";
 import { TYPES } from "../resources/tokens";
 import { checkCluster } from "../spec/checks/cluster";
-import { type LocatedSpec, withCargo } from "../spec/file/cluster-file";
+import { type LocatedSpec, withArtifacts } from "../spec/file/cluster-file";
 import { SpecFailure } from "../spec/problems";
 import {
   type ClusterInput,
@@ -24,7 +24,7 @@ import type { DeployAccess, PoolAccess } from "./access";
 import { Addon } from "./addon";
 import { ImageSet, wholePolicy } from "./image-set";
 import { renderOnce } from "./internal/addon-sources";
-import { Deployable, type Target } from "./internal/deployable";
+import { Deployable, type DeployTarget } from "./internal/deployable";
 import { hostCheckInputs } from "./internal/host-checks";
 import { hasNames } from "./internal/members";
 import { exemptingCluster } from "./internal/no-proxy";
@@ -43,7 +43,7 @@ interface Parts {
   mirror?: MirrorRegistry;
   controlPlane: KubeadmControlPlane;
   addons: Addon[];
-  target?: Target;
+  target?: DeployTarget;
 }
 
 /** Before any part is declared, so that a stale lock stops the run while no host has been touched. */
@@ -114,7 +114,7 @@ export class OfflineCluster extends Deployable<Parts> {
       !hasNames(given.addons)
     )
       return undefined;
-    const located = isUnknown(given.name) ? { bundle: UNKNOWN, lock: UNKNOWN, ...given } : withCargo(given);
+    const located = isUnknown(given.name) ? { bundle: UNKNOWN, lock: UNKNOWN, ...given } : withArtifacts(given);
     const spec = given.draft === true ? this.drafted(located) : located;
     if (spec.addons.length > 0) loadPeer("kubernetes", `the add-ons of ${this.resourceName}`);
     const checked = { ...spec, images: await wholePolicy(spec.images, spec.addons, spec), addons: [] };
@@ -132,7 +132,7 @@ export class OfflineCluster extends Deployable<Parts> {
       workers,
     } = spec;
     const { strict, adopt, drift, ignoreHostChecks, forgetHosts, certificates } = spec;
-    const conduct = { strict, adopt, drift, ignoreHostChecks, forgetHosts };
+    const driftOptions = { strict, adopt, drift, ignoreHostChecks, forgetHosts };
     const part = (suffix: string): string => `${this.resourceName}-${suffix}`;
     const hosts = isUnknown(site) ? [] : site.hosts.map(({ host }) => host);
     await this.survey(hosts, fieldOf(drift, "live"));
@@ -154,7 +154,7 @@ export class OfflineCluster extends Deployable<Parts> {
           lock,
           publicKeyFile,
           certificates,
-          ...conduct,
+          ...driftOptions,
         },
         options,
       );
@@ -180,7 +180,7 @@ export class OfflineCluster extends Deployable<Parts> {
     }));
     const machines = new NodeRuntimeConfig(
       part("runtime"),
-      { images, nodes, ssh, runtime: exemptingCluster(runtime, spec), ...conduct },
+      { images, nodes, ssh, runtime: exemptingCluster(runtime, spec), ...driftOptions },
       options,
     );
     const controlPlane = new KubeadmControlPlane(

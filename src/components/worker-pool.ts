@@ -7,7 +7,7 @@ import { TYPES } from "../resources/tokens";
 import { rosterMachine } from "../run/roster";
 import { placed } from "../spec/checks/cluster";
 import type { Problem } from "../spec/problems";
-import { markFields, maxUnavailableSchema, memberSchema } from "../spec/schema/cluster";
+import { labelFields, maxUnavailableSchema, memberSchema } from "../spec/schema/cluster";
 import { ClusterReference } from "./cluster-reference";
 import { Component, componentSchema } from "./internal/component";
 import {
@@ -36,7 +36,7 @@ export const schema = z.strictObject({
   runtime: runtimesSchema.optional(),
   /** Machines of the `runtime`. Their own labels and taints add to the pool's. */
   nodes: z.array(memberSchema),
-  ...markFields,
+  ...labelFields,
   /** How many workers may be down at once. */
   maxUnavailable: maxUnavailableSchema,
 });
@@ -107,7 +107,7 @@ export class WorkerPool extends Component<{ members: pulumi.Resource[] }> {
     const machines = nodes.map(({ name }) => rosterMachine(machineOf(cluster.machines, name).host));
     const guest = cluster.pool && { pool: cluster.pool, care: cluster.care };
     await this.announce({
-      duty: "member",
+      hostRole: "member",
       cluster: cluster.settings.name,
       role: "worker",
       machines,
@@ -115,12 +115,12 @@ export class WorkerPool extends Component<{ members: pulumi.Resource[] }> {
       ...guest,
     });
     const settings = workerSettings(cluster.settings);
-    const conduct = { maxUnavailable, retained: this.retained };
+    const driftOptions = { maxUnavailable, retained: this.retained };
     const members = nodes.map((node) =>
       this.child<MemberInputs>(
         TYPES.workerNode,
         node.name,
-        memberInputs(cluster, node, settings, conduct),
+        memberInputs(cluster, node, settings, driftOptions),
         [],
         cluster.ready,
       ),

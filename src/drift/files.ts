@@ -8,18 +8,18 @@ import { RUNTIME_UNITS } from "../runtime/drivers";
 import { mirrorOfFile } from "../runtime/mirror-trust";
 import { diffContent, type FileDifference } from "./content";
 import { diffDropIns } from "./drop-ins";
-import { type Disturbance, differs, type Finding } from "./finding";
+import { type Disruption, differs, type Finding } from "./finding";
 
 const isRunning = (unit: string, { units }: FoundHost): boolean => units.get(unit)?.state === "active";
 
-function disturbanceOf(units: string[]): Disturbance {
+function disruptionOf(units: string[]): Disruption {
   if (units.some((unit) => RUNTIME_UNITS.includes(unit))) return "runtime restart";
   if (units.includes(KUBELET)) return "kubelet restart";
   return units.some((unit) => REGISTRY_UNITS.includes(unit)) ? "mirror restart" : "nothing";
 }
 
 /** For a static pod, by its name or its manifest. */
-export function podDisturbance(name: string): Disturbance {
+export function podDisruption(name: string): Disruption {
   return /\b(kube-apiserver|etcd)\b/.test(name) ? "API server restart" : "control plane pod restart";
 }
 
@@ -49,7 +49,7 @@ function compareContent(node: string, file: ManagedFile, survey: FoundHost): Fin
     const isPod = file.path.startsWith(`${MANIFESTS}/`) && setting !== "";
     return {
       ...{ node, found, wanted, subject: isOnDisk ? subject : `${subject}, as running` },
-      disturbs: isPod ? podDisturbance(file.path) : disturbanceOf(restart.filter((unit) => isRunning(unit, survey))),
+      disturbs: isPod ? podDisruption(file.path) : disruptionOf(restart.filter((unit) => isRunning(unit, survey))),
       repair: { ...(isOnDisk && repair), restart },
     };
   };
@@ -138,7 +138,7 @@ export function compareHost(node: string, config: HostConfig, survey: FoundHost)
         subject: `${unit} since its files changed`,
         found: "not restarted",
         wanted: "restarted",
-        disturbs: disturbanceOf(isRunning(unit, survey) ? [unit] : []),
+        disturbs: disruptionOf(isRunning(unit, survey) ? [unit] : []),
         repair: { restart: [unit] },
       }),
     ),

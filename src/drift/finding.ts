@@ -3,7 +3,7 @@ import { MAX_VALUE, oneLine } from "../base/text";
 import type { ManagedFile } from "../files/managed";
 import { MISSING } from "../files/settings";
 
-export type Disturbance =
+export type Disruption =
   | "nothing"
   | "mirror restart"
   | "pod restart"
@@ -19,7 +19,7 @@ export interface Finding {
   subject: string;
   found: string;
   wanted: string;
-  disturbs: Disturbance;
+  disturbs: Disruption;
   /** How `repairHost` mends it. A finding with none is mended by its resource. */
   repair?: Repair;
   /** Why it is not repaired. */
@@ -61,7 +61,7 @@ export function describeFinding(finding: Finding | Notice): string {
 
 /** A finding, if the two values differ. */
 export function differs(
-  finding: Omit<Finding, "found" | "disturbs"> & { found?: string; disturbs?: Disturbance },
+  finding: Omit<Finding, "found" | "disturbs"> & { found?: string; disturbs?: Disruption },
 ): Finding[] {
   const { found = MISSING, disturbs = "nothing" } = finding;
   return found === finding.wanted ? [] : [{ ...finding, found, disturbs }];

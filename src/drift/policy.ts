@@ -1,11 +1,11 @@
 import type { Progress } from "../base/progress";
 import { matchesPattern, oneLine } from "../base/text";
-import { CEILINGS } from "../spec/names";
+import { DISRUPTION_LIMITS } from "../spec/names";
 import type { DriftPolicy } from "../spec/schema/cluster";
-import type { Disturbance, Finding } from "./finding";
+import type { Disruption, Finding } from "./finding";
 
 /** The lowest ceiling that allows each. */
-export const NEEDS: Record<Disturbance, DriftPolicy["maxDisruption"]> = {
+export const NEEDS: Record<Disruption, DriftPolicy["maxDisruption"]> = {
   nothing: "none",
   "mirror restart": "runtime-restart",
   "pod restart": "runtime-restart",
@@ -19,12 +19,12 @@ export const NEEDS: Record<Disturbance, DriftPolicy["maxDisruption"]> = {
 /** Work that repairs findings. */
 export interface Repairing extends Progress {
   /** Marks the findings that the user's policy holds back. */
-  judge(findings: Finding[]): Finding[];
+  applyPolicy(findings: Finding[]): Finding[];
 }
 
-export const due = (findings: Finding[]): Finding[] => findings.filter(({ held }) => !held);
-export const isDisturbing = (findings: Finding[]): boolean =>
-  due(findings).some(({ disturbs }) => disturbs !== "nothing");
+export const unheld = (findings: Finding[]): Finding[] => findings.filter(({ held }) => !held);
+export const isDisruptive = (findings: Finding[]): boolean =>
+  unheld(findings).some(({ disturbs }) => disturbs !== "nothing");
 
 export function isAccepted(finding: Pick<Finding, "node" | "subject" | "found">, { accept }: DriftPolicy): boolean {
   return accept.some(
@@ -35,11 +35,11 @@ export function isAccepted(finding: Pick<Finding, "node" | "subject" | "found">,
   );
 }
 
-export function exceeds(disturbs: Disturbance, { maxDisruption }: DriftPolicy): boolean {
-  return CEILINGS.indexOf(NEEDS[disturbs]) > CEILINGS.indexOf(maxDisruption);
+export function exceeds(disturbs: Disruption, { maxDisruption }: DriftPolicy): boolean {
+  return DISRUPTION_LIMITS.indexOf(NEEDS[disturbs]) > DISRUPTION_LIMITS.indexOf(maxDisruption);
 }
 
-export function judge(findings: Finding[], policy: DriftPolicy): Finding[] {
+export function applyPolicy(findings: Finding[], policy: DriftPolicy): Finding[] {
   return findings.map((finding) => {
     if (finding.essential) return finding;
     if (isAccepted(finding, policy)) return { ...finding, held: "accepted" };

@@ -44,7 +44,7 @@ function spell(value: unknown): string {
   return typeof value === "number" || typeof value === "bigint" ? String(value) : JSON.stringify(value);
 }
 
-export interface Part {
+export interface SettingNode {
   /** Its key in a table. */
   key: string;
   /** As it stands in the file, and as it is compared: for a flag, `--name=value` and the value. */
@@ -53,7 +53,7 @@ export interface Part {
 }
 
 /** The parts of a table or a list by their paths, or nothing where the value is one setting. */
-export function partsOf(value: unknown, path: string): Map<string, Part> | undefined {
+export function partsOf(value: unknown, path: string): Map<string, SettingNode> | undefined {
   if (isTree(value) && (path === "" || Object.keys(value).length > 0))
     return new Map(Object.entries(value).map(([key, item]) => [join(path, key), { key, item, value: item }]));
   const items = Array.isArray(value) ? keyedItems(value) : undefined;

@@ -36,7 +36,7 @@ export function refuseRenaming(node: { name: string; address: string }, survey: 
 }
 
 /** A node whose kubeadm files Airlock has never written. It stays so until its turn in the adopting run. */
-export const isPlain = (survey: Survey): boolean => membershipOf(survey) === "joined" && !hasGenerated(survey);
+export const isUnmanaged = (survey: Survey): boolean => membershipOf(survey) === "joined" && !hasGenerated(survey);
 
 /** No stack has had a hand on it yet. */
-export const isUntouched = (survey: Survey): boolean => isPlain(survey) && !readStamp(survey, "member");
+export const isUnclaimed = (survey: Survey): boolean => isUnmanaged(survey) && !readStamp(survey, "member");

@@ -1,7 +1,7 @@
 import { Failure, lastLines } from "../base/failure";
 import { lines, type Script, sh } from "../base/shell";
 import type { Finding } from "../drift/finding";
-import { due } from "../drift/policy";
+import { unheld } from "../drift/policy";
 import type { TextFile } from "../files/managed";
 import { type HostConfig, isText, type ManagedFile } from "../files/managed";
 import { AS_STARTED } from "../files/on-start";
@@ -11,7 +11,7 @@ import type { Shell } from "../ssh/shell";
 import { DIGEST_FUNCTIONS } from "./programs/digests";
 import { installProgram, storeOf } from "./programs/store";
 import { placeFile, placeText } from "./records";
-import type { Duty } from "./stamp";
+import type { HostRole } from "./stamp";
 
 /** A slow machine takes minutes to rebuild SELinux's policy, and says nothing meanwhile. */
 export const REPAIR_SECONDS = 900;
@@ -26,7 +26,9 @@ function placeContent({ path, text, mode, group = "root", encoding }: TextFile):
 
 /** Each file once, with the settings that are held left as they are. */
 export function filesToWrite(findings: Finding[]): ManagedFile[] {
-  const repairs = new Map(due(findings).flatMap(({ repair }) => (repair?.write ? [[repair.write.path, repair]] : [])));
+  const repairs = new Map(
+    unheld(findings).flatMap(({ repair }) => (repair?.write ? [[repair.write.path, repair]] : [])),
+  );
   return [...repairs].flatMap(([path, { write, mended }]) => {
     const held = findings.filter(({ held, repair }) => held && repair?.write?.path === path);
     const text = mended?.(held.flatMap(({ repair }) => repair?.setting ?? []));
@@ -45,9 +47,9 @@ export async function unitFailure(connection: Shell, unit: string, what: string 
   );
 }
 
-/** Carries out the repairs of some findings. Programs come from the store of `duty`, so stage them first. */
-export async function repairHost(connection: Shell, findings: Finding[], duty: Duty): Promise<void> {
-  const repairs = due(findings).flatMap(({ repair }) => repair ?? []);
+/** Carries out the repairs of some findings. Programs come from the store of `hostRole`, so stage them first. */
+export async function repairHost(connection: Shell, findings: Finding[], hostRole: HostRole): Promise<void> {
+  const repairs = unheld(findings).flatMap(({ repair }) => repair ?? []);
   if (repairs.length === 0) return;
   const files = filesToWrite(findings);
   const restarts = new Set(repairs.flatMap(({ restart = [] }) => restart));
@@ -57,8 +59,8 @@ export async function repairHost(connection: Shell, findings: Finding[], duty: D
       ? lines(sh`set_aside ${file.path}`, placeContent(file))
       : lines(
           // A program of an earlier generation is in the store, and needs no second copy.
-          sh`if [ -f ${file.path} ]; then sum=$(digest_of ${file.path}); [ -f ${storeOf(duty)}/"\${sum#*:}" ] || set_aside ${file.path}; fi`,
-          installProgram(duty, file),
+          sh`if [ -f ${file.path} ]; then sum=$(digest_of ${file.path}); [ -f ${storeOf(hostRole)}/"\${sum#*:}" ] || set_aside ${file.path}; fi`,
+          installProgram(hostRole, file),
         );
 
   await connection.run(

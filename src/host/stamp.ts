@@ -8,7 +8,7 @@ import { readRecord, writeRecord } from "./records";
 import type { Survey } from "./survey/survey";
 
 /** What a machine can be stamped as. One machine may be all three. */
-export type Duty = "registry" | "runtime" | "member";
+export type HostRole = "registry" | "runtime" | "member";
 
 /** Says who manages a machine. */
 export interface Stamp {
@@ -25,25 +25,25 @@ export interface Stamp {
   fixed?: Record<string, unknown>;
 }
 
-const pathOf = (duty: Duty): string => `${STAMPS}/${duty}.json`;
+const pathOf = (hostRole: HostRole): string => `${STAMPS}/${hostRole}.json`;
 
-export function readStamp(survey: Survey, duty: Duty): Stamp | undefined {
-  return readRecord<Stamp>(survey, pathOf(duty));
+export function readStamp(survey: Survey, hostRole: HostRole): Stamp | undefined {
+  return readRecord<Stamp>(survey, pathOf(hostRole));
 }
 
-export function writeStamp(duty: Duty, stamp: Stamp): Script {
-  return writeRecord(pathOf(duty), stamp);
+export function writeStamp(hostRole: HostRole, stamp: Stamp): Script {
+  return writeRecord(pathOf(hostRole), stamp);
 }
 
-export function removeStamp(duty: Duty): Script {
-  return sh`rm -f ${pathOf(duty)}`;
+export function removeStamp(hostRole: HostRole): Script {
+  return sh`rm -f ${pathOf(hostRole)}`;
 }
 
-export function compareStamp(node: string, survey: Survey, duty: Duty): Finding[] {
+export function compareStamp(node: string, survey: Survey, hostRole: HostRole): Finding[] {
   return differs({
     node,
-    subject: pathOf(duty),
-    found: readStamp(survey, duty) && "present",
+    subject: pathOf(hostRole),
+    found: readStamp(survey, hostRole) && "present",
     wanted: "present",
     essential: true,
   });

@@ -104,7 +104,7 @@ else echo ended; fi`;
     try {
       output = await connection.run(`follow ${title}`, poll, { seconds: 30 });
     } catch (error) {
-      if (!(error instanceof Unreachable && error.passing) || Date.now() - answered > RECONNECT_SECONDS * 1000)
+      if (!(error instanceof Unreachable && error.retryable) || Date.now() - answered > RECONNECT_SECONDS * 1000)
         throw error;
       progress.status(`${title}: reconnecting`);
       await sleep(1000, undefined, { signal: progress.signal });

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { sortedBy, valueAt } from "../base/data";
-import { Failure, messageOf, raise, requireFormat } from "../base/failure";
+import { Failure, failIfAny, messageOf, requireFormat } from "../base/failure";
 import { DIGEST, TAG } from "../base/image-reference";
 import type { Program } from "../files/managed";
 import { ARCHITECTURES, CORE_ROLES, PACKAGES } from "../spec/names";
@@ -193,7 +193,7 @@ export class LockReader {
       }
       return image ? [{ ...image, ...planned }] : [];
     });
-    raise(refuseTwins(pinned));
+    failIfAny(refuseTwins(pinned));
     return pinned;
   }
 

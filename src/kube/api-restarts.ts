@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Failure } from "../base/failure";
 import type { Progress } from "../base/progress";
-import { mayPass } from "../ssh/host";
+import { isRetryable } from "../ssh/host";
 import type { KubeClient } from "./client";
-import { Api, type Door } from "./kubectl-api";
+import { Api, type ApiRoute } from "./kubectl-api";
 import { Busy } from "./lease";
 
 /** One step may restart etcd, the API server and the runtime, each in its own time. */
@@ -14,7 +14,7 @@ const ATTEMPTS = 5;
  * So `use` must bear being repeated: after a failure, the API gets time to come back and is looked for again.
  */
 export async function acrossRestarts<A extends KubeClient | undefined, T>(
-  controlPlanes: Door[],
+  controlPlanes: ApiRoute[],
   progress: Progress,
   find: () => Promise<A>,
   use: (api: A) => Promise<T>,
@@ -24,7 +24,7 @@ export async function acrossRestarts<A extends KubeClient | undefined, T>(
     try {
       return await use(api);
     } catch (error) {
-      const mayBeRestart = api && error instanceof Failure && !(error instanceof Busy) && mayPass(error);
+      const mayBeRestart = api && error instanceof Failure && !(error instanceof Busy) && isRetryable(error);
       if (!mayBeRestart || attempt === ATTEMPTS || progress.signal.aborted) throw error;
     }
     await sleep(1000, undefined, { signal: progress.signal });

@@ -1,5 +1,5 @@
 import type { Shell } from "../ssh/shell";
-import { Api, type ApiOf, answersReady, type Door } from "./kubectl-api";
+import { Api, type ApiOf, type ApiRoute, answersReady } from "./kubectl-api";
 import { CONFIG_MAPS } from "./objects";
 
 /** `kubeadm init` makes both, and an API server makes neither. */
@@ -18,7 +18,7 @@ export async function servesEmptyCluster(controlPlane: Shell): Promise<boolean> 
 }
 
 /** For a control plane's turn, which may be the repair of an API that is down or empty. */
-export async function findClusterApi<D extends Door>(controlPlanes: D[]): Promise<ApiOf<D> | undefined> {
+export async function findClusterApi<D extends ApiRoute>(controlPlanes: D[]): Promise<ApiOf<D> | undefined> {
   const api = await Api.find(controlPlanes).catch(() => undefined);
   return api instanceof Api && (await servesEmptyCluster(api.connection)) ? undefined : api;
 }

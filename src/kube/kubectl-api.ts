@@ -1,7 +1,7 @@
 import { Failure, lastLines, messageOf } from "../base/failure";
 import { type Progress, waitUntilClear } from "../base/progress";
 import { type Script, sh } from "../base/shell";
-import { mayPass } from "../ssh/host";
+import { isRetryable } from "../ssh/host";
 import type { Result, Shell } from "../ssh/shell";
 import type { KubeClient } from "./client";
 import { DirectApi } from "./direct-api";
@@ -11,8 +11,8 @@ const REQUEST_SECONDS = 15;
 const START_SECONDS = 90;
 
 /** A way to the API: a control plane, or for a pool of another stack the endpoint. */
-export type Door = Shell | DirectApi;
-export type ApiOf<D extends Door> = D extends Shell ? Api : DirectApi;
+export type ApiRoute = Shell | DirectApi;
+export type ApiOf<D extends ApiRoute> = D extends Shell ? Api : DirectApi;
 
 /** Whether a control plane's own API server is ready. */
 export async function answersReady(controlPlane: Shell): Promise<boolean> {
@@ -28,7 +28,7 @@ export class Api implements KubeClient {
   }
 
   /** Any control plane that is ready to serve. */
-  static async find<D extends Door>(controlPlanes: D[]): Promise<ApiOf<D>> {
+  static async find<D extends ApiRoute>(controlPlanes: D[]): Promise<ApiOf<D>> {
     const [first] = controlPlanes;
     if (first instanceof DirectApi) return (await first.requireReady()) as ApiOf<D>;
     const probe = async (connection: Shell): Promise<Api> => {
@@ -41,18 +41,18 @@ export class Api implements KubeClient {
     } catch (error) {
       const { errors } = error as AggregateError;
       // A refused login is no fault of the control planes, and has its own fix.
-      if (errors.length > 0 && !errors.some(mayPass)) throw errors[0];
+      if (errors.length > 0 && !errors.some(isRetryable)) throw errors[0];
       const reasons = errors.map(messageOf).join("\n") || "the spec lists no other control plane";
       throw new Failure("no control plane answers", reasons, "bring a control plane back, then run pulumi up again");
     }
   }
 
   /** Like `find`, with time for a control plane that is starting. */
-  static async await<D extends Door>(controlPlanes: D[], progress: Progress): Promise<ApiOf<D>> {
+  static async await<D extends ApiRoute>(controlPlanes: D[], progress: Progress): Promise<ApiOf<D>> {
     let api: ApiOf<D> | undefined;
     const seconds = Math.max(START_SECONDS, progress.startTimeout ?? 0);
     await waitUntilClear(progress, controlPlanes.length > 0 ? seconds : 0, async () => {
-      api = await Api.find(controlPlanes).catch((error) => (mayPass(error) ? undefined : Promise.reject(error)));
+      api = await Api.find(controlPlanes).catch((error) => (isRetryable(error) ? undefined : Promise.reject(error)));
       return api ? undefined : "no control plane answers";
     });
     return api ?? Api.find(controlPlanes);

@@ -13,7 +13,7 @@ const taintId = ({ key, effect }: Taint): string => `${key}:${effect}`;
 const shown = (value: string | undefined): string | undefined => (value === "" ? "(no value)" : value);
 
 /** The labels and taints that we set on a Node. Others are left alone. */
-export function compareMarks({ name: node, labels, taints }: ClusterNode, object: NodeObject): Finding[] {
+export function compareLabelsAndTaints({ name: node, labels, taints }: ClusterNode, object: NodeObject): Finding[] {
   const foundLabels = new Map(Object.entries(object.metadata.labels ?? {}));
   const foundTaints = new Map((object.spec.taints ?? []).map((taint) => [taintId(taint), taint.value ?? ""]));
   const mark = (subject: string, found: string | undefined, wanted: string): Finding[] =>
@@ -31,7 +31,7 @@ export function leavesWith({ metadata: { annotations = {} } }: NodeObject, stack
   return annotations[STACK_ANNOTATION] === stack && !annotations[RETAINED_ANNOTATION];
 }
 
-interface Marks {
+interface LabelsAndTaints {
   node: ClusterNode;
   old?: ClusterNode;
   podRange?: string;
@@ -42,8 +42,8 @@ interface Marks {
 const PATCH_TRIES = 8;
 
 /** `old` is what the spec said before, so that a mark which it no longer has is removed. */
-export function marksPatch(
-  { node, old, podRange, stack, retained }: Marks,
+export function labelsAndTaintsPatch(
+  { node, old, podRange, stack, retained }: LabelsAndTaints,
   object: NodeObject,
   held: string[],
 ): object {
@@ -69,13 +69,19 @@ export function marksPatch(
   };
 }
 
-export async function applyMarks(api: KubeClient, marks: Marks, { judge }: Repairing): Promise<void> {
+export async function applyLabelsAndTaints(
+  api: KubeClient,
+  marks: LabelsAndTaints,
+  { applyPolicy: judge }: Repairing,
+): Promise<void> {
   const { name } = marks.node;
   for (let tries = 1; ; tries++) {
     const object = await api.get<NodeObject>(`node/${name}`);
     if (!object) return;
-    const held = judge(compareMarks(marks.node, object)).flatMap(({ held, subject }) => (held ? subject : []));
-    const refusal = await api.patchNode(name, marksPatch(marks, object, held));
+    const held = judge(compareLabelsAndTaints(marks.node, object)).flatMap(({ held, subject }) =>
+      held ? subject : [],
+    );
+    const refusal = await api.patchNode(name, labelsAndTaintsPatch(marks, object, held));
     if (!refusal) return;
     if (!refusal.includes("Conflict") || tries === PATCH_TRIES)
       throw new Failure(`${name}: cannot set the labels and taints of its Node`, refusal);

@@ -20,7 +20,7 @@ export type PersistentVolume = KubeObject<{
   };
 }>;
 
-export interface Holdings {
+export interface LocalData {
   node: string;
   /** Persistent volumes that no node which stays can reach. */
   volumes: string[];
@@ -43,7 +43,12 @@ function reaches({ metadata }: NodeObject, { spec }: PersistentVolume): boolean 
   );
 }
 
-export function holdingsOf(node: NodeObject, staying: NodeObject[], all: Pod[], volumes: PersistentVolume[]): Holdings {
+export function localDataOf(
+  node: NodeObject,
+  staying: NodeObject[],
+  all: Pod[],
+  volumes: PersistentVolume[],
+): LocalData {
   const pods = all.filter((pod) => !isBound(pod));
   const claimOf = ({ spec: { claimRef } }: PersistentVolume): string | undefined =>
     claimRef && `${claimRef.namespace}/${claimRef.name}`;
@@ -62,14 +67,18 @@ export function holdingsOf(node: NodeObject, staying: NodeObject[], all: Pod[], 
   };
 }
 
-export async function readHoldings(api: KubeClient, leaving: NodeObject[], staying: NodeObject[]): Promise<Holdings[]> {
+export async function readLocalData(
+  api: KubeClient,
+  leaving: NodeObject[],
+  staying: NodeObject[],
+): Promise<LocalData[]> {
   const volumes = await api.list<PersistentVolume>("/api/v1/persistentvolumes");
   return Promise.all(
-    leaving.map(async (node) => holdingsOf(node, staying, await podsOn(api, node.metadata.name), volumes)),
+    leaving.map(async (node) => localDataOf(node, staying, await podsOn(api, node.metadata.name), volumes)),
   );
 }
 
-export function describeLosses({ node, volumes, lonePods, scratch }: Holdings): string {
+export function describeLosses({ node, volumes, lonePods, scratch }: LocalData): string {
   const losses = Object.entries({
     "local volumes": volumes,
     "pods that nothing makes again": lonePods,
@@ -78,7 +87,7 @@ export function describeLosses({ node, volumes, lonePods, scratch }: Holdings): 
   return `${node} leaves the cluster, and its machine is reset${losses.join("") || "\n  lost: nothing"}`;
 }
 
-export function refuseLoss({ node, volumes }: Holdings, consent: string[]): Failure[] {
+export function refuseLoss({ node, volumes }: LocalData, consent: string[]): Failure[] {
   if (volumes.length === 0 || consent.includes(node)) return [];
   return [
     new Failure(

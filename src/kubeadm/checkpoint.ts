@@ -16,7 +16,7 @@ import { readGeneration } from "../host/runtime/generation";
 import { manifestPath } from "../host/survey/kubeadm-files";
 import type { Survey } from "../host/survey/survey";
 import { API_SERVER_FOLDER, EXTERNAL_ETCD_FOLDER, keyFingerprint } from "../render/control-plane";
-import { INIT_CONFIG, JOIN_CONFIG, PATCHES, type Part } from "../render/kubeadm";
+import { INIT_CONFIG, JOIN_CONFIG, type KubeadmPart, PATCHES } from "../render/kubeadm";
 import type { Generation } from "../render/runtime";
 import { STATIC_PODS } from "../spec/names";
 import type { Shell } from "../ssh/shell";
@@ -50,7 +50,7 @@ export interface Activity {
 
 export interface RollbackPlan {
   /** The parts that must stay as they are now, each with the reason. */
-  kept: Map<Part, string>;
+  kept: Map<KubeadmPart, string>;
   /** What has not happened so far, and would spoil this plan. */
   unless: (keyof Activity)[];
   /** Why nothing can be rolled back. */
@@ -68,14 +68,14 @@ export function checkpointOf(survey: Survey): Checkpoint {
   return { generation: readGeneration(survey, "active"), versions, keys: fingerprintsOn(survey) };
 }
 
-function pathsOf(part: Part): string[] {
+function pathsOf(part: KubeadmPart): string[] {
   if (part === "kubeletconfiguration") return KUBELET_FILES;
   const own = [API_SERVER_FOLDER, `${PKI}/apiserver.crt`, `${PKI}/apiserver.key`];
   // The manifest comes last, so that no pod starts on half of its files.
   return [...(part === "kube-apiserver" ? own : []), `${GENERATED}/${part}`, manifestPath(part)];
 }
 
-const PARTS: Part[] = [...STATIC_PODS, "kubeletconfiguration"];
+const PARTS: KubeadmPart[] = [...STATIC_PODS, "kubeletconfiguration"];
 const SHARED = [INIT_CONFIG, JOIN_CONFIG, PATCHES, KUBELET_EXTRA_FLAGS, EXTERNAL_ETCD_FOLDER];
 
 export async function takeCheckpoint(connection: Shell, survey: Survey): Promise<void> {
@@ -121,7 +121,7 @@ export function planRollback(before: Checkpoint, now: Checkpoint, activity: Acti
   const hasNewKey = now.keys[0] !== undefined && !before.keys.includes(now.keys[0]);
   const matters = { etcd: isNewMinor("etcd"), apiServer: isNewMinor("kube-apiserver") || hasNewKey };
   const unless = (["etcd", "apiServer"] as const).filter((each) => matters[each] && !activity[each]);
-  const kept = new Map<Part, string>();
+  const kept = new Map<KubeadmPart, string>();
   if (activity.apiServer && isNewMinor("kube-apiserver"))
     return {
       kept,
@@ -151,7 +151,7 @@ export const RELEASE_KUBELET = sh`systemctl start ${KUBELET}; systemctl stop ${H
  */
 export function restoreCheckpoint({ kept, unless }: RollbackPlan, holdsKubelet: boolean): Script {
   const parts = PARTS.filter((part) => !kept.has(part));
-  const end = (pod: Part): Script => {
+  const end = (pod: KubeadmPart): Script => {
     // An API server keeps what it has cached from another etcd.
     const paths = [pod, ...(pod === "kube-apiserver" && !kept.has("etcd") ? (["etcd"] as const) : [])].map(
       manifestPath,

@@ -34,7 +34,7 @@ import {
   PATCHES,
   partIds,
   patchFiles,
-  patiently,
+  withLongTimeouts,
 } from "../render/kubeadm";
 import { renderKubeconfig } from "../render/kubeconfig";
 import { JOIN_GROUP, JOIN_TOKEN } from "../render/pool-login";
@@ -42,7 +42,7 @@ import type { Shell } from "../ssh/shell";
 import { keepGenerated } from "./generated";
 import { kubeadmFailure } from "./health/diagnosis";
 import { whileStarting } from "./health/slow-start";
-import { explain, Watch } from "./health/watch";
+import { explain, FaultWatch } from "./health/watch";
 import { writeRelease } from "./release";
 
 /** A load balancer may take a moment to notice a new API server. */
@@ -81,7 +81,7 @@ function watchStart(
   { startTimeout }: SharedSettings,
   endpoint?: string,
 ): (lastLine: string) => Promise<void> {
-  const [watch, checkProgress] = [new Watch(connection), whileStarting(connection, startTimeout, endpoint)];
+  const [watch, checkProgress] = [new FaultWatch(connection), whileStarting(connection, startTimeout, endpoint)];
   return (line) => watch.check().then(() => checkProgress(line));
 }
 
@@ -109,7 +109,7 @@ export function init(
   const waived = restoring ? WAIVE_ETCD_FOLDER : IF_FRESH_DISK;
   // The add-ons are applied later, with the image policy in them. Skipping them marks them as disabled in
   // the stored configuration, which the second command undoes.
-  const script = sh`${placeText(PATIENT_CONFIG, yamlText(patiently(initDocuments(node, settings))))}
+  const script = sh`${placeText(PATIENT_CONFIG, yamlText(withLongTimeouts(initDocuments(node, settings))))}
 kubeadm init --config ${PATIENT_CONFIG} --skip-phases addon/coredns,addon/kube-proxy --skip-token-print ${waived}
 rm ${PATIENT_CONFIG}
 kubeadm init phase upload-config kubeadm --config ${INIT_CONFIG}`;
@@ -233,7 +233,7 @@ export async function join(
   const script = lines(
     pki.map((name, index) => placeText(`${PKI}/${name}`, contents[index] ?? "", name.endsWith(".crt") ? "644" : "600")),
     placeText(DISCOVERY_FILE, renderKubeconfig(settings.name, settings.endpoint, contents[0] ?? "", "join", { token })),
-    placeText(PATIENT_CONFIG, yamlText(patiently([joinDocument(node, settings)]))),
+    placeText(PATIENT_CONFIG, yamlText(withLongTimeouts([joinDocument(node, settings)]))),
     // Most releases of kubeadm store the first node's path to the file of systemd-resolved, and give it to every node.
     sh`systemctl is-active --quiet systemd-resolved || echo 'resolvConf: null' > ${RESOLVER_PATCH}`,
     sh`status=0; kubeadm join --config ${PATIENT_CONFIG} ${IF_FRESH_DISK} || status=$?`,

@@ -1,7 +1,7 @@
 import { API_PORT, hostPort } from "../base/addresses";
 import { sha256 } from "../base/data";
 import { lines, type Script, sh } from "../base/shell";
-import { podDisturbance } from "../drift/files";
+import { podDisruption } from "../drift/files";
 import { differs, type Finding } from "../drift/finding";
 import { parsed } from "../files/found";
 import { type TextFile, yamlText } from "../files/managed";
@@ -22,20 +22,20 @@ import { placeText, readRecord, writeRecord } from "../host/records";
 import { containerIn, copyOf, KUBELET_PART, manifestPath } from "../host/survey/kubeadm-files";
 import type { Survey } from "../host/survey/survey";
 import type { ClusterNode, SharedSettings } from "../render/cluster-settings";
-import { INIT_CONFIG, PATCHES, type Part, partIds, workerKubeletDocuments } from "../render/kubeadm";
+import { INIT_CONFIG, type KubeadmPart, PATCHES, partIds, workerKubeletDocuments } from "../render/kubeadm";
 import { traitsOf } from "../spec/kubernetes-versions";
-import { isSecondHand } from "./health/watch";
+import { isKnockOn } from "./health/watch";
 import { diffCommand, diffKubelet, diffStaticPod } from "./stated-settings";
 
 // kubeadm, not Airlock, writes the static pods and the kubelet's files. A copy that is taken right after
 // is what they are later compared with and restored from.
 
-const pathsOf = (part: Part): string[] =>
+const pathsOf = (part: KubeadmPart): string[] =>
   part === KUBELET_PART ? [KUBELET_CONFIG, KUBELET_FLAGS, KUBELET_KUBECONFIG] : [manifestPath(part)];
-const recordOf = (part: Part): string => `${GENERATED}/${part}/record.json`;
-const sumsOf = (part: Part): string => `${GENERATED}/${part}/SHA256SUMS`;
+const recordOf = (part: KubeadmPart): string => `${GENERATED}/${part}/record.json`;
+const sumsOf = (part: KubeadmPart): string => `${GENERATED}/${part}/SHA256SUMS`;
 
-export function keepGenerated(parts: [Part, string][]): Script {
+export function keepGenerated(parts: [KubeadmPart, string][]): Script {
   return lines(
     parts.map(([part, id]) =>
       lines(
@@ -48,13 +48,13 @@ export function keepGenerated(parts: [Part, string][]): Script {
   );
 }
 
-function generatedId(part: Part, survey: Survey): string | undefined {
+function generatedId(part: KubeadmPart, survey: Survey): string | undefined {
   const whole = pathsOf(part).every((path) => copyAt(part, path, survey));
   return whole ? readRecord<{ id: string }>(survey, recordOf(part))?.id : undefined;
 }
 
 /** A record says what a part was meant to be generated from. This finds where the copy shows otherwise. */
-function contradictions(part: Part, settings: SharedSettings, { files }: Survey): Difference[] {
+function contradictions(part: KubeadmPart, settings: SharedSettings, { files }: Survey): Difference[] {
   const [path = ""] = pathsOf(part);
   const text = files.get(copyOf(part, path))?.text ?? "";
   const isAsGenerated = files.get(sumsOf(part))?.text?.includes(sha256(text).replace("sha256:", "")) === true;
@@ -64,7 +64,7 @@ function contradictions(part: Part, settings: SharedSettings, { files }: Survey)
 }
 
 /** The parts that were generated from other settings than these. */
-export function outdatedParts(settings: SharedSettings, survey: Survey): [Part, string][] {
+export function outdatedParts(settings: SharedSettings, survey: Survey): [KubeadmPart, string][] {
   return partIds(settings).filter(
     ([part, id]) => generatedId(part, survey) !== id || contradictions(part, settings, survey).length > 0,
   );
@@ -76,7 +76,7 @@ export function compareGenerated(node: string, settings: SharedSettings, survey:
     const base = {
       node,
       essential: true,
-      disturbs: part === KUBELET_PART ? "kubelet restart" : podDisturbance(part),
+      disturbs: part === KUBELET_PART ? "kubelet restart" : podDisruption(part),
     } as const;
     const found = generatedId(part, survey);
     if (found !== id)
@@ -95,10 +95,10 @@ export function compareGenerated(node: string, settings: SharedSettings, survey:
   });
 }
 
-export function notRunning(node: string, part: Part): Finding {
+export function notRunning(node: string, part: KubeadmPart): Finding {
   return {
     node,
-    disturbs: podDisturbance(part),
+    disturbs: podDisruption(part),
     subject: `static pod ${part}`,
     found: "not running",
     wanted: "running",
@@ -106,15 +106,15 @@ export function notRunning(node: string, part: Part): Finding {
 }
 
 /** The static pods as they run, where their manifests are in order. */
-export function compareStaticPods(node: string, parts: Part[], survey: Survey): Finding[] {
+export function compareStaticPods(node: string, parts: KubeadmPart[], survey: Survey): Finding[] {
   return parts.flatMap((part): Finding[] => {
     const [pod, text] = [survey.staticPods.get(part), survey.files.get(manifestPath(part))?.text];
     const copy = copyAt(part, manifestPath(part), survey);
     if (!pod || !text || !copy || diffText("yaml", text, copy.text).length > 0) return [];
-    const base = { node, disturbs: podDisturbance(part) };
+    const base = { node, disturbs: podDisruption(part) };
     // These two exit whenever the API has been away, and are started again.
-    const isPassing = part !== "etcd" && part !== "kube-apiserver" && isSecondHand(pod.lastLines);
-    if (!pod.command) return isPassing ? [] : [notRunning(node, part)];
+    const isTransient = part !== "etcd" && part !== "kube-apiserver" && isKnockOn(pod.lastLines);
+    if (!pod.command) return isTransient ? [] : [notRunning(node, part)];
     return diffCommand(pod.command, containerIn(text)).map(({ setting, ...values }) => ({
       ...{ ...base, ...values },
       subject: `${manifestPath(part)} ${setting}, as running`,
@@ -123,7 +123,7 @@ export function compareStaticPods(node: string, parts: Part[], survey: Survey): 
 }
 
 /** A copy that is damaged counts as none, so that the part is generated anew. */
-function copyAt(part: Part, path: string, survey: Survey): TextFile | undefined {
+function copyAt(part: KubeadmPart, path: string, survey: Survey): TextFile | undefined {
   const { mode, text } = survey.files.get(copyOf(part, path)) ?? {};
   if (!mode || !text) return undefined;
   const restarts = part === KUBELET_PART ? [KUBELET] : [];
@@ -132,7 +132,7 @@ function copyAt(part: Part, path: string, survey: Survey): TextFile | undefined 
 }
 
 /** The files as kubeadm left them. */
-export function generatedFiles(parts: Part[], survey: Survey): TextFile[] {
+export function generatedFiles(parts: KubeadmPart[], survey: Survey): TextFile[] {
   return parts.flatMap((part) => pathsOf(part).flatMap((path) => copyAt(part, path, survey) ?? []));
 }
 
@@ -157,7 +157,7 @@ fi`
 }
 
 /** Changes the image of a static pod and of its copy, which then counts as made from other settings than any spec's. */
-export function changeImage(part: Part, from: string, to: string, { files }: Survey): Script {
+export function changeImage(part: KubeadmPart, from: string, to: string, { files }: Survey): Script {
   const [path, copy] = [manifestPath(part), copyOf(part, manifestPath(part))];
   const change = (file: string): Script =>
     placeText(
@@ -172,7 +172,7 @@ export function changeImage(part: Part, from: string, to: string, { files }: Sur
 const STOP_SECONDS = 45;
 
 /** Adds the processes of a pod to `$stopping`, if the command changes its manifest. */
-function noteStopping(part: Part, command: Script): Script {
+function noteStopping(part: KubeadmPart, command: Script): Script {
   const read = sh`cat ${manifestPath(part)} 2>/dev/null || true`;
   return sh`was=$(${read}); pids=$(${pidsOf([part])})
 ${command}
@@ -184,9 +184,9 @@ const AWAIT_STOPPED = sh`left=${STOP_SECONDS}; for pid in $stopping; do
   while [ -d "/proc/$pid" ] && [ "$left" -gt 0 ] && systemctl is-active --quiet ${KUBELET}; do sleep 1; left=$((left - 1)); done
 done`;
 
-export function regenerate(node: ClusterNode, settings: SharedSettings, parts: [Part, string][]): Script {
+export function regenerate(node: ClusterNode, settings: SharedSettings, parts: [KubeadmPart, string][]): Script {
   const phase = (...words: string[]): Script => sh`kubeadm init phase ${words} --config ${INIT_CONFIG}`;
-  const command = (part: Part): Script => {
+  const command = (part: KubeadmPart): Script => {
     if (part === "etcd") return phase("etcd", "local");
     if (part === "kube-apiserver")
       return lines(reissue(phase("certs", "apiserver")), phase("control-plane", "apiserver"));
@@ -196,7 +196,7 @@ export function regenerate(node: ClusterNode, settings: SharedSettings, parts: [
     return sh`mkdir -p ${PATCHES}; printf %s ${yamlText(workerKubeletDocuments(node, settings, CLUSTER_CA))} > ${config}
 kubeadm init phase kubelet-start --config ${config}; rm ${config}`;
   };
-  const inOrder = (part: Part): Script =>
+  const inOrder = (part: KubeadmPart): Script =>
     part === KUBELET_PART ? lines(AWAIT_STOPPED, command(part)) : noteStopping(part, command(part));
   return lines(
     sh`stopping=`,
@@ -205,7 +205,7 @@ kubeadm init phase kubelet-start --config ${config}; rm ${config}`;
 }
 
 /** The kubelet reads every file in its folder, so a backup copy there competes with the manifest. */
-export function compareStrayManifests(node: string, parts: Part[], { files }: Survey): Finding[] {
+export function compareStrayManifests(node: string, parts: KubeadmPart[], { files }: Survey): Finding[] {
   return [...files].flatMap(([path, { text = "" }]) => {
     if (!path.startsWith(`${MANIFESTS}/`) || parts.some((part) => manifestPath(part) === path)) return [];
     const part = parts.find((name) => new RegExp(`^ {0,2}name: ["']?${name}["']?\\s*$`, "m").test(text));
@@ -217,7 +217,7 @@ export function compareStrayManifests(node: string, parts: Part[], { files }: Su
       subject: path,
       found: `a second ${part}`,
       wanted: "absent",
-      disturbs: podDisturbance(part),
+      disturbs: podDisruption(part),
       repair,
     });
   });

@@ -4,7 +4,7 @@ import { GENERATED } from "../files/places";
 import { readRecord, writeRecord } from "../host/records";
 import { containerIn, manifestPath } from "../host/survey/kubeadm-files";
 import type { Survey } from "../host/survey/survey";
-import type { Part } from "../render/kubeadm";
+import type { KubeadmPart } from "../render/kubeadm";
 
 const RECORD = `${GENERATED}/release/record.json`;
 
@@ -15,7 +15,7 @@ export const recordedRelease = (survey: Survey): string | undefined =>
   readRecord<{ version: string }>(survey, RECORD)?.version;
 
 /** As the tag in a static pod's manifest has it. */
-export function versionOfPod(survey: Survey, part: Part): string | undefined {
+export function versionOfPod(survey: Survey, part: KubeadmPart): string | undefined {
   const image = containerIn(survey.files.get(manifestPath(part))?.text)?.image;
   return versionIn(/:[^:/@]+(?=@|$)/.exec(image ?? "")?.[0]);
 }

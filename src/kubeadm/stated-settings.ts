@@ -2,13 +2,13 @@ import { type Difference, difference, diffSettings, flatten, settingsOf } from "
 import { flagsIn, flagsOfContainer } from "../host/survey/static-pods";
 import type { Container } from "../kube/objects";
 import { isControlPlaneSettings, type SharedSettings } from "../render/cluster-settings";
-import { type Part, podFieldsOf } from "../render/kubeadm";
+import { type KubeadmPart, podFieldsOf } from "../render/kubeadm";
 import { USUAL_FLAG } from "./usual-settings";
 
 // What kubeadm has generated, and what runs, against what the spec states. Where a patch of the user's has a say, the
 // result cannot be told without kubeadm, and is left to the comparison with the copy.
 
-const patchesFor = (part: Part, { patches }: SharedSettings): string =>
+const patchesFor = (part: KubeadmPart, { patches }: SharedSettings): string =>
   JSON.stringify(patches.filter(({ target }) => target === part));
 
 function diffFlags(names: Iterable<string>, found: Map<string, string>, wanted: Map<string, string>): Difference[] {
@@ -19,7 +19,7 @@ function diffFlags(names: Iterable<string>, found: Map<string, string>, wanted: 
 
 /** With `isAsGenerated`, a checksum vouches for the copy, so a flag that the spec does not state is kubeadm's own. */
 export function diffStaticPod(
-  part: Part,
+  part: KubeadmPart,
   container: Container | undefined,
   settings: SharedSettings,
   isAsGenerated: boolean,

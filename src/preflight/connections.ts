@@ -21,7 +21,7 @@ interface Path {
   vacant?: boolean;
   /** Whether the survey saw a program on that port. */
   isListening?: boolean;
-  isDoubt?: boolean;
+  isUncertain?: boolean;
 }
 
 const listensOn = (seen: SeenHost, port: number): boolean => isBuilt(seen) && seen.survey.facts.ports.includes(port);
@@ -50,12 +50,12 @@ function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen
       ...to(other, KUBELET_PORT),
       // Which of its ports a pod network uses depends on its settings.
       ...ofPodNetwork(other).flatMap((port) =>
-        to(other, port).map((path) => ({ ...path, what: `the pod network on ${path.what}`, isDoubt: true })),
+        to(other, port).map((path) => ({ ...path, what: `the pod network on ${path.what}`, isUncertain: true })),
       ),
     ]),
     // The API server reaches its own node's kubelet whatever the firewall says, but an add-on on another node may not.
     ...(planes[0] && from === all.find((each) => isNode(each) && each !== planes[0]) && isChecked(planes[0])
-      ? to(planes[0], KUBELET_PORT).map((path) => ({ ...path, isDoubt: true }))
+      ? to(planes[0], KUBELET_PORT).map((path) => ({ ...path, isUncertain: true }))
       : []),
     ...(planes.includes(from) ? others.filter((other) => planes.includes(other)) : []).flatMap((other) =>
       ETCD_PORTS.flatMap((port) => to(other, port)),
@@ -91,7 +91,7 @@ function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen
 
 function problemOf(
   { host }: SeenHost,
-  { check, what, place, serving, vacant, isListening, isDoubt }: Path,
+  { check, what, place, serving, vacant, isListening, isUncertain }: Path,
   { opensFirewall }: Site,
   reach?: Reach,
 ): HostProblem[] {
@@ -126,7 +126,7 @@ function problemOf(
           check,
           cause: `it cannot reach ${what} at ${place}: ${why}`,
           fix,
-          isDoubt: isDoubt || isRejected,
+          isUncertain: isUncertain || isRejected,
         },
       ]
     : [];

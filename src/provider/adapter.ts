@@ -1,14 +1,14 @@
 import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import type { Tree } from "../base/data";
-import { Failure, raise, requireFormat } from "../base/failure";
+import { Failure, failIfAny, requireFormat } from "../base/failure";
 import type { Progress } from "../base/progress";
 import type { Secrets } from "../base/secrets";
 import { hasUnknown } from "../base/unknown";
 import { abridged } from "../drift/content";
 import { changeOf, type Finding, placeOf } from "../drift/finding";
-import { due, judge } from "../drift/policy";
-import { type AnyKind, KINDS } from "../resources/all";
+import { applyPolicy, unheld } from "../drift/policy";
+import { type AnyResourceType, RESOURCE_TYPES } from "../resources/all";
 import type { Inputs, Old, Step } from "../resources/resource-type";
 import type { Run } from "../run/run";
 import { type Change, changesBetween } from "./diff";
@@ -27,13 +27,13 @@ export class PartialFailure extends Error {
   }
 }
 
-export interface Stored {
+export interface StoredResource {
   id: string;
   inputs: Tree;
   outputs: Tree;
 }
 
-export interface Difference {
+export interface ResourceDiff {
   changes: [string, Change][];
   replace: boolean;
   deleteBeforeReplace: boolean;
@@ -41,17 +41,17 @@ export interface Difference {
 
 type OldState = Old<Inputs, Tree>;
 
-function parseUrn(urn: string): { kind: AnyKind; stack: string } {
+function parseUrn(urn: string): { resource: AnyResourceType; stack: string } {
   const [stack = "", project, types = ""] = urn.replace(/^urn:pulumi:/, "").split("::");
   const type = types.split("$").at(-1);
-  const kind = KINDS.find((candidate) => candidate.type === type);
-  if (!kind)
+  const resource = RESOURCE_TYPES.find((candidate) => candidate.type === type);
+  if (!resource)
     throw new Failure(
       `this release of Airlock has no resource ${type}`,
       undefined,
       "use the release that made this stack, or a later one",
     );
-  return { kind, stack: `${project}/${stack}` };
+  return { resource, stack: `${project}/${stack}` };
 }
 
 /** What is wanted, without the adapter's own keys. */
@@ -64,7 +64,7 @@ function storedInputs(urn: string, inputs: Tree): Inputs {
   return inputsOf(inputs);
 }
 
-function oldOf(urn: string, { id, inputs, outputs }: Stored): OldState {
+function oldOf(urn: string, { id, inputs, outputs }: StoredResource): OldState {
   return { id, inputs: storedInputs(urn, inputs), outputs };
 }
 
@@ -85,27 +85,27 @@ export class Adapter {
 
   /** Gives the inputs, with `drift` added where the world matches neither the old inputs nor the new. */
   async check(urn: string, olds: Tree, news: Tree, progress: Progress): Promise<Tree> {
-    const { kind, stack } = this.place(urn);
+    const { resource, stack } = this.place(urn);
     const inputs = inputsOf(news);
     const checked = { ...inputs, format: STATE_FORMAT };
-    const claim = kind.claim?.(inputs);
-    if (claim) this.run.roster.claim(claim.duty, claim.host);
-    kind.enrol?.(inputs, this.run.roster);
+    const claim = resource.claim?.(inputs);
+    if (claim) this.run.roster.claim(claim.hostRole, claim.host);
+    resource.enrol?.(inputs, this.run.roster);
 
     if (Object.keys(olds).length === 0) {
       // The second half of a replacement has had its say in Diff.
-      if (!this.verdicts.has(urn)) this.reporter.about(inputs).notBuilt(kind.covers?.(inputs) ?? {});
+      if (!this.verdicts.has(urn)) this.reporter.about(inputs).notBuilt(resource.covers?.(inputs) ?? {});
       this.verdicts.set(urn, undefined);
-      const seen = await this.inspector.see(kind, inputs, progress, true);
+      const seen = await this.inspector.see(resource, inputs, progress, true);
       if (!seen) return checked;
-      this.reporter.takeover(kind.takeover?.(inputs, seen.world) ?? [], progress);
-      this.reporter.about(inputs).refuse(kind.refuse?.(inputs, seen.world, stack) ?? []);
+      this.reporter.takeover(resource.takeover?.(inputs, seen.world) ?? [], progress);
+      this.reporter.about(inputs).refuse(resource.refuse?.(inputs, seen.world, stack) ?? []);
       return checked;
     }
     const before = { ...storedInputs(urn, olds), access: inputs.access };
-    const verdict = await this.inspector.verdict(kind, before, inputs, stack, progress);
+    const verdict = await this.inspector.verdict(resource, before, inputs, stack, progress);
     this.verdicts.set(urn, verdict);
-    const findings = abridged(due(verdict.drift));
+    const findings = abridged(unheld(verdict.drift));
     if (findings.length === 0) return checked;
     const { secrets } = this;
     return {
@@ -116,8 +116,14 @@ export class Adapter {
     };
   }
 
-  async diff(urn: string, stored: Stored, news: Tree, ignored: string[], progress: Progress): Promise<Difference> {
-    const { kind, stack } = this.place(urn);
+  async diff(
+    urn: string,
+    stored: StoredResource,
+    news: Tree,
+    ignored: string[],
+    progress: Progress,
+  ): Promise<ResourceDiff> {
+    const { resource, stack } = this.place(urn);
     const old = oldOf(urn, stored);
     const inputs = inputsOf(news);
     const reporter = this.reporter.about(inputs);
@@ -126,45 +132,52 @@ export class Adapter {
     const verdict = this.verdicts.get(urn);
     if (!verdict) return { changes, replace: false, deleteBeforeReplace: false };
 
-    const seen = await this.inspector.see(kind, inputs, progress, false);
-    reporter.refuse(kind.refuseChange?.(old, inputs, seen?.world) ?? []);
-    if (kind.isReplaced?.(inputs, old)) return { changes, replace: true, deleteBeforeReplace: false };
-    const [was, is] = [old.inputs, inputs].map((each) => kind.claim?.(each).host.address);
+    const seen = await this.inspector.see(resource, inputs, progress, false);
+    reporter.refuse(resource.refuseChange?.(old, inputs, seen?.world) ?? []);
+    if (resource.isReplaced?.(inputs, old)) return { changes, replace: true, deleteBeforeReplace: false };
+    const [was, is] = [old.inputs, inputs].map((each) => resource.claim?.(each).host.address);
     // A new address that does not answer yet is a machine that is still booting.
-    const replace = seen ? (kind.isOtherMachine?.(inputs, seen.world, old) ?? false) : !hasUnknown(is) && was !== is;
-    if (seen) reporter.refuse(kind.refuse?.(inputs, seen.world, stack, replace ? undefined : old) ?? []);
-    for (const text of (seen && kind.explain?.(inputs, seen.world, stack)) ?? []) progress.info(text);
+    const replace = seen
+      ? (resource.isOtherMachine?.(inputs, seen.world, old) ?? false)
+      : !hasUnknown(is) && was !== is;
+    if (seen) reporter.refuse(resource.refuse?.(inputs, seen.world, stack, replace ? undefined : old) ?? []);
+    for (const text of (seen && resource.explain?.(inputs, seen.world, stack)) ?? []) progress.info(text);
 
-    const stale = kind.stale?.(inputs, old, seen?.world) ?? [];
+    const stale = resource.stale?.(inputs, old, seen?.world) ?? [];
     const drift = ignored.includes("drift") ? [] : verdict.drift;
-    const planned = replace ? this.replacing(kind, inputs, was !== is) : verdict.planned;
-    const rows = kind.covers?.(old.inputs) ?? {};
+    const planned = replace ? this.replacing(resource, inputs, was !== is) : verdict.planned;
+    const rows = resource.covers?.(old.inputs) ?? {};
     reporter.cover(rows);
     if (replace) progress.warn("This is another machine than before, so it is set up anew.");
     const shown = replace && !reporter.isReview ? [] : [...drift, ...stale];
     reporter.tell({ ...verdict, drift: shown, planned }, progress, rows.mirror ? "Mirror" : undefined);
     if (changes.length > 0 || planned.length > 0)
-      reporter.change(verdict.sure || replace ? planned : undefined, progress, kind.turn?.(inputs));
-    if (!reporter.isReview) raise(refuseDisruption(planned, policyOf(inputs)));
-    if (due(drift).length > 0) changes.push(["drift", "add"]);
+      reporter.change(verdict.sure || replace ? planned : undefined, progress, resource.turn?.(inputs));
+    if (!reporter.isReview) failIfAny(refuseDisruption(planned, policyOf(inputs)));
+    if (unheld(drift).length > 0) changes.push(["drift", "add"]);
     if (stale.length > 0) changes.push(["renewal", "update"]);
-    const stamp = seen && kind.stampIn?.(seen.world);
+    const stamp = seen && resource.stampIn?.(seen.world);
     if (stamp && stamp.id !== stored.id && !replace) {
       progress.warn(
         `${stamp.node}: an interrupted run or another state of ${stamp.stack} has stamped it, so pulumi up takes it back.`,
       );
       changes.push(["stamp", "update"]);
     }
-    return { changes, replace, deleteBeforeReplace: replace && kind.deleteBeforeReplace === true };
+    return { changes, replace, deleteBeforeReplace: replace && resource.deleteBeforeReplace === true };
   }
 
-  predict(urn: string, news: Tree, stored?: Stored): Tree {
-    return this.outputs(urn, this.place(urn).kind.predict(inputsOf(news), stored && oldOf(urn, stored)));
+  predict(urn: string, news: Tree, stored?: StoredResource): Tree {
+    return this.outputs(urn, this.place(urn).resource.predict(inputsOf(news), stored && oldOf(urn, stored)));
   }
 
   /** Create, or with `stored`, Update. */
-  async converge(urn: string, news: Tree, asked: Progress, stored?: Stored): Promise<{ id: string; outputs: Tree }> {
-    const { kind, stack } = this.place(urn);
+  async converge(
+    urn: string,
+    news: Tree,
+    asked: Progress,
+    stored?: StoredResource,
+  ): Promise<{ id: string; outputs: Tree }> {
+    const { resource, stack } = this.place(urn);
     const inputs = inputsOf(news);
     const progress = this.haltable(asked);
     const id = stored?.id ?? randomUUID();
@@ -174,9 +187,9 @@ export class Adapter {
       touched = true;
     };
     try {
-      const world = await kind.observe(inputs, this.run.freshLook(progress, !old));
-      raise(kind.refuse?.(inputs, world, stack, old) ?? []);
-      const outputs = await kind.converge(inputs, world, {
+      const world = await resource.observe(inputs, this.run.freshObserver(progress, !old));
+      failIfAny(resource.refuse?.(inputs, world, stack, old) ?? []);
+      const outputs = await resource.converge(inputs, world, {
         ...progress,
         run: this.run,
         id,
@@ -184,8 +197,8 @@ export class Adapter {
         old,
         touched: touch,
         // A machine with no stamp has nothing of the user's to keep.
-        judge: (findings) =>
-          kind.stampIn && !kind.stampIn(world) && !old ? findings : judge(findings, policyOf(inputs)),
+        applyPolicy: (findings) =>
+          resource.stampIn && !resource.stampIn(world) && !old ? findings : applyPolicy(findings, policyOf(inputs)),
       });
       return { id, outputs: this.outputs(urn, outputs) };
     } catch (error) {
@@ -195,7 +208,7 @@ export class Adapter {
   }
 
   /** Reports drift, and changes no state: a resource that is missing from a machine is repaired, never forgotten. */
-  async read(urn: string, stored: Stored, progress: Progress): Promise<Stored> {
+  async read(urn: string, stored: StoredResource, progress: Progress): Promise<StoredResource> {
     if (Object.keys(stored.inputs).length === 0) {
       throw new Failure(
         "Airlock's resources are not imported",
@@ -204,13 +217,13 @@ export class Adapter {
       );
     }
     const { inputs } = oldOf(urn, stored);
-    const { kind, stack } = this.place(urn);
-    this.reporter.tell(await this.inspector.verdict(kind, inputs, inputs, stack, progress), progress);
+    const { resource, stack } = this.place(urn);
+    this.reporter.tell(await this.inspector.verdict(resource, inputs, inputs, stack, progress), progress);
     return { ...stored, inputs: { ...inputs, format: STATE_FORMAT } };
   }
 
-  async remove(urn: string, stored: Stored, progress: Progress): Promise<void> {
-    const { kind, stack } = this.place(urn);
+  async remove(urn: string, stored: StoredResource, progress: Progress): Promise<void> {
+    const { resource, stack } = this.place(urn);
     const old = oldOf(urn, stored);
     const step: Step<Inputs, Tree> = {
       ...this.haltable(progress),
@@ -219,9 +232,9 @@ export class Adapter {
       stack,
       old,
       touched: () => {},
-      judge: (all) => all,
+      applyPolicy: (all) => all,
     };
-    await kind.remove(old.inputs, step).catch((error: unknown) => Promise.reject(this.causeOf(error)));
+    await resource.remove(old.inputs, step).catch((error: unknown) => Promise.reject(this.causeOf(error)));
   }
 
   private haltable(progress: Progress): Progress {
@@ -243,14 +256,14 @@ export class Adapter {
   }
 
   private outputs(urn: string, outputs: Tree): Tree {
-    for (const key of this.place(urn).kind.secretOutputs ?? []) this.secrets.add(outputs[key]);
+    for (const key of this.place(urn).resource.secretOutputs ?? []) this.secrets.add(outputs[key]);
     return outputs;
   }
 
   /** A member that moves to another address is drained at the old one first. */
-  private replacing(kind: AnyKind, inputs: Inputs, moves: boolean): Finding[] {
-    const node = kind.covers?.(inputs).node;
-    if (!node || !moves || !kind.deleteBeforeReplace) return [];
+  private replacing(resource: AnyResourceType, inputs: Inputs, moves: boolean): Finding[] {
+    const node = resource.covers?.(inputs).node;
+    if (!node || !moves || !resource.deleteBeforeReplace) return [];
     return [{ node, subject: "its Node", found: "on the old machine", wanted: "on the new one", disturbs: "drain" }];
   }
 }

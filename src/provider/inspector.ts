@@ -3,8 +3,8 @@ import { Failure } from "../base/failure";
 import type { Progress } from "../base/progress";
 import { hasUnknown } from "../base/unknown";
 import { type Finding, placeOf } from "../drift/finding";
-import { exceeds, isAccepted, judge } from "../drift/policy";
-import type { AnyKind } from "../resources/all";
+import { applyPolicy, exceeds, isAccepted } from "../drift/policy";
+import type { AnyResourceType } from "../resources/all";
 import type { Inputs } from "../resources/resource-type";
 import type { Run } from "../run/run";
 import type { DriftPolicy } from "../spec/schema/cluster";
@@ -47,7 +47,7 @@ export class Inspector {
 
   /** As far as it can be seen. */
   async see(
-    kind: AnyKind,
+    resource: AnyResourceType,
     inputs: Inputs,
     progress: Progress,
     isNew: boolean,
@@ -57,20 +57,20 @@ export class Inspector {
         progress.warn("Live checks are off, so no machine was looked at and no drift is shown.");
       return undefined;
     }
-    if (hasUnknown(kind.needs ? kind.needs(inputs) : inputs)) return undefined;
+    if (hasUnknown(resource.needs ? resource.needs(inputs) : inputs)) return undefined;
     let seen: { world: unknown } | undefined;
     let unseen: Failure[];
     try {
-      const key = `${kind.type} ${fingerprint(inputs)}`;
-      seen = { world: await memo(this.worlds, key, () => kind.observe(inputs, this.run.firstLook())) };
-      unseen = kind.unseen?.(seen.world, isNew, inputs) ?? [];
+      const key = `${resource.type} ${fingerprint(inputs)}`;
+      seen = { world: await memo(this.worlds, key, () => resource.observe(inputs, this.run.firstObserver())) };
+      unseen = resource.unseen?.(seen.world, isNew, inputs) ?? [];
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
       unseen = [error];
     }
     // A new machine may still be booting, but no wait mends a refused login or a wrong host key.
     const fatal = (failure: Failure): boolean =>
-      isNew ? failure instanceof Unreachable && !failure.passing : inputs.access.strict === true;
+      isNew ? failure instanceof Unreachable && !failure.retryable : inputs.access.strict === true;
     if (!this.reporter.isReview) this.reporter.refuse(unseen.filter(fatal));
     for (const failure of unseen) this.reporter.about(inputs).unseen(failure, progress);
     return seen;
@@ -78,7 +78,7 @@ export class Inspector {
 
   /** `before` is what the last run wanted. `sure` is false where the change could not be compared with the world. */
   async verdict(
-    kind: AnyKind,
+    resource: AnyResourceType,
     before: Inputs,
     inputs: Inputs,
     stack: string,
@@ -86,23 +86,25 @@ export class Inspector {
   ): Promise<Verdict & { sure: boolean }> {
     const policy = policyOf(inputs);
     const look = async (wanted: Inputs): Promise<{ world: unknown; findings: Finding[] } | undefined> => {
-      const seen = hasUnknown({ ...wanted, access: null }) ? undefined : await this.see(kind, wanted, progress, false);
-      return seen && { ...seen, findings: kind.compare(wanted, seen.world) };
+      const seen = hasUnknown({ ...wanted, access: null })
+        ? undefined
+        : await this.see(resource, wanted, progress, false);
+      return seen && { ...seen, findings: resource.compare(wanted, seen.world) };
     };
     const old = await look(before);
     const now = fingerprint(before) === fingerprint(inputs) ? old : await look(inputs);
     const drifted = new Set(old?.findings.map(placeOf));
     const findings = (now ?? old)?.findings ?? [];
-    const notices = (now && kind.notice?.(inputs, now.world, stack)) ?? [];
+    const notices = (now && resource.notice?.(inputs, now.world, stack)) ?? [];
     return {
       sure: now !== undefined,
-      drift: judge(
+      drift: applyPolicy(
         findings.filter((each) => drifted.has(placeOf(each))),
         policy,
       ),
       planned: [
-        ...judge(findings, policy).filter((each) => !drifted.has(placeOf(each)) && each.held !== "accepted"),
-        ...((now && kind.foresee?.(inputs, now.world, stack)) ?? []),
+        ...applyPolicy(findings, policy).filter((each) => !drifted.has(placeOf(each)) && each.held !== "accepted"),
+        ...((now && resource.foresee?.(inputs, now.world, stack)) ?? []),
       ],
       notices: notices.filter((each) => !isAccepted(each, policy)),
       acceptedNotices: notices.filter((each) => isAccepted(each, policy)),

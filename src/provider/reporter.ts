@@ -1,13 +1,13 @@
 import { appendFileSync } from "node:fs";
 import { isTree } from "../base/data";
-import { type Failure, raise } from "../base/failure";
+import { type Failure, failIfAny } from "../base/failure";
 import type { Progress } from "../base/progress";
 import type { Secrets } from "../base/secrets";
 import { abridged } from "../drift/content";
 import { describeFinding, type Finding, type Notice, placeOf } from "../drift/finding";
-import { due, NEEDS } from "../drift/policy";
+import { NEEDS, unheld } from "../drift/policy";
 import type { Inputs } from "../resources/resource-type";
-import { type Check, checkOf, type Entry, type Message, type Row, type Status } from "../review/report";
+import { type Column, checkOf, type Entry, type Message, type Row, type Status } from "../review/report";
 import { REVIEW_FILE } from "../review/request";
 import type { Host } from "../ssh/host";
 
@@ -63,7 +63,7 @@ export class Reporter {
     for (const [kind, name] of Object.entries(rows)) this.send({ row: { kind: kind as Row["kind"], name } });
   }
 
-  tell({ drift, planned, notices, acceptedNotices }: Verdict, progress: Progress, check?: Check): void {
+  tell({ drift, planned, notices, acceptedNotices }: Verdict, progress: Progress, check?: Column): void {
     const shown = abridged(drift);
     const deferred = shown.filter(({ held }) => held === "deferred");
     const list = (title: string, findings: (Finding | Notice)[]): void => {
@@ -71,7 +71,7 @@ export class Reporter {
     };
     const more =
       drift.length > shown.length ? ` (${drift.length - shown.length} more settings of these files differ)` : "";
-    list(`Drift, which pulumi up repairs${more}`, due(shown));
+    list(`Drift, which pulumi up repairs${more}`, unheld(shown));
     const needed = [...new Set(deferred.map(({ disturbs }) => NEEDS[disturbs]))].join(" and ");
     list(`Drift, deferred until drift.maxDisruption allows ${needed}`, deferred);
     list("To be seen to by hand", notices);
@@ -109,7 +109,7 @@ export class Reporter {
   }
 
   refuse(failures: Failure[]): void {
-    if (!this.isReview) raise(failures);
+    if (!this.isReview) failIfAny(failures);
     for (const failure of failures) this.recordFailure("warning", failure);
   }
 

@@ -22,7 +22,7 @@ import type { Announcement } from "../run/roster";
 import type { Run } from "../run/run";
 import { orderOfTurns } from "../run/turn-order";
 import type { Host } from "../ssh/host";
-import { Adapter, type Difference, PartialFailure, type Stored } from "./adapter";
+import { Adapter, PartialFailure, type ResourceDiff, type StoredResource } from "./adapter";
 import { constructorFor, readSchema } from "./construct";
 import { EngineLog } from "./engine-log";
 import { decode, encode } from "./wire";
@@ -34,7 +34,7 @@ interface Aimed {
 
 const { Kind } = pb.PropertyDiff;
 
-function diffResponse({ changes, replace, deleteBeforeReplace }: Difference): pb.DiffResponse {
+function diffResponse({ changes, replace, deleteBeforeReplace }: ResourceDiff): pb.DiffResponse {
   const kinds = replace
     ? { add: Kind.ADD_REPLACE, delete: Kind.DELETE_REPLACE, update: Kind.UPDATE_REPLACE }
     : { add: Kind.ADD, delete: Kind.DELETE, update: Kind.UPDATE };
@@ -84,7 +84,7 @@ export function providerService(engineAddress: string, run: Run): UntypedService
     const inputs = plain(struct);
     return isUnknown(inputs.access) && checked.has(urn) ? { ...inputs, access: checked.get(urn) } : inputs;
   };
-  const stored = (id: string, inputs?: Struct, outputs?: Struct): Stored => ({
+  const stored = (id: string, inputs?: Struct, outputs?: Struct): StoredResource => ({
     id,
     inputs: plain(inputs),
     outputs: plain(outputs),

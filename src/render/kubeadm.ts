@@ -115,7 +115,7 @@ function timeoutsOf(seconds: number): Tree {
  * For the first start of a control plane, where Airlock itself ends the wait once there is no progress. In recent releases
  * an init calls the API before it waits for it.
  */
-export function patiently([first = {}, ...rest]: Tree[]): Tree[] {
+export function withLongTimeouts([first = {}, ...rest]: Tree[]): Tree[] {
   const time = `${LONGEST_START_SECONDS}s`;
   const calls = first.kind === "InitConfiguration" && { kubernetesAPICall: time };
   return [merge(first, { timeouts: { controlPlaneComponentHealthCheck: time, ...calls } }), ...rest];
@@ -210,11 +210,11 @@ export function kubeadmFiles(node: ClusterNode, settings: SharedSettings): TextF
 }
 
 /** What kubeadm generates on a node, in the parts that can be generated anew by themselves. */
-export type Part = "kubeletconfiguration" | (typeof STATIC_PODS)[number];
+export type KubeadmPart = "kubeletconfiguration" | (typeof STATIC_PODS)[number];
 
 /** Names the settings that each part is generated from. */
-export function partIds(settings: SharedSettings): [Part, string][] {
-  const parts: Part[] = [...staticPodsOf(settings), "kubeletconfiguration"];
+export function partIds(settings: SharedSettings): [KubeadmPart, string][] {
+  const parts: KubeadmPart[] = [...staticPodsOf(settings), "kubeletconfiguration"];
   const fields: Record<string, Tree> = {
     ...(isControlPlaneSettings(settings) && componentFields(settings.components)),
     kubeletconfiguration: { flags: settings.kubeletArgs, pause: settings.imageRepository },

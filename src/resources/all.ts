@@ -19,12 +19,12 @@ import { podRanges } from "./network/pod-ranges";
 import { podRoutes } from "./network/pod-routes";
 import { guestPool } from "./pool/guest-pool";
 import { poolLogin } from "./pool/pool-login";
-import type { Inputs, Kind } from "./resource-type";
+import type { Inputs, ResourceType } from "./resource-type";
 import { nodeRuntime } from "./runtime/node-runtime";
 
-export type AnyKind = Kind<Inputs, Record<string, unknown>, unknown>;
+export type AnyResourceType = ResourceType<Inputs, Record<string, unknown>, unknown>;
 
-export const KINDS = [
+export const RESOURCE_TYPES = [
   hostChecks,
   mirrorCredentials,
   registry,
@@ -48,4 +48,4 @@ export const KINDS = [
   registryImage,
   registryCheck,
   builtImage,
-] as unknown as AnyKind[];
+] as unknown as AnyResourceType[];

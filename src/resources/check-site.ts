@@ -4,7 +4,7 @@ import { type HostProblem, isBuilt, type SeenHost, type Site } from "../host/che
 import { isLeavingMinor } from "../kubeadm/release";
 import { checkPaths } from "../preflight/connections";
 import { checkVolumes } from "../preflight/volumes";
-import type { Look } from "../run/run";
+import type { Observer } from "../run/run";
 import { surveyAll } from "../run/surveys";
 import type { HostCheck } from "../spec/schema/cluster";
 import type { Host } from "../ssh/host";
@@ -19,11 +19,11 @@ export interface Checked {
 /** The one way in which preview, `up` and `airlock doctor` check a site. */
 export async function checkSite(
   site: Site,
-  { run, survey }: Pick<Look, "run" | "survey">,
+  { run, survey }: Pick<Observer, "run" | "survey">,
   everyone: boolean,
 ): Promise<Checked> {
   // Nothing has been changed yet, so the first look will do wherever there was one.
-  const look = (host: Host): ReturnType<Look["survey"]> => run.survey(host).catch(() => survey(host));
+  const look = (host: Host): ReturnType<Observer["survey"]> => run.survey(host).catch(() => survey(host));
   const found = await surveyAll(
     site.hosts.map(({ host }) => host),
     look,
@@ -50,8 +50,11 @@ export async function checkSite(
 const BEFORE_UPGRADE: HostCheck[] = ["cgroups", "kernel"];
 
 /** A machine that is in use gets a warning, so that its full disk stops no repair. A path to a new one is that one's. */
-export function stops({ node, check, repaired, isDoubt }: HostProblem, { seen, kubernetesVersion }: Checked): boolean {
-  if (repaired || isDoubt) return false;
+export function stops(
+  { node, check, repaired, isUncertain }: HostProblem,
+  { seen, kubernetesVersion }: Checked,
+): boolean {
+  if (repaired || isUncertain) return false;
   if (check === "workloads" || check === "volumes") return true;
   const concerned = check === "firewall" ? seen : seen.filter(({ host }) => host.name === node);
   return concerned.some(

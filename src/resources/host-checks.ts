@@ -1,17 +1,17 @@
 import type { Site } from "../host/checks/site";
-import type { Conduct } from "../run/options";
+import type { DriftOptions } from "../run/options";
 import { type Checked, checkSite, refuseHosts, stops } from "./check-site";
-import type { Kind, NoOutputs } from "./resource-type";
+import type { NoOutputs, ResourceType } from "./resource-type";
 import { TYPES } from "./tokens";
 
 export interface HostCheckInputs {
   /** The machines' names and addresses, so that a new one is checked again when `up` reaches it. */
   machines: string[];
-  access: Conduct & { site: Site };
+  access: DriftOptions & { site: Site };
 }
 
 /** Comes before all that changes a machine. */
-export const hostChecks: Kind<HostCheckInputs, NoOutputs, Checked> = {
+export const hostChecks: ResourceType<HostCheckInputs, NoOutputs, Checked> = {
   type: TYPES.hostChecks,
   observe: ({ access }, look) => checkSite(access.site, look, false),
   unseen: ({ unseen }) => unseen,

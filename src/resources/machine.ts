@@ -1,6 +1,6 @@
 import { Failure } from "../base/failure";
 import { hasUnknown, UNKNOWN } from "../base/unknown";
-import { type Duty, readStamp, type Stamp, writeStamp } from "../host/stamp";
+import { type HostRole, readStamp, type Stamp, writeStamp } from "../host/stamp";
 import type { Survey } from "../host/survey/survey";
 import type { Roster } from "../run/roster";
 import type { SshOptions } from "../spec/schema/cluster";
@@ -17,13 +17,13 @@ type AnyStep = Step<unknown, unknown>;
 
 /** A stamp is proof of the same machine. Without one, another address or machine id is proof of another. */
 export function isOtherMachine(
-  duty: Duty,
+  hostRole: HostRole,
   inputs: OnMachine,
   survey: Survey,
   old: Old<OnMachine, MachineOutputs>,
 ): boolean {
   const { machineId } = old.outputs;
-  if (readStamp(survey, duty)?.address === old.inputs.access.host.address) return false;
+  if (readStamp(survey, hostRole)?.address === old.inputs.access.host.address) return false;
   return (
     inputs.access.host.address !== old.inputs.access.host.address ||
     (machineId !== undefined && machineId !== survey.machineId)
@@ -36,12 +36,15 @@ export function predictMachine(_inputs: unknown, old?: Old<unknown, MachineOutpu
 
 export async function stamp(
   connection: Connection,
-  duty: Duty,
+  hostRole: HostRole,
   step: AnyStep,
   more: Pick<Stamp, "cluster" | "role" | "fixed" | "runtime"> = {},
 ): Promise<void> {
   const { name, address } = connection.host;
-  await connection.run("stamp it", writeStamp(duty, { stack: step.stack, id: step.id, node: name, address, ...more }));
+  await connection.run(
+    "stamp it",
+    writeStamp(hostRole, { stack: step.stack, id: step.id, node: name, address, ...more }),
+  );
   step.touched();
 }
 
@@ -78,14 +81,14 @@ export type Leaving = { state: "kept" } | { state: "gone" } | { state: "ours"; c
 
 /** Decides whether a Delete may touch a machine. A missing stamp proves nothing, so `isOurs` then looks at what it holds. */
 export async function findLeaving(
-  duty: Duty,
+  hostRole: HostRole,
   old: Host,
   step: AnyStep,
   isOurs: (survey: Survey) => boolean = () => false,
 ): Promise<Leaving> {
   const { run } = step;
-  if (await isAmong(run.roster.claimedAt(duty, old.address), old, step)) return { state: "kept" };
-  if (await isAmong(run.roster.listedAt(duty, old.address), old, step)) {
+  if (await isAmong(run.roster.claimedAt(hostRole, old.address), old, step)) return { state: "kept" };
+  if (await isAmong(run.roster.listedAt(hostRole, old.address), old, step)) {
     throw new Failure(
       `${old.name}: not removed`,
       "the machine is still in the program, and no resource of this run takes it over",
@@ -97,8 +100,8 @@ export async function findLeaving(
     try {
       await run.survey(host);
       if (!(await isAmong([host], old, step))) continue;
-      const survey = await run.freshLook(step, false).survey(host);
-      const found = readStamp(survey, duty);
+      const survey = await run.freshObserver(step, false).survey(host);
+      const found = readStamp(survey, hostRole);
       if (found ? found.id === step.id : isOurs(survey))
         return { state: "ours", connection: run.connect(host), survey };
       if (!found) return { state: "gone" };

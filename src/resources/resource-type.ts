@@ -1,9 +1,9 @@
 import type { Failure } from "../base/failure";
 import type { Finding, Notice } from "../drift/finding";
 import type { Repairing } from "../drift/policy";
-import type { Duty, Stamp } from "../host/stamp";
-import type { Conduct } from "../run/options";
-import type { Look, Run } from "../run/run";
+import type { HostRole, Stamp } from "../host/stamp";
+import type { DriftOptions } from "../run/options";
+import type { Observer, Run } from "../run/run";
 import type { HostCheck } from "../spec/schema/cluster";
 import type { Host } from "../ssh/host";
 
@@ -12,7 +12,7 @@ export interface Inputs {
    * How to reach the world: logins, the bundle's path, and the like. It says nothing about what is wanted,
    * so a change to it is no diff, and the newest is used even to compare with old inputs.
    */
-  access: Partial<Conduct>;
+  access: Partial<DriftOptions>;
 }
 
 /** The resource as the stack's state has it. After a Create that failed half-way, the outputs are empty. */
@@ -33,11 +33,11 @@ export interface Step<I, O> extends Repairing {
 }
 
 /** The one shape of every custom resource. `W` is the part of the world that it looks at. */
-export interface Kind<I extends Inputs, O, W> {
+export interface ResourceType<I extends Inputs, O, W> {
   type: string;
   secretOutputs?: (keyof O & string)[];
   /** The machine that this resource keeps on the roster. */
-  claim?(inputs: I): { duty: Duty; host: Host };
+  claim?(inputs: I): { hostRole: HostRole; host: Host };
   /** Puts on the roster what else a later Delete must leave alone. */
   enrol?(inputs: I, roster: Run["roster"]): void;
   /**
@@ -48,7 +48,7 @@ export interface Kind<I extends Inputs, O, W> {
   /** The rows of a review that it fills: nodes, the mirror or the cluster. */
   covers?(inputs: I): Partial<Record<"node" | "mirror" | "cluster", string>>;
   /** Changes nothing. A `Failure` here means "cannot look", and never "gone". */
-  observe(inputs: I, look: Look): Promise<W>;
+  observe(inputs: I, look: Observer): Promise<W>;
   /** The parts of the world that could not be seen, where the rest could. */
   unseen?(world: W, isNew: boolean, inputs: I): Failure[];
   /** The stamp on the machine that `claim` names. */
@@ -90,7 +90,7 @@ export interface MachineOutputs {
   machineId: string;
 }
 
-export interface MachineAccess extends Conduct {
+export interface MachineAccess extends DriftOptions {
   host: Host;
   bundle: string;
   adopt: boolean;

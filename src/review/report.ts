@@ -3,16 +3,16 @@ import { oneLine } from "../base/text";
 import type { Finding, Notice } from "../drift/finding";
 
 const REPORT_FORMAT = 1;
-export const CHECKS = ["Mirror", "Node images", "Runtime", "Host", "Control plane", "Cluster"] as const;
+export const COLUMNS = ["Mirror", "Node images", "Runtime", "Host", "Control plane", "Cluster"] as const;
 /** The most pressing first. */
 const STATUSES = ["unknown", "drift", "deferred", "warning", "pending", "accepted"] as const;
-export type Check = (typeof CHECKS)[number];
+export type Column = (typeof COLUMNS)[number];
 export type Status = (typeof STATUSES)[number];
 
 export interface Entry extends Pick<Finding, "node" | "subject" | "found" | "wanted"> {
   status: Status;
   /** Absent where a whole host or a whole run could not be looked at. */
-  check?: Check;
+  check?: Column;
   disturbs?: Finding["disturbs"];
   fix?: Notice["fix"];
 }
@@ -46,19 +46,19 @@ export interface Report {
   time: string;
   result: "clean" | "drift" | "unknown";
   /** A check that does not apply to a row is left out, unless it has a finding there. */
-  rows: (Row & { checks: Partial<Record<Check, Status | "clean">> })[];
+  rows: (Row & { checks: Partial<Record<Column, Status | "clean">> })[];
   findings: Group[];
 }
 
-const CHECKS_OF: Record<Row["kind"], readonly Check[]> = {
+const COLUMNS_OF: Record<Row["kind"], readonly Column[]> = {
   mirror: ["Mirror"],
-  node: CHECKS.slice(1),
+  node: COLUMNS.slice(1),
   cluster: ["Cluster"],
 };
 const DECIDE_RESULT: readonly Status[] = ["unknown", "drift", "deferred"];
 /** What stands in place of a node's name when a failure names none. */
 const WHOLE_RUN = ["pulumi", "stack"];
-const BY_SUBJECT: [RegExp, Check][] = [
+const BY_SUBJECT: [RegExp, Column][] = [
   [/^(image|pod) /, "Node images"],
   [/^(kube-system|add-on|label|taint|Node|workload) |^its Node|^its stored Secrets|^membership|^the pools'/, "Cluster"],
   [
@@ -71,7 +71,7 @@ const BY_SUBJECT: [RegExp, Check][] = [
   ],
 ];
 
-export function checkOf(subject: string): Check {
+export function checkOf(subject: string): Column {
   return BY_SUBJECT.find(([pattern]) => pattern.test(subject))?.[1] ?? "Host";
 }
 
@@ -100,7 +100,7 @@ function isAboutRun({ check, status }: Group, name: string, rows: Row[]): boolea
  * The findings behind one cell. What no API server has confirmed is unknown on every node, and after a failure of the
  * whole run no cell is clean.
  */
-export function findingsAt(findings: Group[], rows: Row[], row: Row, check: Check): Group[] {
+export function findingsAt(findings: Group[], rows: Row[], row: Row, check: Column): Group[] {
   const isCluster = (name: string): boolean => rows.some((each) => each.kind === "cluster" && each.name === name);
   const own = findings.filter((group) => {
     if (group.check) return group.check === check && group.nodes.includes(row.name);
@@ -113,19 +113,19 @@ export function findingsAt(findings: Group[], rows: Row[], row: Row, check: Chec
 }
 
 /** The rows with their columns. A finding gets a cell of its own where the resources have covered none that fits. */
-function gridOf(covered: Row[], findings: Group[]): { row: Row; columns: Set<Check> }[] {
-  const grid = covered.map((row) => ({ row, columns: new Set(CHECKS_OF[row.kind]) }));
+function gridOf(covered: Row[], findings: Group[]): { row: Row; columns: Set<Column> }[] {
+  const grid = covered.map((row) => ({ row, columns: new Set(COLUMNS_OF[row.kind]) }));
   for (const group of findings) {
     const { check, status } = group;
     for (const name of group.nodes.filter((each) => !isAboutRun(group, each, covered))) {
       const named = grid.filter(({ row }) => row.name === name);
       if (named.length === 0 && DECIDE_RESULT.includes(status)) {
         const kind = check === "Mirror" ? "mirror" : check === "Cluster" ? "cluster" : "node";
-        grid.push({ row: { name, kind }, columns: new Set(check ? [check] : CHECKS_OF[kind]) });
+        grid.push({ row: { name, kind }, columns: new Set(check ? [check] : COLUMNS_OF[kind]) });
       } else if (check && !named.some(({ columns }) => columns.has(check))) named[0]?.columns.add(check);
     }
   }
-  const kinds = Object.keys(CHECKS_OF);
+  const kinds = Object.keys(COLUMNS_OF);
   return grid.sort(({ row: a }, { row: b }) => kinds.indexOf(a.kind) - kinds.indexOf(b.kind) || byName(a.name, b.name));
 }
 
@@ -151,9 +151,9 @@ export function buildReport(told: Message[], time: Date): Report {
   const has = (...statuses: Status[]): boolean => findings.some(({ status }) => statuses.includes(status));
   const grid = gridOf([...covered.values()], findings);
   const rows = grid.map(({ row }) => row);
-  const checksOf = (row: Row, columns: Set<Check>): Report["rows"][number]["checks"] =>
+  const checksOf = (row: Row, columns: Set<Column>): Report["rows"][number]["checks"] =>
     Object.fromEntries(
-      CHECKS.filter((check) => columns.has(check)).map((check) => [
+      COLUMNS.filter((check) => columns.has(check)).map((check) => [
         check,
         findingsAt(findings, rows, row, check)[0]?.status ?? "clean",
       ]),

@@ -1,5 +1,5 @@
 import { cordonedFor } from "../kube/drain";
-import type { Door } from "../kube/kubectl-api";
+import type { ApiRoute } from "../kube/kubectl-api";
 import type { NodeObject } from "../kube/objects";
 import { isReady } from "../kube/objects";
 import type { EtcdHealth } from "../kubeadm/etcd/members";
@@ -12,7 +12,7 @@ export interface Turn {
   name: string;
   role: Role;
   maxUnavailable: number;
-  controlPlanes: Door[];
+  controlPlanes: ApiRoute[];
   /** False for a step that may be what brings the API back, or that comes before those which do. */
   needsApi?: boolean;
   /** What a control plane's step may do to its etcd. Unless it says, it may restart it. */

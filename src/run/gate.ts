@@ -6,7 +6,7 @@ import { acrossRestarts } from "../kube/api-restarts";
 import type { KubeClient } from "../kube/client";
 import { DirectApi } from "../kube/direct-api";
 import { findClusterApi } from "../kube/empty-cluster";
-import { Api, answersReady, type Door } from "../kube/kubectl-api";
+import { Api, type ApiRoute, answersReady } from "../kube/kubectl-api";
 import { leavesWith } from "../kube/labels-and-taints";
 import { Lease } from "../kube/lease";
 import { etcdHealth } from "../kubeadm/etcd/members";
@@ -46,7 +46,7 @@ export class Gate {
   readonly alone = pLimit(1);
   private readonly oneAtATime = pLimit(1);
   private readonly lease: Lease;
-  private controlPlanes: Door[] = [];
+  private controlPlanes: ApiRoute[] = [];
   private failed?: string;
 
   /** `isListed` tells whether the program has a machine of that name. */
@@ -143,7 +143,9 @@ export class Gate {
   /** A Node stays Ready without its API server or its etcd, so for a control plane's turn each is asked. */
   private async look(turn: Turn, api: KubeClient | undefined, { stack }: Asker): Promise<ClusterHealth> {
     const shells =
-      turn.role === "worker" ? [] : turn.controlPlanes.filter((door): door is Shell => !(door instanceof DirectApi));
+      turn.role === "worker"
+        ? []
+        : turn.controlPlanes.filter((apiRoute): apiRoute is Shell => !(apiRoute instanceof DirectApi));
     const [nodes = [], down, etcd] = await Promise.all([api?.nodes(), notServing(shells), etcdHealth(shells)]);
     const leaving = nodes.filter((node) => leavesWith(node, stack) && !this.isListed(node.metadata.name));
     return { nodes, leaving: leaving.map(({ metadata }) => metadata.name), notServing: down, etcd };

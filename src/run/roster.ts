@@ -1,11 +1,11 @@
 import { hasUnknown, UNKNOWN } from "../base/unknown";
-import type { Duty } from "../host/stamp";
+import type { HostRole } from "../host/stamp";
 import type { ApiLogin } from "../kube/direct-api";
 import type { Role } from "../render/cluster-settings";
 import type { SshOptions } from "../spec/schema/cluster";
 import { type Host, wayTo } from "../ssh/host";
 import type { MirrorLogins } from "./mirror-access";
-import type { Care } from "./options";
+import type { MaintenanceOptions } from "./options";
 
 export interface RosterEntry {
   name: string;
@@ -25,13 +25,13 @@ const siteOf = ({ jump, configFile }: SshOptions): string => wayTo({ jump, confi
 
 /** What one component has in the program of this run. */
 export interface Announcement {
-  duty: Duty;
+  hostRole: HostRole;
   machines: RosterMachine[];
   /** For members. */
   cluster?: string;
   role?: Role;
   maxUnavailable?: number;
-  care?: Care;
+  care?: MaintenanceOptions;
   /** For a pool in the cluster of another stack. */
   pool?: ApiLogin;
   /** The addresses of machines that are gone for good. */
@@ -46,7 +46,7 @@ export class Roster {
   readonly ownMirrors = new Map<string, MirrorLogins>();
   private readonly announcements: Announcement[] = [];
   private readonly hosts = new Map<string, Host>();
-  private readonly claimed: { duty: Duty; host: Host }[] = [];
+  private readonly claimed: { hostRole: HostRole; host: Host }[] = [];
   private readonly claims = new Set<string>();
 
   /** Gives the reason if it cannot be taken. */
@@ -63,8 +63,8 @@ export class Roster {
   }
 
   /** A resource of this run will manage the machine. */
-  claim(duty: Duty, host: Host): void {
-    this.claimed.push({ duty, host });
+  claim(hostRole: HostRole, host: Host): void {
+    this.claimed.push({ hostRole, host });
   }
 
   /** Notes something else than a machine that this run has, so that the Delete of an earlier twin leaves it alone. */
@@ -78,13 +78,13 @@ export class Roster {
 
   /** With `ssh`, only the machine's own site can forget it, if the program still has that site. */
   isForgotten(address: string, ssh?: SshOptions): boolean {
-    const all = this.announcements.filter(({ duty }) => duty !== "member");
+    const all = this.announcements.filter(({ hostRole }) => hostRole !== "member");
     const own = all.filter((each) => ssh && siteOf(each.ssh ?? {}) === siteOf(ssh));
     return (own.length > 0 ? own : all).some(({ forgotten }) => forgotten?.includes(address));
   }
 
-  machines(duty: Duty): Host[] {
-    return this.hostsOf(this.announcements.filter((each) => each.duty === duty));
+  machines(hostRole: HostRole): Host[] {
+    return this.hostsOf(this.announcements.filter((each) => each.hostRole === hostRole));
   }
 
   /** Those whose control planes the program has. */
@@ -94,7 +94,7 @@ export class Roster {
 
   /** Whether the program has a machine of this name that is in no other cluster. */
   hasNode(cluster: string, name: string): boolean {
-    const others = this.announcements.filter((each) => each.duty === "member" && each.cluster !== cluster);
+    const others = this.announcements.filter((each) => each.hostRole === "member" && each.cluster !== cluster);
     const taken = this.hostsOf(others);
     return this.machines("runtime").some((host) => host.name === name && !taken.includes(host));
   }
@@ -103,18 +103,20 @@ export class Roster {
     return this.announcements.find((each) => each.cluster === cluster && each.pool)?.pool;
   }
 
-  careOf(cluster: string): Care | undefined {
+  maintenanceOf(cluster: string): MaintenanceOptions | undefined {
     return this.announcements.find((each) => each.cluster === cluster && each.care)?.care;
   }
 
   /** The machines at an address, in any site, that a resource of this run will manage. */
-  claimedAt(duty: Duty, address: string): Host[] {
-    return this.claimed.flatMap((each) => (each.duty === duty && each.host.address === address ? each.host : []));
+  claimedAt(hostRole: HostRole, address: string): Host[] {
+    return this.claimed.flatMap((each) =>
+      each.hostRole === hostRole && each.host.address === address ? each.host : [],
+    );
   }
 
   /** The machines at an address, in any site, that the program has. */
-  listedAt(duty: Duty, address: string): Host[] {
-    const machines = this.announcements.flatMap((each) => (each.duty === duty ? each.machines : []));
+  listedAt(hostRole: HostRole, address: string): Host[] {
+    const machines = this.announcements.flatMap((each) => (each.hostRole === hostRole ? each.machines : []));
     return machines
       .filter((machine) => machine.address === address)
       .map((machine) => this.hostOf(machine) ?? { name: machine.name, address, ssh: UNKNOWN as SshOptions });

@@ -77,7 +77,7 @@ export class Run {
     return memo(this.surveys, fingerprint(host), () => this.surveyInTurn(host));
   }
 
-  firstLook(): Look {
+  firstObserver(): Observer {
     return {
       run: this,
       survey: (host) => this.survey(host),
@@ -86,7 +86,7 @@ export class Run {
   }
 
   /** For work that writes, so it takes the lock of each host. With `patient`, a machine that does not answer gets time to boot. */
-  freshLook(progress: Progress, patient: boolean): Look {
+  freshObserver(progress: Progress, patient: boolean): Observer {
     return { run: this, survey: (host) => this.surveyAgain(host, progress, patient), once: (_key, read) => read() };
   }
 
@@ -107,11 +107,11 @@ export class Run {
     const { machineId } = await this.survey(host);
     this.halted.throwIfAborted();
     const connection = this.connect(host);
-    const holder = oneLine(`run ${this.id} of ${this.stack || "airlock restore"}, from ${hostname()}`);
+    const member = oneLine(`run ${this.id} of ${this.stack || "airlock restore"}, from ${hostname()}`);
     connection.lock = memo(
       this.locks,
       `${host.address} ${machineId}`,
-      () => new HostLock(connection, holder, this.halt),
+      () => new HostLock(connection, member, this.halt),
     );
     await connection.lock.hold();
   }
@@ -133,7 +133,7 @@ export class Run {
         () => undefined,
         (error: unknown) => error,
       );
-      if (!(failure instanceof Unreachable && failure.passing && patient)) return undefined;
+      if (!(failure instanceof Unreachable && failure.retryable && patient)) return undefined;
       // Nothing has been written to a host that never answered, so a later first look is as good.
       this.surveys.delete(fingerprint(host));
       return `${failure.what}: ${failure.reason}`;
@@ -146,7 +146,7 @@ export class Run {
 }
 
 /** How `observe` sees the world: as it was before this run's first write, or, before `converge`, as it is now. */
-export interface Look {
+export interface Observer {
   survey(host: Host): Promise<Survey>;
   /** For what is read from elsewhere than a survey. */
   once<T>(key: string, read: () => Promise<T>): Promise<T>;

@@ -4,49 +4,52 @@ import { membershipOf } from "../host/membership";
 import type { Survey } from "../host/survey/survey";
 import type { ClusterView } from "../kube/cluster-view";
 import { type ApiLogin, DirectApi } from "../kube/direct-api";
-import type { Door } from "../kube/kubectl-api";
+import type { ApiRoute } from "../kube/kubectl-api";
 import { type Host, Unreachable } from "../ssh/host";
-import type { Look, Run } from "./run";
+import type { Observer, Run } from "./run";
 
-export interface Seen {
+export interface SurveyedHost {
   host: Host;
   survey: Survey;
 }
 
 /** Looks at several hosts at once. One that cannot be seen does not hide the others. */
-export async function surveyAll(hosts: Host[], survey: Look["survey"]): Promise<{ seen: Seen[]; unseen: Failure[] }> {
+export async function surveyAll(
+  hosts: Host[],
+  survey: Observer["survey"],
+): Promise<{ seen: SurveyedHost[]; unseen: Failure[] }> {
   const results = await Promise.all(
     hosts.map((host) =>
       survey(host).then(
-        (found): Seen => ({ host, survey: found }),
+        (found): SurveyedHost => ({ host, survey: found }),
         (error: unknown) => (error instanceof Failure && !(error instanceof Locked) ? error : Promise.reject(error)),
       ),
     ),
   );
   return {
-    seen: results.filter((each): each is Seen => !(each instanceof Failure)),
+    seen: results.filter((each): each is SurveyedHost => !(each instanceof Failure)),
     unseen: results.filter((each) => each instanceof Failure),
   };
 }
 
 /** How a resource reaches its cluster's API. A pool of another stack has a login, and no control planes. */
-export interface Doors {
+export interface ApiAccess {
   controlPlanes: Host[];
   pool?: ApiLogin;
 }
 
-export function doorsOf({ controlPlanes, pool }: Doors, run: Run): Door[] {
+export function apiRoutesOf({ controlPlanes, pool }: ApiAccess, run: Run): ApiRoute[] {
   return pool ? [new DirectApi(pool)] : controlPlanes.map((host) => run.connect(host));
 }
 
 /** The cluster's objects from before this run's first write, as the first control plane to answer has them. */
 export function clusterView(
   cluster: string,
-  { controlPlanes, pool }: Doors,
-  { run }: Pick<Look, "run">,
+  { controlPlanes, pool }: ApiAccess,
+  { run }: Pick<Observer, "run">,
 ): Promise<ClusterView | Failure> {
   if (pool)
-    return run.firstLook().once(`nodes ${pool.endpoint}`, () =>
+    return run.firstObserver().once(`nodes ${pool.endpoint}`, () =>
       new DirectApi(pool).nodes().then(
         (nodes): ClusterView => ({ nodes, objects: new Map() }),
         (error: unknown) => (error instanceof Failure ? error : Promise.reject(error)),
@@ -62,5 +65,5 @@ export function clusterView(
   });
 }
 
-export const holdersIn = ({ seen }: { seen: Seen[] }): Seen[] =>
+export const joinedIn = ({ seen }: { seen: SurveyedHost[] }): SurveyedHost[] =>
   seen.filter(({ survey }) => membershipOf(survey) === "joined");

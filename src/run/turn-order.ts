@@ -3,9 +3,9 @@ import { isReady } from "../kube/objects";
 import { hasEtcd } from "../kubeadm/etcd/backup";
 import type { Host } from "../ssh/host";
 import type { Run } from "./run";
-import { holdersIn, type Seen, surveyAll } from "./surveys";
+import { joinedIn, type SurveyedHost, surveyAll } from "./surveys";
 
-function isAiling({ host, survey: { cluster } }: Seen): boolean {
+function isUnhealthy({ host, survey: { cluster } }: SurveyedHost): boolean {
   const node = cluster?.nodes.find(({ metadata }) => metadata.name === host.name);
   const pods = (cluster?.containers ?? []).filter((each) => each.node === host.name && each.owner === "Node");
   return !node || !isReady(node) || cordonedFor(node) !== undefined || pods.some(({ ready }) => ready === false);
@@ -17,17 +17,17 @@ function isAiling({ host, survey: { cluster } }: Seen): boolean {
  */
 export async function orderOfTurns(controlPlanes: Host[], run: Run): Promise<string[]> {
   const { seen } = await surveyAll(controlPlanes, (host) => run.survey(host));
-  const holders = holdersIn({ seen });
-  const ailing = [
-    ...holders.filter(({ survey }) => hasEtcd(survey) && !survey.staticPods.get("etcd")?.command),
-    ...holders.filter(isAiling),
+  const joined = joinedIn({ seen });
+  const unhealthy = [
+    ...joined.filter(({ survey }) => hasEtcd(survey) && !survey.staticPods.get("etcd")?.command),
+    ...joined.filter(isUnhealthy),
   ];
-  const first = [...ailing, ...seen.filter((each) => !holders.includes(each))];
+  const first = [...unhealthy, ...seen.filter((each) => !joined.includes(each))];
   // While no API server answers, a new one has nothing to join.
-  const isUp = holders.some(({ survey }) => survey.cluster);
+  const isUp = joined.some(({ survey }) => survey.cluster);
   return [
     ...new Set([
-      ...(isUp ? first : [...ailing, ...holders]).map(({ host }) => host.name),
+      ...(isUp ? first : [...unhealthy, ...joined]).map(({ host }) => host.name),
       ...controlPlanes.map(({ name }) => name),
     ]),
   ];

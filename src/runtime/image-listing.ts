@@ -11,7 +11,7 @@ export const PIN_LABEL = "io.cri-containerd.pinned=pinned";
 /** By name. `digest` is that of the manifest under containerd, and the image's id under the others. */
 export type HeldImages = Map<string, { digest: string; pinned: boolean }>;
 
-export interface Listing {
+export interface ImageListing {
   images?: HeldImages;
   /** The id behind each manifest's digest, where the runtime may have made a manifest of its own. */
   imageIds: Map<string, string>;
@@ -21,7 +21,7 @@ export interface Lister {
   list: Script;
   /** Succeeds if the runtime answers. */
   ping: Script;
-  parse(text: string): Listing;
+  parse(text: string): ImageListing;
 }
 
 const ctr = (seconds: number): Script =>
@@ -38,7 +38,7 @@ function imagesInTable(text: string): ListedImage[] | undefined {
   });
 }
 
-function parseContainerd(text: string): Listing {
+function parseContainerd(text: string): ImageListing {
   const listed = text.startsWith(FROM_API) ? imagesInReply(text.slice(FROM_API.length)) : imagesInTable(text);
   const images =
     listed && new Map(listed.map(({ name, digest, labels }) => [name, { digest, pinned: labels.includes(PIN_LABEL) }]));
@@ -52,8 +52,8 @@ interface Stored {
   "big-data-digests"?: Record<string, string>;
 }
 
-function parseCrio(text: string): Listing {
-  const listing: Listing = { imageIds: new Map() };
+function parseCrio(text: string): ImageListing {
+  const listing: ImageListing = { imageIds: new Map() };
   let stored: Stored[];
   try {
     stored = JSON.parse(text);
@@ -71,7 +71,7 @@ function parseCrio(text: string): Listing {
   return listing;
 }
 
-function parseDocker(text: string): Listing {
+function parseDocker(text: string): ImageListing {
   const images = [...text.matchAll(/^(sha256:\w+) (\S+) (\S+) (\S+)$/gm)].flatMap(
     ([, digest = "", repository, tag, exact]) =>
       [`${repository}:${tag}`, `${repository}@${exact}`].flatMap(

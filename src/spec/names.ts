@@ -44,7 +44,7 @@ export const HOST_CHECKS = [
   "volumes",
 ] as const;
 /** How much a run may disturb, from the least to the most. */
-export const CEILINGS = ["none", "runtime-restart", "api-server-restart", "drain"] as const;
+export const DISRUPTION_LIMITS = ["none", "runtime-restart", "api-server-restart", "drain"] as const;
 /** Those of the standard CNI plugins that every node has, and the others. */
 export const USUAL_PLUGINS = ["bridge", "host-local", "loopback", "portmap"] as const;
 export const OTHER_PLUGINS = [

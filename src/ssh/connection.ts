@@ -5,7 +5,7 @@ import { Failure, lastLines } from "../base/failure";
 import { lines, type Script, sh } from "../base/shell";
 import { within } from "./deadline";
 import { fullDisk } from "./full-disk";
-import { connectionLost, type Host, mayPass, type Unreachable } from "./host";
+import { connectionLost, type Host, isRetryable, type Unreachable } from "./host";
 import { abandon, Logins } from "./logins";
 import type { Result, RunOptions, Shell } from "./shell";
 import { ELEVATED, type Elevation, elevationFor, sendPassword, sudoFailure } from "./sudo";
@@ -152,7 +152,7 @@ export class Connection implements Shell {
     };
     this.user = (await this.logins.first()).user;
     this.elevation ??= elevationFor(open, this.user, this.host, seconds).catch((error: unknown) => {
-      if (mayPass(error)) this.elevation = undefined;
+      if (isRetryable(error)) this.elevation = undefined;
       throw error;
     });
     const elevation = await this.elevation;
@@ -161,7 +161,7 @@ export class Connection implements Shell {
     const channel = await open(`${elevation.command}sh -c 'echo ${ELEVATED}; ${RECEIVER}'`);
     await sendPassword(channel, elevation, this.user, this.name, seconds).catch((error: Error) => {
       // The password has changed since it was tried.
-      if (!mayPass(error)) this.refusal = error;
+      if (!isRetryable(error)) this.refusal = error;
       throw error;
     });
     return channel;

@@ -164,7 +164,7 @@ export async function dial(host: Host): Promise<{ client: Client; user: string }
       `${host.name}: ${error.what}`,
       error.reason ?? "",
       error.fix ?? "",
-      error instanceof Unreachable && error.passing,
+      error instanceof Unreachable && error.retryable,
     );
   }
 }

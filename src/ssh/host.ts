@@ -18,7 +18,7 @@ export class Unreachable extends Failure {
     reason: string,
     fix: string,
     /** Whether waiting may help, as with a machine that is still booting. */
-    readonly passing: boolean = false,
+    readonly retryable: boolean = false,
   ) {
     super(what, reason, fix);
   }
@@ -30,7 +30,7 @@ export function connectionLost(name: string, reason: string): Unreachable {
 }
 
 /** A refusal stands for the whole run, since repeating a wrong password can lock an account. */
-export const mayPass = (error: unknown): boolean => !(error instanceof Unreachable) || error.passing;
+export const isRetryable = (error: unknown): boolean => !(error instanceof Unreachable) || error.retryable;
 
 const KEY_SOURCES = ["privateKey", "privateKeyFile", "agent", "password"] as const;
 

@@ -1,6 +1,6 @@
 import type { Client } from "ssh2";
 import { fingerprint, memo } from "../base/data";
-import { mayPass } from "./host";
+import { isRetryable } from "./host";
 import type { Target } from "./target";
 
 /** One login to each jump host carries all that lies behind it. */
@@ -12,7 +12,7 @@ export function jumpTo(target: Target, logIn: (target: Target) => Promise<Client
     const login = logIn(target);
     login
       .then((client) => client.once("close", () => jumps.delete(key)))
-      .catch((error) => mayPass(error) && jumps.delete(key));
+      .catch((error) => isRetryable(error) && jumps.delete(key));
     return login;
   });
 }

@@ -3,7 +3,7 @@ import type { Client, ClientChannel } from "ssh2";
 import { Failure, messageOf } from "../base/failure";
 import { within } from "./deadline";
 import { dial } from "./dial";
-import { connectionLost, type Host, mayPass, Unreachable } from "./host";
+import { connectionLost, type Host, isRetryable, Unreachable } from "./host";
 
 /** Under `MaxSessions 1`, enough for all the commands that run at once and as many streams. */
 const MAX_LOGINS = 16;
@@ -96,7 +96,7 @@ export class Logins {
 
   /** One at a time, so that a password which no longer works is tried once. */
   private add(): Promise<SshLogin> {
-    if (this.lastFailure && !mayPass(this.lastFailure.error)) return Promise.reject(this.lastFailure.error);
+    if (this.lastFailure && !isRetryable(this.lastFailure.error)) return Promise.reject(this.lastFailure.error);
     this.dialling ??= dial(this.host)
       .finally(() => {
         this.dialling = undefined;
@@ -145,7 +145,7 @@ export class Logins {
     if (failedLately && this.usable.size > 0) return;
     this.add().catch((error: unknown) => {
       if (this.usable.size === 0) this.turnAway(error);
-      else if (mayPass(error)) setTimeout(() => this.serve(), REDIAL_MS).unref();
+      else if (isRetryable(error)) setTimeout(() => this.serve(), REDIAL_MS).unref();
     });
   }
 

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { Failure } from "../../src/base/failure";
 import { Secrets } from "../../src/base/secrets";
 import { UNKNOWN } from "../../src/base/unknown";
-import { Adapter, PartialFailure, type Stored } from "../../src/provider/adapter";
+import { Adapter, PartialFailure, type StoredResource } from "../../src/provider/adapter";
 import { clusterNode, clusterSettings, workerSettings } from "../../src/render/cluster-settings";
 import { keyFingerprint } from "../../src/render/control-plane";
 import { daemonsId } from "../../src/render/runtime";
@@ -30,7 +30,7 @@ export interface Program {
   more?: Record<string, object>;
 }
 
-export type State = Map<string, Stored>;
+export type State = Map<string, StoredResource>;
 
 export const keyOf = (id: string) => ({ name: id[0], secretKey: createHash("sha256").update(id).digest("base64") });
 const hostOf = (name: string) => ({ name, address: addressOf(name), ssh: { bootTimeout: 1 } });
@@ -39,7 +39,7 @@ const core = {
   repository: "r.test",
   targets: Object.fromEntries(CORE_ROLES.map((role) => [role, `r.test/${role}:1`])),
 };
-const conduct = { strict: false, drift: { live: true, maxDisruption: "drain", accept: [] } };
+const driftOptions = { strict: false, drift: { live: true, maxDisruption: "drain", accept: [] } };
 const care = { upgrade: { drain: true }, drainTimeout: 5, discardVolumesOn: [], renewWithinDays: 30 };
 
 function settingsOf({ controlPlanes, keys = [], retiredKeys = [], more = {} }: Program) {
@@ -144,7 +144,7 @@ async function declare(program: Program, run: Run, register) {
   const all = [...controlPlanes, ...workers];
   for (const host of all) run.roster.announceHost(host);
   run.roster.announce({
-    duty: "runtime",
+    hostRole: "runtime",
     machines: all.map(rosterMachine),
     forgotten: program.forgotten?.map(addressOf),
   });
@@ -152,10 +152,10 @@ async function declare(program: Program, run: Run, register) {
     ["control-plane", controlPlanes],
     ["worker", workers],
   ] as const)
-    run.roster.announce({ duty: "member", cluster: "edge", role, care, machines: hosts.map(rosterMachine) });
+    run.roster.announce({ hostRole: "member", cluster: "edge", role, care, machines: hosts.map(rosterMachine) });
 
   const nodeOf = ({ name, address }, role) => clusterNode({ name }, { address, runtime: "containerd" }, role);
-  const access = { ...conduct, controlPlanes, bundle: "none", adopt: false };
+  const access = { ...driftOptions, controlPlanes, bundle: "none", adopt: false };
   const nodes = controlPlanes.map((host) => nodeOf(host, "control-plane"));
   const forCluster = {
     settings,

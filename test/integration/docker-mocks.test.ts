@@ -25,8 +25,8 @@ test("a mirror in containers asks the Docker provider for one volume and two con
       return { id: name, state: { ...inputs, ...(type.startsWith("airlock:") && MADE) } };
     },
   });
-  const cargo = { bundle: at("edge.bundle"), lock: at("edge.lock.json") };
-  const mirror = new MirrorRegistry("m", { ...spec.mirror, ...cargo, ssh: { user: "ops", port: 2222 } });
+  const artifacts = { bundle: at("edge.bundle"), lock: at("edge.lock.json") };
+  const mirror = new MirrorRegistry("m", { ...spec.mirror, ...artifacts, ssh: { user: "ops", port: 2222 } });
   await new Promise((resolve) => mirror.pullAccess.apply(resolve));
 
   expect(declared.get("m-docker")).toMatchObject({ type: "pulumi:providers:docker", host: "ssh://ops@192.0.2.5:2222" });

@@ -222,8 +222,8 @@ test("an accepted finding stays through repairs and changes of its file, and dri
 
 test("what Airlock cannot repair is reported with its remedy, and makes no update", async () => {
   await lab.must(["kubectl", "cordon", "w2"]);
-  const stranger = { apiVersion: "v1", kind: "Node", metadata: { name: "stranger" }, spec: { unschedulable: true } };
-  await lab.must(["kubectl", "create", "-f", "-"], { input: JSON.stringify(stranger) });
+  const foreigner = { apiVersion: "v1", kind: "Node", metadata: { name: "stranger" }, spec: { unschedulable: true } };
+  await lab.must(["kubectl", "create", "-f", "-"], { input: JSON.stringify(foreigner) });
   await on(lab, "w1", `ctr -n k8s.io images tag ${nameOf("pause:")} docker.io/team/by-hand:1`);
   await lab.must(["kubectl", "run", "by-hand", "--image=team/by-hand:1"]);
   expect(await succeeds(lab, ["preview", "--expect-no-changes"])).toMatch(/cordoned\s+.*\s+fix: .*kubectl uncordon w2/);

@@ -2,5 +2,5 @@
 const { ImageSet, MirrorRegistry, readClusterFile } = require("./dist");
 
 const { mirror, images, kubernetesVersion, bundle, lock, publicKeyFile } = readClusterFile("cluster.yaml");
-const cargo = { kubernetesVersion, bundle, lock, publicKeyFile };
-new ImageSet("images", { ...images, ...cargo, mirror: mirror && new MirrorRegistry("mirror", mirror) });
+const artifacts = { kubernetesVersion, bundle, lock, publicKeyFile };
+new ImageSet("images", { ...images, ...artifacts, mirror: mirror && new MirrorRegistry("mirror", mirror) });

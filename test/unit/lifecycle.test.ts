@@ -1,7 +1,7 @@
 import { X509Certificate } from "node:crypto";
 import { expect, test } from "vitest";
 import { refuseBackup } from "../../src/cli/backup/restore-checks";
-import { holdingsOf, refuseLoss } from "../../src/kube/local-data";
+import { localDataOf, refuseLoss } from "../../src/kube/local-data";
 import { compareExpiry, compareKubeletCertificate } from "../../src/kubeadm/certs/expiry";
 import { keyFingerprint } from "../../src/render/control-plane";
 import { routerIdOf } from "../../src/render/virtual-address";
@@ -59,10 +59,10 @@ test("a volume is lost with a node if no node that stays can reach it", () => {
     volume("path", { hostPath: {}, claimRef }),
     volume("idle path", { hostPath: {} }),
   ];
-  const holdings = holdingsOf(node("w1", "a"), [node("w2", "a")], [pod], volumes);
-  expect(holdings).toMatchObject({ volumes: ["own (not claimed)", "path (app/data)"], lonePods: ["app/db"] });
-  expect([refuseLoss(holdings, ["w2"]).length, refuseLoss(holdings, ["w1"]).length]).toEqual([1, 0]);
-  expect(holdingsOf(node("w1", "a"), [node("w2", "b")], [], volumes).volumes).toContain("zonal (not claimed)");
+  const localData = localDataOf(node("w1", "a"), [node("w2", "a")], [pod], volumes);
+  expect(localData).toMatchObject({ volumes: ["own (not claimed)", "path (app/data)"], lonePods: ["app/db"] });
+  expect([refuseLoss(localData, ["w2"]).length, refuseLoss(localData, ["w1"]).length]).toEqual([1, 0]);
+  expect(localDataOf(node("w1", "a"), [node("w2", "b")], [], volumes).volumes).toContain("zonal (not claimed)");
 });
 
 test("a certificate is due inside the window, and a kubelet's only once it has failed to renew it", async () => {

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { stringify } from "yaml";
 import { compareFirewall, noticeFirewall } from "../../src/host/os/firewall";
-import { confirmFirewall } from "../../src/host/os/firewall-confirm";
+import { confirmFirewall } from "../../src/host/os/firewall-readback";
 import { podNetworksIn } from "../../src/images/pod-networks";
 import { checkPaths } from "../../src/preflight/connections";
 import { siteOf } from "../../src/preflight/site";
@@ -122,7 +122,7 @@ test("a firewall that has not taken its repair, or does not say, fails the run",
   const confirm = (ufw: string) => {
     const shell = { name: "w1", host: { address: "192.0.2.21" }, run: async () => surveyText({ ufw }) };
     const openings = { ports: ["10250/tcp"], podRanges: [] };
-    return confirmFirewall(shell, "node", openings, surveyOf({ ufw: closed }), { judge: (all) => all });
+    return confirmFirewall(shell, "node", openings, surveyOf({ ufw: closed }), { applyPolicy: (all) => all });
   };
   await confirm(open);
   await expect(confirm(closed)).rejects.toThrow("ufw rule allow 10250/tcp is (missing)");
@@ -174,13 +174,13 @@ describe("on a cluster that runs", () => {
     expect(new Set(found.map(({ cause }) => /:(\d+): .*seems to reject/.exec(cause)?.[1]))).toEqual(
       new Set(["10250", "6443"]),
     );
-    expect(found.every(({ isDoubt }) => isDoubt)).toBe(true);
+    expect(found.every(({ isUncertain }) => isUncertain)).toBe(true);
   });
 
   test("the first control plane's kubelet is tried from another node", async () => {
     const place = `${smallCluster.controlPlanes[0].address}:10250`;
     expect((await pathProblems("124", {})).filter(({ cause }) => cause.includes(place))).toMatchObject([
-      { isDoubt: true },
+      { isUncertain: true },
     ]);
   });
 

@@ -4,7 +4,7 @@ import { matchesPattern } from "../../src/base/text";
 import { diffContent, succeeding } from "../../src/drift/content";
 import { diffDropIns } from "../../src/drift/drop-ins";
 import { compareFile } from "../../src/drift/files";
-import { judge } from "../../src/drift/policy";
+import { applyPolicy } from "../../src/drift/policy";
 import { blend } from "../../src/files/blend";
 import { type TextFile, yamlText } from "../../src/files/managed";
 import { settingsOf } from "../../src/files/settings";
@@ -12,7 +12,7 @@ import { parseSurvey } from "../../src/host/survey/parse";
 import { noticeMember } from "../../src/kubeadm/health/notices";
 import { renderHtml } from "../../src/review/html";
 import { renderMarkdown } from "../../src/review/markdown";
-import { buildReport, CHECKS, type Entry } from "../../src/review/report";
+import { buildReport, COLUMNS, type Entry } from "../../src/review/report";
 import { renderText } from "../../src/review/text";
 import { containerdConfig } from "../../src/runtime/containerd/config";
 import { runtimeUnit } from "../../src/runtime/unit-files";
@@ -160,7 +160,7 @@ test("a finding is accepted only with the stated value, and bookkeeping is never
     { ...finding, found: "2", disturbs: "kubelet restart" as const },
     { ...finding, essential: true },
   ];
-  expect(judge(findings, policy).map(({ held }) => held)).toEqual(["accepted", "deferred", undefined, undefined]);
+  expect(applyPolicy(findings, policy).map(({ held }) => held)).toEqual(["accepted", "deferred", undefined, undefined]);
 });
 
 test("an etcd member is reported when its pod is not ready, or its node is silent", () => {
@@ -214,7 +214,7 @@ describe("the grid", () => {
   test.each(["mirror", "w1", "edge", "former"])(
     "shows drift on %s under any check, in one cell and every format",
     (node) => {
-      for (const check of CHECKS) {
+      for (const check of COLUMNS) {
         const report = reportOf({ node, status: "drift", check });
         expect(report.rows.find(({ name }) => name === node)?.checks[check]).toBe("drift");
         expect(cellsOf(report).filter((status) => status !== "clean")).toEqual(["drift"]);

@@ -10,7 +10,7 @@ import { refuseUnreadable } from "../../src/host/runtime/existing";
 import { withDrains } from "../../src/host/runtime/storage";
 import { runStep } from "../../src/host/steps";
 import { Api } from "../../src/kube/kubectl-api";
-import { comparePodCertificates, hasLapsed, refuseWrongClock } from "../../src/kubeadm/certs/expiry";
+import { comparePodCertificates, hasExpiredCertificate, refuseWrongClock } from "../../src/kubeadm/certs/expiry";
 import { planRollback } from "../../src/kubeadm/checkpoint";
 import { describeBackup, takeBackup } from "../../src/kubeadm/etcd/backup";
 import { confirmData } from "../../src/kubeadm/etcd/restore";
@@ -164,7 +164,7 @@ describe("an upgrade", () => {
 
   test("does not begin without a verified snapshot", async () => {
     const { shell } = shellWith(() => "0\nairlock: method file-copy");
-    const run = { connect: () => shell, survey: async () => ({}), freshLook: () => ({}), bundle: () => {} };
+    const run = { connect: () => shell, survey: async () => ({}), freshObserver: () => ({}), bundle: () => {} };
     await expect(upgrade.converge(inputs, world, { ...quietProgress(), run })).rejects.toThrow("not verified");
   });
 
@@ -248,12 +248,12 @@ test("certificates are judged by the node's clock, and one that is far ahead ren
   const { certificate } = await issueServerCertificate(await createCa(), "192.0.2.1", 365);
   const node = (days: number) =>
     surveyOf({ "/etc/kubernetes/pki/apiserver.crt": certificate }, { clockOffset: days * 86_400 });
-  expect([hasLapsed(node(400)), refuseWrongClock("cp1", node(400))[0].reason]).toEqual([
+  expect([hasExpiredCertificate(node(400)), refuseWrongClock("cp1", node(400))[0].reason]).toEqual([
     true,
     expect.stringContaining("its clock says"),
   ]);
   vi.setSystemTime(Date.now() + 400 * 86_400_000);
-  expect([hasLapsed(node(-400)), comparePodCertificates("cp1", node(-400), 30)]).toEqual([false, []]);
+  expect([hasExpiredCertificate(node(-400)), comparePodCertificates("cp1", node(-400), 30)]).toEqual([false, []]);
 });
 
 test("two sites with the same addresses behind different jump hosts keep their own machines", () => {
@@ -262,12 +262,12 @@ test("two sites with the same addresses behind different jump hosts keep their o
     const host = { name: "cp1", address: "10.0.0.11", ssh: { jump: [`ops@${site}.test`] } };
     roster.announceHost(host);
     roster.announce({
-      duty: "runtime",
+      hostRole: "runtime",
       machines: [rosterMachine(host)],
       ssh: host.ssh,
       forgotten: site === "a" ? [host.address] : [],
     });
-    roster.announce({ duty: "member", cluster: site, role: "control-plane", machines: [rosterMachine(host)] });
+    roster.announce({ hostRole: "member", cluster: site, role: "control-plane", machines: [rosterMachine(host)] });
   }
   const hosts = ["a", "b"].flatMap((site) => roster.controlPlanes(site));
   expect(hosts.map(({ ssh }) => ssh.jump[0])).toEqual(["ops@a.test", "ops@b.test"]);

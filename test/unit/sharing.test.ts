@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { assignRanges } from "../../src/base/addresses";
-import { marksPatch } from "../../src/kube/labels-and-taints";
+import { labelsAndTaintsPatch } from "../../src/kube/labels-and-taints";
 import { buildReport } from "../../src/review/report";
 import { Roster } from "../../src/run/roster";
 import { fc } from "../support/property";
@@ -16,8 +16,9 @@ test("two clusters of a stack need two names, and each has its own nodes", () =>
   const roster = new Roster();
   const machines = [{ name: "cp1", address: "192.0.2.1" }];
   roster.announceHost({ ...machines[0], ssh: {} });
-  roster.announce({ duty: "runtime", machines });
-  const announce = (cluster: string) => roster.announce({ duty: "member", role: "control-plane", cluster, machines });
+  roster.announce({ hostRole: "runtime", machines });
+  const announce = (cluster: string) =>
+    roster.announce({ hostRole: "member", role: "control-plane", cluster, machines });
   expect(announce("a")).toBeUndefined();
   expect([roster.hasNode("a", "cp1"), roster.hasNode("b", "cp1")]).toEqual([true, false]);
   expect(announce("a")).toBe("two clusters of this stack have the name a");
@@ -52,7 +53,11 @@ test("a Node gets the spec's taints, loses those that left the spec, and keeps a
   fc.assert(
     fc.property(taints, taints, taints, (found, old, wanted) => {
       const marks = { node: { name: "n", labels: {}, taints: wanted }, old: { labels: {}, taints: old }, stack: "s" };
-      const { spec, metadata } = marksPatch(marks, { metadata: { resourceVersion: "7" }, spec: { taints: found } }, []);
+      const { spec, metadata } = labelsAndTaintsPatch(
+        marks,
+        { metadata: { resourceVersion: "7" }, spec: { taints: found } },
+        [],
+      );
       const others = found.filter(({ key }) => ![...old, ...wanted].some((each) => each.key === key));
       expect(new Set(spec.taints ?? found)).toEqual(new Set([...others, ...wanted]));
       expect(metadata.resourceVersion).toBe(spec.taints && "7");

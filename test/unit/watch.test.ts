@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { Watch } from "../../src/kubeadm/health/watch";
+import { FaultWatch } from "../../src/kubeadm/health/watch";
 
 beforeEach(() => void vi.useFakeTimers({ toFake: ["Date"] }));
 afterEach(() => void vi.useRealTimers());
@@ -11,7 +11,7 @@ async function watching(host: (second: number) => object) {
     const { line = "", restarts = 0, running = "", etcd = "", pod = "" } = host(second);
     return { stdout: [1, `${line}\n${line}\n`, restarts, running, etcd, pod].join("\0") };
   };
-  const watch = new Watch({ name: "cp1", host: { address: "192.0.2.11" }, attempt } as never);
+  const watch = new FaultWatch({ name: "cp1", host: { address: "192.0.2.11" }, attempt } as never);
   for (; second <= 60; second += 3) {
     const failure = await watch.check().catch((error) => error);
     if (failure) return `${second} s: ${failure.message}`;

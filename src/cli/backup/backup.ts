@@ -7,7 +7,7 @@ import { readStamp } from "../../host/stamp";
 import { describeBackup, hasEtcd, takeBackup } from "../../kubeadm/etcd/backup";
 import { siteOf } from "../../preflight/site";
 import { Run } from "../../run/run";
-import { holdersIn, type Seen, surveyAll } from "../../run/surveys";
+import { joinedIn, type SurveyedHost, surveyAll } from "../../run/surveys";
 import { loadWithLogins } from "../pulumi";
 import { note, print, steps } from "../terminal";
 import { supplyUnlessServing } from "./etcd-programs";
@@ -15,13 +15,13 @@ import { type Sealing, sealer, writeBackup } from "./file";
 import { filesOf } from "./source";
 
 /** One whose API server answers has a quorum, and so the latest data. */
-export function bestOf(holders: Seen[]): Seen | undefined {
-  const runsEtcd = ({ survey }: Seen): unknown => survey.staticPods.get("etcd")?.command;
+export function bestOf(holders: SurveyedHost[]): SurveyedHost | undefined {
+  const runsEtcd = ({ survey }: SurveyedHost): unknown => survey.staticPods.get("etcd")?.command;
   return holders.find(({ survey }) => survey.cluster) ?? holders.find(runsEtcd) ?? holders[0];
 }
 
-function choose(name: string, seen: Seen[], unseen: Failure[]): Seen {
-  const holders = holdersIn({ seen }).filter(({ survey }) => (readStamp(survey, "member")?.cluster ?? name) === name);
+function choose(name: string, seen: SurveyedHost[], unseen: Failure[]): SurveyedHost {
+  const holders = joinedIn({ seen }).filter(({ survey }) => (readStamp(survey, "member")?.cluster ?? name) === name);
   const best = bestOf(holders);
   const cause = unseen.map(({ what, reason }) => `${what}: ${reason}`).join("\n") || "none of them is in it";
   if (!best)
@@ -43,7 +43,7 @@ export async function backup(file: string, flags: Sealing & { out: string }): Pr
   const run = new Run();
   try {
     const hosts = siteOf(spec, () => []).hosts.flatMap(({ role, host }) => (role === "control-plane" ? host : []));
-    const { seen, unseen } = await surveyAll(hosts, run.firstLook().survey);
+    const { seen, unseen } = await surveyAll(hosts, run.firstObserver().survey);
     const { host, survey } = choose(spec.name, seen, unseen);
     const connection = run.connect(host);
     const supply = supplyUnlessServing(spec, { host, survey }, connection);

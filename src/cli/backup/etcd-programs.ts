@@ -14,7 +14,7 @@ import { ETCD_BIN, ETCD_PROGRAMS } from "../../kubeadm/etcd/snapshot";
 import { manifestTree, type Source } from "../../oci/content";
 import { eachEntry, RootFs } from "../../oci/root-fs";
 import { puller } from "../../run/mirror-access";
-import type { Seen } from "../../run/surveys";
+import type { SurveyedHost } from "../../run/surveys";
 import type { LocatedSpec } from "../../spec/file/cluster-file";
 import { Unreachable } from "../../ssh/host";
 import type { Shell } from "../../ssh/shell";
@@ -33,7 +33,7 @@ async function withSource(spec: LocatedSpec, image: NodeImage, work: (source: So
   );
 }
 
-function plannedEtcd(spec: LocatedSpec, { survey }: Seen): NodeImage {
+function plannedEtcd(spec: LocatedSpec, { survey }: SurveyedHost): NodeImage {
   const plan = fromLock(
     spec.lock,
     (lock) =>
@@ -47,7 +47,7 @@ function plannedEtcd(spec: LocatedSpec, { survey }: Seen): NodeImage {
   return image;
 }
 
-function serves(image: NodeImage, { survey }: Seen): boolean {
+function serves(image: NodeImage, { survey }: SurveyedHost): boolean {
   const running = containerIn(survey.files.get(manifestPath("etcd"))?.text)?.image;
   return survey.cluster !== undefined && running?.endsWith(`:${parseReference(image.target).tag}`) === true;
 }
@@ -58,7 +58,7 @@ function serves(image: NodeImage, { survey }: Seen): boolean {
  */
 export async function sendEtcdPrograms(
   spec: LocatedSpec,
-  seen: Seen,
+  seen: SurveyedHost,
   connection: Shell,
   folder: string,
 ): Promise<void> {
@@ -87,7 +87,7 @@ export async function sendEtcdPrograms(
 }
 
 /** For a backup of a control plane. Those of an etcd that serves are on the host already. */
-export function supplyUnlessServing(spec: LocatedSpec, seen: Seen, connection: Shell): BackupOptions["supply"] {
+export function supplyUnlessServing(spec: LocatedSpec, seen: SurveyedHost, connection: Shell): BackupOptions["supply"] {
   if (seen.survey.cluster) return undefined;
   return (folder) =>
     sendEtcdPrograms(spec, seen, connection, folder).catch(async (error: unknown) => {

@@ -10,7 +10,7 @@ import { refuseRestoreElsewhere } from "../../kubeadm/cluster-data";
 import { identityOf } from "../../kubeadm/commands";
 import { BACKUP_FORMAT, type BackupManifest, refuseBackupKeys } from "../../kubeadm/etcd/backup";
 import { METHODS, type Method } from "../../kubeadm/etcd/snapshot";
-import type { Seen } from "../../run/surveys";
+import type { SurveyedHost } from "../../run/surveys";
 import type { ClusterSpec } from "../../spec/schema/cluster";
 
 const manifestSchema = z.object({
@@ -73,7 +73,11 @@ export function refuseBackup(
 }
 
 /** A restore resets only machines of this cluster. */
-export function refuseStranger(name: string, { identity }: BackupManifest, { host, survey }: Seen): Failure[] {
+export function refuseOtherCluster(
+  name: string,
+  { identity }: BackupManifest,
+  { host, survey }: SurveyedHost,
+): Failure[] {
   const cluster = readStamp(survey, "member")?.cluster;
   if (membershipOf(survey) === "empty" || cluster === name || (!cluster && identityOf(survey) === identity)) return [];
   const cause = cluster
@@ -83,7 +87,7 @@ export function refuseStranger(name: string, { identity }: BackupManifest, { hos
 }
 
 /** A worker stays as it is if it knows this CA and this endpoint. */
-export function isStranded(endpoint: string, { identity }: BackupManifest, { survey }: Seen): boolean {
+export function isStranded(endpoint: string, { identity }: BackupManifest, { survey }: SurveyedHost): boolean {
   const known = readStamp(survey, "member")?.fixed?.endpoint ?? endpoint;
   return membershipOf(survey) === "joined" && (identityOf(survey) !== identity || known !== endpoint);
 }

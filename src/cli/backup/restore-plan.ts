@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { isAt } from "../../base/addresses";
 import { sortedBy } from "../../base/data";
-import { Failure, raise } from "../../base/failure";
+import { Failure, failIfAny } from "../../base/failure";
 import { expandPath } from "../../base/paths";
 import { openBundle } from "../../bundle/bundle";
 import { fromLock } from "../../bundle/lock-file";
@@ -14,14 +14,14 @@ import { siteOf } from "../../preflight/site";
 import { checkSite, refuseHosts } from "../../resources/check-site";
 import { forgetFix, isForgotten } from "../../resources/machine";
 import type { Run } from "../../run/run";
-import { holdersIn, type Seen, surveyAll } from "../../run/surveys";
+import { joinedIn, type SurveyedHost, surveyAll } from "../../run/surveys";
 import type { LocatedSpec } from "../../spec/file/cluster-file";
 import { projectFileIn } from "../../spec/file/project-file";
 import type { Host } from "../../ssh/host";
 import { askPulumi } from "../pulumi";
 import { note } from "../terminal";
 import { bestOf } from "./backup";
-import { isStranded, refuseBackup, refuseStranger, untriedFlags } from "./restore-checks";
+import { isStranded, refuseBackup, refuseOtherCluster, untriedFlags } from "./restore-checks";
 import { type BackupSource, fromFile, fromHost } from "./source";
 import { machinesIn, type StackMachines } from "./stack-machines";
 
@@ -40,11 +40,11 @@ export interface RestoreFlags {
 export interface RestorePlan {
   source: BackupSource;
   /** The control plane that is built from the backup. */
-  first: Seen;
-  controlPlanes: Seen[];
-  resets: Seen[];
+  first: SurveyedHost;
+  controlPlanes: SurveyedHost[];
+  resets: SurveyedHost[];
   /** The control plane whose data is saved before it is replaced. */
-  replaced?: Seen;
+  replaced?: SurveyedHost;
   absentWorkers: Failure[];
   /** What the spec gives the control plane, and the running cluster does not have. */
   untried: string[];
@@ -64,13 +64,18 @@ function readStack({ stack, cwd, up }: RestoreFlags): StackMachines {
 }
 
 /** The control planes that have left the spec and still answer. */
-async function findFormer(spec: LocatedSpec, site: Site, { machines }: StackMachines, run: Run): Promise<Seen[]> {
+async function findFormer(
+  spec: LocatedSpec,
+  site: Site,
+  { machines }: StackMachines,
+  run: Run,
+): Promise<SurveyedHost[]> {
   const former = machines.filter(({ host }) => !site.hosts.some((each) => each.host.address === host.address));
-  run.roster.announce({ duty: "runtime", machines: [], ssh: spec.ssh, forgotten: spec.forgetHosts });
+  run.roster.announce({ hostRole: "runtime", machines: [], ssh: spec.ssh, forgotten: spec.forgetHosts });
   const refusals: Failure[] = [];
   const found = await Promise.all(
     former.map(async ({ host: old, isControlPlane }) => {
-      const { seen, unseen } = await surveyAll(run.roster.loginsFor(old), run.firstLook().survey);
+      const { seen, unseen } = await surveyAll(run.roster.loginsFor(old), run.firstObserver().survey);
       const what = `${old.name}: the stack has it at ${old.address}, where it cannot be reached, so nothing was changed`;
       if (seen.length === 0 && !isForgotten(old, run.roster))
         refusals.push(
@@ -79,7 +84,7 @@ async function findFormer(spec: LocatedSpec, site: Site, { machines }: StackMach
       return isControlPlane ? seen.slice(0, 1) : [];
     }),
   );
-  raise(refusals);
+  failIfAny(refusals);
   return found.flat().filter(({ survey }) => readStamp(survey, "member")?.cluster === spec.name);
 }
 
@@ -87,7 +92,7 @@ async function findFormer(spec: LocatedSpec, site: Site, { machines }: StackMach
 async function checkMeans(
   spec: LocatedSpec,
   site: Site,
-  hosts: Seen[],
+  hosts: SurveyedHost[],
   stack: string | undefined,
   run: Run,
 ): Promise<void> {
@@ -100,7 +105,7 @@ async function checkMeans(
   const stamps = hosts.flatMap(({ host, survey }) =>
     stack ? refuseOtherStack(host.name, readStamp(survey, "runtime"), stack, spec.adopt) : [],
   );
-  raise([...stamps, ...refuseHosts(await checkSite(site, run.firstLook(), false))]);
+  failIfAny([...stamps, ...refuseHosts(await checkSite(site, run.firstObserver(), false))]);
 }
 
 export async function planRestore(spec: LocatedSpec, flags: RestoreFlags, run: Run): Promise<RestorePlan> {
@@ -110,7 +115,7 @@ export async function planRestore(spec: LocatedSpec, flags: RestoreFlags, run: R
       site.hosts.flatMap((each) => (each.role === role ? each.host : [])),
       ({ name }) => name,
     );
-  const look = (role: string): ReturnType<typeof surveyAll> => surveyAll(hostsOf(role), run.firstLook().survey);
+  const look = (role: string): ReturnType<typeof surveyAll> => surveyAll(hostsOf(role), run.firstObserver().survey);
   const state = readStack(flags);
   const [, name, folder = ""] = /^([a-z0-9.-]+):(\/.*)$/s.exec(flags.from) ?? [];
   const known = [...site.hosts, ...state.machines].map(({ host }) => host);
@@ -127,7 +132,7 @@ export async function planRestore(spec: LocatedSpec, flags: RestoreFlags, run: R
     ? fromHost(flags.from, run.connect(holder), folder)
     : fromFile(flags.from, flags.identity));
   const { manifest } = source;
-  raise(refuseBackup(spec, manifest));
+  failIfAny(refuseBackup(spec, manifest));
 
   const [planes, workers, former] = await Promise.all([
     look("control-plane"),
@@ -135,7 +140,7 @@ export async function planRestore(spec: LocatedSpec, flags: RestoreFlags, run: R
     findFormer(spec, site, state, run),
   ]);
   // One that cannot be seen may still run the cluster that is to be replaced.
-  raise(
+  failIfAny(
     planes.unseen.map(
       ({ what, reason }) =>
         new Failure(what, reason, "bring it back, or switch it off for good and take it out of the spec"),
@@ -143,11 +148,12 @@ export async function planRestore(spec: LocatedSpec, flags: RestoreFlags, run: R
   );
   const inUse = [...planes.seen, ...former].filter(({ survey }) => membershipOf(survey) !== "empty");
   const resets = [...inUse, ...workers.seen.filter((each) => isStranded(site.endpoint, manifest, each))];
-  raise(resets.flatMap((each) => refuseStranger(spec.name, manifest, each)));
+  failIfAny(resets.flatMap((each) => refuseOtherCluster(spec.name, manifest, each)));
   const serving = planes.seen.find(({ host }) => isAt(site.endpoint, host.address));
-  const first = serving ?? planes.seen.find(({ host }) => host.name === source.node) ?? (planes.seen[0] as Seen);
+  const first =
+    serving ?? planes.seen.find(({ host }) => host.name === source.node) ?? (planes.seen[0] as SurveyedHost);
   await checkMeans(spec, site, [...planes.seen, ...workers.seen], state.stack, run);
-  const replaced = flags.snapshot ? bestOf(holdersIn({ seen: inUse })) : undefined;
+  const replaced = flags.snapshot ? bestOf(joinedIn({ seen: inUse })) : undefined;
   const untried = untriedFlags(
     spec,
     inUse.map(({ survey }) => survey),

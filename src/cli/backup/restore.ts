@@ -27,7 +27,7 @@ import { type Contents, METHODS } from "../../kubeadm/etcd/snapshot";
 import { releaseOn } from "../../kubeadm/release";
 import { requireRoomForReset, resetMember } from "../../kubeadm/reset";
 import { Run } from "../../run/run";
-import type { Seen } from "../../run/surveys";
+import type { SurveyedHost } from "../../run/surveys";
 import type { LocatedSpec } from "../../spec/file/cluster-file";
 import { projectFileIn } from "../../spec/file/project-file";
 import type { Connection } from "../../ssh/connection";
@@ -80,7 +80,7 @@ async function tryOut(
 /** Gives the command that undoes the restore. The data of a cluster that is down is set aside in any case. */
 async function saveReplaced(
   spec: LocatedSpec,
-  replaced: Seen,
+  replaced: SurveyedHost,
   first: Host,
   run: Run,
   command: string,
@@ -124,10 +124,10 @@ async function resetAll({ first, controlPlanes, resets }: RestorePlan, begun: Be
 }
 
 /** The plan was made before the locks were held, so another run may have overtaken it. */
-async function lockAsPlanned(machines: Seen[], run: Run): Promise<void> {
+async function lockAsPlanned(machines: SurveyedHost[], run: Run): Promise<void> {
   const standing = (survey: Survey): string => `${membershipOf(survey)} ${identityOf(survey)} ${releaseOn(survey)}`;
   for (const { host, survey } of sortedBy(machines, (each) => each.host.address))
-    if (standing(await run.freshLook(steps, false).survey(host)) !== standing(survey))
+    if (standing(await run.freshObserver(steps, false).survey(host)) !== standing(survey))
       throw new Failure(
         `${host.name}: it changed while the restore was being planned, so nothing was restored`,
         "another run has joined, upgraded or reset it",

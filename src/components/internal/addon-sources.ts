@@ -2,14 +2,14 @@ import type { Rendered } from "../../addons/render";
 import { fingerprint, memo } from "../../base/data";
 import { Failure } from "../../base/failure";
 import { hasUnknown, isUnknown } from "../../base/unknown";
-import { type AddonCargo, readAddon } from "../../bundle/addons";
+import { type AddonArtifacts, readAddon } from "../../bundle/addons";
 import type { AddonSource } from "../../spec/schema/addon";
 import { perRun } from "./per-run";
 
 const rendered = perRun(() => new Map<string, Promise<Rendered>>());
 
 /** Once for a run, since the image set and the add-on must see the same. Undefined where a preview knows too little. */
-export async function renderOnce(given: AddonSource, cargo: AddonCargo): Promise<Rendered | undefined> {
+export async function renderOnce(given: AddonSource, artifacts: AddonArtifacts): Promise<Rendered | undefined> {
   if (isUnknown(given) || isUnknown(given.values)) return undefined;
   const { name, manifest, kustomize, chart, fromBundle, namespace, valuesFiles, apiVersions, imagesAt, podNetwork } =
     given;
@@ -25,11 +25,11 @@ export async function renderOnce(given: AddonSource, cargo: AddonCargo): Promise
     imagesAt,
     podNetwork,
   };
-  const { kubernetesVersion, bundle, lock } = cargo;
+  const { kubernetesVersion, bundle, lock } = artifacts;
   if (hasUnknown([source, kubernetesVersion])) return undefined;
   const key = fingerprint([source, given.values, kubernetesVersion, bundle, lock]);
   try {
-    return await memo(rendered(), key, () => readAddon(given, cargo));
+    return await memo(rendered(), key, () => readAddon(given, artifacts));
   } catch (error) {
     // The chart may have tripped over the stand-in for a value that is not known yet.
     if (error instanceof Failure && hasUnknown([given.values, lock])) return undefined;

@@ -2,23 +2,23 @@ import type { RangeInputs, RangeOutputs } from "../../resources/network/pod-rang
 import type { RouteInputs } from "../../resources/network/pod-routes";
 import { TYPES } from "../../resources/tokens";
 import type { ClusterOptions } from "../../spec/schema/cluster";
-import { Deployable, type Standing } from "./deployable";
+import { type ClusterHandle, Deployable } from "./deployable";
 import type { BuiltRuntime } from "./members";
 import type * as pulumi from "./sdk";
 
-interface Reach {
+interface ClusterLink {
   identity: pulumi.Input<string>;
   cluster: string;
   access: RangeInputs["access"];
 }
 
 /** A cluster in which this stack has machines. */
-export abstract class ClusterBase<D extends Standing> extends Deployable<D> {
+export abstract class ClusterBase<D extends ClusterHandle> extends Deployable<D> {
   /** The ranges and the routes of those machines, under `cni: bridge`. */
   protected bridge(
     { cni, podCidr }: ClusterOptions["network"],
     { machines }: BuiltRuntime,
-    { identity, cluster, access }: Reach,
+    { identity, cluster, access }: ClusterLink,
     first: pulumi.Resource[] = [],
   ): { ranges?: pulumi.Output<Record<string, string>>; routes: pulumi.Resource[] } {
     if (cni !== "bridge") return { routes: [] };

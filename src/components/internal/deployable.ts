@@ -1,6 +1,6 @@
 import { Failure } from "../../base/failure";
 import { UNKNOWN } from "../../base/unknown";
-import type { Conduct } from "../../run/options";
+import type { DriftOptions } from "../../run/options";
 import { type ImageSupply, type Images, imagesFrom } from "../images";
 import { Component } from "./component";
 import { loadPeer } from "./plugins";
@@ -8,7 +8,7 @@ import * as pulumi from "./sdk";
 import { after } from "./settle";
 
 /** A cluster, as what is deployed on it needs it. */
-export interface Target extends Conduct {
+export interface DeployTarget extends DriftOptions {
   name: string;
   kubernetesVersion: string;
   identity: pulumi.Input<string>;
@@ -22,8 +22,8 @@ export interface Target extends Conduct {
   owner?: pulumi.Resource;
 }
 
-export interface Standing {
-  target?: Target;
+export interface ClusterHandle {
+  target?: DeployTarget;
   /** Where there is no target. */
   supply?: ImageSupply;
 }
@@ -35,7 +35,7 @@ const NO_ACCESS = new Failure(
 );
 
 /** A component that stands for a cluster. */
-export abstract class Deployable<D extends Standing = Standing> extends Component<D> {
+export abstract class Deployable<D extends ClusterHandle = ClusterHandle> extends Component<D> {
   /** The image policy, for resources of your own. */
   readonly images: Images = imagesFrom(
     Promise.resolve()
@@ -70,7 +70,7 @@ export abstract class Deployable<D extends Standing = Standing> extends Componen
   }
 
   /** @internal */
-  async target(): Promise<Target | undefined> {
+  async target(): Promise<DeployTarget | undefined> {
     const built = await this.built;
     return built && (built.target ?? Promise.reject(this.plainly(NO_ACCESS)));
   }

@@ -2,10 +2,10 @@ import { sortedBy } from "../../base/data";
 import { ifKnown, isUnknown, UNKNOWN } from "../../base/unknown";
 import type { Site } from "../../host/checks/site";
 import type { HostCheckInputs } from "../../resources/host-checks";
-import type { Conduct } from "../../run/options";
+import type { DriftOptions } from "../../run/options";
 
-export function hostCheckInputs(site: Site, conduct: Conduct): HostCheckInputs {
+export function hostCheckInputs(site: Site, driftOptions: DriftOptions): HostCheckInputs {
   const hosts = isUnknown(site) ? [] : sortedBy(site.hosts, ({ host }) => host.name).map(({ host }) => host);
   const machines = hosts.map(({ name, address }) => ifKnown(address, () => `${name} ${address}`));
-  return { machines: isUnknown(site) ? (UNKNOWN as never) : machines, access: { ...conduct, site } };
+  return { machines: isUnknown(site) ? (UNKNOWN as never) : machines, access: { ...driftOptions, site } };
 }

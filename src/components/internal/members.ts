@@ -9,7 +9,7 @@ import { pullableOf, siteRuntime } from "../../preflight/site";
 import type { ClusterNode, NodeMachine, SharedSettings } from "../../render/cluster-settings";
 import type { MemberInputs } from "../../resources/member/inputs";
 import type { RuntimeInputs, RuntimeOutputs } from "../../resources/runtime/node-runtime";
-import type { Care } from "../../run/options";
+import type { MaintenanceOptions } from "../../run/options";
 import { storageOf } from "../../runtime/storage";
 import { placed } from "../../spec/checks/cluster";
 import type { Problem } from "../../spec/problems";
@@ -22,10 +22,10 @@ import type { Child } from "./component";
 import type { Args } from "./settle";
 
 /** What any member needs to know of its cluster. */
-export interface ClusterFrame {
+export interface ClusterContext {
   identity: pulumi.Input<string>;
   epoch: pulumi.Input<string>;
-  care: Care;
+  care: MaintenanceOptions;
   /** Under `cni: bridge`. */
   ranges?: pulumi.Output<Record<string, string>>;
   controlPlanes: Host[];
@@ -37,7 +37,7 @@ export interface ClusterFrame {
 }
 
 /** A cluster that workers can join. */
-export interface OpenCluster extends ClusterFrame {
+export interface OpenCluster extends ClusterContext {
   settings: SharedSettings;
   /** What must be in place before a worker's turn. */
   ready: pulumi.Resource[];
@@ -56,20 +56,20 @@ export function checkPrepared(nodes: Member[], prepared: string[]): Problem[] {
   });
 }
 
-export function machineOf(machines: ClusterFrame["machines"], name: string): PreparedMachine {
+export function machineOf(machines: ClusterContext["machines"], name: string): PreparedMachine {
   const machine = machines.get(name);
   if (!machine) throw new Error(`no machine is named ${name}`);
   return machine;
 }
 
-export function nodeMachine(machines: ClusterFrame["machines"], name: string): NodeMachine {
+export function nodeMachine(machines: ClusterContext["machines"], name: string): NodeMachine {
   const { host, secondAddress, runtime } = machineOf(machines, name);
   return { address: host.address, secondAddress, runtime: fieldOf(runtime, "kind") };
 }
 
 /** The images that only this node's role runs. */
 export function roleImages(
-  { images, machines }: Pick<ClusterFrame, "images" | "machines">,
+  { images, machines }: Pick<ClusterContext, "images" | "machines">,
   { name, role }: Pick<ClusterNode, "name" | "role">,
 ): NodeImage[] {
   const { architecture, runtime } = machineOf(machines, name);
@@ -77,7 +77,7 @@ export function roleImages(
 }
 
 export function memberInputs(
-  frame: ClusterFrame,
+  frame: ClusterContext,
   node: ClusterNode,
   settings: SharedSettings,
   { maxUnavailable, retained, after }: { maxUnavailable: number; retained: boolean; after?: string },

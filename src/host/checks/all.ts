@@ -5,7 +5,7 @@ import { formatBytes, listed } from "../../base/text";
 import { minorOf } from "../../base/versions";
 import { traitsOf } from "../../spec/kubernetes-versions";
 import type { HostCheck } from "../../spec/schema/cluster";
-import { isUntouched, membershipOf } from "../membership";
+import { isUnclaimed, membershipOf } from "../membership";
 import { compareSwap } from "../os/swap";
 import { SYSTEMS, systemOf } from "../os/systems";
 import { pendingPackages } from "../programs/system-packages";
@@ -273,7 +273,7 @@ const CHECKS: Partial<Record<HostCheck, Check>> = {
     ];
   },
   workloads({ host, survey }, { pullable }, all) {
-    if (!pullable || !isUntouched(survey)) return [];
+    if (!pullable || !isUnclaimed(survey)) return [];
     const known = new Set(pullable.images.map(fullName));
     const containers = all.find((each) => each.survey.cluster)?.survey.cluster?.containers;
     if (!containers) return [["its pods cannot be listed", "see that an API server answers a control plane's kubectl"]];
@@ -304,7 +304,7 @@ export function checkHosts(site: Site, all: SeenHost[]): HostProblem[] {
               cause: found[0],
               fix: found[1],
               repaired: check === "swap",
-              isDoubt: found[2] === "doubt",
+              isUncertain: found[2] === "doubt",
             }
           : [],
       ),

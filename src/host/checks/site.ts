@@ -50,7 +50,7 @@ export interface HostProblem {
   /** Airlock mends it by itself, so it stops nothing. */
   repaired?: boolean;
   /** It may be no fault, so it is only ever a warning. */
-  isDoubt?: boolean;
+  isUncertain?: boolean;
 }
 
 /** What a check has found, if anything. */

@@ -79,12 +79,12 @@ export const SYSTEMS: System[] = [
   },
 ];
 
-export interface Release {
+export interface OsRelease {
   id: string;
   like: string[];
   version: string;
 }
 
-export function systemOf({ id, like }: Release): System | undefined {
+export function systemOf({ id, like }: OsRelease): System | undefined {
   return SYSTEMS.find(({ ids }) => [id, ...like].some((each) => ids.includes(each)));
 }

@@ -3,7 +3,7 @@ import { type Script, sh } from "../../base/shell";
 import { RUN } from "../../files/places";
 
 /** Where a node can get a file by itself. */
-export interface Download {
+export interface RemoteFile {
   url: string;
   ca?: string;
   login?: Login;
@@ -15,7 +15,7 @@ export const FETCH_TOOLS = ["curl", "wget"];
  * Defines `fetched`, which prints the file, and sets `$options`, a folder for the caller to remove. The login goes
  * by a file, so that it shows in no argument. The clients' progress lines tell the connection that work goes on.
  */
-export function fetchFunction({ url, ca, login }: Download): Script {
+export function fetchFunction({ url, ca, login }: RemoteFile): Script {
   const header = login && `Authorization: Basic ${basicCredentials(login)}`;
   const trusting = (flag: string): Script => (ca ? sh`${flag} "$options/ca"` : sh``);
   return sh`mkdir -p ${RUN}; options=$(mktemp -d ${RUN}/fetch.XXXXXX)

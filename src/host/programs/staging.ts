@@ -12,22 +12,22 @@ import { Meter } from "../../oci/meter";
 import type { Connection } from "../../ssh/connection";
 import { Unreachable } from "../../ssh/host";
 import { needsLanes, uploadInLanes } from "../../ssh/upload";
-import type { Duty } from "../stamp";
+import type { HostRole } from "../stamp";
 import { DIGEST_FUNCTIONS } from "./digests";
-import { type Download, fetchFunction } from "./fetch";
+import { fetchFunction, type RemoteFile } from "./fetch";
 import { incomingIn, type OpenBundle, storedPath, storeOf } from "./store";
 
 /** Puts a program where the node can fetch it, so that it leaves the operator's machine once for all nodes. */
-type Relay = (blob: Blob) => Promise<Download>;
+type Relay = (blob: Blob) => Promise<RemoteFile>;
 
 export interface ProgramSupply {
   bundle: OpenBundle;
   relay?: Relay;
 }
 
-interface Arrival extends Blob {
+interface Transfer extends Blob {
   connection: Connection;
-  duty: Duty;
+  hostRole: HostRole;
   action: string;
   incoming: string;
 }
@@ -37,13 +37,13 @@ const FETCHES_AT_ONCE = 3;
 const WRONG_COPY = "the copy on the host is incomplete";
 
 /** `hashed` prints the digest of what it leaves in the incoming file. Only the right content gets into the store. */
-function keep({ duty, digest, size, incoming }: Arrival, hashed: Script, before?: Script): Script {
-  const stored = storedPath(duty, digest);
+function keep({ hostRole, digest, size, incoming }: Transfer, hashed: Script, before?: Script): Script {
+  const stored = storedPath(hostRole, digest);
   return lines(
     DIGEST_FUNCTIONS,
     sh`options=; trap 'rm -rf ${incoming} $options' EXIT`,
     before,
-    sh`mkdir -p ${storeOf(duty)}
+    sh`mkdir -p ${storeOf(hostRole)}
 [ "$(${hashed})" = ${digest} ] && [ "$(stat -c %s ${incoming})" = ${size} ] || { echo ${WRONG_COPY} >&2; exit 1; }
 chmod 700 ${incoming}
 sync ${incoming}
@@ -52,19 +52,19 @@ remember ${stored} ${digest}`,
   );
 }
 
-async function send(arrival: Arrival, bundle: Bundle, meter: Meter): Promise<void> {
-  const { connection, action, incoming, digest, size } = arrival;
-  const bytes = meter.count((await bundle.openUnchecked(arrival)) ?? (await bundle.open(digest)));
+async function send(transfer: Transfer, bundle: Bundle, meter: Meter): Promise<void> {
+  const { connection, action, incoming, digest, size } = transfer;
+  const bytes = meter.count((await bundle.openUnchecked(transfer)) ?? (await bundle.open(digest)));
   try {
     if (await needsLanes(connection, size)) {
       await uploadInLanes(connection, action, incoming, bytes);
       await connection.run(
         action,
-        keep(arrival, sh`sync ${incoming} & sha256_of_input < ${incoming}; wait $! || echo unwritten`),
+        keep(transfer, sh`sync ${incoming} & sha256_of_input < ${incoming}; wait $! || echo unwritten`),
       );
     } else {
       const input = Readable.from(bytes, { highWaterMark: 1 });
-      await connection.run(action, keep(arrival, sh`tee ${incoming} | sha256_of_input`), { input });
+      await connection.run(action, keep(transfer, sh`tee ${incoming} | sha256_of_input`), { input });
     }
   } catch (error) {
     if (!(error instanceof Failure) || error instanceof Unreachable) throw error;
@@ -76,13 +76,13 @@ async function send(arrival: Arrival, bundle: Bundle, meter: Meter): Promise<voi
 }
 
 /** Gives the reason if that did not work. */
-async function fetchBy(relay: Relay, arrival: Arrival): Promise<string | undefined> {
-  const download = await relay(arrival).catch((error: unknown) =>
+async function fetchBy(relay: Relay, transfer: Transfer): Promise<string | undefined> {
+  const download = await relay(transfer).catch((error: unknown) =>
     error instanceof Failure ? error : Promise.reject(error),
   );
   if (download instanceof Failure) return [download.what, download.reason].filter(Boolean).join(": ");
-  const script = keep(arrival, sh`fetched | tee ${arrival.incoming} | sha256_of_input`, fetchFunction(download));
-  const { code, stderr } = await arrival.connection.attempt(script);
+  const script = keep(transfer, sh`fetched | tee ${transfer.incoming} | sha256_of_input`, fetchFunction(download));
+  const { code, stderr } = await transfer.connection.attempt(script);
   if (code === 0) return undefined;
   // The rest is the clients' progress, and what follows from their failure.
   const said = /(curl: \(|tee: |ERROR|failed: |Authentication Failed|Unable to |wget: |mktemp: ).*/.exec(stderr)?.[0];
@@ -90,17 +90,17 @@ async function fetchBy(relay: Relay, arrival: Arrival): Promise<string | undefin
 }
 
 /** Gives those that did not come. */
-async function fetchAll(relay: Relay, arrivals: Arrival[], progress: Progress): Promise<Arrival[]> {
-  const left = new Set(arrivals);
+async function fetchAll(relay: Relay, transfers: Transfer[], progress: Progress): Promise<Transfer[]> {
+  const left = new Set(transfers);
   let trouble: string | undefined;
   progress.status("sending programs by way of the mirror");
-  await inParallel(arrivals, FETCHES_AT_ONCE, async (arrival) => {
+  await inParallel(transfers, FETCHES_AT_ONCE, async (transfer) => {
     progress.signal.throwIfAborted();
-    const own = trouble ?? (await fetchBy(relay, arrival));
-    if (!own) left.delete(arrival);
+    const own = trouble ?? (await fetchBy(relay, transfer));
+    if (!own) left.delete(transfer);
     trouble ??= own;
   });
-  const node = arrivals[0]?.connection.name;
+  const node = transfers[0]?.connection.name;
   if (trouble) progress.info(`${node}: its programs go over SSH, since the mirror did not pass them on: ${trouble}`);
   return [...left];
 }
@@ -108,7 +108,7 @@ async function fetchAll(relay: Relay, arrivals: Arrival[], progress: Progress): 
 /** Brings programs to the host's store, where they disturb nothing, and checks each one there. */
 export async function stagePrograms(
   connection: Connection,
-  duty: Duty,
+  hostRole: HostRole,
   programs: ProgramFile[],
   supply: ProgramSupply,
   progress: Progress,
@@ -116,16 +116,16 @@ export async function stagePrograms(
   const paths = new Map(programs.map(({ digest, path }) => [digest, path]));
   if (paths.size === 0) return;
   const bundle = await supply.bundle();
-  const arrivals: Arrival[] = [];
+  const transfers: Transfer[] = [];
   for (const [digest, path] of paths) {
-    const [size, incoming] = [(await bundle.sizeOf(digest)) ?? 0, `${incomingIn(duty)}-${randomUUID()}`];
-    arrivals.push({ connection, duty, digest, size, incoming, action: `receive ${path}` });
+    const [size, incoming] = [(await bundle.sizeOf(digest)) ?? 0, `${incomingIn(hostRole)}-${randomUUID()}`];
+    transfers.push({ connection, hostRole, digest, size, incoming, action: `receive ${path}` });
   }
-  const left = supply.relay ? await fetchAll(supply.relay, arrivals, progress) : arrivals;
+  const left = supply.relay ? await fetchAll(supply.relay, transfers, progress) : transfers;
   const meter = new Meter((text) => progress.status(`sending programs: ${text}`));
   for (const { size } of left) meter.expect(size);
-  for (const arrival of left) {
+  for (const transfer of left) {
     progress.signal.throwIfAborted();
-    await send(arrival, bundle, meter);
+    await send(transfer, bundle, meter);
   }
 }

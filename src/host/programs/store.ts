@@ -3,37 +3,37 @@ import type { Bundle } from "../../bundle/bundle";
 import { isText, type ManagedFile, type ProgramFile } from "../../files/managed";
 import { STORE } from "../../files/places";
 import { placeFile } from "../records";
-import type { Duty } from "../stamp";
+import type { HostRole } from "../stamp";
 import type { Survey } from "../survey/survey";
 
 /** Opens the bundle, which happens only when bytes are missing. */
 export type OpenBundle = () => Promise<Bundle>;
 
 /** The registry and the runtime have a store each, as one machine can lose either and keep the other. */
-export function storeOf(duty: Duty): string {
-  return `${STORE}/${duty}`;
+export function storeOf(hostRole: HostRole): string {
+  return `${STORE}/${hostRole}`;
 }
 
-export function storedPath(duty: Duty, digest: string): string {
-  return `${storeOf(duty)}/${digest.replace("sha256:", "")}`;
+export function storedPath(hostRole: HostRole, digest: string): string {
+  return `${storeOf(hostRole)}/${digest.replace("sha256:", "")}`;
 }
 
 /** How the names of unfinished copies start. */
-export function incomingIn(duty: Duty): string {
-  return `${storeOf(duty)}/.incoming`;
+export function incomingIn(hostRole: HostRole): string {
+  return `${storeOf(hostRole)}/.incoming`;
 }
 
 export function programsIn(files: ManagedFile[]): ProgramFile[] {
   return files.filter((file): file is ProgramFile => !isText(file));
 }
 
-export function unstaged(duty: Duty, files: ManagedFile[], survey: Survey): ProgramFile[] {
-  return programsIn(files).filter(({ digest }) => survey.files.get(storedPath(duty, digest))?.digest !== digest);
+export function unstaged(hostRole: HostRole, files: ManagedFile[], survey: Survey): ProgramFile[] {
+  return programsIn(files).filter(({ digest }) => survey.files.get(storedPath(hostRole, digest))?.digest !== digest);
 }
 
 /** Needs `DIGEST_FUNCTIONS` before it. */
-export function installProgram(duty: Duty, { path, digest, mode }: ProgramFile): Script {
-  const stored = storedPath(duty, digest);
+export function installProgram(hostRole: HostRole, { path, digest, mode }: ProgramFile): Script {
+  const stored = storedPath(hostRole, digest);
   return lines(
     sh`[ "$(digest_of ${stored})" = ${digest} ] || { echo "the staged copy of" ${path} "is missing or damaged" >&2; exit 1; }`,
     placeFile(path, mode, "root", sh`cat ${stored}`),
@@ -41,9 +41,9 @@ export function installProgram(duty: Duty, { path, digest, mode }: ProgramFile):
   );
 }
 
-export function pruneStore(duty: Duty, keep: ManagedFile[]): Script {
+export function pruneStore(hostRole: HostRole, keep: ManagedFile[]): Script {
   const kept = ` ${programsIn(keep)
-    .map(({ digest }) => storedPath(duty, digest))
+    .map(({ digest }) => storedPath(hostRole, digest))
     .join(" ")} `;
-  return sh`for file in ${storeOf(duty)}/* ${incomingIn(duty)}*; do case ${kept} in *" $file "*) ;; *) rm -f "$file" ;; esac; done`;
+  return sh`for file in ${storeOf(hostRole)}/* ${incomingIn(hostRole)}*; do case ${kept} in *" $file "*) ;; *) rm -f "$file" ;; esac; done`;
 }

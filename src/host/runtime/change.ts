@@ -2,7 +2,7 @@ import { Failure, lastLines } from "../../base/failure";
 import { type Progress, waitUntilClear } from "../../base/progress";
 import { type Script, sh } from "../../base/shell";
 import type { Finding } from "../../drift/finding";
-import { due } from "../../drift/policy";
+import { unheld } from "../../drift/policy";
 import { bytewise } from "../../files/found";
 import { isText, type ManagedFile, textFile } from "../../files/managed";
 import { BIN, KUBELET, RUN } from "../../files/places";
@@ -125,7 +125,7 @@ export async function changeRuntime(
   const { units, config } = RUNTIMES[kind];
   const files = filesToWrite(findings);
   const running = units.filter((unit) => survey.units.get(unit)?.state === "active");
-  const atRisk = due(findings).some(({ repair }) => repair?.restart?.some((unit) => running.includes(unit)));
+  const atRisk = unheld(findings).some(({ repair }) => repair?.restart?.some((unit) => running.includes(unit)));
   // A containerd that is stopped has nothing to lose, but its config may hold the host's own settings.
   if (atRisk || (kind === "containerd" && survey.files.has(config))) await checkConfig(connection, kind, files);
   const isMoving = atRisk && movesStorage(kind, files, survey);

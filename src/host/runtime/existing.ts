@@ -126,7 +126,7 @@ function crioProblems({ files }: Survey): Problem[] {
   );
 }
 
-function strangersOn(choice: RuntimeChoice, survey: Survey): string[] {
+function foreignParts(choice: RuntimeChoice, survey: Survey): string[] {
   const { units, config } = RUNTIMES[choice.kind];
   const theirs = hostUnits(choice);
   const isAdopted = choice.adoptsCluster && membershipOf(survey) === "joined";
@@ -159,11 +159,11 @@ export function runtimeProblems(choice: RuntimeChoice, survey: Survey, mayCome: 
   const isNew = !readStamp(survey, "runtime");
   const changed = !isNew && changeProblem(choice, survey);
   if (changed) return [changed];
-  const strangers = isNew ? strangersOn(choice, survey).join(", ") : "";
-  if (strangers)
+  const foreign = isNew ? foreignParts(choice, survey).join(", ") : "";
+  if (foreign)
     return [
       [
-        `it has ${strangers}, which Airlock did not install`,
+        `it has ${foreign}, which Airlock did not install`,
         "check the address, or remove those; for a runtime, set runtime.source: host; for a cluster, set adopt: true",
       ],
     ];

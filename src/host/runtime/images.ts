@@ -4,7 +4,7 @@ import type { Login } from "../../base/login";
 import { type Progress, waitUntilClear } from "../../base/progress";
 import { lines, sh } from "../../base/shell";
 import { differs, type Finding } from "../../drift/finding";
-import { due, type Repairing } from "../../drift/policy";
+import { type Repairing, unheld } from "../../drift/policy";
 import { lookupName, type NodeImage } from "../../images/staging";
 import { redirectFolder } from "../../images/targets";
 import { RUNTIMES } from "../../runtime/drivers";
@@ -12,14 +12,14 @@ import { PIN_LABEL } from "../../runtime/image-listing";
 import type { RuntimeKind } from "../../spec/schema/cluster";
 import type { Connection } from "../../ssh/connection";
 import type { OpenBundle } from "../programs/store";
-import type { Duty } from "../stamp";
+import type { HostRole } from "../stamp";
 import type { Survey } from "../survey/survey";
 import { Cri, CriError } from "./cri";
 import { exactName, importImage, loadArchive } from "./image-load";
 import { ctr, pinName } from "./pins";
 
 /** Where a node's images come from. */
-export type Supply = { bundle: OpenBundle } | { login?: Login };
+export type ImageSource = { bundle: OpenBundle } | { login?: Login };
 
 const PULLS_AT_ONCE = 3;
 const READ_BACK_SECONDS = 15;
@@ -48,11 +48,11 @@ export function compareNames(node: string, image: NodeImage, { images: held, run
 }
 
 /** Says nothing while the runtime does not answer, since that is a finding of its own. Only containerd pins by image. */
-export function compareImages(node: string, duty: Duty, images: NodeImage[], survey: Survey): Finding[] {
+export function compareImages(node: string, hostRole: HostRole, images: NodeImage[], survey: Survey): Finding[] {
   return (survey.images ? images : []).flatMap((image) => {
     const wrong = compareNames(node, image, survey);
     if (wrong.length > 0 || survey.runtime !== "containerd") return wrong;
-    const found = survey.images?.get(pinName(duty, image.digest))?.pinned ? "pinned" : "not pinned";
+    const found = survey.images?.get(pinName(hostRole, image.digest))?.pinned ? "pinned" : "not pinned";
     return differs({ node, subject: `image ${image.target} pin`, found, wanted: "pinned" });
   });
 }
@@ -79,7 +79,7 @@ async function readBack(
 interface Delivery {
   connection: Connection;
   cri: Cri;
-  supply: Supply;
+  supply: ImageSource;
   survey: Survey;
   progress: Progress;
 }
@@ -124,21 +124,21 @@ async function nameImage(
 }
 
 /**
- * Gives the runtime each image under the names that the kubelet asks for, and pins it for `duty`. Images come by digest,
+ * Gives the runtime each image under the names that the kubelet asks for, and pins it for `hostRole`. Images come by digest,
  * so a tag that was moved at the mirror cannot put other content on a node. CRI-O's come by tag, and are checked after.
  */
 export async function stageImages(
   connection: Connection,
-  duty: Duty | undefined,
+  hostRole: HostRole | undefined,
   images: NodeImage[],
-  supply: Supply,
+  supply: ImageSource,
   survey: Survey,
   progress: Repairing,
 ): Promise<void> {
   const { name: node } = connection;
   const findingsOf = (image: NodeImage): Finding[] =>
-    progress.judge(duty ? compareImages(node, duty, [image], survey) : compareNames(node, image, survey));
-  const lacking = images.filter((image) => !survey.images || due(findingsOf(image)).length > 0);
+    progress.applyPolicy(hostRole ? compareImages(node, hostRole, [image], survey) : compareNames(node, image, survey));
+  const lacking = images.filter((image) => !survey.images || unheld(findingsOf(image)).length > 0);
   if (lacking.length === 0) return;
   await Cri.use(connection, survey.runtime, progress.signal, async (cri) => {
     const silence = await waitUntilClear(progress, 60, () =>
@@ -160,7 +160,7 @@ export async function stageImages(
       const held = await fetched(image);
       for (const { subject, found } of findingsOf(image).filter(({ found }) => found.startsWith("sha256:")))
         progress.info(`${node}: ${subject} was ${found}, which stays until the kubelet collects it`);
-      await nameImage(delivery, image, held, duty && pinName(duty, image.digest));
+      await nameImage(delivery, image, held, hostRole && pinName(hostRole, image.digest));
       await readBack(cri, node, image, survey, progress);
     }
   });

@@ -1,7 +1,7 @@
 import { lines, type Script, sh } from "../../base/shell";
 import { differs, type Finding } from "../../drift/finding";
 import { PIN_LABEL } from "../../runtime/image-listing";
-import type { Duty } from "../stamp";
+import type { HostRole } from "../stamp";
 import type { Survey } from "../survey/survey";
 
 // A pin is on a name of its own, because a pull through the CRI takes the labels off the names that it pulls, and
@@ -13,29 +13,29 @@ const PIN_HOST = "zz-airlock.invalid";
 export const ctr = sh`ctr -n k8s.io`;
 
 /** The runtime and the member each pin their own images. */
-export const pinName = (duty: Duty, digest: string): string => `${PIN_HOST}/${duty}@${digest}`;
+export const pinName = (hostRole: HostRole, digest: string): string => `${PIN_HOST}/${hostRole}@${digest}`;
 
-function stalePins(duty: Duty, needed: string[], { images }: Survey): string[] {
+function stalePins(hostRole: HostRole, needed: string[], { images }: Survey): string[] {
   return [...(images ?? [])]
-    .filter(([name, { digest }]) => name === pinName(duty, digest) && !needed.includes(digest))
+    .filter(([name, { digest }]) => name === pinName(hostRole, digest) && !needed.includes(digest))
     .map(([, { digest }]) => digest);
 }
 
-export function compareStalePins(node: string, duty: Duty, needed: string[], survey: Survey): Finding[] {
-  return stalePins(duty, needed, survey).flatMap((digest) =>
+export function compareStalePins(node: string, hostRole: HostRole, needed: string[], survey: Survey): Finding[] {
+  return stalePins(hostRole, needed, survey).flatMap((digest) =>
     differs({ node, subject: `image ${digest}, which nothing needs`, found: "pinned", wanted: "not pinned" }),
   );
 }
 
 /** Leaves to the kubelet's collector what is not `needed`. containerd pins a sandbox image by itself, so that goes too. */
-export function unpinStale(duty: Duty, needed: string[], survey: Survey): Script {
+export function unpinStale(hostRole: HostRole, needed: string[], survey: Survey): Script {
   const held = [...(survey.images ?? [])];
   return lines(
-    stalePins(duty, needed, survey).flatMap((digest) => [
+    stalePins(hostRole, needed, survey).flatMap((digest) => [
       ...held
         .filter(([name, image]) => image.digest === digest && image.pinned && !name.startsWith(`${PIN_HOST}/`))
         .map(([name]) => sh`${ctr} images label ${name} ${PIN_LABEL.replace(/=.*/, "=")} || true`),
-      sh`${ctr} images remove ${pinName(duty, digest)}`,
+      sh`${ctr} images remove ${pinName(hostRole, digest)}`,
     ]),
   );
 }

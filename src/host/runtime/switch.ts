@@ -46,7 +46,7 @@ export async function switchTo(
     if (hasMoved) await restage?.(next.images ?? [], await takeSurvey(connection, false));
     await trySandbox(connection, survey.runtime, progress);
   };
-  await changeRuntime(connection, survey.runtime, progress.judge(findings), survey, progress, restage && prove);
+  await changeRuntime(connection, survey.runtime, progress.applyPolicy(findings), survey, progress, restage && prove);
   await connection.run("record its runtime", writeGeneration("active", next));
 }
 

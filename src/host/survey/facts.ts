@@ -6,11 +6,11 @@ import { CNI_FOLDER } from "../../render/network";
 import { HAS_POLICY_MODULE, RUNTIME_DOMAIN } from "../../render/selinux";
 import { ADDRESS_CONFIG, RUNNING_CONFIG } from "../../render/virtual-address";
 import { CONTAINERD, CRI_DOCKER, CRIO } from "../../runtime/drivers";
-import type { Release } from "../os/systems";
+import type { OsRelease } from "../os/systems";
 
 /** What the host checks go by. */
 export interface Facts {
-  release: Release;
+  release: OsRelease;
   kernel: string;
   cgroupVersion: number;
   cpus: number;

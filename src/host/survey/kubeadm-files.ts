@@ -3,14 +3,14 @@ import { posix } from "node:path";
 import { yamlDocuments } from "../../files/formats";
 import { GENERATED, KUBELET_KUBECONFIG, MANIFESTS } from "../../files/places";
 import type { Container, Pod } from "../../kube/objects";
-import type { Part } from "../../render/kubeadm";
+import type { KubeadmPart } from "../../render/kubeadm";
 import { flagsOfContainer } from "./static-pods";
 import type { Survey } from "./survey";
 
 export const KUBELET_PART = "kubeletconfiguration";
 
-export const manifestPath = (part: Part): string => `${MANIFESTS}/${part}.yaml`;
-export const copyOf = (part: Part, path: string): string => `${GENERATED}/${part}/${posix.basename(path)}`;
+export const manifestPath = (part: KubeadmPart): string => `${MANIFESTS}/${part}.yaml`;
+export const copyOf = (part: KubeadmPart, path: string): string => `${GENERATED}/${part}/${posix.basename(path)}`;
 
 /** Whether kubeadm has made this machine a node, and no reset of ours has followed. */
 export function hasGenerated(survey: Survey): boolean {
@@ -26,12 +26,12 @@ export function containerIn(manifest: string | undefined): Container | undefined
   }
 }
 
-export function flagsOf(survey: Survey, part: Part): Map<string, string> {
+export function flagsOf(survey: Survey, part: KubeadmPart): Map<string, string> {
   return flagsOfContainer(containerIn(survey.files.get(manifestPath(part))?.text));
 }
 
 /** The folder of the host that a static pod has at each of its mount points. */
-export function mountsOf(survey: Survey, part: Part): Map<string, string> {
+export function mountsOf(survey: Survey, part: KubeadmPart): Map<string, string> {
   const text = survey.files.get(manifestPath(part))?.text;
   const { volumeMounts = [] } = containerIn(text) ?? {};
   const { volumes = [] } = volumeMounts.length > 0 ? (yamlDocuments(text ?? "")[0] as Pod).spec : {};

@@ -1,12 +1,12 @@
 import type { FoundHost } from "../../files/found";
 import type { ClusterView } from "../../kube/cluster-view";
-import type { Listing } from "../../runtime/image-listing";
+import type { ImageListing } from "../../runtime/image-listing";
 import type { RuntimeKind } from "../../spec/schema/cluster";
 import type { Facts } from "./facts";
 import type { StaticPod } from "./static-pods";
 
 /** All that a run needs to know about a host, from one round trip. */
-export interface Survey extends FoundHost, Listing {
+export interface Survey extends FoundHost, ImageListing {
   machineId: string;
   architecture: string;
   facts: Facts;

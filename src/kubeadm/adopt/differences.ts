@@ -1,8 +1,8 @@
 import { X509Certificate } from "node:crypto";
 import { isAt } from "../../base/addresses";
 import type { Tree } from "../../base/data";
-import { podDisturbance } from "../../drift/files";
-import { type Disturbance, differs, type Finding } from "../../drift/finding";
+import { podDisruption } from "../../drift/files";
+import { type Disruption, differs, type Finding } from "../../drift/finding";
 import { yamlDocuments } from "../../files/formats";
 import { KUBELET_CONFIG, KUBELET_FLAGS, PKI } from "../../files/places";
 import { diffSettings, flatten } from "../../files/settings";
@@ -27,7 +27,7 @@ import { storedConfiguration } from "./refusals";
 const UNSET = /^"*(0s?|false|null|\{\}|\[\]|)"*$/;
 const DEFAULT = "kubeadm's default";
 
-function compareSettings(node: string, file: string, text: string, stated: Tree, disturbs: Disturbance): Finding[] {
+function compareSettings(node: string, file: string, text: string, stated: Tree, disturbs: Disruption): Finding[] {
   const [found, wanted] = [flatten(yamlDocuments(text)[0] ?? {}), flatten(stated)];
   for (const [setting, value] of found)
     if (!wanted.has(setting) && (UNSET.test(value) || USUAL_SETTING.test(`${setting}=${value.replaceAll('"', "")}`)))
@@ -60,7 +60,7 @@ function compareNames(node: ClusterNode, endpoint: string, stated: string[], { f
     );
 }
 
-export function comparePlainNode(node: ClusterNode, settings: SharedSettings, survey: Survey): Finding[] {
+export function compareUnmanagedNode(node: ClusterNode, settings: SharedSettings, survey: Survey): Finding[] {
   const textOf = (path: string): string => survey.files.get(path)?.text ?? "";
   const stated = Object.entries(settings.kubeletArgs).map(([name, value]) => `--${name}=${value}`);
   const kubelet = [
@@ -83,7 +83,7 @@ export function comparePlainNode(node: ClusterNode, settings: SharedSettings, su
         subject: `${manifestPath(part)} ${subject}`,
         found: is,
         wanted: should,
-        disturbs: podDisturbance(part),
+        disturbs: podDisruption(part),
       });
     return [
       ...compare("image", containerIn(textOf(manifestPath(part)))?.image, settings.images.targets[part]),
@@ -105,7 +105,7 @@ export function comparePlainNode(node: ClusterNode, settings: SharedSettings, su
   ];
 }
 
-export function comparePlainServices(settings: ServiceSettings, view: ClusterView): Finding[] {
+export function compareUnmanagedServices(settings: ServiceSettings, view: ClusterView): Finding[] {
   const { name } = settings.cluster;
   const proxy = view.objects.get("ConfigMap/kube-proxy")?.data?.["config.conf"] ?? "";
   const [stored, wanted] = [storedConfiguration(view) ?? {}, clusterConfiguration(settings.cluster)].map((each) =>

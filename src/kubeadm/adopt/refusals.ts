@@ -40,7 +40,7 @@ function refuseMismatches(who: string, all: Mismatch[]): Failure[] {
     );
 }
 
-export function refusePlainNode(node: ClusterNode, settings: SharedSettings, survey: Survey): Failure[] {
+export function refuseUnmanagedNode(node: ClusterNode, settings: SharedSettings, survey: Survey): Failure[] {
   const flags = flagsOf(survey, "kube-apiserver");
   const role = survey.files.has(manifestPath("kube-apiserver")) ? "control-plane" : "worker";
   const move = "move it there first";
@@ -83,7 +83,11 @@ export function refusePlainNode(node: ClusterNode, settings: SharedSettings, sur
 }
 
 /** `first` is a control plane's address, which is the endpoint of a cluster that was given none. */
-export function refusePlainCluster(settings: ClusterSettings, first: string, view: ClusterView | undefined): Failure[] {
+export function refuseUnmanagedCluster(
+  settings: ClusterSettings,
+  first: string,
+  view: ClusterView | undefined,
+): Failure[] {
   const { name, network } = settings;
   const stored = view && storedConfiguration(view);
   if (!stored)

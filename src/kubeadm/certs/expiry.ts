@@ -1,6 +1,6 @@
 import { X509Certificate } from "node:crypto";
 import { Failure } from "../../base/failure";
-import type { Disturbance, Finding, Notice } from "../../drift/finding";
+import type { Disruption, Finding, Notice } from "../../drift/finding";
 import { ADMIN_KUBECONFIG, KUBELET_CERTIFICATE, PKI, POD_KUBECONFIGS } from "../../files/places";
 import type { Survey } from "../../host/survey/survey";
 import { credentialsIn } from "../../kube/kubeconfig";
@@ -41,7 +41,7 @@ export function compareExpiry(
   name: string,
   certificate: string | undefined,
   days: number,
-  disturbs: Disturbance,
+  disturbs: Disruption,
   clock: Clock = OWN_CLOCK,
 ): Finding[] {
   const end = new Date(validityOf(certificate)?.to ?? 0).toISOString().slice(0, 10);
@@ -81,13 +81,14 @@ function podCertificates({ files }: Survey): [path: string, certificate: string 
   ];
 }
 
-export function hasLapsed(survey: Survey, clock: Clock = survey): boolean {
+export function hasExpiredCertificate(survey: Survey, clock: Clock = survey): boolean {
   return podCertificates(survey).some(([, each]) => endsWithin(each, clock));
 }
 
 /** Certificates that are made under a clock that is far ahead are not valid once it is set. */
 export function refuseWrongClock(node: string, survey: Survey): Failure[] {
-  const isInDoubt = hasLapsed(survey) && !hasLapsed(survey, OWN_CLOCK) && survey.clockOffset * 1000 > DAY_MS;
+  const isInDoubt =
+    hasExpiredCertificate(survey) && !hasExpiredCertificate(survey, OWN_CLOCK) && survey.clockOffset * 1000 > DAY_MS;
   return isInDoubt
     ? [clocksDiffer(`${node}: its certificates are not renewed, as they have expired by its own clock alone`, survey)]
     : [];

@@ -6,7 +6,7 @@ import { endPods } from "../../host/processes";
 import { placeText } from "../../host/records";
 import { DirectApi } from "../../kube/direct-api";
 import { credentialsIn } from "../../kube/kubeconfig";
-import type { Door } from "../../kube/kubectl-api";
+import type { ApiRoute } from "../../kube/kubectl-api";
 import { STATIC_PODS } from "../../spec/names";
 import type { Shell } from "../../ssh/shell";
 import { runKubeadm } from "../commands";
@@ -35,8 +35,8 @@ export function renewAdmin(connection: Shell, isThere: boolean, config: string, 
 }
 
 /** The kubelet goes on to renew it by itself. */
-export async function renewKubelet(connection: Shell, doors: Door[], config: string): Promise<void> {
-  const controlPlanes = doors.filter((door): door is Shell => !(door instanceof DirectApi));
+export async function renewKubelet(connection: Shell, apiRoutes: ApiRoute[], config: string): Promise<void> {
+  const controlPlanes = apiRoutes.filter((apiRoute): apiRoute is Shell => !(apiRoute instanceof DirectApi));
   const issue = async (issuer: Shell): Promise<string> =>
     issuer.run(
       `issue a certificate for ${connection.name}`,

@@ -49,7 +49,7 @@ const LEFTOVER_MINUTES = 120;
 /** Beside a backup that waits to be restored: what it held when it was tried. */
 export const PROVEN = "contents.json";
 
-export type Occasion = "upgrade" | "destroy" | "backup" | "restore";
+export type BackupReason = "upgrade" | "destroy" | "backup" | "restore";
 
 export interface BackupManifest {
   takenAt: string;
@@ -70,7 +70,7 @@ export interface BackupManifest {
 }
 
 export interface BackupOptions {
-  occasion: Occasion;
+  occasion: BackupReason;
   /** Puts etcd's programs into a folder of the host, for an etcd that may not be running. */
   supply?(folder: string): Promise<unknown>;
   /** Where etcd's programs are not to be had, a copy that is said to be unverified is better than none. */

@@ -1,6 +1,6 @@
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
-import { Failure, raise } from "../../base/failure";
+import { Failure, failIfAny } from "../../base/failure";
 import type { Progress } from "../../base/progress";
 import { lines, sh } from "../../base/shell";
 import { formatBytes, listed } from "../../base/text";
@@ -81,6 +81,6 @@ export async function tryBackup(
       `its database takes ${formatBytes(bytes)}, and etcd's quota is ${formatBytes(quota)}`,
       "raise quota-backend-bytes in etcd.extraArgs",
     );
-  raise(secrets ? await refuseLockedSecrets(connection, secrets, spec.apiServer.encryptionKeys) : []);
+  failIfAny(secrets ? await refuseLockedSecrets(connection, secrets, spec.apiServer.encryptionKeys) : []);
   return contents;
 }

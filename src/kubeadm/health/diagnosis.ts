@@ -9,7 +9,7 @@ import type { Shell } from "../../ssh/shell";
 import { FIND_ENDED_RUN } from "./pod-logs";
 
 /** What the failing system pods last said, and the kubelet's errors about them, or else its latest. */
-export async function troubleOn(connection: Shell): Promise<string> {
+export async function recentErrorsOn(connection: Shell): Promise<string> {
   const ready = sh`${kubectl(connection.host.address, 3)} get --raw /readyz`;
   const { stdout, stderr } = await connection.attempt(sh`set +e
 for folder in /var/log/pods/kube-system_*/*/; do
@@ -52,5 +52,5 @@ export async function kubeadmFailure(connection: Shell, title: string, log: stri
   const from = told.findIndex((line) => /^error\b/i.test(line));
   const error = lastLines((from < 0 ? told : told.slice(from, from + 6)).join("\n"), 6);
   const fix = `correct that and run pulumi up again; \`journalctl -u kubelet\` and /var/log/pods on ${connection.name} say more`;
-  return new Failure(what, [error, await troubleOn(connection)].filter(Boolean).join("\n"), fix);
+  return new Failure(what, [error, await recentErrorsOn(connection)].filter(Boolean).join("\n"), fix);
 }

@@ -4,7 +4,7 @@ import type { KubeClient, Probe } from "../../kube/client";
 import { Api } from "../../kube/kubectl-api";
 import { isReady, type Pod } from "../../kube/objects";
 import { eventsOf } from "./diagnosis";
-import { Certain } from "./probes";
+import { PermanentFailure } from "./probes";
 
 /** kube-proxy has no probe, so it is ready for a moment even when it cannot read its config. */
 export const STEADY_MS = 3000;
@@ -22,7 +22,7 @@ export function faultOf({ status }: Pod): string | undefined {
   return /ImagePullBackOff|ErrImageNeverPull/.test(reason) || (restartCount > 1 && reason !== "") ? reason : undefined;
 }
 
-export async function lastWordsOf(api: KubeClient, { metadata, status }: Pod): Promise<string> {
+export async function lastLogOf(api: KubeClient, { metadata, status }: Pod): Promise<string> {
   const log = api instanceof Api ? (await api.attempt(["logs", metadata.name, "--tail", "5"])).stdout : "";
   return (
     lastLines(log, 5) ||
@@ -47,9 +47,9 @@ export function proxyProbe(node: string, isDue: (others: Pod[]) => boolean): Pro
     const isStuck = isCreating && /hostPath type check/.test(await eventsOf(api, pod.metadata.name));
     const fault = faultOf(pod) ?? (isStuck ? "a volume is wrong" : undefined);
     if (fault && lasted(`failing ${pod.metadata.uid}`, REPLACEMENT_MS))
-      throw new Certain(
+      throw new PermanentFailure(
         `${node}: it has joined, but kube-proxy does not start there`,
-        `${fault}: ${await lastWordsOf(api, pod)}`,
+        `${fault}: ${await lastLogOf(api, pod)}`,
         `correct that, then run pulumi up again; \`kubectl -n kube-system describe pod ${pod.metadata.name}\` says more`,
       );
     const run = `${pod.metadata.uid} ${pod.status?.containerStatuses?.[0]?.restartCount}`;

@@ -4,7 +4,7 @@ import { type Progress, waitUntilClear } from "../../base/progress";
 import { openPortFix, reachFrom } from "../../host/reach";
 import type { Probe } from "../../kube/client";
 import { servesEmptyCluster } from "../../kube/empty-cluster";
-import { Api, type ApiOf, type Door } from "../../kube/kubectl-api";
+import { Api, type ApiOf, type ApiRoute } from "../../kube/kubectl-api";
 import {
   type Container,
   internalAddress,
@@ -17,12 +17,12 @@ import {
 import { START_SECONDS, STATIC_PODS } from "../../spec/names";
 import { Unreachable } from "../../ssh/host";
 import type { Shell } from "../../ssh/shell";
-import { eventsOf, troubleOn } from "./diagnosis";
+import { eventsOf, recentErrorsOn } from "./diagnosis";
 import { SLOW_FIX } from "./slow-start";
-import { Watch } from "./watch";
+import { FaultWatch } from "./watch";
 
 /** A fault that no wait will mend. */
-export class Certain extends Failure {}
+export class PermanentFailure extends Failure {}
 
 /** A Node stays Ready for a while after its kubelet dies, so the kubelet itself is asked too. */
 export function nodeProbe(name: string, mustBeReady: boolean): Probe {
@@ -54,7 +54,7 @@ export function nodeProbe(name: string, mustBeReady: boolean): Probe {
       (await reachFrom(api.connection, [place])).get(place) === "blocked" &&
       ++blocked > 1
     )
-      throw new Certain(
+      throw new PermanentFailure(
         `${name}: ${api.connection.name} cannot reach its kubelet at ${place}`,
         "a firewall is between",
         openPortFix(place),
@@ -75,7 +75,7 @@ export function ownApiProbe(controlPlane: Shell): Probe {
 export function ownDataProbe(controlPlane: Shell): Probe {
   return async () => {
     if (!(await servesEmptyCluster(controlPlane)) || !(await servesEmptyCluster(controlPlane))) return undefined;
-    throw new Certain(
+    throw new PermanentFailure(
       `${controlPlane.name}: its API server no longer serves the cluster's data`,
       "what kubeadm stored is missing or forbidden, so the new settings lead to an empty etcd, or turn off RBAC; the data is still where it was",
       "correct the patches, apiServer.extraArgs or externalEtcd; then run pulumi up again",
@@ -87,7 +87,7 @@ const CONFIG_HASH = "kubernetes.io/config.hash";
 /** By then a kubelet has read a manifest, which takes up to 20 s, and has stopped the old pod, which takes up to 30. */
 const SWITCH_MS = 60_000;
 
-const essence = (container?: Container): string =>
+const podIdentity = (container?: Container): string =>
   JSON.stringify([container?.image, container?.imagePullPolicy, container?.command]);
 
 /** A static pod as the API and its manifest had it before the manifest was written anew. */
@@ -102,19 +102,19 @@ export interface Predecessor {
  */
 export function staticPodProbe(node: string, wanted: Container, before: Predecessor = {}): Probe {
   const hashOf = (pod?: Pod): string | undefined => pod?.metadata.annotations?.[CONFIG_HASH];
-  const oldHash = essence(before.pod?.spec.containers[0]) === essence(before.container) && hashOf(before.pod);
+  const oldHash = podIdentity(before.pod?.spec.containers[0]) === podIdentity(before.container) && hashOf(before.pod);
   const switchedAt = Date.now() + SWITCH_MS;
   return async (api) => {
     const pod = await api.get<Pod>(`pod/${wanted.name}-${node}`);
     const isOld = hashOf(pod) === oldHash && Date.now() < switchedAt;
-    if (!pod || isOld || essence(pod.spec.containers[0]) !== essence(wanted))
+    if (!pod || isOld || podIdentity(pod.spec.containers[0]) !== podIdentity(wanted))
       return `${wanted.name} has not started on ${node}`;
     return isReady(pod) ? undefined : `${wanted.name} is not ready on ${node}`;
   };
 }
 
 /** Waits until all probes pass at once, through any control plane, since the API may be restarting. */
-export async function awaitHealthy<D extends Door>(
+export async function awaitHealthy<D extends ApiRoute>(
   subject: Shell,
   controlPlanes: D[],
   probes: Probe<ApiOf<D>>[],
@@ -122,7 +122,7 @@ export async function awaitHealthy<D extends Door>(
 ): Promise<ApiOf<D>> {
   let api: ApiOf<D> | undefined;
   const seconds = progress.startTimeout ?? START_SECONDS;
-  const watch = new Watch(subject);
+  const watch = new FaultWatch(subject);
   const inTheWay = async (): Promise<string | undefined> => {
     try {
       api ??= await Api.find(controlPlanes);
@@ -132,7 +132,7 @@ export async function awaitHealthy<D extends Door>(
       }
       return undefined;
     } catch (error) {
-      if (!(error instanceof Failure) || error instanceof Certain) throw error;
+      if (!(error instanceof Failure) || error instanceof PermanentFailure) throw error;
       api = undefined;
       return `${error.what} (${error.reason})`;
     }
@@ -149,7 +149,7 @@ export async function awaitHealthy<D extends Door>(
   const events = api && pod && (await eventsOf(api, pod));
   throw new Failure(
     `${subject.name}: not healthy after ${seconds} s`,
-    [obstacle, events, await troubleOn(subject)].filter(Boolean).join("\n"),
+    [obstacle, events, await recentErrorsOn(subject)].filter(Boolean).join("\n"),
     `correct that and run pulumi up again; \`journalctl -u kubelet\` and /var/log/pods on ${subject.name} say more; ${SLOW_FIX}`,
   );
 }

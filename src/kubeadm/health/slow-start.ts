@@ -3,7 +3,7 @@ import { sh } from "../../base/shell";
 import { pidsOf } from "../../host/processes";
 import { START_SECONDS, STATIC_PODS } from "../../spec/names";
 import type { Shell } from "../../ssh/shell";
-import { troubleOn } from "./diagnosis";
+import { recentErrorsOn } from "./diagnosis";
 
 const WAITING = /^\[(api-check|control-plane-check|wait-control-plane)\]/;
 /** In an init: the line before the API's first call, and the phases that call it afterwards. */
@@ -50,7 +50,7 @@ export function whileStarting(
       : ["its control plane is not healthy, and has made no progress", "correct that and"];
     throw new Failure(
       `${connection.name}: ${what} for ${seconds} s`,
-      [line, await troubleOn(connection)].filter(Boolean).join("\n"),
+      [line, await recentErrorsOn(connection)].filter(Boolean).join("\n"),
       `${fix} run pulumi up again; \`journalctl -u kubelet\` and /var/log/pods there say more; ${SLOW_FIX}`,
     );
   };

@@ -19,10 +19,10 @@ const STUCK_MS = 12_000;
 /** An API server gives up on its etcd after 20 s. If etcd was healthy all that time, the fault is its own. */
 const ETCD_PATIENCE_MS = 21_000;
 /** What the kubelet says of a static pod whenever the API is away, or a slow runtime catches up. */
-const PASSING =
+const TRANSIENT =
   /dial tcp|connection re(fused|set)|mirror pod|CrashLoopBackOff|\bevent\b|status for pod|forbidden|Unauthorized|timeout|context (deadline|canceled)|failed to reserve|not found|NotFound|(unexpected|from server:) EOF/i;
 /** Exits that only follow from another program being away for a while. */
-const SECOND_HAND =
+const KNOCK_ON =
   /leaderelection|leader election|lost lease|creating leases|127\.0\.0\.1:2379|context deadline|:6443.*refused/i;
 
 /** What a line of a log means, and its remedy. */
@@ -73,7 +73,7 @@ export function explain(line: string): { what: string; fix: string } | undefined
 }
 
 /** Whether a program's last lines only tell of another program being away. */
-export const isSecondHand = (log: string): boolean => SECOND_HAND.test(log) && !explain(log);
+export const isKnockOn = (log: string): boolean => KNOCK_ON.test(log) && !explain(log);
 
 /** The kernel cuts the names of programs short. */
 const isAmong = (running: string[], pod: string): boolean =>
@@ -83,7 +83,7 @@ const linesAbout = (pod: string, journal: string[]): string[] =>
   journal.filter((line) => /^[EF]\d{4} /.test(line) && new RegExp(`(kube-system/|pod \\\\*")${pod}-`).test(line));
 
 /** Looks, beside a wait, for a cause that waiting will not mend. It counts only what happens after its first look. */
-export class Watch {
+export class FaultWatch {
   private lookedAt = 0;
   private since?: string;
   private firstRestarts?: number;
@@ -130,7 +130,7 @@ done; done`);
     const hasJustExited = Number(count) > (this.lastCounts.get(folder) ?? Number(count));
     this.lastCounts.set(folder, Number(count));
     const hadEtcd = Date.now() - (this.etcdHealthyAt ?? Date.now()) >= ETCD_PATIENCE_MS;
-    const isOwnFault = isSecondHand(log) ? name === "kube-apiserver" && hasJustExited && hadEtcd : crashes >= CRASHES;
+    const isOwnFault = isKnockOn(log) ? name === "kube-apiserver" && hasJustExited && hadEtcd : crashes >= CRASHES;
     if (!isOwnFault || log.trim() === "") return undefined;
     return this.failure(`${name} keeps exiting`, lastLines(log, 4), `see ${folder} there`);
   }
@@ -157,7 +157,7 @@ done; done`);
 
   /** The general case: a pod has no process, and the kubelet keeps saying why, whatever it says. */
   private stuck(name: string, running: string[], journal: string[]): Failure | undefined {
-    const said = linesAbout(name, journal).filter((line) => !PASSING.test(line) || /not found in \$PATH/.test(line));
+    const said = linesAbout(name, journal).filter((line) => !TRANSIENT.test(line) || /not found in \$PATH/.test(line));
     if (said.length === 0 || isAmong(running, name)) {
       this.stuckAt.delete(name);
       return undefined;

@@ -5,7 +5,7 @@ import { type Progress, waitUntilClear } from "../../base/progress";
 import type { Api } from "../../kube/kubectl-api";
 import { isReady, type KubeObject, type NodeObject, type Pod } from "../../kube/objects";
 import { START_SECONDS } from "../../spec/names";
-import { faultOf, lastWordsOf, STEADY_MS } from "../health/kube-proxy";
+import { faultOf, lastLogOf, STEADY_MS } from "../health/kube-proxy";
 import type { Service, Workload } from "./compare";
 
 /** On the pods, so that they restart when their config changes. */
@@ -45,7 +45,7 @@ export async function awaitPods(
       },
     );
     const failing = pods.find(faultOf);
-    if (failing) throw fail(`${failing.spec.nodeName}: ${faultOf(failing)}: ${await lastWordsOf(api, failing)}`);
+    if (failing) throw fail(`${failing.spec.nodeName}: ${faultOf(failing)}: ${await lastLogOf(api, failing)}`);
     const isSteady = (pod: Pod): boolean => {
       const run = `${pod.metadata.name} ${pod.status?.containerStatuses?.[0]?.restartCount}`;
       return isReady(pod) && (role === "coredns" || Date.now() - memo(readyAt, run, Date.now) >= STEADY_MS);

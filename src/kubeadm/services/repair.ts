@@ -3,7 +3,7 @@ import { Failure } from "../../base/failure";
 import { inParallel } from "../../base/parallel";
 import { sh } from "../../base/shell";
 import type { Finding } from "../../drift/finding";
-import { due, type Repairing } from "../../drift/policy";
+import { type Repairing, unheld } from "../../drift/policy";
 import { blend } from "../../files/blend";
 import { yamlDocuments } from "../../files/formats";
 import { yamlText } from "../../files/managed";
@@ -44,7 +44,7 @@ const nameOf = ({ kind, metadata }: KubeObject): string => `${kind}/${metadata.n
 const about = (findings: Finding[], name: string): Finding[] =>
   findings.filter(({ subject }) => `${subject} `.startsWith(`kube-system ${name} `));
 
-const isDue = (findings: Finding[], name: string): boolean => due(about(findings, name)).length > 0;
+const isDue = (findings: Finding[], name: string): boolean => unheld(about(findings, name)).length > 0;
 
 function heldIn(findings: Finding[], name: string): string[] {
   return about(findings, name).flatMap(({ held, subject }) =>
@@ -230,7 +230,7 @@ export async function repairServices(
   progress: Repairing,
 ): Promise<void> {
   const { objects, findings } = state;
-  if (due(findings).some(({ found }) => found !== MISSING)) await setAside(api, state);
+  if (unheld(findings).some(({ found }) => found !== MISSING)) await setAside(api, state);
   if (isDue(findings, KUBEADM)) await repairKubeadmConfig(api, settings, state);
   if (isDue(findings, DNS) && objects.has(DNS))
     await repairDnsService(api, objects.get(DNS)?.spec as Tree, heldIn(findings, DNS));

@@ -16,7 +16,7 @@ import type { Meter } from "../meter";
 import { answerChallenge } from "./challenge";
 import { Http, type HttpOptions, type Request } from "./http";
 import { answerOf, bodyOf, type Response, type Rest, rangeFrom, restOf, shown } from "./response";
-import { Passing, retrying } from "./retry";
+import { Retryable, retrying } from "./retry";
 
 export interface RegistryOptions extends HttpOptions {
   /** A function is called once, and only when the registry asks for a login. */
@@ -160,7 +160,7 @@ export class Repository implements Source {
       try {
         await readSmall(bodyOf(response), `the end of ${digest}`);
       } catch (error) {
-        if (error instanceof Passing && ++cuts === CUTS_TO_BE_SURE) return "cut";
+        if (error instanceof Retryable && ++cuts === CUTS_TO_BE_SURE) return "cut";
         throw error;
       }
       return Number(/\/(\d+)$/.exec(headers["content-range"] ?? "")?.[1] ?? size);
@@ -246,7 +246,7 @@ export class Repository implements Source {
     try {
       return await this.retrying(() =>
         read().catch((error: unknown) => {
-          status = error instanceof Passing ? error.status : undefined;
+          status = error instanceof Retryable ? error.status : undefined;
           throw error;
         }),
       );
@@ -308,7 +308,7 @@ async function refusal(method: string, response: Response): Promise<Failure> {
   const answer = await answerOf(response);
   const what = `${method} ${shown(url)} was refused`;
   // An upload that the registry has forgotten is started anew.
-  if (/BLOB_UPLOAD_(UNKNOWN|INVALID)/.test(answer)) return new Passing(what, answer, "try again");
+  if (/BLOB_UPLOAD_(UNKNOWN|INVALID)/.test(answer)) return new Retryable(what, answer, "try again");
   const writes = method !== "GET" && method !== "HEAD";
   const project = `that the project ${url.pathname.split("/")[2]} exists`;
   const fixes: Record<number, string> = {

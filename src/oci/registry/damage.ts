@@ -24,7 +24,7 @@ export interface Condition {
 export const describeDamage = ({ kind, digest, fault }: Damage): string => `the ${kind} ${digest} ${fault}`;
 
 /** Compares what a registry serves with what its manifests say, and writes nothing. */
-export class Examiner {
+export class BlobChecker {
   private readonly sound = new Set<string>();
 
   /** With `hash` it reads every byte of a blob, and otherwise only the last. */

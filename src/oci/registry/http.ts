@@ -44,7 +44,7 @@ export class Http {
 
   constructor(private readonly options: HttpOptions) {}
 
-  /** Follows redirects of reads, but not with `Authorization` to another origin. Callers repeat on a `Passing` failure. */
+  /** Follows redirects of reads, but not with `Authorization` to another origin. Callers repeat on a `Retryable` failure. */
   async send(start: URL, request: Request = {}): Promise<Response> {
     let url = start;
     const { authorization: _authorization, ...anonymous } = request.headers ?? {};

@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders } from "node:http";
 import type { Readable } from "node:stream";
 import { messageOf } from "../../base/failure";
-import { Passing } from "./retry";
+import { Retryable } from "./retry";
 
 export interface Response {
   /** The one that answered, after any redirects. */
@@ -19,11 +19,11 @@ export function shown(url: URL): string {
 
 export const BUSY = [408, 429, 500, 502, 503, 504];
 
-export function lost(url: URL, error: unknown): Passing {
-  return new Passing(`the connection to ${url.origin} was lost`, messageOf(error), "check the link, and try again");
+export function lost(url: URL, error: unknown): Retryable {
+  return new Retryable(`the connection to ${url.origin} was lost`, messageOf(error), "check the link, and try again");
 }
 
-/** A reply's body, in which a broken connection is a `Passing` failure. */
+/** A reply's body, in which a broken connection is a `Retryable` failure. */
 export async function* bodyOf({ url, body }: Response): AsyncGenerator<Buffer> {
   try {
     yield* body;
@@ -46,12 +46,12 @@ export async function answerOf({ statusCode, body }: Response): Promise<string> 
   return `the server answered ${statusCode} ${said.replace(/\s+/g, " ").slice(0, 300)}`.trim();
 }
 
-export async function busy(method: string, response: Response): Promise<Passing> {
+export async function busy(method: string, response: Response): Promise<Retryable> {
   const answer = await answerOf(response);
   const limited = response.statusCode === 429;
   const full = /no space left|"Err":28\b/.test(answer);
   const fix = full ? "free some disk space on the server" : "look at the server's log and its free disk space";
-  const failure = new Passing(
+  const failure = new Retryable(
     `${method} ${shown(response.url)} failed`,
     full ? `its disk is full (${answer})` : answer,
     limited ? "it limits the rate; log in with `docker login`, or try again later" : fix,

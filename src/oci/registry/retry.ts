@@ -5,7 +5,7 @@ const ATTEMPTS = 4;
 const LONGEST_WAIT_SECONDS = 60;
 
 /** A fault of a link or a server that may be gone at the next try. */
-export class Passing extends Failure {
+export class Retryable extends Failure {
   /** As the server asked. */
   waitSeconds?: number;
   /** Of the answer, where the server gave one. */
@@ -20,7 +20,7 @@ export async function retrying<T>(work: () => Promise<T>, signal?: AbortSignal, 
       return await work();
     } catch (error) {
       if (reached && reached() > furthest) [furthest, failures] = [reached(), 1];
-      if (!(error instanceof Passing)) throw error;
+      if (!(error instanceof Retryable)) throw error;
       const seconds = error.waitSeconds ?? failures ** 2 / 4;
       // A plain failure, so that a retry around this one does not multiply the tries.
       if (failures >= ATTEMPTS || seconds > LONGEST_WAIT_SECONDS)

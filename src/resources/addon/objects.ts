@@ -5,15 +5,15 @@ import { fingerprint, stringsIn, type Tree } from "../../base/data";
 import { Failure } from "../../base/failure";
 import { inParallel } from "../../base/parallel";
 import { differs, type Finding } from "../../drift/finding";
-import { due } from "../../drift/policy";
+import { unheld } from "../../drift/policy";
 import { HIDDEN, MISSING } from "../../files/settings";
 import { DirectApi } from "../../kube/direct-api";
 import { loginIn } from "../../kube/kubeconfig";
 import { CONFIG_MAPS } from "../../kube/objects";
-import type { Conduct } from "../../run/options";
-import type { Look } from "../../run/run";
+import type { DriftOptions } from "../../run/options";
+import type { Observer } from "../../run/run";
 import { formatPath } from "../../spec/problems";
-import type { Kind, NoOutputs } from "../resource-type";
+import type { NoOutputs, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
 import { ensureNamespace, recordOf } from "./release";
 
@@ -27,10 +27,10 @@ export interface ObjectsInputs {
   /** A fingerprint of each object, by its key. */
   objects: Record<string, string>;
   /** `text` has the objects as JSON, since Pulumi shows their changes already. `hidden` are the secrets in them. */
-  access: Conduct & { adminKubeconfig: string; text: string; hidden: string[] };
+  access: DriftOptions & { adminKubeconfig: string; text: string; hidden: string[] };
 }
 
-interface Seen {
+interface LiveObject {
   object: AddonObject;
   /** What applying it would give. Absent if it is missing. */
   applied?: Tree;
@@ -43,7 +43,7 @@ const apiOf = ({ access }: ObjectsInputs): DirectApi => new DirectApi(loginIn(ac
 async function pathOf(
   api: DirectApi,
   { apiVersion, kind, metadata }: AddonObject,
-  once: Look["once"],
+  once: Observer["once"],
 ): Promise<string | undefined> {
   type Resources = { resources: { name: string; kind: string; namespaced: boolean }[] };
   const root = apiVersion.includes("/") ? `/apis/${apiVersion}` : `/api/${apiVersion}`;
@@ -58,7 +58,7 @@ function apply(api: DirectApi, path: string, object: object, more: string = ""):
 }
 
 /** The server says what an apply would change, so its defaults and other owners' fields are no drift. */
-async function see(api: DirectApi, object: AddonObject, once: Look["once"]): Promise<Seen> {
+async function see(api: DirectApi, object: AddonObject, once: Observer["once"]): Promise<LiveObject> {
   const path = await pathOf(api, object, once);
   const live = path && (await api.read<Tree>(path));
   if (!live) return { object, differences: [] };
@@ -74,7 +74,10 @@ async function see(api: DirectApi, object: AddonObject, once: Look["once"]): Pro
   };
 }
 
-function compareOne({ cluster: node, name, access }: ObjectsInputs, { object, applied, differences }: Seen): Finding[] {
+function compareOne(
+  { cluster: node, name, access }: ObjectsInputs,
+  { object, applied, differences }: LiveObject,
+): Finding[] {
   const subject = `add-on ${name} ${nameOf(object)}`;
   if (!applied) return differs({ node, subject, wanted: "present" });
   return differences.map(({ path, found, wanted }) => {
@@ -91,7 +94,7 @@ function compareOne({ cluster: node, name, access }: ObjectsInputs, { object, ap
 }
 
 /** An add-on's objects as they are in the cluster. The Kubernetes provider makes them, and looks only in a refresh. */
-export const addonObjects: Kind<ObjectsInputs, NoOutputs, { seen: Seen[]; unseen: Failure[] }> = {
+export const addonObjects: ResourceType<ObjectsInputs, NoOutputs, { seen: LiveObject[]; unseen: Failure[] }> = {
   type: TYPES.addonObjects,
   covers: ({ cluster }) => ({ cluster }),
   enrol: ({ cluster, name }, roster) => roster.add("add-on", cluster, name),
@@ -103,7 +106,7 @@ export const addonObjects: Kind<ObjectsInputs, NoOutputs, { seen: Seen[]; unseen
     const objects = (JSON.parse(inputs.access.text) as AddonObject[]).filter(
       (object) => inputs.objects[keyOf(object)] === fingerprint(object),
     );
-    const seen: Seen[] = [];
+    const seen: LiveObject[] = [];
     const unseen: Failure[] = [];
     await inParallel(objects.entries(), LOOKS_AT_ONCE, async ([index, object]) => {
       try {
@@ -125,8 +128,8 @@ export const addonObjects: Kind<ObjectsInputs, NoOutputs, { seen: Seen[]; unseen
     const api = apiOf(inputs);
     for (const failure of unseen) step.warn(`Not checked. ${failure.message}`);
     for (const each of seen) {
-      const findings = step.judge(compareOne(inputs, each));
-      if (due(findings).length === 0) continue;
+      const findings = step.applyPolicy(compareOne(inputs, each));
+      if (unheld(findings).length === 0) continue;
       const path = await pathOf(api, each.object, (_key, read) => read());
       if (!path)
         throw new Failure(

@@ -2,8 +2,8 @@ import { Failure } from "../../base/failure";
 import { DirectApi } from "../../kube/direct-api";
 import { loginIn } from "../../kube/kubeconfig";
 import { CONFIG_MAPS } from "../../kube/objects";
-import type { Conduct } from "../../run/options";
-import type { Kind, Old } from "../resource-type";
+import type { DriftOptions } from "../../run/options";
+import type { Old, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
 
 export interface ReleaseInputs {
@@ -12,7 +12,7 @@ export interface ReleaseInputs {
   content: string;
   /** Made if need be, and never removed. */
   namespace?: string;
-  access: Partial<Conduct> & { adminKubeconfig: string };
+  access: Partial<DriftOptions> & { adminKubeconfig: string };
 }
 
 export interface ReleaseOutputs {
@@ -35,7 +35,7 @@ function unchanged({ content }: ReleaseInputs, old?: Old<ReleaseInputs, ReleaseO
 const next = (old?: Old<ReleaseInputs, ReleaseOutputs>): number => (old?.outputs.revision ?? 0) + 1;
 
 /** Counts an add-on's changes, and so decides which of its hooks run. */
-export const addonRelease: Kind<ReleaseInputs, ReleaseOutputs, undefined> = {
+export const addonRelease: ResourceType<ReleaseInputs, ReleaseOutputs, undefined> = {
   type: TYPES.addonRelease,
   observe: async () => undefined,
   compare: () => [],

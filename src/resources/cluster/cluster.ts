@@ -15,19 +15,19 @@ import { awaitHealthy } from "../../kubeadm/health/probes";
 import { resetAttempt, resetMember } from "../../kubeadm/reset";
 import type { ClusterSettings } from "../../render/cluster-settings";
 import { renderKubeconfig } from "../../render/kubeconfig";
-import { holdersIn, type Seen, surveyAll } from "../../run/surveys";
+import { joinedIn, type SurveyedHost, surveyAll } from "../../run/surveys";
 import { findLeaving } from "../machine";
 import { prepareMember } from "../member/preparation";
-import type { Kind, Step } from "../resource-type";
+import type { ResourceType, Step } from "../resource-type";
 import { TYPES } from "../tokens";
-import { type ClusterInputs, type ClusterOutputs, nodeOf, restorerIn, type World } from "./inputs";
+import { type ClusterInputs, type ClusterOutputs, type ClusterState, nodeOf, restorerIn } from "./inputs";
 import { guardKeys } from "./key-guard";
 import { refuseChange, refuseWorld } from "./refusals";
 import { compareCredentials, compareKubeconfig, renewCredentials } from "./renewal";
 
 type ClusterStep = Step<ClusterInputs, ClusterOutputs>;
 
-async function initFirst(inputs: ClusterInputs, world: World, step: ClusterStep): Promise<Seen> {
+async function initFirst(inputs: ClusterInputs, world: ClusterState, step: ClusterStep): Promise<SurveyedHost> {
   // One that cannot be seen may hold the cluster.
   if (world.unseen[0]) throw world.unseen[0];
   const { settings, images, hasMirror, access } = inputs;
@@ -42,7 +42,7 @@ async function initFirst(inputs: ClusterInputs, world: World, step: ClusterStep)
     access,
     first.survey,
     // An empty machine has nothing of the user's to keep.
-    { ...step, judge: (findings) => findings },
+    { ...step, applyPolicy: (findings) => findings },
   );
   await resetAttempt(connection, first.survey, step);
   await init(
@@ -55,7 +55,7 @@ async function initFirst(inputs: ClusterInputs, world: World, step: ClusterStep)
   return { host: first.host, survey: await takeSurvey(connection, false) };
 }
 
-function outputsOf({ name, endpoint }: ClusterSettings, { host, survey }: Seen): Omit<ClusterOutputs, "epoch"> {
+function outputsOf({ name, endpoint }: ClusterSettings, { host, survey }: SurveyedHost): Omit<ClusterOutputs, "epoch"> {
   const identity = identityOf(survey);
   const admin = yamlDocuments(survey.files.get(ADMIN_KUBECONFIG)?.text ?? "")[0] as
     | { users?: { user: Tree }[] }
@@ -76,12 +76,12 @@ function outputsOf({ name, endpoint }: ClusterSettings, { host, survey }: Seen):
 /** The next resource clears the backup away, so a run that dies before these outputs are stored is followed by another. */
 async function restore(
   inputs: ClusterInputs,
-  world: World,
-  restorer: Seen,
+  world: ClusterState,
+  restorer: SurveyedHost,
   step: ClusterStep,
 ): Promise<ClusterOutputs> {
   const { settings } = inputs;
-  const restored = holdersIn(world).includes(restorer) ? restorer : await initFirst(inputs, world, step);
+  const restored = joinedIn(world).includes(restorer) ? restorer : await initFirst(inputs, world, step);
   const connection = step.run.connect(restorer.host);
   const api = await awaitHealthy(connection, [connection], [], step);
   const contents = provenContents(restorer.survey);
@@ -92,7 +92,7 @@ async function restore(
 }
 
 /** The cluster itself: its roster of control planes, its endpoint, its identity and its kubeconfig. */
-export const cluster: Kind<ClusterInputs, ClusterOutputs, World> = {
+export const cluster: ResourceType<ClusterInputs, ClusterOutputs, ClusterState> = {
   type: TYPES.cluster,
   secretOutputs: ["kubeconfig"],
   needs: ({ settings, controlPlanes, access }) => [settings.name, controlPlanes, access.controlPlanes],
@@ -104,9 +104,9 @@ export const cluster: Kind<ClusterInputs, ClusterOutputs, World> = {
       const { cluster: view } = await look.run.survey(host);
       if (view) views.set(host.name, view);
     }
-    const holders = holdersIn(found);
-    const serving = holders.filter(({ host }) => views.has(host.name));
-    return { ...found, views, keyRefusals: await guardKeys(settings, holders, serving, look.run) };
+    const joined = joinedIn(found);
+    const serving = joined.filter(({ host }) => views.has(host.name));
+    return { ...found, views, keyRefusals: await guardKeys(settings, joined, serving, look.run) };
   },
 
   unseen: ({ unseen }) => unseen,
@@ -116,7 +116,7 @@ export const cluster: Kind<ClusterInputs, ClusterOutputs, World> = {
     const subject = `the backup of ${survey && pendingRestore(survey)?.takenAt}`;
     return [
       ...(host ? differs({ node: host.name, subject, found: "waiting", wanted: "restored", essential: true }) : []),
-      ...holdersIn(world).flatMap((holder) => compareCredentials(inputs, holder, world)),
+      ...joinedIn(world).flatMap((member) => compareCredentials(inputs, member, world)),
     ];
   },
 
@@ -142,16 +142,16 @@ export const cluster: Kind<ClusterInputs, ClusterOutputs, World> = {
     const step = { ...given, startTimeout: inputs.settings.startTimeout };
     const restorer = restorerIn(world);
     if (restorer) return restore(inputs, world, restorer, step);
-    const holders = holdersIn(world);
+    const joined = joinedIn(world);
     const isStale = compareKubeconfig(inputs, step.old, world).length > 0;
     // All at once, since a control plane whose certificates have expired needs the others for its quorum.
     const renewed = await Promise.all(
-      holders.map((holder, index) => renewCredentials(inputs, holder, world, isStale && index === 0, step)),
+      joined.map((member, index) => renewCredentials(inputs, member, world, isStale && index === 0, step)),
     );
     const { identity, kubeconfig, epoch = "" } = step.old?.outputs ?? {};
     const source = renewed.find(Boolean);
     if (identity && kubeconfig && !source) return { identity, kubeconfig, epoch };
-    return { ...outputsOf(inputs.settings, source ?? holders[0] ?? (await initFirst(inputs, world, step))), epoch };
+    return { ...outputsOf(inputs.settings, source ?? joined[0] ?? (await initFirst(inputs, world, step))), epoch };
   },
 
   // A member resource takes each node over. Only a node whose init no member followed still has this stamp.

@@ -3,58 +3,58 @@ import type { Finding } from "../../drift/finding";
 import type { ClusterView } from "../../kube/cluster-view";
 import { Api } from "../../kube/kubectl-api";
 import { leavesWith } from "../../kube/labels-and-taints";
-import { describeLosses, type Holdings, readHoldings, refuseLoss } from "../../kube/local-data";
+import { describeLosses, type LocalData, readLocalData, refuseLoss } from "../../kube/local-data";
 import { internalAddress, isReady, type NodeObject } from "../../kube/objects";
 import { STACK_ANNOTATION } from "../../render/pool-login";
-import type { Care } from "../../run/options";
+import type { MaintenanceOptions } from "../../run/options";
 import type { RosterEntry } from "../../run/roster";
-import type { Look } from "../../run/run";
-import { clusterView, type Doors, doorsOf } from "../../run/surveys";
+import type { Observer } from "../../run/run";
+import { type ApiAccess, apiRoutesOf, clusterView } from "../../run/surveys";
 
 // A preview hears nothing of a Delete, so another resource speaks for the nodes that have left the program.
 
-export interface Listing {
-  access: Doors & Pick<Care, "discardVolumesOn"> & { nodes: RosterEntry[] };
+export interface ListedNodes {
+  access: ApiAccess & Pick<MaintenanceOptions, "discardVolumesOn"> & { nodes: RosterEntry[] };
 }
 
 export interface Departures {
   view: ClusterView | Failure;
   /** Of each Node that is leaving. */
-  holdings: Holdings[];
+  localData: LocalData[];
 }
 
 export const stackOf = ({ metadata }: NodeObject): string | undefined => metadata.annotations?.[STACK_ANNOTATION];
 export const nodesIn = (view: ClusterView | Failure): NodeObject[] => (view instanceof Failure ? [] : view.nodes);
 
-function isListed({ access }: Listing, object: NodeObject): boolean {
+function isListed({ access }: ListedNodes, object: NodeObject): boolean {
   return access.nodes.some(
     ({ name, address }) => name === object.metadata.name && address === (internalAddress(object) ?? address),
   );
 }
 
-export function leaving(inputs: Listing, nodes: NodeObject[], stack: string): NodeObject[] {
+export function leaving(inputs: ListedNodes, nodes: NodeObject[], stack: string): NodeObject[] {
   return nodes.filter((each) => !isListed(inputs, each) && leavesWith(each, stack));
 }
 
-function losses(inputs: Listing, { view, holdings }: Departures, stack: string): Holdings[] {
+function losses(inputs: ListedNodes, { view, localData }: Departures, stack: string): LocalData[] {
   const names = leaving(inputs, nodesIn(view), stack).map(({ metadata }) => metadata.name);
-  return holdings.filter(({ node }) => names.includes(node));
+  return localData.filter(({ node }) => names.includes(node));
 }
 
-export async function observeDepartures(cluster: string, inputs: Listing, look: Look): Promise<Departures> {
+export async function observeDepartures(cluster: string, inputs: ListedNodes, look: Observer): Promise<Departures> {
   const view = await clusterView(cluster, inputs.access, look);
   const others = leaving(inputs, nodesIn(view), look.run.stack);
-  if (others.length === 0) return { view, holdings: [] };
+  if (others.length === 0) return { view, localData: [] };
   const staying = nodesIn(view).filter((each) => !others.includes(each));
   // A reviewer's login cannot ask. The removal itself asks again.
-  const holdings = await Api.find(doorsOf(inputs.access, look.run))
-    .then((api) => readHoldings(api, others, staying))
+  const localData = await Api.find(apiRoutesOf(inputs.access, look.run))
+    .then((api) => readLocalData(api, others, staying))
     .catch((error: unknown) => (error instanceof Failure ? [] : Promise.reject(error)));
-  return { view, holdings };
+  return { view, localData };
 }
 
 /** A name that passes to another machine is told of by its member. */
-export function foreseeDepartures(inputs: Listing, { view }: Departures, stack: string): Finding[] {
+export function foreseeDepartures(inputs: ListedNodes, { view }: Departures, stack: string): Finding[] {
   return leaving(inputs, nodesIn(view), stack)
     .filter(({ metadata }) => !inputs.access.nodes.some(({ name }) => name === metadata.name))
     .map((object) => ({
@@ -63,10 +63,10 @@ export function foreseeDepartures(inputs: Listing, { view }: Departures, stack: 
     }));
 }
 
-export function explainDepartures(inputs: Listing, world: Departures, stack: string): string[] {
+export function explainDepartures(inputs: ListedNodes, world: Departures, stack: string): string[] {
   return losses(inputs, world, stack).map(describeLosses);
 }
 
-export function refuseDepartures(inputs: Listing, world: Departures, stack: string): Failure[] {
+export function refuseDepartures(inputs: ListedNodes, world: Departures, stack: string): Failure[] {
   return losses(inputs, world, stack).flatMap((each) => refuseLoss(each, inputs.access.discardVolumesOn));
 }

@@ -1,7 +1,7 @@
 import { Failure } from "../../base/failure";
 import { parseReference } from "../../base/image-reference";
 import { oldestOf, versionIn } from "../../base/versions";
-import { podDisturbance } from "../../drift/files";
+import { podDisruption } from "../../drift/files";
 import { differs, type Finding } from "../../drift/finding";
 import { stageImages } from "../../host/runtime/images";
 import { containerIn, manifestPath } from "../../host/survey/kubeadm-files";
@@ -11,9 +11,9 @@ import { isOnTheWay } from "../../images/upgrade-path";
 import { changeImage } from "../../kubeadm/generated";
 import { awaitHealthy, ownApiProbe, staticPodProbe } from "../../kubeadm/health/probes";
 import { versionOfPod } from "../../kubeadm/release";
-import type { Seen } from "../../run/surveys";
+import type { SurveyedHost } from "../../run/surveys";
 import { Unreachable } from "../../ssh/host";
-import { supplyFor } from "../member/preparation";
+import { imageSourceFor } from "../member/preparation";
 import type { Step } from "../resource-type";
 import type { UpgradeInputs } from "./inputs";
 
@@ -21,31 +21,31 @@ import type { UpgradeInputs } from "./inputs";
 // earlier ones, so an upgrade passes through such a release.
 
 export interface EtcdPatch {
-  holder: Seen;
+  member: SurveyedHost;
   image: NodeImage;
   version: string;
 }
 
 /** For each control plane whose etcd is too old, an image of the plan that will do, where there is one. */
-export function etcdPatches({ etcdVersion, access }: UpgradeInputs, holders: Seen[]): EtcdPatch[] {
-  return (access.upgrade.allowEtcdJump ? [] : holders).flatMap((holder) => {
-    const running = versionOfPod(holder.survey, "etcd");
+export function etcdPatches({ etcdVersion, access }: UpgradeInputs, joined: SurveyedHost[]): EtcdPatch[] {
+  return (access.upgrade.allowEtcdJump ? [] : joined).flatMap((member) => {
+    const running = versionOfPod(member.survey, "etcd");
     if (!running) return [];
-    const fitting = (access.otherEtcds?.[holder.host.name] ?? [])
-      .map((image) => ({ holder, image, version: versionIn(parseReference(image.target).tag) ?? running }))
+    const fitting = (access.otherEtcds?.[member.host.name] ?? [])
+      .map((image) => ({ member, image, version: versionIn(parseReference(image.target).tag) ?? running }))
       .filter(({ version }) => isOnTheWay(version, running, etcdVersion));
     const oldest = oldestOf(fitting.map(({ version }) => version));
     return fitting.find(({ version }) => version === oldest) ?? [];
   });
 }
 
-export function describeEtcdPatch({ holder: { host, survey }, version }: EtcdPatch): Finding[] {
+export function describeEtcdPatch({ member: { host, survey }, version }: EtcdPatch): Finding[] {
   return differs({
     node: host.name,
     subject: "its etcd, on the way to the next minor",
     found: versionOfPod(survey, "etcd"),
     wanted: version,
-    disturbs: podDisturbance("etcd"),
+    disturbs: podDisruption("etcd"),
     essential: true,
   });
 }
@@ -53,7 +53,7 @@ export function describeEtcdPatch({ holder: { host, survey }, version }: EtcdPat
 /** Restarts one etcd on that image, in its turn. One that does not come up is put back. */
 export async function patchEtcd(
   { cluster, access }: UpgradeInputs,
-  { holder: { host }, image, version }: EtcdPatch,
+  { member: { host }, image, version }: EtcdPatch,
   step: Step<unknown, unknown>,
 ): Promise<void> {
   const connection = step.run.connect(host);
@@ -75,7 +75,7 @@ export async function patchEtcd(
     connection,
     undefined,
     [image],
-    await supplyFor(survey, access.hasMirror, access, step),
+    await imageSourceFor(survey, access.hasMirror, access, step),
     survey,
     step,
   );

@@ -4,8 +4,8 @@ import { distrust, podsNaming, templatesNaming, trustedMirrors } from "../../hos
 import { isSwitched } from "../../host/runtime/generation";
 import type { RunningContainer } from "../../kube/containers";
 import { Api } from "../../kube/kubectl-api";
-import type { Look } from "../../run/run";
-import type { Seen } from "../../run/surveys";
+import type { Observer } from "../../run/run";
+import type { SurveyedHost } from "../../run/surveys";
 import type { Host } from "../../ssh/host";
 
 // A handover leaves the trust in an old mirror while workloads name it. A later run withdraws it here.
@@ -13,8 +13,8 @@ import type { Host } from "../../ssh/host";
 /** The mirrors that nodes trust, that the spec has left, and that nothing names any more. */
 export async function idleMirrors(
   access: { controlPlanes: Host[]; mirror?: { url: string } },
-  { seen, unseen, containers }: { seen: Seen[]; unseen: Failure[]; containers: RunningContainer[] },
-  { run }: Look,
+  { seen, unseen, containers }: { seen: SurveyedHost[]; unseen: Failure[]; containers: RunningContainer[] },
+  { run }: Observer,
 ): Promise<string[]> {
   const current = access.mirror && new URL(access.mirror.url).host;
   if (containers.length === 0 || unseen.length > 0 || !seen.every(({ survey }) => isSwitched(survey))) return [];
@@ -28,7 +28,7 @@ export async function idleMirrors(
   return idle;
 }
 
-export function compareTrust(idle: string[], { host, survey }: Seen): Finding[] {
+export function compareTrust(idle: string[], { host, survey }: SurveyedHost): Finding[] {
   const mirrors = trustedMirrors(survey).filter((each) => idle.includes(each));
   const repair = { run: distrust(mirrors, survey) };
   return mirrors.flatMap((mirror) =>

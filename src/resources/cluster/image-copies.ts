@@ -1,7 +1,7 @@
 import { Failure } from "../../base/failure";
 import { fullName } from "../../base/image-reference";
 import type { Progress } from "../../base/progress";
-import { podDisturbance } from "../../drift/files";
+import { podDisruption } from "../../drift/files";
 import type { Finding } from "../../drift/finding";
 import { MISSING } from "../../files/settings";
 import { Cri } from "../../host/runtime/cri";
@@ -17,7 +17,7 @@ import type { Connection } from "../../ssh/connection";
 // Copies of the plan's images that hold something else than the lock says: on a node, or in a running container.
 
 /** The plan's images, by every name that a pod may give. */
-export class Catalogue<I extends KnownImage> {
+export class PlanIndex<I extends KnownImage> {
   private readonly byName = new Map<string | undefined, I>();
   /** A runtime reports any one of the digests under which it knows the same content. */
   private readonly byConfig = new Map<string, string[]>();
@@ -53,7 +53,7 @@ export class Catalogue<I extends KnownImage> {
       image.platforms.some(({ config }) => this.byConfig.get(config)?.includes(found))
     )
       return [];
-    const disturbs = owner === "Node" ? podDisturbance(name) : "pod restart";
+    const disturbs = owner === "Node" ? podDisruption(name) : "pod restart";
     return [{ node, subject: `pod ${namespace}/${pod} ${name}`, found, wanted: image.digest, disturbs }];
   }
 }

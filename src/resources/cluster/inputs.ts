@@ -3,10 +3,10 @@ import type { NodeImage } from "../../images/staging";
 import type { ClusterView } from "../../kube/cluster-view";
 import { pendingRestore } from "../../kubeadm/etcd/backup";
 import type { ClusterNode, ClusterSettings } from "../../render/cluster-settings";
-import type { Care, Conduct } from "../../run/options";
-import type { Seen } from "../../run/surveys";
+import type { DriftOptions, MaintenanceOptions } from "../../run/options";
+import type { SurveyedHost } from "../../run/surveys";
 import type { Host } from "../../ssh/host";
-import type { Supplies } from "../member/preparation";
+import type { ImageAccess } from "../member/preparation";
 
 export interface ClusterInputs {
   settings: ClusterSettings;
@@ -15,7 +15,7 @@ export interface ClusterInputs {
   /** By node name. */
   images: Record<string, NodeImage[]>;
   hasMirror: boolean;
-  access: Supplies & Conduct & { controlPlanes: Host[]; adopt: boolean; renewWithinDays: number };
+  access: ImageAccess & DriftOptions & { controlPlanes: Host[]; adopt: boolean; renewWithinDays: number };
 }
 
 export interface ClusterOutputs {
@@ -25,15 +25,16 @@ export interface ClusterOutputs {
   epoch: string;
 }
 
-export interface World {
-  seen: Seen[];
+export interface ClusterState {
+  seen: SurveyedHost[];
   unseen: Failure[];
   /** By name, what each control plane whose API server answered saw before this run's first write. */
   views: Map<string, ClusterView>;
   /** Why the spec's encryption keys cannot replace those on the machines. */
   keyRefusals: Failure[];
 }
-export const restorerIn = ({ seen }: World): Seen | undefined => seen.find(({ survey }) => pendingRestore(survey));
+export const restorerIn = ({ seen }: ClusterState): SurveyedHost | undefined =>
+  seen.find(({ survey }) => pendingRestore(survey));
 
 export function nodeOf(inputs: ClusterInputs, host: Host): ClusterNode | undefined {
   return inputs.controlPlanes.find(({ name }) => name === host.name);
@@ -46,9 +47,9 @@ export interface UpgradeInputs {
   etcdVersion?: string;
   identity: string;
   epoch: string;
-  access: Conduct &
-    Supplies &
-    Pick<Care, "upgrade"> & {
+  access: DriftOptions &
+    ImageAccess &
+    Pick<MaintenanceOptions, "upgrade"> & {
       controlPlanes: Host[];
       workers: Host[];
       hasMirror: boolean;

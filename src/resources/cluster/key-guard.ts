@@ -1,4 +1,4 @@
-import { type Failure, raise } from "../../base/failure";
+import { type Failure, failIfAny } from "../../base/failure";
 import { fieldOf, hasUnknown } from "../../base/unknown";
 import { writeRecord } from "../../host/records";
 import {
@@ -13,7 +13,7 @@ import {
 import { readStoredSecrets } from "../../kubeadm/stored-secrets";
 import type { ClusterSettings } from "../../render/cluster-settings";
 import type { Run } from "../../run/run";
-import type { Seen } from "../../run/surveys";
+import type { SurveyedHost } from "../../run/surveys";
 import { type Host, Unreachable } from "../../ssh/host";
 
 /** In a preview they may come from a resource that is not made yet. */
@@ -28,20 +28,20 @@ interface KeyVerdict {
   isRepair: boolean;
 }
 
-/** Where a key would leave one of `holders`, it reads the Secrets from etcd, there or on any of `others`. */
+/** Where a key would leave one of `joined`, it reads the Secrets from etcd, there or on any of `others`. */
 async function checkKeyChanges(
   settings: ClusterSettings,
-  holders: Seen[],
+  joined: SurveyedHost[],
   others: Host[],
   run: Run,
 ): Promise<KeyVerdict> {
   const { encryptionKeys: wanted } = settings.components.apiServer;
-  const changes = holders.flatMap(({ host, survey }) => keyChangeOn(host.name, settings, survey) ?? []);
-  const survey = holders[0]?.survey;
+  const changes = joined.flatMap(({ host, survey }) => keyChangeOn(host.name, settings, survey) ?? []);
+  const survey = joined[0]?.survey;
   if (!survey || changes.length === 0) return { refusals: [], isRepair: false };
   const keys = [...wanted, ...changes.flatMap(({ held }) => held)];
   let stored: StoredSecret[] | undefined;
-  for (const host of [...holders.map((each) => each.host), ...others])
+  for (const host of [...joined.map((each) => each.host), ...others])
     stored ??= await readStoredSecrets(run.connect(host), survey, keys).catch((error: unknown) =>
       error instanceof Unreachable ? undefined : Promise.reject(error),
     );
@@ -51,15 +51,15 @@ async function checkKeyChanges(
   };
 }
 
-/** Gives the reasons not to put the spec's keys on `holders`, of which those in `serving` have a running API server. */
+/** Gives the reasons not to put the spec's keys on `joined`, of which those in `serving` have a running API server. */
 export async function guardKeys(
   settings: ClusterSettings,
-  holders: Seen[],
-  serving: Seen[],
+  joined: SurveyedHost[],
+  serving: SurveyedHost[],
   run: Run,
 ): Promise<Failure[]> {
   if (!knowsKeys(settings)) return [];
-  const { refusals, isRepair } = await checkKeyChanges(settings, holders, [], run);
+  const { refusals, isRepair } = await checkKeyChanges(settings, joined, [], run);
   if (refusals.length > 0 || isRepair) return refusals;
   const inUse = serving.map(({ survey }) => keysOn(survey));
   return refuseEarlyKey(settings.name, settings.components.apiServer.encryptionKeys, inUse);
@@ -68,11 +68,11 @@ export async function guardKeys(
 /** Under a control plane's lock, before its files change. */
 export async function beforeKeyChange(
   settings: ClusterSettings,
-  seen: Seen,
+  seen: SurveyedHost,
   controlPlanes: Host[],
   run: Run,
 ): Promise<void> {
-  raise((await checkKeyChanges(settings, [seen], controlPlanes, run)).refusals);
+  failIfAny((await checkKeyChanges(settings, [seen], controlPlanes, run)).refusals);
   if (idOfKey(keysOn(seen.survey)[0]) !== idOfKey(settings.components.apiServer.encryptionKeys[0]))
     await run.connect(seen.host).run("note that its key changes", writeRecord(KEY_RECORD, { key: "" }));
 }

@@ -2,19 +2,19 @@ import { isAt } from "../../base/addresses";
 import { fingerprint } from "../../base/data";
 import { Failure } from "../../base/failure";
 import { hasUnknown } from "../../base/unknown";
-import { isUntouched } from "../../host/membership";
+import { isUnclaimed } from "../../host/membership";
 import { readStamp } from "../../host/stamp";
 import type { Survey } from "../../host/survey/survey";
-import { refusePlainCluster } from "../../kubeadm/adopt/refusals";
+import { refuseUnmanagedCluster } from "../../kubeadm/adopt/refusals";
 import { refuseWrongClock } from "../../kubeadm/certs/expiry";
 import { identityOf } from "../../kubeadm/commands";
 import { BEGUN_RESTORE, begunRestore, pendingRestore, refuseBackupKeys } from "../../kubeadm/etcd/backup";
 import type { ClusterSettings } from "../../render/cluster-settings";
-import { holdersIn } from "../../run/surveys";
+import { joinedIn } from "../../run/surveys";
 import { fixedIn, refuseFixed } from "../member/fixed-settings";
 import { refuseMember } from "../member/preparation";
 import type { Old } from "../resource-type";
-import { type ClusterInputs, type ClusterOutputs, nodeOf, restorerIn, type World } from "./inputs";
+import { type ClusterInputs, type ClusterOutputs, type ClusterState, nodeOf, restorerIn } from "./inputs";
 import { knowsKeys } from "./key-guard";
 
 type Before = Old<ClusterInputs, ClusterOutputs>;
@@ -22,7 +22,7 @@ type Before = Old<ClusterInputs, ClusterOutputs>;
 const addressesOf = (inputs: ClusterInputs): string[] => inputs.controlPlanes.map(({ address }) => address);
 
 /** With no state, nothing else would keep an empty cluster from taking the place of the one that was being restored. */
-function refuseHalfRestored(name: string, { seen }: World): Failure[] {
+function refuseHalfRestored(name: string, { seen }: ClusterState): Failure[] {
   return seen.flatMap(({ host, survey }) => {
     const begun = begunRestore(survey);
     if (!begun) return [];
@@ -39,12 +39,12 @@ function refuseHalfRestored(name: string, { seen }: World): Failure[] {
   });
 }
 
-function refuseIdentity(inputs: ClusterInputs, world: World, identity: string | undefined): Failure[] {
+function refuseIdentity(inputs: ClusterInputs, world: ClusterState, identity: string | undefined): Failure[] {
   const { name } = inputs.settings;
-  const holders = holdersIn(world);
-  const halfRestored = holders.length === 0 ? refuseHalfRestored(name, world) : [];
+  const joined = joinedIn(world);
+  const halfRestored = joined.length === 0 ? refuseHalfRestored(name, world) : [];
   if (halfRestored.length > 0) return halfRestored;
-  if (identity && holders.length === 0 && world.unseen.length === 0) {
+  if (identity && joined.length === 0 && world.unseen.length === 0) {
     return [
       new Failure(
         `${name}: none of the listed control planes holds the cluster`,
@@ -53,8 +53,8 @@ function refuseIdentity(inputs: ClusterInputs, world: World, identity: string | 
       ),
     ];
   }
-  const expected = identity ?? (holders[0] && identityOf(holders[0].survey));
-  return holders
+  const expected = identity ?? (joined[0] && identityOf(joined[0].survey));
+  return joined
     .filter(({ survey }) => (identityOf(survey) ?? expected) !== expected)
     .map(
       ({ host }) =>
@@ -66,10 +66,10 @@ function refuseIdentity(inputs: ClusterInputs, world: World, identity: string | 
     );
 }
 
-function refuseEmptyEndpoint({ settings }: ClusterInputs, world: World): Failure[] {
-  const holders = holdersIn(world);
+function refuseEmptyEndpoint({ settings }: ClusterInputs, world: ClusterState): Failure[] {
+  const joined = joinedIn(world);
   const serving = world.seen.find(({ host }) => isAt(settings.endpoint, host.address));
-  if (!serving || holders.length === 0 || holders.includes(serving)) return [];
+  if (!serving || joined.length === 0 || joined.includes(serving)) return [];
   return [
     new Failure(
       `${serving.host.name}: it cannot join ${settings.name}`,
@@ -79,11 +79,11 @@ function refuseEmptyEndpoint({ settings }: ClusterInputs, world: World): Failure
   ];
 }
 
-function refuseLossOfQuorum(inputs: ClusterInputs, world: World, old: Before): Failure[] {
+function refuseLossOfQuorum(inputs: ClusterInputs, world: ClusterState, old: Before): Failure[] {
   const { settings, controlPlanes } = inputs;
   const changed = fingerprint(addressesOf(inputs).sort()) !== fingerprint(addressesOf(old.inputs).sort());
-  const holders = holdersIn(world);
-  if (!changed || settings.externalEtcd || holders.length === 0) return [];
+  const joined = joinedIn(world);
+  if (!changed || settings.externalEtcd || joined.length === 0) return [];
   const refusal = (cause: string, fix: string): Failure[] => [
     new Failure(`${settings.name}: this change of control planes would lose etcd's quorum`, cause, fix),
   ];
@@ -92,7 +92,7 @@ function refuseLossOfQuorum(inputs: ClusterInputs, world: World, old: Before): F
       "no listed control plane serves the API now, so etcd can agree on no change",
       "bring more than half of the old ones back, or run `airlock backup` and then `airlock restore`",
     );
-  const fit = world.seen.length - holders.length + world.views.size;
+  const fit = world.seen.length - joined.length + world.views.size;
   if (fit * 2 > controlPlanes.length) return [];
   return refusal(
     `only ${fit} of the ${controlPlanes.length} listed are working or new, and etcd needs more than half`,
@@ -100,12 +100,12 @@ function refuseLossOfQuorum(inputs: ClusterInputs, world: World, old: Before): F
   );
 }
 
-function refuseAdoption({ settings, access }: ClusterInputs, world: World): Failure[] {
-  const holders = holdersIn(world);
-  const [first] = holders;
-  if (!first || !access.adopt || !holders.every(({ survey }) => isUntouched(survey)) || hasUnknown(fixedIn(settings)))
+function refuseAdoption({ settings, access }: ClusterInputs, world: ClusterState): Failure[] {
+  const joined = joinedIn(world);
+  const [first] = joined;
+  if (!first || !access.adopt || !joined.every(({ survey }) => isUnclaimed(survey)) || hasUnknown(fixedIn(settings)))
     return [];
-  return refusePlainCluster(settings, first.host.address, [...world.views.values()][0]);
+  return refuseUnmanagedCluster(settings, first.host.address, [...world.views.values()][0]);
 }
 
 function refuseRestore(settings: ClusterSettings, survey: Survey): Failure[] {
@@ -116,7 +116,7 @@ function refuseRestore(settings: ClusterSettings, survey: Survey): Failure[] {
   ];
 }
 
-export function refuseWorld(inputs: ClusterInputs, world: World, stack: string, old?: Before): Failure[] {
+export function refuseWorld(inputs: ClusterInputs, world: ClusterState, stack: string, old?: Before): Failure[] {
   const { settings, access } = inputs;
   const identity = old?.outputs.identity;
   const restorer = restorerIn(world);
@@ -127,17 +127,21 @@ export function refuseWorld(inputs: ClusterInputs, world: World, stack: string, 
   if (restorer) return [...members, ...refuseRestore(settings, restorer.survey)];
   return [
     ...members,
-    ...holdersIn(world).flatMap(({ survey }) => refuseFixed(readStamp(survey, "member")?.fixed ?? {}, settings)),
+    ...joinedIn(world).flatMap(({ survey }) => refuseFixed(readStamp(survey, "member")?.fixed ?? {}, settings)),
     ...(identity ? [] : refuseAdoption(inputs, world)),
     ...refuseIdentity(inputs, world, identity),
     ...refuseEmptyEndpoint(inputs, world),
     ...world.keyRefusals,
-    ...holdersIn(world).flatMap(({ host, survey }) => refuseWrongClock(host.name, survey)),
+    ...joinedIn(world).flatMap(({ host, survey }) => refuseWrongClock(host.name, survey)),
     ...(old && identity ? refuseLossOfQuorum(inputs, world, old) : []),
   ];
 }
 
-export function refuseChange({ inputs: before, outputs }: Before, inputs: ClusterInputs, world?: World): Failure[] {
+export function refuseChange(
+  { inputs: before, outputs }: Before,
+  inputs: ClusterInputs,
+  world?: ClusterState,
+): Failure[] {
   // What a restore needs has been checked against the backup.
   if (!outputs.identity || (world && restorerIn(world))) return [];
   const { name, endpoint } = before.settings;

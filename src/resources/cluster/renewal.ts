@@ -1,5 +1,5 @@
 import { differs, type Finding } from "../../drift/finding";
-import { due } from "../../drift/policy";
+import { unheld } from "../../drift/policy";
 import { yamlText } from "../../files/managed";
 import { ADMIN_KUBECONFIG, RUN } from "../../files/places";
 import { placeText } from "../../host/records";
@@ -11,13 +11,13 @@ import {
   compareExpiry,
   comparePodCertificates,
   endsWithin,
-  hasLapsed,
+  hasExpiredCertificate,
 } from "../../kubeadm/certs/expiry";
 import { renewAdmin, renewControlPlane, renewKubelet } from "../../kubeadm/certs/renewal";
 import { initDocuments } from "../../render/kubeadm";
-import type { Seen } from "../../run/surveys";
+import type { SurveyedHost } from "../../run/surveys";
 import type { Old, Step } from "../resource-type";
-import { type ClusterInputs, type ClusterOutputs, nodeOf, type World } from "./inputs";
+import { type ClusterInputs, type ClusterOutputs, type ClusterState, nodeOf } from "./inputs";
 
 // The renewals that cannot wait for a node's turn: without them there is no API by which to take turns.
 
@@ -26,7 +26,7 @@ const CONFIG = `${RUN}/renewal.yaml`;
 export function compareKubeconfig(
   { settings, access }: ClusterInputs,
   old?: Old<unknown, ClusterOutputs>,
-  world?: World,
+  world?: ClusterState,
 ): Finding[] {
   const clock = world?.seen[0]?.survey;
   const { certificate } = credentialsIn(old?.outputs.kubeconfig) ?? {};
@@ -40,7 +40,7 @@ export function compareKubeconfig(
   );
 }
 
-function compareAdmin({ access }: ClusterInputs, { host: { name }, survey }: Seen): Finding[] {
+function compareAdmin({ access }: ClusterInputs, { host: { name }, survey }: SurveyedHost): Finding[] {
   const found = survey.files.get(ADMIN_KUBECONFIG)?.text ? "present" : undefined;
   return [
     ...differs({ node: name, subject: ADMIN_KUBECONFIG, found, wanted: "present", essential: true }),
@@ -49,33 +49,33 @@ function compareAdmin({ access }: ClusterInputs, { host: { name }, survey }: See
 }
 
 /** While any API server answers, a control plane whose certificates have expired takes its turn like any other. */
-function compareLapsed({ host, survey }: Seen, { views }: World): Finding[] {
-  const expired = views.size === 0 && hasLapsed(survey) ? comparePodCertificates(host.name, survey, 0) : [];
+function compareExpired({ host, survey }: SurveyedHost, { views }: ClusterState): Finding[] {
+  const expired = views.size === 0 && hasExpiredCertificate(survey) ? comparePodCertificates(host.name, survey, 0) : [];
   return expired.map((finding) => ({ ...finding, wanted: "valid" }));
 }
 
-export function compareCredentials(inputs: ClusterInputs, holder: Seen, world: World): Finding[] {
-  return [...compareAdmin(inputs, holder), ...compareLapsed(holder, world)];
+export function compareCredentials(inputs: ClusterInputs, member: SurveyedHost, world: ClusterState): Finding[] {
+  return [...compareAdmin(inputs, member), ...compareExpired(member, world)];
 }
 
 /** Gives the control plane as it is afterwards, if it has a new admin.conf. With `anyway`, it gets one. */
 export async function renewCredentials(
   inputs: ClusterInputs,
-  holder: Seen,
-  world: World,
+  member: SurveyedHost,
+  world: ClusterState,
   anyway: boolean,
   step: Step<unknown, unknown>,
-): Promise<Seen | undefined> {
-  const { host, survey } = holder;
-  const isDue = (findings: Finding[]): boolean => due(step.judge(findings)).length > 0;
-  const [admin, lapsed] = [anyway || isDue(compareAdmin(inputs, holder)), isDue(compareLapsed(holder, world))];
+): Promise<SurveyedHost | undefined> {
+  const { host, survey } = member;
+  const isDue = (findings: Finding[]): boolean => unheld(step.applyPolicy(findings)).length > 0;
+  const [admin, isExpired] = [anyway || isDue(compareAdmin(inputs, member)), isDue(compareExpired(member, world))];
   const node = nodeOf(inputs, host);
-  if (!node || (!admin && !lapsed)) return undefined;
+  if (!node || (!admin && !isExpired)) return undefined;
   const connection = step.run.connect(host);
   await connection.run("write kubeadm's config", placeText(CONFIG, yamlText(initDocuments(node, inputs.settings))));
   if (admin) await renewAdmin(connection, adminCertificate(survey)?.includes("BEGIN") === true, CONFIG, step);
   // With only admin.conf expired, the API server looked silent and was not.
-  const isDown = lapsed && !(await answersReady(connection));
+  const isDown = isExpired && !(await answersReady(connection));
   if (isDown && endsWithin(survey.kubeletCertificate, survey)) await renewKubelet(connection, [connection], CONFIG);
   if (isDown) await renewControlPlane(connection, CONFIG, step);
   return { host, survey: await takeSurvey(connection, false) };

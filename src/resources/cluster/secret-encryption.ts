@@ -1,4 +1,4 @@
-import { Failure, raise } from "../../base/failure";
+import { Failure, failIfAny } from "../../base/failure";
 import { listed } from "../../base/text";
 import { differs } from "../../drift/finding";
 import { writeRecord } from "../../host/records";
@@ -7,10 +7,10 @@ import { Api } from "../../kube/kubectl-api";
 import { type EncryptionKey, idOfKey, KEY_RECORD, keysOn, recordedKey } from "../../kubeadm/encryption-keys";
 import { hasEtcd } from "../../kubeadm/etcd/backup";
 import { listSecrets, readStoredSecrets, rewriteSecrets } from "../../kubeadm/stored-secrets";
-import type { Conduct } from "../../run/options";
-import { holdersIn, type Seen, surveyAll } from "../../run/surveys";
+import type { DriftOptions } from "../../run/options";
+import { joinedIn, type SurveyedHost, surveyAll } from "../../run/surveys";
 import type { Host } from "../../ssh/host";
-import type { Kind, NoOutputs } from "../resource-type";
+import type { NoOutputs, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
 
 export interface EncryptionInputs {
@@ -19,15 +19,15 @@ export interface EncryptionInputs {
   key: string;
   identity: string;
   epoch: string;
-  access: Conduct & { controlPlanes: Host[] };
+  access: DriftOptions & { controlPlanes: Host[] };
 }
 
 type World = Awaited<ReturnType<typeof surveyAll>>;
 
 /** Every API server must be able to read what one of them is about to write. */
 function keyInUse({ cluster, key }: EncryptionInputs, world: World): EncryptionKey {
-  raise(world.unseen);
-  const firsts = holdersIn(world).map(({ survey }) => keysOn(survey)[0]);
+  failIfAny(world.unseen);
+  const firsts = joinedIn(world).map(({ survey }) => keysOn(survey)[0]);
   const [first] = firsts;
   if (first && firsts.every((each) => idOfKey(each) === key)) return first;
   throw new Failure(
@@ -38,7 +38,7 @@ function keyInUse({ cluster, key }: EncryptionInputs, world: World): EncryptionK
 }
 
 /** Writes the Secrets anew when encryption is turned on or its first key changes, which the API server does not do. */
-export const secretEncryption: Kind<EncryptionInputs, NoOutputs, World> = {
+export const secretEncryption: ResourceType<EncryptionInputs, NoOutputs, World> = {
   type: TYPES.secretEncryption,
   needs: ({ access }) => access.controlPlanes,
   covers: ({ cluster }) => ({ cluster }),
@@ -47,7 +47,7 @@ export const secretEncryption: Kind<EncryptionInputs, NoOutputs, World> = {
 
   compare({ cluster: node, key }, world) {
     // A control plane that has joined since has no record.
-    const surveys = holdersIn(world).map(({ survey }) => survey);
+    const surveys = joinedIn(world).map(({ survey }) => survey);
     const agrees = (survey: Survey): boolean =>
       (recordedKey(survey) ?? key) === key && idOfKey(keysOn(survey)[0]) === key;
     const isDone = surveys.every(agrees) && surveys.some(recordedKey);
@@ -65,9 +65,9 @@ export const secretEncryption: Kind<EncryptionInputs, NoOutputs, World> = {
 
   async converge(inputs, world, step) {
     const key = keyInUse(inputs, world);
-    const connections = holdersIn(world).map(({ host }) => step.run.connect(host));
+    const connections = joinedIn(world).map(({ host }) => step.run.connect(host));
     const api = await Api.await(connections, step);
-    const { survey } = world.seen.find(({ host }) => host.name === api.connection.name) as Seen;
+    const { survey } = world.seen.find(({ host }) => host.name === api.connection.name) as SurveyedHost;
     const behind = async (): Promise<string[]> => {
       const stored = await readStoredSecrets(api.connection, survey, [key]);
       if (stored) return stored.filter(({ openedBy }) => !openedBy?.length).map(({ name }) => name);

@@ -3,21 +3,21 @@ import { Failure } from "../../base/failure";
 import { hasUnknown } from "../../base/unknown";
 import { versionIn } from "../../base/versions";
 import type { Notice } from "../../drift/finding";
-import { isDisturbing } from "../../drift/policy";
+import { isDisruptive } from "../../drift/policy";
 import { Api } from "../../kube/kubectl-api";
 import { isReady, type NodeObject, pathOf } from "../../kube/objects";
-import { comparePlainServices } from "../../kubeadm/adopt/differences";
+import { compareUnmanagedServices } from "../../kubeadm/adopt/differences";
 import { APPLIED_ANNOTATION, compareServices, type ServiceSettings } from "../../kubeadm/services/compare";
 import { readSystemObjects, repairServices } from "../../kubeadm/services/repair";
 import type { Turn } from "../../run/disruption";
-import type { Conduct } from "../../run/options";
-import type { Kind, NoOutputs } from "../resource-type";
+import type { DriftOptions } from "../../run/options";
+import type { NoOutputs, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
 import {
   type Departures,
   explainDepartures,
   foreseeDepartures,
-  type Listing,
+  type ListedNodes,
   leaving,
   nodesIn,
   observeDepartures,
@@ -28,7 +28,7 @@ import {
 export interface ServiceInputs extends ServiceSettings {
   identity: string;
   epoch: string;
-  access: Conduct & Listing["access"];
+  access: DriftOptions & ListedNodes["access"];
 }
 
 /** A Node that is in no stack, and one of another stack's pool that is down or behind. */
@@ -45,7 +45,7 @@ function noticeOther({ cluster }: ServiceInputs, object: NodeObject, stack: stri
 }
 
 /** kube-proxy, CoreDNS and the stored kubeadm configuration. It also speaks for removals, of which a preview hears nothing. */
-export const clusterServices: Kind<ServiceInputs, NoOutputs, Departures> = {
+export const clusterServices: ResourceType<ServiceInputs, NoOutputs, Departures> = {
   type: TYPES.clusterServices,
   needs: ({ cluster, access }) => [cluster.name, access],
   covers: ({ cluster }) => ({ cluster: cluster.name }),
@@ -58,7 +58,7 @@ export const clusterServices: Kind<ServiceInputs, NoOutputs, Departures> = {
   takeover(inputs, { view }) {
     if (view instanceof Failure || hasUnknown([inputs.cluster, inputs.dns, inputs.kubeProxy])) return [];
     const { metadata } = view.objects.get("Deployment/coredns") ?? {};
-    return metadata && !metadata.annotations?.[APPLIED_ANNOTATION] ? comparePlainServices(inputs, view) : [];
+    return metadata && !metadata.annotations?.[APPLIED_ANNOTATION] ? compareUnmanagedServices(inputs, view) : [];
   },
 
   notice: (inputs, { view }, stack) =>
@@ -81,7 +81,7 @@ export const clusterServices: Kind<ServiceInputs, NoOutputs, Departures> = {
       for (const { metadata } of leaving(inputs, await api.nodes(), step.stack))
         await api.remove(pathOf(`node/${metadata.name}`));
     const objects = await readSystemObjects(api);
-    const findings = step.judge(compareServices(inputs, objects));
+    const findings = step.applyPolicy(compareServices(inputs, objects));
     const changed = fingerprint([step.old?.inputs.cluster]) !== fingerprint([inputs.cluster]);
     const repair = (): Promise<void> => repairServices(api, inputs, { objects, findings, changed }, step);
     const { name } = inputs.cluster;
@@ -92,7 +92,7 @@ export const clusterServices: Kind<ServiceInputs, NoOutputs, Departures> = {
       controlPlanes,
       needsApi: true,
     };
-    await (isDisturbing(findings) ? step.run.gate(name).pass(turn, step, repair) : repair());
+    await (isDisruptive(findings) ? step.run.gate(name).pass(turn, step, repair) : repair());
     return {};
   },
 

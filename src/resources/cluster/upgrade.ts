@@ -1,11 +1,11 @@
 import { existsSync } from "node:fs";
-import { Failure, raise } from "../../base/failure";
+import { Failure, failIfAny } from "../../base/failure";
 import { expandPath } from "../../base/paths";
 import { sh } from "../../base/shell";
 import { oldestOf, versionIn } from "../../base/versions";
 import { differs } from "../../drift/finding";
 import { RESTORE } from "../../files/places";
-import { isPlain } from "../../host/membership";
+import { isUnmanaged } from "../../host/membership";
 import { isSwitched } from "../../host/runtime/generation";
 import { stageImages } from "../../host/runtime/images";
 import { refuseEtcdStep, refuseSkew, refuseStep } from "../../images/upgrade-path";
@@ -13,46 +13,50 @@ import type { ClusterView } from "../../kube/cluster-view";
 import { describeBackup, hasEtcd, pendingRestore, takeBackup } from "../../kubeadm/etcd/backup";
 import { isLeavingMinor, releaseOn, versionOfPod } from "../../kubeadm/release";
 import { upgradePreflight } from "../../kubeadm/upgrade-preflight";
-import type { Look } from "../../run/run";
-import { clusterView, holdersIn, type Seen, surveyAll } from "../../run/surveys";
-import { supplyFor } from "../member/preparation";
-import type { Kind, NoOutputs, Step } from "../resource-type";
+import type { Observer } from "../../run/run";
+import { clusterView, joinedIn, type SurveyedHost, surveyAll } from "../../run/surveys";
+import { imageSourceFor } from "../member/preparation";
+import type { NoOutputs, ResourceType, Step } from "../resource-type";
 import { TYPES } from "../tokens";
 import { describeEtcdPatch, etcdPatches, patchEtcd } from "./etcd-patch";
 import type { UpgradeInputs } from "./inputs";
 
 interface World {
-  holders: Seen[];
+  joined: SurveyedHost[];
   unseen: Failure[];
   view: ClusterView | Failure;
   /** Why the bundle will not do. */
   unfit?: Failure;
 }
 
-const releasesOf = (holders: Seen[]): string[] => holders.flatMap(({ survey }) => releaseOn(survey) ?? []);
-const etcdsOf = (holders: Seen[]): string[] => holders.flatMap(({ survey }) => versionOfPod(survey, "etcd") ?? []);
+const releasesOf = (joined: SurveyedHost[]): string[] => joined.flatMap(({ survey }) => releaseOn(survey) ?? []);
+const etcdsOf = (joined: SurveyedHost[]): string[] =>
+  joined.flatMap(({ survey }) => versionOfPod(survey, "etcd") ?? []);
 
 /** The control planes that do not have these versions yet. */
-function behind({ kubernetesVersion, etcdVersion }: UpgradeInputs, holders: Seen[]): Seen[] {
-  return holders.filter(
-    (holder) =>
-      releasesOf([holder]).some((each) => each !== kubernetesVersion) ||
-      etcdsOf([holder]).some((each) => each !== (etcdVersion ?? each)),
+function behind({ kubernetesVersion, etcdVersion }: UpgradeInputs, joined: SurveyedHost[]): SurveyedHost[] {
+  return joined.filter(
+    (member) =>
+      releasesOf([member]).some((each) => each !== kubernetesVersion) ||
+      etcdsOf([member]).some((each) => each !== (etcdVersion ?? each)),
   );
 }
 
 /** A snapshot from the middle of an upgrade would be of no version. An adoption gets one too. */
-function needsSnapshot(inputs: UpgradeInputs, holders: Seen[]): boolean {
-  const hasBegun = ({ survey }: Seen): boolean =>
+function needsSnapshot(inputs: UpgradeInputs, joined: SurveyedHost[]): boolean {
+  const hasBegun = ({ survey }: SurveyedHost): boolean =>
     versionOfPod(survey, "kube-apiserver") === inputs.kubernetesVersion &&
     releaseOn(survey) !== inputs.kubernetesVersion;
-  if (holders.length === 0) return false;
-  if (holders.every(({ survey }) => isPlain(survey))) return true;
-  return behind(inputs, holders).length === holders.length && !holders.some(hasBegun);
+  if (joined.length === 0) return false;
+  if (joined.every(({ survey }) => isUnmanaged(survey))) return true;
+  return behind(inputs, joined).length === joined.length && !joined.some(hasBegun);
 }
 
 /** A preview needs no bundle. One that is there is looked into, while its bytes are still needed. */
-async function checkBundle({ kubernetesVersion, access }: UpgradeInputs, { run }: Look): Promise<Failure | undefined> {
+async function checkBundle(
+  { kubernetesVersion, access }: UpgradeInputs,
+  { run }: Observer,
+): Promise<Failure | undefined> {
   if (!existsSync(expandPath(access.bundle))) return undefined;
   try {
     // Loaded here, since a usual preview reads no lock in the provider.
@@ -74,7 +78,7 @@ async function checkBundle({ kubernetesVersion, access }: UpgradeInputs, { run }
   }
 }
 
-async function takeSnapshot(first: Seen, step: Step<unknown, unknown>): Promise<void> {
+async function takeSnapshot(first: SurveyedHost, step: Step<unknown, unknown>): Promise<void> {
   const { folder, manifest } = await takeBackup(
     step.run.connect(first.host),
     first.survey,
@@ -83,13 +87,13 @@ async function takeSnapshot(first: Seen, step: Step<unknown, unknown>): Promise<
   );
   const what = hasEtcd(first.survey) ? "etcd and the cluster's keys" : "the cluster's keys, but not its external etcd,";
   step.info(
-    `A snapshot of ${what} from before the ${isPlain(first.survey) ? "adoption" : "upgrade"} is in ${first.host.name}:${folder}`,
+    `A snapshot of ${what} from before the ${isUnmanaged(first.survey) ? "adoption" : "upgrade"} is in ${first.host.name}:${folder}`,
   );
   if (manifest.method) step[manifest.contents ? "info" : "warn"](describeBackup(manifest));
 }
 
 /** Stands before the members. It refuses an unsound step, and else does all that must come before their turns. */
-export const upgrade: Kind<UpgradeInputs, NoOutputs, World> = {
+export const upgrade: ResourceType<UpgradeInputs, NoOutputs, World> = {
   type: TYPES.upgrade,
   needs: ({ cluster, kubernetesVersion, etcdVersion, access }) => [
     [cluster, kubernetesVersion, etcdVersion],
@@ -102,31 +106,31 @@ export const upgrade: Kind<UpgradeInputs, NoOutputs, World> = {
       surveyAll(access.controlPlanes, look.survey),
       clusterView(cluster, access, look),
     ]);
-    const holders = holdersIn({ seen });
-    const isUnstaged = behind(inputs, holders).some(({ survey }) => isSwitched(survey));
+    const joined = joinedIn({ seen });
+    const isUnstaged = behind(inputs, joined).some(({ survey }) => isSwitched(survey));
     const unfit = isUnstaged ? await checkBundle(inputs, look) : undefined;
-    return { holders, unseen, view, unfit };
+    return { joined, unseen, view, unfit };
   },
 
-  compare: (inputs, { holders }) => [
+  compare: (inputs, { joined }) => [
     // So that each new attempt at an upgrade that has not begun takes its own.
-    ...(needsSnapshot(inputs, holders) && behind(inputs, holders).length > 0
+    ...(needsSnapshot(inputs, joined) && behind(inputs, joined).length > 0
       ? differs({ node: inputs.cluster, subject: "a snapshot for this upgrade", wanted: "taken", essential: true })
       : []),
-    ...etcdPatches(inputs, holders).flatMap(describeEtcdPatch),
+    ...etcdPatches(inputs, joined).flatMap(describeEtcdPatch),
   ],
 
-  refuse(inputs, { holders, unseen, view, unfit }) {
+  refuse(inputs, { joined, unseen, view, unfit }) {
     const { cluster, kubernetesVersion, etcdVersion, access } = inputs;
-    if (behind(inputs, holders).length === 0) return [];
+    if (behind(inputs, joined).length === 0) return [];
     const kubelets = (view instanceof Failure ? [] : view.nodes).flatMap(({ metadata, status }): [string, string][] => {
       const version = versionIn(status?.nodeInfo?.kubeletVersion);
       return version ? [[metadata.name, version]] : [];
     });
-    const patches = etcdPatches(inputs, holders);
-    const etcds = holders.flatMap((each) => patches.find(({ holder }) => holder === each)?.version ?? etcdsOf([each]));
+    const patches = etcdPatches(inputs, joined);
+    const etcds = joined.flatMap((each) => patches.find(({ member }) => member === each)?.version ?? etcdsOf([each]));
     const unsound = [
-      ...refuseStep(cluster, oldestOf(releasesOf(holders)), kubernetesVersion),
+      ...refuseStep(cluster, oldestOf(releasesOf(joined)), kubernetesVersion),
       ...refuseEtcdStep(cluster, etcds, etcdVersion, access.upgrade.allowEtcdJump),
       ...refuseSkew(kubelets, kubernetesVersion),
     ];
@@ -137,14 +141,14 @@ export const upgrade: Kind<UpgradeInputs, NoOutputs, World> = {
     return unsound.length > 0 ? unsound : [...absent, ...(unfit ? [unfit] : [])];
   },
 
-  explain(inputs, { holders }) {
-    const names = behind(inputs, holders).map(({ host }) => host.name);
-    const [from, to] = [oldestOf(releasesOf(holders)), inputs.kubernetesVersion];
+  explain(inputs, { joined }) {
+    const names = behind(inputs, joined).map(({ host }) => host.name);
+    const [from, to] = [oldestOf(releasesOf(joined)), inputs.kubernetesVersion];
     if (names.length === 0) return [];
-    const [patch] = etcdPatches(inputs, holders);
+    const [patch] = etcdPatches(inputs, joined);
     const steps = [
       "programs and images are staged on every node, which disturbs nothing",
-      ...(needsSnapshot(inputs, holders) ? [`a snapshot is taken on ${names[0]}`] : []),
+      ...(needsSnapshot(inputs, joined) ? [`a snapshot is taken on ${names[0]}`] : []),
       ...(patch
         ? [`each etcd is restarted on ${patch.version}, which etcd asks for before ${inputs.etcdVersion}`]
         : []),
@@ -157,28 +161,28 @@ export const upgrade: Kind<UpgradeInputs, NoOutputs, World> = {
 
   predict: () => ({}),
 
-  async converge(inputs, { holders, unseen }, given) {
+  async converge(inputs, { joined, unseen }, given) {
     const { access } = inputs;
     const step = { ...given, startTimeout: access.startTimeout };
-    if (holders.length === 0) raise(unseen);
-    for (const { host } of holders.filter(({ survey }) => pendingRestore(survey)))
+    if (joined.length === 0) failIfAny(unseen);
+    for (const { host } of joined.filter(({ survey }) => pendingRestore(survey)))
       await step.run.connect(host).run("clear the restored backup", sh`rm -rf ${RESTORE}`);
     // One whose API server answers has a quorum, and so the latest data.
-    const serving = await Promise.all(holders.map(({ host }) => step.run.survey(host)));
-    const first = holders.find((_, index) => serving[index]?.cluster) ?? holders[0];
-    if (!first || (behind(inputs, holders).length === 0 && !needsSnapshot(inputs, holders))) return {};
-    const workers = await surveyAll(access.workers, step.run.freshLook(step, false).survey);
-    raise(workers.unseen);
+    const serving = await Promise.all(joined.map(({ host }) => step.run.survey(host)));
+    const first = joined.find((_, index) => serving[index]?.cluster) ?? joined[0];
+    if (!first || (behind(inputs, joined).length === 0 && !needsSnapshot(inputs, joined))) return {};
+    const workers = await surveyAll(access.workers, step.run.freshObserver(step, false).survey);
+    failIfAny(workers.unseen);
     await Promise.all(
-      [...holders, ...holdersIn(workers)].map(async ({ host, survey }) => {
-        const supply = await supplyFor(survey, access.hasMirror, access, step);
+      [...joined, ...joinedIn(workers)].map(async ({ host, survey }) => {
+        const supply = await imageSourceFor(survey, access.hasMirror, access, step);
         await stageImages(step.run.connect(host), "member", access.images[host.name] ?? [], supply, survey, step);
         if (serving.some(({ cluster }) => cluster) && isLeavingMinor(survey, inputs.kubernetesVersion))
           await upgradePreflight(step.run.connect(host), survey, access.waivedPreflight ?? [], step);
       }),
     );
-    if (needsSnapshot(inputs, holders)) await takeSnapshot(first, step);
-    for (const patch of etcdPatches(inputs, holders)) await patchEtcd(inputs, patch, step);
+    if (needsSnapshot(inputs, joined)) await takeSnapshot(first, step);
+    for (const patch of etcdPatches(inputs, joined)) await patchEtcd(inputs, patch, step);
     return {};
   },
 

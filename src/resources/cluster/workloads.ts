@@ -4,7 +4,7 @@ import { inParallel } from "../../base/parallel";
 import { listed } from "../../base/text";
 import { acceptedDigests } from "../../bundle/mirror-survey";
 import type { Finding, Notice } from "../../drift/finding";
-import { due, isAccepted } from "../../drift/policy";
+import { isAccepted, unheld } from "../../drift/policy";
 import { repairHost } from "../../host/repair";
 import { isCore } from "../../host/runtime/former-mirrors";
 import { stageImages } from "../../host/runtime/images";
@@ -14,14 +14,14 @@ import type { RunningContainer } from "../../kube/containers";
 import { Api } from "../../kube/kubectl-api";
 import { Refusal, type Registry } from "../../oci/registry/client";
 import { atMirror, type MirrorLogins, puller } from "../../run/mirror-access";
-import type { Conduct } from "../../run/options";
-import type { Look } from "../../run/run";
-import { clusterView, type Seen, surveyAll } from "../../run/surveys";
+import type { DriftOptions } from "../../run/options";
+import type { Observer } from "../../run/run";
+import { clusterView, type SurveyedHost, surveyAll } from "../../run/surveys";
 import type { Host } from "../../ssh/host";
-import type { Kind, NoOutputs, Step } from "../resource-type";
+import type { NoOutputs, ResourceType, Step } from "../resource-type";
 import { TYPES } from "../tokens";
 import { compareTrust, idleMirrors } from "./idle-mirrors";
-import { Catalogue, comparePulled, readContainers, restartContainer } from "./image-copies";
+import { comparePulled, PlanIndex, readContainers, restartContainer } from "./image-copies";
 
 const LOOKS_AT_ONCE = 8;
 
@@ -32,7 +32,7 @@ export interface WorkloadInputs {
   cluster: string;
   images: Image[];
   identity: string;
-  access: Conduct & {
+  access: DriftOptions & {
     hosts: Host[];
     controlPlanes: Host[];
     bundle: string;
@@ -42,13 +42,13 @@ export interface WorkloadInputs {
 }
 
 interface World {
-  seen: Seen[];
+  seen: SurveyedHost[];
   unseen: Failure[];
   containers: RunningContainer[];
   /** Names outside the plan that pods use and nothing serves. */
   unserved: string[];
   /** Targets that are wrong at a mirror which we may not write to. The next pull would undo their repair. */
-  spoilt: string[];
+  wrongAtMirror: string[];
   idleMirrors: string[];
 }
 
@@ -69,8 +69,8 @@ async function isServed(client: Registry, redirect: Record<string, string[]>, na
 
 function compareOn(
   { images, access }: WorkloadInputs,
-  catalogue: Catalogue<Image>,
-  { host, survey }: Seen,
+  planIndex: PlanIndex<Image>,
+  { host, survey }: SurveyedHost,
   containers: RunningContainer[],
 ): [Image, Finding][] {
   const pairs = (image: Image | undefined, findings: Finding[]): [Image, Finding][] =>
@@ -84,44 +84,49 @@ function compareOn(
     ...pulled.flatMap((image) => pairs(image, comparePulled(host.name, image, survey))),
     ...containers
       .filter(({ node }) => node === host.name)
-      .flatMap((each) => pairs(catalogue.find(each.image), catalogue.compare(each, survey))),
+      .flatMap((each) => pairs(planIndex.find(each.image), planIndex.compare(each, survey))),
   ];
 }
 
-function compareAll(inputs: WorkloadInputs, { seen, containers, spoilt }: World): [Image, Finding][] {
-  const catalogue = new Catalogue(inputs.images);
+function compareAll(inputs: WorkloadInputs, { seen, containers, wrongAtMirror }: World): [Image, Finding][] {
+  const planIndex = new PlanIndex(inputs.images);
   return seen
-    .flatMap((each) => compareOn(inputs, catalogue, each, containers))
-    .filter(([{ target }]) => !spoilt.includes(target));
+    .flatMap((each) => compareOn(inputs, planIndex, each, containers))
+    .filter(([{ target }]) => !wrongAtMirror.includes(target));
 }
 
-async function askMirror(inputs: WorkloadInputs, world: World, { run }: Look): Promise<void> {
+async function askMirror(inputs: WorkloadInputs, world: World, { run }: Observer): Promise<void> {
   const { mirror, passThrough } = inputs.access;
-  const catalogue = new Catalogue(inputs.images);
+  const planIndex = new PlanIndex(inputs.images);
   const names = [...new Set(world.containers.flatMap((each) => (isCore(each) ? [] : (fullName(each.image) ?? []))))];
-  const strangers = names.filter((name) => !catalogue.find(name) && !passThrough.includes(parseReference(name).host));
-  if (!mirror) return void world.unserved.push(...strangers);
+  const foreign = names.filter((name) => !planIndex.find(name) && !passThrough.includes(parseReference(name).host));
+  if (!mirror) return void world.unserved.push(...foreign);
   const client = puller(mirror, run.connect);
   await inParallel(
-    strangers,
+    foreign,
     LOOKS_AT_ONCE,
     async (name) => (await isServed(client, mirror.redirect, name)) || world.unserved.push(name),
   );
   for (const image of new Set(mirror.readOnly ? compareAll(inputs, world).map(([each]) => each) : [])) {
     const { path, tag = image.digest } = parseReference(image.target);
     if (!acceptedDigests(image).includes((await client.repository(path).digestOf(tag)) ?? ""))
-      world.spoilt.push(image.target);
+      world.wrongAtMirror.push(image.target);
   }
 }
 
-async function repairOn(inputs: WorkloadInputs, world: World, seen: Seen, step: Step<unknown, unknown>): Promise<void> {
+async function repairOn(
+  inputs: WorkloadInputs,
+  world: World,
+  seen: SurveyedHost,
+  step: Step<unknown, unknown>,
+): Promise<void> {
   const { cluster, access } = inputs;
   const { host, survey } = seen;
-  const catalogue = new Catalogue(inputs.images);
+  const planIndex = new PlanIndex(inputs.images);
   const isDue = ([image, finding]: [Image, Finding]): boolean =>
-    !world.spoilt.includes(image.target) && due(step.judge([finding])).length > 0;
+    !world.wrongAtMirror.includes(image.target) && unheld(step.applyPolicy([finding])).length > 0;
   const dueIn = (containers: RunningContainer[]): [Image, Finding][] =>
-    compareOn(inputs, catalogue, seen, containers).filter(isDue);
+    compareOn(inputs, planIndex, seen, containers).filter(isDue);
   const wrong = new Set(dueIn(world.containers).map(([image]) => image));
   if (wrong.size === 0) return;
   const connection = step.run.connect(host);
@@ -153,14 +158,14 @@ async function repairOn(inputs: WorkloadInputs, world: World, seen: Seen, step: 
 }
 
 /** What the cluster's pods run: the copies that nodes have pulled for them, and whether they could be pulled again. */
-export const workloads: Kind<WorkloadInputs, NoOutputs, World> = {
+export const workloads: ResourceType<WorkloadInputs, NoOutputs, World> = {
   type: TYPES.workloads,
 
   async observe(inputs, look) {
     const { cluster, access } = inputs;
     const [hosts, view] = await Promise.all([surveyAll(access.hosts, look.survey), clusterView(cluster, access, look)]);
     const containers = view instanceof Failure ? [] : view.containers;
-    const world: World = { ...hosts, containers: containers ?? [], unserved: [], spoilt: [], idleMirrors: [] };
+    const world: World = { ...hosts, containers: containers ?? [], unserved: [], wrongAtMirror: [], idleMirrors: [] };
     if (!containers)
       world.unseen.push(
         new Failure(`${cluster}: its pods were not checked`, "their list did not come within 15 s", "look again"),
@@ -197,7 +202,11 @@ export const workloads: Kind<WorkloadInputs, NoOutputs, World> = {
     await Promise.all(
       world.seen.map(async (each) => {
         await repairOn(inputs, world, each, step);
-        await repairHost(step.run.connect(each.host), step.judge(compareTrust(world.idleMirrors, each)), "runtime");
+        await repairHost(
+          step.run.connect(each.host),
+          step.applyPolicy(compareTrust(world.idleMirrors, each)),
+          "runtime",
+        );
       }),
     );
     return {};

@@ -4,7 +4,7 @@ import { programsIn } from "../../host/programs/store";
 import { describeGeneration, readGeneration, WANTED_GENERATION } from "../../host/runtime/generation";
 import { storageIn } from "../../host/runtime/storage";
 import type { Survey } from "../../host/survey/survey";
-import { compareKubeletCertificate, comparePodCertificates, hasLapsed } from "../../kubeadm/certs/expiry";
+import { compareKubeletCertificate, comparePodCertificates, hasExpiredCertificate } from "../../kubeadm/certs/expiry";
 import { readCheckpoint } from "../../kubeadm/checkpoint";
 import { compareGenerated, compareStaticPods, compareStrayManifests, generatedFiles } from "../../kubeadm/generated";
 import { recordedRelease } from "../../kubeadm/release";
@@ -34,7 +34,7 @@ export function compareCertificates(
 ): Record<"pods" | "kubelet", Finding[]> {
   const days = access.care.renewWithinDays;
   return {
-    pods: !hasApi && hasLapsed(survey) ? [] : comparePodCertificates(node.name, survey, days),
+    pods: !hasApi && hasExpiredCertificate(survey) ? [] : comparePodCertificates(node.name, survey, days),
     kubelet: compareKubeletCertificate(node.name, survey, days),
   };
 }

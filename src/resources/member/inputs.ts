@@ -1,13 +1,13 @@
 import type { Probe } from "../../kube/client";
 import { nodeProbe } from "../../kubeadm/health/probes";
 import type { Turn } from "../../run/disruption";
-import type { Care } from "../../run/options";
-import { type Doors, doorsOf } from "../../run/surveys";
+import type { MaintenanceOptions } from "../../run/options";
+import { type ApiAccess, apiRoutesOf } from "../../run/surveys";
 import type { Host } from "../../ssh/host";
 import type { MachineAccess, MachineOutputs, Step } from "../resource-type";
-import type { Candidate, Supplies } from "./preparation";
+import type { ImageAccess, MemberSettings } from "./preparation";
 
-export interface MemberInputs extends Candidate {
+export interface MemberInputs extends MemberSettings {
   /** The cluster's. */
   identity: string;
   /** The runtime generation to run. */
@@ -20,7 +20,9 @@ export interface MemberInputs extends Candidate {
   /** It stays in the cluster when it leaves the program. */
   retained?: boolean;
   /** `after` is the control plane whose turn comes before this one's. */
-  access: MachineAccess & Supplies & Doors & { maxUnavailable: number; care: Care; after?: string };
+  access: MachineAccess &
+    ImageAccess &
+    ApiAccess & { maxUnavailable: number; care: MaintenanceOptions; after?: string };
 }
 
 export type MemberStep = Step<MemberInputs, MachineOutputs>;
@@ -36,7 +38,7 @@ export function turnOf(
     role: node.role,
     needsApi: node.role === "worker",
     maxUnavailable: access.maxUnavailable,
-    controlPlanes: doorsOf({ controlPlanes, pool }, run),
+    controlPlanes: apiRoutesOf({ controlPlanes, pool }, run),
   };
 }
 

@@ -1,7 +1,7 @@
 import { Failure } from "../../base/failure";
 import { hasUnknown, isUnknown } from "../../base/unknown";
 import { differs, type Finding } from "../../drift/finding";
-import { isPlain, membershipOf } from "../../host/membership";
+import { isUnmanaged, membershipOf } from "../../host/membership";
 import { noticeFirewall } from "../../host/os/firewall";
 import { noticeKeepalived } from "../../host/os/virtual-address";
 import { repairHost } from "../../host/repair";
@@ -11,9 +11,9 @@ import { compareStamp, readStamp } from "../../host/stamp";
 import type { Survey } from "../../host/survey/survey";
 import type { ClusterView } from "../../kube/cluster-view";
 import { cordonedFor } from "../../kube/drain";
-import { applyMarks, compareMarks } from "../../kube/labels-and-taints";
+import { applyLabelsAndTaints, compareLabelsAndTaints } from "../../kube/labels-and-taints";
 import { isReady, type Pod } from "../../kube/objects";
-import { comparePlainNode } from "../../kubeadm/adopt/differences";
+import { compareUnmanagedNode } from "../../kubeadm/adopt/differences";
 import { noticeAuthorities } from "../../kubeadm/certs/expiry";
 import { identityOf } from "../../kubeadm/commands";
 import { proxyProbe } from "../../kubeadm/health/kube-proxy";
@@ -24,7 +24,7 @@ import { nodeOpenings } from "../../render/firewall";
 import { clusterView } from "../../run/surveys";
 import { beforeKeyChange } from "../cluster/key-guard";
 import { isOtherMachine, predictMachine } from "../machine";
-import type { Kind, MachineOutputs } from "../resource-type";
+import type { MachineOutputs, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
 import { compareRelease, compareRunning, unregistered } from "./findings";
 import { type MemberInputs, turnOf } from "./inputs";
@@ -45,7 +45,7 @@ function compareRegistration({ node }: MemberInputs, cluster: ClusterView): Find
   if (!object) return unregistered(node.name);
   const found = cordonedFor(object) ? "cordoned by a run that did not end" : "schedulable";
   return [
-    ...compareMarks(node, object),
+    ...compareLabelsAndTaints(node, object),
     ...differs({ node: node.name, subject: "its Node's scheduling", found, wanted: "schedulable", essential: true }),
   ];
 }
@@ -61,10 +61,10 @@ function expectsProxy({ settings }: MemberInputs): (others: Pod[]) => boolean {
 }
 
 /** One machine's place in a cluster. Control planes and workers differ in their inputs alone. */
-function member(type: string): Kind<MemberInputs, MachineOutputs, World> {
+function member(type: string): ResourceType<MemberInputs, MachineOutputs, World> {
   return {
     type,
-    claim: ({ access }) => ({ duty: "member", host: access.host }),
+    claim: ({ access }) => ({ hostRole: "member", host: access.host }),
     needs: ({ settings, access }) => [settings.name, access.host, access.controlPlanes, access.pool],
 
     covers: ({ node }) => ({ node: node.name }),
@@ -100,7 +100,7 @@ function member(type: string): Kind<MemberInputs, MachineOutputs, World> {
     },
 
     takeover: ({ node, settings }, { survey }) =>
-      isPlain(survey) && !hasUnknown([node, settings]) ? comparePlainNode(node, settings, survey) : [],
+      isUnmanaged(survey) && !hasUnknown([node, settings]) ? compareUnmanagedNode(node, settings, survey) : [],
 
     turn({ node, access: { after, maxUnavailable } }) {
       if (node.role === "worker")
@@ -157,7 +157,7 @@ function member(type: string): Kind<MemberInputs, MachineOutputs, World> {
       await prepareMember(connection, inputs, inputs.access, survey, step, isJoining);
       const api = await (isJoining ? joinCluster : repairMember)(connection, inputs, survey, step);
       if (isJoining) await repairHost(connection, compareMemberFiles(inputs, survey).filter(startsAddress), "member");
-      await applyMarks(api, { ...inputs, old: step.old?.inputs.node, stack: step.stack }, step);
+      await applyLabelsAndTaints(api, { ...inputs, old: step.old?.inputs.node, stack: step.stack }, step);
       // A Create that failed has left no outputs.
       if (isJoining || (step.old && !step.old.outputs.machineId))
         await awaitHealthy(

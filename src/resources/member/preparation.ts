@@ -2,19 +2,19 @@ import { Failure } from "../../base/failure";
 import type { Login } from "../../base/login";
 import { compareHost } from "../../drift/files";
 import { differs, type Finding } from "../../drift/finding";
-import { isPlain, isUntouched, membershipOf, refuseRenaming } from "../../host/membership";
+import { isUnclaimed, isUnmanaged, membershipOf, refuseRenaming } from "../../host/membership";
 import { compareFirewall } from "../../host/os/firewall";
-import { confirmFirewall } from "../../host/os/firewall-confirm";
+import { confirmFirewall } from "../../host/os/firewall-readback";
 import { compareNodeNetwork } from "../../host/os/routes";
 import { compareNoSwap } from "../../host/os/swap";
 import { keepalivedTraits } from "../../host/os/virtual-address";
 import { repairHost } from "../../host/repair";
 import { usesSelinux } from "../../host/runtime/generation";
-import { type Supply, stageImages } from "../../host/runtime/images";
+import { type ImageSource, stageImages } from "../../host/runtime/images";
 import { readStamp, refuseOtherStack } from "../../host/stamp";
 import type { Survey } from "../../host/survey/survey";
 import type { NodeImage } from "../../images/staging";
-import { refusePlainNode } from "../../kubeadm/adopt/refusals";
+import { refuseUnmanagedNode } from "../../kubeadm/adopt/refusals";
 import { readCheckpoint } from "../../kubeadm/checkpoint";
 import { refuseOtherData } from "../../kubeadm/cluster-data";
 import { outdatedParts } from "../../kubeadm/generated";
@@ -31,7 +31,7 @@ import { fixedIn } from "./fixed-settings";
 
 // What the cluster resource, which inits the first node, shares with the member resources.
 
-export interface Candidate {
+export interface MemberSettings {
   node: ClusterNode;
   settings: SharedSettings;
   podRange?: string;
@@ -41,7 +41,7 @@ export interface Candidate {
   hasMirror: boolean;
 }
 
-export interface Supplies {
+export interface ImageAccess {
   bundle: string;
   /** For the mirror. The runtime may have an older one until the node's turn. */
   login?: Login;
@@ -49,7 +49,7 @@ export interface Supplies {
 
 /** `known` says that this stack has had the machine as a member before, so that a lost stamp can be renewed. */
 export function refuseMember(
-  { node, settings }: Pick<Candidate, "node" | "settings">,
+  { node, settings }: Pick<MemberSettings, "node" | "settings">,
   survey: Survey,
   stack: string,
   adopt: boolean,
@@ -63,7 +63,7 @@ export function refuseMember(
   const inTwoSteps = "check the address, or remove the node with one pulumi up and add it with the next";
   const conflicts = (): Failure[] => {
     if (membership === "empty") return [];
-    if (adopt && isUntouched(survey)) return refusePlainNode(node, settings, survey);
+    if (adopt && isUnclaimed(survey)) return refuseUnmanagedNode(node, settings, survey);
     if (membership === "remains" || (!found && !known && !adopt)) {
       const adoption = membership === "joined" ? "set adopt: true to take its cluster over, " : "";
       return refusal(
@@ -76,7 +76,7 @@ export function refuseMember(
     return found.role === node.role ? [] : refusal(`it is a ${found.role}`, inTwoSteps);
   };
   // After a turn that did not end, the node's manifests may be the wrong ones.
-  const isSettled = membership === "joined" && !isPlain(survey) && !readCheckpoint(survey);
+  const isSettled = membership === "joined" && !isUnmanaged(survey) && !readCheckpoint(survey);
   return [
     ...refuseOtherStack(node.name, found, stack, adopt),
     ...refuseRenaming(node, survey),
@@ -87,7 +87,7 @@ export function refuseMember(
   ];
 }
 
-export function compareMemberFiles({ node, settings, podRange }: Candidate, survey: Survey): Finding[] {
+export function compareMemberFiles({ node, settings, podRange }: MemberSettings, survey: Survey): Finding[] {
   const traits = { selinux: usesSelinux(survey), ...keepalivedTraits(survey) };
   const config = renderMember(node, settings, podRange, traits);
   const hasOldAddress = survey.units.get(ADDRESS_UNIT)?.exists && !config.units.includes(ADDRESS_UNIT);
@@ -107,33 +107,33 @@ export function compareMemberFiles({ node, settings, podRange }: Candidate, surv
 export const startsAddress = ({ repair }: Finding): boolean => repair?.start === ADDRESS_UNIT;
 
 /** A static pod that restarts reads these, so while its manifest is about to change, they change with it. */
-export function waitsForTurn({ settings }: Candidate, survey: Survey): (finding: Finding) => boolean {
+export function waitsForTurn({ settings }: MemberSettings, survey: Survey): (finding: Finding) => boolean {
   const isChanging =
-    membershipOf(survey) === "joined" && !isPlain(survey) && outdatedParts(settings, survey).length > 0;
+    membershipOf(survey) === "joined" && !isUnmanaged(survey) && outdatedParts(settings, survey).length > 0;
   return ({ subject }) => isChanging && subject.startsWith(`${KUBEADM_FOLDER}/`);
 }
 
 /** The runtime of a node that is being adopted trusts the mirror only from its turn on, so it loads from the bundle. */
-export async function supplyFor(
+export async function imageSourceFor(
   survey: Survey,
   hasMirror: boolean,
-  { bundle: path, login }: Supplies,
+  { bundle: path, login }: ImageAccess,
   { run }: Step<unknown, unknown>,
-): Promise<Supply> {
+): Promise<ImageSource> {
   const bundle = run.bundle(path);
   const hasImages = (): Promise<boolean> =>
     bundle().then(
       ({ images }) => images.size > 0,
       () => false,
     );
-  return !hasMirror || (isPlain(survey) && (await hasImages())) ? { bundle } : { login };
+  return !hasMirror || (isUnmanaged(survey) && (await hasImages())) ? { bundle } : { login };
 }
 
 /** All that comes before an init, a join or a restart. On a working node it disturbs nothing. */
 export async function prepareMember(
   connection: Connection,
-  candidate: Candidate,
-  supplies: Supplies,
+  candidate: MemberSettings,
+  supplies: ImageAccess,
   survey: Survey,
   step: Step<unknown, unknown>,
   isJoining: boolean = false,
@@ -142,7 +142,14 @@ export async function prepareMember(
   await stamp(connection, "member", step, { cluster: settings.name, role: node.role, fixed: fixedIn(settings) });
   const waits = isJoining ? startsAddress : waitsForTurn(candidate, survey);
   const findings = compareMemberFiles(candidate, survey).filter((each) => !waits(each));
-  await repairHost(connection, step.judge(findings), "member");
+  await repairHost(connection, step.applyPolicy(findings), "member");
   await confirmFirewall(connection, "node", nodeOpenings(node, settings), survey, step);
-  await stageImages(connection, "member", images, await supplyFor(survey, hasMirror, supplies, step), survey, step);
+  await stageImages(
+    connection,
+    "member",
+    images,
+    await imageSourceFor(survey, hasMirror, supplies, step),
+    survey,
+    step,
+  );
 }

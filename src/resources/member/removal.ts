@@ -1,5 +1,5 @@
 import { hostIn } from "../../base/addresses";
-import { Failure, raise } from "../../base/failure";
+import { Failure, failIfAny } from "../../base/failure";
 import { waitUntilClear } from "../../base/progress";
 import { membershipOf } from "../../host/membership";
 import { nodeNameOn } from "../../host/survey/kubeadm-files";
@@ -8,7 +8,7 @@ import type { KubeClient } from "../../kube/client";
 import type { DirectApi } from "../../kube/direct-api";
 import { drain } from "../../kube/drain";
 import { Api } from "../../kube/kubectl-api";
-import { readHoldings, refuseLoss } from "../../kube/local-data";
+import { readLocalData, refuseLoss } from "../../kube/local-data";
 import { internalAddress, isReady, type NodeObject } from "../../kube/objects";
 import { identityOf } from "../../kubeadm/commands";
 import { describeBackup, hasEtcd, takeBackup } from "../../kubeadm/etcd/backup";
@@ -32,11 +32,11 @@ async function nodeObject(api: KubeClient, { node }: MemberInputs): Promise<Node
 
 async function empty(api: KubeClient, inputs: MemberInputs, leaving: Leaving, step: MemberStep): Promise<void> {
   const { node, settings, access } = inputs;
-  const { discardVolumesOn, drainTimeout } = step.run.roster.careOf(settings.name) ?? access.care;
+  const { discardVolumesOn, drainTimeout } = step.run.roster.maintenanceOf(settings.name) ?? access.care;
   const object = await nodeObject(api, inputs);
   if (!object) return;
   const staying = (await api.nodes()).filter(({ metadata }) => metadata.name !== node.name);
-  raise((await readHoldings(api, [object], staying)).flatMap((each) => refuseLoss(each, discardVolumesOn)));
+  failIfAny((await readLocalData(api, [object], staying)).flatMap((each) => refuseLoss(each, discardVolumesOn)));
   if (leaving.state === "ours" && isReady(object)) await drain(api, node.name, "removal", drainTimeout, step);
 }
 
@@ -82,15 +82,15 @@ async function leaveAlone(leaving: Ours, step: MemberStep): Promise<void> {
 async function tearDown(inputs: MemberInputs, leaving: Leaving, step: MemberStep): Promise<void> {
   const others = inputs.access.controlPlanes.filter(({ address }) => address !== inputs.node.address);
   const api = await Api.find(others.map((host) => step.run.connect(host))).catch(() => undefined);
-  const isHolder =
+  const isJoined =
     leaving.state === "ours" && inputs.node.role === "control-plane" && membershipOf(leaving.survey) === "joined";
   const through =
-    api?.connection ?? (isHolder && (await etcdHealth([leaving.connection])) ? leaving.connection : undefined);
+    api?.connection ?? (isJoined && (await etcdHealth([leaving.connection])) ? leaving.connection : undefined);
   // With their votes gone, etcd can let a living member go.
   for (const other of staticPodsOf(inputs.settings).includes("etcd") ? others : [])
     if (through && isForgotten(other, step.run.roster)) await removeEtcdMember(through, other.address, step);
   if (api) await leave(api, inputs, leaving, step);
-  else if (isHolder) await leaveAlone(leaving, step);
+  else if (isJoined) await leaveAlone(leaving, step);
 }
 
 /** Its CA and its kubelet's certificate say which node of which cluster a machine is. */

@@ -1,4 +1,4 @@
-import { due, isDisturbing } from "../../drift/policy";
+import { isDisruptive, unheld } from "../../drift/policy";
 import { clearEarlier } from "../../host/runtime/switch";
 import type { Survey } from "../../host/survey/survey";
 import { takeSurvey } from "../../host/survey/take";
@@ -25,7 +25,7 @@ async function reconnect(
   survey: Survey,
   step: MemberStep,
 ): Promise<Survey> {
-  const isDue = due(step.judge(compareCertificates(inputs, survey, true).kubelet)).length > 0;
+  const isDue = unheld(step.applyPolicy(compareCertificates(inputs, survey, true).kubelet)).length > 0;
   if (isDue && endsWithin(survey.kubeletCertificate, survey))
     await renewKubelet(connection, turnOf(inputs, step).controlPlanes, INIT_CONFIG);
   else if (inputs.node.role === "worker" && inputs.epoch !== (step.old?.inputs.epoch ?? ""))
@@ -56,8 +56,8 @@ export async function repairMember(
     return found;
   };
   const survey = await reconnect(connection, inputs, first, step);
-  const findings = step.judge(compareRunning(inputs, survey, true));
-  const mayRegister = due(step.judge(unregistered(node.name))).length > 0;
+  const findings = step.applyPolicy(compareRunning(inputs, survey, true));
+  const mayRegister = unheld(step.applyPolicy(unregistered(node.name))).length > 0;
   const register = async (first: Probe[]): Promise<boolean> => {
     if (!step.old || (await awaitNode(first))) return true;
     // A kubelet registers only when it starts.
@@ -73,7 +73,7 @@ export async function repairMember(
   const isHalfDone = cordonedFor(object) === "upgrade";
   const isUnsettled = compareRelease(inputs, survey).length > 0;
 
-  const isSwitching = due(findings).length > 0;
+  const isSwitching = unheld(findings).length > 0;
   const repair = async (wasReady: boolean): Promise<KubeClient> => {
     const drained = needsDrain(inputs, survey) && (await drainIfPossible(turn, inputs.access.care.drainTimeout, step));
     const change = async (): Promise<KubeClient> => {
@@ -85,7 +85,7 @@ export async function repairMember(
       const data = node.role === "worker" ? [] : [ownDataProbe(connection)];
       return healthy((await register(data)) ? [...data, memberProbe(inputs), ...probes, ...data] : []);
     };
-    const api = await (isDisturbing(findings)
+    const api = await (isDisruptive(findings)
       ? withRollback(connection, inputs, survey, wasReady, step, change)
       : change());
     if (isSwitching) await clearEarlier(connection, await takeSurvey(connection, false));
@@ -95,10 +95,10 @@ export async function repairMember(
     return api;
   };
   const isLost = step.old && node.role === "worker" && mayRegister && !object;
-  const etcd = due(findings).some(({ subject }) => /etcd|generation|^certificate /.test(subject))
+  const etcd = unheld(findings).some(({ subject }) => /etcd|generation|^certificate /.test(subject))
     ? "restarts"
     : "keeps";
-  return isDisturbing(findings) || isHalfDone || isLost
+  return isDisruptive(findings) || isHalfDone || isLost
     ? step.run.gate(settings.name).pass({ ...turn, etcd }, step, repair)
     : repair(false);
 }

@@ -1,6 +1,6 @@
 import { sh } from "../../base/shell";
 import { differs, type Finding } from "../../drift/finding";
-import { due } from "../../drift/policy";
+import { unheld } from "../../drift/policy";
 import { blend } from "../../files/blend";
 import { isText } from "../../files/managed";
 import { KUBELET } from "../../files/places";
@@ -15,18 +15,18 @@ import type { Survey } from "../../host/survey/survey";
 import { takeSurvey } from "../../host/survey/take";
 import type { Probe } from "../../kube/client";
 import { servesEmptyCluster } from "../../kube/empty-cluster";
-import { Api, type Door } from "../../kube/kubectl-api";
+import { Api, type ApiRoute } from "../../kube/kubectl-api";
 import type { Pod } from "../../kube/objects";
 import { renewControlPlane, renewKubelet } from "../../kubeadm/certs/renewal";
 import { runKubeadm } from "../../kubeadm/commands";
 import { compareStaticPods, notRunning, outdatedParts, regenerate } from "../../kubeadm/generated";
 import { ownApiProbe, staticPodProbe } from "../../kubeadm/health/probes";
 import { staticPodsOf } from "../../render/cluster-settings";
-import { INIT_CONFIG, type Part } from "../../render/kubeadm";
+import { INIT_CONFIG, type KubeadmPart } from "../../render/kubeadm";
 import type { Connection } from "../../ssh/connection";
 import { compareCertificates, compareWithCopies } from "./findings";
 import { type MemberInputs, type MemberStep, turnOf } from "./inputs";
-import { compareMemberFiles, supplyFor, waitsForTurn } from "./preparation";
+import { compareMemberFiles, imageSourceFor, waitsForTurn } from "./preparation";
 
 export const restartKubelet = (connection: Connection): Promise<string> =>
   connection.run("restart the kubelet", sh`systemctl restart ${KUBELET}`);
@@ -47,7 +47,7 @@ async function restoreAccepted(connection: Connection, findings: Finding[], befo
 }
 
 /** Each static pod that the API has now, so that its successor can be told from it. */
-async function staticPods(node: string, controlPlanes: Door[]): Promise<Pod[]> {
+async function staticPods(node: string, controlPlanes: ApiRoute[]): Promise<Pod[]> {
   const path = `/api/v1/namespaces/kube-system/pods?labelSelector=tier=control-plane&fieldSelector=spec.nodeName=${node}`;
   return Api.find(controlPlanes)
     .then((api) => api.list<Pod>(path))
@@ -72,7 +72,7 @@ export async function restager(
   before: Survey,
   step: MemberStep,
 ): Promise<Restage> {
-  const supply = await supplyFor(before, inputs.hasMirror, inputs.access, step);
+  const supply = await imageSourceFor(before, inputs.hasMirror, inputs.access, step);
   return async (images, survey) => {
     await stageImages(connection, "runtime", images, supply, survey, step);
     await stageImages(connection, "member", inputs.images, supply, survey, step);
@@ -80,7 +80,7 @@ export async function restager(
 }
 
 /** They would keep what they have cached from an empty cluster. etcd has a vote to lose, so it stays unless it has changed. */
-async function restartPods(connection: Connection, parts: Part[], before: Survey): Promise<void> {
+async function restartPods(connection: Connection, parts: KubeadmPart[], before: Survey): Promise<void> {
   const [was, is] = [before, await takeSurvey(connection, false)].map(
     ({ files }) => files.get(manifestPath("etcd"))?.text,
   );
@@ -106,18 +106,18 @@ export async function switchOver(
   const restage = await restager(connection, inputs, before, step);
   await repairHost(
     connection,
-    step.judge(compareMemberFiles(inputs, before).filter(waitsForTurn(inputs, before))),
+    step.applyPolicy(compareMemberFiles(inputs, before).filter(waitsForTurn(inputs, before))),
     "member",
   );
   if (!isActive(before)) await activateButKubelet(connection, generation, before, step, restage);
   step.status("restoring the node's files");
   const switched = await takeSurvey(connection, false);
-  const findings = step.judge(compareWithCopies(inputs, switched, [KUBELET]));
+  const findings = step.applyPolicy(compareWithCopies(inputs, switched, [KUBELET]));
   await repairHost(connection, findings, "member");
 
   const expiring = compareCertificates(inputs, before, true);
-  if (due(step.judge(expiring.kubelet)).length > 0) await renewKubelet(connection, controlPlanes, INIT_CONFIG);
-  if (due(step.judge(expiring.pods)).length > 0) await renewControlPlane(connection, INIT_CONFIG, step);
+  if (unheld(step.applyPolicy(expiring.kubelet)).length > 0) await renewKubelet(connection, controlPlanes, INIT_CONFIG);
+  if (unheld(step.applyPolicy(expiring.pods)).length > 0) await renewControlPlane(connection, INIT_CONFIG, step);
   const outdated = outdatedParts(settings, before);
   if (outdated.length > 0) {
     await runKubeadm(connection, "applying new settings", regenerate(node, settings, outdated), step);
@@ -130,6 +130,6 @@ export async function switchOver(
   const stopped = parts.filter((part) => before.staticPods.has(part) && !before.staticPods.get(part)?.command);
   const stuck = [...stopped.map((part) => notRunning(node.name, part)), ...compareStaticPods(node.name, parts, before)];
   if (wasEmpty) await restartPods(connection, parts, before);
-  else if (due(step.judge(stuck)).length > 0) await restartKubelet(connection);
+  else if (unheld(step.applyPolicy(stuck)).length > 0) await restartKubelet(connection);
   return [ownApiProbe(connection), ...podProbes(inputs, await takeSurvey(connection, false), before, pods)];
 }

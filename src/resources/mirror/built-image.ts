@@ -3,25 +3,25 @@ import { Failure } from "../../base/failure";
 import { parseReference } from "../../base/image-reference";
 import { inScratchFolder } from "../../base/scratch";
 import { differs, type Finding } from "../../drift/finding";
-import { due } from "../../drift/policy";
+import { unheld } from "../../drift/policy";
 import { Meter } from "../../oci/meter";
 import type { Registry } from "../../oci/registry/client";
-import { type Condition, Examiner } from "../../oci/registry/damage";
-import { mend, mendAmong } from "../../oci/registry/mend";
+import { BlobChecker, type Condition } from "../../oci/registry/damage";
+import { repairBlobs, repairDamaged } from "../../oci/registry/repair";
 import { hashesBlobs } from "../../review/request";
 import { atMirror, MIRROR, type MirrorLogins, puller } from "../../run/mirror-access";
-import type { Conduct } from "../../run/options";
+import type { DriftOptions } from "../../run/options";
 import type { Host } from "../../ssh/host";
-import type { Kind, NoOutputs } from "../resource-type";
+import type { NoOutputs, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
-import { damageFinding, mendingOf } from "./repair";
+import { blobRepairOf, damageFinding } from "./repair";
 
 export interface BuiltImageInputs {
   /** By which Docker knows it. */
   imageId: string;
   /** Its tag holds the id, so it never moves. */
   target: string;
-  access: MirrorLogins & Conduct & { docker?: Host };
+  access: MirrorLogins & DriftOptions & { docker?: Host };
 }
 
 /** Nothing, where the tag is missing. */
@@ -31,7 +31,7 @@ async function examineTag(client: Registry, target: string): Promise<World> {
   const { path, tag = "" } = parseReference(target);
   const repository = client.repository(path);
   const digest = await repository.digestOf(tag);
-  return digest ? new Examiner(hashesBlobs()).tree(repository, digest) : undefined;
+  return digest ? new BlobChecker(hashesBlobs()).tree(repository, digest) : undefined;
 }
 
 function compareTag({ target }: BuiltImageInputs, world: World): Finding[] {
@@ -41,7 +41,7 @@ function compareTag({ target }: BuiltImageInputs, world: World): Finding[] {
 }
 
 /** An image that goes from a Docker to the mirror. */
-export const builtImage: Kind<BuiltImageInputs, NoOutputs, World> = {
+export const builtImage: ResourceType<BuiltImageInputs, NoOutputs, World> = {
   type: TYPES.builtImage,
   covers: () => ({ mirror: MIRROR }),
 
@@ -51,7 +51,7 @@ export const builtImage: Kind<BuiltImageInputs, NoOutputs, World> = {
 
   async converge(inputs, world, step) {
     const { imageId, target, access } = inputs;
-    if (due(step.judge(compareTag(inputs, world))).length === 0) return {};
+    if (unheld(step.applyPolicy(compareTag(inputs, world))).length === 0) return {};
     // Loaded here, since a preview reads no layer.
     const { saveImage } = require("../../host/runtime/docker-save") as typeof import("../../host/runtime/docker-save");
     const { ImageArchive } = require("../../oci/image-archive") as typeof import("../../oci/image-archive");
@@ -64,13 +64,13 @@ export const builtImage: Kind<BuiltImageInputs, NoOutputs, World> = {
       const digest = (await archive.find(reference, true))?.descriptor.digest;
       if (!digest) throw new Failure(`Docker saved no image for ${imageId}`);
       const meter = new Meter((text) => step.status(`pushing: ${text}`));
-      const [examiner, mending] = [new Examiner(hashesBlobs()), mendingOf(access, archive, step, meter)];
-      const repository = mending.writer.repository(reference.path);
+      const [checker, blobRepair] = [new BlobChecker(hashesBlobs()), blobRepairOf(access, archive, step, meter)];
+      const repository = blobRepair.writer.repository(reference.path);
       await pushImages(archive, [{ repository, tag: reference.tag, digest }], {
         meter,
-        examine: (blobs) => mendAmong(blobs, examiner, mending),
+        examine: (blobs) => repairDamaged(blobs, checker, blobRepair),
       });
-      await mend((await examiner.tree(repository, digest)).damage, mending);
+      await repairBlobs((await checker.tree(repository, digest)).damage, blobRepair);
     });
     return {};
   },

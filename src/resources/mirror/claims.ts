@@ -1,5 +1,5 @@
 import { fingerprint } from "../../base/data";
-import { Failure, raise } from "../../base/failure";
+import { Failure, failIfAny } from "../../base/failure";
 import { parseReference } from "../../base/image-reference";
 import type { Progress } from "../../base/progress";
 import { acceptedDigests, type MirrorImage } from "../../bundle/mirror-survey";
@@ -25,7 +25,7 @@ export function hasPushed(claim: Claim, image: MirrorImage): boolean {
 }
 
 /** `images` are those whose tags would have to move. */
-export function refuseTugOfWar(images: MirrorImage[], others: Claim[]): Failure[] {
+export function refuseTagConflict(images: MirrorImage[], others: Claim[]): Failure[] {
   return images.flatMap((image) =>
     others.flatMap(({ owner, needs }) => {
       const theirs = needs.find((each) => samePlace(each, claimedOf(image)))?.digests;
@@ -43,7 +43,7 @@ export function refuseTugOfWar(images: MirrorImage[], others: Claim[]): Failure[
 }
 
 /** One owner's claim at a mirror. */
-export class Claimant {
+export class ClaimWriter {
   private warned = false;
 
   constructor(
@@ -57,9 +57,9 @@ export class Claimant {
   async claim(images: MirrorImage[], pushing: MirrorImage[]): Promise<void> {
     const { own } = await this.read();
     if (!(await this.write(own, { needs: images.map(claimedOf) }))) return;
-    const conflicts = refuseTugOfWar(pushing, (await this.read()).others);
+    const conflicts = refuseTagConflict(pushing, (await this.read()).others);
     if (conflicts.length > 0) await writeClaim(this.repository, own);
-    raise(conflicts);
+    failIfAny(conflicts);
   }
 
   /** Only what has really arrived may later be moved or pruned as ours. */

@@ -6,7 +6,7 @@ import { compareExpiry, endsWithin, OWN_CLOCK, startsLater } from "../../kubeadm
 import { mirrorUser } from "../../render/registry";
 import { MIRROR } from "../../run/mirror-access";
 import type { MirrorSpec } from "../../spec/schema/cluster";
-import type { Kind, Old } from "../resource-type";
+import type { Old, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
 import { createCa, crossSign, issueServerCertificate } from "./certificates";
 
@@ -76,7 +76,7 @@ function newLogins(old: Before): Group<"logins"> {
 }
 
 /** The mirror's CA, certificate and logins. They live in the state and on no machine, so they outlive the mirror's. */
-export const mirrorCredentials: Kind<CredentialInputs, CredentialOutputs, undefined> = {
+export const mirrorCredentials: ResourceType<CredentialInputs, CredentialOutputs, undefined> = {
   type: TYPES.mirrorCredentials,
   secretOutputs: ["caKey", "serverKey", "pullPassword", "pullHash", "pushPassword", "pushHash"],
   observe: async () => undefined,

@@ -8,7 +8,7 @@ import { PULL_LOGINS, REGISTRY_UNITS, REGISTRY_USER } from "../../render/registr
 import { surveyAll } from "../../run/surveys";
 import type { Host } from "../../ssh/host";
 import { readContainers } from "../cluster/image-copies";
-import type { Kind, NoOutputs, Step } from "../resource-type";
+import type { NoOutputs, ResourceType, Step } from "../resource-type";
 import { TYPES } from "../tokens";
 
 export interface HandoverInputs {
@@ -38,7 +38,7 @@ async function revoke({ host, username }: HandoverInputs, step: AnyStep): Promis
 }
 
 async function revokeOn(machine: Host, username: string, step: AnyStep): Promise<void> {
-  const logins = (await step.run.freshLook(step, false).survey(machine)).files.get(PULL_LOGINS)?.text ?? "";
+  const logins = (await step.run.freshObserver(step, false).survey(machine)).files.get(PULL_LOGINS)?.text ?? "";
   const rest = logins
     .split(/(?<=\n)/)
     .filter((line) => !line.startsWith(`${username}:`))
@@ -53,7 +53,7 @@ async function revokeOn(machine: Host, username: string, step: AnyStep): Promise
 }
 
 async function withdrawTrust({ host }: HandoverInputs, step: AnyStep): Promise<void> {
-  const { seen } = await surveyAll(step.run.roster.machines("runtime"), step.run.freshLook(step, false).survey);
+  const { seen } = await surveyAll(step.run.roster.machines("runtime"), step.run.freshObserver(step, false).survey);
   const trusting = seen.filter(({ survey }) => trustedMirrors(survey).includes(host));
   if (trusting.length === 0) return;
   const pods = await workloadsNaming(host, step);
@@ -70,7 +70,7 @@ async function withdrawTrust({ host }: HandoverInputs, step: AnyStep): Promise<v
  * Stands for a mirror's name and login. A change of either replaces it, and Pulumi deletes the old one only after every
  * node has switched. That is when the old login and the old trust can go.
  */
-export const mirrorHandover: Kind<HandoverInputs, NoOutputs, undefined> = {
+export const mirrorHandover: ResourceType<HandoverInputs, NoOutputs, undefined> = {
   type: TYPES.mirrorHandover,
   observe: async () => undefined,
   compare: () => [],

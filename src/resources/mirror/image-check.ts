@@ -1,15 +1,15 @@
 import type { MirrorImage } from "../../bundle/mirror-survey";
-import type { Conduct } from "../../run/options";
-import type { Kind, NoOutputs } from "../resource-type";
+import type { DriftOptions } from "../../run/options";
+import type { NoOutputs, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
 
 export interface ImageCheckInputs {
   images: MirrorImage[];
-  access: { bundle: string; publicKeyFile?: string } & Conduct;
+  access: { bundle: string; publicKeyFile?: string } & DriftOptions;
 }
 
 /** With no mirror, this comes before every node, so that a wrong image in the bundle reaches none. */
-export const imageCheck: Kind<ImageCheckInputs, NoOutputs, undefined> = {
+export const imageCheck: ResourceType<ImageCheckInputs, NoOutputs, undefined> = {
   type: TYPES.imageCheck,
   observe: async () => undefined,
   compare: () => [],

@@ -2,18 +2,18 @@ import { fingerprint } from "../../base/data";
 import { Failure } from "../../base/failure";
 import { type Held, isHeld, type MirrorImage, refuseHeld, surveyMirror } from "../../bundle/mirror-survey";
 import { differs, type Finding } from "../../drift/finding";
-import { due } from "../../drift/policy";
+import { unheld } from "../../drift/policy";
 import { MISSING } from "../../files/settings";
 import { Meter } from "../../oci/meter";
 import { type Claim, readClaims } from "../../oci/registry/claims";
-import { Examiner } from "../../oci/registry/damage";
+import { BlobChecker } from "../../oci/registry/damage";
 import { hashesBlobs } from "../../review/request";
 import { atMirror, MIRROR, type MirrorLogins, puller, pusher } from "../../run/mirror-access";
-import type { Conduct } from "../../run/options";
-import type { Kind, NoOutputs, Old, Step } from "../resource-type";
+import type { DriftOptions } from "../../run/options";
+import type { NoOutputs, Old, ResourceType, Step } from "../resource-type";
 import { TYPES } from "../tokens";
-import { Claimant, hasPushed, refuseTugOfWar } from "./claims";
-import { damageFinding, mendingOf } from "./repair";
+import { ClaimWriter, hasPushed, refuseTagConflict } from "./claims";
+import { blobRepairOf, damageFinding } from "./repair";
 
 export interface MirrorImageInputs {
   images: MirrorImage[];
@@ -24,7 +24,7 @@ export interface MirrorImageInputs {
   /** The path of the repository that holds the claims. */
   claims: string;
   prune: boolean;
-  access: MirrorLogins & Conduct & { bundle: string; publicKeyFile?: string; overwrite: boolean };
+  access: MirrorLogins & DriftOptions & { bundle: string; publicKeyFile?: string; overwrite: boolean };
 }
 
 interface World {
@@ -54,13 +54,13 @@ function compareTag(image: MirrorImage, held: Held): Finding[] {
     : differs({ node: MIRROR, subject: `tag ${image.target}`, found, wanted: image.digest });
 }
 
-function claimantOf(inputs: MirrorImageInputs, step: Step<unknown, unknown>): Claimant {
+function claimWriterOf(inputs: MirrorImageInputs, step: Step<unknown, unknown>): ClaimWriter {
   const client = pusher(inputs.access, step.run.connect, step.signal);
-  return new Claimant(client, client.repository(inputs.claims), ownerOf(step.stack, inputs, step.id), step);
+  return new ClaimWriter(client, client.repository(inputs.claims), ownerOf(step.stack, inputs, step.id), step);
 }
 
 /** The image plan at the mirror. */
-export const mirrorImages: Kind<MirrorImageInputs, NoOutputs, World> = {
+export const mirrorImages: ResourceType<MirrorImageInputs, NoOutputs, World> = {
   type: TYPES.mirrorImages,
 
   covers: () => ({ mirror: MIRROR }),
@@ -68,8 +68,8 @@ export const mirrorImages: Kind<MirrorImageInputs, NoOutputs, World> = {
   observe(inputs, look) {
     const { images, keeper, access } = inputs;
     return look.once(fingerprint({ images, keeper, claims: inputs.claims, access }), async () => {
-      const [client, examiner] = [puller(access, look.run.connect), new Examiner(hashesBlobs())];
-      const held = await surveyMirror(client, images, keeper === "others", examiner).catch(atMirror);
+      const [client, checker] = [puller(access, look.run.connect), new BlobChecker(hashesBlobs())];
+      const held = await surveyMirror(client, images, keeper === "others", checker).catch(atMirror);
       const settled = keeper === "others" || missingIn(inputs, held).length === 0;
       return {
         held,
@@ -96,7 +96,7 @@ export const mirrorImages: Kind<MirrorImageInputs, NoOutputs, World> = {
     if (keeper === "others")
       return missing.filter((image) => isNew(image, old)).flatMap((image) => refuseHeld(image, images, held));
     const own = claims.find(({ owner }) => owner === ownerOf(stack, inputs, old?.id));
-    const conflicts = refuseTugOfWar(
+    const conflicts = refuseTagConflict(
       missing,
       claims.filter((claim) => claim !== own),
     );
@@ -124,26 +124,26 @@ export const mirrorImages: Kind<MirrorImageInputs, NoOutputs, World> = {
     );
     if (keeper === "others") return {};
 
-    const missing = images.filter((image) => due(step.judge(compareTag(image, held))).length > 0);
+    const missing = images.filter((image) => unheld(step.applyPolicy(compareTag(image, held))).length > 0);
     for (const { target } of missing.filter((image) => held.get(image.target)?.foreign))
       step.info(`${target} was ${held.get(target)?.digest}, which stays at the mirror under that digest`);
     const bundle = missing.length > 0 ? await step.run.bundle(access.bundle)() : undefined;
-    const claimant = claimantOf(inputs, step);
-    await claimant.claim(images, missing);
+    const claimWriter = claimWriterOf(inputs, step);
+    await claimWriter.claim(images, missing);
     step.touched();
     const meter = new Meter((text) => step.status(`pushing ${missing.length} images: ${text}`));
     const pushed: MirrorImage[] = [];
     try {
       if (bundle) {
-        const [examiner, mending] = [new Examiner(hashesBlobs()), mendingOf(access, bundle, step, meter)];
-        await fillMirror(bundle, missing, { held, examiner, mending, publicKeyFile: access.publicKeyFile, pushed });
+        const [checker, blobRepair] = [new BlobChecker(hashesBlobs()), blobRepairOf(access, bundle, step, meter)];
+        await fillMirror(bundle, missing, { held, checker, blobRepair, publicKeyFile: access.publicKeyFile, pushed });
       }
     } catch (error) {
-      await claimant.record(pushed).catch(() => {});
+      await claimWriter.record(pushed).catch(() => {});
       throw error;
     }
-    await claimant.record(pushed);
-    if (inputs.prune) await claimant.prune();
+    await claimWriter.record(pushed);
+    if (inputs.prune) await claimWriter.prune();
     return {};
   },
 
@@ -151,10 +151,10 @@ export const mirrorImages: Kind<MirrorImageInputs, NoOutputs, World> = {
   async remove(inputs, step) {
     if (inputs.keeper === "others") return;
     try {
-      const claimant = claimantOf(inputs, step);
-      await claimant.claim([], []);
+      const claimWriter = claimWriterOf(inputs, step);
+      await claimWriter.claim([], []);
       // A replacement may not have made its own claim yet.
-      if (inputs.prune && !step.run.roster.has("images", inputs.name, inputs.access.url)) await claimant.prune();
+      if (inputs.prune && !step.run.roster.has("images", inputs.name, inputs.access.url)) await claimWriter.prune();
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
       step.warn(`Its claim stays at the mirror. ${error.message}`);

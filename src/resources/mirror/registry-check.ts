@@ -2,7 +2,7 @@ import { Failure } from "../../base/failure";
 import { waitUntilClear } from "../../base/progress";
 import { Http } from "../../oci/registry/http";
 import { MIRROR, type MirrorRoute, routeOf } from "../../run/mirror-access";
-import type { Kind, NoOutputs } from "../resource-type";
+import type { NoOutputs, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
 
 export interface RegistryCheckInputs {
@@ -14,7 +14,7 @@ export interface RegistryCheckInputs {
 }
 
 /** Docker takes a container for started before it has its port. */
-export const registryCheck: Kind<RegistryCheckInputs, NoOutputs, undefined> = {
+export const registryCheck: ResourceType<RegistryCheckInputs, NoOutputs, undefined> = {
   type: TYPES.registryCheck,
   observe: async () => undefined,
   compare: () => [],

@@ -7,7 +7,7 @@ import type { Survey } from "../../host/survey/survey";
 import type { NodeImage } from "../../images/staging";
 import { REGISTRY_UNITS } from "../../render/registry";
 import { findLeaving, stamp } from "../machine";
-import type { Kind, MachineAccess } from "../resource-type";
+import type { MachineAccess, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
 
 export interface RegistryImageInputs {
@@ -24,9 +24,9 @@ export interface RegistryImageOutputs {
 const idOf = ({ target }: NodeImage): ReturnType<typeof sh> => sh`docker image inspect --format '{{.Id}}' ${target}`;
 
 /** The registry's own image, in the Docker that runs the mirror. */
-export const registryImage: Kind<RegistryImageInputs, RegistryImageOutputs, Survey> = {
+export const registryImage: ResourceType<RegistryImageInputs, RegistryImageOutputs, Survey> = {
   type: TYPES.registryImage,
-  claim: ({ access }) => ({ duty: "registry", host: access.host }),
+  claim: ({ access }) => ({ hostRole: "registry", host: access.host }),
   covers: ({ access }) => ({ mirror: access.host.name }),
   observe: ({ access }, look) => look.survey(access.host),
   stampIn: (survey) => readStamp(survey, "registry"),

@@ -6,7 +6,7 @@ import { compareHost, strayFiles } from "../../drift/files";
 import type { Finding } from "../../drift/finding";
 import { checkBasics } from "../../host/checks/all";
 import { closeFirewall, compareFirewall, noticeFirewall } from "../../host/os/firewall";
-import { confirmFirewall } from "../../host/os/firewall-confirm";
+import { confirmFirewall } from "../../host/os/firewall-readback";
 import { stagePrograms } from "../../host/programs/staging";
 import { pruneStore, storeOf, unstaged } from "../../host/programs/store";
 import { filesToWrite, repairHost, uninstall, unitFailure } from "../../host/repair";
@@ -30,7 +30,7 @@ import { type MirrorRoute, routeOf } from "../../run/mirror-access";
 import type { Architecture } from "../../spec/schema/cluster";
 import type { Connection } from "../../ssh/connection";
 import { findLeaving, isOtherMachine, isSameMachine, predictMachine, stamp } from "../machine";
-import type { Kind, MachineAccess, MachineOutputs, Step } from "../resource-type";
+import type { MachineAccess, MachineOutputs, ResourceType, Step } from "../resource-type";
 import { TYPES } from "../tokens";
 import { workloadsNaming } from "./handover";
 
@@ -82,9 +82,9 @@ async function awaitServing(
 }
 
 /** The Distribution registry on one host. */
-export const registry: Kind<RegistryInputs, MachineOutputs, Survey> = {
+export const registry: ResourceType<RegistryInputs, MachineOutputs, Survey> = {
   type: TYPES.registry,
-  claim: ({ access }) => ({ duty: "registry", host: access.host }),
+  claim: ({ access }) => ({ hostRole: "registry", host: access.host }),
   needs: ({ address, architecture, access }) => [address, architecture, access.host, access.waived],
   observe: ({ access }, look) => look.survey(access.host),
   stampIn: (survey) => readStamp(survey, "registry"),
@@ -110,7 +110,7 @@ export const registry: Kind<RegistryInputs, MachineOutputs, Survey> = {
     const { host, bundle } = inputs.access;
     const connection = step.run.connect(host);
     const config = renderRegistry(inputs);
-    const findings = step.judge(compareInstalled(inputs, survey));
+    const findings = step.applyPolicy(compareInstalled(inputs, survey));
     const missing = unstaged("registry", filesToWrite(findings), survey);
     if (missing.length > 0) await step.run.bundle(bundle)();
     await stamp(connection, "registry", step);

@@ -3,7 +3,7 @@ import type { Finding } from "../../drift/finding";
 import type { Source } from "../../oci/content";
 import type { Meter } from "../../oci/meter";
 import { type Damage, describeDamage } from "../../oci/registry/damage";
-import { type Mending, storedAt } from "../../oci/registry/mend";
+import { type BlobRepair, storedAt } from "../../oci/registry/repair";
 import { instanceConfig, REGISTRY_STORAGE, REGISTRY_VOLUME } from "../../render/registry";
 import { HASH_BLOBS } from "../../review/request";
 import { MIRROR, type MirrorLogins, puller, pusher } from "../../run/mirror-access";
@@ -23,7 +23,7 @@ export function damageFinding(target: string, wanted: string, damage: Damage[]):
  * Distribution keeps a file that exists, whatever is uploaded or deleted through its API. A rename replaces it for
  * every repository at once, and Airlock's mirror caches no sizes, so nothing restarts.
  */
-function overwriteOn(connection: Connection): NonNullable<Mending["overwrite"]> {
+function overwriteOn(connection: Connection): NonNullable<BlobRepair["overwrite"]> {
   return async (digest, input) => {
     const replace = sh`set -eu
 trap 'rm -f "$1.new"' EXIT
@@ -41,7 +41,12 @@ runuser -u "$(stat -Lc %U "$storage")" -- sh -c ${replace.text} sh "$storage"/${
 }
 
 /** Over SSH where this stack runs the mirror, and otherwise through the registry's API. */
-export function mendingOf(access: MirrorLogins, source: Source, step: Step<unknown, unknown>, meter: Meter): Mending {
+export function blobRepairOf(
+  access: MirrorLogins,
+  source: Source,
+  step: Step<unknown, unknown>,
+  meter: Meter,
+): BlobRepair {
   const { connect, roster } = step.run;
   const { hostname } = new URL(access.url);
   const host = roster.machines("registry").find(({ address }) => address.toLowerCase() === hostname);

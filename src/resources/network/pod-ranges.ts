@@ -5,9 +5,9 @@ import type { KubeClient } from "../../kube/client";
 import { Api } from "../../kube/kubectl-api";
 import { CONFIG_MAPS, type KubeObject } from "../../kube/objects";
 import { POOLS } from "../../render/pool-login";
-import type { Conduct } from "../../run/options";
-import { type Doors, doorsOf } from "../../run/surveys";
-import type { Kind, Old } from "../resource-type";
+import type { DriftOptions } from "../../run/options";
+import { type ApiAccess, apiRoutesOf } from "../../run/surveys";
+import type { Old, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
 
 type Ranges = Record<string, string>;
@@ -18,7 +18,7 @@ export interface RangeInputs {
   nodes: string[];
   identity: string;
   /** `shared` says that other stacks may have nodes in the cluster. */
-  access: Doors & Conduct & { shared?: boolean };
+  access: ApiAccess & DriftOptions & { shared?: boolean };
 }
 
 export interface RangeOutputs {
@@ -71,7 +71,7 @@ async function assignAmongStacks(
 }
 
 /** The bridge network's map from node to pod range. A node keeps its range for as long as it is listed. */
-export const podRanges: Kind<RangeInputs, RangeOutputs, undefined> = {
+export const podRanges: ResourceType<RangeInputs, RangeOutputs, undefined> = {
   type: TYPES.podRanges,
   observe: async () => undefined,
   compare: () => [],
@@ -83,7 +83,7 @@ export const podRanges: Kind<RangeInputs, RangeOutputs, undefined> = {
     const isGrowing = inputs.nodes.some((name) => !Object.hasOwn(old?.outputs.ranges ?? {}, name));
     if (known && !(inputs.access.shared && isGrowing)) return known;
     // After a rename or a loss of state, or when ranges run short, the Nodes say what they have.
-    const api = await Api.await(doorsOf(inputs.access, run), step);
+    const api = await Api.await(apiRoutesOf(inputs.access, run), step);
     const assigned = inputs.access.shared
       ? await assignAmongStacks(api, inputs, old?.outputs)
       : assign(inputs, { ...(await rangesOfNodes(api)), ...old?.outputs.ranges });

@@ -7,34 +7,34 @@ import { comparePodRoutes } from "../../host/os/routes";
 import { repairHost } from "../../host/repair";
 import type { NodeObject } from "../../kube/objects";
 import { renderPodRoutes, routesAmong } from "../../render/network";
-import type { Conduct } from "../../run/options";
+import type { DriftOptions } from "../../run/options";
 import type { RosterEntry } from "../../run/roster";
-import type { Look } from "../../run/run";
-import { clusterView, type Doors, holdersIn, type Seen, surveyAll } from "../../run/surveys";
+import type { Observer } from "../../run/run";
+import { type ApiAccess, clusterView, joinedIn, type SurveyedHost, surveyAll } from "../../run/surveys";
 import type { Host } from "../../ssh/host";
 import { nodesIn, stackOf } from "../cluster/departures";
-import type { Kind, NoOutputs } from "../resource-type";
+import type { NoOutputs, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
 
-type Route = [range: string, via: string];
+type PodRoute = [range: string, via: string];
 
 export interface RouteInputs {
   /** By name. */
   nodes: (RosterEntry & { secondAddress?: string })[];
   ranges: Record<string, string>;
   /** `shared` says that other stacks may join nodes. */
-  access: Doors & Conduct & { hosts: Host[]; cluster: string; shared?: boolean };
+  access: ApiAccess & DriftOptions & { hosts: Host[]; cluster: string; shared?: boolean };
 }
 
 interface World {
-  seen: Seen[];
+  seen: SurveyedHost[];
   unseen: Failure[];
   /** To the nodes of other stacks. */
-  foreign: Route[];
+  foreign: PodRoute[];
 }
 
-function routesTo({ spec, status }: NodeObject): Route[] {
-  return (spec.podCIDRs ?? []).flatMap((range): Route[] => {
+function routesTo({ spec, status }: NodeObject): PodRoute[] {
+  return (spec.podCIDRs ?? []).flatMap((range): PodRoute[] => {
     const via = status?.addresses?.find(
       ({ type, address }) => type === "InternalIP" && familyOf(address) === familyOf(range),
     );
@@ -42,7 +42,7 @@ function routesTo({ spec, status }: NodeObject): Route[] {
   });
 }
 
-function comparer({ nodes, ranges }: RouteInputs, foreign: Route[]): (seen: Seen) => Finding[] {
+function comparer({ nodes, ranges }: RouteInputs, foreign: PodRoute[]): (seen: SurveyedHost) => Finding[] {
   const routesFrom = routesAmong(nodes, ranges);
   return ({ host, survey }) => {
     if (!nodes.some(({ name, address }) => name === host.name && address === host.address)) return [];
@@ -55,12 +55,12 @@ function comparer({ nodes, ranges }: RouteInputs, foreign: Route[]): (seen: Seen
 }
 
 /** Before this run. */
-async function hasMembers(hosts: Host[], { run }: Look): Promise<boolean> {
-  return holdersIn(await surveyAll(hosts, (host) => run.survey(host))).length > 0;
+async function hasMembers(hosts: Host[], { run }: Observer): Promise<boolean> {
+  return joinedIn(await surveyAll(hosts, (host) => run.survey(host))).length > 0;
 }
 
 /** The bridge network's routes, from every node to the pods of every other. */
-export const podRoutes: Kind<RouteInputs, NoOutputs, World> = {
+export const podRoutes: ResourceType<RouteInputs, NoOutputs, World> = {
   type: TYPES.podRoutes,
 
   async observe({ nodes, access }, look) {
@@ -86,7 +86,7 @@ export const podRoutes: Kind<RouteInputs, NoOutputs, World> = {
     for (const failure of unseen) step.warn(`${failure.what}, so its routes were not set`);
     const compareOn = comparer(inputs, foreign);
     await Promise.all(
-      seen.map((each) => repairHost(step.run.connect(each.host), step.judge(compareOn(each)), "member")),
+      seen.map((each) => repairHost(step.run.connect(each.host), step.applyPolicy(compareOn(each)), "member")),
     );
     return {};
   },

@@ -1,18 +1,18 @@
 import { Failure } from "../../base/failure";
 import { versionIn } from "../../base/versions";
 import { CONTROL_PLANE_ROLE } from "../../render/cluster-settings";
-import type { Conduct } from "../../run/options";
+import type { DriftOptions } from "../../run/options";
 import {
   type Departures,
   explainDepartures,
   foreseeDepartures,
-  type Listing,
+  type ListedNodes,
   nodesIn,
   observeDepartures,
   refuseDepartures,
   stackOf,
 } from "../cluster/departures";
-import type { Kind, NoOutputs } from "../resource-type";
+import type { NoOutputs, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
 
 export interface GuestPoolInputs {
@@ -20,7 +20,7 @@ export interface GuestPoolInputs {
   kubernetesVersion: string;
   hasRoutes: boolean;
   nodes: string[];
-  access: Conduct & Listing["access"];
+  access: DriftOptions & ListedNodes["access"];
 }
 
 function refuseJoining(
@@ -47,7 +47,7 @@ function refuseJoining(
 }
 
 /** Stands before a stack's workers in the cluster of another stack. It checks them, and speaks for their removals. */
-export const guestPool: Kind<GuestPoolInputs, NoOutputs, Departures> = {
+export const guestPool: ResourceType<GuestPoolInputs, NoOutputs, Departures> = {
   type: TYPES.guestPool,
   covers: ({ cluster }) => ({ cluster }),
   observe: (inputs, look) => observeDepartures(inputs.cluster, inputs, look),

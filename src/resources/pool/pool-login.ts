@@ -6,16 +6,16 @@ import { differs } from "../../drift/finding";
 import { Api } from "../../kube/kubectl-api";
 import type { KubeObject } from "../../kube/objects";
 import { POOLS, renderPoolLogin } from "../../render/pool-login";
-import type { Conduct } from "../../run/options";
+import type { DriftOptions } from "../../run/options";
 import type { Host } from "../../ssh/host";
-import type { Kind } from "../resource-type";
+import type { ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
 
 export interface PoolLoginInputs {
   cluster: string;
   identity: string;
   epoch: string;
-  access: Conduct & { controlPlanes: Host[] };
+  access: DriftOptions & { controlPlanes: Host[] };
 }
 
 export interface PoolLoginOutputs {
@@ -26,7 +26,7 @@ export interface PoolLoginOutputs {
 const listOf = (items: object[]): string => JSON.stringify({ apiVersion: "v1", kind: "List", items });
 
 /** The login that other stacks join workers with. */
-export const poolLogin: Kind<PoolLoginInputs, PoolLoginOutputs, string[] | undefined> = {
+export const poolLogin: ResourceType<PoolLoginInputs, PoolLoginOutputs, string[] | undefined> = {
   type: TYPES.poolLogin,
   secretOutputs: ["poolToken"],
   enrol: ({ cluster }, roster) => roster.add("pools", cluster),

@@ -1,13 +1,13 @@
-import { Failure, raise } from "../../base/failure";
+import { Failure, failIfAny } from "../../base/failure";
 import { lines, sh } from "../../base/shell";
 import { hasUnknown } from "../../base/unknown";
 import { compareHost, strayFiles } from "../../drift/files";
 import { differs, type Finding } from "../../drift/finding";
-import { due, isDisturbing } from "../../drift/policy";
+import { isDisruptive, unheld } from "../../drift/policy";
 import { isText } from "../../files/managed";
 import { BIN, GENERATIONS, KUBELET } from "../../files/places";
 import { checkBasics } from "../../host/checks/all";
-import { isPlain, membershipOf, refuseRenaming } from "../../host/membership";
+import { isUnmanaged, membershipOf, refuseRenaming } from "../../host/membership";
 import { compareKernel } from "../../host/os/kernel";
 import { comparePolicyModule, REMOVE_POLICY_MODULE } from "../../host/os/selinux";
 import { stagePrograms } from "../../host/programs/staging";
@@ -43,7 +43,7 @@ import { confirmTags, type GuessedTags } from "../../kubeadm/image-list";
 import { flushRoutes, POD_PROTOCOL, renderPodRoutes } from "../../render/network";
 import { type Generation, generationId, renderGeneration, renderRuntime } from "../../render/runtime";
 import { NoApi } from "../../run/gate";
-import { doorsOf } from "../../run/surveys";
+import { apiRoutesOf } from "../../run/surveys";
 import { drainIfPossible } from "../../run/turn-drain";
 import type { RuntimeSettings } from "../../runtime/driver";
 import { RUNTIMES } from "../../runtime/drivers";
@@ -51,8 +51,8 @@ import { DRAIN_SECONDS } from "../../spec/names";
 import type { Architecture } from "../../spec/schema/cluster";
 import type { Connection } from "../../ssh/connection";
 import { findLeaving, isOtherMachine, isSameMachine, predictMachine, stamp } from "../machine";
-import { supplyFor } from "../member/preparation";
-import type { Kind, MachineAccess, MachineOutputs, Step } from "../resource-type";
+import { imageSourceFor } from "../member/preparation";
+import type { MachineAccess, MachineOutputs, ResourceType, Step } from "../resource-type";
 import { TYPES } from "../tokens";
 import { programSupply } from "./program-relay";
 
@@ -74,7 +74,7 @@ export interface RuntimeOutputs extends MachineOutputs {
 function generationInUse(wanted: Generation, survey: Survey): Generation {
   const active = membershipOf(survey) === "joined" ? readGeneration(survey, "active") : undefined;
   // One that is being adopted gets only the program through which Airlock asks the API.
-  if (!active && isPlain(survey))
+  if (!active && isUnmanaged(survey))
     return { id: "", files: wanted.files.filter(({ path }) => path === `${BIN}/kubectl`) };
   return active && active.id !== wanted.id ? active : wanted;
 }
@@ -122,18 +122,18 @@ async function inTurn(
   repair: () => Promise<void>,
 ): Promise<void> {
   const { cluster, role } = (membershipOf(survey) === "joined" && readStamp(survey, "member")) || {};
-  if (!cluster || !role || !isDisturbing(findings)) return repair();
+  if (!cluster || !role || !isDisruptive(findings)) return repair();
 
   const { run } = step;
   const { name } = connection;
-  const controlPlanes = doorsOf(
+  const controlPlanes = apiRoutesOf(
     { controlPlanes: run.roster.controlPlanes(cluster), pool: run.roster.poolLogin(cluster) },
     run,
   );
   const turn = { name, role, controlPlanes, maxUnavailable: run.roster.maxUnavailable(cluster, name) ?? 1 };
   const passing = run.gate(cluster).pass(turn, step, async (wasReady) => {
-    const seconds = run.roster.careOf(cluster)?.drainTimeout ?? DRAIN_SECONDS;
-    const needsDrain = due(findings).some(({ disturbs }) => disturbs === "drain");
+    const seconds = run.roster.maintenanceOf(cluster)?.drainTimeout ?? DRAIN_SECONDS;
+    const needsDrain = unheld(findings).some(({ disturbs }) => disturbs === "drain");
     const drained = needsDrain && (await drainIfPossible(turn, seconds, step));
     step.status("repairing the runtime");
     await repair();
@@ -158,23 +158,24 @@ async function withPackages(
   step: Step<unknown, unknown>,
 ): Promise<Survey> {
   const findingsOf = (packages: SystemPackage[]): Finding[] =>
-    step.judge(comparePackages(connection.name, packages, survey));
-  const pending = inputs.packages.filter((each) => due(findingsOf([each])).length > 0);
+    step.applyPolicy(comparePackages(connection.name, packages, survey));
+  const pending = inputs.packages.filter((each) => unheld(findingsOf([each])).length > 0);
   if (pending.length === 0) return survey;
   const bundle = step.run.bundle(inputs.access.bundle);
   await inTurn(connection, findingsOf(pending), survey, step, () =>
     installPackages(connection, pending, survey, bundle, step),
   );
   const after = await takeSurvey(connection, false);
-  if (!inputs.access.waived.includes("runtime")) raise(refuseRuntime(connection.name, choiceOf(inputs), after, false));
+  if (!inputs.access.waived.includes("runtime"))
+    failIfAny(refuseRuntime(connection.name, choiceOf(inputs), after, false));
   return after;
 }
 
 /** One machine's programs, kernel settings, container runtime and staged images. */
-export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
+export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Survey> = {
   type: TYPES.nodeRuntime,
   secretOutputs: ["generation"],
-  claim: ({ access }) => ({ duty: "runtime", host: access.host }),
+  claim: ({ access }) => ({ hostRole: "runtime", host: access.host }),
   needs: ({ node, access, adopted, kind, version, packages }) => [
     node,
     access.host,
@@ -225,7 +226,7 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
 
   takeover(inputs, survey) {
     const { node, settings, sandboxImage, programs, proxy, mirror } = inputs;
-    if (!isPlain(survey) || hasUnknown([settings, sandboxImage, programs, proxy, mirror?.url])) return [];
+    if (!isUnmanaged(survey) || hasUnknown([settings, sandboxImage, programs, proxy, mirror?.url])) return [];
     const files = renderGeneration(inputs).files.filter(isText);
     return compareHost(node.name, { files, units: [] }, survey).filter(({ wanted }) => wanted !== "present");
   },
@@ -254,7 +255,7 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
     const survey = await withPackages(connection, inputs, first, step);
     const wanted = { ...generationFor(inputs, survey), pins: digestsOf(inputs), images: inputs.images };
     const inUse = generationInUse(wanted, survey);
-    const findings = step.judge(compareInstalled(inputs, inUse, survey));
+    const findings = step.applyPolicy(compareInstalled(inputs, inUse, survey));
     const missing = unstaged("runtime", [...filesToWrite(findings), ...(inUse === wanted ? [] : wanted.files)], survey);
     if (missing.length > 0) await bundle();
     const programs = programSupply(bundle, inputs.mirror, survey, step);
@@ -268,7 +269,7 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
     const rest = missing.filter(({ digest }) => digest !== kubeadm[0]?.digest);
     await stagePrograms(connection, "runtime", rest, programs, step);
     step.status("setting up the runtime");
-    if (inputs.reviewerKey && due(findings).length > 0) await addReviewer(connection);
+    if (inputs.reviewerKey && unheld(findings).length > 0) await addReviewer(connection);
     await inTurn(connection, findings, survey, step, () =>
       isKeptDown(inputs, findings)
         ? repairHost(connection, findings, "runtime")
@@ -278,7 +279,7 @@ export const nodeRuntime: Kind<RuntimeInputs, RuntimeOutputs, Survey> = {
       survey.images && survey.runtime === inputs.kind && !movesStorage(inputs.kind, filesToWrite(findings), survey);
     const running = isAsSeen ? survey : await takeSurvey(connection, false);
     const supplies = { bundle: inputs.access.bundle, login: inputs.mirror?.pull };
-    const supply = await supplyFor(survey, inputs.mirror !== undefined, supplies, step);
+    const supply = await imageSourceFor(survey, inputs.mirror !== undefined, supplies, step);
     if (!isKeptDown(inputs, findings)) await stageImages(connection, "runtime", inputs.images, supply, running, step);
     await connection.run(
       "record its runtime",

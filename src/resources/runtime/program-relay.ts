@@ -3,11 +3,11 @@ import type { ProgramSupply } from "../../host/programs/staging";
 import type { OpenBundle } from "../../host/programs/store";
 import type { Survey } from "../../host/survey/survey";
 import { Meter } from "../../oci/meter";
-import { Examiner } from "../../oci/registry/damage";
-import { mendAmong } from "../../oci/registry/mend";
+import { BlobChecker } from "../../oci/registry/damage";
 import { sendBlob } from "../../oci/registry/push";
+import { repairDamaged } from "../../oci/registry/repair";
 import { hashesBlobs } from "../../review/request";
-import { mendingOf } from "../mirror/repair";
+import { blobRepairOf } from "../mirror/repair";
 import type { Step } from "../resource-type";
 
 /** No manifest names these blobs, so the registry's garbage collection clears them. They are sent again when needed. */
@@ -26,15 +26,15 @@ export function programSupply(
   return {
     bundle,
     relay: (blob) =>
-      run.firstLook().once(`${access.url} ${access.ca} ${blob.digest}`, async () => {
+      run.firstObserver().once(`${access.url} ${access.ca} ${blob.digest}`, async () => {
         const meter = new Meter((text) => step.status(`sending programs to the mirror: ${text}`));
-        const mending = mendingOf(access, await bundle(), step, meter);
-        const repository = mending.writer.repository(REPOSITORY);
+        const blobRepair = blobRepairOf(access, await bundle(), step, meter);
+        const repository = blobRepair.writer.repository(REPOSITORY);
         if (!(await repository.hasBlob(blob.digest))) {
           meter.expect(blob.size);
-          await sendBlob(mending.source, { blob, lacking: [repository] }, meter);
+          await sendBlob(blobRepair.source, { blob, lacking: [repository] }, meter);
         }
-        await mendAmong([{ repository, blob }], new Examiner(hashesBlobs()), mending);
+        await repairDamaged([{ repository, blob }], new BlobChecker(hashesBlobs()), blobRepair);
         return { url: `${access.url}/v2/${REPOSITORY}/blobs/${blob.digest}`, ca: access.ca, login: access.pull };
       }),
   };

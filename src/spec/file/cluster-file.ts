@@ -7,11 +7,11 @@ import { repeatedKeys } from "../../base/yaml";
 import { parseCluster } from "../checks/cluster";
 import { type Path, type Problem, SpecFailure } from "../problems";
 import type { ClusterSpec, SshOptions } from "../schema/cluster";
-import { SOURCE_TAGS, type Vault, withSecretsRead } from "./secret-sources";
+import { type SecretSources, SOURCE_TAGS, withSecretsRead } from "./secret-sources";
 
 export type LocatedSpec = ClusterSpec & { bundle: string; lock: string };
 
-export function withCargo(spec: ClusterSpec): LocatedSpec {
+export function withArtifacts(spec: ClusterSpec): LocatedSpec {
   return { ...spec, bundle: spec.bundle ?? `${spec.name}.bundle`, lock: spec.lock ?? `${spec.name}.lock.json` };
 }
 
@@ -50,7 +50,7 @@ function syntaxErrors(text: string, document: Document, lineCounter: LineCounter
 }
 
 /** Reads and checks a `cluster.yaml`, and restates its paths relative to the working folder. With no vault, it reads no secret. */
-export function loadClusterFile(file: string, vault?: Vault): LocatedSpec {
+export function loadClusterFile(file: string, vault?: SecretSources): LocatedSpec {
   const text = readText(file, "the cluster file");
   const lineCounter = new LineCounter();
   // The parser's own excerpts and warnings are left out: they may hold a secret.
@@ -70,7 +70,7 @@ export function loadClusterFile(file: string, vault?: Vault): LocatedSpec {
   const { value, problems: wrong } = parseCluster(withSecretsRead(input, dirname(file), unread, vault));
   const told = new Set(unread.map(({ path }) => `${path}`));
   const problems = [...unread, ...wrong.filter(({ path }) => !told.has(`${path}`))];
-  if (problems.length === 0) return rebase(withCargo(value), dirname(file));
+  if (problems.length === 0) return rebase(withArtifacts(value), dirname(file));
   throw new SpecFailure(file, problems, (path) => {
     const offset = offsetOf(document, path);
     return offset === undefined ? undefined : lineCounter.linePos(offset).line;

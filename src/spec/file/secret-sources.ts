@@ -22,7 +22,7 @@ export const SOURCE_TAGS: ScalarTag[] = SOURCES.map((kind) => ({
 }));
 
 /** How a reader gets at secrets. */
-export interface Vault {
+export interface SecretSources {
   /** Learns each one. */
   secrets: Secrets;
   config(key: string): string | undefined;
@@ -41,7 +41,7 @@ function standIn(path: Path): string {
   return isProxy(path) ? STAND_INS.proxy : path.at(-1) === "secretKey" ? STAND_INS.key : STAND_INS.text;
 }
 
-function read({ kind, name }: Source, folder: string, vault: Vault): string {
+function read({ kind, name }: Source, folder: string, vault: SecretSources): string {
   // An editor ends the one line of a password.
   if (kind === "file") return readText(rebasePath(name, folder), "the secret").replace(/^([^\n]*)\n+$/, "$1");
   const value = kind === "env" ? process.env[name] : vault.config(name);
@@ -54,7 +54,7 @@ function read({ kind, name }: Source, folder: string, vault: Vault): string {
 }
 
 /** Puts each secret in the place of its tag. With no vault it reads none, and puts a stand-in there. */
-export function withSecretsRead(input: unknown, folder: string, problems: Problem[], vault?: Vault): unknown {
+export function withSecretsRead(input: unknown, folder: string, problems: Problem[], vault?: SecretSources): unknown {
   const visit = (value: unknown, path: Path): unknown => {
     if (Array.isArray(value)) return value.map((item, index) => visit(item, [...path, index]));
     if (isTree(value)) return mapValues(value, (inner, key) => visit(inner, [...path, key]));

@@ -81,8 +81,8 @@ export function checkAddons(addons: z.output<typeof addonSchema>[]): Problem[] {
         ...checkAddon(addon),
         ...rule(["name"], name, () => earlier.includes(name) && `another add-on has the name ${name}`),
         ...rule(["after"], [after, earlier], () => {
-          const stranger = after.find((each) => !earlier.includes(each));
-          return stranger && `no add-on named ${stranger} stands before this one`;
+          const foreigner = after.find((each) => !earlier.includes(each));
+          return foreigner && `no add-on named ${foreigner} stands before this one`;
         }),
       ],
     );

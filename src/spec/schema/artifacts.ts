@@ -2,7 +2,7 @@ import { z } from "zod";
 import { ARCHITECTURES } from "../names";
 import * as v from "./values";
 
-export const cargoFields = {
+export const artifactFields = {
   /** The bundle: a folder, or a file that ends in `.tar`. It is opened only when bytes are missing. */
   bundle: v.path,
   /** The lock file that `airlock lock` or `airlock bundle create` wrote. */

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { type ARCHITECTURES, type CORE_ROLES, type HOST_CHECKS, PACKAGES } from "../names";
 import { addonSchema } from "./addon";
-import { cargoFields, carrySchema, type operatorSchema } from "./artifacts";
-import { conductFields, type driftSchema } from "./drift";
+import { artifactFields, carrySchema, type operatorSchema } from "./artifacts";
+import { driftFields, type driftSchema } from "./drift";
 import { imagesSchema } from "./images";
 import { clusterFields, type controlPlaneFields, type patchSchema } from "./kubernetes";
 import { mirrorSchema } from "./mirror";
@@ -16,8 +16,8 @@ import * as v from "./values";
 export { imageFields } from "./images";
 export { certificatesSchema } from "./kubernetes";
 export { mirrorFields } from "./mirror";
-export { machineSchema, markFields, memberSchema } from "./node";
-export { cargoFields, clusterFields, conductFields, runtimeSchema, sshSchema };
+export { labelFields, machineSchema, memberSchema } from "./node";
+export { artifactFields, clusterFields, driftFields, runtimeSchema, sshSchema };
 
 /** How many workers may be down at once. */
 export const maxUnavailableSchema = z.int().min(1, "must be at least 1").default(1);
@@ -29,11 +29,11 @@ export const clusterSchema = z.strictObject({
   /** A full version, such as `1.37.3`. Change it, and the bundle, to upgrade. */
   kubernetesVersion: kubernetesVersionSchema,
   /** Default `<name>.bundle`. */
-  bundle: cargoFields.bundle.optional(),
+  bundle: artifactFields.bundle.optional(),
   /** Default `<name>.lock.json`. */
-  lock: cargoFields.lock.optional(),
+  lock: artifactFields.lock.optional(),
   /** With this key, the lock and the bundle must be signed. */
-  publicKeyFile: cargoFields.publicKeyFile,
+  publicKeyFile: artifactFields.publicKeyFile,
   /** What else the bundle holds. */
   carry: carrySchema.prefault({}),
   /** How to log in to every machine. */
@@ -68,7 +68,7 @@ export const clusterSchema = z.strictObject({
       binaries: z.strictObject(v.optionalFor(PACKAGES, v.path)).prefault({}),
     })
     .prefault({}),
-  ...conductFields,
+  ...driftFields,
 });
 
 export type ClusterInput = z.input<typeof clusterSchema>;

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { CEILINGS, HOST_CHECKS } from "../names";
+import { DISRUPTION_LIMITS, HOST_CHECKS } from "../names";
 import * as v from "./values";
 
 const acceptedSchema = z.strictObject({
@@ -17,7 +17,7 @@ export const driftSchema = z.strictObject({
   /** `false` keeps a preview from looking at any machine. */
   live: z.boolean().default(true),
   /** Repairs that disturb more are deferred, and changes that do are refused. */
-  maxDisruption: z.enum(CEILINGS).default("drain"),
+  maxDisruption: z.enum(DISRUPTION_LIMITS).default("drain"),
   /** Findings that are neither shown in preview nor repaired. */
   accept: z.array(acceptedSchema).default([]),
   /** The public key of a login that may run the survey and nothing else. */
@@ -28,7 +28,7 @@ export const driftSchema = z.strictObject({
     .optional(),
 });
 
-export const conductFields = {
+export const driftFields = {
   /** What is looked at, and what may be repaired. */
   drift: driftSchema.prefault({}),
   /** Airlock's own checks of hosts to waive, by name. */

@@ -33,7 +33,7 @@ export const taintSchema = z.strictObject({
   /** What it does to pods that do not tolerate it. */
   effect: z.enum(["NoSchedule", "PreferNoSchedule", "NoExecute"]),
 });
-export const markFields = {
+export const labelFields = {
   /** For the Node. Labels that others set are left alone. */
   labels: z.record(v.labelKey, v.labelValue).optional(),
   /** On a control plane the default is kubeadm's taint, and `[]` lets workloads run there. */
@@ -42,6 +42,6 @@ export const markFields = {
 export const memberSchema = z.strictObject({
   /** The name of one of the machines. */
   name: v.name,
-  ...markFields,
+  ...labelFields,
 });
-export const nodeSchema = z.strictObject({ ...nodeFields, ...markFields });
+export const nodeSchema = z.strictObject({ ...nodeFields, ...labelFields });

@@ -1,15 +1,15 @@
 import { Readable } from "node:stream";
-import { Failure, raise } from "../../base/failure";
+import { Failure, failIfAny } from "../../base/failure";
 import { inParallel } from "../../base/parallel";
 import { type Blob, measure, type Source } from "../content";
 import type { Meter } from "../meter";
 import { Refusal, type Registry } from "./client";
-import { type Damage, describeDamage, Examiner } from "./damage";
+import { BlobChecker, type Damage, describeDamage } from "./damage";
 import { type PlacedBlob, sendBlob } from "./push";
 
 const LOOKS_AT_ONCE = 8;
 
-export interface Mending {
+export interface BlobRepair {
   /** Where the sound copy is. */
   source: Source;
   writer: Registry;
@@ -38,7 +38,7 @@ async function soundCopy({ kind, digest }: Damage, source: Source, meter?: Meter
 }
 
 /** Nothing is deleted first: Distribution would only unlink its file, and the content may be another team's too. */
-async function sendAgain({ path, kind }: Damage, blob: Blob, { source, writer, meter }: Mending): Promise<void> {
+async function sendAgain({ path, kind }: Damage, blob: Blob, { source, writer, meter }: BlobRepair): Promise<void> {
   const repository = writer.repository(path);
   if (kind === "blob") await sendBlob(source, { blob, lacking: [repository] }, meter);
   else await repository.putManifest(blob.digest, await source.manifest(blob.digest));
@@ -46,14 +46,14 @@ async function sendAgain({ path, kind }: Damage, blob: Blob, { source, writer, m
 
 async function isSound({ path, kind }: Damage, blob: Blob, reader: Registry): Promise<boolean> {
   const repository = reader.repository(path);
-  if (kind === "manifest") return Boolean((await new Examiner(false).manifest(repository, blob.digest)).manifest);
-  const { lacks, damage } = await new Examiner(true).blob(repository, blob);
+  if (kind === "manifest") return Boolean((await new BlobChecker(false).manifest(repository, blob.digest)).manifest);
+  const { lacks, damage } = await new BlobChecker(true).blob(repository, blob);
   return !lacks && damage.length === 0;
 }
 
 /** Replaces damaged content, and reads it back. It mends all that it can before it fails for the rest. */
-export async function mend(damage: Damage[], mending: Mending): Promise<void> {
-  const { source, reader, overwrite, meter } = mending;
+export async function repairBlobs(damage: Damage[], blobRepair: BlobRepair): Promise<void> {
+  const { source, reader, overwrite, meter } = blobRepair;
   const replaced = new Map<string, Blob>();
   const failures = new Map<string, Failure>();
   for (const each of new Map(damage.map((one) => [`${one.path} ${one.digest}`, one])).values()) {
@@ -67,13 +67,13 @@ export async function mend(damage: Damage[], mending: Mending): Promise<void> {
     meter?.expect(blob.size);
     let outcome = overwrite ? "replacing its file did not help" : "a new upload did not replace it";
     try {
-      await (overwrite ? overwrite(digest, await soundCopy(each, source, meter)) : sendAgain(each, blob, mending));
+      await (overwrite ? overwrite(digest, await soundCopy(each, source, meter)) : sendAgain(each, blob, blobRepair));
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       outcome = `a new upload was refused: ${error.reason}`;
     }
     const place = reader.repository(each.path).describe();
-    if (await isSound(each, blob, reader)) mending.mended?.(`repaired the ${each.kind} ${digest} of ${place}`);
+    if (await isSound(each, blob, reader)) blobRepair.mended?.(`repaired the ${each.kind} ${digest} of ${place}`);
     else {
       const fix = overwrite
         ? "check the mirror's disk, the registry's log, and any proxy on the way"
@@ -81,14 +81,14 @@ export async function mend(damage: Damage[], mending: Mending): Promise<void> {
       failures.set(digest, new Failure(`cannot repair ${place}`, `${describeDamage(each)}, and ${outcome}`, fix));
     }
   }
-  raise([...failures.values()]);
+  failIfAny([...failures.values()]);
 }
 
 /** For blobs that were just pushed: a registry takes an upload, and keeps the damaged file that it had. */
-export async function mendAmong(blobs: PlacedBlob[], examiner: Examiner, mending: Mending): Promise<void> {
+export async function repairDamaged(blobs: PlacedBlob[], checker: BlobChecker, blobRepair: BlobRepair): Promise<void> {
   const damage: Damage[] = [];
   await inParallel(blobs, LOOKS_AT_ONCE, async ({ repository, blob }) =>
-    damage.push(...(await examiner.blob(repository, blob)).damage),
+    damage.push(...(await checker.blob(repository, blob)).damage),
   );
-  await mend(damage, mending);
+  await repairBlobs(damage, blobRepair);
 }

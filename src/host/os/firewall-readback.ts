@@ -1,6 +1,6 @@
 import { Failure } from "../../base/failure";
 import type { Finding } from "../../drift/finding";
-import { due, type Repairing } from "../../drift/policy";
+import { type Repairing, unheld } from "../../drift/policy";
 import type { FirewallOwner, Openings } from "../../render/firewall";
 import type { Shell } from "../../ssh/shell";
 import type { Survey } from "../survey/survey";
@@ -13,9 +13,10 @@ export async function confirmFirewall(
   owner: FirewallOwner,
   openings: Openings | undefined,
   before: Survey,
-  { judge }: Repairing,
+  { applyPolicy: judge }: Repairing,
 ): Promise<void> {
-  const pending = (survey: Survey): Finding[] => due(judge(compareFirewall(connection.name, owner, openings, survey)));
+  const pending = (survey: Survey): Finding[] =>
+    unheld(judge(compareFirewall(connection.name, owner, openings, survey)));
   if (pending(before).length === 0) return;
   const after = await takeSurvey(connection, false);
   const { firewalld, ufw } = after.facts;
