@@ -21,3 +21,28 @@ export function ifKnown<T>(sources: unknown, compute: () => T): T {
 export function fieldOf<T extends object, K extends keyof T>(value: T, key: K): T[K] {
   return isUnknown(value) ? (UNKNOWN as T[K]) : value[key];
 }
+
+/**
+ * Runs `compute`, and gives nothing if it has read an unknown part of `value`. So `compute` is written as if all were
+ * known. It must be synchronous, and have no other effect than its result.
+ */
+export function whenKnown<V, T>(value: V, compute: (value: V) => T): T | undefined {
+  let hasReadUnknown = false;
+  const watched = (part: unknown): unknown => {
+    if (isUnknown(part)) {
+      hasReadUnknown = true;
+      throw new Error("this value is not known yet");
+    }
+    return hasUnknown(part)
+      ? new Proxy(part as object, { get: (inner, key) => watched(Reflect.get(inner, key)) })
+      : part;
+  };
+  try {
+    const result = compute(watched(value) as V);
+    // `compute` may have caught the error.
+    return hasReadUnknown ? undefined : result;
+  } catch (error) {
+    if (hasReadUnknown) return undefined;
+    throw error;
+  }
+}

@@ -16,6 +16,7 @@ import type { BuiltImageInputs } from "../resources/mirror/built-image";
 import type { ImageCheckInputs } from "../resources/mirror/image-check";
 import type { MirrorImageInputs } from "../resources/mirror/images";
 import { TYPES } from "../resources/tokens";
+import type { RuntimeKind } from "../runtime/drivers";
 import { checkImages } from "../spec/checks/cluster";
 import { rule } from "../spec/checks/rule";
 import { checkKubernetesVersion } from "../spec/checks/versions";
@@ -28,7 +29,6 @@ import {
   type ImagePolicy,
   imageFields,
   kubernetesVersionSchema,
-  type RuntimeKind,
   sshSchema,
 } from "../spec/schema/cluster";
 import { hostOf } from "../ssh/host";

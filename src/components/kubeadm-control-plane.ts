@@ -7,7 +7,7 @@ import { parseReference } from "../base/image-reference";
 import { fieldOf, hasUnknown, ifKnown } from "../base/unknown";
 import { versionIn } from "../base/versions";
 import { needsOf, podNetworksIn } from "../images/pod-networks";
-import { collectsImages, honoursPins, type NodeImage, onNode } from "../images/staging";
+import { collectsImages, type NodeImage, onNode } from "../images/staging";
 import { etcdVersionOf } from "../images/upgrade-path";
 import { siteOptions, volumesOf } from "../preflight/site";
 import {
@@ -27,6 +27,7 @@ import type { MemberInputs } from "../resources/member/inputs";
 import type { PoolLoginInputs, PoolLoginOutputs } from "../resources/pool/pool-login";
 import { TYPES } from "../resources/tokens";
 import { rosterMachine } from "../run/roster";
+import { RUNTIMES } from "../runtime/drivers";
 import { checkClusterOptions, checkDistinct, placed } from "../spec/checks/cluster";
 import { checkAdmission } from "../spec/checks/flags";
 import { checkRemovedFlags, unsupported } from "../spec/checks/versions";
@@ -123,16 +124,14 @@ async function check(spec: Spec): Promise<Problem[]> {
 /** The parents that have checked the hosts already, ahead of the mirror. */
 export const CHECKING = new WeakSet<pulumi.Resource>();
 
-function pinsImages({ kind, version }: PreparedMachine["runtime"]): boolean {
-  return kind === "containerd" ? !version || honoursPins(version) : kind !== "docker";
-}
-
 function pinWarning({ machines }: BuiltRuntime, kubelet: Spec["kubelet"]): string | undefined {
-  const unpinned = machines.filter(({ runtime }) => !hasUnknown(runtime) && !pinsImages(runtime));
+  const unpinned = machines.filter(
+    ({ runtime }) => !hasUnknown(runtime) && !RUNTIMES[runtime.kind].images.honoursPins(runtime.version),
+  );
   const { kind, version } = unpinned[0]?.runtime ?? {};
   if (!kind || hasUnknown(kubelet) || !collectsImages(kubelet)) return undefined;
   return new Failure(
-    `${kind === "docker" ? "Docker" : `containerd ${version}`} does not honour pins, on ${unpinned.map(({ host }) => host.name).join(", ")}`,
+    `${RUNTIMES[kind].name}${RUNTIMES[kind].images.pins ? ` ${version}` : ""} does not honour pins, on ${unpinned.map(({ host }) => host.name).join(", ")}`,
     "when a disk fills, the kubelet may delete the images that Airlock has put there",
     "use CRI-O, or containerd 1.6.22, 1.7.3 or later",
   ).message;

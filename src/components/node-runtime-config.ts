@@ -11,6 +11,7 @@ import { daemonsId, runtimeSettings } from "../render/runtime";
 import type { RuntimeInputs, RuntimeOutputs } from "../resources/runtime/node-runtime";
 import { TYPES } from "../resources/tokens";
 import { rosterMachine } from "../run/roster";
+import { RUNTIMES } from "../runtime/drivers";
 import { checkDistinct, placed } from "../spec/checks/cluster";
 import { checkNodeRuntimes, checkRuntime } from "../spec/checks/runtime";
 import { LISTED_ROLES } from "../spec/names";
@@ -163,7 +164,9 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
         node,
         images: imagesFor(images, node.architecture, fieldOf(wanted, "kind")),
         ...runtimeSettings(wanted, images.kubernetesVersion),
-        pinned: ifKnown(fieldOf(wanted, "kind"), () => (wanted.kind === "cri-o" ? pinned : undefined)),
+        pinned: ifKnown(fieldOf(wanted, "kind"), () =>
+          RUNTIMES[wanted.kind].images.pins === "config" ? pinned : undefined,
+        ),
         programs: fieldOf(own, "programs"),
         packages,
         access: { host, bundle, strict, adopt, drift, waived },

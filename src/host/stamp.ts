@@ -3,7 +3,7 @@ import { type Script, sh } from "../base/shell";
 import { differs, type Finding } from "../drift/finding";
 import { STAMPS } from "../files/places";
 import type { Role } from "../render/cluster-settings";
-import type { RuntimeKind } from "../spec/schema/cluster";
+import type { RuntimeKind } from "../runtime/drivers";
 import { readRecord, writeRecord } from "./records";
 import type { Survey } from "./survey/survey";
 

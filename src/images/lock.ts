@@ -3,12 +3,13 @@ import { sortedBy, valueAt } from "../base/data";
 import { Failure, failIfAny, messageOf, requireFormat } from "../base/failure";
 import { DIGEST, TAG } from "../base/image-reference";
 import type { Program } from "../files/managed";
+import { FIRST_CONTAINERD, NEW_CONTAINERD } from "../runtime/containerd/driver";
 import { ARCHITECTURES, CORE_ROLES, PACKAGES } from "../spec/names";
 import { SpecFailure } from "../spec/problems";
 import type { Architecture } from "../spec/schema/cluster";
 import { parse } from "../spec/schema/parse";
 import { image } from "../spec/schema/values";
-import { describePackage, FIRST_CONTAINERD, NEW_CONTAINERD, ORIGINS, type Package, programsOf } from "./packages";
+import { describePackage, ORIGINS, type Package, programsOf } from "./packages";
 import type { PlannedImage } from "./plan";
 import { type Release, releaseOf } from "./versions";
 

@@ -1,5 +1,7 @@
 import { fieldOf, ifKnown } from "../base/unknown";
+import { archive, GITHUB, type Origin } from "../files/origin";
 import { BIN, CNI_BIN, REGISTRY_BIN } from "../files/places";
+import { DRIVERS, RUNTIMES } from "../runtime/drivers";
 import { USUAL_PLUGINS } from "../spec/names";
 import type { Architecture, ClusterSpec, PackageName, RuntimeSpec } from "../spec/schema/cluster";
 
@@ -11,50 +13,17 @@ export interface Package {
   /** Programs to take out of it beside the usual ones. */
   more?: string[];
 }
-const GITHUB = "https://github.com";
-
-interface Origin {
-  url: string;
-  /** Where upstream publishes the download's SHA-256, if it does. */
-  checksum?: string;
-  /** Whether the download is a gzipped tar, and not the program itself. */
-  archive: boolean;
-  programs: string[];
-  folder: string;
-}
 
 function kubernetes(name: string): Origin {
   const url = `https://dl.k8s.io/release/v{version}/bin/linux/{arch}/${name}`;
   return { url, checksum: `${url}.sha256`, archive: false, programs: [name], folder: BIN };
 }
 
-function archive(url: string, suffix: string, programs: string[], folder: string): Origin {
-  return { url, checksum: `${url}${suffix}`, archive: true, programs, folder };
-}
-
-export const ORIGINS: Record<PackageName, Origin> = {
+export const ORIGINS = {
   kubeadm: kubernetes("kubeadm"),
   kubelet: kubernetes("kubelet"),
   kubectl: kubernetes("kubectl"),
-  // The static build, because the other needs a newer C library than the RHEL family has.
-  containerd: archive(
-    `${GITHUB}/containerd/containerd/releases/download/v{version}/containerd-static-{version}-linux-{arch}.tar.gz`,
-    ".sha256sum",
-    ["containerd", "containerd-shim-runc-v2", "ctr"],
-    BIN,
-  ),
-  "cri-o": archive(
-    "https://storage.googleapis.com/cri-o/artifacts/cri-o.{arch}.v{version}.tar.gz",
-    ".sha256sum",
-    ["crio", "pinns", "conmon"],
-    BIN,
-  ),
-  "cri-dockerd": {
-    url: `${GITHUB}/Mirantis/cri-dockerd/releases/download/v{version}/cri-dockerd-{version}.{arch}.tgz`,
-    archive: true,
-    programs: ["cri-dockerd"],
-    folder: BIN,
-  },
+  ...Object.fromEntries(DRIVERS.map(({ download }) => [download.name, download.origin])),
   runc: {
     url: `${GITHUB}/opencontainers/runc/releases/download/v{version}/runc.{arch}`,
     checksum: `${GITHUB}/opencontainers/runc/releases/download/v{version}/runc.sha256sum`,
@@ -74,7 +43,7 @@ export const ORIGINS: Record<PackageName, Origin> = {
     ["registry"],
     REGISTRY_BIN,
   ),
-};
+} as Record<PackageName, Origin>;
 
 export function programsOf({ name, more = [] }: Package): string[] {
   return [...new Set([...ORIGINS[name].programs, ...more.toSorted()])];
@@ -87,10 +56,6 @@ export function fillLocation(template: string, { version, architecture }: Packag
 export function describePackage({ name, version, architecture }: Package): string {
   return `${name} ${version} for ${architecture}`;
 }
-
-/** For a spec that names no version: what a new lock gets, and what a lock means that does not say. */
-export const NEW_CONTAINERD = "2.3.9";
-export const FIRST_CONTAINERD = "2.2.10";
 
 export const leavesVersionOpen = ({ kind, source, version }: RuntimeSpec): boolean =>
   kind === "containerd" && source === "bundle" && version === undefined;
@@ -114,28 +79,23 @@ export function runtimesOf({ runtime, controlPlanes, workers, carry }: ClusterSp
   return [...new Set([...own, ...(carry.architectures.length > 0 ? [runtime] : [])])];
 }
 
-/** Docker's is the host's affair, and empty unless the spec states it. */
 export function runtimeVersion(
   { kind, version }: Pick<RuntimeSpec, "kind" | "version">,
   kubernetesVersion: string,
 ): string {
-  return version ?? { containerd: FIRST_CONTAINERD, "cri-o": kubernetesVersion.replace(/\d+$/, "0"), docker: "" }[kind];
+  return version ?? RUNTIMES[kind].spec.defaultVersion(kubernetesVersion);
 }
 
 export function nodePackages(kubernetesVersion: string, runtime: RuntimeSpec, architecture: Architecture): Package[] {
-  const { kind, source } = runtime;
-  const own: [PackageName, string][] =
-    kind === "docker"
-      ? [["cri-dockerd", runtime.criDockerdVersion]]
-      : [
-          [kind, runtimeVersion(runtime, kubernetesVersion)],
-          ["runc", runtime.runcVersion],
-        ];
+  const { download, needsRunc } = RUNTIMES[runtime.kind];
+  const stated = { runtime: runtimeVersion(runtime, kubernetesVersion), criDockerd: runtime.criDockerdVersion };
+  const own: [PackageName, string][] = [[download.name, download.versionOf(stated)]];
+  if (needsRunc) own.push(["runc", runtime.runcVersion]);
   const versions: [PackageName, string][] = [
     ["kubeadm", kubernetesVersion],
     ["kubelet", kubernetesVersion],
     ["kubectl", kubernetesVersion],
-    ...(source === "host" ? [] : own),
+    ...(runtime.source === "host" ? [] : own),
     ["cni-plugins", runtime.cniPluginsVersion],
   ];
   return versions.map(([name, version]) => ({

@@ -1,6 +1,7 @@
 import { isTree, type Tree } from "../base/data";
 import { parseReference, repositoryOf } from "../base/image-reference";
-import type { Architecture, PullPolicy, RuntimeKind } from "../spec/schema/cluster";
+import { RUNTIMES, type RuntimeKind } from "../runtime/drivers";
+import type { Architecture, PullPolicy } from "../spec/schema/cluster";
 import type { PinnedImage } from "./lock";
 import type { PlannedImage } from "./plan";
 import { redirectFolder } from "./targets";
@@ -42,8 +43,9 @@ export function onNode(image: KnownImage, architecture: string): NodeImage[] {
   ];
 }
 
-/** Docker cannot send a pull to the mirror, so a node on it holds every image ahead of need. */
-export const stagesAll = (runtime?: RuntimeKind): boolean => runtime === "docker";
+/** A runtime that cannot send a pull to the mirror holds every image ahead of need. */
+export const stagesAll = (runtime?: RuntimeKind): boolean =>
+  runtime !== undefined && !RUNTIMES[runtime].images.redirects;
 
 /** The pods that boot a site are always staged, and the extras where a workload could not pull them. */
 export function isStaged(image: PlannedImage, { pullPolicy, hasMirror, runtime }: Omit<Staging, "plan">): boolean {
@@ -67,12 +69,6 @@ export function nodeImages(staging: Staging, nodes: PlannedImage["nodes"], archi
   return staging.plan
     .filter((image) => image.nodes === nodes && isStaged(image, staging))
     .flatMap((image) => onNode(image, architecture));
-}
-
-/** containerd knows the label that pins an image from 1.6.22 and 1.7.3. */
-export function honoursPins(containerdVersion: string): boolean {
-  const [major, minor, patch = 0] = containerdVersion.split(".").map(Number);
-  return major !== 1 || patch >= (minor === 6 ? 22 : 3);
 }
 
 /** Whether a kubelet with these settings ever deletes images: at a threshold, by age, or to ease a full disk. */

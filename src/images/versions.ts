@@ -1,5 +1,5 @@
 import { Failure } from "../base/failure";
-import { NEWEST_MINOR, OLDEST_MINOR } from "../spec/kubernetes-versions";
+import { NEWEST_MINOR, OLDEST_MINOR } from "../base/kubernetes-versions";
 import type { LISTED_ROLES } from "../spec/names";
 
 export type ListedRole = (typeof LISTED_ROLES)[number];

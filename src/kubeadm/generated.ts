@@ -1,5 +1,6 @@
 import { API_PORT, hostPort } from "../base/addresses";
 import { sha256 } from "../base/data";
+import { traitsOf } from "../base/kubernetes-versions";
 import { lines, type Script, sh } from "../base/shell";
 import { podDisruption } from "../drift/files";
 import { differs, type Finding } from "../drift/finding";
@@ -23,7 +24,6 @@ import { containerIn, copyOf, KUBELET_PART, manifestPath } from "../host/survey/
 import type { Survey } from "../host/survey/survey";
 import type { ClusterNode, SharedSettings } from "../render/cluster-settings";
 import { INIT_CONFIG, type KubeadmPart, PATCHES, partIds, workerKubeletDocuments } from "../render/kubeadm";
-import { traitsOf } from "../spec/kubernetes-versions";
 import { isKnockOn } from "./health/watch";
 import { diffCommand, diffKubelet, diffStaticPod } from "./stated-settings";
 

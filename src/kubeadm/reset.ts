@@ -28,7 +28,7 @@ import {
   SERVICE_PROTOCOL,
 } from "../render/network";
 import { ADDRESS_FILES, ADDRESS_FOLDER } from "../render/virtual-address";
-import { criSocket, RUNTIMES } from "../runtime/drivers";
+import { criSocket, unitsOf } from "../runtime/drivers";
 import { STATIC_PODS } from "../spec/names";
 import type { Shell } from "../ssh/shell";
 import { runKubeadm } from "./commands";
@@ -101,7 +101,7 @@ async function reset(
   const files = (readGeneration(survey, "active")?.files ?? []).filter((file) => !isUnreadable(file, survey));
   await repairHost(
     connection,
-    compareHost(connection.name, { files, units: RUNTIMES[survey.runtime].units }, survey),
+    compareHost(connection.name, { files, units: unitsOf(survey.runtime) }, survey),
     "runtime",
   );
   await runKubeadm(

@@ -1,15 +1,8 @@
 import { fieldOf, ifKnown } from "../base/unknown";
 import type { CoreImages } from "../images/plan";
+import type { RuntimeKind } from "../runtime/drivers";
 import { STATIC_PODS } from "../spec/names";
-import type {
-  ClusterOptions,
-  ControlPlaneOptions,
-  HostCheck,
-  Member,
-  PullPolicy,
-  RuntimeKind,
-  Taint,
-} from "../spec/schema/cluster";
+import type { ClusterOptions, ControlPlaneOptions, HostCheck, Member, PullPolicy, Taint } from "../spec/schema/cluster";
 
 export type Role = "control-plane" | "worker";
 

@@ -3,7 +3,7 @@ import { fingerprint, merge, type Tree } from "../base/data";
 import { parseReference } from "../base/image-reference";
 import { linesFile, type TextFile, yamlFile } from "../files/managed";
 import { KUBELET_EXTRA_FLAGS } from "../files/places";
-import { criSocket } from "../runtime/drivers";
+import { criSocket, RUNTIMES } from "../runtime/drivers";
 import { LONGEST_START_SECONDS, type STATIC_PODS } from "../spec/names";
 import type { Patch } from "../spec/schema/cluster";
 import {
@@ -82,9 +82,9 @@ function nodeFields(node: ClusterNode, settings: SharedSettings): Tree {
     nodeRegistration: {
       name: node.name,
       criSocket: criSocket(node.runtime),
-      // kubeadm's pull brings no login, and Docker keeps none.
+      // kubeadm's pull brings no login.
       imagePullPolicy:
-        node.runtime === "docker" && settings.kubeadmPullPolicy === "Always"
+        !RUNTIMES[node.runtime].images.keepsLogin && settings.kubeadmPullPolicy === "Always"
           ? "IfNotPresent"
           : settings.kubeadmPullPolicy,
       taints: node.taints,

@@ -1,17 +1,14 @@
 import { fingerprint } from "../base/data";
-import { fieldOf, ifKnown, isUnknown } from "../base/unknown";
+import { fieldOf, ifKnown } from "../base/unknown";
 import { AT_BOOT, type HostConfig, linesFile, type ManagedFile, type TextFile, unitFile } from "../files/managed";
 import { onStartCommand, onStartFile } from "../files/on-start";
 import { BIN, KUBELET, KUBELET_CONFIG, KUBELET_EXTRA_FLAGS, KUBELET_FLAGS, KUBELET_KUBECONFIG } from "../files/places";
 import { runtimeVersion } from "../images/packages";
 import type { NodeImage } from "../images/staging";
-import { containerdFiles, containerdMirrorFiles, HOSTS_FOLDER, startupLogins } from "../runtime/containerd/config";
-import { crioFiles, crioMirrorFiles } from "../runtime/crio/config";
-import { dockerFiles, dockerMirrorFiles } from "../runtime/docker/config";
-import type { MirrorTrust, RuntimeSettings } from "../runtime/driver";
-import { CONTAINERD, CRI_DOCKER, CRIO, RUNTIMES } from "../runtime/drivers";
+import { HOSTS_FOLDER } from "../runtime/containerd/config";
+import { DAEMONS, mainUnitOf, RUNTIMES, type RuntimeKind, type RuntimeSettings, unitsOf } from "../runtime/drivers";
 import { proxyFile, RUNTIME_FOLDER } from "../runtime/unit-files";
-import type { RuntimeKind, RuntimeSpec } from "../spec/schema/cluster";
+import type { RuntimeSpec } from "../spec/schema/cluster";
 import { selinuxFiles } from "./selinux";
 
 export const MODULES = ["overlay", "br_netfilter"];
@@ -23,30 +20,6 @@ export const MODULES_FILE = "/etc/modules-load.d/airlock.conf";
 /** Named to be read last, since hardening guides turn forwarding off in `99-sysctl.conf`. */
 const SYSCTL_FILE = "/etc/sysctl.d/99-zz-airlock.conf";
 
-interface Renderer {
-  /** What the runtime reads as it starts. */
-  files(settings: RuntimeSettings): TextFile[];
-  /** What it reads at each pull. */
-  mirrorFiles(mirror?: MirrorTrust): TextFile[];
-  /** What of the mirror is in `files`. */
-  atStart(mirror: MirrorTrust): unknown;
-}
-
-const RENDERERS: Record<RuntimeKind, Renderer> = {
-  containerd: {
-    files: containerdFiles,
-    mirrorFiles: (mirror) => (mirror ? containerdMirrorFiles(mirror) : []),
-    atStart: ({ existing, url, pull }) =>
-      ifKnown(existing && [url, pull], () => startupLogins({ existing, url, pull })),
-  },
-  "cri-o": {
-    files: crioFiles,
-    mirrorFiles: crioMirrorFiles,
-    atStart: ({ pull }) => pull && ifKnown(isUnknown(pull) && pull, () => true),
-  },
-  docker: { files: dockerFiles, mirrorFiles: dockerMirrorFiles, atStart: ({ url }) => url },
-};
-
 export function runtimeSettings(
   runtime: RuntimeSpec,
   kubernetesVersion: string,
@@ -54,9 +27,7 @@ export function runtimeSettings(
   const [kind, version, source] = [fieldOf(runtime, "kind"), fieldOf(runtime, "version"), fieldOf(runtime, "source")];
   return {
     kind,
-    version: ifKnown([kind, version, kind === "cri-o" && kubernetesVersion], () =>
-      runtimeVersion({ kind, version }, kubernetesVersion),
-    ),
+    version: ifKnown([kind, version, kubernetesVersion], () => runtimeVersion({ kind, version }, kubernetesVersion)),
     settings: fieldOf(runtime, "settings"),
     adopted: ifKnown(source, () => source === "host" || undefined),
     proxy: fieldOf(runtime, "proxy"),
@@ -75,20 +46,16 @@ export interface Generation {
   selinux?: true;
 }
 
-const RESTARTS: Record<string, string[]> = {
-  [`${BIN}/containerd`]: [CONTAINERD],
-  [`${BIN}/crio`]: [CRIO],
-  [`${BIN}/cri-dockerd`]: [CRI_DOCKER],
-  [`${BIN}/kubelet`]: [KUBELET],
-};
+/** By path, the unit of each program that runs for as long as the node does. */
+const UNIT_OF = new Map([[`${BIN}/kubelet`, KUBELET], ...DAEMONS.map(({ path, unit }) => [path, unit] as const)]);
 
 /** Names the programs that run for as long as the node does. A node is drained before one of them changes. */
 export function daemonsId(programs: { path: string; digest: string }[]): string {
-  return fingerprint(programs.flatMap(({ path, digest }) => (path in RESTARTS ? digest : [])).sort());
+  return fingerprint(programs.flatMap(({ path, digest }) => (UNIT_OF.has(path) ? digest : [])).sort());
 }
 
 function kubeletUnit(kind: RuntimeKind): TextFile {
-  const needs = ["network-online.target", ...RUNTIMES[kind].units].join(" ");
+  const needs = ["network-online.target", ...unitsOf(kind)].join(" ");
   const flags = [
     "--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf",
     `--kubeconfig=${KUBELET_KUBECONFIG}`,
@@ -106,8 +73,8 @@ function kubeletUnit(kind: RuntimeKind): TextFile {
     },
     Service: {
       EnvironmentFile: [`-${KUBELET_FLAGS}`, `-${KUBELET_EXTRA_FLAGS}`],
-      // Docker keeps no login, so the kubelet brings the one that it finds there.
-      ...(kind === "docker" && { WorkingDirectory: RUNTIME_FOLDER }),
+      // The kubelet brings the login that it finds there.
+      ...(!RUNTIMES[kind].images.keepsLogin && { WorkingDirectory: RUNTIME_FOLDER }),
       ExecStartPre: onStartCommand(KUBELET),
       ExecStart: `${BIN}/kubelet ${flags.join(" ")}`,
       Restart: "always",
@@ -120,7 +87,7 @@ function kubeletUnit(kind: RuntimeKind): TextFile {
 /** From the settings and not the text, so that a release which words a file differently starts no rollout. */
 export function generationId(all: RuntimeSettings): string {
   const { kind, version, sandboxImage, settings, programs, mirror, adopted, proxy, pinned } = all;
-  const trust = mirror && ifKnown(kind, () => RENDERERS[kind].atStart(mirror));
+  const trust = mirror && RUNTIMES[kind].mirrorAtStart(mirror);
   const parts = {
     kind,
     version,
@@ -132,15 +99,18 @@ export function generationId(all: RuntimeSettings): string {
     pinned,
     proxy: proxy && [proxy, mirror?.url],
   };
-  return ifKnown(parts, () => fingerprint(parts));
+  return fingerprint(parts);
 }
 
 export function renderGeneration(settings: RuntimeSettings): Generation {
   const { kind, programs, selinux } = settings;
   const files = [
-    ...programs.map((program) => ({ ...program, mode: "755", restarts: RESTARTS[program.path] })),
-    ...RENDERERS[kind].files(settings),
-    proxyFile(settings, RUNTIMES[kind].units[0]),
+    ...programs.map((program) => {
+      const unit = UNIT_OF.get(program.path);
+      return { ...program, mode: "755", restarts: unit ? [unit] : undefined };
+    }),
+    ...RUNTIMES[kind].files(settings),
+    proxyFile(settings, mainUnitOf(kind)),
     ...(selinux ? selinuxFiles(settings) : []),
     kubeletUnit(kind),
     onStartFile(KUBELET, [KUBELET_CONFIG, KUBELET_FLAGS]),
@@ -154,7 +124,7 @@ function hostFiles({ kind, mirror }: RuntimeSettings): TextFile[] {
   return [
     linesFile(MODULES_FILE, MODULES, { shared: true }),
     linesFile(SYSCTL_FILE, sysctls, { shared: true, dropIns: "sysctl" }),
-    ...RENDERERS[kind].mirrorFiles(mirror),
+    ...RUNTIMES[kind].mirrorFiles(mirror),
   ];
 }
 
@@ -162,7 +132,7 @@ function hostFiles({ kind, mirror }: RuntimeSettings): TextFile[] {
 export function renderRuntime(settings: RuntimeSettings, generation: Generation): HostConfig {
   return {
     files: [...hostFiles(settings), ...generation.files],
-    units: RUNTIMES[settings.kind].units,
+    units: unitsOf(settings.kind),
     sharedFolders: [HOSTS_FOLDER],
   };
 }

@@ -1,8 +1,7 @@
 import { sh } from "../base/shell";
 import { scriptFile, type TextFile, unitFile, yamlFile } from "../files/managed";
 import { BIN, CNI_BIN } from "../files/places";
-import type { RuntimeSettings } from "../runtime/driver";
-import { RUNTIMES } from "../runtime/drivers";
+import { DRIVERS, mainUnitOf, type RuntimeSettings } from "../runtime/drivers";
 import { RUNTIME_FOLDER } from "../runtime/unit-files";
 import { type SharedSettings, staticPodsOf } from "./cluster-settings";
 
@@ -12,7 +11,7 @@ import { type SharedSettings, staticPodsOf } from "./cluster-settings";
 export const IS_SELINUX_OFF = sh`[ ! -e /sys/fs/selinux/enforce ]`;
 
 const SCRIPT = `${RUNTIME_FOLDER}/selinux.sh`;
-const PROGRAMS = ["containerd", "containerd-shim-runc-v2", "crio", "conmon", "runc"];
+const PROGRAMS = [...DRIVERS.flatMap(({ labelled }) => labelled), "runc"];
 const CONFIGS = ["/etc/containerd", "/etc/cni", CNI_BIN.replace(/\/bin$/, "")];
 /** Only the folders themselves, since each container's files below them have a label of their own. */
 const FOLDERS = [
@@ -30,7 +29,7 @@ const FOLDERS = [
  * programs in /usr/bin, so each gets the label that it would have there. That is done at each start, as a relabelling undoes it.
  */
 export function selinuxFiles({ kind }: RuntimeSettings): TextFile[] {
-  const [unit] = RUNTIMES[kind].units;
+  const unit = mainUnitOf(kind);
   const script = sh`if ${IS_SELINUX_OFF}; then exit 0; fi
 mkdir -p ${CONFIGS} ${FOLDERS}
 restorecon -R ${CONFIGS}

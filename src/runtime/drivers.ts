@@ -1,41 +1,21 @@
-import type { RuntimeKind } from "../spec/schema/cluster";
+import { containerd } from "./containerd/driver";
+import { crio } from "./crio/driver";
+import { docker } from "./docker/driver";
+import type { Daemon, DriverSettings } from "./driver";
 
-// What differs between the runtimes, apart from their files.
+/** By `runtime.kind`. A new runtime is a folder beside these, and a line here. */
+export const RUNTIMES = { containerd, "cri-o": crio, docker };
 
-export const CONTAINERD = "containerd.service";
-export const CRIO = "crio.service";
-export const DOCKER = "docker.service";
-export const CRI_DOCKER = "cri-docker.service";
+export type RuntimeKind = keyof typeof RUNTIMES;
+export type RuntimeSettings = DriverSettings & { kind: RuntimeKind };
 
-export interface RuntimeTraits {
-  name: string;
-  /** In the order that they start. The first runs the containers. */
-  units: [string, ...string[]];
-  socket: string;
-  config: string;
-}
+export const RUNTIME_KINDS = Object.keys(RUNTIMES) as RuntimeKind[];
+export const DRIVERS = Object.values(RUNTIMES);
+export const DAEMONS: Daemon[] = DRIVERS.flatMap(({ daemons }) => daemons);
+export const RUNTIME_UNITS = DAEMONS.map(({ unit }) => unit);
 
-export const RUNTIMES: Record<RuntimeKind, RuntimeTraits> = {
-  containerd: {
-    name: "containerd",
-    units: [CONTAINERD],
-    socket: "/run/containerd/containerd.sock",
-    config: "/etc/containerd/config.toml",
-  },
-  // Named to be read last.
-  "cri-o": {
-    name: "CRI-O",
-    units: [CRIO],
-    socket: "/run/crio/crio.sock",
-    config: "/etc/crio/crio.conf.d/99-zz-airlock.conf",
-  },
-  docker: {
-    name: "Docker",
-    units: [DOCKER, CRI_DOCKER],
-    socket: "/run/cri-dockerd.sock",
-    config: "/etc/docker/daemon.json",
-  },
-};
-export const RUNTIME_UNITS = Object.values(RUNTIMES).flatMap(({ units }) => units);
-
+/** In the order that they start. */
+export const unitsOf = (kind: RuntimeKind): string[] => RUNTIMES[kind].daemons.map(({ unit }) => unit);
+/** The one that runs the containers. */
+export const mainUnitOf = (kind: RuntimeKind): string => RUNTIMES[kind].daemons[0].unit;
 export const criSocket = (kind: RuntimeKind): string => `unix://${RUNTIMES[kind].socket}`;

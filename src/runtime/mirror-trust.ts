@@ -1,9 +1,7 @@
 import { NOTICE } from "../files/managed";
-import { HOSTS_FOLDER } from "./containerd/config";
-import { CRIO_CERTIFICATES } from "./crio/config";
-import { DOCKER_CERTIFICATES } from "./docker/config";
+import { DRIVERS } from "./drivers";
 
-const FOLDERS = [HOSTS_FOLDER, CRIO_CERTIFICATES, DOCKER_CERTIFICATES];
+const FOLDERS = DRIVERS.map(({ certificates }) => certificates);
 
 /** The mirror that a file gives trust in. One that only redirects another registry gives none. */
 export function mirrorOfFile(path: string, text: string = ""): string | undefined {

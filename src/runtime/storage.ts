@@ -1,15 +1,12 @@
-const STORAGE =
-  /^(crio\.)?(root|state|runroot|imagestore|storage_driver|data-root|exec-root|storage-driver)$|\.snapshotter$|^features\.containerd-snapshotter$/;
-const DEFAULTS =
-  /^"(\/var\/lib\/(containerd|docker|containers\/storage)|(\/var)?\/run\/(containerd|docker|containers\/storage)|overlay(fs|2)?|)"$/;
-
-export const isStorageSetting = (key: string): boolean => STORAGE.test(key);
+import type { Settings } from "../files/settings";
+import { RUNTIMES, type RuntimeKind } from "./drivers";
 
 /** The settings that say where a runtime keeps its containers and images. Empty for its defaults. */
-export function storageOf(settings: Map<string, string> | undefined): string {
+export function storageOf(kind: RuntimeKind, settings: Settings | undefined): string {
+  const { storage } = RUNTIMES[kind];
   return [...(settings ?? [])]
     .map(([key, value]): [string, string] => [key, value.replace(/(?<=.)\/+"$/, '"')])
-    .filter(([key, value]) => isStorageSetting(key) && !DEFAULTS.test(value))
+    .filter(([key, value]) => storage.settings.test(key) && !storage.defaults.test(value))
     .map(([key, value]) => `${key}=${value}`)
     .sort()
     .join(" ");

@@ -2,7 +2,7 @@ import { basicCredentials } from "../base/login";
 import { AT_BOOT, jsonFile, linesFile, type TextFile, type UnitSections, unitFile } from "../files/managed";
 import { onStartCommand } from "../files/on-start";
 import { BIN, CNI_BIN } from "../files/places";
-import type { MirrorTrust, RuntimeSettings } from "./driver";
+import type { DriverSettings, MirrorTrust } from "./driver";
 
 // What the files of all runtimes share.
 
@@ -55,7 +55,7 @@ export function runtimeDropIn(unit: string, more: Section = {}): TextFile {
 }
 
 /** It has no line without a proxy, so that a host's own proxy settings stay in force. */
-export function proxyFile({ proxy, mirror }: RuntimeSettings, unit: string): TextFile {
+export function proxyFile({ proxy, mirror }: DriverSettings, unit: string): TextFile {
   const exempt = [
     "localhost",
     "127.0.0.1",

@@ -1,16 +1,15 @@
+import { DRIVERS } from "../runtime/drivers";
+
 // Apart from the schemas, so that the provider starts without loading zod.
 
 export const ARCHITECTURES = ["amd64", "arm64"] as const;
 export const STATIC_PODS = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd"] as const;
 export const CORE_ROLES = [...STATIC_PODS, "kube-proxy", "coredns", "pause"] as const;
-export const RUNTIME_KINDS = ["containerd", "cri-o", "docker"] as const;
 export const PACKAGES = [
   "kubeadm",
   "kubelet",
   "kubectl",
-  "containerd",
-  "cri-o",
-  "cri-dockerd",
+  ...DRIVERS.map(({ download }) => download.name),
   "runc",
   "cni-plugins",
   "registry",

@@ -1,7 +1,7 @@
 import { parse } from "protobufjs";
 import { expect, test } from "vitest";
 import { parseSurvey } from "../../src/host/survey/parse";
-import { LISTERS } from "../../src/runtime/image-listing";
+import { containerdImages } from "../../src/runtime/containerd/images";
 import { fc } from "../support/property";
 
 const Reply = parse(`syntax = "proto3";
@@ -31,7 +31,7 @@ function replyOf(images) {
   return Buffer.concat([frame, message]);
 }
 
-const listedIn = (text: string) => LISTERS.containerd.parse(text).images;
+const listedIn = (text: string) => containerdImages.parse(text).images;
 const fromApi = (reply: Buffer) => listedIn(`api\n${reply.toString("base64").replace(/.{76}/g, "$&\n")}`);
 
 test("containerd's API and ctr give the same images and pins", () => {

@@ -4,11 +4,12 @@ import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { expect, test, vi } from "vitest";
 import { formatReference, parseReference } from "../../src/base/image-reference";
-import { collectsImages, honoursPins } from "../../src/images/staging";
+import { collectsImages } from "../../src/images/staging";
 import { redirectsOf, targetOf } from "../../src/images/targets";
 import { bytesOf, openFiles } from "../../src/oci/files";
 import { Meter } from "../../src/oci/meter";
 import { RootFs } from "../../src/oci/root-fs";
+import { containerdImages } from "../../src/runtime/containerd/images";
 import { must } from "../lab/command";
 import { scratchFolder } from "../support/cluster-file";
 import { images } from "../support/images";
@@ -106,5 +107,9 @@ test("pins matter unless a kubelet can never delete an image, and hold from cont
     { evictionSoft: { "imagefs.available": "5%" } },
   ];
   expect(changes.map((each) => collectsImages({ ...never, ...each }))).toEqual([false, true, true, true, true]);
-  expect(["1.6.21", "1.6.22", "1.7.2", "1.7.3", "2.0.0"].filter(honoursPins)).toEqual(["1.6.22", "1.7.3", "2.0.0"]);
+  expect(["1.6.21", "1.6.22", "1.7.2", "1.7.3", "2.0.0"].filter(containerdImages.honoursPins)).toEqual([
+    "1.6.22",
+    "1.7.3",
+    "2.0.0",
+  ]);
 });

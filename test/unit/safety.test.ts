@@ -26,6 +26,7 @@ import { obstacleTo } from "../../src/run/disruption";
 import { Roster, rosterMachine } from "../../src/run/roster";
 import { clusterView } from "../../src/run/surveys";
 import { dockerFiles } from "../../src/runtime/docker/config";
+import { RUNTIME_KINDS } from "../../src/runtime/drivers";
 import { storageOf } from "../../src/runtime/storage";
 import { Unreachable } from "../../src/ssh/host";
 import { conditions, FakeKube } from "../fakes/kube";
@@ -313,13 +314,13 @@ test("a runtime's storage moves with its folders and drivers, and not with a def
   const staying = [
     {},
     { root: "/var/lib/containerd/" },
+    { "data-root": "/var/lib/docker" },
     { debug: { level: "info" } },
     { plugins: { a: { root: "/srv" } } },
   ];
-  expect([...moving, ...staying].map((settings) => storageOf(flatten(settings)) !== "")).toEqual([
-    ...moving.map(() => true),
-    ...staying.map(() => false),
-  ]);
+  expect(
+    [...moving, ...staying].map((settings) => RUNTIME_KINDS.some((kind) => storageOf(kind, flatten(settings)) !== "")),
+  ).toEqual([...moving.map(() => true), ...staying.map(() => false)]);
 });
 
 test("a repair drains the node only where the runtime runs with its storage elsewhere", () => {

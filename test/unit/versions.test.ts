@@ -2,17 +2,20 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { stringify } from "yaml";
+import { NEWEST_MINOR, OLDEST_MINOR, traitsOf } from "../../src/base/kubernetes-versions";
 import { releaseOf } from "../../src/images/versions";
-import { NEWEST_MINOR, OLDEST_MINOR, SUPPORTED } from "../../src/spec/kubernetes-versions";
 import { airlock, checkout, clusterFile, smallCluster } from "../support/cluster-file";
 
 const plan = (kubernetesVersion: string, changes: object = {}) =>
   airlock("plan", clusterFile(stringify({ ...smallCluster, kubernetesVersion, ...changes })), "--json");
 const etcd = (tag: string) => ({ images: { overrides: { etcd: { tag } } } });
 
+const MINORS = Array.from({ length: NEWEST_MINOR - OLDEST_MINOR + 1 }, (_, index) => OLDEST_MINOR + index);
+
 test("the manual's table is the one that is enforced", () => {
   const rows = readFileSync(join(checkout, "docs/versions.md"), "utf8").match(/^\| 1\.\d+ .*/gm) ?? [];
-  const wanted = Object.entries(SUPPORTED).map(([minor, traits]) => {
+  const wanted = MINORS.map((minor) => {
+    const traits = traitsOf(`1.${minor}.0`);
     const { tags } = releaseOf(`1.${minor}.99`);
     const cgroups = traits.takesCgroupV1 ? "yes" : "with `allowCgroupV1`";
     return [
@@ -31,10 +34,9 @@ test("the manual's table is the one that is enforced", () => {
         .map((cell) => cell.trim()),
     ),
   ).toEqual(wanted);
-  expect([wanted[0][0], wanted.at(-1)[0]]).toEqual([`1.${OLDEST_MINOR}`, `1.${NEWEST_MINOR}`]);
 });
 
-test.each(Object.keys(SUPPORTED))("1.%s plans with the defaults, and with no warning", async (minor) => {
+test.each(MINORS)("1.%s plans with the defaults, and with no warning", async (minor) => {
   expect(await plan(`1.${minor}.3`)).toMatchObject({ code: 0, stderr: "" });
 });
 

@@ -1,5 +1,6 @@
 import { type Rendered, withAddonImages } from "../../addons/render";
 import { Failure, messageOf } from "../../base/failure";
+import { NEWEST_MINOR } from "../../base/kubernetes-versions";
 import { inParallel } from "../../base/parallel";
 import { minorOf } from "../../base/versions";
 import { containerdFor, type Lock, type LockedFile, type LockedPackage, refuseTwins } from "../../images/lock";
@@ -7,7 +8,6 @@ import {
   architecturesOf,
   clusterPackages,
   describePackage,
-  FIRST_CONTAINERD,
   leavesVersionOpen,
   type Package,
   runtimesOf,
@@ -17,8 +17,8 @@ import { planImages, statedArchives } from "../../images/plan";
 import { releaseOf } from "../../images/versions";
 import { totalSize } from "../../oci/archive";
 import type { Meter } from "../../oci/meter";
+import { FIRST_CONTAINERD } from "../../runtime/containerd/driver";
 import type { LocatedSpec } from "../../spec/file/cluster-file";
-import { NEWEST_MINOR } from "../../spec/kubernetes-versions";
 import type { ImagePolicy } from "../../spec/schema/cluster";
 import { gatherAddon } from "../addons";
 import { checkContent } from "../content-check";

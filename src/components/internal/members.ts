@@ -91,7 +91,7 @@ export function memberInputs(
     generation: resource.generation,
     storage: ifKnown(
       [fieldOf(runtime, "kind"), fieldOf(runtime, "settings")],
-      () => storageOf(flatten(runtime.settings)) || undefined,
+      () => storageOf(runtime.kind, flatten(runtime.settings)) || undefined,
     ),
     retained: retained || undefined,
     access: {

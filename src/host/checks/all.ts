@@ -1,9 +1,9 @@
 import { addressesOf, contains, isAddress, isRange } from "../../base/addresses";
 import { Failure } from "../../base/failure";
 import { fullName, parseReference } from "../../base/image-reference";
+import { traitsOf } from "../../base/kubernetes-versions";
 import { formatBytes, listed } from "../../base/text";
-import { minorOf } from "../../base/versions";
-import { traitsOf } from "../../spec/kubernetes-versions";
+import { RUNTIMES } from "../../runtime/drivers";
 import type { HostCheck } from "../../spec/schema/cluster";
 import { isUnclaimed, membershipOf } from "../membership";
 import { compareSwap } from "../os/swap";
@@ -15,8 +15,7 @@ import { usesSelinux } from "../runtime/generation";
 import { HOST_TOOLS, NODE_TOOLS } from "../survey/script";
 import type { Survey } from "../survey/survey";
 import { checkFirewall, checkPodNetwork, checkRoutes } from "./network";
-import type { Check } from "./site";
-import { type Found, type HostProblem, isBuilt, isNode, type SeenHost, type Site } from "./site";
+import { type Check, type Found, type HostProblem, isBuilt, isNode, type SeenHost, type Site } from "./site";
 
 // Each check is a pure function of the surveys. All of them run, so that one report lists every problem.
 
@@ -171,10 +170,9 @@ const CHECKS: Partial<Record<HostCheck, Check>> = {
   tools(seen, site) {
     const tools = [
       ...(isNode(seen)
-        ? NODE_TOOLS.filter((tool) => tool !== "conntrack" || minorOf(site.kubernetesVersion) < 32)
+        ? NODE_TOOLS.filter((tool) => tool !== "conntrack" || traitsOf(site.kubernetesVersion).needsConntrack)
         : []),
-      // CRI-O can only pull, so podman loads its images.
-      ...(seen.runtime?.kind === "cri-o" && !site.mirror ? ["podman"] : []),
+      ...(seen.runtime && !site.mirror ? (RUNTIMES[seen.runtime.kind].images.loader.tools ?? []) : []),
       ...(seen.role === "control-plane" && site.virtualAddress ? ["keepalived"] : []),
     ];
     // The bundle's packages may bring them, and kubeadm looks again afterwards.

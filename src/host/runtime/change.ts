@@ -1,15 +1,13 @@
+import { posix } from "node:path";
 import { Failure, lastLines } from "../../base/failure";
 import { type Progress, waitUntilClear } from "../../base/progress";
-import { type Script, sh } from "../../base/shell";
+import { sh } from "../../base/shell";
 import type { Finding } from "../../drift/finding";
 import { unheld } from "../../drift/policy";
 import { bytewise } from "../../files/found";
 import { isText, type ManagedFile, textFile } from "../../files/managed";
 import { BIN, KUBELET, RUN } from "../../files/places";
-import { CRIO_FOLDER } from "../../runtime/crio/config";
-import { RUNTIMES } from "../../runtime/drivers";
-import { LISTERS } from "../../runtime/image-listing";
-import type { RuntimeKind } from "../../spec/schema/cluster";
+import { mainUnitOf, RUNTIMES, type RuntimeKind, unitsOf } from "../../runtime/drivers";
 import type { Connection } from "../../ssh/connection";
 import { fullDisk } from "../../ssh/full-disk";
 import { Unreachable } from "../../ssh/host";
@@ -19,59 +17,28 @@ import { filesToWrite, repairHost, unitFailure } from "../repair";
 import type { Survey } from "../survey/survey";
 import { movesStorage, removePods } from "./storage";
 
-interface Trial {
-  program: string;
-  /** Where the new config lies while it is tried. */
-  candidate: string;
-  command(program: string, candidate: string): Script;
-}
-
-const TRIALS: Record<RuntimeKind, Trial> = {
-  containerd: {
-    program: "containerd",
-    // Beside the real one, so that its imports are found.
-    candidate: "/etc/containerd/.airlock-candidate.toml",
-    command: (program, candidate) => sh`${program} --config ${candidate} config dump`,
-  },
-  "cri-o": {
-    program: "crio",
-    candidate: `${RUN}/candidate/99-zz-airlock.conf`,
-    command: (program) =>
-      sh`cp -n ${CRIO_FOLDER}/* ${RUN}/candidate/ 2>/dev/null || true; ${program} --log-level error --config-dir ${RUN}/candidate config`,
-  },
-  docker: {
-    program: "dockerd",
-    candidate: `${RUN}/candidate/daemon.json`,
-    // Docker has that flag from 23.
-    command: (program, candidate) =>
-      sh`case $(${program} --help) in *--validate*) ${program} --validate --config-file ${candidate} ;; esac`,
-  },
-};
-
-/** A running unit is not enough: containerd starts even when its CRI plugin fails to load. */
+/** A unit that runs is not enough. */
 async function awaitRuntime(connection: Connection, kind: RuntimeKind, progress: Progress): Promise<void> {
-  const { name, units, socket } = RUNTIMES[kind];
+  const { name, socket, ping, readiness } = RUNTIMES[kind];
   const obstacle = await waitUntilClear(progress, 30, async () => {
-    const script =
-      kind === "containerd" ? sh`ctr --connect-timeout 2s plugins list` : sh`[ -S ${socket} ] && ${LISTERS[kind].ping}`;
-    const { code, stdout } = await connection.attempt(script);
+    const { code, stdout } = await connection.attempt(readiness?.script ?? sh`[ -S ${socket} ] && ${ping}`);
     if (code !== 0) return `${name} is starting`;
-    if (kind === "containerd" && !/^io\.containerd\.grpc\.v1\s+cri\s+\S+\s+ok/m.test(stdout))
-      throw await unitFailure(connection, units[0], "runs without its CRI plugin");
+    const fault = readiness?.fault(stdout);
+    if (fault) throw await unitFailure(connection, mainUnitOf(kind), fault);
     return undefined;
   });
-  if (obstacle) throw await unitFailure(connection, units.at(-1) ?? "", "does not answer");
+  if (obstacle) throw await unitFailure(connection, unitsOf(kind).at(-1) ?? "", "does not answer");
 }
 
 /** Asks the program that is about to run. */
 async function checkConfig(connection: Connection, kind: RuntimeKind, files: ManagedFile[]): Promise<void> {
-  const [{ name, config: path }, { program, candidate, command }] = [RUNTIMES[kind], TRIALS[kind]];
+  const { name, config: path, daemons, validation } = RUNTIMES[kind];
+  const { candidate, command, dropIns } = validation;
+  const program = posix.basename(daemons[0].path);
   const config = files.filter(isText).find((file) => file.path === path);
   const next = files.find((file) => file.path === `${BIN}/${program}`);
   // A drop-in that is about to be mended would be judged as it is now.
-  const isDropIn = (file: ManagedFile): boolean =>
-    file !== config && /(?<!\/hosts)\.toml$|^\/etc\/crio\//.test(file.path);
-  if (!config || files.some(isDropIn)) return;
+  if (!config || files.some((file) => file !== config && dropIns?.test(file.path))) return;
   const { code, stderr } = await connection.attempt(
     sh`mkdir -p ${RUN}/candidate; trap 'rm -rf ${candidate} ${RUN}/candidate' EXIT; cat > ${candidate}
 { ${command(next && !isText(next) ? storedPath("runtime", next.digest) : program, candidate)}; } >/dev/null`,
@@ -122,12 +89,12 @@ export async function changeRuntime(
   progress: Progress,
   prove?: (hasMoved: boolean) => Promise<void>,
 ): Promise<void> {
-  const { units, config } = RUNTIMES[kind];
+  const [units, { config, validation }] = [unitsOf(kind), RUNTIMES[kind]];
   const files = filesToWrite(findings);
   const running = units.filter((unit) => survey.units.get(unit)?.state === "active");
   const atRisk = unheld(findings).some(({ repair }) => repair?.restart?.some((unit) => running.includes(unit)));
-  // A containerd that is stopped has nothing to lose, but its config may hold the host's own settings.
-  if (atRisk || (kind === "containerd" && survey.files.has(config))) await checkConfig(connection, kind, files);
+
+  if (atRisk || (validation.evenIfStopped && survey.files.has(config))) await checkConfig(connection, kind, files);
   const isMoving = atRisk && movesStorage(kind, files, survey);
   const hasPods = isMoving && membershipOf(survey) === "joined" && survey.runtimeAnswers;
   let hasRestarted = false;

@@ -5,8 +5,7 @@ import type { Login } from "../../base/login";
 import { type Script, sh } from "../../base/shell";
 import { RUN } from "../../files/places";
 import { IS_SELINUX_OFF } from "../../render/selinux";
-import { RUNTIMES } from "../../runtime/drivers";
-import type { RuntimeKind } from "../../spec/schema/cluster";
+import { RUNTIMES, type RuntimeKind } from "../../runtime/drivers";
 import type { Connection } from "../../ssh/connection";
 
 /** The fields of the CRI that Airlock uses, under their numbers there. */

@@ -3,7 +3,7 @@ import { succeeding } from "../../drift/content";
 import { isText, type ManagedFile } from "../../files/managed";
 import { CNI_BIN, GENERATIONS } from "../../files/places";
 import { type Generation, renderGeneration } from "../../render/runtime";
-import type { RuntimeSettings } from "../../runtime/driver";
+import type { RuntimeSettings } from "../../runtime/drivers";
 import { membershipOf } from "../membership";
 import { programsIn } from "../programs/store";
 import { readRecord, writeRecord } from "../records";

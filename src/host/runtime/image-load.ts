@@ -2,49 +2,20 @@ import { Readable } from "node:stream";
 import { Failure } from "../../base/failure";
 import { parseReference, repositoryOf } from "../../base/image-reference";
 import type { Progress } from "../../base/progress";
-import { sh } from "../../base/shell";
 import type { NodeImage } from "../../images/staging";
 import { blobArchive, distinct, layoutArchive, totalSize } from "../../oci/archive";
 import { blobsOf, manifestOf, manifestTree, OCI_INDEX, type Source } from "../../oci/content";
 import { blobName, IMAGE_NAME } from "../../oci/layout";
 import { Meter } from "../../oci/meter";
+import type { ImageStore } from "../../runtime/driver";
 import type { Connection } from "../../ssh/connection";
 import type { OpenBundle } from "../programs/store";
-import { ctr } from "./pins";
 
 // From the bundle straight into a node's runtime.
 
 export const exactName = ({ target, digest }: NodeImage): string => `${repositoryOf(parseReference(target))}@${digest}`;
 
-/** Sends only the node's own platform, and of that only the blobs that the runtime lacks. */
-export async function importImage(
-  connection: Connection,
-  image: NodeImage,
-  platform: string,
-  open: OpenBundle,
-  progress: Progress,
-): Promise<void> {
-  const bundle = await open();
-  const root = await bundle.manifest(image.digest);
-  const tree = await manifestTree(bundle, root);
-  const own = tree.filter(({ document }) => document.config?.digest === image.id).flatMap(blobsOf);
-  const held = new Set((await connection.run("list its content", sh`${ctr} content list --quiet`)).split("\n"));
-  const blobs = [...tree.map(({ descriptor }) => descriptor), ...own.filter(({ digest }) => !held.has(digest))];
-  const entry = { ...root.descriptor, annotations: { [IMAGE_NAME]: exactName(image) } };
-  const index = manifestOf({ schemaVersion: 2, mediaType: OCI_INDEX, manifests: [entry] });
-  const meter = new Meter((text) => progress.status(`loading ${image.target}: ${text}`));
-  meter.expect(totalSize(blobs));
-  const input = Readable.from(meter.count(layoutArchive(bundle, index, blobs)), { highWaterMark: 2 });
-  // containerd 2 imports through a service of its own unless told otherwise, and 1.6 has no such flag.
-  const script = sh`case $(${ctr} images import --help) in *--local*) set -- --local ;; *) set -- ;; esac
-${ctr} images import "$@" --platform ${platform} -`;
-  await connection.run(`load ${image.target}`, script, { input, seconds: 600 });
-}
-
-/**
- * In Docker's own form, which keeps an image's id and loses its manifest. A Docker that stores its images in containerd
- * knows one by its manifest instead, and would make up a new one, so for Docker the archive is an OCI layout too.
- */
+/** In Docker's own form, which keeps an image's id and loses its manifest, unless it comes `withLayout`. */
 export async function dockerArchive(
   source: Source,
   image: NodeImage,
@@ -65,23 +36,44 @@ export async function dockerArchive(
   ];
 }
 
-/** podman shares CRI-O's storage. */
-export async function loadArchive(
-  connection: Connection,
+/** Holds only the node's own platform, and of that only the blobs that the runtime lacks. */
+async function ociArchive(
+  source: Source,
   image: NodeImage,
-  program: "docker" | "podman",
+  held: Set<string>,
+): Promise<[tar: Readable, bytes: number]> {
+  const root = await source.manifest(image.digest);
+  const tree = await manifestTree(source, root);
+  const own = tree.filter(({ document }) => document.config?.digest === image.id).flatMap(blobsOf);
+  const blobs = [...tree.map(({ descriptor }) => descriptor), ...own.filter(({ digest }) => !held.has(digest))];
+  const entry = { ...root.descriptor, annotations: { [IMAGE_NAME]: exactName(image) } };
+  const index = manifestOf({ schemaVersion: 2, mediaType: OCI_INDEX, manifests: [entry] });
+  return [layoutArchive(source, index, blobs), totalSize(blobs)];
+}
+
+/** Gives the name that the image then has. */
+export async function loadImage(
+  connection: Connection,
+  { loader: { program, archive, load, listBlobs } }: ImageStore,
+  image: NodeImage,
+  architecture: string,
   open: OpenBundle,
   progress: Progress,
-): Promise<void> {
-  if (parseReference(image.target).digest)
+): Promise<string> {
+  if (archive !== "oci" && parseReference(image.target).digest)
     throw new Failure(
       `${connection.name}: cannot load ${image.target}`,
       `${program} load drops the digest by which it is named`,
       "name it by a tag, which the lock pins; or use a mirror, or containerd",
     );
-  const [tar, bytes] = await dockerArchive(await open(), image, program === "docker");
+  const bundle = await open();
+  const held = new Set(listBlobs && (await connection.run("list its content", listBlobs)).split("\n"));
+  const [tar, bytes] = await (archive === "oci"
+    ? ociArchive(bundle, image, held)
+    : dockerArchive(bundle, image, archive !== "docker"));
   const meter = new Meter((text) => progress.status(`loading ${image.target}: ${text}`));
   meter.expect(bytes);
   const input = Readable.from(meter.count(tar), { highWaterMark: 2 });
-  await connection.run(`load ${image.target}`, sh`${program} load --quiet`, { input, seconds: 600 });
+  await connection.run(`load ${image.target}`, load(`linux/${architecture}`), { input, seconds: 600 });
+  return archive === "oci" ? exactName(image) : image.target;
 }

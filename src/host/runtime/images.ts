@@ -2,56 +2,47 @@ import { memo } from "../../base/data";
 import { Failure, lastLines } from "../../base/failure";
 import type { Login } from "../../base/login";
 import { type Progress, waitUntilClear } from "../../base/progress";
-import { lines, sh } from "../../base/shell";
+import { lines } from "../../base/shell";
 import { differs, type Finding } from "../../drift/finding";
 import { type Repairing, unheld } from "../../drift/policy";
 import { lookupName, type NodeImage } from "../../images/staging";
 import { redirectFolder } from "../../images/targets";
-import { RUNTIMES } from "../../runtime/drivers";
-import { PIN_LABEL } from "../../runtime/image-listing";
-import type { RuntimeKind } from "../../spec/schema/cluster";
+import { RUNTIMES, type RuntimeKind, unitsOf } from "../../runtime/drivers";
 import type { Connection } from "../../ssh/connection";
 import type { OpenBundle } from "../programs/store";
 import type { HostRole } from "../stamp";
 import type { Survey } from "../survey/survey";
 import { Cri, CriError } from "./cri";
-import { exactName, importImage, loadArchive } from "./image-load";
-import { ctr, pinName } from "./pins";
+import { exactName, loadImage } from "./image-load";
+import { pinName } from "./pins";
 
 /** Where a node's images come from. */
 export type ImageSource = { bundle: OpenBundle } | { login?: Login };
 
-const PULLS_AT_ONCE = 3;
 const READ_BACK_SECONDS = 15;
 
-const journalOf = (kind: RuntimeKind): string => `look at \`journalctl -u ${RUNTIMES[kind].units.join(" -u ")}\` there`;
+const journalOf = (kind: RuntimeKind): string => `look at \`journalctl -u ${unitsOf(kind).join(" -u ")}\` there`;
 const digestsOf = ({ id, digest, indexes }: NodeImage): string[] => [id, digest, ...indexes];
 
-/** CRI-O gets a name only by pulling it, and Docker cannot add one that has a digest. */
 function namesOf({ target, alias }: NodeImage, kind: RuntimeKind): string[] {
   const canAlias =
-    alias &&
-    {
-      containerd: true,
-      "cri-o": redirectFolder({ source: alias, target }) !== undefined,
-      docker: !alias.includes("@"),
-    }[kind];
+    alias && RUNTIMES[kind].images.takesAlias(alias, redirectFolder({ source: alias, target }) !== undefined);
   return [target, ...(canAlias ? [alias] : [])].map(lookupName);
 }
 
 /** The names of an image under which a node holds something else, or nothing. */
 export function compareNames(node: string, image: NodeImage, { images: held, runtime }: Survey): Finding[] {
-  const wanted = runtime === "containerd" ? image.digest : image.id;
+  const wanted = RUNTIMES[runtime].images.knownBy === "manifest" ? image.digest : image.id;
   return namesOf(image, runtime)
     .filter((name) => held && !digestsOf(image).includes(held.get(name)?.digest ?? ""))
     .flatMap((name) => differs({ node, subject: `image ${name}`, found: held?.get(name)?.digest, wanted }));
 }
 
-/** Says nothing while the runtime does not answer, since that is a finding of its own. Only containerd pins by image. */
+/** Says nothing while the runtime does not answer, since that is a finding of its own. */
 export function compareImages(node: string, hostRole: HostRole, images: NodeImage[], survey: Survey): Finding[] {
   return (survey.images ? images : []).flatMap((image) => {
     const wrong = compareNames(node, image, survey);
-    if (wrong.length > 0 || survey.runtime !== "containerd") return wrong;
+    if (wrong.length > 0 || typeof RUNTIMES[survey.runtime].images.pins !== "object") return wrong;
     const found = survey.images?.get(pinName(hostRole, image.digest))?.pinned ? "pinned" : "not pinned";
     return differs({ node, subject: `image ${image.target} pin`, found, wanted: "pinned" });
   });
@@ -86,41 +77,35 @@ interface Delivery {
 
 /** Gives the name that the image then has. */
 async function fetchImage({ connection, cri, supply, survey, progress }: Delivery, image: NodeImage): Promise<string> {
-  const { runtime } = survey;
+  const { name: runtime, images: store } = RUNTIMES[survey.runtime];
   const exact = exactName(image);
-  if (runtime === "containerd" && survey.images?.get(exact)?.digest === image.digest) return exact;
+  if (store.knownBy === "manifest" && survey.images?.get(exact)?.digest === image.digest) return exact;
   progress.status(`${"bundle" in supply ? "loading" : "pulling"} ${image.target}`);
-  if (!("bundle" in supply)) {
-    for (const name of runtime === "cri-o" ? namesOf(image, runtime) : [exact])
-      await cri.pull(name, supply.login).catch((error: unknown) => {
-        throw error instanceof CriError
-          ? pullFailure(connection.name, RUNTIMES[runtime].name, image.target, error.message)
-          : error;
-      });
-    return exact;
-  }
-  if (runtime === "containerd")
-    await importImage(connection, image, `linux/${survey.architecture}`, supply.bundle, progress);
-  else await loadArchive(connection, image, runtime === "docker" ? runtime : "podman", supply.bundle, progress);
-  return runtime === "containerd" ? exact : image.target;
+  if ("bundle" in supply) return loadImage(connection, store, image, survey.architecture, supply.bundle, progress);
+  for (const name of store.tag ? [exact] : namesOf(image, survey.runtime))
+    await cri.pull(name, supply.login).catch((error: unknown) => {
+      throw error instanceof CriError ? pullFailure(connection.name, runtime, image.target, error.message) : error;
+    });
+  return exact;
 }
 
 async function nameImage(
-  { connection, survey: { runtime } }: Delivery,
+  { connection, survey }: Delivery,
   image: NodeImage,
   held: string,
   pin?: string,
 ): Promise<void> {
-  const names = namesOf(image, runtime).filter((name) => name !== held);
-  if (runtime === "cri-o") return;
-  const script =
-    runtime === "docker"
-      ? lines(names.map((name) => sh`docker tag ${held} ${name}`))
-      : lines(
-          [...names, ...(pin ? [pin] : [])].map((name) => sh`${ctr} images tag --force ${held} ${name}`),
-          pin !== undefined && sh`${ctr} images label ${pin} ${PIN_LABEL}`,
-        );
-  await connection.run(`pin ${image.target}`, script);
+  const { tag, pins } = RUNTIMES[survey.runtime].images;
+  if (!tag) return;
+  const names = namesOf(image, survey.runtime).filter((name) => name !== held);
+  const pinning = pin !== undefined && typeof pins === "object" && [tag(held, pin), pins.pin(pin)];
+  await connection.run(
+    `pin ${image.target}`,
+    lines(
+      names.map((name) => tag(held, name)),
+      pinning,
+    ),
+  );
 }
 
 /**
@@ -150,7 +135,7 @@ export async function stageImages(
     if (silence) throw new Failure(`${node}: its runtime does not answer the CRI`, silence, journalOf(survey.runtime));
     const delivery = { connection, cri, supply, survey, progress };
     // Loads go one by one, so that each can leave out the blobs of those before it.
-    const width = survey.runtime === "containerd" && !("bundle" in supply) ? PULLS_AT_ONCE : 1;
+    const width = "bundle" in supply ? 1 : RUNTIMES[survey.runtime].images.pullsAtOnce;
     const fetches = new Map<NodeImage, Promise<string>>();
     const fetched = (image: NodeImage): Promise<string> => memo(fetches, image, () => fetchImage(delivery, image));
     for (const [index, image] of lacking.entries()) {

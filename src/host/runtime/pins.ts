@@ -1,6 +1,6 @@
 import { lines, type Script, sh } from "../../base/shell";
 import { differs, type Finding } from "../../drift/finding";
-import { PIN_LABEL } from "../../runtime/image-listing";
+import { RUNTIMES } from "../../runtime/drivers";
 import type { HostRole } from "../stamp";
 import type { Survey } from "../survey/survey";
 
@@ -8,9 +8,6 @@ import type { Survey } from "../survey/survey";
 // an image is pinned while any of its names is. That name sorts last, so that no pod's status shows it.
 
 const PIN_HOST = "zz-airlock.invalid";
-
-/** The CRI sees no other namespace. */
-export const ctr = sh`ctr -n k8s.io`;
 
 /** The runtime and the member each pin their own images. */
 export const pinName = (hostRole: HostRole, digest: string): string => `${PIN_HOST}/${hostRole}@${digest}`;
@@ -29,13 +26,14 @@ export function compareStalePins(node: string, hostRole: HostRole, needed: strin
 
 /** Leaves to the kubelet's collector what is not `needed`. containerd pins a sandbox image by itself, so that goes too. */
 export function unpinStale(hostRole: HostRole, needed: string[], survey: Survey): Script {
-  const held = [...(survey.images ?? [])];
+  const [held, { pins }] = [[...(survey.images ?? [])], RUNTIMES[survey.runtime].images];
+  if (typeof pins !== "object") return lines();
   return lines(
     stalePins(hostRole, needed, survey).flatMap((digest) => [
       ...held
         .filter(([name, image]) => image.digest === digest && image.pinned && !name.startsWith(`${PIN_HOST}/`))
-        .map(([name]) => sh`${ctr} images label ${name} ${PIN_LABEL.replace(/=.*/, "=")} || true`),
-      sh`${ctr} images remove ${pinName(hostRole, digest)}`,
+        .map(([name]) => sh`${pins.unpin(name)} || true`),
+      pins.remove(pinName(hostRole, digest)),
     ]),
   );
 }

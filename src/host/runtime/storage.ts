@@ -5,9 +5,8 @@ import type { Finding } from "../../drift/finding";
 import { parsed } from "../../files/found";
 import { isText, type ManagedFile, type TextFile, textFile } from "../../files/managed";
 import { KUBELET } from "../../files/places";
-import { RUNTIMES } from "../../runtime/drivers";
-import { isStorageSetting, storageOf } from "../../runtime/storage";
-import type { RuntimeKind } from "../../spec/schema/cluster";
+import { mainUnitOf, RUNTIMES, type RuntimeKind } from "../../runtime/drivers";
+import { storageOf } from "../../runtime/storage";
 import type { Connection } from "../../ssh/connection";
 import type { Survey } from "../survey/survey";
 import { Cri, CriError } from "./cri";
@@ -21,15 +20,18 @@ const configIn = (kind: RuntimeKind, files: ManagedFile[]): TextFile | undefined
 
 export function storageIn(kind: RuntimeKind, files: ManagedFile[]): string {
   const config = configIn(kind, files);
-  return storageOf(config && parsed(config, config.text));
+  return storageOf(kind, config && parsed(config, config.text));
 }
 
 /** Whether a restart with these files would move the storage of the runtime that runs. */
 export function movesStorage(kind: RuntimeKind, files: ManagedFile[], survey: Survey): boolean {
-  const { units, config: path } = RUNTIMES[kind];
-  const [running, next] = [(survey.started.get(units[0]) ?? survey.files).get(path)?.text, configIn(kind, files)?.text];
-  const file: TextFile = { ...textFile(path, ""), format: kind === "docker" ? "json" : "toml" };
-  return storageOf(parsed(file, running)) !== storageOf(parsed(file, next ?? survey.files.get(path)?.text));
+  const { config: path, format } = RUNTIMES[kind];
+  const [running, next] = [
+    (survey.started.get(mainUnitOf(kind)) ?? survey.files).get(path)?.text,
+    configIn(kind, files)?.text,
+  ];
+  const file: TextFile = { ...textFile(path, ""), format };
+  return storageOf(kind, parsed(file, running)) !== storageOf(kind, parsed(file, next ?? survey.files.get(path)?.text));
 }
 
 /** A repair that moves the storage back needs a drain, as a move in the spec does. */
@@ -38,7 +40,7 @@ export function withDrains(kind: RuntimeKind, findings: Finding[]): Finding[] {
   const isMove = ({ subject, disturbs }: Finding): boolean =>
     disturbs === "runtime restart" &&
     subject.startsWith(prefix) &&
-    isStorageSetting(subject.slice(prefix.length).replace(/, as running$/, ""));
+    RUNTIMES[kind].storage.settings.test(subject.slice(prefix.length).replace(/, as running$/, ""));
   return findings.map((finding) => (isMove(finding) ? { ...finding, disturbs: "drain" } : finding));
 }
 
@@ -69,7 +71,7 @@ function usingCri(
   progress: Progress,
   work: (cri: Cri) => Promise<void>,
 ): Promise<void> {
-  const [unit] = RUNTIMES[kind].units;
+  const unit = mainUnitOf(kind);
   return Cri.use(connection, kind, progress.signal, work).catch((error: unknown) => {
     if (!(error instanceof CriError)) throw error;
     throw new Failure(

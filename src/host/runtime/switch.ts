@@ -5,7 +5,7 @@ import type { Repairing } from "../../drift/policy";
 import { BIN } from "../../files/places";
 import type { NodeImage } from "../../images/staging";
 import type { Generation } from "../../render/runtime";
-import { RUNTIMES } from "../../runtime/drivers";
+import { unitsOf } from "../../runtime/drivers";
 import type { Connection } from "../../ssh/connection";
 import type { Shell } from "../../ssh/shell";
 import { programsIn, pruneStore } from "../programs/store";
@@ -39,7 +39,7 @@ export async function switchTo(
   progress.status("switching to the staged runtime");
   const findings = compareHost(
     connection.name,
-    { files: afterActive(next, survey).files, units: RUNTIMES[survey.runtime].units },
+    { files: afterActive(next, survey).files, units: unitsOf(survey.runtime) },
     survey,
   );
   const prove = async (hasMoved: boolean): Promise<void> => {

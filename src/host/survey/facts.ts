@@ -1,3 +1,4 @@
+import { posix } from "node:path";
 import { type Script, sh } from "../../base/shell";
 import { compareVersions, versionIn } from "../../base/versions";
 import { UNITS } from "../../files/managed";
@@ -5,7 +6,7 @@ import { FIREWALLD } from "../../render/firewall";
 import { CNI_FOLDER } from "../../render/network";
 import { HAS_POLICY_MODULE, RUNTIME_DOMAIN } from "../../render/selinux";
 import { ADDRESS_CONFIG, RUNNING_CONFIG } from "../../render/virtual-address";
-import { CONTAINERD, CRI_DOCKER, CRIO } from "../../runtime/drivers";
+import { DAEMONS } from "../../runtime/drivers";
 import type { OsRelease } from "../os/systems";
 
 /** What the host checks go by. */
@@ -51,7 +52,7 @@ export interface Facts {
   /** Whether NetworkManager runs, and is not told to leave Calico's interfaces alone. */
   managesCalicoLinks: boolean;
   /** The versions of the programs that Airlock did not install. */
-  own: Partial<Record<(typeof OWN)[number][0], string>>;
+  own: Record<string, string>;
 }
 
 /** The runtime needs the first, and kube-proxy and the CNI plugins the others. iptables does with either of the last two. */
@@ -92,12 +93,9 @@ const ASK_FIREWALLD = sh`if [ -e /run/firewalld ] && systemctl is-active --quiet
   if said=$(timeout ${FIREWALL_SECONDS} sh -c "$asked"); then echo running; echo "$said"; else echo silent; fi
 elif [ -e /etc/systemd/system/multi-user.target.wants/firewalld.service ]; then echo stopped; fi`;
 
-const OWN = [
-  ["containerd", CONTAINERD, "containerd"],
-  ["cri-o", CRIO, "crio"],
-  ["cri-dockerd", CRI_DOCKER, "cri-dockerd"],
-  ["docker", "", "dockerd"],
-] as const;
+const OWN = DAEMONS.map(
+  ({ name, unit, path, isAlwaysHosts }) => [name, isAlwaysHosts ? "" : unit, posix.basename(path)] as const,
+);
 
 const versionOf = (unit: string, program: string): Script =>
   sh`line=; read -r line < ${`${UNITS}/${unit}`}; case $line in *Airlock*) ;; *) ! command -v ${program} >/dev/null || ${program} --version 2>&1 ;; esac`;

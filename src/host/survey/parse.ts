@@ -2,8 +2,7 @@ import { posix } from "node:path";
 import type { FoundFile, FoundUnit } from "../../files/found";
 import { AS_STARTED } from "../../files/on-start";
 import { parseCluster } from "../../kube/cluster-view";
-import { LISTERS } from "../../runtime/image-listing";
-import { RUNTIME_KINDS } from "../../spec/names";
+import { RUNTIME_KINDS, RUNTIMES } from "../../runtime/drivers";
 import { parseFacts } from "./facts";
 import { MAX_FILE_BYTES, UNIT_PROGRAMS } from "./script";
 import { parseStaticPod } from "./static-pods";
@@ -104,7 +103,7 @@ export function parseSurvey(output: string): Survey | undefined {
     kubeletCertificate: text("kubelet-certificate"),
     runtimeAnswers: text("runtime") !== "",
     runtime,
-    ...LISTERS[runtime].parse(text("images")),
+    ...RUNTIMES[runtime].images.parse(text("images")),
     cluster: parseCluster(text("nodes"), text("objects"), text("containers")),
   };
 }

@@ -29,13 +29,11 @@ import {
 import { REGISTRY_FOLDER, REGISTRY_UNITS } from "../../render/registry";
 import { MODULES_FILE, SYSCTLS } from "../../render/runtime";
 import { ADDRESS_FOLDER, ADDRESS_UNIT } from "../../render/virtual-address";
-import { CONTAINERD_CONFIG, DROP_IN_FOLDER, HOSTS_FOLDER } from "../../runtime/containerd/config";
-import { CRIO_CERTIFICATES, CRIO_FOLDER, REGISTRIES_FILE } from "../../runtime/crio/config";
-import { DOCKER_CERTIFICATES } from "../../runtime/docker/config";
-import { CONTAINERD, CRI_DOCKER, CRIO, DOCKER, RUNTIME_UNITS, RUNTIMES } from "../../runtime/drivers";
-import { LISTERS, type Lister } from "../../runtime/image-listing";
+import { CONTAINERD_CONFIG } from "../../runtime/containerd/config";
+import type { RuntimeDriver } from "../../runtime/driver";
+import { DAEMONS, DRIVERS, mainUnitOf, RUNTIME_KINDS, RUNTIME_UNITS, RUNTIMES } from "../../runtime/drivers";
 import { RUNTIME_FOLDER } from "../../runtime/unit-files";
-import { OTHER_PLUGINS, RUNTIME_KINDS } from "../../spec/names";
+import { OTHER_PLUGINS } from "../../spec/names";
 import { DIGEST_FUNCTIONS } from "../programs/digests";
 import { FETCH_TOOLS } from "../programs/fetch";
 import { FACT_SCRIPTS } from "./facts";
@@ -51,10 +49,7 @@ export const SURVEY_FORMAT = "2";
 
 /** The program of each unit that reads its files only as it starts. */
 export const UNIT_PROGRAMS: Record<string, string> = {
-  [CONTAINERD]: `${BIN}/containerd`,
-  [CRIO]: `${BIN}/crio`,
-  [DOCKER]: "/usr/bin/dockerd",
-  [CRI_DOCKER]: `${BIN}/cri-dockerd`,
+  ...Object.fromEntries(DAEMONS.map(({ unit, path }) => [unit, path])),
   [KUBELET]: `${BIN}/kubelet`,
   ...Object.fromEntries(REGISTRY_UNITS.map((unit) => [unit, `${REGISTRY_BIN}/registry`])),
 };
@@ -64,8 +59,8 @@ const within = (folders: string[], pattern: string = "*"): string[] => folders.m
 /** Airlock's own patterns, which the shell must expand. */
 const TEXT_FILES = new Script(
   [
-    ...[MODULES_FILE, CONTAINERD_CONFIG, CNI_CONFIG, KUBELET_CONFIG, KUBELET_FLAGS, at.FSTAB],
-    ...[KUBELET_KUBECONFIG, at.ADMIN_KUBECONFIG, at.ATTEMPT, `${HOSTS_FOLDER}/*/hosts.toml`, at.REVIEWER_SUDO],
+    ...[MODULES_FILE, CNI_CONFIG, KUBELET_CONFIG, KUBELET_FLAGS, at.FSTAB],
+    ...[KUBELET_KUBECONFIG, at.ADMIN_KUBECONFIG, at.ATTEMPT, at.REVIEWER_SUDO],
     ...ALL_UNITS.flatMap((unit) => [`${UNITS}/${unit}`, ...within(UNIT_FOLDERS, `${unit}.d/*.conf`)]),
     ...within([KUBEADM_FOLDER, PATCHES, API_SERVER_FOLDER, NETWORK_FOLDER, REGISTRY_FOLDER, ON_START, at.MANIFESTS]),
     ...[
@@ -74,13 +69,17 @@ const TEXT_FILES = new Script(
       `${at.RESTORE}/*.json`,
       `${at.CHECKPOINT}/record.json`,
     ],
-    ...[RUNTIMES.docker.config, REGISTRIES_FILE, ...within([CRIO_FOLDER, RUNTIME_FOLDER])],
-    ...["/etc/crio/crio.conf", ...Object.values(RUNTIMES).map(({ config }) => at.ORIGINALS + config)],
-    ...within([HOSTS_FOLDER, CRIO_CERTIFICATES, DOCKER_CERTIFICATES], "*/airlock.crt"),
+    ...within([RUNTIME_FOLDER]),
+    ...DRIVERS.flatMap(({ config, surveyed, certificates }) => [
+      config,
+      at.ORIGINALS + config,
+      `${certificates}/*/airlock.crt`,
+      ...surveyed,
+    ]),
     ...within([at.STAMPS, at.GENERATIONS, at.PENDING_RESTARTS, `${at.GENERATED}/*`]),
     ...within([at.REVIEWER_HOME, `${at.REVIEWER_HOME}/.ssh`]),
     ...within([at.PKI, `${at.PKI}/etcd`], "*.crt"),
-    ...within([DROP_IN_FOLDER], "*.toml"),
+
     ...within([`${FIREWALLD}/*`], "airlock-*.xml"),
     ...within(SYSCTL_FOLDERS, "[!0-8]*.conf"),
     ...[3, 4, 5, 6].map((depth) => `${AS_STARTED}${"/*".repeat(depth + 1)}`),
@@ -119,7 +118,7 @@ const RUNNING = sh`pid= id=; for line in $units; do
   case $line in MainPID=*) pid=\${line#*=} ;; Id=*) id=\${line#*=} ;; esac
   [ -n "$pid" ] && [ -n "$id" ] || continue
   case $id in ${Object.entries(UNIT_PROGRAMS).map(([unit, path]) => sh`${unit}) file=${path} ;;`)} *) file= ;; esac
-  case $id in ${CONTAINERD} | ${CRIO} | ${DOCKER}) [ "$pid" = 0 ] || runtime=$pid ;; esac
+  case $id in ${RUNTIME_KINDS.map((kind) => sh`${mainUnitOf(kind)}) [ "$pid" = 0 ] || runtime=$pid ;;`)} esac
   if [ -f "$file" ] && [ -e "/proc/$pid/exe" ] && ! [ "/proc/$pid/exe" -ef "$file" ]; then
     printf 'running %s\0' "$id"; sha256sum < "/proc/$pid/exe"; printf '\0'
   fi
@@ -141,8 +140,8 @@ function clusterSections(address: string): Script {
 }
 
 function hostSections(): Script {
-  const byKind = (pick: (lister: Lister) => Script): Script =>
-    sh`case $kind in ${RUNTIME_KINDS.map((kind) => sh`${kind}) ${pick(LISTERS[kind])} ;;`)} esac`;
+  const byKind = (pick: (driver: RuntimeDriver) => Script): Script =>
+    sh`case $kind in ${RUNTIME_KINDS.map((kind) => sh`${kind}) ${pick(RUNTIMES[kind])} ;;`)} esac`;
   const firstLine = (path: string): Script => sh`read -r line < ${path}; echo "$line"; line=`;
   return lines(
     sh`set +e; line=`,
@@ -152,7 +151,7 @@ function hostSections(): Script {
     section("architecture", sh`uname -m`),
     section(
       "tools",
-      sh`for tool in ${HOST_TOOLS} ${NODE_TOOLS} ${FETCH_TOOLS} podman keepalived; do command -v "$tool" >/dev/null && echo "$tool"; done`,
+      sh`for tool in ${HOST_TOOLS} ${NODE_TOOLS} ${FETCH_TOOLS} ${DRIVERS.flatMap(({ images }) => images.loader.tools ?? [])} keepalived; do command -v "$tool" >/dev/null && echo "$tool"; done`,
     ),
     section(
       "present",
@@ -176,7 +175,7 @@ function hostSections(): Script {
     RUNNING,
     Object.entries(FACT_SCRIPTS).map(([name, body]) => section(name, body)),
     section("kind", STAMPED_KIND),
-    section("images", sh`${byKind(({ list }) => list)} && listed=yes`),
+    section("images", sh`${byKind(({ images }) => images.list)} && listed=yes`),
     // A list that is slow to come does not mean a runtime that needs a restart.
     section("runtime", sh`{ [ -n "\${listed-}" ] || ${byKind(({ ping }) => ping)} >/dev/null; } && echo answers`),
     section(

@@ -1,7 +1,7 @@
 import type { FoundHost } from "../../files/found";
 import type { ClusterView } from "../../kube/cluster-view";
-import type { ImageListing } from "../../runtime/image-listing";
-import type { RuntimeKind } from "../../spec/schema/cluster";
+import type { ImageListing } from "../../runtime/driver";
+import type { RuntimeKind } from "../../runtime/drivers";
 import type { Facts } from "./facts";
 import type { StaticPod } from "./static-pods";
 

@@ -1,5 +1,6 @@
 import { fingerprint, isTree, merge, type Tree } from "../../base/data";
 import { Failure } from "../../base/failure";
+import { traitsOf } from "../../base/kubernetes-versions";
 import { inParallel } from "../../base/parallel";
 import { sh } from "../../base/shell";
 import type { Finding } from "../../drift/finding";
@@ -59,8 +60,8 @@ export async function readSystemObjects(api: Api): Promise<ClusterView["objects"
 }
 
 async function printedBy(api: Api, { cluster }: ServiceSettings, role: string): Promise<KubeObject[]> {
-  // kubeadm 1.31 refuses --print-manifest beside a config, and its dry run prints each object behind tabs.
-  const isOld = cluster.kubernetesVersion.startsWith("1.31.");
+  // The dry run prints each object behind tabs.
+  const isOld = !traitsOf(cluster.kubernetesVersion).printsAddons;
   const phase = ["addon", role, isOld ? "--dry-run" : "--print-manifest"];
   const printed = await runPhase(api, `get kubeadm's manifest for ${role}`, cluster, phase);
   // Later ones mix their notes on patches into the output, and put no line break between `---` and a patched object.

@@ -11,7 +11,7 @@ import { type KnownImage, onNode } from "../../images/staging";
 import { listContainers, parseContainers, type RunningContainer } from "../../kube/containers";
 import { Api } from "../../kube/kubectl-api";
 import { awaitHealthy } from "../../kubeadm/health/probes";
-import type { RuntimeKind } from "../../spec/schema/cluster";
+import type { RuntimeKind } from "../../runtime/drivers";
 import type { Connection } from "../../ssh/connection";
 
 // Copies of the plan's images that hold something else than the lock says: on a node, or in a running container.

@@ -1,11 +1,12 @@
 import { Failure } from "../../base/failure";
 import { sh } from "../../base/shell";
 import { UNKNOWN } from "../../base/unknown";
-import { loadArchive } from "../../host/runtime/image-load";
+import { loadImage } from "../../host/runtime/image-load";
 import { compareStamp, readStamp, refuseOtherStack, removeStamp } from "../../host/stamp";
 import type { Survey } from "../../host/survey/survey";
 import type { NodeImage } from "../../images/staging";
 import { REGISTRY_UNITS } from "../../render/registry";
+import { dockerImages } from "../../runtime/docker/images";
 import { findLeaving, stamp } from "../machine";
 import type { MachineAccess, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
@@ -44,14 +45,14 @@ export const registryImage: ResourceType<RegistryImageInputs, RegistryImageOutpu
 
   predict: ({ image }, old) => ({ imageId: (old?.inputs.image.id === image.id && old.outputs.imageId) || UNKNOWN }),
 
-  async converge({ image, access }, _survey, step) {
+  async converge({ image, access }, survey, step) {
     const connection = step.run.connect(access.host);
     const { code, stderr } = await connection.attempt(sh`docker version`);
     if (code !== 0)
       throw new Failure(`${connection.name}: its Docker does not answer`, stderr, "install and start Docker there");
     await stamp(connection, "registry", step);
     if ((await connection.attempt(idOf(image))).code !== 0)
-      await loadArchive(connection, image, "docker", step.run.bundle(access.bundle), step);
+      await loadImage(connection, dockerImages, image, survey.architecture, step.run.bundle(access.bundle), step);
     return { imageId: (await connection.run("find the registry's image", idOf(image))).trim() };
   },
 

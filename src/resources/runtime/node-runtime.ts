@@ -1,6 +1,6 @@
 import { Failure, failIfAny } from "../../base/failure";
 import { lines, sh } from "../../base/shell";
-import { hasUnknown } from "../../base/unknown";
+import { hasUnknown, UNKNOWN, whenKnown } from "../../base/unknown";
 import { compareHost, strayFiles } from "../../drift/files";
 import { differs, type Finding } from "../../drift/finding";
 import { isDisruptive, unheld } from "../../drift/policy";
@@ -45,8 +45,7 @@ import { type Generation, generationId, renderGeneration, renderRuntime } from "
 import { NoApi } from "../../run/gate";
 import { apiRoutesOf } from "../../run/surveys";
 import { drainIfPossible } from "../../run/turn-drain";
-import type { RuntimeSettings } from "../../runtime/driver";
-import { RUNTIMES } from "../../runtime/drivers";
+import { mainUnitOf, RUNTIMES, type RuntimeSettings, unitsOf } from "../../runtime/drivers";
 import { DRAIN_SECONDS } from "../../spec/names";
 import type { Architecture } from "../../spec/schema/cluster";
 import type { Connection } from "../../ssh/connection";
@@ -84,10 +83,7 @@ const digestsOf = ({ images }: RuntimeInputs): string[] => images.map(({ digest 
 
 function compareInstalled(inputs: RuntimeInputs, inUse: Generation, survey: Survey): Finding[] {
   const node = inputs.node.name;
-  const {
-    name,
-    units: [unit],
-  } = RUNTIMES[inputs.kind];
+  const [{ name }, unit] = [RUNTIMES[inputs.kind], mainUnitOf(inputs.kind)];
   const silent = survey.runtime === inputs.kind && survey.units.get(unit)?.state === "active" && !survey.runtimeAnswers;
   const config = renderRuntime(inputs, afterActive(inUse, survey));
   // Started here and not by the member, which comes later: the gate may be waiting for this node to be back.
@@ -109,7 +105,7 @@ function compareInstalled(inputs: RuntimeInputs, inUse: Generation, survey: Surv
 }
 
 function isKeptDown({ kind }: RuntimeInputs, findings: Finding[]): boolean {
-  const { name, units } = RUNTIMES[kind];
+  const [{ name }, units] = [RUNTIMES[kind], unitsOf(kind)];
   return findings.some(({ held, subject }) => held && [name, ...units].includes(subject));
 }
 
@@ -247,7 +243,10 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Survey> = 
 
   isOtherMachine: (inputs, survey, old) => isOtherMachine("runtime", inputs, survey, old),
 
-  predict: (inputs, old) => ({ ...predictMachine(inputs, old), generation: generationId(inputs) }),
+  predict: (inputs, old) => ({
+    ...predictMachine(inputs, old),
+    generation: whenKnown(inputs, generationId) ?? UNKNOWN,
+  }),
 
   async converge(inputs, first, step) {
     const connection = step.run.connect(inputs.access.host);

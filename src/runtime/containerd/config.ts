@@ -4,11 +4,12 @@ import { compareVersions } from "../../base/versions";
 import { type TextFile, textFile, tomlFile } from "../../files/managed";
 import { onStartFile } from "../../files/on-start";
 import { CNI_BIN } from "../../files/places";
-import type { MirrorTrust, RuntimeSettings } from "../driver";
-import { CONTAINERD, RUNTIMES } from "../drivers";
+import type { DriverSettings, MirrorTrust } from "../driver";
 import { mirrorFolders, PROXY_FILE, runtimeDropIn, runtimeUnit } from "../unit-files";
 
-export const CONTAINERD_CONFIG = RUNTIMES.containerd.config;
+export const CONTAINERD_CONFIG = "/etc/containerd/config.toml";
+export const CONTAINERD = "containerd.service";
+export const CONTAINERD_SOCKET = "/run/containerd/containerd.sock";
 /** Exactly one folder: containerd 2.2 reads a list of them as one path when it pulls. */
 export const HOSTS_FOLDER = "/etc/containerd/certs.d";
 
@@ -64,7 +65,7 @@ export function containerdFiles({
   mirror,
   adopted,
   selinux,
-}: RuntimeSettings): TextFile[] {
+}: DriverSettings): TextFile[] {
   const hasOneFolder = /^(1|2\.0)\./.test(version);
   const defaults = {
     // A distribution's config may look for the CNI plugins elsewhere.

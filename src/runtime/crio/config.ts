@@ -2,8 +2,7 @@ import { merge, valueAt } from "../../base/data";
 import { jsonFile, type TextFile, textFile, tomlFile } from "../../files/managed";
 import { onStartFile } from "../../files/on-start";
 import { BIN, CNI_BIN } from "../../files/places";
-import type { MirrorTrust, RuntimeSettings } from "../driver";
-import { CRIO, RUNTIMES } from "../drivers";
+import type { DriverSettings, MirrorTrust } from "../driver";
 import {
   LOGIN_FILE,
   loginFile,
@@ -15,11 +14,14 @@ import {
 } from "../unit-files";
 
 export const CRIO_FOLDER = "/etc/crio/crio.conf.d";
+/** Named to be read last. */
+export const CRIO_CONFIG = `${CRIO_FOLDER}/99-zz-airlock.conf`;
+export const CRIO = "crio.service";
 export const REGISTRIES_FILE = "/etc/containers/registries.conf.d/99-zz-airlock.conf";
 export const CRIO_CERTIFICATES = "/etc/containers/certs.d";
 const POLICY = `${RUNTIME_FOLDER}/policy.json`;
 
-export function crioFiles({ sandboxImage, settings, mirror, adopted, pinned = [] }: RuntimeSettings): TextFile[] {
+export function crioFiles({ sandboxImage, settings, mirror, adopted, pinned = [] }: DriverSettings): TextFile[] {
   const runc = { runtime_path: `${BIN}/runc`, runtime_root: "/run/runc", monitor_path: `${BIN}/conmon` };
   const installed = {
     runtime: { default_runtime: "runc", pinns_path: `${BIN}/pinns`, runtimes: { runc } },
@@ -36,7 +38,7 @@ export function crioFiles({ sandboxImage, settings, mirror, adopted, pinned = []
   };
   const config = merge(merge(defaults, settings), { crio: { runtime: { cgroup_manager: "systemd" }, image } });
   return [
-    tomlFile(RUNTIMES["cri-o"].config, config, { restarts: [CRIO], shared: true, dropIns: "crio" }),
+    tomlFile(CRIO_CONFIG, config, { restarts: [CRIO], shared: true, dropIns: "crio" }),
     // The lock has proved each image by its digest.
     ...(adopted ? [] : [jsonFile(POLICY, { default: [{ type: "insecureAcceptAnything" }] })]),
     adopted ? runtimeDropIn(CRIO) : runtimeUnit(CRIO, "crio"),

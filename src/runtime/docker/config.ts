@@ -1,14 +1,15 @@
 import { jsonFile, type TextFile, textFile } from "../../files/managed";
 import { onStartFile } from "../../files/on-start";
 import { CNI_BIN } from "../../files/places";
-import type { MirrorTrust, RuntimeSettings } from "../driver";
-import { CRI_DOCKER, DOCKER, RUNTIMES } from "../drivers";
+import type { DriverSettings, MirrorTrust } from "../driver";
 import { loginFile, PROXY_FILE, RUNTIME_FOLDER, runtimeDropIn, runtimeUnit } from "../unit-files";
 
+export const DOCKER = "docker.service";
+export const CRI_DOCKER = "cri-docker.service";
+export const DOCKER_CONFIG = "/etc/docker/daemon.json";
 export const DOCKER_CERTIFICATES = "/etc/docker/certs.d";
 
-export function dockerFiles({ sandboxImage, settings, mirror, adopted, selinux }: RuntimeSettings): TextFile[] {
-  const { config } = RUNTIMES.docker;
+export function dockerFiles({ sandboxImage, settings, mirror, adopted, selinux }: DriverSettings): TextFile[] {
   const url = mirror && new URL(mirror.url);
   const adding = (key: string, item: string): Record<string, unknown[]> => ({
     [key]: [...[settings[key] ?? []].flat(), item],
@@ -27,13 +28,13 @@ export function dockerFiles({ sandboxImage, settings, mirror, adopted, selinux }
   const folder = { WorkingDirectory: RUNTIME_FOLDER };
   return [
     // cri-dockerd asks for the cgroup driver as it starts.
-    jsonFile(config, daemon, { restarts: [DOCKER, CRI_DOCKER], shared: true, mode: "600", defers }),
+    jsonFile(DOCKER_CONFIG, daemon, { restarts: [DOCKER, CRI_DOCKER], shared: true, mode: "600", defers }),
     runtimeDropIn(DOCKER),
     adopted
       ? runtimeDropIn(CRI_DOCKER, { ...folder, ExecStart: ["", `${command} --container-runtime-endpoint=fd://`] })
       : runtimeUnit(CRI_DOCKER, command, { Unit: { Wants: DOCKER, After: DOCKER }, Service: folder }),
-    onStartFile(DOCKER, [config, PROXY_FILE]),
-    onStartFile(CRI_DOCKER, [config]),
+    onStartFile(DOCKER, [DOCKER_CONFIG, PROXY_FILE]),
+    onStartFile(CRI_DOCKER, [DOCKER_CONFIG]),
   ];
 }
 

@@ -1,32 +1,19 @@
 import { isTree } from "../../base/data";
 import { Failure } from "../../base/failure";
+import { NEWEST_MINOR, OLDEST_MINOR, traitsOf } from "../../base/kubernetes-versions";
 import { fieldOf, hasUnknown } from "../../base/unknown";
-import { compareVersions, minorOf, versionIn } from "../../base/versions";
-import { NEWEST_MINOR, OLDEST_MINOR, REMOVED_FLAGS, traitsOf } from "../kubernetes-versions";
+import { minorOf, versionIn } from "../../base/versions";
+import { RUNTIMES } from "../../runtime/drivers";
 import type { Problem } from "../problems";
 import type { ClusterOptions, RuntimeSpec } from "../schema/cluster";
 import { rule } from "./rule";
 
 // What cannot work with a version of Kubernetes is a problem of the spec. What its makers do not support is warned of.
 
-/** By CRI-O's own policy, it works with a kubelet that is this many minors away. */
-const CRIO_SKEW = 2;
-
 export function checkKubernetesVersion(version: string): Problem[] {
   return rule(["kubernetesVersion"], version, () => {
     const [major, minor = 0] = version.split(".").map(Number);
     return (major !== 1 || minor < OLDEST_MINOR) && `this release supports 1.${OLDEST_MINOR} to 1.${NEWEST_MINOR}`;
-  });
-}
-
-export function checkRuntimeVersion(runtime: RuntimeSpec, kubernetes: string): Problem[] {
-  const [kind, version] = [fieldOf(runtime, "kind"), fieldOf(runtime, "version")];
-  return rule(["version"], [kind, version, kubernetes], () => {
-    const minor = minorOf(kubernetes);
-    if (kind === "cri-o" && version && Math.abs(minorOf(version) - minor) > CRIO_SKEW)
-      return `CRI-O ${version} is more than ${CRIO_SKEW} minor versions away from Kubernetes ${kubernetes}; use CRI-O 1.${minor}`;
-    const lacksCall = kind === "containerd" && version?.startsWith("1.") && minor > NEWEST_MINOR;
-    return lacksCall && `the kubelet of ${kubernetes} does not start with containerd ${version}; use containerd 2`;
   });
 }
 
@@ -59,9 +46,7 @@ export function checkRemovedFlags(options: ClusterOptions, kubernetes: string, e
         message: `etcd ${etcd} no longer has this flag; take it out, or use the flag or the entry in feature-gates that has replaced it`,
       })),
     ...flagsIn(options.kubeletArgs)
-      .filter((flag) =>
-        REMOVED_FLAGS.some(([minor, gone]) => minorOf(kubernetes) >= minor && gone.test(flag.replaceAll("_", "-"))),
-      )
+      .filter((flag) => traitsOf(kubernetes).removedFlags.some((gone) => gone.test(flag.replaceAll("_", "-"))))
       .map((flag) => ({
         path: ["kubeletArgs", flag],
         message: `the kubelet of ${kubernetes} no longer has this flag; take it out`,
@@ -71,22 +56,20 @@ export function checkRemovedFlags(options: ClusterOptions, kubernetes: string, e
 
 /** Each runtime comes with the version that it will have. */
 export function unsupported(kubernetes: string, runtimes: Pick<RuntimeSpec, "kind" | "version">[]): string[] {
-  const [minor, oldest] = [minorOf(kubernetes), traitsOf(kubernetes).containerd];
   const pairs = runtimes.flatMap(({ kind, version }) => {
-    const warning = (name: string, right: string): Failure =>
-      new Failure(
-        `${name} ${version} is not supported with Kubernetes ${kubernetes}`,
-        "its makers do not test the two together",
-        `set runtime.version to a release of ${right}, and make the bundle again`,
-      );
-    if (kind === "containerd" && version && compareVersions(version, oldest) < 0)
-      return warning("containerd", `${oldest} or later`);
-    return kind === "cri-o" && version && minorOf(version) !== minor ? warning("CRI-O", `1.${minor}`) : [];
+    const { name, spec } = RUNTIMES[kind];
+    const right = version && spec.untested?.(version, kubernetes);
+    if (!right) return [];
+    return new Failure(
+      `${name} ${version} is not supported with Kubernetes ${kubernetes}`,
+      "its makers do not test the two together",
+      `set runtime.version to a release of ${right}, and make the bundle again`,
+    );
   });
   const past = new Failure(
     `Kubernetes ${kubernetes} is not supported by this release of Airlock`,
     `it is tested with 1.${OLDEST_MINOR} to 1.${NEWEST_MINOR}`,
     "update Airlock, or try this version on a test cluster first",
   );
-  return [...new Set([...(minor > NEWEST_MINOR ? [past] : []), ...pairs].map(({ message }) => message))];
+  return [...new Set([...(minorOf(kubernetes) > NEWEST_MINOR ? [past] : []), ...pairs].map(({ message }) => message))];
 }

@@ -89,5 +89,4 @@ export type OperatorSpec = z.output<typeof operatorSchema>;
 export type DriftPolicy = z.output<typeof driftSchema>;
 export type ControlPlaneOptions = Pick<ClusterSpec, keyof typeof controlPlaneFields>;
 export type HostCheck = (typeof HOST_CHECKS)[number];
-export type RuntimeKind = RuntimeSpec["kind"];
 export type CertificateOptions = ClusterSpec["certificates"];

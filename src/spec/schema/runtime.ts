@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { OTHER_PLUGINS, RUNTIME_KINDS, USUAL_PLUGINS } from "../names";
+import { RUNTIME_KINDS } from "../../runtime/drivers";
+import { OTHER_PLUGINS, USUAL_PLUGINS } from "../names";
 import * as v from "./values";
 
 export const runtimeSchema = z.strictObject({
