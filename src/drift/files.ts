@@ -8,7 +8,7 @@ import { RUNTIME_UNITS } from "../runtime/drivers";
 import { mirrorOfFile } from "../runtime/mirror-trust";
 import { diffContent, type FileDifference } from "./content";
 import { diffDropIns } from "./drop-ins";
-import { type Disruption, differs, type Finding } from "./finding";
+import { type Disruption, differs, type Finding, finding } from "./finding";
 
 const isRunning = (unit: string, { units }: FoundHost): boolean => units.get(unit)?.state === "active";
 
@@ -29,7 +29,7 @@ function differencesIn(file: ManagedFile, files: Map<string, FoundFile>): FileDi
   return [...(found ? diffContent(file, found) : [missing]), ...(isText(file) ? diffDropIns(file, files) : [])];
 }
 
-const subjectOf = ({ path, setting }: FileDifference): string => `${path} ${withoutLogins(setting)}`.trim();
+const keyOf = ({ path, setting }: FileDifference): string => `${path} ${withoutLogins(setting)}`;
 
 /** A unit is restarted only for what it runs with, so an edit that it never read is undone with no restart. */
 function compareContent(node: string, file: ManagedFile, survey: FoundHost): Finding[] {
@@ -40,23 +40,24 @@ function compareContent(node: string, file: ManagedFile, survey: FoundHost): Fin
     const files = isRunning(unit, survey) ? survey.started.get(unit) : undefined;
     return { unit, differences: files && file.path !== KUBELET_KUBECONFIG ? differencesIn(file, files) : onDisk };
   });
-  const places = new Set(onDisk.map(subjectOf));
-  const stale = asStarted.map(({ unit, differences }) => ({ unit, subjects: new Set(differences.map(subjectOf)) }));
-  const finding = (difference: FileDifference, isOnDisk: boolean): Finding => {
-    const { found, wanted, setting, repair } = difference;
-    const subject = subjectOf(difference);
-    const restart = stale.filter(({ subjects }) => subjects.has(subject)).map(({ unit }) => unit);
+  const places = new Set(onDisk.map(keyOf));
+  const stale = asStarted.map(({ unit, differences }) => ({ unit, keys: new Set(differences.map(keyOf)) }));
+  const findingOf = (difference: FileDifference, isOnDisk: boolean): Finding => {
+    const { path, found, wanted, setting, repair } = difference;
+
+    const restart = stale.filter(({ keys }) => keys.has(keyOf(difference))).map(({ unit }) => unit);
     const isPod = file.path.startsWith(`${MANIFESTS}/`) && setting !== "";
-    return {
-      ...{ node, found, wanted, subject: isOnDisk ? subject : `${subject}, as running` },
+    return finding({
+      ...{ node, found, wanted },
+      target: { kind: "file", path, setting, as: isOnDisk ? undefined : "running" },
       disturbs: isPod ? podDisruption(file.path) : disruptionOf(restart.filter((unit) => isRunning(unit, survey))),
       repair: { ...(isOnDisk && repair), restart },
-    };
+    });
   };
-  const running = new Map(asStarted.flatMap(({ differences }) => differences).map((each) => [subjectOf(each), each]));
+  const running = new Map(asStarted.flatMap(({ differences }) => differences).map((each) => [keyOf(each), each]));
   return [
-    ...onDisk.map((each) => finding(each, true)),
-    ...[...running].filter(([subject]) => !places.has(subject)).map(([, each]) => finding(each, false)),
+    ...onDisk.map((each) => findingOf(each, true)),
+    ...[...running].filter(([key]) => !places.has(key)).map(([, each]) => findingOf(each, false)),
   ];
 }
 
@@ -69,14 +70,14 @@ export function compareFile(node: string, file: ManagedFile, survey: FoundHost):
     ...compareContent(node, file, survey),
     ...differs({
       node,
-      subject: `${path} owner`,
+      target: { kind: "file", path, setting: "owner" },
       found: found.owner,
       wanted: owner,
       repair: { run: sh`chown ${owner} ${path}` },
     }),
     ...differs({
       node,
-      subject: `${path} mode`,
+      target: { kind: "file", path, setting: "mode" },
       found: found.mode,
       wanted: mode,
       repair: { run: sh`chmod ${mode} ${path}` },
@@ -89,10 +90,16 @@ function compareUnit(node: string, unit: string, survey: FoundHost): Finding[] {
   // A unit that keeps crashing moves between several states, and a finding must not.
   const running = isRunning(unit, survey) ? "running" : "not running";
   return [
-    ...differs({ node, subject: unit, found: running, wanted: "running", repair: { start: unit } }),
     ...differs({
       node,
-      subject: `${unit} at boot`,
+      target: { kind: "unit", name: unit },
+      found: running,
+      wanted: "running",
+      repair: { start: unit },
+    }),
+    ...differs({
+      node,
+      target: { kind: "unit", name: unit, when: "at boot" },
       found: enablement || undefined,
       wanted: "enabled",
       repair: { start: unit },
@@ -125,7 +132,7 @@ export function compareHost(node: string, config: HostConfig, survey: FoundHost)
     ...strayFiles(config, survey).flatMap((path) =>
       differs({
         node,
-        subject: path,
+        target: { kind: "file", path },
         found: "present",
         wanted: "absent",
         repair: { run: sh`set_aside ${path}; rm -f ${path}` },
@@ -135,7 +142,7 @@ export function compareHost(node: string, config: HostConfig, survey: FoundHost)
     ...stale.flatMap((unit) =>
       differs({
         node,
-        subject: `${unit} since its files changed`,
+        target: { kind: "unit", name: unit, when: "since its files changed" },
         found: "not restarted",
         wanted: "restarted",
         disturbs: disruptionOf(isRunning(unit, survey) ? [unit] : []),

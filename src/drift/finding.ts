@@ -2,6 +2,7 @@ import type { Script } from "../base/shell";
 import { MAX_VALUE, oneLine } from "../base/text";
 import type { ManagedFile } from "../files/managed";
 import { MISSING } from "../files/settings";
+import { type Check, describeTarget, type Target } from "./targets";
 
 export type Disruption =
   | "nothing"
@@ -13,12 +14,18 @@ export type Disruption =
   | "API server restart"
   | "drain";
 
-/** One difference between a machine and what is wanted of it. It holds nothing that varies from look to look. */
-export interface Finding {
+interface Observation {
   node: string;
+  target: Target;
+  /** These two follow from `target`. */
+  check: Check;
   subject: string;
   found: string;
   wanted: string;
+}
+
+/** One difference between a machine and what is wanted of it. It holds nothing that varies from look to look. */
+export interface Finding extends Observation {
   disturbs: Disruption;
   /** How `repairHost` mends it. A finding with none is mended by its resource. */
   repair?: Repair;
@@ -29,7 +36,7 @@ export interface Finding {
 }
 
 /** What is wrong and not Airlock's to repair. It is reported with its remedy, and causes no update. */
-export interface Notice extends Pick<Finding, "node" | "subject" | "found" | "wanted"> {
+export interface Notice extends Observation {
   fix: string;
 }
 
@@ -59,10 +66,18 @@ export function describeFinding(finding: Finding | Notice): string {
   return `${placeOf(finding)}\n  found:    ${oneLine(found)}\n  wanted:   ${oneLine(wanted)}\n  ${last}`;
 }
 
+type Stated<T> = Omit<T, "check" | "subject">;
+
+export const notice = (stated: Stated<Notice>): Notice => ({ ...stated, ...describeTarget(stated.target) });
+
+export function finding(
+  stated: Omit<Stated<Finding>, "found" | "disturbs"> & Partial<Pick<Finding, "found" | "disturbs">>,
+): Finding {
+  const { target, found = MISSING, disturbs = "nothing" } = stated;
+  return { ...stated, ...describeTarget(target), found, disturbs };
+}
+
 /** A finding, if the two values differ. */
-export function differs(
-  finding: Omit<Finding, "found" | "disturbs"> & { found?: string; disturbs?: Disruption },
-): Finding[] {
-  const { found = MISSING, disturbs = "nothing" } = finding;
-  return found === finding.wanted ? [] : [{ ...finding, found, disturbs }];
+export function differs(stated: Parameters<typeof finding>[0]): Finding[] {
+  return (stated.found ?? MISSING) === stated.wanted ? [] : [finding(stated)];
 }

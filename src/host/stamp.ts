@@ -42,7 +42,7 @@ export function removeStamp(hostRole: HostRole): Script {
 export function compareStamp(node: string, survey: Survey, hostRole: HostRole): Finding[] {
   return differs({
     node,
-    subject: pathOf(hostRole),
+    target: { kind: "file", path: pathOf(hostRole) },
     found: readStamp(survey, hostRole) && "present",
     wanted: "present",
     essential: true,

@@ -3,6 +3,7 @@ import { fingerprint } from "../base/data";
 import { Failure } from "../base/failure";
 import { differs, type Finding } from "../drift/finding";
 import type { Repairing } from "../drift/policy";
+import type { Target } from "../drift/targets";
 import type { ClusterNode } from "../render/cluster-settings";
 import { STACK_ANNOTATION } from "../render/pool-login";
 import type { Taint } from "../spec/schema/cluster";
@@ -14,13 +15,15 @@ const shown = (value: string | undefined): string | undefined => (value === "" ?
 
 /** The labels and taints that we set on a Node. Others are left alone. */
 export function compareLabelsAndTaints({ name: node, labels, taints }: ClusterNode, object: NodeObject): Finding[] {
-  const foundLabels = new Map(Object.entries(object.metadata.labels ?? {}));
-  const foundTaints = new Map((object.spec.taints ?? []).map((taint) => [taintId(taint), taint.value ?? ""]));
-  const mark = (subject: string, found: string | undefined, wanted: string): Finding[] =>
-    differs({ node, subject, found: shown(found), wanted: shown(wanted) ?? "" });
+  const found = {
+    label: new Map(Object.entries(object.metadata.labels ?? {})),
+    taint: new Map((object.spec.taints ?? []).map((taint) => [taintId(taint), taint.value ?? ""])),
+  };
+  const compare = (kind: "label" | "taint", name: string, wanted: string): Finding[] =>
+    differs({ node, target: { kind, name }, found: shown(found[kind].get(name)), wanted: shown(wanted) ?? "" });
   return [
-    ...Object.entries(labels).flatMap(([key, value]) => mark(`label ${key}`, foundLabels.get(key), value)),
-    ...taints.flatMap((taint) => mark(`taint ${taintId(taint)}`, foundTaints.get(taintId(taint)), taint.value ?? "")),
+    ...Object.entries(labels).flatMap(([key, value]) => compare("label", key, value)),
+    ...taints.flatMap((taint) => compare("taint", taintId(taint), taint.value ?? "")),
   ];
 }
 
@@ -45,10 +48,12 @@ const PATCH_TRIES = 8;
 export function labelsAndTaintsPatch(
   { node, old, podRange, stack, retained }: LabelsAndTaints,
   object: NodeObject,
-  held: string[],
+  held: Target[],
 ): object {
+  const isHeld = (kind: "label" | "taint", name: string): boolean =>
+    held.some((each) => each.kind === kind && each.name === name);
   const dropped = Object.keys(old?.labels ?? {}).flatMap((key) => (key in node.labels ? [] : [[key, null]]));
-  const stated = Object.entries(node.labels).filter(([key]) => !held.includes(`label ${key}`));
+  const stated = Object.entries(node.labels).filter(([key]) => !isHeld("label", key));
   const annotations = { [STACK_ANNOTATION]: stack, [RETAINED_ANNOTATION]: retained ? "true" : null };
   // A Node's range can be set once. It is there for people and tools to read, and to rebuild the map of ranges from.
   const ranges = podRange && !object.spec.podCIDRs && { podCIDR: rangesOf(podRange)[0], podCIDRs: rangesOf(podRange) };
@@ -56,7 +61,7 @@ export function labelsAndTaintsPatch(
   const taints = new Map((object.spec.taints ?? []).map((taint) => [taintId(taint), taint]));
   const before = fingerprint([...taints.values()]);
   for (const id of (old?.taints ?? []).map(taintId)) if (!node.taints.map(taintId).includes(id)) taints.delete(id);
-  for (const taint of node.taints.filter((each) => !held.includes(`taint ${taintId(each)}`))) {
+  for (const taint of node.taints.filter((each) => !isHeld("taint", taintId(each)))) {
     const found = taints.get(taintId(taint));
     if (!found || (found.value ?? "") !== (taint.value ?? "")) taints.set(taintId(taint), taint);
   }
@@ -78,9 +83,7 @@ export async function applyLabelsAndTaints(
   for (let tries = 1; ; tries++) {
     const object = await api.get<NodeObject>(`node/${name}`);
     if (!object) return;
-    const held = judge(compareLabelsAndTaints(marks.node, object)).flatMap(({ held, subject }) =>
-      held ? subject : [],
-    );
+    const held = judge(compareLabelsAndTaints(marks.node, object)).flatMap(({ held, target }) => (held ? target : []));
     const refusal = await api.patchNode(name, labelsAndTaintsPatch(marks, object, held));
     if (!refusal) return;
     if (!refusal.includes("Conflict") || tries === PATCH_TRIES)

@@ -3,7 +3,7 @@ import { sha256 } from "../base/data";
 import { traitsOf } from "../base/kubernetes-versions";
 import { lines, type Script, sh } from "../base/shell";
 import { podDisruption } from "../drift/files";
-import { differs, type Finding } from "../drift/finding";
+import { differs, type Finding, finding } from "../drift/finding";
 import { parsed } from "../files/found";
 import { type TextFile, yamlText } from "../files/managed";
 import {
@@ -17,7 +17,7 @@ import {
   PKI,
   RUN,
 } from "../files/places";
-import { type Difference, diffText, MISSING } from "../files/settings";
+import { type Difference, diffText } from "../files/settings";
 import { pidsOf } from "../host/processes";
 import { placeText, readRecord, writeRecord } from "../host/records";
 import { containerIn, copyOf, KUBELET_PART, manifestPath } from "../host/survey/kubeadm-files";
@@ -72,7 +72,7 @@ export function outdatedParts(settings: SharedSettings, survey: Survey): [Kubead
 
 /** It prints no id, since a secret among the settings could be guessed from one. */
 export function compareGenerated(node: string, settings: SharedSettings, survey: Survey): Finding[] {
-  return outdatedParts(settings, survey).flatMap(([part, id]): Finding[] => {
+  return outdatedParts(settings, survey).flatMap(([part, id]) => {
     const base = {
       node,
       essential: true,
@@ -80,29 +80,27 @@ export function compareGenerated(node: string, settings: SharedSettings, survey:
     } as const;
     const found = generatedId(part, survey);
     if (found !== id)
-      return [
-        {
-          ...base,
-          subject: `the settings that ${part} was generated from`,
-          found: found ? "earlier ones" : MISSING,
-          wanted: "the spec's",
-        },
-      ];
-    return contradictions(part, settings, survey).map(({ setting, ...values }) => ({
-      ...{ ...base, ...values },
-      subject: `${pathsOf(part)[0]} ${setting}, as generated`,
-    }));
+      return finding({
+        ...base,
+        target: { kind: "kubeadmSettings", name: part },
+        found: found && "earlier ones",
+        wanted: "the spec's",
+      });
+    const [path = ""] = pathsOf(part);
+    return contradictions(part, settings, survey).map(({ setting, ...values }) =>
+      finding({ ...base, ...values, target: { kind: "file", path, setting, as: "generated" } }),
+    );
   });
 }
 
-export function notRunning(node: string, part: KubeadmPart): Finding {
-  return {
+export function notRunning(node: string, name: KubeadmPart): Finding {
+  return finding({
     node,
-    disturbs: podDisruption(part),
-    subject: `static pod ${part}`,
+    target: { kind: "staticPod", name },
     found: "not running",
     wanted: "running",
-  };
+    disturbs: podDisruption(name),
+  });
 }
 
 /** The static pods as they run, where their manifests are in order. */
@@ -115,10 +113,9 @@ export function compareStaticPods(node: string, parts: KubeadmPart[], survey: Su
     // These two exit whenever the API has been away, and are started again.
     const isTransient = part !== "etcd" && part !== "kube-apiserver" && isKnockOn(pod.lastLines);
     if (!pod.command) return isTransient ? [] : [notRunning(node, part)];
-    return diffCommand(pod.command, containerIn(text)).map(({ setting, ...values }) => ({
-      ...{ ...base, ...values },
-      subject: `${manifestPath(part)} ${setting}, as running`,
-    }));
+    return diffCommand(pod.command, containerIn(text)).map(({ setting, ...values }) =>
+      finding({ ...base, ...values, target: { kind: "file", path: manifestPath(part), setting, as: "running" } }),
+    );
   });
 }
 
@@ -214,7 +211,7 @@ export function compareStrayManifests(node: string, parts: KubeadmPart[], { file
     const repair = { run: sh`set_aside ${path}; rm -f ${path}`, restart: [KUBELET] };
     return differs({
       node,
-      subject: path,
+      target: { kind: "file", path },
       found: `a second ${part}`,
       wanted: "absent",
       disturbs: podDisruption(part),

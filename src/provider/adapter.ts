@@ -6,7 +6,7 @@ import type { Progress } from "../base/progress";
 import type { Secrets } from "../base/secrets";
 import { hasUnknown } from "../base/unknown";
 import { abridged } from "../drift/content";
-import { changeOf, type Finding, placeOf } from "../drift/finding";
+import { changeOf, type Finding, finding, placeOf } from "../drift/finding";
 import { applyPolicy, unheld } from "../drift/policy";
 import { type AnyResourceType, RESOURCE_TYPES } from "../resources/all";
 import type { Inputs, Old, Step } from "../resources/resource-type";
@@ -264,6 +264,14 @@ export class Adapter {
   private replacing(resource: AnyResourceType, inputs: Inputs, moves: boolean): Finding[] {
     const node = resource.covers?.(inputs).node;
     if (!node || !moves || !resource.deleteBeforeReplace) return [];
-    return [{ node, subject: "its Node", found: "on the old machine", wanted: "on the new one", disturbs: "drain" }];
+    return [
+      finding({
+        node,
+        target: { kind: "node" },
+        found: "on the old machine",
+        wanted: "on the new one",
+        disturbs: "drain",
+      }),
+    ];
   }
 }

@@ -6,8 +6,9 @@ import type { Secrets } from "../base/secrets";
 import { abridged } from "../drift/content";
 import { describeFinding, type Finding, type Notice, placeOf } from "../drift/finding";
 import { NEEDS, unheld } from "../drift/policy";
+import type { Check } from "../drift/targets";
 import type { Inputs } from "../resources/resource-type";
-import { type Column, checkOf, type Entry, type Message, type Row, type Status } from "../review/report";
+import type { Entry, Message, Row, Status } from "../review/report";
 import { REVIEW_FILE } from "../review/request";
 import type { Host } from "../ssh/host";
 
@@ -63,7 +64,7 @@ export class Reporter {
     for (const [kind, name] of Object.entries(rows)) this.send({ row: { kind: kind as Row["kind"], name } });
   }
 
-  tell({ drift, planned, notices, acceptedNotices }: Verdict, progress: Progress, check?: Column): void {
+  tell({ drift, planned, notices, acceptedNotices }: Verdict, progress: Progress, check?: Check): void {
     const shown = abridged(drift);
     const deferred = shown.filter(({ held }) => held === "deferred");
     const list = (title: string, findings: (Finding | Notice)[]): void => {
@@ -80,7 +81,7 @@ export class Reporter {
       const more: Partial<Entry> = "fix" in finding ? { fix: finding.fix } : { disturbs: finding.disturbs };
       // Drift may name the command that repairs it, and still says what that disturbs.
       if (status === "drift" && "disturbs" in finding) more.disturbs = finding.disturbs;
-      this.record({ node, status, check: check ?? checkOf(subject), subject, found, wanted, ...more });
+      this.record({ node, status, check: check ?? finding.check, subject, found, wanted, ...more });
     };
     for (const finding of shown) record(finding.held ?? "drift", finding);
     for (const finding of abridged(planned)) record("pending", finding);

@@ -1,3 +1,4 @@
+import { notice } from "../drift/finding";
 import type { Site } from "../host/checks/site";
 import type { DriftOptions } from "../run/options";
 import { type Checked, checkSite, refuseHosts, stops } from "./check-site";
@@ -19,13 +20,9 @@ export const hostChecks: ResourceType<HostCheckInputs, NoOutputs, Checked> = {
   notice: (_inputs, checked) =>
     checked.problems
       .filter((problem) => !problem.repaired && !stops(problem, checked))
-      .map(({ node, check, cause, fix }) => ({
-        node,
-        subject: `host check ${check}`,
-        found: cause,
-        wanted: "passed",
-        fix,
-      })),
+      .map(({ node, check, cause, fix }) =>
+        notice({ node, target: { kind: "hostCheck", name: check }, found: cause, wanted: "passed", fix }),
+      ),
   refuse: (_inputs, checked) => refuseHosts(checked),
   predict: () => ({}),
   converge: async () => ({}),

@@ -1,18 +1,17 @@
 import { sortedBy } from "../base/data";
 import { oneLine } from "../base/text";
 import type { Finding, Notice } from "../drift/finding";
+import { CHECKS, type Check } from "../drift/targets";
 
 const REPORT_FORMAT = 1;
-export const COLUMNS = ["Mirror", "Node images", "Runtime", "Host", "Control plane", "Cluster"] as const;
 /** The most pressing first. */
 const STATUSES = ["unknown", "drift", "deferred", "warning", "pending", "accepted"] as const;
-export type Column = (typeof COLUMNS)[number];
 export type Status = (typeof STATUSES)[number];
 
 export interface Entry extends Pick<Finding, "node" | "subject" | "found" | "wanted"> {
   status: Status;
   /** Absent where a whole host or a whole run could not be looked at. */
-  check?: Column;
+  check?: Check;
   disturbs?: Finding["disturbs"];
   fix?: Notice["fix"];
 }
@@ -46,34 +45,18 @@ export interface Report {
   time: string;
   result: "clean" | "drift" | "unknown";
   /** A check that does not apply to a row is left out, unless it has a finding there. */
-  rows: (Row & { checks: Partial<Record<Column, Status | "clean">> })[];
+  rows: (Row & { checks: Partial<Record<Check, Status | "clean">> })[];
   findings: Group[];
 }
 
-const COLUMNS_OF: Record<Row["kind"], readonly Column[]> = {
+const COLUMNS_OF: Record<Row["kind"], readonly Check[]> = {
   mirror: ["Mirror"],
-  node: COLUMNS.slice(1),
+  node: CHECKS.slice(1),
   cluster: ["Cluster"],
 };
 const DECIDE_RESULT: readonly Status[] = ["unknown", "drift", "deferred"];
 /** What stands in place of a node's name when a failure names none. */
 const WHOLE_RUN = ["pulumi", "stack"];
-const BY_SUBJECT: [RegExp, Column][] = [
-  [/^(image|pod) /, "Node images"],
-  [/^(kube-system|add-on|label|taint|Node|workload) |^its Node|^its stored Secrets|^membership|^the pools'/, "Cluster"],
-  [
-    /^(certificate|its etcd|the settings|static pod|its last change)|^\/(etc\/kubernetes|var\/lib\/kubelet|etc\/airlock\/kubeadm)\//,
-    "Control plane",
-  ],
-  [
-    /^\/etc\/(containerd|crio|containers|docker)\/|^(containerd|CRI-O|Docker)$|^\/etc\/airlock\/runtime\/|\.toml |runtime generation|containerd\.service\.d/,
-    "Runtime",
-  ],
-];
-
-export function checkOf(subject: string): Column {
-  return BY_SUBJECT.find(([pattern]) => pattern.test(subject))?.[1] ?? "Host";
-}
 
 const byName = (a: string, b: string): number => a.localeCompare(b, "en", { numeric: true });
 
@@ -100,7 +83,7 @@ function isAboutRun({ check, status }: Group, name: string, rows: Row[]): boolea
  * The findings behind one cell. What no API server has confirmed is unknown on every node, and after a failure of the
  * whole run no cell is clean.
  */
-export function findingsAt(findings: Group[], rows: Row[], row: Row, check: Column): Group[] {
+export function findingsAt(findings: Group[], rows: Row[], row: Row, check: Check): Group[] {
   const isCluster = (name: string): boolean => rows.some((each) => each.kind === "cluster" && each.name === name);
   const own = findings.filter((group) => {
     if (group.check) return group.check === check && group.nodes.includes(row.name);
@@ -113,7 +96,7 @@ export function findingsAt(findings: Group[], rows: Row[], row: Row, check: Colu
 }
 
 /** The rows with their columns. A finding gets a cell of its own where the resources have covered none that fits. */
-function gridOf(covered: Row[], findings: Group[]): { row: Row; columns: Set<Column> }[] {
+function gridOf(covered: Row[], findings: Group[]): { row: Row; columns: Set<Check> }[] {
   const grid = covered.map((row) => ({ row, columns: new Set(COLUMNS_OF[row.kind]) }));
   for (const group of findings) {
     const { check, status } = group;
@@ -151,9 +134,9 @@ export function buildReport(told: Message[], time: Date): Report {
   const has = (...statuses: Status[]): boolean => findings.some(({ status }) => statuses.includes(status));
   const grid = gridOf([...covered.values()], findings);
   const rows = grid.map(({ row }) => row);
-  const checksOf = (row: Row, columns: Set<Column>): Report["rows"][number]["checks"] =>
+  const checksOf = (row: Row, columns: Set<Check>): Report["rows"][number]["checks"] =>
     Object.fromEntries(
-      COLUMNS.filter((check) => columns.has(check)).map((check) => [
+      CHECKS.filter((check) => columns.has(check)).map((check) => [
         check,
         findingsAt(findings, rows, row, check)[0]?.status ?? "clean",
       ]),

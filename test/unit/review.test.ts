@@ -5,6 +5,7 @@ import { diffContent, succeeding } from "../../src/drift/content";
 import { diffDropIns } from "../../src/drift/drop-ins";
 import { compareFile } from "../../src/drift/files";
 import { applyPolicy } from "../../src/drift/policy";
+import { CHECKS } from "../../src/drift/targets";
 import { blend } from "../../src/files/blend";
 import { type TextFile, yamlText } from "../../src/files/managed";
 import { settingsOf } from "../../src/files/settings";
@@ -12,7 +13,7 @@ import { parseSurvey } from "../../src/host/survey/parse";
 import { noticeMember } from "../../src/kubeadm/health/notices";
 import { renderHtml } from "../../src/review/html";
 import { renderMarkdown } from "../../src/review/markdown";
-import { buildReport, COLUMNS, type Entry } from "../../src/review/report";
+import { buildReport, type Entry } from "../../src/review/report";
 import { renderText } from "../../src/review/text";
 import { containerdConfig } from "../../src/runtime/containerd/config";
 import { runtimeUnit } from "../../src/runtime/unit-files";
@@ -214,7 +215,7 @@ describe("the grid", () => {
   test.each(["mirror", "w1", "edge", "former"])(
     "shows drift on %s under any check, in one cell and every format",
     (node) => {
-      for (const check of COLUMNS) {
+      for (const check of CHECKS) {
         const report = reportOf({ node, status: "drift", check });
         expect(report.rows.find(({ name }) => name === node)?.checks[check]).toBe("drift");
         expect(cellsOf(report).filter((status) => status !== "clean")).toEqual(["drift"]);

@@ -15,7 +15,7 @@ import { usesSelinux } from "../runtime/generation";
 import { HOST_TOOLS, NODE_TOOLS } from "../survey/script";
 import type { Survey } from "../survey/survey";
 import { checkFirewall, checkPodNetwork, checkRoutes } from "./network";
-import { type Check, type Found, type HostProblem, isBuilt, isNode, type SeenHost, type Site } from "./site";
+import { type Found, type HostCheckFn, type HostProblem, isBuilt, isNode, type SeenHost, type Site } from "./site";
 
 // Each check is a pure function of the surveys. All of them run, so that one report lists every problem.
 
@@ -101,7 +101,7 @@ function twins({ host, survey }: SeenHost, all: SeenHost[]): Found[] {
   ];
 }
 
-const CHECKS: Partial<Record<HostCheck, Check>> = {
+const CHECKS: Partial<Record<HostCheck, HostCheckFn>> = {
   os(seen) {
     const { release } = seen.survey.facts;
     const system = systemOf(release);
@@ -293,7 +293,7 @@ const CHECKS: Partial<Record<HostCheck, Check>> = {
 
 export function checkHosts(site: Site, all: SeenHost[]): HostProblem[] {
   return all.flatMap((seen) =>
-    (Object.entries(CHECKS) as [HostCheck, Check][]).flatMap(([check, run]) =>
+    (Object.entries(CHECKS) as [HostCheck, HostCheckFn][]).flatMap(([check, run]) =>
       run(seen, site, all).flatMap((found) =>
         found
           ? {

@@ -4,14 +4,14 @@ import { needsOf, POD_NETWORKS, secondNetwork } from "../../images/pod-networks"
 import { CNI_CONFIG, CNI_FOLDER, POD_PROTOCOL, SERVICE_PROTOCOL } from "../../render/network";
 import { hasFirewall } from "../os/firewall";
 import { FIREWALL_SECONDS } from "../survey/facts";
-import type { Check } from "./site";
+import type { HostCheckFn } from "./site";
 import { type Found, isBuilt, isNode } from "./site";
 
 // The host checks of routes, the pod network and the firewall.
 
 const LEFT_BEHIND = /dev (flannel|cali|tunl0|vxlan[.-]|cilium_|kube-bridge)|proto (bird|80)\b/;
 
-export const checkRoutes: Check = (seen, { network }) => {
+export const checkRoutes: HostCheckFn = (seen, { network }) => {
   const ours = new RegExp(` proto (${SERVICE_PROTOCOL}|${POD_PROTOCOL}) | dev cni0 `);
   const routes = isNode(seen) && !isBuilt(seen) ? seen.survey.routes.filter((route) => !ours.test(`${route} `)) : [];
   return routes.flatMap((route) => {
@@ -34,7 +34,7 @@ export const checkRoutes: Check = (seen, { network }) => {
   });
 };
 
-export const checkPodNetwork: Check = (seen, { network, podNetworks }, all) => {
+export const checkPodNetwork: HostCheckFn = (seen, { network, podNetworks }, all) => {
   if (!isNode(seen)) return [];
   const { cniConfigs, managesCalicoLinks } = seen.survey.facts;
   const isBridge = network.cni === "bridge";
@@ -71,7 +71,7 @@ export const checkPodNetwork: Check = (seen, { network, podNetworks }, all) => {
   ];
 };
 
-export const checkFirewall: Check = (seen, { network, opensFirewall, podNetworks }) => {
+export const checkFirewall: HostCheckFn = (seen, { network, opensFirewall, podNetworks }) => {
   if (!isNode(seen)) return [];
   const { firewalld, ufw } = seen.survey.facts;
   const silent = firewalld?.state === "silent" ? "firewall-cmd" : ufw && !ufw.rules && "ufw";

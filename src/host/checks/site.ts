@@ -55,7 +55,7 @@ export interface HostProblem {
 
 /** What a check has found, if anything. */
 export type Found = [cause: string, fix: string, kind?: "doubt"] | false | undefined;
-export type Check = (seen: SeenHost, site: Site, all: SeenHost[]) => Found[];
+export type HostCheckFn = (seen: SeenHost, site: Site, all: SeenHost[]) => Found[];
 
 export const isNode = ({ role }: SeenHost): boolean => role !== "mirror";
 export const isBuilt = ({ role, survey }: SeenHost): boolean =>

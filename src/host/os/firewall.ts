@@ -1,6 +1,7 @@
 import { lines, type Script, sh } from "../../base/shell";
 import { compareFile } from "../../drift/files";
-import { differs, type Finding, type Notice } from "../../drift/finding";
+import { differs, type Finding, type Notice, notice } from "../../drift/finding";
+import type { Target } from "../../drift/targets";
 import { type FirewallOwner, firewalldParts, firewalldPaths, type Openings, ufwRules } from "../../render/firewall";
 import type { Survey } from "../survey/survey";
 import { keepingClusterRules } from "./iptables";
@@ -27,7 +28,9 @@ function compareFirewalld(
   if (!openings) {
     const left = ownFiles(owner, survey);
     const repair = { run: sh`rm -f ${left}`, finally: RELOAD };
-    return left.flatMap((subject) => differs({ node, subject, found: "present", wanted: "absent", repair }));
+    return left.flatMap((path) =>
+      differs({ node, target: { kind: "file", path }, found: "present", wanted: "absent", repair }),
+    );
   }
   return (firewalld ? firewalldParts(owner, openings, firewalld.zonedAtBoot) : []).flatMap(
     ({ name, file, entries }) => {
@@ -45,7 +48,7 @@ function compareFirewalld(
       const found = changes.filter(Boolean).join(" and ") || "as in its file";
       return differs({
         node,
-        subject: `${file.path}, as running`,
+        target: { kind: "file", path: file.path, as: "running" },
         found,
         wanted: "as in its file",
         repair: { finally: RELOAD },
@@ -54,6 +57,7 @@ function compareFirewalld(
   );
 }
 
+const ufwRule = (rule: string): Target => ({ kind: "firewallRule", program: "ufw", rule });
 const deleteRule = (rule: string): Script => sh`ufw ${rule.replace(/^(route )?/, "$1delete ").split(" ")} > /dev/null`;
 
 function ownRules(owner: FirewallOwner, { facts: { ufw } }: Survey): string[] {
@@ -71,7 +75,9 @@ export function noticeFirewall(node: string, openings: Openings | undefined, sur
   return (openings ? ufwRules(openings) : []).flatMap((rule) => {
     const found = hostsRuleFor(rule, survey) ?? "";
     const fix = "Airlock leaves the host's own rule alone; delete it, unless an earlier rule lets the cluster through";
-    return /^(route )?(deny|reject)/.test(found) ? { node, subject: `ufw rule ${rule}`, found, wanted: rule, fix } : [];
+    return /^(route )?(deny|reject)/.test(found)
+      ? notice({ node, target: ufwRule(rule), found, wanted: rule, fix })
+      : [];
   });
 }
 
@@ -88,14 +94,14 @@ function compareUfw(node: string, owner: FirewallOwner, openings: Openings | und
       .filter((rule) => !hostsRuleFor(rule, survey))
       .flatMap((rule) => {
         const repair = { run: sh`ufw ${rule.split(" ")} comment ${commentOf(owner)} > /dev/null` };
-        return differs({ node, subject: `ufw rule ${rule}`, wanted: "present", repair });
+        return differs({ node, target: ufwRule(rule), wanted: "present", repair });
       }),
     ...ownRules(owner, survey)
       .filter((rule) => !wanted.includes(rule))
       .flatMap((rule) =>
         differs({
           node,
-          subject: `ufw rule ${rule}`,
+          target: ufwRule(rule),
           found: "present",
           wanted: "absent",
           repair: { run: deleteRule(rule) },

@@ -9,7 +9,7 @@ export function compareKernel(node: string, { modules, sysctls }: Survey): Findi
     ...MODULES.flatMap((module) =>
       differs({
         node,
-        subject: `kernel module ${module}`,
+        target: { kind: "kernelModule", name: module },
         found: modules.includes(module) ? "loaded" : "not loaded",
         wanted: "loaded",
         repair: { run: sh`modprobe ${module}` },
@@ -18,7 +18,7 @@ export function compareKernel(node: string, { modules, sysctls }: Survey): Findi
     ...Object.entries(SYSCTLS).flatMap(([key, wanted]) =>
       differs({
         node,
-        subject: `sysctl ${key}`,
+        target: { kind: "sysctl", name: key },
         found: sysctls.get(key) || undefined,
         wanted,
         repair: { run: sh`echo ${wanted} > ${`/proc/sys/${key.replaceAll(".", "/")}`}` },

@@ -1,5 +1,6 @@
 import { rangesOf } from "../../base/addresses";
 import { differs, type Finding } from "../../drift/finding";
+import type { Target } from "../../drift/targets";
 import { firewallRules, IPV6_SYSCTLS, NETWORK_UNIT, POD_ROUTES_UNIT } from "../../render/network";
 import type { ClusterOptions } from "../../spec/schema/cluster";
 import type { Survey } from "../survey/survey";
@@ -11,15 +12,20 @@ function routeTo(range: string, { routes }: Survey): string | undefined {
 /** The live route and rules that `airlock-network.service` sets at boot. */
 export function compareNodeNetwork(node: string, network: ClusterOptions["network"], survey: Survey): Finding[] {
   const repair = { restart: [NETWORK_UNIT] };
-  const present = (subject: string, found: unknown): Finding[] =>
-    differs({ node, subject, found: found ? "present" : undefined, wanted: "present", repair });
+  const present = (target: Target, found: unknown): Finding[] =>
+    differs({ node, target, found: found ? "present" : undefined, wanted: "present", repair });
   return [
-    ...rangesOf(network.serviceCidr).flatMap((range) => present(`route to ${range}`, routeTo(range, survey))),
+    ...rangesOf(network.serviceCidr).flatMap((range) =>
+      present({ kind: "route", name: range }, routeTo(range, survey)),
+    ),
     ...Object.entries(network.podCidr.includes(":") ? IPV6_SYSCTLS : {}).flatMap(([key, wanted]) =>
-      differs({ node, subject: `sysctl ${key}`, found: survey.sysctls.get(key), wanted, repair }),
+      differs({ node, target: { kind: "sysctl", name: key }, found: survey.sysctls.get(key), wanted, repair }),
     ),
     ...firewallRules(network).flatMap(({ program, rule }) =>
-      present(`${program} rule ${rule.join(" ")}`, survey.firewallRules.includes(`-A ${rule.join(" ")}`)),
+      present(
+        { kind: "firewallRule", program, rule: rule.join(" ") },
+        survey.firewallRules.includes(`-A ${rule.join(" ")}`),
+      ),
     ),
   ];
 }
@@ -30,7 +36,7 @@ export function comparePodRoutes(node: string, routes: [range: string, via: stri
     const found = route && (/via \S+/.exec(route)?.[0] ?? "with no gateway");
     return differs({
       node,
-      subject: `route to ${range}`,
+      target: { kind: "route", name: range },
       found,
       wanted: `via ${via}`,
       repair: { restart: [POD_ROUTES_UNIT] },

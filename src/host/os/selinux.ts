@@ -11,7 +11,7 @@ export function comparePolicyModule(node: string, survey: Survey): Finding[] {
     run: sh`folder=$(mktemp -d -p /tmp); printf %s ${POLICY_MODULE} > "$folder/airlock.cil"; semodule -i "$folder/airlock.cil"; rm -r "$folder"
 ${HAS_POLICY_MODULE} || { echo "semodule has installed the module airlock, but the loaded policy lacks it" >&2; exit 1; }`,
   };
-  return differs({ node, subject: "SELinux module airlock", wanted: "loaded", repair });
+  return differs({ node, target: { kind: "selinuxModule", name: "airlock" }, wanted: "loaded", repair });
 }
 
 export const REMOVE_POLICY_MODULE = sh`for module in /var/lib/selinux/*/active/modules/400/airlock; do [ ! -d "$module" ] || semodule -r airlock; done`;

@@ -35,7 +35,13 @@ function compareGuard(node: string, survey: Survey): Finding[] {
   const found = present.includes(SWAP_MASK) ? "masked" : "not masked";
   const repair = { run: sh`systemctl mask --quiet swap.target` };
   return [
-    ...differs({ node, subject: "swap.target at boot", found, wanted: "masked", repair }),
+    ...differs({
+      node,
+      target: { kind: "unit", name: "swap.target", when: "at boot" },
+      found,
+      wanted: "masked",
+      repair,
+    }),
     ...compareFile(node, GUARD, survey),
   ];
 }
@@ -45,7 +51,7 @@ export function compareNoSwap(node: string, isAllowed: boolean, survey: Survey):
   if (!isAllowed) return [...compareGuard(node, survey), ...compareSwap(node, survey)];
   const repair = { run: lines(REMOVE_SWAP_GUARD, sh`systemctl unmask --quiet swap.target`) };
   return survey.files.has(GUARD.path)
-    ? differs({ node, subject: GUARD.path, found: "present", wanted: "absent", repair })
+    ? differs({ node, target: { kind: "file", path: GUARD.path }, found: "present", wanted: "absent", repair })
     : [];
 }
 
@@ -63,18 +69,14 @@ export function compareSwap(node: string, { swaps, files }: Survey): Finding[] {
       bytewise(files.get(FSTAB) ?? {}),
       listed.filter(({ device }) => !held.includes(device)).map(({ index }) => [index, index]),
     );
-  const on = (subject: string, repair: Finding["repair"]): Finding[] =>
-    differs({ node, subject, found: "on", wanted: "off", repair });
+  const on = (name: string, repair: Finding["repair"], when?: "at boot"): Finding[] =>
+    differs({ node, target: { kind: "swap", name, when }, found: "on", wanted: "off", repair });
   return [
     ...swaps.flatMap((device) =>
-      on(`swap ${device}`, { run: sh`swapoff "$(printf %b ${device.replace(/\\(?=\d{3})/g, "\\0")})"` }),
+      on(device, { run: sh`swapoff "$(printf %b ${device.replace(/\\(?=\d{3})/g, "\\0")})"` }),
     ),
     ...listed.flatMap(({ device }) =>
-      on(`swap ${device} at boot`, {
-        write: textFile(FSTAB, "", { mode, encoding: "latin1" }),
-        setting: device,
-        mended,
-      }),
+      on(device, { write: textFile(FSTAB, "", { mode, encoding: "latin1" }), setting: device, mended }, "at boot"),
     ),
   ];
 }

@@ -1,4 +1,4 @@
-import type { Notice } from "../../drift/finding";
+import { type Notice, notice } from "../../drift/finding";
 import { ADDRESS_CONFIG, ADDRESS_UNIT, type HostTraits, RUNNING_CONFIG } from "../../render/virtual-address";
 import type { Survey } from "../survey/survey";
 
@@ -14,12 +14,12 @@ export function keepalivedTraits({ facts, files }: Survey): HostTraits {
 export function noticeKeepalived(node: string, { facts }: Survey): Notice[] {
   if (!facts.droppedChecks.includes(RUNNING_CONFIG)) return [];
   return [
-    {
+    notice({
       node,
-      subject: "keepalived's check of the API server",
+      target: { kind: "keepalivedCheck" },
       found: "not run, so the virtual address would stay here while the API server is down",
       wanted: "run",
       fix: `run pulumi up, and then \`systemctl restart ${ADDRESS_UNIT}\` on one control plane at a time`,
-    },
+    }),
   ];
 }

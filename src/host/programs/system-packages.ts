@@ -29,7 +29,7 @@ export function comparePackages(node: string, packages: SystemPackage[], survey:
   // A package may restart the runtime by itself.
   const disturbs = membershipOf(survey) === "joined" ? "runtime restart" : "nothing";
   return pendingPackages(packages, survey).flatMap(({ name }) =>
-    differs({ node, subject: `package ${name}`, wanted: "installed", disturbs }),
+    differs({ node, target: { kind: "package", name }, wanted: "installed", disturbs }),
   );
 }
 

@@ -2,7 +2,7 @@ import { posix } from "node:path";
 import { Failure, lastLines } from "../../base/failure";
 import { type Progress, waitUntilClear } from "../../base/progress";
 import { sh } from "../../base/shell";
-import type { Finding } from "../../drift/finding";
+import { type Finding, finding } from "../../drift/finding";
 import { unheld } from "../../drift/policy";
 import { bytewise } from "../../files/found";
 import { isText, type ManagedFile, textFile } from "../../files/managed";
@@ -62,7 +62,7 @@ async function checkConfig(connection: Connection, kind: RuntimeKind, files: Man
 /** Puts back what the runtime was running with. */
 function undoing(node: string, running: string[], files: ManagedFile[], survey: Survey): Finding[] {
   const before = new Map([...survey.files, ...running.flatMap((unit) => [...(survey.started.get(unit) ?? [])])]);
-  const base = { node, subject: "", found: "", wanted: "", disturbs: "runtime restart" } as const;
+
   const repairs = files.map(({ path, mode: usual }): Finding["repair"] => {
     const found = before.get(path);
     const { text, digest } = found ?? {};
@@ -71,10 +71,9 @@ function undoing(node: string, running: string[], files: ManagedFile[], survey: 
     if (digest) return survey.files.has(storedPath("runtime", digest)) ? { write: { path, digest, mode } } : undefined;
     return before.has(path) ? undefined : { run: sh`rm -f ${path}` };
   });
-  return [...repairs, ...running.map((unit) => ({ start: unit, restart: [unit] }))].map((repair) => ({
-    ...base,
-    repair,
-  }));
+  return [...repairs, ...running.map((unit) => ({ start: unit, restart: [unit] }))].map((repair) =>
+    finding({ node, target: { kind: "runtimeGeneration" }, wanted: "as before", disturbs: "runtime restart", repair }),
+  );
 }
 
 /**

@@ -35,7 +35,7 @@ export function compareNames(node: string, image: NodeImage, { images: held, run
   const wanted = RUNTIMES[runtime].images.knownBy === "manifest" ? image.digest : image.id;
   return namesOf(image, runtime)
     .filter((name) => held && !digestsOf(image).includes(held.get(name)?.digest ?? ""))
-    .flatMap((name) => differs({ node, subject: `image ${name}`, found: held?.get(name)?.digest, wanted }));
+    .flatMap((name) => differs({ node, target: { kind: "image", name }, found: held?.get(name)?.digest, wanted }));
 }
 
 /** Says nothing while the runtime does not answer, since that is a finding of its own. */
@@ -44,7 +44,7 @@ export function compareImages(node: string, hostRole: HostRole, images: NodeImag
     const wrong = compareNames(node, image, survey);
     if (wrong.length > 0 || typeof RUNTIMES[survey.runtime].images.pins !== "object") return wrong;
     const found = survey.images?.get(pinName(hostRole, image.digest))?.pinned ? "pinned" : "not pinned";
-    return differs({ node, subject: `image ${image.target} pin`, found, wanted: "pinned" });
+    return differs({ node, target: { kind: "pin", name: image.target }, found, wanted: "pinned" });
   });
 }
 

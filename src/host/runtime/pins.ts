@@ -20,7 +20,7 @@ function stalePins(hostRole: HostRole, needed: string[], { images }: Survey): st
 
 export function compareStalePins(node: string, hostRole: HostRole, needed: string[], survey: Survey): Finding[] {
   return stalePins(hostRole, needed, survey).flatMap((digest) =>
-    differs({ node, subject: `image ${digest}, which nothing needs`, found: "pinned", wanted: "not pinned" }),
+    differs({ node, target: { kind: "stalePin", digest }, found: "pinned", wanted: "not pinned" }),
   );
 }
 

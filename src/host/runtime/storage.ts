@@ -36,11 +36,12 @@ export function movesStorage(kind: RuntimeKind, files: ManagedFile[], survey: Su
 
 /** A repair that moves the storage back needs a drain, as a move in the spec does. */
 export function withDrains(kind: RuntimeKind, findings: Finding[]): Finding[] {
-  const prefix = `${RUNTIMES[kind].config} `;
-  const isMove = ({ subject, disturbs }: Finding): boolean =>
+  const { config, storage } = RUNTIMES[kind];
+  const isMove = ({ target, disturbs }: Finding): boolean =>
     disturbs === "runtime restart" &&
-    subject.startsWith(prefix) &&
-    RUNTIMES[kind].storage.settings.test(subject.slice(prefix.length).replace(/, as running$/, ""));
+    target.kind === "file" &&
+    target.path === config &&
+    storage.settings.test(target.setting ?? "");
   return findings.map((finding) => (isMove(finding) ? { ...finding, disturbs: "drain" } : finding));
 }
 

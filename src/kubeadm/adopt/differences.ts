@@ -2,7 +2,8 @@ import { X509Certificate } from "node:crypto";
 import { isAt } from "../../base/addresses";
 import type { Tree } from "../../base/data";
 import { podDisruption } from "../../drift/files";
-import { type Disruption, differs, type Finding } from "../../drift/finding";
+import { type Disruption, differs, type Finding, finding } from "../../drift/finding";
+import type { Target } from "../../drift/targets";
 import { yamlDocuments } from "../../files/formats";
 import { KUBELET_CONFIG, KUBELET_FLAGS, PKI } from "../../files/places";
 import { diffSettings, flatten } from "../../files/settings";
@@ -27,15 +28,23 @@ import { storedConfiguration } from "./refusals";
 const UNSET = /^"*(0s?|false|null|\{\}|\[\]|)"*$/;
 const DEFAULT = "kubeadm's default";
 
-function compareSettings(node: string, file: string, text: string, stated: Tree, disturbs: Disruption): Finding[] {
+function compareSettings(
+  node: string,
+  place: Extract<Target, { setting?: string }>,
+  text: string,
+  stated: Tree,
+  disturbs: Disruption,
+): Finding[] {
   const [found, wanted] = [flatten(yamlDocuments(text)[0] ?? {}), flatten(stated)];
   for (const [setting, value] of found)
     if (!wanted.has(setting) && (UNSET.test(value) || USUAL_SETTING.test(`${setting}=${value.replaceAll('"', "")}`)))
       found.delete(setting);
-  return diffSettings(found, wanted).map(({ setting, ...values }) => ({
-    ...{ node, subject: `${file} ${setting}`, ...values, disturbs },
-    ...(!wanted.has(setting) && { wanted: DEFAULT }),
-  }));
+  return diffSettings(found, wanted).map(({ setting, ...values }) =>
+    finding({
+      ...{ node, target: { ...place, setting }, ...values, disturbs },
+      ...(!wanted.has(setting) && { wanted: DEFAULT }),
+    }),
+  );
 }
 
 function compareNames(node: ClusterNode, endpoint: string, stated: string[], { files }: Survey): Finding[] {
@@ -53,7 +62,7 @@ function compareNames(node: ClusterNode, endpoint: string, stated: string[], { f
     .flatMap(([, name]) =>
       differs({
         node: node.name,
-        subject: `${path} name ${name}`,
+        target: { kind: "file", path, setting: `name ${name}` },
         found: "present",
         wanted: "absent, or in apiServer.certSANs",
       }),
@@ -64,11 +73,23 @@ export function compareUnmanagedNode(node: ClusterNode, settings: SharedSettings
   const textOf = (path: string): string => survey.files.get(path)?.text ?? "";
   const stated = Object.entries(settings.kubeletArgs).map(([name, value]) => `--${name}=${value}`);
   const kubelet = [
-    ...compareSettings(node.name, KUBELET_CONFIG, textOf(KUBELET_CONFIG), settings.kubelet, "kubelet restart"),
+    ...compareSettings(
+      node.name,
+      { kind: "file", path: KUBELET_CONFIG },
+      textOf(KUBELET_CONFIG),
+      settings.kubelet,
+      "kubelet restart",
+    ),
     ...(textOf(KUBELET_FLAGS).match(/--[^\s"]+/g) ?? [])
       .filter((flag) => !USUAL_KUBELET_FLAG.test(flag) && !stated.includes(flag))
       .flatMap((found) =>
-        differs({ node: node.name, subject: KUBELET_FLAGS, found, wanted: DEFAULT, disturbs: "kubelet restart" }),
+        differs({
+          node: node.name,
+          target: { kind: "file", path: KUBELET_FLAGS },
+          found,
+          wanted: DEFAULT,
+          disturbs: "kubelet restart",
+        }),
       ),
   ];
   if (!isControlPlaneSettings(settings)) return kubelet;
@@ -77,10 +98,10 @@ export function compareUnmanagedNode(node: ClusterNode, settings: SharedSettings
       extraArgs?: Record<"name" | "value", string>[];
     };
     const [found, wanted] = [flagsOf(survey, part), new Map(extraArgs.map(({ name, value }) => [name, value]))];
-    const compare = (subject: string, is: string | undefined, should: string): Finding[] =>
+    const compare = (setting: string, is: string | undefined, should: string): Finding[] =>
       differs({
         node: node.name,
-        subject: `${manifestPath(part)} ${subject}`,
+        target: { kind: "file", path: manifestPath(part), setting },
         found: is,
         wanted: should,
         disturbs: podDisruption(part),
@@ -116,11 +137,23 @@ export function compareUnmanagedServices(settings: ServiceSettings, view: Cluste
   );
   return [
     ...compareServices(settings, view.objects).filter(
-      ({ subject }) => !/ (annotation|settings|config\.conf)\b/.test(subject),
+      ({ target }) =>
+        target.kind !== "systemObject" || !/^(annotation|settings|config\.conf)\b/.test(target.setting ?? ""),
     ),
-    ...compareSettings(name, "kube-system ConfigMap/kube-proxy", proxy, settings.kubeProxy, "pod restart"),
+    ...compareSettings(
+      name,
+      { kind: "systemObject", name: "ConfigMap/kube-proxy" },
+      proxy,
+      settings.kubeProxy,
+      "pod restart",
+    ),
     ...dropped.flatMap(([setting, found]) =>
-      differs({ node: name, subject: `kube-system ConfigMap/kubeadm-config ${setting}`, found, wanted: DEFAULT }),
+      differs({
+        node: name,
+        target: { kind: "systemObject", name: "ConfigMap/kubeadm-config", setting },
+        found,
+        wanted: DEFAULT,
+      }),
     ),
   ];
 }

@@ -1,6 +1,6 @@
 import { X509Certificate } from "node:crypto";
 import { Failure } from "../../base/failure";
-import type { Disruption, Finding, Notice } from "../../drift/finding";
+import { type Disruption, type Finding, finding, type Notice } from "../../drift/finding";
 import { ADMIN_KUBECONFIG, KUBELET_CERTIFICATE, PKI, POD_KUBECONFIGS } from "../../files/places";
 import type { Survey } from "../../host/survey/survey";
 import { credentialsIn } from "../../kube/kubeconfig";
@@ -48,7 +48,7 @@ export function compareExpiry(
   const found = `${endsWithin(certificate, clock) ? "expired" : "expires"} on ${end}`;
   const wanted = `more than ${days} days left`;
   return endsWithin(certificate, clock, days)
-    ? [{ node, subject: `certificate ${name}`, found, wanted, disturbs }]
+    ? [finding({ node, target: { kind: "certificate", name }, found, wanted, disturbs })]
     : [];
 }
 

@@ -1,4 +1,4 @@
-import type { Notice } from "../../drift/finding";
+import { type Notice, notice } from "../../drift/finding";
 import type { ClusterView } from "../../kube/cluster-view";
 import { cordonedFor } from "../../kube/drain";
 import { isReady, type NodeObject, readyCondition } from "../../kube/objects";
@@ -13,11 +13,11 @@ function noticeConditions(object: NodeObject): Notice[] {
   if (!isReady(object)) {
     const found = `NotReady: ${readyCondition(object)?.message ?? "it has sent no status"}`;
     const fix = `if no repair here explains it, see \`journalctl -u kubelet\` on ${node}`;
-    notices.push({ node, subject: "its Node", found, wanted: "Ready", fix });
+    notices.push(notice({ node, target: { kind: "node" }, found, wanted: "Ready", fix }));
   }
   if (object.spec.unschedulable && !cordonedFor(object)) {
     const fix = `when the work on it is done, run \`kubectl uncordon ${node}\``;
-    notices.push({ node, subject: "its Node's scheduling", found: "cordoned", wanted: "schedulable", fix });
+    notices.push(notice({ node, target: { kind: "scheduling" }, found: "cordoned", wanted: "schedulable", fix }));
   }
   return notices;
 }
@@ -29,13 +29,15 @@ export function noticeProxy(node: string, { nodes, containers = [] }: ClusterVie
   return containers
     .filter((each) => each.node === node && each.namespace === "kube-system" && each.name === "kube-proxy")
     .filter(({ waiting = "" }) => stuck.test(waiting))
-    .map(({ pod, waiting = "" }) => ({
-      node,
-      subject: `pod kube-system/${pod}`,
-      found: waiting,
-      wanted: "running",
-      fix: `see \`kubectl -n kube-system describe pod ${pod}\``,
-    }));
+    .map(({ pod, waiting = "" }) =>
+      notice({
+        node,
+        target: { kind: "pod", namespace: "kube-system", name: pod },
+        found: waiting,
+        wanted: "running",
+        fix: `see \`kubectl -n kube-system describe pod ${pod}\``,
+      }),
+    );
 }
 
 /** An API server uses its own machine's etcd alone, so `inDoubt` is for a control plane whose own did not answer. */
@@ -48,5 +50,5 @@ export function noticeMember(node: string, inDoubt: boolean, { nodes, containers
   if (!inDoubt || !containers || (etcd?.ready && !silent)) return noticeConditions(object);
   const fix = `see \`kubectl -n kube-system logs etcd-${node}\`; if the machine is lost, remove it from the spec`;
   const found = silent ? "not heard from" : etcd ? "unhealthy" : "not running";
-  return [...noticeConditions(object), { node, subject: "its etcd member", found, wanted: "healthy", fix }];
+  return [...noticeConditions(object), notice({ node, target: { kind: "etcdMember" }, found, wanted: "healthy", fix })];
 }

@@ -1,5 +1,5 @@
 import { fingerprint, type Tree } from "../../base/data";
-import type { Finding } from "../../drift/finding";
+import { type Finding, finding } from "../../drift/finding";
 import { yamlDocuments } from "../../files/formats";
 import { type Difference, difference, diffSettings, diffText, flatten, MISSING } from "../../files/settings";
 import type { ClusterView } from "../../kube/cluster-view";
@@ -139,12 +139,13 @@ export function compareServices(settings: ServiceSettings, objects: ClusterView[
     const differences = object && !isUnwanted ? (diffs[name]?.(object) ?? []) : [{ setting: "", found, wanted }];
     const owner = SERVICES.find(({ role }) => name.endsWith(`/${role}`));
     return differences.map(
-      ({ setting, ...values }): Finding => ({
-        node: cluster.name,
-        subject: `kube-system ${name} ${setting}`.trim(),
-        ...values,
-        disturbs: owner && objects.has(owner.object) && setting !== "replicas" ? "pod restart" : "nothing",
-      }),
+      ({ setting, ...values }): Finding =>
+        finding({
+          node: cluster.name,
+          target: { kind: "systemObject", name, setting },
+          ...values,
+          disturbs: owner && objects.has(owner.object) && setting !== "replicas" ? "pod restart" : "nothing",
+        }),
     );
   });
 }

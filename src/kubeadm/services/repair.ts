@@ -42,16 +42,18 @@ const DNS = "Service/kube-dns";
 const KUBEADM = "ConfigMap/kubeadm-config";
 
 const nameOf = ({ kind, metadata }: KubeObject): string => `${kind}/${metadata.name}`;
-const about = (findings: Finding[], name: string): Finding[] =>
-  findings.filter(({ subject }) => `${subject} `.startsWith(`kube-system ${name} `));
-
-const isDue = (findings: Finding[], name: string): boolean => unheld(about(findings, name)).length > 0;
-
-function heldIn(findings: Finding[], name: string): string[] {
-  return about(findings, name).flatMap(({ held, subject }) =>
-    held ? subject.slice(`kube-system ${name} `.length) : [],
+/** The settings of an object that have findings, each with whether it is held. The whole object is the setting "". */
+function settingsIn(findings: Finding[], name: string): [setting: string, isHeld: boolean][] {
+  return findings.flatMap(({ target, held }) =>
+    target.kind === "systemObject" && target.name === name ? [[target.setting ?? "", held !== undefined]] : [],
   );
 }
+
+const isDue = (findings: Finding[], name: string, setting?: string): boolean =>
+  settingsIn(findings, name).some(([each, isHeld]) => !isHeld && each === (setting ?? each));
+
+const heldIn = (findings: Finding[], name: string): string[] =>
+  settingsIn(findings, name).flatMap(([setting, isHeld]) => (isHeld ? setting : []));
 
 export async function readSystemObjects(api: Api): Promise<ClusterView["objects"]> {
   return objectsByName(
@@ -177,7 +179,7 @@ async function repairService(
   const { objects, findings } = state;
   const all = await manifestsFor(api, settings, service, state);
   const workload = all.find((each) => nameOf(each) === service.object) as Workload;
-  const isChanged = isDue(findings, `${service.object} settings`);
+  const isChanged = isDue(findings, service.object, "settings");
   const isNew = !objects.has(service.object) || isChanged;
   const isApplied = (object: KubeObject): boolean => {
     const name = nameOf(object);
@@ -215,9 +217,9 @@ async function repairKubeadmConfig(api: Api, { cluster }: ServiceSettings, state
   const textOf = (object?: KubeObject): string => object?.data?.ClusterConfiguration ?? "";
   const [found, held] = [textOf(state.objects.get(KUBEADM)), heldIn(state.findings, KUBEADM)];
   await uploadConfiguration(api, cluster);
-  if (!found || isDue(state.findings, `${KUBEADM} content`) || (state.changed && held.length === 0)) return;
+  if (!found || isDue(state.findings, KUBEADM, "content") || (state.changed && held.length === 0)) return;
   const keeps = (setting: string): boolean =>
-    state.changed ? held.includes(setting) : !isDue(state.findings, `${KUBEADM} ${setting}`);
+    state.changed ? held.includes(setting) : !isDue(state.findings, KUBEADM, setting);
   await patch(api, KUBEADM, "merge", {
     data: { ClusterConfiguration: blend("yaml", found, textOf(await api.get(KUBEADM)), keeps) },
   });

@@ -4,7 +4,7 @@ import { FIELD_MANAGER } from "../../addons/stages";
 import { fingerprint, stringsIn, type Tree } from "../../base/data";
 import { Failure } from "../../base/failure";
 import { inParallel } from "../../base/parallel";
-import { differs, type Finding } from "../../drift/finding";
+import { differs, type Finding, finding } from "../../drift/finding";
 import { unheld } from "../../drift/policy";
 import { HIDDEN, MISSING } from "../../files/settings";
 import { DirectApi } from "../../kube/direct-api";
@@ -78,18 +78,18 @@ function compareOne(
   { cluster: node, name, access }: ObjectsInputs,
   { object, applied, differences }: LiveObject,
 ): Finding[] {
-  const subject = `add-on ${name} ${nameOf(object)}`;
-  if (!applied) return differs({ node, subject, wanted: "present" });
+  const target = { kind: "addonObject", addon: name, name: nameOf(object) } as const;
+  if (!applied) return differs({ node, target, wanted: "present" });
   return differences.map(({ path, found, wanted }) => {
     // Whole, since a secret that has been cut or escaped for a message is not found again.
     const isHidden =
       object.kind === "Secret" || stringsIn([found, wanted]).some((text) => access.hidden.includes(text));
     const shown = (value: unknown): string =>
       value === undefined ? MISSING : isHidden ? HIDDEN : typeof value === "string" ? value : JSON.stringify(value);
-    return {
-      ...{ node, subject: `${subject} ${formatPath(path)}`, found: shown(found), wanted: shown(wanted) },
+    return finding({
+      ...{ node, target: { ...target, setting: formatPath(path) }, found: shown(found), wanted: shown(wanted) },
       disturbs: path[0] === "spec" && path[1] === "template" ? "pod restart" : "nothing",
-    };
+    });
   });
 }
 

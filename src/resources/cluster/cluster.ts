@@ -3,7 +3,7 @@ import { isAt } from "../../base/addresses";
 import type { Tree } from "../../base/data";
 import { Failure } from "../../base/failure";
 import { UNKNOWN } from "../../base/unknown";
-import { differs } from "../../drift/finding";
+import { differs, notice } from "../../drift/finding";
 import { yamlDocuments } from "../../files/formats";
 import { ADMIN_KUBECONFIG, CLUSTER_CA } from "../../files/places";
 import { takeSurvey } from "../../host/survey/take";
@@ -113,9 +113,9 @@ export const cluster: ResourceType<ClusterInputs, ClusterOutputs, ClusterState> 
 
   compare(inputs, world) {
     const { host, survey } = restorerIn(world) ?? {};
-    const subject = `the backup of ${survey && pendingRestore(survey)?.takenAt}`;
+    const target = { kind: "backup", name: `${survey && pendingRestore(survey)?.takenAt}` } as const;
     return [
-      ...(host ? differs({ node: host.name, subject, found: "waiting", wanted: "restored", essential: true }) : []),
+      ...(host ? differs({ node: host.name, target, found: "waiting", wanted: "restored", essential: true }) : []),
       ...joinedIn(world).flatMap((member) => compareCredentials(inputs, member, world)),
     ];
   },
@@ -124,7 +124,9 @@ export const cluster: ResourceType<ClusterInputs, ClusterOutputs, ClusterState> 
     const holding = seen.filter(({ survey }) => survey.addresses.includes(virtualAddress?.address ?? ""));
     const found = `on ${holding.map(({ host }) => host.name).join(" and ")}`;
     const fix = "let VRRP pass between them: IP protocol 112, by multicast";
-    return holding.length > 1 ? [{ node: name, subject: "the virtual address", found, wanted: "on one", fix }] : [];
+    return holding.length > 1
+      ? [notice({ node: name, target: { kind: "virtualAddress" }, found, wanted: "on one", fix })]
+      : [];
   },
 
   stale: compareKubeconfig,

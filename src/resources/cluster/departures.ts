@@ -1,5 +1,5 @@
 import { Failure } from "../../base/failure";
-import type { Finding } from "../../drift/finding";
+import { type Finding, finding } from "../../drift/finding";
 import type { ClusterView } from "../../kube/cluster-view";
 import { Api } from "../../kube/kubectl-api";
 import { leavesWith } from "../../kube/labels-and-taints";
@@ -57,10 +57,12 @@ export async function observeDepartures(cluster: string, inputs: ListedNodes, lo
 export function foreseeDepartures(inputs: ListedNodes, { view }: Departures, stack: string): Finding[] {
   return leaving(inputs, nodesIn(view), stack)
     .filter(({ metadata }) => !inputs.access.nodes.some(({ name }) => name === metadata.name))
-    .map((object) => ({
-      ...{ node: object.metadata.name, subject: "its Node", found: "registered", wanted: "removed" },
-      disturbs: isReady(object) ? "drain" : "nothing",
-    }));
+    .map((object) =>
+      finding({
+        ...{ node: object.metadata.name, target: { kind: "node" }, found: "registered", wanted: "removed" },
+        disturbs: isReady(object) ? "drain" : "nothing",
+      }),
+    );
 }
 
 export function explainDepartures(inputs: ListedNodes, world: Departures, stack: string): string[] {

@@ -42,7 +42,7 @@ export function etcdPatches({ etcdVersion, access }: UpgradeInputs, joined: Surv
 export function describeEtcdPatch({ member: { host, survey }, version }: EtcdPatch): Finding[] {
   return differs({
     node: host.name,
-    subject: "its etcd, on the way to the next minor",
+    target: { kind: "etcdPatch" },
     found: versionOfPod(survey, "etcd"),
     wanted: version,
     disturbs: podDisruption("etcd"),

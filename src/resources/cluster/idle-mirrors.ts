@@ -32,6 +32,12 @@ export function compareTrust(idle: string[], { host, survey }: SurveyedHost): Fi
   const mirrors = trustedMirrors(survey).filter((each) => idle.includes(each));
   const repair = { run: distrust(mirrors, survey) };
   return mirrors.flatMap((mirror) =>
-    differs({ node: host.name, subject: `the old mirror ${mirror}`, found: "trusted", wanted: "not trusted", repair }),
+    differs({
+      node: host.name,
+      target: { kind: "oldMirror", name: mirror },
+      found: "trusted",
+      wanted: "not trusted",
+      repair,
+    }),
   );
 }

@@ -2,7 +2,7 @@ import { Failure } from "../../base/failure";
 import { fullName } from "../../base/image-reference";
 import type { Progress } from "../../base/progress";
 import { podDisruption } from "../../drift/files";
-import type { Finding } from "../../drift/finding";
+import { type Finding, finding } from "../../drift/finding";
 import { MISSING } from "../../files/settings";
 import { Cri } from "../../host/runtime/cri";
 import { compareNames } from "../../host/runtime/images";
@@ -54,7 +54,15 @@ export class PlanIndex<I extends KnownImage> {
     )
       return [];
     const disturbs = owner === "Node" ? podDisruption(name) : "pod restart";
-    return [{ node, subject: `pod ${namespace}/${pod} ${name}`, found, wanted: image.digest, disturbs }];
+    return [
+      finding({
+        node,
+        target: { kind: "pod", namespace, name: pod, container: name },
+        found,
+        wanted: image.digest,
+        disturbs,
+      }),
+    ];
   }
 }
 

@@ -43,7 +43,13 @@ export function compareKubeconfig(
 function compareAdmin({ access }: ClusterInputs, { host: { name }, survey }: SurveyedHost): Finding[] {
   const found = survey.files.get(ADMIN_KUBECONFIG)?.text ? "present" : undefined;
   return [
-    ...differs({ node: name, subject: ADMIN_KUBECONFIG, found, wanted: "present", essential: true }),
+    ...differs({
+      node: name,
+      target: { kind: "file", path: ADMIN_KUBECONFIG },
+      found,
+      wanted: "present",
+      essential: true,
+    }),
     ...compareExpiry(name, ADMIN_KUBECONFIG, adminCertificate(survey), access.renewWithinDays, "nothing", survey),
   ];
 }

@@ -54,7 +54,7 @@ export const secretEncryption: ResourceType<EncryptionInputs, NoOutputs, World> 
     if (isDone || world.unseen.length > 0) return [];
     return differs({
       node,
-      subject: "its stored Secrets",
+      target: { kind: "storedSecrets" },
       found: "not written anew",
       wanted: "encrypted with the first key",
       essential: true,

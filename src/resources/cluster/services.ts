@@ -2,7 +2,7 @@ import { fingerprint } from "../../base/data";
 import { Failure } from "../../base/failure";
 import { hasUnknown } from "../../base/unknown";
 import { versionIn } from "../../base/versions";
-import type { Notice } from "../../drift/finding";
+import { type Notice, notice } from "../../drift/finding";
 import { isDisruptive } from "../../drift/policy";
 import { Api } from "../../kube/kubectl-api";
 import { isReady, type NodeObject, pathOf } from "../../kube/objects";
@@ -34,14 +34,16 @@ export interface ServiceInputs extends ServiceSettings {
 /** A Node that is in no stack, and one of another stack's pool that is down or behind. */
 function noticeOther({ cluster }: ServiceInputs, object: NodeObject, stack: string): Notice[] {
   const [{ name }, owner] = [object.metadata, stackOf(object)];
-  const about = { node: cluster.name, subject: `Node ${name}` };
+  const about = { node: cluster.name, target: { kind: "otherNode", name } } as const;
   if (!owner) {
     const fix = `add it to the spec, or run \`kubectl delete node ${name}\``;
-    return [{ ...about, found: "managed by no stack", wanted: "in a spec", fix }];
+    return [notice({ ...about, found: "managed by no stack", wanted: "in a spec", fix })];
   }
   const found = isReady(object) ? versionIn(object.status?.nodeInfo?.kubeletVersion) : "NotReady";
   if (owner === stack || !found || found === cluster.kubernetesVersion) return [];
-  return [{ ...about, found, wanted: `Ready on ${cluster.kubernetesVersion}`, fix: `run pulumi up in ${owner}` }];
+  return [
+    notice({ ...about, found, wanted: `Ready on ${cluster.kubernetesVersion}`, fix: `run pulumi up in ${owner}` }),
+  ];
 }
 
 /** kube-proxy, CoreDNS and the stored kubeadm configuration. It also speaks for removals, of which a preview hears nothing. */

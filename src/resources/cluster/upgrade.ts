@@ -115,7 +115,7 @@ export const upgrade: ResourceType<UpgradeInputs, NoOutputs, World> = {
   compare: (inputs, { joined }) => [
     // So that each new attempt at an upgrade that has not begun takes its own.
     ...(needsSnapshot(inputs, joined) && behind(inputs, joined).length > 0
-      ? differs({ node: inputs.cluster, subject: "a snapshot for this upgrade", wanted: "taken", essential: true })
+      ? differs({ node: inputs.cluster, target: { kind: "upgradeSnapshot" }, wanted: "taken", essential: true })
       : []),
     ...etcdPatches(inputs, joined).flatMap(describeEtcdPatch),
   ],

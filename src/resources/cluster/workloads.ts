@@ -3,7 +3,7 @@ import { fullName, parseReference } from "../../base/image-reference";
 import { inParallel } from "../../base/parallel";
 import { listed } from "../../base/text";
 import { acceptedDigests } from "../../bundle/mirror-survey";
-import type { Finding, Notice } from "../../drift/finding";
+import { type Finding, type Notice, notice } from "../../drift/finding";
 import { isAccepted, unheld } from "../../drift/policy";
 import { repairHost } from "../../host/repair";
 import { isCore } from "../../host/runtime/former-mirrors";
@@ -189,11 +189,11 @@ export const workloads: ResourceType<WorkloadInputs, NoOutputs, World> = {
           containers.filter(({ image }) => fullName(image) === name).map(({ namespace, pod }) => `${namespace}/${pod}`),
         ),
       ];
-      return {
-        ...{ node: cluster, subject: `workload image ${name}`, wanted: "in the image set" },
+      return notice({
+        ...{ node: cluster, target: { kind: "workloadImage", name }, wanted: "in the image set" },
         found: `${access.mirror ? "not served by the mirror" : "not in the bundle"}, so ${listed(pods)} may not start again`,
         fix: "add it to images.extra, or its registry to images.passThrough if nodes can reach that",
-      };
+      });
     }),
 
   predict: () => ({}),

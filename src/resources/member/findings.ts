@@ -23,7 +23,7 @@ export function compareWithCopies({ node, settings }: MemberInputs, survey: Surv
 }
 
 export function unregistered(node: string): Finding[] {
-  return differs({ node, subject: "its Node", wanted: "registered", disturbs: "kubelet restart" });
+  return differs({ node, target: { kind: "node" }, wanted: "registered", disturbs: "kubelet restart" });
 }
 
 /** With no API, those of a control plane that have expired are the cluster resource's to renew. */
@@ -49,7 +49,7 @@ export function needsDrain({ daemons, storage = "", access }: MemberInputs, surv
 
 export function compareRelease({ node, settings }: MemberInputs, survey: Survey): Finding[] {
   const [found, wanted] = [recordedRelease(survey), settings.kubernetesVersion];
-  return differs({ node: node.name, subject: "its version of Kubernetes", found, wanted, essential: true });
+  return differs({ node: node.name, target: { kind: "kubernetesVersion" }, found, wanted, essential: true });
 }
 
 /** What running programs depend on, so that most repairs of it wait for the node's turn. */
@@ -59,7 +59,7 @@ export function compareRunning(inputs: MemberInputs, survey: Survey, hasApi: boo
   return [
     ...differs({
       node,
-      subject: "the active runtime generation",
+      target: { kind: "runtimeGeneration" },
       found: describeGeneration(active, inputs.generation),
       wanted: WANTED_GENERATION,
       disturbs: needsDrain(inputs, survey) ? "drain" : "runtime restart",
@@ -71,7 +71,7 @@ export function compareRunning(inputs: MemberInputs, survey: Survey, hasApi: boo
     ...Object.values(compareCertificates(inputs, survey, hasApi)).flat(),
     ...differs({
       node,
-      subject: "the last pulumi up on this node",
+      target: { kind: "lastRun" },
       found: readCheckpoint(survey) ? "interrupted" : "finished",
       wanted: "finished",
       disturbs: "kubelet restart",

@@ -46,7 +46,7 @@ function compareRegistration({ node }: MemberInputs, cluster: ClusterView): Find
   const found = cordonedFor(object) ? "cordoned by a run that did not end" : "schedulable";
   return [
     ...compareLabelsAndTaints(node, object),
-    ...differs({ node: node.name, subject: "its Node's scheduling", found, wanted: "schedulable", essential: true }),
+    ...differs({ node: node.name, target: { kind: "scheduling" }, found, wanted: "schedulable", essential: true }),
   ];
 }
 
@@ -83,7 +83,7 @@ function member(type: string): ResourceType<MemberInputs, MachineOutputs, World>
       if (membership !== "joined")
         return differs({
           node,
-          subject: `membership of ${inputs.settings.name}`,
+          target: { kind: "membership", name: inputs.settings.name },
           found: membership,
           wanted: "joined",
           essential: true,

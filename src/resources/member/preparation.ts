@@ -95,7 +95,13 @@ export function compareMemberFiles({ node, settings, podRange }: MemberSettings,
   return [
     ...compareHost(node.name, config, survey),
     ...(hasOldAddress
-      ? differs({ node: node.name, subject: ADDRESS_UNIT, found: "present", wanted: "absent", repair })
+      ? differs({
+          node: node.name,
+          target: { kind: "unit", name: ADDRESS_UNIT },
+          found: "present",
+          wanted: "absent",
+          repair,
+        })
       : []),
     ...compareNodeNetwork(node.name, settings.network, survey),
     ...compareNoSwap(node.name, settings.kubelet.failSwapOn === false, survey),
@@ -110,7 +116,7 @@ export const startsAddress = ({ repair }: Finding): boolean => repair?.start ===
 export function waitsForTurn({ settings }: MemberSettings, survey: Survey): (finding: Finding) => boolean {
   const isChanging =
     membershipOf(survey) === "joined" && !isUnmanaged(survey) && outdatedParts(settings, survey).length > 0;
-  return ({ subject }) => isChanging && subject.startsWith(`${KUBEADM_FOLDER}/`);
+  return ({ target }) => isChanging && target.kind === "file" && target.path.startsWith(`${KUBEADM_FOLDER}/`);
 }
 
 /** The runtime of a node that is being adopted trusts the mirror only from its turn on, so it loads from the bundle. */

@@ -1,3 +1,4 @@
+import type { Finding } from "../../drift/finding";
 import { isDisruptive, unheld } from "../../drift/policy";
 import { clearEarlier } from "../../host/runtime/switch";
 import type { Survey } from "../../host/survey/survey";
@@ -32,6 +33,12 @@ async function reconnect(
     await restartKubelet(connection);
   else return survey;
   return takeSurvey(connection, false);
+}
+
+function mayRestartEtcd({ target }: Finding): boolean {
+  if (target.kind === "file") return `${target.path} ${target.setting}`.includes("etcd");
+  if (target.kind === "staticPod" || target.kind === "kubeadmSettings") return target.name === "etcd";
+  return target.kind === "runtimeGeneration" || target.kind === "certificate";
 }
 
 /** Brings a machine that is in the cluster to what is wanted, and waits until it is healthy. */
@@ -95,9 +102,7 @@ export async function repairMember(
     return api;
   };
   const isLost = step.old && node.role === "worker" && mayRegister && !object;
-  const etcd = unheld(findings).some(({ subject }) => /etcd|generation|^certificate /.test(subject))
-    ? "restarts"
-    : "keeps";
+  const etcd = unheld(findings).some(mayRestartEtcd) ? "restarts" : "keeps";
   return isDisruptive(findings) || isHalfDone || isLost
     ? step.run.gate(settings.name).pass({ ...turn, etcd }, step, repair)
     : repair(false);

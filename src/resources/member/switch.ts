@@ -41,7 +41,12 @@ async function restoreAccepted(connection: Connection, findings: Finding[], befo
     if (!write || !isText(write) || write.format === "text" || !was || !is || was === is) return [];
     const keeps = (setting: string): boolean => held.some((each) => each.write === write && each.setting === setting);
     const repair = { write: { ...write, text: blend(write.format, was, is, keeps) }, restart: write.restarts };
-    return differs({ node: connection.name, subject: write.path, wanted: "as accepted", repair });
+    return differs({
+      node: connection.name,
+      target: { kind: "file", path: write.path },
+      wanted: "as accepted",
+      repair,
+    });
   });
   await repairHost(connection, restores, "member");
 }

@@ -37,7 +37,7 @@ async function examineTag(client: Registry, target: string): Promise<World> {
 function compareTag({ target }: BuiltImageInputs, world: World): Finding[] {
   if (world?.damage.length) return damageFinding(target, "present", world.damage);
   const found = world && (world.lacks ? `without ${world.lacks}` : "present");
-  return differs({ node: MIRROR, subject: `tag ${target}`, found, wanted: "present" });
+  return differs({ node: MIRROR, target: { kind: "tag", name: target }, found, wanted: "present" });
 }
 
 /** An image that goes from a Docker to the mirror. */

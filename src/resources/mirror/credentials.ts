@@ -87,7 +87,12 @@ export const mirrorCredentials: ResourceType<CredentialInputs, CredentialOutputs
     ...compareExpiry(MIRROR, "that it serves", outputs.serverCertificate, days, "mirror restart"),
     // It was made under a clock that was far ahead, and has been set since.
     ...differs({
-      ...{ node: MIRROR, subject: "certificate that it serves", wanted: "valid", disturbs: "mirror restart" },
+      ...{
+        node: MIRROR,
+        target: { kind: "certificate", name: "that it serves" },
+        wanted: "valid",
+        disturbs: "mirror restart",
+      },
       found: startsLater(outputs.serverCertificate ?? "", OWN_CLOCK) ? "not valid yet" : "valid",
     }),
   ],

@@ -1,7 +1,7 @@
 import { fingerprint } from "../../base/data";
 import { Failure } from "../../base/failure";
 import { type Held, isHeld, type MirrorImage, refuseHeld, surveyMirror } from "../../bundle/mirror-survey";
-import { differs, type Finding } from "../../drift/finding";
+import { differs, type Finding, notice } from "../../drift/finding";
 import { unheld } from "../../drift/policy";
 import { MISSING } from "../../files/settings";
 import { Meter } from "../../oci/meter";
@@ -51,7 +51,7 @@ function compareTag(image: MirrorImage, held: Held): Finding[] {
   const found = lacks ? `without ${lacks}` : digest;
   return isHeld(image, held)
     ? []
-    : differs({ node: MIRROR, subject: `tag ${image.target}`, found, wanted: image.digest });
+    : differs({ node: MIRROR, target: { kind: "tag", name: image.target }, found, wanted: image.digest });
 }
 
 function claimWriterOf(inputs: MirrorImageInputs, step: Step<unknown, unknown>): ClaimWriter {
@@ -84,10 +84,12 @@ export const mirrorImages: ResourceType<MirrorImageInputs, NoOutputs, World> = {
   // Nodes fetch by digest, so a fault that came later need not stop all other work.
   notice: ({ keeper, images }, { held }) =>
     (keeper === "others" ? images : []).flatMap((image) =>
-      refuseHeld(image, images, held).map(({ reason = MISSING, fix = "" }) => ({
-        ...{ node: MIRROR, subject: `tag ${image.target}`, wanted: image.sourceDigest, fix },
-        found: reason.replace(/, and the lock says .*/, ""),
-      })),
+      refuseHeld(image, images, held).map(({ reason = MISSING, fix = "" }) =>
+        notice({
+          ...{ node: MIRROR, target: { kind: "tag", name: image.target }, wanted: image.sourceDigest, fix },
+          found: reason.replace(/, and the lock says .*/, ""),
+        }),
+      ),
     ),
 
   refuse(inputs, { held, claims }, stack, old) {

@@ -4,6 +4,7 @@ import { lines, sh } from "../../base/shell";
 import { listed } from "../../base/text";
 import { compareHost, strayFiles } from "../../drift/files";
 import type { Finding } from "../../drift/finding";
+import { isAboutUnit } from "../../drift/targets";
 import { checkBasics } from "../../host/checks/all";
 import { closeFirewall, compareFirewall, noticeFirewall } from "../../host/os/firewall";
 import { confirmFirewall } from "../../host/os/firewall-readback";
@@ -121,7 +122,7 @@ export const registry: ResourceType<RegistryInputs, MachineOutputs, Survey> = {
     if (inputs.reviewerKey) await addReviewer(connection);
     await repairHost(connection, findings, "registry");
     await confirmFirewall(connection, "mirror", openingsOf(inputs), survey, step);
-    if (!findings.some(({ held, subject }) => held && REGISTRY_UNITS.includes(subject)))
+    if (!findings.some(({ held, target }) => held && isAboutUnit(target, REGISTRY_UNITS)))
       await awaitServing(connection, inputs, step);
     await connection.run("clear old programs", pruneStore("registry", config.files));
     return { machineId: survey.machineId };

@@ -1,5 +1,5 @@
 import { sh } from "../../base/shell";
-import type { Finding } from "../../drift/finding";
+import { type Finding, finding } from "../../drift/finding";
 import type { Source } from "../../oci/content";
 import type { Meter } from "../../oci/meter";
 import { type Damage, describeDamage } from "../../oci/registry/damage";
@@ -16,7 +16,7 @@ export function damageFinding(target: string, wanted: string, damage: Damage[]):
   if (!first) return [];
   const found = describeDamage(first) + (damage.length > 1 ? `, and ${damage.length - 1} more are damaged` : "");
   const fix = damage.some(({ needsHash }) => needsHash) && { fix: `run ${HASH_BLOBS}=1 pulumi up` };
-  return [{ node: MIRROR, subject: `tag ${target}`, found, wanted, disturbs: "nothing", ...fix }];
+  return [{ ...finding({ node: MIRROR, target: { kind: "tag", name: target }, found, wanted }), ...fix }];
 }
 
 /**

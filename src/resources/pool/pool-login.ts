@@ -52,7 +52,7 @@ export const poolLogin: ResourceType<PoolLoginInputs, PoolLoginOutputs, string[]
       .map(({ kind, metadata }) => `${kind} ${valueAt(metadata, ["namespace"]) ?? ""}`)
       .filter((name) => !present?.includes(name))
       .flatMap((name) =>
-        differs({ node, subject: `the pools' ${name.trim().replace(" ", " in ")}`, wanted: "present" }),
+        differs({ node, target: { kind: "poolObject", name: name.trim().replace(" ", " in ") }, wanted: "present" }),
       ),
 
   predict: (_inputs, old) => ({ poolToken: UNKNOWN, ca: UNKNOWN, ...old?.outputs }),

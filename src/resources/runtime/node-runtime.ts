@@ -4,6 +4,7 @@ import { hasUnknown, UNKNOWN, whenKnown } from "../../base/unknown";
 import { compareHost, strayFiles } from "../../drift/files";
 import { differs, type Finding } from "../../drift/finding";
 import { isDisruptive, unheld } from "../../drift/policy";
+import { isAboutUnit } from "../../drift/targets";
 import { isText } from "../../files/managed";
 import { BIN, GENERATIONS, KUBELET } from "../../files/places";
 import { checkBasics } from "../../host/checks/all";
@@ -88,25 +89,23 @@ function compareInstalled(inputs: RuntimeInputs, inUse: Generation, survey: Surv
   const config = renderRuntime(inputs, afterActive(inUse, survey));
   // Started here and not by the member, which comes later: the gate may be waiting for this node to be back.
   const units = membershipOf(survey) === "joined" ? [...config.units, KUBELET] : config.units;
-  const restart = {
-    node,
-    subject: name,
-    wanted: "answering",
-    disturbs: "runtime restart",
-    repair: { restart: [unit] as string[] },
-  } as const;
+  const restart = { node, target: { kind: "runtime", name }, disturbs: "runtime restart" } as const;
   return [
     ...compareKernel(node, survey),
     ...comparePolicyModule(node, survey),
     ...withDrains(inputs.kind, compareHost(node, { ...config, units }, survey)),
     ...compareReviewer(node, inputs.node.address, inputs.reviewerKey, survey),
-    ...(silent ? [{ ...restart, found: "not answering" }] : []),
+    ...differs({
+      ...restart,
+      found: silent ? "not answering" : "answering",
+      wanted: "answering",
+      repair: { restart: [unit] },
+    }),
   ];
 }
 
 function isKeptDown({ kind }: RuntimeInputs, findings: Finding[]): boolean {
-  const [{ name }, units] = [RUNTIMES[kind], unitsOf(kind)];
-  return findings.some(({ held, subject }) => held && [name, ...units].includes(subject));
+  return findings.some(({ held, target }) => held && (target.kind === "runtime" || isAboutUnit(target, unitsOf(kind))));
 }
 
 /** A restart on a node that serves a cluster waits for its turn. */
@@ -209,13 +208,13 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Survey> = 
       ...(inUse === wanted ? compareStalePins(node, "runtime", digestsOf(inputs), survey) : []),
       ...differs({
         node,
-        subject: slotPath("staged"),
+        target: { kind: "file", path: slotPath("staged") },
         found: describeGeneration(readGeneration(survey, "staged")?.id, wanted.id),
         wanted: WANTED_GENERATION,
         essential: true,
       }),
       ...waiting.flatMap(({ path, digest }) =>
-        differs({ node, subject: `staged copy of ${path}`, wanted: digest, essential: true }),
+        differs({ node, target: { kind: "stagedProgram", name: path }, wanted: digest, essential: true }),
       ),
     ];
   },
