@@ -5,6 +5,7 @@ import { type HostConfig, NOTICE, scriptFile, textFile } from "../files/managed"
 import { REVIEWER_HOME, REVIEWER_SUDO } from "../files/places";
 import { announced } from "../ssh/connection";
 import type { Shell } from "../ssh/shell";
+import { sudoRs } from "./os/systems";
 import { surveyScript } from "./survey/script";
 import type { Survey } from "./survey/survey";
 
@@ -26,7 +27,7 @@ export function renderReviewer(address: string, key?: string, hasSudoRs: boolean
 }
 
 export function compareReviewer(node: string, address: string, key: string | undefined, survey: Survey): Finding[] {
-  return compareHost(node, renderReviewer(address, key, survey.facts.hasSudoRs), survey);
+  return compareHost(node, renderReviewer(address, key, sudoRs.of(survey)), survey);
 }
 
 export async function addReviewer(connection: Shell): Promise<void> {

@@ -1,5 +1,6 @@
 import { familyOf, rangesOf } from "../base/addresses";
 import { lines, type Script, sh } from "../base/shell";
+import { cniConfigs } from "../host/checks/pod-network";
 import { readStamp } from "../host/stamp";
 import type { Survey } from "../host/survey/survey";
 import { CNI_FOLDER } from "../render/network";
@@ -15,7 +16,7 @@ const STATE = ["/run/flannel", "/run/calico", "/var/lib/calico", "/sys/fs/bpf/ci
 export function clearPodNetwork(survey: Survey, folder: string): Script | false {
   const fixed = readStamp(survey, "member")?.fixed;
   if (fixed?.["network.cni"] !== "none") return false;
-  const configs = survey.facts.cniConfigs.filter((name) => !/podman|nerdctl|crio/.test(name));
+  const configs = cniConfigs.of(survey).filter((name) => !/podman|nerdctl|crio/.test(name));
   return lines(
     sh`for link in $(ls /sys/class/net | grep -E ${LINKS}); do ip link delete "$link" 2>/dev/null || true; done
 ip address flush dev tunl0 2>/dev/null || true`,

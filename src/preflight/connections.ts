@@ -1,10 +1,12 @@
 import { API_PORT, hostPort, KUBELET_PORT } from "../base/addresses";
 import { Failure } from "../base/failure";
-import { type HostProblem, isBuilt, isNode, type SeenHost, type Site } from "../host/checks/site";
+import type { HostProblem } from "../host/checks/check";
+import { listeningPorts } from "../host/checks/network";
+import { isBuilt, isNode, type SeenHost, type Site } from "../host/checks/site";
 import { hasFirewall, isOpened } from "../host/os/firewall";
 import { openPortFix, type Reach, reachFrom } from "../host/reach";
 import { needsOf } from "../images/pod-networks";
-import type { HostCheck } from "../spec/schema/cluster";
+import type { HostCheckName } from "../spec/schema/cluster";
 import type { Host } from "../ssh/host";
 import type { Shell } from "../ssh/shell";
 
@@ -12,7 +14,7 @@ import type { Shell } from "../ssh/shell";
 const ETCD_PORTS = [2379, 2380];
 
 interface Path {
-  check: HostCheck;
+  check: HostCheckName;
   what: string;
   place: string;
   /** Whether something must be listening there already. */
@@ -24,7 +26,8 @@ interface Path {
   isUncertain?: boolean;
 }
 
-const listensOn = (seen: SeenHost, port: number): boolean => isBuilt(seen) && seen.survey.facts.ports.includes(port);
+const listensOn = (seen: SeenHost, port: number): boolean =>
+  isBuilt(seen) && listeningPorts.of(seen.survey).includes(port);
 
 function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen: SeenHost) => boolean): Path[] {
   const planes = all.filter(({ role }) => role === "control-plane");

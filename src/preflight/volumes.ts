@@ -1,6 +1,7 @@
 import { Failure } from "../base/failure";
 import { sh } from "../base/shell";
-import { type HostProblem, isBuilt, type SeenHost, type Site, type SiteVolume } from "../host/checks/site";
+import type { HostProblem } from "../host/checks/check";
+import { isBuilt, type SeenHost, type Site, type SiteVolume } from "../host/checks/site";
 import type { Host } from "../ssh/host";
 import type { Shell } from "../ssh/shell";
 
@@ -49,6 +50,7 @@ done`;
         ? {
             node: seen.host.name,
             check: "volumes",
+            stops: "always",
             cause: `${fault}, and ${volume.key} mounts it as ${volume.name}`,
             fix,
           }

@@ -2,7 +2,14 @@ import { fieldOf, ifKnown } from "../base/unknown";
 import type { CoreImages } from "../images/plan";
 import type { RuntimeKind } from "../runtime/drivers";
 import { STATIC_PODS } from "../spec/names";
-import type { ClusterOptions, ControlPlaneOptions, HostCheck, Member, PullPolicy, Taint } from "../spec/schema/cluster";
+import type {
+  ClusterOptions,
+  ControlPlaneOptions,
+  HostCheckName,
+  Member,
+  PullPolicy,
+  Taint,
+} from "../spec/schema/cluster";
 
 export type Role = "control-plane" | "worker";
 
@@ -78,7 +85,7 @@ export function clusterNode({ name, labels, taints }: Member, machine: NodeMachi
 }
 
 /** kubeadm's checks of the same things, so that one waiver is enough. */
-const TWINS: Partial<Record<HostCheck, string>> = {
+const TWINS: Partial<Record<HostCheckName, string>> = {
   cpu: "NumCPU",
   memory: "Mem",
   kernel: "SystemVerification",
@@ -89,7 +96,7 @@ export function clusterSettings(
   identity: Pick<ClusterSettings, "name" | "kubernetesVersion" | "endpoint" | "externalEtcd">,
   options: ClusterOptions,
   core: CoreImages,
-  waived: HostCheck[],
+  waived: HostCheckName[],
   podNetworkNeeds: string[] = [],
 ): ClusterSettings {
   const { network, kubeletArgs, patches, allowCgroupV1, apiServer, controllerManager, scheduler, etcd } = options;

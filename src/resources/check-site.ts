@@ -1,12 +1,12 @@
 import type { Failure } from "../base/failure";
 import { checkHosts, failureOf } from "../host/checks/all";
-import { type HostProblem, isBuilt, type SeenHost, type Site } from "../host/checks/site";
+import type { HostProblem } from "../host/checks/check";
+import { isBuilt, type SeenHost, type Site } from "../host/checks/site";
 import { isLeavingMinor } from "../kubeadm/release";
 import { checkPaths } from "../preflight/connections";
 import { checkVolumes } from "../preflight/volumes";
 import type { Observer } from "../run/run";
 import { surveyAll } from "../run/surveys";
-import type { HostCheck } from "../spec/schema/cluster";
 import type { Host } from "../ssh/host";
 
 export interface Checked {
@@ -46,22 +46,19 @@ export async function checkSite(
   };
 }
 
-/** What a kubelet of the next minor may not start without. */
-const BEFORE_UPGRADE: HostCheck[] = ["cgroups", "kernel"];
-
 /** A machine that is in use gets a warning, so that its full disk stops no repair. A path to a new one is that one's. */
-export function stops(
-  { node, check, repaired, isUncertain }: HostProblem,
+export function stopsRun(
+  { node, check, repaired, isUncertain, stops }: HostProblem,
   { seen, kubernetesVersion }: Checked,
 ): boolean {
   if (repaired || isUncertain) return false;
-  if (check === "workloads" || check === "volumes") return true;
+  if (stops === "always") return true;
   const concerned = check === "firewall" ? seen : seen.filter(({ host }) => host.name === node);
   return concerned.some(
-    (each) => !isBuilt(each) || (BEFORE_UPGRADE.includes(check) && isLeavingMinor(each.survey, kubernetesVersion)),
+    (each) => !isBuilt(each) || (stops === "an upgrade too" && isLeavingMinor(each.survey, kubernetesVersion)),
   );
 }
 
 export function refuseHosts(checked: Checked): Failure[] {
-  return checked.problems.filter((problem) => stops(problem, checked)).map(failureOf);
+  return checked.problems.filter((problem) => stopsRun(problem, checked)).map(failureOf);
 }

@@ -1,7 +1,7 @@
 import { notice } from "../drift/finding";
 import type { Site } from "../host/checks/site";
 import type { DriftOptions } from "../run/options";
-import { type Checked, checkSite, refuseHosts, stops } from "./check-site";
+import { type Checked, checkSite, refuseHosts, stopsRun } from "./check-site";
 import type { NoOutputs, ResourceType } from "./resource-type";
 import { TYPES } from "./tokens";
 
@@ -19,7 +19,7 @@ export const hostChecks: ResourceType<HostCheckInputs, NoOutputs, Checked> = {
   compare: () => [],
   notice: (_inputs, checked) =>
     checked.problems
-      .filter((problem) => !problem.repaired && !stops(problem, checked))
+      .filter((problem) => !problem.repaired && !stopsRun(problem, checked))
       .map(({ node, check, cause, fix }) =>
         notice({ node, target: { kind: "hostCheck", name: check }, found: cause, wanted: "passed", fix }),
       ),

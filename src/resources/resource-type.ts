@@ -4,7 +4,7 @@ import type { Repairing } from "../drift/policy";
 import type { HostRole, Stamp } from "../host/stamp";
 import type { DriftOptions } from "../run/options";
 import type { Observer, Run } from "../run/run";
-import type { HostCheck } from "../spec/schema/cluster";
+import type { HostCheckName } from "../spec/schema/cluster";
 import type { Host } from "../ssh/host";
 
 export interface Inputs {
@@ -94,5 +94,5 @@ export interface MachineAccess extends DriftOptions {
   host: Host;
   bundle: string;
   adopt: boolean;
-  waived: HostCheck[];
+  waived: HostCheckName[];
 }

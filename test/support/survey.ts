@@ -1,7 +1,8 @@
 import { expect } from "vitest";
 import { checkHosts } from "../../src/host/checks/all";
+import { HOST_TOOLS, NODE_TOOLS } from "../../src/host/os/systems";
 import { parseSurvey } from "../../src/host/survey/parse";
-import { HOST_TOOLS, NODE_TOOLS, SURVEY_FORMAT } from "../../src/host/survey/script";
+import { SURVEY_FORMAT } from "../../src/host/survey/script";
 import type { Survey } from "../../src/host/survey/survey";
 import { siteOf } from "../../src/preflight/site";
 import { parseCluster } from "../../src/spec/checks/cluster";

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { isExempt } from "../../src/host/checks/all";
+import { isExempt } from "../../src/host/checks/network";
 import { pendingPackages } from "../../src/host/programs/system-packages";
 import { explain } from "../../src/kubeadm/health/watch";
 import { refuseHosts } from "../../src/resources/check-site";

@@ -1,5 +1,6 @@
 import { parse } from "protobufjs";
 import { expect, test } from "vitest";
+import { listeningPorts } from "../../src/host/checks/network";
 import { parseSurvey } from "../../src/host/survey/parse";
 import { containerdImages } from "../../src/runtime/containerd/images";
 import { fc } from "../support/property";
@@ -60,5 +61,5 @@ test.each([
   ["ss", "LISTEN 0      4096   127.0.0.53%lo:53 0.0.0.0:*\nLISTEN 0      128         [::]:6443       [::]:*"],
   ["/proc", "   0: 3500007F:0035 00000000:0000 0A 0\n   1: 00000000000000000000000000000000:192B 00:0000 0A 0"],
 ])("the ports that are listened on are read from %s", (_source, text) => {
-  expect(parseSurvey(`ports\0${text}`)?.facts.ports).toEqual([53, 6443]);
+  expect(listeningPorts.of(parseSurvey(`ports\0${text}`))).toEqual([53, 6443]);
 });

@@ -4,6 +4,7 @@ import { describe, expect, test } from "vitest";
 import { stringify } from "yaml";
 import { compareFirewall, noticeFirewall } from "../../src/host/os/firewall";
 import { confirmFirewall } from "../../src/host/os/firewall-readback";
+import { firewalls } from "../../src/host/os/firewall-state";
 import { podNetworksIn } from "../../src/images/pod-networks";
 import { checkPaths } from "../../src/preflight/connections";
 import { siteOf } from "../../src/preflight/site";
@@ -132,7 +133,7 @@ test("a firewall that has not taken its repair, or does not say, fails the run",
 test("a range that only a rich rule names is in no zone yet", () => {
   const zones = ["<rule", '<source address="10.244.0.0/16', "</rule", '<source address="192.0.2.0/24'];
   const atBoot = zones.map((line) => `/etc/firewalld/zones/public.xml:${line}`).join("\n");
-  expect(surveyOf({ firewalld: "stopped", "firewalld at boot": atBoot }).facts.firewalld.zonedAtBoot).toEqual([
+  expect(firewalls.of(surveyOf({ firewalld: "stopped", "firewalld at boot": atBoot })).firewalld.zonedAtBoot).toEqual([
     "192.0.2.0/24",
   ]);
 });

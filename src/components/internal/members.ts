@@ -13,7 +13,7 @@ import type { MaintenanceOptions } from "../../run/options";
 import { storageOf } from "../../runtime/storage";
 import { placed } from "../../spec/checks/cluster";
 import type { Problem } from "../../spec/problems";
-import type { Architecture, DriftPolicy, HostCheck, Member, RuntimeSpec } from "../../spec/schema/cluster";
+import type { Architecture, DriftPolicy, HostCheckName, Member, RuntimeSpec } from "../../spec/schema/cluster";
 import { nearMiss } from "../../spec/schema/parse";
 import type { Host } from "../../ssh/host";
 import type { PoolAccess } from "../access";
@@ -140,7 +140,7 @@ export interface PreparedMachine {
   packages: RuntimeInputs["packages"];
   /** Names its kubelet and its runtime. */
   daemons: string;
-  waived: HostCheck[];
+  waived: HostCheckName[];
   resource: Child<RuntimeOutputs>;
   strict: boolean;
   drift: DriftPolicy;

@@ -1,100 +1,123 @@
-import { posix } from "node:path";
-import { isRange, overlap, prefixOf, rangesOf } from "../../base/addresses";
-import { needsOf, POD_NETWORKS, secondNetwork } from "../../images/pod-networks";
-import { CNI_CONFIG, CNI_FOLDER, POD_PROTOCOL, SERVICE_PROTOCOL } from "../../render/network";
-import { hasFirewall } from "../os/firewall";
-import { FIREWALL_SECONDS } from "../survey/facts";
-import type { HostCheckFn } from "./site";
-import { type Found, isBuilt, isNode } from "./site";
+import { addressesOf, contains, isAddress, isRange } from "../../base/addresses";
+import { sh } from "../../base/shell";
+import { probe, wordsIn } from "../survey/probe";
+import { type Found, type HostChecks, hostCheck } from "./check";
+import { isBuilt, isNode, type SeenHost } from "./site";
 
-// The host checks of routes, the pod network and the firewall.
+export const PORTS = { "control-plane": [6443, 2379, 2380, 10250, 10257, 10259], worker: [10250], mirror: [] };
 
-const LEFT_BEHIND = /dev (flannel|cali|tunl0|vxlan[.-]|cilium_|kube-bridge)|proto (bird|80)\b/;
+export function foreignAddress({
+  host,
+  secondAddress,
+  survey: { tools, addresses },
+}: Pick<SeenHost, "host" | "secondAddress" | "survey">): Found {
+  const foreign = addressesOf({ address: host.address, secondAddress }).find((each) => !addresses.includes(each));
+  const cause = `${foreign} is not this machine's own address; it has ${addresses.join(", ")}`;
+  return (
+    tools.includes("ip") &&
+    foreign !== undefined && [cause, "put one of those in the spec, and what to dial under ssh.host"]
+  );
+}
 
-export const checkRoutes: HostCheckFn = (seen, { network }) => {
-  const ours = new RegExp(` proto (${SERVICE_PROTOCOL}|${POD_PROTOCOL}) | dev cni0 `);
-  const routes = isNode(seen) && !isBuilt(seen) ? seen.survey.routes.filter((route) => !ours.test(`${route} `)) : [];
-  return routes.flatMap((route) => {
-    const to = (route.split(" ")[0] ?? "").replace(/^[\d.]+$/, "$&/32");
-    // A wider route is only a way out, and the cluster's own will be preferred to it.
-    const clashes = (ranges: string): boolean =>
-      isRange(to) &&
-      rangesOf(ranges).some(
-        (range) => overlap(to, range) && (!route.includes(" via ") || prefixOf(to) >= prefixOf(range)),
-      );
-    return (["podCidr", "serviceCidr"] as const).map(
-      (key): Found =>
-        clashes(network[key]) && [
-          `its route "${route}" overlaps network.${key} ${network[key]}`,
-          LEFT_BEHIND.test(route)
-            ? "an earlier pod network has left it there; reboot the machine"
-            : "choose a range that the site does not use",
+/** As Go reads NO_PROXY. */
+export function isExempt(host: string, list: string): boolean {
+  return list.split(",").some((given) => {
+    const entry = given.trim().toLowerCase().replace(/:\d+$/, "");
+    if (isRange(entry)) return isAddress(host) && contains(entry, host);
+    return entry === "*" || entry === host || (entry !== "" && host.endsWith(`.${entry.replace(/^\*?\./, "")}`));
+  });
+}
+
+/** The kernel walks its whole table of connections to print those files, so `ss` is tried first. */
+export const listeningPorts = probe("ports", sh`ss -Hltn || grep -h ' 0A ' /proc/net/tcp /proc/net/tcp6`, (text) =>
+  [...text.matchAll(/^LISTEN +\d+ +\d+ +\S+:(\d+) |^ *\d+: \w+:(\w{4}) /gm)].map(([, port, hex]) =>
+    Number(port ?? `0x${hex}`),
+  ),
+);
+
+/** Those that the runtime has, or would get from systemd, by their names in capitals. The survey sets `$runtime` to its process. */
+const proxyVariables = probe(
+  "proxy",
+  sh`{ tr '\0' '\n' < "/proc/\${runtime-0}/environ" || systemctl show-environment; } | grep -i '^[a-z]*_proxy='`,
+  (text) =>
+    new Map([...text.matchAll(/^(\w+)=(.*)$/gm)].map(([, name = "", value = ""]) => [name.toUpperCase(), value])),
+);
+
+export const networkChecks: HostChecks = {
+  address: hostCheck({ verdict: ({ seen }) => [foreignAddress(seen)] }),
+  ports: hostCheck({
+    probes: { listeningPorts },
+    verdict({ seen, site, listeningPorts }) {
+      const needed = seen.role === "mirror" ? (site.mirror?.ports ?? []) : PORTS[seen.role];
+      const taken = isBuilt(seen) ? [] : needed.filter((port) => listeningPorts.includes(port));
+      return [
+        taken.length > 0 && [`something listens on port ${taken.join(", ")}`, "find it with `ss -ltnp`, and stop it"],
+      ];
+    },
+  }),
+  resolver: hostCheck({
+    probes: {
+      nameservers: probe(
+        "resolver",
+        sh`while read -r word line; do [ "$word" != nameserver ] || echo "$line"; done < /etc/resolv.conf`,
+        wordsIn,
+      ),
+    },
+    verdict({ seen, site, nameservers }) {
+      // Behind systemd-resolved's stub, kubeadm gives the kubelet the file with the real resolvers.
+      const loops = nameservers.filter((address) => /^(127\.|::1$)/.test(address) && address !== "127.0.0.53");
+      const fix = "name the site's resolvers in dns.upstreams, and no /etc/resolv.conf in dns.corefile";
+      if (!isNode(seen)) return [];
+      return [
+        !seen.survey.present.includes("/etc/resolv.conf") && [
+          "/etc/resolv.conf is missing, and the kubelet starts no pod without it",
+          "create it; it may be empty",
         ],
-    );
-  });
-};
-
-export const checkPodNetwork: HostCheckFn = (seen, { network, podNetworks }, all) => {
-  if (!isNode(seen)) return [];
-  const { cniConfigs, managesCalicoLinks } = seen.survey.facts;
-  const isBridge = network.cni === "bridge";
-  const addons = isBridge ? (podNetworks?.addons ?? []) : [];
-  // What is wrong with the spec is said once. A cluster that runs has had both for a while, and cannot change its network.
-  const twice = (seen === all.find(isNode) ? addons : []).map((addon): Found => {
-    const [cause, fix] = secondNetwork(addon);
-    return all.some((each) => isNode(each) && isBuilt(each)) ? [cause, `remove it; ${fix}`, "doubt"] : [cause, fix];
-  });
-  const foreign = (isBridge && addons.length === 0 ? cniConfigs : []).flatMap((file): Found[] => {
-    const name = POD_NETWORKS.find(({ config }) => config.test(file))?.name;
-    const winner =
-      file < posix.basename(CNI_CONFIG)
-        ? "pods get that one"
-        : "pods get the bridge, and no network policy is enforced";
-    return name
-      ? [
-          [
-            `${CNI_FOLDER}/${file} sets up ${name} beside Airlock's bridge; ${winner}`,
-            `remove ${name} and that file, or for a new cluster set network.cni: none`,
+        site.usesResolver &&
+          nameservers.length === 0 && ["CoreDNS would forward to /etc/resolv.conf, which names no server", fix],
+        site.usesResolver &&
+          loops.length > 0 && [`CoreDNS would forward to ${loops.join(", ")}, which in its pod is itself`, fix],
+      ];
+    },
+  }),
+  proxy: hostCheck({
+    probes: { variables: proxyVariables },
+    verdict({ seen: { runtime }, site: { mirror }, variables }) {
+      const url = mirror && new URL(mirror.url);
+      const name = url?.protocol === "http:" ? "HTTP_PROXY" : "HTTPS_PROXY";
+      if (
+        !url ||
+        !runtime ||
+        runtime.hasProxy ||
+        !variables.get(name) ||
+        isExempt(url.hostname, variables.get("NO_PROXY") ?? "")
+      )
+        return [];
+      return [
+        [
+          `its runtime has ${name} from systemd, and would send pulls from ${url.host} there`,
+          `add ${url.hostname} to its NO_PROXY, or set runtime.proxy`,
+        ],
+      ];
+    },
+  }),
+  endpoint: hostCheck({
+    verdict({ seen, site: { virtualAddress } }) {
+      const onLink = seen.survey.routes.filter(
+        (route) => route.includes(` src ${seen.host.address}`) || !route.includes(" src "),
+      );
+      const holds = (route: string): boolean => {
+        const range = route.split(" ")[0] ?? "";
+        return isRange(range) && !route.includes(" via ") && contains(range, virtualAddress ?? "");
+      };
+      return [
+        seen.role === "control-plane" &&
+          virtualAddress !== undefined &&
+          !onLink.some(holds) && [
+            `the virtual address ${virtualAddress} is not on its network`,
+            "choose one on the segment that all control planes share, or use a load balancer",
           ],
-        ]
-      : [];
-  });
-  const hasCalico = podNetworks?.known.includes("Calico") || cniConfigs.some((file) => /calico/.test(file));
-  return [
-    ...twice,
-    ...foreign,
-    managesCalicoLinks &&
-      hasCalico && [
-        "NetworkManager would take over Calico's interfaces and their routes",
-        "put `[keyfile]` and `unmanaged-devices=interface-name:cali*;interface-name:tunl*;interface-name:vxlan*.calico;interface-name:*.cali` into /etc/NetworkManager/conf.d/calico.conf, and run `systemctl reload NetworkManager`",
-      ],
-  ];
-};
-
-export const checkFirewall: HostCheckFn = (seen, { network, opensFirewall, podNetworks }) => {
-  if (!isNode(seen)) return [];
-  const { firewalld, ufw } = seen.survey.facts;
-  const silent = firewalld?.state === "silent" ? "firewall-cmd" : ufw && !ufw.rules && "ufw";
-  const ranges = firewalld && !opensFirewall ? [network.podCidr, network.serviceCidr].flatMap(rangesOf) : [];
-  const now = firewalld?.state === "running" ? ranges.filter((range) => !firewalld.trusted.includes(range)) : [];
-  const lacking = ranges.filter((range) => now.includes(range) || !firewalld?.trustedAtBoot.includes(range));
-  const sources = lacking.map((range) => `--add-source=${range}`).join(" ");
-  const mayBlockTunnel = hasFirewall(seen.survey) && (!opensFirewall || ufw !== undefined) && !isBuilt(seen);
-  return [
-    !!silent && [
-      `could not tell what its firewall lets through: ${silent} failed, or did not answer within ${FIREWALL_SECONDS} s`,
-      `see that \`${silent === "ufw" ? "ufw show added" : "firewall-cmd --list-all"}\` works there`,
-      "doubt",
-    ],
-    lacking.length > 0 && [
-      `firewalld would reject the traffic of pods${now.length > 0 ? "" : " after a reboot"}`,
-      `set firewall.open: true, or run \`firewall-cmd --permanent --zone=trusted ${sources}\` and \`firewall-cmd --reload\``,
-    ],
-    mayBlockTunnel &&
-      needsOf(podNetworks?.known ?? []).includes("ipip") && [
-        "could not tell whether its firewall lets IP-in-IP through, which Calico uses unless it is set to VXLAN",
-        "allow IP protocol 4 between the nodes",
-        "doubt",
-      ],
-  ];
+      ];
+    },
+  }),
 };

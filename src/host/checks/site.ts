@@ -1,7 +1,7 @@
 import type { SystemPackage } from "../../images/lock";
 import type { PlannedNetworks } from "../../images/pod-networks";
 import type { Role } from "../../render/cluster-settings";
-import type { ClusterOptions, ControlPlaneOptions, HostCheck } from "../../spec/schema/cluster";
+import type { ClusterOptions, ControlPlaneOptions, HostCheckName } from "../../spec/schema/cluster";
 import type { Host } from "../../ssh/host";
 import { membershipOf } from "../membership";
 import type { RuntimeChoice } from "../runtime/existing";
@@ -37,25 +37,10 @@ export interface Site extends Pick<ClusterOptions, "network" | "allowCgroupV1"> 
   podNetworks?: PlannedNetworks;
   /** Whether Airlock opens the nodes' firewalls. */
   opensFirewall?: true;
-  waived: HostCheck[];
+  waived: HostCheckName[];
 }
 
 export type SeenHost = SiteHost & { survey: Survey };
-
-export interface HostProblem {
-  node: string;
-  check: HostCheck;
-  cause: string;
-  fix: string;
-  /** Airlock mends it by itself, so it stops nothing. */
-  repaired?: boolean;
-  /** It may be no fault, so it is only ever a warning. */
-  isUncertain?: boolean;
-}
-
-/** What a check has found, if anything. */
-export type Found = [cause: string, fix: string, kind?: "doubt"] | false | undefined;
-export type HostCheckFn = (seen: SeenHost, site: Site, all: SeenHost[]) => Found[];
 
 export const isNode = ({ role }: SeenHost): boolean => role !== "mirror";
 export const isBuilt = ({ role, survey }: SeenHost): boolean =>

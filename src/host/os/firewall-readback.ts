@@ -6,6 +6,7 @@ import type { Shell } from "../../ssh/shell";
 import type { Survey } from "../survey/survey";
 import { takeSurvey } from "../survey/take";
 import { compareFirewall } from "./firewall";
+import { firewalls } from "./firewall-state";
 
 /** Looks again at a firewall that has been repaired, since firewalld passes over a file that it cannot use. */
 export async function confirmFirewall(
@@ -19,7 +20,7 @@ export async function confirmFirewall(
     unheld(judge(compareFirewall(connection.name, owner, openings, survey)));
   if (pending(before).length === 0) return;
   const after = await takeSurvey(connection, false);
-  const { firewalld, ufw } = after.facts;
+  const { firewalld, ufw } = firewalls.of(after);
   const isSilent = firewalld?.state === "silent" || (ufw && !ufw.rules);
   const [left] = pending(after);
   if (!left && !isSilent) return;

@@ -4,6 +4,7 @@ import { differs, type Finding, type Notice, notice } from "../../drift/finding"
 import type { Target } from "../../drift/targets";
 import { type FirewallOwner, firewalldParts, firewalldPaths, type Openings, ufwRules } from "../../render/firewall";
 import type { Survey } from "../survey/survey";
+import { firewalls } from "./firewall-state";
 import { keepingClusterRules } from "./iptables";
 
 // A host's own firewalld or ufw, where the spec asks Airlock to open it.
@@ -12,8 +13,7 @@ import { keepingClusterRules } from "./iptables";
 const RELOAD = sh`if systemctl is-active --quiet firewalld; then ${keepingClusterRules(sh`firewall-cmd --quiet --reload`)}; fi`;
 const commentOf = (owner: FirewallOwner): string => `airlock-${owner}`;
 
-export const hasFirewall = ({ facts: { firewalld, ufw } }: Survey): boolean =>
-  firewalld !== undefined || ufw !== undefined;
+export const hasFirewall = (survey: Survey): boolean => Object.values(firewalls.of(survey)).some(Boolean);
 
 const ownFiles = (owner: FirewallOwner, { files }: Survey): string[] =>
   firewalldPaths(owner).filter((path) => files.has(path));
@@ -24,7 +24,7 @@ function compareFirewalld(
   openings: Openings | undefined,
   survey: Survey,
 ): Finding[] {
-  const { firewalld } = survey.facts;
+  const { firewalld } = firewalls.of(survey);
   if (!openings) {
     const left = ownFiles(owner, survey);
     const repair = { run: sh`rm -f ${left}`, finally: RELOAD };
@@ -60,13 +60,15 @@ function compareFirewalld(
 const ufwRule = (rule: string): Target => ({ kind: "firewallRule", program: "ufw", rule });
 const deleteRule = (rule: string): Script => sh`ufw ${rule.replace(/^(route )?/, "$1delete ").split(" ")} > /dev/null`;
 
-function ownRules(owner: FirewallOwner, { facts: { ufw } }: Survey): string[] {
-  return [...(ufw?.rules ?? [])].flatMap(([rule, comment]) => (comment === commentOf(owner) ? rule : []));
+function ownRules(owner: FirewallOwner, survey: Survey): string[] {
+  return [...(firewalls.of(survey).ufw?.rules ?? [])].flatMap(([rule, comment]) =>
+    comment === commentOf(owner) ? rule : [],
+  );
 }
 
 /** ufw holds one rule for the same traffic, so adding Airlock's would replace the host's own. */
-function hostsRuleFor(rule: string, { facts: { ufw } }: Survey): string | undefined {
-  return [...(ufw?.rules?.keys() ?? [])].find(
+function hostsRuleFor(rule: string, survey: Survey): string | undefined {
+  return [...(firewalls.of(survey).ufw?.rules?.keys() ?? [])].find(
     (each) => each.replace(/^(route )?(allow|deny|reject|limit)( log(-all)?)?/, "$1allow") === rule,
   );
 }
@@ -87,7 +89,7 @@ export function isOpened(owner: FirewallOwner, survey: Survey): boolean {
 }
 
 function compareUfw(node: string, owner: FirewallOwner, openings: Openings | undefined, survey: Survey): Finding[] {
-  if (!survey.facts.ufw?.rules) return [];
+  if (!firewalls.of(survey).ufw?.rules) return [];
   const wanted = openings ? ufwRules(openings) : [];
   return [
     ...wanted

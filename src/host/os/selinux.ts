@@ -1,17 +1,23 @@
 import { sh } from "../../base/shell";
-import { differs, type Finding } from "../../drift/finding";
-import { HAS_POLICY_MODULE, POLICY_MODULE } from "../../render/selinux";
-import { usesSelinux } from "../runtime/generation";
-import type { Survey } from "../survey/survey";
+import { HAS_POLICY_MODULE, RUNTIME_DOMAIN } from "../../render/selinux";
+import { probe, wordsIn } from "../survey/probe";
 
-export function comparePolicyModule(node: string, survey: Survey): Finding[] {
-  if (!survey.facts.selinux?.confinesRuntime || !usesSelinux(survey)) return [];
-  // semodule names a module after its file, and may read few folders.
-  const repair = {
-    run: sh`folder=$(mktemp -d -p /tmp); printf %s ${POLICY_MODULE} > "$folder/airlock.cil"; semodule -i "$folder/airlock.cil"; rm -r "$folder"
-${HAS_POLICY_MODULE} || { echo "semodule has installed the module airlock, but the loaded policy lacks it" >&2; exit 1; }`,
+/** Writing a context to that file asks the loaded policy whether it is valid, and changes nothing. */
+export const SELINUX = sh`line=; read -r line < /sys/fs/selinux/enforce; echo "$line"
+[ -z "$line" ] || {
+  ! printf system_u:system_r:container_t:s0 > /sys/fs/selinux/context || echo policy
+  ! printf system_u:system_r:${RUNTIME_DOMAIN}:s0 > /sys/fs/selinux/context || ${HAS_POLICY_MODULE} || echo runtime
+  ! grep -qi '^SELINUX=enforcing' /etc/selinux/config || echo boot
+}`;
+
+/** Nothing where SELinux is off. With `confinesRuntime`, the policy needs Airlock's module and lacks it. */
+export const selinuxState = probe("selinux", SELINUX, (text) => {
+  const said = wordsIn(text);
+  if (said.length === 0) return undefined;
+  return {
+    enforcing: said[0] === "1",
+    enforcingAtBoot: said.includes("boot"),
+    knowsContainers: said.includes("policy"),
+    confinesRuntime: said.includes("runtime"),
   };
-  return differs({ node, target: { kind: "selinuxModule", name: "airlock" }, wanted: "loaded", repair });
-}
-
-export const REMOVE_POLICY_MODULE = sh`for module in /var/lib/selinux/*/active/modules/400/airlock; do [ ! -d "$module" ] || semodule -r airlock; done`;
+});

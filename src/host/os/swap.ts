@@ -6,8 +6,10 @@ import { bytewise } from "../../files/found";
 import { textFile, unitFile } from "../../files/managed";
 import { FSTAB, KUBELET, SWAP_MASK } from "../../files/places";
 import { membershipOf } from "../membership";
-import { SWAP_SERVICES } from "../survey/facts";
+import { probe } from "../survey/probe";
 import type { Survey } from "../survey/survey";
+
+const SWAP_SERVICES = ["zramswap.service", "zram-config.service", "dphys-swapfile.service"];
 
 /** For what turns swap on outside systemd's swap units: zram-tools, dphys-swapfile, or a script. */
 const GUARD = {
@@ -29,7 +31,7 @@ function compareGuard(node: string, survey: Survey): Finding[] {
   const { files, present } = survey;
   const hasSign =
     compareSwap(node, survey).length > 0 ||
-    survey.facts.turnsSwapOn ||
+    swapAtBoot.of(survey) ||
     /^# Turned off by Airlock: .*\sswap\b/m.test(files.get(FSTAB)?.text ?? "");
   if (membershipOf(survey) === "joined" && !hasSign && !files.has(GUARD.path)) return [];
   const found = present.includes(SWAP_MASK) ? "masked" : "not masked";
@@ -80,3 +82,13 @@ export function compareSwap(node: string, { swaps, files }: Survey): Finding[] {
     ),
   ];
 }
+
+/** Whether a unit or `rc.local` would turn swap on at boot. */
+export const swapAtBoot = probe(
+  "swap at boot",
+  sh`for link in /etc/systemd/system/*.wants/* /etc/systemd/system/*.requires/* /run/systemd/generator*/swap.target.*/*; do
+  case \${link##*/} in *.swap ${SWAP_SERVICES.map((name) => sh`| ${name}`)}) echo "$link" ;; esac
+done
+[ ! -x /etc/rc.local ] || grep -l '^[^#]*swapon' /etc/rc.local`,
+  Boolean,
+);

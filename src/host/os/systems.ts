@@ -1,4 +1,6 @@
 import { type Script, sh } from "../../base/shell";
+import { probe } from "../survey/probe";
+import type { Survey } from "../survey/survey";
 
 /** What differs between the families of Linux. */
 export interface System {
@@ -79,12 +81,25 @@ export const SYSTEMS: System[] = [
   },
 ];
 
-export interface OsRelease {
-  id: string;
-  like: string[];
-  version: string;
-}
+export const osRelease = probe(
+  "release",
+  sh`(. /etc/os-release; echo "\${ID-}|\${ID_LIKE-}|\${VERSION_ID-}")`,
+  (text) => {
+    const [id = "", like = "", version = ""] = text.split("|");
+    return { id, like: like.split(" "), version };
+  },
+);
 
-export function systemOf({ id, like }: OsRelease): System | undefined {
+export const sudoRs = probe(
+  "sudo",
+  sh`grep -qsF sudo-rs "$(command -v sudo)" && echo sudo-rs`,
+  (text) => text === "sudo-rs",
+);
+
+export function systemOf(survey: Survey): System | undefined {
+  const { id, like } = osRelease.of(survey);
   return SYSTEMS.find(({ ids }) => [id, ...like].some((each) => ids.includes(each)));
 }
+
+export const NODE_TOOLS = ["ip", "iptables", "mount", "nsenter", "conntrack"];
+export const HOST_TOOLS = ["systemctl", "systemd-run", "sha256sum", "base64", "sed", "grep", "find"];

@@ -1,18 +1,34 @@
+import { sh } from "../../base/shell";
+import { compareVersions, versionIn } from "../../base/versions";
 import { type Notice, notice } from "../../drift/finding";
 import { ADDRESS_CONFIG, ADDRESS_UNIT, type HostTraits, RUNNING_CONFIG } from "../../render/virtual-address";
+import { type HostProbe, wordsIn } from "../survey/probe";
 import type { Survey } from "../survey/survey";
 
-export function keepalivedTraits({ facts, files }: Survey): HostTraits {
+/** `dropped` has those of keepalived's config and its running copy whose check it drops, as 2.3 does where `/bin` is a link. */
+export const keepalivedState: HostProbe<{ hasLinkedBin: boolean; dropped: string[] }> = {
+  scripts: {
+    "linked bin": sh`[ -L /bin ] && echo yes`,
+    keepalived: sh`[ -L /bin ] && [ -f ${ADDRESS_CONFIG} ] && grep -lsF '"/bin/sh ' ${ADDRESS_CONFIG} ${RUNNING_CONFIG} | grep . && timeout 10 keepalived --version 2>&1`,
+  },
+  of({ section }) {
+    const drops = compareVersions(versionIn(section("keepalived")) ?? "0", "2.3") >= 0;
+    return { hasLinkedBin: section("linked bin") !== "", dropped: drops ? wordsIn(section("keepalived")) : [] };
+  },
+};
+
+export function keepalivedTraits(survey: Survey): HostTraits {
+  const { hasLinkedBin, dropped } = keepalivedState.of(survey);
   return {
-    hasLinkedBin: facts.hasLinkedBin,
-    dropsLinkedCheck: facts.droppedChecks.includes(ADDRESS_CONFIG),
-    keepalivedConfig: files.get(ADDRESS_CONFIG)?.text,
+    hasLinkedBin,
+    dropsLinkedCheck: dropped.includes(ADDRESS_CONFIG),
+    keepalivedConfig: survey.files.get(ADDRESS_CONFIG)?.text,
   };
 }
 
 /** A restart may move the address, so its time is the user's choice. */
-export function noticeKeepalived(node: string, { facts }: Survey): Notice[] {
-  if (!facts.droppedChecks.includes(RUNNING_CONFIG)) return [];
+export function noticeKeepalived(node: string, survey: Survey): Notice[] {
+  if (!keepalivedState.of(survey).dropped.includes(RUNNING_CONFIG)) return [];
   return [
     notice({
       node,

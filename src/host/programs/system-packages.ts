@@ -19,7 +19,7 @@ const installedOn = (survey: Survey): string[] => readRecord<{ digests: string[]
 
 /** The bundle's packages for this host's family that Airlock has not installed there. */
 export function pendingPackages(packages: SystemPackage[], survey: Survey): SystemPackage[] {
-  const { extension } = systemOf(survey.facts.release) ?? {};
+  const { extension } = systemOf(survey) ?? {};
   return packages.filter(
     ({ name, digest }) => extension && name.toLowerCase().endsWith(extension) && !installedOn(survey).includes(digest),
   );
@@ -51,7 +51,7 @@ export async function installPackages(
   const digests = pending.map(({ digest }) => digest);
   const script = lines(
     sh`set -- ${digests.map((digest) => storedPath("runtime", digest))}`,
-    systemOf(survey.facts.release)?.install,
+    systemOf(survey)?.install,
     writeRecord(RECORD, { digests: [...installedOn(survey), ...digests] }),
   );
   const { code, log } = await runStep(connection, "installing packages", script, progress);

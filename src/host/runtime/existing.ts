@@ -1,12 +1,15 @@
+import { posix } from "node:path";
 import { Failure } from "../../base/failure";
+import { type Script, sh } from "../../base/shell";
 import { parsed } from "../../files/found";
 import { type TextFile, textFile, UNITS } from "../../files/managed";
 import { KUBELET } from "../../files/places";
-import type { RuntimeProblem } from "../../runtime/driver";
-import { DRIVERS, RUNTIMES, type RuntimeKind, type RuntimeSettings, unitsOf } from "../../runtime/drivers";
+import type { Daemon, RuntimeProblem } from "../../runtime/driver";
+import { DAEMONS, DRIVERS, RUNTIMES, type RuntimeKind, type RuntimeSettings, unitsOf } from "../../runtime/drivers";
 import { dropInName } from "../../runtime/unit-files";
 import { membershipOf } from "../membership";
 import { readStamp } from "../stamp";
+import type { HostProbe } from "../survey/probe";
 import type { Survey } from "../survey/survey";
 
 // A runtime that the machine had before Airlock came. Docker itself always is one.
@@ -17,6 +20,22 @@ export type RuntimeChoice = Pick<RuntimeSettings, "kind" | "version" | "adopted"
 };
 
 const AGAIN = "remove the node with one pulumi up, and add it with the next";
+
+function versionScript({ unit, path, isAlwaysHosts }: Daemon): Script {
+  const ask = sh`! command -v ${posix.basename(path)} >/dev/null || ${posix.basename(path)} --version 2>&1`;
+  return isAlwaysHosts
+    ? ask
+    : sh`line=; read -r line < ${`${UNITS}/${unit}`}; case $line in *Airlock*) ;; *) ${ask} ;; esac`;
+}
+
+/** Gives the version of a daemon that Airlock did not install, or "". */
+export const ownVersions: HostProbe<(daemon: Daemon) => string> = {
+  scripts: Object.fromEntries(DAEMONS.map((daemon) => [`own ${daemon.name}`, versionScript(daemon)])),
+  of:
+    ({ section }) =>
+    ({ name }) =>
+      / v?(\d+\.\d+\.\d+)/.exec(section(`own ${name}`))?.[1] ?? (section(`own ${name}`) && "of an unknown version"),
+};
 
 /** The units that stay when Airlock leaves. */
 export function hostUnits({ kind, adopted }: RuntimeChoice): string[] {
@@ -65,8 +84,8 @@ export function runtimeProblems(choice: RuntimeChoice, survey: Survey, mayCome: 
       ],
     ];
   if (hostUnits(choice).length === 0) return [];
-  const own = survey.facts.own[daemons[0].name];
-  const lacking = daemons.find((each) => (adopted || each.isAlwaysHosts) && !survey.facts.own[each.name]);
+  const own = ownVersions.of(survey)(daemons[0]);
+  const lacking = daemons.find((each) => (adopted || each.isAlwaysHosts) && !ownVersions.of(survey)(each));
   if (lacking) {
     const fix = `install it, or list its packages under carry.packages${lacking.isAlwaysHosts ? "" : ", or set runtime.source: bundle"}`;
     return mayCome ? [] : [[`it has no ${lacking === daemons[0] ? name : lacking.name} of its own`, fix]];

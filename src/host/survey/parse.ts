@@ -3,7 +3,6 @@ import type { FoundFile, FoundUnit } from "../../files/found";
 import { AS_STARTED } from "../../files/on-start";
 import { parseCluster } from "../../kube/cluster-view";
 import { RUNTIME_KINDS, RUNTIMES } from "../../runtime/drivers";
-import { parseFacts } from "./facts";
 import { MAX_FILE_BYTES, UNIT_PROGRAMS } from "./script";
 import { parseStaticPod } from "./static-pods";
 import type { Survey } from "./survey";
@@ -86,7 +85,7 @@ export function parseSurvey(output: string): Survey | undefined {
   return {
     machineId: text("machine-id"),
     architecture: ARCHITECTURES[text("architecture")] ?? text("architecture"),
-    facts: parseFacts(text),
+    section: text,
     clockOffset: Number(text("clock")) - Math.floor(Date.now() / 1000),
     tools: rows("tools"),
     present: rows("present"),

@@ -34,14 +34,16 @@ import type { RuntimeDriver } from "../../runtime/driver";
 import { DAEMONS, DRIVERS, mainUnitOf, RUNTIME_KINDS, RUNTIME_UNITS, RUNTIMES } from "../../runtime/drivers";
 import { RUNTIME_FOLDER } from "../../runtime/unit-files";
 import { OTHER_PLUGINS } from "../../spec/names";
+import { CHECK_PROBES } from "../checks/all";
+import { swapAtBoot } from "../os/swap";
+import { HOST_TOOLS, NODE_TOOLS, sudoRs } from "../os/systems";
+import { keepalivedState } from "../os/virtual-address";
 import { DIGEST_FUNCTIONS } from "../programs/digests";
 import { FETCH_TOOLS } from "../programs/fetch";
-import { FACT_SCRIPTS } from "./facts";
+import { firstLine } from "./probe";
 import { STATIC_POD_SECTIONS } from "./static-pods";
 
 export const MAX_FILE_BYTES = 2 ** 20;
-export const NODE_TOOLS = ["ip", "iptables", "mount", "nsenter", "conntrack"];
-export const HOST_TOOLS = ["systemctl", "systemd-run", "sha256sum", "base64", "sed", "grep", "find"];
 const ALL_UNITS = [...RUNTIME_UNITS, KUBELET, NETWORK_UNIT, POD_ROUTES_UNIT, ADDRESS_UNIT, ...REGISTRY_UNITS];
 
 /** Changes with what the script prints, since a host may hold a copy of it from another release. */
@@ -128,6 +130,12 @@ done`;
 const STAMPED_KIND = sh`kind=containerd line=; read -r line < ${`${at.STAMPS}/runtime.json`}
 for each in ${RUNTIME_KINDS}; do case $line in *'"runtime":"'"$each"'"'*) kind=$each ;; esac; done; echo "$kind"`;
 
+/** Those of the host checks, and those that only repairs go by. Several checks may share a probe. */
+const PROBE_SCRIPTS: Record<string, Script> = Object.assign(
+  {},
+  ...[...CHECK_PROBES, sudoRs, swapAtBoot, keepalivedState].map(({ scripts }) => scripts),
+);
+
 function clusterSections(address: string): Script {
   const ask = kubectl(address, 3);
   return lines(
@@ -142,7 +150,7 @@ function clusterSections(address: string): Script {
 function hostSections(): Script {
   const byKind = (pick: (driver: RuntimeDriver) => Script): Script =>
     sh`case $kind in ${RUNTIME_KINDS.map((kind) => sh`${kind}) ${pick(RUNTIMES[kind])} ;;`)} esac`;
-  const firstLine = (path: string): Script => sh`read -r line < ${path}; echo "$line"; line=`;
+
   return lines(
     sh`set +e; line=`,
     DIGEST_FUNCTIONS,
@@ -173,7 +181,7 @@ function hostSections(): Script {
     ),
     section("units", UNIT_STATES),
     RUNNING,
-    Object.entries(FACT_SCRIPTS).map(([name, body]) => section(name, body)),
+    Object.entries(PROBE_SCRIPTS).map(([name, body]) => section(name, body)),
     section("kind", STAMPED_KIND),
     section("images", sh`${byKind(({ images }) => images.list)} && listed=yes`),
     // A list that is slow to come does not mean a runtime that needs a restart.
@@ -188,13 +196,12 @@ function hostSections(): Script {
   );
 }
 
-let sameEverywhere: Script | undefined;
+const HOST_SECTIONS = hostSections();
 
 /** Prints sections, each a name and a text that both end in NUL. It writes nothing on the host. */
 export function surveyScript(address: string, withApi: boolean): Script {
-  sameEverywhere ??= hostSections();
   return lines(
-    sameEverywhere,
+    HOST_SECTIONS,
     withApi && clusterSections(address),
     // Last, so that it is fresh when it arrives.
     section("clock", sh`date +%s`),

@@ -2,14 +2,14 @@ import type { FoundHost } from "../../files/found";
 import type { ClusterView } from "../../kube/cluster-view";
 import type { ImageListing } from "../../runtime/driver";
 import type { RuntimeKind } from "../../runtime/drivers";
-import type { Facts } from "./facts";
 import type { StaticPod } from "./static-pods";
 
 /** All that a run needs to know about a host, from one round trip. */
 export interface Survey extends FoundHost, ImageListing {
   machineId: string;
   architecture: string;
-  facts: Facts;
+  /** What a section of the script printed. A `HostProbe` reads its answer so. */
+  section(name: string): string;
   /** How many seconds its clock is ahead of this machine's. */
   clockOffset: number;
   tools: string[];

@@ -1,6 +1,6 @@
 import { Failure } from "../../base/failure";
 import type { Shell } from "../../ssh/shell";
-import { FIREWALL_SECONDS } from "./facts";
+import { FIREWALL_SECONDS } from "../os/firewall-state";
 import { parseSurvey } from "./parse";
 import { SURVEY_FORMAT, surveyScript } from "./script";
 import type { Survey } from "./survey";

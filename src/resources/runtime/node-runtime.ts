@@ -10,7 +10,6 @@ import { BIN, GENERATIONS, KUBELET } from "../../files/places";
 import { checkBasics } from "../../host/checks/all";
 import { isUnmanaged, membershipOf, refuseRenaming } from "../../host/membership";
 import { compareKernel } from "../../host/os/kernel";
-import { comparePolicyModule, REMOVE_POLICY_MODULE } from "../../host/os/selinux";
 import { stagePrograms } from "../../host/programs/staging";
 import { programsIn, pruneStore, storeOf, unstaged } from "../../host/programs/store";
 import { comparePackages, installPackages, pendingPackages } from "../../host/programs/system-packages";
@@ -31,6 +30,7 @@ import {
 import { compareImages, stageImages } from "../../host/runtime/images";
 import { keepOriginals, restoreOriginals } from "../../host/runtime/originals";
 import { compareStalePins, unpinStale } from "../../host/runtime/pins";
+import { comparePolicyModule, REMOVE_POLICY_MODULE } from "../../host/runtime/selinux";
 import { movesStorage, withDrains } from "../../host/runtime/storage";
 import { compareStamp, readStamp, refuseOtherStack, removeStamp } from "../../host/stamp";
 import type { Survey } from "../../host/survey/survey";

@@ -88,5 +88,5 @@ export type PackageName = (typeof PACKAGES)[number];
 export type OperatorSpec = z.output<typeof operatorSchema>;
 export type DriftPolicy = z.output<typeof driftSchema>;
 export type ControlPlaneOptions = Pick<ClusterSpec, keyof typeof controlPlaneFields>;
-export type HostCheck = (typeof HOST_CHECKS)[number];
+export type HostCheckName = (typeof HOST_CHECKS)[number];
 export type CertificateOptions = ClusterSpec["certificates"];

@@ -1,0 +1,54 @@
+import { mapValues } from "../../base/data";
+import type { HostCheckName } from "../../spec/schema/cluster";
+import type { HostProbe } from "../survey/probe";
+import type { SeenHost, Site } from "./site";
+
+/** What a check has found, if anything. One that is `uncertain` may be no fault, so it is only ever a warning. */
+export type Found = [cause: string, fix: string, kind?: "uncertain"] | false | undefined;
+
+interface Effect {
+  /** A failure stops the run on a new machine, and is a warning on one that is in use, unless this says otherwise. */
+  stops?: "an upgrade too" | "always";
+  /** `pulumi up` repairs it by itself, so it stops nothing. */
+  repaired?: boolean;
+}
+
+export interface HostProblem extends Effect {
+  node: string;
+  check: HostCheckName;
+  cause: string;
+  fix: string;
+  isUncertain?: boolean;
+}
+
+/** The host that is checked, with the spec and all hosts that were seen. */
+interface Context {
+  seen: SeenHost;
+  site: Site;
+  all: SeenHost[];
+}
+
+export interface HostCheck extends Effect {
+  probes: HostProbe<unknown>[];
+  run(context: Context): Found[];
+}
+
+export type HostChecks = Partial<Record<HostCheckName, HostCheck>>;
+
+/** The survey runs the `probes` on each host. `verdict` is pure, and gets their answers under the same names. */
+export function hostCheck<Answers extends object = object>({
+  probes,
+  verdict,
+  ...effect
+}: Effect & {
+  probes?: { [K in keyof Answers]: HostProbe<Answers[K]> };
+  verdict(context: Context & Answers): Found[];
+}): HostCheck {
+  const named: Record<string, HostProbe<unknown>> = probes ?? {};
+  const answers = ({ survey }: SeenHost): Answers => mapValues(named, (each) => each.of(survey)) as Answers;
+  return {
+    ...effect,
+    probes: Object.values(named),
+    run: (context) => verdict({ ...context, ...answers(context.seen) }),
+  };
+}

@@ -1,0 +1,80 @@
+import { sh } from "../../base/shell";
+import { formatBytes } from "../../base/text";
+import { firstLine, probe, wordsIn } from "../survey/probe";
+import type { Survey } from "../survey/survey";
+import { type Found, type HostChecks, hostCheck } from "./check";
+import { isNode, type SeenHost } from "./site";
+
+const MIB = 2 ** 20;
+/** For a control plane these are kubeadm's own. */
+export const LEAST = {
+  "control-plane": { cpus: 2, memory: 1700 * MIB },
+  worker: { cpus: 1, memory: 450 * MIB },
+  mirror: { cpus: 1, memory: 200 * MIB },
+};
+export const LEAST_DISK = 2048 * MIB;
+
+export function wrongArchitecture({ architecture, survey }: Pick<SeenHost, "architecture" | "survey">): Found {
+  const fix = "set the machine's architecture in the spec, and make the bundle again";
+  return (
+    survey.architecture !== architecture && [
+      `the machine is ${survey.architecture}, and the spec says ${architecture}`,
+      fix,
+    ]
+  );
+}
+
+const productId = probe("product", firstLine("/sys/class/dmi/id/product_uuid"), String);
+
+export const hardwareChecks: HostChecks = {
+  architecture: hostCheck({ verdict: ({ seen }) => [wrongArchitecture(seen)] }),
+  cpu: hostCheck({
+    probes: { cpus: probe("cpus", sh`nproc`, Number) },
+    verdict: ({ seen: { role }, cpus }) => [
+      cpus < LEAST[role].cpus && [`it has ${cpus} CPU`, `give a ${role} ${LEAST[role].cpus}`],
+    ],
+  }),
+  memory: hostCheck({
+    probes: { bytes: probe("memory", sh`read -r _ line _ < /proc/meminfo; echo "$line"`, (kib) => Number(kib) * 1024) },
+    verdict: ({ seen: { role }, bytes }) => [
+      bytes < LEAST[role].memory && [
+        `it has ${formatBytes(bytes)} of memory`,
+        `give a ${role} ${formatBytes(LEAST[role].memory)}`,
+      ],
+    ],
+  }),
+  disk: hostCheck({
+    probes: {
+      free: probe("disk", sh`stat -f -c '%a %S' /var/lib`, (text) => {
+        const [blocks = 0, blockSize = 0] = wordsIn(text).map(Number);
+        return blocks * blockSize;
+      }),
+    },
+    verdict: ({ free }) => [
+      free < LEAST_DISK && [`/var/lib has ${formatBytes(free)} free`, `free at least ${formatBytes(LEAST_DISK)}`],
+    ],
+  }),
+  identity: hostCheck({
+    probes: { productId },
+    verdict({ seen, all }) {
+      if (!isNode(seen)) return [];
+      const { host, survey } = seen;
+      const others = all.filter((other) => other.host.address !== host.address && isNode(other));
+      const same = (id: (survey: Survey) => string): string =>
+        others
+          .filter((other) => id(survey) && id(other.survey) === id(survey))
+          .map((other) => other.host.name)
+          .join(", ");
+      const [machine, product] = [same(({ machineId }) => machineId), same(productId.of)];
+      return [
+        machine !== "" && [
+          `its /etc/machine-id is also that of ${machine}`,
+          "on a clone, empty that file and run systemd-machine-id-setup; or correct the address",
+        ],
+        // Containers on one machine share the product id and have machine ids of their own.
+        machine !== "" &&
+          product !== "" && [`its product UUID is also that of ${product}`, "give the virtual machine a new one"],
+      ];
+    },
+  }),
+};

@@ -1,0 +1,19 @@
+import { type Script, sh } from "../../base/shell";
+import type { Survey } from "./survey";
+
+/** A question that the survey asks each host, with the reading of its answer. */
+export interface HostProbe<T> {
+  /** By the name of its section. A script runs as root under `sh`, must change nothing, and may fail. */
+  scripts: Record<string, Script>;
+  of(survey: Pick<Survey, "section">): T;
+}
+
+/** `parse` gets what the script printed, trimmed. That is empty where a reviewer's login runs the survey of an earlier release. */
+export function probe<T>(name: string, script: Script, parse: (text: string) => T): HostProbe<T> {
+  return { scripts: { [name]: script }, of: ({ section }) => parse(section(name)) };
+}
+
+export const wordsIn = (text: string): string[] => text.split(/\s+/).filter(Boolean);
+
+/** Prints a file's first line, with no process for it. */
+export const firstLine = (path: string): Script => sh`line=; read -r line < ${path}; echo "$line"`;
