@@ -23,10 +23,10 @@ export function fieldOf<T extends object, K extends keyof T>(value: T, key: K): 
 }
 
 /**
- * Runs `compute`, and gives nothing if it has read an unknown part of `value`. So `compute` is written as if all were
+ * Runs `compute`, and gives `otherwise` if it has read an unknown part of `value`. So `compute` is written as if all were
  * known. It must be synchronous, and have no other effect than its result.
  */
-export function whenKnown<V, T>(value: V, compute: (value: V) => T): T | undefined {
+export function whenKnown<V, T>(value: V, compute: (value: V) => T, otherwise?: T): T | undefined {
   let hasReadUnknown = false;
   const watched = (part: unknown): unknown => {
     if (isUnknown(part)) {
@@ -40,9 +40,9 @@ export function whenKnown<V, T>(value: V, compute: (value: V) => T): T | undefin
   try {
     const result = compute(watched(value) as V);
     // `compute` may have caught the error.
-    return hasReadUnknown ? undefined : result;
+    return hasReadUnknown ? otherwise : result;
   } catch (error) {
-    if (hasReadUnknown) return undefined;
+    if (hasReadUnknown) return otherwise;
     throw error;
   }
 }

@@ -31,7 +31,7 @@ export async function doctor(file: string, { report }: { report?: string | true 
   const site = existsSync(expandPath(spec.lock))
     ? fromLock(spec.lock, (lock) => siteOf(spec, (architecture) => lock.systemPackages(architecture), lock.sources))
     : siteOf(spec, () => []);
-  const run = new Run(undefined, false);
+  const run = new Run({ withoutApi: true });
   try {
     const checked = await checkSite(site, run.firstObserver(), true);
     const text = secrets.redact(describe(checked, site.waived));

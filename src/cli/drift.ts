@@ -7,8 +7,8 @@ import { inScratchFolder } from "../base/scratch";
 import { renderHtml } from "../review/html";
 import { renderMarkdown } from "../review/markdown";
 import { buildReport, type Message, type Report } from "../review/report";
-import { HASH_BLOBS, REVIEW_FILE, REVIEW_KEY } from "../review/request";
 import { renderText } from "../review/text";
+import { HASH_BLOBS, REVIEW_FILE, REVIEW_KEY } from "../run/environment";
 import { OFFLINE } from "./pulumi";
 import { note } from "./terminal";
 

@@ -12,7 +12,7 @@ import { planImages } from "../images/plan";
 import type { Registry } from "../oci/registry/client";
 import { BlobChecker } from "../oci/registry/damage";
 import { dockerLogin } from "../oci/registry/docker-login";
-import { hashesBlobs } from "../review/request";
+import { optionsIn } from "../run/environment";
 import { type MirrorLogins, puller, pusher } from "../run/mirror-access";
 import { type LocatedSpec, loadClusterFile } from "../spec/file/cluster-file";
 import type { Connection } from "../ssh/connection";
@@ -31,7 +31,7 @@ interface Flags {
   hashBlobs?: boolean;
 }
 
-const examinerFor = ({ hashBlobs = hashesBlobs() }: Flags): BlobChecker =>
+const examinerFor = ({ hashBlobs = optionsIn(process.env).hashesBlobs }: Flags): BlobChecker =>
   new BlobChecker(hashBlobs, progress("hashing"));
 
 async function siteOf(file: string, spec: LocatedSpec = loadWithLogins(file)): Promise<Site> {

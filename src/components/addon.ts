@@ -29,8 +29,6 @@ export type AddonArgs = Args<z.input<typeof schema>>;
 
 /** An object whose API moves to another version is the same object. */
 const VERSIONS = ["v1", "v2", "v1alpha1", "v1alpha2", "v1beta1", "v1beta2", "v1beta3", "v2beta1", "v2beta2"];
-/** For each cluster, which add-on has each object. */
-const holders = new WeakMap<object, Map<string, string>>();
 
 function withPolicy(
   { name, imagesAt }: Spec,
@@ -137,8 +135,7 @@ export class Addon extends Component<object> {
   }
 
   private claim({ name, cluster }: Spec, objects: AddonObject[]): void {
-    const taken = holders.get(cluster) ?? new Map<string, string>();
-    holders.set(cluster, taken);
+    const taken = cluster.addonByObject;
     for (const object of objects.filter((each) => !isKept(each))) {
       const other = taken.get(keyOf(object));
       if (other)

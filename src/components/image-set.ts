@@ -31,10 +31,10 @@ import {
   kubernetesVersionSchema,
   sshSchema,
 } from "../spec/schema/cluster";
-import { hostOf } from "../ssh/host";
 import { type ImageSupply, type Images, imagesFrom } from "./images";
 import { renderOnce } from "./internal/addon-sources";
 import { Component, componentSchema } from "./internal/component";
+import { hostFor } from "./internal/settings";
 import type { Args } from "./internal/settle";
 import { type BuiltMirror, MirrorRegistry } from "./mirror-registry";
 
@@ -182,7 +182,7 @@ export class ImageSet extends Component<BuiltImages> implements Images {
     const inputs = { images, name: this.resourceName, keeper, claims, prune: policy.prune, access };
     const builds = (isUnknown(fromDocker) ? [] : fromDocker).map(({ source, target, id = "", host }) => {
       const docker =
-        host && hostOf(`the Docker host of ${source}`, fieldOf(host, "address"), ssh, fieldOf(host, "ssh"));
+        host && hostFor(`the Docker host of ${source}`, fieldOf(host, "address"), ssh, fieldOf(host, "ssh"));
       const forBuild = { imageId: id, target, access: { ...route, strict, drift, docker } };
       return this.child<BuiltImageInputs>(TYPES.builtImage, source, forBuild, [], ready);
     });

@@ -4,20 +4,13 @@ import { endpointOf } from "../base/addresses";
 import { sortedBy } from "../base/data";
 import { Failure } from "../base/failure";
 import { parseReference } from "../base/image-reference";
-import { fieldOf, hasUnknown, ifKnown } from "../base/unknown";
+import { fieldOf, hasUnknown, ifKnown, whenKnown } from "../base/unknown";
 import { versionIn } from "../base/versions";
 import { needsOf, podNetworksIn } from "../images/pod-networks";
 import { collectsImages, type NodeImage, onNode } from "../images/staging";
 import { etcdVersionOf } from "../images/upgrade-path";
 import { siteOptions, volumesOf } from "../preflight/site";
-import {
-  type ClusterNode,
-  type ClusterSettings,
-  clusterNode,
-  clusterSettings,
-  type Role,
-  workerSettings,
-} from "../render/cluster-settings";
+import type { ClusterNode, ClusterSettings, Role } from "../render/cluster-settings";
 import { keyFingerprint } from "../render/control-plane";
 import type { ClusterInputs, ClusterOutputs, UpgradeInputs } from "../resources/cluster/inputs";
 import type { EncryptionInputs } from "../resources/cluster/secret-encryption";
@@ -26,7 +19,6 @@ import type { WorkloadInputs } from "../resources/cluster/workloads";
 import type { MemberInputs } from "../resources/member/inputs";
 import type { PoolLoginInputs, PoolLoginOutputs } from "../resources/pool/pool-login";
 import { TYPES } from "../resources/tokens";
-import { rosterMachine } from "../run/roster";
 import { RUNTIMES } from "../runtime/drivers";
 import { checkClusterOptions, checkDistinct, placed } from "../spec/checks/cluster";
 import { checkAdmission } from "../spec/checks/flags";
@@ -57,6 +49,7 @@ import {
   siteFor,
 } from "./internal/members";
 import { log } from "./internal/sdk";
+import { clusterNode, clusterSettings, rosterMachine, workerSettings } from "./internal/settings";
 import type { Args } from "./internal/settle";
 import { preparedBy, runtimesSchema } from "./node-runtime-config";
 
@@ -121,9 +114,6 @@ async function check(spec: Spec): Promise<Problem[]> {
   ];
 }
 
-/** The parents that have checked the hosts already, ahead of the mirror. */
-export const CHECKING = new WeakSet<pulumi.Resource>();
-
 function pinWarning({ machines }: BuiltRuntime, kubelet: Spec["kubelet"]): string | undefined {
   const unpinned = machines.filter(
     ({ runtime }) => !hasUnknown(runtime) && !RUNTIMES[runtime.kind].images.honoursPins(runtime.version),
@@ -155,11 +145,10 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
   readonly deployAccess: pulumi.Output<DeployAccess>;
   /** With `allowPools`, for a `ClusterReference` in another stack that joins workers. Always a secret. */
   readonly poolAccess: pulumi.Output<PoolAccess | undefined>;
-  private readonly isChecked: boolean;
 
   constructor(name: string, args: KubeadmControlPlaneArgs, options?: pulumi.ComponentResourceOptions) {
     super("KubeadmControlPlane", name, options);
-    this.isChecked = options?.parent !== undefined && CHECKING.has(options.parent);
+
     this.start(schema, args, check, (spec) => this.build(spec));
     this.endpoint = this.output(({ settings }) => settings.endpoint);
     this.kubeconfig = this.output(({ kubeconfig }) => kubeconfig);
@@ -230,12 +219,12 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
     const hosts = prepared.machines.map(({ host }) => host);
     const options = ifKnown([spec.network, spec.dns, spec.kubelet, spec.firewall], () => siteOptions(spec));
     const site = siteFor(
-      ifKnown(options, () => ({ ...options, volumes: volumesOf(spec) })),
+      ifKnown(options, () => ({ ...options, volumes: whenKnown(spec, volumesOf) ?? [] })),
       prepared,
       endpoint,
       nodes.map(({ name }) => name),
     );
-    const checks = this.isChecked
+    const checks = this.owner?.checksHosts
       ? []
       : [this.child(TYPES.hostChecks, "host-checks", hostCheckInputs(site, driftOptions), [])];
     const supplies = { bundle, login: mirror?.pull };

@@ -14,15 +14,15 @@ import type { RegistryInputs } from "../resources/mirror/registry";
 import type { RegistryCheckInputs } from "../resources/mirror/registry-check";
 import type { RegistryImageInputs, RegistryImageOutputs } from "../resources/mirror/registry-image";
 import { TYPES } from "../resources/tokens";
-import { rosterMachine } from "../run/roster";
 import { checkCertificates, checkMirror } from "../spec/checks/cluster";
 import { SHARED_FORMAT } from "../spec/names";
 import type { Problem } from "../spec/problems";
 import { artifactFields, certificatesSchema, driftFields, mirrorFields, sshSchema } from "../spec/schema/cluster";
-import { type Host, hostOf } from "../ssh/host";
+import type { Host } from "../ssh/host";
 import { Component, withSecrets } from "./internal/component";
 import { containerFor, containerName, dockerLoginTo, registryImageIn, uploadsFor } from "./internal/mirror-containers";
 import { loadPeer } from "./internal/plugins";
+import { hostFor, rosterMachine } from "./internal/settings";
 import { type Args, after, type DeepInput } from "./internal/settle";
 import type { MirrorAccess } from "./mirror-access";
 
@@ -151,7 +151,7 @@ export class MirrorRegistry extends Component<BuiltMirror> {
       ignoreHostChecks: waived,
     } = spec;
     const [address, architecture] = [fieldOf(machine, "address"), fieldOf(machine, "architecture")];
-    const host = hostOf("mirror", address, spec.ssh, fieldOf(machine, "ssh"));
+    const host = hostFor("mirror", address, spec.ssh, fieldOf(machine, "ssh"));
     const programs = ifKnown([lock, version, architecture, spec.publicKeyFile], () =>
       spec.container
         ? []
@@ -252,7 +252,7 @@ function userOf(instance: "pull" | "push", { loginGeneration }: Spec): string {
 }
 
 function routeIn({ proxy, via, ssh }: Spec): Pick<BuiltMirror, "proxy" | "via"> {
-  return { proxy, via: via && hostOf("mirror.via", fieldOf(via, "address"), ssh, fieldOf(via, "ssh")) };
+  return { proxy, via: via && hostFor("mirror.via", fieldOf(via, "address"), ssh, fieldOf(via, "ssh")) };
 }
 
 async function pullLogin({ url = "", pull }: Spec): Promise<Login | undefined> {

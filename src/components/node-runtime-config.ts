@@ -7,10 +7,9 @@ import { nodePackages, withContainerd } from "../images/packages";
 import { stagedNames } from "../images/staging";
 import { redirectsOf } from "../images/targets";
 import { chosenPackages } from "../preflight/site";
-import { daemonsId, runtimeSettings } from "../render/runtime";
+import { daemonsId } from "../render/runtime";
 import type { RuntimeInputs, RuntimeOutputs } from "../resources/runtime/node-runtime";
 import { TYPES } from "../resources/tokens";
-import { rosterMachine } from "../run/roster";
 import { RUNTIMES } from "../runtime/drivers";
 import { checkDistinct, placed } from "../spec/checks/cluster";
 import { checkNodeRuntimes, checkRuntime } from "../spec/checks/runtime";
@@ -24,11 +23,11 @@ import {
   runtimeSchema,
   sshSchema,
 } from "../spec/schema/cluster";
-import { hostOf } from "../ssh/host";
 import { ClusterReference } from "./cluster-reference";
 import { type BuiltImages, ImageSet, imagesFor } from "./image-set";
 import { Component, componentSchema } from "./internal/component";
 import { type BuiltRuntime, hasNames } from "./internal/members";
+import { hostFor, rosterMachine, runtimeSettings } from "./internal/settings";
 import type { Args } from "./internal/settle";
 
 export const schema = z.strictObject({
@@ -122,7 +121,7 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
         packages,
         wanted: withContainerd(wanted, containerd),
         node: { name, address, architecture },
-        host: hostOf(name, address, ssh, own),
+        host: hostFor(name, address, ssh, own),
       }),
     );
     // Most nodes are alike, and the lock is read once for each kind.
@@ -158,7 +157,7 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
         RuntimeInputs,
         "programs" | "packages"
       >;
-      const packages = chosenPackages(fieldOf(own, "packages"), patterns);
+      const packages = ifKnown([own, patterns], () => chosenPackages(own.packages, patterns));
       const inputs: Args<RuntimeInputs> = {
         ...shared,
         node,

@@ -1,6 +1,6 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { Failure } from "../base/failure";
-import { fieldOf, ifKnown, isUnknown, UNKNOWN } from "../base/unknown";
+import { fieldOf, ifKnown, isUnknown, UNKNOWN, whenKnown } from "../base/unknown";
 import { fromLock } from "../bundle/lock-file";
 import type { Site } from "../host/checks/site";
 import { problemsOf } from "../images/compatibility";
@@ -31,7 +31,7 @@ import { exemptingCluster } from "./internal/no-proxy";
 import { loadPeer } from "./internal/plugins";
 import { isDryRun, log } from "./internal/sdk";
 import type { Args } from "./internal/settle";
-import { CHECKING, KubeadmControlPlane } from "./kubeadm-control-plane";
+import { KubeadmControlPlane } from "./kubeadm-control-plane";
 import type { MirrorAccess } from "./mirror-access";
 import { MirrorRegistry } from "./mirror-registry";
 import { NodeRuntimeConfig } from "./node-runtime-config";
@@ -92,6 +92,9 @@ export class OfflineCluster extends Deployable<Parts> {
   /** With `allowPools`, for a `ClusterReference` in another stack that joins workers. Always a secret. */
   readonly poolAccess: pulumi.Output<PoolAccess | undefined>;
 
+  /** @internal */
+  override readonly checksHosts = true;
+
   constructor(name: string, args: OfflineClusterArgs, options?: pulumi.ComponentResourceOptions) {
     super("OfflineCluster", name, options);
     this.start(clusterSchema, args, checkCluster, (spec) => this.build(spec));
@@ -137,7 +140,7 @@ export class OfflineCluster extends Deployable<Parts> {
     const hosts = isUnknown(site) ? [] : site.hosts.map(({ host }) => host);
     await this.survey(hosts, fieldOf(drift, "live"));
     const checks = this.child(TYPES.hostChecks, "host-checks", hostCheckInputs(site, { strict, drift }), []);
-    CHECKING.add(this);
+
     const options = this.childOptions([checks]);
     const members = (nodes: ClusterSpec["workers"]): Member[] =>
       nodes.map(({ name, labels, taints }) => ({ name, labels, taints }));
@@ -148,7 +151,7 @@ export class OfflineCluster extends Deployable<Parts> {
         part("mirror"),
         {
           ...spec.mirror,
-          openFirewall: opensMirrorFirewall(spec),
+          openFirewall: whenKnown(spec, opensMirrorFirewall, UNKNOWN as never),
           ssh,
           bundle,
           lock,

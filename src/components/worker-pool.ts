@@ -1,10 +1,8 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { ifKnown, isUnknown } from "../base/unknown";
-import { clusterNode, workerSettings } from "../render/cluster-settings";
 import type { MemberInputs } from "../resources/member/inputs";
 import { TYPES } from "../resources/tokens";
-import { rosterMachine } from "../run/roster";
 import { placed } from "../spec/checks/cluster";
 import type { Problem } from "../spec/problems";
 import { labelFields, maxUnavailableSchema, memberSchema } from "../spec/schema/cluster";
@@ -19,6 +17,7 @@ import {
   type OpenCluster,
   siteFor,
 } from "./internal/members";
+import { clusterNode, rosterMachine, workerSettings } from "./internal/settings";
 import type { Args } from "./internal/settle";
 import { KubeadmControlPlane } from "./kubeadm-control-plane";
 import { preparedBy, runtimesSchema } from "./node-runtime-config";
@@ -115,12 +114,12 @@ export class WorkerPool extends Component<{ members: pulumi.Resource[] }> {
       ...guest,
     });
     const settings = workerSettings(cluster.settings);
-    const driftOptions = { maxUnavailable, retained: this.retained };
+    const turn = { maxUnavailable, retained: this.retained };
     const members = nodes.map((node) =>
       this.child<MemberInputs>(
         TYPES.workerNode,
         node.name,
-        memberInputs(cluster, node, settings, driftOptions),
+        memberInputs(cluster, node, settings, turn),
         [],
         cluster.ready,
       ),

@@ -1,6 +1,5 @@
 import { posix } from "node:path";
 import { Failure } from "../base/failure";
-import { hasUnknown } from "../base/unknown";
 import { ETCD_DATA } from "../files/places";
 import { flagsOf, manifestPath, mountsOf } from "../host/survey/kubeadm-files";
 import type { Survey } from "../host/survey/survey";
@@ -74,7 +73,7 @@ export function refuseOtherData(
   patches: unknown,
   survey: Survey,
 ): Failure[] {
-  if (!survey.files.has(manifestPath("kube-apiserver")) || hasUnknown([options.apiServer, options.etcd])) return [];
+  if (!survey.files.has(manifestPath("kube-apiserver"))) return [];
   const places = [...(survey.files.has(manifestPath("etcd")) ? ETCD_PLACES : []), PREFIX];
   return places.flatMap(({ key, what, usual, stated, found, fix }) => {
     const [now, generated] = [survey, asGenerated(survey)].map((each) => found(each) ?? usual);

@@ -1,12 +1,11 @@
 import { endpointOf } from "../base/addresses";
 import { matchesPattern } from "../base/text";
-import { fieldOf, hasUnknown, ifKnown } from "../base/unknown";
 import type { Site, SiteHost, SiteVolume } from "../host/checks/site";
 import type { SystemPackage } from "../images/lock";
+import { runtimeVersion } from "../images/packages";
 import type { PlannedImage } from "../images/plan";
 import { podNetworksIn } from "../images/pod-networks";
 import { mirrorUrl } from "../render/registry";
-import { runtimeSettings } from "../render/runtime";
 import type {
   Architecture,
   ClusterOptions,
@@ -17,14 +16,13 @@ import type {
 import { hostOf } from "../ssh/host";
 
 export function volumesOf(options: ControlPlaneOptions): SiteVolume[] {
-  return (["apiServer", "controllerManager", "scheduler", "etcd"] as const).flatMap((pod) => {
-    const volumes = fieldOf(options[pod], "extraVolumes");
-    return hasUnknown(volumes) ? [] : volumes.map((volume) => ({ ...volume, key: `${pod}.extraVolumes` }));
-  });
+  return (["apiServer", "controllerManager", "scheduler", "etcd"] as const).flatMap((pod) =>
+    options[pod].extraVolumes.map((volume) => ({ ...volume, key: `${pod}.extraVolumes` })),
+  );
 }
 
 export function chosenPackages(all: SystemPackage[], patterns: string[] = ["*"]): SystemPackage[] {
-  return ifKnown([all, patterns], () => all.filter(({ name }) => patterns.some((each) => matchesPattern(each, name))));
+  return all.filter(({ name }) => patterns.some((each) => matchesPattern(each, name)));
 }
 
 export function siteOptions({
@@ -50,8 +48,14 @@ export function siteOptions({
 }
 
 export function siteRuntime(runtime: RuntimeSpec, kubernetesVersion: string, adopt: boolean): SiteHost["runtime"] {
-  const { kind, version, adopted, proxy } = runtimeSettings(runtime, kubernetesVersion);
-  return { kind, version, adopted, adoptsCluster: adopt, hasProxy: proxy !== undefined };
+  const { kind, source, proxy } = runtime;
+  return {
+    kind,
+    version: runtimeVersion(runtime, kubernetesVersion),
+    adopted: source === "host" || undefined,
+    adoptsCluster: adopt,
+    hasProxy: proxy !== undefined,
+  };
 }
 
 export function pullableOf(plan: { source: string }[], passThrough: string[], mirror?: string): Site["pullable"] {
@@ -62,7 +66,7 @@ export function pullableOf(plan: { source: string }[], passThrough: string[], mi
 }
 
 export const opensMirrorFirewall = ({ mirror, firewall }: ClusterSpec): boolean | undefined =>
-  mirror?.openFirewall ?? (mirror?.host && firewall && fieldOf(firewall, "open"));
+  mirror?.openFirewall ?? (mirror?.host && firewall?.open);
 
 export function siteOf(
   spec: ClusterSpec,

@@ -4,12 +4,13 @@ import type { Tree } from "../base/data";
 import { Failure, failIfAny, requireFormat } from "../base/failure";
 import type { Progress } from "../base/progress";
 import type { Secrets } from "../base/secrets";
-import { hasUnknown } from "../base/unknown";
+import { hasUnknown, whenKnown } from "../base/unknown";
 import { abridged } from "../drift/content";
 import { changeOf, type Finding, finding, placeOf } from "../drift/finding";
 import { applyPolicy, unheld } from "../drift/policy";
+import { readStamp, type Stamp } from "../host/stamp";
 import { type AnyResourceType, RESOURCE_TYPES } from "../resources/all";
-import type { Inputs, Old, Step } from "../resources/resource-type";
+import type { Inputs, Observed, Old, Scope, Step } from "../resources/resource-type";
 import type { Run } from "../run/run";
 import { type Change, changesBetween } from "./diff";
 import { Inspector, policyOf, refuseDisruption } from "./inspector";
@@ -68,6 +69,38 @@ function oldOf(urn: string, { id, inputs, outputs }: StoredResource): OldState {
   return { id, inputs: storedInputs(urn, inputs), outputs };
 }
 
+const scopeOf = (resource: AnyResourceType, inputs: Inputs): Scope => resource.scope?.(inputs) ?? {};
+
+const stampIn = ({ machine }: Scope, world?: Observed): Stamp | undefined =>
+  machine && world?.survey && readStamp(world.survey, machine.hostRole);
+
+/** A rule that reads what a preview does not know is passed over, and has its say when `pulumi up` knows it. */
+function refusalsOf(
+  resource: AnyResourceType,
+  inputs: Inputs,
+  world: Observed,
+  stack: string,
+  old?: OldState,
+): Failure[] {
+  return (resource.refusals ?? []).flatMap(
+    (rule) => whenKnown(inputs, (known) => rule(known, world, { stack, old })) ?? [],
+  );
+}
+
+/** A member that moves to another address is drained at the old one first. */
+function drainOf({ rows, machine }: Scope): Finding[] {
+  if (!rows?.node || !machine?.deleteBeforeReplace) return [];
+  return [
+    finding({
+      node: rows.node,
+      target: { kind: "node" },
+      found: "on the old machine",
+      wanted: "on the new one",
+      disturbs: "drain",
+    }),
+  ];
+}
+
 /** Maps observe, compare, converge and remove onto Pulumi's steps, for every kind of resource. */
 export class Adapter {
   /** Drift stays in the state's inputs after its repair, so Diff trusts only what this process found. */
@@ -79,7 +112,7 @@ export class Adapter {
     private readonly run: Run,
     private readonly secrets: Secrets,
   ) {
-    this.reporter = new Reporter(secrets);
+    this.reporter = new Reporter(secrets, run.options.reviewFile);
     this.inspector = new Inspector(run, this.reporter);
   }
 
@@ -88,18 +121,16 @@ export class Adapter {
     const { resource, stack } = this.place(urn);
     const inputs = inputsOf(news);
     const checked = { ...inputs, format: STATE_FORMAT };
-    const claim = resource.claim?.(inputs);
-    if (claim) this.run.roster.claim(claim.hostRole, claim.host);
-    resource.enrol?.(inputs, this.run.roster);
-
+    const scope = scopeOf(resource, inputs);
+    this.run.roster.claim(scope);
     if (Object.keys(olds).length === 0) {
       // The second half of a replacement has had its say in Diff.
-      if (!this.verdicts.has(urn)) this.reporter.about(inputs).notBuilt(resource.covers?.(inputs) ?? {});
+      if (!this.verdicts.has(urn)) this.reporter.about(inputs).notBuilt(scope.rows ?? {});
       this.verdicts.set(urn, undefined);
-      const seen = await this.inspector.see(resource, inputs, progress, true);
-      if (!seen) return checked;
-      this.reporter.takeover(resource.takeover?.(inputs, seen.world) ?? [], progress);
-      this.reporter.about(inputs).refuse(resource.refuse?.(inputs, seen.world, stack) ?? []);
+      const world = await this.inspector.see(resource, inputs, progress, true);
+      if (!world) return checked;
+      this.reporter.takeover(whenKnown(inputs, (known) => resource.takeover?.(known, world)) ?? [], progress);
+      this.reporter.about(inputs).refuse(refusalsOf(resource, inputs, world, stack));
       return checked;
     }
     const before = { ...storedInputs(urn, olds), access: inputs.access };
@@ -132,42 +163,41 @@ export class Adapter {
     const verdict = this.verdicts.get(urn);
     if (!verdict) return { changes, replace: false, deleteBeforeReplace: false };
 
-    const seen = await this.inspector.see(resource, inputs, progress, false);
-    reporter.refuse(resource.refuseChange?.(old, inputs, seen?.world) ?? []);
-    if (resource.isReplaced?.(inputs, old)) return { changes, replace: true, deleteBeforeReplace: false };
-    const [was, is] = [old.inputs, inputs].map((each) => resource.claim?.(each).host.address);
+    const world = await this.inspector.see(resource, inputs, progress, false);
+    const diff = whenKnown(inputs, (known) => resource.diff?.(known, old, world, stack)) ?? {};
+    const { refusals = [], notes = [], renewals: stale = [] } = diff;
+    reporter.refuse(refusals);
+    const [before, scope] = [scopeOf(resource, old.inputs), scopeOf(resource, inputs)];
+    if (diff.replace && !scope.machine) return { changes, replace: true, deleteBeforeReplace: false };
+    const [was, is] = [before, scope].map(({ machine }) => machine?.host.address);
     // A new address that does not answer yet is a machine that is still booting.
-    const replace = seen
-      ? (resource.isOtherMachine?.(inputs, seen.world, old) ?? false)
-      : !hasUnknown(is) && was !== is;
-    if (seen) reporter.refuse(resource.refuse?.(inputs, seen.world, stack, replace ? undefined : old) ?? []);
-    for (const text of (seen && resource.explain?.(inputs, seen.world, stack)) ?? []) progress.info(text);
-
-    const stale = resource.stale?.(inputs, old, seen?.world) ?? [];
+    const replace = world ? diff.replace === true : !hasUnknown(is) && was !== is;
+    if (world) reporter.refuse(refusalsOf(resource, inputs, world, stack, replace ? undefined : old));
+    for (const text of notes) progress.info(text);
     const drift = ignored.includes("drift") ? [] : verdict.drift;
-    const planned = replace ? this.replacing(resource, inputs, was !== is) : verdict.planned;
-    const rows = resource.covers?.(old.inputs) ?? {};
+    const planned = replace ? (was === is ? [] : drainOf(scope)) : verdict.planned;
+    const rows = before.rows ?? {};
     reporter.cover(rows);
     if (replace) progress.warn("This is another machine than before, so it is set up anew.");
     const shown = replace && !reporter.isReview ? [] : [...drift, ...stale];
     reporter.tell({ ...verdict, drift: shown, planned }, progress, rows.mirror ? "Mirror" : undefined);
     if (changes.length > 0 || planned.length > 0)
-      reporter.change(verdict.sure || replace ? planned : undefined, progress, resource.turn?.(inputs));
+      reporter.change(verdict.sure || replace ? planned : undefined, progress, scope.turn);
     if (!reporter.isReview) failIfAny(refuseDisruption(planned, policyOf(inputs)));
     if (unheld(drift).length > 0) changes.push(["drift", "add"]);
     if (stale.length > 0) changes.push(["renewal", "update"]);
-    const stamp = seen && resource.stampIn?.(seen.world);
+    const stamp = stampIn(scope, world);
     if (stamp && stamp.id !== stored.id && !replace) {
       progress.warn(
         `${stamp.node}: an interrupted run or another state of ${stamp.stack} has stamped it, so pulumi up takes it back.`,
       );
       changes.push(["stamp", "update"]);
     }
-    return { changes, replace, deleteBeforeReplace: replace && resource.deleteBeforeReplace === true };
+    return { changes, replace, deleteBeforeReplace: replace && scope.machine?.deleteBeforeReplace === true };
   }
 
   predict(urn: string, news: Tree, stored?: StoredResource): Tree {
-    return this.outputs(urn, this.place(urn).resource.predict(inputsOf(news), stored && oldOf(urn, stored)));
+    return this.outputs(urn, this.place(urn).resource.predict?.(inputsOf(news), stored && oldOf(urn, stored)));
   }
 
   /** Create, or with `stored`, Update. */
@@ -187,9 +217,10 @@ export class Adapter {
       touched = true;
     };
     try {
-      const world = await resource.observe(inputs, this.run.freshObserver(progress, !old));
-      failIfAny(resource.refuse?.(inputs, world, stack, old) ?? []);
-      const outputs = await resource.converge(inputs, world, {
+      const world = (await resource.observe?.(inputs, this.run.freshObserver(progress, !old), !old)) ?? {};
+      const scope = scopeOf(resource, inputs);
+      failIfAny(refusalsOf(resource, inputs, world, stack, old));
+      const outputs = await resource.converge?.(inputs, world, {
         ...progress,
         run: this.run,
         id,
@@ -198,7 +229,7 @@ export class Adapter {
         touched: touch,
         // A machine with no stamp has nothing of the user's to keep.
         applyPolicy: (findings) =>
-          resource.stampIn && !resource.stampIn(world) && !old ? findings : applyPolicy(findings, policyOf(inputs)),
+          scope.machine && !stampIn(scope, world) && !old ? findings : applyPolicy(findings, policyOf(inputs)),
       });
       return { id, outputs: this.outputs(urn, outputs) };
     } catch (error) {
@@ -234,7 +265,7 @@ export class Adapter {
       touched: () => {},
       applyPolicy: (all) => all,
     };
-    await resource.remove(old.inputs, step).catch((error: unknown) => Promise.reject(this.causeOf(error)));
+    await resource.remove?.(old.inputs, step).catch((error: unknown) => Promise.reject(this.causeOf(error)));
   }
 
   private haltable(progress: Progress): Progress {
@@ -255,23 +286,8 @@ export class Adapter {
     return parsed;
   }
 
-  private outputs(urn: string, outputs: Tree): Tree {
+  private outputs(urn: string, outputs: Tree = {}): Tree {
     for (const key of this.place(urn).resource.secretOutputs ?? []) this.secrets.add(outputs[key]);
     return outputs;
-  }
-
-  /** A member that moves to another address is drained at the old one first. */
-  private replacing(resource: AnyResourceType, inputs: Inputs, moves: boolean): Finding[] {
-    const node = resource.covers?.(inputs).node;
-    if (!node || !moves || !resource.deleteBeforeReplace) return [];
-    return [
-      finding({
-        node,
-        target: { kind: "node" },
-        found: "on the old machine",
-        wanted: "on the new one",
-        disturbs: "drain",
-      }),
-    ];
   }
 }

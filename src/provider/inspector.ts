@@ -5,13 +5,12 @@ import { hasUnknown } from "../base/unknown";
 import { type Finding, placeOf } from "../drift/finding";
 import { applyPolicy, exceeds, isAccepted } from "../drift/policy";
 import type { AnyResourceType } from "../resources/all";
-import type { Inputs } from "../resources/resource-type";
+import type { Comparison, Inputs, Observed } from "../resources/resource-type";
 import type { Run } from "../run/run";
 import type { DriftPolicy } from "../spec/schema/cluster";
 import { Unreachable } from "../ssh/host";
 import type { Reporter, Verdict } from "./reporter";
 
-const LIVE = "AIRLOCK_LIVE_CHECKS";
 const USUAL: DriftPolicy = { live: true, maxDisruption: "drain", accept: [] };
 
 export function policyOf({ access: { drift } }: Inputs): DriftPolicy {
@@ -33,7 +32,7 @@ export function refuseDisruption(planned: Finding[], policy: DriftPolicy): Failu
 
 /** Looks at the world as it was before this run's first write. */
 export class Inspector {
-  private readonly worlds = new Map<string, Promise<unknown>>();
+  private readonly worlds = new Map<string, Promise<Observed>>();
 
   constructor(
     private readonly run: Run,
@@ -42,7 +41,7 @@ export class Inspector {
 
   /** A review was asked for by name, so it always looks. */
   isLive(live: unknown): boolean {
-    return this.reporter.isReview || (live !== false && !/^(off|false|0)$/i.test(process.env[LIVE] ?? ""));
+    return this.reporter.isReview || (live !== false && !this.run.options.isOffline);
   }
 
   /** As far as it can be seen. */
@@ -51,19 +50,23 @@ export class Inspector {
     inputs: Inputs,
     progress: Progress,
     isNew: boolean,
-  ): Promise<{ world: unknown } | undefined> {
+  ): Promise<Observed | undefined> {
     if (!this.isLive(policyOf(inputs).live)) {
-      if (this.reporter.once(LIVE))
+      if (this.reporter.once("offline"))
         progress.warn("Live checks are off, so no machine was looked at and no drift is shown.");
       return undefined;
     }
     if (hasUnknown(resource.needs ? resource.needs(inputs) : inputs)) return undefined;
-    let seen: { world: unknown } | undefined;
+    let world: Observed | undefined;
     let unseen: Failure[];
     try {
       const key = `${resource.type} ${fingerprint(inputs)}`;
-      seen = { world: await memo(this.worlds, key, () => resource.observe(inputs, this.run.firstObserver())) };
-      unseen = resource.unseen?.(seen.world, isNew, inputs) ?? [];
+      world = await memo(
+        this.worlds,
+        key,
+        async () => (await resource.observe?.(inputs, this.run.firstObserver(), isNew)) ?? {},
+      );
+      unseen = world.unseen ?? [];
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
       unseen = [error];
@@ -73,7 +76,7 @@ export class Inspector {
       isNew ? failure instanceof Unreachable && !failure.retryable : inputs.access.strict === true;
     if (!this.reporter.isReview) this.reporter.refuse(unseen.filter(fatal));
     for (const failure of unseen) this.reporter.about(inputs).unseen(failure, progress);
-    return seen;
+    return world;
   }
 
   /** `before` is what the last run wanted. `sure` is false where the change could not be compared with the world. */
@@ -85,17 +88,17 @@ export class Inspector {
     progress: Progress,
   ): Promise<Verdict & { sure: boolean }> {
     const policy = policyOf(inputs);
-    const look = async (wanted: Inputs): Promise<{ world: unknown; findings: Finding[] } | undefined> => {
-      const seen = hasUnknown({ ...wanted, access: null })
+    const compare = async (wanted: Inputs): Promise<Comparison | undefined> => {
+      const world = hasUnknown({ ...wanted, access: null })
         ? undefined
         : await this.see(resource, wanted, progress, false);
-      return seen && { ...seen, findings: resource.compare(wanted, seen.world) };
+      return world && (resource.compare?.(wanted, world, stack) ?? {});
     };
-    const old = await look(before);
-    const now = fingerprint(before) === fingerprint(inputs) ? old : await look(inputs);
-    const drifted = new Set(old?.findings.map(placeOf));
+    const old = await compare(before);
+    const now = fingerprint(before) === fingerprint(inputs) ? old : await compare(inputs);
+    const drifted = new Set(old?.findings?.map(placeOf));
     const findings = (now ?? old)?.findings ?? [];
-    const notices = (now && resource.notice?.(inputs, now.world, stack)) ?? [];
+    const { notices = [], removals = [] } = now ?? {};
     return {
       sure: now !== undefined,
       drift: applyPolicy(
@@ -104,7 +107,7 @@ export class Inspector {
       ),
       planned: [
         ...applyPolicy(findings, policy).filter((each) => !drifted.has(placeOf(each)) && each.held !== "accepted"),
-        ...((now && resource.foresee?.(inputs, now.world, stack)) ?? []),
+        ...removals,
       ],
       notices: notices.filter((each) => !isAccepted(each, policy)),
       acceptedNotices: notices.filter((each) => isAccepted(each, policy)),

@@ -1,6 +1,6 @@
 import { Server, ServerCredentials } from "@grpc/grpc-js";
 import { ResourceProviderService } from "@pulumi/pulumi/proto/provider_grpc_pb";
-import { reviewerLogin } from "../review/request";
+import { optionsIn } from "../run/environment";
 import { Run } from "../run/run";
 import { providerService } from "./service";
 
@@ -13,7 +13,7 @@ export function main(args: string[]): void {
     process.stderr.write("This is the Pulumi plugin of Airlock. Pulumi starts it; for the command, run airlock.\n");
     process.exit(1);
   }
-  const run = new Run(reviewerLogin);
+  const run = new Run(optionsIn(process.env));
   const server = new Server({ "grpc.max_receive_message_length": MAX_MESSAGE_BYTES });
   server.addService(ResourceProviderService, providerService(engine, run));
   server.bindAsync("127.0.0.1:0", ServerCredentials.createInsecure(), (error, port) => {

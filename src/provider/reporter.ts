@@ -9,7 +9,6 @@ import { NEEDS, unheld } from "../drift/policy";
 import type { Check } from "../drift/targets";
 import type { Inputs } from "../resources/resource-type";
 import type { Entry, Message, Row, Status } from "../review/report";
-import { REVIEW_FILE } from "../review/request";
 import type { Host } from "../ssh/host";
 
 const PLACES_SHOWN = 3;
@@ -42,17 +41,16 @@ function hostsIn(value: unknown): Host[] {
 
 /** Tells the user what was found: in Pulumi's display, and in the file that `airlock drift` has asked for, if any. */
 export class Reporter {
-  private readonly file = process.env[REVIEW_FILE];
-
   constructor(
     private readonly secrets: Secrets,
+    private readonly file?: string,
     private readonly said: Set<string> = new Set(),
     private readonly hosts: Host[] = [],
   ) {}
 
   /** For one resource, whose machines it then knows by name. */
   about({ access }: Inputs): Reporter {
-    return this.isReview ? new Reporter(this.secrets, this.said, hostsIn(access)) : this;
+    return this.isReview ? new Reporter(this.secrets, this.file, this.said, hostsIn(access)) : this;
   }
 
   /** A review goes on past every refusal, so that one hides no finding. */

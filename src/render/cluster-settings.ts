@@ -1,15 +1,7 @@
-import { fieldOf, ifKnown } from "../base/unknown";
 import type { CoreImages } from "../images/plan";
 import type { RuntimeKind } from "../runtime/drivers";
 import { STATIC_PODS } from "../spec/names";
-import type {
-  ClusterOptions,
-  ControlPlaneOptions,
-  HostCheckName,
-  Member,
-  PullPolicy,
-  Taint,
-} from "../spec/schema/cluster";
+import type { ClusterOptions, ControlPlaneOptions, PullPolicy, Taint } from "../spec/schema/cluster";
 
 export type Role = "control-plane" | "worker";
 
@@ -72,85 +64,3 @@ export const CONTROL_PLANE_ROLE = "node-role.kubernetes.io/control-plane";
 
 /** What a cluster needs to know of a node's machine. */
 export type NodeMachine = Pick<ClusterNode, "address" | "secondAddress" | "runtime">;
-
-export function clusterNode({ name, labels, taints }: Member, machine: NodeMachine, role: Role): ClusterNode {
-  if (role === "worker") return { name, ...machine, role, labels: labels ?? {}, taints: taints ?? [] };
-  return {
-    name,
-    ...machine,
-    role,
-    labels: ifKnown(labels, () => ({ [CONTROL_PLANE_ROLE]: "", ...labels })),
-    taints: taints ?? [{ key: CONTROL_PLANE_ROLE, effect: "NoSchedule" }],
-  };
-}
-
-/** kubeadm's checks of the same things, so that one waiver is enough. */
-const TWINS: Partial<Record<HostCheckName, string>> = {
-  cpu: "NumCPU",
-  memory: "Mem",
-  kernel: "SystemVerification",
-  cgroups: "SystemVerification",
-};
-
-export function clusterSettings(
-  identity: Pick<ClusterSettings, "name" | "kubernetesVersion" | "endpoint" | "externalEtcd">,
-  options: ClusterOptions,
-  core: CoreImages,
-  waived: HostCheckName[],
-  podNetworkNeeds: string[] = [],
-): ClusterSettings {
-  const { network, kubeletArgs, patches, allowCgroupV1, apiServer, controllerManager, scheduler, etcd } = options;
-  const { virtualAddress, virtualRouterId, firewall, startTimeout, disableKubeProxy } = options;
-  const kubelet = ifKnown([allowCgroupV1, allowCgroupV1 && options.kubelet], () =>
-    allowCgroupV1 ? { failCgroupV1: false, ...options.kubelet } : options.kubelet,
-  );
-  const ignorePreflightErrors = ifKnown([options.ignorePreflightErrors, allowCgroupV1, waived], () => [
-    ...new Set([
-      ...options.ignorePreflightErrors,
-      ...[...waived, ...(allowCgroupV1 ? ["cgroups" as const] : [])].flatMap((name) => TWINS[name] ?? []),
-    ]),
-  ]);
-  const components = { apiServer, controllerManager, scheduler, etcd };
-  const images = ifKnown(core, () => ({
-    targets: core.targets,
-    bootPullPolicy: core.bootPullPolicy,
-  }));
-  const kubeadmPullPolicy = fieldOf(core, "kubeadmPullPolicy");
-  return {
-    ...identity,
-    network,
-    kubelet,
-    kubeletArgs,
-    patches,
-    ignorePreflightErrors,
-    kubeadmPullPolicy,
-    imageRepository: fieldOf(core, "repository"),
-    images,
-    components,
-    virtualAddress: virtualAddress === undefined ? undefined : { address: virtualAddress, routerId: virtualRouterId },
-    certificateDays: fieldOf(options.certificates, "days"),
-    startTimeout,
-    disableKubeProxy: disableKubeProxy || undefined,
-    firewallPorts:
-      firewall &&
-      ifKnown(firewall, () =>
-        firewall.open ? ifKnown(podNetworkNeeds, () => [...podNetworkNeeds, ...firewall.ports]) : undefined,
-      ),
-  };
-}
-
-/** Leaves out what only control planes use, so that a change to it shows no change on a worker. */
-export function workerSettings({
-  externalEtcd: _etcd,
-  virtualAddress: _address,
-  certificateDays: _days,
-  disableKubeProxy: _proxy,
-  images: _images,
-  components: _components,
-  ...shared
-}: SharedSettings & Partial<ClusterSettings>): SharedSettings {
-  const patches = ifKnown(shared.patches, () =>
-    shared.patches.filter(({ target }) => target === "kubeletconfiguration"),
-  );
-  return { ...shared, patches };
-}

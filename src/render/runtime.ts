@@ -1,14 +1,11 @@
 import { fingerprint } from "../base/data";
-import { fieldOf, ifKnown } from "../base/unknown";
 import { AT_BOOT, type HostConfig, linesFile, type ManagedFile, type TextFile, unitFile } from "../files/managed";
 import { onStartCommand, onStartFile } from "../files/on-start";
 import { BIN, KUBELET, KUBELET_CONFIG, KUBELET_EXTRA_FLAGS, KUBELET_FLAGS, KUBELET_KUBECONFIG } from "../files/places";
-import { runtimeVersion } from "../images/packages";
 import type { NodeImage } from "../images/staging";
 import { HOSTS_FOLDER } from "../runtime/containerd/config";
 import { DAEMONS, mainUnitOf, RUNTIMES, type RuntimeKind, type RuntimeSettings, unitsOf } from "../runtime/drivers";
 import { proxyFile, RUNTIME_FOLDER } from "../runtime/unit-files";
-import type { RuntimeSpec } from "../spec/schema/cluster";
 import { selinuxFiles } from "./selinux";
 
 export const MODULES = ["overlay", "br_netfilter"];
@@ -19,20 +16,6 @@ export const SYSCTLS: Record<string, string> = {
 export const MODULES_FILE = "/etc/modules-load.d/airlock.conf";
 /** Named to be read last, since hardening guides turn forwarding off in `99-sysctl.conf`. */
 const SYSCTL_FILE = "/etc/sysctl.d/99-zz-airlock.conf";
-
-export function runtimeSettings(
-  runtime: RuntimeSpec,
-  kubernetesVersion: string,
-): Pick<RuntimeSettings, "kind" | "version" | "settings" | "adopted" | "proxy"> {
-  const [kind, version, source] = [fieldOf(runtime, "kind"), fieldOf(runtime, "version"), fieldOf(runtime, "source")];
-  return {
-    kind,
-    version: ifKnown([kind, version, kubernetesVersion], () => runtimeVersion({ kind, version }, kubernetesVersion)),
-    settings: fieldOf(runtime, "settings"),
-    adopted: ifKnown(source, () => source === "host" || undefined),
-    proxy: fieldOf(runtime, "proxy"),
-  };
-}
 
 /** The files that change only together and at a node's turn, because running programs depend on them. */
 export interface Generation {
@@ -102,9 +85,9 @@ export function generationId(all: RuntimeSettings): string {
   return fingerprint(parts);
 }
 
-export function renderGeneration(settings: RuntimeSettings): Generation {
+export function generationFiles(settings: RuntimeSettings): ManagedFile[] {
   const { kind, programs, selinux } = settings;
-  const files = [
+  return [
     ...programs.map((program) => {
       const unit = UNIT_OF.get(program.path);
       return { ...program, mode: "755", restarts: unit ? [unit] : undefined };
@@ -115,7 +98,10 @@ export function renderGeneration(settings: RuntimeSettings): Generation {
     kubeletUnit(kind),
     onStartFile(KUBELET, [KUBELET_CONFIG, KUBELET_FLAGS]),
   ];
-  return { id: generationId(settings), files, selinux };
+}
+
+export function renderGeneration(settings: RuntimeSettings): Generation {
+  return { id: generationId(settings), files: generationFiles(settings), selinux: settings.selinux };
 }
 
 /** The files that can change at any time with nothing disturbed. */

@@ -19,10 +19,10 @@ import { podRanges } from "./network/pod-ranges";
 import { podRoutes } from "./network/pod-routes";
 import { guestPool } from "./pool/guest-pool";
 import { poolLogin } from "./pool/pool-login";
-import type { Inputs, ResourceType } from "./resource-type";
+import type { Inputs, Observed, ResourceType } from "./resource-type";
 import { nodeRuntime } from "./runtime/node-runtime";
 
-export type AnyResourceType = ResourceType<Inputs, Record<string, unknown>, unknown>;
+export type AnyResourceType = ResourceType<Inputs, Record<string, unknown>, Observed>;
 
 export const RESOURCE_TYPES = [
   hostChecks,

@@ -15,16 +15,13 @@ export interface HostCheckInputs {
 export const hostChecks: ResourceType<HostCheckInputs, NoOutputs, Checked> = {
   type: TYPES.hostChecks,
   observe: ({ access }, look) => checkSite(access.site, look, false),
-  unseen: ({ unseen }) => unseen,
-  compare: () => [],
-  notice: (_inputs, checked) =>
-    checked.problems
+
+  compare: (_inputs, checked) => ({
+    notices: checked.problems
       .filter((problem) => !problem.repaired && !stopsRun(problem, checked))
       .map(({ node, check, cause, fix }) =>
         notice({ node, target: { kind: "hostCheck", name: check }, found: cause, wanted: "passed", fix }),
       ),
-  refuse: (_inputs, checked) => refuseHosts(checked),
-  predict: () => ({}),
-  converge: async () => ({}),
-  remove: async () => {},
+  }),
+  refusals: [(_inputs, checked) => refuseHosts(checked)],
 };

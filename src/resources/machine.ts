@@ -1,33 +1,46 @@
 import { Failure } from "../base/failure";
-import { hasUnknown, UNKNOWN } from "../base/unknown";
+import { UNKNOWN } from "../base/unknown";
 import { type HostRole, readStamp, type Stamp, writeStamp } from "../host/stamp";
 import type { Survey } from "../host/survey/survey";
-import type { Roster } from "../run/roster";
-import type { SshOptions } from "../spec/schema/cluster";
+import { FORGET_HOSTS } from "../run/environment";
+import type { Observer } from "../run/run";
 import type { Connection } from "../ssh/connection";
 import { type Host, Unreachable, wayTo } from "../ssh/host";
-import type { MachineOutputs, Old, Step } from "./resource-type";
+import type { Diff, MachineOutputs, Old, Step } from "./resource-type";
 
 // What the resources that live on machines have in common.
 
-const FORGET = "AIRLOCK_FORGET_HOSTS";
-
 type OnMachine = { access: { host: Host } };
-type AnyStep = Step<unknown, unknown>;
+
+export interface Machine {
+  survey: Survey;
+}
+
+export const observeMachine = async ({ access }: OnMachine, look: Observer): Promise<Machine> => ({
+  survey: await look.survey(access.host),
+});
 
 /** A stamp is proof of the same machine. Without one, another address or machine id is proof of another. */
-export function isOtherMachine(
+export function replaceOnOtherMachine(
   hostRole: HostRole,
-  inputs: OnMachine,
-  survey: Survey,
-  old: Old<OnMachine, MachineOutputs>,
-): boolean {
-  const { machineId } = old.outputs;
-  if (readStamp(survey, hostRole)?.address === old.inputs.access.host.address) return false;
+): (inputs: OnMachine, old: Old<OnMachine, MachineOutputs>, world?: Machine) => Diff {
   return (
-    inputs.access.host.address !== old.inputs.access.host.address ||
-    (machineId !== undefined && machineId !== survey.machineId)
-  );
+    inputs,
+    {
+      inputs: {
+        access: { host },
+      },
+      outputs: { machineId },
+    },
+    world,
+  ) => {
+    if (!world || readStamp(world.survey, hostRole)?.address === host.address) return {};
+    return {
+      replace:
+        inputs.access.host.address !== host.address ||
+        (machineId !== undefined && machineId !== world.survey.machineId),
+    };
+  };
 }
 
 export function predictMachine(_inputs: unknown, old?: Old<unknown, MachineOutputs>): MachineOutputs {
@@ -37,7 +50,7 @@ export function predictMachine(_inputs: unknown, old?: Old<unknown, MachineOutpu
 export async function stamp(
   connection: Connection,
   hostRole: HostRole,
-  step: AnyStep,
+  step: Step,
   more: Pick<Stamp, "cluster" | "role" | "fixed" | "runtime"> = {},
 ): Promise<void> {
   const { name, address } = connection.host;
@@ -48,28 +61,24 @@ export async function stamp(
   step.touched();
 }
 
-export function isForgotten({ address, ssh }: { address: string; ssh?: SshOptions }, roster: Roster): boolean {
-  return roster.isForgotten(address, ssh) || (process.env[FORGET] ?? "").split(/[\s,]+/).includes(address);
-}
-
 export const forgetFix = (address: string): string =>
-  `If it is gone for good, add its address to forgetHosts, or run again with ${FORGET}=${address}`;
+  `If it is gone for good, add its address to forgetHosts, or run again with ${FORGET_HOSTS}=${address}`;
 
-const machineIdOf = ({ old }: AnyStep): string | undefined => (old?.outputs as Partial<MachineOutputs>)?.machineId;
+const machineIdOf = ({ old }: Step): string | undefined => (old?.outputs as Partial<MachineOutputs>)?.machineId;
 
 /** Whether this is the machine that the resource last changed. */
-export const isSameMachine = ({ machineId }: Survey, step: AnyStep): boolean =>
+export const isSameMachine = ({ machineId }: Survey, step: Step): boolean =>
   machineId !== "" && machineId === machineIdOf(step);
 
 /** Whether one of some hosts at its address is the machine of `old`. Unless the machine shows that it is not, it is. */
-async function isAmong(hosts: Host[], old: Host, step: AnyStep): Promise<boolean> {
+async function isAmong(hosts: (Host | undefined)[], old: Host, step: Step): Promise<boolean> {
   const idOf = (host: Host): Promise<string | undefined> =>
     step.run.survey(host).then(
       ({ machineId }) => machineId,
       () => undefined,
     );
   for (const host of hosts) {
-    if (hasUnknown(host) || wayTo(host.ssh) === wayTo(old.ssh)) return true;
+    if (!host || wayTo(host.ssh) === wayTo(old.ssh)) return true;
     const [was, is] = [machineIdOf(step) ?? (await idOf(old)), await idOf(host)];
     if (!was || !is || was === is) return true;
   }
@@ -83,7 +92,7 @@ export type Leaving = { state: "kept" } | { state: "gone" } | { state: "ours"; c
 export async function findLeaving(
   hostRole: HostRole,
   old: Host,
-  step: AnyStep,
+  step: Step,
   isOurs: (survey: Survey) => boolean = () => false,
 ): Promise<Leaving> {
   const { run } = step;
@@ -112,7 +121,7 @@ export async function findLeaving(
       failure ??= error;
     }
   }
-  if (isForgotten(old, run.roster)) {
+  if (run.isForgotten(old)) {
     step.warn(`${old.name}: forgotten without being reached. Wipe ${old.address} before it is switched on again.`);
     return { state: "gone" };
   }

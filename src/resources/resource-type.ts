@@ -1,8 +1,9 @@
 import type { Failure } from "../base/failure";
 import type { Finding, Notice } from "../drift/finding";
 import type { Repairing } from "../drift/policy";
-import type { HostRole, Stamp } from "../host/stamp";
+import type { Survey } from "../host/survey/survey";
 import type { DriftOptions } from "../run/options";
+import type { RosterClaim } from "../run/roster";
 import type { Observer, Run } from "../run/run";
 import type { HostCheckName } from "../spec/schema/cluster";
 import type { Host } from "../ssh/host";
@@ -22,7 +23,7 @@ export interface Old<I, O> {
   outputs: Partial<O>;
 }
 
-export interface Step<I, O> extends Repairing {
+export interface Step<I = unknown, O = unknown> extends Repairing {
   run: Run;
   id: string;
   /** `project/stack`. */
@@ -32,55 +33,69 @@ export interface Step<I, O> extends Repairing {
   touched(): void;
 }
 
-/** The one shape of every custom resource. `W` is the part of the world that it looks at. */
-export interface ResourceType<I extends Inputs, O, W> {
+/** What a resource stands for. It is known from the inputs alone. */
+export interface Scope extends RosterClaim {
+  /** The rows of a report that it fills. */
+  rows?: Partial<Record<"node" | "mirror" | "cluster", string>>;
+
+  /** When a step of its own that disturbs something comes. */
+  turn?: string;
+}
+
+/** What `observe` gives, beside whatever else the resource needs. */
+export interface Observed {
+  /** Of the machine in its scope. */
+  survey?: Survey;
+  /** The parts that could not be seen, where the rest could. */
+  unseen?: Failure[];
+}
+
+export interface Comparison {
+  findings?: Finding[];
+  /** What is wrong and not Airlock's to repair. It gives a warning, and no update. */
+  notices?: Notice[];
+  /** What this run will do by deleting other resources, of which a preview hears nothing. */
+  removals?: Finding[];
+}
+
+/** What follows from the old state and the new inputs together. */
+export interface Diff {
+  refusals?: Failure[];
+  replace?: boolean;
+  /** What is due in the outputs, which no look at the machines can show. */
+  renewals?: Finding[];
+  /** What the user should know before this run starts. */
+  notes?: string[];
+}
+
+/** Gives reasons not to go on. */
+export type RefusalRule<I, O, W> = (inputs: I, world: W, state: { stack: string; old?: Old<I, O> }) => Failure[];
+
+/**
+ * A custom resource, with its inputs, its outputs, and the part of the world that it looks at. All but `observe`,
+ * `converge` and `remove` are pure. None need look for values that a preview does not know, as the provider passes
+ * over whatever would read one. Only `predict` gets them.
+ */
+export interface ResourceType<I extends Inputs, O = NoOutputs, W extends object = object> {
   type: string;
   secretOutputs?: (keyof O & string)[];
-  /** The machine that this resource keeps on the roster. */
-  claim?(inputs: I): { hostRole: HostRole; host: Host };
-  /** Puts on the roster what else a later Delete must leave alone. */
-  enrol?(inputs: I, roster: Run["roster"]): void;
-  /**
-   * The inputs that `observe`, `refuse` and `isOtherMachine` read, where that is not all. The others may be unknown
-   * then, so that even a first preview, which does not know the mirror's credentials, looks at every host.
-   */
+  scope?(inputs: I): Scope;
+  /** The inputs that `observe` reads, where that is not all. So even a first preview, which lacks some, looks at every host. */
   needs?(inputs: I): unknown;
-  /** The rows of a review that it fills: nodes, the mirror or the cluster. */
-  covers?(inputs: I): Partial<Record<"node" | "mirror" | "cluster", string>>;
   /** Changes nothing. A `Failure` here means "cannot look", and never "gone". */
-  observe(inputs: I, look: Observer): Promise<W>;
-  /** The parts of the world that could not be seen, where the rest could. */
-  unseen?(world: W, isNew: boolean, inputs: I): Failure[];
-  /** The stamp on the machine that `claim` names. */
-  stampIn?(world: W): Stamp | undefined;
-  /** Pure. */
-  compare(inputs: I, world: W): Finding[];
-  /** What is due in the outputs, which no look at the world can show. */
-  stale?(inputs: I, old: Old<I, O>, world?: W): Finding[];
-  /** For a new resource: how something that Airlock did not make differs from the spec. It may read unknown values. */
+  observe?(inputs: I, observer: Observer, isNew: boolean): Promise<W & Observed>;
+  compare?(inputs: I, world: W, stack: string): Comparison;
+  /** In place of `compare` for a new resource: how something that Airlock did not make differs from the spec. */
   takeover?(inputs: I, world: W): Finding[];
-  /** What the user should know before this run starts. */
-  explain?(inputs: I, world: W, stack: string): string[];
-  /** When a step of its own that disturbs something comes. */
-  turn?(inputs: I): string;
-  /** What is wrong and not Airlock's to repair. It gives a warning, and no update. */
-  notice?(inputs: I, world: W, stack: string): Notice[];
-  /** What this run will do by deleting other resources, of which a preview hears nothing. */
-  foresee?(inputs: I, world: W, stack: string): Finding[];
-  /** Changes that cannot be made, even where the world cannot be seen. `inputs` may hold unknown values. */
-  refuseChange?(old: Old<I, O>, inputs: I, world?: W): Failure[];
-  /** Reasons not to touch this world. */
-  refuse?(inputs: I, world: W, stack: string, old?: Old<I, O>): Failure[];
-  /** Whether the inputs now lead to another machine, which makes a replacement. */
-  isOtherMachine?(inputs: I, world: W, old: Old<I, O>): boolean;
-  /** Whether the inputs make a replacement, on no machine's account. */
-  isReplaced?(inputs: I, old: Old<I, O>): boolean;
-  deleteBeforeReplace?: boolean;
+  /** They are tried one by one, in a preview and again before `converge`. */
+  refusals?: RefusalRule<I, O, W>[];
+  /** `world` is absent where it could not be seen. */
+  diff?(inputs: I, old: Old<I, O>, world: W | undefined, stack: string): Diff;
   /** The outputs in a preview. All that can be known must be, or every dependent shows a change. */
-  predict(inputs: I, old?: Old<I, O>): O;
+  predict?(inputs: I, old?: Old<I, O>): O;
   /** Idempotent. It is both Create and Update, so the next run finishes one that died. */
-  converge(inputs: I, world: W, step: Step<I, O>): Promise<O>;
-  remove(inputs: I, step: Step<I, O>): Promise<void>;
+  converge?(inputs: I, world: W, step: Step<I, O>): Promise<O>;
+  remove?(inputs: I, step: Step<I, O>): Promise<void>;
 }
 
 export type NoOutputs = Record<string, never>;

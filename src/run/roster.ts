@@ -1,4 +1,3 @@
-import { hasUnknown, UNKNOWN } from "../base/unknown";
 import type { HostRole } from "../host/stamp";
 import type { ApiLogin } from "../kube/direct-api";
 import type { Role } from "../render/cluster-settings";
@@ -13,11 +12,6 @@ export interface RosterEntry {
 }
 
 export type RosterMachine = RosterEntry & { way?: string };
-
-/** A login that a preview does not know yet has no way, and the address alone then counts. */
-export function rosterMachine({ name, address, ssh }: Host): RosterMachine {
-  return { name, address, way: hasUnknown(ssh) ? undefined : wayTo(ssh) };
-}
 
 const placeOf = ({ address, ssh }: Host): string => `${address} ${wayTo(ssh)}`;
 /** Machines with logins of their own still share the site's jump hosts. */
@@ -38,6 +32,15 @@ export interface Announcement {
   forgotten?: string[];
   /** The shared login, which reaches a machine that has left the program. */
   ssh?: SshOptions;
+}
+
+/** What one resource of this run will manage. */
+export interface RosterClaim {
+  /** The machine that it stamps. */
+  machine?: { hostRole: HostRole; host: Host; deleteBeforeReplace?: true };
+  /** Anything else that the Delete of an earlier resource for the same thing must leave alone. */
+  names?: string[][];
+  ownMirror?: MirrorLogins;
 }
 
 /** What the program holds now. Pulumi tells Delete only the old inputs, so this is how it learns the rest. */
@@ -62,14 +65,10 @@ export class Roster {
     this.hosts.set(placeOf(host), host);
   }
 
-  /** A resource of this run will manage the machine. */
-  claim(hostRole: HostRole, host: Host): void {
-    this.claimed.push({ hostRole, host });
-  }
-
-  /** Notes something else than a machine that this run has, so that the Delete of an earlier twin leaves it alone. */
-  add(...names: string[]): void {
-    this.claims.add(JSON.stringify(names));
+  claim({ machine, names = [], ownMirror }: RosterClaim): void {
+    if (machine) this.claimed.push(machine);
+    for (const each of names) this.claims.add(JSON.stringify(each));
+    if (ownMirror) this.ownMirrors.set(`${ownMirror.url} ${ownMirror.ca}`, ownMirror);
   }
 
   has(...names: string[]): boolean {
@@ -114,12 +113,10 @@ export class Roster {
     );
   }
 
-  /** The machines at an address, in any site, that the program has. */
-  listedAt(hostRole: HostRole, address: string): Host[] {
+  /** The machines at an address, in any site, that the program has. One whose login was not announced is undefined. */
+  listedAt(hostRole: HostRole, address: string): (Host | undefined)[] {
     const machines = this.announcements.flatMap((each) => (each.hostRole === hostRole ? each.machines : []));
-    return machines
-      .filter((machine) => machine.address === address)
-      .map((machine) => this.hostOf(machine) ?? { name: machine.name, address, ssh: UNKNOWN as SshOptions });
+    return machines.filter((machine) => machine.address === address).map((machine) => this.hostOf(machine));
   }
 
   /** Empty when the cluster is not in the program, which means teardown. */

@@ -9,10 +9,13 @@ import { type Progress, waitUntilClear } from "../base/progress";
 import { oneLine } from "../base/text";
 import { HostLock, Locked, LockingConnection } from "../host/lock";
 import type { OpenBundle } from "../host/programs/store";
+import { REVIEWER } from "../host/reviewer";
 import { awaitIdle } from "../host/steps";
 import type { Survey } from "../host/survey/survey";
 import { takeSurvey } from "../host/survey/take";
-import { type Host, Unreachable } from "../ssh/host";
+import type { SshOptions } from "../spec/schema/cluster";
+import { type Host, hostOf, Unreachable } from "../ssh/host";
+import type { RunSettings } from "./environment";
 import { Gate } from "./gate";
 import { Roster } from "./roster";
 
@@ -40,11 +43,7 @@ export class Run {
   private readonly bundles = new Map<string, ReturnType<OpenBundle>>();
   private readonly gates = new Map<string, Gate>();
 
-  /** `loginTo` gives the way into a host, where that is not the one in the spec. */
-  constructor(
-    private readonly loginTo: (host: Host) => Host = (host) => host,
-    private readonly withApi: boolean = true,
-  ) {
+  constructor(readonly options: RunSettings = {}) {
     setMaxListeners(0, this.halted);
   }
 
@@ -60,6 +59,10 @@ export class Run {
     this.firstLock ??= this.lockFirst();
     await this.firstLock;
     await this.lockOne(host);
+  }
+
+  isForgotten({ address, ssh }: { address: string; ssh?: SshOptions }): boolean {
+    return this.roster.isForgotten(address, ssh) || this.options.forgotten?.includes(address) === true;
   }
 
   gate(cluster: string): Gate {
@@ -92,6 +95,17 @@ export class Run {
 
   private readonly halt = (reason: Failure): void => this.halting.abort(reason);
 
+  private loginTo(host: Host): Host {
+    const privateKeyFile = this.options.reviewerKeyFile;
+    if (!privateKeyFile) return host;
+    return hostOf(
+      host.name,
+      host.address,
+      { ...host.ssh, sudoPassword: undefined },
+      { user: REVIEWER, privateKeyFile },
+    );
+  }
+
   private async lockFirst(): Promise<void> {
     for (const host of sortedBy(this.roster.machines("runtime"), ({ address }) => address)) {
       try {
@@ -119,7 +133,7 @@ export class Run {
   private surveyInTurn(host: Host): Promise<Survey> {
     return new Promise((resolve, reject) =>
       this.surveying(() => {
-        const done = takeSurvey(this.connect(host), this.withApi).then(resolve, reject);
+        const done = takeSurvey(this.connect(host), !this.options.withoutApi).then(resolve, reject);
         return Promise.race([done, sleep(TURN_MS, undefined, { ref: false })]);
       }),
     );

@@ -1,6 +1,5 @@
 import { fingerprint } from "../base/data";
 import { Failure } from "../base/failure";
-import { ifKnown, isUnknown } from "../base/unknown";
 import type { SshOptions } from "../spec/schema/cluster";
 
 /** A machine, and how to log in to it. */
@@ -36,11 +35,8 @@ const KEY_SOURCES = ["privateKey", "privateKeyFile", "agent", "password"] as con
 
 /** A machine's own settings win key by key, except that its own key replaces every shared way to log in. */
 export function hostOf(name: string, address: string, shared: SshOptions = {}, own: SshOptions = {}): Host {
-  const ssh = ifKnown([shared, own].filter(isUnknown), () => {
-    const { privateKey: _key, privateKeyFile: _file, agent: _agent, password: _password, ...keyless } = shared;
-    return { ...(KEY_SOURCES.some((key) => own[key] !== undefined) ? keyless : shared), ...own };
-  });
-  return { name, address, ssh };
+  const { privateKey: _key, privateKeyFile: _file, agent: _agent, password: _password, ...keyless } = shared;
+  return { name, address, ssh: { ...(KEY_SOURCES.some((key) => own[key] !== undefined) ? keyless : shared), ...own } };
 }
 
 /** Names the way to a machine. Sites behind different jump hosts may use the same addresses. */

@@ -29,7 +29,7 @@ async function patched(...waits: (Error | undefined)[]) {
     gate: () => ({ pass: (_turn, _step, work) => work() }),
     bundle: () => {},
   };
-  const patch = { holder: { host }, image: { target: NEW }, version: "3.6.11" };
+  const patch = { member: { host }, image: { target: NEW }, version: "3.6.11" };
   const done = patchEtcd({ access: { controlPlanes: [host] } }, patch, { ...quietProgress(), run });
   return [await done.catch(({ message }) => message), images];
 }

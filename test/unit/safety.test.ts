@@ -2,6 +2,7 @@ import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { Secrets } from "../../src/base/secrets";
 import { sh } from "../../src/base/shell";
 import { machinesIn } from "../../src/cli/backup/stack-machines";
+import { rosterMachine } from "../../src/components/internal/settings";
 import { compareFile } from "../../src/drift/files";
 import { flatten } from "../../src/files/settings";
 import { compareSwap } from "../../src/host/os/swap";
@@ -23,7 +24,7 @@ import { pack } from "../../src/provider/packing";
 import { upgrade } from "../../src/resources/cluster/upgrade";
 import { createCa, issueServerCertificate } from "../../src/resources/mirror/certificates";
 import { obstacleTo } from "../../src/run/disruption";
-import { Roster, rosterMachine } from "../../src/run/roster";
+import { Roster } from "../../src/run/roster";
 import { clusterView } from "../../src/run/surveys";
 import { dockerFiles } from "../../src/runtime/docker/config";
 import { RUNTIME_KINDS } from "../../src/runtime/drivers";
@@ -161,7 +162,7 @@ describe("a restore", () => {
 
 describe("an upgrade", () => {
   const inputs = { cluster: "edge", kubernetesVersion: "1.34.3", access: { upgrade: {}, workers: [], images: {} } };
-  const world = { holders: [{ host: { name: "cp1" }, survey: planeAt("1.33.4") }], unseen: [], view: { nodes: [] } };
+  const world = { joined: [{ host: { name: "cp1" }, survey: planeAt("1.33.4") }], unseen: [], view: { nodes: [] } };
 
   test("does not begin without a verified snapshot", async () => {
     const { shell } = shellWith(() => "0\nairlock: method file-copy");
@@ -170,18 +171,18 @@ describe("an upgrade", () => {
   });
 
   test("passes through the oldest etcd of the plan that will do, and a low ceiling on disruption refuses that", () => {
-    const holders = [{ host: { name: "cp1" }, survey: planeAt("1.36.8", "3.6.8") }];
+    const joined = [{ host: { name: "cp1" }, survey: planeAt("1.36.8", "3.6.8") }];
     const cp1 = ["3.5.32", "3.6.10", "3.6.12", "3.6.11"].map((tag) => ({ target: `site.test/etcd:${tag}-0` }));
     const next = { ...inputs, kubernetesVersion: "1.37.3", etcdVersion: "3.7.0" };
-    const findings = upgrade.compare({ ...next, access: { ...inputs.access, otherEtcds: { cp1 } } }, { holders });
+    const { findings } = upgrade.compare({ ...next, access: { ...inputs.access, otherEtcds: { cp1 } } }, { joined });
     expect(findings.at(-1)).toMatchObject({ node: "cp1", found: "3.6.8", wanted: "3.6.11" });
     const refusals = (maxDisruption: string) => refuseDisruption(findings, { maxDisruption }).length;
     expect([refusals("runtime-restart"), refusals("api-server-restart")]).toEqual([1, 0]);
   });
 
   test("does not begin with a control plane out of reach", () => {
-    expect(upgrade.refuse(inputs, world)).toEqual([]);
-    expect(upgrade.refuse(inputs, { ...world, unseen: [{ what: "cp2 is off" }] })[0].what).toContain(
+    expect(upgrade.refusals[0](inputs, world)).toEqual([]);
+    expect(upgrade.refusals[0](inputs, { ...world, unseen: [{ what: "cp2 is off" }] })[0].what).toContain(
       "needs every control plane",
     );
   });

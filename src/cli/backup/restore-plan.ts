@@ -12,7 +12,7 @@ import { clusterPackages, withLockedRuntimes } from "../../images/packages";
 import { identityOf } from "../../kubeadm/commands";
 import { siteOf } from "../../preflight/site";
 import { checkSite, refuseHosts } from "../../resources/check-site";
-import { forgetFix, isForgotten } from "../../resources/machine";
+import { forgetFix } from "../../resources/machine";
 import type { Run } from "../../run/run";
 import { joinedIn, type SurveyedHost, surveyAll } from "../../run/surveys";
 import type { LocatedSpec } from "../../spec/file/cluster-file";
@@ -77,7 +77,7 @@ async function findFormer(
     former.map(async ({ host: old, isControlPlane }) => {
       const { seen, unseen } = await surveyAll(run.roster.loginsFor(old), run.firstObserver().survey);
       const what = `${old.name}: the stack has it at ${old.address}, where it cannot be reached, so nothing was changed`;
-      if (seen.length === 0 && !isForgotten(old, run.roster))
+      if (seen.length === 0 && !run.isForgotten(old))
         refusals.push(
           new Failure(what, unseen[0]?.reason, `pulumi up must remove it, so bring it back. ${forgetFix(old.address)}`),
         );

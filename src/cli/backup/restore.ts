@@ -26,6 +26,7 @@ import { tryBackup } from "../../kubeadm/etcd/restore-trial";
 import { type Contents, METHODS } from "../../kubeadm/etcd/snapshot";
 import { releaseOn } from "../../kubeadm/release";
 import { requireRoomForReset, resetMember } from "../../kubeadm/reset";
+import { optionsIn } from "../../run/environment";
 import { Run } from "../../run/run";
 import type { SurveyedHost } from "../../run/surveys";
 import type { LocatedSpec } from "../../spec/file/cluster-file";
@@ -184,7 +185,7 @@ async function confirm({ host, contents }: Prepared, run: Run): Promise<void> {
 }
 
 async function inRun<T>(work: (run: Run) => Promise<T>): Promise<T> {
-  const run = new Run();
+  const run = new Run({ forgotten: optionsIn(process.env).forgotten });
   return work(run).finally(() => run.close());
 }
 

@@ -44,6 +44,9 @@ export function stepsOf(resources: pulumi.Resource[]): Promise<unknown> {
 export abstract class Component<D> extends pulumi.ComponentResource<unknown> {
   /** @internal Undefined in a preview that does not know enough to name the children. */
   declare built: Promise<D | undefined>;
+  /** @internal It checks all hosts by itself, ahead of the mirror, so its parts need not. */
+  readonly checksHosts: boolean = false;
+  protected readonly owner?: Component<unknown>;
   /** Shared with its parts, so that no host is asked for twice. */
   private readonly surveys: Map<string, Promise<unknown>>;
   /** Older engines do not hand this option down to children. */
@@ -57,8 +60,9 @@ export abstract class Component<D> extends pulumi.ComponentResource<unknown> {
   ) {
     // The arguments are not passed on: newer SDKs would store them, and a key in a plain string would be in clear.
     super(`airlock:index:${kind}`, resourceName, {}, options);
-    this.surveys = options?.parent instanceof Component ? options.parent.surveys : new Map();
-    this.retained = options?.retainOnDelete ?? (options?.parent instanceof Component && options.parent.retained);
+    this.owner = options?.parent instanceof Component ? options.parent : undefined;
+    this.surveys = this.owner?.surveys ?? new Map();
+    this.retained = options?.retainOnDelete ?? this.owner?.retained ?? false;
   }
 
   /** Pulumi waits for this before it takes a `dependsOn` on the component to mean its children. */

@@ -42,6 +42,8 @@ export abstract class Deployable<D extends ClusterHandle = ClusterHandle> extend
       .then(() => this.built)
       .then((built) => built?.target?.images ?? built?.supply),
   );
+  /** @internal So that no two add-ons have the same object. */
+  readonly addonByObject = new Map<string, string>();
   private readonly made = new Map<string, pulumi.ProviderResource>();
 
   /**

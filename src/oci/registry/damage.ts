@@ -29,7 +29,7 @@ export class BlobChecker {
 
   /** With `hash` it reads every byte of a blob, and otherwise only the last. */
   constructor(
-    private readonly hash: boolean,
+    private readonly hash: boolean = false,
     private readonly meter?: Meter,
   ) {}
 

@@ -94,12 +94,11 @@ function compareOne(
 }
 
 /** An add-on's objects as they are in the cluster. The Kubernetes provider makes them, and looks only in a refresh. */
-export const addonObjects: ResourceType<ObjectsInputs, NoOutputs, { seen: LiveObject[]; unseen: Failure[] }> = {
+export const addonObjects: ResourceType<ObjectsInputs, NoOutputs, { seen: LiveObject[]; failures: Failure[] }> = {
   type: TYPES.addonObjects,
-  covers: ({ cluster }) => ({ cluster }),
-  enrol: ({ cluster, name }, roster) => roster.add("add-on", cluster, name),
+  scope: ({ cluster, name }) => ({ rows: { cluster }, names: [["add-on", cluster, name]] }),
 
-  async observe(inputs, look) {
+  async observe(inputs, look, isNew) {
     const api = apiOf(inputs);
     await look.once(`ready ${api.name}`, () => api.requireReady());
     // Old inputs come with the newest objects, and one that the program has changed is no drift.
@@ -107,26 +106,24 @@ export const addonObjects: ResourceType<ObjectsInputs, NoOutputs, { seen: LiveOb
       (object) => inputs.objects[keyOf(object)] === fingerprint(object),
     );
     const seen: LiveObject[] = [];
-    const unseen: Failure[] = [];
+    const failures: Failure[] = [];
     await inParallel(objects.entries(), LOOKS_AT_ONCE, async ([index, object]) => {
       try {
         seen[index] = await see(api, object, look.once);
       } catch (error) {
         if (!(error instanceof Failure)) throw error;
         // The server's answer may quote a Secret.
-        unseen.push(object.kind === "Secret" ? new Failure(error.what) : error);
+        failures.push(object.kind === "Secret" ? new Failure(error.what) : error);
       }
     });
-    return { seen: seen.filter(Boolean), unseen };
+    return { seen: seen.filter(Boolean), failures, unseen: isNew ? [] : failures };
   },
 
-  unseen: ({ unseen }, isNew) => (isNew ? [] : unseen),
-  compare: (inputs, { seen }) => seen.flatMap((each) => compareOne(inputs, each)),
-  predict: () => ({}),
+  compare: (inputs, { seen }) => ({ findings: seen.flatMap((each) => compareOne(inputs, each)) }),
 
-  async converge(inputs, { seen, unseen }, step) {
+  async converge(inputs, { seen, failures }, step) {
     const api = apiOf(inputs);
-    for (const failure of unseen) step.warn(`Not checked. ${failure.message}`);
+    for (const failure of failures) step.warn(`Not checked. ${failure.message}`);
     for (const each of seen) {
       const findings = step.applyPolicy(compareOne(inputs, each));
       if (unheld(findings).length === 0) continue;

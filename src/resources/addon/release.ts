@@ -35,10 +35,8 @@ function unchanged({ content }: ReleaseInputs, old?: Old<ReleaseInputs, ReleaseO
 const next = (old?: Old<ReleaseInputs, ReleaseOutputs>): number => (old?.outputs.revision ?? 0) + 1;
 
 /** Counts an add-on's changes, and so decides which of its hooks run. */
-export const addonRelease: ResourceType<ReleaseInputs, ReleaseOutputs, undefined> = {
+export const addonRelease: ResourceType<ReleaseInputs, ReleaseOutputs> = {
   type: TYPES.addonRelease,
-  observe: async () => undefined,
-  compare: () => [],
   predict: (inputs, old) => unchanged(inputs, old) ?? { revision: next(old), event: old ? "upgrade" : "install" },
 
   async converge(inputs, _world, { old }) {
@@ -49,6 +47,4 @@ export const addonRelease: ResourceType<ReleaseInputs, ReleaseOutputs, undefined
     const record = await api.read(`${CONFIG_MAPS}/${recordOf(inputs.name)}`);
     return { revision: next(old), event: record ? "upgrade" : "install" };
   },
-
-  remove: async () => {},
 };

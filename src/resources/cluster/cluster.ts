@@ -3,7 +3,7 @@ import { isAt } from "../../base/addresses";
 import type { Tree } from "../../base/data";
 import { Failure } from "../../base/failure";
 import { UNKNOWN } from "../../base/unknown";
-import { differs, notice } from "../../drift/finding";
+import { differs, type Notice, notice } from "../../drift/finding";
 import { yamlDocuments } from "../../files/formats";
 import { ADMIN_KUBECONFIG, CLUSTER_CA } from "../../files/places";
 import { takeSurvey } from "../../host/survey/take";
@@ -22,7 +22,7 @@ import type { ResourceType, Step } from "../resource-type";
 import { TYPES } from "../tokens";
 import { type ClusterInputs, type ClusterOutputs, type ClusterState, nodeOf, restorerIn } from "./inputs";
 import { guardKeys } from "./key-guard";
-import { refuseChange, refuseWorld } from "./refusals";
+import { CLUSTER_REFUSALS, refuseChange } from "./refusals";
 import { compareCredentials, compareKubeconfig, renewCredentials } from "./renewal";
 
 type ClusterStep = Step<ClusterInputs, ClusterOutputs>;
@@ -91,6 +91,15 @@ async function restore(
   return { ...outputsOf(settings, restored), epoch: randomUUID() };
 }
 
+function noticeSplitAddress({ name, virtualAddress }: ClusterSettings, { seen }: ClusterState): Notice[] {
+  const holding = seen.filter(({ survey }) => survey.addresses.includes(virtualAddress?.address ?? ""));
+  const found = `on ${holding.map(({ host }) => host.name).join(" and ")}`;
+  const fix = "let VRRP pass between them: IP protocol 112, by multicast";
+  return holding.length > 1
+    ? [notice({ node: name, target: { kind: "virtualAddress" }, found, wanted: "on one", fix })]
+    : [];
+}
+
 /** The cluster itself: its roster of control planes, its endpoint, its identity and its kubeconfig. */
 export const cluster: ResourceType<ClusterInputs, ClusterOutputs, ClusterState> = {
   type: TYPES.cluster,
@@ -109,29 +118,21 @@ export const cluster: ResourceType<ClusterInputs, ClusterOutputs, ClusterState> 
     return { ...found, views, keyRefusals: await guardKeys(settings, joined, serving, look.run) };
   },
 
-  unseen: ({ unseen }) => unseen,
-
   compare(inputs, world) {
     const { host, survey } = restorerIn(world) ?? {};
     const target = { kind: "backup", name: `${survey && pendingRestore(survey)?.takenAt}` } as const;
-    return [
+    const findings = [
       ...(host ? differs({ node: host.name, target, found: "waiting", wanted: "restored", essential: true }) : []),
       ...joinedIn(world).flatMap((member) => compareCredentials(inputs, member, world)),
     ];
+    return { findings, notices: noticeSplitAddress(inputs.settings, world) };
   },
 
-  notice({ settings: { name, virtualAddress } }, { seen }) {
-    const holding = seen.filter(({ survey }) => survey.addresses.includes(virtualAddress?.address ?? ""));
-    const found = `on ${holding.map(({ host }) => host.name).join(" and ")}`;
-    const fix = "let VRRP pass between them: IP protocol 112, by multicast";
-    return holding.length > 1
-      ? [notice({ node: name, target: { kind: "virtualAddress" }, found, wanted: "on one", fix })]
-      : [];
-  },
-
-  stale: compareKubeconfig,
-  refuseChange,
-  refuse: refuseWorld,
+  refusals: CLUSTER_REFUSALS,
+  diff: (inputs, old, world) => ({
+    refusals: refuseChange(old, inputs, world),
+    renewals: compareKubeconfig(inputs, old, world),
+  }),
 
   predict: (inputs, old) => ({
     identity: old?.outputs.identity ?? UNKNOWN,

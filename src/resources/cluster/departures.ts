@@ -10,6 +10,7 @@ import type { MaintenanceOptions } from "../../run/options";
 import type { RosterEntry } from "../../run/roster";
 import type { Observer } from "../../run/run";
 import { type ApiAccess, apiRoutesOf, clusterView } from "../../run/surveys";
+import type { Diff } from "../resource-type";
 
 // A preview hears nothing of a Delete, so another resource speaks for the nodes that have left the program.
 
@@ -19,6 +20,7 @@ export interface ListedNodes {
 
 export interface Departures {
   view: ClusterView | Failure;
+  unseen: Failure[];
   /** Of each Node that is leaving. */
   localData: LocalData[];
 }
@@ -44,13 +46,13 @@ function losses(inputs: ListedNodes, { view, localData }: Departures, stack: str
 export async function observeDepartures(cluster: string, inputs: ListedNodes, look: Observer): Promise<Departures> {
   const view = await clusterView(cluster, inputs.access, look);
   const others = leaving(inputs, nodesIn(view), look.run.stack);
-  if (others.length === 0) return { view, localData: [] };
+  if (others.length === 0) return { view, unseen: view instanceof Failure ? [view] : [], localData: [] };
   const staying = nodesIn(view).filter((each) => !others.includes(each));
   // A reviewer's login cannot ask. The removal itself asks again.
   const localData = await Api.find(apiRoutesOf(inputs.access, look.run))
     .then((api) => readLocalData(api, others, staying))
     .catch((error: unknown) => (error instanceof Failure ? [] : Promise.reject(error)));
-  return { view, localData };
+  return { view, unseen: [], localData };
 }
 
 /** A name that passes to another machine is told of by its member. */
@@ -65,10 +67,15 @@ export function foreseeDepartures(inputs: ListedNodes, { view }: Departures, sta
     );
 }
 
-export function explainDepartures(inputs: ListedNodes, world: Departures, stack: string): string[] {
-  return losses(inputs, world, stack).map(describeLosses);
+export function explainDepartures(
+  inputs: ListedNodes,
+  _old: unknown,
+  world: Departures | undefined,
+  stack: string,
+): Diff {
+  return { notes: world && losses(inputs, world, stack).map(describeLosses) };
 }
 
-export function refuseDepartures(inputs: ListedNodes, world: Departures, stack: string): Failure[] {
+export function refuseDepartures(inputs: ListedNodes, world: Departures, { stack }: { stack: string }): Failure[] {
   return losses(inputs, world, stack).flatMap((each) => refuseLoss(each, inputs.access.discardVolumesOn));
 }

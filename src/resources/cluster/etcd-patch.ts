@@ -54,7 +54,7 @@ export function describeEtcdPatch({ member: { host, survey }, version }: EtcdPat
 export async function patchEtcd(
   { cluster, access }: UpgradeInputs,
   { member: { host }, image, version }: EtcdPatch,
-  step: Step<unknown, unknown>,
+  step: Step,
 ): Promise<void> {
   const connection = step.run.connect(host);
   const controlPlanes = access.controlPlanes.map((each) => step.run.connect(each));

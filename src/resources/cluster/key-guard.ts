@@ -16,8 +16,8 @@ import type { Run } from "../../run/run";
 import type { SurveyedHost } from "../../run/surveys";
 import { type Host, Unreachable } from "../../ssh/host";
 
-/** In a preview they may come from a resource that is not made yet. */
-export function knowsKeys(settings: ClusterSettings): boolean {
+/** In a preview they may come from a resource that is not made yet, and the cluster is looked at all the same. */
+function knowsKeys(settings: ClusterSettings): boolean {
   const { components, patches, externalEtcd } = settings;
   return !hasUnknown([fieldOf(components, "apiServer"), patches, externalEtcd]);
 }

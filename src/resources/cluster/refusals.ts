@@ -1,21 +1,24 @@
 import { isAt } from "../../base/addresses";
 import { fingerprint } from "../../base/data";
 import { Failure } from "../../base/failure";
-import { hasUnknown } from "../../base/unknown";
 import { isUnclaimed } from "../../host/membership";
 import { readStamp } from "../../host/stamp";
-import type { Survey } from "../../host/survey/survey";
 import { refuseUnmanagedCluster } from "../../kubeadm/adopt/refusals";
 import { refuseWrongClock } from "../../kubeadm/certs/expiry";
 import { identityOf } from "../../kubeadm/commands";
-import { BEGUN_RESTORE, begunRestore, pendingRestore, refuseBackupKeys } from "../../kubeadm/etcd/backup";
+import {
+  type BackupManifest,
+  BEGUN_RESTORE,
+  begunRestore,
+  pendingRestore,
+  refuseBackupKeys,
+} from "../../kubeadm/etcd/backup";
 import type { ClusterSettings } from "../../render/cluster-settings";
 import { joinedIn } from "../../run/surveys";
 import { fixedIn, refuseFixed } from "../member/fixed-settings";
-import { refuseMember } from "../member/preparation";
-import type { Old } from "../resource-type";
+import { MEMBER_RULES, type MemberRule } from "../member/refusals";
+import type { Old, RefusalRule } from "../resource-type";
 import { type ClusterInputs, type ClusterOutputs, type ClusterState, nodeOf, restorerIn } from "./inputs";
-import { knowsKeys } from "./key-guard";
 
 type Before = Old<ClusterInputs, ClusterOutputs>;
 
@@ -103,39 +106,53 @@ function refuseLossOfQuorum(inputs: ClusterInputs, world: ClusterState, old: Bef
 function refuseAdoption({ settings, access }: ClusterInputs, world: ClusterState): Failure[] {
   const joined = joinedIn(world);
   const [first] = joined;
-  if (!first || !access.adopt || !joined.every(({ survey }) => isUnclaimed(survey)) || hasUnknown(fixedIn(settings)))
-    return [];
+  if (!first || !access.adopt || !joined.every(({ survey }) => isUnclaimed(survey))) return [];
   return refuseUnmanagedCluster(settings, first.host.address, [...world.views.values()][0]);
 }
 
-function refuseRestore(settings: ClusterSettings, survey: Survey): Failure[] {
-  const { fixed, encryptionKeys = {} } = pendingRestore(survey) ?? {};
-  return [
-    ...refuseFixed({ ...fixed, endpoint: undefined }, settings),
-    ...(knowsKeys(settings) ? refuseBackupKeys(encryptionKeys, settings.components.apiServer.encryptionKeys) : []),
-  ];
-}
+type Rule = RefusalRule<ClusterInputs, ClusterOutputs, ClusterState>;
 
-export function refuseWorld(inputs: ClusterInputs, world: ClusterState, stack: string, old?: Before): Failure[] {
-  const { settings, access } = inputs;
-  const identity = old?.outputs.identity;
-  const restorer = restorerIn(world);
-  const members = world.seen.flatMap(({ host, survey }) => {
-    const node = nodeOf(inputs, host);
-    return node ? refuseMember({ node, settings }, survey, stack, access.adopt, identity !== undefined) : [];
-  });
-  if (restorer) return [...members, ...refuseRestore(settings, restorer.survey)];
-  return [
-    ...members,
-    ...joinedIn(world).flatMap(({ survey }) => refuseFixed(readStamp(survey, "member")?.fixed ?? {}, settings)),
-    ...(identity ? [] : refuseAdoption(inputs, world)),
-    ...refuseIdentity(inputs, world, identity),
-    ...refuseEmptyEndpoint(inputs, world),
-    ...world.keyRefusals,
-    ...joinedIn(world).flatMap(({ host, survey }) => refuseWrongClock(host.name, survey)),
-    ...(old && identity ? refuseLossOfQuorum(inputs, world, old) : []),
-  ];
-}
+const onControlPlanes =
+  (rule: MemberRule): Rule =>
+  (inputs, { seen }, { stack, old }) =>
+    seen.flatMap(({ host, survey }) => {
+      const node = nodeOf(inputs, host);
+      const claim = { stack, adopt: inputs.access.adopt, isKnown: old?.outputs.identity !== undefined };
+      return node ? rule({ node, settings: inputs.settings }, survey, claim) : [];
+    });
+
+const onRestore =
+  (rule: (settings: ClusterSettings, backup: BackupManifest) => Failure[]): Rule =>
+  (inputs, world) => {
+    const restorer = restorerIn(world);
+    const backup = restorer && pendingRestore(restorer.survey);
+    return backup ? rule(inputs.settings, backup) : [];
+  };
+
+const unlessRestoring =
+  (rule: Rule): Rule =>
+  (inputs, world, state) =>
+    restorerIn(world) ? [] : rule(inputs, world, state);
+
+const ON_LIVING_CLUSTER: Rule[] = [
+  ({ settings }, world) =>
+    joinedIn(world).flatMap(({ survey }) => refuseFixed(readStamp(survey, "member")?.fixed ?? {}, settings)),
+  (inputs, world, { old }) => (old?.outputs.identity ? [] : refuseAdoption(inputs, world)),
+  (inputs, world, { old }) => refuseIdentity(inputs, world, old?.outputs.identity),
+  refuseEmptyEndpoint,
+  (_inputs, { keyRefusals }) => keyRefusals,
+  (_inputs, world) => joinedIn(world).flatMap(({ host, survey }) => refuseWrongClock(host.name, survey)),
+  (inputs, world, { old }) => (old?.outputs.identity ? refuseLossOfQuorum(inputs, world, old) : []),
+];
+
+export const CLUSTER_REFUSALS: Rule[] = [
+  ...MEMBER_RULES.map(onControlPlanes),
+  onRestore((settings, { fixed }) => refuseFixed({ ...fixed, endpoint: undefined }, settings)),
+  onRestore(({ components }, { encryptionKeys = {} }) =>
+    refuseBackupKeys(encryptionKeys, components.apiServer.encryptionKeys),
+  ),
+  ...ON_LIVING_CLUSTER.map(unlessRestoring),
+];
 
 export function refuseChange(
   { inputs: before, outputs }: Before,
@@ -147,7 +164,7 @@ export function refuseChange(
   const { name, endpoint } = before.settings;
   const refusals = refuseFixed(fixedIn(before.settings), inputs.settings);
   const serving = addressesOf(before).find((address) => isAt(endpoint, address));
-  if (serving && !hasUnknown(inputs.controlPlanes) && !addressesOf(inputs).includes(serving)) {
+  if (serving && !addressesOf(inputs).includes(serving)) {
     refusals.push(
       new Failure(
         `${name}: the control plane at ${serving} cannot leave`,

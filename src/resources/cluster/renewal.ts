@@ -70,7 +70,7 @@ export async function renewCredentials(
   member: SurveyedHost,
   world: ClusterState,
   anyway: boolean,
-  step: Step<unknown, unknown>,
+  step: Step,
 ): Promise<SurveyedHost | undefined> {
   const { host, survey } = member;
   const isDue = (findings: Finding[]): boolean => unheld(step.applyPolicy(findings)).length > 0;

@@ -41,9 +41,8 @@ function keyInUse({ cluster, key }: EncryptionInputs, world: World): EncryptionK
 export const secretEncryption: ResourceType<EncryptionInputs, NoOutputs, World> = {
   type: TYPES.secretEncryption,
   needs: ({ access }) => access.controlPlanes,
-  covers: ({ cluster }) => ({ cluster }),
+  scope: ({ cluster }) => ({ rows: { cluster } }),
   observe: ({ access }, look) => surveyAll(access.controlPlanes, look.survey),
-  unseen: ({ unseen }) => unseen,
 
   compare({ cluster: node, key }, world) {
     // A control plane that has joined since has no record.
@@ -51,17 +50,16 @@ export const secretEncryption: ResourceType<EncryptionInputs, NoOutputs, World> 
     const agrees = (survey: Survey): boolean =>
       (recordedKey(survey) ?? key) === key && idOfKey(keysOn(survey)[0]) === key;
     const isDone = surveys.every(agrees) && surveys.some(recordedKey);
-    if (isDone || world.unseen.length > 0) return [];
-    return differs({
+    if (isDone || world.unseen.length > 0) return {};
+    const findings = differs({
       node,
       target: { kind: "storedSecrets" },
       found: "not written anew",
       wanted: "encrypted with the first key",
       essential: true,
     });
+    return { findings };
   },
-
-  predict: () => ({}),
 
   async converge(inputs, world, step) {
     const key = keyInUse(inputs, world);
@@ -97,6 +95,4 @@ export const secretEncryption: ResourceType<EncryptionInputs, NoOutputs, World> 
       );
     return {};
   },
-
-  remove: async () => {},
 };

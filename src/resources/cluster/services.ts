@@ -1,6 +1,5 @@
 import { fingerprint } from "../../base/data";
 import { Failure } from "../../base/failure";
-import { hasUnknown } from "../../base/unknown";
 import { versionIn } from "../../base/versions";
 import { type Notice, notice } from "../../drift/finding";
 import { isDisruptive } from "../../drift/policy";
@@ -46,32 +45,33 @@ function noticeOther({ cluster }: ServiceInputs, object: NodeObject, stack: stri
   ];
 }
 
-/** kube-proxy, CoreDNS and the stored kubeadm configuration. It also speaks for removals, of which a preview hears nothing. */
+/** kube-proxy, CoreDNS and the stored kubeadm configuration, which go only with the cluster. It also speaks for removals, of which a preview hears nothing. */
 export const clusterServices: ResourceType<ServiceInputs, NoOutputs, Departures> = {
   type: TYPES.clusterServices,
   needs: ({ cluster, access }) => [cluster.name, access],
-  covers: ({ cluster }) => ({ cluster: cluster.name }),
+  scope: ({ cluster }) => ({ rows: { cluster: cluster.name } }),
 
-  observe: (inputs, look) => observeDepartures(inputs.cluster.name, inputs, look),
+  async observe(inputs, look, isNew) {
+    const world = await observeDepartures(inputs.cluster.name, inputs, look);
+    return isNew ? { ...world, unseen: [] } : world;
+  },
 
-  unseen: ({ view }, isNew) => (view instanceof Failure && !isNew ? [view] : []),
-  compare: (inputs, { view }) => (view instanceof Failure ? [] : compareServices(inputs, view.objects)),
+  compare: (inputs, world, stack) => ({
+    findings: world.view instanceof Failure ? [] : compareServices(inputs, world.view.objects),
+    notices: nodesIn(world.view)
+      .filter((each) => !inputs.access.nodes.some(({ name }) => name === each.metadata.name))
+      .flatMap((each) => noticeOther(inputs, each, stack)),
+    removals: foreseeDepartures(inputs, world, stack),
+  }),
 
   takeover(inputs, { view }) {
-    if (view instanceof Failure || hasUnknown([inputs.cluster, inputs.dns, inputs.kubeProxy])) return [];
+    if (view instanceof Failure) return [];
     const { metadata } = view.objects.get("Deployment/coredns") ?? {};
     return metadata && !metadata.annotations?.[APPLIED_ANNOTATION] ? compareUnmanagedServices(inputs, view) : [];
   },
 
-  notice: (inputs, { view }, stack) =>
-    nodesIn(view)
-      .filter((each) => !inputs.access.nodes.some(({ name }) => name === each.metadata.name))
-      .flatMap((each) => noticeOther(inputs, each, stack)),
-
-  foresee: foreseeDepartures,
-  explain: explainDepartures,
-  refuse: refuseDepartures,
-  predict: () => ({}),
+  refusals: [refuseDepartures],
+  diff: explainDepartures,
 
   async converge(inputs, _world, given) {
     const step = { ...given, startTimeout: inputs.cluster.startTimeout };
@@ -97,7 +97,4 @@ export const clusterServices: ResourceType<ServiceInputs, NoOutputs, Departures>
     await (isDisruptive(findings) ? step.run.gate(name).pass(turn, step, repair) : repair());
     return {};
   },
-
-  // They go with the cluster, and must stay through a rename.
-  remove: async () => {},
 };

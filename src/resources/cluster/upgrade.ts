@@ -78,7 +78,7 @@ async function checkBundle(
   }
 }
 
-async function takeSnapshot(first: SurveyedHost, step: Step<unknown, unknown>): Promise<void> {
+async function takeSnapshot(first: SurveyedHost, step: Step): Promise<void> {
   const { folder, manifest } = await takeBackup(
     step.run.connect(first.host),
     first.survey,
@@ -90,6 +90,43 @@ async function takeSnapshot(first: SurveyedHost, step: Step<unknown, unknown>): 
     `A snapshot of ${what} from before the ${isUnmanaged(first.survey) ? "adoption" : "upgrade"} is in ${first.host.name}:${folder}`,
   );
   if (manifest.method) step[manifest.contents ? "info" : "warn"](describeBackup(manifest));
+}
+
+function refuseUpgrade(inputs: UpgradeInputs, { joined, unseen, view, unfit }: World): Failure[] {
+  const { cluster, kubernetesVersion, etcdVersion, access } = inputs;
+  if (behind(inputs, joined).length === 0) return [];
+  const kubelets = (view instanceof Failure ? [] : view.nodes).flatMap(({ metadata, status }): [string, string][] => {
+    const version = versionIn(status?.nodeInfo?.kubeletVersion);
+    return version ? [[metadata.name, version]] : [];
+  });
+  const patches = etcdPatches(inputs, joined);
+  const etcds = joined.flatMap((each) => patches.find(({ member }) => member === each)?.version ?? etcdsOf([each]));
+  const unsound = [
+    ...refuseStep(cluster, oldestOf(releasesOf(joined)), kubernetesVersion),
+    ...refuseEtcdStep(cluster, etcds, etcdVersion, access.upgrade.allowEtcdJump),
+    ...refuseSkew(kubelets, kubernetesVersion),
+  ];
+  const absent = unseen.map(
+    ({ what }) =>
+      new Failure(`${cluster}: an upgrade needs every control plane`, what, "bring it back, or remove it first"),
+  );
+  return unsound.length > 0 ? unsound : [...absent, ...(unfit ? [unfit] : [])];
+}
+
+function describeSteps(inputs: UpgradeInputs, { joined }: World): string[] {
+  const names = behind(inputs, joined).map(({ host }) => host.name);
+  const [from, to] = [oldestOf(releasesOf(joined)), inputs.kubernetesVersion];
+  if (names.length === 0) return [];
+  const [patch] = etcdPatches(inputs, joined);
+  const steps = [
+    "programs and images are staged on every node, which disturbs nothing",
+    ...(needsSnapshot(inputs, joined) ? [`a snapshot is taken on ${names[0]}`] : []),
+    ...(patch ? [`each etcd is restarted on ${patch.version}, which etcd asks for before ${inputs.etcdVersion}`] : []),
+    `the control planes, one at a time: ${names.join(", ")}`,
+    "kube-proxy, CoreDNS and the workers, maxUnavailable at a time",
+  ];
+  const title = from === to ? `${inputs.cluster} is brought to ${to} throughout` : `Upgrade from ${from} to ${to}`;
+  return [`${title}. The first failure stops it.${steps.map((step, index) => `\n  ${index + 1}. ${step}`).join("")}`];
 }
 
 /** Stands before the members. It refuses an unsound step, and else does all that must come before their turns. */
@@ -112,54 +149,19 @@ export const upgrade: ResourceType<UpgradeInputs, NoOutputs, World> = {
     return { joined, unseen, view, unfit };
   },
 
-  compare: (inputs, { joined }) => [
-    // So that each new attempt at an upgrade that has not begun takes its own.
-    ...(needsSnapshot(inputs, joined) && behind(inputs, joined).length > 0
-      ? differs({ node: inputs.cluster, target: { kind: "upgradeSnapshot" }, wanted: "taken", essential: true })
-      : []),
-    ...etcdPatches(inputs, joined).flatMap(describeEtcdPatch),
-  ],
-
-  refuse(inputs, { joined, unseen, view, unfit }) {
-    const { cluster, kubernetesVersion, etcdVersion, access } = inputs;
-    if (behind(inputs, joined).length === 0) return [];
-    const kubelets = (view instanceof Failure ? [] : view.nodes).flatMap(({ metadata, status }): [string, string][] => {
-      const version = versionIn(status?.nodeInfo?.kubeletVersion);
-      return version ? [[metadata.name, version]] : [];
-    });
-    const patches = etcdPatches(inputs, joined);
-    const etcds = joined.flatMap((each) => patches.find(({ member }) => member === each)?.version ?? etcdsOf([each]));
-    const unsound = [
-      ...refuseStep(cluster, oldestOf(releasesOf(joined)), kubernetesVersion),
-      ...refuseEtcdStep(cluster, etcds, etcdVersion, access.upgrade.allowEtcdJump),
-      ...refuseSkew(kubelets, kubernetesVersion),
-    ];
-    const absent = unseen.map(
-      ({ what }) =>
-        new Failure(`${cluster}: an upgrade needs every control plane`, what, "bring it back, or remove it first"),
-    );
-    return unsound.length > 0 ? unsound : [...absent, ...(unfit ? [unfit] : [])];
-  },
-
-  explain(inputs, { joined }) {
-    const names = behind(inputs, joined).map(({ host }) => host.name);
-    const [from, to] = [oldestOf(releasesOf(joined)), inputs.kubernetesVersion];
-    if (names.length === 0) return [];
-    const [patch] = etcdPatches(inputs, joined);
-    const steps = [
-      "programs and images are staged on every node, which disturbs nothing",
-      ...(needsSnapshot(inputs, joined) ? [`a snapshot is taken on ${names[0]}`] : []),
-      ...(patch
-        ? [`each etcd is restarted on ${patch.version}, which etcd asks for before ${inputs.etcdVersion}`]
+  compare: (inputs, { joined }) => ({
+    findings: [
+      // So that each new attempt at an upgrade that has not begun takes its own.
+      ...(needsSnapshot(inputs, joined) && behind(inputs, joined).length > 0
+        ? differs({ node: inputs.cluster, target: { kind: "upgradeSnapshot" }, wanted: "taken", essential: true })
         : []),
-      `the control planes, one at a time: ${names.join(", ")}`,
-      "kube-proxy, CoreDNS and the workers, maxUnavailable at a time",
-    ];
-    const title = from === to ? `${inputs.cluster} is brought to ${to} throughout` : `Upgrade from ${from} to ${to}`;
-    return [`${title}. The first failure stops it.${steps.map((step, index) => `\n  ${index + 1}. ${step}`).join("")}`];
-  },
+      ...etcdPatches(inputs, joined).flatMap(describeEtcdPatch),
+    ],
+  }),
 
-  predict: () => ({}),
+  refusals: [refuseUpgrade],
+
+  diff: (inputs, _old, world) => ({ notes: world && describeSteps(inputs, world) }),
 
   async converge(inputs, { joined, unseen }, given) {
     const { access } = inputs;
@@ -185,6 +187,4 @@ export const upgrade: ResourceType<UpgradeInputs, NoOutputs, World> = {
     for (const patch of etcdPatches(inputs, joined)) await patchEtcd(inputs, patch, step);
     return {};
   },
-
-  remove: async () => {},
 };

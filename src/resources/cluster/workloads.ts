@@ -114,12 +114,7 @@ async function askMirror(inputs: WorkloadInputs, world: World, { run }: Observer
   }
 }
 
-async function repairOn(
-  inputs: WorkloadInputs,
-  world: World,
-  seen: SurveyedHost,
-  step: Step<unknown, unknown>,
-): Promise<void> {
+async function repairOn(inputs: WorkloadInputs, world: World, seen: SurveyedHost, step: Step): Promise<void> {
   const { cluster, access } = inputs;
   const { host, survey } = seen;
   const planIndex = new PlanIndex(inputs.images);
@@ -157,6 +152,21 @@ async function repairOn(
   });
 }
 
+function noticeUnserved({ cluster, access }: WorkloadInputs, { unserved, containers }: World): Notice[] {
+  return unserved.toSorted().map((name) => {
+    const pods = containers
+      .filter(({ image }) => fullName(image) === name)
+      .map(({ namespace, pod }) => `${namespace}/${pod}`);
+    return notice({
+      node: cluster,
+      target: { kind: "workloadImage", name },
+      found: `${access.mirror ? "not served by the mirror" : "not in the bundle"}, so ${listed([...new Set(pods)])} may not start again`,
+      wanted: "in the image set",
+      fix: "add it to images.extra, or its registry to images.passThrough if nodes can reach that",
+    });
+  });
+}
+
 /** What the cluster's pods run: the copies that nodes have pulled for them, and whether they could be pulled again. */
 export const workloads: ResourceType<WorkloadInputs, NoOutputs, World> = {
   type: TYPES.workloads,
@@ -176,27 +186,14 @@ export const workloads: ResourceType<WorkloadInputs, NoOutputs, World> = {
     return { ...world, idleMirrors: await idleMirrors(access, world, look) };
   },
 
-  unseen: ({ unseen }) => unseen,
-  compare: (inputs, world) => [
-    ...compareAll(inputs, world).map(([, finding]) => finding),
-    ...world.seen.flatMap((each) => compareTrust(world.idleMirrors, each)),
-  ],
+  compare: (inputs, world) => ({
+    findings: [
+      ...compareAll(inputs, world).map(([, finding]) => finding),
+      ...world.seen.flatMap((each) => compareTrust(world.idleMirrors, each)),
+    ],
 
-  notice: ({ cluster, access }, { unserved, containers }) =>
-    unserved.sort().map((name): Notice => {
-      const pods = [
-        ...new Set(
-          containers.filter(({ image }) => fullName(image) === name).map(({ namespace, pod }) => `${namespace}/${pod}`),
-        ),
-      ];
-      return notice({
-        ...{ node: cluster, target: { kind: "workloadImage", name }, wanted: "in the image set" },
-        found: `${access.mirror ? "not served by the mirror" : "not in the bundle"}, so ${listed(pods)} may not start again`,
-        fix: "add it to images.extra, or its registry to images.passThrough if nodes can reach that",
-      });
-    }),
-
-  predict: () => ({}),
+    notices: noticeUnserved(inputs, world),
+  }),
 
   async converge(inputs, world, step) {
     await Promise.all(
@@ -211,6 +208,4 @@ export const workloads: ResourceType<WorkloadInputs, NoOutputs, World> = {
     );
     return {};
   },
-
-  remove: async () => {},
 };

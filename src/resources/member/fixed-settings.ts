@@ -1,6 +1,5 @@
 import { type Tree, valueAt } from "../../base/data";
 import { Failure } from "../../base/failure";
-import { isUnknown } from "../../base/unknown";
 import { isControlPlaneSettings, type SharedSettings } from "../../render/cluster-settings";
 
 const REASONS: Record<string, string> = {
@@ -23,7 +22,7 @@ export function fixedIn(settings: SharedSettings): Tree {
 
 export function refuseFixed(before: Tree, settings: SharedSettings): Failure[] {
   return Object.entries(fixedIn(settings))
-    .filter(([key, is]) => is !== undefined && !isUnknown(is) && (before[key] ?? is) !== is)
+    .filter(([key, is]) => is !== undefined && (before[key] ?? is) !== is)
     .map(
       ([key, is]) =>
         new Failure(

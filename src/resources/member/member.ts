@@ -1,14 +1,12 @@
 import { Failure } from "../../base/failure";
-import { hasUnknown, isUnknown } from "../../base/unknown";
-import { differs, type Finding } from "../../drift/finding";
+import { differs, type Finding, type Notice } from "../../drift/finding";
 import { isUnmanaged, membershipOf } from "../../host/membership";
 import { noticeFirewall } from "../../host/os/firewall";
 import { noticeKeepalived } from "../../host/os/virtual-address";
 import { repairHost } from "../../host/repair";
 import { compareImages } from "../../host/runtime/images";
 import { compareStalePins, unpinStale } from "../../host/runtime/pins";
-import { compareStamp, readStamp } from "../../host/stamp";
-import type { Survey } from "../../host/survey/survey";
+import { compareStamp } from "../../host/stamp";
 import type { ClusterView } from "../../kube/cluster-view";
 import { cordonedFor } from "../../kube/drain";
 import { applyLabelsAndTaints, compareLabelsAndTaints } from "../../kube/labels-and-taints";
@@ -23,18 +21,18 @@ import { isControlPlaneSettings, staticPodsOf } from "../../render/cluster-setti
 import { nodeOpenings } from "../../render/firewall";
 import { clusterView } from "../../run/surveys";
 import { beforeKeyChange } from "../cluster/key-guard";
-import { isOtherMachine, predictMachine } from "../machine";
-import type { MachineOutputs, ResourceType } from "../resource-type";
+import { type Machine, predictMachine, replaceOnOtherMachine } from "../machine";
+import type { MachineOutputs, RefusalRule, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
 import { compareRelease, compareRunning, unregistered } from "./findings";
 import { type MemberInputs, turnOf } from "./inputs";
 import { joinCluster } from "./join";
-import { compareMemberFiles, prepareMember, refuseMember, startsAddress } from "./preparation";
+import { compareMemberFiles, prepareMember, startsAddress } from "./preparation";
+import { MEMBER_RULES } from "./refusals";
 import { removeMember } from "./removal";
 import { repairMember } from "./repair";
 
-interface World {
-  survey: Survey;
+interface World extends Machine {
   cluster: ClusterView | Failure;
 }
 
@@ -50,6 +48,62 @@ function compareRegistration({ node }: MemberInputs, cluster: ClusterView): Find
   ];
 }
 
+function compareMember(inputs: MemberInputs, { survey, cluster }: World): Finding[] {
+  const [node, found] = [inputs.node.name, membershipOf(survey)];
+  if (found !== "joined")
+    return differs({
+      node,
+      target: { kind: "membership", name: inputs.settings.name },
+      found,
+      wanted: "joined",
+      essential: true,
+    });
+  return [
+    ...compareStamp(node, survey, "member"),
+    ...compareMemberFiles(inputs, survey),
+    ...compareImages(node, "member", inputs.images, survey),
+    ...compareStalePins(node, "member", digestsOf(inputs), survey),
+    ...compareRunning(inputs, survey, !(cluster instanceof Failure)),
+    ...compareRelease(inputs, survey),
+    ...(cluster instanceof Failure ? [] : compareRegistration(inputs, cluster)),
+  ];
+}
+
+function noticesOn({ node, settings, access }: MemberInputs, { survey, cluster }: World): Notice[] {
+  const own = [
+    ...noticeFirewall(node.name, nodeOpenings(node, settings), survey),
+    ...noticeKeepalived(node.name, survey),
+    ...noticeAuthorities(node.name, survey, access.care.renewWithinDays),
+  ];
+  if (cluster instanceof Failure) return own;
+  const inCluster = [
+    ...noticeMember(node.name, staticPodsOf(settings).includes("etcd") && !survey.cluster, cluster),
+    ...noticeProxy(node.name, cluster, survey),
+  ];
+  // Until the user's pod network is applied, that is how it should be.
+  return [
+    ...own,
+    ...inCluster.filter(({ found }) => settings.network.cni === "bridge" || !found.includes("NetworkPluginNotReady")),
+  ];
+}
+
+function describeTurn({ node, access: { after, maxUnavailable } }: MemberInputs): string {
+  if (node.role === "worker")
+    return `after the control planes, ${maxUnavailable} worker${maxUnavailable === 1 ? "" : "s"} at a time`;
+  return after ? `alone, after ${after}` : "alone, before the other nodes";
+}
+
+function refuseOtherIdentity({ node, settings, identity }: MemberInputs, { survey }: World): Failure[] {
+  if (membershipOf(survey) !== "joined" || (identityOf(survey) ?? identity) === identity) return [];
+  return [
+    new Failure(
+      `${node.name}: it is in another cluster than ${settings.name}`,
+      `its CA is not ${identity}`,
+      "check the address",
+    ),
+  ];
+}
+
 /** kube-proxy is repaired after the control planes, so one of those waits for it only if it works elsewhere as it is. */
 function expectsProxy({ settings }: MemberInputs): (others: Pod[]) => boolean {
   if (!isControlPlaneSettings(settings)) return () => true;
@@ -61,118 +115,63 @@ function expectsProxy({ settings }: MemberInputs): (others: Pod[]) => boolean {
 }
 
 /** One machine's place in a cluster. Control planes and workers differ in their inputs alone. */
-function member(type: string): ResourceType<MemberInputs, MachineOutputs, World> {
-  return {
-    type,
-    claim: ({ access }) => ({ hostRole: "member", host: access.host }),
-    needs: ({ settings, access }) => [settings.name, access.host, access.controlPlanes, access.pool],
-
-    covers: ({ node }) => ({ node: node.name }),
-
-    async observe({ settings, access }, look) {
-      const [survey, cluster] = await Promise.all([look.survey(access.host), clusterView(settings.name, access, look)]);
-      return { survey, cluster };
-    },
-
-    stampIn: ({ survey }) => readStamp(survey, "member"),
-    unseen: ({ survey, cluster }) => (cluster instanceof Failure && membershipOf(survey) === "joined" ? [cluster] : []),
-
-    compare(inputs, { survey, cluster }) {
-      const node = inputs.node.name;
-      const membership = membershipOf(survey);
-      if (membership !== "joined")
-        return differs({
-          node,
-          target: { kind: "membership", name: inputs.settings.name },
-          found: membership,
-          wanted: "joined",
-          essential: true,
-        });
-      return [
-        ...compareStamp(node, survey, "member"),
-        ...compareMemberFiles(inputs, survey),
-        ...compareImages(node, "member", inputs.images, survey),
-        ...compareStalePins(node, "member", digestsOf(inputs), survey),
-        ...compareRunning(inputs, survey, !(cluster instanceof Failure)),
-        ...compareRelease(inputs, survey),
-        ...(cluster instanceof Failure ? [] : compareRegistration(inputs, cluster)),
-      ];
-    },
-
-    takeover: ({ node, settings }, { survey }) =>
-      isUnmanaged(survey) && !hasUnknown([node, settings]) ? compareUnmanagedNode(node, settings, survey) : [],
-
-    turn({ node, access: { after, maxUnavailable } }) {
-      if (node.role === "worker")
-        return `after the control planes, ${maxUnavailable} worker${maxUnavailable === 1 ? "" : "s"} at a time`;
-      return after ? `alone, after ${after}` : "alone, before the other nodes";
-    },
-
-    notice: ({ node, settings, access }, { survey, cluster }) => [
-      ...noticeFirewall(node.name, nodeOpenings(node, settings), survey),
-      ...noticeKeepalived(node.name, survey),
-      ...noticeAuthorities(node.name, survey, access.care.renewWithinDays),
-      ...(cluster instanceof Failure
-        ? []
-        : [
-            ...noticeMember(node.name, staticPodsOf(settings).includes("etcd") && !survey.cluster, cluster),
-            ...noticeProxy(node.name, cluster, survey),
-          ]
-      ).filter(
-        // Until the user's pod network is applied, that is how it should be.
-        ({ found }) => settings.network.cni === "bridge" || !found.includes("NetworkPluginNotReady"),
-      ),
-    ],
-
-    refuse(inputs, { survey }, stack, old) {
-      const { node, settings, identity, access } = inputs;
-      const foreign =
-        membershipOf(survey) === "joined" && !isUnknown(identity) && (identityOf(survey) ?? identity) !== identity;
-      return [
-        ...refuseMember(inputs, survey, stack, access.adopt, old !== undefined),
-        ...(foreign
-          ? [
-              new Failure(
-                `${node.name}: it is in another cluster than ${settings.name}`,
-                `its CA is not ${identity}`,
-                "check the address",
-              ),
-            ]
-          : []),
-      ];
-    },
-
-    isOtherMachine: (inputs, { survey }, old) => isOtherMachine("member", inputs, survey, old),
+const member: Omit<ResourceType<MemberInputs, MachineOutputs, World>, "type"> = {
+  scope: (inputs) => ({
+    rows: { node: inputs.node.name },
     // Two machines cannot be one Node.
-    deleteBeforeReplace: true,
-    predict: predictMachine,
+    machine: { hostRole: "member", host: inputs.access.host, deleteBeforeReplace: true },
+    turn: describeTurn(inputs),
+  }),
+  needs: ({ settings, access }) => [settings.name, access.host, access.controlPlanes, access.pool],
 
-    async converge(inputs, { survey }, given) {
-      const step = { ...given, startTimeout: inputs.settings.startTimeout };
-      const connection = step.run.connect(inputs.access.host);
-      const isJoining = membershipOf(survey) !== "joined";
-      const { node, settings, access } = inputs;
-      if (!isJoining && isControlPlaneSettings(settings))
-        await beforeKeyChange(settings, { host: access.host, survey }, access.controlPlanes, step.run);
-      await prepareMember(connection, inputs, inputs.access, survey, step, isJoining);
-      const api = await (isJoining ? joinCluster : repairMember)(connection, inputs, survey, step);
-      if (isJoining) await repairHost(connection, compareMemberFiles(inputs, survey).filter(startsAddress), "member");
-      await applyLabelsAndTaints(api, { ...inputs, old: step.old?.inputs.node, stack: step.stack }, step);
-      // A Create that failed has left no outputs.
-      if (isJoining || (step.old && !step.old.outputs.machineId))
-        await awaitHealthy(
-          connection,
-          turnOf(inputs, step).controlPlanes,
-          [proxyProbe(node.name, expectsProxy(inputs))],
-          step,
-        );
-      await connection.run("unpin its old images", unpinStale("member", digestsOf(inputs), survey));
-      return { machineId: survey.machineId };
-    },
+  async observe({ settings, access }, look) {
+    const [survey, cluster] = await Promise.all([look.survey(access.host), clusterView(settings.name, access, look)]);
+    return {
+      survey,
+      cluster,
+      unseen: cluster instanceof Failure && membershipOf(survey) === "joined" ? [cluster] : [],
+    };
+  },
 
-    remove: removeMember,
-  };
-}
+  compare: (inputs, world) => ({ findings: compareMember(inputs, world), notices: noticesOn(inputs, world) }),
+  takeover: ({ node, settings }, { survey }) =>
+    isUnmanaged(survey) ? compareUnmanagedNode(node, settings, survey) : [],
+  refusals: [
+    ...MEMBER_RULES.map(
+      (rule): RefusalRule<MemberInputs, MachineOutputs, World> =>
+        (inputs, { survey }, { stack, old }) =>
+          rule(inputs, survey, { stack, adopt: inputs.access.adopt, isKnown: old !== undefined }),
+    ),
+    refuseOtherIdentity,
+  ],
+  diff: replaceOnOtherMachine("member"),
+  predict: predictMachine,
 
-export const controlPlaneNode = member(TYPES.controlPlaneNode);
-export const workerNode = member(TYPES.workerNode);
+  async converge(inputs, { survey }, given) {
+    const step = { ...given, startTimeout: inputs.settings.startTimeout };
+    const connection = step.run.connect(inputs.access.host);
+    const isJoining = membershipOf(survey) !== "joined";
+    const { node, settings, access } = inputs;
+    if (!isJoining && isControlPlaneSettings(settings))
+      await beforeKeyChange(settings, { host: access.host, survey }, access.controlPlanes, step.run);
+    await prepareMember(connection, inputs, inputs.access, survey, step, isJoining);
+    const api = await (isJoining ? joinCluster : repairMember)(connection, inputs, survey, step);
+    if (isJoining) await repairHost(connection, compareMemberFiles(inputs, survey).filter(startsAddress), "member");
+    await applyLabelsAndTaints(api, { ...inputs, old: step.old?.inputs.node, stack: step.stack }, step);
+    // A Create that failed has left no outputs.
+    if (isJoining || (step.old && !step.old.outputs.machineId))
+      await awaitHealthy(
+        connection,
+        turnOf(inputs, step).controlPlanes,
+        [proxyProbe(node.name, expectsProxy(inputs))],
+        step,
+      );
+    await connection.run("unpin its old images", unpinStale("member", digestsOf(inputs), survey));
+    return { machineId: survey.machineId };
+  },
+
+  remove: removeMember,
+};
+
+export const controlPlaneNode = { ...member, type: TYPES.controlPlaneNode };
+export const workerNode = { ...member, type: TYPES.workerNode };

@@ -1,8 +1,7 @@
-import { Failure } from "../../base/failure";
 import type { Login } from "../../base/login";
 import { compareHost } from "../../drift/files";
 import { differs, type Finding } from "../../drift/finding";
-import { isUnclaimed, isUnmanaged, membershipOf, refuseRenaming } from "../../host/membership";
+import { isUnmanaged, membershipOf } from "../../host/membership";
 import { compareFirewall } from "../../host/os/firewall";
 import { confirmFirewall } from "../../host/os/firewall-readback";
 import { compareNodeNetwork } from "../../host/os/routes";
@@ -11,15 +10,11 @@ import { keepalivedTraits } from "../../host/os/virtual-address";
 import { repairHost } from "../../host/repair";
 import { usesSelinux } from "../../host/runtime/generation";
 import { type ImageSource, stageImages } from "../../host/runtime/images";
-import { readStamp, refuseOtherStack } from "../../host/stamp";
 import type { Survey } from "../../host/survey/survey";
 import type { NodeImage } from "../../images/staging";
-import { refuseUnmanagedNode } from "../../kubeadm/adopt/refusals";
-import { readCheckpoint } from "../../kubeadm/checkpoint";
-import { refuseOtherData } from "../../kubeadm/cluster-data";
 import { outdatedParts } from "../../kubeadm/generated";
 import { REMOVE_ADDRESS } from "../../kubeadm/reset";
-import { type ClusterNode, isControlPlaneSettings, type SharedSettings } from "../../render/cluster-settings";
+import type { ClusterNode, SharedSettings } from "../../render/cluster-settings";
 import { nodeOpenings } from "../../render/firewall";
 import { KUBEADM_FOLDER } from "../../render/kubeadm";
 import { renderMember } from "../../render/member";
@@ -45,46 +40,6 @@ export interface ImageAccess {
   bundle: string;
   /** For the mirror. The runtime may have an older one until the node's turn. */
   login?: Login;
-}
-
-/** `known` says that this stack has had the machine as a member before, so that a lost stamp can be renewed. */
-export function refuseMember(
-  { node, settings }: Pick<MemberSettings, "node" | "settings">,
-  survey: Survey,
-  stack: string,
-  adopt: boolean,
-  known: boolean,
-): Failure[] {
-  const found = readStamp(survey, "member");
-  const membership = membershipOf(survey);
-  const refusal = (cause: string, fix: string): Failure[] => [
-    new Failure(`${node.name}: cannot be a ${node.role} of ${settings.name}`, cause, fix),
-  ];
-  const inTwoSteps = "check the address, or remove the node with one pulumi up and add it with the next";
-  const conflicts = (): Failure[] => {
-    if (membership === "empty") return [];
-    if (adopt && isUnclaimed(survey)) return refuseUnmanagedNode(node, settings, survey);
-    if (membership === "remains" || (!found && !known && !adopt)) {
-      const adoption = membership === "joined" ? "set adopt: true to take its cluster over, " : "";
-      return refusal(
-        "it holds Kubernetes files that Airlock cannot account for",
-        `check the address, ${adoption}or save them and run \`kubeadm reset\` there`,
-      );
-    }
-    if (membership === "partial" || !found) return [];
-    if (found.cluster !== settings.name) return refusal(`it is in the cluster ${found.cluster}`, inTwoSteps);
-    return found.role === node.role ? [] : refusal(`it is a ${found.role}`, inTwoSteps);
-  };
-  // After a turn that did not end, the node's manifests may be the wrong ones.
-  const isSettled = membership === "joined" && !isUnmanaged(survey) && !readCheckpoint(survey);
-  return [
-    ...refuseOtherStack(node.name, found, stack, adopt),
-    ...refuseRenaming(node, survey),
-    ...conflicts(),
-    ...(isSettled && isControlPlaneSettings(settings)
-      ? refuseOtherData(node.name, settings.components, settings.patches, survey)
-      : []),
-  ];
 }
 
 export function compareMemberFiles({ node, settings, podRange }: MemberSettings, survey: Survey): Finding[] {
@@ -124,7 +79,7 @@ export async function imageSourceFor(
   survey: Survey,
   hasMirror: boolean,
   { bundle: path, login }: ImageAccess,
-  { run }: Step<unknown, unknown>,
+  { run }: Step,
 ): Promise<ImageSource> {
   const bundle = run.bundle(path);
   const hasImages = (): Promise<boolean> =>
@@ -141,7 +96,7 @@ export async function prepareMember(
   candidate: MemberSettings,
   supplies: ImageAccess,
   survey: Survey,
-  step: Step<unknown, unknown>,
+  step: Step,
   isJoining: boolean = false,
 ): Promise<void> {
   const { node, settings, images, hasMirror } = candidate;

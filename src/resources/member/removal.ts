@@ -17,7 +17,7 @@ import { releaseAddress, resetMember } from "../../kubeadm/reset";
 import { staticPodsOf } from "../../render/cluster-settings";
 import type { Turn } from "../../run/disruption";
 import { Unreachable } from "../../ssh/host";
-import { findLeaving, isForgotten, isSameMachine, type Leaving } from "../machine";
+import { findLeaving, isSameMachine, type Leaving } from "../machine";
 import { type MemberInputs, type MemberStep, turnOf } from "./inputs";
 
 const GONE_SECONDS = 30;
@@ -88,7 +88,7 @@ async function tearDown(inputs: MemberInputs, leaving: Leaving, step: MemberStep
     api?.connection ?? (isJoined && (await etcdHealth([leaving.connection])) ? leaving.connection : undefined);
   // With their votes gone, etcd can let a living member go.
   for (const other of staticPodsOf(inputs.settings).includes("etcd") ? others : [])
-    if (through && isForgotten(other, step.run.roster)) await removeEtcdMember(through, other.address, step);
+    if (through && step.run.isForgotten(other)) await removeEtcdMember(through, other.address, step);
   if (api) await leave(api, inputs, leaving, step);
   else if (isJoined) await leaveAlone(leaving, step);
 }
@@ -113,9 +113,7 @@ export async function removeMember(inputs: MemberInputs, step: MemberStep): Prom
   const gate = step.run.gate(settings.name);
   const destroy = (): Promise<void> => tearDown(inputs, leaving, step).then(reset);
   // A pool of another stack leaves a cluster that lives on, unless the user has said that it is gone.
-  const livesOn = access.pool
-    ? !isForgotten({ address: hostIn(access.pool.endpoint) }, step.run.roster)
-    : staying.length > 0;
+  const livesOn = access.pool ? !step.run.isForgotten({ address: hostIn(access.pool.endpoint) }) : staying.length > 0;
   if (!livesOn) return inputs.node.role === "worker" ? destroy() : gate.alone(destroy);
 
   const turn: Turn = { ...turnOf(inputs, step, staying), needsApi: true, etcd: "leaves" };

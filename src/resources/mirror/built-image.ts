@@ -8,9 +8,9 @@ import { Meter } from "../../oci/meter";
 import type { Registry } from "../../oci/registry/client";
 import { BlobChecker, type Condition } from "../../oci/registry/damage";
 import { repairBlobs, repairDamaged } from "../../oci/registry/repair";
-import { hashesBlobs } from "../../review/request";
 import { atMirror, MIRROR, type MirrorLogins, puller } from "../../run/mirror-access";
 import type { DriftOptions } from "../../run/options";
+import type { Run } from "../../run/run";
 import type { Host } from "../../ssh/host";
 import type { NoOutputs, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
@@ -24,30 +24,29 @@ export interface BuiltImageInputs {
   access: MirrorLogins & DriftOptions & { docker?: Host };
 }
 
-/** Nothing, where the tag is missing. */
-type World = Condition | undefined;
+/** `tag` is absent where it is missing. */
+type World = { tag?: Condition };
 
-async function examineTag(client: Registry, target: string): Promise<World> {
+async function examineTag(client: Registry, target: string, { options }: Run): Promise<World> {
   const { path, tag = "" } = parseReference(target);
   const repository = client.repository(path);
   const digest = await repository.digestOf(tag);
-  return digest ? new BlobChecker(hashesBlobs()).tree(repository, digest) : undefined;
+  return digest ? { tag: await new BlobChecker(options.hashesBlobs).tree(repository, digest) } : {};
 }
 
-function compareTag({ target }: BuiltImageInputs, world: World): Finding[] {
-  if (world?.damage.length) return damageFinding(target, "present", world.damage);
-  const found = world && (world.lacks ? `without ${world.lacks}` : "present");
+function compareTag({ target }: BuiltImageInputs, { tag }: World): Finding[] {
+  if (tag?.damage.length) return damageFinding(target, "present", tag.damage);
+  const found = tag && (tag.lacks ? `without ${tag.lacks}` : "present");
   return differs({ node: MIRROR, target: { kind: "tag", name: target }, found, wanted: "present" });
 }
 
-/** An image that goes from a Docker to the mirror. */
+/** An image that goes from a Docker to the mirror. It is never removed, as running pods may need it. */
 export const builtImage: ResourceType<BuiltImageInputs, NoOutputs, World> = {
   type: TYPES.builtImage,
-  covers: () => ({ mirror: MIRROR }),
+  scope: () => ({ rows: { mirror: MIRROR } }),
 
-  observe: ({ target, access }, look) => examineTag(puller(access, look.run.connect), target).catch(atMirror),
-  compare: compareTag,
-  predict: () => ({}),
+  observe: ({ target, access }, look) => examineTag(puller(access, look.run.connect), target, look.run).catch(atMirror),
+  compare: (inputs, world) => ({ findings: compareTag(inputs, world) }),
 
   async converge(inputs, world, step) {
     const { imageId, target, access } = inputs;
@@ -64,7 +63,10 @@ export const builtImage: ResourceType<BuiltImageInputs, NoOutputs, World> = {
       const digest = (await archive.find(reference, true))?.descriptor.digest;
       if (!digest) throw new Failure(`Docker saved no image for ${imageId}`);
       const meter = new Meter((text) => step.status(`pushing: ${text}`));
-      const [checker, blobRepair] = [new BlobChecker(hashesBlobs()), blobRepairOf(access, archive, step, meter)];
+      const [checker, blobRepair] = [
+        new BlobChecker(step.run.options.hashesBlobs),
+        blobRepairOf(access, archive, step, meter),
+      ];
       const repository = blobRepair.writer.repository(reference.path);
       await pushImages(archive, [{ repository, tag: reference.tag, digest }], {
         meter,
@@ -74,7 +76,4 @@ export const builtImage: ResourceType<BuiltImageInputs, NoOutputs, World> = {
     });
     return {};
   },
-
-  // Running pods may need it.
-  remove: async () => {},
 };

@@ -76,26 +76,26 @@ function newLogins(old: Before): Group<"logins"> {
 }
 
 /** The mirror's CA, certificate and logins. They live in the state and on no machine, so they outlive the mirror's. */
-export const mirrorCredentials: ResourceType<CredentialInputs, CredentialOutputs, undefined> = {
+export const mirrorCredentials: ResourceType<CredentialInputs, CredentialOutputs> = {
   type: TYPES.mirrorCredentials,
   secretOutputs: ["caKey", "serverKey", "pullPassword", "pullHash", "pushPassword", "pushHash"],
-  observe: async () => undefined,
-  compare: () => [],
 
-  stale: ({ access: { renewWithinDays: days } }, { outputs }) => [
-    ...compareExpiry(MIRROR, "of its CA", outputs.caCertificate, days, "mirror restart"),
-    ...compareExpiry(MIRROR, "that it serves", outputs.serverCertificate, days, "mirror restart"),
-    // It was made under a clock that was far ahead, and has been set since.
-    ...differs({
-      ...{
-        node: MIRROR,
-        target: { kind: "certificate", name: "that it serves" },
-        wanted: "valid",
-        disturbs: "mirror restart",
-      },
-      found: startsLater(outputs.serverCertificate ?? "", OWN_CLOCK) ? "not valid yet" : "valid",
-    }),
-  ],
+  diff: ({ access: { renewWithinDays: days } }, { outputs }) => ({
+    renewals: [
+      ...compareExpiry(MIRROR, "of its CA", outputs.caCertificate, days, "mirror restart"),
+      ...compareExpiry(MIRROR, "that it serves", outputs.serverCertificate, days, "mirror restart"),
+      // It was made under a clock that was far ahead, and has been set since.
+      ...differs({
+        ...{
+          node: MIRROR,
+          target: { kind: "certificate", name: "that it serves" },
+          wanted: "valid",
+          disturbs: "mirror restart",
+        },
+        found: startsLater(outputs.serverCertificate ?? "", OWN_CLOCK) ? "not valid yet" : "valid",
+      }),
+    ],
+  }),
 
   predict(inputs, old) {
     const { ca, server, logins } = kept(inputs, old);
@@ -108,6 +108,4 @@ export const mirrorCredentials: ResourceType<CredentialInputs, CredentialOutputs
     const ca = staying.ca ?? (await newCa(old));
     return { ...ca, ...(staying.server ?? (await newServer(inputs, ca))), ...(staying.logins ?? newLogins(old)) };
   },
-
-  remove: async () => {},
 };

@@ -1,6 +1,5 @@
 import { lines, sh } from "../../base/shell";
 import { listed } from "../../base/text";
-import { hasUnknown } from "../../base/unknown";
 import { placeText } from "../../host/records";
 import { distrust, isCore, podsNaming, templatesNaming, trustedMirrors } from "../../host/runtime/former-mirrors";
 import { Api } from "../../kube/kubectl-api";
@@ -8,7 +7,7 @@ import { PULL_LOGINS, REGISTRY_UNITS, REGISTRY_USER } from "../../render/registr
 import { surveyAll } from "../../run/surveys";
 import type { Host } from "../../ssh/host";
 import { readContainers } from "../cluster/image-copies";
-import type { NoOutputs, ResourceType, Step } from "../resource-type";
+import type { ResourceType, Step } from "../resource-type";
 import { TYPES } from "../tokens";
 
 export interface HandoverInputs {
@@ -19,10 +18,8 @@ export interface HandoverInputs {
   access: { strict?: boolean };
 }
 
-type AnyStep = Step<unknown, unknown>;
-
 /** The workloads of this run's clusters that name a mirror. */
-export async function workloadsNaming(host: string, step: AnyStep): Promise<string[]> {
+export async function workloadsNaming(host: string, step: Step): Promise<string[]> {
   const { run } = step;
   const found = run.roster.clusters().map(async (cluster) => {
     const api = await Api.await(run.roster.controlPlanes(cluster).map(run.connect), step);
@@ -32,12 +29,12 @@ export async function workloadsNaming(host: string, step: AnyStep): Promise<stri
   return (await Promise.all(found)).flat();
 }
 
-async function revoke({ host, username }: HandoverInputs, step: AnyStep): Promise<void> {
+async function revoke({ host, username }: HandoverInputs, step: Step): Promise<void> {
   const machines = step.run.roster.machines("registry").filter(({ address }) => `${host}:`.startsWith(`${address}:`));
   for (const machine of machines) if (username) await revokeOn(machine, username, step);
 }
 
-async function revokeOn(machine: Host, username: string, step: AnyStep): Promise<void> {
+async function revokeOn(machine: Host, username: string, step: Step): Promise<void> {
   const logins = (await step.run.freshObserver(step, false).survey(machine)).files.get(PULL_LOGINS)?.text ?? "";
   const rest = logins
     .split(/(?<=\n)/)
@@ -52,7 +49,7 @@ async function revokeOn(machine: Host, username: string, step: AnyStep): Promise
   step.info(`Every node has the new login, and the mirror no longer accepts ${username}.`);
 }
 
-async function withdrawTrust({ host }: HandoverInputs, step: AnyStep): Promise<void> {
+async function withdrawTrust({ host }: HandoverInputs, step: Step): Promise<void> {
   const { seen } = await surveyAll(step.run.roster.machines("runtime"), step.run.freshObserver(step, false).survey);
   const trusting = seen.filter(({ survey }) => trustedMirrors(survey).includes(host));
   if (trusting.length === 0) return;
@@ -70,20 +67,16 @@ async function withdrawTrust({ host }: HandoverInputs, step: AnyStep): Promise<v
  * Stands for a mirror's name and login. A change of either replaces it, and Pulumi deletes the old one only after every
  * node has switched. That is when the old login and the old trust can go.
  */
-export const mirrorHandover: ResourceType<HandoverInputs, NoOutputs, undefined> = {
+export const mirrorHandover: ResourceType<HandoverInputs> = {
   type: TYPES.mirrorHandover,
-  observe: async () => undefined,
-  compare: () => [],
-  predict: () => ({}),
-  converge: async () => ({}),
 
-  enrol({ host, username = "" }, roster) {
-    roster.add("mirror", host);
-    roster.add("mirror", host, username);
-  },
-
-  isReplaced: ({ host, username }, { inputs: old }) =>
-    !hasUnknown([host, username]) && (host !== old.host || username !== old.username),
+  scope: ({ host, username = "" }) => ({
+    names: [
+      ["mirror", host],
+      ["mirror", host, username],
+    ],
+  }),
+  diff: ({ host, username }, { inputs: old }) => ({ replace: host !== old.host || username !== old.username }),
 
   async remove(inputs, step) {
     const { roster } = step.run;

@@ -1,6 +1,6 @@
 import type { MirrorImage } from "../../bundle/mirror-survey";
 import type { DriftOptions } from "../../run/options";
-import type { NoOutputs, ResourceType } from "../resource-type";
+import type { ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
 
 export interface ImageCheckInputs {
@@ -9,11 +9,8 @@ export interface ImageCheckInputs {
 }
 
 /** With no mirror, this comes before every node, so that a wrong image in the bundle reaches none. */
-export const imageCheck: ResourceType<ImageCheckInputs, NoOutputs, undefined> = {
+export const imageCheck: ResourceType<ImageCheckInputs> = {
   type: TYPES.imageCheck,
-  observe: async () => undefined,
-  compare: () => [],
-  predict: () => ({}),
 
   async converge({ images, access }, _world, step) {
     // Loaded here, since a preview reads no layer.
@@ -25,6 +22,4 @@ export const imageCheck: ResourceType<ImageCheckInputs, NoOutputs, undefined> = 
     if (fresh.length > 0) await checkInBundle(await step.run.bundle(access.bundle)(), fresh, access.publicKeyFile);
     return {};
   },
-
-  remove: async () => {},
 };

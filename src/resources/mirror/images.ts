@@ -7,7 +7,6 @@ import { MISSING } from "../../files/settings";
 import { Meter } from "../../oci/meter";
 import { type Claim, readClaims } from "../../oci/registry/claims";
 import { BlobChecker } from "../../oci/registry/damage";
-import { hashesBlobs } from "../../review/request";
 import { atMirror, MIRROR, type MirrorLogins, puller, pusher } from "../../run/mirror-access";
 import type { DriftOptions } from "../../run/options";
 import type { NoOutputs, Old, ResourceType, Step } from "../resource-type";
@@ -54,21 +53,49 @@ function compareTag(image: MirrorImage, held: Held): Finding[] {
     : differs({ node: MIRROR, target: { kind: "tag", name: image.target }, found, wanted: image.digest });
 }
 
-function claimWriterOf(inputs: MirrorImageInputs, step: Step<unknown, unknown>): ClaimWriter {
+function claimWriterOf(inputs: MirrorImageInputs, step: Step): ClaimWriter {
   const client = pusher(inputs.access, step.run.connect, step.signal);
   return new ClaimWriter(client, client.repository(inputs.claims), ownerOf(step.stack, inputs, step.id), step);
+}
+
+function refuseTags(
+  inputs: MirrorImageInputs,
+  { held, claims }: World,
+  { stack, old }: { stack: string; old?: Before },
+): Failure[] {
+  const { images, keeper, access } = inputs;
+  const missing = missingIn(inputs, held);
+  if (keeper === "others")
+    return missing.filter((image) => isNew(image, old)).flatMap((image) => refuseHeld(image, images, held));
+  const own = claims.find(({ owner }) => owner === ownerOf(stack, inputs, old?.id));
+  const conflicts = refuseTagConflict(
+    missing,
+    claims.filter((claim) => claim !== own),
+  );
+  if (conflicts.length > 0 || keeper === "airlock" || access.overwrite) return conflicts;
+  const isOurs = (image: MirrorImage): boolean =>
+    own ? hasPushed(own, image) : old?.inputs.images.some(({ target }) => target === image.target) === true;
+  return missing
+    .filter((image) => held.get(image.target)?.foreign && !isOurs(image))
+    .flatMap((image) =>
+      refuseHeld(image, images, held, "someone else put it there; delete that tag, or set images.overwrite: true"),
+    );
 }
 
 /** The image plan at the mirror. */
 export const mirrorImages: ResourceType<MirrorImageInputs, NoOutputs, World> = {
   type: TYPES.mirrorImages,
 
-  covers: () => ({ mirror: MIRROR }),
+  scope: ({ name, keeper, access }) => ({
+    rows: { mirror: MIRROR },
+    names: [["images", name, access.url]],
+    ownMirror: keeper === "airlock" ? access : undefined,
+  }),
 
   observe(inputs, look) {
     const { images, keeper, access } = inputs;
     return look.once(fingerprint({ images, keeper, claims: inputs.claims, access }), async () => {
-      const [client, checker] = [puller(access, look.run.connect), new BlobChecker(hashesBlobs())];
+      const [client, checker] = [puller(access, look.run.connect), new BlobChecker(look.run.options.hashesBlobs)];
       const held = await surveyMirror(client, images, keeper === "others", checker).catch(atMirror);
       const settled = keeper === "others" || missingIn(inputs, held).length === 0;
       return {
@@ -78,41 +105,21 @@ export const mirrorImages: ResourceType<MirrorImageInputs, NoOutputs, World> = {
     });
   },
 
-  compare: ({ keeper, images }, { held }) =>
-    keeper === "others" ? [] : images.flatMap((image) => compareTag(image, held)),
-
-  // Nodes fetch by digest, so a fault that came later need not stop all other work.
-  notice: ({ keeper, images }, { held }) =>
-    (keeper === "others" ? images : []).flatMap((image) =>
+  compare({ keeper, images }, { held }) {
+    if (keeper !== "others") return { findings: images.flatMap((image) => compareTag(image, held)) };
+    // Nodes fetch by digest, so a fault that came later need not stop all other work.
+    const notices = images.flatMap((image) =>
       refuseHeld(image, images, held).map(({ reason = MISSING, fix = "" }) =>
         notice({
           ...{ node: MIRROR, target: { kind: "tag", name: image.target }, wanted: image.sourceDigest, fix },
           found: reason.replace(/, and the lock says .*/, ""),
         }),
       ),
-    ),
-
-  refuse(inputs, { held, claims }, stack, old) {
-    const { images, keeper, access } = inputs;
-    const missing = missingIn(inputs, held);
-    if (keeper === "others")
-      return missing.filter((image) => isNew(image, old)).flatMap((image) => refuseHeld(image, images, held));
-    const own = claims.find(({ owner }) => owner === ownerOf(stack, inputs, old?.id));
-    const conflicts = refuseTagConflict(
-      missing,
-      claims.filter((claim) => claim !== own),
     );
-    if (conflicts.length > 0 || keeper === "airlock" || access.overwrite) return conflicts;
-    const isOurs = (image: MirrorImage): boolean =>
-      own ? hasPushed(own, image) : old?.inputs.images.some(({ target }) => target === image.target) === true;
-    return missing
-      .filter((image) => held.get(image.target)?.foreign && !isOurs(image))
-      .flatMap((image) =>
-        refuseHeld(image, images, held, "someone else put it there; delete that tag, or set images.overwrite: true"),
-      );
+    return { notices };
   },
 
-  predict: () => ({}),
+  refusals: [refuseTags],
 
   async converge(inputs, { held }, step) {
     const { images, access, keeper } = inputs;
@@ -137,7 +144,10 @@ export const mirrorImages: ResourceType<MirrorImageInputs, NoOutputs, World> = {
     const pushed: MirrorImage[] = [];
     try {
       if (bundle) {
-        const [checker, blobRepair] = [new BlobChecker(hashesBlobs()), blobRepairOf(access, bundle, step, meter)];
+        const [checker, blobRepair] = [
+          new BlobChecker(step.run.options.hashesBlobs),
+          blobRepairOf(access, bundle, step, meter),
+        ];
         await fillMirror(bundle, missing, { held, checker, blobRepair, publicKeyFile: access.publicKeyFile, pushed });
       }
     } catch (error) {
@@ -161,10 +171,5 @@ export const mirrorImages: ResourceType<MirrorImageInputs, NoOutputs, World> = {
       if (!(error instanceof Failure)) throw error;
       step.warn(`Its claim stays at the mirror. ${error.message}`);
     }
-  },
-
-  enrol({ name, keeper, access }, roster) {
-    roster.add("images", name, access.url);
-    if (keeper === "airlock") roster.ownMirrors.set(`${access.url} ${access.ca}`, access);
   },
 };

@@ -2,7 +2,7 @@ import { Failure } from "../../base/failure";
 import { waitUntilClear } from "../../base/progress";
 import { Http } from "../../oci/registry/http";
 import { MIRROR, type MirrorRoute, routeOf } from "../../run/mirror-access";
-import type { NoOutputs, ResourceType } from "../resource-type";
+import type { ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
 
 export interface RegistryCheckInputs {
@@ -14,11 +14,8 @@ export interface RegistryCheckInputs {
 }
 
 /** Docker takes a container for started before it has its port. */
-export const registryCheck: ResourceType<RegistryCheckInputs, NoOutputs, undefined> = {
+export const registryCheck: ResourceType<RegistryCheckInputs> = {
   type: TYPES.registryCheck,
-  observe: async () => undefined,
-  compare: () => [],
-  predict: () => ({}),
 
   async converge({ urls, access }, _world, step) {
     const http = new Http({ ...routeOf(access, step.run.connect), signal: step.signal });
@@ -34,6 +31,4 @@ export const registryCheck: ResourceType<RegistryCheckInputs, NoOutputs, undefin
     }
     return {};
   },
-
-  remove: async () => {},
 };

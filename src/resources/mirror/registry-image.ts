@@ -3,11 +3,10 @@ import { sh } from "../../base/shell";
 import { UNKNOWN } from "../../base/unknown";
 import { loadImage } from "../../host/runtime/image-load";
 import { compareStamp, readStamp, refuseOtherStack, removeStamp } from "../../host/stamp";
-import type { Survey } from "../../host/survey/survey";
 import type { NodeImage } from "../../images/staging";
 import { REGISTRY_UNITS } from "../../render/registry";
 import { dockerImages } from "../../runtime/docker/images";
-import { findLeaving, stamp } from "../machine";
+import { findLeaving, type Machine, observeMachine, stamp } from "../machine";
 import type { MachineAccess, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
 
@@ -25,27 +24,28 @@ export interface RegistryImageOutputs {
 const idOf = ({ target }: NodeImage): ReturnType<typeof sh> => sh`docker image inspect --format '{{.Id}}' ${target}`;
 
 /** The registry's own image, in the Docker that runs the mirror. */
-export const registryImage: ResourceType<RegistryImageInputs, RegistryImageOutputs, Survey> = {
+export const registryImage: ResourceType<RegistryImageInputs, RegistryImageOutputs, Machine> = {
   type: TYPES.registryImage,
-  claim: ({ access }) => ({ hostRole: "registry", host: access.host }),
-  covers: ({ access }) => ({ mirror: access.host.name }),
-  observe: ({ access }, look) => look.survey(access.host),
-  stampIn: (survey) => readStamp(survey, "registry"),
-
-  compare: ({ access }, survey) => compareStamp(access.host.name, survey, "registry"),
-
-  refuse({ access: { host, adopt } }, survey, stack) {
-    const isInstalled = REGISTRY_UNITS.some((unit) => survey.units.get(unit)?.exists);
-    const fix = "put the containers on another machine";
-    return [
-      ...refuseOtherStack(host.name, readStamp(survey, "registry"), stack, adopt),
-      ...(isInstalled ? [new Failure(`${host.name}: it runs the mirror under systemd already`, undefined, fix)] : []),
-    ];
-  },
-
+  scope: ({ access: { host } }) => ({ rows: { mirror: host.name }, machine: { hostRole: "registry", host } }),
+  observe: observeMachine,
+  compare: ({ access }, { survey }) => ({ findings: compareStamp(access.host.name, survey, "registry") }),
+  refusals: [
+    ({ access: { host, adopt } }, { survey }, { stack }) =>
+      refuseOtherStack(host.name, readStamp(survey, "registry"), stack, adopt),
+    ({ access: { host } }, { survey }) =>
+      REGISTRY_UNITS.some((unit) => survey.units.get(unit)?.exists)
+        ? [
+            new Failure(
+              `${host.name}: it runs the mirror under systemd already`,
+              undefined,
+              "put the containers on another machine",
+            ),
+          ]
+        : [],
+  ],
   predict: ({ image }, old) => ({ imageId: (old?.inputs.image.id === image.id && old.outputs.imageId) || UNKNOWN }),
 
-  async converge({ image, access }, survey, step) {
+  async converge({ image, access }, { survey }, step) {
     const connection = step.run.connect(access.host);
     const { code, stderr } = await connection.attempt(sh`docker version`);
     if (code !== 0)

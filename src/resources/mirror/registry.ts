@@ -30,7 +30,15 @@ import {
 import { type MirrorRoute, routeOf } from "../../run/mirror-access";
 import type { Architecture } from "../../spec/schema/cluster";
 import type { Connection } from "../../ssh/connection";
-import { findLeaving, isOtherMachine, isSameMachine, predictMachine, stamp } from "../machine";
+import {
+  findLeaving,
+  isSameMachine,
+  type Machine,
+  observeMachine,
+  predictMachine,
+  replaceOnOtherMachine,
+  stamp,
+} from "../machine";
 import type { MachineAccess, MachineOutputs, ResourceType, Step } from "../resource-type";
 import { TYPES } from "../tokens";
 import { workloadsNaming } from "./handover";
@@ -57,11 +65,7 @@ function compareInstalled(inputs: RegistryInputs, survey: Survey): Finding[] {
 }
 
 /** The unit counts as started before the registry has its port, and restarts in silence if it cannot get it. */
-async function awaitServing(
-  connection: Connection,
-  inputs: RegistryInputs,
-  progress: Step<unknown, unknown>,
-): Promise<void> {
+async function awaitServing(connection: Connection, inputs: RegistryInputs, progress: Step): Promise<void> {
   const http = new Http({ ...routeOf(inputs.access, progress.run.connect), signal: progress.signal });
   for (const [index, port] of [inputs.port, inputs.pushPort].entries()) {
     const unit = REGISTRY_UNITS[index] ?? "";
@@ -83,31 +87,26 @@ async function awaitServing(
 }
 
 /** The Distribution registry on one host. */
-export const registry: ResourceType<RegistryInputs, MachineOutputs, Survey> = {
+export const registry: ResourceType<RegistryInputs, MachineOutputs, Machine> = {
   type: TYPES.registry,
-  claim: ({ access }) => ({ hostRole: "registry", host: access.host }),
-  needs: ({ address, architecture, access }) => [address, architecture, access.host, access.waived],
-  observe: ({ access }, look) => look.survey(access.host),
-  stampIn: (survey) => readStamp(survey, "registry"),
-
-  covers: ({ access }) => ({ mirror: access.host.name }),
-  compare: (inputs, survey) => [
-    ...compareStamp(inputs.access.host.name, survey, "registry"),
-    ...compareInstalled(inputs, survey),
+  scope: ({ access: { host } }) => ({ rows: { mirror: host.name }, machine: { hostRole: "registry", host } }),
+  needs: ({ access }) => access.host,
+  observe: observeMachine,
+  compare: (inputs, { survey }) => ({
+    findings: [...compareStamp(inputs.access.host.name, survey, "registry"), ...compareInstalled(inputs, survey)],
+    notices: noticeFirewall(inputs.access.host.name, openingsOf(inputs), survey),
+  }),
+  refusals: [
+    ({ access, server, tls }, { survey }) =>
+      tls ? refuseEarlyCertificate(access.host.name, server.certificate, survey) : [],
+    ({ access: { host, adopt } }, { survey }, { stack }) =>
+      refuseOtherStack(host.name, readStamp(survey, "registry"), stack, adopt),
+    ({ access: { host, waived }, architecture }, { survey }) => checkBasics({ host, architecture, survey }, waived),
   ],
-
-  notice: (inputs, survey) => noticeFirewall(inputs.access.host.name, openingsOf(inputs), survey),
-
-  refuse: ({ access, architecture, server, tls }, survey, stack) => [
-    ...(tls ? refuseEarlyCertificate(access.host.name, server.certificate, survey) : []),
-    ...refuseOtherStack(access.host.name, readStamp(survey, "registry"), stack, access.adopt),
-    ...checkBasics({ host: access.host, architecture, survey }, access.waived),
-  ],
-
-  isOtherMachine: (inputs, survey, old) => isOtherMachine("registry", inputs, survey, old),
+  diff: replaceOnOtherMachine("registry"),
   predict: predictMachine,
 
-  async converge(inputs, survey, step) {
+  async converge(inputs, { survey }, step) {
     const { host, bundle } = inputs.access;
     const connection = step.run.connect(host);
     const config = renderRegistry(inputs);

@@ -5,7 +5,7 @@ import type { Meter } from "../../oci/meter";
 import { type Damage, describeDamage } from "../../oci/registry/damage";
 import { type BlobRepair, storedAt } from "../../oci/registry/repair";
 import { instanceConfig, REGISTRY_STORAGE, REGISTRY_VOLUME } from "../../render/registry";
-import { HASH_BLOBS } from "../../review/request";
+import { HASH_BLOBS } from "../../run/environment";
 import { MIRROR, type MirrorLogins, puller, pusher } from "../../run/mirror-access";
 import type { Connection } from "../../ssh/connection";
 import type { Step } from "../resource-type";
@@ -41,12 +41,7 @@ runuser -u "$(stat -Lc %U "$storage")" -- sh -c ${replace.text} sh "$storage"/${
 }
 
 /** Over SSH where this stack runs the mirror, and otherwise through the registry's API. */
-export function blobRepairOf(
-  access: MirrorLogins,
-  source: Source,
-  step: Step<unknown, unknown>,
-  meter: Meter,
-): BlobRepair {
+export function blobRepairOf(access: MirrorLogins, source: Source, step: Step, meter: Meter): BlobRepair {
   const { connect, roster } = step.run;
   const { hostname } = new URL(access.url);
   const host = roster.machines("registry").find(({ address }) => address.toLowerCase() === hostname);

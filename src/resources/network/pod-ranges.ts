@@ -1,6 +1,6 @@
 import { assignRanges } from "../../base/addresses";
 import { Failure } from "../../base/failure";
-import { hasUnknown, UNKNOWN } from "../../base/unknown";
+import { UNKNOWN, whenKnown } from "../../base/unknown";
 import type { KubeClient } from "../../kube/client";
 import { Api } from "../../kube/kubectl-api";
 import { CONFIG_MAPS, type KubeObject } from "../../kube/objects";
@@ -37,7 +37,7 @@ function assign({ podCidr, nodes, access }: RangeInputs, taken: Ranges): RangeOu
 
 function fromState(inputs: RangeInputs, old?: Old<RangeInputs, RangeOutputs>): RangeOutputs | undefined {
   const { ranges, retired } = old?.outputs ?? {};
-  return ranges && !hasUnknown([inputs.podCidr, inputs.nodes]) ? assign(inputs, { ...retired, ...ranges }) : undefined;
+  return ranges && assign(inputs, { ...retired, ...ranges });
 }
 
 const LEDGER = `${CONFIG_MAPS}/${POOLS}`;
@@ -71,11 +71,10 @@ async function assignAmongStacks(
 }
 
 /** The bridge network's map from node to pod range. A node keeps its range for as long as it is listed. */
-export const podRanges: ResourceType<RangeInputs, RangeOutputs, undefined> = {
+export const podRanges: ResourceType<RangeInputs, RangeOutputs> = {
   type: TYPES.podRanges,
-  observe: async () => undefined,
-  compare: () => [],
-  predict: (inputs, old) => fromState(inputs, old) ?? ({ ranges: UNKNOWN, retired: UNKNOWN } as never),
+  predict: (inputs, old) =>
+    whenKnown(inputs, (known) => fromState(known, old)) ?? ({ ranges: UNKNOWN, retired: UNKNOWN } as never),
 
   async converge(inputs, _world, step) {
     const { run, old } = step;
@@ -94,6 +93,4 @@ export const podRanges: ResourceType<RangeInputs, RangeOutputs, undefined> = {
       "remove nodes with one pulumi up, and add them with the next",
     );
   },
-
-  remove: async () => {},
 };

@@ -59,7 +59,7 @@ async function hasMembers(hosts: Host[], { run }: Observer): Promise<boolean> {
   return joinedIn(await surveyAll(hosts, (host) => run.survey(host))).length > 0;
 }
 
-/** The bridge network's routes, from every node to the pods of every other. */
+/** The bridge network's routes, from every node to the pods of every other. They go with each machine's runtime, and not with this. */
 export const podRoutes: ResourceType<RouteInputs, NoOutputs, World> = {
   type: TYPES.podRoutes,
 
@@ -77,9 +77,7 @@ export const podRoutes: ResourceType<RouteInputs, NoOutputs, World> = {
     return { ...found, foreign: sortedBy(others, ({ metadata }) => metadata.name).flatMap(routesTo) };
   },
 
-  unseen: ({ unseen }) => unseen,
-  compare: (inputs, { seen, foreign }) => seen.flatMap(comparer(inputs, foreign)),
-  predict: () => ({}),
+  compare: (inputs, { seen, foreign }) => ({ findings: seen.flatMap(comparer(inputs, foreign)) }),
 
   async converge(inputs, { seen, unseen, foreign }, step) {
     // A dead node holds up no other. Its routes show as drift when it is back.
@@ -90,7 +88,4 @@ export const podRoutes: ResourceType<RouteInputs, NoOutputs, World> = {
     );
     return {};
   },
-
-  // Each machine's routes go with its runtime, so that a rename of this resource leaves them.
-  remove: async () => {},
 };

@@ -26,7 +26,7 @@ export interface GuestPoolInputs {
 function refuseJoining(
   { cluster, kubernetesVersion, nodes }: GuestPoolInputs,
   { view }: Departures,
-  stack: string,
+  { stack }: { stack: string },
 ): Failure[] {
   return nodesIn(view).flatMap((object) => {
     const { name, labels = {} } = object.metadata;
@@ -49,14 +49,11 @@ function refuseJoining(
 /** Stands before a stack's workers in the cluster of another stack. It checks them, and speaks for their removals. */
 export const guestPool: ResourceType<GuestPoolInputs, NoOutputs, Departures> = {
   type: TYPES.guestPool,
-  covers: ({ cluster }) => ({ cluster }),
+  scope: ({ cluster }) => ({ rows: { cluster } }),
   observe: (inputs, look) => observeDepartures(inputs.cluster, inputs, look),
-  unseen: ({ view }) => (view instanceof Failure ? [view] : []),
-  compare: () => [],
-  foresee: foreseeDepartures,
-  explain: explainDepartures,
-  refuse: (inputs, world, stack) => [...refuseJoining(inputs, world, stack), ...refuseDepartures(inputs, world, stack)],
-  predict: () => ({}),
+  compare: (inputs, world, stack) => ({ removals: foreseeDepartures(inputs, world, stack) }),
+  refusals: [refuseJoining, refuseDepartures],
+  diff: explainDepartures,
 
   async converge({ nodes, hasRoutes }, { view }, step) {
     if (view instanceof Failure) throw view;
@@ -68,6 +65,4 @@ export const guestPool: ResourceType<GuestPoolInputs, NoOutputs, Departures> = {
       );
     return {};
   },
-
-  remove: async () => {},
 };

@@ -26,11 +26,10 @@ export interface PoolLoginOutputs {
 const listOf = (items: object[]): string => JSON.stringify({ apiVersion: "v1", kind: "List", items });
 
 /** The login that other stacks join workers with. */
-export const poolLogin: ResourceType<PoolLoginInputs, PoolLoginOutputs, string[] | undefined> = {
+export const poolLogin: ResourceType<PoolLoginInputs, PoolLoginOutputs, { present?: string[] }> = {
   type: TYPES.poolLogin,
   secretOutputs: ["poolToken"],
-  enrol: ({ cluster }, roster) => roster.add("pools", cluster),
-  covers: ({ cluster }) => ({ cluster }),
+  scope: ({ cluster }) => ({ rows: { cluster }, names: [["pools", cluster]] }),
 
   // A reviewer's login cannot ask, and a cluster with no API has been reported already.
   async observe({ access }, { run }) {
@@ -44,17 +43,19 @@ export const poolLogin: ResourceType<PoolLoginInputs, PoolLoginOutputs, string[]
       "-o",
       `jsonpath={range .items[*]}{.kind} {.metadata.namespace}{"\\n"}{end}`,
     ];
-    return (await api?.run("read the login for pools", args, listOf(renderPoolLogin(run.stack))))?.split("\n");
+    return {
+      present: (await api?.run("read the login for pools", args, listOf(renderPoolLogin(run.stack))))?.split("\n"),
+    };
   },
 
-  compare: ({ cluster: node }, present) =>
-    (present ? renderPoolLogin("") : [])
+  compare: ({ cluster: node }, { present }) => ({
+    findings: (present ? renderPoolLogin("") : [])
       .map(({ kind, metadata }) => `${kind} ${valueAt(metadata, ["namespace"]) ?? ""}`)
       .filter((name) => !present?.includes(name))
       .flatMap((name) =>
         differs({ node, target: { kind: "poolObject", name: name.trim().replace(" ", " in ") }, wanted: "present" }),
       ),
-
+  }),
   predict: (_inputs, old) => ({ poolToken: UNKNOWN, ca: UNKNOWN, ...old?.outputs }),
 
   async converge({ access }, _world, step) {

@@ -1,6 +1,6 @@
 import { Failure, failIfAny } from "../../base/failure";
 import { lines, sh } from "../../base/shell";
-import { hasUnknown, UNKNOWN, whenKnown } from "../../base/unknown";
+import { UNKNOWN, whenKnown } from "../../base/unknown";
 import { compareHost, strayFiles } from "../../drift/files";
 import { differs, type Finding } from "../../drift/finding";
 import { isDisruptive, unheld } from "../../drift/policy";
@@ -42,7 +42,7 @@ import { readCheckpoint } from "../../kubeadm/checkpoint";
 import { awaitHealthy, nodeProbe } from "../../kubeadm/health/probes";
 import { confirmTags, type GuessedTags } from "../../kubeadm/image-list";
 import { flushRoutes, POD_PROTOCOL, renderPodRoutes } from "../../render/network";
-import { type Generation, generationId, renderGeneration, renderRuntime } from "../../render/runtime";
+import { type Generation, generationFiles, generationId, renderRuntime } from "../../render/runtime";
 import { NoApi } from "../../run/gate";
 import { apiRoutesOf } from "../../run/surveys";
 import { drainIfPossible } from "../../run/turn-drain";
@@ -50,7 +50,7 @@ import { mainUnitOf, RUNTIMES, type RuntimeSettings, unitsOf } from "../../runti
 import { DRAIN_SECONDS } from "../../spec/names";
 import type { Architecture } from "../../spec/schema/cluster";
 import type { Connection } from "../../ssh/connection";
-import { findLeaving, isOtherMachine, isSameMachine, predictMachine, stamp } from "../machine";
+import { findLeaving, isSameMachine, type Machine, predictMachine, replaceOnOtherMachine, stamp } from "../machine";
 import { imageSourceFor } from "../member/preparation";
 import type { MachineAccess, MachineOutputs, ResourceType, Step } from "../resource-type";
 import { TYPES } from "../tokens";
@@ -79,7 +79,12 @@ function generationInUse(wanted: Generation, survey: Survey): Generation {
   return active && active.id !== wanted.id ? active : wanted;
 }
 
-const choiceOf = (inputs: RuntimeInputs): RuntimeChoice => ({ ...inputs, adoptsCluster: inputs.access.adopt });
+const choiceOf = ({ kind, version, adopted, access }: RuntimeInputs): RuntimeChoice => ({
+  kind,
+  version,
+  adopted,
+  adoptsCluster: access.adopt,
+});
 const digestsOf = ({ images }: RuntimeInputs): string[] => images.map(({ digest }) => digest);
 
 function compareInstalled(inputs: RuntimeInputs, inUse: Generation, survey: Survey): Finding[] {
@@ -113,7 +118,7 @@ async function inTurn(
   connection: Connection,
   findings: Finding[],
   survey: Survey,
-  step: Step<unknown, unknown>,
+  step: Step,
   repair: () => Promise<void>,
 ): Promise<void> {
   const { cluster, role } = (membershipOf(survey) === "joined" && readStamp(survey, "member")) || {};
@@ -150,7 +155,7 @@ async function withPackages(
   connection: Connection,
   inputs: RuntimeInputs,
   survey: Survey,
-  step: Step<unknown, unknown>,
+  step: Step,
 ): Promise<Survey> {
   const findingsOf = (packages: SystemPackage[]): Finding[] =>
     step.applyPolicy(comparePackages(connection.name, packages, survey));
@@ -167,39 +172,28 @@ async function withPackages(
 }
 
 /** One machine's programs, kernel settings, container runtime and staged images. */
-export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Survey> = {
+export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> = {
   type: TYPES.nodeRuntime,
   secretOutputs: ["generation"],
-  claim: ({ access }) => ({ hostRole: "runtime", host: access.host }),
-  needs: ({ node, access, adopted, kind, version, packages }) => [
-    node,
-    access.host,
-    access.waived,
-    adopted,
-    kind,
-    version,
-    packages,
-  ],
-  covers: ({ node }) => ({ node: node.name }),
-  observe: ({ access }, look) => look.survey(access.host),
-  unseen: ({ runtimeAnswers, images }, _isNew, { node }) =>
-    runtimeAnswers && !images
-      ? [
-          new Failure(
-            `${node.name}: its images were not checked`,
-            "the runtime did not list them within 20 s",
-            "look again",
-          ),
-        ]
-      : [],
-  stampIn: (survey) => readStamp(survey, "runtime"),
+  scope: ({ node, access: { host } }) => ({ rows: { node: node.name }, machine: { hostRole: "runtime", host } }),
+  needs: ({ access }) => access.host,
 
-  compare(inputs, survey) {
+  async observe({ access: { host } }, look) {
+    const survey = await look.survey(host);
+    const unlisted = new Failure(
+      `${host.name}: its images were not checked`,
+      "the runtime did not list them within 20 s",
+      "look again",
+    );
+    return { survey, unseen: survey.runtimeAnswers && !survey.images ? [unlisted] : [] };
+  },
+
+  compare(inputs, { survey }) {
     const node = inputs.node.name;
     const wanted = generationFor(inputs, survey);
     const inUse = generationInUse(wanted, survey);
     const waiting = inUse === wanted ? [] : unstaged("runtime", wanted.files, survey);
-    return [
+    const findings = [
       ...compareStamp(node, survey, "runtime"),
       ...comparePackages(node, inputs.packages, survey),
       ...compareInstalled(inputs, inUse, survey),
@@ -217,37 +211,40 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Survey> = 
         differs({ node, target: { kind: "stagedProgram", name: path }, wanted: digest, essential: true }),
       ),
     ];
+    return { findings };
   },
 
-  takeover(inputs, survey) {
-    const { node, settings, sandboxImage, programs, proxy, mirror } = inputs;
-    if (!isUnmanaged(survey) || hasUnknown([settings, sandboxImage, programs, proxy, mirror?.url])) return [];
-    const files = renderGeneration(inputs).files.filter(isText);
-    return compareHost(node.name, { files, units: [] }, survey).filter(({ wanted }) => wanted !== "present");
+  takeover(inputs, { survey }) {
+    if (!isUnmanaged(survey)) return [];
+    const files = generationFiles(inputs).filter(isText);
+    return compareHost(inputs.node.name, { files, units: [] }, survey).filter(({ wanted }) => wanted !== "present");
   },
 
-  refuse(inputs, survey, stack, old) {
-    const { node, access } = inputs;
-    const found = readStamp(survey, "runtime");
-    return [
-      ...refuseOtherStack(node.name, found, stack, access.adopt),
-      ...((old && !found) || access.waived.includes("runtime")
+  refusals: [
+    ({ node, access }, { survey }, { stack }) =>
+      refuseOtherStack(node.name, readStamp(survey, "runtime"), stack, access.adopt),
+    (inputs, { survey }, { old }) =>
+      (old && !readStamp(survey, "runtime")) || inputs.access.waived.includes("runtime")
         ? []
-        : refuseRuntime(node.name, choiceOf(inputs), survey, pendingPackages(inputs.packages, survey).length > 0)),
-      ...refuseRenaming(node, survey),
-      ...refuseUnreadable(node.name, inputs.kind, survey),
-      ...checkBasics({ host: access.host, architecture: node.architecture, survey }, access.waived),
-    ];
-  },
+        : refuseRuntime(
+            inputs.node.name,
+            choiceOf(inputs),
+            survey,
+            pendingPackages(inputs.packages, survey).length > 0,
+          ),
+    ({ node }, { survey }) => refuseRenaming(node, survey),
+    ({ node, kind }, { survey }) => refuseUnreadable(node.name, kind, survey),
+    ({ node: { architecture }, access: { host, waived } }, { survey }) =>
+      checkBasics({ host, architecture, survey }, waived),
+  ],
 
-  isOtherMachine: (inputs, survey, old) => isOtherMachine("runtime", inputs, survey, old),
-
+  diff: replaceOnOtherMachine("runtime"),
   predict: (inputs, old) => ({
     ...predictMachine(inputs, old),
     generation: whenKnown(inputs, generationId) ?? UNKNOWN,
   }),
 
-  async converge(inputs, first, step) {
+  async converge(inputs, { survey: first }, step) {
     const connection = step.run.connect(inputs.access.host);
     const bundle = step.run.bundle(inputs.access.bundle);
     const survey = await withPackages(connection, inputs, first, step);

@@ -6,7 +6,6 @@ import { Meter } from "../../oci/meter";
 import { BlobChecker } from "../../oci/registry/damage";
 import { sendBlob } from "../../oci/registry/push";
 import { repairDamaged } from "../../oci/registry/repair";
-import { hashesBlobs } from "../../review/request";
 import { blobRepairOf } from "../mirror/repair";
 import type { Step } from "../resource-type";
 
@@ -18,7 +17,7 @@ export function programSupply(
   bundle: OpenBundle,
   mirror: { url: string; ca?: string } | undefined,
   { tools }: Survey,
-  step: Step<unknown, unknown>,
+  step: Step,
 ): ProgramSupply {
   const { run } = step;
   const access = run.roster.ownMirrors.get(`${mirror?.url} ${mirror?.ca}`);
@@ -34,7 +33,7 @@ export function programSupply(
           meter.expect(blob.size);
           await sendBlob(blobRepair.source, { blob, lacking: [repository] }, meter);
         }
-        await repairDamaged([{ repository, blob }], new BlobChecker(hashesBlobs()), blobRepair);
+        await repairDamaged([{ repository, blob }], new BlobChecker(step.run.options.hashesBlobs), blobRepair);
         return { url: `${access.url}/v2/${REPOSITORY}/blobs/${blob.digest}`, ca: access.ca, login: access.pull };
       }),
   };

@@ -1,0 +1,33 @@
+// The variables that steer a run. They are read once, at the start of the provider or of a command.
+
+/** The addresses of machines that are gone for good. */
+export const FORGET_HOSTS = "AIRLOCK_FORGET_HOSTS";
+/** Has every blob at the mirror read and hashed. */
+export const HASH_BLOBS = "AIRLOCK_HASH_BLOBS";
+const LIVE_CHECKS = "AIRLOCK_LIVE_CHECKS";
+/** `airlock drift` runs a preview, and can speak to the provider only through the environment that Pulumi hands on. */
+export const REVIEW_FILE = "AIRLOCK_REVIEW_FILE";
+export const REVIEW_KEY = "AIRLOCK_REVIEW_KEY";
+
+export interface RunSettings {
+  forgotten?: string[];
+  hashesBlobs?: boolean;
+  /** No machine is looked at before it is changed. */
+  isOffline?: boolean;
+  /** Surveys do not ask the API. */
+  withoutApi?: boolean;
+  /** Makes it a review, whose messages are added to this file. */
+  reviewFile?: string;
+  /** Logs in to every machine as the reviewer, with this private key. */
+  reviewerKeyFile?: string;
+}
+
+export function optionsIn(environment: NodeJS.ProcessEnv): RunSettings {
+  return {
+    forgotten: environment[FORGET_HOSTS]?.split(/[\s,]+/),
+    hashesBlobs: !/^(|off|false|no|0)$/i.test(environment[HASH_BLOBS] ?? ""),
+    isOffline: /^(off|false|0)$/i.test(environment[LIVE_CHECKS] ?? ""),
+    reviewFile: environment[REVIEW_FILE],
+    reviewerKeyFile: environment[REVIEW_KEY],
+  };
+}
