@@ -6,7 +6,7 @@ import { closeJumps } from "../ssh/jumps";
 import { note } from "./terminal";
 
 interface Modules {
-  backup: typeof import("./backup/backup");
+  "backup/backup": typeof import("./backup/backup");
   bundle: typeof import("./bundle");
   doctor: typeof import("./doctor");
   drift: typeof import("./drift");
@@ -14,7 +14,7 @@ interface Modules {
   lock: typeof import("./lock");
   mirror: typeof import("./mirror");
   plan: typeof import("./plan");
-  restore: typeof import("./backup/restore");
+  "backup/restore": typeof import("./backup/restore");
 }
 
 /** A command's code is loaded when it runs, since loading all of them takes longer than most take. */
@@ -130,7 +130,7 @@ export async function main(argv: string[]): Promise<void> {
     .requiredOption("--out <file>", "the file to write")
     .option("--encrypt", `encrypt it with the passphrase in ${BACKUP_PASSPHRASE}`)
     .option("--recipient <keys...>", "encrypt it to these age public keys; put it last")
-    .action(from("backup", "backup"));
+    .action(from("backup/backup", "backup"));
   command(program, "restore", "reset the control planes, and build them anew from a backup", specFile())
     .requiredOption("--from <path>", "a backup's file, or NODE:/folder for a snapshot on a control plane")
     .option("--yes", "go ahead; without it, try the backup and say what would happen")
@@ -139,7 +139,7 @@ export async function main(argv: string[]): Promise<void> {
     .option("--no-up", "leave pulumi up to you")
     .option("-s, --stack <name>")
     .option("-C, --cwd <folder>", "the Pulumi project; by default the spec's folder")
-    .action(from("restore", "restore"));
+    .action(from("backup/restore", "restore"));
   addBundleCommands(command(program, "bundle", "make and check what is carried across the gap"));
   addMirrorCommands(command(program, "mirror", "work with a registry that exists"));
 

@@ -23,9 +23,9 @@ export interface StoredSecret {
   keyName?: string;
 }
 
-export const ENCRYPTION_FLAG = "encryption-provider-config";
+const ENCRYPTION_FLAG = "encryption-provider-config";
 
-export const hasKey = (keys: EncryptionKey[], key: EncryptionKey): boolean =>
+const hasKey = (keys: EncryptionKey[], key: EncryptionKey): boolean =>
   keys.some(({ name, secretKey }) => name === key.name && secretKey === key.secretKey);
 
 /** None, if the file is missing or damaged. */

@@ -7,12 +7,12 @@ import { isNode, type SeenHost } from "./site";
 
 const MIB = 2 ** 20;
 /** For a control plane these are kubeadm's own. */
-export const LEAST = {
+const LEAST = {
   "control-plane": { cpus: 2, memory: 1700 * MIB },
   worker: { cpus: 1, memory: 450 * MIB },
   mirror: { cpus: 1, memory: 200 * MIB },
 };
-export const LEAST_DISK = 2048 * MIB;
+const LEAST_DISK = 2048 * MIB;
 
 export function wrongArchitecture({ architecture, survey }: Pick<SeenHost, "architecture" | "survey">): Found {
   const fix = "set the machine's architecture in the spec, and make the bundle again";

@@ -29,10 +29,10 @@ export const MODULES = sh`read -r line < /proc/sys/kernel/osrelease; lists=/lib/
   [ -d "/sys/module/$module" ] || grep -qE "/($module|ipt_\${module#xt_})\.ko" "$lists.dep" "$lists.builtin" || echo "$module"
 done`;
 
-export const MOST_SKEW_SECONDS = 30;
+const MOST_SKEW_SECONDS = 30;
 
 /** Whether the bundle is about to install such a package. */
-export const isComing = (pattern: RegExp, { packages, survey }: SeenHost): boolean =>
+const isComing = (pattern: RegExp, { packages, survey }: SeenHost): boolean =>
   pendingPackages(packages, survey).some(({ name }) => pattern.test(name));
 
 export function lackingTools(survey: Survey, tools: string[]): Found {

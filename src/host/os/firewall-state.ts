@@ -22,13 +22,13 @@ interface Firewalls {
 
 export const FIREWALL_SECONDS = 20;
 
-export const ASK_FIREWALLD = sh`if [ -e /run/firewalld ] && systemctl is-active --quiet firewalld; then
+const ASK_FIREWALLD = sh`if [ -e /run/firewalld ] && systemctl is-active --quiet firewalld; then
   set -- ${FIREWALLD}/policies/airlock-*.xml; asked='firewall-cmd --zone=trusted --list-sources'
   [ ! -f "$1" ] || asked="$asked && firewall-cmd --get-active-zones && firewall-cmd --list-all-policies"
   if said=$(timeout ${FIREWALL_SECONDS} sh -c "$asked"); then echo running; echo "$said"; else echo silent; fi
 elif [ -e /etc/systemd/system/multi-user.target.wants/firewalld.service ]; then echo stopped; fi`;
 
-export function parseFirewalld(text: string, zoneFiles: string): Firewalld | undefined {
+function parseFirewalld(text: string, zoneFiles: string): Firewalld | undefined {
   const [state, trusted = ""] = text.split("\n");
   if (state !== "running" && state !== "stopped" && state !== "silent") return undefined;
   const blocks = [...text.matchAll(/^(\S+).*\n((?:[ \t].*\n?)+)/gm)];
@@ -45,7 +45,7 @@ export function parseFirewalld(text: string, zoneFiles: string): Firewalld | und
   };
 }
 
-export function parseUfw(text: string): Firewalls["ufw"] {
+function parseUfw(text: string): Firewalls["ufw"] {
   if (text === "" || text.endsWith("silent")) return text ? {} : undefined;
   const rules = [...text.matchAll(/^ufw (.*?)(?: comment '(.*)')?$/gm)];
   return { rules: new Map(rules.map(([, rule = "", comment = ""]) => [rule, comment])) };

@@ -159,7 +159,7 @@ const PULL_FIXES: [RegExp, string][] = [
   [/no space left/i, "free some disk space on the node"],
 ];
 
-export function pullFailure(node: string, runtime: string, image: string, log: string): Failure {
+function pullFailure(node: string, runtime: string, image: string, log: string): Failure {
   const reason = lastLines(log, 1);
   const fix =
     PULL_FIXES.find(([pattern]) => pattern.test(reason))?.[1] ??

@@ -21,7 +21,7 @@ export interface EtcdMember {
 export type EtcdHealth = (EtcdMember & { healthy: boolean })[];
 
 /** Defines `in_etcd`, which runs a tool of the image in this machine's etcd. That needs neither kubelet nor API. */
-export const IN_ETCD = sh`etcd=$(${pidsOf(["etcd"])} | head -n 1)
+const IN_ETCD = sh`etcd=$(${pidsOf(["etcd"])} | head -n 1)
 [ -n "$etcd" ] || { echo "etcd is not running" >&2; exit 1; }
 in_etcd() { tool=$1; shift; nsenter --target "$etcd" --mount --pid "/usr/local/bin/$tool" "$@"; }`;
 

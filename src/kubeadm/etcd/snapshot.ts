@@ -73,7 +73,7 @@ ${work}
 }
 
 /** Fails before a disk is filled, since etcd's own data may lie on it. */
-export function requireRoom(file: string, copies: number): Script {
+function requireRoom(file: string, copies: number): Script {
   return sh`need=$(($(stat -c %s ${file}) * ${copies} + ${SPARE_BYTES})); free=$(($(stat -f -c '%a * %S' .)))
 [ "$free" -ge "$need" ] || fail "there is too little room: it takes $((need / 1048576)) MiB in" ${STATE}", and $((free / 1048576)) MiB are free"`;
 }

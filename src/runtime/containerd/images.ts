@@ -9,7 +9,7 @@ function honoursPins(containerdVersion: string): boolean {
   return major !== 1 || patch >= (minor === 6 ? 22 : 3);
 }
 
-export const FROM_API = "api\n";
+const FROM_API = "api\n";
 const FRAME = 5;
 
 const CALL = sh`printf '\0\0\0\0\0' | curl -q --silent --max-time 3 --noproxy '*' --http2-prior-knowledge \
@@ -17,7 +17,7 @@ const CALL = sh`printf '\0\0\0\0\0' | curl -q --silent --max-time 3 --noproxy '*
   --data-binary @- http://localhost/containerd.services.images.v1.Images/List`;
 
 /** Fails where that did not work. A refused call has no body, and a mark carries curl's failure past the pipe. */
-export const ASK_API = sh`reply=$({ { ${CALL} || echo '!' >&3; } | base64; } 3>&1)
+const ASK_API = sh`reply=$({ { ${CALL} || echo '!' >&3; } | base64; } 3>&1)
 case $reply in "" | *!*) false ;; *) printf %s ${FROM_API} "$reply" ;; esac`;
 
 export interface ListedImage {
@@ -42,7 +42,7 @@ function fieldIn(message: Buffer, number: number): Buffer[] {
 const textIn = (message: Buffer, number: number): string => fieldIn(message, number).join("");
 
 /** Nothing, if the reply was cut short. */
-export function imagesInReply(base64: string): ListedImage[] | undefined {
+function imagesInReply(base64: string): ListedImage[] | undefined {
   const reply = Buffer.from(base64, "base64");
   if (reply.length < FRAME || reply.readUInt32BE(1) !== reply.length - FRAME) return undefined;
   return fieldIn(reply.subarray(FRAME), 1).map((image) => ({
@@ -65,7 +65,7 @@ function imagesInTable(text: string): ListedImage[] | undefined {
   });
 }
 
-export function parseContainerd(text: string): ImageListing {
+function parseContainerd(text: string): ImageListing {
   const listed = text.startsWith(FROM_API) ? imagesInReply(text.slice(FROM_API.length)) : imagesInTable(text);
   const images =
     listed && new Map(listed.map(({ name, digest, labels }) => [name, { digest, pinned: labels.includes(PIN_LABEL) }]));

@@ -8,7 +8,7 @@ interface Stored {
   "big-data-digests"?: Record<string, string>;
 }
 
-export function parseCrio(text: string): ImageListing {
+function parseCrio(text: string): ImageListing {
   const listing: ImageListing = { imageIds: new Map() };
   let stored: Stored[];
   try {

@@ -2,7 +2,7 @@ import { fullName } from "../../base/image-reference";
 import { type Script, sh } from "../../base/shell";
 import type { ImageListing, ImageStore } from "../driver";
 
-export function parseDocker(text: string): ImageListing {
+function parseDocker(text: string): ImageListing {
   const images = [...text.matchAll(/^(sha256:\w+) (\S+) (\S+) (\S+)$/gm)].flatMap(
     ([, digest = "", repository, tag, exact]) =>
       [`${repository}:${tag}`, `${repository}@${exact}`].flatMap(

@@ -4,7 +4,7 @@ import { machineFields } from "./node";
 import { sshHostSchema } from "./ssh";
 import * as v from "./values";
 
-export const loginSchema = z.strictObject({
+const loginSchema = z.strictObject({
   /** The login's name. */
   username: v.text.regex(/^[^:]*$/, "must not hold a colon"),
   /** Always stored as a secret. */
