@@ -1,4 +1,6 @@
-import { minorOf } from "./versions"; // What this release supports, and all that differs between the minor versions of Kubernetes. docs/versions.md shows it.
+import { minorOf } from "./versions";
+
+// What this release supports, and all that differs between the minor versions of Kubernetes. docs/reference/supported.md shows it.
 
 export interface Traits {
   /** The oldest and the newest minor of etcd 3 that starts with the flags which kubeadm gives it. */

@@ -2,7 +2,7 @@ import { rm } from "node:fs/promises";
 import { Command, Option } from "commander";
 import { cacheFolder } from "./cache";
 import { exitCode } from "./command";
-import { demo, demoName } from "./demo";
+import { bundleAsEdited, demo, demoLab, demoName } from "./demo";
 import { machineImage } from "./hosts/machine-image";
 import { Lab } from "./lab";
 import { requireRoot } from "./machine";
@@ -30,6 +30,20 @@ program
   .description("boot four hosts, run pulumi up, check the cluster and leave it running")
   .addOption(sourceOption())
   .action((_, command: Command) => demo(command.opts().source ?? program.opts().source));
+
+program
+  .command("start")
+  .description("boot the demo's four hosts and write a cluster.yaml for them, and build nothing")
+  .option("--kubernetes <version>", "the version for that cluster.yaml")
+  .action(async ({ kubernetes }: { kubernetes?: string }) => {
+    const { folder } = await demoLab(program.opts().source, kubernetes);
+    console.log(`The hosts are running. The stack and its cluster.yaml are in ${folder}`);
+  });
+
+program
+  .command("bundle")
+  .description("run airlock bundle create for the demo's cluster.yaml, as on a connected machine")
+  .action(async () => console.log((await bundleAsEdited(Lab.attach(demoName))).trimEnd()));
 
 program
   .command("run")

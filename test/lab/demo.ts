@@ -1,6 +1,7 @@
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
+import { parse } from "yaml";
 import { cached, cachePath } from "./cache";
 import { exitCode, must } from "./command";
 import { Lab } from "./lab";
@@ -28,13 +29,26 @@ Remove it all:
 
   npm run -s lab -- down`;
 
-async function demoLab(source?: Source): Promise<Lab> {
+export async function demoLab(source?: Source, kubernetesVersion?: string): Promise<Lab> {
   if (!Lab.exists(demoName))
-    return Lab.start({ name: demoName, hosts: ["mirror", "cp1", "w1", "w2"], source, unhurried: true });
+    return Lab.start({
+      name: demoName,
+      hosts: ["mirror", "cp1", "w1", "w2"],
+      source,
+      kubernetesVersion,
+      unhurried: true,
+    });
   say("using the demo lab that is already running");
   const lab = Lab.attach(demoName);
   await together(lab.hosts.map((host) => lab.boot(host)));
   return lab;
+}
+
+/** For the version that the stack's cluster.yaml names now. */
+export async function bundleAsEdited(lab: Lab): Promise<string> {
+  const { kubernetesVersion } = parse(readFileSync(join(lab.folder, "cluster.yaml"), "utf8"), { logLevel: "silent" });
+  await lab.atVersions({ kubernetesVersion }, {});
+  return lab.bundle();
 }
 
 /** Makes the bundle, starting from that of the last demo. */
