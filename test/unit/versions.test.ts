@@ -13,7 +13,7 @@ const etcd = (tag: string) => ({ images: { overrides: { etcd: { tag } } } });
 const MINORS = Array.from({ length: NEWEST_MINOR - OLDEST_MINOR + 1 }, (_, index) => OLDEST_MINOR + index);
 
 test("the manual's table is the one that is enforced", () => {
-  const rows = readFileSync(join(checkout, "docs/versions.md"), "utf8").match(/^\| 1\.\d+ .*/gm) ?? [];
+  const rows = readFileSync(join(checkout, "docs/reference/supported.md"), "utf8").match(/^\| 1\.\d+ .*/gm) ?? [];
   const wanted = MINORS.map((minor) => {
     const traits = traitsOf(`1.${minor}.0`);
     const { tags } = releaseOf(`1.${minor}.99`);
