@@ -31,6 +31,8 @@ export interface Field {
 export interface ComponentModel {
   name: string;
   description: string;
+  /** TypeScript, from its `@example`. */
+  example: string;
   inputs: Field[];
   outputs: Field[];
 }
@@ -63,6 +65,10 @@ const TABLE_NAMES: Record<string, string> = {
   "NodeRuntimeConfig.nodes": "Machine",
   "KubeadmControlPlane.nodes": "Member",
 };
+const LISTED_KEYS: Record<string, (key: string) => string> = {
+  ImagesOverrides: (key) => `Overrides for the ${key} image.`,
+  UpstreamBinaries: (key) => `The file or URL to take ${key} from.`,
+};
 const SECRET_OUTPUTS = /^(kubeconfig|pull|push)$|Access$/;
 
 class Reader {
@@ -83,9 +89,10 @@ class Reader {
     return Object.entries(schema.shape).map(([name, inner]) => ({
       name,
       shape: this.shapeOf(inner, this.typeAt(type, name), `${owner}.${name}`),
-      // The keys of a table that a list of names has made say it all.
+      // Keys that are made from a list of names have nowhere to put a comment.
       description:
-        this.textOf(type?.getProperty(name)) || (type?.getProperty(name)?.declarations ? "" : `For ${name}.`),
+        this.textOf(type?.getProperty(name)) ||
+        (type?.getProperty(name)?.declarations ? "" : (LISTED_KEYS[owner]?.(name) ?? "")),
       required: !z.safeParse(inner, undefined).success,
       secret: SECRET_KEYS.has(name),
       usual: inner instanceof z.ZodDefault ? inner.def.defaultValue : undefined,
@@ -144,7 +151,7 @@ function outputsOf(reader: Reader, checker: ts.TypeChecker, instance: ts.Type): 
       return field(
         "imageRefs",
         { kind: "map", items: { kind: "string" } },
-        "The name under which nodes get each image, by its full name upstream.",
+        "Maps each image's full original name to the name by which nodes pull it.",
         true,
       );
     if (name === "urn" || !type.startsWith("Output<")) return [];
@@ -154,7 +161,7 @@ function outputsOf(reader: Reader, checker: ts.TypeChecker, instance: ts.Type): 
 }
 
 export function readModel(root: string): Model {
-  const names = ["src/components/catalogue.ts", "src/index.ts"].map((name) => join(root, name));
+  const names = ["src/components/internal/catalogue.ts", "src/index.ts"].map((name) => join(root, name));
   const { config } = ts.readConfigFile(join(root, "tsconfig.json"), ts.sys.readFile);
   const program = ts.createProgram(names, ts.parseJsonConfigFileContent(config, ts.sys, root).options);
   const checker = program.getTypeChecker();
@@ -172,7 +179,8 @@ export function readModel(root: string): Model {
       planIndex,
     );
     const outputs = outputsOf(reader, checker, checker.getDeclaredTypeOfSymbol(symbol));
-    return { name, description: reader.textOf(symbol), inputs: reader.fieldsOf(schema, input, name), outputs };
+    const example = ts.displayPartsToString(symbol.getJsDocTags(checker).find((tag) => tag.name === "example")?.text);
+    return { name, description: reader.textOf(symbol), example, inputs: reader.fieldsOf(schema, input, name), outputs };
   });
   return { components, tables: [...reader.tables.values()] };
 }
@@ -188,13 +196,13 @@ export function undescribed({ components, tables }: Model): string[] {
   );
 }
 
-/** Its fixed values and its default, as sentences. */
-export function factsOf({ shape, usual }: Field): string[] {
-  const inner = shape.kind === "array" ? shape.items : shape;
-  const values = "values" in inner ? (inner.values ?? []) : [];
-  const isUnmanaged = usual !== undefined && typeof usual !== "object";
-  return [
-    ...(values.length > 1 ? [`One of ${values.map((each) => `\`${each}\``).join(", ")}.`] : []),
-    ...(isUnmanaged ? [`Default \`${usual}\`.`] : []),
-  ];
+/** The values that a string, or each item of a list, is limited to. */
+export function valuesOf(shape: Shape): unknown[] {
+  return shape.kind === "array" ? valuesOf(shape.items) : ("values" in shape && shape.values) || [];
 }
+
+export const oneOf = (values: unknown[]): string => `One of ${values.map((each) => `\`${each}\``).join(", ")}.`;
+
+/** An empty list or map is not worth stating. */
+export const defaultOf = ({ usual }: Field): string[] =>
+  usual === undefined || typeof usual === "object" ? [] : [`Default \`${usual}\`.`];

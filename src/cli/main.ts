@@ -22,131 +22,247 @@ function from<M extends keyof Modules>(module: M, name: keyof Modules[M]): (...a
   return (...args) => require(`./${module}`)[name](...args);
 }
 
-const specFile = (): Argument => new Argument("[file]", "the cluster's spec").default("cluster.yaml");
-const specOrBundle = (): Argument =>
-  new Argument("[path]", "a bundle, or the spec that names it").default("cluster.yaml");
-const format = (...choices: string[]): Option => new Option("--format <format>").choices(choices).default(choices[0]);
-const KEY = ["--key <file>", "require a signature by this public key"] as const;
-const HASH = ["--hash-blobs", "also download and hash every blob at the mirror"] as const;
+/** A command with examples, which its help and the manual both show. */
+export class AirlockCommand extends Command {
+  examples: string[] = [];
 
-function command(parent: Command, name: string, description: string, argument?: Argument): Command {
-  const made = parent.command(name).description(description);
-  return argument ? made.addArgument(argument) : made;
+  override createCommand(name?: string): AirlockCommand {
+    return new AirlockCommand(name);
+  }
+
+  /** The summary is the line in the list of commands. The details follow it in the command's own help. */
+  subcommand(name: string, summary: string, details: string = ""): AirlockCommand {
+    return this.command(name).summary(summary).description(`${summary}. ${details}`.trim());
+  }
+
+  withExamples(...examples: string[]): this {
+    this.examples = examples;
+    return this.addHelpText("after", ["", "Examples:", ...examples.map((line) => `  ${line}`)].join("\n"));
+  }
 }
 
-function locking(made: Command): Command {
-  return made
-    .option("--update [names...]", "resolve these images, programs or files anew, or all of them; put it last")
-    .option("--sign <key>", "sign with this private key; its password is in COSIGN_PASSWORD");
+const specFile = (): Argument => new Argument("[file]", "the cluster spec").default("cluster.yaml");
+const BUNDLE = "a bundle, or the cluster spec that names it";
+const specOrBundle = (): Argument => new Argument("[path]", BUNDLE).default("cluster.yaml");
+const format = (...choices: string[]): Option =>
+  new Option("--format <format>", "the output format").choices(choices).default(choices[0]);
+const KEY = ["--key <file>", "require a signature that this public key verifies (default: publicKeyFile)"] as const;
+const HASH = ["--hash-blobs", "also download and hash every blob in the mirror, to find corrupt ones"] as const;
+const STACK = ["-s, --stack <name>", "the Pulumi stack (default: the selected stack)"] as const;
+const UPDATE = [
+  "--update [names...]",
+  "look up these images, binaries or files again instead of following the lock, or all of them if you name none; put this option last",
+] as const;
+const SIGN = ["--sign <key>", "sign the lock with this private key; put its password in COSIGN_PASSWORD"] as const;
+
+function addProjectCommands(parent: AirlockCommand): void {
+  parent
+    .subcommand(
+      "init",
+      "Create a Pulumi project for a cluster",
+      "It writes a sample cluster.yaml and creates a stack. In an existing project, it only adds Airlock's plugin.",
+    )
+    .argument("[folder]", "the project's folder", ".")
+    .option("--name <name>", "the name of the project and its cluster (default: the folder's name)")
+    .option("--backend <url>", "where Pulumi stores its state, as a file:// or s3:// URL (default: file://./state)")
+    .option("-s, --stack <name>", "the name of the stack to create", "site")
+    .withExamples("airlock init", "airlock init --name edge --backend file:///srv/pulumi-state")
+    .action(from("init", "init"));
+  parent
+    .subcommand(
+      "plan",
+      "Validate a cluster spec, and print the images and files that it would install",
+      "It needs no machine, key or network.",
+    )
+    .addArgument(specFile())
+    .option("--json", "print JSON, with secrets masked")
+    .withExamples("airlock plan", "airlock plan edge.yaml --json")
+    .action(from("plan", "plan"));
+  parent
+    .subcommand(
+      "lock",
+      "Write the lock file, with the digest of every image and binary",
+      "It needs access to the upstream sources, but downloads no image layers and writes no bundle.",
+    )
+    .addArgument(specFile())
+    .option(...UPDATE)
+    .option(...SIGN)
+    .withExamples("airlock lock", "airlock lock --update")
+    .action(from("lock", "lock"));
 }
 
-function addBundleCommands(parent: Command): void {
-  locking(command(parent, "create", "gather all that the cluster needs, and write the lock", specFile()))
+function addClusterCommands(parent: AirlockCommand): void {
+  parent
+    .subcommand(
+      "drift",
+      "Report changes that were made outside Pulumi",
+      "It runs a preview and changes nothing. It exits with 0 if there is no drift, 2 if there is, and 1 if something could not be checked.",
+    )
+    .addOption(format("text", "json", "markdown", "html"))
     .addOption(
-      new Option("--check", "only ask for every address and image; download and write nothing").conflicts([
+      new Option("--fail-on <level>", "with warning, also exit with 2 on warnings and pending changes")
+        .choices(["drift", "warning"])
+        .default("drift"),
+    )
+    .option("--out <file>", "write the report to this file")
+    .option(...STACK)
+    .option("-C, --cwd <folder>", "the Pulumi project's folder (default: the current folder)")
+    .option("--key <file>", "log in as the user airlock-review, with the private key of drift.reviewerKey")
+    .option(...HASH)
+    .withExamples("airlock drift", "airlock drift --format html --out drift.html")
+    .action(from("drift", "drift"));
+  parent
+    .subcommand(
+      "doctor",
+      "Run the preflight checks on every machine",
+      "It changes nothing, and needs no lock, bundle or stack. It exits with 1 if it finds a problem.",
+    )
+    .addArgument(specFile())
+    .option(
+      "--report [archive]",
+      "also save a support archive of configs and logs, with secrets masked (default: NAME-support.tar.gz)",
+    )
+    .withExamples("airlock doctor", "airlock doctor cluster.yaml --report support.tar.gz")
+    .action(from("doctor", "doctor"));
+  parent
+    .subcommand(
+      "backup",
+      "Back up etcd and the cluster's keys to a file",
+      "The file gives full access to the cluster, and is encrypted only with --encrypt or --recipient.",
+    )
+    .addArgument(specFile())
+    .requiredOption("--out <file>", "the backup file to write, which must not exist yet")
+    .option("--encrypt", `encrypt the backup with the passphrase in ${BACKUP_PASSPHRASE}`)
+    .option("--recipient <keys...>", "encrypt the backup to these age public keys; put this option last")
+    .withExamples("airlock backup --out edge.backup --encrypt")
+    .action(from("backup/backup", "backup"));
+  parent
+    .subcommand(
+      "restore",
+      "Reset the control planes, and rebuild them from a backup",
+      "Without --yes it is a dry run: it verifies the backup, says what would happen, and exits with 1.",
+    )
+    .addArgument(specFile())
+    .requiredOption("--from <path>", "a backup file, or NODE:/folder for a snapshot on a control plane")
+    .option("--yes", "really restore; everything written to the cluster since the backup is lost")
+    .option("--identity <file>", "the age private key that decrypts the backup")
+    .option("--no-snapshot", "do not take a snapshot of the current cluster first")
+    .option("--no-up", "stop after the reset, so that you can run pulumi up yourself")
+    .option(...STACK)
+    .option("-C, --cwd <folder>", "the Pulumi project's folder (default: the spec's folder)")
+    .withExamples("airlock restore --from edge.backup", "airlock restore --from edge.backup --yes")
+    .action(from("backup/restore", "restore"));
+}
+
+function addBundleCommands(parent: AirlockCommand): void {
+  parent
+    .subcommand(
+      "create",
+      "Download everything that the cluster needs, and write the bundle and the lock",
+      "Run it on a machine that can reach the upstream registries and download sites.",
+    )
+    .addArgument(specFile())
+    .option(...UPDATE)
+    .option(...SIGN)
+    .addOption(
+      new Option("--check", "only check that every source can be reached; download and write nothing").conflicts([
         "update",
         "sign",
       ]),
     )
+    .withExamples("airlock bundle create --check", "airlock bundle create --sign cosign.key")
     .action(from("bundle", "create"));
-  command(parent, "verify", "read every byte, and check it against the lock", specOrBundle())
+  parent
+    .subcommand("verify", "Check every byte of a bundle against its lock")
+    .addArgument(specOrBundle())
     .option(...KEY)
+    .withExamples("airlock bundle verify", "airlock bundle verify edge.bundle.tar --key cosign.pub")
     .action(from("bundle", "verify"));
-  command(parent, "inspect", "list what a bundle holds", specOrBundle())
+  parent
+    .subcommand("inspect", "List the images, binaries and files in a bundle", "The format cyclonedx gives an SBOM.")
+    .addArgument(specOrBundle())
     .addOption(format("text", "json", "cyclonedx"))
+    .withExamples("airlock bundle inspect edge.bundle.tar --format cyclonedx")
     .action(from("bundle", "inspect"));
-  command(parent, "extract", "write out the lock, manifests, charts and packages", specOrBundle())
-    .requiredOption("--out <folder>", "where to write them")
+  parent
+    .subcommand("extract", "Copy the lock, manifests, charts and OS packages out of a bundle")
+    .addArgument(specOrBundle())
+    .requiredOption("--out <folder>", "the folder to write them to")
     .option(...KEY)
+    .withExamples("airlock bundle extract edge.bundle.tar --out extracted")
     .action(from("bundle", "extract"));
-  command(parent, "delta", "write only what is new since an earlier lock", specOrBundle())
-    .requiredOption("--since <lock>", "the lock of the bundle that the site has")
-    .requiredOption("--out <path>", "a folder, or a file that ends in .tar")
+  parent
+    .subcommand("delta", "Write a smaller bundle with only what is new since an earlier lock")
+    .addArgument(specOrBundle())
+    .requiredOption("--since <lock>", "the lock file of the bundle that the site already has")
+    .requiredOption("--out <path>", "the delta to write: a folder, or a file that ends in .tar")
+    .withExamples("airlock bundle delta --since old.lock.json --out delta.tar")
     .action(from("bundle", "delta"));
-  command(parent, "merge", "merge a delta into its base", new Argument("<base>", "a bundle, or the spec that names it"))
-    .argument("<delta>")
-    .option("--out <path>", "write the result here, and leave the base as it is")
+  parent
+    .subcommand(
+      "merge",
+      "Merge a delta into the bundle that the site has",
+      "If the base is a cluster spec and there is no --out, its lock file is replaced too.",
+    )
+    .argument("<base>", BUNDLE)
+    .argument("<delta>", "the delta that airlock bundle delta wrote")
+    .option("--out <path>", "write the merged bundle here, and leave the base unchanged")
     .option(...KEY)
+    .withExamples("airlock bundle merge cluster.yaml delta.tar")
     .action(from("bundle", "merge"));
-  command(parent, "split", "cut a bundle into parts for small media", specOrBundle())
-    .requiredOption("--size <size>", "the largest part, such as 700M or 4G")
-    .option("--out <folder>", "where to write the parts")
+  parent
+    .subcommand("split", "Split a bundle into parts that fit on small media")
+    .addArgument(specOrBundle())
+    .requiredOption("--size <size>", "the largest size of a part, such as 700M, 4G or 2GiB")
+    .option("--out <folder>", "the folder to write the parts to (default: the one that holds the bundle)")
+    .withExamples("airlock bundle split --size 4G --out parts")
     .action(from("bundle", "split"));
-  command(parent, "join", "check and join the parts of a bundle", new Argument("<list>", "the .parts.json file"))
-    .option("--out <file>", "the tar to write")
+  parent
+    .subcommand("join", "Check the parts of a split bundle, and join them")
+    .argument("<list>", "the .parts.json file that airlock bundle split wrote")
+    .option("--out <file>", "the .tar file to write (default: beside the parts)")
+    .withExamples("airlock bundle join parts/edge.bundle.tar.parts.json --out edge.bundle.tar")
     .action(from("bundle", "joinCommand"));
 }
 
-function addMirrorCommands(parent: Command): void {
-  command(parent, "request", "list the images to ask its keepers for", specFile())
+function addMirrorCommands(parent: AirlockCommand): void {
+  parent
+    .subcommand("request", "List the images that the registry's administrators must add")
+    .addArgument(specFile())
     .addOption(format("text", "csv", "json"))
+    .withExamples("airlock mirror request --format csv > images.csv")
     .action(from("mirror", "request"));
-  command(parent, "verify", "check that it has every image, and write nothing", specFile())
+  parent
+    .subcommand("verify", "Check that the registry has every image", "It writes nothing.")
+    .addArgument(specFile())
     .option(...HASH)
+    .withExamples("airlock mirror verify --hash-blobs")
     .action(from("mirror", "verify"));
-  command(parent, "push", "fill it from the bundle, with no stack", specFile())
-    .option("--overwrite", "move tags that hold other images")
+  parent
+    .subcommand("push", "Push the bundle's images to the registry", "It needs no Pulumi stack.")
+    .addArgument(specFile())
+    .option("--overwrite", "overwrite tags that point to other images")
     .option(...HASH)
+    .withExamples("airlock mirror push")
     .action(from("mirror", "push"));
 }
 
-export async function main(argv: string[]): Promise<void> {
-  const program = new Command("airlock")
-    .description("Build and keep kubeadm clusters on machines with no internet")
+export function createProgram(): AirlockCommand {
+  const program = new AirlockCommand("airlock")
+    .description("Build and maintain kubeadm clusters on air-gapped machines.")
     .version(VERSION);
-  command(
-    program,
-    "init",
-    "start a project, or add the plugin to one that exists",
-    new Argument("[folder]").default("."),
-  )
-    .option("--name <name>", "of the project and its cluster; by default the folder's")
-    .option("--backend <url>", "where the state is kept: file:// or s3://; by default the project's folder state")
-    .option("-s, --stack <name>", "the stack to make", "site")
-    .action(from("init", "init"));
-  command(program, "plan", "check a spec, and print the images and files that it would install", specFile())
-    .option("--json", "print JSON")
-    .action(from("plan", "plan"));
-  locking(command(program, "lock", "resolve every image and program to a digest", specFile())).action(
-    from("lock", "lock"),
-  );
-  command(
-    program,
-    "drift",
-    "review the current stack; exit with 0 if it is clean, 2 on drift, 1 if that cannot be told",
-  )
-    .addOption(format("text", "json", "markdown", "html"))
-    .addOption(new Option("--fail-on <level>", "what exits with 2").choices(["drift", "warning"]).default("drift"))
-    .option("--out <file>", "write the report here")
-    .option("-s, --stack <name>")
-    .option("-C, --cwd <folder>", "the Pulumi project")
-    .option("--key <file>", "log in as the reviewer, with the private key of drift.reviewerKey")
-    .option(...HASH)
-    .action(from("drift", "drift"));
-  command(program, "doctor", "run the host checks, and change nothing", specFile())
-    .option("--report [archive]", "also save a support archive, with secrets taken out")
-    .action(from("doctor", "doctor"));
-  command(program, "backup", "save etcd and the cluster's keys", specFile())
-    .requiredOption("--out <file>", "the file to write")
-    .option("--encrypt", `encrypt it with the passphrase in ${BACKUP_PASSPHRASE}`)
-    .option("--recipient <keys...>", "encrypt it to these age public keys; put it last")
-    .action(from("backup/backup", "backup"));
-  command(program, "restore", "reset the control planes, and build them anew from a backup", specFile())
-    .requiredOption("--from <path>", "a backup's file, or NODE:/folder for a snapshot on a control plane")
-    .option("--yes", "go ahead; without it, try the backup and say what would happen")
-    .option("--identity <file>", "the age key that decrypts it")
-    .option("--no-snapshot", "take no snapshot of the cluster that is replaced")
-    .option("--no-up", "leave pulumi up to you")
-    .option("-s, --stack <name>")
-    .option("-C, --cwd <folder>", "the Pulumi project; by default the spec's folder")
-    .action(from("backup/restore", "restore"));
-  addBundleCommands(command(program, "bundle", "make and check what is carried across the gap"));
-  addMirrorCommands(command(program, "mirror", "work with a registry that exists"));
+  addProjectCommands(program);
+  addClusterCommands(program);
+  addBundleCommands(program.subcommand("bundle", "Create, check and transfer the bundle for an air-gapped site"));
+  addMirrorCommands(program.subcommand("mirror", "Fill or check an existing registry, the one at mirror.url"));
+  return program;
+}
 
+export async function main(argv: string[]): Promise<void> {
   // A reader such as `head` may stop early.
   process.stdout.on("error", (error) => process.exit(codeOf(error) === "EPIPE" ? 0 : 1));
   try {
-    await program.parseAsync(argv);
+    await createProgram().parseAsync(argv);
   } catch (error) {
     // A system error, such as a folder that may not be written, names its own cause and path.
     if (!(error instanceof Failure) && !(error instanceof Error && "syscall" in error)) throw error;

@@ -19,7 +19,7 @@ import * as pulumi from "./internal/sdk";
 import { type Args, settle } from "./internal/settle";
 
 export const schema = z.strictObject({
-  /** An `OfflineCluster`, a `KubeadmControlPlane` or a `ClusterReference`. */
+  /** The cluster to deploy on: an `OfflineCluster`, a `KubeadmControlPlane` or a `ClusterReference`. */
   cluster: componentSchema(Deployable, "OfflineCluster, KubeadmControlPlane or ClusterReference"),
   ...addonFields,
 });
@@ -63,8 +63,9 @@ function fingerprintOf(objects: AddonObject[]): string {
 }
 
 /**
- * A manifest, a kustomization or a Helm chart on a cluster, with the image policy applied. List its source under the
- * `addons` of the `ImageSet` too, so that its images are in the set. `OfflineCluster` does both for its `addons`.
+ * Deploys a manifest, a kustomization or a Helm chart, with its images renamed to those in the mirror. List the same
+ * source under the `addons` of the `ImageSet`, so that the mirror has those images. `OfflineCluster` does both for its
+ * own `addons`.
  *
  * @example
  * const ingress = { name: "ingress", chart: "./ingress-nginx.tgz", namespace: "ingress" };

@@ -22,21 +22,30 @@ import type { ComponentResourceOptions } from "./internal/sdk";
 import type { Args } from "./internal/settle";
 
 export const schema = z.strictObject({
-  /** The cluster's output of this name. It gives `provider`, `images` and `Addon`. */
+  /** The `deployAccess` output of the cluster's stack. With it, this stack can use `provider`, `images` and `Addon`. */
   deployAccess: (handedOver as z.ZodType<DeployAccess, DeployAccess>).optional(),
-  /** The cluster's output of this name. It lets a `WorkerPool` join, and needs `bundle` and `lock`. */
+  /**
+   * The `poolAccess` output of the cluster's stack. With it, a `WorkerPool` in this stack can join the cluster. It
+   * needs `bundle` and `lock`.
+   */
   poolAccess: (handedOver as z.ZodType<PoolAccess, PoolAccess>).optional(),
-  /** The cluster's bundle. */
+  /** The path of the cluster's bundle. It is required with `poolAccess`. */
   bundle: artifactFields.bundle.optional(),
-  /** The cluster's lock. */
+  /** The path of the cluster's lock file. It is required with `poolAccess`. */
   lock: artifactFields.lock.optional(),
-  /** With this key, the lock and the bundle must be signed. */
+  /**
+   * The path of a public key, such as `cosign.pub`. Airlock then refuses a lock or a bundle that is not signed with the
+   * matching private key.
+   */
   publicKeyFile: artifactFields.publicKeyFile,
-  /** The nodes of this stack that may be removed although they hold local volumes. */
+  /**
+   * The names of this stack's nodes that may be removed although they hold local PersistentVolumes. The cluster loses
+   * the data in those volumes.
+   */
   discardVolumesOn: z.array(nameSchema).default([]),
-  /** Makes what cannot be looked at an error in preview, not a warning. */
+  /** Fails the preview if a machine or a service cannot be checked. By default that is only a warning. */
   strict: driftFields.strict,
-  /** What is looked at, and what may be repaired. */
+  /** How Airlock checks for drift (changes made outside Pulumi), and which repairs it may make. */
   drift: driftFields.drift,
 });
 
@@ -85,7 +94,7 @@ function hosting({ bundle = "", lock = "", discardVolumesOn, strict, drift }: Sp
 }
 
 /**
- * A cluster of another stack.
+ * Refers to a cluster that another Pulumi stack manages, so that this stack can deploy on it or add workers to it.
  *
  * @example
  * const site = new pulumi.StackReference("organization/site/prod");

@@ -39,19 +39,19 @@ import type { Args } from "./internal/settle";
 import { type BuiltMirror, MirrorRegistry } from "./mirror-registry";
 
 export const schema = z.strictObject({
-  /** A full version, such as `1.37.3`. Change it, and the bundle, to upgrade. */
+  /** A full version of Kubernetes, such as `1.37.3`. To upgrade, change it and create the bundle again. */
   kubernetesVersion: kubernetesVersionSchema,
-  /** With no mirror, images are loaded straight into each node. */
+  /** The registry to push the images to. With no mirror, images are loaded into each node over SSH. */
   mirror: componentSchema(MirrorRegistry, "MirrorRegistry").optional(),
   ...imageFields,
-  /** Add-ons whose images join the set. `Addon` deploys them. */
+  /** Add-ons whose images are added to the set. This does not deploy them: declare an `Addon` for each. */
   addons: z.array(addonSchema).default([]),
-  /** For the hosts of `fromDocker`. */
+  /** The SSH settings for the Docker hosts in `fromDocker`. */
   ssh: sshSchema.optional(),
   ...artifactFields,
-  /** Makes what cannot be looked at an error in preview, not a warning. */
+  /** Fails the preview if a machine or a service cannot be checked. By default that is only a warning. */
   strict: driftFields.strict,
-  /** What is looked at, and what may be repaired. */
+  /** How Airlock checks for drift (changes made outside Pulumi), and which repairs it may make. */
   drift: driftFields.drift,
 });
 
@@ -115,7 +115,8 @@ function check(spec: Spec): Problem[] {
 }
 
 /**
- * The image policy. It makes one plan of every image, which the mirror then holds and all else derives from.
+ * Works out every image that a cluster needs, and pushes them to the mirror. The other components take their image
+ * names and the pull policy from it.
  *
  * @example
  * const images = new ImageSet("images", {
@@ -127,11 +128,11 @@ function check(spec: Spec): Problem[] {
  * });
  */
 export class ImageSet extends Component<BuiltImages> implements Images {
-  /** Each image's role, source, target and digest. */
+  /** Every image in the set, with its role, its original name, its name on the nodes and its digest. */
   readonly plan: Images["plan"];
-  /** The name under which nodes get an image. */
+  /** Returns the name by which nodes pull an image. An image that is not in the set fails the preview. */
   readonly ref: Images["ref"];
-  /** Applies the policy to a Kubernetes resource or a chart. */
+  /** A Pulumi transform that applies the image names and the pull policy to a Kubernetes resource or a chart. */
   readonly transform: Images["transform"];
 
   constructor(name: string, args: ImageSetArgs, options?: pulumi.ComponentResourceOptions) {

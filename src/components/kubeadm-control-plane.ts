@@ -54,11 +54,13 @@ import type { Args } from "./internal/settle";
 import { preparedBy, runtimesSchema } from "./node-runtime-config";
 
 export const schema = z.strictObject({
-  /** The cluster's name. It cannot change later. */
+  /** The name of the cluster, which is also its kubeconfig context. It cannot change later. */
   name: nameSchema,
-  /** Every machine of the cluster, workers too. Give a list where they differ in their runtime. */
+  /**
+   * The `NodeRuntimeConfig` of every machine in the cluster, including the workers. Give a list if you have several.
+   */
   runtime: runtimesSchema,
-  /** The machines that are control planes. */
+  /** The machines that are control planes. List one, or three for high availability. */
   nodes: z.array(memberSchema).min(1, "needs at least one node"),
   ...clusterFields,
 });
@@ -128,22 +130,29 @@ function pinWarning({ machines }: BuiltRuntime, kubelet: Spec["kubelet"]): strin
 }
 
 /**
- * A cluster's control planes, with kube-proxy, CoreDNS and the pod network.
+ * Creates a cluster with kubeadm on prepared machines: the control planes, kube-proxy, CoreDNS and the built-in pod
+ * network.
  *
  * @example
  * const controlPlane = new KubeadmControlPlane("edge", { name: "edge", runtime: machines, nodes: [{ name: "cp1" }] });
  * export const kubeconfig = controlPlane.kubeconfig;
  */
 export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
-  /** `host:port` of the API server. */
+  /** The address of the API server, as `host:port`. */
   readonly endpoint: pulumi.Output<string>;
-  /** The administrator's. Always a secret. */
+  /** The cluster administrator's kubeconfig. It is a secret. */
   readonly kubeconfig: pulumi.Output<string>;
-  /** The SHA-256 of the cluster CA's public key. */
+  /** A stable identifier of the cluster: the SHA-256 of its CA's public key. */
   readonly identity: pulumi.Output<string>;
-  /** For a `ClusterReference` in another stack that deploys here. Always a secret. */
+  /**
+   * Pass it to a `ClusterReference` in another stack, to deploy on this cluster from there. It is a secret, and holds
+   * the administrator's kubeconfig.
+   */
   readonly deployAccess: pulumi.Output<DeployAccess>;
-  /** With `allowPools`, for a `ClusterReference` in another stack that joins workers. Always a secret. */
+  /**
+   * Pass it to a `ClusterReference` in another stack, to add workers from there. It is a secret, and exists only with
+   * `allowPools: true`.
+   */
   readonly poolAccess: pulumi.Output<PoolAccess | undefined>;
 
   constructor(name: string, args: KubeadmControlPlaneArgs, options?: pulumi.ComponentResourceOptions) {

@@ -28,15 +28,18 @@ import type { MirrorAccess } from "./mirror-access";
 
 export const schema = z.strictObject({
   ...mirrorFields,
-  /** How to log in to every machine. */
+  /** The SSH settings for `host` and `via`. Their own `ssh` overrides these, key by key. */
   ssh: sshSchema.optional(),
-  /** Required with `host`. */
+  /** The path of the bundle, which holds the registry itself. It is required with `host`. */
   bundle: artifactFields.bundle.optional(),
-  /** Required with `host`. */
+  /** The path of the lock file. It is required with `host`. */
   lock: artifactFields.lock.optional(),
-  /** With this key, the lock and the bundle must be signed. */
+  /**
+   * The path of a public key, such as `cosign.pub`. Airlock then refuses a lock or a bundle that is not signed with the
+   * matching private key.
+   */
   publicKeyFile: artifactFields.publicKeyFile,
-  /** How long certificates last, and when they are renewed. */
+  /** How long certificates are valid, and when `pulumi up` renews them. */
   certificates: certificatesSchema,
   ...driftFields,
 });
@@ -71,8 +74,8 @@ function check(spec: Spec): Problem[] {
 }
 
 /**
- * The registry that a site's nodes pull from: Distribution under systemd, with TLS and credentials, or a
- * reference to a registry that exists.
+ * The registry that a site's nodes pull from. With `host`, Airlock installs the Distribution registry there, with TLS
+ * and credentials. With `url`, it uses an existing registry.
  *
  * @example
  * const mirror = new MirrorRegistry("mirror", {
@@ -83,19 +86,25 @@ function check(spec: Spec): Problem[] {
  * });
  */
 export class MirrorRegistry extends Component<BuiltMirror> {
-  /** Where nodes pull. On Airlock's own mirror it is read-only. */
+  /** The URL from which nodes pull images. On a registry that Airlock installs, it is read-only. */
   readonly url: pulumi.Output<string>;
-  /** Where images are pushed. */
+  /** The URL to which images are pushed. */
   readonly pushUrl: pulumi.Output<string>;
-  /** In PEM. Undefined without TLS, or where the system's CAs are trusted. */
+  /** The registry's CA certificate, in PEM. It is undefined without TLS, or if the system's CAs are trusted. */
   readonly caCertificate: pulumi.Output<string | undefined>;
-  /** The login that nodes hold. */
+  /** The credentials with which nodes pull. */
   readonly pull: pulumi.Output<Login | undefined>;
-  /** The login that fills it. */
+  /** The credentials with which images are pushed. */
   readonly push: pulumi.Output<Login | undefined>;
-  /** As the `mirror` of another cluster, in this stack or another, which then only pulls. */
+  /**
+   * The mirror's URL, CA and pull credentials. Pass it as the `mirror` of a cluster in any stack, which then only
+   * pulls.
+   */
   readonly pullAccess: pulumi.Output<MirrorAccess>;
-  /** As the `mirror` of another cluster, which then adds its own images. */
+  /**
+   * The mirror's URLs, CA, and pull and push credentials. Pass it as the `mirror` of a cluster in any stack, which then
+   * adds its own images.
+   */
   readonly pushAccess: pulumi.Output<MirrorAccess>;
 
   constructor(name: string, args: MirrorRegistryArgs, options?: pulumi.ComponentResourceOptions) {

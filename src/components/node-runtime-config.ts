@@ -31,16 +31,19 @@ import { hostFor, rosterMachine, runtimeSettings } from "./internal/settings";
 import type { Args } from "./internal/settle";
 
 export const schema = z.strictObject({
-  /** The image policy: an `ImageSet`, or for a pool in the cluster of another stack its `ClusterReference`. */
+  /**
+   * The `ImageSet` that the nodes get their images from. For workers in the cluster of another stack, give its
+   * `ClusterReference`.
+   */
   images: z.union(
     [componentSchema(ImageSet, "ImageSet"), componentSchema(ClusterReference, "ClusterReference")],
     "must be an ImageSet or a ClusterReference",
   ),
-  /** The machines. */
+  /** The machines to prepare. */
   nodes: z.array(machineSchema),
-  /** How to log in to every machine. */
+  /** The SSH settings for every machine. A machine's own `ssh` overrides them, key by key. */
   ssh: sshSchema.optional(),
-  /** The container runtime of every node. */
+  /** The container runtime of every node that has no `runtime` of its own. */
   runtime: runtimeSchema.prefault({}),
   ...driftFields,
 });
@@ -85,7 +88,8 @@ function artifactsFor(
 }
 
 /**
- * Makes machines ready to be nodes: programs, kernel settings, the runtime, trust in the mirror and staged images.
+ * Prepares machines to be nodes. It installs the Kubernetes binaries and the container runtime, applies kernel
+ * settings, sets up access to the mirror, and preloads images.
  *
  * @example
  * const machines = new NodeRuntimeConfig("machines", {

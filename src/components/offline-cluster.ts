@@ -61,7 +61,8 @@ function siteFromLock(spec: LocatedSpec, name: string): Site {
 }
 
 /**
- * A whole cluster from one spec: the arguments are exactly the keys of a `cluster.yaml`.
+ * A whole air-gapped cluster: its mirror, control planes, workers and add-ons. The arguments are the keys of a
+ * `cluster.yaml`.
  *
  * @example
  * const cluster = new OfflineCluster("edge", {
@@ -75,21 +76,30 @@ function siteFromLock(spec: LocatedSpec, name: string): Site {
  * export const kubeconfig = cluster.kubeconfig;
  */
 export class OfflineCluster extends Deployable<Parts> {
-  /** `host:port` of the API server. */
+  /** The address of the API server, as `host:port`. */
   readonly endpoint: pulumi.Output<string>;
-  /** The administrator's. Always a secret. */
+  /** The cluster administrator's kubeconfig. It is a secret. */
   readonly kubeconfig: pulumi.Output<string>;
-  /** The SHA-256 of the cluster CA's public key. */
+  /** A stable identifier of the cluster: the SHA-256 of its CA's public key. */
   readonly identity: pulumi.Output<string>;
-  /** Where nodes pull, if there is a mirror. */
+  /** The URL from which nodes pull images. It is undefined if there is no mirror. */
   readonly mirrorUrl: pulumi.Output<string | undefined>;
-  /** As the `mirror` of another cluster, which then only pulls. */
+  /** The mirror's URL, CA and pull credentials. Pass it as the `mirror` of another cluster, which then only pulls. */
   readonly mirrorPullAccess: pulumi.Output<MirrorAccess | undefined>;
-  /** As the `mirror` of another cluster, which then adds its own images. */
+  /**
+   * The mirror's URLs, CA, and pull and push credentials. Pass it as the `mirror` of another cluster, which then adds
+   * its own images.
+   */
   readonly mirrorPushAccess: pulumi.Output<MirrorAccess | undefined>;
-  /** For a `ClusterReference` in another stack that deploys here. Always a secret. */
+  /**
+   * Pass it to a `ClusterReference` in another stack, to deploy on this cluster from there. It is a secret, and holds
+   * the administrator's kubeconfig.
+   */
   readonly deployAccess: pulumi.Output<DeployAccess>;
-  /** With `allowPools`, for a `ClusterReference` in another stack that joins workers. Always a secret. */
+  /**
+   * Pass it to a `ClusterReference` in another stack, to add workers from there. It is a secret, and exists only with
+   * `allowPools: true`.
+   */
   readonly poolAccess: pulumi.Output<PoolAccess | undefined>;
 
   /** @internal */

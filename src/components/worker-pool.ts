@@ -23,7 +23,9 @@ import { KubeadmControlPlane } from "./kubeadm-control-plane";
 import { preparedBy, runtimesSchema } from "./node-runtime-config";
 
 export const schema = z.strictObject({
-  /** The cluster: its `KubeadmControlPlane`, or a `ClusterReference` if another stack has that. */
+  /**
+   * The cluster to join: its `KubeadmControlPlane`, or a `ClusterReference` if the cluster belongs to another stack.
+   */
   controlPlane: z.union(
     [
       componentSchema(KubeadmControlPlane, "KubeadmControlPlane"),
@@ -31,12 +33,15 @@ export const schema = z.strictObject({
     ],
     "must be a KubeadmControlPlane or a ClusterReference",
   ),
-  /** With a `ClusterReference`: every machine that this stack has in the cluster. All its pools give the same. */
+  /**
+   * The `NodeRuntimeConfig` of every machine that this stack has in the cluster. Give it only with a
+   * `ClusterReference`, and give all pools of the stack the same one.
+   */
   runtime: runtimesSchema.optional(),
-  /** Machines of the `runtime`. Their own labels and taints add to the pool's. */
+  /** The machines that are workers in this pool. A node's own labels and taints are added to the pool's. */
   nodes: z.array(memberSchema),
   ...labelFields,
-  /** How many workers may be down at once. */
+  /** How many workers may be down at once during a change or an upgrade. Workers that are already down count too. */
   maxUnavailable: maxUnavailableSchema,
 });
 
@@ -80,7 +85,8 @@ async function clusterOf({ controlPlane, runtime = [] }: Spec): Promise<OpenClus
 }
 
 /**
- * Workers of a cluster. One that is dropped from the list is drained, removed and reset.
+ * Joins prepared machines to a cluster as workers. A node that you remove from `nodes` is drained, deleted from the
+ * cluster and reset.
  *
  * @example
  * new WorkerPool("workers", { controlPlane, nodes: [{ name: "w1" }, { name: "w2" }], labels: { line: "paint" } });

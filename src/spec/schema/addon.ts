@@ -5,50 +5,59 @@ import { type Problem, parsePath, under } from "../problems";
 import * as v from "./values";
 
 const pointerSchema = z.strictObject({
-  /** Only in objects of this kind. */
+  /** Looks only in objects of this kind, such as `Prometheus`. */
   kind: v.text.optional(),
-  /** Only in objects of this name. */
+  /** Looks only in objects with this name. */
   name: v.text.optional(),
-  /** A field, such as `spec.image`. `*` stands for every key or item. */
+  /** The path of a field that holds an image name, such as `spec.image`. `*` matches every key or list item. */
   path: v.text
     .refine((text) => parsePath(text), 'must be like spec.image, spec.steps[*].image or data["a.b"]')
     .optional(),
-  /** A flag in a container's `command` or `args`, with its dashes. */
+  /** A flag in a container's `command` or `args` whose value is an image name. Write it with its dashes. */
   arg: v.text.optional(),
-  /** A container's environment variable. A `*` at its end stands for any text. */
+  /** A container's environment variable whose value is an image name. A `*` at the end matches any text. */
   env: v.text.optional(),
 });
 
 export const addonFields = {
-  /** Also the name of a chart's release. */
+  /** The name of the add-on. For a Helm chart, it is also the release name. */
   name: v.name.max(53, "must be at most 53 characters"),
-  /** A YAML or JSON file, a folder of them, or a URL. */
+  /**
+   * Kubernetes manifests to deploy: a YAML or JSON file, a folder of them, or a URL. Give one of `manifest`,
+   * `kustomize` and `chart`.
+   */
   manifest: v.path.optional(),
-  /** A folder with a kustomization. */
+  /** A folder with a kustomization to deploy. */
   kustomize: v.path.optional(),
-  /** A Helm chart: a folder, a packaged file, a URL or an `oci://` name. */
+  /** A Helm chart to deploy: a folder, a packaged chart, a URL or an `oci://` name. */
   chart: v.path.optional(),
-  /** Takes the copy in the bundle, even where the local files exist. */
+  /** Deploys the copy in the bundle, even if the local files exist. */
   fromBundle: z.boolean().default(false),
-  /** For objects that name none. It is made if need be. */
+  /** The namespace for objects that do not name one. It is created if it does not exist. */
   namespace: v.name.default("default"),
-  /** A chart's values. They win over `valuesFiles`. */
+  /** Values for the Helm chart. They override `valuesFiles`. */
   values: v.chartValues.default({}),
-  /** Files of a chart's values. The last wins. */
+  /** Files with values for the Helm chart. A later file overrides an earlier one. */
   valuesFiles: z.array(v.path).default([]),
-  /** APIs that a chart may count on, beside those of Kubernetes itself. */
+  /** API versions that the chart may assume beyond those of Kubernetes itself, as in `helm template --api-versions`. */
   apiVersions: z.array(v.text).default([]),
-  /** Where else than in a pod's containers it names images. Each item has one of `path`, `arg` and `env`. */
+  /**
+   * Other places where the add-on names images. Airlock finds those in a pod's containers by itself. Each item has one
+   * of `path`, `arg` and `env`.
+   */
   imagesAt: z.array(pointerSchema).default([]),
-  /** Whether it is the pod network, which nodes need to boot. By default, whether it mounts `/etc/cni/net.d`. */
+  /**
+   * Whether the add-on is the pod network (CNI). Every node then holds its images, and other add-ons wait for it.
+   * Default: `true` if it mounts `/etc/cni/net.d`.
+   */
   podNetwork: z.boolean().optional(),
-  /** Seconds to wait for each workload to be ready. 0 does not wait. */
+  /** How many seconds to wait for each workload to be ready. With 0, Airlock does not wait. */
   timeout: v.seconds.default(300),
 };
 
 export const addonSchema = z.strictObject({
   ...addonFields,
-  /** The names of earlier add-ons in the list that must be ready first. */
+  /** The names of add-ons that must be ready before this one is deployed. They must come earlier in the list. */
   after: z.array(v.name).default([]),
 });
 
@@ -56,14 +65,18 @@ export type AddonSource = Omit<z.output<typeof addonSchema>, "after">;
 export type ImagePointer = z.output<typeof pointerSchema>;
 
 const oneOf = (holder: Record<string, unknown>, keys: string[]): Problem[] =>
-  rule([], [], () => keys.filter((key) => holder[key]).length !== 1 && `give one of ${keys.join(", ")}`);
+  rule([], [], () => keys.filter((key) => holder[key]).length !== 1 && `give exactly one of ${keys.join(", ")}`);
 
 export function checkAddon(addon: AddonSource): Problem[] {
   if (isUnknown(addon)) return [];
   return [
     ...oneOf(addon, ["manifest", "kustomize", "chart"]),
     ...(["values", "valuesFiles", "apiVersions"] as const).flatMap((key) =>
-      rule([key], addon[key], () => !addon.chart && Object.keys(addon[key]).length > 0 && "goes with chart"),
+      rule(
+        [key],
+        addon[key],
+        () => !addon.chart && Object.keys(addon[key]).length > 0 && "can be used only with chart",
+      ),
     ),
     ...(isUnknown(addon.imagesAt) ? [] : addon.imagesAt).flatMap((pointer, index) =>
       isUnknown(pointer) ? [] : under(["imagesAt", index], oneOf(pointer, ["path", "arg", "env"])),
@@ -82,7 +95,7 @@ export function checkAddons(addons: z.output<typeof addonSchema>[]): Problem[] {
         ...rule(["name"], name, () => earlier.includes(name) && `another add-on has the name ${name}`),
         ...rule(["after"], [after, earlier], () => {
           const foreigner = after.find((each) => !earlier.includes(each));
-          return foreigner && `no add-on named ${foreigner} stands before this one`;
+          return foreigner && `no add-on named ${foreigner} comes earlier in the list`;
         }),
       ],
     );

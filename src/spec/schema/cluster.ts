@@ -24,47 +24,71 @@ export const maxUnavailableSchema = z.int().min(1, "must be at least 1").default
 export const kubernetesVersionSchema = v.version("1.37.3");
 
 export const clusterSchema = z.strictObject({
-  /** The cluster's name. It cannot change later. */
+  /** The name of the cluster, which is also its kubeconfig context. It cannot change later. */
   name: v.name,
-  /** A full version, such as `1.37.3`. Change it, and the bundle, to upgrade. */
+  /** A full version of Kubernetes, such as `1.37.3`. To upgrade, change it and create the bundle again. */
   kubernetesVersion: kubernetesVersionSchema,
-  /** Default `<name>.bundle`. */
+  /**
+   * The path of the bundle, which holds the images and binaries: a folder, or a file that ends in `.tar`. Default
+   * `<name>.bundle`.
+   */
   bundle: artifactFields.bundle.optional(),
-  /** Default `<name>.lock.json`. */
+  /** The path of the lock file, which has the digest of everything in the bundle. Default `<name>.lock.json`. */
   lock: artifactFields.lock.optional(),
-  /** With this key, the lock and the bundle must be signed. */
+  /**
+   * The path of a public key, such as `cosign.pub`. Airlock then refuses a lock or a bundle that is not signed with the
+   * matching private key.
+   */
   publicKeyFile: artifactFields.publicKeyFile,
-  /** What else the bundle holds. */
+  /** More things to put in the bundle, such as OS packages, other architectures, or Pulumi itself. */
   carry: carrySchema.prefault({}),
-  /** How to log in to every machine. */
+  /** The SSH settings for every machine. A machine's own `ssh` overrides them, key by key. */
   ssh: sshSchema.optional(),
-  /** With no mirror, images are loaded straight into each node. */
+  /**
+   * The registry at the site that nodes pull images from: one that Airlock installs, or an existing one. With no
+   * mirror, images are loaded into each node over SSH.
+   */
   mirror: mirrorSchema.optional(),
-  /** The image policy. */
+  /** The image policy: which images the cluster has, what they are named, and when they are pulled. */
   images: imagesSchema.prefault({}),
-  /** The container runtime of every node. */
+  /** The container runtime of every node that has no `runtime` of its own. */
   runtime: runtimeSchema.prefault({}),
   ...clusterFields,
-  /** One, or three for a cluster that outlives the loss of one. */
+  /** The control plane nodes. List one, or three for high availability. */
   controlPlanes: z.array(nodeSchema).min(1, "needs at least one node"),
-  /** The other nodes. One that leaves the list is drained, removed and reset. */
+  /** The worker nodes. A node that you remove from this list is drained, deleted from the cluster and reset. */
   workers: z.array(nodeSchema).default([]),
-  /** How many workers may be down at once. */
+  /** How many workers may be down at once during a change or an upgrade. Workers that are already down count too. */
   maxUnavailable: maxUnavailableSchema,
-  /** What is deployed on the cluster. Their images join the image set. */
+  /**
+   * Manifests, kustomizations and Helm charts to deploy on the cluster. Their images are added to the bundle and the
+   * mirror.
+   */
   addons: z.array(addonSchema).default([]),
-  /** Lets a preview run with no lock, and look at no machine. `pulumi up` refuses a draft. */
+  /**
+   * Marks the spec as unfinished. `pulumi preview` then needs no lock and connects to no machine, and `pulumi up`
+   * refuses to run.
+   */
   draft: z.boolean().default(false),
-  /** Where `airlock bundle create` fetches from, in place of the official locations. */
+  /** Other places for `airlock bundle create` to download from, instead of the official registries and sites. */
   upstream: z
     .strictObject({
-      /** By a registry's name, the URL to ask in its place. */
+      /** Maps a registry's name, such as `docker.io`, to the URL of a cache or proxy to pull from instead. */
       registries: z.record(v.registryHost, v.registryUrl).default({}),
-      /** By a download site's name, such as `dl.k8s.io` or `github.com`, the URL of a proxy that has the same paths. */
+      /**
+       * Maps a download site's name, such as `dl.k8s.io` or `github.com`, to the URL of a proxy that serves the same
+       * paths.
+       */
       sites: z.record(v.siteHost, v.registryUrl).default({}),
-      /** OCI layouts and archives, and `docker save` archives. An image that one has by name comes from there. */
+      /**
+       * Image archives to search by image name before any registry is asked: OCI layouts, OCI archives or `docker save`
+       * archives.
+       */
       archives: z.array(v.path).default([]),
-      /** By program, a file or a URL. `{version}` and `{arch}` are filled in. */
+      /**
+       * Maps a binary's name to a file or a URL to take it from. `{version}` and `{arch}` in it are filled in. No
+       * published checksum applies, so the first download is trusted and then locked.
+       */
       binaries: z.strictObject(v.optionalFor(PACKAGES, v.path)).prefault({}),
     })
     .prefault({}),

@@ -3,24 +3,33 @@ import { DISRUPTION_LIMITS, HOST_CHECKS } from "../names";
 import * as v from "./values";
 
 const acceptedSchema = z.strictObject({
-  /** As preview prints it, before the colon. `*` stands for any text. */
+  /** The node that the finding is about, as the preview prints it before the colon. `*` matches any text. */
   node: v.text.default("*"),
-  /** As preview prints it, after the colon. `*` stands for any text. */
+  /** What differs, as the preview prints it after the node's name and the colon. `*` matches any text. */
   subject: v.text,
-  /** Accepts this value alone. */
+  /** Accepts the finding only while it has this value. By default any value is accepted. */
   found: z.union([z.string(), z.number(), z.boolean()], "must be the value that preview prints").optional(),
-  /** For those who read the spec later. */
+  /** Why the finding is accepted. It is a note for people who read the spec. */
   reason: v.text.optional(),
 });
 
 export const driftSchema = z.strictObject({
-  /** `false` keeps a preview from looking at any machine. */
+  /**
+   * Whether `pulumi preview` connects to the machines to look for drift. Set it to `false` to work away from the site.
+   */
   live: z.boolean().default(true),
-  /** Repairs that disturb more are deferred, and changes that do are refused. */
+  /**
+   * The most disruptive action that `pulumi up` may take. A repair that needs more is deferred. A change in your
+   * program that needs more is refused.
+   */
   maxDisruption: z.enum(DISRUPTION_LIMITS).default("drain"),
-  /** Findings that are neither shown in preview nor repaired. */
+  /** Drift to leave as it is. An accepted finding is neither shown in the preview nor repaired. */
   accept: z.array(acceptedSchema).default([]),
-  /** The public key of a login that may run the survey and nothing else. */
+  /**
+   * An SSH public key for scheduled drift checks. Airlock adds the user `airlock-review` to every machine, and this key
+   * can only run Airlock's read-only inspection script. The script's output includes `admin.conf`, so protect the
+   * private key.
+   */
   reviewerKey: z
     .string()
     .trim()
@@ -29,14 +38,17 @@ export const driftSchema = z.strictObject({
 });
 
 export const driftFields = {
-  /** What is looked at, and what may be repaired. */
+  /** How Airlock checks for drift (changes made outside Pulumi), and which repairs it may make. */
   drift: driftSchema.prefault({}),
-  /** Airlock's own checks of hosts to waive, by name. */
+  /** The names of Airlock's host checks (its preflight checks) to ignore. */
   ignoreHostChecks: z.array(z.enum(HOST_CHECKS)).default([]),
-  /** Makes a host that cannot be looked at an error in preview, not a warning. */
+  /** Fails the preview if a machine or a service cannot be checked. By default that is only a warning. */
   strict: z.boolean().default(false),
-  /** Takes over machines that another stack has stamped, or a cluster that plain kubeadm has built. */
+  /** Lets this stack take over a cluster that was built with plain kubeadm, or machines that another stack manages. */
   adopt: z.boolean().default(false),
-  /** The addresses of machines that are gone for good, and may leave the spec without being reached. */
+  /**
+   * The IP addresses of machines that are gone for good. Airlock removes them from the stack without connecting to
+   * them.
+   */
   forgetHosts: z.array(v.address).default([]),
 };

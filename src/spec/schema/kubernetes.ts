@@ -3,30 +3,30 @@ import { DRAIN_SECONDS, LONGEST_START_SECONDS, STATIC_PODS } from "../names";
 import * as v from "./values";
 
 export const patchSchema = z.strictObject({
-  /** What it changes. */
+  /** The static pod or the configuration that the patch changes. */
   target: z.enum([...STATIC_PODS, "kubeletconfiguration", "corednsdeployment"]),
-  /** How it is applied. */
+  /** The kind of patch: a strategic merge patch, a JSON merge patch, or a JSON patch. */
   type: z.enum(["strategic", "merge", "json"]).default("strategic"),
-  /** A table, or for `json` a list. */
+  /** The patch itself: a map, or a list of operations if `type` is `json`. It cannot set an image or a pull policy. */
   patch: z.union([v.settings, z.array(v.settings)], "must be the patch itself: a table, or a list for type json"),
 });
 
 const podFields = {
-  /** Flags, without their dashes. */
+  /** More command-line flags for this component. Write each name without its leading dashes. */
   extraArgs: v.flags.default({}),
-  /** Files and folders of the host to mount in its pod. */
+  /** Files and folders of the host to mount in this component's static pod. */
   extraVolumes: z
     .array(
       z.strictObject({
-        /** The volume's name in the pod. */
+        /** The name of the volume in the pod. */
         name: v.name,
-        /** Its place on the host. */
+        /** The absolute path of the file or folder on each control plane. */
         hostPath: v.absolutePath,
-        /** Its place in the pod. */
+        /** The absolute path at which the pod sees it. */
         mountPath: v.absolutePath,
-        /** Whether the pod may only read it. */
+        /** Whether the volume is mounted read-only. */
         readOnly: z.boolean().default(true),
-        /** What must be at `hostPath`. */
+        /** What must exist at `hostPath`, as in the `type` of a Kubernetes `hostPath` volume. */
         pathType: z.enum(["Directory", "DirectoryOrCreate", "File", "FileOrCreate", "Socket"]).optional(),
       }),
     )
@@ -34,63 +34,73 @@ const podFields = {
 };
 
 const auditSchema = z.strictObject({
-  /** The `rules` and other fields of an audit Policy. */
+  /** The fields of a Kubernetes audit Policy, such as `rules`. Airlock adds `apiVersion` and `kind`. */
   policy: v.settings,
-  /** How long old logs are kept. */
+  /** How many days old audit logs are kept. */
   maxDays: z.int().min(1).default(30),
-  /** How many old logs are kept. */
+  /** How many old audit log files are kept. */
   maxFiles: z.int().min(1).default(10),
-  /** The size at which a new log starts. */
+  /** The size in megabytes at which the audit log is rotated. */
   maxMegabytes: z.int().min(1).default(100),
 });
 
 const encryptionKeySchema = z.strictObject({
-  /** Stored with each Secret that it encrypts. */
+  /** The name of the key. It is stored with each Secret that the key encrypts. */
   name: v.name,
-  /** 32 random bytes in Base64. */
+  /** The key: 32 random bytes in Base64, from `openssl rand -base64 32`. It is stored as a secret. */
   secretKey: z.string().regex(/^[A-Za-z0-9+/]{43}=$/, "must be 32 random bytes in Base64: openssl rand -base64 32"),
 });
 
 export const controlPlaneFields = {
-  /** Settings of the API server. */
+  /** Settings of kube-apiserver: flags, volumes, certificate names, audit logging and encryption of Secrets. */
   apiServer: z
     .strictObject({
       ...podFields,
-      /** More names and addresses for its certificate. */
+      /** More DNS names and IP addresses for the API server's certificate. A change issues the certificate again. */
       certSANs: z.array(v.text.regex(/^(\*\.)?[\w.:-]+$/, "must be a name or an address")).default([]),
-      /** Turns on the audit log. */
+      /** Turns on audit logging, to `/var/log/kubernetes/audit/audit.log` on each control plane. */
       audit: auditSchema.optional(),
-      /** Encrypts Secrets at rest with the first. The others only decrypt. */
+      /** Keys that encrypt Secrets at rest in etcd. The first key encrypts, and all of them decrypt. */
       encryptionKeys: z.array(encryptionKeySchema).default([]),
-      /** The names of keys that no Secret is stored with any more, and that may leave `encryptionKeys`. */
+      /**
+       * The names of keys that you have removed from `encryptionKeys`. List a key here once no Secret is encrypted with
+       * it any more.
+       */
       retiredKeys: z.array(v.name).default([]),
     })
     .prefault({}),
-  /** Settings of the controller manager. */
+  /** Flags and volumes for kube-controller-manager. */
   controllerManager: z.strictObject(podFields).prefault({}),
-  /** Settings of the scheduler. */
+  /** Flags and volumes for kube-scheduler. */
   scheduler: z.strictObject(podFields).prefault({}),
-  /** Settings of the etcd on the control planes. */
+  /** Flags and volumes for the etcd that runs on the control planes. */
   etcd: z.strictObject(podFields).prefault({}),
 };
 
 export const certificatesSchema = z
   .strictObject({
-    /** How long a new certificate lasts. Default 365 for the cluster's, and 3650 for the mirror's. */
+    /**
+     * How many days a new certificate is valid. Default 365 for the cluster's certificates, and 3650 for the mirror's.
+     */
     days: z.int().min(2).max(3650).optional(),
-    /** `pulumi up` renews a certificate that has less time left. */
+    /** `pulumi up` renews a certificate that expires within this many days. */
     renewWithinDays: z.int().min(1).default(30),
   })
   .prefault({});
 
 const externalEtcdSchema = z.strictObject({
-  /** The client URLs of its members. */
+  /** The client URLs of the etcd members, such as `https://192.0.2.31:2379`. */
   endpoints: z.array(v.text.regex(/^https:\/\/[\w.:[\]-]+$/, "must be like https://10.20.0.31:2379")).min(1),
-  /** Its CA. Like the two below, a PEM file on the machine that runs Pulumi, which Airlock puts on the control planes. */
+  /**
+   * The PEM file with etcd's CA certificate, on the machine that runs Pulumi. Airlock copies it to the control planes.
+   */
   caFile: v.path,
-  /** The API server's client certificate. */
+  /**
+   * The PEM file with the API server's client certificate for etcd, on the machine that runs Pulumi. Airlock copies it
+   * to the control planes.
+   */
   certFile: v.path,
-  /** That certificate's key. */
+  /** The PEM file with the private key of `certFile`, with no passphrase. Airlock copies it to the control planes. */
   keyFile: v.path,
 });
 
@@ -103,80 +113,113 @@ const portsSchema = z.string(PORTS).refine((text) => {
 
 export const clusterFields = {
   ...controlPlaneFields,
-  /** An etcd that someone else keeps, in place of one on the control planes. */
+  /**
+   * Uses an etcd cluster that you run yourself, instead of one on the control planes. A cluster cannot switch between
+   * the two later.
+   */
   externalEtcd: externalEtcdSchema.optional(),
-  /** A free address on the control planes' network, which keepalived keeps on a healthy one. */
+  /**
+   * A virtual IP address (VIP) for the API server, which keepalived keeps on a healthy control plane. It must be
+   * unused, and on a network segment that all control planes share.
+   */
   virtualAddress: v.address.optional(),
-  /** Tells this address from others that use VRRP on that network. By default it follows from the address. */
+  /**
+   * The VRRP router ID for `virtualAddress`, from 1 to 255. Set it if another VRRP group on the segment has the same
+   * ID. Default: the last byte of an IPv4 address, or a hash of an IPv6 one.
+   */
   virtualRouterId: z.int().min(1).max(255).optional(),
-  /** How long certificates last, and when they are renewed. */
+  /** How long certificates are valid, and when `pulumi up` renews them. */
   certificates: certificatesSchema,
-  /** How an upgrade goes. */
+  /** Options for upgrades of Kubernetes and of the container runtime. */
   upgrade: z
     .strictObject({
-      /** Drains a node before its kubelet or its runtime changes version. */
+      /** Whether a node is drained before its kubelet or its container runtime changes version. */
       drain: z.boolean().default(true),
-      /** Goes straight to the next minor of etcd, without the patch release that etcd's upgrade guide asks for first. */
+      /**
+       * Upgrades etcd straight to its next minor version. By default Airlock first runs the patch release that etcd's
+       * upgrade guide asks for.
+       */
       allowEtcdJump: z.boolean().default(false),
     })
     .prefault({}),
-  /** Seconds that the pods of one node get to leave it. */
+  /** How many seconds the drain of one node may take. After that the node is put back in service, and the run fails. */
   drainTimeout: v.timeLimit.default(DRAIN_SECONDS),
-  /** Seconds that a node and each of its static pods get to become healthy. Default 240. A change restarts the static pods. */
+  /**
+   * How many seconds a node and each of its static pods get to become healthy, from 60 to 1200. Changing it restarts
+   * the static pods. Default 240.
+   */
   startTimeout: z
     .int("must be a number of seconds")
     .min(60, "must be at least 60")
     .max(LONGEST_START_SECONDS, `must be at most ${LONGEST_START_SECONDS}`)
     .optional(),
-  /** The nodes that may be removed although they hold local volumes. */
+  /**
+   * The names of nodes that may be removed although they hold local PersistentVolumes. The cluster loses the data in
+   * those volumes.
+   */
   discardVolumesOn: z.array(v.name).default([]),
-  /** The kubelet's flags, without their dashes. Prefer `kubelet`. */
+  /**
+   * Command-line flags for every kubelet, without their leading dashes. Prefer `kubelet` where a setting has a field
+   * there.
+   */
   kubeletArgs: v.flags.default({}),
-  /** Makes the login in the `poolAccess` output, with which other stacks join workers. */
+  /** Lets other Pulumi stacks add workers to this cluster. It creates the credentials in the `poolAccess` output. */
   allowPools: z.boolean().default(false),
-  /** Lets Kubernetes 1.35 and later run on cgroup v1. */
+  /** Lets Kubernetes 1.35 and later run on hosts with cgroup v1. */
   allowCgroupV1: z.boolean().default(false),
-  /** Where the API server is reached. Optional with one control plane or a `virtualAddress`. It cannot change later. */
+  /**
+   * The address of the API server, such as that of your load balancer: a DNS name or an IP address, with an optional
+   * port. It is optional with one control plane or a `virtualAddress`. It cannot change later.
+   */
   endpoint: v.endpoint.optional(),
-  /** The ranges and the pod network. None can change later. */
+  /** The pod and Service address ranges, and the pod network (CNI). None of them can change later. */
   network: z
     .strictObject({
-      /** The pods' range, or for dual stack two with a comma. */
+      /** The address range for pods. For dual stack, give an IPv4 and an IPv6 range, separated by a comma. */
       podCidr: v.range.default("10.244.0.0/16"),
-      /** The Services' range, or for dual stack two with a comma. */
+      /** The address range for Services. For dual stack, give an IPv4 and an IPv6 range, separated by a comma. */
       serviceCidr: v.range.default("10.96.0.0/12"),
-      /** `bridge` needs no image and suits one network segment. `none` leaves the pod network to you. */
+      /**
+       * The pod network. `bridge` is built in and needs no image, but all nodes must be on one network segment. With
+       * `none` you install your own, for example under `addons`.
+       */
       cni: z
         .enum(["bridge", "none"], "must be bridge or none; for another pod network, say none and list it under addons")
         .default("bridge"),
     })
     .prefault({}),
-  /** Settings of CoreDNS. */
+  /** How CoreDNS resolves names outside the cluster. */
   dns: z
     .strictObject({
-      /** Resolvers for names outside the cluster. With none, such names do not exist. */
+      /**
+       * The IP addresses of DNS servers for names outside the cluster. With none, CoreDNS answers that such names do
+       * not exist.
+       */
       upstreams: z.array(v.address).default([]),
-      /** A whole Corefile, in place of Airlock's. */
+      /** The text of a complete Corefile, which replaces Airlock's. It cannot be combined with `upstreams`. */
       corefile: v.text.optional(),
     })
     .prefault({}),
-  /** KubeletConfiguration fields, for every node. */
+  /** Fields of the KubeletConfiguration of every node, such as `maxPods`. */
   kubelet: v.settings.default({}),
-  /** KubeProxyConfiguration fields. */
+  /** Fields of the KubeProxyConfiguration, such as `conntrack`. */
   kubeProxy: v.settings.default({}),
-  /** Leaves kube-proxy out, for a pod network that replaces it. */
+  /** Runs the cluster without kube-proxy, for a pod network that replaces it. It needs `network.cni: none`. */
   disableKubeProxy: z.boolean().optional(),
-  /** The nodes' own firewalls. */
+  /** Opens ports in the nodes' firewalld or ufw. By default Airlock leaves firewalls alone. */
   firewall: z
     .strictObject({
-      /** Opens what the cluster needs in firewalld or ufw, and reviews it. */
+      /** Opens the ports that the cluster needs in firewalld or ufw, and checks them in each preview. */
       open: z.boolean().default(false),
-      /** More to open on every node, such as `8472/udp` or `30000-32767/tcp`. */
+      /** More ports to open on every node, such as `8472/udp` or `30000-32767/tcp`. It needs `open: true`. */
       ports: z.array(portsSchema).default([]),
     })
     .optional(),
-  /** kubeadm patches, applied in order. */
+  /** kubeadm patches for the static pods, the kubelet's configuration and CoreDNS. They are applied in order. */
   patches: z.array(patchSchema).default([]),
-  /** kubeadm's preflight checks to waive, by name. */
+  /**
+   * The names of kubeadm preflight checks to ignore, such as `NumCPU`. `all` is not accepted. For Airlock's own checks,
+   * see `ignoreHostChecks`.
+   */
   ignorePreflightErrors: z.array(v.text.regex(/^(?!all$)/i, "name each check; they cannot all be waived")).default([]),
 };

@@ -5,61 +5,92 @@ import { sshHostSchema } from "./ssh";
 import * as v from "./values";
 
 const loginSchema = z.strictObject({
-  /** The login's name. */
-  username: v.text.regex(/^[^:]*$/, "must not hold a colon"),
-  /** Always stored as a secret. */
+  /** The user name at the registry. */
+  username: v.text.regex(/^[^:]*$/, "must not contain a colon"),
+  /** The password at the registry. It is stored as a secret. */
   password: v.text,
 });
 
 export const mirrorFields = {
-  /** The machine on which Airlock runs the registry. Give this or `url`. */
+  /**
+   * The machine on which Airlock installs a registry. It needs an IPv4 address, and may also be a node. Give either
+   * `host` or `url`.
+   */
   host: z.strictObject(machineFields).optional(),
-  /** With `host`: runs the registry in containers of that machine's Docker, through `@pulumi/docker`. */
+  /**
+   * Runs the registry in Docker containers on `host`, instead of under systemd. It needs the package `@pulumi/docker`.
+   */
   container: z
     .strictObject({
-      /** An image of Distribution, such as `registry:3.0.0`. Set `version` to match. */
+      /** The image of the Distribution registry, such as `registry:3.0.0`. Set the mirror's `version` to match. */
       image: v.image,
-      /** An OCI layout or archive, or a `docker save` archive, to take it from. */
+      /**
+       * A local archive to take the image from, instead of a registry: an OCI layout, an OCI archive or a `docker save`
+       * archive.
+       */
       from: v.path.optional(),
     })
     .optional(),
-  /** The Distribution release to install. */
+  /** The version of the Distribution registry to install on `host`. */
   version: v.version("3.0.0").default("3.0.0"),
-  /** The read-only port, which nodes use. */
+  /** The read-only port on `host`, from which nodes pull. */
   port: v.port.default(5000),
-  /** The writable port, which the machine that runs Pulumi uses. */
+  /** The writable port on `host`, to which the machine that runs Pulumi pushes. */
   pushPort: v.port.default(5001),
-  /** Opens those two ports in the host's firewalld or ufw. In a whole cluster's spec, the default is `firewall.open`. */
+  /**
+   * Opens `port` and `pushPort` in the firewalld or ufw of `host`. In a `cluster.yaml`, the default is the value of
+   * `firewall.open`.
+   */
   openFirewall: z.boolean().optional(),
-  /** Whether it serves HTTPS, with a CA of its own. */
+  /**
+   * Whether the registry on `host` serves HTTPS, with a CA that Airlock creates. With `false`, its passwords cross the
+   * network unencrypted.
+   */
   tls: z.boolean().default(true),
-  /** Lets anyone pull. Nodes then hold no credential. */
+  /** Lets anyone pull from the registry on `host` without credentials. Nodes then hold none. */
   anonymousPull: z.boolean().default(false),
-  /** Raise it to give the mirror a new CA. */
+  /** Raise this number to rotate the CA of the registry on `host`. */
   caGeneration: z.int().min(1).default(1),
-  /** Raise it to give the mirror new logins. */
+  /** Raise this number to rotate the pull and push credentials of the registry on `host`. */
   loginGeneration: z.int().min(1).default(1),
-  /** An existing registry, with an optional path: `https://harbor.example/platform`. */
+  /**
+   * The URL of an existing registry, with an optional path, such as `https://harbor.example/platform`. Give either
+   * `host` or `url`.
+   */
   url: v.registryUrl.optional(),
-  /** With `url`: the PEM file of its private CA. */
+  /** The PEM file with the CA certificate of the registry at `url`, if it has a private CA. */
   caFile: v.path.optional(),
-  /** With `url`: its private CA itself, in place of `caFile`. */
+  /** The CA certificate of the registry at `url` as PEM text, instead of `caFile`. */
   ca: v.text.optional(),
-  /** With `url`: where images are pushed, if that is another port or name. */
+  /** The URL to push images to, if it differs from `url`. */
   pushUrl: v.registryUrl.optional(),
-  /** Set by a mirror's `pullAccess` and `pushAccess` outputs. */
+  /** The format version of a mirror's `pullAccess` or `pushAccess` output. Do not set it yourself. */
   sharedFormat: z.literal(SHARED_FORMAT, "comes from a later release of Airlock; update this one").optional(),
-  /** With `url`: the login that nodes hold. `docker` takes it from Docker's credential file or helper. */
+  /**
+   * The credentials with which nodes pull from `url`. Every node stores them, so give them no right to push. `docker`
+   * uses those that `docker login` stored on the machine that runs Pulumi.
+   */
   pull: z.union([z.literal("docker"), loginSchema]).optional(),
-  /** With `url`: the login that fills the mirror. It never reaches a node. Default Docker's, and then `pull`. */
+  /**
+   * The credentials with which Airlock pushes to `url`. They never reach a node. Default: those that `docker login`
+   * stored, or else `pull`.
+   */
   push: loginSchema.optional(),
-  /** With `url`: another team fills it. Airlock checks it, and writes nothing. */
+  /** Set it if another team fills the registry at `url`. Airlock then checks the images there, and writes nothing. */
   readOnly: z.boolean().default(false),
-  /** With `url`: the repository below it in which stacks note the tags that they need. Default `airlock/claims`. */
+  /**
+   * The repository below `url` in which each stack records the tags that it needs, so that no other stack prunes them.
+   * Default `airlock/claims`.
+   */
   claims: v.mirrorPath.optional(),
-  /** An HTTP proxy between the machine that runs Pulumi and the mirror. */
+  /**
+   * The URL of an HTTP proxy through which the machine that runs Pulumi reaches the mirror. It cannot be combined with
+   * `via`.
+   */
   proxy: v.proxyUrl.optional(),
-  /** An SSH host through which the machine that runs Pulumi reaches the mirror. It may be the mirror's own. */
+  /**
+   * An SSH host through which the machine that runs Pulumi tunnels to the mirror. It may be the mirror's own machine.
+   */
   via: sshHostSchema.optional(),
 };
 export const mirrorSchema = z.strictObject(mirrorFields);

@@ -5,42 +5,50 @@ import { sshSchema } from "./ssh";
 import * as v from "./values";
 
 export const machineFields = {
-  /** The machine's own IPv4 or IPv6 address. */
+  /**
+   * The IP address of the machine. It must be on one of the machine's own interfaces. If SSH must connect to another
+   * address, set `ssh.host`.
+   */
   address: v.address,
-  /** Of its processor. */
+  /** The CPU architecture of the machine. */
   architecture: z.enum(ARCHITECTURES).default("amd64"),
-  /** Overrides the shared `ssh` settings, key by key. */
+  /** SSH settings for this machine. They override the shared `ssh` settings, key by key. */
   ssh: sshSchema.optional(),
 };
 const nodeFields = {
-  /** The Node's name. The machine's hostname plays no part. */
+  /** The name of the Kubernetes Node. It need not be the machine's hostname. */
   name: v.name,
   ...machineFields,
-  /** For dual stack: its address in the other family. */
+  /** For dual stack: the machine's IPv6 address if `address` is IPv4, or the other way round. */
   secondAddress: v.address.optional(),
-  /** The files of `carry.packages` that it gets, by name. `*` stands for any text. Default all. */
+  /**
+   * Which files of `carry.packages` this node installs, by name. `*` matches any text. Default: all that suit the node.
+   */
   packages: z.array(v.text).optional(),
-  /** Takes the place of the shared `runtime`, whole. */
+  /** The container runtime of this node. It replaces the shared `runtime` completely, not key by key. */
   runtime: runtimeSchema.optional(),
 };
 export const machineSchema = z.strictObject(nodeFields);
 
 export const taintSchema = z.strictObject({
-  /** The taint's key. */
+  /** The key of the taint. */
   key: v.labelKey,
-  /** The taint's value. */
+  /** The value of the taint. */
   value: v.labelValue.optional(),
-  /** What it does to pods that do not tolerate it. */
+  /** What the taint does to pods that do not tolerate it. */
   effect: z.enum(["NoSchedule", "PreferNoSchedule", "NoExecute"]),
 });
 export const labelFields = {
-  /** For the Node. Labels that others set are left alone. */
+  /** Kubernetes labels to put on the Node. Labels that others have set are left alone. */
   labels: z.record(v.labelKey, v.labelValue).optional(),
-  /** On a control plane the default is kubeadm's taint, and `[]` lets workloads run there. */
+  /**
+   * Kubernetes taints to put on the Node. A control plane has kubeadm's taint by default, and `[]` lets workloads run
+   * there.
+   */
   taints: z.array(taintSchema).optional(),
 };
 export const memberSchema = z.strictObject({
-  /** The name of one of the machines. */
+  /** The name of a machine in the `nodes` of the `NodeRuntimeConfig`. */
   name: v.name,
   ...labelFields,
 });

@@ -4,28 +4,40 @@ import { OTHER_PLUGINS, USUAL_PLUGINS } from "../names";
 import * as v from "./values";
 
 export const runtimeSchema = z.strictObject({
-  /** Which runtime. */
+  /** The container runtime. `docker` means Docker Engine with cri-dockerd. */
   kind: z.enum(RUNTIME_KINDS).default("containerd"),
-  /** `host` uses the one that the machine has, and keeps its other settings. */
+  /**
+   * Where the runtime comes from. With `bundle`, Airlock installs it. With `host`, Airlock uses the one that the
+   * machine has, and keeps its other settings.
+   */
   source: z.enum(["bundle", "host"]).default("bundle"),
-  /** For containerd, a new lock gets 2.3.9 and keeps it. For CRI-O, the default is the first release of the cluster's minor. Docker is a package of the host's. */
+  /**
+   * The full version of the runtime. For containerd, a new lock gets 2.3.9 by default and keeps it. For CRI-O, the
+   * default is the first release of the cluster's minor version. Docker itself is always a package of the host.
+   */
   version: v.version("2.3.9").optional(),
-  /** With Docker: the release of cri-dockerd. */
+  /** The version of cri-dockerd, for `kind: docker`. Version 0.4 needs Docker 23 or later. */
   criDockerdVersion: v.version("0.4.0").default("0.4.0"),
-  /** The release of runc. */
+  /** The version of runc to install. */
   runcVersion: v.version("1.4.1").default("1.4.1"),
-  /** The release of the standard CNI plugins. */
+  /** The version of the standard CNI plugins to install. */
   cniPluginsVersion: v.version("1.8.0").default("1.8.0"),
-  /** More of the standard CNI plugins. Every node has `bridge`, `host-local`, `loopback` and `portmap`. */
+  /**
+   * More of the standard CNI plugins to install. Every node already gets `bridge`, `host-local`, `loopback` and
+   * `portmap`.
+   */
   cniPlugins: z.array(z.enum([...USUAL_PLUGINS, ...OTHER_PLUGINS])).optional(),
-  /** Merged into containerd's `config.toml`, CRI-O's drop-in, or Docker's `daemon.json`. */
+  /**
+   * Settings to merge into containerd's `config.toml`, CRI-O's drop-in file, or Docker's `daemon.json`. They cannot set
+   * the pause image, the registries or the cgroup driver.
+   */
   settings: v.settings.default({}),
-  /** For its pulls from other registries. The mirror is always exempt. */
+  /** An HTTP proxy for the runtime's pulls from other registries. Pulls from the mirror never use it. */
   proxy: z
     .strictObject({
-      /** The proxy's address. */
+      /** The URL of the proxy, such as `http://proxy.example:3128`. */
       url: v.proxyUrl,
-      /** More names, addresses and ranges that are reached directly. */
+      /** More host names, IP addresses and ranges that the runtime reaches without the proxy. */
       noProxy: z.array(v.text.regex(/^[\w.:/*-]+$/, "must be a name, an address or a range")).default([]),
     })
     .optional(),

@@ -2,25 +2,33 @@ import { z } from "zod";
 import * as v from "./values";
 
 const loginFields = {
-  /** By default as `configFile` says, or else `root`. Any other user needs sudo. */
+  /**
+   * The user to log in as. A user other than `root` needs sudo. Default: the `User` in the SSH config, or else `root`.
+   */
   user: v.text.optional(),
-  /** What to dial, where that is not the machine's `address`. */
+  /**
+   * The host name or IP address that SSH connects to, if that is not the machine's `address`. It may be a `Host` from
+   * the SSH config.
+   */
   host: v.text.optional(),
-  /** The SSH port. By default as `configFile` says, or else 22. */
+  /** The SSH port. Default: the `Port` in the SSH config, or else 22. */
   port: v.port.optional(),
-  /** The key to log in with. */
+  /**
+   * The path of the SSH private key: Ed25519, ECDSA or RSA. With no key, password or agent, Airlock tries the SSH
+   * config's `IdentityFile`, then the agent, then the usual keys in `~/.ssh`.
+   */
   privateKeyFile: v.path.optional(),
-  /** The key itself. Always stored as a secret. */
+  /** The text of the SSH private key, instead of `privateKeyFile`. It is stored as a secret. */
   privateKey: v.text.optional(),
-  /** Of the key. */
+  /** The passphrase of the SSH private key. It is stored as a secret. */
   passphrase: v.text.optional(),
-  /** To log in with, in place of a key. */
+  /** The SSH password, for a login without a key. It is stored as a secret. */
   password: v.text.optional(),
-  /** The agent's socket or pipe. Default `SSH_AUTH_SOCK`, when no key is given. */
+  /** The socket or named pipe of the SSH agent. Default: `SSH_AUTH_SOCK`, if no key is given. */
   agent: v.path.optional(),
-  /** Default `~/.ssh/known_hosts`. */
+  /** The file against which the host key is verified. Default `~/.ssh/known_hosts`. */
   knownHostsFile: v.path.optional(),
-  /** The host's public key or its `SHA256:` fingerprint. It takes the place of `knownHostsFile`. */
+  /** The host's public key, or the `SHA256:` fingerprint of its Ed25519 key. It is used instead of `knownHostsFile`. */
   hostKey: z
     .string()
     .trim()
@@ -29,39 +37,45 @@ const loginFields = {
       "must be a public key (ssh-ed25519 AAAA...) or a SHA256: fingerprint",
     )
     .optional(),
-  /** Seconds that one attempt to log in may take. Default 10. */
+  /** How many seconds one attempt to log in may take. Default 10. */
   connectTimeout: v.timeLimit.optional(),
 };
 
 export const sshSchema = z.strictObject({
   ...loginFields,
-  /** Default `password`. */
+  /** The password for sudo. It is stored as a secret. Default `password`, that is, the same as the SSH password. */
   sudoPassword: v.text.regex(/^[^\r\n]*$/, "must be one line").optional(),
-  /** Default `~/.ssh/config`. `none` reads no file. */
+  /** The OpenSSH client config to read, or `none` to read no file. Default `~/.ssh/config`. */
   configFile: v.path.optional(),
-  /** Adds the key of a host that is not known yet to `knownHostsFile`. A changed key is still refused. */
+  /**
+   * Accepts the key of a host that is not known yet, and adds it to `knownHostsFile`. A key that has changed is still
+   * refused. It is off by default.
+   */
   trustOnFirstUse: z.boolean().optional(),
-  /** The hosts to go through, the nearest first: `user@host:port`, or a table. `[]` goes directly. */
+  /**
+   * Up to 8 jump hosts (bastions) to connect through, the nearest first. Each is `user@host:port`, or an object with
+   * its own credentials. `[]` connects directly.
+   */
   jump: z
     .array(
       z.union([
         v.text.regex(/^[^\s,]+$/, "must be user@host:port"),
         z.strictObject({
           ...loginFields,
-          /** Its name or address. */
+          /** The host name or IP address of the jump host. */
           host: v.text,
         }),
       ]),
     )
     .max(8)
     .optional(),
-  /** Seconds that `up` waits for a new machine to start answering. Default 60. */
+  /** How many seconds `pulumi up` waits for a new machine to answer on SSH. Default 60. */
   bootTimeout: v.seconds.optional(),
 });
 
 export const sshHostSchema = z.strictObject({
-  /** Its name or address. */
+  /** The host name or IP address of the machine. */
   address: v.text,
-  /** How to log in to it. */
+  /** SSH settings for this machine. They override the shared `ssh` settings, key by key. */
   ssh: sshSchema.optional(),
 });
