@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { isTree, mapValues, stringsIn } from "../base/data";
+import { mapLeaves, stringsIn } from "../base/data";
 import { Failure } from "../base/failure";
 import { formatReference } from "../base/image-reference";
 import { decodeText, expandPath, isUrl, readText } from "../base/paths";
@@ -73,9 +73,10 @@ async function textsOf(source: AddonSource, kubernetesVersion: string, packed?: 
 
 /** A value that a preview does not know yet makes unknown whatever text it went into. */
 export function spreadUnknown(value: unknown): unknown {
-  if (Array.isArray(value)) return value.map(spreadUnknown);
-  if (isTree(value)) return mapValues(value, spreadUnknown);
-  return typeof value === "string" && [UNKNOWN, btoa(UNKNOWN)].some((each) => value.includes(each)) ? UNKNOWN : value;
+  const forms = [UNKNOWN, btoa(UNKNOWN)];
+  return mapLeaves(value, (leaf) =>
+    typeof leaf === "string" && forms.some((each) => leaf.includes(each)) ? UNKNOWN : leaf,
+  );
 }
 
 function imagesIn({ name, imagesAt }: AddonSource, objects: AddonObject[]): string[] {

@@ -58,3 +58,23 @@ export function memo<K, T>(cache: Map<K, T>, key: K, make: () => T): T {
   if (!cache.has(key)) cache.set(key, make());
   return cache.get(key) as T;
 }
+
+export function pick<T extends object, K extends keyof T>(from: T, ...keys: K[]): Pick<T, K> {
+  return Object.fromEntries(keys.map((key) => [key, from[key]])) as Pick<T, K>;
+}
+
+export function omit<T extends object, K extends keyof T>(from: T, ...keys: K[]): Omit<T, K> {
+  return Object.fromEntries(Object.entries(from).filter(([key]) => !keys.includes(key as K))) as Omit<T, K>;
+}
+
+export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K, T[]> {
+  const groups = new Map<K, T[]>();
+  for (const item of items) memo(groups, keyOf(item), () => []).push(item);
+  return groups;
+}
+
+/** A copy of plain data, with `change` applied to each value that is neither a table nor a list. */
+export function mapLeaves(value: unknown, change: (leaf: unknown) => unknown): unknown {
+  if (Array.isArray(value)) return value.map((item) => mapLeaves(item, change));
+  return isTree(value) ? mapValues(value, (inner) => mapLeaves(inner, change)) : change(value);
+}

@@ -9,6 +9,11 @@ export class Failure extends Error {
       text ? `\n  ${label.padEnd(7)}${text.trim().replaceAll("\n", `\n${" ".repeat(9)}`)}` : "";
     super(`${what}${field("cause:", reason)}${field("fix:", fix)}`);
   }
+
+  /** On one line, to be the cause of another. */
+  get summary(): string {
+    return this.reason ? `${this.summary}` : this.what;
+  }
 }
 
 export function messageOf(error: unknown): string {
@@ -44,3 +49,24 @@ export function lastLines(text: string, count: number): string {
     .map((line) => line.slice(0, 600))
     .join("\n");
 }
+
+/** Gives nothing if `read` throws. It is for text from elsewhere, of which a parser's own message could quote a secret. */
+export function orUndefined<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
+}
+
+export const jsonIn = (text: string = ""): unknown => orUndefined(() => JSON.parse(text));
+
+/** For a promise's `catch`. Any other error than one of `type` passes on. */
+export function catching<E, T>(type: new (...args: never[]) => E, handle: (error: E) => T): (error: unknown) => T {
+  return (error) => {
+    if (error instanceof type) return handle(error);
+    throw error;
+  };
+}
+
+export const onFailure = <T>(handle: (failure: Failure) => T): ((error: unknown) => T) => catching(Failure, handle);

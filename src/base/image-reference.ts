@@ -1,3 +1,5 @@
+import { orUndefined } from "./failure";
+
 export interface Reference {
   /** The registry, with its port if it has one. */
   host: string;
@@ -53,10 +55,6 @@ export function formatReference(reference: Reference): string {
 
 /** In one spelling, and by its digest alone if it has one. */
 export function fullName(image: string): string | undefined {
-  try {
-    const reference = parseReference(image);
-    return formatReference(reference.digest ? { ...reference, tag: undefined } : reference);
-  } catch {
-    return undefined;
-  }
+  const reference = orUndefined(() => parseReference(image));
+  return reference && formatReference(reference.digest ? { ...reference, tag: undefined } : reference);
 }

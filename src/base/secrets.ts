@@ -1,4 +1,4 @@
-import { isTree, mapValues, stringsIn } from "./data";
+import { isTree, mapLeaves, stringsIn } from "./data";
 import { isUnknown } from "./unknown";
 
 /** Keys whose values are secrets wherever they stand, marked as such by the user or not. */
@@ -30,13 +30,10 @@ export class Secrets {
     // First, since a text may hold a password that stands later in the same data.
     this.addByKey(value);
     const parts = this.parts();
-    const visit = (inner: unknown): unknown => {
-      if (Array.isArray(inner)) return inner.map(visit);
-      if (isTree(inner)) return mapValues(inner, visit);
+    return mapLeaves(value, (inner) => {
       if (typeof inner !== "string" || isUnknown(inner)) return inner;
       return this.texts.has(inner) || parts.some((part) => inner.includes(part)) ? wrap(inner) : inner;
-    };
-    return visit(value);
+    });
   }
 
   /** The texts in some data that are secrets, or hold one. */

@@ -1,4 +1,4 @@
-import { createReadStream, existsSync, statSync } from "node:fs";
+import { createReadStream, statSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
@@ -17,7 +17,7 @@ import { openBundle } from "./bundle";
 import type { Gathering } from "./gather/download";
 import { gatherFile, originOf } from "./gather/file";
 import type { Upstreams } from "./gather/upstreams";
-import { readLock } from "./lock-file";
+import { lockIfAny } from "./lock-file";
 
 // A bundle holds each add-on's source as one file: a packaged chart, or a manifest.
 
@@ -82,7 +82,7 @@ export const isInBundle = (source: AddonSource): boolean => source.fromBundle ||
 async function fromBundle(source: AddonSource, { bundle, lock }: AddonArtifacts): Promise<Buffer> {
   const location = locationOf(source);
   const { name } = entryOf(source);
-  const file = existsSync(expandPath(lock)) ? readLock(lock).files.find((each) => each.name === name) : undefined;
+  const file = lockIfAny(lock)?.files.find((each) => each.name === name);
   const { url, query } = originOf(location);
   const isStale = url && (url !== file?.url || query !== file.query);
   if (file && !isStale)

@@ -73,19 +73,12 @@ async function faultOf(
   const command = commandOf(image.role) ?? [...list("Entrypoint"), ...list("Cmd")][0];
   if (!command) return image.role === "extra" ? undefined : "it has no entrypoint";
 
-  const folders = (
-    list("Env")
-      .findLast((each) => each.startsWith("PATH="))
-      ?.slice(5) ?? DEFAULT_PATH
-  ).split(":");
+  const stated = list("Env").findLast((each) => each.startsWith("PATH="));
+  const folders = (stated?.slice(5) ?? DEFAULT_PATH).split(":");
   const within = (...parts: string[]): string => posix.resolve("/", ...list("WorkingDir"), ...parts);
   const places = (name: string): string[] =>
     name.includes("/") ? [within(name)] : folders.map((folder) => within(folder, name));
-  const fs = await RootFs.read(
-    source,
-    (manifest.document.layers ?? []).map(({ digest }) => digest),
-    command,
-  );
+  const fs = await RootFs.read(source, manifest.document.layers ?? [], command);
   const present = places(command).flatMap((path) => {
     const file = fs.file(path);
     return file ? [{ path, file }] : [];

@@ -1,5 +1,5 @@
 import { buffer } from "node:stream/consumers";
-import { sha256 } from "../base/data";
+import { groupBy, sha256 } from "../base/data";
 import type { Lock } from "../images/lock";
 import { distinct } from "../oci/archive";
 import { type Blob, contentOf, type Descriptor, type Manifest, manifestOf, OCI_MANIFEST } from "../oci/content";
@@ -30,22 +30,14 @@ function artifact(type: string, files: (Blob & { name: string })[]): Manifest {
 
 /** Programs and files are OCI artifacts, with a layer for each, by the name that they have in the index. */
 export function artifactsOf({ binaries, files }: Lock): Map<string, Manifest> {
-  const kinds = [...new Set(files.map(({ kind }) => kind))];
-  return new Map([
-    ...binaries.map(
-      (each) => [`${each.name}-${each.version}-${each.architecture}`, artifact("programs", each.files)] as const,
-    ),
-    ...kinds.map(
-      (kind) =>
-        [
-          `${kind}s`,
-          artifact(
-            kind,
-            files.filter((file) => file.kind === kind),
-          ),
-        ] as const,
-    ),
-  ]);
+  const programs = binaries.map(
+    ({ name, version, architecture, files }) =>
+      [`${name}-${version}-${architecture}`, artifact("programs", files)] as const,
+  );
+  const others = [...groupBy(files, ({ kind }) => kind)].map(
+    ([kind, own]) => [`${kind}s`, artifact(kind, own)] as const,
+  );
+  return new Map([...programs, ...others]);
 }
 
 /** All that an index leads to, and the indexes that its images were cut from. */

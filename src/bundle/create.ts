@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { orUndefined } from "../base/failure";
 import { formatReference, parseReference, repositoryOf } from "../base/image-reference";
 import { expandPath } from "../base/paths";
 import { inScratchFolder } from "../base/scratch";
@@ -29,13 +30,9 @@ export interface LockOptions {
 
 /** A name is a program's, a file's, or an image's in any spelling, with its tag or without. */
 function isMeant(given: string, name: string): boolean {
-  try {
-    const reference = parseReference(given);
-    const named = /[:@][^/]*$/.test(given) ? formatReference(reference) : repositoryOf(reference);
-    return given === name || (name.includes("/") && [name, repositoryOf(parseReference(name))].includes(named));
-  } catch {
-    return given === name;
-  }
+  const [reference, full] = [given, name].map((each) => orUndefined(() => parseReference(each)));
+  const named = reference && (/[:@][^/]*$/.test(given) ? formatReference(reference) : repositoryOf(reference));
+  return given === name || Boolean(full && name.includes("/") && [name, repositoryOf(full)].includes(named ?? ""));
 }
 
 function digestsIn(lock?: Lock): Map<string, string> {

@@ -2,7 +2,11 @@ import { existsSync } from "node:fs";
 import { mkdir, rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import { expandPath, readText } from "../base/paths";
-import { type Lock, LockReader, parseLock, RELOCK } from "../images/lock";
+import { type Lock, LockReader, type PinnedImage, parseLock, RELOCK } from "../images/lock";
+import { architecturesOf } from "../images/packages";
+import { planImages } from "../images/plan";
+import type { LocatedSpec } from "../spec/file/cluster-file";
+import type { ImagePolicy } from "../spec/schema/cluster";
 import { requireSignature } from "./signature";
 import { writeWhole } from "./whole-file";
 
@@ -43,3 +47,12 @@ export async function writeLock(file: string, { text, signature }: SignedLock): 
   await writeWhole(path, text);
   await (signature ? writeWhole(`${path}.sig`, signature) : rm(`${path}.sig`, { force: true }));
 }
+
+export function lockedPlan(spec: LocatedSpec, policy: ImagePolicy): PinnedImage[] {
+  const read = (lock: LockReader): PinnedImage[] =>
+    lock.pin(planImages(lock.release(spec.kubernetesVersion), policy, spec.mirror?.url), architecturesOf(spec));
+  return fromLock(spec.lock, read, spec.publicKeyFile);
+}
+
+export const lockIfAny = (file: string): Lock | undefined =>
+  existsSync(expandPath(file)) ? readLock(file) : undefined;

@@ -3,7 +3,7 @@ import { mkdir, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { z } from "zod";
 import { valueAt } from "../base/data";
-import { Failure, failIfAny, requireFormat } from "../base/failure";
+import { Failure, failIfAny, jsonIn, requireFormat } from "../base/failure";
 import { DIGEST } from "../base/image-reference";
 import { expandPath, readText } from "../base/paths";
 import { layoutArchive, totalSize } from "../oci/archive";
@@ -64,21 +64,11 @@ export async function splitBundle(
 }
 
 function readList(file: string): Blob[] {
-  const text = readText(file, "the list of parts", `name the file that ends in ${LIST_SUFFIX}`);
-  const refusal = new Failure(
-    `cannot read ${file}`,
-    "it is not a list of parts",
-    `name the file that ends in ${LIST_SUFFIX}`,
-  );
-  let list: unknown;
-  try {
-    list = JSON.parse(text);
-  } catch {
-    throw refusal;
-  }
+  const fix = `name the file that ends in ${LIST_SUFFIX}`;
+  const list = jsonIn(readText(file, "the list of parts", fix));
   if (valueAt(list, ["parts"]) !== undefined) requireFormat(file, valueAt(list, ["format"]), PARTS_FORMAT);
   const { data } = listSchema.safeParse(list);
-  if (!data) throw refusal;
+  if (!data) throw new Failure(`cannot read ${file}`, "it is not a list of parts", fix);
   return data.parts;
 }
 

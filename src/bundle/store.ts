@@ -4,7 +4,8 @@ import { mkdir, readdir, rename, rm, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { finished, pipeline } from "node:stream/promises";
-import { Failure } from "../base/failure";
+import { memo } from "../base/data";
+import { Failure, onFailure } from "../base/failure";
 import { expandPath } from "../base/paths";
 import { layoutArchive, modeOf, totalSize } from "../oci/archive";
 import { type Blob, type Descriptor, type Manifest, manifestOf, OCI_INDEX, type Source } from "../oci/content";
@@ -127,8 +128,7 @@ export class Store implements Source {
         "try again, and check any proxy on the way",
       );
     };
-    if (!this.fetching.has(digest)) this.fetching.set(digest, copy());
-    return this.fetching.get(digest) as Promise<void>;
+    return memo(this.fetching, digest, copy);
   }
 
   /** Writes the index, drops all that is not listed, and gives the bundle's size. */
@@ -160,17 +160,18 @@ export class Store implements Source {
   private holder(digest: string): Promise<Layout | undefined> {
     const search = async (): Promise<Layout | undefined> => {
       for (const layout of [this.layout, ...this.earlier]) {
-        try {
-          await finished((await layout.open(digest)).resume());
+        const read = layout.open(digest).then((bytes) => finished(bytes.resume()));
+        if (
+          await read.then(
+            () => true,
+            onFailure(() => false),
+          )
+        )
           return layout;
-        } catch (error) {
-          if (!(error instanceof Failure)) throw error;
-        }
       }
       return undefined;
     };
-    if (!this.intact.has(digest)) this.intact.set(digest, search());
-    return this.intact.get(digest) as Promise<Layout | undefined>;
+    return memo(this.intact, digest, search);
   }
 
   /** Writes from `offset` on, and measures the whole file. */

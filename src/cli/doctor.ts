@@ -31,8 +31,7 @@ export async function doctor(file: string, { report }: { report?: string | true 
   const site = existsSync(expandPath(spec.lock))
     ? fromLock(spec.lock, (lock) => siteOf(spec, (architecture) => lock.systemPackages(architecture), lock.sources))
     : siteOf(spec, () => []);
-  const run = new Run({ withoutApi: true });
-  try {
+  await Run.during({ withoutApi: true }, async (run) => {
     const checked = await checkSite(site, run.firstObserver(), true);
     const text = secrets.redact(describe(checked, site.waived));
     print(text);
@@ -41,7 +40,5 @@ export async function doctor(file: string, { report }: { report?: string | true 
     const out = report === true ? `${spec.name}-support.tar.gz` : report;
     await writeSupportArchive(out, { spec, text, hosts: checked.seen, connect: run.connect, secrets });
     print(`Wrote ${out}. Secrets are taken out, but read it before you send it: logs may hold anything.`);
-  } finally {
-    await run.close();
-  }
+  });
 }

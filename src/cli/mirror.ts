@@ -4,11 +4,9 @@ import { readCa } from "../base/paths";
 import { formatBytes } from "../base/text";
 import { readAddon } from "../bundle/addons";
 import { openBundle } from "../bundle/bundle";
-import { fromLock } from "../bundle/lock-file";
+import { lockedPlan } from "../bundle/lock-file";
 import { checkAtMirror, fillMirror } from "../bundle/mirror-fill";
 import { isHeld, type MirrorImage, mirrorImagesOf, refuseHeld, surveyMirror } from "../bundle/mirror-survey";
-import { architecturesOf } from "../images/packages";
-import { planImages } from "../images/plan";
 import type { Registry } from "../oci/registry/client";
 import { BlobChecker } from "../oci/registry/damage";
 import { dockerLogin } from "../oci/registry/docker-login";
@@ -43,13 +41,7 @@ async function siteOf(file: string, spec: LocatedSpec = loadWithLogins(file)): P
       "run pulumi up, which fills Airlock's own mirror; airlock drift checks it, and takes --hash-blobs too",
     );
   const addons = await Promise.all(spec.addons.map((each) => readAddon(each, spec)));
-  const policy = withAddonImages(spec.images, addons);
-  const images = fromLock(
-    spec.lock,
-    (read) => read.pin(planImages(read.release(spec.kubernetesVersion), policy, url), architecturesOf(spec)),
-    spec.publicKeyFile,
-  );
-  return { spec, url, images: mirrorImagesOf(images) };
+  return { spec, url, images: mirrorImagesOf(lockedPlan(spec, withAddonImages(spec.images, addons))) };
 }
 
 export async function withClient(
@@ -73,14 +65,13 @@ export async function withClient(
 
 /** For the team that fills the mirror. */
 export async function request(file: string, { format }: { format: string }): Promise<void> {
-  const rows = (await siteOf(file, loadClusterFile(file))).images.map(
-    ({ source, target, sourceDigest, platforms }) => ({
-      source,
-      target,
-      digest: sourceDigest,
-      platforms,
-    }),
-  );
+  const { images } = await siteOf(file, loadClusterFile(file));
+  const rows = images.map(({ source, target, sourceDigest: digest, platforms }) => ({
+    source,
+    target,
+    digest,
+    platforms,
+  }));
   const cells = [["source", "target", "digest"], ...rows.map(({ source, target, digest }) => [source, target, digest])];
   // No name or digest can hold a comma or a quote, or start a formula.
   print(format === "json" ? JSON.stringify(rows, null, 2) : format === "csv" ? cells.join("\n") : table(cells));

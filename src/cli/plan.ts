@@ -1,11 +1,11 @@
 import { existsSync } from "node:fs";
 import { locationOf, withAddonImages } from "../addons/render";
-import { assignRanges, endpointOf } from "../base/addresses";
-import { sortedBy } from "../base/data";
+import { assignRanges } from "../base/addresses";
+import { groupBy, sortedBy } from "../base/data";
 import { expandPath, isUrl } from "../base/paths";
 import { MASK, Secrets } from "../base/secrets";
 import { isInBundle, readAddon } from "../bundle/addons";
-import { readLock } from "../bundle/lock-file";
+import { lockIfAny } from "../bundle/lock-file";
 import { exemptingCluster } from "../components/internal/no-proxy";
 import { clusterNode, clusterSettings, runtimeSettings, workerSettings } from "../components/internal/settings";
 import { isText, type ManagedFile } from "../files/managed";
@@ -17,6 +17,7 @@ import { podNetworksIn, secondNetwork } from "../images/pod-networks";
 import { stagedNames } from "../images/staging";
 import { redirectsOf } from "../images/targets";
 import { type Release, releaseOf } from "../images/versions";
+import { endpointIn } from "../preflight/site";
 import type { Role } from "../render/cluster-settings";
 import { renderMember } from "../render/member";
 import { renderPodRoutes, routesAmong } from "../render/network";
@@ -26,7 +27,7 @@ import type { MirrorTrust } from "../runtime/driver";
 import { loadClusterFile } from "../spec/file/cluster-file";
 import { SpecFailure } from "../spec/problems";
 import type { ClusterSpec, MirrorSpec, RuntimeSpec } from "../spec/schema/cluster";
-import { note } from "./terminal";
+import { note, table } from "./terminal";
 
 export interface Plan {
   /** `role` is `addon` for an image that an add-on names. */
@@ -79,7 +80,7 @@ export function planCluster(given: ClusterSpec, locked?: Release): Plan {
   const release = releaseOf(kubernetesVersion, locked);
   const images = planImages(release, spec.images, trust?.url);
   const core = coreImages(release, spec.images, trust?.url);
-  const endpoint = endpointOf(spec.endpoint ?? spec.virtualAddress, spec.controlPlanes[0]?.address ?? "");
+  const endpoint = endpointIn(spec);
   const externalEtcd = spec.externalEtcd && {
     endpoints: spec.externalEtcd.endpoints,
     ca: `(the certificates in ${spec.externalEtcd.caFile})\n`,
@@ -110,29 +111,19 @@ export function planCluster(given: ClusterSpec, locked?: Release): Plan {
   };
   const runtimeFiles = filesOf(runtime);
   const all = sortedBy([...spec.controlPlanes, ...spec.workers], (node) => node.name);
-  const ranges =
-    network.cni === "bridge"
-      ? Object.fromEntries(
-          assignRanges(
-            network.podCidr,
-            all.map((node) => node.name),
-            {},
-          ),
-        )
-      : undefined;
+  const names = all.map((node) => node.name);
+  const ranges = network.cni === "bridge" ? Object.fromEntries(assignRanges(network.podCidr, names, {})) : undefined;
   const routesFrom = ranges && routesAmong(all, ranges);
   const plan =
     (role: Role) =>
     (node: ClusterSpec["workers"][number]): Plan["nodes"][number] => {
-      const member = renderMember(
-        clusterNode(
-          node,
-          { address: node.address, secondAddress: node.secondAddress, runtime: (node.runtime ?? runtime).kind },
-          role,
-        ),
-        role === "worker" ? workerSettings(settings) : settings,
-        ranges?.[node.name],
-      );
+      const machine = {
+        address: node.address,
+        secondAddress: node.secondAddress,
+        runtime: (node.runtime ?? runtime).kind,
+      };
+      const own = role === "worker" ? workerSettings(settings) : settings;
+      const member = renderMember(clusterNode(node, machine, role), own, ranges?.[node.name]);
       const routes = routesFrom ? renderPodRoutes(node.address, routesFrom(node.name)).files : [];
       return {
         name: node.name,
@@ -156,24 +147,13 @@ export function planCluster(given: ClusterSpec, locked?: Release): Plan {
 }
 
 function formatPlan({ images, nodes }: Plan): string {
-  const width = (pick: (image: Plan["images"][number]) => string): number =>
-    Math.max(...images.map((image) => pick(image).length));
-  const [roles, sources] = [width(({ role }) => role), width(({ source }) => source)];
-  const out = [
-    "Images",
-    ...images.map(({ role, source, target }) => `  ${role.padEnd(roles)}  ${source.padEnd(sources)}  -> ${target}`),
-  ];
+  const out = ["Images", table(images.map(({ role, source, target }) => ["", role, source, `-> ${target}`]))];
   // A file that several nodes share is printed once.
-  const holders = new Map<string, { path: string; text: string; names: string[] }>();
-  for (const { name, files } of nodes) {
-    for (const [path, text] of Object.entries(files)) {
-      const file = holders.get(`${path}\0${text}`) ?? { path, text, names: [] };
-      holders.set(`${path}\0${text}`, file);
-      file.names.push(name);
-    }
-  }
-  for (const { path, text, names } of holders.values()) {
-    const where = names.length > 1 && names.length === nodes.length ? "every node" : names.join(", ");
+  const files = nodes.flatMap(({ name, files }) => Object.entries(files).map(([path, text]) => ({ name, path, text })));
+  for (const same of groupBy(files, ({ path, text }) => `${path}\0${text}`).values()) {
+    const { path, text = "" } = same[0] ?? {};
+    const where =
+      same.length > 1 && same.length === nodes.length ? "every node" : same.map(({ name }) => name).join(", ");
     out.push("", `${path} on ${where}`, text.trimEnd().replace(/^(?=.)/gm, "  "));
   }
   return out.join("\n");
@@ -186,7 +166,7 @@ export async function plan(file: string, { json }: { json?: boolean }): Promise<
   for (const { name } of unseen) note(`The images of the add-on ${name} are not listed until a bundle holds it.`);
   const addons = spec.addons.filter((each) => !unseen.includes(each)).map((each) => readAddon(each, spec));
   const images = withAddonImages(spec.images, await Promise.all(addons));
-  const lock = existsSync(expandPath(spec.lock)) ? readLock(spec.lock) : undefined;
+  const lock = lockIfAny(spec.lock);
   const whole = withLockedRuntimes({ ...spec, images }, containerdFor(lock));
   const networks = podNetworksIn(planImages(releaseOf(spec.kubernetesVersion, lock?.kubernetes), images));
   const isChecked = spec.network.cni === "bridge" && !spec.ignoreHostChecks.includes("network");

@@ -142,18 +142,8 @@ export class ImageSet extends Component<BuiltImages> implements Images {
     [this.plan, this.ref, this.transform] = [images.plan, images.ref, images.transform];
   }
 
-  private async build({
-    addons,
-    ssh,
-    kubernetesVersion,
-    mirror: component,
-    bundle,
-    lock,
-    publicKeyFile,
-    strict,
-    drift,
-    ...stated
-  }: Spec): Promise<BuiltImages | undefined> {
+  private async build({ mirror: component, strict, drift, ...spec }: Spec): Promise<BuiltImages | undefined> {
+    const { addons, ssh, kubernetesVersion, bundle, lock, publicKeyFile, ...stated } = spec;
     const mirror = isUnknown(component) ? undefined : await component?.built;
     if (component && !mirror) return undefined;
     const policy = await wholePolicy(stated, addons, { kubernetesVersion, bundle, lock });

@@ -1,7 +1,7 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { endpointOf } from "../base/addresses";
-import { sortedBy } from "../base/data";
+import { pick, sortedBy } from "../base/data";
 import { Failure } from "../base/failure";
 import { parseReference } from "../base/image-reference";
 import { fieldOf, hasUnknown, ifKnown, whenKnown } from "../base/unknown";
@@ -162,20 +162,13 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
     this.endpoint = this.output(({ settings }) => settings.endpoint);
     this.kubeconfig = this.output(({ kubeconfig }) => kubeconfig);
     this.identity = this.output(({ identity }) => identity);
-    this.deployAccess = this.outputAfter(
-      ({ target: { name, kubernetesVersion, identity, adminKubeconfig, images, ready } }) => [
-        {
-          sharedFormat: SHARED_FORMAT,
-          name,
-          kubernetesVersion,
-          identity,
-          adminKubeconfig,
-          plan: images.plan,
-          rules: images.rules,
-        },
+    this.deployAccess = this.outputAfter(({ target: { images, ready, ...target } }) => {
+      const cluster = pick(target, "name", "kubernetesVersion", "identity", "adminKubeconfig");
+      return [
+        { sharedFormat: SHARED_FORMAT, ...cluster, ...pick(images, "plan", "rules") },
         [...ready, ...images.ready],
-      ],
-    );
+      ];
+    });
     this.poolAccess = this.outputAfter(({ poolAccess, target }) => [poolAccess, target.ready]);
   }
 
@@ -237,16 +230,11 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
       ? []
       : [this.child(TYPES.hostChecks, "host-checks", hostCheckInputs(site, driftOptions), [])];
     const supplies = { bundle, login: mirror?.pull };
+    const clusterAccess = { ...access, ...supplies, renewWithinDays, adopt: own.every(({ adopt }) => adopt) };
     const made = this.child<ClusterInputs, ClusterOutputs>(
       TYPES.cluster,
       "cluster",
-      {
-        settings,
-        controlPlanes: nodes,
-        images,
-        hasMirror,
-        access: { ...access, ...supplies, renewWithinDays, adopt: own.every(({ adopt }) => adopt) },
-      },
+      { settings, controlPlanes: nodes, images, hasMirror, access: clusterAccess },
       ["identity", "kubeconfig", "epoch"],
       [...checks, ...own.map(({ resource }) => resource)],
     );
@@ -293,27 +281,16 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
       ...{ cluster: settings, dns: spec.dns, kubeProxy: spec.kubeProxy, identity, epoch },
       access: { ...access, nodes: listed, discardVolumesOn },
     };
-    const services = this.child<ServiceInputs>(
-      TYPES.clusterServices,
-      "services",
-      forServices,
-      [],
-      [...members, ...everyRuntime],
-    );
+    const before = [...members, ...everyRuntime];
+    const services = this.child<ServiceInputs>(TYPES.clusterServices, "services", forServices, [], before);
     const key = ifKnown(fieldOf(spec.apiServer, "encryptionKeys"), () =>
       spec.apiServer.encryptionKeys
         .slice(0, 1)
         .map(({ name, secretKey }) => keyFingerprint(name, secretKey))
         .join(),
     );
-    if (key)
-      this.child<EncryptionInputs>(
-        TYPES.secretEncryption,
-        "encryption",
-        { cluster: spec.name, key, identity, epoch, access },
-        [],
-        members,
-      );
+    const forCluster = { cluster: spec.name, identity, epoch, access };
+    if (key) this.child<EncryptionInputs>(TYPES.secretEncryption, "encryption", { ...forCluster, key }, [], members);
     const watched = watchedImages(prepared.images);
     const forWorkloads = {
       cluster: spec.name,
@@ -323,9 +300,15 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
     };
     this.child<WorkloadInputs>(TYPES.workloads, "workloads", forWorkloads, [], [services]);
     const { lock, policy, release, plan, rules } = prepared.images;
-    const forPools = { cluster: spec.name, identity, epoch, access };
+
     const login = spec.allowPools
-      ? this.child<PoolLoginInputs, PoolLoginOutputs>(TYPES.poolLogin, "pools", forPools, ["poolToken", "ca"], members)
+      ? this.child<PoolLoginInputs, PoolLoginOutputs>(
+          TYPES.poolLogin,
+          "pools",
+          forCluster,
+          ["poolToken", "ca"],
+          members,
+        )
       : undefined;
     const forWorkers = workerSettings(settings);
     return {

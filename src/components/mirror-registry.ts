@@ -132,33 +132,14 @@ export class MirrorRegistry extends Component<BuiltMirror> {
     const username = spec.host && !spec.container ? userOf("pull", spec) : undefined;
     // Its Delete harms nothing, and is part of every change of the mirror.
     const options = { protect: false, retainOnDelete: false };
-    this.child<HandoverInputs>(
-      TYPES.mirrorHandover,
-      "handover",
-      { host, username, access: {} },
-      [],
-      built.ready,
-      options,
-    );
+    const inputs = { host, username, access: {} };
+    this.child<HandoverInputs>(TYPES.mirrorHandover, "handover", inputs, [], built.ready, options);
     return built;
   }
 
   private async install(spec: Spec, machine: NonNullable<Spec["host"]>): Promise<BuiltMirror> {
-    const {
-      port,
-      pushPort,
-      tls,
-      anonymousPull,
-      version,
-      caGeneration,
-      loginGeneration,
-      bundle = "",
-      lock = "",
-      strict,
-      adopt,
-      drift,
-      ignoreHostChecks: waived,
-    } = spec;
+    const { port, pushPort, tls, anonymousPull, version, caGeneration, loginGeneration } = spec;
+    const { bundle = "", lock = "", strict, adopt, drift, ignoreHostChecks: waived } = spec;
     const [address, architecture] = [fieldOf(machine, "address"), fieldOf(machine, "architecture")];
     const host = hostFor("mirror", address, spec.ssh, fieldOf(machine, "ssh"));
     const programs = ifKnown([lock, version, architecture, spec.publicKeyFile], () =>

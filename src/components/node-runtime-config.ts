@@ -1,6 +1,6 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
-import { fingerprint, sortedBy } from "../base/data";
+import { fingerprint, memo, pick, sortedBy } from "../base/data";
 import { fieldOf, ifKnown, isUnknown, UNKNOWN } from "../base/unknown";
 import { fromLock } from "../bundle/lock-file";
 import { nodePackages, withContainerd } from "../images/packages";
@@ -104,37 +104,23 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
     this.start(schema, args, check, (spec) => this.build(spec));
   }
 
-  private async build({
-    images: component,
-    nodes,
-    ssh,
-    runtime,
-    strict,
-    adopt,
-    drift,
-    forgetHosts: forgotten,
-    ignoreHostChecks: waived,
-  }: Spec): Promise<BuiltRuntime | undefined> {
-    const images = await imagesOf(component);
+  private async build(spec: Spec): Promise<BuiltRuntime | undefined> {
+    const { nodes, ssh, runtime, strict, adopt, drift, forgetHosts: forgotten, ignoreHostChecks: waived } = spec;
+    const images = await imagesOf(spec.images);
     if (!images || !hasNames(nodes)) return undefined;
     const { plan, core, mirror, bundle } = images;
     const containerd = ifKnown(images.lock, () => fromLock(images.lock, (read) => read.containerd));
-    const listed = nodes.map(
-      ({ name, address, secondAddress, packages, architecture, ssh: own, runtime: wanted = runtime }) => ({
-        secondAddress,
-        packages,
-        wanted: withContainerd(wanted, containerd),
-        node: { name, address, architecture },
-        host: hostFor(name, address, ssh, own),
-      }),
-    );
+    const listed = nodes.map(({ ssh: own, runtime: wanted = runtime, ...node }) => ({
+      ...node,
+      runtime: withContainerd(wanted, containerd),
+      host: hostFor(node.name, node.address, ssh, own),
+    }));
     // Most nodes are alike, and the lock is read once for each kind.
-    const kinds = new Map(
-      listed.map(({ node, wanted }) => [fingerprint([node.architecture, wanted]), { node, wanted }]),
-    );
-    const artifacts = new Map(
-      [...kinds].map(([key, { node, wanted }]) => [key, artifactsFor(images, wanted, node.architecture)]),
-    );
+    const artifacts = new Map<string, ReturnType<typeof artifactsFor>>();
+    const artifactsOf = ({ architecture, runtime }: (typeof listed)[number]): ReturnType<typeof artifactsFor> =>
+      memo(artifacts, fingerprint([architecture, runtime]), () => artifactsFor(images, runtime, architecture));
+    // Before any host is asked, so that a stale lock stops the run first.
+    listed.forEach(artifactsOf);
     await this.announce(
       { hostRole: "runtime", machines: listed.map(({ host }) => rosterMachine(host)), ssh, forgotten },
       listed.map(({ host }) => host),
@@ -156,11 +142,9 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
     const pinned = ifKnown(plan, () =>
       stagedNames({ plan, pullPolicy: images.policy.pullPolicy, hasMirror: mirror !== undefined }),
     );
-    const machines = listed.map(({ node, host, wanted, secondAddress, packages: patterns }) => {
-      const own = artifacts.get(fingerprint([node.architecture, wanted])) as Pick<
-        RuntimeInputs,
-        "programs" | "packages"
-      >;
+    const machines = listed.map((each) => {
+      const { host, secondAddress, architecture, runtime: wanted, packages: patterns } = each;
+      const [node, own] = [pick(each, "name", "address", "architecture"), artifactsOf(each)];
       const packages = ifKnown([own, patterns], () => chosenPackages(own.packages, patterns));
       const inputs: Args<RuntimeInputs> = {
         ...shared,
@@ -183,17 +167,18 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
         // It is a hash of settings that may hold a password.
         { additionalSecretOutputs: ["generation"] },
       );
+      const daemons = ifKnown(fieldOf(own, "programs"), () => daemonsId(own.programs));
       return {
         host,
         secondAddress,
+        architecture,
+        runtime: wanted,
         resource,
+        daemons,
+        packages,
         strict,
         adopt,
         drift,
-        architecture: node.architecture,
-        runtime: wanted,
-        daemons: ifKnown(fieldOf(own, "programs"), () => daemonsId(own.programs)),
-        packages,
         waived,
       };
     });

@@ -1,4 +1,5 @@
 import type * as pulumi from "@pulumi/pulumi";
+import { pick } from "../base/data";
 import { Failure } from "../base/failure";
 import { fieldOf, ifKnown, isUnknown, UNKNOWN, whenKnown } from "../base/unknown";
 import { fromLock } from "../bundle/lock-file";
@@ -132,20 +133,9 @@ export class OfflineCluster extends Deployable<Parts> {
     if (spec.addons.length > 0) loadPeer("kubernetes", `the add-ons of ${this.resourceName}`);
     const checked = { ...spec, images: await wholePolicy(spec.images, spec.addons, spec), addons: [] };
     const site = ifKnown(checked, () => siteFromLock(checked, this.resourceName));
-    const {
-      name,
-      kubernetesVersion,
-      bundle,
-      lock,
-      publicKeyFile,
-      ssh,
-      runtime,
-      maxUnavailable,
-      controlPlanes,
-      workers,
-    } = spec;
-    const { strict, adopt, drift, ignoreHostChecks, forgetHosts, certificates } = spec;
-    const driftOptions = { strict, adopt, drift, ignoreHostChecks, forgetHosts };
+    const { name, kubernetesVersion, ssh, runtime, maxUnavailable, controlPlanes, workers, strict, drift } = spec;
+    const driftOptions = pick(spec, "strict", "adopt", "drift", "ignoreHostChecks", "forgetHosts");
+    const common = pick(spec, "ssh", "bundle", "lock", "publicKeyFile", "strict", "drift");
     const part = (suffix: string): string => `${this.resourceName}-${suffix}`;
     const hosts = isUnknown(site) ? [] : site.hosts.map(({ host }) => host);
     await this.survey(hosts, fieldOf(drift, "live"));
@@ -155,57 +145,20 @@ export class OfflineCluster extends Deployable<Parts> {
     const members = (nodes: ClusterSpec["workers"]): Member[] =>
       nodes.map(({ name, labels, taints }) => ({ name, labels, taints }));
 
-    const mirror =
-      spec.mirror &&
-      new MirrorRegistry(
-        part("mirror"),
-        {
-          ...spec.mirror,
-          openFirewall: whenKnown(spec, opensMirrorFirewall, UNKNOWN as never),
-          ssh,
-          bundle,
-          lock,
-          publicKeyFile,
-          certificates,
-          ...driftOptions,
-        },
-        options,
-      );
-    const images = new ImageSet(
-      part("images"),
-      {
-        ...spec.images,
-        addons: spec.addons,
-        ssh,
-        kubernetesVersion,
-        mirror,
-        bundle,
-        lock,
-        publicKeyFile,
-        strict,
-        drift,
-      },
-      options,
-    );
+    const openFirewall = whenKnown(spec, opensMirrorFirewall, UNKNOWN as never);
+    const forMirror = { ...spec.mirror, ...common, ...driftOptions, openFirewall, certificates: spec.certificates };
+    const mirror = spec.mirror && new MirrorRegistry(part("mirror"), forMirror, options);
+    const forImages = { ...spec.images, ...common, addons: spec.addons, kubernetesVersion, mirror };
+    const images = new ImageSet(part("images"), forImages, options);
     const nodes = [...controlPlanes, ...workers].map(({ labels: _labels, taints: _taints, ...machine }) => ({
       ...machine,
       runtime: machine.runtime && exemptingCluster(machine.runtime, spec),
     }));
-    const machines = new NodeRuntimeConfig(
-      part("runtime"),
-      { images, nodes, ssh, runtime: exemptingCluster(runtime, spec), ...driftOptions },
-      options,
-    );
-    const controlPlane = new KubeadmControlPlane(
-      this.resourceName,
-      {
-        ...Object.fromEntries(Object.keys(clusterFields).map((key) => [key, spec[key as keyof ClusterOptions]])),
-        name,
-        runtime: machines,
-        nodes: members(controlPlanes),
-      },
-      options,
-    );
+    const forRuntime = { images, nodes, ssh, runtime: exemptingCluster(runtime, spec), ...driftOptions };
+    const machines = new NodeRuntimeConfig(part("runtime"), forRuntime, options);
+    const settings = pick(spec, ...(Object.keys(clusterFields) as (keyof ClusterOptions)[]));
+    const forControlPlane = { ...settings, name, runtime: machines, nodes: members(controlPlanes) };
+    const controlPlane = new KubeadmControlPlane(this.resourceName, forControlPlane, options);
     const pool = new WorkerPool(part("workers"), { controlPlane, nodes: members(workers), maxUnavailable }, options);
     const [built, joined] = await Promise.all([controlPlane.built, pool.built]);
     if (!built) return undefined;

@@ -1,6 +1,7 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { ifKnown, isUnknown } from "../base/unknown";
+import type { ClusterNode } from "../render/cluster-settings";
 import type { MemberInputs } from "../resources/member/inputs";
 import { TYPES } from "../resources/tokens";
 import { placed } from "../spec/checks/cluster";
@@ -121,15 +122,14 @@ export class WorkerPool extends Component<{ members: pulumi.Resource[] }> {
     });
     const settings = workerSettings(cluster.settings);
     const turn = { maxUnavailable, retained: this.retained };
-    const members = nodes.map((node) =>
+    const declareWorker = (node: ClusterNode): pulumi.Resource =>
       this.child<MemberInputs>(
         TYPES.workerNode,
         node.name,
         memberInputs(cluster, node, settings, turn),
         [],
         cluster.ready,
-      ),
-    );
-    return { members };
+      );
+    return { members: nodes.map(declareWorker) };
   }
 }

@@ -1,3 +1,4 @@
+import { orUndefined } from "../base/failure";
 import type { TextFile } from "./managed";
 import { type Settings, settingsOf } from "./settings";
 
@@ -19,11 +20,7 @@ export interface FoundUnit {
 }
 
 export function parsed({ format }: TextFile, text: string | undefined): Settings | undefined {
-  try {
-    return format === "text" || text === undefined ? undefined : settingsOf(format, text);
-  } catch {
-    return undefined;
-  }
+  return orUndefined(() => (format === "text" || text === undefined ? undefined : settingsOf(format, text)));
 }
 
 /** A file's content with one character for each byte, so that an edit of some lines leaves all others as they are. */

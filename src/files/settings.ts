@@ -1,4 +1,5 @@
 import { isTree, MAX_DEPTH, sha256 } from "../base/data";
+import { orUndefined } from "../base/failure";
 import { CODECS, iniEntries } from "./formats";
 import type { Format } from "./managed";
 
@@ -156,14 +157,9 @@ function diffLines(found: string, wanted: string): Difference[] {
 export function diffText(format: Format, found: string, wanted: string): Difference[] {
   if (found === wanted) return [];
   if (format === "text") return diffLines(found, wanted);
-  let settings: Settings;
-  try {
-    settings = settingsOf(format, found);
-  } catch {
-    // The parser's message would quote the file, which may hold a secret.
-    return [{ setting: "content", found: `not valid ${format.toUpperCase()}`, wanted: "as Airlock writes it" }];
-  }
-  return diffSettings(settings, settingsOf(format, wanted));
+  const settings = orUndefined(() => settingsOf(format, found));
+  if (settings) return diffSettings(settings, settingsOf(format, wanted));
+  return [{ setting: "content", found: `not valid ${format.toUpperCase()}`, wanted: "as Airlock writes it" }];
 }
 
 export const MISSING = "(missing)";

@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import { isTree } from "../base/data";
-import { requireFormat } from "../base/failure";
+import { jsonIn, requireFormat } from "../base/failure";
 import { type Script, sh } from "../base/shell";
 import { STATE } from "../files/places";
 import type { Survey } from "./survey/survey";
@@ -9,12 +9,7 @@ const RECORD_FORMAT = 1;
 
 /** A damaged record counts as none. One from a later release is refused. */
 export function readRecord<T>(survey: Survey, path: string, format: number = RECORD_FORMAT): T | undefined {
-  let record: unknown;
-  try {
-    record = JSON.parse(survey.files.get(path)?.text ?? "");
-  } catch {
-    return undefined;
-  }
+  const record = jsonIn(survey.files.get(path)?.text);
   if (!isTree(record)) return undefined;
   requireFormat(`${path} on a host`, record.format, format);
   return record as T;

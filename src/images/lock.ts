@@ -100,20 +100,11 @@ export function parseLock(text: string, file: string): Lock {
 }
 
 /** The same content always gives the same text. */
-export function formatLock({
-  kubernetes,
-  containerd,
-  carriesImages,
-  images,
-  binaries,
-  files,
-}: Omit<Lock, "format">): string {
+export function formatLock({ images, binaries, files, ...rest }: Omit<Lock, "format">): string {
   // Through the schema, which puts the keys in its own order.
   const lock = lockSchema.parse({
+    ...rest,
     format: LOCK_FORMAT,
-    kubernetes,
-    containerd,
-    carriesImages,
     images: sortedBy(images, ({ source }) => source),
     binaries: sortedBy(binaries, describePackage),
     files: sortedBy(files, ({ kind, name }) => `${kind} ${name}`),

@@ -1,3 +1,4 @@
+import { memo } from "../base/data";
 import { parseReference, type Reference, repositoryOf } from "../base/image-reference";
 import type { ImagePolicy } from "../spec/schema/cluster";
 
@@ -41,10 +42,7 @@ export function redirectsOf(
   mirrorUrl: string,
 ): Record<string, string[]> {
   const folders = new Map<string, Set<string>>();
-  const at = (host: string): Set<string> => {
-    if (!folders.has(host)) folders.set(host, new Set([pathAtMirror(host, rules, mirrorUrl)]));
-    return folders.get(host) as Set<string>;
-  };
+  const at = (host: string): Set<string> => memo(folders, host, () => new Set([pathAtMirror(host, rules, mirrorUrl)]));
   for (const host of ["docker.io", "registry.k8s.io"]) at(host);
   for (const image of plan) {
     const [known, folder] = [at(parseReference(image.source).host), redirectFolder(image)];

@@ -1,3 +1,4 @@
+import { orUndefined } from "../base/failure";
 import { parseContainers, type RunningContainer } from "./containers";
 import type { KubeObject, NodeObject } from "./objects";
 
@@ -15,13 +16,9 @@ export function objectsByName(list: string): ClusterView["objects"] {
 }
 
 export function parseCluster(nodes: string, objects: string, containers: string): ClusterView | undefined {
-  try {
-    return {
-      nodes: (JSON.parse(nodes) as { items: NodeObject[] }).items,
-      objects: objectsByName(objects),
-      containers: containers.endsWith("end") ? parseContainers(containers) : undefined,
-    };
-  } catch {
-    return undefined;
-  }
+  return orUndefined(() => ({
+    nodes: (JSON.parse(nodes) as { items: NodeObject[] }).items,
+    objects: objectsByName(objects),
+    containers: containers.endsWith("end") ? parseContainers(containers) : undefined,
+  }));
 }

@@ -1,3 +1,4 @@
+import { jsonIn } from "../base/failure";
 import { type Script, sh } from "../base/shell";
 
 /** One container of a pod that has not ended. */
@@ -33,42 +34,13 @@ export function listContainers(kubectl: Script): Script {
   return sh`${kubectl} get pods --all-namespaces --field-selector status.phase!=Succeeded,status.phase!=Failed -o ${`go-template=${TEMPLATE}`}`;
 }
 
+/** In the order of the template. */
+const FIELDS = "namespace pod node restartPolicy owner graceSeconds name image imageId id ready running waiting".split(
+  " ",
+);
+
 export function parseContainers(text: string): RunningContainer[] {
-  return text.split("\n").flatMap((line) => {
-    try {
-      const [
-        namespace,
-        pod,
-        node,
-        restartPolicy,
-        owner,
-        graceSeconds,
-        name,
-        image,
-        imageId,
-        id,
-        ready,
-        running,
-        waiting,
-      ] = JSON.parse(line);
-      return {
-        namespace,
-        pod,
-        node,
-        restartPolicy,
-        owner,
-        graceSeconds,
-        name,
-        image,
-        imageId,
-        id,
-        ready,
-        running,
-        waiting,
-      };
-    } catch {
-      // An image's name with a character that Go quotes and JSON does not is no image that we know.
-      return [];
-    }
-  });
+  // An image's name with a character that Go quotes and JSON does not is no image that we know.
+  const rows = text.split("\n").map(jsonIn).filter(Array.isArray);
+  return rows.map((row) => Object.fromEntries(FIELDS.map((name, index) => [name, row[index]])) as RunningContainer);
 }

@@ -1,3 +1,4 @@
+import { groupBy } from "../base/data";
 import { Failure } from "../base/failure";
 import { inParallel } from "../base/parallel";
 import { type Progress, waitUntilClear } from "../base/progress";
@@ -103,11 +104,7 @@ export async function drain(
   const object = await api.get<NodeObject>(`node/${node}`);
   if (!object?.spec.unschedulable || cordonedFor(object)) await setCordon(api, node, purpose);
   const leaving = (await podsOn(api, node)).filter((pod) => !isBound(pod) && (purpose === "removal" || ownerOf(pod)));
-  const byOwner = new Map<string | undefined, Pod[]>();
-  for (const pod of leaving) {
-    const key = pod.metadata.ownerReferences?.[0]?.uid ?? pod.metadata.uid;
-    byOwner.set(key, [...(byOwner.get(key) ?? []), pod]);
-  }
+  const byOwner = groupBy(leaving, ({ metadata }) => metadata.ownerReferences?.[0]?.uid ?? metadata.uid);
   const deadline = Date.now() + seconds * 1000;
   /** Refusals come first, since no longer wait would mend them. */
   const obstacles: string[] = [];

@@ -1,5 +1,6 @@
 import { parse } from "yaml";
-import { valueAt } from "../base/data";
+import { type Tree, valueAt } from "../base/data";
+import { orUndefined } from "../base/failure";
 import { yamlDocuments } from "../files/formats";
 import type { ApiLogin } from "./direct-api";
 
@@ -17,13 +18,13 @@ function credentialsOf(user: unknown): Credentials {
 }
 
 /** Of a kubeconfig with one user. It comes from a host, so it may be missing or damaged. */
+export function userIn(kubeconfig: string = ""): Tree | undefined {
+  return orUndefined(() => (yamlDocuments(kubeconfig)[0] as { users: [{ user: Tree }] }).users[0].user);
+}
+
 export function credentialsIn(kubeconfig: string | undefined): Credentials | undefined {
-  try {
-    const [entry] = valueAt(yamlDocuments(kubeconfig ?? "")[0], ["users"]) as unknown[];
-    return credentialsOf(valueAt(entry, ["user"]));
-  } catch {
-    return undefined;
-  }
+  const user = userIn(kubeconfig);
+  return user && credentialsOf(user);
 }
 
 /** Of a kubeconfig that Airlock has written. */

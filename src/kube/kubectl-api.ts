@@ -14,10 +14,14 @@ const START_SECONDS = 90;
 export type ApiRoute = Shell | DirectApi;
 export type ApiOf<D extends ApiRoute> = D extends Shell ? Api : DirectApi;
 
+const askReady = (controlPlane: Shell): Promise<Result> =>
+  controlPlane.attempt(sh`${kubectl(controlPlane.host.address, 5)} get --raw /readyz`);
+
 /** Whether a control plane's own API server is ready. */
-export async function answersReady(controlPlane: Shell): Promise<boolean> {
-  return (await controlPlane.attempt(sh`${kubectl(controlPlane.host.address, 5)} get --raw /readyz`)).code === 0;
-}
+export const answersReady = async (controlPlane: Shell): Promise<boolean> => (await askReady(controlPlane)).code === 0;
+
+export const shellsAmong = (routes: ApiRoute[]): Shell[] =>
+  routes.filter((each): each is Shell => !(each instanceof DirectApi));
 
 /** The cluster's API, through kubectl on a control plane, so that the operator needs no route but SSH. */
 export class Api implements KubeClient {
@@ -32,7 +36,7 @@ export class Api implements KubeClient {
     const [first] = controlPlanes;
     if (first instanceof DirectApi) return (await first.requireReady()) as ApiOf<D>;
     const probe = async (connection: Shell): Promise<Api> => {
-      const { code, stderr } = await connection.attempt(sh`${kubectl(connection.host.address, 5)} get --raw /readyz`);
+      const { code, stderr } = await askReady(connection);
       if (code === 0) return new Api(connection);
       throw new Failure(`${connection.name}: ${lastLines(stderr, 1)}`);
     };

@@ -1,6 +1,6 @@
 import { randomInt, randomUUID, X509Certificate } from "node:crypto";
 import { sha256 } from "../base/data";
-import { Failure, lastLines } from "../base/failure";
+import { Failure, lastLines, orUndefined } from "../base/failure";
 import { type Progress, waitUntilClear } from "../base/progress";
 import { lines, type Script, sh } from "../base/shell";
 import { yamlText } from "../files/managed";
@@ -56,13 +56,11 @@ const IF_FRESH_DISK = sh`$([ "$(ls -A ${ETCD_DATA} 2>/dev/null)" != lost+found ]
 
 /** A cluster is known by its CA's public key, in the form that kubeadm pins. */
 export function identityOf(survey: Survey): string | undefined {
-  try {
-    return sha256(
+  return orUndefined(() =>
+    sha256(
       new X509Certificate(survey.files.get(CLUSTER_CA)?.text ?? "").publicKey.export({ type: "spki", format: "der" }),
-    );
-  } catch {
-    return undefined;
-  }
+    ),
+  );
 }
 
 export async function runKubeadm(

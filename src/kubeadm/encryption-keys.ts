@@ -1,5 +1,5 @@
 import { type Tree, valueAt } from "../base/data";
-import { Failure } from "../base/failure";
+import { Failure, orUndefined } from "../base/failure";
 import { listed } from "../base/text";
 import { yamlDocuments } from "../files/formats";
 import { GENERATED, REPLACED } from "../files/places";
@@ -30,16 +30,12 @@ const hasKey = (keys: EncryptionKey[], key: EncryptionKey): boolean =>
 
 /** None, if the file is missing or damaged. */
 export function keysOn({ files }: Survey): EncryptionKey[] {
-  try {
+  const read = (): EncryptionKey[] => {
     const [config] = yamlDocuments(files.get(ENCRYPTION)?.text ?? "") as { resources: { providers: Tree[] }[] }[];
     const keys = (config?.resources[0]?.providers ?? []).flatMap((each) => valueAt(each, ["secretbox", "keys"]) ?? []);
-    return (keys as { name: string; secret: string }[]).map(({ name, secret }) => ({
-      name: String(name),
-      secretKey: String(secret),
-    }));
-  } catch {
-    return [];
-  }
+    return (keys as Tree[]).map(({ name, secret }) => ({ name: String(name), secretKey: String(secret) }));
+  };
+  return orUndefined(read) ?? [];
 }
 
 /** A control plane's keys, and the spec's. */

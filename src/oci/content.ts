@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import type { Readable } from "node:stream";
 import { sha256 } from "../base/data";
-import { Failure } from "../base/failure";
+import { Failure, orUndefined } from "../base/failure";
 import { type Descriptor, type Document, parseDocument } from "./document";
 import type { Rest } from "./registry/response";
 
@@ -39,12 +39,9 @@ export interface Source {
 export type Blob = Pick<Descriptor, "digest" | "size">;
 
 export function parseManifest(bytes: Buffer, what: string): Manifest {
-  let document: Document;
-  try {
-    document = parseDocument(bytes.toString("utf8"));
-  } catch {
+  const document = orUndefined(() => parseDocument(bytes.toString("utf8")));
+  if (!document)
     throw new Failure(`cannot read ${what}`, "it is not an OCI or Docker v2 manifest with SHA-256 digests");
-  }
   const mediaType = document.mediaType ?? (document.manifests ? OCI_INDEX : OCI_MANIFEST);
   return { bytes, document, descriptor: { mediaType, digest: sha256(bytes), size: bytes.length } };
 }

@@ -4,7 +4,7 @@ import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { z } from "zod";
-import { codeOf, Failure, messageOf } from "../base/failure";
+import { codeOf, Failure, jsonIn, messageOf, orUndefined } from "../base/failure";
 import { formatReference, parseReference, type Reference } from "../base/image-reference";
 import { expandPath } from "../base/paths";
 import { compressionOf, decompressed } from "./compression";
@@ -26,12 +26,8 @@ interface Entry {
 const startOf = (extent: Extent): Promise<Buffer> => buffer(bytesOf({ ...extent, size: Math.min(4, extent.size) }));
 
 function isNamed(name: string, wanted: Reference): boolean {
-  try {
-    const plain = (reference: Reference): string => formatReference({ ...reference, digest: undefined });
-    return /[:/]/.test(name) && plain(parseReference(name)) === plain(wanted);
-  } catch {
-    return false;
-  }
+  const plain = (reference: Reference): string => formatReference({ ...reference, digest: undefined });
+  return /[:/]/.test(name) && orUndefined(() => plain(parseReference(name))) === plain(wanted);
 }
 
 /** An OCI layout or archive, or a `docker save` archive of any age, plain or compressed. */
@@ -114,12 +110,9 @@ export class ImageArchive implements Source {
   private async dockerEntries(): Promise<Entry[] | undefined> {
     const text = (await this.layout.read("manifest.json"))?.toString();
     if (text === undefined) return undefined;
-    let saved: z.output<typeof savedSchema>;
-    try {
-      saved = savedSchema.parse(JSON.parse(text));
-    } catch {
+    const saved = savedSchema.safeParse(jsonIn(text)).data;
+    if (!saved)
       throw new Failure(`cannot read ${this.layout.path}`, "its manifest.json is not one that Docker writes", FIX);
-    }
     return saved.map(({ Config, RepoTags, Layers }) => ({
       names: RepoTags ?? [],
       load: () => this.assemble(Config, Layers ?? []),

@@ -1,5 +1,5 @@
 import { isTree, type Tree } from "../base/data";
-import { Failure } from "../base/failure";
+import { Failure, jsonIn } from "../base/failure";
 import { type Descriptor, MAX_INDEX_DEPTH, type Manifest, manifestOf, readSmall, type Source } from "./content";
 import { retrying } from "./registry/retry";
 
@@ -9,12 +9,8 @@ const BASELINES = [undefined, "", "v1", "v8"];
 export async function configOf(source: Source, { document, descriptor }: Manifest): Promise<Tree> {
   const what = `the config of ${descriptor.digest}`;
   const bytes = await retrying(async () => readSmall(await source.open(document.config?.digest ?? ""), what));
-  try {
-    const config: unknown = JSON.parse(bytes.toString());
-    if (isTree(config)) return config;
-  } catch {
-    // Reported below.
-  }
+  const config = jsonIn(bytes.toString());
+  if (isTree(config)) return config;
   throw new Failure(
     `cannot read ${what}`,
     "it is not a JSON object",

@@ -4,7 +4,7 @@ import { pipeline } from "node:stream/promises";
 import { extract, type Header } from "tar-stream";
 import { Failure, messageOf } from "../base/failure";
 import { decompressed } from "./compression";
-import type { Source } from "./content";
+import type { Blob, Source } from "./content";
 import { type Executable, inspectExecutable } from "./executable";
 import { retrying } from "./registry/retry";
 
@@ -53,10 +53,10 @@ export class RootFs {
   private constructor(private readonly source: Source) {}
 
   /** Files named like `program` are inspected on the way, which mostly saves reading their layer again. */
-  static async read(source: Source, layers: string[], program: string): Promise<RootFs> {
+  static async read(source: Source, layers: Blob[], program: string): Promise<RootFs> {
     const fs = new RootFs(source);
     let count = 0;
-    for (const layer of layers) {
+    for (const { digest: layer } of layers) {
       const changes: Change[] = [];
       await fs.through(layer, ({ name, type, linkname, mode = 0 }, content, index) => {
         if (count + index > MAX_ENTRIES)

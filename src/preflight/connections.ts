@@ -1,5 +1,5 @@
 import { API_PORT, hostPort, KUBELET_PORT } from "../base/addresses";
-import { Failure } from "../base/failure";
+import { onFailure } from "../base/failure";
 import type { HostProblem } from "../host/checks/check";
 import { listeningPorts } from "../host/checks/network";
 import { isBuilt, isNode, type SeenHost, type Site } from "../host/checks/site";
@@ -150,7 +150,7 @@ export async function checkPaths(
       const reach = await reachFrom(
         connect(from.host),
         paths.map(({ place }) => place),
-      ).catch((error: unknown) => (error instanceof Failure ? new Map<string, Reach>() : Promise.reject(error)));
+      ).catch(onFailure(() => new Map<string, Reach>()));
       return paths.flatMap((path) => problemOf(from, path, site, reach.get(path.place)));
     }),
   );

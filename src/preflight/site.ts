@@ -1,4 +1,5 @@
 import { endpointOf } from "../base/addresses";
+import { pick } from "../base/data";
 import { matchesPattern } from "../base/text";
 import type { Site, SiteHost, SiteVolume } from "../host/checks/site";
 import type { SystemPackage } from "../images/lock";
@@ -25,22 +26,16 @@ export function chosenPackages(all: SystemPackage[], patterns: string[] = ["*"])
   return all.filter(({ name }) => patterns.some((each) => matchesPattern(each, name)));
 }
 
-export function siteOptions({
-  network,
-  allowCgroupV1,
-  dns,
-  kubelet,
-  virtualAddress,
-  firewall,
-}: ClusterOptions): Pick<
-  Site,
-  "network" | "virtualAddress" | "allowCgroupV1" | "usesResolver" | "swapAllowed" | "opensFirewall"
-> {
+export const endpointIn = ({ endpoint, virtualAddress, controlPlanes }: ClusterSpec): string =>
+  endpointOf(endpoint ?? virtualAddress, controlPlanes[0]?.address ?? "");
+
+type SiteOptions = "network" | "virtualAddress" | "allowCgroupV1" | "usesResolver" | "swapAllowed" | "opensFirewall";
+
+export function siteOptions(options: ClusterOptions): Pick<Site, SiteOptions> {
+  const { dns, kubelet, firewall } = options;
   const usesResolver = /^[^#\n]*\/etc\/resolv\.conf/m.test(dns.corefile ?? "") && kubelet.resolvConf === undefined;
   return {
-    network,
-    virtualAddress,
-    allowCgroupV1,
+    ...pick(options, "network", "virtualAddress", "allowCgroupV1"),
     usesResolver,
     swapAllowed: kubelet.failSwapOn === false,
     ...(firewall?.open && { opensFirewall: true }),
@@ -84,23 +79,15 @@ export function siteOf(
       },
     }));
   const { host: machine, port = 0, pushPort = 0, tls = true, url } = mirror ?? {};
-  const own: SiteHost[] = machine
-    ? [
-        {
-          role: "mirror",
-          architecture: machine.architecture,
-          host: hostOf("mirror", machine.address, ssh, machine.ssh),
-          packages: [],
-        },
-      ]
-    : [];
+  const host = machine && hostOf("mirror", machine.address, ssh, machine.ssh);
+  const own: SiteHost[] = host ? [{ role: "mirror", architecture: machine.architecture, host, packages: [] }] : [];
   return {
     ...siteOptions(spec),
     volumes: volumesOf(spec),
     podNetworks: podNetworksIn(plan),
     hosts: [...own, ...nodes("control-plane", spec.controlPlanes), ...nodes("worker", spec.workers)],
     kubernetesVersion,
-    endpoint: endpointOf(spec.endpoint ?? spec.virtualAddress, spec.controlPlanes[0]?.address ?? ""),
+    endpoint: endpointIn(spec),
     mirror: mirror && {
       url: url ?? mirrorUrl(machine?.address ?? "", port, tls),
       ports: [port, pushPort],

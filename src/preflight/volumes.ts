@@ -1,4 +1,4 @@
-import { Failure } from "../base/failure";
+import { onFailure } from "../base/failure";
 import { sh } from "../base/shell";
 import type { HostProblem } from "../host/checks/check";
 import { isBuilt, type SeenHost, type Site, type SiteVolume } from "../host/checks/site";
@@ -40,7 +40,7 @@ export async function checkVolumes(
 done`;
     const answer = await connect(seen.host)
       .attempt(script)
-      .catch((error: unknown) => (error instanceof Failure ? undefined : Promise.reject(error)));
+      .catch(onFailure(() => undefined));
     // A reviewer's login runs no script, and gives no such line.
     return [...(answer?.stdout ?? "").matchAll(/^volume (\w+)$/gm)].flatMap(([, found = ""], index) => {
       const volume = needed[index];

@@ -32,3 +32,6 @@ export function unpack(inputs: Tree): Tree {
     isTree(value) && SECRET_AT in value ? secrets[value[SECRET_AT] as number] : value;
   return { ...inputs, access: JSON.parse(json, revive) };
 }
+
+/** The key by which Pulumi marks a secret. */
+export const SIGNATURE = "4dabf18193072939515e22adb298388d";

@@ -1,10 +1,8 @@
 import { type JavaScriptValue, Struct } from "google-protobuf/google/protobuf/struct_pb";
 import { isTree, mapValues, type Tree } from "../base/data";
 import type { Secrets } from "../base/secrets";
-import { pack, unpack } from "./packing";
+import { pack, SIGNATURE, unpack } from "./packing";
 
-// How Pulumi's protocol marks a secret.
-const SIGNATURE = "4dabf18193072939515e22adb298388d";
 const SECRET = "1b47061264138c4ac30d75fd1eb44270";
 
 function unwrap(value: unknown, secrets: Secrets): unknown {

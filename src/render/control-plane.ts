@@ -25,13 +25,8 @@ function podFields({ extraArgs, extraVolumes }: Pod): Tree {
   return { ...(args.length > 0 && { extraArgs: args }), ...(volumes.length > 0 && { extraVolumes: volumes }) };
 }
 
-function apiServerFields({
-  audit,
-  encryptionKeys,
-  certSANs,
-  extraArgs,
-  extraVolumes,
-}: ControlPlaneOptions["apiServer"]): Tree {
+function apiServerFields(options: ControlPlaneOptions["apiServer"]): Tree {
+  const { audit, encryptionKeys, certSANs, extraArgs, extraVolumes } = options;
   const folder = (name: string, path: string, readOnly: boolean): Pod["extraVolumes"] => [
     { name, hostPath: path, mountPath: path, readOnly, pathType: "DirectoryOrCreate" },
   ];
@@ -55,12 +50,8 @@ function apiServerFields({
 }
 
 /** By static pod, the fields of kubeadm's ClusterConfiguration that the user's options give. */
-export function componentFields({
-  apiServer,
-  controllerManager,
-  scheduler,
-  etcd,
-}: ControlPlaneOptions): Record<string, Tree> {
+export function componentFields(options: ControlPlaneOptions): Record<string, Tree> {
+  const { apiServer, controllerManager, scheduler, etcd } = options;
   return {
     "kube-apiserver": apiServerFields(apiServer),
     "kube-controller-manager": podFields(controllerManager),
@@ -98,10 +89,8 @@ export function configMark({ components: { apiServer }, externalEtcd }: ClusterS
 
 /** What kubeadm has no field for: etcd's volumes, and a mark that restarts the API server when its files change. */
 export function componentPatches(settings: ClusterSettings): Patch[] {
-  const {
-    components: { apiServer, etcd },
-    externalEtcd,
-  } = settings;
+  const { components, externalEtcd } = settings;
+  const { apiServer, etcd } = components;
   const { audit, encryptionKeys } = apiServer;
   const mark = { metadata: { annotations: { "airlock.io/config": configMark(settings) } } };
   const volumeMounts = etcd.extraVolumes.map(({ name, mountPath, readOnly }) => ({ name, mountPath, readOnly }));

@@ -1,4 +1,4 @@
-import { sortedBy } from "../base/data";
+import { groupBy, omit, sortedBy } from "../base/data";
 import { oneLine } from "../base/text";
 import type { Finding, Notice } from "../drift/finding";
 import { CHECKS, type Check } from "../drift/targets";
@@ -61,16 +61,14 @@ const WHOLE_RUN = ["pulumi", "stack"];
 const byName = (a: string, b: string): number => a.localeCompare(b, "en", { numeric: true });
 
 function grouped(entries: Entry[]): Group[] {
-  const groups = new Map<string, Group>();
-  for (const { node, ...rest } of entries) {
-    const key = JSON.stringify(rest);
-    const group = groups.get(key) ?? { ...rest, nodes: [] };
-    groups.set(key, group);
-    if (!group.nodes.includes(node)) group.nodes.push(node);
-  }
-  for (const { nodes } of groups.values()) nodes.sort(byName);
+  const groups = [...groupBy(entries, (entry) => JSON.stringify(omit(entry, "node"))).values()].map(
+    (same): Group => ({
+      ...omit(same[0] as Entry, "node"),
+      nodes: [...new Set(same.map(({ node }) => node))].sort(byName),
+    }),
+  );
   return sortedBy(
-    groups.values(),
+    groups,
     ({ status, check, subject, nodes }) => `${STATUSES.indexOf(status)} ${check} ${subject} ${nodes}`,
   );
 }

@@ -4,9 +4,8 @@ import { Failure } from "../base/failure";
 import type { Progress } from "../base/progress";
 import { acrossRestarts } from "../kube/api-restarts";
 import type { KubeClient } from "../kube/client";
-import { DirectApi } from "../kube/direct-api";
 import { findClusterApi } from "../kube/empty-cluster";
-import { Api, type ApiRoute, answersReady } from "../kube/kubectl-api";
+import { Api, type ApiRoute, answersReady, shellsAmong } from "../kube/kubectl-api";
 import { leavesWith } from "../kube/labels-and-taints";
 import { Lease } from "../kube/lease";
 import { etcdHealth } from "../kubeadm/etcd/members";
@@ -30,13 +29,8 @@ function fitsBeside(turn: Omit<Turn, "controlPlanes">, running: Omit<Turn, "cont
 }
 
 async function notServing(controlPlanes: Shell[]): Promise<string[]> {
-  const isDown = (each: Shell): Promise<boolean> =>
-    answersReady(each).then(
-      (ready) => !ready,
-      () => false,
-    );
-  const down = await Promise.all(controlPlanes.map(isDown));
-  return controlPlanes.filter((_, index) => down[index]).map(({ name }) => name);
+  const ready = await Promise.all(controlPlanes.map((each) => answersReady(each).catch(() => true)));
+  return controlPlanes.filter((_, index) => !ready[index]).map(({ name }) => name);
 }
 
 /** Lets disruptive steps into one cluster, no faster than the cluster can bear. */
@@ -84,7 +78,7 @@ export class Gate {
       if ("wasReady" in outcome) return outcome.wasReady;
       // Only a running step is waited for without limit: a waiter holds one of Pulumi's slots.
       if (this.running.size > 0) {
-        progress.status(`waiting for its turn, after ${[...this.running.keys()].map(({ name }) => name).join(", ")}`);
+        progress.status(`waiting for its turn, after ${this.busy.join(", ")}`);
         await Promise.race(this.running.values());
       } else if (outcome.obstacle) {
         const { cause, fix } = outcome.obstacle;
@@ -114,18 +108,10 @@ export class Gate {
       },
     );
     progress.signal.throwIfAborted();
-    if (this.failed) {
-      throw new Failure(
-        `${turn.name}: not disturbed`,
-        `a step on ${this.failed} failed earlier in this run`,
-        "correct that, then run pulumi up again",
-      );
-    }
-    const obstacle = obstacleTo(
-      turn,
-      [...this.running.keys()].map(({ name }) => name),
-      health,
-    );
+    const fix = "correct that, then run pulumi up again";
+    if (this.failed)
+      throw new Failure(`${turn.name}: not disturbed`, `a step on ${this.failed} failed earlier in this run`, fix);
+    const obstacle = obstacleTo(turn, this.busy, health);
     if (obstacle) return { obstacle };
     this.running.set(turn, left);
     return { wasReady: isServing(turn.name, health) };
@@ -142,13 +128,14 @@ export class Gate {
 
   /** A Node stays Ready without its API server or its etcd, so for a control plane's turn each is asked. */
   private async look(turn: Turn, api: KubeClient | undefined, { stack }: Asker): Promise<ClusterHealth> {
-    const shells =
-      turn.role === "worker"
-        ? []
-        : turn.controlPlanes.filter((apiRoute): apiRoute is Shell => !(apiRoute instanceof DirectApi));
+    const shells = turn.role === "worker" ? [] : shellsAmong(turn.controlPlanes);
     const [nodes = [], down, etcd] = await Promise.all([api?.nodes(), notServing(shells), etcdHealth(shells)]);
     const leaving = nodes.filter((node) => leavesWith(node, stack) && !this.isListed(node.metadata.name));
     return { nodes, leaving: leaving.map(({ metadata }) => metadata.name), notServing: down, etcd };
+  }
+
+  private get busy(): string[] {
+    return [...this.running.keys()].map(({ name }) => name);
   }
 
   private findApi(): Promise<KubeClient | undefined> {

@@ -4,7 +4,7 @@ import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import { fingerprint, memo, sortedBy } from "../base/data";
-import { Failure } from "../base/failure";
+import { type Failure, onFailure } from "../base/failure";
 import { type Progress, waitUntilClear } from "../base/progress";
 import { oneLine } from "../base/text";
 import { HostLock, Locked, LockingConnection } from "../host/lock";
@@ -45,6 +45,12 @@ export class Run {
 
   constructor(readonly options: RunSettings = {}) {
     setMaxListeners(0, this.halted);
+  }
+
+  /** For a command, which must not stay logged in. */
+  static async during<T>(options: RunSettings, work: (run: Run) => Promise<T>): Promise<T> {
+    const run = new Run(options);
+    return work(run).finally(() => run.close());
   }
 
   async close(): Promise<void> {
@@ -107,13 +113,9 @@ export class Run {
   }
 
   private async lockFirst(): Promise<void> {
-    for (const host of sortedBy(this.roster.machines("runtime"), ({ address }) => address)) {
-      try {
-        return await this.lockOne(host);
-      } catch (error) {
-        if (!(error instanceof Failure) || error instanceof Locked) throw error;
-      }
-    }
+    const isOutOfReach = onFailure((failure) => (failure instanceof Locked ? Promise.reject(failure) : true));
+    for (const host of sortedBy(this.roster.machines("runtime"), ({ address }) => address))
+      if (!(await this.lockOne(host).catch(isOutOfReach))) return;
   }
 
   /** By machine, since one that is both the mirror and a node has two connections. */
@@ -150,7 +152,7 @@ export class Run {
       if (!(failure instanceof Unreachable && failure.retryable && patient)) return undefined;
       // Nothing has been written to a host that never answered, so a later first look is as good.
       this.surveys.delete(fingerprint(host));
-      return `${failure.what}: ${failure.reason}`;
+      return failure.summary;
     });
     if (failure) throw failure;
     await this.lock(host);

@@ -1,4 +1,4 @@
-import { Failure } from "../base/failure";
+import { Failure, onFailure } from "../base/failure";
 import { Locked } from "../host/lock";
 import { membershipOf } from "../host/membership";
 import type { Survey } from "../host/survey/survey";
@@ -52,7 +52,7 @@ export function clusterView(
     return run.firstObserver().once(`nodes ${pool.endpoint}`, () =>
       new DirectApi(pool).nodes().then(
         (nodes): ClusterView => ({ nodes, objects: new Map() }),
-        (error: unknown) => (error instanceof Failure ? error : Promise.reject(error)),
+        onFailure((error) => error),
       ),
     );
   const views = controlPlanes.map(async (host) => (await run.survey(host)).cluster ?? Promise.reject(new Error()));

@@ -1,4 +1,4 @@
-import { Failure } from "../base/failure";
+import { Failure, orUndefined } from "../base/failure";
 
 export type Path = readonly (string | number)[];
 
@@ -21,11 +21,9 @@ export function formatPath(path: Path): string {
 export function parsePath(text: string): Path | undefined {
   const steps = [...`.${text}`.replace(/^\.\[/, "[").matchAll(/\.([^.[\]"]+)|\[(\d+|\*|"(?:[^"\\]|\\.)*")\]|(.)/gs)];
   if (steps.some((step) => step[3] !== undefined)) return undefined;
-  try {
-    return steps.map(([, key, index = ""]) => key ?? (index === "*" ? index : (JSON.parse(index) as string | number)));
-  } catch {
-    return undefined;
-  }
+  return orUndefined(() =>
+    steps.map(([, key, index = ""]) => key ?? (index === "*" ? index : (JSON.parse(index) as string | number))),
+  );
 }
 
 export function under(prefix: Path, problems: Problem[]): Problem[] {

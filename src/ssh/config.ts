@@ -2,7 +2,7 @@ import { existsSync, readdirSync, statSync } from "node:fs";
 import { userInfo } from "node:os";
 import { basename, dirname, isAbsolute, join } from "node:path";
 import type { Line } from "ssh-config";
-import { Failure, messageOf } from "../base/failure";
+import { Failure, messageOf, orUndefined } from "../base/failure";
 import { expandPath, readText } from "../base/paths";
 import { matchesHosts } from "./known-hosts";
 
@@ -13,11 +13,7 @@ const MAX_INCLUDES = 16;
 export type SshConfig = Map<string, string[][]>;
 
 export function localUser(): string {
-  try {
-    return userInfo().username;
-  } catch {
-    return process.env.USER ?? "";
-  }
+  return orUndefined(() => userInfo().username) ?? process.env.USER ?? "";
 }
 
 function wordsOf(value: string | { val: string }[]): string[] {

@@ -1,4 +1,4 @@
-import { fingerprint } from "../base/data";
+import { fingerprint, omit } from "../base/data";
 import { Failure } from "../base/failure";
 import type { SshOptions } from "../spec/schema/cluster";
 
@@ -35,7 +35,7 @@ const KEY_SOURCES = ["privateKey", "privateKeyFile", "agent", "password"] as con
 
 /** A machine's own settings win key by key, except that its own key replaces every shared way to log in. */
 export function hostOf(name: string, address: string, shared: SshOptions = {}, own: SshOptions = {}): Host {
-  const { privateKey: _key, privateKeyFile: _file, agent: _agent, password: _password, ...keyless } = shared;
+  const keyless = omit(shared, ...KEY_SOURCES);
   return { name, address, ssh: { ...(KEY_SOURCES.some((key) => own[key] !== undefined) ? keyless : shared), ...own } };
 }
 

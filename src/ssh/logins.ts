@@ -195,7 +195,7 @@ export class Logins {
 
   private noRoom(seconds: number): Unreachable {
     const error = this.lastFailure?.error;
-    const said = error instanceof Failure ? `${error.what}: ${error.reason}` : messageOf(error);
+    const said = error instanceof Failure ? error.summary : messageOf(error);
     const further = error
       ? `a further login failed (${said})`
       : this.dialling

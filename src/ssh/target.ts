@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
+import { pick } from "../base/data";
 import { Failure } from "../base/failure";
 import { expandPath } from "../base/paths";
 import type { SshOptions } from "../spec/schema/cluster";
@@ -49,12 +50,11 @@ function hopOf(
   const last = hops.at(-1);
   if (!last) return undefined;
   const own = typeof last === "string" ? parseHop(last) : last;
-  const { configFile, knownHostsFile, trustOnFirstUse, connectTimeout, privateKey, privateKeyFile, passphrase, agent } =
-    ssh;
+
   const hasKeys = own.privateKey || own.privateKeyFile || own.agent || configFor(ssh, own.host).has("identityfile");
   const options = {
-    ...{ configFile, knownHostsFile, trustOnFirstUse, connectTimeout, passphrase },
-    ...(!hasKeys && { privateKey, privateKeyFile, agent }),
+    ...pick(ssh, "configFile", "knownHostsFile", "trustOnFirstUse", "connectTimeout", "passphrase"),
+    ...(!hasKeys && pick(ssh, "privateKey", "privateKeyFile", "agent")),
     ...own,
     ...(hops.length > 1 && { jump: hops.slice(0, -1) }),
   };

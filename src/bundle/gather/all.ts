@@ -1,4 +1,5 @@
 import { type Rendered, withAddonImages } from "../../addons/render";
+import { memo } from "../../base/data";
 import { Failure, messageOf } from "../../base/failure";
 import { NEWEST_MINOR } from "../../base/kubernetes-versions";
 import { inParallel } from "../../base/parallel";
@@ -137,18 +138,14 @@ export async function gather(
     addons.map(({ rendered }) => rendered),
   );
   const stated = statedArchives(kubernetes, policy);
+  const opened = new Map<string, Promise<Upstream>>();
+  const upstreamOf = (source: string): Promise<Upstream> =>
+    memo(opened, source, () => upstreams.of(source, stated.get(source)));
   const plan = planImages(kubernetes, policy);
   const images = await attempts.each(
     plan,
     ({ source }) => source,
-    (image) => {
-      let opened: Promise<Upstream> | undefined;
-      const upstream = (): Promise<Upstream> => {
-        opened ??= upstreams.of(image.source, stated.get(image.source));
-        return opened;
-      };
-      return resolveImage(gathering, image, architecturesOf(spec), upstream);
-    },
+    (image) => resolveImage(gathering, image, architecturesOf(spec), () => upstreamOf(image.source)),
   );
   const locked = plan.flatMap(({ source }) => images.find((image) => image.locked.source === source)?.locked ?? []);
   for (const { message } of refuseTwins(locked)) attempts.failures.add(message);

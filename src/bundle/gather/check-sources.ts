@@ -1,8 +1,7 @@
-import { existsSync } from "node:fs";
 import { locationOf, type Rendered } from "../../addons/render";
 import { Failure } from "../../base/failure";
 import { parseReference } from "../../base/image-reference";
-import { expandPath, isUrl } from "../../base/paths";
+import { isUrl } from "../../base/paths";
 import { inScratchFolder } from "../../base/scratch";
 import { containerdFor } from "../../images/lock";
 import { clusterPackages, withLockedRuntimes } from "../../images/packages";
@@ -14,7 +13,7 @@ import { answerOf, shown } from "../../oci/registry/response";
 import { retrying } from "../../oci/registry/retry";
 import type { LocatedSpec } from "../../spec/file/cluster-file";
 import { isInBundle, readAddon } from "../addons";
-import { readLock } from "../lock-file";
+import { lockIfAny } from "../lock-file";
 import { Store } from "../store";
 import { Attempts, bundledPolicy } from "./all";
 import { addressOf, type Download, sizeOfFile } from "./download";
@@ -66,7 +65,7 @@ function placesOf(spec: LocatedSpec, containerd: string): Place[] {
 /** Asks for every address and image that a bundle needs. It downloads none of them, and writes neither lock nor bundle. */
 export function checkSources(spec: LocatedSpec): Promise<CheckReport> {
   return inScratchFolder(async (folder) => {
-    const lock = existsSync(expandPath(spec.lock)) ? readLock(spec.lock) : undefined;
+    const lock = lockIfAny(spec.lock);
     const release = withEtcdVia(releaseOf(spec.kubernetesVersion, lock?.kubernetes), lock, spec);
     const upstreams = new Upstreams(spec.upstream, await Store.open(folder, new Meter(() => {})));
     const [http, attempts, unchecked] = [new Http({ proxy: true }), new Attempts(), [] as string[]];

@@ -1,6 +1,6 @@
 import { basename, posix } from "node:path";
 import { sha256 } from "../../base/data";
-import { Failure } from "../../base/failure";
+import { Failure, orUndefined } from "../../base/failure";
 import { parseReference } from "../../base/image-reference";
 import { isUrl } from "../../base/paths";
 import { FILE_NAME, type LockedFile } from "../../images/lock";
@@ -64,12 +64,9 @@ async function pullChart(
   locked?: LockedFile,
 ): Promise<Blob> {
   const name = location.replace(OCI, "");
-  let reference: ReturnType<typeof parseReference>;
-  try {
-    reference = parseReference(name);
-  } catch {
+  const reference = orUndefined(() => parseReference(name));
+  if (!reference)
     throw new Failure(`cannot read ${location}`, "it is not a chart's name", "write oci://registry/path:version");
-  }
   const repository = upstreams.repository(name);
   const { layers } = (await repository.manifest(reference.digest ?? reference.tag ?? "")).document;
   const layer = layers?.find(({ mediaType }) => mediaType === CHART_LAYER);

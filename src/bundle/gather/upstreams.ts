@@ -1,4 +1,4 @@
-import { sha256 } from "../../base/data";
+import { memo, sha256 } from "../../base/data";
 import { parseReference } from "../../base/image-reference";
 import type { Manifest, Source } from "../../oci/content";
 import { ImageArchive } from "../../oci/image-archive";
@@ -43,18 +43,15 @@ export class Upstreams {
     const { host, path } = parseReference(name);
     const official = `https://${host === "docker.io" ? "registry-1.docker.io" : host}`;
     const url = new URL(new Map(Object.entries(this.settings.registries)).get(host) ?? official);
-    const registry =
-      this.registries.get(url.origin) ?? new Registry(url.origin, { proxy: true, login: () => dockerLogin(url.host) });
-    this.registries.set(url.origin, registry);
+    const options = { proxy: true, login: () => dockerLogin(url.host) };
+    const registry = memo(this.registries, url.origin, () => new Registry(url.origin, options));
     return registry.repository([...url.pathname.split("/").filter(Boolean), path].join("/"));
   }
 
   private archive(path: string): Promise<ImageArchive> {
     const scratch = this.store.scratch(`archive-${sha256(path)}`);
-    const opened =
-      this.archives.get(path) ??
-      ImageArchive.open(path, scratch).catch((error) => Promise.reject(diskFailure(error, scratch)));
-    this.archives.set(path, opened);
-    return opened;
+    return memo(this.archives, path, () =>
+      ImageArchive.open(path, scratch).catch((error) => Promise.reject(diskFailure(error, scratch))),
+    );
   }
 }

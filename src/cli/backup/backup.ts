@@ -40,8 +40,7 @@ export async function backup(file: string, flags: Sealing & { out: string }): Pr
       "choose another name, or delete it",
     );
   const seal = await sealer(flags);
-  const run = new Run();
-  try {
+  await Run.during({}, async (run) => {
     const hosts = siteOf(spec, () => []).hosts.flatMap(({ role, host }) => (role === "control-plane" ? host : []));
     const { seen, unseen } = await surveyAll(hosts, run.firstObserver().survey);
     const { host, survey } = choose(spec.name, seen, unseen);
@@ -65,7 +64,5 @@ export async function backup(file: string, flags: Sealing & { out: string }): Pr
     } finally {
       await connection.attempt(sh`rm -rf ${folder}`).catch(() => {});
     }
-  } finally {
-    await run.close();
-  }
+  });
 }

@@ -3,11 +3,8 @@ import { Failure } from "../../base/failure";
 import { parseReference } from "../../base/image-reference";
 import { sh } from "../../base/shell";
 import { openBundle } from "../../bundle/bundle";
-import { fromLock } from "../../bundle/lock-file";
-import { mirrorImagesOf } from "../../bundle/mirror-survey";
+import { lockedPlan } from "../../bundle/lock-file";
 import { containerIn, manifestPath } from "../../host/survey/kubeadm-files";
-import { architecturesOf } from "../../images/packages";
-import { planImages } from "../../images/plan";
 import { type NodeImage, onNode } from "../../images/staging";
 import type { BackupOptions } from "../../kubeadm/etcd/backup";
 import { ETCD_BIN, ETCD_PROGRAMS } from "../../kubeadm/etcd/snapshot";
@@ -34,15 +31,8 @@ async function withSource(spec: LocatedSpec, image: NodeImage, work: (source: So
 }
 
 function plannedEtcd(spec: LocatedSpec, { survey }: SurveyedHost): NodeImage {
-  const plan = fromLock(
-    spec.lock,
-    (lock) =>
-      lock.pin(planImages(lock.release(spec.kubernetesVersion), spec.images, spec.mirror?.url), architecturesOf(spec)),
-    spec.publicKeyFile,
-  );
-  const [image] = mirrorImagesOf(plan).flatMap((each) =>
-    each.role === "etcd" ? onNode(each, survey.architecture) : [],
-  );
+  const etcd = lockedPlan(spec, spec.images).filter(({ role }) => role === "etcd");
+  const [image] = etcd.flatMap((each) => onNode(each, survey.architecture));
   if (!image) throw new Failure(`the lock has no etcd for ${survey.architecture}`, undefined, "make the bundle again");
   return image;
 }
@@ -67,11 +57,7 @@ export async function sendEtcdPrograms(
   await withSource(spec, image, async (source) => {
     const tree = await manifestTree(source, await source.manifest(image.digest));
     const layers = tree.find(({ document }) => document.config?.digest === image.id)?.document.layers ?? [];
-    const root = await RootFs.read(
-      source,
-      layers.map(({ digest }) => digest),
-      "",
-    );
+    const root = await RootFs.read(source, layers, "");
     for (const name of ETCD_PROGRAMS) {
       const [file, path] = [root.file(`${ETCD_BIN}/${name}`), `${folder}/${name}`];
       if (!file) continue;

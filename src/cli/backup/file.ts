@@ -9,6 +9,7 @@ import { expandPath, readText } from "../../base/paths";
 import { writeWhole } from "../../bundle/whole-file";
 import { BACKUP_FILES } from "../../kubeadm/etcd/backup";
 import { type AddEntry, tarStream } from "../../oci/archive";
+import { verified } from "../../oci/content";
 import { BACKUP_PASSPHRASE } from "../../spec/names";
 
 // A backup as a file: a gzipped tar, which may be encrypted with age, so that `age` and `tar` open it too.
@@ -47,20 +48,6 @@ export async function sealer({ encrypt, recipient = [] }: Sealing): Promise<Seal
   return async (plain) => fromWeb(await encrypter.encrypt(toWeb(plain)));
 }
 
-/** Passes bytes on, and fails at their end unless they have this SHA-256. */
-export async function* matching(
-  bytes: AsyncIterable<Buffer>,
-  sum: string | undefined,
-  damage: Failure,
-): AsyncGenerator<Buffer> {
-  const hash = createHash("sha256");
-  for await (const chunk of bytes) {
-    hash.update(chunk);
-    yield chunk;
-  }
-  if (hash.digest("hex") !== sum) throw damage;
-}
-
 /** Reads the file back, which needs no key, and removes one that is not as it was written. */
 export async function writeBackup(
   path: string,
@@ -73,7 +60,7 @@ export async function writeBackup(
   await writeWhole(expandPath(path), hashed, 0o600);
   const damage = new Failure(`${path} does not read back as it was written`, "its disk is failing", "write to another");
   try {
-    for await (const _ of matching(createReadStream(expandPath(path)), hash.digest("hex"), damage));
+    for await (const _ of verified(createReadStream(expandPath(path)), `sha256:${hash.digest("hex")}`, () => damage));
   } catch (error) {
     await rm(expandPath(path), { force: true });
     throw error;

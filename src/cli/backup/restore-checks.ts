@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { valueAt } from "../../base/data";
-import { Failure, requireFormat } from "../../base/failure";
+import { Failure, jsonIn, requireFormat } from "../../base/failure";
 import { minorOf } from "../../base/versions";
 import { membershipOf } from "../../host/membership";
 import { readStamp } from "../../host/stamp";
@@ -28,21 +28,11 @@ const manifestSchema = z.object({
 });
 
 export function parseManifest(text: string, from: string): BackupManifest {
-  const unreadable = new Failure(
-    `cannot read the backup ${from}`,
-    "it does not say what it is a backup of",
-    "name another",
-  );
-  let manifest: unknown;
-  try {
-    manifest = JSON.parse(text);
-  } catch {
-    throw unreadable;
-  }
-  requireFormat(`the backup ${from}`, valueAt(manifest, ["format"]), BACKUP_FORMAT);
+  const manifest = jsonIn(text);
+  if (manifest !== undefined) requireFormat(`the backup ${from}`, valueAt(manifest, ["format"]), BACKUP_FORMAT);
   const { data } = manifestSchema.safeParse(manifest);
-  if (!data) throw unreadable;
-  return data;
+  if (data) return data;
+  throw new Failure(`cannot read the backup ${from}`, "it does not say what it is a backup of", "name another");
 }
 
 /** The endpoint may differ, and so may the machines. */

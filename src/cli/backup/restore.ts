@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { dirname } from "node:path";
-import { sortedBy } from "../../base/data";
+import { pick, sortedBy } from "../../base/data";
 import { Failure, messageOf } from "../../base/failure";
 import { quote, sh } from "../../base/shell";
 import { ETCD_PKI, RESTORE, SHARED_PKI } from "../../files/places";
@@ -105,7 +105,7 @@ async function saveReplaced(
         error.reason,
         `${error.fix}; or add --no-snapshot, and give up the undo`,
       );
-    note(`The cluster that is replaced gives no snapshot, so keep what is set aside. ${error.what}: ${error.reason}`);
+    note(`The cluster that is replaced gives no snapshot, so keep what is set aside. ${error.summary}`);
     return undefined;
   }
 }
@@ -184,18 +184,14 @@ async function confirm({ host, contents }: Prepared, run: Run): Promise<void> {
   await confirmData(await Api.await([run.connect(host)], steps), host.name, contents);
 }
 
-async function inRun<T>(work: (run: Run) => Promise<T>): Promise<T> {
-  const run = new Run({ forgotten: optionsIn(process.env).forgotten });
-  return work(run).finally(() => run.close());
-}
-
 export async function restore(file: string, given: Omit<RestoreFlags, "cwd"> & { cwd?: string }): Promise<void> {
   const spec = loadWithLogins(file, given);
   const { cwd = dirname(file), stack } = given;
   const flags = { ...given, cwd, up: given.up && projectFileIn(cwd) !== undefined };
   const place = [file === "cluster.yaml" ? [] : file, stack ? ["--stack", stack] : [], given.cwd ? ["--cwd", cwd] : []];
   const command = ["airlock", "restore", ...place.flat()].map(quote).join(" ");
-  const prepared = await inRun((run) => prepare(spec, flags, command, run));
+  const options = pick(optionsIn(process.env), "forgotten");
+  const prepared = await Run.during(options, (run) => prepare(spec, flags, command, run));
   const { contents, undo } = prepared;
   if (!flags.up) return print("The backup is in place. Run pulumi up to build the cluster from it.");
   if (!(await pulumiUp(flags)))
@@ -204,7 +200,7 @@ export async function restore(file: string, given: Omit<RestoreFlags, "cwd"> & {
       "pulumi up failed",
       `run pulumi up; the backup is in place\n${undo ?? ""}`,
     );
-  await inRun((run) => confirm(prepared, run));
+  await Run.during(options, (run) => confirm(prepared, run));
   const checked =
     contents && `Its etcd started with the backup's ${contents.keys} keys, and its API server serves that data.`;
   print([`${spec.name} is restored.`, checked, undo].filter(Boolean).join("\n"));

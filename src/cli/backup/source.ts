@@ -4,12 +4,12 @@ import { text } from "node:stream/consumers";
 import { Failure } from "../../base/failure";
 import { sh } from "../../base/shell";
 import { SNAPSHOTS } from "../../files/places";
-import type { BackupManifest } from "../../kubeadm/etcd/backup";
-import { BACKUP_FILES, CHECKSUMS, MANIFEST } from "../../kubeadm/etcd/backup";
+import { BACKUP_FILES, type BackupManifest, CHECKSUMS, MANIFEST } from "../../kubeadm/etcd/backup";
+import { verified } from "../../oci/content";
 import type { Connection } from "../../ssh/connection";
 import { download } from "../../ssh/download";
 import type { Shell } from "../../ssh/shell";
-import { matching, readBackup } from "./file";
+import { readBackup } from "./file";
 import { parseManifest } from "./restore-checks";
 
 /** Where a backup comes from. `node` is the machine that has it already. */
@@ -39,7 +39,10 @@ export async function filesOf(connection: Connection, folder: string): Promise<H
       "try again",
     );
     const open = (): Readable =>
-      Readable.from(matching(download(connection, path, Number(size)), sums.get(name), damage), { objectMode: false });
+      Readable.from(
+        verified(download(connection, path, Number(size)), `sha256:${sums.get(name)}`, () => damage),
+        { objectMode: false },
+      );
     return { name, size: Number(size), open };
   });
 }

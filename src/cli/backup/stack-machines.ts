@@ -1,6 +1,5 @@
-import type { Tree } from "../../base/data";
-import { isTree, valueAt } from "../../base/data";
-import { unpack } from "../../provider/packing";
+import { isTree, type Tree, valueAt } from "../../base/data";
+import { SIGNATURE, unpack } from "../../provider/packing";
 import { TYPES } from "../../resources/tokens";
 import type { Host } from "../../ssh/host";
 
@@ -13,8 +12,6 @@ export interface StackMachines {
 }
 
 const ON_MACHINES: string[] = [TYPES.registry, TYPES.nodeRuntime, TYPES.controlPlaneNode, TYPES.workerNode];
-/** The key by which Pulumi marks a secret. */
-const SIGNATURE = "4dabf18193072939515e22adb298388d";
 
 /** Reads `pulumi stack export --show-secrets`. */
 export function machinesIn(exported: string): StackMachines {

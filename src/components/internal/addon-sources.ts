@@ -1,5 +1,5 @@
 import type { Rendered } from "../../addons/render";
-import { fingerprint, memo } from "../../base/data";
+import { fingerprint, memo, pick } from "../../base/data";
 import { Failure } from "../../base/failure";
 import { hasUnknown, isUnknown } from "../../base/unknown";
 import { type AddonArtifacts, readAddon } from "../../bundle/addons";
@@ -11,19 +11,9 @@ const rendered = perRun(() => new Map<string, Promise<Rendered>>());
 /** Once for a run, since the image set and the add-on must see the same. Undefined where a preview knows too little. */
 export async function renderOnce(given: AddonSource, artifacts: AddonArtifacts): Promise<Rendered | undefined> {
   if (isUnknown(given) || isUnknown(given.values)) return undefined;
-  const { name, manifest, kustomize, chart, fromBundle, namespace, valuesFiles, apiVersions, imagesAt, podNetwork } =
-    given;
   const source = {
-    name,
-    manifest,
-    kustomize,
-    chart,
-    fromBundle,
-    namespace,
-    valuesFiles,
-    apiVersions,
-    imagesAt,
-    podNetwork,
+    ...pick(given, "name", "manifest", "kustomize", "chart", "fromBundle", "namespace"),
+    ...pick(given, "valuesFiles", "apiVersions", "imagesAt", "podNetwork"),
   };
   const { kubernetesVersion, bundle, lock } = artifacts;
   if (hasUnknown([source, kubernetesVersion])) return undefined;

@@ -1,3 +1,4 @@
+import { memo } from "../../base/data";
 import { Failure } from "../../base/failure";
 import { UNKNOWN } from "../../base/unknown";
 import type { DriftOptions } from "../../run/options";
@@ -63,9 +64,7 @@ export abstract class Deployable<D extends ClusterHandle = ClusterHandle> extend
 
   private providerNamed(suffix: string, settings: object = {}): pulumi.ProviderResource {
     try {
-      const provider = this.made.get(suffix) ?? this.makeProvider(suffix, settings);
-      this.made.set(suffix, provider);
-      return provider;
+      return memo(this.made, suffix, () => this.makeProvider(suffix, settings));
     } catch (error) {
       throw this.plainly(error);
     }

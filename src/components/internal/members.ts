@@ -1,4 +1,5 @@
 import type * as pulumi from "@pulumi/pulumi";
+import { pick } from "../../base/data";
 import { fieldOf, hasUnknown, ifKnown, isUnknown } from "../../base/unknown";
 import { flatten } from "../../files/settings";
 import type { Site } from "../../host/checks/site";
@@ -84,7 +85,8 @@ export function memberInputs(
 ): Args<MemberInputs> {
   const { identity, epoch, care, ranges, controlPlanes, pool } = frame;
   const { bundle, mirror } = frame.images;
-  const { host, resource, runtime, daemons, strict, adopt, drift, waived } = machineOf(frame.machines, node.name);
+  const machine = machineOf(frame.machines, node.name);
+  const { resource, runtime, daemons } = machine;
   return {
     ...{ node, settings, identity, epoch, daemons, images: roleImages(frame, node), hasMirror: mirror !== undefined },
     podRange: ranges?.apply((all) => all[node.name]),
@@ -95,18 +97,8 @@ export function memberInputs(
     ),
     retained: retained || undefined,
     access: {
-      host,
-      controlPlanes,
-      pool,
-      bundle,
-      login: mirror?.pull,
-      strict,
-      adopt,
-      drift,
-      waived,
-      maxUnavailable,
-      care,
-      after,
+      ...pick(machine, "host", "strict", "adopt", "drift", "waived"),
+      ...{ controlPlanes, pool, bundle, login: mirror?.pull, maxUnavailable, care, after },
     },
   };
 }

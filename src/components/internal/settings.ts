@@ -1,3 +1,4 @@
+import { omit, pick } from "../../base/data";
 import { fieldOf, hasUnknown, ifKnown, isUnknown } from "../../base/unknown";
 import { runtimeVersion } from "../../images/packages";
 import type { CoreImages } from "../../images/plan";
@@ -54,10 +55,7 @@ export function clusterSettings(
     ]),
   ]);
   const components = { apiServer, controllerManager, scheduler, etcd };
-  const images = ifKnown(core, () => ({
-    targets: core.targets,
-    bootPullPolicy: core.bootPullPolicy,
-  }));
+  const images = ifKnown(core, () => pick(core, "targets", "bootPullPolicy"));
   const kubeadmPullPolicy = fieldOf(core, "kubeadmPullPolicy");
   return {
     ...identity,
@@ -83,15 +81,16 @@ export function clusterSettings(
 }
 
 /** Leaves out what only control planes use, so that a change to it shows no change on a worker. */
-export function workerSettings({
-  externalEtcd: _etcd,
-  virtualAddress: _address,
-  certificateDays: _days,
-  disableKubeProxy: _proxy,
-  images: _images,
-  components: _components,
-  ...shared
-}: SharedSettings & Partial<ClusterSettings>): SharedSettings {
+export function workerSettings(settings: SharedSettings & Partial<ClusterSettings>): SharedSettings {
+  const shared = omit(
+    settings,
+    "externalEtcd",
+    "virtualAddress",
+    "certificateDays",
+    "disableKubeProxy",
+    "images",
+    "components",
+  );
   const patches = ifKnown(shared.patches, () =>
     shared.patches.filter(({ target }) => target === "kubeletconfiguration"),
   );

@@ -1,5 +1,5 @@
 import type { OutputInstance } from "@pulumi/pulumi";
-import { isTree, MAX_DEPTH, mapValues } from "../../base/data";
+import { isTree, MAX_DEPTH, mapLeaves } from "../../base/data";
 import type { Secrets } from "../../base/secrets";
 import { isUnknown, UNKNOWN } from "../../base/unknown";
 import * as pulumi from "./sdk";
@@ -55,11 +55,7 @@ export async function settle(
   return Object.fromEntries(entries.filter(([, part]) => part !== undefined));
 }
 
-function withUnknowns(value: unknown): unknown {
-  if (Array.isArray(value)) return value.map(withUnknowns);
-  if (isTree(value)) return mapValues(value, withUnknowns);
-  return isUnknown(value) ? pulumi.unknown : value;
-}
+const withUnknowns = (value: unknown): unknown => mapLeaves(value, (leaf) => (isUnknown(leaf) ? pulumi.unknown : leaf));
 
 /** The reverse of `settle`: an Output that waits for some resources and depends on them. Its known parts stay known. */
 export function after<T>(ready: pulumi.Resource[], value: T): pulumi.Output<T> {

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { Readable } from "node:stream";
 import { finished } from "node:stream/promises";
-import { Failure, lastLines } from "../../base/failure";
+import { Failure, lastLines, onFailure } from "../../base/failure";
 import { inParallel } from "../../base/parallel";
 import type { Progress } from "../../base/progress";
 import { lines, type Script, sh } from "../../base/shell";
@@ -77,9 +77,7 @@ async function send(transfer: Transfer, bundle: Bundle, meter: Meter): Promise<v
 
 /** Gives the reason if that did not work. */
 async function fetchBy(relay: Relay, transfer: Transfer): Promise<string | undefined> {
-  const download = await relay(transfer).catch((error: unknown) =>
-    error instanceof Failure ? error : Promise.reject(error),
-  );
+  const download = await relay(transfer).catch(onFailure((error) => error));
   if (download instanceof Failure) return [download.what, download.reason].filter(Boolean).join(": ");
   const script = keep(transfer, sh`fetched | tee ${transfer.incoming} | sha256_of_input`, fetchFunction(download));
   const { code, stderr } = await transfer.connection.attempt(script);

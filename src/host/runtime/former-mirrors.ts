@@ -1,3 +1,4 @@
+import { orUndefined } from "../../base/failure";
 import { lines, type Script, sh } from "../../base/shell";
 import { jsonFile } from "../../files/managed";
 import type { RunningContainer } from "../../kube/containers";
@@ -11,11 +12,7 @@ import type { Survey } from "../survey/survey";
 // A node keeps its trust in a mirror that the spec has left, for as long as a pod names that mirror.
 
 function loginsOn({ files }: Survey): Record<string, unknown> {
-  try {
-    return JSON.parse(files.get(LOGIN_FILE)?.text ?? "").auths ?? {};
-  } catch {
-    return {};
-  }
+  return orUndefined(() => JSON.parse(files.get(LOGIN_FILE)?.text ?? "").auths ?? {}) ?? {};
 }
 
 export function trustedMirrors(survey: Survey): string[] {

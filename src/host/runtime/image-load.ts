@@ -4,7 +4,8 @@ import { parseReference, repositoryOf } from "../../base/image-reference";
 import type { Progress } from "../../base/progress";
 import type { NodeImage } from "../../images/staging";
 import { blobArchive, distinct, layoutArchive, totalSize } from "../../oci/archive";
-import { blobsOf, manifestOf, manifestTree, OCI_INDEX, type Source } from "../../oci/content";
+import { blobsOf, type Manifest, manifestOf, manifestTree, OCI_INDEX, type Source } from "../../oci/content";
+import type { Descriptor } from "../../oci/document";
 import { blobName, IMAGE_NAME } from "../../oci/layout";
 import { Meter } from "../../oci/meter";
 import type { ImageStore } from "../../runtime/driver";
@@ -15,21 +16,27 @@ import type { OpenBundle } from "../programs/store";
 
 export const exactName = ({ target, digest }: NodeImage): string => `${repositoryOf(parseReference(target))}@${digest}`;
 
+const indexNaming = (image: Descriptor, name: string): Manifest =>
+  manifestOf({
+    schemaVersion: 2,
+    mediaType: OCI_INDEX,
+    manifests: [{ ...image, annotations: { [IMAGE_NAME]: name } }],
+  });
+
 /** In Docker's own form, which keeps an image's id and loses its manifest, unless it comes `withLayout`. */
 export async function dockerArchive(
   source: Source,
   image: NodeImage,
   withLayout: boolean,
 ): Promise<[tar: Readable, bytes: number]> {
-  const { document, descriptor } = await source.manifest(image.digest);
-  const [config, layers] = [document.config, document.layers ?? []];
-  const blobs = distinct([...(config ? [config] : []), ...layers]);
+  const manifest = await source.manifest(image.digest);
+  const { document, descriptor } = manifest;
+  const [blobs, layers] = [distinct(blobsOf(manifest)), document.layers ?? []];
   const listed = [
     { Config: blobName(image.id), RepoTags: [image.target], Layers: layers.map(({ digest }) => blobName(digest)) },
   ];
   const beside = { "manifest.json": Buffer.from(JSON.stringify(listed)) };
-  const entry = { ...descriptor, annotations: { [IMAGE_NAME]: image.target } };
-  const index = manifestOf({ schemaVersion: 2, mediaType: OCI_INDEX, manifests: [entry] });
+  const index = indexNaming(descriptor, image.target);
   return [
     withLayout ? layoutArchive(source, index, [descriptor, ...blobs], beside) : blobArchive(source, blobs, beside),
     totalSize(blobs),
@@ -46,8 +53,7 @@ async function ociArchive(
   const tree = await manifestTree(source, root);
   const own = tree.filter(({ document }) => document.config?.digest === image.id).flatMap(blobsOf);
   const blobs = [...tree.map(({ descriptor }) => descriptor), ...own.filter(({ digest }) => !held.has(digest))];
-  const entry = { ...root.descriptor, annotations: { [IMAGE_NAME]: exactName(image) } };
-  const index = manifestOf({ schemaVersion: 2, mediaType: OCI_INDEX, manifests: [entry] });
+  const index = indexNaming(root.descriptor, exactName(image));
   return [layoutArchive(source, index, blobs), totalSize(blobs)];
 }
 

@@ -1,5 +1,5 @@
 import { memo } from "../../base/data";
-import { Failure, lastLines } from "../../base/failure";
+import { catching, Failure, lastLines } from "../../base/failure";
 import type { Login } from "../../base/login";
 import { type Progress, waitUntilClear } from "../../base/progress";
 import { lines } from "../../base/shell";
@@ -129,7 +129,7 @@ export async function stageImages(
     const silence = await waitUntilClear(progress, 60, () =>
       cri.status(exactName(lacking[0] as NodeImage)).then(
         () => undefined,
-        (error: unknown) => (error instanceof CriError ? error.message : Promise.reject(error)),
+        catching(CriError, (error) => error.message),
       ),
     );
     if (silence) throw new Failure(`${node}: its runtime does not answer the CRI`, silence, journalOf(survey.runtime));

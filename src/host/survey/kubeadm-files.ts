@@ -1,5 +1,6 @@
 import { X509Certificate } from "node:crypto";
 import { posix } from "node:path";
+import { orUndefined } from "../../base/failure";
 import { yamlDocuments } from "../../files/formats";
 import { GENERATED, KUBELET_KUBECONFIG, MANIFESTS } from "../../files/places";
 import type { Container, Pod } from "../../kube/objects";
@@ -19,11 +20,7 @@ export function hasGenerated(survey: Survey): boolean {
 
 /** The main container of a static pod's manifest. */
 export function containerIn(manifest: string | undefined): Container | undefined {
-  try {
-    return (yamlDocuments(manifest ?? "")[0] as Pod).spec.containers[0];
-  } catch {
-    return undefined;
-  }
+  return orUndefined(() => (yamlDocuments(manifest ?? "")[0] as Pod).spec.containers[0]);
 }
 
 export function flagsOf(survey: Survey, part: KubeadmPart): Map<string, string> {
@@ -40,9 +37,5 @@ export function mountsOf(survey: Survey, part: KubeadmPart): Map<string, string>
 }
 
 export function nodeNameOn({ kubeletCertificate }: Survey): string | undefined {
-  try {
-    return /CN=system:node:(.*)/.exec(new X509Certificate(kubeletCertificate).subject)?.[1];
-  } catch {
-    return undefined;
-  }
+  return orUndefined(() => /CN=system:node:(.*)/.exec(new X509Certificate(kubeletCertificate).subject)?.[1]);
 }

@@ -1,6 +1,6 @@
 import { API_PORT, endpointOf, hostPort } from "../../base/addresses";
 import { valueAt } from "../../base/data";
-import { Failure } from "../../base/failure";
+import { Failure, orUndefined } from "../../base/failure";
 import { versionIn } from "../../base/versions";
 import { yamlDocuments } from "../../files/formats";
 import { ETCD_DATA, KUBELET_CONFIG, PKI } from "../../files/places";
@@ -18,11 +18,7 @@ import { CLUSTER_DOMAIN } from "../../render/kubeadm";
 // A cluster that someone has built with plain kubeadm, and what stands in the way of adopting it.
 
 export function storedConfiguration({ objects }: ClusterView): unknown {
-  try {
-    return yamlDocuments(objects.get("ConfigMap/kubeadm-config")?.data?.ClusterConfiguration ?? "")[0];
-  } catch {
-    return undefined;
-  }
+  return orUndefined(() => yamlDocuments(objects.get("ConfigMap/kubeadm-config")?.data?.ClusterConfiguration ?? "")[0]);
 }
 
 type Mismatch = [what: string, found: unknown, wanted: unknown, fix?: string];

@@ -1,5 +1,5 @@
 import { X509Certificate } from "node:crypto";
-import { Failure } from "../../base/failure";
+import { Failure, orUndefined } from "../../base/failure";
 import { type Disruption, type Finding, finding, type Notice } from "../../drift/finding";
 import { ADMIN_KUBECONFIG, KUBELET_CERTIFICATE, PKI, POD_KUBECONFIGS } from "../../files/places";
 import type { Survey } from "../../host/survey/survey";
@@ -13,12 +13,8 @@ const LEAVES = [
 ].map((name) => `${PKI}/${name}.crt`);
 
 function validityOf(certificate: string | undefined): { from: number; to: number } | undefined {
-  try {
-    const { validFrom, validTo } = new X509Certificate(certificate ?? "");
-    return { from: Date.parse(validFrom), to: Date.parse(validTo) };
-  } catch {
-    return undefined;
-  }
+  const found = orUndefined(() => new X509Certificate(certificate ?? ""));
+  return found && { from: Date.parse(found.validFrom), to: Date.parse(found.validTo) };
 }
 
 /** A machine's certificates are judged by its own clock, as its programs judge them. */

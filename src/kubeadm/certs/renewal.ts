@@ -4,9 +4,8 @@ import { lines, type Script, sh } from "../../base/shell";
 import { ADMIN_KUBECONFIG, KUBELET, KUBELET_CERTIFICATE, KUBERNETES, REPLACED } from "../../files/places";
 import { endPods } from "../../host/processes";
 import { placeText } from "../../host/records";
-import { DirectApi } from "../../kube/direct-api";
 import { credentialsIn } from "../../kube/kubeconfig";
-import type { ApiRoute } from "../../kube/kubectl-api";
+import { type ApiRoute, shellsAmong } from "../../kube/kubectl-api";
 import { STATIC_PODS } from "../../spec/names";
 import type { Shell } from "../../ssh/shell";
 import { runKubeadm } from "../commands";
@@ -36,21 +35,15 @@ export function renewAdmin(connection: Shell, isThere: boolean, config: string, 
 
 /** The kubelet goes on to renew it by itself. */
 export async function renewKubelet(connection: Shell, apiRoutes: ApiRoute[], config: string): Promise<void> {
-  const controlPlanes = apiRoutes.filter((apiRoute): apiRoute is Shell => !(apiRoute instanceof DirectApi));
   const issue = async (issuer: Shell): Promise<string> =>
     issuer.run(
       `issue a certificate for ${connection.name}`,
       sh`kubeadm kubeconfig user --config ${config} --org system:nodes --client-name ${`system:node:${connection.name}`}`,
     );
-  const issued = await Promise.any(controlPlanes.map(issue)).catch((error: AggregateError) => {
-    throw (
-      error.errors[0] ??
-      new Failure(
-        `${connection.name}: its kubelet's certificate is not renewed`,
-        "this stack has no control plane to issue one",
-        "remove the node from its pool, and add it again",
-      )
-    );
+  const issued = await Promise.any(shellsAmong(apiRoutes).map(issue)).catch((error: AggregateError) => {
+    const what = `${connection.name}: its kubelet's certificate is not renewed`;
+    const fix = "remove the node from its pool, and add it again";
+    throw error.errors[0] ?? new Failure(what, "this stack has no control plane to issue one", fix);
   });
   const { certificate = "", privateKey = "" } = credentialsIn(issued) ?? {};
   // The kubelet replaces the link at each renewal, and refuses to where it is a file.

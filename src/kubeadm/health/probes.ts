@@ -1,15 +1,16 @@
 import { hostPort, KUBELET_PORT } from "../../base/addresses";
-import { Failure } from "../../base/failure";
+import { catching, Failure } from "../../base/failure";
 import { type Progress, waitUntilClear } from "../../base/progress";
 import { openPortFix, reachFrom } from "../../host/reach";
 import type { Probe } from "../../kube/client";
 import { servesEmptyCluster } from "../../kube/empty-cluster";
-import { Api, type ApiOf, type ApiRoute } from "../../kube/kubectl-api";
+import { Api, type ApiOf, type ApiRoute, answersReady } from "../../kube/kubectl-api";
 import {
   type Container,
   internalAddress,
   isReady,
   type KubeObject,
+  NODES,
   type NodeObject,
   type Pod,
   readyCondition,
@@ -41,34 +42,21 @@ export function nodeProbe(name: string, mustBeReady: boolean): Probe {
     if (mustBeReady && !isReady(node))
       return `${name} is not Ready: ${readyCondition(node)?.message ?? "it has sent no status"}`;
     if (!(api instanceof Api)) return beatsAgain(api);
-    const { code, stderr } = await api.attempt([
-      "get",
-      "--request-timeout=5s",
-      "--raw",
-      `/api/v1/nodes/${name}/proxy/healthz`,
-    ]);
+    const healthz = `${NODES}/${name}/proxy/healthz`;
+    const { code, stderr } = await api.attempt(["get", "--request-timeout=5s", "--raw", healthz]);
     const place = hostPort(internalAddress(node) ?? name, KUBELET_PORT);
-    if (
-      code !== 0 &&
-      isReady(node) &&
-      (await reachFrom(api.connection, [place])).get(place) === "blocked" &&
-      ++blocked > 1
-    )
-      throw new PermanentFailure(
-        `${name}: ${api.connection.name} cannot reach its kubelet at ${place}`,
-        "a firewall is between",
-        openPortFix(place),
-      );
+    const isBlocked =
+      code !== 0 && isReady(node) && (await reachFrom(api.connection, [place])).get(place) === "blocked";
+    const what = `${name}: ${api.connection.name} cannot reach its kubelet at ${place}`;
+    if (isBlocked && ++blocked > 1) throw new PermanentFailure(what, "a firewall is between", openPortFix(place));
     return code === 0 ? undefined : `the kubelet of ${name} does not answer: ${stderr.trim()}`;
   };
 }
 
 /** What the API says of a pod is stale for a moment after a restart, so a control plane's own server is asked too. */
 export function ownApiProbe(controlPlane: Shell): Probe {
-  return async () => {
-    const { code } = await new Api(controlPlane).attempt(["get", "--request-timeout=5s", "--raw", "/readyz"]);
-    return code === 0 ? undefined : `the API server on ${controlPlane.name} is not ready`;
-  };
+  return async () =>
+    (await answersReady(controlPlane)) ? undefined : `the API server on ${controlPlane.name} is not ready`;
 }
 
 /** One that is starting forbids everything for a moment, so it is asked twice. */
@@ -139,8 +127,7 @@ export async function awaitHealthy<D extends ApiRoute>(
   };
   const obstacle = await waitUntilClear(progress, seconds, async () => {
     const said = await inTheWay();
-    if (said)
-      await watch.check().catch((error: unknown) => (error instanceof Unreachable ? undefined : Promise.reject(error)));
+    if (said) await watch.check().catch(catching(Unreachable, () => undefined));
     return said;
   });
   if (api && !obstacle) return api;

@@ -1,4 +1,5 @@
 import { fingerprint, type Tree } from "../../base/data";
+import { orUndefined } from "../../base/failure";
 import { type Finding, finding } from "../../drift/finding";
 import { yamlDocuments } from "../../files/formats";
 import { type Difference, difference, diffSettings, diffText, flatten, MISSING } from "../../files/settings";
@@ -51,19 +52,19 @@ export function settingsId(settings: ServiceSettings, role: Service["role"]): st
 }
 
 function diffYaml(text: string | undefined, wanted: Tree): Difference[] {
-  try {
-    return diffSettings(flatten(yamlDocuments(text ?? "")[0] ?? {}), flatten(wanted), true);
-  } catch {
-    return [{ setting: "content", found: "not valid YAML", wanted: "as Airlock writes it" }];
-  }
+  return (
+    orUndefined(() => diffSettings(flatten(yamlDocuments(text ?? "")[0] ?? {}), flatten(wanted), true)) ?? [
+      { setting: "content", found: "not valid YAML", wanted: "as Airlock writes it" },
+    ]
+  );
 }
 
 function diffApplied({ metadata }: KubeObject, diff: (applied: Record<string, string>) => Difference[]): Difference[] {
-  try {
-    return diff(JSON.parse(metadata.annotations?.[APPLIED_ANNOTATION] ?? ""));
-  } catch {
-    return [{ setting: `annotation ${APPLIED_ANNOTATION}`, found: MISSING, wanted: "present" }];
-  }
+  return (
+    orUndefined(() => diff(JSON.parse(metadata.annotations?.[APPLIED_ANNOTATION] ?? ""))) ?? [
+      { setting: `annotation ${APPLIED_ANNOTATION}`, found: MISSING, wanted: "present" },
+    ]
+  );
 }
 
 function diffProxyConfig(found: KubeObject, stated: Tree): Difference[] {

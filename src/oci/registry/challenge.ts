@@ -1,5 +1,5 @@
 import { valueAt } from "../../base/data";
-import { Failure } from "../../base/failure";
+import { Failure, jsonIn } from "../../base/failure";
 import { basicCredentials, type Login } from "../../base/login";
 import { readSmall } from "../content";
 import { TOKEN_USER } from "./docker-login";
@@ -46,14 +46,9 @@ export async function answerChallenge(
   const response = await http.send(url, tokenRequest(url, query, login));
   if (response.statusCode !== 200)
     throw new Failure(`${shown(url)} refused the login for ${origin}`, await answerOf(response), "check the login");
-  const reply = await readSmall(bodyOf(response), "a token");
-  try {
-    const granted: unknown = JSON.parse(reply.toString());
-    const token = valueAt(granted, ["token"]) || valueAt(granted, ["access_token"]);
-    if (typeof token === "string") return `Bearer ${token}`;
-  } catch {
-    // The parser's message would quote the reply, which may hold a token.
-  }
+  const granted = jsonIn(String(await readSmall(bodyOf(response), "a token")));
+  const token = valueAt(granted, ["token"]) || valueAt(granted, ["access_token"]);
+  if (typeof token === "string") return `Bearer ${token}`;
   throw new Failure(
     `${shown(url)} gave no token for ${origin}`,
     "its reply is not the JSON of a token service",

@@ -1,6 +1,6 @@
 import { Readable } from "node:stream";
-import { sha256 } from "../../base/data";
-import { Failure, requireFormat } from "../../base/failure";
+import { pick, sha256, sortedBy } from "../../base/data";
+import { catching, Failure, jsonIn, requireFormat } from "../../base/failure";
 import { inParallel } from "../../base/parallel";
 import { manifestOf, OCI_MANIFEST, readSmall } from "../content";
 import { Refusal, type Repository } from "./client";
@@ -28,9 +28,7 @@ export const claimTag = (owner: string): string => `claim-${sha256(owner).slice(
 
 /** A login that may not see the repository sees no claims. */
 export async function readClaims(repository: Repository): Promise<Claim[]> {
-  const tags = await repository
-    .tags()
-    .catch((error: unknown) => (error instanceof Refusal ? [] : Promise.reject(error)));
+  const tags = await repository.tags().catch(catching(Refusal, () => []));
   const claims: Claim[] = [];
   await inParallel(
     tags.filter((tag) => tag.startsWith("claim-")),
@@ -39,17 +37,13 @@ export async function readClaims(repository: Repository): Promise<Claim[]> {
       const what = `the claim ${repository.describe()}:${tag}`;
       const [layer] = (await repository.manifest(tag)).document.layers ?? [];
       const text = layer && (await readSmall(await repository.open(layer.digest), what)).toString();
-      let stored: Claim & { format: unknown };
-      try {
-        stored = JSON.parse(text ?? "");
-      } catch {
-        throw new Failure(`cannot read ${what}`, "it is not one that Airlock wrote", "delete that tag");
-      }
+      const stored = jsonIn(text) as (Claim & { format: unknown }) | undefined;
+      if (!stored) throw new Failure(`cannot read ${what}`, "it is not one that Airlock wrote", "delete that tag");
       requireFormat(what, stored.format, CLAIM_FORMAT);
-      claims.push({ owner: stored.owner, needs: stored.needs, pushed: stored.pushed });
+      claims.push(pick(stored, "owner", "needs", "pushed"));
     },
   );
-  return claims.sort((a, b) => (a.owner < b.owner ? -1 : 1));
+  return sortedBy(claims, ({ owner }) => owner);
 }
 
 export async function writeClaim(repository: Repository, claim: Claim): Promise<void> {

@@ -1,6 +1,6 @@
 import { Readable } from "node:stream";
-import { sha256 } from "../../base/data";
-import { Failure } from "../../base/failure";
+import { memo, sha256 } from "../../base/data";
+import { catching, Failure } from "../../base/failure";
 import type { Login } from "../../base/login";
 import {
   type Blob,
@@ -65,8 +65,7 @@ export class Registry {
   }
 
   repository(path: string): Repository {
-    if (!this.repositories.has(path)) this.repositories.set(path, new Repository(this, path));
-    return this.repositories.get(path) as Repository;
+    return memo(this.repositories, path, () => new Repository(this, path));
   }
 
   login(): Promise<Login | undefined> {
@@ -180,9 +179,7 @@ export class Repository implements Source {
     const start = (query: string): Promise<Response> =>
       this.call(`blobs/uploads/${query}`, { method: "POST" }, [201, 202]);
     const mount = (from: string): Promise<Response> =>
-      start(`?${new URLSearchParams({ mount: digest, from })}`).catch((error: unknown) =>
-        error instanceof Refusal ? start("") : Promise.reject(error),
-      );
+      start(`?${new URLSearchParams({ mount: digest, from })}`).catch(catching(Refusal, () => start("")));
     return this.retrying(async () => {
       const started = await (holder ? mount(holder.path) : start(""));
       started.body.resume();

@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { isTree, valueAt } from "../../base/data";
-import { codeOf, Failure } from "../../base/failure";
+import { codeOf, Failure, jsonIn } from "../../base/failure";
 import type { Login } from "../../base/login";
 import { expandPath, readText } from "../../base/paths";
 
@@ -15,15 +15,6 @@ const HELPER_MS = 60_000;
 function hostIn(key: string): string {
   const host = key.replace(/^https?:\/\//, "").replace(/\/.*/, "");
   return host.toLowerCase().replace(/^(index|registry-1)\.docker\.io$/, "docker.io");
-}
-
-function parsed(text: string, refusal: Failure): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    // The parser's message would quote the text, which holds logins.
-    throw refusal;
-  }
 }
 
 async function fromHelper(helper: string, host: string, file: string): Promise<Login | undefined> {
@@ -42,7 +33,8 @@ async function fromHelper(helper: string, host: string, file: string): Promise<L
     });
     child.stdin?.on("error", () => {}).end(host === "docker.io" ? HUB : host);
   });
-  const answer = printed && parsed(printed, refuse("its answer is not JSON"));
+  const answer = printed && jsonIn(printed);
+  if (printed && answer === undefined) throw refuse("its answer is not JSON");
   const [username, password] = [valueAt(answer, ["Username"]), valueAt(answer, ["Secret"])];
   return typeof username === "string" && typeof password === "string" && password ? { username, password } : undefined;
 }
@@ -51,8 +43,9 @@ async function fromHelper(helper: string, host: string, file: string): Promise<L
 export async function dockerLogin(registry: string): Promise<Login | undefined> {
   const file = join(expandPath(process.env.DOCKER_CONFIG || "~/.docker"), "config.json");
   if (!existsSync(file)) return undefined;
-  const broken = new Failure(`cannot read ${file}`, "it is not valid JSON", "correct it, or run `docker login` again");
-  const config = parsed(readText(file, "Docker's credential file").trim() || "{}", broken);
+  const config = jsonIn(readText(file, "Docker's credential file").trim() || "{}");
+  if (config === undefined)
+    throw new Failure(`cannot read ${file}`, "it is not valid JSON", "correct it, or run `docker login` again");
   const host = hostIn(registry);
   const entryIn = (table: string): unknown => {
     const entries = valueAt(config, [table]);

@@ -1,5 +1,6 @@
 import { Readable } from "node:stream";
 import { finished } from "node:stream/promises";
+import { memo } from "../../base/data";
 import { inParallel } from "../../base/parallel";
 import { type Blob, blobsOf, type Manifest, manifestTree, type Source } from "../content";
 import type { Meter } from "../meter";
@@ -42,8 +43,7 @@ async function findNeeds(trees: Map<Push, Manifest[]>): Promise<Need[]> {
   const looks = new Map<string, [Need, Repository]>();
   for (const [{ repository }, tree] of trees) {
     for (const blob of tree.flatMap(blobsOf)) {
-      const need = needs.get(blob.digest) ?? { blob, lacking: [] };
-      needs.set(blob.digest, need);
+      const need = memo(needs, blob.digest, (): Need => ({ blob, lacking: [] }));
       looks.set(`${repository.path} ${blob.digest}`, [need, repository]);
     }
   }

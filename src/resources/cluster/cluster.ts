@@ -1,13 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { isAt } from "../../base/addresses";
-import type { Tree } from "../../base/data";
 import { Failure } from "../../base/failure";
 import { UNKNOWN } from "../../base/unknown";
 import { differs, type Notice, notice } from "../../drift/finding";
-import { yamlDocuments } from "../../files/formats";
 import { ADMIN_KUBECONFIG, CLUSTER_CA } from "../../files/places";
 import { takeSurvey } from "../../host/survey/take";
 import type { ClusterView } from "../../kube/cluster-view";
+import { userIn } from "../../kube/kubeconfig";
 import { identityOf, init } from "../../kubeadm/commands";
 import { pendingRestore } from "../../kubeadm/etcd/backup";
 import { afterInit, beforeInit, confirmData, provenContents } from "../../kubeadm/etcd/restore";
@@ -57,10 +56,7 @@ async function initFirst(inputs: ClusterInputs, world: ClusterState, step: Clust
 
 function outputsOf({ name, endpoint }: ClusterSettings, { host, survey }: SurveyedHost): Omit<ClusterOutputs, "epoch"> {
   const identity = identityOf(survey);
-  const admin = yamlDocuments(survey.files.get(ADMIN_KUBECONFIG)?.text ?? "")[0] as
-    | { users?: { user: Tree }[] }
-    | undefined;
-  const user = admin?.users?.[0]?.user;
+  const user = userIn(survey.files.get(ADMIN_KUBECONFIG)?.text);
   if (!identity || !user)
     throw new Failure(
       `${host.name}: cannot read the cluster's credentials`,

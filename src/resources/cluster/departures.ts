@@ -1,4 +1,4 @@
-import { Failure } from "../../base/failure";
+import { Failure, onFailure } from "../../base/failure";
 import { type Finding, finding } from "../../drift/finding";
 import type { ClusterView } from "../../kube/cluster-view";
 import { Api } from "../../kube/kubectl-api";
@@ -51,7 +51,7 @@ export async function observeDepartures(cluster: string, inputs: ListedNodes, lo
   // A reviewer's login cannot ask. The removal itself asks again.
   const localData = await Api.find(apiRoutesOf(inputs.access, look.run))
     .then((api) => readLocalData(api, others, staying))
-    .catch((error: unknown) => (error instanceof Failure ? [] : Promise.reject(error)));
+    .catch(onFailure(() => []));
   return { view, unseen: [], localData };
 }
 

@@ -1,4 +1,4 @@
-import { type Failure, failIfAny } from "../../base/failure";
+import { catching, type Failure, failIfAny } from "../../base/failure";
 import { fieldOf, hasUnknown } from "../../base/unknown";
 import { writeRecord } from "../../host/records";
 import {
@@ -42,9 +42,7 @@ async function checkKeyChanges(
   const keys = [...wanted, ...changes.flatMap(({ held }) => held)];
   let stored: StoredSecret[] | undefined;
   for (const host of [...joined.map((each) => each.host), ...others])
-    stored ??= await readStoredSecrets(run.connect(host), survey, keys).catch((error: unknown) =>
-      error instanceof Unreachable ? undefined : Promise.reject(error),
-    );
+    stored ??= await readStoredSecrets(run.connect(host), survey, keys).catch(catching(Unreachable, () => undefined));
   return {
     refusals: changes.map((change) => refuseKeyChange(change, stored)).find((each) => each.length > 0) ?? [],
     isRepair: (stored ?? []).some(({ keyName, openedBy }) => keyName === wanted[0]?.name && openedBy?.length),

@@ -1,4 +1,4 @@
-import { Failure } from "../../base/failure";
+import { catching, Failure, onFailure } from "../../base/failure";
 import { fullName, parseReference } from "../../base/image-reference";
 import { inParallel } from "../../base/parallel";
 import { listed } from "../../base/text";
@@ -57,12 +57,7 @@ async function isServed(client: Registry, redirect: Record<string, string[]>, na
   for (const folder of host === new URL(client.origin).host ? [""] : (redirect[host] ?? [])) {
     const repository = client.repository([folder, path].filter(Boolean).join("/"));
     // Many registries answer so for a project that does not exist.
-    if (
-      await repository
-        .digestOf(digest)
-        .catch((error: unknown) => (error instanceof Refusal ? undefined : Promise.reject(error)))
-    )
-      return true;
+    if (await repository.digestOf(digest).catch(catching(Refusal, () => undefined))) return true;
   }
   return false;
 }
@@ -182,7 +177,7 @@ export const workloads: ResourceType<WorkloadInputs, NoOutputs, World> = {
       );
     await askMirror(inputs, world, look)
       .catch(atMirror)
-      .catch((error: unknown) => (error instanceof Failure ? world.unseen.push(error) : Promise.reject(error)));
+      .catch(onFailure((error) => world.unseen.push(error)));
     return { ...world, idleMirrors: await idleMirrors(access, world, look) };
   },
 

@@ -66,7 +66,7 @@ async function leaveSnapshot({ connection, survey }: Ours, isWorking: boolean, s
   } catch (error) {
     if (!(error instanceof Failure) || error instanceof Unreachable) throw error;
     if (isWorking) throw new Failure(`${error.what}, so it is not reset`, error.reason, error.fix);
-    step.warn(`No last snapshot was taken, so keep what is set aside. ${error.what}: ${error.reason}`);
+    step.warn(`No last snapshot was taken, so keep what is set aside. ${error.summary}`);
   }
 }
 

@@ -84,7 +84,7 @@ async function rollBack(
     if (!(error instanceof Failure)) throw error;
     return new Failure(
       `${failure.what}. A rollback did not make it healthy either${kept}`,
-      `${failure.reason}\nafter the rollback, ${error.what}: ${error.reason}`,
+      `${failure.reason}\nafter the rollback, ${error.summary}`,
       plan.kept.has("etcd") ? `${failure.fix}; ${wayBack}` : failure.fix,
     );
   }

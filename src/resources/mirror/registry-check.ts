@@ -1,8 +1,8 @@
-import { Failure } from "../../base/failure";
+import { Failure, onFailure } from "../../base/failure";
 import { waitUntilClear } from "../../base/progress";
 import { Http } from "../../oci/registry/http";
 import { MIRROR, type MirrorRoute, routeOf } from "../../run/mirror-access";
-import type { ResourceType } from "../resource-type";
+import type { ResourceType, Step } from "../resource-type";
 import { TYPES } from "../tokens";
 
 export interface RegistryCheckInputs {
@@ -13,21 +13,35 @@ export interface RegistryCheckInputs {
   access: MirrorRoute & { strict?: boolean };
 }
 
+/** Gives the last failure, if it does not answer in time. `watch` throws where waiting is of no use. */
+export async function awaitRegistry(
+  url: string,
+  route: MirrorRoute,
+  step: Step,
+  watch?: () => Promise<void>,
+): Promise<Failure | undefined> {
+  const http = new Http({ ...routeOf(route, step.run.connect), signal: step.signal });
+  let silence: Failure | undefined;
+  await waitUntilClear(step, 15, async () => {
+    silence = await http.send(new URL("/v2/", url), { method: "HEAD" }).then(
+      () => undefined,
+      onFailure((failure) => failure),
+    );
+    await watch?.();
+    return silence?.what;
+  });
+  return silence;
+}
+
 /** Docker takes a container for started before it has its port. */
 export const registryCheck: ResourceType<RegistryCheckInputs> = {
   type: TYPES.registryCheck,
 
   async converge({ urls, access }, _world, step) {
-    const http = new Http({ ...routeOf(access, step.run.connect), signal: step.signal });
     for (const [name, url] of Object.entries(urls)) {
-      const obstacle = await waitUntilClear(step, 15, () =>
-        http.send(new URL("/v2/", url), { method: "HEAD" }).then(
-          () => undefined,
-          (error: unknown) => (error instanceof Failure ? `${error.what}: ${error.reason}` : Promise.reject(error)),
-        ),
-      );
-      if (obstacle)
-        throw new Failure(`${MIRROR}: ${name} does not serve`, obstacle, `see \`docker logs ${name}\` there`);
+      const silence = await awaitRegistry(url, access, step);
+      if (silence)
+        throw new Failure(`${MIRROR}: ${name} does not serve`, silence.summary, `see \`docker logs ${name}\` there`);
     }
     return {};
   },

@@ -1,5 +1,3 @@
-import { Failure } from "../../base/failure";
-import { waitUntilClear } from "../../base/progress";
 import { lines, sh } from "../../base/shell";
 import { listed } from "../../base/text";
 import { compareHost, strayFiles } from "../../drift/files";
@@ -15,7 +13,6 @@ import { addReviewer, compareReviewer, renderReviewer } from "../../host/reviewe
 import { compareStamp, readStamp, refuseOtherStack, removeStamp } from "../../host/stamp";
 import type { Survey } from "../../host/survey/survey";
 import { refuseEarlyCertificate } from "../../kubeadm/certs/expiry";
-import { Http } from "../../oci/registry/http";
 import type { Openings } from "../../render/firewall";
 import {
   mirrorUrl,
@@ -27,7 +24,7 @@ import {
   type RegistrySettings,
   renderRegistry,
 } from "../../render/registry";
-import { type MirrorRoute, routeOf } from "../../run/mirror-access";
+import type { MirrorRoute } from "../../run/mirror-access";
 import type { Architecture } from "../../spec/schema/cluster";
 import type { Connection } from "../../ssh/connection";
 import {
@@ -42,6 +39,7 @@ import {
 import type { MachineAccess, MachineOutputs, ResourceType, Step } from "../resource-type";
 import { TYPES } from "../tokens";
 import { workloadsNaming } from "./handover";
+import { awaitRegistry } from "./registry-check";
 
 export interface RegistryInputs extends RegistrySettings {
   architecture: Architecture;
@@ -65,24 +63,14 @@ function compareInstalled(inputs: RegistryInputs, survey: Survey): Finding[] {
 }
 
 /** The unit counts as started before the registry has its port, and restarts in silence if it cannot get it. */
-async function awaitServing(connection: Connection, inputs: RegistryInputs, progress: Step): Promise<void> {
-  const http = new Http({ ...routeOf(inputs.access, progress.run.connect), signal: progress.signal });
+async function awaitServing(connection: Connection, inputs: RegistryInputs, step: Step): Promise<void> {
   for (const [index, port] of [inputs.port, inputs.pushPort].entries()) {
     const unit = REGISTRY_UNITS[index] ?? "";
-    let silence: Failure | undefined;
-    const obstacle = await waitUntilClear(progress, 15, async () => {
-      try {
-        await http.send(new URL("/v2/", mirrorUrl(inputs.address, port, inputs.tls)), { method: "HEAD" });
-        silence = undefined;
-      } catch (error) {
-        if (!(error instanceof Failure)) throw error;
-        silence = error;
-      }
+    const silence = await awaitRegistry(mirrorUrl(inputs.address, port, inputs.tls), inputs.access, step, async () => {
       const { stdout } = await connection.attempt(sh`systemctl show --value -p SubState ${unit}`);
       if (stdout.trim() !== "running") throw await unitFailure(connection, unit);
-      return silence?.what;
     });
-    if (obstacle) throw silence;
+    if (silence) throw silence;
   }
 }
 

@@ -58,14 +58,8 @@ const criTable = (version: string, table: Tree): Tree => ({
   plugins: { [version.startsWith("1.") ? "io.containerd.grpc.v1.cri" : "io.containerd.cri.v1.runtime"]: table },
 });
 
-export function containerdFiles({
-  version,
-  sandboxImage,
-  settings,
-  mirror,
-  adopted,
-  selinux,
-}: DriverSettings): TextFile[] {
+export function containerdFiles(all: DriverSettings): TextFile[] {
+  const { version, sandboxImage, settings, mirror, adopted, selinux } = all;
   const hasOneFolder = /^(1|2\.0)\./.test(version);
   const defaults = {
     // A distribution's config may look for the CNI plugins elsewhere.

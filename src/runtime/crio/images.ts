@@ -1,3 +1,4 @@
+import { jsonIn } from "../../base/failure";
 import { sh } from "../../base/shell";
 import type { ImageListing, ImageStore } from "../driver";
 
@@ -10,12 +11,8 @@ interface Stored {
 
 function parseCrio(text: string): ImageListing {
   const listing: ImageListing = { imageIds: new Map() };
-  let stored: Stored[];
-  try {
-    stored = JSON.parse(text);
-  } catch {
-    return listing;
-  }
+  const stored = jsonIn(text) as Stored[] | undefined;
+  if (!stored) return listing;
   listing.images = new Map();
   for (const { id, digest, names = [], "big-data-digests": parts = {} } of stored) {
     const held = { digest: `sha256:${id}`, pinned: false };

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { parse } from "yaml";
 import { isTree, type Tree, valueAt } from "../../base/data";
+import { orUndefined } from "../../base/failure";
 import { readText } from "../../base/paths";
 
 export const projectFileIn = (folder: string): string | undefined =>
@@ -11,12 +12,8 @@ export const projectFileIn = (folder: string): string | undefined =>
 export function projectAround(folder: string): Tree | undefined {
   const file = projectFileIn(folder);
   if (!file) return dirname(resolve(folder)) === resolve(folder) ? undefined : projectAround(dirname(resolve(folder)));
-  try {
-    const project: unknown = parse(readText(file, "the project"), { logLevel: "error" });
-    return isTree(project) ? project : undefined;
-  } catch {
-    return undefined;
-  }
+  const project: unknown = orUndefined(() => parse(readText(file, "the project"), { logLevel: "error" }));
+  return isTree(project) ? project : undefined;
 }
 
 export function namesPlugin(project: Tree, name: string): boolean {
