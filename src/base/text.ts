@@ -39,3 +39,5 @@ export function formatBytes(bytes: number): string {
 }
 
 const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB"];
+
+export const wordsIn = (text: string): string[] => text.split(/\s+/).filter(Boolean);

@@ -158,17 +158,14 @@ export class Store implements Source {
   }
 
   private holder(digest: string): Promise<Layout | undefined> {
+    const isIn = (layout: Layout): Promise<boolean> =>
+      layout
+        .open(digest)
+        .then((bytes) => finished(bytes.resume()))
+        .then(() => true)
+        .catch(onFailure(() => false));
     const search = async (): Promise<Layout | undefined> => {
-      for (const layout of [this.layout, ...this.earlier]) {
-        const read = layout.open(digest).then((bytes) => finished(bytes.resume()));
-        if (
-          await read.then(
-            () => true,
-            onFailure(() => false),
-          )
-        )
-          return layout;
-      }
+      for (const layout of [this.layout, ...this.earlier]) if (await isIn(layout)) return layout;
       return undefined;
     };
     return memo(this.intact, digest, search);

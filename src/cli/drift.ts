@@ -9,7 +9,7 @@ import { renderMarkdown } from "../review/markdown";
 import { buildReport, type Message, type Report } from "../review/report";
 import { renderText } from "../review/text";
 import { HASH_BLOBS, REVIEW_FILE, REVIEW_KEY } from "../run/environment";
-import { OFFLINE } from "./pulumi";
+import { OFFLINE, onStack } from "./pulumi";
 import { note } from "./terminal";
 
 export interface DriftFlags {
@@ -35,13 +35,7 @@ function unknown(subject: string, found: string, fix: string): Message {
 
 /** Gives what Pulumi said if it failed. */
 function preview({ stack, cwd, key, hashBlobs }: DriftFlags, file: string): Promise<string | undefined> {
-  const args = [
-    "preview",
-    "--non-interactive",
-    "--color=never",
-    ...(stack ? [`--stack=${stack}`] : []),
-    ...(cwd ? [`--cwd=${cwd}`] : []),
-  ];
+  const args = ["preview", "--non-interactive", "--color=never", ...onStack(stack), ...(cwd ? [`--cwd=${cwd}`] : [])];
   const env = {
     ...OFFLINE,
     ...process.env,

@@ -6,6 +6,8 @@ import { type LocatedSpec, loadClusterFile } from "../spec/file/cluster-file";
 
 export const OFFLINE = { PULUMI_SKIP_UPDATE_CHECK: "true", PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION: "true" };
 
+export const onStack = (stack?: string): string[] => (stack ? [`--stack=${stack}`] : []);
+
 /** Runs a short Pulumi command that asks nothing, and gives its output. */
 export function askPulumi(args: string[], cwd: string, more: NodeJS.ProcessEnv = process.env): string {
   const options = { cwd, env: { ...OFFLINE, ...more }, encoding: "utf8", maxBuffer: 2 ** 30 } as const;
@@ -22,6 +24,6 @@ export function loadWithLogins(
   secrets: Secrets = new Secrets(),
 ): LocatedSpec {
   const config = (key: string): string =>
-    askPulumi(["config", "get", ...(stack ? [`--stack=${stack}`] : []), "--", key], cwd).replace(/\r?\n$/, "");
+    askPulumi(["config", "get", ...onStack(stack), "--", key], cwd).replace(/\r?\n$/, "");
   return loadClusterFile(file, { secrets, config, loginsOnly: true });
 }

@@ -66,25 +66,16 @@ export async function writeSupportArchive(
   out: string,
   { spec, text, hosts, connect, secrets }: Contents,
 ): Promise<void> {
+  const masked = secrets.mark(spec, () => MASK);
   const entries: [string, string][] = [
     ["checks.txt", `Airlock ${VERSION}\n${text}\n`],
-    [
-      "spec.json",
-      JSON.stringify(
-        secrets.mark(spec, () => MASK),
-        null,
-        2,
-      ),
-    ],
+    ["spec.json", JSON.stringify(masked, null, 2)],
     ...(await Promise.all(hosts.map((seen) => filesOf(seen, connect(seen.host))))).flat(),
   ];
   const tar = tarStream(async (add) => {
     for (const [name, content] of entries)
       await add({ name: `support/${name}` }, Buffer.from(scrub(name, secrets.redact(content))));
   });
-  await writeWhole(
-    out,
-    pipeline(tar, createGzip(), () => {}),
-    0o600,
-  );
+  const packed = pipeline(tar, createGzip(), () => {});
+  await writeWhole(out, packed, 0o600);
 }

@@ -143,7 +143,7 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
       stagedNames({ plan, pullPolicy: images.policy.pullPolicy, hasMirror: mirror !== undefined }),
     );
     const machines = listed.map((each) => {
-      const { host, secondAddress, architecture, runtime: wanted, packages: patterns } = each;
+      const { host, runtime: wanted, packages: patterns } = each;
       const [node, own] = [pick(each, "name", "address", "architecture"), artifactsOf(each)];
       const packages = ifKnown([own, patterns], () => chosenPackages(own.packages, patterns));
       const inputs: Args<RuntimeInputs> = {
@@ -168,19 +168,7 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
         { additionalSecretOutputs: ["generation"] },
       );
       const daemons = ifKnown(fieldOf(own, "programs"), () => daemonsId(own.programs));
-      return {
-        host,
-        secondAddress,
-        architecture,
-        runtime: wanted,
-        resource,
-        daemons,
-        packages,
-        strict,
-        adopt,
-        drift,
-        waived,
-      };
+      return { ...each, resource, daemons, packages, strict, adopt, drift, waived };
     });
     return { images, machines };
   }
@@ -196,11 +184,6 @@ export async function preparedBy(runtime: z.output<typeof runtimesSchema>): Prom
   const all = await Promise.all([runtime].flat().map((component) => component.built));
   const [first] = all;
   if (!first || all.includes(undefined)) return undefined;
-  return {
-    images: first.images,
-    machines: sortedBy(
-      all.flatMap((each) => each?.machines ?? []),
-      ({ host }) => host.name,
-    ),
-  };
+  const machines = all.flatMap((each) => each?.machines ?? []);
+  return { images: first.images, machines: sortedBy(machines, ({ host }) => host.name) };
 }

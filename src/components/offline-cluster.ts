@@ -120,14 +120,8 @@ export class OfflineCluster extends Deployable<Parts> {
   }
 
   private async build(given: ClusterSpec): Promise<Parts | undefined> {
-    if (
-      !hasNames(given.controlPlanes) ||
-      !hasNames(given.workers) ||
-      isUnknown(given.mirror) ||
-      isUnknown(given.images) ||
-      !hasNames(given.addons)
-    )
-      return undefined;
+    const isNamed = [given.controlPlanes, given.workers, given.addons].every(hasNames);
+    if (!isNamed || isUnknown(given.mirror) || isUnknown(given.images)) return undefined;
     const located = isUnknown(given.name) ? { bundle: UNKNOWN, lock: UNKNOWN, ...given } : withArtifacts(given);
     const spec = given.draft === true ? this.drafted(located) : located;
     if (spec.addons.length > 0) loadPeer("kubernetes", `the add-ons of ${this.resourceName}`);

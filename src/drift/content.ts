@@ -14,6 +14,10 @@ export interface FileDifference extends Difference {
   repair: Pick<Repair, "write" | "setting" | "mended">;
 }
 
+export function wholeFile(path: string, found: string, wanted: string, repair: Repair): FileDifference[] {
+  return [{ path, setting: "content", found, wanted, repair }];
+}
+
 export function isForbidden({ forbids = [] }: TextFile, setting: string, value: string | undefined): boolean {
   return forbids.some((pattern) => new RegExp(pattern).test(`${setting}=${value}`));
 }
@@ -63,9 +67,7 @@ function diffSettingsOf(file: TextFile, text: string): FileDifference[] {
 /** How the content of a file that exists differs from what is wanted. */
 export function diffContent(file: ManagedFile, found: FoundFile): FileDifference[] {
   const whole = (is: string | undefined, wanted: string): FileDifference[] =>
-    is === wanted
-      ? []
-      : [{ path: file.path, setting: "content", found: is ?? MISSING, wanted, repair: { write: file } }];
+    is === wanted ? [] : wholeFile(file.path, is ?? MISSING, wanted, { write: file });
   if (!isText(file)) return whole(found.digest, file.digest);
   if (found.text === undefined) return whole("larger than 1 MiB", "as Airlock writes it");
   if (file.secret) return diffText("text", found.text, file.text).length > 0 ? whole("(another secret)", HIDDEN) : [];

@@ -6,9 +6,8 @@ import { bytewise, type FoundFile, type FoundFiles, parsed } from "../files/foun
 import { type TextFile, textFile } from "../files/managed";
 import { UNIT_FOLDERS } from "../files/on-start";
 import { difference, flatten, type Settings, settingsOf, show } from "../files/settings";
-
 import { importedBy, inVersion3 } from "../runtime/containerd/imports";
-import { type FileDifference, isForbidden } from "./content";
+import { type FileDifference, isForbidden, wholeFile } from "./content";
 
 // Other people's files that override ours. A repair takes out of them only what does.
 
@@ -27,14 +26,9 @@ function diffOthers(
   );
   return others.flatMap(([path, found]) => {
     const other: Other = [path, { text: "", ...found }];
-    if (found.text !== undefined) return diff(other);
-    return {
-      path,
-      setting: "content",
-      found: "larger than 1 MiB",
-      wanted: "empty",
-      repair: { write: rewriting(other) },
-    };
+    return found.text !== undefined
+      ? diff(other)
+      : wholeFile(path, "larger than 1 MiB", "empty", { write: rewriting(other) });
   });
 }
 
@@ -74,15 +68,7 @@ function overridingImport(file: TextFile, other: Other): FileDifference[] {
   const found = parsed(file, text);
   if (!found) {
     const mended = (): string => commentOut(bytewise(other[1]), [[0, Number.POSITIVE_INFINITY]]);
-    return [
-      {
-        path,
-        setting: "content",
-        found: "not valid TOML",
-        wanted: "valid",
-        repair: { write: { ...write, encoding: "latin1" }, mended },
-      },
-    ];
+    return wholeFile(path, "not valid TOML", "valid", { write: { ...write, encoding: "latin1" }, mended });
   }
   const { readExactly = CODECS.toml.read, write: toText } = CODECS.toml;
   const replaces = file.dropIns === "containerd-1";

@@ -65,23 +65,14 @@ export function compareFile(node: string, file: ManagedFile, survey: FoundHost):
   const { path, mode, group = "root" } = file;
   const found = survey.files.get(path);
   if (!found) return compareContent(node, file, survey);
-  const owner = `root:${group}`;
+  const compare = (setting: "owner" | "mode", wanted: string, command: string): Finding[] => {
+    const repair = { run: sh`${command} ${wanted} ${path}` };
+    return differs({ node, target: { kind: "file", path, setting }, found: found[setting], wanted, repair });
+  };
   return [
     ...compareContent(node, file, survey),
-    ...differs({
-      node,
-      target: { kind: "file", path, setting: "owner" },
-      found: found.owner,
-      wanted: owner,
-      repair: { run: sh`chown ${owner} ${path}` },
-    }),
-    ...differs({
-      node,
-      target: { kind: "file", path, setting: "mode" },
-      found: found.mode,
-      wanted: mode,
-      repair: { run: sh`chmod ${mode} ${path}` },
-    }),
+    ...compare("owner", `root:${group}`, "chown"),
+    ...compare("mode", mode, "chmod"),
   ];
 }
 
@@ -89,20 +80,15 @@ function compareUnit(node: string, unit: string, survey: FoundHost): Finding[] {
   const { enablement } = survey.units.get(unit) ?? {};
   // A unit that keeps crashing moves between several states, and a finding must not.
   const running = isRunning(unit, survey) ? "running" : "not running";
+  const [target, repair] = [{ kind: "unit", name: unit } as const, { start: unit }];
   return [
+    ...differs({ node, target, found: running, wanted: "running", repair }),
     ...differs({
       node,
-      target: { kind: "unit", name: unit },
-      found: running,
-      wanted: "running",
-      repair: { start: unit },
-    }),
-    ...differs({
-      node,
-      target: { kind: "unit", name: unit, when: "at boot" },
+      target: { ...target, when: "at boot" },
       found: enablement || undefined,
       wanted: "enabled",
-      repair: { start: unit },
+      repair,
     }),
   ];
 }

@@ -1,8 +1,9 @@
 import { parse as parseToml, stringify as toToml } from "smol-toml";
 import { parseAllDocuments } from "yaml";
 import { isTree, type Tree, valueAt } from "../base/data";
-import { repeatedKeys } from "../base/yaml";
+import { wordsIn } from "../base/text";
 import { NOTICE, yamlText } from "./managed";
+import { repeatedKeys } from "./yaml";
 
 // The kinds of file that Airlock compares, as data and back.
 
@@ -35,17 +36,9 @@ function readYaml(text: string): unknown {
 /** An environment file whose variables hold flags. */
 function readFlags(text: string): Tree {
   const entries = iniEntries(text).map(({ setting, line }) => {
-    const words = line
-      .slice(line.indexOf("=") + 1)
-      .trim()
-      .replace(/^(["'])(.*)\1$/, "$2");
-    return [
-      setting,
-      words
-        .replace(/(^|\s)(--[\w-]+)\s+(?=[^\s-])/g, "$1$2=")
-        .split(/\s+/)
-        .filter(Boolean),
-    ];
+    const value = line.slice(line.indexOf("=") + 1).trim();
+    const flags = value.replace(/^(["'])(.*)\1$/, "$2").replace(/(^|\s)(--[\w-]+)\s+(?=[^\s-])/g, "$1$2=");
+    return [setting, wordsIn(flags)];
   });
   return Object.fromEntries(entries);
 }

@@ -51,3 +51,5 @@ export const KUBELET_CONFIG = "/var/lib/kubelet/config.yaml";
 export const KUBELET_FLAGS = "/var/lib/kubelet/kubeadm-flags.env";
 export const KUBELET_EXTRA_FLAGS = "/etc/airlock/kubeadm/kubelet.env";
 export const KUBELET_KUBECONFIG = "/etc/kubernetes/kubelet.conf";
+
+export const sysctlPath = (name: string): string => `/proc/sys/${name.replaceAll(".", "/")}`;

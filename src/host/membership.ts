@@ -15,9 +15,11 @@ export function membershipOf(survey: Survey): Membership {
   return hasManifests || files.has(CLUSTER_CA) || present.includes(`${ETCD_DATA}/member`) ? "remains" : "empty";
 }
 
+export const isJoined = (survey: Survey): boolean => membershipOf(survey) === "joined";
+
 /** A machine in a cluster keeps its name and its address, since its certificates hold them. */
 export function refuseRenaming(node: { name: string; address: string }, survey: Survey): Failure[] {
-  const stamp = membershipOf(survey) === "joined" ? readStamp(survey, "member") : undefined;
+  const stamp = isJoined(survey) ? readStamp(survey, "member") : undefined;
   return (
     [
       ["name", node.name, stamp?.node],
@@ -36,7 +38,7 @@ export function refuseRenaming(node: { name: string; address: string }, survey: 
 }
 
 /** A node whose kubeadm files Airlock has never written. It stays so until its turn in the adopting run. */
-export const isUnmanaged = (survey: Survey): boolean => membershipOf(survey) === "joined" && !hasGenerated(survey);
+export const isUnmanaged = (survey: Survey): boolean => isJoined(survey) && !hasGenerated(survey);
 
 /** No stack has had a hand on it yet. */
 export const isUnclaimed = (survey: Survey): boolean => isUnmanaged(survey) && !readStamp(survey, "member");

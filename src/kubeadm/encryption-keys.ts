@@ -4,7 +4,7 @@ import { listed } from "../base/text";
 import { yamlDocuments } from "../files/formats";
 import { GENERATED, REPLACED } from "../files/places";
 import { readRecord } from "../host/records";
-import { flagsOf, manifestPath } from "../host/survey/kubeadm-files";
+import { flagsOf, manifestOn } from "../host/survey/kubeadm-files";
 import type { Survey } from "../host/survey/survey";
 import type { ClusterSettings } from "../render/cluster-settings";
 import { configMark, ENCRYPTION, keyFingerprint } from "../render/control-plane";
@@ -69,7 +69,7 @@ export function keyChangeOn(node: string, settings: ClusterSettings, survey: Sur
   const isForeign = config !== undefined && config !== ENCRYPTION;
   if (isForeign && hasOwnEncryption(apiServer, settings.patches)) return undefined;
   const isBlind = isForeign || (config !== undefined && held.length === 0);
-  const isEdited = survey.files.get(manifestPath("kube-apiserver"))?.text?.includes(configMark(settings)) === true;
+  const isEdited = manifestOn(survey, "kube-apiserver")?.includes(configMark(settings)) === true;
   const isRewritten =
     settings.externalEtcd !== undefined && held.length > 0 && recordedKey(survey) === idOfKey(held[0]);
   return isBlind || held.some((key) => !hasKey(wanted, key))

@@ -20,7 +20,7 @@ import {
 import { type Difference, diffText } from "../files/settings";
 import { pidsOf } from "../host/processes";
 import { placeText, readRecord, writeRecord } from "../host/records";
-import { containerIn, copyOf, KUBELET_PART, manifestPath } from "../host/survey/kubeadm-files";
+import { containerIn, copyOf, KUBELET_PART, manifestOn, manifestPath } from "../host/survey/kubeadm-files";
 import type { Survey } from "../host/survey/survey";
 import type { ClusterNode, SharedSettings } from "../render/cluster-settings";
 import { INIT_CONFIG, type KubeadmPart, PATCHES, partIds, workerKubeletDocuments } from "../render/kubeadm";
@@ -106,7 +106,7 @@ export function notRunning(node: string, name: KubeadmPart): Finding {
 /** The static pods as they run, where their manifests are in order. */
 export function compareStaticPods(node: string, parts: KubeadmPart[], survey: Survey): Finding[] {
   return parts.flatMap((part): Finding[] => {
-    const [pod, text] = [survey.staticPods.get(part), survey.files.get(manifestPath(part))?.text];
+    const [pod, text] = [survey.staticPods.get(part), manifestOn(survey, part)];
     const copy = copyAt(part, manifestPath(part), survey);
     if (!pod || !text || !copy || diffText("yaml", text, copy.text).length > 0) return [];
     const base = { node, disturbs: podDisruption(part) };

@@ -2,7 +2,7 @@ import type { Script } from "../base/shell";
 import { minorOf, versionIn } from "../base/versions";
 import { GENERATED } from "../files/places";
 import { readRecord, writeRecord } from "../host/records";
-import { containerIn, manifestPath } from "../host/survey/kubeadm-files";
+import { containerOn } from "../host/survey/kubeadm-files";
 import type { Survey } from "../host/survey/survey";
 import type { KubeadmPart } from "../render/kubeadm";
 
@@ -16,7 +16,7 @@ export const recordedRelease = (survey: Survey): string | undefined =>
 
 /** As the tag in a static pod's manifest has it. */
 export function versionOfPod(survey: Survey, part: KubeadmPart): string | undefined {
-  const image = containerIn(survey.files.get(manifestPath(part))?.text)?.image;
+  const image = containerOn(survey, part)?.image;
   return versionIn(/:[^:/@]+(?=@|$)/.exec(image ?? "")?.[0]);
 }
 

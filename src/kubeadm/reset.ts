@@ -97,7 +97,7 @@ async function reset(
   const folder = `${SET_ASIDE}/${new Date().toISOString().replace(/[-:]/g, "")}`;
   await requireRoomForReset(connection);
   // kubeadm removes the pods through the runtime, so a broken one is mended first.
-  const survey = await takeSurvey(connection, false);
+  const survey = await takeSurvey(connection);
   const files = (readGeneration(survey, "active")?.files ?? []).filter((file) => !isUnreadable(file, survey));
   await repairHost(
     connection,
@@ -110,7 +110,7 @@ async function reset(
     lines(resetScript(folder, survey), afterwards?.(survey, folder), sh`rm ${ATTEMPT}`),
     progress,
   );
-  const after = await takeSurvey(connection, false);
+  const after = await takeSurvey(connection);
   const running = [...after.staticPods].flatMap(([name, { command }]) => (command ? name : []));
   if (membershipOf(after) === "empty" && running.length === 0) return folder;
   await connection.run("mark the reset as unfinished", placeText(ATTEMPT, ""));

@@ -1,3 +1,4 @@
+import type { Tree } from "../base/data";
 import { type Difference, difference, diffSettings, flatten, settingsOf } from "../files/settings";
 import { flagsIn, flagsOfContainer } from "../host/survey/static-pods";
 import type { Container } from "../kube/objects";
@@ -10,6 +11,11 @@ import { USUAL_FLAG } from "./usual-settings";
 
 const patchesFor = (part: KubeadmPart, { patches }: SharedSettings): string =>
   JSON.stringify(patches.filter(({ target }) => target === part));
+
+/** Of a static pod's fields in kubeadm's configuration. */
+export function flagsStated({ extraArgs = [] }: Tree = {}): Map<string, string> {
+  return new Map((extraArgs as Record<"name" | "value", string>[]).map(({ name, value }) => [name, value]));
+}
 
 function diffFlags(names: Iterable<string>, found: Map<string, string>, wanted: Map<string, string>): Difference[] {
   return [...new Set(names)]
@@ -25,8 +31,8 @@ export function diffStaticPod(
   isAsGenerated: boolean,
 ): Difference[] {
   if (!isControlPlaneSettings(settings) || /command|args/.test(patchesFor(part, settings))) return [];
-  const { extraArgs = [] } = podFieldsOf(settings)[part] as { extraArgs?: Record<"name" | "value", string>[] };
-  const [found, wanted] = [flagsOfContainer(container), new Map(extraArgs.map(({ name, value }) => [name, value]))];
+
+  const [found, wanted] = [flagsOfContainer(container), flagsStated(podFieldsOf(settings)[part])];
   const isForEtcd = (name: string): boolean =>
     settings.externalEtcd !== undefined && /^etcd-(servers|(ca|cert|key)file)$/.test(name);
   const strays = [...found].flatMap(([name, value]) =>

@@ -83,13 +83,8 @@ export async function rewriteSecrets(api: Api, names: string[], progress: Progre
     });
     const args = ["patch", "--namespace=", "--type=merge", "--patch={}", "-f", "-"];
     const { code, stderr } = await api.attempt(args, JSON.stringify({ apiVersion: "v1", kind: "List", items }));
-    if (code !== 0)
-      refusals.push(
-        ...stderr
-          .trim()
-          .split("\n")
-          .filter((line) => !line.includes("(NotFound)")),
-      );
+    const said = code === 0 ? [] : stderr.trim().split("\n");
+    refusals.push(...said.filter((line) => !line.includes("(NotFound)")));
   }
   return refusals;
 }

@@ -122,17 +122,8 @@ function problemOf(
       : serving && ["nothing listens there", "start it, or correct its address"],
   };
   const [why, fix] = (reach && outcomes[reach]) || [];
-  return why && fix
-    ? [
-        {
-          node: host.name,
-          check,
-          cause: `it cannot reach ${what} at ${place}: ${why}`,
-          fix,
-          isUncertain: isUncertain || isRejected,
-        },
-      ]
-    : [];
+  const cause = `it cannot reach ${what} at ${place}: ${why}`;
+  return why && fix ? [{ node: host.name, check, cause, fix, isUncertain: isUncertain || isRejected }] : [];
 }
 
 /** Tries the connections that the cluster will need, to and from new machines, or with `everyone` all. */

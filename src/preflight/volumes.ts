@@ -46,15 +46,8 @@ done`;
       const volume = needed[index];
       const fault = volume && volumeFault(volume, found);
       const fix = "put it on every control plane, or correct hostPath or pathType";
-      return fault
-        ? {
-            node: seen.host.name,
-            check: "volumes",
-            stops: "always",
-            cause: `${fault}, and ${volume.key} mounts it as ${volume.name}`,
-            fix,
-          }
-        : [];
+      const cause = `${fault}, and ${volume?.key} mounts it as ${volume?.name}`;
+      return fault ? { node: seen.host.name, check: "volumes", stops: "always", cause, fix } : [];
     });
   };
   return (await Promise.all(all.map(check))).flat();

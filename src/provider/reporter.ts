@@ -1,5 +1,5 @@
 import { appendFileSync } from "node:fs";
-import { isTree } from "../base/data";
+import { isTree, mapValues, pick } from "../base/data";
 import { type Failure, failIfAny } from "../base/failure";
 import type { Progress } from "../base/progress";
 import type { Secrets } from "../base/secrets";
@@ -118,28 +118,13 @@ export class Reporter {
 
   private recordFailure(status: Status, { what, reason = "", fix }: Failure): void {
     const [, node = "stack", subject = what] = /^([^\s:]+): (.*)$/s.exec(what) ?? [];
-    this.record({
-      node,
-      status,
-      ...(status !== "unknown" && { check: "Host" }),
-      subject,
-      found: reason,
-      wanted: "",
-      fix,
-    });
+    const check = status === "unknown" ? undefined : "Host";
+    this.record({ node, status, check, subject, found: reason, wanted: "", fix });
   }
 
   private record(entry: Entry): void {
-    const { subject, found, wanted } = entry;
-    const { secrets } = this;
-    this.send({
-      entry: {
-        ...entry,
-        subject: secrets.redact(subject),
-        found: secrets.redact(found),
-        wanted: secrets.redact(wanted),
-      },
-    });
+    const texts = mapValues(pick(entry, "subject", "found", "wanted"), (text) => this.secrets.redact(text));
+    this.send({ entry: { ...entry, ...texts } });
   }
 
   private send(message: Message): void {

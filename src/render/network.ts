@@ -1,6 +1,7 @@
 import { addressesOf, type Family, familyOf, rangesOf } from "../base/addresses";
 import { lines, type Script, sh } from "../base/shell";
 import { AT_BOOT, type HostConfig, jsonFile, linesFile, scriptFile, type TextFile, unitFile } from "../files/managed";
+import { sysctlPath } from "../files/places";
 import type { ClusterOptions } from "../spec/schema/cluster";
 
 type Network = ClusterOptions["network"];
@@ -67,7 +68,7 @@ const FORWARD_IPV6 = sh`for file in /proc/sys/net/ipv6/conf/*/accept_ra; do
   case $file in */cni0/* | */veth* | */default/*) continue ;; esac
   read -r value < "$file" && [ "$value" = 1 ] && echo 2 > "$file" || true
 done
-for key in ${Object.keys(IPV6_SYSCTLS).map((key) => `/proc/sys/${key.replaceAll(".", "/")}`)}; do echo 1 > "$key"; done`;
+for key in ${Object.keys(IPV6_SYSCTLS).map(sysctlPath)}; do echo 1 > "$key"; done`;
 
 function bridgeConfig(podRange: string): TextFile {
   const bridge = {

@@ -20,28 +20,17 @@ export const observeMachine = async ({ access }: OnMachine, look: Observer): Pro
   survey: await look.survey(access.host),
 });
 
+type MachineDiff = (inputs: OnMachine, old: Old<OnMachine, MachineOutputs>, world?: Machine) => Diff;
+
 /** A stamp is proof of the same machine. Without one, another address or machine id is proof of another. */
-export function replaceOnOtherMachine(
-  hostRole: HostRole,
-): (inputs: OnMachine, old: Old<OnMachine, MachineOutputs>, world?: Machine) => Diff {
-  return (
-    inputs,
-    {
-      inputs: {
-        access: { host },
-      },
-      outputs: { machineId },
-    },
-    world,
-  ) => {
-    if (!world || readStamp(world.survey, hostRole)?.address === host.address) return {};
-    return {
-      replace:
-        inputs.access.host.address !== host.address ||
-        (machineId !== undefined && machineId !== world.survey.machineId),
-    };
+export const replaceOnOtherMachine =
+  (hostRole: HostRole): MachineDiff =>
+  ({ access }, old, world) => {
+    const [{ address }, { machineId }] = [old.inputs.access.host, old.outputs];
+    if (!world || readStamp(world.survey, hostRole)?.address === address) return {};
+    const isOtherId = machineId !== undefined && machineId !== world.survey.machineId;
+    return { replace: access.host.address !== address || isOtherId };
   };
-}
 
 export function predictMachine(_inputs: unknown, old?: Old<unknown, MachineOutputs>): MachineOutputs {
   return { machineId: old?.outputs.machineId ?? UNKNOWN };

@@ -157,7 +157,7 @@ export class Run {
     if (failure) throw failure;
     await this.lock(host);
     await awaitIdle(connection, progress);
-    return takeSurvey(connection, false);
+    return takeSurvey(connection);
   }
 }
 

@@ -1,6 +1,6 @@
 import { Failure, onFailure } from "../base/failure";
 import { Locked } from "../host/lock";
-import { membershipOf } from "../host/membership";
+import { isJoined } from "../host/membership";
 import type { Survey } from "../host/survey/survey";
 import type { ClusterView } from "../kube/cluster-view";
 import { type ApiLogin, DirectApi } from "../kube/direct-api";
@@ -39,7 +39,7 @@ export interface ApiAccess {
 }
 
 export function apiRoutesOf({ controlPlanes, pool }: ApiAccess, run: Run): ApiRoute[] {
-  return pool ? [new DirectApi(pool)] : controlPlanes.map((host) => run.connect(host));
+  return pool ? [new DirectApi(pool)] : controlPlanes.map(run.connect);
 }
 
 /** The cluster's objects from before this run's first write, as the first control plane to answer has them. */
@@ -66,4 +66,4 @@ export function clusterView(
 }
 
 export const joinedIn = ({ seen }: { seen: SurveyedHost[] }): SurveyedHost[] =>
-  seen.filter(({ survey }) => membershipOf(survey) === "joined");
+  seen.filter(({ survey }) => isJoined(survey));

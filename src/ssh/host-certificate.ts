@@ -55,18 +55,8 @@ function packet(type: number, ...parts: Buffer[]): Buffer {
 /** Nothing, if the host has none. */
 export async function fetchCertificate(stream: Duplex, seconds: number): Promise<Buffer | undefined> {
   const timer = setTimeout(() => stream.destroy(), seconds * 1000);
-  const offer = [
-    Object.keys(EXCHANGES).join(),
-    TYPES.map((type) => type + SUFFIX).join(),
-    CIPHERS,
-    CIPHERS,
-    MACS,
-    MACS,
-    "none",
-    "none",
-    "",
-    "",
-  ];
+  const bothWays = [CIPHERS, MACS, "none", ""].flatMap((each) => [each, each]);
+  const offer = [Object.keys(EXCHANGES).join(), TYPES.map((type) => type + SUFFIX).join(), ...bothWays];
   stream.write("SSH-2.0-Airlock\r\n");
   stream.write(packet(KEX_INIT, randomBytes(16), fields(...offer), Buffer.alloc(5)));
   let hasSentKey = false;

@@ -23,6 +23,10 @@ export class Unreachable extends Failure {
   }
 }
 
+/** Something failed on a host that can still be reached, so it may be undone there. */
+export const failedOnHost = (error: unknown): error is Failure =>
+  error instanceof Failure && !(error instanceof Unreachable);
+
 export function connectionLost(name: string, reason: string): Unreachable {
   const fix = "check the machine and the link, then try again";
   return new Unreachable(`${name}: the connection was lost`, reason, fix, true);

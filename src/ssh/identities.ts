@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import type { AnyAuthMethod } from "ssh2";
+import type { AnyAuthMethod, KeyboardInteractiveAuthMethod } from "ssh2";
 import { Failure } from "../base/failure";
 import { expandPath, readText } from "../base/paths";
 import { readKey } from "./keys";
@@ -15,17 +15,11 @@ export interface Identity {
 }
 
 function passwordIdentities(username: string, password: string): Identity[] {
-  const label = "the password";
+  const prompt: KeyboardInteractiveAuthMethod["prompt"] = (_name, _text, _language, prompts, answer) =>
+    answer(prompts.map(() => password));
   return [
-    { label, method: { type: "password", username, password } },
-    {
-      label,
-      method: {
-        type: "keyboard-interactive",
-        username,
-        prompt: (_name, _text, _language, prompts, answer) => answer(prompts.map(() => password)),
-      },
-    },
+    { label: "the password", method: { type: "password", username, password } },
+    { label: "the password", method: { type: "keyboard-interactive", username, prompt } },
   ];
 }
 

@@ -4,7 +4,7 @@ import { parseReference } from "../../base/image-reference";
 import { sh } from "../../base/shell";
 import { openBundle } from "../../bundle/bundle";
 import { lockedPlan } from "../../bundle/lock-file";
-import { containerIn, manifestPath } from "../../host/survey/kubeadm-files";
+import { containerOn } from "../../host/survey/kubeadm-files";
 import { type NodeImage, onNode } from "../../images/staging";
 import type { BackupOptions } from "../../kubeadm/etcd/backup";
 import { ETCD_BIN, ETCD_PROGRAMS } from "../../kubeadm/etcd/snapshot";
@@ -13,7 +13,7 @@ import { eachEntry, RootFs } from "../../oci/root-fs";
 import { puller } from "../../run/mirror-access";
 import type { SurveyedHost } from "../../run/surveys";
 import type { LocatedSpec } from "../../spec/file/cluster-file";
-import { Unreachable } from "../../ssh/host";
+import { failedOnHost } from "../../ssh/host";
 import type { Shell } from "../../ssh/shell";
 import { withClient } from "../mirror";
 import { note } from "../terminal";
@@ -38,7 +38,7 @@ function plannedEtcd(spec: LocatedSpec, { survey }: SurveyedHost): NodeImage {
 }
 
 function serves(image: NodeImage, { survey }: SurveyedHost): boolean {
-  const running = containerIn(survey.files.get(manifestPath("etcd"))?.text)?.image;
+  const running = containerOn(survey, "etcd")?.image;
   return survey.cluster !== undefined && running?.endsWith(`:${parseReference(image.target).tag}`) === true;
 }
 
@@ -77,7 +77,7 @@ export function supplyUnlessServing(spec: LocatedSpec, seen: SurveyedHost, conne
   if (seen.survey.cluster) return undefined;
   return (folder) =>
     sendEtcdPrograms(spec, seen, connection, folder).catch(async (error: unknown) => {
-      if (!(error instanceof Failure) || error instanceof Unreachable) throw error;
+      if (!failedOnHost(error)) throw error;
       await connection.run("clear a scratch folder", sh`rm -rf ${folder}`);
       if (!seen.survey.staticPods.get("etcd")?.command) note(`etcd's programs are not at hand: ${error.what}`);
     });

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { valueAt } from "../../base/data";
 import { Failure, jsonIn, requireFormat } from "../../base/failure";
 import { minorOf } from "../../base/versions";
-import { membershipOf } from "../../host/membership";
+import { isJoined, membershipOf } from "../../host/membership";
 import { readStamp } from "../../host/stamp";
 import { flagsIn } from "../../host/survey/static-pods";
 import type { Survey } from "../../host/survey/survey";
@@ -79,7 +79,7 @@ export function refuseOtherCluster(
 /** A worker stays as it is if it knows this CA and this endpoint. */
 export function isStranded(endpoint: string, { identity }: BackupManifest, { survey }: SurveyedHost): boolean {
   const known = readStamp(survey, "member")?.fixed?.endpoint ?? endpoint;
-  return membershipOf(survey) === "joined" && (identityOf(survey) !== identity || known !== endpoint);
+  return isJoined(survey) && (identityOf(survey) !== identity || known !== endpoint);
 }
 
 const SECTIONS = {

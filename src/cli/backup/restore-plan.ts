@@ -18,7 +18,7 @@ import { joinedIn, type SurveyedHost, surveyAll } from "../../run/surveys";
 import type { LocatedSpec } from "../../spec/file/cluster-file";
 import { projectFileIn } from "../../spec/file/project-file";
 import type { Host } from "../../ssh/host";
-import { askPulumi } from "../pulumi";
+import { askPulumi, onStack } from "../pulumi";
 import { note } from "../terminal";
 import { bestOf } from "./backup";
 import { isStranded, refuseBackup, refuseOtherCluster, untriedFlags } from "./restore-checks";
@@ -53,7 +53,7 @@ export interface RestorePlan {
 function readStack({ stack, cwd, up }: RestoreFlags): StackMachines {
   if (projectFileIn(cwd) === undefined) return { machines: [] };
   try {
-    return machinesIn(askPulumi(["stack", "export", "--show-secrets", ...(stack ? [`--stack=${stack}`] : [])], cwd));
+    return machinesIn(askPulumi(["stack", "export", "--show-secrets", ...onStack(stack)], cwd));
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
     if (up)

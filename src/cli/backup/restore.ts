@@ -32,8 +32,8 @@ import type { SurveyedHost } from "../../run/surveys";
 import type { LocatedSpec } from "../../spec/file/cluster-file";
 import { projectFileIn } from "../../spec/file/project-file";
 import type { Connection } from "../../ssh/connection";
-import { type Host, Unreachable } from "../../ssh/host";
-import { loadWithLogins, OFFLINE } from "../pulumi";
+import { failedOnHost, type Host } from "../../ssh/host";
+import { loadWithLogins, OFFLINE, onStack } from "../pulumi";
 import { note, print, steps } from "../terminal";
 import { sendEtcdPrograms, supplyUnlessServing } from "./etcd-programs";
 import { describePlan, planRestore, type RestoreFlags, type RestorePlan } from "./restore-plan";
@@ -98,7 +98,7 @@ async function saveReplaced(
     note(`The cluster as it was is in ${from}. ${describeBackup(manifest)}`.trim());
     return `${command} --from ${from} --yes`;
   } catch (error) {
-    if (!(error instanceof Failure) || error instanceof Unreachable) throw error;
+    if (!failedOnHost(error)) throw error;
     if (survey.cluster)
       throw new Failure(
         `${error.what}, so nothing was changed`,
@@ -168,7 +168,7 @@ async function prepare(spec: LocatedSpec, flags: RestoreFlags, command: string, 
 }
 
 async function pulumiUp({ cwd, stack }: RestoreFlags): Promise<boolean> {
-  const args = ["up", "--yes", "--skip-preview", `--cwd=${cwd}`, ...(stack ? [`--stack=${stack}`] : [])];
+  const args = ["up", "--yes", "--skip-preview", `--cwd=${cwd}`, ...onStack(stack)];
   const child = spawn("pulumi", args, { env: { ...OFFLINE, ...process.env }, stdio: "inherit" });
   return (await once(child, "close").catch(() => [1]))[0] === 0;
 }

@@ -1,6 +1,6 @@
 import { sh } from "../../base/shell";
-import { formatBytes } from "../../base/text";
-import { firstLine, probe, wordsIn } from "../survey/probe";
+import { formatBytes, wordsIn } from "../../base/text";
+import { firstLine, probe } from "../survey/probe";
 import type { Survey } from "../survey/survey";
 import { type Found, type HostChecks, hostCheck } from "./check";
 import { isNode, type SeenHost } from "./site";

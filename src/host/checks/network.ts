@@ -1,6 +1,7 @@
 import { addressesOf, contains, isAddress, isRange } from "../../base/addresses";
 import { sh } from "../../base/shell";
-import { probe, wordsIn } from "../survey/probe";
+import { wordsIn } from "../../base/text";
+import { probe } from "../survey/probe";
 import { type Found, type HostChecks, hostCheck } from "./check";
 import { isBuilt, isNode, type SeenHost } from "./site";
 
@@ -85,14 +86,8 @@ export const networkChecks: HostChecks = {
     verdict({ seen: { runtime }, site: { mirror }, variables }) {
       const url = mirror && new URL(mirror.url);
       const name = url?.protocol === "http:" ? "HTTP_PROXY" : "HTTPS_PROXY";
-      if (
-        !url ||
-        !runtime ||
-        runtime.hasProxy ||
-        !variables.get(name) ||
-        isExempt(url.hostname, variables.get("NO_PROXY") ?? "")
-      )
-        return [];
+      if (!url || !runtime || runtime.hasProxy || !variables.get(name)) return [];
+      if (isExempt(url.hostname, variables.get("NO_PROXY") ?? "")) return [];
       return [
         [
           `its runtime has ${name} from systemd, and would send pulls from ${url.host} there`,

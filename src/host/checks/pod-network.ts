@@ -70,14 +70,8 @@ export const podNetworkChecks: HostChecks = {
           file < posix.basename(CNI_CONFIG)
             ? "pods get that one"
             : "pods get the bridge, and no network policy is enforced";
-        return name
-          ? [
-              [
-                `${CNI_FOLDER}/${file} sets up ${name} beside Airlock's bridge; ${winner}`,
-                `remove ${name} and that file, or for a new cluster set network.cni: none`,
-              ],
-            ]
-          : [];
+        const cause = `${CNI_FOLDER}/${file} sets up ${name} beside Airlock's bridge; ${winner}`;
+        return name ? [[cause, `remove ${name} and that file, or for a new cluster set network.cni: none`]] : [];
       });
       const hasCalico = podNetworks?.known.includes("Calico") || cniConfigs.some((file) => /calico/.test(file));
       return [

@@ -1,13 +1,14 @@
 import { traitsOf } from "../../base/kubernetes-versions";
 import { sh } from "../../base/shell";
+import { wordsIn } from "../../base/text";
 import { RUNTIMES } from "../../runtime/drivers";
-import { membershipOf } from "../membership";
+import { isJoined } from "../membership";
 import { selinuxState } from "../os/selinux";
 import { compareSwap } from "../os/swap";
 import { HOST_TOOLS, NODE_TOOLS, osRelease, SYSTEMS, systemOf } from "../os/systems";
 import { pendingPackages } from "../programs/system-packages";
 import { usesSelinux } from "../runtime/generation";
-import { firstLine, probe, wordsIn } from "../survey/probe";
+import { firstLine, probe } from "../survey/probe";
 import type { Survey } from "../survey/survey";
 import { type Found, type HostChecks, hostCheck } from "./check";
 import { isNode, type SeenHost } from "./site";
@@ -161,7 +162,7 @@ export const systemChecks: HostChecks = {
           ],
         ];
       return [
-        membershipOf(seen.survey) === "joined" &&
+        isJoined(seen.survey) &&
           !usesSelinux(seen.survey) && [
             `SELinux ${state}, but this node was set up without it, so Airlock does not have its pods confined`,
             "remove the node with one pulumi up, and add it with the next",

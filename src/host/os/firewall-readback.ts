@@ -19,7 +19,7 @@ export async function confirmFirewall(
   const pending = (survey: Survey): Finding[] =>
     unheld(judge(compareFirewall(connection.name, owner, openings, survey)));
   if (pending(before).length === 0) return;
-  const after = await takeSurvey(connection, false);
+  const after = await takeSurvey(connection);
   const { firewalld, ufw } = firewalls.of(after);
   const isSilent = firewalld?.state === "silent" || (ufw && !ufw.rules);
   const [left] = pending(after);

@@ -1,6 +1,7 @@
 import { sh } from "../../base/shell";
+import { wordsIn } from "../../base/text";
 import { HAS_POLICY_MODULE, RUNTIME_DOMAIN } from "../../render/selinux";
-import { probe, wordsIn } from "../survey/probe";
+import { probe } from "../survey/probe";
 
 /** Writing a context to that file asks the loaded policy whether it is valid, and changes nothing. */
 export const SELINUX = sh`line=; read -r line < /sys/fs/selinux/enforce; echo "$line"

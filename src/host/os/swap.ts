@@ -5,7 +5,7 @@ import { commentOut } from "../../files/blend";
 import { bytewise } from "../../files/found";
 import { textFile, unitFile } from "../../files/managed";
 import { FSTAB, KUBELET, SWAP_MASK } from "../../files/places";
-import { membershipOf } from "../membership";
+import { isJoined } from "../membership";
 import { probe } from "../survey/probe";
 import type { Survey } from "../survey/survey";
 
@@ -33,7 +33,7 @@ function compareGuard(node: string, survey: Survey): Finding[] {
     compareSwap(node, survey).length > 0 ||
     swapAtBoot.of(survey) ||
     /^# Turned off by Airlock: .*\sswap\b/m.test(files.get(FSTAB)?.text ?? "");
-  if (membershipOf(survey) === "joined" && !hasSign && !files.has(GUARD.path)) return [];
+  if (isJoined(survey) && !hasSign && !files.has(GUARD.path)) return [];
   const found = present.includes(SWAP_MASK) ? "masked" : "not masked";
   const repair = { run: sh`systemctl mask --quiet swap.target` };
   return [

@@ -1,8 +1,9 @@
 import { sh } from "../../base/shell";
+import { wordsIn } from "../../base/text";
 import { compareVersions, versionIn } from "../../base/versions";
 import { type Notice, notice } from "../../drift/finding";
 import { ADDRESS_CONFIG, ADDRESS_UNIT, type HostTraits, RUNNING_CONFIG } from "../../render/virtual-address";
-import { type HostProbe, wordsIn } from "../survey/probe";
+import type { HostProbe } from "../survey/probe";
 import type { Survey } from "../survey/survey";
 
 /** `dropped` has those of keepalived's config and its running copy whose check it drops, as 2.3 does where `/bin` is a link. */

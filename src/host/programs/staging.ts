@@ -10,7 +10,7 @@ import type { ProgramFile } from "../../files/managed";
 import type { Blob } from "../../oci/content";
 import { Meter } from "../../oci/meter";
 import type { Connection } from "../../ssh/connection";
-import { Unreachable } from "../../ssh/host";
+import { failedOnHost } from "../../ssh/host";
 import { needsLanes, uploadInLanes } from "../../ssh/upload";
 import type { HostRole } from "../stamp";
 import { DIGEST_FUNCTIONS } from "./digests";
@@ -67,7 +67,7 @@ async function send(transfer: Transfer, bundle: Bundle, meter: Meter): Promise<v
       await connection.run(action, keep(transfer, sh`tee ${incoming} | sha256_of_input`), { input });
     }
   } catch (error) {
-    if (!(error instanceof Failure) || error instanceof Unreachable) throw error;
+    if (!failedOnHost(error)) throw error;
     await connection.attempt(sh`rm -f ${incoming}`);
     // The host hashes what it gets, so ours is hashed only to tell whether the fault lies in the bundle.
     await finished((await bundle.open(digest)).resume());

@@ -5,7 +5,7 @@ import { differs, type Finding } from "../../drift/finding";
 import { GENERATIONS } from "../../files/places";
 import type { SystemPackage } from "../../images/lock";
 import type { Connection } from "../../ssh/connection";
-import { membershipOf } from "../membership";
+import { isJoined } from "../membership";
 import { systemOf } from "../os/systems";
 import { readRecord, writeRecord } from "../records";
 import { runStep } from "../steps";
@@ -27,7 +27,7 @@ export function pendingPackages(packages: SystemPackage[], survey: Survey): Syst
 
 export function comparePackages(node: string, packages: SystemPackage[], survey: Survey): Finding[] {
   // A package may restart the runtime by itself.
-  const disturbs = membershipOf(survey) === "joined" ? "runtime restart" : "nothing";
+  const disturbs = isJoined(survey) ? "runtime restart" : "nothing";
   return pendingPackages(packages, survey).flatMap(({ name }) =>
     differs({ node, target: { kind: "package", name }, wanted: "installed", disturbs }),
   );

@@ -11,7 +11,7 @@ import { mainUnitOf, RUNTIMES, type RuntimeKind, unitsOf } from "../../runtime/d
 import type { Connection } from "../../ssh/connection";
 import { fullDisk } from "../../ssh/full-disk";
 import { Unreachable } from "../../ssh/host";
-import { membershipOf } from "../membership";
+import { isJoined } from "../membership";
 import { storedPath } from "../programs/store";
 import { filesToWrite, repairHost, unitFailure } from "../repair";
 import type { Survey } from "../survey/survey";
@@ -95,7 +95,7 @@ export async function changeRuntime(
 
   if (atRisk || (validation.evenIfStopped && survey.files.has(config))) await checkConfig(connection, kind, files);
   const isMoving = atRisk && movesStorage(kind, files, survey);
-  const hasPods = isMoving && membershipOf(survey) === "joined" && survey.runtimeAnswers;
+  const hasPods = isMoving && isJoined(survey) && survey.runtimeAnswers;
   let hasRestarted = false;
   try {
     if (hasPods) await removePods(connection, kind, progress);

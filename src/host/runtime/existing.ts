@@ -7,7 +7,7 @@ import { KUBELET } from "../../files/places";
 import type { Daemon, RuntimeProblem } from "../../runtime/driver";
 import { DAEMONS, DRIVERS, RUNTIMES, type RuntimeKind, type RuntimeSettings, unitsOf } from "../../runtime/drivers";
 import { dropInName } from "../../runtime/unit-files";
-import { membershipOf } from "../membership";
+import { isJoined, membershipOf } from "../membership";
 import { readStamp } from "../stamp";
 import type { HostProbe } from "../survey/probe";
 import type { Survey } from "../survey/survey";
@@ -45,7 +45,7 @@ export function hostUnits({ kind, adopted }: RuntimeChoice): string[] {
 function foreignParts(choice: RuntimeChoice, survey: Survey): string[] {
   const [units, { config }] = [unitsOf(choice.kind), RUNTIMES[choice.kind]];
   const theirs = hostUnits(choice);
-  const isAdopted = choice.adoptsCluster && membershipOf(survey) === "joined";
+  const isAdopted = choice.adoptsCluster && isJoined(survey);
   return [
     ...[...units, ...(isAdopted ? [] : [KUBELET])].filter(
       (unit) => !theirs.includes(unit) && survey.units.get(unit)?.exists,

@@ -4,7 +4,7 @@ import { isText, type ManagedFile } from "../../files/managed";
 import { CNI_BIN, GENERATIONS } from "../../files/places";
 import { type Generation, renderGeneration } from "../../render/runtime";
 import type { RuntimeSettings } from "../../runtime/drivers";
-import { membershipOf } from "../membership";
+import { isJoined } from "../membership";
 import { selinuxState } from "../os/selinux";
 import { programsIn } from "../programs/store";
 import { readRecord, writeRecord } from "../records";
@@ -34,7 +34,7 @@ export function isSwitched(survey: Survey): boolean {
 export function usesSelinux(survey: Survey): boolean {
   const recorded = readGeneration(survey, "active") ?? readGeneration(survey, "staged");
   if (recorded) return recorded.selinux === true;
-  return selinuxState.of(survey)?.knowsContainers === true && membershipOf(survey) !== "joined";
+  return selinuxState.of(survey)?.knowsContainers === true && !isJoined(survey);
 }
 
 /** The spec's generation for one machine. While it is active, a later release forbids no more in its files than was forbidden then. */

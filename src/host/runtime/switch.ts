@@ -43,7 +43,7 @@ export async function switchTo(
     survey,
   );
   const prove = async (hasMoved: boolean): Promise<void> => {
-    if (hasMoved) await restage?.(next.images ?? [], await takeSurvey(connection, false));
+    if (hasMoved) await restage?.(next.images ?? [], await takeSurvey(connection));
     await trySandbox(connection, survey.runtime, progress);
   };
   await changeRuntime(connection, survey.runtime, progress.applyPolicy(findings), survey, progress, restage && prove);

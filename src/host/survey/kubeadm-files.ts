@@ -24,12 +24,12 @@ export function containerIn(manifest: string | undefined): Container | undefined
 }
 
 export function flagsOf(survey: Survey, part: KubeadmPart): Map<string, string> {
-  return flagsOfContainer(containerIn(survey.files.get(manifestPath(part))?.text));
+  return flagsOfContainer(containerOn(survey, part));
 }
 
 /** The folder of the host that a static pod has at each of its mount points. */
 export function mountsOf(survey: Survey, part: KubeadmPart): Map<string, string> {
-  const text = survey.files.get(manifestPath(part))?.text;
+  const text = manifestOn(survey, part);
   const { volumeMounts = [] } = containerIn(text) ?? {};
   const { volumes = [] } = volumeMounts.length > 0 ? (yamlDocuments(text ?? "")[0] as Pod).spec : {};
   const pathOf = (name: string): string => volumes.find((each) => each.name === name)?.hostPath?.path ?? "no folder";
@@ -39,3 +39,10 @@ export function mountsOf(survey: Survey, part: KubeadmPart): Map<string, string>
 export function nodeNameOn({ kubeletCertificate }: Survey): string | undefined {
   return orUndefined(() => /CN=system:node:(.*)/.exec(new X509Certificate(kubeletCertificate).subject)?.[1]);
 }
+
+export const manifestOn = ({ files }: Survey, part: KubeadmPart): string | undefined =>
+  files.get(manifestPath(part))?.text;
+
+/** The main container of a static pod. */
+export const containerOn = (survey: Survey, part: KubeadmPart): Container | undefined =>
+  containerIn(manifestOn(survey, part));

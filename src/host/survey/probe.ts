@@ -13,7 +13,5 @@ export function probe<T>(name: string, script: Script, parse: (text: string) => 
   return { scripts: { [name]: script }, of: ({ section }) => parse(section(name)) };
 }
 
-export const wordsIn = (text: string): string[] => text.split(/\s+/).filter(Boolean);
-
 /** Prints a file's first line, with no process for it. */
 export const firstLine = (path: string): Script => sh`line=; read -r line < ${path}; echo "$line"`;

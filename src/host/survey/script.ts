@@ -11,6 +11,7 @@ import {
   KUBELET_FLAGS,
   KUBELET_KUBECONFIG,
   REGISTRY_BIN,
+  sysctlPath,
 } from "../../files/places";
 import { ORIGINS } from "../../images/packages";
 import { listContainers } from "../../kube/containers";
@@ -176,9 +177,7 @@ function hostSections(): Script {
       "modules",
       sh`while read -r _ line; do [ "$line" != overlay ] || echo overlay; done < /proc/filesystems; [ -d /proc/sys/net/bridge ] && echo br_netfilter`,
     ),
-    Object.keys({ ...SYSCTLS, ...IPV6_SYSCTLS }).map((key) =>
-      section(`sysctl ${key}`, firstLine(`/proc/sys/${key.replaceAll(".", "/")}`)),
-    ),
+    Object.keys({ ...SYSCTLS, ...IPV6_SYSCTLS }).map((key) => section(`sysctl ${key}`, firstLine(sysctlPath(key)))),
     section("units", UNIT_STATES),
     RUNNING,
     Object.entries(PROBE_SCRIPTS).map(([name, body]) => section(name, body)),

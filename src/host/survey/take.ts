@@ -5,7 +5,7 @@ import { parseSurvey } from "./parse";
 import { SURVEY_FORMAT, surveyScript } from "./script";
 import type { Survey } from "./survey";
 
-export async function takeSurvey(connection: Shell, withApi: boolean): Promise<Survey> {
+export async function takeSurvey(connection: Shell, withApi: boolean = false): Promise<Survey> {
   const refuse = (reason: string, fix: string): Failure =>
     new Failure(`${connection.name}: cannot look at the host`, reason, fix);
   for (let tries = 0; tries < 4; tries++) {

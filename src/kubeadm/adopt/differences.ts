@@ -19,6 +19,7 @@ import {
 import { componentFields } from "../../render/control-plane";
 import { clusterConfiguration } from "../../render/kubeadm";
 import { compareServices, type ServiceSettings } from "../services/compare";
+import { flagsStated } from "../stated-settings";
 import { USUAL_FLAG, USUAL_KUBELET_FLAG, USUAL_MOUNT, USUAL_SETTING } from "../usual-settings";
 import { storedConfiguration } from "./refusals";
 
@@ -94,10 +95,7 @@ export function compareUnmanagedNode(node: ClusterNode, settings: SharedSettings
   ];
   if (!isControlPlaneSettings(settings)) return kubelet;
   const pods = staticPodsOf(settings).flatMap((part) => {
-    const { extraArgs = [] } = componentFields(settings.components)[part] as {
-      extraArgs?: Record<"name" | "value", string>[];
-    };
-    const [found, wanted] = [flagsOf(survey, part), new Map(extraArgs.map(({ name, value }) => [name, value]))];
+    const [found, wanted] = [flagsOf(survey, part), flagsStated(componentFields(settings.components)[part])];
     const compare = (setting: string, is: string | undefined, should: string): Finding[] =>
       differs({
         node: node.name,

@@ -63,15 +63,9 @@ export async function tryBackup(
   const refusal = (cause: string, fix: string): Failure =>
     new Failure("the backup does not restore, so nothing was changed", cause, fix);
   const contents = code === 0 && contentsIn(log);
+  const fix = /no etcdutl/.test(log) ? RESTORE_FIX : "name another backup";
   if (!contents)
-    throw refusal(
-      causeIn(log),
-      /too little room/.test(log)
-        ? `free some disk space on ${connection.name}`
-        : /no etcdutl/.test(log)
-          ? RESTORE_FIX
-          : "name another backup",
-    );
+    throw refusal(causeIn(log), /too little room/.test(log) ? `free some disk space on ${connection.name}` : fix);
   const [bytes, quota] = [
     Number(reported(log, "bytes")),
     Number(spec.etcd.extraArgs["quota-backend-bytes"]) || DEFAULT_QUOTA,

@@ -51,7 +51,7 @@ async function initFirst(inputs: ClusterInputs, world: ClusterState, step: Clust
     step,
     pendingRestore(first.survey) && beforeInit(node, settings, first.survey),
   );
-  return { host: first.host, survey: await takeSurvey(connection, false) };
+  return { host: first.host, survey: await takeSurvey(connection) };
 }
 
 function outputsOf({ name, endpoint }: ClusterSettings, { host, survey }: SurveyedHost): Omit<ClusterOutputs, "epoch"> {

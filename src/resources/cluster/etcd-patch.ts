@@ -4,7 +4,7 @@ import { oldestOf, versionIn } from "../../base/versions";
 import { podDisruption } from "../../drift/files";
 import { differs, type Finding } from "../../drift/finding";
 import { stageImages } from "../../host/runtime/images";
-import { containerIn, manifestPath } from "../../host/survey/kubeadm-files";
+import { containerOn, manifestPath } from "../../host/survey/kubeadm-files";
 import { takeSurvey } from "../../host/survey/take";
 import type { NodeImage } from "../../images/staging";
 import { isOnTheWay } from "../../images/upgrade-path";
@@ -12,7 +12,7 @@ import { changeImage } from "../../kubeadm/generated";
 import { awaitHealthy, ownApiProbe, staticPodProbe } from "../../kubeadm/health/probes";
 import { versionOfPod } from "../../kubeadm/release";
 import type { SurveyedHost } from "../../run/surveys";
-import { Unreachable } from "../../ssh/host";
+import { failedOnHost } from "../../ssh/host";
 import { imageSourceFor } from "../member/preparation";
 import type { Step } from "../resource-type";
 import type { UpgradeInputs } from "./inputs";
@@ -57,9 +57,9 @@ export async function patchEtcd(
   step: Step,
 ): Promise<void> {
   const connection = step.run.connect(host);
-  const controlPlanes = access.controlPlanes.map((each) => step.run.connect(each));
-  const survey = await takeSurvey(connection, false);
-  const container = containerIn(survey.files.get(manifestPath("etcd"))?.text);
+  const controlPlanes = access.controlPlanes.map(step.run.connect);
+  const survey = await takeSurvey(connection);
+  const container = containerOn(survey, "etcd");
   if (!container)
     throw new Failure(
       `${host.name}: cannot read ${manifestPath("etcd")}`,
@@ -83,7 +83,7 @@ export async function patchEtcd(
     .gate(cluster)
     .pass({ name: host.name, role: "control-plane", maxUnavailable: 1, controlPlanes }, step, () =>
       switchTo(image.target).catch(async (error: unknown) => {
-        if (!(error instanceof Failure) || error instanceof Unreachable || step.signal.aborted) throw error;
+        if (!failedOnHost(error) || step.signal.aborted) throw error;
         const outcome = await switchTo(container.image).then(
           () => "It was rolled back, and is healthy again",
           () => "A rollback did not make it healthy either",

@@ -46,13 +46,8 @@ export class PlanIndex<I extends KnownImage> {
     const reported = /[0-9a-f]{64}$/.exec(container.imageId ?? "")?.[0];
     const found = reported && (imageIds.get(`sha256:${reported}`) ?? `sha256:${reported}`);
     const canRestart = restartPolicy === "Always" && (running || !["", "Node"].includes(owner));
-    if (
-      !image ||
-      !found ||
-      !canRestart ||
-      image.platforms.some(({ config }) => this.byConfig.get(config)?.includes(found))
-    )
-      return [];
+    if (!image || !found || !canRestart) return [];
+    if (image.platforms.some(({ config }) => this.byConfig.get(config)?.includes(found))) return [];
     const disturbs = owner === "Node" ? podDisruption(name) : "pod restart";
     return [
       finding({

@@ -84,5 +84,5 @@ export async function renewCredentials(
   const isDown = isExpired && !(await answersReady(connection));
   if (isDown && endsWithin(survey.kubeletCertificate, survey)) await renewKubelet(connection, [connection], CONFIG);
   if (isDown) await renewControlPlane(connection, CONFIG, step);
-  return { host, survey: await takeSurvey(connection, false) };
+  return { host, survey: await takeSurvey(connection) };
 }

@@ -75,7 +75,7 @@ export const clusterServices: ResourceType<ServiceInputs, NoOutputs, Departures>
 
   async converge(inputs, _world, given) {
     const step = { ...given, startTimeout: inputs.cluster.startTimeout };
-    const controlPlanes = inputs.access.controlPlanes.map((host) => step.run.connect(host));
+    const controlPlanes = inputs.access.controlPlanes.map(step.run.connect);
     const api = await Api.await(controlPlanes, step);
     await step.run.lock(api.connection.host);
     // A backup holds the Nodes of its own time.

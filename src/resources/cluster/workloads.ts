@@ -130,7 +130,7 @@ async function repairOn(inputs: WorkloadInputs, world: World, seen: SurveyedHost
     step,
   );
 
-  const controlPlanes = access.controlPlanes.map((each) => step.run.connect(each));
+  const controlPlanes = access.controlPlanes.map(step.run.connect);
   const mustRestart = (each: RunningContainer): boolean =>
     dueIn([each]).some(([, { disturbs }]) => disturbs !== "nothing");
   if (!world.containers.some(mustRestart)) return;

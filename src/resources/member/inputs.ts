@@ -3,6 +3,7 @@ import { nodeProbe } from "../../kubeadm/health/probes";
 import type { Turn } from "../../run/disruption";
 import type { MaintenanceOptions } from "../../run/options";
 import { type ApiAccess, apiRoutesOf } from "../../run/surveys";
+import type { Connection } from "../../ssh/connection";
 import type { Host } from "../../ssh/host";
 import type { MachineAccess, MachineOutputs, Step } from "../resource-type";
 import type { ImageAccess, MemberSettings } from "./preparation";
@@ -26,6 +27,9 @@ export interface MemberInputs extends MemberSettings {
 }
 
 export type MemberStep = Step<MemberInputs, MachineOutputs>;
+
+/** A step that changes a machine. */
+export type MemberTask = MemberStep & { inputs: MemberInputs; connection: Connection };
 
 export function turnOf(
   { node, settings, access }: MemberInputs,

@@ -1,7 +1,7 @@
 import { Failure } from "../../base/failure";
 import { readGeneration } from "../../host/runtime/generation";
 import { activate, clearEarlier } from "../../host/runtime/switch";
-import { containerIn, manifestPath } from "../../host/survey/kubeadm-files";
+import { containerOn } from "../../host/survey/kubeadm-files";
 import type { Survey } from "../../host/survey/survey";
 import { takeSurvey } from "../../host/survey/take";
 import type { KubeClient } from "../../kube/client";
@@ -13,8 +13,7 @@ import { awaitHealthy, staticPodProbe } from "../../kubeadm/health/probes";
 import { resetAttempt } from "../../kubeadm/reset";
 import { isControlPlaneSettings, staticPodsOf } from "../../render/cluster-settings";
 import { STATIC_PODS } from "../../spec/names";
-import type { Connection } from "../../ssh/connection";
-import { type MemberInputs, type MemberStep, memberProbe, turnOf } from "./inputs";
+import { type MemberInputs, type MemberTask, memberProbe, turnOf } from "./inputs";
 import { restager } from "./switch";
 
 /** A Node under this name belongs to an earlier machine, since this one is empty. */
@@ -33,18 +32,14 @@ async function clearName(api: KubeClient, { node }: MemberInputs): Promise<void>
 }
 
 /** Joins an empty machine, and waits until it is healthy. */
-export async function joinCluster(
-  connection: Connection,
-  inputs: MemberInputs,
-  survey: Survey,
-  step: MemberStep,
-): Promise<KubeClient> {
+export async function joinCluster(survey: Survey, step: MemberTask): Promise<KubeClient> {
+  const { connection, inputs } = step;
   const { node, settings, generation, access } = inputs;
   const others = access.controlPlanes.filter(({ address }) => address !== node.address);
   const turn = turnOf(inputs, step, others);
   if (readGeneration(survey, "active")?.id !== generation) {
-    await activate(connection, generation, survey, step, await restager(connection, inputs, survey, step));
-    await clearEarlier(connection, await takeSurvey(connection, false));
+    await activate(connection, generation, survey, step, await restager(survey, step));
+    await clearEarlier(connection, await takeSurvey(connection));
   }
 
   const enter = async (): Promise<KubeClient> => {
@@ -62,9 +57,9 @@ export async function joinCluster(
     // A control plane builds itself from the stored configuration, which this run may have outdated.
     await uploadConfiguration(api, settings);
     await join(connection, api, node, settings, step);
-    const joined = await takeSurvey(connection, false);
-    const pods = STATIC_PODS.flatMap((part) => containerIn(joined.files.get(manifestPath(part))?.text) ?? []).map(
-      (pod) => staticPodProbe(node.name, pod),
+    const joined = await takeSurvey(connection);
+    const pods = STATIC_PODS.flatMap((part) => containerOn(joined, part) ?? []).map((pod) =>
+      staticPodProbe(node.name, pod),
     );
     return awaitHealthy(connection, turn.controlPlanes, [memberProbe(inputs), ...pods], step);
   };

@@ -1,6 +1,6 @@
 import { Failure } from "../../base/failure";
 import { differs, type Finding, type Notice } from "../../drift/finding";
-import { isUnmanaged, membershipOf } from "../../host/membership";
+import { isJoined, isUnmanaged, membershipOf } from "../../host/membership";
 import { noticeFirewall } from "../../host/os/firewall";
 import { noticeKeepalived } from "../../host/os/virtual-address";
 import { repairHost } from "../../host/repair";
@@ -94,7 +94,7 @@ function describeTurn({ node, access: { after, maxUnavailable } }: MemberInputs)
 }
 
 function refuseOtherIdentity({ node, settings, identity }: MemberInputs, { survey }: World): Failure[] {
-  if (membershipOf(survey) !== "joined" || (identityOf(survey) ?? identity) === identity) return [];
+  if (!isJoined(survey) || (identityOf(survey) ?? identity) === identity) return [];
   return [
     new Failure(
       `${node.name}: it is in another cluster than ${settings.name}`,
@@ -129,7 +129,7 @@ const member: Omit<ResourceType<MemberInputs, MachineOutputs, World>, "type"> = 
     return {
       survey,
       cluster,
-      unseen: cluster instanceof Failure && membershipOf(survey) === "joined" ? [cluster] : [],
+      unseen: cluster instanceof Failure && isJoined(survey) ? [cluster] : [],
     };
   },
 
@@ -150,12 +150,12 @@ const member: Omit<ResourceType<MemberInputs, MachineOutputs, World>, "type"> = 
   async converge(inputs, { survey }, given) {
     const step = { ...given, startTimeout: inputs.settings.startTimeout };
     const connection = step.run.connect(inputs.access.host);
-    const isJoining = membershipOf(survey) !== "joined";
+    const isJoining = !isJoined(survey);
     const { node, settings, access } = inputs;
     if (!isJoining && isControlPlaneSettings(settings))
       await beforeKeyChange(settings, { host: access.host, survey }, access.controlPlanes, step.run);
     await prepareMember(connection, inputs, inputs.access, survey, step, isJoining);
-    const api = await (isJoining ? joinCluster : repairMember)(connection, inputs, survey, step);
+    const api = await (isJoining ? joinCluster : repairMember)(survey, { ...step, inputs, connection });
     if (isJoining) await repairHost(connection, compareMemberFiles(inputs, survey).filter(startsAddress), "member");
     await applyLabelsAndTaints(api, { ...inputs, old: step.old?.inputs.node, stack: step.stack }, step);
     // A Create that failed has left no outputs.

@@ -1,7 +1,7 @@
 import type { Login } from "../../base/login";
 import { compareHost } from "../../drift/files";
 import { differs, type Finding } from "../../drift/finding";
-import { isUnmanaged, membershipOf } from "../../host/membership";
+import { isJoined, isUnmanaged } from "../../host/membership";
 import { compareFirewall } from "../../host/os/firewall";
 import { confirmFirewall } from "../../host/os/firewall-readback";
 import { compareNodeNetwork } from "../../host/os/routes";
@@ -69,8 +69,7 @@ export const startsAddress = ({ repair }: Finding): boolean => repair?.start ===
 
 /** A static pod that restarts reads these, so while its manifest is about to change, they change with it. */
 export function waitsForTurn({ settings }: MemberSettings, survey: Survey): (finding: Finding) => boolean {
-  const isChanging =
-    membershipOf(survey) === "joined" && !isUnmanaged(survey) && outdatedParts(settings, survey).length > 0;
+  const isChanging = isJoined(survey) && !isUnmanaged(survey) && outdatedParts(settings, survey).length > 0;
   return ({ target }) => isChanging && target.kind === "file" && target.path.startsWith(`${KUBEADM_FOLDER}/`);
 }
 

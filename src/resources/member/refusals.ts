@@ -1,5 +1,5 @@
 import { Failure } from "../../base/failure";
-import { isUnclaimed, isUnmanaged, membershipOf, refuseRenaming } from "../../host/membership";
+import { isJoined, isUnclaimed, isUnmanaged, membershipOf, refuseRenaming } from "../../host/membership";
 import { readStamp, refuseOtherStack } from "../../host/stamp";
 import type { Survey } from "../../host/survey/survey";
 import { refuseUnmanagedNode } from "../../kubeadm/adopt/refusals";
@@ -41,7 +41,7 @@ export const MEMBER_RULES: MemberRule[] = [
   refuseOtherUse,
   ({ node, settings }, survey) => {
     // After a turn that did not end, the node's manifests may be the wrong ones.
-    const isSettled = membershipOf(survey) === "joined" && !isUnmanaged(survey) && !readCheckpoint(survey);
+    const isSettled = isJoined(survey) && !isUnmanaged(survey) && !readCheckpoint(survey);
     return isSettled && isControlPlaneSettings(settings)
       ? refuseOtherData(node.name, settings.components, settings.patches, survey)
       : [];

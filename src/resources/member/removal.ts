@@ -1,7 +1,7 @@
 import { hostIn } from "../../base/addresses";
 import { Failure, failIfAny } from "../../base/failure";
 import { waitUntilClear } from "../../base/progress";
-import { membershipOf } from "../../host/membership";
+import { isJoined, membershipOf } from "../../host/membership";
 import { nodeNameOn } from "../../host/survey/kubeadm-files";
 import type { Survey } from "../../host/survey/survey";
 import type { KubeClient } from "../../kube/client";
@@ -16,7 +16,7 @@ import { etcdHealth, removeEtcdMember } from "../../kubeadm/etcd/members";
 import { releaseAddress, resetMember } from "../../kubeadm/reset";
 import { staticPodsOf } from "../../render/cluster-settings";
 import type { Turn } from "../../run/disruption";
-import { Unreachable } from "../../ssh/host";
+import { failedOnHost } from "../../ssh/host";
 import { findLeaving, isSameMachine, type Leaving } from "../machine";
 import { type MemberInputs, type MemberStep, turnOf } from "./inputs";
 
@@ -64,7 +64,7 @@ async function leaveSnapshot({ connection, survey }: Ours, isWorking: boolean, s
       `A last snapshot of ${what} is in ${connection.name}:${folder}. \`airlock restore --from\` takes that. ${describeBackup(manifest)}`,
     );
   } catch (error) {
-    if (!(error instanceof Failure) || error instanceof Unreachable) throw error;
+    if (!failedOnHost(error)) throw error;
     if (isWorking) throw new Failure(`${error.what}, so it is not reset`, error.reason, error.fix);
     step.warn(`No last snapshot was taken, so keep what is set aside. ${error.summary}`);
   }
@@ -81,16 +81,15 @@ async function leaveAlone(leaving: Ours, step: MemberStep): Promise<void> {
 /** A teardown may be of this one node, by `destroy --target`, so whatever remains of the cluster is told. */
 async function tearDown(inputs: MemberInputs, leaving: Leaving, step: MemberStep): Promise<void> {
   const others = inputs.access.controlPlanes.filter(({ address }) => address !== inputs.node.address);
-  const api = await Api.find(others.map((host) => step.run.connect(host))).catch(() => undefined);
-  const isJoined =
-    leaving.state === "ours" && inputs.node.role === "control-plane" && membershipOf(leaving.survey) === "joined";
+  const api = await Api.find(others.map(step.run.connect)).catch(() => undefined);
+  const holdsData = leaving.state === "ours" && inputs.node.role === "control-plane" && isJoined(leaving.survey);
   const through =
-    api?.connection ?? (isJoined && (await etcdHealth([leaving.connection])) ? leaving.connection : undefined);
+    api?.connection ?? (holdsData && (await etcdHealth([leaving.connection])) ? leaving.connection : undefined);
   // With their votes gone, etcd can let a living member go.
   for (const other of staticPodsOf(inputs.settings).includes("etcd") ? others : [])
     if (through && step.run.isForgotten(other)) await removeEtcdMember(through, other.address, step);
   if (api) await leave(api, inputs, leaving, step);
-  else if (isJoined) await leaveAlone(leaving, step);
+  else if (holdsData) await leaveAlone(leaving, step);
 }
 
 /** Its CA and its kubelet's certificate say which node of which cluster a machine is. */

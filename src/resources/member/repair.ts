@@ -13,26 +13,21 @@ import { finishRelease } from "../../kubeadm/commands";
 import { awaitHealthy, ownApiProbe, ownDataProbe } from "../../kubeadm/health/probes";
 import { INIT_CONFIG } from "../../render/kubeadm";
 import { drainIfPossible } from "../../run/turn-drain";
-import type { Connection } from "../../ssh/connection";
 import { compareCertificates, compareRelease, compareRunning, needsDrain, unregistered } from "./findings";
-import { type MemberInputs, type MemberStep, memberProbe, turnOf } from "./inputs";
+import { type MemberTask, memberProbe, turnOf } from "./inputs";
 import { withRollback } from "./rollback";
 import { podProbes, restartKubelet, switchOver } from "./switch";
 
 /** A kubelet that the API turns away, or that has seen later data than a restore has left, waits for no turn. */
-async function reconnect(
-  connection: Connection,
-  inputs: MemberInputs,
-  survey: Survey,
-  step: MemberStep,
-): Promise<Survey> {
+async function reconnect(survey: Survey, step: MemberTask): Promise<Survey> {
+  const { connection, inputs } = step;
   const isDue = unheld(step.applyPolicy(compareCertificates(inputs, survey, true).kubelet)).length > 0;
   if (isDue && endsWithin(survey.kubeletCertificate, survey))
     await renewKubelet(connection, turnOf(inputs, step).controlPlanes, INIT_CONFIG);
   else if (inputs.node.role === "worker" && inputs.epoch !== (step.old?.inputs.epoch ?? ""))
     await restartKubelet(connection);
   else return survey;
-  return takeSurvey(connection, false);
+  return takeSurvey(connection);
 }
 
 function mayRestartEtcd({ target }: Finding): boolean {
@@ -42,12 +37,8 @@ function mayRestartEtcd({ target }: Finding): boolean {
 }
 
 /** Brings a machine that is in the cluster to what is wanted, and waits until it is healthy. */
-export async function repairMember(
-  connection: Connection,
-  inputs: MemberInputs,
-  first: Survey,
-  step: MemberStep,
-): Promise<KubeClient> {
+export async function repairMember(first: Survey, step: MemberTask): Promise<KubeClient> {
+  const { connection, inputs } = step;
   const { node, settings } = inputs;
   const turn = turnOf(inputs, step);
   const healthy = (probes: Probe[]): Promise<KubeClient> => awaitHealthy(connection, turn.controlPlanes, probes, step);
@@ -62,7 +53,7 @@ export async function repairMember(
     await healthy([...first, read]);
     return found;
   };
-  const survey = await reconnect(connection, inputs, first, step);
+  const survey = await reconnect(first, step);
   const findings = step.applyPolicy(compareRunning(inputs, survey, true));
   const mayRegister = unheld(step.applyPolicy(unregistered(node.name))).length > 0;
   const register = async (first: Probe[]): Promise<boolean> => {
@@ -85,17 +76,15 @@ export async function repairMember(
     const drained = needsDrain(inputs, survey) && (await drainIfPossible(turn, inputs.access.care.drainTimeout, step));
     const change = async (): Promise<KubeClient> => {
       const probes: Probe[] = [];
-      if (isSwitching) probes.push(...(await switchOver(connection, inputs, survey, step)));
+      if (isSwitching) probes.push(...(await switchOver(survey, step)));
       else if (isUnsettled && node.role === "control-plane")
         probes.push(ownApiProbe(connection), ...podProbes(inputs, survey));
       // An empty cluster may hold the other probes up, or pass them all.
       const data = node.role === "worker" ? [] : [ownDataProbe(connection)];
       return healthy((await register(data)) ? [...data, memberProbe(inputs), ...probes, ...data] : []);
     };
-    const api = await (isDisruptive(findings)
-      ? withRollback(connection, inputs, survey, wasReady, step, change)
-      : change());
-    if (isSwitching) await clearEarlier(connection, await takeSurvey(connection, false));
+    const api = await (isDisruptive(findings) ? withRollback(survey, wasReady, step, change) : change());
+    if (isSwitching) await clearEarlier(connection, await takeSurvey(connection));
     if (drained || isHalfDone) await healthy([await restartDaemons(api, node.name)]);
     if (isUnsettled) await finishRelease(connection, node, settings.kubernetesVersion, step);
     await uncordon(api, node.name);

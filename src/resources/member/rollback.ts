@@ -22,10 +22,9 @@ import {
 import { compareStaticPods } from "../../kubeadm/generated";
 import { awaitHealthy, ownApiProbe } from "../../kubeadm/health/probes";
 import { STATIC_PODS } from "../../spec/names";
-import type { Connection } from "../../ssh/connection";
-import { Unreachable } from "../../ssh/host";
+import { failedOnHost } from "../../ssh/host";
 import type { Shell } from "../../ssh/shell";
-import { type MemberInputs, type MemberStep, memberProbe, turnOf } from "./inputs";
+import { type MemberInputs, type MemberTask, memberProbe, turnOf } from "./inputs";
 import { podProbes } from "./switch";
 
 async function runsWell(
@@ -41,13 +40,9 @@ async function runsWell(
   return (await answersReady(connection)) && !(await servesEmptyCluster(connection));
 }
 
-async function rollBack(
-  connection: Connection,
-  inputs: MemberInputs,
-  failure: Failure,
-  step: MemberStep,
-): Promise<Failure> {
-  const failed = await takeSurvey(connection, false);
+async function rollBack(failure: Failure, step: MemberTask): Promise<Failure> {
+  const { connection, inputs } = step;
+  const failed = await takeSurvey(connection);
   const checkpoint = readCheckpoint(failed);
   if (!checkpoint) return failure;
   const plan = planRollback(checkpoint, checkpointOf(failed), await activitySince(connection));
@@ -67,13 +62,13 @@ async function rollBack(
   try {
     const { code, log } = await runStep(connection, "rolling back", restoreCheckpoint(plan, Boolean(earlier)), step);
     // Each time, one more thing has happened, so this ends.
-    if (code === OVERTAKEN) return await rollBack(connection, inputs, failure, step);
+    if (code === OVERTAKEN) return await rollBack(failure, step);
     if (code !== 0) throw new Failure("its files were not put back", lastLines(log, 3));
-    let restored = await takeSurvey(connection, false);
+    let restored = await takeSurvey(connection);
     if (earlier) {
       await switchTo(connection, earlier, restored, step);
       await connection.run("start the kubelet", RELEASE_KUBELET);
-      restored = await takeSurvey(connection, false);
+      restored = await takeSurvey(connection);
     }
     const own = inputs.node.role === "worker" ? [] : [ownApiProbe(connection), ...podProbes(inputs, restored)];
     const api = await awaitHealthy(connection, turnOf(inputs, step).controlPlanes, [memberProbe(inputs), ...own], step);
@@ -95,17 +90,15 @@ async function rollBack(
  * checkpoint, to which the next one rolls back unless the node has come up by then.
  */
 export async function withRollback<T>(
-  connection: Connection,
-  inputs: MemberInputs,
   survey: Survey,
   wasReady: boolean,
-  step: MemberStep,
+  step: MemberTask,
   change: () => Promise<T>,
 ): Promise<T> {
+  const { connection, inputs } = step;
   if (await runsWell(connection, inputs, survey, wasReady)) await takeCheckpoint(connection, survey);
   const result = await change().catch(async (error: unknown) => {
-    if (error instanceof Failure && !(error instanceof Unreachable) && !step.signal.aborted)
-      throw await rollBack(connection, inputs, error, step);
+    if (failedOnHost(error) && !step.signal.aborted) throw await rollBack(error, step);
     step.warn(
       `${connection.name}: its change was cut short, and is not rolled back. If the new settings are wrong, it stays down until the next pulumi up.`,
     );

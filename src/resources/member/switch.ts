@@ -25,7 +25,7 @@ import { staticPodsOf } from "../../render/cluster-settings";
 import { INIT_CONFIG, type KubeadmPart } from "../../render/kubeadm";
 import type { Connection } from "../../ssh/connection";
 import { compareCertificates, compareWithCopies } from "./findings";
-import { type MemberInputs, type MemberStep, turnOf } from "./inputs";
+import { type MemberInputs, type MemberTask, turnOf } from "./inputs";
 import { compareMemberFiles, imageSourceFor, waitsForTurn } from "./preparation";
 
 export const restartKubelet = (connection: Connection): Promise<string> =>
@@ -35,7 +35,7 @@ export const restartKubelet = (connection: Connection): Promise<string> =>
 async function restoreAccepted(connection: Connection, findings: Finding[], before: Survey): Promise<void> {
   const held = findings.flatMap(({ held, repair }) => (held && repair?.setting && repair.write ? [repair] : []));
   if (held.length === 0) return;
-  const after = await takeSurvey(connection, false);
+  const after = await takeSurvey(connection);
   const restores = held.flatMap(({ write }): Finding[] => {
     const [was, is] = [before, after].map(({ files }) => files.get(write?.path ?? "")?.text);
     if (!write || !isText(write) || write.format === "text" || !was || !is || was === is) return [];
@@ -71,12 +71,8 @@ export function podProbes({ node, settings }: MemberInputs, now: Survey, before?
 }
 
 /** Fills a runtime's new storage with the node's images. */
-export async function restager(
-  connection: Connection,
-  inputs: MemberInputs,
-  before: Survey,
-  step: MemberStep,
-): Promise<Restage> {
+export async function restager(before: Survey, step: MemberTask): Promise<Restage> {
+  const { connection, inputs } = step;
   const supply = await imageSourceFor(before, inputs.hasMirror, inputs.access, step);
   return async (images, survey) => {
     await stageImages(connection, "runtime", images, supply, survey, step);
@@ -86,9 +82,7 @@ export async function restager(
 
 /** They would keep what they have cached from an empty cluster. etcd has a vote to lose, so it stays unless it has changed. */
 async function restartPods(connection: Connection, parts: KubeadmPart[], before: Survey): Promise<void> {
-  const [was, is] = [before, await takeSurvey(connection, false)].map(
-    ({ files }) => files.get(manifestPath("etcd"))?.text,
-  );
+  const [was, is] = [before, await takeSurvey(connection)].map(({ files }) => files.get(manifestPath("etcd"))?.text);
   const ending = parts.filter((part) => part !== "etcd" || was !== is);
   await connection.run(
     "restart its static pods",
@@ -97,18 +91,14 @@ async function restartPods(connection: Connection, parts: KubeadmPart[], before:
 }
 
 /** What happens on a node at its turn: the runtime, then what kubeadm generates, then the kubelet. Gives what to wait for. */
-export async function switchOver(
-  connection: Connection,
-  inputs: MemberInputs,
-  before: Survey,
-  step: MemberStep,
-): Promise<Probe[]> {
+export async function switchOver(before: Survey, step: MemberTask): Promise<Probe[]> {
+  const { connection, inputs } = step;
   const { node, settings, generation } = inputs;
   const { controlPlanes } = turnOf(inputs, step);
   const pods = node.role === "worker" ? [] : await staticPods(node.name, controlPlanes);
   const wasEmpty = node.role === "control-plane" && (await servesEmptyCluster(connection));
   const isActive = (survey: Survey): boolean => readGeneration(survey, "active")?.id === generation;
-  const restage = await restager(connection, inputs, before, step);
+  const restage = await restager(before, step);
   await repairHost(
     connection,
     step.applyPolicy(compareMemberFiles(inputs, before).filter(waitsForTurn(inputs, before))),
@@ -116,7 +106,7 @@ export async function switchOver(
   );
   if (!isActive(before)) await activateButKubelet(connection, generation, before, step, restage);
   step.status("restoring the node's files");
-  const switched = await takeSurvey(connection, false);
+  const switched = await takeSurvey(connection);
   const findings = step.applyPolicy(compareWithCopies(inputs, switched, [KUBELET]));
   await repairHost(connection, findings, "member");
 
@@ -128,7 +118,7 @@ export async function switchOver(
     await runKubeadm(connection, "applying new settings", regenerate(node, settings, outdated), step);
     await restoreAccepted(connection, findings, before);
   }
-  if (!isActive(switched)) await activate(connection, generation, await takeSurvey(connection, false), step);
+  if (!isActive(switched)) await activate(connection, generation, await takeSurvey(connection), step);
   if (node.role === "worker") return [];
   // After a pod has failed for a while, the kubelet waits up to five minutes before it tries again.
   const parts = staticPodsOf(settings);
@@ -136,5 +126,5 @@ export async function switchOver(
   const stuck = [...stopped.map((part) => notRunning(node.name, part)), ...compareStaticPods(node.name, parts, before)];
   if (wasEmpty) await restartPods(connection, parts, before);
   else if (unheld(step.applyPolicy(stuck)).length > 0) await restartKubelet(connection);
-  return [ownApiProbe(connection), ...podProbes(inputs, await takeSurvey(connection, false), before, pods)];
+  return [ownApiProbe(connection), ...podProbes(inputs, await takeSurvey(connection), before, pods)];
 }

@@ -8,7 +8,7 @@ import { isAboutUnit } from "../../drift/targets";
 import { isText } from "../../files/managed";
 import { BIN, GENERATIONS, KUBELET } from "../../files/places";
 import { checkBasics } from "../../host/checks/all";
-import { isUnmanaged, membershipOf, refuseRenaming } from "../../host/membership";
+import { isJoined, isUnmanaged, refuseRenaming } from "../../host/membership";
 import { compareKernel } from "../../host/os/kernel";
 import { stagePrograms } from "../../host/programs/staging";
 import { programsIn, pruneStore, storeOf, unstaged } from "../../host/programs/store";
@@ -72,7 +72,7 @@ export interface RuntimeOutputs extends MachineOutputs {
 
 /** A node in a cluster keeps what it runs until its turn. Any other takes the new generation at once. */
 function generationInUse(wanted: Generation, survey: Survey): Generation {
-  const active = membershipOf(survey) === "joined" ? readGeneration(survey, "active") : undefined;
+  const active = isJoined(survey) ? readGeneration(survey, "active") : undefined;
   // One that is being adopted gets only the program through which Airlock asks the API.
   if (!active && isUnmanaged(survey))
     return { id: "", files: wanted.files.filter(({ path }) => path === `${BIN}/kubectl`) };
@@ -93,7 +93,7 @@ function compareInstalled(inputs: RuntimeInputs, inUse: Generation, survey: Surv
   const silent = survey.runtime === inputs.kind && survey.units.get(unit)?.state === "active" && !survey.runtimeAnswers;
   const config = renderRuntime(inputs, afterActive(inUse, survey));
   // Started here and not by the member, which comes later: the gate may be waiting for this node to be back.
-  const units = membershipOf(survey) === "joined" ? [...config.units, KUBELET] : config.units;
+  const units = isJoined(survey) ? [...config.units, KUBELET] : config.units;
   const restart = { node, target: { kind: "runtime", name }, disturbs: "runtime restart" } as const;
   return [
     ...compareKernel(node, survey),
@@ -121,7 +121,7 @@ async function inTurn(
   step: Step,
   repair: () => Promise<void>,
 ): Promise<void> {
-  const { cluster, role } = (membershipOf(survey) === "joined" && readStamp(survey, "member")) || {};
+  const { cluster, role } = (isJoined(survey) && readStamp(survey, "member")) || {};
   if (!cluster || !role || !isDisruptive(findings)) return repair();
 
   const { run } = step;
@@ -165,7 +165,7 @@ async function withPackages(
   await inTurn(connection, findingsOf(pending), survey, step, () =>
     installPackages(connection, pending, survey, bundle, step),
   );
-  const after = await takeSurvey(connection, false);
+  const after = await takeSurvey(connection);
   if (!inputs.access.waived.includes("runtime"))
     failIfAny(refuseRuntime(connection.name, choiceOf(inputs), after, false));
   return after;
@@ -272,7 +272,7 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
     );
     const isAsSeen =
       survey.images && survey.runtime === inputs.kind && !movesStorage(inputs.kind, filesToWrite(findings), survey);
-    const running = isAsSeen ? survey : await takeSurvey(connection, false);
+    const running = isAsSeen ? survey : await takeSurvey(connection);
     const supplies = { bundle: inputs.access.bundle, login: inputs.mirror?.pull };
     const supply = await imageSourceFor(survey, inputs.mirror !== undefined, supplies, step);
     if (!isKeptDown(inputs, findings)) await stageImages(connection, "runtime", inputs.images, supply, running, step);
@@ -293,7 +293,7 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
     const leaving = await findLeaving("runtime", inputs.access.host, step, hasRuntime);
     if (leaving.state !== "ours") return;
     const { connection, survey } = leaving;
-    if (membershipOf(survey) === "joined") {
+    if (isJoined(survey)) {
       step.warn(`${connection.name}: still a member of a cluster, so its runtime is left running`);
       return;
     }

@@ -80,13 +80,8 @@ export function checkMirror(mirror: MirrorSpec, shared?: SshOptions): Problem[] 
     ...rule(["openFirewall"], mirror.openFirewall, () => mirror.openFirewall && !host && "goes with host"),
     ...rule(["container"], [], () => mirror.container && !host && "goes with host"),
     ...rule(["container"], [host, shared], () => {
-      const {
-        privateKey,
-        password,
-        passphrase,
-        hostKey,
-        jump = [],
-      } = { ...(!host?.ssh?.privateKeyFile && shared), ...host?.ssh };
+      const login = { ...(!host?.ssh?.privateKeyFile && shared), ...host?.ssh };
+      const { privateKey, password, passphrase, hostKey, jump = [] } = login;
       const isOurOwn = privateKey || password || passphrase || hostKey || jump.some((hop) => typeof hop !== "string");
       return (
         mirror.container &&

@@ -3,7 +3,7 @@ import { type Document, isMap, isNode, isScalar, LineCounter, parseDocument, vis
 import { mapValues } from "../../base/data";
 import { Failure, messageOf } from "../../base/failure";
 import { readText, rebasePath } from "../../base/paths";
-import { repeatedKeys } from "../../base/yaml";
+import { repeatedKeys } from "../../files/yaml";
 import { parseCluster } from "../checks/cluster";
 import { type Path, type Problem, SpecFailure } from "../problems";
 import type { ClusterSpec, SshOptions } from "../schema/cluster";
