@@ -5,6 +5,7 @@ import { parse } from "yaml";
 import { Lab } from "../lab/lab";
 import { checkPods } from "../lab/pods";
 import { eventually } from "../lab/wait";
+import { HOSTS, NODES, testMainJob } from "../support/main-job";
 import {
   DESTROY,
   diskState,
@@ -19,8 +20,7 @@ import {
   systemPods,
   UP,
   up,
-} from "./stack";
-import { HOSTS, NODES, story } from "./story";
+} from "../support/stack";
 
 // One cluster's life. The tests run in order, each from where the last one ended.
 
@@ -71,7 +71,7 @@ test("a failed kubeadm init names the host and the check, and stays in the state
   lab.writeSpec(lab.spec());
 });
 
-story(() => lab);
+testMainJob(() => lab);
 
 test("each program has left the operator's machine once, and the nodes have fetched it with curl or wget", async () => {
   expect((await lab.bytesSent()) / (await lab.bundleSize())).toBeLessThan(1.1);

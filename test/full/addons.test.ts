@@ -2,10 +2,21 @@ import { copyFileSync, cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { stringify } from "yaml";
-import { airlock, DESTROY, expectClean, expectReady, fails, kubectl, preview, succeeds, UP, up } from "../e2e/stack";
 import { checkout } from "../lab/cache";
 import { Lab, type Spec } from "../lab/lab";
 import { installPlugins } from "../lab/operator/plugins";
+import {
+  airlock,
+  DESTROY,
+  expectClean,
+  expectReady,
+  fails,
+  kubectl,
+  preview,
+  succeeds,
+  UP,
+  up,
+} from "../support/stack";
 
 // The tests run in order, each from where the last one ended.
 

@@ -1,7 +1,6 @@
 import { copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { DESTROY, expectClean, on, preview, succeeds, up } from "../e2e/stack";
 import { Lab, type Spec } from "../lab/lab";
 import { installDockerStandIn } from "../lab/operator/plugins";
 import { debianPrograms, debianVersions } from "../lab/sources/debian";
@@ -10,6 +9,7 @@ import { publish } from "../lab/upstream/publish";
 import { debianPackages, gentleRunc } from "../lab/upstream/runtimes";
 import { lockedBusybox, pathOf } from "../support/damage";
 import { registry } from "../support/servers";
+import { DESTROY, expectClean, on, preview, succeeds, up } from "../support/stack";
 
 // The real Pulumi and the real dockerd, with a stand-in for the Docker plugin between them.
 

@@ -2,10 +2,10 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { createCa, issueServerCertificate } from "../../src/resources/mirror/certificates";
-import { airlock, editSpec, expectClean, fails, kubectl, on, UP, up } from "../e2e/stack";
 import { Lab, type Spec } from "../lab/lab";
 import { type Registry, startRegistry } from "../lab/programs";
 import { reader, startTokenService, writer } from "../lab/upstream/tokens";
+import { airlock, editSpec, expectClean, fails, kubectl, on, UP, up } from "../support/stack";
 import { startEtcd, startLoadBalancer } from "./site-services";
 
 // A site that has a registry, an etcd and a load balancer of its own.

@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "vitest";
-import { succeeds, UP, up } from "../e2e/stack";
 import { collect } from "../lab/command";
 import type { Lab } from "../lab/lab";
+import { succeeds, UP, up } from "../support/stack";
 
 export const FAULTS = ["Ctrl-C", "SIGKILL", "a cut link", "a power cut"] as const;
 export type Fault = (typeof FAULTS)[number];

@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { on } from "../e2e/stack";
 import { must } from "../lab/command";
 import type { Lab } from "../lab/lab";
 import { builtEtcd } from "../lab/sources/built";
+import { on } from "../support/stack";
 
 // What a site may have of its own, on one lab host.
 

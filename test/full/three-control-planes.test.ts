@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { editSpec, expectClean, expectReady, fails, kubectl, on, readNote, UP, up, writeNote } from "../e2e/stack";
 import { freeAddress } from "../lab/hosts/network";
 import { Lab, type Spec } from "../lab/lab";
 import { eventually } from "../lab/wait";
+import { editSpec, expectClean, expectReady, fails, kubectl, on, readNote, UP, up, writeNote } from "../support/stack";
 
 // The tests run in order, on one cluster.
 

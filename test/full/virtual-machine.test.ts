@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { carryTo, expectToSurviveReboot } from "../e2e/machine";
-import { airlock, expectReady, on, preview, up } from "../e2e/stack";
 import { Lab } from "../lab/lab";
 import { checkPods } from "../lab/pods";
+import { carryTo, expectToSurviveReboot } from "../support/machine";
+import { airlock, expectReady, on, preview, up } from "../support/stack";
 
 // A stock Debian 13 as a worker, for what only a kernel of its own can show. The tests run in order, on one cluster.
 

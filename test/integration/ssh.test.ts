@@ -4,11 +4,11 @@ import { join } from "node:path";
 import type { ParsedKey } from "ssh2";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { readKey } from "../../src/ssh/keys";
-import { on, timesLogged } from "../e2e/stack";
 import { innerAddresses } from "../lab/hosts/network";
 import { Lab } from "../lab/lab";
 import { debianPackages } from "../lab/upstream/runtimes";
 import { eventually } from "../lab/wait";
+import { on, timesLogged } from "../support/stack";
 
 let lab: Lab;
 const file = (name: string) => join(lab.folder, name);

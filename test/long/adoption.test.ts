@@ -1,6 +1,8 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { Lab, type Spec } from "../lab/lab";
+import { checkPods } from "../lab/pods";
 import {
   apply,
   DESTROY,
@@ -18,9 +20,7 @@ import {
   UP,
   up,
   writeNote,
-} from "../e2e/stack";
-import { Lab, type Spec } from "../lab/lab";
-import { checkPods } from "../lab/pods";
+} from "../support/stack";
 import { buildPlainCluster } from "./plain-cluster";
 import { lonePod } from "./web";
 

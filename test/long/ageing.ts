@@ -1,7 +1,7 @@
 import { createPrivateKey, webcrypto } from "node:crypto";
 import { X509Certificate, X509CertificateGenerator } from "@peculiar/x509";
-import { on } from "../e2e/stack";
 import type { Lab } from "../lab/lab";
+import { on } from "../support/stack";
 
 const PKI = "/etc/kubernetes/pki";
 const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/;

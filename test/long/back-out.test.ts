@@ -1,4 +1,8 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { interrupt } from "../full/interrupt";
+import { freeAddress } from "../lab/hosts/network";
+import { Lab, type Spec } from "../lab/lab";
+import { LASTING_ETCD } from "../lab/spec";
 import {
   DESTROY,
   editSpec,
@@ -11,11 +15,7 @@ import {
   succeeds,
   up,
   writeNote,
-} from "../e2e/stack";
-import { interrupt } from "../full/interrupt";
-import { freeAddress } from "../lab/hosts/network";
-import { Lab, type Spec } from "../lab/lab";
-import { LASTING_ETCD } from "../lab/spec";
+} from "../support/stack";
 
 const PLANES = ["cp1", "cp2", "cp3"];
 let lab: Lab;

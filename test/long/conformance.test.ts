@@ -1,10 +1,10 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { up } from "../e2e/stack";
 import { Lab } from "../lab/lab";
 import { builtVersions } from "../lab/programs";
 import { builtEndToEndTests, builtGinkgo } from "../lab/sources/built";
+import { up } from "../support/stack";
 import { conformanceImages } from "./conformance-images";
 
 // Kubernetes' own conformance tests, on a cluster with Airlock's bridge network and its mirror.

@@ -2,6 +2,13 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import type { Report } from "../../src/review/report";
+import { createKey } from "../lab/hosts/ssh";
+import { Lab, type Spec } from "../lab/lab";
+import { checkPods } from "../lab/pods";
+import { debianPrograms } from "../lab/sources/debian";
+import { eventually } from "../lab/wait";
+import { images } from "../support/images";
+import { HOSTS, NODES } from "../support/main-job";
 import {
   diskState,
   editSpec,
@@ -14,14 +21,7 @@ import {
   startOf,
   succeeds,
   up,
-} from "../e2e/stack";
-import { HOSTS, NODES } from "../e2e/story";
-import { createKey } from "../lab/hosts/ssh";
-import { Lab, type Spec } from "../lab/lab";
-import { checkPods } from "../lab/pods";
-import { debianPrograms } from "../lab/sources/debian";
-import { eventually } from "../lab/wait";
-import { images } from "../support/images";
+} from "../support/stack";
 import { BATCHES, nameOf, kubectl as onHost } from "./drift-cases";
 
 // The tests run in order, each from where the last one ended.

@@ -1,10 +1,10 @@
 import { copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { expectClean, fails, on, readNote, UP, up, writeNote } from "../e2e/stack";
 import { Lab, type Spec } from "../lab/lab";
 import { LASTING_ETCD } from "../lab/spec";
 import { eventually } from "../lab/wait";
+import { expectClean, fails, on, readNote, UP, up, writeNote } from "../support/stack";
 
 // The only control plane goes from etcd 3.5 to 3.6, in an upgrade that fails. The tests run in order, on one cluster.
 

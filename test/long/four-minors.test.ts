@@ -1,4 +1,10 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { freeAddress } from "../lab/hosts/network";
+import { Lab, type Spec } from "../lab/lab";
+import { builtVersions, defaultKubernetesVersion, kubernetesPrograms } from "../lab/programs";
+import { newest } from "../lab/upstream/binaries";
+import { eventually } from "../lab/wait";
+import { describeKubeadm } from "../support/kubeadm";
 import {
   apply,
   expectClean,
@@ -11,13 +17,7 @@ import {
   systemPods,
   up,
   writeNote,
-} from "../e2e/stack";
-import { freeAddress } from "../lab/hosts/network";
-import { Lab, type Spec } from "../lab/lab";
-import { builtVersions, defaultKubernetesVersion, kubernetesPrograms } from "../lab/programs";
-import { newest } from "../lab/upstream/binaries";
-import { eventually } from "../lab/wait";
-import { describeKubeadm } from "../support/kubeadm";
+} from "../support/stack";
 import { deployShop, keepCalling, shopBudget } from "./web";
 
 // From 1.34 to 1.37 on three control planes, with each version's own etcd and CoreDNS. The tests run in order.

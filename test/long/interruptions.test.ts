@@ -1,10 +1,10 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { editSpec, expectReady, preview, readNote, writeNote } from "../e2e/stack";
 import { type CUES, FAULTS, pointFor, upAfterFault } from "../full/interrupt";
 import { freeAddress } from "../lab/hosts/network";
 import { Lab, type Spec } from "../lab/lab";
 import { LASTING_ETCD } from "../lab/spec";
 import { eventually } from "../lab/wait";
+import { editSpec, expectReady, preview, readNote, writeNote } from "../support/stack";
 
 // One cluster's life for each fault, with every step interrupted. The full tests meet one of these points in each run.
 

@@ -2,11 +2,11 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
-import { expectReady, kubectl, on, systemPods, up } from "../e2e/stack";
 import { freeAddress } from "../lab/hosts/network";
 import { Lab } from "../lab/lab";
 import { kubernetesPrograms } from "../lab/programs";
 import { eventually } from "../lab/wait";
+import { expectReady, kubectl, on, systemPods, up } from "../support/stack";
 
 // The same two nodes are upgraded twice, from copies of their disks: by Airlock, and by the real `kubeadm upgrade`.
 

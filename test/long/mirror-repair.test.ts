@@ -1,9 +1,9 @@
 import { copyFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { airlock, expectClean, on, preview, startOf, up } from "../e2e/stack";
 import { Lab } from "../lab/lab";
 import { lockedBusybox, lockedImages, lockedProgram, pathOf } from "../support/damage";
+import { airlock, expectClean, on, preview, startOf, up } from "../support/stack";
 
 // Airlock's own mirror, with files that were damaged on its disk.
 

@@ -1,7 +1,14 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { carryTo, expectToSurviveReboot } from "../e2e/machine";
+import { Lab, type Spec } from "../lab/lab";
+import { installPlugins } from "../lab/operator/plugins";
+import { checkPods } from "../lab/pods";
+import { builtVersions } from "../lab/programs";
+import { kubeRouterManifest } from "../lab/upstream/kube-router";
+import { machinePackages } from "../lab/upstream/runtimes";
+import { eventually } from "../lab/wait";
+import { carryTo, expectToSurviveReboot } from "../support/machine";
 import {
   airlock,
   airlockSucceeds,
@@ -16,14 +23,7 @@ import {
   readNote,
   up,
   writeNote,
-} from "../e2e/stack";
-import { Lab, type Spec } from "../lab/lab";
-import { installPlugins } from "../lab/operator/plugins";
-import { checkPods } from "../lab/pods";
-import { builtVersions } from "../lab/programs";
-import { kubeRouterManifest } from "../lab/upstream/kube-router";
-import { machinePackages } from "../lab/upstream/runtimes";
-import { eventually } from "../lab/wait";
+} from "../support/stack";
 
 // What people run today: the newest Kubernetes with its own etcd and CoreDNS, containerd 2.3, someone else's pod network,
 // and a worker with a kernel of its own. The tests run in order, on one cluster.

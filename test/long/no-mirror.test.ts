@@ -1,6 +1,13 @@
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { pointFor, upAfterFault } from "../full/interrupt";
+import { Lab, type Spec } from "../lab/lab";
+import { checkPods } from "../lab/pods";
+import { newest } from "../lab/upstream/binaries";
+import { eventually } from "../lab/wait";
+import { images } from "../support/images";
+import { newerKubeadm } from "../support/newer-kubeadm";
 import {
   editSpec,
   expectClean,
@@ -14,14 +21,7 @@ import {
   UP,
   up,
   writeNote,
-} from "../e2e/stack";
-import { pointFor, upAfterFault } from "../full/interrupt";
-import { Lab, type Spec } from "../lab/lab";
-import { checkPods } from "../lab/pods";
-import { newest } from "../lab/upstream/binaries";
-import { eventually } from "../lab/wait";
-import { images } from "../support/images";
-import { newerKubeadm } from "../support/newer-kubeadm";
+} from "../support/stack";
 import { imagesInUse } from "./web";
 
 // The tests run in order, each from where the last one ended.

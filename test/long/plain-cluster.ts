@@ -2,12 +2,12 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { stringify } from "yaml";
 import { IMAGE_NAME } from "../../src/oci/layout";
-import { on } from "../e2e/stack";
 import { must } from "../lab/command";
 import type { Lab, Spec } from "../lab/lab";
 import { kubernetesPath } from "../lab/programs";
 import { debianPrograms } from "../lab/sources/debian";
 import { eventually } from "../lab/wait";
+import { on } from "../support/stack";
 
 // A cluster as kubeadm's manual has it made, with programs and units where the distribution's packages put them.
 

@@ -2,6 +2,9 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { activitySince } from "../../src/kubeadm/checkpoint";
+import { Lab, type Spec } from "../lab/lab";
+import { LASTING_ETCD } from "../lab/spec";
+import { eventually } from "../lab/wait";
 import {
   airlock,
   airlockSucceeds,
@@ -17,10 +20,7 @@ import {
   UP,
   up,
   writeNote,
-} from "../e2e/stack";
-import { Lab, type Spec } from "../lab/lab";
-import { LASTING_ETCD } from "../lab/spec";
-import { eventually } from "../lab/wait";
+} from "../support/stack";
 
 // One control plane with kubeadm's own timings. The tests run in order.
 

@@ -1,12 +1,24 @@
 import { readFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { DESTROY, editSpec, expectClean, fails, kubectl, on, preview, startOf, succeeds, UP, up } from "../e2e/stack";
 import { innerAddresses } from "../lab/hosts/network";
 import { Lab, type Spec } from "../lab/lab";
 import { checkPods } from "../lab/pods";
 import { debianVersions } from "../lab/sources/debian";
 import { criDockerdTarball, crioTarball, debianPackages, gentleRunc, runtimeVersions } from "../lab/upstream/runtimes";
 import { eventually } from "../lab/wait";
+import {
+  DESTROY,
+  editSpec,
+  expectClean,
+  fails,
+  kubectl,
+  on,
+  preview,
+  startOf,
+  succeeds,
+  UP,
+  up,
+} from "../support/stack";
 
 // The tests of each group run in order, each from where the last one ended.
 

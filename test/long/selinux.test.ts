@@ -1,9 +1,9 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { carryTo, expectToSurviveReboot } from "../e2e/machine";
-import { apply, editSpec, expectReady, fails, on, preview, up } from "../e2e/stack";
 import { Lab, type Spec } from "../lab/lab";
 import { checkPods } from "../lab/pods";
 import { builtVersions } from "../lab/programs";
+import { carryTo, expectToSurviveReboot } from "../support/machine";
+import { apply, editSpec, expectReady, fails, on, preview, up } from "../support/stack";
 import { lonePod } from "./web";
 
 // A worker with SELinux enforcing and firewalld. The tests run in order, on one cluster.

@@ -1,9 +1,9 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { carryTo } from "../e2e/machine";
-import { on, pulumi } from "../e2e/stack";
 import { freeAddress } from "../lab/hosts/network";
 import { Lab } from "../lab/lab";
 import { newest } from "../lab/upstream/binaries";
+import { carryTo } from "../support/machine";
+import { on, pulumi } from "../support/stack";
 
 // The only control plane is an emulated machine, and so many times slower than a real one. It has SELinux enforcing.
 // The API server of 1.37 does not start within its own fixed time-outs on such a machine.

@@ -1,8 +1,8 @@
 import { expect, onTestFinished, test } from "vitest";
-import { on } from "../e2e/stack";
 import { atDistance } from "../lab/hosts/distance";
 import { Lab } from "../lab/lab";
 import { addBlob, MIB, noise, sending } from "../support/blobs";
+import { on } from "../support/stack";
 
 test("a program gets through a link so slow that a ping waits behind it for longer than a silent link may", async () => {
   const lab = await Lab.start({ name: "slow-link", hosts: ["w1"] });

@@ -1,6 +1,11 @@
 import { copyFileSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { Lab, type Spec } from "../lab/lab";
+import { checkPods } from "../lab/pods";
+import { LASTING_ETCD } from "../lab/spec";
+import { eventually } from "../lab/wait";
+import { NODES } from "../support/main-job";
 import {
   airlock,
   apply,
@@ -17,12 +22,7 @@ import {
   UP,
   up,
   writeNote,
-} from "../e2e/stack";
-import { NODES } from "../e2e/story";
-import { Lab, type Spec } from "../lab/lab";
-import { checkPods } from "../lab/pods";
-import { LASTING_ETCD } from "../lab/spec";
-import { eventually } from "../lab/wait";
+} from "../support/stack";
 import { deployShop, imagesInUse, keepCalling, lonePod, shopBudget } from "./web";
 
 // One cluster through the years. The tests run in order, each from where the last one ended.

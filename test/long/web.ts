@@ -1,5 +1,5 @@
-import { apply, kubectl, on } from "../e2e/stack";
 import type { Lab } from "../lab/lab";
+import { apply, kubectl, on } from "../support/stack";
 
 const labels = { app: "shop" };
 
