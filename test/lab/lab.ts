@@ -14,6 +14,7 @@ import { createKey, sshAsRoot } from "./hosts/ssh";
 import { VirtualMachine } from "./hosts/virtual-machine";
 import { prepareMachine, requireKernel, requireRoot } from "./machine";
 import { type PulumiChoice, pulumiFolder } from "./operator/pulumi";
+import { recordingScripts, shellCheck } from "./operator/shellcheck";
 import { createWorkspace, operatorEnvironment } from "./operator/workspace";
 import { defaultKubernetesVersion, isPackaged, kubectlPath } from "./programs";
 import { step } from "./progress";
@@ -136,8 +137,12 @@ export class Lab {
     return this.settings.machines !== undefined;
   }
 
+  /** Removes the lab, and fails if ShellCheck objects to a script that Airlock rendered in it. */
   async down(): Promise<void> {
-    if (!process.env.AIRLOCK_LAB_KEEP) await Lab.remove(this.name);
+    const objections = await shellCheck(this.home).finally(async () => {
+      if (!process.env.AIRLOCK_LAB_KEEP) await Lab.remove(this.name);
+    });
+    if (objections) throw new Error(`ShellCheck objects to scripts that ran on the hosts:\n${objections}`);
   }
 
   /** Makes the upstream and `spec()` those of other versions, and gives `edited` with those in it. */
@@ -187,10 +192,12 @@ export class Lab {
   ): ChildProcess {
     const [command = "", ...args] = inside(networkOf(this.name).operator, argv);
     const cwd = resolve(this.folder, options.cwd ?? ".");
+    // Only in tests, so that the benchmark and the demo run Airlock as users do.
+    const recording = process.env.VITEST ? recordingScripts(this.home) : {};
     return spawn(command, args, {
       ...options,
       cwd,
-      env: { ...operatorEnvironment(this.home), PWD: cwd, ...options.env },
+      env: { ...operatorEnvironment(this.home), ...recording, PWD: cwd, ...options.env },
     });
   }
 

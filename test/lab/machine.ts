@@ -12,6 +12,7 @@ const packageOf = {
   unshare: "util-linux",
   setpriv: "util-linux",
   curl: "curl",
+  shellcheck: "shellcheck",
   tar: "tar",
 };
 

@@ -1,43 +1,63 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join, posix } from "node:path";
 import ts from "typescript";
 import { expect, test } from "vitest";
 import { run } from "../lab/command";
 import { checkout } from "../support/cluster-file";
 
+const MOST_ENTRIES = 21;
+/** The architecture page lists the layers, so it cannot go out of date. */
 const LAYERS = [
-  "spec",
-  "images",
-  "addons",
-  "render",
-  "oci",
-  "bundle",
-  "ssh",
-  "node",
-  "review",
-  "resources",
-  "components",
-  "provider",
-  "cli",
-];
+  ...readFileSync(join(checkout, "docs/explanation/architecture.md"), "utf8").matchAll(/^\| `(\w+)\/`/gm),
+].map(([, name]) => name);
 const layerOf = (path: string) => path.split("/")[0] ?? "";
 
-const files = readdirSync(join(checkout, "src"), { recursive: true, encoding: "utf8" })
-  .map((path) => path.replaceAll("\\", "/"))
-  .filter((path) => path.endsWith(".ts") && path !== "index.ts");
-const imports = files.flatMap((file) => {
-  const { importedFiles } = ts.preProcessFile(readFileSync(join(checkout, "src", file), "utf8"), true, true);
-  return importedFiles.map(({ fileName }) => ({ file, name: fileName }));
-});
+const listed = (folder: string) =>
+  readdirSync(join(checkout, folder), { recursive: true, encoding: "utf8" }).map((path) => path.replaceAll("\\", "/"));
+const files = listed("src").filter((path) => path.endsWith(".ts") && path !== "index.ts");
+const textOf = (file: string) => readFileSync(join(checkout, "src", file), "utf8");
+const imports = files.flatMap((file) =>
+  ts.preProcessFile(textOf(file), true, true).importedFiles.map(({ fileName }) => ({ file, name: fileName })),
+);
+/** Those of types and those that wait for first use count too. */
+const local = imports
+  .filter(({ name }) => name.startsWith(".") && !name.endsWith(".json"))
+  .map(({ file, name }) => {
+    const path = posix.join(file, "..", name);
+    return { file, target: files.includes(`${path}.ts`) ? `${path}.ts` : posix.join(path, "index.ts") };
+  });
 const layersImporting = (pattern: RegExp) =>
   new Set(imports.filter(({ name }) => pattern.test(name)).map(({ file }) => layerOf(file)));
 
-test("imports point only up the list of layers", () => {
+test("a layer imports only from those before it", () => {
   expect(new Set(files.map(layerOf))).toEqual(new Set(LAYERS));
   const rank = (path: string) => LAYERS.indexOf(layerOf(path));
-  const local = imports.filter(({ name }) => name.startsWith("."));
-  expect(local.filter(({ file, name }) => rank(posix.join(file, "..", name)) > rank(file))).toEqual([]);
-  expect(local.filter(({ file, name }) => /^(index|\.\/?)$/.test(posix.join(file, "..", name)))).toEqual([]);
+  expect(local.filter(({ file, target }) => !files.includes(target) || rank(target) > rank(file))).toEqual([]);
+});
+
+test("no imports form a circle", () => {
+  const done = new Set<string>();
+  const circlesFrom = (file: string, way: string[]): string[] => {
+    if (way.includes(file)) return [[...way.slice(way.indexOf(file)), file].join(" -> ")];
+    if (done.has(file)) return [];
+    done.add(file);
+    return local.filter((each) => each.file === file).flatMap(({ target }) => circlesFrom(target, [...way, file]));
+  };
+  expect(files.flatMap((file) => circlesFrom(file, []))).toEqual([]);
+});
+
+test("a folder has about twenty entries at most", () => {
+  const folders = [...new Set(files.map(posix.dirname))];
+  expect(folders.filter((folder) => readdirSync(join(checkout, "src", folder)).length > MOST_ENTRIES)).toEqual([]);
+});
+
+test("unit tests lie in the folders of the source that they test", () => {
+  expect(listed("test/unit").filter((path) => !existsSync(join(checkout, "src", posix.dirname(path))))).toEqual([]);
+});
+
+test("the layers that work on hosts take their settings as arguments, and not from the environment", () => {
+  const inner = files.filter((file) => /^(drift|kube|host|kubeadm|preflight|resources|runtime|render)\//.test(file));
+  expect(inner.filter((file) => textOf(file).includes("process.env"))).toEqual([]);
 });
 
 test("only the components and the provider know Pulumi, and only the provider its protocol", () => {

@@ -10,7 +10,7 @@ import { runtimeChecks } from "./runtime";
 import type { SeenHost, Site } from "./site";
 import { lackingTools, noSystemd, systemChecks } from "./system";
 
-const CHECKS: HostChecks = {
+export const CHECKS: HostChecks = {
   ...systemChecks,
   ...hardwareChecks,
   ...networkChecks,

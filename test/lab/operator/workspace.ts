@@ -16,7 +16,7 @@ export async function installAirlock(lab: string, from: string): Promise<void> {
 
 /** Lays out the operator's programs, Pulumi's backend and the stack's folder inside a lab's folder. */
 export async function createWorkspace(lab: string, programs: { pulumi: string; kubectl: string }): Promise<void> {
-  for (const part of ["bin", "home", "backend", "stack"]) await mkdir(join(lab, part), { recursive: true });
+  for (const part of ["bin", "home", "backend", "scripts", "stack"]) await mkdir(join(lab, part), { recursive: true });
   for (const file of ["Pulumi.yaml", "stack.js"]) await copyFile(join(checkout, file), join(lab, "stack", file));
   await installAirlock(lab, checkout);
   // The SDK warns on every run if it finds none.
