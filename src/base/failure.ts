@@ -12,7 +12,7 @@ export class Failure extends Error {
 
   /** On one line, to be the cause of another. */
   get summary(): string {
-    return this.reason ? `${this.summary}` : this.what;
+    return this.reason ? `${this.what}: ${this.reason}` : this.what;
   }
 }
 
