@@ -1,4 +1,4 @@
-import { isTree, type Tree } from "../base/data";
+import { isTree, type Tree, valueAt } from "../base/data";
 import type { Path } from "../spec/problems";
 
 export interface Difference {
@@ -22,10 +22,10 @@ function between(found: unknown, wanted: unknown, path: Path): Difference[] {
   if (alike) return wanted.flatMap((item, index) => between(found[index], item, [...path, index]));
   if (!isTree(found) || !isTree(wanted))
     return JSON.stringify(found) === JSON.stringify(wanted) ? [] : [{ path, found, wanted }];
-  const own = (tree: Tree, key: string): unknown => (Object.hasOwn(tree, key) ? tree[key] : undefined);
+
   return [...new Set([...Object.keys(found), ...Object.keys(wanted)])]
     .sort()
-    .flatMap((key) => between(own(found, key), own(wanted, key), [...path, key]));
+    .flatMap((key) => between(valueAt(found, [key]), valueAt(wanted, [key]), [...path, key]));
 }
 
 /** Between an object in the cluster, and what applying its source would make of it. */

@@ -1,10 +1,10 @@
-import { existsSync, readdirSync, statSync } from "node:fs";
+import { readdirSync, statSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { mapLeaves, stringsIn } from "../base/data";
 import { Failure } from "../base/failure";
 import { formatReference } from "../base/image-reference";
-import { decodeText, expandPath, isUrl, readText } from "../base/paths";
+import { decodeText, expandPath, isUrl, pathExists, readText } from "../base/paths";
 import { inScratchFolder } from "../base/scratch";
 import { isUnknown, UNKNOWN } from "../base/unknown";
 import type { AddonSource } from "../spec/schema/addon";
@@ -27,7 +27,7 @@ export interface Rendered {
 export const locationOf = ({ manifest, kustomize, chart }: AddonSource): string => manifest ?? kustomize ?? chart ?? "";
 
 export function isLocal(source: AddonSource): boolean {
-  return !isUrl(locationOf(source)) && existsSync(expandPath(locationOf(source)));
+  return !isUrl(locationOf(source)) && pathExists(locationOf(source));
 }
 
 /** The files of a local manifest or kustomization, by name. */

@@ -14,11 +14,8 @@ const HOLDS_DATA = /^(Namespace|CustomResourceDefinition|PersistentVolume(Claim)
 const annotation = ({ metadata }: AddonObject, key: string): string | undefined => metadata.annotations?.[key];
 
 export function hooksOf(object: AddonObject): string[] {
-  return (
-    annotation(object, "helm.sh/hook")
-      ?.split(",")
-      .map((each) => each.trim().toLowerCase()) ?? []
-  );
+  const hooks = annotation(object, "helm.sh/hook")?.split(",") ?? [];
+  return hooks.map((hook) => hook.trim().toLowerCase());
 }
 
 /** Hooks for a test, a rollback or a delete have no moment here. */

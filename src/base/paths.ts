@@ -1,4 +1,4 @@
-import { readFileSync, statSync } from "node:fs";
+import { existsSync, readFileSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { isAbsolute, join, relative, resolve, sep } from "node:path";
 import { codeOf, Failure, messageOf } from "./failure";
@@ -13,6 +13,8 @@ export function isUrl(location: string): boolean {
 export function expandPath(path: string): string {
   return resolve(HOME.test(path) ? join(homedir(), path.slice(1)) : path);
 }
+
+export const pathExists = (path: string): boolean => existsSync(expandPath(path));
 
 /** Restates a path relative to the working folder, and keeps it relative so that state moves between machines. */
 export function rebasePath(path: string, folder: string): string {

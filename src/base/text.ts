@@ -32,12 +32,12 @@ export function listed(names: string[]): string {
   return names.slice(0, NAMES_SHOWN).join(", ") + more;
 }
 
+const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB"];
+
 export function formatBytes(bytes: number): string {
   const power = Math.min(BYTE_UNITS.length - 1, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
   const amount = bytes / 1024 ** power;
   return `${amount.toFixed(power > 0 && amount < 10 ? 1 : 0)} ${BYTE_UNITS[power]}`;
 }
-
-const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB"];
 
 export const wordsIn = (text: string): string[] => text.split(/\s+/).filter(Boolean);

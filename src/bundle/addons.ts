@@ -94,9 +94,6 @@ async function fromBundle(source: AddonSource, { bundle, lock }: AddonArtifacts)
 
 /** From the local files where they exist, and else from the bundle. It never asks the network. */
 export async function readAddon(source: AddonSource, artifacts: AddonArtifacts): Promise<Rendered> {
-  return renderAddon(
-    source,
-    artifacts.kubernetesVersion,
-    isInBundle(source) ? await fromBundle(source, artifacts) : undefined,
-  );
+  const packed = isInBundle(source) ? await fromBundle(source, artifacts) : undefined;
+  return renderAddon(source, artifacts.kubernetesVersion, packed);
 }

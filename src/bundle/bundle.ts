@@ -1,8 +1,8 @@
-import { existsSync } from "node:fs";
 import { Failure, requireFormat } from "../base/failure";
-import { expandPath } from "../base/paths";
+import { expandPath, pathExists } from "../base/paths";
 import { parseLock, RELOCK } from "../images/lock";
 import type { Manifest } from "../oci/content";
+import { openFiles } from "../oci/files";
 import { IMAGE_NAME, Layout } from "../oci/layout";
 import type { SignedLock } from "./lock-file";
 
@@ -29,11 +29,11 @@ export class Bundle extends Layout {
 
   static override async open(path: string): Promise<Bundle> {
     const refuse = (reason: string, fix: string): Failure => new Failure(`cannot open the bundle ${path}`, reason, fix);
-    if (!existsSync(expandPath(path))) {
-      if (!existsSync(expandPath(partsListOf(path)))) throw refuse("there is no such file or folder", RELOCK);
+    if (!pathExists(path)) {
+      if (!pathExists(partsListOf(path))) throw refuse("there is no such file or folder", RELOCK);
       throw refuse("it is still in parts", `run \`airlock bundle join ${partsListOf(path)}\``);
     }
-    const bundle = new Bundle(path, (await Layout.open(expandPath(path))).files, COPY_AGAIN);
+    const bundle = new Bundle(path, await openFiles(expandPath(path)), COPY_AGAIN);
     const root = await bundle.index();
     const format = root?.document.annotations?.[FORMAT_ANNOTATION];
     if (!root && bundle.files.cut) throw refuse("it was cut short", COPY_AGAIN);

@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import { valueAt } from "../base/data";
-import { Failure } from "../base/failure";
+import { Failure, failIfAny } from "../base/failure";
 import { parseReference } from "../base/image-reference";
 import { inParallel } from "../base/parallel";
 import type { LockedImage } from "../images/lock";
@@ -93,9 +93,9 @@ async function faultOf(
 }
 
 /** Reads each image's layers, and tells of those whose pod could not start or would run something else. */
-export async function checkContent(
-  images: CheckedImage[],
-  sourceOf: (image: CheckedImage) => Source,
+export async function checkContent<T extends CheckedImage>(
+  images: T[],
+  sourceOf: (image: T) => Source,
   place: string,
 ): Promise<Map<CheckedImage, Failure>> {
   const faults = new Map<CheckedImage, Failure>();
@@ -115,4 +115,14 @@ export async function checkContent(
     faults.set(image, new Failure(what, `for linux/${platform.architecture}, ${fault}`, fix));
   });
   return faults;
+}
+
+/** Fails if one of Kubernetes' own images could not start. Extra images are not checked. */
+export async function requireRunnable<T extends CheckedImage>(
+  images: T[],
+  sourceOf: (image: T) => Source,
+  place: string,
+): Promise<void> {
+  const core = images.filter(({ role }) => role !== "extra");
+  failIfAny([...(await checkContent(core, sourceOf, place)).values()]);
 }

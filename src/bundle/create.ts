@@ -1,7 +1,6 @@
-import { existsSync } from "node:fs";
 import { orUndefined } from "../base/failure";
 import { formatReference, parseReference, repositoryOf } from "../base/image-reference";
-import { expandPath } from "../base/paths";
+import { pathExists } from "../base/paths";
 import { inScratchFolder } from "../base/scratch";
 import { problemsOf, warningsOf } from "../images/compatibility";
 import { formatLock, type Lock, parseLock } from "../images/lock";
@@ -91,7 +90,7 @@ async function resolve(
   if (key && spec.publicKeyFile)
     requireSignature(`what ${options.sign} signs`, "", signText("", key), spec.publicKeyFile);
   // Read even for an update, so that a file which is not ours to replace is refused.
-  const old = existsSync(expandPath(spec.lock)) ? readSignedLock(spec.lock) : undefined;
+  const old = pathExists(spec.lock) ? readSignedLock(spec.lock) : undefined;
   const told = new Set<string>();
   const note = (text: string): void => void (told.has(text) || (told.add(text) && options.note(text)));
   const unused = new Set(update === true ? [] : update);
@@ -126,13 +125,8 @@ async function resolve(
 export function createLock(spec: LocatedSpec, specFile: string, options: LockOptions): Promise<Lock> {
   return inScratchFolder(async (folder) => {
     const bundle = await Bundle.open(spec.bundle).catch(() => undefined);
-    const [signed] = await resolve(
-      spec,
-      specFile,
-      options,
-      () => Store.open(folder, options.meter, bundle ? [bundle] : []),
-      false,
-    );
+    const open = (): Promise<Store> => Store.open(folder, options.meter, bundle ? [bundle] : []);
+    const [signed] = await resolve(spec, specFile, options, open, false);
     await writeLock(spec.lock, signed);
     return signed.lock;
   });

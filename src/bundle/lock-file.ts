@@ -1,7 +1,6 @@
-import { existsSync } from "node:fs";
 import { mkdir, rm } from "node:fs/promises";
 import { dirname } from "node:path";
-import { expandPath, readText } from "../base/paths";
+import { expandPath, pathExists, readText } from "../base/paths";
 import { type Lock, LockReader, type PinnedImage, parseLock, RELOCK } from "../images/lock";
 import { architecturesOf } from "../images/packages";
 import { planImages } from "../images/plan";
@@ -19,12 +18,8 @@ export interface SignedLock {
 
 export function readSignedLock(file: string): SignedLock {
   const text = readText(file, "the lock", RELOCK);
-  const signed = existsSync(expandPath(`${file}.sig`));
-  return {
-    lock: parseLock(text, file),
-    text,
-    signature: signed ? readText(`${file}.sig`, "the signature") : undefined,
-  };
+  const lock = parseLock(text, file);
+  return { lock, text, signature: pathExists(`${file}.sig`) ? readText(`${file}.sig`, "the signature") : undefined };
 }
 
 export function readLock(file: string, publicKeyFile?: string): Lock {
@@ -54,5 +49,4 @@ export function lockedPlan(spec: LocatedSpec, policy: ImagePolicy): PinnedImage[
   return fromLock(spec.lock, read, spec.publicKeyFile);
 }
 
-export const lockIfAny = (file: string): Lock | undefined =>
-  existsSync(expandPath(file)) ? readLock(file) : undefined;
+export const lockIfAny = (file: string): Lock | undefined => (pathExists(file) ? readLock(file) : undefined);

@@ -5,7 +5,7 @@ import type { BlobChecker } from "../oci/registry/damage";
 import { type Push, pushImages } from "../oci/registry/push";
 import { type BlobRepair, repairBlobs, repairDamaged } from "../oci/registry/repair";
 import type { Bundle } from "./bundle";
-import { type CheckedImage, checkContent } from "./content-check";
+import { requireRunnable } from "./content-check";
 import {
   type Held,
   isHeld,
@@ -20,30 +20,20 @@ import { refuseRenamed, requireSigned } from "./verify";
 /** A damaged manifest hides the state of its blobs, so a repair can bring more to light. */
 const ROUNDS = 3;
 
-const coreOf = <T extends CheckedImage>(images: T[]): T[] => images.filter(({ role }) => role !== "extra");
-
 async function refuseAltered(bundle: Bundle, images: MirrorImage[], publicKeyFile?: string): Promise<void> {
   if (publicKeyFile) await requireSigned(bundle, publicKeyFile);
   failIfAny(refuseRenamed(bundle, images, (await bundle.ownLock()).lock.images));
 }
 
-async function checkLayers(bundle: Bundle, images: MirrorImage[]): Promise<void> {
-  failIfAny([...(await checkContent(coreOf(images), () => bundle, "in the bundle")).values()]);
-}
-
 /** For images that go from the bundle straight to the nodes. */
 export async function checkInBundle(bundle: Bundle, images: MirrorImage[], publicKeyFile?: string): Promise<void> {
   await refuseAltered(bundle, images, publicKeyFile);
-  await checkLayers(bundle, images);
+  await requireRunnable(images, () => bundle, "in the bundle");
 }
 
 /** For images that someone else has put there. */
 export async function checkAtMirror(client: Registry, images: MirrorImage[]): Promise<void> {
-  failIfAny([
-    ...(
-      await checkContent(coreOf(images), (image) => repositoryFor(client, image as MirrorImage), "at the mirror")
-    ).values(),
-  ]);
+  await requireRunnable(images, (image) => repositoryFor(client, image), "at the mirror");
 }
 
 interface Filling {
@@ -69,7 +59,7 @@ export async function fillMirror(bundle: Bundle, images: MirrorImage[], filling:
       .map((image) => ({ ...image, repository: repositoryFor(writer, image), tag: parseReference(image.target).tag }));
     await pushImages(bundle, pushes, {
       meter,
-      cleared: round === 1 ? checkLayers(bundle, images) : undefined,
+      cleared: round === 1 ? requireRunnable(images, () => bundle, "in the bundle") : undefined,
       examine: (blobs) => repairDamaged(blobs, checker, blobRepair),
       done: (push: Push) => void pushed?.push(...pushes.filter((each) => each === push)),
     });

@@ -9,9 +9,7 @@ import { removalAdvice } from "../oci/registry/repair";
 
 const LOOKS_AT_ONCE = 8;
 
-export interface MirrorImage extends Pick<PinnedImage, "role" | "source" | "target" | "digest" | "sourceDigest"> {
-  platforms: PinnedImage["platforms"];
-}
+export type MirrorImage = Pick<PinnedImage, "role" | "source" | "target" | "digest" | "sourceDigest" | "platforms">;
 
 export interface Holding extends Condition {
   /** What the name leads to. */
@@ -95,11 +93,6 @@ export function refuseHeld(image: MirrorImage, all: MirrorImage[], held: Held, f
     [...acceptedDigests(each), ...each.platforms.map((platform) => platform.digest)].includes(digest),
   );
   const found = other === image ? "one of its platforms alone" : (other?.source ?? digest);
-  return [
-    new Failure(
-      `the mirror's ${image.target} is not ${image.source}`,
-      `it holds ${found}, and the lock says ${image.sourceDigest}`,
-      remedy,
-    ),
-  ];
+  const cause = `it holds ${found}, and the lock says ${image.sourceDigest}`;
+  return [new Failure(`the mirror's ${image.target} is not ${image.source}`, cause, remedy)];
 }

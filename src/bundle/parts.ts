@@ -81,13 +81,8 @@ export async function joinParts(named: string, meter: Meter, out?: string): Prom
   const failures: Failure[] = [];
   for (const { name, size } of parts) {
     const found = (await stat(expandPath(name)).catch(() => undefined))?.size;
-    if (found !== size)
-      failures.push(
-        refuse(
-          name,
-          found === undefined ? `it is missing, of ${parts.length} in all` : `it has ${found} bytes of ${size}`,
-        ),
-      );
+    if (found === undefined) failures.push(refuse(name, `it is missing, of ${parts.length} in all`));
+    else if (found !== size) failures.push(refuse(name, `it has ${found} bytes of ${size}`));
     meter.expect(size);
   }
   failIfAny(failures);

@@ -1,5 +1,5 @@
 import { createPrivateKey, createPublicKey, type KeyObject, scryptSync, sign, verify } from "node:crypto";
-import { Failure } from "../base/failure";
+import { Failure, orUndefined } from "../base/failure";
 import { readText } from "../base/paths";
 
 // The lock names every byte of a bundle, so a signature of the lock is one of the bundle. Its form is that of
@@ -24,13 +24,12 @@ function unseal(encoded: string, password: string): KeyObject {
   return createPrivateKey({ key: Buffer.from(opened), format: "der", type: "pkcs8" });
 }
 
+const refuseKey = (file: string, reason: string, fix: string): Failure =>
+  new Failure(`cannot use the key ${file}`, reason, fix);
+
 function usable(key: KeyObject, file: string): KeyObject {
   if (key.asymmetricKeyType === "rsa" || key.asymmetricKeyDetails?.namedCurve === "prime256v1") return key;
-  throw new Failure(
-    `cannot use the key ${file}`,
-    "it is neither ECDSA P-256 nor RSA",
-    "make one with `cosign generate-key-pair`",
-  );
+  throw refuseKey(file, "it is neither ECDSA P-256 nor RSA", "make one with `cosign generate-key-pair`");
 }
 
 export function readPrivateKey(file: string): KeyObject {
@@ -43,11 +42,7 @@ export function readPrivateKey(file: string): KeyObject {
   } catch {
     throw text.includes("ENCRYPTED")
       ? new Failure(`cannot open the key ${file}`, "the password is wrong or missing", `put it in ${PASSWORD_VARIABLE}`)
-      : new Failure(
-          `cannot use the key ${file}`,
-          "it is not a private key in PEM",
-          "name the private key, such as cosign.key",
-        );
+      : refuseKey(file, "it is not a private key in PEM", "name the private key, such as cosign.key");
   }
   return usable(key, file);
 }
@@ -58,16 +53,9 @@ export function signText(text: string, key: KeyObject): string {
 
 function readPublicKey(file: string): KeyObject {
   const text = readText(file, "the public key", "bring it to the site by another way than the bundle");
-  try {
-    if (text.includes("PUBLIC KEY")) return usable(createPublicKey(text), file);
-  } catch (error) {
-    if (error instanceof Failure) throw error;
-  }
-  throw new Failure(
-    `cannot use the key ${file}`,
-    "it is not a public key in PEM",
-    "name the public key, such as cosign.pub",
-  );
+  const key = text.includes("PUBLIC KEY") && orUndefined(() => createPublicKey(text));
+  if (key) return usable(key, file);
+  throw refuseKey(file, "it is not a public key in PEM", "name the public key, such as cosign.pub");
 }
 
 export function requireSignature(what: string, text: string, signature: string | undefined, keyFile: string): void {

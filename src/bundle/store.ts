@@ -5,10 +5,19 @@ import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { finished, pipeline } from "node:stream/promises";
 import { memo } from "../base/data";
-import { Failure, onFailure } from "../base/failure";
+import { onFailure } from "../base/failure";
 import { expandPath } from "../base/paths";
 import { layoutArchive, modeOf, totalSize } from "../oci/archive";
-import { type Blob, type Descriptor, type Manifest, manifestOf, OCI_INDEX, type Source } from "../oci/content";
+import {
+  type Blob,
+  type Descriptor,
+  type Manifest,
+  manifestOf,
+  OCI_INDEX,
+  resumeBlob,
+  type Source,
+  wrongContent,
+} from "../oci/content";
 import { blobName, LAYOUT_MARKER, Layout } from "../oci/layout";
 import type { Meter } from "../oci/meter";
 import type { Rest } from "../oci/registry/response";
@@ -117,16 +126,10 @@ export class Store implements Source {
 
   /** Copies a blob, unless it is here. */
   fetch(source: Source, { digest, size }: Blob, from: string): Promise<void> {
-    const open = async (offset: number): Promise<Rest> =>
-      source.openFrom?.(digest, offset) ?? { bytes: await source.open(digest), offset: 0 };
+    const open = (offset: number): Promise<Rest> => resumeBlob(source, digest, offset);
     const copy = async (): Promise<void> => {
       if (await this.has(digest)) return this.meter.expect(-size);
-      if ((await this.download(open, digest, true)).digest === digest) return;
-      throw new Failure(
-        `${from} sent wrong content`,
-        `the bytes do not match ${digest}`,
-        "try again, and check any proxy on the way",
-      );
+      if ((await this.download(open, digest, true)).digest !== digest) throw wrongContent(from, digest);
     };
     return memo(this.fetching, digest, copy);
   }

@@ -6,7 +6,7 @@ import type { Blob } from "../oci/content";
 import { REF_NAME } from "../oci/layout";
 import type { Meter } from "../oci/meter";
 import { type Bundle, INVENTORY_FILE, LAUNCHER_FILE } from "./bundle";
-import { checkContent } from "./content-check";
+import { requireRunnable } from "./content-check";
 import { artifactsOf, carriedBlobs } from "./contents";
 import { requireSignature } from "./signature";
 
@@ -24,13 +24,8 @@ export function refuseRenamed(bundle: Bundle, images: Named[], all: Named[] = im
     const cause = found
       ? `it holds ${other ?? found} under that name, and the lock says ${digest}`
       : "it has no image of that name";
-    return [
-      new Failure(
-        `${bundle.path} does not have the locked ${source}`,
-        cause,
-        "bring the bundle that was made with this lock",
-      ),
-    ];
+    const fix = "bring the bundle that was made with this lock";
+    return new Failure(`${bundle.path} does not have the locked ${source}`, cause, fix);
   });
 }
 
@@ -97,7 +92,6 @@ export async function verifyBundle(bundle: Bundle, meter: Meter, publicKeyFile?:
     }
   }
   failIfAny(failures);
-  const core = bundle.base || !lock.carriesImages ? [] : lock.images.filter(({ role }) => role !== "extra");
-  failIfAny([...(await checkContent(core, () => bundle, "in the bundle")).values()]);
+  if (!bundle.base && lock.carriesImages) await requireRunnable(lock.images, () => bundle, "in the bundle");
   return blobs;
 }

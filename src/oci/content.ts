@@ -38,6 +38,16 @@ export interface Source {
 
 export type Blob = Pick<Descriptor, "digest" | "size">;
 
+/** A blob from `offset` on, or from its start if the source cannot resume. */
+export async function resumeBlob(source: Source, digest: string, offset: number): Promise<Rest> {
+  return source.openFrom?.(digest, offset) ?? { bytes: await source.open(digest), offset: 0 };
+}
+
+export function wrongContent(sender: string, digest: string): Failure {
+  const fix = "try again, and check any proxy on the way";
+  return new Failure(`${sender} sent wrong content`, `the bytes do not match ${digest}`, fix);
+}
+
 export function parseManifest(bytes: Buffer, what: string): Manifest {
   const document = orUndefined(() => parseDocument(bytes.toString("utf8")));
   if (!document)

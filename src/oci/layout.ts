@@ -21,8 +21,8 @@ export class Layout implements Source {
     private readonly fix?: string,
   ) {}
 
-  static async open(path: string, fix?: string): Promise<Layout> {
-    return new Layout(path, await openFiles(path), fix);
+  static async open(path: string): Promise<Layout> {
+    return new Layout(path, await openFiles(path));
   }
 
   /** A small file beside the blobs. */

@@ -32,15 +32,11 @@ const pending = new Map<string, ReturnType<typeof pLimit>>();
 
 function unreached({ name, host, port, through }: Target, cause: string): Unreachable {
   const route = through ? ` through ${typeof through === "string" ? "its ProxyCommand" : through.host}` : "";
-  const fix = /prohibited/i.test(cause)
+  const isProhibited = /prohibited/i.test(cause);
+  const fix = isProhibited
     ? "set AllowTcpForwarding yes in the jump host's sshd"
     : "check the address and the port, and that the machine is on and runs sshd";
-  return new Unreachable(
-    `${name}: cannot reach ${host} on port ${port}${route}`,
-    cause,
-    fix,
-    !/prohibited/i.test(cause),
-  );
+  return new Unreachable(`${name}: cannot reach ${host} on port ${port}${route}`, cause, fix, !isProhibited);
 }
 
 async function open(target: Target): Promise<Duplex> {

@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 import type { Duplex } from "node:stream";
 import type { ServerHostKeyAlgorithm } from "ssh2";
 import { messageOf } from "../base/failure";
-import { expandPath, readText } from "../base/paths";
+import { expandPath, pathExists, readText } from "../base/paths";
 import { Unreachable } from "./host";
 import { certifiedKey, fetchCertificate } from "./host-certificate";
 import { type KnownKeys, keyFingerprint, keyType, knownName, lookUpHost } from "./known-hosts";
@@ -27,7 +27,7 @@ export interface HostKeyCheck {
 function knownKeys({ hostKey, knownHostsFiles }: Target, name: string): KnownKeys {
   const pinned = hostKey?.startsWith("SHA256:") ? [] : [Buffer.from(hostKey?.split(/\s+/)[1] ?? "", "base64")];
   if (hostKey) return { trusted: pinned, revoked: [], authorities: [] };
-  const files = knownHostsFiles.filter((file) => existsSync(expandPath(file)));
+  const files = knownHostsFiles.filter(pathExists);
   return lookUpHost(files.map((file) => readText(file, "the known hosts")).join("\n"), name);
 }
 

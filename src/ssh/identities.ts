@@ -1,7 +1,6 @@
-import { existsSync } from "node:fs";
 import type { AnyAuthMethod, KeyboardInteractiveAuthMethod } from "ssh2";
 import { Failure } from "../base/failure";
-import { expandPath, readText } from "../base/paths";
+import { expandPath, pathExists, readText } from "../base/paths";
 import { readKey } from "./keys";
 import type { Target } from "./target";
 
@@ -49,7 +48,7 @@ export function identitiesOf(target: Target): Identity[] {
   if (stated.length > 0) return stated;
 
   const socket = target.usualAgent ?? (process.env.SSH_AUTH_SOCK || (process.platform === "win32" && WINDOWS_AGENT));
-  const files = (target.usualKeys ?? DEFAULT_KEYS).filter((file) => existsSync(expandPath(file))).map(fromFile);
+  const files = (target.usualKeys ?? DEFAULT_KEYS).filter(pathExists).map(fromFile);
   const opened = files.filter((each): each is Identity => !(each instanceof Failure));
   const held = socket ? [fromAgent(socket)] : [];
   // A key that the config names goes first, since a full agent can use up sshd's six tries.

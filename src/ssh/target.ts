@@ -1,8 +1,7 @@
-import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { pick } from "../base/data";
 import { Failure } from "../base/failure";
-import { expandPath } from "../base/paths";
+import { pathExists } from "../base/paths";
 import type { SshOptions } from "../spec/schema/cluster";
 import { localUser, readSshConfig, type SshConfig } from "./config";
 import type { Host } from "./host";
@@ -31,7 +30,7 @@ export interface Target
 }
 
 function configFor({ configFile, user }: SshOptions, alias: string): SshConfig {
-  const absent = configFile === "none" || (!configFile && !existsSync(expandPath(DEFAULT_CONFIG)));
+  const absent = configFile === "none" || (!configFile && !pathExists(DEFAULT_CONFIG));
   return absent ? new Map() : readSshConfig(configFile ?? DEFAULT_CONFIG, alias, user);
 }
 
@@ -103,9 +102,10 @@ function resolve(name: string, alias: string, ssh: SshOptions, depth: number, be
       "correct ssh.host or ssh.user",
     );
   const hops = ssh.jump ?? (proxy === "proxyjump" ? stated(proxy)?.split(",") : undefined) ?? [];
-  const { privateKey, privateKeyFile, passphrase, password, hostKey } = ssh;
+
   return {
-    ...{ name, host, port, user, privateKey, privateKeyFile, passphrase, password, hostKey, agent: ssh.agent },
+    ...{ name, host, port, user },
+    ...pick(ssh, "privateKey", "privateKeyFile", "passphrase", "password", "hostKey", "agent"),
     seconds: ssh.connectTimeout ?? (Number(first("connecttimeout")) || 10),
     usualKeys: config.get("identityfile")?.map((words) => expand(words.join(" "))),
     usualAgent: agent === "none" ? false : agent && expand(agent),

@@ -91,10 +91,8 @@ function incomplete({ complete }: Gathering, { failures }: Attempts): Failure {
 
 /** With the images of the add-ons and of the mirror itself. */
 export function bundledPolicy({ images, mirror }: LocatedSpec, addons: Rendered[]): ImagePolicy {
-  return withAddonImages(
-    { ...images, extra: [...images.extra, ...(mirror?.container ? [mirror.container] : [])] },
-    addons,
-  );
+  const extra = [...images.extra, ...(mirror?.container ? [mirror.container] : [])];
+  return withAddonImages({ ...images, extra }, addons);
 }
 
 /** Resolves all that a spec needs, and with `complete` puts it into the store. */
@@ -113,10 +111,8 @@ export async function gather(
   const runnable = packages.find(({ name, architecture }) => name === "kubeadm" && architecture === ownArchitecture());
   const binaries: LockedPackage[] = [];
   const fetchKubeadm = async (): Promise<LockedPackage> => {
-    binaries[0] = await fetchPackage(packages.splice(packages.indexOf(runnable as Package), 1)[0] as Package, {
-      ...gathering,
-      complete: true,
-    });
+    const [kubeadm] = packages.splice(packages.indexOf(runnable as Package), 1);
+    binaries[0] = await fetchPackage(kubeadm as Package, { ...gathering, complete: true });
     return binaries[0];
   };
   const [listed] = await attempts.each(
@@ -133,10 +129,8 @@ export async function gather(
     ({ name }) => `the add-on ${name}`,
     (source) => gatherAddon(gathering, upstreams, source, spec.kubernetesVersion),
   );
-  const policy = bundledPolicy(
-    spec,
-    addons.map(({ rendered }) => rendered),
-  );
+  const rendered = addons.map((addon) => addon.rendered);
+  const policy = bundledPolicy(spec, rendered);
   const stated = statedArchives(kubernetes, policy);
   const opened = new Map<string, Promise<Upstream>>();
   const upstreamOf = (source: string): Promise<Upstream> =>
@@ -164,7 +158,7 @@ export async function gather(
       await attempts.each(
         operator ? [operator] : [],
         () => "carry.operator",
-        (kit) => gatherKit(gathering, upstreams, spec, kit, specFile),
+        (tools) => gatherKit(gathering, upstreams, spec, tools, specFile),
       )
     ).flat(),
   ];

@@ -17,7 +17,7 @@ import { lockIfAny } from "../lock-file";
 import { Store } from "../store";
 import { Attempts, bundledPolicy } from "./all";
 import { addressOf, type Download, sizeOfFile } from "./download";
-import { listedFiles, OCI } from "./file";
+import { CARRY_FIX, listedFiles, OCI } from "./file";
 import { toolsOf } from "./operator-tools";
 import { downloadOf } from "./package";
 import { withEtcdVia } from "./release";
@@ -50,7 +50,7 @@ function placesOf(spec: LocatedSpec, containerd: string): Place[] {
     ...clusterPackages(withLockedRuntimes(spec, containerd)).map((each) =>
       downloadOf(each, upstream.binaries[each.name]),
     ),
-    ...files.map((file) => ({ ...file, fix: "correct its entry under carry" })),
+    ...files.map((file) => ({ ...file, fix: CARRY_FIX })),
     ...addons
       .map(locationOf)
       .filter(isUrl)
@@ -67,7 +67,7 @@ export function checkSources(spec: LocatedSpec): Promise<CheckReport> {
   return inScratchFolder(async (folder) => {
     const lock = lockIfAny(spec.lock);
     const release = withEtcdVia(releaseOf(spec.kubernetesVersion, lock?.kubernetes), lock, spec);
-    const upstreams = new Upstreams(spec.upstream, await Store.open(folder, new Meter(() => {})));
+    const upstreams = new Upstreams(spec.upstream, await Store.open(folder, new Meter()));
     const [http, attempts, unchecked] = [new Http({ proxy: true }), new Attempts(), [] as string[]];
 
     const askForImage = async (name: string, from?: string): Promise<string> => {

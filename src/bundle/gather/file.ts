@@ -15,6 +15,7 @@ export interface WantedFile extends Pick<LockedFile, "kind" | "name"> {
   checksum?: string;
 }
 
+export const CARRY_FIX = "correct its entry under carry";
 const CHART_LAYER = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
 export const OCI = /^oci:\/\//i;
 
@@ -99,13 +100,9 @@ export async function gatherFile(gathering: Gathering, upstreams: Upstreams, wan
   const accept = async (blob: Blob): Promise<LockedFile> => {
     const [shape, words] = SHAPES[kind] ?? [];
     if (shape?.((await startOf(store, blob.digest)).toString("latin1", 0, 64)) === false)
-      throw new Failure(`cannot bundle ${url ?? location}`, `it is not ${words}`, "correct its entry under carry");
+      throw new Failure(`cannot bundle ${url ?? location}`, `it is not ${words}`, CARRY_FIX);
     return { kind, name, url, query, ...blob };
   };
   if (OCI.test(location)) return accept(await pullChart(gathering, upstreams, location, locked));
-  return download(
-    gathering,
-    { name, location, checksum, digest: locked?.digest, fix: "correct its entry under carry" },
-    accept,
-  );
+  return download(gathering, { name, location, checksum, digest: locked?.digest, fix: CARRY_FIX }, accept);
 }

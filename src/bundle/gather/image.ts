@@ -2,7 +2,7 @@ import { Failure } from "../../base/failure";
 import { parseReference } from "../../base/image-reference";
 import type { LockedImage } from "../../images/lock";
 import type { PlannedImage } from "../../images/plan";
-import { type Blob, blobsOf, type Manifest, manifestTree, type Source } from "../../oci/content";
+import { type Blob, blobsOf, type Manifest, manifestTree, resumeBlob, type Source } from "../../oci/content";
 import { type Choice, choosePlatform, cutDown } from "../../oci/platforms";
 import type { Architecture } from "../../spec/schema/cluster";
 import type { Store } from "../store";
@@ -23,10 +23,7 @@ function nearest(store: Store, upstream: () => Promise<Upstream>): Source {
   return {
     manifest: async (digest) => (await holder(digest)).manifest(digest),
     open: async (digest) => (await holder(digest)).open(digest),
-    async openFrom(digest, offset) {
-      const { source } = await upstream();
-      return source.openFrom?.(digest, offset) ?? { bytes: await source.open(digest), offset: 0 };
-    },
+    openFrom: async (digest, offset) => resumeBlob((await upstream()).source, digest, offset),
   };
 }
 

@@ -81,10 +81,8 @@ export async function gatherKit(
   for (const wanted of toolsOf(operator)) tools.push(await gatherFile(gathering, upstreams, wanted));
   const [node, pulumi, ...plugins] = tools as [LockedFile, LockedFile, ...LockedFile[]];
   // Apart, so that a delta carries the packages only when they have changed.
-  const [npmPackages, project] = [
-    await pack("node_modules.tar.gz", ["node_modules"]),
-    await pack("project.tar.gz", names),
-  ];
+  const npmPackages = await pack("node_modules.tar.gz", ["node_modules"]);
+  const project = await pack("project.tar.gz", names);
   const system = operator.os === "linux" ? "Linux" : "Darwin";
   const launcher = renderLauncher({
     ...{ cluster: spec.name, node, pulumi, npmPackages, project, bundle, lock },

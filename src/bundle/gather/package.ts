@@ -54,12 +54,11 @@ async function programsIn(store: Store, blob: Blob, wanted: Package, fix: string
 /** `override` is where it comes from, in place of its official location. */
 export function downloadOf(wanted: Package, override?: string): Download {
   const { url, checksum } = ORIGINS[wanted.name];
-  const fix = `check the version, or set upstream.binaries.${wanted.name}`;
   return {
     name: describePackage(wanted),
     location: fillLocation(override ?? url, wanted),
     checksum: override || !checksum ? undefined : fillLocation(checksum, wanted),
-    fix,
+    fix: `check the version, or set upstream.binaries.${wanted.name}`,
   };
 }
 

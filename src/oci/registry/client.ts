@@ -11,6 +11,7 @@ import {
   readSmall,
   type Source,
   verified,
+  wrongContent,
 } from "../content";
 import type { Meter } from "../meter";
 import { answerChallenge } from "./challenge";
@@ -118,17 +119,15 @@ export class Repository implements Source {
     return this.retrying(async () => {
       const response = await this.call(`manifests/${reference}`, { headers: { accept } }, [200]);
       const bytes = await readSmall(bodyOf(response), what);
-      if (reference.includes(":") && sha256(bytes) !== reference) throw this.wrongBytes(reference);
+      if (reference.includes(":") && sha256(bytes) !== reference) throw wrongContent(this.describe(), reference);
       return parseManifest(bytes, what);
     });
   }
 
   async open(digest: string): Promise<Readable> {
     const response = await this.ask(`blobs/${digest}`, {}, [200]);
-    return Readable.from(
-      verified(bodyOf(response), digest, () => this.wrongBytes(digest)),
-      { highWaterMark: 2 },
-    );
+    const bytes = verified(bodyOf(response), digest, () => wrongContent(this.describe(), digest));
+    return Readable.from(bytes, { highWaterMark: 2 });
   }
 
   async openFrom(digest: string, offset: number): Promise<Rest> {
@@ -226,14 +225,6 @@ export class Repository implements Source {
     return `${this.registry.origin}/${this.path}`;
   }
 
-  private wrongBytes(digest: string): Failure {
-    return new Failure(
-      `${this.describe()} sent wrong content`,
-      `the bytes do not match ${digest}`,
-      "try again, and check any proxy on the way",
-    );
-  }
-
   /**
    * Distribution answers 500 for a manifest that it cannot parse, as for any other fault. It answers a conditional
    * request before it reads the file, which shows that the server works, and which manifest a tag names.
@@ -317,10 +308,6 @@ async function refusal(method: string, response: Response): Promise<Failure> {
     413: "raise the limit on uploads in the proxy before the registry",
     415: "the registry takes only OCI media types, and converting the image would change its digest; in zot, add docker2s2 to http.compat",
   };
-  return new Refusal(
-    statusCode,
-    what,
-    answer,
-    /project .*not found/i.test(answer) ? `check ${project}` : fixes[statusCode],
-  );
+  const fix = /project .*not found/i.test(answer) ? `check ${project}` : fixes[statusCode];
+  return new Refusal(statusCode, what, answer, fix);
 }

@@ -3,6 +3,7 @@ import https from "node:https";
 import { isIP } from "node:net";
 import type { Readable } from "node:stream";
 import type { ConnectionOptions } from "node:tls";
+import { memo } from "../../base/data";
 import { codeOf, Failure, messageOf } from "../../base/failure";
 import { VERSION } from "../../base/package-version";
 import { agentFor, type Route, tlsOptions } from "./agents";
@@ -39,6 +40,9 @@ const FIXES: [RegExp, string][] = [
 const RESET = /ECONNRESET|EPIPE|EAI_AGAIN/;
 const BROKEN = /ECONNRESET|EPIPE|ETIMEDOUT|EAI_AGAIN|was silent/;
 
+/** The server had closed a kept connection. Each try uses one up, so the tries end. */
+class StaleConnection extends Error {}
+
 export class Http {
   private readonly origins = new Map<string, { agent: http.Agent; trust: ConnectionOptions }>();
 
@@ -66,9 +70,10 @@ export class Http {
     } catch (error) {
       if (error instanceof Failure || this.options.signal?.aborted) throw error;
       if (error instanceof StaleConnection && !request.body) return this.once(url, request);
+      const said = `${codeOf(error)} ${messageOf(error)}`;
       // A review must not wait for a silent server again and again.
-      if ((isBrief(request) ? RESET : BROKEN).test(`${codeOf(error)} ${messageOf(error)}`)) throw lost(url, error);
-      const fix = FIXES.find(([code]) => code.test(`${codeOf(error)} ${messageOf(error)}`))?.[1];
+      if ((isBrief(request) ? RESET : BROKEN).test(said)) throw lost(url, error);
+      const fix = FIXES.find(([code]) => code.test(said))?.[1];
       throw new Failure(
         `no answer from ${url.origin}`,
         messageOf(error) || codeOf(error),
@@ -80,9 +85,10 @@ export class Http {
   private exchange(url: URL, request: Request, body?: Buffer | Readable): Promise<Response> {
     const { method = "GET" } = request;
     const headers = { "user-agent": `airlock/${VERSION}`, ...request.headers };
-    const trust = this.origins.get(url.origin)?.trust ?? tlsOptions(url, this.options);
-    const agent = this.origins.get(url.origin)?.agent ?? agentFor(url, this.options, trust);
-    this.origins.set(url.origin, { agent, trust });
+    const { agent, trust } = memo(this.origins, url.origin, () => {
+      const trust = tlsOptions(url, this.options);
+      return { agent: agentFor(url, this.options, trust), trust };
+    });
     return new Promise((resolve, reject) => {
       const { signal, proxy } = this.options;
       const client = url.protocol === "https:" ? https : http;
@@ -123,6 +129,3 @@ export class Http {
     });
   }
 }
-
-/** The server had closed a kept connection. Each try uses one up, so the tries end. */
-class StaleConnection extends Error {}

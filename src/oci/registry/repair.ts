@@ -46,7 +46,7 @@ async function sendAgain({ path, kind }: Damage, blob: Blob, { source, writer, m
 
 async function isSound({ path, kind }: Damage, blob: Blob, reader: Registry): Promise<boolean> {
   const repository = reader.repository(path);
-  if (kind === "manifest") return Boolean((await new BlobChecker(false).manifest(repository, blob.digest)).manifest);
+  if (kind === "manifest") return Boolean((await new BlobChecker().manifest(repository, blob.digest)).manifest);
   const { lacks, damage } = await new BlobChecker(true).blob(repository, blob);
   return !lacks && damage.length === 0;
 }

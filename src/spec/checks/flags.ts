@@ -1,9 +1,8 @@
 import { isTree, valueAt } from "../../base/data";
-import { hasUnknown } from "../../base/unknown";
 import type { Problem } from "../problems";
 import type { ClusterOptions } from "../schema/cluster";
+import { rule } from "./rule";
 
-const network = (key: string): string => `use network.${key}`;
 const FROM_NODE = "it comes from the node's name and address";
 
 /** The flags that another setting decides, by the path of the table that would hold them. */
@@ -25,7 +24,7 @@ const OWNED: [path: string[], flags: Record<string, string>][] = [
     {
       "advertise-address": FROM_NODE,
       "secure-port": "the API server listens on 6443; put another port into endpoint, behind a load balancer",
-      "service-cluster-ip-range": network("serviceCidr"),
+      "service-cluster-ip-range": "use network.serviceCidr",
       "audit-policy-file": "use apiServer.audit",
       "encryption-provider-config": "use apiServer.encryptionKeys",
     },
@@ -33,9 +32,9 @@ const OWNED: [path: string[], flags: Record<string, string>][] = [
   [
     ["controllerManager", "extraArgs"],
     {
-      "cluster-cidr": network("podCidr"),
-      "allocate-node-cidrs": network("cni"),
-      "service-cluster-ip-range": network("serviceCidr"),
+      "cluster-cidr": "use network.podCidr",
+      "allocate-node-cidrs": "use network.cni",
+      "service-cluster-ip-range": "use network.serviceCidr",
     },
   ],
   [["etcd", "extraArgs"], { name: FROM_NODE, "data-dir": "mount the disk at /var/lib/etcd" }],
@@ -59,16 +58,8 @@ export function checkFlags(options: ClusterOptions): Problem[] {
 /** That admission plugin makes every pod pull, those that a site needs to boot too. */
 export function checkAdmission(options: ClusterOptions, bootPullPolicy: unknown): Problem[] {
   const path = ["apiServer", "extraArgs", "enable-admission-plugins"];
-  if (
-    hasUnknown(bootPullPolicy) ||
-    bootPullPolicy === "Always" ||
-    !/AlwaysPullImages/.test(String(valueAt(options, path)))
-  )
-    return [];
-  return [
-    {
-      path,
-      message: "AlwaysPullImages overrides the image policy; set images.pullPolicy: Always and images.alwaysPullAtBoot",
-    },
-  ];
+  const message =
+    "AlwaysPullImages overrides the image policy; set images.pullPolicy: Always and images.alwaysPullAtBoot";
+  const isEnabled = (): boolean => /AlwaysPullImages/.test(String(valueAt(options, path)));
+  return rule(path, bootPullPolicy, () => bootPullPolicy !== "Always" && isEnabled() && message);
 }

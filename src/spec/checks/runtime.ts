@@ -7,11 +7,8 @@ import { keysIn, rule } from "./rule";
 export function checkRuntime(runtime: RuntimeSpec, kubernetes: string): Problem[] {
   const [kind, version] = [fieldOf(runtime, "kind"), fieldOf(runtime, "version")];
   if (isUnknown(kind)) return [];
-  const {
-    versions: [known, advice],
-    conflict,
-    reserved,
-  } = RUNTIMES[kind].spec;
+  const { versions, conflict, reserved } = RUNTIMES[kind].spec;
+  const [known, advice] = versions;
   const unknown = rule(["version"], version, () => version && !known.test(version) && advice);
   return [
     ...(unknown.length > 0

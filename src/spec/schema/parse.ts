@@ -52,10 +52,8 @@ function walkObject(schema: z.ZodObject, input: Tree, path: Path, problems: Prob
   for (const key of Object.keys(input).filter((name) => !keys.includes(name))) {
     // `{ password:x }` is one key to YAML, and what follows the colon may be a secret.
     const [name = "", ...value] = key.split(/[:=]/);
-    const near = nearMiss(
-      name,
-      keys.filter((each) => mayBeMeant(each, name)),
-    );
+    const candidates = keys.filter((each) => mayBeMeant(each, name));
+    const near = nearMiss(name, candidates);
     const hint = near ? `did you mean "${near}"?` : `the keys here are ${keys.join(", ")}`;
     const message = value.length > 0 ? "needs a colon and a space before its value" : `unknown key; ${hint}`;
     problems.push({ path: [...path, name], message });
