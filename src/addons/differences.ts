@@ -7,8 +7,8 @@ export interface Difference {
   wanted: unknown;
 }
 
-/** What the server keeps by itself. */
-function essence({ status: _status, metadata, ...rest }: Tree): Tree {
+/** An object without the fields that the API server maintains. */
+function comparable({ status: _status, metadata, ...rest }: Tree): Tree {
   const { labels, annotations } = isTree(metadata) ? metadata : ({} as Tree);
   return {
     ...rest,
@@ -30,7 +30,7 @@ function between(found: unknown, wanted: unknown, path: Path): Difference[] {
 
 /** Between an object in the cluster, and what applying its source would make of it. */
 export function differencesOf(live: Tree, applied: Tree): Difference[] {
-  return between(essence(live), essence(applied), []);
+  return between(comparable(live), comparable(applied), []);
 }
 
 export function withValueAt(holder: unknown, [step, ...rest]: Path, value: unknown): unknown {

@@ -52,7 +52,7 @@ function inContainer(container: Tree, pointers: ImagePointer[], rewrite: Rewrite
   return result;
 }
 
-/** A pod is known by its shape, so any kind that holds one is covered. */
+/** A pod spec is recognised by its fields, so any kind that holds one is covered. */
 function inPods(value: unknown, pointers: ImagePointer[], rewrite: Rewrite): unknown {
   if (Array.isArray(value)) return value.map((item) => inPods(item, pointers, rewrite));
   if (!isTree(value)) return value;
@@ -65,7 +65,7 @@ function inPods(value: unknown, pointers: ImagePointer[], rewrite: Rewrite): unk
   });
 }
 
-/** Text that is no YAML, or whose image is still to be filled in by a template, stays as it is. */
+/** Text that is not YAML, or whose image is still to be filled in by a template, stays as it is. */
 function inText(text: unknown, pointers: ImagePointer[], rewrite: Rewrite): unknown {
   if (typeof text !== "string" || !/ontainers/.test(text) || text.includes("{{")) return text;
   let before: unknown[];

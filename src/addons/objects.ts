@@ -86,7 +86,7 @@ export function definitionOf(object: AddonObject, objects: AddonObject[]): Addon
   );
 }
 
-/** Gives each object its namespace, and refuses one that stands twice. */
+/** Gives each object its namespace, and refuses duplicates. */
 export function placeObjects(objects: AddonObject[], namespace: string, place: string): AddonObject[] {
   if (objects.length === 0) throw new Failure(`${place} holds no object`, undefined, "check its path and its values");
   if (objects.length > MAX_OBJECTS)

@@ -6,7 +6,7 @@ import type { ImagePolicy, PullPolicy } from "../spec/schema/cluster";
 import { nearMiss } from "../spec/schema/parse";
 import type { Rewrite } from "./image-places";
 
-/** The image policy as what is deployed needs it. */
+/** The part of the image policy that is applied to deployed objects. */
 export interface ImageRules
   extends Pick<ImagePolicy, "pullPolicy" | "passThrough">,
     Pick<CoreImages, "bootPullPolicy"> {
@@ -27,7 +27,7 @@ export function referenceIn(image: string, place: string): Reference {
   try {
     return parseReference(image);
   } catch (error) {
-    throw new Failure(`${place} has "${image}" for an image`, messageOf(error), "correct it");
+    throw new Failure(`${place} has the invalid image name "${image}"`, messageOf(error), "correct it");
   }
 }
 
@@ -45,7 +45,7 @@ export function rewriter(rules: ImageRules, place: string, pullPolicy?: PullPoli
     const near = nearMiss(source, Object.keys(rules.targets));
     throw new Failure(
       `${place} names the image ${source}, which is not in the image set`,
-      near ? `the nearest there is ${near}` : "no node could pull it",
+      near ? `the closest match is ${near}` : "no node could pull it",
       "list it under images.extra, or its add-on under addons, and run `airlock bundle create`",
     );
   };

@@ -71,7 +71,7 @@ async function textsOf(source: AddonSource, kubernetesVersion: string, packed?: 
   return [[`what ${location} renders`, text]];
 }
 
-/** A value that a preview does not know yet makes unknown whatever text it went into. */
+/** Marks as unknown each string that contains a value which the preview does not know yet. */
 export function spreadUnknown(value: unknown): unknown {
   const forms = [UNKNOWN, btoa(UNKNOWN)];
   return mapLeaves(value, (leaf) =>

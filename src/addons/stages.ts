@@ -3,7 +3,7 @@ import { type AddonObject, definitionOf } from "./objects";
 
 // The order in which an add-on's objects are applied, Helm's hooks included.
 
-/** Pulumi and a repair both apply under this name, so that neither is in the other's way. */
+/** Pulumi and a repair both apply under this name, so that they never conflict. */
 export const FIELD_MANAGER = "airlock";
 const MANAGER_ANNOTATION = "pulumi.com/patchFieldManager";
 const REVISION_ANNOTATION = "airlock.io/revision";
@@ -18,12 +18,12 @@ export function hooksOf(object: AddonObject): string[] {
   return hooks.map((hook) => hook.trim().toLowerCase());
 }
 
-/** Hooks for a test, a rollback or a delete have no moment here. */
+/** Hooks for a test, a rollback or a delete are never applied. */
 export function isApplied(object: AddonObject): boolean {
   return hooksOf(object).length === 0 || hooksOf(object).some((hook) => APPLIED_HOOKS.includes(hook));
 }
 
-/** It ends, and may then be cleared away, so its absence means nothing. */
+/** It finishes and may then be deleted, so its absence is not drift. */
 export function runsOnce(object: AddonObject): boolean {
   return object.kind === "Job" || (object.kind === "Pod" && hooksOf(object).length > 0);
 }
@@ -75,7 +75,7 @@ export function stagesOf(objects: AddonObject[], revision: number, event: "insta
   // An operator's own resources may need its webhook. Another's may be what a workload waits for.
   const rank = (object: AddonObject): number =>
     WORKLOADS.test(object.kind) ? 1 : definitionOf(object, definitions) ? 2 : 0;
-  // What an install's hook has made, other than a run, outlives the install.
+  // Objects from an install hook stay after the install, except those that run once.
   const isDue = (object: AddonObject, when: string): boolean =>
     hooksOf(object).includes(`${when}-${event}`) || (!runsOnce(object) && hooksOf(object).includes(`${when}-install`));
   const hooks = (some: AddonObject[]): AddonObject[][] =>

@@ -19,7 +19,7 @@ export function mapValues<T, U>(tree: Record<string, T>, change: (value: T, key:
   return Object.fromEntries(Object.entries(tree).map(([key, value]) => [key, change(value, key)]));
 }
 
-/** Tables merge key by key. Any other value, a list too, replaces the one in `base`. */
+/** Maps merge key by key. Any other value, a list too, replaces the one in `base`. */
 export function merge(base: Tree, over: Tree): Tree {
   const merged = new Map(Object.entries(base));
   for (const [key, value] of Object.entries(over)) {
@@ -73,7 +73,7 @@ export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K,
   return groups;
 }
 
-/** A copy of plain data, with `change` applied to each value that is neither a table nor a list. */
+/** A copy of plain data, with `change` applied to each value that is neither a map nor a list. */
 export function mapLeaves(value: unknown, change: (leaf: unknown) => unknown): unknown {
   if (Array.isArray(value)) return value.map((item) => mapLeaves(item, change));
   return isTree(value) ? mapValues(value, (inner) => mapLeaves(inner, change)) : change(value);

@@ -35,7 +35,7 @@ export function requireFormat(what: string, found: unknown, supported: number): 
   );
 }
 
-/** One failure that tells of several, each once. */
+/** Throws one failure that lists all of them, without duplicates. */
 export function failIfAny(failures: Failure[]): void {
   if (failures.length > 0) throw new Failure([...new Set(failures.map(({ message }) => message))].join("\n"));
 }
@@ -50,7 +50,7 @@ export function lastLines(text: string, count: number): string {
     .join("\n");
 }
 
-/** Gives nothing if `read` throws. It is for text from elsewhere, of which a parser's own message could quote a secret. */
+/** Returns undefined if `read` throws. Use it for untrusted text, where a parser's error could quote a secret. */
 export function orUndefined<T>(read: () => T): T | undefined {
   try {
     return read();
@@ -61,7 +61,7 @@ export function orUndefined<T>(read: () => T): T | undefined {
 
 export const jsonIn = (text: string = ""): unknown => orUndefined(() => JSON.parse(text));
 
-/** For a promise's `catch`. Any other error than one of `type` passes on. */
+/** For a promise's `catch`. Errors that are not of `type` are rethrown. */
 export function catching<E, T>(type: new (...args: never[]) => E, handle: (error: E) => T): (error: unknown) => T {
   return (error) => {
     if (error instanceof type) return handle(error);

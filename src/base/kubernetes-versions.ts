@@ -5,7 +5,7 @@ import { minorOf } from "./versions";
 export interface Traits {
   /** The oldest and the newest minor of etcd 3 that starts with the flags which kubeadm gives it. */
   etcd: [oldest: number, newest: number];
-  /** The oldest containerd that its makers test with this minor. */
+  /** The oldest containerd that the containerd project tests with this minor. */
   containerd: string;
   /** Whether the kubelet starts on cgroup v1 without being told to. */
   takesCgroupV1: boolean;

@@ -8,17 +8,17 @@ export interface Progress {
   info(text: string): void;
   warn(text: string): void;
   signal: AbortSignal;
-  /** The spec's, where it has one. */
+  /** The spec's `startTimeout`, if it is set. */
   startTimeout?: number;
 }
 
 const POLL_MS = 500;
-const USUAL_LOOK_MS = 3000;
+const USUAL_POLL_MS = 3000;
 const LONGEST_REST_MS = 30_000;
 
 /**
- * How long to leave a machine alone after a look that began at `start`. One that took more than `usualMs` shows an
- * overloaded machine, where looking without a pause would starve the very programs that are waited for.
+ * How long to pause after a poll that began at `start`. A poll that took more than `usualMs` indicates an
+ * overloaded machine, where constant polling would starve the processes that we are waiting for.
  */
 export function restAfter(start: number, usualMs: number, times: number = 5): number {
   const took = Date.now() - start;
@@ -26,7 +26,7 @@ export function restAfter(start: number, usualMs: number, times: number = 5): nu
 }
 
 /**
- * Asks `obstacle` until it has none to name, and shows its answer meanwhile.
+ * Polls `obstacle` until it returns undefined, and shows its answer meanwhile.
  * Gives the last obstacle if time runs out, so that the caller can say why.
  */
 export async function waitUntilClear(
@@ -41,8 +41,8 @@ export async function waitUntilClear(
     const waitingFor = await obstacle();
     if (waitingFor === undefined || Date.now() >= deadline) return waitingFor;
     progress.status(`waiting: ${waitingFor}`);
-    // A look may also be slow because it timed out, so this rest is short.
-    const rest = Math.min(restAfter(asked, USUAL_LOOK_MS, 1), deadline - Date.now());
+    // A poll may also be slow because it timed out, so this pause is short.
+    const rest = Math.min(restAfter(asked, USUAL_POLL_MS, 1), deadline - Date.now());
     await sleep(Math.max(POLL_MS, rest), undefined, { signal: progress.signal });
   }
 }

@@ -1,13 +1,13 @@
 import { isTree, mapLeaves, stringsIn } from "./data";
 import { isUnknown } from "./unknown";
 
-/** Keys whose values are secrets wherever they stand, marked as such by the user or not. */
+/** Keys whose values are secrets wherever they appear, even if the user has not marked them. */
 export const SECRET_KEYS = new Set([
   ...["privateKey", "passphrase", "password", "sudoPassword", "secretKey"],
   ...["adminKubeconfig", "poolToken"],
 ]);
 const URL_WITH_PASSWORD = /^https?:\/\/[^/@\s:]*:[^/@\s]+@/i;
-/** A shorter secret is found only as a whole value, or it would claim parts of ordinary words. */
+/** A shorter secret is found only as a whole value, or it would match parts of ordinary words. */
 const SHORTEST_PART = 6;
 export const MASK = "[secret]";
 const PATTERNS = [

@@ -20,7 +20,7 @@ function expand(word: Word): string {
 export function sh(parts: TemplateStringsArray, ...words: Word[]): Script {
   // Raw, so that a backslash reaches the shell. Only the escape that a template needs for `${` is undone.
   const literal = (index: number): string => (parts.raw[index] ?? "").replaceAll("\\${", "${");
-  // A bare word would run on into the name of a variable that stands before it.
+  // An unquoted word would become part of the name of a variable just before it.
   const gap = (index: number): string => (/\$\w*$/.test(literal(index)) ? "''" : "");
   return new Script(
     words.reduce<string>((text, word, index) => text + gap(index) + expand(word) + literal(index + 1), literal(0)),

@@ -11,7 +11,7 @@ export function oneLine(text: string, limit: number = MAX_VALUE): string {
   return printable(text.length > limit ? `${text.slice(0, limit)}...` : text).replaceAll("\n", "\\n");
 }
 
-/** `*` is any text. It takes each piece at its first place, so no pattern can take long. */
+/** `*` is any text. It never backtracks, so no pattern can be slow. */
 export function matchesPattern(pattern: string, text: string): boolean {
   const [first = "", ...pieces] = pattern.split("*");
   const last = pieces.pop();

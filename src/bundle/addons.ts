@@ -70,10 +70,10 @@ export async function gatherAddon(
   const rendered = await render();
   if (source.chart && fingerprint(rendered) !== fingerprint(await render()))
     note(
-      `The add-on ${source.name} renders differently each time, so every pulumi up will change it. Give it values for what it makes up, such as passwords and certificates.`,
+      `The add-on ${source.name} renders differently each time, so every pulumi up will change it. Set values for what it generates, such as passwords and certificates.`,
     );
   if (!source.chart && rendered.objects.some(({ kind, data, stringData }) => kind === "Secret" && (data || stringData)))
-    note(`The add-on ${source.name} holds a Secret, and the bundle carries it in clear.`);
+    note(`The add-on ${source.name} holds a Secret, and the bundle carries it unencrypted.`);
   return { file, rendered };
 }
 

@@ -21,9 +21,9 @@ export const SIDE_FILES = [LOCK_FILE, SIGNATURE_FILE, INVENTORY_FILE, LAUNCHER_F
 export const partsListOf = (tar: string): string => `${tar}.parts.json`;
 
 const MAX_SIDE_BYTES = 16 * 2 ** 20;
-const COPY_AGAIN = "copy the bundle again, or make it anew with `airlock bundle create`";
+const COPY_AGAIN = "copy the bundle again, or create it again with `airlock bundle create`";
 
-/** A bundle of any kind: whole, a delta, or one that is being made. */
+/** A bundle of any kind: full, a delta, or one that is being made. */
 export class Bundle extends Layout {
   declare root: Manifest;
 
@@ -68,7 +68,7 @@ export class Bundle extends Layout {
   async ownLock(): Promise<SignedLock> {
     const text = (await this.read(LOCK_FILE, MAX_SIDE_BYTES))?.toString();
     if (text === undefined)
-      throw new Failure(`${this.path} has no ${LOCK_FILE}`, "it was never finished, or it is not whole", COPY_AGAIN);
+      throw new Failure(`${this.path} has no ${LOCK_FILE}`, "it was never finished, or it is incomplete", COPY_AGAIN);
     const signature = (await this.read(SIGNATURE_FILE))?.toString();
     return { lock: parseLock(text, `in ${this.path}`), text, signature };
   }
@@ -85,7 +85,7 @@ export async function openBundle(path: string): Promise<Bundle> {
   if (!bundle.base) return bundle;
   throw new Failure(
     `cannot use the bundle ${path}`,
-    `it is a delta, and lacks all that the bundle of the lock ${bundle.base} has`,
+    `it is a delta, which holds only what is new since the bundle with the lock ${bundle.base}`,
     `run \`airlock bundle merge BASE ${path}\`, and use BASE`,
   );
 }

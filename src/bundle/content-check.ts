@@ -12,7 +12,7 @@ import { CORE_ROLES } from "../spec/names";
 
 const CHECKS_AT_ONCE = 2;
 const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-/** As Linux allows for scripts that name scripts. */
+/** Linux's limit for scripts whose interpreter is another script. */
 const MAX_INTERPRETERS = 4;
 
 export interface CheckedImage extends Pick<LockedImage, "source" | "role"> {
@@ -41,7 +41,7 @@ async function runFault(
 ): Promise<string | undefined> {
   if ((file.mode & 0o111) === 0) return `${path} is not executable`;
   const { architecture: built, needs, isScript } = await fs.inspect(file);
-  if (!built && !isScript) return `${path} is neither a Linux program nor a script`;
+  if (!built && !isScript) return `${path} is neither a Linux binary nor a script`;
   const narrower = { amd64: "386", arm64: "arm" }[architecture];
   if (built && built !== architecture && built !== narrower) return `${path} is built for ${built}`;
   if (needs === undefined) return undefined;
@@ -92,7 +92,7 @@ async function faultOf(
   return (await runFault(fs, path, file, platform.architecture)) ?? identityFault(image, path, await fs.inspect(file));
 }
 
-/** Reads each image's layers, and tells of those whose pod could not start or would run something else. */
+/** Reads each image's layers, and reports the images whose pod could not start or would run something else. */
 export async function checkContent<T extends CheckedImage>(
   images: T[],
   sourceOf: (image: T) => Source,

@@ -9,7 +9,7 @@ import { renderInventory } from "./inventory";
 import type { SignedLock } from "./lock-file";
 import { type BundleContents, bundleIndex, type Store } from "./store";
 
-// A bundle follows from its lock alone.
+// The lock alone determines a bundle's contents.
 
 const EMPTY = Buffer.from("{}");
 
@@ -28,7 +28,7 @@ function artifact(type: string, files: (Blob & { name: string })[]): Manifest {
   });
 }
 
-/** Programs and files are OCI artifacts, with a layer for each, by the name that they have in the index. */
+/** Binaries and files as OCI artifacts with one layer per file, keyed by their name in the index. */
 export function artifactsOf({ binaries, files }: Lock): Map<string, Manifest> {
   const programs = binaries.map(
     ({ name, version, architecture, files }) =>
@@ -50,7 +50,7 @@ export async function blobsIn(holder: Store | Bundle, index: Manifest, { images 
   return distinct(blobs);
 }
 
-/** All that a bundle must hold, or of that what a delta does. */
+/** The blobs that a bundle must hold. For a delta, only those that it has. */
 export async function carriedBlobs(bundle: Bundle, lock: Lock): Promise<Blob[]> {
   const blobs: Blob[] = [];
   for (const blob of await blobsIn(bundle, bundle.root, lock))

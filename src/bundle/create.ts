@@ -19,7 +19,7 @@ import { readPrivateKey, requireSignature, signText } from "./signature";
 import { Store } from "./store";
 
 export interface LockOptions {
-  /** Resolves these names anew, or with `true` all, in place of following the lock. */
+  /** Resolves these names again instead of following the lock. `true` means all names. */
   update?: true | string[];
   /** A private key's file. */
   sign?: string;
@@ -27,8 +27,8 @@ export interface LockOptions {
   note(text: string): void;
 }
 
-/** A name is a program's, a file's, or an image's in any spelling, with its tag or without. */
-function isMeant(given: string, name: string): boolean {
+/** Whether `--update given` selects `name`: a binary, a file, or an image in any spelling, with or without its tag. */
+function isSelected(given: string, name: string): boolean {
   const [reference, full] = [given, name].map((each) => orUndefined(() => parseReference(each)));
   const named = reference && (/[:@][^/]*$/.test(given) ? formatReference(reference) : repositoryOf(reference));
   return given === name || Boolean(full && name.includes("/") && [name, repositoryOf(full)].includes(named ?? ""));
@@ -51,7 +51,7 @@ function noteChanges(before: Lock, after: Lock, note: LockOptions["note"]): void
   }
 }
 
-/** The earlier lock is all that tells what the site runs, and it may be of a test, so these stop nothing. */
+/** Notes only, never failures: the earlier lock is the only clue to what the site runs, and it may be from a test. */
 function noteUpgrade(
   { name, images, upgrade, externalEtcd }: LocatedSpec,
   before: Lock | undefined,
@@ -65,7 +65,7 @@ function noteUpgrade(
     ...refuseStep(name, from, to),
     ...refuseEtcdStep(name, was && !externalEtcd && !hasWay ? [was] : [], is, upgrade.allowEtcdJump),
   ];
-  // An older etcd or CoreDNS is often meant, and is worth a word only when the version moves.
+  // An older etcd or CoreDNS is often deliberate, so it is mentioned only when the Kubernetes version changes.
   const overrides = Object.entries(images.overrides).filter(
     ([role]) => (from ?? to) !== to || role.startsWith("kube-"),
   );
@@ -95,7 +95,7 @@ async function resolve(
   const note = (text: string): void => void (told.has(text) || (told.add(text) && options.note(text)));
   const unused = new Set(update === true ? [] : update);
   const isUpdated = (name: string): boolean =>
-    update === true || update.filter((given) => isMeant(given, name) && (unused.delete(given) || true)).length > 0;
+    update === true || update.filter((given) => isSelected(given, name) && (unused.delete(given) || true)).length > 0;
 
   const store = await open();
   const gathering = {

@@ -9,11 +9,15 @@ import type { SignedLock } from "./lock-file";
 import { bundleIndex, Store } from "./store";
 import { verifyBundle } from "./verify";
 
-/** Writes a bundle without the layers, programs and files that the bundle of an earlier lock has. Gives its size. */
+/** Writes a bundle without the layers, binaries and files that the bundle of an earlier lock has. Gives its size. */
 export async function createDelta(bundle: Bundle, since: SignedLock, out: string, meter: Meter): Promise<number> {
   const there = await Bundle.open(out).catch(() => undefined);
   if (there && !there.base && (await there.read(LOCK_FILE, 2 ** 24)))
-    throw new Failure(`cannot write the delta to ${out}`, "a whole bundle is there", "name another path with --out");
+    throw new Failure(
+      `cannot write the delta to ${out}`,
+      "a full bundle is already there",
+      "name another path with --out",
+    );
   const { lock } = await bundle.ownLock();
   const known = new Set(payloadOf(since.lock));
   // An image that is named by digest has more platforms than the lock lists.
@@ -29,7 +33,7 @@ export async function createDelta(bundle: Bundle, since: SignedLock, out: string
   return (await Store.open(out, meter, [bundle])).finish({ index, blobs, beside: await bundle.sideFiles() });
 }
 
-/** Makes at `out` the whole bundle that a delta stands for. All is checked before the bundle there is replaced. */
+/** Merges a delta and its base into a full bundle at `out`. Everything is checked before `out` is replaced. */
 export async function mergeDelta(
   basePath: string,
   deltaPath: string,
@@ -41,7 +45,7 @@ export async function mergeDelta(
   if (!delta.base)
     throw new Failure(
       `${deltaPath} is not a delta`,
-      "it is a whole bundle",
+      "it is a full bundle",
       "name the base first, and the delta second",
     );
   const base = await openBundle(basePath);
@@ -49,16 +53,16 @@ export async function mergeDelta(
   const signed = await delta.ownLock();
   const blobs = await blobsIn(delta, delta.root, signed.lock);
   const { text } = await base.ownLock();
-  // Its own lock is there when a merge is run again.
+  // When a merge is repeated, the base already has the delta's lock.
   if (sha256(text) !== delta.base && text !== signed.text) {
     throw new Failure(
       `${basePath} is not the base of ${deltaPath}`,
       `the delta was made against the lock ${delta.base}, and this bundle has ${sha256(text)}`,
-      "merge the deltas in the order that they were made, or bring a whole bundle",
+      "merge the deltas in the order that they were made, or bring a full bundle",
     );
   }
   const store = await Store.open(out, meter, [base, delta]);
-  // Reading a blob that the store has not found whole gives the reason.
+  // Reading a missing or damaged blob throws the failure that explains it.
   for (const { digest } of blobs) if (!(await store.has(digest))) for await (const _ of await base.open(digest));
   await store.finish({
     index: bundleIndex(delta.root.document.manifests ?? []),

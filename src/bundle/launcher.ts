@@ -3,7 +3,7 @@ import { lines, type Script, sh } from "../base/shell";
 import type { LockedFile } from "../images/lock";
 import { LOCK_FILE, SIGNATURE_FILE } from "./bundle";
 
-export interface Kit {
+export interface LauncherInputs {
   cluster: string;
   /** As `uname -sm` may print it. */
   machines: string[];
@@ -44,7 +44,7 @@ place() {
 }`;
 
 /** The script at the top of a bundle that sets up the operator's machine from it, and runs a command there. */
-export function renderLauncher(kit: Kit): string {
+export function renderLauncher(inputs: LauncherInputs): string {
   const hex = ({ digest }: LockedFile): string => digest.slice(7);
   const unpack = (file: LockedFile, folder: Script, strip: number): Script =>
     sh`unpack ${hex(file)} ${folder} ${strip}`;
@@ -56,28 +56,28 @@ export function renderLauncher(kit: Kit): string {
 set -eu
 bundle=$(cd "$(dirname "$0")" && pwd)
 home=\${AIRLOCK_HOME:-$HOME/airlock/}
-[ -n "\${AIRLOCK_HOME-}" ] || home=$home${kit.cluster}
+[ -n "\${AIRLOCK_HOME-}" ] || home=$home${inputs.cluster}
 mkdir -p "$home"; home=$(cd "$home" && pwd)
 project=$home/project now=$(date +%Y%m%dT%H%M%S)`,
       FUNCTIONS,
       sh`[ $# -gt 0 ] || fail "name a command, such as: sh $0 pulumi up"
-for machine in ${kit.machines} ''; do [ "$machine" != "$(uname -sm)" ] || break; done
-[ -n "$machine" ] || fail "this bundle's programs are for" ${kit.machines[0] ?? ""} "and this is $(uname -sm)"`,
-      unpack(kit.node, sh`"$home/node"`, 1),
-      unpack(kit.pulumi, sh`"$home/pulumi"`, 1),
-      kit.plugins.map(([folder, file]) => unpack(file, sh`"$home/pulumi-home/plugins/"${folder}`, 0)),
-      unpack(kit.npmPackages, sh`"$project/node_modules"`, 1),
-      sh`if [ "$(cat "$home/.project" 2>/dev/null)" != ${hex(kit.project)} ]; then`,
-      unpack(kit.project, sh`"$home/as-bundled"`, 0),
+for machine in ${inputs.machines} ''; do [ "$machine" != "$(uname -sm)" ] || break; done
+[ -n "$machine" ] || fail "this bundle's programs are for" ${inputs.machines[0] ?? ""} "and this is $(uname -sm)"`,
+      unpack(inputs.node, sh`"$home/node"`, 1),
+      unpack(inputs.pulumi, sh`"$home/pulumi"`, 1),
+      inputs.plugins.map(([folder, file]) => unpack(file, sh`"$home/pulumi-home/plugins/"${folder}`, 0)),
+      unpack(inputs.npmPackages, sh`"$project/node_modules"`, 1),
+      sh`if [ "$(cat "$home/.project" 2>/dev/null)" != ${hex(inputs.project)} ]; then`,
+      unpack(inputs.project, sh`"$home/as-bundled"`, 0),
       sh`(cd "$home/as-bundled" && find . ! -type d ! -name .unpacked) | while IFS= read -r name; do
   place "$home/as-bundled/$name" "\${name#./}"
 done
-echo ${hex(kit.project)} > "$home/.project"
+echo ${hex(inputs.project)} > "$home/.project"
 fi
-place "$bundle/"${LOCK_FILE} ${kit.lock}
-[ ! -f "$bundle/"${SIGNATURE_FILE} ] || place "$bundle/"${SIGNATURE_FILE} ${`${kit.lock}.sig`}
-mkdir -p "$home/state" "$project/"${posix.dirname(kit.bundle)}
-if [ -L "$project/"${kit.bundle} ] || [ ! -e "$project/"${kit.bundle} ]; then ln -sfn "$bundle" "$project/"${kit.bundle}; fi
+place "$bundle/"${LOCK_FILE} ${inputs.lock}
+[ ! -f "$bundle/"${SIGNATURE_FILE} ] || place "$bundle/"${SIGNATURE_FILE} ${`${inputs.lock}.sig`}
+mkdir -p "$home/state" "$project/"${posix.dirname(inputs.bundle)}
+if [ -L "$project/"${inputs.bundle} ] || [ ! -e "$project/"${inputs.bundle} ]; then ln -sfn "$bundle" "$project/"${inputs.bundle}; fi
 export PATH="$home/node/bin:$home/pulumi:$project/node_modules/.bin:$PATH" PULUMI_HOME="$home/pulumi-home"
 export PULUMI_BACKEND_URL="\${PULUMI_BACKEND_URL:-file://$home/state}"
 export PULUMI_SKIP_UPDATE_CHECK=true PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION=true

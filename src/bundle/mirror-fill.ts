@@ -17,7 +17,7 @@ import {
 } from "./mirror-survey";
 import { refuseRenamed, requireSigned } from "./verify";
 
-/** A damaged manifest hides the state of its blobs, so a repair can bring more to light. */
+/** A damaged manifest hides the state of its blobs, so one repair can reveal more damage. */
 const ROUNDS = 3;
 
 async function refuseAltered(bundle: Bundle, images: MirrorImage[], publicKeyFile?: string): Promise<void> {
@@ -37,12 +37,12 @@ export async function checkAtMirror(client: Registry, images: MirrorImage[]): Pr
 }
 
 interface Filling {
-  /** As it was surveyed. */
+  /** The result of `surveyMirror`. */
   held: Held;
   checker: BlobChecker;
   blobRepair: BlobRepair;
   publicKeyFile?: string;
-  /** Collects the images that arrive, also in a failure. One that was only repaired stays whose it was. */
+  /** Collects the pushed images, even after a failure. A repaired image is left out, since it may be someone else's. */
   pushed?: MirrorImage[];
 }
 

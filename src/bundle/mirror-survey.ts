@@ -7,7 +7,7 @@ import type { Registry, Repository } from "../oci/registry/client";
 import { type BlobChecker, type Condition, describeDamage, together } from "../oci/registry/damage";
 import { removalAdvice } from "../oci/registry/repair";
 
-const LOOKS_AT_ONCE = 8;
+const CHECKS_AT_ONCE = 8;
 
 export type MirrorImage = Pick<PinnedImage, "role" | "source" | "target" | "digest" | "sourceDigest" | "platforms">;
 
@@ -43,7 +43,7 @@ export async function surveyMirror(
   checker: BlobChecker,
 ): Promise<Held> {
   const held: Held = new Map();
-  await inParallel(images, LOOKS_AT_ONCE, async (image) => {
+  await inParallel(images, CHECKS_AT_ONCE, async (image) => {
     const repository = repositoryFor(client, image);
     const { tag, digest: pinned } = parseReference(image.target);
     const accepted = acceptedDigests(image);
@@ -73,7 +73,7 @@ export function isHeld(image: MirrorImage, held: Held): boolean {
   return isListed(image, held) && held.get(image.target)?.damage.length === 0;
 }
 
-/** Says what is wrong with an image at the mirror, and names the other image where a tag holds one of the plan. */
+/** Says what is wrong with an image at the mirror. If its tag holds another planned image, that one is named. */
 export function refuseHeld(image: MirrorImage, all: MirrorImage[], held: Held, fix?: string): Failure[] {
   if (isHeld(image, held)) return [];
   const { digest = "", foreign, lacks, damage = [] } = held.get(image.target) ?? {};

@@ -24,7 +24,7 @@ const listSchema = z.object({
 
 const partOf = (tar: string, index: number): string => `${tar}.part-${String(index + 1).padStart(3, "0")}`;
 
-/** Cuts a bundle's tar into files of at most `size` bytes, which `cat` too can join. Gives the list's path and the count. */
+/** Cuts a bundle's tar into files of at most `size` bytes, which `cat` can join. Returns the list's path and the count. */
 export async function splitBundle(
   bundle: Bundle,
   size: number,

@@ -15,7 +15,7 @@ export function insideProject(project: string, path: string): string | undefined
   return name === "" || name.split(sep)[0] === ".." || isAbsolute(name) ? undefined : name.split(sep).join("/");
 }
 
-/** What is packed unasked. Keys, state and stack configs stay behind. */
+/** The files that are always packed. Keys, state and stack configs are not among them. */
 export async function usualFiles(project: string): Promise<string[]> {
   return (await readdir(project)).filter((name) => MANIFESTS.test(name));
 }

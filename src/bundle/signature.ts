@@ -2,7 +2,7 @@ import { createPrivateKey, createPublicKey, type KeyObject, scryptSync, sign, ve
 import { Failure, orUndefined } from "../base/failure";
 import { readText } from "../base/paths";
 
-// The lock names every byte of a bundle, so a signature of the lock is one of the bundle. Its form is that of
+// The lock has the digest of everything in a bundle, so signing the lock signs the bundle. The format is that of
 // `cosign sign-blob`: ECDSA or RSA over SHA-256, in Base64.
 
 const PASSWORD_VARIABLE = "COSIGN_PASSWORD";
@@ -52,7 +52,7 @@ export function signText(text: string, key: KeyObject): string {
 }
 
 function readPublicKey(file: string): KeyObject {
-  const text = readText(file, "the public key", "bring it to the site by another way than the bundle");
+  const text = readText(file, "the public key", "bring it to the site separately from the bundle");
   const key = text.includes("PUBLIC KEY") && orUndefined(() => createPublicKey(text));
   if (key) return usable(key, file);
   throw refuseKey(file, "it is not a public key in PEM", "name the public key, such as cosign.pub");
@@ -63,7 +63,7 @@ export function requireSignature(what: string, text: string, signature: string |
   if (signature === undefined)
     throw new Failure(
       `${what} is not signed`,
-      `the key ${keyFile} asks for a signature`,
+      `the public key ${keyFile} is set, so a signature is required`,
       "run `airlock bundle create --sign KEY`, and bring the lock's .sig file too",
     );
   if (verify("sha256", Buffer.from(text), key, Buffer.from(signature, "base64"))) return;

@@ -38,7 +38,7 @@ export interface BundleContents {
 
 /** A bundle under construction. A tar is built in a folder beside it, which an interrupted run continues from. */
 export class Store implements Source {
-  /** Where each blob has been found whole. */
+  /** The layout that has an intact copy of each blob. */
   private readonly intact = new Map<string, Promise<Layout | undefined>>();
   private readonly fetching = new Map<string, Promise<void>>();
 
@@ -99,7 +99,7 @@ export class Store implements Source {
     }
   }
 
-  /** Stores what `open` gives. A broken transfer goes on where it ended: in this run, and with a `digest` in a later one. */
+  /** Stores what `open` gives. A broken transfer is resumed. With a `digest`, a later run can resume it too. */
   async download(open: (offset: number) => Promise<Rest>, digest?: string, expected: boolean = false): Promise<Blob> {
     const file = this.scratch(digest ?? randomUUID());
     const sizeOnDisk = async (): Promise<number> => (await stat(file).catch(() => undefined))?.size ?? 0;
@@ -116,7 +116,7 @@ export class Store implements Source {
       });
     };
     let blob = await retrying(attempt, undefined, () => reached);
-    // With no digest to check, a join of two transfers could be a join of two files.
+    // Unless the digest confirms it, a resumed transfer may have joined parts of two different files.
     if (resumed && blob.digest !== digest) {
       await rm(file);
       blob = await retrying(attempt, undefined, () => reached);

@@ -12,7 +12,7 @@ import { requireSignature } from "./signature";
 
 type Named = Pick<LockedImage, "source" | "digest">;
 
-const ALTERED = "do not use it; copy the bundle again, or make it anew";
+const ALTERED = "do not use it; copy the bundle again, or create it again";
 
 /** Airlock goes by the lock's digests, but other tools go by the bundle's names, so the two must agree. */
 export function refuseRenamed(bundle: Bundle, images: Named[], all: Named[] = images): Failure[] {
@@ -34,7 +34,7 @@ export async function requireSigned(bundle: Bundle, publicKeyFile: string): Prom
   requireSignature(`the bundle ${bundle.path}`, text, signature, publicKeyFile);
 }
 
-async function refuseStrangers(bundle: Bundle, lock: Lock): Promise<Failure[]> {
+async function refuseMismatches(bundle: Bundle, lock: Lock): Promise<Failure[]> {
   const altered = (cause: string): Failure => new Failure(`${bundle.path} does not match its lock`, cause, ALTERED);
   const images = lock.carriesImages ? lock.images : [];
   const wanted = new Map([...artifactsOf(lock)].map(([name, { descriptor }]) => [name, descriptor.digest]));
@@ -55,12 +55,12 @@ async function refuseStrangers(bundle: Bundle, lock: Lock): Promise<Failure[]> {
   if ((launcher && sha256(launcher)) !== lock.files.find(({ kind }) => kind === "launcher")?.digest)
     failures.push(altered(`its ${LAUNCHER_FILE} is not the locked one`));
   const listed = new Set(beside[INVENTORY_FILE]?.toString().match(/\b[0-9a-f]{64}(?=")/g));
-  const owed = [
+  const expected = [
     ...lock.images.map(({ sourceDigest }) => ({ digest: sourceDigest })),
     ...lock.binaries.flatMap(({ files }) => files),
     ...lock.files,
   ];
-  if (owed.some(({ digest }) => !listed.has(digest.slice(7))))
+  if (expected.some(({ digest }) => !listed.has(digest.slice(7))))
     failures.push(altered(`its ${INVENTORY_FILE} leaves something out`));
   return failures;
 }
@@ -74,11 +74,11 @@ function usersOf(digest: string, { images, binaries, files }: Lock): string[] {
   ];
 }
 
-/** Reads every byte of a bundle, and fails with all that is wrong. Gives its blobs. A delta is checked as far as it goes. */
+/** Reads every byte of a bundle or a delta, and fails with all that is wrong. Returns its blobs. */
 export async function verifyBundle(bundle: Bundle, meter: Meter, publicKeyFile?: string): Promise<Blob[]> {
   if (publicKeyFile) await requireSigned(bundle, publicKeyFile);
   const { lock } = await bundle.requireUncut().ownLock();
-  failIfAny([...refuseTwins(lock.images), ...(await refuseStrangers(bundle, lock))]);
+  failIfAny([...refuseTwins(lock.images), ...(await refuseMismatches(bundle, lock))]);
   const blobs = await carriedBlobs(bundle, lock);
   meter.expect(totalSize(blobs));
   const failures: Failure[] = [];

@@ -4,7 +4,7 @@ import { basename } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { codeOf, Failure } from "../base/failure";
 
-/** Names the place, which the system's own message for a failed write does not. */
+/** Adds the path, which the system's message for a failed write lacks. */
 export function diskFailure(error: unknown, path: string): unknown {
   const code = codeOf(error);
   if (code === "EFBIG")
@@ -30,7 +30,7 @@ export async function writeWhole(
   const draft = `${file}.new`;
   try {
     const bytes = typeof content === "string" || Buffer.isBuffer(content) ? [content] : content;
-    // Flushed, since the disk may be a stick that is pulled out next.
+    // Flushed, since the disk may be a USB stick that is unplugged next.
     await pipeline(bytes, createWriteStream(draft, { mode, flush: true }));
     await rename(draft, file);
   } catch (error) {

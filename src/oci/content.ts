@@ -32,7 +32,7 @@ export interface Source {
   open(digest: string): Promise<Readable>;
   /** For a receiver that checks the digest itself. Nothing, if the size is already wrong. */
   openUnchecked?(blob: Blob): Promise<Readable | undefined>;
-  /** Where a broken transfer can go on. Its bytes are not verified. */
+  /** Resumes a broken transfer. Its bytes are not verified. */
   openFrom?(digest: string, offset: number): Promise<Rest>;
 }
 
@@ -87,7 +87,7 @@ export async function* verified(
   failure: () => Failure,
 ): AsyncGenerator<Buffer> {
   const hash = createHash("sha256");
-  // The last piece is held back, so that a receiver never gets the whole of wrong content.
+  // The last piece is held back, so that a receiver never gets a complete copy of wrong content.
   let held: Buffer | undefined;
   for await (const chunk of bytes) {
     hash.update(chunk);

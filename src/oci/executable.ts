@@ -13,7 +13,7 @@ export interface Executable {
 
 const MACHINES: Record<number, string> = { 3: "386", 21: "ppc64le", 22: "s390x", 40: "arm", 62: "amd64", 183: "arm64" };
 const HEAD_BYTES = 2 ** 16;
-/** Kept from one piece to the next, so that no match is lost at a seam. */
+/** Kept from one chunk to the next, so that a match across two chunks is found. */
 const OVERLAP = 512;
 const PT_INTERP = 3;
 /** The mark that opens the build information in a Go program, and its first line's key. */

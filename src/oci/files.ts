@@ -2,7 +2,7 @@ import { createReadStream } from "node:fs";
 import { open, realpath, stat } from "node:fs/promises";
 import { join, posix, sep } from "node:path";
 
-// Named files in a folder or a tar, read where they lie. Nothing is unpacked, so no name can lead a write astray.
+// Named files in a folder or a tar, read in place. Nothing is unpacked, so path traversal cannot write anywhere.
 
 const BLOCK = 512;
 const CHUNK = 2 ** 20;

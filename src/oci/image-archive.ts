@@ -30,7 +30,7 @@ function isNamed(name: string, wanted: Reference): boolean {
   return /[:/]/.test(name) && orUndefined(() => plain(parseReference(name))) === plain(wanted);
 }
 
-/** An OCI layout or archive, or a `docker save` archive of any age, plain or compressed. */
+/** An OCI layout or archive, or a `docker save` archive of any Docker version, plain or compressed. */
 export class ImageArchive implements Source {
   private entries: Entry[] = [];
   /** The old Docker format has no manifest, so one is made, and its files are found by their digests here. */
@@ -65,7 +65,7 @@ export class ImageArchive implements Source {
   async find(wanted: Reference, stated: boolean): Promise<Manifest | undefined> {
     const { entries } = this;
     const refuse = (reason: string, fix: string): Failure =>
-      new Failure(`${this.layout.path} cannot give ${formatReference(wanted)}`, reason, fix);
+      new Failure(`${this.layout.path} does not contain ${formatReference(wanted)}`, reason, fix);
     const named = entries.find(({ names }) => names.some((name) => isNamed(name, wanted)));
     if (wanted.digest) {
       if ((await this.layout.sizeOf(wanted.digest)) !== undefined) return this.manifest(wanted.digest);
@@ -77,7 +77,7 @@ export class ImageArchive implements Source {
       );
     }
     const only = (some: Entry[]): Entry | undefined => (some.length === 1 && stated ? some[0] : undefined);
-    // An archive that has a full name for its lone image says what it is, and that is not what is wanted.
+    // An entry with a full name that did not match above is some other image, even if it is the only one.
     const nameless = entries.filter(({ names }) => !names.some((name) => /[:/]/.test(name)));
     const entry =
       named ??

@@ -53,7 +53,7 @@ export class Layout implements Source {
   async open(digest: string): Promise<Readable> {
     const extent = await this.files.locate(blobName(digest));
     if (!extent) {
-      const cause = this.files.cut ? "it was cut short" : "it was made without that content, or it is not whole";
+      const cause = this.files.cut ? "it was cut short" : "it was made without that content, or it is incomplete";
       throw new Failure(`${this.path} lacks ${digest}`, cause, this.fix);
     }
     const damaged = (): Failure =>

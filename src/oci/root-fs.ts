@@ -35,7 +35,7 @@ const partsOf = (path: string): string[] => path.split("/").filter((part) => par
 
 export type Visit = (header: Header, content: AsyncIterable<Buffer>, index: number) => Promise<void> | undefined;
 
-/** Goes through a tar, plain or compressed. `visit` reads an entry whole, or gives no promise and leaves it. */
+/** Goes through a tar, plain or compressed. `visit` must read all of an entry, or return undefined to skip it. */
 export async function eachEntry(bytes: AsyncIterable<Buffer>, visit: Visit): Promise<void> {
   const entries = extract();
   const read = async (): Promise<void> => {
@@ -95,7 +95,7 @@ export class RootFs {
       if (error instanceof Failure) throw error;
       // Damage on the way shows first as bad compression. Reading to the end lets the digest tell the two apart.
       for await (const _ of await this.source.open(layer));
-      throw new Failure(`cannot read the layer ${layer}`, `it is not a whole tar: ${messageOf(error)}`);
+      throw new Failure(`cannot read the layer ${layer}`, `it is not a complete tar archive: ${messageOf(error)}`);
     });
   }
 

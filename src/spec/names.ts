@@ -1,6 +1,6 @@
 import { DRIVERS } from "../runtime/drivers";
 
-// Apart from the schemas, so that the provider starts without loading zod.
+// Kept separate from the schemas, so that the provider starts without loading zod.
 
 export const ARCHITECTURES = ["amd64", "arm64"] as const;
 export const STATIC_PODS = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd"] as const;
@@ -44,14 +44,14 @@ export const HOST_CHECKS = [
 ] as const;
 /** How much a run may disturb, from the least to the most. */
 export const DISRUPTION_LIMITS = ["none", "runtime-restart", "api-server-restart", "drain"] as const;
-/** Those of the standard CNI plugins that every node has, and the others. */
+/** The standard CNI plugins that every node has. The others are optional. */
 export const USUAL_PLUGINS = ["bridge", "host-local", "loopback", "portmap"] as const;
 export const OTHER_PLUGINS = [
   ...["bandwidth", "dhcp", "dummy", "firewall", "host-device", "ipvlan", "macvlan"],
   ...["ptp", "sbr", "static", "tap", "tuning", "vlan", "vrf"],
 ] as const;
 
-/** Of the outputs that one stack hands to another. */
+/** The format version of the outputs that one stack hands to another. */
 export const SHARED_FORMAT = 1;
 
 /** The variable that holds the passphrase of a backup. */
@@ -60,6 +60,6 @@ export const BACKUP_PASSPHRASE = "AIRLOCK_BACKUP_PASSPHRASE";
 /** The default of `drainTimeout`. */
 export const DRAIN_SECONDS = 300;
 
-/** The default of `startTimeout`, which is kubeadm's, and its limit, which leaves a step on a host time for the rest. */
+/** The default of `startTimeout`, which is kubeadm's, and its maximum, which leaves time for the rest of a step on a host. */
 export const START_SECONDS = 240;
 export const LONGEST_START_SECONDS = 1200;

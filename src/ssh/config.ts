@@ -62,8 +62,7 @@ export function readSshConfig(file: string, alias: string, user?: string): SshCo
     return { all: true, final: true, canonical: false }[criterion];
   };
   const read = (path: string, depth: number): void => {
-    if (depth > MAX_INCLUDES)
-      throw new Failure(`cannot read ${file}`, "its includes go round in a circle", "correct it");
+    if (depth > MAX_INCLUDES) throw new Failure(`cannot read ${file}`, "its Include lines form a loop", "correct it");
     let applies = true;
     for (const line of linesOf(path)) {
       if (!("param" in line)) continue;

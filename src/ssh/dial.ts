@@ -16,7 +16,7 @@ import { type Target, targetOf } from "./target";
 const LOGINS_AT_ONCE = 8;
 const TRIES = 4;
 const SILENCE_MS = 30_000;
-/** The number of that reason for refusing a channel. */
+/** SSH's reason code for an "administratively prohibited" channel. */
 const PROHIBITED = 1;
 const DROPPED = "the server closed the connection";
 const CAUSES: Record<string, string> = {
@@ -46,7 +46,7 @@ async function open(target: Target): Promise<Duplex> {
     const stream = Duplex.from({ readable: child.stdout, writable: child.stdin });
     return stream.on("error", () => {}).once("close", () => child.kill());
   }
-  const jump = through && (await jumpTo(through, logInPatiently));
+  const jump = through && (await jumpTo(through, logInWithRetries));
   return new Promise<Duplex>((resolve, reject) => {
     const socket = jump ? undefined : connect({ host, port, noDelay: true });
     const timer = setTimeout(() => done(new Error(`no SSH server answered within ${seconds} s`)), seconds * 1000);
@@ -136,7 +136,7 @@ async function logIn(target: Target): Promise<Client> {
 }
 
 /** A busy sshd drops logins at random. Nothing has run by then, so trying again repeats nothing. */
-async function logInPatiently(target: Target): Promise<Client> {
+async function logInWithRetries(target: Target): Promise<Client> {
   const server = fingerprint([target.host, target.port, target.through]);
   const limit = memo(pending, server, () => pLimit(LOGINS_AT_ONCE));
   for (let tries = 1; ; tries++) {
@@ -153,7 +153,7 @@ async function logInPatiently(target: Target): Promise<Client> {
 export async function dial(host: Host): Promise<{ client: Client; user: string }> {
   try {
     const target = targetOf(host);
-    return { client: await logInPatiently(target), user: target.user };
+    return { client: await logInWithRetries(target), user: target.user };
   } catch (error) {
     if (!(error instanceof Failure) || error.what.startsWith(`${host.name}: `)) throw error;
     throw new Unreachable(

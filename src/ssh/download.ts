@@ -1,7 +1,7 @@
 import { sh } from "../base/shell";
 import type { Connection } from "./connection";
 
-/** The host waits until it is all here, since a channel that closes drops what has not been read. */
+/** The script waits until the whole file has arrived, since a channel that closes drops what has not been read. */
 export async function* download(connection: Connection, path: string, size: number): AsyncGenerator<Buffer> {
   const stream = await connection.converse(sh`cat ${path}; read -r _`);
   let left = size;

@@ -2,7 +2,7 @@ import { lines, quote, type Script, sh } from "../base/shell";
 import type { Shell } from "./shell";
 
 const NO_SPACE = /no space left/i;
-/** dash says the first for every failed write of its own, and names no file. */
+/** dash reports every failed write of a builtin as "I/O error", and names no file. */
 const FAILED_WRITE = /\b(printf|echo): I\/O error|write error|error writing|short write|wrote only \d+/i;
 /** These are always full, or repeat the file system that they lie on. */
 const NOT_DISKS = /^(squashfs|iso9660|erofs|udf|cramfs|efivarfs|overlay)$/;
@@ -23,7 +23,7 @@ interface FileSystem {
   freeInodes: number;
 }
 
-/** The two halves of a `Failure` that follow what failed. The caller adds to `fix` what to run again. */
+/** The cause and the fix for a `Failure`. The caller adds to `fix` what to run again. */
 export interface FullDisk {
   reason: string;
   fix: string;
@@ -94,7 +94,7 @@ export async function fullDisk(host: Prober, output: string): Promise<FullDisk |
     !readOnly.has(mount) && (mount === "/" || !NOT_DISKS.test(type));
   const named = fileSystemsIn(own);
   const full = (named.length > 0 ? named : fileSystemsIn(all).filter(isDisk)).filter(isFull);
-  // The kernel has the same words for its limit on watches.
+  // The kernel also says "no space left" when inotify watches run out.
   const isWatch = certain.some((line) => /inotify|watch/i.test(line));
   const blamed = full.length > 0 || isWatch ? full : named;
   const found = [...new Map(blamed.map((each) => [each.mount, describe(each, host.name)])).values()];

@@ -4,7 +4,7 @@ import { utils } from "ssh2";
 import type { KnownKeys } from "./known-hosts";
 import { fields, Reader, uint32 } from "./wire";
 
-// ssh2 knows no host certificates. A certificate is public and proves itself, so it is fetched with the start of a key
+// ssh2 knows no host certificates. A certificate is public and signed, so it is fetched with the start of a key
 // exchange, as ssh-keyscan does. The real login then proves that the host holds the key which it names.
 
 const SUFFIX = "-cert-v01@openssh.com";
@@ -25,7 +25,7 @@ const SIGNATURES: Record<string, [hash: string | null, size?: number]> = {
 };
 
 const onCurve = (name: string) => (): Buffer => createECDH(name).generateKeys();
-/** As a number that is not negative. */
+/** Encoded as a non-negative mpint. */
 function inGroup(name: string): () => Buffer {
   return () => {
     const key = getDiffieHellman(name).generateKeys();

@@ -63,9 +63,9 @@ export async function hostKeyCheck(target: Target, open: () => Promise<Duplex>):
     if (known.trusted.some((each) => each.equals(key)) || keyFingerprint(key) === pinnedPrint) return undefined;
     const compare = "compare it with the key on the machine's own console";
     if (typeof vouched === "string")
-      return refuse("has a certificate that is refused", `and ${vouched}`, "sign it anew");
+      return refuse("has a certificate that is refused", `and ${vouched}`, "sign the host key again");
     if (!hostKey && known.trusted.length === 0) {
-      // A file that keeps nothing would make every use the first.
+      // With a file such as /dev/null, every use would count as the first.
       if (target.trustOnFirstUse && known.authorities.length === 0 && !/^(\/dev\/null|nul|none)$/i.test(file)) {
         try {
           return void remember(file, name, key);
@@ -83,7 +83,7 @@ export async function hostKeyCheck(target: Target, open: () => Promise<Duplex>):
     return refuse(
       "has changed",
       `and ${place} names another`,
-      `someone may be in between; ${compare}, then correct ${place}`,
+      `this may be a man-in-the-middle attack; ${compare}, then correct ${place}`,
     );
   };
   return { algorithms: ordered.map(([algorithm]) => algorithm), refusal };

@@ -43,7 +43,7 @@ export function hostOf(name: string, address: string, shared: SshOptions = {}, o
   return { name, address, ssh: { ...(KEY_SOURCES.some((key) => own[key] !== undefined) ? keyless : shared), ...own } };
 }
 
-/** Names the way to a machine. Sites behind different jump hosts may use the same addresses. */
+/** Identifies the route to a machine. Sites behind different jump hosts may use the same addresses. */
 export function wayTo({ host, port = 22, jump = [], configFile }: SshOptions): string {
   const hops = jump.map((hop) => (typeof hop === "string" ? hop.replace(/^.*@/, "") : [hop.host, hop.port]));
   return fingerprint([host, port, hops, configFile]);

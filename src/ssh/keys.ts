@@ -4,7 +4,7 @@ import { memo } from "../base/data";
 import { Failure } from "../base/failure";
 import { fields, uint32 } from "./wire";
 
-/** ssh2 reads no PKCS#8, so such a key is restated in a form that it does read. */
+/** ssh2 reads no PKCS#8, so such a key is converted to a format that it does read. */
 function fromPkcs8(text: string, passphrase?: string): string {
   const key = createPrivateKey({ key: text, passphrase: passphrase ?? "" });
   if (key.asymmetricKeyType !== "ed25519")
@@ -48,14 +48,14 @@ function openKey(label: string, text: string, passphrase?: string): ParsedKey | 
     return key.isPrivateKey()
       ? key
       : refuse("it is a public key", "name the private key, which has no .pub in its name");
-  if (clean.startsWith("PuTTY")) return refuse("it is in PuTTY's form", "export it from PuTTYgen as an OpenSSH key");
+  if (clean.startsWith("PuTTY")) return refuse("it is in PuTTY's format", "export it from PuTTYgen as an OpenSSH key");
   if (/passphrase/i.test(key.message) || clean.includes("ENCRYPTED"))
     return refuse(
       passphrase ? "ssh.passphrase does not open it" : "it has a passphrase",
       "set ssh.passphrase, or use the agent",
     );
   return refuse(
-    "it is not a private key in a known form",
-    "use an Ed25519, ECDSA or RSA key in OpenSSH's form or in PEM",
+    "it is not a private key in a known format",
+    "use an Ed25519, ECDSA or RSA key in OpenSSH or PEM format",
   );
 }

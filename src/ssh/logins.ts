@@ -81,14 +81,14 @@ export class Logins {
     if (this.timesClosed !== timesClosed) throw this.closed();
   }
 
-  /** A command is getting on, so its channel will come free. */
+  /** A command made progress, so its channel will be free eventually. Restarts the waiters' timeouts. */
   noteProgress(): void {
     for (const { timer } of this.waiting) timer.refresh();
   }
 
   async close(): Promise<void> {
     this.timesClosed++;
-    this.turnAway(this.closed());
+    this.rejectWaiters(this.closed());
     await this.dialling?.catch(() => {});
     this.usable.clear();
     for (const client of this.clients) client.end();
@@ -144,7 +144,7 @@ export class Logins {
     const failedLately = this.lastFailure && performance.now() - this.lastFailure.at < REDIAL_MS / 2;
     if (failedLately && this.usable.size > 0) return;
     this.add().catch((error: unknown) => {
-      if (this.usable.size === 0) this.turnAway(error);
+      if (this.usable.size === 0) this.rejectWaiters(error);
       else if (isRetryable(error)) setTimeout(() => this.serve(), REDIAL_MS).unref();
     });
   }
@@ -155,7 +155,7 @@ export class Logins {
     return waiter;
   }
 
-  private turnAway(error: unknown): void {
+  private rejectWaiters(error: unknown): void {
     for (const waiter of this.waiting) this.dismiss(waiter).reject(error);
   }
 
@@ -197,13 +197,13 @@ export class Logins {
     const error = this.lastFailure?.error;
     const said = error instanceof Failure ? error.summary : messageOf(error);
     const further = error
-      ? `a further login failed (${said})`
+      ? `another login failed (${said})`
       : this.dialling
-        ? "a further login has not finished"
+        ? "another login has not finished"
         : `${MAX_LOGINS} logins are the limit`;
     return new Unreachable(
       `${this.host.name}: no SSH session came free within ${seconds} s`,
-      `sshd allows ${this.channelsEach} on a login, all are in use, and ${further}`,
+      `sshd allows ${this.channelsEach} per connection, all are in use, and ${further}`,
       "raise MaxSessions in its sshd_config, or let the user log in several times at once",
       true,
     );

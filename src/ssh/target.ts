@@ -64,7 +64,7 @@ function resolve(name: string, alias: string, ssh: SshOptions, depth: number, be
   if (depth > MAX_HOPS)
     throw new Failure(
       `${behind} is behind more than ${MAX_HOPS} jump hosts`,
-      "one may lead through itself",
+      "a jump host may be set to connect through itself",
       "correct ProxyJump",
     );
   const config = configFor(ssh, alias);
@@ -97,8 +97,8 @@ function resolve(name: string, alias: string, ssh: SshOptions, depth: number, be
   const command = !ssh.jump && proxy === "proxycommand" && stated(proxy);
   if (command && !/^[\w.:@%-]*$/.test(host + alias + user))
     throw new Failure(
-      "its name cannot go into a ProxyCommand",
-      "a shell would read part of it",
+      "its host or user name cannot be used in a ProxyCommand",
+      "it has characters that a shell would interpret",
       "correct ssh.host or ssh.user",
     );
   const hops = ssh.jump ?? (proxy === "proxyjump" ? stated(proxy)?.split(",") : undefined) ?? [];

@@ -2,13 +2,13 @@ import { Readable } from "node:stream";
 import { sh } from "../base/shell";
 import type { Connection } from "./connection";
 
-// sshd lets 2 MiB be on its way in a channel, and Linux 4 MiB in a connection. On a long link that, and not
-// the link's rate, limits a transfer: to 20 MiB/s at 100 ms.
+// sshd allows 2 MiB in flight per channel, and Linux 4 MiB per connection. With high latency this limits a transfer,
+// to 20 MiB/s at 100 ms. So a large file is sent over several channels, called lanes.
 
 const FAR_MS = 30;
 const LARGE_BYTES = 16 * 2 ** 20;
 const LANES_A_LOGIN = 2;
-/** More than a lane's buffers take. On a link that is slow as well as long, more lanes would only queue. */
+/** More than a lane's buffers take. On a link with low bandwidth too, more lanes would only queue. */
 const TRIAL_BYTES = 8 * 2 ** 20;
 const TRIAL_MS = 2000;
 const TRIAL_ROUND_TRIPS = 10;

@@ -26,7 +26,7 @@ import { checkContent } from "../content-check";
 import type { Gathering } from "./download";
 import { gatherFile, listedFiles } from "./file";
 import { type ResolvedImage, resolveImage } from "./image";
-import { gatherKit } from "./operator-tools";
+import { gatherOperatorTools } from "./operator-tools";
 import { gatherPackage } from "./package";
 import { gatherRelease, ownArchitecture, withEtcdVia } from "./release";
 import { type Upstream, Upstreams } from "./upstreams";
@@ -70,7 +70,7 @@ async function carryImages(
       return locked;
     },
   );
-  // A bundle is finished only when its images have passed.
+  // The images of a finished bundle have already passed this check.
   const passed = store.earlier.map((bundle) => bundle.images);
   const fresh = whole.filter(({ source, digest }) => !passed.some((each) => each.get(source) === digest));
   await attempts.each(
@@ -120,7 +120,7 @@ export async function gather(
     () => "kubeadm",
     (version) => gatherRelease(gathering, version, runnable && fetchKubeadm),
   );
-  // Past the table, nothing else can be told without kubeadm's list.
+  // For a version newer than Airlock's table, only kubeadm can list the images.
   if (!listed && minorOf(spec.kubernetesVersion) > NEWEST_MINOR) throw incomplete(gathering, attempts);
   const kubernetes = withEtcdVia(listed ?? releaseOf(spec.kubernetesVersion), gathering.lock, spec);
 
@@ -158,12 +158,12 @@ export async function gather(
       await attempts.each(
         operator ? [operator] : [],
         () => "carry.operator",
-        (tools) => gatherKit(gathering, upstreams, spec, tools, specFile),
+        (tools) => gatherOperatorTools(gathering, upstreams, spec, tools, specFile),
       )
     ).flat(),
   ];
   if (attempts.failures.size > 0) throw incomplete(gathering, attempts);
-  // A lock that had no need to say so stays as it is.
+  // Recorded only when it matters, so that older locks stay unchanged.
   const isChosen = containerd !== FIRST_CONTAINERD && runtimesOf(spec).some(leavesVersionOpen);
   return {
     kubernetes,

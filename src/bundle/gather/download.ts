@@ -19,7 +19,7 @@ export interface Gathering {
   sites: Record<string, string>;
   /** The lock to follow. */
   lock?: Lock;
-  /** Whether the user has asked to resolve this anew. */
+  /** Whether the user has asked to resolve this again. */
   isUpdated(name: string): boolean;
   /** Whether the store must hold everything afterwards, and not only what it takes to learn the digests. */
   complete: boolean;
@@ -38,7 +38,7 @@ export interface Download {
   fix: string;
 }
 
-/** Where a download is asked for. */
+/** The URL to request, after `upstream.sites` is applied. */
 export function addressOf(location: string, sites: Gathering["sites"]): URL {
   const url = new URL(location);
   const site = Object.hasOwn(sites, url.host) ? sites[url.host] : undefined;

@@ -20,7 +20,7 @@ const CHART_LAYER = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
 export const OCI = /^oci:\/\//i;
 
 const isGzip = (start: string): boolean => start.startsWith("\x1f\x8b");
-/** How each kind of file starts, by which an error page or a wrong file is told from it. */
+/** How each kind of file starts. This catches an error page or a wrong file. */
 const SHAPES: Partial<Record<LockedFile["kind"], [(start: string) => boolean, string]>> = {
   chart: [isGzip, "a packaged chart; make one with `helm package`"],
   tool: [isGzip, "a .tar.gz"],
@@ -94,7 +94,7 @@ export async function gatherFile(gathering: Gathering, upstreams: Upstreams, wan
   const same = (file: LockedFile): boolean =>
     file.kind === kind && file.name === name && file.url === url && file.query === query;
   const locked = isUpdated(name) ? undefined : lock?.files.find(same);
-  // A local file is read again, so that an edit is never passed over in silence.
+  // A local file is read again, so that an edit is never silently ignored.
   if (locked && url && (!complete || (await store.has(locked.digest)))) return locked;
 
   const accept = async (blob: Blob): Promise<LockedFile> => {

@@ -27,7 +27,7 @@ function nearest(store: Store, upstream: () => Promise<Upstream>): Source {
   };
 }
 
-/** What the lock says, with a note if the name has moved on. */
+/** What the lock says, with a note if the tag has moved upstream. */
 async function follow(
   gathering: Gathering,
   locked: LockedImage,

@@ -47,7 +47,7 @@ export function toolsOf({ os, architecture, node, pulumi, plugins }: OperatorSpe
 }
 
 /** What the operator's own machine needs at the site. The project is the folder of `specFile`, as it is now. */
-export async function gatherKit(
+export async function gatherOperatorTools(
   gathering: Gathering,
   upstreams: Upstreams,
   spec: LocatedSpec,
@@ -75,12 +75,12 @@ export async function gatherKit(
     ...(await store.add(packProject(folder, parts, without))),
   });
   if (new Secrets().within(spec).some((text) => !Object.values(STAND_INS).includes(text)))
-    note(`${specFile} holds a password or a key, and the bundle carries that file in clear.`);
+    note(`${specFile} holds a password or a key, and the bundle carries that file unencrypted.`);
 
   const tools: LockedFile[] = [];
   for (const wanted of toolsOf(operator)) tools.push(await gatherFile(gathering, upstreams, wanted));
   const [node, pulumi, ...plugins] = tools as [LockedFile, LockedFile, ...LockedFile[]];
-  // Apart, so that a delta carries the packages only when they have changed.
+  // Two files, so that a delta carries the packages only when they have changed.
   const npmPackages = await pack("node_modules.tar.gz", ["node_modules"]);
   const project = await pack("project.tar.gz", names);
   const system = operator.os === "linux" ? "Linux" : "Darwin";

@@ -45,7 +45,7 @@ async function programsIn(store: Store, blob: Blob, wanted: Package, fix: string
     // processor, would otherwise show only on the node.
     const builds = await Promise.all(named.map(async ({ digest }) => elfArchitecture(await startOf(store, digest))));
     const file = named[builds.indexOf(wanted.architecture)];
-    if (!file) throw refuse(`${name} is not a Linux program for ${wanted.architecture}`);
+    if (!file) throw refuse(`${name} is not a Linux binary for ${wanted.architecture}`);
     files.push(file);
   }
   return files;
@@ -62,7 +62,7 @@ export function downloadOf(wanted: Package, override?: string): Download {
   };
 }
 
-/** Locks one download's programs. */
+/** Locks the binaries of one download. */
 export async function gatherPackage(gathering: Gathering, wanted: Package, override?: string): Promise<LockedPackage> {
   const { store, lock, complete, isUpdated } = gathering;
   const locked = isUpdated(wanted.name) ? undefined : findPackage(lock, wanted);

@@ -14,7 +14,7 @@ import type { Gathering } from "./download";
 
 const ASK_MS = 30_000;
 
-/** The architecture whose Linux programs this machine runs. */
+/** The architecture whose Linux binaries this machine runs. */
 export function ownArchitecture(): Architecture | undefined {
   const known: Record<string, Architecture> = { x64: "amd64", arm64: "arm64" };
   return process.platform === "linux" ? known[process.arch] : undefined;
@@ -32,11 +32,11 @@ async function ask({ store }: Gathering, kubeadm: LockedPackage): Promise<Releas
   if (built === undefined) return undefined;
   if (built !== kubeadm.version)
     throw new Failure(
-      `the kubeadm for ${kubeadm.version} is of ${built}`,
+      `the kubeadm binary for ${kubeadm.version} reports version ${built}`,
       "each release has its own images",
       "correct upstream.binaries.kubeadm, and add --update kubeadm",
     );
-  // Told the version, it asks no server.
+  // Given the version, kubeadm does not contact the internet.
   return listedTags(await run("config", "images", "list", "--kubernetes-version", `v${built}`));
 }
 
@@ -51,7 +51,7 @@ export async function gatherRelease(
   if (isAsked && !(fetchKubeadm && gathering.isUpdated("kubeadm"))) return locked;
   const tags = fetchKubeadm && (await ask(gathering, await fetchKubeadm()));
   if (tags) return { version, tags, listedBy: "kubeadm" };
-  // An earlier table in a lock may have been a wrong guess.
+  // Tags that an earlier lock took from Airlock's table may be wrong, so only kubeadm's are reused.
   const known = releaseOf(version, isAsked ? locked : undefined);
   gathering.note(
     `kubeadm ${version} cannot run on this machine, so its images come from Airlock's table. ` +
@@ -65,7 +65,7 @@ export function etcdIn(lock: Pick<Lock, "images"> | undefined): string | undefin
   return versionIn(source && parseReference(source).tag);
 }
 
-/** Adds the etcd that a site with the earlier lock must pass through. It stays for as long as the version does. */
+/** Adds the etcd that a site with the earlier lock must pass through. It stays until the Kubernetes version changes. */
 export function withEtcdVia(release: Release, earlier: Lock | undefined, spec: ClusterSpec): Release {
   const tag = etcdTagOf(release, spec.images);
   const [from, to] = [etcdIn(earlier), versionIn(tag)];

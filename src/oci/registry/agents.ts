@@ -36,7 +36,7 @@ function throughTunnel(agent: http.Agent, url: URL, tunnel: Required<Route>["tun
   return Object.assign(agent, { createConnection });
 }
 
-/** For every TLS connection to the origin of `url`. The name is ours to give: behind a proxy Node takes an address for localhost. */
+/** Checks the certificate against the host of `url`, since behind a proxy Node mistakes an IP address for localhost. */
 export function tlsOptions({ hostname }: URL, { ca }: Route): tls.ConnectionOptions {
   return {
     checkServerIdentity: (_host, certificate) => checkServerIdentity(hostname.replace(/^\[|\]$/g, ""), certificate),

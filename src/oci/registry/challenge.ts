@@ -20,7 +20,7 @@ function tokenRequest(url: URL, query: URLSearchParams, login?: Login): Request 
   return { method: "POST", headers, body: async () => Buffer.from(`${form}&${query}`) };
 }
 
-/** Gives the `Authorization` that answers a registry's challenge: the login itself, or a token got with it. */
+/** Gives the `Authorization` that answers a registry's challenge: the credentials, or a token obtained with them. */
 export async function answerChallenge(
   http: Http,
   origin: string,
@@ -35,7 +35,7 @@ export async function answerChallenge(
   const url = new URL(fields.get("realm") ?? "", origin);
   if (login && url.protocol === "http:" && origin.startsWith("https:")) {
     throw new Failure(
-      `${origin} asks for the login over plain HTTP`,
+      `${origin} asks for credentials over plain HTTP`,
       `its token address is ${shown(url)}`,
       "set the registry's external URL to its https:// address",
     );
@@ -45,7 +45,11 @@ export async function answerChallenge(
   for (const scope of (fields.get("scope") ?? defaultScope).split(" ")) query.append("scope", scope);
   const response = await http.send(url, tokenRequest(url, query, login));
   if (response.statusCode !== 200)
-    throw new Failure(`${shown(url)} refused the login for ${origin}`, await answerOf(response), "check the login");
+    throw new Failure(
+      `${shown(url)} refused the credentials for ${origin}`,
+      await answerOf(response),
+      "check the credentials",
+    );
   const granted = jsonIn(String(await readSmall(bodyOf(response), "a token")));
   const token = valueAt(granted, ["token"]) || valueAt(granted, ["access_token"]);
   if (typeof token === "string") return `Bearer ${token}`;

@@ -26,7 +26,7 @@ export interface Claim {
 
 export const claimTag = (owner: string): string => `claim-${sha256(owner).slice(7, 39)}`;
 
-/** A login that may not see the repository sees no claims. */
+/** Credentials with no access to the repository see no claims. */
 export async function readClaims(repository: Repository): Promise<Claim[]> {
   const tags = await repository.tags().catch(catching(Refusal, () => []));
   const claims: Claim[] = [];

@@ -20,7 +20,7 @@ import { answerOf, bodyOf, type Response, type Rest, rangeFrom, restOf, shown } 
 import { Retryable, retrying } from "./retry";
 
 export interface RegistryOptions extends HttpOptions {
-  /** A function is called once, and only when the registry asks for a login. */
+  /** A function is called once, and only when the registry asks for credentials. */
   login?: Login | (() => Promise<Login | undefined>);
 }
 
@@ -50,7 +50,7 @@ const MAX_TAG_PAGES = 1000;
 /** A bad link seldom breaks this often in a row between an answer's headers and its one byte. */
 const CUTS_TO_BE_SURE = 3;
 
-/** A client of the OCI distribution protocol, with basic or token login. */
+/** A client of the OCI distribution protocol, with basic or token authentication. */
 export class Registry {
   readonly http: Http;
   /** Good for every repository, unlike a token. */
@@ -77,7 +77,7 @@ export class Registry {
 }
 
 export class Repository implements Source {
-  /** One that may push may pull too. */
+  /** A push token allows pulls too. */
   private readonly tokens: { pull?: string; push?: string } = {};
 
   constructor(
@@ -102,7 +102,7 @@ export class Repository implements Source {
     return typeof digest === "string" ? digest : (await this.manifest(reference)).descriptor.digest;
   }
 
-  /** Tells a manifest that is missing, by giving nothing, from one that is `Unreadable`. */
+  /** Returns undefined for a missing manifest, and throws `Unreadable` for a damaged one. */
   storedManifest(digest: string): Promise<Manifest | undefined> {
     const what = `${this.describe()} ${digest}`;
     return this.readingManifest(digest, [digest], async () => {
@@ -140,7 +140,7 @@ export class Repository implements Source {
 
   /**
    * Asks for the last byte, since a registry that caches descriptors answers HEAD with the size that a blob once had.
-   * Such a one promises that byte and then sends none, which gives "cut".
+   * Such a registry promises that byte and then sends none, which gives "cut".
    */
   async servedSize({ digest, size }: Blob): Promise<number | "cut" | undefined> {
     const last = Math.max(0, size - 1);
@@ -148,7 +148,7 @@ export class Repository implements Source {
     let cuts = 0;
     return this.retrying(async () => {
       let response = await this.call(`blobs/${digest}`, request, [200, 206, 404, 416]);
-      // A server that knows no ranges sends the whole.
+      // A server that ignores ranges sends the whole blob.
       if (response.statusCode === 200) response.body.destroy();
       else if (response.statusCode !== 206) response.body.resume();
       if (response.statusCode === 416) response = await this.call(`blobs/${digest}`, { method: "HEAD" }, [200, 404]);
@@ -204,7 +204,7 @@ export class Repository implements Source {
     );
   }
 
-  /** By digest, it takes every tag of that manifest along. Few registries delete by tag. */
+  /** Deleting by digest also deletes every tag of that manifest. Few registries delete by tag. */
   async deleteManifest(reference: string): Promise<void> {
     (await this.ask(`manifests/${reference}`, { method: "DELETE" }, [200, 202, 404])).body.resume();
   }
@@ -266,7 +266,7 @@ export class Repository implements Source {
         ...request,
         headers: { ...request.headers, ...(isHome(url) && authorization && { authorization }) },
       });
-    // A challenge names where the login goes, so one from the far end of a redirect is not answered.
+    // A challenge says where to send the credentials, so one from another origin, after a redirect, is ignored.
     const challengeIn = ({ statusCode, url: answered, headers }: Response): string | undefined =>
       statusCode === 401 && isHome(answered) ? String(headers["www-authenticate"] ?? "") : undefined;
     const need = /^(GET|HEAD)$/.test(request.method ?? "GET") ? "pull" : "push";
@@ -295,17 +295,17 @@ async function refusal(method: string, response: Response): Promise<Failure> {
   const { url, statusCode } = response;
   const answer = await answerOf(response);
   const what = `${method} ${shown(url)} was refused`;
-  // An upload that the registry has forgotten is started anew.
+  // An upload that the registry has forgotten is started again.
   if (/BLOB_UPLOAD_(UNKNOWN|INVALID)/.test(answer)) return new Retryable(what, answer, "try again");
   const writes = method !== "GET" && method !== "HEAD";
   const project = `that the project ${url.pathname.split("/")[2]} exists`;
   const fixes: Record<number, string> = {
-    401: `check the login, and ${writes ? project : `${project} and holds the image`}`,
-    403: `check that the login may do this, and ${project}`,
+    401: `check the credentials, and ${writes ? project : `${project} and holds the image`}`,
+    403: `check that the credentials allow this, and ${project}`,
     404: writes ? `check ${project}` : "check the image's name and tag",
     405: "the registry is read-only, a pull-through cache, or does not allow this; use one that does",
-    407: "give the proxy's login in its URL",
-    413: "raise the limit on uploads in the proxy before the registry",
+    407: "put the proxy's credentials in its URL",
+    413: "raise the limit on uploads in the proxy in front of the registry",
     415: "the registry takes only OCI media types, and converting the image would change its digest; in zot, add docker2s2 to http.compat",
   };
   const fix = /project .*not found/i.test(answer) ? `check ${project}` : fixes[statusCode];

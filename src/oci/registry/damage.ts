@@ -10,7 +10,7 @@ export interface Damage {
   digest: string;
   /** Such as "has 5 bytes, not 9". */
   fault: string;
-  /** A look at sizes alone passes over it. */
+  /** A check of sizes alone does not find it. */
   needsHash?: boolean;
 }
 
@@ -67,7 +67,7 @@ export class BlobChecker {
     return { ...together(parts), manifest };
   }
 
-  /** A manifest and all below it. Digests cannot form a ring, so it ends. */
+  /** A manifest and all below it. Digests cannot form a cycle, so it ends. */
   async tree(repository: Repository, digest: string): Promise<Condition> {
     const root = await this.manifest(repository, digest);
     const parts: Condition[] = [root];

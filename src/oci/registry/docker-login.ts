@@ -20,8 +20,12 @@ function hostIn(key: string): string {
 async function fromHelper(helper: string, host: string, file: string): Promise<Login | undefined> {
   const program = `docker-credential-${helper}`;
   const refuse = (reason: string): Failure =>
-    new Failure(`${program} gave no login for ${host}`, reason, `mend the helper, or take it out of ${file}`);
-  if (!/^[\w.-]+$/.test(helper)) throw refuse("that is not the name of a program");
+    new Failure(
+      `${program} gave no credentials for ${host}`,
+      reason,
+      `fix the credential helper, or remove it from ${file}`,
+    );
+  if (!/^[\w.-]+$/.test(helper)) throw refuse("that is not a valid command name");
   const printed = await new Promise<string | undefined>((resolve, reject) => {
     const child = execFile(program, ["get"], { timeout: HELPER_MS }, (error, stdout, stderr) => {
       if (!error) resolve(stdout);
@@ -52,7 +56,7 @@ export async function dockerLogin(registry: string): Promise<Login | undefined> 
     return Object.entries(isTree(entries) ? entries : {}).find(([key]) => hostIn(key) === host)?.[1];
   };
   const entry = entryIn("auths");
-  // `docker login` leaves an entry beside a general store, so a store that is absent here stops no anonymous pull.
+  // `credsStore` is asked only for hosts that `docker login` has listed, so a missing helper blocks no anonymous pull.
   const helper = entryIn("credHelpers") ?? (entry !== undefined && valueAt(config, ["credsStore"]));
   const stored = typeof helper === "string" && helper !== "" ? await fromHelper(helper, host, file) : undefined;
   if (stored) return stored;

@@ -12,9 +12,9 @@ import { BUSY, busy, lost, type Response, shown } from "./response";
 export interface Request {
   method?: "GET" | "HEAD" | "POST" | "PUT" | "DELETE";
   headers?: Record<string, string>;
-  /** A function, so that a retry gets the bytes anew. */
+  /** A function, so that a retry can read the bytes again. */
   body?: () => Promise<Buffer | Readable>;
-  /** The answer is small, and a review waits for it, as for any HEAD. */
+  /** The answer is small and a drift review waits for it, so give up sooner. Default: true for HEAD. */
   brief?: boolean;
 }
 
@@ -40,7 +40,7 @@ const FIXES: [RegExp, string][] = [
 const RESET = /ECONNRESET|EPIPE|EAI_AGAIN/;
 const BROKEN = /ECONNRESET|EPIPE|ETIMEDOUT|EAI_AGAIN|was silent/;
 
-/** The server had closed a kept connection. Each try uses one up, so the tries end. */
+/** The server had closed a keep-alive connection. Each retry discards one, so retrying ends. */
 class StaleConnection extends Error {}
 
 export class Http {
@@ -77,7 +77,7 @@ export class Http {
       throw new Failure(
         `no answer from ${url.origin}`,
         messageOf(error) || codeOf(error),
-        fix ?? "check the address, and that the server runs and no firewall is between",
+        fix ?? "check the address, that the server is running, and that no firewall blocks it",
       );
     }
   }
@@ -100,8 +100,8 @@ export class Http {
       };
       // A tunnel may have to log in first, and has a limit of its own for that.
       const isNamed = !isIP(url.hostname.replace(/^\[|\]$/g, ""));
-      const patience = this.options.tunnel ? SILENCE_MS : CONNECT_MS + (isNamed ? LOOKUP_MS : 0);
-      let connecting = setTimeout(giveUp("no connection within", patience), patience);
+      const connectMs = this.options.tunnel ? SILENCE_MS : CONNECT_MS + (isNamed ? LOOKUP_MS : 0);
+      let connecting = setTimeout(giveUp("no connection within", connectMs), connectMs);
       sent.once("socket", (socket) => {
         if (!socket.connecting) return clearTimeout(connecting);
         socket.once("connect", () => clearTimeout(connecting));

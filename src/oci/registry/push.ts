@@ -6,7 +6,7 @@ import { type Blob, blobsOf, type Manifest, manifestTree, type Source } from "..
 import type { Meter } from "../meter";
 import { Refusal, type Repository } from "./client";
 
-const LOOKS_AT_ONCE = 8;
+const CHECKS_AT_ONCE = 8;
 const UPLOADS_AT_ONCE = 4;
 
 export interface Push {
@@ -47,7 +47,7 @@ async function findNeeds(trees: Map<Push, Manifest[]>): Promise<Need[]> {
       looks.set(`${repository.path} ${blob.digest}`, [need, repository]);
     }
   }
-  await inParallel(looks.values(), LOOKS_AT_ONCE, async ([need, repository]) => {
+  await inParallel(looks.values(), CHECKS_AT_ONCE, async ([need, repository]) => {
     if (await repository.hasBlob(need.blob.digest)) need.holder = repository;
     else need.lacking.push(repository);
   });
@@ -107,5 +107,5 @@ export async function pushImages(
   await examine?.(
     [...trees].flatMap(([{ repository }, tree]) => tree.flatMap(blobsOf).map((blob) => ({ repository, blob }))),
   );
-  await inParallel(trees, LOOKS_AT_ONCE, ([push, tree]) => sendManifests(source, push, tree).then(() => done?.(push)));
+  await inParallel(trees, CHECKS_AT_ONCE, ([push, tree]) => sendManifests(source, push, tree).then(() => done?.(push)));
 }

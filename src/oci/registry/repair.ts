@@ -7,7 +7,7 @@ import { Refusal, type Registry } from "./client";
 import { BlobChecker, type Damage, describeDamage } from "./damage";
 import { type PlacedBlob, sendBlob } from "./push";
 
-const LOOKS_AT_ONCE = 8;
+const CHECKS_AT_ONCE = 8;
 
 export interface BlobRepair {
   /** Where the sound copy is. */
@@ -32,7 +32,7 @@ export function removalAdvice(digest: string): string {
   return `have the registry's administrators delete it from its storage and restart the registry (in Distribution, the file ${storedAt(digest)})`;
 }
 
-async function soundCopy({ kind, digest }: Damage, source: Source, meter?: Meter): Promise<Readable> {
+async function intactCopy({ kind, digest }: Damage, source: Source, meter?: Meter): Promise<Readable> {
   const bytes = kind === "blob" ? await source.open(digest) : Readable.from([(await source.manifest(digest)).bytes]);
   return meter ? Readable.from(meter.count(bytes), { highWaterMark: 1 }) : bytes;
 }
@@ -44,14 +44,14 @@ async function sendAgain({ path, kind }: Damage, blob: Blob, { source, writer, m
   else await repository.putManifest(blob.digest, await source.manifest(blob.digest));
 }
 
-async function isSound({ path, kind }: Damage, blob: Blob, reader: Registry): Promise<boolean> {
+async function isIntact({ path, kind }: Damage, blob: Blob, reader: Registry): Promise<boolean> {
   const repository = reader.repository(path);
   if (kind === "manifest") return Boolean((await new BlobChecker().manifest(repository, blob.digest)).manifest);
   const { lacks, damage } = await new BlobChecker(true).blob(repository, blob);
   return !lacks && damage.length === 0;
 }
 
-/** Replaces damaged content, and reads it back. It mends all that it can before it fails for the rest. */
+/** Replaces damaged content, and reads it back. It repairs all that it can before it fails for the rest. */
 export async function repairBlobs(damage: Damage[], blobRepair: BlobRepair): Promise<void> {
   const { source, reader, overwrite, meter } = blobRepair;
   const replaced = new Map<string, Blob>();
@@ -60,20 +60,20 @@ export async function repairBlobs(damage: Damage[], blobRepair: BlobRepair): Pro
     const { digest } = each;
     const earlier = replaced.get(digest);
     // Most registries keep one copy for all repositories.
-    if (failures.has(digest) || (earlier && (await isSound(each, earlier, reader)))) continue;
+    if (failures.has(digest) || (earlier && (await isIntact(each, earlier, reader)))) continue;
     // Read whole first, so that a damaged bundle is named before anything is replaced.
-    const blob = earlier ?? { digest, size: (await measure(await soundCopy(each, source))).size };
+    const blob = earlier ?? { digest, size: (await measure(await intactCopy(each, source))).size };
     replaced.set(digest, blob);
     meter?.expect(blob.size);
     let outcome = overwrite ? "replacing its file did not help" : "a new upload did not replace it";
     try {
-      await (overwrite ? overwrite(digest, await soundCopy(each, source, meter)) : sendAgain(each, blob, blobRepair));
+      await (overwrite ? overwrite(digest, await intactCopy(each, source, meter)) : sendAgain(each, blob, blobRepair));
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       outcome = `a new upload was refused: ${error.reason}`;
     }
     const place = reader.repository(each.path).describe();
-    if (await isSound(each, blob, reader)) blobRepair.mended?.(`repaired the ${each.kind} ${digest} of ${place}`);
+    if (await isIntact(each, blob, reader)) blobRepair.mended?.(`repaired the ${each.kind} ${digest} of ${place}`);
     else {
       const fix = overwrite
         ? "check the mirror's disk, the registry's log, and any proxy on the way"
@@ -87,7 +87,7 @@ export async function repairBlobs(damage: Damage[], blobRepair: BlobRepair): Pro
 /** For blobs that were just pushed: a registry takes an upload, and keeps the damaged file that it had. */
 export async function repairDamaged(blobs: PlacedBlob[], checker: BlobChecker, blobRepair: BlobRepair): Promise<void> {
   const damage: Damage[] = [];
-  await inParallel(blobs, LOOKS_AT_ONCE, async ({ repository, blob }) =>
+  await inParallel(blobs, CHECKS_AT_ONCE, async ({ repository, blob }) =>
     damage.push(...(await checker.blob(repository, blob)).damage),
   );
   await repairBlobs(damage, blobRepair);

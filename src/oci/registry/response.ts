@@ -12,7 +12,7 @@ export interface Response {
   body: Readable;
 }
 
-/** A URL without its query and login, which may be secrets. */
+/** A URL without its query and credentials, which may be secrets. */
 export function shown(url: URL): string {
   return `${url.origin}${url.pathname}`;
 }

@@ -74,11 +74,15 @@ export function checkMirror(mirror: MirrorSpec, shared?: SshOptions): Problem[] 
     ),
     ...rule(["pushPort"], [port, pushPort], () => port === pushPort && "must differ from port"),
     ...(["caGeneration", "loginGeneration"] as const).flatMap((key) =>
-      rule([key], mirror[key], () => url && mirror[key] > 1 && "goes with host; for this mirror change caFile or pull"),
+      rule(
+        [key],
+        mirror[key],
+        () => url && mirror[key] > 1 && "can be used only with host; for an existing registry, change caFile or pull",
+      ),
     ),
     ...rule(["ca"], [], () => mirror.ca && mirror.caFile && "give either ca or caFile"),
-    ...rule(["openFirewall"], mirror.openFirewall, () => mirror.openFirewall && !host && "goes with host"),
-    ...rule(["container"], [], () => mirror.container && !host && "goes with host"),
+    ...rule(["openFirewall"], mirror.openFirewall, () => mirror.openFirewall && !host && "can be used only with host"),
+    ...rule(["container"], [], () => mirror.container && !host && "can be used only with host"),
     ...rule(["container"], [host, shared], () => {
       const login = { ...(!host?.ssh?.privateKeyFile && shared), ...host?.ssh };
       const { privateKey, password, passphrase, hostKey, jump = [] } = login;
@@ -86,16 +90,16 @@ export function checkMirror(mirror: MirrorSpec, shared?: SshOptions): Problem[] 
       return (
         mirror.container &&
         isOurOwn &&
-        "the Docker provider logs in with OpenSSH, so give this host a key file with no passphrase or an agent, known_hosts, and jump hosts as text"
+        "the Docker provider logs in with OpenSSH, so this host cannot use privateKey, password, passphrase or hostKey; use a key file or an agent, and known_hosts, and write each jump host as a string"
       );
     }),
     ...rule(["proxy"], [], () => mirror.proxy && mirror.via && "give either proxy or via"),
-    ...rule(["push"], mirror.readOnly, () => mirror.readOnly && mirror.push && "has no use beside readOnly"),
+    ...rule(["push"], mirror.readOnly, () => mirror.readOnly && mirror.push && "cannot be used with readOnly"),
     ...(["caFile", "ca", "pushUrl", "pull", "push", "readOnly", "claims"] as const).flatMap((key) =>
       rule(
         [key],
         key === "readOnly" ? mirror.readOnly : [],
-        () => host && !url && mirror[key] && "goes with url; for its own mirror Airlock sees to this itself",
+        () => host && !url && mirror[key] && "can be used only with url; with host, Airlock manages this itself",
       ),
     ),
   ];
@@ -123,7 +127,7 @@ export function checkImages(images: ImagePolicy, hasMirror: boolean, kubernetesV
     ...rule(
       ["alwaysPullAtBoot"],
       [pullPolicy, atBoot],
-      () => atBoot && pullPolicy !== "Always" && "goes with pullPolicy: Always",
+      () => atBoot && pullPolicy !== "Always" && "can be used only with pullPolicy: Always",
     ),
   ];
 }
@@ -139,7 +143,7 @@ const IMAGE_KEYS = ["image", "imagePullPolicy"];
 
 function checkPatch({ target, type, patch }: Patch): Problem[] {
   if (Array.isArray(patch) !== (type === "json")) {
-    return [{ path: ["patch"], message: "a patch of type json is a list, and any other is a table" }];
+    return [{ path: ["patch"], message: "a patch of type json is a list, and any other is a map" }];
   }
   const setsImage = (key: string, value: unknown): boolean =>
     IMAGE_KEYS.some(
@@ -168,7 +172,7 @@ export function checkClusterOptions(options: ClusterOptions, controlPlanes: numb
     ...checkFlags(options),
     ...rule(["firewall", "ports"], options.firewall, () => {
       const { open, ports = [] } = options.firewall ?? {};
-      return !open && ports.length > 0 && "goes with open: true";
+      return !open && ports.length > 0 && "can be used only with open: true";
     }),
     ...rule(
       ["disableKubeProxy"],
@@ -179,7 +183,8 @@ export function checkClusterOptions(options: ClusterOptions, controlPlanes: numb
         "the bridge network needs kube-proxy for Services; set network.cni: none, and add a pod network that replaces it",
     ),
     ...rule(["dns", "upstreams"], dns, () => {
-      if (dns.corefile && dns.upstreams.length > 0) return "has no effect beside corefile; put a forward line there";
+      if (dns.corefile && dns.upstreams.length > 0)
+        return "has no effect when corefile is set; put a forward line there";
       return (
         dns.upstreams.some((ip) => contains("127.0.0.0/8,::1/128", ip)) &&
         "in CoreDNS's pod a loopback address is CoreDNS itself"

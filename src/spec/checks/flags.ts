@@ -5,7 +5,7 @@ import { rule } from "./rule";
 
 const FROM_NODE = "it comes from the node's name and address";
 
-/** The flags that another setting decides, by the path of the table that would hold them. */
+/** The flags that another setting decides, by the path of the map that would hold them. */
 const OWNED: [path: string[], flags: Record<string, string>][] = [
   [
     ["kubeletArgs"],

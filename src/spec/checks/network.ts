@@ -90,7 +90,7 @@ export function checkEndpoint(options: ClusterOptions, controlPlanes: number, no
     const needed = "is required with more than one control plane, unless there is a virtualAddress";
     return [
       ...rule(["endpoint"], [], () => controlPlanes > 1 && !endpoint && needed),
-      ...rule(["virtualRouterId"], [], () => virtualRouterId !== undefined && "goes with virtualAddress"),
+      ...rule(["virtualRouterId"], [], () => virtualRouterId !== undefined && "can be used only with virtualAddress"),
     ];
   }
   return [

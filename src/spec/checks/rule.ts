@@ -2,7 +2,7 @@ import { isTree } from "../../base/data";
 import { hasUnknown } from "../../base/unknown";
 import type { Path, Problem } from "../problems";
 
-/** A rule across fields. It is passed over while one of them is unknown, or is already reported as wrong. */
+/** A rule across fields. It is skipped while one of them is unknown, or is already reported as wrong. */
 export function rule(path: Path, needs: unknown, broken: () => string | false | undefined): Problem[] {
   const message = !hasUnknown(needs) && broken();
   return message ? [{ path, message }] : [];

@@ -8,7 +8,7 @@ import type { Problem } from "../problems";
 import type { ClusterOptions, RuntimeSpec } from "../schema/cluster";
 import { rule } from "./rule";
 
-// What cannot work with a version of Kubernetes is a problem of the spec. What its makers do not support is warned of.
+// What cannot work with a Kubernetes version is an error. What upstream does not support is only a warning.
 
 export function checkKubernetesVersion(version: string): Problem[] {
   return rule(["kubernetesVersion"], version, () => {
@@ -62,7 +62,7 @@ export function unsupported(kubernetes: string, runtimes: Pick<RuntimeSpec, "kin
     if (!right) return [];
     return new Failure(
       `${name} ${version} is not supported with Kubernetes ${kubernetes}`,
-      "its makers do not test the two together",
+      "the runtime's maintainers do not test the two together",
       `set runtime.version to a release of ${right}, and make the bundle again`,
     );
   });

@@ -23,7 +23,8 @@ const PLAIN_ERRORS = /^(DUPLICATE_KEY|TAB_AS_INDENT|BAD_INDENT|MISSING_CHAR|BLOC
 
 function reasonFor({ code, message }: YAMLError, line: string, column: number): string {
   if (code === "MULTIPLE_DOCS") return "a second document starts here, and a file holds one cluster";
-  if (line.includes("\u00a0")) return "a no-break space, as web pages have, stands where YAML needs a plain one";
+  if (line.includes("\u00a0"))
+    return "it has a no-break space, as text copied from a web page may; replace it with a plain space";
   return PLAIN_ERRORS.test(code) ? message : `YAML cannot read what starts at column ${column}; ${QUOTE_IT}`;
 }
 
@@ -49,8 +50,8 @@ function syntaxErrors(text: string, document: Document, lineCounter: LineCounter
   return errors;
 }
 
-/** Reads and checks a `cluster.yaml`, and restates its paths relative to the working folder. With no vault, it reads no secret. */
-export function loadClusterFile(file: string, vault?: SecretSources): LocatedSpec {
+/** Reads and checks a `cluster.yaml`, and restates its paths relative to the working folder. Without `sources`, it reads no secret. */
+export function loadClusterFile(file: string, sources?: SecretSources): LocatedSpec {
   const text = readText(file, "the cluster file");
   const lineCounter = new LineCounter();
   // The parser's own excerpts and warnings are left out: they may hold a secret.
@@ -67,7 +68,7 @@ export function loadClusterFile(file: string, vault?: SecretSources): LocatedSpe
     throw notYaml(messageOf(error));
   }
   const unread: Problem[] = [];
-  const { value, problems: wrong } = parseCluster(withSecretsRead(input, dirname(file), unread, vault));
+  const { value, problems: wrong } = parseCluster(withSecretsRead(input, dirname(file), unread, sources));
   const told = new Set(unread.map(({ path }) => `${path}`));
   const problems = [...unread, ...wrong.filter(({ path }) => !told.has(`${path}`))];
   if (problems.length === 0) return rebase(withArtifacts(value), dirname(file));
@@ -77,7 +78,7 @@ export function loadClusterFile(file: string, vault?: SecretSources): LocatedSpe
   });
 }
 
-/** Where a key stands, or else the nearest thing around it that the file has. */
+/** The position of a key, or else of its nearest parent that is in the file. */
 function offsetOf(document: Document, path: Path): number | undefined {
   if (path.length === 0) return undefined;
   const parent = document.getIn(path.slice(0, -1), true);

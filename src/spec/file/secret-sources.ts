@@ -23,17 +23,17 @@ export const SOURCE_TAGS: ScalarTag[] = SOURCES.map((kind) => ({
 
 /** How a reader gets at secrets. */
 export interface SecretSources {
-  /** Learns each one. */
+  /** Each secret that is read is added here, for redaction. */
   secrets: Secrets;
   config(key: string): string | undefined;
-  /** Leaves stand-ins in the values of add-ons. */
+  /** Reads only credentials, and leaves placeholders in the values of add-ons. */
   loginsOnly?: boolean;
 }
 
 const isChartValue = (path: Path): boolean => path[0] === "addons" && path[2] === "values" && path.length > 3;
 const isProxy = (path: Path): boolean => /(^mirror\.proxy|runtime\.proxy\.url)$/.test(path.join("."));
 
-/** Each passes the checks of its key. */
+/** Placeholders for unread secrets. Each passes the validation of its key. */
 export const STAND_INS = { text: MASK, proxy: "http://secret.invalid", key: `${"A".repeat(43)}=` };
 
 function standIn(path: Path): string {
@@ -41,10 +41,10 @@ function standIn(path: Path): string {
   return isProxy(path) ? STAND_INS.proxy : path.at(-1) === "secretKey" ? STAND_INS.key : STAND_INS.text;
 }
 
-function read({ kind, name }: Source, folder: string, vault: SecretSources): string {
-  // An editor ends the one line of a password.
+function read({ kind, name }: Source, folder: string, sources: SecretSources): string {
+  // Editors add a newline after a one-line password.
   if (kind === "file") return readText(rebasePath(name, folder), "the secret").replace(/^([^\n]*)\n+$/, "$1");
-  const value = kind === "env" ? process.env[name] : vault.config(name);
+  const value = kind === "env" ? process.env[name] : sources.config(name);
   if (value) return value;
   throw new Failure(
     kind === "env"
@@ -53,8 +53,8 @@ function read({ kind, name }: Source, folder: string, vault: SecretSources): str
   );
 }
 
-/** Puts each secret in the place of its tag. With no vault it reads none, and puts a stand-in there. */
-export function withSecretsRead(input: unknown, folder: string, problems: Problem[], vault?: SecretSources): unknown {
+/** Puts each secret in the place of its tag. Without `sources` it reads none, and uses placeholders. */
+export function withSecretsRead(input: unknown, folder: string, problems: Problem[], sources?: SecretSources): unknown {
   const visit = (value: unknown, path: Path): unknown => {
     if (Array.isArray(value)) return value.map((item, index) => visit(item, [...path, index]));
     if (isTree(value)) return mapValues(value, (inner, key) => visit(inner, [...path, key]));
@@ -63,9 +63,9 @@ export function withSecretsRead(input: unknown, folder: string, problems: Proble
       if (!SECRET_KEYS.has(String(path.at(-1))) && !isProxy(path) && !isChartValue(path))
         throw new Failure(`!${value.kind} is for passwords, keys, proxies and the values of a chart`);
       if (value.name === "") throw new Failure(`!${value.kind} needs a name after it`);
-      if (!vault || (vault.loginsOnly && isChartValue(path))) return standIn(path);
-      const text = read(value, folder, vault);
-      vault.secrets.add(text);
+      if (!sources || (sources.loginsOnly && isChartValue(path))) return standIn(path);
+      const text = read(value, folder, sources);
+      sources.secrets.add(text);
       return text;
     } catch (error) {
       if (!(error instanceof Failure)) throw error;

@@ -94,8 +94,8 @@ export function checkAddons(addons: z.output<typeof addonSchema>[]): Problem[] {
         ...checkAddon(addon),
         ...rule(["name"], name, () => earlier.includes(name) && `another add-on has the name ${name}`),
         ...rule(["after"], [after, earlier], () => {
-          const foreigner = after.find((each) => !earlier.includes(each));
-          return foreigner && `no add-on named ${foreigner} comes earlier in the list`;
+          const missing = after.find((each) => !earlier.includes(each));
+          return missing && `no add-on named ${missing} comes earlier in the list`;
         }),
       ],
     );

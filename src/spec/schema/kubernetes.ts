@@ -8,7 +8,7 @@ export const patchSchema = z.strictObject({
   /** The kind of patch: a strategic merge patch, a JSON merge patch, or a JSON patch. */
   type: z.enum(["strategic", "merge", "json"]).default("strategic"),
   /** The patch itself: a map, or a list of operations if `type` is `json`. It cannot set an image or a pull policy. */
-  patch: z.union([v.settings, z.array(v.settings)], "must be the patch itself: a table, or a list for type json"),
+  patch: z.union([v.settings, z.array(v.settings)], "must be the patch itself: a map, or a list for type json"),
 });
 
 const podFields = {
@@ -221,5 +221,5 @@ export const clusterFields = {
    * The names of kubeadm preflight checks to ignore, such as `NumCPU`. `all` is not accepted. For Airlock's own checks,
    * see `ignoreHostChecks`.
    */
-  ignorePreflightErrors: z.array(v.text.regex(/^(?!all$)/i, "name each check; they cannot all be waived")).default([]),
+  ignorePreflightErrors: z.array(v.text.regex(/^(?!all$)/i, 'name each check; "all" is not accepted')).default([]),
 };

@@ -30,7 +30,7 @@ function walk(schema: z.core.$ZodType, given: unknown, path: Path, problems: Pro
   if (isUnknown(input)) return UNKNOWN;
   const inner = unwrap(schema);
   const long = inner instanceof z.ZodUnion ? inner.options[1] : undefined;
-  // A short form or a table: only the one that was written can say what is wrong with it.
+  // A short form or a map. Only the form that was written is checked, so that the message fits it.
   if (inner instanceof z.ZodUnion && long instanceof z.ZodObject && input !== undefined)
     return walk(isTree(input) ? long : (inner.options[0] ?? long), input, path, problems);
   if (inner instanceof z.ZodObject && isTree(input)) return walkObject(inner, input, path, problems);
@@ -91,13 +91,13 @@ export function nearMiss(word: string, choices: string[]): string | undefined {
 }
 
 const KINDS: Record<string, string> = {
-  string: "text",
+  string: "a string",
   number: "a number",
   int: "a whole number",
-  boolean: "true or false",
+  boolean: "a boolean (true or false)",
   array: "a list",
-  object: "a table of keys and values",
-  record: "a table of keys and values",
+  object: "a map",
+  record: "a map",
 };
 
 /** Never quotes the value, which may be a secret. */
@@ -105,7 +105,7 @@ function describe(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.input === undefined) return "is required";
   if (issue.code === "invalid_type") {
     const unquoted = issue.expected === "string" && ["number", "boolean"].includes(typeof issue.input);
-    if (unquoted) return "must be text; put it in quotes, since YAML reads 3.10 as the number 3.1";
+    if (unquoted) return "must be a string; put it in quotes, since YAML reads 3.10 as the number 3.1";
     return `must be ${KINDS[issue.expected] ?? issue.expected}`;
   }
   if (issue.code === "invalid_value") {

@@ -77,7 +77,7 @@ export const registryUrl = z.string().refine((value) => {
   if (!/^https?:\/\/[^@?#\s]+$/.test(value) || !URL.canParse(value)) return false;
   const { pathname, hostname } = new URL(value);
   return !hostname.startsWith("[") && /^(\/[a-z0-9][a-z0-9._-]*)*\/?$/.test(pathname);
-}, "must be an https:// or http:// address with an optional lower-case path, and no login in it");
+}, "must be an https:// or http:// address with an optional lower-case path, and no credentials in it");
 
 const PATH_PART = "[a-z0-9]+(?:(?:\\.|__?|-+)[a-z0-9]+)*";
 const PATH = `${PATH_PART}(?:/${PATH_PART})*`;
@@ -121,7 +121,7 @@ export const absolutePath = path.refine((value) => value.startsWith("/"), "must 
 
 export const flags = z.record(
   z.string().regex(/^[a-z][a-z0-9.-]*$/, "must be a flag's name without its dashes"),
-  z.union([z.string(), z.number(), z.boolean()], "must be text, a number, true or false"),
+  z.union([z.string(), z.number(), z.boolean()], "must be a string, a number or a boolean"),
 );
 
 /** The fields of a table that has `schema` under any of `keys`. */

@@ -83,5 +83,5 @@ test("the spec wins over the config, a jump host gets no password, and a circle 
   expect(target("ProxyCommand sh -c \"nc %h  %p\" 'é'\r\n").through).toBe("sh -c \"nc w1  22\" 'é'");
   expect(target('Match !exec "true"\n Port 1\n').port).toBe(22);
   expect(() => target("Host w1 b\n ProxyJump c\nHost c\n ProxyJump b\n")).toThrow(/more than 8 jump hosts/);
-  expect(() => target("ProxyCommand nc %h %p\n", { host: "a;b" })).toThrow(/cannot go into a ProxyCommand/);
+  expect(() => target("ProxyCommand nc %h %p\n", { host: "a;b" })).toThrow(/cannot be used in a ProxyCommand/);
 });

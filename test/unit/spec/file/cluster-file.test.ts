@@ -110,15 +110,18 @@ test.each<[string, object]>([
     'images.pullPolicy: must be Always or IfNotPresent or Never; did you mean "Never"',
     { images: { pullPolicy: "never" } },
   ],
-  ["images.overrides.pause.tag: must be text; put it in quotes", { images: { overrides: { pause: { tag: 3.1 } } } }],
+  [
+    "images.overrides.pause.tag: must be a string; put it in quotes",
+    { images: { overrides: { pause: { tag: 3.1 } } } },
+  ],
   ["images.pullPolicy: Always needs a mirror", { images: { pullPolicy: "Always" } }],
-  ["images.alwaysPullAtBoot: goes with pullPolicy: Always", { images: { alwaysPullAtBoot: true } }],
+  ["images.alwaysPullAtBoot: can be used only with pullPolicy: Always", { images: { alwaysPullAtBoot: true } }],
   ["kubernetesVersion: this release supports", { kubernetesVersion: "1.30.9" }],
   ["controlPlanes: needs at least one node", { controlPlanes: [] }],
   ["endpoint: is required with more", { controlPlanes: [node("a", "192.0.2.1"), node("b", "192.0.2.2")] }],
   ["workers[0].address: another node has", { workers: [node("w1", "192.0.2.11")] }],
   ["mirror: give either host", { mirror: {} }],
-  ["mirror.caFile: goes with url", { mirror: { host: { address: "192.0.2.5" }, caFile: "ca.pem" } }],
+  ["mirror.caFile: can be used only with url", { mirror: { host: { address: "192.0.2.5" }, caFile: "ca.pem" } }],
   ["mirror.pushPort: must differ", { mirror: { host: { address: "192.0.2.5" }, port: 5001 } }],
   ["mirror.url: a runtime reads harbor/", { mirror: { url: "https://harbor:443/platform" } }],
   ["network.serviceCidr: overlaps podCidr", { network: { podCidr: "10.96.0.0/16" } }],
@@ -201,8 +204,8 @@ describe("the file", () => {
     ["expands without bound", `a0: &a0 [x]\n${[0, 1, 2, 3, 4, 5, 6, 7].map(tenfold).join("")}`, "alias count"],
     ["holds two documents", `${small}---\n${small}`, "a file holds one cluster"],
     ["repeats a key", `name: a\n${small}`, "line 2: Map keys must be unique"],
-    ["is a list", "- a", "(top level): must be a table"],
-    ["has a no-break space after a key", small.replace("name: ", "name:\u00a0"), "line 1: a no-break space"],
+    ["is a list", "- a", "(top level): must be a map"],
+    ["has a no-break space after a key", small.replace("name: ", "name:\u00a0"), "line 1: it has a no-break space"],
   ])("is refused when it %s", (_fault, content, cause) => {
     expect(refusalOf(content)).toContain(cause);
   });
