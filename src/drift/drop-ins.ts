@@ -49,15 +49,13 @@ function overridingLines(file: TextFile, other: Other): FileDifference[] {
   const mended = (held: string[]): string => {
     const off = last.map(({ setting }) => setting).filter((setting) => !held.includes(setting));
     const spans = entries.filter(({ setting }) => off.includes(setting)).map(({ span }) => span);
-    return commentOut(
-      bytewise(other[1]),
-      spans,
-      entries.filter(({ setting }) => !off.includes(setting)),
-    );
+    const kept = entries.filter(({ setting }) => !off.includes(setting));
+    return commentOut(bytewise(other[1]), spans, kept);
   };
   return last.map(({ setting, value }) => ({
     ...difference(setting, value || "(cleared)", wanted.get(setting) ?? "as Airlock sets it"),
-    ...{ path, repair: { write, setting, mended } },
+    path,
+    repair: { write, setting, mended },
   }));
 }
 
@@ -89,14 +87,13 @@ function overridingImport(file: TextFile, other: Other): FileDifference[] {
   const all = [...conflicts, ...erased];
   const mended = (held: string[]): string => {
     const base = toText(shadowed.length > 0 ? restated : {}, "");
-    return blend("toml", text, base, (setting) => !all.includes(setting) || held.includes(setting)).replace(
-      /^#.*\n/,
-      "",
-    );
+    const keeps = (setting: string): boolean => !all.includes(setting) || held.includes(setting);
+    return blend("toml", text, base, keeps).replace(/^#.*\n/, "");
   };
   return all.map((setting) => ({
     ...difference(setting, show(found.get(setting)) ?? "(erased by this import)", show(wantedAt(setting))),
-    ...{ path, repair: { write, setting, mended } },
+    path,
+    repair: { write, setting, mended },
   }));
 }
 

@@ -1,5 +1,5 @@
 import { sh } from "../base/shell";
-import type { FoundFile, FoundHost } from "../files/found";
+import type { FoundFiles, FoundHost } from "../files/found";
 import { type HostConfig, isText, type ManagedFile, NOTICE } from "../files/managed";
 import { KUBELET, KUBELET_KUBECONFIG, MANIFESTS, PENDING_RESTARTS } from "../files/places";
 import { MISSING, withoutLogins } from "../files/settings";
@@ -8,7 +8,7 @@ import { RUNTIME_UNITS } from "../runtime/drivers";
 import { mirrorOfFile } from "../runtime/mirror-trust";
 import { diffContent, type FileDifference } from "./content";
 import { diffDropIns } from "./drop-ins";
-import { type Disruption, differs, type Finding, finding } from "./finding";
+import { type Disruption, differs, type Finding, finding, unwanted } from "./finding";
 
 const isRunning = (unit: string, { units }: FoundHost): boolean => units.get(unit)?.state === "active";
 
@@ -23,7 +23,7 @@ export function podDisruption(name: string): Disruption {
   return /\b(kube-apiserver|etcd)\b/.test(name) ? "API server restart" : "control plane pod restart";
 }
 
-function differencesIn(file: ManagedFile, files: Map<string, FoundFile>): FileDifference[] {
+function differencesIn(file: ManagedFile, files: FoundFiles): FileDifference[] {
   const found = files.get(file.path);
   const missing = { path: file.path, setting: "", found: MISSING, wanted: "present", repair: { write: file } };
   return [...(found ? diffContent(file, found) : [missing]), ...(isText(file) ? diffDropIns(file, files) : [])];
@@ -44,11 +44,12 @@ function compareContent(node: string, file: ManagedFile, survey: FoundHost): Fin
   const stale = asStarted.map(({ unit, differences }) => ({ unit, keys: new Set(differences.map(keyOf)) }));
   const findingOf = (difference: FileDifference, isOnDisk: boolean): Finding => {
     const { path, found, wanted, setting, repair } = difference;
-
     const restart = stale.filter(({ keys }) => keys.has(keyOf(difference))).map(({ unit }) => unit);
     const isPod = file.path.startsWith(`${MANIFESTS}/`) && setting !== "";
     return finding({
-      ...{ node, found, wanted },
+      node,
+      found,
+      wanted,
       target: { kind: "file", path, setting, as: isOnDisk ? undefined : "running" },
       disturbs: isPod ? podDisruption(file.path) : disruptionOf(restart.filter((unit) => isRunning(unit, survey))),
       repair: { ...(isOnDisk && repair), restart },
@@ -81,15 +82,10 @@ function compareUnit(node: string, unit: string, survey: FoundHost): Finding[] {
   // A unit that keeps crashing moves between several states, and a finding must not.
   const running = isRunning(unit, survey) ? "running" : "not running";
   const [target, repair] = [{ kind: "unit", name: unit } as const, { start: unit }];
+  const atBoot = { ...target, when: "at boot" } as const;
   return [
     ...differs({ node, target, found: running, wanted: "running", repair }),
-    ...differs({
-      node,
-      target: { ...target, when: "at boot" },
-      found: enablement || undefined,
-      wanted: "enabled",
-      repair,
-    }),
+    ...differs({ node, target: atBoot, found: enablement || undefined, wanted: "enabled", repair }),
   ];
 }
 
@@ -115,14 +111,8 @@ export function compareHost(node: string, config: HostConfig, survey: FoundHost)
   );
   return [
     ...config.files.flatMap((file) => compareFile(node, file, survey)),
-    ...strayFiles(config, survey).flatMap((path) =>
-      differs({
-        node,
-        target: { kind: "file", path },
-        found: "present",
-        wanted: "absent",
-        repair: { run: sh`set_aside ${path}; rm -f ${path}` },
-      }),
+    ...strayFiles(config, survey).map((path) =>
+      unwanted(node, { kind: "file", path }, { run: sh`set_aside ${path}; rm -f ${path}` }),
     ),
     ...config.units.flatMap((unit) => compareUnit(node, unit, survey)),
     ...stale.flatMap((unit) =>

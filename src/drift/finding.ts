@@ -81,3 +81,7 @@ export function finding(
 export function differs(stated: Parameters<typeof finding>[0]): Finding[] {
   return (stated.found ?? MISSING) === stated.wanted ? [] : [finding(stated)];
 }
+
+/** A finding for something that exists and should not. */
+export const unwanted = (node: string, target: Target, repair: Repair): Finding =>
+  finding({ node, target, found: "present", wanted: "absent", repair });

@@ -7,7 +7,7 @@ import { repeatedKeys } from "./yaml";
 
 // The kinds of file that Airlock compares, as data and back.
 
-export interface Codec {
+interface Codec {
   read(text: string): unknown;
   /** Like `read`, but with all that `write` needs to give each value its type again. */
   readExactly?(text: string): unknown;

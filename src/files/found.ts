@@ -19,7 +19,7 @@ export interface FoundUnit {
   enablement: string;
 }
 
-export function parsed({ format }: TextFile, text: string | undefined): Settings | undefined {
+export function parsed({ format }: Pick<TextFile, "format">, text: string | undefined): Settings | undefined {
   return orUndefined(() => (format === "text" || text === undefined ? undefined : settingsOf(format, text)));
 }
 

@@ -34,6 +34,12 @@ export interface TextFile extends Placement {
   defaultImports?: string[];
 }
 
+/** A program at its place on a host. */
+export interface Program {
+  path: string;
+  digest: string;
+}
+
 export type ProgramFile = Placement & Program;
 export type ManagedFile = TextFile | ProgramFile;
 
@@ -104,10 +110,10 @@ export function unitFile(name: string, sections: UnitSections): TextFile {
   return linesFile(`${UNITS}/${name}`, lines, { restarts: [name], shared: true, dropIns: "systemd" });
 }
 
-export const AT_BOOT: UnitSections = { Install: { WantedBy: "multi-user.target" } };
-
-/** A program at its place on a host. */
-export interface Program {
-  path: string;
-  digest: string;
+/** A drop-in of Airlock's own. `name` is like `kubelet.service.d/90-airlock.conf`. */
+export function dropInFile(name: string, sections: UnitSections, restarts: string[] = []): TextFile {
+  return { ...unitFile(name, sections), restarts, dropIns: undefined, shared: false };
 }
+
+export const AFTER_NETWORK = { Wants: "network-online.target", After: "network-online.target" };
+export const AT_BOOT: UnitSections = { Install: { WantedBy: "multi-user.target" } };

@@ -12,6 +12,8 @@ export interface Difference {
   wanted: string;
 }
 
+export const MISSING = "(missing)";
+export const HIDDEN = "(secret)";
 const SECRET_SETTING =
   /authorization|passw(or)?d|passphrase|secret|token|credential|\bauth\b|key-?data|(private|api)[-_]?key/i;
 /** A value that sets a secret itself, as `Environment=PASSWORD=x` does, or a URL with a login. */
@@ -45,7 +47,7 @@ function spell(value: unknown): string {
   return typeof value === "number" || typeof value === "bigint" ? String(value) : JSON.stringify(value);
 }
 
-export interface SettingNode {
+interface SettingNode {
   /** Its key in a table. */
   key: string;
   /** As it stands in the file, and as it is compared: for a flag, `--name=value` and the value. */
@@ -111,10 +113,9 @@ export function withoutSecrets(text: string): string {
 
 /** The seconds in a duration as Go writes it, in quotes. */
 function secondsIn(value: string | undefined): number {
-  const [, hours = 0, minutes = 0, seconds = 0] = /^"(?=\d)(?:(\d+)h)?(?:(\d+)m)?(?:(\d+)s)?"$/.exec(value ?? "") ?? [
-    0,
-    Number.NaN,
-  ];
+  const match = /^"(?=\d)(?:(\d+)h)?(?:(\d+)m)?(?:(\d+)s)?"$/.exec(value ?? "");
+  if (!match) return Number.NaN;
+  const [, hours = 0, minutes = 0, seconds = 0] = match;
   return Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds);
 }
 
@@ -161,6 +162,3 @@ export function diffText(format: Format, found: string, wanted: string): Differe
   if (settings) return diffSettings(settings, settingsOf(format, wanted));
   return [{ setting: "content", found: `not valid ${format.toUpperCase()}`, wanted: "as Airlock writes it" }];
 }
-
-export const MISSING = "(missing)";
-export const HIDDEN = "(secret)";

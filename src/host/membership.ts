@@ -5,7 +5,7 @@ import { hasGenerated } from "./survey/kubeadm-files";
 import type { Survey } from "./survey/survey";
 
 /** `partial` is an init or a join of Airlock's own that did not finish. `remains` is Kubernetes data of unknown origin. */
-export type Membership = "empty" | "partial" | "joined" | "remains";
+type Membership = "empty" | "partial" | "joined" | "remains";
 
 export function membershipOf(survey: Survey): Membership {
   const { files, present } = survey;
@@ -20,12 +20,11 @@ export const isJoined = (survey: Survey): boolean => membershipOf(survey) === "j
 /** A machine in a cluster keeps its name and its address, since its certificates hold them. */
 export function refuseRenaming(node: { name: string; address: string }, survey: Survey): Failure[] {
   const stamp = isJoined(survey) ? readStamp(survey, "member") : undefined;
-  return (
-    [
-      ["name", node.name, stamp?.node],
-      ["address", node.address, stamp?.address],
-    ] as const
-  )
+  const fixed = [
+    ["name", node.name, stamp?.node],
+    ["address", node.address, stamp?.address],
+  ] as const;
+  return fixed
     .filter(([, wanted, found]) => found !== undefined && found !== wanted)
     .map(
       ([what, wanted, found]) =>

@@ -1,4 +1,4 @@
-import { lines, sh } from "../base/shell";
+import { lines, type Script, sh } from "../base/shell";
 import type { Shell } from "../ssh/shell";
 
 /** `closed` was refused at once, by the machine or by a firewall that rejects in the same way. */
@@ -16,7 +16,7 @@ const OUTCOMES: [RegExp, Reach][] = [
 /** Tries each `host:port` or `host:port/udp` from a machine, all at once. One with no bash gives no answer. */
 export async function reachFrom(connection: Shell, places: string[]): Promise<Map<string, Reach>> {
   if (places.length === 0) return new Map();
-  const attempt = (place: string, index: number): ReturnType<typeof sh> => {
+  const attempt = (place: string, index: number): Script => {
     const [, host, port, udp] = /^\[?(.*?)\]?:(\d+)(\/udp)?$/.exec(place) ?? [];
     // A closed UDP port refuses the packet, and the next read learns of that.
     const probe = udp ? 'exec 3<> "$0" && echo >&3 && read -r _ <&3' : ': < "$0"';

@@ -20,7 +20,7 @@ const USUAL_POLL_MS = 3000;
 /** The exit code of a step that systemd has stopped. */
 const STOPPED = 143;
 
-export interface StepResult {
+interface StepResult {
   code: number;
   /** May hold secrets. Show only what `diagnose` picks from it. */
   log: string;

@@ -78,6 +78,9 @@ export type LockedFile = Lock["files"][number];
 
 export type SystemPackage = Pick<LockedFile, "name" | "digest">;
 
+/** An image of the plan, with its digests from the lock. */
+export type PinnedImage = PlannedImage & Omit<LockedImage, "role">;
+
 export function parseLock(text: string, file: string): Lock {
   let input: unknown;
   try {
@@ -123,20 +126,16 @@ export function payloadOf({ carriesImages, images, binaries, files }: Lock): str
 /** One image under two names is the mark of a wrong `tag` command on the way. */
 export function refuseTwins(images: Pick<LockedImage, "role" | "source" | "platforms">[]): Failure[] {
   const core = images.filter(({ role }) => role !== "extra");
-  const shared = (a: (typeof core)[number], b: (typeof core)[number]): string | undefined =>
-    a.platforms.find(({ config }) => b.platforms.some((other) => other.config === config))?.digest;
   return core.flatMap((a, index) =>
-    core
-      .slice(index + 1)
-      .filter((b) => shared(a, b))
-      .map(
-        (b) =>
-          new Failure(
-            `${a.source} and ${b.source} are the same image`,
-            `both are ${shared(a, b)}, so one of the tags holds the wrong program`,
-            "correct the tag at the source, then run `airlock bundle create --update`",
-          ),
-      ),
+    core.slice(index + 1).flatMap((b) => {
+      const shared = a.platforms.find(({ config }) => b.platforms.some((other) => other.config === config))?.digest;
+      if (!shared) return [];
+      return new Failure(
+        `${a.source} and ${b.source} are the same image`,
+        `both are ${shared}, so one of the tags holds the wrong program`,
+        "correct the tag at the source, then run `airlock bundle create --update`",
+      );
+    }),
   );
 }
 
@@ -217,6 +216,3 @@ export class LockReader {
     );
   }
 }
-
-/** An image of the plan, with its digests from the lock. */
-export type PinnedImage = PlannedImage & Omit<LockedImage, "role">;

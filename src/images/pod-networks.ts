@@ -1,7 +1,7 @@
 import type { PlannedImage } from "./plan";
 
 /** What Airlock knows of the pod networks that people install. */
-export interface PodNetwork {
+interface PodNetwork {
   name: string;
   /** Of one of its images. */
   image: RegExp;

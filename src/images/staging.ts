@@ -19,7 +19,7 @@ export interface NodeImage {
   alias?: string;
 }
 
-export interface Staging {
+interface Staging {
   plan: PinnedImage[];
   pullPolicy: PullPolicy;
   hasMirror: boolean;

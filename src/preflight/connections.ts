@@ -69,13 +69,7 @@ function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen
   const isOwn = site.hosts.some(({ host }) => site.endpoint === hostPort(host.address, API_PORT));
   const owner = planes.find(({ host }) => site.endpoint === hostPort(host.address, API_PORT));
   const isListening = owner && listensOn(owner, API_PORT);
-  const endpoint = {
-    check: "endpoint",
-    what: "the endpoint",
-    place: site.endpoint,
-    serving: false,
-    isListening,
-  } as const;
+  const endpoint: Path = { check: "endpoint", what: "the endpoint", place: site.endpoint, serving: false, isListening };
   // Nothing holds a virtual address until a control plane runs keepalived.
   const isHeld = planes.some(({ survey }) => survey.addresses.includes(site.virtualAddress ?? ""));
   const isEmpty =
@@ -99,13 +93,8 @@ function problemOf(
   reach?: Reach,
 ): HostProblem[] {
   if (vacant && reach !== "no such name") {
-    const taken = {
-      node: host.name,
-      check,
-      cause: `a machine answers at ${place} already`,
-      fix: "choose a virtualAddress that is free",
-    };
-    return reach === "open" || reach === "closed" ? [taken] : [];
+    const [cause, fix] = [`a machine answers at ${place} already`, "choose a virtualAddress that is free"];
+    return reach === "open" || reach === "closed" ? [{ node: host.name, check, cause, fix }] : [];
   }
   const open =
     opensFirewall && check !== "mirror"
@@ -138,10 +127,8 @@ export async function checkPaths(
       const paths = pathsFrom(from, site, all, (seen) => everyone || !isBuilt(seen)).filter(
         ({ check }) => !site.waived.includes(check),
       );
-      const reach = await reachFrom(
-        connect(from.host),
-        paths.map(({ place }) => place),
-      ).catch(onFailure(() => new Map<string, Reach>()));
+      const places = paths.map(({ place }) => place);
+      const reach = await reachFrom(connect(from.host), places).catch(onFailure(() => new Map<string, Reach>()));
       return paths.flatMap((path) => problemOf(from, path, site, reach.get(path.place)));
     }),
   );

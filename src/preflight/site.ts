@@ -71,12 +71,12 @@ export function siteOf(
   const { mirror, ssh, kubernetesVersion } = spec;
   const nodes = (role: SiteHost["role"], list: ClusterSpec["workers"]): SiteHost[] =>
     list.map(({ name, address, secondAddress, packages, architecture, ssh: own, runtime = spec.runtime }) => ({
-      ...{ role, architecture, host: hostOf(name, address, ssh, own) },
-      ...{
-        runtime: siteRuntime(runtime, kubernetesVersion, spec.adopt),
-        secondAddress,
-        packages: chosenPackages(packagesFor(architecture), packages),
-      },
+      role,
+      architecture,
+      host: hostOf(name, address, ssh, own),
+      runtime: siteRuntime(runtime, kubernetesVersion, spec.adopt),
+      secondAddress,
+      packages: chosenPackages(packagesFor(architecture), packages),
     }));
   const { host: machine, port = 0, pushPort = 0, tls = true, url } = mirror ?? {};
   const host = machine && hostOf("mirror", machine.address, ssh, machine.ssh);

@@ -39,7 +39,7 @@ const PARTS = {
 const pathOf = ([name, folder]: [string, string]): string => `${FIREWALLD}/${folder}/${name}.xml`;
 export const firewalldPaths = (owner: FirewallOwner): string[] => Object.entries(PARTS[owner]).map(pathOf);
 
-export interface FirewalldPart {
+interface FirewalldPart {
   /** Of the policy or the zone. */
   name: string;
   file: TextFile;

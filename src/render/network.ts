@@ -1,6 +1,15 @@
 import { addressesOf, type Family, familyOf, rangesOf } from "../base/addresses";
 import { lines, type Script, sh } from "../base/shell";
-import { AT_BOOT, type HostConfig, jsonFile, linesFile, scriptFile, type TextFile, unitFile } from "../files/managed";
+import {
+  AFTER_NETWORK,
+  AT_BOOT,
+  type HostConfig,
+  jsonFile,
+  linesFile,
+  scriptFile,
+  type TextFile,
+  unitFile,
+} from "../files/managed";
 import { sysctlPath } from "../files/places";
 import type { ClusterOptions } from "../spec/schema/cluster";
 
@@ -27,7 +36,7 @@ export const IPV6_SYSCTLS = { "net.ipv6.conf.all.forwarding": "1", "net.bridge.b
 function bootUnit(name: string, description: string, script: string): TextFile {
   const run = `/bin/sh -eu ${script}`;
   return unitFile(name, {
-    Unit: { Description: description, Wants: "network-online.target", After: "network-online.target" },
+    Unit: { Description: description, ...AFTER_NETWORK },
     Service: {
       ExecStartPre: run,
       ExecStart: `/bin/sh -c "while sleep 30; do ${run}; done"`,
@@ -119,13 +128,10 @@ export function renderPodRoutes(address: string, routes: [range: string, via: st
 done < ${POD_ROUTES_FILE} | ip -force -batch -`,
   );
   const restarts = [POD_ROUTES_UNIT];
+  const table = routes.map(([range, via]) => `${range} = ${via}`);
   return {
     files: [
-      linesFile(
-        POD_ROUTES_FILE,
-        routes.map(([range, via]) => `${range} = ${via}`),
-        { restarts },
-      ),
+      linesFile(POD_ROUTES_FILE, table, { restarts }),
       scriptFile(path, script.text, { restarts }),
       bootUnit(POD_ROUTES_UNIT, "Routes to the pods of other nodes, installed by Airlock", path),
     ],

@@ -1,10 +1,21 @@
-import { AT_BOOT, type HostConfig, type Program, type TextFile, textFile, unitFile, yamlFile } from "../files/managed";
+import {
+  AFTER_NETWORK,
+  AT_BOOT,
+  type HostConfig,
+  type Program,
+  type TextFile,
+  textFile,
+  unitFile,
+  yamlFile,
+} from "../files/managed";
 import { onStartCommand, onStartFile } from "../files/on-start";
 import { REGISTRY_BIN } from "../files/places";
 import type { MirrorSpec } from "../spec/schema/cluster";
 
 export const REGISTRY_USER = "airlock-registry";
 export const REGISTRY_FOLDER = "/etc/airlock/registry";
+const TLS_CERTIFICATE = `${REGISTRY_FOLDER}/tls.crt`;
+const TLS_KEY = `${REGISTRY_FOLDER}/tls.key`;
 export const REGISTRY_STORAGE = "/var/lib/airlock-registry";
 /** Holds the storage on a Docker host. */
 export const REGISTRY_VOLUME = "airlock-registry";
@@ -55,7 +66,7 @@ function instanceFiles(instance: Instance, settings: RegistrySettings): TextFile
     },
     http: {
       addr: `${address}:${readOnly ? settings.port : settings.pushPort}`,
-      ...(tls && { tls: { certificate: `${REGISTRY_FOLDER}/tls.crt`, key: `${REGISTRY_FOLDER}/tls.key` } }),
+      ...(tls && { tls: { certificate: TLS_CERTIFICATE, key: TLS_KEY } }),
     },
     // Version 3 can take an index whose other platforms are missing, so that a tag keeps its upstream digest.
     ...(!settings.version.startsWith("2.") && { validation: { manifests: { indexes: { platforms: "none" } } } }),
@@ -66,12 +77,11 @@ function instanceFiles(instance: Instance, settings: RegistrySettings): TextFile
   return [
     yamlFile(config, [data], placement),
     ...(open ? [] : [textFile(htpasswd, entries, { ...placement, secret: true })]),
-    onStartFile(unitOf(instance), [config, htpasswd, `${REGISTRY_FOLDER}/tls.crt`, `${REGISTRY_FOLDER}/tls.key`]),
+    onStartFile(unitOf(instance), [config, htpasswd, TLS_CERTIFICATE, TLS_KEY]),
     unitFile(unitOf(instance), {
       Unit: {
         Description: `Image mirror (${instance}), installed by Airlock`,
-        Wants: "network-online.target",
-        After: "network-online.target",
+        ...AFTER_NETWORK,
         StartLimitIntervalSec: "0",
       },
       Service: {
@@ -100,8 +110,8 @@ export function renderRegistry(settings: RegistrySettings): HostConfig {
   const { programs, server, tls } = settings;
   const placement = { mode: "640", group: REGISTRY_USER, restarts: REGISTRY_UNITS };
   const certificate = [
-    textFile(`${REGISTRY_FOLDER}/tls.crt`, server.certificate, placement),
-    textFile(`${REGISTRY_FOLDER}/tls.key`, server.privateKey, { ...placement, secret: true }),
+    textFile(TLS_CERTIFICATE, server.certificate, placement),
+    textFile(TLS_KEY, server.privateKey, { ...placement, secret: true }),
   ];
   return {
     files: [

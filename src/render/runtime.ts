@@ -1,5 +1,13 @@
 import { fingerprint } from "../base/data";
-import { AT_BOOT, type HostConfig, linesFile, type ManagedFile, type TextFile, unitFile } from "../files/managed";
+import {
+  AT_BOOT,
+  type HostConfig,
+  linesFile,
+  type ManagedFile,
+  type Program,
+  type TextFile,
+  unitFile,
+} from "../files/managed";
 import { onStartCommand, onStartFile } from "../files/on-start";
 import { BIN, KUBELET, KUBELET_CONFIG, KUBELET_EXTRA_FLAGS, KUBELET_FLAGS, KUBELET_KUBECONFIG } from "../files/places";
 import type { NodeImage } from "../images/staging";
@@ -33,7 +41,7 @@ export interface Generation {
 const UNIT_OF = new Map([[`${BIN}/kubelet`, KUBELET], ...DAEMONS.map(({ path, unit }) => [path, unit] as const)]);
 
 /** Names the programs that run for as long as the node does. A node is drained before one of them changes. */
-export function daemonsId(programs: { path: string; digest: string }[]): string {
+export function daemonsId(programs: Program[]): string {
   return fingerprint(programs.flatMap(({ path, digest }) => (UNIT_OF.has(path) ? digest : [])).sort());
 }
 
@@ -71,18 +79,8 @@ function kubeletUnit(kind: RuntimeKind): TextFile {
 export function generationId(all: RuntimeSettings): string {
   const { kind, version, sandboxImage, settings, programs, mirror, adopted, proxy, pinned } = all;
   const trust = mirror && RUNTIMES[kind].mirrorAtStart(mirror);
-  const parts = {
-    kind,
-    version,
-    sandboxImage,
-    settings,
-    programs,
-    trust,
-    adopted,
-    pinned,
-    proxy: proxy && [proxy, mirror?.url],
-  };
-  return fingerprint(parts);
+  const proxying = proxy && [proxy, mirror?.url];
+  return fingerprint({ kind, version, sandboxImage, settings, programs, trust, adopted, pinned, proxy: proxying });
 }
 
 export function generationFiles(settings: RuntimeSettings): ManagedFile[] {

@@ -1,5 +1,5 @@
 import { sh } from "../base/shell";
-import { scriptFile, type TextFile, unitFile, yamlFile } from "../files/managed";
+import { dropInFile, scriptFile, type TextFile, yamlFile } from "../files/managed";
 import { BIN, CNI_BIN } from "../files/places";
 import { DRIVERS, mainUnitOf, type RuntimeSettings } from "../runtime/drivers";
 import { RUNTIME_FOLDER } from "../runtime/unit-files";
@@ -35,8 +35,10 @@ mkdir -p ${CONFIGS} ${FOLDERS}
 restorecon -R ${CONFIGS}
 restorecon ${FOLDERS}
 for name in ${PROGRAMS}; do [ ! -f ${BIN}/"$name" ] || chcon "$(matchpathcon -n "/usr/bin/$name")" ${BIN}/"$name"; done`;
-  const dropIn = unitFile(`${unit}.d/90-airlock-selinux.conf`, { Service: { ExecStartPre: `/bin/sh -eu ${SCRIPT}` } });
-  return [scriptFile(SCRIPT, script.text), { ...dropIn, restarts: [], dropIns: undefined, shared: false }];
+  const dropIn = dropInFile(`${unit}.d/90-airlock-selinux.conf`, {
+    Service: { ExecStartPre: `/bin/sh -eu ${SCRIPT}` },
+  });
+  return [scriptFile(SCRIPT, script.text), dropIn];
 }
 
 /** The static pods read the cluster's keys and write etcd's data, which no confined pod may. The spec's patches come later, and win. */

@@ -1,7 +1,7 @@
 import { API_PORT, hostPort } from "../base/addresses";
 import { sha256 } from "../base/data";
 import { lines, sh } from "../base/shell";
-import { AT_BOOT, type HostConfig, scriptFile, type TextFile, UNITS, unitFile } from "../files/managed";
+import { AFTER_NETWORK, AT_BOOT, type HostConfig, scriptFile, type TextFile, UNITS, unitFile } from "../files/managed";
 import type { ClusterSettings } from "./cluster-settings";
 import { findDevice } from "./network";
 import { IS_SELINUX_OFF } from "./selinux";
@@ -107,8 +107,7 @@ exec kubectl --kubeconfig /etc/kubernetes/admin.conf --server ${server} --reques
       unitFile(ADDRESS_UNIT, {
         Unit: {
           Description: "The API server's virtual address, installed by Airlock",
-          Wants: "network-online.target",
-          After: "network-online.target",
+          ...AFTER_NETWORK,
           StartLimitIntervalSec: "0",
         },
         Service: {

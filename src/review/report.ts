@@ -1,4 +1,4 @@
-import { groupBy, omit, sortedBy } from "../base/data";
+import { groupBy, memo, omit, sortedBy } from "../base/data";
 import { oneLine } from "../base/text";
 import type { Finding, Notice } from "../drift/finding";
 import { CHECKS, type Check } from "../drift/targets";
@@ -29,7 +29,7 @@ function toldApart(messages: Message[]): Message[] {
   const nameIn = (message: Message): string => ("row" in message ? message.row.name : message.entry.node);
   const addresses = new Map<string, Set<string>>();
   for (const each of messages)
-    if (each.at && "row" in each) addresses.set(nameIn(each), (addresses.get(nameIn(each)) ?? new Set()).add(each.at));
+    if (each.at && "row" in each) memo(addresses, nameIn(each), () => new Set<string>()).add(each.at);
   return messages.map((each) => {
     if (!each.at || (addresses.get(nameIn(each))?.size ?? 0) < 2) return each;
     const name = `${nameIn(each)} (${each.at})`;

@@ -34,7 +34,6 @@ export function renderText(report: Report, coloured: boolean): string {
       ...fieldsOf(group).map(([label, text]) => `${" ".repeat(10)}${`${label}:`.padEnd(10)}${text}`),
     ].join("\n"),
   );
-  return [...(report.rows.length > 0 ? [grid.join("\n")] : []), ...findings, paint(1, `${summaryOf(report)}.`)].join(
-    "\n\n",
-  );
+  const table = report.rows.length > 0 ? [grid.join("\n")] : [];
+  return [...table, ...findings, paint(1, `${summaryOf(report)}.`)].join("\n\n");
 }

@@ -33,7 +33,7 @@ export interface DriverSettings {
 }
 
 /** By name. `digest` is that of the manifest or the image's id, as the driver's `knownBy` says. */
-export type HeldImages = Map<string, { digest: string; pinned: boolean }>;
+type HeldImages = Map<string, { digest: string; pinned: boolean }>;
 
 export interface ImageListing {
   images?: HeldImages;

@@ -1,5 +1,5 @@
 import { basicCredentials } from "../base/login";
-import { AT_BOOT, jsonFile, linesFile, type TextFile, type UnitSections, unitFile } from "../files/managed";
+import { AT_BOOT, dropInFile, jsonFile, linesFile, type TextFile, type UnitSections, unitFile } from "../files/managed";
 import { onStartCommand } from "../files/on-start";
 import { BIN, CNI_BIN } from "../files/places";
 import type { DriverSettings, MirrorTrust } from "./driver";
@@ -46,22 +46,13 @@ export const dropInName = (unit: string): string => `${unit}.d/90-airlock.conf`;
 
 /** All that Airlock adds to a unit of the host's own. */
 export function runtimeDropIn(unit: string, more: Section = {}): TextFile {
-  return {
-    ...unitFile(dropInName(unit), { Service: { ...hooks(unit), ...more } }),
-    restarts: [unit],
-    dropIns: undefined,
-    shared: false,
-  };
+  return dropInFile(dropInName(unit), { Service: { ...hooks(unit), ...more } }, [unit]);
 }
 
 /** It has no line without a proxy, so that a host's own proxy settings stay in force. */
 export function proxyFile({ proxy, mirror }: DriverSettings, unit: string): TextFile {
-  const exempt = [
-    "localhost",
-    "127.0.0.1",
-    ...(mirror ? [new URL(mirror.url).hostname] : []),
-    ...(proxy?.noProxy ?? []),
-  ];
+  const mirrorHost = mirror ? [new URL(mirror.url).hostname] : [];
+  const exempt = ["localhost", "127.0.0.1", ...mirrorHost, ...(proxy?.noProxy ?? [])];
   const values = proxy ? { HTTP_PROXY: proxy.url, HTTPS_PROXY: proxy.url, NO_PROXY: exempt.join() } : {};
   const lines = Object.entries(values).map(
     ([name, value]) => `${name}="${value.replace(/["\\$`\s]/g, encodeURIComponent)}"`,

@@ -28,7 +28,7 @@ interface Context {
   all: SeenHost[];
 }
 
-export interface HostCheck extends Effect {
+interface HostCheck extends Effect {
   probes: HostProbe<unknown>[];
   run(context: Context): Found[];
 }

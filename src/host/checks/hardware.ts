@@ -15,13 +15,9 @@ const LEAST = {
 const LEAST_DISK = 2048 * MIB;
 
 export function wrongArchitecture({ architecture, survey }: Pick<SeenHost, "architecture" | "survey">): Found {
+  const cause = `the machine is ${survey.architecture}, and the spec says ${architecture}`;
   const fix = "set the machine's architecture in the spec, and make the bundle again";
-  return (
-    survey.architecture !== architecture && [
-      `the machine is ${survey.architecture}, and the spec says ${architecture}`,
-      fix,
-    ]
-  );
+  return survey.architecture !== architecture && [cause, fix];
 }
 
 const productId = probe("product", firstLine("/sys/class/dmi/id/product_uuid"), String);

@@ -88,12 +88,8 @@ export const networkChecks: HostChecks = {
       const name = url?.protocol === "http:" ? "HTTP_PROXY" : "HTTPS_PROXY";
       if (!url || !runtime || runtime.hasProxy || !variables.get(name)) return [];
       if (isExempt(url.hostname, variables.get("NO_PROXY") ?? "")) return [];
-      return [
-        [
-          `its runtime has ${name} from systemd, and would send pulls from ${url.host} there`,
-          `add ${url.hostname} to its NO_PROXY, or set runtime.proxy`,
-        ],
-      ];
+      const cause = `its runtime has ${name} from systemd, and would send pulls from ${url.host} there`;
+      return [[cause, `add ${url.hostname} to its NO_PROXY, or set runtime.proxy`]];
     },
   }),
   endpoint: hostCheck({

@@ -128,12 +128,8 @@ export const systemChecks: HostChecks = {
         ...(seen.role === "control-plane" && site.virtualAddress ? ["keepalived"] : []),
       ];
       // The bundle's packages may bring them, and kubeadm looks again afterwards.
-      return [
-        lackingTools(
-          seen.survey,
-          pendingPackages(seen.packages, seen.survey).length > 0 ? HOST_TOOLS : [...HOST_TOOLS, ...tools],
-        ),
-      ];
+      const hasPending = pendingPackages(seen.packages, seen.survey).length > 0;
+      return [lackingTools(seen.survey, hasPending ? HOST_TOOLS : [...HOST_TOOLS, ...tools])];
     },
   }),
   clock: hostCheck({

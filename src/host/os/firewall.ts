@@ -1,6 +1,6 @@
 import { lines, type Script, sh } from "../../base/shell";
 import { compareFile } from "../../drift/files";
-import { differs, type Finding, type Notice, notice } from "../../drift/finding";
+import { differs, type Finding, type Notice, notice, unwanted } from "../../drift/finding";
 import type { Target } from "../../drift/targets";
 import { type FirewallOwner, firewalldParts, firewalldPaths, type Openings, ufwRules } from "../../render/firewall";
 import type { Survey } from "../survey/survey";
@@ -28,9 +28,7 @@ function compareFirewalld(
   if (!openings) {
     const left = ownFiles(owner, survey);
     const repair = { run: sh`rm -f ${left}`, finally: RELOAD };
-    return left.flatMap((path) =>
-      differs({ node, target: { kind: "file", path }, found: "present", wanted: "absent", repair }),
-    );
+    return left.map((path) => unwanted(node, { kind: "file", path }, repair));
   }
   return (firewalld ? firewalldParts(owner, openings, firewalld.zonedAtBoot) : []).flatMap(
     ({ name, file, entries }) => {
@@ -46,13 +44,8 @@ function compareFirewalld(
         / (reject|drop) /.test(listed) && "with a rule that rejects or drops",
       ];
       const found = changes.filter(Boolean).join(" and ") || "as in its file";
-      return differs({
-        node,
-        target: { kind: "file", path: file.path, as: "running" },
-        found,
-        wanted: "as in its file",
-        repair: { finally: RELOAD },
-      });
+      const target = { kind: "file", path: file.path, as: "running" } as const;
+      return differs({ node, target, found, wanted: "as in its file", repair: { finally: RELOAD } });
     },
   );
 }
@@ -100,15 +93,7 @@ function compareUfw(node: string, owner: FirewallOwner, openings: Openings | und
       }),
     ...ownRules(owner, survey)
       .filter((rule) => !wanted.includes(rule))
-      .flatMap((rule) =>
-        differs({
-          node,
-          target: ufwRule(rule),
-          found: "present",
-          wanted: "absent",
-          repair: { run: deleteRule(rule) },
-        }),
-      ),
+      .map((rule) => unwanted(node, ufwRule(rule), { run: deleteRule(rule) })),
   ];
 }
 

@@ -34,12 +34,7 @@ export function comparePodRoutes(node: string, routes: [range: string, via: stri
   return routes.flatMap(([range, via]) => {
     const route = routeTo(range, survey);
     const found = route && (/via \S+/.exec(route)?.[0] ?? "with no gateway");
-    return differs({
-      node,
-      target: { kind: "route", name: range },
-      found,
-      wanted: `via ${via}`,
-      repair: { restart: [POD_ROUTES_UNIT] },
-    });
+    const repair = { restart: [POD_ROUTES_UNIT] };
+    return differs({ node, target: { kind: "route", name: range }, found, wanted: `via ${via}`, repair });
   });
 }

@@ -1,9 +1,9 @@
 import { lines, sh } from "../../base/shell";
 import { compareFile } from "../../drift/files";
-import { differs, type Finding } from "../../drift/finding";
+import { differs, type Finding, unwanted } from "../../drift/finding";
 import { commentOut } from "../../files/blend";
 import { bytewise } from "../../files/found";
-import { textFile, unitFile } from "../../files/managed";
+import { dropInFile, textFile } from "../../files/managed";
 import { FSTAB, KUBELET, SWAP_MASK } from "../../files/places";
 import { isJoined } from "../membership";
 import { probe } from "../survey/probe";
@@ -12,13 +12,10 @@ import type { Survey } from "../survey/survey";
 const SWAP_SERVICES = ["zramswap.service", "zram-config.service", "dphys-swapfile.service"];
 
 /** For what turns swap on outside systemd's swap units: zram-tools, dphys-swapfile, or a script. */
-const GUARD = {
-  ...unitFile(`${KUBELET}.d/90-airlock-swap.conf`, {
-    Unit: { After: [...SWAP_SERVICES, "rc-local.service"].join(" ") },
-    Service: { ExecStartPre: '-/bin/sh -c "swapoff -a"' },
-  }),
-  ...{ restarts: [], dropIns: undefined, shared: false },
-};
+const GUARD = dropInFile(`${KUBELET}.d/90-airlock-swap.conf`, {
+  Unit: { After: [...SWAP_SERVICES, "rc-local.service"].join(" ") },
+  Service: { ExecStartPre: '-/bin/sh -c "swapoff -a"' },
+});
 
 /** The mask stays, like the comments in `fstab`: the host may have had it before. */
 export const REMOVE_SWAP_GUARD = sh`rm -f ${GUARD.path}`;
@@ -36,25 +33,15 @@ function compareGuard(node: string, survey: Survey): Finding[] {
   if (isJoined(survey) && !hasSign && !files.has(GUARD.path)) return [];
   const found = present.includes(SWAP_MASK) ? "masked" : "not masked";
   const repair = { run: sh`systemctl mask --quiet swap.target` };
-  return [
-    ...differs({
-      node,
-      target: { kind: "unit", name: "swap.target", when: "at boot" },
-      found,
-      wanted: "masked",
-      repair,
-    }),
-    ...compareFile(node, GUARD, survey),
-  ];
+  const target = { kind: "unit", name: "swap.target", when: "at boot" } as const;
+  return [...differs({ node, target, found, wanted: "masked", repair }), ...compareFile(node, GUARD, survey)];
 }
 
 /** The kubelet does not start beside swap, unless it is told to. So swap must be off now, and after every boot. */
 export function compareNoSwap(node: string, isAllowed: boolean, survey: Survey): Finding[] {
   if (!isAllowed) return [...compareGuard(node, survey), ...compareSwap(node, survey)];
   const repair = { run: lines(REMOVE_SWAP_GUARD, sh`systemctl unmask --quiet swap.target`) };
-  return survey.files.has(GUARD.path)
-    ? differs({ node, target: { kind: "file", path: GUARD.path }, found: "present", wanted: "absent", repair })
-    : [];
+  return survey.files.has(GUARD.path) ? [unwanted(node, { kind: "file", path: GUARD.path }, repair)] : [];
 }
 
 /** The swap that is on, or that `fstab` would turn on. */

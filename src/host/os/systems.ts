@@ -3,7 +3,7 @@ import { probe } from "../survey/probe";
 import type { Survey } from "../survey/survey";
 
 /** What differs between the families of Linux. */
-export interface System {
+interface System {
   name: string;
   /** The values of `ID` and `ID_LIKE` in `/etc/os-release`. */
   ids: string[];

@@ -41,13 +41,8 @@ export async function installPackages(
   bundle: OpenBundle,
   progress: Progress,
 ): Promise<void> {
-  await stagePrograms(
-    connection,
-    "runtime",
-    pending.map(({ name, digest }) => ({ path: name, digest, mode: "600" })),
-    { bundle },
-    progress,
-  );
+  const files = pending.map(({ name, digest }) => ({ path: name, digest, mode: "600" }));
+  await stagePrograms(connection, "runtime", files, { bundle }, progress);
   const digests = pending.map(({ digest }) => digest);
   const script = lines(
     sh`set -- ${digests.map((digest) => storedPath("runtime", digest))}`,
@@ -56,15 +51,10 @@ export async function installPackages(
   );
   const { code, log } = await runStep(connection, "installing packages", script, progress);
   if (code === 0) return;
+  const errors = log.split("\n").filter((line) => !/^(Selecting|Preparing|Unpacking|\(Reading)/.test(line));
   throw new Failure(
     `${connection.name}: cannot install ${pending.map(({ name }) => name).join(", ")}`,
-    lastLines(
-      log
-        .split("\n")
-        .filter((line) => !/^(Selecting|Preparing|Unpacking|\(Reading)/.test(line))
-        .join("\n"),
-      10,
-    ),
+    lastLines(errors.join("\n"), 10),
     "there is no repository, so list what they depend on under carry.packages too",
   );
 }

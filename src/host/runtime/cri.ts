@@ -43,7 +43,7 @@ const CALL_SECONDS = 120;
 const PULL_SECONDS = 4 * 3600;
 const FRAME = 5;
 
-export interface CriImage {
+interface CriImage {
   id: string;
   pinned: boolean;
 }
@@ -119,16 +119,16 @@ export class Cri {
   }
 
   async pull(image: string, auth?: Login): Promise<void> {
-    await this.call("PullImage", { image: { image }, auth }, "ImageService", PULL_SECONDS);
+    await this.call("PullImage", { image: { image }, auth }, PULL_SECONDS);
   }
 
   async status(image: string): Promise<CriImage | undefined> {
-    return ((await this.call("ImageStatus", { image: { image } })) as { image?: CriImage | null }).image ?? undefined;
+    return (await this.call<{ image?: CriImage | null }>("ImageStatus", { image: { image } })).image ?? undefined;
   }
 
   /** The kubelet then starts it anew, from the image that its name leads to by then. */
   async stop(id: string, seconds: number): Promise<void> {
-    await this.call("StopContainer", { id, seconds }, "RuntimeService", seconds + CALL_SECONDS);
+    await this.call("StopContainer", { id, seconds }, seconds + CALL_SECONDS);
   }
 
   runningContainers(): Promise<string[]> {
@@ -143,26 +143,20 @@ export class Cri {
   async runSandbox(): Promise<string> {
     const metadata = { name: "airlock-check", uid: randomUUID(), namespace: "kube-system" };
     const linux = { cgroupParent: "/system.slice", security: { namespaces: { network: HOST_NETWORK } } };
-    return ((await this.call("RunPodSandbox", { config: { metadata, linux } }, "RuntimeService")) as { id: string }).id;
+    return (await this.call<{ id: string }>("RunPodSandbox", { config: { metadata, linux } })).id;
   }
 
   async removeSandbox(id: string): Promise<void> {
-    await this.call("StopPodSandbox", { id }, "RuntimeService");
-    await this.call("RemovePodSandbox", { id }, "RuntimeService");
+    await this.call("StopPodSandbox", { id });
+    await this.call("RemovePodSandbox", { id });
   }
 
   private async ids(method: string, request: object): Promise<string[]> {
-    return ((await this.call(method, request, "RuntimeService")) as { items: { id: string }[] }).items.map(
-      ({ id }) => id,
-    );
+    return (await this.call<{ items: { id: string }[] }>(method, request)).items.map(({ id }) => id);
   }
 
-  private call(
-    method: string,
-    request: object,
-    service: string = "ImageService",
-    seconds: number = CALL_SECONDS,
-  ): Promise<unknown> {
+  private call<Reply>(method: string, request: object, seconds: number = CALL_SECONDS): Promise<Reply> {
+    const service = method.includes("Image") ? "ImageService" : "RuntimeService";
     const message = this.types.lookupType(method).encode(request).finish();
     const frame = Buffer.alloc(FRAME);
     frame.writeUInt32BE(message.length, 1);
@@ -195,7 +189,7 @@ export class Cri {
               said.replace(/(%[0-9a-f]{2})+/gi, (run) => Buffer.from(run.replaceAll("%", ""), "hex").toString()),
             ),
           );
-        else resolve(this.types.lookupType(`${method}Reply`).decode(Buffer.concat(chunks).subarray(FRAME)));
+        else resolve(this.types.lookupType(`${method}Reply`).decode(Buffer.concat(chunks).subarray(FRAME)) as Reply);
       });
       call.end(Buffer.concat([frame, message]));
     });

@@ -2,7 +2,7 @@ import { posix } from "node:path";
 import { Failure } from "../../base/failure";
 import { type Script, sh } from "../../base/shell";
 import { parsed } from "../../files/found";
-import { type TextFile, textFile, UNITS } from "../../files/managed";
+import { UNITS } from "../../files/managed";
 import { KUBELET } from "../../files/places";
 import type { Daemon, RuntimeProblem } from "../../runtime/driver";
 import { DAEMONS, DRIVERS, RUNTIMES, type RuntimeKind, type RuntimeSettings, unitsOf } from "../../runtime/drivers";
@@ -90,8 +90,8 @@ export function runtimeProblems(choice: RuntimeChoice, survey: Survey, mayCome: 
     const fix = `install it, or list its packages under carry.packages${lacking.isAlwaysHosts ? "" : ", or set runtime.source: bundle"}`;
     return mayCome ? [] : [[`it has no ${lacking === daemons[0] ? name : lacking.name} of its own`, fix]];
   }
-  const minor = (each = ""): string => each.split(".").slice(0, 2).join(".");
-  if (version && /^\d/.test(own ?? "") && minor(own) !== minor(version))
+  const minor = (each: string): string => each.split(".").slice(0, 2).join(".");
+  if (version && /^\d/.test(own) && minor(own) !== minor(version))
     return [[`its ${name} is ${own}, and the spec wants ${version}`, `set runtime.version: ${own}`]];
   return (isNew && existingProblems?.(version, survey.files)) || [];
 }
@@ -108,8 +108,7 @@ export function isUnreadable({ path }: { path: string }, { files }: Survey): boo
   if (!driver) return false;
   const [{ unit, isAlwaysHosts }] = driver.daemons;
   const isHostsOwn = isAlwaysHosts || files.has(`${UNITS}/${dropInName(unit)}`);
-  const file: TextFile = { ...textFile(path, ""), format: driver.format };
-  return isHostsOwn && files.has(path) && !parsed(file, files.get(path)?.text);
+  return isHostsOwn && files.has(path) && !parsed(driver, files.get(path)?.text);
 }
 
 export function refuseUnreadable(name: string, kind: RuntimeKind, survey: Survey): Failure[] {

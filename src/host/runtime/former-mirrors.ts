@@ -12,7 +12,7 @@ import type { Survey } from "../survey/survey";
 // A node keeps its trust in a mirror that the spec has left, for as long as a pod names that mirror.
 
 function loginsOn({ files }: Survey): Record<string, unknown> {
-  return orUndefined(() => JSON.parse(files.get(LOGIN_FILE)?.text ?? "").auths ?? {}) ?? {};
+  return orUndefined(() => JSON.parse(files.get(LOGIN_FILE)?.text ?? "").auths) ?? {};
 }
 
 export function trustedMirrors(survey: Survey): string[] {
@@ -43,13 +43,8 @@ const TEMPLATES = `{{range .items}}{{.kind}} {{.metadata.namespace}}/{{.metadata
 /** The workloads that name a mirror, which they may do with no pod at the moment. */
 export async function templatesNaming(host: string, api: Api): Promise<string[]> {
   const kinds = "deployments,statefulsets,daemonsets,cronjobs";
-  const rows = await api.run("list the workloads", [
-    "get",
-    kinds,
-    "--all-namespaces",
-    "-o",
-    `go-template=${TEMPLATES}`,
-  ]);
+  const command = ["get", kinds, "--all-namespaces", "-o", `go-template=${TEMPLATES}`];
+  const rows = await api.run("list the workloads", command);
   return rows.split("\n").flatMap((row) => {
     const [kind, name, ...images] = row.split(" ");
     return images.some((image) => image.startsWith(`${host}/`)) ? `${kind} ${name}` : [];

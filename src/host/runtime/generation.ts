@@ -12,7 +12,7 @@ import { readStamp } from "../stamp";
 import type { Survey } from "../survey/survey";
 
 /** `staged` is what the spec wants, and `active` is what runs. They differ from staging until the node's turn. */
-export type Slot = "staged" | "active";
+type Slot = "staged" | "active";
 
 export const slotPath = (slot: Slot): string => `${GENERATIONS}/${slot}.json`;
 

@@ -19,6 +19,14 @@ import { pinName } from "./pins";
 /** Where a node's images come from. */
 export type ImageSource = { bundle: OpenBundle } | { login?: Login };
 
+interface Delivery {
+  connection: Connection;
+  cri: Cri;
+  supply: ImageSource;
+  survey: Survey;
+  progress: Progress;
+}
+
 const READ_BACK_SECONDS = 15;
 
 const journalOf = (kind: RuntimeKind): string => `look at \`journalctl -u ${unitsOf(kind).join(" -u ")}\` there`;
@@ -49,13 +57,8 @@ export function compareImages(node: string, hostRole: HostRole, images: NodeImag
 }
 
 /** The CRI learns of a name by an event, so it may be a moment behind. */
-async function readBack(
-  cri: Cri,
-  node: string,
-  image: NodeImage,
-  { runtime }: Survey,
-  progress: Progress,
-): Promise<void> {
+async function readBack({ connection, cri, survey, progress }: Delivery, image: NodeImage): Promise<void> {
+  const { runtime } = survey;
   const obstacle = await waitUntilClear(progress, READ_BACK_SECONDS, async () => {
     for (const name of namesOf(image, runtime)) {
       const found = await cri.status(name);
@@ -64,15 +67,8 @@ async function readBack(
     }
     return undefined;
   });
-  if (obstacle) throw new Failure(`${node}: the kubelet would not find ${image.target}`, obstacle, journalOf(runtime));
-}
-
-interface Delivery {
-  connection: Connection;
-  cri: Cri;
-  supply: ImageSource;
-  survey: Survey;
-  progress: Progress;
+  if (obstacle)
+    throw new Failure(`${connection.name}: the kubelet would not find ${image.target}`, obstacle, journalOf(runtime));
 }
 
 /** Gives the name that the image then has. */
@@ -99,13 +95,8 @@ async function nameImage(
   if (!tag) return;
   const names = namesOf(image, survey.runtime).filter((name) => name !== held);
   const pinning = pin !== undefined && typeof pins === "object" && [tag(held, pin), pins.pin(pin)];
-  await connection.run(
-    `pin ${image.target}`,
-    lines(
-      names.map((name) => tag(held, name)),
-      pinning,
-    ),
-  );
+  const tagging = names.map((name) => tag(held, name));
+  await connection.run(`pin ${image.target}`, lines(tagging, pinning));
 }
 
 /**
@@ -146,7 +137,7 @@ export async function stageImages(
       for (const { subject, found } of findingsOf(image).filter(({ found }) => found.startsWith("sha256:")))
         progress.info(`${node}: ${subject} was ${found}, which stays until the kubelet collects it`);
       await nameImage(delivery, image, held, hostRole && pinName(hostRole, image.digest));
-      await readBack(cri, node, image, survey, progress);
+      await readBack(delivery, image);
     }
   });
 }

@@ -3,7 +3,7 @@ import { type Progress, waitUntilClear } from "../../base/progress";
 import { sh } from "../../base/shell";
 import type { Finding } from "../../drift/finding";
 import { parsed } from "../../files/found";
-import { isText, type ManagedFile, type TextFile, textFile } from "../../files/managed";
+import { isText, type ManagedFile, type TextFile } from "../../files/managed";
 import { KUBELET } from "../../files/places";
 import { mainUnitOf, RUNTIMES, type RuntimeKind } from "../../runtime/drivers";
 import { storageOf } from "../../runtime/storage";
@@ -25,13 +25,10 @@ export function storageIn(kind: RuntimeKind, files: ManagedFile[]): string {
 
 /** Whether a restart with these files would move the storage of the runtime that runs. */
 export function movesStorage(kind: RuntimeKind, files: ManagedFile[], survey: Survey): boolean {
-  const { config: path, format } = RUNTIMES[kind];
-  const [running, next] = [
-    (survey.started.get(mainUnitOf(kind)) ?? survey.files).get(path)?.text,
-    configIn(kind, files)?.text,
-  ];
-  const file: TextFile = { ...textFile(path, ""), format };
-  return storageOf(kind, parsed(file, running)) !== storageOf(kind, parsed(file, next ?? survey.files.get(path)?.text));
+  const driver = RUNTIMES[kind];
+  const running = (survey.started.get(mainUnitOf(kind)) ?? survey.files).get(driver.config)?.text;
+  const next = configIn(kind, files)?.text ?? survey.files.get(driver.config)?.text;
+  return storageOf(kind, parsed(driver, running)) !== storageOf(kind, parsed(driver, next));
 }
 
 /** A repair that moves the storage back needs a drain, as a move in the spec does. */

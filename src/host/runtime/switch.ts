@@ -37,11 +37,8 @@ export async function switchTo(
   restage?: Restage,
 ): Promise<void> {
   progress.status("switching to the staged runtime");
-  const findings = compareHost(
-    connection.name,
-    { files: afterActive(next, survey).files, units: unitsOf(survey.runtime) },
-    survey,
-  );
+  const { files } = afterActive(next, survey);
+  const findings = compareHost(connection.name, { files, units: unitsOf(survey.runtime) }, survey);
   const prove = async (hasMoved: boolean): Promise<void> => {
     if (hasMoved) await restage?.(next.images ?? [], await takeSurvey(connection));
     await trySandbox(connection, survey.runtime, progress);
@@ -75,13 +72,8 @@ export async function activateButKubelet(
   );
   if (!old || old.digest === next?.digest) return activate(connection, id, survey, progress, restage);
   const files = staged.files.map((file) => (file === next ? old : file));
-  await switchTo(
-    connection,
-    { id: `${id}, but for the kubelet`, files, images: staged.images, selinux: staged.selinux },
-    survey,
-    progress,
-    restage,
-  );
+  const partial = { id: `${id}, but for the kubelet`, files, images: staged.images, selinux: staged.selinux };
+  await switchTo(connection, partial, survey, progress, restage);
 }
 
 /** Gives up the programs and the pins of earlier generations, which a rollback needs until the node is healthy. */

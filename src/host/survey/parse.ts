@@ -14,14 +14,8 @@ function parseUnits(text: string): Map<string, FoundUnit> {
     text.split("\n\n").map((block) => {
       const fields = new Map([...block.matchAll(/^(\w+)=(.*)$/gm)].map(([, name, value]) => [name, value]));
       const field = (name: string): string => fields.get(name) ?? "";
-      return [
-        field("Id"),
-        {
-          exists: field("LoadState") !== "not-found",
-          state: field("ActiveState"),
-          enablement: field("UnitFileState"),
-        },
-      ];
+      const exists = field("LoadState") !== "not-found";
+      return [field("Id"), { exists, state: field("ActiveState"), enablement: field("UnitFileState") }];
     }),
   );
 }

@@ -66,12 +66,8 @@ const TEXT_FILES = new Script(
     ...[KUBELET_KUBECONFIG, at.ADMIN_KUBECONFIG, at.ATTEMPT, at.REVIEWER_SUDO],
     ...ALL_UNITS.flatMap((unit) => [`${UNITS}/${unit}`, ...within(UNIT_FOLDERS, `${unit}.d/*.conf`)]),
     ...within([KUBEADM_FOLDER, PATCHES, API_SERVER_FOLDER, NETWORK_FOLDER, REGISTRY_FOLDER, ON_START, at.MANIFESTS]),
-    ...[
-      ...within([EXTERNAL_ETCD_FOLDER, ADDRESS_FOLDER]),
-      ...at.POD_KUBECONFIGS,
-      `${at.RESTORE}/*.json`,
-      `${at.CHECKPOINT}/record.json`,
-    ],
+    ...within([EXTERNAL_ETCD_FOLDER, ADDRESS_FOLDER]),
+    ...[...at.POD_KUBECONFIGS, `${at.RESTORE}/*.json`, `${at.CHECKPOINT}/record.json`],
     ...within([RUNTIME_FOLDER]),
     ...DRIVERS.flatMap(({ config, surveyed, certificates }) => [
       config,
@@ -82,7 +78,6 @@ const TEXT_FILES = new Script(
     ...within([at.STAMPS, at.GENERATIONS, at.PENDING_RESTARTS, `${at.GENERATED}/*`]),
     ...within([at.REVIEWER_HOME, `${at.REVIEWER_HOME}/.ssh`]),
     ...within([at.PKI, `${at.PKI}/etcd`], "*.crt"),
-
     ...within([`${FIREWALLD}/*`], "airlock-*.xml"),
     ...within(SYSCTL_FOLDERS, "[!0-8]*.conf"),
     ...[3, 4, 5, 6].map((depth) => `${AS_STARTED}${"/*".repeat(depth + 1)}`),

@@ -70,16 +70,12 @@ export function containerdFiles(all: DriverSettings): TextFile[] {
   const config = containerdConfig(version, sandboxImage, whole, startupLogins(mirror));
   // Beside the list, the older setting would win.
   const forbids = [...FORBIDDEN, ...(hasOneFolder ? [] : [/\.cni\.bin_dir=(?!"")/.source])];
+  const dropIns = config.defaultImports && DROP_IN_FOLDER;
   return [
     // The host's own settings may hold a login.
     adopted ? { ...config, mode: "600", forbids } : config,
     adopted ? runtimeDropIn(CONTAINERD) : runtimeUnit(CONTAINERD, "containerd"),
-    onStartFile(
-      CONTAINERD,
-      [CONTAINERD_CONFIG, PROXY_FILE],
-      CONTAINERD_CONFIG,
-      config.defaultImports && DROP_IN_FOLDER,
-    ),
+    onStartFile(CONTAINERD, [CONTAINERD_CONFIG, PROXY_FILE], CONTAINERD_CONFIG, dropIns),
   ];
 }
 

@@ -7,19 +7,19 @@ import type { RuntimeProblem } from "../driver";
 import { CONTAINERD_CONFIG, defaultImportsOf, HOSTS_FOLDER } from "./config";
 import { importedBy, inVersion3 } from "./imports";
 
+/** A setting's value, and the file that sets it last. */
+type Sourced = { value: string; path: string };
+
 function importsOn(version: string, files: FoundFiles): string[] {
   const config = textFile(CONTAINERD_CONFIG, "", { defaultImports: defaultImportsOf(version) });
   return [...files.keys()].filter(importedBy({ ...config, format: "toml" }, files)).sort();
 }
 
-/** The settings of containerd's config and of its imports, each with the file that has the last word on it. */
-function containerdSettings(
-  imports: string[],
-  files: FoundFiles,
-): Map<string, { value: string; path: string }> | RuntimeProblem {
-  const all = new Map<string, { value: string; path: string }>();
+/** The settings of containerd's config and of its imports. */
+function containerdSettings(imports: string[], files: FoundFiles): Map<string, Sourced> | RuntimeProblem {
+  const all = new Map<string, Sourced>();
   for (const path of [CONTAINERD_CONFIG, ...imports]) {
-    const settings = parsed({ ...textFile(path, ""), format: "toml" }, files.get(path)?.text ?? "");
+    const settings = parsed({ format: "toml" }, files.get(path)?.text ?? "");
     if (!settings) return [`${path} is not valid TOML`, "correct it"];
     for (const [key, value] of settings) all.set(inVersion3(key), { value: show(value) ?? "", path });
   }
@@ -57,7 +57,7 @@ export function containerdProblems(version: string, files: FoundFiles): RuntimeP
   const imports = importsOn(version, files);
   const settings = containerdSettings(imports, files);
   if (Array.isArray(settings)) return [settings];
-  const find = (fits: (key: string) => boolean): { key: string; value: string; path: string } | undefined =>
+  const find = (fits: (key: string) => boolean): (Sourced & { key: string }) | undefined =>
     [...settings].map(([key, found]) => ({ key, ...found })).find(({ key }) => fits(key));
   const ending = (end: string): ReturnType<typeof find> => find((key) => key.endsWith(end));
   const problems = versionProblems(version, files.get(CONTAINERD_CONFIG)?.text ?? "");

@@ -4,8 +4,9 @@ import type { ImageListing, ImageStore } from "../driver";
 import { CONTAINERD_SOCKET } from "./config";
 
 /** containerd knows the label that pins an image from 1.6.22 and 1.7.3. */
-function honoursPins(containerdVersion: string): boolean {
-  const [major, minor, patch = 0] = containerdVersion.split(".").map(Number);
+function honoursPins(version?: string): boolean {
+  if (!version) return true;
+  const [major, minor, patch = 0] = version.split(".").map(Number);
   return major !== 1 || patch >= (minor === 6 ? 22 : 3);
 }
 
@@ -20,7 +21,7 @@ const CALL = sh`printf '\0\0\0\0\0' | curl -q --silent --max-time 3 --noproxy '*
 const ASK_API = sh`reply=$({ { ${CALL} || echo '!' >&3; } | base64; } 3>&1)
 case $reply in "" | *!*) false ;; *) printf %s ${FROM_API} "$reply" ;; esac`;
 
-export interface ListedImage {
+interface ListedImage {
   name: string;
   digest: string;
   /** As `key=value`. */
@@ -101,5 +102,5 @@ ${ctr} images import "$@" --platform ${platform} -`,
     unpin: (name) => sh`${ctr} images label ${name} ${PIN_LABEL.replace(/=.*/, "=")}`,
     remove: (name) => sh`${ctr} images remove ${name}`,
   },
-  honoursPins: (version) => !version || honoursPins(version),
+  honoursPins,
 };

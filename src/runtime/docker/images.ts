@@ -3,16 +3,12 @@ import { type Script, sh } from "../../base/shell";
 import type { ImageListing, ImageStore } from "../driver";
 
 function parseDocker(text: string): ImageListing {
-  const images = [...text.matchAll(/^(sha256:\w+) (\S+) (\S+) (\S+)$/gm)].flatMap(
-    ([, digest = "", repository, tag, exact]) =>
-      [`${repository}:${tag}`, `${repository}@${exact}`].flatMap(
-        (name): [string, { digest: string; pinned: boolean }][] => {
-          const full = fullName(name);
-          return full ? [[full, { digest, pinned: false }]] : [];
-        },
-      ),
-  );
-  return { images: text.endsWith("end") ? new Map(images) : undefined, imageIds: new Map() };
+  const images: ImageListing["images"] = new Map();
+  for (const [, digest = "", repository, tag, exact] of text.matchAll(/^(sha256:\w+) (\S+) (\S+) (\S+)$/gm)) {
+    for (const name of [`${repository}:${tag}`, `${repository}@${exact}`].map(fullName))
+      if (name) images.set(name, { digest, pinned: false });
+  }
+  return { images: text.endsWith("end") ? images : undefined, imageIds: new Map() };
 }
 
 /** For the survey. A socket that systemd holds would start the service. */
