@@ -22,7 +22,7 @@ export function isForbidden({ forbids = [] }: TextFile, setting: string, value: 
   return forbids.some((pattern) => new RegExp(pattern).test(`${setting}=${value}`));
 }
 
-/** Forbids in `file` the settings that an earlier text of it had and this one lacks, since those were ours too. */
+/** Forbids the settings that Airlock wrote to this file earlier and has since dropped, so that they are removed. */
 export function succeeding(file: ManagedFile, earlier: ManagedFile[]): ManagedFile {
   const before = earlier.find(({ path }) => path === file.path);
   if (!isText(file) || !file.shared || !before || !isText(before) || before.text === file.text) return file;
@@ -32,8 +32,8 @@ export function succeeding(file: ManagedFile, earlier: ManagedFile[]): ManagedFi
   return { ...file, forbids: [...(file.forbids ?? []), ...dropped.map(exactly)] };
 }
 
-/** An item of ours, such as `name=value`, takes the place of the host's item of that name. */
-function deferring(file: TextFile, text: string): TextFile {
+/** Keeps the host's values under the keys in `defers`. In a list, our `name=value` replaces the host's of that name. */
+function withHostValues(file: TextFile, text: string): TextFile {
   if (!file.defers || !parsed(file, text)) return file;
   const [found, wanted] = [text, file.text].map(CODECS.json.read) as [Tree, Tree];
   const nameOf = (item: unknown): string => String(item).split("=")[0] ?? "";
@@ -71,7 +71,7 @@ export function diffContent(file: ManagedFile, found: FoundFile): FileDifference
   if (!isText(file)) return whole(found.digest, file.digest);
   if (found.text === undefined) return whole("larger than 1 MiB", "as Airlock writes it");
   if (file.secret) return diffText("text", found.text, file.text).length > 0 ? whole("(another secret)", HIDDEN) : [];
-  return diffSettingsOf(deferring(file, found.text), found.text);
+  return diffSettingsOf(withHostValues(file, found.text), found.text);
 }
 
 /** Keeps a report of one file short. All of its findings are still repaired. */

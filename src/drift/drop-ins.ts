@@ -9,7 +9,7 @@ import { difference, flatten, type Settings, settingsOf, show } from "../files/s
 import { importedBy, inVersion3 } from "../runtime/containerd/imports";
 import { type FileDifference, isForbidden, wholeFile } from "./content";
 
-// Other people's files that override ours. A repair takes out of them only what does.
+// Other people's files that override ours. A repair removes only the overriding settings.
 
 type Other = [path: string, found: FoundFile & { text: string }];
 
@@ -43,7 +43,7 @@ function overridingLines(file: TextFile, other: Other): FileDifference[] {
   const isList = (key: string): boolean => [...wanted.keys()].some((setting) => setting.startsWith(`${key}[`));
   const overrides = ({ setting, value }: IniEntry): boolean =>
     (wanted.get(setting) ?? value) !== value || (value === "" && isList(setting));
-  // An empty line of a key only clears the way for the next, so the last one tells.
+  // An empty assignment only resets the key, so the last one decides.
   const last = [...new Map(entries.map((entry) => [entry.setting, entry])).values()].filter(overrides);
   const write: TextFile = { ...rewriting(other), encoding: "latin1" };
   const mended = (held: string[]): string => {

@@ -31,7 +31,7 @@ function differencesIn(file: ManagedFile, files: FoundFiles): FileDifference[] {
 
 const keyOf = ({ path, setting }: FileDifference): string => `${path} ${withoutLogins(setting)}`;
 
-/** A unit is restarted only for what it runs with, so an edit that it never read is undone with no restart. */
+/** Restarts a unit only if it started with wrong content. An edit that it never read is undone without a restart. */
 function compareContent(node: string, file: ManagedFile, survey: FoundHost): Finding[] {
   const { restarts = [] } = file;
   const onDisk = differencesIn(file, survey.files);
@@ -105,7 +105,7 @@ export function strayFiles({ files, ownedFolders = [], sharedFolders = [] }: Hos
 /** Each finding carries its own repair, so what preview shows and what `up` does cannot part ways. */
 export function compareHost(node: string, config: HostConfig, survey: FoundHost): Finding[] {
   const readers = new Set([...config.units, ...config.files.flatMap(({ restarts = [] }) => restarts)]);
-  // A unit that copies its files as it starts needs no mark to show that it is behind.
+  // A unit that copies its files at startup is compared with those copies, so it needs no restart marker.
   const stale = [...readers].filter(
     (unit) => survey.files.has(`${PENDING_RESTARTS}/${unit}`) && !survey.started.has(unit),
   );

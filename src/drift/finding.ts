@@ -24,10 +24,10 @@ interface Observation {
   wanted: string;
 }
 
-/** One difference between a machine and what is wanted of it. It holds nothing that varies from look to look. */
+/** One difference between a machine and its desired state. It holds nothing that varies between surveys. */
 export interface Finding extends Observation {
   disturbs: Disruption;
-  /** How `repairHost` mends it. A finding with none is mended by its resource. */
+  /** How `repairHost` repairs it. If absent, its resource does. */
   repair?: Repair;
   /** Why it is not repaired. */
   held?: "accepted" | "deferred";
@@ -42,7 +42,7 @@ export interface Notice extends Observation {
 
 export interface Repair {
   write?: ManagedFile;
-  /** For a text file: the setting that this finding is about, and the text with all but the `held` settings mended. */
+  /** For a text file: this finding's setting, and the text with all but the `held` settings repaired. */
   setting?: string;
   mended?(held: string[]): string;
   run?: Script;

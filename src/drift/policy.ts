@@ -4,7 +4,7 @@ import { DISRUPTION_LIMITS } from "../spec/names";
 import type { DriftPolicy } from "../spec/schema/cluster";
 import type { Disruption, Finding } from "./finding";
 
-/** The lowest ceiling that allows each. */
+/** The lowest `maxDisruption` that allows each. */
 export const NEEDS: Record<Disruption, DriftPolicy["maxDisruption"]> = {
   nothing: "none",
   "mirror restart": "runtime-restart",

@@ -27,7 +27,7 @@ const words = (...all: (string | undefined)[]): string => all.filter(Boolean).jo
 interface InFile {
   path: string;
   setting?: string;
-  /** Where the file itself is right: in what a program has read from it, or in what kubeadm once wrote there. */
+  /** Set if the file is right, but what a process read from it, or what kubeadm generated, is not. */
   as?: "running" | "generated";
 }
 

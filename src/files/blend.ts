@@ -53,7 +53,7 @@ export function blend(format: Exclude<Format, "text">, found: string, wanted: st
   return write((blendData(readExactly(found), readExactly(wanted), "", keeps) ?? {}) as Tree, wanted);
 }
 
-/** Turns off some lines of someone else's file, given `bytewise`, and leaves the rest of it. `kept` is what shares a line with those. */
+/** Comments out lines of someone else's file, given `bytewise`. Entries in `kept` that share such a line are written again. */
 export function commentOut(text: string, spans: IniEntry["span"][], kept: IniEntry[] = []): string {
   const isOff = (index: number): boolean => spans.some(([first, last]) => index >= first && index <= last);
   const rest = (index: number): string[] =>

@@ -9,7 +9,7 @@ import { repeatedKeys } from "./yaml";
 
 interface Codec {
   read(text: string): unknown;
-  /** Like `read`, but with all that `write` needs to give each value its type again. */
+  /** Like `read`, but keeps the types that `write` needs, such as integer or float. */
   readExactly?(text: string): unknown;
   write(data: Tree, like: string): string;
 }

@@ -1,7 +1,7 @@
 import { lines, Script, sh } from "../base/shell";
 import { scriptFile, type TextFile, UNITS } from "./managed";
 
-// A file tells what a program will read at its next start, and not what it runs with. So each unit first copies its files.
+// A file on disk may differ from what a running process has read. So each unit copies its files as it starts.
 
 export const ON_START = "/etc/airlock/on-start";
 /** Holds a folder for each unit, with its files under their whole paths. */

@@ -14,7 +14,7 @@ export const PENDING_RESTARTS = `${STATE}/restart`;
 export const GENERATED = `${STATE}/generated`;
 /** Exists from the start of an init or a join until it has succeeded. */
 export const ATTEMPT = `${STATE}/attempt`;
-/** The files that a node last ran well with, from the start of its turn until it is healthy again. */
+/** A node's last known good files, kept from the start of a change until it is healthy again. */
 export const CHECKPOINT = `${STATE}/checkpoint`;
 export const REPLACED = `${STATE}/replaced`;
 export const SET_ASIDE = `${STATE}/set-aside`;

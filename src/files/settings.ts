@@ -25,7 +25,7 @@ const MAX_SETTINGS = 20_000;
 const join = (path: string, key: string): string =>
   `${path}${path && "."}${/^[\w-]+$/.test(key) ? key : JSON.stringify(key)}`;
 
-/** Items are known by their names or flags, so that one more does not shift the rest. */
+/** Keys list items by name or flag, so that an insertion does not shift the rest. */
 function keyedItems(items: unknown[]): [string, unknown][] | undefined {
   const keyed = items.map((item): [string, unknown] | undefined => {
     if (isTree(item)) return typeof item.name === "string" ? [item.name, item] : undefined;
@@ -41,7 +41,7 @@ function keyedItems(items: unknown[]): [string, unknown][] | undefined {
   });
 }
 
-/** As JSON, which by itself has no large integer and no infinity. */
+/** Like JSON.stringify, but also for big integers and infinity. */
 function spell(value: unknown): string {
   if (Array.isArray(value)) return `[${value.map(spell).join(",")}]`;
   return typeof value === "number" || typeof value === "bigint" ? String(value) : JSON.stringify(value);
@@ -86,7 +86,7 @@ export function settingsOf(format: Exclude<Format, "text">, text: string): Setti
   return settings;
 }
 
-/** Text needs its quotes only where it could be taken for another kind of value. */
+/** Drops a string's quotes, unless it could then be read as another type. */
 export function show(value: string | undefined): string | undefined {
   return value?.replace(/^"((?!true"|false"|null"|[\d.-]+")[^"\\]+)"$/, "$1");
 }

@@ -11,17 +11,17 @@ import type { Result, RunOptions } from "../ssh/shell";
 
 const FILE = "/run/airlock.lock";
 const BEAT_SECONDS = 2;
-/** After a pulled cable the host hears nothing, and lets go by itself. */
+/** If the network drops, the host releases the lock after this long. */
 const SILENCE_SECONDS = 40;
 
-/** Another run has the machine. Unlike a host that cannot be seen, that stops all further work. */
+/** Another run holds the lock. Unlike an unreachable host, this stops all further work. */
 export class Locked extends Failure {}
 
 /**
  * Prints `held` and stays, or prints `busy` or `lost` and the other holder. A holder that is alive keeps touching the
  * file, and one that is silent is waited for. The file names the last holder, which tells whether one came in between.
  */
-function holding(holder: string, again: boolean): Script {
+function lockScript(holder: string, again: boolean): Script {
   return sh`exec 9>> ${FILE}; seen=; tries=0
 until flock -w ${BEAT_SECONDS + 1} 9; do
   now=$(stat -c %y ${FILE}); tries=$((tries + 1))
@@ -51,7 +51,7 @@ export class HostLock {
   private wasHeld = false;
   private beatAt = 0;
 
-  /** `holder` is one line that tells this run from every other, and tells a person whose it is. */
+  /** `holder` is one line that identifies this run uniquely, and says who started it. */
   constructor(
     private readonly connection: Pick<Connection, "name" | "converse">,
     private readonly holder: string,
@@ -76,7 +76,7 @@ export class HostLock {
   }
 
   private async take(): Promise<void> {
-    const stream = await this.connection.converse(holding(this.holder, this.wasHeld));
+    const stream = await this.connection.converse(lockScript(this.holder, this.wasHeld));
     const limit = (SILENCE_SECONDS * 2 + 10) * 1000;
     const silence = connectionLost(this.connection.name, "it did not answer a request for its lock");
     const deadline = setTimeout(() => stream.destroy(silence), limit);
@@ -103,7 +103,11 @@ export class HostLock {
     const { name } = this.connection;
     const [, verdict, other = ""] = /^(busy|lost) (.*)$/.exec(answer) ?? [];
     if (!verdict)
-      return new Failure(`${name}: cannot take its lock`, "this login runs no scripts", "use the usual login");
+      return new Failure(
+        `${name}: cannot take its lock`,
+        "this SSH user may not run scripts",
+        "use the usual SSH user",
+      );
     return new Locked(
       `${name}: another run ${verdict === "busy" ? "is changing this machine" : "has changed this machine meanwhile"}`,
       `${this.wasHeld ? "this run lost its lock with its connection, to" : "its lock is held by"} ${oneLine(other)}`,

@@ -36,8 +36,8 @@ export function refuseRenaming(node: { name: string; address: string }, survey: 
     );
 }
 
-/** A node whose kubeadm files Airlock has never written. It stays so until its turn in the adopting run. */
+/** A node whose kubeadm files Airlock has not written yet. Adoption changes that, node by node. */
 export const isUnmanaged = (survey: Survey): boolean => isJoined(survey) && !hasGenerated(survey);
 
-/** No stack has had a hand on it yet. */
+/** No stack has started to manage it. */
 export const isUnclaimed = (survey: Survey): boolean => isUnmanaged(survey) && !readStamp(survey, "member");

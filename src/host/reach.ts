@@ -1,7 +1,7 @@
 import { lines, type Script, sh } from "../base/shell";
 import type { Shell } from "../ssh/shell";
 
-/** `closed` was refused at once, by the machine or by a firewall that rejects in the same way. */
+/** `closed` means connection refused, by the machine or by a firewall that rejects. */
 export type Reach = "open" | "closed" | "blocked" | "no route" | "no such name";
 
 const SECONDS = 2;
@@ -35,5 +35,5 @@ export async function reachFrom(connection: Shell, places: string[]): Promise<Ma
 export function openPortFix(place: string): string {
   const [number, protocol = "tcp"] = place.split(":").at(-1)?.split("/") ?? [];
   const port = `${number}/${protocol}`;
-  return `open ${protocol.toUpperCase()} port ${number} there and on the way, as with \`firewall-cmd --permanent --add-port=${port} && firewall-cmd --reload\` or \`ufw allow ${port}\`; firewall.open: true does that on the nodes`;
+  return `open ${protocol.toUpperCase()} port ${number} there and in any firewall between, as with \`firewall-cmd --permanent --add-port=${port} && firewall-cmd --reload\` or \`ufw allow ${port}\`; firewall.open: true does that on the nodes`;
 }

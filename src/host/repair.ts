@@ -38,8 +38,8 @@ export function filesToWrite(findings: Finding[]): ManagedFile[] {
 
 export async function unitFailure(connection: Shell, unit: string, what: string = "does not start"): Promise<Failure> {
   const { stdout } = await connection.attempt(sh`journalctl --no-pager -q -o cat -n 200 -u ${unit}`);
-  const telling = stdout.split("\n").filter((line) => !/level=(info|debug)|^I\d{4} /.test(line));
-  const log = lastLines(telling.join("\n"), 8) || "its log is empty";
+  const relevant = stdout.split("\n").filter((line) => !/level=(info|debug)|^I\d{4} /.test(line));
+  const log = lastLines(relevant.join("\n"), 8) || "its log is empty";
   return new Failure(
     `${connection.name}: ${unit} ${what}`,
     log,
@@ -68,7 +68,7 @@ export async function repairHost(connection: Shell, findings: Finding[], hostRol
     lines(
       DIGEST_FUNCTIONS,
       SET_ASIDE_FUNCTION,
-      // Noted first, so that a run which dies before the restart leaves a finding.
+      // Recorded first, so that a run which dies before the restart leaves a finding.
       [...restarts].map((unit) => placeText(`${PENDING_RESTARTS}/${unit}`, "")),
       files.map(write),
       repairs.flatMap(({ run }) => run ?? []),

@@ -11,7 +11,7 @@ import type { Survey } from "./survey/survey";
 
 export const REVIEWER = "airlock-review";
 
-/** A login for which sshd runs the survey, whatever it asks for. With no key, there is none. */
+/** An SSH user whose forced command is the survey. Without a key there is no such user. */
 export function renderReviewer(address: string, key?: string, hasSudoRs: boolean = false): HostConfig {
   // sudo-rs never asks for a terminal, and its visudo rejects the setting.
   const noTerminal = hasSudoRs ? "" : `Defaults:${REVIEWER} !requiretty\n`;

@@ -39,7 +39,7 @@ export async function awaitIdle(connection: Shell, progress: Progress): Promise<
 /** Only the name of the phase: kubeadm's own lines can hold tokens. */
 const phaseIn = (line: string = ""): string | undefined => /^\[([a-z/-]+)\]/.exec(line)?.[1];
 
-/** A backup takes no lock, so its step may start between the wait for an idle host and this one's start. */
+/** Retries, because a backup takes no lock and may start its own step just after `awaitIdle`. */
 async function startStep(
   connection: Shell,
   title: string,
@@ -70,7 +70,7 @@ export async function runStep(
   title: string,
   script: Script,
   progress: Progress,
-  /** Throws when the step cannot succeed, which then is stopped. */
+  /** Throw from this to stop a step that cannot succeed. */
   watch?: (lastLine: string) => Promise<void>,
 ): Promise<StepResult> {
   const folder = `${RUN}/steps/${randomUUID()}`;
@@ -94,7 +94,7 @@ else echo ended; fi`;
     new Failure(
       `${connection.name}: ${title} did not end within ${LONGEST_STEP_SECONDS / 60} minutes`,
       `it hung${phase ? ` in the phase ${phase}` : ""}, and was stopped`,
-      `look for a hung disk or program in \`journalctl -e\` on ${connection.name}, then try again`,
+      `look for a hung disk or process in \`journalctl -e\` on ${connection.name}, then try again`,
     );
   let answered = Date.now();
   for (;;) {

@@ -123,7 +123,7 @@ export function payloadOf({ carriesImages, images, binaries, files }: Lock): str
   ];
 }
 
-/** One image under two names is the mark of a wrong `tag` command on the way. */
+/** Two core images with the same content point to a mistaken `docker tag` or the like. */
 export function refuseTwins(images: Pick<LockedImage, "role" | "source" | "platforms">[]): Failure[] {
   const core = images.filter(({ role }) => role !== "extra");
   return core.flatMap((a, index) =>
@@ -132,7 +132,7 @@ export function refuseTwins(images: Pick<LockedImage, "role" | "source" | "platf
       if (!shared) return [];
       return new Failure(
         `${a.source} and ${b.source} are the same image`,
-        `both are ${shared}, so one of the tags holds the wrong program`,
+        `both are ${shared}, so one of the tags points to the wrong image`,
         "correct the tag at the source, then run `airlock bundle create --update`",
       );
     }),

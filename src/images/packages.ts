@@ -73,7 +73,7 @@ export function withLockedRuntimes<S extends ClusterSpec>(spec: S, containerd: s
   return { ...spec, runtime, controlPlanes: nodes(spec.controlPlanes), workers: nodes(spec.workers) };
 }
 
-/** Those that some machine gets. */
+/** The runtimes that at least one machine uses. */
 export function runtimesOf({ runtime, controlPlanes, workers, carry }: ClusterSpec): RuntimeSpec[] {
   const own = [...controlPlanes, ...workers].map((node) => node.runtime ?? runtime);
   return [...new Set([...own, ...(carry.architectures.length > 0 ? [runtime] : [])])];

@@ -6,7 +6,7 @@ import type { PinnedImage } from "./lock";
 import type { PlannedImage } from "./plan";
 import { redirectFolder } from "./targets";
 
-/** An image that a node holds ahead of need. */
+/** An image that is preloaded on a node. */
 export interface NodeImage {
   target: string;
   /** What is fetched: the platform's own manifest, which every faithful mirror has, unless the name states a digest. */
@@ -43,11 +43,11 @@ export function onNode(image: KnownImage, architecture: string): NodeImage[] {
   ];
 }
 
-/** A runtime that cannot send a pull to the mirror holds every image ahead of need. */
+/** A runtime that cannot redirect pulls to the mirror has every image preloaded. */
 export const stagesAll = (runtime?: RuntimeKind): boolean =>
   runtime !== undefined && !RUNTIMES[runtime].images.redirects;
 
-/** The pods that boot a site are always staged, and the extras where a workload could not pull them. */
+/** Core and pod network images are always staged. Extra images are staged if a workload could not pull them. */
 export function isStaged(image: PlannedImage, { pullPolicy, hasMirror, runtime }: Omit<Staging, "plan">): boolean {
   const isRedirected = hasMirror && !stagesAll(runtime) && redirectFolder(image) !== undefined;
   return image.role !== "extra" || image.boot === true || pullPolicy === "Never" || !isRedirected;

@@ -3,9 +3,9 @@ import { compareVersions, minorOf, oldestOf, versionIn } from "../base/versions"
 import type { ImagePolicy } from "../spec/schema/cluster";
 import type { Release } from "./versions";
 
-// Which steps between versions are sound. The bundle and the preview judge by the same rules.
+// The allowed upgrades. The bundle and the preview use the same rules.
 
-/** By the minor that it goes to, the oldest release of etcd that etcd's own upgrade guide starts from. */
+/** By target minor, the oldest release from which etcd's guide allows the upgrade. */
 const ETCD_BEFORE: Record<number, string> = { 6: "3.5.32", 7: "3.6.11" };
 /** How many minors a kubelet may be behind its API server. */
 const KUBELET_LAG = 3;
@@ -84,7 +84,7 @@ export function refuseEtcdStep(
   if (!least || mayJump) return [];
   return refusal(
     `etcd's upgrade guide asks for ${least} or later first, and the bundle has no such image`,
-    `add registry.k8s.io/etcd:${least}-0 to images.extra and make the bundle again, and the upgrade passes through it; or set upgrade.allowEtcdJump to go without`,
+    `add registry.k8s.io/etcd:${least}-0 to images.extra and make the bundle again, so that the upgrade runs it first; or set upgrade.allowEtcdJump to skip it`,
   );
 }
 
@@ -97,7 +97,7 @@ export function staleOverrides({ version, tags }: Release, { overrides }: Pick<I
     return new Failure(
       `images.overrides.${role}.tag may be stale`,
       `it keeps ${override?.tag}, and Kubernetes ${version} comes with ${usual}`,
-      "raise it or take it out, unless that is meant",
+      "raise or remove the override, unless it is intended",
     );
   });
 }

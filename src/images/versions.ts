@@ -10,7 +10,7 @@ export interface Release {
   tags: Record<ListedRole, string>;
   /** The table is a guess until a node's kubeadm confirms it. */
   listedBy: "kubeadm" | "table";
-  /** The tag of an etcd that an upgrade from the lock before this one passes through. */
+  /** The intermediate etcd tag for an upgrade from the previous lock. */
   etcdVia?: string;
 }
 
@@ -44,7 +44,7 @@ export function releaseOf(version: string, locked?: Release): Release {
     throw new Failure(
       `the images of Kubernetes ${version} are not known`,
       `this release of Airlock supports 1.${OLDEST_MINOR} to 1.${NEWEST_MINOR}, and no lock has the list from that version's own kubeadm`,
-      "update Airlock; or run `airlock bundle create` on Linux of the nodes' architecture, where that kubeadm can be asked",
+      "update Airlock; or run `airlock bundle create` on a Linux machine of the nodes' architecture, which can run that kubeadm",
     );
   const { pause, etcd, coredns } =
     ROWS.findLast((row) => row.minor < minor || (row.minor === minor && row.from <= patch)) ?? ROWS[0];

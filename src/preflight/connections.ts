@@ -31,8 +31,8 @@ const listensOn = (seen: SeenHost, port: number): boolean =>
 
 function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen: SeenHost) => boolean): Path[] {
   const planes = all.filter(({ role }) => role === "control-plane");
-  // Airlock has yet to open those.
-  const isToOpen = (other: SeenHost): boolean =>
+  // Airlock will open this host's firewall, but has not yet.
+  const willBeOpened = (other: SeenHost): boolean =>
     hasFirewall(other.survey) &&
     (isNode(other) ? site.opensFirewall : site.mirror?.opensFirewall) === true &&
     !isOpened(isNode(other) ? "node" : "mirror", other.survey);
@@ -40,7 +40,9 @@ function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen
     const [number, protocol] = String(port).split("/");
     const place = hostPort(other.host.address, Number(number)) + (protocol === "udp" ? "/udp" : "");
     const isListening = protocol !== "udp" && listensOn(other, Number(number));
-    return isToOpen(other) ? [] : [{ check: "firewall", what: other.host.name, place, serving: false, isListening }];
+    return willBeOpened(other)
+      ? []
+      : [{ check: "firewall", what: other.host.name, place, serving: false, isListening }];
   };
   const others = all.filter((other) => other !== from && isNode(other) && (isChecked(other) || isChecked(from)));
   // A tunnel that is up answers no probe, so UDP is tried only to a new machine.
@@ -75,11 +77,11 @@ function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen
   const isEmpty =
     planes.length === site.hosts.filter(({ role }) => role === "control-plane").length && !planes.some(isBuilt);
   if (site.virtualAddress && !isHeld && isEmpty && from === planes[0]) paths.push({ ...endpoint, vacant: true });
-  const isClosedYet = planes.some(isToOpen) && (isOwn || site.virtualAddress !== undefined);
-  if ((site.virtualAddress ? isHeld : owner || !isOwn) && !isClosedYet) paths.push(endpoint);
+  const isStillClosed = planes.some(willBeOpened) && (isOwn || site.virtualAddress !== undefined);
+  if ((site.virtualAddress ? isHeld : owner || !isOwn) && !isStillClosed) paths.push(endpoint);
   const url = site.mirror && new URL(site.mirror.url);
   const hasMirror = (hosts: { role: string }[]): boolean => hosts.some(({ role }) => role === "mirror");
-  if (url && hasMirror(all) === hasMirror(site.hosts) && !all.some((each) => !isNode(each) && isToOpen(each))) {
+  if (url && hasMirror(all) === hasMirror(site.hosts) && !all.some((each) => !isNode(each) && willBeOpened(each))) {
     const place = `${url.hostname}:${url.port || (url.protocol === "https:" ? 443 : 80)}`;
     paths.push({ check: "mirror", what: "the mirror", place, serving: !site.mirror?.isOurs });
   }
@@ -98,7 +100,7 @@ function problemOf(
   }
   const open =
     opensFirewall && check !== "mirror"
-      ? "firewall.open opens the cluster's ports on the nodes, so look there for a rule of yours that comes first, and for a firewall on the way"
+      ? "firewall.open already opens the cluster's ports, so look for a rule of yours that takes precedence, or a firewall between the nodes"
       : openPortFix(place);
   // The program may have stopped since the survey.
   const isRejected = reach === "closed" && isListening;
@@ -115,7 +117,7 @@ function problemOf(
   return why && fix ? [{ node: host.name, check, cause, fix, isUncertain: isUncertain || isRejected }] : [];
 }
 
-/** Tries the connections that the cluster will need, to and from new machines, or with `everyone` all. */
+/** Tests the connections that the cluster needs: to and from new machines, or all of them with `everyone`. */
 export async function checkPaths(
   site: Site,
   all: SeenHost[],

@@ -24,7 +24,7 @@ export function volumeFault({ hostPath, pathType, readOnly }: SiteVolume, found:
   return wanted && wanted !== found ? `${hostPath} is not a ${wanted}` : undefined;
 }
 
-/** The kubelet stops a static pod before it finds that the next one cannot start. */
+/** Checked in advance, because the kubelet stops the old static pod before it finds that the new one cannot start. */
 export async function checkVolumes(
   { volumes = [] }: Site,
   all: SeenHost[],

@@ -64,7 +64,7 @@ export function apiServerFiles({ components: { apiServer }, externalEtcd: etcd }
   const { audit, encryptionKeys } = apiServer;
   const policy = { apiVersion: "audit.k8s.io/v1", kind: "Policy", ...audit?.policy };
   const keys = encryptionKeys.map(({ name, secretKey }) => ({ name, secret: secretKey }));
-  // `identity` comes last, so that Secrets from before still open.
+  // `identity` comes last, so that unencrypted Secrets stay readable.
   const resources = [{ resources: ["secrets"], providers: [{ secretbox: { keys } }, { identity: {} }] }];
   const encryption = { apiVersion: "apiserver.config.k8s.io/v1", kind: "EncryptionConfiguration", resources };
   return [
@@ -82,7 +82,7 @@ export function apiServerFiles({ components: { apiServer }, externalEtcd: etcd }
 
 export const keyFingerprint = (name: string, secret: string): string => fingerprint([name, secret]);
 
-/** Names the files that the API server reads as it starts. */
+/** A fingerprint of the files that the API server reads at startup. */
 export function configMark({ components: { apiServer }, externalEtcd }: ClusterSettings): string {
   return fingerprint([apiServer.audit?.policy, apiServer.encryptionKeys, ...(externalEtcd ? [externalEtcd] : [])]);
 }

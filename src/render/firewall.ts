@@ -10,7 +10,7 @@ export interface Openings {
   podRanges: string[];
 }
 
-/** One machine may be both, and loses each by itself. */
+/** One machine may be both. The rules of each are removed separately. */
 export type FirewallOwner = "node" | "mirror";
 
 export const FIREWALLD = "/etc/firewalld";
@@ -56,8 +56,8 @@ function portEntry(port: string): Entry {
 }
 
 /**
- * Policies hold in every zone, and leave the host's zones as they are. None holds within one zone, so the pods get their
- * own, except for the ranges that are `taken` by another already. The spec's checks leave nothing to escape.
+ * Policies apply across all zones and leave the host's zones alone. They do not apply within a zone, so pods get their
+ * own, except for ranges already `taken` by another. Spec validation makes XML escaping unnecessary.
  */
 export function firewalldParts(owner: FirewallOwner, { ports, podRanges }: Openings, taken: string[]): FirewalldPart[] {
   const accept = (end: string): Entry[] =>

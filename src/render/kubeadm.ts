@@ -42,7 +42,7 @@ function networkingOf({ network }: SharedSettings): Tree {
 
 /** By static pod, the fields that kubeadm is given. */
 export function podFieldsOf({ network, components }: ClusterSettings): Record<string, Tree> {
-  // Airlock hands out the ranges of the bridge network, so that a node keeps its own when it registers anew.
+  // Airlock assigns the bridge network's ranges, so that a node keeps its range when it registers again.
   const extraArgs = {
     ...(network.cni === "bridge" && { "allocate-node-cidrs": false }),
     ...components.controllerManager.extraArgs,
@@ -209,10 +209,10 @@ export function kubeadmFiles(node: ClusterNode, settings: SharedSettings): TextF
   ];
 }
 
-/** What kubeadm generates on a node, in the parts that can be generated anew by themselves. */
+/** The parts of kubeadm's output on a node that can be regenerated separately. */
 export type KubeadmPart = "kubeletconfiguration" | (typeof STATIC_PODS)[number];
 
-/** Names the settings that each part is generated from. */
+/** A fingerprint of the settings that each part is generated from. */
 export function partIds(settings: SharedSettings): [KubeadmPart, string][] {
   const parts: KubeadmPart[] = [...staticPodsOf(settings), "kubeletconfiguration"];
   const fields: Record<string, Tree> = {

@@ -26,7 +26,7 @@ function granted(kind: "Role" | "ClusterRole", namespace: string | undefined, ru
   ];
 }
 
-/** What roles cannot say. Without the rule on Secrets, the login could make itself any account's token. */
+/** Limits that RBAC cannot express. Without the rule on Secrets, the account could mint any account's token. */
 function limits(owner: string): Tree[] {
   const text = JSON.stringify;
   const isGuest = (node: string): string =>
@@ -67,7 +67,7 @@ variables.it.?data[?"auth-extra-groups"].orValue("") == ${text(base64(JOIN_GROUP
   ];
 }
 
-/** The account with which other stacks keep their workers, in the order of its making. `owner` has the control planes. */
+/** The service account that other stacks manage their workers with, in creation order. `owner` has the control planes. */
 export function renderPoolLogin(owner: string): Tree[] {
   const annotations = { "kubernetes.io/service-account.name": POOLS };
   return [

@@ -25,7 +25,7 @@ export const MODULES_FILE = "/etc/modules-load.d/airlock.conf";
 /** Named to be read last, since hardening guides turn forwarding off in `99-sysctl.conf`. */
 const SYSCTL_FILE = "/etc/sysctl.d/99-zz-airlock.conf";
 
-/** The files that change only together and at a node's turn, because running programs depend on them. */
+/** Files that running daemons depend on, so they change together, during the node's step of a rollout. */
 export interface Generation {
   id: string;
   files: ManagedFile[];
@@ -40,7 +40,7 @@ export interface Generation {
 /** By path, the unit of each program that runs for as long as the node does. */
 const UNIT_OF = new Map([[`${BIN}/kubelet`, KUBELET], ...DAEMONS.map(({ path, unit }) => [path, unit] as const)]);
 
-/** Names the programs that run for as long as the node does. A node is drained before one of them changes. */
+/** A fingerprint of the daemons' binaries. A node is drained before one of them changes. */
 export function daemonsId(programs: Program[]): string {
   return fingerprint(programs.flatMap(({ path, digest }) => (UNIT_OF.has(path) ? digest : [])).sort());
 }

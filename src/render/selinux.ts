@@ -51,7 +51,7 @@ export function selinuxPatches(settings: SharedSettings, folder: string): TextFi
 
 /** That of containerd and Docker in the reference policy, which is Debian's. */
 export const RUNTIME_DOMAIN = "dockerd_t";
-/** A type that nothing has. The loaded policy knows it if it has the module. */
+/** An unused type, which shows whether the loaded policy has the module. */
 const MODULE_MARK = "airlock_module_t";
 export const HAS_POLICY_MODULE = sh`printf system_u:object_r:${MODULE_MARK}:s0 > /sys/fs/selinux/context`;
 const UNCONFINED = [

@@ -21,7 +21,7 @@ export const ADDRESS_FILES = {
   units: [ADDRESS_UNIT],
 };
 
-/** Two IPv4 addresses of one /24 never share one. */
+/** Unique among the IPv4 addresses of one /24. */
 export function routerIdOf(address: string): number {
   const last = address.includes(".") ? Number(address.split(".")[3]) : Number.parseInt(sha256(address).slice(-2), 16);
   return last || 255;

@@ -10,7 +10,7 @@ export type Status = (typeof STATUSES)[number];
 
 export interface Entry extends Pick<Finding, "node" | "subject" | "found" | "wanted"> {
   status: Status;
-  /** Absent where a whole host or a whole run could not be looked at. */
+  /** Absent if a whole host or run could not be checked. */
   check?: Check;
   disturbs?: Finding["disturbs"];
   fix?: Notice["fix"];
@@ -21,11 +21,11 @@ export interface Row {
   kind: "node" | "mirror" | "cluster";
 }
 
-/** What the provider tells `airlock drift`, one to a line. `at` is the address of the machine that it names. */
+/** One line from the provider to `airlock drift`. `at` is the address of the machine that it names. */
 export type Message = ({ entry: Entry } | { row: Row }) & { at?: string };
 
 /** Two clusters of one stack may each have a `cp1`. */
-function toldApart(messages: Message[]): Message[] {
+function disambiguate(messages: Message[]): Message[] {
   const nameIn = (message: Message): string => ("row" in message ? message.row.name : message.entry.node);
   const addresses = new Map<string, Set<string>>();
   for (const each of messages)
@@ -55,7 +55,7 @@ const COLUMNS_OF: Record<Row["kind"], readonly Check[]> = {
   cluster: ["Cluster"],
 };
 const DECIDE_RESULT: readonly Status[] = ["unknown", "drift", "deferred"];
-/** What stands in place of a node's name when a failure names none. */
+/** The node name of a failure that belongs to no node. */
 const WHOLE_RUN = ["pulumi", "stack"];
 
 const byName = (a: string, b: string): number => a.localeCompare(b, "en", { numeric: true });
@@ -110,8 +110,8 @@ function gridOf(covered: Row[], findings: Group[]): { row: Row; columns: Set<Che
   return grid.sort(({ row: a }, { row: b }) => kinds.indexOf(a.kind) - kinds.indexOf(b.kind) || byName(a.name, b.name));
 }
 
-export function buildReport(told: Message[], time: Date): Report {
-  const messages = toldApart(told);
+export function buildReport(received: Message[], time: Date): Report {
+  const messages = disambiguate(received);
   const covered = new Map(
     messages.flatMap((each) => ("row" in each ? [[`${each.row.kind} ${each.row.name}`, each.row]] : [])),
   );
@@ -119,7 +119,7 @@ export function buildReport(told: Message[], time: Date): Report {
     messages.flatMap((each) => {
       if (!("entry" in each)) return [];
       const { node, subject, found, wanted, fix } = each.entry;
-      // Text from a host is made plain once, here, for every form of the report.
+      // Text from a host is escaped once, here, for all report formats.
       const plain = {
         node: oneLine(node),
         subject: oneLine(subject, 400),

@@ -10,7 +10,7 @@ export interface MirrorTrust {
   url: string;
   ca?: string;
   pull?: Login;
-  /** Someone else's registry may want a token, which containerd gets only with a login in its main config. */
+  /** An existing registry may use token auth, for which containerd needs the credentials in its main config. */
   existing?: boolean;
   /** For each upstream registry, the folders at the mirror that its names lead to. */
   redirect: Record<string, string[]>;
@@ -23,7 +23,7 @@ export interface DriverSettings {
   settings: Tree;
   programs: Program[];
   mirror?: MirrorTrust;
-  /** The machine has the runtime of its own. */
+  /** The runtime is the host's own installation. */
   adopted?: true;
   proxy?: { url: string; noProxy: string[] };
   /** For a runtime whose pins are a list of names in its config. */
@@ -71,9 +71,9 @@ export interface ImageStore {
   list: Script;
   parse(text: string): ImageListing;
   knownBy: "manifest" | "id";
-  /** Whether it can send the pulls for any registry to the mirror. If not, a node holds every image ahead of need. */
+  /** Whether it can redirect any registry to the mirror. If not, every image is preloaded. */
   redirects: boolean;
-  /** If not, the kubelet brings the mirror's login to each pull. */
+  /** Whether it stores the mirror's credentials. If not, the kubelet passes them with each pull. */
   keepsLogin: boolean;
   pullsAtOnce: number;
   /** Whether it can also hold an image under its upstream name. `isRedirected` says that a pull of that name would work. */
@@ -124,11 +124,11 @@ export interface RuntimeDriver<Download extends string = string> {
   files(settings: DriverSettings): TextFile[];
   /** What it reads at each pull. */
   mirrorFiles(mirror?: MirrorTrust): TextFile[];
-  /** What of the mirror is in `files`, so that a change to it needs a restart. */
+  /** The mirror's settings that go into `files`, and so need a restart when they change. */
   mirrorAtStart(mirror: MirrorTrust): unknown;
   /** The settings that say where it keeps containers and images, and their default values as JSON. */
   storage: { settings: RegExp; defaults: RegExp };
-  /** Has the program judge a new config at `candidate`, unless a file that matches `dropIns` changes too. */
+  /** Validates a new config at `candidate`. Skipped if a file that matches `dropIns` changes too. */
   validation: {
     candidate: string;
     command(program: string, candidate: string): Script;
@@ -137,7 +137,7 @@ export interface RuntimeDriver<Download extends string = string> {
   };
   /** Succeeds if it answers. */
   ping: Script;
-  /** For a runtime that can answer and yet be of no use. `fault` says what is wrong, from the script's output. */
+  /** For a runtime that can answer while it is unusable. `fault` reads the problem from the script's output. */
   readiness?: { script: Script; fault(output: string): string | false };
   /** What keeps Airlock from using the host's own installation. */
   existingProblems?(version: string, files: FoundFiles): RuntimeProblem[];

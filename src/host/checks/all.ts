@@ -37,7 +37,7 @@ export function failureOf({ node, check, cause, fix }: HostProblem): Failure {
   return new Failure(`${node}: the host check "${check}" failed`, cause, `${fix}; or waive it in ignoreHostChecks`);
 }
 
-/** The least that any resource asks of its own machine, where no cluster's checks have come before it. */
+/** The minimum checks of a machine, for a resource that runs without the cluster's preflight checks. */
 export function checkBasics(basics: Omit<SeenHost, "role" | "packages">, waived: HostCheckName[]): Failure[] {
   const all = {
     os: noSystemd(basics),

@@ -3,11 +3,11 @@ import type { HostCheckName } from "../../spec/schema/cluster";
 import type { HostProbe } from "../survey/probe";
 import type { SeenHost, Site } from "./site";
 
-/** What a check has found, if anything. One that is `uncertain` may be no fault, so it is only ever a warning. */
+/** A check's result, if any. An `uncertain` one may be harmless, so it is only a warning. */
 export type Found = [cause: string, fix: string, kind?: "uncertain"] | false | undefined;
 
 interface Effect {
-  /** A failure stops the run on a new machine, and is a warning on one that is in use, unless this says otherwise. */
+  /** By default a failure stops the run on a new machine, and only warns on one that is in use. */
   stops?: "an upgrade too" | "always";
   /** `pulumi up` repairs it by itself, so it stops nothing. */
   repaired?: boolean;

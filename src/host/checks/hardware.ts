@@ -27,7 +27,7 @@ export const hardwareChecks: HostChecks = {
   cpu: hostCheck({
     probes: { cpus: probe("cpus", sh`nproc`, Number) },
     verdict: ({ seen: { role }, cpus }) => [
-      cpus < LEAST[role].cpus && [`it has ${cpus} CPU`, `give a ${role} ${LEAST[role].cpus}`],
+      cpus < LEAST[role].cpus && [`it has ${cpus} CPU`, `give a ${role} ${LEAST[role].cpus} or more CPUs`],
     ],
   }),
   memory: hostCheck({

@@ -16,7 +16,7 @@ export function foreignAddress({
   const cause = `${foreign} is not this machine's own address; it has ${addresses.join(", ")}`;
   return (
     tools.includes("ip") &&
-    foreign !== undefined && [cause, "put one of those in the spec, and what to dial under ssh.host"]
+    foreign !== undefined && [cause, "put one of those in the spec, and the address for SSH under ssh.host"]
   );
 }
 
@@ -36,7 +36,7 @@ export const listeningPorts = probe("ports", sh`ss -Hltn || grep -h ' 0A ' /proc
   ),
 );
 
-/** Those that the runtime has, or would get from systemd, by their names in capitals. The survey sets `$runtime` to its process. */
+/** The runtime's proxy variables, or else systemd's, by upper-case name. The survey sets `$runtime` to its PID. */
 const proxyVariables = probe(
   "proxy",
   sh`{ tr '\0' '\n' < "/proc/\${runtime-0}/environ" || systemctl show-environment; } | grep -i '^[a-z]*_proxy='`,

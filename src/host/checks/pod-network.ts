@@ -33,7 +33,7 @@ export const podNetworkChecks: HostChecks = {
         isNode(seen) && !isBuilt(seen) ? seen.survey.routes.filter((route) => !ours.test(`${route} `)) : [];
       return routes.flatMap((route) => {
         const to = (route.split(" ")[0] ?? "").replace(/^[\d.]+$/, "$&/32");
-        // A wider route is only a way out, and the cluster's own will be preferred to it.
+        // A wider route through a gateway is harmless: the cluster's narrower route wins.
         const clashes = (ranges: string): boolean =>
           isRange(to) &&
           rangesOf(ranges).some(
@@ -57,7 +57,7 @@ export const podNetworkChecks: HostChecks = {
       if (!isNode(seen)) return [];
       const isBridge = network.cni === "bridge";
       const addons = isBridge ? (podNetworks?.addons ?? []) : [];
-      // What is wrong with the spec is said once. A cluster that runs has had both for a while, and cannot change its network.
+      // Report a fault in the spec only once. A running cluster cannot change its network, so it only gets a warning.
       const twice = (seen === all.find(isNode) ? addons : []).map((addon): Found => {
         const [cause, fix] = secondNetwork(addon);
         return all.some((each) => isNode(each) && isBuilt(each))

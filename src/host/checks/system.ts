@@ -13,7 +13,7 @@ import type { Survey } from "../survey/survey";
 import { type Found, type HostChecks, hostCheck } from "./check";
 import { isNode, type SeenHost } from "./site";
 
-/** The runtime needs the first, and kube-proxy and the CNI plugins the others. iptables does with either of the last two. */
+/** The runtime needs overlay; kube-proxy and the CNI plugins need the rest. One of the last two is enough. */
 const KERNEL_MODULES = [
   "overlay",
   "br_netfilter",
@@ -33,7 +33,7 @@ done`;
 const MOST_SKEW_SECONDS = 30;
 
 /** Whether the bundle is about to install such a package. */
-const isComing = (pattern: RegExp, { packages, survey }: SeenHost): boolean =>
+const willInstall = (pattern: RegExp, { packages, survey }: SeenHost): boolean =>
   pendingPackages(packages, survey).some(({ name }) => pattern.test(name));
 
 export function lackingTools(survey: Survey, tools: string[]): Found {
@@ -90,7 +90,7 @@ export const systemChecks: HostChecks = {
       return [
         major * 1000 + minor < 4018 && [`its kernel is ${kernel}`, "use 4.18 or later"],
         lackingModules.length > 0 &&
-          !isComing(/^(kernel|linux)-/, seen) && [
+          !willInstall(/^(kernel|linux)-/, seen) && [
             `its kernel lacks the modules ${lackingModules.join(", ")}`,
             `install ${modules}, or list it under carry.packages`,
           ],
@@ -134,7 +134,7 @@ export const systemChecks: HostChecks = {
   }),
   clock: hostCheck({
     verdict({ seen: { survey }, all }) {
-      // This machine has a vote, so that of two hosts the right one is named.
+      // The local clock counts toward the median, so that with two hosts the wrong clock is the one reported.
       const offsets = [0, ...all.map((each) => each.survey.clockOffset)].sort((a, b) => a - b);
       const middle =
         offsets
@@ -142,7 +142,9 @@ export const systemChecks: HostChecks = {
           .sort((a, b) => Math.abs(a) - Math.abs(b))[0] ?? 0;
       const skew = survey.clockOffset - middle;
       const cause = `its clock is ${Math.abs(skew)} s ${skew > 0 ? "ahead of" : "behind"} the others, so new certificates may not be valid everywhere`;
-      return [Math.abs(skew) > MOST_SKEW_SECONDS && [cause, "set it, and give the site one source of time"]];
+      return [
+        Math.abs(skew) > MOST_SKEW_SECONDS && [cause, "set the clock, and sync all machines with one time server"],
+      ];
     },
   }),
   selinux: hostCheck({
@@ -152,7 +154,7 @@ export const systemChecks: HostChecks = {
       const state = selinux.enforcing ? "is enforcing" : "will be enforcing after a reboot";
       if (!selinux.knowsContainers)
         return [
-          !isComing(/^(container-selinux|selinux-policy)/, seen) && [
+          !willInstall(/^(container-selinux|selinux-policy)/, seen) && [
             `SELinux ${state}, and the loaded policy knows no containers`,
             `install ${systemOf(seen.survey)?.containerPolicy ?? "its policy for containers"}, or list it under carry.packages`,
           ],

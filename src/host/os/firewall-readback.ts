@@ -8,7 +8,7 @@ import { takeSurvey } from "../survey/take";
 import { compareFirewall } from "./firewall";
 import { firewalls } from "./firewall-state";
 
-/** Looks again at a firewall that has been repaired, since firewalld passes over a file that it cannot use. */
+/** Checks a firewall after its repair, since firewalld silently skips a file that it cannot use. */
 export async function confirmFirewall(
   connection: Shell,
   owner: FirewallOwner,
@@ -25,7 +25,7 @@ export async function confirmFirewall(
   const [left] = pending(after);
   if (!left && !isSilent) return;
   throw new Failure(
-    `${connection.name}: its firewall has not taken Airlock's rules`,
+    `${connection.name}: its firewall has not applied Airlock's rules`,
     left ? `${left.subject} is ${left.found}` : "it does not list its rules",
     firewalld
       ? "see `journalctl -u firewalld` and `firewall-cmd --list-all-policies` there; Airlock needs firewalld 0.9 or later"

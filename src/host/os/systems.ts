@@ -49,7 +49,7 @@ export const SYSTEMS: System[] = [
     oldest: { debian: 11, ubuntu: 20 },
     extension: ".deb",
     install: APT,
-    modules: "linux-modules-extra-KERNEL on Ubuntu, or the whole linux-image-KERNEL",
+    modules: "linux-modules-extra-KERNEL on Ubuntu, or the full linux-image-KERNEL",
     containerPolicy: "selinux-policy-default with its container module",
     packages: { ip: "iproute2", nsenter: "util-linux" },
   },

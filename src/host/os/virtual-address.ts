@@ -6,7 +6,7 @@ import { ADDRESS_CONFIG, ADDRESS_UNIT, type HostTraits, RUNNING_CONFIG } from ".
 import type { HostProbe } from "../survey/probe";
 import type { Survey } from "../survey/survey";
 
-/** `dropped` has those of keepalived's config and its running copy whose check it drops, as 2.3 does where `/bin` is a link. */
+/** keepalived 2.3 ignores the health check where `/bin` is a symlink. `dropped` lists the configs affected. */
 export const keepalivedState: HostProbe<{ hasLinkedBin: boolean; dropped: string[] }> = {
   scripts: {
     "linked bin": sh`[ -L /bin ] && echo yes`,
@@ -27,7 +27,7 @@ export function keepalivedTraits(survey: Survey): HostTraits {
   };
 }
 
-/** A restart may move the address, so its time is the user's choice. */
+/** A restart may move the address, so the user chooses when. */
 export function noticeKeepalived(node: string, survey: Survey): Notice[] {
   if (!keepalivedState.of(survey).dropped.includes(RUNNING_CONFIG)) return [];
   return [

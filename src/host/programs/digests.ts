@@ -1,7 +1,7 @@
 import { sh } from "../../base/shell";
 import { DIGESTS } from "../../files/places";
 
-/** OpenSSL has code for each processor, and is up to five times as quick as a coreutils that is not built on it. */
+/** OpenSSL is up to five times as fast as a coreutils that is built without it. */
 const SHA256_OF_INPUT = sh`sha256_of_input() {
   case $(openssl dgst -sha256 -r < /dev/null 2>/dev/null) in
     e3b0c44298fc1c14*) sum=$(openssl dgst -sha256 -r) ;;
@@ -11,8 +11,8 @@ const SHA256_OF_INPUT = sh`sha256_of_input() {
 }`;
 
 /**
- * Hashing every program would take seconds. A recorded digest stands while the file's size and times do, and
- * no write or rename leaves the change time as it was. `digest_of FILE [SIGNATURE]` prints it.
+ * Hashing every binary would take seconds, so a digest is cached while the file's size and times are unchanged. Every
+ * write or rename changes the ctime. `digest_of FILE [SIGNATURE]` prints the digest.
  */
 export const DIGEST_FUNCTIONS = sh`${SHA256_OF_INPUT}
 signature() { stat -L -c '%s %y %z' "$1"; }

@@ -12,8 +12,8 @@ export interface RemoteFile {
 export const FETCH_TOOLS = ["curl", "wget"];
 
 /**
- * Defines `fetched`, which prints the file, and sets `$options`, a folder for the caller to remove. The login goes
- * by a file, so that it shows in no argument. The clients' progress lines tell the connection that work goes on.
+ * Defines `fetched`, which prints the file, and sets `$options`, a folder that the caller removes. Credentials go in a
+ * file, to stay out of process arguments. The progress output keeps the connection from timing out.
  */
 export function fetchFunction({ url, ca, login }: RemoteFile): Script {
   const header = login && `Authorization: Basic ${basicCredentials(login)}`;

@@ -17,7 +17,7 @@ import { DIGEST_FUNCTIONS } from "./digests";
 import { fetchFunction, type RemoteFile } from "./fetch";
 import { incomingIn, type OpenBundle, storedPath, storeOf } from "./store";
 
-/** Puts a program where the node can fetch it, so that it leaves the operator's machine once for all nodes. */
+/** Uploads a binary once, to a place from which all nodes can fetch it. */
 type Relay = (blob: Blob) => Promise<RemoteFile>;
 
 export interface ProgramSupply {
@@ -32,12 +32,12 @@ interface Transfer extends Blob {
   incoming: string;
 }
 
-/** So that one is on its way to the mirror while the node fetches another. */
+/** Lets an upload to the mirror overlap with the node's downloads. */
 const FETCHES_AT_ONCE = 3;
 const WRONG_COPY = "the copy on the host is incomplete";
 
 /** `hashed` prints the digest of what it leaves in the incoming file. Only the right content gets into the store. */
-function keep({ hostRole, digest, size, incoming }: Transfer, hashed: Script, before?: Script): Script {
+function storeScript({ hostRole, digest, size, incoming }: Transfer, hashed: Script, before?: Script): Script {
   const stored = storedPath(hostRole, digest);
   return lines(
     DIGEST_FUNCTIONS,
@@ -60,11 +60,11 @@ async function send(transfer: Transfer, bundle: Bundle, meter: Meter): Promise<v
       await uploadInLanes(connection, action, incoming, bytes);
       await connection.run(
         action,
-        keep(transfer, sh`sync ${incoming} & sha256_of_input < ${incoming}; wait $! || echo unwritten`),
+        storeScript(transfer, sh`sync ${incoming} & sha256_of_input < ${incoming}; wait $! || echo unwritten`),
       );
     } else {
       const input = Readable.from(bytes, { highWaterMark: 1 });
-      await connection.run(action, keep(transfer, sh`tee ${incoming} | sha256_of_input`), { input });
+      await connection.run(action, storeScript(transfer, sh`tee ${incoming} | sha256_of_input`), { input });
     }
   } catch (error) {
     if (!failedOnHost(error)) throw error;
@@ -75,11 +75,15 @@ async function send(transfer: Transfer, bundle: Bundle, meter: Meter): Promise<v
   }
 }
 
-/** Gives the reason if that did not work. */
+/** Returns the reason if it fails. */
 async function fetchBy(relay: Relay, transfer: Transfer): Promise<string | undefined> {
   const download = await relay(transfer).catch(onFailure((error) => error));
   if (download instanceof Failure) return [download.what, download.reason].filter(Boolean).join(": ");
-  const script = keep(transfer, sh`fetched | tee ${transfer.incoming} | sha256_of_input`, fetchFunction(download));
+  const script = storeScript(
+    transfer,
+    sh`fetched | tee ${transfer.incoming} | sha256_of_input`,
+    fetchFunction(download),
+  );
   const { code, stderr } = await transfer.connection.attempt(script);
   if (code === 0) return undefined;
   // The rest is the clients' progress, and what follows from their failure.
@@ -87,11 +91,11 @@ async function fetchBy(relay: Relay, transfer: Transfer): Promise<string | undef
   return said ?? lastLines(stderr, 1);
 }
 
-/** Gives those that did not come. */
+/** Returns the transfers that did not succeed. */
 async function fetchAll(relay: Relay, transfers: Transfer[], progress: Progress): Promise<Transfer[]> {
   const left = new Set(transfers);
   let trouble: string | undefined;
-  progress.status("sending programs by way of the mirror");
+  progress.status("sending binaries through the mirror");
   await inParallel(transfers, FETCHES_AT_ONCE, async (transfer) => {
     progress.signal.throwIfAborted();
     const own = trouble ?? (await fetchBy(relay, transfer));
@@ -99,11 +103,12 @@ async function fetchAll(relay: Relay, transfers: Transfer[], progress: Progress)
     trouble ??= own;
   });
   const node = transfers[0]?.connection.name;
-  if (trouble) progress.info(`${node}: its programs go over SSH, since the mirror did not pass them on: ${trouble}`);
+  if (trouble)
+    progress.info(`${node}: sending binaries over SSH, since the transfer through the mirror failed: ${trouble}`);
   return [...left];
 }
 
-/** Brings programs to the host's store, where they disturb nothing, and checks each one there. */
+/** Copies binaries to the host's store and verifies them there. Nothing is installed yet. */
 export async function stagePrograms(
   connection: Connection,
   hostRole: HostRole,
@@ -120,7 +125,7 @@ export async function stagePrograms(
     transfers.push({ connection, hostRole, digest, size, incoming, action: `receive ${path}` });
   }
   const left = supply.relay ? await fetchAll(supply.relay, transfers, progress) : transfers;
-  const meter = new Meter((text) => progress.status(`sending programs: ${text}`));
+  const meter = new Meter((text) => progress.status(`sending binaries: ${text}`));
   for (const { size } of left) meter.expect(size);
   for (const transfer of left) {
     progress.signal.throwIfAborted();

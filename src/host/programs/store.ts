@@ -18,7 +18,7 @@ export function storedPath(hostRole: HostRole, digest: string): string {
   return `${storeOf(hostRole)}/${digest.replace("sha256:", "")}`;
 }
 
-/** How the names of unfinished copies start. */
+/** The path prefix of unfinished copies. */
 export function incomingIn(hostRole: HostRole): string {
   return `${storeOf(hostRole)}/.incoming`;
 }

@@ -55,6 +55,6 @@ export async function installPackages(
   throw new Failure(
     `${connection.name}: cannot install ${pending.map(({ name }) => name).join(", ")}`,
     lastLines(errors.join("\n"), 10),
-    "there is no repository, so list what they depend on under carry.packages too",
+    "packages are installed without a repository, so list their dependencies under carry.packages too",
   );
 }

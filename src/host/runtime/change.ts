@@ -17,7 +17,7 @@ import { filesToWrite, repairHost, unitFailure } from "../repair";
 import type { Survey } from "../survey/survey";
 import { movesStorage, removePods } from "./storage";
 
-/** A unit that runs is not enough. */
+/** Waits until the runtime answers. An active unit is not enough. */
 async function awaitRuntime(connection: Connection, kind: RuntimeKind, progress: Progress): Promise<void> {
   const { name, socket, ping, readiness } = RUNTIMES[kind];
   const obstacle = await waitUntilClear(progress, 30, async () => {
@@ -30,14 +30,14 @@ async function awaitRuntime(connection: Connection, kind: RuntimeKind, progress:
   if (obstacle) throw await unitFailure(connection, unitsOf(kind).at(-1) ?? "", "does not answer");
 }
 
-/** Asks the program that is about to run. */
+/** Validates the new config with the binary that will run it. */
 async function checkConfig(connection: Connection, kind: RuntimeKind, files: ManagedFile[]): Promise<void> {
   const { name, config: path, daemons, validation } = RUNTIMES[kind];
   const { candidate, command, dropIns } = validation;
   const program = posix.basename(daemons[0].path);
   const config = files.filter(isText).find((file) => file.path === path);
   const next = files.find((file) => file.path === `${BIN}/${program}`);
-  // A drop-in that is about to be mended would be judged as it is now.
+  // The validation would read a drop-in as it is now, before its repair.
   if (!config || files.some((file) => file !== config && dropIns?.test(file.path))) return;
   const { code, stderr } = await connection.attempt(
     sh`mkdir -p ${RUN}/candidate; trap 'rm -rf ${candidate} ${RUN}/candidate' EXIT; cat > ${candidate}
@@ -60,7 +60,7 @@ async function checkConfig(connection: Connection, kind: RuntimeKind, files: Man
 }
 
 /** Puts back what the runtime was running with. */
-function undoing(node: string, running: string[], files: ManagedFile[], survey: Survey): Finding[] {
+function rollbackFindings(node: string, running: string[], files: ManagedFile[], survey: Survey): Finding[] {
   const before = new Map([...survey.files, ...running.flatMap((unit) => [...(survey.started.get(unit) ?? [])])]);
 
   const repairs = files.map(({ path, mode: usual }): Finding["repair"] => {
@@ -107,7 +107,7 @@ export async function changeRuntime(
     const isOwnFault = error instanceof Failure && (hasRestarted || units.some((unit) => error.what.includes(unit)));
     if (!atRisk || !isOwnFault || error instanceof Unreachable) throw error;
     // Where the earlier config fails too, the first failure says more.
-    await repairHost(connection, undoing(connection.name, running, files, survey), "runtime")
+    await repairHost(connection, rollbackFindings(connection.name, running, files, survey), "runtime")
       .then(() => awaitRuntime(connection, kind, progress))
       .catch(() => Promise.reject(error));
     throw new Failure(

@@ -8,7 +8,7 @@ import { IS_SELINUX_OFF } from "../../render/selinux";
 import { RUNTIMES, type RuntimeKind } from "../../runtime/drivers";
 import type { Connection } from "../../ssh/connection";
 
-/** The fields of the CRI that Airlock uses, under their numbers there. */
+/** The CRI's fields that Airlock uses, with their field numbers. */
 const PROTOCOL = `syntax = "proto3";
 message Name { string image = 1; }
 message Login { string username = 1; string password = 2; }
@@ -90,7 +90,7 @@ exec 3<&0; ${COPY} <&3 > ${input} 2>/dev/null &
 ${COPY} < ${output}`;
 }
 
-/** A node's runtime, by the route that its kubelet takes. Nodes need no crictl for it. */
+/** A CRI client on the socket that the kubelet uses, so that nodes need no crictl. */
 export class Cri {
   private constructor(
     private readonly session: ClientHttp2Session,
@@ -126,7 +126,7 @@ export class Cri {
     return (await this.call<{ image?: CriImage | null }>("ImageStatus", { image: { image } })).image ?? undefined;
   }
 
-  /** The kubelet then starts it anew, from the image that its name leads to by then. */
+  /** The kubelet then restarts the container, from the image that its name now points to. */
   async stop(id: string, seconds: number): Promise<void> {
     await this.call("StopContainer", { id, seconds }, seconds + CALL_SECONDS);
   }

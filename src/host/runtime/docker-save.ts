@@ -8,7 +8,7 @@ import { download } from "../../ssh/download";
 
 const SAVE_SECONDS = 1800;
 
-/** Writes an image of a host's Docker, or else of this machine's, to a file here. It goes by its id, so it has no name. */
+/** Saves an image from a host's Docker, or the local one, to a local file. It is saved by id, so it has no name. */
 export async function saveImage(name: string, file: string, connection?: Connection): Promise<void> {
   const inspect = ["docker", "image", "inspect", "--format", "{{.Id}}", name];
   const what = `take ${name} from Docker`;

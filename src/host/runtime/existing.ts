@@ -19,7 +19,7 @@ export type RuntimeChoice = Pick<RuntimeSettings, "kind" | "version" | "adopted"
   adoptsCluster?: boolean;
 };
 
-const AGAIN = "remove the node with one pulumi up, and add it with the next";
+const REJOIN = "remove the node with one pulumi up, and add it with the next";
 
 function versionScript({ unit, path, isAlwaysHosts }: Daemon): Script {
   const ask = sh`! command -v ${posix.basename(path)} >/dev/null || ${posix.basename(path)} --version 2>&1`;
@@ -59,17 +59,17 @@ function foreignParts(choice: RuntimeChoice, survey: Survey): string[] {
 
 function changeProblem({ kind, adopted }: RuntimeChoice, { runtime, files }: Survey): RuntimeProblem | undefined {
   if (runtime !== kind)
-    return [`it was set up with ${RUNTIMES[runtime].name}, and the spec says ${kind}`, `put that back, or ${AGAIN}`];
+    return [`it was set up with ${RUNTIMES[runtime].name}, and the spec says ${kind}`, `put that back, or ${REJOIN}`];
   const unit = unitsOf(kind).at(-1) ?? "";
   const [isOurs, isTheirs] = [
     files.get(`${UNITS}/${unit}`)?.text?.includes("Airlock"),
     files.has(`${UNITS}/${dropInName(unit)}`),
   ];
-  return (adopted ? isOurs : isTheirs) ? ["runtime.source has changed", `put it back, or ${AGAIN}`] : undefined;
+  return (adopted ? isOurs : isTheirs) ? ["runtime.source has changed", `put it back, or ${REJOIN}`] : undefined;
 }
 
-/** Whether the machine's runtime is what the spec says of it. `mayCome` says that the bundle's packages may bring it. */
-export function runtimeProblems(choice: RuntimeChoice, survey: Survey, mayCome: boolean): RuntimeProblem[] {
+/** Compares the machine's runtime with the spec. A missing one is no problem if pending packages may install it. */
+export function runtimeProblems(choice: RuntimeChoice, survey: Survey, hasPendingPackages: boolean): RuntimeProblem[] {
   const { kind, version, adopted } = choice;
   const { name, daemons, existingProblems } = RUNTIMES[kind];
   const isNew = !readStamp(survey, "runtime");
@@ -88,7 +88,7 @@ export function runtimeProblems(choice: RuntimeChoice, survey: Survey, mayCome: 
   const lacking = daemons.find((each) => (adopted || each.isAlwaysHosts) && !ownVersions.of(survey)(each));
   if (lacking) {
     const fix = `install it, or list its packages under carry.packages${lacking.isAlwaysHosts ? "" : ", or set runtime.source: bundle"}`;
-    return mayCome ? [] : [[`it has no ${lacking === daemons[0] ? name : lacking.name} of its own`, fix]];
+    return hasPendingPackages ? [] : [[`it has no ${lacking === daemons[0] ? name : lacking.name} of its own`, fix]];
   }
   const minor = (each: string): string => each.split(".").slice(0, 2).join(".");
   if (version && /^\d/.test(own) && minor(own) !== minor(version))
@@ -96,8 +96,13 @@ export function runtimeProblems(choice: RuntimeChoice, survey: Survey, mayCome: 
   return (isNew && existingProblems?.(version, survey.files)) || [];
 }
 
-export function refuseRuntime(name: string, choice: RuntimeChoice, survey: Survey, mayCome: boolean): Failure[] {
-  return runtimeProblems(choice, survey, mayCome).map(
+export function refuseRuntime(
+  name: string,
+  choice: RuntimeChoice,
+  survey: Survey,
+  hasPendingPackages: boolean,
+): Failure[] {
+  return runtimeProblems(choice, survey, hasPendingPackages).map(
     ([cause, fix]) => new Failure(`${name}: Airlock cannot set up its runtime`, cause, fix),
   );
 }

@@ -9,7 +9,7 @@ import { CORE_ROLES } from "../../spec/names";
 import { placeText } from "../records";
 import type { Survey } from "../survey/survey";
 
-// A node keeps its trust in a mirror that the spec has left, for as long as a pod names that mirror.
+// A node keeps the CA and credentials of a former mirror while any pod still uses that mirror.
 
 function loginsOn({ files }: Survey): Record<string, unknown> {
   return orUndefined(() => JSON.parse(files.get(LOGIN_FILE)?.text ?? "").auths) ?? {};
@@ -30,7 +30,7 @@ export function distrust(hosts: string[], survey: Survey): Script {
   );
 }
 
-/** Airlock moves these to a new name by itself. */
+/** Airlock renames the images of these containers itself. */
 export function isCore({ namespace, name }: RunningContainer): boolean {
   return namespace === "kube-system" && CORE_ROLES.some((role) => role === name);
 }

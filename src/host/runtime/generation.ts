@@ -11,7 +11,7 @@ import { readRecord, writeRecord } from "../records";
 import { readStamp } from "../stamp";
 import type { Survey } from "../survey/survey";
 
-/** `staged` is what the spec wants, and `active` is what runs. They differ from staging until the node's turn. */
+/** `staged` is what the spec wants, and `active` is what runs. They differ until the rollout reaches the node. */
 type Slot = "staged" | "active";
 
 export const slotPath = (slot: Slot): string => `${GENERATIONS}/${slot}.json`;
@@ -30,14 +30,14 @@ export function isSwitched(survey: Survey): boolean {
   return readGeneration(survey, "active")?.id === readGeneration(survey, "staged")?.id;
 }
 
-/** It is settled when a node is set up, since confining the pods of one that serves could stop them. */
+/** Decided once, when a node is set up, since confining pods that already run could break them. */
 export function usesSelinux(survey: Survey): boolean {
   const recorded = readGeneration(survey, "active") ?? readGeneration(survey, "staged");
   if (recorded) return recorded.selinux === true;
   return selinuxState.of(survey)?.knowsContainers === true && !isJoined(survey);
 }
 
-/** The spec's generation for one machine. While it is active, a later release forbids no more in its files than was forbidden then. */
+/** The spec's generation for one machine. An active one keeps its recorded `forbids`, even if a later release adds more. */
 export function generationFor(settings: RuntimeSettings, survey: Survey): Generation {
   const wanted = renderGeneration({ ...settings, selinux: usesSelinux(survey) || undefined });
   const active = readGeneration(survey, "active");
@@ -50,7 +50,7 @@ export function generationFor(settings: RuntimeSettings, survey: Survey): Genera
 }
 
 /** A pod network may put its own builds of the CNI plugins in place of Airlock's, as Calico does at each start. */
-function isPodNetworks(file: ManagedFile, earlier: ManagedFile[], survey: Survey): boolean {
+function isReplacedByPodNetwork(file: ManagedFile, earlier: ManagedFile[], survey: Survey): boolean {
   const found = survey.files.get(file.path)?.digest;
   return (
     file.path.startsWith(`${CNI_BIN}/`) &&
@@ -60,10 +60,10 @@ function isPodNetworks(file: ManagedFile, earlier: ManagedFile[], survey: Survey
   );
 }
 
-/** A generation as it takes the place of the active one. */
+/** Adjusts a generation so that it can replace the active one. */
 export function afterActive(generation: Generation, survey: Survey): Generation {
   const earlier = readGeneration(survey, "active")?.files ?? [];
-  const ours = generation.files.filter((file) => !isPodNetworks(file, earlier, survey));
+  const ours = generation.files.filter((file) => !isReplacedByPodNetwork(file, earlier, survey));
   return { ...generation, files: ours.map((file) => succeeding(file, earlier)) };
 }
 

@@ -23,7 +23,7 @@ const indexNaming = (image: Descriptor, name: string): Manifest =>
     manifests: [{ ...image, annotations: { [IMAGE_NAME]: name } }],
   });
 
-/** In Docker's own form, which keeps an image's id and loses its manifest, unless it comes `withLayout`. */
+/** Docker's archive format. It keeps the image's id, but loses the manifest unless `withLayout` is set. */
 export async function dockerArchive(
   source: Source,
   image: NodeImage,

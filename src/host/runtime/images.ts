@@ -46,7 +46,7 @@ export function compareNames(node: string, image: NodeImage, { images: held, run
     .flatMap((name) => differs({ node, target: { kind: "image", name }, found: held?.get(name)?.digest, wanted }));
 }
 
-/** Says nothing while the runtime does not answer, since that is a finding of its own. */
+/** Reports nothing if the runtime does not answer, which is a separate finding. */
 export function compareImages(node: string, hostRole: HostRole, images: NodeImage[], survey: Survey): Finding[] {
   return (survey.images ? images : []).flatMap((image) => {
     const wrong = compareNames(node, image, survey);
@@ -131,7 +131,7 @@ export async function stageImages(
     const fetched = (image: NodeImage): Promise<string> => memo(fetches, image, () => fetchImage(delivery, image));
     for (const [index, image] of lacking.entries()) {
       progress.signal.throwIfAborted();
-      // A failure is reported when its image's turn comes.
+      // A failure is reported when the loop reaches that image.
       for (const next of lacking.slice(index, index + width)) fetched(next).catch(() => {});
       const held = await fetched(image);
       for (const { subject, found } of findingsOf(image).filter(({ found }) => found.startsWith("sha256:")))
@@ -145,8 +145,8 @@ export async function stageImages(
 const PULL_FIXES: [RegExp, string][] = [
   [/expired or is not yet valid/, "set the clock on the node"],
   [/x509|certificate/, "check that the mirror's certificate comes from the CA that the spec names"],
-  [/\b40[13]\b|authoriz|authentication|no basic auth/i, "check the mirror's pull login"],
-  [/not found|manifest unknown|name unknown/, "fill the mirror"],
+  [/\b40[13]\b|authoriz|authentication|no basic auth/i, "check the mirror's pull credentials"],
+  [/not found|manifest unknown|name unknown/, "push the image to the mirror"],
   [/no space left/i, "free some disk space on the node"],
 ];
 

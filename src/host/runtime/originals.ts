@@ -17,7 +17,7 @@ export function keepOriginals(files: ManagedFile[]): Script {
   return lines(sh`mkdir -p ${ORIGINALS}`, each(files, sh`[ ! -f "$file" ] || cp -Lp --parents "$file" ${ORIGINALS}`));
 }
 
-/** The config less Airlock's settings, if its owner has changed others since the original was kept. */
+/** The config without Airlock's settings, if the host's admin has changed others since the original was saved. */
 export function ownersConfig(file: ManagedFile | undefined, { files }: Pick<Survey, "files">): string | undefined {
   if (!file || !isText(file) || (file.format !== "toml" && file.format !== "json")) return undefined;
   const { path, format } = file;

@@ -24,7 +24,7 @@ export function compareStalePins(node: string, hostRole: HostRole, needed: strin
   );
 }
 
-/** Leaves to the kubelet's collector what is not `needed`. containerd pins a sandbox image by itself, so that goes too. */
+/** Unpins what is not `needed`, so the kubelet may collect it. That includes containerd's own pin on a pause image. */
 export function unpinStale(hostRole: HostRole, needed: string[], survey: Survey): Script {
   const [held, { pins }] = [[...(survey.images ?? [])], RUNTIMES[survey.runtime].images];
   if (typeof pins !== "object") return lines();

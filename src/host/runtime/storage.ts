@@ -11,7 +11,7 @@ import type { Connection } from "../../ssh/connection";
 import type { Survey } from "../survey/survey";
 import { Cri, CriError } from "./cri";
 
-// A runtime that is given another folder or driver knows none of its containers, which run on beside their successors.
+// After a change of storage folder or driver, a runtime forgets its containers, and they keep running as orphans.
 
 const STOP_SECONDS = 20;
 

@@ -76,7 +76,7 @@ export async function activateButKubelet(
   await switchTo(connection, partial, survey, progress, restage);
 }
 
-/** Gives up the programs and the pins of earlier generations, which a rollback needs until the node is healthy. */
+/** Removes the binaries and pins of earlier generations. A rollback needs them until the node is healthy. */
 export async function clearEarlier(connection: Shell, survey: Survey): Promise<void> {
   const active = readGeneration(survey, "active");
   if (!active || !isSwitched(survey)) return;

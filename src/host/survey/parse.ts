@@ -20,7 +20,7 @@ function parseUnits(text: string): Map<string, FoundUnit> {
   );
 }
 
-/** Nothing, if a file changed its size while it was read. */
+/** Returns undefined if a file changed size while it was read. */
 function parseFiles(entries: [string, string][], texts: string): Map<string, FoundFile> | undefined {
   const bytes = Buffer.from(texts, "base64");
   const files = new Map<string, FoundFile>();

@@ -1,14 +1,14 @@
 import { type Script, sh } from "../../base/shell";
 import type { Survey } from "./survey";
 
-/** A question that the survey asks each host, with the reading of its answer. */
+/** A script that the survey runs on each host, and the parser of its output. */
 export interface HostProbe<T> {
   /** By the name of its section. A script runs as root under `sh`, must change nothing, and may fail. */
   scripts: Record<string, Script>;
   of(survey: Pick<Survey, "section">): T;
 }
 
-/** `parse` gets what the script printed, trimmed. That is empty where a reviewer's login runs the survey of an earlier release. */
+/** `parse` gets the trimmed output. It is empty if the reviewer's user runs an older release's survey. */
 export function probe<T>(name: string, script: Script, parse: (text: string) => T): HostProbe<T> {
   return { scripts: { [name]: script }, of: ({ section }) => parse(section(name)) };
 }

@@ -91,7 +91,7 @@ const PROGRAMS = [
 const section = (name: string, body: Script): Script =>
   sh`printf '%s\0' ${name}; { ${body}; } 2>/dev/null; printf '\0'`;
 
-/** All texts go through one pipe, and their sizes part them again: a process for each would take most of the time. */
+/** All files go through one pipe and are split again by size, since a process for each is slow. */
 const TEXTS = sh`${IMPORTS_OF}
 set --; for file in ${TEXT_FILES}; do [ -f "$file" ] && set -- "$@" "$file"; done
 IFS='
@@ -103,7 +103,7 @@ const DIGESTS = sh`set --; for file in ${PROGRAMS} ${at.STORE}/*/*; do [ -f "$fi
   printf 'program %s\0%s ' "$file" "$owned"; digest_of "$file" "$signed"; printf '\0'
 done`;
 
-/** systemd searches its folders anew for each unit that it does not have, so it is asked only for those that have a file or run. */
+/** systemd rescans its folders for each unknown unit, so only ask about units that have a file or are running. */
 const UNIT_STATES = sh`set -- /etc/systemd/system*/ /run/systemd/system*/ /run/systemd/generator*/ /run/systemd/transient /usr/local/lib/systemd/system /usr/lib/systemd/system /lib/systemd/system
 folders=$*; set --; for unit in ${ALL_UNITS}; do
   for file in $folders; do [ ! -e "$file/$unit" ] && [ ! -L "$file/$unit" ] || { set -- "$@" "$unit"; continue 2; }; done
@@ -126,7 +126,7 @@ done`;
 const STAMPED_KIND = sh`kind=containerd line=; read -r line < ${`${at.STAMPS}/runtime.json`}
 for each in ${RUNTIME_KINDS}; do case $line in *'"runtime":"'"$each"'"'*) kind=$each ;; esac; done; echo "$kind"`;
 
-/** Those of the host checks, and those that only repairs go by. Several checks may share a probe. */
+/** The probes of the host checks and of repairs. Several checks may share one. */
 const PROBE_SCRIPTS: Record<string, Script> = Object.assign(
   {},
   ...[...CHECK_PROBES, sudoRs, swapAtBoot, keepalivedState].map(({ scripts }) => scripts),
@@ -178,7 +178,7 @@ function hostSections(): Script {
     Object.entries(PROBE_SCRIPTS).map(([name, body]) => section(name, body)),
     section("kind", STAMPED_KIND),
     section("images", sh`${byKind(({ images }) => images.list)} && listed=yes`),
-    // A list that is slow to come does not mean a runtime that needs a restart.
+    // A slow image listing does not mean that the runtime needs a restart.
     section("runtime", sh`{ [ -n "\${listed-}" ] || ${byKind(({ ping }) => ping)} >/dev/null; } && echo answers`),
     section(
       "kubelet-certificate",

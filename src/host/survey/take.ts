@@ -7,14 +7,17 @@ import type { Survey } from "./survey";
 
 export async function takeSurvey(connection: Shell, withApi: boolean = false): Promise<Survey> {
   const refuse = (reason: string, fix: string): Failure =>
-    new Failure(`${connection.name}: cannot look at the host`, reason, fix);
+    new Failure(`${connection.name}: cannot inspect the host`, reason, fix);
   for (let tries = 0; tries < 4; tries++) {
-    const output = await connection.run("look at the host", surveyScript(connection.host.address, withApi), {
+    const output = await connection.run("inspect the host", surveyScript(connection.host.address, withApi), {
       // A busy machine may be silent for as long as its firewall's command takes, and some more.
       seconds: 30 + FIREWALL_SECONDS,
     });
     if (!output.startsWith(`format\0${SURVEY_FORMAT}\n`))
-      throw refuse("this login runs the survey of another release", "run pulumi up with the usual login");
+      throw refuse(
+        "this SSH user runs the inspection script of another Airlock release",
+        "run pulumi up as the usual SSH user",
+      );
     const survey = parseSurvey(output);
     if (survey) return survey;
   }

@@ -18,7 +18,7 @@ import {
 import { containerdProblems } from "./existing";
 import { containerdImages, ctrWithin } from "./images";
 
-/** For a spec that names no version: what a new lock gets, and what a lock means that does not say. */
+/** If the spec names no version: the default for a new lock, and the one for an older lock that records none. */
 export const NEW_CONTAINERD = "2.3.9";
 export const FIRST_CONTAINERD = "2.2.10";
 

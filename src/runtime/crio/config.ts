@@ -39,14 +39,14 @@ export function crioFiles({ sandboxImage, settings, mirror, adopted, pinned = []
   const config = merge(merge(defaults, settings), { crio: { runtime: { cgroup_manager: "systemd" }, image } });
   return [
     tomlFile(CRIO_CONFIG, config, { restarts: [CRIO], shared: true, dropIns: "crio" }),
-    // The lock has proved each image by its digest.
+    // The lock already verifies each image by its digest.
     ...(adopted ? [] : [jsonFile(POLICY, { default: [{ type: "insecureAcceptAnything" }] })]),
     adopted ? runtimeDropIn(CRIO) : runtimeUnit(CRIO, "crio"),
     onStartFile(CRIO, [PROXY_FILE], undefined, CRIO_FOLDER),
   ];
 }
 
-/** CRI-O reads these anew by itself. `location` takes the place of the upstream, so no pull falls back to it. */
+/** CRI-O reloads these itself. `location` replaces the upstream, so no pull falls back to it. */
 export function crioMirrorFiles(mirror?: MirrorTrust): TextFile[] {
   const { host, protocol } = new URL(mirror?.url ?? "https://none");
   const insecure = protocol === "http:";

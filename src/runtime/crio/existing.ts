@@ -5,7 +5,7 @@ import type { RuntimeProblem } from "../driver";
 export function crioProblems(files: FoundFiles): RuntimeProblem[] {
   const fixes = {
     pinned_images: "move the list to runtime.settings",
-    global_auth_file: "move those logins to /var/lib/kubelet/config.json or to image pull secrets",
+    global_auth_file: "move those credentials to /var/lib/kubelet/config.json or to image pull secrets",
   };
   return [...files].flatMap(([path, { text = "" }]) =>
     Object.entries(path.startsWith("/etc/crio/") ? fixes : {})

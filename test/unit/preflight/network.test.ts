@@ -189,6 +189,6 @@ describe("on a cluster that runs", () => {
     const fixOf = async (firewall?: object) =>
       (await pathProblems("124", {}, firewall)).find(({ check }) => check === "firewall").fix;
     expect(await fixOf()).toContain("ufw allow 10250/tcp");
-    expect(await fixOf({ open: true })).toContain("a rule of yours that comes first");
+    expect(await fixOf({ open: true })).toContain("a rule of yours that takes precedence");
   });
 });
