@@ -12,7 +12,7 @@ import { HASH_BLOBS, REVIEW_FILE, REVIEW_KEY } from "../run/environment";
 import { OFFLINE, onStack } from "./pulumi";
 import { note } from "./terminal";
 
-export interface DriftFlags {
+interface DriftFlags {
   format: keyof typeof RENDERERS;
   failOn: "drift" | "warning";
   stack?: string;

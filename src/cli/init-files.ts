@@ -6,7 +6,7 @@ export const PLUGIN = { name: "airlock", path: "./node_modules/pulumi-airlock/bi
 export const PASSPHRASE_FILE = ".passphrase";
 export const STATE_FOLDER = "state";
 
-export interface Project {
+interface Project {
   name: string;
   backend: string;
   dependencies: Record<string, string>;

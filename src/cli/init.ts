@@ -12,7 +12,7 @@ import { PASSPHRASE_FILE, PLUGIN, projectFiles, STATE_FOLDER } from "./init-file
 import { askPulumi } from "./pulumi";
 import { note, print } from "./terminal";
 
-export interface InitFlags {
+interface InitFlags {
   name?: string;
   backend?: string;
   stack: string;
@@ -52,17 +52,15 @@ async function addEntry(file: string): Promise<void> {
   print(`Added the plugin to ${file}.`);
 }
 
+function nameFor(folder: string): string {
+  const folderName = basename(resolve(folder)).toLowerCase();
+  return folderName.match(/[a-z0-9]+/g)?.join("-") || "edge";
+}
+
 function checkFlags(
   folder: string,
-  { name: stated, backend = `file://./${STATE_FOLDER}` }: InitFlags,
+  { name = nameFor(folder), backend = `file://./${STATE_FOLDER}` }: InitFlags,
 ): { name: string; backend: string } {
-  const name =
-    stated ??
-    (basename(resolve(folder))
-      .toLowerCase()
-      .match(/[a-z0-9]+/g)
-      ?.join("-") ||
-      "edge");
   const problem = nameSchema.safeParse(name).error?.issues[0]?.message;
   if (problem) throw new Failure(`${name} cannot be a cluster's name`, `it ${problem}`, "give another with --name");
   if (/^(file|s3):\/\/[^@\s]+$/.test(backend)) return { name, backend };

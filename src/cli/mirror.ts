@@ -29,7 +29,7 @@ interface Flags {
   hashBlobs?: boolean;
 }
 
-const examinerFor = ({ hashBlobs = optionsIn(process.env).hashesBlobs }: Flags): BlobChecker =>
+const checkerFor = ({ hashBlobs = optionsIn(process.env).hashesBlobs }: Flags): BlobChecker =>
   new BlobChecker(hashBlobs, progress("hashing"));
 
 async function siteOf(file: string, spec: LocatedSpec = loadWithLogins(file)): Promise<Site> {
@@ -45,11 +45,10 @@ async function siteOf(file: string, spec: LocatedSpec = loadWithLogins(file)): P
 }
 
 export async function withClient(
-  site: Pick<Site, "spec" | "url">,
+  { spec, url }: Pick<Site, "spec" | "url">,
   make: typeof puller,
   work: (client: Registry) => Promise<void>,
 ): Promise<void> {
-  const { spec, url } = site;
   const { caFile, ca = caFile && readCa(caFile), pushUrl = url, pull, push, proxy, via } = spec.mirror ?? {};
   const host = via && hostOf("mirror.via", via.address, spec.ssh, via.ssh);
   // Loaded here, since most mirrors are reached with no SSH.
@@ -80,7 +79,7 @@ export async function request(file: string, { format }: { format: string }): Pro
 export async function verify(file: string, flags: Flags): Promise<void> {
   const site = await siteOf(file);
   await withClient(site, puller, async (client) => {
-    const held = await surveyMirror(client, site.images, true, examinerFor(flags));
+    const held = await surveyMirror(client, site.images, true, checkerFor(flags));
     failIfAny(site.images.flatMap((image) => refuseHeld(image, site.images, held)));
     await checkAtMirror(client, site.images);
   });
@@ -94,7 +93,7 @@ export async function push(file: string, flags: Flags): Promise<void> {
     throw new Failure(`${file} says that the mirror is read-only`, undefined, "remove mirror.readOnly");
   const meter = progress("pushing");
   await withClient(site, pusher, async (client) => {
-    const checker = examinerFor(flags);
+    const checker = checkerFor(flags);
     const held = await surveyMirror(client, images, false, checker);
     const missing = images.filter((image) => !isHeld(image, held));
     const taken =

@@ -35,7 +35,7 @@ export class DirectApi implements KubeClient {
   }
 
   async requireReady(): Promise<this> {
-    await this.nodesAt("?limit=1");
+    await this.list(`${NODES}?limit=1`);
     return this;
   }
 
@@ -58,7 +58,7 @@ export class DirectApi implements KubeClient {
   }
 
   nodes(): Promise<NodeObject[]> {
-    return this.nodesAt("");
+    return this.list(NODES);
   }
 
   async write(verb: "create" | "replace", path: string, object: object): Promise<string | undefined> {
@@ -72,10 +72,6 @@ export class DirectApi implements KubeClient {
   async remove(path: string): Promise<void> {
     const answer = await this.exchange("DELETE", path);
     if (answer.status !== 404) this.bodyOf(answer, "DELETE", path);
-  }
-
-  private nodesAt(query: string): Promise<NodeObject[]> {
-    return this.list(`${NODES}${query}`);
   }
 
   private bodyOf<T>(answer: Answer, method: string, path: string): T {

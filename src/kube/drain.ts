@@ -13,10 +13,11 @@ const OWNERS_AT_ONCE = 6;
 const SUCCESSOR_SECONDS = 90;
 const REFUSED = "may not leave";
 
-export type Purpose = "upgrade" | "removal";
+type Purpose = "upgrade" | "removal";
 
 export const cordonedFor = (node?: NodeObject): string | undefined => node?.metadata.annotations?.[CORDON_ANNOTATION];
 export const ownerOf = ({ metadata }: Pod): string | undefined => metadata.ownerReferences?.[0]?.kind;
+const ownerId = ({ metadata }: Pod): string | undefined => metadata.ownerReferences?.[0]?.uid;
 export const nameOfPod = ({ metadata }: Pod): string => `${metadata.namespace}/${metadata.name}`;
 /** Static pods and those of a DaemonSet belong to their node. */
 export const isBound = (pod: Pod): boolean => ["Node", "DaemonSet"].includes(ownerOf(pod) ?? "");
@@ -59,13 +60,13 @@ async function evict(api: KubeClient, pod: Pod): Promise<string | undefined> {
 
 /** A successor that no other node can take is not waited for. */
 async function awaitSuccessor(api: KubeClient, pod: Pod, before: number, progress: Progress): Promise<void> {
-  const { namespace, ownerReferences: [owner] = [] } = pod.metadata;
+  const { namespace } = pod.metadata;
   const late = await waitUntilClear(progress, SUCCESSOR_SECONDS, async () => {
     const { ready, wanted } = await readyReplicas(api, pod);
     if (ready >= Math.min(before, wanted)) return undefined;
     const unplaced = await api.list<Pod>(`/api/v1/namespaces/${namespace}/pods?fieldSelector=spec.nodeName=`);
-    const isStuck = ({ metadata, status }: Pod): boolean =>
-      metadata.ownerReferences?.[0]?.uid === owner?.uid && status?.conditions?.[0]?.status === "False";
+    const isStuck = (each: Pod): boolean =>
+      ownerId(each) === ownerId(pod) && each.status?.conditions?.[0]?.status === "False";
     return unplaced.some(isStuck) ? undefined : `the pod that follows ${nameOfPod(pod)} is not ready`;
   });
   if (late)
@@ -104,7 +105,7 @@ export async function drain(
   const object = await api.get<NodeObject>(`node/${node}`);
   if (!object?.spec.unschedulable || cordonedFor(object)) await setCordon(api, node, purpose);
   const leaving = (await podsOn(api, node)).filter((pod) => !isBound(pod) && (purpose === "removal" || ownerOf(pod)));
-  const byOwner = groupBy(leaving, ({ metadata }) => metadata.ownerReferences?.[0]?.uid ?? metadata.uid);
+  const byOwner = groupBy(leaving, (pod) => ownerId(pod) ?? pod.metadata.uid);
   const deadline = Date.now() + seconds * 1000;
   /** Refusals come first, since no longer wait would mend them. */
   const obstacles: string[] = [];
@@ -128,10 +129,9 @@ export async function drain(
 
 /** The pods of DaemonSets stay through a drain, and would keep the old sandbox image and the old runtime's shim. */
 export async function restartDaemons(api: KubeClient, node: string): Promise<Probe> {
-  const isDaemon = (pod: Pod): boolean => ownerOf(pod) === "DaemonSet";
-  const old = (await podsOn(api, node)).filter(isDaemon);
+  const old = (await podsOn(api, node)).filter((pod) => ownerOf(pod) === "DaemonSet");
   for (const pod of old) await api.remove(pathOf(pod));
-  const ownerId = ({ metadata }: Pod): string | undefined => metadata.ownerReferences?.[0]?.uid;
+
   return async (current) => {
     const now = await podsOn(current, node);
     const isBack = (pod: Pod): boolean =>

@@ -76,15 +76,17 @@ export function labelsAndTaintsPatch(
 
 export async function applyLabelsAndTaints(
   api: KubeClient,
-  marks: LabelsAndTaints,
-  { applyPolicy: judge }: Repairing,
+  wanted: LabelsAndTaints,
+  { applyPolicy }: Repairing,
 ): Promise<void> {
-  const { name } = marks.node;
+  const { name } = wanted.node;
   for (let tries = 1; ; tries++) {
     const object = await api.get<NodeObject>(`node/${name}`);
     if (!object) return;
-    const held = judge(compareLabelsAndTaints(marks.node, object)).flatMap(({ held, target }) => (held ? target : []));
-    const refusal = await api.patchNode(name, labelsAndTaintsPatch(marks, object, held));
+    const held = applyPolicy(compareLabelsAndTaints(wanted.node, object)).flatMap(({ held, target }) =>
+      held ? target : [],
+    );
+    const refusal = await api.patchNode(name, labelsAndTaintsPatch(wanted, object, held));
     if (!refusal) return;
     if (!refusal.includes("Conflict") || tries === PATCH_TRIES)
       throw new Failure(`${name}: cannot set the labels and taints of its Node`, refusal);

@@ -31,7 +31,7 @@ const FILES = `${CHECKPOINT}/files`;
 const LOGS = `${CHECKPOINT}/logs`;
 const KUBELET_FILES = [KUBELET_CONFIG, KUBELET_FLAGS, `${GENERATED}/kubeletconfiguration`];
 
-export interface Checkpoint {
+interface Checkpoint {
   /** The runtime generation that was active. */
   generation?: Generation;
   /** Of the static pods whose data may not go back to an earlier minor version. */
@@ -41,14 +41,14 @@ export interface Checkpoint {
 }
 
 /** What a static pod has done since the checkpoint. */
-export interface Activity {
+interface Activity {
   /** It got past reading its flags, and so may have opened its data. */
   etcd: boolean;
   /** It has served, and so may have written. */
   apiServer: boolean;
 }
 
-export interface RollbackPlan {
+interface RollbackPlan {
   /** The parts that must stay as they are now, each with the reason. */
   kept: Map<KubeadmPart, string>;
   /** What has not happened so far, and would spoil this plan. */
@@ -153,9 +153,8 @@ export function restoreCheckpoint({ kept, unless }: RollbackPlan, holdsKubelet: 
   const parts = PARTS.filter((part) => !kept.has(part));
   const end = (pod: KubeadmPart): Script => {
     // An API server keeps what it has cached from another etcd.
-    const paths = [pod, ...(pod === "kube-apiserver" && !kept.has("etcd") ? (["etcd"] as const) : [])].map(
-      manifestPath,
-    );
+    const pods: KubeadmPart[] = pod === "kube-apiserver" && !kept.has("etcd") ? [pod, "etcd"] : [pod];
+    const paths = pods.map(manifestPath);
     return sh`if [ "$(cat ${paths} 2>/dev/null)" != "$(cat ${paths.map((path) => FILES + path)} 2>/dev/null)" ]; then ${endPods([pod], 3)}; fi`;
   };
   return lines(

@@ -12,12 +12,14 @@ import { generatedFiles } from "./generated";
 /** kubeadm's name for the volume. A patch that has the same name takes its place. */
 const DATA_VOLUME = "etcd-data";
 
+type DataOptions = Pick<ControlPlaneOptions, "apiServer" | "etcd">;
+
 interface DataPlace {
   /** Where the spec would state it. */
   key: string;
   what: string;
   usual: string;
-  stated(options: Pick<ControlPlaneOptions, "apiServer" | "etcd">): string | undefined;
+  stated(options: DataOptions): string | undefined;
   /** As a manifest has it. */
   found(survey: Survey): string | undefined;
   fix: string;
@@ -67,12 +69,7 @@ function asGenerated(survey: Survey): Survey {
 }
 
 /** For a control plane that is in the cluster. What a user's patch does cannot be told here, and `servesEmptyCluster` finds it. */
-export function refuseOtherData(
-  node: string,
-  options: Pick<ControlPlaneOptions, "apiServer" | "etcd">,
-  patches: unknown,
-  survey: Survey,
-): Failure[] {
+export function refuseOtherData(node: string, options: DataOptions, patches: unknown, survey: Survey): Failure[] {
   if (!survey.files.has(manifestPath("kube-apiserver"))) return [];
   const places = [...(survey.files.has(manifestPath("etcd")) ? ETCD_PLACES : []), PREFIX];
   return places.flatMap(({ key, what, usual, stated, found, fix }) => {
@@ -89,7 +86,7 @@ export function refuseOtherData(
 }
 
 /** A restore puts the data where kubeadm has it. */
-export function refuseRestoreElsewhere(options: Pick<ControlPlaneOptions, "apiServer" | "etcd">): Failure[] {
+export function refuseRestoreElsewhere(options: DataOptions): Failure[] {
   return ETCD_PLACES.filter(({ stated, usual }) => (stated(options) ?? usual) !== usual).map(
     ({ key, what, usual, stated }) =>
       new Failure(

@@ -47,12 +47,15 @@ import { writeRelease } from "./release";
 
 /** A load balancer may take a moment to notice a new API server. */
 const ENDPOINT_SECONDS = 20;
-const PATIENT_CONFIG = `${RUN}/first-start.yaml`;
+const LONG_TIMEOUT_CONFIG = `${RUN}/first-start.yaml`;
 /** Read before the spec's own patches, so that a `resolvConf` among those wins. */
 const RESOLVER_PATCH = `${PATCHES}/kubeletconfiguration+merge.yaml`;
 const WAIVE_ETCD_FOLDER = "--ignore-preflight-errors=DirAvailable--var-lib-etcd";
 /** kubeadm takes the `lost+found` of a disk that is mounted there for data. */
 const IF_FRESH_DISK = sh`$([ "$(ls -A ${ETCD_DATA} 2>/dev/null)" != lost+found ] || echo ${WAIVE_ETCD_FOLDER})`;
+
+/** The CAs and keys that all control planes share, relative to `PKI`. */
+export const pkiFiles = (withEtcd: boolean): string[] => [...SHARED_PKI, ...(withEtcd ? ETCD_PKI : [])];
 
 /** A cluster is known by its CA's public key, in the form that kubeadm pins. */
 export function identityOf(survey: Survey): string | undefined {
@@ -107,18 +110,13 @@ export function init(
   const waived = restoring ? WAIVE_ETCD_FOLDER : IF_FRESH_DISK;
   // The add-ons are applied later, with the image policy in them. Skipping them marks them as disabled in
   // the stored configuration, which the second command undoes.
-  const script = sh`${placeText(PATIENT_CONFIG, yamlText(withLongTimeouts(initDocuments(node, settings))))}
-kubeadm init --config ${PATIENT_CONFIG} --skip-phases addon/coredns,addon/kube-proxy --skip-token-print ${waived}
-rm ${PATIENT_CONFIG}
+  const script = sh`${placeText(LONG_TIMEOUT_CONFIG, yamlText(withLongTimeouts(initDocuments(node, settings))))}
+kubeadm init --config ${LONG_TIMEOUT_CONFIG} --skip-phases addon/coredns,addon/kube-proxy --skip-token-print ${waived}
+rm ${LONG_TIMEOUT_CONFIG}
 kubeadm init phase upload-config kubeadm --config ${INIT_CONFIG}`;
   const attempt = asAttempt(settings, lines(restoring, script));
-  return runKubeadm(
-    connection,
-    restoring ? "restoring" : "kubeadm init",
-    attempt,
-    progress,
-    watchStart(connection, settings, settings.endpoint),
-  );
+  const watch = watchStart(connection, settings, settings.endpoint);
+  return runKubeadm(connection, restoring ? "restoring" : "kubeadm init", attempt, progress, watch);
 }
 
 /** What `kubeadm upgrade` renews in the cluster beside the static pods, and then the record that the node is done. */
@@ -222,8 +220,8 @@ export async function join(
   progress: Progress,
 ): Promise<void> {
   // The keys go from one control plane to the next over SSH, so no copy waits in the cluster to expire.
-  const shared = [...SHARED_PKI, ...(staticPodsOf(settings).includes("etcd") ? ETCD_PKI : [])];
-  const names = node.role === "control-plane" ? shared : ["ca.crt"];
+
+  const names = node.role === "control-plane" ? pkiFiles(staticPodsOf(settings).includes("etcd")) : ["ca.crt"];
   const contents = await readPki(api, names);
   await awaitEndpoint(connection, settings.endpoint, contents[0] ?? "", progress);
   const token = await createToken(api, connection, node.name);
@@ -231,20 +229,15 @@ export async function join(
   const script = lines(
     pki.map((name, index) => placeText(`${PKI}/${name}`, contents[index] ?? "", name.endsWith(".crt") ? "644" : "600")),
     placeText(DISCOVERY_FILE, renderKubeconfig(settings.name, settings.endpoint, contents[0] ?? "", "join", { token })),
-    placeText(PATIENT_CONFIG, yamlText(withLongTimeouts([joinDocument(node, settings)]))),
+    placeText(LONG_TIMEOUT_CONFIG, yamlText(withLongTimeouts([joinDocument(node, settings)]))),
     // Most releases of kubeadm store the first node's path to the file of systemd-resolved, and give it to every node.
     sh`systemctl is-active --quiet systemd-resolved || echo 'resolvConf: null' > ${RESOLVER_PATCH}`,
-    sh`status=0; kubeadm join --config ${PATIENT_CONFIG} ${IF_FRESH_DISK} || status=$?`,
-    sh`rm -f ${DISCOVERY_FILE} ${PATIENT_CONFIG} ${RESOLVER_PATCH}; [ "$status" = 0 ]`,
+    sh`status=0; kubeadm join --config ${LONG_TIMEOUT_CONFIG} ${IF_FRESH_DISK} || status=$?`,
+    sh`rm -f ${DISCOVERY_FILE} ${LONG_TIMEOUT_CONFIG} ${RESOLVER_PATCH}; [ "$status" = 0 ]`,
   );
   try {
-    await runKubeadm(
-      connection,
-      "kubeadm join",
-      asAttempt(settings, script),
-      progress,
-      watchStart(connection, settings),
-    );
+    const watch = watchStart(connection, settings);
+    await runKubeadm(connection, "kubeadm join", asAttempt(settings, script), progress, watch);
   } finally {
     // After a cancel the join goes on, and still needs the token. It expires by itself if it is not deleted.
     if (!progress.signal.aborted) await api.remove(`${SECRETS}/bootstrap-token-${token.split(".")[0]}`).catch(() => {});

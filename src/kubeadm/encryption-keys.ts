@@ -39,7 +39,7 @@ export function keysOn({ files }: Survey): EncryptionKey[] {
 }
 
 /** A control plane's keys, and the spec's. */
-export interface KeyChange {
+interface KeyChange {
   node: string;
   held: EncryptionKey[];
   wanted: EncryptionKey[];

@@ -156,12 +156,11 @@ fi`
 /** Changes the image of a static pod and of its copy, which then counts as made from other settings than any spec's. */
 export function changeImage(part: KubeadmPart, from: string, to: string, { files }: Survey): Script {
   const [path, copy] = [manifestPath(part), copyOf(part, manifestPath(part))];
-  const change = (file: string): Script =>
-    placeText(
-      file,
-      (files.get(file)?.text ?? "").replaceAll(from, () => to),
-      files.get(file)?.mode,
-    );
+  const change = (file: string): Script => {
+    const { text = "", mode } = files.get(file) ?? {};
+    const changed = text.replaceAll(from, () => to);
+    return placeText(file, changed, mode);
+  };
   return lines(files.has(copy) && [writeRecord(recordOf(part), { id: to }), change(copy)], change(path));
 }
 

@@ -99,17 +99,10 @@ async function reset(
   // kubeadm removes the pods through the runtime, so a broken one is mended first.
   const survey = await takeSurvey(connection);
   const files = (readGeneration(survey, "active")?.files ?? []).filter((file) => !isUnreadable(file, survey));
-  await repairHost(
-    connection,
-    compareHost(connection.name, { files, units: unitsOf(survey.runtime) }, survey),
-    "runtime",
-  );
-  await runKubeadm(
-    connection,
-    "kubeadm reset",
-    lines(resetScript(folder, survey), afterwards?.(survey, folder), sh`rm ${ATTEMPT}`),
-    progress,
-  );
+  const findings = compareHost(connection.name, { files, units: unitsOf(survey.runtime) }, survey);
+  await repairHost(connection, findings, "runtime");
+  const script = lines(resetScript(folder, survey), afterwards?.(survey, folder), sh`rm ${ATTEMPT}`);
+  await runKubeadm(connection, "kubeadm reset", script, progress);
   const after = await takeSurvey(connection);
   const running = [...after.staticPods].flatMap(([name, { command }]) => (command ? name : []));
   if (membershipOf(after) === "empty" && running.length === 0) return folder;

@@ -19,10 +19,8 @@ export function examineSecret(name: string, value: Buffer, keys: EncryptionKey[]
   if (!prefix) return { name };
   // Loaded here, since a usual preview opens no Secret.
   const { secretbox } = require("tweetnacl") as typeof import("tweetnacl");
-  const [nonce, box] = [
-    value.subarray(prefix.length, prefix.length + NONCE_BYTES),
-    value.subarray(prefix.length + NONCE_BYTES),
-  ];
+  const nonce = value.subarray(prefix.length, prefix.length + NONCE_BYTES);
+  const box = value.subarray(prefix.length + NONCE_BYTES);
   const openedBy = keys.filter((key) => {
     const bytes = Buffer.from(key.secretKey, "base64");
     const fits =

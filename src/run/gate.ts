@@ -19,10 +19,10 @@ const GRACE_SECONDS = 45;
 export class NoApi extends Failure {}
 
 /** Of the resource whose step it is. */
-type Asker = Progress & { stack: string };
+type StackProgress = Progress & { stack: string };
 
 /** A control plane goes alone. Workers go together, up to their limit. */
-function fitsBeside(turn: Omit<Turn, "controlPlanes">, running: Omit<Turn, "controlPlanes">[]): boolean {
+function fitsBeside(turn: Turn, running: Turn[]): boolean {
   if (running.length === 0) return true;
   const workersOnly = [turn, ...running].every(({ role }) => role === "worker");
   return workersOnly && running.length < turn.maxUnavailable && !running.some(({ name }) => name === turn.name);
@@ -52,7 +52,7 @@ export class Gate {
   }
 
   /** `step` must return only when the node is healthy again. It is told whether the node was Ready before. */
-  async pass<T>(turn: Turn, progress: Asker, step: (wasReady: boolean) => Promise<T>): Promise<T> {
+  async pass<T>(turn: Turn, progress: StackProgress, step: (wasReady: boolean) => Promise<T>): Promise<T> {
     this.controlPlanes = turn.controlPlanes;
     let leave = (): void => {};
     const left = new Promise<void>((resolve) => {
@@ -71,7 +71,7 @@ export class Gate {
     }
   }
 
-  private async enter(turn: Turn, left: Promise<void>, progress: Asker): Promise<boolean> {
+  private async enter(turn: Turn, left: Promise<void>, progress: StackProgress): Promise<boolean> {
     let deadline: number | undefined;
     for (;;) {
       const outcome = await this.oneAtATime(() => this.tryToEnter(turn, left, progress));
@@ -94,7 +94,7 @@ export class Gate {
   private async tryToEnter(
     turn: Turn,
     left: Promise<void>,
-    progress: Asker,
+    progress: StackProgress,
   ): Promise<{ wasReady: boolean } | { obstacle?: Obstacle }> {
     progress.signal.throwIfAborted();
     if (!fitsBeside(turn, [...this.running.keys()])) return {};
@@ -104,7 +104,7 @@ export class Gate {
       () => this.apiFor(turn, progress),
       async (api) => {
         if (api) await this.lease.acquire(api, progress);
-        return this.look(turn, api, progress);
+        return this.readHealth(turn, api, progress);
       },
     );
     progress.signal.throwIfAborted();
@@ -127,7 +127,7 @@ export class Gate {
   }
 
   /** A Node stays Ready without its API server or its etcd, so for a control plane's turn each is asked. */
-  private async look(turn: Turn, api: KubeClient | undefined, { stack }: Asker): Promise<ClusterHealth> {
+  private async readHealth(turn: Turn, api: KubeClient | undefined, { stack }: StackProgress): Promise<ClusterHealth> {
     const shells = turn.role === "worker" ? [] : shellsAmong(turn.controlPlanes);
     const [nodes = [], down, etcd] = await Promise.all([api?.nodes(), notServing(shells), etcdHealth(shells)]);
     const leaving = nodes.filter((node) => leavesWith(node, stack) && !this.isListed(node.metadata.name));

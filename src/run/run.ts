@@ -104,12 +104,8 @@ export class Run {
   private loginTo(host: Host): Host {
     const privateKeyFile = this.options.reviewerKeyFile;
     if (!privateKeyFile) return host;
-    return hostOf(
-      host.name,
-      host.address,
-      { ...host.ssh, sudoPassword: undefined },
-      { user: REVIEWER, privateKeyFile },
-    );
+    const ssh = { ...host.ssh, sudoPassword: undefined };
+    return hostOf(host.name, host.address, ssh, { user: REVIEWER, privateKeyFile });
   }
 
   private async lockFirst(): Promise<void> {
@@ -123,12 +119,9 @@ export class Run {
     const { machineId } = await this.survey(host);
     this.halted.throwIfAborted();
     const connection = this.connect(host);
-    const member = oneLine(`run ${this.id} of ${this.stack || "airlock restore"}, from ${hostname()}`);
-    connection.lock = memo(
-      this.locks,
-      `${host.address} ${machineId}`,
-      () => new HostLock(connection, member, this.halt),
-    );
+    const holder = oneLine(`run ${this.id} of ${this.stack || "airlock restore"}, from ${hostname()}`);
+    const machine = `${host.address} ${machineId}`;
+    connection.lock = memo(this.locks, machine, () => new HostLock(connection, holder, this.halt));
     await connection.lock.hold();
   }
 

@@ -25,10 +25,6 @@ export async function orderOfTurns(controlPlanes: Host[], run: Run): Promise<str
   const first = [...unhealthy, ...seen.filter((each) => !joined.includes(each))];
   // While no API server answers, a new one has nothing to join.
   const isUp = joined.some(({ survey }) => survey.cluster);
-  return [
-    ...new Set([
-      ...(isUp ? first : [...unhealthy, ...joined]).map(({ host }) => host.name),
-      ...controlPlanes.map(({ name }) => name),
-    ]),
-  ];
+  const ordered = [...(isUp ? first : [...unhealthy, ...joined]).map(({ host }) => host), ...controlPlanes];
+  return [...new Set(ordered.map(({ name }) => name))];
 }

@@ -20,10 +20,8 @@ import { note } from "../terminal";
 
 /** From the bundle, or from a mirror that others keep, in which case a bundle holds no images. */
 async function withSource(spec: LocatedSpec, image: NodeImage, work: (source: Source) => Promise<void>): Promise<void> {
-  const bundle = await openBundle(spec.bundle).catch((error: unknown) =>
-    spec.mirror?.url ? undefined : Promise.reject(error),
-  );
   const url = spec.mirror?.url;
+  const bundle = await openBundle(spec.bundle).catch((error: unknown) => (url ? undefined : Promise.reject(error)));
   if (bundle && (!url || (await bundle.sizeOf(image.id)) !== undefined)) return work(bundle);
   await withClient({ spec, url: url ?? "" }, puller, (client) =>
     work(client.repository(parseReference(image.target).path)),

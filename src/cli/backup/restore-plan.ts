@@ -89,7 +89,7 @@ async function findFormer(
 }
 
 /** What would stop the `pulumi up` must show while the cluster still runs. */
-async function checkMeans(
+async function checkPrerequisites(
   spec: LocatedSpec,
   site: Site,
   hosts: SurveyedHost[],
@@ -115,7 +115,8 @@ export async function planRestore(spec: LocatedSpec, flags: RestoreFlags, run: R
       site.hosts.flatMap((each) => (each.role === role ? each.host : [])),
       ({ name }) => name,
     );
-  const look = (role: string): ReturnType<typeof surveyAll> => surveyAll(hostsOf(role), run.firstObserver().survey);
+  const controlPlanes = hostsOf("control-plane");
+  const { survey: firstSurvey } = run.firstObserver();
   const state = readStack(flags);
   const [, name, folder = ""] = /^([a-z0-9.-]+):(\/.*)$/s.exec(flags.from) ?? [];
   const known = [...site.hosts, ...state.machines].map(({ host }) => host);
@@ -124,9 +125,7 @@ export async function planRestore(spec: LocatedSpec, flags: RestoreFlags, run: R
     throw new Failure(
       `cannot read the backup ${flags.from}`,
       `neither the spec nor the stack has a machine ${name}, and there is no such file`,
-      `name one of the control planes: ${hostsOf("control-plane")
-        .map((host) => host.name)
-        .join(", ")}`,
+      `name one of the control planes: ${controlPlanes.map((host) => host.name).join(", ")}`,
     );
   const source = await (holder
     ? fromHost(flags.from, run.connect(holder), folder)
@@ -135,8 +134,8 @@ export async function planRestore(spec: LocatedSpec, flags: RestoreFlags, run: R
   failIfAny(refuseBackup(spec, manifest));
 
   const [planes, workers, former] = await Promise.all([
-    look("control-plane"),
-    look("worker"),
+    surveyAll(controlPlanes, firstSurvey),
+    surveyAll(hostsOf("worker"), firstSurvey),
     findFormer(spec, site, state, run),
   ]);
   // One that cannot be seen may still run the cluster that is to be replaced.
@@ -152,12 +151,10 @@ export async function planRestore(spec: LocatedSpec, flags: RestoreFlags, run: R
   const serving = planes.seen.find(({ host }) => isAt(site.endpoint, host.address));
   const first =
     serving ?? planes.seen.find(({ host }) => host.name === source.node) ?? (planes.seen[0] as SurveyedHost);
-  await checkMeans(spec, site, [...planes.seen, ...workers.seen], state.stack, run);
+  await checkPrerequisites(spec, site, [...planes.seen, ...workers.seen], state.stack, run);
   const replaced = flags.snapshot ? bestOf(joinedIn({ seen: inUse })) : undefined;
-  const untried = untriedFlags(
-    spec,
-    inUse.map(({ survey }) => survey),
-  );
+  const surveys = inUse.map(({ survey }) => survey);
+  const untried = untriedFlags(spec, surveys);
   return { source, first, controlPlanes: planes.seen, resets, replaced, absentWorkers: workers.unseen, untried };
 }
 

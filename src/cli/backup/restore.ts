@@ -4,12 +4,12 @@ import { dirname } from "node:path";
 import { pick, sortedBy } from "../../base/data";
 import { Failure, messageOf } from "../../base/failure";
 import { quote, sh } from "../../base/shell";
-import { ETCD_PKI, RESTORE, SHARED_PKI } from "../../files/places";
+import { RESTORE } from "../../files/places";
 import { membershipOf } from "../../host/membership";
 import { writeRecord } from "../../host/records";
 import type { Survey } from "../../host/survey/survey";
 import { Api } from "../../kube/kubectl-api";
-import { identityOf } from "../../kubeadm/commands";
+import { identityOf, pkiFiles } from "../../kubeadm/commands";
 import {
   BEGUN_RESTORE,
   type BegunRestore,
@@ -42,7 +42,7 @@ import { fromHost } from "./source";
 const DRAFT = `${RESTORE}.new`;
 
 /** Brings the whole backup to the host, and restores it into a scratch folder there. Gives what to say of that. */
-async function tryOut(
+async function testRestore(
   spec: LocatedSpec,
   { source, first }: RestorePlan,
   connection: Connection,
@@ -50,10 +50,7 @@ async function tryOut(
   await connection.run("make room for the backup", sh`rm -rf ${DRAFT}; mkdir -p ${DRAFT}`);
   await source.copyTo(connection, DRAFT);
   const { hasEtcd, method, contents: recorded } = source.manifest;
-  const needed = [
-    ...[...SHARED_PKI, ...(hasEtcd ? ETCD_PKI : [])].map((name) => `pki/${name}`),
-    ...(hasEtcd ? [ETCD_SNAPSHOT] : []),
-  ];
+  const needed = [...pkiFiles(hasEtcd).map((name) => `pki/${name}`), ...(hasEtcd ? [ETCD_SNAPSHOT] : [])];
   const check = sh`cd ${DRAFT}; ls ${needed} > /dev/null; sha256sum --check --quiet ${CHECKSUMS}; sync -f .`;
   const damaged = (cause: string): Failure =>
     new Failure("the backup is damaged, so nothing was changed", cause, "name another");
@@ -126,9 +123,9 @@ async function resetAll({ first, controlPlanes, resets }: RestorePlan, begun: Be
 
 /** The plan was made before the locks were held, so another run may have overtaken it. */
 async function lockAsPlanned(machines: SurveyedHost[], run: Run): Promise<void> {
-  const standing = (survey: Survey): string => `${membershipOf(survey)} ${identityOf(survey)} ${releaseOn(survey)}`;
+  const stateOf = (survey: Survey): string => `${membershipOf(survey)} ${identityOf(survey)} ${releaseOn(survey)}`;
   for (const { host, survey } of sortedBy(machines, (each) => each.host.address))
-    if (standing(await run.freshObserver(steps, false).survey(host)) !== standing(survey))
+    if (stateOf(await run.freshObserver(steps, false).survey(host)) !== stateOf(survey))
       throw new Failure(
         `${host.name}: it changed while the restore was being planned, so nothing was restored`,
         "another run has joined, upgraded or reset it",
@@ -149,7 +146,7 @@ async function prepare(spec: LocatedSpec, flags: RestoreFlags, command: string, 
   await lockAsPlanned(flags.yes ? [...plan.controlPlanes, ...plan.resets] : [plan.first], run);
   try {
     for (const each of plan.resets) await requireRoomForReset(run.connect(each.host));
-    const [proof, contents] = await tryOut(spec, plan, connection);
+    const [proof, contents] = await testRestore(spec, plan, connection);
     if (!flags.yes) throw new Failure(`${describePlan(plan, proof)}\nNothing was changed. Add --yes to go ahead.`);
     note(describePlan(plan, proof));
     // What an interrupted restore has reset is only in the snapshot that it took.

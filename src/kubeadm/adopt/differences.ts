@@ -73,14 +73,9 @@ function compareNames(node: ClusterNode, endpoint: string, stated: string[], { f
 export function compareUnmanagedNode(node: ClusterNode, settings: SharedSettings, survey: Survey): Finding[] {
   const textOf = (path: string): string => survey.files.get(path)?.text ?? "";
   const stated = Object.entries(settings.kubeletArgs).map(([name, value]) => `--${name}=${value}`);
+  const config = { kind: "file", path: KUBELET_CONFIG } as const;
   const kubelet = [
-    ...compareSettings(
-      node.name,
-      { kind: "file", path: KUBELET_CONFIG },
-      textOf(KUBELET_CONFIG),
-      settings.kubelet,
-      "kubelet restart",
-    ),
+    ...compareSettings(node.name, config, textOf(KUBELET_CONFIG), settings.kubelet, "kubelet restart"),
     ...(textOf(KUBELET_FLAGS).match(/--[^\s"]+/g) ?? [])
       .filter((flag) => !USUAL_KUBELET_FLAG.test(flag) && !stated.includes(flag))
       .flatMap((found) =>
@@ -126,25 +121,19 @@ export function compareUnmanagedNode(node: ClusterNode, settings: SharedSettings
 
 export function compareUnmanagedServices(settings: ServiceSettings, view: ClusterView): Finding[] {
   const { name } = settings.cluster;
-  const proxy = view.objects.get("ConfigMap/kube-proxy")?.data?.["config.conf"] ?? "";
-  const [stored, wanted] = [storedConfiguration(view) ?? {}, clusterConfiguration(settings.cluster)].map((each) =>
-    flatten(each),
-  );
-  const dropped = [...(stored ?? [])].filter(
-    ([setting]) => /\.extra(Volumes|Envs)|\.\w+CertSANs/.test(setting) && !wanted?.has(setting),
+  const proxyConfig = { kind: "systemObject", name: "ConfigMap/kube-proxy" } as const;
+  const proxy = view.objects.get(proxyConfig.name)?.data?.["config.conf"] ?? "";
+  const stored = flatten(storedConfiguration(view) ?? {});
+  const wanted = flatten(clusterConfiguration(settings.cluster));
+  const dropped = [...stored].filter(
+    ([setting]) => /\.extra(Volumes|Envs)|\.\w+CertSANs/.test(setting) && !wanted.has(setting),
   );
   return [
     ...compareServices(settings, view.objects).filter(
       ({ target }) =>
         target.kind !== "systemObject" || !/^(annotation|settings|config\.conf)\b/.test(target.setting ?? ""),
     ),
-    ...compareSettings(
-      name,
-      { kind: "systemObject", name: "ConfigMap/kube-proxy" },
-      proxy,
-      settings.kubeProxy,
-      "pod restart",
-    ),
+    ...compareSettings(name, proxyConfig, proxy, settings.kubeProxy, "pod restart"),
     ...dropped.flatMap(([setting, found]) =>
       differs({
         node: name,

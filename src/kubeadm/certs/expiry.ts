@@ -67,13 +67,12 @@ export function refuseEarlyCertificate(node: string, certificate: string, clock:
 export const adminCertificate = ({ files }: Survey): string | undefined =>
   credentialsIn(files.get(ADMIN_KUBECONFIG)?.text)?.certificate;
 
-function podCertificates({ files }: Survey): [path: string, certificate: string | undefined][] {
+type CertificateAt = [path: string, certificate: string | undefined];
+
+function podCertificates({ files }: Survey): CertificateAt[] {
   return [
-    ...LEAVES.map((path): [string, string | undefined] => [path, files.get(path)?.text]),
-    ...POD_KUBECONFIGS.map((path): [string, string | undefined] => [
-      path,
-      credentialsIn(files.get(path)?.text)?.certificate,
-    ]),
+    ...LEAVES.map((path): CertificateAt => [path, files.get(path)?.text]),
+    ...POD_KUBECONFIGS.map((path): CertificateAt => [path, credentialsIn(files.get(path)?.text)?.certificate]),
   ];
 }
 

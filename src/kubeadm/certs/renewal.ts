@@ -24,13 +24,9 @@ export function renewControlPlane(connection: Shell, config: string, progress: P
 }
 
 export function renewAdmin(connection: Shell, isThere: boolean, config: string, progress: Progress): Promise<void> {
-  const anew = sh`rm -f ${ADMIN_KUBECONFIG}; kubeadm init phase kubeconfig admin --config ${config}`;
-  return runKubeadm(
-    connection,
-    "renewing admin.conf",
-    lines(isThere ? renew("admin.conf", config) : anew, flush),
-    progress,
-  );
+  const recreate = sh`rm -f ${ADMIN_KUBECONFIG}; kubeadm init phase kubeconfig admin --config ${config}`;
+  const script = lines(isThere ? renew("admin.conf", config) : recreate, flush);
+  return runKubeadm(connection, "renewing admin.conf", script, progress);
 }
 
 /** The kubelet goes on to renew it by itself. */

@@ -13,7 +13,7 @@ import { RESTORE_FIX } from "../../images/versions";
 import { ENCRYPTION, keyFingerprint } from "../../render/control-plane";
 import type { Shell } from "../../ssh/shell";
 import { timeOn } from "../certs/expiry";
-import { identityOf } from "../commands";
+import { identityOf, pkiFiles } from "../commands";
 import { type EncryptionKey, keysOn } from "../encryption-keys";
 import { releaseOn } from "../release";
 import {
@@ -49,7 +49,7 @@ const LEFTOVER_MINUTES = 120;
 /** Beside a backup that waits to be restored: what it held when it was tried. */
 export const PROVEN = "contents.json";
 
-export type BackupReason = "upgrade" | "destroy" | "backup" | "restore";
+type BackupReason = "upgrade" | "destroy" | "backup" | "restore";
 
 export interface BackupManifest {
   takenAt: string;
@@ -167,7 +167,7 @@ export async function takeBackup(
       ),
       ...(hasEtcd(survey) && (await saveEtcd(connection, survey, draft, options, progress))),
     };
-    const keys = [...SHARED_PKI, ...(manifest.hasEtcd ? ETCD_PKI : [])];
+    const keys = pkiFiles(manifest.hasEtcd);
     const script = lines(
       sh`umask 077; cd ${PKI}; cp -L --parents ${keys} ${draft}/pki`,
       sh`[ ! -f ${ENCRYPTION} ] || cp ${ENCRYPTION} ${`${draft}/${KEYS_FILE}`}`,

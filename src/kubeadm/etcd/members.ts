@@ -9,7 +9,7 @@ import type { Shell } from "../../ssh/shell";
 /** etcd takes no change of members within seconds of losing one, or of an election. */
 const SETTLE_SECONDS = 30;
 
-export interface EtcdMember {
+interface EtcdMember {
   /** Hexadecimal, as etcdctl takes it. */
   id: string;
   name: string;

@@ -26,9 +26,8 @@ async function refuseLockedSecrets(connection: Connection, file: string, keys: E
   const size = Number(await connection.run("list the backup's Secrets", script, { seconds: 600 }));
   const locked: StoredSecret[] = [];
   let name: string | undefined;
-  for await (const line of size > 0
-    ? createInterface({ input: Readable.from(download(connection, fields, size)) })
-    : []) {
+  const listing = size > 0 ? createInterface({ input: Readable.from(download(connection, fields, size)) }) : [];
+  for await (const line of listing) {
     const bytes = Buffer.from(line, "base64");
     const secret = name && examineSecret(name, bytes, keys);
     if (secret && secret.openedBy?.length === 0) locked.push(secret);
@@ -66,10 +65,8 @@ export async function tryBackup(
   const fix = /no etcdutl/.test(log) ? RESTORE_FIX : "name another backup";
   if (!contents)
     throw refusal(causeIn(log), /too little room/.test(log) ? `free some disk space on ${connection.name}` : fix);
-  const [bytes, quota] = [
-    Number(reported(log, "bytes")),
-    Number(spec.etcd.extraArgs["quota-backend-bytes"]) || DEFAULT_QUOTA,
-  ];
+  const bytes = Number(reported(log, "bytes"));
+  const quota = Number(spec.etcd.extraArgs["quota-backend-bytes"]) || DEFAULT_QUOTA;
   if (quota > 0 && bytes > quota * FULLEST)
     throw refusal(
       `its database takes ${formatBytes(bytes)}, and etcd's quota is ${formatBytes(quota)}`,

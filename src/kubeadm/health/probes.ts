@@ -79,7 +79,7 @@ const podIdentity = (container?: Container): string =>
   JSON.stringify([container?.image, container?.imagePullPolicy, container?.command]);
 
 /** A static pod as the API and its manifest had it before the manifest was written anew. */
-export interface Predecessor {
+interface Predecessor {
   pod?: Pod;
   container?: Container;
 }

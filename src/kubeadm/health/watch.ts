@@ -9,9 +9,9 @@ import type { Shell } from "../../ssh/shell";
 import { askEtcd } from "../etcd/members";
 import { FIND_ENDED_RUN } from "./pod-logs";
 
-const LOOK_MS = 3000;
+const CHECK_MS = 3000;
 /** With two seconds for an etcd that does not answer. */
-const USUAL_LOOK_MS = 5000;
+const USUAL_CHECK_MS = 5000;
 /** A program that exits this often in a row will not come up by waiting. */
 const CRASHES = 2;
 /** How long the kubelet may go on saying why a static pod does not start. */
@@ -84,7 +84,7 @@ const linesAbout = (pod: string, journal: string[]): string[] =>
 
 /** Looks, beside a wait, for a cause that waiting will not mend. It counts only what happens after its first look. */
 export class FaultWatch {
-  private lookedAt = 0;
+  private checkedAt = 0;
   private since?: string;
   private firstRestarts?: number;
   private etcdHealthyAt?: number;
@@ -95,9 +95,9 @@ export class FaultWatch {
   constructor(private readonly connection: Shell) {}
 
   async check(): Promise<void> {
-    if (Date.now() - this.lookedAt < LOOK_MS) return;
+    if (Date.now() - this.checkedAt < CHECK_MS) return;
     const start = Date.now();
-    this.lookedAt = start;
+    this.checkedAt = start;
     const { stdout } = await this.connection.attempt(sh`set +e; date +%s; printf '\0'
 journalctl --no-pager -q -o cat -n 600 --since ${this.since ?? "now"} -u ${KUBELET}; printf '\0'
 systemctl show --value -p NRestarts ${KUBELET}; printf '\0'
@@ -109,7 +109,7 @@ for name in ${STATIC_PODS}; do for folder in /var/log/pods/kube-system_"$name"-*
   printf '%s %s %s\n' "$name" "$folder" "$restarts"
   tail -n 4 "$ended" 2>/dev/null | cut -d ' ' -f 4-; printf '\0'
 done; done`);
-    this.lookedAt += restAfter(start, USUAL_LOOK_MS);
+    this.checkedAt += restAfter(start, USUAL_CHECK_MS);
     const [now = "", journal = "", restarts = "", running = "", etcd = "", ...pods] = stdout.split("\0");
     const isFirst = this.since === undefined;
     this.since ??= `@${now.trim()}`;
@@ -143,11 +143,8 @@ done; done`);
     this.firstRestarts = Math.min(this.firstRestarts ?? restarts, restarts);
     if (exits.length >= CRASHES || restarts - this.firstRestarts >= CRASHES) {
       const last = lines.filter((line) => !/^I\d{4} |^Flag |kubelet\.service|^$/.test(line)).slice(-3);
-      return this.failure(
-        "the kubelet keeps exiting",
-        exits.at(-1) ?? last.join("\n"),
-        `see \`journalctl -u kubelet\` there`,
-      );
+      const cause = exits.at(-1) ?? last.join("\n");
+      return this.failure("the kubelet keeps exiting", cause, "see `journalctl -u kubelet` there");
     }
     // A workload's trouble is no reason to fail a run.
     const isOurs = /^[EF]\d{4} .*(pod="kube-system\/(etcd|kube-(api|contr|sched))|Unable to register node)/;

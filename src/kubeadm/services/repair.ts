@@ -31,7 +31,7 @@ import {
 import { awaitPods, CONFIG_ANNOTATION } from "./pods";
 
 /** The cluster's objects now, and how they differ. */
-export interface ServiceState {
+interface ServiceState {
   objects: ClusterView["objects"];
   findings: Finding[];
   /** Whether the program has changed since the last run. */
@@ -84,11 +84,8 @@ function keepHeld(workload: Workload, configMap: KubeObject, role: string, { obj
   const [found, container] = [containerOf(objects.get(nameOf(workload)), role), containerOf(workload, role)];
   const kept = heldIn(findings, nameOf(workload));
   if (kept.includes("replicas")) workload.spec.replicas = 0;
-  if (found && container)
-    Object.assign(
-      container,
-      blendJson(found, container, (setting) => kept.includes(setting)),
-    );
+  const isKept = (setting: string): boolean => kept.includes(setting);
+  if (found && container) Object.assign(container, blendJson(found, container, isKept));
   const { data = {} } = configMap;
   const held = heldIn(findings, nameOf(configMap));
   for (const [key, text] of Object.entries(objects.get(nameOf(configMap))?.data ?? {})) {
@@ -147,11 +144,8 @@ async function setAside(api: Api, { objects }: ServiceState): Promise<void> {
 }
 
 async function patch(api: Api, name: string, type: string, change: unknown): Promise<void> {
-  await api.run(
-    `repair ${name}`,
-    ["patch", name, "--type", type, "--patch-file", "/dev/stdin"],
-    JSON.stringify(change),
-  );
+  const args = ["patch", name, "--type", type, "--patch-file", "/dev/stdin"];
+  await api.run(`repair ${name}`, args, JSON.stringify(change));
 }
 
 /** Only the fields that are ours, so that limits, tolerations and the like stay. `null` takes a field away. */
@@ -203,13 +197,9 @@ async function repairDnsService(api: Api, found: Tree, held: string[]): Promise<
   const ports = DNS_SERVICE.ports.map((port) => ({ ...port, protocol: port.name === "dns" ? "UDP" : "TCP" }));
   const keeps = (setting: string): boolean =>
     held.includes(setting) || !(isOurs(setting) || /^ports\[dns.*protocol$/.test(setting));
-  const mended = blendJson({ selector: found.selector, ports: found.ports }, { ...DNS_SERVICE, ports }, keeps);
-  await patch(
-    api,
-    DNS,
-    "json",
-    Object.entries(mended).map(([key, value]) => ({ op: "add", path: `/spec/${key}`, value })),
-  );
+  const repaired = blendJson({ selector: found.selector, ports: found.ports }, { ...DNS_SERVICE, ports }, keeps);
+  const operations = Object.entries(repaired).map(([key, value]) => ({ op: "add", path: `/spec/${key}`, value }));
+  await patch(api, DNS, "json", operations);
 }
 
 /** After a change in the program, kubeadm's text stands but for what is held. Otherwise all stays but what is due. */
