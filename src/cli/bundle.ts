@@ -1,8 +1,9 @@
 import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { basename, dirname, isAbsolute, join, relative } from "node:path";
 import { Failure } from "../base/failure";
 import { expandPath } from "../base/paths";
+import { quote } from "../base/shell";
 import { formatBytes } from "../base/text";
 import { Bundle, LOCK_FILE, openBundle } from "../bundle/bundle";
 import { createBundle } from "../bundle/create";
@@ -30,14 +31,14 @@ async function checkOnly(spec: LocatedSpec): Promise<void> {
   for (const what of unchecked) note(`Not checked: ${what}.`);
   const count = found.length + failures.length;
   if (failures.length > 0)
-    throw new Failure(`${failures.length} of ${count} sources cannot be had:\n${failures.join("\n")}`);
-  print(`All ${count} sources are there. Nothing was downloaded or written.`);
+    throw new Failure(`${failures.length} of ${count} sources are not available:\n${failures.join("\n")}`);
+  print(`All ${count} sources are available. Nothing was downloaded or written.`);
 }
 
 export async function create(file: string, flags: LockFlags & { check?: boolean }): Promise<void> {
   const spec = loadClusterFile(file);
   if (flags.check) return checkOnly(spec);
-  const bytes = await createBundle(spec, file, { ...flags, note, meter: progress("gathering") });
+  const bytes = await createBundle(spec, file, { ...flags, note, meter: progress("downloading") });
   const signature = existsSync(expandPath(`${spec.lock}.sig`)) ? " with its .sig" : "";
   print(`Wrote ${spec.bundle} (${formatBytes(bytes)}) and ${spec.lock}${signature}. Carry both to the site.`);
 }
@@ -51,17 +52,17 @@ export async function verify(path: string, { key }: { key?: string }): Promise<v
   if (place.lock && readSignedLock(place.lock).text !== text)
     throw new Failure(
       `${place.bundle} was not made with ${place.lock}`,
-      "it is whole, but has another lock",
-      "bring the two that belong together",
+      "it is undamaged, but was made with a different lock",
+      "use the lock file that was written with this bundle",
     );
   const trust = publicKeyFile
     ? `It is signed by ${publicKeyFile}.`
     : signature
       ? "Its signature was not checked; add --key."
       : "It is not signed.";
-  print(
-    `${place.bundle} is ${bundle.base ? "a sound delta" : "whole"}: ${blobs.length} blobs, ${formatBytes(totalSize(blobs))}${lock.carriesImages ? "" : ", with no images"}. ${trust}`,
-  );
+  const subject = `${place.bundle}${bundle.base ? " (a delta)" : ""}`;
+  const contents = `${blobs.length} blobs, ${formatBytes(totalSize(blobs))}${lock.carriesImages ? "" : ", with no images"}`;
+  print(`${subject} matches the digests in ${place.lock ?? "its own lock"}: ${contents}. ${trust}`);
 }
 
 export async function inspect(path: string, { format }: { format: string }): Promise<void> {
@@ -83,7 +84,7 @@ export async function inspect(path: string, { format }: { format: string }): Pro
         `${source} for ${platforms.map((each) => each.architecture).join(", ")}`,
         sourceDigest,
       ]),
-      ...lock.binaries.map((each) => ["program", describePackage(each), each.digest]),
+      ...lock.binaries.map((each) => ["binary", describePackage(each), each.digest]),
       ...lock.files.map(({ kind, name, digest }) => [kind, name, digest]),
     ]),
   );
@@ -128,7 +129,7 @@ export async function merge(
   print(`Wrote ${out ?? place.bundle}${lock ? ` and ${lock}` : ""}.`);
 }
 
-/** `4G` is what a label on a disk means, and `4GiB` is a little more. */
+/** `4G` is decimal, as on a disk's label, and `4GiB` is binary. */
 function parseSize(text: string): number {
   const [, amount, unit = "", binary] = /^(\d+(?:\.\d+)?) ?([kmgt]?)(i?)b?$/i.exec(text) ?? [];
   const bytes = Math.floor(
@@ -146,7 +147,9 @@ export async function split(path: string, { size, out }: { size: string; out?: s
     out ?? dirname(expandPath(bundle)),
     progress("writing"),
   );
-  print(`Wrote ${count} parts and ${list}. At the site, put them in one folder and run \`airlock bundle join\`.`);
+  const shown = isAbsolute(out ?? bundle) ? list : relative(".", list);
+  const command = `airlock bundle join ${quote(basename(list))}`;
+  print(`Wrote ${count} parts and ${shown}. At the site, put them in one folder and run \`${command}\` there.`);
 }
 
 export async function joinCommand(list: string, { out }: { out?: string }): Promise<void> {

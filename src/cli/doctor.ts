@@ -15,11 +15,13 @@ function describe({ seen, unseen, problems }: Checked, waived: string[]): string
   const failed = problems.filter(({ repaired }) => !repaired);
   const count = failed.length + unseen.length;
   const outcome = count === 0 ? "all passed" : `${count} ${count === 1 ? "problem" : "problems"}`;
+  const waivers = waived.length > 0 ? ` Waived: ${waived.join(", ")}.` : "";
+  const summary = `${HOST_CHECKS.length - new Set(waived).size} checks of ${seen.length} hosts: ${outcome}.${waivers}`;
   return [
     ...unseen.map(({ message }) => message),
     ...failed.map((problem) => failureOf(problem).message),
     ...problems.filter(({ repaired }) => repaired).map(({ node, cause, fix }) => `${node}: ${cause}; ${fix}.`),
-    `${HOST_CHECKS.length - new Set(waived).size} checks of ${seen.length} hosts: ${outcome}.${waived.length > 0 ? ` Waived: ${waived.join(", ")}.` : ""}`,
+    seen.length === 0 ? "No checks ran, because no host could be inspected." : summary,
   ].join("\n");
 }
 
@@ -27,7 +29,7 @@ export async function doctor(file: string, { report }: { report?: string | true 
   const secrets = new Secrets();
   const spec = loadWithLogins(file, {}, secrets);
   secrets.mark(spec, (text) => text);
-  // It is of use before there is a lock.
+  // This command also works before there is a lock.
   const site = existsSync(expandPath(spec.lock))
     ? fromLock(spec.lock, (lock) => siteOf(spec, (architecture) => lock.systemPackages(architecture), lock.sources))
     : siteOf(spec, () => []);

@@ -33,7 +33,7 @@ function unknown(subject: string, found: string, fix: string): Message {
   return { entry: { node: "pulumi", status: "unknown", subject, found, wanted: "", fix } };
 }
 
-/** Gives what Pulumi said if it failed. */
+/** Returns Pulumi's output if it failed. */
 function preview({ stack, cwd, key, hashBlobs }: DriftFlags, file: string): Promise<string | undefined> {
   const args = ["preview", "--non-interactive", "--color=never", ...onStack(stack), ...(cwd ? [`--cwd=${cwd}`] : [])];
   const env = {

@@ -40,7 +40,7 @@ async function addEntry(file: string): Promise<void> {
   const refuse = (reason: string): Failure =>
     new Failure(`cannot add the plugin to ${file}`, reason, "correct it and try again");
   const project: unknown = document.errors.length === 0 && document.toJS();
-  if (!isTree(project)) throw refuse("it is not a YAML table");
+  if (!isTree(project)) throw refuse("it is not a YAML map");
   if (namesPlugin(project, PLUGIN.name)) return print(`${file} names the plugin already.`);
   const [plugins, providers] = [document.get("plugins"), document.getIn(["plugins", "providers"])];
   if ((plugins && !isMap(plugins)) || (providers && !isSeq(providers))) throw refuse("plugins.providers is not a list");
@@ -65,7 +65,7 @@ function checkFlags(
   if (problem) throw new Failure(`${name} cannot be a cluster's name`, `it ${problem}`, "give another with --name");
   if (/^(file|s3):\/\/[^@\s]+$/.test(backend)) return { name, backend };
   throw new Failure(
-    "--backend must be a file:// or s3:// address with no login in it",
+    "--backend must be a file:// or s3:// address with no credentials in it",
     undefined,
     "write it like s3://state?endpoint=https://minio.site&s3ForcePathStyle=true",
   );

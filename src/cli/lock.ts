@@ -7,7 +7,5 @@ export type LockFlags = Pick<LockOptions, "update" | "sign">;
 export async function lock(file: string, flags: LockFlags): Promise<void> {
   const spec = loadClusterFile(file);
   const { images, binaries, files } = await createLock(spec, file, { ...flags, note, meter: progress("downloading") });
-  print(
-    `Wrote ${spec.lock}: ${images.length} images, ${binaries.length} downloads of programs, ${files.length} files.`,
-  );
+  print(`Wrote ${spec.lock}: ${images.length} images, ${binaries.length} binary downloads, ${files.length} files.`);
 }

@@ -37,7 +37,7 @@ async function siteOf(file: string, spec: LocatedSpec = loadWithLogins(file)): P
   if (!url)
     throw new Failure(
       `${file} has no mirror.url`,
-      "this command is for a registry that exists",
+      "this command works only with an existing registry",
       "run pulumi up, which fills Airlock's own mirror; airlock drift checks it, and takes --hash-blobs too",
     );
   const addons = await Promise.all(spec.addons.map((each) => readAddon(each, spec)));

@@ -35,7 +35,7 @@ export interface Plan {
   nodes: { name: string; files: Record<string, string> }[];
 }
 
-/** The plan needs no key or file, so stand-ins take the place of the CA and the login. */
+/** The plan needs no key or file, so it shows placeholders for the CA and the credentials. */
 function trustIn(mirror: MirrorSpec): Omit<MirrorTrust, "redirect"> {
   const { host, url = "", port, tls } = mirror;
   const pull = { username: mirrorUser("pull", mirror.loginGeneration), password: MASK };
@@ -130,7 +130,7 @@ export function planCluster(given: ClusterSpec, locked?: Release): Plan {
         files: Object.fromEntries([
           ...(node.runtime ? filesOf(node.runtime) : runtimeFiles),
           ...entries(member.files),
-          // Addresses alone, and in a large cluster most of the plan.
+          // Not redacted: they hold only addresses, and are most of a large cluster's plan.
           ...routes.filter(isText).map(({ path, text }) => [path, text]),
         ]),
       };

@@ -8,7 +8,7 @@ export const OFFLINE = { PULUMI_SKIP_UPDATE_CHECK: "true", PULUMI_DISABLE_AUTOMA
 
 export const onStack = (stack?: string): string[] => (stack ? [`--stack=${stack}`] : []);
 
-/** Runs a short Pulumi command that asks nothing, and gives its output. */
+/** Runs a short Pulumi command without prompts, and returns its output. */
 export function askPulumi(args: string[], cwd: string, more: NodeJS.ProcessEnv = process.env): string {
   const options = { cwd, env: { ...OFFLINE, ...more }, encoding: "utf8", maxBuffer: 2 ** 30 } as const;
   const { status, stdout, stderr, error } = spawnSync("pulumi", ["--non-interactive", ...args], options);

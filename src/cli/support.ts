@@ -18,7 +18,7 @@ import type { Connection } from "../ssh/connection";
 import type { Host } from "../ssh/host";
 
 const LOG_LINES = 1000;
-/** Files that are secrets as a whole, or hold copies of such. */
+/** Files that are entirely secret, or hold copies of secret files. */
 const LEFT_OUT = new RegExp(
   `\\.(key|htpasswd)$|/encryption\\.yaml$|^(${[ADMIN_KUBECONFIG, ...POD_KUBECONFIGS].join("|")}|${GENERATIONS}|${AS_STARTED})`,
 );
@@ -33,7 +33,7 @@ const COMMANDS: Record<string, Script> = {
   cluster: sh`[ ! -f ${ADMIN_KUBECONFIG} ] || ${kubectl} get nodes,pods,events --all-namespaces -o wide`,
 };
 
-/** A pod's variables may be secrets under any name, and a proxy's login may have no scheme before it. */
+/** A pod's variables may be secrets under any name, and a proxy's credentials may have no URL scheme before them. */
 export function scrub(name: string, text: string): string {
   const valueless = /\/(init|join)\.yaml$/.test(name) ? text : text.replace(/(?<=\bvalue"?: ).*/g, MASK);
   return withoutSecrets(valueless.replace(/(?<=^|[\s="']|\/\/)[^\s="'/:]+:(?!\/\/)\S+@(?!sha256:)/gm, `${MASK}@`));

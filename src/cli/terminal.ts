@@ -37,7 +37,7 @@ export function progress(title: string): Meter {
   });
 }
 
-/** For work on hosts that the provider shares. */
+/** The `Progress` for code that the commands share with the provider. */
 export const steps: Progress = { status: () => {}, info: note, warn: note, signal: new AbortController().signal };
 
 export function table(rows: string[][]): string {

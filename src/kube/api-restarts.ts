@@ -10,8 +10,8 @@ import { Busy } from "./lease";
 const ATTEMPTS = 5;
 
 /**
- * An API server that has just answered may be about to restart, on orders from a run that was interrupted.
- * So `use` must bear being repeated: after a failure, the API gets time to come back and is looked for again.
+ * An API server that has just answered may be about to restart, because of a run that was interrupted.
+ * So `use` must be safe to repeat: after a failure, the API gets time to come back and is looked for again.
  */
 export async function acrossRestarts<A extends KubeClient | undefined, T>(
   controlPlanes: ApiRoute[],

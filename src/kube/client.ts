@@ -1,18 +1,18 @@
 import type { KubeObject, NodeObject } from "./objects";
 
-/** What a node's life needs of the Kubernetes API, whether it is reached over SSH or at its endpoint. */
+/** The Kubernetes API calls that managing a node needs, over SSH or at the endpoint. */
 export interface KubeClient {
   /** By `kind/name`, in `kube-system`. */
   get<T extends KubeObject>(name: string): Promise<T | undefined>;
-  /** Nothing, if the API says that there is no such object. */
+  /** Undefined if there is no such object. */
   read<T>(path: string): Promise<T | undefined>;
   list<T extends KubeObject>(path: string): Promise<T[]>;
   nodes(): Promise<NodeObject[]>;
-  /** Gives the API's refusal, if any. */
+  /** Returns the API's error, if any. */
   write(verb: "create" | "replace", path: string, object: object): Promise<string | undefined>;
-  /** Gives the API's refusal, if any. */
+  /** Returns the API's error, if any. */
   patchNode(name: string, patch: object): Promise<string | undefined>;
-  /** It does not wait for the object to go. */
+  /** Does not wait until the object is gone. */
   remove(path: string): Promise<void>;
 }
 

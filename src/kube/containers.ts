@@ -40,7 +40,7 @@ const FIELDS = "namespace pod node restartPolicy owner graceSeconds name image i
 );
 
 export function parseContainers(text: string): RunningContainer[] {
-  // An image's name with a character that Go quotes and JSON does not is no image that we know.
+  // Go quotes some characters in a way that is not JSON. None of our images has one, so such a row is skipped.
   const rows = text.split("\n").map(jsonIn).filter(Array.isArray);
   return rows.map((row) => Object.fromEntries(FIELDS.map((name, index) => [name, row[index]])) as RunningContainer);
 }

@@ -8,7 +8,7 @@ import { type KubeObject, NODES, type NodeObject, pathOf } from "./objects";
 const REQUEST_SECONDS = 15;
 
 export interface ApiLogin {
-  /** The cluster's. */
+  /** The cluster's name. */
   name: string;
   /** `host:port`. */
   endpoint: string;
@@ -39,7 +39,7 @@ export class DirectApi implements KubeClient {
     return this;
   }
 
-  /** Gives the answer, and fails on any refusal. */
+  /** Returns the response's body, and throws on any error status. */
   async ask<T>(method: string, path: string, body?: object, type?: string): Promise<T> {
     return this.bodyOf(await this.exchange(method, path, body, type), method, path);
   }

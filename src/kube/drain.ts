@@ -7,7 +7,7 @@ import { isReady, type KubeObject, type NodeObject, type Pod } from "./objects";
 
 // Not `kubectl drain`, which takes all replicas of a workload at once, and either deletes or stops at a pod with no owner.
 
-/** Says that Airlock has cordoned a Node, and why. One that someone else has cordoned is left so. */
+/** Says that Airlock has cordoned a Node, and why. One that someone else has cordoned stays cordoned. */
 const CORDON_ANNOTATION = "airlock.io/cordoned";
 const OWNERS_AT_ONCE = 6;
 const SUCCESSOR_SECONDS = 90;
@@ -46,7 +46,7 @@ async function readyReplicas(api: KubeClient, pod: Pod): Promise<{ ready: number
   return { ready: owner?.status?.readyReplicas ?? 0, wanted: owner?.spec.replicas ?? 0 };
 }
 
-/** Gives what is in the way, until the pod is gone. */
+/** Returns what is in the way, until the pod is gone. */
 async function evict(api: KubeClient, pod: Pod): Promise<string | undefined> {
   const { name, namespace, uid } = pod.metadata;
   const now = await api.read<Pod>(pathOf(pod));
@@ -67,13 +67,13 @@ async function awaitSuccessor(api: KubeClient, pod: Pod, before: number, progres
     const unplaced = await api.list<Pod>(`/api/v1/namespaces/${namespace}/pods?fieldSelector=spec.nodeName=`);
     const isStuck = (each: Pod): boolean =>
       ownerId(each) === ownerId(pod) && each.status?.conditions?.[0]?.status === "False";
-    return unplaced.some(isStuck) ? undefined : `the pod that follows ${nameOfPod(pod)} is not ready`;
+    return unplaced.some(isStuck) ? undefined : `the replacement for ${nameOfPod(pod)} is not ready`;
   });
   if (late)
     progress.warn(`${late} after ${SUCCESSOR_SECONDS} s. The drain goes on, as far as disruption budgets allow.`);
 }
 
-/** Gives what was in the way at the deadline. */
+/** Returns what was in the way at the deadline. */
 async function evictInTurn(
   api: KubeClient,
   pods: Pod[],
@@ -91,7 +91,7 @@ async function evictInTurn(
 }
 
 /**
- * Moves a node's pods away, one replica of a workload at a time. For an upgrade, a pod that nothing would make again stays.
+ * Moves a node's pods away, one replica of a workload at a time. For an upgrade, a pod with no controller stays.
  * A node that cannot be drained in time is put back in service.
  */
 export async function drain(
@@ -107,11 +107,11 @@ export async function drain(
   const leaving = (await podsOn(api, node)).filter((pod) => !isBound(pod) && (purpose === "removal" || ownerOf(pod)));
   const byOwner = groupBy(leaving, (pod) => ownerId(pod) ?? pod.metadata.uid);
   const deadline = Date.now() + seconds * 1000;
-  /** Refusals come first, since no longer wait would mend them. */
+  /** Refusals come first, since waiting longer would not help them. */
   const obstacles: string[] = [];
   const waits = new Map<Pod[], string>();
   await inParallel([...byOwner.values()], OWNERS_AT_ONCE, async (pods) => {
-    // The oldest wait is shown, or the lines would take turns twice a second.
+    // The oldest wait is shown, or the status line would alternate twice a second.
     const status = (text: string): void => progress.status([...waits.set(pods, text).values()][0] ?? text);
     const obstacle = await evictInTurn(api, pods, deadline, { ...progress, status });
     waits.delete(pods);
@@ -137,6 +137,6 @@ export async function restartDaemons(api: KubeClient, node: string): Promise<Pro
     const isBack = (pod: Pod): boolean =>
       now.some((each) => ownerId(each) === ownerId(pod) && each.metadata.uid !== pod.metadata.uid && isReady(each));
     const missing = old.find((pod) => isReady(pod) && !isBack(pod));
-    return missing && `the pod that follows ${nameOfPod(missing)} is not ready`;
+    return missing && `the replacement for ${nameOfPod(missing)} is not ready`;
   };
 }

@@ -17,7 +17,7 @@ export async function servesEmptyCluster(controlPlane: Shell): Promise<boolean> 
   return answersReady(controlPlane);
 }
 
-/** For a control plane's turn, which may be the repair of an API that is down or empty. */
+/** Undefined if the API is down or empty, which the control plane's next step may repair. */
 export async function findClusterApi<D extends ApiRoute>(controlPlanes: D[]): Promise<ApiOf<D> | undefined> {
   const api = await Api.find(controlPlanes).catch(() => undefined);
   return api instanceof Api && (await servesEmptyCluster(api.connection)) ? undefined : api;

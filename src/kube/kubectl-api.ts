@@ -10,7 +10,7 @@ import { type KubeObject, kubectl, NODES, type NodeObject, pathOf } from "./obje
 const REQUEST_SECONDS = 15;
 const START_SECONDS = 90;
 
-/** A way to the API: a control plane, or for a pool of another stack the endpoint. */
+/** A way to the API: through a control plane, or at the endpoint for a pool in another stack. */
 export type ApiRoute = Shell | DirectApi;
 export type ApiOf<D extends ApiRoute> = D extends Shell ? Api : DirectApi;
 

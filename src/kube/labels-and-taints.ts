@@ -44,7 +44,7 @@ interface LabelsAndTaints {
 
 const PATCH_TRIES = 8;
 
-/** `old` is what the spec said before, so that a mark which it no longer has is removed. */
+/** `old` is what the spec said before, so that a label or taint which it no longer has is removed. */
 export function labelsAndTaintsPatch(
   { node, old, podRange, stack, retained }: LabelsAndTaints,
   object: NodeObject,

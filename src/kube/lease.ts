@@ -13,7 +13,7 @@ const WAIT_SECONDS = 1800;
 
 type LeaseObject = KubeObject<{ holderIdentity?: string }>;
 
-/** Another run has kept the Lease for as long as one waits. */
+/** Another run still held the Lease when the wait timed out. */
 export class Busy extends Failure {}
 
 /** Keeps two runs, of one stack or of two, from disturbing a cluster at the same time. */
@@ -42,7 +42,7 @@ export class Lease {
       const refusal = await this.write(api, lease, this.holder);
       if (refusal && !/Conflict|AlreadyExists/.test(refusal))
         throw new Failure(`cannot take the Lease kube-system/${GATE_LEASE}`, refusal);
-      return refusal && "another run took the gate first";
+      return refusal && "another run took the Lease first";
     });
     if (obstacle) throw new Busy("the cluster is busy", obstacle, "run pulumi up again when that run has ended");
     this.renewal = setInterval(() => this.renew(), RENEW_MS);
@@ -67,7 +67,7 @@ export class Lease {
       const api = await this.findApi();
       const lease = await api?.get<LeaseObject>(`lease/${GATE_LEASE}`);
       const other = lease?.spec.holderIdentity;
-      // The Lease is with the cluster's data, and a run that stopped here would not roll back.
+      // An empty cluster has no Lease. That is not a loss: a run that stopped here would not roll back.
       if (!lease && api instanceof Api && (await servesEmptyCluster(api.connection))) return;
       if (api && other === this.holder) await this.write(api, lease, holder);
       else if (api && holder)

@@ -24,7 +24,7 @@ export interface LocalData {
   node: string;
   /** Persistent volumes that no node which stays can reach. */
   volumes: string[];
-  /** Pods that nothing makes again. */
+  /** Pods with no controller. */
   lonePods: string[];
   /** Pods with data in an `emptyDir` or under a `hostPath`. */
   scratch: string[];
@@ -81,7 +81,7 @@ export async function readLocalData(
 export function describeLosses({ node, volumes, lonePods, scratch }: LocalData): string {
   const losses = Object.entries({
     "local volumes": volumes,
-    "pods that nothing makes again": lonePods,
+    "unmanaged pods": lonePods,
     "the emptyDir and hostPath data of": scratch,
   }).flatMap(([what, names]) => (names.length > 0 ? `\n  lost: ${what} ${listed(names)}` : []));
   return `${node} leaves the cluster, and its machine is reset${losses.join("") || "\n  lost: nothing"}`;

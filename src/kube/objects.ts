@@ -103,7 +103,7 @@ export const SYSTEM_OBJECTS = [
   "ConfigMap/kubeadm-config",
 ];
 
-/** Asks a control plane's own API server. The cache folder cannot exist, so that a look writes nothing. */
+/** Asks a control plane's own API server. The cache folder cannot exist, so that kubectl writes nothing. */
 export function kubectl(address: string, seconds: number): Script {
   const server = `https://${hostPort(address, API_PORT)}`;
   return sh`kubectl --kubeconfig ${ADMIN_KUBECONFIG} --server ${server} --request-timeout ${`${seconds}s`} --cache-dir /dev/null/none --namespace kube-system`;

@@ -23,7 +23,7 @@ import type { Shell } from "../ssh/shell";
 import { keysOn } from "./encryption-keys";
 import { versionOfPod } from "./release";
 
-// A node's turn starts with a copy of the files that it runs well with, so that a change which fails can be rolled back.
+// Before a node is changed, its working files are copied, so that a failed change can be rolled back.
 
 const RECORD = `${CHECKPOINT}/record.json`;
 const FILES = `${CHECKPOINT}/files`;
@@ -51,7 +51,7 @@ interface Activity {
 interface RollbackPlan {
   /** The parts that must stay as they are now, each with the reason. */
   kept: Map<KubeadmPart, string>;
-  /** What has not happened so far, and would spoil this plan. */
+  /** Activity that has not happened so far, and would invalidate this plan. */
   unless: (keyof Activity)[];
   /** Why nothing can be rolled back. */
   impossible?: string;
@@ -143,7 +143,7 @@ export const RELEASE_KUBELET = sh`systemctl start ${KUBELET}; systemctl stop ${H
 
 /**
  * The pods of the failed change are ended at once, since an API server may take a minute to stop by itself. The
- * kubelet is stopped meanwhile, and so forgets how long it meant to wait before it starts a pod again. A folder stays
+ * kubelet is stopped meanwhile, which clears its back-off for restarting pods. A folder stays
  * in place, since a pod that runs on may have it mounted.
  *
  * A runtime that is restarted while it starts a pod may leave that pod stuck. So with `holdsKubelet`, the kubelet stays
@@ -168,7 +168,7 @@ export function restoreCheckpoint({ kept, unless }: RollbackPlan, holdsKubelet: 
   if [ -d ${FILES}"$path" ] && [ -d "$path" ]; then find "$path" -mindepth 1 -delete; else rm -rf "$path"; fi
   [ ! -e ${FILES}"$path" ] || { cp -aT ${FILES}"$path" "$path"; find "$path" ! -type l -exec sync {} +; }
 done`,
-    // Unlike those, it must stay where the checkpoint has none.
+    // Unlike the other files, the kubeconfig is not deleted if the checkpoint lacks it.
     sh`[ ! -f ${FILES + KUBELET_KUBECONFIG} ] || cp -p ${FILES + KUBELET_KUBECONFIG} ${KUBELET_KUBECONFIG}`,
     holdsKubelet &&
       sh`systemctl stop ${HOLD}.timer 2>/dev/null || true

@@ -7,7 +7,7 @@ import type { ControlPlaneOptions } from "../spec/schema/cluster";
 import { DEFAULT_PREFIX } from "./etcd/snapshot";
 import { generatedFiles } from "./generated";
 
-// An etcd or an API server that is led away from the cluster's data starts well, and serves an empty cluster.
+// An etcd or an API server that is pointed at the wrong data starts normally, and serves an empty cluster.
 
 /** kubeadm's name for the volume. A patch that has the same name takes its place. */
 const DATA_VOLUME = "etcd-data";
@@ -78,7 +78,7 @@ export function refuseOtherData(node: string, options: DataOptions, patches: unk
     const mayBePatched = wanted === usual && JSON.stringify(patches).includes(now ?? usual);
     if (wanted === now || wanted === generated || mayBePatched) return [];
     return new Failure(
-      `${node}: ${key} would lead the cluster away from its data`,
+      `${node}: ${key} would point the cluster away from its data`,
       `${what} is ${now}, and would become ${wanted}`,
       fix,
     );

@@ -51,7 +51,7 @@ const LONG_TIMEOUT_CONFIG = `${RUN}/first-start.yaml`;
 /** Read before the spec's own patches, so that a `resolvConf` among those wins. */
 const RESOLVER_PATCH = `${PATCHES}/kubeletconfiguration+merge.yaml`;
 const WAIVE_ETCD_FOLDER = "--ignore-preflight-errors=DirAvailable--var-lib-etcd";
-/** kubeadm takes the `lost+found` of a disk that is mounted there for data. */
+/** kubeadm mistakes the `lost+found` of a disk that is mounted there for etcd's data. */
 const IF_FRESH_DISK = sh`$([ "$(ls -A ${ETCD_DATA} 2>/dev/null)" != lost+found ] || echo ${WAIVE_ETCD_FOLDER})`;
 
 /** The CAs and keys that all control planes share, relative to `PKI`. */
@@ -180,7 +180,7 @@ kubectl --kubeconfig ${RUN}/probe.conf --request-timeout 3s --cache-dir /dev/nul
     );
     const said = lastLines(stderr, 1);
     if (/x509/.test(said)) throw fail(said);
-    // Being turned away shows that the right server answers.
+    // An authentication error shows that the right server answers.
     return code === 0 || /logged in|Unauthorized|provide credentials/.test(said) ? undefined : said;
   });
   if (obstacle) throw fail(obstacle);

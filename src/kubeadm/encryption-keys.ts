@@ -10,7 +10,7 @@ import type { ClusterSettings } from "../render/cluster-settings";
 import { configMark, ENCRYPTION, keyFingerprint } from "../render/control-plane";
 import type { ControlPlaneOptions } from "../spec/schema/cluster";
 
-// Which changes of the encryption keys are safe. The machines and etcd are the witnesses, since state can be lost or stale.
+// Which changes of the encryption keys are safe. This is decided from the machines and etcd, since state can be lost or stale.
 
 export type EncryptionKey = ControlPlaneOptions["apiServer"]["encryptionKeys"][number];
 
@@ -48,7 +48,7 @@ interface KeyChange {
   isBlind: boolean;
   /** Its API server was set up with the wanted keys, so their file has been changed by hand. */
   isEdited: boolean;
-  /** Its etcd is external, and every Secret has been written anew with the first key that it holds. */
+  /** Its etcd is external, and every Secret has been rewritten with the first key that it holds. */
   isRewritten: boolean;
 }
 
@@ -87,8 +87,8 @@ function refuseLocked({ node, held }: KeyChange, locked: StoredSecret[]): Failur
       ? `put it back into apiServer.encryptionKeys; ${node} has it in ${ENCRYPTION}. To retire it, first run pulumi up with it behind another key`
       : `put the right key into apiServer.encryptionKeys; look for encryption.yaml in a backup, or in ${REPLACED} on ${node}`;
     return new Failure(
-      `${node}: the encryption key ${keyName} cannot change or go`,
-      `these Secrets are stored with it, and no key of the spec opens them: ${listed(own.map(({ name }) => name))}`,
+      `${node}: the encryption key ${keyName} cannot be changed or removed`,
+      `these Secrets are stored with it, and no key in the spec decrypts them: ${listed(own.map(({ name }) => name))}`,
       fix,
     );
   });
@@ -107,7 +107,7 @@ export function refuseKeyChange(change: KeyChange, stored?: StoredSecret[]): Fai
     return [
       new Failure(
         `${node}: its encryption keys are not replaced`,
-        "Airlock cannot read etcd, so nothing shows that the spec's keys open every Secret",
+        "Airlock cannot read etcd, so nothing shows that the spec's keys decrypt every Secret",
         isBlind
           ? `bring etcd back, or put ${ENCRYPTION} back from a backup`
           : `keep every key of ${ENCRYPTION} in apiServer.encryptionKeys for one pulumi up, behind the right one`,
@@ -119,9 +119,9 @@ export function refuseKeyChange(change: KeyChange, stored?: StoredSecret[]): Fai
     .map(
       ({ name }) =>
         new Failure(
-          `${node}: the encryption key ${name} cannot change or go`,
+          `${node}: the encryption key ${name} cannot be changed or removed`,
           `Secrets may be stored with it, and would be lost; ${node} has it in ${ENCRYPTION}`,
-          "keep it behind another key for one pulumi up, which writes every Secret anew, then name it in apiServer.retiredKeys",
+          "keep it behind another key for one pulumi up, which rewrites every Secret, then name it in apiServer.retiredKeys",
         ),
     );
 }

@@ -119,7 +119,7 @@ export function compareStaticPods(node: string, parts: KubeadmPart[], survey: Su
   });
 }
 
-/** A copy that is damaged counts as none, so that the part is generated anew. */
+/** A copy that is damaged counts as none, so that the part is generated again. */
 function copyAt(part: KubeadmPart, path: string, survey: Survey): TextFile | undefined {
   const { mode, text } = survey.files.get(copyOf(part, path)) ?? {};
   if (!mode || !text) return undefined;

@@ -88,7 +88,7 @@ du -sB1 ${`${ETCD_DATA}/member`} 2>/dev/null || true`,
       );
 }
 
-/** Empties a node, and gives the folder in which its keys and etcd data were set aside. */
+/** Empties a node, and returns the folder in which its keys and etcd data were set aside. */
 async function reset(
   connection: Shell,
   progress: Progress,
@@ -96,7 +96,7 @@ async function reset(
 ): Promise<string> {
   const folder = `${SET_ASIDE}/${new Date().toISOString().replace(/[-:]/g, "")}`;
   await requireRoomForReset(connection);
-  // kubeadm removes the pods through the runtime, so a broken one is mended first.
+  // kubeadm removes the pods through the runtime, so a broken one is repaired first.
   const survey = await takeSurvey(connection);
   const files = (readGeneration(survey, "active")?.files ?? []).filter((file) => !isUnreadable(file, survey));
   const findings = compareHost(connection.name, { files, units: unitsOf(survey.runtime) }, survey);
@@ -129,7 +129,7 @@ export async function releaseAddress(connection: Shell): Promise<void> {
   await connection.run("release the virtual address", sh`if [ -d ${ADDRESS_FOLDER} ]; then ${REMOVE_ADDRESS}; fi`);
 }
 
-/** Resets a member and removes all that it was given as one. */
+/** Resets a member, and removes everything that was installed to make it one. */
 export async function resetMember(connection: Shell, progress: Progress): Promise<void> {
   const files = [CNI_CONFIG, NODE_SCRIPT, `${UNITS}/${NETWORK_UNIT}`].map((path) => ({ path }));
   await releaseAddress(connection);

@@ -6,7 +6,7 @@ import { isControlPlaneSettings, type SharedSettings } from "../render/cluster-s
 import { type KubeadmPart, podFieldsOf } from "../render/kubeadm";
 import { USUAL_FLAG } from "./usual-settings";
 
-// What kubeadm has generated, and what runs, against what the spec states. Where a patch of the user's has a say, the
+// Compares what kubeadm has generated, and what runs, with the spec. Where a user's patch applies, the
 // result cannot be told without kubeadm, and is left to the comparison with the copy.
 
 const patchesFor = (part: KubeadmPart, { patches }: SharedSettings): string =>

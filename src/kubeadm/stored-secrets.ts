@@ -69,7 +69,7 @@ export async function listSecrets(api: Api): Promise<string[]> {
     .filter(Boolean);
 }
 
-/** An empty patch changes nothing, and makes the API server store an object with its first key. Gives the refusals. */
+/** An empty patch changes nothing, and makes the API server store an object with its first key. Returns the errors. */
 export async function rewriteSecrets(api: Api, names: string[], progress: Progress): Promise<string[]> {
   const refusals: string[] = [];
   for (let done = 0; done < names.length; done += NAMES_AT_ONCE) {

@@ -21,7 +21,7 @@ export async function upgradePreflight(
   const staged = programsIn(readGeneration(survey, "staged")?.files ?? []).find(
     ({ path }) => path === `${BIN}/kubeadm`,
   );
-  // A node with nothing staged is refused at its turn.
+  // A node with nothing staged is refused later, when it is to be upgraded.
   if (!staged) return;
   const node = { imagePullPolicy: "Never", ignorePreflightErrors: waived };
   const script = lines(

@@ -2,7 +2,7 @@
 
 /** The addresses of machines that are gone for good. */
 export const FORGET_HOSTS = "AIRLOCK_FORGET_HOSTS";
-/** Has every blob at the mirror read and hashed. */
+/** Read and hash every blob in the mirror. */
 export const HASH_BLOBS = "AIRLOCK_HASH_BLOBS";
 const LIVE_CHECKS = "AIRLOCK_LIVE_CHECKS";
 /** `airlock drift` runs a preview, and can speak to the provider only through the environment that Pulumi hands on. */
@@ -12,7 +12,7 @@ export const REVIEW_KEY = "AIRLOCK_REVIEW_KEY";
 export interface RunSettings {
   forgotten?: string[];
   hashesBlobs?: boolean;
-  /** No machine is looked at before it is changed. */
+  /** Live checks are off: no machine is inspected before it is changed. */
   isOffline?: boolean;
   /** Surveys do not ask the API. */
   withoutApi?: boolean;

@@ -18,7 +18,7 @@ const GRACE_SECONDS = 45;
 /** With no API, nothing tells which workers are down, so one that may be serving is left alone. */
 export class NoApi extends Failure {}
 
-/** Of the resource whose step it is. */
+/** The progress and the stack of the resource that runs the step. */
 type StackProgress = Progress & { stack: string };
 
 /** A control plane goes alone. Workers go together, up to their limit. */

@@ -33,7 +33,7 @@ export function routeOf({ ca, proxy, via }: MirrorRoute, connect: Connect): Rout
   return { ca, proxy, tunnel: via && ((host, port) => connect(via).tunnel(host, port)) };
 }
 
-/** Asks as a node would: at the same address, with the same login. */
+/** Asks as a node would: at the same address, with the same credentials. */
 export function puller(access: MirrorLogins, connect: Connect, signal?: AbortSignal): Registry {
   return new Registry(new URL(access.url).origin, { ...routeOf(access, connect), login: access.pull, signal });
 }

@@ -1,12 +1,12 @@
 import type { ClusterOptions, DriftPolicy } from "../spec/schema/cluster";
 
-/** How to go about looking and repairing. */
+/** How drift is detected and repaired. */
 export interface DriftOptions {
   strict: boolean;
   drift: DriftPolicy;
 }
 
-/** How a cluster's members are looked after. */
+/** How a cluster's members are maintained. */
 export interface MaintenanceOptions extends Pick<ClusterOptions, "upgrade" | "drainTimeout" | "discardVolumesOn"> {
   renewWithinDays: number;
 }

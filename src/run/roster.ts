@@ -52,7 +52,7 @@ export class Roster {
   private readonly claimed: { hostRole: HostRole; host: Host }[] = [];
   private readonly claims = new Set<string>();
 
-  /** Gives the reason if it cannot be taken. */
+  /** Returns the reason if the announcement is rejected. */
   announce(announcement: Announcement): string | undefined {
     const { role, cluster = "" } = announcement;
     if (role === "control-plane" && this.clusters().includes(cluster))
@@ -86,7 +86,7 @@ export class Roster {
     return this.hostsOf(this.announcements.filter((each) => each.hostRole === hostRole));
   }
 
-  /** Those whose control planes the program has. */
+  /** The clusters whose control planes the program has. */
   clusters(): string[] {
     return this.announcements.flatMap(({ cluster, role }) => (role === "control-plane" && cluster) || []);
   }
@@ -130,7 +130,7 @@ export class Roster {
     )?.maxUnavailable;
   }
 
-  /** The logins to try for a host from old inputs, newest first. One by another way may lead to another machine. */
+  /** The logins to try for a host from old inputs, newest first. A login over another route may lead to another machine. */
   loginsFor(old: Host): Host[] {
     const announced = this.hosts.get(placeOf(old));
     if (announced) return [{ ...announced, name: old.name }];

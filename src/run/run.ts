@@ -22,7 +22,7 @@ import { Roster } from "./roster";
 const DEFAULT_BOOT_SECONDS = 60;
 /** Hundreds of logins at once would run into their own time-outs, on this machine or on a jump host. */
 const SURVEYS_AT_ONCE = 32;
-/** One that takes longer makes room for the next, so that dead hosts cost one time-out between them. */
+/** A survey that takes longer makes room for the next, so that dead hosts cost one time-out between them. */
 const TURN_MS = 4000;
 
 /** What the resources of one `pulumi` command share. */
@@ -143,7 +143,7 @@ export class Run {
         (error: unknown) => error,
       );
       if (!(failure instanceof Unreachable && failure.retryable && patient)) return undefined;
-      // Nothing has been written to a host that never answered, so a later first look is as good.
+      // Nothing has been written to a host that never answered, so a later survey can count as the first.
       this.surveys.delete(fingerprint(host));
       return failure.summary;
     });

@@ -13,7 +13,7 @@ export interface SurveyedHost {
   survey: Survey;
 }
 
-/** Looks at several hosts at once. One that cannot be seen does not hide the others. */
+/** Surveys several hosts at once. One that fails does not stop the others. */
 export async function surveyAll(
   hosts: Host[],
   survey: Observer["survey"],
@@ -58,7 +58,7 @@ export function clusterView(
   const views = controlPlanes.map(async (host) => (await run.survey(host)).cluster ?? Promise.reject(new Error()));
   return Promise.any(views).catch(({ errors }: AggregateError) => {
     const what = `${cluster}: the cluster's objects were not checked`;
-    // Of a control plane that was not seen, it is not known whether it serves.
+    // An unreachable control plane may still be serving.
     if (errors.length > 0 && errors.every((error) => error instanceof Unreachable))
       return new Failure(what, "no control plane could be logged in to", errors[0]?.fix);
     return new Failure(what, "no API server answers", "repair the control planes, then look again");

@@ -14,7 +14,7 @@ import { supplyUnlessServing } from "./etcd-programs";
 import { type Sealing, sealer, writeBackup } from "./file";
 import { filesOf } from "./source";
 
-/** One whose API server answers has a quorum, and so the latest data. */
+/** A control plane whose API server answers has a quorum, and so the latest data. */
 export function bestOf(holders: SurveyedHost[]): SurveyedHost | undefined {
   const runsEtcd = ({ survey }: SurveyedHost): unknown => survey.staticPods.get("etcd")?.command;
   return holders.find(({ survey }) => survey.cluster) ?? holders.find(runsEtcd) ?? holders[0];
@@ -23,9 +23,10 @@ export function bestOf(holders: SurveyedHost[]): SurveyedHost | undefined {
 function choose(name: string, seen: SurveyedHost[], unseen: Failure[]): SurveyedHost {
   const holders = joinedIn({ seen }).filter(({ survey }) => (readStamp(survey, "member")?.cluster ?? name) === name);
   const best = bestOf(holders);
-  const cause = unseen.map(({ what, reason }) => `${what}: ${reason}`).join("\n") || "none of them is in it";
+  const cause =
+    unseen.map(({ what, reason }) => `${what}: ${reason}`).join("\n") || "none of them has joined this cluster";
   if (!best)
-    throw new Failure(`no control plane of ${name} can give a backup`, cause, "check controlPlanes in the spec");
+    throw new Failure(`no control plane of ${name} can be backed up`, cause, "check controlPlanes in the spec");
   if (!best.survey.cluster) note(`No API server answers, so the data of ${best.host.name} may lack the last writes.`);
   return best;
 }
@@ -34,11 +35,7 @@ export async function backup(file: string, flags: Sealing & { out: string }): Pr
   const { out } = flags;
   const spec = loadWithLogins(file);
   if (existsSync(expandPath(out)))
-    throw new Failure(
-      `${out} exists`,
-      "a backup never takes the place of another",
-      "choose another name, or delete it",
-    );
+    throw new Failure(`${out} exists`, "a backup never overwrites a file", "choose another name, or delete it");
   const seal = await sealer(flags);
   await Run.during({}, async (run) => {
     const hosts = siteOf(spec, () => []).hosts.flatMap(({ role, host }) => (role === "control-plane" ? host : []));
@@ -59,7 +56,9 @@ export async function backup(file: string, flags: Sealing & { out: string }): Pr
       });
       const size = formatBytes(files.reduce((sum, each) => sum + each.size, 0));
       const what = hasEtcd(survey) ? `etcd (${size}) and the keys` : "the keys alone, as etcd is external";
-      const care = seal ? "It is encrypted." : "It is not encrypted, and opens the whole cluster: keep it safe.";
+      const care = seal
+        ? "It is encrypted."
+        : "It is not encrypted, and gives full access to the cluster: keep it safe.";
       print(`Wrote ${out} from ${host.name}: ${what}. ${care}\n${describeBackup(manifest)}`.trim());
     } finally {
       await connection.attempt(sh`rm -rf ${folder}`).catch(() => {});

@@ -18,7 +18,7 @@ import type { Shell } from "../../ssh/shell";
 import { withClient } from "../mirror";
 import { note } from "../terminal";
 
-/** From the bundle, or from a mirror that others keep, in which case a bundle holds no images. */
+/** Reads from the bundle, or from an existing registry if the bundle lacks the image. */
 async function withSource(spec: LocatedSpec, image: NodeImage, work: (source: Source) => Promise<void>): Promise<void> {
   const url = spec.mirror?.url;
   const bundle = await openBundle(spec.bundle).catch((error: unknown) => (url ? undefined : Promise.reject(error)));
@@ -41,8 +41,8 @@ function serves(image: NodeImage, { survey }: SurveyedHost): boolean {
 }
 
 /**
- * Copies etcd's programs out of the spec's image into a folder of a host, which needs no runtime for that.
- * Where that etcd serves, they are on the host already.
+ * Copies etcd's binaries from the spec's image to a folder on a host. This needs no container runtime.
+ * If the host already runs that etcd, it has them.
  */
 export async function sendEtcdPrograms(
   spec: LocatedSpec,
@@ -70,13 +70,13 @@ export async function sendEtcdPrograms(
   });
 }
 
-/** For a backup of a control plane. Those of an etcd that serves are on the host already. */
+/** Supplies etcd's binaries for a backup, unless the control plane is serving and so has them. */
 export function supplyUnlessServing(spec: LocatedSpec, seen: SurveyedHost, connection: Shell): BackupOptions["supply"] {
   if (seen.survey.cluster) return undefined;
   return (folder) =>
     sendEtcdPrograms(spec, seen, connection, folder).catch(async (error: unknown) => {
       if (!failedOnHost(error)) throw error;
       await connection.run("clear a scratch folder", sh`rm -rf ${folder}`);
-      if (!seen.survey.staticPods.get("etcd")?.command) note(`etcd's programs are not at hand: ${error.what}`);
+      if (!seen.survey.staticPods.get("etcd")?.command) note(`etcd's binaries are not available: ${error.what}`);
     });
 }

@@ -15,7 +15,7 @@ import { BACKUP_PASSPHRASE } from "../../spec/names";
 // A backup as a file: a gzipped tar, which may be encrypted with age, so that `age` and `tar` open it too.
 
 const AGE_HEADER = "age-encryption.org/";
-/** The snapshot alone may be larger. */
+/** Only the etcd snapshot may be larger. */
 const MAX_SMALL_BYTES = 2 ** 20;
 
 export interface Sealing {
@@ -58,7 +58,11 @@ export async function writeBackup(
   const hash = createHash("sha256");
   const hashed = (seal ? await seal(packed) : packed).map((chunk: Buffer) => hash.update(chunk) && chunk);
   await writeWhole(expandPath(path), hashed, 0o600);
-  const damage = new Failure(`${path} does not read back as it was written`, "its disk is failing", "write to another");
+  const damage = new Failure(
+    `${path} does not read back as it was written`,
+    "its disk is failing",
+    "write it to another disk",
+  );
   try {
     for await (const _ of verified(createReadStream(expandPath(path)), `sha256:${hash.digest("hex")}`, () => damage));
   } catch (error) {
@@ -88,7 +92,7 @@ async function unseal(path: string, identityFile?: string): Promise<Readable> {
   }
 }
 
-/** Hands each file to `take`, which reads it to its end, or gives `false` to stop there. */
+/** Hands each file to `take`, which reads it to its end, or returns `false` to stop there. */
 export async function readBackup(
   path: string,
   identityFile: string | undefined,
@@ -111,6 +115,6 @@ export async function readBackup(
       if ((await take(name, Readable.from(entry, { objectMode: false }))) === false) return;
     }
   } catch (error) {
-    throw error instanceof Failure ? error : refuse(`it is damaged, cut short or no backup (${messageOf(error)})`);
+    throw error instanceof Failure ? error : refuse(`it is damaged, cut short or not a backup (${messageOf(error)})`);
   }
 }

@@ -32,7 +32,7 @@ export function parseManifest(text: string, from: string): BackupManifest {
   if (manifest !== undefined) requireFormat(`the backup ${from}`, valueAt(manifest, ["format"]), BACKUP_FORMAT);
   const { data } = manifestSchema.safeParse(manifest);
   if (data) return data;
-  throw new Failure(`cannot read the backup ${from}`, "it does not say what it is a backup of", "name another");
+  throw new Failure(`cannot read the backup ${from}`, "its backup.json is missing or invalid", "use another backup");
 }
 
 /** The endpoint may differ, and so may the machines. */
@@ -52,7 +52,7 @@ export function refuseBackup(
     ...(kubernetesVersion && minorOf(kubernetesVersion) !== minorOf(spec.kubernetesVersion)
       ? [
           refusal(
-            `it is of Kubernetes ${kubernetesVersion}, and the spec says ${spec.kubernetesVersion}`,
+            `it was taken on Kubernetes ${kubernetesVersion}, and the spec says ${spec.kubernetesVersion}`,
             "restore with that version's spec, lock and bundle, and upgrade afterwards",
           ),
         ]
@@ -73,10 +73,12 @@ export function refuseOtherCluster(
   const cause = cluster
     ? `it is in the cluster ${cluster}`
     : "it holds Kubernetes files that Airlock cannot account for";
-  return [new Failure(`${host.name}: not restored onto`, cause, "check the address, or empty the machine")];
+  return [
+    new Failure(`${host.name}: cannot restore onto this machine`, cause, "check the address, or empty the machine"),
+  ];
 }
 
-/** A worker stays as it is if it knows this CA and this endpoint. */
+/** Whether a worker must be reset, because it has another CA or endpoint. */
 export function isStranded(endpoint: string, { identity }: BackupManifest, { survey }: SurveyedHost): boolean {
   const known = readStamp(survey, "member")?.fixed?.endpoint ?? endpoint;
   return isJoined(survey) && (identityOf(survey) !== identity || known !== endpoint);
@@ -89,7 +91,7 @@ const SECTIONS = {
   etcd: "etcd",
 } as const;
 
-/** The spec's flags that none of the running static pods has. Nothing is known of a pod that runs nowhere. */
+/** The spec's flags that none of the running static pods has. A pod that runs on no node is skipped. */
 export function untriedFlags(spec: ClusterSpec, surveys: Survey[]): string[] {
   return Object.entries(SECTIONS).flatMap(([pod, section]) => {
     const commands = surveys.map(({ staticPods }) => staticPods.get(pod)?.command);

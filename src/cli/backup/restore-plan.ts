@@ -88,7 +88,7 @@ async function findFormer(
   return found.flat().filter(({ survey }) => readStamp(survey, "member")?.cluster === spec.name);
 }
 
-/** What would stop the `pulumi up` must show while the cluster still runs. */
+/** Finds what would make `pulumi up` fail, while the cluster is still running. */
 async function checkPrerequisites(
   spec: LocatedSpec,
   site: Site,
@@ -138,7 +138,7 @@ export async function planRestore(spec: LocatedSpec, flags: RestoreFlags, run: R
     surveyAll(hostsOf("worker"), firstSurvey),
     findFormer(spec, site, state, run),
   ]);
-  // One that cannot be seen may still run the cluster that is to be replaced.
+  // An unreachable control plane may still run the cluster that is to be replaced.
   failIfAny(
     planes.unseen.map(
       ({ what, reason }) =>
@@ -166,9 +166,9 @@ export function describePlan(
   const isOther = resets.some(({ survey }) => (identityOf(survey) ?? manifest.identity) !== manifest.identity);
   const names = resets.map(({ host }) => host.name).join(", ");
   return [
-    `The backup is of ${manifest.takenAt}.${manifest.hasEtcd ? " All that was written to the cluster since then is lost." : ""}`,
+    `The backup was taken at ${manifest.takenAt}.${manifest.hasEtcd ? " Everything written to the cluster since then will be lost." : ""}`,
     proof,
-    isOther && "It is of ANOTHER cluster than the one that runs here: their CAs differ.",
+    isOther && "It comes from ANOTHER cluster than the one that runs here: their CAs differ.",
     replaced && `A snapshot of the cluster as it is now is taken first, on ${replaced.host.name}.`,
     names && `These are reset, and what they hold is set aside: ${names}.`,
     `pulumi up then builds ${first.host.name} from the backup, and joins the others.`,

@@ -41,7 +41,7 @@ import { fromHost } from "./source";
 
 const DRAFT = `${RESTORE}.new`;
 
-/** Brings the whole backup to the host, and restores it into a scratch folder there. Gives what to say of that. */
+/** Copies the backup to the host and restores it into a scratch folder. Returns a report for the user. */
 async function testRestore(
   spec: LocatedSpec,
   { source, first }: RestorePlan,
@@ -53,16 +53,16 @@ async function testRestore(
   const needed = [...pkiFiles(hasEtcd).map((name) => `pki/${name}`), ...(hasEtcd ? [ETCD_SNAPSHOT] : [])];
   const check = sh`cd ${DRAFT}; ls ${needed} > /dev/null; sha256sum --check --quiet ${CHECKSUMS}; sync -f .`;
   const damaged = (cause: string): Failure =>
-    new Failure("the backup is damaged, so nothing was changed", cause, "name another");
+    new Failure("the backup is damaged, so nothing was changed", cause, "use another backup");
   if ((await connection.attempt(check, { seconds: 1800 })).code !== 0)
     throw damaged("a file is missing, or does not match its checksum");
-  if (!hasEtcd) return ["It was read whole, and matches its checksums."];
+  if (!hasEtcd) return ["It was read in full, and matches its checksums."];
 
   const scratch = `${DRAFT}/scratch`;
   await sendEtcdPrograms(spec, first, connection, `${scratch}/bin`);
   const contents = await tryBackup(connection, DRAFT, scratch, spec, steps);
   if (recorded && recorded.keys !== contents.keys)
-    throw damaged(`it gives ${contents.keys} keys, and had ${recorded.keys} when it was made`);
+    throw damaged(`it has ${contents.keys} keys, and had ${recorded.keys} when it was made`);
   await connection.run("note what the backup holds", writeRecord(`${DRAFT}/${PROVEN}`, contents));
   const size = Number(await connection.run("measure the backup", sh`stat -c %s ${`${DRAFT}/${ETCD_SNAPSHOT}`}`));
   await requireRoomForReset(connection, size);
@@ -70,12 +70,12 @@ async function testRestore(
     "WARNING: it is a copy of etcd's file, and does not say whether etcd was writing. Objects may be missing from it, so prefer a snapshot.";
   const made = method ? `${METHODS[method]}.` : size % 512 === 0 ? doubt : "";
   return [
-    `It was read whole, and restored into a scratch folder, where it gave ${contents.keys} keys.\n${made}`.trim(),
+    `It was read in full, and restored into a scratch folder, where it gave ${contents.keys} keys.\n${made}`.trim(),
     contents,
   ];
 }
 
-/** Gives the command that undoes the restore. The data of a cluster that is down is set aside in any case. */
+/** Returns the command that undoes the restore. The data of a cluster that is down is set aside in any case. */
 async function saveReplaced(
   spec: LocatedSpec,
   replaced: SurveyedHost,
@@ -100,14 +100,16 @@ async function saveReplaced(
       throw new Failure(
         `${error.what}, so nothing was changed`,
         error.reason,
-        `${error.fix}; or add --no-snapshot, and give up the undo`,
+        `${error.fix}; or add --no-snapshot, in which case the restore cannot be undone`,
       );
-    note(`The cluster that is replaced gives no snapshot, so keep what is set aside. ${error.summary}`);
+    note(
+      `No snapshot of the current cluster could be taken, so keep the data that the reset sets aside. ${error.summary}`,
+    );
     return undefined;
   }
 }
 
-/** The backup counts as waiting only when all machines are reset. */
+/** The backup is put in place for `pulumi up` only after every machine is reset. */
 async function resetAll({ first, controlPlanes, resets }: RestorePlan, begun: BegunRestore, run: Run): Promise<void> {
   for (const { host } of controlPlanes) await run.connect(host).run("clear an earlier restore", sh`rm -rf ${RESTORE}`);
   await run.connect(first.host).run("note that a restore has begun", writeRecord(BEGUN_RESTORE, begun));
@@ -121,7 +123,7 @@ async function resetAll({ first, controlPlanes, resets }: RestorePlan, begun: Be
     .run("put the backup in place", sh`rm -rf ${RESTORE}; mv -T ${DRAFT} ${RESTORE}; sync -f ${RESTORE}`);
 }
 
-/** The plan was made before the locks were held, so another run may have overtaken it. */
+/** The plan was made before the locks were held, so another run may have changed a machine since. */
 async function lockAsPlanned(machines: SurveyedHost[], run: Run): Promise<void> {
   const stateOf = (survey: Survey): string => `${membershipOf(survey)} ${identityOf(survey)} ${releaseOn(survey)}`;
   for (const { host, survey } of sortedBy(machines, (each) => each.host.address))

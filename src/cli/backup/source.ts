@@ -22,7 +22,7 @@ export interface BackupSource {
 interface HeldFile {
   name: string;
   size: number;
-  /** It fails at its end if it does not match its checksum. */
+  /** The stream fails at its end if the file does not match its checksum. */
   open(): Readable;
 }
 

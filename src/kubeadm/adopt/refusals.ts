@@ -29,7 +29,7 @@ function refuseMismatches(who: string, all: Mismatch[]): Failure[] {
     .map(
       ([what, found, wanted, fix = `set it to ${found}`]) =>
         new Failure(
-          `${who}: cannot be adopted as the spec has it`,
+          `${who}: cannot be adopted, as it differs from the spec`,
           `${what} is ${found}, and the spec says ${wanted}`,
           fix,
         ),
@@ -69,7 +69,7 @@ export function refuseUnmanagedNode(node: ClusterNode, settings: SharedSettings,
     ...(flags.has(encryption) && !keepsEncryption
       ? [
           new Failure(
-            `${node.name}: cannot be adopted, as its Secrets would no longer open`,
+            `${node.name}: cannot be adopted, as its Secrets could no longer be decrypted`,
             `its API server encrypts with ${flags.get(encryption)}`,
             "keep that flag and its volume with a patch for kube-apiserver, or decrypt the Secrets first",
           ),
@@ -90,8 +90,8 @@ export function refuseUnmanagedCluster(
     return [
       new Failure(
         `${name}: cannot be adopted, as its configuration cannot be read`,
-        "no control plane gives kube-system/kubeadm-config to its kubectl",
-        "see that an API server runs, and that a control plane has kubectl and a valid admin.conf",
+        "kubectl cannot read kube-system/kubeadm-config on any control plane",
+        "check that an API server runs, and that a control plane has kubectl and a valid admin.conf",
       ),
     ];
   const at = (path: string): string | undefined => valueAt(stored, path.split(".")) as string | undefined;

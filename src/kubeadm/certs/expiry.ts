@@ -6,7 +6,7 @@ import type { Survey } from "../../host/survey/survey";
 import { credentialsIn } from "../../kube/kubeconfig";
 
 export const DAY_MS = 86_400_000;
-/** Those that `kubeadm certs renew` knows. */
+/** The certificates that `kubeadm certs renew` knows. */
 const LEAVES = [
   ...["apiserver", "apiserver-kubelet-client", "apiserver-etcd-client", "front-proxy-client"],
   ...["etcd/server", "etcd/peer", "etcd/healthcheck-client"],
@@ -19,7 +19,7 @@ function validityOf(certificate: string | undefined): { from: number; to: number
 
 /** A machine's certificates are judged by its own clock, as its programs judge them. */
 export type Clock = Pick<Survey, "clockOffset">;
-/** That of the machine which runs Pulumi. */
+/** The clock of the machine that runs Pulumi. */
 export const OWN_CLOCK: Clock = { clockOffset: 0 };
 
 export const timeOn = ({ clockOffset }: Clock): number => Date.now() + clockOffset * 1000;
@@ -85,7 +85,12 @@ export function refuseWrongClock(node: string, survey: Survey): Failure[] {
   const isInDoubt =
     hasExpiredCertificate(survey) && !hasExpiredCertificate(survey, OWN_CLOCK) && survey.clockOffset * 1000 > DAY_MS;
   return isInDoubt
-    ? [clocksDiffer(`${node}: its certificates are not renewed, as they have expired by its own clock alone`, survey)]
+    ? [
+        clocksDiffer(
+          `${node}: its certificates are not renewed, as only its own clock says that they have expired`,
+          survey,
+        ),
+      ]
     : [];
 }
 
@@ -95,7 +100,7 @@ export function comparePodCertificates(node: string, survey: Survey, days: numbe
   );
 }
 
-/** A kubelet renews its own with a tenth of its life left at the latest, so only one that has failed to is a finding. */
+/** A kubelet renews its own certificate before the last tenth of its life, so only a missed renewal is a finding. */
 export function compareKubeletCertificate(node: string, survey: Survey, days: number): Finding[] {
   const { kubeletCertificate } = survey;
   const { from = 0, to = 0 } = validityOf(kubeletCertificate) ?? {};

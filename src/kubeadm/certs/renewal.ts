@@ -17,7 +17,7 @@ const flush = sh`find ${KUBERNETES} ! -type l -exec sync {} +`;
 const keep = sh`(umask 077; folder=${REPLACED}/$(date +%Y%m%dT%H%M%SZ); mkdir -p "$folder"; cp -a --parents ${KUBERNETES} "$folder"; sync -f "$folder")`;
 const renew = (name: string, config: string): Script => sh`kubeadm certs renew ${name} --config ${config}`;
 
-/** A kubelet that starts anew also forgets how long it meant to wait before it restarts a pod. */
+/** Restarting the kubelet also clears its back-off for restarting pods. */
 export function renewControlPlane(connection: Shell, config: string, progress: Progress): Promise<void> {
   const script = lines(keep, renew("all", config), flush, sh`systemctl stop ${KUBELET}`, endPods(STATIC_PODS));
   return runKubeadm(connection, "renewing certificates", lines(script, sh`systemctl start ${KUBELET}`), progress);

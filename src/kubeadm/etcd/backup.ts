@@ -44,7 +44,7 @@ export const BACKUP_FILES = [
   ETCD_SNAPSHOT,
 ];
 const KEPT_BEFORE_UPGRADES = 3;
-/** By then, what a command that was killed has left is no longer in use. */
+/** After this long, the leftovers of a killed command are no longer in use. */
 const LEFTOVER_MINUTES = 120;
 /** Beside a backup that waits to be restored: what it held when it was tried. */
 export const PROVEN = "contents.json";
@@ -71,9 +71,9 @@ export interface BackupManifest {
 
 export interface BackupOptions {
   occasion: BackupReason;
-  /** Puts etcd's programs into a folder of the host, for an etcd that may not be running. */
+  /** Puts etcd's binaries into a folder of the host, for an etcd that may not be running. */
   supply?(folder: string): Promise<unknown>;
-  /** Where etcd's programs are not to be had, a copy that is said to be unverified is better than none. */
+  /** If etcd's binaries are not available, a copy marked as unverified is better than none. */
   mayBeUnverified?: boolean;
 }
 
@@ -101,7 +101,7 @@ export function describeBackup({ method, contents, lacksEtcdutl }: BackupManifes
     return `${METHODS[method]}. It is NOT verified, and this cluster's image of etcd cannot restore it. Before you need it, ${RESTORE_FIX}.`;
   const proof = contents
     ? `It was verified: restored into a scratch folder, it gave ${contents.keys} keys`
-    : "It is NOT verified, since etcd is not running and its programs were not at hand";
+    : "It is NOT verified, since etcd is not running and its binaries were not available";
   return `${METHODS[method]}. ${proof}.`;
 }
 

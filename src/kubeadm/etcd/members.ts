@@ -34,7 +34,7 @@ export const ETCD_LOGIN = [
   `${PKI}/etcd/peer.key`,
 ];
 export const etcdUrl = (address: string): string => `https://${hostPort(address, 2379)}`;
-/** Where a machine's own API server asks, so no firewall can be between. */
+/** The address that a machine's own API server uses, so no firewall is in the way. */
 export const loopbackFor = (address: string): string => (familyOf(address) === 6 ? "::1" : "127.0.0.1");
 
 const etcdctl = (address: string, ...args: string[]): Script =>
@@ -54,7 +54,7 @@ export async function etcdMembers(through: Shell): Promise<EtcdMember[]> {
   return parseMembers(await through.run("list the members of etcd", askEtcd(through, "member", "list")));
 }
 
-/** Healthy is a member that can read through a quorum. `endpoint health` also fails on an alarm, which costs no vote. */
+/** A member is healthy if it can read through a quorum. `endpoint health` also fails on an alarm, which costs no vote. */
 async function isHealthy(through: Shell, address: string = through.host.address): Promise<boolean> {
   const at = address === through.host.address ? loopbackFor(address) : address;
   return (await through.attempt(lines(IN_ETCD, etcdctl(at, "--command-timeout", "3s", "get", "health")))).code === 0;

@@ -38,13 +38,13 @@ async function refuseLockedSecrets(connection: Connection, file: string, keys: E
   return [
     new Failure(
       "the backup does not fit the spec",
-      `no key of the spec opens ${listed(locked.map((each) => `${each.name} (key ${each.keyName})`))}`,
+      `no key in the spec decrypts ${listed(locked.map((each) => `${each.name} (key ${each.keyName})`))}`,
       "put the right key into apiServer.encryptionKeys",
     ),
   ];
 }
 
-/** Restores a backup's database into `scratch`, which may hold etcd's programs already, and sees that it would serve under this spec. */
+/** Restores a backup's database into `scratch`, which may hold etcd's binaries already, and checks that it would serve under this spec. */
 export async function tryBackup(
   connection: Connection,
   folder: string,

@@ -17,14 +17,14 @@ import { CHECKSUMS, ETCD_SNAPSHOT, PROVEN, pendingRestore } from "./backup";
 import { type Contents, DEFAULT_PREFIX, inScratch, readContents, restoreInto } from "./snapshot";
 
 const ETCD_START_SECONDS = 120;
-/** Far past any revision that a client can have seen, so that all of them list anew. */
+/** Far past any revision that a client can have seen, so that all of them list again. */
 const REVISION_BUMP = 1_000_000_000;
 
 /** What the backup that waits on a host held when `airlock restore` tried it. */
 export const provenContents = (survey: Survey): Contents | undefined =>
   readRecord<Contents>(survey, `${RESTORE}/${PROVEN}`);
 
-/** etcd's programs are in its image, so an empty etcd runs until they are copied. No API server does, so no node sees an empty cluster. */
+/** etcd's binaries are in its image, so an empty etcd runs until they are copied. No API server does, so no node sees an empty cluster. */
 function restoreData({ name, address }: ClusterNode, prefix: string, expected?: Contents): Script {
   const folder = `${ETCD_DATA}/airlock-restored`;
   const work = lines(
@@ -67,11 +67,11 @@ export async function confirmData(api: KubeClient, node: string, { uid }: Partia
   throw new Failure(
     `${node}: its API server does not serve the backup's data`,
     `the UID of kube-system is ${found}, and that in the backup ${uid}`,
-    "see whether apiServer.extraArgs or etcd.extraArgs lead it to other data, and run airlock restore again",
+    "check whether apiServer.extraArgs or etcd.extraArgs point it at other data, and run airlock restore again",
   );
 }
 
-/** Drops what the backup holds of a time that is gone. */
+/** Deletes the restored objects that are out of date. */
 export async function afterInit(api: Api, endpointChanged: boolean): Promise<void> {
   const drop = (what: string, ...args: string[]): Promise<string> =>
     api.run(`remove ${what}`, ["delete", ...args, "--ignore-not-found", "--wait=false"]);

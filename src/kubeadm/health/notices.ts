@@ -40,7 +40,7 @@ export function noticeProxy(node: string, { nodes, containers = [] }: ClusterVie
     );
 }
 
-/** An API server uses its own machine's etcd alone, so `inDoubt` is for a control plane whose own did not answer. */
+/** An API server uses its own machine's etcd alone, so `inDoubt` is set for a control plane whose API server did not answer. */
 export function noticeMember(node: string, inDoubt: boolean, { nodes, containers }: ClusterView): Notice[] {
   const object = nodes.find(({ metadata }) => metadata.name === node);
   if (!object) return [];

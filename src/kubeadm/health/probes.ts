@@ -22,7 +22,7 @@ import { eventsOf, recentErrorsOn } from "./diagnosis";
 import { SLOW_FIX } from "./slow-start";
 import { FaultWatch } from "./watch";
 
-/** A fault that no wait will mend. */
+/** A fault that waiting will not fix. */
 export class PermanentFailure extends Failure {}
 
 /** A Node stays Ready for a while after its kubelet dies, so the kubelet itself is asked too. */
@@ -48,7 +48,8 @@ export function nodeProbe(name: string, mustBeReady: boolean): Probe {
     const isBlocked =
       code !== 0 && isReady(node) && (await reachFrom(api.connection, [place])).get(place) === "blocked";
     const what = `${name}: ${api.connection.name} cannot reach its kubelet at ${place}`;
-    if (isBlocked && ++blocked > 1) throw new PermanentFailure(what, "a firewall is between", openPortFix(place));
+    if (isBlocked && ++blocked > 1)
+      throw new PermanentFailure(what, "a firewall blocks the connection", openPortFix(place));
     return code === 0 ? undefined : `the kubelet of ${name} does not answer: ${stderr.trim()}`;
   };
 }
@@ -59,7 +60,7 @@ export function ownApiProbe(controlPlane: Shell): Probe {
     (await answersReady(controlPlane)) ? undefined : `the API server on ${controlPlane.name} is not ready`;
 }
 
-/** One that is starting forbids everything for a moment, so it is asked twice. */
+/** An API server that is starting forbids everything for a moment, so it is asked twice. */
 export function ownDataProbe(controlPlane: Shell): Probe {
   return async () => {
     if (!(await servesEmptyCluster(controlPlane)) || !(await servesEmptyCluster(controlPlane))) return undefined;
@@ -78,7 +79,7 @@ const SWITCH_MS = 60_000;
 const podIdentity = (container?: Container): string =>
   JSON.stringify([container?.image, container?.imagePullPolicy, container?.command]);
 
-/** A static pod as the API and its manifest had it before the manifest was written anew. */
+/** A static pod as the API and its manifest had it before the manifest was rewritten. */
 interface Predecessor {
   pod?: Pod;
   container?: Container;

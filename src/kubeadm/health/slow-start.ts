@@ -19,8 +19,8 @@ const TICK_MS = 10;
 export const SLOW_FIX = "if the machine is only slow, raise startTimeout";
 
 /**
- * Ends kubeadm's wait for a control plane after `startTimeout` without progress. There is progress while kubeadm has news, or
- * the static pods keep a processor busy. What this gives is to be called with each last line of kubeadm's log.
+ * Ends kubeadm's wait for a control plane after `startTimeout` without progress. There is progress while kubeadm logs new lines, or
+ * the static pods keep a processor busy. Call the returned function with each last line of kubeadm's log.
  * `endpoint` is given for an init, whose calls of the API have no other limit.
  */
 export function whileStarting(

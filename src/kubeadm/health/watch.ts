@@ -40,13 +40,13 @@ const CAUSES: [RegExp, what: string, fix: string][] = [
   ],
   [
     /certificate is valid for|cannot validate certificate for/,
-    "a certificate lacks the name that was dialled",
+    "a certificate lacks the name that the client connected to",
     "add that name to apiServer.certSANs",
   ],
   [
     /certificate signed by unknown/,
     "a certificate comes from another CA",
-    "check that the endpoint leads to this cluster, and that no load balancer ends TLS",
+    "check that the endpoint leads to this cluster, and that no load balancer terminates TLS",
   ],
   [
     /ErrImageNeverPull|ImagePullBackOff|failed to get sandbox image/,
@@ -54,7 +54,7 @@ const CAUSES: [RegExp, what: string, fix: string][] = [
     "check that the mirror is on and holds it, and that the node can reach it",
   ],
   [
-    // The API server cannot even greet itself in 10 s, and exits at time-outs that no flag sets.
+    // The API server cannot even finish a TLS handshake with itself in 10 s, and exits at time-outs that no flag sets.
     /\[::1\]:6443.*TLS handshake timeout|klog: Flush took longer/,
     "the machine is overloaded",
     "give it more or faster processors, or take other load off it",
@@ -82,7 +82,7 @@ const isAmong = (running: string[], pod: string): boolean =>
 const linesAbout = (pod: string, journal: string[]): string[] =>
   journal.filter((line) => /^[EF]\d{4} /.test(line) && new RegExp(`(kube-system/|pod \\\\*")${pod}-`).test(line));
 
-/** Looks, beside a wait, for a cause that waiting will not mend. It counts only what happens after its first look. */
+/** Checks, during a wait, for a fault that waiting will not fix. It counts only what happens after its first check. */
 export class FaultWatch {
   private checkedAt = 0;
   private since?: string;

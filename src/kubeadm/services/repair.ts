@@ -163,7 +163,7 @@ function ownFields({ metadata, spec }: Workload, role: string): Tree {
   };
 }
 
-/** Gives the service's objects if its pods are to be waited for. */
+/** Returns the service's objects if its pods are to be waited for. */
 async function repairService(
   api: Api,
   settings: ServiceSettings,
@@ -202,7 +202,7 @@ async function repairDnsService(api: Api, found: Tree, held: string[]): Promise<
   await patch(api, DNS, "json", operations);
 }
 
-/** After a change in the program, kubeadm's text stands but for what is held. Otherwise all stays but what is due. */
+/** After a change in the program, kubeadm's text wins, except for held settings. Otherwise only the drift is repaired. */
 async function repairKubeadmConfig(api: Api, { cluster }: ServiceSettings, state: ServiceState): Promise<void> {
   const textOf = (object?: KubeObject): string => object?.data?.ClusterConfiguration ?? "";
   const [found, held] = [textOf(state.objects.get(KUBEADM)), heldIn(state.findings, KUBEADM)];
@@ -215,7 +215,7 @@ async function repairKubeadmConfig(api: Api, { cluster }: ServiceSettings, state
   });
 }
 
-/** Touches only the objects that have something to mend. */
+/** Touches only the objects that have something to repair. */
 export async function repairServices(
   api: Api,
   settings: ServiceSettings,

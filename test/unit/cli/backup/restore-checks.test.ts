@@ -20,7 +20,7 @@ test("a backup fits a spec with another endpoint or patch release, and none that
   ).toEqual([
     "its name is edge, and the spec's is other",
     "its network.podCidr is 10.244.0.0/16, and the spec's is 10.8.0.0/16",
-    "it is of Kubernetes 1.34.0, and the spec says 1.33.4",
+    "it was taken on Kubernetes 1.34.0, and the spec says 1.33.4",
     "its Secrets may be stored with the key one, which the spec lacks",
   ]);
   expect(causes({ apiServer: { encryptionKeys: [{ name: "one", secretKey: `${"B".repeat(42)}A=` }] } })).toEqual([
