@@ -84,7 +84,7 @@ test("a host whose OpenSSL does not work hashes with coreutils", async () => {
 
 test("where a mirror does not answer or sends other bytes, it says so and goes over SSH", async () => {
   const url = "http://10.77.0.1:8000/program";
-  expect((await send(url)).stdout).toMatch(/w1: its programs go over SSH.*curl: \(7\) Failed to connect/);
+  expect((await send(url)).stdout).toMatch(/w1: sending binaries over SSH.*curl: \(7\) Failed to connect/);
   expect(await stored()).toBe(whole());
 
   const script =

@@ -69,7 +69,7 @@ afterAll(() => lab?.down());
 
 test("a host with no Node and no Pulumi builds a cluster from the bundle alone", async () => {
   expect(await on(lab, "w1", "command -v node pulumi npm || true")).toBe("");
-  expect(await launch("airlock bundle verify")).toContain("is whole");
+  expect(await launch("airlock bundle verify")).toContain("matches the digests in");
   expect(await launch("pulumi plugin ls")).toMatch(/other +resource +1.0.0/);
   await launch("pulumi stack init site");
   await launch("pulumi up --yes --skip-preview");

@@ -17,7 +17,7 @@ const SEED = process.env.AIRLOCK_TEST_SEED ?? String(Math.floor(Date.now() / 86_
 /** For each job, the status lines at which it can be interrupted. */
 export const CUES = {
   install: ["setting up the runtime", "kubeadm init: ", "kubeadm join", "applying kube-proxy"],
-  join: ["sending programs", "setting up the runtime", "kubeadm join", "kubeadm join"],
+  join: ["sending binaries", "setting up the runtime", "kubeadm join", "kubeadm join"],
   upgrade: ["taking a snapshot", "draining ", "switching to the staged runtime", "applying new settings"],
   removal: ["draining ", "kubeadm reset"],
 };

@@ -222,7 +222,7 @@ describe("encryption", () => {
           Object.assign(changed, { adopt: true, apiServer: { ...changed.apiServer, encryptionKeys } }),
         );
         expect(await fails(lab, ["preview"])).toMatch(
-          /the encryption key first cannot change or go\s+cause: .*default\/login/,
+          /the encryption key first cannot be changed or removed\s+cause: .*default\/login/,
         );
       }
     });

@@ -23,7 +23,7 @@ test.each(FORMS)("%s holds what the lock names, and a rerun needs no upstream", 
     ["kubeadm", "kubelet", "kubectl", "runc", ...Object.values(ARCHIVES).flat()].sort(),
   );
   for (const file of files) expect(await buffer(await bundle.open(file.digest))).toEqual(program(file.name));
-  expect(await ok("bundle verify")).toContain("is whole");
+  expect(await ok("bundle verify")).toContain("matches the digests in");
 
   rmSync(at("runc.amd64"));
   const written = () => [

@@ -30,7 +30,7 @@ test("a delta has only what is new, is refused alone or on another base, and mer
   const delta = await Bundle.open(at("third.tar"));
   const held = async (name: string) => (await delta.sizeOf((await images.single(name)).layer)) !== undefined;
   expect([await held("app"), await held("second"), await held("third")]).toEqual([false, false, true]);
-  expect(await ok("bundle verify third.tar")).toContain("a sound delta");
+  expect(await ok("bundle verify third.tar")).toContain("(a delta) matches the digests");
   expect(await refusal("bundle extract third.tar --out x")).toMatch(/it is a delta[\s\S]*airlock bundle merge/);
 
   const base = readFileSync(at("site.tar"));
@@ -46,7 +46,7 @@ test("a delta has only what is new, is refused alone or on another base, and mer
   expect(readFileSync(at("edge.lock.json"))).toEqual(newest);
   expect(await refusal("bundle merge cluster.yaml second.tar")).toContain("is not the base");
   expect(await refusal("bundle delta --since old.lock.json --out edge.bundle.tar")).toContain(
-    "a whole bundle is there",
+    "a full bundle is already there",
   );
 });
 

@@ -49,7 +49,7 @@ test.each<[string, Files[], string | undefined]>([
     [{ [PATH]: { program: Buffer.from("#!/bin/bash -e\n") } }],
     'needs the interpreter "/bin/bash"',
   ],
-  ["is a web page", [{ [PATH]: { program: Buffer.from("<html>") } }], "neither a Linux program nor a script"],
+  ["is a web page", [{ [PATH]: { program: Buffer.from("<html>") } }], "neither a Linux binary nor a script"],
 ])("a program that %s", async (_name, layers, fault) => {
   expect(await faultOf(layers)).toEqual(fault && expect.stringContaining(fault));
 });

@@ -57,8 +57,8 @@ test("one run lists all that cannot be gathered, and writes no lock", async () =
     /team\/arm:1 has no build for linux\/amd64\s+cause: it has linux\/arm64/,
     /team\/app:2: .*\s+cause: the server answered 404/,
     /runc\.amd64\s+cause: there is no such file/,
-    /kubectl is not a Linux program for amd64/,
-    /kubeadm is not a Linux program for amd64/,
+    /kubectl is not a Linux binary for amd64/,
+    /kubeadm is not a Linux binary for amd64/,
     /amd64\/kubelet\s+cause: the server answered 404/,
     /containerd .*\s+cause: it cannot be unpacked/,
     /the archive holds no file named bridge/,
@@ -72,7 +72,7 @@ test("for a version past the table, the real kubeadm names the images, and elsew
   const { at, spec, env, publish, ok, refusal, lock } = await site();
   spec.kubernetesVersion = "1.39.3";
   Object.assign(spec.upstream.binaries, { kubeadm: await kubeadmPath("1.34.3"), kubelet: "runc.amd64" });
-  expect(await refusal("lock")).toContain("the kubeadm for 1.39.3 is of 1.34.3");
+  expect(await refusal("lock")).toContain("the kubeadm binary for 1.39.3 reports version 1.34.3");
 
   spec.upstream.binaries.kubeadm = await newerKubeadm(at("kubeadm"), { "v1.34.3": "v1.39.3", "3.10.1": "3.99.1" });
   delete spec.images.overrides.pause;

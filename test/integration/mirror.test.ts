@@ -198,7 +198,7 @@ test("a token login works with tokens that expire during the push, and a reader 
   onTestFinished(stop);
   const link = await before(await registry({ config: { auth } }));
   spec.mirror = { url: link.url, pull: reader };
-  expect(await refusal("mirror push")).toMatch(/was refused\s+cause: the server answered 401[\s\S]*check the login/);
+  expect(await refusal("mirror push")).toMatch(/was refused\s+cause: the server answered 401[\s\S]*check the credentials/);
   spec.mirror.push = writer;
   const { layer } = await images.single("app");
   const isUpload = (line = "") => line.includes(`digest=${encodeURIComponent(layer)}`);
@@ -207,7 +207,7 @@ test("a token login works with tokens that expire during the push, and a reader 
   expect(link.seen.filter(isUpload)).toHaveLength(2);
   await ok("mirror verify");
   spec.mirror.pull = { ...reader, password: "wrong-canary" };
-  expect(await refusal("mirror verify")).toMatch(/^(?!.*canary).*refused the login/s);
+  expect(await refusal("mirror verify")).toMatch(/^(?!.*canary).*refused the credentials/s);
 });
 
 test("a login comes from Docker's credential file or its helper, for a mirror and for a source", async () => {
@@ -228,7 +228,7 @@ test("a login comes from Docker's credential file or its helper, for a mirror an
     "docker/config.json",
     `\ufeff${JSON.stringify({ credHelpers: { [host]: "vault" } }, null, 1).replaceAll("\n", "\r\n")}`,
   );
-  expect(await refusal("mirror verify")).toMatch(/docker-credential-vault gave no login .*\s+cause: it is not on PATH/);
+  expect(await refusal("mirror verify")).toMatch(/docker-credential-vault gave no credentials .*\s+cause: it is not on PATH/);
   const answer = JSON.stringify({ Username: "writer", Secret: writer.password });
   save("docker-credential-vault", `#!/bin/sh\n[ "$1 $(cat)" = "get ${host}" ] && echo '${answer}'`, 0o755);
   await ok("mirror verify");

@@ -36,7 +36,7 @@ test("a basic login pushes and pulls, and a refused login is never taken for a m
   const { layer } = await images.single("app", "arm64");
   expect(digestOf(await buffer(await app(url).open(layer)))).toBe(layer);
   for (const options of [{}, { login: { ...login, password: "wrong" } }]) {
-    await expect(app(url, options).digestOf("1")).rejects.toThrow(/401[\s\S]*check the login/);
+    await expect(app(url, options).digestOf("1")).rejects.toThrow(/401[\s\S]*check the credentials/);
   }
 });
 
@@ -111,7 +111,7 @@ test("no login goes to a plain-HTTP token address that a TLS registry names", as
     response.end();
   });
   const answer = answerChallenge(new Http({}), "https://registry.test", `Bearer realm="${realm}/token"`, "", login);
-  await expect(answer).rejects.toThrow(/asks for the login over plain HTTP[\s\S]*external URL/);
+  await expect(answer).rejects.toThrow(/asks for credentials over plain HTTP[\s\S]*external URL/);
   expect(asked).toBe(false);
 });
 

@@ -269,7 +269,7 @@ test("Secrets are encrypted and audited, options reach their pods, and no proxy 
     /HTTPS_PROXY=http.* NO_PROXY=\S*10.78.0.5,api.site.test,10.244.0.0/,
   );
   changed((edited) => Object.assign(edited.apiServer, { encryptionKeys: [] }));
-  expect(await run(["preview"], false)).toContain("the encryption key first cannot change or go");
+  expect(await run(["preview"], false)).toContain("the encryption key first cannot be changed or removed");
 });
 
 test("a new certificate name and audit policy reach a running API server", async () => {

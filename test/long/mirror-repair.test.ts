@@ -70,6 +70,6 @@ test("a cut program in the mirror's storage is replaced before a node fetches it
   );
   const output = await up(lab, { WITH_NODE: "1" });
   expect(output).toContain(`repaired the blob ${digest}`);
-  expect(output).not.toContain("go over SSH");
+  expect(output).not.toContain("binaries over SSH");
   expect(await on(lab, "mirror", `sha256sum < ${data(digest)}`)).toContain(digest.slice(7));
 });

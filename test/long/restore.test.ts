@@ -127,7 +127,7 @@ test.each([
   ["apiServer.extraArgs.etcd-prefix", () => ({ apiServer: { ...spec.apiServer, extraArgs: { "etcd-prefix": "/b" } } })],
 ])("a change of %s is refused in the preview", async (key, changes) => {
   lab.writeSpec({ ...spec, ...changes() });
-  expect(await fails(lab, ["preview"])).toContain(`cp1: ${key} would lead the cluster away from its data`);
+  expect(await fails(lab, ["preview"])).toContain(`cp1: ${key} would point the cluster away from its data`);
   lab.writeSpec(spec);
 });
 
@@ -208,7 +208,7 @@ test("a backup that names a wrong key is not restored without the right one", as
   await swap(wrong, right);
   lab.writeSpec({ ...spec, apiServer: { encryptionKeys: [wrong] } });
   expect((await airlock(lab, ["restore", "--from", "wrong.tar.gz", "--yes"])).output).toMatch(
-    /no key of the spec opens .*default\/login/,
+    /no key in the spec decrypts .*default\/login/,
   );
   lab.writeSpec(spec);
 });

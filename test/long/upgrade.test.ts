@@ -238,7 +238,7 @@ test("preview says what is lost with a node, and local volumes and disruption bu
 
   edit(() => Object.assign(spec, { discardVolumesOn: ["w2"], drainTimeout: 5 }));
   expect(await succeeds(lab, ["preview"])).toMatch(
-    /lost: local volumes disk .*\s+lost: pods that nothing makes again default\/lone\s+lost: the emptyDir/,
+    /lost: local volumes disk .*\s+lost: unmanaged pods default\/lone\s+lost: the emptyDir/,
   );
   expect(await fails(lab, UP)).toMatch(
     /w2: not drained within 5 s, so it stays in service\s+cause: .*disruption budget/,
@@ -253,7 +253,7 @@ test("preview says what is lost with a node, and local volumes and disruption bu
 test("the snapshot from before an upgrade takes the cluster back to that version", async () => {
   expect(await airlock(lab, ["restore", "--from", snapshot, "--yes"])).toEqual({
     code: 1,
-    output: expect.stringContaining(`it is of Kubernetes ${OLD}, and the spec says ${NEW}`),
+    output: expect.stringContaining(`it was taken on Kubernetes ${OLD}, and the spec says ${NEW}`),
   });
   await wanting(OLD);
   const { code, output: said } = await airlock(lab, ["restore", "--from", snapshot, "--yes"]);

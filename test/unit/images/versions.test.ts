@@ -57,7 +57,7 @@ test.each([
   ["1.37.3", { disableKubeProxy: true }, /the bridge network needs kube-proxy/],
   ["1.37.3", { firewall: { open: true, ports: [8472] } }, /with its protocol/],
   ["1.37.3", { upstream: { sites: { "https://dl.k8s.io": "https://proxy.test" } } }, /with no https:/],
-  ["1.37.3", { firewall: { ports: ["80/tcp"] } }, /goes with open: true/],
+  ["1.37.3", { firewall: { ports: ["80/tcp"] } }, /can be used only with open: true/],
   ["1.37.3", { firewall: { open: true, ports: ["70000/tcp"] } }, /must be a port or a range/],
 ])("%s with %j is refused", async (version, changes, message) => {
   expect(await plan(version, changes)).toMatchObject({ code: 1, stdout: "", stderr: expect.stringMatching(message) });

@@ -17,9 +17,9 @@ test.each([
   [{ virtualAddress: "10.96.0.9" }, /^network.serviceCidr: .* holds 10.96.0.9/],
   [{ virtualAddress: "192.0.2.10", endpoint: "192.0.2.11" }, /^endpoint: must be virtualAddress/],
   [{ virtualAddress: "192.0.2.10", endpoint: "api.site.test:443" }, /^endpoint: .*port 6443/],
-  [{ virtualRouterId: 7 }, /goes with virtualAddress/],
+  [{ virtualRouterId: 7 }, /can be used only with virtualAddress/],
   [{ certificates: { days: 20 } }, /^certificates.renewWithinDays: must be less than the 20 days/],
-  [{ mirror: { url: "https://site.test", loginGeneration: 2 } }, /^mirror.loginGeneration: goes with host/],
+  [{ mirror: { url: "https://site.test", loginGeneration: 2 } }, /^mirror.loginGeneration: can be used only with host/],
 ])("the spec %j", (changes, message) => {
   expect(problemsOf(changes).join("\n")).toMatch(message);
 });

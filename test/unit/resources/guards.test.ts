@@ -138,7 +138,7 @@ describe("encryption keys", () => {
     ])
       expect((await stack.up({ ...THREE, keys })).error).toBeUndefined();
     expect(storedWith(stack)).toBe("b");
-    expect((await stack.up({ ...THREE, keys: ["b"] })).error).toContain("a cannot change or go");
+    expect((await stack.up({ ...THREE, keys: ["b"] })).error).toContain("a cannot be changed or removed");
     expect((await stack.up({ ...THREE, keys: ["b"], retiredKeys: ["a"] })).error).toBeUndefined();
   });
 
@@ -146,7 +146,7 @@ describe("encryption keys", () => {
     const stack = await encrypted();
     stack.state.clear();
     expect((await stack.up({ ...ONE, keys, retiredKeys: ["a"] })).error).toMatch(
-      /key a cannot change or go\s+cause: .*default\/login/,
+      /key a cannot be changed or removed\s+cause: .*default\/login/,
     );
   });
 
@@ -267,9 +267,9 @@ describe("any sequence of edits, lost and stale state, dead hosts and interrupti
           }
           seen.resets += resets.length;
           seen.restarts += done.length - resets.length;
-          seen.refusals += Number(/cannot change or go|cannot spare|lose etcd's quorum/.test(error));
+          seen.refusals += Number(/cannot be changed or removed|cannot spare|lose etcd's quorum/.test(error));
           // An operator takes back what was refused, or no later round would get anywhere.
-          if (/cannot change or go|come first yet|rolled back/.test(error)) program = before;
+          if (/cannot be changed or removed|come first yet|rolled back/.test(error)) program = before;
         }
       },
     );
