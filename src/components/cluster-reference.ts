@@ -124,12 +124,8 @@ export class ClusterReference extends ClusterBase<ClusterHandle & { hosting?: Po
   /** @internal */
   async hosting(): Promise<PoolCluster | undefined> {
     const built = await this.built;
-    const refusal = new Failure(
-      "this ClusterReference cannot take workers",
-      undefined,
-      "give it the cluster's poolAccess",
-    );
-    return built && (built.hosting ?? Promise.reject(refusal));
+    if (!built || built.hosting) return built?.hosting;
+    throw new Failure("this ClusterReference cannot take workers", undefined, "give it the cluster's poolAccess");
   }
 
   /** @internal Declares what this stack's pools share. */

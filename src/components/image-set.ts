@@ -159,11 +159,10 @@ export class ImageSet extends Component<BuiltImages> implements Images {
     const built = { kubernetesVersion, bundle, lock, policy, release, plan, core, rules, mirror, builds: [] };
     const images = ifKnown(plan, () => mirrorImagesOf(plan));
     const supplies = { bundle, publicKeyFile, strict, drift };
-    if (!mirror)
-      return {
-        ...built,
-        ready: [this.child<ImageCheckInputs>(TYPES.imageCheck, "check", { images, access: supplies }, [])],
-      };
+    if (!mirror) {
+      const checked = this.child<ImageCheckInputs>(TYPES.imageCheck, "check", { images, access: supplies }, []);
+      return { ...built, ready: [checked] };
+    }
 
     const { ready, keeper, claims: below, ...route } = mirror;
     const claims = ifKnown([mirror.url, below], () =>

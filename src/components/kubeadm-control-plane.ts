@@ -96,18 +96,14 @@ async function check(spec: Spec): Promise<Problem[]> {
     name,
     address,
   }));
+  const names = machines.map(({ name }) => name);
   const sets = await Promise.all([spec.runtime].flat().map(async (component) => (await component.built)?.images));
   const nodes = placed("nodes", spec.nodes);
   return [
     ...(prepared && new Set(sets).size > 1
       ? [{ path: ["runtime"], message: "all must share one ImageSet, as a cluster has one image policy" }]
       : []),
-    ...(prepared
-      ? checkPrepared(
-          spec.nodes,
-          machines.map(({ name }) => name),
-        )
-      : []),
+    ...(prepared ? checkPrepared(spec.nodes, names) : []),
     ...checkDistinct(nodes),
     ...checkDistinct(machines),
     ...checkClusterOptions(spec, nodes.length, machines),
@@ -157,7 +153,6 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
 
   constructor(name: string, args: KubeadmControlPlaneArgs, options?: pulumi.ComponentResourceOptions) {
     super("KubeadmControlPlane", name, options);
-
     this.start(schema, args, check, (spec) => this.build(spec));
     this.endpoint = this.output(({ settings }) => settings.endpoint);
     this.kubeconfig = this.output(({ kubeconfig }) => kubeconfig);
@@ -292,23 +287,14 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
     const forCluster = { cluster: spec.name, identity, epoch, access };
     if (key) this.child<EncryptionInputs>(TYPES.secretEncryption, "encryption", { ...forCluster, key }, [], members);
     const watched = watchedImages(prepared.images);
-    const forWorkloads = {
-      cluster: spec.name,
-      identity,
-      images: watched.images,
-      access: { ...access, ...watched.access, hosts },
-    };
+    const workloadAccess = { ...access, ...watched.access, hosts };
+    const forWorkloads = { cluster: spec.name, identity, images: watched.images, access: workloadAccess };
     this.child<WorkloadInputs>(TYPES.workloads, "workloads", forWorkloads, [], [services]);
     const { lock, policy, release, plan, rules } = prepared.images;
 
+    const outputs: (keyof PoolLoginOutputs)[] = ["poolToken", "ca"];
     const login = spec.allowPools
-      ? this.child<PoolLoginInputs, PoolLoginOutputs>(
-          TYPES.poolLogin,
-          "pools",
-          forCluster,
-          ["poolToken", "ca"],
-          members,
-        )
+      ? this.child<PoolLoginInputs, PoolLoginOutputs>(TYPES.poolLogin, "pools", forCluster, outputs, members)
       : undefined;
     const forWorkers = workerSettings(settings);
     return {

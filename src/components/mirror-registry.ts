@@ -199,7 +199,7 @@ export class MirrorRegistry extends Component<BuiltMirror> {
   ): pulumi.Resource {
     const { Container, Provider, Volume } = loadPeer("docker", `the mirror ${this.resourceName}`).sdk;
     const { address, architecture } = settings as RegistryInputs;
-    const { host } = access as RegistryInputs["access"];
+    const { host, ca, proxy, via } = access as RegistryInputs["access"];
     const image = ifKnown([lock, container, architecture, publicKeyFile], () =>
       fromLock(lock, (read) => registryImageIn(read, container.image, architecture), publicKeyFile),
     );
@@ -227,7 +227,7 @@ export class MirrorRegistry extends Component<BuiltMirror> {
       const args = { ...containerFor(instance), image: loaded.imageId, uploads, volumes };
       return new Container(name(instance), args, { ...options, deleteBeforeReplace: true });
     });
-    const { ca, proxy, via } = access as RegistryInputs["access"];
+
     const forCheck = {
       urls: { [containerName("pull")]: urls.pull, [containerName("push")]: urls.push },
       containers: containers.map(({ id }) => id),

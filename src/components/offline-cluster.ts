@@ -174,10 +174,8 @@ export class OfflineCluster extends Deployable<Parts> {
       const earlier = [...earlierOf(each), ...(first.has(each.name) ? [] : first)].flatMap(
         (name) => made.get(name) ?? [],
       );
-      made.set(
-        each.name,
-        new Addon(`${this.resourceName}-addon-${each.name}`, { cluster: this, ...source }, this.childOptions(earlier)),
-      );
+      const name = `${this.resourceName}-addon-${each.name}`;
+      made.set(each.name, new Addon(name, { cluster: this, ...source }, this.childOptions(earlier)));
     }
     return [...made.values()];
   }

@@ -1,7 +1,6 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { ifKnown, isUnknown } from "../base/unknown";
-import type { ClusterNode } from "../render/cluster-settings";
 import type { MemberInputs } from "../resources/member/inputs";
 import { TYPES } from "../resources/tokens";
 import { placed } from "../spec/checks/cluster";
@@ -51,13 +50,8 @@ export type WorkerPoolArgs = Args<z.input<typeof schema>>;
 
 async function check({ controlPlane, runtime, nodes }: Spec): Promise<Problem[]> {
   const isGuest = controlPlane instanceof ClusterReference;
-  if (isGuest !== (runtime !== undefined))
-    return [
-      {
-        path: ["runtime"],
-        message: isGuest ? "is required with a ClusterReference" : "the control plane has it already",
-      },
-    ];
+  if (isGuest && runtime === undefined) return [{ path: ["runtime"], message: "is required with a ClusterReference" }];
+  if (!isGuest && runtime !== undefined) return [{ path: ["runtime"], message: "the control plane has it already" }];
   const cluster = await (isGuest ? controlPlane.hosting() : controlPlane.built);
   const prepared = runtime && (await preparedBy(runtime));
   const names =
@@ -122,14 +116,10 @@ export class WorkerPool extends Component<{ members: pulumi.Resource[] }> {
     });
     const settings = workerSettings(cluster.settings);
     const turn = { maxUnavailable, retained: this.retained };
-    const declareWorker = (node: ClusterNode): pulumi.Resource =>
-      this.child<MemberInputs>(
-        TYPES.workerNode,
-        node.name,
-        memberInputs(cluster, node, settings, turn),
-        [],
-        cluster.ready,
-      );
-    return { members: nodes.map(declareWorker) };
+    const members = nodes.map((node) => {
+      const inputs = memberInputs(cluster, node, settings, turn);
+      return this.child<MemberInputs>(TYPES.workerNode, node.name, inputs, [], cluster.ready);
+    });
+    return { members };
   }
 }

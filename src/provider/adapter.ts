@@ -90,21 +90,14 @@ function refusalsOf(
 /** A member that moves to another address is drained at the old one first. */
 function drainOf({ rows, machine }: Scope): Finding[] {
   if (!rows?.node || !machine?.deleteBeforeReplace) return [];
-  return [
-    finding({
-      node: rows.node,
-      target: { kind: "node" },
-      found: "on the old machine",
-      wanted: "on the new one",
-      disturbs: "drain",
-    }),
-  ];
+  const [found, wanted] = ["on the old machine", "on the new one"];
+  return [finding({ node: rows.node, target: { kind: "node" }, found, wanted, disturbs: "drain" })];
 }
 
 /** Maps observe, compare, converge and remove onto Pulumi's steps, for every kind of resource. */
 export class Adapter {
   /** Drift stays in the state's inputs after its repair, so Diff trusts only what this process found. */
-  private readonly verdicts = new Map<string, (Verdict & { sure: boolean }) | undefined>();
+  private readonly verdicts = new Map<string, Verdict | undefined>();
   private readonly reporter: Reporter;
   readonly inspector: Inspector;
 
@@ -125,7 +118,7 @@ export class Adapter {
     this.run.roster.claim(scope);
     if (Object.keys(olds).length === 0) {
       // The second half of a replacement has had its say in Diff.
-      if (!this.verdicts.has(urn)) this.reporter.about(inputs).notBuilt(scope.rows ?? {});
+      if (!this.verdicts.has(urn)) this.reporter.about(inputs).notBuilt(scope.rows);
       this.verdicts.set(urn, undefined);
       const world = await this.inspector.see(resource, inputs, progress, true);
       if (!world) return checked;
@@ -138,13 +131,9 @@ export class Adapter {
     this.verdicts.set(urn, verdict);
     const findings = abridged(unheld(verdict.drift));
     if (findings.length === 0) return checked;
-    const { secrets } = this;
-    return {
-      ...checked,
-      drift: Object.fromEntries(
-        findings.map((each) => [secrets.redact(placeOf(each)), secrets.redact(changeOf(each))]),
-      ),
-    };
+    const redact = (text: string): string => this.secrets.redact(text);
+    const drift = Object.fromEntries(findings.map((each) => [redact(placeOf(each)), redact(changeOf(each))]));
+    return { ...checked, drift };
   }
 
   async diff(
@@ -176,11 +165,10 @@ export class Adapter {
     for (const text of notes) progress.info(text);
     const drift = ignored.includes("drift") ? [] : verdict.drift;
     const planned = replace ? (was === is ? [] : drainOf(scope)) : verdict.planned;
-    const rows = before.rows ?? {};
-    reporter.cover(rows);
+    reporter.cover(before.rows);
     if (replace) progress.warn("This is another machine than before, so it is set up anew.");
     const shown = replace && !reporter.isReview ? [] : [...drift, ...stale];
-    reporter.tell({ ...verdict, drift: shown, planned }, progress, rows.mirror ? "Mirror" : undefined);
+    reporter.tell({ ...verdict, drift: shown, planned }, progress, before.rows?.mirror ? "Mirror" : undefined);
     if (changes.length > 0 || planned.length > 0)
       reporter.change(verdict.sure || replace ? planned : undefined, progress, scope.turn);
     if (!reporter.isReview) failIfAny(refuseDisruption(planned, policyOf(inputs)));

@@ -17,12 +17,10 @@ const made = new Map<string, Component<unknown>>();
 function outputsOf(component: Component<unknown>): Record<string, unknown> {
   const own = Object.entries(component).filter(([key, value]) => key !== "urn" && pulumi.Output.isInstance(value));
   if (!(component instanceof Deployable)) return Object.fromEntries(own);
-  return {
-    ...Object.fromEntries(own),
-    imageRefs: component.images.plan.apply((plan) =>
-      Object.fromEntries(plan.map(({ source, target }) => [source, target])),
-    ),
-  };
+  const imageRefs = component.images.plan.apply((plan) =>
+    Object.fromEntries(plan.map(({ source, target }) => [source, target])),
+  );
+  return { ...Object.fromEntries(own), imageRefs };
 }
 
 async function construct(
@@ -34,12 +32,9 @@ async function construct(
   const entry = (CATALOGUE as Record<string, Entry>)[type.replace("airlock:index:", "")];
   if (!entry) throw new pulumi.RunError(new Failure(`Airlock has no component ${type}`).message);
   const { file, ...stated } = inputs;
-  const fromFile = entry.make === OfflineCluster && typeof file === "string";
-  const component = new entry.make(
-    name,
-    (fromFile ? { ...readClusterFile(file), ...stated } : inputs) as never,
-    options,
-  );
+  const args =
+    entry.make === OfflineCluster && typeof file === "string" ? { ...readClusterFile(file), ...stated } : inputs;
+  const component = new entry.make(name, args as never, options);
   const urn = await new Promise<string>((resolve) => component.urn.apply(resolve));
   made.set(urn, component);
   // The reply ends this call's right to declare resources.

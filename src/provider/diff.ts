@@ -1,4 +1,4 @@
-import { isTree } from "../base/data";
+import { isTree, valueAt } from "../base/data";
 import { isUnknown } from "../base/unknown";
 import { formatPath, type Path } from "../spec/problems";
 
@@ -8,9 +8,8 @@ export type Change = "add" | "delete" | "update";
 export function changesBetween(before: unknown, after: unknown, path: Path = []): [string, Change][] {
   if (isTree(before) && isTree(after)) {
     const keys = new Set([...Object.keys(before), ...Object.keys(after)]);
-    const at = (tree: Record<string, unknown>, key: string): unknown =>
-      Object.hasOwn(tree, key) ? tree[key] : undefined;
-    return [...keys].flatMap((key) => changesBetween(at(before, key), at(after, key), [...path, key]));
+
+    return [...keys].flatMap((key) => changesBetween(valueAt(before, [key]), valueAt(after, [key]), [...path, key]));
   }
   if (Array.isArray(before) && Array.isArray(after)) {
     const indexes = Array.from({ length: Math.max(before.length, after.length) }, (_, index) => index);

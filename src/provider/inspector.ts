@@ -60,12 +60,9 @@ export class Inspector {
     let world: Observed | undefined;
     let unseen: Failure[];
     try {
-      const key = `${resource.type} ${fingerprint(inputs)}`;
-      world = await memo(
-        this.worlds,
-        key,
-        async () => (await resource.observe?.(inputs, this.run.firstObserver(), isNew)) ?? {},
-      );
+      const observe = async (): Promise<Observed> =>
+        (await resource.observe?.(inputs, this.run.firstObserver(), isNew)) ?? {};
+      world = await memo(this.worlds, `${resource.type} ${fingerprint(inputs)}`, observe);
       unseen = world.unseen ?? [];
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
@@ -79,14 +76,14 @@ export class Inspector {
     return world;
   }
 
-  /** `before` is what the last run wanted. `sure` is false where the change could not be compared with the world. */
+  /** `before` is what the last run wanted.  */
   async verdict(
     resource: AnyResourceType,
     before: Inputs,
     inputs: Inputs,
     stack: string,
     progress: Progress,
-  ): Promise<Verdict & { sure: boolean }> {
+  ): Promise<Verdict> {
     const policy = policyOf(inputs);
     const compare = async (wanted: Inputs): Promise<Comparison | undefined> => {
       const world = hasUnknown({ ...wanted, access: null })
@@ -98,15 +95,13 @@ export class Inspector {
     const now = fingerprint(before) === fingerprint(inputs) ? old : await compare(inputs);
     const drifted = new Set(old?.findings?.map(placeOf));
     const findings = (now ?? old)?.findings ?? [];
+    const hasDrifted = (each: Finding): boolean => drifted.has(placeOf(each));
     const { notices = [], removals = [] } = now ?? {};
     return {
       sure: now !== undefined,
-      drift: applyPolicy(
-        findings.filter((each) => drifted.has(placeOf(each))),
-        policy,
-      ),
+      drift: applyPolicy(findings.filter(hasDrifted), policy),
       planned: [
-        ...applyPolicy(findings, policy).filter((each) => !drifted.has(placeOf(each)) && each.held !== "accepted"),
+        ...applyPolicy(findings, policy).filter((each) => !hasDrifted(each) && each.held !== "accepted"),
         ...removals,
       ],
       notices: notices.filter((each) => !isAccepted(each, policy)),

@@ -5,6 +5,8 @@ import { hasUnknown, UNKNOWN } from "../base/unknown";
 // The input `access` repeats the logins of many hosts in many resources, and is never shown in a diff. So the state
 // has it as one line of JSON, and each of its secrets once, however many hosts share that key.
 
+/** The key by which Pulumi marks a secret. */
+export const SIGNATURE = "4dabf18193072939515e22adb298388d";
 /** Stands in the JSON for a secret, with its place in the list. The keys that users choose are names of nodes and registries. */
 const SECRET_AT = "airlock:secret";
 
@@ -32,6 +34,3 @@ export function unpack(inputs: Tree): Tree {
     isTree(value) && SECRET_AT in value ? secrets[value[SECRET_AT] as number] : value;
   return { ...inputs, access: JSON.parse(json, revive) };
 }
-
-/** The key by which Pulumi marks a secret. */
-export const SIGNATURE = "4dabf18193072939515e22adb298388d";

@@ -7,7 +7,7 @@ import { abridged } from "../drift/content";
 import { describeFinding, type Finding, type Notice, placeOf } from "../drift/finding";
 import { NEEDS, unheld } from "../drift/policy";
 import type { Check } from "../drift/targets";
-import type { Inputs } from "../resources/resource-type";
+import type { Inputs, Scope } from "../resources/resource-type";
 import type { Entry, Message, Row, Status } from "../review/report";
 import type { Host } from "../ssh/host";
 
@@ -21,6 +21,8 @@ export interface Verdict {
   planned: Finding[];
   notices: Notice[];
   acceptedNotices: Notice[];
+  /** False where the change could not be compared with the live system. */
+  sure: boolean;
 }
 
 function describePlanned(findings: Finding[], turn?: string): string {
@@ -58,7 +60,7 @@ export class Reporter {
     return Boolean(this.file);
   }
 
-  cover(rows: Partial<Record<Row["kind"], string>>): void {
+  cover(rows: Scope["rows"] = {}): void {
     for (const [kind, name] of Object.entries(rows)) this.send({ row: { kind: kind as Row["kind"], name } });
   }
 
@@ -97,7 +99,7 @@ export class Reporter {
       progress.warn(`It differs from the spec, which pulumi up applies:\n${findings.map(describeFinding).join("\n")}`);
   }
 
-  notBuilt(rows: Partial<Record<Row["kind"], string>>): void {
+  notBuilt(rows: Scope["rows"] = {}): void {
     for (const node of Object.values(rows))
       this.record({ node, status: "pending", subject: "set-up", found: "not built by this stack", wanted: "built" });
   }

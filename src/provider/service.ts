@@ -114,6 +114,20 @@ export function providerService(engineAddress: string, run: Run): UntypedService
     };
   }
 
+  async function invoke(token: string, args: Tree): Promise<object> {
+    if (!Object.values<string>(FUNCTIONS).includes(token)) throw new Failure(`Airlock has no function ${token}`);
+    if (hasUnknown(args)) return {};
+    if (token === FUNCTIONS.announce) return { refusal: run.roster.announce(args as unknown as Announcement) };
+    const isLive = adapter.inspector.isLive(args.live);
+    if (token === FUNCTIONS.order) return isLive ? { names: await orderOfTurns(args.hosts as Host[], run) } : {};
+    for (const host of args.hosts as Host[]) {
+      run.roster.announceHost(host);
+      // Check is serial, so every survey starts here, and whoever needs one later reports its failure.
+      if (isLive) run.survey(host).catch(() => {});
+    }
+    return {};
+  }
+
   return {
     getPluginInfo: unary(() => new PluginInfo().setVersion(VERSION)),
     getSchema: unary(() => new pb.GetSchemaResponse().setSchema(readSchema())),
@@ -138,34 +152,14 @@ export function providerService(engineAddress: string, run: Run): UntypedService
     }),
 
     invoke: unary(async (request: pb.InvokeRequest) => {
-      const args = plain(request.getArgs());
-      if (!Object.values<string>(FUNCTIONS).includes(request.getTok()))
-        throw new Failure(`Airlock has no function ${request.getTok()}`);
-      if (hasUnknown(args)) return new pb.InvokeResponse().setReturn(wire({}));
-      if (request.getTok() === FUNCTIONS.order) {
-        const names = adapter.inspector.isLive(args.live) ? await orderOfTurns(args.hosts as Host[], run) : undefined;
-        return new pb.InvokeResponse().setReturn(wire({ names }));
-      }
-      if (request.getTok() === FUNCTIONS.announce)
-        return new pb.InvokeResponse().setReturn(
-          wire({ refusal: run.roster.announce(args as unknown as Announcement) }),
-        );
-      for (const host of args.hosts as Host[]) {
-        run.roster.announceHost(host);
-        // Check is serial, so every survey starts here, and whoever needs one later reports its failure.
-        if (adapter.inspector.isLive(args.live)) run.survey(host).catch(() => {});
-      }
-      return new pb.InvokeResponse().setReturn(wire({}));
+      const result = await invoke(request.getTok(), plain(request.getArgs()));
+      return new pb.InvokeResponse().setReturn(wire(result));
     }),
 
     check: unary(async (request: pb.CheckRequest, progress) => {
-      const inputs = await adapter.check(
-        request.getUrn(),
-        plain(request.getOlds()),
-        plain(request.getNews()),
-        progress,
-      );
-      if (hasUnknown(inputs.access)) checked.set(request.getUrn(), inputs.access);
+      const urn = request.getUrn();
+      const inputs = await adapter.check(urn, plain(request.getOlds()), plain(request.getNews()), progress);
+      if (hasUnknown(inputs.access)) checked.set(urn, inputs.access);
       return new pb.CheckResponse().setInputs(wire(inputs));
     }),
 
@@ -192,20 +186,14 @@ export function providerService(engineAddress: string, run: Run): UntypedService
     }),
 
     read: unary(async (request: pb.ReadRequest, progress) => {
-      const { id, inputs } = await adapter.read(
-        request.getUrn(),
-        stored(request.getId(), request.getInputs(), request.getProperties()),
-        progress,
-      );
+      const old = stored(request.getId(), request.getInputs(), request.getProperties());
+      const { id, inputs } = await adapter.read(request.getUrn(), old, progress);
       return new pb.ReadResponse().setId(id).setInputs(wire(inputs)).setProperties(request.getProperties());
     }),
 
     delete: unary(async (request: pb.DeleteRequest, progress) => {
-      await adapter.remove(
-        request.getUrn(),
-        stored(request.getId(), request.getOldInputs(), request.getProperties()),
-        progress,
-      );
+      const old = stored(request.getId(), request.getOldInputs(), request.getProperties());
+      await adapter.remove(request.getUrn(), old, progress);
       return new Empty();
     }),
   };

@@ -2,6 +2,7 @@ import type { Failure } from "../base/failure";
 import { checkHosts, failureOf } from "../host/checks/all";
 import type { HostProblem } from "../host/checks/check";
 import { isBuilt, type SeenHost, type Site } from "../host/checks/site";
+import type { Survey } from "../host/survey/survey";
 import { isLeavingMinor } from "../kubeadm/release";
 import { checkPaths } from "../preflight/connections";
 import { checkVolumes } from "../preflight/volumes";
@@ -23,11 +24,9 @@ export async function checkSite(
   everyone: boolean,
 ): Promise<Checked> {
   // Nothing has been changed yet, so the first look will do wherever there was one.
-  const look = (host: Host): ReturnType<Observer["survey"]> => run.survey(host).catch(() => survey(host));
-  const found = await surveyAll(
-    site.hosts.map(({ host }) => host),
-    look,
-  );
+  const look = (host: Host): Promise<Survey> => run.survey(host).catch(() => survey(host));
+  const hosts = site.hosts.map(({ host }) => host);
+  const found = await surveyAll(hosts, look);
   const surveys = new Map(found.seen.map((each) => [each.host, each.survey]));
   const seen = site.hosts.flatMap((each) =>
     surveys.has(each.host) ? ({ ...each, survey: surveys.get(each.host) } as SeenHost) : [],
@@ -37,13 +36,8 @@ export async function checkSite(
     ...(await checkPaths(site, seen, run.connect, everyone)),
     ...(await checkVolumes(site, seen, run.connect)),
   ];
-  const { kubernetesVersion } = site;
-  return {
-    seen,
-    kubernetesVersion,
-    unseen: found.unseen,
-    problems: problems.filter(({ check }) => !site.waived.includes(check)),
-  };
+  const unwaived = problems.filter(({ check }) => !site.waived.includes(check));
+  return { seen, kubernetesVersion: site.kubernetesVersion, unseen: found.unseen, problems: unwaived };
 }
 
 /** A machine that is in use gets a warning, so that its full disk stops no repair. A path to a new one is that one's. */

@@ -37,7 +37,6 @@ export interface Step<I = unknown, O = unknown> extends Repairing {
 export interface Scope extends RosterClaim {
   /** The rows of a report that it fills. */
   rows?: Partial<Record<"node" | "mirror" | "cluster", string>>;
-
   /** When a step of its own that disturbs something comes. */
   turn?: string;
 }

@@ -22,6 +22,26 @@ import { type BuiltImages, imagesFor } from "../image-set";
 import type { Child } from "./component";
 import type { Args } from "./settle";
 
+export interface PreparedMachine {
+  host: Host;
+  secondAddress?: string;
+  architecture: Architecture;
+  runtime: RuntimeSpec;
+  packages: RuntimeInputs["packages"];
+  /** Names its kubelet and its runtime. */
+  daemons: string;
+  waived: HostCheckName[];
+  resource: Child<RuntimeOutputs>;
+  strict: boolean;
+  drift: DriftPolicy;
+  adopt: boolean;
+}
+
+export interface BuiltRuntime {
+  images: BuiltImages;
+  machines: PreparedMachine[];
+}
+
 /** What any member needs to know of its cluster. */
 export interface ClusterContext {
   identity: pulumi.Input<string>;
@@ -48,12 +68,8 @@ export function checkPrepared(nodes: Member[], prepared: string[]): Problem[] {
   return placed("nodes", nodes).flatMap(({ path, name = "" }) => {
     if (isUnknown(name) || prepared.includes(name)) return [];
     const near = nearMiss(name, prepared);
-    return [
-      {
-        path: [...path, "name"],
-        message: `the cluster's NodeRuntimeConfig has no node ${name}${near ? `; did you mean "${near}"?` : ""}`,
-      },
-    ];
+    const hint = near ? `; did you mean "${near}"?` : "";
+    return [{ path: [...path, "name"], message: `the cluster's NodeRuntimeConfig has no node ${name}${hint}` }];
   });
 }
 
@@ -122,26 +138,6 @@ export function siteFor(
     pullable: adopts ? ifKnown(plan, () => pullableOf(plan, policy.passThrough, mirror?.url)) : undefined,
     mirror: mirror && { url: mirror.url, ports: [], isOurs: mirror.keeper === "airlock" },
   }));
-}
-
-export interface PreparedMachine {
-  host: Host;
-  secondAddress?: string;
-  architecture: Architecture;
-  runtime: RuntimeSpec;
-  packages: RuntimeInputs["packages"];
-  /** Names its kubelet and its runtime. */
-  daemons: string;
-  waived: HostCheckName[];
-  resource: Child<RuntimeOutputs>;
-  strict: boolean;
-  drift: DriftPolicy;
-  adopt: boolean;
-}
-
-export interface BuiltRuntime {
-  images: BuiltImages;
-  machines: PreparedMachine[];
 }
 
 /** Resources are named after nodes, so without the names there are none to declare. */

@@ -54,9 +54,9 @@ export function clusterSettings(
       ...[...waived, ...(allowCgroupV1 ? ["cgroups" as const] : [])].flatMap((name) => TWINS[name] ?? []),
     ]),
   ]);
-  const components = { apiServer, controllerManager, scheduler, etcd };
+
   const images = ifKnown(core, () => pick(core, "targets", "bootPullPolicy"));
-  const kubeadmPullPolicy = fieldOf(core, "kubeadmPullPolicy");
+
   return {
     ...identity,
     network,
@@ -64,10 +64,10 @@ export function clusterSettings(
     kubeletArgs,
     patches,
     ignorePreflightErrors,
-    kubeadmPullPolicy,
+    kubeadmPullPolicy: fieldOf(core, "kubeadmPullPolicy"),
     imageRepository: fieldOf(core, "repository"),
     images,
-    components,
+    components: { apiServer, controllerManager, scheduler, etcd },
     virtualAddress: virtualAddress === undefined ? undefined : { address: virtualAddress, routerId: virtualRouterId },
     certificateDays: fieldOf(options.certificates, "days"),
     startTimeout,

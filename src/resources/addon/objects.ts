@@ -67,11 +67,8 @@ async function see(api: DirectApi, object: AddonObject, once: Observer["once"]):
   if (lasting.length === 0) return { object, applied, differences: [] };
   // A controller may have written between the two.
   const now = (await api.read<Tree>(path)) ?? live;
-  return {
-    object,
-    applied,
-    differences: differencesOf(now, applied).filter((each) => lasting.includes(formatPath(each.path))),
-  };
+  const differences = differencesOf(now, applied).filter((each) => lasting.includes(formatPath(each.path)));
+  return { object, applied, differences };
 }
 
 function compareOne(

@@ -44,13 +44,8 @@ async function initFirst(inputs: ClusterInputs, world: ClusterState, step: Clust
     { ...step, applyPolicy: (findings) => findings },
   );
   await resetAttempt(connection, first.survey, step);
-  await init(
-    connection,
-    node,
-    settings,
-    step,
-    pendingRestore(first.survey) && beforeInit(node, settings, first.survey),
-  );
+  const restoring = pendingRestore(first.survey) && beforeInit(node, settings, first.survey);
+  await init(connection, node, settings, step, restoring);
   return { host: first.host, survey: await takeSurvey(connection) };
 }
 
@@ -63,10 +58,8 @@ function outputsOf({ name, endpoint }: ClusterSettings, { host, survey }: Survey
       `${CLUSTER_CA} or ${ADMIN_KUBECONFIG} is damaged`,
       "restore it",
     );
-  return {
-    identity,
-    kubeconfig: renderKubeconfig(name, endpoint, survey.files.get(CLUSTER_CA)?.text ?? "", "admin", user),
-  };
+  const ca = survey.files.get(CLUSTER_CA)?.text ?? "";
+  return { identity, kubeconfig: renderKubeconfig(name, endpoint, ca, "admin", user) };
 }
 
 /** The next resource clears the backup away, so a run that dies before these outputs are stored is followed by another. */

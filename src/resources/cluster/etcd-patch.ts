@@ -71,14 +71,8 @@ export async function patchEtcd(
     const probes = [staticPodProbe(host.name, { ...container, image: name }), ownApiProbe(connection)];
     await awaitHealthy(connection, controlPlanes, probes, step);
   };
-  await stageImages(
-    connection,
-    undefined,
-    [image],
-    await imageSourceFor(survey, access.hasMirror, access, step),
-    survey,
-    step,
-  );
+  const supply = await imageSourceFor(survey, access.hasMirror, access, step);
+  await stageImages(connection, undefined, [image], supply, survey, step);
   await step.run
     .gate(cluster)
     .pass({ name: host.name, role: "control-plane", maxUnavailable: 1, controlPlanes }, step, () =>

@@ -31,13 +31,7 @@ export async function idleMirrors(
 export function compareTrust(idle: string[], { host, survey }: SurveyedHost): Finding[] {
   const mirrors = trustedMirrors(survey).filter((each) => idle.includes(each));
   const repair = { run: distrust(mirrors, survey) };
-  return mirrors.flatMap((mirror) =>
-    differs({
-      node: host.name,
-      target: { kind: "oldMirror", name: mirror },
-      found: "trusted",
-      wanted: "not trusted",
-      repair,
-    }),
+  return mirrors.flatMap((name) =>
+    differs({ node: host.name, target: { kind: "oldMirror", name }, found: "trusted", wanted: "not trusted", repair }),
   );
 }

@@ -1,3 +1,4 @@
+import { memo } from "../../base/data";
 import { Failure } from "../../base/failure";
 import { fullName } from "../../base/image-reference";
 import type { Progress } from "../../base/progress";
@@ -26,12 +27,7 @@ export class PlanIndex<I extends KnownImage> {
     for (const image of images) {
       for (const name of [image.source, image.target]) this.byName.set(fullName(name), image);
       for (const { config, digest } of image.platforms)
-        this.byConfig.set(config, [
-          ...(this.byConfig.get(config) ?? [config]),
-          digest,
-          image.digest,
-          image.sourceDigest,
-        ]);
+        memo(this.byConfig, config, () => [config]).push(digest, image.digest, image.sourceDigest);
     }
   }
 
@@ -49,15 +45,8 @@ export class PlanIndex<I extends KnownImage> {
     if (!image || !found || !canRestart) return [];
     if (image.platforms.some(({ config }) => this.byConfig.get(config)?.includes(found))) return [];
     const disturbs = owner === "Node" ? podDisruption(name) : "pod restart";
-    return [
-      finding({
-        node,
-        target: { kind: "pod", namespace, name: pod, container: name },
-        found,
-        wanted: image.digest,
-        disturbs,
-      }),
-    ];
+    const target = { kind: "pod", namespace, name: pod, container: name } as const;
+    return [finding({ node, target, found, wanted: image.digest, disturbs })];
   }
 }
 

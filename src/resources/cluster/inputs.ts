@@ -33,6 +33,8 @@ export interface ClusterState {
   /** Why the spec's encryption keys cannot replace those on the machines. */
   keyRefusals: Failure[];
 }
+
+/** The control plane on which `airlock restore` has left a backup. */
 export const restorerIn = ({ seen }: ClusterState): SurveyedHost | undefined =>
   seen.find(({ survey }) => pendingRestore(survey));
 

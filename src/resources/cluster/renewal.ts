@@ -30,26 +30,15 @@ export function compareKubeconfig(
 ): Finding[] {
   const clock = world?.seen[0]?.survey;
   const { certificate } = credentialsIn(old?.outputs.kubeconfig) ?? {};
-  return compareExpiry(
-    settings.name,
-    "in the kubeconfig output",
-    certificate,
-    access.renewWithinDays,
-    "nothing",
-    clock,
-  );
+  const days = access.renewWithinDays;
+  return compareExpiry(settings.name, "in the kubeconfig output", certificate, days, "nothing", clock);
 }
 
 function compareAdmin({ access }: ClusterInputs, { host: { name }, survey }: SurveyedHost): Finding[] {
   const found = survey.files.get(ADMIN_KUBECONFIG)?.text ? "present" : undefined;
+  const target = { kind: "file", path: ADMIN_KUBECONFIG } as const;
   return [
-    ...differs({
-      node: name,
-      target: { kind: "file", path: ADMIN_KUBECONFIG },
-      found,
-      wanted: "present",
-      essential: true,
-    }),
+    ...differs({ node: name, target, found, wanted: "present", essential: true }),
     ...compareExpiry(name, ADMIN_KUBECONFIG, adminCertificate(survey), access.renewWithinDays, "nothing", survey),
   ];
 }

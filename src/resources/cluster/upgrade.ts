@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { Failure, failIfAny } from "../../base/failure";
+import { Failure, failIfAny, onFailure } from "../../base/failure";
 import { expandPath } from "../../base/paths";
 import { sh } from "../../base/shell";
 import { oldestOf, versionIn } from "../../base/versions";
@@ -18,6 +18,7 @@ import { clusterView, joinedIn, type SurveyedHost, surveyAll } from "../../run/s
 import { imageSourceFor } from "../member/preparation";
 import type { NoOutputs, ResourceType, Step } from "../resource-type";
 import { TYPES } from "../tokens";
+import { nodesIn } from "./departures";
 import { describeEtcdPatch, etcdPatches, patchEtcd } from "./etcd-patch";
 import type { UpgradeInputs } from "./inputs";
 
@@ -58,44 +59,33 @@ async function checkBundle(
   { run }: Observer,
 ): Promise<Failure | undefined> {
   if (!existsSync(expandPath(access.bundle))) return undefined;
-  try {
-    // Loaded here, since a usual preview reads no lock in the provider.
-    const { payloadOf, RELOCK } = require("../../images/lock") as typeof import("../../images/lock");
-    const bundle = await run.bundle(access.bundle)();
-    const { lock } = await bundle.ownLock();
-    const what = `the bundle ${access.bundle} lacks what the upgrade needs`;
-    if (lock.kubernetes.version !== kubernetesVersion)
-      return new Failure(what, `it is of Kubernetes ${lock.kubernetes.version}`, RELOCK);
-    for (const digest of payloadOf(lock)) {
-      if ((await bundle.sizeOf(digest)) !== undefined) continue;
-      const image = lock.images.find(({ platforms }) => platforms.some(({ layers }) => layers.includes(digest)));
-      return new Failure(what, `${digest} of ${image?.source ?? "a program"} is missing`, "copy the bundle again");
-    }
-    return undefined;
-  } catch (error) {
-    if (error instanceof Failure) return error;
-    throw error;
+  // Loaded here, since a usual preview reads no lock in the provider.
+  const { payloadOf, RELOCK } = require("../../images/lock") as typeof import("../../images/lock");
+  const bundle = await run.bundle(access.bundle)();
+  const { lock } = await bundle.ownLock();
+  const what = `the bundle ${access.bundle} lacks what the upgrade needs`;
+  if (lock.kubernetes.version !== kubernetesVersion)
+    return new Failure(what, `it is of Kubernetes ${lock.kubernetes.version}`, RELOCK);
+  for (const digest of payloadOf(lock)) {
+    if ((await bundle.sizeOf(digest)) !== undefined) continue;
+    const image = lock.images.find(({ platforms }) => platforms.some(({ layers }) => layers.includes(digest)));
+    return new Failure(what, `${digest} of ${image?.source ?? "a program"} is missing`, "copy the bundle again");
   }
+  return undefined;
 }
 
-async function takeSnapshot(first: SurveyedHost, step: Step): Promise<void> {
-  const { folder, manifest } = await takeBackup(
-    step.run.connect(first.host),
-    first.survey,
-    { occasion: "upgrade" },
-    step,
-  );
-  const what = hasEtcd(first.survey) ? "etcd and the cluster's keys" : "the cluster's keys, but not its external etcd,";
-  step.info(
-    `A snapshot of ${what} from before the ${isUnmanaged(first.survey) ? "adoption" : "upgrade"} is in ${first.host.name}:${folder}`,
-  );
+async function takeSnapshot({ host, survey }: SurveyedHost, step: Step): Promise<void> {
+  const { folder, manifest } = await takeBackup(step.run.connect(host), survey, { occasion: "upgrade" }, step);
+  const what = hasEtcd(survey) ? "etcd and the cluster's keys" : "the cluster's keys, but not its external etcd,";
+  const occasion = isUnmanaged(survey) ? "adoption" : "upgrade";
+  step.info(`A snapshot of ${what} from before the ${occasion} is in ${host.name}:${folder}`);
   if (manifest.method) step[manifest.contents ? "info" : "warn"](describeBackup(manifest));
 }
 
 function refuseUpgrade(inputs: UpgradeInputs, { joined, unseen, view, unfit }: World): Failure[] {
   const { cluster, kubernetesVersion, etcdVersion, access } = inputs;
   if (behind(inputs, joined).length === 0) return [];
-  const kubelets = (view instanceof Failure ? [] : view.nodes).flatMap(({ metadata, status }): [string, string][] => {
+  const kubelets = nodesIn(view).flatMap(({ metadata, status }): [string, string][] => {
     const version = versionIn(status?.nodeInfo?.kubeletVersion);
     return version ? [[metadata.name, version]] : [];
   });
@@ -145,7 +135,7 @@ export const upgrade: ResourceType<UpgradeInputs, NoOutputs, World> = {
     ]);
     const joined = joinedIn({ seen });
     const isUnstaged = behind(inputs, joined).some(({ survey }) => isSwitched(survey));
-    const unfit = isUnstaged ? await checkBundle(inputs, look) : undefined;
+    const unfit = isUnstaged ? await checkBundle(inputs, look).catch(onFailure((failure) => failure)) : undefined;
     return { joined, unseen, view, unfit };
   },
 

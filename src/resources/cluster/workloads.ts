@@ -121,26 +121,16 @@ async function repairOn(inputs: WorkloadInputs, world: World, seen: SurveyedHost
   if (wrong.size === 0) return;
   const connection = step.run.connect(host);
   const supply = access.mirror ? { login: access.mirror.pull } : { bundle: step.run.bundle(access.bundle) };
-  await stageImages(
-    connection,
-    undefined,
-    [...wrong].flatMap((image) => onNode(image, survey.architecture)),
-    supply,
-    survey,
-    step,
-  );
+  const images = [...wrong].flatMap((image) => onNode(image, survey.architecture));
+  await stageImages(connection, undefined, images, supply, survey, step);
 
   const controlPlanes = access.controlPlanes.map(step.run.connect);
   const mustRestart = (each: RunningContainer): boolean =>
     dueIn([each]).some(([, { disturbs }]) => disturbs !== "nothing");
   if (!world.containers.some(mustRestart)) return;
   const role = readStamp(survey, "member")?.role ?? "worker";
-  const turn = {
-    name: host.name,
-    role,
-    controlPlanes,
-    maxUnavailable: step.run.roster.maxUnavailable(cluster, host.name) ?? 1,
-  };
+  const maxUnavailable = step.run.roster.maxUnavailable(cluster, host.name) ?? 1;
+  const turn = { name: host.name, role, controlPlanes, maxUnavailable };
   await step.run.gate(cluster).pass(turn, step, async () => {
     for (const container of (await readContainers(await Api.await(controlPlanes, step))).filter(mustRestart))
       await restartContainer(connection, survey.runtime, container, controlPlanes, step);
@@ -186,7 +176,6 @@ export const workloads: ResourceType<WorkloadInputs, NoOutputs, World> = {
       ...compareAll(inputs, world).map(([, finding]) => finding),
       ...world.seen.flatMap((each) => compareTrust(world.idleMirrors, each)),
     ],
-
     notices: noticeUnserved(inputs, world),
   }),
 
@@ -194,11 +183,8 @@ export const workloads: ResourceType<WorkloadInputs, NoOutputs, World> = {
     await Promise.all(
       world.seen.map(async (each) => {
         await repairOn(inputs, world, each, step);
-        await repairHost(
-          step.run.connect(each.host),
-          step.applyPolicy(compareTrust(world.idleMirrors, each)),
-          "runtime",
-        );
+        const findings = step.applyPolicy(compareTrust(world.idleMirrors, each));
+        await repairHost(step.run.connect(each.host), findings, "runtime");
       }),
     );
     return {};

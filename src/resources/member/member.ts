@@ -50,14 +50,8 @@ function compareRegistration({ node }: MemberInputs, cluster: ClusterView): Find
 
 function compareMember(inputs: MemberInputs, { survey, cluster }: World): Finding[] {
   const [node, found] = [inputs.node.name, membershipOf(survey)];
-  if (found !== "joined")
-    return differs({
-      node,
-      target: { kind: "membership", name: inputs.settings.name },
-      found,
-      wanted: "joined",
-      essential: true,
-    });
+  const target = { kind: "membership", name: inputs.settings.name } as const;
+  if (found !== "joined") return differs({ node, target, found, wanted: "joined", essential: true });
   return [
     ...compareStamp(node, survey, "member"),
     ...compareMemberFiles(inputs, survey),
@@ -126,11 +120,7 @@ const member: Omit<ResourceType<MemberInputs, MachineOutputs, World>, "type"> = 
 
   async observe({ settings, access }, look) {
     const [survey, cluster] = await Promise.all([look.survey(access.host), clusterView(settings.name, access, look)]);
-    return {
-      survey,
-      cluster,
-      unseen: cluster instanceof Failure && isJoined(survey) ? [cluster] : [],
-    };
+    return { survey, cluster, unseen: cluster instanceof Failure && isJoined(survey) ? [cluster] : [] };
   },
 
   compare: (inputs, world) => ({ findings: compareMember(inputs, world), notices: noticesOn(inputs, world) }),
@@ -149,23 +139,20 @@ const member: Omit<ResourceType<MemberInputs, MachineOutputs, World>, "type"> = 
 
   async converge(inputs, { survey }, given) {
     const step = { ...given, startTimeout: inputs.settings.startTimeout };
-    const connection = step.run.connect(inputs.access.host);
-    const isJoining = !isJoined(survey);
     const { node, settings, access } = inputs;
+    const connection = step.run.connect(access.host);
+    const isJoining = !isJoined(survey);
     if (!isJoining && isControlPlaneSettings(settings))
       await beforeKeyChange(settings, { host: access.host, survey }, access.controlPlanes, step.run);
-    await prepareMember(connection, inputs, inputs.access, survey, step, isJoining);
+    await prepareMember(connection, inputs, access, survey, step, isJoining);
     const api = await (isJoining ? joinCluster : repairMember)(survey, { ...step, inputs, connection });
     if (isJoining) await repairHost(connection, compareMemberFiles(inputs, survey).filter(startsAddress), "member");
     await applyLabelsAndTaints(api, { ...inputs, old: step.old?.inputs.node, stack: step.stack }, step);
     // A Create that failed has left no outputs.
-    if (isJoining || (step.old && !step.old.outputs.machineId))
-      await awaitHealthy(
-        connection,
-        turnOf(inputs, step).controlPlanes,
-        [proxyProbe(node.name, expectsProxy(inputs))],
-        step,
-      );
+    if (isJoining || (step.old && !step.old.outputs.machineId)) {
+      const { controlPlanes } = turnOf(inputs, step);
+      await awaitHealthy(connection, controlPlanes, [proxyProbe(node.name, expectsProxy(inputs))], step);
+    }
     await connection.run("unpin its old images", unpinStale("member", digestsOf(inputs), survey));
     return { machineId: survey.machineId };
   },

@@ -46,18 +46,11 @@ export function compareMemberFiles({ node, settings, podRange }: MemberSettings,
   const traits = { selinux: usesSelinux(survey), ...keepalivedTraits(survey) };
   const config = renderMember(node, settings, podRange, traits);
   const hasOldAddress = survey.units.get(ADDRESS_UNIT)?.exists && !config.units.includes(ADDRESS_UNIT);
+  const target = { kind: "unit", name: ADDRESS_UNIT } as const;
   const repair = { run: REMOVE_ADDRESS };
   return [
     ...compareHost(node.name, config, survey),
-    ...(hasOldAddress
-      ? differs({
-          node: node.name,
-          target: { kind: "unit", name: ADDRESS_UNIT },
-          found: "present",
-          wanted: "absent",
-          repair,
-        })
-      : []),
+    ...(hasOldAddress ? differs({ node: node.name, target, found: "present", wanted: "absent", repair }) : []),
     ...compareNodeNetwork(node.name, settings.network, survey),
     ...compareNoSwap(node.name, settings.kubelet.failSwapOn === false, survey),
     ...compareFirewall(node.name, "node", nodeOpenings(node, settings), survey),
@@ -104,12 +97,6 @@ export async function prepareMember(
   const findings = compareMemberFiles(candidate, survey).filter((each) => !waits(each));
   await repairHost(connection, step.applyPolicy(findings), "member");
   await confirmFirewall(connection, "node", nodeOpenings(node, settings), survey, step);
-  await stageImages(
-    connection,
-    "member",
-    images,
-    await imageSourceFor(survey, hasMirror, supplies, step),
-    survey,
-    step,
-  );
+  const supply = await imageSourceFor(survey, hasMirror, supplies, step);
+  await stageImages(connection, "member", images, supply, survey, step);
 }

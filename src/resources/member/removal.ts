@@ -53,12 +53,8 @@ async function leave(api: Api | DirectApi, inputs: MemberInputs, leaving: Leavin
 /** The data of an etcd that is broken is only set aside. One that works is not reset until its snapshot is sound. */
 async function leaveSnapshot({ connection, survey }: Ours, isWorking: boolean, step: MemberStep): Promise<void> {
   try {
-    const { folder, manifest } = await takeBackup(
-      connection,
-      survey,
-      { occasion: "destroy", mayBeUnverified: !isWorking },
-      step,
-    );
+    const options = { occasion: "destroy", mayBeUnverified: !isWorking } as const;
+    const { folder, manifest } = await takeBackup(connection, survey, options, step);
     const what = hasEtcd(survey) ? "etcd and the cluster's keys" : "the cluster's keys";
     step.info(
       `A last snapshot of ${what} is in ${connection.name}:${folder}. \`airlock restore --from\` takes that. ${describeBackup(manifest)}`,

@@ -44,20 +44,20 @@ export async function repairMember(first: Survey, step: MemberTask): Promise<Kub
   const healthy = (probes: Probe[]): Promise<KubeClient> => awaitHealthy(connection, turn.controlPlanes, probes, step);
   const readNode = (api: KubeClient): Promise<NodeObject | undefined> => api.get(`node/${node.name}`);
   // Within the wait, since an API server that is ready may restart before it has answered.
-  const awaitNode = async (first: Probe[]): Promise<NodeObject | undefined> => {
+  const awaitNode = async (probes: Probe[]): Promise<NodeObject | undefined> => {
     let found: NodeObject | undefined;
     const read: Probe = async (api) => {
       found = await readNode(api);
       return undefined;
     };
-    await healthy([...first, read]);
+    await healthy([...probes, read]);
     return found;
   };
   const survey = await reconnect(first, step);
   const findings = step.applyPolicy(compareRunning(inputs, survey, true));
   const mayRegister = unheld(step.applyPolicy(unregistered(node.name))).length > 0;
-  const register = async (first: Probe[]): Promise<boolean> => {
-    if (!step.old || (await awaitNode(first))) return true;
+  const register = async (probes: Probe[]): Promise<boolean> => {
+    if (!step.old || (await awaitNode(probes))) return true;
     // A kubelet registers only when it starts.
     if (mayRegister) await restartKubelet(connection);
     return mayRegister;

@@ -99,11 +99,8 @@ export async function switchOver(before: Survey, step: MemberTask): Promise<Prob
   const wasEmpty = node.role === "control-plane" && (await servesEmptyCluster(connection));
   const isActive = (survey: Survey): boolean => readGeneration(survey, "active")?.id === generation;
   const restage = await restager(before, step);
-  await repairHost(
-    connection,
-    step.applyPolicy(compareMemberFiles(inputs, before).filter(waitsForTurn(inputs, before))),
-    "member",
-  );
+  const postponed = compareMemberFiles(inputs, before).filter(waitsForTurn(inputs, before));
+  await repairHost(connection, step.applyPolicy(postponed), "member");
   if (!isActive(before)) await activateButKubelet(connection, generation, before, step, restage);
   step.status("restoring the node's files");
   const switched = await takeSurvey(connection);

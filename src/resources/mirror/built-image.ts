@@ -63,10 +63,8 @@ export const builtImage: ResourceType<BuiltImageInputs, NoOutputs, World> = {
       const digest = (await archive.find(reference, true))?.descriptor.digest;
       if (!digest) throw new Failure(`Docker saved no image for ${imageId}`);
       const meter = new Meter((text) => step.status(`pushing: ${text}`));
-      const [checker, blobRepair] = [
-        new BlobChecker(step.run.options.hashesBlobs),
-        blobRepairOf(access, archive, step, meter),
-      ];
+      const checker = new BlobChecker(step.run.options.hashesBlobs);
+      const blobRepair = blobRepairOf(access, archive, step, meter);
       const repository = blobRepair.writer.repository(reference.path);
       await pushImages(archive, [{ repository, tag: reference.tag, digest }], {
         meter,

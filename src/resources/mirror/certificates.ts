@@ -62,9 +62,8 @@ function signingKeyOf({ privateKey }: KeyPair): Promise<webcrypto.CryptoKey> {
 /** A new CA's certificate as the former CA signs it. Served as part of the chain, it satisfies those who trust either. */
 export async function crossSign(former: KeyPair, certificate: string): Promise<string> {
   const { x509, common } = await prepare(CA_DAYS);
-  const [issuer, { subject, publicKey, extensions }] = [former.certificate, certificate].map(
-    (each) => new x509.X509Certificate(each),
-  ) as [InstanceType<X509["X509Certificate"]>, InstanceType<X509["X509Certificate"]>];
+  const issuer = new x509.X509Certificate(former.certificate);
+  const { subject, publicKey, extensions } = new x509.X509Certificate(certificate);
   const signed = await x509.X509CertificateGenerator.create({
     ...{ ...common, subject, publicKey, issuer: issuer.subject },
     signingKey: await signingKeyOf(former),

@@ -9,11 +9,8 @@ import { pruneImage } from "../../oci/registry/prune";
 
 function claimedOf(image: MirrorImage): Claimed {
   const { path, tag } = parseReference(image.target);
-  return {
-    path,
-    tag,
-    digests: [...new Set([image.digest, image.sourceDigest, ...image.platforms.map(({ digest }) => digest)])],
-  };
+  const digests = [image.digest, image.sourceDigest, ...image.platforms.map(({ digest }) => digest)];
+  return { path, tag, digests: [...new Set(digests)] };
 }
 
 const samePlace = (a: Claimed, b: Claimed): boolean =>

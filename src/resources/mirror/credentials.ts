@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { hashSync } from "bcryptjs";
+import { pick } from "../../base/data";
 import { UNKNOWN } from "../../base/unknown";
 import { differs } from "../../drift/finding";
 import { compareExpiry, endsWithin, OWN_CLOCK, startsLater } from "../../kubeadm/certs/expiry";
@@ -37,13 +38,12 @@ function kept(inputs: CredentialInputs, old: Before): { [G in keyof typeof GROUP
   const isSame = (key: keyof CredentialInputs): boolean => old.inputs[key] === inputs[key];
   const lasts = (certificate: string): boolean =>
     !endsWithin(certificate, OWN_CLOCK, inputs.access.renewWithinDays) && !startsLater(certificate, OWN_CLOCK);
-  const pick = <G extends keyof typeof GROUPS>(group: G, stays: boolean): Group<G> | undefined =>
-    stays ? (Object.fromEntries(GROUPS[group].map((key) => [key, outputs[key]])) as Group<G>) : undefined;
-  const ca = isSame("caGeneration") && lasts(outputs.caCertificate);
+  const keepsCa = isSame("caGeneration") && lasts(outputs.caCertificate);
+  const keepsServer = keepsCa && isSame("address") && lasts(outputs.serverCertificate);
   return {
-    ca: pick("ca", ca),
-    server: pick("server", ca && isSame("address") && lasts(outputs.serverCertificate)),
-    logins: pick("logins", isSame("loginGeneration")),
+    ca: keepsCa ? pick(outputs, ...GROUPS.ca) : undefined,
+    server: keepsServer ? pick(outputs, ...GROUPS.server) : undefined,
+    logins: isSame("loginGeneration") ? pick(outputs, ...GROUPS.logins) : undefined,
   };
 }
 
@@ -56,11 +56,8 @@ async function newCa(old: Before): Promise<Group<"ca">> {
 }
 
 async function newServer({ address, access }: CredentialInputs, ca: Group<"ca">): Promise<Group<"server">> {
-  const issued = await issueServerCertificate(
-    { certificate: ca.caCertificate, privateKey: ca.caKey },
-    address,
-    access.days,
-  );
+  const issuer = { certificate: ca.caCertificate, privateKey: ca.caKey };
+  const issued = await issueServerCertificate(issuer, address, access.days);
   return { serverCertificate: issued.certificate + ca.bridge, serverKey: issued.privateKey };
 }
 
@@ -86,13 +83,11 @@ export const mirrorCredentials: ResourceType<CredentialInputs, CredentialOutputs
       ...compareExpiry(MIRROR, "that it serves", outputs.serverCertificate, days, "mirror restart"),
       // It was made under a clock that was far ahead, and has been set since.
       ...differs({
-        ...{
-          node: MIRROR,
-          target: { kind: "certificate", name: "that it serves" },
-          wanted: "valid",
-          disturbs: "mirror restart",
-        },
+        node: MIRROR,
+        target: { kind: "certificate", name: "that it serves" },
         found: startsLater(outputs.serverCertificate ?? "", OWN_CLOCK) ? "not valid yet" : "valid",
+        wanted: "valid",
+        disturbs: "mirror restart",
       }),
     ],
   }),

@@ -68,10 +68,8 @@ function refuseTags(
   if (keeper === "others")
     return missing.filter((image) => isNew(image, old)).flatMap((image) => refuseHeld(image, images, held));
   const own = claims.find(({ owner }) => owner === ownerOf(stack, inputs, old?.id));
-  const conflicts = refuseTagConflict(
-    missing,
-    claims.filter((claim) => claim !== own),
-  );
+  const others = claims.filter((claim) => claim !== own);
+  const conflicts = refuseTagConflict(missing, others);
   if (conflicts.length > 0 || keeper === "airlock" || access.overwrite) return conflicts;
   const isOurs = (image: MirrorImage): boolean =>
     own ? hasPushed(own, image) : old?.inputs.images.some(({ target }) => target === image.target) === true;
@@ -98,10 +96,8 @@ export const mirrorImages: ResourceType<MirrorImageInputs, NoOutputs, World> = {
       const [client, checker] = [puller(access, look.run.connect), new BlobChecker(look.run.options.hashesBlobs)];
       const held = await surveyMirror(client, images, keeper === "others", checker).catch(atMirror);
       const settled = keeper === "others" || missingIn(inputs, held).length === 0;
-      return {
-        held,
-        claims: settled ? [] : await readClaims(pusher(access, look.run.connect).repository(inputs.claims)),
-      };
+      const claims = settled ? [] : await readClaims(pusher(access, look.run.connect).repository(inputs.claims));
+      return { held, claims };
     });
   },
 
@@ -144,10 +140,8 @@ export const mirrorImages: ResourceType<MirrorImageInputs, NoOutputs, World> = {
     const pushed: MirrorImage[] = [];
     try {
       if (bundle) {
-        const [checker, blobRepair] = [
-          new BlobChecker(step.run.options.hashesBlobs),
-          blobRepairOf(access, bundle, step, meter),
-        ];
+        const checker = new BlobChecker(step.run.options.hashesBlobs);
+        const blobRepair = blobRepairOf(access, bundle, step, meter);
         await fillMirror(bundle, missing, { held, checker, blobRepair, publicKeyFile: access.publicKeyFile, pushed });
       }
     } catch (error) {

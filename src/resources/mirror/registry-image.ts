@@ -1,5 +1,5 @@
 import { Failure } from "../../base/failure";
-import { sh } from "../../base/shell";
+import { type Script, sh } from "../../base/shell";
 import { UNKNOWN } from "../../base/unknown";
 import { loadImage } from "../../host/runtime/image-load";
 import { compareStamp, readStamp, refuseOtherStack, removeStamp } from "../../host/stamp";
@@ -21,7 +21,7 @@ export interface RegistryImageOutputs {
   imageId: string;
 }
 
-const idOf = ({ target }: NodeImage): ReturnType<typeof sh> => sh`docker image inspect --format '{{.Id}}' ${target}`;
+const idOf = ({ target }: NodeImage): Script => sh`docker image inspect --format '{{.Id}}' ${target}`;
 
 /** The registry's own image, in the Docker that runs the mirror. */
 export const registryImage: ResourceType<RegistryImageInputs, RegistryImageOutputs, Machine> = {

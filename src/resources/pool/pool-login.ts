@@ -34,18 +34,10 @@ export const poolLogin: ResourceType<PoolLoginInputs, PoolLoginOutputs, { presen
   // A reviewer's login cannot ask, and a cluster with no API has been reported already.
   async observe({ access }, { run }) {
     const api = await Api.find(access.controlPlanes.map(run.connect)).catch(() => undefined);
-    const args = [
-      "get",
-      "--ignore-not-found",
-      "--namespace=",
-      "-f",
-      "-",
-      "-o",
-      `jsonpath={range .items[*]}{.kind} {.metadata.namespace}{"\\n"}{end}`,
-    ];
-    return {
-      present: (await api?.run("read the login for pools", args, listOf(renderPoolLogin(run.stack))))?.split("\n"),
-    };
+    const format = `jsonpath={range .items[*]}{.kind} {.metadata.namespace}{"\\n"}{end}`;
+    const args = ["get", "--ignore-not-found", "--namespace=", "-f", "-", "-o", format];
+    const found = await api?.run("read the login for pools", args, listOf(renderPoolLogin(run.stack)));
+    return { present: found?.split("\n") };
   },
 
   compare: ({ cluster: node }, { present }) => ({

@@ -94,16 +94,18 @@ function compareInstalled(inputs: RuntimeInputs, inUse: Generation, survey: Surv
   const config = renderRuntime(inputs, afterActive(inUse, survey));
   // Started here and not by the member, which comes later: the gate may be waiting for this node to be back.
   const units = isJoined(survey) ? [...config.units, KUBELET] : config.units;
-  const restart = { node, target: { kind: "runtime", name }, disturbs: "runtime restart" } as const;
+
   return [
     ...compareKernel(node, survey),
     ...comparePolicyModule(node, survey),
     ...withDrains(inputs.kind, compareHost(node, { ...config, units }, survey)),
     ...compareReviewer(node, inputs.node.address, inputs.reviewerKey, survey),
     ...differs({
-      ...restart,
+      node,
+      target: { kind: "runtime", name },
       found: silent ? "not answering" : "answering",
       wanted: "answering",
+      disturbs: "runtime restart",
       repair: { restart: [unit] },
     }),
   ];
@@ -126,10 +128,8 @@ async function inTurn(
 
   const { run } = step;
   const { name } = connection;
-  const controlPlanes = apiRoutesOf(
-    { controlPlanes: run.roster.controlPlanes(cluster), pool: run.roster.poolLogin(cluster) },
-    run,
-  );
+  const access = { controlPlanes: run.roster.controlPlanes(cluster), pool: run.roster.poolLogin(cluster) };
+  const controlPlanes = apiRoutesOf(access, run);
   const turn = { name, role, controlPlanes, maxUnavailable: run.roster.maxUnavailable(cluster, name) ?? 1 };
   const passing = run.gate(cluster).pass(turn, step, async (wasReady) => {
     const seconds = run.roster.maintenanceOf(cluster)?.drainTimeout ?? DRAIN_SECONDS;
@@ -223,15 +223,11 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
   refusals: [
     ({ node, access }, { survey }, { stack }) =>
       refuseOtherStack(node.name, readStamp(survey, "runtime"), stack, access.adopt),
-    (inputs, { survey }, { old }) =>
-      (old && !readStamp(survey, "runtime")) || inputs.access.waived.includes("runtime")
-        ? []
-        : refuseRuntime(
-            inputs.node.name,
-            choiceOf(inputs),
-            survey,
-            pendingPackages(inputs.packages, survey).length > 0,
-          ),
+    (inputs, { survey }, { old }) => {
+      if ((old && !readStamp(survey, "runtime")) || inputs.access.waived.includes("runtime")) return [];
+      const hasPending = pendingPackages(inputs.packages, survey).length > 0;
+      return refuseRuntime(inputs.node.name, choiceOf(inputs), survey, hasPending);
+    },
     ({ node }, { survey }) => refuseRenaming(node, survey),
     ({ node, kind }, { survey }) => refuseUnreadable(node.name, kind, survey),
     ({ node: { architecture }, access: { host, waived } }, { survey }) =>
@@ -293,30 +289,23 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
     const leaving = await findLeaving("runtime", inputs.access.host, step, hasRuntime);
     if (leaving.state !== "ours") return;
     const { connection, survey } = leaving;
-    if (isJoined(survey)) {
-      step.warn(`${connection.name}: still a member of a cluster, so its runtime is left running`);
-      return;
-    }
+    if (isJoined(survey))
+      return step.warn(`${connection.name}: still a member of a cluster, so its runtime is left running`);
     const config = renderRuntime(inputs, generationFor(inputs, survey));
     const staying = hostUnits(inputs);
     const routes = renderPodRoutes(inputs.node.address, []);
     const strays = [config, renderReviewer(inputs.node.address)].flatMap((each) => strayFiles(each, survey));
     const files = [...config.files, ...routes.files, ...strays.map((path) => ({ path }))];
+    const units = [KUBELET, ...config.units.filter((unit) => !staying.includes(unit)), ...routes.units];
+    const mainConfig = config.files.find(({ path }) => path === RUNTIMES[inputs.kind].config);
     await connection.run(
       "remove the runtime",
       lines(
         inputs.adopted && [unpinStale("runtime", [], survey), unpinStale("member", [], survey)],
         distrust(trustedMirrors(survey), survey),
         staying.length > 0 && [SET_ASIDE_FUNCTION, sh`set_aside ${RUNTIMES[inputs.kind].config}`],
-        uninstall({
-          files,
-          units: [KUBELET, ...config.units.filter((unit) => !staying.includes(unit)), ...routes.units],
-        }),
-        restoreOriginals(
-          config.files,
-          staying.length > 0 ? config.files.find(({ path }) => path === RUNTIMES[inputs.kind].config) : undefined,
-          survey,
-        ),
+        uninstall({ files, units }),
+        restoreOriginals(config.files, staying.length > 0 ? mainConfig : undefined, survey),
         staying.length > 0 && sh`systemctl try-restart ${staying} || true`,
         sh`${flushRoutes(POD_PROTOCOL)}; rm -rf ${GENERATIONS} ${storeOf("runtime")}`,
         REMOVE_POLICY_MODULE,
