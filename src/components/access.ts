@@ -6,7 +6,7 @@ import type { BuiltImages } from "./image-set";
 import type { LockedPlannedImage } from "./images";
 import type { MirrorAccess, Shared } from "./mirror-access";
 
-// The outputs that one stack hands to another. They are plain data, and only their format's own release need read them.
+// The outputs that one stack hands to another. They are plain data, versioned by `sharedFormat`.
 
 /** What another stack needs to deploy on a cluster. It holds the administrator's kubeconfig. */
 export interface DeployAccess extends Shared {
@@ -18,7 +18,7 @@ export interface DeployAccess extends Shared {
   rules: ImageRules;
 }
 
-/** What another stack needs to keep workers in a cluster. It holds no login to a machine, and no kubeconfig. */
+/** What another stack needs to manage workers in a cluster. It holds no SSH credentials and no kubeconfig. */
 export interface PoolAccess extends Shared {
   identity: string;
   epoch: string;

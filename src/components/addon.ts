@@ -116,7 +116,7 @@ export class Addon extends Component<object> {
     ];
     if (isUnknown(revision) || revision === undefined) return undefined;
     if (skipped.length > 0 && revision === 1)
-      pulumi.log.info(`Hooks for a delete never run: ${skipped.map(nameOf).join(", ")}`, this);
+      pulumi.log.info(`Airlock never runs delete hooks, so these are skipped: ${skipped.map(nameOf).join(", ")}`, this);
 
     const stages = stagesOf(objects, revision, event);
     let before: pulumi.Resource[] = [release];
@@ -143,13 +143,13 @@ export class Addon extends Component<object> {
         throw new Failure(
           `the add-ons ${other} and ${name} both have ${nameOf(object)}`,
           undefined,
-          "take it out of one",
+          "remove it from one of them",
         );
       taken.set(keyOf(object), name);
     }
   }
 
-  /** Named without the add-on, so that a new name for that deletes nothing. What is kept may be in several add-ons. */
+  /** The name omits the add-on, so renaming the add-on deletes nothing. A retained object has it, as add-ons may share one. */
   private declareObject(
     { name, timeout }: Spec,
     cluster: string,

@@ -55,7 +55,7 @@ export type ClusterReferenceArgs = Args<z.input<typeof schema>>;
 export interface PoolCluster extends Omit<PoolAccess, "images">, Pick<Spec, "strict" | "drift"> {
   login: ApiLogin;
   images: BuiltImages;
-  /** The names that a pool has made members of. */
+  /** The nodes that a pool has declared already. */
   taken: Set<string>;
 }
 
@@ -68,7 +68,7 @@ function check(spec: Spec): Problem[] {
     if (Number(given.sharedFormat) > SHARED_FORMAT) return "comes from a later release of Airlock; update this one";
     return !(MARKS[key] in given) && `must be the ${key} output of a cluster`;
   };
-  const needsPools = "give deployAccess or poolAccess; a cluster has the second only with allowPools: true";
+  const needsPools = "give deployAccess or poolAccess; a cluster has poolAccess only with allowPools: true";
   return [
     ...rule([], [], () => !spec.deployAccess && !spec.poolAccess && needsPools),
     ...(["deployAccess", "poolAccess"] as const).flatMap((key) => rule([key], [], () => problemOf(key))),
@@ -134,9 +134,9 @@ export class ClusterReference extends ClusterBase<ClusterHandle & { hosting?: Po
     const machines = new Map(prepared.machines.map((machine) => [machine.host.name, machine]));
     if (this.admitted && `${[...this.admitted.machines.keys()]}` !== `${[...machines.keys()]}`)
       throw new Failure(
-        `the pools in ${settings.name} differ in their runtime`,
+        `the WorkerPools of ${settings.name} have different machines in their runtime argument`,
         undefined,
-        "give each the list of all",
+        "give every pool the same list of all NodeRuntimeConfigs",
       );
     if (this.admitted) return this.admitted;
 

@@ -180,7 +180,7 @@ export class ImageSet extends Component<BuiltImages> implements Images {
   }
 }
 
-/** The images that a node holds ahead of need: those for `nodes` alone, or without it those that every node has. */
+/** The images to preload: those for the role `nodes` alone, or without it those that every node gets. */
 export function imagesFor(
   { plan, policy: { pullPolicy }, mirror }: BuiltImages,
   architecture: Architecture,
@@ -192,7 +192,7 @@ export function imagesFor(
   );
 }
 
-/** What it takes to check the copies that pods run. */
+/** The inputs for checking the images that pods run. */
 export function watchedImages({ plan, policy, mirror, bundle }: BuiltImages): {
   images: WorkloadInputs["images"];
   access: Args<Pick<WorkloadInputs["access"], "bundle" | "passThrough" | "mirror">>;

@@ -47,7 +47,7 @@ export interface ImageSupply {
 
 const UNKNOWN_SUPPLY = { plan: UNKNOWN, rules: UNKNOWN, ready: [] } as unknown as ImageSupply;
 
-/** Changes in `original` what differs between its plain form `was` and `is`, so that its Outputs keep their secrecy and dependencies. */
+/** Applies the difference from `was` to `is` to `original`, whose Outputs so keep their secrecy and dependencies. */
 function graft(original: unknown, was: unknown, is: unknown): unknown {
   if (JSON.stringify(was) === JSON.stringify(is)) return original;
   if (pulumi.Output.isInstance(original)) return original.apply((inner) => graft(inner, was, is));

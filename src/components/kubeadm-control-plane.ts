@@ -71,7 +71,7 @@ export type KubeadmControlPlaneArgs = Args<z.input<typeof schema>>;
 export interface BuiltControlPlane extends OpenCluster {
   settings: ClusterSettings;
   kubeconfig: pulumi.Output<string>;
-  /** The names that a component has made members of, so that no two do. */
+  /** The nodes that a component has declared already, so that none is declared twice. */
   taken: Set<string>;
   target: DeployTarget;
   /** With `allowPools`. */
@@ -208,8 +208,8 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
       kind: fieldOf(runtime, "kind"),
       version: fieldOf(runtime, "version"),
     }));
-    const doubts = hasUnknown([kubernetesVersion, runtimes]) ? [] : unsupported(kubernetesVersion, runtimes);
-    for (const text of [warning ?? [], doubts].flat()) log.warn(text, this);
+    const untested = hasUnknown([kubernetesVersion, runtimes]) ? [] : unsupported(kubernetesVersion, runtimes);
+    for (const text of [warning ?? [], untested].flat()) log.warn(text, this);
     const hasMirror = mirror !== undefined;
     const driftOptions = { strict: own.some(({ strict }) => strict), drift: (own[0] as PreparedMachine).drift };
     const access = { controlPlanes, ...driftOptions };
@@ -235,11 +235,11 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
     );
 
     const { identity, kubeconfig, epoch } = made;
-    const frame: ClusterContext = { identity, epoch, care, controlPlanes, machines, images: prepared.images };
+    const context: ClusterContext = { identity, epoch, care, controlPlanes, machines, images: prepared.images };
     const everyRuntime = prepared.machines.map(({ resource }) => resource);
     const reach = { identity, cluster: spec.name, access: { ...access, shared: spec.allowPools } };
     const { ranges, routes } = this.bridge(spec.network, prepared, reach);
-    frame.ranges = ranges;
+    context.ranges = ranges;
 
     const inTurns = await this.inTurns(controlPlanes, fieldOf(driftOptions.drift, "live"));
     const workers = hosts.filter((host) => !controlPlanes.includes(host));
@@ -259,16 +259,16 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
       },
     };
     const staged = stepsOf(everyRuntime).then(() => made);
-    const prelude = this.child<UpgradeInputs>(TYPES.upgrade, "upgrade", forUpgrade, [], [staged]);
+    const upgraded = this.child<UpgradeInputs>(TYPES.upgrade, "upgrade", forUpgrade, [], [staged]);
     const members: pulumi.Resource[] = [];
     for (const [index, { name }] of inTurns.entries()) {
       const node = nodes.find((each) => each.name === name) as ClusterNode;
-      const inputs = memberInputs(frame, node, settings, {
+      const inputs = memberInputs(context, node, settings, {
         maxUnavailable: 1,
         retained: this.retained,
         after: inTurns[index - 1]?.name,
       });
-      const turn = stepsOf(members.slice(-1)).then(() => prelude);
+      const turn = stepsOf(members.slice(-1)).then(() => upgraded);
       members.push(this.child<MemberInputs>(TYPES.controlPlaneNode, node.name, inputs, [], [turn]));
     }
     const listed = hosts.map(({ name, address }) => ({ name, address }));
@@ -298,7 +298,7 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
       : undefined;
     const forWorkers = workerSettings(settings);
     return {
-      ...frame,
+      ...context,
       settings,
       kubeconfig,
       target: {

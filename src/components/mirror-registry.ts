@@ -216,7 +216,7 @@ export class MirrorRegistry extends Component<BuiltMirror> {
       provider: new Provider(name("docker"), login, this.childOptions()),
     };
     const volume = new Volume(name("images"), { name: REGISTRY_VOLUME }, { ...options, retainOnDelete: true });
-    // Nothing could revoke a former login in a container, so there is none.
+    // Old credentials could not be revoked in a container, so they are not kept.
     const known = after([], {
       ...settings,
       formerLogin: "",
@@ -249,7 +249,7 @@ async function pullLogin({ url = "", pull }: Spec): Promise<Login | undefined> {
   if (pull !== "docker") return pull;
   const login = await ifKnown(url, () => dockerLogin(new URL(url).host));
   if (login) return login;
-  throw new Failure(`Docker has no login for ${url}`, "mirror.pull says to take it from there", "run `docker login`");
+  throw new Failure(`Docker has no credentials for ${url}`, "mirror.pull is set to docker", "run `docker login`");
 }
 
 async function refer(spec: Spec): Promise<BuiltMirror> {

@@ -51,7 +51,8 @@ export type WorkerPoolArgs = Args<z.input<typeof schema>>;
 async function check({ controlPlane, runtime, nodes }: Spec): Promise<Problem[]> {
   const isGuest = controlPlane instanceof ClusterReference;
   if (isGuest && runtime === undefined) return [{ path: ["runtime"], message: "is required with a ClusterReference" }];
-  if (!isGuest && runtime !== undefined) return [{ path: ["runtime"], message: "the control plane has it already" }];
+  if (!isGuest && runtime !== undefined)
+    return [{ path: ["runtime"], message: "must be left out with a KubeadmControlPlane, which has it already" }];
   const cluster = await (isGuest ? controlPlane.hosting() : controlPlane.built);
   const prepared = runtime && (await preparedBy(runtime));
   const names =

@@ -24,7 +24,7 @@ export class PartialFailure extends Error {
     readonly id: string,
     override readonly cause: unknown,
   ) {
-    super("a resource was half made");
+    super("a resource was only partly created");
   }
 }
 
@@ -74,7 +74,7 @@ const scopeOf = (resource: AnyResourceType, inputs: Inputs): Scope => resource.s
 const stampIn = ({ machine }: Scope, world?: Observed): Stamp | undefined =>
   machine && world?.survey && readStamp(world.survey, machine.hostRole);
 
-/** A rule that reads what a preview does not know is passed over, and has its say when `pulumi up` knows it. */
+/** A rule that reads what a preview does not know is skipped, and runs during `pulumi up`. */
 function refusalsOf(
   resource: AnyResourceType,
   inputs: Inputs,
@@ -117,7 +117,7 @@ export class Adapter {
     const scope = scopeOf(resource, inputs);
     this.run.roster.claim(scope);
     if (Object.keys(olds).length === 0) {
-      // The second half of a replacement has had its say in Diff.
+      // The second half of a replacement has been reported in Diff.
       if (!this.verdicts.has(urn)) this.reporter.about(inputs).notBuilt(scope.rows);
       this.verdicts.set(urn, undefined);
       const world = await this.inspector.see(resource, inputs, progress, true);
@@ -166,7 +166,7 @@ export class Adapter {
     const drift = ignored.includes("drift") ? [] : verdict.drift;
     const planned = replace ? (was === is ? [] : drainOf(scope)) : verdict.planned;
     reporter.cover(before.rows);
-    if (replace) progress.warn("This is another machine than before, so it is set up anew.");
+    if (replace) progress.warn("This is a different machine, so it is set up from scratch.");
     const shown = replace && !reporter.isReview ? [] : [...drift, ...stale];
     reporter.tell({ ...verdict, drift: shown, planned }, progress, before.rows?.mirror ? "Mirror" : undefined);
     if (changes.length > 0 || planned.length > 0)
@@ -230,9 +230,9 @@ export class Adapter {
   async read(urn: string, stored: StoredResource, progress: Progress): Promise<StoredResource> {
     if (Object.keys(stored.inputs).length === 0) {
       throw new Failure(
-        "Airlock's resources are not imported",
-        "a stamped machine is taken over by pulumi up",
-        "run pulumi up, with adopt: true if another stack stamped it",
+        "Airlock's resources cannot be imported",
+        "pulumi up itself takes over the machines that Airlock has set up",
+        "run pulumi up, with adopt: true if another stack set them up",
       );
     }
     const { inputs } = oldOf(urn, stored);

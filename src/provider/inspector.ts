@@ -11,10 +11,10 @@ import type { DriftPolicy } from "../spec/schema/cluster";
 import { Unreachable } from "../ssh/host";
 import type { Reporter, Verdict } from "./reporter";
 
-const USUAL: DriftPolicy = { live: true, maxDisruption: "drain", accept: [] };
+const DEFAULT_POLICY: DriftPolicy = { live: true, maxDisruption: "drain", accept: [] };
 
 export function policyOf({ access: { drift } }: Inputs): DriftPolicy {
-  return drift && !hasUnknown(drift) ? drift : USUAL;
+  return drift && !hasUnknown(drift) ? drift : DEFAULT_POLICY;
 }
 
 export function refuseDisruption(planned: Finding[], policy: DriftPolicy): Failure[] {
@@ -30,7 +30,7 @@ export function refuseDisruption(planned: Finding[], policy: DriftPolicy): Failu
     );
 }
 
-/** Looks at the world as it was before this run's first write. */
+/** Observes machines and clusters as they were before this run's first write. */
 export class Inspector {
   private readonly worlds = new Map<string, Promise<Observed>>();
 
@@ -39,12 +39,12 @@ export class Inspector {
     private readonly reporter: Reporter,
   ) {}
 
-  /** A review was asked for by name, so it always looks. */
+  /** `airlock drift` always checks the live system, since that is what it is run for. */
   isLive(live: unknown): boolean {
     return this.reporter.isReview || (live !== false && !this.run.options.isOffline);
   }
 
-  /** As far as it can be seen. */
+  /** Undefined if live checks are off, the inputs are unknown, or nothing could be observed. */
   async see(
     resource: AnyResourceType,
     inputs: Inputs,
@@ -53,7 +53,7 @@ export class Inspector {
   ): Promise<Observed | undefined> {
     if (!this.isLive(policyOf(inputs).live)) {
       if (this.reporter.once("offline"))
-        progress.warn("Live checks are off, so no machine was looked at and no drift is shown.");
+        progress.warn("Live checks are off, so no machine was checked and no drift is shown.");
       return undefined;
     }
     if (hasUnknown(resource.needs ? resource.needs(inputs) : inputs)) return undefined;
@@ -68,7 +68,7 @@ export class Inspector {
       if (!(error instanceof Failure)) throw error;
       unseen = [error];
     }
-    // A new machine may still be booting, but no wait mends a refused login or a wrong host key.
+    // A new machine may still be booting, but waiting cannot fix a refused login or a wrong host key.
     const fatal = (failure: Failure): boolean =>
       isNew ? failure instanceof Unreachable && !failure.retryable : inputs.access.strict === true;
     if (!this.reporter.isReview) this.reporter.refuse(unseen.filter(fatal));

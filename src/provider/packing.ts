@@ -2,7 +2,7 @@ import { isTree, memo, type Tree } from "../base/data";
 import type { Secrets } from "../base/secrets";
 import { hasUnknown, UNKNOWN } from "../base/unknown";
 
-// The input `access` repeats the logins of many hosts in many resources, and is never shown in a diff. So the state
+// The input `access` repeats the SSH settings of many hosts in many resources, and is never shown in a diff. So the state
 // has it as one line of JSON, and each of its secrets once, however many hosts share that key.
 
 /** The key by which Pulumi marks a secret. */
@@ -15,12 +15,12 @@ interface Packed {
   secrets: string[];
 }
 
-/** The secrets are still plain texts, which `secrets` will mark. */
+/** The secrets are still plain strings, which `secrets` will mark. */
 export function pack(inputs: Tree, secrets: Secrets): Tree {
   if (!isTree(inputs.access)) return inputs;
   // A saved plan lets only an unknown value take another shape later.
   if (hasUnknown(inputs.access)) return { ...inputs, access: UNKNOWN };
-  // A password among the other inputs may be part of a text in here.
+  // A password among the other inputs may be part of a string in `access`.
   secrets.within(inputs);
   const places = new Map<string, number>();
   const marked = secrets.mark(inputs.access, (text) => ({ [SECRET_AT]: memo(places, text, () => places.size) }));

@@ -13,7 +13,7 @@ import type { Host } from "../ssh/host";
 
 const PLACES_SHOWN = 3;
 
-/** All that a look at one resource has to say. */
+/** The result of checking one resource. */
 export interface Verdict {
   /** What matches neither the old inputs nor the new, as the policy has judged it. */
   drift: Finding[];
@@ -75,7 +75,7 @@ export class Reporter {
     list(`Drift, which pulumi up repairs${more}`, unheld(shown));
     const needed = [...new Set(deferred.map(({ disturbs }) => NEEDS[disturbs]))].join(" and ");
     list(`Drift, deferred until drift.maxDisruption allows ${needed}`, deferred);
-    list("To be seen to by hand", notices);
+    list("Needs manual action", notices);
     const record = (status: Status, finding: Finding | Notice): void => {
       const { node, subject, found, wanted } = finding;
       const more: Partial<Entry> = "fix" in finding ? { fix: finding.fix } : { disturbs: finding.disturbs };

@@ -27,7 +27,7 @@ import { constructorFor, readSchema } from "./construct";
 import { EngineLog } from "./engine-log";
 import { decode, encode } from "./wire";
 
-interface Aimed {
+interface ResourceRequest {
   getUrn?(): string;
   getTimeout?(): number;
 }
@@ -64,8 +64,8 @@ function initFailed(id: string, message: string, properties: Struct): Metadata {
 function explain(error: unknown, signal: AbortSignal): string {
   if (error instanceof Failure) return error.message;
   if (!signal.aborted)
-    return `Airlock has a fault of its own. Please report it: ${error instanceof Error ? error.stack : error}`;
-  const why = (signal.reason as Error).name === "TimeoutError" ? "stopped at its custom time-out" : "cancelled";
+    return `This is a bug in Airlock. Please report it: ${error instanceof Error ? error.stack : error}`;
+  const why = (signal.reason as Error).name === "TimeoutError" ? "stopped by its customTimeouts option" : "cancelled";
   return `${why}; a step that had started on a host runs to its end, and the next pulumi up goes on from there`;
 }
 
@@ -94,8 +94,8 @@ export function providerService(engineAddress: string, run: Run): UntypedService
     handle: (request: Q, progress: Progress) => Promise<unknown> | unknown,
   ): handleUnaryCall<Q, unknown> {
     return async ({ request }, reply) => {
-      const urn = (request as Aimed).getUrn?.() ?? "";
-      const seconds = (request as Aimed).getTimeout?.();
+      const urn = (request as ResourceRequest).getUrn?.() ?? "";
+      const seconds = (request as ResourceRequest).getTimeout?.();
       const signal = seconds
         ? AbortSignal.any([cancelled.signal, AbortSignal.timeout(seconds * 1000)])
         : cancelled.signal;

@@ -23,7 +23,7 @@ export async function checkSite(
   { run, survey }: Pick<Observer, "run" | "survey">,
   everyone: boolean,
 ): Promise<Checked> {
-  // Nothing has been changed yet, so the first look will do wherever there was one.
+  // Nothing has been changed yet, so an earlier survey will do.
   const look = (host: Host): Promise<Survey> => run.survey(host).catch(() => survey(host));
   const hosts = site.hosts.map(({ host }) => host);
   const found = await surveyAll(hosts, look);
@@ -40,7 +40,7 @@ export async function checkSite(
   return { seen, kubernetesVersion: site.kubernetesVersion, unseen: found.unseen, problems: unwaived };
 }
 
-/** A machine that is in use gets a warning, so that its full disk stops no repair. A path to a new one is that one's. */
+/** A machine in use only gets a warning, so a full disk blocks no repair. A blocked port counts if any machine is new. */
 export function stopsRun(
   { node, check, repaired, isUncertain, stops }: HostProblem,
   { seen, kubernetesVersion }: Checked,

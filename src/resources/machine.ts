@@ -59,7 +59,7 @@ const machineIdOf = ({ old }: Step): string | undefined => (old?.outputs as Part
 export const isSameMachine = ({ machineId }: Survey, step: Step): boolean =>
   machineId !== "" && machineId === machineIdOf(step);
 
-/** Whether one of some hosts at its address is the machine of `old`. Unless the machine shows that it is not, it is. */
+/** Whether one of `hosts`, which have its address, is the machine `old`. In doubt, it is. */
 async function isAmong(hosts: (Host | undefined)[], old: Host, step: Step): Promise<boolean> {
   const idOf = (host: Host): Promise<string | undefined> =>
     step.run.survey(host).then(

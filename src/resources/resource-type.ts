@@ -10,7 +10,7 @@ import type { Host } from "../ssh/host";
 
 export interface Inputs {
   /**
-   * How to reach the world: logins, the bundle's path, and the like. It says nothing about what is wanted,
+   * How to reach the machines: credentials, the bundle's path, and the like. It says nothing about what is wanted,
    * so a change to it is no diff, and the newest is used even to compare with old inputs.
    */
   access: Partial<DriftOptions>;
@@ -37,7 +37,7 @@ export interface Step<I = unknown, O = unknown> extends Repairing {
 export interface Scope extends RosterClaim {
   /** The rows of a report that it fills. */
   rows?: Partial<Record<"node" | "mirror" | "cluster", string>>;
-  /** When a step of its own that disturbs something comes. */
+  /** When its disruptive changes happen in the rolling update, in words for the preview. */
   turn?: string;
 }
 
@@ -53,7 +53,7 @@ export interface Comparison {
   findings?: Finding[];
   /** What is wrong and not Airlock's to repair. It gives a warning, and no update. */
   notices?: Notice[];
-  /** What this run will do by deleting other resources, of which a preview hears nothing. */
+  /** What this run will do by deleting other resources, since a preview never calls Delete. */
   removals?: Finding[];
 }
 
@@ -61,7 +61,7 @@ export interface Comparison {
 export interface Diff {
   refusals?: Failure[];
   replace?: boolean;
-  /** What is due in the outputs, which no look at the machines can show. */
+  /** What is due in the outputs, which no survey of the machines can show. */
   renewals?: Finding[];
   /** What the user should know before this run starts. */
   notes?: string[];

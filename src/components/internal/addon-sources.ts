@@ -8,7 +8,7 @@ import { perRun } from "./per-run";
 
 const rendered = perRun(() => new Map<string, Promise<Rendered>>());
 
-/** Once for a run, since the image set and the add-on must see the same. Undefined where a preview knows too little. */
+/** Cached per run, so that the image set and the add-on get the same objects. Undefined where a preview knows too little. */
 export async function renderOnce(given: AddonSource, artifacts: AddonArtifacts): Promise<Rendered | undefined> {
   if (isUnknown(given) || isUnknown(given.values)) return undefined;
   const source = {
@@ -21,7 +21,7 @@ export async function renderOnce(given: AddonSource, artifacts: AddonArtifacts):
   try {
     return await memo(rendered(), key, () => readAddon(given, artifacts));
   } catch (error) {
-    // The chart may have tripped over the stand-in for a value that is not known yet.
+    // The chart may have failed on the placeholder for a value that is not known yet.
     if (error instanceof Failure && hasUnknown([given.values, lock])) return undefined;
     throw error;
   }

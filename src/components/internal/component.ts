@@ -32,7 +32,7 @@ export function withSecrets<T>(value: T): T {
   return secrets.mark(value, pulumi.secret) as T;
 }
 
-/** Waits for some resources' steps. Unlike a dependency it is not stored, so destroying one of them takes nothing along. */
+/** Waits until the resources are deployed. Unlike `dependsOn` it is not stored, so destroying one destroys nothing else. */
 export function stepsOf(resources: pulumi.Resource[]): Promise<unknown> {
   return Promise.all(resources.map(({ urn }) => new Promise((resolve) => urn.apply(resolve))));
 }
@@ -47,7 +47,7 @@ export abstract class Component<D> extends pulumi.ComponentResource<unknown> {
   /** @internal It checks all hosts by itself, ahead of the mirror, so its parts need not. */
   readonly checksHosts: boolean = false;
   protected readonly owner?: Component<unknown>;
-  /** Shared with its parts, so that no host is asked for twice. */
+  /** Shared with its parts, so that no host is surveyed twice. */
   private readonly surveys: Map<string, Promise<unknown>>;
   /** Older engines do not hand this option down to children. */
   protected readonly retained: boolean;
@@ -159,7 +159,7 @@ export abstract class Component<D> extends pulumi.ComponentResource<unknown> {
     await Promise.all([...known.keys()].map((key) => this.surveys.get(key)));
   }
 
-  /** Some control planes in the order of their turns, which depends on their health. */
+  /** Sorts control planes into the order in which they are updated, which depends on their health. */
   protected async inTurns(hosts: Host[], live: boolean): Promise<Host[]> {
     const answer = hosts.length > 1 && (await this.ask(FUNCTIONS.order, { hosts, live }));
     const names = valueAt(answer, ["names"]);

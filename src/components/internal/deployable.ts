@@ -8,7 +8,7 @@ import { loadPeer } from "./plugins";
 import * as pulumi from "./sdk";
 import { after } from "./settle";
 
-/** A cluster, as what is deployed on it needs it. */
+/** What add-ons and the Kubernetes provider need to know of a cluster. */
 export interface DeployTarget extends DriftOptions {
   name: string;
   kubernetesVersion: string;
@@ -19,7 +19,7 @@ export interface DeployTarget extends DriftOptions {
   lock: string;
   /** What must be in place first. */
   ready: pulumi.Resource[];
-  /** The resource whose end is the end of all that is deployed. */
+  /** Deleting this resource deletes all that is deployed (`deletedWith`). */
   owner?: pulumi.Resource;
 }
 

@@ -11,8 +11,8 @@ export function readExternalEtcd(stated: NonNullable<ClusterOptions["externalEtc
   const fix = "correct externalEtcd.keyFile";
   const text = readText(keyFile, "the key", fix);
   const key = orUndefined(() => createPrivateKey(text));
-  if (!key) throw new Failure(`cannot read the key ${keyFile}`, "it is not a PEM key with no passphrase", fix);
+  if (!key) throw new Failure(`cannot read the key ${keyFile}`, "it is not in PEM format, or it has a passphrase", fix);
   if (!orUndefined(() => new X509Certificate(certificate).checkPrivateKey(key)))
-    throw new Failure(`the key ${keyFile} is not that of ${certFile}`, undefined, `${fix} or certFile`);
+    throw new Failure(`the key ${keyFile} does not match the certificate ${certFile}`, undefined, `${fix} or certFile`);
   return { endpoints, ca, certificate, privateKey: String(key.export({ type: "pkcs8", format: "pem" })) };
 }

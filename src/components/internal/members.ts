@@ -28,7 +28,7 @@ export interface PreparedMachine {
   architecture: Architecture;
   runtime: RuntimeSpec;
   packages: RuntimeInputs["packages"];
-  /** Names its kubelet and its runtime. */
+  /** Identifies its kubelet and runtime binaries. */
   daemons: string;
   waived: HostCheckName[];
   resource: Child<RuntimeOutputs>;
@@ -60,7 +60,7 @@ export interface ClusterContext {
 /** A cluster that workers can join. */
 export interface OpenCluster extends ClusterContext {
   settings: SharedSettings;
-  /** What must be in place before a worker's turn. */
+  /** What must be in place before a worker joins or changes. */
   ready: pulumi.Resource[];
 }
 
@@ -94,17 +94,17 @@ export function roleImages(
 }
 
 export function memberInputs(
-  frame: ClusterContext,
+  cluster: ClusterContext,
   node: ClusterNode,
   settings: SharedSettings,
   { maxUnavailable, retained, after }: { maxUnavailable: number; retained: boolean; after?: string },
 ): Args<MemberInputs> {
-  const { identity, epoch, care, ranges, controlPlanes, pool } = frame;
-  const { bundle, mirror } = frame.images;
-  const machine = machineOf(frame.machines, node.name);
+  const { identity, epoch, care, ranges, controlPlanes, pool } = cluster;
+  const { bundle, mirror } = cluster.images;
+  const machine = machineOf(cluster.machines, node.name);
   const { resource, runtime, daemons } = machine;
   return {
-    ...{ node, settings, identity, epoch, daemons, images: roleImages(frame, node), hasMirror: mirror !== undefined },
+    ...{ node, settings, identity, epoch, daemons, images: roleImages(cluster, node), hasMirror: mirror !== undefined },
     podRange: ranges?.apply((all) => all[node.name]),
     generation: resource.generation,
     storage: ifKnown(

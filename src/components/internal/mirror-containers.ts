@@ -22,7 +22,7 @@ export function registryImageIn(lock: LockReader, name: string, architecture: Ar
   return { target, digest: platform?.digest ?? "", id: platform?.config ?? "", indexes: [] };
 }
 
-/** The Docker provider runs OpenSSH, so it gets the login as that program's flags. */
+/** The Docker provider runs OpenSSH, so it gets the SSH settings as flags. */
 export function dockerLoginTo({ address, ssh }: Host): ProviderArgs {
   const { user, host = address, port, privateKeyFile, knownHostsFile, configFile, agent, jump } = ssh;
   const option = (name: string, path?: string): string[] => (path ? ["-o", `${name}="${expandPath(path)}"`] : []);

@@ -7,7 +7,7 @@ import { namesPlugin, projectAround } from "../../spec/file/project-file";
 import { perRun } from "./per-run";
 import * as pulumi from "./sdk";
 
-// Pulumi would download a plugin that it lacks, which at a site means a long silence.
+// Pulumi would download a plugin that it lacks, which hangs for a long time at an air-gapped site.
 
 interface Peers {
   kubernetes: typeof import("@pulumi/kubernetes");
@@ -55,7 +55,7 @@ export function loadPeer<N extends keyof Peers>(name: N, user: string): { sdk: P
     throw new Failure(
       `${user} needs Pulumi's plugin ${name} ${version}`,
       "it is not installed on this machine",
-      `run \`pulumi plugin install resource ${name} ${version}\`, with --file at a site; or list it under carry.operator.plugins`,
+      `run \`pulumi plugin install resource ${name} ${version}\`, with --file if this machine is air-gapped; or list it under carry.operator.plugins`,
     );
   }
   throw new Failure(

@@ -29,7 +29,7 @@ export function clusterNode({ name, labels, taints }: Member, machine: NodeMachi
 }
 
 /** kubeadm's checks of the same things, so that one waiver is enough. */
-const TWINS: Partial<Record<HostCheckName, string>> = {
+const KUBEADM_CHECKS: Partial<Record<HostCheckName, string>> = {
   cpu: "NumCPU",
   memory: "Mem",
   kernel: "SystemVerification",
@@ -51,7 +51,7 @@ export function clusterSettings(
   const ignorePreflightErrors = ifKnown([options.ignorePreflightErrors, allowCgroupV1, waived], () => [
     ...new Set([
       ...options.ignorePreflightErrors,
-      ...[...waived, ...(allowCgroupV1 ? ["cgroups" as const] : [])].flatMap((name) => TWINS[name] ?? []),
+      ...[...waived, ...(allowCgroupV1 ? ["cgroups" as const] : [])].flatMap((name) => KUBEADM_CHECKS[name] ?? []),
     ]),
   ]);
 
@@ -111,12 +111,12 @@ export function runtimeSettings(
   };
 }
 
-/** A login that a preview does not know yet has no way, and the address alone then counts. */
+/** If a preview does not know the SSH settings yet, the address alone identifies the machine. */
 export function rosterMachine({ name, address, ssh }: Host): RosterMachine {
   return { name, address, way: hasUnknown(ssh) ? undefined : wayTo(ssh) };
 }
 
-/** Like `hostOf`, where a whole login may be unknown. */
+/** Like `hostOf`, but the SSH settings may be unknown. */
 export function hostFor(name: string, address: string, shared?: SshOptions, own?: SshOptions): Host {
   return { name, address, ssh: ifKnown([shared, own].filter(isUnknown), () => hostOf(name, address, shared, own).ssh) };
 }

@@ -4,7 +4,7 @@ import type { Secrets } from "../../base/secrets";
 import { isUnknown, UNKNOWN } from "../../base/unknown";
 import * as pulumi from "./sdk";
 
-/** A value in which any part, at any depth, may be an Output or a promise. A table has one plain form, or editors would not describe its keys. */
+/** A value in which any part, at any depth, may be an Output or a promise. An object has one plain form, or editors would not describe its keys. */
 export type DeepInput<T> =
   | Promise<T>
   | OutputInstance<T>

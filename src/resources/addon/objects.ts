@@ -17,7 +17,7 @@ import type { NoOutputs, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
 import { ensureNamespace, recordOf } from "./release";
 
-const LOOKS_AT_ONCE = 8;
+const PARALLEL_REQUESTS = 8;
 const MANAGED = `fieldManager=${FIELD_MANAGER}`;
 
 export interface ObjectsInputs {
@@ -78,7 +78,7 @@ function compareOne(
   const target = { kind: "addonObject", addon: name, name: nameOf(object) } as const;
   if (!applied) return differs({ node, target, wanted: "present" });
   return differences.map(({ path, found, wanted }) => {
-    // Whole, since a secret that has been cut or escaped for a message is not found again.
+    // Hidden here, since redaction would miss a secret that a message has truncated or escaped.
     const isHidden =
       object.kind === "Secret" || stringsIn([found, wanted]).some((text) => access.hidden.includes(text));
     const shown = (value: unknown): string =>
@@ -104,7 +104,7 @@ export const addonObjects: ResourceType<ObjectsInputs, NoOutputs, { seen: LiveOb
     );
     const seen: LiveObject[] = [];
     const failures: Failure[] = [];
-    await inParallel(objects.entries(), LOOKS_AT_ONCE, async ([index, object]) => {
+    await inParallel(objects.entries(), PARALLEL_REQUESTS, async ([index, object]) => {
       try {
         seen[index] = await see(api, object, look.once);
       } catch (error) {
@@ -133,11 +133,11 @@ export const addonObjects: ResourceType<ObjectsInputs, NoOutputs, { seen: LiveOb
         );
       if (!each.applied) await ensureNamespace(api, inputs.namespace);
       const held = each.differences.filter((_, index) => findings[index]?.held);
-      const mended = held.reduce(
+      const repaired = held.reduce(
         (object, { path: place, found }) => withValueAt(object, place, found) as Tree,
         each.applied ?? {},
       );
-      await (held.length > 0 ? api.ask("PUT", `${path}?${MANAGED}`, mended) : apply(api, path, each.object));
+      await (held.length > 0 ? api.ask("PUT", `${path}?${MANAGED}`, repaired) : apply(api, path, each.object));
     }
     const metadata = { name: recordOf(inputs.name) };
     await apply(api, `${CONFIG_MAPS}/${metadata.name}`, { apiVersion: "v1", kind: "ConfigMap", metadata });
@@ -148,6 +148,8 @@ export const addonObjects: ResourceType<ObjectsInputs, NoOutputs, { seen: LiveOb
     if (step.run.roster.has("add-on", inputs.cluster, inputs.name)) return;
     await apiOf(inputs)
       .remove(`${CONFIG_MAPS}/${recordOf(inputs.name)}`)
-      .catch((error: Error) => step.warn(`Its record stays in the cluster. ${error.message}`));
+      .catch((error: Error) =>
+        step.warn(`The add-on's ConfigMap ${recordOf(inputs.name)} was not deleted. ${error.message}`),
+      );
   },
 };

@@ -20,12 +20,13 @@ export interface ReleaseOutputs {
   event: "install" | "upgrade";
 }
 
-/** A ConfigMap of this name says that the add-on has been installed to its end. */
+/** A ConfigMap of this name records that the add-on was installed completely. */
 export const recordOf = (addon: string): string => `airlock-addon-${addon}`;
 
 export async function ensureNamespace(api: DirectApi, name?: string): Promise<void> {
   const refusal = name && (await api.write("create", "/api/v1/namespaces", { metadata: { name } }));
-  if (refusal && !refusal.startsWith("AlreadyExists")) throw new Failure(`cannot make the namespace ${name}`, refusal);
+  if (refusal && !refusal.startsWith("AlreadyExists"))
+    throw new Failure(`cannot create the namespace ${name}`, refusal);
 }
 
 function unchanged({ content }: ReleaseInputs, old?: Old<ReleaseInputs, ReleaseOutputs>): ReleaseOutputs | undefined {

@@ -62,7 +62,7 @@ function outputsOf({ name, endpoint }: ClusterSettings, { host, survey }: Survey
   return { identity, kubeconfig: renderKubeconfig(name, endpoint, ca, "admin", user) };
 }
 
-/** The next resource clears the backup away, so a run that dies before these outputs are stored is followed by another. */
+/** Only the next resource deletes the backup, so if a run dies before these outputs are stored, the next restores again. */
 async function restore(
   inputs: ClusterInputs,
   world: ClusterState,
@@ -129,7 +129,7 @@ export const cluster: ResourceType<ClusterInputs, ClusterOutputs, ClusterState> 
     epoch: old?.outputs.epoch ?? "",
   }),
 
-  // But for a restore it never needs the API: the members that would repair a broken one come after it.
+  // Except in a restore, it never needs the API: the members that would repair a broken one come after it.
   async converge(inputs, world, given) {
     const step = { ...given, startTimeout: inputs.settings.startTimeout };
     const restorer = restorerIn(world);

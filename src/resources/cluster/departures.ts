@@ -12,7 +12,7 @@ import type { Observer } from "../../run/run";
 import { type ApiAccess, apiRoutesOf, clusterView } from "../../run/surveys";
 import type { Diff } from "../resource-type";
 
-// A preview hears nothing of a Delete, so another resource speaks for the nodes that have left the program.
+// A preview never calls Delete, so another resource reports on the nodes that were removed from the program.
 
 export interface ListedNodes {
   access: ApiAccess & Pick<MaintenanceOptions, "discardVolumesOn"> & { nodes: RosterEntry[] };
@@ -48,14 +48,14 @@ export async function observeDepartures(cluster: string, inputs: ListedNodes, lo
   const others = leaving(inputs, nodesIn(view), look.run.stack);
   if (others.length === 0) return { view, unseen: view instanceof Failure ? [view] : [], localData: [] };
   const staying = nodesIn(view).filter((each) => !others.includes(each));
-  // A reviewer's login cannot ask. The removal itself asks again.
+  // The read-only reviewer account cannot query this. The removal itself asks again.
   const localData = await Api.find(apiRoutesOf(inputs.access, look.run))
     .then((api) => readLocalData(api, others, staying))
     .catch(onFailure(() => []));
   return { view, unseen: [], localData };
 }
 
-/** A name that passes to another machine is told of by its member. */
+/** A name that moves to another machine is reported by its member resource instead. */
 export function foreseeDepartures(inputs: ListedNodes, { view }: Departures, stack: string): Finding[] {
   return leaving(inputs, nodesIn(view), stack)
     .filter(({ metadata }) => !inputs.access.nodes.some(({ name }) => name === metadata.name))

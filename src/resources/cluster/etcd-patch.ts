@@ -26,7 +26,7 @@ export interface EtcdPatch {
   version: string;
 }
 
-/** For each control plane whose etcd is too old, an image of the plan that will do, where there is one. */
+/** For each control plane whose etcd is too old, a suitable image from the plan, if there is one. */
 export function etcdPatches({ etcdVersion, access }: UpgradeInputs, joined: SurveyedHost[]): EtcdPatch[] {
   return (access.upgrade.allowEtcdJump ? [] : joined).flatMap((member) => {
     const running = versionOfPod(member.survey, "etcd");
@@ -50,7 +50,7 @@ export function describeEtcdPatch({ member: { host, survey }, version }: EtcdPat
   });
 }
 
-/** Restarts one etcd on that image, in its turn. One that does not come up is put back. */
+/** Restarts one etcd on that image, while no other node is being changed. If it does not come up, it is rolled back. */
 export async function patchEtcd(
   { cluster, access }: UpgradeInputs,
   { member: { host }, image, version }: EtcdPatch,

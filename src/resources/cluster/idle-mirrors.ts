@@ -10,7 +10,7 @@ import type { Host } from "../../ssh/host";
 
 // A handover leaves the trust in an old mirror while workloads name it. A later run withdraws it here.
 
-/** The mirrors that nodes trust, that the spec has left, and that nothing names any more. */
+/** The mirrors that nodes still trust, but that neither the spec nor any workload uses. */
 export async function idleMirrors(
   access: { controlPlanes: Host[]; mirror?: { url: string } },
   { seen, unseen, containers }: { seen: SurveyedHost[]; unseen: Failure[]; containers: RunningContainer[] },
@@ -21,7 +21,7 @@ export async function idleMirrors(
   const idle: string[] = [];
   for (const mirror of new Set(seen.flatMap(({ survey }) => trustedMirrors(survey)))) {
     if (mirror === current || podsNaming(mirror, containers).length > 0) continue;
-    // A reviewer's login cannot ask.
+    // The read-only reviewer account cannot query this.
     const api = await Api.find(access.controlPlanes.map(run.connect)).catch(() => undefined);
     if (api && (await templatesNaming(mirror, api).catch(() => [""])).length === 0) idle.push(mirror);
   }

@@ -15,7 +15,7 @@ import { awaitHealthy } from "../../kubeadm/health/probes";
 import type { RuntimeKind } from "../../runtime/drivers";
 import type { Connection } from "../../ssh/connection";
 
-// Copies of the plan's images that hold something else than the lock says: on a node, or in a running container.
+// Copies of the plan's images that differ from the lock, on a node, or in a running container.
 
 /** The plan's images, by every name that a pod may give. */
 export class PlanIndex<I extends KnownImage> {
@@ -50,7 +50,7 @@ export class PlanIndex<I extends KnownImage> {
   }
 }
 
-/** For an image that a node pulls when it needs it, so that its absence is no fault. */
+/** For an image that a node pulls when it needs it, so that a missing copy is not drift. */
 export function comparePulled(node: string, image: KnownImage, survey: Survey): Finding[] {
   return onNode(image, survey.architecture)
     .flatMap((each) => compareNames(node, each, survey))

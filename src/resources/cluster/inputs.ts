@@ -21,7 +21,7 @@ export interface ClusterInputs {
 export interface ClusterOutputs {
   identity: string;
   kubeconfig: string;
-  /** Changes with each restore, so that all which depends on the cluster looks at it again. */
+  /** Changes with each restore, so that everything that depends on the cluster is updated. */
   epoch: string;
 }
 

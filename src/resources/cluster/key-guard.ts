@@ -16,7 +16,7 @@ import type { Run } from "../../run/run";
 import type { SurveyedHost } from "../../run/surveys";
 import { type Host, Unreachable } from "../../ssh/host";
 
-/** In a preview they may come from a resource that is not made yet, and the cluster is looked at all the same. */
+/** In a preview they may come from a resource that is not made yet, and the cluster is still checked. */
 function knowsKeys(settings: ClusterSettings): boolean {
   const { components, patches, externalEtcd } = settings;
   return !hasUnknown([fieldOf(components, "apiServer"), patches, externalEtcd]);
@@ -24,11 +24,11 @@ function knowsKeys(settings: ClusterSettings): boolean {
 
 interface KeyVerdict {
   refusals: Failure[];
-  /** The spec's first key already opens stored Secrets, so it is being put back. */
+  /** The spec's first key already decrypts stored Secrets, so it is being put back. */
   isRepair: boolean;
 }
 
-/** Where a key would leave one of `joined`, it reads the Secrets from etcd, there or on any of `others`. */
+/** If a key would be removed from one of `joined`, it reads the Secrets from etcd, there or on any of `others`. */
 async function checkKeyChanges(
   settings: ClusterSettings,
   joined: SurveyedHost[],
@@ -72,5 +72,5 @@ export async function beforeKeyChange(
 ): Promise<void> {
   failIfAny((await checkKeyChanges(settings, [seen], controlPlanes, run)).refusals);
   if (idOfKey(keysOn(seen.survey)[0]) !== idOfKey(settings.components.apiServer.encryptionKeys[0]))
-    await run.connect(seen.host).run("note that its key changes", writeRecord(KEY_RECORD, { key: "" }));
+    await run.connect(seen.host).run("record that its encryption key changes", writeRecord(KEY_RECORD, { key: "" }));
 }

@@ -51,7 +51,7 @@ function refuseIdentity(inputs: ClusterInputs, world: ClusterState, identity: st
     return [
       new Failure(
         `${name}: none of the listed control planes holds the cluster`,
-        "they are all empty, and a new init would make another cluster with nothing in it",
+        "they are all empty, and kubeadm init would create a new, empty cluster",
         "list a control plane that holds it, run `airlock restore`, or run pulumi destroy to give it up",
       ),
     ];
@@ -62,7 +62,7 @@ function refuseIdentity(inputs: ClusterInputs, world: ClusterState, identity: st
     .map(
       ({ host }) =>
         new Failure(
-          `${host.name}: it holds another cluster than ${name}`,
+          `${host.name}: it belongs to a different cluster, not ${name}`,
           `its CA is not ${expected}`,
           "check the address",
         ),
@@ -134,7 +134,7 @@ const unlessRestoring =
   (inputs, world, state) =>
     restorerIn(world) ? [] : rule(inputs, world, state);
 
-const ON_LIVING_CLUSTER: Rule[] = [
+const ON_RUNNING_CLUSTER: Rule[] = [
   ({ settings }, world) =>
     joinedIn(world).flatMap(({ survey }) => refuseFixed(readStamp(survey, "member")?.fixed ?? {}, settings)),
   (inputs, world, { old }) => (old?.outputs.identity ? [] : refuseAdoption(inputs, world)),
@@ -151,7 +151,7 @@ export const CLUSTER_REFUSALS: Rule[] = [
   onRestore(({ components }, { encryptionKeys = {} }) =>
     refuseBackupKeys(encryptionKeys, components.apiServer.encryptionKeys),
   ),
-  ...ON_LIVING_CLUSTER.map(unlessRestoring),
+  ...ON_RUNNING_CLUSTER.map(unlessRestoring),
 ];
 
 export function refuseChange(

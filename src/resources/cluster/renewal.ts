@@ -19,7 +19,7 @@ import type { SurveyedHost } from "../../run/surveys";
 import type { Old, Step } from "../resource-type";
 import { type ClusterInputs, type ClusterOutputs, type ClusterState, nodeOf } from "./inputs";
 
-// The renewals that cannot wait for a node's turn: without them there is no API by which to take turns.
+// The renewals that cannot wait for the rolling update, because that needs a working API server.
 
 const CONFIG = `${RUN}/renewal.yaml`;
 
@@ -43,7 +43,7 @@ function compareAdmin({ access }: ClusterInputs, { host: { name }, survey }: Sur
   ];
 }
 
-/** While any API server answers, a control plane whose certificates have expired takes its turn like any other. */
+/** While any API server answers, a control plane whose certificates have expired is left to the rolling update. */
 function compareExpired({ host, survey }: SurveyedHost, { views }: ClusterState): Finding[] {
   const expired = views.size === 0 && hasExpiredCertificate(survey) ? comparePodCertificates(host.name, survey, 0) : [];
   return expired.map((finding) => ({ ...finding, wanted: "valid" }));

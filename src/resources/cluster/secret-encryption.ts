@@ -31,13 +31,13 @@ function keyInUse({ cluster, key }: EncryptionInputs, world: World): EncryptionK
   const [first] = firsts;
   if (first && firsts.every((each) => idOfKey(each) === key)) return first;
   throw new Failure(
-    `${cluster}: its Secrets are not written anew`,
+    `${cluster}: cannot re-encrypt its Secrets`,
     "not every control plane has the spec's first encryption key",
     "run pulumi up with no --target, and with a drift.maxDisruption that allows an API server restart",
   );
 }
 
-/** Writes the Secrets anew when encryption is turned on or its first key changes, which the API server does not do. */
+/** Re-encrypts the Secrets when encryption is turned on or its first key changes, which the API server does not do. */
 export const secretEncryption: ResourceType<EncryptionInputs, NoOutputs, World> = {
   type: TYPES.secretEncryption,
   needs: ({ access }) => access.controlPlanes,
@@ -82,16 +82,16 @@ export const secretEncryption: ResourceType<EncryptionInputs, NoOutputs, World> 
       throw new Failure(
         `${inputs.cluster}: not every Secret is encrypted with the key ${key.name}`,
         [hasEtcd(survey) ? listed(left) : "", ...refusals.slice(0, 3)].join("\n"),
-        "correct what refuses them, or delete them, then run pulumi up again",
+        "fix whatever rejects the updates, or delete those Secrets, then run pulumi up again",
       );
     for (const each of connections)
       await each.run("record the key in use", writeRecord(KEY_RECORD, { key: inputs.key }));
     const proof = hasEtcd(survey)
       ? "etcd has every Secret under that key"
-      : "that was not read back, since etcd is external";
+      : "that was not verified, since etcd is external";
     if (names.length > 0)
       step.info(
-        `${names.length} Secrets were written anew with the key ${key.name}, and ${proof}. Earlier backups and snapshots still hold them as they were, and so does etcd's file until it is compacted and defragmented.`,
+        `${names.length} Secrets were re-encrypted with the key ${key.name}, and ${proof}. Earlier backups and snapshots still hold them as they were, and so does etcd's file until it is compacted and defragmented.`,
       );
     return {};
   },

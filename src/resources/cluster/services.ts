@@ -45,7 +45,7 @@ function noticeOther({ cluster }: ServiceInputs, object: NodeObject, stack: stri
   ];
 }
 
-/** kube-proxy, CoreDNS and the stored kubeadm configuration, which go only with the cluster. It also speaks for removals, of which a preview hears nothing. */
+/** kube-proxy, CoreDNS and the stored kubeadm configuration, which last as long as the cluster. It also previews node removals. */
 export const clusterServices: ResourceType<ServiceInputs, NoOutputs, Departures> = {
   type: TYPES.clusterServices,
   needs: ({ cluster, access }) => [cluster.name, access],

@@ -43,7 +43,7 @@ function behind({ kubernetesVersion, etcdVersion }: UpgradeInputs, joined: Surve
   );
 }
 
-/** A snapshot from the middle of an upgrade would be of no version. An adoption gets one too. */
+/** A snapshot from the middle of an upgrade would mix two versions. An adoption gets one too. */
 function needsSnapshot(inputs: UpgradeInputs, joined: SurveyedHost[]): boolean {
   const hasBegun = ({ survey }: SurveyedHost): boolean =>
     versionOfPod(survey, "kube-apiserver") === inputs.kubernetesVersion &&
@@ -53,7 +53,7 @@ function needsSnapshot(inputs: UpgradeInputs, joined: SurveyedHost[]): boolean {
   return behind(inputs, joined).length === joined.length && !joined.some(hasBegun);
 }
 
-/** A preview needs no bundle. One that is there is looked into, while its bytes are still needed. */
+/** A preview needs no bundle. If there is one, this checks that it has all that the upgrade needs. */
 async function checkBundle(
   { kubernetesVersion, access }: UpgradeInputs,
   { run }: Observer,
@@ -65,11 +65,11 @@ async function checkBundle(
   const { lock } = await bundle.ownLock();
   const what = `the bundle ${access.bundle} lacks what the upgrade needs`;
   if (lock.kubernetes.version !== kubernetesVersion)
-    return new Failure(what, `it is of Kubernetes ${lock.kubernetes.version}`, RELOCK);
+    return new Failure(what, `it is for Kubernetes ${lock.kubernetes.version}`, RELOCK);
   for (const digest of payloadOf(lock)) {
     if ((await bundle.sizeOf(digest)) !== undefined) continue;
     const image = lock.images.find(({ platforms }) => platforms.some(({ layers }) => layers.includes(digest)));
-    return new Failure(what, `${digest} of ${image?.source ?? "a program"} is missing`, "copy the bundle again");
+    return new Failure(what, `${digest} of ${image?.source ?? "a binary"} is missing`, "copy the bundle again");
   }
   return undefined;
 }
@@ -109,7 +109,7 @@ function describeSteps(inputs: UpgradeInputs, { joined }: World): string[] {
   if (names.length === 0) return [];
   const [patch] = etcdPatches(inputs, joined);
   const steps = [
-    "programs and images are staged on every node, which disturbs nothing",
+    "binaries and images are copied to every node, which disturbs nothing",
     ...(needsSnapshot(inputs, joined) ? [`a snapshot is taken on ${names[0]}`] : []),
     ...(patch ? [`each etcd is restarted on ${patch.version}, which etcd asks for before ${inputs.etcdVersion}`] : []),
     `the control planes, one at a time: ${names.join(", ")}`,
@@ -119,7 +119,7 @@ function describeSteps(inputs: UpgradeInputs, { joined }: World): string[] {
   return [`${title}. The first failure stops it.${steps.map((step, index) => `\n  ${index + 1}. ${step}`).join("")}`];
 }
 
-/** Stands before the members. It refuses an unsound step, and else does all that must come before their turns. */
+/** Runs before the members. It refuses an unsupported upgrade, and prepares a supported one. */
 export const upgrade: ResourceType<UpgradeInputs, NoOutputs, World> = {
   type: TYPES.upgrade,
   needs: ({ cluster, kubernetesVersion, etcdVersion, access }) => [
@@ -141,7 +141,7 @@ export const upgrade: ResourceType<UpgradeInputs, NoOutputs, World> = {
 
   compare: (inputs, { joined }) => ({
     findings: [
-      // So that each new attempt at an upgrade that has not begun takes its own.
+      // So that each retry of an upgrade that has not begun takes a fresh snapshot.
       ...(needsSnapshot(inputs, joined) && behind(inputs, joined).length > 0
         ? differs({ node: inputs.cluster, target: { kind: "upgradeSnapshot" }, wanted: "taken", essential: true })
         : []),

@@ -23,7 +23,7 @@ import { TYPES } from "../tokens";
 import { compareTrust, idleMirrors } from "./idle-mirrors";
 import { comparePulled, PlanIndex, readContainers, restartContainer } from "./image-copies";
 
-const LOOKS_AT_ONCE = 8;
+const PARALLEL_REQUESTS = 8;
 
 /** `staged` says that a node's own resources keep it there. */
 type Image = KnownImage & { staged: boolean };
@@ -99,7 +99,7 @@ async function askMirror(inputs: WorkloadInputs, world: World, { run }: Observer
   const client = puller(mirror, run.connect);
   await inParallel(
     foreign,
-    LOOKS_AT_ONCE,
+    PARALLEL_REQUESTS,
     async (name) => (await isServed(client, mirror.redirect, name)) || world.unserved.push(name),
   );
   for (const image of new Set(mirror.readOnly ? compareAll(inputs, world).map(([each]) => each) : [])) {
@@ -163,7 +163,11 @@ export const workloads: ResourceType<WorkloadInputs, NoOutputs, World> = {
     const world: World = { ...hosts, containers: containers ?? [], unserved: [], wrongAtMirror: [], idleMirrors: [] };
     if (!containers)
       world.unseen.push(
-        new Failure(`${cluster}: its pods were not checked`, "their list did not come within 15 s", "look again"),
+        new Failure(
+          `${cluster}: its pods were not checked`,
+          "the API server did not list them within 15 s",
+          "try again",
+        ),
       );
     await askMirror(inputs, world, look)
       .catch(atMirror)

@@ -26,7 +26,7 @@ export function unregistered(node: string): Finding[] {
   return differs({ node, target: { kind: "node" }, wanted: "registered", disturbs: "kubelet restart" });
 }
 
-/** With no API, those of a control plane that have expired are the cluster resource's to renew. */
+/** If no API server answers, the cluster resource renews a control plane's expired certificates. */
 export function compareCertificates(
   { node, access }: MemberInputs,
   survey: Survey,
@@ -52,7 +52,7 @@ export function compareRelease({ node, settings }: MemberInputs, survey: Survey)
   return differs({ node: node.name, target: { kind: "kubernetesVersion" }, found, wanted, essential: true });
 }
 
-/** What running programs depend on, so that most repairs of it wait for the node's turn. */
+/** What running processes depend on. Most repairs of it wait for the rolling update. */
 export function compareRunning(inputs: MemberInputs, survey: Survey, hasApi: boolean): Finding[] {
   const node = inputs.node.name;
   const active = readGeneration(survey, "active")?.id;

@@ -12,7 +12,7 @@ const REASONS: Record<string, string> = {
 };
 const FIXED = Object.keys(REASONS).filter((key) => key !== "etcd");
 
-/** The settings that a cluster has built in from its init. */
+/** The settings that cannot change after `kubeadm init`. */
 export function fixedIn(settings: SharedSettings): Tree {
   return {
     ...Object.fromEntries(FIXED.map((key) => [key, valueAt(settings, key.split("."))])),
@@ -28,7 +28,7 @@ export function refuseFixed(before: Tree, settings: SharedSettings): Failure[] {
         new Failure(
           `${before.name}: ${key} cannot change from ${before[key]} to ${is}`,
           REASONS[key],
-          "put it back, or destroy the cluster and build it anew",
+          "put it back, or destroy the cluster and create a new one",
         ),
     );
 }

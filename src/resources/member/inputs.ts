@@ -13,7 +13,7 @@ export interface MemberInputs extends MemberSettings {
   identity: string;
   /** The runtime generation to run. */
   generation: string;
-  /** Names that generation's kubelet and runtime. */
+  /** Identifies that generation's kubelet and runtime binaries. */
   daemons: string;
   /** Where that runtime keeps its containers and images, if not at its default. */
   storage?: string;

@@ -91,14 +91,14 @@ function refuseOtherIdentity({ node, settings, identity }: MemberInputs, { surve
   if (!isJoined(survey) || (identityOf(survey) ?? identity) === identity) return [];
   return [
     new Failure(
-      `${node.name}: it is in another cluster than ${settings.name}`,
+      `${node.name}: it belongs to a different cluster, not ${settings.name}`,
       `its CA is not ${identity}`,
       "check the address",
     ),
   ];
 }
 
-/** kube-proxy is repaired after the control planes, so one of those waits for it only if it works elsewhere as it is. */
+/** kube-proxy is repaired after the control planes, so a control plane waits for it only if it already works on another node. */
 function expectsProxy({ settings }: MemberInputs): (others: Pod[]) => boolean {
   if (!isControlPlaneSettings(settings)) return () => true;
   const works = (pod: Pod): boolean =>

@@ -66,7 +66,7 @@ export function waitsForTurn({ settings }: MemberSettings, survey: Survey): (fin
   return ({ target }) => isChanging && target.kind === "file" && target.path.startsWith(`${KUBEADM_FOLDER}/`);
 }
 
-/** The runtime of a node that is being adopted trusts the mirror only from its turn on, so it loads from the bundle. */
+/** The runtime of a node that is being adopted trusts the mirror only after its restart, so it loads from the bundle. */
 export async function imageSourceFor(
   survey: Survey,
   hasMirror: boolean,

@@ -40,7 +40,7 @@ export const MEMBER_RULES: MemberRule[] = [
   ({ node }, survey) => refuseRenaming(node, survey),
   refuseOtherUse,
   ({ node, settings }, survey) => {
-    // After a turn that did not end, the node's manifests may be the wrong ones.
+    // After an interrupted update, the node's manifests may be the wrong ones.
     const isSettled = isJoined(survey) && !isUnmanaged(survey) && !readCheckpoint(survey);
     return isSettled && isControlPlaneSettings(settings)
       ? refuseOtherData(node.name, settings.components, settings.patches, survey)

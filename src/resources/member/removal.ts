@@ -30,7 +30,12 @@ async function nodeObject(api: KubeClient, { node }: MemberInputs): Promise<Node
   return found && (internalAddress(found) ?? node.address) === node.address ? found : undefined;
 }
 
-async function empty(api: KubeClient, inputs: MemberInputs, leaving: Leaving, step: MemberStep): Promise<void> {
+async function drainForRemoval(
+  api: KubeClient,
+  inputs: MemberInputs,
+  leaving: Leaving,
+  step: MemberStep,
+): Promise<void> {
   const { node, settings, access } = inputs;
   const { discardVolumesOn, drainTimeout } = step.run.roster.maintenanceOf(settings.name) ?? access.care;
   const object = await nodeObject(api, inputs);
@@ -57,12 +62,12 @@ async function leaveSnapshot({ connection, survey }: Ours, isWorking: boolean, s
     const { folder, manifest } = await takeBackup(connection, survey, options, step);
     const what = hasEtcd(survey) ? "etcd and the cluster's keys" : "the cluster's keys";
     step.info(
-      `A last snapshot of ${what} is in ${connection.name}:${folder}. \`airlock restore --from\` takes that. ${describeBackup(manifest)}`,
+      `A last snapshot of ${what} is in ${connection.name}:${folder}. \`airlock restore --from\` can restore it. ${describeBackup(manifest)}`,
     );
   } catch (error) {
     if (!failedOnHost(error)) throw error;
     if (isWorking) throw new Failure(`${error.what}, so it is not reset`, error.reason, error.fix);
-    step.warn(`No last snapshot was taken, so keep what is set aside. ${error.summary}`);
+    step.warn(`No last snapshot was taken, so keep what is set aside on the machine. ${error.summary}`);
   }
 }
 
@@ -74,7 +79,7 @@ async function leaveAlone(leaving: Ours, step: MemberStep): Promise<void> {
   if (members && members.length > 1) await removeEtcdMember(connection, connection.host.address, step);
 }
 
-/** A teardown may be of this one node, by `destroy --target`, so whatever remains of the cluster is told. */
+/** A teardown may be of this one node, by `destroy --target`, so it still leaves whatever remains of the cluster properly. */
 async function tearDown(inputs: MemberInputs, leaving: Leaving, step: MemberStep): Promise<void> {
   const others = inputs.access.controlPlanes.filter(({ address }) => address !== inputs.node.address);
   const api = await Api.find(others.map(step.run.connect)).catch(() => undefined);
@@ -97,7 +102,7 @@ function isThisNode({ node, identity }: MemberInputs, survey: Survey, step: Memb
   return isOurs;
 }
 
-/** A cluster that is still in the program loses the node in good order. One that is not is torn down. */
+/** A cluster that is still in the program drains and removes the node. One that is not is torn down. */
 export async function removeMember(inputs: MemberInputs, step: MemberStep): Promise<void> {
   const { settings, access } = inputs;
   const leaving = await findLeaving("member", access.host, step, (survey) => isThisNode(inputs, survey, step));
@@ -114,7 +119,7 @@ export async function removeMember(inputs: MemberInputs, step: MemberStep): Prom
   const turn: Turn = { ...turnOf(inputs, step, staying), needsApi: true, etcd: "leaves" };
   await gate.pass(turn, step, async () => {
     const api = await Api.await(turn.controlPlanes, step);
-    await empty(api, inputs, leaving, step);
+    await drainForRemoval(api, inputs, leaving, step);
     await leave(api, inputs, leaving, step);
     await reset();
     const left = await waitUntilClear(step, GONE_SECONDS, async () =>

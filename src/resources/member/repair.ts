@@ -18,7 +18,7 @@ import { type MemberTask, memberProbe, turnOf } from "./inputs";
 import { withRollback } from "./rollback";
 import { podProbes, restartKubelet, switchOver } from "./switch";
 
-/** A kubelet that the API turns away, or that has seen later data than a restore has left, waits for no turn. */
+/** Fixes at once a kubelet whose certificate has expired, or that has seen newer data than a restored backup holds. */
 async function reconnect(survey: Survey, step: MemberTask): Promise<Survey> {
   const { connection, inputs } = step;
   const isDue = unheld(step.applyPolicy(compareCertificates(inputs, survey, true).kubelet)).length > 0;

@@ -61,7 +61,7 @@ async function rollBack(failure: Failure, step: MemberTask): Promise<Failure> {
     checkpoint.generation?.id === readGeneration(failed, "active")?.id ? undefined : checkpoint.generation;
   try {
     const { code, log } = await runStep(connection, "rolling back", restoreCheckpoint(plan, Boolean(earlier)), step);
-    // Each time, one more thing has happened, so this ends.
+    // A pod has started meanwhile, so plan again. There are only a few pods, so this ends.
     if (code === OVERTAKEN) return await rollBack(failure, step);
     if (code !== 0) throw new Failure("its files were not put back", lastLines(log, 3));
     let restored = await takeSurvey(connection);

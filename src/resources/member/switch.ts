@@ -31,7 +31,7 @@ import { compareMemberFiles, imageSourceFor, waitsForTurn } from "./preparation"
 export const restartKubelet = (connection: Connection): Promise<string> =>
   connection.run("restart the kubelet", sh`systemctl restart ${KUBELET}`);
 
-/** kubeadm has written some files anew, so the settings in them that the user has accepted are put back. */
+/** kubeadm has regenerated some files, so the settings in them that the user has accepted are put back. */
 async function restoreAccepted(connection: Connection, findings: Finding[], before: Survey): Promise<void> {
   const held = findings.flatMap(({ held, repair }) => (held && repair?.setting && repair.write ? [repair] : []));
   if (held.length === 0) return;
@@ -90,7 +90,7 @@ async function restartPods(connection: Connection, parts: KubeadmPart[], before:
   );
 }
 
-/** What happens on a node at its turn: the runtime, then what kubeadm generates, then the kubelet. Gives what to wait for. */
+/** Updates one node: the runtime, then what kubeadm generates, then the kubelet. Gives what to wait for. */
 export async function switchOver(before: Survey, step: MemberTask): Promise<Probe[]> {
   const { connection, inputs } = step;
   const { node, settings, generation } = inputs;

@@ -59,7 +59,7 @@ function signingKeyOf({ privateKey }: KeyPair): Promise<webcrypto.CryptoKey> {
   return webcrypto.subtle.importKey("pkcs8", key, ALGORITHM, false, ["sign"]);
 }
 
-/** A new CA's certificate as the former CA signs it. Served as part of the chain, it satisfies those who trust either. */
+/** A new CA's certificate as the former CA signs it. With it in the chain, clients may trust either CA. */
 export async function crossSign(former: KeyPair, certificate: string): Promise<string> {
   const { x509, common } = await prepare(CA_DAYS);
   const issuer = new x509.X509Certificate(former.certificate);

@@ -100,7 +100,8 @@ export class ClaimWriter {
       const what = "Other stacks cannot see which tags this one needs, and it can prune nothing";
       if (!this.warned)
         this.progress.warn(
-          new Failure(what, error.summary, "set mirror.claims to a repository that the login may write").message,
+          new Failure(what, error.summary, "set mirror.claims to a repository that the push credentials can write to")
+            .message,
         );
       this.warned = true;
       return false;

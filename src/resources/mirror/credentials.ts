@@ -19,7 +19,7 @@ export interface CredentialInputs extends Pick<MirrorSpec, "caGeneration" | "log
   access: { renewWithinDays: number; days?: number; strict?: boolean };
 }
 
-/** Each group is made anew as a whole. */
+/** Each group is regenerated as a whole. */
 const GROUPS = {
   /** `bridge` is the CA's certificate as the former CA has signed it, or nothing. */
   ca: ["caCertificate", "caKey", "bridge"],
@@ -31,7 +31,7 @@ type Group<G extends keyof typeof GROUPS> = Record<(typeof GROUPS)[G][number], s
 export type CredentialOutputs = Group<keyof typeof GROUPS>;
 type Before = Old<CredentialInputs, CredentialOutputs> | undefined;
 
-/** The groups that stay as they are. The CA and the logins outlive a move to another address. */
+/** The groups that stay as they are. The CA and the passwords outlive a move to another address. */
 function kept(inputs: CredentialInputs, old: Before): { [G in keyof typeof GROUPS]?: Group<G> } {
   if (!old?.outputs.caKey) return {};
   const outputs = old.outputs as CredentialOutputs;
@@ -72,7 +72,7 @@ function newLogins(old: Before): Group<"logins"> {
   };
 }
 
-/** The mirror's CA, certificate and logins. They live in the state and on no machine, so they outlive the mirror's. */
+/** The mirror's CA, certificate and passwords. They are kept in the state, so they outlive the mirror's machine. */
 export const mirrorCredentials: ResourceType<CredentialInputs, CredentialOutputs> = {
   type: TYPES.mirrorCredentials,
   secretOutputs: ["caKey", "serverKey", "pullPassword", "pullHash", "pushPassword", "pushHash"],

@@ -45,8 +45,8 @@ async function revokeOn(machine: Host, username: string, step: Step): Promise<vo
     placeText(PULL_LOGINS, rest, "640", REGISTRY_USER),
     sh`systemctl try-restart ${REGISTRY_UNITS[0] ?? ""}`,
   );
-  await step.run.connect(machine).run("revoke the former login", script);
-  step.info(`Every node has the new login, and the mirror no longer accepts ${username}.`);
+  await step.run.connect(machine).run("revoke the old credentials", script);
+  step.info(`Every node has the new credentials, and the mirror no longer accepts ${username}.`);
 }
 
 async function withdrawTrust({ host }: HandoverInputs, step: Step): Promise<void> {
@@ -55,7 +55,7 @@ async function withdrawTrust({ host }: HandoverInputs, step: Step): Promise<void
   if (trusting.length === 0) return;
   const pods = await workloadsNaming(host, step);
   if (pods.length > 0)
-    return step.warn(`Nodes go on trusting the old mirror ${host} while these name it: ${listed(pods)}`);
+    return step.warn(`Nodes keep trusting the old mirror ${host} while these workloads use it: ${listed(pods)}`);
   await Promise.all(
     trusting.map((each) =>
       step.run.connect(each.host).run("withdraw its trust in the old mirror", distrust([host], each.survey)),

@@ -21,27 +21,31 @@ export async function awaitRegistry(
   watch?: () => Promise<void>,
 ): Promise<Failure | undefined> {
   const http = new Http({ ...routeOf(route, step.run.connect), signal: step.signal });
-  let silence: Failure | undefined;
+  let lastFailure: Failure | undefined;
   await waitUntilClear(step, 15, async () => {
-    silence = await http.send(new URL("/v2/", url), { method: "HEAD" }).then(
+    lastFailure = await http.send(new URL("/v2/", url), { method: "HEAD" }).then(
       () => undefined,
       onFailure((failure) => failure),
     );
     await watch?.();
-    return silence?.what;
+    return lastFailure?.what;
   });
-  return silence;
+  return lastFailure;
 }
 
-/** Docker takes a container for started before it has its port. */
+/** Docker reports a container as started before it listens on its port. */
 export const registryCheck: ResourceType<RegistryCheckInputs> = {
   type: TYPES.registryCheck,
 
   async converge({ urls, access }, _world, step) {
     for (const [name, url] of Object.entries(urls)) {
-      const silence = await awaitRegistry(url, access, step);
-      if (silence)
-        throw new Failure(`${MIRROR}: ${name} does not serve`, silence.summary, `see \`docker logs ${name}\` there`);
+      const lastFailure = await awaitRegistry(url, access, step);
+      if (lastFailure)
+        throw new Failure(
+          `${MIRROR}: ${name} does not answer`,
+          lastFailure.summary,
+          `see \`docker logs ${name}\` there`,
+        );
     }
     return {};
   },

@@ -66,11 +66,11 @@ function compareInstalled(inputs: RegistryInputs, survey: Survey): Finding[] {
 async function awaitServing(connection: Connection, inputs: RegistryInputs, step: Step): Promise<void> {
   for (const [index, port] of [inputs.port, inputs.pushPort].entries()) {
     const unit = REGISTRY_UNITS[index] ?? "";
-    const silence = await awaitRegistry(mirrorUrl(inputs.address, port, inputs.tls), inputs.access, step, async () => {
+    const failure = await awaitRegistry(mirrorUrl(inputs.address, port, inputs.tls), inputs.access, step, async () => {
       const { stdout } = await connection.attempt(sh`systemctl show --value -p SubState ${unit}`);
       if (stdout.trim() !== "running") throw await unitFailure(connection, unit);
     });
-    if (silence) throw silence;
+    if (failure) throw failure;
   }
 }
 
@@ -111,7 +111,7 @@ export const registry: ResourceType<RegistryInputs, MachineOutputs, Machine> = {
     await confirmFirewall(connection, "mirror", openingsOf(inputs), survey, step);
     if (!findings.some(({ held, target }) => held && isAboutUnit(target, REGISTRY_UNITS)))
       await awaitServing(connection, inputs, step);
-    await connection.run("clear old programs", pruneStore("registry", config.files));
+    await connection.run("remove old binaries", pruneStore("registry", config.files));
     return { machineId: survey.machineId };
   },
 
@@ -124,7 +124,7 @@ export const registry: ResourceType<RegistryInputs, MachineOutputs, Machine> = {
     if (pods.length > 0) {
       const stop = `systemctl disable --now ${REGISTRY_UNITS.join(" ")}`;
       return step.warn(
-        `The old mirror at ${inputs.address} is left running, for ${listed(pods)}. When no pod names it, run \`${stop}\` there.`,
+        `The old mirror at ${inputs.address} is left running, for ${listed(pods)}. When no pod uses it, run \`${stop}\` there.`,
       );
     }
     const script = lines(

@@ -27,7 +27,7 @@ export interface RangeOutputs {
   retired: Ranges;
 }
 
-/** Pools of other stacks start at the other end, so that a preview, which asks nobody, is mostly right. */
+/** Pools of other stacks allocate from the top, so that a preview, which does not ask the cluster, is mostly right. */
 function assign({ podCidr, nodes, access }: RangeInputs, taken: Ranges): RangeOutputs | undefined {
   const ranges = assignRanges(podCidr, nodes, taken, access.pool ? "top" : "bottom");
   if (ranges.size < nodes.length) return undefined;
@@ -49,7 +49,7 @@ async function rangesOfNodes(api: KubeClient): Promise<Ranges> {
   );
 }
 
-/** A range is on its Node only after the join, so stacks note theirs beforehand. The API takes one such write at a time. */
+/** A range is on its Node only after the join, so stacks reserve theirs beforehand. The API takes one such write at a time. */
 async function assignAmongStacks(
   api: KubeClient,
   inputs: RangeInputs,
@@ -59,14 +59,14 @@ async function assignAmongStacks(
     const ledger = await api.read<KubeObject>(LEDGER);
     const noted = Object.entries(ledger?.data ?? {}).filter(([name]) => !Object.hasOwn(old.retired ?? {}, name));
     const live = { ...(await rangesOfNodes(api)), ...old.ranges };
-    // A destroyed pool leaves its notes, which count for nothing once ranges run short.
+    // A destroyed pool leaves its reservations, which are ignored once ranges run short.
     const assigned = assign(inputs, { ...Object.fromEntries(noted), ...live }) ?? assign(inputs, live);
     if (!assigned) return undefined;
     const data = { ...assigned.retired, ...assigned.ranges };
     const refusal = ledger && (await api.write("replace", LEDGER, { ...ledger, data }));
     const retired = Object.entries(old.ranges ?? {}).filter(([name]) => !inputs.nodes.includes(name));
     if (!refusal) return { ranges: assigned.ranges, retired: Object.fromEntries(retired) };
-    if (!refusal.includes("Conflict")) throw new Failure("cannot note the pod ranges in the cluster", refusal);
+    if (!refusal.includes("Conflict")) throw new Failure("cannot record the pod ranges in the cluster", refusal);
   }
 }
 

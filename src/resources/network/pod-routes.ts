@@ -59,7 +59,7 @@ async function hasMembers(hosts: Host[], { run }: Observer): Promise<boolean> {
   return joinedIn(await surveyAll(hosts, (host) => run.survey(host))).length > 0;
 }
 
-/** The bridge network's routes, from every node to the pods of every other. They go with each machine's runtime, and not with this. */
+/** The bridge network's routes, from every node to the pods of every other. They are removed with each machine's runtime. */
 export const podRoutes: ResourceType<RouteInputs, NoOutputs, World> = {
   type: TYPES.podRoutes,
 

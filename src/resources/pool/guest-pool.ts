@@ -46,7 +46,7 @@ function refuseJoining(
   });
 }
 
-/** Stands before a stack's workers in the cluster of another stack. It checks them, and speaks for their removals. */
+/** Runs before a stack's workers in the cluster of another stack. It checks them, and previews their removals. */
 export const guestPool: ResourceType<GuestPoolInputs, NoOutputs, Departures> = {
   type: TYPES.guestPool,
   scope: ({ cluster }) => ({ rows: { cluster } }),

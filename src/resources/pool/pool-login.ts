@@ -25,18 +25,18 @@ export interface PoolLoginOutputs {
 
 const listOf = (items: object[]): string => JSON.stringify({ apiVersion: "v1", kind: "List", items });
 
-/** The login that other stacks join workers with. */
+/** The credentials that other stacks join workers with. */
 export const poolLogin: ResourceType<PoolLoginInputs, PoolLoginOutputs, { present?: string[] }> = {
   type: TYPES.poolLogin,
   secretOutputs: ["poolToken"],
   scope: ({ cluster }) => ({ rows: { cluster }, names: [["pools", cluster]] }),
 
-  // A reviewer's login cannot ask, and a cluster with no API has been reported already.
+  // The read-only reviewer account cannot query this, and a cluster with no API has been reported already.
   async observe({ access }, { run }) {
     const api = await Api.find(access.controlPlanes.map(run.connect)).catch(() => undefined);
     const format = `jsonpath={range .items[*]}{.kind} {.metadata.namespace}{"\\n"}{end}`;
     const args = ["get", "--ignore-not-found", "--namespace=", "-f", "-", "-o", format];
-    const found = await api?.run("read the login for pools", args, listOf(renderPoolLogin(run.stack)));
+    const found = await api?.run("read the credentials for pools", args, listOf(renderPoolLogin(run.stack)));
     return { present: found?.split("\n") };
   },
 
@@ -53,10 +53,10 @@ export const poolLogin: ResourceType<PoolLoginInputs, PoolLoginOutputs, { presen
   async converge({ access }, _world, step) {
     const api = await Api.await(access.controlPlanes.map(step.run.connect), step);
     step.touched();
-    // One by one, so that no right is given after a limit has failed.
+    // One by one, so that no permission is granted if the policy that limits it could not be created.
     for (const object of renderPoolLogin(step.stack)) {
       const apply = ["apply", "--server-side", "--force-conflicts", "--validate=false", "--namespace=", "-f", "-"];
-      await api.run("make the login for pools", apply, JSON.stringify(object));
+      await api.run("create the credentials for pools", apply, JSON.stringify(object));
     }
     let data: Record<string, string> = {};
     const obstacle = await waitUntilClear(step, 60, async () => {
@@ -64,7 +64,11 @@ export const poolLogin: ResourceType<PoolLoginInputs, PoolLoginOutputs, { presen
       return data.token ? undefined : "the controller manager has issued no token";
     });
     if (obstacle)
-      throw new Failure("cannot make the login for pools", obstacle, "see that it runs, then run pulumi up again");
+      throw new Failure(
+        "cannot create the credentials for pools",
+        obstacle,
+        "check that it is running, then run pulumi up again",
+      );
     const decoded = (key: string): string => Buffer.from(data[key] ?? "", "base64").toString();
     return { poolToken: decoded("token"), ca: decoded("ca.crt") };
   },
@@ -77,6 +81,6 @@ export const poolLogin: ResourceType<PoolLoginInputs, PoolLoginOutputs, { presen
     const objects = renderPoolLogin(step.stack).filter(({ kind }) => kind !== "ConfigMap");
     const api = await Api.await(controlPlanes.map(connect), step);
     const args = ["delete", "--ignore-not-found", "--namespace=", "-f", "-"];
-    await api.run("revoke the login for pools", args, listOf(objects.reverse()));
+    await api.run("revoke the credentials for pools", args, listOf(objects.reverse()));
   },
 };

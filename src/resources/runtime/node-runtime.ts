@@ -70,10 +70,10 @@ export interface RuntimeOutputs extends MachineOutputs {
   generation: string;
 }
 
-/** A node in a cluster keeps what it runs until its turn. Any other takes the new generation at once. */
+/** A node in a cluster keeps what it runs until the rolling update. Any other takes the new generation at once. */
 function generationInUse(wanted: Generation, survey: Survey): Generation {
   const active = isJoined(survey) ? readGeneration(survey, "active") : undefined;
-  // One that is being adopted gets only the program through which Airlock asks the API.
+  // One that is being adopted gets only kubectl, through which Airlock calls the API.
   if (!active && isUnmanaged(survey))
     return { id: "", files: wanted.files.filter(({ path }) => path === `${BIN}/kubectl`) };
   return active && active.id !== wanted.id ? active : wanted;
@@ -171,7 +171,7 @@ async function withPackages(
   return after;
 }
 
-/** One machine's programs, kernel settings, container runtime and staged images. */
+/** One machine's binaries, kernel settings, container runtime and staged images. */
 export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> = {
   type: TYPES.nodeRuntime,
   secretOutputs: ["generation"],
@@ -183,7 +183,7 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
     const unlisted = new Failure(
       `${host.name}: its images were not checked`,
       "the runtime did not list them within 20 s",
-      "look again",
+      "try again",
     );
     return { survey, unseen: survey.runtimeAnswers && !survey.images ? [unlisted] : [] };
   },
@@ -255,7 +255,7 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
     if (inputs.guessed && kubeadm[0]) await confirmTags(connection, kubeadm[0], inputs.guessed);
 
     if (!readStamp(survey, "runtime") && !readGeneration(survey, "active"))
-      await connection.run("keep its own files", keepOriginals(renderRuntime(inputs, wanted).files));
+      await connection.run("back up its original files", keepOriginals(renderRuntime(inputs, wanted).files));
     await stamp(connection, "runtime", step, { runtime: inputs.kind });
     const rest = missing.filter(({ digest }) => digest !== kubeadm[0]?.digest);
     await stagePrograms(connection, "runtime", rest, programs, step);

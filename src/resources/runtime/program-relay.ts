@@ -12,7 +12,7 @@ import type { Step } from "../resource-type";
 /** No manifest names these blobs, so the registry's garbage collection clears them. They are sent again when needed. */
 const REPOSITORY = "airlock/programs";
 
-/** Only this stack's own mirror passes programs on, since another's keepers expect images alone. */
+/** Only this stack's own mirror relays binaries, since the administrators of any other expect only images. */
 export function programSupply(
   bundle: OpenBundle,
   mirror: { url: string; ca?: string } | undefined,
@@ -26,7 +26,7 @@ export function programSupply(
     bundle,
     relay: (blob) =>
       run.firstObserver().once(`${access.url} ${access.ca} ${blob.digest}`, async () => {
-        const meter = new Meter((text) => step.status(`sending programs to the mirror: ${text}`));
+        const meter = new Meter((text) => step.status(`sending binaries to the mirror: ${text}`));
         const blobRepair = blobRepairOf(access, await bundle(), step, meter);
         const repository = blobRepair.writer.repository(REPOSITORY);
         if (!(await repository.hasBlob(blob.digest))) {
