@@ -210,7 +210,7 @@ describe("encryption", () => {
   test("that is turned on rewrites the Secrets that were stored in clear", async () => {
     expect(await stored("login")).toContain("hunter2");
     edit(() => Object.assign(spec.apiServer, { encryptionKeys: [first] }));
-    expect(await up(lab)).toMatch(/Secrets were written anew with the key first/);
+    expect(await up(lab)).toMatch(/Secrets were re-encrypted with the key first/);
     expect(await stored("login")).toMatch(/^k8s:enc:secretbox:v1:first:/);
   });
 

@@ -131,7 +131,7 @@ test("a cut blob is drift in a preview that has no bundle and writes nothing, an
   );
 
   spec.mirror.readOnly = true;
-  expect(await pulumi("preview")).toMatch(/To be seen to by hand:\s+mirror: tag \S+team\/app:1\s+found: +the blob/);
+  expect(await pulumi("preview")).toMatch(/Needs manual action:\s+mirror: tag \S+team\/app:1\s+found: +the blob/);
   spec.mirror.readOnly = false;
   files.remove(files.pathOf(layer));
   await pulumi(UP);
