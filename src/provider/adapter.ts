@@ -10,7 +10,7 @@ import { changeOf, type Finding, finding, placeOf } from "../drift/finding";
 import { applyPolicy, unheld } from "../drift/policy";
 import { readStamp, type Stamp } from "../host/stamp";
 import { type AnyResourceType, RESOURCE_TYPES } from "../resources/all";
-import type { Inputs, Observed, Old, Scope, Step } from "../resources/resource-type";
+import type { Diff, Inputs, Observed, Old, Scope, Step } from "../resources/resource-type";
 import type { Run } from "../run/run";
 import { type Change, changesBetween } from "./diff";
 import { Inspector, policyOf, refuseDisruption } from "./inspector";
@@ -87,6 +87,19 @@ function refusalsOf(
   );
 }
 
+function diffOf(
+  resource: AnyResourceType,
+  inputs: Inputs,
+  old: OldState,
+  world: Observed | undefined,
+  stack: string,
+): Diff {
+  const diffs = [resource.diff ?? []]
+    .flat()
+    .flatMap((rule) => whenKnown(inputs, (known) => rule(known, old, world, stack)) ?? []);
+  return { ...Object.assign({}, ...diffs), refusals: diffs.flatMap(({ refusals = [] }) => refusals) };
+}
+
 /** A member that moves to another address is drained at the old one first. */
 function drainOf({ rows, machine }: Scope): Finding[] {
   if (!rows?.node || !machine?.deleteBeforeReplace) return [];
@@ -153,7 +166,7 @@ export class Adapter {
     if (!verdict) return { changes, replace: false, deleteBeforeReplace: false };
 
     const world = await this.inspector.see(resource, inputs, progress, false);
-    const diff = whenKnown(inputs, (known) => resource.diff?.(known, old, world, stack)) ?? {};
+    const diff = diffOf(resource, inputs, old, world, stack);
     const { refusals = [], notes = [], renewals: stale = [] } = diff;
     reporter.refuse(refusals);
     const [before, scope] = [scopeOf(resource, old.inputs), scopeOf(resource, inputs)];

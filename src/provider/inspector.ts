@@ -76,7 +76,7 @@ export class Inspector {
     return world;
   }
 
-  /** `before` is what the last run wanted.  */
+  /** `before` is what the last run wanted. */
   async verdict(
     resource: AnyResourceType,
     before: Inputs,

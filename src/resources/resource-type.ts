@@ -70,6 +70,9 @@ export interface Diff {
 /** Gives reasons not to go on. */
 export type RefusalRule<I, O, W> = (inputs: I, world: W, state: { stack: string; old?: Old<I, O> }) => Failure[];
 
+/** `world` is absent where it could not be seen. */
+export type DiffRule<I, O, W> = (inputs: I, old: Old<I, O>, world: W | undefined, stack: string) => Diff;
+
 /**
  * A custom resource, with its inputs, its outputs, and the part of the world that it looks at. All but `observe`,
  * `converge` and `remove` are pure. None need look for values that a preview does not know, as the provider passes
@@ -88,8 +91,8 @@ export interface ResourceType<I extends Inputs, O = NoOutputs, W extends object 
   takeover?(inputs: I, world: W): Finding[];
   /** They are tried one by one, in a preview and again before `converge`. */
   refusals?: RefusalRule<I, O, W>[];
-  /** `world` is absent where it could not be seen. */
-  diff?(inputs: I, old: Old<I, O>, world: W | undefined, stack: string): Diff;
+  /** Several rules are tried one by one, like `refusals`. */
+  diff?: DiffRule<I, O, W> | DiffRule<I, O, W>[];
   /** The outputs in a preview. All that can be known must be, or every dependent shows a change. */
   predict?(inputs: I, old?: Old<I, O>): O;
   /** Idempotent. It is both Create and Update, so the next run finishes one that died. */

@@ -19,6 +19,7 @@ import { quietProgress } from "./time";
 // Pulumi's engine as far as a provider can tell: Check, Diff, Create and Update in order, and Delete last.
 
 export interface Program {
+  endpoint?: string;
   controlPlanes: string[];
   workers: string[];
   /** `a`, or `a2` for another key under the name `a`. */
@@ -41,18 +42,13 @@ const core = {
 const driftOptions = { strict: false, drift: { live: true, maxDisruption: "drain", accept: [] } };
 const care = { upgrade: { drain: true }, drainTimeout: 5, discardVolumesOn: [], renewWithinDays: 30 };
 
-function settingsOf({ controlPlanes, keys = [], retiredKeys = [], more = {} }: Program) {
+function settingsOf({ controlPlanes, keys = [], retiredKeys = [], more = {}, endpoint = "192.0.2.1:6443" }: Program) {
   const spec = clusterSchema.parse({
     ...{ name: "edge", kubernetesVersion: "1.34.3", endpoint: "192.0.2.1", network: { cni: "none" }, ...more },
     controlPlanes: controlPlanes.map((name) => ({ name, address: addressOf(name) })),
     apiServer: { ...more.apiServer, encryptionKeys: keys.map(keyOf), retiredKeys },
   });
-  return clusterSettings(
-    { name: "edge", kubernetesVersion: "1.34.3", endpoint: "192.0.2.1:6443" },
-    spec,
-    core as never,
-    [],
-  );
+  return clusterSettings({ name: "edge", kubernetesVersion: "1.34.3", endpoint }, spec, core as never, []);
 }
 
 let ca: Promise<{ certificate: string }>;

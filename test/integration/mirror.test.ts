@@ -198,7 +198,9 @@ test("a token login works with tokens that expire during the push, and a reader 
   onTestFinished(stop);
   const link = await before(await registry({ config: { auth } }));
   spec.mirror = { url: link.url, pull: reader };
-  expect(await refusal("mirror push")).toMatch(/was refused\s+cause: the server answered 401[\s\S]*check the credentials/);
+  expect(await refusal("mirror push")).toMatch(
+    /was refused\s+cause: the server answered 401[\s\S]*check the credentials/,
+  );
   spec.mirror.push = writer;
   const { layer } = await images.single("app");
   const isUpload = (line = "") => line.includes(`digest=${encodeURIComponent(layer)}`);
@@ -228,7 +230,9 @@ test("a login comes from Docker's credential file or its helper, for a mirror an
     "docker/config.json",
     `\ufeff${JSON.stringify({ credHelpers: { [host]: "vault" } }, null, 1).replaceAll("\n", "\r\n")}`,
   );
-  expect(await refusal("mirror verify")).toMatch(/docker-credential-vault gave no credentials .*\s+cause: it is not on PATH/);
+  expect(await refusal("mirror verify")).toMatch(
+    /docker-credential-vault gave no credentials .*\s+cause: it is not on PATH/,
+  );
   const answer = JSON.stringify({ Username: "writer", Secret: writer.password });
   save("docker-credential-vault", `#!/bin/sh\n[ "$1 $(cat)" = "get ${host}" ] && echo '${answer}'`, 0o755);
   await ok("mirror verify");

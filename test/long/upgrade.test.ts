@@ -174,7 +174,9 @@ test("a new mirror, pull policy and API server flag reach every place, and a pod
     spec.apiServer = { extraArgs: { "event-ttl": "2h" } };
   });
   const said = await up(lab);
-  expect(said).toContain(`trusting the old mirror ${old} while these workloads use it: default/named, CronJob default/yearly`);
+  expect(said).toContain(
+    `trusting the old mirror ${old} while these workloads use it: default/named, CronJob default/yearly`,
+  );
   expect(said).toContain("is left running, for default/named");
   expect(await systemPods(lab)).toEqual(await plannedPods(lab, "Always"));
   expect(await on(lab, "cp1", "pgrep -a kube-apiserver")).toContain("--event-ttl=2h");

@@ -12,7 +12,9 @@ export function readExternalEtcd(stated: NonNullable<ClusterOptions["externalEtc
   const text = readText(keyFile, "the key", fix);
   const key = orUndefined(() => createPrivateKey(text));
   if (!key) throw new Failure(`cannot read the key ${keyFile}`, "it is not in PEM format, or it has a passphrase", fix);
-  if (!orUndefined(() => new X509Certificate(certificate).checkPrivateKey(key)))
+  const parsed = orUndefined(() => new X509Certificate(certificate));
+  if (!parsed) throw new Failure(`cannot read the certificate ${certFile}`, "it is damaged", "copy it again");
+  if (!parsed.checkPrivateKey(key))
     throw new Failure(`the key ${keyFile} does not match the certificate ${certFile}`, undefined, `${fix} or certFile`);
   return { endpoints, ca, certificate, privateKey: String(key.export({ type: "pkcs8", format: "pem" })) };
 }

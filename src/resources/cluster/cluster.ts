@@ -21,7 +21,7 @@ import type { ResourceType, Step } from "../resource-type";
 import { TYPES } from "../tokens";
 import { type ClusterInputs, type ClusterOutputs, type ClusterState, nodeOf, restorerIn } from "./inputs";
 import { guardKeys } from "./key-guard";
-import { CLUSTER_REFUSALS, refuseChange } from "./refusals";
+import { CLUSTER_CHANGE_RULES, CLUSTER_REFUSALS } from "./refusals";
 import { compareCredentials, compareKubeconfig, renewCredentials } from "./renewal";
 
 type ClusterStep = Step<ClusterInputs, ClusterOutputs>;
@@ -118,10 +118,7 @@ export const cluster: ResourceType<ClusterInputs, ClusterOutputs, ClusterState> 
   },
 
   refusals: CLUSTER_REFUSALS,
-  diff: (inputs, old, world) => ({
-    refusals: refuseChange(old, inputs, world),
-    renewals: compareKubeconfig(inputs, old, world),
-  }),
+  diff: [...CLUSTER_CHANGE_RULES, (inputs, old, world) => ({ renewals: compareKubeconfig(inputs, old, world) })],
 
   predict: (inputs, old) => ({
     identity: old?.outputs.identity ?? UNKNOWN,

@@ -15,9 +15,9 @@ import {
 } from "../../kubeadm/etcd/backup";
 import type { ClusterSettings } from "../../render/cluster-settings";
 import { joinedIn } from "../../run/surveys";
-import { fixedIn, refuseFixed } from "../member/fixed-settings";
+import { FIXED_KEYS, fixedIn, refuseFixed } from "../member/fixed-settings";
 import { MEMBER_RULES, type MemberRule } from "../member/refusals";
-import type { Old, RefusalRule } from "../resource-type";
+import type { DiffRule, Old, RefusalRule } from "../resource-type";
 import { type ClusterInputs, type ClusterOutputs, type ClusterState, nodeOf, restorerIn } from "./inputs";
 
 type Before = Old<ClusterInputs, ClusterOutputs>;
@@ -134,9 +134,13 @@ const unlessRestoring =
   (inputs, world, state) =>
     restorerIn(world) ? [] : rule(inputs, world, state);
 
-const ON_RUNNING_CLUSTER: Rule[] = [
+const againstStamps =
+  (key: string): Rule =>
   ({ settings }, world) =>
-    joinedIn(world).flatMap(({ survey }) => refuseFixed(readStamp(survey, "member")?.fixed ?? {}, settings)),
+    joinedIn(world).flatMap(({ survey }) => refuseFixed(key, readStamp(survey, "member")?.fixed ?? {}, settings));
+
+const ON_RUNNING_CLUSTER: Rule[] = [
+  ...FIXED_KEYS.map(againstStamps),
   (inputs, world, { old }) => (old?.outputs.identity ? [] : refuseAdoption(inputs, world)),
   (inputs, world, { old }) => refuseIdentity(inputs, world, old?.outputs.identity),
   refuseEmptyEndpoint,
@@ -147,31 +151,35 @@ const ON_RUNNING_CLUSTER: Rule[] = [
 
 export const CLUSTER_REFUSALS: Rule[] = [
   ...MEMBER_RULES.map(onControlPlanes),
-  onRestore((settings, { fixed }) => refuseFixed({ ...fixed, endpoint: undefined }, settings)),
+  ...FIXED_KEYS.map((key) =>
+    onRestore((settings, { fixed }) => refuseFixed(key, { ...fixed, endpoint: undefined }, settings)),
+  ),
   onRestore(({ components }, { encryptionKeys = {} }) =>
     refuseBackupKeys(encryptionKeys, components.apiServer.encryptionKeys),
   ),
   ...ON_RUNNING_CLUSTER.map(unlessRestoring),
 ];
 
-export function refuseChange(
-  { inputs: before, outputs }: Before,
-  inputs: ClusterInputs,
-  world?: ClusterState,
-): Failure[] {
-  // What a restore needs has been checked against the backup.
-  if (!outputs.identity || (world && restorerIn(world))) return [];
+type ChangeRule = (before: ClusterInputs, inputs: ClusterInputs) => Failure[];
+
+const refuseEndpointRemoval: ChangeRule = (before, inputs) => {
   const { name, endpoint } = before.settings;
-  const refusals = refuseFixed(fixedIn(before.settings), inputs.settings);
   const serving = addressesOf(before).find((address) => isAt(endpoint, address));
-  if (serving && !addressesOf(inputs).includes(serving)) {
-    refusals.push(
-      new Failure(
-        `${name}: the control plane at ${serving} cannot leave`,
-        "every node reaches the API server at that address",
-        "keep a control plane there",
-      ),
-    );
-  }
-  return refusals;
-}
+  if (!serving || addressesOf(inputs).includes(serving)) return [];
+  const cause = "every node reaches the API server at that address";
+  return [new Failure(`${name}: the control plane at ${serving} cannot leave`, cause, "keep a control plane there")];
+};
+
+/** These compare with the state, so they apply even if no machine can be reached. A restore is checked against its backup instead. */
+export const CLUSTER_CHANGE_RULES = [
+  ...FIXED_KEYS.map(
+    (key): ChangeRule =>
+      (before, { settings }) =>
+        refuseFixed(key, fixedIn(before.settings), settings),
+  ),
+  refuseEndpointRemoval,
+].map(
+  (rule): DiffRule<ClusterInputs, ClusterOutputs, ClusterState> =>
+    (inputs, old, world) =>
+      old.outputs.identity && !(world && restorerIn(world)) ? { refusals: rule(old.inputs, inputs) } : {},
+);

@@ -10,25 +10,21 @@ const REASONS: Record<string, string> = {
   "network.cni": "running pods have their addresses from the other network",
   etcd: "the cluster's data would stay behind",
 };
-const FIXED = Object.keys(REASONS).filter((key) => key !== "etcd");
+export const FIXED_KEYS = Object.keys(REASONS);
 
-/** The settings that cannot change after `kubeadm init`. */
-export function fixedIn(settings: SharedSettings): Tree {
-  return {
-    ...Object.fromEntries(FIXED.map((key) => [key, valueAt(settings, key.split("."))])),
-    ...(isControlPlaneSettings(settings) && { etcd: settings.externalEtcd ? "external" : "stacked" }),
-  };
+function settingAt(settings: SharedSettings, key: string): unknown {
+  if (key !== "etcd") return valueAt(settings, key.split("."));
+  return isControlPlaneSettings(settings) ? (settings.externalEtcd ? "external" : "stacked") : undefined;
 }
 
-export function refuseFixed(before: Tree, settings: SharedSettings): Failure[] {
-  return Object.entries(fixedIn(settings))
-    .filter(([key, is]) => is !== undefined && (before[key] ?? is) !== is)
-    .map(
-      ([key, is]) =>
-        new Failure(
-          `${before.name}: ${key} cannot change from ${before[key]} to ${is}`,
-          REASONS[key],
-          "put it back, or destroy the cluster and create a new one",
-        ),
-    );
+/** The settings that cannot change after `kubeadm init`. */
+export const fixedIn = (settings: SharedSettings): Tree =>
+  Object.fromEntries(FIXED_KEYS.map((key) => [key, settingAt(settings, key)]));
+
+/** One key at a time, so that an unknown value in a preview does not hide a change to another. */
+export function refuseFixed(key: string, before: Tree, settings: SharedSettings): Failure[] {
+  const is = settingAt(settings, key);
+  if (is === undefined || (before[key] ?? is) === is) return [];
+  const fix = "put it back, or destroy the cluster and create a new one";
+  return [new Failure(`${before.name}: ${key} cannot change from ${before[key]} to ${is}`, REASONS[key], fix)];
 }

@@ -1,4 +1,5 @@
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
+import { UNKNOWN } from "../../../src/base/unknown";
 import { ENCRYPTION } from "../../../src/render/control-plane";
 import { FakeStack, keyOf, type Program } from "../../fakes/engine";
 import { BAD_FLAG } from "../../fakes/machine";
@@ -20,6 +21,15 @@ const withFlag = (program: Program, pod: string, flag: string, value: unknown = 
   ...program,
   more: { ...program.more, [pod]: { extraArgs: { [flag]: value } } },
 });
+
+test.each([undefined, UNKNOWN])(
+  "a preview refuses a new pod range, also beside an unknown value: %s",
+  async (endpoint) => {
+    const stack = await FakeStack.start(ONE);
+    const more = { network: { cni: "none", podCidr: "10.9.0.0/16" } };
+    expect((await stack.preview({ ...ONE, endpoint, more })).error).toContain("network.podCidr cannot change");
+  },
+);
 
 describe("the gate", () => {
   test("lets three healthy control planes restart their etcd one after the other", async () => {
