@@ -28,7 +28,7 @@ export async function awaitRegistry(
       onFailure((failure) => failure),
     );
     await watch?.();
-    return lastFailure?.what;
+    return lastFailure?.summary;
   });
   return lastFailure;
 }
