@@ -35,6 +35,9 @@ export function requireFormat(what: string, found: unknown, supported: number): 
   );
 }
 
+/** A check returns a list of failures, so that a run can report them all at once. This is a list of one. */
+export const refusing = (what: string, cause?: string, fix?: string): Failure[] => [new Failure(what, cause, fix)];
+
 /** Throws one failure that lists all of them, without duplicates. */
 export function failIfAny(failures: Failure[]): void {
   if (failures.length > 0) throw new Failure([...new Set(failures.map(({ message }) => message))].join("\n"));

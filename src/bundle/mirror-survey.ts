@@ -1,4 +1,4 @@
-import { Failure } from "../base/failure";
+import { type Failure, refusing } from "../base/failure";
 import { parseReference } from "../base/image-reference";
 import { inParallel } from "../base/parallel";
 import type { PinnedImage } from "../images/lock";
@@ -78,21 +78,20 @@ export function refuseHeld(image: MirrorImage, all: MirrorImage[], held: Held, f
   if (isHeld(image, held)) return [];
   const { digest = "", foreign, lacks, damage = [] } = held.get(image.target) ?? {};
   if (damage.length > 0)
-    return damage.map(
-      (each) =>
-        new Failure(
-          `the mirror's ${image.target} is damaged`,
-          describeDamage(each),
-          fix ?? `${removalAdvice(each.digest)}, then have ${image.source} copied there again`,
-        ),
+    return damage.flatMap((each) =>
+      refusing(
+        `the mirror's ${image.target} is damaged`,
+        describeDamage(each),
+        fix ?? `${removalAdvice(each.digest)}, then have ${image.source} copied there again`,
+      ),
     );
   const remedy =
     fix ?? `have ${image.source} copied there with its digest kept; \`airlock mirror request\` prints the list`;
-  if (!foreign) return [new Failure(`the mirror lacks ${image.target}`, lacks && `${lacks} is missing`, remedy)];
+  if (!foreign) return refusing(`the mirror lacks ${image.target}`, lacks && `${lacks} is missing`, remedy);
   const other = all.find((each) =>
     [...acceptedDigests(each), ...each.platforms.map((platform) => platform.digest)].includes(digest),
   );
   const found = other === image ? "one of its platforms alone" : (other?.source ?? digest);
   const cause = `it holds ${found}, and the lock says ${image.sourceDigest}`;
-  return [new Failure(`the mirror's ${image.target} is not ${image.source}`, cause, remedy)];
+  return refusing(`the mirror's ${image.target} is not ${image.source}`, cause, remedy);
 }

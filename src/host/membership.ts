@@ -1,4 +1,4 @@
-import { Failure } from "../base/failure";
+import { type Failure, refusing } from "../base/failure";
 import { ATTEMPT, CLUSTER_CA, ETCD_DATA, KUBELET_KUBECONFIG, MANIFESTS } from "../files/places";
 import { readStamp } from "./stamp";
 import { hasGenerated } from "./survey/kubeadm-files";
@@ -26,13 +26,12 @@ export function refuseRenaming(node: { name: string; address: string }, survey: 
   ] as const;
   return fixed
     .filter(([, wanted, found]) => found !== undefined && found !== wanted)
-    .map(
-      ([what, wanted, found]) =>
-        new Failure(
-          `${node.name}: a node cannot change its ${what}`,
-          `this machine is in the cluster ${stamp?.cluster} as ${found}, and the spec says ${wanted}`,
-          `put the ${what} back, or remove the node with one pulumi up and add it with the next`,
-        ),
+    .flatMap(([what, wanted, found]) =>
+      refusing(
+        `${node.name}: a node cannot change its ${what}`,
+        `this machine is in the cluster ${stamp?.cluster} as ${found}, and the spec says ${wanted}`,
+        `put the ${what} back, or remove the node with one pulumi up and add it with the next`,
+      ),
     );
 }
 

@@ -1,4 +1,4 @@
-import { Failure } from "../base/failure";
+import { type Failure, refusing } from "../base/failure";
 import { type Script, sh } from "../base/shell";
 import { differs, type Finding } from "../drift/finding";
 import { STAMPS } from "../files/places";
@@ -51,11 +51,9 @@ export function compareStamp(node: string, survey: Survey, hostRole: HostRole): 
 
 export function refuseOtherStack(node: string, stamp: Stamp | undefined, stack: string, adopt: boolean): Failure[] {
   if (!stamp || stamp.stack === stack || adopt) return [];
-  return [
-    new Failure(
-      `${node}: another stack manages this machine`,
-      `it is stamped by ${stamp.stack}, and this is ${stack}`,
-      "check the address and the name of the stack, or set adopt: true to take the machine over",
-    ),
-  ];
+  return refusing(
+    `${node}: another stack manages this machine`,
+    `it is stamped by ${stamp.stack}, and this is ${stack}`,
+    "check the address and the name of the stack, or set adopt: true to take the machine over",
+  );
 }

@@ -1,4 +1,4 @@
-import { Failure } from "../base/failure";
+import { Failure, refusing } from "../base/failure";
 import { compareVersions, minorOf, oldestOf, versionIn } from "../base/versions";
 import type { ImagePolicy } from "../spec/schema/cluster";
 import type { Release } from "./versions";
@@ -12,9 +12,8 @@ const KUBELET_LAG = 3;
 
 /** `from` is the oldest version that a control plane has, so an upgrade can be backed out until the last has it. */
 export function refuseStep(cluster: string, from: string | undefined, to: string): Failure[] {
-  const refusal = (cause: string, fix: string): Failure[] => [
-    new Failure(`${cluster}: cannot go from Kubernetes ${from} to ${to}`, cause, fix),
-  ];
+  const refusal = (cause: string, fix: string): Failure[] =>
+    refusing(`${cluster}: cannot go from Kubernetes ${from} to ${to}`, cause, fix);
   if (!from) return [];
   if (compareVersions(to, from) < 0)
     return refusal(
@@ -31,13 +30,12 @@ export function refuseStep(cluster: string, from: string | undefined, to: string
 export function refuseSkew(kubelets: [node: string, version: string][], to: string): Failure[] {
   return kubelets
     .filter(([, version]) => minorOf(to) - minorOf(version) > KUBELET_LAG)
-    .map(
-      ([node, version]) =>
-        new Failure(
-          `${node}: its kubelet ${version} cannot work with Kubernetes ${to}`,
-          `a kubelet may be ${KUBELET_LAG} minors behind at most`,
-          "upgrade that node first, or remove it",
-        ),
+    .flatMap(([node, version]) =>
+      refusing(
+        `${node}: its kubelet ${version} cannot work with Kubernetes ${to}`,
+        `a kubelet may be ${KUBELET_LAG} minors behind at most`,
+        "upgrade that node first, or remove it",
+      ),
     );
 }
 
@@ -66,9 +64,8 @@ export function refuseEtcdStep(
 ): Failure[] {
   const from = oldestOf(running);
   if (!from || !to) return [];
-  const refusal = (cause: string, fix: string): Failure[] => [
-    new Failure(`${cluster}: cannot go from etcd ${from} to ${to}`, cause, fix),
-  ];
+  const refusal = (cause: string, fix: string): Failure[] =>
+    refusing(`${cluster}: cannot go from etcd ${from} to ${to}`, cause, fix);
   const step = minorOf(to) - minorOf(from);
   if (step < 0)
     return refusal(

@@ -1,4 +1,4 @@
-import { Failure } from "../base/failure";
+import { type Failure, refusing } from "../base/failure";
 import { listed } from "../base/text";
 import type { KubeClient } from "./client";
 import { isBound, nameOfPod, ownerOf, podsOn } from "./drain";
@@ -89,11 +89,9 @@ export function describeLosses({ node, volumes, lonePods, scratch }: LocalData):
 
 export function refuseLoss({ node, volumes }: LocalData, consent: string[]): Failure[] {
   if (volumes.length === 0 || consent.includes(node)) return [];
-  return [
-    new Failure(
-      `${node}: not removed, as it holds local volumes`,
-      listed(volumes),
-      `move their data and delete them, or give them up with discardVolumesOn: [${node}]`,
-    ),
-  ];
+  return refusing(
+    `${node}: not removed, as it holds local volumes`,
+    listed(volumes),
+    `move their data and delete them, or give them up with discardVolumesOn: [${node}]`,
+  );
 }

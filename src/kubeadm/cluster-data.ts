@@ -1,5 +1,5 @@
 import { posix } from "node:path";
-import { Failure } from "../base/failure";
+import { Failure, refusing } from "../base/failure";
 import { ETCD_DATA } from "../files/places";
 import { flagsOf, manifestPath, mountsOf } from "../host/survey/kubeadm-files";
 import type { Survey } from "../host/survey/survey";
@@ -87,9 +87,9 @@ export function refuseOtherData(node: string, options: DataOptions, patches: unk
 
 /** A restore puts the data where kubeadm has it. */
 export function refuseRestoreElsewhere(options: DataOptions): Failure[] {
-  return ETCD_PLACES.filter(({ stated, usual }) => (stated(options) ?? usual) !== usual).map(
+  return ETCD_PLACES.filter(({ stated, usual }) => (stated(options) ?? usual) !== usual).flatMap(
     ({ key, what, usual, stated }) =>
-      new Failure(
+      refusing(
         "the backup does not fit the spec",
         `${key} makes ${what} ${stated(options)}, and a restore fills ${usual}`,
         `take that out, and mount any disk of etcd's own at ${ETCD_DATA}`,

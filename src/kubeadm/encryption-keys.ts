@@ -1,5 +1,5 @@
 import { type Tree, valueAt } from "../base/data";
-import { Failure, orUndefined } from "../base/failure";
+import { Failure, orUndefined, refusing } from "../base/failure";
 import { listed } from "../base/text";
 import { yamlDocuments } from "../files/formats";
 import { GENERATED, REPLACED } from "../files/places";
@@ -104,25 +104,22 @@ export function refuseKeyChange(change: KeyChange, stored?: StoredSecret[]): Fai
     return refuseLocked(change, locked);
   if (isRepair || isEdited) return [];
   if (!stored && (isBlind || !isRewritten))
-    return [
-      new Failure(
-        `${node}: its encryption keys are not replaced`,
-        "Airlock cannot read etcd, so nothing shows that the spec's keys decrypt every Secret",
-        isBlind
-          ? `bring etcd back, or put ${ENCRYPTION} back from a backup`
-          : `keep every key of ${ENCRYPTION} in apiServer.encryptionKeys for one pulumi up, behind the right one`,
-      ),
-    ];
+    return refusing(
+      `${node}: its encryption keys are not replaced`,
+      "Airlock cannot read etcd, so nothing shows that the spec's keys decrypt every Secret",
+      isBlind
+        ? `bring etcd back, or put ${ENCRYPTION} back from a backup`
+        : `keep every key of ${ENCRYPTION} in apiServer.encryptionKeys for one pulumi up, behind the right one`,
+    );
   // The API server writes with the first key until it restarts.
   return held
     .filter((key, index) => !hasKey(wanted, key) && (index === 0 || !retired.includes(key.name)))
-    .map(
-      ({ name }) =>
-        new Failure(
-          `${node}: the encryption key ${name} cannot be changed or removed`,
-          `Secrets may be stored with it, and would be lost; ${node} has it in ${ENCRYPTION}`,
-          "keep it behind another key for one pulumi up, which rewrites every Secret, then name it in apiServer.retiredKeys",
-        ),
+    .flatMap(({ name }) =>
+      refusing(
+        `${node}: the encryption key ${name} cannot be changed or removed`,
+        `Secrets may be stored with it, and would be lost; ${node} has it in ${ENCRYPTION}`,
+        "keep it behind another key for one pulumi up, which rewrites every Secret, then name it in apiServer.retiredKeys",
+      ),
     );
 }
 
@@ -130,11 +127,9 @@ export function refuseKeyChange(change: KeyChange, stored?: StoredSecret[]): Fai
 export function refuseEarlyKey(cluster: string, [first]: EncryptionKey[], serving: EncryptionKey[][]): Failure[] {
   const lacking = serving.filter((keys) => first && keys.length > 0 && !hasKey(keys, first));
   if (!first || serving.length < 2 || lacking.length < serving.length) return [];
-  return [
-    new Failure(
-      `${cluster}: the encryption key ${first.name} cannot come first yet`,
-      "the other API servers could not read what it encrypts",
-      "add it last, and move it to the front with the next pulumi up",
-    ),
-  ];
+  return refusing(
+    `${cluster}: the encryption key ${first.name} cannot come first yet`,
+    "the other API servers could not read what it encrypts",
+    "add it last, and move it to the front with the next pulumi up",
+  );
 }

@@ -1,5 +1,5 @@
 import { fingerprint, memo } from "../base/data";
-import { Failure } from "../base/failure";
+import { Failure, refusing } from "../base/failure";
 import type { Progress } from "../base/progress";
 import { hasUnknown } from "../base/unknown";
 import { type Finding, placeOf } from "../drift/finding";
@@ -20,13 +20,12 @@ export function policyOf({ access: { drift } }: Inputs): DriftPolicy {
 export function refuseDisruption(planned: Finding[], policy: DriftPolicy): Failure[] {
   return planned
     .filter(({ disturbs }) => exceeds(disturbs, policy))
-    .map(
-      (finding) =>
-        new Failure(
-          `${finding.node}: the program's change needs more than drift.maxDisruption allows`,
-          `${placeOf(finding)} disturbs: ${finding.disturbs}`,
-          `raise it from ${policy.maxDisruption}, or leave the change for later`,
-        ),
+    .flatMap((finding) =>
+      refusing(
+        `${finding.node}: the program's change needs more than drift.maxDisruption allows`,
+        `${placeOf(finding)} disturbs: ${finding.disturbs}`,
+        `raise it from ${policy.maxDisruption}, or leave the change for later`,
+      ),
     );
 }
 

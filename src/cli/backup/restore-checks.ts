@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { valueAt } from "../../base/data";
-import { Failure, jsonIn, requireFormat } from "../../base/failure";
+import { Failure, jsonIn, refusing, requireFormat } from "../../base/failure";
 import { minorOf } from "../../base/versions";
 import { isJoined, membershipOf } from "../../host/membership";
 import { readStamp } from "../../host/stamp";
@@ -73,9 +73,7 @@ export function refuseOtherCluster(
   const cause = cluster
     ? `it is in the cluster ${cluster}`
     : "it holds Kubernetes files that Airlock cannot account for";
-  return [
-    new Failure(`${host.name}: cannot restore onto this machine`, cause, "check the address, or empty the machine"),
-  ];
+  return refusing(`${host.name}: cannot restore onto this machine`, cause, "check the address, or empty the machine");
 }
 
 /** Whether a worker must be reset, because it has another CA or endpoint. */

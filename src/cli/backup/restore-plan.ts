@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { isAt } from "../../base/addresses";
 import { sortedBy } from "../../base/data";
-import { Failure, failIfAny } from "../../base/failure";
+import { Failure, failIfAny, refusing } from "../../base/failure";
 import { expandPath } from "../../base/paths";
 import { openBundle } from "../../bundle/bundle";
 import { fromLock } from "../../bundle/lock-file";
@@ -140,9 +140,8 @@ export async function planRestore(spec: LocatedSpec, flags: RestoreFlags, run: R
   ]);
   // An unreachable control plane may still run the cluster that is to be replaced.
   failIfAny(
-    planes.unseen.map(
-      ({ what, reason }) =>
-        new Failure(what, reason, "bring it back, or switch it off for good and take it out of the spec"),
+    planes.unseen.flatMap(({ what, reason }) =>
+      refusing(what, reason, "bring it back, or switch it off for good and take it out of the spec"),
     ),
   );
   const inUse = [...planes.seen, ...former].filter(({ survey }) => membershipOf(survey) !== "empty");

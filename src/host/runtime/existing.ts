@@ -1,5 +1,5 @@
 import { posix } from "node:path";
-import { Failure } from "../../base/failure";
+import { Failure, refusing } from "../../base/failure";
 import { type Script, sh } from "../../base/shell";
 import { parsed } from "../../files/found";
 import { UNITS } from "../../files/managed";
@@ -119,11 +119,9 @@ export function isUnreadable({ path }: { path: string }, { files }: Survey): boo
 export function refuseUnreadable(name: string, kind: RuntimeKind, survey: Survey): Failure[] {
   const { config: path, format } = RUNTIMES[kind];
   if (!isUnreadable({ path }, survey)) return [];
-  return [
-    new Failure(
-      `${name}: ${path} is not rewritten, as the host's own settings in it would be lost`,
-      `it is not valid ${format.toUpperCase()}, or is larger than 1 MiB`,
-      "correct it or move it away, then run pulumi up again",
-    ),
-  ];
+  return refusing(
+    `${name}: ${path} is not rewritten, as the host's own settings in it would be lost`,
+    `it is not valid ${format.toUpperCase()}, or is larger than 1 MiB`,
+    "correct it or move it away, then run pulumi up again",
+  );
 }

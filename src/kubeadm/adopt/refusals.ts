@@ -1,6 +1,6 @@
 import { API_PORT, endpointOf, hostPort } from "../../base/addresses";
 import { valueAt } from "../../base/data";
-import { Failure, orUndefined } from "../../base/failure";
+import { type Failure, orUndefined, refusing } from "../../base/failure";
 import { versionIn } from "../../base/versions";
 import { yamlDocuments } from "../../files/formats";
 import { ETCD_DATA, KUBELET_CONFIG, PKI } from "../../files/places";
@@ -26,13 +26,12 @@ type Mismatch = [what: string, found: unknown, wanted: unknown, fix?: string];
 function refuseMismatches(who: string, all: Mismatch[]): Failure[] {
   return all
     .filter(([, found, wanted]) => found !== undefined && found !== wanted)
-    .map(
-      ([what, found, wanted, fix = `set it to ${found}`]) =>
-        new Failure(
-          `${who}: cannot be adopted, as it differs from the spec`,
-          `${what} is ${found}, and the spec says ${wanted}`,
-          fix,
-        ),
+    .flatMap(([what, found, wanted, fix = `set it to ${found}`]) =>
+      refusing(
+        `${who}: cannot be adopted, as it differs from the spec`,
+        `${what} is ${found}, and the spec says ${wanted}`,
+        fix,
+      ),
     );
 }
 
@@ -67,13 +66,11 @@ export function refuseUnmanagedNode(node: ClusterNode, settings: SharedSettings,
       vital("apiServer", "service-account-issuer", `https://kubernetes.default.svc.${CLUSTER_DOMAIN}`),
     ]),
     ...(flags.has(encryption) && !keepsEncryption
-      ? [
-          new Failure(
-            `${node.name}: cannot be adopted, as its Secrets could no longer be decrypted`,
-            `its API server encrypts with ${flags.get(encryption)}`,
-            "keep that flag and its volume with a patch for kube-apiserver, or decrypt the Secrets first",
-          ),
-        ]
+      ? refusing(
+          `${node.name}: cannot be adopted, as its Secrets could no longer be decrypted`,
+          `its API server encrypts with ${flags.get(encryption)}`,
+          "keep that flag and its volume with a patch for kube-apiserver, or decrypt the Secrets first",
+        )
       : []),
   ];
 }
@@ -87,13 +84,11 @@ export function refuseUnmanagedCluster(
   const { name, network } = settings;
   const stored = view && storedConfiguration(view);
   if (!stored)
-    return [
-      new Failure(
-        `${name}: cannot be adopted, as its configuration cannot be read`,
-        "kubectl cannot read kube-system/kubeadm-config on any control plane",
-        "check that an API server runs, and that a control plane has kubectl and a valid admin.conf",
-      ),
-    ];
+    return refusing(
+      `${name}: cannot be adopted, as its configuration cannot be read`,
+      "kubectl cannot read kube-system/kubeadm-config on any control plane",
+      "check that an API server runs, and that a control plane has kubectl and a valid admin.conf",
+    );
   const at = (path: string): string | undefined => valueAt(stored, path.split(".")) as string | undefined;
   const kindOf = (external: unknown): string => (external ? "external" : "stacked");
   const [endpoint, gates] = [at("controlPlaneEndpoint"), Object.keys(at("featureGates") ?? {}).join(", ")];

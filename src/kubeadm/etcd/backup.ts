@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { Tree } from "../../base/data";
-import { Failure, lastLines } from "../../base/failure";
+import { Failure, lastLines, refusing } from "../../base/failure";
 import type { Progress } from "../../base/progress";
 import { lines, type Script, sh } from "../../base/shell";
 import { ETCD_PKI, PKI, RESTORE, SHARED_PKI, SNAPSHOTS } from "../../files/places";
@@ -194,12 +194,11 @@ export function refuseBackupKeys(needed: BackupManifest["encryptionKeys"], keys:
   const listed = keys.map(({ name, secretKey }) => keyFingerprint(name, secretKey));
   return Object.entries(needed)
     .filter(([, key]) => !listed.includes(key))
-    .map(
-      ([name]) =>
-        new Failure(
-          "the backup does not fit the spec",
-          `its Secrets may be stored with the key ${name}, which ${keys.some((key) => key.name === name) ? "has another value in the spec" : "the spec lacks"}`,
-          "put it into apiServer.encryptionKeys; the backup has it in encryption.yaml",
-        ),
+    .flatMap(([name]) =>
+      refusing(
+        "the backup does not fit the spec",
+        `its Secrets may be stored with the key ${name}, which ${keys.some((key) => key.name === name) ? "has another value in the spec" : "the spec lacks"}`,
+        "put it into apiServer.encryptionKeys; the backup has it in encryption.yaml",
+      ),
     );
 }

@@ -1,6 +1,6 @@
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
-import { Failure, failIfAny } from "../../base/failure";
+import { Failure, failIfAny, refusing } from "../../base/failure";
 import type { Progress } from "../../base/progress";
 import { lines, sh } from "../../base/shell";
 import { formatBytes, listed } from "../../base/text";
@@ -35,13 +35,11 @@ async function refuseLockedSecrets(connection: Connection, file: string, keys: E
   }
   await connection.run("clear a scratch file", sh`rm ${file} ${fields}`);
   if (locked.length === 0) return [];
-  return [
-    new Failure(
-      "the backup does not fit the spec",
-      `no key in the spec decrypts ${listed(locked.map((each) => `${each.name} (key ${each.keyName})`))}`,
-      "put the right key into apiServer.encryptionKeys",
-    ),
-  ];
+  return refusing(
+    "the backup does not fit the spec",
+    `no key in the spec decrypts ${listed(locked.map((each) => `${each.name} (key ${each.keyName})`))}`,
+    "put the right key into apiServer.encryptionKeys",
+  );
 }
 
 /** Restores a backup's database into `scratch`, which may hold etcd's binaries already, and checks that it would serve under this spec. */

@@ -1,6 +1,6 @@
 import { isAt } from "../../base/addresses";
 import { fingerprint } from "../../base/data";
-import { Failure } from "../../base/failure";
+import { Failure, refusing } from "../../base/failure";
 import { isUnclaimed } from "../../host/membership";
 import { readStamp } from "../../host/stamp";
 import { refuseUnmanagedCluster } from "../../kubeadm/adopt/refusals";
@@ -48,24 +48,21 @@ function refuseIdentity(inputs: ClusterInputs, world: ClusterState, identity: st
   const halfRestored = joined.length === 0 ? refuseHalfRestored(name, world) : [];
   if (halfRestored.length > 0) return halfRestored;
   if (identity && joined.length === 0 && world.unseen.length === 0) {
-    return [
-      new Failure(
-        `${name}: none of the listed control planes holds the cluster`,
-        "they are all empty, and kubeadm init would create a new, empty cluster",
-        "list a control plane that holds it, run `airlock restore`, or run pulumi destroy to give it up",
-      ),
-    ];
+    return refusing(
+      `${name}: none of the listed control planes holds the cluster`,
+      "they are all empty, and kubeadm init would create a new, empty cluster",
+      "list a control plane that holds it, run `airlock restore`, or run pulumi destroy to give it up",
+    );
   }
   const expected = identity ?? (joined[0] && identityOf(joined[0].survey));
   return joined
     .filter(({ survey }) => (identityOf(survey) ?? expected) !== expected)
-    .map(
-      ({ host }) =>
-        new Failure(
-          `${host.name}: it belongs to a different cluster, not ${name}`,
-          `its CA is not ${expected}`,
-          "check the address",
-        ),
+    .flatMap(({ host }) =>
+      refusing(
+        `${host.name}: it belongs to a different cluster, not ${name}`,
+        `its CA is not ${expected}`,
+        "check the address",
+      ),
     );
 }
 
@@ -73,13 +70,11 @@ function refuseEmptyEndpoint({ settings }: ClusterInputs, world: ClusterState): 
   const joined = joinedIn(world);
   const serving = world.seen.find(({ host }) => isAt(settings.endpoint, host.address));
   if (!serving || joined.length === 0 || joined.includes(serving)) return [];
-  return [
-    new Failure(
-      `${serving.host.name}: it cannot join ${settings.name}`,
-      "its own address is the endpoint, through which every join goes",
-      "run `airlock backup`, set a virtualAddress or a load balancer as the endpoint, and run `airlock restore`",
-    ),
-  ];
+  return refusing(
+    `${serving.host.name}: it cannot join ${settings.name}`,
+    "its own address is the endpoint, through which every join goes",
+    "run `airlock backup`, set a virtualAddress or a load balancer as the endpoint, and run `airlock restore`",
+  );
 }
 
 function refuseLossOfQuorum(inputs: ClusterInputs, world: ClusterState, old: Before): Failure[] {
@@ -87,9 +82,8 @@ function refuseLossOfQuorum(inputs: ClusterInputs, world: ClusterState, old: Bef
   const changed = fingerprint(addressesOf(inputs).sort()) !== fingerprint(addressesOf(old.inputs).sort());
   const joined = joinedIn(world);
   if (!changed || settings.externalEtcd || joined.length === 0) return [];
-  const refusal = (cause: string, fix: string): Failure[] => [
-    new Failure(`${settings.name}: this change of control planes would lose etcd's quorum`, cause, fix),
-  ];
+  const refusal = (cause: string, fix: string): Failure[] =>
+    refusing(`${settings.name}: this change of control planes would lose etcd's quorum`, cause, fix);
   if (world.views.size === 0)
     return refusal(
       "no listed control plane serves the API now, so etcd can agree on no change",
@@ -167,7 +161,7 @@ const refuseEndpointRemoval: ChangeRule = (before, inputs) => {
   const serving = addressesOf(before).find((address) => isAt(endpoint, address));
   if (!serving || addressesOf(inputs).includes(serving)) return [];
   const cause = "every node reaches the API server at that address";
-  return [new Failure(`${name}: the control plane at ${serving} cannot leave`, cause, "keep a control plane there")];
+  return refusing(`${name}: the control plane at ${serving} cannot leave`, cause, "keep a control plane there");
 };
 
 /** These compare with the state, so they apply even if no machine can be reached. A restore is checked against its backup instead. */

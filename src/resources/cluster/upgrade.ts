@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { Failure, failIfAny, onFailure } from "../../base/failure";
+import { Failure, failIfAny, onFailure, refusing } from "../../base/failure";
 import { expandPath } from "../../base/paths";
 import { sh } from "../../base/shell";
 import { oldestOf, versionIn } from "../../base/versions";
@@ -96,9 +96,8 @@ function refuseUpgrade(inputs: UpgradeInputs, { joined, unseen, view, unfit }: W
     ...refuseEtcdStep(cluster, etcds, etcdVersion, access.upgrade.allowEtcdJump),
     ...refuseSkew(kubelets, kubernetesVersion),
   ];
-  const absent = unseen.map(
-    ({ what }) =>
-      new Failure(`${cluster}: an upgrade needs every control plane`, what, "bring it back, or remove it first"),
+  const absent = unseen.flatMap(({ what }) =>
+    refusing(`${cluster}: an upgrade needs every control plane`, what, "bring it back, or remove it first"),
   );
   return unsound.length > 0 ? unsound : [...absent, ...(unfit ? [unfit] : [])];
 }

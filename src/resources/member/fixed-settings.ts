@@ -1,5 +1,5 @@
 import { type Tree, valueAt } from "../../base/data";
-import { Failure } from "../../base/failure";
+import { type Failure, refusing } from "../../base/failure";
 import { isControlPlaneSettings, type SharedSettings } from "../../render/cluster-settings";
 
 const REASONS: Record<string, string> = {
@@ -26,5 +26,5 @@ export function refuseFixed(key: string, before: Tree, settings: SharedSettings)
   const is = settingAt(settings, key);
   if (is === undefined || (before[key] ?? is) === is) return [];
   const fix = "put it back, or destroy the cluster and create a new one";
-  return [new Failure(`${before.name}: ${key} cannot change from ${before[key]} to ${is}`, REASONS[key], fix)];
+  return refusing(`${before.name}: ${key} cannot change from ${before[key]} to ${is}`, REASONS[key], fix);
 }

@@ -1,4 +1,4 @@
-import { Failure } from "../../base/failure";
+import { Failure, refusing } from "../../base/failure";
 import { differs, type Finding, type Notice } from "../../drift/finding";
 import { isJoined, isUnmanaged, membershipOf } from "../../host/membership";
 import { noticeFirewall } from "../../host/os/firewall";
@@ -89,13 +89,11 @@ function describeTurn({ node, access: { after, maxUnavailable } }: MemberInputs)
 
 function refuseOtherIdentity({ node, settings, identity }: MemberInputs, { survey }: World): Failure[] {
   if (!isJoined(survey) || (identityOf(survey) ?? identity) === identity) return [];
-  return [
-    new Failure(
-      `${node.name}: it belongs to a different cluster, not ${settings.name}`,
-      `its CA is not ${identity}`,
-      "check the address",
-    ),
-  ];
+  return refusing(
+    `${node.name}: it belongs to a different cluster, not ${settings.name}`,
+    `its CA is not ${identity}`,
+    "check the address",
+  );
 }
 
 /** kube-proxy is repaired after the control planes, so a control plane waits for it only if it already works on another node. */

@@ -1,4 +1,4 @@
-import { Failure } from "../../base/failure";
+import { type Failure, refusing } from "../../base/failure";
 import { isJoined, isUnclaimed, isUnmanaged, membershipOf, refuseRenaming } from "../../host/membership";
 import { readStamp, refuseOtherStack } from "../../host/stamp";
 import type { Survey } from "../../host/survey/survey";
@@ -16,9 +16,8 @@ export type MemberRule = (
 
 const refuseOtherUse: MemberRule = ({ node, settings }, survey, { adopt, isKnown }) => {
   const [found, membership] = [readStamp(survey, "member"), membershipOf(survey)];
-  const refusal = (cause: string, fix: string): Failure[] => [
-    new Failure(`${node.name}: cannot be a ${node.role} of ${settings.name}`, cause, fix),
-  ];
+  const refusal = (cause: string, fix: string): Failure[] =>
+    refusing(`${node.name}: cannot be a ${node.role} of ${settings.name}`, cause, fix);
   if (membership === "empty") return [];
   if (adopt && isUnclaimed(survey)) return refuseUnmanagedNode(node, settings, survey);
   if (membership === "remains" || (!found && !isKnown && !adopt)) {

@@ -1,4 +1,4 @@
-import { Failure } from "../../base/failure";
+import { Failure, refusing } from "../../base/failure";
 import { type Script, sh } from "../../base/shell";
 import { UNKNOWN } from "../../base/unknown";
 import { loadImage } from "../../host/runtime/image-load";
@@ -34,13 +34,11 @@ export const registryImage: ResourceType<RegistryImageInputs, RegistryImageOutpu
       refuseOtherStack(host.name, readStamp(survey, "registry"), stack, adopt),
     ({ access: { host } }, { survey }) =>
       REGISTRY_UNITS.some((unit) => survey.units.get(unit)?.exists)
-        ? [
-            new Failure(
-              `${host.name}: it runs the mirror under systemd already`,
-              undefined,
-              "put the containers on another machine",
-            ),
-          ]
+        ? refusing(
+            `${host.name}: it runs the mirror under systemd already`,
+            undefined,
+            "put the containers on another machine",
+          )
         : [],
   ],
   predict: ({ image }, old) => ({ imageId: (old?.inputs.image.id === image.id && old.outputs.imageId) || UNKNOWN }),
