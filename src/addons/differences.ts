@@ -1,4 +1,4 @@
-import { isTree, type Tree, valueAt } from "../base/data";
+import { isTree, type Tree, valueAt } from "../base";
 import type { Path } from "../spec/problems";
 
 export interface Difference {

@@ -1,8 +1,5 @@
 import { stringify } from "yaml";
-import { isTree, mapValues, type Tree, valueAt } from "../base/data";
-import { Failure } from "../base/failure";
-import { fullName } from "../base/image-reference";
-import { isUnknown } from "../base/unknown";
+import { Failure, fullName, isTree, isUnknown, mapValues, type Tree, valueAt } from "../base";
 import { type Path, parsePath } from "../spec/problems";
 import type { ImagePointer } from "../spec/schema/addon";
 import { readDocuments } from "./objects";

@@ -1,6 +1,5 @@
 import { LineCounter, parseAllDocuments, type ScalarTag } from "yaml";
-import { isTooDeep, isTree, MAX_DEPTH, type Tree, valueAt } from "../base/data";
-import { Failure, messageOf } from "../base/failure";
+import { Failure, isTooDeep, isTree, MAX_DEPTH, messageOf, type Tree, valueAt } from "../base";
 
 const MAX_OBJECTS = 5000;
 

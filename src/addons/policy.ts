@@ -1,6 +1,4 @@
-import { Failure, messageOf } from "../base/failure";
-import { formatReference, parseReference, type Reference } from "../base/image-reference";
-import { isUnknown, UNKNOWN } from "../base/unknown";
+import { Failure, formatReference, isUnknown, messageOf, parseReference, type Reference, UNKNOWN } from "../base";
 import type { CoreImages, PlannedImage } from "../images/plan";
 import type { ImagePolicy, PullPolicy } from "../spec/schema/cluster";
 import { nearMiss } from "../spec/schema/parse";

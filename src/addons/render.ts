@@ -1,12 +1,20 @@
 import { readdirSync, statSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { mapLeaves, stringsIn } from "../base/data";
-import { Failure } from "../base/failure";
-import { formatReference } from "../base/image-reference";
-import { decodeText, expandPath, isUrl, pathExists, readText } from "../base/paths";
-import { inScratchFolder } from "../base/scratch";
-import { isUnknown, UNKNOWN } from "../base/unknown";
+import {
+  decodeText,
+  expandPath,
+  Failure,
+  formatReference,
+  inScratchFolder,
+  isUnknown,
+  isUrl,
+  mapLeaves,
+  pathExists,
+  readText,
+  stringsIn,
+  UNKNOWN,
+} from "../base";
 import type { AddonSource } from "../spec/schema/addon";
 import type { ImagePolicy } from "../spec/schema/cluster";
 import { mapImages } from "./image-places";

@@ -1,4 +1,4 @@
-import { isTree, type Tree, valueAt } from "../base/data";
+import { isTree, type Tree, valueAt } from "../base";
 import { type AddonObject, definitionOf } from "./objects";
 
 // The order in which an add-on's objects are applied, Helm's hooks included.

@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { codeOf, Failure } from "../base/failure";
+import { codeOf, Failure } from "../base";
 
 const MAX_OUTPUT_BYTES = 64 * 2 ** 20;
 

@@ -1,5 +1,4 @@
-import { Failure, requireFormat } from "../base/failure";
-import { expandPath, pathExists } from "../base/paths";
+import { expandPath, Failure, pathExists, requireFormat } from "../base";
 import { parseLock, RELOCK } from "../images/lock";
 import type { Manifest } from "../oci/content";
 import { openFiles } from "../oci/files";

@@ -1,8 +1,5 @@
 import { posix } from "node:path";
-import { valueAt } from "../base/data";
-import { Failure, failIfAny } from "../base/failure";
-import { parseReference } from "../base/image-reference";
-import { inParallel } from "../base/parallel";
+import { Failure, failIfAny, inParallel, parseReference, valueAt } from "../base";
 import type { LockedImage } from "../images/lock";
 import type { Source } from "../oci/content";
 import type { Executable } from "../oci/executable";

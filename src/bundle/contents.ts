@@ -1,5 +1,5 @@
 import { buffer } from "node:stream/consumers";
-import { groupBy, sha256 } from "../base/data";
+import { groupBy, sha256 } from "../base";
 import type { Lock } from "../images/lock";
 import { distinct } from "../oci/archive";
 import { type Blob, contentOf, type Descriptor, type Manifest, manifestOf, OCI_MANIFEST } from "../oci/content";

@@ -1,7 +1,4 @@
-import { orUndefined } from "../base/failure";
-import { formatReference, parseReference, repositoryOf } from "../base/image-reference";
-import { pathExists } from "../base/paths";
-import { inScratchFolder } from "../base/scratch";
+import { formatReference, inScratchFolder, orUndefined, parseReference, pathExists, repositoryOf } from "../base";
 import { problemsOf, warningsOf } from "../images/compatibility";
 import { formatLock, type Lock, parseLock } from "../images/lock";
 import { describePackage } from "../images/packages";

@@ -1,5 +1,4 @@
-import { sha256 } from "../base/data";
-import { Failure } from "../base/failure";
+import { Failure, sha256 } from "../base";
 import { payloadOf } from "../images/lock";
 import { blobsOf, manifestTree } from "../oci/content";
 import type { Meter } from "../oci/meter";

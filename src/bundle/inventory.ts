@@ -1,4 +1,4 @@
-import { parseReference, repositoryOf } from "../base/image-reference";
+import { parseReference, repositoryOf } from "../base";
 import type { Lock } from "../images/lock";
 
 const hashes = (digest: string): object[] => [{ alg: "SHA-256", content: digest.slice(7) }];

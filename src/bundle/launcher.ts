@@ -1,5 +1,5 @@
 import { posix } from "node:path";
-import { lines, type Script, sh } from "../base/shell";
+import { lines, type Script, sh } from "../base";
 import type { LockedFile } from "../images/lock";
 import { LOCK_FILE, SIGNATURE_FILE } from "./bundle";
 

@@ -1,6 +1,6 @@
 import { mkdir, rm } from "node:fs/promises";
 import { dirname } from "node:path";
-import { expandPath, pathExists, readText } from "../base/paths";
+import { expandPath, pathExists, readText } from "../base";
 import { type Lock, LockReader, type PinnedImage, parseLock, RELOCK } from "../images/lock";
 import { architecturesOf } from "../images/packages";
 import { planImages } from "../images/plan";

@@ -1,5 +1,4 @@
-import { failIfAny } from "../base/failure";
-import { parseReference } from "../base/image-reference";
+import { failIfAny, parseReference } from "../base";
 import type { Registry } from "../oci/registry/client";
 import type { BlobChecker } from "../oci/registry/damage";
 import { type Push, pushImages } from "../oci/registry/push";

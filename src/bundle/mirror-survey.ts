@@ -1,6 +1,4 @@
-import { type Failure, refusing } from "../base/failure";
-import { parseReference } from "../base/image-reference";
-import { inParallel } from "../base/parallel";
+import { type Failure, inParallel, parseReference, refusing } from "../base";
 import type { PinnedImage } from "../images/lock";
 import type { KnownImage } from "../images/staging";
 import type { Registry, Repository } from "../oci/registry/client";

@@ -3,8 +3,7 @@ import { lstat, readdir, readlink, realpath, stat } from "node:fs/promises";
 import { isAbsolute, join, relative, sep } from "node:path";
 import { pipeline, type Readable } from "node:stream";
 import { createGzip } from "node:zlib";
-import { Failure } from "../base/failure";
-import { expandPath } from "../base/paths";
+import { expandPath, Failure } from "../base";
 import { type AddEntry, tarStream } from "../oci/archive";
 
 const MANIFESTS = /^(Pulumi\.ya?ml|package(-lock)?\.json|tsconfig\.json|.*\.[cm]?[jt]s)$/;

@@ -1,6 +1,5 @@
 import { createPrivateKey, createPublicKey, type KeyObject, scryptSync, sign, verify } from "node:crypto";
-import { Failure, orUndefined } from "../base/failure";
-import { readText } from "../base/paths";
+import { Failure, orUndefined, readText } from "../base";
 
 // The lock has the digest of everything in a bundle, so signing the lock signs the bundle. The format is that of
 // `cosign sign-blob`: ECDSA or RSA over SHA-256, in Base64.

@@ -4,9 +4,7 @@ import { mkdir, readdir, rename, rm, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { finished, pipeline } from "node:stream/promises";
-import { memo } from "../base/data";
-import { onFailure } from "../base/failure";
-import { expandPath } from "../base/paths";
+import { expandPath, memo, onFailure } from "../base";
 import { layoutArchive, modeOf, totalSize } from "../oci/archive";
 import {
   type Blob,

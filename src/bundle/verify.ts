@@ -1,5 +1,4 @@
-import { sha256 } from "../base/data";
-import { Failure, failIfAny } from "../base/failure";
+import { Failure, failIfAny, sha256 } from "../base";
 import { type Lock, type LockedImage, refuseTwins } from "../images/lock";
 import { totalSize } from "../oci/archive";
 import type { Blob } from "../oci/content";

@@ -2,7 +2,7 @@ import { createWriteStream } from "node:fs";
 import { rename, rm } from "node:fs/promises";
 import { basename } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { codeOf, Failure } from "../base/failure";
+import { codeOf, Failure } from "../base";
 
 /** Adds the path, which the system's message for a failed write lacks. */
 export function diskFailure(error: unknown, path: string): unknown {

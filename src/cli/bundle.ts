@@ -1,10 +1,7 @@
 import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, relative } from "node:path";
-import { Failure } from "../base/failure";
-import { expandPath } from "../base/paths";
-import { quote } from "../base/shell";
-import { formatBytes } from "../base/text";
+import { expandPath, Failure, formatBytes, quote } from "../base";
 import { Bundle, LOCK_FILE, openBundle } from "../bundle/bundle";
 import { createBundle } from "../bundle/create";
 import { createDelta, mergeDelta } from "../bundle/delta";

@@ -1,6 +1,5 @@
 import { existsSync } from "node:fs";
-import { expandPath } from "../base/paths";
-import { Secrets } from "../base/secrets";
+import { expandPath, Secrets } from "../base";
 import { fromLock } from "../bundle/lock-file";
 import { failureOf } from "../host/checks/all";
 import { siteOf } from "../preflight/site";

@@ -1,9 +1,7 @@
 import { spawn } from "node:child_process";
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { codeOf, lastLines, messageOf } from "../base/failure";
-import { expandPath } from "../base/paths";
-import { inScratchFolder } from "../base/scratch";
+import { codeOf, expandPath, inScratchFolder, lastLines, messageOf } from "../base";
 import { renderHtml } from "../review/html";
 import { renderMarkdown } from "../review/markdown";
 import { buildReport, type Message, type Report } from "../review/report";

@@ -1,6 +1,5 @@
 import { Argument, Command, Option } from "commander";
-import { codeOf, Failure, messageOf } from "../base/failure";
-import { VERSION } from "../base/package-version";
+import { codeOf, Failure, messageOf, VERSION } from "../base";
 import { BACKUP_PASSPHRASE } from "../spec/names";
 import { closeJumps } from "../ssh/jumps";
 import { note } from "./terminal";

@@ -1,7 +1,5 @@
 import { withAddonImages } from "../addons/render";
-import { Failure, failIfAny } from "../base/failure";
-import { readCa } from "../base/paths";
-import { formatBytes } from "../base/text";
+import { Failure, failIfAny, formatBytes, readCa } from "../base";
 import { readAddon } from "../bundle/addons";
 import { openBundle } from "../bundle/bundle";
 import { lockedPlan } from "../bundle/lock-file";

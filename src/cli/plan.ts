@@ -1,9 +1,6 @@
 import { existsSync } from "node:fs";
 import { locationOf, withAddonImages } from "../addons/render";
-import { assignRanges } from "../base/addresses";
-import { groupBy, sortedBy } from "../base/data";
-import { expandPath, isUrl } from "../base/paths";
-import { MASK, Secrets } from "../base/secrets";
+import { assignRanges, expandPath, groupBy, isUrl, MASK, Secrets, sortedBy } from "../base";
 import { isInBundle, readAddon } from "../bundle/addons";
 import { lockIfAny } from "../bundle/lock-file";
 import { exemptingCluster } from "../components/internal/no-proxy";

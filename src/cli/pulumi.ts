@@ -1,7 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { dirname } from "node:path";
-import { codeOf, Failure, lastLines } from "../base/failure";
-import { Secrets } from "../base/secrets";
+import { codeOf, Failure, lastLines, Secrets } from "../base";
 import { type LocatedSpec, loadClusterFile } from "../spec/file/cluster-file";
 
 export const OFFLINE = { PULUMI_SKIP_UPDATE_CHECK: "true", PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION: "true" };

@@ -1,9 +1,6 @@
 import { pipeline } from "node:stream";
 import { createGzip } from "node:zlib";
-import { messageOf } from "../base/failure";
-import { VERSION } from "../base/package-version";
-import { MASK, type Secrets } from "../base/secrets";
-import { type Script, sh } from "../base/shell";
+import { MASK, messageOf, type Script, type Secrets, sh, VERSION } from "../base";
 import { writeWhole } from "../bundle/whole-file";
 import { AS_STARTED } from "../files/on-start";
 import { ADMIN_KUBECONFIG, GENERATIONS, MANIFESTS, POD_KUBECONFIGS } from "../files/places";

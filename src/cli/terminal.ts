@@ -1,5 +1,4 @@
-import type { Progress } from "../base/progress";
-import { printable } from "../base/text";
+import { type Progress, printable } from "../base";
 import { Meter } from "../oci/meter";
 
 /** In a log, where a line cannot be replaced, progress shows this often. */

@@ -1,7 +1,5 @@
 import { z } from "zod";
-import { isTree } from "../base/data";
-import { Failure } from "../base/failure";
-import { hasUnknown, ifKnown } from "../base/unknown";
+import { Failure, hasUnknown, ifKnown, isTree } from "../base";
 import { readLock } from "../bundle/lock-file";
 import type { Site } from "../host/checks/site";
 import type { ApiLogin } from "../kube/direct-api";

@@ -2,7 +2,7 @@ import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { type ImageRules, rulesOf } from "../addons/policy";
 import { withAddonImages } from "../addons/render";
-import { fieldOf, hasUnknown, ifKnown, isUnknown, UNKNOWN } from "../base/unknown";
+import { fieldOf, hasUnknown, ifKnown, isUnknown, UNKNOWN } from "../base";
 import type { AddonArtifacts } from "../bundle/addons";
 import { fromLock } from "../bundle/lock-file";
 import { mirrorImagesOf } from "../bundle/mirror-survey";

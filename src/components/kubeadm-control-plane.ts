@@ -1,11 +1,17 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
-import { endpointOf } from "../base/addresses";
-import { pick, sortedBy } from "../base/data";
-import { Failure } from "../base/failure";
-import { parseReference } from "../base/image-reference";
-import { fieldOf, hasUnknown, ifKnown, whenKnown } from "../base/unknown";
-import { versionIn } from "../base/versions";
+import {
+  endpointOf,
+  Failure,
+  fieldOf,
+  hasUnknown,
+  ifKnown,
+  parseReference,
+  pick,
+  sortedBy,
+  versionIn,
+  whenKnown,
+} from "../base";
 import { needsOf, podNetworksIn } from "../images/pod-networks";
 import { collectsImages, type NodeImage, onNode } from "../images/staging";
 import { etcdVersionOf } from "../images/upgrade-path";

@@ -1,4 +1,4 @@
-import type { Login } from "../base/login";
+import type { Login } from "../base";
 
 /** A mirror, in the form of the `mirror` of another cluster or the arguments of a `MirrorRegistry`. */
 export interface MirrorAccess extends Shared {

@@ -1,9 +1,6 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
-import { Failure } from "../base/failure";
-import type { Login } from "../base/login";
-import { readCa } from "../base/paths";
-import { fieldOf, hasUnknown, ifKnown, UNKNOWN } from "../base/unknown";
+import { Failure, fieldOf, hasUnknown, ifKnown, type Login, readCa, UNKNOWN } from "../base";
 import { fromLock } from "../bundle/lock-file";
 import { dockerLogin } from "../oci/registry/docker-login";
 import { mirrorUrl, mirrorUser, REGISTRY_STORAGE, REGISTRY_VOLUME } from "../render/registry";

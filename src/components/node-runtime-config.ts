@@ -1,7 +1,6 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
-import { fingerprint, memo, pick, sortedBy } from "../base/data";
-import { fieldOf, ifKnown, isUnknown, UNKNOWN } from "../base/unknown";
+import { fieldOf, fingerprint, ifKnown, isUnknown, memo, pick, sortedBy, UNKNOWN } from "../base";
 import { fromLock } from "../bundle/lock-file";
 import { nodePackages, withContainerd } from "../images/packages";
 import { stagedNames } from "../images/staging";

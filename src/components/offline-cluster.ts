@@ -1,7 +1,5 @@
 import type * as pulumi from "@pulumi/pulumi";
-import { pick } from "../base/data";
-import { Failure } from "../base/failure";
-import { fieldOf, ifKnown, isUnknown, UNKNOWN, whenKnown } from "../base/unknown";
+import { Failure, fieldOf, ifKnown, isUnknown, pick, UNKNOWN, whenKnown } from "../base";
 import { fromLock } from "../bundle/lock-file";
 import type { Site } from "../host/checks/site";
 import { problemsOf } from "../images/compatibility";

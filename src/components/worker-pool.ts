@@ -1,6 +1,6 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
-import { ifKnown, isUnknown } from "../base/unknown";
+import { ifKnown, isUnknown } from "../base";
 import type { MemberInputs } from "../resources/member/inputs";
 import { TYPES } from "../resources/tokens";
 import { placed } from "../spec/checks/cluster";

@@ -1,4 +1,4 @@
-import { mapValues, type Tree, valueAt } from "../base/data";
+import { mapValues, type Tree, valueAt } from "../base";
 import { blend } from "../files/blend";
 import { CODECS } from "../files/formats";
 import { type FoundFile, parsed } from "../files/found";

@@ -1,5 +1,5 @@
 import { posix } from "node:path";
-import { isTree, sortedBy, type Tree, valueAt } from "../base/data";
+import { isTree, sortedBy, type Tree, valueAt } from "../base";
 import { blend, commentOut } from "../files/blend";
 import { CODECS, type IniEntry, iniEntries } from "../files/formats";
 import { bytewise, type FoundFile, type FoundFiles, parsed } from "../files/found";

@@ -1,4 +1,4 @@
-import { sh } from "../base/shell";
+import { sh } from "../base";
 import type { FoundFiles, FoundHost } from "../files/found";
 import { type HostConfig, isText, type ManagedFile, NOTICE } from "../files/managed";
 import { KUBELET, KUBELET_KUBECONFIG, MANIFESTS, PENDING_RESTARTS } from "../files/places";

@@ -1,5 +1,4 @@
-import type { Script } from "../base/shell";
-import { MAX_VALUE, oneLine } from "../base/text";
+import { MAX_VALUE, oneLine, type Script } from "../base";
 import type { ManagedFile } from "../files/managed";
 import { MISSING } from "../files/settings";
 import { type Check, describeTarget, type Target } from "./targets";

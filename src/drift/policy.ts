@@ -1,5 +1,4 @@
-import type { Progress } from "../base/progress";
-import { matchesPattern, oneLine } from "../base/text";
+import { matchesPattern, oneLine, type Progress } from "../base";
 import { DISRUPTION_LIMITS } from "../spec/names";
 import type { DriftPolicy } from "../spec/schema/cluster";
 import type { Disruption, Finding } from "./finding";

@@ -1,4 +1,4 @@
-import { isTree, type Tree } from "../base/data";
+import { isTree, type Tree } from "../base";
 import { CODECS, type IniEntry, iniEntries } from "./formats";
 import { type Format, NOTICE } from "./managed";
 import { partsOf } from "./settings";

@@ -1,7 +1,6 @@
 import { parse as parseToml, stringify as toToml } from "smol-toml";
 import { parseAllDocuments } from "yaml";
-import { isTree, type Tree, valueAt } from "../base/data";
-import { wordsIn } from "../base/text";
+import { isTree, type Tree, valueAt, wordsIn } from "../base";
 import { NOTICE, yamlText } from "./managed";
 import { repeatedKeys } from "./yaml";
 

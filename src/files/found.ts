@@ -1,4 +1,4 @@
-import { orUndefined } from "../base/failure";
+import { orUndefined } from "../base";
 import type { TextFile } from "./managed";
 import { type Settings, settingsOf } from "./settings";
 

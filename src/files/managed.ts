@@ -1,6 +1,6 @@
 import { stringify as toToml } from "smol-toml";
 import { stringify as toYaml } from "yaml";
-import type { Tree } from "../base/data";
+import type { Tree } from "../base";
 
 /** How a file is parsed, so that drift is found per setting. */
 export type Format = "toml" | "yaml" | "json" | "flags" | "ini" | "text";

@@ -1,4 +1,4 @@
-import { lines, Script, sh } from "../base/shell";
+import { lines, Script, sh } from "../base";
 import { scriptFile, type TextFile, UNITS } from "./managed";
 
 // A file on disk may differ from what a running process has read. So each unit copies its files as it starts.

@@ -1,5 +1,4 @@
-import { isTree, MAX_DEPTH, sha256 } from "../base/data";
-import { orUndefined } from "../base/failure";
+import { isTree, MAX_DEPTH, orUndefined, sha256 } from "../base";
 import { CODECS, iniEntries } from "./formats";
 import type { Format } from "./managed";
 

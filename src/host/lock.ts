@@ -1,7 +1,5 @@
 import type { Duplex } from "node:stream";
-import { Failure } from "../base/failure";
-import { type Script, sh } from "../base/shell";
-import { oneLine } from "../base/text";
+import { Failure, oneLine, type Script, sh } from "../base";
 import { Connection } from "../ssh/connection";
 import { connectionLost } from "../ssh/host";
 import type { Result, RunOptions } from "../ssh/shell";

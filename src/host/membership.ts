@@ -1,4 +1,4 @@
-import { type Failure, refusing } from "../base/failure";
+import { type Failure, refusing } from "../base";
 import { ATTEMPT, CLUSTER_CA, ETCD_DATA, KUBELET_KUBECONFIG, MANIFESTS } from "../files/places";
 import { readStamp } from "./stamp";
 import { hasGenerated } from "./survey/kubeadm-files";

@@ -1,4 +1,4 @@
-import { type Script, sh } from "../base/shell";
+import { type Script, sh } from "../base";
 import { KUBERNETES } from "../files/places";
 
 /** The kernel keeps this much of a program's name. */

@@ -1,4 +1,4 @@
-import { lines, type Script, sh } from "../base/shell";
+import { lines, type Script, sh } from "../base";
 import type { Shell } from "../ssh/shell";
 
 /** `closed` means connection refused, by the machine or by a firewall that rejects. */

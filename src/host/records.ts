@@ -1,7 +1,5 @@
 import { posix } from "node:path";
-import { isTree } from "../base/data";
-import { jsonIn, requireFormat } from "../base/failure";
-import { type Script, sh } from "../base/shell";
+import { isTree, jsonIn, requireFormat, type Script, sh } from "../base";
 import { STATE } from "../files/places";
 import type { Survey } from "./survey/survey";
 

@@ -1,7 +1,5 @@
-import { Failure, lastLines } from "../base/failure";
-import { lines, type Script, sh } from "../base/shell";
-import type { Finding } from "../drift/finding";
-import { unheld } from "../drift/policy";
+import { Failure, lastLines, lines, type Script, sh } from "../base";
+import { type Finding, unheld } from "../drift";
 import type { TextFile } from "../files/managed";
 import { type HostConfig, isText, type ManagedFile } from "../files/managed";
 import { AS_STARTED } from "../files/on-start";

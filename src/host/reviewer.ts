@@ -1,6 +1,5 @@
-import { sh } from "../base/shell";
-import { compareHost } from "../drift/files";
-import type { Finding } from "../drift/finding";
+import { sh } from "../base";
+import { compareHost, type Finding } from "../drift";
 import { type HostConfig, NOTICE, scriptFile, textFile } from "../files/managed";
 import { REVIEWER_HOME, REVIEWER_SUDO } from "../files/places";
 import { announced } from "../ssh/connection";

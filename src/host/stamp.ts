@@ -1,6 +1,5 @@
-import { type Failure, refusing } from "../base/failure";
-import { type Script, sh } from "../base/shell";
-import { differs, type Finding } from "../drift/finding";
+import { type Failure, refusing, type Script, sh } from "../base";
+import { differs, type Finding } from "../drift";
 import { STAMPS } from "../files/places";
 import type { Role } from "../render/cluster-settings";
 import type { RuntimeKind } from "../runtime/drivers";

@@ -1,8 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Failure } from "../base/failure";
-import { type Progress, restAfter, waitUntilClear } from "../base/progress";
-import { type Script, sh } from "../base/shell";
+import { Failure, type Progress, restAfter, type Script, sh, waitUntilClear } from "../base";
 import { RUN } from "../files/places";
 import { DISCOVERY_FILE } from "../render/kubeadm";
 import { PRELUDE } from "../ssh/connection";

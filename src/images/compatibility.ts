@@ -1,4 +1,4 @@
-import { Failure } from "../base/failure";
+import { Failure } from "../base";
 import { checkRemovedFlags, unsupported } from "../spec/checks/versions";
 import type { Problem } from "../spec/problems";
 import type { ClusterSpec, ImagePolicy } from "../spec/schema/cluster";

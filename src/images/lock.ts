@@ -1,7 +1,5 @@
 import { z } from "zod";
-import { sortedBy, valueAt } from "../base/data";
-import { Failure, failIfAny, messageOf, requireFormat } from "../base/failure";
-import { DIGEST, TAG } from "../base/image-reference";
+import { DIGEST, Failure, failIfAny, messageOf, requireFormat, sortedBy, TAG, valueAt } from "../base";
 import type { Program } from "../files/managed";
 import { FIRST_CONTAINERD, NEW_CONTAINERD } from "../runtime/containerd/driver";
 import { ARCHITECTURES, CORE_ROLES, PACKAGES } from "../spec/names";

@@ -1,4 +1,4 @@
-import { fieldOf, ifKnown } from "../base/unknown";
+import { fieldOf, ifKnown } from "../base";
 import { archive, GITHUB, type Origin } from "../files/origin";
 import { BIN, CNI_BIN, REGISTRY_BIN } from "../files/places";
 import { DRIVERS, RUNTIMES } from "../runtime/drivers";

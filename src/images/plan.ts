@@ -1,6 +1,4 @@
-import { Failure } from "../base/failure";
-import { formatReference, parseReference, type Reference } from "../base/image-reference";
-import { ifKnown } from "../base/unknown";
+import { Failure, formatReference, ifKnown, parseReference, type Reference } from "../base";
 import { CORE_ROLES, STATIC_PODS } from "../spec/names";
 import type { CoreRole, ImagePolicy, PullPolicy } from "../spec/schema/cluster";
 import { targetOf } from "./targets";

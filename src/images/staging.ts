@@ -1,5 +1,4 @@
-import { isTree, type Tree } from "../base/data";
-import { parseReference, repositoryOf } from "../base/image-reference";
+import { isTree, parseReference, repositoryOf, type Tree } from "../base";
 import { RUNTIMES, type RuntimeKind } from "../runtime/drivers";
 import type { Architecture, PullPolicy } from "../spec/schema/cluster";
 import type { PinnedImage } from "./lock";

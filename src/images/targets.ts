@@ -1,5 +1,4 @@
-import { memo } from "../base/data";
-import { parseReference, type Reference, repositoryOf } from "../base/image-reference";
+import { memo, parseReference, type Reference, repositoryOf } from "../base";
 import type { ImagePolicy } from "../spec/schema/cluster";
 
 // Names at the mirror. `mirrorUrl` is the address that nodes pull from, with any path prefix.

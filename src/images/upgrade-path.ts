@@ -1,5 +1,4 @@
-import { Failure, refusing } from "../base/failure";
-import { compareVersions, minorOf, oldestOf, versionIn } from "../base/versions";
+import { compareVersions, Failure, minorOf, oldestOf, refusing, versionIn } from "../base";
 import type { ImagePolicy } from "../spec/schema/cluster";
 import type { Release } from "./versions";
 

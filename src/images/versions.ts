@@ -1,5 +1,4 @@
-import { Failure } from "../base/failure";
-import { NEWEST_MINOR, OLDEST_MINOR } from "../base/kubernetes-versions";
+import { Failure, NEWEST_MINOR, OLDEST_MINOR } from "../base";
 import type { LISTED_ROLES } from "../spec/names";
 
 export type ListedRole = (typeof LISTED_ROLES)[number];

@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Failure } from "../base/failure";
-import type { Progress } from "../base/progress";
+import { Failure, type Progress } from "../base";
 import { isRetryable } from "../ssh/host";
 import type { KubeClient } from "./client";
 import { Api, type ApiRoute } from "./kubectl-api";

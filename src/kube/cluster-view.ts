@@ -1,4 +1,4 @@
-import { orUndefined } from "../base/failure";
+import { orUndefined } from "../base";
 import { parseContainers, type RunningContainer } from "./containers";
 import type { KubeObject, NodeObject } from "./objects";
 

@@ -1,5 +1,4 @@
-import { jsonIn } from "../base/failure";
-import { type Script, sh } from "../base/shell";
+import { jsonIn, type Script, sh } from "../base";
 
 /** One container of a pod that has not ended. */
 export interface RunningContainer {

@@ -1,7 +1,6 @@
 import { request } from "node:https";
 import { text } from "node:stream/consumers";
-import { valueAt } from "../base/data";
-import { Failure, messageOf } from "../base/failure";
+import { Failure, messageOf, valueAt } from "../base";
 import type { KubeClient } from "./client";
 import { type KubeObject, NODES, type NodeObject, pathOf } from "./objects";
 

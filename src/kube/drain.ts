@@ -1,7 +1,4 @@
-import { groupBy } from "../base/data";
-import { Failure } from "../base/failure";
-import { inParallel } from "../base/parallel";
-import { type Progress, waitUntilClear } from "../base/progress";
+import { Failure, groupBy, inParallel, type Progress, waitUntilClear } from "../base";
 import type { KubeClient, Probe } from "./client";
 import { isReady, type KubeObject, type NodeObject, type Pod } from "./objects";
 

@@ -1,6 +1,5 @@
 import { parse } from "yaml";
-import { type Tree, valueAt } from "../base/data";
-import { orUndefined } from "../base/failure";
+import { orUndefined, type Tree, valueAt } from "../base";
 import { yamlDocuments } from "../files/formats";
 import type { ApiLogin } from "./direct-api";
 

@@ -1,6 +1,4 @@
-import { Failure, lastLines, messageOf } from "../base/failure";
-import { type Progress, waitUntilClear } from "../base/progress";
-import { type Script, sh } from "../base/shell";
+import { Failure, lastLines, messageOf, type Progress, type Script, sh, waitUntilClear } from "../base";
 import { isRetryable } from "../ssh/host";
 import type { Result, Shell } from "../ssh/shell";
 import type { KubeClient } from "./client";

@@ -1,9 +1,5 @@
-import { rangesOf } from "../base/addresses";
-import { fingerprint } from "../base/data";
-import { Failure } from "../base/failure";
-import { differs, type Finding } from "../drift/finding";
-import type { Repairing } from "../drift/policy";
-import type { Target } from "../drift/targets";
+import { Failure, fingerprint, rangesOf } from "../base";
+import { differs, type Finding, type Repairing, type Target } from "../drift";
 import type { ClusterNode } from "../render/cluster-settings";
 import { STACK_ANNOTATION } from "../render/pool-login";
 import type { Taint } from "../spec/schema/cluster";

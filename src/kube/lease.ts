@@ -1,6 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { Failure } from "../base/failure";
-import { type Progress, waitUntilClear } from "../base/progress";
+import { Failure, type Progress, waitUntilClear } from "../base";
 import { GATE_LEASE } from "../render/pool-login";
 import type { KubeClient } from "./client";
 import { servesEmptyCluster } from "./empty-cluster";

@@ -1,5 +1,4 @@
-import { type Failure, refusing } from "../base/failure";
-import { listed } from "../base/text";
+import { type Failure, listed, refusing } from "../base";
 import type { KubeClient } from "./client";
 import { isBound, nameOfPod, ownerOf, podsOn } from "./drain";
 import type { KubeObject, NodeObject, Pod } from "./objects";

@@ -1,5 +1,4 @@
-import { API_PORT, hostPort } from "../base/addresses";
-import { type Script, sh } from "../base/shell";
+import { API_PORT, hostPort, type Script, sh } from "../base";
 import { ADMIN_KUBECONFIG } from "../files/places";
 import type { Taint } from "../spec/schema/cluster";
 

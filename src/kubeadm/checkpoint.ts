@@ -1,5 +1,4 @@
-import { lines, type Script, sh } from "../base/shell";
-import { minorOf } from "../base/versions";
+import { lines, minorOf, type Script, sh } from "../base";
 import {
   CHECKPOINT,
   GENERATED,

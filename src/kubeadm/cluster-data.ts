@@ -1,5 +1,5 @@
 import { posix } from "node:path";
-import { Failure, refusing } from "../base/failure";
+import { Failure, refusing } from "../base";
 import { ETCD_DATA } from "../files/places";
 import { flagsOf, manifestPath, mountsOf } from "../host/survey/kubeadm-files";
 import type { Survey } from "../host/survey/survey";

@@ -1,8 +1,15 @@
 import { randomInt, randomUUID, X509Certificate } from "node:crypto";
-import { sha256 } from "../base/data";
-import { Failure, lastLines, orUndefined } from "../base/failure";
-import { type Progress, waitUntilClear } from "../base/progress";
-import { lines, type Script, sh } from "../base/shell";
+import {
+  Failure,
+  lastLines,
+  lines,
+  orUndefined,
+  type Progress,
+  type Script,
+  sh,
+  sha256,
+  waitUntilClear,
+} from "../base";
 import { yamlText } from "../files/managed";
 import {
   ADMIN_KUBECONFIG,

@@ -1,6 +1,4 @@
-import { type Tree, valueAt } from "../base/data";
-import { Failure, orUndefined, refusing } from "../base/failure";
-import { listed } from "../base/text";
+import { Failure, listed, orUndefined, refusing, type Tree, valueAt } from "../base";
 import { yamlDocuments } from "../files/formats";
 import { GENERATED, REPLACED } from "../files/places";
 import { readRecord } from "../host/records";

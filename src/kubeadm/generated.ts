@@ -1,9 +1,5 @@
-import { API_PORT, hostPort } from "../base/addresses";
-import { sha256 } from "../base/data";
-import { traitsOf } from "../base/kubernetes-versions";
-import { lines, type Script, sh } from "../base/shell";
-import { podDisruption } from "../drift/files";
-import { differs, type Finding, finding } from "../drift/finding";
+import { API_PORT, hostPort, lines, type Script, sh, sha256, traitsOf } from "../base";
+import { differs, type Finding, finding, podDisruption } from "../drift";
 import { parsed } from "../files/found";
 import { type TextFile, yamlText } from "../files/managed";
 import {

@@ -1,5 +1,4 @@
-import { Failure, lastLines } from "../base/failure";
-import { sh } from "../base/shell";
+import { Failure, lastLines, sh } from "../base";
 import type { ProgramFile } from "../files/managed";
 import { storedPath } from "../host/programs/store";
 import { type ListedRole, listedTags } from "../images/versions";

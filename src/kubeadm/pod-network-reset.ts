@@ -1,5 +1,4 @@
-import { familyOf, rangesOf } from "../base/addresses";
-import { lines, type Script, sh } from "../base/shell";
+import { familyOf, lines, rangesOf, type Script, sh } from "../base";
 import { cniConfigs } from "../host/checks/pod-network";
 import { readStamp } from "../host/stamp";
 import type { Survey } from "../host/survey/survey";

@@ -1,5 +1,4 @@
-import type { Script } from "../base/shell";
-import { minorOf, versionIn } from "../base/versions";
+import { minorOf, type Script, versionIn } from "../base";
 import { GENERATED } from "../files/places";
 import { readRecord, writeRecord } from "../host/records";
 import { containerOn } from "../host/survey/kubeadm-files";

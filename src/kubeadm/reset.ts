@@ -1,8 +1,5 @@
-import { Failure } from "../base/failure";
-import type { Progress } from "../base/progress";
-import { lines, type Script, sh } from "../base/shell";
-import { formatBytes } from "../base/text";
-import { compareHost } from "../drift/files";
+import { Failure, formatBytes, lines, type Progress, type Script, sh } from "../base";
+import { compareHost } from "../drift";
 import { UNITS } from "../files/managed";
 import { ATTEMPT, CHECKPOINT, ETCD_DATA, GENERATED, KUBELET, KUBERNETES, SET_ASIDE, STATE } from "../files/places";
 import { membershipOf } from "../host/membership";

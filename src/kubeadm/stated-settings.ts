@@ -1,4 +1,4 @@
-import type { Tree } from "../base/data";
+import type { Tree } from "../base";
 import { type Difference, difference, diffSettings, flatten, settingsOf } from "../files/settings";
 import { flagsIn, flagsOfContainer } from "../host/survey/static-pods";
 import type { Container } from "../kube/objects";

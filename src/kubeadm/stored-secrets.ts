@@ -1,4 +1,4 @@
-import type { Progress } from "../base/progress";
+import type { Progress } from "../base";
 import type { Survey } from "../host/survey/survey";
 import type { Api } from "../kube/kubectl-api";
 import type { Shell } from "../ssh/shell";

@@ -1,5 +1,4 @@
-import type { Progress } from "../base/progress";
-import { lines, sh } from "../base/shell";
+import { lines, type Progress, sh } from "../base";
 import { yamlText } from "../files/managed";
 import { BIN, RUN } from "../files/places";
 import { programsIn, storedPath } from "../host/programs/store";

@@ -1,7 +1,6 @@
 import { createHash } from "node:crypto";
 import type { Readable } from "node:stream";
-import { sha256 } from "../base/data";
-import { Failure, orUndefined } from "../base/failure";
+import { Failure, orUndefined, sha256 } from "../base";
 import { type Descriptor, type Document, parseDocument } from "./document";
 import type { Rest } from "./registry/response";
 

@@ -1,5 +1,5 @@
 import type { ZodType } from "zod";
-import { DIGEST } from "../base/image-reference";
+import { DIGEST } from "../base";
 
 export interface Descriptor {
   mediaType: string;

@@ -4,9 +4,17 @@ import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { z } from "zod";
-import { codeOf, Failure, jsonIn, messageOf, orUndefined } from "../base/failure";
-import { formatReference, parseReference, type Reference } from "../base/image-reference";
-import { expandPath } from "../base/paths";
+import {
+  codeOf,
+  expandPath,
+  Failure,
+  formatReference,
+  jsonIn,
+  messageOf,
+  orUndefined,
+  parseReference,
+  type Reference,
+} from "../base";
 import { compressionOf, decompressed } from "./compression";
 import { type Descriptor, type Manifest, manifestOf, measure, OCI_MANIFEST, type Source } from "./content";
 import { bytesOf, type Extent, openFiles } from "./files";

@@ -1,5 +1,5 @@
 import { Readable } from "node:stream";
-import { Failure } from "../base/failure";
+import { Failure } from "../base";
 import { type Blob, type Manifest, parseManifest, readSmall, type Source, verified } from "./content";
 import { bytesOf, type Files, openFiles } from "./files";
 

@@ -1,4 +1,4 @@
-import { formatBytes } from "../base/text";
+import { formatBytes } from "../base";
 
 const SHOW_MS = 1000;
 

@@ -1,5 +1,4 @@
-import { isTree, type Tree } from "../base/data";
-import { Failure, jsonIn } from "../base/failure";
+import { Failure, isTree, jsonIn, type Tree } from "../base";
 import { type Descriptor, MAX_INDEX_DEPTH, type Manifest, manifestOf, readSmall, type Source } from "./content";
 import { retrying } from "./registry/retry";
 

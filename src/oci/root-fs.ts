@@ -2,7 +2,7 @@ import { posix } from "node:path";
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { extract, type Header } from "tar-stream";
-import { Failure, messageOf } from "../base/failure";
+import { Failure, messageOf } from "../base";
 import { decompressed } from "./compression";
 import type { Blob, Source } from "./content";
 import { type Executable, inspectExecutable } from "./executable";

@@ -1,5 +1,4 @@
-import { API_PORT, hostPort, KUBELET_PORT } from "../base/addresses";
-import { onFailure } from "../base/failure";
+import { API_PORT, hostPort, KUBELET_PORT, onFailure } from "../base";
 import type { HostProblem } from "../host/checks/check";
 import { listeningPorts } from "../host/checks/network";
 import { isBuilt, isNode, type SeenHost, type Site } from "../host/checks/site";

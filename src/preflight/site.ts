@@ -1,6 +1,4 @@
-import { endpointOf } from "../base/addresses";
-import { pick } from "../base/data";
-import { matchesPattern } from "../base/text";
+import { endpointOf, matchesPattern, pick } from "../base";
 import type { Site, SiteHost, SiteVolume } from "../host/checks/site";
 import type { SystemPackage } from "../images/lock";
 import { runtimeVersion } from "../images/packages";

@@ -1,5 +1,4 @@
-import { onFailure } from "../base/failure";
-import { sh } from "../base/shell";
+import { onFailure, sh } from "../base";
 import type { HostProblem } from "../host/checks/check";
 import { isBuilt, type SeenHost, type Site, type SiteVolume } from "../host/checks/site";
 import type { Host } from "../ssh/host";

@@ -1,13 +1,16 @@
 import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
-import type { Tree } from "../base/data";
-import { Failure, failIfAny, requireFormat } from "../base/failure";
-import type { Progress } from "../base/progress";
-import type { Secrets } from "../base/secrets";
-import { hasUnknown, whenKnown } from "../base/unknown";
-import { abridged } from "../drift/content";
-import { changeOf, type Finding, finding, placeOf } from "../drift/finding";
-import { applyPolicy, unheld } from "../drift/policy";
+import {
+  Failure,
+  failIfAny,
+  hasUnknown,
+  type Progress,
+  requireFormat,
+  type Secrets,
+  type Tree,
+  whenKnown,
+} from "../base";
+import { abridged, applyPolicy, changeOf, type Finding, finding, placeOf, unheld } from "../drift";
 import { readStamp, type Stamp } from "../host/stamp";
 import { type AnyResourceType, RESOURCE_TYPES } from "../resources/all";
 import type { Diff, Inputs, Observed, Old, Scope, Step } from "../resources/resource-type";

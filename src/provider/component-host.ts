@@ -1,7 +1,6 @@
 import { type ConstructResult, main } from "@pulumi/pulumi/provider";
 import { registerResourceModule } from "@pulumi/pulumi/runtime/rpc";
-import { Failure } from "../base/failure";
-import { VERSION } from "../base/package-version";
+import { Failure, VERSION } from "../base";
 import { CATALOGUE, type Entry } from "../components/internal/catalogue";
 import type { Component } from "../components/internal/component";
 import { Deployable } from "../components/internal/deployable";

@@ -6,7 +6,7 @@ import { createInterface } from "node:readline";
 import { credentials } from "@grpc/grpc-js";
 import { ResourceProviderClient } from "@pulumi/pulumi/proto/provider_grpc_pb";
 import type { ConstructRequest, ConstructResponse } from "@pulumi/pulumi/proto/provider_pb";
-import { Failure } from "../base/failure";
+import { Failure } from "../base";
 
 export const readSchema = (): string => readFileSync(join(__dirname, "../../schema/pulumi.json"), "utf8");
 

@@ -1,5 +1,4 @@
-import { isTree, valueAt } from "../base/data";
-import { isUnknown } from "../base/unknown";
+import { isTree, isUnknown, valueAt } from "../base";
 import { formatPath, type Path } from "../spec/problems";
 
 export type Change = "add" | "delete" | "update";

@@ -1,9 +1,7 @@
 import { credentials } from "@grpc/grpc-js";
 import { EngineClient } from "@pulumi/pulumi/proto/engine_grpc_pb";
 import { LogRequest, LogSeverity } from "@pulumi/pulumi/proto/engine_pb";
-import type { Progress } from "../base/progress";
-import type { Secrets } from "../base/secrets";
-import { printable } from "../base/text";
+import { type Progress, printable, type Secrets } from "../base";
 
 /** Lines in Pulumi's display, each tied to a resource. */
 export class EngineLog {

@@ -1,9 +1,5 @@
-import { fingerprint, memo } from "../base/data";
-import { Failure, refusing } from "../base/failure";
-import type { Progress } from "../base/progress";
-import { hasUnknown } from "../base/unknown";
-import { type Finding, placeOf } from "../drift/finding";
-import { applyPolicy, exceeds, isAccepted } from "../drift/policy";
+import { Failure, fingerprint, hasUnknown, memo, type Progress, refusing } from "../base";
+import { applyPolicy, exceeds, type Finding, isAccepted, placeOf } from "../drift";
 import type { AnyResourceType } from "../resources/all";
 import type { Comparison, Inputs, Observed } from "../resources/resource-type";
 import type { Run } from "../run/run";

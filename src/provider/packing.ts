@@ -1,6 +1,4 @@
-import { isTree, memo, type Tree } from "../base/data";
-import type { Secrets } from "../base/secrets";
-import { hasUnknown, UNKNOWN } from "../base/unknown";
+import { hasUnknown, isTree, memo, type Secrets, type Tree, UNKNOWN } from "../base";
 
 // The input `access` repeats the SSH settings of many hosts in many resources, and is never shown in a diff. So the state
 // has it as one line of JSON, and each of its secrets once, however many hosts share that key.

@@ -1,12 +1,6 @@
 import { appendFileSync } from "node:fs";
-import { isTree, mapValues, pick } from "../base/data";
-import { type Failure, failIfAny } from "../base/failure";
-import type { Progress } from "../base/progress";
-import type { Secrets } from "../base/secrets";
-import { abridged } from "../drift/content";
-import { describeFinding, type Finding, type Notice, placeOf } from "../drift/finding";
-import { NEEDS, unheld } from "../drift/policy";
-import type { Check } from "../drift/targets";
+import { type Failure, failIfAny, isTree, mapValues, type Progress, pick, type Secrets } from "../base";
+import { abridged, type Check, describeFinding, type Finding, NEEDS, type Notice, placeOf, unheld } from "../drift";
 import type { Inputs, Scope } from "../resources/resource-type";
 import type { Entry, Message, Row, Status } from "../review/report";
 import type { Host } from "../ssh/host";

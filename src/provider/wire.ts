@@ -1,6 +1,5 @@
 import { type JavaScriptValue, Struct } from "google-protobuf/google/protobuf/struct_pb";
-import { isTree, mapValues, type Tree } from "../base/data";
-import type { Secrets } from "../base/secrets";
+import { isTree, mapValues, type Secrets, type Tree } from "../base";
 import { pack, SIGNATURE, unpack } from "./packing";
 
 const SECRET = "1b47061264138c4ac30d75fd1eb44270";

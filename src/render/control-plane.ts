@@ -1,4 +1,4 @@
-import { fingerprint, type Tree } from "../base/data";
+import { fingerprint, type Tree } from "../base";
 import { type TextFile, textFile, yamlFile } from "../files/managed";
 import type { ControlPlaneOptions, Patch } from "../spec/schema/cluster";
 import type { ClusterSettings } from "./cluster-settings";

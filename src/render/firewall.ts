@@ -1,4 +1,4 @@
-import { API_PORT, familyOf, KUBELET_PORT, rangesOf } from "../base/addresses";
+import { API_PORT, familyOf, KUBELET_PORT, rangesOf } from "../base";
 import { type TextFile, textFile } from "../files/managed";
 import { type ClusterNode, isControlPlaneSettings, type SharedSettings } from "./cluster-settings";
 

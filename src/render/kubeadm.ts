@@ -1,6 +1,4 @@
-import { API_PORT, addressesOf } from "../base/addresses";
-import { fingerprint, merge, type Tree } from "../base/data";
-import { parseReference } from "../base/image-reference";
+import { API_PORT, addressesOf, fingerprint, merge, parseReference, type Tree } from "../base";
 import { linesFile, type TextFile, yamlFile } from "../files/managed";
 import { KUBELET_EXTRA_FLAGS } from "../files/places";
 import { criSocket, RUNTIMES } from "../runtime/drivers";

@@ -1,4 +1,4 @@
-import type { Tree } from "../base/data";
+import type { Tree } from "../base";
 import { yamlText } from "../files/managed";
 
 /** Its entries are named after the cluster, so that the files of several clusters can be merged. */

@@ -1,4 +1,4 @@
-import { addressesOf } from "../base/addresses";
+import { addressesOf } from "../base";
 import type { HostConfig } from "../files/managed";
 import { type ClusterNode, isControlPlaneSettings, type SharedSettings } from "./cluster-settings";
 import { KUBEADM_FOLDER, kubeadmFiles, PATCHES } from "./kubeadm";

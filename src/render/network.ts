@@ -1,5 +1,4 @@
-import { addressesOf, type Family, familyOf, rangesOf } from "../base/addresses";
-import { lines, type Script, sh } from "../base/shell";
+import { addressesOf, type Family, familyOf, lines, rangesOf, type Script, sh } from "../base";
 import {
   AFTER_NETWORK,
   AT_BOOT,

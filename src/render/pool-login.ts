@@ -1,4 +1,4 @@
-import type { Tree } from "../base/data";
+import type { Tree } from "../base";
 import { CONTROL_PLANE_ROLE } from "./cluster-settings";
 
 export const POOLS = "airlock-pools";

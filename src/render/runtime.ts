@@ -1,4 +1,4 @@
-import { fingerprint } from "../base/data";
+import { fingerprint } from "../base";
 import {
   AT_BOOT,
   type HostConfig,

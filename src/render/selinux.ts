@@ -1,4 +1,4 @@
-import { sh } from "../base/shell";
+import { sh } from "../base";
 import { dropInFile, scriptFile, type TextFile, yamlFile } from "../files/managed";
 import { BIN, CNI_BIN } from "../files/places";
 import { DRIVERS, mainUnitOf, type RuntimeSettings } from "../runtime/drivers";

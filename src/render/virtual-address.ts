@@ -1,6 +1,4 @@
-import { API_PORT, hostPort } from "../base/addresses";
-import { sha256 } from "../base/data";
-import { lines, sh } from "../base/shell";
+import { API_PORT, hostPort, lines, sh, sha256 } from "../base";
 import { AFTER_NETWORK, AT_BOOT, type HostConfig, scriptFile, type TextFile, UNITS, unitFile } from "../files/managed";
 import type { ClusterSettings } from "./cluster-settings";
 import { findDevice } from "./network";

@@ -1,4 +1,4 @@
-import type { Failure } from "../base/failure";
+import type { Failure } from "../base";
 import { checkHosts, failureOf } from "../host/checks/all";
 import type { HostProblem } from "../host/checks/check";
 import { isBuilt, type SeenHost, type Site } from "../host/checks/site";

@@ -1,4 +1,4 @@
-import { notice } from "../drift/finding";
+import { notice } from "../drift";
 import type { Site } from "../host/checks/site";
 import type { DriftOptions } from "../run/options";
 import { type Checked, checkSite, refuseHosts, stopsRun } from "./check-site";

@@ -1,5 +1,4 @@
-import { Failure } from "../base/failure";
-import { UNKNOWN } from "../base/unknown";
+import { Failure, UNKNOWN } from "../base";
 import { type HostRole, readStamp, type Stamp, writeStamp } from "../host/stamp";
 import type { Survey } from "../host/survey/survey";
 import { FORGET_HOSTS } from "../run/environment";

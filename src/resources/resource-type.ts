@@ -1,6 +1,5 @@
-import type { Failure } from "../base/failure";
-import type { Finding, Notice } from "../drift/finding";
-import type { Repairing } from "../drift/policy";
+import type { Failure } from "../base";
+import type { Finding, Notice, Repairing } from "../drift";
 import type { Survey } from "../host/survey/survey";
 import type { DriftOptions } from "../run/options";
 import type { RosterClaim } from "../run/roster";

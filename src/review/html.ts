@@ -1,4 +1,4 @@
-import { CHECKS } from "../drift/targets";
+import { CHECKS } from "../drift";
 import { fieldsOf, findingsAt, type Group, nodesOf, type Report, summaryOf } from "./report";
 
 const STYLE = `

@@ -1,4 +1,4 @@
-import { CHECKS } from "../drift/targets";
+import { CHECKS } from "../drift";
 import { fieldsOf, nodesOf, type Report, summaryOf } from "./report";
 
 /** In a code span nothing is markup, a link or a mention. Its fence is longer than any run of backticks inside. */

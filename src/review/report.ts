@@ -1,7 +1,5 @@
-import { groupBy, memo, omit, sortedBy } from "../base/data";
-import { oneLine } from "../base/text";
-import type { Finding, Notice } from "../drift/finding";
-import { CHECKS, type Check } from "../drift/targets";
+import { groupBy, memo, omit, oneLine, sortedBy } from "../base";
+import { CHECKS, type Check, type Finding, type Notice } from "../drift";
 
 const REPORT_FORMAT = 1;
 /** The most pressing first. */

@@ -1,4 +1,4 @@
-import { CHECKS } from "../drift/targets";
+import { CHECKS } from "../drift";
 import { fieldsOf, nodesOf, type Report, type Status, summaryOf } from "./report";
 
 const COLOURS: Record<Status | "clean", number> = {

@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
-import { Failure } from "../base/failure";
-import type { Progress } from "../base/progress";
+import { Failure, type Progress } from "../base";
 import { acrossRestarts } from "../kube/api-restarts";
 import type { KubeClient } from "../kube/client";
 import { findClusterApi } from "../kube/empty-cluster";

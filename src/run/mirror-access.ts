@@ -1,5 +1,4 @@
-import { Failure } from "../base/failure";
-import type { Login } from "../base/login";
+import { Failure, type Login } from "../base";
 import type { Route } from "../oci/registry/agents";
 import { Registry } from "../oci/registry/client";
 import { dockerLogin } from "../oci/registry/docker-login";

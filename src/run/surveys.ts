@@ -1,4 +1,4 @@
-import { Failure, onFailure } from "../base/failure";
+import { Failure, onFailure } from "../base";
 import { Locked } from "../host/lock";
 import { isJoined } from "../host/membership";
 import type { Survey } from "../host/survey/survey";

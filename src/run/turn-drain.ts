@@ -1,4 +1,4 @@
-import type { Progress } from "../base/progress";
+import type { Progress } from "../base";
 import { acrossRestarts } from "../kube/api-restarts";
 import { drain } from "../kube/drain";
 import { findClusterApi } from "../kube/empty-cluster";

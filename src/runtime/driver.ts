@@ -1,6 +1,4 @@
-import type { Tree } from "../base/data";
-import type { Login } from "../base/login";
-import type { Script } from "../base/shell";
+import type { Login, Script, Tree } from "../base";
 import type { FoundFiles } from "../files/found";
 import type { Program, TextFile } from "../files/managed";
 import type { Origin } from "../files/origin";

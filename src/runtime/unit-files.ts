@@ -1,4 +1,4 @@
-import { basicCredentials } from "../base/login";
+import { basicCredentials } from "../base";
 import { AT_BOOT, dropInFile, jsonFile, linesFile, type TextFile, type UnitSections, unitFile } from "../files/managed";
 import { onStartCommand } from "../files/on-start";
 import { BIN, CNI_BIN } from "../files/places";

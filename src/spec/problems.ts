@@ -1,4 +1,4 @@
-import { Failure, orUndefined } from "../base/failure";
+import { Failure, orUndefined } from "../base";
 
 export type Path = readonly (string | number)[];
 

@@ -2,8 +2,7 @@ import { existsSync, readdirSync, statSync } from "node:fs";
 import { userInfo } from "node:os";
 import { basename, dirname, isAbsolute, join } from "node:path";
 import type { Line } from "ssh-config";
-import { Failure, messageOf, orUndefined } from "../base/failure";
-import { expandPath, readText } from "../base/paths";
+import { expandPath, Failure, messageOf, orUndefined, readText } from "../base";
 import { matchesHosts } from "./known-hosts";
 
 /** As OpenSSH allows. */

@@ -1,8 +1,7 @@
 import { Duplex, PassThrough, type Readable } from "node:stream";
 import pLimit from "p-limit";
 import type { ClientChannel } from "ssh2";
-import { Failure, lastLines } from "../base/failure";
-import { lines, type Script, sh } from "../base/shell";
+import { Failure, lastLines, lines, type Script, sh } from "../base";
 import { within } from "./deadline";
 import { fullDisk } from "./full-disk";
 import { connectionLost, type Host, isRetryable, type Unreachable } from "./host";

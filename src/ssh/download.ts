@@ -1,4 +1,4 @@
-import { sh } from "../base/shell";
+import { sh } from "../base";
 import type { Connection } from "./connection";
 
 /** The script waits until the whole file has arrived, since a channel that closes drops what has not been read. */

@@ -1,4 +1,4 @@
-import { lines, quote, type Script, sh } from "../base/shell";
+import { lines, quote, type Script, sh } from "../base";
 import type { Shell } from "./shell";
 
 const NO_SPACE = /no space left/i;

@@ -1,5 +1,4 @@
-import { fingerprint, omit } from "../base/data";
-import { Failure } from "../base/failure";
+import { Failure, fingerprint, omit } from "../base";
 import type { SshOptions } from "../spec/schema/cluster";
 
 /** A machine, and how to log in to it. */

@@ -1,6 +1,5 @@
 import type { AnyAuthMethod, KeyboardInteractiveAuthMethod } from "ssh2";
-import { Failure } from "../base/failure";
-import { expandPath, pathExists, readText } from "../base/paths";
+import { expandPath, Failure, pathExists, readText } from "../base";
 import { readKey } from "./keys";
 import type { Target } from "./target";
 

@@ -1,5 +1,5 @@
 import type { Client } from "ssh2";
-import { fingerprint, memo } from "../base/data";
+import { fingerprint, memo } from "../base";
 import { isRetryable } from "./host";
 import type { Target } from "./target";
 

@@ -1,7 +1,6 @@
 import { createPrivateKey } from "node:crypto";
 import { type ParsedKey, utils } from "ssh2";
-import { memo } from "../base/data";
-import { Failure } from "../base/failure";
+import { Failure, memo } from "../base";
 import { fields, uint32 } from "./wire";
 
 /** ssh2 reads no PKCS#8, so such a key is converted to a format that it does read. */

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Client, ClientChannel } from "ssh2";
-import { Failure, messageOf } from "../base/failure";
+import { Failure, messageOf } from "../base";
 import { within } from "./deadline";
 import { dial } from "./dial";
 import { connectionLost, type Host, isRetryable, Unreachable } from "./host";

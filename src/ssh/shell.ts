@@ -1,5 +1,5 @@
 import type { Readable } from "node:stream";
-import type { Script } from "../base/shell";
+import type { Script } from "../base";
 import type { Host } from "./host";
 
 /** Runs scripts as root on one host. Code that guards data asks for no more, so that it can be tested without a machine. */

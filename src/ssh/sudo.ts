@@ -1,5 +1,5 @@
 import type { ClientChannel } from "ssh2";
-import { messageOf } from "../base/failure";
+import { messageOf } from "../base";
 import { within } from "./deadline";
 import { connectionLost, type Host, Unreachable } from "./host";
 import { abandon } from "./logins";

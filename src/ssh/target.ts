@@ -1,7 +1,5 @@
 import { homedir } from "node:os";
-import { pick } from "../base/data";
-import { Failure } from "../base/failure";
-import { pathExists } from "../base/paths";
+import { Failure, pathExists, pick } from "../base";
 import type { SshOptions } from "../spec/schema/cluster";
 import { localUser, readSshConfig, type SshConfig } from "./config";
 import type { Host } from "./host";

@@ -1,5 +1,5 @@
 import { Readable } from "node:stream";
-import { sh } from "../base/shell";
+import { sh } from "../base";
 import type { Connection } from "./connection";
 
 // sshd allows 2 MiB in flight per channel, and Linux 4 MiB per connection. With high latency this limits a transfer,

@@ -1,9 +1,5 @@
 import { type Rendered, withAddonImages } from "../../addons/render";
-import { memo } from "../../base/data";
-import { Failure, messageOf } from "../../base/failure";
-import { NEWEST_MINOR } from "../../base/kubernetes-versions";
-import { inParallel } from "../../base/parallel";
-import { minorOf } from "../../base/versions";
+import { Failure, inParallel, memo, messageOf, minorOf, NEWEST_MINOR } from "../../base";
 import { containerdFor, type Lock, type LockedFile, type LockedPackage, refuseTwins } from "../../images/lock";
 import {
   architecturesOf,

@@ -1,8 +1,5 @@
 import { locationOf, type Rendered } from "../../addons/render";
-import { Failure } from "../../base/failure";
-import { parseReference } from "../../base/image-reference";
-import { isUrl } from "../../base/paths";
-import { inScratchFolder } from "../../base/scratch";
+import { Failure, inScratchFolder, isUrl, parseReference } from "../../base";
 import { containerdFor } from "../../images/lock";
 import { clusterPackages, withLockedRuntimes } from "../../images/packages";
 import { planImages, statedArchives } from "../../images/plan";

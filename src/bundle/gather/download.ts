@@ -1,8 +1,6 @@
 import { createReadStream, existsSync } from "node:fs";
 import { readFile, stat } from "node:fs/promises";
-import { sha256 } from "../../base/data";
-import { Failure } from "../../base/failure";
-import { expandPath, isUrl } from "../../base/paths";
+import { expandPath, Failure, isUrl, sha256 } from "../../base";
 import type { Lock } from "../../images/lock";
 import { type Blob, readSmall } from "../../oci/content";
 import type { Http } from "../../oci/registry/http";

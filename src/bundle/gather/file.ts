@@ -1,8 +1,5 @@
 import { basename, posix } from "node:path";
-import { sha256 } from "../../base/data";
-import { Failure, orUndefined } from "../../base/failure";
-import { parseReference } from "../../base/image-reference";
-import { isUrl } from "../../base/paths";
+import { Failure, isUrl, orUndefined, parseReference, sha256 } from "../../base";
 import { FILE_NAME, type LockedFile } from "../../images/lock";
 import type { Blob } from "../../oci/content";
 import { shown } from "../../oci/registry/response";

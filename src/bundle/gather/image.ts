@@ -1,5 +1,4 @@
-import { Failure } from "../../base/failure";
-import { parseReference } from "../../base/image-reference";
+import { Failure, parseReference } from "../../base";
 import type { LockedImage } from "../../images/lock";
 import type { PlannedImage } from "../../images/plan";
 import { type Blob, blobsOf, type Manifest, manifestTree, resumeBlob, type Source } from "../../oci/content";

@@ -1,7 +1,5 @@
 import { dirname } from "node:path";
-import { Failure } from "../../base/failure";
-import { expandPath } from "../../base/paths";
-import { Secrets } from "../../base/secrets";
+import { expandPath, Failure, Secrets } from "../../base";
 import type { LockedFile } from "../../images/lock";
 import type { LocatedSpec } from "../../spec/file/cluster-file";
 import { STAND_INS } from "../../spec/file/secret-sources";

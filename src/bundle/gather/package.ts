@@ -1,5 +1,5 @@
 import { posix } from "node:path";
-import { Failure, messageOf } from "../../base/failure";
+import { Failure, messageOf } from "../../base";
 import { findPackage, type LockedPackage } from "../../images/lock";
 import { describePackage, fillLocation, ORIGINS, type Package, programsOf } from "../../images/packages";
 import type { Blob } from "../../oci/content";

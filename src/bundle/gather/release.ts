@@ -1,9 +1,7 @@
 import { execFile } from "node:child_process";
 import { resolve } from "node:path";
 import { promisify } from "node:util";
-import { Failure } from "../../base/failure";
-import { parseReference } from "../../base/image-reference";
-import { versionIn } from "../../base/versions";
+import { Failure, parseReference, versionIn } from "../../base";
 import { etcdTagOf } from "../../images/compatibility";
 import type { Lock, LockedPackage } from "../../images/lock";
 import { etcdOnTheWay, etcdVersionOf, isOnTheWay } from "../../images/upgrade-path";

@@ -1,5 +1,4 @@
-import { memo, sha256 } from "../../base/data";
-import { parseReference } from "../../base/image-reference";
+import { memo, parseReference, sha256 } from "../../base";
 import type { Manifest, Source } from "../../oci/content";
 import { ImageArchive } from "../../oci/image-archive";
 import { Registry, type Repository } from "../../oci/registry/client";

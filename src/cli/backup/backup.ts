@@ -1,8 +1,5 @@
 import { existsSync } from "node:fs";
-import { Failure } from "../../base/failure";
-import { expandPath } from "../../base/paths";
-import { sh } from "../../base/shell";
-import { formatBytes } from "../../base/text";
+import { expandPath, Failure, formatBytes, sh } from "../../base";
 import { readStamp } from "../../host/stamp";
 import { describeBackup, hasEtcd, takeBackup } from "../../kubeadm/etcd/backup";
 import { siteOf } from "../../preflight/site";

@@ -1,7 +1,5 @@
 import { Readable } from "node:stream";
-import { Failure } from "../../base/failure";
-import { parseReference } from "../../base/image-reference";
-import { sh } from "../../base/shell";
+import { Failure, parseReference, sh } from "../../base";
 import { openBundle } from "../../bundle/bundle";
 import { lockedPlan } from "../../bundle/lock-file";
 import { containerOn } from "../../host/survey/kubeadm-files";

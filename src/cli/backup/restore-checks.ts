@@ -1,7 +1,5 @@
 import { z } from "zod";
-import { valueAt } from "../../base/data";
-import { Failure, jsonIn, refusing, requireFormat } from "../../base/failure";
-import { minorOf } from "../../base/versions";
+import { Failure, jsonIn, minorOf, refusing, requireFormat, valueAt } from "../../base";
 import { isJoined, membershipOf } from "../../host/membership";
 import { readStamp } from "../../host/stamp";
 import { flagsIn } from "../../host/survey/static-pods";

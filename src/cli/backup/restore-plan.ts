@@ -1,8 +1,5 @@
 import { existsSync } from "node:fs";
-import { isAt } from "../../base/addresses";
-import { sortedBy } from "../../base/data";
-import { Failure, failIfAny, refusing } from "../../base/failure";
-import { expandPath } from "../../base/paths";
+import { expandPath, Failure, failIfAny, isAt, refusing, sortedBy } from "../../base";
 import { openBundle } from "../../bundle/bundle";
 import { fromLock } from "../../bundle/lock-file";
 import type { Site } from "../../host/checks/site";

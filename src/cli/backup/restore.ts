@@ -1,9 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { dirname } from "node:path";
-import { pick, sortedBy } from "../../base/data";
-import { Failure, messageOf } from "../../base/failure";
-import { quote, sh } from "../../base/shell";
+import { Failure, messageOf, pick, quote, sh, sortedBy } from "../../base";
 import { RESTORE } from "../../files/places";
 import { membershipOf } from "../../host/membership";
 import { writeRecord } from "../../host/records";

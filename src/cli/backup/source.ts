@@ -1,8 +1,7 @@
 import { posix } from "node:path";
 import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
-import { Failure } from "../../base/failure";
-import { sh } from "../../base/shell";
+import { Failure, sh } from "../../base";
 import { SNAPSHOTS } from "../../files/places";
 import { BACKUP_FILES, type BackupManifest, CHECKSUMS, MANIFEST } from "../../kubeadm/etcd/backup";
 import { verified } from "../../oci/content";

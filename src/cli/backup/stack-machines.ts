@@ -1,4 +1,4 @@
-import { isTree, type Tree, valueAt } from "../../base/data";
+import { isTree, type Tree, valueAt } from "../../base";
 import { SIGNATURE, unpack } from "../../provider/packing";
 import { TYPES } from "../../resources/tokens";
 import type { Host } from "../../ssh/host";

@@ -1,7 +1,5 @@
 import type { Rendered } from "../../addons/render";
-import { fingerprint, memo, pick } from "../../base/data";
-import { Failure } from "../../base/failure";
-import { hasUnknown, isUnknown } from "../../base/unknown";
+import { Failure, fingerprint, hasUnknown, isUnknown, memo, pick } from "../../base";
 import { type AddonArtifacts, readAddon } from "../../bundle/addons";
 import type { AddonSource } from "../../spec/schema/addon";
 import { perRun } from "./per-run";

@@ -1,8 +1,5 @@
 import { z } from "zod";
-import { fingerprint, valueAt } from "../../base/data";
-import { Failure } from "../../base/failure";
-import { Secrets } from "../../base/secrets";
-import { hasUnknown, isUnknown, UNKNOWN } from "../../base/unknown";
+import { Failure, fingerprint, hasUnknown, isUnknown, Secrets, UNKNOWN, valueAt } from "../../base";
 import { FUNCTIONS } from "../../resources/tokens";
 import type { Announcement } from "../../run/roster";
 import { type Problem, SpecFailure } from "../../spec/problems";

@@ -1,6 +1,4 @@
-import { memo } from "../../base/data";
-import { Failure } from "../../base/failure";
-import { UNKNOWN } from "../../base/unknown";
+import { Failure, memo, UNKNOWN } from "../../base";
 import type { DriftOptions } from "../../run/options";
 import { type ImageSupply, type Images, imagesFrom } from "../images";
 import { Component } from "./component";

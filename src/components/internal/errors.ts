@@ -1,4 +1,4 @@
-import { Failure } from "../../base/failure";
+import { Failure } from "../../base";
 import { type Resource, ResourceError, RunError } from "./sdk";
 
 /**

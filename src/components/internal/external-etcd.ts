@@ -1,6 +1,5 @@
 import { createPrivateKey, X509Certificate } from "node:crypto";
-import { Failure, orUndefined } from "../../base/failure";
-import { readCa, readText } from "../../base/paths";
+import { Failure, orUndefined, readCa, readText } from "../../base";
 import type { ExternalEtcd } from "../../render/cluster-settings";
 import type { ClusterOptions } from "../../spec/schema/cluster";
 

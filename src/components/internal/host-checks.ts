@@ -1,5 +1,4 @@
-import { sortedBy } from "../../base/data";
-import { ifKnown, isUnknown, UNKNOWN } from "../../base/unknown";
+import { ifKnown, isUnknown, sortedBy, UNKNOWN } from "../../base";
 import type { Site } from "../../host/checks/site";
 import type { HostCheckInputs } from "../../resources/host-checks";
 import type { DriftOptions } from "../../run/options";

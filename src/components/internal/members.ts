@@ -1,6 +1,5 @@
 import type * as pulumi from "@pulumi/pulumi";
-import { pick } from "../../base/data";
-import { fieldOf, hasUnknown, ifKnown, isUnknown } from "../../base/unknown";
+import { fieldOf, hasUnknown, ifKnown, isUnknown, pick } from "../../base";
 import { flatten } from "../../files/settings";
 import type { Site } from "../../host/checks/site";
 import { podNetworksIn } from "../../images/pod-networks";

@@ -1,7 +1,5 @@
 import type { ContainerArgs, ProviderArgs } from "@pulumi/docker";
-import { hostPort } from "../../base/addresses";
-import { formatReference, parseReference } from "../../base/image-reference";
-import { expandPath } from "../../base/paths";
+import { expandPath, formatReference, hostPort, parseReference } from "../../base";
 import { isText } from "../../files/managed";
 import type { LockReader } from "../../images/lock";
 import type { NodeImage } from "../../images/staging";

@@ -1,5 +1,4 @@
-import { endpointOf, hostIn, rangesOf } from "../../base/addresses";
-import { ifKnown, isUnknown } from "../../base/unknown";
+import { endpointOf, hostIn, ifKnown, isUnknown, rangesOf } from "../../base";
 import type { ClusterSpec, RuntimeSpec } from "../../spec/schema/cluster";
 
 /** CNI plugins inherit the runtime's proxy, and call the API server. Workers are left out, so that a new one restarts no other. */

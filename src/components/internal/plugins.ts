@@ -2,7 +2,7 @@ import { existsSync, readdirSync } from "node:fs";
 import { createRequire } from "node:module";
 import { homedir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
-import { codeOf, Failure } from "../../base/failure";
+import { codeOf, Failure } from "../../base";
 import { namesPlugin, projectAround } from "../../spec/file/project-file";
 import { perRun } from "./per-run";
 import * as pulumi from "./sdk";

@@ -1,5 +1,4 @@
-import { omit, pick } from "../../base/data";
-import { fieldOf, hasUnknown, ifKnown, isUnknown } from "../../base/unknown";
+import { fieldOf, hasUnknown, ifKnown, isUnknown, omit, pick } from "../../base";
 import { runtimeVersion } from "../../images/packages";
 import type { CoreImages } from "../../images/plan";
 import {

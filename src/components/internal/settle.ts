@@ -1,7 +1,5 @@
 import type { OutputInstance } from "@pulumi/pulumi";
-import { isTree, MAX_DEPTH, mapLeaves } from "../../base/data";
-import type { Secrets } from "../../base/secrets";
-import { isUnknown, UNKNOWN } from "../../base/unknown";
+import { isTree, isUnknown, MAX_DEPTH, mapLeaves, type Secrets, UNKNOWN } from "../../base";
 import * as pulumi from "./sdk";
 
 /** A value in which any part, at any depth, may be an Output or a promise. An object has one plain form, or editors would not describe its keys. */

@@ -1,4 +1,4 @@
-import { Failure } from "../../base/failure";
+import { Failure } from "../../base";
 import { HOST_CHECKS } from "../../spec/names";
 import type { HostCheckName } from "../../spec/schema/cluster";
 import { HOST_TOOLS } from "../os/systems";

@@ -1,4 +1,4 @@
-import { mapValues } from "../../base/data";
+import { mapValues } from "../../base";
 import type { HostCheckName } from "../../spec/schema/cluster";
 import type { HostProbe } from "../survey/probe";
 import type { SeenHost, Site } from "./site";

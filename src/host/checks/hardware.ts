@@ -1,5 +1,4 @@
-import { sh } from "../../base/shell";
-import { formatBytes, wordsIn } from "../../base/text";
+import { formatBytes, sh, wordsIn } from "../../base";
 import { firstLine, probe } from "../survey/probe";
 import type { Survey } from "../survey/survey";
 import { type Found, type HostChecks, hostCheck } from "./check";

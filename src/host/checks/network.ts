@@ -1,6 +1,4 @@
-import { addressesOf, contains, isAddress, isRange } from "../../base/addresses";
-import { sh } from "../../base/shell";
-import { wordsIn } from "../../base/text";
+import { addressesOf, contains, isAddress, isRange, sh, wordsIn } from "../../base";
 import { probe } from "../survey/probe";
 import { type Found, type HostChecks, hostCheck } from "./check";
 import { isBuilt, isNode, type SeenHost } from "./site";

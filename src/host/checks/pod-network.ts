@@ -1,6 +1,5 @@
 import { posix } from "node:path";
-import { isRange, overlap, prefixOf, rangesOf } from "../../base/addresses";
-import { sh } from "../../base/shell";
+import { isRange, overlap, prefixOf, rangesOf, sh } from "../../base";
 import { needsOf, POD_NETWORKS, secondNetwork } from "../../images/pod-networks";
 import { CNI_CONFIG, CNI_FOLDER, POD_PROTOCOL, SERVICE_PROTOCOL } from "../../render/network";
 import { hasFirewall } from "../os/firewall";

@@ -1,5 +1,4 @@
-import { fullName, parseReference } from "../../base/image-reference";
-import { listed } from "../../base/text";
+import { fullName, listed, parseReference } from "../../base";
 import { isUnclaimed } from "../membership";
 import { pendingPackages } from "../programs/system-packages";
 import { ownVersions, runtimeProblems } from "../runtime/existing";

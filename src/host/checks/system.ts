@@ -1,6 +1,4 @@
-import { traitsOf } from "../../base/kubernetes-versions";
-import { sh } from "../../base/shell";
-import { wordsIn } from "../../base/text";
+import { sh, traitsOf, wordsIn } from "../../base";
 import { RUNTIMES } from "../../runtime/drivers";
 import { isJoined } from "../membership";
 import { selinuxState } from "../os/selinux";

@@ -1,6 +1,5 @@
-import { Failure } from "../../base/failure";
-import type { Finding } from "../../drift/finding";
-import { type Repairing, unheld } from "../../drift/policy";
+import { Failure } from "../../base";
+import { type Finding, type Repairing, unheld } from "../../drift";
 import type { FirewallOwner, Openings } from "../../render/firewall";
 import type { Shell } from "../../ssh/shell";
 import type { Survey } from "../survey/survey";

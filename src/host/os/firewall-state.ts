@@ -1,4 +1,4 @@
-import { sh } from "../../base/shell";
+import { sh } from "../../base";
 import { FIREWALLD } from "../../render/firewall";
 import type { HostProbe } from "../survey/probe";
 

@@ -1,7 +1,5 @@
-import { lines, type Script, sh } from "../../base/shell";
-import { compareFile } from "../../drift/files";
-import { differs, type Finding, type Notice, notice, unwanted } from "../../drift/finding";
-import type { Target } from "../../drift/targets";
+import { lines, type Script, sh } from "../../base";
+import { compareFile, differs, type Finding, type Notice, notice, type Target, unwanted } from "../../drift";
 import { type FirewallOwner, firewalldParts, firewalldPaths, type Openings, ufwRules } from "../../render/firewall";
 import type { Survey } from "../survey/survey";
 import { firewalls } from "./firewall-state";

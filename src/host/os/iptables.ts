@@ -1,4 +1,4 @@
-import { type Script, sh } from "../../base/shell";
+import { type Script, sh } from "../../base";
 
 // The iptables rules of Airlock, kube-proxy, the CNI plugins and the known pod networks, as apart from the host's own.
 

@@ -1,5 +1,5 @@
-import { sh } from "../../base/shell";
-import { differs, type Finding } from "../../drift/finding";
+import { sh } from "../../base";
+import { differs, type Finding } from "../../drift";
 import { sysctlPath } from "../../files/places";
 import { MODULES, SYSCTLS } from "../../render/runtime";
 import type { Survey } from "../survey/survey";

@@ -1,6 +1,5 @@
-import { rangesOf } from "../../base/addresses";
-import { differs, type Finding } from "../../drift/finding";
-import type { Target } from "../../drift/targets";
+import { rangesOf } from "../../base";
+import { differs, type Finding, type Target } from "../../drift";
 import { firewallRules, IPV6_SYSCTLS, NETWORK_UNIT, POD_ROUTES_UNIT } from "../../render/network";
 import type { ClusterOptions } from "../../spec/schema/cluster";
 import type { Survey } from "../survey/survey";

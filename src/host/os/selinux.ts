@@ -1,5 +1,4 @@
-import { sh } from "../../base/shell";
-import { wordsIn } from "../../base/text";
+import { sh, wordsIn } from "../../base";
 import { HAS_POLICY_MODULE, RUNTIME_DOMAIN } from "../../render/selinux";
 import { probe } from "../survey/probe";
 

@@ -1,6 +1,5 @@
-import { lines, sh } from "../../base/shell";
-import { compareFile } from "../../drift/files";
-import { differs, type Finding, unwanted } from "../../drift/finding";
+import { lines, sh } from "../../base";
+import { compareFile, differs, type Finding, unwanted } from "../../drift";
 import { commentOut } from "../../files/blend";
 import { bytewise } from "../../files/found";
 import { dropInFile, textFile } from "../../files/managed";

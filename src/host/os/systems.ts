@@ -1,4 +1,4 @@
-import { type Script, sh } from "../../base/shell";
+import { type Script, sh } from "../../base";
 import { probe } from "../survey/probe";
 import type { Survey } from "../survey/survey";
 

@@ -1,7 +1,5 @@
-import { sh } from "../../base/shell";
-import { wordsIn } from "../../base/text";
-import { compareVersions, versionIn } from "../../base/versions";
-import { type Notice, notice } from "../../drift/finding";
+import { compareVersions, sh, versionIn, wordsIn } from "../../base";
+import { type Notice, notice } from "../../drift";
 import { ADDRESS_CONFIG, ADDRESS_UNIT, type HostTraits, RUNNING_CONFIG } from "../../render/virtual-address";
 import type { HostProbe } from "../survey/probe";
 import type { Survey } from "../survey/survey";

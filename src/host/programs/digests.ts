@@ -1,4 +1,4 @@
-import { sh } from "../../base/shell";
+import { sh } from "../../base";
 import { DIGESTS } from "../../files/places";
 
 /** OpenSSL is up to five times as fast as a coreutils that is built without it. */

@@ -1,5 +1,4 @@
-import { basicCredentials, type Login } from "../../base/login";
-import { type Script, sh } from "../../base/shell";
+import { basicCredentials, type Login, type Script, sh } from "../../base";
 import { RUN } from "../../files/places";
 
 /** Where a node can get a file by itself. */

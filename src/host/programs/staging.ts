@@ -1,10 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { Readable } from "node:stream";
 import { finished } from "node:stream/promises";
-import { Failure, lastLines, onFailure } from "../../base/failure";
-import { inParallel } from "../../base/parallel";
-import type { Progress } from "../../base/progress";
-import { lines, type Script, sh } from "../../base/shell";
+import { Failure, inParallel, lastLines, lines, onFailure, type Progress, type Script, sh } from "../../base";
 import type { Bundle } from "../../bundle/bundle";
 import type { ProgramFile } from "../../files/managed";
 import type { Blob } from "../../oci/content";

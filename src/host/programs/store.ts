@@ -1,4 +1,4 @@
-import { lines, type Script, sh } from "../../base/shell";
+import { lines, type Script, sh } from "../../base";
 import type { Bundle } from "../../bundle/bundle";
 import { isText, type ManagedFile, type ProgramFile } from "../../files/managed";
 import { STORE } from "../../files/places";

@@ -1,7 +1,5 @@
-import { Failure, lastLines } from "../../base/failure";
-import type { Progress } from "../../base/progress";
-import { lines, sh } from "../../base/shell";
-import { differs, type Finding } from "../../drift/finding";
+import { Failure, lastLines, lines, type Progress, sh } from "../../base";
+import { differs, type Finding } from "../../drift";
 import { GENERATIONS } from "../../files/places";
 import type { SystemPackage } from "../../images/lock";
 import type { Connection } from "../../ssh/connection";

@@ -1,9 +1,6 @@
 import { posix } from "node:path";
-import { Failure, lastLines } from "../../base/failure";
-import { type Progress, waitUntilClear } from "../../base/progress";
-import { sh } from "../../base/shell";
-import { type Finding, finding } from "../../drift/finding";
-import { unheld } from "../../drift/policy";
+import { Failure, lastLines, type Progress, sh, waitUntilClear } from "../../base";
+import { type Finding, finding, unheld } from "../../drift";
 import { bytewise } from "../../files/found";
 import { isText, type ManagedFile, textFile } from "../../files/managed";
 import { BIN, KUBELET, RUN } from "../../files/places";

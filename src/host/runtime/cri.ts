@@ -1,8 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { type ClientHttp2Session, connect, type IncomingHttpHeaders } from "node:http2";
 import type { Root } from "protobufjs";
-import type { Login } from "../../base/login";
-import { type Script, sh } from "../../base/shell";
+import { type Login, type Script, sh } from "../../base";
 import { RUN } from "../../files/places";
 import { IS_SELINUX_OFF } from "../../render/selinux";
 import { RUNTIMES, type RuntimeKind } from "../../runtime/drivers";

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { createWriteStream } from "node:fs";
 import { pipeline } from "node:stream/promises";
 import { runTool } from "../../addons/tools";
-import { sh } from "../../base/shell";
+import { sh } from "../../base";
 import type { Connection } from "../../ssh/connection";
 import { download } from "../../ssh/download";
 

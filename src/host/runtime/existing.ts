@@ -1,6 +1,5 @@
 import { posix } from "node:path";
-import { Failure, refusing } from "../../base/failure";
-import { type Script, sh } from "../../base/shell";
+import { Failure, refusing, type Script, sh } from "../../base";
 import { parsed } from "../../files/found";
 import { UNITS } from "../../files/managed";
 import { KUBELET } from "../../files/places";

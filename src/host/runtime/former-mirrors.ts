@@ -1,5 +1,4 @@
-import { orUndefined } from "../../base/failure";
-import { lines, type Script, sh } from "../../base/shell";
+import { lines, orUndefined, type Script, sh } from "../../base";
 import { jsonFile } from "../../files/managed";
 import type { RunningContainer } from "../../kube/containers";
 import type { Api } from "../../kube/kubectl-api";

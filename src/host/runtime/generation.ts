@@ -1,5 +1,5 @@
-import type { Script } from "../../base/shell";
-import { succeeding } from "../../drift/content";
+import type { Script } from "../../base";
+import { succeeding } from "../../drift";
 import { isText, type ManagedFile } from "../../files/managed";
 import { CNI_BIN, GENERATIONS } from "../../files/places";
 import { type Generation, renderGeneration } from "../../render/runtime";

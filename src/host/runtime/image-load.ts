@@ -1,7 +1,5 @@
 import { Readable } from "node:stream";
-import { Failure } from "../../base/failure";
-import { parseReference, repositoryOf } from "../../base/image-reference";
-import type { Progress } from "../../base/progress";
+import { Failure, type Progress, parseReference, repositoryOf } from "../../base";
 import type { NodeImage } from "../../images/staging";
 import { blobArchive, distinct, layoutArchive, totalSize } from "../../oci/archive";
 import { blobsOf, type Manifest, manifestOf, manifestTree, OCI_INDEX, type Source } from "../../oci/content";

@@ -1,10 +1,5 @@
-import { memo } from "../../base/data";
-import { catching, Failure, lastLines } from "../../base/failure";
-import type { Login } from "../../base/login";
-import { type Progress, waitUntilClear } from "../../base/progress";
-import { lines } from "../../base/shell";
-import { differs, type Finding } from "../../drift/finding";
-import { type Repairing, unheld } from "../../drift/policy";
+import { catching, Failure, type Login, lastLines, lines, memo, type Progress, waitUntilClear } from "../../base";
+import { differs, type Finding, type Repairing, unheld } from "../../drift";
 import { lookupName, type NodeImage } from "../../images/staging";
 import { redirectFolder } from "../../images/targets";
 import { RUNTIMES, type RuntimeKind, unitsOf } from "../../runtime/drivers";

@@ -1,4 +1,4 @@
-import { lines, type Script, sh } from "../../base/shell";
+import { lines, type Script, sh } from "../../base";
 import { blend } from "../../files/blend";
 import { parsed } from "../../files/found";
 import { isText, type ManagedFile, NOTICE } from "../../files/managed";

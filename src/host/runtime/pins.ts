@@ -1,5 +1,5 @@
-import { lines, type Script, sh } from "../../base/shell";
-import { differs, type Finding } from "../../drift/finding";
+import { lines, type Script, sh } from "../../base";
+import { differs, type Finding } from "../../drift";
 import { RUNTIMES } from "../../runtime/drivers";
 import type { HostRole } from "../stamp";
 import type { Survey } from "../survey/survey";

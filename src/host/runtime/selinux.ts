@@ -1,5 +1,5 @@
-import { sh } from "../../base/shell";
-import { differs, type Finding } from "../../drift/finding";
+import { sh } from "../../base";
+import { differs, type Finding } from "../../drift";
 import { HAS_POLICY_MODULE, POLICY_MODULE } from "../../render/selinux";
 import { selinuxState } from "../os/selinux";
 import type { Survey } from "../survey/survey";

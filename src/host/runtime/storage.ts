@@ -1,7 +1,5 @@
-import { Failure, lastLines, messageOf } from "../../base/failure";
-import { type Progress, waitUntilClear } from "../../base/progress";
-import { sh } from "../../base/shell";
-import type { Finding } from "../../drift/finding";
+import { Failure, lastLines, messageOf, type Progress, sh, waitUntilClear } from "../../base";
+import type { Finding } from "../../drift";
 import { parsed } from "../../files/found";
 import { isText, type ManagedFile, type TextFile } from "../../files/managed";
 import { KUBELET } from "../../files/places";

@@ -1,7 +1,5 @@
-import { Failure } from "../../base/failure";
-import { lines } from "../../base/shell";
-import { compareHost } from "../../drift/files";
-import type { Repairing } from "../../drift/policy";
+import { Failure, lines } from "../../base";
+import { compareHost, type Repairing } from "../../drift";
 import { BIN } from "../../files/places";
 import type { NodeImage } from "../../images/staging";
 import type { Generation } from "../../render/runtime";

@@ -1,6 +1,6 @@
 import { X509Certificate } from "node:crypto";
 import { posix } from "node:path";
-import { orUndefined } from "../../base/failure";
+import { orUndefined } from "../../base";
 import { yamlDocuments } from "../../files/formats";
 import { GENERATED, KUBELET_KUBECONFIG, MANIFESTS } from "../../files/places";
 import type { Container, Pod } from "../../kube/objects";

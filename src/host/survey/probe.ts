@@ -1,4 +1,4 @@
-import { type Script, sh } from "../../base/shell";
+import { type Script, sh } from "../../base";
 import type { Survey } from "./survey";
 
 /** A script that the survey runs on each host, and the parser of its output. */

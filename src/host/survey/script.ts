@@ -1,5 +1,5 @@
-import { lines, Script, sh } from "../../base/shell";
-import { SYSCTL_FOLDERS } from "../../drift/drop-ins";
+import { lines, Script, sh } from "../../base";
+import { SYSCTL_FOLDERS } from "../../drift";
 import { UNITS } from "../../files/managed";
 import { AS_STARTED, IMPORTS_OF, ON_START, UNIT_FOLDERS } from "../../files/on-start";
 import * as at from "../../files/places";

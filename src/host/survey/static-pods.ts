@@ -1,5 +1,4 @@
-import type { Script } from "../../base/shell";
-import { sh } from "../../base/shell";
+import { type Script, sh } from "../../base";
 import { KUBERNETES, MANIFESTS } from "../../files/places";
 import type { Container } from "../../kube/objects";
 import { STATIC_PODS } from "../../spec/names";

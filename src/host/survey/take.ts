@@ -1,4 +1,4 @@
-import { Failure } from "../../base/failure";
+import { Failure } from "../../base";
 import type { Shell } from "../../ssh/shell";
 import { FIREWALL_SECONDS } from "../os/firewall-state";
 import { parseSurvey } from "./parse";

@@ -1,9 +1,6 @@
 import { X509Certificate } from "node:crypto";
-import { isAt } from "../../base/addresses";
-import type { Tree } from "../../base/data";
-import { podDisruption } from "../../drift/files";
-import { type Disruption, differs, type Finding, finding } from "../../drift/finding";
-import type { Target } from "../../drift/targets";
+import { isAt, type Tree } from "../../base";
+import { type Disruption, differs, type Finding, finding, podDisruption, type Target } from "../../drift";
 import { yamlDocuments } from "../../files/formats";
 import { KUBELET_CONFIG, KUBELET_FLAGS, PKI } from "../../files/places";
 import { diffSettings, flatten } from "../../files/settings";

@@ -1,7 +1,4 @@
-import { API_PORT, endpointOf, hostPort } from "../../base/addresses";
-import { valueAt } from "../../base/data";
-import { type Failure, orUndefined, refusing } from "../../base/failure";
-import { versionIn } from "../../base/versions";
+import { API_PORT, endpointOf, type Failure, hostPort, orUndefined, refusing, valueAt, versionIn } from "../../base";
 import { yamlDocuments } from "../../files/formats";
 import { ETCD_DATA, KUBELET_CONFIG, PKI } from "../../files/places";
 import { flagsOf, manifestPath, mountsOf, nodeNameOn } from "../../host/survey/kubeadm-files";

@@ -1,6 +1,6 @@
 import { X509Certificate } from "node:crypto";
-import { Failure, orUndefined } from "../../base/failure";
-import { type Disruption, type Finding, finding, type Notice } from "../../drift/finding";
+import { Failure, orUndefined } from "../../base";
+import { type Disruption, type Finding, finding, type Notice } from "../../drift";
 import { ADMIN_KUBECONFIG, KUBELET_CERTIFICATE, PKI, POD_KUBECONFIGS } from "../../files/places";
 import type { Survey } from "../../host/survey/survey";
 import { credentialsIn } from "../../kube/kubeconfig";

@@ -1,6 +1,4 @@
-import { Failure } from "../../base/failure";
-import type { Progress } from "../../base/progress";
-import { lines, type Script, sh } from "../../base/shell";
+import { Failure, lines, type Progress, type Script, sh } from "../../base";
 import { ADMIN_KUBECONFIG, KUBELET, KUBELET_CERTIFICATE, KUBERNETES, REPLACED } from "../../files/places";
 import { endPods } from "../../host/processes";
 import { placeText } from "../../host/records";

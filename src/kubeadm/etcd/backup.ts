@@ -1,8 +1,5 @@
 import { randomUUID } from "node:crypto";
-import type { Tree } from "../../base/data";
-import { Failure, lastLines, refusing } from "../../base/failure";
-import type { Progress } from "../../base/progress";
-import { lines, type Script, sh } from "../../base/shell";
+import { Failure, lastLines, lines, type Progress, refusing, type Script, sh, type Tree } from "../../base";
 import { ETCD_PKI, PKI, RESTORE, SHARED_PKI, SNAPSHOTS } from "../../files/places";
 import { readRecord, writeRecord } from "../../host/records";
 import { readStamp } from "../../host/stamp";

@@ -1,7 +1,14 @@
-import { familyOf, hostPort } from "../../base/addresses";
-import { Failure, lastLines } from "../../base/failure";
-import { type Progress, waitUntilClear } from "../../base/progress";
-import { lines, type Script, sh } from "../../base/shell";
+import {
+  Failure,
+  familyOf,
+  hostPort,
+  lastLines,
+  lines,
+  type Progress,
+  type Script,
+  sh,
+  waitUntilClear,
+} from "../../base";
 import { PKI } from "../../files/places";
 import { pidsOf } from "../../host/processes";
 import type { Shell } from "../../ssh/shell";

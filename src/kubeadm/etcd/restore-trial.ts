@@ -1,9 +1,6 @@
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
-import { Failure, failIfAny, refusing } from "../../base/failure";
-import type { Progress } from "../../base/progress";
-import { lines, sh } from "../../base/shell";
-import { formatBytes, listed } from "../../base/text";
+import { Failure, failIfAny, formatBytes, lines, listed, type Progress, refusing, sh } from "../../base";
 import { runStep } from "../../host/steps";
 import { RESTORE_FIX } from "../../images/versions";
 import type { ClusterOptions } from "../../spec/schema/cluster";

@@ -1,6 +1,4 @@
-import { hostPort } from "../../base/addresses";
-import { Failure } from "../../base/failure";
-import { lines, type Script, sh } from "../../base/shell";
+import { Failure, hostPort, lines, type Script, sh } from "../../base";
 import { ETCD_DATA, KUBELET, KUBERNETES, PKI, RESTORE } from "../../files/places";
 import { endPods, pidsOf } from "../../host/processes";
 import { readRecord } from "../../host/records";

@@ -1,6 +1,5 @@
 import { posix } from "node:path";
-import { lastLines } from "../../base/failure";
-import { lines, type Script, sh } from "../../base/shell";
+import { lastLines, lines, type Script, sh } from "../../base";
 import { ETCD_DATA, STATE } from "../../files/places";
 import { pidsOf } from "../../host/processes";
 import { flagsOf } from "../../host/survey/kubeadm-files";

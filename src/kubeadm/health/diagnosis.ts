@@ -1,6 +1,4 @@
-import { sortedBy } from "../../base/data";
-import { Failure, lastLines } from "../../base/failure";
-import { sh } from "../../base/shell";
+import { Failure, lastLines, sh, sortedBy } from "../../base";
 import { KUBELET } from "../../files/places";
 import { pidsOf } from "../../host/processes";
 import type { KubeClient } from "../../kube/client";

@@ -1,5 +1,4 @@
-import { memo } from "../../base/data";
-import { lastLines } from "../../base/failure";
+import { lastLines, memo } from "../../base";
 import type { KubeClient, Probe } from "../../kube/client";
 import { Api } from "../../kube/kubectl-api";
 import { isReady, type Pod } from "../../kube/objects";

@@ -1,4 +1,4 @@
-import { type Notice, notice } from "../../drift/finding";
+import { type Notice, notice } from "../../drift";
 import type { ClusterView } from "../../kube/cluster-view";
 import { cordonedFor } from "../../kube/drain";
 import { isReady, type NodeObject, readyCondition } from "../../kube/objects";

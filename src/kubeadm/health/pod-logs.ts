@@ -1,4 +1,4 @@
-import { type Script, sh } from "../../base/shell";
+import { type Script, sh } from "../../base";
 
 /**
  * For the container whose logs are in `$folder`, sets `$restarts`, and `$ended` to the log of its last run that ended.

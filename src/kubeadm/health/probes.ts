@@ -1,6 +1,4 @@
-import { hostPort, KUBELET_PORT } from "../../base/addresses";
-import { catching, Failure } from "../../base/failure";
-import { type Progress, waitUntilClear } from "../../base/progress";
+import { catching, Failure, hostPort, KUBELET_PORT, type Progress, waitUntilClear } from "../../base";
 import { openPortFix, reachFrom } from "../../host/reach";
 import type { Probe } from "../../kube/client";
 import { servesEmptyCluster } from "../../kube/empty-cluster";

@@ -1,5 +1,4 @@
-import { Failure } from "../../base/failure";
-import { sh } from "../../base/shell";
+import { Failure, sh } from "../../base";
 import { pidsOf } from "../../host/processes";
 import { START_SECONDS, STATIC_PODS } from "../../spec/names";
 import type { Shell } from "../../ssh/shell";

@@ -1,7 +1,4 @@
-import { memo } from "../../base/data";
-import { Failure, lastLines } from "../../base/failure";
-import { restAfter } from "../../base/progress";
-import { sh } from "../../base/shell";
+import { Failure, lastLines, memo, restAfter, sh } from "../../base";
 import { KUBELET } from "../../files/places";
 import { pidsOf } from "../../host/processes";
 import { STATIC_PODS } from "../../spec/names";

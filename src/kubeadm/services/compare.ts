@@ -1,6 +1,5 @@
-import { fingerprint, type Tree } from "../../base/data";
-import { orUndefined } from "../../base/failure";
-import { type Finding, finding } from "../../drift/finding";
+import { fingerprint, orUndefined, type Tree } from "../../base";
+import { type Finding, finding } from "../../drift";
 import { yamlDocuments } from "../../files/formats";
 import { type Difference, difference, diffSettings, diffText, flatten, MISSING } from "../../files/settings";
 import type { ClusterView } from "../../kube/cluster-view";

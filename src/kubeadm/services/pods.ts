@@ -1,7 +1,4 @@
-import type { Tree } from "../../base/data";
-import { memo } from "../../base/data";
-import { Failure } from "../../base/failure";
-import { type Progress, waitUntilClear } from "../../base/progress";
+import { Failure, memo, type Progress, type Tree, waitUntilClear } from "../../base";
 import type { Api } from "../../kube/kubectl-api";
 import { isReady, type KubeObject, type NodeObject, type Pod } from "../../kube/objects";
 import { START_SECONDS } from "../../spec/names";

@@ -1,10 +1,5 @@
-import { fingerprint, isTree, merge, type Tree } from "../../base/data";
-import { Failure } from "../../base/failure";
-import { traitsOf } from "../../base/kubernetes-versions";
-import { inParallel } from "../../base/parallel";
-import { sh } from "../../base/shell";
-import type { Finding } from "../../drift/finding";
-import { type Repairing, unheld } from "../../drift/policy";
+import { Failure, fingerprint, inParallel, isTree, merge, sh, type Tree, traitsOf } from "../../base";
+import { type Finding, type Repairing, unheld } from "../../drift";
 import { blend } from "../../files/blend";
 import { yamlDocuments } from "../../files/formats";
 import { yamlText } from "../../files/managed";

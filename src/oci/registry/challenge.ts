@@ -1,6 +1,4 @@
-import { valueAt } from "../../base/data";
-import { Failure, jsonIn } from "../../base/failure";
-import { basicCredentials, type Login } from "../../base/login";
+import { basicCredentials, Failure, jsonIn, type Login, valueAt } from "../../base";
 import { readSmall } from "../content";
 import { TOKEN_USER } from "./docker-login";
 import type { Http, Request } from "./http";

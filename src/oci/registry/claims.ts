@@ -1,7 +1,5 @@
 import { Readable } from "node:stream";
-import { pick, sha256, sortedBy } from "../../base/data";
-import { catching, Failure, jsonIn, requireFormat } from "../../base/failure";
-import { inParallel } from "../../base/parallel";
+import { catching, Failure, inParallel, jsonIn, pick, requireFormat, sha256, sortedBy } from "../../base";
 import { manifestOf, OCI_MANIFEST, readSmall } from "../content";
 import { Refusal, type Repository } from "./client";
 

@@ -1,7 +1,5 @@
 import { Readable } from "node:stream";
-import { memo, sha256 } from "../../base/data";
-import { catching, Failure } from "../../base/failure";
-import type { Login } from "../../base/login";
+import { catching, Failure, type Login, memo, sha256 } from "../../base";
 import {
   type Blob,
   MANIFEST_TYPES,

@@ -1,10 +1,7 @@
 import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { isTree, valueAt } from "../../base/data";
-import { codeOf, Failure, jsonIn } from "../../base/failure";
-import type { Login } from "../../base/login";
-import { expandPath, readText } from "../../base/paths";
+import { codeOf, expandPath, Failure, isTree, jsonIn, type Login, readText, valueAt } from "../../base";
 
 /** Docker's user name for a password that is an OAuth refresh token. */
 export const TOKEN_USER = "<token>";

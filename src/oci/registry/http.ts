@@ -3,9 +3,7 @@ import https from "node:https";
 import { isIP } from "node:net";
 import type { Readable } from "node:stream";
 import type { ConnectionOptions } from "node:tls";
-import { memo } from "../../base/data";
-import { codeOf, Failure, messageOf } from "../../base/failure";
-import { VERSION } from "../../base/package-version";
+import { codeOf, Failure, memo, messageOf, VERSION } from "../../base";
 import { agentFor, type Route, tlsOptions } from "./agents";
 import { BUSY, busy, lost, type Response, shown } from "./response";
 

@@ -1,7 +1,6 @@
 import { Readable } from "node:stream";
 import { finished } from "node:stream/promises";
-import { memo } from "../../base/data";
-import { inParallel } from "../../base/parallel";
+import { inParallel, memo } from "../../base";
 import { type Blob, blobsOf, type Manifest, manifestTree, type Source } from "../content";
 import type { Meter } from "../meter";
 import { Refusal, type Repository } from "./client";

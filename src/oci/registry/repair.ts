@@ -1,6 +1,5 @@
 import { Readable } from "node:stream";
-import { Failure, failIfAny } from "../../base/failure";
-import { inParallel } from "../../base/parallel";
+import { Failure, failIfAny, inParallel } from "../../base";
 import { type Blob, measure, type Source } from "../content";
 import type { Meter } from "../meter";
 import { Refusal, type Registry } from "./client";

@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders } from "node:http";
 import type { Readable } from "node:stream";
-import { messageOf } from "../../base/failure";
+import { messageOf } from "../../base";
 import { Retryable } from "./retry";
 
 export interface Response {

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Failure } from "../../base/failure";
+import { Failure } from "../../base";
 
 const ATTEMPTS = 4;
 const LONGEST_WAIT_SECONDS = 60;

@@ -1,11 +1,8 @@
 import { type Difference, differencesOf, withValueAt } from "../../addons/differences";
 import { type AddonObject, keyOf, nameOf } from "../../addons/objects";
 import { FIELD_MANAGER } from "../../addons/stages";
-import { fingerprint, stringsIn, type Tree } from "../../base/data";
-import { Failure } from "../../base/failure";
-import { inParallel } from "../../base/parallel";
-import { differs, type Finding, finding } from "../../drift/finding";
-import { unheld } from "../../drift/policy";
+import { Failure, fingerprint, inParallel, stringsIn, type Tree } from "../../base";
+import { differs, type Finding, finding, unheld } from "../../drift";
 import { HIDDEN, MISSING } from "../../files/settings";
 import { DirectApi } from "../../kube/direct-api";
 import { loginIn } from "../../kube/kubeconfig";

@@ -1,4 +1,4 @@
-import { Failure } from "../../base/failure";
+import { Failure } from "../../base";
 import { DirectApi } from "../../kube/direct-api";
 import { loginIn } from "../../kube/kubeconfig";
 import { CONFIG_MAPS } from "../../kube/objects";

@@ -1,8 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { isAt } from "../../base/addresses";
-import { Failure } from "../../base/failure";
-import { UNKNOWN } from "../../base/unknown";
-import { differs, type Notice, notice } from "../../drift/finding";
+import { Failure, isAt, UNKNOWN } from "../../base";
+import { differs, type Notice, notice } from "../../drift";
 import { ADMIN_KUBECONFIG, CLUSTER_CA } from "../../files/places";
 import { takeSurvey } from "../../host/survey/take";
 import type { ClusterView } from "../../kube/cluster-view";

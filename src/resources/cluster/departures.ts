@@ -1,5 +1,5 @@
-import { Failure, onFailure } from "../../base/failure";
-import { type Finding, finding } from "../../drift/finding";
+import { Failure, onFailure } from "../../base";
+import { type Finding, finding } from "../../drift";
 import type { ClusterView } from "../../kube/cluster-view";
 import { Api } from "../../kube/kubectl-api";
 import { leavesWith } from "../../kube/labels-and-taints";

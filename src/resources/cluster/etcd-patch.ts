@@ -1,8 +1,5 @@
-import { Failure } from "../../base/failure";
-import { parseReference } from "../../base/image-reference";
-import { oldestOf, versionIn } from "../../base/versions";
-import { podDisruption } from "../../drift/files";
-import { differs, type Finding } from "../../drift/finding";
+import { Failure, oldestOf, parseReference, versionIn } from "../../base";
+import { differs, type Finding, podDisruption } from "../../drift";
 import { stageImages } from "../../host/runtime/images";
 import { containerOn, manifestPath } from "../../host/survey/kubeadm-files";
 import { takeSurvey } from "../../host/survey/take";

@@ -1,5 +1,5 @@
-import type { Failure } from "../../base/failure";
-import { differs, type Finding } from "../../drift/finding";
+import type { Failure } from "../../base";
+import { differs, type Finding } from "../../drift";
 import { distrust, podsNaming, templatesNaming, trustedMirrors } from "../../host/runtime/former-mirrors";
 import { isSwitched } from "../../host/runtime/generation";
 import type { RunningContainer } from "../../kube/containers";

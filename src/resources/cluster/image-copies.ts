@@ -1,9 +1,5 @@
-import { memo } from "../../base/data";
-import { Failure } from "../../base/failure";
-import { fullName } from "../../base/image-reference";
-import type { Progress } from "../../base/progress";
-import { podDisruption } from "../../drift/files";
-import { type Finding, finding } from "../../drift/finding";
+import { Failure, fullName, memo, type Progress } from "../../base";
+import { type Finding, finding, podDisruption } from "../../drift";
 import { MISSING } from "../../files/settings";
 import { Cri } from "../../host/runtime/cri";
 import { compareNames } from "../../host/runtime/images";

@@ -1,4 +1,4 @@
-import type { Failure } from "../../base/failure";
+import type { Failure } from "../../base";
 import type { NodeImage } from "../../images/staging";
 import type { ClusterView } from "../../kube/cluster-view";
 import { pendingRestore } from "../../kubeadm/etcd/backup";

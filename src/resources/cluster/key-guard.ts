@@ -1,5 +1,4 @@
-import { catching, type Failure, failIfAny } from "../../base/failure";
-import { fieldOf, hasUnknown } from "../../base/unknown";
+import { catching, type Failure, failIfAny, fieldOf, hasUnknown } from "../../base";
 import { writeRecord } from "../../host/records";
 import {
   idOfKey,

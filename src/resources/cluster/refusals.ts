@@ -1,6 +1,4 @@
-import { isAt } from "../../base/addresses";
-import { fingerprint } from "../../base/data";
-import { Failure, refusing } from "../../base/failure";
+import { Failure, fingerprint, isAt, refusing } from "../../base";
 import { isUnclaimed } from "../../host/membership";
 import { readStamp } from "../../host/stamp";
 import { refuseUnmanagedCluster } from "../../kubeadm/adopt/refusals";

@@ -1,5 +1,4 @@
-import { differs, type Finding } from "../../drift/finding";
-import { unheld } from "../../drift/policy";
+import { differs, type Finding, unheld } from "../../drift";
 import { yamlText } from "../../files/managed";
 import { ADMIN_KUBECONFIG, RUN } from "../../files/places";
 import { placeText } from "../../host/records";

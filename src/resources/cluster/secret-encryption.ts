@@ -1,6 +1,5 @@
-import { Failure, failIfAny } from "../../base/failure";
-import { listed } from "../../base/text";
-import { differs } from "../../drift/finding";
+import { Failure, failIfAny, listed } from "../../base";
+import { differs } from "../../drift";
 import { writeRecord } from "../../host/records";
 import type { Survey } from "../../host/survey/survey";
 import { Api } from "../../kube/kubectl-api";

@@ -1,8 +1,5 @@
-import { fingerprint } from "../../base/data";
-import { Failure } from "../../base/failure";
-import { versionIn } from "../../base/versions";
-import { type Notice, notice } from "../../drift/finding";
-import { isDisruptive } from "../../drift/policy";
+import { Failure, fingerprint, versionIn } from "../../base";
+import { isDisruptive, type Notice, notice } from "../../drift";
 import { Api } from "../../kube/kubectl-api";
 import { isReady, type NodeObject, pathOf } from "../../kube/objects";
 import { compareUnmanagedServices } from "../../kubeadm/adopt/differences";

@@ -1,9 +1,6 @@
 import { existsSync } from "node:fs";
-import { Failure, failIfAny, onFailure, refusing } from "../../base/failure";
-import { expandPath } from "../../base/paths";
-import { sh } from "../../base/shell";
-import { oldestOf, versionIn } from "../../base/versions";
-import { differs } from "../../drift/finding";
+import { expandPath, Failure, failIfAny, oldestOf, onFailure, refusing, sh, versionIn } from "../../base";
+import { differs } from "../../drift";
 import { RESTORE } from "../../files/places";
 import { isUnmanaged } from "../../host/membership";
 import { isSwitched } from "../../host/runtime/generation";

@@ -1,10 +1,6 @@
-import { catching, Failure, onFailure } from "../../base/failure";
-import { fullName, parseReference } from "../../base/image-reference";
-import { inParallel } from "../../base/parallel";
-import { listed } from "../../base/text";
+import { catching, Failure, fullName, inParallel, listed, onFailure, parseReference } from "../../base";
 import { acceptedDigests } from "../../bundle/mirror-survey";
-import { type Finding, type Notice, notice } from "../../drift/finding";
-import { isAccepted, unheld } from "../../drift/policy";
+import { type Finding, isAccepted, type Notice, notice, unheld } from "../../drift";
 import { repairHost } from "../../host/repair";
 import { isCore } from "../../host/runtime/former-mirrors";
 import { stageImages } from "../../host/runtime/images";

@@ -1,5 +1,4 @@
-import { compareHost } from "../../drift/files";
-import { differs, type Finding } from "../../drift/finding";
+import { compareHost, differs, type Finding } from "../../drift";
 import { programsIn } from "../../host/programs/store";
 import { describeGeneration, readGeneration, WANTED_GENERATION } from "../../host/runtime/generation";
 import { storageIn } from "../../host/runtime/storage";

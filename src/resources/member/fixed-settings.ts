@@ -1,5 +1,4 @@
-import { type Tree, valueAt } from "../../base/data";
-import { type Failure, refusing } from "../../base/failure";
+import { type Failure, refusing, type Tree, valueAt } from "../../base";
 import { isControlPlaneSettings, type SharedSettings } from "../../render/cluster-settings";
 
 const REASONS: Record<string, string> = {

@@ -1,4 +1,4 @@
-import { Failure } from "../../base/failure";
+import { Failure } from "../../base";
 import { readGeneration } from "../../host/runtime/generation";
 import { activate, clearEarlier } from "../../host/runtime/switch";
 import { containerOn } from "../../host/survey/kubeadm-files";

@@ -1,5 +1,5 @@
-import { Failure, refusing } from "../../base/failure";
-import { differs, type Finding, type Notice } from "../../drift/finding";
+import { Failure, refusing } from "../../base";
+import { differs, type Finding, type Notice } from "../../drift";
 import { isJoined, isUnmanaged, membershipOf } from "../../host/membership";
 import { noticeFirewall } from "../../host/os/firewall";
 import { noticeKeepalived } from "../../host/os/virtual-address";

@@ -1,6 +1,5 @@
-import type { Login } from "../../base/login";
-import { compareHost } from "../../drift/files";
-import { differs, type Finding } from "../../drift/finding";
+import type { Login } from "../../base";
+import { compareHost, differs, type Finding } from "../../drift";
 import { isJoined, isUnmanaged } from "../../host/membership";
 import { compareFirewall } from "../../host/os/firewall";
 import { confirmFirewall } from "../../host/os/firewall-readback";

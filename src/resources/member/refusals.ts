@@ -1,4 +1,4 @@
-import { type Failure, refusing } from "../../base/failure";
+import { type Failure, refusing } from "../../base";
 import { isJoined, isUnclaimed, isUnmanaged, membershipOf, refuseRenaming } from "../../host/membership";
 import { readStamp, refuseOtherStack } from "../../host/stamp";
 import type { Survey } from "../../host/survey/survey";

@@ -1,6 +1,4 @@
-import { hostIn } from "../../base/addresses";
-import { Failure, failIfAny } from "../../base/failure";
-import { waitUntilClear } from "../../base/progress";
+import { Failure, failIfAny, hostIn, waitUntilClear } from "../../base";
 import { isJoined, membershipOf } from "../../host/membership";
 import { nodeNameOn } from "../../host/survey/kubeadm-files";
 import type { Survey } from "../../host/survey/survey";

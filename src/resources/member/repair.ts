@@ -1,5 +1,4 @@
-import type { Finding } from "../../drift/finding";
-import { isDisruptive, unheld } from "../../drift/policy";
+import { type Finding, isDisruptive, unheld } from "../../drift";
 import { clearEarlier } from "../../host/runtime/switch";
 import type { Survey } from "../../host/survey/survey";
 import { takeSurvey } from "../../host/survey/take";

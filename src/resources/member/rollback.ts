@@ -1,4 +1,4 @@
-import { Failure, lastLines } from "../../base/failure";
+import { Failure, lastLines } from "../../base";
 import { KUBELET, SNAPSHOTS } from "../../files/places";
 import { readGeneration } from "../../host/runtime/generation";
 import { switchTo } from "../../host/runtime/switch";

@@ -1,6 +1,5 @@
-import { sh } from "../../base/shell";
-import { differs, type Finding } from "../../drift/finding";
-import { unheld } from "../../drift/policy";
+import { sh } from "../../base";
+import { differs, type Finding, unheld } from "../../drift";
 import { blend } from "../../files/blend";
 import { isText } from "../../files/managed";
 import { KUBELET } from "../../files/places";

@@ -1,9 +1,6 @@
 import { join } from "node:path";
-import { Failure } from "../../base/failure";
-import { parseReference } from "../../base/image-reference";
-import { inScratchFolder } from "../../base/scratch";
-import { differs, type Finding } from "../../drift/finding";
-import { unheld } from "../../drift/policy";
+import { Failure, inScratchFolder, parseReference } from "../../base";
+import { differs, type Finding, unheld } from "../../drift";
 import { Meter } from "../../oci/meter";
 import type { Registry } from "../../oci/registry/client";
 import { BlobChecker, type Condition } from "../../oci/registry/damage";

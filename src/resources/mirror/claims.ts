@@ -1,7 +1,4 @@
-import { fingerprint } from "../../base/data";
-import { Failure, failIfAny } from "../../base/failure";
-import { parseReference } from "../../base/image-reference";
-import type { Progress } from "../../base/progress";
+import { Failure, failIfAny, fingerprint, type Progress, parseReference } from "../../base";
 import { acceptedDigests, type MirrorImage } from "../../bundle/mirror-survey";
 import { type Claim, type Claimed, claimTag, readClaims, writeClaim } from "../../oci/registry/claims";
 import { Refusal, type Registry, type Repository } from "../../oci/registry/client";

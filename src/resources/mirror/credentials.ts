@@ -1,8 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { hashSync } from "bcryptjs";
-import { pick } from "../../base/data";
-import { UNKNOWN } from "../../base/unknown";
-import { differs } from "../../drift/finding";
+import { pick, UNKNOWN } from "../../base";
+import { differs } from "../../drift";
 import { compareExpiry, endsWithin, OWN_CLOCK, startsLater } from "../../kubeadm/certs/expiry";
 import { mirrorUser } from "../../render/registry";
 import { MIRROR } from "../../run/mirror-access";

@@ -1,5 +1,4 @@
-import { lines, sh } from "../../base/shell";
-import { listed } from "../../base/text";
+import { lines, listed, sh } from "../../base";
 import { placeText } from "../../host/records";
 import { distrust, isCore, podsNaming, templatesNaming, trustedMirrors } from "../../host/runtime/former-mirrors";
 import { Api } from "../../kube/kubectl-api";

@@ -1,8 +1,6 @@
-import { fingerprint } from "../../base/data";
-import { Failure } from "../../base/failure";
+import { Failure, fingerprint } from "../../base";
 import { type Held, isHeld, type MirrorImage, refuseHeld, surveyMirror } from "../../bundle/mirror-survey";
-import { differs, type Finding, notice } from "../../drift/finding";
-import { unheld } from "../../drift/policy";
+import { differs, type Finding, notice, unheld } from "../../drift";
 import { MISSING } from "../../files/settings";
 import { Meter } from "../../oci/meter";
 import { type Claim, readClaims } from "../../oci/registry/claims";

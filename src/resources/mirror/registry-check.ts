@@ -1,5 +1,4 @@
-import { Failure, onFailure } from "../../base/failure";
-import { waitUntilClear } from "../../base/progress";
+import { Failure, onFailure, waitUntilClear } from "../../base";
 import { Http } from "../../oci/registry/http";
 import { MIRROR, type MirrorRoute, routeOf } from "../../run/mirror-access";
 import type { ResourceType, Step } from "../resource-type";

@@ -1,6 +1,4 @@
-import { Failure, refusing } from "../../base/failure";
-import { type Script, sh } from "../../base/shell";
-import { UNKNOWN } from "../../base/unknown";
+import { Failure, refusing, type Script, sh, UNKNOWN } from "../../base";
 import { loadImage } from "../../host/runtime/image-load";
 import { compareStamp, readStamp, refuseOtherStack, removeStamp } from "../../host/stamp";
 import type { NodeImage } from "../../images/staging";

@@ -1,8 +1,5 @@
-import { lines, sh } from "../../base/shell";
-import { listed } from "../../base/text";
-import { compareHost, strayFiles } from "../../drift/files";
-import type { Finding } from "../../drift/finding";
-import { isAboutUnit } from "../../drift/targets";
+import { lines, listed, sh } from "../../base";
+import { compareHost, type Finding, isAboutUnit, strayFiles } from "../../drift";
 import { checkBasics } from "../../host/checks/all";
 import { closeFirewall, compareFirewall, noticeFirewall } from "../../host/os/firewall";
 import { confirmFirewall } from "../../host/os/firewall-readback";

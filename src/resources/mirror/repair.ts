@@ -1,5 +1,5 @@
-import { sh } from "../../base/shell";
-import { type Finding, finding } from "../../drift/finding";
+import { sh } from "../../base";
+import { type Finding, finding } from "../../drift";
 import type { Source } from "../../oci/content";
 import type { Meter } from "../../oci/meter";
 import { type Damage, describeDamage } from "../../oci/registry/damage";

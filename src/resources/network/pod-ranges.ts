@@ -1,6 +1,4 @@
-import { assignRanges } from "../../base/addresses";
-import { Failure } from "../../base/failure";
-import { UNKNOWN, whenKnown } from "../../base/unknown";
+import { assignRanges, Failure, UNKNOWN, whenKnown } from "../../base";
 import type { KubeClient } from "../../kube/client";
 import { Api } from "../../kube/kubectl-api";
 import { CONFIG_MAPS, type KubeObject } from "../../kube/objects";

@@ -1,8 +1,5 @@
-import { familyOf, isAddress } from "../../base/addresses";
-import { sortedBy } from "../../base/data";
-import { Failure } from "../../base/failure";
-import { compareHost } from "../../drift/files";
-import type { Finding } from "../../drift/finding";
+import { Failure, familyOf, isAddress, sortedBy } from "../../base";
+import { compareHost, type Finding } from "../../drift";
 import { comparePodRoutes } from "../../host/os/routes";
 import { repairHost } from "../../host/repair";
 import type { NodeObject } from "../../kube/objects";

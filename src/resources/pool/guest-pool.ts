@@ -1,5 +1,4 @@
-import { Failure } from "../../base/failure";
-import { versionIn } from "../../base/versions";
+import { Failure, versionIn } from "../../base";
 import { CONTROL_PLANE_ROLE } from "../../render/cluster-settings";
 import type { DriftOptions } from "../../run/options";
 import {

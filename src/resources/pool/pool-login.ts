@@ -1,8 +1,5 @@
-import { valueAt } from "../../base/data";
-import { Failure } from "../../base/failure";
-import { waitUntilClear } from "../../base/progress";
-import { UNKNOWN } from "../../base/unknown";
-import { differs } from "../../drift/finding";
+import { Failure, UNKNOWN, valueAt, waitUntilClear } from "../../base";
+import { differs } from "../../drift";
 import { Api } from "../../kube/kubectl-api";
 import type { KubeObject } from "../../kube/objects";
 import { POOLS, renderPoolLogin } from "../../render/pool-login";

@@ -1,10 +1,5 @@
-import { Failure, failIfAny } from "../../base/failure";
-import { lines, sh } from "../../base/shell";
-import { UNKNOWN, whenKnown } from "../../base/unknown";
-import { compareHost, strayFiles } from "../../drift/files";
-import { differs, type Finding } from "../../drift/finding";
-import { isDisruptive, unheld } from "../../drift/policy";
-import { isAboutUnit } from "../../drift/targets";
+import { Failure, failIfAny, lines, sh, UNKNOWN, whenKnown } from "../../base";
+import { compareHost, differs, type Finding, isAboutUnit, isDisruptive, strayFiles, unheld } from "../../drift";
 import { isText } from "../../files/managed";
 import { BIN, GENERATIONS, KUBELET } from "../../files/places";
 import { checkBasics } from "../../host/checks/all";

@@ -1,6 +1,4 @@
-import { merge, type Tree } from "../../base/data";
-import { basicCredentials } from "../../base/login";
-import { compareVersions } from "../../base/versions";
+import { basicCredentials, compareVersions, merge, type Tree } from "../../base";
 import { type TextFile, textFile, tomlFile } from "../../files/managed";
 import { onStartFile } from "../../files/on-start";
 import { CNI_BIN } from "../../files/places";

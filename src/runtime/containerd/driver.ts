@@ -1,6 +1,4 @@
-import { traitsOf } from "../../base/kubernetes-versions";
-import { sh } from "../../base/shell";
-import { compareVersions } from "../../base/versions";
+import { compareVersions, sh, traitsOf } from "../../base";
 import { UNIT_FOLDERS } from "../../files/on-start";
 import { archive, GITHUB } from "../../files/origin";
 import { BIN } from "../../files/places";

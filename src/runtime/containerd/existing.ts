@@ -1,5 +1,5 @@
 import { posix } from "node:path";
-import { compareVersions } from "../../base/versions";
+import { compareVersions } from "../../base";
 import { type FoundFiles, parsed } from "../../files/found";
 import { textFile } from "../../files/managed";
 import { settingsOf, show } from "../../files/settings";

@@ -1,5 +1,5 @@
 import { Reader } from "protobufjs/minimal";
-import { type Script, sh } from "../../base/shell";
+import { type Script, sh } from "../../base";
 import type { ImageListing, ImageStore } from "../driver";
 import { CONTAINERD_SOCKET } from "./config";
 

@@ -1,6 +1,5 @@
 import { posix } from "node:path";
-import { valueAt } from "../../base/data";
-import { matchesPattern } from "../../base/text";
+import { matchesPattern, valueAt } from "../../base";
 import { CODECS } from "../../files/formats";
 import { type FoundFiles, parsed } from "../../files/found";
 import type { TextFile } from "../../files/managed";

@@ -1,4 +1,4 @@
-import { merge, valueAt } from "../../base/data";
+import { merge, valueAt } from "../../base";
 import { jsonFile, type TextFile, textFile, tomlFile } from "../../files/managed";
 import { onStartFile } from "../../files/on-start";
 import { BIN, CNI_BIN } from "../../files/places";

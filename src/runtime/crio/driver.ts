@@ -1,5 +1,4 @@
-import { sh } from "../../base/shell";
-import { minorOf } from "../../base/versions";
+import { minorOf, sh } from "../../base";
 import { archive } from "../../files/origin";
 import { BIN, RUN } from "../../files/places";
 import { RESERVED, type RuntimeDriver } from "../driver";

@@ -1,5 +1,4 @@
-import { jsonIn } from "../../base/failure";
-import { sh } from "../../base/shell";
+import { jsonIn, sh } from "../../base";
 import type { ImageListing, ImageStore } from "../driver";
 
 interface Stored {

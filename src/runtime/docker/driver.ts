@@ -1,4 +1,4 @@
-import { sh } from "../../base/shell";
+import { sh } from "../../base";
 import { GITHUB } from "../../files/origin";
 import { BIN, RUN } from "../../files/places";
 import { RESERVED, type RuntimeDriver } from "../driver";

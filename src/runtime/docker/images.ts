@@ -1,5 +1,4 @@
-import { fullName } from "../../base/image-reference";
-import { type Script, sh } from "../../base/shell";
+import { fullName, type Script, sh } from "../../base";
 import type { ImageListing, ImageStore } from "../driver";
 
 function parseDocker(text: string): ImageListing {

@@ -1,7 +1,4 @@
-import { contains, familyOf } from "../../base/addresses";
-import { valueAt } from "../../base/data";
-import { isRegistryHost } from "../../base/image-reference";
-import { fieldOf, hasUnknown, ifKnown, isUnknown } from "../../base/unknown";
+import { contains, familyOf, fieldOf, hasUnknown, ifKnown, isRegistryHost, isUnknown, valueAt } from "../../base";
 import { type Placed, type Problem, under } from "../problems";
 import { checkAddons } from "../schema/addon";
 import {

@@ -1,4 +1,4 @@
-import { isTree, valueAt } from "../../base/data";
+import { isTree, valueAt } from "../../base";
 import type { Problem } from "../problems";
 import type { ClusterOptions } from "../schema/cluster";
 import { rule } from "./rule";

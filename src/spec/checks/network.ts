@@ -4,14 +4,15 @@ import {
   contains,
   endpointOf,
   familyOf,
+  fieldOf,
   hostPort,
+  isUnknown,
   nodePrefix,
   nodeRangeCount,
   overlap,
   prefixOf,
   rangesOf,
-} from "../../base/addresses";
-import { fieldOf, isUnknown } from "../../base/unknown";
+} from "../../base";
 import { formatPath, type Placed, type Problem, under } from "../problems";
 import type { ClusterOptions } from "../schema/cluster";
 import { rule } from "./rule";

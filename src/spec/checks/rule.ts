@@ -1,5 +1,4 @@
-import { isTree } from "../../base/data";
-import { hasUnknown } from "../../base/unknown";
+import { hasUnknown, isTree } from "../../base";
 import type { Path, Problem } from "../problems";
 
 /** A rule across fields. It is skipped while one of them is unknown, or is already reported as wrong. */

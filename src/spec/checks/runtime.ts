@@ -1,4 +1,4 @@
-import { fieldOf, isUnknown } from "../../base/unknown";
+import { fieldOf, isUnknown } from "../../base";
 import { RUNTIMES } from "../../runtime/drivers";
 import { type Problem, under } from "../problems";
 import type { RuntimeSpec } from "../schema/cluster";

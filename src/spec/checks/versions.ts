@@ -1,8 +1,14 @@
-import { isTree } from "../../base/data";
-import { Failure } from "../../base/failure";
-import { NEWEST_MINOR, OLDEST_MINOR, traitsOf } from "../../base/kubernetes-versions";
-import { fieldOf, hasUnknown } from "../../base/unknown";
-import { minorOf, versionIn } from "../../base/versions";
+import {
+  Failure,
+  fieldOf,
+  hasUnknown,
+  isTree,
+  minorOf,
+  NEWEST_MINOR,
+  OLDEST_MINOR,
+  traitsOf,
+  versionIn,
+} from "../../base";
 import { RUNTIMES } from "../../runtime/drivers";
 import type { Problem } from "../problems";
 import type { ClusterOptions, RuntimeSpec } from "../schema/cluster";

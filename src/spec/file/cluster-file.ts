@@ -1,8 +1,6 @@
 import { dirname } from "node:path";
 import { type Document, isMap, isNode, isScalar, LineCounter, parseDocument, visit, type YAMLError } from "yaml";
-import { mapValues } from "../../base/data";
-import { Failure, messageOf } from "../../base/failure";
-import { readText, rebasePath } from "../../base/paths";
+import { Failure, mapValues, messageOf, readText, rebasePath } from "../../base";
 import { repeatedKeys } from "../../files/yaml";
 import { parseCluster } from "../checks/cluster";
 import { type Path, type Problem, SpecFailure } from "../problems";

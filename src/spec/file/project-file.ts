@@ -1,9 +1,7 @@
 import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { parse } from "yaml";
-import { isTree, type Tree, valueAt } from "../../base/data";
-import { orUndefined } from "../../base/failure";
-import { readText } from "../../base/paths";
+import { isTree, orUndefined, readText, type Tree, valueAt } from "../../base";
 
 export const projectFileIn = (folder: string): string | undefined =>
   ["Pulumi.yaml", "Pulumi.yml"].map((name) => join(folder, name)).find(existsSync);

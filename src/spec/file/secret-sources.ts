@@ -1,8 +1,15 @@
 import type { ScalarTag } from "yaml";
-import { isTooDeep, isTree, mapValues } from "../../base/data";
-import { Failure } from "../../base/failure";
-import { readText, rebasePath } from "../../base/paths";
-import { MASK, SECRET_KEYS, type Secrets } from "../../base/secrets";
+import {
+  Failure,
+  isTooDeep,
+  isTree,
+  MASK,
+  mapValues,
+  readText,
+  rebasePath,
+  SECRET_KEYS,
+  type Secrets,
+} from "../../base";
 import type { Path, Problem } from "../problems";
 
 // `!env NAME`, `!file PATH` and `!config KEY` in a cluster.yaml.

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { fieldOf, isUnknown } from "../../base/unknown";
+import { fieldOf, isUnknown } from "../../base";
 import { rule } from "../checks/rule";
 import { type Problem, parsePath, under } from "../problems";
 import * as v from "./values";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { TAG } from "../../base/image-reference";
+import { TAG } from "../../base";
 import { CORE_ROLES } from "../names";
 import { sshHostSchema } from "./ssh";
 import * as v from "./values";

@@ -1,7 +1,6 @@
 import { distance } from "fastest-levenshtein";
 import { z } from "zod";
-import { isTooDeep, isTree, MAX_DEPTH, type Tree } from "../../base/data";
-import { hasUnknown, isUnknown, UNKNOWN } from "../../base/unknown";
+import { hasUnknown, isTooDeep, isTree, isUnknown, MAX_DEPTH, type Tree, UNKNOWN } from "../../base";
 import type { Path, Problem } from "../problems";
 import { chartValues } from "./values";
 

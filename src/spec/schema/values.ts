@@ -1,7 +1,14 @@
 import { z } from "zod";
-import { canonical, familyOf, isAddress, isRange, rangesOf } from "../../base/addresses";
-import { messageOf } from "../../base/failure";
-import { isRegistryHost, parseReference } from "../../base/image-reference";
+import {
+  canonical,
+  familyOf,
+  isAddress,
+  isRange,
+  isRegistryHost,
+  messageOf,
+  parseReference,
+  rangesOf,
+} from "../../base";
 
 const LABEL = "[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?";
 const DNS_NAME = new RegExp(`^${LABEL}(?:\\.${LABEL})*$`);

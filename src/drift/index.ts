@@ -1,0 +1,6 @@
+export * from "./content";
+export * from "./drop-ins";
+export * from "./files";
+export * from "./finding";
+export * from "./policy";
+export * from "./targets";
