@@ -1,14 +1,5 @@
 import { lines, minorOf, type Script, sh } from "../base";
-import {
-  CHECKPOINT,
-  GENERATED,
-  KUBELET,
-  KUBELET_CONFIG,
-  KUBELET_EXTRA_FLAGS,
-  KUBELET_FLAGS,
-  KUBELET_KUBECONFIG,
-  PKI,
-} from "../files/places";
+import * as at from "../files/places";
 import { endPods } from "../host/processes";
 import { readRecord, writeRecord } from "../host/records";
 import { readGeneration } from "../host/runtime/generation";
@@ -24,11 +15,11 @@ import { versionOfPod } from "./release";
 
 // Before a node is changed, its working files are copied, so that a failed change can be rolled back.
 
-const RECORD = `${CHECKPOINT}/record.json`;
-const FILES = `${CHECKPOINT}/files`;
+const RECORD = `${at.CHECKPOINT}/record.json`;
+const FILES = `${at.CHECKPOINT}/files`;
 /** The first line of each log at the time, which tells later runs of a static pod from earlier ones. */
-const LOGS = `${CHECKPOINT}/logs`;
-const KUBELET_FILES = [KUBELET_CONFIG, KUBELET_FLAGS, `${GENERATED}/kubeletconfiguration`];
+const LOGS = `${at.CHECKPOINT}/logs`;
+const KUBELET_FILES = [at.KUBELET_CONFIG, at.KUBELET_FLAGS, `${at.GENERATED}/kubeletconfiguration`];
 
 interface Checkpoint {
   /** The runtime generation that was active. */
@@ -57,7 +48,7 @@ interface RollbackPlan {
 }
 
 export const readCheckpoint = (survey: Survey): Checkpoint | undefined => readRecord<Checkpoint>(survey, RECORD);
-export const DROP_CHECKPOINT = sh`rm -f ${RECORD}; rm -rf ${CHECKPOINT}`;
+export const DROP_CHECKPOINT = sh`rm -f ${RECORD}; rm -rf ${at.CHECKPOINT}`;
 
 const fingerprintsOn = (survey: Survey): string[] =>
   keysOn(survey).map(({ name, secretKey }) => keyFingerprint(name, secretKey));
@@ -69,13 +60,13 @@ export function checkpointOf(survey: Survey): Checkpoint {
 
 function pathsOf(part: KubeadmPart): string[] {
   if (part === "kubeletconfiguration") return KUBELET_FILES;
-  const own = [API_SERVER_FOLDER, `${PKI}/apiserver.crt`, `${PKI}/apiserver.key`];
+  const own = [API_SERVER_FOLDER, `${at.PKI}/apiserver.crt`, `${at.PKI}/apiserver.key`];
   // The manifest comes last, so that no pod starts on half of its files.
-  return [...(part === "kube-apiserver" ? own : []), `${GENERATED}/${part}`, manifestPath(part)];
+  return [...(part === "kube-apiserver" ? own : []), `${at.GENERATED}/${part}`, manifestPath(part)];
 }
 
 const PARTS: KubeadmPart[] = [...STATIC_PODS, "kubeletconfiguration"];
-const SHARED = [INIT_CONFIG, JOIN_CONFIG, PATCHES, KUBELET_EXTRA_FLAGS, EXTERNAL_ETCD_FOLDER];
+const SHARED = [INIT_CONFIG, JOIN_CONFIG, PATCHES, at.KUBELET_EXTRA_FLAGS, EXTERNAL_ETCD_FOLDER];
 
 export async function takeCheckpoint(connection: Shell, survey: Survey): Promise<void> {
   await connection.run(
@@ -83,9 +74,9 @@ export async function takeCheckpoint(connection: Shell, survey: Survey): Promise
     lines(
       DROP_CHECKPOINT,
       sh`mkdir -p ${FILES}
-for path in ${SHARED} ${KUBELET_KUBECONFIG} ${PARTS.flatMap(pathsOf)}; do [ ! -e "$path" ] || cp -a --parents "$path" ${FILES}; done
+for path in ${SHARED} ${at.KUBELET_KUBECONFIG} ${PARTS.flatMap(pathsOf)}; do [ ! -e "$path" ] || cp -a --parents "$path" ${FILES}; done
 head -qn 1 /var/log/pods/kube-system_*/*/*.log > ${LOGS} 2>/dev/null || true
-find ${CHECKPOINT} ! -type l -exec sync {} +`,
+find ${at.CHECKPOINT} ! -type l -exec sync {} +`,
       writeRecord(RECORD, checkpointOf(survey)),
     ),
   );
@@ -138,7 +129,7 @@ export function planRollback(before: Checkpoint, now: Checkpoint, activity: Acti
 export const OVERTAKEN = 75;
 
 const HOLD = "airlock-start-kubelet";
-export const RELEASE_KUBELET = sh`systemctl start ${KUBELET}; systemctl stop ${HOLD}.timer 2>/dev/null || true`;
+export const RELEASE_KUBELET = sh`systemctl start ${at.KUBELET}; systemctl stop ${HOLD}.timer 2>/dev/null || true`;
 
 /**
  * The pods of the failed change are ended at once, since an API server may take a minute to stop by itself. The
@@ -157,7 +148,7 @@ export function restoreCheckpoint({ kept, unless }: RollbackPlan, holdsKubelet: 
     return sh`if [ "$(cat ${paths} 2>/dev/null)" != "$(cat ${paths.map((path) => FILES + path)} 2>/dev/null)" ]; then ${endPods([pod], 3)}; fi`;
   };
   return lines(
-    sh`[ -f ${RECORD} ]; systemctl stop ${KUBELET}; (trap 'systemctl start ${KUBELET}' EXIT`,
+    sh`[ -f ${RECORD} ]; systemctl stop ${at.KUBELET}; (trap 'systemctl start ${at.KUBELET}' EXIT`,
     parts
       .filter((part) => part !== "kubeletconfiguration")
       .reverse()
@@ -168,10 +159,10 @@ export function restoreCheckpoint({ kept, unless }: RollbackPlan, holdsKubelet: 
   [ ! -e ${FILES}"$path" ] || { cp -aT ${FILES}"$path" "$path"; find "$path" ! -type l -exec sync {} +; }
 done`,
     // Unlike the other files, the kubeconfig is not deleted if the checkpoint lacks it.
-    sh`[ ! -f ${FILES + KUBELET_KUBECONFIG} ] || cp -p ${FILES + KUBELET_KUBECONFIG} ${KUBELET_KUBECONFIG}`,
+    sh`[ ! -f ${FILES + at.KUBELET_KUBECONFIG} ] || cp -p ${FILES + at.KUBELET_KUBECONFIG} ${at.KUBELET_KUBECONFIG}`,
     holdsKubelet &&
       sh`systemctl stop ${HOLD}.timer 2>/dev/null || true
-systemd-run --quiet --collect --unit ${HOLD} --on-active=30 --timer-property=AccuracySec=1 systemctl start ${KUBELET}; trap - EXIT`,
+systemd-run --quiet --collect --unit ${HOLD} --on-active=30 --timer-property=AccuracySec=1 systemctl start ${at.KUBELET}; trap - EXIT`,
     sh`)`,
   );
 }

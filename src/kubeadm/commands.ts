@@ -11,19 +11,7 @@ import {
   waitUntilClear,
 } from "../base";
 import { yamlText } from "../files/managed";
-import {
-  ADMIN_KUBECONFIG,
-  ATTEMPT,
-  CLUSTER_CA,
-  ETCD_DATA,
-  ETCD_PKI,
-  KUBELET,
-  KUBERNETES,
-  PKI,
-  RUN,
-  SHARED_PKI,
-  STATE,
-} from "../files/places";
+import * as at from "../files/places";
 import { openPortFix } from "../host/reach";
 import { placeText } from "../host/records";
 import { runStep } from "../host/steps";
@@ -54,21 +42,24 @@ import { writeRelease } from "./release";
 
 /** A load balancer may take a moment to notice a new API server. */
 const ENDPOINT_SECONDS = 20;
-const LONG_TIMEOUT_CONFIG = `${RUN}/first-start.yaml`;
+const LONG_TIMEOUT_CONFIG = `${at.RUN}/first-start.yaml`;
 /** Read before the spec's own patches, so that a `resolvConf` among those wins. */
 const RESOLVER_PATCH = `${PATCHES}/kubeletconfiguration+merge.yaml`;
 const WAIVE_ETCD_FOLDER = "--ignore-preflight-errors=DirAvailable--var-lib-etcd";
 /** kubeadm mistakes the `lost+found` of a disk that is mounted there for etcd's data. */
-const IF_FRESH_DISK = sh`$([ "$(ls -A ${ETCD_DATA} 2>/dev/null)" != lost+found ] || echo ${WAIVE_ETCD_FOLDER})`;
+const IF_FRESH_DISK = sh`$([ "$(ls -A ${at.ETCD_DATA} 2>/dev/null)" != lost+found ] || echo ${WAIVE_ETCD_FOLDER})`;
 
 /** The CAs and keys that all control planes share, relative to `PKI`. */
-export const pkiFiles = (withEtcd: boolean): string[] => [...SHARED_PKI, ...(withEtcd ? ETCD_PKI : [])];
+export const pkiFiles = (withEtcd: boolean): string[] => [...at.SHARED_PKI, ...(withEtcd ? at.ETCD_PKI : [])];
 
 /** A cluster is known by its CA's public key, in the form that kubeadm pins. */
 export function identityOf(survey: Survey): string | undefined {
   return orUndefined(() =>
     sha256(
-      new X509Certificate(survey.files.get(CLUSTER_CA)?.text ?? "").publicKey.export({ type: "spki", format: "der" }),
+      new X509Certificate(survey.files.get(at.CLUSTER_CA)?.text ?? "").publicKey.export({
+        type: "spki",
+        format: "der",
+      }),
     ),
   );
 }
@@ -96,13 +87,13 @@ function watchStart(
 /** The mark tells our own unfinished attempt, which may be reset, from a working node, which may not. */
 function asAttempt(settings: SharedSettings, script: Script): Script {
   return lines(
-    placeText(ATTEMPT, ""),
-    sh`mkdir -p ${PATCHES}; systemctl enable --quiet ${KUBELET}`,
+    placeText(at.ATTEMPT, ""),
+    sh`mkdir -p ${PATCHES}; systemctl enable --quiet ${at.KUBELET}`,
     script,
     keepGenerated(partIds(settings)),
     writeRelease(settings.kubernetesVersion),
-    sh`find ${KUBERNETES} /var/lib/kubelet/pki ! -type l -exec sync {} +`,
-    sh`rm ${ATTEMPT}; sync ${STATE}`,
+    sh`find ${at.KUBERNETES} /var/lib/kubelet/pki ! -type l -exec sync {} +`,
+    sh`rm ${at.ATTEMPT}; sync ${at.STATE}`,
   );
 }
 
@@ -147,7 +138,7 @@ export function finishRelease(
 /** Runs a phase of `kubeadm init` on a control plane, from these settings and not from the files there. */
 export function runPhase(api: Api, action: string, settings: ClusterSettings, phase: string[]): Promise<string> {
   const { name, address } = api.connection.host;
-  const folder = `${RUN}/phase-${randomUUID()}`;
+  const folder = `${at.RUN}/phase-${randomUUID()}`;
   // These phases use no runtime, and need a socket only so that kubeadm does not search for one.
   const [first, ...rest] = initDocuments(
     { name, address, runtime: "containerd", role: "control-plane", labels: {}, taints: [] },
@@ -162,7 +153,7 @@ export function runPhase(api: Api, action: string, settings: ClusterSettings, ph
       [...patchFiles(settings, `${folder}/patches`), { path: `${folder}/config.yaml`, text: config }].map(
         ({ path, text }) => sh`printf %s ${text} > ${path}`,
       ),
-      sh`KUBEADM_INIT_DRYRUN_DIR=${folder} kubeadm init phase ${phase} --config ${`${folder}/config.yaml`} --kubeconfig ${ADMIN_KUBECONFIG}`,
+      sh`KUBEADM_INIT_DRYRUN_DIR=${folder} kubeadm init phase ${phase} --config ${`${folder}/config.yaml`} --kubeconfig ${at.ADMIN_KUBECONFIG}`,
     ),
   );
 }
@@ -181,8 +172,8 @@ async function awaitEndpoint(connection: Shell, endpoint: string, ca: string, pr
     );
   const obstacle = await waitUntilClear(progress, ENDPOINT_SECONDS, async () => {
     const { code, stderr } = await connection.attempt(
-      sh`mkdir -p ${RUN}; trap 'rm -f ${RUN}/probe.conf' EXIT; cat > ${RUN}/probe.conf
-kubectl --kubeconfig ${RUN}/probe.conf --request-timeout 3s --cache-dir /dev/null/none get --raw /version`,
+      sh`mkdir -p ${at.RUN}; trap 'rm -f ${at.RUN}/probe.conf' EXIT; cat > ${at.RUN}/probe.conf
+kubectl --kubeconfig ${at.RUN}/probe.conf --request-timeout 3s --cache-dir /dev/null/none get --raw /version`,
       { input: renderKubeconfig("probe", endpoint, ca, "none", { token: "none" }) },
     );
     const said = lastLines(stderr, 1);
@@ -214,7 +205,7 @@ async function createToken(api: KubeClient, connection: Shell, node: string): Pr
 
 async function readPki(api: Api | DirectApi, names: string[]): Promise<string[]> {
   if (!(api instanceof Api)) return [api.login.ca];
-  const script = lines(names.map((name) => sh`cat ${`${PKI}/${name}`}; printf '\0'`));
+  const script = lines(names.map((name) => sh`cat ${`${at.PKI}/${name}`}; printf '\0'`));
   return (await api.connection.run("read the cluster's certificates", script)).split("\0");
 }
 
@@ -234,7 +225,9 @@ export async function join(
   const token = await createToken(api, connection, node.name);
   const pki = node.role === "control-plane" ? names : [];
   const script = lines(
-    pki.map((name, index) => placeText(`${PKI}/${name}`, contents[index] ?? "", name.endsWith(".crt") ? "644" : "600")),
+    pki.map((name, index) =>
+      placeText(`${at.PKI}/${name}`, contents[index] ?? "", name.endsWith(".crt") ? "644" : "600"),
+    ),
     placeText(DISCOVERY_FILE, renderKubeconfig(settings.name, settings.endpoint, contents[0] ?? "", "join", { token })),
     placeText(LONG_TIMEOUT_CONFIG, yamlText(withLongTimeouts([joinDocument(node, settings)]))),
     // Most releases of kubeadm store the first node's path to the file of systemd-resolved, and give it to every node.

@@ -2,17 +2,7 @@ import { API_PORT, hostPort, lines, type Script, sh, sha256, traitsOf } from "..
 import { differs, type Finding, finding, podDisruption } from "../drift";
 import { parsed } from "../files/found";
 import { type TextFile, yamlText } from "../files/managed";
-import {
-  CLUSTER_CA,
-  GENERATED,
-  KUBELET,
-  KUBELET_CONFIG,
-  KUBELET_FLAGS,
-  KUBELET_KUBECONFIG,
-  MANIFESTS,
-  PKI,
-  RUN,
-} from "../files/places";
+import * as at from "../files/places";
 import { type Difference, diffText } from "../files/settings";
 import { pidsOf } from "../host/processes";
 import { placeText, readRecord, writeRecord } from "../host/records";
@@ -27,15 +17,15 @@ import { diffCommand, diffKubelet, diffStaticPod } from "./stated-settings";
 // is what they are later compared with and restored from.
 
 const pathsOf = (part: KubeadmPart): string[] =>
-  part === KUBELET_PART ? [KUBELET_CONFIG, KUBELET_FLAGS, KUBELET_KUBECONFIG] : [manifestPath(part)];
-const recordOf = (part: KubeadmPart): string => `${GENERATED}/${part}/record.json`;
-const sumsOf = (part: KubeadmPart): string => `${GENERATED}/${part}/SHA256SUMS`;
+  part === KUBELET_PART ? [at.KUBELET_CONFIG, at.KUBELET_FLAGS, at.KUBELET_KUBECONFIG] : [manifestPath(part)];
+const recordOf = (part: KubeadmPart): string => `${at.GENERATED}/${part}/record.json`;
+const sumsOf = (part: KubeadmPart): string => `${at.GENERATED}/${part}/SHA256SUMS`;
 
 export function keepGenerated(parts: [KubeadmPart, string][]): Script {
   return lines(
     parts.map(([part, id]) =>
       lines(
-        sh`mkdir -p ${`${GENERATED}/${part}`}`,
+        sh`mkdir -p ${`${at.GENERATED}/${part}`}`,
         pathsOf(part).map((path) => sh`cp -p ${path} ${copyOf(part, path)}; sync ${path} ${copyOf(part, path)}`),
         sh`sha256sum ${pathsOf(part).map((path) => copyOf(part, path))} > ${sumsOf(part)}; sync ${sumsOf(part)}`,
         writeRecord(recordOf(part), { id }),
@@ -119,8 +109,8 @@ export function compareStaticPods(node: string, parts: KubeadmPart[], survey: Su
 function copyAt(part: KubeadmPart, path: string, survey: Survey): TextFile | undefined {
   const { mode, text } = survey.files.get(copyOf(part, path)) ?? {};
   if (!mode || !text) return undefined;
-  const restarts = part === KUBELET_PART ? [KUBELET] : [];
-  const file: TextFile = { path, mode, text, format: path === KUBELET_FLAGS ? "flags" : "yaml", restarts };
+  const restarts = part === KUBELET_PART ? [at.KUBELET] : [];
+  const file: TextFile = { path, mode, text, format: path === at.KUBELET_FLAGS ? "flags" : "yaml", restarts };
   return text === survey.files.get(path)?.text || parsed(file, text) ? file : undefined;
 }
 
@@ -132,7 +122,7 @@ export function generatedFiles(parts: KubeadmPart[], survey: Survey): TextFile[]
 /** The certificate's names may have changed, and kubeadm writes one only where there is none. */
 function reissue(command: Script): Script {
   const each = (step: Script): Script =>
-    sh`for file in ${["crt", "key"].map((kind) => `${PKI}/apiserver.${kind}`)}; do ${step}; done`;
+    sh`for file in ${["crt", "key"].map((kind) => `${at.PKI}/apiserver.${kind}`)}; do ${step}; done`;
   return sh`${each(sh`[ ! -f "$file" ] || mv "$file" "$file.old"`)}
 ${command} || { ${each(sh`mv "$file.old" "$file"`)}; exit 1; }
 ${each(sh`rm -f "$file.old"`)}`;
@@ -140,7 +130,7 @@ ${each(sh`rm -f "$file.old"`)}`;
 
 /** As `kubeadm upgrade` does, so that the kubelet never asks an API server that is older than itself. */
 function pointAtOwnApi({ address }: ClusterNode, { endpoint, kubernetesVersion }: SharedSettings): Script | false {
-  const config = sh`kubectl --kubeconfig ${KUBELET_KUBECONFIG} config`;
+  const config = sh`kubectl --kubeconfig ${at.KUBELET_KUBECONFIG} config`;
   return (
     traitsOf(kubernetesVersion).hasLocalKubelet &&
     sh`if [ "$(${config} view --minify -o 'jsonpath={.clusters[0].cluster.server}')" = ${`https://${endpoint}`} ]; then
@@ -173,7 +163,7 @@ ${command}
 
 /** A kubelet that is restarted forgets the pods that it was stopping, and starts their successors on ports that are in use. */
 const AWAIT_STOPPED = sh`left=${STOP_SECONDS}; for pid in $stopping; do
-  while [ -d "/proc/$pid" ] && [ "$left" -gt 0 ] && systemctl is-active --quiet ${KUBELET}; do sleep 1; left=$((left - 1)); done
+  while [ -d "/proc/$pid" ] && [ "$left" -gt 0 ] && systemctl is-active --quiet ${at.KUBELET}; do sleep 1; left=$((left - 1)); done
 done`;
 
 export function regenerate(node: ClusterNode, settings: SharedSettings, parts: [KubeadmPart, string][]): Script {
@@ -184,8 +174,8 @@ export function regenerate(node: ClusterNode, settings: SharedSettings, parts: [
       return lines(reissue(phase("certs", "apiserver")), phase("control-plane", "apiserver"));
     if (part !== KUBELET_PART) return phase("control-plane", part.replace("kube-", ""));
     if (node.role === "control-plane") return lines(pointAtOwnApi(node, settings), phase("kubelet-start"));
-    const config = `${RUN}/kubelet.yaml`;
-    return sh`mkdir -p ${PATCHES}; printf %s ${yamlText(workerKubeletDocuments(node, settings, CLUSTER_CA))} > ${config}
+    const config = `${at.RUN}/kubelet.yaml`;
+    return sh`mkdir -p ${PATCHES}; printf %s ${yamlText(workerKubeletDocuments(node, settings, at.CLUSTER_CA))} > ${config}
 kubeadm init phase kubelet-start --config ${config}; rm ${config}`;
   };
   const inOrder = (part: KubeadmPart): Script =>
@@ -199,11 +189,11 @@ kubeadm init phase kubelet-start --config ${config}; rm ${config}`;
 /** The kubelet reads every file in its folder, so a backup copy there competes with the manifest. */
 export function compareStrayManifests(node: string, parts: KubeadmPart[], { files }: Survey): Finding[] {
   return [...files].flatMap(([path, { text = "" }]) => {
-    if (!path.startsWith(`${MANIFESTS}/`) || parts.some((part) => manifestPath(part) === path)) return [];
+    if (!path.startsWith(`${at.MANIFESTS}/`) || parts.some((part) => manifestPath(part) === path)) return [];
     const part = parts.find((name) => new RegExp(`^ {0,2}name: ["']?${name}["']?\\s*$`, "m").test(text));
     if (!part) return [];
     // After two files have named one pod, the kubelet can be stuck on that pod until it is restarted.
-    const repair = { run: sh`set_aside ${path}; rm -f ${path}`, restart: [KUBELET] };
+    const repair = { run: sh`set_aside ${path}; rm -f ${path}`, restart: [at.KUBELET] };
     return differs({
       node,
       target: { kind: "file", path },

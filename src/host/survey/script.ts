@@ -3,16 +3,6 @@ import { SYSCTL_FOLDERS } from "../../drift";
 import { UNITS } from "../../files/managed";
 import { AS_STARTED, IMPORTS_OF, ON_START, UNIT_FOLDERS } from "../../files/on-start";
 import * as at from "../../files/places";
-import {
-  BIN,
-  CNI_BIN,
-  KUBELET,
-  KUBELET_CONFIG,
-  KUBELET_FLAGS,
-  KUBELET_KUBECONFIG,
-  REGISTRY_BIN,
-  sysctlPath,
-} from "../../files/places";
 import { ORIGINS } from "../../images/packages";
 import { listContainers } from "../../kube/containers";
 import { kubectl, SYSTEM_OBJECTS } from "../../kube/objects";
@@ -45,7 +35,7 @@ import { firstLine } from "./probe";
 import { STATIC_POD_SECTIONS } from "./static-pods";
 
 export const MAX_FILE_BYTES = 2 ** 20;
-const ALL_UNITS = [...RUNTIME_UNITS, KUBELET, NETWORK_UNIT, POD_ROUTES_UNIT, ADDRESS_UNIT, ...REGISTRY_UNITS];
+const ALL_UNITS = [...RUNTIME_UNITS, at.KUBELET, NETWORK_UNIT, POD_ROUTES_UNIT, ADDRESS_UNIT, ...REGISTRY_UNITS];
 
 /** Changes with what the script prints, since a host may hold a copy of it from another release. */
 export const SURVEY_FORMAT = "2";
@@ -53,8 +43,8 @@ export const SURVEY_FORMAT = "2";
 /** The program of each unit that reads its files only as it starts. */
 export const UNIT_PROGRAMS: Record<string, string> = {
   ...Object.fromEntries(DAEMONS.map(({ unit, path }) => [unit, path])),
-  [KUBELET]: `${BIN}/kubelet`,
-  ...Object.fromEntries(REGISTRY_UNITS.map((unit) => [unit, `${REGISTRY_BIN}/registry`])),
+  [at.KUBELET]: `${at.BIN}/kubelet`,
+  ...Object.fromEntries(REGISTRY_UNITS.map((unit) => [unit, `${at.REGISTRY_BIN}/registry`])),
 };
 
 const within = (folders: string[], pattern: string = "*"): string[] => folders.map((folder) => `${folder}/${pattern}`);
@@ -62,8 +52,8 @@ const within = (folders: string[], pattern: string = "*"): string[] => folders.m
 /** Airlock's own patterns, which the shell must expand. */
 const TEXT_FILES = new Script(
   [
-    ...[MODULES_FILE, CNI_CONFIG, KUBELET_CONFIG, KUBELET_FLAGS, at.FSTAB],
-    ...[KUBELET_KUBECONFIG, at.ADMIN_KUBECONFIG, at.ATTEMPT, at.REVIEWER_SUDO],
+    ...[MODULES_FILE, CNI_CONFIG, at.KUBELET_CONFIG, at.KUBELET_FLAGS, at.FSTAB],
+    ...[at.KUBELET_KUBECONFIG, at.ADMIN_KUBECONFIG, at.ATTEMPT, at.REVIEWER_SUDO],
     ...ALL_UNITS.flatMap((unit) => [`${UNITS}/${unit}`, ...within(UNIT_FOLDERS, `${unit}.d/*.conf`)]),
     ...within([KUBEADM_FOLDER, PATCHES, API_SERVER_FOLDER, NETWORK_FOLDER, REGISTRY_FOLDER, ON_START, at.MANIFESTS]),
     ...within([EXTERNAL_ETCD_FOLDER, ADDRESS_FOLDER]),
@@ -85,7 +75,7 @@ const TEXT_FILES = new Script(
 );
 const PROGRAMS = [
   ...Object.values(ORIGINS).flatMap(({ folder, programs }) => programs.map((name) => `${folder}/${name}`)),
-  ...OTHER_PLUGINS.map((name) => `${CNI_BIN}/${name}`),
+  ...OTHER_PLUGINS.map((name) => `${at.CNI_BIN}/${name}`),
 ];
 
 const section = (name: string, body: Script): Script =>
@@ -172,7 +162,7 @@ function hostSections(): Script {
       "modules",
       sh`while read -r _ line; do [ "$line" != overlay ] || echo overlay; done < /proc/filesystems; [ -d /proc/sys/net/bridge ] && echo br_netfilter`,
     ),
-    Object.keys({ ...SYSCTLS, ...IPV6_SYSCTLS }).map((key) => section(`sysctl ${key}`, firstLine(sysctlPath(key)))),
+    Object.keys({ ...SYSCTLS, ...IPV6_SYSCTLS }).map((key) => section(`sysctl ${key}`, firstLine(at.sysctlPath(key)))),
     section("units", UNIT_STATES),
     RUNNING,
     Object.entries(PROBE_SCRIPTS).map(([name, body]) => section(name, body)),
