@@ -26,8 +26,7 @@ until flock -w ${BEAT_SECONDS + 1} 9; do
   if [ "\${seen:-$now}" != "$now" ] || [ "$tries" -gt ${SILENCE_SECONDS / 2} ]; then echo "busy $(cat ${FILE})"; read -r _; exit; fi
   seen=$now
 done
-last=$(cat ${FILE})
-${again ? sh`if [ -n "$last" ] && [ "$last" != ${holder} ]; then echo "lost $last"; flock -u 9; read -r _; exit; fi` : sh``}
+${again ? sh`last=$(cat ${FILE}); if [ -n "$last" ] && [ "$last" != ${holder} ]; then echo "lost $last"; flock -u 9; read -r _; exit; fi` : sh``}
 printf %s ${holder} > ${FILE}; echo held
 while [ -n "$(timeout ${SILENCE_SECONDS} head -c 1 9>&-)" ]; do touch ${FILE}; done`;
 }

@@ -1,7 +1,6 @@
 import { Failure, lastLines, lines, type Script, sh } from "../base";
 import { type Finding, unheld } from "../drift";
-import type { TextFile } from "../files/managed";
-import { type HostConfig, isText, type ManagedFile } from "../files/managed";
+import { type HostConfig, isText, type ManagedFile, type TextFile } from "../files/managed";
 import { AS_STARTED } from "../files/on-start";
 import { PENDING_RESTARTS, REPLACED } from "../files/places";
 import { RUNTIME_UNITS } from "../runtime/drivers";

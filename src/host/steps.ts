@@ -84,7 +84,7 @@ ${script}`;
   const poll = sh`for _ in 1 2 3 4 5 6 7 8 9 10; do [ -s ${folder}/exit ] && break; sleep 0.1; done
 state=$(systemctl is-active ${UNIT}) || true
 if [ -s ${folder}/exit ]; then cat ${folder}/exit; tail -c 65536 ${folder}/log
-elif [ -d ${folder} ] && [ "$state" = active -o "$state" = deactivating ]; then echo running; tail -n 1 ${folder}/log 2>/dev/null || true
+elif [ -d ${folder} ] && { [ "$state" = active ] || [ "$state" = deactivating ]; }; then echo running; tail -n 1 ${folder}/log 2>/dev/null || true
 else echo ended; fi`;
   const started = Date.now();
   let phase: string | undefined;

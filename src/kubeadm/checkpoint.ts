@@ -94,7 +94,7 @@ for log in /var/log/pods/kube-system_kube-apiserver-*/*/*.log; do
   is_new "$log" || continue
   folder=\${log%/*}
   if grep -q 'Serving securely' "$log"; then echo apiServer
-  elif [ ! -f "$folder/0.log" ] || ls "$folder" | grep -q '\.log\.'; then
+  elif [ ! -f "$folder/0.log" ] || ls "$folder"/*.log.* > /dev/null 2>&1; then
     grep -hE 'Error: |"command failed"' "$folder"/*.log | grep -qvE 'leases|context deadline|2379' || echo apiServer
   fi
 done`;

@@ -17,12 +17,12 @@ export function clearPodNetwork(survey: Survey, folder: string): Script | false 
   if (fixed?.["network.cni"] !== "none") return false;
   const configs = cniConfigs.of(survey).filter((name) => !/podman|nerdctl|crio/.test(name));
   return lines(
-    sh`for link in $(ls /sys/class/net | grep -E ${LINKS}); do ip link delete "$link" 2>/dev/null || true; done
+    sh`for link in $(cd /sys/class/net && printf '%s\n' * | grep -E ${LINKS}); do ip link delete "$link" 2>/dev/null || true; done
 ip address flush dev tunl0 2>/dev/null || true`,
     // What the kernel, DHCP or the host's network manager has set is the site's.
     rangesOf(String(fixed["network.podCidr"])).map((range) => {
       const ip = sh`ip ${`-${familyOf(range)}`} route`;
-      return sh`${ip} show root ${range} | sed -nE '/proto (kernel|dhcp|ra|static)/d; s/^(blackhole |unreachable )?([0-9a-f][^ ]*).*/\1\2/p' | while read -r route; do ${ip} delete $route || true; done`;
+      return sh`${ip} show root ${range} | sed -nE '/proto (kernel|dhcp|ra|static)/d; s/^(blackhole |unreachable )?([0-9a-f][^ ]*).*/\1\2/p' | while read -r first second; do ${ip} delete "$first" \${second:+"$second"} || true; done`;
     }),
     configs.map(
       (name) =>

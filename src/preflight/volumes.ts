@@ -33,7 +33,7 @@ export async function checkVolumes(
     const needed = volumes.filter(({ hostPath }) => isBuilt(seen) || !MADE_LATER.test(hostPath));
     if (seen.role !== "control-plane" || needed.length === 0) return [];
     const script = sh`for path in ${needed.map(({ hostPath }) => hostPath)}; do
-  if [ -d "$path" ]; then found=folder; elif [ -f "$path" ]; then found=file; elif [ -S "$path" ]; then found=socket
+  if [ -d "$path" ]; then found=folder; elif [ -f "$path" ]; then found='file'; elif [ -S "$path" ]; then found=socket
   elif [ -e "$path" ]; then found=other; elif [ -d "$(dirname "$path")" ]; then found=missing; else found=orphan; fi
   echo "volume $found"
 done`;

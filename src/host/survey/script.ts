@@ -102,7 +102,7 @@ done
 units=; [ $# = 0 ] || units=$(systemctl show -p MainPID,Id,LoadState,ActiveState,UnitFileState "$@"); printf %s "$units"`;
 
 /** A running program is hashed only if it is no longer the file at its path. */
-const RUNNING = sh`pid= id=; for line in $units; do
+const RUNNING = sh`pid='' id=''; for line in $units; do
   case $line in MainPID=*) pid=\${line#*=} ;; Id=*) id=\${line#*=} ;; esac
   [ -n "$pid" ] && [ -n "$id" ] || continue
   case $id in ${Object.entries(UNIT_PROGRAMS).map(([unit, path]) => sh`${unit}) file=${path} ;;`)} *) file= ;; esac
@@ -110,7 +110,7 @@ const RUNNING = sh`pid= id=; for line in $units; do
   if [ -f "$file" ] && [ -e "/proc/$pid/exe" ] && ! [ "/proc/$pid/exe" -ef "$file" ]; then
     printf 'running %s\0' "$id"; sha256sum < "/proc/$pid/exe"; printf '\0'
   fi
-  pid= id=
+  pid='' id=''
 done`;
 
 const STAMPED_KIND = sh`kind=containerd line=; read -r line < ${`${at.STAMPS}/runtime.json`}
@@ -155,7 +155,7 @@ function hostSections(): Script {
     section("routes", sh`ip -4 route show; ip -6 route show`),
     section(
       "rules",
-      sh`[ -f ${NODE_SCRIPT} ] && for program in $(grep -oE '^ip6?tables -w -t nat' ${NODE_SCRIPT} | cut -d ' ' -f 1); do "$program" -w 3 -t nat -S POSTROUTING; "$program" -w 3 -S FORWARD; done`,
+      sh`[ -f ${NODE_SCRIPT} ] && grep -oE '^ip6?tables -w -t nat' ${NODE_SCRIPT} | while read -r program _; do "$program" -w 3 -t nat -S POSTROUTING; "$program" -w 3 -S FORWARD; done`,
     ),
     section("swaps", sh`while read -r line _; do echo "$line"; done < /proc/swaps`),
     section(

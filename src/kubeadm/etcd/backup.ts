@@ -175,7 +175,7 @@ export async function takeBackup(
       // since a later one may be from after an attempt that changed etcd's data.
       options.occasion === "upgrade" &&
         sh`first=$(grep -lF ${`"kubernetesVersion":"${manifest.kubernetesVersion}"`} ./*-upgrade/${MANIFEST} | head -n 1)
-ls | grep -e '-upgrade$' | grep -vx ${name} | head -n ${1 - KEPT_BEFORE_UPGRADES} | while read -r old; do
+printf '%s\n' * | grep -e '-upgrade$' | grep -vx ${name} | head -n ${1 - KEPT_BEFORE_UPGRADES} | while read -r old; do
   [ "$first" = "./$old/"${MANIFEST} ] || rm -rf "$old"
 done`,
     );

@@ -82,7 +82,7 @@ export function saveSnapshot(address: string, file: string): Script {
   const live = `${ETCD_DATA}/member/snap/db`;
   const etcdctl = sh`bin/etcdctl ${ETCD_LOGIN} --endpoints ${etcdUrl(loopbackFor(address))}`;
   return sh`${requireRoom(live, 2)}
-method=file-copy
+method='file-copy'
 if [ -f bin/etcdctl ]; then
   if ${etcdctl} --command-timeout 15s get health; then method=snapshot
   elif ${etcdctl} --command-timeout 5s endpoint status; then method=snapshot-without-quorum; fi

@@ -16,7 +16,7 @@ for folder in /var/log/pods/kube-system_*/*/; do
   echo "$(basename "$folder") was restarted, and last said:"; tail -n 3 "$ended" | cut -d ' ' -f 4-
 done
 if [ -n "$(${pidsOf(["kube-apiserver"])})" ] && ! said=$(${ready} 2>&1); then
-  echo "kube-apiserver runs and is not ready:" $(printf %s "$said" | grep -o '\[-\][^\\]*' || printf %s "$said")
+  echo "kube-apiserver runs and is not ready: $({ printf %s "$said" | grep -o '\[-\][^\\]*' || printf %s "$said"; } | tr '\n' ' ')"
   grep -hE ' [EWF][0-9]{4} ' "$(ls -t /var/log/pods/kube-system_kube-apiserver-*/*/*.log | head -n 1)" | tail -n 3 | cut -d ' ' -f 4-
 fi 2>/dev/null
 errors=$(journalctl --no-pager -q -o cat --since -4min -u ${KUBELET} | grep -E '^[EF][0-9]{4} ')
