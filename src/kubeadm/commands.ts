@@ -132,7 +132,7 @@ export function finishRelease(
     role === "control-plane" && phases.map((phase) => sh`kubeadm init phase ${phase} --config ${INIT_CONFIG}`),
     writeRelease(version),
   );
-  return runKubeadm(connection, `settling on ${version}`, script, progress);
+  return runKubeadm(connection, `finishing the upgrade to ${version}`, script, progress);
 }
 
 /** Runs a phase of `kubeadm init` on a control plane, from these settings and not from the files there. */

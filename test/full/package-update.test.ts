@@ -127,7 +127,7 @@ describe("after an update of the package", () => {
   test("the backup restores, and the restore tells how to undo it", async () => {
     await writeNote(lab, "later");
     expect(await refused("restore", "--from", "released.tar.gz")).toMatch(
-      /scratch folder, where it gave \d+ keys[\s\S]*Add --yes/,
+      /scratch folder, where it had \d+ etcd keys[\s\S]*Add --yes/,
     );
     expect(await readNote(lab)).toBe("later");
     const said = await ok("restore", "--from", "released.tar.gz", "--yes");

@@ -68,7 +68,7 @@ async function testRestore(
     "WARNING: it is a copy of etcd's file, and does not say whether etcd was writing. Objects may be missing from it, so prefer a snapshot.";
   const made = method ? `${METHODS[method]}.` : size % 512 === 0 ? doubt : "";
   return [
-    `It was read in full, and restored into a scratch folder, where it gave ${contents.keys} keys.\n${made}`.trim(),
+    `It was read in full, and restored into a scratch folder, where it had ${contents.keys} etcd keys.\n${made}`.trim(),
     contents,
   ];
 }

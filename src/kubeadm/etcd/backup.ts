@@ -97,7 +97,7 @@ export function describeBackup({ method, contents, lacksEtcdutl }: BackupManifes
   if (lacksEtcdutl)
     return `${METHODS[method]}. It is NOT verified, and this cluster's image of etcd cannot restore it. Before you need it, ${RESTORE_FIX}.`;
   const proof = contents
-    ? `It was verified: restored into a scratch folder, it gave ${contents.keys} keys`
+    ? `It was verified: restored into a scratch folder, it had ${contents.keys} etcd keys`
     : "It is NOT verified, since etcd is not running and its binaries were not available";
   return `${METHODS[method]}. ${proof}.`;
 }

@@ -107,7 +107,7 @@ function describeSteps(inputs: UpgradeInputs, { joined }: World): string[] {
   const steps = [
     "binaries and images are copied to every node, which disturbs nothing",
     ...(needsSnapshot(inputs, joined) ? [`a snapshot is taken on ${names[0]}`] : []),
-    ...(patch ? [`each etcd is restarted on ${patch.version}, which etcd asks for before ${inputs.etcdVersion}`] : []),
+    ...(patch ? [`each etcd is restarted on ${patch.version}, which etcd requires before ${inputs.etcdVersion}`] : []),
     `the control planes, one at a time: ${names.join(", ")}`,
     "kube-proxy, CoreDNS and the workers, maxUnavailable at a time",
   ];

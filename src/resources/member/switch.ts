@@ -101,7 +101,7 @@ export async function switchOver(before: Survey, step: MemberTask): Promise<Prob
   const postponed = compareMemberFiles(inputs, before).filter(waitsForTurn(inputs, before));
   await repairHost(connection, step.applyPolicy(postponed), "member");
   if (!isActive(before)) await activateButKubelet(connection, generation, before, step, restage);
-  step.status("restoring the node's files");
+  step.status("checking the kubelet's files");
   const switched = await takeSurvey(connection);
   const findings = step.applyPolicy(compareWithCopies(inputs, switched, [KUBELET]));
   await repairHost(connection, findings, "member");

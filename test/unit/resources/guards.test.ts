@@ -124,7 +124,9 @@ describe("the last control plane", () => {
     }
     expect(machine.isJoined()).toBe(true);
     machine.snapshot = sound;
-    expect((await stack.destroy()).said).toContain("It was verified: restored into a scratch folder, it gave 300 keys");
+    expect((await stack.destroy()).said).toContain(
+      "It was verified: restored into a scratch folder, it had 300 etcd keys",
+    );
     expect(stack.site.events.slice(-2)).toEqual(["cp1: snapshot", "cp1: reset"]);
   });
 });

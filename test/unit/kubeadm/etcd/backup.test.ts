@@ -25,7 +25,7 @@ describe("a backup", () => {
   test("says how it was made, and what it gave when it was restored", async () => {
     const { manifest } = await taking("0\nairlock: method file-copy\nairlock: keys 12\nairlock: uid u").taken;
     expect(manifest).toMatchObject({ method: "file-copy", contents: { keys: 12, uid: "u" } });
-    expect(describeBackup(manifest)).toMatch(/an etcd that was not writing.*it gave 12 keys/);
+    expect(describeBackup(manifest)).toMatch(/an etcd that was not writing.*it had 12 etcd keys/);
   });
 
   test("that fails its proof never gets a name, and leaves nothing", async () => {
