@@ -8,8 +8,8 @@ import { RUNTIME_FOLDER } from "../runtime/unit-files";
 // `drift.accept` matches subjects, so the wording of one that has been released never changes.
 
 /** The columns of a report. */
-export const CHECKS = ["Mirror", "Node images", "Runtime", "Host", "Control plane", "Cluster"] as const;
-export type Check = (typeof CHECKS)[number];
+export const COLUMNS = ["Mirror", "Node images", "Runtime", "Host", "Control plane", "Cluster"] as const;
+export type Check = (typeof COLUMNS)[number];
 
 interface Kind<Fields> {
   check: Check | ((fields: Fields) => Check);

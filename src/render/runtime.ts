@@ -78,7 +78,7 @@ function kubeletUnit(kind: RuntimeKind): TextFile {
 /** From the settings and not the text, so that a release which words a file differently starts no rollout. */
 export function generationId(all: RuntimeSettings): string {
   const { kind, version, sandboxImage, settings, programs, mirror, adopted, proxy, pinned } = all;
-  const trust = mirror && RUNTIMES[kind].mirrorAtStart(mirror);
+  const trust = mirror && RUNTIMES[kind].startupMirrorSettings(mirror);
   const proxying = proxy && [proxy, mirror?.url];
   return fingerprint({ kind, version, sandboxImage, settings, programs, trust, adopted, pinned, proxy: proxying });
 }

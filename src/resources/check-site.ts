@@ -49,7 +49,7 @@ export function stopsRun(
   if (stops === "always") return true;
   const concerned = check === "firewall" ? seen : seen.filter(({ host }) => host.name === node);
   return concerned.some(
-    (each) => !isBuilt(each) || (stops === "an upgrade too" && isLeavingMinor(each.survey, kubernetesVersion)),
+    (each) => !isBuilt(each) || (stops === "minor upgrades" && isLeavingMinor(each.survey, kubernetesVersion)),
   );
 }
 

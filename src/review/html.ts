@@ -1,4 +1,4 @@
-import { CHECKS } from "../drift";
+import { COLUMNS } from "../drift";
 import { fieldsOf, findingsAt, type Group, nodesOf, type Report, summaryOf } from "./report";
 
 const STYLE = `
@@ -29,7 +29,7 @@ function article(group: Group, lead: string): string {
 export function renderHtml(report: Report): string {
   const { rows, findings } = report;
   const cells = (row: Report["rows"][number]): string[] =>
-    CHECKS.map((check) => {
+    COLUMNS.map((check) => {
       const status = row.checks[check];
       const own = findingsAt(findings, rows, row, check);
       if (!status || own.length === 0) return status ? `<td class="clean">clean</td>` : "<td></td>";
@@ -46,7 +46,7 @@ export function renderHtml(report: Report): string {
 <h1>${summaryOf(report)}</h1>
 <p>Reviewed by Airlock at ${report.time}</p>
 <table>
-<thead><tr><td></td>${CHECKS.map((check) => `<th scope="col">${check}</th>`).join("")}</tr></thead>
+<thead><tr><td></td>${COLUMNS.map((check) => `<th scope="col">${check}</th>`).join("")}</tr></thead>
 ${rows.map((row) => `<tr><th scope="row">${escaped(row.name)}</th>${cells(row).join("")}</tr>`).join("\n")}
 </table>
 ${findings.length > 0 ? "<h2>Findings</h2>" : ""}

@@ -1,4 +1,4 @@
-import { CHECKS } from "../drift";
+import { COLUMNS } from "../drift";
 import { fieldsOf, nodesOf, type Report, summaryOf } from "./report";
 
 /** In a code span nothing is markup, a link or a mention. Its fence is longer than any run of backticks inside. */
@@ -12,10 +12,10 @@ export function renderMarkdown(report: Report): string {
   const cell = (status?: string): string =>
     status === undefined || status === "clean" ? (status ?? "") : `**${status}**`;
   const grid = [
-    line(["", ...CHECKS]),
-    line(Array(CHECKS.length + 1).fill("---")),
+    line(["", ...COLUMNS]),
+    line(Array(COLUMNS.length + 1).fill("---")),
     ...report.rows.map(({ name, checks }) =>
-      line([code(name.replaceAll("|", "\\|")), ...CHECKS.map((check) => cell(checks[check]))]),
+      line([code(name.replaceAll("|", "\\|")), ...COLUMNS.map((check) => cell(checks[check]))]),
     ),
   ];
   const findings = report.findings.flatMap((group) => [

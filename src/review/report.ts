@@ -1,5 +1,5 @@
 import { groupBy, memo, omit, oneLine, sortedBy } from "../base";
-import { CHECKS, type Check, type Finding, type Notice } from "../drift";
+import { type Check, COLUMNS, type Finding, type Notice } from "../drift";
 
 const REPORT_FORMAT = 1;
 /** The most pressing first. */
@@ -49,7 +49,7 @@ export interface Report {
 
 const COLUMNS_OF: Record<Row["kind"], readonly Check[]> = {
   mirror: ["Mirror"],
-  node: CHECKS.slice(1),
+  node: COLUMNS.slice(1),
   cluster: ["Cluster"],
 };
 const DECIDE_RESULT: readonly Status[] = ["unknown", "drift", "deferred"];
@@ -132,7 +132,7 @@ export function buildReport(received: Message[], time: Date): Report {
   const rows = grid.map(({ row }) => row);
   const checksOf = (row: Row, columns: Set<Check>): Report["rows"][number]["checks"] =>
     Object.fromEntries(
-      CHECKS.filter((check) => columns.has(check)).map((check) => [
+      COLUMNS.filter((check) => columns.has(check)).map((check) => [
         check,
         findingsAt(findings, rows, row, check)[0]?.status ?? "clean",
       ]),

@@ -1,4 +1,4 @@
-import { CHECKS } from "../drift";
+import { COLUMNS } from "../drift";
 import { fieldsOf, nodesOf, type Report, type Status, summaryOf } from "./report";
 
 const COLOURS: Record<Status | "clean", number> = {
@@ -19,12 +19,12 @@ export function renderText(report: Report, coloured: boolean): string {
     Object.values(checks).every((status) => status === "clean");
   const rows = report.rows.filter((row) => report.rows.length <= MOST_ROWS || !isQuiet(row));
   const width = Math.max(0, ...rows.map(({ name }) => name.length));
-  const cell = (text: string, index: number): string => text.padEnd(Math.max(8, CHECKS[index]?.length ?? 0));
+  const cell = (text: string, index: number): string => text.padEnd(Math.max(8, COLUMNS[index]?.length ?? 0));
   const grid = [
-    ["".padEnd(width), ...CHECKS.map((check, index) => paint(1, cell(check, index)))],
+    ["".padEnd(width), ...COLUMNS.map((check, index) => paint(1, cell(check, index)))],
     ...rows.map(({ name, checks }) => [
       name.padEnd(width),
-      ...CHECKS.map((check, index) => paint(COLOURS[checks[check] ?? "accepted"], cell(checks[check] ?? "-", index))),
+      ...COLUMNS.map((check, index) => paint(COLOURS[checks[check] ?? "accepted"], cell(checks[check] ?? "-", index))),
     ]),
   ].map((line) => line.join("  ").trimEnd());
   if (rows.length < report.rows.length) grid.push(`${report.rows.length - rows.length} clean rows are left out.`);

@@ -46,8 +46,8 @@ export interface Daemon {
   name: string;
   unit: string;
   path: string;
-  /** Airlock never installs it. */
-  isAlwaysHosts?: true;
+  /** The host must already have it, since Airlock never installs it. */
+  isNeverBundled?: true;
 }
 
 /** What a spec may say of a runtime. */
@@ -99,7 +99,7 @@ export interface RuntimeDriver<Download extends string = string> {
   name: string;
   /** In the order that they start. The first runs the containers. */
   daemons: [Daemon, ...Daemon[]];
-  /** The CRI's. */
+  /** The path of its CRI socket. */
   socket: string;
   /** The file into which `runtime.settings` is merged. */
   config: string;
@@ -123,7 +123,7 @@ export interface RuntimeDriver<Download extends string = string> {
   /** What it reads at each pull. */
   mirrorFiles(mirror?: MirrorTrust): TextFile[];
   /** The mirror's settings that go into `files`, and so need a restart when they change. */
-  mirrorAtStart(mirror: MirrorTrust): unknown;
+  startupMirrorSettings(mirror: MirrorTrust): unknown;
   /** The settings that say where it keeps containers and images, and their default values as JSON. */
   storage: { settings: RegExp; defaults: RegExp };
   /** Validates a new config at `candidate`. Skipped if a file that matches `dropIns` changes too. */

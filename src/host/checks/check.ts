@@ -7,8 +7,8 @@ import type { SeenHost, Site } from "./site";
 export type Found = [cause: string, fix: string, kind?: "uncertain"] | false | undefined;
 
 interface Effect {
-  /** By default a failure stops the run on a new machine, and only warns on one that is in use. */
-  stops?: "an upgrade too" | "always";
+  /** A failure stops the run on a new machine. This says when it also stops it on one in use, instead of warning. */
+  stops?: "minor upgrades" | "always";
   /** `pulumi up` repairs it by itself, so it stops nothing. */
   repaired?: boolean;
 }

@@ -72,7 +72,7 @@ export const systemChecks: HostChecks = {
     },
   }),
   kernel: hostCheck({
-    stops: "an upgrade too",
+    stops: "minor upgrades",
     probes: {
       kernel: probe("kernel", firstLine("/proc/sys/kernel/osrelease"), String),
       lackingModules: probe("lacking modules", MODULES, (text) =>
@@ -96,7 +96,7 @@ export const systemChecks: HostChecks = {
     },
   }),
   cgroups: hostCheck({
-    stops: "an upgrade too",
+    stops: "minor upgrades",
     probes: { version: probe("cgroups", sh`[ -f /sys/fs/cgroup/cgroup.controllers ] && echo 2 || echo 1`, Number) },
     verdict: ({ seen, site, version }) => [
       isNode(seen) &&

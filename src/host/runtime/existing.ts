@@ -20,9 +20,9 @@ export type RuntimeChoice = Pick<RuntimeSettings, "kind" | "version" | "adopted"
 
 const REJOIN = "remove the node with one pulumi up, and add it with the next";
 
-function versionScript({ unit, path, isAlwaysHosts }: Daemon): Script {
+function versionScript({ unit, path, isNeverBundled }: Daemon): Script {
   const ask = sh`! command -v ${posix.basename(path)} >/dev/null || ${posix.basename(path)} --version 2>&1`;
-  return isAlwaysHosts
+  return isNeverBundled
     ? ask
     : sh`line=; read -r line < ${`${UNITS}/${unit}`}; case $line in *Airlock*) ;; *) ${ask} ;; esac`;
 }
@@ -38,7 +38,7 @@ export const ownVersions: HostProbe<(daemon: Daemon) => string> = {
 
 /** The units that stay when Airlock leaves. */
 export function hostUnits({ kind, adopted }: RuntimeChoice): string[] {
-  return RUNTIMES[kind].daemons.flatMap(({ unit, isAlwaysHosts }) => (adopted || isAlwaysHosts ? unit : []));
+  return RUNTIMES[kind].daemons.flatMap(({ unit, isNeverBundled }) => (adopted || isNeverBundled ? unit : []));
 }
 
 function foreignParts(choice: RuntimeChoice, survey: Survey): string[] {
@@ -84,9 +84,9 @@ export function runtimeProblems(choice: RuntimeChoice, survey: Survey, hasPendin
     ];
   if (hostUnits(choice).length === 0) return [];
   const own = ownVersions.of(survey)(daemons[0]);
-  const lacking = daemons.find((each) => (adopted || each.isAlwaysHosts) && !ownVersions.of(survey)(each));
+  const lacking = daemons.find((each) => (adopted || each.isNeverBundled) && !ownVersions.of(survey)(each));
   if (lacking) {
-    const fix = `install it, or list its packages under carry.packages${lacking.isAlwaysHosts ? "" : ", or set runtime.source: bundle"}`;
+    const fix = `install it, or list its packages under carry.packages${lacking.isNeverBundled ? "" : ", or set runtime.source: bundle"}`;
     return hasPendingPackages ? [] : [[`it has no ${lacking === daemons[0] ? name : lacking.name} of its own`, fix]];
   }
   const minor = (each: string): string => each.split(".").slice(0, 2).join(".");
@@ -110,8 +110,8 @@ export function refuseRuntime(
 export function isUnreadable({ path }: { path: string }, { files }: Survey): boolean {
   const driver = DRIVERS.find(({ config, isDropIn }) => config === path && !isDropIn);
   if (!driver) return false;
-  const [{ unit, isAlwaysHosts }] = driver.daemons;
-  const isHostsOwn = isAlwaysHosts || files.has(`${UNITS}/${dropInName(unit)}`);
+  const [{ unit, isNeverBundled }] = driver.daemons;
+  const isHostsOwn = isNeverBundled || files.has(`${UNITS}/${dropInName(unit)}`);
   return isHostsOwn && files.has(path) && !parsed(driver, files.get(path)?.text);
 }
 

@@ -37,7 +37,7 @@ import { STATIC_POD_SECTIONS } from "./static-pods";
 export const MAX_FILE_BYTES = 2 ** 20;
 const ALL_UNITS = [...RUNTIME_UNITS, at.KUBELET, NETWORK_UNIT, POD_ROUTES_UNIT, ADDRESS_UNIT, ...REGISTRY_UNITS];
 
-/** Changes with what the script prints, since a host may hold a copy of it from another release. */
+/** A host may hold a copy of the script from another release. Raise this if a section changes, but not for a new one. */
 export const SURVEY_FORMAT = "2";
 
 /** The program of each unit that reads its files only as it starts. */

@@ -8,7 +8,7 @@ import type { StaticPod } from "./static-pods";
 export interface Survey extends FoundHost, ImageListing {
   machineId: string;
   architecture: string;
-  /** What a section of the script printed. A `HostProbe` reads its answer so. */
+  /** What the script printed under this name. Probes get their answers from here. */
   section(name: string): string;
   /** How many seconds its clock is ahead of this machine's. */
   clockOffset: number;

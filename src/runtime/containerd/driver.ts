@@ -66,7 +66,7 @@ export const containerd: RuntimeDriver<"containerd"> = {
   },
   files: containerdFiles,
   mirrorFiles: (mirror) => (mirror ? containerdMirrorFiles(mirror) : []),
-  mirrorAtStart: startupLogins,
+  startupMirrorSettings: startupLogins,
   storage: {
     settings: /^(root|state)$|\.snapshotter$/,
     defaults: /^"(\/var\/lib\/containerd|(\/var)?\/run\/containerd|overlayfs|)"$/,

@@ -58,7 +58,7 @@ export const crio: RuntimeDriver<"cri-o"> = {
   },
   files: crioFiles,
   mirrorFiles: crioMirrorFiles,
-  mirrorAtStart: ({ pull }) => pull && true,
+  startupMirrorSettings: ({ pull }) => pull && true,
   storage: {
     settings: /^crio\.(root|runroot|imagestore|storage_driver)$/,
     defaults: /^"(\/var\/lib\/containers\/storage|(\/var)?\/run\/containers\/storage|overlay2?|)"$/,

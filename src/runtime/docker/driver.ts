@@ -8,7 +8,7 @@ import { dockerImages, dockerWithin } from "./images";
 export const docker: RuntimeDriver<"cri-dockerd"> = {
   name: "Docker",
   daemons: [
-    { name: "docker", unit: DOCKER, path: "/usr/bin/dockerd", isAlwaysHosts: true },
+    { name: "docker", unit: DOCKER, path: "/usr/bin/dockerd", isNeverBundled: true },
     { name: "cri-dockerd", unit: CRI_DOCKER, path: `${BIN}/cri-dockerd` },
   ],
   socket: "/run/cri-dockerd.sock",
@@ -42,7 +42,7 @@ export const docker: RuntimeDriver<"cri-dockerd"> = {
   },
   files: dockerFiles,
   mirrorFiles: dockerMirrorFiles,
-  mirrorAtStart: ({ url }) => url,
+  startupMirrorSettings: ({ url }) => url,
   storage: {
     settings: /^(data-root|exec-root|storage-driver|features\.containerd-snapshotter)$/,
     defaults: /^"(\/var\/lib\/docker|(\/var)?\/run\/docker|overlay(fs|2)?|)"$/,

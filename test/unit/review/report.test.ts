@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { CHECKS } from "../../../src/drift/targets";
+import { COLUMNS } from "../../../src/drift/targets";
 import { renderHtml } from "../../../src/review/html";
 import { renderMarkdown } from "../../../src/review/markdown";
 import { buildReport, type Entry } from "../../../src/review/report";
@@ -44,7 +44,7 @@ describe("the grid", () => {
   test.each(["mirror", "w1", "edge", "former"])(
     "shows drift on %s under any check, in one cell and every format",
     (node) => {
-      for (const check of CHECKS) {
+      for (const check of COLUMNS) {
         const report = reportOf({ node, status: "drift", check });
         expect(report.rows.find(({ name }) => name === node)?.checks[check]).toBe("drift");
         expect(cellsOf(report).filter((status) => status !== "clean")).toEqual(["drift"]);
