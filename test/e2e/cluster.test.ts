@@ -1,8 +1,9 @@
-import { readFileSync, renameSync } from "node:fs";
+import { readdirSync, readFileSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { parse } from "yaml";
 import { Lab } from "../lab/lab";
+import { scriptsFolder } from "../lab/operator/shellcheck";
 import { checkPods } from "../lab/pods";
 import { eventually } from "../lab/wait";
 import { HOSTS, NODES, testMainJob } from "../support/main-job";
@@ -221,4 +222,8 @@ test("up after destroy works on the same hosts, and under Never no pod needs the
   await expectReady(lab, NODES);
   expect(await systemPods(lab)).toEqual(await plannedPods(lab, "Never"));
   expect(await checkPods(lab, { pullPolicy: "Never" })).toHaveLength(6);
+});
+
+test("the scripts that ran on the hosts were recorded for ShellCheck", () => {
+  expect(readdirSync(scriptsFolder(lab.home)).length).toBeGreaterThan(50);
 });

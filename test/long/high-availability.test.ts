@@ -120,7 +120,7 @@ test("a restore changes nothing without consent, the passphrase or a whole backu
   const sealed = readFileSync(join(lab.folder, "sealed.age"));
   writeFileSync(join(lab.folder, "cut.age"), sealed.subarray(0, -100));
   const refusals: [string[], Record<string, string>, RegExp][] = [
-    [["sealed.age"], SECRET, /These are reset.*cp2, cp3, cp4\.[\s\S]*Add --yes/],
+    [["sealed.age"], SECRET, /These nodes will be reset.*cp2, cp3, cp4\.[\s\S]*Add --yes/],
     [["sealed.age", "--yes"], { AIRLOCK_BACKUP_PASSPHRASE: "wrong" }, /cannot decrypt sealed.age/],
     [["sealed.age", "--yes", "--stack=none"], SECRET, /cannot open the stack, so nothing was changed/],
     [["cut.age", "--yes"], SECRET, /cannot read the backup cut.age\s+cause: it is damaged, cut short/],

@@ -3,6 +3,7 @@ import { copyFileSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { stringify } from "yaml";
+import { HOST_CHECKS } from "../../src/spec/names";
 import { innerAddresses } from "../lab/hosts/network";
 import { Lab, type Spec } from "../lab/lab";
 import { checkPods } from "../lab/pods";
@@ -86,7 +87,7 @@ afterAll(() => lab?.down());
 
 test("doctor passes sound hosts, and changes nothing", async () => {
   const before = await Promise.all(HOSTS.map((host) => diskState(lab, host)));
-  expect(await doctor()).toEqual({ code: 0, output: "24 checks of 3 hosts: all passed.\n" });
+  expect(await doctor()).toEqual({ code: 0, output: `${HOST_CHECKS.length} checks of 3 hosts: all passed.\n` });
   expect(await Promise.all(HOSTS.map((host) => diskState(lab, host)))).toEqual(before);
 });
 

@@ -55,8 +55,8 @@ test("unit tests lie in the folders of the source that they test", () => {
   expect(listed("test/unit").filter((path) => !existsSync(join(checkout, "src", posix.dirname(path))))).toEqual([]);
 });
 
-test("the layers that work on hosts take their settings as arguments, and not from the environment", () => {
-  const inner = files.filter((file) => /^(drift|kube|host|kubeadm|preflight|resources|runtime|render)\//.test(file));
+test("only the entry points, and the code that reads the user's logins and secrets, look at the environment", () => {
+  const inner = files.filter((file) => !/^(spec|oci|ssh|bundle|components|provider|cli)\//.test(file));
   expect(inner.filter((file) => textOf(file).includes("process.env"))).toEqual([]);
 });
 

@@ -36,6 +36,9 @@ function anchorsOf(page: string) {
   return tokensOf(page, "heading").map(({ text }) => slugger.slug(text));
 }
 
+/** YAML that is no spec starts with the name of its file, as a comment. */
+const NO_SPEC = /^# Pulumi(\.\w+)?\.yaml\b/;
+
 /** A block may show only some keys. It is then checked with these for the others. */
 const BASE = {
   name: "edge",
@@ -76,14 +79,14 @@ describe.each(PAGES)("%s", (page) => {
     expect(paths.map(({ text }) => text).filter((path) => !existsSync(join(checkout, path)))).toEqual([]);
   });
 
-  // YAML that is no spec starts with the name of its file, as a comment.
-  const specs = blocksOf(page, /^ya?ml$/).filter((block) => !/^# (?!cluster\.yaml)\S+\.ya?ml\b/.test(block));
+  const specs = blocksOf(page, /^ya?ml\b/).filter((block) => !NO_SPEC.test(block));
   test.each(specs)("the parser accepts the spec in YAML block %$", (block) => {
     expect(() => loadClusterFile(clusterFile(completed(block)))).not.toThrow();
   });
 
-  const calls = blocksOf(page, /^(sh|console)$/).flatMap((block) =>
-    [...block.matchAll(/(?:^|\$ |npx --no |lab -- run )airlock (?!--\s)([^|>#;&\n]*)/gm)].map(([, rest]) =>
+  const inline = tokensOf(page, "codespan").map(({ text }) => text);
+  const calls = [...blocksOf(page, /^(sh|console)$/), ...inline].flatMap((block) =>
+    [...block.matchAll(/(?:^|\$ |npx --no |lab -- run |[A-Z]=\S+ )airlock (?!--\s)([^|>#;&\n]*)/gm)].map(([, rest]) =>
       rest.trim(),
     ),
   );

@@ -166,7 +166,7 @@ export function describePlan(
     proof,
     isOther && "It comes from ANOTHER cluster than the one that runs here: their CAs differ.",
     replaced && `A snapshot of the cluster as it is now is taken first, on ${replaced.host.name}.`,
-    names && `These are reset, and what they hold is set aside: ${names}.`,
+    names && `These nodes will be reset, after their data is moved aside: ${names}.`,
     `pulumi up then builds ${first.host.name} from the backup, and joins the others.`,
     untried.length > 0 &&
       `WARNING: the running cluster does not have these settings of the spec: ${untried.join(", ")}. A restore cannot roll a wrong one back, so try them with pulumi up first, or take them out.`,

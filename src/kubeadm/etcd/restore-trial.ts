@@ -49,7 +49,7 @@ export async function tryBackup(
 ): Promise<Contents> {
   const secrets = hasOwnEncryption(spec.apiServer, spec.patches) ? undefined : `${folder}/secrets`;
   const work = lines(
-    sh`[ -f bin/etcd ] || fail "etcd stopped on this host, and its programs went with it; try again"`,
+    sh`[ -f bin/etcd ] || fail "etcd stopped on this host while its binaries were in use; try again"`,
     sh`can_restore || fail "the spec's image of etcd has no etcdutl, and its etcdctl cannot restore"`,
     prove(`${folder}/${ETCD_SNAPSHOT}`, prefixIn(spec.apiServer), secrets),
   );

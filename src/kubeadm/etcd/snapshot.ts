@@ -64,7 +64,7 @@ if [ ! -f bin/etcd ] && [ -n "$running" ]; then
     file=/proc/$running/root${ETCD_BIN}/$program; [ ! -f "$file" ] || cp "$file" bin/
   done
 fi
-[ ! -f bin/etcd ] || bin/etcdctl version > log 2>&1 || fail "etcd's programs do not run on the host: $(${GIST})"
+[ ! -f bin/etcd ] || bin/etcdctl version > log 2>&1 || fail "etcd's binaries do not run on the host: $(${GIST})"
 offline=bin/etcdutl; [ -f "$offline" ] || offline=bin/etcdctl
 can_restore() { "$offline" snapshot --help 2>&1 | grep -qE '^\s*(snapshot )?restore\b'; }
 ${work}
