@@ -133,13 +133,25 @@ test("a restore changes nothing without consent, the passphrase or a whole backu
   expect(await readNote(lab)).toBe("backed up");
 });
 
-test("with every control plane wiped, the backup of a lone survivor is restored onto three, one of them new", async () => {
+test("with the quorum lost, the runbook restores the cluster onto its lone survivor", async () => {
   await Promise.all(["cp3", "cp4", "cp2"].map((host) => lab.powerOff(host)));
   await lab.boot("cp2");
-  list(["cp2"]);
+  list(["cp2", "cp3", "cp4"]);
   expect((await airlock(lab, ["backup", "--out", "last.age", "--encrypt"], SECRET)).output).toContain(
     "may lack the last writes",
   );
+  list(["cp2"], { forgetHosts: ["cp3", "cp4"].map((host) => lab.address(host)) });
+  const restore = (...flags: string[]) => airlock(lab, ["restore", "--from", "last.age", ...flags], SECRET);
+  expect((await restore()).output).toContain("Nothing was changed. Add --yes to go ahead.");
+  const { code, output } = await restore("--yes");
+  expect(code, output).toBe(0);
+  expect(output).toContain("planes is restored.");
+  expect([await readNote(lab), await etcdMembers("cp2")]).toEqual(["backed up", ["cp2"]]);
+  await expectReady(lab, ["cp2", "w1"]);
+  await expectClean(lab);
+});
+
+test("with every control plane wiped, the backup of a lone survivor is restored onto three, one of them new", async () => {
   await Promise.all(["cp1", "cp2", "cp3", "cp4"].map((host) => lab.wipe(host)));
   list(["cp1", "cp2", "cp3"]);
   expect(await fails(lab, ["preview"])).toContain("none of the listed control planes holds the cluster");
