@@ -8,6 +8,7 @@ const EXCLUDED = {
   SC1091: "a sourced file is on the host, and not here",
   SC2015: "`A && B || C` is used to run C if either of the two fails",
   SC2016: "a `$` in single quotes is meant: values are quoted so",
+  SC2043: "a loop runs once if the list that is filled in has one value",
   SC2194: "the word after `case` is constant once its value is filled in",
   SC2317: "a script need not call every function of a shared prelude",
   SC3013: "`-ef` is in POSIX since 2024, and in every shell of the supported systems",
