@@ -77,13 +77,14 @@ export async function readLocalData(
   );
 }
 
-export function describeLosses({ node, volumes, lonePods, scratch }: LocalData): string {
+export function describeLosses({ node, volumes, lonePods, scratch }: LocalData, isForgotten: boolean): string {
   const losses = Object.entries({
     "local volumes": volumes,
     "unmanaged pods": lonePods,
     "the emptyDir and hostPath data of": scratch,
   }).flatMap(([what, names]) => (names.length > 0 ? `\n  lost: ${what} ${listed(names)}` : []));
-  return `${node} leaves the cluster, and its machine is reset${losses.join("") || "\n  lost: nothing"}`;
+  const machine = isForgotten ? "is forgotten, so Airlock does not reset it" : "is reset";
+  return `${node} leaves the cluster, and its machine ${machine}${losses.join("") || "\n  lost: nothing"}`;
 }
 
 export function refuseLoss({ node, volumes }: LocalData, consent: string[]): Failure[] {

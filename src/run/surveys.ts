@@ -61,7 +61,11 @@ export function clusterView(
     // An unreachable control plane may still be serving.
     if (errors.length > 0 && errors.every((error) => error instanceof Unreachable))
       return new Failure(what, "no control plane could be logged in to", errors[0]?.fix);
-    return new Failure(what, "no API server answers", "repair the control planes, then look again");
+    return new Failure(
+      what,
+      "no API server answers",
+      "repair the control planes, and try again; while a restore is running, this is expected",
+    );
   });
 }
 

@@ -34,7 +34,7 @@ function unreached({ name, host, port, through }: Target, cause: string): Unreac
   const isProhibited = /prohibited/i.test(cause);
   const fix = isProhibited
     ? "set AllowTcpForwarding yes in the jump host's sshd"
-    : "check the address and the port, and that the machine is on and runs sshd";
+    : "check the address and the port, and that the machine is on and runs sshd; then run the command again";
   return new Unreachable(`${name}: cannot reach ${host} on port ${port}${route}`, cause, fix, !isProhibited);
 }
 

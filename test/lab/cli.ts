@@ -63,6 +63,16 @@ program
     return runAttached(lab, [...lab.sshCommand(host), ...(words[0] === "--" ? words.slice(1) : words)]);
   });
 
+for (const [name, state, does] of [
+  ["unplug", "down", "pull the network cable of a host of the demo"],
+  ["plug", "up", "plug that cable in again"],
+] as const)
+  program
+    .command(name)
+    .description(does)
+    .argument("<host>")
+    .action((host: string) => Lab.attach(demoName).setLink(host, state));
+
 program
   .command("build")
   .description("build ahead of time the programs and the virtual machine that only test:full uses")

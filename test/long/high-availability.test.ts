@@ -91,6 +91,7 @@ test("a change that would lose the quorum is refused", async () => {
 
 test("the first control plane, which is dead, is replaced without being reached", async () => {
   list(["cp2", "cp3", "cp4"], { forgetHosts: [lab.address("cp1")] });
+  expect(await succeeds(lab, ["preview"])).toContain("cp1 leaves the cluster, and its machine is forgotten");
   expect(await up(lab)).toContain("cp1: forgotten without being reached");
   await expectReady(lab, ["cp2", "cp3", "cp4", "w1"]);
   expect(await etcdMembers("cp4")).toEqual(["cp2", "cp3", "cp4"]);

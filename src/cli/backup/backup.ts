@@ -23,7 +23,11 @@ function choose(name: string, seen: SurveyedHost[], unseen: Failure[]): Surveyed
   const cause =
     unseen.map(({ what, reason }) => `${what}: ${reason}`).join("\n") || "none of them has joined this cluster";
   if (!best)
-    throw new Failure(`no control plane of ${name} can be backed up`, cause, "check controlPlanes in the spec");
+    throw new Failure(
+      `no control plane of ${name} can be backed up`,
+      cause,
+      "check controlPlanes in the spec; if the cluster is not built yet, run pulumi up first",
+    );
   if (!best.survey.cluster) note(`No API server answers, so the data of ${best.host.name} may lack the last writes.`);
   return best;
 }

@@ -97,3 +97,9 @@ export function untriedFlags(spec: ClusterSpec, surveys: Survey[]): string[] {
       .map(([name]) => `${section}.extraArgs.${name}`);
   });
 }
+
+/** A snapshot fits only a spec of its own minor version, so undoing a restore across versions takes one step more. */
+export function undoCommand(command: string, takenOn: string | undefined, wanted: string): string {
+  if (!takenOn || minorOf(takenOn) === minorOf(wanted)) return command;
+  return `${command}\nBefore you do, set kubernetesVersion back to ${takenOn}, and put that version's lock file and bundle back.`;
+}

@@ -34,6 +34,7 @@ import { failedOnHost, type Host } from "../../ssh/host";
 import { loadWithLogins, OFFLINE, onStack } from "../pulumi";
 import { note, print, steps } from "../terminal";
 import { sendEtcdPrograms, supplyUnlessServing } from "./etcd-programs";
+import { undoCommand } from "./restore-checks";
 import { describePlan, planRestore, type RestoreFlags, type RestorePlan } from "./restore-plan";
 import { fromHost } from "./source";
 
@@ -91,7 +92,7 @@ async function saveReplaced(
     if (!isListed) await (await fromHost(folder, connection, folder)).copyTo(run.connect(first), folder);
     const from = `${(isListed ? host : first).name}:${folder}`;
     note(`The cluster as it was is in ${from}. ${describeBackup(manifest)}`.trim());
-    return `${command} --from ${from} --yes`;
+    return undoCommand(`${command} --from ${from} --yes`, manifest.kubernetesVersion, spec.kubernetesVersion);
   } catch (error) {
     if (!failedOnHost(error)) throw error;
     if (survey.cluster)

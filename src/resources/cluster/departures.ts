@@ -23,6 +23,8 @@ export interface Departures {
   unseen: Failure[];
   /** Of each Node that is leaving. */
   localData: LocalData[];
+  /** The names of the leaving Nodes whose machines are under `forgetHosts`. */
+  forgotten?: string[];
 }
 
 export const stackOf = ({ metadata }: NodeObject): string | undefined => metadata.annotations?.[STACK_ANNOTATION];
@@ -52,7 +54,8 @@ export async function observeDepartures(cluster: string, inputs: ListedNodes, lo
   const localData = await Api.find(apiRoutesOf(inputs.access, look.run))
     .then((api) => readLocalData(api, others, staying))
     .catch(onFailure(() => []));
-  return { view, unseen: [], localData };
+  const forgotten = others.filter((each) => look.run.isForgotten({ address: internalAddress(each) ?? "" }));
+  return { view, unseen: [], localData, forgotten: forgotten.map(({ metadata }) => metadata.name) };
 }
 
 /** A name that moves to another machine is reported by its member resource instead. */
@@ -73,7 +76,8 @@ export function explainDepartures(
   world: Departures | undefined,
   stack: string,
 ): Diff {
-  return { notes: world && losses(inputs, world, stack).map(describeLosses) };
+  const describe = (lost: LocalData): string => describeLosses(lost, world?.forgotten?.includes(lost.node) === true);
+  return { notes: world && losses(inputs, world, stack).map(describe) };
 }
 
 export function refuseDepartures(inputs: ListedNodes, world: Departures, { stack }: { stack: string }): Failure[] {

@@ -139,7 +139,13 @@ export const upgrade: ResourceType<UpgradeInputs, NoOutputs, World> = {
     findings: [
       // So that each retry of an upgrade that has not begun takes a fresh snapshot.
       ...(needsSnapshot(inputs, joined) && behind(inputs, joined).length > 0
-        ? differs({ node: inputs.cluster, target: { kind: "upgradeSnapshot" }, wanted: "taken", essential: true })
+        ? differs({
+            node: inputs.cluster,
+            target: { kind: "upgradeSnapshot" },
+            found: "not taken in this run",
+            wanted: "taken",
+            essential: true,
+          })
         : []),
       ...etcdPatches(inputs, joined).flatMap(describeEtcdPatch),
     ],

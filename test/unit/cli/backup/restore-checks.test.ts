@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { refuseBackup } from "../../../../src/cli/backup/restore-checks";
+import { refuseBackup, undoCommand } from "../../../../src/cli/backup/restore-checks";
 import { keyFingerprint } from "../../../../src/render/control-plane";
 import { parseCluster } from "../../../../src/spec/checks/cluster";
 import { smallCluster } from "../../../support/cluster-file";
@@ -26,4 +26,14 @@ test("a backup fits a spec with another endpoint or patch release, and none that
   expect(causes({ apiServer: { encryptionKeys: [{ name: "one", secretKey: `${"B".repeat(42)}A=` }] } })).toEqual([
     "its Secrets may be stored with the key one, which has another value in the spec",
   ]);
+});
+
+test("the command that undoes a restore names the version to put back, only where its snapshot would be refused", () => {
+  const command = "airlock restore --from cp1:/snapshot --yes";
+  expect(undoCommand(command, "1.34.3", "1.33.4").split("\n")).toEqual([
+    command,
+    expect.stringContaining("set kubernetesVersion back to 1.34.3"),
+  ]);
+  expect(undoCommand(command, "1.33.2", "1.33.4")).toBe(command);
+  expect(undoCommand(command, undefined, "1.33.4")).toBe(command);
 });
