@@ -70,7 +70,7 @@ const NO_RESTART: DriftCase[] = [
   ],
   [
     "w1",
-    "d=/etc/systemd/system/kubelet.service.d; mkdir $d; printf '[Service]\\nExecStart=\\nExecStart=/bin/true\\nNice=1\\n' > $d/site.conf",
+    "d=/etc/systemd/system/kubelet.service.d; mkdir -p $d; printf '[Service]\\nExecStart=\\nExecStart=/bin/true\\nNice=1\\n' > $d/site.conf",
     /^w1: .*kubelet.service.d\/site.conf Service.ExecStart/,
   ],
   ["w1", "systemctl disable kubelet", /^w1: kubelet.service at boot/],
@@ -132,7 +132,7 @@ const RUNNING: DriftCase[] = [
   ["w1", andBack(kubelet, "$a maxPods: 77", "kubelet"), /^w1: .*maxPods, as running/],
   [
     "w2",
-    `mkdir /etc/containerd/conf.d; sed -i '1a imports = ["/etc/containerd/conf.d/*.toml"]' ${config}
+    `mkdir -p /etc/containerd/conf.d; sed -i '1a imports = ["/etc/containerd/conf.d/*.toml"]' ${config}
      printf 'version = 2\\n[plugins."io.containerd.grpc.v1.cri"]\\nmax_concurrent_downloads = 9\\n' > /etc/containerd/conf.d/site.toml
      systemctl restart containerd`,
     /^w2: .*conf.d\/site.toml .*sandbox/,
