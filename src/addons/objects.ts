@@ -1,7 +1,8 @@
-import { LineCounter, parseAllDocuments, type ScalarTag } from "yaml";
-import { Failure, isTooDeep, isTree, MAX_DEPTH, messageOf, type Tree, valueAt } from "../base";
+import { Failure, isTree, type Tree, valueAt } from "../base";
+import { readDocuments } from "./yaml";
 
 const MAX_OBJECTS = 5000;
+const APPLIED_HOOKS = ["pre-install", "pre-upgrade", "post-install", "post-upgrade"];
 
 export interface AddonObject extends Tree {
   apiVersion: string;
@@ -9,58 +10,48 @@ export interface AddonObject extends Tree {
   metadata: { name: string; namespace?: string; annotations?: Record<string, string> };
 }
 
-/** Where Kubernetes, which reads YAML 1.1, differs from YAML 1.2: `defaultMode: 0644` and `enabled: yes`. */
-const OLD_SCALARS: ScalarTag[] = [
-  {
-    ...{ tag: "tag:yaml.org,2002:int", default: true, test: /^[-+]?0[0-7]+$/ },
-    resolve: (text) => Number.parseInt(text, 8),
-  },
-  {
-    ...{ tag: "tag:yaml.org,2002:bool", default: true, test: /^(y|Y|yes|Yes|YES|on|On|ON|n|N|no|No|NO|off|Off|OFF)$/ },
-    resolve: (text) => /^(y|on)/i.test(text),
-  },
-];
-
-/** Every document that is not empty. No message quotes the text, which may hold a secret. */
-export function readDocuments(text: string, place: string): { value: unknown; line: number }[] {
-  const lineCounter = new LineCounter();
-  const documents = parseAllDocuments(text, {
-    ...{ lineCounter, merge: true, uniqueKeys: false, prettyErrors: false, resolveKnownTags: false, logLevel: "error" },
-    customTags: (usual) => [...OLD_SCALARS, ...usual],
-  });
-  return documents.flatMap((document) => {
-    const [error] = document.errors;
-    const { line } = lineCounter.linePos(error?.pos[0] ?? document.contents?.range[0] ?? 0);
-    const refuse = (reason: string): Failure =>
-      new Failure(`${place} is not valid YAML`, `line ${line}: ${reason}`, "correct it and try again");
-    if (error) throw refuse(error.code.toLowerCase().replaceAll("_", " "));
-    let value: unknown;
-    try {
-      value = document.toJS({ maxAliasCount: 10_000 });
-    } catch (fault) {
-      throw refuse(messageOf(fault));
-    }
-    if (isTooDeep(value)) throw refuse(`it is nested more than ${MAX_DEPTH} levels deep`);
-    return value === null || (isTree(value) && Object.keys(value).length === 0) ? [] : [{ value, line }];
-  });
+export function hooksOf({ metadata }: AddonObject): string[] {
+  const hooks = metadata.annotations?.["helm.sh/hook"];
+  return hooks ? `${hooks}`.split(",").map((hook) => hook.trim().toLowerCase()) : [];
 }
 
-function objectsIn(value: unknown, place: string): AddonObject[] {
+/** Hooks for a test, a rollback or a delete are never applied. */
+export function isApplied(object: AddonObject): boolean {
+  return hooksOf(object).length === 0 || hooksOf(object).some((hook) => APPLIED_HOOKS.includes(hook));
+}
+
+/** Helm lets the API server name a hook. Here it gets a fixed name, since it is replaced each time it runs. */
+function withHookName(value: unknown): unknown {
+  if (!isTree(value) || !isTree(value.metadata) || value.metadata.name) return value;
+  const { generateName, ...metadata } = value.metadata;
+  if (hooksOf(value as AddonObject).length === 0 || (!generateName && isApplied(value as AddonObject))) return value;
+  return { ...value, metadata: { ...metadata, name: String(generateName ?? "").replace(/[-.]$/, "") } };
+}
+
+/** It is given each object that will be applied, with its place in the source. */
+type Check = (object: AddonObject, place: string) => void;
+
+function objectsIn(given: unknown, place: string, check?: Check): AddonObject[] {
+  const value = withHookName(given);
   if (isTree(value) && String(value.kind).endsWith("List") && ("items" in value || value.kind === "List")) {
     const items = value.items ?? [];
-    if (Array.isArray(items)) return items.flatMap((item, index) => objectsIn(item, `item ${index + 1} of ${place}`));
+    if (Array.isArray(items))
+      return items.flatMap((item, index) => objectsIn(item, `item ${index + 1} of ${place}`, check));
   }
   const lacking = [["apiVersion"], ["kind"], ["metadata", "name"]].find(
     (path) => typeof valueAt(value, path) !== "string",
   );
-  if (!lacking) return [value as AddonObject];
+  if (!lacking) {
+    if (isApplied(value as AddonObject)) check?.(value as AddonObject, place);
+    return [value as AddonObject];
+  }
   const fix = valueAt(value, ["metadata", "generateName"]) ? "give it a fixed name" : "correct it, or take it out";
   throw new Failure(`${place} is not a Kubernetes object`, `it has no ${lacking.join(".")}`, fix);
 }
 
 /** The objects of a manifest, with each `List` opened. */
-export function parseObjects(text: string, place: string): AddonObject[] {
-  return readDocuments(text, place).flatMap(({ value, line }) => objectsIn(value, `line ${line} of ${place}`));
+export function parseObjects(text: string, place: string, check?: Check): AddonObject[] {
+  return readDocuments(text, place).flatMap(({ value, line }) => objectsIn(value, `line ${line} of ${place}`, check));
 }
 
 export const groupOf = ({ apiVersion }: AddonObject): string => apiVersion.replace(/\/?[^/]*$/, "");
@@ -97,6 +88,7 @@ export function placeObjects(objects: AddonObject[], namespace: string, place: s
     const { namespace: own, ...metadata } = object.metadata;
     const isWide = scope ? scope === "Cluster" : CLUSTER_WIDE.test(object.kind);
     const placed = { ...object, metadata: isWide ? metadata : { ...metadata, namespace: own || namespace } };
+    if (!isApplied(placed)) return placed;
     const key = keyOf(placed);
     if (seen.has(key)) throw new Failure(`${place} has ${nameOf(placed)} twice`, undefined, "take one out");
     seen.add(key);

@@ -30,7 +30,11 @@ export function referenceIn(image: string, place: string): Reference {
 }
 
 /** Leaves a target as it is, so that applying it twice does no harm. `place` is for messages. */
-export function rewriter(rules: ImageRules, place: string, pullPolicy?: PullPolicy): Rewrite {
+export function rewriter(
+  rules: ImageRules,
+  place: string,
+  pullPolicy?: PullPolicy,
+): (image: string) => ReturnType<Rewrite> {
   return (image) => {
     if (isUnknown(rules)) return { image: UNKNOWN, pullPolicy: UNKNOWN };
     const policy = pullPolicy ?? rules.pullPolicy;

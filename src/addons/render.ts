@@ -1,35 +1,51 @@
 import { readdirSync, statSync } from "node:fs";
-import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { gunzipSync } from "node:zlib";
 import {
   decodeText,
   expandPath,
   Failure,
-  formatReference,
-  inScratchFolder,
-  isUnknown,
+  fingerprint,
   isUrl,
   mapLeaves,
   pathExists,
   readText,
+  sha256,
   stringsIn,
   UNKNOWN,
 } from "../base";
 import type { AddonSource } from "../spec/schema/addon";
-import type { ImagePolicy } from "../spec/schema/cluster";
-import { mapImages } from "./image-places";
-import { type AddonObject, nameOf, parseObjects, placeObjects } from "./objects";
-import { referenceIn } from "./policy";
-import { isApplied } from "./stages";
+import { apisDefinedBy, builtInApis, refuseRemovedApi } from "./apis";
+import { type ChartOutput, renderChart } from "./chart";
+import { type FoundImage, imagesIn, type Replacement } from "./found-images";
+import { type GeneratedValue, generatedIn } from "./generated";
+import { type AddonObject, isApplied, parseObjects, placeObjects } from "./objects";
 import { runTool } from "./tools";
 
 /** An add-on as its source has it, before the image policy. Nothing here needs a cluster. */
 export interface Rendered {
   name: string;
   objects: AddonObject[];
-  /** By full name. */
-  images: string[];
+  images: FoundImage[];
+  replacements: Replacement[];
+  /** Images that a lock of the first release lacks, since that release did not find them. */
+  unlocked: FoundImage[];
   isPodNetwork: boolean;
+  /** The APIs that it adds to the cluster. */
+  apis: string[];
+  /** Those of earlier add-ons, which it was rendered with. */
+  earlierApis: string[];
+  /** `source` changes with the chart and its values. */
+  generated?: { source: string; values: GeneratedValue[] };
+}
+
+export interface RenderOptions {
+  kubernetesVersion: string;
+  /** The packaged chart, or the copy of a manifest that a bundle holds in place of the local files. */
+  packed?: Buffer;
+  earlierApis: string[];
+  /** The images of a lock from the first release. The add-on then stays as that release rendered it, so nothing restarts. */
+  firstLock?: string[];
 }
 
 export const locationOf = ({ manifest, kustomize, chart }: AddonSource): string => manifest ?? kustomize ?? chart ?? "";
@@ -53,32 +69,6 @@ export async function manifestTexts(source: AddonSource): Promise<[string, strin
   return names.sort().map((name) => [join(location, name), readText(join(path, name), "the manifest")]);
 }
 
-/** Values go in on standard input, since they may hold secrets. */
-function template(source: AddonSource, chart: string, kubernetesVersion: string): Promise<string> {
-  const command = [
-    ...["helm", "template", source.name, chart, "--include-crds", "--skip-tests"],
-    ...[`--namespace=${source.namespace}`, `--kube-version=${kubernetesVersion}`],
-    ...source.apiVersions.map((version) => `--api-versions=${version}`),
-    ...[...source.valuesFiles.map(expandPath), "-"].map(
-      (file) => `--values=${JSON.stringify(file).replaceAll("\\\\", "\\")}`,
-    ),
-  ];
-  const what = `the add-on ${source.name}: cannot render the chart ${source.chart}`;
-  return runTool([command], what, { input: JSON.stringify(source.values) });
-}
-
-async function textsOf(source: AddonSource, kubernetesVersion: string, packed?: Buffer): Promise<[string, string][]> {
-  const location = locationOf(source);
-  if (!source.chart) return packed ? [[location, decodeText(packed, location)]] : manifestTexts(source);
-  const text = await (packed
-    ? inScratchFolder(async (folder) => {
-        await writeFile(join(folder, "chart.tgz"), packed);
-        return template(source, join(folder, "chart.tgz"), kubernetesVersion);
-      })
-    : template(source, expandPath(location), kubernetesVersion));
-  return [[`what ${location} renders`, text]];
-}
-
 /** Marks as unknown each string that contains a value which the preview does not know yet. */
 export function spreadUnknown(value: unknown): unknown {
   const forms = [UNKNOWN, btoa(UNKNOWN)];
@@ -87,46 +77,64 @@ export function spreadUnknown(value: unknown): unknown {
   );
 }
 
-function imagesIn({ name, imagesAt }: AddonSource, objects: AddonObject[]): string[] {
-  const images = new Set<string>();
-  const idle = new Set(imagesAt);
-  for (const object of objects.filter(isApplied)) {
-    mapImages(object, imagesAt, (image, pointer) => {
-      if (pointer) idle.delete(pointer);
-      if (!isUnknown(image)) images.add(formatReference(referenceIn(image, `the add-on ${name}: ${nameOf(object)}`)));
-      return { image };
-    });
-  }
-  const [stray] = idle;
-  if (!stray) return [...images].sort();
-  const what = `the add-on ${name}: imagesAt[${imagesAt.indexOf(stray)}] points at no image`;
-  throw new Failure(what, `nothing in it has ${JSON.stringify(stray)}`, "correct it, or take it out");
+function objectsOf(source: AddonSource, texts: [string, string][], kubernetesVersion: string): AddonObject[] {
+  const place = `the add-on ${source.name}`;
+  const check = (object: AddonObject, at: string): void =>
+    refuseRemovedApi(object, `${place}: ${at}`, kubernetesVersion);
+  const parsed = texts.flatMap(([file, text]) =>
+    parseObjects(text, source.chart ? `what ${file} renders` : file, check),
+  );
+  return placeObjects(spreadUnknown(parsed) as AddonObject[], source.namespace, place);
 }
 
-/** `packed` is the copy that a bundle holds, in place of the local files. */
-export async function renderAddon(source: AddonSource, kubernetesVersion: string, packed?: Buffer): Promise<Rendered> {
-  const texts = await textsOf(source, kubernetesVersion, packed);
-  const parsed = spreadUnknown(texts.flatMap(([place, text]) => parseObjects(text, place))) as AddonObject[];
-  const objects = placeObjects(parsed, source.namespace, `the add-on ${source.name}`);
+type Contents = Pick<Rendered, "objects" | "generated"> & Pick<ChartOutput, "charts">;
+
+async function fromManifests(source: AddonSource, { packed, kubernetesVersion }: RenderOptions): Promise<Contents> {
+  const location = locationOf(source);
+  const texts: [string, string][] = packed ? [[location, decodeText(packed, location)]] : await manifestTexts(source);
+  return { objects: objectsOf(source, texts, kubernetesVersion), charts: [] };
+}
+
+async function fromChart(source: AddonSource, packed: Buffer, options: RenderOptions): Promise<Contents> {
+  const { kubernetesVersion, earlierApis, firstLock } = options;
+  const render = (own: string[], env?: NodeJS.ProcessEnv): Promise<ChartOutput> => {
+    const apis = firstLock ? undefined : [...builtInApis(kubernetesVersion), ...earlierApis, ...own];
+    return renderChart(source, packed, { kubernetesVersion, apis, env });
+  };
+  const first = await render([]);
+  // `helm install` applies the crds folder before it renders the templates.
+  const definitions = first.texts.filter(([file]) => /^[^/]+(\/charts\/[^/]+)*\/crds\//.test(file));
+  const own = apisDefinedBy(definitions.flatMap(([file, text]) => parseObjects(text, file)));
+  // In another time zone, so that a printed time differs too.
+  const [output, twin] = await Promise.all([own.length > 0 ? render(own) : first, render(own, { TZ: "Etc/GMT-13" })]);
+  const { texts, charts } = output;
+  const objects = objectsOf(source, texts, kubernetesVersion);
+  if (texts.every(([, text], index) => text === twin.texts[index]?.[1])) return { objects, charts };
+  const values = generatedIn(objects, objectsOf(source, twin.texts, kubernetesVersion));
+  if (!values)
+    throw new Failure(
+      `the add-on ${source.name}: the chart ${source.chart} renders other objects each time`,
+      "a template decides by chance whether to make an object",
+      "set the value that it decides by",
+    );
+  const files = source.valuesFiles.map((file) => readText(file, "the values file"));
+  const inputs = fingerprint([sha256(gunzipSync(packed)), files, source.values]);
+  return { objects, charts, ...(values.length > 0 && { generated: { source: inputs, values } }) };
+}
+
+export async function renderAddon(source: AddonSource, options: RenderOptions): Promise<Rendered> {
+  const { packed, earlierApis, firstLock } = options;
+  const { objects, charts, generated } = await (source.chart && packed
+    ? fromChart(source, packed, options)
+    : fromManifests(source, options));
   const setsUpCni = ({ kind, spec }: AddonObject): boolean =>
     kind === "DaemonSet" && stringsIn(spec).includes("/etc/cni/net.d");
-  const isPodNetwork = source.podNetwork ?? objects.some(setsUpCni);
-  return { name: source.name, objects, images: imagesIn(source, objects), isPodNetwork };
-}
-
-/** The policy with the add-ons' images among its extras. What the user has said of an image stays. */
-export function withAddonImages(policy: ImagePolicy, addons: Rendered[]): ImagePolicy {
-  const sourceOf = (image: string): string => formatReference(referenceIn(image, "images"));
-  const stated = new Map(
-    policy.extra
-      .map((each) => (typeof each === "string" ? { image: each } : each))
-      .map((each) => [sourceOf(each.image), each]),
-  );
-  const built = policy.fromDocker.map(({ image }) => sourceOf(image));
-  const isCarried = (image: string): boolean =>
-    !built.includes(image) && !policy.passThrough.includes(image.split("/")[0] ?? "");
-  const found = addons.flatMap(({ name, images, isPodNetwork }) =>
-    images.filter(isCarried).map((image) => ({ image, ...stated.get(image), addon: name, boot: isPodNetwork })),
-  );
-  return { ...policy, extra: [...policy.extra, ...found] };
+  const { images, replacements } = imagesIn(source, objects, charts);
+  return {
+    ...{ name: source.name, objects, generated, earlierApis, apis: apisDefinedBy(objects.filter(isApplied)) },
+    isPodNetwork: source.podNetwork ?? objects.some(setsUpCni),
+    images: firstLock ? images.filter(({ how }) => how !== "sure") : images,
+    replacements: firstLock ? [] : replacements,
+    unlocked: images.filter(({ image, how }) => how === "sure" && firstLock?.includes(image) === false),
+  };
 }

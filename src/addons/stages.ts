@@ -1,5 +1,5 @@
 import { isTree, type Tree, valueAt } from "../base";
-import { type AddonObject, definitionOf } from "./objects";
+import { type AddonObject, definitionOf, hooksOf } from "./objects";
 
 // The order in which an add-on's objects are applied, Helm's hooks included.
 
@@ -7,21 +7,10 @@ import { type AddonObject, definitionOf } from "./objects";
 export const FIELD_MANAGER = "airlock";
 const MANAGER_ANNOTATION = "pulumi.com/patchFieldManager";
 const REVISION_ANNOTATION = "airlock.io/revision";
-const APPLIED_HOOKS = ["pre-install", "pre-upgrade", "post-install", "post-upgrade"];
-const WORKLOADS = /^(Pod|Job|Deployment|DaemonSet|StatefulSet|ReplicaSet|ReplicationController)$/;
+export const WORKLOADS = /^(Pod|Job|Deployment|DaemonSet|StatefulSet|ReplicaSet|ReplicationController)$/;
 const HOLDS_DATA = /^(Namespace|CustomResourceDefinition|PersistentVolume(Claim)?)$/;
 
 const annotation = ({ metadata }: AddonObject, key: string): string | undefined => metadata.annotations?.[key];
-
-export function hooksOf(object: AddonObject): string[] {
-  const hooks = annotation(object, "helm.sh/hook")?.split(",") ?? [];
-  return hooks.map((hook) => hook.trim().toLowerCase());
-}
-
-/** Hooks for a test, a rollback or a delete are never applied. */
-export function isApplied(object: AddonObject): boolean {
-  return hooksOf(object).length === 0 || hooksOf(object).some((hook) => APPLIED_HOOKS.includes(hook));
-}
 
 /** It finishes and may then be deleted, so its absence is not drift. */
 export function runsOnce(object: AddonObject): boolean {

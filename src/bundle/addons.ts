@@ -3,9 +3,10 @@ import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { createGunzip, gzipSync } from "node:zlib";
-import { isLocal, locationOf, manifestTexts, type Rendered, renderAddon } from "../addons/render";
+import { renderInOrder } from "../addons/order";
+import { isLocal, locationOf, manifestTexts, type Rendered, type RenderOptions, renderAddon } from "../addons/render";
 import { runTool } from "../addons/tools";
-import { expandPath, Failure, fingerprint, inScratchFolder, isUrl } from "../base";
+import { expandPath, Failure, inScratchFolder, isUnknown, isUrl } from "../base";
 import { type LockedFile, RELOCK } from "../images/lock";
 import { tarStream } from "../oci/archive";
 import { readSmall } from "../oci/content";
@@ -50,7 +51,7 @@ export async function gatherAddon(
   gathering: Gathering,
   upstreams: Upstreams,
   source: AddonSource,
-  kubernetesVersion: string,
+  options: Pick<RenderOptions, "kubernetesVersion" | "earlierApis">,
 ): Promise<{ file: LockedFile; rendered: Rendered }> {
   const { store, note } = gathering;
   const location = locationOf(source);
@@ -63,12 +64,7 @@ export async function gatherAddon(
     ? { ...entryOf(source), ...(await store.add([await pack()])) }
     : await gatherFile({ ...gathering, complete: true }, upstreams, { ...entryOf(source), location });
   const packed = await readSmall(await store.open(file.digest), location, MAX_PACKED_BYTES);
-  const render = (): Promise<Rendered> => renderAddon(source, kubernetesVersion, packed);
-  const rendered = await render();
-  if (source.chart && fingerprint(rendered) !== fingerprint(await render()))
-    note(
-      `The add-on ${source.name} renders differently each time, so every pulumi up will change it. Set values for what it generates, such as passwords and certificates.`,
-    );
+  const rendered = await renderAddon(source, { ...options, packed });
   if (!source.chart && rendered.objects.some(({ kind, data, stringData }) => kind === "Secret" && (data || stringData)))
     note(`The add-on ${source.name} holds a Secret, and the bundle carries it unencrypted.`);
   return { file, rendered };
@@ -89,8 +85,29 @@ async function fromBundle(source: AddonSource, { bundle, lock }: AddonArtifacts)
   throw new Failure(what, "there is no such file or folder, and the lock has no copy", "correct its path");
 }
 
-/** From the local files where they exist, and else from the bundle. It never asks the network. */
-export async function readAddon(source: AddonSource, artifacts: AddonArtifacts): Promise<Rendered> {
-  const packed = isInBundle(source) ? await fromBundle(source, artifacts) : undefined;
-  return renderAddon(source, artifacts.kubernetesVersion, packed);
+async function localChart(source: AddonSource): Promise<Buffer> {
+  const path = expandPath(locationOf(source));
+  return statSync(path).isDirectory() ? packChart(source) : readSmall(createReadStream(path), path, MAX_PACKED_BYTES);
 }
+
+/** From the local files where they exist, and else from the bundle. It never asks the network. */
+export async function readAddon(
+  source: AddonSource,
+  artifacts: AddonArtifacts,
+  earlierApis: string[],
+): Promise<Rendered> {
+  const packed = await (isInBundle(source)
+    ? fromBundle(source, artifacts)
+    : source.chart
+      ? localChart(source)
+      : undefined);
+  const lock = isUnknown(artifacts.lock) ? undefined : lockIfAny(artifacts.lock);
+  const firstLock = lock && !lock.searchedAddons ? lock.images.map((each) => each.source) : undefined;
+  return renderAddon(source, { kubernetesVersion: artifacts.kubernetesVersion, packed, earlierApis, firstLock });
+}
+
+export const readAddons = (sources: AddonSource[], artifacts: AddonArtifacts): Promise<Rendered[]> =>
+  renderInOrder(sources, (source, apis) => readAddon(source, artifacts, apis));
+
+/** With the images that the next lock will have, where the present one is from the first release. */
+export const asRelocked = (addon: Rendered): Rendered => ({ ...addon, images: [...addon.images, ...addon.unlocked] });

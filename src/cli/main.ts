@@ -9,6 +9,7 @@ interface Modules {
   bundle: typeof import("./bundle");
   doctor: typeof import("./doctor");
   drift: typeof import("./drift");
+  images: typeof import("./images");
   init: typeof import("./init");
   lock: typeof import("./lock");
   mirror: typeof import("./mirror");
@@ -224,6 +225,27 @@ function addBundleCommands(parent: AirlockCommand): void {
     .action(from("bundle", "joinCommand"));
 }
 
+function addImageCommands(parent: AirlockCommand): void {
+  parent
+    .subcommand(
+      "missing",
+      "List the images that a cluster's pods use or fail to pull, and that the plan lacks",
+      "It asks kubectl if you give a kubeconfig or a context, or set KUBECONFIG. Otherwise it asks the spec's control planes over SSH. It exits with 2 if an image is missing.",
+    )
+    .addArgument(specFile())
+    .option("--kubeconfig <file>", "the kubeconfig of any cluster, such as a connected one for rehearsals")
+    .option("--context <name>", "the context in the kubeconfig")
+    .addOption(
+      new Option("--site", "ask the spec's control planes over SSH, even if KUBECONFIG is set").conflicts([
+        "kubeconfig",
+        "context",
+      ]),
+    )
+    .addOption(format("yaml", "json"))
+    .withExamples("airlock images missing", "airlock images missing --kubeconfig rehearsal.conf")
+    .action(from("images", "missing"));
+}
+
 function addMirrorCommands(parent: AirlockCommand): void {
   parent
     .subcommand("request", "List the images that the registry's administrators must add")
@@ -253,6 +275,7 @@ export function createProgram(): AirlockCommand {
   addProjectCommands(program);
   addClusterCommands(program);
   addBundleCommands(program.subcommand("bundle", "Create, check and transfer the bundle for an air-gapped site"));
+  addImageCommands(program.subcommand("images", "Compare the planned images with those that a cluster runs"));
   addMirrorCommands(program.subcommand("mirror", "Fill or check an existing registry, the one at mirror.url"));
   return program;
 }

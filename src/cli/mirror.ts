@@ -1,6 +1,6 @@
-import { withAddonImages } from "../addons/render";
+import { withAddonImages } from "../addons/carried";
 import { Failure, failIfAny, formatBytes, readCa } from "../base";
-import { readAddon } from "../bundle/addons";
+import { readAddons } from "../bundle/addons";
 import { openBundle } from "../bundle/bundle";
 import { lockedPlan } from "../bundle/lock-file";
 import { checkAtMirror, fillMirror } from "../bundle/mirror-fill";
@@ -38,7 +38,7 @@ async function siteOf(file: string, spec: LocatedSpec = loadWithLogins(file)): P
       "this command works only with an existing registry",
       "run pulumi up, which fills Airlock's own mirror; airlock drift checks it, and takes --hash-blobs too",
     );
-  const addons = await Promise.all(spec.addons.map((each) => readAddon(each, spec)));
+  const addons = await readAddons(spec.addons, spec);
   return { spec, url, images: mirrorImagesOf(lockedPlan(spec, withAddonImages(spec.images, addons))) };
 }
 

@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
-import { locationOf, withAddonImages } from "../addons/render";
-import { assignRanges, expandPath, groupBy, isUrl, MASK, Secrets, sortedBy } from "../base";
-import { isInBundle, readAddon } from "../bundle/addons";
+import { doubtsAbout, unlockedWarnings, withAddonImages } from "../addons/carried";
+import { locationOf, type Rendered } from "../addons/render";
+import { assignRanges, expandPath, groupBy, isUrl, MASK, printable, Secrets, sortedBy } from "../base";
+import { asRelocked, isInBundle, readAddons } from "../bundle/addons";
 import { lockIfAny } from "../bundle/lock-file";
 import { exemptingCluster } from "../components/internal/no-proxy";
 import { clusterNode, clusterSettings, runtimeSettings, workerSettings } from "../components/internal/settings";
@@ -27,8 +28,8 @@ import type { ClusterSpec, MirrorSpec, RuntimeSpec } from "../spec/schema/cluste
 import { note, table } from "./terminal";
 
 export interface Plan {
-  /** `role` is `addon` for an image that an add-on names. */
-  images: (Pick<PlannedImage, "source" | "target" | "addon"> & { role: string })[];
+  /** `role` is `addon` for an image that an add-on names, and `foundAt` then says where. */
+  images: (Pick<PlannedImage, "source" | "target" | "addon"> & { role: string; foundAt?: string[] })[];
   nodes: { name: string; files: Record<string, string> }[];
 }
 
@@ -70,7 +71,7 @@ function masked(spec: ClusterSpec): ClusterSpec {
 }
 
 /** What a first `pulumi up` would install. */
-export function planCluster(given: ClusterSpec, locked?: Release): Plan {
+export function planCluster(given: ClusterSpec, locked?: Release, addons: Rendered[] = []): Plan {
   const spec = masked(given);
   const { name, kubernetesVersion, runtime, network } = spec;
   const trust = spec.mirror && trustIn(spec.mirror);
@@ -132,19 +133,25 @@ export function planCluster(given: ClusterSpec, locked?: Release): Plan {
         ]),
       };
     };
+  const found = addons.flatMap(({ name: addon, images: own }) => own.map((each) => ({ ...each, addon })));
+  const byImage = groupBy(found, ({ image }) => image);
   return {
     images: images.map(({ role, source, target, addon }) => ({
       role: addon && role === "extra" ? "addon" : role,
       source,
       target,
       addon,
+      foundAt: byImage.get(source)?.flatMap((each) => each.places.map((place) => `${each.addon}: ${place}`)),
     })),
     nodes: [...spec.controlPlanes.map(plan("control-plane")), ...spec.workers.map(plan("worker"))],
   };
 }
 
 function formatPlan({ images, nodes }: Plan): string {
-  const out = ["Images", table(images.map(({ role, source, target }) => ["", role, source, `-> ${target}`]))];
+  const rows = table(images.map(({ role, source, target }) => ["", role, source, `-> ${target}`])).split("\n");
+  const origin = ([first, ...others]: string[] = []): string[] =>
+    first ? [`      found in ${printable(first)}${others.length > 0 ? `, and ${others.length} more` : ""}`] : [];
+  const out = ["Images", ...rows.flatMap((row, index) => [row, ...origin(images[index]?.foundAt)])];
   // A file that several nodes share is printed once.
   const files = nodes.flatMap(({ name, files }) => Object.entries(files).map(([path, text]) => ({ name, path, text })));
   for (const same of groupBy(files, ({ path, text }) => `${path}\0${text}`).values()) {
@@ -161,8 +168,9 @@ export async function plan(file: string, { json }: { json?: boolean }): Promise<
   const hasBundle = existsSync(expandPath(spec.bundle));
   const unseen = spec.addons.filter((each) => !hasBundle && isInBundle(each) && isUrl(locationOf(each)));
   for (const { name } of unseen) note(`The images of the add-on ${name} are not listed until a bundle holds it.`);
-  const addons = spec.addons.filter((each) => !unseen.includes(each)).map((each) => readAddon(each, spec));
-  const images = withAddonImages(spec.images, await Promise.all(addons));
+  const seen = spec.addons.filter((each) => !unseen.includes(each));
+  const addons = (await readAddons(seen, spec)).map(asRelocked);
+  const images = withAddonImages(spec.images, addons);
   const lock = lockIfAny(spec.lock);
   const whole = withLockedRuntimes({ ...spec, images }, containerdFor(lock));
   const networks = podNetworksIn(planImages(releaseOf(spec.kubernetesVersion, lock?.kubernetes), images));
@@ -174,7 +182,8 @@ export async function plan(file: string, { json }: { json?: boolean }): Promise<
     ...(lock ? [] : twice).map((message) => ({ path: ["network", "cni"], message })),
   ];
   if (problems.length > 0) throw new SpecFailure(file, problems);
-  for (const warning of [...twice, ...warningsOf(whole, lock)]) note(`Warning: ${warning}`);
-  const planned = planCluster(whole, lock?.kubernetes);
+  const aboutImages = [...doubtsAbout(spec.images, addons), ...unlockedWarnings(spec.images, addons)];
+  for (const warning of [...twice, ...warningsOf(whole, lock), ...aboutImages]) note(`Warning: ${warning}`);
+  const planned = planCluster(whole, lock?.kubernetes, addons);
   process.stdout.write(`${json ? JSON.stringify(planned, null, 2) : formatPlan(planned)}\n`);
 }

@@ -1,10 +1,12 @@
 import { z } from "zod";
+import { isExcluded, withReplacements } from "../addons/found-images";
+import { type GeneratedValue, isName, parseKept, withValues } from "../addons/generated";
 import { mapImages } from "../addons/image-places";
-import { type AddonObject, groupOf, keyOf, nameOf } from "../addons/objects";
+import { type AddonObject, groupOf, hooksOf, isApplied, keyOf, nameOf } from "../addons/objects";
 import { rewriter } from "../addons/policy";
 import { type Rendered, spreadUnknown } from "../addons/render";
-import { forPulumi, hooksOf, isApplied, isKept, runsOnce, stagesOf } from "../addons/stages";
-import { Failure, fieldOf, fingerprint, hasUnknown, ifKnown, isUnknown } from "../base";
+import { forPulumi, isKept, runsOnce, stagesOf } from "../addons/stages";
+import { Failure, fieldOf, fingerprint, groupBy, hasUnknown, ifKnown, isUnknown, MASK } from "../base";
 import type { ObjectsInputs } from "../resources/addon/objects";
 import type { ReleaseInputs, ReleaseOutputs } from "../resources/addon/release";
 import { TYPES } from "../resources/tokens";
@@ -23,21 +25,25 @@ export const schema = z.strictObject({
 });
 
 type Spec = z.output<typeof schema>;
+type Generated = NonNullable<Rendered["generated"]>;
 export type AddonArgs = Args<z.input<typeof schema>>;
 
 /** An object whose API moves to another version is the same object. */
 const VERSIONS = ["v1", "v2", "v1alpha1", "v1alpha2", "v1beta1", "v1beta2", "v1beta3", "v2beta1", "v2beta2"];
 
-function withPolicy(
-  { name, imagesAt }: Spec,
-  { objects, isPodNetwork }: Rendered,
-  { images: { rules } }: DeployTarget,
-): AddonObject[] {
-  const pullPolicy = isPodNetwork ? fieldOf(rules, "bootPullPolicy") : undefined;
-  const rewritten = objects
-    .filter(isApplied)
-    .map((object) => mapImages(object, imagesAt, rewriter(rules, `the add-on ${name}: ${nameOf(object)}`, pullPolicy)));
-  return spreadUnknown(rewritten) as AddonObject[];
+/** `objects` are those of the rendering, with other values for what the chart makes up. */
+function withPolicy(spec: Spec, rendered: Rendered, objects: AddonObject[], { images }: DeployTarget): AddonObject[] {
+  const pullPolicy = rendered.isPodNetwork ? fieldOf(images.rules, "bootPullPolicy") : undefined;
+  const replacements = groupBy(rendered.replacements, ({ object }) => object);
+  const rewritten = objects.flatMap((object, index) => {
+    if (!isApplied(object)) return [];
+    const rewrite = rewriter(images.rules, `the add-on ${spec.name}: ${nameOf(object)}`, pullPolicy);
+    const inPods = mapImages(object, spec.imagesAt, (image, { isSplit }) =>
+      isSplit || isExcluded(spec, image) ? { image } : rewrite(image),
+    );
+    return withReplacements(inPods, replacements.get(index) ?? [], (image) => rewrite(image).image);
+  });
+  return (spreadUnknown(rewritten) as AddonObject[]).map((object) => forPulumi(object, spec.timeout));
 }
 
 /** As a chart may write a secret: encoded, quoted, or indented line by line. */
@@ -60,6 +66,28 @@ function fingerprintOf(objects: AddonObject[]): string {
   });
 }
 
+/** Leaves out what the chart makes up. A change inside such a value shows in the chart or its values instead. */
+function steadyContent(spec: Spec, rendered: Rendered, generated: Generated, target: DeployTarget): string {
+  const masked = withPolicy(
+    spec,
+    rendered,
+    withValues(rendered.objects, generated.values, () => MASK),
+    target,
+  );
+  const content = ifKnown([masked, spec.values], () => fingerprint([masked, generated.source]));
+  secrets.add(content);
+  return content;
+}
+
+/** The objects with the values that the release keeps, all of which are secrets but the objects' names. */
+function withKept(objects: AddonObject[], places: GeneratedValue[], text?: string): AddonObject[] {
+  const kept = parseKept(text);
+  const valueFor = ({ id, fresh }: GeneratedValue): unknown => kept[id] ?? fresh;
+  const names = places.filter(isName).map(valueFor);
+  secrets.add(places.map(valueFor).filter((value) => !names.includes(value)));
+  return withValues(objects, places, valueFor);
+}
+
 /**
  * Deploys a manifest, a kustomization or a Helm chart, with its images renamed to those in the mirror. List the same
  * source under the `addons` of the `ImageSet`, so that the mirror has those images. `OfflineCluster` does both for its
@@ -80,7 +108,7 @@ export class Addon extends Component<object> {
     const { name, cluster, timeout } = spec;
     const { version } = loadPeer("kubernetes", `the add-on ${this.resourceName}`);
     const target = await cluster.target();
-    const rendered = target && (await renderOnce(spec, target));
+    const rendered = target && (await renderOnce(spec, target, target.images.earlierApis?.get(name)));
     const names = rendered?.objects.map(({ apiVersion, kind, metadata }) => [
       apiVersion,
       kind,
@@ -89,7 +117,7 @@ export class Addon extends Component<object> {
     ]);
     if (!target || !rendered || hasUnknown([target.name, timeout, names])) return undefined;
     secrets.add(secrets.within(spec.values).flatMap(formsOf));
-    const objects = withPolicy(spec, rendered, target).map((object) => forPulumi(object, timeout));
+    let objects = withPolicy(spec, rendered, rendered.objects, target);
     this.claim(spec, objects);
     const skipped = rendered.objects.filter(
       (each) => !isApplied(each) && hooksOf(each).some((hook) => /delete/.test(hook)),
@@ -101,18 +129,23 @@ export class Addon extends Component<object> {
     const isUsed = objects.some(({ metadata }) => metadata.namespace === spec.namespace);
     const namespace = isUsed && !objects.some(isOwn) ? spec.namespace : undefined;
     const ours = { deletedWith: target.owner };
+    const { generated } = rendered;
+    const content = generated ? steadyContent(spec, rendered, generated, target) : fingerprintOf(objects);
+    const forGenerated = generated && {
+      cluster: target.name,
+      generated: pulumi.secret(JSON.stringify(generated.values)),
+    };
     const release = this.child<ReleaseInputs, ReleaseOutputs>(
       TYPES.addonRelease,
       "release",
-      { name, namespace, content: fingerprintOf(objects), access: { adminKubeconfig, strict, drift } },
-      ["revision", "event"],
+      { name, namespace, content, access: { adminKubeconfig, strict, drift, ...forGenerated } },
+      ["revision", "event", "kept"],
       [...target.ready, ...target.images.ready],
     );
-    const [revision, event] = (await settle([release.revision, release.event], secrets, new Set())) as [
-      number,
-      ReleaseOutputs["event"],
-    ];
+    const outputs = { revision: release.revision, event: release.event, kept: release.kept };
+    const { revision, event, kept } = (await settle(outputs, secrets, new Set())) as ReleaseOutputs;
     if (isUnknown(revision) || revision === undefined) return undefined;
+    if (generated) objects = withPolicy(spec, rendered, withKept(rendered.objects, generated.values, kept), target);
     if (skipped.length > 0 && revision === 1)
       pulumi.log.info(`Airlock never runs delete hooks, so these are skipped: ${skipped.map(nameOf).join(", ")}`, this);
 

@@ -1,7 +1,7 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
+import { unlockedWarnings, withAddonImages } from "../addons/carried";
 import { type ImageRules, rulesOf } from "../addons/policy";
-import { withAddonImages } from "../addons/render";
 import { fieldOf, hasUnknown, ifKnown, isUnknown, UNKNOWN } from "../base";
 import type { AddonArtifacts } from "../bundle/addons";
 import { fromLock } from "../bundle/lock-file";
@@ -32,8 +32,9 @@ import {
   sshSchema,
 } from "../spec/schema/cluster";
 import { type ImageSupply, type Images, imagesFrom } from "./images";
-import { renderOnce } from "./internal/addon-sources";
+import { renderAll } from "./internal/addon-sources";
 import { Component, componentSchema } from "./internal/component";
+import { log } from "./internal/sdk";
 import { hostFor } from "./internal/settings";
 import type { Args } from "./internal/settle";
 import { type BuiltMirror, MirrorRegistry } from "./mirror-registry";
@@ -64,17 +65,18 @@ export interface BuiltImages extends Pick<Spec, "kubernetesVersion" | "bundle" |
   plan: PinnedImage[];
   core: CoreImages;
   rules: ImageRules;
+  earlierApis?: ImageSupply["earlierApis"];
   mirror?: BuiltMirror;
   ready: pulumi.Resource[];
   /** Those that push from Docker, which no node waits for. */
   builds: pulumi.Resource[];
 }
 
-export function supplyOf({ plan, rules, ready, builds }: BuiltImages): ImageSupply {
+export function supplyOf({ plan, rules, earlierApis, ready, builds }: BuiltImages): ImageSupply {
   const locked = ifKnown(plan, () =>
     plan.map(({ role, source, target, digest, sourceDigest }) => ({ role, source, target, digest, sourceDigest })),
   );
-  return { plan: locked, rules, ready: [...ready, ...builds] };
+  return { plan: locked, rules, earlierApis, ready: [...ready, ...builds] };
 }
 
 /** The policy with the add-ons' images, and without what changes at each build. */
@@ -87,9 +89,7 @@ export async function wholePolicy(
     ? stated.fromDocker
     : stated.fromDocker.map((each) => ({ image: fieldOf(each, "image") }));
   const policy = { ...stated, fromDocker };
-  const rendered = isUnknown(addons)
-    ? [undefined]
-    : await Promise.all(addons.map((each) => renderOnce(each, artifacts)));
+  const rendered = await renderAll(addons, artifacts);
   const found = rendered.filter((each) => each !== undefined);
   if (rendered.length === 0) return policy;
   const isKnown = found.length === rendered.length && !hasUnknown([policy.extra, fromDocker, policy.passThrough]);
@@ -147,6 +147,11 @@ export class ImageSet extends Component<BuiltImages> implements Images {
     const mirror = isUnknown(component) ? undefined : await component?.built;
     if (component && !mirror) return undefined;
     const policy = await wholePolicy(stated, addons, { kubernetesVersion, bundle, lock });
+    const rendered = (await renderAll(addons, { kubernetesVersion, bundle, lock })).filter(
+      (each) => each !== undefined,
+    );
+    const earlierApis = new Map(rendered.map((each) => [each.name, each.earlierApis]));
+    if (!hasUnknown(policy)) for (const warning of unlockedWarnings(policy, rendered)) log.warn(warning, this);
     const artifacts = [kubernetesVersion, lock, publicKeyFile];
     const release = ifKnown(artifacts, () => fromLock(lock, (read) => read.release(kubernetesVersion), publicKeyFile));
     const sources = [release, policy, mirror?.url];
@@ -156,7 +161,19 @@ export class ImageSet extends Component<BuiltImages> implements Images {
       stated.fromDocker.map((each) => ({ ...each, ...builtNames(each, policy, mirror?.url) })),
     );
     const rules = ifKnown(sources, () => rulesOf([...plan, ...fromDocker], policy, core));
-    const built = { kubernetesVersion, bundle, lock, policy, release, plan, core, rules, mirror, builds: [] };
+    const built = {
+      kubernetesVersion,
+      bundle,
+      lock,
+      policy,
+      release,
+      plan,
+      core,
+      rules,
+      earlierApis,
+      mirror,
+      builds: [],
+    };
     const images = ifKnown(plan, () => mirrorImagesOf(plan));
     const supplies = { bundle, publicKeyFile, strict, drift };
     if (!mirror) {

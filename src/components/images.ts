@@ -39,6 +39,8 @@ export interface Images {
 export interface ImageSupply {
   plan: LockedPlannedImage[];
   rules: ImageRules;
+  /** By the name of an add-on, so that it is deployed as it was rendered for its images. */
+  earlierApis?: Map<string, string[]>;
   /** What puts the images in place. */
   ready: pulumi.Resource[];
 }

@@ -1,4 +1,5 @@
 import type * as pulumi from "@pulumi/pulumi";
+import { prerequisitesOf } from "../addons/order";
 import { Failure, fieldOf, ifKnown, isUnknown, pick, UNKNOWN, whenKnown } from "../base";
 import { fromLock } from "../bundle/lock-file";
 import type { Site } from "../host/checks/site";
@@ -22,7 +23,7 @@ import {
 import type { DeployAccess, PoolAccess } from "./access";
 import { Addon } from "./addon";
 import { ImageSet, wholePolicy } from "./image-set";
-import { renderOnce } from "./internal/addon-sources";
+import { renderAll } from "./internal/addon-sources";
 import { Deployable, type DeployTarget } from "./internal/deployable";
 import { hostCheckInputs } from "./internal/host-checks";
 import { hasNames } from "./internal/members";
@@ -161,9 +162,9 @@ export class OfflineCluster extends Deployable<Parts> {
 
   /** The pod network goes first, since workloads that waited for it would hold all of Pulumi's slots. */
   private async deploy(spec: LocatedSpec): Promise<Addon[]> {
-    const rendered = await Promise.all(spec.addons.map((each) => renderOnce(each, spec)));
-    const first = new Set(rendered.flatMap((each) => (each?.isPodNetwork ? each.name : [])));
-    const earlierOf = ({ after }: { after: string[] }): string[] => (isUnknown(after) ? [] : after);
+    const rendered = (await renderAll(spec.addons, spec)).filter((each) => each !== undefined);
+    const first = new Set(rendered.flatMap((each) => (each.isPodNetwork ? each.name : [])));
+    const earlierOf = (source: LocatedSpec["addons"][number]): string[] => prerequisitesOf(source, rendered);
     for (const each of spec.addons.toReversed())
       if (first.has(each.name)) for (const name of earlierOf(each)) first.add(name);
     const made = new Map<string, Addon>();

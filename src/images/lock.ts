@@ -32,6 +32,8 @@ const lockSchema = z.strictObject({
   }),
   /** The version for nodes whose spec names none. */
   containerd: z.string().regex(FILE_NAME).optional(),
+  /** Absent in a lock of the first release, which has only the images of the add-ons' pods. */
+  searchedAddons: z.literal(true).optional(),
   /** Whether the bundle holds the images too. */
   carriesImages: z.boolean(),
   images: z.array(

@@ -1,4 +1,6 @@
-import { type Rendered, withAddonImages } from "../../addons/render";
+import { doubtsAbout, withAddonImages } from "../../addons/carried";
+import { renderInOrder } from "../../addons/order";
+import type { Rendered } from "../../addons/render";
 import { Failure, inParallel, memo, messageOf, minorOf, NEWEST_MINOR } from "../../base";
 import { containerdFor, type Lock, type LockedFile, type LockedPackage, refuseTwins } from "../../images/lock";
 import {
@@ -16,6 +18,7 @@ import { totalSize } from "../../oci/archive";
 import type { Meter } from "../../oci/meter";
 import { FIRST_CONTAINERD } from "../../runtime/containerd/driver";
 import type { LocatedSpec } from "../../spec/file/cluster-file";
+import type { AddonSource } from "../../spec/schema/addon";
 import type { ImagePolicy } from "../../spec/schema/cluster";
 import { gatherAddon } from "../addons";
 import { checkContent } from "../content-check";
@@ -48,6 +51,21 @@ export class Attempts {
     );
     return results;
   }
+
+  async addons(
+    { addons }: LocatedSpec,
+    render: (source: AddonSource, earlierApis: string[]) => Promise<Rendered | undefined>,
+  ): Promise<Rendered[]> {
+    const all = await renderInOrder(addons, async (source, apis) => {
+      const [rendered] = await this.each(
+        [source],
+        ({ name }) => `the add-on ${name}`,
+        () => render(source, apis),
+      );
+      return rendered;
+    });
+    return all.filter((each) => each !== undefined);
+  }
 }
 
 async function carryImages(
@@ -78,6 +96,19 @@ async function carryImages(
       if (fault) note(fault.message);
     },
   );
+}
+
+/** The user never wrote an image that the search found, so a failure says where it comes from. */
+function withOrigin(source: string, addons: Rendered[]): (error: unknown) => never {
+  return (error) => {
+    for (const { name, images } of addons) {
+      const found = images.find(({ image, how }) => image === source && how === "sure");
+      if (!found || !(error instanceof Failure)) continue;
+      const fix = `the add-on ${name} names it in ${found.places[0]}; if the site does not need it, list it under that add-on's excludeImages`;
+      throw new Failure(error.what, error.reason, [error.fix, fix].filter(Boolean).join("\n"));
+    }
+    throw error;
+  };
 }
 
 function incomplete({ complete }: Gathering, { failures }: Attempts): Failure {
@@ -120,12 +151,13 @@ export async function gather(
   if (!listed && minorOf(spec.kubernetesVersion) > NEWEST_MINOR) throw incomplete(gathering, attempts);
   const kubernetes = withEtcdVia(listed ?? releaseOf(spec.kubernetesVersion), gathering.lock, spec);
 
-  const addons = await attempts.each(
-    spec.addons,
-    ({ name }) => `the add-on ${name}`,
-    (source) => gatherAddon(gathering, upstreams, source, spec.kubernetesVersion),
-  );
-  const rendered = addons.map((addon) => addon.rendered);
+  const addonFiles: LockedFile[] = [];
+  const rendered = await attempts.addons(spec, async (source, earlierApis) => {
+    const addon = await gatherAddon(gathering, upstreams, source, { ...spec, earlierApis });
+    addonFiles.push(addon.file);
+    return addon.rendered;
+  });
+  for (const doubt of doubtsAbout(spec.images, rendered)) gathering.note(`Warning: ${doubt}`);
   const policy = bundledPolicy(spec, rendered);
   const stated = statedArchives(kubernetes, policy);
   const opened = new Map<string, Promise<Upstream>>();
@@ -135,7 +167,10 @@ export async function gather(
   const images = await attempts.each(
     plan,
     ({ source }) => source,
-    (image) => resolveImage(gathering, image, architecturesOf(spec), () => upstreamOf(image.source)),
+    (image) =>
+      resolveImage(gathering, image, architecturesOf(spec), () => upstreamOf(image.source)).catch(
+        withOrigin(image.source, rendered),
+      ),
   );
   const locked = plan.flatMap(({ source }) => images.find((image) => image.locked.source === source)?.locked ?? []);
   for (const { message } of refuseTwins(locked)) attempts.failures.add(message);
@@ -144,7 +179,7 @@ export async function gather(
   binaries.push(...(await attempts.each(packages, describePackage, (wanted) => fetchPackage(wanted))));
   const { operator } = spec.carry;
   const files: LockedFile[] = [
-    ...addons.map(({ file }) => file),
+    ...addonFiles,
     ...(await attempts.each(
       listedFiles(spec.carry),
       ({ name }) => name,
@@ -161,8 +196,10 @@ export async function gather(
   if (attempts.failures.size > 0) throw incomplete(gathering, attempts);
   // Recorded only when it matters, so that older locks stay unchanged.
   const isChosen = containerd !== FIRST_CONTAINERD && runtimesOf(spec).some(leavesVersionOpen);
+  const isSearched = spec.addons.length > 0 || !gathering.lock || gathering.lock.searchedAddons;
   return {
     kubernetes,
+    ...(isSearched && { searchedAddons: true }),
     ...(isChosen && { containerd }),
     carriesImages: spec.carry.images,
     images: locked,

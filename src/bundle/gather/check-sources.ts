@@ -1,4 +1,4 @@
-import { locationOf, type Rendered } from "../../addons/render";
+import { locationOf } from "../../addons/render";
 import { Failure, inScratchFolder, isUrl, parseReference } from "../../base";
 import { containerdFor } from "../../images/lock";
 import { clusterPackages, withLockedRuntimes } from "../../images/packages";
@@ -9,7 +9,7 @@ import { Http } from "../../oci/registry/http";
 import { answerOf, shown } from "../../oci/registry/response";
 import { retrying } from "../../oci/registry/retry";
 import type { LocatedSpec } from "../../spec/file/cluster-file";
-import { isInBundle, readAddon } from "../addons";
+import { asRelocked, isInBundle, readAddon } from "../addons";
 import { lockIfAny } from "../lock-file";
 import { Store } from "../store";
 import { Attempts, bundledPolicy } from "./all";
@@ -88,17 +88,14 @@ export function checkSources(spec: LocatedSpec): Promise<CheckReport> {
       return describe(place);
     });
 
-    const addons = await attempts.each(
-      spec.addons,
-      ({ name }) => `the add-on ${name}`,
-      (source) =>
-        readAddon({ ...source, fromBundle: false }, spec).catch((error: unknown): Rendered[] => {
-          if (!(error instanceof Failure && isInBundle(source) && isUrl(locationOf(source)))) throw error;
-          unchecked.push(`the images of the add-on ${source.name}, since only its download names them`);
-          return [];
-        }),
+    const addons = await attempts.addons(spec, (source, apis) =>
+      readAddon({ ...source, fromBundle: false }, spec, apis).catch((error: unknown) => {
+        if (!(error instanceof Failure && isInBundle(source) && isUrl(locationOf(source)))) throw error;
+        unchecked.push(`the images of the add-on ${source.name}, since only its download names them`);
+        return undefined;
+      }),
     );
-    const policy = bundledPolicy(spec, addons.flat());
+    const policy = bundledPolicy(spec, addons.map(asRelocked));
     const stated = statedArchives(release, policy);
     const sources = planImages(release, policy).map(({ source }) => source);
     const images = await attempts.each(sources, String, (name) => askForImage(name, stated.get(name)));

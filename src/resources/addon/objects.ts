@@ -12,6 +12,7 @@ import type { Observer } from "../../run/run";
 import { formatPath } from "../../spec/problems";
 import type { NoOutputs, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
+import { pathOf } from "./paths";
 import { ensureNamespace, recordOf } from "./release";
 
 const PARALLEL_REQUESTS = 8;
@@ -35,20 +36,6 @@ interface LiveObject {
 }
 
 const apiOf = ({ access }: ObjectsInputs): DirectApi => new DirectApi(loginIn(access.adminKubeconfig));
-
-/** Undefined where the cluster does not know the kind. */
-async function pathOf(
-  api: DirectApi,
-  { apiVersion, kind, metadata }: AddonObject,
-  once: Observer["once"],
-): Promise<string | undefined> {
-  type Resources = { resources: { name: string; kind: string; namespaced: boolean }[] };
-  const root = apiVersion.includes("/") ? `/apis/${apiVersion}` : `/api/${apiVersion}`;
-  const list = await once(`${api.name}${root}`, () => api.read<Resources>(root));
-  const found = list?.resources.find((each) => each.kind === kind && !each.name.includes("/"));
-  const namespace = found?.namespaced ? `/namespaces/${encodeURIComponent(metadata.namespace ?? "")}` : "";
-  return found && `${root}${namespace}/${found.name}/${encodeURIComponent(metadata.name)}`;
-}
 
 function apply(api: DirectApi, path: string, object: object, more: string = ""): Promise<Tree> {
   return api.ask("PATCH", `${path}?${MANAGED}&force=true${more}`, object, "apply-patch+yaml");

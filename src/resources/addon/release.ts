@@ -1,10 +1,21 @@
-import { Failure } from "../../base";
+import {
+  expiryIn,
+  formatKept,
+  type GeneratedValue,
+  type KeptValues,
+  liveValue,
+  nextValues,
+  parseKept,
+} from "../../addons/generated";
+import { Failure, isUnknown, memo, type Tree } from "../../base";
+import { finding } from "../../drift";
 import { DirectApi } from "../../kube/direct-api";
 import { loginIn } from "../../kube/kubeconfig";
 import { CONFIG_MAPS } from "../../kube/objects";
 import type { DriftOptions } from "../../run/options";
 import type { Old, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
+import { pathOf } from "./paths";
 
 export interface ReleaseInputs {
   name: string;
@@ -12,12 +23,15 @@ export interface ReleaseInputs {
   content: string;
   /** Made if need be, and never removed. */
   namespace?: string;
-  access: Partial<DriftOptions> & { adminKubeconfig: string };
+  /** `generated` has, as JSON, what the chart has made up in this run. */
+  access: Partial<DriftOptions> & { adminKubeconfig: string; cluster?: string; generated?: string };
 }
 
 export interface ReleaseOutputs {
   revision: number;
   event: "install" | "upgrade";
+  /** The made-up values that are in use, as JSON. */
+  kept?: string;
 }
 
 /** A ConfigMap of this name records that the add-on was installed completely. */
@@ -29,16 +43,54 @@ export async function ensureNamespace(api: DirectApi, name?: string): Promise<vo
     throw new Failure(`cannot create the namespace ${name}`, refusal);
 }
 
-function unchanged({ content }: ReleaseInputs, old?: Old<ReleaseInputs, ReleaseOutputs>): ReleaseOutputs | undefined {
-  return old?.inputs.content === content && old.outputs.revision ? (old.outputs as ReleaseOutputs) : undefined;
+type Before = Old<ReleaseInputs, ReleaseOutputs> | undefined;
+
+const keptIn = (old: Before): KeptValues => parseKept(old?.outputs.kept);
+
+function placesIn({ access }: ReleaseInputs): GeneratedValue[] {
+  return access.generated && !isUnknown(access.generated) ? JSON.parse(access.generated) : [];
 }
 
-const next = (old?: Old<ReleaseInputs, ReleaseOutputs>): number => (old?.outputs.revision ?? 0) + 1;
+function unchanged({ content }: ReleaseInputs, old: Before): ReleaseOutputs | undefined {
+  const isSame = old?.inputs.content === content && old.outputs.revision && !expiryIn(keptIn(old), Date.now());
+  return isSame ? (old.outputs as ReleaseOutputs) : undefined;
+}
 
-/** Counts an add-on's changes, and so decides which of its hooks run. */
+function next(inputs: ReleaseInputs, old: Before, inUse: KeptValues): Omit<ReleaseOutputs, "event"> {
+  const places = placesIn(inputs);
+  const kept = places.length > 0 && formatKept(nextValues(places, inUse, Date.now()));
+  return { revision: (old?.outputs.revision ?? 0) + 1, ...(kept && { kept }) };
+}
+
+/** The state may be lost, or older than the add-on. A new password would then lock the add-on out of its own data. */
+async function valuesInCluster(api: DirectApi, places: GeneratedValue[]): Promise<KeptValues> {
+  const values: KeptValues = {};
+  const answers = new Map<string, Promise<unknown>>();
+  const once = <T>(key: string, read: () => Promise<T>): Promise<T> => memo(answers, key, read) as Promise<T>;
+  for (const place of places) {
+    const path = await pathOf(api, place.owner, once);
+    const live = path && (await once(path, () => api.read<Tree>(path)));
+    if (live) values[place.id] = liveValue(live, place);
+  }
+  return values;
+}
+
+/** Counts an add-on's changes, and so decides which of its hooks run. It also keeps what the chart has made up. */
 export const addonRelease: ResourceType<ReleaseInputs, ReleaseOutputs> = {
   type: TYPES.addonRelease,
-  predict: (inputs, old) => unchanged(inputs, old) ?? { revision: next(old), event: old ? "upgrade" : "install" },
+  secretOutputs: ["kept"],
+
+  diff({ name, access: { cluster: node = name } }, old) {
+    const end = expiryIn(keptIn(old), Date.now())?.toISOString().slice(0, 10);
+    if (!end) return {};
+    const target = { kind: "certificate", name: `of the add-on ${name}` } as const;
+    return {
+      renewals: [finding({ node, target, found: `ends on ${end}`, wanted: "renewed", disturbs: "pod restart" })],
+    };
+  },
+
+  predict: (inputs, old) =>
+    unchanged(inputs, old) ?? { ...next(inputs, old, keptIn(old)), event: old ? "upgrade" : "install" },
 
   async converge(inputs, _world, { old }) {
     const api = new DirectApi(loginIn(inputs.access.adminKubeconfig));
@@ -46,6 +98,11 @@ export const addonRelease: ResourceType<ReleaseInputs, ReleaseOutputs> = {
     const same = unchanged(inputs, old);
     if (same) return same;
     const record = await api.read(`${CONFIG_MAPS}/${recordOf(inputs.name)}`);
-    return { revision: next(old), event: record ? "upgrade" : "install" };
+    const kept = keptIn(old);
+    const live = await valuesInCluster(
+      api,
+      placesIn(inputs).filter(({ id }) => !(id in kept)),
+    );
+    return { ...next(inputs, old, { ...live, ...kept }), event: record ? "upgrade" : "install" };
   },
 };

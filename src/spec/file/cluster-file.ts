@@ -5,6 +5,7 @@ import { repeatedKeys } from "../../files/yaml";
 import { parseCluster } from "../checks/cluster";
 import { type Path, type Problem, SpecFailure } from "../problems";
 import type { ClusterSpec, SshOptions } from "../schema/cluster";
+import { ambiguousScalars } from "./scalars";
 import { type SecretSources, SOURCE_TAGS, withSecretsRead } from "./secret-sources";
 
 export type LocatedSpec = ClusterSpec & { bundle: string; lock: string };
@@ -67,8 +68,11 @@ export function loadClusterFile(file: string, sources?: SecretSources): LocatedS
   }
   const unread: Problem[] = [];
   const { value, problems: wrong } = parseCluster(withSecretsRead(input, dirname(file), unread, sources));
-  const told = new Set(unread.map(({ path }) => `${path}`));
-  const problems = [...unread, ...wrong.filter(({ path }) => !told.has(`${path}`))];
+  const unless = (told: Problem[], more: Problem[]): Problem[] => {
+    const paths = new Set(told.map(({ path }) => `${path}`));
+    return [...told, ...more.filter(({ path }) => !paths.has(`${path}`))];
+  };
+  const problems = unless(unless(unread, wrong), ambiguousScalars(document));
   if (problems.length === 0) return rebase(withArtifacts(value), dirname(file));
   throw new SpecFailure(file, problems, (path) => {
     const offset = offsetOf(document, path);

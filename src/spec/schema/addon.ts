@@ -39,13 +39,18 @@ export const addonFields = {
   values: v.chartValues.default({}),
   /** Files with values for the Helm chart. A later file overrides an earlier one. */
   valuesFiles: z.array(v.path).default([]),
-  /** API versions that the chart may assume beyond those of Kubernetes itself, as in `helm template --api-versions`. */
+  /** API versions that the chart may assume beyond those of Kubernetes and of earlier add-ons, as in `helm template --api-versions`. */
   apiVersions: z.array(v.text).default([]),
   /**
-   * Other places where the add-on names images. Airlock finds those in a pod's containers by itself. Each item has one
-   * of `path`, `arg` and `env`.
+   * Places where the add-on names images that Airlock does not recognise by itself. Each item has one of `path`, `arg`
+   * and `env`.
    */
   imagesAt: z.array(pointerSchema).default([]),
+  /**
+   * Images that the add-on names but the site does not need. They are not carried, renamed or warned of. A `*` matches
+   * any text, as in `nvcr.io/nvidia/vgpu-*`.
+   */
+  excludeImages: z.array(v.text).default([]),
   /**
    * Whether the add-on is the pod network (CNI). Every node then holds its images, and other add-ons wait for it.
    * Default: `true` if it mounts `/etc/cni/net.d`.

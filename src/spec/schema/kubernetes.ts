@@ -57,7 +57,7 @@ export const controlPlaneFields = {
     .strictObject({
       ...podFields,
       /** More DNS names and IP addresses for the API server's certificate. A change issues the certificate again. */
-      certSANs: z.array(v.text.regex(/^(\*\.)?[\w.:-]+$/, "must be a name or an address")).default([]),
+      certSANs: z.array(v.certificateName).default([]),
       /** Turns on audit logging, to `/var/log/kubernetes/audit/audit.log` on each control plane. */
       audit: auditSchema.optional(),
       /** Keys that encrypt Secrets at rest in etcd. The first key encrypts, and all of them decrypt. */

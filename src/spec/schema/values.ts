@@ -1,3 +1,4 @@
+import { isIP } from "node:net";
 import { z } from "zod";
 import {
   canonical,
@@ -45,6 +46,18 @@ export const endpoint = z
     const goodHost = plain && !/^[\d.]+$/.test(plain) ? DNS_NAME.test(plain) : isAddress(plain ?? bracketed ?? value);
     return goodHost && Number(number) < 65536;
   }, "must be an address or a lower-case name with an optional port, such as 10.20.0.10:6443 or [fd00::10]:6443");
+
+/** As kubeadm takes it. Unlike in DNS, a label may be of any length. */
+export const certificateName = z.string().refine(
+  (value) =>
+    isIP(value) !== 0 ||
+    (value.length <= 253 &&
+      value
+        .replace(/^\*\./, "")
+        .split(".")
+        .every((label) => /^[a-z0-9]([a-z0-9-]*[a-z0-9])?$/.test(label))),
+  "must be an IP address or a lower-case DNS name, with no port, such as api.site.example or *.site.example",
+);
 
 /** A full release number. A leading `v` is accepted and dropped. */
 export function version(example: string): z.ZodType<string, string> {
