@@ -134,7 +134,8 @@ function carryOver(old: string, fresh: string, twin: string, keepsPem: boolean):
     const fits = fresh.split("\n").every((line) => !twinLines.has(line) || oldLines.has(line));
     return fits && (keepsPem || !pemIn(fresh)) ? old : fresh;
   }
-  if (is.length === 3 && !pemIn(fresh) && is[0] === "" && is[2] === "") return old;
+  const hasFixedWord = is.some((piece, index) => index % 2 && piece === other[index]);
+  if (!hasFixedWord && !pemIn(fresh)) return old;
   const known = new Map(byContext(was).map((context, index) => [context, index]));
   const contexts = byContext(is);
   let last = 0;

@@ -72,9 +72,10 @@ export function readDocuments(text: string, place: string): { value: unknown; li
   const refuse = (line: number, reason: string): Failure =>
     new Failure(`${place} is not valid YAML`, `line ${line}: ${reason}`, "correct it and try again");
   const lines: number[] = [];
-  let depth = 0;
+  let [depth, opened] = [0, 1];
   const listener = (event: EventType, { line }: State): void => {
-    if (event === "open" && depth === 0) lines.push(line + 1);
+    if (event === "open") opened = line + 1;
+    if (event === "open" && depth === 0) lines.push(opened);
     depth += event === "open" ? 1 : -1;
   };
   // kubectl takes JSON objects one after another, with no separator.
@@ -88,7 +89,8 @@ export function readDocuments(text: string, place: string): { value: unknown; li
     const reason = error.reason.startsWith("nesting")
       ? `it is nested more than ${MAX_DEPTH} levels deep`
       : error.reason.replace(/( ".*|: .*| !<.*)/s, "");
-    throw refuse(error.mark.line + 1, reason);
+    // A quote that is never closed is noticed only at the end.
+    throw refuse(/^unexpected end.*quoted/.test(reason) ? opened : error.mark.line + 1, reason);
   }
   const budget = { values: text.length + MAX_EXPANSION };
   return values.flatMap((value, index) => {

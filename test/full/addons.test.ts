@@ -5,10 +5,12 @@ import { stringify } from "yaml";
 import { checkout } from "../lab/cache";
 import { Lab, type Spec } from "../lab/lab";
 import { installPlugins } from "../lab/operator/plugins";
+import { defaultKubernetesVersion } from "../lab/programs";
 import {
   airlock,
   DESTROY,
   expectClean,
+  expectKnownApis,
   expectReady,
   fails,
   kubectl,
@@ -63,12 +65,27 @@ function writeSpec() {
   writeFileSync(file, readFileSync(file, "utf8").replace("FROM_A_FILE", "!file greeting"));
 }
 
+const MADE_UP = `{{- $ca := genCA "shop" 365 }}
+apiVersion: v1
+kind: Secret
+metadata: { name: {{ .Release.Name }}-login }
+data:
+  password: {{ randAlphaNum 20 | b64enc }}
+  ca.crt: {{ $ca.Cert | b64enc }}
+  ca.key: {{ $ca.Key | b64enc }}
+`;
+const madeUp = async () => (await kubectl(lab, "get", "secret/shop-login", "-n", "shop")).data;
 const hookRun = async () => (await kubectl(lab, "get", "job/shop-check", "-n", "shop")).metadata.uid;
 
 beforeAll(async () => {
   lab = await Lab.start({ name: "addons", hosts: ["mirror", "cp1"] });
   await installPlugins(lab.home);
   cpSync(join(checkout, "examples/addons/shop"), join(lab.folder, "shop"), { recursive: true });
+  // The program's own Chart resource uses this folder too, and has nothing that keeps values.
+  writeFileSync(
+    join(lab.folder, "shop/templates/login.yaml"),
+    `{{- if eq .Release.Name "shop" }}\n${MADE_UP}{{- end }}\n`,
+  );
   copyFileSync(join(__dirname, "addons-program.js"), join(lab.folder, "stack.js"));
   writeFileSync(join(lab.folder, "network.yaml"), `---\n---\n${stringify(podNetwork())}`);
   writeFileSync(join(lab.folder, "greeting"), `${GREETING}\n`);
@@ -110,9 +127,18 @@ test("one up builds the cluster, its pod network, a chart with a hook and the us
   ]);
   expect(await lab.must(["kubectl", "logs", "-n", "shop", "job/shop-check"])).toBe(`${GREETING}\n`);
   const stored = output + (await lab.must(["pulumi", "stack", "export"]));
-  for (const secret of [GREETING, "written in the manifest", btoa("written in the manifest")])
+  for (const secret of [
+    ...Object.values(await madeUp()),
+    GREETING,
+    "written in the manifest",
+    btoa("written in the manifest"),
+  ])
     expect(stored).not.toContain(secret);
   await expectClean(lab);
+});
+
+test("charts are shown the APIs that this API server has", async () => {
+  await expectKnownApis(lab, defaultKubernetesVersion);
 });
 
 test("an image that is not in the set fails the preview", async () => {
@@ -166,7 +192,7 @@ test("an edited or deleted object is drift, which up repairs, apart from what is
 });
 
 test("a new value is no drift and runs the hook again, and a new name for an add-on deletes none of its objects", async () => {
-  const before = await hookRun();
+  const [before, generated] = [await hookRun(), await madeUp()];
   spec.addons[1].values.greeting = "Closed";
   spec.addons[0].name = "pods";
   writeSpec();
@@ -175,6 +201,17 @@ test("a new value is no drift and runs the hook again, and a new name for an add
   expect(steps.filter((step) => step.includes("kube-system/"))).toEqual([]);
   await up(lab);
   expect(await hookRun()).not.toBe(before);
+  expect(await madeUp()).toEqual(generated);
+  await expectClean(lab);
+});
+
+test("what a chart has made up is read back from the cluster when the state has lost it", async () => {
+  const generated = await madeUp();
+  const state = JSON.parse(await lab.must(["pulumi", "stack", "export"]));
+  const { urn } = state.deployment.resources.find((each) => each.urn.endsWith("addon-shop-release"));
+  await succeeds(lab, ["state", "delete", urn, "--target-dependents", "--yes"]);
+  await up(lab);
+  expect(await madeUp()).toEqual(generated);
   await expectClean(lab);
 });
 

@@ -70,3 +70,27 @@ test("a chart that does not render, a pointer at nothing and a missing tool are 
   spec.addons = [{ name: "plain", manifest: "n.yaml" }];
   expect(await refusal("plan")).toMatch(/cannot read n.yaml\s+cause: there is no such file/);
 });
+
+test("an image outside the pods is carried, its failure says where it is named, and a lock of the first release only warns", async () => {
+  const { at, spec, attempt, ok, refusal, publish, lock, locked } = await siteWithAddons();
+  const settings = { helperImage: "team/helper:1", other: "team/maybe:1.0" };
+  writeFileSync(
+    at("m.yaml"),
+    stringify({ apiVersion: "v1", kind: "ConfigMap", metadata: { name: "c" }, data: settings }),
+  );
+  spec.addons = [{ name: "plain", manifest: "m.yaml" }];
+  expect(await refusal("lock")).toMatch(/plain names it in ConfigMap default\/c data.helperImage; .*excludeImages/);
+  await publish("team/helper", "1", images.single("helper"));
+  expect(await ok("bundle create")).toContain("may need docker.io/team/maybe:1.0, which is not carried");
+  expect(await ok("plan")).toMatch(/team\/helper:1\n +found in plain: ConfigMap default\/c data.helperImage/);
+
+  const { searchedAddons: _marker, images: all, ...rest } = lock();
+  const older = { ...rest, images: all.filter(({ source }) => !source.includes("helper")) };
+  writeFileSync(at("edge.lock.json"), JSON.stringify(older));
+  expect((await attempt("plan --json")).stderr).toMatch(/names docker.io\/team\/helper:1 in .*, and the lock lacks it/);
+  spec.mirror = { url: "https://mirror.test" };
+  expect(await ok("mirror request")).not.toContain("helper");
+  await ok("bundle create");
+  expect(locked("docker.io/team/helper:1")).toBeDefined();
+  expect(await ok("plan")).not.toContain("lacks");
+});

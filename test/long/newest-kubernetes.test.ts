@@ -15,6 +15,7 @@ import {
   apply,
   editSpec,
   expectClean,
+  expectKnownApis,
   expectReady,
   fails,
   kubectl,
@@ -70,6 +71,10 @@ test("pulumi up builds it from the bundle, and pods talk across nodes", async ()
   );
   expect(await on(lab, "cp1", "/proc/$(pgrep -x etcd)/exe --version")).toContain("3.7.0");
   expect(await lab.must(["kubectl", "logs", "-n", "kube-system", "deployment/coredns"])).toContain("CoreDNS-1.14.6");
+});
+
+test("charts are shown the APIs that this API server has", async () => {
+  await expectKnownApis(lab, VERSION);
 });
 
 test("its network policies are enforced", async () => {

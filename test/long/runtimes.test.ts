@@ -3,9 +3,9 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { innerAddresses } from "../lab/hosts/network";
 import { Lab, type Spec } from "../lab/lab";
 import { checkPods } from "../lab/pods";
-import { debianVersions } from "../lab/sources/debian";
-import { criDockerdTarball, crioTarball, debianPackages, gentleRunc, runtimeVersions } from "../lab/upstream/runtimes";
+import { criDockerdTarball, debianPackages } from "../lab/upstream/runtimes";
 import { eventually } from "../lab/wait";
+import { crio, DAEMON, docker, withOtherRuntimes } from "../support/runtimes";
 import {
   DESTROY,
   editSpec,
@@ -22,41 +22,8 @@ import {
 
 // The tests of each group run in order, each from where the last one ended.
 
-const GENTLE = "/usr/local/sbin/gentle-runc";
-const crio = {
-  kind: "cri-o",
-  version: runtimeVersions.crio,
-  runcVersion: debianVersions.runc,
-  cniPluginsVersion: debianVersions.cniPlugins,
-  settings: { crio: { runtime: { runtimes: { runc: { runtime_path: GENTLE } } } } },
-};
-const docker = {
-  kind: "docker",
-  criDockerdVersion: runtimeVersions.criDockerd,
-  cniPluginsVersion: debianVersions.cniPlugins,
-};
-const DAEMON = {
-  "oom-score-adjust": 0,
-  "default-runtime": "gentle",
-  runtimes: { gentle: { path: GENTLE } },
-  "data-root": "/var/lib/moved",
-};
-
 let lab: Lab;
 let spec: Spec;
-
-async function prepare(crioHost: string, dockerHost: string) {
-  for (const host of [crioHost, dockerHost])
-    await lab.ssh(host, `cat > ${GENTLE}; chmod 755 ${GENTLE}`, {
-      input: gentleRunc(host === crioHost ? "/usr/local/bin/runc" : "/usr/sbin/runc"),
-    });
-  await lab.ssh(dockerHost, "mkdir /etc/docker; cat > /etc/docker/daemon.json", { input: JSON.stringify(DAEMON) });
-  spec = lab.spec();
-  Object.assign(spec.upstream?.binaries ?? {}, {
-    "cri-o": await crioTarball(),
-    "cri-dockerd": await criDockerdTarball(),
-  });
-}
 
 const names = (files: string[]) => files.map((file) => file.split("/").at(-1));
 const runtimesOf = async () =>
@@ -78,7 +45,7 @@ runtime_type = "io.containerd.runc.v2"
 
   beforeAll(async () => {
     lab = await Lab.start({ name: "runtimes", hosts: ["mirror", "cp1", "w1", "w2"] });
-    await prepare("w1", "w2");
+    spec = await withOtherRuntimes(lab, "w1", "w2");
     await lab.install("cp1", await debianPackages("containerd"));
     await lab.install("w1", await debianPackages("conmon"));
     spec.carry = { packages: await debianPackages("docker.io") };
@@ -250,7 +217,7 @@ tar -xzC /usr/bin --strip-components 1; systemctl daemon-reload`;
   beforeAll(async () => {
     lab = await Lab.start({ name: "six", hosts: ["cp1", "w1"] });
     await lab.addInnerNetwork();
-    await prepare("cp1", "w1");
+    spec = await withOtherRuntimes(lab, "cp1", "w1");
     await lab.install("w1", await debianPackages("docker.io"));
     await lab.ssh("w1", STOCK, { input: readFileSync(await criDockerdTarball()) });
     const podman = await debianPackages("podman");

@@ -47,9 +47,14 @@ class Images implements Source {
   }
 
   /** Writes one image as an OCI archive. */
-  async save(file: string, digest: string) {
+  async save(file: string, digest: string, name?: string) {
     const root = await this.manifest(digest);
-    const index = manifestOf({ schemaVersion: 2, mediaType: OCI_INDEX, manifests: [root.descriptor] });
+    const annotations = name && { "io.containerd.image.name": name };
+    const index = manifestOf({
+      schemaVersion: 2,
+      mediaType: OCI_INDEX,
+      manifests: [{ ...root.descriptor, annotations }],
+    });
     await writeFile(file, layoutArchive(this, index, await contentOf(this, root)));
   }
 

@@ -1,4 +1,5 @@
 import { expect } from "vitest";
+import { builtInApis } from "../../src/addons/apis";
 import type { Lab, Spec } from "../lab/lab";
 import { eventually } from "../lab/wait";
 
@@ -150,3 +151,12 @@ export async function airlockSucceeds(lab: Lab, args: string[], env?: Env) {
 
 /** A command line for a control plane, with the etcdctl of the etcd that runs there. */
 export const ETCDCTL = `nsenter -t $(pgrep -x etcd) -m -p /usr/local/bin/etcdctl ${"--cacert ca.crt --cert peer.crt --key peer.key".replace(/\S+\.\S+/g, "/etc/kubernetes/pki/etcd/$&")}`;
+
+/** For a cluster with no API but those of Kubernetes itself. */
+export async function expectKnownApis(lab: Lab, version: string) {
+  const rows = (await lab.must(["kubectl", "api-resources", "--no-headers"])).trim().split("\n");
+  const preferred = rows.map((row) => row.trim().split(/\s+/)).map((cells) => `${cells.at(-3)}/${cells.at(-1)}`);
+  const versions = (await lab.must(["kubectl", "api-versions"])).trim().split("\n");
+  const known = builtInApis(version).filter((api) => !/^(autoscaling\/v1|flowcontrol.*beta3)\//.test(api));
+  expect(known.sort()).toEqual([...versions, ...preferred].sort());
+}
