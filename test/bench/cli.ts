@@ -1,4 +1,5 @@
 import { Argument, Command } from "commander";
+import { planAddon } from "./addon";
 import { largeCluster, uplinkBytes, upVersusScript } from "./clusters";
 import { importing } from "./import";
 import type { Benchmark, Row } from "./measure";
@@ -15,6 +16,7 @@ const BENCHMARKS: Benchmark[] = [
   { rows: ["uplink-bytes"], run: uplinkBytes },
   { rows: ["large-up", "large-preview", "large-state"], run: largeCluster },
   { rows: ["plan"], run: plan },
+  { rows: ["plan-addon"], run: planAddon },
   { rows: ["memory"], run: memory },
   { rows: ["import"], run: importing },
 ];
