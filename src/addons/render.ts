@@ -44,6 +44,8 @@ export interface RenderOptions {
   /** The packaged chart, or the copy of a manifest that a bundle holds in place of the local files. */
   packed?: Buffer;
   earlierApis: string[];
+  /** The environment for Helm. */
+  env: NodeJS.ProcessEnv;
   /** The images of a lock from the first release. The add-on then stays as that release rendered it, so nothing restarts. */
   firstLock?: string[];
 }
@@ -106,7 +108,10 @@ async function fromChart(source: AddonSource, packed: Buffer, options: RenderOpt
   const definitions = first.texts.filter(([file]) => /^[^/]+(\/charts\/[^/]+)*\/crds\//.test(file));
   const own = apisDefinedBy(definitions.flatMap(([file, text]) => parseObjects(text, file)));
   // In another time zone, so that a printed time differs too.
-  const [output, twin] = await Promise.all([own.length > 0 ? render(own) : first, render(own, { TZ: "Etc/GMT-13" })]);
+  const [output, twin] = await Promise.all([
+    own.length > 0 ? render(own) : first,
+    render(own, { ...options.env, TZ: "Etc/GMT-13" }),
+  ]);
   const { texts, charts } = output;
   const objects = objectsOf(source, texts, kubernetesVersion);
   if (texts.every(([, text], index) => text === twin.texts[index]?.[1])) return { objects, charts };

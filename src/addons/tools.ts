@@ -15,7 +15,7 @@ export function runTool([first, ...others]: string[][], what: string, given: Too
   const { input = "", seconds = 120, fix = "correct its files or its values" } = given;
   const [program = "", ...args] = first ?? [];
   return new Promise((resolve, reject) => {
-    const options = { maxBuffer: MAX_OUTPUT_BYTES, timeout: seconds * 1000, env: { ...process.env, ...given.env } };
+    const options = { maxBuffer: MAX_OUTPUT_BYTES, timeout: seconds * 1000, env: given.env };
     const child = execFile(program, args, options, (error, stdout, stderr) => {
       if (!error) return resolve(stdout);
       const code = codeOf(error);

@@ -64,7 +64,7 @@ export async function gatherAddon(
     ? { ...entryOf(source), ...(await store.add([await pack()])) }
     : await gatherFile({ ...gathering, complete: true }, upstreams, { ...entryOf(source), location });
   const packed = await readSmall(await store.open(file.digest), location, MAX_PACKED_BYTES);
-  const rendered = await renderAddon(source, { ...options, packed });
+  const rendered = await renderAddon(source, { ...options, packed, env: process.env });
   if (!source.chart && rendered.objects.some(({ kind, data, stringData }) => kind === "Secret" && (data || stringData)))
     note(`The add-on ${source.name} holds a Secret, and the bundle carries it unencrypted.`);
   return { file, rendered };
@@ -103,7 +103,8 @@ export async function readAddon(
       : undefined);
   const lock = isUnknown(artifacts.lock) ? undefined : lockIfAny(artifacts.lock);
   const firstLock = lock && !lock.searchedAddons ? lock.images.map((each) => each.source) : undefined;
-  return renderAddon(source, { kubernetesVersion: artifacts.kubernetesVersion, packed, earlierApis, firstLock });
+  const { kubernetesVersion } = artifacts;
+  return renderAddon(source, { kubernetesVersion, packed, earlierApis, firstLock, env: process.env });
 }
 
 export const readAddons = (sources: AddonSource[], artifacts: AddonArtifacts): Promise<Rendered[]> =>

@@ -153,7 +153,10 @@ export async function gather(
 
   const addonFiles: LockedFile[] = [];
   const rendered = await attempts.addons(spec, async (source, earlierApis) => {
-    const addon = await gatherAddon(gathering, upstreams, source, { ...spec, earlierApis });
+    const addon = await gatherAddon(gathering, upstreams, source, {
+      kubernetesVersion: spec.kubernetesVersion,
+      earlierApis,
+    });
     addonFiles.push(addon.file);
     return addon.rendered;
   });
