@@ -22,8 +22,7 @@ export function rebasePath(path: string, folder: string): string {
   return relative(".", resolve(folder, path)).split(sep).join("/") || ".";
 }
 
-/** Reads a file that a person saved, with or without a byte order mark. */
-export function readText(path: string, what: string, fix?: string): string {
+export function readBytes(path: string, what: string, fix?: string): Buffer {
   const refuse = (reason: string): Failure => new Failure(`cannot read ${what} ${path}`, reason, fix);
   let bytes: Buffer | undefined;
   try {
@@ -32,7 +31,12 @@ export function readText(path: string, what: string, fix?: string): string {
     throw refuse(codeOf(error) === "ENOENT" ? "there is no such file" : messageOf(error));
   }
   if (!bytes) throw refuse("it is larger than the limit of 16 MiB");
-  return decodeText(bytes, `${what} ${path}`);
+  return bytes;
+}
+
+/** Reads a file that a person saved, with or without a byte order mark. */
+export function readText(path: string, what: string, fix?: string): string {
+  return decodeText(readBytes(path, what, fix), `${what} ${path}`);
 }
 
 export function decodeText(bytes: Buffer, what: string): string {
@@ -42,13 +46,4 @@ export function decodeText(bytes: Buffer, what: string): string {
   } catch {
     throw new Failure(`cannot read ${what}`, `it is not ${encoding.toUpperCase()} text`, "save it as UTF-8");
   }
-}
-
-/** Only the certificates of a PEM file, so that a key which shares the file reaches no node. */
-export function readCa(path: string, key: string = "mirror.caFile", what: string = "the CA file"): string {
-  const certificates = readText(path, what, `correct ${key}`).match(
-    /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g,
-  );
-  if (certificates) return `${certificates.join("\n")}\n`;
-  throw new Failure(`cannot read ${what} ${path}`, "it holds no PEM certificate", "export it as Base64 (PEM)");
 }

@@ -51,7 +51,7 @@ export async function withClient(
   const host = via && hostOf("mirror.via", via.address, spec.ssh, via.ssh);
   // Loaded here, since most mirrors are reached with no SSH.
   const connection = host && new (require("../ssh/connection") as typeof import("../ssh/connection")).Connection(host);
-  const login = pull === "docker" ? await dockerLogin(new URL(url).host) : pull;
+  const login = pull === "docker" ? await dockerLogin(url) : pull;
   const access: MirrorLogins = { url, pushUrl, ca, pull: login, push, proxy, via: host };
   try {
     await work(make(access, () => connection as Connection));

@@ -244,7 +244,7 @@ function routeIn({ proxy, via, ssh }: Spec): Pick<BuiltMirror, "proxy" | "via"> 
 
 async function pullLogin({ url = "", pull }: Spec): Promise<Login | undefined> {
   if (pull !== "docker") return pull;
-  const login = await ifKnown(url, () => dockerLogin(new URL(url).host));
+  const login = await ifKnown(url, () => dockerLogin(url));
   if (login) return login;
   throw new Failure(`Docker has no credentials for ${url}`, "mirror.pull is set to docker", "run `docker login`");
 }

@@ -1,7 +1,7 @@
 import { Failure, type Login } from "../base";
 import type { Route } from "../oci/registry/agents";
 import { Registry } from "../oci/registry/client";
-import { dockerLogin } from "../oci/registry/docker-login";
+import { dockerLogins } from "../oci/registry/docker-login";
 import type { Connection } from "../ssh/connection";
 import type { Host } from "../ssh/host";
 
@@ -39,6 +39,8 @@ export function puller(access: MirrorLogins, connect: Connect, signal?: AbortSig
 
 export function pusher(access: MirrorLogins, connect: Connect, signal?: AbortSignal): Registry {
   const { origin, host } = new URL(access.pushUrl);
-  const login = access.push ?? (async (): Promise<Login | undefined> => (await dockerLogin(host)) ?? access.pull);
+  const stored = dockerLogins(host);
+  const login =
+    access.push ?? (async (path: string): Promise<Login | undefined> => (await stored(path)) ?? access.pull);
   return new Registry(origin, { ...routeOf(access, connect), login, signal });
 }

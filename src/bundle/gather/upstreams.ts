@@ -2,7 +2,7 @@ import { memo, parseReference, sha256 } from "../../base";
 import type { Manifest, Source } from "../../oci/content";
 import { ImageArchive } from "../../oci/image-archive";
 import { Registry, type Repository } from "../../oci/registry/client";
-import { dockerLogin } from "../../oci/registry/docker-login";
+import { dockerLogins } from "../../oci/registry/docker-login";
 import type { ClusterSpec } from "../../spec/schema/cluster";
 import type { Store } from "../store";
 import { diskFailure } from "../whole-file";
@@ -42,7 +42,7 @@ export class Upstreams {
     const { host, path } = parseReference(name);
     const official = `https://${host === "docker.io" ? "registry-1.docker.io" : host}`;
     const url = new URL(new Map(Object.entries(this.settings.registries)).get(host) ?? official);
-    const options = { proxy: true, login: () => dockerLogin(url.host) };
+    const options = { proxy: true, login: dockerLogins(url.host) };
     const registry = memo(this.registries, url.origin, () => new Registry(url.origin, options));
     return registry.repository([...url.pathname.split("/").filter(Boolean), path].join("/"));
   }

@@ -1,4 +1,4 @@
-import { addressesOf, contains, isAddress, isRange, sh, wordsIn } from "../../base";
+import { addressesOf, contains, isInNoProxy, isRange, sh, wordsIn } from "../../base";
 import { probe } from "../survey/probe";
 import { type Found, type HostChecks, hostCheck } from "./check";
 import { isBuilt, isNode, type SeenHost } from "./site";
@@ -16,15 +16,6 @@ export function foreignAddress({
     tools.includes("ip") &&
     foreign !== undefined && [cause, "put one of those in the spec, and the address for SSH under ssh.host"]
   );
-}
-
-/** As Go reads NO_PROXY. */
-export function isExempt(host: string, list: string): boolean {
-  return list.split(",").some((given) => {
-    const entry = given.trim().toLowerCase().replace(/:\d+$/, "");
-    if (isRange(entry)) return isAddress(host) && contains(entry, host);
-    return entry === "*" || entry === host || (entry !== "" && host.endsWith(`.${entry.replace(/^\*?\./, "")}`));
-  });
 }
 
 /** The kernel walks its whole table of connections to print those files, so `ss` is tried first. */
@@ -85,7 +76,7 @@ export const networkChecks: HostChecks = {
       const url = mirror && new URL(mirror.url);
       const name = url?.protocol === "http:" ? "HTTP_PROXY" : "HTTPS_PROXY";
       if (!url || !runtime || runtime.hasProxy || !variables.get(name)) return [];
-      if (isExempt(url.hostname, variables.get("NO_PROXY") ?? "")) return [];
+      if (isInNoProxy(url, variables.get("NO_PROXY") ?? "")) return [];
       const cause = `its runtime has ${name} from systemd, and would send pulls from ${url.host} there`;
       return [[cause, `add ${url.hostname} to its NO_PROXY, or set runtime.proxy`]];
     },

@@ -3,12 +3,16 @@ import https from "node:https";
 import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import tls from "node:tls";
-import { getProxyForUrl } from "proxy-from-env";
+import { proxyFromEnvironment } from "./proxy";
+import { withSystemCas } from "./system-cas";
 
 export interface Route {
-  /** Trusted in place of the system's CAs. */
+  /** Trusted in place of the public CAs. */
   ca?: string;
-  /** A proxy's URL. `true` honours `HTTPS_PROXY` and `NO_PROXY`, which is for upstreams and never for a site's mirror. */
+  /**
+   * A proxy's URL. `true` honours `HTTPS_PROXY` and `NO_PROXY`, and trusts this machine's CAs. That is for upstreams,
+   * and never for a site's mirror, since the nodes know nothing of them.
+   */
   proxy?: string | boolean;
   /** Opens each connection, in place of this machine's own network. */
   tunnel?: (host: string, port: number) => Promise<Duplex>;
@@ -37,17 +41,24 @@ function throughTunnel(agent: http.Agent, url: URL, tunnel: Required<Route>["tun
 }
 
 /** Checks the certificate against the host of `url`, since behind a proxy Node mistakes an IP address for localhost. */
-export function tlsOptions({ hostname }: URL, { ca }: Route): tls.ConnectionOptions {
+export function tlsOptions({ hostname, protocol }: URL, { ca, proxy }: Route): tls.ConnectionOptions {
+  const secureContext = ca
+    ? tls.createSecureContext({ ca })
+    : proxy === true && protocol === "https:" && withSystemCas();
   return {
     checkServerIdentity: (_host, certificate) => checkServerIdentity(hostname.replace(/^\[|\]$/g, ""), certificate),
-    ...(ca && { secureContext: tls.createSecureContext({ ca }) }),
+    ...(secureContext && { secureContext }),
   };
 }
 
+export function proxyFor(url: URL, { proxy }: Route): string | undefined {
+  return proxy === true ? proxyFromEnvironment(url) : proxy || undefined;
+}
+
 /** Keeps connections to the origin of `url`. */
-export function agentFor(url: URL, { proxy, tunnel }: Route, trust: tls.ConnectionOptions): http.Agent {
+export function agentFor(url: URL, route: Route, trust: tls.ConnectionOptions): http.Agent {
   const secure = url.protocol === "https:";
-  const through = proxy === true ? getProxyForUrl(url.href) : proxy;
+  const through = proxyFor(url, route);
   const options = { keepAlive: true };
   if (through) {
     // Loaded here, since most runs have no proxy.
@@ -57,5 +68,5 @@ export function agentFor(url: URL, { proxy, tunnel }: Route, trust: tls.Connecti
   }
   // Node keeps no connection for a request that brings its own identity check, so the agent holds that.
   const agent = secure ? new https.Agent({ ...options, ...trust }) : new http.Agent(options);
-  return tunnel ? throughTunnel(agent, url, tunnel, trust) : agent;
+  return route.tunnel ? throughTunnel(agent, url, route.tunnel, trust) : agent;
 }

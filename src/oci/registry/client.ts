@@ -1,5 +1,5 @@
 import { Readable } from "node:stream";
-import { catching, Failure, type Login, memo, sha256 } from "../../base";
+import { basicCredentials, catching, Failure, type Login, memo, sha256 } from "../../base";
 import {
   type Blob,
   MANIFEST_TYPES,
@@ -18,8 +18,8 @@ import { answerOf, bodyOf, type Response, type Rest, rangeFrom, restOf, shown } 
 import { Retryable, retrying } from "./retry";
 
 export interface RegistryOptions extends HttpOptions {
-  /** A function is called once, and only when the registry asks for credentials. */
-  login?: Login | (() => Promise<Login | undefined>);
+  /** A function is called once for each repository, and only when the registry asks for credentials. */
+  login?: Login | ((path: string) => Promise<Login | undefined>);
 }
 
 /** The registry understood a request, and said no. */
@@ -51,9 +51,9 @@ const CUTS_TO_BE_SURE = 3;
 /** A client of the OCI distribution protocol, with basic or token authentication. */
 export class Registry {
   readonly http: Http;
-  /** Good for every repository, unlike a token. */
-  basic?: string;
-  private found?: Promise<Login | undefined>;
+  /** It has asked for basic authentication, so no other repository waits to be asked. */
+  wantsBasic = false;
+  private readonly logins = new Map<string, Promise<Login | undefined>>();
   private readonly repositories = new Map<string, Repository>();
 
   constructor(
@@ -67,10 +67,9 @@ export class Registry {
     return memo(this.repositories, path, () => new Repository(this, path));
   }
 
-  login(): Promise<Login | undefined> {
+  login(path: string): Promise<Login | undefined> {
     const { login } = this.options;
-    this.found ??= typeof login === "function" ? login() : Promise.resolve(login);
-    return this.found;
+    return memo(this.logins, path, async () => (typeof login === "function" ? login(path) : login));
   }
 }
 
@@ -269,7 +268,8 @@ export class Repository implements Source {
       statusCode === 401 && isHome(answered) ? String(headers["www-authenticate"] ?? "") : undefined;
     const need = /^(GET|HEAD)$/.test(request.method ?? "GET") ? "pull" : "push";
     const token = this.tokens[need] ?? this.tokens.push;
-    let response = await send(token ?? registry.basic);
+    const login = registry.wantsBasic ? await registry.login(this.path) : undefined;
+    let response = await send(token ?? (login && `Basic ${basicCredentials(login)}`));
     // Harbor answers `Basic` to a token that it refuses, and names its token service only to a request with none.
     if (token && /^basic/i.test(challengeIn(response) ?? "")) {
       response.body.resume();
@@ -279,8 +279,8 @@ export class Repository implements Source {
     if (challenge !== undefined) {
       response.body.resume();
       const scope = `repository:${this.path}:${need === "pull" ? "pull" : "pull,push"}`;
-      const answer = await answerChallenge(http, origin, challenge, scope, await registry.login());
-      if (answer?.startsWith("Basic")) registry.basic = answer;
+      const answer = await answerChallenge(http, origin, challenge, scope, await registry.login(this.path));
+      if (answer?.startsWith("Basic")) registry.wantsBasic = true;
       this.tokens[need] = answer?.startsWith("Bearer") ? answer : undefined;
       response = await send(answer);
     }

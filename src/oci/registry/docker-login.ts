@@ -1,17 +1,61 @@
 import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { codeOf, expandPath, Failure, isTree, jsonIn, type Login, readText, valueAt } from "../../base";
+import {
+  codeOf,
+  expandPath,
+  Failure,
+  isTree,
+  jsonIn,
+  type Login,
+  memo,
+  onFailure,
+  readText,
+  valueAt,
+} from "../../base";
 
 /** Docker's user name for a password that is an OAuth refresh token. */
 export const TOKEN_USER = "<token>";
 const HUB = "https://index.docker.io/v1/";
 const HELPER_MS = 60_000;
 
-/** Entries are filed under a host or under a URL, and Docker Hub has several names. */
-function hostIn(key: string): string {
-  const host = key.replace(/^https?:\/\//, "").replace(/\/.*/, "");
-  return host.toLowerCase().replace(/^(index|registry-1)\.docker\.io$/, "docker.io");
+interface Place {
+  host: string;
+  /** Empty for the whole registry. */
+  path: string;
+}
+
+/** Entries are filed under a host, a host with a path, or the URL of the API. Docker Hub has several names. */
+function placeOf(key: string): Place {
+  const [host = "", ...parts] = key.replace(/^https?:\/\//, "").split("/");
+  return {
+    host: host.toLowerCase().replace(/^(index|registry-1)\.docker\.io$/, "docker.io"),
+    path: parts
+      .filter(Boolean)
+      .join("/")
+      .replace(/^v[12]$/, ""),
+  };
+}
+
+interface Entry extends Place {
+  key: string;
+  value: unknown;
+}
+
+/** The longest path comes first, and a bare name before a URL. */
+function entriesFor(host: string, table: unknown): Entry[] {
+  return Object.entries(isTree(table) ? table : {})
+    .map(([key, value]) => ({ key, value, ...placeOf(key) }))
+    .filter((entry) => entry.host === host)
+    .sort((a, b) => b.path.length - a.path.length || a.key.length - b.key.length);
+}
+
+function loginIn(entry?: Entry): Login | undefined {
+  const field = (name: string): string => String(valueAt(entry?.value, [name]) ?? "");
+  if (field("identitytoken")) return { username: TOKEN_USER, password: field("identitytoken") };
+  const [, username = field("username"), password = field("password")] =
+    /^([^:]*):(.*)$/s.exec(Buffer.from(field("auth"), "base64").toString()) ?? [];
+  return username && password ? { username, password } : undefined;
 }
 
 async function fromHelper(helper: string, host: string, file: string): Promise<Login | undefined> {
@@ -40,26 +84,51 @@ async function fromHelper(helper: string, host: string, file: string): Promise<L
   return typeof username === "string" && typeof password === "string" && password ? { username, password } : undefined;
 }
 
-/** The login that `docker login` stored for a registry, in its file or with a credential helper. */
-export async function dockerLogin(registry: string): Promise<Login | undefined> {
-  const file = join(expandPath(process.env.DOCKER_CONFIG || "~/.docker"), "config.json");
-  if (!existsSync(file)) return undefined;
-  const config = jsonIn(readText(file, "Docker's credential file").trim() || "{}");
-  if (config === undefined)
-    throw new Failure(`cannot read ${file}`, "it is not valid JSON", "correct it, or run `docker login` again");
-  const host = hostIn(registry);
-  const entryIn = (table: string): unknown => {
-    const entries = valueAt(config, [table]);
-    return Object.entries(isTree(entries) ? entries : {}).find(([key]) => hostIn(key) === host)?.[1];
+function readConfig(file: string): unknown {
+  const config = existsSync(file) ? jsonIn(readText(file, "Docker's credential file").trim() || "{}") : {};
+  if (config !== undefined) return config;
+  throw new Failure(`cannot read ${file}`, "it is not valid JSON", "correct it, or run `docker login` again");
+}
+
+/** A store that does not work must not block a pull which needs no login. */
+function goOnWithout(failure: Failure): undefined {
+  process.stderr.write(`warning: ${failure.summary}; going on without them\n`);
+  return undefined;
+}
+
+/** Finds the login for each repository of a registry, as `docker login` or a tool like it has stored it. */
+export function dockerLogins(
+  registry: string,
+  ifStoreFails: (failure: Failure) => undefined = goOnWithout,
+): (path: string) => Promise<Login | undefined> {
+  const { host } = placeOf(registry);
+  // A helper may ask the user to unlock a keychain.
+  const answers = new Map<string, Promise<Login | undefined>>();
+  return async (path) => {
+    const file = join(expandPath(process.env.DOCKER_CONFIG || "~/.docker"), "config.json");
+    const config = readConfig(file);
+    const entries = entriesFor(host, valueAt(config, ["auths"]));
+    const own = entries.find((entry) => entry.path === "" || `${path}/`.startsWith(`${entry.path}/`));
+    const named = entriesFor(host, valueAt(config, ["credHelpers"])).at(-1);
+    const helper = named?.value ?? valueAt(config, ["credsStore"]);
+    const stored = async (server: string): Promise<Login | undefined> => {
+      if (typeof helper !== "string" || helper === "") return undefined;
+      return memo(answers, server, () => {
+        const answer = fromHelper(helper, server, file);
+        return named || entries.length > 0 ? answer : answer.catch(onFailure(ifStoreFails));
+      });
+    };
+    const forPath = own?.path ? (loginIn(own) ?? (await stored(own.key))) : undefined;
+    // Docker ignores the path of an entry, so a registry's only login is good for all of it.
+    const forHost = entries.length === 1 ? entries[0] : entries.find((entry) => entry.path === "");
+    return forPath ?? (await stored(host)) ?? loginIn(forHost);
   };
-  const entry = entryIn("auths");
-  // `credsStore` is asked only for hosts that `docker login` has listed, so a missing helper blocks no anonymous pull.
-  const helper = entryIn("credHelpers") ?? (entry !== undefined && valueAt(config, ["credsStore"]));
-  const stored = typeof helper === "string" && helper !== "" ? await fromHelper(helper, host, file) : undefined;
-  if (stored) return stored;
-  const field = (name: string): string => String(valueAt(entry, [name]) ?? "");
-  if (field("identitytoken")) return { username: TOKEN_USER, password: field("identitytoken") };
-  const [, username = field("username"), password = field("password")] =
-    /^([^:]*):(.*)$/s.exec(Buffer.from(field("auth"), "base64").toString()) ?? [];
-  return username && password ? { username, password } : undefined;
+}
+
+/** The login for a mirror's URL, where one is required. */
+export function dockerLogin(url: string): Promise<Login | undefined> {
+  const { host, pathname } = new URL(url);
+  return dockerLogins(host, (failure) => {
+    throw failure;
+  })(pathname.slice(1));
 }

@@ -3,8 +3,8 @@ import https from "node:https";
 import { isIP } from "node:net";
 import type { Readable } from "node:stream";
 import type { ConnectionOptions } from "node:tls";
-import { codeOf, Failure, memo, messageOf, VERSION } from "../../base";
-import { agentFor, type Route, tlsOptions } from "./agents";
+import { codeOf, Failure, memo, messageOf, orUndefined, VERSION } from "../../base";
+import { agentFor, proxyFor, type Route, tlsOptions } from "./agents";
 import { BUSY, busy, lost, type Response, shown } from "./response";
 
 export interface Request {
@@ -72,10 +72,15 @@ export class Http {
       // A review must not wait for a silent server again and again.
       if ((isBrief(request) ? RESET : BROKEN).test(said)) throw lost(url, error);
       const fix = FIXES.find(([code]) => code.test(said))?.[1];
+      const proxy = proxyFor(url, this.options);
+      const around = this.options.proxy === true ? `add ${url.hostname} to NO_PROXY` : "remove mirror.proxy";
       throw new Failure(
-        `no answer from ${url.origin}`,
+        `no answer from ${url.origin}${proxy ? ` through the proxy ${orUndefined(() => new URL(proxy).host)}` : ""}`,
         messageOf(error) || codeOf(error),
-        fix ?? "check the address, that the server is running, and that no firewall blocks it",
+        fix ??
+          (proxy
+            ? `check the proxy and the address; or, to connect directly, ${around}`
+            : "check the address, that the server is running, and that no firewall blocks it"),
       );
     }
   }

@@ -1,5 +1,4 @@
 import { describe, expect, test } from "vitest";
-import { isExempt } from "../../../../src/host/checks/network";
 import { pendingPackages } from "../../../../src/host/programs/system-packages";
 import { explain } from "../../../../src/kubeadm/health/watch";
 import { refuseHosts } from "../../../../src/resources/check-site";
@@ -64,14 +63,6 @@ test("the host's own runtime must be there, in the version that the spec says", 
   expect(problems({}, { runtime, mirror })).toEqual(only(/no CRI-O of its own/));
   expect(problems({ "own cri-o": "crio version 1.32.1" }, { runtime, mirror })).toEqual(only(/its CRI-O is 1.32.1/));
   expect(problems({ "own cri-o": "crio version 1.34.2" }, { runtime, mirror })).toEqual([]);
-});
-
-test("NO_PROXY is read as Go reads it", () => {
-  const lists = ["*", "a.b.test", ".b.test", "b.test:5000", " x, B.test", "ab.test", "a.b", ""];
-  expect(lists.filter((list) => isExempt("a.b.test", list))).toEqual(lists.slice(0, 5));
-  expect(["10.0.0.0/8", "10.1.0.0/16", "fd00::/8"].filter((list) => isExempt("10.2.0.1", list))).toEqual([
-    "10.0.0.0/8",
-  ]);
 });
 
 test.each([
