@@ -5,9 +5,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import { Client, type ClientErrorExtensions } from "ssh2";
 import { codeOf, Failure, fingerprint, memo, messageOf } from "../base";
+import { Authentication } from "./auth/authentication";
 import { type Host, Unreachable } from "./host";
 import { hostKeyCheck } from "./host-key";
-import { identitiesOf } from "./identities";
 import { jumpTo } from "./jumps";
 import { type Target, targetOf } from "./target";
 
@@ -77,32 +77,23 @@ function endOnSilence(sock: Duplex): void {
 }
 
 async function logIn(target: Target): Promise<Client> {
-  const { name, host, user, seconds } = target;
-  const identities = identitiesOf(target);
+  const { user, seconds } = target;
+  const client = new Client();
+  const authentication = await Authentication.prepare(target, client);
   const check = await hostKeyCheck(target, () => open(target));
   const sock = await open(target);
-  const client = new Client();
   let keyRefusal: Unreachable | undefined;
-  let agentTrouble = "";
 
   const explain = (error: Error & ClientErrorExtensions): Unreachable => {
     if (keyRefusal) return keyRefusal;
-    if (error.level === "client-authentication" || /too many auth/i.test(error.message)) {
-      return new Unreachable(
-        `${name}: the login as ${user} at ${host} was refused`,
-        `the server did not accept ${[...new Set(identities.map(({ label }) => label))].join(" or ")}${agentTrouble}`,
-        target.password
-          ? "check the user and the password"
-          : "check the user, and that the public key is in that user's ~/.ssh/authorized_keys",
-      );
-    }
+    const isCutOff = /too many auth/i.test(error.message);
+    if (error.level === "client-authentication" || isCutOff) return authentication.refusal(isCutOff);
     if (error.level === "client-timeout") return unreached(target, `no SSH server answered within ${seconds} s`);
     return unreached(
       target,
       /before handshake/.test(error.message) ? DROPPED : (CAUSES[codeOf(error) ?? ""] ?? error.message),
     );
   };
-  const methods = identities.map(({ method }) => method);
 
   return new Promise((resolve, reject) => {
     client.on("ready", () => {
@@ -112,7 +103,7 @@ async function logIn(target: Target): Promise<Client> {
     client.on("close", () => reject(explain(new Error(DROPPED))));
     client.on("error", (error) => {
       // ssh2 goes on to the next identity after this one.
-      if (error.level === "agent") agentTrouble = ` (the agent: ${error.message})`;
+      if (error.level === "agent") authentication.note(`the agent failed: ${error.message}`);
       else {
         reject(explain(error));
         client.destroy();
@@ -121,7 +112,7 @@ async function logIn(target: Target): Promise<Client> {
     client.connect({
       sock,
       username: user,
-      authHandler: methods,
+      authHandler: authentication.next,
       algorithms: { serverHostKey: check.algorithms },
       hostVerifier: (key: Buffer): boolean => {
         keyRefusal = check.refusal(key);
@@ -151,7 +142,7 @@ async function logInWithRetries(target: Target): Promise<Client> {
 /** Logs in, with the host's key verified, and says as whom. */
 export async function dial(host: Host): Promise<{ client: Client; user: string }> {
   try {
-    const target = targetOf(host);
+    const target = await targetOf(host);
     return { client: await logInWithRetries(target), user: target.user };
   } catch (error) {
     if (!(error instanceof Failure) || error.what.startsWith(`${host.name}: `)) throw error;

@@ -1,18 +1,17 @@
 import { createECDH, getDiffieHellman, randomBytes, verify } from "node:crypto";
 import type { Duplex } from "node:stream";
 import { utils } from "ssh2";
+import { CERTIFICATE_SUFFIX, readCertificate } from "./certificate";
 import type { KnownKeys } from "./known-hosts";
 import { fields, Reader, uint32 } from "./wire";
 
 // ssh2 knows no host certificates. A certificate is public and signed, so it is fetched with the start of a key
 // exchange, as ssh-keyscan does. The real login then proves that the host holds the key which it names.
 
-const SUFFIX = "-cert-v01@openssh.com";
 const TYPES = ["ssh-ed25519", "ecdsa-sha2-nistp256", "ecdsa-sha2-nistp384", "ecdsa-sha2-nistp521", "rsa-sha2-512"];
 const CIPHERS = "aes128-gcm@openssh.com,aes256-gcm@openssh.com,chacha20-poly1305@openssh.com,aes128-ctr,aes256-ctr";
 const MACS = "hmac-sha2-256-etm@openssh.com,hmac-sha2-512-etm@openssh.com,hmac-sha2-256,hmac-sha2-512";
 const [KEX_INIT, ECDH_INIT, ECDH_REPLY] = [20, 30, 31];
-const HOST_CERTIFICATE = 2;
 const MAX_BYTES = 2 ** 18;
 /** The hash of each kind of signature, and for ECDSA the size of each of its two numbers. */
 const SIGNATURES: Record<string, [hash: string | null, size?: number]> = {
@@ -56,7 +55,7 @@ function packet(type: number, ...parts: Buffer[]): Buffer {
 export async function fetchCertificate(stream: Duplex, seconds: number): Promise<Buffer | undefined> {
   const timer = setTimeout(() => stream.destroy(), seconds * 1000);
   const bothWays = [CIPHERS, MACS, "none", ""].flatMap((each) => [each, each]);
-  const offer = [Object.keys(EXCHANGES).join(), TYPES.map((type) => type + SUFFIX).join(), ...bothWays];
+  const offer = [Object.keys(EXCHANGES).join(), TYPES.map((type) => type + CERTIFICATE_SUFFIX).join(), ...bothWays];
   stream.write("SSH-2.0-Airlock\r\n");
   stream.write(packet(KEX_INIT, randomBytes(16), fields(...offer), Buffer.alloc(5)));
   let hasSentKey = false;
@@ -100,21 +99,14 @@ function isSigned(data: Buffer, signature: Buffer, authority: Buffer): boolean {
 /** The key that a certificate vouches for, or else why it does not. */
 export function certifiedKey(certificate: Buffer, host: string, { authorities, revoked }: KnownKeys): Buffer | string {
   try {
-    const reader = new Reader(certificate);
-    const [type] = [String(reader.field()).replace(SUFFIX, ""), reader.field()];
-    const key = fields(type, reader.field(), ...(type === "ssh-ed25519" ? [] : [reader.field()]));
-    const [, kind] = [reader.take(8), reader.take(4).readUInt32BE(), reader.field()];
-    const names = new Reader(reader.field()).rest().map((name) => String(name).toLowerCase());
-    const [from, until] = [reader.take(8).readBigUInt64BE(), reader.take(8).readBigUInt64BE()];
-    const [critical, , , signer] = [reader.field(), reader.field(), reader.field(), reader.field()];
-    const signed = certificate.subarray(0, reader.at);
-    const now = BigInt(Math.floor(Date.now() / 1000));
-    if (!authorities.some((each) => each.equals(signer)) || !isSigned(signed, reader.field(), signer))
+    const { key, kind, names, critical, signer, signed, signature, untimely } = readCertificate(certificate);
+    if (!authorities.some((each) => each.equals(signer)) || !isSigned(signed, signature, signer))
       return "no known authority has signed it";
     if (revoked.some((each) => each.equals(signer))) return "its authority is revoked";
-    if (kind !== HOST_CERTIFICATE || critical.length > 0) return "it is not a plain host certificate";
-    if (now < from || now >= until) return now < from ? "it is not valid yet" : "it has expired";
-    return names.includes(host.toLowerCase()) ? key : `it is for ${names.join(", ") || "no name"}, and not for ${host}`;
+    if (kind !== "host" || critical.length > 0) return "it is not a plain host certificate";
+    if (untimely) return `it ${untimely}`;
+    const isNamed = names.some((name) => name.toLowerCase() === host.toLowerCase());
+    return isNamed ? key : `it is for ${names.join(", ") || "no name"}, and not for ${host}`;
   } catch {
     return "it is damaged";
   }

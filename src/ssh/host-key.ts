@@ -23,11 +23,40 @@ export interface HostKeyCheck {
   refusal(key: Buffer): Unreachable | undefined;
 }
 
-function knownKeys({ hostKey, knownHostsFiles }: Target, name: string): KnownKeys {
-  const pinned = hostKey?.startsWith("SHA256:") ? [] : [Buffer.from(hostKey?.split(/\s+/)[1] ?? "", "base64")];
-  if (hostKey) return { trusted: pinned, revoked: [], authorities: [] };
-  const files = knownHostsFiles.filter(pathExists);
-  return lookUpHost(files.map((file) => readText(file, "the known hosts")).join("\n"), name);
+/** Files that keep nothing. */
+const NO_FILE = /^(\/dev\/null|nul|none)$/i;
+
+interface Entries extends KnownKeys {
+  /** Where they are stated. */
+  place: string;
+}
+
+function readKnownHosts({ knownHostsFiles }: Target): (name: string) => Entries[] {
+  const texts = knownHostsFiles
+    .filter((file) => !NO_FILE.test(file) && pathExists(file))
+    .map((file) => ({ place: file, text: readText(file, "the known hosts") }));
+  return (name) => texts.map(({ place, text }) => ({ place, ...lookUpHost(text, name) }));
+}
+
+function pinned(hostKey: string): Entries {
+  const trusted = hostKey.startsWith("SHA256:") ? [] : [Buffer.from(hostKey.split(/\s+/)[1] ?? "", "base64")];
+  return { place: "ssh.hostKey", trusted, revoked: [], authorities: [] };
+}
+
+/**
+ * `own` are the entries under the host's name and port. As in OpenSSH, those with no port stand in where it has none.
+ * They can vouch for a key, but do not show that it has changed, since another sshd may listen on port 22.
+ */
+function entriesOf(target: Target, name: string): { own: Entries[]; known: KnownKeys; all: Entries[] } {
+  const { host, port, hostKey, keyAlias } = target;
+  const lookUp = hostKey ? (): Entries[] => [pinned(hostKey)] : readKnownHosts(target);
+  const own = lookUp(name);
+  const portless = hostKey || keyAlias || port === 22 ? [] : lookUp(knownName(host, 22));
+  const keysOf = (kind: keyof KnownKeys): Buffer[] =>
+    (own.some((each) => each[kind].length > 0) ? own : portless).flatMap((each) => each[kind]);
+  const all = [...own, ...portless];
+  const revoked = all.flatMap((each) => each.revoked);
+  return { own, all, known: { trusted: keysOf("trusted"), authorities: keysOf("authorities"), revoked } };
 }
 
 function remember(file: string, name: string, key: Buffer): void {
@@ -46,7 +75,7 @@ export async function hostKeyCheck(target: Target, open: () => Promise<Duplex>):
   const { host, port, hostKey, keyAlias, knownHostsFiles } = target;
   const [name, file = ""] = [keyAlias ?? knownName(host, port), ...knownHostsFiles];
   const pinnedPrint = hostKey?.startsWith("SHA256:") ? hostKey.replace(/=$/, "") : undefined;
-  const known = knownKeys(target, name);
+  const { own, known, all } = entriesOf(target, name);
   const certificate = known.authorities.length > 0 ? await fetchCertificate(await open(), target.seconds) : undefined;
   const vouched = certificate && certifiedKey(certificate, keyAlias ?? host, known);
   if (Buffer.isBuffer(vouched)) known.trusted.unshift(vouched);
@@ -57,32 +86,38 @@ export async function hostKeyCheck(target: Target, open: () => Promise<Duplex>):
     const offered = `${host} offers the ${keyType(key)} key ${keyFingerprint(key)}`;
     const refuse = (what: string, reason: string, fix: string): Unreachable =>
       new Unreachable(`${target.name}: the host key ${what}`, `${offered}, ${reason}`, fix);
-    if (known.revoked.some((each) => each.equals(key)))
-      return refuse("is revoked", `which ${file} revokes`, "give the host a new key");
+    const revoking = all.find(({ revoked }) => revoked.some((each) => each.equals(key)));
+    if (revoking) return refuse("is revoked", `which ${revoking.place} revokes`, "give the host a new key");
     if (known.trusted.some((each) => each.equals(key)) || keyFingerprint(key) === pinnedPrint) return undefined;
     const compare = "compare it with the key on the machine's own console";
+    const place = hostKey ? "ssh.hostKey" : own.find(({ trusted }) => trusted.length > 0)?.place;
+    const isFirstUse = target.trustOnFirstUse && !place && own.every(({ authorities }) => authorities.length === 0);
+    // With a file such as /dev/null, every use would count as the first.
+    if (isFirstUse && !NO_FILE.test(file)) {
+      try {
+        return void remember(file, name, key);
+      } catch (error) {
+        return refuse("cannot be remembered", `and ${messageOf(error)}`, `make ${file} writable, or set ssh.hostKey`);
+      }
+    }
     if (typeof vouched === "string")
       return refuse("has a certificate that is refused", `and ${vouched}`, "sign the host key again");
-    if (!hostKey && known.trusted.length === 0) {
-      // With a file such as /dev/null, every use would count as the first.
-      if (target.trustOnFirstUse && known.authorities.length === 0 && !/^(\/dev\/null|nul|none)$/i.test(file)) {
-        try {
-          return void remember(file, name, key);
-        } catch (error) {
-          return refuse("cannot be remembered", `and ${messageOf(error)}`, `make ${file} writable, or set ssh.hostKey`);
-        }
-      }
+    if (place)
+      return refuse(
+        "has changed",
+        `and ${place} names another`,
+        `this may be a man-in-the-middle attack; ${compare}, then correct ${place}`,
+      );
+    if (NO_FILE.test(file))
       return refuse(
         "is not known",
-        `and ${file} has no entry for it`,
-        `${compare}, then add it to that file or set ssh.hostKey; or set ssh.trustOnFirstUse`,
+        `and the file of known hosts is ${file}, which keeps no key`,
+        `${compare}, then set ssh.hostKey to that fingerprint; or set ssh.knownHostsFile to a real file, and ssh.trustOnFirstUse`,
       );
-    }
-    const place = hostKey ? "ssh.hostKey" : file;
     return refuse(
-      "has changed",
-      `and ${place} names another`,
-      `this may be a man-in-the-middle attack; ${compare}, then correct ${place}`,
+      "is not known",
+      `and ${file} has no entry for it`,
+      `${compare}, then add it to that file or set ssh.hostKey${target.trustOnFirstUse ? "" : "; or set ssh.trustOnFirstUse"}`,
     );
   };
   return { algorithms: ordered.map(([algorithm]) => algorithm), refusal };

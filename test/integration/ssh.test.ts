@@ -3,7 +3,7 @@ import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { ParsedKey } from "ssh2";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { readKey } from "../../src/ssh/keys";
+import { readKey } from "../../src/ssh/auth/keys";
 import { innerAddresses } from "../lab/hosts/network";
 import { Lab } from "../lab/lab";
 import { debianPackages } from "../lab/upstream/runtimes";

@@ -58,7 +58,7 @@ export const mirrorFields = {
    * `host` or `url`.
    */
   url: v.registryUrl.optional(),
-  /** The PEM file with the CA certificate of the registry at `url`, if it has a private CA. */
+  /** The file with the CA certificate of the registry at `url`, if it has a private CA: PEM, DER or PKCS #7. */
   caFile: v.path.optional(),
   /** The CA certificate of the registry at `url` as PEM text, instead of `caFile`. */
   ca: v.text.optional(),

@@ -15,7 +15,8 @@ const loginFields = {
   port: v.port.optional(),
   /**
    * The path of the SSH private key: Ed25519, ECDSA or RSA. With no key, password or agent, Airlock tries the SSH
-   * config's `IdentityFile`, then the agent, then the usual keys in `~/.ssh`.
+   * config's `IdentityFile`, then the agent, then the usual keys in `~/.ssh`. A user certificate beside the key, named
+   * like it with `-cert.pub` added, is offered too.
    */
   privateKeyFile: v.path.optional(),
   /** The text of the SSH private key, instead of `privateKeyFile`. It is stored as a secret. */
@@ -45,7 +46,10 @@ export const sshSchema = z.strictObject({
   ...loginFields,
   /** The password for sudo. It is stored as a secret. Default `password`, that is, the same as the SSH password. */
   sudoPassword: v.text.regex(/^[^\r\n]*$/, "must be one line").optional(),
-  /** The OpenSSH client config to read, or `none` to read no file. Default `~/.ssh/config`. */
+  /**
+   * The OpenSSH client config, which your own `ssh` reads for Airlock, or `none` to read no file. Default:
+   * `~/.ssh/config`, and then the system's.
+   */
   configFile: v.path.optional(),
   /**
    * Accepts the key of a host that is not known yet, and adds it to `knownHostsFile`. A key that has changed is still

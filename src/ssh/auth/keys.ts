@@ -1,7 +1,7 @@
 import { createPrivateKey } from "node:crypto";
 import { type ParsedKey, utils } from "ssh2";
-import { Failure, memo } from "../base";
-import { fields, uint32 } from "./wire";
+import { Failure, memo } from "../../base";
+import { fields, uint32 } from "../wire";
 
 /** ssh2 reads no PKCS#8, so such a key is converted to a format that it does read. */
 function fromPkcs8(text: string, passphrase?: string): string {
@@ -49,10 +49,7 @@ function openKey(label: string, text: string, passphrase?: string): ParsedKey | 
       : refuse("it is a public key", "name the private key, which has no .pub in its name");
   if (clean.startsWith("PuTTY")) return refuse("it is in PuTTY's format", "export it from PuTTYgen as an OpenSSH key");
   if (/passphrase/i.test(key.message) || clean.includes("ENCRYPTED"))
-    return refuse(
-      passphrase ? "ssh.passphrase does not open it" : "it has a passphrase",
-      "set ssh.passphrase, or use the agent",
-    );
+    return refuse(passphrase ? "ssh.passphrase does not open it" : "it has a passphrase", "set ssh.passphrase");
   return refuse(
     "it is not a private key in a known format",
     "use an Ed25519, ECDSA or RSA key in OpenSSH or PEM format",
