@@ -43,7 +43,7 @@ export interface SshConfig {
 
 interface Source {
   path: string;
-  /** With no byte order mark, which `ssh` would take for part of a keyword. */
+  /** With no byte order mark and no CR alone, which `ssh` would misread. */
   bytes: Buffer;
   /** The flags with which `ssh` reads it in place, if it can. */
   flags?: string[];
@@ -55,7 +55,7 @@ function sourceOf(configFile?: string): Source {
   const path = expandPath(configFile ?? USER_CONFIG);
   const isNamed = configFile !== undefined;
   const bytes = isNamed || pathExists(path) ? readBytes(path, "the SSH config", "correct ssh.configFile") : Buffer.of();
-  if (/^(efbbbf|fffe|feff)/.test(bytes.toString("hex", 0, 3)))
+  if (/^(efbbbf|fffe|feff)/.test(bytes.toString("hex", 0, 3)) || /\r(?!\n)/.test(bytes.toString("latin1")))
     return { path, isNamed, bytes: Buffer.from(decodeText(bytes, `the SSH config ${path}`)) };
   return { path, isNamed, bytes, flags: isNamed ? ["-F", path] : otherHomeOfSsh() ? undefined : [] };
 }

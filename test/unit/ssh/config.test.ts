@@ -53,6 +53,7 @@ test("a host gets the settings that ssh -G prints, whatever the file's encoding"
   );
   const encoded = fc.constantFrom<(text: string) => string | Buffer>(
     (text) => text,
+    (text) => text.replaceAll("\n", "\r"),
     (text) => `\ufeff${text.replaceAll("\n", "\r\n")}`,
     (text) => Buffer.from(`\ufeff${text}`, "utf16le"),
   );
