@@ -17,6 +17,11 @@ export async function servesEmptyCluster(controlPlane: Shell): Promise<boolean> 
   return answersReady(controlPlane);
 }
 
+/** Not the opposite of `servesEmptyCluster`: of a server that is starting or stopping, neither is known. */
+export async function servesOwnData(api: Api): Promise<boolean> {
+  return (await api.attempt(["get", "--request-timeout=5s", "--raw", `${CONFIG_MAPS}/kubeadm-config`])).code === 0;
+}
+
 /** Undefined if the API is down or empty, which the control plane's next step may repair. */
 export async function findClusterApi<D extends ApiRoute>(controlPlanes: D[]): Promise<ApiOf<D> | undefined> {
   const api = await Api.find(controlPlanes).catch(() => undefined);

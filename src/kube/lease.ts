@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { Failure, type Progress, waitUntilClear } from "../base";
 import { GATE_LEASE } from "../render/pool-login";
 import type { KubeClient } from "./client";
-import { servesEmptyCluster } from "./empty-cluster";
+import { servesOwnData } from "./empty-cluster";
 import { Api } from "./kubectl-api";
 import { type KubeObject, LEASES } from "./objects";
 
@@ -64,10 +64,15 @@ export class Lease {
   private async update(holder: string | undefined): Promise<void> {
     try {
       const api = await this.findApi();
-      const lease = await api?.get<LeaseObject>(`lease/${GATE_LEASE}`);
-      const other = lease?.spec.holderIdentity;
+      const read = async (): Promise<LeaseObject | undefined> => api?.get<LeaseObject>(`lease/${GATE_LEASE}`);
+      let lease = await read();
       // An empty cluster has no Lease. That is not a loss: a run that stopped here would not roll back.
-      if (!lease && api instanceof Api && (await servesEmptyCluster(api.connection))) return;
+      if (!lease && api instanceof Api) {
+        if (!(await servesOwnData(api))) return;
+        // A rollback may have brought the data back since the first look.
+        lease = await read();
+      }
+      const other = lease?.spec.holderIdentity;
       if (api && other === this.holder) await this.write(api, lease, holder);
       else if (api && holder)
         this.onLoss(

@@ -1,4 +1,5 @@
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
+import { Api } from "../../../src/kube/kubectl-api";
 import { Lease } from "../../../src/kube/lease";
 import { LEASES } from "../../../src/kube/objects";
 import { FakeKube } from "../../fakes/kube";
@@ -11,7 +12,7 @@ afterEach(() => void vi.useRealTimers());
 const PATH = `${LEASES}/airlock-gate`;
 const held = (holderIdentity: string) => ({ metadata: { name: "airlock-gate" }, spec: { holderIdentity } });
 
-function leaseAt(api: FakeKube) {
+function leaseAt(api: FakeKube | Api) {
   const losses: string[] = [];
   return {
     losses,
@@ -51,4 +52,18 @@ test("a Lease that is being renewed is waited for, but not for ever", async () =
   const progress = { ...quietProgress(), status: () => api.put(PATH, held("alive")) };
   progress.status();
   await expect(leaseAt(api).lease.acquire(api, progress)).rejects.toThrow("the cluster is busy");
+});
+
+test.each([
+  ["is empty and not ready", "Error from server (NotFound)", 0],
+  ["is stopping", "connection refused", 0],
+  ["has its data", "", 1],
+])("a missing Lease is lost only if the data is there: the cluster %s", async (_name, stderr, count) => {
+  const api = new Api({ host: { address: "192.0.2.1" } } as never);
+  api.get = async () => undefined;
+  api.attempt = async () => ({ code: stderr ? 1 : 0, stdout: "", stderr }) as never;
+  const { lease, losses } = leaseAt(api);
+  await lease.acquire(new FakeKube(), quietProgress());
+  await vi.advanceTimersByTimeAsync(10_000);
+  expect(losses).toHaveLength(count);
 });
