@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import type { Plan } from "../../src/cli/plan";
 import { DISCOVERY_FILE } from "../../src/render/kubeadm";
+import { certificateName } from "../../src/spec/schema/values";
 import { must, run } from "../lab/command";
 import { kubeadmPath } from "../lab/programs";
 import { planOf, scratchFolder } from "./cluster-file";
@@ -39,6 +40,28 @@ export function describeKubeadm(kubernetesVersion: string): void {
     ])("lists the plan's targets from the rendered config, with %s", async (_name, changes) => {
       const { images, nodes } = await planOf({ kubernetesVersion, ...changes });
       expect(images.map(({ target }) => target).sort()).toEqual(await listed("--config", saved(nodes[0], "init.yaml")));
+    });
+
+    test("takes the same names for a certificate as the spec does", async () => {
+      const names = [
+        "a.test",
+        "*.a.test",
+        "192.0.2.1",
+        "fd00::1",
+        "A.test",
+        "a_b",
+        "a.test:6443",
+        "a.test.",
+        "*",
+        "[fd00::1]",
+      ];
+      const file = join(scratchFolder(), "cluster.json");
+      for (const name of names) {
+        const config = { apiVersion: "kubeadm.k8s.io/v1beta4", kind: "ClusterConfiguration", kubernetesVersion };
+        writeFileSync(file, JSON.stringify({ ...config, apiServer: { certSANs: [name] } }));
+        const { code } = await run(await kubeadm("validate", "--config", file));
+        expect(certificateName.safeParse(name).success, name).toBe(code === 0);
+      }
     });
 
     test("accepts the rendered init and join files", async () => {
