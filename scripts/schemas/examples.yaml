@@ -16,6 +16,15 @@ Carry: |
     architectures: [arm64]
     packages: [./packages/keepalived.deb]
     charts: [./charts/shop-1.4.0.tgz]
+Signatures: |
+  signatures:
+    carry: true
+    except: [registry.k8s.io]
+Publisher: |
+  signatures:
+    require:
+      - images: [ghcr.io/acme]
+        publicKeyFiles: [./acme.pub]
 Operator: |
   carry:
     operator:

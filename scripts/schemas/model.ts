@@ -59,6 +59,7 @@ const TABLE_NAMES: Record<string, string> = {
   "OfflineCluster.patches": "Patch",
   "OfflineCluster.controlPlanes": "Node",
   "OfflineCluster.addons": "AddonSource",
+  "Signatures.require": "Publisher",
   "Node.taints": "Taint",
   "AddonSource.imagesAt": "ImagePointer",
   "Drift.accept": "AcceptedFinding",

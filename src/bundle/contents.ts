@@ -4,6 +4,7 @@ import type { Lock } from "../images/lock";
 import { distinct } from "../oci/archive";
 import { type Blob, contentOf, type Descriptor, type Manifest, manifestOf, OCI_MANIFEST } from "../oci/content";
 import { IMAGE_NAME, REF_NAME } from "../oci/layout";
+import { carriedBy } from "./attachments";
 import { type Bundle, INVENTORY_FILE, LAUNCHER_FILE, LOCK_FILE, SIGNATURE_FILE } from "./bundle";
 import { renderInventory } from "./inventory";
 import type { SignedLock } from "./lock-file";
@@ -60,7 +61,7 @@ export async function carriedBlobs(bundle: Bundle, lock: Lock): Promise<Blob[]> 
 
 export async function contentsOf(store: Store, { lock, text, signature }: SignedLock): Promise<BundleContents> {
   const entries: Descriptor[] = [];
-  for (const { source, digest } of lock.carriesImages ? lock.images : [])
+  for (const { source, digest } of carriedBy(lock))
     entries.push({
       ...(await store.manifest(digest)).descriptor,
       annotations: { [REF_NAME]: source, [IMAGE_NAME]: source },

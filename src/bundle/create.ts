@@ -7,6 +7,7 @@ import type { Meter } from "../oci/meter";
 import { Http } from "../oci/registry/http";
 import type { LocatedSpec } from "../spec/file/cluster-file";
 import { SpecFailure } from "../spec/problems";
+import { KIND_NAMES } from "./attachments";
 import { Bundle } from "./bundle";
 import { contentsOf } from "./contents";
 import { gather } from "./gather/all";
@@ -34,6 +35,9 @@ function isSelected(given: string, name: string): boolean {
 function digestsIn(lock?: Lock): Map<string, string> {
   return new Map([
     ...(lock?.images ?? []).map(({ source, sourceDigest }) => [source, sourceDigest] as const),
+    ...(lock?.images ?? []).flatMap(({ source, attachments = [] }) =>
+      attachments.map((each) => [`the ${KIND_NAMES[each.kind]} ${each.digest} of ${source}`, each.digest] as const),
+    ),
     ...(lock?.binaries ?? []).map((each) => [describePackage(each), each.digest] as const),
     ...(lock?.files ?? []).map(({ kind, name, digest }) => [`the ${kind} ${name}`, digest] as const),
   ]);

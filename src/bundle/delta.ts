@@ -2,6 +2,7 @@ import { Failure, sha256 } from "../base";
 import { payloadOf } from "../images/lock";
 import { blobsOf, manifestTree } from "../oci/content";
 import type { Meter } from "../oci/meter";
+import { carriedBy } from "./attachments";
 import { BASE_ANNOTATION, Bundle, LOCK_FILE, openBundle } from "./bundle";
 import { blobsIn } from "./contents";
 import type { SignedLock } from "./lock-file";
@@ -19,10 +20,9 @@ export async function createDelta(bundle: Bundle, since: SignedLock, out: string
     );
   const { lock } = await bundle.ownLock();
   const known = new Set(payloadOf(since.lock));
-  // An image that is named by digest has more platforms than the lock lists.
-  const unchanged = since.lock.images.filter(
-    ({ source, digest }) => since.lock.carriesImages && bundle.images.get(source) === digest,
-  );
+  // An image that is named by digest has more platforms than the lock lists, and it lists no attachment's blobs.
+  const held = bundle.images;
+  const unchanged = carriedBy(since.lock).filter(({ source, digest }) => held.get(source) === digest);
   for (const { digest } of unchanged) {
     for (const blob of (await manifestTree(bundle, await bundle.manifest(digest))).flatMap(blobsOf))
       known.add(blob.digest);

@@ -1,26 +1,48 @@
-import { type Failure, inParallel, parseReference, refusing } from "../base";
+import { type Failure, formatReference, inParallel, parseReference, refusing } from "../base";
 import type { PinnedImage } from "../images/lock";
 import type { KnownImage } from "../images/staging";
+import { type Attachment, isAppendable, tagOf } from "../oci/attachments";
+import { AttachmentChecker } from "../oci/registry/attachment-check";
 import type { Registry, Repository } from "../oci/registry/client";
-import { type BlobChecker, type Condition, describeDamage, together } from "../oci/registry/damage";
+import { type BlobChecker, type Condition, describeDamage, type Holding, together } from "../oci/registry/damage";
+import type { Push } from "../oci/registry/push";
 import { removalAdvice } from "../oci/registry/repair";
+import { attachmentName } from "./attachments";
 
 const CHECKS_AT_ONCE = 8;
 
-export type MirrorImage = Pick<PinnedImage, "role" | "source" | "target" | "digest" | "sourceDigest" | "platforms">;
-
-export interface Holding extends Condition {
-  /** What the name leads to. */
-  digest?: string;
-  /** Whether that is some other image. */
-  foreign: boolean;
-}
+/** An image, or an attachment, which is claimed, pushed and checked like one. */
+export type MirrorImage = Pick<PinnedImage, "role" | "source" | "target" | "digest" | "sourceDigest" | "platforms"> &
+  Pick<Push, "keepsDigest" | "attachment">;
 
 /** By target. */
 export type Held = Map<string, Holding>;
 
+function mirrorAttachmentsOf(plan: PinnedImage[]): MirrorImage[] {
+  const placed = new Map<string, MirrorImage>();
+  const place = (image: PinnedImage, attachment: Attachment, byDigest: boolean): void => {
+    const { digest } = attachment;
+    const reference = {
+      ...parseReference(image.target),
+      tag: tagOf(attachment),
+      digest: byDigest ? digest : undefined,
+    };
+    const [source, target] = [attachmentName(image.source, attachment), formatReference(reference)];
+    const earlier = placed.get(target);
+    if (!earlier)
+      placed.set(target, { role: "extra", source, target, digest, sourceDigest: digest, platforms: [], attachment });
+    // Two names of one image may have been locked before and after it got another signature.
+    else if (earlier.digest !== digest && isAppendable(attachment)) place(image, attachment, true);
+  };
+  for (const image of plan) for (const each of image.attachments ?? []) place(image, each, each.kind === "referrer");
+  return [...placed.values()];
+}
+
 export function mirrorImagesOf(plan: PinnedImage[]): MirrorImage[] {
-  return plan.map(({ nodes: _nodes, addon: _addon, boot: _boot, ...image }) => image);
+  const images = plan.map(({ nodes: _nodes, addon: _addon, boot: _boot, signedBy: _keys, attachments, ...image }) =>
+    attachments?.some(({ subject }) => subject === image.sourceDigest) ? { ...image, keepsDigest: true } : image,
+  );
+  return [...images, ...mirrorAttachmentsOf(plan)];
 }
 
 /** What a tag may hold: the index, whole or cut down, or the manifest of the one platform that is needed. */
@@ -41,14 +63,18 @@ export async function surveyMirror(
   checker: BlobChecker,
 ): Promise<Held> {
   const held: Held = new Map();
+  const attachments = new AttachmentChecker(checker);
   await inParallel(images, CHECKS_AT_ONCE, async (image) => {
     const repository = repositoryFor(client, image);
+    if (image.attachment) return void held.set(image.target, await attachments.check(repository, image.attachment));
     const { tag, digest: pinned } = parseReference(image.target);
     const accepted = acceptedDigests(image);
     const digest = await repository.digestOf((asNode ? (pinned ?? tag) : tag) ?? image.digest, accepted);
     const foreign = digest !== undefined && !accepted.includes(digest);
     const parts: Condition[] = [];
     if (digest && !foreign) {
+      if (image.keepsDigest && digest !== image.sourceDigest)
+        parts.push({ lacks: `the signed index ${image.sourceDigest}`, damage: [] });
       parts.push(await checker.manifest(repository, digest));
       // Some registries take an index whose children are missing.
       for (const { architecture, digest: own } of image.platforms.filter((each) => each.digest !== digest)) {

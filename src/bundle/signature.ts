@@ -26,9 +26,9 @@ function unseal(encoded: string, password: string): KeyObject {
 const refuseKey = (file: string, reason: string, fix: string): Failure =>
   new Failure(`cannot use the key ${file}`, reason, fix);
 
-function usable(key: KeyObject, file: string): KeyObject {
+function usable(key: KeyObject, file: string, fix: string = "make one with `cosign generate-key-pair`"): KeyObject {
   if (key.asymmetricKeyType === "rsa" || key.asymmetricKeyDetails?.namedCurve === "prime256v1") return key;
-  throw refuseKey(file, "it is neither ECDSA P-256 nor RSA", "make one with `cosign generate-key-pair`");
+  throw refuseKey(file, "it is neither ECDSA P-256 nor RSA", fix);
 }
 
 export function readPrivateKey(file: string): KeyObject {
@@ -50,11 +50,12 @@ export function signText(text: string, key: KeyObject): string {
   return sign("sha256", Buffer.from(text), key).toString("base64");
 }
 
-function readPublicKey(file: string): KeyObject {
-  const text = readText(file, "the public key", "bring it to the site separately from the bundle");
+/** `fix` is for a key that is not the user's own. */
+export function readPublicKey(file: string, fix?: string): KeyObject {
+  const text = readText(file, "the public key", fix ?? "bring it to the site separately from the bundle");
   const key = text.includes("PUBLIC KEY") && orUndefined(() => createPublicKey(text));
-  if (key) return usable(key, file);
-  throw refuseKey(file, "it is not a public key in PEM", "name the public key, such as cosign.pub");
+  if (key) return usable(key, file, fix);
+  throw refuseKey(file, "it is not a public key in PEM", fix ?? "name the public key, such as cosign.pub");
 }
 
 export function requireSignature(what: string, text: string, signature: string | undefined, keyFile: string): void {

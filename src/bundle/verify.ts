@@ -1,15 +1,15 @@
-import { Failure, failIfAny, sha256 } from "../base";
-import { type Lock, type LockedImage, refuseTwins } from "../images/lock";
+import { Failure, failIfAny, onFailure, sha256 } from "../base";
+import { type Lock, refuseTwins } from "../images/lock";
 import { totalSize } from "../oci/archive";
 import type { Blob } from "../oci/content";
 import { REF_NAME } from "../oci/layout";
 import type { Meter } from "../oci/meter";
+import { carriedBy, type Named } from "./attachments";
 import { type Bundle, INVENTORY_FILE, LAUNCHER_FILE } from "./bundle";
 import { requireRunnable } from "./content-check";
 import { artifactsOf, carriedBlobs } from "./contents";
+import { type Publisher, requirePublishers } from "./publishers";
 import { requireSignature } from "./signature";
-
-type Named = Pick<LockedImage, "source" | "digest">;
 
 const ALTERED = "do not use it; copy the bundle again, or create it again";
 
@@ -35,7 +35,7 @@ export async function requireSigned(bundle: Bundle, publicKeyFile: string): Prom
 
 async function refuseMismatches(bundle: Bundle, lock: Lock): Promise<Failure[]> {
   const altered = (cause: string): Failure => new Failure(`${bundle.path} does not match its lock`, cause, ALTERED);
-  const images = lock.carriesImages ? lock.images : [];
+  const images = carriedBy(lock);
   const wanted = new Map([...artifactsOf(lock)].map(([name, { descriptor }]) => [name, descriptor.digest]));
   const failures = refuseRenamed(bundle, images);
   for (const { digest, annotations = {} } of bundle.root.document.manifests ?? []) {
@@ -93,4 +93,17 @@ export async function verifyBundle(bundle: Bundle, meter: Meter, publicKeyFile?:
   failIfAny(failures);
   if (!bundle.base && lock.carriesImages) await requireRunnable(lock.images, () => bundle, "in the bundle");
   return blobs;
+}
+
+/** Checks the publishers' signatures again, from what a full bundle holds. Gives the number of images that need one. */
+export async function verifyPublishers(bundle: Bundle, lock: Lock, publishers: Publisher[]): Promise<number> {
+  const failures: Failure[] = [];
+  let signed = 0;
+  for (const image of lock.images) {
+    await requirePublishers(bundle, image, publishers)
+      .then((keys) => (signed += Number(keys.length > 0)))
+      .catch(onFailure((failure) => failures.push(failure)));
+  }
+  failIfAny(failures);
+  return signed;
 }

@@ -1,24 +1,30 @@
 import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, relative } from "node:path";
-import { expandPath, Failure, formatBytes, quote } from "../base";
+import { expandPath, Failure, failIfAny, formatBytes, quote } from "../base";
+import { KIND_NAMES } from "../bundle/attachments";
 import { Bundle, LOCK_FILE, openBundle } from "../bundle/bundle";
 import { createBundle } from "../bundle/create";
 import { createDelta, mergeDelta } from "../bundle/delta";
 import { checkSources } from "../bundle/gather/check-sources";
+import { exportImages } from "../bundle/image-export";
 import { renderInventory } from "../bundle/inventory";
 import { readSignedLock, writeLock } from "../bundle/lock-file";
 import { joinParts, splitBundle } from "../bundle/parts";
-import { requireSigned, verifyBundle } from "../bundle/verify";
+import { readPublishers } from "../bundle/publishers";
+import { requireSigned, verifyBundle, verifyPublishers } from "../bundle/verify";
 import { writeWhole } from "../bundle/whole-file";
+import type { Lock } from "../images/lock";
 import { describePackage } from "../images/packages";
+import { refuseIdleRules, refuseOlderLock } from "../images/signatures";
 import { totalSize } from "../oci/archive";
 import { type LocatedSpec, loadClusterFile } from "../spec/file/cluster-file";
+import type { SignaturePolicy } from "../spec/schema/cluster";
 import type { LockFlags } from "./lock";
 import { note, print, progress, table } from "./terminal";
 
 /** Most commands take a spec, or the bundle itself. */
-function locate(path: string): { bundle: string; lock?: string; publicKeyFile?: string } {
+function locate(path: string): { bundle: string; lock?: string; publicKeyFile?: string; signatures?: SignaturePolicy } {
   return /\.ya?ml$/i.test(path) ? loadClusterFile(path) : { bundle: path };
 }
 
@@ -40,6 +46,16 @@ export async function create(file: string, flags: LockFlags & { check?: boolean 
   print(`Wrote ${spec.bundle} (${formatBytes(bytes)}) and ${spec.lock}${signature}. Carry both to the site.`);
 }
 
+/** Gives a line for the result. */
+async function checkPublishers(bundle: Bundle, lock: Lock, policy: SignaturePolicy, specFile: string): Promise<string> {
+  failIfAny([...refuseIdleRules(policy, lock.images), ...refuseOlderLock(policy, lock, `in ${bundle.path}`)]);
+  if (policy.require.length === 0) return "";
+  if (bundle.base || !lock.carriesImages)
+    return "\nThe publishers' signatures were not checked: it does not hold them all.";
+  const signed = await verifyPublishers(bundle, lock, readPublishers(policy, specFile));
+  return `\nThe publishers' signatures are valid, on ${signed} of ${lock.images.length} images.`;
+}
+
 export async function verify(path: string, { key }: { key?: string }): Promise<void> {
   const place = locate(path);
   const publicKeyFile = key ?? place.publicKeyFile;
@@ -59,7 +75,8 @@ export async function verify(path: string, { key }: { key?: string }): Promise<v
       : "It is not signed.";
   const subject = `${place.bundle}${bundle.base ? " (a delta)" : ""}`;
   const contents = `${blobs.length} blobs, ${formatBytes(totalSize(blobs))}${lock.carriesImages ? "" : ", with no images"}`;
-  print(`${subject} matches the digests in ${place.lock ?? "its own lock"}: ${contents}. ${trust}`);
+  const publishers = place.signatures ? await checkPublishers(bundle, lock, place.signatures, path) : "";
+  print(`${subject} matches the digests in ${place.lock ?? "its own lock"}: ${contents}. ${trust}${publishers}`);
 }
 
 export async function inspect(path: string, { format }: { format: string }): Promise<void> {
@@ -76,10 +93,9 @@ export async function inspect(path: string, { format }: { format: string }): Pro
   print(`${bundle.path}: Kubernetes ${lock.kubernetes.version}; ${remarks.filter(Boolean).join("; ")}\n`);
   print(
     table([
-      ...lock.images.map(({ source, platforms, sourceDigest }) => [
-        "image",
-        `${source} for ${platforms.map((each) => each.architecture).join(", ")}`,
-        sourceDigest,
+      ...lock.images.flatMap(({ source, platforms, sourceDigest, attachments = [] }) => [
+        ["image", `${source} for ${platforms.map((each) => each.architecture).join(", ")}`, sourceDigest],
+        ...attachments.map(({ kind, digest }) => [KIND_NAMES[kind], `of ${source}`, digest]),
       ]),
       ...lock.binaries.map((each) => ["binary", describePackage(each), each.digest]),
       ...lock.files.map(({ kind, name, digest }) => [kind, name, digest]),
@@ -87,19 +103,23 @@ export async function inspect(path: string, { format }: { format: string }): Pro
   );
 }
 
-export async function extract(path: string, { out, key }: { out: string; key?: string }): Promise<void> {
+export async function extract(
+  path: string,
+  { out, key, images }: { out: string; key?: string; images?: boolean },
+): Promise<void> {
   const place = locate(path);
   const bundle = await openBundle(place.bundle);
   const publicKeyFile = key ?? place.publicKeyFile;
   if (publicKeyFile) await requireSigned(bundle, publicKeyFile);
   const signed = await bundle.ownLock();
+  const archives = images ? await exportImages(bundle, signed.lock, join(out, "images")) : undefined;
   const files = signed.lock.files.filter(({ kind }) => ["manifest", "chart", "package"].includes(kind));
   for (const { kind, name, digest } of files) {
     await mkdir(join(out, `${kind}s`), { recursive: true });
     await writeWhole(join(out, `${kind}s`, name), await bundle.open(digest));
   }
   await writeLock(join(out, LOCK_FILE), signed);
-  print(`Wrote the lock and ${files.length} files to ${out}.`);
+  print(`Wrote the lock${images ? `, ${archives} image archives` : ""} and ${files.length} files to ${out}.`);
 }
 
 export async function delta(path: string, { since, out }: { since: string; out: string }): Promise<void> {

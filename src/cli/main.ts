@@ -187,6 +187,7 @@ function addBundleCommands(parent: AirlockCommand): void {
     .subcommand("extract", "Copy the lock, manifests, charts and OS packages out of a bundle")
     .addArgument(specOrBundle())
     .requiredOption("--out <folder>", "the folder to write them to")
+    .option("--images", "also write each image as an OCI archive, for a scanner such as syft")
     .option(...KEY)
     .withExamples("airlock bundle extract edge.bundle.tar --out extracted")
     .action(from("bundle", "extract"));

@@ -1,10 +1,11 @@
 import { withAddonImages } from "../addons/render";
-import { Failure, failIfAny, formatBytes, readCa } from "../base";
+import { Failure, failIfAny, formatBytes, groupBy, readCa } from "../base";
 import { readAddon } from "../bundle/addons";
 import { openBundle } from "../bundle/bundle";
 import { lockedPlan } from "../bundle/lock-file";
 import { checkAtMirror, fillMirror } from "../bundle/mirror-fill";
 import { isHeld, type MirrorImage, mirrorImagesOf, refuseHeld, surveyMirror } from "../bundle/mirror-survey";
+import { refuseOlderLock } from "../images/signatures";
 import type { Registry } from "../oci/registry/client";
 import { BlobChecker } from "../oci/registry/damage";
 import { dockerLogin } from "../oci/registry/docker-login";
@@ -39,7 +40,16 @@ async function siteOf(file: string, spec: LocatedSpec = loadWithLogins(file)): P
       "run pulumi up, which fills Airlock's own mirror; airlock drift checks it, and takes --hash-blobs too",
     );
   const addons = await Promise.all(spec.addons.map((each) => readAddon(each, spec)));
-  return { spec, url, images: mirrorImagesOf(lockedPlan(spec, withAddonImages(spec.images, addons))) };
+  const plan = lockedPlan(spec, withAddonImages(spec.images, addons));
+  if (spec.signatures) failIfAny(refuseOlderLock(spec.signatures, { images: plan }, spec.lock));
+  return { spec, url, images: mirrorImagesOf(plan) };
+}
+
+/** Such as "8 images", or with `some` "2 of 8 images and 1 of 3 attachments". */
+function counted(all: MirrorImage[], some?: MirrorImage[]): string {
+  const kindOf = ({ attachment }: MirrorImage): string => (attachment ? "attachments" : "images");
+  const part = (kind: string): string => (some ? `${some.filter((each) => kindOf(each) === kind).length} of ` : "");
+  return [...groupBy(all, kindOf)].map(([kind, { length }]) => `${part(kind)}${length} ${kind}`).join(" and ");
 }
 
 export async function withClient(
@@ -81,7 +91,7 @@ export async function verify(file: string, flags: Flags): Promise<void> {
     failIfAny(site.images.flatMap((image) => refuseHeld(image, site.images, held)));
     await checkAtMirror(client, site.images);
   });
-  print(`${site.url} has all ${site.images.length} images.`);
+  print(`${site.url} has all ${counted(site.images)}.`);
 }
 
 export async function push(file: string, flags: Flags): Promise<void> {
@@ -102,6 +112,6 @@ export async function push(file: string, flags: Flags): Promise<void> {
       const blobRepair = { source, writer: client, reader: client, meter, mended: print };
       await fillMirror(source, missing, { held, checker, blobRepair, publicKeyFile: spec.publicKeyFile });
     }
-    print(`Pushed ${missing.length} of ${images.length} images to ${site.url}, and sent ${formatBytes(meter.done)}.`);
+    print(`Pushed ${counted(images, missing)} to ${site.url}, and sent ${formatBytes(meter.done)}.`);
   });
 }

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { DIGEST, Failure, failIfAny, messageOf, requireFormat, sortedBy, TAG, valueAt } from "../base";
 import type { Program } from "../files/managed";
 import { FIRST_CONTAINERD, NEW_CONTAINERD } from "../runtime/containerd/driver";
-import { ARCHITECTURES, CORE_ROLES, PACKAGES } from "../spec/names";
+import { ARCHITECTURES, ATTACHMENT_KINDS, CORE_ROLES, PACKAGES } from "../spec/names";
 import { SpecFailure } from "../spec/problems";
 import type { Architecture } from "../spec/schema/cluster";
 import { parse } from "../spec/schema/parse";
@@ -21,6 +21,12 @@ const FILE_KINDS = ["manifest", "chart", "package", "tool", "project", "launcher
 /** It becomes a file's name, on any system. */
 export const FILE_NAME = /^\w[\w.+~%@=-]{0,199}$/;
 const tag = z.string().regex(TAG);
+const attachment = z.strictObject({
+  kind: z.enum(ATTACHMENT_KINDS),
+  subject: digest,
+  digest,
+  entries: z.array(digest).optional(),
+});
 
 const lockSchema = z.strictObject({
   format: z.literal(LOCK_FORMAT),
@@ -43,6 +49,10 @@ const lockSchema = z.strictObject({
       /** The same, unless that is an index with platforms that are not wanted. This one has only those that are. */
       digest,
       platforms: z.array(z.strictObject({ architecture, digest, config: digest, layers: z.array(digest) })),
+      /** Its signatures, attestations and SBOMs. Absent unless the spec asks for them. */
+      attachments: z.array(attachment).optional(),
+      /** The required publishers' keys that have signed it, by the digest of their DER form. */
+      signedBy: z.array(digest).optional(),
     }),
   ),
   files: z.array(

@@ -64,7 +64,11 @@ export function blobsOf({ document }: Manifest): Descriptor[] {
 }
 
 /** A manifest and all below it, children first: the order in which a registry accepts them. */
-export async function manifestTree(source: Source, root: Manifest, depth: number = 0): Promise<Manifest[]> {
+export async function manifestTree(
+  source: Pick<Source, "manifest">,
+  root: Manifest,
+  depth: number = 0,
+): Promise<Manifest[]> {
   if (depth > MAX_INDEX_DEPTH)
     throw new Failure(`indexes are nested more than ${MAX_INDEX_DEPTH} deep in ${root.descriptor.digest}`);
   const tree: Manifest[] = [];

@@ -33,7 +33,8 @@ function buildSchema(): ZodType<Document> {
   return z.looseObject({
     schemaVersion: z.literal(2),
     mediaType: z.string().optional(),
-    manifests: z.array(descriptor).optional(),
+    // Go writes an empty list of referrers as null.
+    manifests: z.preprocess((list) => list ?? undefined, z.array(descriptor).optional()).optional(),
     config: descriptor.optional(),
     layers: z.array(descriptor).nullish(),
     annotations,

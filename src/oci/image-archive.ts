@@ -15,6 +15,7 @@ import {
   parseReference,
   type Reference,
 } from "../base";
+import { type Attachment, subjectOf, TAGGED_KINDS, tagOf } from "./attachments";
 import { compressionOf, decompressed } from "./compression";
 import { type Descriptor, type Manifest, manifestOf, measure, OCI_MANIFEST, type Source } from "./content";
 import { bytesOf, type Extent, openFiles } from "./files";
@@ -31,6 +32,13 @@ interface Entry {
   load(): Promise<Manifest>;
 }
 
+interface Listed {
+  digest: string;
+  tag?: string;
+  /** Its subject. */
+  about: unknown;
+}
+
 const startOf = (extent: Extent): Promise<Buffer> => buffer(bytesOf({ ...extent, size: Math.min(4, extent.size) }));
 
 function isNamed(name: string, wanted: Reference): boolean {
@@ -41,6 +49,7 @@ function isNamed(name: string, wanted: Reference): boolean {
 /** An OCI layout or archive, or a `docker save` archive of any Docker version, plain or compressed. */
 export class ImageArchive implements Source {
   private entries: Entry[] = [];
+  private listed?: Promise<Listed[]>;
   /** The old Docker format has no manifest, so one is made, and its files are found by their digests here. */
   private readonly made = new Map<string, Manifest>();
   private readonly extents = new Map<string, Extent>();
@@ -99,6 +108,16 @@ export class ImageArchive implements Source {
     );
   }
 
+  /** The referrers that its index lists, and its entries with one of cosign's tags. */
+  async attachedTo(subject: string): Promise<Attachment[]> {
+    this.listed ??= this.readListed();
+    return (await this.listed).flatMap(({ digest, tag, about }): Attachment[] => {
+      const kind = TAGGED_KINDS.find((each) => tag === tagOf({ kind: each, subject }));
+      if (kind) return [{ kind, subject, digest }];
+      return about === subject ? [{ kind: "referrer", subject, digest }] : [];
+    });
+  }
+
   async manifest(digest: string): Promise<Manifest> {
     return this.made.get(digest) ?? this.layout.manifest(digest);
   }
@@ -106,6 +125,16 @@ export class ImageArchive implements Source {
   async open(digest: string): Promise<Readable> {
     const extent = this.extents.get(digest);
     return extent ? Readable.from(bytesOf(extent), { highWaterMark: 1 }) : this.layout.open(digest);
+  }
+
+  private async readListed(): Promise<Listed[]> {
+    const listed: Listed[] = [];
+    for (const { digest, annotations = {} } of (await this.layout.index())?.document.manifests ?? []) {
+      // The name is a bare tag, or a full name.
+      const tag = annotations[REF_NAME]?.split("@")[0]?.split(":").at(-1);
+      listed.push({ digest, tag, about: subjectOf(await this.layout.manifest(digest)) });
+    }
+    return listed;
   }
 
   private async ociEntries(): Promise<Entry[] | undefined> {

@@ -63,3 +63,6 @@ export const DRAIN_SECONDS = 300;
 /** The default of `startTimeout`, which is kubeadm's, and its maximum, which leaves time for the rest of a step on a host. */
 export const START_SECONDS = 240;
 export const LONGEST_START_SECONDS = 1200;
+
+/** The endings of cosign's tags, and then the kind that has no tag. */
+export const ATTACHMENT_KINDS = ["sig", "att", "sbom", "referrer"] as const;

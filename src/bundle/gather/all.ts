@@ -11,6 +11,7 @@ import {
   withLockedRuntimes,
 } from "../../images/packages";
 import { planImages, statedArchives } from "../../images/plan";
+import { refuseIdleRules } from "../../images/signatures";
 import { releaseOf } from "../../images/versions";
 import { totalSize } from "../../oci/archive";
 import type { Meter } from "../../oci/meter";
@@ -21,7 +22,7 @@ import { gatherAddon } from "../addons";
 import { checkContent } from "../content-check";
 import type { Gathering } from "./download";
 import { gatherFile, listedFiles } from "./file";
-import { type ResolvedImage, resolveImage } from "./image";
+import { type ResolvedImage, resolveImage, signatureOptions } from "./image";
 import { gatherOperatorTools } from "./operator-tools";
 import { gatherPackage } from "./package";
 import { gatherRelease, ownArchitecture, withEtcdVia } from "./release";
@@ -99,6 +100,7 @@ export async function gather(
   meter: Meter,
 ): Promise<Omit<Lock, "format">> {
   const attempts = new Attempts();
+  const signaturesOf = signatureOptions(spec, specFile);
   const upstreams = new Upstreams(spec.upstream, gathering.store);
   const containerd = containerdFor(gathering.lock);
   const packages = clusterPackages(withLockedRuntimes(spec, containerd));
@@ -135,8 +137,12 @@ export async function gather(
   const images = await attempts.each(
     plan,
     ({ source }) => source,
-    (image) => resolveImage(gathering, image, architecturesOf(spec), () => upstreamOf(image.source)),
+    (image) =>
+      resolveImage(gathering, image, architecturesOf(spec), () => upstreamOf(image.source), signaturesOf(image.source)),
   );
+  // An add-on that failed has left its images out of the plan.
+  if (spec.signatures && addons.length === spec.addons.length)
+    for (const { message } of refuseIdleRules(spec.signatures, plan)) attempts.failures.add(message);
   const locked = plan.flatMap(({ source }) => images.find((image) => image.locked.source === source)?.locked ?? []);
   for (const { message } of refuseTwins(locked)) attempts.failures.add(message);
   if (gathering.complete && spec.carry.images) await carryImages(gathering, images, attempts, meter);

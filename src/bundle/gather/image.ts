@@ -1,10 +1,13 @@
 import { Failure, parseReference } from "../../base";
 import type { LockedImage } from "../../images/lock";
 import type { PlannedImage } from "../../images/plan";
+import { carriesAttachments, needsWholeIndexes } from "../../images/signatures";
 import { type Blob, blobsOf, type Manifest, manifestTree, resumeBlob, type Source } from "../../oci/content";
 import { type Choice, choosePlatform, cutDown } from "../../oci/platforms";
-import type { Architecture } from "../../spec/schema/cluster";
+import type { Architecture, ClusterSpec } from "../../spec/schema/cluster";
+import { type Publisher, readPublishers, requirePublishers } from "../publishers";
 import type { Store } from "../store";
+import { type Attached, gatherAttachments, heldToSizes } from "./attachments";
 import type { Gathering } from "./download";
 import type { Upstream } from "./upstreams";
 
@@ -57,12 +60,30 @@ async function follow(
   return original;
 }
 
+/** For an image that travels with its signatures. */
+interface SignatureOptions {
+  publishers: Publisher[];
+  /** Whether an index to which something is attached keeps every platform. */
+  wholeIndexes: boolean;
+}
+
+/** Reads the keys at once, so that a wrong path is told before anything is downloaded. */
+export function signatureOptions(
+  spec: ClusterSpec,
+  specFile: string,
+): (source: string) => SignatureOptions | undefined {
+  const policy = spec.signatures;
+  const options = { publishers: readPublishers(policy, specFile), wholeIndexes: needsWholeIndexes(spec) };
+  return (source) => (policy && carriesAttachments(policy, source) ? options : undefined);
+}
+
 /** Finds an image's digests, and stores its manifests. */
 export async function resolveImage(
   gathering: Gathering,
   { source: name, role }: PlannedImage,
   architectures: Architecture[],
   upstream: () => Promise<Upstream>,
+  signatures?: SignatureOptions,
 ): Promise<ResolvedImage> {
   const { store, lock, isUpdated } = gathering;
   const source = nearest(store, upstream);
@@ -87,17 +108,23 @@ export async function resolveImage(
     platforms.push({ architecture, digest: descriptor.digest, config: document.config?.digest ?? "", layers });
   }
 
-  // A reference that names a digest must resolve in any registry, so its index keeps every platform.
-  const root = parseReference(name).digest ? original : cutDown(original, choices);
+  const image = { source: name, role, sourceDigest: original.descriptor.digest, platforms };
+  const { attachments, blobs = [] }: Partial<Attached> = signatures
+    ? await gatherAttachments(gathering, image, known, source, upstream)
+    : {};
+  const signedBy = await requirePublishers(source, { ...image, attachments }, signatures?.publishers ?? []);
+
+  // A digest that a reference or a signature names must resolve in any registry, so its index keeps every platform.
+  const isSigned = signatures?.wholeIndexes && attachments?.some(({ subject }) => subject === image.sourceDigest);
+  const root = parseReference(name).digest || isSigned ? original : cutDown(original, choices);
   const tree = await manifestTree(source, root);
   for (const { bytes, descriptor } of [...tree, original])
     if (!(await store.has(descriptor.digest))) await store.add([bytes]);
   const locked = {
-    source: name,
-    role,
-    sourceDigest: original.descriptor.digest,
+    ...image,
     digest: root.descriptor.digest,
-    platforms,
+    ...(attachments && { attachments }),
+    ...(signedBy.length > 0 && { signedBy }),
   };
-  return { locked, blobs: tree.flatMap(blobsOf), source };
+  return { locked, blobs: [...tree.flatMap(blobsOf), ...blobs], source: heldToSizes(source, blobs) };
 }

@@ -1,6 +1,8 @@
 import { memo, parseReference, sha256 } from "../../base";
+import type { Attachment } from "../../oci/attachments";
 import type { Manifest, Source } from "../../oci/content";
 import { ImageArchive } from "../../oci/image-archive";
+import { attachedIn } from "../../oci/registry/attachments";
 import { Registry, type Repository } from "../../oci/registry/client";
 import { dockerLogin } from "../../oci/registry/docker-login";
 import type { ClusterSpec } from "../../spec/schema/cluster";
@@ -13,6 +15,8 @@ export interface Upstream {
   /** The digest that its name has there now. */
   current(): Promise<string | undefined>;
   resolve(): Promise<Manifest>;
+  /** What it has that is about a manifest. */
+  attachedTo(subject: string): Promise<Attachment[]>;
 }
 
 /** The registries and archives of a spec, each opened once. */
@@ -31,11 +35,17 @@ export class Upstreams {
     for (const path of from ? [from] : this.settings.archives) {
       const source = await this.archive(path);
       const root = await source.find(reference, from !== undefined);
-      if (root) return { source, current: async () => root.descriptor.digest, resolve: async () => root };
+      const attachedTo: Upstream["attachedTo"] = (subject) => source.attachedTo(subject);
+      if (root) return { source, current: async () => root.descriptor.digest, resolve: async () => root, attachedTo };
     }
     const source = this.repository(name);
     const asked = reference.digest ?? reference.tag ?? "";
-    return { source, current: () => source.digestOf(asked), resolve: () => source.manifest(asked) };
+    return {
+      source,
+      current: () => source.digestOf(asked),
+      resolve: () => source.manifest(asked),
+      attachedTo: (subject) => attachedIn(source, subject),
+    };
   }
 
   repository(name: string): Repository {

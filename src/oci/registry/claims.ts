@@ -12,6 +12,8 @@ export interface Claimed {
   tag?: string;
   /** The digest that is wanted, and then others that would do. */
   digests: string[];
+  /** What it is attached to, if it is a signature or the like. */
+  subject?: string;
 }
 
 /** What one owner needs a mirror to keep. It is kept in the mirror, which is all that stacks share. */

@@ -2,9 +2,11 @@ import { Readable } from "node:stream";
 import { catching, Failure, type Login, memo, sha256 } from "../../base";
 import {
   type Blob,
+  type Descriptor,
   MANIFEST_TYPES,
   type Manifest,
   measure,
+  OCI_INDEX,
   parseManifest,
   readSmall,
   type Source,
@@ -45,6 +47,9 @@ export class Unreadable extends Failure {
 
 const accept = MANIFEST_TYPES.join(", ");
 const MAX_TAG_PAGES = 1000;
+const MAX_REFERRER_PAGES = 100;
+/** The specification says 404. Registries from before it also answer with the others. */
+const NO_REFERRERS_API = [400, 404, 405, 406];
 /** A bad link seldom breaks this often in a row between an answer's headers and its one byte. */
 const CUTS_TO_BE_SURE = 3;
 
@@ -214,9 +219,31 @@ export class Repository implements Source {
       const response = await this.ask(page, {}, [200, 404]);
       const text = (await readSmall(bodyOf(response), `the tags of ${this.describe()}`)).toString();
       if (response.statusCode === 200) tags.push(...((JSON.parse(text) as { tags?: string[] }).tags ?? []));
-      page = /<([^>]+)>;\s*rel="?next/.exec(String(response.headers.link))?.[1];
+      page = nextPage(response);
     }
     return tags;
+  }
+
+  /** Undefined if the registry has no referrers API. */
+  referrers(subject: string): Promise<Descriptor[] | undefined> {
+    const what = `the referrers of ${this.describe()}@${subject}`;
+    const request: Request = { headers: { accept: OCI_INDEX }, brief: true };
+    return this.retrying(async () => {
+      const pages: Descriptor[][] = [];
+      for (let page: string | undefined = `referrers/${subject}`; page; ) {
+        if (pages.length === MAX_REFERRER_PAGES)
+          throw new Failure(`cannot read ${what}`, `the list has more than ${MAX_REFERRER_PAGES} pages`);
+        const response = await this.call(page, request, pages.length > 0 ? [200] : [200, ...NO_REFERRERS_API]);
+        const bytes = await readSmall(bodyOf(response), what);
+        // A proxy may answer any unknown path with a page of its own.
+        const isList = response.statusCode === 200 && response.headers["content-type"]?.startsWith(OCI_INDEX);
+        if (!isList && pages.length === 0) return undefined;
+        pages.push(parseManifest(bytes, what).document.manifests ?? []);
+        const next = nextPage(response);
+        page = next && new URL(next, response.url).href;
+      }
+      return pages.flat();
+    });
   }
 
   describe(): string {
@@ -288,6 +315,9 @@ export class Repository implements Source {
     throw await refusal(request.method ?? "GET", response);
   }
 }
+
+const nextPage = ({ headers }: Response): string | undefined =>
+  /<([^>]+)>;\s*rel="?next/.exec(String(headers.link))?.[1];
 
 async function refusal(method: string, response: Response): Promise<Failure> {
   const { url, statusCode } = response;

@@ -21,6 +21,14 @@ export interface Condition {
   damage: Damage[];
 }
 
+/** What a registry has under one name. */
+export interface Holding extends Condition {
+  /** What the name leads to. */
+  digest?: string;
+  /** Whether that is some other image. */
+  foreign: boolean;
+}
+
 export const describeDamage = ({ kind, digest, fault }: Damage): string => `the ${kind} ${digest} ${fault}`;
 
 /** Compares what a registry serves with what its manifests say, and writes nothing. */

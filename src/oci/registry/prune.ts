@@ -1,3 +1,4 @@
+import { unlistReferrer } from "./attachments";
 import type { Claimed } from "./claims";
 import type { Registry, Repository } from "./client";
 import { keepingTag } from "./push";
@@ -29,4 +30,16 @@ export async function pruneImage(registry: Registry, image: Claimed, needed: Cla
   if (held[0] && kept.has(held[0])) return false;
   for (const digest of held.filter((each) => !kept.has(each))) await repository.deleteManifest(digest);
   return true;
+}
+
+/** The same for an attachment. One that is left on a list of referrers would be kept by that list's tag. */
+export async function pruneAttachment(registry: Registry, attachment: Claimed, needed: Claimed[]): Promise<boolean> {
+  const { path, tag, subject = "", digests } = attachment;
+  const [repository, [digest = ""]] = [registry.repository(path), digests];
+  const near = needed.filter((each) => each.path === path);
+  if (near.some((each) => each.digests.includes(digest))) return false;
+  // A claim on other signatures under the same tag may be met by these.
+  if (tag && near.some((each) => each.tag === tag) && (await repository.digestOf(tag)) === digest) return false;
+  if (!tag) await unlistReferrer(repository, subject, digest);
+  return pruneImage(registry, attachment, needed);
 }

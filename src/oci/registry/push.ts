@@ -1,8 +1,10 @@
 import { Readable } from "node:stream";
 import { finished } from "node:stream/promises";
-import { inParallel, memo } from "../../base";
+import { Failure, groupBy, inParallel, memo } from "../../base";
+import type { Attachment } from "../attachments";
 import { type Blob, blobsOf, type Manifest, manifestTree, type Source } from "../content";
 import type { Meter } from "../meter";
+import { putReferrers, putTagged } from "./attachments";
 import { Refusal, type Repository } from "./client";
 
 const CHECKS_AT_ONCE = 8;
@@ -14,6 +16,10 @@ export interface Push {
   digest: string;
   /** The index that `digest` was cut from. The tag gets it where the registry takes an index with children missing. */
   sourceDigest?: string;
+  /** Something is attached to `sourceDigest`, so the tag must get that. */
+  keepsDigest?: boolean;
+  /** Set if this is no image, but is attached to one. */
+  attachment?: Attachment;
 }
 
 export interface PlacedBlob {
@@ -27,9 +33,11 @@ export interface PushOptions {
   cleared?: Promise<unknown>;
   /** Looks at the blobs as the registry has them now. No manifest is sent if it fails. */
   examine?(blobs: PlacedBlob[]): Promise<void>;
-  /** Told of each image once the registry has all of it. */
+  /** Told of each image once the registry has all of it. Not of a tag that holds others' signatures too. */
   done?(push: Push): void;
 }
+
+type Tree = [Push, Manifest[]];
 
 interface Need {
   blob: Blob;
@@ -73,18 +81,56 @@ export async function sendBlob(source: Source, { blob, lacking, holder }: Need, 
 /** For an image that is named by its digest alone, since a registry may delete what no tag leads to. */
 export const keepingTag = (digest: string): string => `digest-${digest.replace(":", "-")}`;
 
+/** Gives the root, which is left to send. */
+async function sendChildren(repository: Repository, tree: Manifest[]): Promise<Manifest> {
+  for (const child of tree.slice(0, -1)) await repository.putManifest(child.descriptor.digest, child);
+  return tree.at(-1) as Manifest;
+}
+
 async function sendManifests(source: Source, push: Push, tree: Manifest[]): Promise<void> {
   const { repository, tag, digest, sourceDigest = digest } = push;
-  for (const child of tree.slice(0, -1)) await repository.putManifest(child.descriptor.digest, child);
-  const root = tree.at(-1) as Manifest;
+  const root = await sendChildren(repository, tree);
   if (!tag || sourceDigest === digest) return repository.putManifest(tag ?? keepingTag(digest), root);
   try {
     await repository.putManifest(tag, await source.manifest(sourceDigest));
   } catch (error) {
     if (!(error instanceof Refusal && [400, 404].includes(error.status))) throw error;
-    return repository.putManifest(tag, root);
+    if (!push.keepsDigest) return repository.putManifest(tag, root);
+    throw new Failure(
+      `${repository.describe()}:${tag} cannot hold the signed index ${sourceDigest}`,
+      `the bundle has only some of its platforms, and ${error.reason}`,
+      "run `airlock bundle create` with this mirror in the spec, which then carries every platform",
+    );
   }
   await repository.putManifest(digest, root);
+}
+
+/** Those of one subject in one repository. They go in turn, since they read and write the same tags. */
+async function sendAttachments(trees: Tree[], done: PushOptions["done"]): Promise<void> {
+  const referrers = new Map<Push, Manifest>();
+  for (const [push, tree] of trees) {
+    const { repository, attachment } = push;
+    const root = await sendChildren(repository, tree);
+    if (attachment?.kind === "referrer") referrers.set(push, root);
+    else if (attachment && (await putTagged(repository, attachment, root))) done?.(push);
+  }
+  const [first] = referrers.keys();
+  if (first?.attachment) await putReferrers(first.repository, first.attachment.subject, [...referrers.values()]);
+  for (const push of referrers.keys()) done?.(push);
+}
+
+/** Some registries refuse a referrer whose subject they lack, and that may be an attachment itself. */
+async function inSubjectOrder(trees: Tree[], send: (group: Tree[]) => Promise<void>): Promise<void> {
+  for (let left = trees; left.length > 0; ) {
+    const unsent = new Set(left.map(([{ digest }]) => digest));
+    const waiting = left.filter(([{ attachment }]) => unsent.has(attachment?.subject ?? ""));
+    // cosign's tags can be made to form a circle.
+    const later = waiting.length < left.length ? waiting : [];
+    const now = left.filter((tree) => !later.includes(tree));
+    const groups = groupBy(now, ([{ repository, attachment }]) => `${repository.path} ${attachment?.subject}`);
+    await inParallel(groups.values(), CHECKS_AT_ONCE, send);
+    left = later;
+  }
 }
 
 /** Sends what the registry lacks, each blob once. A tag moves last, so it never points at incomplete content. */
@@ -106,5 +152,12 @@ export async function pushImages(
   await examine?.(
     [...trees].flatMap(([{ repository }, tree]) => tree.flatMap(blobsOf).map((blob) => ({ repository, blob }))),
   );
-  await inParallel(trees, CHECKS_AT_ONCE, ([push, tree]) => sendManifests(source, push, tree).then(() => done?.(push)));
+  const images = [...trees].filter(([{ attachment }]) => !attachment);
+  await inParallel(images, CHECKS_AT_ONCE, ([push, tree]) =>
+    sendManifests(source, push, tree).then(() => done?.(push)),
+  );
+  await inSubjectOrder(
+    [...trees].filter(([{ attachment }]) => attachment),
+    (group) => sendAttachments(group, done),
+  );
 }

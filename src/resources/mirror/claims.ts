@@ -1,18 +1,33 @@
 import { Failure, failIfAny, fingerprint, type Progress, parseReference } from "../../base";
 import { acceptedDigests, type MirrorImage } from "../../bundle/mirror-survey";
+import { isAppendable } from "../../oci/attachments";
 import { type Claim, type Claimed, claimTag, readClaims, writeClaim } from "../../oci/registry/claims";
 import { Refusal, type Registry, type Repository } from "../../oci/registry/client";
-import { pruneImage } from "../../oci/registry/prune";
+import { pruneAttachment, pruneImage } from "../../oci/registry/prune";
 
 function claimedOf(image: MirrorImage): Claimed {
   const { path, tag } = parseReference(image.target);
   const digests = [image.digest, image.sourceDigest, ...image.platforms.map(({ digest }) => digest)];
-  return { path, tag, digests: [...new Set(digests)] };
+  return { path, tag, digests: [...new Set(digests)], ...(image.attachment && { subject: image.attachment.subject }) };
 }
 
 const samePlace = (a: Claimed, b: Claimed): boolean =>
   a.path === b.path && a.tag === b.tag && (a.tag !== undefined || a.digests[0] === b.digests[0]);
 const isSame = (a: Claimed, b: Claimed): boolean => samePlace(a, b) && a.digests[0] === b.digests[0];
+
+/** Images, then what is attached to them, then what is attached to that. */
+function subjectsFirst(all: Claimed[]): Claimed[] {
+  const depthOf = (start: Claimed): number => {
+    const chain = new Set([start]);
+    for (const { path, subject } of chain) {
+      const above = all.find((each) => each.path === path && each.digests[0] === subject);
+      if (above?.subject) chain.add(above);
+    }
+    return start.subject ? chain.size : 0;
+  };
+  const depths = new Map(all.map((each) => [each, depthOf(each)]));
+  return all.toSorted((a, b) => (depths.get(a) ?? 0) - (depths.get(b) ?? 0));
+}
 
 export function hasPushed(claim: Claim, image: MirrorImage): boolean {
   return claim.pushed.some((each) => samePlace(each, claimedOf(image)));
@@ -20,7 +35,8 @@ export function hasPushed(claim: Claim, image: MirrorImage): boolean {
 
 /** `images` are those whose tags would have to move. */
 export function refuseTagConflict(images: MirrorImage[], others: Claim[]): Failure[] {
-  return images.flatMap((image) =>
+  const exclusive = images.filter(({ attachment }) => !attachment || !isAppendable(attachment));
+  return exclusive.flatMap((image) =>
     others.flatMap(({ owner, needs }) => {
       const theirs = needs.find((each) => samePlace(each, claimedOf(image)))?.digests;
       if (!theirs || theirs[0] === image.digest) return [];
@@ -69,15 +85,24 @@ export class ClaimWriter {
     const { own, others } = await this.read();
     const needed = [own, ...others].flatMap(({ needs }) => needs);
     const pushed: Claimed[] = [];
-    for (const image of own.pushed) {
+    for (const image of subjectsFirst(own.pushed)) {
       const name = `${image.path}${image.tag ? `:${image.tag}` : ""} (${image.digests[0]})`;
       const wanted = own.needs.some((each) => isSame(each, image));
-      const gone = !wanted && (await pruneImage(this.client, image, needed));
+      const gone = !wanted && (await this.delete(image, own, needed));
       if (!gone) pushed.push(image);
       if (!wanted)
         this.progress.info(gone ? `pruned ${name}` : `kept ${name}, which another stack or another tag needs`);
     }
     await this.write(own, { pushed });
+  }
+
+  /** An image that stays for someone else keeps its signatures, which their policy may check. */
+  private async delete(claimed: Claimed, own: Claim, needed: Claimed[]): Promise<boolean> {
+    const { path, subject } = claimed;
+    if (!subject) return pruneImage(this.client, claimed, needed);
+    const isOwn = own.needs.some((each) => each.path === path && each.digests.includes(subject));
+    if (!isOwn && (await this.client.repository(path).digestOf(subject, [subject]))) return false;
+    return pruneAttachment(this.client, claimed, needed);
   }
 
   private async read(): Promise<{ own: Claim; others: Claim[] }> {

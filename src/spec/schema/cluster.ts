@@ -8,6 +8,7 @@ import { clusterFields, type controlPlaneFields, type patchSchema } from "./kube
 import { mirrorSchema } from "./mirror";
 import { type memberSchema, nodeSchema, type taintSchema } from "./node";
 import { runtimeSchema } from "./runtime";
+import { signaturesSchema } from "./signatures";
 import { sshSchema } from "./ssh";
 import * as v from "./values";
 
@@ -42,6 +43,8 @@ export const clusterSchema = z.strictObject({
   publicKeyFile: artifactFields.publicKeyFile,
   /** More things to put in the bundle, such as OS packages, other architectures, or Pulumi itself. */
   carry: carrySchema.prefault({}),
+  /** Carries the signatures, attestations and SBOMs of the images to the site, and can require a publisher's signature. */
+  signatures: signaturesSchema.optional(),
   /** The SSH settings for every machine. A machine's own `ssh` overrides them, key by key. */
   ssh: sshSchema.optional(),
   /**
@@ -102,6 +105,7 @@ export type SshOptions = z.output<typeof sshSchema>;
 export type Member = z.output<typeof memberSchema>;
 export type MirrorSpec = z.output<typeof mirrorSchema>;
 export type ImagePolicy = z.output<typeof imagesSchema>;
+export type SignaturePolicy = z.output<typeof signaturesSchema>;
 export type RuntimeSpec = z.output<typeof runtimeSchema>;
 export type Patch = z.output<typeof patchSchema>;
 export type Taint = z.output<typeof taintSchema>;
