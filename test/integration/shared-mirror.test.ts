@@ -10,6 +10,7 @@ import { checkout, isolated, scratchFolder } from "../support/cluster-file";
 import { FAULTS, storage } from "../support/damage";
 import { images } from "../support/images";
 import { before, registry } from "../support/servers";
+import { nameAt, signer } from "../support/signing";
 import { APP, publishTo, repositoryAt, site } from "../support/site";
 import { tool } from "../support/tools";
 
@@ -59,6 +60,34 @@ test("an image that leaves the set stays, and pruning takes only what this stack
   expect(await left()).toEqual([false, true, true]);
   await pulumi("destroy --yes --skip-preview");
   expect(await left()).toEqual([false, false, true]);
+});
+
+test("a lost signature is drift that up repairs, and pruning takes signatures only with their image", async () => {
+  const { at, url, spec, link, files, ok, pulumi, locked } = await stacks();
+  const acme = await signer(at(), "acme");
+  for (const format of ["tags", "bundle"] as const) await acme.sign(format, nameAt(url, "team/app:1"));
+  spec.signatures = { carry: true };
+  spec.images.prune = true;
+  await ok("bundle create");
+  await pulumi(UP);
+  const mirror = repositoryAt(link.url, "docker.io/team/app");
+  const attached = (locked(APP)?.attachments ?? []).map(({ digest }) => digest);
+  const [tag] = (await mirror.tags()).filter((each) => each.endsWith(".sig"));
+  const { descriptor, document } = await mirror.manifest(tag);
+  await mirror.deleteManifest(descriptor.digest);
+  files.remove(files.pathOf(document.layers?.[0].digest ?? ""));
+  expect(await pulumi("preview --expect-no-changes", 1)).toMatch(/tag \S+\.sig\s+found: +\(missing\)/);
+  await pulumi(UP);
+  expect(await acme.verifies("tags", nameAt(link.url, APP))).toBe(true);
+
+  await mirror.putManifest("theirs", await mirror.manifest("1"));
+  spec.images.extra = [];
+  await pulumi(UP);
+  expect(await acme.verifies("bundle", nameAt(link.url, "docker.io/team/app:theirs"))).toBe(true);
+  await mirror.deleteManifest(locked(APP)?.digest ?? "");
+  await pulumi("destroy --yes --skip-preview");
+  expect(await mirror.tags()).toEqual([]);
+  expect(await Promise.all(attached.map((digest) => mirror.digestOf(digest)))).toEqual([undefined, undefined]);
 });
 
 test("two stacks that want different images under one tag get an error, and one alone may move its own", async () => {

@@ -32,7 +32,7 @@ export async function kubernetesPath(
 export const kubeadmPath = (version: string, source = chooseSource()) => kubernetesPath("kubeadm", version, source);
 export const kubectlPath = (version: string, source = chooseSource()) => kubernetesPath("kubectl", version, source);
 
-const toolVersions = { skopeo: "1.22.0", crane: "0.21.6", oras: "1.2.3", cosign: "3.0.4" };
+const toolVersions = { skopeo: "1.22.0", crane: "0.21.6", oras: "1.2.3", cosign: "3.0.4", syft: "1.44.0" };
 
 /** Another project's program, to check ours against: from conda-forge, or else from PATH or its makers. */
 export async function toolPath(name: keyof typeof toolVersions): Promise<string> {

@@ -11,7 +11,7 @@ async function call(name: Tool, args: string[], options: RunOptions = {}): Promi
   return [[await toolPath(name), ...policy, ...args], { ...options, env }];
 }
 
-/** Runs the real skopeo, crane, oras or cosign. */
+/** Runs the real skopeo, crane, oras, cosign or syft. */
 export const tool = async (name: Tool, args: string[], options?: RunOptions) =>
   must(...(await call(name, args, options)));
 export const tryTool = async (name: Tool, args: string[], options?: RunOptions) =>

@@ -41,7 +41,10 @@ export async function officialTool(name: string, version: string): Promise<strin
   const url =
     name === "crane"
       ? release("google/go-containerregistry", `go-containerregistry_Linux_${machine}.tar.gz`)
-      : release("oras-project/oras", `oras_${version}_linux_${architecture}.tar.gz`);
+      : release(
+          name === "syft" ? "anchore/syft" : "oras-project/oras",
+          `${name}_${version}_linux_${architecture}.tar.gz`,
+        );
   return join(await unpacked(`${name}-${version}`, url), name);
 }
 

@@ -38,13 +38,15 @@ interface Options {
   /** Merged into its config.yml. */
   config?: Config;
   source?: Source;
+  /** Another build of Distribution. */
+  program?: string;
   /** Starts it elsewhere, such as on a lab's operator side. */
   launch?: (argv: string[]) => ChildProcess;
 }
 
 /** Starts an empty Distribution registry, by default on loopback. */
 export async function startRegistry(options: Options = {}): Promise<Registry> {
-  const program = await registryPath(options.source ?? chooseSource());
+  const program = options.program ?? (await registryPath(options.source ?? chooseSource()));
   const folder = await mkdtemp(join(tmpdir(), "airlock-registry-"));
   const defaults = {
     version: 0.1,
