@@ -1,8 +1,19 @@
-import { Failure, formatReference, groupBy, isTree, isUnknown, matchesPattern, memo, valueAt } from "../base";
+import {
+  Failure,
+  formatReference,
+  groupBy,
+  isTree,
+  isUnknown,
+  mapLeaves,
+  matchesPattern,
+  memo,
+  type Tree,
+  valueAt,
+} from "../base";
 import { formatPath, type Path } from "../spec/problems";
 import type { AddonSource } from "../spec/schema/addon";
 import type { ChartOutput } from "./chart";
-import { valueAtPath, withValueAt } from "./differences";
+import { valueAtPath } from "./differences";
 import { referenceIfAny } from "./image-names";
 import { mapImages, mapWords } from "./image-places";
 import { type Sighting, searchImages } from "./image-search";
@@ -45,14 +56,15 @@ export function isExcluded({ excludeImages }: Pick<AddonSource, "excludeImages">
 
 /** A chart lists its default images. One that its values have replaced, or that has a condition, may well be idle. */
 function annotatedImages(charts: ChartOutput["charts"], seen: string[]): FoundImage[] {
-  const baseName = (image: string): string | undefined => referenceIfAny(image)?.path.split("/").at(-1);
-  const used = new Set(seen.map(baseName));
+  const pathOf = (image: string): string | undefined => referenceIfAny(image)?.path;
+  const baseName = (image: string): string | undefined => pathOf(image)?.split("/").at(-1);
+  const [used, alike] = [new Set(seen.map(pathOf)), new Set(seen.map(baseName))];
   return charts.flatMap(({ name, annotations }) =>
     ANNOTATIONS.flatMap((key) =>
       (documentsIfAny(annotations?.[key] ?? "") ?? []).flat().flatMap((entry): FoundImage[] => {
         const image = isTree(entry) ? entry.image : entry;
-        if (typeof image !== "string" || !referenceIfAny(image) || used.has(baseName(image))) return [];
-        const how = valueAt(entry, ["condition"]) ? "doubtful" : "sure";
+        if (typeof image !== "string" || !referenceIfAny(image) || used.has(pathOf(image))) return [];
+        const how = valueAt(entry, ["condition"]) || alike.has(baseName(image)) ? "doubtful" : "sure";
         return [
           { image: wholeName(image), how, places: [`Chart.yaml of ${name} ${formatPath(["annotations", key])}`] },
         ];
@@ -122,16 +134,13 @@ export function withReplacements(
   all: Replacement[],
   rename: (image: string) => string,
 ): AddonObject {
-  let result: unknown = object;
+  if (all.length === 0) return object;
+  const result = mapLeaves(object, (leaf) => leaf) as AddonObject;
   for (const some of groupBy(all, ({ path }) => formatPath(path)).values()) {
     const [path, images] = [some[0]?.path ?? [], new Set(some.map(({ image }) => image))];
-    const text = valueAtPath(result, path);
+    const [holder, text] = [valueAtPath(result, path.slice(0, -1)) as Tree, valueAtPath(result, path)];
     if (typeof text === "string")
-      result = withValueAt(
-        result,
-        path,
-        mapWords(text, (word) => (images.has(word) ? rename(word) : word)),
-      );
+      holder[path.at(-1) ?? ""] = mapWords(text, (word) => (images.has(word) ? rename(word) : word));
   }
-  return result as AddonObject;
+  return result;
 }

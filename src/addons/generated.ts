@@ -1,8 +1,9 @@
 import { X509Certificate } from "node:crypto";
-import { isTree, isUnknown, orUndefined, pick, requireFormat, type Tree } from "../base";
+import { groupBy, isTree, isUnknown, orUndefined, requireFormat, type Tree, valueAt } from "../base";
 import { formatPath, type Path } from "../spec/problems";
-import { valueAtPath, withValueAt } from "./differences";
-import { type AddonObject, keyOf } from "./objects";
+import { withValueAt } from "./differences";
+import { BCRYPT, decoded, partsIn, partsOf, pemIn, piecesOf } from "./generated-text";
+import { type AddonObject, identityOf, keyOf } from "./objects";
 
 // A chart may make up passwords and certificates each time it renders. Two renderings show where, and the add-on then
 // keeps the values that it was installed with.
@@ -12,9 +13,10 @@ export interface GeneratedValue {
   id: string;
   /** The object's index in the add-on. */
   object: number;
-  /** Enough of the object to find it in the cluster. */
   owner: AddonObject;
   path: Path;
+  /** The path, with the items of lists by their names where they have any. */
+  route: Path;
   /** What the first and the second rendering have there. */
   fresh: unknown;
   twin: unknown;
@@ -22,8 +24,8 @@ export interface GeneratedValue {
   isEncoded: boolean;
 }
 
-/** The values in use, by the id of their place. */
-export type KeptValues = Record<string, unknown>;
+/** The values in use, by the id of their place. `parts` are the made-up parts of a text. */
+export type KeptValues = Record<string, { value: unknown; parts?: string[] } | undefined>;
 
 const KEPT_FORMAT = 1;
 
@@ -39,15 +41,34 @@ export function parseKept(text: string | undefined): KeptValues {
 /** A certificate is made again in the last third of its life, or this long before its end if that is later. */
 const RENEW_WITHIN_MS = 30 * 86_400_000;
 const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
-/** Splits a text into separators, at even indexes, and words. A block of PEM is one word. */
-const WORDS = /(-----BEGIN [A-Z ]+-----[^-]+-----END [A-Z ]+-----|[\w+/=-]+)/;
 
-function changesBetween(fresh: unknown, twin: unknown, path: Path): Pick<GeneratedValue, "path" | "fresh" | "twin">[] {
-  if (Array.isArray(fresh) && Array.isArray(twin) && fresh.length === twin.length)
-    return fresh.flatMap((item, index) => changesBetween(item, twin[index], [...path, index]));
+/** Names each item of a list as a variable or a flag is named, so that it is found when the list has grown. */
+function stepsOf(list: unknown[]): Path {
+  const names = list.map((item) =>
+    typeof item === "string" ? /^--?[\w.-]+=/.exec(item)?.[0] : valueAt(item, ["name"]),
+  );
+  const counts = groupBy(names, (name) => name);
+  return names.map((name, index) => {
+    const flag = list[index - 1];
+    if (typeof name === "string") return counts.get(name)?.length === 1 ? name : index;
+    return typeof flag === "string" && /^--[\w.-]+$/.test(flag) && list.indexOf(flag) === index - 1 ? flag : index;
+  });
+}
+
+type Change = Pick<GeneratedValue, "path" | "route" | "fresh" | "twin">;
+
+function changesBetween(fresh: unknown, twin: unknown, path: Path, route: Path): Change[] {
+  if (Array.isArray(fresh) && Array.isArray(twin) && fresh.length === twin.length) {
+    const [steps, others] = [stepsOf(fresh), stepsOf(twin)];
+    const stepAt = (index: number): string | number =>
+      steps[index] === others[index] ? (steps[index] ?? index) : index;
+    return fresh.flatMap((item, index) =>
+      changesBetween(item, twin[index], [...path, index], [...route, stepAt(index)]),
+    );
+  }
   if (isTree(fresh) && isTree(twin) && `${Object.keys(fresh)}` === `${Object.keys(twin)}`)
-    return Object.keys(fresh).flatMap((key) => changesBetween(fresh[key], twin[key], [...path, key]));
-  return fresh === twin ? [] : [{ path, fresh, twin }];
+    return Object.keys(fresh).flatMap((key) => changesBetween(fresh[key], twin[key], [...path, key], [...route, key]));
+  return fresh === twin ? [] : [{ path, route, fresh, twin }];
 }
 
 export const isName = ({ path }: GeneratedValue): boolean => `${path}` === "metadata,name";
@@ -60,11 +81,10 @@ export function generatedIn(objects: AddonObject[], twins: AddonObject[]): Gener
     const isNamed = each.metadata.name === twins[object]?.metadata.name;
     if (!isNamed) unnamed.set(each.kind, (unnamed.get(each.kind) ?? 0) + 1);
     const key = isNamed ? keyOf(each) : `${each.kind} #${unnamed.get(each.kind)}`;
-    const { apiVersion, kind, metadata } = each;
-    const owner = { apiVersion, kind, metadata: pick(metadata, "name", "namespace") };
-    return changesBetween(each, twins[object], []).map((change) => ({
+    const owner = identityOf(each);
+    return changesBetween(each, twins[object], [], []).map((change) => ({
       ...change,
-      ...{ id: `${key} ${formatPath(change.path)}`, object, owner },
+      ...{ id: `${key} ${formatPath(change.route)}`, object, owner },
       isEncoded: each.kind === "Secret" && change.path[0] === "data",
     }));
   });
@@ -81,16 +101,6 @@ export function withValues(
   return result;
 }
 
-const decoded = (text: string): string => Buffer.from(text, "base64").toString("latin1");
-
-/** The value with any Base64 in it decoded, as in a Secret, a `caBundle` or a kubeconfig. */
-function pemIn(value: unknown): string {
-  if (typeof value !== "string") return "";
-  const opened = (text: string): string => text.replace(/[A-Za-z0-9+/]{100,}={0,2}/g, decoded);
-  const text = opened(opened(value));
-  return text.includes("-----BEGIN ") ? text : "";
-}
-
 function certificatesIn(value: unknown): X509Certificate[] {
   return (pemIn(value).match(CERTIFICATE) ?? []).flatMap((pem) => orUndefined(() => new X509Certificate(pem)) ?? []);
 }
@@ -98,7 +108,7 @@ function certificatesIn(value: unknown): X509Certificate[] {
 /** The end of the first certificate that is due to be made again. */
 export function expiryIn(kept: KeptValues, now: number): Date | undefined {
   const due = Object.values(kept)
-    .flatMap(certificatesIn)
+    .flatMap((each) => certificatesIn(each?.value))
     .map(({ validFrom, validTo }) => ({ from: Date.parse(validFrom), to: Date.parse(validTo) }))
     .filter(({ from, to }) => to - now < Math.min(RENEW_WITHIN_MS, (to - from) / 3));
   return due.length > 0 ? new Date(Math.min(...due.map(({ to }) => to))) : undefined;
@@ -111,63 +121,62 @@ function needsNewCertificates(generated: GeneratedValue[], old: KeptValues, now:
   const withPem = generated.filter(({ fresh }) => pemIn(fresh));
   return (
     expiryIn(Object.fromEntries(withPem.map(({ id }) => [id, old[id]])), now) !== undefined ||
-    withPem.some(({ id, fresh }) => !pemIn(old[id]) || namesIn(old[id]) !== namesIn(fresh))
+    withPem.some(({ id, fresh }) => !pemIn(old[id]?.value) || namesIn(old[id]?.value) !== namesIn(fresh))
   );
-}
-
-/** Each word is known by the text before it, and by how often that has come before. */
-function byContext(pieces: string[]): string[] {
-  const counts = new Map<string, number>();
-  return pieces.map((_piece, index) => {
-    const before = pieces.slice(Math.max(0, index - 2), index).join("");
-    counts.set(before, (counts.get(before) ?? 0) + 1);
-    return `${counts.get(before)} ${before}`;
-  });
-}
-
-/** The fresh text, with the made-up parts of the old one. So a config file gets a new setting and keeps its password. */
-function carryOver(old: string, fresh: string, twin: string, keepsPem: boolean): string {
-  const [was, is, other] = [old, fresh, twin].map((text) => text.split(WORDS)) as [string[], string[], string[]];
-  const isAligned = is.length === other.length && is.every((piece, index) => index % 2 || piece === other[index]);
-  if (!isAligned) {
-    const [oldLines, twinLines] = [old, twin].map((text) => new Set(text.split("\n"))) as [Set<string>, Set<string>];
-    const fits = fresh.split("\n").every((line) => !twinLines.has(line) || oldLines.has(line));
-    return fits && (keepsPem || !pemIn(fresh)) ? old : fresh;
-  }
-  const hasFixedWord = is.some((piece, index) => index % 2 && piece === other[index]);
-  if (!hasFixedWord && !pemIn(fresh)) return old;
-  const known = new Map(byContext(was).map((context, index) => [context, index]));
-  const contexts = byContext(is);
-  let last = 0;
-  const pieces = is.map((piece, index) => {
-    if (piece === other[index]) return piece;
-    // A made-up word right after another has no context of its own.
-    last = index > 2 && is[index - 2] !== other[index - 2] ? last + 2 : (known.get(contexts[index] ?? "") ?? NaN);
-    return keepsPem || !pemIn(piece) ? (was[last] ?? piece) : piece;
-  });
-  return pieces.join("");
 }
 
 /** A checksum in a pod's annotations is there to restart the pod. */
 const restartsPods = ({ path }: GeneratedValue): boolean => path.join(".").includes("template.metadata.annotations.");
 
+/** A hash differs each time even if its password is the user's, and must then follow a change of that password. */
+function isHashOfUsersPassword(part: string, madeUp: string[]): boolean {
+  const [hash] = BCRYPT.exec(part) ?? [];
+  const { compareSync } = require("bcryptjs") as typeof import("bcryptjs");
+  return (
+    hash !== undefined && !madeUp.some((each) => each.length <= 72 && !BCRYPT.test(each) && compareSync(each, hash))
+  );
+}
+
 /** The values for a changed add-on, or for one whose certificates are due. `old` are those in use. */
 export function nextValues(generated: GeneratedValue[], old: KeptValues, now: number): KeptValues {
   const keepsPem = !needsNewCertificates(generated, old, now);
-  const valueFor = (place: GeneratedValue): unknown => {
-    const { id, fresh, twin, isEncoded } = place;
-    const was = old[id];
-    if (was === undefined || restartsPods(place)) return fresh;
-    if (typeof was !== "string" || typeof fresh !== "string" || typeof twin !== "string") return was;
-    if (!isEncoded) return carryOver(was, fresh, twin, keepsPem);
-    return Buffer.from(carryOver(decoded(was), decoded(fresh), decoded(twin), keepsPem), "latin1").toString("base64");
-  };
-  return Object.fromEntries(generated.map((place) => [place.id, valueFor(place)]));
+  const texts = generated.flatMap((place) => {
+    const open = (text: unknown): string => (place.isEncoded ? decoded(`${text}`) : `${text}`);
+    if (typeof place.fresh !== "string" || restartsPods(place)) return [];
+    const [pieces, was] = [piecesOf(open(place.fresh), open(place.twin)), old[place.id]];
+    const stored = was?.parts?.length === partsOf(pieces).length ? was.parts : undefined;
+    return [{ place, pieces, oldParts: was && (partsIn(open(was.value), pieces) ?? stored) }];
+  });
+  // By the fresh part, so that a password which stands in several places stays one, even in a place that is new.
+  const inUse = new Map<string, string>();
+  const madeUp = [...new Set(texts.flatMap(({ pieces }) => partsOf(pieces)))];
+  for (const { pieces, oldParts = [] } of texts.toSorted((a, b) => a.pieces.join("").length - b.pieces.join("").length))
+    for (const [index, part] of partsOf(pieces).entries()) {
+      const was = oldParts[index];
+      if (was === undefined || inUse.has(part)) continue;
+      if (pemIn(part) ? keepsPem : !isHashOfUsersPassword(part, madeUp)) inUse.set(part, was);
+    }
+  const next: KeptValues = {};
+  for (const place of generated)
+    next[place.id] = { value: restartsPods(place) ? place.fresh : (old[place.id]?.value ?? place.fresh) };
+  for (const { place, pieces } of texts) {
+    const kept = pieces.map((piece, index) => (index % 2 ? (inUse.get(piece) ?? piece) : piece));
+    const text = kept.join("");
+    next[place.id] = {
+      value: place.isEncoded ? Buffer.from(text, "latin1").toString("base64") : text,
+      parts: partsOf(kept),
+    };
+  }
+  return next;
 }
 
 /** What an object in the cluster has at a place. The API server moves a Secret's `stringData` into its `data`. */
-export function liveValue(live: Tree, { path }: GeneratedValue): unknown {
-  if (live.kind !== "Secret" || path[0] !== "stringData") return valueAtPath(live, path);
-  const stored = valueAtPath(live, ["data", ...path.slice(1)]);
-  return typeof stored === "string" ? Buffer.from(stored, "base64").toString() : undefined;
+export function liveValue(live: Tree, { route }: GeneratedValue): KeptValues[string] {
+  const isMoved = live.kind === "Secret" && route[0] === "stringData";
+  const value = (isMoved ? ["data", ...route.slice(1)] : route).reduce<unknown>(
+    (inner, step) => (Array.isArray(inner) ? inner[stepsOf(inner).indexOf(step)] : valueAt(inner, [`${step}`])),
+    live,
+  );
+  if (value === undefined) return undefined;
+  return { value: isMoved ? Buffer.from(`${value}`, "base64").toString() : value };
 }

@@ -11,7 +11,7 @@ import {
 
 // Names that are split over several fields, such as `registry`, `repository` and `tag`.
 
-type Part = "registry" | "repository" | "image" | "name" | "tag" | "digest" | "variant";
+type Part = "registry" | "project" | "repository" | "image" | "name" | "tag" | "digest" | "variant";
 type Parts = Partial<Record<Part, { key: string; text: string }>>;
 
 const PARTS = new Map<string, Part>([
@@ -20,6 +20,7 @@ const PARTS = new Map<string, Part>([
     part,
   ]),
   ["hub", "registry"],
+  ...["project", "namespace", "org", "organization"].map((word): [string, Part] => [word, "project"]),
   ["repo", "repository"],
   ["version", "tag"],
   ["sha", "digest"],
@@ -66,17 +67,18 @@ function versionOf({ tag, digest, variant }: Parts): string {
 }
 
 function assemble(own: Parts, isLabelled: boolean, defaults: Defaults, registries: Set<string>): SplitName | undefined {
-  const last = own.image ?? (isLabelled && !(own.repository && !own.registry) ? own.name : undefined);
+  const hasName = isLabelled && (!own.repository || own.registry || own.project);
+  const last = own.image ?? (hasName ? own.name : undefined);
   const named = [own.repository, last].filter((each) => each !== undefined);
-  const [first] = named;
-  if (!first) return undefined;
+  if (named.length === 0) return undefined;
   // A field that starts with a registry makes those before it idle.
   const path = last && hasRegistry(last.text) ? [last] : named;
-  const isBare = path.length === 1 && !first.text.includes("/");
-  const registry = hasRegistry(`${path[0]?.text}/`)
-    ? undefined
-    : (own.registry ?? (isBare ? defaults.registry : undefined));
-  const pieces = registry ? [registry, ...path] : path;
+  const written = path.map(({ text }) => text).join("/");
+  // A `hub` serves only names with no path, and a chart's `imageRegistry` serves all.
+  const isServed = !written.includes("/") || /^imageRegistry$/i.test(defaults.registry?.key ?? "");
+  const registry = hasRegistry(written) ? undefined : (own.registry ?? (isServed ? defaults.registry : undefined));
+  const project = isLabelled && !written.includes("/") ? own.project : undefined;
+  const pieces = [registry, project, ...path].filter((each) => each !== undefined);
   const name = pieces.map(({ text }) => text.replace(/\/$/, "")).join("/");
   const inherited = registry && { tag: defaults.tag, variant: defaults.variant };
   const image = hasVersion(name) ? name : `${name}${versionOf({ ...inherited, ...own })}`;
@@ -91,7 +93,7 @@ function assemble(own: Parts, isLabelled: boolean, defaults: Defaults, registrie
 export function splitNamesIn(fields: Tree, label: string, defaults: Defaults, registries: Set<string>): SplitName[] {
   const groups = partsIn(fields);
   return [...groups].flatMap(([stem, own]) => {
-    const isLabelled = (stem === "" && saysImage(label)) || /image/i.test(own.repository?.key ?? "");
+    const isLabelled = (stem === "" && saysImage(label) !== undefined) || /image/i.test(own.repository?.key ?? "");
     // An operator's `baseImage` goes with its plain `version`.
     const shared = stem === "base" ? { tag: groups.get("")?.tag } : {};
     return assemble({ ...shared, ...own }, isLabelled, defaults, registries) ?? [];

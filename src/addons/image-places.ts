@@ -3,7 +3,7 @@ import { fullName, isTree, isUnknown, mapValues, type Tree, valueAt } from "../b
 import { type Path, parsePath } from "../spec/problems";
 import type { ImagePointer } from "../spec/schema/addon";
 import { splitNamesIn } from "./image-fields";
-import { hasVersion, isNeverPulled, WORD } from "./image-names";
+import { hasVersion, WORD } from "./image-names";
 import { WORKLOADS } from "./stages";
 import { documentsIfAny } from "./yaml";
 
@@ -146,7 +146,7 @@ export function mapImages<T extends Tree>(object: T, all: ImagePointer[], rewrit
   const isRule = (image: string, { path, pointer }: ImagePlace): boolean =>
     !pointer &&
     !WORKLOADS.test(String(object.kind)) &&
-    (PATTERN_OR_TEMPLATE.test(image) || path.some((step) => isNeverPulled(`${step}`)));
+    (PATTERN_OR_TEMPLATE.test(image) || path.some((step) => step === "pattern" || step === "anyPattern"));
   const inObject: Rewrite = (image, place) => (isRule(image, place) ? { image } : rewrite(image, place));
   let result = inPods(object, [], pointers, inObject) as Tree;
   if (object.kind === "ConfigMap" && isTree(object.data))

@@ -1,7 +1,16 @@
-import { isTree, isUnknown, type Tree } from "../base";
+import { isTree, isUnknown, stringsIn, type Tree } from "../base";
 import type { Path } from "../spec/problems";
 import { type Defaults, defaultsIn, splitNamesIn } from "./image-fields";
-import { type Certainty, isNeverPulled, judge, saysImage, WORD } from "./image-names";
+import {
+  type Certainty,
+  hasRegistry,
+  hasVersion,
+  isAboutImages,
+  isNeverPulled,
+  judge,
+  saysImage,
+  WORD,
+} from "./image-names";
 import { documentsIfAny } from "./yaml";
 
 // Finds the images that an object names anywhere, for a program to use later.
@@ -12,7 +21,7 @@ export interface Sighting {
   /** The value that holds it. That may be a long text, with the name somewhere inside. */
   path: Path;
   certainty: Certainty;
-  /** It is not written in one piece, so it cannot be replaced by another name. */
+  /** It cannot be replaced by another name, as when it is not written in one piece. */
   isSplit: boolean;
 }
 
@@ -50,20 +59,38 @@ function settingsIn(list: unknown[]): { key: string; value: string; at: Path }[]
 const asFields = (settings: { key: string; value: string }[]): Tree =>
   Object.fromEntries(settings.map(({ key, value }) => [key, value]));
 
+/** The `key = value` lines of TOML, of properties or of a template, by the heading that they are under. */
+function sectionsIn(lines: string[]): [label: string, fields: Tree][] {
+  const sections: [string, Tree][] = [["", {}]];
+  for (const line of lines.map((each) => each.trim())) {
+    const [, key, value] = /^([\w.-]+) *[=:] *["']?([^\s"']+)["']?$/.exec(line) ?? [];
+    if (key) Object.assign(sections.at(-1)?.[1] ?? {}, { [key]: value });
+    else if (/^\[.*\]$|:$/.test(line)) sections.push([line, {}]);
+  }
+  return sections;
+}
+
 class Search {
-  readonly sightings: Sighting[] = [];
+  private readonly all: Sighting[] = [];
+  /** The texts in which a rule names an image too. To rename the image there would change the rule. */
+  private readonly guarded = new Set<string>();
 
   constructor(private readonly registries: Set<string>) {}
 
+  get sightings(): Sighting[] {
+    return this.all.map((each) => (this.guarded.has(`${each.path}`) ? { ...each, isSplit: true } : each));
+  }
+
   visit(value: unknown, scope: Scope): void {
-    if (isNeverPulled(scope.label)) return;
-    if (typeof value === "string") this.inText(value, scope);
+    if (isNeverPulled(scope.label)) {
+      if (stringsIn(value).some(hasVersion)) this.guarded.add(`${scope.path}`);
+    } else if (typeof value === "string") this.inText(value, scope);
     else if (Array.isArray(value)) this.inList(value, scope);
     else if (isTree(value)) this.inMap(value, scope);
   }
 
   private add(image: string, certainty: Certainty, isSplit: boolean, { path, isDoubtful }: Scope): void {
-    this.sightings.push({ image, path, certainty: isDoubtful ? "doubtful" : certainty, isSplit });
+    this.all.push({ image, path, certainty: isDoubtful ? "doubtful" : certainty, isSplit });
   }
 
   private below(scope: Scope, steps: Path, label: string): Scope {
@@ -88,7 +115,7 @@ class Search {
     const used = this.inFields(map, scope, (key) => [key]);
     for (const [key, value] of Object.entries(map)) {
       // Each value of a map called `images` is one, whatever its key.
-      const isListed = typeof value === "string" && saysImage(scope.label) && !isNeverPulled(key);
+      const isListed = typeof value === "string" && /images$/i.test(scope.label) && !isAboutImages(key);
       if (!used.has(key))
         this.visit(value, this.below(scope, [key], isListed && value.includes(":") ? scope.label : key));
     }
@@ -105,29 +132,37 @@ class Search {
   }
 
   private inText(given: string, scope: Scope): void {
-    if (isUnknown(given) || !/[:/]/.test(given.includes("$(") ? "/" : given)) return;
+    if (isUnknown(given) || !(/[:/=]|\$\(/.test(given) || saysImage(scope.label))) return;
     const text = given.replace(/\$\((\w+)\)/g, (all, name: string) => String(scope.variables[name] ?? all));
     const mayBeData = scope.texts < MAX_TEXTS && /\n|^\s*[{[]/.test(text) && /image|repo|hub/i.test(text);
     const documents = mayBeData && !text.includes("{{") ? documentsIfAny(text) : undefined;
-    if (documents?.length && documents.every((each) => typeof each === "object"))
+    if (documents?.length && documents.every((each) => typeof each === "object")) {
       for (const each of documents) this.visit(each, { ...scope, texts: scope.texts + 1 });
-    else for (const line of text.split("\n")) if (!/^\s*(#|\/\/)/.test(line)) this.inLine(line, given, scope);
+      return;
+    }
+    const lines = text.split("\n").filter((line) => !/^\s*(#|\/\/)/.test(line));
+    const inside = { ...scope, isTemplate: text.includes("{{"), isExpanded: text !== given };
+    for (const line of lines) this.inLine(line, inside);
+    if (!mayBeData) return;
+    for (const [label, fields] of sectionsIn(lines))
+      this.inFields(fields, { ...scope, label, isDoubtful: true }, () => []);
   }
 
-  private inLine(line: string, written: string, scope: Scope): void {
-    const words = (line.match(WORD) ?? []).filter((word) => word !== ":" && word !== "-");
-    const isListed = saysImage(scope.label);
+  private inLine(line: string, scope: Scope & { isTemplate: boolean; isExpanded: boolean }): void {
+    const words = [...line.matchAll(WORD)].filter(([word]) => word !== ":" && word !== "-");
+    const outer = saysImage(scope.label);
     // A list of names, or of `key=name`, has no blank but those after its commas.
     const isAlone = !/[^\s,;:=]\s+[^\s,;:=]/.test(line.replace(/^\s*-\s/, ""));
-    for (const [index, word] of words.entries()) {
-      if (!/[:/]/.test(word)) continue;
-      const label = words[index - 1] ?? "";
-      const isLabelled = isListed || (!/\/|:./.test(label) && saysImage(label));
-      const judged = judge(word, { isLabelled, isAlone, registries: this.registries });
+    for (const [index, { 0: word, index: at }] of words.entries()) {
+      if (!/[:/]/.test(word) && word !== line) continue;
+      const { 0: before = "", index: from = 0 } = words[index - 1] ?? {};
+      const isAssigned = /^-|:-?$/.test(before) || /^["']?\s*[=:]/.test(line.slice(from + before.length, at));
+      const key = isAssigned && !/\/|:[^-]/.test(before) ? before : "";
+      const judged = judge(word, { label: outer ?? saysImage(key), isAlone, registries: this.registries });
+      if (judged && isNeverPulled(key)) this.guarded.add(`${scope.path}`);
       // A template may never be used, and a short name in it is often only a stand-in.
-      const certainty = judged && !word.includes("/") && written.includes("{{") ? "doubtful" : judged;
-      if (certainty && !isNeverPulled(label))
-        this.add(word, certainty, line !== written && !written.includes(word), scope);
+      else if (judged)
+        this.add(word, scope.isTemplate && !word.includes("/") ? "doubtful" : judged, scope.isExpanded, scope);
     }
   }
 }
@@ -160,6 +195,6 @@ export function searchImages(object: Tree, registries: Set<string>): Sighting[] 
   const opened = Object.fromEntries(data.map(([key, text]) => [key, Buffer.from(String(text), "base64").toString()]));
   search.visit({ data: opened, stringData: object.stringData }, TOP);
   // Nothing is taken from a Secret unasked, and only what is clearly a name is shown.
-  const clear = search.sightings.filter(({ image, certainty }) => certainty === "sure" && image.includes("/"));
+  const clear = search.sightings.filter(({ image, certainty }) => certainty === "sure" && hasRegistry(image));
   return clear.map((each) => ({ ...each, certainty: "doubtful" }));
 }

@@ -1,4 +1,4 @@
-import { Failure, isTree, type Tree, valueAt } from "../base";
+import { Failure, fingerprint, isTree, pick, type Tree, valueAt } from "../base";
 import { readDocuments } from "./yaml";
 
 const MAX_OBJECTS = 5000;
@@ -20,12 +20,15 @@ export function isApplied(object: AddonObject): boolean {
   return hooksOf(object).length === 0 || hooksOf(object).some((hook) => APPLIED_HOOKS.includes(hook));
 }
 
-/** Helm lets the API server name a hook. Here it gets a fixed name, since it is replaced each time it runs. */
+/** Helm lets the API server name a hook. Here the ending comes from its content, since Pulumi needs the name first. */
 function withHookName(value: unknown): unknown {
   if (!isTree(value) || !isTree(value.metadata) || value.metadata.name) return value;
   const { generateName, ...metadata } = value.metadata;
   if (hooksOf(value as AddonObject).length === 0 || (!generateName && isApplied(value as AddonObject))) return value;
-  return { ...value, metadata: { ...metadata, name: String(generateName ?? "").replace(/[-.]$/, "") } };
+  return {
+    ...value,
+    metadata: { ...metadata, name: `${String(generateName ?? "").slice(0, 58)}${fingerprint(value).slice(0, 5)}` },
+  };
 }
 
 /** It is given each object that will be applied, with its place in the source. */
@@ -35,8 +38,12 @@ function objectsIn(given: unknown, place: string, check?: Check): AddonObject[] 
   const value = withHookName(given);
   if (isTree(value) && String(value.kind).endsWith("List") && ("items" in value || value.kind === "List")) {
     const items = value.items ?? [];
+    // The items of a `ConfigMapList` need not repeat what they are.
+    const type = value.kind === "List" ? {} : { apiVersion: value.apiVersion, kind: String(value.kind).slice(0, -4) };
     if (Array.isArray(items))
-      return items.flatMap((item, index) => objectsIn(item, `item ${index + 1} of ${place}`, check));
+      return items.flatMap((item, index) =>
+        objectsIn(isTree(item) ? { ...type, ...item } : item, `item ${index + 1} of ${place}`, check),
+      );
   }
   const lacking = [["apiVersion"], ["kind"], ["metadata", "name"]].find(
     (path) => typeof valueAt(value, path) !== "string",
@@ -49,9 +56,11 @@ function objectsIn(given: unknown, place: string, check?: Check): AddonObject[] 
   throw new Failure(`${place} is not a Kubernetes object`, `it has no ${lacking.join(".")}`, fix);
 }
 
-/** The objects of a manifest, with each `List` opened. */
-export function parseObjects(text: string, place: string, check?: Check): AddonObject[] {
-  return readDocuments(text, place).flatMap(({ value, line }) => objectsIn(value, `line ${line} of ${place}`, check));
+/** The objects of a manifest, with each `List` opened. The lines of what a template renders are those of no file. */
+export function parseObjects(text: string, place: string, check?: Check, hasLines: boolean = true): AddonObject[] {
+  return readDocuments(text, place).flatMap(({ value, line }) =>
+    objectsIn(value, hasLines ? `line ${line} of ${place}` : place, check),
+  );
 }
 
 export const groupOf = ({ apiVersion }: AddonObject): string => apiVersion.replace(/\/?[^/]*$/, "");
@@ -59,6 +68,12 @@ export const groupOf = ({ apiVersion }: AddonObject): string => apiVersion.repla
 export function nameOf({ kind, metadata: { namespace, name } }: AddonObject): string {
   return `${kind} ${namespace ? `${namespace}/` : ""}${name}`;
 }
+
+/** Enough of an object to find it in the cluster. */
+export const identityOf = ({ apiVersion, kind, metadata }: AddonObject): AddonObject => ({
+  ...{ apiVersion, kind },
+  metadata: pick(metadata, "name", "namespace"),
+});
 
 /** The same for every version of an object's API. */
 export const keyOf = (object: AddonObject): string => `${groupOf(object)} ${nameOf(object)}`.trim();

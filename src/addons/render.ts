@@ -84,7 +84,7 @@ function objectsOf(source: AddonSource, texts: [string, string][], kubernetesVer
   const check = (object: AddonObject, at: string): void =>
     refuseRemovedApi(object, `${place}: ${at}`, kubernetesVersion);
   const parsed = texts.flatMap(([file, text]) =>
-    parseObjects(text, source.chart ? `what ${file} renders` : file, check),
+    parseObjects(text, source.chart ? `a document that ${file} renders` : file, check, !source.chart),
   );
   return placeObjects(spreadUnknown(parsed) as AddonObject[], source.namespace, place);
 }

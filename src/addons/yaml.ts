@@ -9,6 +9,11 @@ const MAX_EXPANSION = 1_000_000;
 const INTEGER = /^[-+]?(0x[\da-f]+|0o?[0-7]+|0b[01]+|0|[1-9]\d*)$/i;
 const DECIMAL = /^[-+]?(\.\d+|\d+(\.\d*)?)(e[-+]?\d+)?$/i;
 
+const STRING_OR_GAP = /"[^"\\]*(?:\\.[^"\\]*)*"|\}(\s*)\{/g;
+
+const separated = (match: string, gap?: string): string =>
+  gap === undefined ? match : `}${gap.replace(/[^\n]/g, "") || "\n"}--- {`;
+
 const digitsOf = (text: string): string => (/^[-+\d]/.test(text) ? text.replaceAll("_", "") : text);
 
 function integerOf(text: string): number {
@@ -79,7 +84,7 @@ export function readDocuments(text: string, place: string): { value: unknown; li
     depth += event === "open" ? 1 : -1;
   };
   // kubectl takes JSON objects one after another, with no separator.
-  const stream = /^\s*\{/.test(text) ? text.replace(/\}(\s*\n)\{/g, "}$1--- {") : text;
+  const stream = /^\s*\{\s*"/.test(text) ? text.replace(STRING_OR_GAP, separated) : text;
   const limits = { maxDepth: 2 * MAX_DEPTH, maxTotalMergeKeys: MAX_EXPANSION };
   let values: unknown[];
   try {

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { isExcluded, withReplacements } from "../addons/found-images";
 import { type GeneratedValue, isName, parseKept, withValues } from "../addons/generated";
 import { mapImages } from "../addons/image-places";
-import { type AddonObject, groupOf, hooksOf, isApplied, keyOf, nameOf } from "../addons/objects";
+import { type AddonObject, groupOf, hooksOf, identityOf, isApplied, keyOf, nameOf } from "../addons/objects";
 import { rewriter } from "../addons/policy";
 import { type Rendered, spreadUnknown } from "../addons/render";
 import { forPulumi, isKept, runsOnce, stagesOf } from "../addons/stages";
@@ -82,7 +82,7 @@ function steadyContent(spec: Spec, rendered: Rendered, generated: Generated, tar
 /** The objects with the values that the release keeps, all of which are secrets but the objects' names. */
 function withKept(objects: AddonObject[], places: GeneratedValue[], text?: string): AddonObject[] {
   const kept = parseKept(text);
-  const valueFor = ({ id, fresh }: GeneratedValue): unknown => kept[id] ?? fresh;
+  const valueFor = ({ id, fresh }: GeneratedValue): unknown => kept[id]?.value ?? fresh;
   const names = places.filter(isName).map(valueFor);
   secrets.add(places.map(valueFor).filter((value) => !names.includes(value)));
   return withValues(objects, places, valueFor);
@@ -129,6 +129,7 @@ export class Addon extends Component<object> {
     const isUsed = objects.some(({ metadata }) => metadata.namespace === spec.namespace);
     const namespace = isUsed && !objects.some(isOwn) ? spec.namespace : undefined;
     const ours = { deletedWith: target.owner };
+    const hooks = objects.filter((each) => runsOnce(each) && hooksOf(each).length > 0).map(identityOf);
     const { generated } = rendered;
     const content = generated ? steadyContent(spec, rendered, generated, target) : fingerprintOf(objects);
     const forGenerated = generated && {
@@ -138,7 +139,7 @@ export class Addon extends Component<object> {
     const release = this.child<ReleaseInputs, ReleaseOutputs>(
       TYPES.addonRelease,
       "release",
-      { name, namespace, content, access: { adminKubeconfig, strict, drift, ...forGenerated } },
+      { name, namespace, content, access: { adminKubeconfig, strict, drift, hooks, ...forGenerated } },
       ["revision", "event", "kept"],
       [...target.ready, ...target.images.ready],
     );

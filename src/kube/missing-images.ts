@@ -1,4 +1,4 @@
-import { formatReference, fullName, groupBy, orUndefined, parseReference, sortedBy } from "../base";
+import { formatReference, fullName, groupBy, isRegistryHost, orUndefined, parseReference, sortedBy } from "../base";
 import type { PlannedImage } from "../images/plan";
 import { CORE_ROLES } from "../spec/names";
 import type { PodImage } from "./pod-images";
@@ -23,6 +23,8 @@ interface Known {
 
 const PULL_FAILURE = /^(ErrImage(Never)?Pull|ImagePullBackOff)$/;
 
+const failsToPull = ({ waiting = "" }: PodImage): boolean => PULL_FAILURE.test(waiting);
+
 /** A rehearsal cluster has a control plane of its own, whose images the site does not need. */
 const isCore = ({ namespace, container }: PodImage): boolean =>
   namespace === "kube-system" && CORE_ROLES.some((role) => role === container);
@@ -32,7 +34,10 @@ function upstreamName(image: string, mirror: Known["mirror"]): string {
   const reference = parseReference(image);
   if (reference.host !== mirror?.host) return formatReference(reference);
   const folders = Object.entries(mirror.redirect).flatMap(([host, some]) => some.map((folder) => ({ host, folder })));
-  const [fit] = folders
+  const [first = ""] = reference.path.split("/");
+  // By default a registry's folder has its name, even if the plan has no image from there.
+  const usual = isRegistryHost(first) ? [{ host: first, folder: first }] : [];
+  const [fit] = [...folders, ...usual]
     .filter(({ folder }) => reference.path.startsWith(`${folder}/`))
     .sort((a, b) => b.folder.length - a.folder.length);
   return formatReference(
@@ -46,7 +51,13 @@ export function missingImages(used: PodImage[], { plan, passThrough, built, mirr
   const builds = built.map((image) => formatReference(parseReference(image)));
   const missing = used.flatMap((each) => {
     const image = orUndefined(() => upstreamName(each.image, mirror));
-    if (!image || isCore(each) || planned.has(fullName(each.image)) || planned.has(fullName(image))) return [];
+    if (
+      !image ||
+      (isCore(each) && !failsToPull(each)) ||
+      planned.has(fullName(each.image)) ||
+      planned.has(fullName(image))
+    )
+      return [];
     const isOwn =
       passThrough.includes(parseReference(each.image).host) || builds.includes(image.replace(/-[\da-f]{12}$/, ""));
     return isOwn ? [] : [{ ...each, image }];
@@ -57,6 +68,6 @@ export function missingImages(used: PodImage[], { plan, passThrough, built, mirr
   ).map(([image, users]) => ({
     image,
     pods: [...new Set(users.map(({ namespace, pod }) => `${namespace}/${pod}`))].sort(),
-    failsToPull: users.some(({ waiting }) => PULL_FAILURE.test(waiting ?? "")),
+    failsToPull: users.some(failsToPull),
   }));
 }

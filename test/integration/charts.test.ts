@@ -85,7 +85,7 @@ test("a chart sees the APIs of its own crds folder, of earlier add-ons and of ap
 test("an object of a removed API is refused with its file and the API to use", async () => {
   const folder = chart({ "templates/old.yaml": "apiVersion: batch/v1beta1\nkind: CronJob\nmetadata: { name: j }" });
   await expect(render([{ chart: folder }])).rejects.toThrow(
-    /line 1 of what c\/templates\/old.yaml renders has CronJob j.*\s+cause: Kubernetes 1.25 removed.*\s+fix: .* to batch\/v1$/,
+    /a document that c\/templates\/old.yaml renders has CronJob j.*\s+cause: Kubernetes 1.25 removed.*\s+fix: .* to batch\/v1$/,
   );
 });
 
@@ -95,10 +95,16 @@ test("a hook that never runs blocks nothing, and one that runs may have a genera
   const hooks = [
     hook("pre-delete", "generateName: bye-", "batch/v1beta1"),
     hook("post-delete", "name: hi"),
+    hook("pre-install", "generateName: hi-"),
     hook("post-install", "generateName: hi-"),
   ];
   const [{ objects }] = await render([{ chart: chart({ "templates/a.yaml": hooks.join("---\n") }) }]);
-  expect(objects.map(({ metadata }) => metadata.name).sort()).toEqual(["bye", "hi", "hi"]);
+  expect(objects.map(({ metadata }) => metadata.name.replace(/[\da-f]{5}$/, "")).sort()).toEqual([
+    "bye-",
+    "hi",
+    "hi-",
+    "hi-",
+  ]);
 });
 
 test("what a chart makes up is found, and its annotation names an image", async () => {
@@ -142,7 +148,11 @@ test("awkward manifests are read as the real kubectl reads them", async () => {
     "-o",
     "json",
   ];
-  for (const text of [bodies.map((body, index) => head(`t${index}`) + body).join("\n---\n"), json.join("\n")]) {
+  for (const text of [
+    bodies.map((body, index) => head(`t${index}`) + body).join("\n---\n"),
+    json.join("\n"),
+    json.join(""),
+  ]) {
     const printed = await must(kubectl, { input: text });
     const theirs = printed.split(/(?<=^\})\n(?=\{)/m).map((each) => JSON.parse(each));
     for (const { metadata } of theirs) delete metadata.annotations;

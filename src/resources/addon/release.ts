@@ -7,6 +7,7 @@ import {
   nextValues,
   parseKept,
 } from "../../addons/generated";
+import type { AddonObject } from "../../addons/objects";
 import { Failure, isUnknown, memo, type Tree } from "../../base";
 import { finding } from "../../drift";
 import { DirectApi } from "../../kube/direct-api";
@@ -24,7 +25,12 @@ export interface ReleaseInputs {
   /** Made if need be, and never removed. */
   namespace?: string;
   /** `generated` has, as JSON, what the chart has made up in this run. */
-  access: Partial<DriftOptions> & { adminKubeconfig: string; cluster?: string; generated?: string };
+  access: Partial<DriftOptions> & {
+    adminKubeconfig: string;
+    cluster?: string;
+    generated?: string;
+    hooks?: AddonObject[];
+  };
 }
 
 export interface ReleaseOutputs {
@@ -75,6 +81,14 @@ async function valuesInCluster(api: DirectApi, places: GeneratedValue[]): Promis
   return values;
 }
 
+/** With the state lost, Pulumi would create each hook's Job over the finished one, which cannot change. */
+async function removeHooks(api: DirectApi, hooks: AddonObject[]): Promise<void> {
+  for (const hook of hooks) {
+    const path = await pathOf(api, hook, (_key, read) => read());
+    if (path) await api.remove(`${path}?propagationPolicy=Background`);
+  }
+}
+
 /** Counts an add-on's changes, and so decides which of its hooks run. It also keeps what the chart has made up. */
 export const addonRelease: ResourceType<ReleaseInputs, ReleaseOutputs> = {
   type: TYPES.addonRelease,
@@ -98,6 +112,7 @@ export const addonRelease: ResourceType<ReleaseInputs, ReleaseOutputs> = {
     const same = unchanged(inputs, old);
     if (same) return same;
     const record = await api.read(`${CONFIG_MAPS}/${recordOf(inputs.name)}`);
+    if (record && !old) await removeHooks(api, inputs.access.hooks ?? []);
     const kept = keptIn(old);
     const live = await valuesInCluster(
       api,

@@ -24,6 +24,8 @@ function faultIn(written: string, value: unknown, path: Path): string | undefine
     return `${written} can be read in several ways; write ${octal}${value} for the decimal number, or ${quoted} for the text`;
   }
   // A ratio such as 1.0 or 0.50 loses nothing.
+  if (/(cpu|memory|ratio|factor|weight|percent|percentage|rate|threshold|multiplier)$/i.test(`${path.at(-1)}`))
+    return undefined;
   const isVersion = /^[1-9]\d*\.\d+0$/.test(written) || /(tag|version|release|revision)s?$/i.test(`${path.at(-1)}`);
   const losesDigits = /^\d+$/.test(written) && !Number.isSafeInteger(value);
   return (isVersion || losesDigits) && String(value) !== written

@@ -55,8 +55,8 @@ export const certificateName = z.string().refine(
       value
         .replace(/^\*\./, "")
         .split(".")
-        .every((label) => /^[a-z0-9]([a-z0-9-]*[a-z0-9])?$/.test(label))),
-  "must be an IP address or a lower-case DNS name, with no port, such as api.site.example or *.site.example",
+        .every((label) => /^[a-z0-9]([a-z0-9-]*[a-z0-9])?$/i.test(label))),
+  "must be an IP address or a DNS name, with no port, such as api.site.example or *.site.example",
 );
 
 /** A full release number. A leading `v` is accepted and dropped. */

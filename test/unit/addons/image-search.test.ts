@@ -48,6 +48,25 @@ describe("an image is carried from", () => {
     ],
     ["YAML in a ConfigMap", configMap({ "c.yaml": "# image: old/x:0\nhelper:\n  image: a/x:1\n" }), "a/x:1"],
     ["TOML in a ConfigMap", configMap({ "c.toml": '[helper]\n# image = "old/x:0"\nimage = "a/x:1"\n' }), "a/x:1"],
+    ["a label that is also a verb", variables({ VERIFY_IMAGE: "a/x:1", STATUS_IMAGE: "a/y:1" }), "a/x:1 a/y:1"],
+    ["a map of images, under any key", thing({ images: { verify: "a/x:1", host: "store:9000" } }), "a/x:1"],
+    [
+      "keys with no blank",
+      variables({ IMAGES: "a:a.test/x:1", MORE_IMAGES: "{b: a.test/y:1}" }),
+      "a.test/x:1 a.test/y:1",
+    ],
+    ["a script's default", container({ args: ["pull $" + "{IMG:-a.test:5000/x:1} now"] }), "a.test:5000/x:1"],
+    [
+      "a project's field",
+      thing({ image: { registry: "a.test", namespace: "b", name: "x", tag: "1" } }),
+      "a.test/b/x:1",
+    ],
+    [
+      "a global registry",
+      thing({ global: { imageRegistry: "a.test" }, image: { repository: "b/x", tag: "1" } }),
+      "a.test/b/x:1",
+    ],
+    ["a registry's flag", container({ args: ["--registry=a.test/b", "--image=x:1"] }), "a.test/b/x:1"],
     ["three fields", thing({ p: { repository: "a.test/b", image: "x", version: "v2" } }), "a.test/b/x:v2"],
     ["a chart's fields", thing({ image: { registry: "a.test", repository: "b/x", tag: 3 } }), "a.test/b/x:3"],
     ["fields with a digest", thing({ image: { repository: "b/x", tag: "1", digest: DIGEST } }), `b/x:1@${DIGEST}`],
@@ -78,6 +97,9 @@ describe("an image is doubtful if", () => {
     ],
     ["it has no tag", thing({ image: "a.test/x" }), "a.test/x:latest?"],
     ["only its shape says so", thing({ helper: "a.test/x:1.2", other: "team/y:v3" }), "a.test/x:1.2? team/y:v3?"],
+    ["it is one word", variables({ HELPER_IMAGE: "busybox" }), "busybox:latest?"],
+    ["its tag may be a port", variables({ HELPER_IMAGE: "x:6379" }), "x:6379?"],
+    ["it is split in TOML", configMap({ c: '[image]\nrepository = "a.test/x"\ntag = "1"\n' }), "a.test/x:1?"],
     ["it stands in prose", configMap({ hint: "try quay.io/a/x:1 first" }), "quay.io/a/x:1?"],
     ["it is at a mirror already", thing({ image: "m.test:5000/docker.io/a/x:1" }), "m.test:5000/docker.io/a/x:1?"],
     [
@@ -102,6 +124,12 @@ describe("no image, and no change, comes from", () => {
       "addresses",
       variables({ DB: "redis:6379", IMAGE_HOST: "store:80", IMAGE: "a.test:5000", X: "10.0.0.1:80", N: "10.0.0.0/8" }),
     ],
+    [
+      "ports and logins",
+      variables({ IMAGE_CACHE: "redis:6379", IMAGE_CREDENTIALS: "a/robot:hunter2", IMAGE_X: "robot:hunter2" }),
+    ],
+    ["an alert", thing({ expr: 'up{image="quay.io/a/x:1"}', other: "sum by (image) (job:pulls)" })],
+    ["lists of a policy", thing({ bannedImages: ["quay.io/a/x:1"], imageDenyList: ["a/x:1"], "(image)": "a/x:1" })],
     ["URLs", variables({ IMAGE_URL: "https://a.test/x:1", DISK_IMAGE: "https://a.test/x.img", C: "oci://a.test/x:1" })],
     ["paths", variables({ IMAGE: "/var/x:1", LOGO_IMAGE: "static/logo.png", M: "./a:/b" })],
     [
@@ -113,7 +141,10 @@ describe("no image, and no change, comes from", () => {
     ["settings about images", thing({ imagePullPolicy: "Always", imagePullSecret: "ns/key", imageTag: "1.2" })],
     ["a chart's source", thing({ repository: "https://a.test/charts", name: "x", version: "1.0" })],
     ["a policy's pattern", thing({ require: { containers: [{ image: "a.test/*" }, { image: "!*:latest" }] } })],
-    ["a policy's rule", thing({ validate: { containers: [{ image: "x:1" }] }, allowedImages: ["quay.io/a/x:1"] })],
+    [
+      "a policy's rule",
+      thing({ validate: { pattern: { containers: [{ image: "x:1" }] } }, allowedImages: ["quay.io/a/x:1"] }),
+    ],
     ["a mesh's placeholder", container({ image: "auto" })],
   ])("%s", (_name, object) => {
     expect(found(object)).toEqual([]);
@@ -158,6 +189,11 @@ test("whole names are replaced where they stand, and the text around them stays"
       );
     }),
   );
+});
+
+test("a text in which a rule names the image too is not changed", () => {
+  const { images, replacements } = search(configMap({ c: "image: a/x:1\ndeny: [a/x:1]" }));
+  expect([images.length, replacements]).toEqual([1, []]);
 });
 
 test("the search fails on no data", () => {

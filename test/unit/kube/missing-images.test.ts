@@ -25,10 +25,10 @@ test("a missing image is listed once, by its upstream name", () => {
   const used = [
     pod("y:1"),
     pod("m.test:5000/hub/library/y:1", { pod: "q", waiting: "ImagePullBackOff" }),
-    pod("quay.io/a/x:2"),
+    pod("m.test:5000/ghcr.io/a/x:2", { namespace: "kube-system", container: "etcd", waiting: "ErrImagePull" }),
   ];
   expect(missingImages(used, known)).toEqual([
     { image: "docker.io/library/y:1", pods: ["n/p", "n/q"], failsToPull: true },
-    { image: "quay.io/a/x:2", pods: ["n/p"], failsToPull: false },
+    { image: "ghcr.io/a/x:2", pods: ["kube-system/p"], failsToPull: true },
   ]);
 });
