@@ -5,7 +5,7 @@ import type { Lab } from "../lab/lab";
 import { defaultKubernetesVersion, kubectlPath } from "../lab/programs";
 import { debianPrograms } from "../lab/sources/debian";
 import { saveImage } from "../lab/upstream/addons";
-import { busyboxApplets } from "../lab/upstream/images";
+import { busyboxApplets, librariesOf } from "../lab/upstream/images";
 import { eventually } from "../lab/wait";
 import { kubectl } from "./stack";
 
@@ -81,6 +81,8 @@ export async function fleetOperator(lab: Lab) {
   const { operator, ...others } = OPERATOR_IMAGES;
   const files = {
     ...shell,
+    // conda-forge's kubectl needs the loader.
+    ...(await librariesOf(await debianPrograms(), ["/usr/bin/containerd"])),
     "bin/kubectl": { copy: await kubectlPath(defaultKubernetesVersion) },
     "operator.sh": { text: PROGRAM },
   };
