@@ -1,4 +1,4 @@
-import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { stringify } from "yaml";
@@ -41,9 +41,11 @@ export async function planAddon(): Promise<Row[]> {
   const timed = async (copies: number) => {
     const spec = {
       ...{ name: "large", kubernetesVersion: "1.34.3", controlPlanes: [{ name: "cp1", address: "192.0.2.11" }] },
-      addons: [{ name: "stack", manifest: `stack${copies}.yaml` }],
+      addons: [{ name: "stack", manifest: `stack${copies}` }],
     };
-    await writeFile(join(cwd, `stack${copies}.yaml`), times(copies, stack).join("---\n"));
+    await mkdir(join(cwd, `stack${copies}`));
+    for (const [at, text] of times(copies, stack).entries())
+      await writeFile(join(cwd, `stack${copies}`, `${at}.yaml`), text);
     await writeFile(join(cwd, `${copies}.yaml`), stringify(spec));
     return () =>
       seconds(() => must([process.execPath, join(checkout, "bin/airlock"), "plan", `${copies}.yaml`], { cwd }));

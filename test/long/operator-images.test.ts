@@ -16,7 +16,7 @@ test.each([
   lab = await Lab.start({ name: "operator", hosts: [...mirror, "cp1", "w1", "w2"] });
   await installPlugins(lab.home);
   const spec = await withOtherRuntimes(lab, "w1", "w2");
-  await lab.install("w1", await debianPackages("conmon"));
+  await lab.install("w1", await debianPackages(mirror.length > 0 ? "conmon" : "podman"));
   await lab.install("w2", await debianPackages("docker.io"));
   const { addon, archives } = await fleetOperator(lab);
   Object.assign(spec.workers[0], { runtime: crio });
