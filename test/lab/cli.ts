@@ -6,7 +6,7 @@ import { bundleAsEdited, demo, demoLab, demoName } from "./demo";
 import { machineImage } from "./hosts/machine-image";
 import { Lab } from "./lab";
 import { requireRoot } from "./machine";
-import { buildPlugins } from "./operator/plugins";
+import { buildPlugins, installPlugins } from "./operator/plugins";
 import { say, step } from "./progress";
 
 async function runAttached(lab: Lab, argv: string[]): Promise<void> {
@@ -39,6 +39,11 @@ program
     const { folder } = await demoLab(program.opts().source, kubernetes);
     console.log(`The hosts are running. The stack and its cluster.yaml are in ${folder}`);
   });
+
+program
+  .command("plugins")
+  .description("give the demo's operator side what add-ons need: Pulumi's Kubernetes plugin, helm and kustomize")
+  .action(() => installPlugins(Lab.attach(demoName).home));
 
 program
   .command("bundle")

@@ -48,7 +48,7 @@ export async function demoLab(source?: Source, kubernetesVersion?: string): Prom
 export async function bundleAsEdited(lab: Lab): Promise<string> {
   const { kubernetesVersion } = parse(readFileSync(join(lab.folder, "cluster.yaml"), "utf8"), { logLevel: "silent" });
   await lab.atVersions({ kubernetesVersion }, {});
-  return lab.bundle();
+  return lab.bundle({ PATH: `${lab.home}/bin:${process.env.PATH}` });
 }
 
 /** Makes the bundle, starting from that of the last demo. */

@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { mkdir, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import { onPath } from "../command";
@@ -32,6 +32,7 @@ async function install(lab: string, plugin: string, program: string, target: str
 
 /** Gives a lab's operator the Kubernetes provider, the YAML language, `helm` and `kustomize`. */
 export async function installPlugins(lab: string): Promise<void> {
+  if (existsSync(join(lab, "bin/kustomize"))) return;
   const [folder, path] = await Promise.all([buildPlugins(), pathWithChartTools()]);
   const provider = "pulumi-resource-kubernetes";
   await install(lab, `resource-kubernetes-v${KUBERNETES.version}`, provider, join(folder, provider));
