@@ -1,8 +1,7 @@
 import type { KeyObject } from "node:crypto";
-import { dirname } from "node:path";
-import { Failure, rebasePath, sha256 } from "../base";
-import type { LockedImage } from "../images/lock";
-import { isUnder } from "../images/signatures";
+import { Failure, failIfAny, refusing, sha256 } from "../base";
+import { type Lock, type LockedImage, RELOCK } from "../images/lock";
+import { isUnder, refuseIdleRules, refuseOlderLock } from "../images/signatures";
 import { blobsOf, readSmall, type Source } from "../oci/content";
 import { type ImageSignature, isMadeBy, mayHoldSignature, readSignature } from "../oci/cosign";
 import { retrying } from "../oci/registry/retry";
@@ -20,15 +19,32 @@ export interface Publisher {
 
 type Signed = Pick<LockedImage, "source" | "sourceDigest" | "attachments">;
 
-export function readPublishers(policy: SignaturePolicy | undefined, specFile: string): Publisher[] {
+export function readPublishers(policy: SignaturePolicy | undefined): Publisher[] {
   return (policy?.require ?? []).map(({ images, publicKeyFiles }, index) => ({
     images,
-    keys: publicKeyFiles.map((path) => {
-      const file = rebasePath(path, dirname(specFile));
+    keys: publicKeyFiles.map((file) => {
       const fix = `put the publisher's cosign.pub there, or correct signatures.require[${index}].publicKeyFiles`;
       return { file, key: readPublicKey(file, fix) };
     }),
   }));
+}
+
+const digestOf = (key: KeyObject): string => sha256(key.export({ type: "spki", format: "der" }));
+
+/** The lock records which keys have signed each image, so the site can tell a changed rule with no bundle at hand. */
+export function requireLockedSignatures(policy: SignaturePolicy, lock: Pick<Lock, "images">, file: string): void {
+  failIfAny([...refuseIdleRules(policy, lock.images), ...refuseOlderLock(policy, lock, file)]);
+  failIfAny(
+    readPublishers(policy).flatMap(({ images, keys }) => {
+      const known = keys.map(({ key }) => digestOf(key));
+      const unchecked = lock.images.filter(
+        ({ source, signedBy = [] }) => isUnder(images, source) && !signedBy.some((each) => known.includes(each)),
+      );
+      if (unchecked.length === 0) return [];
+      const cause = `it has no signature by ${keys.map((each) => each.file).join(" or ")} for ${unchecked.map(({ source }) => source).join("\nand ")}`;
+      return refusing(`the lock ${file} does not cover this spec`, cause, RELOCK);
+    }),
+  );
 }
 
 async function signaturesOf(source: Source, { sourceDigest, attachments = [] }: Signed): Promise<ImageSignature[]> {
@@ -60,7 +76,7 @@ export async function requirePublishers(source: Source, image: Signed, publisher
   const fitting = signatures.filter(({ digests }) => digests.includes(image.sourceDigest));
   const signers = required.map((publisher) => {
     const signer = publisher.keys.find(({ key }) => fitting.some((signature) => isMadeBy(signature, key)));
-    if (signer) return sha256(signer.key.export({ type: "spki", format: "der" }));
+    if (signer) return digestOf(signer.key);
     throw new Failure(
       `${image.source} is not signed by ${publisher.keys.map(({ file }) => file).join(" or ")}`,
       whyUnsigned(signatures, publisher, image.sourceDigest),

@@ -1,9 +1,10 @@
 import { Failure, failIfAny, onFailure, sha256 } from "../base";
-import { type Lock, refuseTwins } from "../images/lock";
+import { type Lock, type LockedImage, refuseTwins } from "../images/lock";
 import { totalSize } from "../oci/archive";
 import type { Blob } from "../oci/content";
 import { REF_NAME } from "../oci/layout";
 import type { Meter } from "../oci/meter";
+import { type Choice, choosePlatform, cutDown } from "../oci/platforms";
 import { carriedBy, type Named } from "./attachments";
 import { type Bundle, INVENTORY_FILE, LAUNCHER_FILE } from "./bundle";
 import { requireRunnable } from "./content-check";
@@ -95,13 +96,34 @@ export async function verifyBundle(bundle: Bundle, meter: Meter, publicKeyFile?:
   return blobs;
 }
 
+/** A signature is on `sourceDigest`, and the nodes get what the lock's other digests name. */
+async function requireSignedContent(bundle: Bundle, image: LockedImage): Promise<void> {
+  const original = await bundle.manifest(image.sourceDigest);
+  const choices: Choice[] = [];
+  for (const { architecture, digest } of image.platforms) {
+    // The bundle has been read whole, so a manifest that it lacks is one that the lock does not name.
+    const choice = await choosePlatform(bundle, original, architecture, new Set()).catch(onFailure(() => undefined));
+    if (choice?.manifest.descriptor.digest === digest) choices.push(choice);
+  }
+  const isWhole = choices.length === image.platforms.length;
+  if (isWhole && [image.sourceDigest, cutDown(original, choices).descriptor.digest].includes(image.digest)) return;
+  throw new Failure(
+    `${image.source} is not what its publisher signed`,
+    `the lock names content that is not part of ${image.sourceDigest}`,
+    "do not use this bundle; create it again from its sources",
+  );
+}
+
 /** Checks the publishers' signatures again, from what a full bundle holds. Gives the number of images that need one. */
 export async function verifyPublishers(bundle: Bundle, lock: Lock, publishers: Publisher[]): Promise<number> {
   const failures: Failure[] = [];
   let signed = 0;
   for (const image of lock.images) {
     await requirePublishers(bundle, image, publishers)
-      .then((keys) => (signed += Number(keys.length > 0)))
+      .then(async (keys) => {
+        if (keys.length > 0) await requireSignedContent(bundle, image);
+        signed += Number(keys.length > 0);
+      })
       .catch(onFailure((failure) => failures.push(failure)));
   }
   failIfAny(failures);

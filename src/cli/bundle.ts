@@ -47,12 +47,12 @@ export async function create(file: string, flags: LockFlags & { check?: boolean 
 }
 
 /** Gives a line for the result. */
-async function checkPublishers(bundle: Bundle, lock: Lock, policy: SignaturePolicy, specFile: string): Promise<string> {
+async function checkPublishers(bundle: Bundle, lock: Lock, policy: SignaturePolicy): Promise<string> {
   failIfAny([...refuseIdleRules(policy, lock.images), ...refuseOlderLock(policy, lock, `in ${bundle.path}`)]);
   if (policy.require.length === 0) return "";
   if (bundle.base || !lock.carriesImages)
     return "\nThe publishers' signatures were not checked: it does not hold them all.";
-  const signed = await verifyPublishers(bundle, lock, readPublishers(policy, specFile));
+  const signed = await verifyPublishers(bundle, lock, readPublishers(policy));
   return `\nThe publishers' signatures are valid, on ${signed} of ${lock.images.length} images.`;
 }
 
@@ -75,7 +75,7 @@ export async function verify(path: string, { key }: { key?: string }): Promise<v
       : "It is not signed.";
   const subject = `${place.bundle}${bundle.base ? " (a delta)" : ""}`;
   const contents = `${blobs.length} blobs, ${formatBytes(totalSize(blobs))}${lock.carriesImages ? "" : ", with no images"}`;
-  const publishers = place.signatures ? await checkPublishers(bundle, lock, place.signatures, path) : "";
+  const publishers = place.signatures ? await checkPublishers(bundle, lock, place.signatures) : "";
   print(`${subject} matches the digests in ${place.lock ?? "its own lock"}: ${contents}. ${trust}${publishers}`);
 }
 

@@ -2,10 +2,10 @@ import { withAddonImages } from "../addons/carried";
 import { Failure, failIfAny, formatBytes, groupBy, readCa } from "../base";
 import { readAddons } from "../bundle/addons";
 import { openBundle } from "../bundle/bundle";
-import { lockedPlan } from "../bundle/lock-file";
+import { lockedPlan, readLock } from "../bundle/lock-file";
 import { checkAtMirror, fillMirror } from "../bundle/mirror-fill";
 import { isHeld, type MirrorImage, mirrorImagesOf, refuseHeld, surveyMirror } from "../bundle/mirror-survey";
-import { refuseOlderLock } from "../images/signatures";
+import { requireLockedSignatures } from "../bundle/publishers";
 import type { Registry } from "../oci/registry/client";
 import { BlobChecker } from "../oci/registry/damage";
 import { dockerLogin } from "../oci/registry/docker-login";
@@ -41,7 +41,7 @@ async function siteOf(file: string, spec: LocatedSpec = loadWithLogins(file)): P
     );
   const addons = await readAddons(spec.addons, spec);
   const plan = lockedPlan(spec, withAddonImages(spec.images, addons));
-  if (spec.signatures) failIfAny(refuseOlderLock(spec.signatures, { images: plan }, spec.lock));
+  if (spec.signatures) requireLockedSignatures(spec.signatures, readLock(spec.lock), spec.lock);
   return { spec, url, images: mirrorImagesOf(plan) };
 }
 

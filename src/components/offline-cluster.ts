@@ -1,13 +1,13 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { prerequisitesOf } from "../addons/order";
-import { Failure, failIfAny, fieldOf, ifKnown, isUnknown, pick, UNKNOWN, whenKnown } from "../base";
-import { fromLock } from "../bundle/lock-file";
+import { Failure, fieldOf, ifKnown, isUnknown, pick, UNKNOWN, whenKnown } from "../base";
+import { fromLock, readLock } from "../bundle/lock-file";
+import { requireLockedSignatures } from "../bundle/publishers";
 import type { Site } from "../host/checks/site";
 import { problemsOf } from "../images/compatibility";
 import type { LockReader } from "../images/lock";
 import { architecturesOf, clusterPackages, withLockedRuntimes } from "../images/packages";
 import { planImages } from "../images/plan";
-import { refuseOlderLock } from "../images/signatures";
 import { opensMirrorFirewall, pullableOf, siteOf } from "../preflight/site";
 import { TYPES } from "../resources/tokens";
 import { checkCluster } from "../spec/checks/cluster";
@@ -55,11 +55,12 @@ function siteFromLock(spec: LocatedSpec, name: string): Site {
     const problems = problemsOf(spec, release);
     if (problems.length > 0) throw new SpecFailure(name, problems);
     const plan = lock.pin(planImages(release, spec.images), architecturesOf(spec));
-    if (spec.signatures) failIfAny(refuseOlderLock(spec.signatures, { images: plan }, spec.lock));
     const site = siteOf(spec, (architecture) => lock.systemPackages(architecture), plan);
     return spec.adopt ? { ...site, pullable: pullableOf(plan, spec.images.passThrough, site.mirror?.url) } : site;
   };
-  return fromLock(spec.lock, read, spec.publicKeyFile);
+  const site = fromLock(spec.lock, read, spec.publicKeyFile);
+  if (spec.signatures) requireLockedSignatures(spec.signatures, readLock(spec.lock), spec.lock);
+  return site;
 }
 
 /**

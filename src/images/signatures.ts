@@ -4,9 +4,13 @@ import { type Lock, RELOCK } from "./lock";
 
 // Which images travel with their signatures, and which must have one.
 
+/** Docker Hub has several names, and none may escape a rule. */
+const atHub = (name: string): string =>
+  name.replace(/^(registry-1\.docker\.io|registry\.hub\.docker\.com)\//, "docker.io/");
+
 export function isUnder(prefixes: string[], source: string): boolean {
-  const name = `${repositoryOf(parseReference(source))}/`;
-  return prefixes.some((prefix) => name.startsWith(`${prefix}/`));
+  const name = atHub(`${repositoryOf(parseReference(source))}/`);
+  return prefixes.some((prefix) => name.startsWith(atHub(`${prefix}/`)));
 }
 
 export const needsSignature = (policy: SignaturePolicy, source: string): boolean =>

@@ -140,6 +140,9 @@ test("a CA in DER is trusted for a mirror, and from the environment for an upstr
   }
   await expect(tagsAt(url)).rejects.toThrow(/trust the server's CA/);
   expect(through.asked).toHaveLength(4);
+  vi.stubEnv("SSL_CERT_FILE", save("comment", "# none"));
+  vi.stubEnv("NODE_EXTRA_CA_CERTS", der);
+  expect(await tagsAt(url)).toEqual([]);
 });
 
 function dockerConfig() {
@@ -190,9 +193,7 @@ test("in any order, the entry with the longest path that holds a repository is t
         let wanted: string | undefined = asked;
         while (wanted !== undefined && !listed.includes(wanted))
           wanted = wanted ? wanted.replace(/\/\w+$/, "") : undefined;
-        expect((await dockerLogins("store.test")(asked.slice(1)))?.username).toBe(
-          wanted === undefined ? undefined : `at${wanted}`,
-        );
+        expect((await dockerLogins("store.test")(asked.slice(1)))?.username).toBe(`at${wanted ?? listed[0]}`);
       },
     ),
   );
@@ -222,6 +223,10 @@ printf '{"Username":"%s","Secret":"secret"}' "$server"`;
   write({ credsStore: "safe", auths: { "store.test/a": {}, "store.test/b": auth("inline") } });
   const users = await Promise.all(["a/app", "b/app", "c/app"].map(async (path) => (await find(path))?.username));
   expect(users).toEqual(["store.test/a", "inline", "store.test"]);
+
+  write({ credHelpers: { "store.test/a": "safe", "store.test/b": "absent" } });
+  expect((await find("a/app"))?.username).toBe("store.test");
+  await expect(find("b/app")).rejects.toThrow(/not on PATH/);
 
   const warnings = vi.spyOn(process.stderr, "write").mockReturnValue(true);
   write({ credsStore: "absent", auths: { "listed.test": {} } });

@@ -11,7 +11,11 @@ import {
 } from "node:fs";
 import { expect, test } from "vitest";
 import { Bundle } from "../../src/bundle/bundle";
+import { contentsOf } from "../../src/bundle/contents";
+import { Store } from "../../src/bundle/store";
+import { formatLock, parseLock } from "../../src/images/lock";
 import { referrersTag } from "../../src/oci/attachments";
+import { Meter } from "../../src/oci/meter";
 import { referrersOf } from "../../src/oci/registry/attachments";
 import { archive } from "../lab/upstream/archive";
 import { images, program } from "../support/images";
@@ -112,6 +116,17 @@ test("lock refuses an image that is unsigned, only attested, signed by another k
   await ok("lock");
   expect(locked(APP)?.signedBy).toHaveLength(1);
   expect(locked("registry.k8s.io/core/pause:1")).not.toHaveProperty("attachments");
+
+  // At the site, a changed key or rule needs a new lock.
+  const before = { signatures: spec.signatures, mirror: spec.mirror };
+  spec.mirror = { url: "https://mirror.test" };
+  await ok("mirror request");
+  spec.signatures = { require: [either, ...REQUIRE.require] };
+  expect(await refusal("mirror request")).toContain(`it has no signature by acme.pub for ${APP}`);
+  spec.signatures = { require: [{ ...either, images: ["docker.io/taem"] }] };
+  expect(await refusal("mirror request")).toContain("matches no image");
+  Object.assign(spec, before);
+  await ok("plan");
 
   // A key's path is relative to the spec, as every other is.
   mkdirSync(at("sub"));
@@ -237,4 +252,18 @@ test("syft lists the packages of an image in the bundle", async () => {
   };
   expect((await scan("shop")).artifacts).toMatchObject([{ name: "libshop", version: "1.2.3-r0" }]);
   expect((await scan("app")).source.metadata.manifestDigest).toBe((await images.single("app")).digest);
+});
+
+test("bundle verify refuses a lock that puts other content under a signed digest", async () => {
+  const { at, app, acme, spec, ok, refusal, lock, locked } = await publishing();
+  await acme.sign("tags", app);
+  spec.signatures = REQUIRE;
+  await ok("bundle create");
+  const { digest, platforms } = locked("registry.k8s.io/core/pause:1");
+  const swapped = lock().images.map((image) => (image.source === APP ? { ...image, digest, platforms } : image));
+  const text = formatLock({ ...lock(), images: swapped });
+  const store = await Store.open(at("edge.bundle"), new Meter());
+  await store.finish(await contentsOf(store, { lock: parseLock(text, "it"), text }));
+  writeFileSync(at("edge.lock.json"), text);
+  expect(await refusal("bundle verify")).toContain(`${APP} is not what its publisher signed`);
 });

@@ -252,3 +252,16 @@ test.each(["its account's", "another"])(
     );
   },
 );
+
+test("neither an agent's expired certificates nor unreadable files keep a good key from its turn", async () => {
+  const { at, save, configure, certify, logIn, startAgent } = await machine();
+  for (const key of ["a", "b", "c"]) {
+    await makeKey(at(key));
+    await certify(key, "-V", "-2d:-1d");
+  }
+  save("authorized_keys", await makeKey(at("good")));
+  const agent = await startAgent("a", "b", "c", "good");
+  writeFileSync(at("binary"), Buffer.of(0x30, 0x82, 0xff, 0xfe, 0x80));
+  configure(`IdentityFile ${at("binary")}`, `CertificateFile ${at("binary")}`);
+  expect([await logIn({ agent }), await logIn({ privateKeyFile: at("good") })]).toEqual(["root", "root"]);
+});

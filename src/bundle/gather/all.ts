@@ -131,7 +131,7 @@ export async function gather(
   meter: Meter,
 ): Promise<Omit<Lock, "format">> {
   const attempts = new Attempts();
-  const signaturesOf = signatureOptions(spec, specFile);
+  const signaturesOf = signatureOptions(spec);
   const upstreams = new Upstreams(spec.upstream, gathering.store);
   const containerd = containerdFor(gathering.lock);
   const packages = clusterPackages(withLockedRuntimes(spec, containerd));

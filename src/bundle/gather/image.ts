@@ -68,12 +68,9 @@ interface SignatureOptions {
 }
 
 /** Reads the keys at once, so that a wrong path is told before anything is downloaded. */
-export function signatureOptions(
-  spec: ClusterSpec,
-  specFile: string,
-): (source: string) => SignatureOptions | undefined {
+export function signatureOptions(spec: ClusterSpec): (source: string) => SignatureOptions | undefined {
   const policy = spec.signatures;
-  const options = { publishers: readPublishers(policy, specFile), wholeIndexes: needsWholeIndexes(spec) };
+  const options = { publishers: readPublishers(policy), wholeIndexes: needsWholeIndexes(spec) };
   return (source) => (policy && carriesAttachments(policy, source) ? options : undefined);
 }
 

@@ -65,7 +65,8 @@ export async function gatherOperatorTools(
   };
   const [bundle, lock] = [inside(spec.bundle), inside(spec.lock)];
   const values = spec.addons.flatMap(({ valuesFiles }) => valuesFiles);
-  const names = [...(await usualFiles(folder)), ...[specFile, ...values, ...operator.files].map(inside)];
+  const keys = spec.signatures?.require.flatMap(({ publicKeyFiles }) => publicKeyFiles) ?? [];
+  const names = [...(await usualFiles(folder)), ...[specFile, ...values, ...keys, ...operator.files].map(inside)];
   const without = [spec.bundle, `${spec.bundle}.partial`, spec.lock, `${spec.lock}.sig`];
   const pack = async (name: string, parts: string[]): Promise<LockedFile> => ({
     kind: "project",

@@ -42,12 +42,16 @@ interface Entry extends Place {
   value: unknown;
 }
 
-/** The longest path comes first, and a bare name before a URL. */
 function entriesFor(host: string, table: unknown): Entry[] {
   return Object.entries(isTree(table) ? table : {})
     .map(([key, value]) => ({ key, value, ...placeOf(key) }))
-    .filter((entry) => entry.host === host)
-    .sort((a, b) => b.path.length - a.path.length || a.key.length - b.key.length);
+    .filter((entry) => entry.host === host);
+}
+
+/** The one with the longest path that holds the repository. Among equals, the first in the file. */
+function entryFor(path: string, entries: Entry[]): Entry | undefined {
+  const holding = entries.filter((entry) => entry.path === "" || `${path}/`.startsWith(`${entry.path}/`));
+  return holding.sort((a, b) => b.path.length - a.path.length)[0];
 }
 
 function loginIn(entry?: Entry): Login | undefined {
@@ -108,19 +112,20 @@ export function dockerLogins(
     const file = join(expandPath(process.env.DOCKER_CONFIG || "~/.docker"), "config.json");
     const config = readConfig(file);
     const entries = entriesFor(host, valueAt(config, ["auths"]));
-    const own = entries.find((entry) => entry.path === "" || `${path}/`.startsWith(`${entry.path}/`));
-    const named = entriesFor(host, valueAt(config, ["credHelpers"])).at(-1);
+    const own = entryFor(path, entries);
+    const helpers = entriesFor(host, valueAt(config, ["credHelpers"]));
+    const named = entryFor(path, helpers) ?? helpers[0];
     const helper = named?.value ?? valueAt(config, ["credsStore"]);
     const stored = async (server: string): Promise<Login | undefined> => {
       if (typeof helper !== "string" || helper === "") return undefined;
-      return memo(answers, server, () => {
+      return memo(answers, `${helper} ${server}`, () => {
         const answer = fromHelper(helper, server, file);
         return named || entries.length > 0 ? answer : answer.catch(onFailure(ifStoreFails));
       });
     };
     const forPath = own?.path ? (loginIn(own) ?? (await stored(own.key))) : undefined;
-    // Docker ignores the path of an entry, so a registry's only login is good for all of it.
-    const forHost = entries.length === 1 ? entries[0] : entries.find((entry) => entry.path === "");
+    // Docker ignores the path of an entry, so one for another path is better than none.
+    const forHost = entryFor("", entries) ?? entries[0];
     return forPath ?? (await stored(host)) ?? loginIn(forHost);
   };
 }

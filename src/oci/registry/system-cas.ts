@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import { createSecureContext, type SecureContext } from "node:tls";
-import { memo, orUndefined, readCa } from "../../base";
+import { Failure, memo, orUndefined, readCa } from "../../base";
 
 /** Where Debian, RHEL, SUSE and Alpine keep the CAs that the machine trusts. */
 const SYSTEM_BUNDLES = [
@@ -26,7 +26,15 @@ export function withSystemCas(): SecureContext {
   return memo(contexts, files.join(), () => {
     const trust = createSecureContext();
     // The option `ca` would replace Node's own, and those of its flag --use-system-ca.
-    for (const [name, file] of files) if (hasContent(file)) trust.context.addCACert(readCa(file, name));
+    for (const [name, file] of files) {
+      try {
+        if (hasContent(file)) trust.context.addCACert(readCa(file, name));
+      } catch (error) {
+        if (!(error instanceof Failure)) throw error;
+        // The variable may be meant for another program, and the download may not need it.
+        process.stderr.write(`warning: ${name}: ${error.summary}; going on without it\n`);
+      }
+    }
     return trust;
   });
 }

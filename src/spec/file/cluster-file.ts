@@ -103,7 +103,7 @@ function rebase(spec: LocatedSpec, folder: string): LocatedSpec {
   const login = <T extends { ssh?: SshOptions }>(holder: T): T =>
     holder.ssh ? { ...holder, ssh: sshPaths(holder.ssh) } : holder;
   const all = (list: string[]): string[] => list.map((path) => rebasePath(path, folder));
-  const { mirror, upstream, images, carry } = spec;
+  const { mirror, upstream, images, carry, signatures } = spec;
   const { operator } = carry;
   return {
     ...login(paths(spec, "bundle", "lock", "publicKeyFile")),
@@ -113,6 +113,12 @@ function rebase(spec: LocatedSpec, folder: string): LocatedSpec {
         ...(mirror.host && { host: login(mirror.host) }),
         ...(mirror.container && { container: paths(mirror.container, "from") }),
         ...(mirror.via && { via: login(mirror.via) }),
+      },
+    }),
+    ...(signatures && {
+      signatures: {
+        ...signatures,
+        require: signatures.require.map((each) => ({ ...each, publicKeyFiles: all(each.publicKeyFiles) })),
       },
     }),
     ...(spec.externalEtcd && { externalEtcd: paths(spec.externalEtcd, "caFile", "certFile", "keyFile") }),

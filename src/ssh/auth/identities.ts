@@ -96,9 +96,22 @@ export class Identities {
   }
 
   private keysIn(files: string[]): NamedKey[] {
+    const read = (file: string): NamedKey =>
+      keyInFile(file, this.target.passphrase, "correct IdentityFile in the SSH config");
     return files
       .filter((file) => pathExists(file) || pathExists(`${file}.pub`))
-      .map((file) => keyInFile(file, this.target.passphrase, "correct IdentityFile in the SSH config"));
+      .flatMap((file) => this.ifReadable(() => read(file)) ?? []);
+  }
+
+  /** As with OpenSSH, a file that cannot be read does not stop a login that another key can make. */
+  private ifReadable<T>(read: () => T): T | undefined {
+    try {
+      return read();
+    } catch (error) {
+      if (!(error instanceof Failure)) throw error;
+      this.notes.add(error.summary);
+      return undefined;
+    }
   }
 
   private list(): Promise<Buffer[]> {
@@ -141,7 +154,10 @@ export class Identities {
 
   private async *held(first: NamedKey[] = []): AsyncGenerator<Identity> {
     const preferred = first.flatMap(({ publicKey }) => publicKey ?? []);
-    for (const publicKey of [...preferred, ...(await this.list())]) {
+    // Certificates go last, so that they do not use up the tries that a plain key would pass in.
+    const isCertificate = (each: Buffer): number => Number(userCertificateIn(each) !== undefined);
+    const listed = (await this.list()).toSorted((a, b) => isCertificate(a) - isCertificate(b));
+    for (const publicKey of [...preferred, ...listed]) {
       const identity = await this.fromAgent(publicKey);
       if (identity) yield identity;
     }
@@ -150,7 +166,7 @@ export class Identities {
   /** Those of the files that exist, and whose private key is at hand. */
   private async *certificates(files: string[]): AsyncGenerator<Identity> {
     for (const file of files.filter(pathExists)) {
-      const named = certificateInFile(file);
+      const named = this.ifReadable(() => certificateInFile(file));
       if (!named) {
         this.notes.add(`${file} is not a user certificate`);
         continue;

@@ -8,6 +8,7 @@ const require = [{ images: ["ghcr.io/acme"], publicKeyFiles: ["acme.pub"] }];
 test.each([
   ["ghcr.io", "ghcr.io/acme/shop:1", true],
   ["ghcr.io/acme/shop", `ghcr.io/acme/shop@sha256:${"a".repeat(64)}`, true],
+  ["docker.io/acme", "registry-1.docker.io/acme/shop:1", true],
   ["ghcr.io/acme", "ghcr.io/acme-labs/shop:1", false],
   ["ghcr.io", "ghcr.io:5000/acme/shop:1", false],
 ])("%s covers %s: %s", (prefix, source, covered) => {
