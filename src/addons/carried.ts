@@ -31,10 +31,10 @@ export function withAddonImages(policy: ImagePolicy, addons: Rendered[]): ImageP
   return { ...policy, extra: [...policy.extra, ...found] };
 }
 
-/** One for each doubtful image that the user has neither included nor excluded. */
+/** One for each doubtful image that the user has neither included nor excluded, and for each exclusion that looks wrong. */
 export function doubtsAbout(policy: ImagePolicy, addons: Rendered[]): string[] {
   const [carried, isNeeded] = [statedIn(withAddonImages(policy, addons)), needsCarrying(policy)];
-  return addons.flatMap(({ name, images }) =>
+  const doubts = addons.flatMap(({ name, images }) =>
     images
       .filter((each) => isNeeded(each) && !carried.has(each.image))
       .map(({ image, places }) =>
@@ -46,6 +46,7 @@ export function doubtsAbout(policy: ImagePolicy, addons: Rendered[]): string[] {
         ].join("\n"),
       ),
   );
+  return [...doubts, ...addons.flatMap(({ warnings }) => warnings)];
 }
 
 export function unlockedWarnings(policy: ImagePolicy, addons: Rendered[]): string[] {

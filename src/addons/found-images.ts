@@ -19,6 +19,7 @@ import { mapImages, mapWords } from "./image-places";
 import { type Sighting, searchImages } from "./image-search";
 import { type AddonObject, isApplied, nameOf } from "./objects";
 import { referenceIn } from "./policy";
+import { WORKLOADS } from "./stages";
 import { documentsIfAny } from "./yaml";
 
 export interface FoundImage {
@@ -92,8 +93,15 @@ export function imagesIn(
   source: AddonSource,
   objects: AddonObject[],
   charts: ChartOutput["charts"],
-): { images: FoundImage[]; replacements: Replacement[] } {
-  const { name, imagesAt } = source;
+): { images: FoundImage[]; replacements: Replacement[]; warnings: string[] } {
+  const { name, imagesAt, excludeImages } = source;
+  const warnings = new Set<string>();
+  const unused = new Set(excludeImages);
+  const isLeftOut = (image: string): boolean => {
+    const matching = excludeImages.filter((pattern) => isExcluded({ excludeImages: [pattern] }, image));
+    for (const pattern of matching) unused.delete(pattern);
+    return matching.length > 0;
+  };
   const found: FoundImage[] = [];
   const replacements: Replacement[] = [];
   const add = (image: string, how: FoundImage["how"], object: AddonObject, path: Path): void => {
@@ -107,7 +115,12 @@ export function imagesIn(
     mapImages(object, imagesAt, (image, { path, pointer, isSplit }) => {
       if (pointer) idle.delete(pointer);
       if (isSplit) pointedSplits.add(`${index} ${path}`);
-      else if (!isUnknown(image) && !isExcluded(source, image)) add(image, "pod", object, path);
+      else if (isUnknown(image)) return { image };
+      else if (!isLeftOut(image)) add(image, "pod", object, path);
+      else if (!pointer && WORKLOADS.test(object.kind))
+        warnings.add(
+          `the add-on ${name} excludes ${image}, but ${nameOf(object)} runs it, and may not start at the site`,
+        );
       return { image };
     });
   const [stray] = idle;
@@ -119,14 +132,18 @@ export function imagesIn(
   const registries = new Set(found.map(({ image }) => image.split("/")[0] ?? ""));
   for (const [index, object] of applied)
     for (const { image, path, certainty, isSplit } of searchImages(object, registries)) {
-      if (isExcluded(source, image)) continue;
+      if (isLeftOut(image)) continue;
       const how = pointedSplits.has(`${index} ${path}`) ? "sure" : certainty;
       add(image, how, object, path);
       if (how === "sure" && !isSplit) replacements.push({ object: index, path, image });
     }
   const seen = found.filter(({ how }) => how !== "doubtful").map(({ image }) => image);
-  const listed = annotatedImages(charts, seen).filter(({ image }) => !isExcluded(source, image));
-  return { images: merged([...found, ...listed]), replacements };
+  const listed = annotatedImages(charts, seen).filter(({ image }) => !isLeftOut(image));
+  for (const pattern of unused)
+    warnings.add(
+      `the add-on ${name} names no image that matches ${pattern} in its excludeImages; give the tag too, or end it in *`,
+    );
+  return { images: merged([...found, ...listed]), replacements, warnings: [...warnings] };
 }
 
 export function withReplacements(

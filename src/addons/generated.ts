@@ -74,13 +74,20 @@ function changesBetween(fresh: unknown, twin: unknown, path: Path, route: Path):
 export const isName = ({ path }: GeneratedValue): boolean => `${path}` === "metadata,name";
 
 /** Undefined if the two renderings do not even have the same objects. */
-export function generatedIn(objects: AddonObject[], twins: AddonObject[]): GeneratedValue[] | undefined {
+export function generatedIn(
+  objects: AddonObject[],
+  twins: AddonObject[],
+  namespace?: string,
+): GeneratedValue[] | undefined {
   if (`${objects.map(({ kind }) => kind)}` !== `${twins.map(({ kind }) => kind)}`) return undefined;
   const unnamed = new Map<string, number>();
   return objects.flatMap((each, object) => {
     const isNamed = each.metadata.name === twins[object]?.metadata.name;
     if (!isNamed) unnamed.set(each.kind, (unnamed.get(each.kind) ?? 0) + 1);
-    const key = isNamed ? keyOf(each) : `${each.kind} #${unnamed.get(each.kind)}`;
+    // Without the add-on's own namespace, so that the values move with it.
+    const placeless =
+      each.metadata.namespace === namespace ? { ...each, metadata: { name: each.metadata.name } } : each;
+    const key = isNamed ? keyOf(placeless) : `${each.kind} #${unnamed.get(each.kind)}`;
     const owner = identityOf(each);
     return changesBetween(each, twins[object], [], []).map((change) => ({
       ...change,

@@ -80,13 +80,14 @@ function judgeUntagged(word: string, { label, isAlone }: Context): Certainty | u
   return isLabelled && isAlone && !isOther && referenceIfAny(word) ? "doubtful" : undefined;
 }
 
+const mayBePort = (tag: string): boolean => /^\d+$/.test(tag) && Number(tag) >= 80;
+
 /** `redis:7` has the shape of `redis:6379`, and of `user:password`. */
 function judgeShort(word: string, tag: string, { label, isAlone }: Context): Certainty | undefined {
   const isDotted = word.split(":")[0]?.includes(".");
   if (/^[\d.]+:|^localhost:/.test(word) || (isDotted && /^\d+$/.test(tag))) return undefined;
-  const mayBePort = /^\d+$/.test(tag) && Number(tag) >= 80;
-  if (label === "last") return mayBePort ? "doubtful" : "sure";
-  if (label) return VERSION.test(tag) && !mayBePort ? "sure" : undefined;
+  if (label === "last") return mayBePort(tag) ? "doubtful" : "sure";
+  if (label) return VERSION.test(tag) && !mayBePort(tag) ? "sure" : undefined;
   return isAlone && /^v?\d+\.\d/.test(tag) && !isDotted ? "doubtful" : undefined;
 }
 
@@ -102,5 +103,7 @@ export function judge(word: string, context: Context): Certainty | undefined {
   if (!word.includes("/")) return judgeShort(word, tag, context);
   if (label) return sure;
   if (isAtRegistry(word, registries)) return isAlone ? sure : "doubtful";
-  return VERSION.test(tag) && (hasRegistry(word) || (isAlone && !/^\d+$/.test(tag))) ? "doubtful" : undefined;
+  return VERSION.test(tag) && (hasRegistry(word) || (isAlone && !mayBePort(tag) && /[a-z]/.test(path)))
+    ? "doubtful"
+    : undefined;
 }

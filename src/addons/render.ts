@@ -28,6 +28,8 @@ export interface Rendered {
   objects: AddonObject[];
   images: FoundImage[];
   replacements: Replacement[];
+  /** About its `excludeImages`. */
+  warnings: string[];
   /** Images that a lock of the first release lacks, since that release did not find them. */
   unlocked: FoundImage[];
   isPodNetwork: boolean;
@@ -115,7 +117,7 @@ async function fromChart(source: AddonSource, packed: Buffer, options: RenderOpt
   const { texts, charts } = output;
   const objects = objectsOf(source, texts, kubernetesVersion);
   if (texts.every(([, text], index) => text === twin.texts[index]?.[1])) return { objects, charts };
-  const values = generatedIn(objects, objectsOf(source, twin.texts, kubernetesVersion));
+  const values = generatedIn(objects, objectsOf(source, twin.texts, kubernetesVersion), source.namespace);
   if (!values)
     throw new Failure(
       `the add-on ${source.name}: the chart ${source.chart} renders other objects each time`,
@@ -134,9 +136,9 @@ export async function renderAddon(source: AddonSource, options: RenderOptions): 
     : fromManifests(source, options));
   const setsUpCni = ({ kind, spec }: AddonObject): boolean =>
     kind === "DaemonSet" && stringsIn(spec).includes("/etc/cni/net.d");
-  const { images, replacements } = imagesIn(source, objects, charts);
+  const { images, replacements, warnings } = imagesIn(source, objects, charts);
   return {
-    ...{ name: source.name, objects, generated, earlierApis, apis: apisDefinedBy(objects.filter(isApplied)) },
+    ...{ name: source.name, objects, generated, warnings, earlierApis, apis: apisDefinedBy(objects.filter(isApplied)) },
     isPodNetwork: source.podNetwork ?? objects.some(setsUpCni),
     images: firstLock ? images.filter(({ how }) => how !== "sure") : images,
     replacements: firstLock ? [] : replacements,

@@ -62,7 +62,11 @@ export async function gatherAddon(
       : Buffer.from((await manifestTexts(source)).map(([, text]) => text).join("\n---\n"));
   const file = isFolder
     ? { ...entryOf(source), ...(await store.add([await pack()])) }
-    : await gatherFile({ ...gathering, complete: true }, upstreams, { ...entryOf(source), location });
+    : await gatherFile({ ...gathering, complete: true }, upstreams, {
+        ...entryOf(source),
+        location,
+        fix: "correct its entry under addons",
+      });
   const packed = await readSmall(await store.open(file.digest), location, MAX_PACKED_BYTES);
   const rendered = await renderAddon(source, { ...options, packed, env: process.env });
   if (!source.chart && rendered.objects.some(({ kind, data, stringData }) => kind === "Secret" && (data || stringData)))
@@ -71,6 +75,16 @@ export async function gatherAddon(
 }
 
 export const isInBundle = (source: AddonSource): boolean => source.fromBundle || !isLocal(source);
+
+/** The lock has no paths, so a mistyped one looks like files that were left on the connected machine. */
+export function fallbackNotes(sources: AddonSource[]): string[] {
+  return sources
+    .filter((source) => !source.fromBundle && !isUrl(locationOf(source)) && !isLocal(source))
+    .map(
+      (source) =>
+        `The add-on ${source.name} is taken from the bundle, since ${locationOf(source)} does not exist. If that is meant, set fromBundle: true on it.`,
+    );
+}
 
 async function fromBundle(source: AddonSource, { bundle, lock }: AddonArtifacts): Promise<Buffer> {
   const location = locationOf(source);

@@ -1,13 +1,13 @@
 import { withAddonImages } from "../addons/carried";
 import { runTool } from "../addons/tools";
-import { expandPath, listed } from "../base";
+import { expandPath, Failure, lastLines, listed, onFailure } from "../base";
 import { asRelocked, readAddons } from "../bundle/addons";
 import { lockIfAny } from "../bundle/lock-file";
 import { planImages } from "../images/plan";
 import { redirectsOf } from "../images/targets";
 import { releaseOf } from "../images/versions";
 import { Api } from "../kube/kubectl-api";
-import { type MissingImage, missingImages } from "../kube/missing-images";
+import { failsToPull, type MissingImage, missingImages } from "../kube/missing-images";
 import { LIST_POD_IMAGES, parsePodImages } from "../kube/pod-images";
 import { siteOf } from "../preflight/site";
 import { mirrorUrl } from "../render/registry";
@@ -30,13 +30,26 @@ function askKubectl({ kubeconfig, context }: Flags): Promise<string> {
   return runTool([[...command, ...LIST_POD_IMAGES]], "cannot list the cluster's pods", {
     seconds: 300,
     fix: "check that `kubectl get pods --all-namespaces` works with that kubeconfig, or add --site to ask the spec's control planes over SSH",
-  });
+  }).catch(
+    onFailure(({ what, reason = "", fix }) => {
+      // kubectl falls back to this address, and logs each of its tries.
+      const cause = reason.includes("localhost:8080")
+        ? "the kubeconfig names no cluster, or is no kubeconfig"
+        : lastLines(reason, 1);
+      throw new Failure(what, cause, fix);
+    }),
+  );
 }
 
 function askSite(spec: LocatedSpec): Promise<string> {
   return Run.during({}, async (run) => {
     const hosts = siteOf(spec, () => []).hosts.flatMap(({ role, host }) => (role === "control-plane" ? host : []));
-    return (await Api.find(hosts.map(run.connect))).run("list the pods", LIST_POD_IMAGES);
+    const api = await Api.find(hosts.map(run.connect)).catch(
+      onFailure(({ what, reason, fix }) => {
+        throw new Failure(what, reason, fix?.replace("pulumi up", "this command"));
+      }),
+    );
+    return api.run("list the pods", LIST_POD_IMAGES);
   });
 }
 
@@ -64,6 +77,15 @@ export async function missing(file: string, flags: Flags): Promise<void> {
   const asked = `${pods} ${pods === 1 ? "pod" : "pods"} ${isSite ? `of ${spec.name}` : "through kubectl"}`;
   if (flags.format === "json") print(JSON.stringify(found, null, 2));
   else if (found.length > 0) print(asYaml(found));
+  const named = new Set(found.flatMap((each) => each.pods));
+  const stuck = used
+    .filter(failsToPull)
+    .map(({ namespace, pod }) => `${namespace}/${pod}`)
+    .filter((name) => !named.has(name));
+  if (stuck.length > 0)
+    note(
+      `Warning: ${listed([...new Set(stuck)])} cannot pull an image that the plan has. Bring the bundle up to date, and run pulumi up.`,
+    );
   if (found.length === 0) return note(`Checked ${asked}. The plan has all their images.`);
   note(`Checked ${asked}. The plan lacks ${found.length} of their images.`);
   note(`Add them to images.extra in ${file}, then run \`airlock bundle create\` on the connected machine.`);

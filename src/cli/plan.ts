@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { doubtsAbout, unlockedWarnings, withAddonImages } from "../addons/carried";
 import { locationOf, type Rendered } from "../addons/render";
 import { assignRanges, expandPath, groupBy, isUrl, MASK, printable, Secrets, sortedBy } from "../base";
-import { asRelocked, isInBundle, readAddons } from "../bundle/addons";
+import { asRelocked, fallbackNotes, isInBundle, readAddons } from "../bundle/addons";
 import { lockIfAny } from "../bundle/lock-file";
 import { exemptingCluster } from "../components/internal/no-proxy";
 import { clusterNode, clusterSettings, runtimeSettings, workerSettings } from "../components/internal/settings";
@@ -170,6 +170,7 @@ export async function plan(file: string, { json }: { json?: boolean }): Promise<
   for (const { name } of unseen) note(`The images of the add-on ${name} are not listed until a bundle holds it.`);
   const seen = spec.addons.filter((each) => !unseen.includes(each));
   const addons = (await readAddons(seen, spec)).map(asRelocked);
+  for (const text of fallbackNotes(seen)) note(text);
   const images = withAddonImages(spec.images, addons);
   const lock = lockIfAny(spec.lock);
   const whole = withLockedRuntimes({ ...spec, images }, containerdFor(lock));

@@ -7,6 +7,7 @@ import { rewriter } from "../addons/policy";
 import { type Rendered, spreadUnknown } from "../addons/render";
 import { forPulumi, isKept, runsOnce, stagesOf } from "../addons/stages";
 import { Failure, fieldOf, fingerprint, groupBy, hasUnknown, ifKnown, isUnknown, MASK } from "../base";
+import { fallbackNotes } from "../bundle/addons";
 import type { ObjectsInputs } from "../resources/addon/objects";
 import type { ReleaseInputs, ReleaseOutputs } from "../resources/addon/release";
 import { TYPES } from "../resources/tokens";
@@ -116,6 +117,7 @@ export class Addon extends Component<object> {
       metadata.namespace,
     ]);
     if (!target || !rendered || hasUnknown([target.name, timeout, names])) return undefined;
+    for (const text of fallbackNotes([spec])) pulumi.log.info(text, this);
     secrets.add(secrets.within(spec.values).flatMap(formsOf));
     let objects = withPolicy(spec, rendered, rendered.objects, target);
     this.claim(spec, objects);

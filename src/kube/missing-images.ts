@@ -23,7 +23,7 @@ interface Known {
 
 const PULL_FAILURE = /^(ErrImage(Never)?Pull|ImagePullBackOff)$/;
 
-const failsToPull = ({ waiting = "" }: PodImage): boolean => PULL_FAILURE.test(waiting);
+export const failsToPull = ({ waiting = "" }: PodImage): boolean => PULL_FAILURE.test(waiting);
 
 /** A rehearsal cluster has a control plane of its own, whose images the site does not need. */
 const isCore = ({ namespace, container }: PodImage): boolean =>

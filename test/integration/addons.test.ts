@@ -53,6 +53,7 @@ test("the images of a chart, a kustomization and manifests join the plan, the lo
   downloads.clear();
   for (const name of ["shop", "k", "m.yaml"]) rmSync(at(name), { recursive: true });
   expect(await planned()).toEqual(all);
+  expect(await ok("plan")).toContain("The add-on plain is taken from the bundle, since m.yaml does not exist");
   spec.addons[3].manifest += "?ref=2";
   expect(await refusal("plan")).toMatch(/the add-on remote: .*\s+cause: the lock edge.lock.json does not have it/);
 });

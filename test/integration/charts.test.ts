@@ -116,10 +116,7 @@ test("what a chart makes up is found, and its annotation names an image", async 
   ];
   const folder = chart({ "templates/a.yaml": templates.join("---\n") }, annotations);
   const [[first], [second]] = [await render([{ chart: folder }]), await render([{ chart: folder }])];
-  expect(first.generated.values.map(({ id }) => id)).toEqual([
-    "ConfigMap default/a data.a",
-    "ConfigMap default/b data.a",
-  ]);
+  expect(first.generated.values.map(({ id }) => id)).toEqual(["ConfigMap a data.a", "ConfigMap b data.a"]);
   expect(second.generated.source).toBe(first.generated.source);
   expect(first.images).toMatchObject([{ image: "a.test/x:1", how: "sure" }]);
 });

@@ -1,5 +1,5 @@
 import { X509Certificate } from "node:crypto";
-import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
+import { appendFileSync, copyFileSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { parse } from "yaml";
@@ -8,10 +8,15 @@ import { run } from "../lab/command";
 import { Lab, type Spec } from "../lab/lab";
 import { installPlugins } from "../lab/operator/plugins";
 import { installAirlock } from "../lab/operator/workspace";
+import { toolPath } from "../lab/programs";
 import { RELEASES, releasedBuild } from "../lab/release";
 import { builtCertManager, builtMetricsServer, certManager, metricsServer } from "../lab/upstream/addons";
 import { eventually } from "../lab/wait";
+import { images } from "../support/images";
 import { expectOnEachNode, fleetOperator, OPERATOR_IMAGES } from "../support/operator";
+import { registry } from "../support/servers";
+import { nameAt, signer } from "../support/signing";
+import { publishTo } from "../support/site";
 import { airlockSucceeds, editSpec, expectClean, kubectl, succeeds, up } from "../support/stack";
 
 // The tests run in order, on one cluster that the first release has built.
@@ -80,6 +85,7 @@ test("images missing names the image that only a program knows, and one delta cl
 
   // The connected machine has a lock and a bundle of its own.
   edit(() => spec.images.extra.push(...extra));
+  expect(await airlockSucceeds(lab, ["images", "missing"])).toContain("cannot pull an image that the plan has");
   copyFileSync(at("published.lock.json"), at("connected.lock.json"));
   writeFileSync(
     at("connected.yaml"),
@@ -137,4 +143,39 @@ test("metrics-server and cert-manager work from their own charts, and the next p
     `--acme-http01-solver-image=${lab.address("mirror")}:5000/quay.io/jetstack/cert-manager-acmesolver:`,
   );
   await expectClean(lab);
+});
+
+test("cosign verifies a required signature at Airlock's own mirror, as the guide says to", async () => {
+  const [url, { digest }, acme] = [await registry(), await images.single("shop"), await signer(lab.folder, "acme")];
+  await publishTo(url, "acme/shop", "1", digest);
+  await acme.sign("tags", nameAt(url, `acme/shop@${digest}`));
+  appendFileSync(at("stack.js"), "exports.mirror = cluster.mirrorPullAccess;\n");
+  edit(() => {
+    spec.upstream.registries["ghcr.io"] = url;
+    spec.images.extra.push("ghcr.io/acme/shop:1");
+    spec.signatures = { require: [{ images: ["ghcr.io/acme"], publicKeyFiles: ["acme.pub"] }] };
+  });
+  await bundle();
+  await up(lab);
+  const mirror = `${lab.address("mirror")}:5000`;
+  const guide = readFileSync(join(checkout, "docs/guides/image-signatures.md"), "utf8");
+  const login = /^field\(\)[^`]*/m.exec(guide)[0].replace("192.0.2.5:5000", mirror);
+  const verify = `cosign verify --key acme.pub --insecure-ignore-tlog --registry-cacert mirror-ca.crt ${mirror}/ghcr.io/acme/shop:1`;
+  const script = `cosign() { '${await toolPath("cosign")}' "$@"; }\n${login}${verify}`;
+  expect(await lab.must(["sh", "-ec", script])).toContain(digest);
+  await expectClean(lab);
+});
+
+test("a certificate that a chart has made is replaced at its end, and the chart's password stays", async () => {
+  const expired = '{{ (genSelfSignedCert "fleet" nil nil 0).Cert | b64enc }}';
+  writeFileSync(
+    at("fleet/templates/tls.yaml"),
+    `apiVersion: v1\nkind: Secret\nmetadata: { name: tls }\ndata: { crt: ${expired} }\n`,
+  );
+  const certificate = async () => (await kubectl(lab, "get", "secret/tls", "-n", "fleet")).data.crt;
+  const before = await password();
+  await up(lab);
+  const first = await certificate();
+  expect(await up(lab)).toContain("certificate of the add-on fleet");
+  expect([(await certificate()) === first, await password()]).toEqual([false, before]);
 });

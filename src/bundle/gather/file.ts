@@ -10,6 +10,8 @@ import type { Upstreams } from "./upstreams";
 export interface WantedFile extends Pick<LockedFile, "kind" | "name"> {
   location: string;
   checksum?: string;
+  /** For a location that is wrong. */
+  fix?: string;
 }
 
 export const CARRY_FIX = "correct its entry under carry";
@@ -86,7 +88,7 @@ export function originOf(location: string): Pick<LockedFile, "url" | "query"> {
 
 export async function gatherFile(gathering: Gathering, upstreams: Upstreams, wanted: WantedFile): Promise<LockedFile> {
   const { store, lock, complete, isUpdated } = gathering;
-  const { kind, name, location, checksum } = wanted;
+  const { kind, name, location, checksum, fix = CARRY_FIX } = wanted;
   const { url, query } = originOf(location);
   const same = (file: LockedFile): boolean =>
     file.kind === kind && file.name === name && file.url === url && file.query === query;
@@ -97,9 +99,9 @@ export async function gatherFile(gathering: Gathering, upstreams: Upstreams, wan
   const accept = async (blob: Blob): Promise<LockedFile> => {
     const [shape, words] = SHAPES[kind] ?? [];
     if (shape?.((await startOf(store, blob.digest)).toString("latin1", 0, 64)) === false)
-      throw new Failure(`cannot bundle ${url ?? location}`, `it is not ${words}`, CARRY_FIX);
+      throw new Failure(`cannot bundle ${url ?? location}`, `it is not ${words}`, fix);
     return { kind, name, url, query, ...blob };
   };
   if (OCI.test(location)) return accept(await pullChart(gathering, upstreams, location, locked));
-  return download(gathering, { name, location, checksum, digest: locked?.digest, fix: CARRY_FIX }, accept);
+  return download(gathering, { name, location, checksum, digest: locked?.digest, fix }, accept);
 }

@@ -96,7 +96,7 @@ describe("an image is doubtful if", () => {
       "a.test/x:1?",
     ],
     ["it has no tag", thing({ image: "a.test/x" }), "a.test/x:latest?"],
-    ["only its shape says so", thing({ helper: "a.test/x:1.2", other: "team/y:v3" }), "a.test/x:1.2? team/y:v3?"],
+    ["only its shape says so", thing({ helper: "a.test/x:1.2", other: "team/y:3" }), "a.test/x:1.2? team/y:3?"],
     ["it is one word", variables({ HELPER_IMAGE: "busybox" }), "busybox:latest?"],
     ["its tag may be a port", variables({ HELPER_IMAGE: "x:6379" }), "x:6379?"],
     ["it is split in TOML", configMap({ c: '[image]\nrepository = "a.test/x"\ntag = "1"\n' }), "a.test/x:1?"],
@@ -170,6 +170,10 @@ test("a chart's annotations count, unless its values have chosen another image o
 test("the user can exclude any image, and include a doubtful one", () => {
   const object = container({ image: "x:1", args: ["--image=a.test/y:1", "--other=b.test/z:1"] });
   expect(found(object, { excludeImages: ["docker.io/library/x:1", "a.test/*"] })).toEqual(["b.test/z:1?"]);
+  expect(search(object, { excludeImages: ["x:1", "a.test/y"] }).warnings).toEqual([
+    expect.stringContaining("excludes x:1, but Pod t runs it"),
+    expect.stringContaining("no image that matches a.test/y"),
+  ]);
   const addons = [{ name: "a", ...search(object) }] as never;
   expect(withAddonImages(imagesSchema.parse({}), addons).extra).toHaveLength(2);
   expect(doubtsAbout(imagesSchema.parse({}), addons)).toEqual([
