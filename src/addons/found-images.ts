@@ -7,6 +7,7 @@ import {
   mapLeaves,
   matchesPattern,
   memo,
+  sortedBy,
   type Tree,
   valueAt,
 } from "../base";
@@ -47,13 +48,12 @@ const wholeName = (image: string): string => {
   return reference ? formatReference(reference) : image;
 };
 
-export function isExcluded({ excludeImages }: Pick<AddonSource, "excludeImages">, image: string): boolean {
-  return excludeImages.some(
-    (pattern) =>
-      matchesPattern(pattern, image) ||
-      matchesPattern(pattern.includes("*") ? pattern : wholeName(pattern), wholeName(image)),
-  );
-}
+const matchesImage = (pattern: string, image: string): boolean =>
+  matchesPattern(pattern, image) ||
+  matchesPattern(pattern.includes("*") ? pattern : wholeName(pattern), wholeName(image));
+
+export const isExcluded = ({ excludeImages }: AddonSource, image: string): boolean =>
+  excludeImages.some((pattern) => matchesImage(pattern, image));
 
 /** A chart lists its default images. One that its values have replaced, or that has a condition, may well be idle. */
 function annotatedImages(charts: ChartOutput["charts"], seen: string[]): FoundImage[] {
@@ -83,9 +83,7 @@ function merged(all: FoundImage[]): FoundImage[] {
     const entry = memo(byImage, image, () => ({ how, places: new Set<string>() }));
     if (how !== "doubtful" || entry.how === how) for (const place of places) entry.places.add(place);
   }
-  return [...byImage]
-    .map(([image, { how, places }]) => ({ image, how, places: [...places] }))
-    .sort((a, b) => (a.image < b.image ? -1 : 1));
+  return sortedBy(byImage, ([image]) => image).map(([image, { how, places }]) => ({ image, how, places: [...places] }));
 }
 
 /** Every image that an add-on names, less those that it excludes. */
@@ -98,7 +96,7 @@ export function imagesIn(
   const warnings = new Set<string>();
   const unused = new Set(excludeImages);
   const isLeftOut = (image: string): boolean => {
-    const matching = excludeImages.filter((pattern) => isExcluded({ excludeImages: [pattern] }, image));
+    const matching = excludeImages.filter((pattern) => matchesImage(pattern, image));
     for (const pattern of matching) unused.delete(pattern);
     return matching.length > 0;
   };
@@ -119,7 +117,7 @@ export function imagesIn(
       else if (!isLeftOut(image)) add(image, "pod", object, path);
       else if (!pointer && WORKLOADS.test(object.kind))
         warnings.add(
-          `the add-on ${name} excludes ${image}, but ${nameOf(object)} runs it, and may not start at the site`,
+          `the add-on ${name} excludes ${image}, but ${nameOf(object)} runs it. Its pods will start only if the nodes get that image some other way.`,
         );
       return { image };
     });
@@ -141,7 +139,7 @@ export function imagesIn(
   const listed = annotatedImages(charts, seen).filter(({ image }) => !isLeftOut(image));
   for (const pattern of unused)
     warnings.add(
-      `the add-on ${name} names no image that matches ${pattern} in its excludeImages; give the tag too, or end it in *`,
+      `the add-on ${name} names no image that matches ${pattern} in its excludeImages. Correct that entry: it needs a tag, or a * at its end.`,
     );
   return { images: merged([...found, ...listed]), replacements, warnings: [...warnings] };
 }

@@ -1,5 +1,5 @@
 import { X509Certificate } from "node:crypto";
-import { groupBy, isTree, isUnknown, orUndefined, requireFormat, type Tree, valueAt } from "../base";
+import { groupBy, isTree, isUnknown, orUndefined, PEM_CERTIFICATE, requireFormat, type Tree, valueAt } from "../base";
 import { formatPath, type Path } from "../spec/problems";
 import { withValueAt } from "./differences";
 import { BCRYPT, decoded, partsIn, partsOf, pemIn, piecesOf } from "./generated-text";
@@ -40,7 +40,6 @@ export function parseKept(text: string | undefined): KeptValues {
 
 /** A certificate is made again in the last third of its life, or this long before its end if that is later. */
 const RENEW_WITHIN_MS = 30 * 86_400_000;
-const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
 
 /** Names each item of a list as a variable or a flag is named, so that it is found when the list has grown. */
 function stepsOf(list: unknown[]): Path {
@@ -109,7 +108,9 @@ export function withValues(
 }
 
 function certificatesIn(value: unknown): X509Certificate[] {
-  return (pemIn(value).match(CERTIFICATE) ?? []).flatMap((pem) => orUndefined(() => new X509Certificate(pem)) ?? []);
+  return (pemIn(value).match(PEM_CERTIFICATE) ?? []).flatMap(
+    (pem) => orUndefined(() => new X509Certificate(pem)) ?? [],
+  );
 }
 
 /** The end of the first certificate that is due to be made again. */
@@ -138,10 +139,10 @@ const restartsPods = ({ path }: GeneratedValue): boolean => path.join(".").inclu
 /** A hash differs each time even if its password is the user's, and must then follow a change of that password. */
 function isHashOfUsersPassword(part: string, madeUp: string[]): boolean {
   const [hash] = BCRYPT.exec(part) ?? [];
+  if (!hash) return false;
+  // Loaded here, since few charts make a hash.
   const { compareSync } = require("bcryptjs") as typeof import("bcryptjs");
-  return (
-    hash !== undefined && !madeUp.some((each) => each.length <= 72 && !BCRYPT.test(each) && compareSync(each, hash))
-  );
+  return !madeUp.some((each) => each.length <= 72 && !BCRYPT.test(each) && compareSync(each, hash));
 }
 
 /** The values for a changed add-on, or for one whose certificates are due. `old` are those in use. */

@@ -2,7 +2,7 @@ import { X509Certificate } from "node:crypto";
 import { Failure, orUndefined } from "./failure";
 import { decodeText, readBytes } from "./paths";
 
-const PEM = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
+export const PEM_CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
 const OTHER_PEM = /-----BEGIN (?:TRUSTED CERTIFICATE|PKCS7|CMS)-----([^-]+)-----END/g;
 
 /** DER starts with the tag of a sequence, and a length that takes more than one byte. */
@@ -24,7 +24,7 @@ function certificatesInDer(bytes: Buffer): X509Certificate[] {
 
 function certificatesInText(text: string): string[] {
   // These are kept as they are written, since a change to them would restart each node's runtime.
-  const plain = text.match(PEM) ?? [];
+  const plain = text.match(PEM_CERTIFICATE) ?? [];
   if (plain.some((pem) => orUndefined(() => new X509Certificate(pem)))) return plain;
   // Windows also puts PKCS #7 between the lines that announce a certificate.
   const blocks = [

@@ -84,7 +84,7 @@ export async function missing(file: string, flags: Flags): Promise<void> {
     .filter((name) => !named.has(name));
   if (stuck.length > 0)
     note(
-      `Warning: ${listed([...new Set(stuck)])} cannot pull an image that the plan has. Bring the bundle up to date, and run pulumi up.`,
+      `Warning: ${listed([...new Set(stuck)])} cannot pull an image that the plan has. Bring the bundle up to date, and run pulumi up. If the image is from a registry in images.passThrough, check that registry instead.`,
     );
   if (found.length === 0) return note(`Checked ${asked}. The plan has all their images.`);
   note(`Checked ${asked}. The plan lacks ${found.length} of their images.`);

@@ -1,4 +1,5 @@
 import { jsonIn, type Script, sh } from "../base";
+import { CORE_ROLES } from "../spec/names";
 
 /** One container of a pod that has not ended. */
 export interface RunningContainer {
@@ -42,4 +43,9 @@ export function parseContainers(text: string): RunningContainer[] {
   // Go quotes some characters in a way that is not JSON. None of our images has one, so such a row is skipped.
   const rows = text.split("\n").map(jsonIn).filter(Array.isArray);
   return rows.map((row) => Object.fromEntries(FIELDS.map((name, index) => [name, row[index]])) as RunningContainer);
+}
+
+/** Airlock renames the images of these containers itself. */
+export function isCore({ namespace, name }: Pick<RunningContainer, "namespace" | "name">): boolean {
+  return namespace === "kube-system" && CORE_ROLES.some((role) => role === name);
 }

@@ -1,6 +1,6 @@
 import { formatReference, fullName, groupBy, isRegistryHost, orUndefined, parseReference, sortedBy } from "../base";
 import type { PlannedImage } from "../images/plan";
-import { CORE_ROLES } from "../spec/names";
+import { isCore } from "./containers";
 import type { PodImage } from "./pod-images";
 
 export interface MissingImage {
@@ -25,10 +25,6 @@ const PULL_FAILURE = /^(ErrImage(Never)?Pull|ImagePullBackOff)$/;
 
 export const failsToPull = ({ waiting = "" }: PodImage): boolean => PULL_FAILURE.test(waiting);
 
-/** A rehearsal cluster has a control plane of its own, whose images the site does not need. */
-const isCore = ({ namespace, container }: PodImage): boolean =>
-  namespace === "kube-system" && CORE_ROLES.some((role) => role === container);
-
 /** An operator may derive a name from that of its own image, which is at the mirror. */
 function upstreamName(image: string, mirror: Known["mirror"]): string {
   const reference = parseReference(image);
@@ -51,13 +47,9 @@ export function missingImages(used: PodImage[], { plan, passThrough, built, mirr
   const builds = built.map((image) => formatReference(parseReference(image)));
   const missing = used.flatMap((each) => {
     const image = orUndefined(() => upstreamName(each.image, mirror));
-    if (
-      !image ||
-      (isCore(each) && !failsToPull(each)) ||
-      planned.has(fullName(each.image)) ||
-      planned.has(fullName(image))
-    )
-      return [];
+    // A rehearsal cluster has a control plane of its own, whose images the site does not need.
+    const isRunningCore = isCore({ namespace: each.namespace, name: each.container }) && !failsToPull(each);
+    if (!image || isRunningCore || planned.has(fullName(each.image)) || planned.has(fullName(image))) return [];
     const isOwn =
       passThrough.includes(parseReference(each.image).host) || builds.includes(image.replace(/-[\da-f]{12}$/, ""));
     return isOwn ? [] : [{ ...each, image }];

@@ -1,8 +1,8 @@
 import { fullName, listed, parseReference } from "../../base";
+import { isCore } from "../../kube/containers";
 import { isUnclaimed } from "../membership";
 import { pendingPackages } from "../programs/system-packages";
 import { ownVersions, runtimeProblems } from "../runtime/existing";
-import { isCore } from "../runtime/former-mirrors";
 import { type HostChecks, hostCheck } from "./check";
 
 export const runtimeChecks: HostChecks = {

@@ -4,7 +4,6 @@ import type { RunningContainer } from "../../kube/containers";
 import type { Api } from "../../kube/kubectl-api";
 import { mirrorOfFile } from "../../runtime/mirror-trust";
 import { LOGIN_FILE } from "../../runtime/unit-files";
-import { CORE_ROLES } from "../../spec/names";
 import { placeText } from "../records";
 import type { Survey } from "../survey/survey";
 
@@ -27,11 +26,6 @@ export function distrust(hosts: string[], survey: Survey): Script {
     paths.map(([path]) => sh`rm -f ${path}; rmdir ${path.replace(/\/[^/]*$/, "")} 2>/dev/null || true`),
     logins.some(([host]) => hosts.includes(host)) && placeText(LOGIN_FILE, jsonFile(LOGIN_FILE, { auths }).text),
   );
-}
-
-/** Airlock renames the images of these containers itself. */
-export function isCore({ namespace, name }: RunningContainer): boolean {
-  return namespace === "kube-system" && CORE_ROLES.some((role) => role === name);
 }
 
 const IMAGES = "{{range .containers}} {{.image}}{{end}}{{range .initContainers}} {{.image}}{{end}}";

@@ -68,7 +68,7 @@ function next(inputs: ReleaseInputs, old: Before, inUse: KeptValues): Omit<Relea
   return { revision: (old?.outputs.revision ?? 0) + 1, ...(kept && { kept }) };
 }
 
-/** The state may be lost, or older than the add-on. A new password would then lock the add-on out of its own data. */
+/** For the values that the state lacks, as when it is lost. A new password would then lock the add-on out of its own data. */
 async function valuesInCluster(api: DirectApi, places: GeneratedValue[]): Promise<KeptValues> {
   const values: KeptValues = {};
   const answers = new Map<string, Promise<unknown>>();

@@ -2,11 +2,11 @@ import { catching, Failure, fullName, inParallel, listed, onFailure, parseRefere
 import { acceptedDigests } from "../../bundle/mirror-survey";
 import { type Finding, isAccepted, type Notice, notice, unheld } from "../../drift";
 import { repairHost } from "../../host/repair";
-import { isCore } from "../../host/runtime/former-mirrors";
 import { stageImages } from "../../host/runtime/images";
 import { readStamp } from "../../host/stamp";
 import { type KnownImage, onNode, stagesAll } from "../../images/staging";
 import type { RunningContainer } from "../../kube/containers";
+import { isCore } from "../../kube/containers";
 import { Api } from "../../kube/kubectl-api";
 import { Refusal, type Registry } from "../../oci/registry/client";
 import { atMirror, type MirrorLogins, puller } from "../../run/mirror-access";

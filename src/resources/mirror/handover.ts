@@ -1,6 +1,7 @@
 import { lines, listed, sh } from "../../base";
 import { placeText } from "../../host/records";
-import { distrust, isCore, podsNaming, templatesNaming, trustedMirrors } from "../../host/runtime/former-mirrors";
+import { distrust, podsNaming, templatesNaming, trustedMirrors } from "../../host/runtime/former-mirrors";
+import { isCore } from "../../kube/containers";
 import { Api } from "../../kube/kubectl-api";
 import { PULL_LOGINS, REGISTRY_UNITS, REGISTRY_USER } from "../../render/registry";
 import { surveyAll } from "../../run/surveys";
