@@ -7,7 +7,7 @@ import { stagedNames } from "../images/staging";
 import { redirectsOf } from "../images/targets";
 import { chosenPackages } from "../preflight/site";
 import { daemonsId } from "../render/runtime";
-import type { RuntimeInputs, RuntimeOutputs } from "../resources/runtime/node-runtime";
+import type { RuntimeInputs, RuntimeOutputs } from "../resources/runtime/inputs";
 import { TYPES } from "../resources/tokens";
 import { RUNTIMES } from "../runtime/drivers";
 import { checkDistinct, placed } from "../spec/checks/cluster";
@@ -22,6 +22,7 @@ import {
   runtimeSchema,
   sshSchema,
 } from "../spec/schema/cluster";
+import { dataDisksSchema } from "../spec/schema/disks";
 import { ClusterReference } from "./cluster-reference";
 import { type BuiltImages, ImageSet, imagesFor } from "./image-set";
 import { Component, componentSchema } from "./internal/component";
@@ -44,6 +45,8 @@ export const schema = z.strictObject({
   ssh: sshSchema.optional(),
   /** The container runtime of every node that has no `runtime` of its own. */
   runtime: runtimeSchema.prefault({}),
+  /** The folders that lie on a disk of their own, on every node. A node starts nothing there until the disk is mounted. */
+  dataDisks: dataDisksSchema.optional(),
   ...driftFields,
 });
 

@@ -150,7 +150,14 @@ export class OfflineCluster extends Deployable<Parts> {
       ...machine,
       runtime: machine.runtime && exemptingCluster(machine.runtime, spec),
     }));
-    const forRuntime = { images, nodes, ssh, runtime: exemptingCluster(runtime, spec), ...driftOptions };
+    const forRuntime = {
+      images,
+      nodes,
+      ssh,
+      runtime: exemptingCluster(runtime, spec),
+      ...driftOptions,
+      ...pick(spec, "dataDisks"),
+    };
     const machines = new NodeRuntimeConfig(part("runtime"), forRuntime, options);
     const settings = pick(spec, ...(Object.keys(clusterFields) as (keyof ClusterOptions)[]));
     const forControlPlane = { ...settings, name, runtime: machines, nodes: members(controlPlanes) };

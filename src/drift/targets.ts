@@ -57,6 +57,8 @@ const KINDS = {
   package: named("Host", "package"),
   stagedProgram: named("Host", "staged copy of"),
   oldMirror: named("Host", "the old mirror"),
+  mount: named("Host", "the disk of"),
+  reboot: single("Host", "its last boot"),
   hostCheck: named("Host", "host check"),
   backup: named("Host", "the backup of"),
   upgradeSnapshot: single("Host", "a snapshot for this upgrade"),

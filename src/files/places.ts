@@ -26,6 +26,7 @@ export const RUN = "/run/airlock";
 
 export const REVIEWER_HOME = "/usr/local/lib/airlock/review";
 export const REVIEWER_SUDO = "/etc/sudoers.d/airlock-review";
+export const CRICTL_CONFIG = "/etc/crictl.yaml";
 export const FSTAB = "/etc/fstab";
 export const KUBELET_CERTIFICATE = "/var/lib/kubelet/pki/kubelet-client-current.pem";
 

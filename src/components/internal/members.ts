@@ -8,7 +8,7 @@ import type { ApiLogin } from "../../kube/direct-api";
 import { pullableOf, siteRuntime } from "../../preflight/site";
 import type { ClusterNode, NodeMachine, SharedSettings } from "../../render/cluster-settings";
 import type { MemberInputs } from "../../resources/member/inputs";
-import type { RuntimeInputs, RuntimeOutputs } from "../../resources/runtime/node-runtime";
+import type { RuntimeInputs, RuntimeOutputs } from "../../resources/runtime/inputs";
 import type { MaintenanceOptions } from "../../run/options";
 import { storageOf } from "../../runtime/storage";
 import { placed } from "../../spec/checks/cluster";

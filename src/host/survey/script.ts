@@ -26,6 +26,8 @@ import { DAEMONS, DRIVERS, mainUnitOf, RUNTIME_KINDS, RUNTIME_UNITS, RUNTIMES } 
 import { RUNTIME_FOLDER } from "../../runtime/unit-files";
 import { OTHER_PLUGINS } from "../../spec/names";
 import { CHECK_PROBES } from "../checks/all";
+import { diskState } from "../os/disks";
+import { rebootState } from "../os/reboot";
 import { swapAtBoot } from "../os/swap";
 import { HOST_TOOLS, NODE_TOOLS, sudoRs } from "../os/systems";
 import { keepalivedState } from "../os/virtual-address";
@@ -52,7 +54,7 @@ const within = (folders: string[], pattern: string = "*"): string[] => folders.m
 /** Airlock's own patterns, which the shell must expand. */
 const TEXT_FILES = new Script(
   [
-    ...[MODULES_FILE, CNI_CONFIG, at.KUBELET_CONFIG, at.KUBELET_FLAGS, at.FSTAB],
+    ...[MODULES_FILE, CNI_CONFIG, at.KUBELET_CONFIG, at.KUBELET_FLAGS, at.FSTAB, at.CRICTL_CONFIG],
     ...[at.KUBELET_KUBECONFIG, at.ADMIN_KUBECONFIG, at.ATTEMPT, at.REVIEWER_SUDO],
     ...ALL_UNITS.flatMap((unit) => [`${UNITS}/${unit}`, ...within(UNIT_FOLDERS, `${unit}.d/*.conf`)]),
     ...within([KUBEADM_FOLDER, PATCHES, API_SERVER_FOLDER, NETWORK_FOLDER, REGISTRY_FOLDER, ON_START, at.MANIFESTS]),
@@ -119,7 +121,7 @@ for each in ${RUNTIME_KINDS}; do case $line in *'"runtime":"'"$each"'"'*) kind=$
 /** The probes of the host checks and of repairs. Several checks may share one. */
 const PROBE_SCRIPTS: Record<string, Script> = Object.assign(
   {},
-  ...[...CHECK_PROBES, sudoRs, swapAtBoot, keepalivedState].map(({ scripts }) => scripts),
+  ...[...CHECK_PROBES, sudoRs, swapAtBoot, keepalivedState, rebootState, diskState].map(({ scripts }) => scripts),
 );
 
 function clusterSections(address: string): Script {

@@ -3,6 +3,7 @@ import { compareHost, type Finding, isAboutUnit, strayFiles } from "../../drift"
 import { checkBasics } from "../../host/checks/all";
 import { closeFirewall, compareFirewall, noticeFirewall } from "../../host/os/firewall";
 import { confirmFirewall } from "../../host/os/firewall-readback";
+import { noticeReboot } from "../../host/os/reboot";
 import { stagePrograms } from "../../host/programs/staging";
 import { pruneStore, storeOf, unstaged } from "../../host/programs/store";
 import { filesToWrite, repairHost, uninstall, unitFailure } from "../../host/repair";
@@ -79,7 +80,10 @@ export const registry: ResourceType<RegistryInputs, MachineOutputs, Machine> = {
   observe: observeMachine,
   compare: (inputs, { survey }) => ({
     findings: [...compareStamp(inputs.access.host.name, survey, "registry"), ...compareInstalled(inputs, survey)],
-    notices: noticeFirewall(inputs.access.host.name, openingsOf(inputs), survey),
+    notices: [
+      ...noticeFirewall(inputs.access.host.name, openingsOf(inputs), survey),
+      ...noticeReboot(inputs.access.host.name, survey),
+    ],
   }),
   refusals: [
     ({ access, server, tls }, { survey }) =>

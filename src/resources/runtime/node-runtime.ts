@@ -1,17 +1,18 @@
-import { Failure, failIfAny, lines, sh, UNKNOWN, whenKnown } from "../../base";
-import { compareHost, differs, type Finding, isAboutUnit, isDisruptive, strayFiles, unheld } from "../../drift";
+import { Failure, lines, sh, UNKNOWN, whenKnown } from "../../base";
+import { compareHost, differs, type Finding, isAboutUnit, strayFiles, unheld } from "../../drift";
 import { isText } from "../../files/managed";
 import { BIN, GENERATIONS, KUBELET } from "../../files/places";
 import { checkBasics } from "../../host/checks/all";
 import { isJoined, isUnmanaged, refuseRenaming } from "../../host/membership";
 import { compareKernel } from "../../host/os/kernel";
+import { noticeReboot } from "../../host/os/reboot";
 import { stagePrograms } from "../../host/programs/staging";
 import { programsIn, pruneStore, storeOf, unstaged } from "../../host/programs/store";
-import { comparePackages, installPackages, pendingPackages } from "../../host/programs/system-packages";
+import { comparePackages, pendingPackages } from "../../host/programs/system-packages";
 import { filesToWrite, REPAIR_SECONDS, repairHost, SET_ASIDE_FUNCTION, uninstall } from "../../host/repair";
 import { addReviewer, compareReviewer, renderReviewer } from "../../host/reviewer";
 import { changeRuntime } from "../../host/runtime/change";
-import { hostUnits, type RuntimeChoice, refuseRuntime, refuseUnreadable } from "../../host/runtime/existing";
+import { hostUnits, refuseRuntime, refuseUnreadable } from "../../host/runtime/existing";
 import { distrust, trustedMirrors } from "../../host/runtime/former-mirrors";
 import {
   afterActive,
@@ -30,40 +31,20 @@ import { movesStorage, withDrains } from "../../host/runtime/storage";
 import { compareStamp, readStamp, refuseOtherStack, removeStamp } from "../../host/stamp";
 import type { Survey } from "../../host/survey/survey";
 import { takeSurvey } from "../../host/survey/take";
-import type { SystemPackage } from "../../images/lock";
-import type { NodeImage } from "../../images/staging";
-import { uncordon } from "../../kube/drain";
 import { readCheckpoint } from "../../kubeadm/checkpoint";
-import { awaitHealthy, nodeProbe } from "../../kubeadm/health/probes";
-import { confirmTags, type GuessedTags } from "../../kubeadm/image-list";
+import { confirmTags } from "../../kubeadm/image-list";
 import { flushRoutes, POD_PROTOCOL, renderPodRoutes } from "../../render/network";
 import { type Generation, generationFiles, generationId, renderRuntime } from "../../render/runtime";
-import { NoApi } from "../../run/gate";
-import { apiRoutesOf } from "../../run/surveys";
-import { drainIfPossible } from "../../run/turn-drain";
-import { mainUnitOf, RUNTIMES, type RuntimeSettings, unitsOf } from "../../runtime/drivers";
-import { DRAIN_SECONDS } from "../../spec/names";
-import type { Architecture } from "../../spec/schema/cluster";
-import type { Connection } from "../../ssh/connection";
+import { mainUnitOf, RUNTIMES, unitsOf } from "../../runtime/drivers";
 import { findLeaving, isSameMachine, type Machine, predictMachine, replaceOnOtherMachine, stamp } from "../machine";
 import { imageSourceFor } from "../member/preparation";
-import type { MachineAccess, MachineOutputs, ResourceType, Step } from "../resource-type";
+import type { ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
+
+import { choiceOf, type RuntimeInputs, type RuntimeOutputs } from "./inputs";
+import { withPackages } from "./packages";
 import { programSupply } from "./program-relay";
-
-export interface RuntimeInputs extends RuntimeSettings {
-  node: { name: string; address: string; architecture: Architecture };
-  images: NodeImage[];
-  guessed?: GuessedTags;
-  reviewerKey?: string;
-  packages: SystemPackage[];
-  access: MachineAccess;
-}
-
-export interface RuntimeOutputs extends MachineOutputs {
-  /** The staged generation, which the node's member resource activates. */
-  generation: string;
-}
+import { inTurn } from "./turn";
 
 /** A node in a cluster keeps what it runs until the rolling update. Any other takes the new generation at once. */
 function generationInUse(wanted: Generation, survey: Survey): Generation {
@@ -74,12 +55,6 @@ function generationInUse(wanted: Generation, survey: Survey): Generation {
   return active && active.id !== wanted.id ? active : wanted;
 }
 
-const choiceOf = ({ kind, version, adopted, access }: RuntimeInputs): RuntimeChoice => ({
-  kind,
-  version,
-  adopted,
-  adoptsCluster: access.adopt,
-});
 const digestsOf = ({ images }: RuntimeInputs): string[] => images.map(({ digest }) => digest);
 
 function compareInstalled(inputs: RuntimeInputs, inUse: Generation, survey: Survey): Finding[] {
@@ -108,62 +83,6 @@ function compareInstalled(inputs: RuntimeInputs, inUse: Generation, survey: Surv
 
 function isKeptDown({ kind }: RuntimeInputs, findings: Finding[]): boolean {
   return findings.some(({ held, target }) => held && (target.kind === "runtime" || isAboutUnit(target, unitsOf(kind))));
-}
-
-/** A restart on a node that serves a cluster waits for its turn. */
-async function inTurn(
-  connection: Connection,
-  findings: Finding[],
-  survey: Survey,
-  step: Step,
-  repair: () => Promise<void>,
-): Promise<void> {
-  const { cluster, role } = (isJoined(survey) && readStamp(survey, "member")) || {};
-  if (!cluster || !role || !isDisruptive(findings)) return repair();
-
-  const { run } = step;
-  const { name } = connection;
-  const access = { controlPlanes: run.roster.controlPlanes(cluster), pool: run.roster.poolLogin(cluster) };
-  const controlPlanes = apiRoutesOf(access, run);
-  const turn = { name, role, controlPlanes, maxUnavailable: run.roster.maxUnavailable(cluster, name) ?? 1 };
-  const passing = run.gate(cluster).pass(turn, step, async (wasReady) => {
-    const seconds = run.roster.maintenanceOf(cluster)?.drainTimeout ?? DRAIN_SECONDS;
-    const needsDrain = unheld(findings).some(({ disturbs }) => disturbs === "drain");
-    const drained = needsDrain && (await drainIfPossible(turn, seconds, step));
-    step.status("repairing the runtime");
-    await repair();
-    // A kubelet that was not running may lack files that only its member resource restores.
-    const hadKubelet = survey.units.get(KUBELET)?.state === "active";
-    if (!drained && !(wasReady && hadKubelet)) return;
-    const api = await awaitHealthy(connection, controlPlanes, [nodeProbe(name, true)], step);
-    if (drained) await uncordon(api, name);
-  });
-  // A failure here would stop the run before the control planes, which come later, are repaired.
-  await passing.catch((error: unknown) => {
-    if (!(error instanceof NoApi)) throw error;
-    step.warn(`${error.what}, since ${error.reason}. Run pulumi up again when one does.`);
-  });
-}
-
-/** The packages may bring the runtime and its config, so the machine is looked at again after them. */
-async function withPackages(
-  connection: Connection,
-  inputs: RuntimeInputs,
-  survey: Survey,
-  step: Step,
-): Promise<Survey> {
-  const findingsOf = (packages: SystemPackage[]): Finding[] =>
-    step.applyPolicy(comparePackages(connection.name, packages, survey));
-  const pending = inputs.packages.filter((each) => unheld(findingsOf([each])).length > 0);
-  if (pending.length === 0) return survey;
-  const bundle = step.run.bundle(inputs.access.bundle);
-  await inTurn(connection, findingsOf(pending), survey, step, () =>
-    installPackages(connection, pending, survey, bundle, step),
-  );
-  const after = await takeSurvey(connection);
-  if (!inputs.access.waived.includes("runtime"))
-    failIfAny(refuseRuntime(connection.name, choiceOf(inputs), after, false));
-  return after;
 }
 
 /** One machine's binaries, kernel settings, container runtime and staged images. */
@@ -206,7 +125,7 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
         differs({ node, target: { kind: "stagedProgram", name: path }, wanted: digest, essential: true }),
       ),
     ];
-    return { findings };
+    return { findings, notices: noticeReboot(node, survey) };
   },
 
   takeover(inputs, { survey }) {

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { type ARCHITECTURES, type CORE_ROLES, type HOST_CHECKS, PACKAGES } from "../names";
 import { addonSchema } from "./addon";
 import { artifactFields, carrySchema, type operatorSchema } from "./artifacts";
+import { dataDisksSchema } from "./disks";
 import { driftFields, type driftSchema } from "./drift";
 import { imagesSchema } from "./images";
 import { clusterFields, type controlPlaneFields, type patchSchema } from "./kubernetes";
@@ -56,6 +57,8 @@ export const clusterSchema = z.strictObject({
   images: imagesSchema.prefault({}),
   /** The container runtime of every node that has no `runtime` of its own. */
   runtime: runtimeSchema.prefault({}),
+  /** The folders that lie on a disk of their own, on every node. A node starts nothing there until the disk is mounted. */
+  dataDisks: dataDisksSchema.optional(),
   ...clusterFields,
   /** The control plane nodes. List one, or three for high availability. */
   controlPlanes: z.array(nodeSchema).min(1, "needs at least one node"),

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { ARCHITECTURES } from "../names";
+import { dataDisksSchema } from "./disks";
 import { runtimeSchema } from "./runtime";
 import { sshSchema } from "./ssh";
 import * as v from "./values";
@@ -27,6 +28,8 @@ const nodeFields = {
   packages: z.array(v.text).optional(),
   /** The container runtime of this node. It replaces the shared `runtime` completely, not key by key. */
   runtime: runtimeSchema.optional(),
+  /** The disks of this node. Each entry replaces that of the shared `dataDisks`. */
+  dataDisks: dataDisksSchema.optional(),
 };
 export const machineSchema = z.strictObject(nodeFields);
 

@@ -1,0 +1,28 @@
+import type { RuntimeChoice } from "../../host/runtime/existing";
+import type { SystemPackage } from "../../images/lock";
+import type { NodeImage } from "../../images/staging";
+import type { GuessedTags } from "../../kubeadm/image-list";
+import type { RuntimeSettings } from "../../runtime/drivers";
+import type { Architecture } from "../../spec/schema/cluster";
+import type { MachineAccess, MachineOutputs } from "../resource-type";
+
+export interface RuntimeInputs extends RuntimeSettings {
+  node: { name: string; address: string; architecture: Architecture };
+  images: NodeImage[];
+  guessed?: GuessedTags;
+  reviewerKey?: string;
+  packages: SystemPackage[];
+  access: MachineAccess;
+}
+
+export interface RuntimeOutputs extends MachineOutputs {
+  /** The staged generation, which the node's member resource activates. */
+  generation: string;
+}
+
+export const choiceOf = ({ kind, version, adopted, access }: RuntimeInputs): RuntimeChoice => ({
+  kind,
+  version,
+  adopted,
+  adoptsCluster: access.adopt,
+});

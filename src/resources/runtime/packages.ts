@@ -1,0 +1,31 @@
+import { failIfAny } from "../../base";
+import { type Finding, unheld } from "../../drift";
+import { comparePackages, installPackages } from "../../host/programs/system-packages";
+import { refuseRuntime } from "../../host/runtime/existing";
+import type { Survey } from "../../host/survey/survey";
+import { takeSurvey } from "../../host/survey/take";
+import type { SystemPackage } from "../../images/lock";
+import type { Connection } from "../../ssh/connection";
+import type { Step } from "../resource-type";
+import { choiceOf, type RuntimeInputs } from "./inputs";
+import { inTurn } from "./turn";
+/** The packages may bring the runtime and its config, so the machine is looked at again after them. */
+export async function withPackages(
+  connection: Connection,
+  inputs: RuntimeInputs,
+  survey: Survey,
+  step: Step,
+): Promise<Survey> {
+  const findingsOf = (packages: SystemPackage[]): Finding[] =>
+    step.applyPolicy(comparePackages(connection.name, packages, survey));
+  const pending = inputs.packages.filter((each) => unheld(findingsOf([each])).length > 0);
+  if (pending.length === 0) return survey;
+  const bundle = step.run.bundle(inputs.access.bundle);
+  await inTurn(connection, findingsOf(pending), survey, step, () =>
+    installPackages(connection, pending, survey, bundle, step),
+  );
+  const after = await takeSurvey(connection);
+  if (!inputs.access.waived.includes("runtime"))
+    failIfAny(refuseRuntime(connection.name, choiceOf(inputs), after, false));
+  return after;
+}
