@@ -23,6 +23,7 @@ import { mirrorUrl, mirrorUser } from "../render/registry";
 import { renderGeneration, renderRuntime } from "../render/runtime";
 import type { MirrorTrust } from "../runtime/driver";
 import { loadClusterFile } from "../spec/file/cluster-file";
+import { checkClusterOsFiles } from "../spec/file/os";
 import { SpecFailure } from "../spec/problems";
 import type { ClusterSpec, MirrorSpec, RuntimeSpec } from "../spec/schema/cluster";
 import { note, table } from "./terminal";
@@ -180,6 +181,7 @@ export async function plan(file: string, { json }: { json?: boolean }): Promise<
   // With a lock the cluster may be running already, which only a preview can tell.
   const problems = [
     ...problemsOf(whole, lock?.kubernetes),
+    ...checkClusterOsFiles(spec),
     ...(lock ? [] : twice).map((message) => ({ path: ["network", "cni"], message })),
   ];
   if (problems.length > 0) throw new SpecFailure(file, problems);

@@ -17,7 +17,7 @@ import type { Host } from "../ssh/host";
 const LOG_LINES = 1000;
 /** Files that are entirely secret, or hold copies of secret files. */
 const LEFT_OUT = new RegExp(
-  `\\.(key|htpasswd)$|/encryption\\.yaml$|^(${[ADMIN_KUBECONFIG, ...POD_KUBECONFIGS].join("|")}|${GENERATIONS}|${AS_STARTED})`,
+  `\\.(key|htpasswd)$|/encryption\\.yaml$|/api-server/files/|^(${[ADMIN_KUBECONFIG, ...POD_KUBECONFIGS].join("|")}|${GENERATIONS}|${AS_STARTED})`,
 );
 const isOthersPod = (path: string): boolean =>
   path.startsWith(MANIFESTS) && !STATIC_PODS.some((name) => path === manifestPath(name));
@@ -66,7 +66,7 @@ export async function writeSupportArchive(
   const masked = secrets.mark(spec, () => MASK);
   const entries: [string, string][] = [
     ["checks.txt", `Airlock ${VERSION}\n${text}\n`],
-    ["spec.json", JSON.stringify(masked, null, 2)],
+    ["spec.json", JSON.stringify(masked, (key, value) => (key === "content" ? MASK : value), 2)],
     ...(await Promise.all(hosts.map((seen) => filesOf(seen, connect(seen.host))))).flat(),
   ];
   const tar = tarStream(async (add) => {

@@ -12,11 +12,14 @@ import type { RegistryCheckInputs } from "../resources/mirror/registry-check";
 import type { RegistryImageInputs, RegistryImageOutputs } from "../resources/mirror/registry-image";
 import { TYPES } from "../resources/tokens";
 import { checkCertificates, checkMirror } from "../spec/checks/cluster";
+import { checkOs } from "../spec/checks/os";
+import { checkOsFiles, mergeOs, readOs } from "../spec/file/os";
 import { SHARED_FORMAT } from "../spec/names";
-import type { Problem } from "../spec/problems";
+import { type Problem, under } from "../spec/problems";
 import { artifactFields, certificatesSchema, driftFields, mirrorFields, sshSchema } from "../spec/schema/cluster";
+import { osSchema } from "../spec/schema/os";
 import type { Host } from "../ssh/host";
-import { Component, withSecrets } from "./internal/component";
+import { Component, secrets, withSecrets } from "./internal/component";
 import { containerFor, containerName, dockerLoginTo, registryImageIn, uploadsFor } from "./internal/mirror-containers";
 import { loadPeer } from "./internal/plugins";
 import { hostFor, rosterMachine } from "./internal/settings";
@@ -27,6 +30,8 @@ export const schema = z.strictObject({
   ...mirrorFields,
   /** The SSH settings for `host` and `via`. Their own `ssh` overrides these, key by key. */
   ssh: sshSchema.optional(),
+  /** Files, kernel settings, CAs, hosts entries and time servers for `host`. Its own `os` is merged over it. */
+  os: osSchema.optional(),
   /** The path of the bundle, which holds the registry itself. It is required with `host`. */
   bundle: artifactFields.bundle.optional(),
   /** The path of the lock file. It is required with `host`. */
@@ -63,7 +68,14 @@ export interface BuiltMirror {
 
 function check(spec: Spec): Problem[] {
   const lacking = (["bundle", "lock"] as const).filter((key) => spec.host && !spec[key]);
+  const own = spec.host && fieldOf(spec.host, "os");
   return [
+    ...[
+      checkOs(spec.os, "mirror"),
+      checkOsFiles(spec.os),
+      under(["host"], [...checkOs(own, "mirror"), ...checkOsFiles(own)]),
+    ].flat(),
+    ...(spec.os && !spec.host ? [{ path: ["os"], message: "can be used only with host" }] : []),
     ...checkMirror(spec, spec.ssh),
     ...checkCertificates(spec.certificates, 3650),
     ...lacking.map((key) => ({ path: [key], message: "is required with host" })),
@@ -161,6 +173,7 @@ export class MirrorRegistry extends Component<BuiltMirror> {
     );
     const inputs: Args<RegistryInputs> = {
       ...{ address, architecture, version, port, pushPort, tls, anonymousPull, programs, loginGeneration },
+      os: mergeOs(readOs(spec.os, secrets), readOs(fieldOf(machine, "os"), secrets)),
       formerLogin: made.formerLogin,
       openFirewall: spec.openFirewall || undefined,
       reviewerKey: fieldOf(drift, "reviewerKey"),
@@ -191,7 +204,7 @@ export class MirrorRegistry extends Component<BuiltMirror> {
   private inContainers(
     { lock = "", publicKeyFile }: Spec,
     container: NonNullable<Spec["container"]>,
-    { access, reviewerKey: _key, openFirewall: _open, ...settings }: Args<RegistryInputs>,
+    { access, os, reviewerKey: _key, openFirewall: _open, ...settings }: Args<RegistryInputs>,
     urls: Record<"pull" | "push", string>,
   ): pulumi.Resource {
     const { Container, Provider, Volume } = loadPeer("docker", `the mirror ${this.resourceName}`).sdk;
@@ -203,7 +216,7 @@ export class MirrorRegistry extends Component<BuiltMirror> {
     const loaded = this.child<RegistryImageInputs, RegistryImageOutputs>(
       TYPES.registryImage,
       "image",
-      { address, image, access: access as RegistryImageInputs["access"] },
+      { address, image, os, access: access as RegistryImageInputs["access"] },
       ["imageId"],
     );
     const name = (suffix: string): string => `${this.resourceName}-${suffix}`;

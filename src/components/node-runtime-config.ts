@@ -11,7 +11,9 @@ import type { RuntimeInputs, RuntimeOutputs } from "../resources/runtime/inputs"
 import { TYPES } from "../resources/tokens";
 import { RUNTIMES } from "../runtime/drivers";
 import { checkDistinct, placed } from "../spec/checks/cluster";
+import { checkNodesOs, checkOs } from "../spec/checks/os";
 import { checkNodeRuntimes, checkRuntime } from "../spec/checks/runtime";
+import { checkNodesOsFiles, checkOsFiles, mergeOs, readOs } from "../spec/file/os";
 import { LISTED_ROLES } from "../spec/names";
 import { type Problem, under } from "../spec/problems";
 import {
@@ -23,9 +25,10 @@ import {
   sshSchema,
 } from "../spec/schema/cluster";
 import { dataDisksSchema } from "../spec/schema/disks";
+import { osSchema } from "../spec/schema/os";
 import { ClusterReference } from "./cluster-reference";
 import { type BuiltImages, ImageSet, imagesFor } from "./image-set";
-import { Component, componentSchema } from "./internal/component";
+import { Component, componentSchema, secrets } from "./internal/component";
 import { type BuiltRuntime, hasNames } from "./internal/members";
 import { hostFor, rosterMachine, runtimeSettings } from "./internal/settings";
 import type { Args } from "./internal/settle";
@@ -43,6 +46,8 @@ export const schema = z.strictObject({
   nodes: z.array(machineSchema),
   /** The SSH settings for every machine. A machine's own `ssh` overrides them, key by key. */
   ssh: sshSchema.optional(),
+  /** Files, kernel settings, CAs, hosts entries and time servers for every machine. A machine's own `os` is merged over it. */
+  os: osSchema.optional(),
   /** The container runtime of every node that has no `runtime` of its own. */
   runtime: runtimeSchema.prefault({}),
   /** The folders that lie on a disk of their own, on every node. A node starts nothing there until the disk is mounted. */
@@ -63,6 +68,12 @@ async function check(spec: Spec): Promise<Problem[]> {
     ...checkDistinct(placed("nodes", spec.nodes)),
     ...under(["runtime"], checkRuntime(spec.runtime, version)),
     ...checkNodeRuntimes("nodes", spec.nodes, version),
+    ...[
+      checkOs(spec.os),
+      checkOsFiles(spec.os),
+      checkNodesOs("nodes", spec.nodes),
+      checkNodesOsFiles("nodes", spec.nodes),
+    ].flat(),
   ];
 }
 
@@ -112,8 +123,10 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
     if (!images || !hasNames(nodes)) return undefined;
     const { plan, core, mirror, bundle } = images;
     const containerd = ifKnown(images.lock, () => fromLock(images.lock, (read) => read.containerd));
+    const sharedOs = readOs(spec.os, secrets);
     const listed = nodes.map(({ ssh: own, runtime: wanted = runtime, ...node }) => ({
       ...node,
+      os: { shared: sharedOs, own: readOs(node.os, secrets) },
       runtime: withContainerd(wanted, containerd),
       host: hostFor(node.name, node.address, ssh, own),
     }));
@@ -158,6 +171,7 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
         ),
         programs: fieldOf(own, "programs"),
         packages,
+        os: mergeOs(each.os.shared, each.os.own),
         access: { host, bundle, strict, adopt, drift, waived },
       };
       const resource = this.child<RuntimeInputs, RuntimeOutputs>(

@@ -12,6 +12,7 @@ import { opensMirrorFirewall, pullableOf, siteOf } from "../preflight/site";
 import { TYPES } from "../resources/tokens";
 import { checkCluster } from "../spec/checks/cluster";
 import { type LocatedSpec, withArtifacts } from "../spec/file/cluster-file";
+import { checkClusterOsFiles } from "../spec/file/os";
 import { SpecFailure } from "../spec/problems";
 import {
   type ClusterInput,
@@ -110,7 +111,12 @@ export class OfflineCluster extends Deployable<Parts> {
 
   constructor(name: string, args: OfflineClusterArgs, options?: pulumi.ComponentResourceOptions) {
     super("OfflineCluster", name, options);
-    this.start(clusterSchema, args, checkCluster, (spec) => this.build(spec));
+    this.start(
+      clusterSchema,
+      args,
+      (spec) => [...checkCluster(spec), ...checkClusterOsFiles(spec)],
+      (spec) => this.build(spec),
+    );
     this.endpoint = this.output(({ controlPlane }) => controlPlane.endpoint);
     this.kubeconfig = this.output(({ controlPlane }) => controlPlane.kubeconfig);
     this.identity = this.output(({ controlPlane }) => controlPlane.identity);
@@ -143,7 +149,11 @@ export class OfflineCluster extends Deployable<Parts> {
 
     const openFirewall = whenKnown(spec, opensMirrorFirewall, UNKNOWN as never);
     const forMirror = { ...spec.mirror, ...common, ...driftOptions, openFirewall, certificates: spec.certificates };
-    const mirror = spec.mirror && new MirrorRegistry(part("mirror"), forMirror, options);
+    const mirrorHost = spec.mirror?.host && fieldOf(spec.mirror.host, "address");
+    const isNode = [...controlPlanes, ...workers].some(({ address }) => address === mirrorHost && !isUnknown(address));
+    const mirror =
+      spec.mirror &&
+      new MirrorRegistry(part("mirror"), { ...forMirror, os: mirrorHost && !isNode ? spec.os : undefined }, options);
     const forImages = { ...spec.images, ...common, addons: spec.addons, kubernetesVersion, mirror };
     const images = new ImageSet(part("images"), forImages, options);
     const nodes = [...controlPlanes, ...workers].map(({ labels: _labels, taints: _taints, ...machine }) => ({
@@ -156,7 +166,7 @@ export class OfflineCluster extends Deployable<Parts> {
       ssh,
       runtime: exemptingCluster(runtime, spec),
       ...driftOptions,
-      ...pick(spec, "dataDisks"),
+      ...pick(spec, "os", "dataDisks"),
     };
     const machines = new NodeRuntimeConfig(part("runtime"), forRuntime, options);
     const settings = pick(spec, ...(Object.keys(clusterFields) as (keyof ClusterOptions)[]));

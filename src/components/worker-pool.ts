@@ -4,10 +4,13 @@ import { ifKnown, isUnknown } from "../base";
 import type { MemberInputs } from "../resources/member/inputs";
 import { TYPES } from "../resources/tokens";
 import { placed } from "../spec/checks/cluster";
+import { checkOs } from "../spec/checks/os";
+import { checkOsFiles, mergeOs, readOs } from "../spec/file/os";
 import type { Problem } from "../spec/problems";
 import { labelFields, maxUnavailableSchema, memberSchema } from "../spec/schema/cluster";
+import { osSchema } from "../spec/schema/os";
 import { ClusterReference } from "./cluster-reference";
-import { Component, componentSchema } from "./internal/component";
+import { Component, componentSchema, secrets } from "./internal/component";
 import {
   checkPrepared,
   hasNames,
@@ -41,6 +44,8 @@ export const schema = z.strictObject({
   /** The machines that are workers in this pool. A node's own labels and taints are added to the pool's. */
   nodes: z.array(memberSchema),
   ...labelFields,
+  /** Files, kernel settings, CAs, hosts entries and time servers for the pool's machines. It is merged over the `os` of their `NodeRuntimeConfig`, and a machine's own is merged over it. */
+  os: osSchema.optional(),
   /** How many workers may be down at once during a change or an upgrade. Workers that are already down count too. */
   maxUnavailable: maxUnavailableSchema,
 });
@@ -90,7 +95,12 @@ async function clusterOf({ controlPlane, runtime = [] }: Spec): Promise<OpenClus
 export class WorkerPool extends Component<{ members: pulumi.Resource[] }> {
   constructor(name: string, args: WorkerPoolArgs, options?: pulumi.ComponentResourceOptions) {
     super("WorkerPool", name, options);
-    this.start(schema, args, check, (spec) => this.build(spec));
+    this.start(
+      schema,
+      args,
+      async (spec) => [...(await check(spec)), ...checkOs(spec.os), ...checkOsFiles(spec.os)],
+      (spec) => this.build(spec),
+    );
   }
 
   private async build(pool: Spec): Promise<{ members: pulumi.Resource[] } | undefined> {
@@ -117,9 +127,13 @@ export class WorkerPool extends Component<{ members: pulumi.Resource[] }> {
     });
     const settings = workerSettings(cluster.settings);
     const turn = { maxUnavailable, retained: this.retained };
+    const poolOs = readOs(pool.os, secrets);
     const members = nodes.map((node) => {
       const inputs = memberInputs(cluster, node, settings, turn);
-      return this.child<MemberInputs>(TYPES.workerNode, node.name, inputs, [], cluster.ready);
+      const { shared, own } = machineOf(cluster.machines, node.name).os;
+      // A pool that has lost its `os` hands the rest back. That of an `OfflineCluster` never had one.
+      const os = this.owner ? {} : { os: mergeOs(shared, poolOs, own), hasPoolOs: poolOs && true };
+      return this.child<MemberInputs>(TYPES.workerNode, node.name, { ...inputs, ...os }, [], cluster.ready);
     });
     return { members };
   }

@@ -1,9 +1,10 @@
-import { mapValues, type Tree, valueAt } from "../base";
+import { isUtf8 } from "node:buffer";
+import { mapValues, sha256, type Tree, valueAt } from "../base";
 import { blend } from "../files/blend";
 import { CODECS } from "../files/formats";
 import { type FoundFile, parsed } from "../files/found";
 import { isText, jsonFile, type ManagedFile, type TextFile } from "../files/managed";
-import { type Difference, diffText, HIDDEN, MISSING, settingsOf } from "../files/settings";
+import { type Difference, diffText, firstDifferentLine, HIDDEN, MISSING, settingsOf } from "../files/settings";
 import type { Repair } from "./finding";
 
 const MAX_PER_FILE = 20;
@@ -64,11 +65,24 @@ function diffSettingsOf(file: TextFile, text: string): FileDifference[] {
     .map((each) => ({ ...each, path, repair: { write: file, setting: each.setting, mended } }));
 }
 
+/** It is told by the first line that differs, where both are text. */
+function diffBytes(file: TextFile, { digest, bytes }: FoundFile): FileDifference[] {
+  const wanted = Buffer.from(file.text, file.encoding);
+  const whole = (is: string, should: string): FileDifference[] => wholeFile(file.path, is, should, { write: file });
+  if (digest === sha256(wanted)) return [];
+  if (file.secret) return whole("(another secret)", HIDDEN);
+  if (!bytes || ![bytes, wanted].every((each) => isUtf8(each) && !each.includes(0)))
+    return whole(digest ?? MISSING, sha256(wanted));
+  const line = firstDifferentLine(bytes.toString(), wanted.toString());
+  return whole(`${line.setting}: ${line.found}`, `${line.setting}: ${line.wanted}`);
+}
+
 /** How the content of a file that exists differs from what is wanted. */
 export function diffContent(file: ManagedFile, found: FoundFile): FileDifference[] {
   const whole = (is: string | undefined, wanted: string): FileDifference[] =>
     is === wanted ? [] : wholeFile(file.path, is ?? MISSING, wanted, { write: file });
   if (!isText(file)) return whole(found.digest, file.digest);
+  if (file.exact) return diffBytes(file, found);
   if (found.text === undefined) return whole("larger than 1 MiB", "as Airlock writes it");
   if (file.secret) return diffText("text", found.text, file.text).length > 0 ? whole("(another secret)", HIDDEN) : [];
   return diffSettingsOf(withHostValues(file, found.text), found.text);

@@ -1,4 +1,4 @@
-import { sh } from "../base";
+import { lines, type Script, sh } from "../base";
 import type { FoundFiles, FoundHost } from "../files/found";
 import { type HostConfig, isText, type ManagedFile, NOTICE } from "../files/managed";
 import { KUBELET, KUBELET_KUBECONFIG, MANIFESTS, PENDING_RESTARTS } from "../files/places";
@@ -62,18 +62,28 @@ function compareContent(node: string, file: ManagedFile, survey: FoundHost): Fin
   ];
 }
 
+/** Whether a mode gives no more than `file` does, and still lets all who use the file read and run it. */
+export function isHarmlessMode(found: string, file: ManagedFile): boolean {
+  if (isText(file) && file.exact) return found === file.mode;
+  const [is, wanted] = [Number.parseInt(found, 8), Number.parseInt(file.mode, 8)];
+  const needed = wanted & (0o500 | (file.group ? 0o050 : 0) | (file.isPublic ? 0o005 : 0));
+  return found !== "" && (is & ~wanted) === 0 && (is & needed) === needed;
+}
+
 export function compareFile(node: string, file: ManagedFile, survey: FoundHost): Finding[] {
-  const { path, mode, group = "root" } = file;
-  const found = survey.files.get(path);
+  const found = survey.files.get(file.path);
   if (!found) return compareContent(node, file, survey);
-  const compare = (setting: "owner" | "mode", wanted: string, command: string): Finding[] => {
-    const repair = { run: sh`${command} ${wanted} ${path}` };
-    return differs({ node, target: { kind: "file", path, setting }, found: found[setting], wanted, repair });
-  };
+  const { path, owner = "root", group = "root" } = file;
+  // A repair of its content keeps a stricter mode.
+  const mode = isHarmlessMode(found.mode, file) ? found.mode : file.mode;
+  const compare = (setting: "owner" | "mode", wanted: string, run: Script): Finding[] =>
+    differs({ node, target: { kind: "file", path, setting }, found: found[setting], wanted, repair: { run } });
+  const chmod = sh`chmod ${mode} ${path}`;
   return [
-    ...compareContent(node, file, survey),
-    ...compare("owner", `root:${group}`, "chown"),
-    ...compare("mode", mode, "chmod"),
+    ...compareContent(node, mode === file.mode ? file : { ...file, mode }, survey),
+    // A new owner takes the setuid bit away.
+    ...compare("owner", `${owner}:${group}`, lines(sh`chown ${`${owner}:${group}`} ${path}`, mode.length > 3 && chmod)),
+    ...compare("mode", mode, chmod),
   ];
 }
 

@@ -6,6 +6,7 @@ import { type Check, describeTarget, type Target } from "./targets";
 export type Disruption =
   | "nothing"
   | "mirror restart"
+  | "service restart"
   | "pod restart"
   | "kubelet restart"
   | "runtime restart"
@@ -45,6 +46,8 @@ export interface Repair {
   setting?: string;
   mended?(held: string[]): string;
   run?: Script;
+  /** Runs before all else, and once however many repairs name it. */
+  first?: Script;
   /** Runs after all files are written, and once however many repairs name it. */
   finally?: Script;
   start?: string;

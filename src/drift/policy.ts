@@ -7,6 +7,7 @@ import type { Disruption, Finding } from "./finding";
 export const NEEDS: Record<Disruption, DriftPolicy["maxDisruption"]> = {
   nothing: "none",
   "mirror restart": "runtime-restart",
+  "service restart": "runtime-restart",
   "pod restart": "runtime-restart",
   "kubelet restart": "runtime-restart",
   "runtime restart": "runtime-restart",

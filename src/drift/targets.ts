@@ -52,6 +52,8 @@ const KINDS = {
   firewallRule: kind("Host", ({ program, rule }: { program: string; rule: string }) => `${program} rule ${rule}`),
   kernelModule: named("Host", "kernel module"),
   sysctl: named("Host", "sysctl"),
+  hostsEntry: named("Host", "hosts entry"),
+  trustedCa: named("Host", "trusted CA"),
   route: named("Host", "route to"),
   selinuxModule: named("Host", "SELinux module"),
   package: named("Host", "package"),

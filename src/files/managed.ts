@@ -9,8 +9,11 @@ interface Placement {
   path: string;
   /** Octal, as `stat` prints it. */
   mode: string;
-  /** The owner is always root. */
+  /** Both are root by default. */
+  owner?: string;
   group?: string;
+  /** Users other than its owner and its group must be able to read it. */
+  isPublic?: boolean;
   /** The units that read the file only when they start. */
   restarts?: string[];
 }
@@ -20,6 +23,8 @@ export interface TextFile extends Placement {
   text: string;
   /** For someone else's file, in whatever encoding: `text` has one character for each of its bytes. */
   encoding?: "latin1";
+  /** Any other byte, and any other mode, is a difference. */
+  exact?: boolean;
   /** The whole content is a secret. */
   secret?: boolean;
   /** Settings that `text` lacks are someone else's and stay, unless they match a pattern in `forbids`. */

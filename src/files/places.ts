@@ -22,6 +22,13 @@ export const SET_ASIDE = `${STATE}/set-aside`;
 export const SNAPSHOTS = `${STATE}/snapshots`;
 /** A backup that `airlock restore` has brought, from which the next `pulumi up` builds the cluster. */
 export const RESTORE = `${STATE}/restore`;
+/** What `os` has set, and the files that it has replaced. */
+export const OS = `${STATE}/os`;
+export const OS_RECORD = `${OS}/record.json`;
+/** What the survey looks at for it. */
+export const OS_WATCHED = `${OS}/watched`;
+/** Exists from the start of a change to it until the machine is known to be healthy. */
+export const OS_UNDO = `${OS}/undo.sh`;
 export const RUN = "/run/airlock";
 
 export const REVIEWER_HOME = "/usr/local/lib/airlock/review";
@@ -53,4 +60,6 @@ export const KUBELET_FLAGS = "/var/lib/kubelet/kubeadm-flags.env";
 export const KUBELET_EXTRA_FLAGS = "/etc/airlock/kubeadm/kubelet.env";
 export const KUBELET_KUBECONFIG = "/etc/kubernetes/kubelet.conf";
 
-export const sysctlPath = (name: string): string => `/proc/sys/${name.replaceAll(".", "/")}`;
+/** In a name, a slash stands for a dot, as in that of the interface `eth0.100`. */
+export const sysctlPath = (name: string): string =>
+  `/proc/sys/${name.replace(/[./]/g, (each) => (each === "." ? "/" : "."))}`;

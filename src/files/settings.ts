@@ -143,7 +143,10 @@ function diffLines(found: string, wanted: string): Difference[] {
       : [{ setting: "content", found: blocks(found), wanted: blocks(wanted) }];
   }
   const commands = (text: string): string => text.replace(/^[ \t]*(#.*)?\n/gm, "");
-  if (commands(found) === commands(wanted)) return [];
+  return commands(found) === commands(wanted) ? [] : [firstDifferentLine(found, wanted)];
+}
+
+export function firstDifferentLine(found: string, wanted: string): Difference {
   const [foundLines, wantedLines] = [found.split("\n"), wanted.split("\n")];
   const first = wantedLines.findIndex((line, index) => line !== foundLines[index]);
   const at = first < 0 ? wantedLines.length : first;
@@ -151,7 +154,7 @@ function diffLines(found: string, wanted: string): Difference[] {
     if (at >= all.length) return "(no line break before the end of file)";
     return all[at] || (at === all.length - 1 ? "(end of file)" : "(empty line)");
   };
-  return [difference(`line ${at + 1}`, line(foundLines), line(wantedLines))];
+  return difference(`line ${at + 1}`, line(foundLines), line(wantedLines));
 }
 
 export function diffText(format: Format, found: string, wanted: string): Difference[] {

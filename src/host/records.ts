@@ -14,14 +14,14 @@ export function readRecord<T>(survey: Survey, path: string, format: number = REC
 }
 
 /** Puts what `produce` prints in place in one step, and on the disk, so that a power cut leaves the old file or the new. */
-export function placeFile(path: string, mode: string, group: string, produce: Script): Script {
+export function placeFile(path: string, mode: string, group: string, produce: Script, owner: string = "root"): Script {
   const folder = posix.dirname(path);
   // The leading dot keeps the kubelet and containerd from reading it half-written.
   const temporary = `${folder}/.airlock-${posix.basename(path)}.new`;
   return sh`(umask ${path.startsWith(STATE) ? "077" : "022"}; mkdir -p ${folder})
 rm -f ${temporary}
 ${produce} > ${temporary}
-chown ${`root:${group}`} ${temporary}
+chown ${`${owner}:${group}`} ${temporary}
 chmod ${mode} ${temporary}
 sync ${temporary}
 mv -fT ${temporary} ${path}

@@ -1,6 +1,6 @@
 import { Failure, lastLines, lines, type Script, sh } from "../base";
 import { type Finding, unheld } from "../drift";
-import { type HostConfig, isText, type ManagedFile, type TextFile } from "../files/managed";
+import { type HostConfig, isText, type ManagedFile, type TextFile, UNITS } from "../files/managed";
 import { AS_STARTED } from "../files/on-start";
 import { PENDING_RESTARTS, REPLACED } from "../files/places";
 import { RUNTIME_UNITS } from "../runtime/drivers";
@@ -16,9 +16,15 @@ export const REPAIR_SECONDS = 900;
 export const SET_ASIDE_FUNCTION = sh`now=$(date +%Y%m%dT%H%M%SZ)
 set_aside() { [ ! -f "$1" ] || { mkdir -p ${REPLACED}/"$now"; cp -Lp --parents "$1" ${REPLACED}/"$now"; }; }`;
 
-function placeContent({ path, text, mode, group = "root", encoding }: TextFile): Script {
+function placeContent({ path, text, mode, owner, group = "root", encoding }: TextFile): Script {
   if (!encoding) return placeText(path, text, mode, group);
-  return placeFile(path, mode, group, sh`printf %s ${Buffer.from(text, encoding).toString("base64")} | base64 -d`);
+  return placeFile(
+    path,
+    mode,
+    group,
+    sh`printf %s ${Buffer.from(text, encoding).toString("base64")} | base64 -d`,
+    owner,
+  );
 }
 
 /** Each file once, with the settings that are held left as they are. */
@@ -49,8 +55,12 @@ export async function repairHost(connection: Shell, findings: Finding[], hostRol
   const repairs = unheld(findings).flatMap(({ repair }) => repair ?? []);
   if (repairs.length === 0) return;
   const files = filesToWrite(findings);
+  const paths = unheld(findings).flatMap(({ target, repair }) => (repair && target.kind === "file" ? target.path : []));
   const restarts = new Set(repairs.flatMap(({ restart = [] }) => restart));
   const starts = new Set(repairs.flatMap(({ start }) => start ?? []));
+  const once = (when: "first" | "finally"): Script[] => [
+    ...new Map(repairs.flatMap((repair) => repair[when] ?? []).map((script) => [script.text, script])).values(),
+  ];
   const write = (file: ManagedFile): Script =>
     isText(file)
       ? lines(sh`set_aside ${file.path}`, placeContent(file))
@@ -65,12 +75,14 @@ export async function repairHost(connection: Shell, findings: Finding[], hostRol
     lines(
       DIGEST_FUNCTIONS,
       SET_ASIDE_FUNCTION,
+      once("first"),
       // Recorded first, so that a run which dies before the restart leaves a finding.
       [...restarts].map((unit) => placeText(`${PENDING_RESTARTS}/${unit}`, "")),
       files.map(write),
       repairs.flatMap(({ run }) => run ?? []),
-      [...new Set(repairs.flatMap((repair) => repair.finally ?? []))],
-      (restarts.size > 0 || files.some(({ path }) => path.includes(".service"))) && sh`systemctl daemon-reload`,
+      once("finally"),
+      (restarts.size > 0 || paths.some((path) => path.includes(".service") || path.startsWith(`${UNITS}/`))) &&
+        sh`systemctl daemon-reload`,
     ),
     { seconds: REPAIR_SECONDS },
   );

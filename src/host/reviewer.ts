@@ -17,7 +17,13 @@ export function renderReviewer(address: string, key?: string, hasSudoRs: boolean
   const script = `${REVIEWER_HOME}/survey.sh`;
   const files = (): HostConfig["files"] => [
     scriptFile(script, announced(surveyScript(address, true)).text),
-    textFile(`${REVIEWER_HOME}/.ssh/authorized_keys`, `${NOTICE}restrict,command="sudo -n /bin/sh ${script}" ${key}\n`),
+    textFile(
+      `${REVIEWER_HOME}/.ssh/authorized_keys`,
+      `${NOTICE}restrict,command="sudo -n /bin/sh ${script}" ${key}\n`,
+      {
+        isPublic: true,
+      },
+    ),
     textFile(REVIEWER_SUDO, `${NOTICE}${noTerminal}${REVIEWER} ALL=(root) NOPASSWD: /bin/sh ${script}\n`, {
       mode: "440",
     }),

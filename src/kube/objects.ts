@@ -57,6 +57,7 @@ export type Pod = KubeObject<
     conditions?: Condition[];
     containerStatuses?: {
       restartCount: number;
+      containerID?: string;
       state?: { waiting?: { reason?: string; message?: string } };
     }[];
   }

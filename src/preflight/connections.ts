@@ -87,6 +87,10 @@ function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen
   return paths;
 }
 
+/** A new machine gets the hosts entries of its `os` after these checks. */
+const willResolve = (from: SeenHost, place: string): boolean =>
+  !isBuilt(from) && from.provided?.names.includes(place.replace(/:\d+$/, "")) === true;
+
 function problemOf(
   { host }: SeenHost,
   { check, what, place, serving, vacant, isListening, isUncertain }: Path,
@@ -106,7 +110,7 @@ function problemOf(
   const outcomes: Partial<Record<Reach, [string, string] | false>> = {
     blocked: ["a firewall is between, or no machine answers there", open],
     "no route": ["it has no route there", "add one"],
-    "no such name": ["the name does not resolve there", "add it to the site's DNS, or to /etc/hosts on every node"],
+    "no such name": ["the name does not resolve there", "add it to the site's DNS, or to os.hostsEntries"],
     closed: isRejected
       ? ["a program listens there, so a firewall seems to reject the connection", open]
       : serving && ["nothing listens there", "start it, or correct its address"],
@@ -126,7 +130,7 @@ export async function checkPaths(
   const found = await Promise.all(
     all.map(async (from) => {
       const paths = pathsFrom(from, site, all, (seen) => everyone || !isBuilt(seen)).filter(
-        ({ check }) => !site.waived.includes(check),
+        ({ check, place }) => !site.waived.includes(check) && !willResolve(from, place),
       );
       const places = paths.map(({ place }) => place);
       const reach = await reachFrom(connect(from.host), places).catch(onFailure(() => new Map<string, Reach>()));

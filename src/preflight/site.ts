@@ -1,10 +1,11 @@
-import { endpointOf, matchesPattern, pick } from "../base";
+import { endpointOf, ifKnown, matchesPattern, pick } from "../base";
 import type { Site, SiteHost, SiteVolume } from "../host/checks/site";
 import type { SystemPackage } from "../images/lock";
 import { runtimeVersion } from "../images/packages";
 import type { PlannedImage } from "../images/plan";
 import { podNetworksIn } from "../images/pod-networks";
 import { mirrorUrl } from "../render/registry";
+import type { OsSettings } from "../spec/file/os";
 import type {
   Architecture,
   ClusterOptions,
@@ -12,12 +13,25 @@ import type {
   ControlPlaneOptions,
   RuntimeSpec,
 } from "../spec/schema/cluster";
+import type { OsSpec } from "../spec/schema/os";
 import { hostOf } from "../ssh/host";
 
 export function volumesOf(options: ControlPlaneOptions): SiteVolume[] {
   return (["apiServer", "controllerManager", "scheduler", "etcd"] as const).flatMap((pod) =>
     options[pod].extraVolumes.map((volume) => ({ ...volume, key: `${pod}.extraVolumes` })),
   );
+}
+
+export function providedBy(os: OsSettings | undefined): SiteHost["provided"] {
+  return os && ifKnown(os, () => ({ paths: Object.keys(os.files), names: Object.keys(os.hostsEntries) }));
+}
+
+/** Like `providedBy`, and reads none of the files. */
+function providedIn(...levels: (OsSpec | undefined)[]): SiteHost["provided"] {
+  const all = levels.filter((level) => level !== undefined);
+  const paths = all.flatMap(({ files }) => files.map(({ path }) => path));
+  const names = all.flatMap(({ hostsEntries }) => Object.keys(hostsEntries).map((name) => name.toLowerCase()));
+  return all.length > 0 ? { paths, names } : undefined;
 }
 
 export function chosenPackages(all: SystemPackage[], patterns: string[] = ["*"]): SystemPackage[] {
@@ -68,7 +82,8 @@ export function siteOf(
 ): Site {
   const { mirror, ssh, kubernetesVersion } = spec;
   const nodes = (role: SiteHost["role"], list: ClusterSpec["workers"]): SiteHost[] =>
-    list.map(({ name, address, secondAddress, packages, architecture, ssh: own, runtime = spec.runtime }) => ({
+    list.map(({ name, address, secondAddress, packages, architecture, ssh: own, os, runtime = spec.runtime }) => ({
+      provided: providedIn(spec.os, os),
       role,
       architecture,
       host: hostOf(name, address, ssh, own),

@@ -30,7 +30,11 @@ export async function checkVolumes(
   connect: (host: Host) => Shell,
 ): Promise<HostProblem[]> {
   const check = async (seen: SeenHost): Promise<HostProblem[]> => {
-    const needed = volumes.filter(({ hostPath }) => isBuilt(seen) || !MADE_LATER.test(hostPath));
+    const isProvided = (hostPath: string): boolean | undefined =>
+      seen.provided?.paths.some((path) => `${path}/`.startsWith(hostPath.replace(/\/*$/, "/")));
+    const needed = volumes.filter(
+      ({ hostPath }) => !isProvided(hostPath) && (isBuilt(seen) || !MADE_LATER.test(hostPath)),
+    );
     if (seen.role !== "control-plane" || needed.length === 0) return [];
     const script = sh`for path in ${needed.map(({ hostPath }) => hostPath)}; do
   if [ -d "$path" ]; then found=folder; elif [ -f "$path" ]; then found='file'; elif [ -S "$path" ]; then found=socket
@@ -44,7 +48,7 @@ done`;
     return [...(answer?.stdout ?? "").matchAll(/^volume (\w+)$/gm)].flatMap(([, found = ""], index) => {
       const volume = needed[index];
       const fault = volume && volumeFault(volume, found);
-      const fix = "put it on every control plane, or correct hostPath or pathType";
+      const fix = "put it on every control plane with os.files, or correct hostPath or pathType";
       const cause = `${fault}, and ${volume?.key} mounts it as ${volume?.name}`;
       return fault ? { node: seen.host.name, check: "volumes", stops: "always", cause, fix } : [];
     });

@@ -115,7 +115,7 @@ export function renderRegistry(settings: RegistrySettings): HostConfig {
   ];
   return {
     files: [
-      ...programs.map((program) => ({ ...program, mode: "755", restarts: REGISTRY_UNITS })),
+      ...programs.map((program) => ({ ...program, mode: "755", isPublic: true, restarts: REGISTRY_UNITS })),
       ...(tls ? certificate : []),
       ...INSTANCES.flatMap((instance) => instanceFiles(instance, settings)),
     ],

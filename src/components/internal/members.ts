@@ -5,13 +5,14 @@ import type { Site } from "../../host/checks/site";
 import { podNetworksIn } from "../../images/pod-networks";
 import type { NodeImage } from "../../images/staging";
 import type { ApiLogin } from "../../kube/direct-api";
-import { pullableOf, siteRuntime } from "../../preflight/site";
+import { providedBy, pullableOf, siteRuntime } from "../../preflight/site";
 import type { ClusterNode, NodeMachine, SharedSettings } from "../../render/cluster-settings";
 import type { MemberInputs } from "../../resources/member/inputs";
 import type { RuntimeInputs, RuntimeOutputs } from "../../resources/runtime/inputs";
 import type { MaintenanceOptions } from "../../run/options";
 import { storageOf } from "../../runtime/storage";
 import { placed } from "../../spec/checks/cluster";
+import { mergeOs, type OsSettings } from "../../spec/file/os";
 import type { Problem } from "../../spec/problems";
 import type { Architecture, DriftPolicy, HostCheckName, Member, RuntimeSpec } from "../../spec/schema/cluster";
 import { nearMiss } from "../../spec/schema/parse";
@@ -27,6 +28,8 @@ export interface PreparedMachine {
   architecture: Architecture;
   runtime: RuntimeSpec;
   packages: RuntimeInputs["packages"];
+  /** A pool's comes between the two. */
+  os: { shared?: OsSettings; own?: OsSettings };
   /** Identifies its kubelet and runtime binaries. */
   daemons: string;
   waived: HostCheckName[];
@@ -128,7 +131,8 @@ export function siteFor(
   const adopts = machines.some(({ adopt }) => adopt);
   return ifKnown([kubernetesVersion, options, machines.map(({ runtime }) => runtime)], () => ({
     ...options,
-    hosts: machines.map(({ host, secondAddress, architecture, runtime, packages, adopt }) => ({
+    hosts: machines.map(({ host, secondAddress, architecture, runtime, packages, adopt, os }) => ({
+      provided: providedBy(mergeOs(os.shared, os.own)),
       ...{ host, architecture, packages, runtime: siteRuntime(runtime, kubernetesVersion, adopt), secondAddress },
       role: controlPlanes.includes(host.name) ? "control-plane" : "worker",
     })),

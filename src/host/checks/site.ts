@@ -16,6 +16,8 @@ export interface SiteHost {
   role: Role | "mirror";
   runtime?: RuntimeChoice & { hasProxy: boolean };
   packages: SystemPackage[];
+  /** The files and the host names that its `os` will bring. */
+  provided?: { paths: string[]; names: string[] };
 }
 
 /** A path of the host that a static pod mounts. `key` is its place in the spec. */

@@ -1,4 +1,5 @@
 import { type Script, sh } from "../../base";
+import type { TrustStore } from "../../render/os";
 import { probe } from "../survey/probe";
 import type { Survey } from "../survey/survey";
 
@@ -18,6 +19,7 @@ interface System {
   modules: string;
   /** The package with SELinux's policy for containers. */
   containerPolicy: string;
+  trustStore: TrustStore;
 }
 
 /** Unlike dpkg by itself, apt finds the order, and changes nothing when a dependency is missing. */
@@ -51,6 +53,7 @@ export const SYSTEMS: System[] = [
     install: APT,
     modules: "linux-modules-extra-KERNEL on Ubuntu, or the full linux-image-KERNEL",
     containerPolicy: "selinux-policy-default with its container module",
+    trustStore: { folder: "/usr/local/share/ca-certificates", command: ["update-ca-certificates", "--fresh"] },
     packages: { ip: "iproute2", nsenter: "util-linux" },
   },
   {
@@ -61,6 +64,7 @@ export const SYSTEMS: System[] = [
     install: RPM,
     modules: "kernel-modules-extra-KERNEL",
     containerPolicy: "container-selinux",
+    trustStore: { folder: "/etc/pki/ca-trust/source/anchors", command: ["update-ca-trust", "extract"] },
     packages: {
       ip: "iproute",
       iptables: "iptables-nft",
@@ -77,6 +81,7 @@ export const SYSTEMS: System[] = [
     install: RPM,
     modules: "kernel-default in place of kernel-default-base",
     containerPolicy: "container-selinux",
+    trustStore: { folder: "/etc/pki/trust/anchors", command: ["update-ca-certificates"] },
     packages: { ip: "iproute2", conntrack: "conntrack-tools", nsenter: "util-linux", mount: "util-linux" },
   },
 ];

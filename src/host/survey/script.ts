@@ -28,6 +28,7 @@ import { OTHER_PLUGINS } from "../../spec/names";
 import { CHECK_PROBES } from "../checks/all";
 import { diskState } from "../os/disks";
 import { rebootState } from "../os/reboot";
+import { osState } from "../os/settings/state";
 import { swapAtBoot } from "../os/swap";
 import { HOST_TOOLS, NODE_TOOLS, sudoRs } from "../os/systems";
 import { keepalivedState } from "../os/virtual-address";
@@ -60,6 +61,7 @@ const TEXT_FILES = new Script(
     ...within([KUBEADM_FOLDER, PATCHES, API_SERVER_FOLDER, NETWORK_FOLDER, REGISTRY_FOLDER, ON_START, at.MANIFESTS]),
     ...within([EXTERNAL_ETCD_FOLDER, ADDRESS_FOLDER]),
     ...[...at.POD_KUBECONFIGS, `${at.RESTORE}/*.json`, `${at.CHECKPOINT}/record.json`],
+    ...[at.OS_RECORD, at.OS_WATCHED, at.OS_UNDO],
     ...within([RUNTIME_FOLDER]),
     ...DRIVERS.flatMap(({ config, surveyed, certificates }) => [
       config,
@@ -121,7 +123,9 @@ for each in ${RUNTIME_KINDS}; do case $line in *'"runtime":"'"$each"'"'*) kind=$
 /** The probes of the host checks and of repairs. Several checks may share one. */
 const PROBE_SCRIPTS: Record<string, Script> = Object.assign(
   {},
-  ...[...CHECK_PROBES, sudoRs, swapAtBoot, keepalivedState, rebootState, diskState].map(({ scripts }) => scripts),
+  ...[...CHECK_PROBES, sudoRs, swapAtBoot, keepalivedState, rebootState, diskState, osState].map(
+    ({ scripts }) => scripts,
+  ),
 );
 
 function clusterSections(address: string): Script {

@@ -3,6 +3,7 @@ import { nodeProbe } from "../../kubeadm/health/probes";
 import type { Turn } from "../../run/disruption";
 import type { MaintenanceOptions } from "../../run/options";
 import { type ApiAccess, apiRoutesOf } from "../../run/surveys";
+import type { OsSettings } from "../../spec/file/os";
 import type { Connection } from "../../ssh/connection";
 import type { Host } from "../../ssh/host";
 import type { MachineAccess, MachineOutputs, Step } from "../resource-type";
@@ -18,6 +19,9 @@ export interface MemberInputs extends MemberSettings {
   /** Where that runtime keeps its containers and images, if not at its default. */
   storage?: string;
   epoch: string;
+  /** Of a worker in a `WorkerPool`: the machine's whole `os`, and whether the pool adds to it. */
+  os?: OsSettings;
+  hasPoolOs?: boolean;
   /** It stays in the cluster when it leaves the program. */
   retained?: boolean;
   /** `after` is the control plane whose turn comes before this one's. */

@@ -22,6 +22,8 @@ import { nodeOpenings } from "../../render/firewall";
 import { clusterView } from "../../run/surveys";
 import { beforeKeyChange } from "../cluster/key-guard";
 import { type Machine, predictMachine, replaceOnOtherMachine } from "../machine";
+import { applyOs } from "../os/apply";
+import { compareClaim, noticeClaim, type OsClaim, refuseClaim, surveyWithOs } from "../os/claim";
 import type { MachineOutputs, RefusalRule, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
 import { compareRelease, compareRunning, unregistered } from "./findings";
@@ -36,6 +38,7 @@ interface World extends Machine {
   cluster: ClusterView | Failure;
 }
 
+const claimOf = ({ os, hasPoolOs }: MemberInputs): OsClaim => ({ role: "member", os, isPooled: hasPoolOs });
 const digestsOf = ({ images }: MemberInputs): string[] => images.map(({ digest }) => digest);
 
 function compareRegistration({ node }: MemberInputs, cluster: ClusterView): Finding[] {
@@ -54,6 +57,7 @@ function compareMember(inputs: MemberInputs, { survey, cluster }: World): Findin
   if (found !== "joined") return differs({ node, target, found, wanted: "joined", essential: true });
   return [
     ...compareStamp(node, survey, "member"),
+    ...compareClaim(node, claimOf(inputs), survey),
     ...compareMemberFiles(inputs, survey),
     ...compareImages(node, "member", inputs.images, survey),
     ...compareStalePins(node, "member", digestsOf(inputs), survey),
@@ -116,12 +120,19 @@ const member: Omit<ResourceType<MemberInputs, MachineOutputs, World>, "type"> = 
   }),
   needs: ({ settings, access }) => [settings.name, access.host, access.controlPlanes, access.pool],
 
-  async observe({ settings, access }, look) {
-    const [survey, cluster] = await Promise.all([look.survey(access.host), clusterView(settings.name, access, look)]);
+  async observe(inputs, look) {
+    const { settings, access } = inputs;
+    const [survey, cluster] = await Promise.all([
+      surveyWithOs(access.host, claimOf(inputs), look),
+      clusterView(settings.name, access, look),
+    ]);
     return { survey, cluster, unseen: cluster instanceof Failure && isJoined(survey) ? [cluster] : [] };
   },
 
-  compare: (inputs, world) => ({ findings: compareMember(inputs, world), notices: noticesOn(inputs, world) }),
+  compare: (inputs, world) => ({
+    findings: compareMember(inputs, world),
+    notices: [...noticesOn(inputs, world), ...noticeClaim(inputs.node.name, claimOf(inputs), world.survey)],
+  }),
   takeover: ({ node, settings }, { survey }) =>
     isUnmanaged(survey) ? compareUnmanagedNode(node, settings, survey) : [],
   refusals: [
@@ -131,6 +142,8 @@ const member: Omit<ResourceType<MemberInputs, MachineOutputs, World>, "type"> = 
           rule(inputs, survey, { stack, adopt: inputs.access.adopt, isKnown: old !== undefined }),
     ),
     refuseOtherIdentity,
+    // The packages of a new machine come later.
+    (inputs, { survey }) => refuseClaim(inputs.node.name, claimOf(inputs), survey, !isJoined(survey)),
   ],
   diff: replaceOnOtherMachine("member"),
   predict: predictMachine,
@@ -143,6 +156,7 @@ const member: Omit<ResourceType<MemberInputs, MachineOutputs, World>, "type"> = 
     if (!isJoining && isControlPlaneSettings(settings))
       await beforeKeyChange(settings, { host: access.host, survey }, access.controlPlanes, step.run);
     await prepareMember(connection, inputs, access, survey, step, isJoining);
+    await applyOs(connection, claimOf(inputs), survey, step);
     const api = await (isJoining ? joinCluster : repairMember)(survey, { ...step, inputs, connection });
     if (isJoining) await repairHost(connection, compareMemberFiles(inputs, survey).filter(startsAddress), "member");
     await applyLabelsAndTaints(api, { ...inputs, old: step.old?.inputs.node, stack: step.stack }, step);

@@ -4,13 +4,17 @@ import { compareStamp, readStamp, refuseOtherStack, removeStamp } from "../../ho
 import type { NodeImage } from "../../images/staging";
 import { REGISTRY_UNITS } from "../../render/registry";
 import { dockerImages } from "../../runtime/docker/images";
-import { findLeaving, type Machine, observeMachine, stamp } from "../machine";
+import type { OsSettings } from "../../spec/file/os";
+import { findLeaving, type Machine, stamp } from "../machine";
+import { applyOs, removeOs } from "../os/apply";
+import { compareClaim, noticeClaim, type OsClaim, refuseClaim, surveyWithOs } from "../os/claim";
 import type { MachineAccess, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
 
 export interface RegistryImageInputs {
   address: string;
   image: NodeImage;
+  os?: OsSettings;
   access: MachineAccess;
 }
 
@@ -19,15 +23,23 @@ export interface RegistryImageOutputs {
   imageId: string;
 }
 
+const claimOf = ({ os }: RegistryImageInputs): OsClaim => ({ role: "registry", os });
 const idOf = ({ target }: NodeImage): Script => sh`docker image inspect --format '{{.Id}}' ${target}`;
 
 /** The registry's own image, in the Docker that runs the mirror. */
 export const registryImage: ResourceType<RegistryImageInputs, RegistryImageOutputs, Machine> = {
   type: TYPES.registryImage,
   scope: ({ access: { host } }) => ({ rows: { mirror: host.name }, machine: { hostRole: "registry", host } }),
-  observe: observeMachine,
-  compare: ({ access }, { survey }) => ({ findings: compareStamp(access.host.name, survey, "registry") }),
+  observe: async (inputs, look) => ({ survey: await surveyWithOs(inputs.access.host, claimOf(inputs), look) }),
+  compare: (inputs, { survey }) => ({
+    findings: [
+      ...compareStamp(inputs.access.host.name, survey, "registry"),
+      ...compareClaim(inputs.access.host.name, claimOf(inputs), survey),
+    ],
+    notices: noticeClaim(inputs.access.host.name, claimOf(inputs), survey),
+  }),
   refusals: [
+    (inputs, { survey }) => refuseClaim(inputs.access.host.name, claimOf(inputs), survey),
     ({ access: { host, adopt } }, { survey }, { stack }) =>
       refuseOtherStack(host.name, readStamp(survey, "registry"), stack, adopt),
     ({ access: { host } }, { survey }) =>
@@ -41,12 +53,14 @@ export const registryImage: ResourceType<RegistryImageInputs, RegistryImageOutpu
   ],
   predict: ({ image }, old) => ({ imageId: (old?.inputs.image.id === image.id && old.outputs.imageId) || UNKNOWN }),
 
-  async converge({ image, access }, { survey }, step) {
+  async converge(inputs, { survey }, step) {
+    const { image, access } = inputs;
     const connection = step.run.connect(access.host);
     const { code, stderr } = await connection.attempt(sh`docker version`);
     if (code !== 0)
       throw new Failure(`${connection.name}: its Docker does not answer`, stderr, "install and start Docker there");
     await stamp(connection, "registry", step);
+    await applyOs(connection, claimOf(inputs), survey, step);
     if ((await connection.attempt(idOf(image))).code !== 0)
       await loadImage(connection, dockerImages, image, survey.architecture, step.run.bundle(access.bundle), step);
     return { imageId: (await connection.run("find the registry's image", idOf(image))).trim() };
@@ -54,6 +68,8 @@ export const registryImage: ResourceType<RegistryImageInputs, RegistryImageOutpu
 
   async remove({ access }, step) {
     const leaving = await findLeaving("registry", access.host, step);
-    if (leaving.state === "ours") await leaving.connection.run("remove its stamp", removeStamp("registry"));
+    if (leaving.state !== "ours") return;
+    await removeOs(leaving.connection, "registry", leaving.survey, step);
+    await leaving.connection.run("remove its stamp", removeStamp("registry"));
   },
 };

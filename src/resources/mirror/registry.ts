@@ -23,17 +23,12 @@ import {
   renderRegistry,
 } from "../../render/registry";
 import type { MirrorRoute } from "../../run/mirror-access";
+import type { OsSettings } from "../../spec/file/os";
 import type { Architecture } from "../../spec/schema/cluster";
 import type { Connection } from "../../ssh/connection";
-import {
-  findLeaving,
-  isSameMachine,
-  type Machine,
-  observeMachine,
-  predictMachine,
-  replaceOnOtherMachine,
-  stamp,
-} from "../machine";
+import { findLeaving, isSameMachine, type Machine, predictMachine, replaceOnOtherMachine, stamp } from "../machine";
+import { applyOs, removeOs } from "../os/apply";
+import { compareClaim, noticeClaim, type OsClaim, refuseClaim, surveyWithOs } from "../os/claim";
 import type { MachineAccess, MachineOutputs, ResourceType, Step } from "../resource-type";
 import { TYPES } from "../tokens";
 import { workloadsNaming } from "./handover";
@@ -43,9 +38,11 @@ export interface RegistryInputs extends RegistrySettings {
   architecture: Architecture;
   reviewerKey?: string;
   openFirewall?: true;
+  os?: OsSettings;
   access: MachineAccess & MirrorRoute;
 }
 
+const claimOf = ({ os }: RegistryInputs): OsClaim => ({ role: "registry", os });
 const openingsOf = ({ openFirewall, port, pushPort }: RegistryInputs): Openings | undefined =>
   openFirewall && { ports: [`${port}/tcp`, `${pushPort}/tcp`], podRanges: [] };
 
@@ -77,15 +74,21 @@ export const registry: ResourceType<RegistryInputs, MachineOutputs, Machine> = {
   type: TYPES.registry,
   scope: ({ access: { host } }) => ({ rows: { mirror: host.name }, machine: { hostRole: "registry", host } }),
   needs: ({ access }) => access.host,
-  observe: observeMachine,
+  observe: async (inputs, look) => ({ survey: await surveyWithOs(inputs.access.host, claimOf(inputs), look) }),
   compare: (inputs, { survey }) => ({
-    findings: [...compareStamp(inputs.access.host.name, survey, "registry"), ...compareInstalled(inputs, survey)],
+    findings: [
+      ...compareStamp(inputs.access.host.name, survey, "registry"),
+      ...compareClaim(inputs.access.host.name, claimOf(inputs), survey),
+      ...compareInstalled(inputs, survey),
+    ],
     notices: [
       ...noticeFirewall(inputs.access.host.name, openingsOf(inputs), survey),
       ...noticeReboot(inputs.access.host.name, survey),
+      ...noticeClaim(inputs.access.host.name, claimOf(inputs), survey),
     ],
   }),
   refusals: [
+    (inputs, { survey }) => refuseClaim(inputs.access.host.name, claimOf(inputs), survey),
     ({ access, server, tls }, { survey }) =>
       tls ? refuseEarlyCertificate(access.host.name, server.certificate, survey) : [],
     ({ access: { host, adopt } }, { survey }, { stack }) =>
@@ -103,6 +106,7 @@ export const registry: ResourceType<RegistryInputs, MachineOutputs, Machine> = {
     const missing = unstaged("registry", filesToWrite(findings), survey);
     if (missing.length > 0) await step.run.bundle(bundle)();
     await stamp(connection, "registry", step);
+    await applyOs(connection, claimOf(inputs), survey, step);
     await stagePrograms(connection, "registry", missing, { bundle: step.run.bundle(bundle) }, step);
     step.status("starting the registry");
     const user = sh`echo ${`u ${REGISTRY_USER} - "Airlock image mirror"`} | systemd-sysusers -`;
@@ -128,6 +132,7 @@ export const registry: ResourceType<RegistryInputs, MachineOutputs, Machine> = {
         `The old mirror at ${inputs.address} is left running, for ${listed(pods)}. When no pod uses it, run \`${stop}\` there.`,
       );
     }
+    await removeOs(leaving.connection, "registry", leaving.survey, step);
     const script = lines(
       uninstall(renderRegistry(inputs)),
       closeFirewall("mirror", leaving.survey),

@@ -3,6 +3,7 @@ import type { SystemPackage } from "../../images/lock";
 import type { NodeImage } from "../../images/staging";
 import type { GuessedTags } from "../../kubeadm/image-list";
 import type { RuntimeSettings } from "../../runtime/drivers";
+import type { OsSettings } from "../../spec/file/os";
 import type { Architecture } from "../../spec/schema/cluster";
 import type { MachineAccess, MachineOutputs } from "../resource-type";
 
@@ -12,6 +13,7 @@ export interface RuntimeInputs extends RuntimeSettings {
   guessed?: GuessedTags;
   reviewerKey?: string;
   packages: SystemPackage[];
+  os?: OsSettings;
   access: MachineAccess;
 }
 

@@ -6,6 +6,7 @@ import { checkBasics } from "../../host/checks/all";
 import { isJoined, isUnmanaged, refuseRenaming } from "../../host/membership";
 import { compareKernel } from "../../host/os/kernel";
 import { noticeReboot } from "../../host/os/reboot";
+import { refuseOverrides } from "../../host/os/settings/refusals";
 import { stagePrograms } from "../../host/programs/staging";
 import { programsIn, pruneStore, storeOf, unstaged } from "../../host/programs/store";
 import { comparePackages, pendingPackages } from "../../host/programs/system-packages";
@@ -36,9 +37,12 @@ import { confirmTags } from "../../kubeadm/image-list";
 import { flushRoutes, POD_PROTOCOL, renderPodRoutes } from "../../render/network";
 import { type Generation, generationFiles, generationId, renderRuntime } from "../../render/runtime";
 import { mainUnitOf, RUNTIMES, unitsOf } from "../../runtime/drivers";
+import type { Connection } from "../../ssh/connection";
 import { findLeaving, isSameMachine, type Machine, predictMachine, replaceOnOtherMachine, stamp } from "../machine";
 import { imageSourceFor } from "../member/preparation";
-import type { ResourceType } from "../resource-type";
+import { applyOs, removeOs } from "../os/apply";
+import { compareClaim, noticeClaim, type OsClaim, refuseClaim, surveyWithOs } from "../os/claim";
+import type { ResourceType, Step } from "../resource-type";
 import { TYPES } from "../tokens";
 
 import { choiceOf, type RuntimeInputs, type RuntimeOutputs } from "./inputs";
@@ -55,6 +59,7 @@ function generationInUse(wanted: Generation, survey: Survey): Generation {
   return active && active.id !== wanted.id ? active : wanted;
 }
 
+const claimOf = ({ os }: RuntimeInputs): OsClaim => ({ role: "runtime", os });
 const digestsOf = ({ images }: RuntimeInputs): string[] => images.map(({ digest }) => digest);
 
 function compareInstalled(inputs: RuntimeInputs, inUse: Generation, survey: Survey): Finding[] {
@@ -85,6 +90,21 @@ function isKeptDown({ kind }: RuntimeInputs, findings: Finding[]): boolean {
   return findings.some(({ held, target }) => held && (target.kind === "runtime" || isAboutUnit(target, unitsOf(kind))));
 }
 
+/** Before the runtime, which may need a CA or a name to reach the mirror. */
+async function withOs(connection: Connection, inputs: RuntimeInputs, survey: Survey, step: Step): Promise<Survey> {
+  if (inputs.os) await stampRuntime(connection, inputs, survey, step);
+  return (await applyOs(connection, claimOf(inputs), survey, step)) ? takeSurvey(connection) : survey;
+}
+
+async function stampRuntime(connection: Connection, inputs: RuntimeInputs, survey: Survey, step: Step): Promise<void> {
+  if (!readStamp(survey, "runtime") && !readGeneration(survey, "active"))
+    await connection.run(
+      "back up its original files",
+      keepOriginals(renderRuntime(inputs, generationFor(inputs, survey)).files),
+    );
+  await stamp(connection, "runtime", step, { runtime: inputs.kind });
+}
+
 /** One machine's binaries, kernel settings, container runtime and staged images. */
 export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> = {
   type: TYPES.nodeRuntime,
@@ -92,8 +112,9 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
   scope: ({ node, access: { host } }) => ({ rows: { node: node.name }, machine: { hostRole: "runtime", host } }),
   needs: ({ access }) => access.host,
 
-  async observe({ access: { host } }, look) {
-    const survey = await look.survey(host);
+  async observe(inputs, look) {
+    const { host } = inputs.access;
+    const survey = await surveyWithOs(host, claimOf(inputs), look);
     const unlisted = new Failure(
       `${host.name}: its images were not checked`,
       "the runtime did not list them within 20 s",
@@ -110,6 +131,7 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
     const findings = [
       ...compareStamp(node, survey, "runtime"),
       ...comparePackages(node, inputs.packages, survey),
+      ...compareClaim(node, claimOf(inputs), survey),
       ...compareInstalled(inputs, inUse, survey),
       ...(survey.runtime === inputs.kind ? compareImages(node, "runtime", inputs.images, survey) : []),
       // Old pins stay until the node's turn.
@@ -125,7 +147,7 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
         differs({ node, target: { kind: "stagedProgram", name: path }, wanted: digest, essential: true }),
       ),
     ];
-    return { findings, notices: noticeReboot(node, survey) };
+    return { findings, notices: [...noticeReboot(node, survey), ...noticeClaim(node, claimOf(inputs), survey)] };
   },
 
   takeover(inputs, { survey }) {
@@ -143,6 +165,12 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
       return refuseRuntime(inputs.node.name, choiceOf(inputs), survey, hasPending);
     },
     ({ node }, { survey }) => refuseRenaming(node, survey),
+    (inputs, { survey }) =>
+      refuseClaim(inputs.node.name, claimOf(inputs), survey, pendingPackages(inputs.packages, survey).length > 0),
+    (inputs, { survey }) =>
+      inputs.os
+        ? refuseOverrides(inputs.node.name, inputs.os, renderRuntime(inputs, generationFor(inputs, survey)).files)
+        : [],
     ({ node, kind }, { survey }) => refuseUnreadable(node.name, kind, survey),
     ({ node: { architecture }, access: { host, waived } }, { survey }) =>
       checkBasics({ host, architecture, survey }, waived),
@@ -157,7 +185,7 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
   async converge(inputs, { survey: first }, step) {
     const connection = step.run.connect(inputs.access.host);
     const bundle = step.run.bundle(inputs.access.bundle);
-    const survey = await withPackages(connection, inputs, first, step);
+    const survey = await withOs(connection, inputs, await withPackages(connection, inputs, first, step), step);
     const wanted = { ...generationFor(inputs, survey), pins: digestsOf(inputs), images: inputs.images };
     const inUse = generationInUse(wanted, survey);
     const findings = step.applyPolicy(compareInstalled(inputs, inUse, survey));
@@ -168,9 +196,7 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
     await stagePrograms(connection, "runtime", unstaged("runtime", kubeadm, survey), programs, step);
     if (inputs.guessed && kubeadm[0]) await confirmTags(connection, kubeadm[0], inputs.guessed);
 
-    if (!readStamp(survey, "runtime") && !readGeneration(survey, "active"))
-      await connection.run("back up its original files", keepOriginals(renderRuntime(inputs, wanted).files));
-    await stamp(connection, "runtime", step, { runtime: inputs.kind });
+    await stampRuntime(connection, inputs, survey, step);
     const rest = missing.filter(({ digest }) => digest !== kubeadm[0]?.digest);
     await stagePrograms(connection, "runtime", rest, programs, step);
     step.status("setting up the runtime");
@@ -206,6 +232,7 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
     if (isJoined(survey))
       return step.warn(`${connection.name}: still a member of a cluster, so its runtime is left running`);
     const config = renderRuntime(inputs, generationFor(inputs, survey));
+    await removeOs(connection, "runtime", survey, step);
     const staying = hostUnits(inputs);
     const routes = renderPodRoutes(inputs.node.address, []);
     const strays = [config, renderReviewer(inputs.node.address)].flatMap((each) => strayFiles(each, survey));

@@ -5,6 +5,7 @@ import { readStamp } from "../../host/stamp";
 import type { Survey } from "../../host/survey/survey";
 import { uncordon } from "../../kube/drain";
 import { awaitHealthy, nodeProbe } from "../../kubeadm/health/probes";
+import type { Turn } from "../../run/disruption";
 import { NoApi } from "../../run/gate";
 import { apiRoutesOf } from "../../run/surveys";
 import { drainIfPossible } from "../../run/turn-drain";
@@ -12,16 +13,22 @@ import { DRAIN_SECONDS } from "../../spec/names";
 import type { Connection } from "../../ssh/connection";
 import type { Step } from "../resource-type";
 
-/** A restart on a node that serves a cluster waits for its turn. */
+/** What a repair knows of its turn. */
+export interface InTurn extends Turn {
+  wasReady: boolean;
+}
+
+/** A restart on a node that serves a cluster waits for its turn. With `always`, any other repair does too. */
 export async function inTurn(
   connection: Connection,
   findings: Finding[],
   survey: Survey,
   step: Step,
-  repair: () => Promise<void>,
+  repair: (turn?: InTurn) => Promise<void>,
+  always: boolean = false,
 ): Promise<void> {
   const { cluster, role } = (isJoined(survey) && readStamp(survey, "member")) || {};
-  if (!cluster || !role || !isDisruptive(findings)) return repair();
+  if (!cluster || !role || !(always || isDisruptive(findings))) return repair();
 
   const { run } = step;
   const { name } = connection;
@@ -33,7 +40,7 @@ export async function inTurn(
     const needsDrain = unheld(findings).some(({ disturbs }) => disturbs === "drain");
     const drained = needsDrain && (await drainIfPossible(turn, seconds, step));
     step.status("repairing the runtime");
-    await repair();
+    await repair({ ...turn, wasReady });
     // A kubelet that was not running may lack files that only its member resource restores.
     const hadKubelet = survey.units.get(KUBELET)?.state === "active";
     if (!drained && !(wasReady && hadKubelet)) return;

@@ -14,6 +14,7 @@ import {
 import { type Parsed, parse } from "../schema/parse";
 import { checkAdmission, checkFlags } from "./flags";
 import { checkEndpoint, checkNetwork, checkOutside } from "./network";
+import { checkClusterOs } from "./os";
 import { keysIn, rule } from "./rule";
 import { checkNodeRuntimes, checkRuntime } from "./runtime";
 import { checkEtcdVersion, checkKubernetesVersion } from "./versions";
@@ -221,6 +222,7 @@ export function checkCluster(spec: ClusterSpec): Problem[] {
     ...checkClusterOptions(spec, controlPlanes.length, nodes),
     ...under(["network"], checkOutside(spec.network, mirror)),
     ...checkDistinct(nodes),
+    ...checkClusterOs(spec),
     ...checkAddons(spec.addons),
   ];
 }

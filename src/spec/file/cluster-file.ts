@@ -5,6 +5,8 @@ import { repeatedKeys } from "../../files/yaml";
 import { parseCluster } from "../checks/cluster";
 import { type Path, type Problem, SpecFailure } from "../problems";
 import type { ClusterSpec, SshOptions } from "../schema/cluster";
+import type { OsSpec } from "../schema/os";
+import { rebaseOs } from "./os";
 import { ambiguousScalars } from "./scalars";
 import { type SecretSources, SOURCE_TAGS, withSecretsRead } from "./secret-sources";
 
@@ -102,15 +104,16 @@ function rebase(spec: LocatedSpec, folder: string): LocatedSpec {
   });
   const login = <T extends { ssh?: SshOptions }>(holder: T): T =>
     holder.ssh ? { ...holder, ssh: sshPaths(holder.ssh) } : holder;
+  const machine = <T extends { ssh?: SshOptions; os?: OsSpec }>(holder: T): T => login(rebaseOs(holder, folder));
   const all = (list: string[]): string[] => list.map((path) => rebasePath(path, folder));
   const { mirror, upstream, images, carry, signatures } = spec;
   const { operator } = carry;
   return {
-    ...login(paths(spec, "bundle", "lock", "publicKeyFile")),
+    ...machine(paths(spec, "bundle", "lock", "publicKeyFile")),
     ...(mirror && {
       mirror: {
         ...paths(mirror, "caFile"),
-        ...(mirror.host && { host: login(mirror.host) }),
+        ...(mirror.host && { host: machine(mirror.host) }),
         ...(mirror.container && { container: paths(mirror.container, "from") }),
         ...(mirror.via && { via: login(mirror.via) }),
       },
@@ -144,8 +147,8 @@ function rebase(spec: LocatedSpec, folder: string): LocatedSpec {
         },
       }),
     },
-    controlPlanes: spec.controlPlanes.map(login),
-    workers: spec.workers.map(login),
+    controlPlanes: spec.controlPlanes.map(machine),
+    workers: spec.workers.map(machine),
     upstream: {
       ...upstream,
       archives: all(upstream.archives),

@@ -38,6 +38,7 @@ export interface SecretSources {
 }
 
 const isChartValue = (path: Path): boolean => path[0] === "addons" && path[2] === "values" && path.length > 3;
+const isFileContent = (path: Path): boolean => path.at(-3) === "files" && path.at(-1) === "content";
 const isProxy = (path: Path): boolean => /(^mirror\.proxy|runtime\.proxy\.url)$/.test(path.join("."));
 
 /** Placeholders for unread secrets. Each passes the validation of its key. */
@@ -67,10 +68,12 @@ export function withSecretsRead(input: unknown, folder: string, problems: Proble
     if (isTree(value)) return mapValues(value, (inner, key) => visit(inner, [...path, key]));
     if (!(value instanceof Source)) return value;
     try {
-      if (!SECRET_KEYS.has(String(path.at(-1))) && !isProxy(path) && !isChartValue(path))
-        throw new Failure(`!${value.kind} is for passwords, keys, proxies and the values of a chart`);
+      if (!SECRET_KEYS.has(String(path.at(-1))) && ![isProxy, isChartValue, isFileContent].some((is) => is(path)))
+        throw new Failure(
+          `!${value.kind} is for passwords, keys, proxies, the content of a file and the values of a chart`,
+        );
       if (value.name === "") throw new Failure(`!${value.kind} needs a name after it`);
-      if (!sources || (sources.loginsOnly && isChartValue(path))) return standIn(path);
+      if (!sources || (sources.loginsOnly && (isChartValue(path) || isFileContent(path)))) return standIn(path);
       const text = read(value, folder, sources);
       sources.secrets.add(text);
       return text;

@@ -8,6 +8,7 @@ import { imagesSchema } from "./images";
 import { clusterFields, type controlPlaneFields, type patchSchema } from "./kubernetes";
 import { mirrorSchema } from "./mirror";
 import { type memberSchema, nodeSchema, type taintSchema } from "./node";
+import { osSchema } from "./os";
 import { runtimeSchema } from "./runtime";
 import { signaturesSchema } from "./signatures";
 import { sshSchema } from "./ssh";
@@ -48,6 +49,8 @@ export const clusterSchema = z.strictObject({
   signatures: signaturesSchema.optional(),
   /** The SSH settings for every machine. A machine's own `ssh` overrides them, key by key. */
   ssh: sshSchema.optional(),
+  /** Files, kernel settings, CAs, hosts entries and time servers for every machine. A machine's own `os` is merged over it. */
+  os: osSchema.optional(),
   /**
    * The registry at the site that nodes pull images from: one that Airlock installs, or an existing one. With no
    * mirror, images are loaded into each node over SSH.

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { ARCHITECTURES } from "../names";
 import { dataDisksSchema } from "./disks";
+import { osSchema } from "./os";
 import { runtimeSchema } from "./runtime";
 import { sshSchema } from "./ssh";
 import * as v from "./values";
@@ -15,6 +16,8 @@ export const machineFields = {
   architecture: z.enum(ARCHITECTURES).default("amd64"),
   /** SSH settings for this machine. They override the shared `ssh` settings, key by key. */
   ssh: sshSchema.optional(),
+  /** Files, kernel settings, CAs, hosts entries and time servers for this machine. It is merged over the shared `os`. */
+  os: osSchema.optional(),
 };
 const nodeFields = {
   /** The name of the Kubernetes Node. It need not be the machine's hostname. */

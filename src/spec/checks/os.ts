@@ -1,0 +1,142 @@
+import { posix } from "node:path";
+import { familyOf, fieldOf, hasUnknown, isUnknown, rangesOf } from "../../base";
+import { UNITS } from "../../files/managed";
+import * as at from "../../files/places";
+import { DRIVERS, RUNTIME_UNITS } from "../../runtime/drivers";
+import { OTHER_PLUGINS, STATIC_PODS, USUAL_PLUGINS } from "../names";
+import { type Problem, under } from "../problems";
+import type { ClusterSpec } from "../schema/cluster";
+import type { OsSpec } from "../schema/os";
+import { rule } from "./rule";
+
+const MOST_FILES = 200;
+
+const isWithin = (path: string, places: readonly string[]): boolean =>
+  places.some((place) => path === place || path.startsWith(`${place}/`) || place.startsWith(`${path}/`));
+const inFolder = (folder: string, names: readonly string[]): string[] => names.map((name) => `${folder}/${name}`);
+
+/** With a file in a folder, or in place of a folder above it, each counts as taken. */
+const MANAGED: [places: string[], advice: string][] = [
+  [
+    ["/etc/airlock", "/usr/local/lib/airlock", at.STATE, `${at.STATE}-registry`, at.REVIEWER_SUDO],
+    "choose another path",
+  ],
+  [[at.PKI, at.ETCD_DATA, at.KUBELET_KUBECONFIG, at.ADMIN_KUBECONFIG, ...at.POD_KUBECONFIGS], "choose another path"],
+  [inFolder(at.KUBERNETES, ["super-admin.conf", "bootstrap-kubelet.conf"]), "choose another path"],
+  [STATIC_PODS.map((name) => `${at.MANIFESTS}/${name}.yaml`), "use extraArgs, extraVolumes or patches"],
+  [[at.KUBELET_CONFIG, at.KUBELET_FLAGS, posix.dirname(at.KUBELET_CERTIFICATE)], "use kubelet or kubeletArgs"],
+  [[...DRIVERS.map(({ config }) => config), at.CRICTL_CONFIG], "use runtime.settings"],
+  [inFolder(UNITS, [at.KUBELET, ...RUNTIME_UNITS]), "put your settings into a drop-in, in the unit's .d folder"],
+  [[at.FSTAB, at.SWAP_MASK], "put a mount unit into /etc/systemd/system"],
+  [inFolder(at.CNI_BIN, [...USUAL_PLUGINS, ...OTHER_PLUGINS]), "use upstream.binaries"],
+];
+const PROGRAMS =
+  /^\/usr\/local\/bin\/(kube(adm|let|ctl)|containerd.*|ctr|cri(o.*|ctl|-dockerd)|runc|conmon.*|crun|pinns)$/;
+/** In folders that the host shares, Airlock's files have its name. */
+const NAMED =
+  /^\/(etc\/(systemd|sysctl\.d|modules-load\.d|cni|firewalld|crio|contain|docker|pki)|usr\/local\/share).*airlock/;
+const REDIRECTS = /^\/etc\/containerd\/certs\.d\/[^/]+\/hosts\.toml$/;
+
+/** Why `os.files` may not have this path. */
+export function pathFault(path: string): string | undefined {
+  if (isWithin(path, ["/proc", "/sys", "/dev", "/run", "/var/run"]))
+    return "a file there does not last past a reboot; for a kernel parameter, use os.sysctls";
+  const [, advice] = MANAGED.find(([places]) => isWithin(path, places)) ?? [];
+  if (advice) return `Airlock manages this path itself; ${advice}`;
+  if (PROGRAMS.test(path)) return "Airlock manages this path itself; use upstream.binaries";
+  if (REDIRECTS.test(path)) return "Airlock manages this path itself; use mirror and images.passThrough";
+  return NAMED.test(path) ? "Airlock keeps names with `airlock` in this folder for itself; choose another" : undefined;
+}
+
+/** What Airlock or the kubelet sets on a node, and would set back. */
+const NODE_SYSCTLS: Record<string, string> = {
+  "net.ipv4.ip_forward": "1",
+  "net.ipv4.conf.all.forwarding": "1",
+  "net.bridge.bridge-nf-call-iptables": "1",
+  "vm.overcommit_memory": "1",
+  "vm.panic_on_oom": "0",
+  "kernel.panic": "10",
+  "kernel.panic_on_oops": "1",
+  "kernel.keys.root_maxkeys": "1000000",
+  "kernel.keys.root_maxbytes": "25000000",
+};
+const IPV6_SYSCTLS = { "net.ipv6.conf.all.forwarding": "1", "net.ipv6.conf.all.disable_ipv6": "0" };
+
+function checkSysctls({ sysctls }: OsSpec, needed: Record<string, string>): Problem[] {
+  return Object.entries(isUnknown(sysctls) ? {} : needed).flatMap(([name, value]) =>
+    rule(
+      ["sysctls", name],
+      [],
+      () => String(sysctls[name] ?? value) !== value && `Kubernetes needs it at ${value} on every node; remove it`,
+    ),
+  );
+}
+
+function checkFiles({ files }: OsSpec): Problem[] {
+  if (isUnknown(files)) return [];
+  if (files.length > MOST_FILES) return [{ path: ["files"], message: `may hold at most ${MOST_FILES} files` }];
+  const paths = files.map((file) => fieldOf(file, "path"));
+  return files.flatMap((file, index) => {
+    if (isUnknown(file)) return [];
+    const { path, content, source, mode } = file;
+    const twin = paths.findIndex((other) => isWithin(path, [other]));
+    return under(
+      ["files", index],
+      [
+        ...rule(["path"], path, () => pathFault(path)),
+        ...rule(["path"], path, () => twin < index && `it collides with the path of files[${twin}]`),
+        ...rule([], [], () => (content === undefined) === (source === undefined) && "give either content or source"),
+        ...rule(["mode"], mode, () => mode && /[2367]$/.test(mode) && "would let every user change the file"),
+      ],
+    );
+  });
+}
+
+/** `role` says which kind of machine gets it. The mirror's runs no Kubernetes. */
+export function checkOs(os: OsSpec | undefined, role: "node" | "mirror" = "node", podCidr: string = ""): Problem[] {
+  if (os === undefined || isUnknown(os)) return [];
+  const hasIpv6 = podCidr !== "" && !hasUnknown(podCidr) && rangesOf(podCidr).map(familyOf).includes(6);
+  const names = isUnknown(os.hostsEntries) ? [] : Object.keys(os.hostsEntries);
+  return under(
+    ["os"],
+    [
+      ...checkFiles(os),
+      ...(role === "node" ? checkSysctls(os, { ...NODE_SYSCTLS, ...(hasIpv6 && IPV6_SYSCTLS) }) : []),
+      ...names.flatMap((name) =>
+        rule(["hostsEntries", name], [], () => {
+          if (/^[\d.]+$/.test(name)) return "write the name first and then its address, as in ntp.site: 10.20.0.2";
+          return name.toLowerCase() === "localhost" && "too much depends on where this name leads; remove it";
+        }),
+      ),
+    ],
+  );
+}
+
+export function checkNodesOs(key: string, nodes: { os?: OsSpec }[], podCidr?: string): Problem[] {
+  return (isUnknown(nodes) ? [] : nodes).flatMap((node, index) =>
+    under([key, index], checkOs(fieldOf(node, "os"), "node", podCidr)),
+  );
+}
+
+export function checkClusterOs(spec: ClusterSpec): Problem[] {
+  const podCidr = fieldOf(spec.network, "podCidr");
+  const host = spec.mirror && fieldOf(spec.mirror, "host");
+  const addresses = [spec.controlPlanes, spec.workers].flatMap((nodes) =>
+    isUnknown(nodes) ? [] : nodes.map((node) => fieldOf(node, "address")),
+  );
+  const address = host && fieldOf(host, "os") && fieldOf(host, "address");
+  return [
+    ...rule(
+      ["mirror", "host", "os"],
+      address,
+      () =>
+        address &&
+        addresses.includes(address) &&
+        "this machine is a node too, so put these settings into the os of that node",
+    ),
+    ...checkOs(spec.os, "node", podCidr),
+    ...under(["mirror", "host"], checkOs(host && fieldOf(host, "os"), "mirror")),
+    ...checkNodesOs("controlPlanes", spec.controlPlanes, podCidr),
+    ...checkNodesOs("workers", spec.workers, podCidr),
+  ];
+}
