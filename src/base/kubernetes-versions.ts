@@ -17,6 +17,10 @@ export interface Traits {
   printsAddons: boolean;
   /** Whether kubeadm insists on the conntrack program. */
   needsConntrack: boolean;
+  /** The versions of the API server's configuration files. */
+  accessApis: Record<"authentication" | "authorization", string>;
+  /** Whether requests with no login can be limited to some paths. */
+  limitsAnonymous: boolean;
   /** The kubelet's flags that are gone. */
   removedFlags: RegExp[];
 }
@@ -32,14 +36,23 @@ const OLDEST: Traits = {
   hasLocalKubelet: false,
   printsAddons: false,
   needsConntrack: true,
+  accessApis: { authentication: "v1beta1", authorization: "v1beta1" },
+  limitsAnonymous: false,
   removedFlags: [],
 };
 
 /** Each row has what changed with that minor. */
 const CHANGES: [minor: number, Partial<Traits>][] = [
-  [32, { printsAddons: true, needsConntrack: false }],
+  [32, { printsAddons: true, needsConntrack: false, limitsAnonymous: true }],
   [33, { hasLocalKubelet: true }],
-  [34, { etcd: [4, 7], removedFlags: [/^(cloud-config|register-schedulable)$/] }],
+  [
+    34,
+    {
+      etcd: [4, 7],
+      accessApis: { authentication: "v1", authorization: "v1" },
+      removedFlags: [/^(cloud-config|register-schedulable)$/],
+    },
+  ],
   [35, { containerd: "1.7", takesCgroupV1: false, removedFlags: [/^pod-infra-container-image$/] }],
   [36, { etcd: [6, 7], containerd: "2.2" }],
   [37, { containerd: "2.3", removedFlags: [CADVISOR_FLAGS] }],

@@ -7,6 +7,7 @@ import { lockIfAny } from "../bundle/lock-file";
 import { exemptingCluster } from "../components/internal/no-proxy";
 import { clusterNode, clusterSettings, runtimeSettings, workerSettings } from "../components/internal/settings";
 import { isText, type ManagedFile } from "../files/managed";
+import { API_SERVER_FILES } from "../files/places";
 import { problemsOf, warningsOf } from "../images/compatibility";
 import { containerdFor } from "../images/lock";
 import { withLockedRuntimes } from "../images/packages";
@@ -19,11 +20,14 @@ import { endpointIn } from "../preflight/site";
 import type { Role } from "../render/cluster-settings";
 import { renderMember } from "../render/member";
 import { renderPodRoutes, routesAmong } from "../render/network";
+import { describeOs } from "../render/os";
 import { mirrorUrl, mirrorUser } from "../render/registry";
 import { renderGeneration, renderRuntime } from "../render/runtime";
 import type { MirrorTrust } from "../runtime/driver";
+import { withProfile } from "../spec/cis";
 import { loadClusterFile } from "../spec/file/cluster-file";
-import { checkClusterOsFiles } from "../spec/file/os";
+import { checkIssuerFiles, readIssuers } from "../spec/file/issuers";
+import { checkClusterOsFiles, mergeOs, readOs } from "../spec/file/os";
 import { SpecFailure } from "../spec/problems";
 import type { ClusterSpec, MirrorSpec, RuntimeSpec } from "../spec/schema/cluster";
 import { note, table } from "./terminal";
@@ -73,7 +77,7 @@ function masked(spec: ClusterSpec): ClusterSpec {
 
 /** What a first `pulumi up` would install. */
 export function planCluster(given: ClusterSpec, locked?: Release, addons: Rendered[] = []): Plan {
-  const spec = masked(given);
+  const spec = withProfile(masked(given));
   const { name, kubernetesVersion, runtime, network } = spec;
   const trust = spec.mirror && trustIn(spec.mirror);
   const release = releaseOf(kubernetesVersion, locked);
@@ -88,7 +92,7 @@ export function planCluster(given: ClusterSpec, locked?: Release, addons: Render
   };
   const settings = clusterSettings(
     { name, kubernetesVersion, endpoint, externalEtcd },
-    spec,
+    { ...spec, apiServer: readIssuers(spec.apiServer) },
     core,
     spec.ignoreHostChecks,
   );
@@ -96,7 +100,9 @@ export function planCluster(given: ClusterSpec, locked?: Release, addons: Render
 
   const secrets = new Secrets();
   const entries = (files: ManagedFile[]): [string, string][] =>
-    files.filter(isText).map(({ path, text }) => [path, secrets.redact(text)]);
+    files
+      .filter(isText)
+      .map(({ path, text }) => [path, path.startsWith(`${API_SERVER_FILES}/`) ? `${MASK}\n` : secrets.redact(text)]);
   const pinned = stagedNames({ plan: images, pullPolicy: spec.images.pullPolicy, hasMirror: trust !== undefined });
   const filesOf = (own: RuntimeSpec): [string, string][] => {
     const wanted = {
@@ -108,6 +114,7 @@ export function planCluster(given: ClusterSpec, locked?: Release, addons: Render
     };
     return entries(renderRuntime(wanted, renderGeneration(wanted)).files);
   };
+  const sharedOs = readOs(spec.os);
   const runtimeFiles = filesOf(runtime);
   const all = sortedBy([...spec.controlPlanes, ...spec.workers], (node) => node.name);
   const names = all.map((node) => node.name);
@@ -129,6 +136,7 @@ export function planCluster(given: ClusterSpec, locked?: Release, addons: Render
         files: Object.fromEntries([
           ...(node.runtime ? filesOf(node.runtime) : runtimeFiles),
           ...entries(member.files),
+          ...describeOs(mergeOs(sharedOs, readOs(node.os))),
           // Not redacted: they hold only addresses, and are most of a large cluster's plan.
           ...routes.filter(isText).map(({ path, text }) => [path, text]),
         ]),
@@ -182,6 +190,7 @@ export async function plan(file: string, { json }: { json?: boolean }): Promise<
   const problems = [
     ...problemsOf(whole, lock?.kubernetes),
     ...checkClusterOsFiles(spec),
+    ...checkIssuerFiles(spec),
     ...(lock ? [] : twice).map((message) => ({ path: ["network", "cni"], message })),
   ];
   if (problems.length > 0) throw new SpecFailure(file, problems);

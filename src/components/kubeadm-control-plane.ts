@@ -26,9 +26,12 @@ import type { MemberInputs } from "../resources/member/inputs";
 import type { PoolLoginInputs, PoolLoginOutputs } from "../resources/pool/pool-login";
 import { TYPES } from "../resources/tokens";
 import { RUNTIMES } from "../runtime/drivers";
+import { checkAccessVersion } from "../spec/checks/access";
 import { checkClusterOptions, checkDistinct, placed } from "../spec/checks/cluster";
 import { checkAdmission } from "../spec/checks/flags";
 import { checkRemovedFlags, unsupported } from "../spec/checks/versions";
+import { withProfile } from "../spec/cis";
+import { checkIssuerFiles, readIssuers } from "../spec/file/issuers";
 import { SHARED_FORMAT } from "../spec/names";
 import type { Problem } from "../spec/problems";
 import { clusterFields, memberSchema } from "../spec/schema/cluster";
@@ -112,10 +115,20 @@ async function check(spec: Spec): Promise<Problem[]> {
     ...(prepared ? checkPrepared(spec.nodes, names) : []),
     ...checkDistinct(nodes),
     ...checkDistinct(machines),
+    ...checkIssuerFiles(spec),
+    ...(prepared ? checkAccessVersion(spec, prepared.images.kubernetesVersion) : []),
     ...checkClusterOptions(spec, nodes.length, machines),
     ...(prepared ? checkAdmission(spec, fieldOf(prepared.images.core, "bootPullPolicy")) : []),
     ...(prepared ? checkRemovedFlags(spec, prepared.images.kubernetesVersion, etcdTagOf(prepared.images)) : []),
   ];
+}
+
+/** With what its profile adds, and the files that it names. */
+function completed(stated: Spec): Spec {
+  const spec = withProfile(stated);
+  const files = fieldOf(spec.apiServer, "files");
+  if (Array.isArray(files)) secrets.add(files.map((file) => fieldOf(file, "content")));
+  return { ...spec, apiServer: readIssuers(spec.apiServer) };
 }
 
 function pinWarning({ machines }: BuiltRuntime, kubelet: Spec["kubelet"]): string | undefined {
@@ -159,7 +172,7 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
 
   constructor(name: string, args: KubeadmControlPlaneArgs, options?: pulumi.ComponentResourceOptions) {
     super("KubeadmControlPlane", name, options);
-    this.start(schema, args, check, (spec) => this.build(spec));
+    this.start(schema, args, check, (spec) => this.build(completed(spec)));
     this.endpoint = this.output(({ settings }) => settings.endpoint);
     this.kubeconfig = this.output(({ kubeconfig }) => kubeconfig);
     this.identity = this.output(({ identity }) => identity);

@@ -12,6 +12,7 @@ import { opensMirrorFirewall, pullableOf, siteOf } from "../preflight/site";
 import { TYPES } from "../resources/tokens";
 import { checkCluster } from "../spec/checks/cluster";
 import { type LocatedSpec, withArtifacts } from "../spec/file/cluster-file";
+import { checkIssuerFiles } from "../spec/file/issuers";
 import { checkClusterOsFiles } from "../spec/file/os";
 import { SpecFailure } from "../spec/problems";
 import {
@@ -114,7 +115,7 @@ export class OfflineCluster extends Deployable<Parts> {
     this.start(
       clusterSchema,
       args,
-      (spec) => [...checkCluster(spec), ...checkClusterOsFiles(spec)],
+      (spec) => [...checkCluster(spec), ...checkClusterOsFiles(spec), ...checkIssuerFiles(spec)],
       (spec) => this.build(spec),
     );
     this.endpoint = this.output(({ controlPlane }) => controlPlane.endpoint);

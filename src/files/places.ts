@@ -50,6 +50,10 @@ export const ETCD_DATA = "/var/lib/etcd";
 /** A link to /dev/null here keeps systemd from turning any swap on. */
 export const SWAP_MASK = "/etc/systemd/system/swap.target";
 
+export const API_SERVER_FOLDER = "/etc/airlock/kubeadm/api-server";
+/** The user's own files for the API server. */
+export const API_SERVER_FILES = `${API_SERVER_FOLDER}/files`;
+
 export const BIN = "/usr/local/bin";
 export const CNI_BIN = "/opt/cni/bin";
 export const REGISTRY_BIN = "/usr/local/lib/airlock/bin";

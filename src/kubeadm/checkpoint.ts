@@ -5,7 +5,7 @@ import { readRecord, writeRecord } from "../host/records";
 import { readGeneration } from "../host/runtime/generation";
 import { manifestPath } from "../host/survey/kubeadm-files";
 import type { Survey } from "../host/survey/survey";
-import { API_SERVER_FOLDER, EXTERNAL_ETCD_FOLDER, keyFingerprint } from "../render/control-plane";
+import { EXTERNAL_ETCD_FOLDER, keyFingerprint } from "../render/control-plane";
 import { INIT_CONFIG, JOIN_CONFIG, type KubeadmPart, PATCHES } from "../render/kubeadm";
 import type { Generation } from "../render/runtime";
 import { STATIC_PODS } from "../spec/names";
@@ -60,7 +60,7 @@ export function checkpointOf(survey: Survey): Checkpoint {
 
 function pathsOf(part: KubeadmPart): string[] {
   if (part === "kubeletconfiguration") return KUBELET_FILES;
-  const own = [API_SERVER_FOLDER, `${at.PKI}/apiserver.crt`, `${at.PKI}/apiserver.key`];
+  const own = [at.API_SERVER_FOLDER, `${at.PKI}/apiserver.crt`, `${at.PKI}/apiserver.key`];
   // The manifest comes last, so that no pod starts on half of its files.
   return [...(part === "kube-apiserver" ? own : []), `${at.GENERATED}/${part}`, manifestPath(part)];
 }

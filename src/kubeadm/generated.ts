@@ -4,7 +4,7 @@ import { parsed } from "../files/found";
 import { type TextFile, yamlText } from "../files/managed";
 import * as at from "../files/places";
 import { type Difference, diffText } from "../files/settings";
-import { pidsOf } from "../host/processes";
+import { pidsOf, STOP_SECONDS } from "../host/processes";
 import { placeText, readRecord, writeRecord } from "../host/records";
 import { containerIn, copyOf, KUBELET_PART, manifestOn, manifestPath } from "../host/survey/kubeadm-files";
 import type { Survey } from "../host/survey/survey";
@@ -149,9 +149,6 @@ export function changeImage(part: KubeadmPart, from: string, to: string, { files
   };
   return lines(files.has(copy) && [writeRecord(recordOf(part), { id: to }), change(copy)], change(path));
 }
-
-/** Longer than a static pod gets to stop. */
-const STOP_SECONDS = 45;
 
 /** Adds the processes of a pod to `$stopping`, if the command changes its manifest. */
 function noteStopping(part: KubeadmPart, command: Script): Script {

@@ -29,6 +29,8 @@ export interface SharedSettings
   kubeadmPullPolicy: PullPolicy;
   /** Present where Airlock opens the nodes' firewalls. It lists what that takes beside Kubernetes' own ports. */
   firewallPorts?: string[];
+  /** Present under `profile: cis`. It lists the checks that are left alone. */
+  cisExceptions?: string[];
 }
 
 /** In PEM, apart from the endpoints. */

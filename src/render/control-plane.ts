@@ -1,11 +1,12 @@
 import { fingerprint, type Tree } from "../base";
 import { type TextFile, textFile, yamlFile } from "../files/managed";
+import { API_SERVER_FOLDER } from "../files/places";
 import type { ControlPlaneOptions, Patch } from "../spec/schema/cluster";
+import { accessFiles, accessFlags, statedAccess } from "./access";
 import type { ClusterSettings } from "./cluster-settings";
 
 // The options of the four static pods.
 
-export const API_SERVER_FOLDER = "/etc/airlock/kubeadm/api-server";
 const AUDIT_POLICY = `${API_SERVER_FOLDER}/audit.yaml`;
 export const ENCRYPTION = `${API_SERVER_FOLDER}/encryption.yaml`;
 export const EXTERNAL_ETCD_FOLDER = "/etc/airlock/kubeadm/etcd";
@@ -25,6 +26,9 @@ function podFields({ extraArgs, extraVolumes }: Pod): Tree {
   return { ...(args.length > 0 && { extraArgs: args }), ...(volumes.length > 0 && { extraVolumes: volumes }) };
 }
 
+const hasFiles = (options: ControlPlaneOptions["apiServer"]): boolean =>
+  options.audit !== undefined || options.encryptionKeys.length + statedAccess(options).length > 0;
+
 function apiServerFields(options: ControlPlaneOptions["apiServer"]): Tree {
   const { audit, encryptionKeys, certSANs, extraArgs, extraVolumes } = options;
   const folder = (name: string, path: string, readOnly: boolean): Pod["extraVolumes"] => [
@@ -39,9 +43,14 @@ function apiServerFields(options: ControlPlaneOptions["apiServer"]): Tree {
     "audit-log-maxsize": audit.maxMegabytes,
   };
   const pod = podFields({
-    extraArgs: { ...logging, ...(encrypts && { "encryption-provider-config": ENCRYPTION }), ...extraArgs },
+    extraArgs: {
+      ...logging,
+      ...(encrypts && { "encryption-provider-config": ENCRYPTION }),
+      ...accessFlags(options),
+      ...extraArgs,
+    },
     extraVolumes: [
-      ...(audit || encrypts ? folder("airlock", API_SERVER_FOLDER, true) : []),
+      ...(hasFiles(options) ? folder("airlock", API_SERVER_FOLDER, true) : []),
       ...(audit ? folder("audit-logs", AUDIT_LOGS, false) : []),
       ...extraVolumes,
     ],
@@ -60,7 +69,12 @@ export function componentFields(options: ControlPlaneOptions): Record<string, Tr
   };
 }
 
-export function apiServerFiles({ components: { apiServer }, externalEtcd: etcd }: ClusterSettings): TextFile[] {
+export function apiServerFiles(settings: ClusterSettings): TextFile[] {
+  const {
+    components: { apiServer },
+    externalEtcd: etcd,
+    kubernetesVersion,
+  } = settings;
   const { audit, encryptionKeys } = apiServer;
   const policy = { apiVersion: "audit.k8s.io/v1", kind: "Policy", ...audit?.policy };
   const keys = encryptionKeys.map(({ name, secretKey }) => ({ name, secret: secretKey }));
@@ -70,6 +84,7 @@ export function apiServerFiles({ components: { apiServer }, externalEtcd: etcd }
   return [
     ...(audit ? [yamlFile(AUDIT_POLICY, [policy], { mode: "600" })] : []),
     ...(keys.length > 0 ? [yamlFile(ENCRYPTION, [encryption], { mode: "600", secret: true })] : []),
+    ...accessFiles(apiServer, kubernetesVersion),
     ...(etcd
       ? [
           textFile(EXTERNAL_ETCD_FILES.caFile, etcd.ca),
@@ -84,14 +99,18 @@ export const keyFingerprint = (name: string, secret: string): string => fingerpr
 
 /** A fingerprint of the files that the API server reads at startup. */
 export function configMark({ components: { apiServer }, externalEtcd }: ClusterSettings): string {
-  return fingerprint([apiServer.audit?.policy, apiServer.encryptionKeys, ...(externalEtcd ? [externalEtcd] : [])]);
+  return fingerprint([
+    apiServer.audit?.policy,
+    apiServer.encryptionKeys,
+    ...(externalEtcd ? [externalEtcd] : []),
+    ...statedAccess(apiServer),
+  ]);
 }
 
 /** What kubeadm has no field for: etcd's volumes, and a mark that restarts the API server when its files change. */
 export function componentPatches(settings: ClusterSettings): Patch[] {
   const { components, externalEtcd } = settings;
   const { apiServer, etcd } = components;
-  const { audit, encryptionKeys } = apiServer;
   const mark = { metadata: { annotations: { "airlock.io/config": configMark(settings) } } };
   const volumeMounts = etcd.extraVolumes.map(({ name, mountPath, readOnly }) => ({ name, mountPath, readOnly }));
   const volumes = etcd.extraVolumes.map(({ name, hostPath: path, pathType: type }) => ({
@@ -100,7 +119,7 @@ export function componentPatches(settings: ClusterSettings): Patch[] {
   }));
   const patch = (target: Patch["target"], content: Tree): Patch[] => [{ target, type: "strategic", patch: content }];
   return [
-    ...(audit || encryptionKeys.length > 0 || externalEtcd ? patch("kube-apiserver", mark) : []),
+    ...(hasFiles(apiServer) || externalEtcd ? patch("kube-apiserver", mark) : []),
     ...(volumes.length > 0 ? patch("etcd", { spec: { containers: [{ name: "etcd", volumeMounts }], volumes } }) : []),
   ];
 }

@@ -1,4 +1,4 @@
-import { sha256 } from "../base";
+import { formatBytes, MASK, sha256 } from "../base";
 import { linesFile, type TextFile, textFile } from "../files/managed";
 import type { OsFile, OsSettings } from "../spec/file/os";
 import { STATIC_PODS } from "../spec/names";
@@ -84,4 +84,19 @@ export function timeConfig(servers: string[], daemon: TimeDaemon): { files: Text
   const file = linesFile(path, ["[Time]", "NTP=", `NTP=${servers.join(" ")}`]);
   // Its daemon is not root, and must be able to read it.
   return { files: [{ ...file, format: "text", exact: true, restarts }], blocks: [] };
+}
+
+/** For `airlock plan`: each path with its text. Where CAs and time servers go depends on the machine. */
+export function describeOs(os: OsSettings | undefined): [path: string, text: string][] {
+  if (!os) return [];
+  const textOf = ({ content, base64 = "", secret }: OsFile): string =>
+    secret ? `${MASK}\n` : (content ?? `(${formatBytes(Buffer.byteLength(base64, "base64"))} that are not text)\n`);
+  return [
+    ...Object.entries(os.files).map(([path, file]): [string, string] => [path, textOf(file)]),
+    ...kernelFiles(os).map(({ path, text }): [string, string] => [path, text]),
+    ...hostsBlock(os).map(({ path, lines }): [string, string] => [
+      path,
+      withBlock("(the machine's own lines)\n", lines),
+    ]),
+  ];
 }

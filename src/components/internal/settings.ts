@@ -70,6 +70,7 @@ export function clusterSettings(
     virtualAddress: virtualAddress === undefined ? undefined : { address: virtualAddress, routerId: virtualRouterId },
     certificateDays: fieldOf(options.certificates, "days"),
     startTimeout,
+    cisExceptions: options.profile && ifKnown(options.profile, () => options.profileExceptions ?? []),
     disableKubeProxy: disableKubeProxy || undefined,
     firewallPorts:
       firewall &&

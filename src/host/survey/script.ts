@@ -6,7 +6,7 @@ import * as at from "../../files/places";
 import { ORIGINS } from "../../images/packages";
 import { listContainers } from "../../kube/containers";
 import { kubectl, SYSTEM_OBJECTS } from "../../kube/objects";
-import { API_SERVER_FOLDER, EXTERNAL_ETCD_FOLDER } from "../../render/control-plane";
+import { EXTERNAL_ETCD_FOLDER } from "../../render/control-plane";
 import { FIREWALLD } from "../../render/firewall";
 import { KUBEADM_FOLDER, PATCHES } from "../../render/kubeadm";
 import {
@@ -27,6 +27,7 @@ import { RUNTIME_FOLDER } from "../../runtime/unit-files";
 import { OTHER_PLUGINS } from "../../spec/names";
 import { CHECK_PROBES } from "../checks/all";
 import { diskState } from "../os/disks";
+import { permissions } from "../os/permissions";
 import { rebootState } from "../os/reboot";
 import { osState } from "../os/settings/state";
 import { swapAtBoot } from "../os/swap";
@@ -58,8 +59,8 @@ const TEXT_FILES = new Script(
     ...[MODULES_FILE, CNI_CONFIG, at.KUBELET_CONFIG, at.KUBELET_FLAGS, at.FSTAB, at.CRICTL_CONFIG],
     ...[at.KUBELET_KUBECONFIG, at.ADMIN_KUBECONFIG, at.ATTEMPT, at.REVIEWER_SUDO],
     ...ALL_UNITS.flatMap((unit) => [`${UNITS}/${unit}`, ...within(UNIT_FOLDERS, `${unit}.d/*.conf`)]),
-    ...within([KUBEADM_FOLDER, PATCHES, API_SERVER_FOLDER, NETWORK_FOLDER, REGISTRY_FOLDER, ON_START, at.MANIFESTS]),
-    ...within([EXTERNAL_ETCD_FOLDER, ADDRESS_FOLDER]),
+    ...within([KUBEADM_FOLDER, PATCHES, at.API_SERVER_FOLDER, NETWORK_FOLDER, REGISTRY_FOLDER, ON_START, at.MANIFESTS]),
+    ...within([EXTERNAL_ETCD_FOLDER, ADDRESS_FOLDER, at.API_SERVER_FILES]),
     ...[...at.POD_KUBECONFIGS, `${at.RESTORE}/*.json`, `${at.CHECKPOINT}/record.json`],
     ...[at.OS_RECORD, at.OS_WATCHED, at.OS_UNDO],
     ...within([RUNTIME_FOLDER]),
@@ -123,7 +124,7 @@ for each in ${RUNTIME_KINDS}; do case $line in *'"runtime":"'"$each"'"'*) kind=$
 /** The probes of the host checks and of repairs. Several checks may share one. */
 const PROBE_SCRIPTS: Record<string, Script> = Object.assign(
   {},
-  ...[...CHECK_PROBES, sudoRs, swapAtBoot, keepalivedState, rebootState, diskState, osState].map(
+  ...[...CHECK_PROBES, sudoRs, swapAtBoot, keepalivedState, rebootState, diskState, osState, permissions].map(
     ({ scripts }) => scripts,
   ),
 );

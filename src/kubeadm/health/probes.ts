@@ -42,6 +42,8 @@ export function nodeProbe(name: string, mustBeReady: boolean): Probe {
     if (!(api instanceof Api)) return beatsAgain(api);
     const healthz = `${NODES}/${name}/proxy/healthz`;
     const { code, stderr } = await api.attempt(["get", "--request-timeout=5s", "--raw", healthz]);
+    // While the CIS profile comes or goes, one API server may already insist on a signed certificate, or still.
+    if (code !== 0 && /x509: /.test(stderr)) return beatsAgain(api);
     const place = hostPort(internalAddress(node) ?? name, KUBELET_PORT);
     const isBlocked =
       code !== 0 && isReady(node) && (await reachFrom(api.connection, [place])).get(place) === "blocked";

@@ -11,6 +11,7 @@ import { staticPodsOf } from "../../render/cluster-settings";
 import { partIds } from "../../render/kubeadm";
 import { daemonsId } from "../../render/runtime";
 import type { MemberInputs } from "./inputs";
+import { compareMemberFiles, restartsApiServer } from "./preparation";
 
 /** The kubelet and what kubeadm generated, against the copies that were taken then. */
 export function compareWithCopies({ node, settings }: MemberInputs, survey: Survey, units: string[] = []): Finding[] {
@@ -66,6 +67,7 @@ export function compareRunning(inputs: MemberInputs, survey: Survey, hasApi: boo
     }),
     ...compareGenerated(node, inputs.settings, survey),
     ...compareWithCopies(inputs, survey),
+    ...compareMemberFiles(inputs, survey).filter(restartsApiServer),
     ...compareStaticPods(node, staticPodsOf(inputs.settings), survey),
     ...Object.values(compareCertificates(inputs, survey, hasApi)).flat(),
     ...differs({

@@ -29,7 +29,8 @@ import { TYPES } from "../tokens";
 import { compareRelease, compareRunning, unregistered } from "./findings";
 import { type MemberInputs, turnOf } from "./inputs";
 import { joinCluster } from "./join";
-import { compareMemberFiles, prepareMember, startsAddress } from "./preparation";
+import { repairPermissions, withPermissions } from "./permissions";
+import { compareMemberFiles, prepareMember, restartsApiServer, startsAddress } from "./preparation";
 import { MEMBER_RULES } from "./refusals";
 import { removeMember } from "./removal";
 import { repairMember } from "./repair";
@@ -58,7 +59,7 @@ function compareMember(inputs: MemberInputs, { survey, cluster }: World): Findin
   return [
     ...compareStamp(node, survey, "member"),
     ...compareClaim(node, claimOf(inputs), survey),
-    ...compareMemberFiles(inputs, survey),
+    ...compareMemberFiles(inputs, survey).filter((each) => !restartsApiServer(each)),
     ...compareImages(node, "member", inputs.images, survey),
     ...compareStalePins(node, "member", digestsOf(inputs), survey),
     ...compareRunning(inputs, survey, !(cluster instanceof Failure)),
@@ -130,7 +131,9 @@ const member: Omit<ResourceType<MemberInputs, MachineOutputs, World>, "type"> = 
   },
 
   compare: (inputs, world) => ({
-    findings: compareMember(inputs, world),
+    findings: isJoined(world.survey)
+      ? withPermissions(compareMember(inputs, world), inputs, world.survey)
+      : compareMember(inputs, world),
     notices: [...noticesOn(inputs, world), ...noticeClaim(inputs.node.name, claimOf(inputs), world.survey)],
   }),
   takeover: ({ node, settings }, { survey }) =>
@@ -165,6 +168,7 @@ const member: Omit<ResourceType<MemberInputs, MachineOutputs, World>, "type"> = 
       const { controlPlanes } = turnOf(inputs, step);
       await awaitHealthy(connection, controlPlanes, [proxyProbe(node.name, expectsProxy(inputs))], step);
     }
+    await repairPermissions({ ...step, inputs, connection });
     await connection.run("unpin its old images", unpinStale("member", digestsOf(inputs), survey));
     return { machineId: survey.machineId };
   },

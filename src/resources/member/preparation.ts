@@ -1,11 +1,13 @@
 import type { Login } from "../../base";
 import { compareHost, differs, type Finding } from "../../drift";
+import { API_SERVER_FOLDER } from "../../files/places";
 import { isJoined, isUnmanaged } from "../../host/membership";
 import { compareFirewall } from "../../host/os/firewall";
 import { confirmFirewall } from "../../host/os/firewall-readback";
 import { compareNodeNetwork } from "../../host/os/routes";
 import { compareNoSwap } from "../../host/os/swap";
 import { keepalivedTraits } from "../../host/os/virtual-address";
+import { restartPods } from "../../host/processes";
 import { repairHost } from "../../host/repair";
 import { usesSelinux } from "../../host/runtime/generation";
 import { type ImageSource, stageImages } from "../../host/runtime/images";
@@ -14,6 +16,7 @@ import type { NodeImage } from "../../images/staging";
 import { outdatedParts } from "../../kubeadm/generated";
 import { REMOVE_ADDRESS } from "../../kubeadm/reset";
 import type { ClusterNode, SharedSettings } from "../../render/cluster-settings";
+import { ENCRYPTION } from "../../render/control-plane";
 import { nodeOpenings } from "../../render/firewall";
 import { KUBEADM_FOLDER } from "../../render/kubeadm";
 import { renderMember } from "../../render/member";
@@ -41,6 +44,26 @@ export interface ImageAccess {
   login?: Login;
 }
 
+/**
+ * An API server that has started since someone changed one of its files keeps the change, whatever the file says later.
+ * Where its manifest is about to change, it restarts anyway. Encryption keys have rules of their own.
+ */
+function withRestart(settings: SharedSettings, survey: Survey): (finding: Finding) => Finding {
+  const runsOn =
+    isJoined(survey) &&
+    !isUnmanaged(survey) &&
+    survey.staticPods.get("kube-apiserver")?.command !== undefined &&
+    !outdatedParts(settings, survey).some(([part]) => part === "kube-apiserver");
+  return (finding) => {
+    const path = finding.repair?.write?.path ?? "";
+    if (!runsOn || !path.startsWith(`${API_SERVER_FOLDER}/`) || path === ENCRYPTION) return finding;
+    const repair = { ...finding.repair, finally: restartPods(["kube-apiserver"]) };
+    return { ...finding, disturbs: "API server restart", repair };
+  };
+}
+
+export const restartsApiServer = ({ disturbs }: Finding): boolean => disturbs === "API server restart";
+
 export function compareMemberFiles({ node, settings, podRange }: MemberSettings, survey: Survey): Finding[] {
   const traits = { selinux: usesSelinux(survey), ...keepalivedTraits(survey) };
   const config = renderMember(node, settings, podRange, traits);
@@ -48,7 +71,7 @@ export function compareMemberFiles({ node, settings, podRange }: MemberSettings,
   const target = { kind: "unit", name: ADDRESS_UNIT } as const;
   const repair = { run: REMOVE_ADDRESS };
   return [
-    ...compareHost(node.name, config, survey),
+    ...compareHost(node.name, config, survey).map(withRestart(settings, survey)),
     ...(hasOldAddress ? differs({ node: node.name, target, found: "present", wanted: "absent", repair }) : []),
     ...compareNodeNetwork(node.name, settings.network, survey),
     ...compareNoSwap(node.name, settings.kubelet.failSwapOn === false, survey),
@@ -62,7 +85,13 @@ export const startsAddress = ({ repair }: Finding): boolean => repair?.start ===
 /** A static pod that restarts reads these, so while its manifest is about to change, they change with it. */
 export function waitsForTurn({ settings }: MemberSettings, survey: Survey): (finding: Finding) => boolean {
   const isChanging = isJoined(survey) && !isUnmanaged(survey) && outdatedParts(settings, survey).length > 0;
-  return ({ target }) => isChanging && target.kind === "file" && target.path.startsWith(`${KUBEADM_FOLDER}/`);
+  return (finding) => {
+    const { target } = finding;
+    return (
+      restartsApiServer(finding) ||
+      (isChanging && target.kind === "file" && target.path.startsWith(`${KUBEADM_FOLDER}/`))
+    );
+  };
 }
 
 /** The runtime of a node that is being adopted trusts the mirror only after its restart, so it loads from the bundle. */

@@ -12,7 +12,7 @@ import { FORGET_OS, readOsRecord, writeOsRecord } from "../../host/os/settings/r
 import { refuseOs } from "../../host/os/settings/refusals";
 import { osState, type Watched } from "../../host/os/settings/state";
 import { allWatched, watchedFor } from "../../host/os/settings/wanted";
-import { endPods } from "../../host/processes";
+import { restartPods } from "../../host/processes";
 import { filesToWrite, REPAIR_SECONDS, repairHost, unitFailure } from "../../host/repair";
 import type { HostRole } from "../../host/stamp";
 import type { Survey } from "../../host/survey/survey";
@@ -101,7 +101,7 @@ async function write(task: Task, { paths, pods }: OsChange): Promise<void> {
     lines(
       // A new file has the label of its folder, and some have one of their own.
       paths.length > 0 && sh`! command -v restorecon > /dev/null || restorecon -i ${paths}`,
-      pods.length > 0 && endPods(pods, 45),
+      pods.length > 0 && restartPods(pods),
     ),
     { seconds: REPAIR_SECONDS },
   );

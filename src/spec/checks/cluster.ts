@@ -1,4 +1,5 @@
 import { contains, familyOf, fieldOf, hasUnknown, ifKnown, isRegistryHost, isUnknown, valueAt } from "../../base";
+import { checkExceptions, checkProfile } from "../cis";
 import { type Placed, type Problem, under } from "../problems";
 import { checkAddons } from "../schema/addon";
 import {
@@ -12,6 +13,7 @@ import {
   type SshOptions,
 } from "../schema/cluster";
 import { type Parsed, parse } from "../schema/parse";
+import { checkAccess, checkAccessVersion } from "./access";
 import { checkAdmission, checkFlags } from "./flags";
 import { checkEndpoint, checkNetwork, checkOutside } from "./network";
 import { checkClusterOs } from "./os";
@@ -168,6 +170,9 @@ export function checkClusterOptions(options: ClusterOptions, controlPlanes: numb
     ...checkCertificates(options.certificates, 365),
     ...checkNetwork(options.network, nodes),
     ...checkFlags(options),
+    ...checkAccess(options),
+    ...checkProfile(options),
+    ...checkExceptions(options),
     ...rule(["firewall", "ports"], options.firewall, () => {
       const { open, ports = [] } = options.firewall ?? {};
       return !open && ports.length > 0 && "can be used only with open: true";
@@ -223,6 +228,7 @@ export function checkCluster(spec: ClusterSpec): Problem[] {
     ...under(["network"], checkOutside(spec.network, mirror)),
     ...checkDistinct(nodes),
     ...checkClusterOs(spec),
+    ...checkAccessVersion(spec, spec.kubernetesVersion),
     ...checkAddons(spec.addons),
   ];
 }

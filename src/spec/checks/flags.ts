@@ -57,9 +57,14 @@ export function checkFlags(options: ClusterOptions): Problem[] {
 
 /** That admission plugin makes every pod pull, those that a site needs to boot too. */
 export function checkAdmission(options: ClusterOptions, bootPullPolicy: unknown): Problem[] {
-  const path = ["apiServer", "extraArgs", "enable-admission-plugins"];
+  const paths = [
+    ["apiServer", "extraArgs", "enable-admission-plugins"],
+    ["apiServer", "admission", "enable"],
+  ];
   const message =
     "AlwaysPullImages overrides the image policy; set images.pullPolicy: Always and images.alwaysPullAtBoot";
-  const isEnabled = (): boolean => /AlwaysPullImages/.test(String(valueAt(options, path)));
-  return rule(path, bootPullPolicy, () => bootPullPolicy !== "Always" && isEnabled() && message);
+  const isEnabled = (path: string[]): boolean => /AlwaysPullImages/.test(String(valueAt(options, path)));
+  return paths.flatMap((path) =>
+    rule(path, bootPullPolicy, () => bootPullPolicy !== "Always" && isEnabled(path) && message),
+  );
 }

@@ -6,6 +6,7 @@ import { parseCluster } from "../checks/cluster";
 import { type Path, type Problem, SpecFailure } from "../problems";
 import type { ClusterSpec, SshOptions } from "../schema/cluster";
 import type { OsSpec } from "../schema/os";
+import { rebaseIssuers } from "./issuers";
 import { rebaseOs } from "./os";
 import { ambiguousScalars } from "./scalars";
 import { type SecretSources, SOURCE_TAGS, withSecretsRead } from "./secret-sources";
@@ -125,6 +126,7 @@ function rebase(spec: LocatedSpec, folder: string): LocatedSpec {
       },
     }),
     ...(spec.externalEtcd && { externalEtcd: paths(spec.externalEtcd, "caFile", "certFile", "keyFile") }),
+    apiServer: rebaseIssuers(spec.apiServer, folder),
     images: {
       ...images,
       overrides: mapValues(images.overrides, (override) => override && paths(override, "from")),

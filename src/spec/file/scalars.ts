@@ -4,7 +4,7 @@ import type { Path, Problem } from "../problems";
 // cluster.yaml is YAML 1.2. Helm and kubectl read YAML 1.1, so a value that is copied from their files could change its meaning.
 
 /** What is under these keys goes to another program, so no schema would notice a wrong type. */
-const PASSED_ON = new Set<unknown>(["values", "patch", "policy", "settings", "kubelet", "kubeProxy"]);
+const PASSED_ON = new Set<unknown>(["values", "patch", "policy", "settings", "kubelet", "kubeProxy", "webhook"]);
 
 function faultIn(written: string, value: unknown, path: Path): string | undefined {
   const quoted = `"${written}"`;

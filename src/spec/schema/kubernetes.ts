@@ -1,5 +1,7 @@
 import { z } from "zod";
+import { CIS_CHECKS } from "../cis";
 import { DRAIN_SECONDS, LONGEST_START_SECONDS, STATIC_PODS } from "../names";
+import { accessFields } from "./access";
 import * as v from "./values";
 
 export const patchSchema = z.strictObject({
@@ -52,7 +54,7 @@ const encryptionKeySchema = z.strictObject({
 });
 
 export const controlPlaneFields = {
-  /** Settings of kube-apiserver: flags, volumes, certificate names, audit logging and encryption of Secrets. */
+  /** Settings of kube-apiserver: flags, volumes, certificate names, audit logging, encryption of Secrets and access control. */
   apiServer: z
     .strictObject({
       ...podFields,
@@ -67,6 +69,7 @@ export const controlPlaneFields = {
        * it any more.
        */
       retiredKeys: z.array(v.name).default([]),
+      ...accessFields,
     })
     .prefault({}),
   /** Flags and volumes for kube-controller-manager. */
@@ -111,7 +114,13 @@ const portsSchema = z.string(PORTS).refine((text) => {
   return Number(last) <= 65535 && (!text.includes("-") || Number(first) < Number(last));
 }, PORTS);
 
+const CHECK = 'must be the number of a check that the profile makes, in quotes, such as "1.3.7"';
+
 export const clusterFields = {
+  /** `cis` makes the cluster meet the automated checks of the CIS Kubernetes Benchmark. It can be set on a running cluster. */
+  profile: z.literal("cis").optional(),
+  /** The numbers of the checks that the profile should leave alone, in quotes, such as `"1.3.7"`. */
+  profileExceptions: z.array(z.string(CHECK).refine((check) => CIS_CHECKS.includes(check), CHECK)).optional(),
   ...controlPlaneFields,
   /**
    * Uses an etcd cluster that you run yourself, instead of one on the control planes. A cluster cannot switch between

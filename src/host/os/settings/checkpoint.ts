@@ -1,7 +1,7 @@
 import { lines, type Script, sh } from "../../../base";
 import { OS, OS_RECORD, OS_UNDO, OS_WATCHED, PENDING_RESTARTS } from "../../../files/places";
 import { PRELUDE } from "../../../ssh/connection";
-import { endPods } from "../../processes";
+import { restartPods } from "../../processes";
 import { placeText } from "../../records";
 import type { Survey } from "../../survey/survey";
 import { refreshTrust, setSysctl } from "./compare";
@@ -62,7 +62,7 @@ function undoScript(change: OsChange, before: Survey): Script {
     change.changesTrust && refreshTrust(before),
     sh`systemctl daemon-reload`,
     change.units.map(unitBack),
-    change.pods.length > 0 && endPods(change.pods, 3),
+    change.pods.length > 0 && restartPods(change.pods, 3),
     CLEAR,
   );
 }
