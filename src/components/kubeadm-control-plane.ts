@@ -9,6 +9,7 @@ import {
   parseReference,
   pick,
   sortedBy,
+  UNKNOWN,
   versionIn,
   whenKnown,
 } from "../base";
@@ -16,7 +17,7 @@ import { needsOf, podNetworksIn } from "../images/pod-networks";
 import { collectsImages, type NodeImage, onNode } from "../images/staging";
 import { etcdVersionOf } from "../images/upgrade-path";
 import { siteOptions, volumesOf } from "../preflight/site";
-import type { ClusterNode, ClusterSettings, Role } from "../render/cluster-settings";
+import { type ClusterNode, type ClusterSettings, type Role, signsKubelets } from "../render/cluster-settings";
 import { keyFingerprint } from "../render/control-plane";
 import type { ClusterInputs, ClusterOutputs, UpgradeInputs } from "../resources/cluster/inputs";
 import type { EncryptionInputs } from "../resources/cluster/secret-encryption";
@@ -299,8 +300,15 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
     const { lock, policy, release, plan, rules } = prepared.images;
 
     const outputs: (keyof PoolLoginOutputs)[] = ["poolToken", "ca"];
+    const approves = whenKnown(settings, (known) => signsKubelets(known) || undefined, UNKNOWN as never);
     const login = spec.allowPools
-      ? this.child<PoolLoginInputs, PoolLoginOutputs>(TYPES.poolLogin, "pools", forCluster, outputs, members)
+      ? this.child<PoolLoginInputs, PoolLoginOutputs>(
+          TYPES.poolLogin,
+          "pools",
+          { ...forCluster, approves },
+          outputs,
+          members,
+        )
       : undefined;
     const forWorkers = workerSettings(settings);
     return {

@@ -79,6 +79,8 @@ const KINDS = {
   ),
 
   certificate: named("Control plane", "certificate"),
+  servingRequest: single("Control plane", "its kubelet's request for a serving certificate"),
+  signingRequest: named("Control plane", "certificate request"),
   staticPod: named("Control plane", "static pod"),
   kubeadmSettings: kind(
     "Control plane",

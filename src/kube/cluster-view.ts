@@ -1,6 +1,7 @@
 import { orUndefined } from "../base";
 import { parseContainers, type RunningContainer } from "./containers";
 import type { KubeObject, NodeObject } from "./objects";
+import type { SigningRequest } from "./signing-requests";
 
 export interface ClusterView {
   nodes: NodeObject[];
@@ -8,6 +9,8 @@ export interface ClusterView {
   objects: Map<string, KubeObject>;
   /** Absent when the list did not come in time. */
   containers?: RunningContainer[];
+  /** Those for kubelets' serving certificates. Absent when they could not be listed. */
+  requests?: SigningRequest[];
 }
 
 export function objectsByName(list: string): ClusterView["objects"] {
@@ -15,10 +18,16 @@ export function objectsByName(list: string): ClusterView["objects"] {
   return new Map(items.map((object) => [`${object.kind}/${object.metadata.name}`, object]));
 }
 
-export function parseCluster(nodes: string, objects: string, containers: string): ClusterView | undefined {
+export function parseCluster(
+  nodes: string,
+  objects: string,
+  containers: string,
+  requests: string,
+): ClusterView | undefined {
   return orUndefined(() => ({
     nodes: (JSON.parse(nodes) as { items: NodeObject[] }).items,
     objects: objectsByName(objects),
     containers: containers.endsWith("end") ? parseContainers(containers) : undefined,
+    requests: orUndefined(() => (JSON.parse(requests) as { items: SigningRequest[] }).items),
   }));
 }

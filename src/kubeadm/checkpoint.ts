@@ -4,6 +4,7 @@ import { endPods } from "../host/processes";
 import { readRecord, writeRecord } from "../host/records";
 import { readGeneration } from "../host/runtime/generation";
 import { manifestPath } from "../host/survey/kubeadm-files";
+import { SERVING_CERTIFICATE } from "../host/survey/kubelet-serving";
 import type { Survey } from "../host/survey/survey";
 import { API_SERVER_FOLDER, EXTERNAL_ETCD_FOLDER, keyFingerprint } from "../render/control-plane";
 import { INIT_CONFIG, JOIN_CONFIG, type KubeadmPart, PATCHES } from "../render/kubeadm";
@@ -19,7 +20,12 @@ const RECORD = `${at.CHECKPOINT}/record.json`;
 const FILES = `${at.CHECKPOINT}/files`;
 /** The first line of each log at the time, which tells later runs of a static pod from earlier ones. */
 const LOGS = `${at.CHECKPOINT}/logs`;
-const KUBELET_FILES = [at.KUBELET_CONFIG, at.KUBELET_FLAGS, `${at.GENERATED}/kubeletconfiguration`];
+const KUBELET_FILES = [
+  at.KUBELET_CONFIG,
+  at.KUBELET_FLAGS,
+  SERVING_CERTIFICATE,
+  `${at.GENERATED}/kubeletconfiguration`,
+];
 
 interface Checkpoint {
   /** The runtime generation that was active. */

@@ -60,6 +60,11 @@ export function staticPodsOf(settings: SharedSettings): (typeof STATIC_PODS)[num
     : [];
 }
 
+/** Whether the spec has kubelets ask the cluster for their serving certificates. */
+export function signsKubelets({ kubelet, kubeletArgs }: Pick<SharedSettings, "kubelet" | "kubeletArgs">): boolean {
+  return String(kubeletArgs["rotate-server-certificates"] ?? kubelet.serverTLSBootstrap) === "true";
+}
+
 export const CONTROL_PLANE_ROLE = "node-role.kubernetes.io/control-plane";
 
 /** What a cluster needs to know of a node's machine. */

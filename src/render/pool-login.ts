@@ -9,6 +9,7 @@ export const JOIN_TOKEN = "bootstrap.kubernetes.io/token";
 export const STACK_ANNOTATION = "airlock.io/stack";
 
 const RBAC = "rbac.authorization.k8s.io";
+const CERTIFICATES = "certificates.k8s.io";
 const ADMISSION = "admissionregistration.k8s.io/v1";
 const inSystem = { name: POOLS, namespace: "kube-system" };
 const base64 = (text: string): string => Buffer.from(text).toString("base64");
@@ -67,8 +68,15 @@ variables.it.?data[?"auth-extra-groups"].orValue("") == ${text(base64(JOIN_GROUP
   ];
 }
 
+/** A policy cannot read the names in a request, so only a cluster whose kubelets ask for certificates grants this. */
+const APPROVING = [
+  rule(CERTIFICATES, ["certificatesigningrequests"], ["list"]),
+  rule(CERTIFICATES, ["certificatesigningrequests/approval"], ["update"]),
+  rule(CERTIFICATES, ["signers"], ["approve"], ["kubernetes.io/kubelet-serving"]),
+];
+
 /** The service account that other stacks manage their workers with, in creation order. `owner` has the control planes. */
-export function renderPoolLogin(owner: string): Tree[] {
+export function renderPoolLogin(owner: string, approves: boolean = false): Tree[] {
   const annotations = { "kubernetes.io/service-account.name": POOLS };
   return [
     ...limits(owner),
@@ -80,6 +88,7 @@ export function renderPoolLogin(owner: string): Tree[] {
       rule("", ["pods/eviction"], ["create"]),
       rule("", ["persistentvolumes"], ["list"]),
       rule("apps", ["replicasets", "statefulsets", "daemonsets", "deployments"], ["get"]),
+      ...(approves ? APPROVING : []),
     ]),
     ...granted("Role", "kube-node-lease", [rule("coordination.k8s.io", ["leases"], ["get"])]),
     ...granted("Role", "kube-system", [

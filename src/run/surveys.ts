@@ -5,6 +5,7 @@ import type { Survey } from "../host/survey/survey";
 import type { ClusterView } from "../kube/cluster-view";
 import { type ApiLogin, DirectApi } from "../kube/direct-api";
 import type { ApiRoute } from "../kube/kubectl-api";
+import { SERVING_REQUESTS, type SigningRequest } from "../kube/signing-requests";
 import { type Host, Unreachable } from "../ssh/host";
 import type { Observer, Run } from "./run";
 
@@ -42,6 +43,13 @@ export function apiRoutesOf({ controlPlanes, pool }: ApiAccess, run: Run): ApiRo
   return pool ? [new DirectApi(pool)] : controlPlanes.map(run.connect);
 }
 
+async function poolView(api: DirectApi): Promise<ClusterView> {
+  // A pool may list them only in a cluster whose kubelets ask for their certificates.
+  const listed = api.list<SigningRequest>(SERVING_REQUESTS).catch(onFailure(() => undefined));
+  const [nodes, requests] = await Promise.all([api.nodes(), listed]);
+  return { nodes, objects: new Map(), requests };
+}
+
 /** The cluster's objects from before this run's first write, as the first control plane to answer has them. */
 export function clusterView(
   cluster: string,
@@ -49,12 +57,9 @@ export function clusterView(
   { run }: Pick<Observer, "run">,
 ): Promise<ClusterView | Failure> {
   if (pool)
-    return run.firstObserver().once(`nodes ${pool.endpoint}`, () =>
-      new DirectApi(pool).nodes().then(
-        (nodes): ClusterView => ({ nodes, objects: new Map() }),
-        onFailure((error) => error),
-      ),
-    );
+    return run
+      .firstObserver()
+      .once(`nodes ${pool.endpoint}`, () => poolView(new DirectApi(pool)).catch(onFailure((error) => error)));
   const views = controlPlanes.map(async (host) => (await run.survey(host)).cluster ?? Promise.reject(new Error()));
   return Promise.any(views).catch(({ errors }: AggregateError) => {
     const what = `${cluster}: the cluster's objects were not checked`;

@@ -97,6 +97,6 @@ export function parseSurvey(output: string): Survey | undefined {
     runtimeAnswers: text("runtime") !== "",
     runtime,
     ...RUNTIMES[runtime].images.parse(text("images")),
-    cluster: parseCluster(text("nodes"), text("objects"), text("containers")),
+    cluster: parseCluster(text("nodes"), text("objects"), text("containers"), text("requests")),
   };
 }

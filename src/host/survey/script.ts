@@ -6,6 +6,7 @@ import * as at from "../../files/places";
 import { ORIGINS } from "../../images/packages";
 import { listContainers } from "../../kube/containers";
 import { kubectl, SYSTEM_OBJECTS } from "../../kube/objects";
+import { SERVING_REQUESTS } from "../../kube/signing-requests";
 import { API_SERVER_FOLDER, EXTERNAL_ETCD_FOLDER } from "../../render/control-plane";
 import { FIREWALLD } from "../../render/firewall";
 import { KUBEADM_FOLDER, PATCHES } from "../../render/kubeadm";
@@ -33,6 +34,7 @@ import { HOST_TOOLS, NODE_TOOLS, sudoRs } from "../os/systems";
 import { keepalivedState } from "../os/virtual-address";
 import { DIGEST_FUNCTIONS } from "../programs/digests";
 import { FETCH_TOOLS } from "../programs/fetch";
+import { kubeletServing } from "./kubelet-serving";
 import { firstLine } from "./probe";
 import { STATIC_POD_SECTIONS } from "./static-pods";
 
@@ -121,7 +123,9 @@ for each in ${RUNTIME_KINDS}; do case $line in *'"runtime":"'"$each"'"'*) kind=$
 /** The probes of the host checks and of repairs. Several checks may share one. */
 const PROBE_SCRIPTS: Record<string, Script> = Object.assign(
   {},
-  ...[...CHECK_PROBES, sudoRs, swapAtBoot, keepalivedState, rebootState, diskState].map(({ scripts }) => scripts),
+  ...[...CHECK_PROBES, sudoRs, swapAtBoot, keepalivedState, rebootState, diskState, kubeletServing].map(
+    ({ scripts }) => scripts,
+  ),
 );
 
 function clusterSections(address: string): Script {
@@ -130,6 +134,7 @@ function clusterSections(address: string): Script {
     sh`if [ -f ${at.ADMIN_KUBECONFIG} ]; then`,
     section("nodes", sh`timeout 5 ${ask} get --raw /api/v1/nodes && answered=yes`),
     section("objects", sh`[ -n "\${answered-}" ] && timeout 5 ${ask} get ${SYSTEM_OBJECTS} --ignore-not-found -o json`),
+    section("requests", sh`[ -n "\${answered-}" ] && timeout 5 ${ask} get --raw ${SERVING_REQUESTS}`),
     section("containers", sh`[ -n "\${answered-}" ] && timeout 20 ${listContainers(kubectl(address, 15))} && echo end`),
     sh`fi`,
   );

@@ -12,7 +12,7 @@ const LEAVES = [
   ...["etcd/server", "etcd/peer", "etcd/healthcheck-client"],
 ].map((name) => `${PKI}/${name}.crt`);
 
-function validityOf(certificate: string | undefined): { from: number; to: number } | undefined {
+export function validityOf(certificate: string | undefined): { from: number; to: number } | undefined {
   const found = orUndefined(() => new X509Certificate(certificate ?? ""));
   return found && { from: Date.parse(found.validFrom), to: Date.parse(found.validTo) };
 }

@@ -3,8 +3,10 @@ import { isDisruptive, type Notice, notice } from "../../drift";
 import { Api } from "../../kube/kubectl-api";
 import { isReady, type NodeObject, pathOf } from "../../kube/objects";
 import { compareUnmanagedServices } from "../../kubeadm/adopt/differences";
+import { noticeRefusal, requestsOfStrangers } from "../../kubeadm/certs/serving-requests";
 import { APPLIED_ANNOTATION, compareServices, type ServiceSettings } from "../../kubeadm/services/compare";
 import { readSystemObjects, repairServices } from "../../kubeadm/services/repair";
+import { signsKubelets } from "../../render/cluster-settings";
 import type { Turn } from "../../run/disruption";
 import type { DriftOptions } from "../../run/options";
 import type { NoOutputs, ResourceType } from "../resource-type";
@@ -42,6 +44,14 @@ function noticeOther({ cluster }: ServiceInputs, object: NodeObject, stack: stri
   ];
 }
 
+/** A node's own resource judges its requests, in whichever stack. These are all the others. */
+function noticeStrangers({ cluster, access }: ServiceInputs, { view }: Departures): Notice[] {
+  if (view instanceof Failure || !signsKubelets(cluster)) return [];
+  const managed = view.nodes.filter(stackOf).map(({ metadata }) => metadata.name);
+  const refusals = requestsOfStrangers([...access.nodes.map(({ name }) => name), ...managed], view.requests ?? []);
+  return refusals.map((refusal) => noticeRefusal(cluster.name, refusal));
+}
+
 /** kube-proxy, CoreDNS and the stored kubeadm configuration, which last as long as the cluster. It also previews node removals. */
 export const clusterServices: ResourceType<ServiceInputs, NoOutputs, Departures> = {
   type: TYPES.clusterServices,
@@ -55,9 +65,12 @@ export const clusterServices: ResourceType<ServiceInputs, NoOutputs, Departures>
 
   compare: (inputs, world, stack) => ({
     findings: world.view instanceof Failure ? [] : compareServices(inputs, world.view.objects),
-    notices: nodesIn(world.view)
-      .filter((each) => !inputs.access.nodes.some(({ name }) => name === each.metadata.name))
-      .flatMap((each) => noticeOther(inputs, each, stack)),
+    notices: [
+      ...nodesIn(world.view)
+        .filter((each) => !inputs.access.nodes.some(({ name }) => name === each.metadata.name))
+        .flatMap((each) => noticeOther(inputs, each, stack)),
+      ...noticeStrangers(inputs, world),
+    ],
     removals: foreseeDepartures(inputs, world, stack),
   }),
 

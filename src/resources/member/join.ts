@@ -13,7 +13,8 @@ import { awaitHealthy, staticPodProbe } from "../../kubeadm/health/probes";
 import { resetAttempt } from "../../kubeadm/reset";
 import { isControlPlaneSettings, staticPodsOf } from "../../render/cluster-settings";
 import { STATIC_PODS } from "../../spec/names";
-import { type MemberInputs, type MemberTask, memberProbe, turnOf } from "./inputs";
+import { type MemberInputs, type MemberTask, turnOf } from "./inputs";
+import { kubeletProbes } from "./serving";
 import { restager } from "./switch";
 
 /** A Node under this name belongs to an earlier machine, since this one is empty. */
@@ -52,7 +53,7 @@ export async function joinCluster(survey: Survey, step: MemberTask): Promise<Kub
     await clearName(api, inputs);
     if (!isControlPlaneSettings(settings) || !(api instanceof Api)) {
       await join(connection, api, node, settings, step);
-      return awaitHealthy(connection, turn.controlPlanes, [memberProbe(inputs)], step);
+      return awaitHealthy(connection, turn.controlPlanes, kubeletProbes(survey, step), step);
     }
     // A control plane builds itself from the stored configuration, which this run may have outdated.
     await uploadConfiguration(api, settings);
@@ -61,7 +62,7 @@ export async function joinCluster(survey: Survey, step: MemberTask): Promise<Kub
     const pods = STATIC_PODS.flatMap((part) => containerOn(joined, part) ?? []).map((pod) =>
       staticPodProbe(node.name, pod),
     );
-    return awaitHealthy(connection, turn.controlPlanes, [memberProbe(inputs), ...pods], step);
+    return awaitHealthy(connection, turn.controlPlanes, [...kubeletProbes(survey, step), ...pods], step);
   };
   // etcd takes one new member at a time.
   return node.role === "worker" ? enter() : step.run.gate(settings.name).pass(turn, step, enter);

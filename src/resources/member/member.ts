@@ -13,6 +13,7 @@ import { applyLabelsAndTaints, compareLabelsAndTaints } from "../../kube/labels-
 import { isReady, type Pod } from "../../kube/objects";
 import { compareUnmanagedNode } from "../../kubeadm/adopt/differences";
 import { noticeAuthorities } from "../../kubeadm/certs/expiry";
+import { compareServingCertificate, compareServingRequests, noticeServingRequests } from "../../kubeadm/certs/serving";
 import { identityOf } from "../../kubeadm/commands";
 import { proxyProbe } from "../../kubeadm/health/kube-proxy";
 import { noticeMember, noticeProxy } from "../../kubeadm/health/notices";
@@ -31,6 +32,7 @@ import { compareMemberFiles, prepareMember, startsAddress } from "./preparation"
 import { MEMBER_RULES } from "./refusals";
 import { removeMember } from "./removal";
 import { repairMember } from "./repair";
+import { approveRenewal, servingIn } from "./serving";
 
 interface World extends Machine {
   cluster: ClusterView | Failure;
@@ -52,25 +54,30 @@ function compareMember(inputs: MemberInputs, { survey, cluster }: World): Findin
   const [node, found] = [inputs.node.name, membershipOf(survey)];
   const target = { kind: "membership", name: inputs.settings.name } as const;
   if (found !== "joined") return differs({ node, target, found, wanted: "joined", essential: true });
+  const serving = servingIn(inputs, survey, cluster instanceof Failure ? [] : cluster.requests);
   return [
     ...compareStamp(node, survey, "member"),
     ...compareMemberFiles(inputs, survey),
     ...compareImages(node, "member", inputs.images, survey),
     ...compareStalePins(node, "member", digestsOf(inputs), survey),
     ...compareRunning(inputs, survey, !(cluster instanceof Failure)),
+    ...(serving ? [...compareServingCertificate(serving), ...compareServingRequests(serving)] : []),
     ...compareRelease(inputs, survey),
     ...(cluster instanceof Failure ? [] : compareRegistration(inputs, cluster)),
   ];
 }
 
-function noticesOn({ node, settings, access }: MemberInputs, { survey, cluster }: World): Notice[] {
+function noticesOn(inputs: MemberInputs, { survey, cluster }: World): Notice[] {
+  const { node, settings, access } = inputs;
   const own = [
     ...noticeFirewall(node.name, nodeOpenings(node, settings), survey),
     ...noticeKeepalived(node.name, survey),
     ...noticeAuthorities(node.name, survey, access.care.renewWithinDays),
   ];
   if (cluster instanceof Failure) return own;
+  const serving = servingIn(inputs, survey, cluster.requests);
   const inCluster = [
+    ...(serving ? noticeServingRequests(serving) : []),
     ...noticeMember(node.name, staticPodsOf(settings).includes("etcd") && !survey.cluster, cluster),
     ...noticeProxy(node.name, cluster, survey),
   ];
@@ -145,6 +152,7 @@ const member: Omit<ResourceType<MemberInputs, MachineOutputs, World>, "type"> = 
     await prepareMember(connection, inputs, access, survey, step, isJoining);
     const api = await (isJoining ? joinCluster : repairMember)(survey, { ...step, inputs, connection });
     if (isJoining) await repairHost(connection, compareMemberFiles(inputs, survey).filter(startsAddress), "member");
+    await approveRenewal(api, survey, { ...step, inputs, connection });
     await applyLabelsAndTaints(api, { ...inputs, old: step.old?.inputs.node, stack: step.stack }, step);
     // A Create that failed has left no outputs.
     if (isJoining || (step.old && !step.old.outputs.machineId)) {

@@ -1,4 +1,5 @@
 import { type Finding, isDisruptive, unheld } from "../../drift";
+import { repairHost } from "../../host/repair";
 import { clearEarlier } from "../../host/runtime/switch";
 import type { Survey } from "../../host/survey/survey";
 import { takeSurvey } from "../../host/survey/take";
@@ -13,8 +14,9 @@ import { awaitHealthy, ownApiProbe, ownDataProbe } from "../../kubeadm/health/pr
 import { INIT_CONFIG } from "../../render/kubeadm";
 import { drainIfPossible } from "../../run/turn-drain";
 import { compareCertificates, compareRelease, compareRunning, needsDrain, unregistered } from "./findings";
-import { type MemberTask, memberProbe, turnOf } from "./inputs";
+import { type MemberTask, turnOf } from "./inputs";
 import { withRollback } from "./rollback";
+import { kubeletProbes, servingRestarts } from "./serving";
 import { podProbes, restartKubelet, switchOver } from "./switch";
 
 /** Fixes at once a kubelet whose certificate has expired, or that has seen newer data than a restored backup holds. */
@@ -53,7 +55,8 @@ export async function repairMember(first: Survey, step: MemberTask): Promise<Kub
     return found;
   };
   const survey = await reconnect(first, step);
-  const findings = step.applyPolicy(compareRunning(inputs, survey, true));
+  const serving = step.applyPolicy(await servingRestarts(survey, step));
+  const findings = [...step.applyPolicy(compareRunning(inputs, survey, true)), ...serving];
   const mayRegister = unheld(step.applyPolicy(unregistered(node.name))).length > 0;
   const register = async (probes: Probe[]): Promise<boolean> => {
     if (!step.old || (await awaitNode(probes))) return true;
@@ -75,12 +78,13 @@ export async function repairMember(first: Survey, step: MemberTask): Promise<Kub
     const drained = needsDrain(inputs, survey) && (await drainIfPossible(turn, inputs.access.care.drainTimeout, step));
     const change = async (): Promise<KubeClient> => {
       const probes: Probe[] = [];
+      await repairHost(connection, serving, "member");
       if (isSwitching) probes.push(...(await switchOver(survey, step)));
       else if (isUnsettled && node.role === "control-plane")
         probes.push(ownApiProbe(connection), ...podProbes(inputs, survey));
       // An empty cluster may hold the other probes up, or pass them all.
       const data = node.role === "worker" ? [] : [ownDataProbe(connection)];
-      return healthy((await register(data)) ? [...data, memberProbe(inputs), ...probes, ...data] : []);
+      return healthy((await register(data)) ? [...data, ...kubeletProbes(survey, step), ...probes, ...data] : []);
     };
     const api = await (isDisruptive(findings) ? withRollback(survey, wasReady, step, change) : change());
     if (isSwitching) await clearEarlier(connection, await takeSurvey(connection));

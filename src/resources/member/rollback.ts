@@ -24,7 +24,8 @@ import { awaitHealthy, ownApiProbe } from "../../kubeadm/health/probes";
 import { STATIC_PODS } from "../../spec/names";
 import { failedOnHost } from "../../ssh/host";
 import type { Shell } from "../../ssh/shell";
-import { type MemberInputs, type MemberTask, memberProbe, turnOf } from "./inputs";
+import { type MemberInputs, type MemberTask, turnOf } from "./inputs";
+import { kubeletProbes } from "./serving";
 import { podProbes } from "./switch";
 
 async function runsWell(
@@ -71,7 +72,8 @@ async function rollBack(failure: Failure, step: MemberTask): Promise<Failure> {
       restored = await takeSurvey(connection);
     }
     const own = inputs.node.role === "worker" ? [] : [ownApiProbe(connection), ...podProbes(inputs, restored)];
-    const api = await awaitHealthy(connection, turnOf(inputs, step).controlPlanes, [memberProbe(inputs), ...own], step);
+    const probes = [...kubeletProbes(restored, step, true), ...own];
+    const api = await awaitHealthy(connection, turnOf(inputs, step).controlPlanes, probes, step);
     await uncordon(api, inputs.node.name);
     await connection.run("clear the copy of its files", DROP_CHECKPOINT);
     return new Failure(`${failure.what}. It was rolled back, and is healthy again${kept}`, failure.reason, failure.fix);

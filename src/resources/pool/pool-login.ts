@@ -12,6 +12,8 @@ export interface PoolLoginInputs {
   cluster: string;
   identity: string;
   epoch: string;
+  /** Pools may approve requests for kubelets' serving certificates. */
+  approves?: true;
   access: DriftOptions & { controlPlanes: Host[] };
 }
 
@@ -47,11 +49,11 @@ export const poolLogin: ResourceType<PoolLoginInputs, PoolLoginOutputs, { presen
   }),
   predict: (_inputs, old) => ({ poolToken: UNKNOWN, ca: UNKNOWN, ...old?.outputs }),
 
-  async converge({ access }, _world, step) {
+  async converge({ access, approves }, _world, step) {
     const api = await Api.await(access.controlPlanes.map(step.run.connect), step);
     step.touched();
     // One by one, so that no permission is granted if the policy that limits it could not be created.
-    for (const object of renderPoolLogin(step.stack)) {
+    for (const object of renderPoolLogin(step.stack, approves)) {
       const apply = ["apply", "--server-side", "--force-conflicts", "--validate=false", "--namespace=", "-f", "-"];
       await api.run("create the credentials for pools", apply, JSON.stringify(object));
     }

@@ -40,11 +40,12 @@ const imageOf = (folder: string, name: string, program: string) =>
 
 const copy = (from: string, to: string) => must(["cp", "-r", "--no-preserve=mode", from, to]);
 
-export async function metricsServer(folder: string) {
+/** By default for kubelets that sign their own certificates. */
+export async function metricsServer(folder: string, args = ["--kubelet-insecure-tls"]) {
   const { module, version } = METRICS_SERVER;
   await copy(join(await moduleFolder(module, version), "charts/metrics-server"), folder);
   const program = join(await builtMetricsServer(), "metrics-server");
-  const values = { image: { tag: `v${version}` }, args: ["--kubelet-insecure-tls"] };
+  const values = { image: { tag: `v${version}` }, args };
   return {
     addon: { name: "metrics-server", chart: "./metrics-server", namespace: "kube-system", values },
     archives: [await imageOf(folder, `registry.k8s.io/metrics-server/metrics-server:v${version}`, program)],
