@@ -51,6 +51,7 @@ beforeAll(async () => {
   const { addon, archives } = await metricsServer(lab.folder, []);
   spec = editSpec(lab, (edited) => {
     Object.assign(edited, { mirror: undefined, allowPools: true, addons: [addon] });
+    edited.workers.pop();
     edited.upstream.archives = archives;
     edited.kubelet.serverTLSBootstrap = true;
     edited.apiServer = { extraArgs: { "kubelet-certificate-authority": "/etc/kubernetes/pki/ca.crt" } };
@@ -104,7 +105,7 @@ test("a renewal is approved with no restart, and the forged requests beside it a
   };
   await asNode(await servingRequest("other-address", "w1", [...own, ip(lab.address("cp1"))]));
   await asNode(await servingRequest("other-name", "w1", [...own, dns("kubernetes.default")]));
-  await asNode(await servingRequest("other-node", "cp1", [dns("cp1"), ip(lab.address("cp1"))]));
+  await asNode(await servingRequest("other-node", "w1", [dns("cp1"), ip(lab.address("cp1"))]));
   await lab.must(["kubectl", "create", "-f", "-"], {
     input: JSON.stringify(await servingRequest("other-user", "w1", own)),
   });
@@ -116,7 +117,7 @@ test("a renewal is approved with no restart, and the forged requests beside it a
       /w1: certificate \S+server-current.pem\s+found: +expires on .*\s+wanted: .*\s+disturbs: nothing/,
     );
     expect(output).toMatch(/w1: its kubelet's request for a serving certificate\s+found: +pending/);
-    for (const why of [`IP:${lab.address("cp1")}`, "DNS:kubernetes.default", "CN=system:node:cp1", "kubernetes-admin"])
+    for (const why of [`IP:${lab.address("cp1")}`, "DNS:kubernetes.default", "DNS:cp1", "kubernetes-admin"])
       expect(output).toMatch(new RegExp(`not approved: .*${why}`));
     expect(await up(lab)).toContain("w1: its kubelet's serving certificate is renewed");
     expect([await daysLeft("w1"), await pending(), await kubeletStarts(lab, ["cp1", "w1"])]).toEqual([
