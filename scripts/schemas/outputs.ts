@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { VERSION } from "../../src/base/package-version";
 import { clusterSchema } from "../../src/spec/schema/cluster";
+import { ANY_KEY, FIELDS_OF, type FieldType, isList } from "../../src/spec/schema/typed-settings";
 import { COMMANDS_PAGE, commandsPage } from "./commands";
 import { defaultOf, type Field, type Model, oneOf, type Shape, type Table, valuesOf } from "./model";
 import { referencePage } from "./reference";
@@ -86,8 +87,24 @@ function describe(node: Json, shape: Shape): void {
   }
 }
 
+/** It allows more fields, as a later Kubernetes has them, and `null`, which takes a setting away. */
+function jsonType(type: FieldType): Json {
+  const nullable = (name: string): Json => ({ type: [name, "null"] });
+  if (typeof type === "string") return type === "any" ? {} : nullable(type === "duration" ? "string" : type);
+  if (isList(type)) return { ...nullable("array"), items: jsonType(type[0]) };
+  if (type[ANY_KEY]) return { ...nullable("object"), additionalProperties: jsonType(type[ANY_KEY]) };
+  const properties = Object.fromEntries(Object.entries(type).map(([name, inner]) => [name, jsonType(inner)]));
+  return { ...nullable("object"), properties };
+}
+
+function addTypedFields({ zodSchema, jsonSchema }: { zodSchema: unknown; jsonSchema: Json }): void {
+  const fields = FIELDS_OF.get(zodSchema);
+  if (fields) jsonSchema.properties = jsonType(fields).properties;
+}
+
 function editorSchema({ components: [cluster] }: Model): Json {
-  const schema = JSON.parse(JSON.stringify(z.toJSONSchema(clusterSchema, { io: "input", target: "draft-7" })));
+  const options = { io: "input", target: "draft-7", override: addTypedFields } as const;
+  const schema = JSON.parse(JSON.stringify(z.toJSONSchema(clusterSchema, options)));
   describe(schema, { kind: "table", name: "", fields: cluster?.inputs ?? [] });
   return { title: "An Airlock cluster", ...schema };
 }

@@ -2,7 +2,6 @@ import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import {
   endpointOf,
-  Failure,
   fieldOf,
   hasUnknown,
   ifKnown,
@@ -14,10 +13,17 @@ import {
   whenKnown,
 } from "../base";
 import { needsOf, podNetworksIn } from "../images/pod-networks";
-import { collectsImages, type NodeImage, onNode } from "../images/staging";
+import { type NodeImage, onNode } from "../images/staging";
 import { etcdVersionOf } from "../images/upgrade-path";
+import { nodeOptionsOf } from "../preflight/own-settings";
 import { siteOptions, volumesOf } from "../preflight/site";
-import { type ClusterNode, type ClusterSettings, type Role, signsKubelets } from "../render/cluster-settings";
+import {
+  type ClusterNode,
+  type ClusterSettings,
+  type Role,
+  signsKubelets,
+  withKubelet,
+} from "../render/cluster-settings";
 import { keyFingerprint } from "../render/control-plane";
 import type { ClusterInputs, ClusterOutputs, UpgradeInputs } from "../resources/cluster/inputs";
 import type { EncryptionInputs } from "../resources/cluster/secret-encryption";
@@ -26,10 +32,11 @@ import type { WorkloadInputs } from "../resources/cluster/workloads";
 import type { MemberInputs } from "../resources/member/inputs";
 import type { PoolLoginInputs, PoolLoginOutputs } from "../resources/pool/pool-login";
 import { TYPES } from "../resources/tokens";
-import { RUNTIMES } from "../runtime/drivers";
 import { checkClusterOptions, checkDistinct, placed } from "../spec/checks/cluster";
 import { checkAdmission } from "../spec/checks/flags";
+import { checkNodeKubelets } from "../spec/checks/settings";
 import { checkRemovedFlags, unsupported } from "../spec/checks/versions";
+import { settingWarnings } from "../spec/checks/warnings";
 import { SHARED_FORMAT } from "../spec/names";
 import type { Problem } from "../spec/problems";
 import { clusterFields, memberSchema } from "../spec/schema/cluster";
@@ -43,7 +50,6 @@ import type { DeployTarget } from "./internal/deployable";
 import { readExternalEtcd } from "./internal/external-etcd";
 import { hostCheckInputs } from "./internal/host-checks";
 import {
-  type BuiltRuntime,
   type ClusterContext,
   checkPrepared,
   hasNames,
@@ -55,6 +61,7 @@ import {
   roleImages,
   siteFor,
 } from "./internal/members";
+import { mayCollect, pinWarnings } from "./internal/pin-warning";
 import { log } from "./internal/sdk";
 import { clusterNode, clusterSettings, rosterMachine, workerSettings } from "./internal/settings";
 import type { Args } from "./internal/settle";
@@ -113,23 +120,11 @@ async function check(spec: Spec): Promise<Problem[]> {
     ...(prepared ? checkPrepared(spec.nodes, names) : []),
     ...checkDistinct(nodes),
     ...checkDistinct(machines),
+    ...checkNodeKubelets("nodes", spec.nodes, spec),
     ...checkClusterOptions(spec, nodes.length, machines),
     ...(prepared ? checkAdmission(spec, fieldOf(prepared.images.core, "bootPullPolicy")) : []),
     ...(prepared ? checkRemovedFlags(spec, prepared.images.kubernetesVersion, etcdTagOf(prepared.images)) : []),
   ];
-}
-
-function pinWarning({ machines }: BuiltRuntime, kubelet: Spec["kubelet"]): string | undefined {
-  const unpinned = machines.filter(
-    ({ runtime }) => !hasUnknown(runtime) && !RUNTIMES[runtime.kind].images.honoursPins(runtime.version),
-  );
-  const { kind, version } = unpinned[0]?.runtime ?? {};
-  if (!kind || hasUnknown(kubelet) || !collectsImages(kubelet)) return undefined;
-  return new Failure(
-    `${RUNTIMES[kind].name}${RUNTIMES[kind].images.pins ? ` ${version}` : ""} does not honour pins, on ${unpinned.map(({ host }) => host.name).join(", ")}`,
-    "when a disk fills, the kubelet may delete the images that Airlock has put there",
-    "use CRI-O, or containerd 1.6.22, 1.7.3 or later",
-  ).message;
 }
 
 /**
@@ -210,20 +205,28 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
     const imagesOf = (some: Host[], role: Role): Record<string, NodeImage[]> =>
       Object.fromEntries(some.map(({ name }) => [name, roleImages({ ...prepared, machines }, { name, role })]));
     const images = imagesOf(controlPlanes, "control-plane");
-    const warning = pinWarning(prepared, spec.kubelet);
+    const settingsOf = (name: string): ClusterSettings =>
+      withKubelet(settings, spec.nodes.find((node) => node.name === name)?.kubelet);
+    const unpinned = pinWarnings(prepared.machines.filter(({ host }) => mayCollect(settingsOf(host.name).kubelet)));
     const runtimes = prepared.machines.map(({ runtime }) => ({
       kind: fieldOf(runtime, "kind"),
       version: fieldOf(runtime, "version"),
     }));
     const untested = hasUnknown([kubernetesVersion, runtimes]) ? [] : unsupported(kubernetesVersion, runtimes);
-    for (const text of [warning ?? [], untested].flat()) log.warn(text, this);
+    // An OfflineCluster gives these itself, with the places of its own arguments.
+    const doubts = this.owner ? [] : settingWarnings(spec);
+    for (const text of [doubts, unpinned, untested].flat()) log.warn(text, this);
     const hasMirror = mirror !== undefined;
     const driftOptions = { strict: own.some(({ strict }) => strict), drift: (own[0] as PreparedMachine).drift };
     const access = { controlPlanes, ...driftOptions };
     const hosts = prepared.machines.map(({ host }) => host);
     const options = ifKnown([spec.network, spec.dns, spec.kubelet, spec.firewall], () => siteOptions(spec));
     const site = siteFor(
-      ifKnown(options, () => ({ ...options, volumes: whenKnown(spec, volumesOf) ?? [] })),
+      ifKnown(options, () => ({
+        ...options,
+        volumes: whenKnown(spec, volumesOf) ?? [],
+        ...whenKnown(spec, (known) => nodeOptionsOf(known, known.nodes)),
+      })),
       prepared,
       endpoint,
       nodes.map(({ name }) => name),
@@ -232,7 +235,9 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
       ? []
       : [this.child(TYPES.hostChecks, "host-checks", hostCheckInputs(site, driftOptions), [])];
     const supplies = { bundle, login: mirror?.pull };
-    const clusterAccess = { ...access, ...supplies, renewWithinDays, adopt: own.every(({ adopt }) => adopt) };
+    const particular = spec.nodes.flatMap(({ name, kubelet }) => (kubelet ? [[name, kubelet]] : []));
+    const kubelets = particular.length > 0 ? Object.fromEntries(particular) : undefined;
+    const clusterAccess = { ...access, ...supplies, renewWithinDays, kubelets, adopt: own.every(({ adopt }) => adopt) };
     const made = this.child<ClusterInputs, ClusterOutputs>(
       TYPES.cluster,
       "cluster",
@@ -270,7 +275,7 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
     const members: pulumi.Resource[] = [];
     for (const [index, { name }] of inTurns.entries()) {
       const node = nodes.find((each) => each.name === name) as ClusterNode;
-      const inputs = memberInputs(context, node, settings, {
+      const inputs = memberInputs(context, node, settingsOf(name), {
         maxUnavailable: 1,
         retained: this.retained,
         after: inTurns[index - 1]?.name,

@@ -11,6 +11,7 @@ import { planImages } from "../images/plan";
 import { opensMirrorFirewall, pullableOf, siteOf } from "../preflight/site";
 import { TYPES } from "../resources/tokens";
 import { checkCluster } from "../spec/checks/cluster";
+import { settingWarnings } from "../spec/checks/warnings";
 import { type LocatedSpec, withArtifacts } from "../spec/file/cluster-file";
 import { SpecFailure } from "../spec/problems";
 import {
@@ -122,6 +123,7 @@ export class OfflineCluster extends Deployable<Parts> {
   }
 
   private async build(given: ClusterSpec): Promise<Parts | undefined> {
+    for (const text of settingWarnings(given)) log.warn(text, this);
     const isNamed = [given.controlPlanes, given.workers, given.addons].every(hasNames);
     if (!isNamed || isUnknown(given.mirror) || isUnknown(given.images)) return undefined;
     const located = isUnknown(given.name) ? { bundle: UNKNOWN, lock: UNKNOWN, ...given } : withArtifacts(given);
@@ -139,17 +141,19 @@ export class OfflineCluster extends Deployable<Parts> {
 
     const options = this.childOptions([checks]);
     const members = (nodes: ClusterSpec["workers"]): Member[] =>
-      nodes.map(({ name, labels, taints }) => ({ name, labels, taints }));
+      nodes.map(({ name, labels, taints, kubelet }) => ({ name, labels, taints, kubelet }));
 
     const openFirewall = whenKnown(spec, opensMirrorFirewall, UNKNOWN as never);
     const forMirror = { ...spec.mirror, ...common, ...driftOptions, openFirewall, certificates: spec.certificates };
     const mirror = spec.mirror && new MirrorRegistry(part("mirror"), forMirror, options);
     const forImages = { ...spec.images, ...common, addons: spec.addons, kubernetesVersion, mirror };
     const images = new ImageSet(part("images"), forImages, options);
-    const nodes = [...controlPlanes, ...workers].map(({ labels: _labels, taints: _taints, ...machine }) => ({
-      ...machine,
-      runtime: machine.runtime && exemptingCluster(machine.runtime, spec),
-    }));
+    const nodes = [...controlPlanes, ...workers].map(
+      ({ labels: _labels, taints: _taints, kubelet: _kubelet, ...machine }) => ({
+        ...machine,
+        runtime: machine.runtime && exemptingCluster(machine.runtime, spec),
+      }),
+    );
     const forRuntime = {
       images,
       nodes,

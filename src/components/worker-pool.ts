@@ -1,11 +1,16 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
-import { ifKnown, isUnknown } from "../base";
+import { ifKnown, isUnknown, valueAt } from "../base";
+import { type SharedSettings, signsKubelets, withKubelet } from "../render/cluster-settings";
 import type { MemberInputs } from "../resources/member/inputs";
 import { TYPES } from "../resources/tokens";
 import { placed } from "../spec/checks/cluster";
+import { rule } from "../spec/checks/rule";
+import { checkNodeKubelets, checkOwnKubelet } from "../spec/checks/settings";
+import { settingWarnings } from "../spec/checks/warnings";
 import type { Problem } from "../spec/problems";
 import { labelFields, maxUnavailableSchema, memberSchema } from "../spec/schema/cluster";
+import { kubeletSchema } from "../spec/schema/kubernetes-fields";
 import { ClusterReference } from "./cluster-reference";
 import { Component, componentSchema } from "./internal/component";
 import {
@@ -17,6 +22,8 @@ import {
   type OpenCluster,
   siteFor,
 } from "./internal/members";
+import { mayCollect, pinWarnings } from "./internal/pin-warning";
+import { log } from "./internal/sdk";
 import { clusterNode, rosterMachine, workerSettings } from "./internal/settings";
 import type { Args } from "./internal/settle";
 import { KubeadmControlPlane } from "./kubeadm-control-plane";
@@ -41,6 +48,11 @@ export const schema = z.strictObject({
   /** The machines that are workers in this pool. A node's own labels and taints are added to the pool's. */
   nodes: z.array(memberSchema),
   ...labelFields,
+  /**
+   * Fields of the KubeletConfiguration of this pool's nodes, such as `maxPods`. They are merged over the cluster's
+   * `kubelet`, key by key.
+   */
+  kubelet: kubeletSchema.optional(),
   /** How many workers may be down at once during a change or an upgrade. Workers that are already down count too. */
   maxUnavailable: maxUnavailableSchema,
 });
@@ -48,7 +60,27 @@ export const schema = z.strictObject({
 type Spec = z.output<typeof schema>;
 export type WorkerPoolArgs = Args<z.input<typeof schema>>;
 
-async function check({ controlPlane, runtime, nodes }: Spec): Promise<Problem[]> {
+function checkKubelets({ kubelet, nodes }: Spec, settings: SharedSettings, isGuest: boolean): Problem[] {
+  const components = valueAt(settings, ["components"]);
+  const own = (isUnknown(nodes) ? [] : nodes).map((node, index) => ({
+    path: ["nodes", index],
+    of: valueAt(node, ["kubelet"]),
+  }));
+  const message =
+    "a pool of another stack may approve its kubelets' certificates only if the cluster's own kubelet sets this";
+  return [
+    ...checkOwnKubelet(kubelet, components),
+    ...checkNodeKubelets("nodes", nodes, components),
+    ...[{ path: [], of: kubelet }, ...own].flatMap(({ path, of }) =>
+      rule([...path, "kubelet", "serverTLSBootstrap"], settings, () => {
+        return isGuest && valueAt(of, ["serverTLSBootstrap"]) === true && !signsKubelets(settings) && message;
+      }),
+    ),
+  ];
+}
+
+async function check(pool: Spec): Promise<Problem[]> {
+  const { controlPlane, runtime, nodes } = pool;
   const isGuest = controlPlane instanceof ClusterReference;
   if (isGuest && runtime === undefined) return [{ path: ["runtime"], message: "is required with a ClusterReference" }];
   if (!isGuest && runtime !== undefined)
@@ -58,7 +90,7 @@ async function check({ controlPlane, runtime, nodes }: Spec): Promise<Problem[]>
   const names =
     cluster && "machines" in cluster ? [...cluster.machines.keys()] : prepared?.machines.map(({ host }) => host.name);
   if (!cluster || !names) return [];
-  const problems = checkPrepared(nodes, names);
+  const problems = [...checkPrepared(nodes, names), ...checkKubelets(pool, cluster.settings, isGuest)];
   if (prepared && prepared.images !== cluster.images)
     problems.push({
       path: ["runtime"],
@@ -94,6 +126,8 @@ export class WorkerPool extends Component<{ members: pulumi.Resource[] }> {
   }
 
   private async build(pool: Spec): Promise<{ members: pulumi.Resource[] } | undefined> {
+    // An OfflineCluster gives these itself, with the places of its own arguments.
+    for (const text of this.owner ? [] : settingWarnings(pool)) log.warn(text, this);
     const cluster = await clusterOf(pool);
     if (!cluster || !hasNames(pool.nodes)) return undefined;
     const { maxUnavailable } = pool;
@@ -117,8 +151,16 @@ export class WorkerPool extends Component<{ members: pulumi.Resource[] }> {
     });
     const settings = workerSettings(cluster.settings);
     const turn = { maxUnavailable, retained: this.retained };
+    const settingsOf = (name: string): SharedSettings =>
+      withKubelet(settings, pool.kubelet, pool.nodes.find((own) => own.name === name)?.kubelet);
+    // The control plane has warned of those that collect images by the cluster's settings.
+    const collecting = mayCollect(settings.kubelet)
+      ? []
+      : nodes.filter(({ name }) => mayCollect(settingsOf(name).kubelet));
+    for (const text of pinWarnings(collecting.map(({ name }) => machineOf(cluster.machines, name))))
+      log.warn(text, this);
     const members = nodes.map((node) => {
-      const inputs = memberInputs(cluster, node, settings, turn);
+      const inputs = memberInputs(cluster, node, settingsOf(node.name), turn);
       return this.child<MemberInputs>(TYPES.workerNode, node.name, inputs, [], cluster.ready);
     });
     return { members };

@@ -13,6 +13,7 @@ import type {
   RuntimeSpec,
 } from "../spec/schema/cluster";
 import { hostOf } from "../ssh/host";
+import { kubeletOptions, nodeOptionsOf, type SiteWithNodes } from "./own-settings";
 
 export function volumesOf(options: ControlPlaneOptions): SiteVolume[] {
   return (["apiServer", "controllerManager", "scheduler", "etcd"] as const).flatMap((pod) =>
@@ -30,13 +31,10 @@ export const endpointIn = ({ endpoint, virtualAddress, controlPlanes }: ClusterS
 type SiteOptions = "network" | "virtualAddress" | "allowCgroupV1" | "usesResolver" | "swapAllowed" | "opensFirewall";
 
 export function siteOptions(options: ClusterOptions): Pick<Site, SiteOptions> {
-  const { dns, kubelet, firewall } = options;
-  const usesResolver = /^[^#\n]*\/etc\/resolv\.conf/m.test(dns.corefile ?? "") && kubelet.resolvConf === undefined;
   return {
     ...pick(options, "network", "virtualAddress", "allowCgroupV1"),
-    usesResolver,
-    swapAllowed: kubelet.failSwapOn === false,
-    ...(firewall?.open && { opensFirewall: true }),
+    ...kubeletOptions(options),
+    ...(options.firewall?.open && { opensFirewall: true }),
   };
 }
 
@@ -65,7 +63,7 @@ export function siteOf(
   spec: ClusterSpec,
   packagesFor: (architecture: Architecture) => SystemPackage[],
   plan: Pick<PlannedImage, "source" | "addon" | "boot">[] = [],
-): Site {
+): SiteWithNodes {
   const { mirror, ssh, kubernetesVersion } = spec;
   const nodes = (role: SiteHost["role"], list: ClusterSpec["workers"]): SiteHost[] =>
     list.map(({ name, address, secondAddress, packages, architecture, ssh: own, runtime = spec.runtime }) => ({
@@ -81,6 +79,7 @@ export function siteOf(
   const own: SiteHost[] = host ? [{ role: "mirror", architecture: machine.architecture, host, packages: [] }] : [];
   return {
     ...siteOptions(spec),
+    ...nodeOptionsOf(spec, [...spec.controlPlanes, ...spec.workers]),
     volumes: volumesOf(spec),
     podNetworks: podNetworksIn(plan),
     hosts: [...own, ...nodes("control-plane", spec.controlPlanes), ...nodes("worker", spec.workers)],

@@ -1,3 +1,4 @@
+import { ifKnown, merge, type Tree } from "../base";
 import type { CoreImages } from "../images/plan";
 import type { RuntimeKind } from "../runtime/drivers";
 import { STATIC_PODS } from "../spec/names";
@@ -58,6 +59,13 @@ export function staticPodsOf(settings: SharedSettings): (typeof STATIC_PODS)[num
   return isControlPlaneSettings(settings)
     ? STATIC_PODS.filter((name) => name !== "etcd" || !settings.externalEtcd)
     : [];
+}
+
+/** Merges a pool's and a node's kubelet settings, in that order, over the cluster's. */
+export function withKubelet<S extends Pick<SharedSettings, "kubelet">>(settings: S, ...own: (Tree | undefined)[]): S {
+  const layers = own.filter((each) => each !== undefined);
+  if (layers.length === 0) return settings;
+  return { ...settings, kubelet: ifKnown([settings.kubelet, layers], () => layers.reduce(merge, settings.kubelet)) };
 }
 
 /** Whether the spec has kubelets ask the cluster for their serving certificates. */

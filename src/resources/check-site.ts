@@ -1,10 +1,11 @@
 import type { Failure } from "../base";
-import { checkHosts, failureOf } from "../host/checks/all";
+import { failureOf } from "../host/checks/all";
 import type { HostProblem } from "../host/checks/check";
 import { isBuilt, type SeenHost, type Site } from "../host/checks/site";
 import type { Survey } from "../host/survey/survey";
 import { isLeavingMinor } from "../kubeadm/release";
 import { checkPaths } from "../preflight/connections";
+import { checkEachHost } from "../preflight/own-settings";
 import { checkVolumes } from "../preflight/volumes";
 import type { Observer } from "../run/run";
 import { surveyAll } from "../run/surveys";
@@ -32,7 +33,7 @@ export async function checkSite(
     surveys.has(each.host) ? ({ ...each, survey: surveys.get(each.host) } as SeenHost) : [],
   );
   const problems = [
-    ...checkHosts(site, seen),
+    ...checkEachHost(site, seen),
     ...(await checkPaths(site, seen, run.connect, everyone)),
     ...(await checkVolumes(site, seen, run.connect)),
   ];

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { Failure, isAt, UNKNOWN } from "../../base";
+import { Failure, isAt, type Tree, UNKNOWN, valueAt } from "../../base";
 import { differs, type Notice, notice } from "../../drift";
 import { ADMIN_KUBECONFIG, CLUSTER_CA } from "../../files/places";
 import { takeSurvey } from "../../host/survey/take";
@@ -10,7 +10,7 @@ import { pendingRestore } from "../../kubeadm/etcd/backup";
 import { afterInit, beforeInit, confirmData, provenContents } from "../../kubeadm/etcd/restore";
 import { awaitHealthy } from "../../kubeadm/health/probes";
 import { resetAttempt, resetMember } from "../../kubeadm/reset";
-import type { ClusterSettings } from "../../render/cluster-settings";
+import { type ClusterSettings, withKubelet } from "../../render/cluster-settings";
 import { renderKubeconfig } from "../../render/kubeconfig";
 import { joinedIn, type SurveyedHost, surveyAll } from "../../run/surveys";
 import { findLeaving } from "../machine";
@@ -27,11 +27,12 @@ type ClusterStep = Step<ClusterInputs, ClusterOutputs>;
 async function initFirst(inputs: ClusterInputs, world: ClusterState, step: ClusterStep): Promise<SurveyedHost> {
   // One that cannot be seen may hold the cluster.
   if (world.unseen[0]) throw world.unseen[0];
-  const { settings, images, hasMirror, access } = inputs;
+  const { images, hasMirror, access } = inputs;
   const first =
-    restorerIn(world) ?? world.seen.find(({ host }) => isAt(settings.endpoint, host.address)) ?? world.seen[0];
+    restorerIn(world) ?? world.seen.find(({ host }) => isAt(inputs.settings.endpoint, host.address)) ?? world.seen[0];
   const node = first && nodeOf(inputs, first.host);
-  if (!first || !node) throw new Failure(`${settings.name}: no control plane is listed`);
+  if (!first || !node) throw new Failure(`${inputs.settings.name}: no control plane is listed`);
+  const settings = withKubelet(inputs.settings, valueAt(access.kubelets, [node.name]) as Tree | undefined);
   const connection = step.run.connect(first.host);
   await prepareMember(
     connection,

@@ -1,4 +1,4 @@
-import type { Failure } from "../../base";
+import type { Failure, Tree } from "../../base";
 import type { NodeImage } from "../../images/staging";
 import type { ClusterView } from "../../kube/cluster-view";
 import { pendingRestore } from "../../kubeadm/etcd/backup";
@@ -15,7 +15,9 @@ export interface ClusterInputs {
   /** By node name. */
   images: Record<string, NodeImage[]>;
   hasMirror: boolean;
-  access: ImageAccess & DriftOptions & { controlPlanes: Host[]; adopt: boolean; renewWithinDays: number };
+  /** `kubelets` has the control planes' own settings by name. Only the init reads them, so a change is no update here. */
+  access: ImageAccess &
+    DriftOptions & { controlPlanes: Host[]; adopt: boolean; renewWithinDays: number; kubelets?: Record<string, Tree> };
 }
 
 export interface ClusterOutputs {

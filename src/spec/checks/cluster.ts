@@ -1,4 +1,4 @@
-import { contains, familyOf, fieldOf, hasUnknown, ifKnown, isRegistryHost, isUnknown, valueAt } from "../../base";
+import { contains, familyOf, fieldOf, hasUnknown, ifKnown, isRegistryHost, isUnknown } from "../../base";
 import { type Placed, type Problem, under } from "../problems";
 import { checkAddons } from "../schema/addon";
 import {
@@ -16,6 +16,7 @@ import { checkAdmission, checkFlags } from "./flags";
 import { checkEndpoint, checkNetwork, checkOutside } from "./network";
 import { keysIn, rule } from "./rule";
 import { checkNodeRuntimes, checkRuntime } from "./runtime";
+import { checkNodeKubelets, OWNED_SETTINGS, refuseOwned } from "./settings";
 import { checkEtcdVersion, checkKubernetesVersion } from "./versions";
 
 export function placed<T extends { name: string; address?: string; secondAddress?: string }>(
@@ -155,11 +156,6 @@ function checkPatch({ target, type, patch }: Patch): Problem[] {
   );
 }
 
-const OWNED_SETTINGS = {
-  kubelet: ["apiVersion", "kind", "cgroupDriver", "containerRuntimeEndpoint", "staticPodPath", "clusterDomain"],
-  kubeProxy: ["apiVersion", "kind", "clusterCIDR", "hostnameOverride"],
-};
-
 export function checkClusterOptions(options: ClusterOptions, controlPlanes: number, nodes: Placed[]): Problem[] {
   const { dns, patches } = options;
   return [
@@ -187,11 +183,7 @@ export function checkClusterOptions(options: ClusterOptions, controlPlanes: numb
         "in CoreDNS's pod a loopback address is CoreDNS itself"
       );
     }),
-    ...(["kubelet", "kubeProxy"] as const).flatMap((key) =>
-      OWNED_SETTINGS[key].flatMap((owned) =>
-        rule([key, owned], [], () => valueAt(options[key], [owned]) !== undefined && "Airlock sets this; remove it"),
-      ),
-    ),
+    ...(["kubelet", "kubeProxy"] as const).flatMap((key) => refuseOwned(key, options[key])),
     ...(isUnknown(patches) ? [] : patches).flatMap((patch, index) =>
       hasUnknown(patch) ? [] : under(["patches", index], checkPatch(patch)),
     ),
@@ -214,6 +206,7 @@ export function checkCluster(spec: ClusterSpec): Problem[] {
     ...(["controlPlanes", "workers"] as const).flatMap((key) =>
       checkNodeRuntimes(key, spec[key], spec.kubernetesVersion),
     ),
+    ...(["controlPlanes", "workers"] as const).flatMap((key) => checkNodeKubelets(key, spec[key], spec)),
     ...checkAdmission(
       spec,
       ifKnown(fieldOf(spec.images, "alwaysPullAtBoot"), () => spec.images.alwaysPullAtBoot && "Always"),

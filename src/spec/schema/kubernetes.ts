@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { DRAIN_SECONDS, LONGEST_START_SECONDS, STATIC_PODS } from "../names";
+import { auditPolicySchema, kubeletSchema, kubeProxySchema } from "./kubernetes-fields";
 import * as v from "./values";
 
 export const patchSchema = z.strictObject({
@@ -35,7 +36,7 @@ const podFields = {
 
 const auditSchema = z.strictObject({
   /** The fields of a Kubernetes audit Policy, such as `rules`. Airlock adds `apiVersion` and `kind`. */
-  policy: v.settings,
+  policy: auditPolicySchema,
   /** How many days old audit logs are kept. */
   maxDays: z.int().min(1).default(30),
   /** How many old audit log files are kept. */
@@ -200,10 +201,10 @@ export const clusterFields = {
       corefile: v.text.optional(),
     })
     .prefault({}),
-  /** Fields of the KubeletConfiguration of every node, such as `maxPods`. */
-  kubelet: v.settings.default({}),
+  /** Fields of the KubeletConfiguration of every node, such as `maxPods`. A node's own `kubelet` is merged over them. */
+  kubelet: kubeletSchema.default({}),
   /** Fields of the KubeProxyConfiguration, such as `conntrack`. */
-  kubeProxy: v.settings.default({}),
+  kubeProxy: kubeProxySchema.default({}),
   /** Runs the cluster without kube-proxy, for a pod network that replaces it. It needs `network.cni: none`. */
   disableKubeProxy: z.boolean().optional(),
   /** Opens ports in the nodes' firewalld or ufw. By default Airlock leaves firewalls alone. */

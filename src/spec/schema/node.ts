@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { ARCHITECTURES } from "../names";
 import { dataDisksSchema } from "./disks";
+import { kubeletSchema } from "./kubernetes-fields";
 import { runtimeSchema } from "./runtime";
 import { sshSchema } from "./ssh";
 import * as v from "./values";
@@ -50,9 +51,17 @@ export const labelFields = {
    */
   taints: z.array(taintSchema).optional(),
 };
+const memberFields = {
+  ...labelFields,
+  /**
+   * Fields of this node's KubeletConfiguration, such as `maxPods`. They are merged over the cluster's `kubelet`, and over
+   * the pool's, key by key.
+   */
+  kubelet: kubeletSchema.optional(),
+};
 export const memberSchema = z.strictObject({
   /** The name of a machine in the `nodes` of the `NodeRuntimeConfig`. */
   name: v.name,
-  ...labelFields,
+  ...memberFields,
 });
-export const nodeSchema = z.strictObject({ ...nodeFields, ...labelFields });
+export const nodeSchema = z.strictObject({ ...nodeFields, ...memberFields });
