@@ -1,4 +1,5 @@
-# The examples of docs/reference.md, by type. Each starts at the top level of a cluster.yaml.
+# The examples of docs/reference.md, by type. Each starts at the top level of a cluster.yaml, or names the type
+# whose example shows this one too.
 OfflineCluster: |
   name: edge
   kubernetesVersion: 1.37.3
@@ -61,6 +62,18 @@ JumpHost: |
         port: 2222
         user: jump
         privateKeyFile: ~/.ssh/bastion
+Os: |
+  os:
+    sysctls: { vm.max_map_count: 262144 }
+    modules: [iscsi_tcp]
+    trustedCaFiles: [./site-ca.pem]
+    hostsEntries: { ntp.site: 192.0.2.2 }
+    timeServers: [ntp.site]
+OsFile: |
+  os:
+    files:
+      - { path: /etc/issue.net, content: "Authorised use only\n" }
+      - { path: /etc/rsyslog.d/site.conf, source: ./rsyslog.conf, mode: "0640", restarts: [rsyslog.service] }
 Mirror: |
   mirror:
     url: https://harbor.example/platform
@@ -158,6 +171,57 @@ EncryptionKey: |
     encryptionKeys:
       - name: key1
         secretKey: !env SECRETS_KEY_1
+Authentication: |
+  apiServer:
+    authentication:
+      jwt:
+        - issuer: { url: "https://login.site.example", audiences: [kubernetes], certificateAuthorityFile: ./site-ca.pem }
+          claimValidationRules: [{ claim: hd, requiredValue: site.example }]
+          claimMappings:
+            username: { claim: email, prefix: "oidc:" }
+            groups: { claim: groups, prefix: "oidc:" }
+            uid: { claim: sub }
+            extra: [{ key: site.example/shift, valueExpression: claims.shift }]
+          userValidationRules: [{ expression: "!user.username.startsWith('system:')" }]
+      anonymous: { enabled: true, conditions: [{ path: /livez }, { path: /readyz }] }
+Jwt: Authentication
+JwtIssuer: Authentication
+ClaimRule: Authentication
+ClaimMappings: Authentication
+PrefixedClaim: Authentication
+Claim: Authentication
+ExtraClaim: Authentication
+UserRule: Authentication
+Anonymous: Authentication
+AnonymousPath: Authentication
+Authorization: |
+  apiServer:
+    authorization:
+      authorizers:
+        - type: Node
+        - type: RBAC
+        - type: Webhook
+          name: policy
+          webhook:
+            timeout: 3s
+            failurePolicy: NoOpinion
+            subjectAccessReviewVersion: v1
+            matchConditionSubjectAccessReviewVersion: v1
+            connectionInfo: { type: KubeConfigFile, kubeConfigFile: /etc/airlock/kubeadm/api-server/files/policy.conf }
+    files:
+      - { name: policy.conf, content: !file ./policy.kubeconfig }
+Authorizer: Authorization
+ApiServerFile: Authorization
+Admission: |
+  apiServer:
+    admission:
+      enable: [DenyServiceExternalIPs]
+      podSecurity:
+        defaults: { enforce: baseline, warn: restricted }
+        exemptions: { namespaces: [monitoring] }
+PodSecurity: Admission
+PodSecurityDefaults: Admission
+PodSecurityExemptions: Admission
 ControllerManager: |
   controllerManager:
     extraArgs:

@@ -99,9 +99,13 @@ function typeSection(type: Table, components: ComponentModel[]): string[] {
   const user = users[0] as ComponentModel;
   const places = placesOf(type, user.inputs).map((path) => `\`${path}\``);
   // A type that no cluster.yaml has is shown in the example of a component that takes it.
+  const shown = EXAMPLES[type.name];
   const usage =
     user.name === CLUSTER
-      ? [`Used at ${places.join(", ")}.`, example("yaml", type.name, EXAMPLES[type.name])]
+      ? [
+          `Used at ${places.join(", ")}.`,
+          shown && shown in EXAMPLES ? `${link(shown)} has an example.` : example("yaml", type.name, shown),
+        ]
       : [
           `Used at ${places.join(", ")} of ${users.map(({ name }) => link(name)).join(" and ")}. It is not part of \`cluster.yaml\`.`,
           example("ts", user.name, user.example),

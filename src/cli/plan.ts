@@ -24,6 +24,7 @@ import { describeOs } from "../render/os";
 import { mirrorUrl, mirrorUser } from "../render/registry";
 import { renderGeneration, renderRuntime } from "../render/runtime";
 import type { MirrorTrust } from "../runtime/driver";
+import { settingWarnings } from "../spec/checks/warnings";
 import { withProfile } from "../spec/cis";
 import { loadClusterFile } from "../spec/file/cluster-file";
 import { checkIssuerFiles, readIssuers } from "../spec/file/issuers";
@@ -195,7 +196,8 @@ export async function plan(file: string, { json }: { json?: boolean }): Promise<
   ];
   if (problems.length > 0) throw new SpecFailure(file, problems);
   const aboutImages = [...doubtsAbout(spec.images, addons), ...unlockedWarnings(spec.images, addons)];
-  for (const warning of [...twice, ...warningsOf(whole, lock), ...aboutImages]) note(`Warning: ${warning}`);
+  for (const warning of [...settingWarnings(spec), ...twice, ...warningsOf(whole, lock), ...aboutImages])
+    note(`Warning: ${warning}`);
   const planned = planCluster(whole, lock?.kubernetes, addons);
   process.stdout.write(`${json ? JSON.stringify(planned, null, 2) : formatPlan(planned)}\n`);
 }

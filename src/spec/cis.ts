@@ -164,6 +164,14 @@ export function checkProfile(profiled: Profiled, stated: object = profiled): Pro
   });
 }
 
+export function checkProfileInPatch(
+  profiled: Profiled,
+  { target, patch }: { target: string; patch: unknown },
+): Problem[] {
+  const problems = target === "kubeletconfiguration" ? checkProfile(profiled, { kubelet: patch }) : [];
+  return problems.map(({ path, message }) => ({ path: ["patch", ...path.slice(1)], message }));
+}
+
 export function checkExceptions({ profile, profileExceptions }: Profiled): Problem[] {
   const path: Path = ["profileExceptions"];
   return profileExceptions && !profile ? [{ path, message: "can be used only with profile: cis" }] : [];
