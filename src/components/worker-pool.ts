@@ -66,7 +66,11 @@ type Spec = z.output<typeof schema>;
 export type WorkerPoolArgs = Args<z.input<typeof schema>>;
 
 function checkKubelets({ kubelet, nodes }: Spec, settings: SharedSettings, isGuest: boolean): Problem[] {
-  const components = valueAt(settings, ["components"]);
+  const exceptions = valueAt(settings, ["cisExceptions"]);
+  const cluster = {
+    apiServer: valueAt(settings, ["components", "apiServer"]),
+    ...(exceptions !== undefined && { profile: "cis", profileExceptions: exceptions }),
+  };
   const own = (isUnknown(nodes) ? [] : nodes).map((node, index) => ({
     path: ["nodes", index],
     of: valueAt(node, ["kubelet"]),
@@ -74,8 +78,8 @@ function checkKubelets({ kubelet, nodes }: Spec, settings: SharedSettings, isGue
   const message =
     "a pool of another stack may approve its kubelets' certificates only if the cluster's own kubelet sets this";
   return [
-    ...checkOwnKubelet(kubelet, components),
-    ...checkNodeKubelets("nodes", nodes, components),
+    ...checkOwnKubelet(kubelet, cluster),
+    ...checkNodeKubelets("nodes", nodes, cluster),
     ...[{ path: [], of: kubelet }, ...own].flatMap(({ path, of }) =>
       rule([...path, "kubelet", "serverTLSBootstrap"], settings, () => {
         return isGuest && valueAt(of, ["serverTLSBootstrap"]) === true && !signsKubelets(settings) && message;

@@ -77,6 +77,7 @@ test.each(examples.filter((name) => existsSync(join(checkout, "examples", name, 
     await ok("airlock lock");
     await ok("pulumi stack init site");
     if (name === "existing-registry") await ok("pulumi config set --secret pullPassword pulling");
+    if (name === "hardened") await ok(`pulumi config set --secret encryptionKey ${"B".repeat(43)}=`);
     expect(await ok("pulumi preview --non-interactive")).toMatch(MARKS[name] ?? /ControlPlaneNode +edge-cp1/);
   },
 );
