@@ -17,8 +17,8 @@ export async function poolStack(lab: Lab, hosts: string[]) {
 
   const { ssh, runtime } = lab.spec();
   const files = { bundle: `../${lab.name}.bundle`, lock: `../${lab.name}.lock.json` };
-  const machines = hosts.map((name) => ({ name, address: lab.address(name) }));
-  const configure = (more: object = {}) => {
+  const configure = (more: object = {}, own: object = {}) => {
+    const machines = hosts.map((name) => ({ name, address: lab.address(name), ...own }));
     const pool = { nodes: hosts.map((name) => ({ name })), ...more };
     writeFileSync(join(folder, "pool.json"), JSON.stringify({ ...files, ssh, runtime, machines, pool }));
   };

@@ -19,6 +19,7 @@ import {
   UP,
   up,
 } from "../support/stack";
+import { poolStack } from "./kubelets";
 
 // The tests run in order, on one cluster. What needs a kernel of its own is in os-kernel.test.ts.
 
@@ -38,7 +39,7 @@ const withOs = (edit: (spec: Spec) => unknown) => editSpec(lab, edit, structured
 const pidOf = (host: string, program: string) => on(lab, host, `pgrep -x ${program}`);
 
 beforeAll(async () => {
-  lab = await Lab.start({ name: "os", hosts: HOSTS, packages: ["ca-certificates", "chrony"] });
+  lab = await Lab.start({ name: "os", hosts: [...HOSTS, "w2"], packages: ["ca-certificates", "chrony"] });
   writeFileSync(at("blob"), BYTES);
   const subject = ["-subj", "/CN=ntp.site", "-addext", "subjectAltName=DNS:ntp.site", "-days", "2"];
   await must([
@@ -57,7 +58,8 @@ beforeAll(async () => {
   writeFileSync(at("ca.crt"), readFileSync(at("ca.pem"), "utf8").replaceAll("\n", "\r\n"));
   for (const host of HOSTS) await on(lab, host, "systemctl stop chrony; ln -sf /etc/issue.net /etc/motd");
   untouched = await stateOfAll();
-  good = lab.spec();
+  good = { ...lab.spec(), allowPools: true };
+  good.workers.pop();
   good.os = {
     files: [
       { path: POLICY, content: "allow: none\n# no newline", mode: "0640", group: "ops" },
@@ -245,6 +247,29 @@ Type=oneshot
 RemainAfterExit=yes
 ExecStart=/bin/sh -c 'iptables -P INPUT ACCEPT; xargs -r iptables < /etc/acme/wall'
 `;
+
+test("a pool's os comes under the machine's own, and goes without it", async () => {
+  const { stack, configure } = await poolStack(lab, ["w2"]);
+  await up(lab);
+  const file = (name: string, content: string) => ({ path: `/etc/acme/${name}`, content });
+  const own = { os: { files: [file("a", "own")] } };
+  const files = () => on(lab, "w2", "grep -r . /etc/acme 2>&1 | sort");
+  configure({ os: { files: [file("a", "pool"), file("b", "pool")] } }, own);
+  await up(stack);
+  expect(await files()).toBe("/etc/acme/a:own\n/etc/acme/b:pool");
+  await expectClean(stack);
+  await on(lab, "w2", "rm /etc/acme/b");
+  expect(await preview(stack)).toEqual({
+    steps: ["update line-w2"],
+    drift: { "w2: /etc/acme/b": "(missing) => present" },
+  });
+  configure({}, own);
+  await up(stack);
+  expect(await files()).toBe("/etc/acme/a:own");
+  await expectClean(stack);
+  await succeeds(stack, DESTROY);
+  expect(await files()).toContain("No such file");
+});
 
 test("what leaves the spec is put back as it was, with the cluster running and at a destroy", async () => {
   withOs((spec) => {
