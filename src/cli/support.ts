@@ -6,6 +6,7 @@ import { AS_STARTED } from "../files/on-start";
 import { ADMIN_KUBECONFIG, GENERATIONS, MANIFESTS, POD_KUBECONFIGS } from "../files/places";
 import { withoutSecrets } from "../files/settings";
 import type { SeenHost } from "../host/checks/site";
+import { readOsRecord } from "../host/os/settings/record";
 import { manifestPath } from "../host/survey/kubeadm-files";
 import { tarStream } from "../oci/archive";
 import { RUNTIME_UNITS } from "../runtime/drivers";
@@ -45,15 +46,19 @@ interface Contents {
   secrets: Secrets;
 }
 
-async function filesOf({ host, survey }: SeenHost, connection: Connection): Promise<[string, string][]> {
+async function filesOf({ host, survey, provided }: SeenHost, connection: Connection): Promise<[string, string][]> {
   const outputs = Object.entries(COMMANDS).map(async ([name, script]): Promise<[string, string]> => {
     const said = await connection
       .attempt(sh`set +e; exec 2>&1; ${script}`, { seconds: 30 })
       .then(({ stdout }) => stdout, messageOf);
     return [`${host.name}/${name}.txt`, said];
   });
+  // Any of these may be a secret that this command has not read.
+  const ofOs = [...(provided?.paths ?? []), ...Object.keys(readOsRecord(survey)?.files ?? {})];
   const files = [...survey.files].flatMap(([path, { text }]): [string, string][] =>
-    text === undefined || LEFT_OUT.test(path) || isOthersPod(path) ? [] : [[`${host.name}/files${path}`, text]],
+    text === undefined || LEFT_OUT.test(path) || isOthersPod(path) || ofOs.includes(path)
+      ? []
+      : [[`${host.name}/files${path}`, text]],
   );
   return [...(await Promise.all(outputs)), ...files];
 }

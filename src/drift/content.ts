@@ -66,7 +66,7 @@ function diffSettingsOf(file: TextFile, text: string): FileDifference[] {
 }
 
 /** It is told by the first line that differs, where both are text. */
-function diffBytes(file: TextFile, { digest, bytes }: FoundFile): FileDifference[] {
+function diffBytes(file: TextFile, { digest, bytes, mode }: FoundFile): FileDifference[] {
   const wanted = Buffer.from(file.text, file.encoding);
   const whole = (is: string, should: string): FileDifference[] => wholeFile(file.path, is, should, { write: file });
   if (digest === sha256(wanted)) return [];
@@ -74,7 +74,9 @@ function diffBytes(file: TextFile, { digest, bytes }: FoundFile): FileDifference
   if (!bytes || ![bytes, wanted].every((each) => isUtf8(each) && !each.includes(0)))
     return whole(digest ?? MISSING, sha256(wanted));
   const line = firstDifferentLine(bytes.toString(), wanted.toString());
-  return whole(`${line.setting}: ${line.found}`, `${line.setting}: ${line.wanted}`);
+  // What only some may read on the machine does not belong in a report.
+  const shown = Number.parseInt(mode, 8) & 0o004 ? line.found : "(other text)";
+  return whole(`${line.setting}: ${shown}`, `${line.setting}: ${line.wanted}`);
 }
 
 /** How the content of a file that exists differs from what is wanted. */

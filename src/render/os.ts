@@ -5,8 +5,8 @@ import { STATIC_PODS } from "../spec/names";
 
 // The files that an `os` comes to.
 
-/** Read after the host's own files, and before the one with what Kubernetes needs. */
-export const OS_SYSCTL_FILE = "/etc/sysctl.d/99-zz-airlock-os.conf";
+/** Named to be read after the host's own files, which so need no change. */
+export const OS_SYSCTL_FILE = "/etc/sysctl.d/zz-airlock-os.conf";
 export const OS_MODULES_FILE = "/etc/modules-load.d/airlock-os.conf";
 export const HOSTS_FILE = "/etc/hosts";
 

@@ -70,6 +70,23 @@ export class Gate {
     }
   }
 
+  /** Like `alone`, but no step starts after one has failed. */
+  oneByOne(name: string, step: () => Promise<void>): Promise<void> {
+    return this.alone(async () => {
+      this.stopAfterFailure(name);
+      await step().catch((error: unknown) => {
+        this.failed ??= name;
+        throw error;
+      });
+    });
+  }
+
+  private stopAfterFailure(name: string): void {
+    const fix = "correct that, then run pulumi up again";
+    if (this.failed)
+      throw new Failure(`${name}: not disturbed`, `a step on ${this.failed} failed earlier in this run`, fix);
+  }
+
   private async enter(turn: Turn, left: Promise<void>, progress: StackProgress): Promise<boolean> {
     let deadline: number | undefined;
     for (;;) {
@@ -107,9 +124,7 @@ export class Gate {
       },
     );
     progress.signal.throwIfAborted();
-    const fix = "correct that, then run pulumi up again";
-    if (this.failed)
-      throw new Failure(`${turn.name}: not disturbed`, `a step on ${this.failed} failed earlier in this run`, fix);
+    this.stopAfterFailure(turn.name);
     const obstacle = obstacleTo(turn, this.busy, health);
     if (obstacle) return { obstacle };
     this.running.set(turn, left);

@@ -33,6 +33,9 @@ const atLeast =
 const anything = (): boolean => true;
 const nothing = (): boolean => false;
 
+const areStrong = (stated: string): boolean =>
+  stated.split(",").every((name) => /^TLS_(ECDHE_\w+_WITH_)?(AES_\d+_GCM|CHACHA20)_/.test(name));
+
 const CIPHERS = ["ECDSA", "RSA"].flatMap((key) =>
   ["128_GCM_SHA256", "256_GCM_SHA384"].map((cipher) => `TLS_ECDHE_${key}_WITH_AES_${cipher}`),
 );
@@ -77,6 +80,7 @@ const RULES: Rule[] = [
   { check: "1.2.2", path: api("token-auth-file"), allows: nothing },
   { check: "1.2.5", path: api("kubelet-certificate-authority"), value: "/etc/kubernetes/pki/ca.crt", allows: Boolean },
   { check: "1.2.5", path: ["kubelet", "serverTLSBootstrap"], value: true },
+  { check: "1.2.5", path: ["kubeletArgs", "rotate-server-certificates"], allows: is(true) },
   { check: "1.2.6", path: api("authorization-mode"), allows: lacks("AlwaysAllow") },
   { check: "1.2.7", path: api("authorization-mode"), allows: has("Node") },
   { check: "1.2.8", path: api("authorization-mode"), allows: has("RBAC") },
@@ -86,11 +90,12 @@ const RULES: Rule[] = [
   { check: "1.2.14", path: api("enable-admission-plugins"), allows: has("NodeRestriction") },
   { check: "1.2.15", path: api("profiling"), value: false },
   { check: "1.2.16", path: ["apiServer", "audit"], value: AUDIT, allows: anything },
+  { check: "1.2.16", path: api("audit-log-path"), allows: Boolean },
   ...logs("1.2.17", "maxDays", "maxage", 30),
   ...logs("1.2.18", "maxFiles", "maxbackup", 10),
   ...logs("1.2.19", "maxMegabytes", "maxsize", 100),
   { check: "1.2.21", path: api("service-account-lookup"), allows: is(true) },
-  { check: "1.2.29", path: api("tls-cipher-suites"), value: CIPHERS.join(), allows: anything },
+  { check: "1.2.29", path: api("tls-cipher-suites"), value: CIPHERS.join(), allows: areStrong },
   { check: "1.2.30", path: api("service-account-extend-token-expiration"), value: false },
   { check: "1.3.1", path: flag("controllerManager", "terminated-pod-gc-threshold"), value: 1000, allows: anything },
   { check: "1.3.2", path: flag("controllerManager", "profiling"), value: false },
@@ -112,7 +117,8 @@ const RULES: Rule[] = [
   ...kubelet("4.2.4", "readOnlyPort", "read-only-port", is(0)),
   ...kubelet("4.2.6", "makeIPTablesUtilChains", "make-iptables-util-chains", is(true)),
   ...kubelet("4.2.10", "rotateCertificates", "rotate-certificates", is(true)),
-  { check: "4.2.12", path: ["kubelet", "tlsCipherSuites"], value: CIPHERS, allows: anything },
+  { check: "4.2.12", path: ["kubelet", "tlsCipherSuites"], value: CIPHERS, allows: areStrong },
+  { check: "4.2.12", path: ["kubeletArgs", "tls-cipher-suites"], allows: areStrong },
   {
     check: "4.3.1",
     path: ["kubeProxy", "metricsBindAddress"],
@@ -141,6 +147,9 @@ function rulesOf({ profile, profileExceptions = [] }: Profiled): Rule[] {
 const statedAt = (options: unknown, path: string[]): unknown =>
   path.reduce((inner, key) => (isUnknown(inner) ? inner : valueAt(inner, [key])), options);
 
+const nested = (path: string[], value: unknown): Tree =>
+  path.reduceRight((inner, key) => ({ [key]: inner }), value) as Tree;
+
 /** The options with what the profile adds to them. Without a profile they are the same. */
 export function withProfile<T extends Profiled>(options: T): T {
   if (hasUnknown([options.profile, options.profileExceptions])) {
@@ -149,7 +158,7 @@ export function withProfile<T extends Profiled>(options: T): T {
   }
   const added = rulesOf(options)
     .filter(({ path, value }) => value !== undefined && statedAt(options, path) === undefined)
-    .map(({ path, value }) => path.reduceRight((inner, key) => ({ [key]: inner }), value) as Tree);
+    .map(({ path, value }) => nested(path, value));
   return added.reduce(merge, { ...options } as Tree) as T;
 }
 
@@ -168,8 +177,18 @@ export function checkProfileInPatch(
   profiled: Profiled,
   { target, patch }: { target: string; patch: unknown },
 ): Problem[] {
-  const problems = target === "kubeletconfiguration" ? checkProfile(profiled, { kubelet: patch }) : [];
-  return problems.map(({ path, message }) => ({ path: ["patch", ...path.slice(1)], message }));
+  if (target !== "kubeletconfiguration") return [];
+  if (!Array.isArray(patch))
+    return checkProfile(profiled, { kubelet: patch }).map(({ path, message }) => ({
+      path: ["patch", ...path.slice(1)],
+      message,
+    }));
+  return patch.flatMap(({ path, value = null }: Tree, index) =>
+    checkProfile(profiled, nested(`kubelet${path}`.split("/"), value)).map(({ message }) => ({
+      path: ["patch", index],
+      message,
+    })),
+  );
 }
 
 export function checkExceptions({ profile, profileExceptions }: Profiled): Problem[] {

@@ -154,7 +154,7 @@ test("each part shows as drift, and is repaired", async () => {
     "w1",
     `cd /etc/acme; sed -i s/none/all/ site*/*; chmod 600 blob; echo ${SECRET}2 > token; rm /etc/issue
 sysctl -qw net.core.somaxconn=128; sed -i '1i 10.9.9.9 ntp.site' /etc/hosts
-echo 'net.core.somaxconn = 1' > /etc/sysctl.d/99-zzz.conf`,
+echo 'net.core.somaxconn = 1' > /etc/sysctl.d/zzz.conf`,
   );
   await on(
     lab,
@@ -164,12 +164,12 @@ echo 'net.core.somaxconn = 1' > /etc/sysctl.d/99-zzz.conf`,
   await on(lab, "cp1", "sed -i /ntp.site/d /etc/chrony/chrony.conf");
   const { drift } = await preview(lab);
   expect(drift).toMatchObject({
-    [`w1: ${POLICY} content`]: "line 1: allow: all => line 1: allow: none",
+    [`w1: ${POLICY} content`]: "line 1: (other text) => line 1: allow: none",
     "w1: /etc/acme/blob mode": "600 => 644",
     "w1: /etc/acme/token content": "(another secret) => (secret)",
     "w1: /etc/issue": "(missing) => present",
     "w1: sysctl net.core.somaxconn": "128 => 6000",
-    "w1: /etc/sysctl.d/99-zzz.conf net.core.somaxconn": "1 => 6000",
+    "w1: /etc/sysctl.d/zzz.conf net.core.somaxconn": "1 => 6000",
     "w1: hosts entry ntp.site": `10.9.9.9 => ${lab.address("mirror")}`,
     "mirror: chrony.service": "not running => running",
     "cp1: /etc/chrony/chrony.conf Airlock's lines": "other ones => server ntp.site iburst",
@@ -180,7 +180,7 @@ echo 'net.core.somaxconn = 1' > /etc/sysctl.d/99-zzz.conf`,
   await up(lab);
   await expectClean(lab);
   expect(await on(lab, "w1", "getent hosts ntp.site | head -n 1")).toContain(lab.address("mirror"));
-  await on(lab, "w1", "sed -i /10.9.9.9/d /etc/hosts; rm /etc/sysctl.d/99-zzz.conf");
+  await on(lab, "w1", "sed -i /10.9.9.9/d /etc/hosts; rm /etc/sysctl.d/zzz.conf");
   expect(await stateOfAll()).toEqual(before);
 });
 

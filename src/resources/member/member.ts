@@ -2,8 +2,10 @@ import { Failure, refusing } from "../../base";
 import { differs, type Finding, type Notice } from "../../drift";
 import { isJoined, isUnmanaged, membershipOf } from "../../host/membership";
 import { noticeFirewall } from "../../host/os/firewall";
+import { refuseOverrides } from "../../host/os/settings/refusals";
 import { noticeKeepalived } from "../../host/os/virtual-address";
 import { repairHost } from "../../host/repair";
+import { readGeneration } from "../../host/runtime/generation";
 import { compareImages } from "../../host/runtime/images";
 import { compareStalePins, unpinStale } from "../../host/runtime/pins";
 import { compareStamp } from "../../host/stamp";
@@ -152,6 +154,8 @@ const member: Omit<ResourceType<MemberInputs, MachineOutputs, World>, "type"> = 
           rule(inputs, survey, { stack, adopt: inputs.access.adopt, isKnown: old !== undefined }),
     ),
     refuseOtherIdentity,
+    ({ node, os }, { survey }) =>
+      os ? refuseOverrides(node.name, os, readGeneration(survey, "active")?.files ?? []) : [],
     // The packages of a new machine come later.
     (inputs, { survey }) => refuseClaim(inputs.node.name, claimOf(inputs), survey, !isJoined(survey)),
   ],

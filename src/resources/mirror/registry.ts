@@ -4,6 +4,7 @@ import { checkBasics } from "../../host/checks/all";
 import { closeFirewall, compareFirewall, noticeFirewall } from "../../host/os/firewall";
 import { confirmFirewall } from "../../host/os/firewall-readback";
 import { noticeReboot } from "../../host/os/reboot";
+import { refuseOverrides } from "../../host/os/settings/refusals";
 import { stagePrograms } from "../../host/programs/staging";
 import { pruneStore, storeOf, unstaged } from "../../host/programs/store";
 import { filesToWrite, repairHost, uninstall, unitFailure } from "../../host/repair";
@@ -88,6 +89,7 @@ export const registry: ResourceType<RegistryInputs, MachineOutputs, Machine> = {
     ],
   }),
   refusals: [
+    (inputs) => (inputs.os ? refuseOverrides(inputs.access.host.name, inputs.os, renderRegistry(inputs).files) : []),
     (inputs, { survey }) => refuseClaim(inputs.access.host.name, claimOf(inputs), survey),
     ({ access, server, tls }, { survey }) =>
       tls ? refuseEarlyCertificate(access.host.name, server.certificate, survey) : [],

@@ -1,5 +1,6 @@
 import { Failure, failIfAny, fingerprint, lines, onFailure, sh, valueAt } from "../../base";
 import { changeOf, isDisruptive, placeOf, unheld } from "../../drift";
+import { isJoined } from "../../host/membership";
 import {
   armRollback,
   disarmRollback,
@@ -14,7 +15,7 @@ import { osState, type Watched } from "../../host/os/settings/state";
 import { allWatched, watchedFor } from "../../host/os/settings/wanted";
 import { restartPods } from "../../host/processes";
 import { filesToWrite, REPAIR_SECONDS, repairHost, unitFailure } from "../../host/repair";
-import type { HostRole } from "../../host/stamp";
+import { type HostRole, readStamp } from "../../host/stamp";
 import type { Survey } from "../../host/survey/survey";
 import { takeSurvey } from "../../host/survey/take";
 import { NO_OS, type OsSettings } from "../../spec/file/os";
@@ -107,8 +108,8 @@ async function write(task: Task, { paths, pods }: OsChange): Promise<void> {
   );
 }
 
-async function readBack(task: Task, { sysctls, modules }: OsChange): Promise<void> {
-  const { connection, step, os, before } = task;
+async function readBack(task: Task, touched: OsChange): Promise<void> {
+  const { connection } = task;
   const after = await lookAgain(task);
   const [first, ...more] = unheld(findingsOf(task, after));
   if (first?.target.kind === "unit") throw await unitFailure(connection, first.target.name, "does not run");
@@ -117,6 +118,10 @@ async function readBack(task: Task, { sysctls, modules }: OsChange): Promise<voi
     const fix = "write each value as the machine shows it, and stop whatever else changes it";
     throw new Failure(`${connection.name}: its os is not as it was just set`, cause.join("\n"), fix);
   }
+  warnOfKernel(task, touched, after);
+}
+
+function warnOfKernel({ connection, step, os, before }: Task, { sysctls, modules }: OsChange, after: Survey): void {
   const [state, record] = [osState.of(after), readOsRecord(before)];
   const stuck = [
     ...sysctls.filter(
@@ -186,17 +191,13 @@ export async function applyOs(connection: Connection, claim: OsClaim, survey: Su
   const findings = findingsOf(task, task.before);
   const isNew = fingerprint([valueAt(step.old?.inputs, ["os"])]) !== fingerprint([claim.os]);
   if (unheld(findings).length === 0 && !isNew) return isChangeUnfinished(survey);
-  if (!isDisruptive(findings) && !(isNew && unheld(findings).some(({ repair }) => repair))) await change(task);
   // The machine is looked at again, as the wait may have been long.
-  else
-    await inTurn(
-      connection,
-      findings,
-      task.before,
-      step,
-      async (turn) => change(turn ? await taskFor(connection, claim, step) : task, turn),
-      true,
-    );
+  const changeNow = async (turn?: InTurn): Promise<void> => change(await taskFor(connection, claim, step), turn);
+  const isRisky = isDisruptive(findings) || (isNew && unheld(findings).some(({ repair }) => repair));
+  if (!isRisky || !isJoined(task.before)) await change(task);
+  else if (readStamp(task.before, "member")) await inTurn(connection, findings, task.before, step, changeNow, true);
+  // One that is being adopted serves a cluster that Airlock cannot ask yet.
+  else await step.run.gate("").oneByOne(connection.name, changeNow);
   return true;
 }
 
@@ -217,5 +218,5 @@ export async function removeOs(connection: Connection, role: HostRole, survey: S
     onFailure((failure) => (failure instanceof Unreachable ? Promise.reject(failure) : step.warn(failure.message))),
   );
   await connection.run("forget its os", FORGET_OS);
-  await readBack(task, touched);
+  warnOfKernel(task, touched, await lookAgain(task));
 }

@@ -2,14 +2,16 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Failure, lastLines, onFailure, type Progress, type Script, sh, waitUntilClear } from "../../base";
 import { KUBELET, KUBELET_KUBECONFIG } from "../../files/places";
 import type { OsChange } from "../../host/os/settings/checkpoint";
+import { pidsOf } from "../../host/processes";
 import { unitFailure } from "../../host/repair";
 import type { Survey } from "../../host/survey/survey";
 import type { KubeClient, Probe } from "../../kube/client";
 import { Api, answersReady } from "../../kube/kubectl-api";
-import { isReady, type Pod } from "../../kube/objects";
+import { isReady, kubectl, type Pod } from "../../kube/objects";
 import { awaitHealthy, nodeProbe, ownApiProbe } from "../../kubeadm/health/probes";
 import { REGISTRY_UNITS } from "../../render/registry";
 import { RUNTIME_UNITS, RUNTIMES } from "../../runtime/drivers";
+import { START_SECONDS } from "../../spec/names";
 import { Connection } from "../../ssh/connection";
 import type { Shell } from "../../ssh/shell";
 import type { InTurn } from "../runtime/turn";
@@ -42,6 +44,10 @@ function checksOn(connection: Shell, survey: Survey, units: string[]): Check[] {
             : unitFailure(connection, unit, "has stopped"),
     ),
     ...(survey.runtimeAnswers ? [succeeds("its runtime no longer answers", RUNTIMES[survey.runtime].ping)] : []),
+    ...(survey.staticPods.has("kube-apiserver")
+      ? [succeeds("its API server is no longer ready", sh`${kubectl(host.address, 5)} get --raw /readyz`)]
+      : []),
+    ...[...survey.staticPods.keys()].map((pod) => succeeds(`${pod} no longer runs`, sh`[ -n "$(${pidsOf([pod])})" ]`)),
     // The connections that are open would hide these two for hours.
     succeeds(
       "it can no longer reach the API server",
@@ -103,7 +109,7 @@ export async function watchHealth(
     // While a static pod restarts, the API may be away.
     if (pods.length > 0) await awaitCluster();
     let failure: Failure | undefined;
-    await waitUntilClear(progress, PATIENCE_SECONDS, async () => {
+    await waitUntilClear(progress, pods.length > 0 && !turn ? START_SECONDS : PATIENCE_SECONDS, async () => {
       failure = (await Promise.all(checks.map((check) => check()))).find(Boolean);
       return failure?.what;
     });

@@ -62,6 +62,8 @@ const NODE_SYSCTLS: Record<string, string> = {
 };
 const IPV6_SYSCTLS = { "net.ipv6.conf.all.forwarding": "1", "net.ipv6.conf.all.disable_ipv6": "0" };
 
+export const KUBERNETES_SYSCTLS = Object.keys({ ...NODE_SYSCTLS, ...IPV6_SYSCTLS });
+
 function checkSysctls({ sysctls }: OsSpec, needed: Record<string, string>): Problem[] {
   return Object.entries(isUnknown(sysctls) ? {} : needed).flatMap(([name, value]) =>
     rule(

@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import type { ScalarTag } from "yaml";
 import {
   Failure,
@@ -5,6 +6,7 @@ import {
   isTree,
   MASK,
   mapValues,
+  readBytes,
   readText,
   rebasePath,
   SECRET_KEYS,
@@ -49,7 +51,14 @@ function standIn(path: Path): string {
   return isProxy(path) ? STAND_INS.proxy : path.at(-1) === "secretKey" ? STAND_INS.key : STAND_INS.text;
 }
 
-function read({ kind, name }: Source, folder: string, sources: SecretSources): string {
+function readExactly(path: string): string {
+  const bytes = readBytes(path, "the secret");
+  if (isUtf8(bytes)) return bytes.toString();
+  throw new Failure(`${path} is not UTF-8 text; in os.files, give it as source, with secret: true`);
+}
+
+function read({ kind, name }: Source, path: Path, folder: string, sources: SecretSources): string {
+  if (kind === "file" && isFileContent(path)) return readExactly(rebasePath(name, folder));
   // Editors add a newline after a one-line password.
   if (kind === "file") return readText(rebasePath(name, folder), "the secret").replace(/^([^\n]*)\n+$/, "$1");
   const value = kind === "env" ? process.env[name] : sources.config(name);
@@ -74,7 +83,7 @@ export function withSecretsRead(input: unknown, folder: string, problems: Proble
         );
       if (value.name === "") throw new Failure(`!${value.kind} needs a name after it`);
       if (!sources || (sources.loginsOnly && (isChartValue(path) || isFileContent(path)))) return standIn(path);
-      const text = read(value, folder, sources);
+      const text = read(value, path, folder, sources);
       sources.secrets.add(text);
       return text;
     } catch (error) {

@@ -85,7 +85,8 @@ export function nearMiss(word: string, choices: string[]): string | undefined {
   const ranked = choices.map((choice) => ({ choice, far: distance(given, plain(choice)) }));
   const [best] = ranked.sort((a, b) => a.far - b.far);
   if (best && best.far <= mostEdits(given, plain(best.choice))) return best.choice;
-  const overlaps = (choice: string): boolean => plain(choice).includes(given) || (choice.length > 2 && given.includes(plain(choice)));
+  const overlaps = (choice: string): boolean =>
+    plain(choice).includes(given) || (choice.length > 2 && given.includes(plain(choice)));
   return given.length > 3 ? choices.find(overlaps) : undefined;
 }
 

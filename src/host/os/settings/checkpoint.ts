@@ -51,10 +51,9 @@ function undoScript(change: OsChange, before: Survey): Script {
   return lines(
     PRELUDE,
     LOCK,
-    sh`set +e; [ -f ${OS_UNDO} ] || exit 0`,
+    sh`set +e; failed=; [ -f ${OS_UNDO} ] || exit 0`,
     COPY_FUNCTIONS,
-    pathsOf(change).map((path) => sh`put_back ${copyIn(CHECKPOINT, path)} ${path} || exit 1`),
-    sh`rm -rf ${copies(change.taken)}`,
+    pathsOf(change).map((path) => sh`put_back ${copyIn(CHECKPOINT, path)} ${path} || failed=yes`),
     change.modules.map((name) => sh`modprobe ${state.answer(`module ${name}`) === "loaded" ? [] : "-r"} ${name}`),
     change.sysctls.flatMap((name) =>
       [state.sysctl(name)].flatMap((was) => (typeof was === "string" ? setSysctl(name, was) : [])),
@@ -63,6 +62,8 @@ function undoScript(change: OsChange, before: Survey): Script {
     sh`systemctl daemon-reload`,
     change.units.map(unitBack),
     change.pods.length > 0 && restartPods(change.pods, 3),
+    // The copies stay for another try.
+    sh`[ -z "$failed" ] || exit 1; rm -rf ${copies(change.taken)}`,
     CLEAR,
   );
 }

@@ -13,7 +13,9 @@ import { type TextFile, textFile } from "../../../files/managed";
 import { KUBELET, OS_RECORD, OS_WATCHED, sysctlPath } from "../../../files/places";
 import { type Block, HOSTS_FILE, isStaticPod, withBlock } from "../../../render/os";
 import { REGISTRY_UNITS } from "../../../render/registry";
+import { MODULES } from "../../../render/runtime";
 import { RUNTIME_UNITS } from "../../../runtime/drivers";
+import { KUBERNETES_SYSCTLS } from "../../../spec/checks/os";
 import type { OsSettings } from "../../../spec/file/os";
 import type { HostRole } from "../../stamp";
 import type { Survey } from "../../survey/survey";
@@ -190,6 +192,9 @@ export function recordFor(owner: HostRole, os: OsSettings, survey: Survey): OsRe
         [kept?.[name] ?? now(name)].flatMap((value) => (value === undefined ? [] : [[name, value]])),
       ),
     );
+  // A node goes on needing some, whether or not `os` states them.
+  const toPutBack = (names: string[], needed: string[]): string[] =>
+    names.filter((name) => owner === "registry" || !needed.includes(name));
   return {
     owner,
     files: Object.fromEntries(
@@ -199,8 +204,16 @@ export function recordFor(owner: HostRole, os: OsSettings, survey: Survey): OsRe
       }),
     ),
     blocks: Object.fromEntries(wanted.blocks.map(({ path, restarts }) => [path, { restarts }])),
-    sysctls: byName(Object.keys(os.sysctls), earlier?.sysctls, (name) => state.sysctl(name) ?? undefined),
-    modules: byName(os.modules, earlier?.modules, (name) => state.answer(`module ${name}`) === "loaded"),
+    sysctls: byName(
+      toPutBack(Object.keys(os.sysctls), KUBERNETES_SYSCTLS),
+      earlier?.sysctls,
+      (name) => state.sysctl(name) ?? undefined,
+    ),
+    modules: byName(
+      toPutBack(os.modules, MODULES),
+      earlier?.modules,
+      (name) => state.answer(`module ${name}`) === "loaded",
+    ),
     units: byName(wanted.units, earlier?.units, (name) => ({
       wasActive: state.unit(name)?.state === "active",
       wasEnabled: state.unit(name)?.enablement === "enabled",

@@ -36,7 +36,7 @@ export const copyIn = (store: string, path: string): string => `${store}/${sha25
 const MADE = `${OS}/made`;
 
 /**
- * `keep COPY PATH` and `put_back COPY PATH`. A link stays a link. `keep` also notes the folders that will be made for the
+ * `keep COPY PATH` and `put_back COPY PATH`. A link stays a link, and `put_back` reads its result back. `keep` also notes the folders that will be made for the
  * path, and `remove_made` removes those that are empty again.
  */
 export const COPY_FUNCTIONS = sh`keep() {
@@ -47,12 +47,18 @@ export const COPY_FUNCTIONS = sh`keep() {
   if [ -e "$2" ] || [ -L "$2" ]; then cp -aT "$2" "$1.new/file"; fi
   find "$1.new" ! -type l -exec sync {} +; mv -T "$1.new" "$1"; sync "\${1%/*}"
 }
+looks() {
+  if [ -L "$1" ]; then readlink "$1"; elif [ -f "$1" ]; then stat -c '%a %u %g' "$1"; sha256sum < "$1"; fi
+}
 put_back() {
-  if [ -e "$1/file" ] || [ -L "$1/file" ]; then
-    (umask 022; mkdir -p "\${2%/*}/"); rm -f "\${2%/*}/.airlock.old"; cp -aT "$1/file" "\${2%/*}/.airlock.old"
-    [ -L "$1/file" ] || sync "\${2%/*}/.airlock.old"
-    mv -fT "\${2%/*}/.airlock.old" "$2"
-  elif [ -d "$1" ] && [ ! -d "$2" ]; then rm -f "$2"; fi
+  [ -d "$1" ] || return 0
+  spare=\${2%/*}/.airlock-\${2##*/}.new
+  rm -f "$spare" 2> /dev/null || true
+  if [ "$(looks "$1/file")" = "$(looks "$2")" ]; then :
+  elif [ -e "$1/file" ] || [ -L "$1/file" ]; then
+    { (umask 022; mkdir -p "\${2%/*}/") && cp -aT "$1/file" "$spare" && { [ -L "$spare" ] || sync "$spare"; } && mv -fT "$spare" "$2"; } || rm -f "$spare"
+  else rm -f "$2" || true; fi
+  [ "$(looks "$1/file")" = "$(looks "$2")" ] || { echo "$2 could not be put back from $1" >&2; return 1; }
 }
 remove_made() {
   [ -f ${MADE} ] || return 0

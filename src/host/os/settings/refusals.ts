@@ -11,6 +11,7 @@ import { STATIC_PODS } from "../../../spec/names";
 import { formatPath } from "../../../spec/problems";
 import type { Survey } from "../../survey/survey";
 import { systemOf } from "../systems";
+import { readOsRecord } from "./record";
 import { type FoundPath, type OsState, osState } from "./state";
 import { wantedOs } from "./wanted";
 
@@ -23,6 +24,7 @@ const OBSTACLES: Partial<Record<FoundPath["type"], string>> = {
   other: "a folder or a device is at that path",
   blocked: "a part of that path is a file, and not a folder",
 };
+const IN_TWO_STEPS = "remove that with one pulumi up, and add this with the next";
 const placeOfFile = (path: string): string => `the file ${oneLine(path)} of os.files`;
 
 function lackedByFile(path: string, file: OsFile, os: OsSettings, state: OsState): Fault[] {
@@ -94,6 +96,7 @@ function lacked(os: OsSettings, survey: Survey): Fault[] {
 
 function obstacles(os: OsSettings, survey: Survey): Fault[] {
   const [state, { blocks, files }] = [osState.of(survey), wantedOs(os, survey)];
+  const record = readOsRecord(survey);
   const shared = [...blocks, ...files.filter(({ path, secret }) => !os.files[path] && !secret)].map(({ path }) => path);
   const isTwice = (path: string): boolean =>
     shared.includes(path) || files.filter((each) => each.path === path).length > 1;
@@ -101,11 +104,17 @@ function obstacles(os: OsSettings, survey: Survey): Fault[] {
     ...Object.keys(os.files).flatMap((path): Fault[] => {
       const obstacle = OBSTACLES[state.path(path)?.type ?? "missing"];
       if (obstacle) return [[placeOfFile(path), obstacle, "correct the path"]];
+      const above = Object.keys(os.files).find((other) => path.startsWith(`${other}/`));
+      if (above) return [[placeOfFile(path), `${oneLine(above)} is one of the files too`, "remove one of the two"]];
+      if (record?.blocks[path])
+        return [[placeOfFile(path), "hostsEntries or timeServers still has lines in it", IN_TWO_STEPS]];
       return isTwice(path)
         ? [[placeOfFile(path), "hostsEntries or timeServers changes that file too", "remove one of the two"]]
         : [];
     }),
     ...blocks.flatMap(({ path }): Fault[] => {
+      if (record?.files[path] && !os.files[path])
+        return [[`its lines in ${path}`, "os.files still has the whole file", IN_TWO_STEPS]];
       const { type, bytes } = state.path(path) ?? {};
       const cause = type === "file" ? "it is larger than 1 MiB" : "it is a link, or no file";
       return type === "missing" || (type === "file" && bytes)

@@ -89,6 +89,20 @@ test.each([
   [{ kubeletArgs: { "anonymous-auth": true } }, "4.2.1"],
   [{ workers: [{ ...smallCluster.workers[0], kubelet: { readOnlyPort: 10255 } }] }, "4.2.4"],
   [{ patches: [{ target: "kubeletconfiguration", patch: { rotateCertificates: false } }] }, "4.2.10"],
+  [
+    {
+      patches: [
+        {
+          target: "kubeletconfiguration",
+          type: "json",
+          patch: [{ op: "add", path: "/authentication/anonymous", value: { enabled: true } }],
+        },
+      ],
+    },
+    "4.2.1",
+  ],
+  [{ apiServer: { extraArgs: { "tls-cipher-suites": "TLS_AES_128_GCM_SHA256,TLS_RSA_WITH_RC4_128_SHA" } } }, "1.2.29"],
+  [{ apiServer: { extraArgs: { "audit-log-path": "" } } }, "1.2.16"],
   [{ kubeProxy: { metricsBindAddress: "0.0.0.0:10249" } }, "4.3.1"],
 ])("%j fails check %s, unless that is an exception", (changes, check) => {
   expect(problemsIn(changes)).toEqual([]);

@@ -7,6 +7,7 @@ import { ORIGINS } from "../../../../src/images/packages";
 import { userFile } from "../../../../src/render/os";
 import { parseCluster } from "../../../../src/spec/checks/cluster";
 import { pathFault } from "../../../../src/spec/checks/os";
+import { loadClusterFile } from "../../../../src/spec/file/cluster-file";
 import { checkOsFiles, mergeOs, readOs } from "../../../../src/spec/file/os";
 import { formatPath } from "../../../../src/spec/problems";
 import { osSchema } from "../../../../src/spec/schema/os";
@@ -100,6 +101,15 @@ test("a file's bytes arrive as they are, whatever they hold", () => {
     ),
   );
   fc.assert(fc.property(awkwardText, (content) => void expect(bytesOf({ content })).toEqual(Buffer.from(content))));
+});
+
+test("content from !file keeps its byte order mark and its line endings", () => {
+  const folder = scratchFolder();
+  writeFileSync(join(folder, "cron"), "\ufeffone line\r\n");
+  const spec = clusterFile(`${stringify(smallCluster)}os: { files: [{ path: /a, content: !file ./cron }] }`, folder);
+  expect(loadClusterFile(spec, { secrets: new Secrets(), config: () => undefined }).os.files[0].content).toBe(
+    "\ufeffone line\r\n",
+  );
 });
 
 test("a secret, what holds one and a private key are secret files, which only root may read", () => {

@@ -1,4 +1,4 @@
-import { existsSync, lstatSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { existsSync, lstatSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { lines, sh, sha256 } from "../../../../../src/base";
@@ -9,7 +9,7 @@ import { addressIn } from "../../../../../src/host/os/settings/compare";
 import { COPY_FUNCTIONS, listOf } from "../../../../../src/host/os/settings/record";
 import { DESCRIBE, parseOsState } from "../../../../../src/host/os/settings/state";
 import { withBlock } from "../../../../../src/render/os";
-import { must } from "../../../../lab/command";
+import { must, run } from "../../../../lab/command";
 import { scratchFolder } from "../../../../support/cluster-file";
 import { awkwardText, fc } from "../../../../support/property";
 
@@ -52,6 +52,23 @@ test("a file, a link and the lack of either are put back, and so are the folders
   await must(["sh", "-euc", script.text.replaceAll(OS, join(folder, "copies"))]);
   expect([readFileSync(file, "utf8"), lstatSync(file).mode & 0o777]).toEqual(["before", 0o604]);
   expect([lstatSync(link).isSymbolicLink(), existsSync(join(folder, "new"))]).toEqual([true, false]);
+});
+
+test("a copy that fails half-way leaves the file whole, and says so", async () => {
+  const folder = scratchFolder();
+  const [file, copy] = ["file", "copy"].map((name) => join(folder, name));
+  writeFileSync(file, "x".repeat(9000));
+  const script = lines(
+    COPY_FUNCTIONS,
+    sh`keep ${copy} ${file}; echo new > ${file}; trap '' XFSZ; ulimit -f 1; put_back ${copy} ${file}`,
+  );
+  const { code, stderr } = await run(["sh", "-c", script.text]);
+  expect([code, stderr, readFileSync(file, "utf8")]).toEqual([
+    1,
+    expect.stringContaining("could not be put back"),
+    "new\n",
+  ]);
+  expect(readdirSync(folder).sort()).toEqual(["copy", "file"]);
 });
 
 test("Airlock's lines win in /etc/hosts, and taking them out gives the file back", () => {
