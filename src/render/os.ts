@@ -54,6 +54,10 @@ export function withBlock(text: string, lines: string[]): string {
 
 export const isStaticPod = (name: string): boolean => (STATIC_PODS as readonly string[]).includes(name);
 
+/** The unit that a file defines. A template is none by itself. */
+export const unitAt = (path: string): string | undefined =>
+  /^\/etc\/systemd\/system\/(\w[\w.-]*\.(service|socket|timer|path))$/.exec(path)?.[1];
+
 export function userFile(path: string, { content = "", base64, ...placement }: OsFile): TextFile {
   const bytes = base64 === undefined ? Buffer.from(content) : Buffer.from(base64, "base64");
   return textFile(path, bytes.toString("latin1"), { ...placement, encoding: "latin1", exact: true });

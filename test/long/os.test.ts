@@ -224,7 +224,7 @@ test("a file that locks SSH out is rolled back on the first node, and never reac
 });
 
 test("a setting that cuts a machine off is rolled back by the machine itself", async () => {
-  withOs(({ workers: [{ os }] }) => {
+  const walled = withOs(({ workers: [{ os }] }) => {
     os.files = [
       { path: "/etc/systemd/system/wall.service", content: WALL },
       { path: "/etc/acme/wall", content: "", restarts: ["wall"] },
@@ -232,14 +232,14 @@ test("a setting that cuts a machine off is rolled back by the machine itself", a
   });
   await up(lab);
   await on(lab, "w1", "systemctl start wall");
-  editSpec(lab, ({ workers: [{ os }] }) => Object.assign(os.files[1], { content: "-P INPUT DROP" }));
+  editSpec(lab, ({ workers: [{ os }] }) => Object.assign(os.files[1], { content: "-P INPUT DROP" }), walled);
   expect(await fails(lab, UP)).toContain("The machine rolls the change back by itself, 180 s after it began");
   await eventually("w1 to be back", 240, async () => expect(await on(lab, "w1", "wc -c < /etc/acme/wall")).toBe("0"));
-  await on(lab, "w1", "systemctl stop wall");
   await expectReady(lab, ["cp1", "w1"]);
   lab.writeSpec(good);
   await up(lab);
   await expectClean(lab);
+  expect(await on(lab, "w1", "systemctl is-active wall || true")).toBe("inactive");
 });
 
 const WALL = `[Service]
@@ -260,7 +260,7 @@ test("a pool's os comes under the machine's own, and goes without it", async () 
   await expectClean(stack);
   await on(lab, "w2", "rm /etc/acme/b");
   expect(await preview(stack)).toEqual({
-    steps: ["update line-w2"],
+    steps: ["read organization/airlock-cluster/dev", "update line-w2"],
     drift: { "w2: /etc/acme/b": "(missing) => present" },
   });
   configure({}, own);

@@ -8,11 +8,11 @@ import {
   type OsChange,
   ROLL_BACK,
 } from "../../host/os/settings/checkpoint";
-import { compareOs, type OsFinding, recordFor } from "../../host/os/settings/compare";
+import { compareOs, type OsFinding, recordFor, unitsEnding } from "../../host/os/settings/compare";
 import { FORGET_OS, readOsRecord, writeOsRecord } from "../../host/os/settings/record";
 import { refuseOs } from "../../host/os/settings/refusals";
 import { osState, type Watched } from "../../host/os/settings/state";
-import { allWatched, watchedFor } from "../../host/os/settings/wanted";
+import { allWatched, wantedOs, watchedFor } from "../../host/os/settings/wanted";
 import { restartPods } from "../../host/processes";
 import { filesToWrite, REPAIR_SECONDS, repairHost, unitFailure } from "../../host/repair";
 import { type HostRole, readStamp } from "../../host/stamp";
@@ -144,9 +144,11 @@ function unrestored({ paths, sysctls }: OsChange, ...surveys: [Survey, Survey]):
 async function change(task: Task, turn?: InTurn): Promise<void> {
   const { connection, step, os, before } = task;
   const touched = changeFor(task);
-  const leaving = Object.keys(readOsRecord(before)?.units ?? {}).filter(
-    (unit) => !recordFor(task.owner, os, before).units[unit],
-  );
+  const [record, wanted] = [readOsRecord(before), wantedOs(os, before)];
+  const leaving = [
+    ...Object.keys(record?.units ?? {}).filter((unit) => !wanted.units.includes(unit)),
+    ...unitsEnding(record, wanted),
+  ];
   const units = touched.units.filter((unit) => !leaving.includes(unit));
   const confirm = await watchHealth(connection, before, { ...touched, units }, turn, step);
   const seconds = (step.startTimeout ?? START_SECONDS) + SPARE_SECONDS;

@@ -167,10 +167,8 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
     ({ node }, { survey }) => refuseRenaming(node, survey),
     (inputs, { survey }) =>
       refuseClaim(inputs.node.name, claimOf(inputs), survey, pendingPackages(inputs.packages, survey).length > 0),
-    (inputs, { survey }) =>
-      inputs.os
-        ? refuseOverrides(inputs.node.name, inputs.os, renderRuntime(inputs, generationFor(inputs, survey)).files)
-        : [],
+    (inputs) =>
+      inputs.os ? refuseOverrides(inputs.node.name, inputs.os, generationFiles({ ...inputs, mirror: undefined })) : [],
     ({ node, kind }, { survey }) => refuseUnreadable(node.name, kind, survey),
     ({ node: { architecture }, access: { host, waived } }, { survey }) =>
       checkBasics({ host, architecture, survey }, waived),

@@ -5,6 +5,7 @@ import { must, run } from "../command";
 
 /** Rules that do not fit scripts that are put together from templates and values. */
 const EXCLUDED = {
+  SC1003: "a script that is written to a file is quoted twice",
   SC1091: "a sourced file is on the host, and not here",
   SC2015: "`A && B || C` is used to run C if either of the two fails",
   SC2016: "a `$` in single quotes is meant: values are quoted so",

@@ -11,7 +11,7 @@ import {
 import { bytewise, type FoundFile, type FoundHost } from "../../../files/found";
 import { type TextFile, textFile } from "../../../files/managed";
 import { KUBELET, OS_RECORD, OS_WATCHED, sysctlPath } from "../../../files/places";
-import { type Block, HOSTS_FILE, isStaticPod, withBlock } from "../../../render/os";
+import { type Block, HOSTS_FILE, isStaticPod, unitAt, withBlock } from "../../../render/os";
 import { REGISTRY_UNITS } from "../../../render/registry";
 import { MODULES } from "../../../render/runtime";
 import { RUNTIME_UNITS } from "../../../runtime/drivers";
@@ -146,6 +146,13 @@ function compareTrust(node: string, { authorities, files }: WantedOs, survey: Su
   });
 }
 
+/** The units that came with `os.files` and go with it. They are stopped, as nothing would be left to manage them by. */
+export function unitsEnding(record: OsRecord | undefined, { files }: WantedOs): string[] {
+  return Object.entries(record?.files ?? {}).flatMap(([path, { existed }]) =>
+    existed || files.some((file) => file.path === path) ? [] : (unitAt(path) ?? []),
+  );
+}
+
 /** What has left the spec. A kernel may refuse to go back before its next boot, which is read back and told. */
 function compareLeft(node: string, os: OsSettings, wanted: WantedOs, record: OsRecord, survey: Survey): OsFinding[] {
   const left = (target: Finding["target"], repair: Repair): Finding =>
@@ -154,12 +161,18 @@ function compareLeft(node: string, os: OsSettings, wanted: WantedOs, record: OsR
     Object.entries(all).filter(([name]) => !staying.includes(name));
   const pathsOf = (some: { path: string }[]): string[] => some.map(({ path }) => path);
   const refresh = refreshTrust(survey);
+  const ending = unitsEnding(record, wanted);
   return [
+    ...ending.flatMap((name) =>
+      osState.of(survey).unit(name)?.exists
+        ? left({ kind: "unit", name }, { run: sh`systemctl --quiet disable ${name}; systemctl stop ${name}` })
+        : [],
+    ),
     ...gone(record.files, pathsOf(wanted.files)).map(([path, { restarts = [], existed, secret, isAuthority }]) => {
       const run = lines(!secret && sh`set_aside ${path}`, sh`put_back ${copyIn(OS_ORIGINALS, path)} ${path}`);
       const repair = { first: COPY_FUNCTIONS, run, ...(isAuthority && { finally: refresh }) };
       // A static pod that still names the file would not start without it.
-      const units = restarts.filter((name) => !isStaticPod(name) || existed);
+      const units = restarts.filter((name) => (isStaticPod(name) ? existed : !ending.includes(name)));
       return restarting(left({ kind: "file", path }, repair), units, survey);
     }),
     ...gone(record.blocks, pathsOf(wanted.blocks)).flatMap(([path, { restarts }]) =>

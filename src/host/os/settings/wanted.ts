@@ -10,6 +10,7 @@ import {
   TIME_DAEMONS,
   type TimeDaemon,
   timeConfig,
+  unitAt,
   userFile,
 } from "../../../render/os";
 import { unitsOf } from "../../../runtime/drivers";
@@ -84,6 +85,10 @@ export function watchedFor(os: OsSettings, survey: Survey): Watched[] {
     ...each("tool", authorities.size > 0 ? (systemOf(survey)?.trustStore.command.slice(0, 1) ?? []) : []),
     ...own.flatMap(({ owner, group }): Watched[] => [`user ${owner}`, `group ${group}`]),
     ...unitsIn(own),
+    ...each(
+      "unit",
+      Object.keys(os.files).flatMap((path) => unitAt(path) ?? []),
+    ),
   ];
   return [...new Set(all)].filter((entry) => !/^(user|group) (root|\d+)$/.test(entry)).sort();
 }
