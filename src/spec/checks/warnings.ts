@@ -9,14 +9,14 @@ const SCALARS: Record<keyof Scalars, [fits: (value: unknown) => boolean, kind: s
   integer: [Number.isInteger, "a whole number"],
   number: [(value) => typeof value === "number", "a number"],
   boolean: [(value) => typeof value === "boolean", "true or false"],
-  duration: [(value) => typeof value === "string", "a duration, such as 30s"],
+  duration: [(value) => typeof value === "string", "a duration such as 30s"],
   any: [() => true, "anything"],
 };
 
 /** Never quotes a value, which may be a secret. */
 function doubtsOn(value: unknown, type: FieldType, path: Path, owner: string): Problem[] {
   if (value === undefined || value === null || isUnknown(value)) return [];
-  const expected = (kind: string): Problem[] => [{ path, message: `${owner} expects ${kind} here` }];
+  const expected = (kind: string): Problem[] => [{ path, message: `${owner} expects ${kind}` }];
   if (typeof type === "string") return SCALARS[type][0](value) ? [] : expected(SCALARS[type][1]);
   if (isList(type))
     return Array.isArray(value)

@@ -41,6 +41,8 @@ test.each([
   [{ kind: "pin", name: "a.test/b:1" }, "Node images", "image a.test/b:1 pin"],
   [{ kind: "stalePin", digest: "sha256:1" }, "Node images", "image sha256:1, which nothing needs"],
   [{ kind: "pod", namespace: "shop", name: "web", container: "app" }, "Node images", "pod shop/web app"],
+  [{ kind: "servingRequest" }, "Control plane", "its kubelet's request for a serving certificate"],
+  [{ kind: "signingRequest", name: "csr-a" }, "Control plane", "certificate request csr-a"],
   [{ kind: "certificate", name: "apiserver" }, "Control plane", "certificate apiserver"],
   [{ kind: "staticPod", name: "etcd" }, "Control plane", "static pod etcd"],
   [{ kind: "kubeadmSettings", name: "etcd" }, "Control plane", "the settings that etcd was generated from"],
