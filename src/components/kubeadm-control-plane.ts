@@ -214,7 +214,7 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
     }));
     const untested = hasUnknown([kubernetesVersion, runtimes]) ? [] : unsupported(kubernetesVersion, runtimes);
     // An OfflineCluster gives these itself, with the places of its own arguments.
-    const doubts = this.owner ? [] : settingWarnings(spec);
+    const doubts = this.owner?.checksHosts ? [] : settingWarnings(spec);
     for (const text of [doubts, unpinned, untested].flat()) log.warn(text, this);
     const hasMirror = mirror !== undefined;
     const driftOptions = { strict: own.some(({ strict }) => strict), drift: (own[0] as PreparedMachine).drift };

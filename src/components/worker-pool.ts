@@ -127,7 +127,7 @@ export class WorkerPool extends Component<{ members: pulumi.Resource[] }> {
 
   private async build(pool: Spec): Promise<{ members: pulumi.Resource[] } | undefined> {
     // An OfflineCluster gives these itself, with the places of its own arguments.
-    for (const text of this.owner ? [] : settingWarnings(pool)) log.warn(text, this);
+    for (const text of this.owner?.checksHosts ? [] : settingWarnings(pool)) log.warn(text, this);
     const cluster = await clusterOf(pool);
     if (!cluster || !hasNames(pool.nodes)) return undefined;
     const { maxUnavailable } = pool;
