@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import ts from "typescript";
 import { expect, test } from "vitest";
 import { AUDIT_POLICY_FIELDS, KUBE_PROXY_FIELDS, KUBELET_FIELDS } from "../../src/spec/schema/kubernetes-fields";
 import { checkout } from "../support/cluster-file";
+import { editorOn } from "../support/editor";
 import { goFields } from "../support/go-types";
 
 const OURS = { kubelet: KUBELET_FIELDS, kubeProxy: KUBE_PROXY_FIELDS, auditPolicy: AUDIT_POLICY_FIELDS };
@@ -25,7 +25,6 @@ test("the schema of cluster.yaml has the fields, for a node too, and allows othe
 });
 
 test("an editor completes the fields, and any map still compiles", () => {
-  const path = join(checkout, "program.ts");
   const text = `import { output } from "@pulumi/pulumi";
     import { OfflineCluster, WorkerPool } from "./dist";
     const loose: Record<string, unknown> = {};
@@ -35,16 +34,7 @@ test("an editor completes the fields, and any map still compiles", () => {
     new OfflineCluster("b", { name: "b", kubernetesVersion: "1.34.3", controlPlanes: [], kubelet: loose,
       kubeProxy: { ofTomorrow: 1, conntrack: { max: output(1) } }, apiServer: { audit: { policy: output(loose) } } });
     new WorkerPool("c", { controlPlane: null!, nodes: [], kubelet: { maxPods: output(5), /*pool*/ } });`;
-  const read = (name: string) => (name === path ? text : ts.sys.readFile(name));
-  const editor = ts.createLanguageService({
-    ...ts.sys,
-    useCaseSensitiveFileNames: () => true,
-    getCompilationSettings: () => ({ strict: true, module: ts.ModuleKind.Node20, types: [] }),
-    getDefaultLibFileName: ts.getDefaultLibFilePath,
-    getScriptFileNames: () => [path],
-    getScriptVersion: () => "1",
-    getScriptSnapshot: (name) => ts.ScriptSnapshot.fromString(read(name) ?? ""),
-  });
+  const { editor, path } = editorOn(text);
   const offered = (mark: string) =>
     editor.getCompletionsAtPosition(path, text.indexOf(`/*${mark}*/`), {})?.entries.map(({ name }) => name);
   expect(editor.getSemanticDiagnostics(path).map(({ messageText }) => messageText)).toEqual([]);

@@ -5,6 +5,7 @@ import { expect, test } from "vitest";
 import { readModel, undescribed } from "../../scripts/schemas/model";
 import { generatedFiles } from "../../scripts/schemas/outputs";
 import { checkout } from "../support/cluster-file";
+import { editorOn } from "../support/editor";
 
 test("the schemas and the reference are what npm run schemas writes, and describe every key", () => {
   const model = readModel(checkout);
@@ -14,21 +15,11 @@ test("the schemas and the reference are what npm run schemas writes, and describ
 });
 
 test("an editor describes the arguments of the built package, at any depth", () => {
-  const path = join(checkout, "program.ts");
   const text = `import { OfflineCluster, WorkerPool } from "./dist";
     new OfflineCluster("a", { name: "a", kubernetesVersion: "1.34.3", images: { pullPolicy: "Never" },
       controlPlanes: [{ name: "cp1", address: "10.0.0.1", ssh: { sudoPassword: "x" } }] });
     new WorkerPool("b", { controlPlane: null!, nodes: [], maxUnavailable: 2 });`;
-  const read = (name: string) => (name === path ? text : ts.sys.readFile(name));
-  const editor = ts.createLanguageService({
-    ...ts.sys,
-    useCaseSensitiveFileNames: () => true,
-    getCompilationSettings: () => ({ strict: true, module: ts.ModuleKind.Node20, types: [] }),
-    getDefaultLibFileName: ts.getDefaultLibFilePath,
-    getScriptFileNames: () => [path],
-    getScriptVersion: () => "1",
-    getScriptSnapshot: (name) => ts.ScriptSnapshot.fromString(read(name) ?? ""),
-  });
+  const { editor, path } = editorOn(text);
   const hover = (word: string) =>
     ts.displayPartsToString(editor.getQuickInfoAtPosition(path, text.indexOf(`${word}:`))?.documentation);
   expect(editor.getSemanticDiagnostics(path)).toEqual([]);
