@@ -36,8 +36,8 @@ export type Typed<T> = T extends keyof Scalars
 /** The fields of each schema that `typedSettings` has made. */
 export const FIELDS_OF = new Map<unknown, Fields>();
 
-/** Any map compiles and parses. An editor completes the fields of `T`. */
-export function typedSettings<T>(fields: Fields): z.ZodType<Tree, T | Tree> {
+/** Any map compiles and parses. An editor completes the fields of `T`, which a `Tree` beside it would hide. */
+export function typedSettings<T>(fields: Fields): z.ZodType<Tree, T | object> {
   const schema = z.record(z.string(), z.unknown());
   FIELDS_OF.set(schema, fields);
   return schema;
