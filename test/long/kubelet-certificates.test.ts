@@ -6,7 +6,7 @@ import { builtMetricsServer, metricsServer } from "../lab/upstream/addons";
 import { eventually } from "../lab/wait";
 import { dns, ip, servingRequest } from "../support/signing-requests";
 import { editSpec, expectClean, kubectl, on, succeeds, up } from "../support/stack";
-import { age } from "./ageing";
+import { age, expire } from "./ageing";
 import { kubeletStarts, poolStack } from "./kubelets";
 
 // A cluster whose kubelets have signed certificates from the start. w2 is in the pool of another stack.
@@ -45,12 +45,12 @@ async function shown(stack: Lab) {
 
 beforeAll(async () => {
   await builtMetricsServer();
-  lab = await Lab.start({ name: "serving", hosts: ["cp1", "w1", "w2"] });
+  lab = await Lab.start({ name: "serving", hosts: ["cp1", "cp2", "w1", "w2"] });
   await installPlugins(lab.home);
   line = (await poolStack(lab, ["w2"])).stack;
   const { addon, archives } = await metricsServer(lab.folder, []);
   spec = editSpec(lab, (edited) => {
-    Object.assign(edited, { mirror: undefined, allowPools: true, addons: [addon] });
+    Object.assign(edited, { mirror: undefined, allowPools: true, endpoint: lab.address("cp1"), addons: [addon] });
     edited.workers.pop();
     edited.upstream.archives = archives;
     edited.kubelet.serverTLSBootstrap = true;
@@ -61,8 +61,8 @@ beforeAll(async () => {
 }, 60 * 60_000);
 afterAll(() => lab?.down());
 
-test("the first control plane and a joined worker serve certificates of the cluster's CA", async () => {
-  for (const host of ["cp1", "w1"])
+test("the first control plane and the joined nodes serve certificates of the cluster's CA", async () => {
+  for (const host of ["cp1", "cp2", "w1"])
     expect((await served(host)).subjectAltName).toBe(`DNS:${host}, IP Address:${lab.address(host)}`);
   expect(await pending()).toEqual([]);
   await expectClean(lab);
@@ -73,19 +73,18 @@ test("a pool of another stack gets its certificate, and may approve no client's"
   expect(await daysLeft("w2")).toBe(365);
   await expectClean(line);
   await up(lab);
-  const asPool = "--as=system:serviceaccount:kube-system:airlock-pools";
-  const may = async (signer: string) =>
-    (
-      await lab.run([
-        "kubectl",
-        "auth",
-        "can-i",
-        "approve",
-        `signers.certificates.k8s.io/kubernetes.io/${signer}`,
-        asPool,
-      ])
-    ).stdout.trim();
-  expect([await may("kubelet-serving"), await may("kube-apiserver-client")]).toEqual(["yes", "no"]);
+  const may = async (signer: string) => {
+    const resourceAttributes = {
+      verb: "approve",
+      group: "certificates.k8s.io",
+      resource: "signers",
+      name: `kubernetes.io/${signer}`,
+    };
+    const spec = { user: "system:serviceaccount:kube-system:airlock-pools", resourceAttributes };
+    const input = JSON.stringify({ apiVersion: "authorization.k8s.io/v1", kind: "SubjectAccessReview", spec });
+    return JSON.parse(await lab.must(["kubectl", "create", "-f", "-", "-o", "json"], { input })).status.allowed;
+  };
+  expect([await may("kubelet-serving"), await may("kube-apiserver-client")]).toEqual([true, false]);
 });
 
 test("metrics-server needs no insecure flag", async () => {
@@ -163,7 +162,16 @@ test("a kubelet whose file is gone or damaged is restarted to ask again", async 
   await expectClean(lab);
 });
 
-test("turning it off takes the pools' right to approve away", async () => {
+test("a site that was off until all its certificates expired comes back with one pulumi up", async () => {
+  const hosts = ["cp1", "cp2", "w1"];
+  await Promise.all(hosts.map((host) => expire(lab, host, "cp1")));
+  await Promise.all(hosts.map((host) => lab.powerOff(host)));
+  await Promise.all(hosts.map((host) => lab.boot(host)));
+  await up(lab);
+  expect(await Promise.all(hosts.map(daysLeft))).toEqual([365, 365, 365]);
+});
+
+test("turning it off passes an API server that still verifies kubelets, and takes the pools' right to approve away", async () => {
   editSpec(lab, () => Object.assign(spec, { apiServer: undefined, kubelet: lab.spec().kubelet }), spec);
   await up(lab);
   await up(line);

@@ -32,7 +32,7 @@ import { compareMemberFiles, prepareMember, startsAddress } from "./preparation"
 import { MEMBER_RULES } from "./refusals";
 import { removeMember } from "./removal";
 import { repairMember } from "./repair";
-import { approveRenewal, servingIn } from "./serving";
+import { finishServing, servingIn } from "./serving";
 
 interface World extends Machine {
   cluster: ClusterView | Failure;
@@ -152,7 +152,7 @@ const member: Omit<ResourceType<MemberInputs, MachineOutputs, World>, "type"> = 
     await prepareMember(connection, inputs, access, survey, step, isJoining);
     const api = await (isJoining ? joinCluster : repairMember)(survey, { ...step, inputs, connection });
     if (isJoining) await repairHost(connection, compareMemberFiles(inputs, survey).filter(startsAddress), "member");
-    await approveRenewal(api, survey, { ...step, inputs, connection });
+    await finishServing(api, survey, { ...step, inputs, connection });
     await applyLabelsAndTaints(api, { ...inputs, old: step.old?.inputs.node, stack: step.stack }, step);
     // A Create that failed has left no outputs.
     if (isJoining || (step.old && !step.old.outputs.machineId)) {

@@ -158,26 +158,31 @@ export function kubeletProbes(clock: Clock, step: MemberTask, isRollback: boolea
 }
 
 /** For a kubelet that serves a good certificate, and has asked for the next. It restarts nothing. */
-export async function approveRenewal(api: KubeClient, survey: Survey, step: MemberTask): Promise<void> {
+async function approveRenewal(api: KubeClient, kubelet: KubeletServing, clock: Clock, step: MemberTask): Promise<void> {
   const { connection, inputs } = step;
-  const before = kubeletServing.of(survey) && (await askKubelet(connection));
-  if (!before) return;
   const look = async (through: KubeClient): Promise<ServingState> =>
-    stateOf(inputs, before, await listRequests(through, step), survey);
+    stateOf(inputs, kubelet, await listRequests(through, step), clock);
   if (unheld(step.applyPolicy(compareServingRequests(await look(api)))).length === 0) return;
   const approved = new Set<string>();
   const signed: Probe = async (through) => approveAll(through, await look(through), approved, step);
   const { controlPlanes } = turnOf(inputs, step);
   await awaitHealthy(connection, controlPlanes, [signed], step);
   const unused = await waitUntilClear(step, PICK_UP_SECONDS, async () =>
-    (await askKubelet(connection))?.stored === before.stored
-      ? "the kubelet has not taken its new certificate"
-      : undefined,
+    (await askKubelet(connection))?.stored === kubelet.stored ? "its kubelet has not taken the certificate" : undefined,
   );
-  await awaitHealthy(connection, controlPlanes, [servingProbe(survey, step)], step);
-  step.info(
-    unused
-      ? `${inputs.node.name}: its request is approved and signed, but its kubelet was not waiting for it, and keeps its certificate`
-      : `${inputs.node.name}: its kubelet's serving certificate is renewed`,
-  );
+  if (unused)
+    step.info(`${inputs.node.name}: its request is approved and signed, but ${unused}, and keeps the one it has`);
+  await awaitHealthy(connection, controlPlanes, [servingProbe(clock, step)], step);
+}
+
+/** Runs when the node is healthy. `first` is from before any change, so a renewal on the way there is told too. */
+export async function finishServing(api: KubeClient, first: Survey, step: MemberTask): Promise<void> {
+  const { connection, inputs } = step;
+  const before = kubeletServing.of(first);
+  const kubelet = before && (await askKubelet(connection));
+  if (!kubelet) return;
+  await approveRenewal(api, kubelet, first, step);
+  const now = await askKubelet(connection);
+  if (before.stored && now?.handshake === "trusted" && now.stored !== before.stored)
+    step.info(`${inputs.node.name}: its kubelet's serving certificate is renewed`);
 }
