@@ -278,7 +278,7 @@ export class Lab {
     if (!host.running) throw new Error(`${name} did not boot:\n${host.bootLog}`);
   }
 
-  /** Restarts a virtual machine as its owner would, and waits until its boot has ended. */
+  /** Restarts a host as its owner would, and waits until its boot has ended. */
   async reboot(name: string): Promise<void> {
     const bootId = async () => outputOf([name], await this.ssh(name, "cat /proc/sys/kernel/random/boot_id"));
     const before = await bootId();

@@ -61,6 +61,8 @@ mount_kernel() {
   stand_in proc/sys/kernel/panic_on_oops 1
   stand_in proc/sys/kernel/keys/root_maxkeys 1000000
   stand_in proc/sys/kernel/keys/root_maxbytes 25000000
+  # Each boot of a host has an ID of its own, as under systemd-nspawn.
+  stand_in proc/sys/kernel/random/boot_id "$(< /proc/sys/kernel/random/uuid)"
   # The machine's swap is not the host's to see or turn off.
   stand_in proc/swaps "Filename Type Size Used Priority"
 

@@ -3,6 +3,7 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { closeSync, existsSync, openSync, readFileSync, writeFileSync } from "node:fs";
 import { chmod, mkdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { must } from "../command";
 import { createCgroups, removeCgroups } from "./cgroups";
@@ -96,12 +97,26 @@ export class Host {
     if (this.running) return;
     // A host that shut itself down has left its namespace and cgroups behind.
     await this.powerOff();
+    await this.start(system);
+  }
+
+  /** For the supervisor of a host that has asked to be rebooted. Until the next one runs, a power cut ends this one. */
+  async restart(system: string): Promise<void> {
+    await this.release();
+    await this.start(system);
+  }
+
+  private async start(system: string): Promise<void> {
     await this.network.plug(this.name);
     const namespace = this.network.namespaceOf(this.name);
     const cgroups = createCgroups(namespace);
     const unshare = ["unshare", "--mount", "--uts", "--ipc", "--pid", "--fork", "--kill-child"];
     const boot = ["bash", join(__dirname, "boot.sh"), system, this.disk, ...cgroups.joined];
-    await this.launch([...cgroups.prefix, ...inside(namespace, [...unshare, ...boot])], cgroups.owned);
+    const loader = createRequire(__filename).resolve("tsx/cjs");
+    const restart = [process.execPath, "--require", loader, join(__dirname, "restart.ts")];
+    const own = [this.name, this.folder, this.network.operator, system];
+    const supervise = ["bash", join(__dirname, "supervise.sh"), ...restart, ...own, "--"];
+    await this.launch([...supervise, ...cgroups.prefix, ...inside(namespace, [...unshare, ...boot])], cgroups.owned);
   }
 
   protected async launch([command = "", ...args]: string[], cgroups: string[]): Promise<void> {
@@ -117,9 +132,13 @@ export class Host {
   /** A power cut: the supervisor's death kills systemd, and the kernel then kills the rest. */
   async powerOff(): Promise<void> {
     this.cutPower();
+    await this.release();
+    await rm(this.powerFile, { force: true });
+  }
+
+  private async release(): Promise<void> {
     await removeCgroups(this.power()?.cgroups ?? []);
     await this.network.unplug(this.name);
-    await rm(this.powerFile, { force: true });
   }
 
   protected cutPower(): void {
