@@ -1,5 +1,6 @@
 import { failIfAny } from "../../base";
 import { type Finding, unheld } from "../../drift";
+import { rebootReasons } from "../../host/os/reboot";
 import { comparePackages, installPackages } from "../../host/programs/system-packages";
 import { refuseRuntime } from "../../host/runtime/existing";
 import type { Survey } from "../../host/survey/survey";
@@ -9,6 +10,7 @@ import type { Connection } from "../../ssh/connection";
 import type { Step } from "../resource-type";
 import { choiceOf, type RuntimeInputs } from "./inputs";
 import { inTurn } from "./turn";
+
 /** The packages may bring the runtime and its config, so the machine is looked at again after them. */
 export async function withPackages(
   connection: Connection,
@@ -25,6 +27,9 @@ export async function withPackages(
     installPackages(connection, pending, survey, bundle, step),
   );
   const after = await takeSurvey(connection);
+  const reasons = rebootReasons(after).filter((each) => !rebootReasons(survey).includes(each));
+  if (reasons.length > 0)
+    step.warn(`${connection.name} now needs a reboot: ${reasons.join("; ")}. Run \`airlock reboot --needed\`.`);
   if (!inputs.access.waived.includes("runtime"))
     failIfAny(refuseRuntime(connection.name, choiceOf(inputs), after, false));
   return after;
