@@ -11,9 +11,11 @@ interface Modules {
   drift: typeof import("./drift");
   images: typeof import("./images");
   init: typeof import("./init");
+  "kubeconfig/kubeconfig": typeof import("./kubeconfig/kubeconfig");
   lock: typeof import("./lock");
   mirror: typeof import("./mirror");
   plan: typeof import("./plan");
+  "reboot/reboot": typeof import("./reboot/reboot");
   "backup/restore": typeof import("./backup/restore");
 }
 
@@ -154,6 +156,43 @@ function addClusterCommands(parent: AirlockCommand): void {
     .action(from("backup/restore", "restore"));
 }
 
+function addMaintenanceCommands(parent: AirlockCommand): void {
+  parent
+    .subcommand(
+      "kubeconfig",
+      "Write a kubeconfig with a person's own login",
+      "The login has an end date, and no rights until a binding names its user or one of its groups. It cannot be revoked.",
+    )
+    .addArgument(specFile())
+    .requiredOption("--user <name>", "the name of the person, as bindings and the audit log will have it")
+    .requiredOption("--out <file>", "the kubeconfig to write, which must not exist yet")
+    .option("--group <name>", "a group that the person is in; repeat it for more", (name, all: string[] = []) => [
+      ...all,
+      name,
+    ])
+    .option("--expires <when>", "when the login ends: a time such as 12h or 90d, or a date as YYYY-MM-DD", "30d")
+    .option("--admin", "go on even if the user or a group may already do everything in the cluster; it grants nothing")
+    .withExamples(
+      "airlock kubeconfig --user alice --out alice.conf",
+      "airlock kubeconfig --user bob --group developers --expires 90d --out bob.conf",
+    )
+    .action(from("kubeconfig/kubeconfig", "kubeconfig"));
+  parent
+    .subcommand(
+      "reboot",
+      "Drain, reboot and check nodes, one turn at a time",
+      "It stops at a node that does not come back healthy. Run it again to resume: no machine is rebooted twice.",
+    )
+    .argument("[nodes...]", "the names of nodes, or mirror for the mirror's machine (default: every node)")
+    .option("-f, --file <file>", "the cluster spec", "cluster.yaml")
+    .option("--needed", "reboot only the machines that need it, as after a new kernel")
+    .option("--dry-run", "make the checks and print the order, but change nothing")
+    .option("--again", "do not resume an interrupted run, but reboot the machines that it had finished too")
+    .option("--timeout <seconds>", "how long a machine may take to shut down and take logins again", "900")
+    .withExamples("airlock reboot --needed", "airlock reboot w1 w2 --dry-run")
+    .action(from("reboot/reboot", "reboot"));
+}
+
 function addBundleCommands(parent: AirlockCommand): void {
   parent
     .subcommand(
@@ -275,6 +314,7 @@ export function createProgram(): AirlockCommand {
     .version(VERSION);
   addProjectCommands(program);
   addClusterCommands(program);
+  addMaintenanceCommands(program);
   addBundleCommands(program.subcommand("bundle", "Create, check and transfer the bundle for an air-gapped site"));
   addImageCommands(program.subcommand("images", "Compare the planned images with those that a cluster runs"));
   addMirrorCommands(program.subcommand("mirror", "Fill or check an existing registry, the one at mirror.url"));

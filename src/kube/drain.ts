@@ -10,7 +10,7 @@ const OWNERS_AT_ONCE = 6;
 const SUCCESSOR_SECONDS = 90;
 const REFUSED = "may not leave";
 
-type Purpose = "upgrade" | "removal";
+export type Purpose = "upgrade" | "reboot" | "removal";
 
 export const cordonedFor = (node?: NodeObject): string | undefined => node?.metadata.annotations?.[CORDON_ANNOTATION];
 export const ownerOf = ({ metadata }: Pod): string | undefined => metadata.ownerReferences?.[0]?.kind;
@@ -70,6 +70,24 @@ async function awaitSuccessor(api: KubeClient, pod: Pod, before: number, progres
     progress.warn(`${late} after ${SUCCESSOR_SECONDS} s. The drain goes on, as far as disruption budgets allow.`);
 }
 
+/**
+ * Waits until the workloads that serve from a node have all their replicas. One that had nowhere to go in the last
+ * drain is only starting now, and the replica on this node may be the only one that is ready.
+ */
+export async function awaitReplicas(api: KubeClient, node: string, progress: Progress): Promise<void> {
+  const serving = (await podsOn(api, node)).filter((pod) => ownerOf(pod) && !isBound(pod) && isReady(pod));
+  const waiting = [...new Map(serving.map((pod) => [ownerId(pod), pod])).values()];
+  const late = await waitUntilClear(progress, SUCCESSOR_SECONDS, async () => {
+    for (let [pod] = waiting; pod; waiting.shift(), [pod] = waiting) {
+      const { ready, wanted } = await readyReplicas(api, pod);
+      if (ready < wanted) return `the workload of ${nameOfPod(pod)} has ${ready} of ${wanted} replicas ready`;
+    }
+    return undefined;
+  });
+  if (late)
+    progress.warn(`${late} after ${SUCCESSOR_SECONDS} s. The drain goes on, as far as disruption budgets allow.`);
+}
+
 /** Returns what was in the way at the deadline. */
 async function evictInTurn(
   api: KubeClient,
@@ -88,7 +106,7 @@ async function evictInTurn(
 }
 
 /**
- * Moves a node's pods away, one replica of a workload at a time. For an upgrade, a pod with no controller stays.
+ * Moves a node's pods away, one replica of a workload at a time. A pod with no controller leaves only for a removal.
  * A node that cannot be drained in time is put back in service.
  */
 export async function drain(

@@ -39,10 +39,11 @@ function roleOf({ metadata }: NodeObject): Role {
   return metadata.labels?.[CONTROL_PLANE_ROLE] === undefined ? "worker" : "control-plane";
 }
 
-/** One that a run left in the middle of its upgrade is out of service, and so goes first. */
+/** One that a run left in the middle of its upgrade or its reboot is out of service, and so goes first. */
 export function isServing(name: string, { nodes, notServing }: ClusterHealth): boolean {
   const node = nodes.find(({ metadata }) => metadata.name === name);
-  return node !== undefined && isReady(node) && cordonedFor(node) !== "upgrade" && !notServing.includes(name);
+  const isHalfDone = ["upgrade", "reboot"].includes(cordonedFor(node) ?? "");
+  return node !== undefined && isReady(node) && !isHalfDone && !notServing.includes(name);
 }
 
 const areDown = (names: string[]): string => `${names.join(", ")} ${names.length === 1 ? "is" : "are"} down`;
@@ -59,6 +60,21 @@ function quorumObstacle({ name, etcd: effect = "restarts" }: Turn, { etcd = [] }
   };
 }
 
+/** The cluster as it will be once a node's turn has ended well. */
+export function afterTurn(name: string, { nodes, notServing, etcd, leaving }: ClusterHealth): ClusterHealth {
+  const healed = (node: NodeObject): NodeObject => ({
+    ...node,
+    metadata: { ...node.metadata, annotations: {} },
+    status: { conditions: [{ type: "Ready", status: "True" }] },
+  });
+  return {
+    leaving,
+    nodes: nodes.map((node) => (node.metadata.name === name ? healed(node) : node)),
+    notServing: notServing.filter((each) => each !== name),
+    etcd: etcd?.map((member) => ({ ...member, healthy: member.healthy || member.name === name })),
+  };
+}
+
 /** `busy` are the nodes whose steps are running. A node that is down already costs the cluster nothing more. */
 export function obstacleTo(turn: Turn, busy: string[], health: ClusterHealth): Obstacle | undefined {
   const isWorker = turn.role === "worker";
@@ -67,10 +83,16 @@ export function obstacleTo(turn: Turn, busy: string[], health: ClusterHealth): O
     .filter((node) => roleOf(node) === turn.role)
     .map(({ metadata }) => metadata.name)
     .filter((name) => !isServing(name, health) && !health.leaving.includes(name));
+  const rebooting = health.nodes
+    .filter((node) => cordonedFor(node) === "reboot" && down.includes(node.metadata.name))
+    .map(({ metadata }) => metadata.name);
   if (isServing(turn.name, health) && new Set([...busy, ...down]).size >= (isWorker ? turn.maxUnavailable : 1))
     return {
       cause: areDown(down),
-      fix: `bring that back or remove it from the spec${isWorker ? ", or raise maxUnavailable" : ""}`,
+      fix:
+        rebooting.length > 0
+          ? `finish the interrupted reboot with \`airlock reboot ${rebooting.join(" ")}\``
+          : `bring that back or remove it from the spec${isWorker ? ", or raise maxUnavailable" : ""}`,
     };
   return isWorker ? undefined : quorumObstacle(turn, health);
 }

@@ -9,7 +9,7 @@ import { leavesWith } from "../kube/labels-and-taints";
 import { Lease } from "../kube/lease";
 import { etcdHealth } from "../kubeadm/etcd/members";
 import type { Shell } from "../ssh/shell";
-import { type ClusterHealth, isServing, type Obstacle, obstacleTo, type Turn } from "./disruption";
+import { afterTurn, type ClusterHealth, isServing, type Obstacle, obstacleTo, type Turn } from "./disruption";
 
 /** How long a node that is down gets to come back, as this very run may be starting it. */
 const GRACE_SECONDS = 45;
@@ -26,6 +26,9 @@ function fitsBeside(turn: Turn, running: Turn[]): boolean {
   const workersOnly = [turn, ...running].every(({ role }) => role === "worker");
   return workersOnly && running.length < turn.maxUnavailable && !running.some(({ name }) => name === turn.name);
 }
+
+const cannotSpare = ({ name }: Turn, { cause, fix }: Obstacle): Failure =>
+  new Failure(`${name}: not disturbed, as the cluster cannot spare it`, cause, fix);
 
 async function notServing(controlPlanes: Shell[]): Promise<string[]> {
   const ready = await Promise.all(controlPlanes.map((each) => answersReady(each).catch(() => true)));
@@ -70,6 +73,18 @@ export class Gate {
     }
   }
 
+  /** For a dry run: fails where `pass` would, if each turn before it ended well. It takes no Lease. */
+  async rehearse(turns: Turn[], progress: StackProgress): Promise<void> {
+    const widest = turns.find(({ role }) => role === "control-plane") ?? turns[0];
+    if (!widest) return;
+    let health = await this.readHealth(widest, await this.apiFor(widest, progress), progress);
+    for (const turn of turns) {
+      const obstacle = obstacleTo(turn, [], health);
+      if (obstacle) throw cannotSpare(turn, obstacle);
+      health = afterTurn(turn.name, health);
+    }
+  }
+
   private async enter(turn: Turn, left: Promise<void>, progress: StackProgress): Promise<boolean> {
     let deadline: number | undefined;
     for (;;) {
@@ -80,11 +95,9 @@ export class Gate {
         progress.status(`waiting for its turn, after ${this.busy.join(", ")}`);
         await Promise.race(this.running.values());
       } else if (outcome.obstacle) {
-        const { cause, fix } = outcome.obstacle;
         deadline ??= Date.now() + GRACE_SECONDS * 1000;
-        if (Date.now() > deadline)
-          throw new Failure(`${turn.name}: not disturbed, as the cluster cannot spare it`, cause, fix);
-        progress.status(`waiting: ${cause}`);
+        if (Date.now() > deadline) throw cannotSpare(turn, outcome.obstacle);
+        progress.status(`waiting: ${outcome.obstacle.cause}`);
         await sleep(1000, undefined, { signal: progress.signal });
       }
     }

@@ -1,6 +1,6 @@
 import type { Progress } from "../base";
 import { acrossRestarts } from "../kube/api-restarts";
-import { drain } from "../kube/drain";
+import { drain, type Purpose } from "../kube/drain";
 import { findClusterApi } from "../kube/empty-cluster";
 import { Api } from "../kube/kubectl-api";
 import { isReady } from "../kube/objects";
@@ -11,6 +11,7 @@ export async function drainIfPossible(
   { name, role, controlPlanes }: Turn,
   seconds: number,
   progress: Progress,
+  purpose: Purpose = "upgrade",
 ): Promise<boolean> {
   const { api, nodes } = await acrossRestarts(
     controlPlanes,
@@ -19,6 +20,6 @@ export async function drainIfPossible(
     async (api) => ({ api, nodes: (await api?.nodes()) ?? [] }),
   );
   if (!api || nodes.length < 2 || !nodes.some((each) => each.metadata.name === name && isReady(each))) return false;
-  await drain(api, name, "upgrade", seconds, progress);
+  await drain(api, name, purpose, seconds, progress);
   return true;
 }

@@ -1,0 +1,70 @@
+import { existsSync } from "node:fs";
+import { Failure, failIfAny, listed, refusing } from "../../base";
+import { KUBELET } from "../../files/places";
+import { isJoined } from "../../host/membership";
+import { readStamp } from "../../host/stamp";
+import type { Survey } from "../../host/survey/survey";
+import { cordonedFor } from "../../kube/drain";
+import type { NodeObject } from "../../kube/objects";
+import { readCheckpoint } from "../../kubeadm/checkpoint";
+import { siteOf } from "../../preflight/site";
+import type { Role } from "../../render/cluster-settings";
+import { MIRROR } from "../../run/mirror-access";
+import type { ClusterSpec } from "../../spec/schema/cluster";
+import { nearMiss } from "../../spec/schema/parse";
+import type { Host } from "../../ssh/host";
+
+export interface Machine {
+  host: Host;
+  /** Absent for a machine that only runs the mirror. */
+  role?: Role;
+  /** Set if it runs the mirror. */
+  mirrorPort?: number;
+}
+
+/** A node that also runs the mirror is one machine. */
+export function machinesOf(spec: ClusterSpec): Machine[] {
+  const { hosts } = siteOf(spec, () => []);
+  const mirror = hosts.find(({ role }) => role === "mirror")?.host;
+  const portOn = ({ address }: Host): number | undefined =>
+    address === mirror?.address ? spec.mirror?.port : undefined;
+  const nodes = hosts.flatMap(({ host, role }) => (role === "mirror" ? [] : { host, role, mirrorPort: portOn(host) }));
+  const isApart = mirror && nodes.every(({ mirrorPort }) => mirrorPort === undefined);
+  return isApart ? [...nodes, { host: mirror, mirrorPort: portOn(mirror) }] : nodes;
+}
+
+/** With no names, every node. A mirror's own machine may serve other clusters, so it must be named. */
+export function chooseMachines(all: Machine[], names: string[], file: string): Machine[] {
+  if (names.length === 0) return all.filter(({ role }) => role);
+  const named = (name: string): Machine | undefined =>
+    all.find(({ host }) => host.name === name) ?? all.find(({ mirrorPort }) => mirrorPort && name === MIRROR);
+  const known = all.map(({ host }) => host.name);
+  const unknown = (name: string): Failure => {
+    const near = all.find(({ host }) => host.address === name)?.host.name ?? nearMiss(name, known);
+    const fix = existsSync(name) ? `to name a spec, write --file ${name}` : near && `did you mean ${near}?`;
+    return new Failure(`${file} has no machine named "${name}"`, `it has ${listed(known)}`, fix ?? "name one of those");
+  };
+  failIfAny(names.filter((name) => !named(name)).map(unknown));
+  return all.filter((machine) => names.some((name) => named(name) === machine));
+}
+
+/** Why a machine is not the one that the spec means, or would not come back as it is. */
+export function refuseReboot(cluster: string, { host, role }: Machine, survey: Survey, node?: NodeObject): Failure[] {
+  const what = `${host.name}: not rebooted`;
+  if (!role) return [];
+  const stamp = isJoined(survey) ? readStamp(survey, "member") : undefined;
+  if (stamp?.cluster !== cluster || stamp.node !== host.name) {
+    const found = stamp ? `is ${stamp.node} of the cluster ${stamp.cluster}` : `is not a node of ${cluster}`;
+    const fix = "check its address in the spec; if it is new, run pulumi up first";
+    return refusing(what, `the machine at ${host.address} ${found}`, fix);
+  }
+  if (readCheckpoint(survey) || (cordonedFor(node) ?? "reboot") !== "reboot")
+    return refusing(what, "a pulumi up was interrupted in its turn", "finish that with pulumi up first");
+  const { enablement = "missing" } = survey.units.get(KUBELET) ?? {};
+  if (enablement === "enabled") return [];
+  return refusing(
+    what,
+    `${KUBELET} is ${enablement}, so it would not start at boot`,
+    "repair that with pulumi up first",
+  );
+}
