@@ -3,14 +3,21 @@ import { apply, kubectl, on } from "../support/stack";
 
 const labels = { app: "shop" };
 
-/** A replicated Service, once it is ready. Gives its address. */
-export async function deployShop(lab: Lab, imagePullPolicy = "IfNotPresent") {
+/** A replicated Service, once it is ready. Gives its address. With `isSpread`, no node takes two replicas. */
+export async function deployShop(lab: Lab, imagePullPolicy = "IfNotPresent", { isSpread = false } = {}) {
   const container = {
     ...{ name: "shop", image: lab.busybox, imagePullPolicy },
     command: ["sh", "-c", "echo open > /tmp/index.html && exec httpd -f -p 8080 -h /tmp"],
     readinessProbe: { tcpSocket: { port: 8080 }, periodSeconds: 1 },
   };
-  const template = { metadata: { labels }, spec: { terminationGracePeriodSeconds: 3, containers: [container] } };
+  const apart = { labelSelector: { matchLabels: labels }, topologyKey: "kubernetes.io/hostname" };
+  const affinity = isSpread
+    ? { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [apart] } }
+    : undefined;
+  const template = {
+    metadata: { labels },
+    spec: { terminationGracePeriodSeconds: 3, affinity, containers: [container] },
+  };
   const metadata = { name: "shop" };
   await apply(
     lab,
