@@ -2,7 +2,7 @@ import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { fieldOf, fingerprint, ifKnown, isUnknown, memo, pick, sortedBy, UNKNOWN } from "../base";
 import { fromLock } from "../bundle/lock-file";
-import { nodePackages, withContainerd } from "../images/packages";
+import { crictlPackage, nodePackages, withContainerd } from "../images/packages";
 import { stagedNames } from "../images/staging";
 import { redirectsOf } from "../images/targets";
 import { chosenPackages } from "../preflight/site";
@@ -76,7 +76,7 @@ function artifactsFor(
   { lock, plan, kubernetesVersion }: BuiltImages,
   runtime: RuntimeSpec,
   architecture: Architecture,
-): Pick<RuntimeInputs, "programs" | "packages"> {
+): Pick<RuntimeInputs, "programs" | "packages" | "crictl"> {
   const versions = isUnknown(runtime) ? runtime : { ...runtime, settings: {}, proxy: undefined };
   return ifKnown([lock, kubernetesVersion, versions, architecture], () =>
     fromLock(lock, (read) => {
@@ -84,7 +84,8 @@ function artifactsFor(
       const programs = nodePackages(kubernetesVersion, runtime, architecture).flatMap((wanted) =>
         read.programs(wanted),
       );
-      return { programs, packages: read.systemPackages(architecture) };
+      const crictl = read.programIfAny(crictlPackage(kubernetesVersion, architecture));
+      return { programs, crictl, packages: read.systemPackages(architecture) };
     }),
   );
 }
@@ -157,6 +158,7 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
           RUNTIMES[wanted.kind].images.pins === "config" ? pinned : undefined,
         ),
         programs: fieldOf(own, "programs"),
+        crictl: fieldOf(own, "crictl"),
         packages,
         access: { host, bundle, strict, adopt, drift, waived },
       };

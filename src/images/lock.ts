@@ -209,6 +209,11 @@ export class LockReader {
     });
   }
 
+  /** The program of a download that a lock need not have. */
+  programIfAny(wanted: Package): Program | undefined {
+    return findPackage(this.lock, wanted) && this.programs(wanted)[0];
+  }
+
   /** The `.deb` and `.rpm` files, less those whose names give another architecture. */
   systemPackages(architecture: Architecture): SystemPackage[] {
     const other = architecture === "amd64" ? /[_.](arm64|aarch64)\./ : /[_.](amd64|x86_64)\./;

@@ -1,4 +1,4 @@
-import { fieldOf, ifKnown } from "../base";
+import { fieldOf, ifKnown, minorOf } from "../base";
 import { archive, GITHUB, type Origin } from "../files/origin";
 import { BIN, CNI_BIN, REGISTRY_BIN } from "../files/places";
 import { DRIVERS, RUNTIMES } from "../runtime/drivers";
@@ -42,6 +42,12 @@ export const ORIGINS = {
     ".sha256",
     ["registry"],
     REGISTRY_BIN,
+  ),
+  crictl: archive(
+    `${GITHUB}/kubernetes-sigs/cri-tools/releases/download/v{version}/crictl-v{version}-linux-{arch}.tar.gz`,
+    ".sha256",
+    ["crictl"],
+    BIN,
   ),
 } as Record<PackageName, Origin>;
 
@@ -106,10 +112,18 @@ export function nodePackages(kubernetesVersion: string, runtime: RuntimeSpec, ar
   }));
 }
 
+/** cri-tools has one release for each minor of Kubernetes. It is not among `nodePackages`, since a lock may lack it. */
+export function crictlPackage(kubernetesVersion: string, architecture: Architecture): Package {
+  return { name: "crictl", version: `1.${minorOf(kubernetesVersion)}.0`, architecture };
+}
+
+export function nodeArchitectures({ controlPlanes, workers, carry }: ClusterSpec): Architecture[] {
+  return [...new Set([...[...controlPlanes, ...workers].map((node) => node.architecture), ...carry.architectures])];
+}
+
 export function architecturesOf(spec: ClusterSpec): Architecture[] {
-  const ofNodes = [...spec.controlPlanes, ...spec.workers].map((node) => node.architecture);
   const ofMirror = spec.mirror?.container && spec.mirror.host ? [spec.mirror.host.architecture] : [];
-  return [...new Set([...ofNodes, ...ofMirror, ...spec.carry.architectures])].sort();
+  return [...new Set([...nodeArchitectures(spec), ...ofMirror])].sort();
 }
 
 export function clusterPackages(spec: ClusterSpec): Package[] {

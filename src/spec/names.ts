@@ -13,6 +13,7 @@ export const PACKAGES = [
   "runc",
   "cni-plugins",
   "registry",
+  "crictl",
 ] as const;
 /** The images whose tags kubeadm chooses by itself. */
 export const LISTED_ROLES = ["pause", "etcd", "coredns"] as const;

@@ -45,11 +45,20 @@ export async function writeCargo(folder: string, sizes: number[]) {
   await writeFile(join(layout, "index.json"), JSON.stringify({ schemaVersion: 2, mediaType: OCI_INDEX, manifests }));
   await writeFile(join(layout, LAYOUT_MARKER.name), LAYOUT_MARKER.text);
 
-  const inArchives = ["containerd", "containerd-shim-runc-v2", "ctr", "bridge", "host-local", "loopback", "portmap"];
+  const inArchives = [
+    "containerd",
+    "containerd-shim-runc-v2",
+    "ctr",
+    "bridge",
+    "host-local",
+    "loopback",
+    "portmap",
+    "crictl",
+  ];
   const packed = await archive(Object.fromEntries(inArchives.map((name) => [name, { program: program(name) }])));
   await writeFile(join(folder, "programs.tgz"), packed.bytes);
   await writeFile(join(folder, "program"), program("any"));
-  const binaries = PACKAGES.map((name) => [name, /containerd|cni/.test(name) ? "programs.tgz" : "program"]);
+  const binaries = PACKAGES.map((name) => [name, /containerd|cni|crictl/.test(name) ? "programs.tgz" : "program"]);
   const spec = {
     name: "bench",
     kubernetesVersion: "1.34.3",

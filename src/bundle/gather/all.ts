@@ -23,6 +23,7 @@ import type { AddonSource } from "../../spec/schema/addon";
 import type { ImagePolicy } from "../../spec/schema/cluster";
 import { gatherAddon } from "../addons";
 import { checkContent } from "../content-check";
+import { chooseCrictl, tryCrictl } from "./crictl";
 import type { Gathering } from "./download";
 import { gatherFile, listedFiles } from "./file";
 import { type ResolvedImage, resolveImage, signatureOptions } from "./image";
@@ -135,6 +136,8 @@ export async function gather(
   const upstreams = new Upstreams(spec.upstream, gathering.store);
   const containerd = containerdFor(gathering.lock);
   const packages = clusterPackages(withLockedRuntimes(spec, containerd));
+  const crictl = chooseCrictl(spec, packages, gathering.lock, gathering.isUpdated("crictl"));
+  if (crictl.isRequired) packages.push(...crictl.packages);
   const fetchPackage = (wanted: Package, using: Gathering = gathering): Promise<LockedPackage> =>
     gatherPackage(using, wanted, spec.upstream.binaries[wanted.name]);
   const runnable = packages.find(({ name, architecture }) => name === "kubeadm" && architecture === ownArchitecture());
@@ -206,6 +209,7 @@ export async function gather(
     ).flat(),
   ];
   if (attempts.failures.size > 0) throw incomplete(gathering, attempts);
+  if (!crictl.isRequired) binaries.push(...(await tryCrictl(gathering, crictl)));
   // Recorded only when it matters, so that older locks stay unchanged.
   const isChosen = containerd !== FIRST_CONTAINERD && runtimesOf(spec).some(leavesVersionOpen);
   const isSearched = spec.addons.length > 0 || !gathering.lock || gathering.lock.searchedAddons;

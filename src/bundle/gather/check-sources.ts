@@ -1,7 +1,7 @@
 import { locationOf } from "../../addons/render";
 import { Failure, inScratchFolder, isUrl, parseReference } from "../../base";
 import { containerdFor } from "../../images/lock";
-import { clusterPackages, withLockedRuntimes } from "../../images/packages";
+import { clusterPackages, type Package, withLockedRuntimes } from "../../images/packages";
 import { planImages, statedArchives } from "../../images/plan";
 import { releaseOf } from "../../images/versions";
 import { Meter } from "../../oci/meter";
@@ -13,6 +13,7 @@ import { asRelocked, isInBundle, readAddon } from "../addons";
 import { lockIfAny } from "../lock-file";
 import { Store } from "../store";
 import { Attempts, bundledPolicy } from "./all";
+import { chooseCrictl } from "./crictl";
 import { addressOf, type Download, sizeOfFile } from "./download";
 import { CARRY_FIX, listedFiles, OCI } from "./file";
 import { toolsOf } from "./operator-tools";
@@ -40,23 +41,21 @@ async function askFor(http: Http, url: URL, fix: string): Promise<void> {
   response.body.destroy();
 }
 
-function placesOf(spec: LocatedSpec, containerd: string): Place[] {
+const withChecksum = ({ location, checksum, fix }: Place & { checksum?: string }): Place[] =>
+  [location, checksum ?? []].flat().map((each) => ({ location: each, fix }));
+
+function placesOf(spec: LocatedSpec, packages: Package[]): Place[] {
   const { carry, addons, upstream } = spec;
   const files = [...listedFiles(carry), ...(carry.operator ? toolsOf(carry.operator) : [])];
   const downloads: (Place & { checksum?: string })[] = [
-    ...clusterPackages(withLockedRuntimes(spec, containerd)).map((each) =>
-      downloadOf(each, upstream.binaries[each.name]),
-    ),
+    ...packages.map((each) => downloadOf(each, upstream.binaries[each.name])),
     ...files.map((file) => ({ ...file, fix: CARRY_FIX })),
     ...addons
       .map(locationOf)
       .filter(isUrl)
       .map((location) => ({ location, fix: "correct its entry under addons" })),
   ];
-  const all = downloads.flatMap(({ location, checksum, fix }) =>
-    [location, checksum ?? []].flat().map((each) => ({ location: each, fix })),
-  );
-  return [...new Map(all.map((place) => [place.location, place])).values()];
+  return [...new Map(downloads.flatMap(withChecksum).map((place) => [place.location, place])).values()];
 }
 
 /** Asks for every address and image that a bundle needs. It downloads none of them, and writes neither lock nor bundle. */
@@ -80,13 +79,27 @@ export function checkSources(spec: LocatedSpec): Promise<CheckReport> {
       isUrl(location) && !OCI.test(location)
         ? shown(addressOf(location, spec.upstream.sites))
         : location.replace(OCI, "");
-    const places = await attempts.each(placesOf(spec, containerdFor(lock)), describe, async (place) => {
+    const askForPlace = async (place: Place): Promise<string> => {
       const { location, fix } = place;
       if (OCI.test(location)) await askForImage(describe(place));
       else if (isUrl(location)) await retrying(() => askFor(http, addressOf(location, spec.upstream.sites), fix));
       else await sizeOfFile(location, fix);
       return describe(place);
-    });
+    };
+    const packages = clusterPackages(withLockedRuntimes(spec, containerdFor(lock)));
+    const crictl = chooseCrictl(spec, packages, lock, false);
+    const [required, optional] = crictl.isRequired ? [crictl.packages, []] : [[], crictl.packages];
+    const spare = new Attempts();
+    const places = [
+      ...(await attempts.each(placesOf(spec, [...packages, ...required]), describe, askForPlace)),
+      ...(await spare.each(
+        optional.flatMap((each) => withChecksum(downloadOf(each))),
+        describe,
+        askForPlace,
+      )),
+    ];
+    if (spare.failures.size > 0)
+      unchecked.push("crictl, whose download does not answer, so nodes would get none; set upstream.binaries.crictl");
 
     const addons = await attempts.addons(spec, (source, apis) =>
       readAddon({ ...source, fromBundle: false }, spec, apis).catch((error: unknown) => {

@@ -10,6 +10,7 @@ import { programsIn, pruneStore } from "../programs/store";
 import type { Survey } from "../survey/survey";
 import { takeSurvey } from "../survey/take";
 import { changeRuntime } from "./change";
+import { recordedCrictl } from "./crictl";
 import { afterActive, isSwitched, readGeneration, writeGeneration } from "./generation";
 import { unpinStale } from "./pins";
 import { trySandbox } from "./storage";
@@ -80,6 +81,9 @@ export async function clearEarlier(connection: Shell, survey: Survey): Promise<v
   if (!active || !isSwitched(survey)) return;
   await connection.run(
     "clear its old runtime",
-    lines(pruneStore("runtime", active.files), active.pins && unpinStale("runtime", active.pins, survey)),
+    lines(
+      pruneStore("runtime", [...active.files, ...recordedCrictl(survey)]),
+      active.pins && unpinStale("runtime", active.pins, survey),
+    ),
   );
 }

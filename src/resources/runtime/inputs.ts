@@ -1,3 +1,4 @@
+import type { Program } from "../../files/managed";
 import type { RuntimeChoice } from "../../host/runtime/existing";
 import type { SystemPackage } from "../../images/lock";
 import type { NodeImage } from "../../images/staging";
@@ -12,6 +13,8 @@ export interface RuntimeInputs extends RuntimeSettings {
   guessed?: GuessedTags;
   reviewerKey?: string;
   packages: SystemPackage[];
+  /** Absent if the lock has none. */
+  crictl?: Program;
   access: MachineAccess;
 }
 

@@ -12,6 +12,7 @@ import { comparePackages, pendingPackages } from "../../host/programs/system-pac
 import { filesToWrite, REPAIR_SECONDS, repairHost, SET_ASIDE_FUNCTION, uninstall } from "../../host/repair";
 import { addReviewer, compareReviewer, renderReviewer } from "../../host/reviewer";
 import { changeRuntime } from "../../host/runtime/change";
+import { compareCrictl, crictlFiles, REMOVE_CRICTL, recordCrictl } from "../../host/runtime/crictl";
 import { hostUnits, refuseRuntime, refuseUnreadable } from "../../host/runtime/existing";
 import { distrust, trustedMirrors } from "../../host/runtime/former-mirrors";
 import {
@@ -69,6 +70,7 @@ function compareInstalled(inputs: RuntimeInputs, inUse: Generation, survey: Surv
     ...compareKernel(node, survey),
     ...comparePolicyModule(node, survey),
     ...withDrains(inputs.kind, compareHost(node, { ...config, units }, survey)),
+    ...compareCrictl(node, inputs, survey),
     ...compareReviewer(node, inputs.node.address, inputs.reviewerKey, survey),
     ...differs({
       node,
@@ -174,6 +176,7 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
     const rest = missing.filter(({ digest }) => digest !== kubeadm[0]?.digest);
     await stagePrograms(connection, "runtime", rest, programs, step);
     step.status("setting up the runtime");
+    await recordCrictl(connection, inputs, survey);
     if (inputs.reviewerKey && unheld(findings).length > 0) await addReviewer(connection);
     await inTurn(connection, findings, survey, step, () =>
       isKeptDown(inputs, findings)
@@ -191,7 +194,12 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
       lines(
         writeGeneration("staged", wanted),
         inUse === wanted && [writeGeneration("active", wanted), unpinStale("runtime", wanted.pins, running)],
-        pruneStore("runtime", [...inUse.files, ...wanted.files, ...(readCheckpoint(survey)?.generation?.files ?? [])]),
+        pruneStore("runtime", [
+          ...inUse.files,
+          ...wanted.files,
+          ...crictlFiles(inputs),
+          ...(readCheckpoint(survey)?.generation?.files ?? []),
+        ]),
       ),
     );
     return { machineId: survey.machineId, generation: wanted.id };
@@ -220,6 +228,7 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
         staying.length > 0 && [SET_ASIDE_FUNCTION, sh`set_aside ${RUNTIMES[inputs.kind].config}`],
         uninstall({ files, units }),
         restoreOriginals(config.files, staying.length > 0 ? mainConfig : undefined, survey),
+        REMOVE_CRICTL,
         staying.length > 0 && sh`systemctl try-restart ${staying} || true`,
         sh`${flushRoutes(POD_PROTOCOL)}; rm -rf ${GENERATIONS} ${storeOf("runtime")}`,
         REMOVE_POLICY_MODULE,

@@ -51,6 +51,16 @@ export async function containerdTarball(version: string): Promise<string> {
   return tarball(`containerd-${version}.tar.gz`, copies("bin/", folder, names));
 }
 
+/** Module proxies lack some releases of cri-tools, so this one stands in for that of every minor. */
+export const CRICTL_VERSION = "1.34.0";
+
+export async function crictlTarball(): Promise<string> {
+  const module = "sigs.k8s.io/cri-tools";
+  const build = { commands: [`${module}/cmd/crictl`], versionVariable: `${module}/pkg/version.Version` };
+  const folder = await goPrograms({ name: "crictl", version: CRICTL_VERSION, ...build });
+  return tarball("crictl.tar.gz", copies("", folder, ["crictl"]));
+}
+
 export async function registryProgram(version: string): Promise<string> {
   if (version === debianVersions.registry) return join(await debianPrograms(), "usr/bin/docker-registry");
   const module = "github.com/distribution/distribution/v3";

@@ -1,0 +1,68 @@
+import { lines, type Script, sh } from "../../base";
+import { compareFile, differs, type Finding, unwanted } from "../../drift";
+import { type ManagedFile, type Program, type ProgramFile, yamlFile } from "../../files/managed";
+import { BIN, CRICTL_CONFIG, GENERATIONS, ORIGINALS } from "../../files/places";
+import { criSocket, type RuntimeKind } from "../../runtime/drivers";
+import type { Shell } from "../../ssh/shell";
+import { readRecord, writeRecord } from "../records";
+import type { Survey } from "../survey/survey";
+
+// No daemon depends on crictl, so it is no part of a generation, and changes with nothing restarted.
+
+const CRICTL = `${BIN}/crictl`;
+/** While it exists, crictl and its config are Airlock's, and what the machine had before is among the originals. */
+const RECORD = `${GENERATIONS}/crictl.json`;
+
+interface CrictlSettings {
+  kind: RuntimeKind;
+  /** Absent if the lock has none. */
+  crictl?: Program;
+}
+
+export function crictlFiles({ kind, crictl }: CrictlSettings): ManagedFile[] {
+  if (!crictl) return [];
+  const endpoints = { "runtime-endpoint": criSocket(kind), "image-endpoint": criSocket(kind) };
+  // Settings such as `timeout` and `debug` are the administrator's.
+  return [{ ...crictl, mode: "755" }, yamlFile(CRICTL_CONFIG, [endpoints], { shared: true })];
+}
+
+/** The crictl whose spare copy the node's store must keep. */
+export function recordedCrictl(survey: Survey): ProgramFile[] {
+  const digest = readRecord<{ digest: string }>(survey, RECORD)?.digest;
+  return digest ? [{ path: CRICTL, digest, mode: "755" }] : [];
+}
+
+// A link stays a link, since k3s and others install crictl as one.
+const KEEP_ORIGINALS = sh`mkdir -p ${ORIGINALS}
+for file in ${CRICTL} ${CRICTL_CONFIG}; do
+  rm -f ${ORIGINALS}"$file"
+  if [ -e "$file" ] || [ -L "$file" ]; then cp -a --parents "$file" ${ORIGINALS}; fi
+done
+sync -f ${ORIGINALS}`;
+
+/** Puts back what the machine had. A machine to which Airlock never brought crictl keeps what it has. */
+export const REMOVE_CRICTL: Script = sh`if [ -f ${RECORD} ]; then
+  for file in ${CRICTL} ${CRICTL_CONFIG}; do
+    rm -f "$file"
+    if [ -e ${ORIGINALS}"$file" ] || [ -L ${ORIGINALS}"$file" ]; then cp -a ${ORIGINALS}"$file" "$file"; fi
+  done
+  rm ${RECORD}
+fi`;
+
+export function compareCrictl(node: string, settings: CrictlSettings, survey: Survey): Finding[] {
+  const isRecorded = survey.files.has(RECORD);
+  if (!settings.crictl)
+    return isRecorded ? [unwanted(node, { kind: "file", path: CRICTL }, { run: REMOVE_CRICTL })] : [];
+  const found = isRecorded ? "present" : undefined;
+  return [
+    ...differs({ node, target: { kind: "file", path: RECORD }, found, wanted: "present", essential: true }),
+    ...crictlFiles(settings).flatMap((file) => compareFile(node, file, survey)),
+  ];
+}
+
+/** Comes before crictl's files are written. */
+export async function recordCrictl(connection: Shell, { crictl }: CrictlSettings, survey: Survey): Promise<void> {
+  if (!crictl || recordedCrictl(survey)[0]?.digest === crictl.digest) return;
+  const script = lines(!survey.files.has(RECORD) && KEEP_ORIGINALS, writeRecord(RECORD, { digest: crictl.digest }));
+  await connection.run("back up its own crictl", script);
+}
