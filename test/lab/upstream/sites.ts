@@ -29,6 +29,7 @@ export function officialPaths(versions: Versions, files: Record<string, string>)
   });
   const release = (project: string, version: string) => `github.com/${project}/releases/download/v${version}`;
   const runtime = `containerd-static-${containerd}-linux-${architecture}.tar.gz`;
+  const tools = kubernetesVersion.replace(/\d+$/, "0");
   return [
     ...["kubeadm", "kubelet", "kubectl"].map((name) =>
       download(name, `dl.k8s.io/release/v${kubernetesVersion}/bin/linux/${architecture}`, name),
@@ -45,6 +46,7 @@ export function officialPaths(versions: Versions, files: Record<string, string>)
       release("distribution/distribution", registry),
       `registry_${registry}_linux_${architecture}.tar.gz`,
     ),
+    download("crictl", release("kubernetes-sigs/cri-tools", tools), `crictl-v${tools}-linux-${architecture}.tar.gz`),
   ];
 }
 

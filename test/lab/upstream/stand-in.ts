@@ -9,7 +9,7 @@ import { builtCoredns, builtEtcd, builtKubeRouter, builtPause } from "../sources
 import { condaPrograms } from "../sources/conda";
 import { debianPrograms } from "../sources/debian";
 import { together } from "../wait";
-import { upstreamBinaries, type Versions } from "./binaries";
+import { crictlTarball, upstreamBinaries, type Versions } from "./binaries";
 import { describeImages, type Ingredients } from "./images";
 import { kubeRouterImage } from "./kube-router";
 import { publish } from "./publish";
@@ -86,8 +86,13 @@ export async function prepareStandIn(
   versions: Versions,
   from = versions.kubernetesVersion,
 ): Promise<StandIn> {
-  const [storage, binaries] = await together([imageStorage(versions, from), upstreamBinaries(versions)]);
-  return { port, storage, binaries, downloads: officialPaths(versions, binaries) };
+  const [storage, binaries, crictl] = await together([
+    imageStorage(versions, from),
+    upstreamBinaries(versions),
+    crictlTarball(),
+  ]);
+  // crictl is not among `binaries`, which are also given to a release that does not know it.
+  return { port, storage, binaries, downloads: officialPaths(versions, { ...binaries, crictl }) };
 }
 
 export async function serveStandIn({ port, storage, downloads }: StandIn) {
