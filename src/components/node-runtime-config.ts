@@ -2,10 +2,12 @@ import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { fieldOf, fingerprint, ifKnown, isUnknown, memo, pick, sortedBy, UNKNOWN } from "../base";
 import { fromLock } from "../bundle/lock-file";
+import { DATA_KINDS } from "../files/places";
 import { crictlPackage, nodePackages, withContainerd } from "../images/packages";
 import { stagedNames } from "../images/staging";
 import { redirectsOf } from "../images/targets";
 import { chosenPackages } from "../preflight/site";
+import type { DataDisks } from "../render/disks";
 import { daemonsId } from "../render/runtime";
 import type { RuntimeInputs, RuntimeOutputs } from "../resources/runtime/inputs";
 import { TYPES } from "../resources/tokens";
@@ -22,7 +24,7 @@ import {
   runtimeSchema,
   sshSchema,
 } from "../spec/schema/cluster";
-import { dataDisksSchema } from "../spec/schema/disks";
+import { type DataDisksSpec, dataDisksSchema } from "../spec/schema/disks";
 import { ClusterReference } from "./cluster-reference";
 import { type BuiltImages, ImageSet, imagesFor } from "./image-set";
 import { Component, componentSchema } from "./internal/component";
@@ -88,6 +90,14 @@ function artifactsFor(
       return { programs, crictl, packages: read.systemPackages(architecture) };
     }),
   );
+}
+
+/** A node's own entries replace the shared ones. Absent if there are none, so that such a node's inputs do not change. */
+function disksOf(shared?: DataDisksSpec, own?: DataDisksSpec): DataDisks | undefined {
+  return ifKnown([shared, own], () => {
+    const entries = DATA_KINDS.map((kind) => [kind, own?.[kind] ?? shared?.[kind]]).filter(([, disk]) => disk);
+    return entries.length > 0 ? Object.fromEntries(entries) : undefined;
+  });
 }
 
 /**
@@ -160,6 +170,7 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
         programs: fieldOf(own, "programs"),
         crictl: fieldOf(own, "crictl"),
         packages,
+        dataDisks: disksOf(spec.dataDisks, each.dataDisks),
         access: { host, bundle, strict, adopt, drift, waived },
       };
       const resource = this.child<RuntimeInputs, RuntimeOutputs>(

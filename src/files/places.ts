@@ -40,6 +40,10 @@ export const POD_KUBECONFIGS = ["controller-manager", "scheduler"].map((name) =>
 export const SHARED_PKI = ["ca.crt", "ca.key", "sa.key", "sa.pub", "front-proxy-ca.crt", "front-proxy-ca.key"];
 export const ETCD_PKI = ["etcd/ca.crt", "etcd/ca.key"];
 export const ETCD_DATA = "/var/lib/etcd";
+export const KUBELET_DATA = "/var/lib/kubelet";
+/** What can lie on a data disk. */
+export const DATA_KINDS = ["etcd", "runtime", "kubelet"] as const;
+export type DataKind = (typeof DATA_KINDS)[number];
 /** A link to /dev/null here keeps systemd from turning any swap on. */
 export const SWAP_MASK = "/etc/systemd/system/swap.target";
 

@@ -1,7 +1,9 @@
-import { Failure, formatBytes, lines, type Progress, type Script, sh } from "../base";
+import { Failure, failIfAny, formatBytes, lines, type Progress, type Script, sh } from "../base";
 import { compareHost } from "../drift";
 import { UNITS } from "../files/managed";
 import { ATTEMPT, CHECKPOINT, ETCD_DATA, GENERATED, KUBELET, KUBERNETES, SET_ASIDE, STATE } from "../files/places";
+import { bindRecorded } from "../host/disks/findings";
+import { refuseUnmounted } from "../host/disks/refusals";
 import { membershipOf } from "../host/membership";
 import { closeFirewall } from "../host/os/firewall";
 import { REMOVE_CLUSTER_RULES } from "../host/os/iptables";
@@ -32,6 +34,8 @@ import { runKubeadm } from "./commands";
 import { SPARE_BYTES } from "./etcd/snapshot";
 import { clearPodNetwork } from "./pod-network-reset";
 
+const MEMBER = `${ETCD_DATA}/member`;
+
 /** kubeadm leaves firewall rules behind. Those of the cluster go, and all others stay. */
 const CLEAR_NETWORK = sh`systemctl stop ${NETWORK_UNIT} 2>/dev/null || true
 ${REMOVE_CLUSTER_RULES}
@@ -53,7 +57,12 @@ systemctl disable --quiet ${KUBELET} || true`,
     sh`kubeadm reset --force --cri-socket ${criSocket(runtime)} --kubeconfig /dev/null/none --skip-phases preflight,remove-etcd-member`,
     // kubeadm only warns of a container that it could not stop, and etcd's files must not move while it writes.
     endPods(STATIC_PODS),
-    sh`if [ -d ${`${ETCD_DATA}/member`} ]; then mkdir ${`${folder}/etcd`}; mv ${`${ETCD_DATA}/member`} ${`${folder}/etcd/`}; fi
+    // From a disk of its own, the data goes only once its copy is safe from a power cut.
+    sh`if [ -d ${MEMBER} ]; then
+  mkdir ${`${folder}/etcd`}
+  if [ "$(stat -c %d ${MEMBER})" = "$(stat -c %d ${folder})" ]; then mv ${MEMBER} ${`${folder}/etcd/`}
+  else cp -a ${MEMBER} ${`${folder}/etcd/`} && sync -f ${folder} && rm -r ${MEMBER} || exit 1; fi
+fi
 rm -rf ${GENERATED} ${CHECKPOINT} /var/log/pods/kube-system_*`,
   );
 }
@@ -62,11 +71,11 @@ rm -rf ${GENERATED} ${CHECKPOINT} /var/log/pods/kube-system_*`,
  * Where etcd has a disk of its own, setting its data aside copies it to another. `incoming` is the size of a database
  * that is to take its place.
  */
-export async function requireRoomForReset(connection: Shell, incoming: number = 0): Promise<void> {
+async function requireRoom(connection: Shell, incoming: number = 0): Promise<void> {
   const output = await connection.run(
     "measure its disks",
     sh`for path in ${STATE} ${ETCD_DATA}; do [ -d "$path" ] || path=/var/lib; stat -c %d "$path"; echo $(($(stat -f -c '%a * %S' "$path"))); done
-du -sB1 ${`${ETCD_DATA}/member`} 2>/dev/null || true`,
+du -sB1 ${MEMBER} 2>/dev/null || true`,
   );
   const [stateDisk, stateFree = 0, etcdDisk, etcdFree = 0, held = 0] = output
     .split("\n")
@@ -85,6 +94,14 @@ du -sB1 ${`${ETCD_DATA}/member`} 2>/dev/null || true`,
       );
 }
 
+export const refuseReset = (name: string, survey: Survey): Failure[] => refuseUnmounted(`${name}: not reset`, survey);
+
+/** The checks of a reset, for a dry run. */
+export async function requireRoomForReset(connection: Shell, incoming: number = 0): Promise<void> {
+  failIfAny(refuseReset(connection.name, await takeSurvey(connection)));
+  await requireRoom(connection, incoming);
+}
+
 /** Empties a node, and returns the folder in which its keys and etcd data were set aside. */
 async function reset(
   connection: Shell,
@@ -92,9 +109,12 @@ async function reset(
   afterwards?: (survey: Survey, folder: string) => Script,
 ): Promise<string> {
   const folder = `${SET_ASIDE}/${new Date().toISOString().replace(/[-:]/g, "")}`;
-  await requireRoomForReset(connection);
-  // kubeadm removes the pods through the runtime, so a broken one is repaired first.
   const survey = await takeSurvey(connection);
+  failIfAny(refuseReset(connection.name, survey));
+  const binding = bindRecorded(survey);
+  if (binding.length > 0) await connection.run("mount its data folders", lines(binding));
+  await requireRoom(connection);
+  // kubeadm removes the pods through the runtime, so a broken one is repaired first.
   const files = (readGeneration(survey, "active")?.files ?? []).filter((file) => !isUnreadable(file, survey));
   const findings = compareHost(connection.name, { files, units: unitsOf(survey.runtime) }, survey);
   await repairHost(connection, findings, "runtime");
@@ -127,7 +147,7 @@ export async function releaseAddress(connection: Shell): Promise<void> {
 }
 
 /** Resets a member, and removes everything that was installed to make it one. */
-export async function resetMember(connection: Shell, progress: Progress): Promise<void> {
+export async function resetMember(connection: Shell, progress: Progress, isWipedNext: boolean = false): Promise<void> {
   const files = [CNI_CONFIG, NODE_SCRIPT, `${UNITS}/${NETWORK_UNIT}`].map((path) => ({ path }));
   await releaseAddress(connection);
   const leave = (survey: Survey, folder: string): Script =>
@@ -141,5 +161,5 @@ export async function resetMember(connection: Shell, progress: Progress): Promis
     );
   const folder = await reset(connection, progress, leave);
   await connection.run("remove its stamp", removeStamp("member"));
-  progress.info(`${connection.name}: reset; its keys and any etcd data are in ${folder}`);
+  if (!isWipedNext) progress.info(`${connection.name}: reset; its keys and any etcd data are in ${folder}`);
 }

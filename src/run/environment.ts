@@ -2,6 +2,8 @@
 
 /** The addresses of machines that are gone for good. */
 export const FORGET_HOSTS = "AIRLOCK_FORGET_HOSTS";
+/** The stack, as `project/stack`, whose machines a destroy also wipes. */
+export const DECOMMISSION = "AIRLOCK_DECOMMISSION";
 /** Read and hash every blob in the mirror. */
 export const HASH_BLOBS = "AIRLOCK_HASH_BLOBS";
 const LIVE_CHECKS = "AIRLOCK_LIVE_CHECKS";
@@ -11,6 +13,7 @@ export const REVIEW_KEY = "AIRLOCK_REVIEW_KEY";
 
 export interface RunSettings {
   forgotten?: string[];
+  decommission?: string;
   hashesBlobs?: boolean;
   /** Live checks are off: no machine is inspected before it is changed. */
   isOffline?: boolean;
@@ -25,6 +28,7 @@ export interface RunSettings {
 export function optionsIn(environment: NodeJS.ProcessEnv): RunSettings {
   return {
     forgotten: environment[FORGET_HOSTS]?.split(/[\s,]+/),
+    decommission: environment[DECOMMISSION],
     hashesBlobs: !/^(|off|false|no|0)$/i.test(environment[HASH_BLOBS] ?? ""),
     isOffline: /^(off|false|0)$/i.test(environment[LIVE_CHECKS] ?? ""),
     reviewFile: environment[REVIEW_FILE],

@@ -69,6 +69,8 @@ export interface ImageStore {
   list: Script;
   parse(text: string): ImageListing;
   knownBy: "manifest" | "id";
+  /** Its CRI removes an image only by its id, and passes over a name in silence. */
+  removesById?: true;
   /** Whether it can redirect any registry to the mirror. If not, every image is preloaded. */
   redirects: boolean;
   /** Whether it stores the mirror's credentials. If not, the kubelet passes them with each pull. */
@@ -124,8 +126,20 @@ export interface RuntimeDriver<Download extends string = string> {
   mirrorFiles(mirror?: MirrorTrust): TextFile[];
   /** The mirror's settings that go into `files`, and so need a restart when they change. */
   startupMirrorSettings(mirror: MirrorTrust): unknown;
-  /** The settings that say where it keeps containers and images, and their default values as JSON. */
-  storage: { settings: RegExp; defaults: RegExp };
+  storage: {
+    /** The settings that say where it keeps containers and images, and their default values as JSON. */
+    settings: RegExp;
+    defaults: RegExp;
+    /** Its usual folder, and the setting that names another. */
+    folder: string;
+    folderSetting: string;
+    /** Shell patterns for what it keeps in that folder. Decommissioning removes only these. */
+    entries: string[];
+    /** Its caches and logs outside that folder. */
+    otherFolders?: string[];
+    /** The entry that it mounts on itself. */
+    ownMount?: string;
+  };
   /** Validates a new config at `candidate`. Skipped if a file that matches `dropIns` changes too. */
   validation: {
     candidate: string;

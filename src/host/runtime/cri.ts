@@ -16,6 +16,8 @@ message PullImage { Name image = 1; Login auth = 2; }
 message PullImageReply { }
 message ImageStatus { Name image = 1; }
 message ImageStatusReply { Image image = 1; }
+message RemoveImage { Name image = 1; }
+message RemoveImageReply { }
 message StopContainer { string id = 1; int32 seconds = 2; }
 message StopContainerReply { }
 message Item { string id = 1; }
@@ -89,7 +91,7 @@ exec 3<&0; ${COPY} <&3 > ${input} 2>/dev/null &
 ${COPY} < ${output}`;
 }
 
-/** A CRI client on the socket that the kubelet uses, so that nodes need no crictl. */
+/** A CRI client on the socket that the kubelet uses, since a node may have no crictl. */
 export class Cri {
   private constructor(
     private readonly session: ClientHttp2Session,
@@ -123,6 +125,11 @@ export class Cri {
 
   async status(image: string): Promise<CriImage | undefined> {
     return (await this.call<{ image?: CriImage | null }>("ImageStatus", { image: { image } })).image ?? undefined;
+  }
+
+  /** Under all its names. */
+  async removeImage(image: string): Promise<void> {
+    await this.call("RemoveImage", { image: { image } });
   }
 
   /** The kubelet then restarts the container, from the image that its name now points to. */

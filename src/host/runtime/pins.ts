@@ -7,7 +7,7 @@ import type { Survey } from "../survey/survey";
 // A pin is on a name of its own, because a pull through the CRI takes the labels off the names that it pulls, and
 // an image is pinned while any of its names is. That name sorts last, so that no pod's status shows it.
 
-const PIN_HOST = "zz-airlock.invalid";
+export const PIN_HOST = "zz-airlock.invalid";
 
 /** The runtime and the member each pin their own images. */
 export const pinName = (hostRole: HostRole, digest: string): string => `${PIN_HOST}/${hostRole}@${digest}`;

@@ -11,10 +11,11 @@ import { internalAddress, isReady, type NodeObject } from "../../kube/objects";
 import { identityOf } from "../../kubeadm/commands";
 import { describeBackup, hasEtcd, takeBackup } from "../../kubeadm/etcd/backup";
 import { etcdHealth, removeEtcdMember } from "../../kubeadm/etcd/members";
-import { releaseAddress, resetMember } from "../../kubeadm/reset";
+import { refuseReset, releaseAddress, resetMember } from "../../kubeadm/reset";
 import { staticPodsOf } from "../../render/cluster-settings";
 import type { Turn } from "../../run/disruption";
 import { failedOnHost } from "../../ssh/host";
+import { isDecommissioning } from "../decommission";
 import { findLeaving, isSameMachine, type Leaving } from "../machine";
 import { type MemberInputs, type MemberStep, turnOf } from "./inputs";
 
@@ -73,7 +74,11 @@ async function leaveSnapshot({ connection, survey }: Ours, isWorking: boolean, s
 async function leaveAlone(leaving: Ours, step: MemberStep): Promise<void> {
   const { connection, survey } = leaving;
   const members = hasEtcd(survey) ? await etcdHealth([connection]) : undefined;
-  await leaveSnapshot(leaving, members !== undefined, step);
+  if (isDecommissioning(step))
+    step.warn(
+      `${connection.name}: no last snapshot is taken, and the earlier ones are deleted with the cluster's keys.`,
+    );
+  else await leaveSnapshot(leaving, members !== undefined, step);
   if (members && members.length > 1) await removeEtcdMember(connection, connection.host.address, step);
 }
 
@@ -103,10 +108,12 @@ function isThisNode({ node, identity }: MemberInputs, survey: Survey, step: Memb
 /** A cluster that is still in the program drains and removes the node. One that is not is torn down. */
 export async function removeMember(inputs: MemberInputs, step: MemberStep): Promise<void> {
   const { settings, access } = inputs;
+  const isWiped = isDecommissioning(step);
   const leaving = await findLeaving("member", access.host, step, (survey) => isThisNode(inputs, survey, step));
   if (leaving.state === "kept") return;
+  if (leaving.state === "ours") failIfAny(refuseReset(inputs.node.name, leaving.survey));
   const reset = async (): Promise<void> =>
-    leaving.state === "ours" ? resetMember(leaving.connection, step) : undefined;
+    leaving.state === "ours" ? resetMember(leaving.connection, step, isWiped) : undefined;
   const staying = step.run.roster.controlPlanes(settings.name);
   const gate = step.run.gate(settings.name);
   const destroy = (): Promise<void> => tearDown(inputs, leaving, step).then(reset);

@@ -1,12 +1,15 @@
-import { lines, listed, sh } from "../../base";
+import { failIfAny, lines, listed, sh } from "../../base";
 import { compareHost, type Finding, isAboutUnit, strayFiles } from "../../drift";
 import { checkBasics } from "../../host/checks/all";
+import { otherUsers, reportLeftovers, WIPE_SHARED } from "../../host/decommission/machine";
+import { refuseSharedMirror, WIPE_MIRROR } from "../../host/decommission/mirror";
+import { WIPE_FUNCTIONS } from "../../host/decommission/wipe";
 import { closeFirewall, compareFirewall, noticeFirewall } from "../../host/os/firewall";
 import { confirmFirewall } from "../../host/os/firewall-readback";
 import { noticeReboot } from "../../host/os/reboot";
 import { stagePrograms } from "../../host/programs/staging";
 import { pruneStore, storeOf, unstaged } from "../../host/programs/store";
-import { filesToWrite, repairHost, uninstall, unitFailure } from "../../host/repair";
+import { filesToWrite, REPAIR_SECONDS, repairHost, uninstall, unitFailure } from "../../host/repair";
 import { addReviewer, compareReviewer, renderReviewer } from "../../host/reviewer";
 import { compareStamp, readStamp, refuseOtherStack, removeStamp } from "../../host/stamp";
 import type { Survey } from "../../host/survey/survey";
@@ -25,6 +28,7 @@ import {
 import type { MirrorRoute } from "../../run/mirror-access";
 import type { Architecture } from "../../spec/schema/cluster";
 import type { Connection } from "../../ssh/connection";
+import { wipes } from "../decommission";
 import {
   findLeaving,
   isSameMachine,
@@ -120,7 +124,10 @@ export const registry: ResourceType<RegistryInputs, MachineOutputs, Machine> = {
     const hasRegistry = (survey: Survey): boolean =>
       isSameMachine(survey, step) && REGISTRY_UNITS.some((unit) => survey.units.get(unit)?.exists);
     const leaving = await findLeaving("registry", inputs.access.host, step, hasRegistry);
+    const isWiped = wipes(inputs.access.host.name, leaving, step);
     if (leaving.state !== "ours") return;
+    const { connection, survey } = leaving;
+    if (isWiped) failIfAny(await refuseSharedMirror(connection, step.stack));
     const pods = await workloadsNaming(`${inputs.address}:${inputs.port}`, step);
     if (pods.length > 0) {
       const stop = `systemctl disable --now ${REGISTRY_UNITS.join(" ")}`;
@@ -128,14 +135,19 @@ export const registry: ResourceType<RegistryInputs, MachineOutputs, Machine> = {
         `The old mirror at ${inputs.address} is left running, for ${listed(pods)}. When no pod uses it, run \`${stop}\` there.`,
       );
     }
+    const others = otherUsers("registry", survey);
     const script = lines(
       uninstall(renderRegistry(inputs)),
-      closeFirewall("mirror", leaving.survey),
-      !readStamp(leaving.survey, "runtime") && sh`rm -f ${strayFiles(renderReviewer(inputs.address), leaving.survey)}`,
+      closeFirewall("mirror", survey),
+      !readStamp(survey, "runtime") && sh`rm -f ${strayFiles(renderReviewer(inputs.address), survey)}`,
       sh`rm -rf ${REGISTRY_FOLDER} ${storeOf("registry")}`,
+      isWiped && [WIPE_FUNCTIONS, WIPE_MIRROR],
       removeStamp("registry"),
+      isWiped && others.length === 0 && WIPE_SHARED,
     );
-    await leaving.connection.run("remove the registry", script);
-    step.info(`${leaving.connection.name}: the registry is removed; its images stay in ${REGISTRY_STORAGE}`);
+    await connection.run("remove the registry", script, { seconds: REPAIR_SECONDS });
+    if (!isWiped)
+      return step.info(`${connection.name}: the registry is removed; its images stay in ${REGISTRY_STORAGE}`);
+    await reportLeftovers(connection, "the mirror", { paths: [REGISTRY_STORAGE], units: REGISTRY_UNITS, others }, step);
   },
 };

@@ -3,6 +3,7 @@ import type { RuntimeChoice } from "../../host/runtime/existing";
 import type { SystemPackage } from "../../images/lock";
 import type { NodeImage } from "../../images/staging";
 import type { GuessedTags } from "../../kubeadm/image-list";
+import type { DataDisks } from "../../render/disks";
 import type { RuntimeSettings } from "../../runtime/drivers";
 import type { Architecture } from "../../spec/schema/cluster";
 import type { MachineAccess, MachineOutputs } from "../resource-type";
@@ -15,6 +16,7 @@ export interface RuntimeInputs extends RuntimeSettings {
   packages: SystemPackage[];
   /** Absent if the lock has none. */
   crictl?: Program;
+  dataDisks?: DataDisks;
   access: MachineAccess;
 }
 

@@ -1,8 +1,10 @@
-import { Failure, lines, sh, UNKNOWN, whenKnown } from "../../base";
+import { Failure, lines, type Script, sh, UNKNOWN, whenKnown } from "../../base";
 import { compareHost, differs, type Finding, isAboutUnit, strayFiles, unheld } from "../../drift";
 import { isText } from "../../files/managed";
 import { BIN, GENERATIONS, KUBELET } from "../../files/places";
 import { checkBasics } from "../../host/checks/all";
+import { compareDisks, noticeDisks, releaseDisks } from "../../host/disks/findings";
+import { refuseDisks } from "../../host/disks/refusals";
 import { isJoined, isUnmanaged, refuseRenaming } from "../../host/membership";
 import { compareKernel } from "../../host/os/kernel";
 import { noticeReboot } from "../../host/os/reboot";
@@ -37,11 +39,14 @@ import { confirmTags } from "../../kubeadm/image-list";
 import { flushRoutes, POD_PROTOCOL, renderPodRoutes } from "../../render/network";
 import { type Generation, generationFiles, generationId, renderRuntime } from "../../render/runtime";
 import { mainUnitOf, RUNTIMES, unitsOf } from "../../runtime/drivers";
+import type { Shell } from "../../ssh/shell";
+import { wipes } from "../decommission";
 import { findLeaving, isSameMachine, type Machine, predictMachine, replaceOnOtherMachine, stamp } from "../machine";
 import { imageSourceFor } from "../member/preparation";
 import type { ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
 
+import { decommissionNode } from "./decommission";
 import { choiceOf, type RuntimeInputs, type RuntimeOutputs } from "./inputs";
 import { withPackages } from "./packages";
 import { programSupply } from "./program-relay";
@@ -87,6 +92,35 @@ function isKeptDown({ kind }: RuntimeInputs, findings: Finding[]): boolean {
   return findings.some(({ held, target }) => held && (target.kind === "runtime" || isAboutUnit(target, unitsOf(kind))));
 }
 
+/** `last` runs at the end of the same script. */
+async function removeRuntime(connection: Shell, inputs: RuntimeInputs, survey: Survey, last?: Script): Promise<void> {
+  const config = renderRuntime(inputs, generationFor(inputs, survey));
+  const staying = hostUnits(inputs);
+  const routes = renderPodRoutes(inputs.node.address, []);
+  const strays = [config, renderReviewer(inputs.node.address)].flatMap((each) => strayFiles(each, survey));
+  const files = [...config.files, ...routes.files, ...strays.map((path) => ({ path }))];
+  const units = [KUBELET, ...config.units.filter((unit) => !staying.includes(unit)), ...routes.units];
+  const mainConfig = config.files.find(({ path }) => path === RUNTIMES[inputs.kind].config);
+  await connection.run(
+    "remove the runtime",
+    lines(
+      inputs.adopted && [unpinStale("runtime", [], survey), unpinStale("member", [], survey)],
+      distrust(trustedMirrors(survey), survey),
+      staying.length > 0 && [SET_ASIDE_FUNCTION, sh`set_aside ${RUNTIMES[inputs.kind].config}`],
+      uninstall({ files, units }),
+      restoreOriginals(config.files, staying.length > 0 ? mainConfig : undefined, survey),
+      REMOVE_CRICTL,
+      releaseDisks(survey),
+      staying.length > 0 && sh`systemctl try-restart ${staying} || true`,
+      sh`${flushRoutes(POD_PROTOCOL)}; rm -rf ${GENERATIONS} ${storeOf("runtime")}`,
+      REMOVE_POLICY_MODULE,
+      removeStamp("runtime"),
+      last,
+    ),
+    { seconds: REPAIR_SECONDS },
+  );
+}
+
 /** One machine's binaries, kernel settings, container runtime and staged images. */
 export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> = {
   type: TYPES.nodeRuntime,
@@ -112,6 +146,7 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
     const findings = [
       ...compareStamp(node, survey, "runtime"),
       ...comparePackages(node, inputs.packages, survey),
+      ...compareDisks(node, inputs, survey),
       ...compareInstalled(inputs, inUse, survey),
       ...(survey.runtime === inputs.kind ? compareImages(node, "runtime", inputs.images, survey) : []),
       // Old pins stay until the node's turn.
@@ -127,7 +162,7 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
         differs({ node, target: { kind: "stagedProgram", name: path }, wanted: digest, essential: true }),
       ),
     ];
-    return { findings, notices: noticeReboot(node, survey) };
+    return { findings, notices: [...noticeDisks(node, inputs, survey), ...noticeReboot(node, survey)] };
   },
 
   takeover(inputs, { survey }) {
@@ -145,6 +180,7 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
       return refuseRuntime(inputs.node.name, choiceOf(inputs), survey, hasPending);
     },
     ({ node }, { survey }) => refuseRenaming(node, survey),
+    (inputs, { survey }) => refuseDisks(inputs.node.name, inputs, survey),
     ({ node, kind }, { survey }) => refuseUnreadable(node.name, kind, survey),
     ({ node: { architecture }, access: { host, waived } }, { survey }) =>
       checkBasics({ host, architecture, survey }, waived),
@@ -176,6 +212,7 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
     const rest = missing.filter(({ digest }) => digest !== kubeadm[0]?.digest);
     await stagePrograms(connection, "runtime", rest, programs, step);
     step.status("setting up the runtime");
+    await repairHost(connection, step.applyPolicy(compareDisks(connection.name, inputs, survey)), "runtime");
     await recordCrictl(connection, inputs, survey);
     if (inputs.reviewerKey && unheld(findings).length > 0) await addReviewer(connection);
     await inTurn(connection, findings, survey, step, () =>
@@ -209,32 +246,15 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
     const hasRuntime = (survey: Survey): boolean =>
       isSameMachine(survey, step) && readGeneration(survey, "active") !== undefined;
     const leaving = await findLeaving("runtime", inputs.access.host, step, hasRuntime);
+    const isWiped = wipes(inputs.node.name, leaving, step);
     if (leaving.state !== "ours") return;
     const { connection, survey } = leaving;
+    if (isWiped)
+      return decommissionNode(connection, inputs, survey, step, (now, last) =>
+        removeRuntime(connection, inputs, now, last),
+      );
     if (isJoined(survey))
       return step.warn(`${connection.name}: still a member of a cluster, so its runtime is left running`);
-    const config = renderRuntime(inputs, generationFor(inputs, survey));
-    const staying = hostUnits(inputs);
-    const routes = renderPodRoutes(inputs.node.address, []);
-    const strays = [config, renderReviewer(inputs.node.address)].flatMap((each) => strayFiles(each, survey));
-    const files = [...config.files, ...routes.files, ...strays.map((path) => ({ path }))];
-    const units = [KUBELET, ...config.units.filter((unit) => !staying.includes(unit)), ...routes.units];
-    const mainConfig = config.files.find(({ path }) => path === RUNTIMES[inputs.kind].config);
-    await connection.run(
-      "remove the runtime",
-      lines(
-        inputs.adopted && [unpinStale("runtime", [], survey), unpinStale("member", [], survey)],
-        distrust(trustedMirrors(survey), survey),
-        staying.length > 0 && [SET_ASIDE_FUNCTION, sh`set_aside ${RUNTIMES[inputs.kind].config}`],
-        uninstall({ files, units }),
-        restoreOriginals(config.files, staying.length > 0 ? mainConfig : undefined, survey),
-        REMOVE_CRICTL,
-        staying.length > 0 && sh`systemctl try-restart ${staying} || true`,
-        sh`${flushRoutes(POD_PROTOCOL)}; rm -rf ${GENERATIONS} ${storeOf("runtime")}`,
-        REMOVE_POLICY_MODULE,
-        removeStamp("runtime"),
-      ),
-      { seconds: REPAIR_SECONDS },
-    );
+    await removeRuntime(connection, inputs, survey);
   },
 };

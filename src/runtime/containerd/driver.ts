@@ -70,6 +70,9 @@ export const containerd: RuntimeDriver<"containerd"> = {
   storage: {
     settings: /^(root|state)$|\.snapshotter$/,
     defaults: /^"(\/var\/lib\/containerd|(\/var)?\/run\/containerd|overlayfs|)"$/,
+    folder: "/var/lib/containerd",
+    folderSetting: "root",
+    entries: ["io.containerd.*", "tmpmounts"],
   },
   validation: {
     // Beside the real one, so that its imports are found.

@@ -62,6 +62,11 @@ export const crio: RuntimeDriver<"cri-o"> = {
   storage: {
     settings: /^crio\.(root|runroot|imagestore|storage_driver)$/,
     defaults: /^"(\/var\/lib\/containers\/storage|(\/var)?\/run\/containers\/storage|overlay2?|)"$/,
+    folder: "/var/lib/containers/storage",
+    folderSetting: "crio.root",
+    entries: ["overlay", "overlay-images", "overlay-layers", "overlay-containers", "storage.lock", "userns.lock"],
+    otherFolders: ["/var/lib/containers/cache", "/var/lib/crio", "/var/log/crio"],
+    ownMount: "overlay",
   },
   validation: {
     candidate: `${RUN}/candidate/99-zz-airlock.conf`,

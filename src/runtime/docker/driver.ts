@@ -46,6 +46,10 @@ export const docker: RuntimeDriver<"cri-dockerd"> = {
   storage: {
     settings: /^(data-root|exec-root|storage-driver|features\.containerd-snapshotter)$/,
     defaults: /^"(\/var\/lib\/docker|(\/var)?\/run\/docker|overlay(fs|2)?|)"$/,
+    folder: "/var/lib/docker",
+    folderSetting: "data-root",
+    // Docker is always the host's own.
+    entries: [],
   },
   validation: {
     candidate: `${RUN}/candidate/daemon.json`,

@@ -18,6 +18,7 @@ export const dockerImages: ImageStore = {
   list: sh`${dockerWithin(20)} images --no-trunc --digests --format '{{.ID}} {{.Repository}} {{.Tag}} {{.Digest}}' && echo end`,
   parse: parseDocker,
   knownBy: "id",
+  removesById: true,
   redirects: false,
   keepsLogin: false,
   pullsAtOnce: 1,

@@ -1,0 +1,84 @@
+import { posix } from "node:path";
+import { lines, oneLine, type Progress, type Script, sh } from "../../base";
+import { FSTAB, REVIEWER_HOME, STAMPS, STATE, SWAP_MASK } from "../../files/places";
+import { REGISTRY_USER } from "../../render/registry";
+import type { Shell } from "../../ssh/shell";
+import { readRecord } from "../records";
+import { REVIEWER } from "../reviewer";
+import type { HostRole, Stamp } from "../stamp";
+import type { Survey } from "../survey/survey";
+import { wipe, wipeIn } from "./wipe";
+
+// What all roles of a machine share goes with the last of them.
+
+const CONFIG = "/etc/airlock";
+const PROGRAMS = posix.dirname(REVIEWER_HOME);
+/** Not the snapshots: on a machine that is only a mirror, they would be some other cluster's. */
+const RECORDS = ["stamps", "store", "digests", "restart", "replaced"];
+const MOST_LISTED = 40;
+
+/** The stacks that have the machine in another role. */
+export function otherUsers(hostRole: HostRole, survey: Survey): string[] {
+  return [...survey.files.keys()]
+    .filter((path) => path.startsWith(`${STAMPS}/`) && path !== `${STAMPS}/${hostRole}.json`)
+    .map((path) => readRecord<Stamp>(survey, path)?.stack ?? "an unknown stack");
+}
+
+/** One that cannot be removed, as it has a process, is listed afterwards. */
+export const removeUser = (name: string): Script => sh`userdel ${name} 2>/dev/null || true
+groupdel ${name} 2>/dev/null || true`;
+
+/** Needs `WIPE_FUNCTIONS`. A record of anything else that still has content stays, and is listed. */
+export const WIPE_SHARED = lines(
+  removeUser(REVIEWER),
+  wipe(CONFIG, PROGRAMS),
+  sh`[ -L ${STATE} ] || rmdir ${STATE}/*/ 2>/dev/null || true`,
+  wipeIn(STATE, RECORDS),
+);
+
+const LIST_FUNCTION = sh`left() {
+  for each in "$@"; do
+    if [ -L "$each" ]; then printf '%s\0' "$each, a link to $(readlink "$each")"
+    elif [ -d "$each" ]; then
+      find "$each" -mindepth 1 -maxdepth 1 ! -name lost+found ! \( -type d -empty \) \( -type l -printf '%p, a link to %l\0' -o -print0 \)
+    elif [ -e "$each" ]; then printf '%s\0' "$each"; fi
+  done
+}`;
+
+const LIST_SHARED = sh`left ${STATE} ${CONFIG} ${PROGRAMS}
+find /etc /usr/local -xdev -maxdepth 5 \( -path ${CONFIG} -o -path ${PROGRAMS} \) -prune -o -name '*airlock*' -print0
+for name in ${REVIEWER} ${REGISTRY_USER}; do ! getent passwd "$name" > /dev/null || printf '%s\0' "the user $name"; done
+[ ! -L ${SWAP_MASK} ] || printf '%s\0' ${`${SWAP_MASK}, which keeps swap off`}
+! grep -qs '^# Turned off by Airlock' ${FSTAB} || printf '%s\0' ${`the swap lines that Airlock commented out in ${FSTAB}`}`;
+
+export interface Inspection {
+  /** The role's own files and folders. */
+  paths: string[];
+  units: string[];
+  /** What else the role has read from the machine. */
+  found?: string[];
+  /** As `otherUsers` gives them. */
+  others: string[];
+}
+
+/** Reads from the machine what is still there, and tells the user. */
+export async function reportLeftovers(
+  connection: Shell,
+  what: string,
+  { paths, units, found = [], others }: Inspection,
+  progress: Progress,
+): Promise<void> {
+  const script = lines(
+    LIST_FUNCTION,
+    sh`left ${paths}`,
+    others.length === 0 && LIST_SHARED,
+    sh`[ -z "$(journalctl -q -n 1 -o cat ${units.flatMap((unit) => ["-u", unit])} 2>/dev/null)" ] || printf '%s\0' ${`the journal's lines from ${units.join(", ")}`}`,
+  );
+  const listed = (await connection.run("list what is left", script)).split("\0").filter(Boolean).sort();
+  const shared = `Airlock's records and users, since ${[...new Set(others)].join(" and ")} still has this machine in another role`;
+  const all = [...new Set([...listed, ...found, ...(others.length > 0 ? [shared] : [])])];
+  const more = all.length > MOST_LISTED ? [`and ${all.length - MOST_LISTED} more`] : [];
+  const rows = [...all.slice(0, MOST_LISTED), ...more].map((each) => `\n  ${oneLine(each, 1000)}`);
+  const outcome = rows.length > 0 ? `Left on the machine:${rows.join("")}` : "Nothing of it is left.";
+  progress.info(`${connection.name}: ${what} is decommissioned. ${outcome}`);
+}

@@ -1,0 +1,30 @@
+import { Failure } from "../base";
+import { DECOMMISSION } from "../run/environment";
+import type { Leaving } from "./machine";
+import type { Step } from "./resource-type";
+
+/**
+ * Whether this Delete also wipes its machine. The variable must name the stack, and counts only in a destroy, so that
+ * one which was left set wipes nothing else. Another name stops the run, since a destroy cannot be done over.
+ */
+export function isDecommissioning({ run, stack }: Step): boolean {
+  const { decommission } = run.options;
+  if (!decommission) return false;
+  if (run.roster.machines("runtime").length + run.roster.machines("registry").length > 0) return false;
+  if (decommission === stack) return true;
+  throw new Failure(
+    `no machine is reset, since ${DECOMMISSION} does not name this stack`,
+    `it is ${JSON.stringify(decommission)}, and this is ${stack}`,
+    `to delete this stack's keys, data and snapshots for good, set it to ${stack}; otherwise unset it`,
+  );
+}
+
+/** Like `isDecommissioning`, and tells the user of a machine that is passed over. */
+export function wipes(name: string, { state }: Leaving, step: Step): boolean {
+  const isAsked = isDecommissioning(step);
+  if (isAsked && state !== "ours")
+    step.warn(`${name}: not decommissioned, since this stack cannot reach it or no longer holds it. Wipe it by hand.`);
+  if (!isAsked && step.run.options.decommission && state === "ours")
+    step.warn(`${name}: not decommissioned, since ${DECOMMISSION} counts only in pulumi destroy.`);
+  return isAsked && state === "ours";
+}
