@@ -84,7 +84,7 @@ test("--check asks for the official paths and every image, names all that is mis
     reply.writeHead(url.includes("v9.9.9") ? 404 : isSigned && method === "HEAD" ? 403 : 200).end();
   });
   Object.assign(spec.upstream, { binaries: {}, sites: { "dl.k8s.io": `${web}/k8s`, "github.com": `${web}/github/` } });
-  expect(await ok("bundle create --check")).toContain("All 20 sources are available");
+  expect(await ok("bundle create --check")).toContain("All 22 sources are available");
   expect(asked).toContain("HEAD  /k8s/release/v1.34.3/bin/linux/amd64/kubeadm.sha256");
   expect(asked).toContain("GET bytes=0-0 /github/opencontainers/runc/releases/download/v1.4.1/runc.amd64");
   expect([...asked, ...upstream.seen].filter((each) => !/^HEAD|bytes=0-0/.test(each))).toEqual([]);
@@ -93,7 +93,7 @@ test("--check asks for the official paths and every image, names all that is mis
   spec.images.extra.push("docker.io/team/app:2");
   spec.carry = { packages: ["lost.deb"] };
   const said = await refusal("bundle create --check");
-  for (const part of ["4 of 22 sources", "v9.9.9/runc.amd64", "cannot find docker.io/team/app:2", "lost.deb"])
+  for (const part of ["4 of 24 sources", "v9.9.9/runc.amd64", "cannot find docker.io/team/app:2", "lost.deb"])
     expect(said).toContain(part);
   expect([at("edge.lock.json"), at("edge.bundle")].filter(existsSync)).toEqual([]);
 });
