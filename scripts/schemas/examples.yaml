@@ -69,6 +69,8 @@ Os: |
     trustedCaFiles: [./site-ca.pem]
     hostsEntries: { ntp.site: 192.0.2.2 }
     timeServers: [ntp.site]
+DataDisks: |
+  dataDisks: { etcd: /mnt/fast, runtime: /mnt/data, kubelet: /mnt/data }
 OsFile: |
   os:
     files:

@@ -2,10 +2,12 @@ import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { fieldOf, fingerprint, ifKnown, isUnknown, memo, pick, sortedBy, UNKNOWN } from "../base";
 import { fromLock } from "../bundle/lock-file";
-import { nodePackages, withContainerd } from "../images/packages";
+import { DATA_KINDS } from "../files/places";
+import { crictlPackage, nodePackages, withContainerd } from "../images/packages";
 import { stagedNames } from "../images/staging";
 import { redirectsOf } from "../images/targets";
 import { chosenPackages } from "../preflight/site";
+import type { DataDisks } from "../render/disks";
 import { daemonsId } from "../render/runtime";
 import type { RuntimeInputs, RuntimeOutputs } from "../resources/runtime/inputs";
 import { TYPES } from "../resources/tokens";
@@ -24,7 +26,7 @@ import {
   runtimeSchema,
   sshSchema,
 } from "../spec/schema/cluster";
-import { dataDisksSchema } from "../spec/schema/disks";
+import { type DataDisksSpec, dataDisksSchema } from "../spec/schema/disks";
 import { osSchema } from "../spec/schema/os";
 import { ClusterReference } from "./cluster-reference";
 import { type BuiltImages, ImageSet, imagesFor } from "./image-set";
@@ -87,7 +89,7 @@ function artifactsFor(
   { lock, plan, kubernetesVersion }: BuiltImages,
   runtime: RuntimeSpec,
   architecture: Architecture,
-): Pick<RuntimeInputs, "programs" | "packages"> {
+): Pick<RuntimeInputs, "programs" | "packages" | "crictl"> {
   const versions = isUnknown(runtime) ? runtime : { ...runtime, settings: {}, proxy: undefined };
   return ifKnown([lock, kubernetesVersion, versions, architecture], () =>
     fromLock(lock, (read) => {
@@ -95,9 +97,18 @@ function artifactsFor(
       const programs = nodePackages(kubernetesVersion, runtime, architecture).flatMap((wanted) =>
         read.programs(wanted),
       );
-      return { programs, packages: read.systemPackages(architecture) };
+      const crictl = read.programIfAny(crictlPackage(kubernetesVersion, architecture));
+      return { programs, crictl, packages: read.systemPackages(architecture) };
     }),
   );
+}
+
+/** A node's own entries replace the shared ones. Absent if there are none, so that such a node's inputs do not change. */
+function disksOf(shared?: DataDisksSpec, own?: DataDisksSpec): DataDisks | undefined {
+  return ifKnown([shared, own], () => {
+    const entries = DATA_KINDS.map((kind) => [kind, own?.[kind] ?? shared?.[kind]]).filter(([, disk]) => disk);
+    return entries.length > 0 ? Object.fromEntries(entries) : undefined;
+  });
 }
 
 /**
@@ -170,8 +181,10 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
           RUNTIMES[wanted.kind].images.pins === "config" ? pinned : undefined,
         ),
         programs: fieldOf(own, "programs"),
+        crictl: fieldOf(own, "crictl"),
         packages,
         os: mergeOs(each.os.shared, each.os.own),
+        dataDisks: disksOf(spec.dataDisks, each.dataDisks),
         access: { host, bundle, strict, adopt, drift, waived },
       };
       const resource = this.child<RuntimeInputs, RuntimeOutputs>(

@@ -234,10 +234,13 @@ test("an authorizer that the API server refuses is rolled back, and a sound one 
   await eventually("a clean preview", 90, () => expectClean(lab));
 });
 
-test("a new cluster passes too", async () => {
+test("a new cluster passes too, and leaves nothing of the profile when it is decommissioned", async () => {
   await succeeds(lab, DESTROY);
   lab.writeSpec(hardened);
   await up(lab);
   await expectClean(lab);
   await expectToPassAudit();
+  await succeeds(lab, DESTROY, { AIRLOCK_DECOMMISSION: "airlock-cluster/dev" });
+  const left = "getent passwd etcd; ls -d /var/lib/airlock /var/log/kubernetes /etc/ssh/sshd_config.d/10-site.conf";
+  expect((await lab.ssh("cp1", left)).stdout).toBe("");
 });

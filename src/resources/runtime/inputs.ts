@@ -1,7 +1,9 @@
+import type { Program } from "../../files/managed";
 import type { RuntimeChoice } from "../../host/runtime/existing";
 import type { SystemPackage } from "../../images/lock";
 import type { NodeImage } from "../../images/staging";
 import type { GuessedTags } from "../../kubeadm/image-list";
+import type { DataDisks } from "../../render/disks";
 import type { RuntimeSettings } from "../../runtime/drivers";
 import type { OsSettings } from "../../spec/file/os";
 import type { Architecture } from "../../spec/schema/cluster";
@@ -14,6 +16,9 @@ export interface RuntimeInputs extends RuntimeSettings {
   reviewerKey?: string;
   packages: SystemPackage[];
   os?: OsSettings;
+  /** Absent if the lock has none. */
+  crictl?: Program;
+  dataDisks?: DataDisks;
   access: MachineAccess;
 }
 

@@ -1,20 +1,22 @@
-import { Failure, lines, sh, UNKNOWN, whenKnown } from "../../base";
-import { compareHost, differs, type Finding, isAboutUnit, strayFiles, unheld } from "../../drift";
+import { Failure, lines, UNKNOWN, whenKnown } from "../../base";
+import { compareHost, differs, type Finding, isAboutUnit, unheld } from "../../drift";
 import { isText } from "../../files/managed";
-import { BIN, GENERATIONS, KUBELET } from "../../files/places";
+import { BIN, KUBELET } from "../../files/places";
 import { checkBasics } from "../../host/checks/all";
+import { compareDisks, noticeDisks } from "../../host/disks/findings";
+import { refuseDisks } from "../../host/disks/refusals";
 import { isJoined, isUnmanaged, refuseRenaming } from "../../host/membership";
 import { compareKernel } from "../../host/os/kernel";
 import { noticeReboot } from "../../host/os/reboot";
 import { refuseOverrides } from "../../host/os/settings/refusals";
 import { stagePrograms } from "../../host/programs/staging";
-import { programsIn, pruneStore, storeOf, unstaged } from "../../host/programs/store";
+import { programsIn, pruneStore, unstaged } from "../../host/programs/store";
 import { comparePackages, pendingPackages } from "../../host/programs/system-packages";
-import { filesToWrite, REPAIR_SECONDS, repairHost, SET_ASIDE_FUNCTION, uninstall } from "../../host/repair";
-import { addReviewer, compareReviewer, renderReviewer } from "../../host/reviewer";
+import { filesToWrite, repairHost } from "../../host/repair";
+import { addReviewer, compareReviewer } from "../../host/reviewer";
 import { changeRuntime } from "../../host/runtime/change";
-import { hostUnits, refuseRuntime, refuseUnreadable } from "../../host/runtime/existing";
-import { distrust, trustedMirrors } from "../../host/runtime/former-mirrors";
+import { compareCrictl, crictlFiles, recordCrictl } from "../../host/runtime/crictl";
+import { refuseRuntime, refuseUnreadable } from "../../host/runtime/existing";
 import {
   afterActive,
   describeGeneration,
@@ -25,19 +27,19 @@ import {
   writeGeneration,
 } from "../../host/runtime/generation";
 import { compareImages, stageImages } from "../../host/runtime/images";
-import { keepOriginals, restoreOriginals } from "../../host/runtime/originals";
+import { keepOriginals } from "../../host/runtime/originals";
 import { compareStalePins, unpinStale } from "../../host/runtime/pins";
-import { comparePolicyModule, REMOVE_POLICY_MODULE } from "../../host/runtime/selinux";
+import { comparePolicyModule } from "../../host/runtime/selinux";
 import { movesStorage, withDrains } from "../../host/runtime/storage";
-import { compareStamp, readStamp, refuseOtherStack, removeStamp } from "../../host/stamp";
+import { compareStamp, readStamp, refuseOtherStack } from "../../host/stamp";
 import type { Survey } from "../../host/survey/survey";
 import { takeSurvey } from "../../host/survey/take";
 import { readCheckpoint } from "../../kubeadm/checkpoint";
 import { confirmTags } from "../../kubeadm/image-list";
-import { flushRoutes, POD_PROTOCOL, renderPodRoutes } from "../../render/network";
 import { type Generation, generationFiles, generationId, renderRuntime } from "../../render/runtime";
 import { mainUnitOf, RUNTIMES, unitsOf } from "../../runtime/drivers";
 import type { Connection } from "../../ssh/connection";
+import { wipes } from "../decommission";
 import { findLeaving, isSameMachine, type Machine, predictMachine, replaceOnOtherMachine, stamp } from "../machine";
 import { imageSourceFor } from "../member/preparation";
 import { applyOs, removeOs } from "../os/apply";
@@ -45,9 +47,11 @@ import { compareClaim, noticeClaim, type OsClaim, refuseClaim, surveyWithOs } fr
 import type { ResourceType, Step } from "../resource-type";
 import { TYPES } from "../tokens";
 
+import { decommissionNode } from "./decommission";
 import { choiceOf, type RuntimeInputs, type RuntimeOutputs } from "./inputs";
 import { withPackages } from "./packages";
 import { programSupply } from "./program-relay";
+import { removeRuntime } from "./removal";
 import { inTurn } from "./turn";
 
 /** A node in a cluster keeps what it runs until the rolling update. Any other takes the new generation at once. */
@@ -74,6 +78,7 @@ function compareInstalled(inputs: RuntimeInputs, inUse: Generation, survey: Surv
     ...compareKernel(node, survey),
     ...comparePolicyModule(node, survey),
     ...withDrains(inputs.kind, compareHost(node, { ...config, units }, survey)),
+    ...compareCrictl(node, inputs, survey),
     ...compareReviewer(node, inputs.node.address, inputs.reviewerKey, survey),
     ...differs({
       node,
@@ -92,9 +97,17 @@ function isKeptDown({ kind }: RuntimeInputs, findings: Finding[]): boolean {
 
 /** Before the runtime, which may need a CA or a name to reach the mirror. */
 async function withOs(connection: Connection, inputs: RuntimeInputs, survey: Survey, step: Step): Promise<Survey> {
-  if (inputs.os) await stampRuntime(connection, inputs, survey, step);
-  return (await applyOs(connection, claimOf(inputs), survey, step)) ? takeSurvey(connection) : survey;
+  if (inputs.os) {
+    await stampRuntime(connection, inputs, survey, step);
+    // A file may go into a folder that is about to get a disk.
+    await repairDisks(connection, inputs, survey, step);
+  }
+  const hasChanged = await applyOs(connection, claimOf(inputs), survey, step);
+  return hasChanged || inputs.os ? takeSurvey(connection) : survey;
 }
+
+const repairDisks = (connection: Connection, inputs: RuntimeInputs, survey: Survey, step: Step): Promise<void> =>
+  repairHost(connection, step.applyPolicy(compareDisks(connection.name, inputs, survey)), "runtime");
 
 async function stampRuntime(connection: Connection, inputs: RuntimeInputs, survey: Survey, step: Step): Promise<void> {
   if (!readStamp(survey, "runtime") && !readGeneration(survey, "active"))
@@ -132,6 +145,7 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
       ...compareStamp(node, survey, "runtime"),
       ...comparePackages(node, inputs.packages, survey),
       ...compareClaim(node, claimOf(inputs), survey),
+      ...compareDisks(node, inputs, survey),
       ...compareInstalled(inputs, inUse, survey),
       ...(survey.runtime === inputs.kind ? compareImages(node, "runtime", inputs.images, survey) : []),
       // Old pins stay until the node's turn.
@@ -147,7 +161,14 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
         differs({ node, target: { kind: "stagedProgram", name: path }, wanted: digest, essential: true }),
       ),
     ];
-    return { findings, notices: [...noticeReboot(node, survey), ...noticeClaim(node, claimOf(inputs), survey)] };
+    return {
+      findings,
+      notices: [
+        ...noticeDisks(node, inputs, survey),
+        ...noticeReboot(node, survey),
+        ...noticeClaim(node, claimOf(inputs), survey),
+      ],
+    };
   },
 
   takeover(inputs, { survey }) {
@@ -169,6 +190,7 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
       refuseClaim(inputs.node.name, claimOf(inputs), survey, pendingPackages(inputs.packages, survey).length > 0),
     (inputs) =>
       inputs.os ? refuseOverrides(inputs.node.name, inputs.os, generationFiles({ ...inputs, mirror: undefined })) : [],
+    (inputs, { survey }) => refuseDisks(inputs.node.name, inputs, survey),
     ({ node, kind }, { survey }) => refuseUnreadable(node.name, kind, survey),
     ({ node: { architecture }, access: { host, waived } }, { survey }) =>
       checkBasics({ host, architecture, survey }, waived),
@@ -198,6 +220,8 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
     const rest = missing.filter(({ digest }) => digest !== kubeadm[0]?.digest);
     await stagePrograms(connection, "runtime", rest, programs, step);
     step.status("setting up the runtime");
+    if (!inputs.os) await repairDisks(connection, inputs, survey, step);
+    await recordCrictl(connection, inputs, survey);
     if (inputs.reviewerKey && unheld(findings).length > 0) await addReviewer(connection);
     await inTurn(connection, findings, survey, step, () =>
       isKeptDown(inputs, findings)
@@ -215,7 +239,12 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
       lines(
         writeGeneration("staged", wanted),
         inUse === wanted && [writeGeneration("active", wanted), unpinStale("runtime", wanted.pins, running)],
-        pruneStore("runtime", [...inUse.files, ...wanted.files, ...(readCheckpoint(survey)?.generation?.files ?? [])]),
+        pruneStore("runtime", [
+          ...inUse.files,
+          ...wanted.files,
+          ...crictlFiles(inputs),
+          ...(readCheckpoint(survey)?.generation?.files ?? []),
+        ]),
       ),
     );
     return { machineId: survey.machineId, generation: wanted.id };
@@ -225,32 +254,16 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
     const hasRuntime = (survey: Survey): boolean =>
       isSameMachine(survey, step) && readGeneration(survey, "active") !== undefined;
     const leaving = await findLeaving("runtime", inputs.access.host, step, hasRuntime);
+    const isWiped = wipes(inputs.node.name, leaving, step);
     if (leaving.state !== "ours") return;
     const { connection, survey } = leaving;
+    if (!isJoined(survey)) await removeOs(connection, "runtime", survey, step);
+    if (isWiped)
+      return decommissionNode(connection, inputs, survey, step, (now, last) =>
+        removeRuntime(connection, inputs, now, last),
+      );
     if (isJoined(survey))
       return step.warn(`${connection.name}: still a member of a cluster, so its runtime is left running`);
-    const config = renderRuntime(inputs, generationFor(inputs, survey));
-    await removeOs(connection, "runtime", survey, step);
-    const staying = hostUnits(inputs);
-    const routes = renderPodRoutes(inputs.node.address, []);
-    const strays = [config, renderReviewer(inputs.node.address)].flatMap((each) => strayFiles(each, survey));
-    const files = [...config.files, ...routes.files, ...strays.map((path) => ({ path }))];
-    const units = [KUBELET, ...config.units.filter((unit) => !staying.includes(unit)), ...routes.units];
-    const mainConfig = config.files.find(({ path }) => path === RUNTIMES[inputs.kind].config);
-    await connection.run(
-      "remove the runtime",
-      lines(
-        inputs.adopted && [unpinStale("runtime", [], survey), unpinStale("member", [], survey)],
-        distrust(trustedMirrors(survey), survey),
-        staying.length > 0 && [SET_ASIDE_FUNCTION, sh`set_aside ${RUNTIMES[inputs.kind].config}`],
-        uninstall({ files, units }),
-        restoreOriginals(config.files, staying.length > 0 ? mainConfig : undefined, survey),
-        staying.length > 0 && sh`systemctl try-restart ${staying} || true`,
-        sh`${flushRoutes(POD_PROTOCOL)}; rm -rf ${GENERATIONS} ${storeOf("runtime")}`,
-        REMOVE_POLICY_MODULE,
-        removeStamp("runtime"),
-      ),
-      { seconds: REPAIR_SECONDS },
-    );
+    await removeRuntime(connection, inputs, survey);
   },
 };
