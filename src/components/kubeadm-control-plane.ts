@@ -17,13 +17,7 @@ import { type NodeImage, onNode } from "../images/staging";
 import { etcdVersionOf } from "../images/upgrade-path";
 import { nodeOptionsOf } from "../preflight/own-settings";
 import { siteOptions, volumesOf } from "../preflight/site";
-import {
-  type ClusterNode,
-  type ClusterSettings,
-  type Role,
-  signsKubelets,
-  withKubelet,
-} from "../render/cluster-settings";
+import { type ClusterNode, type ClusterSettings, type Role, withKubelet } from "../render/cluster-settings";
 import { keyFingerprint } from "../render/control-plane";
 import type { ClusterInputs, ClusterOutputs, UpgradeInputs } from "../resources/cluster/inputs";
 import type { EncryptionInputs } from "../resources/cluster/secret-encryption";
@@ -35,7 +29,7 @@ import { TYPES } from "../resources/tokens";
 import { checkAccessVersion } from "../spec/checks/access";
 import { checkClusterOptions, checkDistinct, placed } from "../spec/checks/cluster";
 import { checkAdmission } from "../spec/checks/flags";
-import { checkNodeKubelets } from "../spec/checks/settings";
+import { checkNodeKubelets, signsKubelets } from "../spec/checks/settings";
 import { checkRemovedFlags, unsupported } from "../spec/checks/versions";
 import { settingWarnings } from "../spec/checks/warnings";
 import { withProfile } from "../spec/cis";

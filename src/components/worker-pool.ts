@@ -1,13 +1,13 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { ifKnown, isUnknown, valueAt } from "../base";
-import { type SharedSettings, signsKubelets, withKubelet } from "../render/cluster-settings";
+import { type SharedSettings, withKubelet } from "../render/cluster-settings";
 import type { MemberInputs } from "../resources/member/inputs";
 import { TYPES } from "../resources/tokens";
 import { placed } from "../spec/checks/cluster";
 import { checkOs } from "../spec/checks/os";
 import { rule } from "../spec/checks/rule";
-import { checkNodeKubelets, checkOwnKubelet } from "../spec/checks/settings";
+import { checkNodeKubelets, checkOwnKubelet, signsKubelets } from "../spec/checks/settings";
 import { settingWarnings } from "../spec/checks/warnings";
 import { checkOsFiles, mergeOs, readOs } from "../spec/file/os";
 import type { Problem } from "../spec/problems";

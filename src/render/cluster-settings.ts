@@ -70,11 +70,6 @@ export function withKubelet<S extends Pick<SharedSettings, "kubelet">>(settings:
   return { ...settings, kubelet: ifKnown([settings.kubelet, layers], () => layers.reduce(merge, settings.kubelet)) };
 }
 
-/** Whether the spec has kubelets ask the cluster for their serving certificates. */
-export function signsKubelets({ kubelet, kubeletArgs }: Pick<SharedSettings, "kubelet" | "kubeletArgs">): boolean {
-  return String(kubeletArgs["rotate-server-certificates"] ?? kubelet.serverTLSBootstrap) === "true";
-}
-
 export const CONTROL_PLANE_ROLE = "node-role.kubernetes.io/control-plane";
 
 /** What a cluster needs to know of a node's machine. */

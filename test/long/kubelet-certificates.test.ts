@@ -50,7 +50,13 @@ beforeAll(async () => {
   line = (await poolStack(lab, ["w2"])).stack;
   const { addon, archives } = await metricsServer(lab.folder, []);
   spec = editSpec(lab, (edited) => {
-    Object.assign(edited, { mirror: undefined, allowPools: true, endpoint: lab.address("cp1"), addons: [addon] });
+    Object.assign(edited, {
+      mirror: undefined,
+      allowPools: true,
+      poolsApproveCertificates: true,
+      endpoint: lab.address("cp1"),
+      addons: [addon],
+    });
     edited.workers.pop();
     edited.upstream.archives = archives;
     edited.kubelet.serverTLSBootstrap = true;

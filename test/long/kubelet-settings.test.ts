@@ -37,7 +37,7 @@ beforeAll(async () => {
     nodes: [{ name: "w3", kubelet: { podPidsLimit: 4000 } }],
   });
   spec = editSpec(lab, (edited) => {
-    Object.assign(edited, { mirror: undefined, allowPools: true });
+    Object.assign(edited, { mirror: undefined, allowPools: true, poolsApproveCertificates: true });
     edited.workers.pop();
     edited.kubelet.podPidsLimit = 2000;
     edited.controlPlanes[0].kubelet = { maxPods: 41 };

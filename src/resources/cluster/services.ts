@@ -6,9 +6,9 @@ import { compareUnmanagedServices } from "../../kubeadm/adopt/differences";
 import { noticeRefusal, requestsOfStrangers } from "../../kubeadm/certs/serving-requests";
 import { APPLIED_ANNOTATION, compareServices, type ServiceSettings } from "../../kubeadm/services/compare";
 import { readSystemObjects, repairServices } from "../../kubeadm/services/repair";
-import { signsKubelets } from "../../render/cluster-settings";
 import type { Turn } from "../../run/disruption";
 import type { DriftOptions } from "../../run/options";
+import { signsKubelets } from "../../spec/checks/settings";
 import type { NoOutputs, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
 import {

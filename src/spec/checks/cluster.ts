@@ -19,7 +19,7 @@ import { checkEndpoint, checkNetwork, checkOutside } from "./network";
 import { checkClusterOs } from "./os";
 import { keysIn, rule } from "./rule";
 import { checkNodeRuntimes, checkRuntime } from "./runtime";
-import { checkNodeKubelets, OWNED_SETTINGS, refuseOwned } from "./settings";
+import { checkNodeKubelets, checkPoolApproval, OWNED_SETTINGS, refuseOwned } from "./settings";
 import { checkEtcdVersion, checkKubernetesVersion } from "./versions";
 
 export function placed<T extends { name: string; address?: string; secondAddress?: string }>(
@@ -169,6 +169,7 @@ export function checkClusterOptions(options: ClusterOptions, controlPlanes: numb
     ...checkAccess(options),
     ...checkProfile(options),
     ...checkExceptions(options),
+    ...checkPoolApproval(options),
     ...rule(["firewall", "ports"], options.firewall, () => {
       const { open, ports = [] } = options.firewall ?? {};
       return !open && ports.length > 0 && "can be used only with open: true";

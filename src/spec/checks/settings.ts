@@ -1,6 +1,7 @@
-import { isTree, valueAt } from "../../base";
-import { checkProfile } from "../cis";
+import { isTree, valueAt, whenKnown } from "../../base";
+import { checkProfile, withProfile } from "../cis";
 import { type Problem, under } from "../problems";
+import type { ClusterOptions } from "../schema/cluster";
 import { rule } from "./rule";
 
 export const OWNED_SETTINGS = {
@@ -32,4 +33,20 @@ export function checkNodeKubelets(key: string, nodes: unknown, cluster: unknown)
   return (Array.isArray(nodes) ? nodes : []).flatMap((node, index) =>
     under([key, index], checkOwnKubelet(valueAt(node, ["kubelet"]), cluster)),
   );
+}
+
+/** Whether the spec has kubelets ask the cluster for their serving certificates. */
+export function signsKubelets({ kubelet, kubeletArgs }: Pick<ClusterOptions, "kubelet" | "kubeletArgs">): boolean {
+  return String(kubeletArgs["rotate-server-certificates"] ?? kubelet.serverTLSBootstrap) === "true";
+}
+
+/** It gives other stacks a great deal, so it must not follow silently from `profile: cis`. */
+export function checkPoolApproval(options: ClusterOptions): Problem[] {
+  const isUnasked = whenKnown(
+    withProfile(options),
+    (known) => known.allowPools && !known.poolsApproveCertificates && signsKubelets(known),
+  );
+  const message =
+    "with signed kubelet certificates, a pool's stack must approve them, and could then get one for any name, the API server's included; to accept that, set poolsApproveCertificates: true";
+  return isUnasked ? [{ path: ["allowPools"], message }] : [];
 }

@@ -175,6 +175,11 @@ export const clusterFields = {
   kubeletArgs: v.flags.default({}),
   /** Lets other Pulumi stacks add workers to this cluster. It creates the credentials in the `poolAccess` output. */
   allowPools: z.boolean().default(false),
+  /**
+   * Lets those stacks approve their kubelets' serving certificates, which `allowPools` needs if kubelets have signed ones.
+   * Whoever has `poolAccess` can then get a server certificate for any name, the API server's included.
+   */
+  poolsApproveCertificates: z.boolean().optional(),
   /** Lets Kubernetes 1.35 and later run on hosts with cgroup v1. */
   allowCgroupV1: z.boolean().default(false),
   /**

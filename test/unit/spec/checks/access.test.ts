@@ -109,3 +109,13 @@ test.each([
   expect(problemsIn({ ...changes, profile: "cis" })).toEqual([expect.stringContaining(`fails check ${check} `)]);
   expect(problemsIn({ ...changes, profile: "cis", profileExceptions: [check] })).toEqual([]);
 });
+
+test("pools get the right to approve certificates only when the spec says so", () => {
+  for (const signed of [{ profile: "cis" }, { kubelet: { serverTLSBootstrap: true } }]) {
+    expect(problemsIn({ ...signed, allowPools: true })).toEqual([
+      expect.stringMatching(/^allowPools: .*poolsApproveCertificates/),
+    ]);
+    expect(problemsIn({ ...signed, allowPools: true, poolsApproveCertificates: true })).toEqual([]);
+  }
+  expect(problemsIn({ allowPools: true })).toEqual([]);
+});
