@@ -54,5 +54,8 @@ test("a single node that is also the mirror is rebooted once, with no drain", as
 
   await on(lab, "cp1", "systemctl mask reboot.target");
   const refused = await reboot(lab, [], 1);
-  expect([refused.booted, refused.output]).toEqual([[], expect.stringMatching(/refuses to reboot[\s\S]*masked/)]);
+  expect([refused.booted, refused.output]).toEqual([
+    [],
+    expect.stringMatching(/refuses to reboot\s+cause: .*(denied|masked)/),
+  ]);
 });

@@ -50,7 +50,7 @@ export class Rebootable implements Shell {
       throw new RebootRefused(
         `${this.name}: it refuses to reboot`,
         lastLines(result.stderr, 5) || `systemctl reboot ended with status ${result.code}`,
-        `correct that, then run this command again; \`systemd-inhibit --list\` on ${this.name} shows what holds it up`,
+        `correct that, then run this command again; on ${this.name}, see \`systemd-inhibit --list\` and whether reboot.target is masked`,
       );
     this.isAway = true;
     await this.connection.close();
