@@ -15,7 +15,7 @@ import {
 import { needsOf, podNetworksIn } from "../images/pod-networks";
 import { type NodeImage, onNode } from "../images/staging";
 import { etcdVersionOf } from "../images/upgrade-path";
-import { nodeOptionsOf } from "../preflight/own-settings";
+import { nodeOptionsOf } from "../preflight/node-options";
 import { siteOptions, volumesOf } from "../preflight/site";
 import { type ClusterNode, type ClusterSettings, type Role, withKubelet } from "../render/cluster-settings";
 import { keyFingerprint } from "../render/control-plane";

@@ -15,7 +15,7 @@ import type {
 } from "../spec/schema/cluster";
 import type { OsSpec } from "../spec/schema/os";
 import { hostOf } from "../ssh/host";
-import { kubeletOptions, nodeOptionsOf, type SiteWithNodes } from "./own-settings";
+import { kubeletOptions, nodeOptionsOf, type SiteWithNodes } from "./node-options";
 
 export function volumesOf(options: ControlPlaneOptions): SiteVolume[] {
   return (["apiServer", "controllerManager", "scheduler", "etcd"] as const).flatMap((pod) =>
