@@ -17,7 +17,7 @@ import { stagedNames } from "../images/staging";
 import { redirectsOf } from "../images/targets";
 import { type Release, releaseOf } from "../images/versions";
 import { endpointIn } from "../preflight/site";
-import type { Role } from "../render/cluster-settings";
+import { type Role, withKubelet } from "../render/cluster-settings";
 import { renderMember } from "../render/member";
 import { renderPodRoutes, routesAmong } from "../render/network";
 import { describeOs } from "../render/os";
@@ -63,13 +63,13 @@ function masked(spec: ClusterSpec): ClusterSpec {
     spec,
     () => MASK,
   ) as ClusterSpec;
-  const runtimes = (nodes: ClusterSpec["workers"], hidden: ClusterSpec["workers"]): ClusterSpec["workers"] =>
-    nodes.map((node, index) => ({ ...node, runtime: hidden[index]?.runtime }));
+  const ownSettings = (nodes: ClusterSpec["workers"], hidden: ClusterSpec["workers"]): ClusterSpec["workers"] =>
+    nodes.map((node, index) => ({ ...node, runtime: hidden[index]?.runtime, kubelet: hidden[index]?.kubelet }));
   return {
     ...spec,
     runtime: { ...spec.runtime, settings: runtime.settings, proxy: runtime.proxy },
-    controlPlanes: runtimes(spec.controlPlanes, controlPlanes),
-    workers: runtimes(spec.workers, workers),
+    controlPlanes: ownSettings(spec.controlPlanes, controlPlanes),
+    workers: ownSettings(spec.workers, workers),
     apiServer,
     kubelet,
     patches: spec.patches.map((each, index) => ({ ...each, patch: patches[index]?.patch ?? {} })),
@@ -129,7 +129,7 @@ export function planCluster(given: ClusterSpec, locked?: Release, addons: Render
         secondAddress: node.secondAddress,
         runtime: (node.runtime ?? runtime).kind,
       };
-      const own = role === "worker" ? workerSettings(settings) : settings;
+      const own = withKubelet(role === "worker" ? workerSettings(settings) : settings, node.kubelet);
       const member = renderMember(clusterNode(node, machine, role), own, ranges?.[node.name]);
       const routes = routesFrom ? renderPodRoutes(node.address, routesFrom(node.name)).files : [];
       return {

@@ -159,7 +159,11 @@ export class OfflineCluster extends Deployable<Parts> {
       new MirrorRegistry(part("mirror"), { ...forMirror, os: mirrorHost && !isNode ? spec.os : undefined }, options);
     const forImages = { ...spec.images, ...common, addons: spec.addons, kubernetesVersion, mirror };
     const images = new ImageSet(part("images"), forImages, options);
-    const nodes = [...controlPlanes, ...workers].map(
+    const withoutEtcd = workers.map((node) => ({
+      ...node,
+      dataDisks: ifKnown(node.dataDisks, () => ({ ...node.dataDisks, etcd: false as const })),
+    }));
+    const nodes = [...controlPlanes, ...withoutEtcd].map(
       ({ labels: _labels, taints: _taints, kubelet: _kubelet, ...machine }) => ({
         ...machine,
         runtime: machine.runtime && exemptingCluster(machine.runtime, spec),

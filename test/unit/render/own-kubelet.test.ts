@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { merge, UNKNOWN } from "../../../src/base";
+import { planCluster } from "../../../src/cli/plan";
 import { checkEachHost } from "../../../src/preflight/own-settings";
 import { siteOf } from "../../../src/preflight/site";
 import { withKubelet } from "../../../src/render/cluster-settings";
@@ -48,4 +49,10 @@ test("the host checks go by each node's own settings", () => {
     ["w2", "w3"],
     ["w1", "w3"],
   ]);
+});
+
+test("the plan shows a node's own settings on that node alone", () => {
+  const { nodes } = planCluster(parsed({ workers: workers({ maxPods: 57 }, undefined) }).value);
+  const having = nodes.filter(({ files }) => Object.values(files).some((text) => text.includes("maxPods: 57")));
+  expect(having.map(({ name }) => name)).toEqual(["w1"]);
 });
