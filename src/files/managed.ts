@@ -120,5 +120,13 @@ export function dropInFile(name: string, sections: UnitSections, restarts: strin
   return { ...unitFile(name, sections), restarts, dropIns: undefined, shared: false };
 }
 
+/** As `systemd-escape --path` gives it, for a path in ASCII. */
+export function mountUnit(path: string): string {
+  const escaped = path.slice(1).replace(/^\.|[^\w:./]/g, (character) => `\\x${Buffer.from(character).toString("hex")}`);
+  return `${escaped.replaceAll("/", "-")}.mount`;
+}
+
+export const bindUnitPath = (folder: string): string => `${UNITS}/${mountUnit(folder)}`;
+
 export const AFTER_NETWORK = { Wants: "network-online.target", After: "network-online.target" };
 export const AT_BOOT: UnitSections = { Install: { WantedBy: "multi-user.target" } };

@@ -1,4 +1,4 @@
-import { dropInFile, type TextFile, UNITS, unitFile } from "../files/managed";
+import { dropInFile, mountUnit, type TextFile, unitFile } from "../files/managed";
 import { ATTEMPT, type DataKind, ETCD_DATA, KUBELET, MANIFESTS } from "../files/places";
 import { type RuntimeKind, unitsOf } from "../runtime/drivers";
 
@@ -16,14 +16,6 @@ export interface DataFolder {
 }
 
 export const DISKS_DROP_IN = "90-airlock-disks.conf";
-
-/** As `systemd-escape --path` gives it, for a path in ASCII. */
-export function mountUnit(path: string): string {
-  const escaped = path.slice(1).replace(/^\.|[^\w:./]/g, (character) => `\\x${Buffer.from(character).toString("hex")}`);
-  return `${escaped.replaceAll("/", "-")}.mount`;
-}
-
-export const bindUnitPath = (folder: string): string => `${UNITS}/${mountUnit(folder)}`;
 
 /** Unlike `RequiresMountsFor`, this also holds where `fstab` has lost the disk, and stops the unit if the mount goes. */
 function needing(paths: string[]): Record<string, string> {

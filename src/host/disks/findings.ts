@@ -1,7 +1,7 @@
 import { lines, type Script, sh } from "../../base";
 import { compareFile, differs, type Finding, finding, type Notice, notice, unwanted } from "../../drift";
-import { UNITS } from "../../files/managed";
-import { bindUnitPath, type DataFolder, DISKS_DROP_IN, diskFiles, mountUnit } from "../../render/disks";
+import { bindUnitPath, mountUnit, UNITS } from "../../files/managed";
+import { type DataFolder, DISKS_DROP_IN, diskFiles } from "../../render/disks";
 import { diskState } from "../os/disks";
 import { writeRecord } from "../records";
 import type { Survey } from "../survey/survey";

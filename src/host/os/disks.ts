@@ -1,8 +1,7 @@
 import { sh } from "../../base";
 import type { FoundFiles } from "../../files/found";
-import { UNITS } from "../../files/managed";
+import { bindUnitPath, UNITS } from "../../files/managed";
 import { ETCD_DATA, KUBELET_DATA } from "../../files/places";
-import { bindUnitPath } from "../../render/disks";
 import { DRIVERS } from "../../runtime/drivers";
 import { probe } from "../survey/probe";
 

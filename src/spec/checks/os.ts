@@ -1,11 +1,12 @@
 import { posix } from "node:path";
 import { familyOf, fieldOf, hasUnknown, isUnknown, rangesOf } from "../../base";
-import { UNITS } from "../../files/managed";
+import { bindUnitPath, UNITS } from "../../files/managed";
 import * as at from "../../files/places";
 import { DRIVERS, RUNTIME_UNITS } from "../../runtime/drivers";
 import { OTHER_PLUGINS, STATIC_PODS, USUAL_PLUGINS } from "../names";
 import { type Problem, under } from "../problems";
 import type { ClusterSpec } from "../schema/cluster";
+import { type DataDisksSpec, FOLDERS } from "../schema/disks";
 import type { OsSpec } from "../schema/os";
 import { rule } from "./rule";
 
@@ -120,6 +121,41 @@ export function checkNodesOs(key: string, nodes: { os?: OsSpec }[], podCidr?: st
   );
 }
 
+/** A mount unit of the user's is fine for a disk at the folder itself. With the disk elsewhere, that unit is Airlock's. */
+function checkMountUnits(os: OsSpec | undefined, disks: DataDisksSpec[]): Problem[] {
+  const files = os && fieldOf(os, "files");
+  if (!files || isUnknown(files) || hasUnknown(disks)) return [];
+  const isBound = (kind: at.DataKind, folder: string): boolean =>
+    disks.some(({ [kind]: disk }) => disk && !`${folder}/`.startsWith(`${disk}/`));
+  return files.flatMap((file, index) => {
+    const path = fieldOf(file, "path");
+    return rule(["os", "files", index, "path"], path, () => {
+      const kind = at.DATA_KINDS.find((each) =>
+        FOLDERS[each].some((folder) => bindUnitPath(folder) === path && isBound(each, folder)),
+      );
+      return kind && `Airlock manages this path itself, for dataDisks.${kind}; remove one of the two`;
+    });
+  });
+}
+
+function checkClusterMounts(spec: ClusterSpec): Problem[] {
+  if (hasUnknown(spec.dataDisks)) return [];
+  const nodes = (["controlPlanes", "workers"] as const).flatMap((key) =>
+    (isUnknown(spec[key]) ? [] : spec[key]).flatMap((node, index) => {
+      if (isUnknown(node) || isUnknown(node.dataDisks)) return [];
+      const disks = { ...spec.dataDisks, ...node.dataDisks, ...(key === "workers" && { etcd: false as const }) };
+      return { place: [key, index], os: node.os, disks };
+    }),
+  );
+  return [
+    ...checkMountUnits(
+      spec.os,
+      nodes.map(({ disks }) => disks),
+    ),
+    ...nodes.flatMap(({ place, os, disks }) => under(place, checkMountUnits(os, [disks]))),
+  ];
+}
+
 export function checkClusterOs(spec: ClusterSpec): Problem[] {
   const podCidr = fieldOf(spec.network, "podCidr");
   const host = spec.mirror && fieldOf(spec.mirror, "host");
@@ -140,5 +176,6 @@ export function checkClusterOs(spec: ClusterSpec): Problem[] {
     ...under(["mirror", "host"], checkOs(host && fieldOf(host, "os"), "mirror")),
     ...checkNodesOs("controlPlanes", spec.controlPlanes, podCidr),
     ...checkNodesOs("workers", spec.workers, podCidr),
+    ...checkClusterMounts(spec),
   ];
 }

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { type DataKind, ETCD_DATA, KUBELET_DATA } from "../../files/places";
 import { DRIVERS } from "../../runtime/drivers";
 
-const FOLDERS: Record<DataKind, string[]> = {
+export const FOLDERS: Record<DataKind, string[]> = {
   etcd: [ETCD_DATA],
   runtime: DRIVERS.map(({ storage }) => storage.folder),
   kubelet: [KUBELET_DATA],

@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { expect, test } from "vitest";
-import { mountUnit } from "../../../src/render/disks";
+import { mountUnit } from "../../../src/files/managed";
 import { dataDisksSchema } from "../../../src/spec/schema/disks";
 import { parse } from "../../../src/spec/schema/parse";
 import { onPath } from "../../lab/command";

@@ -58,6 +58,20 @@ test("a node's os is checked too, and the mirror's machine may turn forwarding o
   ]);
 });
 
+test("a mount unit is refused only where Airlock writes one of that name for a bind mount", () => {
+  const os = file({ path: "/etc/systemd/system/var-lib-kubelet.mount" });
+  const worker = { ...smallCluster.workers[0], os };
+  expect(problemsIn({ os, dataDisks: { kubelet: "/var/lib/kubelet", etcd: "/mnt/data" } })).toEqual([]);
+  expect(problemsIn({ os, dataDisks: { kubelet: "/mnt/data" } })).toEqual([
+    expect.stringMatching(/^os.files\[0\].path: .* for dataDisks.kubelet/),
+  ]);
+  expect(problemsIn({ workers: [worker], dataDisks: { kubelet: "/mnt/data" } })).toEqual([
+    expect.stringMatching(/^workers\[0\].os.files\[0\].path/),
+  ]);
+  const exempt = { ...worker, dataDisks: { kubelet: false } };
+  expect(problemsIn({ workers: [exempt], dataDisks: { kubelet: "/mnt/data" } })).toEqual([]);
+});
+
 test("every path that Airlock writes is refused, and its neighbours are not", async () => {
   const kinds = ["containerd", "cri-o", "docker"];
   const workers = kinds.map((kind, at) => ({
