@@ -28,6 +28,7 @@ export const OS_RECORD = `${OS}/record.json`;
 /** What the survey looks at for it. */
 export const OS_WATCHED = `${OS}/watched`;
 /** Exists from the start of a change to it until the machine is known to be healthy. */
+export const REBOOT_RECORD = `${STATE}/reboot.json`;
 export const OS_UNDO = `${OS}/undo.sh`;
 export const RUN = "/run/airlock";
 

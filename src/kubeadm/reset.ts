@@ -1,7 +1,17 @@
 import { Failure, failIfAny, formatBytes, lines, type Progress, type Script, sh } from "../base";
 import { compareHost } from "../drift";
 import { UNITS } from "../files/managed";
-import { ATTEMPT, CHECKPOINT, ETCD_DATA, GENERATED, KUBELET, KUBERNETES, SET_ASIDE, STATE } from "../files/places";
+import {
+  ATTEMPT,
+  CHECKPOINT,
+  ETCD_DATA,
+  GENERATED,
+  KUBELET,
+  KUBERNETES,
+  REBOOT_RECORD,
+  SET_ASIDE,
+  STATE,
+} from "../files/places";
 import { bindRecorded } from "../host/disks/findings";
 import { refuseUnmounted } from "../host/disks/refusals";
 import { membershipOf } from "../host/membership";
@@ -63,7 +73,7 @@ systemctl disable --quiet ${KUBELET} || true`,
   if [ "$(stat -c %d ${MEMBER})" = "$(stat -c %d ${folder})" ]; then mv ${MEMBER} ${`${folder}/etcd/`}
   else cp -a ${MEMBER} ${`${folder}/etcd/`} && sync -f ${folder} && rm -r ${MEMBER} || exit 1; fi
 fi
-rm -rf ${GENERATED} ${CHECKPOINT} /var/log/pods/kube-system_*`,
+rm -rf ${GENERATED} ${CHECKPOINT} ${REBOOT_RECORD} /var/log/pods/kube-system_*`,
   );
 }
 

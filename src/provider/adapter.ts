@@ -13,6 +13,7 @@ import {
 import { abridged, applyPolicy, changeOf, type Finding, finding, placeOf, unheld } from "../drift";
 import { readStamp, type Stamp } from "../host/stamp";
 import { type AnyResourceType, RESOURCE_TYPES } from "../resources/all";
+import { refuseDecommissionInUp } from "../resources/decommission";
 import type { Diff, Inputs, Observed, Old, Scope, Step } from "../resources/resource-type";
 import type { Run } from "../run/run";
 import { type Change, changesBetween } from "./diff";
@@ -128,6 +129,7 @@ export class Adapter {
   /** Gives the inputs, with `drift` added where the world matches neither the old inputs nor the new. */
   async check(urn: string, olds: Tree, news: Tree, progress: Progress): Promise<Tree> {
     const { resource, stack } = this.place(urn);
+    refuseDecommissionInUp(this.run.options, stack);
     const inputs = inputsOf(news);
     const checked = { ...inputs, format: STATE_FORMAT };
     const scope = scopeOf(resource, inputs);

@@ -1,7 +1,20 @@
 import { Failure } from "../base";
-import { DECOMMISSION } from "../run/environment";
+import { DECOMMISSION, type RunSettings } from "../run/environment";
 import type { Leaving } from "./machine";
 import type { Step } from "./resource-type";
+
+/**
+ * For Check, which no destroy calls. Delete cannot tell a destroy from an `up` whose program has lost the cluster,
+ * so a variable that was left set must not outlast the next `up`.
+ */
+export function refuseDecommissionInUp({ decommission }: RunSettings, stack: string): void {
+  if (decommission !== stack) return;
+  throw new Failure(
+    `${DECOMMISSION} is set to ${stack}, and this is no destroy`,
+    "while it is set, a run that deletes the cluster also deletes its keys, data and snapshots for good",
+    "unset it, and give it only to the one pulumi destroy",
+  );
+}
 
 /**
  * Whether this Delete also wipes its machine. The variable must name the stack, and counts only in a destroy, so that
@@ -25,6 +38,8 @@ export function wipes(name: string, { state }: Leaving, step: Step): boolean {
   if (isAsked && state !== "ours")
     step.warn(`${name}: not decommissioned, since this stack cannot reach it or no longer holds it. Wipe it by hand.`);
   if (!isAsked && step.run.options.decommission && state === "ours")
-    step.warn(`${name}: not decommissioned, since ${DECOMMISSION} counts only in pulumi destroy.`);
+    step.warn(
+      `${name}: not decommissioned, since ${DECOMMISSION} counts only in pulumi destroy, without --run-program.`,
+    );
   return isAsked && state === "ours";
 }

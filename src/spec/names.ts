@@ -67,3 +67,19 @@ export const LONGEST_START_SECONDS = 1200;
 
 /** The endings of cosign's tags, and then the kind that has no tag. */
 export const ATTACHMENT_KINDS = ["sig", "att", "sbom", "referrer"] as const;
+
+/** What Airlock or the kubelet sets on a node, and would set back. */
+export const NODE_SYSCTLS: Record<string, string> = {
+  "net.ipv4.ip_forward": "1",
+  "net.ipv4.conf.all.forwarding": "1",
+  "net.bridge.bridge-nf-call-iptables": "1",
+  "vm.overcommit_memory": "1",
+  "vm.panic_on_oom": "0",
+  "kernel.panic": "10",
+  "kernel.panic_on_oops": "1",
+  "kernel.keys.root_maxkeys": "1000000",
+  "kernel.keys.root_maxbytes": "25000000",
+};
+export const IPV6_SYSCTLS = { "net.ipv6.conf.all.forwarding": "1", "net.ipv6.conf.all.disable_ipv6": "0" };
+
+export const KUBERNETES_SYSCTLS = Object.keys({ ...NODE_SYSCTLS, ...IPV6_SYSCTLS });

@@ -14,16 +14,21 @@ test("a mirror is not decommissioned while its storage has another stack's claim
   onTestFinished(() => registry.stop());
   const run = (_action: string, { text }: Script) =>
     must(["sh", "-eu"], { input: text.replaceAll(REGISTRY_STORAGE, storage) });
-  const causes = async () =>
-    (await refuseSharedMirror({ name: "mirror", run } as never, "edge/site")).map(({ reason }) => reason);
+  const causes = async () => (await refuseSharedMirror({ name: "mirror", run } as never)).map(({ reason }) => reason);
   const images = [{ path: "team/app", tag: "1", digests: [`sha256:${"1".repeat(64)}`] }];
   const claim = (owner: string, needs: typeof images) =>
     writeClaim(repositoryAt(registry.url, "team/claims"), { owner, needs, pushed: images });
 
   expect(await causes()).toEqual([]);
-  await claim("edge/site (images, 1)", images);
-  await claim("edge/site2 (images, 2)", images);
-  expect(await causes()).toEqual(["edge/site2 (images, 2) has a claim there"]);
-  await claim("edge/site2 (images, 2)", []);
+  // Two sites from one template, each with a state of its own.
+  await claim("edge/site (images, 1)", []);
+  await claim("edge/site (images, 2)", images);
+  expect(await causes()).toEqual(["edge/site (images, 2) has a claim there"]);
+  await claim("edge/site (images, 2)", []);
+  expect(await causes()).toEqual([]);
+
+  await claim("edge/lost (images, 3)", images);
+  const [{ fix }] = await refuseSharedMirror({ name: "mirror", run } as never);
+  await must(["sh", "-c", fix.match(/run (rm -r \S+) on the mirror/)[1]]);
   expect(await causes()).toEqual([]);
 });

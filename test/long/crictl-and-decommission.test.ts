@@ -88,6 +88,11 @@ describe("decommissioning", () => {
     expect(await processes()).toEqual(before);
   });
 
+  test("that was left set stops an up", async () => {
+    const said = await fails(lab, ["pulumi", "up", "--yes"], { AIRLOCK_DECOMMISSION: stack });
+    expect(said).toContain("and this is no destroy");
+  });
+
   test("removes keys, data, images, logs and users, keeps what is the host's, and lists it", async () => {
     await on(
       lab,

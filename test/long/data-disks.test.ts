@@ -79,6 +79,12 @@ test("a cluster is built with its data on the disks, and comes back from a power
   expect(await checkPods(lab)).toHaveLength(2);
 });
 
+test("a node whose disk would not come back is not rebooted", async () => {
+  await writeFstab("w1", [FSTAB.w1[0]]);
+  const { code, output } = await airlock(lab, ["reboot", "w1"]).finally(() => writeFstab("w1", FSTAB.w1));
+  expect([code, output]).toEqual([1, expect.stringMatching(/w1: not rebooted\s+cause: its data disk at .* missing/)]);
+});
+
 test("a node that boots without a disk starts nothing on the empty folder, and the review says why", async () => {
   await on(lab, "cp1", "sync");
   await writeFstab("cp1", ["broken /var/lib/etcd nosuchfs nofail", FSTAB.cp1[1]]);

@@ -115,6 +115,15 @@ describe("a new version of a package", () => {
     expect(marks.filter(Boolean)).toHaveLength(1);
   });
 
+  test("that stops the runtime is not tried on the others either", async () => {
+    await carry("1.10.1", `${tried}; systemctl stop containerd`);
+    const output = await fails(lab, UP).finally(() => onNodes("systemctl start containerd"));
+    expect(output).toMatch(/containerd.service.* does not answer/);
+    const marks = await onNodes("cat /var/tmp/tried 2>/dev/null || true; rm -f /var/tmp/tried");
+    expect(marks.filter(Boolean)).toHaveLength(1);
+    await expectReady(lab, NODES);
+  });
+
   test("is previewed, installed on one node at a time and read back, and the review asks for the reboot", async () => {
     const asks = `grep -q cp1 /etc/hostname || { touch /run/reboot-required; echo acme > /run/reboot-required.pkgs; }`;
     await carry("1.11", `${tried}; sleep 3; ${tried}; ${asks}`);
@@ -191,7 +200,7 @@ describe("airlock reboot", () => {
 
     const third = await airlock(lab, ["reboot"]);
     console.log(third.output);
-    expect(third.output).toMatch(/w1 +check[\s\S]*cp1 +skip[\s\S]*Rebooted and healthy: w1, w2\./);
+    expect(third.output).toMatch(/w1 +check[\s\S]*cp1 +skip[\s\S]*Healthy after an earlier reboot: w1.*\./);
     expect([await boots(), await cordoned(lab)]).toEqual([before.map((count) => count + 1), ["w2"]]);
     await expectBack(lab, NODES);
     await onNodes("test ! -e /var/lib/airlock/reboot.json");

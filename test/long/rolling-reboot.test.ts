@@ -53,5 +53,5 @@ test("every node is rebooted under a steady stream of requests, and none fails",
     expect(answered).toBeGreaterThan(40);
     await expectBack(lab, [...nodes]);
   }
-  expect((await airlock(lab, ["reboot", "--needed"])).output).toContain("No machine needs a reboot.");
+  expect((await airlock(lab, ["reboot", "--needed"])).output).toContain("None of these machines needs a reboot.");
 });

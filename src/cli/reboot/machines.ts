@@ -1,7 +1,10 @@
 import { existsSync } from "node:fs";
 import { Failure, failIfAny, listed, refusing } from "../../base";
 import { KUBELET } from "../../files/places";
+import { disksLostAtBoot } from "../../host/disks/folders";
+import { mountFix } from "../../host/disks/refusals";
 import { isJoined } from "../../host/membership";
+import { isChangeUnfinished } from "../../host/os/settings/checkpoint";
 import { readStamp } from "../../host/stamp";
 import type { Survey } from "../../host/survey/survey";
 import { cordonedFor } from "../../kube/drain";
@@ -48,10 +51,25 @@ export function chooseMachines(all: Machine[], names: string[], file: string): M
   return all.filter((machine) => names.some((name) => named(name) === machine));
 }
 
+/** A machine that the spec knows only as the mirror gets no drain and no turn. */
+function refuseMirror(what: string, { address }: Host, survey: Survey): Failure[] {
+  if (!readStamp(survey, "registry"))
+    return refusing(what, `the machine at ${address} runs no mirror of Airlock's`, "check its address in the spec");
+  if (!isJoined(survey)) return [];
+  const { cluster = "another cluster" } = readStamp(survey, "member") ?? {};
+  return refusing(
+    what,
+    `the machine at ${address} is also a node of ${cluster}`,
+    "reboot it from the spec that lists it as a node",
+  );
+}
+
 /** Why a machine is not the one that the spec means, or would not come back as it is. */
 export function refuseReboot(cluster: string, { host, role }: Machine, survey: Survey, node?: NodeObject): Failure[] {
   const what = `${host.name}: not rebooted`;
-  if (!role) return [];
+  if (isChangeUnfinished(survey))
+    return refusing(what, "a pulumi up was interrupted while it changed its os", "finish that with pulumi up first");
+  if (!role) return refuseMirror(what, host, survey);
   const stamp = isJoined(survey) ? readStamp(survey, "member") : undefined;
   if (stamp?.cluster !== cluster || stamp.node !== host.name) {
     const found = stamp ? `is ${stamp.node} of the cluster ${stamp.cluster}` : `is not a node of ${cluster}`;
@@ -60,6 +78,8 @@ export function refuseReboot(cluster: string, { host, role }: Machine, survey: S
   }
   if (readCheckpoint(survey) || (cordonedFor(node) ?? "reboot") !== "reboot")
     return refusing(what, "a pulumi up was interrupted in its turn", "finish that with pulumi up first");
+  const [disk] = disksLostAtBoot(survey);
+  if (disk) return refusing(what, `its data disk at ${disk} would be missing after the boot`, mountFix(disk));
   const { enablement = "missing" } = survey.units.get(KUBELET) ?? {};
   if (enablement === "enabled") return [];
   return refusing(

@@ -123,6 +123,15 @@ async function roll(plan: Planned[], { again }: Selection, rollout: Rollout): Pr
   if (!resumed || hasAll) await inParallel(plan, HOSTS_AT_ONCE, ({ host }) => dropRecord(rollout.shellOf(host)));
 }
 
+function summarize(plan: Planned[]): void {
+  const [rebooted = [], checked = []] = ["reboot", "finish"].map((wanted) =>
+    plan.flatMap(({ host, action }) => (action === wanted ? host.name : [])),
+  );
+  if (checked.length > 0) print(`Healthy after an earlier reboot: ${listed(checked)}.`);
+  if (rebooted.length > 0) print(`Rebooted and healthy: ${listed(rebooted)}.`);
+  if (!plan.some(hasTurn)) print("None of these machines needs a reboot.");
+}
+
 export async function reboot(names: string[], flags: Flags): Promise<void> {
   const bootSeconds = secondsIn(flags.timeout);
   const spec = loadWithLogins(flags.file);
@@ -140,6 +149,11 @@ export async function reboot(names: string[], flags: Flags): Promise<void> {
       const { machines, nodes } = await inspect(chosen, run, rollout, flags.dryRun === true);
       const plan = planReboots(machines, flags);
       show(plan, nodes, flags, rollout);
+      const unlisted = nodes
+        .map(({ metadata }) => metadata.name)
+        .filter((name) => !all.some(({ host }) => host.name === name));
+      if (names.length === 0 && unlisted.length > 0)
+        note(`Left out, since ${flags.file} does not list them as nodes: ${listed(unlisted)}.`);
       const due = plan.filter(hasTurn);
       if (flags.dryRun) {
         await gate.rehearse(
@@ -149,8 +163,7 @@ export async function reboot(names: string[], flags: Flags): Promise<void> {
         return print("This was a dry run, so nothing was changed.");
       }
       await roll(plan, flags, rollout);
-      const done = due.map(({ host }) => host.name);
-      print(done.length > 0 ? `Rebooted and healthy: ${listed(done)}.` : "No machine needs a reboot.");
+      summarize(plan);
     }),
   );
 }

@@ -1,12 +1,11 @@
 import { isTree, jsonIn, requireFormat, sh } from "../../base";
-import { STATE } from "../../files/places";
+import { REBOOT_RECORD } from "../../files/places";
 import { writeRecord } from "../../host/records";
 import type { BoundPod } from "../../kubeadm/health/after-boot";
 import type { Shell } from "../../ssh/shell";
 
 // Each machine knows how far a rolling reboot has come with it, so any operator can resume one.
 
-const RECORD = `${STATE}/reboot.json`;
 const FORMAT = 1;
 export const BOOT_ID = "/proc/sys/kernel/random/boot_id";
 
@@ -27,18 +26,21 @@ export interface BootState {
 }
 
 export async function readBootState(shell: Shell): Promise<BootState> {
-  const output = await shell.run("read its boot ID", sh`cat ${BOOT_ID}; [ ! -f ${RECORD} ] || cat ${RECORD}`);
+  const output = await shell.run(
+    "read its boot ID",
+    sh`cat ${BOOT_ID}; [ ! -f ${REBOOT_RECORD} ] || cat ${REBOOT_RECORD}`,
+  );
   const [bootId = "", text] = output.split("\n");
   const record = jsonIn(text);
   if (!isTree(record)) return { bootId };
-  requireFormat(`${RECORD} on ${shell.name}`, record.format, FORMAT);
+  requireFormat(`${REBOOT_RECORD} on ${shell.name}`, record.format, FORMAT);
   return { bootId, record: record as unknown as RebootRecord };
 }
 
 export async function saveRecord(shell: Shell, record: RebootRecord): Promise<void> {
-  await shell.run("record its reboot", writeRecord(RECORD, record, FORMAT));
+  await shell.run("record its reboot", writeRecord(REBOOT_RECORD, record, FORMAT));
 }
 
 export async function dropRecord(shell: Shell): Promise<void> {
-  await shell.run("remove the record of its reboot", sh`rm -f ${RECORD}`);
+  await shell.run("remove the record of its reboot", sh`rm -f ${REBOOT_RECORD}`);
 }

@@ -1,22 +1,28 @@
 import { catching, groupBy, oneLine, orUndefined, type Progress, parseReference, repositoryOf } from "../../base";
 import type { NodeImage } from "../../images/staging";
+import type { MirrorTrust } from "../../runtime/driver";
 import { RUNTIMES } from "../../runtime/drivers";
 import type { Connection } from "../../ssh/connection";
 import { Cri, CriError } from "../runtime/cri";
-import { trustedMirrors } from "../runtime/former-mirrors";
 import { PIN_HOST } from "../runtime/pins";
 import type { Survey } from "../survey/survey";
 import { takeSurvey } from "../survey/take";
 
 // For a runtime whose storage the host uses too, and from which only the cluster's images may go.
 
+interface Sources {
+  images: NodeImage[];
+  mirror?: MirrorTrust;
+}
+
 const repositoryIn = (name: string): string | undefined => orUndefined(() => repositoryOf(parseReference(name)));
 
 /** As the CRI takes them. It removes an image under all its names, so one that has a name of the host's own stays. */
-export function clusterImages(staged: NodeImage[], survey: Survey): string[] {
-  const names = staged.flatMap(({ target, alias }) => [target, alias ?? []].flat());
+export function clusterImages({ images, mirror }: Sources, survey: Survey): string[] {
+  const names = images.flatMap(({ target, alias }) => [target, alias ?? []].flat());
   const repositories = new Set(names.map(repositoryIn));
-  const hosts = [PIN_HOST, ...trustedMirrors(survey)];
+  // The host may name its own builds after a registry that the whole site uses.
+  const hosts = [PIN_HOST, ...(mirror && !mirror.existing ? [new URL(mirror.url).host] : [])];
   const isOurs = (name: string): boolean =>
     names.includes(name) ||
     hosts.some((host) => name.startsWith(`${host}/`)) ||
@@ -31,14 +37,14 @@ export function clusterImages(staged: NodeImage[], survey: Survey): string[] {
 /** Gives what the runtime holds afterwards, in words. */
 export async function removeClusterImages(
   connection: Connection,
-  staged: NodeImage[],
+  sources: Sources,
   survey: Survey,
   progress: Progress,
 ): Promise<string[]> {
   if (survey.images)
     await Cri.use(connection, survey.runtime, progress.signal, async (cri) => {
       // The runtime refuses one that a container of the host's uses.
-      for (const name of clusterImages(staged, survey))
+      for (const name of clusterImages(sources, survey))
         await cri
           .removeImage(name)
           .catch(

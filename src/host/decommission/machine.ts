@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import { lines, oneLine, type Progress, type Script, sh } from "../../base";
-import { FSTAB, REVIEWER_HOME, STAMPS, STATE, SWAP_MASK } from "../../files/places";
+import { FSTAB, REBOOT_RECORD, REVIEWER_HOME, STAMPS, STATE, SWAP_MASK } from "../../files/places";
 import { REGISTRY_USER } from "../../render/registry";
 import type { Shell } from "../../ssh/shell";
 import { ETCD_USER, ETCD_USER_COMMENT } from "../os/permissions";
@@ -15,8 +15,7 @@ import { wipe, wipeIn } from "./wipe";
 const CONFIG = "/etc/airlock";
 const PROGRAMS = posix.dirname(REVIEWER_HOME);
 /** Not the snapshots: on a machine that is only a mirror, they would be some other cluster's. */
-const RECORDS = ["stamps", "store", "digests", "restart", "replaced"];
-const MOST_LISTED = 40;
+const RECORDS = ["stamps", "store", "digests", "restart", "replaced", posix.basename(REBOOT_RECORD)];
 
 /** The stacks that have the machine in another role. */
 export function otherUsers(hostRole: HostRole, survey: Survey): string[] {
@@ -78,13 +77,14 @@ export async function reportLeftovers(
     LIST_FUNCTION,
     sh`left ${paths}`,
     others.length === 0 && LIST_SHARED,
-    sh`[ -z "$(journalctl -q -n 1 -o cat ${units.flatMap((unit) => ["-u", unit])} 2>/dev/null)" ] || printf '%s\0' ${`the journal's lines from ${units.join(", ")}`}`,
+    units.length > 0 &&
+      sh`[ -z "$(journalctl -q -n 1 -o cat ${units.flatMap((unit) => ["-u", unit])} 2>/dev/null)" ] || printf '%s\0' ${`the journal's lines from ${units.join(", ")}`}`,
   );
   const listed = (await connection.run("list what is left", script)).split("\0").filter(Boolean).sort();
   const shared = `Airlock's records and users, since ${[...new Set(others)].join(" and ")} still has this machine in another role`;
   const all = [...new Set([...listed, ...found, ...(others.length > 0 ? [shared] : [])])];
-  const more = all.length > MOST_LISTED ? [`and ${all.length - MOST_LISTED} more`] : [];
-  const rows = [...all.slice(0, MOST_LISTED), ...more].map((each) => `\n  ${oneLine(each, 1000)}`);
+  // Not shortened, since the stack is gone afterwards and nothing can list them again.
+  const rows = all.map((each) => `\n  ${oneLine(each, 1000)}`);
   const outcome = rows.length > 0 ? `Left on the machine:${rows.join("")}` : "Nothing of it is left.";
   progress.info(`${connection.name}: ${what} is decommissioned. ${outcome}`);
 }

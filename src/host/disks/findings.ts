@@ -5,7 +5,16 @@ import { type DataFolder, DISKS_DROP_IN, diskFiles } from "../../render/disks";
 import { diskState } from "../os/disks";
 import { writeRecord } from "../records";
 import type { Survey } from "../survey/survey";
-import { DISKS_RECORD, type DiskSettings, isAmong, isMounted, isUsed, recordedFolders, wantedFolders } from "./folders";
+import {
+  DISKS_RECORD,
+  type DiskSettings,
+  isAmong,
+  isMounted,
+  isMountedAtBoot,
+  isUsed,
+  recordedFolders,
+  wantedFolders,
+} from "./folders";
 import { mountFix } from "./refusals";
 
 /** As etcd, the runtimes and the kubelet make their own folders. */
@@ -91,11 +100,10 @@ export function compareDisks(node: string, settings: DiskSettings, survey: Surve
 }
 
 export function noticeDisks(node: string, settings: DiskSettings, survey: Survey): Notice[] {
-  const units = diskState.of(survey)?.mountUnits;
   return wantedFolders(settings, survey).flatMap(({ folder, disk }) => {
     const about = { node, target: { kind: "mount", name: folder }, wanted: `mounted at ${disk}` } as const;
     if (!isMounted(disk, survey)) return notice({ ...about, found: "not mounted", fix: mountFix(disk) });
-    if (!units || units.includes(mountUnit(disk))) return [];
+    if (isMountedAtBoot(disk, survey)) return [];
     const fix = `list ${disk} in /etc/fstab and run systemctl daemon-reload, or the node will not start after a reboot`;
     return notice({ ...about, found: "mounted until the next boot", fix });
   });

@@ -1,6 +1,7 @@
 import { posix } from "node:path";
 import { jsonIn, valueAt } from "../../base";
 import { parsed } from "../../files/found";
+import { mountUnit } from "../../files/managed";
 import { DATA_KINDS, ETCD_DATA, GENERATIONS, KUBELET_DATA } from "../../files/places";
 import type { DataDisks, DataFolder } from "../../render/disks";
 import { RUNTIMES, type RuntimeSettings } from "../../runtime/drivers";
@@ -23,6 +24,11 @@ export const recordedFolders = (survey: Survey): DataFolder[] =>
 
 /** A survey that has no answer counts as mounted. */
 export const isMounted = (path: string, survey: Survey): boolean => diskState.of(survey)?.mounts.includes(path) ?? true;
+/** Whether `fstab` or a unit's file brings the mount back. A survey that has no answer counts as yes. */
+export const isMountedAtBoot = (disk: string, survey: Survey): boolean =>
+  diskState.of(survey)?.mountUnits.includes(mountUnit(disk)) ?? true;
+export const disksLostAtBoot = (survey: Survey): string[] =>
+  recordedFolders(survey).flatMap(({ disk }) => (isMountedAtBoot(disk, survey) ? [] : disk));
 export const isUsed = (folder: string, survey: Survey): boolean => diskState.of(survey)?.used.includes(folder) ?? false;
 export const resolvedPath = (folder: string, survey: Survey): string =>
   diskState.of(survey)?.resolved.get(folder) ?? folder;

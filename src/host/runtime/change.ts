@@ -15,7 +15,7 @@ import type { Survey } from "../survey/survey";
 import { movesStorage, removePods } from "./storage";
 
 /** Waits until the runtime answers. An active unit is not enough. */
-async function awaitRuntime(connection: Connection, kind: RuntimeKind, progress: Progress): Promise<void> {
+export async function awaitRuntime(connection: Connection, kind: RuntimeKind, progress: Progress): Promise<void> {
   const { name, socket, ping, readiness } = RUNTIMES[kind];
   const obstacle = await waitUntilClear(progress, 30, async () => {
     const { code, stdout } = await connection.attempt(readiness?.script ?? sh`[ -S ${socket} ] && ${ping}`);

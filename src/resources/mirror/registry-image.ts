@@ -1,10 +1,13 @@
-import { Failure, refusing, type Script, sh, UNKNOWN } from "../../base";
+import { Failure, lines, refusing, type Script, sh, UNKNOWN } from "../../base";
+import { otherUsers, reportLeftovers, WIPE_SHARED } from "../../host/decommission/machine";
+import { WIPE_FUNCTIONS } from "../../host/decommission/wipe";
 import { loadImage } from "../../host/runtime/image-load";
 import { compareStamp, readStamp, refuseOtherStack, removeStamp } from "../../host/stamp";
 import type { NodeImage } from "../../images/staging";
 import { REGISTRY_UNITS } from "../../render/registry";
 import { dockerImages } from "../../runtime/docker/images";
 import type { OsSettings } from "../../spec/file/os";
+import { wipes } from "../decommission";
 import { findLeaving, type Machine, stamp } from "../machine";
 import { applyOs, removeOs } from "../os/apply";
 import { compareClaim, noticeClaim, type OsClaim, refuseClaim, surveyWithOs } from "../os/claim";
@@ -68,8 +71,14 @@ export const registryImage: ResourceType<RegistryImageInputs, RegistryImageOutpu
 
   async remove({ access }, step) {
     const leaving = await findLeaving("registry", access.host, step);
+    const isWiped = wipes(access.host.name, leaving, step);
     if (leaving.state !== "ours") return;
-    await removeOs(leaving.connection, "registry", leaving.survey, step);
-    await leaving.connection.run("remove its stamp", removeStamp("registry"));
+    const { connection, survey } = leaving;
+    await removeOs(connection, "registry", survey, step);
+    const others = otherUsers("registry", survey);
+    const last = isWiped && others.length === 0 && [WIPE_FUNCTIONS, WIPE_SHARED];
+    await connection.run("remove its stamp", lines(removeStamp("registry"), last));
+    const found = ["the registry's image and its volume, if Docker still has them"];
+    if (isWiped) await reportLeftovers(connection, "the mirror", { paths: [], units: [], found, others }, step);
   },
 };

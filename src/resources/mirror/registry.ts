@@ -133,7 +133,7 @@ export const registry: ResourceType<RegistryInputs, MachineOutputs, Machine> = {
     const isWiped = wipes(inputs.access.host.name, leaving, step);
     if (leaving.state !== "ours") return;
     const { connection, survey } = leaving;
-    if (isWiped) failIfAny(await refuseSharedMirror(connection, step.stack));
+    if (isWiped) failIfAny(await refuseSharedMirror(connection));
     const pods = await workloadsNaming(`${inputs.address}:${inputs.port}`, step);
     if (pods.length > 0) {
       const stop = `systemctl disable --now ${REGISTRY_UNITS.join(" ")}`;

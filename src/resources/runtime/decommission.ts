@@ -91,7 +91,7 @@ export async function decommissionNode(
   step.status("deleting its keys, data, images and logs");
   await connection.run("mount its data folders", lines(bindRecorded(first)));
   const isShared = sharesStorage(inputs, first);
-  const images = isShared ? await removeClusterImages(connection, inputs.images, first, step) : [];
+  const images = isShared ? await removeClusterImages(connection, inputs, first, step) : [];
   const survey = await takeSurvey(connection);
   await connection.run("delete its data", wipeScript(inputs, survey), { seconds: REPAIR_SECONDS });
 

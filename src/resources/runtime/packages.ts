@@ -2,6 +2,7 @@ import { failIfAny } from "../../base";
 import { type Finding, unheld } from "../../drift";
 import { rebootReasons } from "../../host/os/reboot";
 import { comparePackages, installPackages } from "../../host/programs/system-packages";
+import { awaitRuntime } from "../../host/runtime/change";
 import { refuseRuntime } from "../../host/runtime/existing";
 import type { Survey } from "../../host/survey/survey";
 import { takeSurvey } from "../../host/survey/take";
@@ -23,9 +24,11 @@ export async function withPackages(
   const pending = inputs.packages.filter((each) => unheld(findingsOf([each])).length > 0);
   if (pending.length === 0) return survey;
   const bundle = step.run.bundle(inputs.access.bundle);
-  await inTurn(connection, findingsOf(pending), survey, step, () =>
-    installPackages(connection, pending, survey, bundle, step),
-  );
+  await inTurn(connection, findingsOf(pending), survey, step, async (turn) => {
+    await installPackages(connection, pending, survey, bundle, step);
+    // The Node stays Ready for a while after its runtime has died, which would let the next node go.
+    if (turn && survey.runtimeAnswers) await awaitRuntime(connection, survey.runtime, step);
+  });
   const after = await takeSurvey(connection);
   const reasons = rebootReasons(after).filter((each) => !rebootReasons(survey).includes(each));
   if (reasons.length > 0)

@@ -3,7 +3,7 @@ import { familyOf, fieldOf, hasUnknown, isUnknown, rangesOf } from "../../base";
 import { bindUnitPath, UNITS } from "../../files/managed";
 import * as at from "../../files/places";
 import { DRIVERS, RUNTIME_UNITS } from "../../runtime/drivers";
-import { OTHER_PLUGINS, STATIC_PODS, USUAL_PLUGINS } from "../names";
+import { IPV6_SYSCTLS, NODE_SYSCTLS, OTHER_PLUGINS, STATIC_PODS, USUAL_PLUGINS } from "../names";
 import { type Problem, under } from "../problems";
 import type { ClusterSpec } from "../schema/cluster";
 import { type DataDisksSpec, FOLDERS } from "../schema/disks";
@@ -48,22 +48,6 @@ export function pathFault(path: string): string | undefined {
   if (REDIRECTS.test(path)) return "Airlock manages this path itself; use mirror and images.passThrough";
   return NAMED.test(path) ? "Airlock keeps names with `airlock` in this folder for itself; choose another" : undefined;
 }
-
-/** What Airlock or the kubelet sets on a node, and would set back. */
-const NODE_SYSCTLS: Record<string, string> = {
-  "net.ipv4.ip_forward": "1",
-  "net.ipv4.conf.all.forwarding": "1",
-  "net.bridge.bridge-nf-call-iptables": "1",
-  "vm.overcommit_memory": "1",
-  "vm.panic_on_oom": "0",
-  "kernel.panic": "10",
-  "kernel.panic_on_oops": "1",
-  "kernel.keys.root_maxkeys": "1000000",
-  "kernel.keys.root_maxbytes": "25000000",
-};
-const IPV6_SYSCTLS = { "net.ipv6.conf.all.forwarding": "1", "net.ipv6.conf.all.disable_ipv6": "0" };
-
-export const KUBERNETES_SYSCTLS = Object.keys({ ...NODE_SYSCTLS, ...IPV6_SYSCTLS });
 
 function checkSysctls({ sysctls }: OsSpec, needed: Record<string, string>): Problem[] {
   return Object.entries(isUnknown(sysctls) ? {} : needed).flatMap(([name, value]) =>

@@ -15,8 +15,8 @@ import { type Block, HOSTS_FILE, isStaticPod, unitAt, withBlock } from "../../..
 import { REGISTRY_UNITS } from "../../../render/registry";
 import { MODULES } from "../../../render/runtime";
 import { RUNTIME_UNITS } from "../../../runtime/drivers";
-import { KUBERNETES_SYSCTLS } from "../../../spec/checks/os";
 import type { OsSettings } from "../../../spec/file/os";
+import { KUBERNETES_SYSCTLS } from "../../../spec/names";
 import type { HostRole } from "../../stamp";
 import type { Survey } from "../../survey/survey";
 import { systemOf } from "../systems";

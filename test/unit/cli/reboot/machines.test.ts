@@ -24,10 +24,11 @@ test.each([
   expect(() => choose("plane-1", name)).toThrow(fix);
 });
 
-function refusal({ cluster = "edge", enablement = "enabled", cordoned = undefined }) {
+function refusal({ cluster = "edge", enablement = "enabled", cordoned = undefined, more = {} }) {
   const files = {
     "/etc/kubernetes/kubelet.conf": "",
     "/var/lib/airlock/stamps/member.json": JSON.stringify({ format: 1, node: "worker-1", cluster }),
+    ...more,
   };
   const survey = surveyOf(files, { units: new Map([["kubelet.service", { enablement }]]) });
   const node = { metadata: { annotations: { "airlock.io/cordoned": cordoned } } };
@@ -39,4 +40,18 @@ test("a node is refused if it is another cluster's, is half upgraded, or would n
   expect(refusal({ cluster: "core" })).toContain("is worker-1 of the cluster core");
   expect(refusal({ cordoned: "upgrade" })).toContain("a pulumi up was interrupted");
   expect(refusal({ enablement: "disabled" })).toContain("would not start at boot");
+});
+
+test("so is one with a change to its os that has not been checked, since a boot would lose its rollback", () => {
+  expect(refusal({ more: { "/var/lib/airlock/os/undo.sh": "" } })).toContain("while it changed its os");
+});
+
+test("the mirror's machine must be a mirror, and no node of another spec", () => {
+  const stamp = (role: string) => ({ [`/var/lib/airlock/stamps/${role}.json`]: '{"format":1,"cluster":"core"}' });
+  const reason = (files) => refuseReboot("edge", mirror, surveyOf(files, { present: [] }))[0]?.reason;
+  expect(reason(stamp("registry"))).toBeUndefined();
+  expect(reason({})).toContain("runs no mirror");
+  expect(reason({ ...stamp("registry"), ...stamp("member"), "/etc/kubernetes/kubelet.conf": "" })).toContain(
+    "also a node of core",
+  );
 });
