@@ -192,6 +192,7 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
     const care = { upgrade, drainTimeout, discardVolumesOn, renewWithinDays };
     await this.announce({
       care,
+      startTimeout: spec.startTimeout,
       hostRole: "member",
       cluster: spec.name,
       role: "control-plane",

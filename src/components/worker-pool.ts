@@ -154,7 +154,11 @@ export class WorkerPool extends Component<{ members: pulumi.Resource[] }> {
       return clusterNode({ name: own.name, labels, taints }, nodeMachine(cluster.machines, own.name), "worker");
     });
     const machines = nodes.map(({ name }) => rosterMachine(machineOf(cluster.machines, name).host));
-    const guest = cluster.pool && { pool: cluster.pool, care: cluster.care };
+    const guest = cluster.pool && {
+      pool: cluster.pool,
+      care: cluster.care,
+      startTimeout: cluster.settings.startTimeout,
+    };
     await this.announce({
       hostRole: "member",
       cluster: cluster.settings.name,

@@ -26,6 +26,7 @@ export interface Announcement {
   role?: Role;
   maxUnavailable?: number;
   care?: MaintenanceOptions;
+  startTimeout?: number;
   /** For a pool in the cluster of another stack. */
   pool?: ApiLogin;
   /** The addresses of machines that are gone for good. */
@@ -104,6 +105,10 @@ export class Roster {
 
   maintenanceOf(cluster: string): MaintenanceOptions | undefined {
     return this.announcements.find((each) => each.cluster === cluster && each.care)?.care;
+  }
+
+  startTimeoutOf(cluster: string | undefined): number | undefined {
+    return this.announcements.find((each) => each.cluster === cluster && each.startTimeout)?.startTimeout;
   }
 
   /** The machines at an address, in any site, that a resource of this run will manage. */

@@ -202,7 +202,8 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
     generation: whenKnown(inputs, generationId) ?? UNKNOWN,
   }),
 
-  async converge(inputs, { survey: first }, step) {
+  async converge(inputs, { survey: first }, given) {
+    const step = { ...given, startTimeout: given.run.roster.startTimeoutOf(readStamp(first, "member")?.cluster) };
     const connection = step.run.connect(inputs.access.host);
     const bundle = step.run.bundle(inputs.access.bundle);
     const survey = await withOs(connection, inputs, await withPackages(connection, inputs, first, step), step);
