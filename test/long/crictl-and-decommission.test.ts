@@ -89,7 +89,7 @@ describe("decommissioning", () => {
   });
 
   test("that was left set stops an up", async () => {
-    const said = await fails(lab, ["pulumi", "up", "--yes"], { AIRLOCK_DECOMMISSION: stack });
+    const said = await fails(lab, ["up", "--yes"], { AIRLOCK_DECOMMISSION: stack });
     expect(said).toContain("and this is no destroy");
   });
 
