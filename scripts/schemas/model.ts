@@ -7,7 +7,7 @@ import { CATALOGUE } from "../../src/components/internal/catalogue";
 // The zod schemas give the shapes. The descriptions are their JSDoc.
 
 export type Shape =
-  | { kind: "string" | "number" | "integer" | "boolean" | "any"; values?: unknown[] }
+  | { kind: "string" | "number" | "integer" | "boolean" | "any"; values?: unknown[]; enumName?: string }
   | { kind: "array" | "map"; items: Shape }
   | { kind: "union"; options: Shape[] }
   | { kind: "component"; name: string }
@@ -82,6 +82,21 @@ const TABLE_NAMES: Record<string, string> = {
   "NodeRuntimeConfig.nodes": "Machine",
   "KubeadmControlPlane.nodes": "Member",
 };
+/** Likewise. */
+const ENUM_NAMES: Record<string, string> = {
+  "Carry.architectures": "Architecture",
+  "Images.pullPolicy": "PullPolicy",
+  "ExtraImage.nodes": "NodeGroup",
+  "Runtime.cniPlugins": "CniPlugin",
+  "ExtraVolume.pathType": "PathType",
+  "JwtIssuer.egressSelectorType": "EgressSelectorType",
+  "PodSecurityDefaults.enforce": "PodSecurityLevel",
+  "Network.cni": "Cni",
+  "Drift.maxDisruption": "MaxDisruption",
+  "OfflineCluster.ignoreHostChecks": "HostCheck",
+};
+const nameAt = (place: string): string =>
+  place.replace(/^OfflineCluster/, "").replace(/\.(.)/, (_, first) => first.toUpperCase());
 const LISTED_KEYS: Record<string, (key: string) => string> = {
   ImagesOverrides: (key) => `Overrides for the ${key} image.`,
   UpstreamBinaries: (key) => `The file or URL to take ${key} from.`,
@@ -90,6 +105,7 @@ const SECRET_OUTPUTS = /^(kubeconfig|pull|push)$|Access$/;
 
 class Reader {
   readonly tables = new Map<z.core.$ZodType, Table>();
+  readonly enums = new Map<string, unknown[]>();
 
   constructor(private readonly checker: ts.TypeChecker) {}
 
@@ -136,18 +152,27 @@ class Reader {
       const options = (schema.description ?? "").split(/, | or /).map((name): Shape => ({ kind: "component", name }));
       return options.length === 1 ? (options[0] as Shape) : { kind: "union", options };
     }
-    if (schema instanceof z.ZodEnum) return { kind: "string", values: schema.options };
+    if (schema instanceof z.ZodEnum)
+      return { kind: "string", values: schema.options, enumName: this.enumOf(schema.options, place) };
     if (schema instanceof z.ZodLiteral)
       return { kind: typeof schema.value === "string" ? "string" : "integer", values: [schema.value] };
     if (schema instanceof z.ZodNumber) return { kind: schema.isInt ? "integer" : "number" };
     return { kind: schema instanceof z.ZodString ? "string" : schema instanceof z.ZodBoolean ? "boolean" : "any" };
   }
 
+  private enumOf(values: unknown[], place: string): string {
+    const known = [...this.enums].find(([, each]) => String(each) === String(values));
+    if (known) return known[0];
+    const name = ENUM_NAMES[place] ?? nameAt(place);
+    if (this.enums.has(name)) throw new Error(`two enums are named ${name}`);
+    this.enums.set(name, values);
+    return name;
+  }
+
   private tableOf(schema: z.ZodObject, type: ts.Type | undefined, place: string): Table {
     const known = this.tables.get(schema);
     if (known) return known;
-    const name =
-      TABLE_NAMES[place] ?? place.replace(/^OfflineCluster/, "").replace(/\.(.)/, (_, first) => first.toUpperCase());
+    const name = TABLE_NAMES[place] ?? nameAt(place);
     if ([...this.tables.values()].some((each) => each.name === name)) throw new Error(`two tables are named ${name}`);
     const table: Table = { kind: "table", name, fields: [] };
     this.tables.set(schema, table);
@@ -172,6 +197,9 @@ function outputsOf(reader: Reader, checker: ts.TypeChecker, instance: ts.Type): 
         true,
       );
     if (name === "urn" || !type.startsWith("Output<")) return [];
+    // What other stacks take stays untyped: an SDK would rename its keys, which those stacks then could not read.
+    const login = type.startsWith("Output<Login") && [...reader.tables.values()].find(({ name }) => name === "Login");
+    if (login) return field(name, login, reader.textOf(symbol), !type.includes("undefined"));
     const kind = /^Output<string( \| undefined)?>$/.test(type) ? "string" : "any";
     return field(name, { kind }, reader.textOf(symbol), !type.includes("undefined"));
   });
@@ -195,9 +223,10 @@ export function readModel(root: string): Model {
       (type: ts.Type | undefined, key) => reader.typeAt(type, key),
       planIndex,
     );
+    const inputs = reader.fieldsOf(schema, input, name);
     const outputs = outputsOf(reader, checker, checker.getDeclaredTypeOfSymbol(symbol));
     const example = ts.displayPartsToString(symbol.getJsDocTags(checker).find((tag) => tag.name === "example")?.text);
-    return { name, description: reader.textOf(symbol), example, inputs: reader.fieldsOf(schema, input, name), outputs };
+    return { name, description: reader.textOf(symbol), example, inputs, outputs };
   });
   return { components, tables: [...reader.tables.values()] };
 }

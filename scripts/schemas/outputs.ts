@@ -3,7 +3,7 @@ import { VERSION } from "../../src/base/package-version";
 import { clusterSchema } from "../../src/spec/schema/cluster";
 import { ANY_KEY, FIELDS_OF, type FieldType, isList } from "../../src/spec/schema/typed-settings";
 import { COMMANDS_PAGE, commandsPage } from "./commands";
-import { defaultOf, type Field, type Model, oneOf, type Shape, type Table, valuesOf } from "./model";
+import { defaultOf, type Field, type Model, oneOf, type Shape, valuesOf } from "./model";
 import { referencePage } from "./reference";
 
 // biome-ignore lint/suspicious/noExplicitAny: JSON Schema, walked beside the model that it was made from
@@ -22,6 +22,9 @@ function pulumiType(shape: Shape): Json {
   if (shape.kind === "union") return { oneOf: shape.options.map(pulumiType) };
   if (shape.kind === "array") return { type: "array", items: pulumiType(shape.items) };
   if (shape.kind === "map") return { type: "object", additionalProperties: pulumiType(shape.items) };
+  // Beside a plain string, which programs passed before there were enums.
+  if ("enumName" in shape && shape.enumName)
+    return { oneOf: [{ type: "string" }, { type: "string", $ref: `#/types/${tokenOf(shape.enumName)}` }] };
   return shape.kind === "any" ? { $ref: "pulumi.json#/Any" } : { type: shape.kind };
 }
 
@@ -45,9 +48,21 @@ const FILE = {
 /** Only `airlock bundle` reads these, from a file. One has a key, `pulumi`, that a Pulumi schema may not. */
 const BUNDLE_KEYS = ["carry", "upstream"];
 
-function tablesIn(shape: Shape): Table[] {
-  if (shape.kind === "table") return [shape, ...shape.fields.flatMap((field) => tablesIn(field.shape))];
-  return shape.kind === "union" ? shape.options.flatMap(tablesIn) : "items" in shape ? tablesIn(shape.items) : [];
+function shapesIn(shape: Shape): Shape[] {
+  if (shape.kind === "table") return [shape, ...shape.fields.flatMap((field) => shapesIn(field.shape))];
+  return shape.kind === "union" ? shape.options.flatMap(shapesIn) : "items" in shape ? shapesIn(shape.items) : [shape];
+}
+
+function namedType(shape: Shape): [string, Json][] {
+  if (shape.kind === "table")
+    return [
+      [
+        tokenOf(shape.name),
+        { type: "object", properties: properties(shape.fields), required: requiredIn(shape.fields) },
+      ],
+    ];
+  if (!("enumName" in shape && shape.enumName)) return [];
+  return [[tokenOf(shape.enumName), { type: "string", enum: shape.values?.map((value) => ({ value })) }]];
 }
 
 function pulumiSchema(model: Model): Json {
@@ -55,7 +70,7 @@ function pulumiSchema(model: Model): Json {
     ...each,
     inputs: each.inputs.filter(({ name }) => !BUNDLE_KEYS.includes(name)),
   }));
-  const tables = [...new Set(components.flatMap(({ inputs }) => inputs.flatMap(({ shape }) => tablesIn(shape))))];
+  const types = components.flatMap(({ inputs }) => inputs.flatMap(({ shape }) => shapesIn(shape))).flatMap(namedType);
   const resources = components.map(({ name, description, inputs, outputs }) => {
     const takesFile = name === "OfflineCluster";
     const resource = {
@@ -65,10 +80,6 @@ function pulumiSchema(model: Model): Json {
     };
     return [tokenOf(name), resource];
   });
-  const types = tables.map(({ name, fields }) => [
-    tokenOf(name),
-    { type: "object", properties: properties(fields), required: requiredIn(fields) },
-  ]);
   return {
     ...{ name: "airlock", version: VERSION, displayName: "Airlock", license: "MIT" },
     description: "Builds and keeps kubeadm clusters on machines with no internet.",

@@ -31,6 +31,7 @@ def program():
             sudo_password="never in the state",
         ),
         runtime=spec["runtime"],
+        ignore_host_checks=[airlock.HostCheck.CLOCK, "disk"],
     )
     cluster = airlock.KubeadmControlPlane(
         "python",
