@@ -7,7 +7,7 @@ import { type Claim, readClaims } from "../../oci/registry/claims";
 import { BlobChecker } from "../../oci/registry/damage";
 import { atMirror, MIRROR, type MirrorLogins, puller, pusher } from "../../run/mirror-access";
 import type { DriftOptions } from "../../run/options";
-import type { NoOutputs, Old, ResourceType, Step } from "../resource-type";
+import type { Old, ResourceType, Step } from "../resource-type";
 import { TYPES } from "../tokens";
 import { ClaimWriter, hasPushed, refuseTagConflict } from "./claims";
 import { blobRepairOf, damageFinding } from "./repair";
@@ -30,11 +30,18 @@ interface World {
   claims: Claim[];
 }
 
-type Before = Old<MirrorImageInputs, NoOutputs> | undefined;
+interface MirrorImageOutputs {
+  /** The name in its claim, if an alias has given it another since. */
+  claimedAs?: string;
+}
+
+type Before = Old<MirrorImageInputs, MirrorImageOutputs> | undefined;
+
+const claimedAs = ({ name }: MirrorImageInputs, old: Before): string =>
+  old?.outputs.claimedAs ?? old?.inputs.name ?? name;
 
 /** With the resource's id, since sites that were made from one template share every name. */
-const ownerOf = (stack: string, { name }: MirrorImageInputs, id = ""): string =>
-  `${stack} (${name}, ${id.slice(0, 8)})`;
+const ownerOf = (stack: string, name: string, id = ""): string => `${stack} (${name}, ${id.slice(0, 8)})`;
 const missingIn = ({ images }: MirrorImageInputs, held: Held): MirrorImage[] =>
   images.filter((image) => !isHeld(image, held));
 
@@ -51,9 +58,14 @@ function compareTag(image: MirrorImage, held: Held): Finding[] {
     : differs({ node: MIRROR, target: { kind: "tag", name: image.target }, found, wanted: image.digest });
 }
 
-function claimWriterOf(inputs: MirrorImageInputs, step: Step): ClaimWriter {
+function claimWriterOf(inputs: MirrorImageInputs, step: Step<MirrorImageInputs, MirrorImageOutputs>): ClaimWriter {
   const client = pusher(inputs.access, step.run.connect, step.signal);
-  return new ClaimWriter(client, client.repository(inputs.claims), ownerOf(step.stack, inputs, step.id), step);
+  return new ClaimWriter(
+    client,
+    client.repository(inputs.claims),
+    ownerOf(step.stack, claimedAs(inputs, step.old), step.id),
+    step,
+  );
 }
 
 function refuseTags(
@@ -65,7 +77,7 @@ function refuseTags(
   const missing = missingIn(inputs, held);
   if (keeper === "others")
     return missing.filter((image) => isNew(image, old)).flatMap((image) => refuseHeld(image, images, held));
-  const own = claims.find(({ owner }) => owner === ownerOf(stack, inputs, old?.id));
+  const own = claims.find(({ owner }) => owner === ownerOf(stack, claimedAs(inputs, old), old?.id));
   const others = claims.filter((claim) => claim !== own);
   const conflicts = refuseTagConflict(missing, others);
   if (conflicts.length > 0 || keeper === "airlock" || access.overwrite) return conflicts;
@@ -79,7 +91,7 @@ function refuseTags(
 }
 
 /** The image plan at the mirror. */
-export const mirrorImages: ResourceType<MirrorImageInputs, NoOutputs, World> = {
+export const mirrorImages: ResourceType<MirrorImageInputs, MirrorImageOutputs, World> = {
   type: TYPES.mirrorImages,
 
   scope: ({ name, keeper, access }) => ({
@@ -148,7 +160,8 @@ export const mirrorImages: ResourceType<MirrorImageInputs, NoOutputs, World> = {
     }
     await claimWriter.record(pushed);
     if (inputs.prune) await claimWriter.prune();
-    return {};
+    const name = claimedAs(inputs, step.old);
+    return name === inputs.name ? {} : { claimedAs: name };
   },
 
   // Running pods and other stacks may need the images, so they stay unless pruning is asked for.
