@@ -32,7 +32,7 @@ const BACKDATE_SECONDS = 360;
 const STOPPED = new Failure("interrupted, so no file was written");
 
 const exists = (out: string): Failure =>
-  new Failure(`${out} exists`, "a login never overwrites a file", "choose another name, or delete it");
+  new Failure(`${out} exists`, "a login never overwrites a file", "choose another name with --out");
 
 /** Before anything is signed, since that cannot be taken back. */
 function requireFreePlace(out: string): void {

@@ -28,7 +28,7 @@ export async function refuseSharedMirror(connection: Shell): Promise<Failure[]> 
       new Failure(
         `${connection.name}: not decommissioned, as another stack needs images in this mirror`,
         `${owner} has a claim there`,
-        `destroy that stack first, or give it another mirror; if it is gone, run rm -r ${tag} on the mirror`,
+        `destroy that stack first, or give it another mirror; if it is gone, or is this one from before its state was lost, run rm -r ${tag} on the mirror`,
       ),
   );
 }

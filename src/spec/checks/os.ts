@@ -88,6 +88,14 @@ export function checkOs(os: OsSpec | undefined, role: "node" | "mirror" = "node"
     ["os"],
     [
       ...checkFiles(os),
+      ...rule(
+        ["hostsEntries"],
+        os.files,
+        () =>
+          names.length > 0 &&
+          os.files.some(({ path }) => path === "/etc/hosts") &&
+          "os.files writes /etc/hosts too; remove one of the two",
+      ),
       ...(role === "node" ? checkSysctls(os, { ...NODE_SYSCTLS, ...(hasIpv6 && IPV6_SYSCTLS) }) : []),
       ...names.flatMap((name) =>
         rule(["hostsEntries", name], [], () => {

@@ -42,6 +42,10 @@ test.each([
   [{ modules: ["iscsi_tcp.ko"] }, /modules\[0\]: must be a module's name/],
   [{ hostsEntries: { "a b": "192.0.2.1" } }, /must be one host name/],
   [{ hostsEntries: { a: "ntp.site" } }, /hostsEntries.a: must be an IP address/],
+  [
+    { ...file({ path: "/etc/hosts" }), hostsEntries: { a: "192.0.2.1" } },
+    /hostsEntries: os.files writes \/etc\/hosts too/,
+  ],
   [{ timeServers: ["a iburst"] }, /timeServers\[0\]: must be one host name/],
 ])("%j is refused at its place", (os, message) => {
   expect(problemsIn({ os })).toEqual([expect.stringMatching(message)]);
