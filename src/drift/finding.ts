@@ -27,6 +27,8 @@ interface Observation {
 /** One difference between a machine and its desired state. It holds nothing that varies between surveys. */
 export interface Finding extends Observation {
   disturbs: Disruption;
+  /** What else its repair disturbs, none of which needs more of the drift policy. */
+  alsoDisturbs?: Disruption[];
   /** How `repairHost` repairs it. If absent, its resource does. */
   repair?: Repair;
   /** Why it is not repaired. */

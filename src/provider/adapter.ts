@@ -12,15 +12,18 @@ import {
 } from "../base";
 import { abridged, applyPolicy, changeOf, type Finding, finding, placeOf, unheld } from "../drift";
 import { readStamp, type Stamp } from "../host/stamp";
+import type { Survey } from "../host/survey/survey";
 import { type AnyResourceType, RESOURCE_TYPES } from "../resources/all";
-import { refuseDecommissionInUp } from "../resources/decommission";
+import { isDecommissioning, refuseDecommissionInUp } from "../resources/decommission";
 import type { Diff, Inputs, Observed, Old, Scope, Step } from "../resources/resource-type";
 import type { Run } from "../run/run";
 import { type Change, changesBetween } from "./diff";
 import { Inspector, policyOf, refuseDisruption } from "./inspector";
 import { Reporter, type Verdict } from "./reporter";
+import { Summary } from "./summary";
 
-const STATE_FORMAT = 1;
+/** Format 1 differs only in how its keys are packed, so it is read too. */
+const STATE_FORMAT = 2;
 
 /** A Create that failed after it had changed a machine. The state keeps the resource, so that it can be finished or removed. */
 export class PartialFailure extends Error {
@@ -65,7 +68,7 @@ function inputsOf({ drift: _drift, format: _format, ...inputs }: Tree): Inputs {
 }
 
 function storedInputs(urn: string, inputs: Tree): Inputs {
-  requireFormat(`the state of ${urn}`, inputs.format, STATE_FORMAT);
+  if (inputs.format !== 1) requireFormat(`the state of ${urn}`, inputs.format, STATE_FORMAT);
   return inputsOf(inputs);
 }
 
@@ -116,6 +119,9 @@ export class Adapter {
   /** Drift stays in the state's inputs after its repair, so Diff trusts only what this process found. */
   private readonly verdicts = new Map<string, Verdict | undefined>();
   private readonly reporter: Reporter;
+  /** The URNs at which a refresh has found drift. */
+  private readonly refreshed = new Set<string>();
+  private readonly summary: Summary;
   readonly inspector: Inspector;
 
   constructor(
@@ -123,6 +129,7 @@ export class Adapter {
     private readonly secrets: Secrets,
   ) {
     this.reporter = new Reporter(secrets, run.options.reviewFile);
+    this.summary = new Summary(secrets);
     this.inspector = new Inspector(run, this.reporter);
   }
 
@@ -136,7 +143,10 @@ export class Adapter {
     this.run.roster.claim(scope);
     if (Object.keys(olds).length === 0) {
       // The second half of a replacement has been reported in Diff.
-      if (!this.verdicts.has(urn)) this.reporter.about(inputs).notBuilt(scope.rows);
+      if (!this.verdicts.has(urn)) {
+        this.reporter.about(inputs).notBuilt(scope.rows);
+        this.summary.addNew(resource.type, inputs, this.takenOver(scope, inputs, stack));
+      }
       this.verdicts.set(urn, undefined);
       const world = await this.inspector.see(resource, inputs, progress, true);
       if (!world) return checked;
@@ -147,11 +157,7 @@ export class Adapter {
     const before = { ...storedInputs(urn, olds), access: inputs.access };
     const verdict = await this.inspector.verdict(resource, before, inputs, stack, progress);
     this.verdicts.set(urn, verdict);
-    const findings = abridged(unheld(verdict.drift));
-    if (findings.length === 0) return checked;
-    const redact = (text: string): string => this.secrets.redact(text);
-    const drift = Object.fromEntries(findings.map((each) => [redact(placeOf(each)), redact(changeOf(each))]));
-    return { ...checked, drift };
+    return { ...checked, ...this.driftInput(verdict) };
   }
 
   async diff(
@@ -168,7 +174,11 @@ export class Adapter {
     const changes = changesBetween({ ...old.inputs, access: null }, { ...inputs, access: null });
     // A refresh asks for a diff with no Check before it, and must neither refuse nor replace.
     const verdict = this.verdicts.get(urn);
-    if (!verdict) return { changes, replace: false, deleteBeforeReplace: false };
+    if (!verdict) {
+      // The engine passes what was read as the old side, and inverts the answer.
+      if (this.refreshed.has(urn) && !ignored.includes("drift")) changes.push(["drift", "delete"]);
+      return { changes, replace: false, deleteBeforeReplace: false };
+    }
 
     const world = await this.inspector.see(resource, inputs, progress, false);
     const diff = diffOf(resource, inputs, old, world, stack);
@@ -187,8 +197,13 @@ export class Adapter {
     if (replace) progress.warn("This is a different machine, so it is set up from scratch.");
     const shown = replace && !reporter.isReview ? [] : [...drift, ...stale];
     reporter.tell({ ...verdict, drift: shown, planned }, progress, before.rows?.mirror ? "Mirror" : undefined);
-    if (changes.length > 0 || planned.length > 0)
-      reporter.change(verdict.sure || replace ? planned : undefined, progress, scope.turn);
+    if (changes.length > 0 || planned.length > 0 || replace)
+      this.summary.addUpdate({
+        ...{ type: resource.type, scope, before: old.inputs, after: inputs, removals: verdict.removals },
+        isReplaced: replace,
+        paths: changes.map(([path]) => path),
+        planned: verdict.sure || replace ? planned : undefined,
+      });
     if (!reporter.isReview) failIfAny(refuseDisruption(planned, policyOf(inputs)));
     if (unheld(drift).length > 0) changes.push(["drift", "add"]);
     if (stale.length > 0) changes.push(["renewal", "update"]);
@@ -200,6 +215,11 @@ export class Adapter {
       changes.push(["stamp", "update"]);
     }
     return { changes, replace, deleteBeforeReplace: replace && scope.machine?.deleteBeforeReplace === true };
+  }
+
+  /** Says once what the program changes, in all the resources that have been checked since the last call. */
+  async summarize(progress: Progress): Promise<void> {
+    this.reporter.summarize(await this.summary.take(), progress);
   }
 
   predict(urn: string, news: Tree, stored?: StoredResource): Tree {
@@ -244,7 +264,7 @@ export class Adapter {
     }
   }
 
-  /** Reports drift, and changes no state: a resource that is missing from a machine is repaired, never forgotten. */
+  /** Reports drift, and changes nothing else in the state: a resource that is missing from a machine is repaired, never forgotten. */
   async read(urn: string, stored: StoredResource, progress: Progress): Promise<StoredResource> {
     if (Object.keys(stored.inputs).length === 0) {
       throw new Failure(
@@ -255,8 +275,11 @@ export class Adapter {
     }
     const { inputs } = oldOf(urn, stored);
     const { resource, stack } = this.place(urn);
-    this.reporter.tell(await this.inspector.verdict(resource, inputs, inputs, stack, progress), progress);
-    return { ...stored, inputs: { ...inputs, format: STATE_FORMAT } };
+    const verdict = await this.inspector.verdict(resource, inputs, inputs, stack, progress);
+    this.reporter.tell(verdict, progress);
+    const found = this.driftInput(verdict);
+    if (found.drift) this.refreshed.add(urn);
+    return { ...stored, inputs: { ...inputs, format: STATE_FORMAT, ...found } };
   }
 
   async remove(urn: string, stored: StoredResource, progress: Progress): Promise<void> {
@@ -271,7 +294,29 @@ export class Adapter {
       touched: () => {},
       applyPolicy: (all) => all,
     };
+    // A wrong name must stop the destroy at its first resource, and not only at the first machine.
+    isDecommissioning(step);
     await resource.remove?.(old.inputs, step).catch((error: unknown) => Promise.reject(this.causeOf(error)));
+  }
+
+  private driftInput({ drift }: Verdict): Tree {
+    const findings = abridged(unheld(drift));
+    if (findings.length === 0) return {};
+    const redact = (text: string): string => this.secrets.redact(text);
+    return { drift: Object.fromEntries(findings.map((each) => [redact(placeOf(each)), redact(changeOf(each))])) };
+  }
+
+  /** The machine's name, if this stack has stamped it although its resource is new. */
+  private async takenOver({ machine }: Scope, inputs: Inputs, stack: string): Promise<string | undefined> {
+    if (!machine || hasUnknown(machine.host) || !this.inspector.isLive(policyOf(inputs).live)) return undefined;
+    // Whoever needs the survey reports its failure.
+    const isOurs = (survey: Survey): boolean => readStamp(survey, machine.hostRole)?.stack === stack;
+    return (await this.run
+      .survey(machine.host)
+      .then(isOurs)
+      .catch(() => false))
+      ? machine.host.name
+      : undefined;
   }
 
   private haltable(progress: Progress): Progress {

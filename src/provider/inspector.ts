@@ -99,6 +99,7 @@ export class Inspector {
         ...applyPolicy(findings, policy).filter((each) => !hasDrifted(each) && each.held !== "accepted"),
         ...removals,
       ],
+      removals,
       notices: notices.filter((each) => !isAccepted(each, policy)),
       acceptedNotices: notices.filter((each) => isAccepted(each, policy)),
     };

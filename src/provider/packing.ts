@@ -13,8 +13,26 @@ interface Packed {
   secrets: string[];
 }
 
-/** The secrets are still plain strings, which `secrets` will mark. */
-export function pack(inputs: Tree, secrets: Secrets): Tree {
+/**
+ * These fill thousands of lines with digests and logins, and the summary of a preview names what changes in them.
+ * Pulumi leaves out of its diffs a key that starts with two underscores.
+ */
+const HIDDEN = ["access", "images", "programs", "crictl", "pinned", "guessed"];
+export const storedKey = (key: string): string => (HIDDEN.includes(key) ? `__${key}` : key);
+const renamed = (tree: Tree, rename: (key: string) => string): Tree =>
+  Object.fromEntries(Object.entries(tree).map(([key, value]) => [rename(key), value]));
+
+/** The secrets are still plain strings, which `secrets` will mark. Only inputs have an `access`. */
+export function pack(value: Tree, secrets: Secrets): Tree {
+  return "access" in value ? renamed(packAccess(value, secrets), storedKey) : value;
+}
+
+/** Format 1 of the state, and a program's own inputs, have no hidden keys. */
+export function unpack(value: Tree): Tree {
+  return unpackAccess(renamed(value, (key) => HIDDEN.find((each) => storedKey(each) === key) ?? key));
+}
+
+function packAccess(inputs: Tree, secrets: Secrets): Tree {
   if (!isTree(inputs.access)) return inputs;
   // A saved plan lets only an unknown value take another shape later.
   if (hasUnknown(inputs.access)) return { ...inputs, access: UNKNOWN };
@@ -25,7 +43,7 @@ export function pack(inputs: Tree, secrets: Secrets): Tree {
   return { ...inputs, access: { json: JSON.stringify(marked), secrets: [...places.keys()] } satisfies Packed };
 }
 
-export function unpack(inputs: Tree): Tree {
+function unpackAccess(inputs: Tree): Tree {
   if (!isTree(inputs.access) || typeof inputs.access.json !== "string") return inputs;
   const { json, secrets } = inputs.access as unknown as Packed;
   const revive = (_key: string, value: unknown): unknown =>

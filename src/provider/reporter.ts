@@ -1,11 +1,10 @@
 import { appendFileSync } from "node:fs";
 import { type Failure, failIfAny, isTree, mapValues, type Progress, pick, type Secrets } from "../base";
-import { abridged, type Check, describeFinding, type Finding, NEEDS, type Notice, placeOf, unheld } from "../drift";
+import { abridged, type Check, describeFinding, type Finding, NEEDS, type Notice, unheld } from "../drift";
 import type { Inputs, Scope } from "../resources/resource-type";
+import { type Changes, describeChanges, isEmpty } from "../review/changes";
 import type { Entry, Message, Row, Status } from "../review/report";
 import type { Host } from "../ssh/host";
-
-const PLACES_SHOWN = 3;
 
 /** The result of checking one resource. */
 export interface Verdict {
@@ -13,21 +12,12 @@ export interface Verdict {
   drift: Finding[];
   /** What the program's own change will do. */
   planned: Finding[];
+  /** Those of `planned` that the Delete of another resource will do. */
+  removals: Finding[];
   notices: Notice[];
   acceptedNotices: Notice[];
   /** False where the change could not be compared with the live system. */
   sure: boolean;
-}
-
-function describePlanned(findings: Finding[], turn?: string): string {
-  const kinds = [...new Set(findings.map(({ disturbs }) => disturbs))].filter((each) => each !== "nothing");
-  const lines = kinds.map((kind) => {
-    const places = findings.filter(({ disturbs }) => disturbs === kind).map(placeOf);
-    const more = places.length > PLACES_SHOWN ? `; and ${places.length - PLACES_SHOWN} more` : "";
-    return `\n  disturbs: ${kind}, for ${places.slice(0, PLACES_SHOWN).join("; ")}${more}`;
-  });
-  if (turn && lines.length > 0) lines.push(`\n  when:     ${turn}`);
-  return `A change in the program${lines.join("") || "\n  disturbs: nothing"}`;
 }
 
 function hostsIn(value: unknown): Host[] {
@@ -83,9 +73,10 @@ export class Reporter {
     for (const notice of acceptedNotices) record("accepted", notice);
   }
 
-  /** `planned` is undefined where the world could not be seen. */
-  change(planned: Finding[] | undefined, progress: Progress, turn?: string): void {
-    progress.info(planned ? describePlanned(planned, turn) : "A change in the program\n  disturbs: not known yet");
+  summarize(changes: Changes, progress: Progress): void {
+    if (isEmpty(changes)) return;
+    progress.info(describeChanges(changes).join("\n"));
+    if (this.file) appendFileSync(this.file, `${JSON.stringify({ changes })}\n`);
   }
 
   takeover(findings: Finding[], progress: Progress): void {

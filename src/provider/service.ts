@@ -20,6 +20,7 @@ import type { Host } from "../ssh/host";
 import { Adapter, PartialFailure, type ResourceDiff, type StoredResource } from "./adapter";
 import { constructorFor, readSchema } from "./construct";
 import { EngineLog } from "./engine-log";
+import { storedKey } from "./packing";
 import { decode, encode } from "./wire";
 
 interface ResourceRequest {
@@ -33,13 +34,14 @@ function diffResponse({ changes, replace, deleteBeforeReplace }: ResourceDiff): 
   const kinds = replace
     ? { add: Kind.ADD_REPLACE, delete: Kind.DELETE_REPLACE, update: Kind.UPDATE_REPLACE }
     : { add: Kind.ADD, delete: Kind.DELETE, update: Kind.UPDATE };
-  const keys = [...new Set(changes.map(([path]) => path.split(/[.[]/)[0] ?? ""))];
+  const stored = changes.map(([path, change]) => [path.replace(/^\w+/, storedKey), change] as const);
+  const keys = [...new Set(stored.map(([path]) => path.split(/[.[]/)[0] ?? ""))];
   const { DIFF_NONE, DIFF_SOME } = pb.DiffResponse.DiffChanges;
   const response = new pb.DiffResponse()
     .setChanges(changes.length > 0 ? DIFF_SOME : DIFF_NONE)
     .setDiffsList(keys)
     .setHasdetaileddiff(true);
-  for (const [path, change] of changes)
+  for (const [path, change] of stored)
     response.getDetaileddiffMap().set(path, new pb.PropertyDiff().setKind(kinds[change]).setInputdiff(true));
   return response.setReplacesList(replace ? keys : []).setDeletebeforereplace(deleteBeforeReplace);
 }
@@ -109,9 +111,10 @@ export function providerService(engineAddress: string, run: Run): UntypedService
     };
   }
 
-  async function invoke(token: string, args: Tree): Promise<object> {
+  async function invoke(token: string, args: Tree, progress: Progress): Promise<object> {
     if (!Object.values<string>(FUNCTIONS).includes(token)) throw new Failure(`Airlock has no function ${token}`);
     if (hasUnknown(args)) return {};
+    if (token === FUNCTIONS.summarize) return adapter.summarize(progress).then(() => ({}));
     if (token === FUNCTIONS.announce) return { refusal: run.roster.announce(args as unknown as Announcement) };
     const isLive = adapter.inspector.isLive(args.live);
     if (token === FUNCTIONS.order) return isLive ? { names: await orderOfTurns(args.hosts as Host[], run) } : {};
@@ -146,8 +149,8 @@ export function providerService(engineAddress: string, run: Run): UntypedService
       return new Empty();
     }),
 
-    invoke: unary(async (request: pb.InvokeRequest) => {
-      const result = await invoke(request.getTok(), plain(request.getArgs()));
+    invoke: unary(async (request: pb.InvokeRequest, progress) => {
+      const result = await invoke(request.getTok(), plain(request.getArgs()), progress);
       return new pb.InvokeResponse().setReturn(wire(result));
     }),
 

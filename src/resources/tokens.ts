@@ -29,4 +29,5 @@ export const FUNCTIONS = {
   survey: "airlock:index:survey",
   order: "airlock:index:order",
   announce: "airlock:index:announce",
+  summarize: "airlock:index:summarize",
 } as const;

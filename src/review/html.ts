@@ -1,5 +1,6 @@
 import { COLUMNS } from "../drift";
-import { fieldsOf, findingsAt, type Group, nodesOf, type Report, summaryOf } from "./report";
+import { describeChanges } from "./changes";
+import { fieldsOf, findingsAt, type Group, listedFindings, nodesOf, type Report, summaryOf } from "./report";
 
 const STYLE = `
 :root { color-scheme: light dark; font: 15px/1.45 system-ui, sans-serif }
@@ -12,7 +13,7 @@ article { border-left: 4px solid var(--tone); padding-left: .7rem; margin: .7rem
 article p { margin: 0 }
 dl { display: grid; grid-template-columns: max-content 1fr; gap: 0 .7rem; margin: .2rem 0 }
 dt { opacity: .7 } dd { margin: 0 }
-code { overflow-wrap: anywhere }
+code, pre { overflow-wrap: anywhere; white-space: pre-wrap }
 td[class] { background: color-mix(in srgb, var(--tone) 18%, transparent) }
 td:has([open]) { min-width: 22rem }
 .clean { --tone: #2a4 } .drift { --tone: #e33 } .deferred, .warning { --tone: #e90 }
@@ -27,7 +28,8 @@ function article(group: Group, lead: string): string {
 
 /** One page that loads nothing and runs nothing. */
 export function renderHtml(report: Report): string {
-  const { rows, findings } = report;
+  const { rows, findings, changes } = report;
+  const listed = listedFindings(report);
   const cells = (row: Report["rows"][number]): string[] =>
     COLUMNS.map((check) => {
       const status = row.checks[check];
@@ -49,7 +51,8 @@ export function renderHtml(report: Report): string {
 <thead><tr><td></td>${COLUMNS.map((check) => `<th scope="col">${check}</th>`).join("")}</tr></thead>
 ${rows.map((row) => `<tr><th scope="row">${escaped(row.name)}</th>${cells(row).join("")}</tr>`).join("\n")}
 </table>
-${findings.length > 0 ? "<h2>Findings</h2>" : ""}
-${findings.map((group) => article(group, `<b>${group.status}</b> on ${escaped(nodesOf(group, Number.POSITIVE_INFINITY))}: `)).join("\n")}
+${listed.length > 0 ? "<h2>Findings</h2>" : ""}
+${listed.map((group) => article(group, `<b>${group.status}</b> on ${escaped(nodesOf(group, Number.POSITIVE_INFINITY))}: `)).join("\n")}
+${changes ? `<h2>Not applied yet</h2>\n<pre>${escaped(describeChanges(changes).join("\n"))}</pre>` : ""}
 </html>`;
 }

@@ -1,10 +1,20 @@
 import { COLUMNS } from "../drift";
-import { fieldsOf, nodesOf, type Report, summaryOf } from "./report";
+import { describeChanges } from "./changes";
+import { fieldsOf, listedFindings, nodesOf, type Report, summaryOf } from "./report";
 
-/** In a code span nothing is markup, a link or a mention. Its fence is longer than any run of backticks inside. */
+/** Longer than any run of backticks in the text. */
+const fenceFor = (text: string, least: number): string =>
+  "`".repeat(Math.max(least, ...(text.match(/`+/g) ?? []).map((run) => run.length + 1)));
+
+/** In a code span nothing is markup, a link or a mention. */
 export function code(text: string): string {
-  const fence = "`".repeat(1 + Math.max(0, ...(text.match(/`+/g) ?? []).map((run) => run.length)));
+  const fence = fenceFor(text, 1);
   return `${fence} ${text} ${fence}`;
+}
+
+function codeBlock(text: string): string {
+  const fence = fenceFor(text, 3);
+  return `${fence}\n${text}\n${fence}`;
 }
 
 export function renderMarkdown(report: Report): string {
@@ -18,9 +28,10 @@ export function renderMarkdown(report: Report): string {
       line([code(name.replaceAll("|", "\\|")), ...COLUMNS.map((check) => cell(checks[check]))]),
     ),
   ];
-  const findings = report.findings.flatMap((group) => [
+  const findings = listedFindings(report).flatMap((group) => [
     `- **${group.status}** on ${code(nodesOf(group, 50))}: ${code(group.subject)}`,
     ...fieldsOf(group).map(([label, text]) => `  - ${label}: ${code(text)}`),
   ]);
-  return [`## ${summaryOf(report)}`, grid.join("\n"), findings.join("\n")].filter(Boolean).join("\n\n");
+  const changes = report.changes && codeBlock(describeChanges(report.changes).join("\n"));
+  return [`## ${summaryOf(report)}`, grid.join("\n"), findings.join("\n"), changes].filter(Boolean).join("\n\n");
 }

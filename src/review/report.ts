@@ -1,5 +1,6 @@
 import { groupBy, memo, omit, oneLine, sortedBy } from "../base";
 import { type Check, COLUMNS, type Finding, type Notice } from "../drift";
+import { byName, type Changes, mergeChanges, namesIn } from "./changes";
 
 const REPORT_FORMAT = 1;
 /** The most pressing first. */
@@ -45,6 +46,8 @@ export interface Report {
   /** A check that does not apply to a row is left out, unless it has a finding there. */
   rows: (Row & { checks: Partial<Record<Check, Status | "clean">> })[];
   findings: Group[];
+  /** What `pulumi up` would do because of the program. Absent if that is nothing. */
+  changes?: Changes;
 }
 
 const COLUMNS_OF: Record<Row["kind"], readonly Check[]> = {
@@ -55,8 +58,6 @@ const COLUMNS_OF: Record<Row["kind"], readonly Check[]> = {
 const DECIDE_RESULT: readonly Status[] = ["unknown", "drift", "deferred"];
 /** The node name of a failure that belongs to no node. */
 const WHOLE_RUN = ["pulumi", "stack"];
-
-const byName = (a: string, b: string): number => a.localeCompare(b, "en", { numeric: true });
 
 function grouped(entries: Entry[]): Group[] {
   const groups = [...groupBy(entries, (entry) => JSON.stringify(omit(entry, "node"))).values()].map(
@@ -108,7 +109,7 @@ function gridOf(covered: Row[], findings: Group[]): { row: Row; columns: Set<Che
   return grid.sort(({ row: a }, { row: b }) => kinds.indexOf(a.kind) - kinds.indexOf(b.kind) || byName(a.name, b.name));
 }
 
-export function buildReport(received: Message[], time: Date): Report {
+export function buildReport(received: Message[], time: Date, changes: Changes[] = []): Report {
   const messages = disambiguate(received);
   const covered = new Map(
     messages.flatMap((each) => ("row" in each ? [[`${each.row.kind} ${each.row.name}`, each.row]] : [])),
@@ -143,6 +144,7 @@ export function buildReport(received: Message[], time: Date): Report {
     result: has("unknown") ? "unknown" : has("drift", "deferred") ? "drift" : "clean",
     rows: grid.map(({ row, columns }) => ({ ...row, checks: checksOf(row, columns) })),
     findings,
+    changes: changes.length > 0 ? mergeChanges(changes) : undefined,
   };
 }
 
@@ -161,6 +163,9 @@ export function fieldsOf({ status, found, wanted, disturbs, fix }: Group): [labe
   return Object.entries(fields).filter((field): field is [string, string] => Boolean(field[1]));
 }
 
-export function nodesOf({ nodes }: Group, most: number = 8): string {
-  return nodes.length > most ? `${nodes.slice(0, most).join(", ")} and ${nodes.length - most} more` : nodes.join(", ");
+export const nodesOf = ({ nodes }: Group, most: number = 8): string => namesIn(nodes, most);
+
+/** The summary of the changes says what the pending findings would, once and in the spec's terms. */
+export function listedFindings({ findings, changes }: Report): Group[] {
+  return changes ? findings.filter(({ status }) => status !== "pending") : findings;
 }

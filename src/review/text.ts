@@ -1,5 +1,6 @@
 import { COLUMNS } from "../drift";
-import { fieldsOf, nodesOf, type Report, type Status, summaryOf } from "./report";
+import { describeChanges } from "./changes";
+import { fieldsOf, listedFindings, nodesOf, type Report, type Status, summaryOf } from "./report";
 
 const COLOURS: Record<Status | "clean", number> = {
   unknown: 35,
@@ -28,12 +29,13 @@ export function renderText(report: Report, coloured: boolean): string {
     ]),
   ].map((line) => line.join("  ").trimEnd());
   if (rows.length < report.rows.length) grid.push(`${report.rows.length - rows.length} clean rows are left out.`);
-  const findings = report.findings.map((group) =>
+  const findings = listedFindings(report).map((group) =>
     [
       `${paint(COLOURS[group.status], group.status.padEnd(8))}  ${paint(1, nodesOf(group))}: ${group.subject}`,
       ...fieldsOf(group).map(([label, text]) => `${" ".repeat(10)}${`${label}:`.padEnd(10)}${text}`),
     ].join("\n"),
   );
   const table = report.rows.length > 0 ? [grid.join("\n")] : [];
-  return [...table, ...findings, paint(1, `${summaryOf(report)}.`)].join("\n\n");
+  const changes = report.changes ? [describeChanges(report.changes).join("\n")] : [];
+  return [...table, ...findings, ...changes, paint(1, `${summaryOf(report)}.`)].join("\n\n");
 }

@@ -2,6 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { stringify } from "yaml";
 import { isText } from "../../src/files/managed";
+import { unpack } from "../../src/provider/packing";
 import { renderGeneration, renderRuntime, SYSCTLS } from "../../src/render/runtime";
 import type { Lab } from "../lab/lab";
 import { pythonWith } from "../lab/sources/conda";
@@ -14,7 +15,8 @@ const VERSION = "2.18.6";
 async function tasksFor(lab: Lab) {
   const exported = await lab.must(["pulumi", "stack", "export", "--show-secrets"], { env: stackOf(lab, MANY) });
   const { deployment } = JSON.parse(exported, (_, value) => (value?.plaintext ? JSON.parse(value.plaintext) : value));
-  const { inputs } = deployment.resources.find(({ type }) => type.endsWith(":NodeRuntime"));
+  const { inputs: stored } = deployment.resources.find(({ type }) => type.endsWith(":NodeRuntime"));
+  const inputs = unpack(stored) as never;
   const { files, units } = renderRuntime(inputs, renderGeneration(inputs));
   const copies = files.filter(isText).map(({ path, text, mode }, index) => {
     const src = join(lab.home, `file-${index}`);

@@ -307,7 +307,7 @@ describe("a runtime's storage", () => {
   test("moves after a drain, and no container runs twice", async () => {
     await on(lab, "w1", "mkdir -p /var/lib/containerd/moved");
     edit(withRoot("/var/lib/containerd/moved"));
-    expect(await succeeds(lab, ["preview"])).toContain("disturbs: drain, for w1");
+    expect(await succeeds(lab, ["preview"])).toMatch(/\d\. w1[^:\n]*: drain/);
     expect(await up(lab)).toContain("draining w1");
     await eventually("one kube-proxy", 60, async () => expect(await proxies()).toBe("1"));
     await expectClean(lab);

@@ -42,8 +42,10 @@ test("a new project previews at once, refuses up as a draft, and says how to men
   const { code, output } = await pulumi("preview --diff");
   expect(code, output).toBe(0);
   expect(output).toMatch(/airlock:index:WorkerNode: \(create\)/);
-  expect(output).toMatch(/sudoPassword[\s\S]*secrets *: \[\s+\[0\]: \[secret\]/);
-  expect(output).not.toContain("hunter2hunter2");
+  expect(output).toMatch(/To be built:\s+cluster +my-site/);
+  const { output: inputs } = await pulumi("preview --json");
+  expect(inputs).toMatch(/sudoPassword.*\s+"secrets": \[\s+"\[secret\]"/);
+  expect(output + inputs).not.toContain("hunter2hunter2");
   expect((await pulumi("up --yes --skip-preview")).output).toContain("my-site is a draft");
 
   writeFileSync(at("Pulumi.yaml"), readFileSync(at("Pulumi.yaml"), "utf8").replace(/plugins:.*/s, ""));

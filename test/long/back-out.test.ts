@@ -43,7 +43,7 @@ test("an upgrade that stopped at the second of three control planes is backed ou
   await interrupt(lab, { fault: "Ctrl-C", cue: "applying new settings", node: "cp2", delay: 500 });
   expect(await on(lab, "cp1", "kubelet --version")).toContain("1.34.3");
   await wanting("1.33.4");
-  expect(await succeeds(lab, ["preview"])).toMatch(/when: +alone, after cp2/);
+  expect(await succeeds(lab, ["preview"])).toMatch(/; alone, after cp2/);
   await up(lab);
   await expectReady(lab, PLANES);
   expect([await kubelets(), await readNote(lab)]).toEqual([PLANES.map(() => "1.33.4"), "earlier"]);

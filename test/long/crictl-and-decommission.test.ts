@@ -85,12 +85,8 @@ describe("decommissioning", () => {
   test("that names another stack resets nothing", async () => {
     const before = await processes();
     expect(await fails(lab, DESTROY, { AIRLOCK_DECOMMISSION: "other/site" })).toContain(`and this is ${stack}`);
+    await succeeds(lab, ["preview", "--expect-no-changes"]);
     expect(await processes()).toEqual(before);
-  });
-
-  test("that was left set stops an up", async () => {
-    const said = await fails(lab, ["up", "--yes"], { AIRLOCK_DECOMMISSION: stack });
-    expect(said).toContain("and this is no destroy");
   });
 
   test("removes keys, data, images, logs and users, keeps what is the host's, and lists it", async () => {

@@ -205,7 +205,7 @@ test("an accepted finding stays through repairs and changes of its file, and dri
   );
   const shown = await succeeds(lab, ["preview", "--diff"]);
   expect(shown).toMatch(/Drift, which pulumi up repairs:\s+w1: \S+ healthzPort/);
-  expect(shown).toMatch(/A change in the program\s+disturbs: kubelet restart, for w1/);
+  expect(shown).toMatch(/\+ kubelet.maxPods: 99 [\s\S]*w1, w2: kubelet restart/);
   expect(shown).toMatch(/healthzPort"?: "1 => 10248"/);
   await up(lab);
   expect(await on(lab, "w1", `grep -E '^(healthzPort|maxPods|podPidsLimit)' ${kubelet} | sort`)).toBe(

@@ -190,9 +190,7 @@ test("a changed file restarts its static pod, and nothing else", async () => {
   const [scheduler, before] = [await pidOf("cp1", "kube-scheduler"), await others()];
   good.controlPlanes[0].os.files[0].content = schedulerConfig(60);
   lab.writeSpec(good);
-  expect(await succeeds(lab, ["preview"])).toContain(
-    "disturbs: control plane pod restart, for cp1: /etc/acme/scheduler.yaml",
-  );
+  expect(await succeeds(lab, ["preview"])).toContain("1. cp1: control plane pod restart");
   await up(lab);
   const now = await pidOf("cp1", "kube-scheduler");
   expect(now).not.toBe(scheduler);

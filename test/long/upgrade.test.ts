@@ -90,7 +90,7 @@ test("preview refuses a skipped minor and a bundle that lacks an image, and else
 
   const shown = await succeeds(lab, ["preview"]);
   expect(shown).toMatch(/Upgrade from 1.33.4 to 1.34.3[\s\S]*2\. a snapshot is taken on cp1\s+3\. the control planes/);
-  expect(shown).toMatch(/disturbs: drain, for w1[\s\S]*when: +after the control planes, 1 worker at a time/);
+  expect(shown).toMatch(/w1[^:\n]*: drain.*; after the control planes, 1 worker at a time/);
 });
 
 test("an upgrade stops at a control plane that fails, and is backed out by putting the version back", async () => {

@@ -1,7 +1,18 @@
 import { expect, test } from "vitest";
 import type { Lab } from "../lab/lab";
 import { checkPods } from "../lab/pods";
-import { diskState, expectClean, expectReady, on, plannedPods, preview, startOf, succeeds, systemPods } from "./stack";
+import {
+  diskState,
+  expectClean,
+  expectReady,
+  fails,
+  on,
+  plannedPods,
+  preview,
+  startOf,
+  succeeds,
+  systemPods,
+} from "./stack";
 
 export const HOSTS = ["mirror", "cp1", "w1", "w2"];
 export const NODES = HOSTS.slice(1);
@@ -38,6 +49,9 @@ export function testMainJob(getLab: () => Lab) {
     const { steps, drift } = await preview(lab);
     expect(steps).toEqual([`update ${lab.name}-runtime-w1`]);
     expect(Object.values(drift)).toEqual([`${pause("0.1")} => ${pause(tag)}`]);
+    const refreshed = await fails(lab, ["refresh", "--preview-only", "--expect-no-changes"]);
+    expect(refreshed).toContain(`found:    ${pause("0.1")}`);
+    expect(refreshed).toContain("no changes were expected");
     expect(await disks()).toEqual(disksBefore);
 
     await succeeds(lab, ["up", "--yes"]);

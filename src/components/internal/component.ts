@@ -6,6 +6,7 @@ import { type Problem, SpecFailure } from "../../spec/problems";
 import { parse } from "../../spec/schema/parse";
 import type { Host } from "../../ssh/host";
 import { forPulumi } from "./errors";
+import { allDeclared, track } from "./pending";
 import { requireOwnPlugin } from "./plugins";
 import * as pulumi from "./sdk";
 import { type Args, after, settle } from "./settle";
@@ -86,12 +87,21 @@ export abstract class Component<D> extends pulumi.ComponentResource<unknown> {
           "Its resources cannot be previewed yet, as their names depend on a value that is not known.",
           this,
         );
-      this.registerOutputs();
+      if (this.owner) this.registerOutputs();
       return built;
     };
     this.built = run().catch((error: unknown) => {
       throw this.plainly(error);
     });
+    track(this.built);
+    // Pulumi waits for these outputs, also under mocks, and so for every resource and for the summary.
+    if (!this.owner) this.registerOutputs(this.summarize());
+  }
+
+  /** The provider has seen each resource's change by then, and says them all at once. */
+  private async summarize(): Promise<Record<string, never>> {
+    if ((await allDeclared()) && pulumi.isDryRun()) await this.ask(FUNCTIONS.summarize, {});
+    return {};
   }
 
   protected plainly(error: unknown): unknown {
@@ -180,7 +190,9 @@ export function declare(
   const { stackTraceLimit } = Error;
   Error.stackTraceLimit = 0;
   try {
-    return new ChildResource(type, name, properties, options);
+    const resource = new ChildResource(type, name, properties, options);
+    track(settle(resource.urn, secrets, new Set()));
+    return resource;
   } finally {
     Error.stackTraceLimit = stackTraceLimit;
   }

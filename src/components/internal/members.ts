@@ -49,8 +49,8 @@ export interface ClusterContext {
   identity: pulumi.Input<string>;
   epoch: pulumi.Input<string>;
   care: MaintenanceOptions;
-  /** Under `cni: bridge`. */
-  ranges?: pulumi.Output<Record<string, string>>;
+  /** Under `cni: bridge`. Under Pulumi's mocks, its value is undefined. */
+  ranges?: pulumi.Output<Record<string, string> | undefined>;
   controlPlanes: Host[];
   /** In place of control planes, in the cluster of another stack. */
   pool?: ApiLogin;
@@ -107,7 +107,7 @@ export function memberInputs(
   const { resource, runtime, daemons } = machine;
   return {
     ...{ node, settings, identity, epoch, daemons, images: roleImages(cluster, node), hasMirror: mirror !== undefined },
-    podRange: ranges?.apply((all) => all[node.name]),
+    podRange: ranges?.apply((all) => all?.[node.name]),
     generation: resource.generation,
     storage: ifKnown(
       [fieldOf(runtime, "kind"), fieldOf(runtime, "settings")],

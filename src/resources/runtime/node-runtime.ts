@@ -122,7 +122,11 @@ async function stampRuntime(connection: Connection, inputs: RuntimeInputs, surve
 export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> = {
   type: TYPES.nodeRuntime,
   secretOutputs: ["generation"],
-  scope: ({ node, access: { host } }) => ({ rows: { node: node.name }, machine: { hostRole: "runtime", host } }),
+  scope: ({ node, access: { host } }) => ({
+    rows: { node: node.name },
+    machine: { hostRole: "runtime", host },
+    turn: "each node in its turn, in any order",
+  }),
   needs: ({ access }) => access.host,
 
   async observe(inputs, look) {

@@ -26,7 +26,7 @@ describe("the wire", () => {
         const hosts = ["a", "b", "c"].map((name) => ({ name, ssh: { privateKey } }));
         const value = { wanted: data, access: { data, text: `x${text}`, hosts } };
         const struct = sent(encode(value, new Secrets()));
-        const { access } = struct.toJavaScript();
+        const { __access: access } = struct.toJavaScript();
         expect(access).toEqual({ json: expect.not.stringContaining('"privateKey":"'), secrets: [marked(privateKey)] });
 
         const secrets = new Secrets();
@@ -40,21 +40,22 @@ describe("the wire", () => {
 
   test("keeps out of the packed text a secret that only another input names, however JSON would write it", () => {
     const password = 'a"b\\c\nd';
-    const { access } = encode({ access: { url: `u:${password}@h` }, password }, new Secrets()).toJavaScript();
+    const { __access: access } = encode({ access: { url: `u:${password}@h` }, password }, new Secrets()).toJavaScript();
     expect(access).toEqual({ json: expect.not.stringContaining("@h"), secrets: [marked(`u:${password}@h`)] });
   });
 
   test("opens access as format 1 of the state has it", () => {
     const access = { json: '{"host":{"ssh":{"password":{"airlock:secret":0}}}}', secrets: [marked("hunter22")] };
-    expect(decode(Struct.fromJavaScript({ format: 1, access }), new Secrets())).toEqual({
+    expect(decode(Struct.fromJavaScript({ format: 1, access, images: ["a"] }), new Secrets())).toEqual({
       format: 1,
+      images: ["a"],
       access: { host: { ssh: { password: "hunter22" } } },
     });
   });
 
   test("makes all of access unknown where a part is", () => {
     const value = { access: { host: { address: UNKNOWN } } };
-    expect(encode(value, new Secrets()).toJavaScript()).toEqual({ access: UNKNOWN });
+    expect(encode(value, new Secrets()).toJavaScript()).toEqual({ __access: UNKNOWN });
   });
 
   test("gives a secret at any place as plain data, and marks it again on the way out", () => {

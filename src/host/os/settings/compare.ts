@@ -44,8 +44,9 @@ function restarting(found: Finding, names: string[] = [], survey: Survey): OsFin
     (osState.of(survey).unit(name) ?? survey.units.get(name))?.state === "active";
   const pods = names.filter((name) => isStaticPod(name) && survey.staticPods.has(name));
   const restart = names.filter((name) => !isStaticPod(name) && isActive(name));
-  const [disturbs = "nothing"] = DISRUPTIONS.find(([, holds]) => [...pods, ...restart].some(holds)) ?? [];
-  return { ...found, disturbs, pods, repair: { ...found.repair, restart } };
+  const rows = [...pods, ...restart].map((name) => DISRUPTIONS.find(([, holds]) => holds(name)));
+  const [disturbs = "nothing", ...alsoDisturbs] = DISRUPTIONS.filter((row) => rows.includes(row)).map(([kind]) => kind);
+  return { ...found, disturbs, alsoDisturbs, pods, repair: { ...found.repair, restart } };
 }
 
 /** An owner that the spec gives by number is compared by number. */

@@ -68,7 +68,7 @@ describe("a restore", () => {
   test("finds the stack's machines in its state, secrets and all", () => {
     const secret = { "4dabf18193072939515e22adb298388d": "1b47061264138c4ac30d75fd1eb44270", plaintext: '"pw"' };
     const packed = pack({ access: { host: { address: "192.0.2.11", ssh: { password: "pw" } } } }, new Secrets());
-    const inputs = { access: { ...packed.access, secrets: [secret] } };
+    const inputs = { access: { ...packed.__access, secrets: [secret] } };
     const resources = [{ urn: "urn:pulumi:dev::site::x::y", type: "airlock:index:ControlPlaneNode", inputs }];
     expect(machinesIn(JSON.stringify({ deployment: { resources } }))).toEqual({
       stack: "site/dev",
