@@ -15,7 +15,7 @@ interface Packed {
 
 /**
  * These fill thousands of lines with digests and logins, and the summary of a preview names what changes in them.
- * Pulumi leaves out of its diffs a key that starts with two underscores.
+ * Pulumi prints a key that starts with two underscores only where an update changes it.
  */
 const HIDDEN = ["access", "images", "programs", "crictl", "pinned", "guessed"];
 export const storedKey = (key: string): string => (HIDDEN.includes(key) ? `__${key}` : key);

@@ -80,9 +80,6 @@ test("an image is named, and so is a node that leaves", async () => {
   });
   await lab.bundle();
   const lines = await summary();
-  const whole = await succeeds(lab, ["preview", "--diff"]);
-  console.log(whole);
-  expect.soft(whole).not.toMatch(/sha256:/);
   lab.writeSpec(spec);
   await lab.bundle();
   expect(lines).toEqual(
