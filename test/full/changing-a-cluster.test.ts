@@ -59,7 +59,7 @@ test("renaming the component, or replacing on every change, resets nothing", asy
   const replacing =
     '{ transformations: [({ props, opts }) => ({ props, opts: { ...opts, replaceOnChanges: ["*"], deleteBeforeReplace: true } })] }';
   editProgram('"renamed", spec)', `"renamed", spec, ${replacing})`);
-  await on(lab, "w1", "chmod 600 /etc/cni/net.d/10-airlock.conflist /etc/containerd/config.toml");
+  await on(lab, "w1", "chmod 666 /etc/cni/net.d/10-airlock.conflist /etc/containerd/config.toml");
   expect(await up(lab)).toContain("replaced");
   editProgram(`, ${replacing}`, "");
   expect([await uids(), await startOf(lab, "w1", "kubelet")]).toEqual(before);

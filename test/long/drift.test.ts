@@ -169,7 +169,7 @@ test("a pod that runs a wrong copy is restarted in place, even where the name on
 
 test("a repair above the ceiling is deferred while others go on, and a change above it is refused", async () => {
   const manifest = "/etc/kubernetes/manifests/kube-controller-manager.yaml";
-  await on(lab, "cp1", `sed -i 's/- --leader-elect=true/&\\n    - --v=2/' ${manifest}; chmod 600 /etc/cni/net.d/*`);
+  await on(lab, "cp1", `sed -i 's/- --leader-elect=true/&\\n    - --v=2/' ${manifest}; chmod 666 /etc/cni/net.d/*`);
   await lab.must(["kubectl", "delete", "node", "w2"]);
   edit(() => Object.assign(spec.drift, { maxDisruption: "none" }));
   const said = await up(lab);
@@ -266,7 +266,7 @@ test("the reviewer's login runs the survey and nothing else, and shared findings
 test("a host that is off is unknown while the others are reviewed, and with live checks off none is looked at", async () => {
   edit(() => Object.assign(spec.ssh, { connectTimeout: 3 }));
   await lab.powerOff("w2");
-  await on(lab, "w1", `chmod 600 ${CONFIG}`);
+  await on(lab, "w1", `chmod 666 ${CONFIG}`);
   const { code, report, lines } = await drift();
   expect([code, report.result]).toEqual([1, "unknown"]);
   expect(lines.slice(0, 2)).toEqual(["unknown w2: cannot reach 10.77.0.22 on port 22", `drift w1: ${CONFIG} mode`]);

@@ -60,10 +60,10 @@ test("Distribution 3 serves an index under its upstream digest, though it has on
 
 test("drift is repaired from a saved plan, and by up --refresh", async () => {
   const env = { PULUMI_EXPERIMENTAL: "true" };
-  await on(lab, "w2", "chmod 600 /etc/containerd/config.toml");
+  await on(lab, "w2", "chmod 666 /etc/containerd/config.toml");
   await succeeds(lab, ["preview", "--save-plan", "plan.json"], env);
   await succeeds(lab, ["up", "--yes", "--plan", "plan.json"], env);
-  await on(lab, "w1", "chmod 600 /etc/containerd/config.toml");
+  await on(lab, "w1", "chmod 666 /etc/containerd/config.toml");
   await succeeds(lab, ["up", "--yes", "--refresh"]);
   await expectClean(lab);
 });
