@@ -14,7 +14,7 @@ import { abridged, applyPolicy, changeOf, type Finding, finding, placeOf, unheld
 import { readStamp, type Stamp } from "../host/stamp";
 import type { Survey } from "../host/survey/survey";
 import { type AnyResourceType, RESOURCE_TYPES } from "../resources/all";
-import { isDecommissioning, refuseDecommissionInUp } from "../resources/decommission";
+import { refuseDecommissionInUp, refuseDecommissionOfOther } from "../resources/decommission";
 import type { Diff, Inputs, Observed, Old, Scope, Step } from "../resources/resource-type";
 import type { Run } from "../run/run";
 import { type Change, changesBetween } from "./diff";
@@ -295,7 +295,7 @@ export class Adapter {
       applyPolicy: (all) => all,
     };
     // A wrong name must stop the destroy at its first resource, and not only at the first machine.
-    isDecommissioning(step);
+    refuseDecommissionOfOther(step);
     await resource.remove?.(old.inputs, step).catch((error: unknown) => Promise.reject(this.causeOf(error)));
   }
 
@@ -309,14 +309,13 @@ export class Adapter {
   /** The machine's name, if this stack has stamped it although its resource is new. */
   private async takenOver({ machine }: Scope, inputs: Inputs, stack: string): Promise<string | undefined> {
     if (!machine || hasUnknown(machine.host) || !this.inspector.isLive(policyOf(inputs).live)) return undefined;
+    const nameIfOurs = (survey: Survey): string | undefined =>
+      readStamp(survey, machine.hostRole)?.stack === stack ? machine.host.name : undefined;
     // Whoever needs the survey reports its failure.
-    const isOurs = (survey: Survey): boolean => readStamp(survey, machine.hostRole)?.stack === stack;
-    return (await this.run
+    return this.run
       .survey(machine.host)
-      .then(isOurs)
-      .catch(() => false))
-      ? machine.host.name
-      : undefined;
+      .then(nameIfOurs)
+      .catch(() => undefined);
   }
 
   private haltable(progress: Progress): Progress {

@@ -37,3 +37,8 @@ export function differencesBetween(
 /** As Pulumi's property paths. */
 export const changesBetween = (before: unknown, after: unknown): [string, Change][] =>
   differencesBetween(before, after).map(({ path, change }) => [formatPath(path), change]);
+
+/** The top-level inputs that some property paths lie in. */
+export const inputKeysOf = (paths: string[]): string[] => [
+  ...new Set(paths.map((path) => path.split(/[.[]/)[0] ?? "")),
+];

@@ -19,6 +19,7 @@ import { orderOfTurns } from "../run/turn-order";
 import type { Host } from "../ssh/host";
 import { Adapter, PartialFailure, type ResourceDiff, type StoredResource } from "./adapter";
 import { constructorFor, readSchema } from "./construct";
+import { inputKeysOf } from "./diff";
 import { EngineLog } from "./engine-log";
 import { storedKey } from "./packing";
 import { decode, encode } from "./wire";
@@ -35,7 +36,7 @@ function diffResponse({ changes, replace, deleteBeforeReplace }: ResourceDiff): 
     ? { add: Kind.ADD_REPLACE, delete: Kind.DELETE_REPLACE, update: Kind.UPDATE_REPLACE }
     : { add: Kind.ADD, delete: Kind.DELETE, update: Kind.UPDATE };
   const stored = changes.map(([path, change]) => [path.replace(/^\w+/, storedKey), change] as const);
-  const keys = [...new Set(stored.map(([path]) => path.split(/[.[]/)[0] ?? ""))];
+  const keys = inputKeysOf(stored.map(([path]) => path));
   const { DIFF_NONE, DIFF_SOME } = pb.DiffResponse.DiffChanges;
   const response = new pb.DiffResponse()
     .setChanges(changes.length > 0 ? DIFF_SOME : DIFF_NONE)

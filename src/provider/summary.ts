@@ -5,20 +5,23 @@ import { type Terms, termsOf } from "../resources/spec-terms";
 import { TYPES } from "../resources/tokens";
 import { byName, type Changes, mergeChanges, NOT_KNOWN, type RolloutStep, type SpecChange } from "../review/changes";
 import { contentRows, type Row, settingRows } from "./change-rows";
+import { inputKeysOf } from "./diff";
 import type { Verdict } from "./reporter";
 
 const NOTHING: Changes = { added: [], changed: [], order: [], takenOver: [] };
 /** The order in which their updates run. Those that are not listed come last, and then the removals. */
 const ORDER: string[] = [
-  ...[
-    TYPES.mirrorCredentials,
-    TYPES.registry,
-    TYPES.registryImage,
-    TYPES.mirrorImages,
-    TYPES.imageCheck,
-    TYPES.nodeRuntime,
-  ],
-  ...[TYPES.cluster, TYPES.upgrade, TYPES.controlPlaneNode, TYPES.workerNode, TYPES.clusterServices],
+  TYPES.mirrorCredentials,
+  TYPES.registry,
+  TYPES.registryImage,
+  TYPES.mirrorImages,
+  TYPES.imageCheck,
+  TYPES.nodeRuntime,
+  TYPES.cluster,
+  TYPES.upgrade,
+  TYPES.controlPlaneNode,
+  TYPES.workerNode,
+  TYPES.clusterServices,
 ];
 const [OTHERS, REMOVALS] = [ORDER.length, ORDER.length + 1];
 /** The cluster heads the list of what is new. */
@@ -128,7 +131,7 @@ export class Summary {
 
 /** For a change that no table explains, such as one that a new release brings. */
 function inputRows({ type, paths }: Update, except: string[] = []): Row[] {
-  const keys = [...new Set(paths.map((path) => path.split(/[.[]/)[0] ?? ""))].filter((key) => !except.includes(key));
+  const keys = inputKeysOf(paths).filter((key) => !except.includes(key));
   return keys.map((key) => ({ action: "change", key: `the input ${key} of ${type.split(":").at(-1)}` }));
 }
 

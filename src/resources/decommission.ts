@@ -16,20 +16,26 @@ export function refuseDecommissionInUp({ decommission }: RunSettings, stack: str
   );
 }
 
-/**
- * Whether this Delete also wipes its machine. The variable must name the stack, and counts only in a destroy, so that
- * one which was left set wipes nothing else. Another name stops the run, since a destroy cannot be done over.
- */
-export function isDecommissioning({ run, stack }: Step): boolean {
+/** No program has listed its machines in a destroy. */
+const isDestroy = ({ run: { roster } }: Step): boolean =>
+  roster.machines("runtime").length + roster.machines("registry").length === 0;
+
+/** Another stack's name stops a destroy, since that cannot be done over. */
+export function refuseDecommissionOfOther(step: Step): void {
+  const { stack, run } = step;
   const { decommission } = run.options;
-  if (!decommission) return false;
-  if (run.roster.machines("runtime").length + run.roster.machines("registry").length > 0) return false;
-  if (decommission === stack) return true;
+  if (!decommission || decommission === stack || !isDestroy(step)) return;
   throw new Failure(
     `no machine is reset, since ${DECOMMISSION} does not name this stack`,
     `it is ${JSON.stringify(decommission)}, and this is ${stack}`,
     `to delete this stack's keys, data and snapshots for good, set it to ${stack}; otherwise unset it`,
   );
+}
+
+/** Whether this Delete also wipes its machine. The variable must name the stack, and counts only in a destroy. */
+export function isDecommissioning(step: Step): boolean {
+  refuseDecommissionOfOther(step);
+  return Boolean(step.run.options.decommission) && isDestroy(step);
 }
 
 /** Like `isDecommissioning`, and tells the user of a machine that is passed over. */

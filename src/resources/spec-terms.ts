@@ -35,18 +35,19 @@ export interface Terms<I> {
   brings?: Read<I, string | undefined>;
 }
 
-const byName = <T extends { digest: string }>(all: T[], nameOf: (each: T) => string): Record<string, string> =>
+const digestsByName = <T extends { digest: string }>(all: T[], nameOf: (each: T) => string): Record<string, string> =>
   Object.fromEntries(all.map((each) => [nameOf(each), each.digest]));
-const binaries = (programs: Program[]): Record<string, string> => byName(programs, ({ path }) => posix.basename(path));
+const binaries = (programs: Program[]): Record<string, string> =>
+  digestsByName(programs, ({ path }) => posix.basename(path));
 const imagesIn = (images: MirrorImage[]): MirrorImage[] => images.filter(({ attachment }) => !attachment);
 
 const IMAGES: Terms<ImageCheckInputs & Partial<Pick<MirrorImageInputs, "prune" | "claims">>> = {
   settings: { "images.prune": ({ prune }) => prune, "mirror.claims": ({ claims }) => claims },
   derived: ["name"],
   contents: {
-    image: ({ images }) => byName(imagesIn(images), ({ source }) => source),
+    image: ({ images }) => digestsByName(imagesIn(images), ({ source }) => source),
     "signature or attestation of": ({ images }) =>
-      byName(
+      digestsByName(
         images.filter(({ attachment }) => attachment),
         ({ target }) => target,
       ),
@@ -90,7 +91,7 @@ const RUNTIME: Terms<RuntimeInputs> = {
   },
   contents: {
     binary: ({ programs, crictl }) => binaries([...programs, ...(crictl ? [crictl] : [])]),
-    package: ({ packages }) => byName(packages, ({ name }) => name),
+    package: ({ packages }) => digestsByName(packages, ({ name }) => name),
     "trusted CA": trustedCas,
   },
   derived: ["images", "pinned", "guessed", "node"],

@@ -62,10 +62,7 @@ export class Gate {
     });
     try {
       const wasReady = await this.enter(turn, left, progress);
-      return await step(wasReady).catch((error: unknown) => {
-        this.failed ??= turn.name;
-        throw error;
-      });
+      return await this.recordingFailure(turn.name, step(wasReady));
     } finally {
       this.running.delete(turn);
       leave();
@@ -77,10 +74,14 @@ export class Gate {
   oneByOne(name: string, step: () => Promise<void>): Promise<void> {
     return this.alone(async () => {
       this.stopAfterFailure(name);
-      await step().catch((error: unknown) => {
-        this.failed ??= name;
-        throw error;
-      });
+      await this.recordingFailure(name, step());
+    });
+  }
+
+  private recordingFailure<T>(name: string, step: Promise<T>): Promise<T> {
+    return step.catch((error: unknown) => {
+      this.failed ??= name;
+      throw error;
     });
   }
 
