@@ -1,7 +1,8 @@
-import type { ReviewOptions } from "./cli/review";
+import type { ReviewOptions } from "./cli/review/preview";
+import type { Site } from "./review/fleet";
 import type { Report } from "./review/report";
 
-export type { ReviewOptions } from "./cli/review";
+export type { ReviewOptions } from "./cli/review/preview";
 export type { DeployAccess, PoolAccess } from "./components/access";
 export { Addon, type AddonArgs } from "./components/addon";
 export { ClusterReference, type ClusterReferenceArgs } from "./components/cluster-reference";
@@ -27,5 +28,15 @@ export type { ClusterSpec } from "./spec/schema/cluster";
  */
 export function reviewDrift(options: ReviewOptions = {}): Promise<Report> {
   // Loaded here, since a program does not need it.
-  return (require("./cli/review") as typeof import("./cli/review")).reviewByPreview(options);
+  return (require("./cli/review/preview") as typeof import("./cli/review/preview")).reviewByPreview(options);
+}
+
+/**
+ * Reviews sites from their baselines, as `airlock drift --baseline` does, and gives a report for each. It needs no Pulumi.
+ *
+ * @example
+ * const sites = await reviewBaselines(["edge.baseline.json"], { key: "reviewer" });
+ */
+export async function reviewBaselines(files: string[], options: { key: string; hashBlobs?: boolean }): Promise<Site[]> {
+  return (require("./cli/review/drift") as typeof import("./cli/review/drift")).reviewSites(files, options, () => {});
 }

@@ -249,6 +249,13 @@ Certificates: |
   certificates:
     days: 730
     renewWithinDays: 90
+Backups: |
+  backups:
+    schedule: "02:30"
+    keep: 14
+BackupsCopyTo: |
+  backups:
+    copyTo: { address: 192.0.2.5 }
 Upgrade: |
   upgrade:
     drain: false

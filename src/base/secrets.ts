@@ -4,13 +4,16 @@ import { isUnknown } from "./unknown";
 /** Keys whose values are secrets wherever they appear, even if the user has not marked them. */
 export const SECRET_KEYS = new Set([
   ...["privateKey", "passphrase", "password", "sudoPassword", "secretKey"],
-  ...["adminKubeconfig", "poolToken"],
+  ...["adminKubeconfig", "poolToken", "maskingKey"],
 ]);
 const URL_WITH_PASSWORD = /^https?:\/\/[^/@\s:]*:[^/@\s]+@/i;
 /** A shorter secret is found only as a whole value, or it would match parts of ordinary words. */
 const SHORTEST_PART = 6;
 export const MASK = "[secret]";
+/** Starts what stands for a secret in a baseline, and in what a host prints for the reviewer. */
+export const PLACEHOLDER = "airlock-secret-";
 const PATTERNS = [
+  new RegExp(`${PLACEHOLDER}([0-9a-f]{24}|other)`, "g"),
   /-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(-----END [A-Z ]*PRIVATE KEY-----|$)/g,
   // A kubeadm bootstrap token, and not the start of a host's name.
   /\b[a-z0-9]{6}\.[a-z0-9]{16}\b(?!\.[a-z])/g,

@@ -8,7 +8,8 @@ interface Modules {
   "backup/backup": typeof import("./backup/backup");
   bundle: typeof import("./bundle");
   doctor: typeof import("./doctor");
-  drift: typeof import("./drift");
+  "review/baseline": typeof import("./review/baseline");
+  "review/drift": typeof import("./review/drift");
   images: typeof import("./images");
   init: typeof import("./init");
   "kubeconfig/kubeconfig": typeof import("./kubeconfig/kubeconfig");
@@ -51,6 +52,7 @@ const format = (...choices: string[]): Option =>
 const KEY = ["--key <file>", "require a signature that this public key verifies (default: publicKeyFile)"] as const;
 const HASH = ["--hash-blobs", "also download and hash every blob in the mirror, to find corrupt ones"] as const;
 const STACK = ["-s, --stack <name>", "the Pulumi stack (default: the selected stack)"] as const;
+const PROJECT = ["-C, --cwd <folder>", "the Pulumi project's folder (default: the current folder)"] as const;
 const UPDATE = [
   "--update [names...]",
   "look up these images, binaries or files again instead of following the lock, or all of them if you name none; put this option last",
@@ -93,14 +95,14 @@ function addProjectCommands(parent: AirlockCommand): void {
     .action(from("lock", "lock"));
 }
 
-function addClusterCommands(parent: AirlockCommand): void {
+function addReviewCommands(parent: AirlockCommand): void {
   parent
     .subcommand(
       "drift",
       "Report changes that were made outside Pulumi",
-      "It runs a preview and changes nothing. It exits with 0 if there is no drift, 2 if there is, and 1 if something could not be checked.",
+      "It runs a preview, or with --baseline needs no Pulumi at all, and changes nothing. It exits with 0 if there is no drift, 2 if there is, and 1 if something could not be checked.",
     )
-    .addOption(format("text", "json", "markdown", "html"))
+    .addOption(format("text", "json", "markdown", "html", "prometheus"))
     .addOption(
       new Option("--fail-on <level>", "with warning, also exit with 2 on warnings and pending changes")
         .choices(["drift", "warning"])
@@ -108,11 +110,36 @@ function addClusterCommands(parent: AirlockCommand): void {
     )
     .option("--out <file>", "write the report to this file")
     .option(...STACK)
-    .option("-C, --cwd <folder>", "the Pulumi project's folder (default: the current folder)")
+    .option(...PROJECT)
+    .addOption(
+      new Option(
+        "--baseline <files...>",
+        "review the site of each of these files; it needs --key, and no state",
+      ).conflicts(["stack", "cwd"]),
+    )
     .option("--key <file>", "log in as the user airlock-review, with the private key of drift.reviewerKey")
     .option(...HASH)
-    .withExamples("airlock drift", "airlock drift --format html --out drift.html")
-    .action(from("drift", "drift"));
+    .withExamples(
+      "airlock drift",
+      "airlock drift --format html --out drift.html",
+      "airlock drift --baseline sites/*.baseline.json --key reviewer",
+    )
+    .action(from("review/drift", "drift"));
+  parent
+    .subcommand(
+      "baseline",
+      "Write what the stack wants to a file with no secret in it",
+      "airlock drift --baseline reviews a site from that file. Write it again after each pulumi up that changes the program.",
+    )
+    .requiredOption("--out <file>", "the baseline to write")
+    .option("--name <name>", "what reports call the site (default: the cluster's name)")
+    .option(...STACK)
+    .option(...PROJECT)
+    .withExamples("airlock baseline --out edge.baseline.json")
+    .action(from("review/baseline", "baseline"));
+}
+
+function addClusterCommands(parent: AirlockCommand): void {
   parent
     .subcommand(
       "doctor",
@@ -145,7 +172,10 @@ function addClusterCommands(parent: AirlockCommand): void {
       "Without --yes it is a dry run: it verifies the backup, says what would happen, and exits with 1.",
     )
     .addArgument(specFile())
-    .requiredOption("--from <path>", "a backup file, or NODE:/folder for a snapshot on a control plane")
+    .requiredOption(
+      "--from <path>",
+      "a backup file, or NODE:/path for a snapshot or a scheduled backup on a machine of the site",
+    )
     .option("--yes", "really restore; everything written to the cluster since the backup is lost")
     .option("--identity <file>", "the age private key that decrypts the backup")
     .option("--no-snapshot", "do not take a snapshot of the current cluster first")
@@ -313,6 +343,7 @@ export function createProgram(): AirlockCommand {
     .description("Build and maintain kubeadm clusters on air-gapped machines.")
     .version(VERSION);
   addProjectCommands(program);
+  addReviewCommands(program);
   addClusterCommands(program);
   addMaintenanceCommands(program);
   addBundleCommands(program.subcommand("bundle", "Create, check and transfer the bundle for an air-gapped site"));

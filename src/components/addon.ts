@@ -8,13 +8,14 @@ import { type Rendered, spreadUnknown } from "../addons/render";
 import { forPulumi, isKept, runsOnce, stagesOf } from "../addons/stages";
 import { Failure, fieldOf, fingerprint, groupBy, hasUnknown, ifKnown, isUnknown, MASK } from "../base";
 import { fallbackNotes } from "../bundle/addons";
-import type { ObjectsInputs } from "../resources/addon/objects";
+import type { ObjectsInputs } from "../resources/addon/inputs";
 import type { ReleaseInputs, ReleaseOutputs } from "../resources/addon/release";
 import { TYPES } from "../resources/tokens";
 import { addonFields, checkAddon } from "../spec/schema/addon";
 import { renderOnce } from "./internal/addon-sources";
 import { Component, componentSchema, declare, secrets, withSecrets } from "./internal/component";
 import { Deployable, type DeployTarget } from "./internal/deployable";
+import { hasReviewer } from "./internal/masking-key";
 import { loadPeer } from "./internal/plugins";
 import * as pulumi from "./internal/sdk";
 import { type Args, settle } from "./internal/settle";
@@ -163,6 +164,7 @@ export class Addon extends Component<object> {
     const forDrift = {
       ...{ cluster: target.name, name, namespace },
       objects: Object.fromEntries(lasting.map((object) => [keyOf(object), fingerprintOf([object])])),
+      isReviewed: hasReviewer(drift) || undefined,
       access: { adminKubeconfig, strict, drift, text, hidden: secrets.within(lasting) },
     };
     this.child<ObjectsInputs>(TYPES.addonObjects, "objects", forDrift, [], before, ours);

@@ -22,6 +22,7 @@ import { keyFingerprint } from "../render/control-plane";
 import type { ClusterInputs, ClusterOutputs, UpgradeInputs } from "../resources/cluster/inputs";
 import type { EncryptionInputs } from "../resources/cluster/secret-encryption";
 import type { ServiceInputs } from "../resources/cluster/services";
+import type { TimerInputs } from "../resources/cluster/timers";
 import type { WorkloadInputs } from "../resources/cluster/workloads";
 import type { MemberInputs } from "../resources/member/inputs";
 import type { PoolLoginInputs, PoolLoginOutputs } from "../resources/pool/pool-login";
@@ -46,6 +47,7 @@ import { secrets, stepsOf } from "./internal/component";
 import type { DeployTarget } from "./internal/deployable";
 import { readExternalEtcd } from "./internal/external-etcd";
 import { hostCheckInputs } from "./internal/host-checks";
+import { maskingFor } from "./internal/masking-key";
 import {
   type ClusterContext,
   checkPrepared,
@@ -62,6 +64,7 @@ import { mayCollect, pinWarnings } from "./internal/pin-warning";
 import { log } from "./internal/sdk";
 import { clusterNode, clusterSettings, rosterMachine, workerSettings } from "./internal/settings";
 import type { Args } from "./internal/settle";
+import { timersFor } from "./internal/timers";
 import { preparedBy, runtimesSchema } from "./node-runtime-config";
 
 export const schema = z.strictObject({
@@ -245,7 +248,15 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
     const supplies = { bundle, login: mirror?.pull };
     const particular = spec.nodes.flatMap(({ name, kubelet }) => (kubelet ? [[name, kubelet]] : []));
     const kubelets = particular.length > 0 ? Object.fromEntries(particular) : undefined;
-    const clusterAccess = { ...access, ...supplies, renewWithinDays, kubelets, adopt: own.every(({ adopt }) => adopt) };
+    const masking = maskingFor(driftOptions.drift);
+    const clusterAccess = {
+      ...access,
+      ...supplies,
+      ...masking,
+      renewWithinDays,
+      kubelets,
+      adopt: own.every(({ adopt }) => adopt),
+    };
     const made = this.child<ClusterInputs, ClusterOutputs>(
       TYPES.cluster,
       "cluster",
@@ -294,7 +305,8 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
     const listed = hosts.map(({ name, address }) => ({ name, address }));
     const forServices = {
       ...{ cluster: settings, dns: spec.dns, kubeProxy: spec.kubeProxy, identity, epoch },
-      access: { ...access, nodes: listed, discardVolumesOn },
+      reviewedOn: masking.maskingKey && nodes.map(({ name, address }) => ifKnown(address, () => `${name} ${address}`)),
+      access: { ...access, ...masking, nodes: listed, discardVolumesOn },
     };
     const before = [...members, ...everyRuntime];
     const services = this.child<ServiceInputs>(TYPES.clusterServices, "services", forServices, [], before);
@@ -310,6 +322,15 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
     const workloadAccess = { ...access, ...watched.access, hosts };
     const forWorkloads = { cluster: spec.name, identity, images: watched.images, access: workloadAccess };
     this.child<WorkloadInputs>(TYPES.workloads, "workloads", forWorkloads, [], [services]);
+    const timers = timersFor(spec, settings, prepared.ssh);
+    if (timers) {
+      const awaitsPackages = own.some(({ packages }) => packages.length > 0);
+      const forTimers = {
+        ...{ ...timers.settings, identity, epoch, controlPlanes: nodes.map((node) => pick(node, "name", "address")) },
+        access: { ...access, receiver: timers.receiver, awaitsPackages },
+      };
+      this.child<TimerInputs>(TYPES.timers, "timers", forTimers, [], [services]);
+    }
     const { lock, policy, release, plan, rules } = prepared.images;
 
     const outputs: (keyof PoolLoginOutputs)[] = ["poolToken", "ca"];

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { Failure, fieldOf, hasUnknown, ifKnown, type Login, readCa, UNKNOWN } from "../base";
 import { fromLock } from "../bundle/lock-file";
 import { dockerLogin } from "../oci/registry/docker-login";
-import { mirrorUrl, mirrorUser, REGISTRY_STORAGE, REGISTRY_VOLUME } from "../render/registry";
+import { containerName, mirrorUrl, mirrorUser, REGISTRY_STORAGE, REGISTRY_VOLUME } from "../render/registry";
 import type { CredentialInputs, CredentialOutputs } from "../resources/mirror/credentials";
 import type { HandoverInputs } from "../resources/mirror/handover";
 import type { MirrorImageInputs } from "../resources/mirror/images";
@@ -20,7 +20,8 @@ import { artifactFields, certificatesSchema, driftFields, mirrorFields, sshSchem
 import { osSchema } from "../spec/schema/os";
 import type { Host } from "../ssh/host";
 import { Component, secrets, withSecrets } from "./internal/component";
-import { containerFor, containerName, dockerLoginTo, registryImageIn, uploadsFor } from "./internal/mirror-containers";
+import { maskingFor } from "./internal/masking-key";
+import { containerFor, dockerLoginTo, registryImageIn, uploadsFor } from "./internal/mirror-containers";
 import { loadPeer } from "./internal/plugins";
 import { hostFor, rosterMachine } from "./internal/settings";
 import { type Args, after, type DeepInput } from "./internal/settle";
@@ -179,7 +180,17 @@ export class MirrorRegistry extends Component<BuiltMirror> {
       reviewerKey: fieldOf(drift, "reviewerKey"),
       server: { certificate: made.serverCertificate, privateKey: made.serverKey },
       passwordHashes: { pull: made.pullHash, push: made.pushHash },
-      access: { host, bundle, strict, adopt, drift, waived, ca: made.caCertificate, ...routeIn(spec) },
+      access: {
+        host,
+        bundle,
+        strict,
+        adopt,
+        drift,
+        waived,
+        ca: made.caCertificate,
+        ...routeIn(spec),
+        ...maskingFor(drift),
+      },
     };
     const urlAt = (number: number): string => ifKnown([address, number, tls], () => mirrorUrl(address, number, tls));
     return {
@@ -204,7 +215,7 @@ export class MirrorRegistry extends Component<BuiltMirror> {
   private inContainers(
     { lock = "", publicKeyFile }: Spec,
     container: NonNullable<Spec["container"]>,
-    { access, os, reviewerKey: _key, openFirewall: _open, ...settings }: Args<RegistryInputs>,
+    { access, os, reviewerKey, openFirewall: _open, ...settings }: Args<RegistryInputs>,
     urls: Record<"pull" | "push", string>,
   ): pulumi.Resource {
     const { Container, Provider, Volume } = loadPeer("docker", `the mirror ${this.resourceName}`).sdk;
@@ -216,7 +227,7 @@ export class MirrorRegistry extends Component<BuiltMirror> {
     const loaded = this.child<RegistryImageInputs, RegistryImageOutputs>(
       TYPES.registryImage,
       "image",
-      { address, image, os, access: access as RegistryImageInputs["access"] },
+      { address, image, os, reviewerKey, access: access as RegistryImageInputs["access"] },
       ["imageId"],
     );
     const name = (suffix: string): string => `${this.resourceName}-${suffix}`;

@@ -31,6 +31,7 @@ import { osSchema } from "../spec/schema/os";
 import { ClusterReference } from "./cluster-reference";
 import { type BuiltImages, ImageSet, imagesFor } from "./image-set";
 import { Component, componentSchema, secrets } from "./internal/component";
+import { maskingFor } from "./internal/masking-key";
 import { type BuiltRuntime, hasNames } from "./internal/members";
 import { hostFor, rosterMachine, runtimeSettings } from "./internal/settings";
 import type { Args } from "./internal/settle";
@@ -185,7 +186,7 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
         packages,
         os: mergeOs(each.os.shared, each.os.own),
         dataDisks: disksOf(spec.dataDisks, each.dataDisks),
-        access: { host, bundle, strict, adopt, drift, waived },
+        access: { host, bundle, strict, adopt, drift, waived, ...maskingFor(drift) },
       };
       const resource = this.child<RuntimeInputs, RuntimeOutputs>(
         TYPES.nodeRuntime,
@@ -199,7 +200,7 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
       const daemons = ifKnown(fieldOf(own, "programs"), () => daemonsId(own.programs));
       return { ...each, resource, daemons, packages, strict, adopt, drift, waived };
     });
-    return { images, machines };
+    return { images, machines, ssh };
   }
 }
 
@@ -214,5 +215,5 @@ export async function preparedBy(runtime: z.output<typeof runtimesSchema>): Prom
   const [first] = all;
   if (!first || all.includes(undefined)) return undefined;
   const machines = all.flatMap((each) => each?.machines ?? []);
-  return { images: first.images, machines: sortedBy(machines, ({ host }) => host.name) };
+  return { images: first.images, ssh: first.ssh, machines: sortedBy(machines, ({ host }) => host.name) };
 }

@@ -1,5 +1,6 @@
 export * from "./content";
 export * from "./drop-ins";
+export * from "./facts";
 export * from "./files";
 export * from "./finding";
 export * from "./policy";

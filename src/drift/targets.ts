@@ -40,6 +40,8 @@ function checkOfFile({ path }: InFile): Check {
     : "Host";
 }
 
+export const LAST_BACKUP = "its last backup";
+
 const KINDS = {
   file: kind(
     checkOfFile,
@@ -88,6 +90,8 @@ const KINDS = {
     "Control plane",
     ({ name }: { name: string }) => `the settings that ${name} was generated from`,
   ),
+  lastBackup: single("Control plane", LAST_BACKUP),
+  timerRun: named("Control plane", "the last run of"),
   etcdMember: single("Control plane", "its etcd member"),
   etcdPatch: single("Control plane", "its etcd, on the way to the next minor"),
 

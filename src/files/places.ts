@@ -20,6 +20,12 @@ export const REPLACED = `${STATE}/replaced`;
 export const SET_ASIDE = `${STATE}/set-aside`;
 /** Each folder here is a backup. */
 export const SNAPSHOTS = `${STATE}/snapshots`;
+/** Each file here is a backup that a timer has taken. */
+export const BACKUPS = `${STATE}/backups`;
+/** How each timer's last run ended, and the key with which backups are copied. */
+export const TIMER_RECORDS = `${STATE}/timers`;
+/** When `airlock backup` last carried a backup away. */
+export const LAST_BACKUP_RECORD = `${GENERATED}/backup/record.json`;
 /** A backup that `airlock restore` has brought, from which the next `pulumi up` builds the cluster. */
 export const RESTORE = `${STATE}/restore`;
 /** What `os` has set, and the files that it has replaced. */
@@ -30,6 +36,8 @@ export const OS_WATCHED = `${OS}/watched`;
 /** Exists from the start of a change to it until the machine is known to be healthy. */
 export const REBOOT_RECORD = `${STATE}/reboot.json`;
 export const OS_UNDO = `${OS}/undo.sh`;
+/** The rules by which a host keeps secrets from the reviewer. They hold those secrets. */
+export const MASKS = `${STATE}/masks`;
 export const RUN = "/run/airlock";
 
 export const REVIEWER_HOME = "/usr/local/lib/airlock/review";

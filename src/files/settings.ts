@@ -1,4 +1,4 @@
-import { isTree, MAX_DEPTH, orUndefined, sha256 } from "../base";
+import { isTree, MAX_DEPTH, orUndefined, PLACEHOLDER, sha256 } from "../base";
 import { CODECS, iniEntries } from "./formats";
 import type { Format } from "./managed";
 
@@ -16,7 +16,10 @@ export const HIDDEN = "(secret)";
 const SECRET_SETTING =
   /authorization|passw(or)?d|passphrase|secret|token|credential|\bauth\b|key-?data|(private|api)[-_]?key/i;
 /** A value that sets a secret itself, as `Environment=PASSWORD=x` does, or a URL with a login. */
-const SECRET_VALUE = new RegExp(`(${SECRET_SETTING.source})\\w{0,20}[\\\\"]{0,2} ?[=:]|://[^/@\\s:]*:[^/@\\s]*@`, "i");
+const SECRET_VALUE = new RegExp(
+  `(${SECRET_SETTING.source})\\w{0,20}[\\\\"]{0,2} ?[=:]|://[^/@\\s:]*:[^/@\\s]*@|${PLACEHOLDER}`,
+  "i",
+);
 const PEM = /-----BEGIN [A-Z ]+-----[^-]+-----END [A-Z ]+-----/g;
 const EMPTY_TABLE = "{}";
 const MAX_SETTINGS = 20_000;

@@ -7,7 +7,7 @@ import type { Result, RunOptions } from "../ssh/shell";
 // A lock lasts as long as a process on the host, which lasts as long as the run's connection. So it needs no API,
 // covers a first init too, and is free again the moment that Pulumi ends, however it ends.
 
-const FILE = "/run/airlock.lock";
+export const LOCK_FILE = "/run/airlock.lock";
 const BEAT_SECONDS = 2;
 /** If the network drops, the host releases the lock after this long. */
 const SILENCE_SECONDS = 40;
@@ -20,15 +20,15 @@ export class Locked extends Failure {}
  * file, and one that is silent is waited for. The file names the last holder, which tells whether one came in between.
  */
 function lockScript(holder: string, again: boolean): Script {
-  return sh`exec 9>> ${FILE}; seen=; tries=0
+  return sh`exec 9>> ${LOCK_FILE}; seen=; tries=0
 until flock -w ${BEAT_SECONDS + 1} 9; do
-  now=$(stat -c %y ${FILE}); tries=$((tries + 1))
-  if [ "\${seen:-$now}" != "$now" ] || [ "$tries" -gt ${SILENCE_SECONDS / 2} ]; then echo "busy $(cat ${FILE})"; read -r _; exit; fi
+  now=$(stat -c %y ${LOCK_FILE}); tries=$((tries + 1))
+  if [ "\${seen:-$now}" != "$now" ] || [ "$tries" -gt ${SILENCE_SECONDS / 2} ]; then echo "busy $(cat ${LOCK_FILE})"; read -r _; exit; fi
   seen=$now
 done
-${again ? sh`last=$(cat ${FILE}); if [ -n "$last" ] && [ "$last" != ${holder} ]; then echo "lost $last"; flock -u 9; read -r _; exit; fi` : sh``}
-printf %s ${holder} > ${FILE}; echo held
-while [ -n "$(timeout ${SILENCE_SECONDS} head -c 1 9>&-)" ]; do touch ${FILE}; done`;
+${again ? sh`last=$(cat ${LOCK_FILE}); if [ -n "$last" ] && [ "$last" != ${holder} ]; then echo "lost $last"; flock -u 9; read -r _; exit; fi` : sh``}
+printf %s ${holder} > ${LOCK_FILE}; echo held
+while [ -n "$(timeout ${SILENCE_SECONDS} head -c 1 9>&-)" ]; do touch ${LOCK_FILE}; done`;
 }
 
 function firstLine(stream: Duplex): Promise<string> {

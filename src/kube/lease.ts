@@ -6,7 +6,7 @@ import { servesOwnData } from "./empty-cluster";
 import { Api } from "./kubectl-api";
 import { type KubeObject, LEASES } from "./objects";
 
-const DURATION_SECONDS = 60;
+export const LEASE_SECONDS = 60;
 const RENEW_MS = 10_000;
 const WAIT_SECONDS = 1800;
 
@@ -36,7 +36,7 @@ export class Lease {
       const version = lease?.metadata.resourceVersion ?? "";
       if (version !== seen.version) seen = { version, at: Date.now() };
       const holder = lease?.spec.holderIdentity;
-      if (holder && holder !== this.holder && Date.now() - seen.at < DURATION_SECONDS * 1000)
+      if (holder && holder !== this.holder && Date.now() - seen.at < LEASE_SECONDS * 1000)
         return "another run is changing this cluster";
       const refusal = await this.write(api, lease, this.holder);
       if (refusal && !/Conflict|AlreadyExists/.test(refusal))
@@ -98,7 +98,7 @@ export class Lease {
       metadata: { name: GATE_LEASE, resourceVersion: old?.metadata.resourceVersion },
       spec: {
         holderIdentity,
-        leaseDurationSeconds: DURATION_SECONDS,
+        leaseDurationSeconds: LEASE_SECONDS,
         renewTime: new Date().toISOString().replace("Z", "000Z"),
       },
     };

@@ -3,8 +3,8 @@ import { Failure, refusing } from "../base";
 import { ETCD_DATA } from "../files/places";
 import { flagsOf, manifestPath, mountsOf } from "../host/survey/kubeadm-files";
 import type { Survey } from "../host/survey/survey";
+import { DEFAULT_ETCD_PREFIX } from "../spec/names";
 import type { ControlPlaneOptions } from "../spec/schema/cluster";
-import { DEFAULT_PREFIX } from "./etcd/snapshot";
 import { generatedFiles } from "./generated";
 
 // An etcd or an API server that is pointed at the wrong data starts normally, and serves an empty cluster.
@@ -54,7 +54,7 @@ const ETCD_PLACES: DataPlace[] = [
 const PREFIX: DataPlace = {
   key: "apiServer.extraArgs.etcd-prefix",
   what: "the prefix of the cluster's keys in etcd",
-  usual: DEFAULT_PREFIX,
+  usual: DEFAULT_ETCD_PREFIX,
   stated: ({ apiServer }) => tidy(apiServer.extraArgs["etcd-prefix"]?.toString().replace(/^/, "/")),
   found: (survey) => tidy(flagsOf(survey, "kube-apiserver").get("etcd-prefix")?.replace(/^/, "/")),
   fix: "put it back",

@@ -5,13 +5,13 @@ import { containerOn } from "../host/survey/kubeadm-files";
 import type { Survey } from "../host/survey/survey";
 import type { KubeadmPart } from "../render/kubeadm";
 
-const RECORD = `${GENERATED}/release/record.json`;
+export const RELEASE_RECORD = `${GENERATED}/release/record.json`;
 
 /** Written only when the node is healthy on that version, so it tells a finished upgrade from one that has begun. */
-export const writeRelease = (version: string): Script => writeRecord(RECORD, { version });
+export const writeRelease = (version: string): Script => writeRecord(RELEASE_RECORD, { version });
 
 export const recordedRelease = (survey: Survey): string | undefined =>
-  readRecord<{ version: string }>(survey, RECORD)?.version;
+  readRecord<{ version: string }>(survey, RELEASE_RECORD)?.version;
 
 /** As the tag in a static pod's manifest has it. */
 export function versionOfPod(survey: Survey, part: KubeadmPart): string | undefined {

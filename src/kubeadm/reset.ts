@@ -43,6 +43,7 @@ import type { Shell } from "../ssh/shell";
 import { runKubeadm } from "./commands";
 import { SPARE_BYTES } from "./etcd/snapshot";
 import { clearPodNetwork } from "./pod-network-reset";
+import { REMOVE_TIMERS } from "./timers/findings";
 
 const MEMBER = `${ETCD_DATA}/member`;
 
@@ -160,6 +161,7 @@ export async function releaseAddress(connection: Shell): Promise<void> {
 export async function resetMember(connection: Shell, progress: Progress, isWipedNext: boolean = false): Promise<void> {
   const files = [CNI_CONFIG, NODE_SCRIPT, `${UNITS}/${NETWORK_UNIT}`].map((path) => ({ path }));
   await releaseAddress(connection);
+  await connection.run("remove its timers", REMOVE_TIMERS);
   const leave = (survey: Survey, folder: string): Script =>
     lines(
       CLEAR_NETWORK,

@@ -49,7 +49,6 @@ export async function readStoredSecrets(
     const { code, stdout } = await connection.attempt(
       askEtcd(connection, "get", from, `${folder}0`, `--limit=${PAGE}`, "-w", "json"),
     );
-    // A reviewer's login runs no script.
     if (code !== 0 || !stdout.startsWith("{")) return undefined;
     const page = JSON.parse(stdout) as Page;
     for (const { key, value = "" } of page.kvs ?? []) {

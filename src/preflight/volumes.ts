@@ -1,6 +1,8 @@
 import { onFailure, sh } from "../base";
 import type { HostProblem } from "../host/checks/check";
 import { isBuilt, type SeenHost, type Site, type SiteVolume } from "../host/checks/site";
+import { ReviewerConnection } from "../host/reviewer/connection";
+import { KIND_OF_PATH } from "../host/reviewer/queries";
 import type { Host } from "../ssh/host";
 import type { Shell } from "../ssh/shell";
 
@@ -36,20 +38,18 @@ export async function checkVolumes(
       ({ hostPath }) => !isProvided(hostPath) && (isBuilt(seen) || !MADE_LATER.test(hostPath)),
     );
     if (seen.role !== "control-plane" || needed.length === 0) return [];
-    const script = sh`for path in ${needed.map(({ hostPath }) => hostPath)}; do
-  if [ -d "$path" ]; then found=folder; elif [ -f "$path" ]; then found='file'; elif [ -S "$path" ]; then found=socket
-  elif [ -e "$path" ]; then found=other; elif [ -d "$(dirname "$path")" ]; then found=missing; else found=orphan; fi
-  echo "volume $found"
-done`;
-    const answer = await connect(seen.host)
-      .attempt(script)
-      .catch(onFailure(() => undefined));
-    // A reviewer's login runs no script, and gives no such line.
-    return [...(answer?.stdout ?? "").matchAll(/^volume (\w+)$/gm)].flatMap(([, found = ""], index) => {
-      const volume = needed[index];
-      const fault = volume && volumeFault(volume, found);
+    const connection = connect(seen.host);
+    const script = sh`for path in ${needed.map(({ hostPath }) => hostPath)}; do ${KIND_OF_PATH}; done`;
+    const answer = await (connection instanceof ReviewerConnection
+      ? connection.ask("volumes")
+      : connection.attempt(script).then(({ stdout }) => stdout)
+    ).catch(onFailure(() => undefined));
+    const kinds = new Map([...(answer ?? "").matchAll(/^(\w+) (.*)$/gm)].map(([, found, path]) => [path, found]));
+    return needed.flatMap((volume) => {
+      const found = kinds.get(volume.hostPath);
+      const fault = found && volumeFault(volume, found);
       const fix = "put it on every control plane with os.files, or correct hostPath or pathType";
-      const cause = `${fault}, and ${volume?.key} mounts it as ${volume?.name}`;
+      const cause = `${fault}, and ${volume.key} mounts it as ${volume.name}`;
       return fault ? { node: seen.host.name, check: "volumes", stops: "always", cause, fix } : [];
     });
   };

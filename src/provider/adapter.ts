@@ -10,6 +10,7 @@ import {
   type Tree,
   whenKnown,
 } from "../base";
+import type { Fact } from "../drift";
 import { abridged, applyPolicy, changeOf, type Finding, finding, placeOf, unheld } from "../drift";
 import { readStamp, type Stamp } from "../host/stamp";
 import type { Survey } from "../host/survey/survey";
@@ -19,7 +20,8 @@ import type { Diff, Inputs, Observed, Old, Scope, Step } from "../resources/reso
 import type { Run } from "../run/run";
 import { type Change, changesBetween } from "./diff";
 import { Inspector, policyOf, refuseDisruption } from "./inspector";
-import { Reporter, type Verdict } from "./reporter";
+import { Masking } from "./masking";
+import { fileSink, Reporter, type Sink, type Verdict } from "./reporter";
 import { Summary } from "./summary";
 
 /** Format 1 differs only in how its keys are packed, so it is read too. */
@@ -76,6 +78,9 @@ function oldOf(urn: string, { id, inputs, outputs }: StoredResource): OldState {
   return { id, inputs: storedInputs(urn, inputs), outputs };
 }
 
+const changesIn = (before: Inputs, after: Inputs): [string, Change][] =>
+  changesBetween({ ...before, access: null }, { ...after, access: null });
+
 const scopeOf = (resource: AnyResourceType, inputs: Inputs): Scope => resource.scope?.(inputs) ?? {};
 
 const stampIn = ({ machine }: Scope, world?: Observed): Stamp | undefined =>
@@ -107,6 +112,10 @@ function diffOf(
   return { ...Object.assign({}, ...diffs), refusals: diffs.flatMap(({ refusals = [] }) => refusals) };
 }
 
+function factsOf(resource: AnyResourceType, inputs: Inputs, world: Observed): Fact[] {
+  return [...(world.survey ? [{ kind: "answer" } as const] : []), ...(resource.facts?.(inputs, world) ?? [])];
+}
+
 /** A member that moves to another address is drained at the old one first. */
 function drainOf({ rows, machine }: Scope): Finding[] {
   if (!rows?.node || !machine?.deleteBeforeReplace) return [];
@@ -122,13 +131,16 @@ export class Adapter {
   /** The URNs at which a refresh has found drift. */
   private readonly refreshed = new Set<string>();
   private readonly summary: Summary;
+  private readonly masking: Masking;
   readonly inspector: Inspector;
 
   constructor(
     private readonly run: Run,
     private readonly secrets: Secrets,
+    sink: Sink | undefined = fileSink(run.options.reviewFile),
   ) {
-    this.reporter = new Reporter(secrets, run.options.reviewFile);
+    this.masking = new Masking(run, secrets);
+    this.reporter = new Reporter(secrets, sink);
     this.summary = new Summary(secrets);
     this.inspector = new Inspector(run, this.reporter);
   }
@@ -137,8 +149,8 @@ export class Adapter {
   async check(urn: string, olds: Tree, news: Tree, progress: Progress): Promise<Tree> {
     const { resource, stack } = this.place(urn);
     refuseDecommissionInUp(this.run.options, stack);
-    const inputs = inputsOf(news);
-    const checked = { ...inputs, format: STATE_FORMAT };
+    const checked = { ...inputsOf(news), format: STATE_FORMAT };
+    const inputs = this.masking.prepare(resource.type, inputsOf(news));
     const scope = scopeOf(resource, inputs);
     this.run.roster.claim(scope);
     if (Object.keys(olds).length === 0) {
@@ -154,7 +166,7 @@ export class Adapter {
       this.reporter.about(inputs).refuse(refusalsOf(resource, inputs, world, stack));
       return checked;
     }
-    const before = { ...storedInputs(urn, olds), access: inputs.access };
+    const before = this.masking.prepare(resource.type, { ...storedInputs(urn, olds), access: checked.access });
     const verdict = await this.inspector.verdict(resource, before, inputs, stack, progress);
     this.verdicts.set(urn, verdict);
     return { ...checked, ...this.driftInput(verdict) };
@@ -168,10 +180,11 @@ export class Adapter {
     progress: Progress,
   ): Promise<ResourceDiff> {
     const { resource, stack } = this.place(urn);
-    const old = oldOf(urn, stored);
-    const inputs = inputsOf(news);
+    const [stated, wanted] = [storedInputs(urn, stored.inputs), inputsOf(news)];
+    const old = { ...stored, inputs: this.masking.prepare(resource.type, stated) };
+    const inputs = this.masking.prepare(resource.type, wanted);
     const reporter = this.reporter.about(inputs);
-    const changes = changesBetween({ ...old.inputs, access: null }, { ...inputs, access: null });
+    const changes = changesIn(stated, wanted);
     // A refresh asks for a diff with no Check before it, and must neither refuse nor replace.
     const verdict = this.verdicts.get(urn);
     if (!verdict) {
@@ -194,12 +207,13 @@ export class Adapter {
     const drift = ignored.includes("drift") ? [] : verdict.drift;
     const planned = replace ? (was === is ? [] : drainOf(scope)) : verdict.planned;
     reporter.cover(before.rows);
+    if (world && reporter.isReview) reporter.facts(factsOf(resource, old.inputs, world));
     if (replace) progress.warn("This is a different machine, so it is set up from scratch.");
     const shown = replace && !reporter.isReview ? [] : [...drift, ...stale];
     reporter.tell({ ...verdict, drift: shown, planned }, progress, before.rows?.mirror ? "Mirror" : undefined);
     if (changes.length > 0 || planned.length > 0 || replace)
       this.summary.addUpdate({
-        ...{ type: resource.type, scope, before: old.inputs, after: inputs, removals: verdict.removals },
+        ...{ type: resource.type, scope, before: stated, after: wanted, removals: verdict.removals },
         isReplaced: replace,
         paths: changes.map(([path]) => path),
         planned: verdict.sure || replace ? planned : undefined,
@@ -234,10 +248,10 @@ export class Adapter {
     stored?: StoredResource,
   ): Promise<{ id: string; outputs: Tree }> {
     const { resource, stack } = this.place(urn);
-    const inputs = inputsOf(news);
     const progress = this.haltable(asked);
     const id = stored?.id ?? randomUUID();
     const old = stored && oldOf(urn, stored);
+    const inputs = this.masking.prepareChange(resource.type, inputsOf(news), old?.inputs);
     let touched = false;
     const touch = (): void => {
       touched = true;
@@ -246,6 +260,7 @@ export class Adapter {
       const world = (await resource.observe?.(inputs, this.run.freshObserver(progress, !old), !old)) ?? {};
       const scope = scopeOf(resource, inputs);
       failIfAny(refusalsOf(resource, inputs, world, stack, old));
+      if (!old || changesIn(old.inputs, inputs).length > 0) await this.masking.noteChange(inputs, progress);
       const outputs = await resource.converge?.(inputs, world, {
         ...progress,
         run: this.run,
@@ -275,7 +290,8 @@ export class Adapter {
     }
     const { inputs } = oldOf(urn, stored);
     const { resource, stack } = this.place(urn);
-    const verdict = await this.inspector.verdict(resource, inputs, inputs, stack, progress);
+    const prepared = this.masking.prepare(resource.type, inputs);
+    const verdict = await this.inspector.verdict(resource, prepared, prepared, stack, progress);
     this.reporter.tell(verdict, progress);
     const found = this.driftInput(verdict);
     if (found.drift) this.refreshed.add(urn);
@@ -296,6 +312,7 @@ export class Adapter {
     };
     // A wrong name must stop the destroy at its first resource, and not only at the first machine.
     refuseDecommissionOfOther(step);
+    await this.masking.noteChange(old.inputs, step);
     await resource.remove?.(old.inputs, step).catch((error: unknown) => Promise.reject(this.causeOf(error)));
   }
 

@@ -1,10 +1,13 @@
 import { appendFileSync } from "node:fs";
-import { type Failure, failIfAny, isTree, mapValues, type Progress, pick, type Secrets } from "../base";
+import { type Failure, failIfAny, mapValues, type Progress, pick, type Secrets } from "../base";
+import type { Fact } from "../drift";
 import { abridged, type Check, describeFinding, type Finding, NEEDS, type Notice, unheld } from "../drift";
 import type { Inputs, Scope } from "../resources/resource-type";
 import { type Changes, describeChanges, isEmpty } from "../review/changes";
-import type { Entry, Message, Row, Status } from "../review/report";
-import type { Host } from "../ssh/host";
+import type { Entry, Message, ReviewLine, Row, Status } from "../review/report";
+import { MIRROR } from "../run/mirror-access";
+import { NotCovered } from "../run/not-covered";
+import { type Host, hostsIn } from "../ssh/host";
 
 /** The result of checking one resource. */
 export interface Verdict {
@@ -20,28 +23,30 @@ export interface Verdict {
   sure: boolean;
 }
 
-function hostsIn(value: unknown): Host[] {
-  if (isTree(value) && value.ssh && typeof value.address === "string") return [value as unknown as Host];
-  return isTree(value) || Array.isArray(value) ? Object.values(value).flatMap(hostsIn) : [];
+/** Takes what a review finds. */
+export type Sink = (line: ReviewLine) => void;
+
+export function fileSink(file?: string): Sink | undefined {
+  return file ? (line) => appendFileSync(file, `${JSON.stringify(line)}\n`) : undefined;
 }
 
-/** Tells the user what was found: in Pulumi's display, and in the file that `airlock drift` has asked for, if any. */
+/** Tells the user what was found: in Pulumi's display, and in the report of `airlock drift`, if there is one. */
 export class Reporter {
   constructor(
     private readonly secrets: Secrets,
-    private readonly file?: string,
+    private readonly sink?: Sink,
     private readonly said: Set<string> = new Set(),
     private readonly hosts: Host[] = [],
   ) {}
 
   /** For one resource, whose machines it then knows by name. */
   about({ access }: Inputs): Reporter {
-    return this.isReview ? new Reporter(this.secrets, this.file, this.said, hostsIn(access)) : this;
+    return this.isReview ? new Reporter(this.secrets, this.sink, this.said, hostsIn(access)) : this;
   }
 
   /** A review goes on past every refusal, so that one hides no finding. */
   get isReview(): boolean {
-    return Boolean(this.file);
+    return Boolean(this.sink);
   }
 
   cover(rows: Scope["rows"] = {}): void {
@@ -73,10 +78,14 @@ export class Reporter {
     for (const notice of acceptedNotices) record("accepted", notice);
   }
 
+  facts(facts: Fact[]): void {
+    for (const fact of facts) this.sink?.({ fact });
+  }
+
   summarize(changes: Changes, progress: Progress): void {
     if (isEmpty(changes)) return;
     progress.info(describeChanges(changes).join("\n"));
-    if (this.file) appendFileSync(this.file, `${JSON.stringify({ changes })}\n`);
+    this.sink?.({ changes });
   }
 
   takeover(findings: Finding[], progress: Progress): void {
@@ -91,21 +100,22 @@ export class Reporter {
 
   unseen(failure: Failure, progress: Progress): void {
     if (this.once(failure.message)) progress.warn(`Not checked. ${failure.message}`);
-    this.recordFailure("unknown", failure);
+    if (failure instanceof NotCovered)
+      this.recordFailure("warning", failure, failure.what.startsWith(MIRROR) ? "Mirror" : "Cluster");
+    else this.recordFailure("unknown", failure);
   }
 
   refuse(failures: Failure[]): void {
     if (!this.isReview) failIfAny(failures);
-    for (const failure of failures) this.recordFailure("warning", failure);
+    for (const failure of failures) this.recordFailure("warning", failure, "Host");
   }
 
   once(text: string): boolean {
     return !this.said.has(text) && Boolean(this.said.add(text));
   }
 
-  private recordFailure(status: Status, { what, reason = "", fix }: Failure): void {
+  private recordFailure(status: Status, { what, reason = "", fix }: Failure, check?: Check): void {
     const [, node = "stack", subject = what] = /^([^\s:]+): (.*)$/s.exec(what) ?? [];
-    const check = status === "unknown" ? undefined : "Host";
     this.record({ node, status, check, subject, found: reason, wanted: "", fix });
   }
 
@@ -117,6 +127,6 @@ export class Reporter {
   private send(message: Message): void {
     const named = "row" in message ? message.row.name : message.entry.node;
     const at = this.hosts.find(({ name }) => name === named)?.address;
-    if (this.file) appendFileSync(this.file, `${JSON.stringify({ ...message, at: at && this.secrets.redact(at) })}\n`);
+    this.sink?.({ ...message, at: at && this.secrets.redact(at) });
   }
 }

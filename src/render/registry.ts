@@ -26,6 +26,8 @@ type Instance = (typeof INSTANCES)[number];
 const unitOf = (instance: Instance): string => `airlock-registry-${instance}.service`;
 export const REGISTRY_UNITS = INSTANCES.map(unitOf);
 
+/** Of an instance that runs in Docker. */
+export const containerName = (instance: Instance): string => `airlock-registry-${instance}`;
 export const instanceConfig = (instance: Instance): string => `${REGISTRY_FOLDER}/${instance}.yaml`;
 export const PULL_LOGINS = `${REGISTRY_FOLDER}/pull.htpasswd`;
 

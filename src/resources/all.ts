@@ -3,6 +3,7 @@ import { addonRelease } from "./addon/release";
 import { cluster } from "./cluster/cluster";
 import { secretEncryption } from "./cluster/secret-encryption";
 import { clusterServices } from "./cluster/services";
+import { timers } from "./cluster/timers";
 import { upgrade } from "./cluster/upgrade";
 import { workloads } from "./cluster/workloads";
 import { hostChecks } from "./host-checks";
@@ -20,6 +21,7 @@ import { podRoutes } from "./network/pod-routes";
 import { guestPool } from "./pool/guest-pool";
 import { poolLogin } from "./pool/pool-login";
 import type { Inputs, Observed, ResourceType } from "./resource-type";
+import { maskingKey } from "./review/masking-key";
 import { nodeRuntime } from "./runtime/node-runtime";
 
 export type AnyResourceType = ResourceType<Inputs, Record<string, unknown>, Observed>;
@@ -39,6 +41,7 @@ export const RESOURCE_TYPES = [
   clusterServices,
   secretEncryption,
   workloads,
+  timers,
   podRanges,
   podRoutes,
   poolLogin,
@@ -48,4 +51,5 @@ export const RESOURCE_TYPES = [
   registryImage,
   registryCheck,
   builtImage,
+  maskingKey,
 ] as unknown as AnyResourceType[];

@@ -1,6 +1,7 @@
 import { notice } from "../drift";
 import type { Site } from "../host/checks/site";
 import type { DriftOptions } from "../run/options";
+import type { DriftPolicy } from "../spec/schema/cluster";
 import { type Checked, checkSite, refuseHosts, stopsRun } from "./check-site";
 import type { NoOutputs, ResourceType } from "./resource-type";
 import { TYPES } from "./tokens";
@@ -8,6 +9,8 @@ import { TYPES } from "./tokens";
 export interface HostCheckInputs {
   /** The machines' names and addresses, so that a new one is checked again when `up` reaches it. */
   machines: string[];
+  /** With a reviewer: what decides a review and changes no machine, so that a new value still makes a baseline old. */
+  review?: Pick<DriftPolicy, "maxDisruption" | "accept"> & Pick<Site, "waived">;
   access: DriftOptions & { site: Site };
 }
 

@@ -1,5 +1,5 @@
 import type { Failure } from "../base";
-import type { Finding, Notice, Repairing } from "../drift";
+import type { Fact, Finding, Notice, Repairing } from "../drift";
 import type { Survey } from "../host/survey/survey";
 import type { DriftOptions } from "../run/options";
 import type { RosterClaim } from "../run/roster";
@@ -86,6 +86,8 @@ export interface ResourceType<I extends Inputs, O = NoOutputs, W extends object 
   /** Changes nothing. A `Failure` here means "cannot look", and never "gone". */
   observe?(inputs: I, observer: Observer, isNew: boolean): Promise<W & Observed>;
   compare?(inputs: I, world: W, stack: string): Comparison;
+  /** For the summary of a site in a review: what is so, whether or not it is wrong. */
+  facts?(inputs: I, world: W): Fact[];
   /** In place of `compare` for a new resource: how something that Airlock did not make differs from the spec. */
   takeover?(inputs: I, world: W): Finding[];
   /** They are tried one by one, in a preview and again before `converge`. */

@@ -4,12 +4,15 @@ import { mapValues, omit, sha256, type Tree } from "../base";
 import type { MirrorImage } from "../bundle/mirror-survey";
 import type { Program } from "../files/managed";
 import type { ClusterSettings } from "../render/cluster-settings";
+import { schedulesOf } from "../render/timers";
 import { MASKED } from "../review/changes";
 import type { OsSettings } from "../spec/file/os";
-import type { ObjectsInputs } from "./addon/objects";
+import type { ObjectsInputs } from "./addon/inputs";
 import type { ClusterInputs } from "./cluster/inputs";
 import type { EncryptionInputs } from "./cluster/secret-encryption";
 import type { ServiceInputs } from "./cluster/services";
+import type { TimerInputs } from "./cluster/timers";
+import type { HostCheckInputs } from "./host-checks";
 import type { MemberInputs } from "./member/inputs";
 import type { BuiltImageInputs } from "./mirror/built-image";
 import type { CredentialInputs } from "./mirror/credentials";
@@ -160,6 +163,14 @@ const REGISTRY: Terms<RegistryInputs> = {
 };
 
 const TERMS = {
+  [TYPES.hostChecks]: {
+    settings: {
+      "drift.maxDisruption": ({ review }) => review?.maxDisruption ?? "drain",
+      "drift.accept": ({ review }) => review?.accept ?? [],
+      ignoreHostChecks: ({ review }) => review?.waived ?? [],
+    },
+    derived: ["machines", "review"],
+  } satisfies Terms<HostCheckInputs>,
   [TYPES.mirrorCredentials]: {
     settings: {
       "mirror.caGeneration": ({ caGeneration }) => caGeneration,
@@ -169,7 +180,11 @@ const TERMS = {
   } satisfies Terms<CredentialInputs>,
   [TYPES.registry]: REGISTRY,
   [TYPES.registryImage]: {
-    settings: { "mirror.container.image": ({ image }) => image.target, os: osOf },
+    settings: {
+      "mirror.container.image": ({ image }) => image.target,
+      os: osOf,
+      "drift.reviewerKey": ({ reviewerKey }) => reviewerKey,
+    },
     contents: { "trusted CA": trustedCas },
     brings: { mirror: ({ address }) => `${address}, in Docker` },
   } satisfies Terms<RegistryImageInputs>,
@@ -194,18 +209,33 @@ const TERMS = {
   [TYPES.workerNode]: { ...MEMBER, brings: { workers: machine } },
   [TYPES.clusterServices]: {
     settings: { dns: ({ dns }) => dns, kubeProxy: ({ kubeProxy }) => kubeProxy },
-    derived: ["cluster"],
+    derived: ["cluster", "reviewedOn"],
   } satisfies Terms<ServiceInputs>,
   [TYPES.secretEncryption]: {
     contents: { encryption: ({ key }) => ({ "of every stored Secret": key }) },
     brings: { encryption: () => "of every stored Secret" },
   } satisfies Terms<EncryptionInputs>,
+  [TYPES.timers]: {
+    settings: {
+      backups: ({ backups }) => backups,
+      "certificates.autoRenew": ({ renewWithinDays: days }) => days && `${days} days before their end`,
+      "etcd.defragment": ({ defragment }) => defragment,
+    },
+    derived: ["controlPlanes", "fixed", "etcdPrefix"],
+    brings: {
+      timers: (inputs) =>
+        schedulesOf(inputs)
+          .map(([job, schedule]) => `${job} (${schedule})`)
+          .join(", "),
+    },
+  } satisfies Terms<TimerInputs>,
   [TYPES.poolLogin]: { brings: { allowPools: () => "a login for the workers of other stacks" } },
   [TYPES.addonObjects]: {
     contents: {
       "add-on": ({ name, objects }) =>
         Object.fromEntries(Object.entries(objects).map(([id, digest]) => [`${name} ${id}`, digest])),
     },
+    derived: ["isReviewed"],
     brings: { "add-ons": ({ name }) => name },
   } satisfies Terms<ObjectsInputs>,
 };

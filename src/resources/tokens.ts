@@ -23,6 +23,8 @@ export const TYPES = {
   registryImage: "airlock:index:RegistryImage",
   registryCheck: "airlock:index:RegistryCheck",
   builtImage: "airlock:index:BuiltImage",
+  timers: "airlock:index:Timers",
+  maskingKey: "airlock:index:MaskingKey",
 } as const;
 
 export const FUNCTIONS = {

@@ -1,5 +1,6 @@
 import { COLUMNS } from "../drift";
 import { describeChanges } from "./changes";
+import { type Cell, cellsOf, FLEET_COLUMNS, type Fleet, summaryOfFleet } from "./fleet";
 import { fieldsOf, listedFindings, nodesOf, type Report, summaryOf } from "./report";
 
 /** Longer than any run of backticks in the text. */
@@ -17,16 +18,26 @@ function codeBlock(text: string): string {
   return `${fence}\n${text}\n${fence}`;
 }
 
+const line = (cells: readonly string[]): string => `| ${cells.join(" | ")} |`;
+const codeInCell = (text: string): string => code(text.replaceAll("|", "\\|"));
+
+export function renderFleetMarkdown(fleet: Fleet): string {
+  const cell = ({ text, status }: Cell): string =>
+    status && status !== "clean" ? `**${codeInCell(text)}**` : codeInCell(text);
+  const table = [FLEET_COLUMNS, FLEET_COLUMNS.map(() => "---"), ...fleet.sites.map((site) => cellsOf(site).map(cell))];
+  const reports = fleet.sites
+    .filter(({ findings }) => findings.length > 0 || fleet.sites.length === 1)
+    .map((site) => renderMarkdown(site).replace(/^## /, () => `## ${code(site.name)}: `));
+  return [`# ${summaryOfFleet(fleet)}`, table.map(line).join("\n"), ...reports].join("\n\n");
+}
+
 export function renderMarkdown(report: Report): string {
-  const line = (cells: readonly string[]): string => `| ${cells.join(" | ")} |`;
   const cell = (status?: string): string =>
     status === undefined || status === "clean" ? (status ?? "") : `**${status}**`;
   const grid = [
     line(["", ...COLUMNS]),
     line(Array(COLUMNS.length + 1).fill("---")),
-    ...report.rows.map(({ name, checks }) =>
-      line([code(name.replaceAll("|", "\\|")), ...COLUMNS.map((check) => cell(checks[check]))]),
-    ),
+    ...report.rows.map(({ name, checks }) => line([codeInCell(name), ...COLUMNS.map((check) => cell(checks[check]))])),
   ];
   const findings = listedFindings(report).flatMap((group) => [
     `- **${group.status}** on ${code(nodesOf(group, 50))}: ${code(group.subject)}`,

@@ -1,10 +1,12 @@
 import { groupBy, memo, omit, oneLine, sortedBy } from "../base";
+import type { Fact } from "../drift";
 import { type Check, COLUMNS, type Finding, type Notice } from "../drift";
 import { byName, type Changes, mergeChanges, namesIn } from "./changes";
+import { type SiteSummary, summarizeSite } from "./site";
 
 const REPORT_FORMAT = 1;
 /** The most pressing first. */
-const STATUSES = ["unknown", "drift", "deferred", "warning", "pending", "accepted"] as const;
+export const STATUSES = ["unknown", "drift", "deferred", "warning", "pending", "accepted"] as const;
 export type Status = (typeof STATUSES)[number];
 
 export interface Entry extends Pick<Finding, "node" | "subject" | "found" | "wanted"> {
@@ -22,6 +24,8 @@ export interface Row {
 
 /** One line from the provider to `airlock drift`. `at` is the address of the machine that it names. */
 export type Message = ({ entry: Entry } | { row: Row }) & { at?: string };
+
+export type ReviewLine = Message | { fact: Fact } | { changes: Changes };
 
 /** Two clusters of one stack may each have a `cp1`. */
 function disambiguate(messages: Message[]): Message[] {
@@ -46,6 +50,7 @@ export interface Report {
   /** A check that does not apply to a row is left out, unless it has a finding there. */
   rows: (Row & { checks: Partial<Record<Check, Status | "clean">> })[];
   findings: Group[];
+  site: SiteSummary;
   /** What `pulumi up` would do because of the program. Absent if that is nothing. */
   changes?: Changes;
 }
@@ -68,7 +73,7 @@ function grouped(entries: Entry[]): Group[] {
   );
   return sortedBy(
     groups,
-    ({ status, check, subject, nodes }) => `${STATUSES.indexOf(status)} ${check} ${subject} ${nodes}`,
+    ({ status, check, subject, nodes, found }) => `${STATUSES.indexOf(status)} ${check} ${subject} ${nodes} ${found}`,
   );
 }
 
@@ -109,8 +114,9 @@ function gridOf(covered: Row[], findings: Group[]): { row: Row; columns: Set<Che
   return grid.sort(({ row: a }, { row: b }) => kinds.indexOf(a.kind) - kinds.indexOf(b.kind) || byName(a.name, b.name));
 }
 
-export function buildReport(received: Message[], time: Date, changes: Changes[] = []): Report {
-  const messages = disambiguate(received);
+export function buildReport(received: ReviewLine[], time: Date): Report {
+  const messages = disambiguate(received.filter((each) => "entry" in each || "row" in each));
+  const changes = received.flatMap((each) => ("changes" in each ? each.changes : []));
   const covered = new Map(
     messages.flatMap((each) => ("row" in each ? [[`${each.row.kind} ${each.row.name}`, each.row]] : [])),
   );
@@ -144,15 +150,22 @@ export function buildReport(received: Message[], time: Date, changes: Changes[] 
     result: has("unknown") ? "unknown" : has("drift", "deferred") ? "drift" : "clean",
     rows: grid.map(({ row, columns }) => ({ ...row, checks: checksOf(row, columns) })),
     findings,
+    site: summarizeSite(received.flatMap((each) => ("fact" in each ? each.fact : []))),
     changes: changes.length > 0 ? mergeChanges(changes) : undefined,
   };
 }
 
-export function summaryOf({ result, findings }: Report): string {
-  const counts = STATUSES.flatMap((status) => {
+/** The statuses that occur, the most pressing first. A finding counts once for each of its nodes. */
+export function countsOf({ findings }: Report): [Status, number][] {
+  return STATUSES.flatMap((status): [Status, number][] => {
     const count = findings.filter((each) => each.status === status).reduce((sum, { nodes }) => sum + nodes.length, 0);
-    return count > 0 ? `${count} ${status}` : [];
+    return count > 0 ? [[status, count]] : [];
   });
+}
+
+export function summaryOf(report: Report): string {
+  const { result } = report;
+  const counts = countsOf(report).map(([status, count]) => `${count} ${status}`);
   const verdict = { clean: "No drift", drift: "Drift", unknown: "Not all could be checked" }[result];
   return counts.length > 0 ? `${verdict}: ${counts.join(", ")}` : verdict;
 }

@@ -23,6 +23,8 @@ export interface RunSettings {
   reviewFile?: string;
   /** Logs in to every machine as the reviewer, with this private key. */
   reviewerKeyFile?: string;
+  /** The inputs come from a baseline, and hold no secret. */
+  isBaseline?: boolean;
 }
 
 export function optionsIn(environment: NodeJS.ProcessEnv): RunSettings {

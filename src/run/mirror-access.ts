@@ -4,6 +4,7 @@ import { Registry } from "../oci/registry/client";
 import { dockerLogins } from "../oci/registry/docker-login";
 import type { Connection } from "../ssh/connection";
 import type { Host } from "../ssh/host";
+import { NotCovered } from "./not-covered";
 
 /** How the machine that runs Pulumi reaches a mirror. */
 export interface MirrorRoute {
@@ -17,13 +18,16 @@ export interface MirrorLogins extends MirrorRoute {
   pushUrl: string;
   pull?: Login;
   push?: Login;
+  /** In a baseline, in place of `pull`. */
+  needsLogin?: boolean;
 }
 
 /** What findings call it. */
 export const MIRROR = "mirror";
 
 export function atMirror(error: unknown): never {
-  throw error instanceof Failure ? new Failure(`${MIRROR}: ${error.what}`, error.reason, error.fix) : error;
+  if (!(error instanceof Failure)) throw error;
+  throw new (error instanceof NotCovered ? NotCovered : Failure)(`${MIRROR}: ${error.what}`, error.reason, error.fix);
 }
 
 type Connect = (host: Host) => Connection;

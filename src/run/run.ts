@@ -6,7 +6,9 @@ import pLimit from "p-limit";
 import { type Failure, fingerprint, memo, oneLine, onFailure, type Progress, sortedBy, waitUntilClear } from "../base";
 import { HostLock, Locked, LockingConnection } from "../host/lock";
 import type { OpenBundle } from "../host/programs/store";
-import { REVIEWER } from "../host/reviewer";
+import { REVIEWER } from "../host/reviewer/account";
+import { ReviewerConnection } from "../host/reviewer/connection";
+import { QUERIES, type QueryName } from "../host/reviewer/queries";
 import { awaitIdle } from "../host/steps";
 import type { Survey } from "../host/survey/survey";
 import { takeSurvey } from "../host/survey/take";
@@ -55,7 +57,14 @@ export class Run {
   }
 
   readonly connect = (host: Host): LockingConnection =>
-    memo(this.connections, fingerprint(host), () => new LockingConnection(this.loginTo(host)));
+    memo(this.connections, fingerprint(host), () => this.connectionTo(host));
+
+  /** The output of one of the fixed questions. Undefined if the reviewer's script there is too old to know it. */
+  async ask(host: Host, query: QueryName): Promise<string | undefined> {
+    const connection = this.connect(host);
+    if (connection instanceof ReviewerConnection) return connection.ask(query);
+    return (await connection.attempt(QUERIES[query](host.address))).stdout;
+  }
 
   /** Holds a host's lock until the run ends. All runs first ask for the same machine's, so that one of them gets through. */
   async lock(host: Host): Promise<void> {
@@ -98,11 +107,11 @@ export class Run {
 
   private readonly halt = (reason: Failure): void => this.halting.abort(reason);
 
-  private loginTo(host: Host): Host {
+  private connectionTo(host: Host): LockingConnection {
     const privateKeyFile = this.options.reviewerKeyFile;
-    if (!privateKeyFile) return host;
+    if (!privateKeyFile) return new LockingConnection(host);
     const ssh = { ...host.ssh, sudoPassword: undefined };
-    return hostOf(host.name, host.address, ssh, { user: REVIEWER, privateKeyFile });
+    return new ReviewerConnection(hostOf(host.name, host.address, ssh, { user: REVIEWER, privateKeyFile }));
   }
 
   private async lockFirst(): Promise<void> {
@@ -125,7 +134,12 @@ export class Run {
   private surveyInTurn(host: Host): Promise<Survey> {
     return new Promise((resolve, reject) =>
       this.surveying(() => {
-        const done = takeSurvey(this.connect(host), !this.options.withoutApi).then(resolve, reject);
+        const connection = this.connect(host);
+        const taking =
+          connection instanceof ReviewerConnection
+            ? connection.survey(!this.options.isBaseline)
+            : takeSurvey(connection, !this.options.withoutApi);
+        const done = taking.then(resolve, reject);
         return Promise.race([done, sleep(TURN_MS, undefined, { ref: false })]);
       }),
     );

@@ -1,12 +1,14 @@
 import { Failure, onFailure } from "../base";
 import { Locked } from "../host/lock";
 import { isJoined } from "../host/membership";
+import { COMPLETE, type QueryName } from "../host/reviewer/queries";
 import type { Survey } from "../host/survey/survey";
 import type { ClusterView } from "../kube/cluster-view";
 import { type ApiLogin, DirectApi } from "../kube/direct-api";
 import type { ApiRoute } from "../kube/kubectl-api";
 import { SERVING_REQUESTS, type SigningRequest } from "../kube/signing-requests";
 import { type Host, Unreachable } from "../ssh/host";
+import { NotCovered } from "./not-covered";
 import type { Observer, Run } from "./run";
 
 export interface SurveyedHost {
@@ -56,6 +58,13 @@ export function clusterView(
   { controlPlanes, pool }: ApiAccess,
   { run }: Pick<Observer, "run">,
 ): Promise<ClusterView | Failure> {
+  if (pool && !pool.poolToken) {
+    const [cause, fix] = [
+      "they belong to another stack, and a baseline holds no login",
+      "review this stack without --baseline",
+    ];
+    return Promise.resolve(new NotCovered(`${cluster}: the cluster's objects were not checked`, cause, fix));
+  }
   if (pool)
     return run
       .firstObserver()
@@ -72,6 +81,15 @@ export function clusterView(
       "repair the control planes, and try again; while a restore is running, this is expected",
     );
   });
+}
+
+/** The answer of the first control plane that has a whole one. Undefined if none has. */
+export function askCluster(controlPlanes: Host[], query: QueryName, run: Run): Promise<string | undefined> {
+  const answerOf = async (host: Host): Promise<string> => {
+    const answer = await run.ask(host, query);
+    return answer?.endsWith(`${COMPLETE}\n`) ? answer.slice(0, -COMPLETE.length - 1) : Promise.reject(new Error());
+  };
+  return Promise.any(controlPlanes.map(answerOf)).catch(() => undefined);
 }
 
 export const joinedIn = ({ seen }: { seen: SurveyedHost[] }): SurveyedHost[] =>

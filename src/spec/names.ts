@@ -83,3 +83,6 @@ export const NODE_SYSCTLS: Record<string, string> = {
 export const IPV6_SYSCTLS = { "net.ipv6.conf.all.forwarding": "1", "net.ipv6.conf.all.disable_ipv6": "0" };
 
 export const KUBERNETES_SYSCTLS = Object.keys({ ...NODE_SYSCTLS, ...IPV6_SYSCTLS });
+
+/** Where the API server keeps its objects in etcd. */
+export const DEFAULT_ETCD_PREFIX = "/registry";

@@ -82,6 +82,14 @@ export class Connection implements Shell {
     );
   }
 
+  /** For a login whose forced command takes `word` in place of a script. */
+  protected choose(word: string, seconds: number): Promise<Result> {
+    return this.channels(async () => {
+      this.user = (await this.logins.first()).user;
+      return this.exchange(await this.logins.open(word, seconds), sh`:`, { seconds });
+    });
+  }
+
   /** Runs a script, and gives its input and output as one stream. */
   async converse(script: Script): Promise<Duplex> {
     const channel = await this.openChannel();

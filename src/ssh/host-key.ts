@@ -59,6 +59,17 @@ function entriesOf(target: Target, name: string): { own: Entries[]; known: Known
   return { own, all, known: { trusted: keysOf("trusted"), authorities: keysOf("authorities"), revoked } };
 }
 
+const nameOf = ({ host, port, keyAlias }: Target): string => keyAlias ?? knownName(host, port);
+
+/** What `ssh.hostKey` would have to be for another machine to trust the same host. Undefined if no key of it is known. */
+export function trustedKeyOf(target: Target): string | undefined {
+  if (target.hostKey) return target.hostKey;
+  const { trusted, revoked } = entriesOf(target, nameOf(target)).known;
+  const sound = trusted.filter((key) => !revoked.some((each) => each.equals(key)));
+  const [key] = ALGORITHMS.flatMap(([, type]) => sound.filter((each) => keyType(each) === type));
+  return key && `${keyType(key)} ${key.toString("base64")}`;
+}
+
 function remember(file: string, name: string, key: Buffer): void {
   const path = expandPath(file);
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
@@ -72,8 +83,8 @@ function remember(file: string, name: string, key: Buffer): void {
 
 /** `open` gives a connection of its own, on which to ask for the host's certificate. */
 export async function hostKeyCheck(target: Target, open: () => Promise<Duplex>): Promise<HostKeyCheck> {
-  const { host, port, hostKey, keyAlias, knownHostsFiles } = target;
-  const [name, file = ""] = [keyAlias ?? knownName(host, port), ...knownHostsFiles];
+  const { host, hostKey, keyAlias, knownHostsFiles } = target;
+  const [name, file = ""] = [nameOf(target), ...knownHostsFiles];
   const pinnedPrint = hostKey?.startsWith("SHA256:") ? hostKey.replace(/=$/, "") : undefined;
   const { own, known, all } = entriesOf(target, name);
   const certificate = known.authorities.length > 0 ? await fetchCertificate(await open(), target.seconds) : undefined;

@@ -1,4 +1,4 @@
-import { Failure, fingerprint, omit } from "../base";
+import { Failure, fingerprint, isTree, omit } from "../base";
 import type { SshOptions } from "../spec/schema/cluster";
 
 /** A machine, and how to log in to it. */
@@ -7,6 +7,15 @@ export interface Host {
   name: string;
   address: string;
   ssh: SshOptions;
+}
+
+export const isHost = (value: unknown): value is Host =>
+  isTree(value) && Boolean(value.ssh) && typeof value.address === "string";
+
+/** The machines that some inputs name, at any depth. */
+export function hostsIn(value: unknown): Host[] {
+  if (isHost(value)) return [value];
+  return isTree(value) || Array.isArray(value) ? Object.values(value).flatMap(hostsIn) : [];
 }
 
 /** Nothing is known about the host. That never means that it is gone. */

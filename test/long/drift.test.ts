@@ -1,14 +1,19 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import type { Report } from "../../src/review/report";
-import { createKey } from "../lab/hosts/ssh";
 import { Lab, type Spec } from "../lab/lab";
 import { checkPods } from "../lab/pods";
 import { debianPrograms } from "../lab/sources/debian";
 import { eventually } from "../lab/wait";
 import { images } from "../support/images";
 import { HOSTS, NODES } from "../support/main-job";
+import {
+  askAsReviewer,
+  createReviewerKey,
+  expectSameFindings,
+  reviewByPreview,
+  writeBaseline,
+} from "../support/review";
 import {
   diskState,
   editSpec,
@@ -35,11 +40,7 @@ const UNITS = [
   ...["pull", "push"].map((name) => `mirror airlock-registry-${name}`),
 ];
 
-async function drift(...flags: string[]) {
-  const { code, stdout, stderr } = await lab.run(["airlock", "drift", "--format=json", ...flags]);
-  const report: Report = JSON.parse(stdout || `"${stderr}"`);
-  return { code, report, lines: report.findings.map(({ status, nodes, subject }) => `${status} ${nodes}: ${subject}`) };
-}
+const drift = (...flags: string[]) => reviewByPreview(lab, ...flags);
 
 /** The id of each container that runs. */
 async function containers(): Promise<Record<string, string>> {
@@ -57,17 +58,18 @@ const settled = () => eventually("a clean preview", 90, () => expectClean(lab));
 
 beforeAll(async () => {
   lab = await Lab.start({ name: "drift", hosts: HOSTS });
-  const reviewerKey = await createKey(join(lab.folder, "reviewer"));
+  const reviewerKey = await createReviewerKey(lab);
   spec = editSpec(lab, (edited) => Object.assign(edited, { drift: { reviewerKey } }));
   edit(() => Object.assign(spec.workers[0], { labels: { line: "paint" } }));
   await lab.bundle();
   await up(lab);
   await checkPods(lab);
+  await writeBaseline(lab);
 });
 afterAll(() => lab?.down());
 
 test.each(BATCHES)(
-  "changes $name are named and repaired, and nothing else is restarted",
+  "changes $name are named alike by a preview and from a baseline, and are repaired, and nothing else is restarted",
   async ({ cases, restarts, units }) => {
     const pods = Object.entries(await containers()).filter(([name]) => !restarts?.test(name));
     for (const [host, script] of cases) await on(lab, host, script);
@@ -79,6 +81,7 @@ test.each(BATCHES)(
       cases.filter(([, , place]) => !places.some((each) => place.test(each))),
       places.join("\n"),
     ).toEqual([]);
+    await expectSameFindings(lab);
     if (untouched) expect(await disks()).toEqual(untouched);
 
     await up(lab);
@@ -132,7 +135,7 @@ test("a comment, a reordering, another spelling and a setting of someone else's 
     `${onHost} get cm coredns -o yaml | sed 's/ttl 30/ttl  30 # as agreed/' | ${onHost} replace -f -`,
   );
   await settled();
-  expect(await drift()).toMatchObject({ code: 0, report: { result: "clean", findings: [] } });
+  expect(await expectSameFindings(lab)).toMatchObject({ code: 0, report: { result: "clean", findings: [] } });
 });
 
 test("a pod that runs a wrong copy is restarted in place, even where the name on its node is right again", async () => {
@@ -161,6 +164,7 @@ test("a pod that runs a wrong copy is restarted in place, even where the name on
   expect(await succeeds(lab, ["preview"])).toMatch(
     /w1: pod lab-check\/web-w1 web\s+found: +sha256:.*\s+.*\s+disturbs: pod restart/,
   );
+  await expectSameFindings(lab);
   await up(lab);
   expect(await imageId()).not.toBe(wrong);
   expect(await containers()).toMatchObject(others);
@@ -177,7 +181,8 @@ test("a repair above the ceiling is deferred while others go on, and a change ab
   expect(said).toMatch(/deferred until .*\s+w2: its Node/);
   expect(await on(lab, "cp1", `grep -c -e --v=2 ${manifest}; stat -c %a /etc/cni/net.d/*`)).toBe("1\n644");
   await succeeds(lab, ["preview", "--expect-no-changes"]);
-  expect((await drift()).code).toBe(2);
+  await writeBaseline(lab);
+  expect((await expectSameFindings(lab)).code).toBe(2);
 
   for (const [change, cause] of [
     [(other) => Object.assign(other.kubelet, { maxPods: 99 }), /kubelet restart/],
@@ -213,7 +218,8 @@ test("an accepted finding stays through repairs and changes of its file, and dri
   );
   await expectReady(lab, NODES);
   await settled();
-  const { code, lines } = await drift();
+  await writeBaseline(lab);
+  const { code, lines } = await expectSameFindings(lab);
   expect([code, lines]).toEqual([
     0,
     [expect.stringMatching(/^accepted cp1: .*--v/), `accepted w1: ${kubelet} podPidsLimit`],
@@ -227,6 +233,7 @@ test("what Airlock cannot repair is reported with its remedy, and makes no updat
   await on(lab, "w1", `ctr -n k8s.io images tag ${nameOf("pause:")} docker.io/team/by-hand:1`);
   await lab.must(["kubectl", "run", "by-hand", "--image=team/by-hand:1"]);
   expect(await succeeds(lab, ["preview", "--expect-no-changes"])).toMatch(/cordoned\s+.*\s+fix: .*kubectl uncordon w2/);
+  await expectSameFindings(lab);
   const { code, lines } = await drift("--fail-on=warning");
   expect([code, lines.filter((line) => line.startsWith("warning"))]).toEqual([
     2,
@@ -253,14 +260,11 @@ test("the reviewer's login runs the survey and nothing else, and shared findings
     expect(stdout).toContain(format === "html" ? "pause:&#60;b&#62;`0`" : "pause:<b>`0`");
     expect(stdout).not.toContain("\x1b");
   }
-  const login = lab
-    .sshCommand("w1")
-    .map((word) => word.replace(lab.privateKeyFile, "reviewer").replace("root@", "airlock-review@"));
-  expect((await lab.run([...login, "touch /tmp/reached"])).stdout).toContain("machine-id");
+  expect((await askAsReviewer(lab, "w1", "touch /tmp/reached")).stdout).toContain("machine-id");
   await on(lab, "w1", "test ! -e /tmp/reached");
   edit(() => delete spec.drift.reviewerKey);
   await up(lab);
-  expect((await lab.run([...login, "true"])).stderr).toContain("Permission denied");
+  expect((await askAsReviewer(lab, "w1", "survey")).stderr).toContain("Permission denied");
 });
 
 test("a host that is off is unknown while the others are reviewed, and with live checks off none is looked at", async () => {

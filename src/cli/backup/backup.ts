@@ -1,5 +1,7 @@
 import { existsSync } from "node:fs";
 import { expandPath, Failure, formatBytes, sh } from "../../base";
+import { LAST_BACKUP_RECORD } from "../../files/places";
+import { writeRecord } from "../../host/records";
 import { readStamp } from "../../host/stamp";
 import { describeBackup, hasEtcd, takeBackup } from "../../kubeadm/etcd/backup";
 import { siteOf } from "../../preflight/site";
@@ -55,6 +57,10 @@ export async function backup(file: string, flags: Sealing & { out: string }): Pr
       await writeBackup(out, seal, async (add) => {
         for (const { name, size, open } of files) await add({ name, size, mode: 0o600 }, open());
       });
+      await connection.run(
+        "note the time of the backup",
+        writeRecord(LAST_BACKUP_RECORD, { takenAt: manifest.takenAt }),
+      );
       const size = formatBytes(files.reduce((sum, each) => sum + each.size, 0));
       const what = hasEtcd(survey) ? `etcd (${size}) and the keys` : "the keys alone, as etcd is external";
       const care = seal

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { createReadStream, existsSync } from "node:fs";
-import { open, rm } from "node:fs/promises";
+import { rm } from "node:fs/promises";
 import { pipeline, Readable } from "node:stream";
 import { createGunzip, createGzip } from "node:zlib";
 import { extract } from "tar-stream";
@@ -70,17 +70,27 @@ export async function writeBackup(
   }
 }
 
-async function unseal(path: string, identityFile?: string): Promise<Readable> {
-  const file = await open(expandPath(path));
-  const { buffer } = await file.read(Buffer.alloc(AGE_HEADER.length), 0).finally(() => file.close());
-  if (buffer.toString() !== AGE_HEADER) return createReadStream(expandPath(path));
+/** A path on this machine, or a file elsewhere, which can be read more than once. */
+export type BackupFile = string | { name: string; open(): Readable };
+
+async function startOf(stream: Readable): Promise<string> {
+  let start = "";
+  for await (const chunk of stream) {
+    start += (chunk as Buffer).toString("latin1", 0, AGE_HEADER.length);
+    if (start.length >= AGE_HEADER.length) break;
+  }
+  return start;
+}
+
+async function unseal(path: string, open: () => Readable, identityFile?: string): Promise<Readable> {
+  if (!(await startOf(open())).startsWith(AGE_HEADER)) return open();
   const decrypter = new (await import("age-encryption")).Decrypter();
   const keys = identityFile && readText(identityFile, "the age key").match(/AGE-SECRET-KEY-1\w+/g);
   if (keys === null) throw new Failure(`cannot read the age key ${identityFile}`, "it holds no AGE-SECRET-KEY line");
   if (!keys) decrypter.addPassphrase(passphrase(`${path} is encrypted, and no --identity is given`));
   try {
     for (const key of keys || []) decrypter.addIdentity(key);
-    return fromWeb(await decrypter.decrypt(toWeb(createReadStream(expandPath(path)))));
+    return fromWeb(await decrypter.decrypt(toWeb(open())));
   } catch {
     const cause = `the ${keys ? "key" : "passphrase"} is not the one that it was encrypted with, or its start is damaged`;
     throw new Failure(
@@ -93,15 +103,17 @@ async function unseal(path: string, identityFile?: string): Promise<Readable> {
 
 /** Hands each file to `take`, which reads it to its end, or returns `false` to stop there. */
 export async function readBackup(
-  path: string,
+  file: BackupFile,
   identityFile: string | undefined,
   take: (name: string, content: Readable) => Promise<unknown>,
 ): Promise<void> {
+  const { name: path, open } =
+    typeof file === "string" ? { name: file, open: () => createReadStream(expandPath(file)) } : file;
   const refuse = (reason: string): Failure =>
     new Failure(`cannot read the backup ${path}`, reason, "name a file that `airlock backup` wrote, or NODE:/folder");
-  if (!existsSync(expandPath(path))) throw refuse("there is no such file");
+  if (file === path && !existsSync(expandPath(path))) throw refuse("there is no such file");
   const entries = extract();
-  const source = await unseal(path, identityFile).catch((error: unknown) => {
+  const source = await unseal(path, open, identityFile).catch((error: unknown) => {
     throw error instanceof Failure ? error : refuse(messageOf(error));
   });
   pipeline(source, createGunzip(), entries, () => {});

@@ -14,8 +14,8 @@ import type { Run } from "../../run/run";
 import { joinedIn, type SurveyedHost, surveyAll } from "../../run/surveys";
 import type { LocatedSpec } from "../../spec/file/cluster-file";
 import { projectFileIn } from "../../spec/file/project-file";
-import type { Host } from "../../ssh/host";
-import { askPulumi, onStack } from "../pulumi";
+import { type Host, hostOf } from "../../ssh/host";
+import { readState } from "../stack-state";
 import { note } from "../terminal";
 import { bestOf } from "./backup";
 import { isStranded, refuseBackup, refuseOtherCluster, untriedFlags } from "./restore-checks";
@@ -50,7 +50,7 @@ export interface RestorePlan {
 function readStack({ stack, cwd, up }: RestoreFlags): StackMachines {
   if (projectFileIn(cwd) === undefined) return { machines: [] };
   try {
-    return machinesIn(askPulumi(["stack", "export", "--show-secrets", ...onStack(stack)], cwd));
+    return machinesIn(readState(stack, cwd));
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
     if (up)
@@ -117,7 +117,9 @@ export async function planRestore(spec: LocatedSpec, flags: RestoreFlags, run: R
   const state = readStack(flags);
   const [, name, folder = ""] = /^([a-z0-9.-]+):(\/.*)$/s.exec(flags.from) ?? [];
   const known = [...site.hosts, ...state.machines].map(({ host }) => host);
-  const holder = known.find((host) => host.name === name);
+  const { copyTo } = spec.backups ?? {};
+  const receiver = copyTo && hostOf(copyTo.address, copyTo.address, spec.ssh, copyTo.ssh);
+  const holder = [...known, ...(receiver ? [receiver] : [])].find((host) => host.name === name);
   if (name && !holder && !existsSync(expandPath(flags.from)))
     throw new Failure(
       `cannot read the backup ${flags.from}`,
@@ -125,7 +127,7 @@ export async function planRestore(spec: LocatedSpec, flags: RestoreFlags, run: R
       `name one of the control planes: ${controlPlanes.map((host) => host.name).join(", ")}`,
     );
   const source = await (holder
-    ? fromHost(flags.from, run.connect(holder), folder)
+    ? fromHost(flags.from, run.connect(holder), folder, flags.identity)
     : fromFile(flags.from, flags.identity));
   const { manifest } = source;
   failIfAny(refuseBackup(spec, manifest));

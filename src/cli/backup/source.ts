@@ -2,13 +2,13 @@ import { posix } from "node:path";
 import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { Failure, sh } from "../../base";
-import { SNAPSHOTS } from "../../files/places";
+import { BACKUPS, SNAPSHOTS } from "../../files/places";
 import { BACKUP_FILES, type BackupManifest, CHECKSUMS, MANIFEST } from "../../kubeadm/etcd/backup";
 import { verified } from "../../oci/content";
 import type { Connection } from "../../ssh/connection";
 import { download } from "../../ssh/download";
 import type { Shell } from "../../ssh/shell";
-import { readBackup } from "./file";
+import { type BackupFile, readBackup } from "./file";
 import { parseManifest } from "./restore-checks";
 
 /** Where a backup comes from. `node` is the machine that has it already. */
@@ -51,13 +51,24 @@ function receive(connection: Shell, folder: string, name: string, input: Readabl
   return connection.run(`receive ${name}`, sh`mkdir -p ${posix.dirname(path)}; cat > ${path}`, { input });
 }
 
-export async function fromHost(from: string, holder: Connection, folder: string): Promise<BackupSource> {
+/** `folder` may also be the file of a scheduled backup, which this machine reads and decrypts as it passes through. */
+export async function fromHost(
+  from: string,
+  holder: Connection,
+  folder: string,
+  identity?: string,
+): Promise<BackupSource> {
+  const size = (await holder.attempt(sh`[ -f ${folder} ] && stat -L -c %s ${folder}`)).stdout.trim();
+  if (size) {
+    const open = (): Readable => Readable.from(download(holder, folder, Number(size)), { objectMode: false });
+    return { ...(await fromArchive({ name: from, open }, identity)), node: holder.name };
+  }
   const { code, stdout } = await holder.attempt(sh`cat ${`${folder}/${MANIFEST}`}`);
   if (code !== 0)
     throw new Failure(
       `cannot read the backup ${from}`,
-      "there is no backup in that folder",
-      `name one in ${SNAPSHOTS}`,
+      "there is no such file, and no backup in such a folder",
+      `name a folder in ${SNAPSHOTS}, or a file in ${BACKUPS}`,
     );
   const copyTo: BackupSource["copyTo"] = async (connection, to) => {
     if (connection === holder) return holder.run("copy the backup", sh`cp -a ${folder}/. ${to}`, { seconds: 1800 });
@@ -67,14 +78,16 @@ export async function fromHost(from: string, holder: Connection, folder: string)
   return { manifest: parseManifest(stdout, from), node: holder.name, copyTo };
 }
 
-export async function fromFile(from: string, identity?: string): Promise<BackupSource> {
+export const fromFile = (path: string, identity?: string): Promise<BackupSource> => fromArchive(path, identity);
+
+async function fromArchive(from: BackupFile, identity?: string): Promise<BackupSource> {
   let manifest = "";
   await readBackup(from, identity, async (name, content) => {
     if (name === MANIFEST) manifest = await text(content);
     return false;
   });
   return {
-    manifest: parseManifest(manifest, from),
+    manifest: parseManifest(manifest, typeof from === "string" ? from : from.name),
     copyTo: (connection, folder) =>
       readBackup(from, identity, (name, input) => receive(connection, folder, name, input)),
   };

@@ -184,7 +184,7 @@ export function declare(
   type: string,
   name: string,
   properties: object,
-  options: pulumi.ResourceOptions,
+  options: pulumi.CustomResourceOptions,
 ): pulumi.CustomResource {
   // The SDK formats a stack trace for each property, in case it leaks, which takes 30 ms a resource.
   const { stackTraceLimit } = Error;

@@ -14,12 +14,20 @@ import { storageOf } from "../../runtime/storage";
 import { placed } from "../../spec/checks/cluster";
 import { mergeOs, type OsSettings } from "../../spec/file/os";
 import type { Problem } from "../../spec/problems";
-import type { Architecture, DriftPolicy, HostCheckName, Member, RuntimeSpec } from "../../spec/schema/cluster";
+import type {
+  Architecture,
+  DriftPolicy,
+  HostCheckName,
+  Member,
+  RuntimeSpec,
+  SshOptions,
+} from "../../spec/schema/cluster";
 import { nearMiss } from "../../spec/schema/parse";
 import type { Host } from "../../ssh/host";
 import type { PoolAccess } from "../access";
 import { type BuiltImages, imagesFor } from "../image-set";
 import type { Child } from "./component";
+import { maskingFor } from "./masking-key";
 import type { Args } from "./settle";
 
 export interface PreparedMachine {
@@ -42,6 +50,8 @@ export interface PreparedMachine {
 export interface BuiltRuntime {
   images: BuiltImages;
   machines: PreparedMachine[];
+  /** The shared settings. */
+  ssh?: SshOptions;
 }
 
 /** What any member needs to know of its cluster. */
@@ -116,6 +126,7 @@ export function memberInputs(
     retained: retained || undefined,
     access: {
       ...pick(machine, "host", "strict", "adopt", "drift", "waived"),
+      ...maskingFor(machine.drift),
       ...{ controlPlanes, pool, bundle, login: mirror?.pull, maxUnavailable, care, after },
     },
   };

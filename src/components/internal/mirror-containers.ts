@@ -3,13 +3,17 @@ import { expandPath, formatReference, hostPort, parseReference } from "../../bas
 import { isText } from "../../files/managed";
 import type { LockReader } from "../../images/lock";
 import type { NodeImage } from "../../images/staging";
-import { instanceConfig, REGISTRY_FOLDER, type RegistrySettings, renderRegistry } from "../../render/registry";
+import {
+  containerName,
+  instanceConfig,
+  REGISTRY_FOLDER,
+  type RegistrySettings,
+  renderRegistry,
+} from "../../render/registry";
 import type { Architecture } from "../../spec/schema/cluster";
 import type { Host } from "../../ssh/host";
 
 // What the mirror is on a Docker host, as arguments for `@pulumi/docker`.
-
-export const containerName = (instance: "pull" | "push"): string => `airlock-registry-${instance}`;
 
 /** Under a name of its own, so that it moves no tag of the host's. */
 export function registryImageIn(lock: LockReader, name: string, architecture: Architecture): NodeImage {

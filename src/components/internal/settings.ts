@@ -66,7 +66,8 @@ export function clusterSettings(
     kubeadmPullPolicy: fieldOf(core, "kubeadmPullPolicy"),
     imageRepository: fieldOf(core, "repository"),
     images,
-    components: { apiServer, controllerManager, scheduler, etcd },
+    // A timer's schedule is no setting of a node's.
+    components: { apiServer, controllerManager, scheduler, etcd: isUnknown(etcd) ? etcd : omit(etcd, "defragment") },
     virtualAddress: virtualAddress === undefined ? undefined : { address: virtualAddress, routerId: virtualRouterId },
     certificateDays: fieldOf(options.certificates, "days"),
     startTimeout,

@@ -5,7 +5,7 @@ import { REGISTRY_USER } from "../../render/registry";
 import type { Shell } from "../../ssh/shell";
 import { ETCD_USER, ETCD_USER_COMMENT } from "../os/permissions";
 import { readRecord } from "../records";
-import { REVIEWER } from "../reviewer";
+import { REVIEWER } from "../reviewer/account";
 import type { HostRole, Stamp } from "../stamp";
 import type { Survey } from "../survey/survey";
 import { wipe, wipeIn } from "./wipe";

@@ -29,7 +29,7 @@ for folder in ${DATA_FOLDERS}; do
 done
 for file in ${UNITS}/*.mount /run/systemd/generator/*.mount /usr/lib/systemd/system/*.mount; do printf 'unit %s\n' "\${file##*/}"; done
 for file in ${DATA_FOLDERS.map(bindUnitPath)}; do
-  [ ! -f "$file" ] || echo "file $file $(base64 -w 0 "$file") $(stat -L -c '%a %U:%G' "$file")"
+  [ ! -f "$file" ] || echo "file $file $("\${mask-cat}" < "$file" | base64 -w 0) $(stat -L -c '%a %U:%G' "$file")"
 done`;
 
 function parseDisks(text: string): DiskState | undefined {

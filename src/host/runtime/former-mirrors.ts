@@ -1,7 +1,6 @@
 import { lines, orUndefined, type Script, sh } from "../../base";
 import { jsonFile } from "../../files/managed";
 import type { RunningContainer } from "../../kube/containers";
-import type { Api } from "../../kube/kubectl-api";
 import { mirrorOfFile } from "../../runtime/mirror-trust";
 import { LOGIN_FILE } from "../../runtime/unit-files";
 import { placeText } from "../records";
@@ -33,11 +32,11 @@ const TEMPLATES = `{{range .items}}{{.kind}} {{.metadata.namespace}}/{{.metadata
 {{with .spec.template}}{{with .spec}}${IMAGES}{{end}}{{end}}\
 {{with .spec.jobTemplate}}{{with .spec.template.spec}}${IMAGES}{{end}}{{end}}{{"\\n"}}{{end}}`;
 
-/** The workloads that name a mirror, which they may do with no pod at the moment. */
-export async function templatesNaming(host: string, api: Api): Promise<string[]> {
-  const kinds = "deployments,statefulsets,daemonsets,cronjobs";
-  const command = ["get", kinds, "--all-namespaces", "-o", `go-template=${TEMPLATES}`];
-  const rows = await api.run("list the workloads", command);
+export const listTemplates = (kubectl: Script): Script =>
+  sh`${kubectl} get deployments,statefulsets,daemonsets,cronjobs --all-namespaces -o ${`go-template=${TEMPLATES}`}`;
+
+/** The workloads that name a mirror, which they may do with no pod at the moment. `rows` are from `listTemplates`. */
+export function templatesNaming(host: string, rows: string): string[] {
   return rows.split("\n").flatMap((row) => {
     const [kind, name, ...images] = row.split(" ");
     return images.some((image) => image.startsWith(`${host}/`)) ? `${kind} ${name}` : [];

@@ -58,11 +58,16 @@ function parseStarted(files: Map<string, FoundFile>, hashOf: (unit: string) => s
   return started;
 }
 
-export function parseSurvey(output: string): Survey | undefined {
+export function sectionsIn(output: string): [name: string, text: string][] {
   const fields = output.split("\0");
   const entries: [string, string][] = [];
   for (let index = 0; index + 1 < fields.length; index += 2)
     entries.push([fields[index] ?? "", fields[index + 1] ?? ""]);
+  return entries;
+}
+
+export function parseSurvey(output: string): Survey | undefined {
+  const entries = sectionsIn(output);
   const sections = new Map(entries);
   const text = (name: string): string => sections.get(name)?.trim() ?? "";
   const rows = (name: string): string[] =>

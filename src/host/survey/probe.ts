@@ -3,7 +3,10 @@ import type { Survey } from "./survey";
 
 /** A script that the survey runs on each host, and the parser of its output. */
 export interface HostProbe<T> {
-  /** Each under a name that no other probe has. A script runs as root under `sh`, must change nothing, and may fail. */
+  /**
+   * Each under a name that no other probe has. A script runs as root under `sh`, must change nothing, and may fail.
+   * What it encodes or hashes must first pass `"${mask-cat}"`, which keeps secrets from the reviewer.
+   */
   scripts: Record<string, Script>;
   of(survey: Pick<Survey, "section">): T;
 }

@@ -1,4 +1,4 @@
-import { lines, Script, sh } from "../../base";
+import { lines, memo, Script, sh } from "../../base";
 import { SYSCTL_FOLDERS } from "../../drift";
 import { UNITS } from "../../files/managed";
 import { AS_STARTED, IMPORTS_OF, ON_START, UNIT_FOLDERS } from "../../files/on-start";
@@ -20,6 +20,7 @@ import {
 } from "../../render/network";
 import { REGISTRY_FOLDER, REGISTRY_UNITS } from "../../render/registry";
 import { MODULES_FILE, SYSCTLS } from "../../render/runtime";
+import { TIMER_FOLDER, TIMER_UNITS } from "../../render/timers";
 import { ADDRESS_FOLDER, ADDRESS_UNIT } from "../../render/virtual-address";
 import { CONTAINERD_CONFIG } from "../../runtime/containerd/config";
 import type { RuntimeDriver } from "../../runtime/driver";
@@ -36,12 +37,22 @@ import { HOST_TOOLS, NODE_TOOLS, sudoRs } from "../os/systems";
 import { keepalivedState } from "../os/virtual-address";
 import { DIGEST_FUNCTIONS } from "../programs/digests";
 import { FETCH_TOOLS } from "../programs/fetch";
+import { maskState } from "../reviewer/masks";
 import { kubeletServing } from "./kubelet-serving";
 import { firstLine } from "./probe";
+import { scheduledBackups } from "./scheduled-backups";
 import { STATIC_POD_SECTIONS } from "./static-pods";
 
 export const MAX_FILE_BYTES = 2 ** 20;
-const ALL_UNITS = [...RUNTIME_UNITS, at.KUBELET, NETWORK_UNIT, POD_ROUTES_UNIT, ADDRESS_UNIT, ...REGISTRY_UNITS];
+const ALL_UNITS = [
+  ...RUNTIME_UNITS,
+  at.KUBELET,
+  NETWORK_UNIT,
+  POD_ROUTES_UNIT,
+  ADDRESS_UNIT,
+  ...REGISTRY_UNITS,
+  ...TIMER_UNITS,
+];
 
 /** A host may hold a copy of the script from another release. Raise this if a section changes, but not for a new one. */
 export const SURVEY_FORMAT = "2";
@@ -65,7 +76,8 @@ const TEXT_FILES = new Script(
     ...within([EXTERNAL_ETCD_FOLDER, ADDRESS_FOLDER, at.API_SERVER_FILES]),
     ...[...at.POD_KUBECONFIGS, `${at.RESTORE}/*.json`, `${at.CHECKPOINT}/record.json`],
     ...[at.OS_RECORD, at.OS_WATCHED, at.OS_UNDO],
-    ...within([RUNTIME_FOLDER]),
+    ...within([RUNTIME_FOLDER, TIMER_FOLDER]),
+    ...within([at.TIMER_RECORDS], "*.json"),
     ...DRIVERS.flatMap(({ config, surveyed, certificates }) => [
       config,
       at.ORIGINALS + config,
@@ -85,15 +97,31 @@ const PROGRAMS = [
   ...OTHER_PLUGINS.map((name) => `${at.CNI_BIN}/${name}`),
 ];
 
-const section = (name: string, body: Script): Script =>
+export const section = (name: string, body: Script): Script =>
   sh`printf '%s\0' ${name}; { ${body}; } 2>/dev/null; printf '\0'`;
 
-/** All files go through one pipe and are split again by size, since a process for each is slow. */
-const TEXTS = sh`${IMPORTS_OF}
+/** Describes the text files, and leaves their paths in `"$@"`. */
+const LIST_TEXTS = sh`${IMPORTS_OF}
 set --; for file in ${TEXT_FILES}; do [ -f "$file" ] && set -- "$@" "$file"; done
 IFS='
 '; for file in $(unset IFS; imports_of ${CONTAINERD_CONFIG}); do set -- "$@" "$file"; done; unset IFS
-[ $# -eq 0 ] || { stat -L --printf 'text %n\0%a %U:%G %s\0' "$@"; ${section("texts", sh`head -qc ${MAX_FILE_BYTES} "$@" | base64`)}; }`;
+[ $# -eq 0 ] || stat -L --printf 'text %n\0%a %U:%G %s\0' "$@"`;
+
+/** What differs between the usual survey and the reviewer's. */
+export interface SurveyKind {
+  format: string;
+  /** Prints the files in `"$@"`. */
+  texts: Script;
+  /** Fails if the cluster's objects may not be printed. */
+  mayShowObjects: Script;
+}
+
+const IN_CLEAR: SurveyKind = {
+  format: SURVEY_FORMAT,
+  // All files go through one pipe and are split again by size, since a process for each is slow.
+  texts: section("texts", sh`head -qc ${MAX_FILE_BYTES} "$@" | base64`),
+  mayShowObjects: sh`:`,
+};
 
 const DIGESTS = sh`set --; for file in ${PROGRAMS} ${at.STORE}/*/*; do [ -f "$file" ] && set -- "$@" "$file"; done
 [ $# -eq 0 ] || stat -L -c '%a %U:%G|%s %y %z|%n' "$@" | while IFS='|' read -r owned signed file; do
@@ -136,13 +164,15 @@ const PROBE_SCRIPTS: Record<string, Script> = Object.assign(
     osState,
     permissions,
     kubeletServing,
+    maskState,
+    scheduledBackups,
   ].map(({ scripts }) => scripts),
 );
 
-function clusterSections(address: string): Script {
+function clusterSections(address: string, { mayShowObjects }: SurveyKind): Script {
   const ask = kubectl(address, 3);
   return lines(
-    sh`if [ -f ${at.ADMIN_KUBECONFIG} ]; then`,
+    sh`if [ -f ${at.ADMIN_KUBECONFIG} ] && ${mayShowObjects}; then`,
     section("nodes", sh`timeout 5 ${ask} get --raw /api/v1/nodes && answered=yes`),
     section("objects", sh`[ -n "\${answered-}" ] && timeout 5 ${ask} get ${SYSTEM_OBJECTS} --ignore-not-found -o json`),
     section("requests", sh`[ -n "\${answered-}" ] && timeout 5 ${ask} get --raw ${SERVING_REQUESTS}`),
@@ -151,19 +181,19 @@ function clusterSections(address: string): Script {
   );
 }
 
-function hostSections(): Script {
+function hostSections({ format, texts }: SurveyKind): Script {
   const byKind = (pick: (driver: RuntimeDriver) => Script): Script =>
     sh`case $kind in ${RUNTIME_KINDS.map((kind) => sh`${kind}) ${pick(RUNTIMES[kind])} ;;`)} esac`;
 
   return lines(
     sh`set +e; line=`,
     DIGEST_FUNCTIONS,
-    section("format", sh`echo ${SURVEY_FORMAT}`),
+    section("format", sh`echo ${format}`),
     section("machine-id", firstLine("/etc/machine-id")),
     section("architecture", sh`uname -m`),
     section(
       "tools",
-      sh`for tool in ${HOST_TOOLS} ${NODE_TOOLS} ${FETCH_TOOLS} ${DRIVERS.flatMap(({ images }) => images.loader.tools ?? [])} keepalived; do command -v "$tool" >/dev/null && echo "$tool"; done`,
+      sh`for tool in ${HOST_TOOLS} ${NODE_TOOLS} ${FETCH_TOOLS} ${DRIVERS.flatMap(({ images }) => images.loader.tools ?? [])} keepalived tar gzip age ssh ssh-keygen; do command -v "$tool" >/dev/null && echo "$tool"; done`,
     ),
     section(
       "present",
@@ -193,18 +223,19 @@ function hostSections(): Script {
       sh`[ -f ${at.KUBELET_CERTIFICATE} ] && sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' ${at.KUBELET_CERTIFICATE}`,
     ),
     STATIC_POD_SECTIONS,
-    TEXTS,
+    LIST_TEXTS,
+    sh`[ $# -eq 0 ] || { ${texts}; }`,
     DIGESTS,
   );
 }
 
-const HOST_SECTIONS = hostSections();
+const HOST_SECTIONS = new Map<SurveyKind, Script>();
 
 /** Prints sections, each a name and a text that both end in NUL. It writes nothing on the host. */
-export function surveyScript(address: string, withApi: boolean): Script {
+export function surveyScript(address: string, withApi: boolean, kind: SurveyKind = IN_CLEAR): Script {
   return lines(
-    HOST_SECTIONS,
-    withApi && clusterSections(address),
+    memo(HOST_SECTIONS, kind, () => hostSections(kind)),
+    withApi && clusterSections(address, kind),
     // Last, so that it is fresh when it arrives.
     section("clock", sh`date +%s`),
     sh`exit 0`,

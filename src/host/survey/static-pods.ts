@@ -20,7 +20,7 @@ export const STATIC_POD_SECTIONS: Script = sh`if [ -d ${KUBERNETES} ]; then
     found=; for pid in $pids; do read -r name < "/proc/$pid/comm" && case $pod in "$name"*) found=$pid ;; esac; done
     [ -n "$found" ] || [ -f ${MANIFESTS}/"$pod.yaml" ] || continue
     printf 'pod %s\0' "$pod"
-    if [ -n "$found" ]; then base64 -w 0 < "/proc/$found/cmdline"
+    if [ -n "$found" ]; then "\${mask-cat}" < "/proc/$found/cmdline" | base64 -w 0
     else echo; tail -qn 4 "$(ls -t /var/log/pods/kube-system_"$pod"-*/*/*.log | head -n 1)" | tr -d '\0'; fi
     printf '\0'
   done

@@ -1,7 +1,8 @@
 import { X509Certificate } from "node:crypto";
 import { Failure, orUndefined } from "../../base";
+import type { Fact } from "../../drift";
 import { type Disruption, type Finding, finding, type Notice } from "../../drift";
-import { ADMIN_KUBECONFIG, KUBELET_CERTIFICATE, PKI, POD_KUBECONFIGS } from "../../files/places";
+import { ADMIN_KUBECONFIG, CLUSTER_CA, KUBELET_CERTIFICATE, PKI, POD_KUBECONFIGS } from "../../files/places";
 import type { Survey } from "../../host/survey/survey";
 import { credentialsIn } from "../../kube/kubeconfig";
 
@@ -74,6 +75,20 @@ function podCertificates({ files }: Survey): CertificateAt[] {
     ...LEAVES.map((path): CertificateAt => [path, files.get(path)?.text]),
     ...POD_KUBECONFIGS.map((path): CertificateAt => [path, credentialsIn(files.get(path)?.text)?.certificate]),
   ];
+}
+
+export function certificateFact(node: string, name: string, certificate: string | undefined): Fact[] {
+  const { to } = validityOf(certificate) ?? {};
+  return to ? [{ kind: "certificate", node, name, expires: new Date(to).toISOString() }] : [];
+}
+
+/** A kubelet renews its own certificate, so that is not among them. */
+export function certificateFacts(node: string, survey: Survey): Fact[] {
+  const own: CertificateAt[] = [
+    [ADMIN_KUBECONFIG, adminCertificate(survey)],
+    [CLUSTER_CA, survey.files.get(CLUSTER_CA)?.text],
+  ];
+  return [...podCertificates(survey), ...own].flatMap(([path, each]) => certificateFact(node, path, each));
 }
 
 export function hasExpiredCertificate(survey: Survey, clock: Clock = survey): boolean {

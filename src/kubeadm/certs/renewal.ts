@@ -15,10 +15,18 @@ const flush = sh`find ${KUBERNETES} ! -type l -exec sync {} +`;
 const keep = sh`(umask 077; folder=${REPLACED}/$(date +%Y%m%dT%H%M%SZ); mkdir -p "$folder"; cp -a --parents ${KUBERNETES} "$folder"; sync -f "$folder")`;
 const renew = (name: string, config: string): Script => sh`kubeadm certs renew ${name} --config ${config}`;
 
-/** Restarting the kubelet also clears its back-off for restarting pods. */
+/** The kubelet replaces the link to it at each renewal, and refuses to where that is a file. */
+export const OWN_KUBELET_CERTIFICATE = KUBELET_CERTIFICATE.replace("current", "airlock");
+
+/** Restarting the kubelet also clears its back-off for restarting pods. It is started again however the script ends. */
+export function renewalScript(config: string): Script {
+  const restart = sh`(trap 'systemctl start ${KUBELET}' EXIT; trap 'exit 143' TERM; systemctl stop ${KUBELET}
+${endPods(STATIC_PODS)})`;
+  return lines(keep, renew("all", config), flush, restart);
+}
+
 export function renewControlPlane(connection: Shell, config: string, progress: Progress): Promise<void> {
-  const script = lines(keep, renew("all", config), flush, sh`systemctl stop ${KUBELET}`, endPods(STATIC_PODS));
-  return runKubeadm(connection, "renewing certificates", lines(script, sh`systemctl start ${KUBELET}`), progress);
+  return runKubeadm(connection, "renewing certificates", renewalScript(config), progress);
 }
 
 export function renewAdmin(connection: Shell, isThere: boolean, config: string, progress: Progress): Promise<void> {
@@ -40,8 +48,7 @@ export async function renewKubelet(connection: Shell, apiRoutes: ApiRoute[], con
     throw error.errors[0] ?? new Failure(what, "this stack has no control plane to issue one", fix);
   });
   const { certificate = "", privateKey = "" } = credentialsIn(issued) ?? {};
-  // The kubelet replaces the link at each renewal, and refuses to where it is a file.
-  const file = KUBELET_CERTIFICATE.replace("current", "airlock");
+  const file = OWN_KUBELET_CERTIFICATE;
   await connection.run(
     "renew the kubelet's certificate",
     lines(

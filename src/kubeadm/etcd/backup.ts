@@ -33,7 +33,7 @@ export const BACKUP_FORMAT = 1;
 export const MANIFEST = "backup.json";
 export const CHECKSUMS = "SHA256SUMS";
 export const ETCD_SNAPSHOT = "etcd.db";
-const KEYS_FILE = "encryption.yaml";
+export const KEYS_FILE = "encryption.yaml";
 /** Every name that a backup may hold, in the order of the tar. */
 export const BACKUP_FILES = [
   ...[MANIFEST, CHECKSUMS, KEYS_FILE],

@@ -48,8 +48,9 @@ const etcdctl = (address: string, ...args: string[]): Script =>
   sh`in_etcd etcdctl ${ETCD_LOGIN} --endpoints ${etcdUrl(address)} ${args}`;
 
 /** Asks a machine's own etcd. */
-export const askEtcd = ({ host }: Shell, ...args: string[]): Script =>
-  lines(IN_ETCD, etcdctl(loopbackFor(host.address), ...args));
+export const askEtcdAt = (address: string, ...args: string[]): Script =>
+  lines(IN_ETCD, etcdctl(loopbackFor(address), ...args));
+export const askEtcd = ({ host }: Shell, ...args: string[]): Script => askEtcdAt(host.address, ...args);
 
 function parseMembers(listed: string): EtcdMember[] {
   return [...listed.matchAll(/^([0-9a-f]+), [^,]*, ([^,]*), https:\/\/\[?([\da-f.:]+)\]?:\d+.*?(, true)?$/gm)].map(

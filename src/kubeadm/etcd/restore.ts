@@ -10,9 +10,10 @@ import type { KubeObject } from "../../kube/objects";
 import { type ClusterNode, type ClusterSettings, CONTROL_PLANE_ROLE } from "../../render/cluster-settings";
 import { INIT_CONFIG } from "../../render/kubeadm";
 import { GATE_LEASE } from "../../render/pool-login";
+import { DEFAULT_ETCD_PREFIX } from "../../spec/names";
 import type { ControlPlaneOptions } from "../../spec/schema/cluster";
 import { CHECKSUMS, ETCD_SNAPSHOT, PROVEN, pendingRestore } from "./backup";
-import { type Contents, DEFAULT_PREFIX, inScratch, readContents, restoreInto } from "./snapshot";
+import { type Contents, inScratch, readContents, restoreInto } from "./snapshot";
 
 const ETCD_START_SECONDS = 120;
 /** Far past any revision that a client can have seen, so that all of them list again. */
@@ -47,7 +48,7 @@ mv ${folder}/member ${ETCD_DATA}/; rmdir ${folder}; sync -f ${ETCD_DATA}`,
 }
 
 export const prefixIn = ({ extraArgs }: ControlPlaneOptions["apiServer"]): string =>
-  String(extraArgs["etcd-prefix"] ?? DEFAULT_PREFIX);
+  String(extraArgs["etcd-prefix"] ?? DEFAULT_ETCD_PREFIX);
 
 /** What comes before `kubeadm init`, which keeps the keys and the data that it finds. */
 export function beforeInit(node: ClusterNode, { components }: ClusterSettings, survey: Survey): Script {

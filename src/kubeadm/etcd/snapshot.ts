@@ -4,6 +4,7 @@ import { ETCD_DATA, STATE } from "../../files/places";
 import { pidsOf } from "../../host/processes";
 import { flagsOf } from "../../host/survey/kubeadm-files";
 import type { Survey } from "../../host/survey/survey";
+import { DEFAULT_ETCD_PREFIX } from "../../spec/names";
 import { ETCD_LOGIN, etcdUrl, loopbackFor } from "./members";
 
 // etcd's database: taking it, and proving that it restores. etcd's own programs do both, copied out of its image
@@ -34,10 +35,9 @@ export interface Contents {
   uid?: string;
 }
 
-export const DEFAULT_PREFIX = "/registry";
 /** Where the API server keeps its objects in etcd. */
 export const prefixOn = (survey: Survey): string =>
-  flagsOf(survey, "kube-apiserver").get("etcd-prefix") ?? DEFAULT_PREFIX;
+  flagsOf(survey, "kube-apiserver").get("etcd-prefix") ?? DEFAULT_ETCD_PREFIX;
 export const inPrefix = (prefix: string, key: string): string => posix.join("/", prefix, key);
 
 /** What a script has reported among its programs' output. */
@@ -53,10 +53,10 @@ export function contentsIn(log: string): Contents | undefined {
  * Works in `$scratch`, which goes at the script's end, with the programs that its `bin` holds already, or else with those
  * of the etcd that runs. `fail` ends the script with a cause. `can_restore` fails for an etcd 3.6 with no `etcdutl`.
  */
-export function inScratch(folder: string, work: Script): Script {
+export function inScratch(folder: string, work: Script, programs: string = PROGRAMS): Script {
   return sh`(umask 077; scratch=${folder}; server=; mkdir -p "$scratch/bin"; cd "$scratch"
-trap '[ -z "$server" ] || kill -9 "$server" 2>/dev/null || true; cd /; rm -rf "$scratch" ${PROGRAMS}' EXIT; trap 'exit 143' TERM
-rm -rf ${PROGRAMS}; mkdir -p ${posix.dirname(PROGRAMS)}; mv -T bin ${PROGRAMS}; ln -s ${PROGRAMS} bin
+trap '[ -z "$server" ] || kill -9 "$server" 2>/dev/null || true; cd /; rm -rf "$scratch" ${programs}' EXIT; trap 'exit 143' TERM
+rm -rf ${programs}; mkdir -p ${posix.dirname(programs)}; mv -T bin ${programs}; ln -s ${programs} bin
 fail() { echo ${MARK} cause "$*"; exit 1; }
 running=$(${pidsOf(["etcd"])} | head -n 1)
 if [ ! -f bin/etcd ] && [ -n "$running" ]; then
@@ -133,7 +133,7 @@ ${secretsFile ? sh`${ask} get --prefix ${inPrefix(prefix, "secrets/")} -w json >
 echo ${MARK} bytes "$(stat -c %s ${`${folder}/member/snap/db`})"
 kill "$server"; wait "$server" || true; server=
 echo ${MARK} keys "$keys"
-echo ${MARK} uid "$(grep -aoE '[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}' namespace | head -n 1)"`;
+uid=$(grep -aoE '[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}' namespace | head -n 1); echo ${MARK} uid "$uid"`;
 }
 
 /** Walks every page of a snapshot, restores it, and starts etcd on the result. */

@@ -1,4 +1,4 @@
-import { type Difference, differencesOf, withValueAt } from "../../addons/differences";
+import { differencesOf, withValueAt } from "../../addons/differences";
 import { type AddonObject, keyOf, nameOf } from "../../addons/objects";
 import { FIELD_MANAGER } from "../../addons/stages";
 import { Failure, fingerprint, inParallel, stringsIn, type Tree } from "../../base";
@@ -6,34 +6,18 @@ import { differs, type Finding, finding, unheld } from "../../drift";
 import { HIDDEN, MISSING } from "../../files/settings";
 import { DirectApi } from "../../kube/direct-api";
 import { loginIn } from "../../kube/kubeconfig";
-import { CONFIG_MAPS } from "../../kube/objects";
-import type { DriftOptions } from "../../run/options";
+import { CONFIG_MAPS, SECRETS } from "../../kube/objects";
 import type { Observer } from "../../run/run";
 import { formatPath } from "../../spec/problems";
 import type { NoOutputs, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
+import { copyOf, seeByCopy } from "./copy";
+import type { LiveObject, ObjectsInputs, ObjectsWorld } from "./inputs";
 import { pathOf } from "./paths";
 import { ensureNamespace, recordOf } from "./release";
 
 const PARALLEL_REQUESTS = 8;
 const MANAGED = `fieldManager=${FIELD_MANAGER}`;
-
-export interface ObjectsInputs {
-  cluster: string;
-  name: string;
-  namespace?: string;
-  /** A fingerprint of each object, by its key. */
-  objects: Record<string, string>;
-  /** `text` has the objects as JSON, since Pulumi shows their changes already. `hidden` are the secrets in them. */
-  access: DriftOptions & { adminKubeconfig: string; text: string; hidden: string[] };
-}
-
-interface LiveObject {
-  object: AddonObject;
-  /** What applying it would give. Absent if it is missing. */
-  applied?: Tree;
-  differences: Difference[];
-}
 
 const apiOf = ({ access }: ObjectsInputs): DirectApi => new DirectApi(loginIn(access.adminKubeconfig));
 
@@ -57,14 +41,14 @@ async function see(api: DirectApi, object: AddonObject, once: Observer["once"]):
 
 function compareOne(
   { cluster: node, name, access }: ObjectsInputs,
-  { object, applied, differences }: LiveObject,
+  { object, applied, differences, isHashed }: LiveObject,
 ): Finding[] {
   const target = { kind: "addonObject", addon: name, name: nameOf(object) } as const;
   if (!applied) return differs({ node, target, wanted: "present" });
   return differences.map(({ path, found, wanted }) => {
     // Hidden here, since redaction would miss a secret that a message has truncated or escaped.
     const isHidden =
-      object.kind === "Secret" || stringsIn([found, wanted]).some((text) => access.hidden.includes(text));
+      isHashed || object.kind === "Secret" || stringsIn([found, wanted]).some((text) => access.hidden.includes(text));
     const shown = (value: unknown): string =>
       value === undefined ? MISSING : isHidden ? HIDDEN : typeof value === "string" ? value : JSON.stringify(value);
     return finding({
@@ -74,12 +58,21 @@ function compareOne(
   });
 }
 
+const copyPath = ({ name }: ObjectsInputs): string => `${SECRETS}/${recordOf(name)}`;
+
+function lackingCopy(inputs: ObjectsInputs): Finding[] {
+  const target = { kind: "systemObject", name: `Secret/${recordOf(inputs.name)}` } as const;
+  return copyOf(inputs) instanceof Failure ? [] : differs({ node: inputs.cluster, target, wanted: "present" });
+}
+
 /** An add-on's objects as they are in the cluster. The Kubernetes provider makes them, and looks only in a refresh. */
-export const addonObjects: ResourceType<ObjectsInputs, NoOutputs, { seen: LiveObject[]; failures: Failure[] }> = {
+export const addonObjects: ResourceType<ObjectsInputs, NoOutputs, ObjectsWorld> = {
   type: TYPES.addonObjects,
   scope: ({ cluster, name }) => ({ rows: { cluster }, names: [["add-on", cluster, name]] }),
 
   async observe(inputs, look, isNew) {
+    if (look.run.options.isBaseline)
+      return seeByCopy(inputs, look).then((world) => ({ ...world, unseen: world.failures }));
     const api = apiOf(inputs);
     await look.once(`ready ${api.name}`, () => api.requireReady());
     // Old inputs come with the newest objects, and one that the program has changed is no drift.
@@ -97,10 +90,13 @@ export const addonObjects: ResourceType<ObjectsInputs, NoOutputs, { seen: LiveOb
         failures.push(object.kind === "Secret" ? new Failure(error.what) : error);
       }
     });
-    return { seen: seen.filter(Boolean), failures, unseen: isNew ? [] : failures };
+    const hasCopy = inputs.isReviewed && (await api.read(copyPath(inputs))) !== undefined;
+    return { seen: seen.filter(Boolean), failures, hasCopy, unseen: isNew ? [] : failures };
   },
 
-  compare: (inputs, { seen }) => ({ findings: seen.flatMap((each) => compareOne(inputs, each)) }),
+  compare: (inputs, { seen, hasCopy }) => ({
+    findings: [...seen.flatMap((each) => compareOne(inputs, each)), ...(hasCopy === false ? lackingCopy(inputs) : [])],
+  }),
 
   async converge(inputs, { seen, failures }, step) {
     const api = apiOf(inputs);
@@ -125,15 +121,24 @@ export const addonObjects: ResourceType<ObjectsInputs, NoOutputs, { seen: LiveOb
     }
     const metadata = { name: recordOf(inputs.name) };
     await apply(api, `${CONFIG_MAPS}/${metadata.name}`, { apiVersion: "v1", kind: "ConfigMap", metadata });
+    const copy = inputs.isReviewed && copyOf(inputs);
+    if (copy instanceof Failure) step.warn(copy.message);
+    if (copy && !(copy instanceof Failure)) await apply(api, copyPath(inputs), copy);
+    else if (step.old?.inputs.isReviewed) await api.remove(copyPath(inputs));
     return {};
   },
 
   async remove(inputs, step) {
     if (step.run.roster.has("add-on", inputs.cluster, inputs.name)) return;
-    await apiOf(inputs)
-      .remove(`${CONFIG_MAPS}/${recordOf(inputs.name)}`)
-      .catch((error: Error) =>
-        step.warn(`The add-on's ConfigMap ${recordOf(inputs.name)} was not deleted. ${error.message}`),
-      );
+    const records = {
+      ConfigMap: `${CONFIG_MAPS}/${recordOf(inputs.name)}`,
+      ...(inputs.isReviewed && { Secret: copyPath(inputs) }),
+    };
+    for (const [kind, path] of Object.entries(records))
+      await apiOf(inputs)
+        .remove(path)
+        .catch((error: Error) =>
+          step.warn(`The add-on's ${kind} ${recordOf(inputs.name)} was not deleted. ${error.message}`),
+        );
   },
 };

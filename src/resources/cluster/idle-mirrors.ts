@@ -3,9 +3,8 @@ import { differs, type Finding } from "../../drift";
 import { distrust, podsNaming, templatesNaming, trustedMirrors } from "../../host/runtime/former-mirrors";
 import { isSwitched } from "../../host/runtime/generation";
 import type { RunningContainer } from "../../kube/containers";
-import { Api } from "../../kube/kubectl-api";
 import type { Observer } from "../../run/run";
-import type { SurveyedHost } from "../../run/surveys";
+import { askCluster, type SurveyedHost } from "../../run/surveys";
 import type { Host } from "../../ssh/host";
 
 // A handover leaves the trust in an old mirror while workloads name it. A later run withdraws it here.
@@ -21,9 +20,8 @@ export async function idleMirrors(
   const idle: string[] = [];
   for (const mirror of new Set(seen.flatMap(({ survey }) => trustedMirrors(survey)))) {
     if (mirror === current || podsNaming(mirror, containers).length > 0) continue;
-    // The read-only reviewer account cannot query this.
-    const api = await Api.find(access.controlPlanes.map(run.connect)).catch(() => undefined);
-    if (api && (await templatesNaming(mirror, api).catch(() => [""])).length === 0) idle.push(mirror);
+    const templates = await askCluster(access.controlPlanes, "templates", run);
+    if (templates !== undefined && templatesNaming(mirror, templates).length === 0) idle.push(mirror);
   }
   return idle;
 }

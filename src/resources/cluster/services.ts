@@ -1,5 +1,6 @@
 import { Failure, fingerprint, versionIn } from "../../base";
 import { isDisruptive, type Notice, notice } from "../../drift";
+import { compareMasks, writeMasks } from "../../host/reviewer/masks";
 import { Api } from "../../kube/kubectl-api";
 import { isReady, type NodeObject, pathOf } from "../../kube/objects";
 import { compareUnmanagedServices } from "../../kubeadm/adopt/differences";
@@ -8,6 +9,7 @@ import { APPLIED_ANNOTATION, compareServices, type ServiceSettings } from "../..
 import { readSystemObjects, repairServices } from "../../kubeadm/services/repair";
 import type { Turn } from "../../run/disruption";
 import type { DriftOptions } from "../../run/options";
+import { joinedIn, type SurveyedHost, surveyAll } from "../../run/surveys";
 import { signsKubelets } from "../../spec/checks/settings";
 import type { NoOutputs, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
@@ -26,6 +28,8 @@ import {
 export interface ServiceInputs extends ServiceSettings {
   identity: string;
   epoch: string;
+  /** With a reviewer: the control planes, so that a new one gets the masks for these objects. */
+  reviewedOn?: string[];
   access: DriftOptions & ListedNodes["access"];
 }
 
@@ -53,18 +57,24 @@ function noticeStrangers({ cluster, access }: ServiceInputs, { view }: Departure
 }
 
 /** kube-proxy, CoreDNS and the stored kubeadm configuration, which last as long as the cluster. It also previews node removals. */
-export const clusterServices: ResourceType<ServiceInputs, NoOutputs, Departures> = {
+export const clusterServices: ResourceType<ServiceInputs, NoOutputs, Departures & { members: SurveyedHost[] }> = {
   type: TYPES.clusterServices,
   needs: ({ cluster, access }) => [cluster.name, access],
   scope: ({ cluster }) => ({ rows: { cluster: cluster.name } }),
 
   async observe(inputs, look, isNew) {
-    const world = await observeDepartures(inputs.cluster.name, inputs, look);
+    const { cluster, access } = inputs;
+    // One that cannot be reached is reported by its own resource.
+    const members = joinedIn(await surveyAll(access.masks ? access.controlPlanes : [], look.survey));
+    const world = { ...(await observeDepartures(cluster.name, inputs, look)), members };
     return isNew ? { ...world, unseen: [] } : world;
   },
 
   compare: (inputs, world, stack) => ({
-    findings: world.view instanceof Failure ? [] : compareServices(inputs, world.view.objects),
+    findings: [
+      ...(world.view instanceof Failure ? [] : compareServices(inputs, world.view.objects)),
+      ...world.members.flatMap(({ host, survey }) => compareMasks(host.name, "services", inputs.access.masks, survey)),
+    ],
     notices: [
       ...nodesIn(world.view)
         .filter((each) => !inputs.access.nodes.some(({ name }) => name === each.metadata.name))
@@ -73,6 +83,13 @@ export const clusterServices: ResourceType<ServiceInputs, NoOutputs, Departures>
     ],
     removals: foreseeDepartures(inputs, world, stack),
   }),
+
+  facts: ({ access }, { view }) =>
+    (view instanceof Failure ? [] : access.nodes).map(({ name }) => ({
+      kind: "readiness",
+      node: name,
+      isReady: nodesIn(view).some((each) => each.metadata.name === name && isReady(each)),
+    })),
 
   takeover(inputs, { view }) {
     if (view instanceof Failure) return [];
@@ -83,8 +100,10 @@ export const clusterServices: ResourceType<ServiceInputs, NoOutputs, Departures>
   refusals: [refuseDepartures],
   diff: explainDepartures,
 
-  async converge(inputs, _world, given) {
+  async converge(inputs, { members }, given) {
     const step = { ...given, startTimeout: inputs.cluster.startTimeout };
+    for (const { host, survey } of members)
+      await writeMasks(step.run.connect(host), "services", inputs.access.masks, survey);
     const controlPlanes = inputs.access.controlPlanes.map(step.run.connect);
     const api = await Api.await(controlPlanes, step);
     await step.run.lock(api.connection.host);

@@ -131,7 +131,10 @@ export const upgrade: ResourceType<UpgradeInputs, NoOutputs, World> = {
     ]);
     const joined = joinedIn({ seen });
     const isUnstaged = behind(inputs, joined).some(({ survey }) => isSwitched(survey));
-    const unfit = isUnstaged ? await checkBundle(inputs, look).catch(onFailure((failure) => failure)) : undefined;
+    const unfit =
+      isUnstaged && !look.run.options.reviewerKeyFile
+        ? await checkBundle(inputs, look).catch(onFailure((failure) => failure))
+        : undefined;
     return { joined, unseen, view, unfit };
   },
 

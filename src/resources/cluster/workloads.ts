@@ -9,7 +9,8 @@ import type { RunningContainer } from "../../kube/containers";
 import { isCore } from "../../kube/containers";
 import { Api } from "../../kube/kubectl-api";
 import { Refusal, type Registry } from "../../oci/registry/client";
-import { atMirror, type MirrorLogins, puller } from "../../run/mirror-access";
+import { atMirror, type MirrorLogins } from "../../run/mirror-access";
+import { mirrorReader } from "../../run/mirror-reader";
 import type { DriftOptions } from "../../run/options";
 import type { Observer } from "../../run/run";
 import { clusterView, type SurveyedHost, surveyAll } from "../../run/surveys";
@@ -92,7 +93,8 @@ async function askMirror(inputs: WorkloadInputs, world: World, { run }: Observer
   const names = [...new Set(world.containers.flatMap((each) => (isCore(each) ? [] : (fullName(each.image) ?? []))))];
   const foreign = names.filter((name) => !planIndex.find(name) && !passThrough.includes(parseReference(name).host));
   if (!mirror) return void world.unserved.push(...foreign);
-  const client = puller(mirror, run.connect);
+  if (foreign.length === 0 && !mirror.readOnly) return;
+  const client = await mirrorReader(mirror, run);
   await inParallel(
     foreign,
     PARALLEL_REQUESTS,

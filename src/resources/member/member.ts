@@ -5,21 +5,25 @@ import { noticeFirewall } from "../../host/os/firewall";
 import { refuseOverrides } from "../../host/os/settings/refusals";
 import { noticeKeepalived } from "../../host/os/virtual-address";
 import { repairHost } from "../../host/repair";
+import { compareMasks } from "../../host/reviewer/masks";
 import { readGeneration } from "../../host/runtime/generation";
 import { compareImages } from "../../host/runtime/images";
 import { compareStalePins, unpinStale } from "../../host/runtime/pins";
 import { compareStamp } from "../../host/stamp";
+import { kubeletServing } from "../../host/survey/kubelet-serving";
 import type { ClusterView } from "../../kube/cluster-view";
 import { cordonedFor } from "../../kube/drain";
 import { applyLabelsAndTaints, compareLabelsAndTaints } from "../../kube/labels-and-taints";
 import { isReady, type Pod } from "../../kube/objects";
 import { compareUnmanagedNode } from "../../kubeadm/adopt/differences";
-import { noticeAuthorities } from "../../kubeadm/certs/expiry";
+import { certificateFact, certificateFacts, noticeAuthorities } from "../../kubeadm/certs/expiry";
 import { compareServingCertificate, compareServingRequests, noticeServingRequests } from "../../kubeadm/certs/serving";
 import { identityOf } from "../../kubeadm/commands";
 import { proxyProbe } from "../../kubeadm/health/kube-proxy";
 import { noticeMember, noticeProxy } from "../../kubeadm/health/notices";
 import { awaitHealthy } from "../../kubeadm/health/probes";
+import { recordedRelease } from "../../kubeadm/release";
+import { backupFacts } from "../../kubeadm/timers/findings";
 import { isControlPlaneSettings, staticPodsOf } from "../../render/cluster-settings";
 import { nodeOpenings } from "../../render/firewall";
 import { clusterView } from "../../run/surveys";
@@ -63,6 +67,7 @@ function compareMember(inputs: MemberInputs, { survey, cluster }: World): Findin
   const serving = servingIn(inputs, survey, cluster instanceof Failure ? [] : cluster.requests);
   return [
     ...compareStamp(node, survey, "member"),
+    ...compareMasks(node, "member", inputs.access.masks, survey),
     ...compareClaim(node, claimOf(inputs), survey),
     ...compareMemberFiles(inputs, survey).filter((each) => !restartsApiServer(each)),
     ...compareImages(node, "member", inputs.images, survey),
@@ -145,6 +150,12 @@ const member: Omit<ResourceType<MemberInputs, MachineOutputs, World>, "type"> = 
       : compareMember(inputs, world),
     notices: [...noticesOn(inputs, world), ...noticeClaim(inputs.node.name, claimOf(inputs), world.survey)],
   }),
+  facts: ({ node }, { survey }) => [
+    ...[recordedRelease(survey) ?? []].flat().map((version) => ({ kind: "version", version }) as const),
+    ...certificateFacts(node.name, survey),
+    ...certificateFact(node.name, "its kubelet's serving certificate", kubeletServing.of(survey)?.stored),
+    ...backupFacts(node.name, survey),
+  ],
   takeover: ({ node, settings }, { survey }) =>
     isUnmanaged(survey) ? compareUnmanagedNode(node, settings, survey) : [],
   refusals: [

@@ -9,6 +9,7 @@ import { compareNoSwap } from "../../host/os/swap";
 import { keepalivedTraits } from "../../host/os/virtual-address";
 import { restartPods } from "../../host/processes";
 import { repairHost } from "../../host/repair";
+import { writeMasks } from "../../host/reviewer/masks";
 import { usesSelinux } from "../../host/runtime/generation";
 import { type ImageSource, stageImages } from "../../host/runtime/images";
 import type { Survey } from "../../host/survey/survey";
@@ -21,6 +22,7 @@ import { nodeOpenings } from "../../render/firewall";
 import { KUBEADM_FOLDER } from "../../render/kubeadm";
 import { renderMember } from "../../render/member";
 import { ADDRESS_UNIT } from "../../render/virtual-address";
+import type { DriftOptions } from "../../run/options";
 import type { Connection } from "../../ssh/connection";
 import { stamp } from "../machine";
 import type { Step } from "../resource-type";
@@ -114,12 +116,13 @@ export async function imageSourceFor(
 export async function prepareMember(
   connection: Connection,
   candidate: MemberSettings,
-  supplies: ImageAccess,
+  supplies: ImageAccess & Pick<DriftOptions, "masks">,
   survey: Survey,
   step: Step,
   isJoining: boolean = false,
 ): Promise<void> {
   const { node, settings, images, hasMirror } = candidate;
+  await writeMasks(connection, "member", supplies.masks, survey);
   await stamp(connection, "member", step, { cluster: settings.name, role: node.role, fixed: fixedIn(settings) });
   const waits = isJoining ? startsAddress : waitsForTurn(candidate, survey);
   const findings = compareMemberFiles(candidate, survey).filter((each) => !waits(each));

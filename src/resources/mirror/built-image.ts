@@ -5,7 +5,8 @@ import { Meter } from "../../oci/meter";
 import type { Registry } from "../../oci/registry/client";
 import { BlobChecker, type Condition } from "../../oci/registry/damage";
 import { repairBlobs, repairDamaged } from "../../oci/registry/repair";
-import { atMirror, MIRROR, type MirrorLogins, puller } from "../../run/mirror-access";
+import { atMirror, MIRROR, type MirrorLogins } from "../../run/mirror-access";
+import { mirrorReader } from "../../run/mirror-reader";
 import type { DriftOptions } from "../../run/options";
 import type { Run } from "../../run/run";
 import type { Host } from "../../ssh/host";
@@ -42,7 +43,10 @@ export const builtImage: ResourceType<BuiltImageInputs, NoOutputs, World> = {
   type: TYPES.builtImage,
   scope: () => ({ rows: { mirror: MIRROR } }),
 
-  observe: ({ target, access }, look) => examineTag(puller(access, look.run.connect), target, look.run).catch(atMirror),
+  observe: ({ target, access }, look) =>
+    mirrorReader(access, look.run)
+      .then((client) => examineTag(client, target, look.run))
+      .catch(atMirror),
   compare: (inputs, world) => ({ findings: compareTag(inputs, world) }),
 
   async converge(inputs, world, step) {

@@ -1,6 +1,12 @@
 import { lines, listed, sh } from "../../base";
 import { placeText } from "../../host/records";
-import { distrust, podsNaming, templatesNaming, trustedMirrors } from "../../host/runtime/former-mirrors";
+import {
+  distrust,
+  listTemplates,
+  podsNaming,
+  templatesNaming,
+  trustedMirrors,
+} from "../../host/runtime/former-mirrors";
 import { isCore } from "../../kube/containers";
 import { Api } from "../../kube/kubectl-api";
 import { PULL_LOGINS, REGISTRY_UNITS, REGISTRY_USER } from "../../render/registry";
@@ -24,7 +30,8 @@ export async function workloadsNaming(host: string, step: Step): Promise<string[
   const found = run.roster.clusters().map(async (cluster) => {
     const api = await Api.await(run.roster.controlPlanes(cluster).map(run.connect), step);
     const containers = (await readContainers(api)).filter((each) => !isCore(each));
-    return [...podsNaming(host, containers), ...(await templatesNaming(host, api))];
+    const templates = await api.connection.run("list the workloads", listTemplates(api.kubectl));
+    return [...podsNaming(host, containers), ...templatesNaming(host, templates)];
   });
   return (await Promise.all(found)).flat();
 }

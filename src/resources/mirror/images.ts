@@ -6,6 +6,7 @@ import { Meter } from "../../oci/meter";
 import { type Claim, readClaims } from "../../oci/registry/claims";
 import { BlobChecker } from "../../oci/registry/damage";
 import { atMirror, MIRROR, type MirrorLogins, puller, pusher } from "../../run/mirror-access";
+import { mirrorReader } from "../../run/mirror-reader";
 import type { DriftOptions } from "../../run/options";
 import type { Old, ResourceType, Step } from "../resource-type";
 import { TYPES } from "../tokens";
@@ -103,9 +104,13 @@ export const mirrorImages: ResourceType<MirrorImageInputs, MirrorImageOutputs, W
   observe(inputs, look) {
     const { images, keeper, access } = inputs;
     return look.once(fingerprint({ images, keeper, claims: inputs.claims, access }), async () => {
-      const [client, checker] = [puller(access, look.run.connect), new BlobChecker(look.run.options.hashesBlobs)];
+      const [client, checker] = [
+        await mirrorReader(access, look.run).catch(atMirror),
+        new BlobChecker(look.run.options.hashesBlobs),
+      ];
       const held = await surveyMirror(client, images, keeper === "others", checker).catch(atMirror);
-      const settled = keeper === "others" || missingIn(inputs, held).length === 0;
+      // The claims only decide whether a tag may be moved, which a reviewer does not do.
+      const settled = keeper === "others" || look.run.options.reviewerKeyFile || missingIn(inputs, held).length === 0;
       const claims = settled ? [] : await readClaims(pusher(access, look.run.connect).repository(inputs.claims));
       return { held, claims };
     });

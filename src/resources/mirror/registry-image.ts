@@ -1,8 +1,13 @@
 import { Failure, lines, refusing, type Script, sh, UNKNOWN } from "../../base";
+import type { Finding } from "../../drift";
 import { otherUsers, reportLeftovers, WIPE_SHARED } from "../../host/decommission/machine";
 import { WIPE_FUNCTIONS } from "../../host/decommission/wipe";
+import { repairHost } from "../../host/repair";
+import { addReviewer, compareReviewer, removeReviewer } from "../../host/reviewer/account";
+import { compareMasks, removeMasks, writeMasks } from "../../host/reviewer/masks";
 import { loadImage } from "../../host/runtime/image-load";
 import { compareStamp, readStamp, refuseOtherStack, removeStamp } from "../../host/stamp";
+import type { Survey } from "../../host/survey/survey";
 import type { NodeImage } from "../../images/staging";
 import { REGISTRY_UNITS } from "../../render/registry";
 import { dockerImages } from "../../runtime/docker/images";
@@ -18,6 +23,7 @@ export interface RegistryImageInputs {
   address: string;
   image: NodeImage;
   os?: OsSettings;
+  reviewerKey?: string;
   access: MachineAccess;
 }
 
@@ -29,6 +35,11 @@ export interface RegistryImageOutputs {
 const claimOf = ({ os }: RegistryImageInputs): OsClaim => ({ role: "registry", os });
 const idOf = ({ target }: NodeImage): Script => sh`docker image inspect --format '{{.Id}}' ${target}`;
 
+/** On a machine that is a node too, the reviewer is the node's. */
+function compareOwnReviewer({ address, reviewerKey, access }: RegistryImageInputs, survey: Survey): Finding[] {
+  return readStamp(survey, "runtime") ? [] : compareReviewer(access.host.name, address, reviewerKey, survey);
+}
+
 /** The registry's own image, in the Docker that runs the mirror. */
 export const registryImage: ResourceType<RegistryImageInputs, RegistryImageOutputs, Machine> = {
   type: TYPES.registryImage,
@@ -37,6 +48,8 @@ export const registryImage: ResourceType<RegistryImageInputs, RegistryImageOutpu
   compare: (inputs, { survey }) => ({
     findings: [
       ...compareStamp(inputs.access.host.name, survey, "registry"),
+      ...compareMasks(inputs.access.host.name, "registry", inputs.access.masks, survey),
+      ...compareOwnReviewer(inputs, survey),
       ...compareClaim(inputs.access.host.name, claimOf(inputs), survey),
     ],
     notices: noticeClaim(inputs.access.host.name, claimOf(inputs), survey),
@@ -62,7 +75,10 @@ export const registryImage: ResourceType<RegistryImageInputs, RegistryImageOutpu
     const { code, stderr } = await connection.attempt(sh`docker version`);
     if (code !== 0)
       throw new Failure(`${connection.name}: its Docker does not answer`, stderr, "install and start Docker there");
+    await writeMasks(connection, "registry", access.masks, survey);
     await stamp(connection, "registry", step);
+    if (inputs.reviewerKey) await addReviewer(connection);
+    await repairHost(connection, step.applyPolicy(compareOwnReviewer(inputs, survey)), "registry");
     await applyOs(connection, claimOf(inputs), survey, step);
     if ((await connection.attempt(idOf(image))).code !== 0)
       await loadImage(connection, dockerImages, image, survey.architecture, step.run.bundle(access.bundle), step);
@@ -77,7 +93,8 @@ export const registryImage: ResourceType<RegistryImageInputs, RegistryImageOutpu
     await removeOs(connection, "registry", survey, step);
     const others = otherUsers("registry", survey);
     const last = isWiped && others.length === 0 && [WIPE_FUNCTIONS, WIPE_SHARED];
-    await connection.run("remove its stamp", lines(removeStamp("registry"), last));
+    const reviewer = !readStamp(survey, "runtime") && removeReviewer(survey);
+    await connection.run("remove its stamp", lines(reviewer, removeMasks("registry"), removeStamp("registry"), last));
     const found = ["the registry's image and its volume, if Docker still has them"];
     if (isWiped) await reportLeftovers(connection, "the mirror", { paths: [], units: [], found, others }, step);
   },

@@ -1,5 +1,5 @@
 import { failIfAny, lines, listed, sh } from "../../base";
-import { compareHost, type Finding, isAboutUnit, strayFiles } from "../../drift";
+import { compareHost, type Finding, isAboutUnit } from "../../drift";
 import { checkBasics } from "../../host/checks/all";
 import { otherUsers, reportLeftovers, WIPE_SHARED } from "../../host/decommission/machine";
 import { refuseSharedMirror, WIPE_MIRROR } from "../../host/decommission/mirror";
@@ -11,10 +11,11 @@ import { refuseOverrides } from "../../host/os/settings/refusals";
 import { stagePrograms } from "../../host/programs/staging";
 import { pruneStore, storeOf, unstaged } from "../../host/programs/store";
 import { filesToWrite, REPAIR_SECONDS, repairHost, uninstall, unitFailure } from "../../host/repair";
-import { addReviewer, compareReviewer, renderReviewer } from "../../host/reviewer";
+import { addReviewer, compareReviewer, removeReviewer } from "../../host/reviewer/account";
+import { compareMasks, removeMasks, writeMasks } from "../../host/reviewer/masks";
 import { compareStamp, readStamp, refuseOtherStack, removeStamp } from "../../host/stamp";
 import type { Survey } from "../../host/survey/survey";
-import { refuseEarlyCertificate } from "../../kubeadm/certs/expiry";
+import { certificateFact, refuseEarlyCertificate } from "../../kubeadm/certs/expiry";
 import type { Openings } from "../../render/firewall";
 import {
   mirrorUrl,
@@ -83,6 +84,7 @@ export const registry: ResourceType<RegistryInputs, MachineOutputs, Machine> = {
   compare: (inputs, { survey }) => ({
     findings: [
       ...compareStamp(inputs.access.host.name, survey, "registry"),
+      ...compareMasks(inputs.access.host.name, "registry", inputs.access.masks, survey),
       ...compareClaim(inputs.access.host.name, claimOf(inputs), survey),
       ...compareInstalled(inputs, survey),
     ],
@@ -92,6 +94,7 @@ export const registry: ResourceType<RegistryInputs, MachineOutputs, Machine> = {
       ...noticeClaim(inputs.access.host.name, claimOf(inputs), survey),
     ],
   }),
+  facts: ({ access, server, tls }) => (tls ? certificateFact(access.host.name, "tls.crt", server.certificate) : []),
   refusals: [
     (inputs) => (inputs.os ? refuseOverrides(inputs.access.host.name, inputs.os, renderRegistry(inputs).files) : []),
     (inputs, { survey }) => refuseClaim(inputs.access.host.name, claimOf(inputs), survey),
@@ -111,6 +114,7 @@ export const registry: ResourceType<RegistryInputs, MachineOutputs, Machine> = {
     const findings = step.applyPolicy(compareInstalled(inputs, survey));
     const missing = unstaged("registry", filesToWrite(findings), survey);
     if (missing.length > 0) await step.run.bundle(bundle)();
+    await writeMasks(connection, "registry", inputs.access.masks, survey);
     await stamp(connection, "registry", step);
     await applyOs(connection, claimOf(inputs), survey, step);
     await stagePrograms(connection, "registry", missing, { bundle: step.run.bundle(bundle) }, step);
@@ -146,9 +150,10 @@ export const registry: ResourceType<RegistryInputs, MachineOutputs, Machine> = {
     const script = lines(
       uninstall(renderRegistry(inputs)),
       closeFirewall("mirror", survey),
-      !readStamp(survey, "runtime") && sh`rm -f ${strayFiles(renderReviewer(inputs.address), survey)}`,
+      !readStamp(survey, "runtime") && removeReviewer(survey),
       sh`rm -rf ${REGISTRY_FOLDER} ${storeOf("registry")}`,
       isWiped && [WIPE_FUNCTIONS, WIPE_MIRROR],
+      removeMasks("registry"),
       removeStamp("registry"),
       isWiped && others.length === 0 && WIPE_SHARED,
     );

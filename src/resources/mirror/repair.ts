@@ -1,10 +1,10 @@
 import { sh } from "../../base";
 import { type Finding, finding } from "../../drift";
+import { FIND_STORAGE } from "../../host/reviewer/mirror-storage";
 import type { Source } from "../../oci/content";
 import type { Meter } from "../../oci/meter";
 import { type Damage, describeDamage } from "../../oci/registry/damage";
 import { type BlobRepair, storedAt } from "../../oci/registry/repair";
-import { instanceConfig, REGISTRY_STORAGE, REGISTRY_VOLUME } from "../../render/registry";
 import { HASH_BLOBS } from "../../run/environment";
 import { MIRROR, type MirrorLogins, puller, pusher } from "../../run/mirror-access";
 import type { Connection } from "../../ssh/connection";
@@ -33,8 +33,7 @@ cat > "$1.new"
 sync "$1.new"
 mv -fT "$1.new" "$1"`;
     // As the storage's owner, so that no link that the registry's user has put there leads root elsewhere.
-    const script = sh`storage=${REGISTRY_STORAGE}
-[ -e ${instanceConfig("push")} ] || storage=$(docker volume inspect --format '{{.Mountpoint}}' ${REGISTRY_VOLUME})
+    const script = sh`${FIND_STORAGE}
 runuser -u "$(stat -Lc %U "$storage")" -- sh -c ${replace.text} sh "$storage"/${storedAt(digest)} ${digest.slice("sha256:".length)}`;
     await connection.run(`replace the damaged ${digest}`, script, { input });
   };

@@ -4,6 +4,7 @@ import { Api } from "../../kube/kubectl-api";
 import type { KubeObject } from "../../kube/objects";
 import { POOLS, renderPoolLogin } from "../../render/pool-login";
 import type { DriftOptions } from "../../run/options";
+import { askCluster } from "../../run/surveys";
 import type { Host } from "../../ssh/host";
 import type { ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
@@ -30,12 +31,9 @@ export const poolLogin: ResourceType<PoolLoginInputs, PoolLoginOutputs, { presen
   secretOutputs: ["poolToken"],
   scope: ({ cluster }) => ({ rows: { cluster }, names: [["pools", cluster]] }),
 
-  // The read-only reviewer account cannot query this, and a cluster with no API has been reported already.
+  // A cluster with no API has been reported already.
   async observe({ access }, { run }) {
-    const api = await Api.find(access.controlPlanes.map(run.connect)).catch(() => undefined);
-    const format = `jsonpath={range .items[*]}{.kind} {.metadata.namespace}{"\\n"}{end}`;
-    const args = ["get", "--ignore-not-found", "--namespace=", "-f", "-", "-o", format];
-    const found = await api?.run("read the credentials for pools", args, listOf(renderPoolLogin(run.stack)));
+    const found = await askCluster(access.controlPlanes, "pools", run);
     return { present: found?.split("\n") };
   },
 

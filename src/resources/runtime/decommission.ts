@@ -35,7 +35,16 @@ const KUBELET_ENTRIES = [
   "*.yaml",
   "*.env",
 ];
-const RECORDS = [at.SET_ASIDE, at.SNAPSHOTS, at.RESTORE, `${at.RESTORE}.new`, at.CHECKPOINT, at.GENERATED, at.REPLACED];
+const RECORDS = [
+  at.SET_ASIDE,
+  at.SNAPSHOTS,
+  at.BACKUPS,
+  at.RESTORE,
+  `${at.RESTORE}.new`,
+  at.CHECKPOINT,
+  at.GENERATED,
+  at.REPLACED,
+];
 /** What others may have put there for the cluster, and Airlock does not own. */
 const ONLY_LISTED = [at.CNI_BIN, CNI_FOLDER, "/root/.kube/config"];
 

@@ -13,7 +13,8 @@ import { stagePrograms } from "../../host/programs/staging";
 import { programsIn, pruneStore, unstaged } from "../../host/programs/store";
 import { comparePackages, pendingPackages } from "../../host/programs/system-packages";
 import { filesToWrite, repairHost } from "../../host/repair";
-import { addReviewer, compareReviewer } from "../../host/reviewer";
+import { addReviewer, compareReviewer } from "../../host/reviewer/account";
+import { compareMasks, writeMasks } from "../../host/reviewer/masks";
 import { changeRuntime } from "../../host/runtime/change";
 import { compareCrictl, crictlFiles, recordCrictl } from "../../host/runtime/crictl";
 import { refuseRuntime, refuseUnreadable } from "../../host/runtime/existing";
@@ -147,6 +148,7 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
     const waiting = inUse === wanted ? [] : unstaged("runtime", wanted.files, survey);
     const findings = [
       ...compareStamp(node, survey, "runtime"),
+      ...compareMasks(node, "runtime", inputs.access.masks, survey),
       ...comparePackages(node, inputs.packages, survey),
       ...compareClaim(node, claimOf(inputs), survey),
       ...compareDisks(node, inputs, survey),
@@ -210,6 +212,7 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
     const step = { ...given, startTimeout: given.run.roster.startTimeoutOf(readStamp(first, "member")?.cluster) };
     const connection = step.run.connect(inputs.access.host);
     const bundle = step.run.bundle(inputs.access.bundle);
+    await writeMasks(connection, "runtime", inputs.access.masks, first);
     const survey = await withOs(connection, inputs, await withPackages(connection, inputs, first, step), step);
     const wanted = { ...generationFor(inputs, survey), pins: digestsOf(inputs), images: inputs.images };
     const inUse = generationInUse(wanted, survey);

@@ -4,7 +4,8 @@ import { GENERATIONS, KUBELET } from "../../files/places";
 import { releaseDisks } from "../../host/disks/findings";
 import { storeOf } from "../../host/programs/store";
 import { REPAIR_SECONDS, SET_ASIDE_FUNCTION, uninstall } from "../../host/repair";
-import { renderReviewer } from "../../host/reviewer";
+import { renderReviewer } from "../../host/reviewer/account";
+import { removeMasks } from "../../host/reviewer/masks";
 import { REMOVE_CRICTL } from "../../host/runtime/crictl";
 import { hostUnits } from "../../host/runtime/existing";
 import { distrust, trustedMirrors } from "../../host/runtime/former-mirrors";
@@ -47,6 +48,7 @@ export async function removeRuntime(
       staying.length > 0 && sh`systemctl try-restart ${staying} || true`,
       sh`${flushRoutes(POD_PROTOCOL)}; rm -rf ${GENERATIONS} ${storeOf("runtime")}`,
       REMOVE_POLICY_MODULE,
+      removeMasks("runtime", "member", "services"),
       removeStamp("runtime"),
       last,
     ),

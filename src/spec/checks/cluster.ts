@@ -170,6 +170,9 @@ export function checkClusterOptions(options: ClusterOptions, controlPlanes: numb
     ...checkProfile(options),
     ...checkExceptions(options),
     ...checkPoolApproval(options),
+    ...rule(["etcd", "defragment"], [], () => {
+      return options.externalEtcd && fieldOf(options.etcd, "defragment") && "an external etcd is yours to defragment";
+    }),
     ...rule(["firewall", "ports"], options.firewall, () => {
       const { open, ports = [] } = options.firewall ?? {};
       return !open && ports.length > 0 && "can be used only with open: true";
@@ -222,6 +225,11 @@ export function checkCluster(spec: ClusterSpec): Problem[] {
     ),
     ...checkClusterOptions(spec, controlPlanes.length, nodes),
     ...under(["network"], checkOutside(spec.network, mirror)),
+    ...rule(["backups", "copyTo", "address"], [spec.backups, controlPlanes], () => {
+      const [only, ...others] = controlPlanes;
+      const isOwn = others.length === 0 && only?.address && only.address === spec.backups?.copyTo?.address;
+      return isOwn && "is the only control plane's own address, so the copy would be lost with the backup";
+    }),
     ...checkDistinct(nodes),
     ...checkClusterOs(spec),
     ...checkAccessVersion(spec, spec.kubernetesVersion),

@@ -126,6 +126,7 @@ function rebase(spec: LocatedSpec, folder: string): LocatedSpec {
       },
     }),
     ...(spec.externalEtcd && { externalEtcd: paths(spec.externalEtcd, "caFile", "certFile", "keyFile") }),
+    ...(spec.backups?.copyTo && { backups: { ...spec.backups, copyTo: login(spec.backups.copyTo) } }),
     apiServer: rebaseIssuers(spec.apiServer, folder),
     images: {
       ...images,

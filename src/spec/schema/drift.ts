@@ -27,8 +27,7 @@ export const driftSchema = z.strictObject({
   accept: z.array(acceptedSchema).default([]),
   /**
    * An SSH public key for scheduled drift checks. Airlock adds the user `airlock-review` to every machine, and this key
-   * can only run Airlock's read-only inspection script. The script's output includes `admin.conf`, so protect the
-   * private key.
+   * can only run Airlock's read-only inspection script. That script prints a placeholder for each secret.
    */
   reviewerKey: z
     .string()

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { CIS_CHECKS } from "../cis";
 import { DRAIN_SECONDS, LONGEST_START_SECONDS, STATIC_PODS } from "../names";
 import { accessFields } from "./access";
+import { backupsSchema, scheduleSchema } from "./backups";
 import { auditPolicySchema, kubeletSchema, kubeProxySchema } from "./kubernetes-fields";
 import * as v from "./values";
 
@@ -77,8 +78,14 @@ export const controlPlaneFields = {
   controllerManager: z.strictObject(podFields).prefault({}),
   /** Flags and volumes for kube-scheduler. */
   scheduler: z.strictObject(podFields).prefault({}),
-  /** Flags and volumes for the etcd that runs on the control planes. */
-  etcd: z.strictObject(podFields).prefault({}),
+  /** Flags, volumes and upkeep for the etcd that runs on the control planes. */
+  etcd: z
+    .strictObject({
+      ...podFields,
+      /** When a timer defragments each member, one at a time: `weekly`, or any other value that `backups.schedule` takes. */
+      defragment: scheduleSchema.optional(),
+    })
+    .prefault({}),
 };
 
 export const certificatesSchema = z
@@ -89,6 +96,11 @@ export const certificatesSchema = z
     days: z.int().min(2).max(3650).optional(),
     /** `pulumi up` renews a certificate that expires within this many days. */
     renewWithinDays: z.int().min(1).default(30),
+    /**
+     * Has a timer on each control plane renew its certificates, a week before `pulumi up` would. The control planes
+     * restart one at a time.
+     */
+    autoRenew: z.boolean().optional(),
   })
   .prefault({});
 
@@ -140,6 +152,8 @@ export const clusterFields = {
   virtualRouterId: z.int().min(1).max(255).optional(),
   /** How long certificates are valid, and when `pulumi up` renews them. */
   certificates: certificatesSchema,
+  /** Has a timer on each control plane take verified backups of etcd and the cluster's keys. */
+  backups: backupsSchema.optional(),
   /** Options for upgrades of Kubernetes and of the container runtime. */
   upgrade: z
     .strictObject({

@@ -21,15 +21,18 @@ const TRUST_STORES = [
   "/var/lib/ca-certificates/ca-bundle.pem",
 ];
 
+/** For the reviewer, a file that is just becoming a secret counts as one. */
 const DESCRIBE_FILE = sh`folder=\${name%/*}
 while [ -n "$folder" ] && [ ! -e "$folder" ] && [ ! -L "$folder" ]; do folder=\${folder%/*}; done
 if [ -n "$folder" ] && [ ! -d "$folder" ]; then printf blocked
 elif [ -L "$name" ] && { [ "$kind" != shared ] || [ ! -f "$name" ]; }; then printf link
 elif [ -f "$name" ]; then
   [ ! -L "$name" ] || printf 'linked '
-  stat -L --printf 'file\t%a\t%U\t%G\t%u\t%g\t' "$name"; sha256sum < "$name" | tr '\n' '\t'
+  stat -L --printf 'file\t%a\t%U\t%G\t%u\t%g\t' "$name"
   case $kind in file) most=${SHOWN_BYTES} ;; shared) most=${SHARED_BYTES} ;; *) most=-1 ;; esac
-  [ "$(stat -L -c %s "$name")" -gt "$most" ] || { printf :; base64 -w 0 < "$name"; }
+  [ -z "\${mask-}" ] || ! is_secret "$name" || most=-1
+  if [ "$most" = -1 ]; then printf %s "\${digest_mark-}"; sha256sum; else "\${mask-cat}" | sha256sum; fi < "$name" | tr '\n' '\t'
+  [ "$(stat -L -c %s "$name")" -gt "$most" ] || { printf :; "\${mask-cat}" < "$name" | base64 -w 0; }
 elif [ -e "$name" ]; then printf other
 else printf missing; fi`;
 

@@ -1,6 +1,7 @@
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { Secrets } from "../../../../src/base/secrets";
 import { machinesIn } from "../../../../src/cli/backup/stack-machines";
+import { parseState } from "../../../../src/cli/stack-state";
 import { describeBackup, takeBackup } from "../../../../src/kubeadm/etcd/backup";
 import { confirmData } from "../../../../src/kubeadm/etcd/restore";
 import { tryBackup } from "../../../../src/kubeadm/etcd/restore-trial";
@@ -69,8 +70,10 @@ describe("a restore", () => {
     const secret = { "4dabf18193072939515e22adb298388d": "1b47061264138c4ac30d75fd1eb44270", plaintext: '"pw"' };
     const packed = pack({ access: { host: { address: "192.0.2.11", ssh: { password: "pw" } } } }, new Secrets());
     const inputs = { access: { ...packed.__access, secrets: [secret] } };
-    const resources = [{ urn: "urn:pulumi:dev::site::x::y", type: "airlock:index:ControlPlaneNode", inputs }];
-    expect(machinesIn(JSON.stringify({ deployment: { resources } }))).toEqual({
+    const resources = [
+      { urn: "urn:pulumi:dev::site::x::y", type: "airlock:index:ControlPlaneNode", custom: true, inputs },
+    ];
+    expect(machinesIn(parseState(JSON.stringify({ deployment: { resources } })))).toEqual({
       stack: "site/dev",
       machines: [{ host: { address: "192.0.2.11", ssh: { password: "pw" } }, isControlPlane: true }],
     });

@@ -1,11 +1,10 @@
 import { spawn } from "node:child_process";
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { codeOf, expandPath, inScratchFolder, lastLines, messageOf } from "../base";
-import type { Changes } from "../review/changes";
-import { buildReport, type Message, type Report } from "../review/report";
-import { HASH_BLOBS, REVIEW_FILE, REVIEW_KEY } from "../run/environment";
-import { OFFLINE, onStack } from "./pulumi";
+import { codeOf, expandPath, inScratchFolder, lastLines, messageOf } from "../../base";
+import { buildReport, type Message, type Report, type ReviewLine } from "../../review/report";
+import { HASH_BLOBS, REVIEW_FILE, REVIEW_KEY } from "../../run/environment";
+import { OFFLINE, onStack } from "../pulumi";
 
 export interface ReviewOptions {
   /** The stack to review. The default is the one that is selected. */
@@ -57,11 +56,9 @@ export function reviewByPreview(flags: ReviewOptions, note: (text: string) => vo
     const file = join(folder, "review");
     await writeFile(file, "");
     const failure = await preview(flags, file);
-    const received = (await readFile(file, "utf8"))
+    const messages = (await readFile(file, "utf8"))
       .split("\n")
-      .flatMap((line) => (line ? (JSON.parse(line) as Message | { changes: Changes }) : []));
-    const messages = received.flatMap((each) => ("changes" in each ? [] : each));
-    const changes = received.flatMap((each) => ("changes" in each ? each.changes : []));
+      .flatMap((line) => (line ? (JSON.parse(line) as ReviewLine) : []));
     if (failure !== undefined) {
       note(lastLines(failure, 40));
       const cause = /error: (.*)/.exec(failure)?.[1] ?? lastLines(failure, 1);
@@ -70,6 +67,6 @@ export function reviewByPreview(flags: ReviewOptions, note: (text: string) => vo
       messages.push(
         unknown("nothing was reviewed", "this stack has built nothing with Airlock", "name another with --stack"),
       );
-    return buildReport(messages, new Date(), changes);
+    return buildReport(messages, new Date());
   });
 }

@@ -1,0 +1,62 @@
+import { copyFileSync, mkdirSync } from "node:fs";
+import { join } from "node:path";
+import { expect } from "vitest";
+import type { Report } from "../../src/review/report";
+import { createKey } from "../lab/hosts/ssh";
+import type { Lab, Result } from "../lab/lab";
+
+// The reviewer's side is a folder that holds the key and the baseline, and nothing else.
+
+export const reviewerFolder = (lab: Lab) => join(lab.home, "reviewer-side");
+
+/** Gives the value for `drift.reviewerKey`. The stack's folder gets the private key too, as `reviewer`. */
+export async function createReviewerKey(lab: Lab) {
+  const publicKey = await createKey(join(lab.folder, "reviewer"));
+  mkdirSync(reviewerFolder(lab));
+  copyFileSync(join(lab.folder, "reviewer"), join(reviewerFolder(lab), "reviewer"));
+  return publicKey;
+}
+
+export const writeBaseline = (lab: Lab, file = "site.json", ...flags: string[]) =>
+  lab.must(["airlock", "baseline", "--out", join(reviewerFolder(lab), file), ...flags]);
+
+/** `airlock drift` with no PATH, and so no Pulumi, and with no state, passphrase, bundle or known hosts. */
+export function asReviewer(lab: Lab, ...flags: string[]) {
+  const cwd = reviewerFolder(lab);
+  const airlock = ["env", "-i", `HOME=${cwd}`, "PATH=", process.execPath, join(lab.home, "bin/airlock")];
+  return lab.run([...airlock, "drift", "--key=reviewer", ...flags], { cwd });
+}
+
+function parsed({ code, stdout, stderr }: Result) {
+  expect(stdout, stderr).not.toBe("");
+  const report: Report = JSON.parse(stdout);
+  return { code, report, lines: report.findings.map(({ status, nodes, subject }) => `${status} ${nodes}: ${subject}`) };
+}
+
+export const reviewByPreview = async (lab: Lab, ...flags: string[]) =>
+  parsed(await lab.run(["airlock", "drift", "--format=json", ...flags]));
+
+export const reviewByBaseline = async (lab: Lab, file = "site.json") =>
+  parsed(await asReviewer(lab, "--format=json", "--baseline", file));
+
+/** Reviews by a preview with the administrator's login, by one with the reviewer's, and from the baseline. */
+export async function expectSameFindings(lab: Lab) {
+  const [plain, withKey, fromBaseline] = await Promise.all([
+    reviewByPreview(lab),
+    reviewByPreview(lab, "--key=reviewer"),
+    reviewByBaseline(lab),
+  ]);
+  expect.soft(fromBaseline.report.findings).toEqual(withKey.report.findings);
+  // The values differ where one has a secret's placeholder.
+  expect.soft(fromBaseline.lines.toSorted()).toEqual(plain.lines.toSorted());
+  expect.soft([fromBaseline.code, fromBaseline.report.rows]).toEqual([plain.code, plain.report.rows]);
+  return fromBaseline;
+}
+
+/** What the reviewer's key gets from a host when it sends `word` as its command. */
+export function askAsReviewer(lab: Lab, host: string, word: string) {
+  const login = lab
+    .sshCommand(host)
+    .map((part) => part.replace(lab.privateKeyFile, "reviewer").replace("root@", "airlock-review@"));
+  return lab.run([...login, word]);
+}
