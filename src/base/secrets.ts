@@ -12,6 +12,7 @@ const SHORTEST_PART = 6;
 export const MASK = "[secret]";
 /** Starts what stands for a secret in a baseline, and in what a host prints for the reviewer. */
 export const PLACEHOLDER = "airlock-secret-";
+const IS_PLACEHOLDER = new RegExp(`^\\s*${PLACEHOLDER}[0-9a-f]{24}\\s*$`);
 const PATTERNS = [
   new RegExp(`${PLACEHOLDER}([0-9a-f]{24}|other)`, "g"),
   /-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(-----END [A-Z ]*PRIVATE KEY-----|$)/g,
@@ -25,7 +26,8 @@ export class Secrets {
   private readonly texts = new Set<string>();
 
   add(value: unknown): void {
-    for (const text of stringsIn(value)) if (text !== "" && !isUnknown(text)) this.texts.add(text);
+    for (const text of stringsIn(value))
+      if (text !== "" && !isUnknown(text) && !IS_PLACEHOLDER.test(text)) this.texts.add(text);
   }
 
   /** Replaces each secret text in some data by `wrap` of it. */

@@ -28,7 +28,9 @@ function spellings(character: string): string {
     .map((unit) => [...unit.charCodeAt(0).toString(16).padStart(4, "0")])
     .map((digits) => String.raw`\\+u${digits.map((digit) => `[${digit}${digit.toUpperCase()}]`).join("")}`);
   const own = character === "'" ? "''?" : String.raw`\\*${literal(character)}`;
-  return `(${own}|${unicode.join("")}|${[...Buffer.from(character)].map((byte) => `%${byte.toString(16).toUpperCase()}`).join("")})`;
+  // Such as \f, \x1b or \N.
+  const short = /[ -~]/.test(character) ? "" : String.raw`|\\+([0abefvNLP_]|x[0-9a-fA-F]{2}|U[0-9a-fA-F]{8})`;
+  return `(${own}${short}|${unicode.join("")}|${[...Buffer.from(character)].map((byte) => `%${byte.toString(16).toUpperCase()}`).join("")})`;
 }
 
 /** YAML folds long lines, and indents those of a block. */
@@ -81,6 +83,8 @@ export const LAST_RULES: string[] = [
   `s/${PRIVATE_KEY}[^-]*(-[^-]+)*(-----END [A-Z ]*-----)?/${OTHER_SECRET}/g`,
   // The same in Base64, as a kubeconfig has it.
   `s/LS0tLS1CRUdJTiB(SU0Eg|FQyBQ|QUklW)[A-Za-z0-9+/=]*/${OTHER_SECRET}/g`,
+  // A tag of sudoers, and no name of a password.
+  `s/NOPASSWD:/NOPASSWD${SETTLED}:/g`,
   `s/${PASSWORD_HASH}/${OTHER_SECRET}/g`,
   `s/${LOGIN[0]}${LOGIN[1]}@/\\1${OTHER_SECRET}@/gI`,
   `/${NAME}(["']? *=|["']?:[ "]|"?,?\\n *"?value)/I{`,

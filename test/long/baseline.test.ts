@@ -112,7 +112,7 @@ beforeAll(async () => {
     ],
   });
   spec.runtime.proxy = { url: "FROM_FILE_proxy" };
-  spec.runtime.settings.plugins["example.site"] = { password: UNMARKED.runtime };
+  spec.runtime.settings.plugins["io.containerd.site.v1.example"] = { password: UNMARKED.runtime };
   writeSpec();
   await lab.bundle({ PATH: `${lab.home}/bin:${process.env.PATH}` });
   await up(lab);

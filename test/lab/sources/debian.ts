@@ -36,8 +36,8 @@ const programs = [
 ];
 
 /** A tree of Debian's programs and their libraries: unpacked, never installed, so no service starts. */
-export function debianPrograms(): Promise<string> {
-  return cached("debian-programs", { suite, programs }, async (folder) => {
+function unpacked(name: string, programs: string[]): Promise<string> {
+  return cached(name, { suite, programs }, async (folder) => {
     const download = join(folder, "download");
     await mkdir(download);
     await debootstrap(download, programs, "--download-only");
@@ -48,3 +48,6 @@ export function debianPrograms(): Promise<string> {
     await rm(download, { recursive: true });
   });
 }
+
+export const debianPrograms = () => unpacked("debian-programs", programs);
+export const promtoolPath = async () => join(await unpacked("promtool", ["prometheus"]), "usr/bin/promtool");
