@@ -51,7 +51,10 @@ function addonOf({ cluster, access }: ObjectsInputs, context: Context): { inputs
   const objects = JSON.parse(access.text) as AddonObject[];
   const withSecrets = objects.filter((each) => holdsSecret(each, access.hidden)).map(keyOf);
   const text = JSON.stringify(objects.map(identityOf));
-  return { inputs: { objects: {} }, access: { text, withSecrets, controlPlanes: context.controlPlanesOf(cluster) } };
+  return {
+    inputs: { objects: {} },
+    access: { text, hidden: [], withSecrets, controlPlanes: context.controlPlanesOf(cluster) },
+  };
 }
 
 /** Of the secret outputs, a review needs only the certificates, for their dates. */

@@ -1,5 +1,5 @@
 import { basename } from "node:path";
-import { expandPath, Failure, groupBy, oneLine, type Progress, Secrets } from "../../base";
+import { expandPath, Failure, groupBy, messageOf, oneLine, type Progress, Secrets } from "../../base";
 import { hasMasksOf, maskState } from "../../host/reviewer/masks";
 import { Adapter } from "../../provider/adapter";
 import type { Site } from "../../review/fleet";
@@ -69,9 +69,10 @@ export async function reviewBaselines(
       name = baseline.name;
       lines = await review(baseline, file, options);
     } catch (error) {
-      if (!(error instanceof Failure)) throw error;
-      note(error.message);
-      lines = [refusal(error)];
+      const failure =
+        error instanceof Failure ? error : new Failure(`the review from ${file} failed`, messageOf(error));
+      note(failure.message);
+      lines = [refusal(failure)];
     }
     return { name, file, report: buildReport(lines, new Date()) };
   });
