@@ -86,6 +86,7 @@ MirrorHost: |
     host:
       address: 192.0.2.5
       ssh: { user: admin }
+MirrorReplica: Mirror
 MirrorContainer: |
   mirror:
     host: { address: 192.0.2.5 }

@@ -48,6 +48,7 @@ const TABLE_NAMES: Record<string, string> = {
   "Operator.node": "Tool",
   "Operator.plugins": "Plugin",
   "Ssh.jump": "JumpHost",
+  "Mirror.replicas": "MirrorReplica",
   "Mirror.via": "SshHost",
   "Mirror.pull": "Login",
   "Images.extra": "ExtraImage",

@@ -10,7 +10,7 @@ import { Api } from "../kube/kubectl-api";
 import { failsToPull, type MissingImage, missingImages } from "../kube/missing-images";
 import { LIST_POD_IMAGES, parsePodImages } from "../kube/pod-images";
 import { siteOf } from "../preflight/site";
-import { mirrorUrl } from "../render/registry";
+import { pullUrlsOf } from "../render/registry";
 import { Run } from "../run/run";
 import { type LocatedSpec, loadClusterFile } from "../spec/file/cluster-file";
 import { loadWithLogins } from "./pulumi";
@@ -66,7 +66,7 @@ export async function missing(file: string, flags: Flags): Promise<void> {
   const spec = isSite ? loadWithLogins(file) : loadClusterFile(file);
   const { mirror, images } = spec;
   const policy = withAddonImages(images, (await readAddons(spec.addons, spec)).map(asRelocked));
-  const url = mirror?.host ? mirrorUrl(mirror.host.address, mirror.port, mirror.tls) : mirror?.url;
+  const [url] = pullUrlsOf(mirror);
   const plan = planImages(releaseOf(spec.kubernetesVersion, lockIfAny(spec.lock)?.kubernetes), policy, url);
   const used = parsePodImages(await (isSite ? askSite(spec) : askKubectl(flags)));
   const found = missingImages(used, {

@@ -21,7 +21,7 @@ import { type Role, withKubelet } from "../render/cluster-settings";
 import { renderMember } from "../render/member";
 import { renderPodRoutes, routesAmong } from "../render/network";
 import { describeOs } from "../render/os";
-import { mirrorUrl, mirrorUser } from "../render/registry";
+import { mirrorUser, pullUrlsOf } from "../render/registry";
 import { renderGeneration, renderRuntime } from "../render/runtime";
 import type { MirrorTrust } from "../runtime/driver";
 import { settingWarnings } from "../spec/checks/warnings";
@@ -41,18 +41,19 @@ export interface Plan {
 
 /** The plan needs no key or file, so it shows placeholders for the CA and the credentials. */
 function trustIn(mirror: MirrorSpec): Omit<MirrorTrust, "redirect"> {
-  const { host, url = "", port, tls } = mirror;
+  const [url = "", ...others] = pullUrlsOf(mirror);
+  const urls = { url, ...(others.length > 0 && { fallbacks: others }) };
   const pull = { username: mirrorUser("pull", mirror.loginGeneration), password: MASK };
-  if (!host)
+  if (mirror.url)
     return {
-      url,
+      ...urls,
       ca: mirror.ca ?? (mirror.caFile && `(the certificates in ${mirror.caFile})\n`),
       pull: mirror.pull && pull,
       existing: true,
     };
   return {
-    url: mirrorUrl(host.address, port, tls),
-    ca: tls ? "(made by the first pulumi up)\n" : undefined,
+    ...urls,
+    ca: mirror.tls ? "(made by the first pulumi up)\n" : undefined,
     pull: mirror.anonymousPull ? undefined : pull,
   };
 }

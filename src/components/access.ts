@@ -28,7 +28,7 @@ export interface PoolAccess extends Shared {
   care: MaintenanceOptions;
   site: Pick<Site, "network" | "allowCgroupV1" | "usesResolver" | "swapAllowed">;
   images: Pick<BuiltImages, "policy" | "release" | "plan" | "core" | "rules">;
-  mirror?: Pick<MirrorAccess, "url" | "ca" | "pull">;
+  mirror?: Pick<MirrorAccess, "url" | "ca" | "pull" | "replicas">;
   /** The secrets in `settings`. */
   hidden: string[];
 }

@@ -18,6 +18,7 @@ import { hostCheckInputs } from "./internal/host-checks";
 import type { BuiltRuntime, OpenCluster } from "./internal/members";
 import type { ComponentResourceOptions } from "./internal/sdk";
 import type { Args } from "./internal/settle";
+import { replicasOf } from "./mirror-access";
 
 export const schema = z.strictObject({
   /** The `deployAccess` output of the cluster's stack. With it, this stack can use `provider`, `images` and `Addon`. */
@@ -79,7 +80,14 @@ function check(spec: Spec): Problem[] {
 function hosting({ bundle = "", lock = "", discardVolumesOn, strict, drift }: Spec, access: PoolAccess): PoolCluster {
   const { settings, ca, poolToken, mirror } = access;
   const { name, endpoint, kubernetesVersion } = settings;
-  const theirs = mirror && { ...mirror, pushUrl: mirror.url, keeper: "others" as const, claims: "", ready: [] };
+  const theirs = mirror && {
+    ...mirror,
+    replicas: replicasOf(mirror),
+    pushUrl: mirror.url,
+    keeper: "others" as const,
+    claims: "",
+    ready: [],
+  };
   return {
     ...access,
     strict,

@@ -20,6 +20,7 @@ import type { RuntimeKind } from "../runtime/drivers";
 import { checkImages } from "../spec/checks/cluster";
 import { rule } from "../spec/checks/rule";
 import { checkKubernetesVersion } from "../spec/checks/versions";
+import { mirrorName, numbered } from "../spec/mirror-machines";
 import type { Problem } from "../spec/problems";
 import { type AddonSource, addonSchema, checkAddons } from "../spec/schema/addon";
 import {
@@ -37,6 +38,7 @@ import { Component, componentSchema } from "./internal/component";
 import { log } from "./internal/sdk";
 import { hostFor } from "./internal/settings";
 import type { Args } from "./internal/settle";
+import { fallbacksOf } from "./mirror-access";
 import { type BuiltMirror, MirrorRegistry } from "./mirror-registry";
 
 export const schema = z.strictObject({
@@ -181,19 +183,31 @@ export class ImageSet extends Component<BuiltImages> implements Images {
       return { ...built, ready: [checked] };
     }
 
-    const { ready, keeper, claims: below, ...route } = mirror;
+    const { ready, keeper, claims: below, replicas, ...first } = mirror;
     const claims = ifKnown([mirror.url, below], () =>
       `${new URL(mirror.url).pathname}/${below}`.split("/").filter(Boolean).join("/"),
     );
-    const access = { ...route, ...supplies, overwrite: policy.overwrite };
-    const inputs = { images, name: this.resourceName, keeper, claims, prune: policy.prune, access };
-    const builds = (isUnknown(fromDocker) ? [] : fromDocker).map(({ source, target, id = "", host }) => {
-      const docker =
-        host && hostFor(`the Docker host of ${source}`, fieldOf(host, "address"), ssh, fieldOf(host, "ssh"));
-      const forBuild = { imageId: id, target, access: { ...route, strict, drift, docker } };
-      return this.child<BuiltImageInputs>(TYPES.builtImage, source, forBuild, [], ready);
+    const further = (isUnknown(replicas) ? [] : replicas).map((each, at) => ({
+      ...first,
+      ...each,
+      name: mirrorName(at + 1),
+    }));
+    const machines = [first, ...further].map((route, at) => {
+      const access = { ...route, ...supplies, overwrite: policy.overwrite };
+      const replica = at > 0 ? route.url : undefined;
+      const inputs = { images, name: this.resourceName, keeper, claims, prune: policy.prune, replica, access };
+      const builds = (isUnknown(fromDocker) ? [] : fromDocker).map(({ source, target, id = "", host }) => {
+        const docker =
+          host && hostFor(`the Docker host of ${source}`, fieldOf(host, "address"), ssh, fieldOf(host, "ssh"));
+        const forBuild = { imageId: id, target, access: { ...route, strict, drift, docker } };
+        return this.child<BuiltImageInputs>(TYPES.builtImage, numbered(source, at), forBuild, [], ready);
+      });
+      return {
+        builds,
+        tags: this.child<MirrorImageInputs>(TYPES.mirrorImages, numbered("tags", at), inputs, [], ready),
+      };
     });
-    return { ...built, builds, ready: [this.child<MirrorImageInputs>(TYPES.mirrorImages, "tags", inputs, [], ready)] };
+    return { ...built, builds: machines.flatMap(({ builds }) => builds), ready: machines.map(({ tags }) => tags) };
   }
 }
 
@@ -224,6 +238,7 @@ export function watchedImages({ plan, policy, mirror, bundle }: BuiltImages): {
   );
   const route = mirror && {
     ...{ url: mirror.url, pushUrl: mirror.url, ca: mirror.ca, pull: mirror.pull, proxy: mirror.proxy, via: mirror.via },
+    fallbacks: fallbacksOf(mirror),
     readOnly: mirror.keeper === "others",
     redirect: ifKnown(plan, () => redirectsOf(plan, policy, mirror.url)),
   };

@@ -65,6 +65,7 @@ import { log } from "./internal/sdk";
 import { clusterNode, clusterSettings, rosterMachine, workerSettings } from "./internal/settings";
 import type { Args } from "./internal/settle";
 import { timersFor } from "./internal/timers";
+import { pullReplicas } from "./mirror-access";
 import { preparedBy, runtimesSchema } from "./node-runtime-config";
 
 export const schema = z.strictObject({
@@ -357,7 +358,7 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
         ...{ sharedFormat: SHARED_FORMAT, identity, epoch, ca: login.ca, poolToken: login.poolToken, care },
         ...{ settings: forWorkers, hidden: secrets.within(forWorkers), images: { policy, release, plan, core, rules } },
         site: ifKnown(options, () => ({ ...options, virtualAddress: undefined })),
-        mirror: mirror && { url: mirror.url, ca: mirror.ca, pull: mirror.pull },
+        mirror: mirror && { url: mirror.url, ca: mirror.ca, pull: mirror.pull, replicas: pullReplicas(mirror) },
       },
       ready: [...members, ...routes],
       taken: new Set(nodes.map(({ name }) => name)),

@@ -1,7 +1,8 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
-import { Failure, fieldOf, hasUnknown, ifKnown, type Login, readCa, UNKNOWN } from "../base";
+import { Failure, fieldOf, hasUnknown, ifKnown, isUnknown, type Login, readCa, UNKNOWN } from "../base";
 import { fromLock } from "../bundle/lock-file";
+import type { Program } from "../files/managed";
 import { dockerLogin } from "../oci/registry/docker-login";
 import { containerName, mirrorUrl, mirrorUser, REGISTRY_STORAGE, REGISTRY_VOLUME } from "../render/registry";
 import type { CredentialInputs, CredentialOutputs } from "../resources/mirror/credentials";
@@ -10,22 +11,31 @@ import type { MirrorImageInputs } from "../resources/mirror/images";
 import type { RegistryInputs } from "../resources/mirror/registry";
 import type { RegistryCheckInputs } from "../resources/mirror/registry-check";
 import type { RegistryImageInputs, RegistryImageOutputs } from "../resources/mirror/registry-image";
+import type { ReplicaCertificateInputs, ReplicaCertificateOutputs } from "../resources/mirror/replica-certificate";
 import { TYPES } from "../resources/tokens";
 import { checkCertificates, checkMirror } from "../spec/checks/cluster";
 import { checkOs } from "../spec/checks/os";
 import { checkOsFiles, mergeOs, readOs } from "../spec/file/os";
+import { type MirrorMachine, mirrorMachines, numbered } from "../spec/mirror-machines";
 import { SHARED_FORMAT } from "../spec/names";
 import { type Problem, under } from "../spec/problems";
-import { artifactFields, certificatesSchema, driftFields, mirrorFields, sshSchema } from "../spec/schema/cluster";
+import {
+  type Architecture,
+  artifactFields,
+  certificatesSchema,
+  driftFields,
+  mirrorFields,
+  sshSchema,
+} from "../spec/schema/cluster";
 import { osSchema } from "../spec/schema/os";
 import type { Host } from "../ssh/host";
-import { Component, secrets, withSecrets } from "./internal/component";
+import { type Child, Component, secrets, withSecrets } from "./internal/component";
 import { maskingFor } from "./internal/masking-key";
 import { containerFor, dockerLoginTo, registryImageIn, uploadsFor } from "./internal/mirror-containers";
 import { loadPeer } from "./internal/plugins";
 import { hostFor, rosterMachine } from "./internal/settings";
 import { type Args, after, type DeepInput } from "./internal/settle";
-import type { MirrorAccess } from "./mirror-access";
+import { type MirrorAccess, pullReplicas, type Replica, replicasOf } from "./mirror-access";
 
 export const schema = z.strictObject({
   ...mirrorFields,
@@ -55,6 +65,8 @@ export type MirrorRegistryArgs = Args<z.input<typeof schema>>;
 export interface BuiltMirror {
   url: string;
   pushUrl: string;
+  /** Its further machines. */
+  replicas: Replica[];
   ca?: pulumi.Input<string>;
   pull?: DeepInput<Login>;
   push?: DeepInput<Login>;
@@ -67,16 +79,21 @@ export interface BuiltMirror {
   ready: pulumi.Resource[];
 }
 
+/** One machine of the mirror. `at` is its place in the list. */
+interface Placed extends Pick<MirrorMachine, "machine"> {
+  host: Host;
+  programs: Program[];
+  at: number;
+}
+
 function check(spec: Spec): Problem[] {
-  const lacking = (["bundle", "lock"] as const).filter((key) => spec.host && !spec[key]);
-  const own = spec.host && fieldOf(spec.host, "os");
+  const isOwn = spec.host ?? spec.hosts;
+  const lacking = (["bundle", "lock"] as const).filter((key) => isOwn && !spec[key]);
+  const checkLevel = (os: Spec["os"]): Problem[] => [...checkOs(os, "mirror"), ...checkOsFiles(os)];
   return [
-    ...[
-      checkOs(spec.os, "mirror"),
-      checkOsFiles(spec.os),
-      under(["host"], [...checkOs(own, "mirror"), ...checkOsFiles(own)]),
-    ].flat(),
-    ...(spec.os && !spec.host ? [{ path: ["os"], message: "can be used only with host" }] : []),
+    ...checkLevel(spec.os),
+    ...mirrorMachines(spec).flatMap(({ path, machine }) => under(path, checkLevel(fieldOf(machine, "os")))),
+    ...(spec.os && !isOwn ? [{ path: ["os"], message: "can be used only with host" }] : []),
     ...checkMirror(spec, spec.ssh),
     ...checkCertificates(spec.certificates, 3650),
     ...lacking.map((key) => ({ path: [key], message: "is required with host" })),
@@ -117,6 +134,9 @@ export class MirrorRegistry extends Component<BuiltMirror> {
    */
   readonly pushAccess: pulumi.Output<MirrorAccess>;
 
+  /** @internal Machines that are nodes too get the shared `os` as such. */
+  nodeAddresses: string[] = [];
+
   constructor(name: string, args: MirrorRegistryArgs, options?: pulumi.ComponentResourceOptions) {
     super("MirrorRegistry", name, options);
     this.start(schema, args, check, (spec) => this.build(spec));
@@ -126,98 +146,113 @@ export class MirrorRegistry extends Component<BuiltMirror> {
     this.pull = this.output(({ pull }) => pull as Login);
     this.push = this.output(({ push }) => push as Login);
     const sharedFormat = SHARED_FORMAT;
-    this.pullAccess = this.outputAfter(({ url, ca, pull, ready }) => [
-      { sharedFormat, url, ca, pull, readOnly: true },
+    this.pullAccess = this.outputAfter(({ url, ca, pull, replicas, ready }) => [
+      { sharedFormat, url, ca, pull, readOnly: true, replicas: pullReplicas({ replicas }) },
       ready,
     ]);
-    this.pushAccess = this.outputAfter(({ url, pushUrl, ca, pull, push, claims, ready }) => [
-      { sharedFormat, url, pushUrl, ca, pull, push, claims },
+    this.pushAccess = this.outputAfter(({ url, pushUrl, ca, pull, push, claims, replicas, ready }) => [
+      { sharedFormat, url, pushUrl, ca, pull, push, claims, replicas: replicas.length > 0 ? replicas : undefined },
       ready,
     ]);
   }
 
-  private async build(spec: Spec): Promise<BuiltMirror> {
-    const built = await (spec.host ? this.install(spec, spec.host) : refer(spec));
-    const host = ifKnown(built.url, () => new URL(built.url).host);
-    const username = spec.host && !spec.container ? userOf("pull", spec) : undefined;
+  private async build(spec: Spec): Promise<BuiltMirror | undefined> {
+    if (isUnknown(spec.hosts)) return undefined;
+    const machines = mirrorMachines(spec);
+    const built = await (machines.length > 0 ? this.install(spec, machines) : refer(spec));
+    const username = machines.length > 0 && !spec.container ? userOf("pull", spec) : undefined;
     // Its Delete harms nothing, and is part of every change of the mirror.
     const options = { protect: false, retainOnDelete: false };
-    const inputs = { host, username, access: {} };
-    this.child<HandoverInputs>(TYPES.mirrorHandover, "handover", inputs, [], built.ready, options);
+    for (const [at, { url }] of [built, ...(isUnknown(built.replicas) ? [] : built.replicas)].entries()) {
+      const inputs = { host: ifKnown(url, () => new URL(url).host), username, access: {} };
+      this.child<HandoverInputs>(TYPES.mirrorHandover, numbered("handover", at), inputs, [], built.ready, options);
+    }
     return built;
   }
 
-  private async install(spec: Spec, machine: NonNullable<Spec["host"]>): Promise<BuiltMirror> {
-    const { port, pushPort, tls, anonymousPull, version, caGeneration, loginGeneration } = spec;
-    const { bundle = "", lock = "", strict, adopt, drift, ignoreHostChecks: waived } = spec;
-    const [address, architecture] = [fieldOf(machine, "address"), fieldOf(machine, "architecture")];
-    const host = hostFor("mirror", address, spec.ssh, fieldOf(machine, "ssh"));
-    const programs = ifKnown([lock, version, architecture, spec.publicKeyFile], () =>
-      spec.container
-        ? []
-        : fromLock(lock, (read) => read.programs({ name: "registry", version, architecture }), spec.publicKeyFile),
+  private async install(spec: Spec, machines: MirrorMachine[]): Promise<BuiltMirror> {
+    const { tls, anonymousPull, caGeneration, loginGeneration } = spec;
+    const hosts = machines.map(({ name, machine }) =>
+      hostFor(name, fieldOf(machine, "address"), spec.ssh, fieldOf(machine, "ssh")),
     );
+    // Before any host is asked, so that a stale lock stops the run first.
+    const programs = machines.map(({ machine }) => programsFor(spec, fieldOf(machine, "architecture")));
     await this.announce(
-      { hostRole: "registry", machines: [rosterMachine(host)], ssh: spec.ssh, forgotten: spec.forgetHosts },
-      [host],
-      fieldOf(drift, "live"),
+      { hostRole: "registry", machines: hosts.map(rosterMachine), ssh: spec.ssh, forgotten: spec.forgetHosts },
+      hosts,
+      fieldOf(spec.drift, "live"),
     );
-
     const made = this.child<CredentialInputs, CredentialOutputs>(
       TYPES.mirrorCredentials,
       "credentials",
-      { address, caGeneration, loginGeneration, access: spec.certificates },
+      { address: hosts[0]?.address ?? "", caGeneration, loginGeneration, access: spec.certificates },
       [
-        ...(["caCertificate", "serverCertificate", "serverKey"] as const),
+        ...(["caCertificate", "caKey", "bridge", "serverCertificate", "serverKey"] as const),
         ...(["pullPassword", "pullHash", "pushPassword", "pushHash", "formerLogin"] as const),
       ],
     );
-    const inputs: Args<RegistryInputs> = {
-      ...{ address, architecture, version, port, pushPort, tls, anonymousPull, programs, loginGeneration },
-      os: mergeOs(readOs(spec.os, secrets), readOs(fieldOf(machine, "os"), secrets)),
-      formerLogin: made.formerLogin,
-      openFirewall: spec.openFirewall || undefined,
-      reviewerKey: fieldOf(drift, "reviewerKey"),
-      server: { certificate: made.serverCertificate, privateKey: made.serverKey },
-      passwordHashes: { pull: made.pullHash, push: made.pushHash },
-      access: {
-        host,
-        bundle,
-        strict,
-        adopt,
-        drift,
-        waived,
-        ca: made.caCertificate,
-        ...routeIn(spec),
-        ...maskingFor(drift),
-      },
-    };
-    const urlAt = (number: number): string => ifKnown([address, number, tls], () => mirrorUrl(address, number, tls));
+    const [first, ...replicas] = hosts.map(({ address }) => urlsAt(address, spec)) as [Replica, ...Replica[]];
     return {
-      ...routeIn(spec),
+      ...{ ...routeIn(spec), ...first, replicas },
       keeper: "airlock",
       claims: CLAIMS,
-      url: urlAt(port),
-      pushUrl: urlAt(pushPort),
       ca: ifKnown(tls, () => (tls ? made.caCertificate : undefined)),
       pull: ifKnown(anonymousPull, () =>
         anonymousPull ? undefined : { username: userOf("pull", spec), password: made.pullPassword },
       ),
       push: { username: userOf("push", spec), password: made.pushPassword },
-      ready: [
-        spec.container
-          ? this.inContainers(spec, spec.container, inputs, { pull: urlAt(port), push: urlAt(pushPort) })
-          : this.child<RegistryInputs>(TYPES.registry, "registry", inputs, []),
-      ],
+      ready: machines.map(({ machine }, at) =>
+        this.installOn(spec, { machine, host: hosts[at] as Host, programs: programs[at] ?? [], at }, made),
+      ),
     };
   }
 
+  private installOn(
+    spec: Spec,
+    { machine, host, programs, at }: Placed,
+    made: Child<CredentialOutputs>,
+  ): pulumi.Resource {
+    const { port, pushPort, tls, anonymousPull, version, loginGeneration } = spec;
+    const { bundle = "", strict, adopt, drift, ignoreHostChecks: waived } = spec;
+    const [{ name, address }, { caCertificate, caKey, bridge }] = [host, made];
+    const server =
+      at === 0
+        ? made
+        : this.child<ReplicaCertificateInputs, ReplicaCertificateOutputs>(
+            TYPES.replicaCertificate,
+            numbered("certificate", at),
+            {
+              name,
+              address,
+              caCertificate,
+              access: ifKnown(spec.certificates, () => ({ ...spec.certificates, caKey, bridge })),
+            },
+            ["serverCertificate", "serverKey"],
+          );
+    const shared = this.nodeAddresses.includes(address) ? undefined : spec.os;
+    const inputs: Args<RegistryInputs> = {
+      ...{ address, version, port, pushPort, tls, anonymousPull, programs, loginGeneration },
+      architecture: fieldOf(machine, "architecture"),
+      os: mergeOs(readOs(shared, secrets), readOs(fieldOf(machine, "os"), secrets)),
+      formerLogin: made.formerLogin,
+      openFirewall: spec.openFirewall || undefined,
+      reviewerKey: fieldOf(drift, "reviewerKey"),
+      server: { certificate: server.serverCertificate, privateKey: server.serverKey },
+      passwordHashes: { pull: made.pullHash, push: made.pushHash },
+      access: { host, bundle, strict, adopt, drift, waived, ca: caCertificate, ...routeIn(spec), ...maskingFor(drift) },
+    };
+    return spec.container
+      ? this.inContainers(spec, spec.container, inputs, at)
+      : this.child<RegistryInputs>(TYPES.registry, numbered("registry", at), inputs, []);
+  }
+
   private inContainers(
-    { lock = "", publicKeyFile }: Spec,
+    spec: Spec,
     container: NonNullable<Spec["container"]>,
     { access, os, reviewerKey, openFirewall: _open, ...settings }: Args<RegistryInputs>,
-    urls: Record<"pull" | "push", string>,
+    at: number,
   ): pulumi.Resource {
+    const { lock = "", publicKeyFile } = spec;
     const { Container, Provider, Volume } = loadPeer("docker", `the mirror ${this.resourceName}`).sdk;
     const { address, architecture } = settings as RegistryInputs;
     const { host, ca, proxy, via } = access as RegistryInputs["access"];
@@ -226,11 +261,11 @@ export class MirrorRegistry extends Component<BuiltMirror> {
     );
     const loaded = this.child<RegistryImageInputs, RegistryImageOutputs>(
       TYPES.registryImage,
-      "image",
+      numbered("image", at),
       { address, image, os, reviewerKey, access: access as RegistryImageInputs["access"] },
       ["imageId"],
     );
-    const name = (suffix: string): string => `${this.resourceName}-${suffix}`;
+    const name = (suffix: string): string => `${this.resourceName}-${numbered(suffix, at)}`;
     const login = hasUnknown(host) ? { host: after([], UNKNOWN) } : withSecrets(dockerLoginTo(host));
     const options = {
       ...this.childOptions([loaded]),
@@ -249,13 +284,27 @@ export class MirrorRegistry extends Component<BuiltMirror> {
       return new Container(name(instance), args, { ...options, deleteBeforeReplace: true });
     });
 
+    const { url, pushUrl } = urlsAt(address, spec);
     const forCheck = {
-      urls: { [containerName("pull")]: urls.pull, [containerName("push")]: urls.push },
+      urls: { [containerName("pull")]: url, [containerName("push")]: pushUrl },
       containers: containers.map(({ id }) => id),
       access: { ca, proxy, via },
     };
-    return this.child<RegistryCheckInputs>(TYPES.registryCheck, "check", forCheck, []);
+    return this.child<RegistryCheckInputs>(TYPES.registryCheck, numbered("check", at), forCheck, []);
   }
+}
+
+function programsFor({ lock = "", version, container, publicKeyFile }: Spec, architecture: Architecture): Program[] {
+  return ifKnown([lock, version, architecture, publicKeyFile], () =>
+    container
+      ? []
+      : fromLock(lock, (read) => read.programs({ name: "registry", version, architecture }), publicKeyFile),
+  );
+}
+
+function urlsAt(address: string, { port, pushPort, tls }: Spec): Replica {
+  const at = (number: number): string => ifKnown([address, number, tls], () => mirrorUrl(address, number, tls));
+  return { url: at(port), pushUrl: at(pushPort) };
 }
 
 function userOf(instance: "pull" | "push", { loginGeneration }: Spec): string {
@@ -277,6 +326,7 @@ async function refer(spec: Spec): Promise<BuiltMirror> {
   const { url = "", caFile, push, readOnly, claims = CLAIMS } = spec;
   return {
     ...{ url, pushUrl: spec.pushUrl ?? url, pull: await pullLogin(spec), push, claims, ready: [], ...routeIn(spec) },
+    replicas: replicasOf(spec),
     ca: spec.ca ?? ifKnown(caFile, () => caFile && readCa(caFile)),
     keeper: ifKnown(readOnly, () => (readOnly ? "others" : "shared")),
   };

@@ -35,6 +35,7 @@ import { maskingFor } from "./internal/masking-key";
 import { type BuiltRuntime, hasNames } from "./internal/members";
 import { hostFor, rosterMachine, runtimeSettings } from "./internal/settings";
 import type { Args } from "./internal/settle";
+import { fallbacksOf } from "./mirror-access";
 
 export const schema = z.strictObject({
   /**
@@ -160,6 +161,7 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
       guessed: ifKnown(plan, () => guessedTags(images)),
       mirror: mirror && {
         url: mirror.url,
+        fallbacks: fallbacksOf(mirror),
         ca: mirror.ca,
         pull: mirror.pull,
         existing: mirror.keeper !== "airlock",

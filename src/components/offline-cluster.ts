@@ -15,6 +15,7 @@ import { settingWarnings } from "../spec/checks/warnings";
 import { type LocatedSpec, withArtifacts } from "../spec/file/cluster-file";
 import { checkIssuerFiles } from "../spec/file/issuers";
 import { checkClusterOsFiles } from "../spec/file/os";
+import { mirrorMachines } from "../spec/mirror-machines";
 import { SpecFailure } from "../spec/problems";
 import {
   type ClusterInput,
@@ -132,7 +133,8 @@ export class OfflineCluster extends Deployable<Parts> {
   private async build(given: ClusterSpec): Promise<Parts | undefined> {
     for (const text of settingWarnings(given)) log.warn(text, this);
     const isNamed = [given.controlPlanes, given.workers, given.addons].every(hasNames);
-    if (!isNamed || isUnknown(given.mirror) || isUnknown(given.images)) return undefined;
+    if (!isNamed || isUnknown(given.mirror) || isUnknown(given.mirror?.hosts) || isUnknown(given.images))
+      return undefined;
     const located = isUnknown(given.name) ? { bundle: UNKNOWN, lock: UNKNOWN, ...given } : withArtifacts(given);
     const spec = given.draft === true ? this.drafted(located) : located;
     if (spec.addons.length > 0) loadPeer("kubernetes", `the add-ons of ${this.resourceName}`);
@@ -152,11 +154,13 @@ export class OfflineCluster extends Deployable<Parts> {
 
     const openFirewall = whenKnown(spec, opensMirrorFirewall, UNKNOWN as never);
     const forMirror = { ...spec.mirror, ...common, ...driftOptions, openFirewall, certificates: spec.certificates };
-    const mirrorHost = spec.mirror?.host && fieldOf(spec.mirror.host, "address");
-    const isNode = [...controlPlanes, ...workers].some(({ address }) => address === mirrorHost && !isUnknown(address));
+    const nodeAddresses = [...controlPlanes, ...workers].flatMap(({ address }) => (isUnknown(address) ? [] : address));
+    const hasOwn = mirrorMachines(spec.mirror).some(
+      ({ machine }) => !nodeAddresses.includes(fieldOf(machine, "address")),
+    );
     const mirror =
-      spec.mirror &&
-      new MirrorRegistry(part("mirror"), { ...forMirror, os: mirrorHost && !isNode ? spec.os : undefined }, options);
+      spec.mirror && new MirrorRegistry(part("mirror"), { ...forMirror, os: hasOwn ? spec.os : undefined }, options);
+    if (mirror) mirror.nodeAddresses = nodeAddresses;
     const forImages = { ...spec.images, ...common, addons: spec.addons, kubernetesVersion, mirror };
     const images = new ImageSet(part("images"), forImages, options);
     const withoutEtcd = workers.map((node) => ({

@@ -2,6 +2,7 @@ import { fieldOf, ifKnown, minorOf } from "../base";
 import { archive, GITHUB, type Origin } from "../files/origin";
 import { BIN, CNI_BIN, REGISTRY_BIN } from "../files/places";
 import { DRIVERS, RUNTIMES } from "../runtime/drivers";
+import { mirrorMachines } from "../spec/mirror-machines";
 import { USUAL_PLUGINS } from "../spec/names";
 import type { Architecture, ClusterSpec, PackageName, RuntimeSpec } from "../spec/schema/cluster";
 
@@ -121,8 +122,12 @@ export function nodeArchitectures({ controlPlanes, workers, carry }: ClusterSpec
   return [...new Set([...[...controlPlanes, ...workers].map((node) => node.architecture), ...carry.architectures])];
 }
 
+const mirrorArchitectures = ({ mirror }: ClusterSpec): Architecture[] => [
+  ...new Set(mirrorMachines(mirror).map(({ machine }) => machine.architecture)),
+];
+
 export function architecturesOf(spec: ClusterSpec): Architecture[] {
-  const ofMirror = spec.mirror?.container && spec.mirror.host ? [spec.mirror.host.architecture] : [];
+  const ofMirror = spec.mirror?.container ? mirrorArchitectures(spec) : [];
   return [...new Set([...nodeArchitectures(spec), ...ofMirror])].sort();
 }
 
@@ -142,7 +147,8 @@ export function clusterPackages(spec: ClusterSpec): Package[] {
     byName.set(describePackage(each), { ...each, ...(more.length > 0 && { more }) });
   }
   const packages = [...byName.values()];
-  if (mirror?.host && !mirror.container)
-    packages.push({ name: "registry", version: mirror.version, architecture: mirror.host.architecture });
+  if (mirror && !mirror.container)
+    for (const architecture of mirrorArchitectures(spec))
+      packages.push({ name: "registry", version: mirror.version, architecture });
   return packages;
 }

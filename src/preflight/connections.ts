@@ -1,10 +1,11 @@
 import { API_PORT, hostPort, KUBELET_PORT, onFailure } from "../base";
 import type { HostProblem } from "../host/checks/check";
 import { listeningPorts } from "../host/checks/network";
-import { isBuilt, isNode, type SeenHost, type Site } from "../host/checks/site";
+import { isBuilt, isNode, type SeenHost, type Site, type SiteHost } from "../host/checks/site";
 import { hasFirewall, isOpened } from "../host/os/firewall";
 import { openPortFix, type Reach, reachFrom } from "../host/reach";
 import { needsOf } from "../images/pod-networks";
+import { urlsOf } from "../runtime/driver";
 import type { HostCheckName } from "../spec/schema/cluster";
 import type { Host } from "../ssh/host";
 import type { Shell } from "../ssh/shell";
@@ -78,11 +79,15 @@ function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen
   if (site.virtualAddress && !isHeld && isEmpty && from === planes[0]) paths.push({ ...endpoint, vacant: true });
   const isStillClosed = planes.some(willBeOpened) && (isOwn || site.virtualAddress !== undefined);
   if ((site.virtualAddress ? isHeld : owner || !isOwn) && !isStillClosed) paths.push(endpoint);
-  const url = site.mirror && new URL(site.mirror.url);
-  const hasMirror = (hosts: { role: string }[]): boolean => hosts.some(({ role }) => role === "mirror");
-  if (url && hasMirror(all) === hasMirror(site.hosts) && !all.some((each) => !isNode(each) && willBeOpened(each))) {
-    const place = `${url.hostname}:${url.port || (url.protocol === "https:" ? 443 : 80)}`;
-    paths.push({ check: "mirror", what: "the mirror", place, serving: !site.mirror?.isOurs });
+  const urls = urlsOf(site.mirror).map((each) => new URL(each));
+  for (const { hostname, port, protocol } of urls) {
+    const runsIt = ({ role, host }: SiteHost): boolean => role === "mirror" && host.address === hostname;
+    const machine = all.find(runsIt);
+    if (machine ? willBeOpened(machine) : site.hosts.some(runsIt)) continue;
+    const place = `${hostname}:${port || (protocol === "https:" ? 443 : 80)}`;
+    // One of several may be off, and only a survey of it would tell.
+    const isUncertain = urls.length > 1 && !machine;
+    paths.push({ check: "mirror", what: "the mirror", place, serving: !site.mirror?.isOurs, isUncertain });
   }
   return paths;
 }

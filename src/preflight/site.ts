@@ -4,8 +4,9 @@ import type { SystemPackage } from "../images/lock";
 import { runtimeVersion } from "../images/packages";
 import type { PlannedImage } from "../images/plan";
 import { podNetworksIn } from "../images/pod-networks";
-import { mirrorUrl } from "../render/registry";
+import { pullUrlsOf } from "../render/registry";
 import type { OsSettings } from "../spec/file/os";
+import { mirrorMachines } from "../spec/mirror-machines";
 import type {
   Architecture,
   ClusterOptions,
@@ -71,7 +72,7 @@ export function pullableOf(plan: { source: string }[], passThrough: string[], mi
 }
 
 export const opensMirrorFirewall = ({ mirror, firewall }: ClusterSpec): boolean | undefined =>
-  mirror?.openFirewall ?? (mirror?.host && firewall?.open);
+  mirror?.openFirewall ?? (mirrorMachines(mirror)[0] && firewall?.open);
 
 export function siteOf(
   spec: ClusterSpec,
@@ -89,9 +90,11 @@ export function siteOf(
       secondAddress,
       packages: chosenPackages(packagesFor(architecture), packages),
     }));
-  const { host: machine, port = 0, pushPort = 0, tls = true, url } = mirror ?? {};
-  const host = machine && hostOf("mirror", machine.address, ssh, machine.ssh);
-  const own: SiteHost[] = host ? [{ role: "mirror", architecture: machine.architecture, host, packages: [] }] : [];
+  const [url = "", ...others] = pullUrlsOf(mirror);
+  const own = mirrorMachines(mirror).map(({ name, machine }): SiteHost => {
+    const host = hostOf(name, machine.address, ssh, machine.ssh);
+    return { role: "mirror", architecture: machine.architecture, host, packages: [] };
+  });
   return {
     ...siteOptions(spec),
     ...nodeOptionsOf(spec, [...spec.controlPlanes, ...spec.workers]),
@@ -101,9 +104,10 @@ export function siteOf(
     kubernetesVersion,
     endpoint: endpointIn(spec),
     mirror: mirror && {
-      url: url ?? mirrorUrl(machine?.address ?? "", port, tls),
-      ports: [port, pushPort],
-      isOurs: !url,
+      url,
+      ...(others.length > 0 && { fallbacks: others }),
+      ports: [mirror.port, mirror.pushPort],
+      isOurs: !mirror.url,
       opensFirewall: opensMirrorFirewall(spec),
     },
     waived: spec.ignoreHostChecks,

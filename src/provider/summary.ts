@@ -12,6 +12,7 @@ const NOTHING: Changes = { added: [], changed: [], order: [], takenOver: [] };
 /** The order in which their updates run. Those that are not listed come last, and then the removals. */
 const ORDER: string[] = [
   TYPES.mirrorCredentials,
+  TYPES.replicaCertificate,
   TYPES.registry,
   TYPES.registryImage,
   TYPES.mirrorImages,

@@ -10,6 +10,7 @@ import {
 } from "../files/managed";
 import { onStartCommand, onStartFile } from "../files/on-start";
 import { REGISTRY_BIN } from "../files/places";
+import { mirrorMachines } from "../spec/mirror-machines";
 import type { MirrorSpec } from "../spec/schema/cluster";
 
 export const REGISTRY_USER = "airlock-registry";
@@ -48,6 +49,12 @@ export interface RegistrySettings
 
 export function mirrorUrl(address: string, port: number, tls: boolean): string {
   return `${tls ? "https" : "http"}://${address}:${port}`;
+}
+
+/** The URLs from which nodes pull. The first is in the images' names. */
+export function pullUrlsOf(mirror: MirrorSpec | undefined): string[] {
+  if (mirror?.url) return [mirror.url, ...(mirror.replicas ?? []).map(({ url }) => url)];
+  return mirror ? mirrorMachines(mirror).map(({ machine }) => mirrorUrl(machine.address, mirror.port, mirror.tls)) : [];
 }
 
 function instanceFiles(instance: Instance, settings: RegistrySettings): TextFile[] {

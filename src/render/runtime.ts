@@ -79,7 +79,7 @@ function kubeletUnit(kind: RuntimeKind): TextFile {
 export function generationId(all: RuntimeSettings): string {
   const { kind, version, sandboxImage, settings, programs, mirror, adopted, proxy, pinned } = all;
   const trust = mirror && RUNTIMES[kind].startupMirrorSettings(mirror);
-  const proxying = proxy && [proxy, mirror?.url];
+  const proxying = proxy && [proxy, mirror?.url, ...(mirror?.fallbacks ?? [])];
   return fingerprint({ kind, version, sandboxImage, settings, programs, trust, adopted, pinned, proxy: proxying });
 }
 

@@ -16,6 +16,7 @@ import { mirrorImages } from "./mirror/images";
 import { registry } from "./mirror/registry";
 import { registryCheck } from "./mirror/registry-check";
 import { registryImage } from "./mirror/registry-image";
+import { replicaCertificate } from "./mirror/replica-certificate";
 import { podRanges } from "./network/pod-ranges";
 import { podRoutes } from "./network/pod-routes";
 import { guestPool } from "./pool/guest-pool";
@@ -29,6 +30,7 @@ export type AnyResourceType = ResourceType<Inputs, Record<string, unknown>, Obse
 export const RESOURCE_TYPES = [
   hostChecks,
   mirrorCredentials,
+  replicaCertificate,
   registry,
   mirrorHandover,
   mirrorImages,

@@ -46,7 +46,7 @@ const imagesIn = (images: MirrorImage[]): MirrorImage[] => images.filter(({ atta
 
 const IMAGES: Terms<ImageCheckInputs & Partial<Pick<MirrorImageInputs, "prune" | "claims">>> = {
   settings: { "images.prune": ({ prune }) => prune, "mirror.claims": ({ claims }) => claims },
-  derived: ["name"],
+  derived: ["name", "replica"],
   contents: {
     image: ({ images }) => digestsByName(imagesIn(images), ({ source }) => source),
     "signature or attestation of": ({ images }) =>
@@ -85,6 +85,7 @@ const RUNTIME: Terms<RuntimeInputs> = {
     architecture: ({ node }) => node.architecture,
     "the pause image": ({ sandboxImage }) => sandboxImage,
     "mirror.url": ({ mirror }) => mirror?.url,
+    "the mirror's further machines": ({ mirror }) => mirror?.fallbacks ?? [],
     "mirror.ca": ({ mirror }) => mirror?.ca,
     "mirror.pull": ({ mirror }) => mirror?.pull,
     "the mirror's folders": ({ mirror }) => mirror?.redirect ?? {},
@@ -178,6 +179,7 @@ const TERMS = {
     },
     derived: ["address"],
   } satisfies Terms<CredentialInputs>,
+  [TYPES.replicaCertificate]: { derived: ["name", "address", "caCertificate"] } satisfies Terms<unknown>,
   [TYPES.registry]: REGISTRY,
   [TYPES.registryImage]: {
     settings: {

@@ -24,6 +24,7 @@ export const TYPES = {
   registryCheck: "airlock:index:RegistryCheck",
   builtImage: "airlock:index:BuiltImage",
   timers: "airlock:index:Timers",
+  replicaCertificate: "airlock:index:MirrorCertificate",
   maskingKey: "airlock:index:MaskingKey",
 } as const;
 

@@ -16,6 +16,8 @@ export interface MirrorRoute {
 export interface MirrorLogins extends MirrorRoute {
   url: string;
   pushUrl: string;
+  /** What findings call it, if it is a further machine of the mirror. */
+  name?: string;
   pull?: Login;
   push?: Login;
   /** In a baseline, in place of `pull`. */
@@ -25,10 +27,16 @@ export interface MirrorLogins extends MirrorRoute {
 /** What findings call it. */
 export const MIRROR = "mirror";
 
-export function atMirror(error: unknown): never {
-  if (!(error instanceof Failure)) throw error;
-  throw new (error instanceof NotCovered ? NotCovered : Failure)(`${MIRROR}: ${error.what}`, error.reason, error.fix);
-}
+export const nameOfMirror = ({ name = MIRROR }: Pick<MirrorLogins, "name"> = {}): string => name;
+
+/** For `catch`: says at which mirror something failed. */
+export const atMirror =
+  (access?: MirrorLogins) =>
+  (error: unknown): never => {
+    if (!(error instanceof Failure)) throw error;
+    const what = `${nameOfMirror(access)}: ${error.what}`;
+    throw new (error instanceof NotCovered ? NotCovered : Failure)(what, error.reason, error.fix);
+  };
 
 type Connect = (host: Host) => Connection;
 

@@ -6,6 +6,8 @@ import type { Origin } from "../files/origin";
 /** What a node needs in order to pull from the mirror. */
 export interface MirrorTrust {
   url: string;
+  /** The URLs of the mirror's further machines, which have the same images, CA and login. */
+  fallbacks?: string[];
   ca?: string;
   pull?: Login;
   /** An existing registry may use token auth, for which containerd needs the credentials in its main config. */
@@ -13,6 +15,13 @@ export interface MirrorTrust {
   /** For each upstream registry, the folders at the mirror that its names lead to. */
   redirect: Record<string, string[]>;
 }
+
+export const urlsOf = (mirror?: Pick<MirrorTrust, "url" | "fallbacks">): string[] =>
+  mirror ? [mirror.url, ...(mirror.fallbacks ?? [])] : [];
+
+/** As `host:port`. */
+export const hostsOf = (mirror?: Pick<MirrorTrust, "url" | "fallbacks">): string[] =>
+  urlsOf(mirror).map((url) => new URL(url).host);
 
 /** What a runtime's files are rendered from. */
 export interface DriverSettings {

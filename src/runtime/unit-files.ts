@@ -2,7 +2,7 @@ import { basicCredentials } from "../base";
 import { AT_BOOT, dropInFile, jsonFile, linesFile, type TextFile, type UnitSections, unitFile } from "../files/managed";
 import { onStartCommand } from "../files/on-start";
 import { BIN, CNI_BIN } from "../files/places";
-import type { DriverSettings, MirrorTrust } from "./driver";
+import { type DriverSettings, hostsOf, type MirrorTrust, urlsOf } from "./driver";
 
 // What the files of all runtimes share.
 
@@ -51,8 +51,8 @@ export function runtimeDropIn(unit: string, more: Section = {}): TextFile {
 
 /** It has no line without a proxy, so that a host's own proxy settings stay in force. */
 export function proxyFile({ proxy, mirror }: DriverSettings, unit: string): TextFile {
-  const mirrorHost = mirror ? [new URL(mirror.url).hostname] : [];
-  const exempt = ["localhost", "127.0.0.1", ...mirrorHost, ...(proxy?.noProxy ?? [])];
+  const mirrorHosts = urlsOf(mirror).map((url) => new URL(url).hostname);
+  const exempt = ["localhost", "127.0.0.1", ...mirrorHosts, ...(proxy?.noProxy ?? [])];
   const values = proxy ? { HTTP_PROXY: proxy.url, HTTPS_PROXY: proxy.url, NO_PROXY: exempt.join() } : {};
   const lines = Object.entries(values).map(
     ([name, value]) => `${name}="${value.replace(/["\\$`\s]/g, encodeURIComponent)}"`,
@@ -61,13 +61,16 @@ export function proxyFile({ proxy, mirror }: DriverSettings, unit: string): Text
 }
 
 /** An image may come from the mirror's own registry, and then the folders must not hide the targets' full paths. */
-export function mirrorFolders(host: string, redirect: MirrorTrust["redirect"]): MirrorTrust["redirect"] {
-  return { ...redirect, [host]: ["", ...(redirect[host] ?? []).filter(Boolean)] };
+export function mirrorFolders(mirror: MirrorTrust): MirrorTrust["redirect"] {
+  const { redirect } = mirror;
+  const own = hostsOf(mirror).map((host) => [host, ["", ...(redirect[host] ?? []).filter(Boolean)]]);
+  return { ...redirect, ...Object.fromEntries(own) };
 }
 
 export function loginFile(mirror?: MirrorTrust): TextFile {
-  const auths = mirror?.pull ? { [new URL(mirror.url).host]: { auth: basicCredentials(mirror.pull) } } : {};
+  const login = mirror?.pull && { auth: basicCredentials(mirror.pull) };
+  const auths = Object.fromEntries(login ? hostsOf(mirror).map((host) => [host, login]) : []);
   // The login for an earlier mirror stays while pods may need it.
-  const forbids = mirror ? [new URL(mirror.url).host.replaceAll(".", "\\.")] : [];
+  const forbids = hostsOf(mirror).map((host) => host.replaceAll(".", "\\."));
   return jsonFile(LOGIN_FILE, { auths }, { mode: "600", shared: true, forbids });
 }

@@ -29,7 +29,7 @@ export type { Result, Spec };
 
 export interface LabOptions extends Partial<Versions>, Pick<Settings, "unhurried" | "machines"> {
   name: string;
-  /** Any of `mirror`, `cp1`, `cp2`..., `w1`, `w2`... */
+  /** Any of `mirror`, `mirror2`, `cp1`, `cp2`..., `w1`, `w2`... */
   hosts: string[];
   /** By default a complete Pulumi on PATH, or else the oldest. */
   pulumi?: PulumiChoice;

@@ -12,7 +12,6 @@ import type { NodeObject } from "../../kube/objects";
 import { readCheckpoint } from "../../kubeadm/checkpoint";
 import { siteOf } from "../../preflight/site";
 import type { Role } from "../../render/cluster-settings";
-import { MIRROR } from "../../run/mirror-access";
 import type { ClusterSpec } from "../../spec/schema/cluster";
 import { nearMiss } from "../../spec/schema/parse";
 import type { Host } from "../../ssh/host";
@@ -23,24 +22,27 @@ export interface Machine {
   role?: Role;
   /** Set if it runs the mirror. */
   mirrorPort?: number;
+  mirrorName?: string;
 }
 
 /** A node that also runs the mirror is one machine. */
 export function machinesOf(spec: ClusterSpec): Machine[] {
   const { hosts } = siteOf(spec, () => []);
-  const mirror = hosts.find(({ role }) => role === "mirror")?.host;
-  const portOn = ({ address }: Host): number | undefined =>
-    address === mirror?.address ? spec.mirror?.port : undefined;
-  const nodes = hosts.flatMap(({ host, role }) => (role === "mirror" ? [] : { host, role, mirrorPort: portOn(host) }));
-  const isApart = mirror && nodes.every(({ mirrorPort }) => mirrorPort === undefined);
-  return isApart ? [...nodes, { host: mirror, mirrorPort: portOn(mirror) }] : nodes;
+  const mirrors = hosts.filter(({ role }) => role === "mirror").map(({ host }) => host);
+  const mirrorOn = ({ address }: Host): Pick<Machine, "mirrorPort" | "mirrorName"> => {
+    const mirror = mirrors.find((each) => each.address === address);
+    return { mirrorPort: mirror && spec.mirror?.port, mirrorName: mirror?.name };
+  };
+  const nodes = hosts.flatMap(({ host, role }) => (role === "mirror" ? [] : { host, role, ...mirrorOn(host) }));
+  const apart = mirrors.filter(({ name }) => !nodes.some(({ mirrorName }) => mirrorName === name));
+  return [...nodes, ...apart.map((host) => ({ host, ...mirrorOn(host) }))];
 }
 
 /** With no names, every node. A mirror's own machine may serve other clusters, so it must be named. */
 export function chooseMachines(all: Machine[], names: string[], file: string): Machine[] {
   if (names.length === 0) return all.filter(({ role }) => role);
   const named = (name: string): Machine | undefined =>
-    all.find(({ host }) => host.name === name) ?? all.find(({ mirrorPort }) => mirrorPort && name === MIRROR);
+    all.find(({ host }) => host.name === name) ?? all.find(({ mirrorName }) => mirrorName === name);
   const known = all.map(({ host }) => host.name);
   const unknown = (name: string): Failure => {
     const near = all.find(({ host }) => host.address === name)?.host.name ?? nearMiss(name, known);

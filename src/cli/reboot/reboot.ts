@@ -86,7 +86,7 @@ function describe({ host, role, action, reasons, mirrorPort, isLocal }: Planned,
   const remarks = [
     ...(action === "finish" ? ["it has been rebooted already"] : reasons),
     node?.spec.unschedulable && !cordonedFor(node) && "someone has cordoned it, and it stays so",
-    action === "reboot" && mirrorPort && "no image can be pulled while it is down",
+    action === "reboot" && mirrorPort && "no image can be pulled from it while it is down",
     action === "reboot" && isLocal && "this command runs on it, so run the command again after the boot",
   ];
   return [host.name, action === "finish" ? "check" : "reboot", remarks.filter(Boolean).join("; ")];

@@ -19,7 +19,19 @@ import type { BaselineResource } from "./baseline-file";
 
 /** The keys of `access` that a review does not need. */
 const CREDENTIALS = [
-  ...["login", "pull", "push", "adminKubeconfig", "poolToken", "maskingKey", "proxy", "via", "docker", "receiver"],
+  ...[
+    "login",
+    "pull",
+    "push",
+    "adminKubeconfig",
+    "poolToken",
+    "maskingKey",
+    "proxy",
+    "via",
+    "docker",
+    "receiver",
+    "caKey",
+  ],
   ...["text", "hidden", "generated", "hooks", "kubelets", "bundle", "publicKeyFile"],
 ];
 /** These hold `access` of their own kind. Below any other key, a name is the user's. */

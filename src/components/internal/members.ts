@@ -26,6 +26,7 @@ import { nearMiss } from "../../spec/schema/parse";
 import type { Host } from "../../ssh/host";
 import type { PoolAccess } from "../access";
 import { type BuiltImages, imagesFor } from "../image-set";
+import { fallbacksOf } from "../mirror-access";
 import type { Child } from "./component";
 import { maskingFor } from "./masking-key";
 import type { Args } from "./settle";
@@ -150,7 +151,12 @@ export function siteFor(
     ...{ kubernetesVersion, endpoint, waived: machines[0]?.waived ?? [] },
     podNetworks: isUnknown(plan) ? undefined : podNetworksIn(plan),
     pullable: adopts ? ifKnown(plan, () => pullableOf(plan, policy.passThrough, mirror?.url)) : undefined,
-    mirror: mirror && { url: mirror.url, ports: [], isOurs: mirror.keeper === "airlock" },
+    mirror: mirror && {
+      url: mirror.url,
+      fallbacks: fallbacksOf(mirror),
+      ports: [],
+      isOurs: mirror.keeper === "airlock",
+    },
   }));
 }
 

@@ -1,4 +1,5 @@
 import { addressesOf, contains, isInNoProxy, isRange, sh, wordsIn } from "../../base";
+import { urlsOf } from "../../runtime/driver";
 import { probe } from "../survey/probe";
 import { type Found, type HostChecks, hostCheck } from "./check";
 import { isBuilt, isNode, type SeenHost } from "./site";
@@ -73,12 +74,15 @@ export const networkChecks: HostChecks = {
   proxy: hostCheck({
     probes: { variables: proxyVariables },
     verdict({ seen: { runtime }, site: { mirror }, variables }) {
-      const url = mirror && new URL(mirror.url);
-      const name = url?.protocol === "http:" ? "HTTP_PROXY" : "HTTPS_PROXY";
-      if (!url || !runtime || runtime.hasProxy || !variables.get(name)) return [];
-      if (isInNoProxy(url, variables.get("NO_PROXY") ?? "")) return [];
-      const cause = `its runtime has ${name} from systemd, and would send pulls from ${url.host} there`;
-      return [[cause, `add ${url.hostname} to its NO_PROXY, or set runtime.proxy`]];
+      const urls = urlsOf(mirror).map((each) => new URL(each));
+      const name = urls[0]?.protocol === "http:" ? "HTTP_PROXY" : "HTTPS_PROXY";
+      if (!runtime || runtime.hasProxy || !variables.get(name)) return [];
+      return urls
+        .filter((url) => !isInNoProxy(url, variables.get("NO_PROXY") ?? ""))
+        .map((url) => [
+          `its runtime has ${name} from systemd, and would send pulls from ${url.host} there`,
+          `add ${url.hostname} to its NO_PROXY, or set runtime.proxy`,
+        ]);
     },
   }),
   endpoint: hostCheck({

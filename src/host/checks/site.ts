@@ -31,7 +31,7 @@ export interface Site extends Pick<ClusterOptions, "network" | "allowCgroupV1"> 
   virtualAddress?: string;
   /** Where a cluster may be adopted: the images and the registries that its pods can pull afterwards. */
   pullable?: { images: string[]; registries: string[] };
-  mirror?: { url: string; ports: number[]; isOurs: boolean; opensFirewall?: boolean };
+  mirror?: { url: string; fallbacks?: string[]; ports: number[]; isOurs: boolean; opensFirewall?: boolean };
   /** Whether CoreDNS forwards to each node's own resolvers. */
   usesResolver: boolean;
   swapAllowed: boolean;

@@ -1,6 +1,6 @@
 import { catching, groupBy, oneLine, orUndefined, type Progress, parseReference, repositoryOf } from "../../base";
 import type { NodeImage } from "../../images/staging";
-import type { MirrorTrust } from "../../runtime/driver";
+import { hostsOf, type MirrorTrust } from "../../runtime/driver";
 import { RUNTIMES } from "../../runtime/drivers";
 import type { Connection } from "../../ssh/connection";
 import { Cri, CriError } from "../runtime/cri";
@@ -22,7 +22,7 @@ export function clusterImages({ images, mirror }: Sources, survey: Survey): stri
   const names = images.flatMap(({ target, alias }) => [target, alias ?? []].flat());
   const repositories = new Set(names.map(repositoryIn));
   // The host may name its own builds after a registry that the whole site uses.
-  const hosts = [PIN_HOST, ...(mirror && !mirror.existing ? [new URL(mirror.url).host] : [])];
+  const hosts = [PIN_HOST, ...(mirror && !mirror.existing ? hostsOf(mirror) : [])];
   const isOurs = (name: string): boolean =>
     names.includes(name) ||
     hosts.some((host) => name.startsWith(`${host}/`)) ||

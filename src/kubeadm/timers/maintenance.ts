@@ -19,9 +19,10 @@ const SETTLE_SECONDS = 120;
 
 /** Sets `$left` to the seconds until the first of kubeadm's certificates ends. A missing one, such as super-admin.conf, has none. */
 const READ_TIME_LEFT = sh`time_left() {
-  listed=$(kubeadm certs check-expiration --config ${INIT_CONFIG} -o 'jsonpath={range .certificates[*]}{.residualTime} {.missing}{"\n"}{end}')
-  left=$(echo "$listed" | sed -nE 's/^(-?[0-9]+) (false)?$/\1/p' | sort -n | head -n 1)
-  [ -n "$left" ] || fail "kubeadm lists no certificate"
+  listed=$(kubeadm certs check-expiration --config ${INIT_CONFIG} -o 'jsonpath={range .certificates[*]}{.expirationDate}{"\n"}{end}')
+  first=$(echo "$listed" | grep '^[0-9]' | sort | head -n 1)
+  [ -n "$first" ] || fail "kubeadm lists no certificate"
+  left=$(($(date -d "$first" +%s) - $(date +%s)))
 }`;
 
 /** A kubelet renews its own certificate, unless that has expired with the others. */

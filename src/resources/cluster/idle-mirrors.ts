@@ -5,21 +5,22 @@ import { isSwitched } from "../../host/runtime/generation";
 import type { RunningContainer } from "../../kube/containers";
 import type { Observer } from "../../run/run";
 import { askCluster, type SurveyedHost } from "../../run/surveys";
+import { hostsOf, type MirrorTrust } from "../../runtime/driver";
 import type { Host } from "../../ssh/host";
 
 // A handover leaves the trust in an old mirror while workloads name it. A later run withdraws it here.
 
 /** The mirrors that nodes still trust, but that neither the spec nor any workload uses. */
 export async function idleMirrors(
-  access: { controlPlanes: Host[]; mirror?: { url: string } },
+  access: { controlPlanes: Host[]; mirror?: Pick<MirrorTrust, "url" | "fallbacks"> },
   { seen, unseen, containers }: { seen: SurveyedHost[]; unseen: Failure[]; containers: RunningContainer[] },
   { run }: Observer,
 ): Promise<string[]> {
-  const current = access.mirror && new URL(access.mirror.url).host;
+  const current = hostsOf(access.mirror);
   if (containers.length === 0 || unseen.length > 0 || !seen.every(({ survey }) => isSwitched(survey))) return [];
   const idle: string[] = [];
   for (const mirror of new Set(seen.flatMap(({ survey }) => trustedMirrors(survey)))) {
-    if (mirror === current || podsNaming(mirror, containers).length > 0) continue;
+    if (current.includes(mirror) || podsNaming(mirror, containers).length > 0) continue;
     const templates = await askCluster(access.controlPlanes, "templates", run);
     if (templates !== undefined && templatesNaming(mirror, templates).length === 0) idle.push(mirror);
   }

@@ -34,7 +34,7 @@ export interface WorkloadInputs {
     controlPlanes: Host[];
     bundle: string;
     passThrough: string[];
-    mirror?: MirrorLogins & { redirect: Record<string, string[]>; readOnly: boolean };
+    mirror?: MirrorLogins & { fallbacks?: string[]; redirect: Record<string, string[]>; readOnly: boolean };
   };
 }
 
@@ -168,7 +168,7 @@ export const workloads: ResourceType<WorkloadInputs, NoOutputs, World> = {
         ),
       );
     await askMirror(inputs, world, look)
-      .catch(atMirror)
+      .catch(atMirror())
       .catch(onFailure((error) => world.unseen.push(error)));
     return { ...world, idleMirrors: await idleMirrors(access, world, look) };
   },

@@ -5,7 +5,7 @@ import { Meter } from "../../oci/meter";
 import type { Registry } from "../../oci/registry/client";
 import { BlobChecker, type Condition } from "../../oci/registry/damage";
 import { repairBlobs, repairDamaged } from "../../oci/registry/repair";
-import { atMirror, MIRROR, type MirrorLogins } from "../../run/mirror-access";
+import { atMirror, type MirrorLogins, nameOfMirror } from "../../run/mirror-access";
 import { mirrorReader } from "../../run/mirror-reader";
 import type { DriftOptions } from "../../run/options";
 import type { Run } from "../../run/run";
@@ -32,21 +32,21 @@ async function examineTag(client: Registry, target: string, { options }: Run): P
   return digest ? { tag: await new BlobChecker(options.hashesBlobs).tree(repository, digest) } : {};
 }
 
-function compareTag({ target }: BuiltImageInputs, { tag }: World): Finding[] {
-  if (tag?.damage.length) return damageFinding(target, "present", tag.damage);
+function compareTag({ target, access }: BuiltImageInputs, { tag }: World): Finding[] {
+  if (tag?.damage.length) return damageFinding(nameOfMirror(access), target, "present", tag.damage);
   const found = tag && (tag.lacks ? `without ${tag.lacks}` : "present");
-  return differs({ node: MIRROR, target: { kind: "tag", name: target }, found, wanted: "present" });
+  return differs({ node: nameOfMirror(access), target: { kind: "tag", name: target }, found, wanted: "present" });
 }
 
 /** An image that goes from a Docker to the mirror. It is never removed, as running pods may need it. */
 export const builtImage: ResourceType<BuiltImageInputs, NoOutputs, World> = {
   type: TYPES.builtImage,
-  scope: () => ({ rows: { mirror: MIRROR } }),
+  scope: ({ access }) => ({ rows: { mirror: nameOfMirror(access) } }),
 
   observe: ({ target, access }, look) =>
     mirrorReader(access, look.run)
       .then((client) => examineTag(client, target, look.run))
-      .catch(atMirror),
+      .catch(atMirror(access)),
   compare: (inputs, world) => ({ findings: compareTag(inputs, world) }),
 
   async converge(inputs, world, step) {

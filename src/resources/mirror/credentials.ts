@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { hashSync } from "bcryptjs";
 import { pick, UNKNOWN } from "../../base";
-import { differs } from "../../drift";
+import { differs, type Finding } from "../../drift";
 import { compareExpiry, endsWithin, OWN_CLOCK, startsLater } from "../../kubeadm/certs/expiry";
 import { mirrorUser } from "../../render/registry";
 import { MIRROR } from "../../run/mirror-access";
@@ -30,15 +30,34 @@ type Group<G extends keyof typeof GROUPS> = Record<(typeof GROUPS)[G][number], s
 export type CredentialOutputs = Group<keyof typeof GROUPS>;
 type Before = Old<CredentialInputs, CredentialOutputs> | undefined;
 
+export const lasts = (certificate: string, { renewWithinDays }: CredentialInputs["access"]): boolean =>
+  !endsWithin(certificate, OWN_CLOCK, renewWithinDays) && !startsLater(certificate, OWN_CLOCK);
+
+export function compareServer(
+  node: string,
+  certificate: string | undefined,
+  { renewWithinDays }: CredentialInputs["access"],
+): Finding[] {
+  return [
+    ...compareExpiry(node, "that it serves", certificate, renewWithinDays, "mirror restart"),
+    // It was made under a clock that was far ahead, and has been set since.
+    ...differs({
+      node,
+      target: { kind: "certificate", name: "that it serves" },
+      found: startsLater(certificate ?? "", OWN_CLOCK) ? "not valid yet" : "valid",
+      wanted: "valid",
+      disturbs: "mirror restart",
+    }),
+  ];
+}
+
 /** The groups that stay as they are. The CA and the passwords outlive a move to another address. */
 function kept(inputs: CredentialInputs, old: Before): { [G in keyof typeof GROUPS]?: Group<G> } {
   if (!old?.outputs.caKey) return {};
   const outputs = old.outputs as CredentialOutputs;
   const isSame = (key: keyof CredentialInputs): boolean => old.inputs[key] === inputs[key];
-  const lasts = (certificate: string): boolean =>
-    !endsWithin(certificate, OWN_CLOCK, inputs.access.renewWithinDays) && !startsLater(certificate, OWN_CLOCK);
-  const keepsCa = isSame("caGeneration") && lasts(outputs.caCertificate);
-  const keepsServer = keepsCa && isSame("address") && lasts(outputs.serverCertificate);
+  const keepsCa = isSame("caGeneration") && lasts(outputs.caCertificate, inputs.access);
+  const keepsServer = keepsCa && isSame("address") && lasts(outputs.serverCertificate, inputs.access);
   return {
     ca: keepsCa ? pick(outputs, ...GROUPS.ca) : undefined,
     server: keepsServer ? pick(outputs, ...GROUPS.server) : undefined,
@@ -54,7 +73,10 @@ async function newCa(old: Before): Promise<Group<"ca">> {
   return { caCertificate: certificate, caKey: privateKey, bridge };
 }
 
-async function newServer({ address, access }: CredentialInputs, ca: Group<"ca">): Promise<Group<"server">> {
+export async function newServer(
+  { address, access }: Pick<CredentialInputs, "address" | "access">,
+  ca: Group<"ca">,
+): Promise<Group<"server">> {
   const issuer = { certificate: ca.caCertificate, privateKey: ca.caKey };
   const issued = await issueServerCertificate(issuer, address, access.days);
   return { serverCertificate: issued.certificate + ca.bridge, serverKey: issued.privateKey };
@@ -76,18 +98,10 @@ export const mirrorCredentials: ResourceType<CredentialInputs, CredentialOutputs
   type: TYPES.mirrorCredentials,
   secretOutputs: ["caKey", "serverKey", "pullPassword", "pullHash", "pushPassword", "pushHash"],
 
-  diff: ({ access: { renewWithinDays: days } }, { outputs }) => ({
+  diff: ({ access }, { outputs }) => ({
     renewals: [
-      ...compareExpiry(MIRROR, "of its CA", outputs.caCertificate, days, "mirror restart"),
-      ...compareExpiry(MIRROR, "that it serves", outputs.serverCertificate, days, "mirror restart"),
-      // It was made under a clock that was far ahead, and has been set since.
-      ...differs({
-        node: MIRROR,
-        target: { kind: "certificate", name: "that it serves" },
-        found: startsLater(outputs.serverCertificate ?? "", OWN_CLOCK) ? "not valid yet" : "valid",
-        wanted: "valid",
-        disturbs: "mirror restart",
-      }),
+      ...compareExpiry(MIRROR, "of its CA", outputs.caCertificate, access.renewWithinDays, "mirror restart"),
+      ...compareServer(MIRROR, outputs.serverCertificate, access),
     ],
   }),
 

@@ -5,7 +5,7 @@ import { MISSING } from "../../files/settings";
 import { Meter } from "../../oci/meter";
 import { type Claim, readClaims } from "../../oci/registry/claims";
 import { BlobChecker } from "../../oci/registry/damage";
-import { atMirror, MIRROR, type MirrorLogins, puller, pusher } from "../../run/mirror-access";
+import { atMirror, type MirrorLogins, nameOfMirror, puller, pusher } from "../../run/mirror-access";
 import { mirrorReader } from "../../run/mirror-reader";
 import type { DriftOptions } from "../../run/options";
 import type { Old, ResourceType, Step } from "../resource-type";
@@ -22,6 +22,8 @@ export interface MirrorImageInputs {
   /** The path of the repository that holds the claims. */
   claims: string;
   prune: boolean;
+  /** For a further machine of the mirror: its URL, since the images have the names of the first. */
+  replica?: string;
   access: MirrorLogins & DriftOptions & { bundle: string; publicKeyFile?: string; overwrite: boolean };
 }
 
@@ -50,13 +52,13 @@ function isNew({ target, digest }: MirrorImage, old: Before): boolean {
   return !old?.inputs.images.some((each) => each.target === target && each.digest === digest);
 }
 
-function compareTag(image: MirrorImage, held: Held): Finding[] {
+function compareTag(node: string, image: MirrorImage, held: Held): Finding[] {
   const { digest, lacks, damage = [] } = held.get(image.target) ?? {};
-  if (damage.length > 0) return damageFinding(image.target, image.digest, damage);
+  if (damage.length > 0) return damageFinding(node, image.target, image.digest, damage);
   const found = lacks ? `without ${lacks}` : digest;
   return isHeld(image, held)
     ? []
-    : differs({ node: MIRROR, target: { kind: "tag", name: image.target }, found, wanted: image.digest });
+    : differs({ node, target: { kind: "tag", name: image.target }, found, wanted: image.digest });
 }
 
 function claimWriterOf(inputs: MirrorImageInputs, step: Step<MirrorImageInputs, MirrorImageOutputs>): ClaimWriter {
@@ -96,7 +98,7 @@ export const mirrorImages: ResourceType<MirrorImageInputs, MirrorImageOutputs, W
   type: TYPES.mirrorImages,
 
   scope: ({ name, keeper, access }) => ({
-    rows: { mirror: MIRROR },
+    rows: { mirror: nameOfMirror(access) },
     names: [["images", name, access.url]],
     ownMirror: keeper === "airlock" ? access : undefined,
   }),
@@ -105,10 +107,10 @@ export const mirrorImages: ResourceType<MirrorImageInputs, MirrorImageOutputs, W
     const { images, keeper, access } = inputs;
     return look.once(fingerprint({ images, keeper, claims: inputs.claims, access }), async () => {
       const [client, checker] = [
-        await mirrorReader(access, look.run).catch(atMirror),
+        await mirrorReader(access, look.run).catch(atMirror(access)),
         new BlobChecker(look.run.options.hashesBlobs),
       ];
-      const held = await surveyMirror(client, images, keeper === "others", checker).catch(atMirror);
+      const held = await surveyMirror(client, images, keeper === "others", checker).catch(atMirror(access));
       // The claims only decide whether a tag may be moved, which a reviewer does not do.
       const settled = keeper === "others" || look.run.options.reviewerKeyFile || missingIn(inputs, held).length === 0;
       const claims = settled ? [] : await readClaims(pusher(access, look.run.connect).repository(inputs.claims));
@@ -116,13 +118,19 @@ export const mirrorImages: ResourceType<MirrorImageInputs, MirrorImageOutputs, W
     });
   },
 
-  compare({ keeper, images }, { held }) {
-    if (keeper !== "others") return { findings: images.flatMap((image) => compareTag(image, held)) };
+  compare({ keeper, images, access }, { held }) {
+    if (keeper !== "others")
+      return { findings: images.flatMap((image) => compareTag(nameOfMirror(access), image, held)) };
     // Nodes fetch by digest, so a fault that came later need not stop all other work.
     const notices = images.flatMap((image) =>
       refuseHeld(image, images, held).map(({ reason = MISSING, fix = "" }) =>
         notice({
-          ...{ node: MIRROR, target: { kind: "tag", name: image.target }, wanted: image.sourceDigest, fix },
+          ...{
+            node: nameOfMirror(access),
+            target: { kind: "tag", name: image.target },
+            wanted: image.sourceDigest,
+            fix,
+          },
           found: reason.replace(/, and the lock says .*/, ""),
         }),
       ),
@@ -144,7 +152,9 @@ export const mirrorImages: ResourceType<MirrorImageInputs, MirrorImageOutputs, W
     );
     if (keeper === "others") return {};
 
-    const missing = images.filter((image) => unheld(step.applyPolicy(compareTag(image, held))).length > 0);
+    const missing = images.filter(
+      (image) => unheld(step.applyPolicy(compareTag(nameOfMirror(access), image, held))).length > 0,
+    );
     for (const { target } of missing.filter((image) => held.get(image.target)?.foreign))
       step.info(`${target} was ${held.get(target)?.digest}, which stays at the mirror under that digest`);
     const bundle = missing.length > 0 ? await step.run.bundle(access.bundle)() : undefined;

@@ -6,17 +6,22 @@ import type { Meter } from "../../oci/meter";
 import { type Damage, describeDamage } from "../../oci/registry/damage";
 import { type BlobRepair, storedAt } from "../../oci/registry/repair";
 import { HASH_BLOBS } from "../../run/environment";
-import { MIRROR, type MirrorLogins, puller, pusher } from "../../run/mirror-access";
+import { type MirrorLogins, puller, pusher } from "../../run/mirror-access";
 import type { Connection } from "../../ssh/connection";
 import type { Step } from "../resource-type";
 
 /** It names the command where a plain `pulumi up` would not see the damage. */
-export function damageFinding(target: string, wanted: string, damage: Damage[]): (Finding & { fix?: string })[] {
+export function damageFinding(
+  node: string,
+  target: string,
+  wanted: string,
+  damage: Damage[],
+): (Finding & { fix?: string })[] {
   const [first] = damage;
   if (!first) return [];
   const found = describeDamage(first) + (damage.length > 1 ? `, and ${damage.length - 1} more are damaged` : "");
   const fix = damage.some(({ needsHash }) => needsHash) && { fix: `run ${HASH_BLOBS}=1 pulumi up` };
-  return [{ ...finding({ node: MIRROR, target: { kind: "tag", name: target }, found, wanted }), ...fix }];
+  return [{ ...finding({ node, target: { kind: "tag", name: target }, found, wanted }), ...fix }];
 }
 
 /**

@@ -6,26 +6,40 @@ import { Meter } from "../../oci/meter";
 import { BlobChecker } from "../../oci/registry/damage";
 import { sendBlob } from "../../oci/registry/push";
 import { repairDamaged } from "../../oci/registry/repair";
+import { type MirrorLogins, pusher } from "../../run/mirror-access";
+import { type MirrorTrust, urlsOf } from "../../runtime/driver";
 import { blobRepairOf } from "../mirror/repair";
 import type { Step } from "../resource-type";
 
 /** No manifest names these blobs, so the registry's garbage collection clears them. They are sent again when needed. */
 const REPOSITORY = "airlock/programs";
 
+/** Of several machines, the first to answer. If none does, the transfer gives the reason. */
+function answering(all: MirrorLogins[], digest: string, { run, signal }: Step): Promise<MirrorLogins> {
+  const [first] = all as [MirrorLogins];
+  if (all.length === 1) return Promise.resolve(first);
+  const ask = async (access: MirrorLogins): Promise<MirrorLogins> => {
+    await pusher(access, run.connect, signal).repository(REPOSITORY).hasBlob(digest);
+    return access;
+  };
+  return run.firstObserver().once(`relay ${first.url} ${first.ca}`, () => Promise.any(all.map(ask)).catch(() => first));
+}
+
 /** Only this stack's own mirror relays binaries, since the administrators of any other expect only images. */
 export function programSupply(
   bundle: OpenBundle,
-  mirror: { url: string; ca?: string } | undefined,
+  mirror: MirrorTrust | undefined,
   { tools }: Survey,
   step: Step,
 ): ProgramSupply {
   const { run } = step;
-  const access = run.roster.ownMirrors.get(`${mirror?.url} ${mirror?.ca}`);
-  if (!access || !tools.some((tool) => FETCH_TOOLS.includes(tool))) return { bundle };
+  const all = urlsOf(mirror).flatMap((url) => run.roster.ownMirrors.get(`${url} ${mirror?.ca}`) ?? []);
+  if (all.length === 0 || !tools.some((tool) => FETCH_TOOLS.includes(tool))) return { bundle };
   return {
     bundle,
     relay: (blob) =>
-      run.firstObserver().once(`${access.url} ${access.ca} ${blob.digest}`, async () => {
+      run.firstObserver().once(`${mirror?.url} ${mirror?.ca} ${blob.digest}`, async () => {
+        const access = await answering(all, blob.digest, step);
         const meter = new Meter((text) => step.status(`sending binaries to the mirror: ${text}`));
         const blobRepair = blobRepairOf(access, await bundle(), step, meter);
         const repository = blobRepair.writer.repository(REPOSITORY);

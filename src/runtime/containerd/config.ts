@@ -2,7 +2,7 @@ import { basicCredentials, compareVersions, merge, type Tree } from "../../base"
 import { type TextFile, textFile, tomlFile } from "../../files/managed";
 import { onStartFile } from "../../files/on-start";
 import { CNI_BIN } from "../../files/places";
-import type { DriverSettings, MirrorTrust } from "../driver";
+import { type DriverSettings, hostsOf, type MirrorTrust, urlsOf } from "../driver";
 import { mirrorFolders, PROXY_FILE, runtimeDropIn, runtimeUnit } from "../unit-files";
 
 export const CONTAINERD_CONFIG = "/etc/containerd/config.toml";
@@ -25,7 +25,8 @@ const FORBIDDEN = [
 
 /** The logins that containerd reads only when it starts, by host. */
 export function startupLogins(mirror?: Omit<MirrorTrust, "redirect">): Tree | undefined {
-  return mirror?.existing && mirror.pull ? { [new URL(mirror.url).host]: { auth: { ...mirror.pull } } } : undefined;
+  if (!mirror?.existing || !mirror.pull) return undefined;
+  return Object.fromEntries(hostsOf(mirror).map((host) => [host, { auth: { ...mirror.pull } }]));
 }
 
 export function containerdConfig(version: string, sandboxImage: string, settings: Tree, logins?: Tree): TextFile {
@@ -78,22 +79,27 @@ export function containerdFiles(all: DriverSettings): TextFile[] {
 }
 
 /** containerd reads these at each pull, so a change needs no restart. */
-export function containerdMirrorFiles({ url, ca, pull, existing, redirect }: MirrorTrust): TextFile[] {
-  const { origin, host } = new URL(url);
+export function containerdMirrorFiles(mirror: MirrorTrust): TextFile[] {
+  const { url, fallbacks, ca, pull, existing } = mirror;
+  const { host } = new URL(url);
   const caFile = `${HOSTS_FOLDER}/${host}/airlock.crt`;
   const settings = {
     capabilities: ["pull", "resolve"],
     override_path: true,
+    // By default it waits 30 s for each blob before it tries the next machine. It knows this key from 2.1.
+    ...(fallbacks && { dial_timeout: "3s" }),
     ...(ca && { ca: caFile }),
     ...(pull && !existing && { header: { Authorization: `Basic ${basicCredentials(pull)}` } }),
   };
   const hostsFile = (registry: string, folders: string[]): TextFile => {
-    const servers = folders.map((folder) => `${origin}/v2${folder && "/"}${folder}`);
+    const servers = urlsOf(mirror).flatMap((each) =>
+      folders.map((folder) => `${new URL(each).origin}/v2${folder && "/"}${folder}`),
+    );
     // `server` prevents a fallback to upstream, and containerd 1.6 ignores a file that has no `host` table.
     const data = { server: servers[0], ...settings, host: Object.fromEntries(servers.map((each) => [each, settings])) };
     return tomlFile(`${HOSTS_FOLDER}/${registry}/hosts.toml`, data, { mode: "600" });
   };
-  const { [host]: own = [], ...others } = mirrorFolders(host, redirect);
+  const { [host]: own = [], ...others } = mirrorFolders(mirror);
   return [
     ...(ca ? [textFile(caFile, ca)] : []),
     hostsFile(host, own),

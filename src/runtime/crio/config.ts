@@ -2,7 +2,7 @@ import { merge, valueAt } from "../../base";
 import { jsonFile, type TextFile, textFile, tomlFile } from "../../files/managed";
 import { onStartFile } from "../../files/on-start";
 import { BIN, CNI_BIN } from "../../files/places";
-import type { DriverSettings, MirrorTrust } from "../driver";
+import { type DriverSettings, hostsOf, type MirrorTrust } from "../driver";
 import {
   LOGIN_FILE,
   loginFile,
@@ -48,22 +48,17 @@ export function crioFiles({ sandboxImage, settings, mirror, adopted, pinned = []
 
 /** CRI-O reloads these itself. `location` replaces the upstream, so no pull falls back to it. */
 export function crioMirrorFiles(mirror?: MirrorTrust): TextFile[] {
-  const { host, protocol } = new URL(mirror?.url ?? "https://none");
-  const insecure = protocol === "http:";
-  const place = (folder: string): { location: string; insecure: boolean } => ({
-    location: `${host}${folder && "/"}${folder}`,
-    insecure,
+  const [hosts, insecure] = [hostsOf(mirror), mirror?.url.startsWith("http:")];
+  const registry = Object.entries(mirror ? mirrorFolders(mirror) : {}).map(([prefix, folders]) => {
+    const [first, ...others] = hosts.flatMap((host) =>
+      folders.map((folder) => ({ location: `${host}${folder && "/"}${folder}`, insecure })),
+    );
+    return { prefix, ...first, ...(others.length > 0 && { mirror: others }) };
   });
-  const folders = mirror ? mirrorFolders(host, mirror.redirect) : {};
-  const registry = Object.entries(folders).map(([prefix, [first = "", ...others]]) => ({
-    prefix,
-    ...place(first),
-    ...(others.length > 0 && { mirror: others.map(place) }),
-  }));
   return [
     // With one registry to search, a short name such as nginx:1.27 is never ambiguous.
     tomlFile(REGISTRIES_FILE, { "unqualified-search-registries": ["docker.io"], ...(mirror && { registry }) }),
     loginFile(mirror),
-    ...(mirror?.ca ? [textFile(`${CRIO_CERTIFICATES}/${host}/airlock.crt`, mirror.ca)] : []),
+    ...hosts.flatMap((host) => (mirror?.ca ? textFile(`${CRIO_CERTIFICATES}/${host}/airlock.crt`, mirror.ca) : [])),
   ];
 }

@@ -1,5 +1,6 @@
 import { contains, familyOf, fieldOf, hasUnknown, ifKnown, isRegistryHost, isUnknown } from "../../base";
 import { checkExceptions, checkProfile, checkProfileInPatch } from "../cis";
+import { type MirrorMachine, mirrorMachines } from "../mirror-machines";
 import { type Placed, type Problem, under } from "../problems";
 import { checkAddons } from "../schema/addon";
 import {
@@ -52,11 +53,46 @@ export function checkDistinct(nodes: Placed[]): Problem[] {
   });
 }
 
+function checkMirrorMachine(
+  { path, machine: host }: MirrorMachine,
+  all: MirrorMachine[],
+  mirror: MirrorSpec,
+  shared?: SshOptions,
+): Problem[] {
+  const address = fieldOf(host, "address");
+  const first = all.find(({ machine }) => fieldOf(machine, "address") === address);
+  return [
+    ...rule([...path, "address"], address, () => {
+      if (first?.path !== path) return "another machine of the mirror has this address";
+      return (
+        familyOf(address) === 6 &&
+        "must be IPv4, since it becomes part of each image's name; or give a registry's name as url"
+      );
+    }),
+    ...rule(["container"], [host, shared], () => {
+      const login = { ...(!host.ssh?.privateKeyFile && shared), ...host.ssh };
+      const { privateKey, password, passphrase, hostKey, jump = [] } = login;
+      const isOurOwn = privateKey || password || passphrase || hostKey || jump.some((hop) => typeof hop !== "string");
+      return (
+        mirror.container &&
+        isOurOwn &&
+        "the Docker provider logs in with OpenSSH, so this host cannot use privateKey, password, passphrase or hostKey; use a key file or an agent, and known_hosts, and write each jump host as a string"
+      );
+    }),
+  ];
+}
+
 export function checkMirror(mirror: MirrorSpec, shared?: SshOptions): Problem[] {
   if (isUnknown(mirror)) return [];
-  const { host, url, port, pushPort } = mirror;
+  const { url, port, pushPort } = mirror;
+  const [host, machines] = [mirror.host ?? mirror.hosts, mirrorMachines(mirror)];
   return [
     ...rule([], [], () => !host === !url && "give either host (Airlock runs the registry) or url (an existing one)"),
+    ...rule(
+      ["hosts"],
+      [],
+      () => mirror.host && mirror.hosts && "give either host or hosts; put the machine of host first",
+    ),
     ...rule(["url"], url, () => {
       const name = url && new URL(url).host;
       return (
@@ -65,14 +101,7 @@ export function checkMirror(mirror: MirrorSpec, shared?: SshOptions): Problem[] 
         `a runtime reads ${name}/... as an image at Docker Hub; use the registry's full name or its address`
       );
     }),
-    ...rule(
-      ["host", "address"],
-      host && fieldOf(host, "address"),
-      () =>
-        host &&
-        familyOf(host.address) === 6 &&
-        "must be IPv4, since it becomes part of each image's name; or give a registry's name as url",
-    ),
+    ...machines.flatMap((each) => checkMirrorMachine(each, machines, mirror, shared)),
     ...rule(["pushPort"], [port, pushPort], () => port === pushPort && "must differ from port"),
     ...(["caGeneration", "loginGeneration"] as const).flatMap((key) =>
       rule(
@@ -84,19 +113,9 @@ export function checkMirror(mirror: MirrorSpec, shared?: SshOptions): Problem[] 
     ...rule(["ca"], [], () => mirror.ca && mirror.caFile && "give either ca or caFile"),
     ...rule(["openFirewall"], mirror.openFirewall, () => mirror.openFirewall && !host && "can be used only with host"),
     ...rule(["container"], [], () => mirror.container && !host && "can be used only with host"),
-    ...rule(["container"], [host, shared], () => {
-      const login = { ...(!host?.ssh?.privateKeyFile && shared), ...host?.ssh };
-      const { privateKey, password, passphrase, hostKey, jump = [] } = login;
-      const isOurOwn = privateKey || password || passphrase || hostKey || jump.some((hop) => typeof hop !== "string");
-      return (
-        mirror.container &&
-        isOurOwn &&
-        "the Docker provider logs in with OpenSSH, so this host cannot use privateKey, password, passphrase or hostKey; use a key file or an agent, and known_hosts, and write each jump host as a string"
-      );
-    }),
     ...rule(["proxy"], [], () => mirror.proxy && mirror.via && "give either proxy or via"),
     ...rule(["push"], mirror.readOnly, () => mirror.readOnly && mirror.push && "cannot be used with readOnly"),
-    ...(["caFile", "ca", "pushUrl", "pull", "push", "readOnly", "claims"] as const).flatMap((key) =>
+    ...(["caFile", "ca", "pushUrl", "pull", "push", "readOnly", "claims", "replicas"] as const).flatMap((key) =>
       rule(
         [key],
         key === "readOnly" ? mirror.readOnly : [],
@@ -205,8 +224,10 @@ export function checkClusterOptions(options: ClusterOptions, controlPlanes: numb
 export function checkCluster(spec: ClusterSpec): Problem[] {
   const controlPlanes = placed("controlPlanes", spec.controlPlanes);
   const nodes = [...controlPlanes, ...placed("workers", spec.workers)];
-  const host = spec.mirror && fieldOf(spec.mirror, "host");
-  const mirror = host ? [{ path: ["mirror", "host"], address: fieldOf(host, "address") }] : [];
+  const mirror = mirrorMachines(spec.mirror).map(({ path, machine }) => ({
+    path: ["mirror", ...path],
+    address: fieldOf(machine, "address"),
+  }));
   return [
     ...checkKubernetesVersion(spec.kubernetesVersion),
     ...(spec.mirror ? under(["mirror"], checkMirror(spec.mirror, spec.ssh)) : []),

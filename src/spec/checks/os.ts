@@ -3,6 +3,7 @@ import { familyOf, fieldOf, hasUnknown, isUnknown, rangesOf } from "../../base";
 import { bindUnitPath, UNITS } from "../../files/managed";
 import * as at from "../../files/places";
 import { DRIVERS, RUNTIME_UNITS } from "../../runtime/drivers";
+import { mirrorMachines } from "../mirror-machines";
 import { IPV6_SYSCTLS, NODE_SYSCTLS, OTHER_PLUGINS, STATIC_PODS, USUAL_PLUGINS } from "../names";
 import { type Problem, under } from "../problems";
 import type { ClusterSpec } from "../schema/cluster";
@@ -150,22 +151,18 @@ function checkClusterMounts(spec: ClusterSpec): Problem[] {
 
 export function checkClusterOs(spec: ClusterSpec): Problem[] {
   const podCidr = fieldOf(spec.network, "podCidr");
-  const host = spec.mirror && fieldOf(spec.mirror, "host");
   const addresses = [spec.controlPlanes, spec.workers].flatMap((nodes) =>
     isUnknown(nodes) ? [] : nodes.map((node) => fieldOf(node, "address")),
   );
-  const address = host && fieldOf(host, "os") && fieldOf(host, "address");
+  const ofMirror = mirrorMachines(spec.mirror).flatMap(({ path, machine }) => {
+    const [os, address] = [fieldOf(machine, "os"), fieldOf(machine, "address")];
+    const isNode = (): string | false | undefined =>
+      os && addresses.includes(address) && "this machine is a node too, so put these settings into the os of that node";
+    return under(["mirror", ...path], [...rule(["os"], address, isNode), ...checkOs(os, "mirror")]);
+  });
   return [
-    ...rule(
-      ["mirror", "host", "os"],
-      address,
-      () =>
-        address &&
-        addresses.includes(address) &&
-        "this machine is a node too, so put these settings into the os of that node",
-    ),
     ...checkOs(spec.os, "node", podCidr),
-    ...under(["mirror", "host"], checkOs(host && fieldOf(host, "os"), "mirror")),
+    ...ofMirror,
     ...checkNodesOs("controlPlanes", spec.controlPlanes, podCidr),
     ...checkNodesOs("workers", spec.workers, podCidr),
     ...checkClusterMounts(spec),

@@ -35,8 +35,16 @@ function doubtsOn(value: unknown, type: FieldType, path: Path, owner: string): P
   });
 }
 
+function doubtsOnFailover(spec: object): Problem[] {
+  const listAt = (...keys: string[]): unknown[] => [valueAt(spec, keys) ?? []].flat();
+  const kindOf = (node: unknown): unknown => valueAt(valueAt(node, ["runtime"]) ? node : spec, ["runtime", "kind"]);
+  const hasDocker = [...listAt("controlPlanes"), ...listAt("workers")].some((node) => kindOf(node) === "docker");
+  const message = "Docker cannot fail over to another registry, so nodes with that runtime pull only from the first";
+  return hasDocker && listAt("mirror", "hosts").length > 1 ? [{ path: ["mirror", "hosts"], message }] : [];
+}
+
 /**
- * The fields that the kubelet, kube-proxy or the audit policy would not understand, each as `place: why`. It takes a
+ * The fields that the kubelet, kube-proxy, the audit policy or a runtime would not follow, each as `place: why`. It takes a
  * cluster's spec, or the arguments of a `KubeadmControlPlane` or a `WorkerPool`. Any part may be unknown.
  */
 export function settingWarnings(spec: object): string[] {
@@ -46,6 +54,7 @@ export function settingWarnings(spec: object): string[] {
     at(from, prefix, ["kubelet"], KUBELET_FIELDS, "the kubelet");
   const policy = { apiVersion: "string", kind: "string", ...AUDIT_POLICY_FIELDS } as const;
   return [
+    ...doubtsOnFailover(spec),
     ...kubeletOf(spec, []),
     ...at(spec, [], ["kubeProxy"], KUBE_PROXY_FIELDS, "kube-proxy"),
     ...at(spec, [], ["apiServer", "audit", "policy"], policy, "the audit policy"),

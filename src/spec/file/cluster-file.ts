@@ -115,6 +115,7 @@ function rebase(spec: LocatedSpec, folder: string): LocatedSpec {
       mirror: {
         ...paths(mirror, "caFile"),
         ...(mirror.host && { host: machine(mirror.host) }),
+        ...(mirror.hosts && { hosts: mirror.hosts.map(machine) }),
         ...(mirror.container && { container: paths(mirror.container, "from") }),
         ...(mirror.via && { via: login(mirror.via) }),
       },

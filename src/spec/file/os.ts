@@ -15,6 +15,7 @@ import {
   rebasePath,
   Secrets,
 } from "../../base";
+import { mirrorMachines } from "../mirror-machines";
 import { STATIC_PODS } from "../names";
 import { type Path, type Problem, under } from "../problems";
 import type { ClusterSpec } from "../schema/cluster";
@@ -131,10 +132,11 @@ export function checkNodesOsFiles(key: string, nodes: { os?: OsSpec }[]): Proble
 
 /** Apart from the other checks of a spec, since only what changes a machine needs these files. */
 export function checkClusterOsFiles({ os, mirror, controlPlanes, workers }: ClusterSpec): Problem[] {
-  const host = mirror && fieldOf(mirror, "host");
   return [
     ...checkOsFiles(os),
-    ...under(["mirror", "host"], checkOsFiles(host && fieldOf(host, "os"))),
+    ...mirrorMachines(mirror).flatMap(({ path, machine }) =>
+      under(["mirror", ...path], checkOsFiles(fieldOf(machine, "os"))),
+    ),
     ...checkNodesOsFiles("controlPlanes", controlPlanes),
     ...checkNodesOsFiles("workers", workers),
   ];

@@ -11,12 +11,19 @@ const loginSchema = z.strictObject({
   password: v.text,
 });
 
+const hostSchema = z.strictObject(machineFields);
+
 export const mirrorFields = {
   /**
    * The machine on which Airlock installs a registry. It needs an IPv4 address, and may also be a node. Give either
    * `host` or `url`.
    */
-  host: z.strictObject(machineFields).optional(),
+  host: hostSchema.optional(),
+  /**
+   * Several machines, in place of `host`. Each holds every image, and nodes pull from one that answers. The address of
+   * the first is part of the images' names, so keep that one first.
+   */
+  hosts: z.array(hostSchema).min(1, "needs at least one machine").max(9, "must have at most 9 machines").optional(),
   /**
    * Runs the registry in Docker containers on `host`, instead of under systemd. It needs the package `@pulumi/docker`.
    */
@@ -66,6 +73,17 @@ export const mirrorFields = {
   pushUrl: v.registryUrl.optional(),
   /** The format version of a mirror's `pullAccess` or `pushAccess` output. Do not set it yourself. */
   sharedFormat: z.literal(SHARED_FORMAT, "comes from a later release of Airlock; update this one").optional(),
+  /** The further machines of a mirror, in its `pullAccess` or `pushAccess` output. Do not set it yourself. */
+  replicas: z
+    .array(
+      z.strictObject({
+        /** The URL from which nodes pull. */
+        url: v.registryUrl,
+        /** The URL to which images are pushed. */
+        pushUrl: v.registryUrl.optional(),
+      }),
+    )
+    .optional(),
   /**
    * The credentials with which nodes pull from `url`. Every node stores them, so give them no right to push. `docker`
    * uses those that `docker login` stored on the machine that runs Pulumi.

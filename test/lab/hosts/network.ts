@@ -7,9 +7,10 @@ const lastNumber = { cp: 9, w: 230 };
 
 function octetOf(host: string): number {
   if (host === "mirror") return 5;
+  if (host === "mirror2") return 6;
   const [, role, number] = /^(cp|w)([1-9]\d*)$/.exec(host) ?? [];
   if ((role === "cp" || role === "w") && Number(number) <= lastNumber[role]) return firstOctet[role] + Number(number);
-  throw new Error(`a lab host is named mirror, cp1 to cp9 or w1 to w230, not "${host}"`);
+  throw new Error(`a lab host is named mirror, mirror2, cp1 to cp9 or w1 to w230, not "${host}"`);
 }
 
 export const addressOf = (host: string) => `10.77.0.${octetOf(host)}`;
