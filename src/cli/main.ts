@@ -18,6 +18,7 @@ interface Modules {
   plan: typeof import("./plan");
   "reboot/reboot": typeof import("./reboot/reboot");
   "backup/restore": typeof import("./backup/restore");
+  "readdress/readdress": typeof import("./readdress/readdress");
 }
 
 /** A command's code is loaded when it runs, since loading all of them takes longer than most take. */
@@ -187,6 +188,19 @@ function addClusterCommands(parent: AirlockCommand): void {
 }
 
 function addMaintenanceCommands(parent: AirlockCommand): void {
+  parent
+    .subcommand(
+      "readdress",
+      "Move a cluster to the new addresses in its spec",
+      "Give the machines their new addresses first. Without --yes it is a dry run: it says what would happen, and exits with 1.",
+    )
+    .addArgument(specFile())
+    .option("--yes", "really do it; the cluster may stop for some minutes")
+    .option("--no-up", "stop when the cluster runs again, so that you can run pulumi up yourself")
+    .option(...STACK)
+    .option("-C, --cwd <folder>", "the Pulumi project's folder (default: the spec's folder)")
+    .withExamples("airlock readdress", "airlock readdress --yes")
+    .action(from("readdress/readdress", "readdress"));
   parent
     .subcommand(
       "kubeconfig",

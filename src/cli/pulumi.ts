@@ -1,4 +1,5 @@
-import { spawnSync } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
+import { once } from "node:events";
 import { dirname } from "node:path";
 import { codeOf, Failure, lastLines, Secrets } from "../base";
 import { type LocatedSpec, loadClusterFile } from "../spec/file/cluster-file";
@@ -14,6 +15,13 @@ export function askPulumi(args: string[], cwd: string, more: NodeJS.ProcessEnv =
   if (status === 0) return stdout;
   const cause = codeOf(error) === "ENOENT" ? "pulumi is not on PATH" : (error?.message ?? lastLines(stderr, 3));
   throw new Failure(`pulumi ${args.slice(0, 2).join(" ")} failed`, cause);
+}
+
+/** With its output on the terminal. Tells whether it succeeded. */
+export async function pulumiUp({ cwd, stack }: { cwd: string; stack?: string }): Promise<boolean> {
+  const args = ["up", "--yes", "--skip-preview", `--cwd=${cwd}`, ...onStack(stack)];
+  const child = spawn("pulumi", args, { env: { ...OFFLINE, ...process.env }, stdio: "inherit" });
+  return (await once(child, "close").catch(() => [1]))[0] === 0;
 }
 
 /** A spec for a command that logs in, with its secrets read. */

@@ -28,6 +28,7 @@ export const TIMER_RECORDS = `${STATE}/timers`;
 export const LAST_BACKUP_RECORD = `${GENERATED}/backup/record.json`;
 /** A backup that `airlock restore` has brought, from which the next `pulumi up` builds the cluster. */
 export const RESTORE = `${STATE}/restore`;
+export const READDRESS_RECORD = `${STATE}/readdress.json`;
 /** What `os` has set, and the files that it has replaced. */
 export const OS = `${STATE}/os`;
 export const OS_RECORD = `${OS}/record.json`;

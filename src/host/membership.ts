@@ -1,5 +1,6 @@
 import { type Failure, refusing } from "../base";
 import { ATTEMPT, CLUSTER_CA, ETCD_DATA, KUBELET_KUBECONFIG, MANIFESTS } from "../files/places";
+import { refuseHalfReaddressed } from "./readdress-record";
 import { readStamp } from "./stamp";
 import { hasGenerated } from "./survey/kubeadm-files";
 import type { Survey } from "./survey/survey";
@@ -17,8 +18,10 @@ export function membershipOf(survey: Survey): Membership {
 
 export const isJoined = (survey: Survey): boolean => membershipOf(survey) === "joined";
 
-/** A machine in a cluster keeps its name and its address, since its certificates hold them. */
+/** A node's certificates hold its name and its address. */
 export function refuseRenaming(node: { name: string; address: string }, survey: Survey): Failure[] {
+  const interrupted = isJoined(survey) ? refuseHalfReaddressed(node.name, survey) : [];
+  if (interrupted.length > 0) return interrupted;
   const stamp = isJoined(survey) ? readStamp(survey, "member") : undefined;
   const fixed = [
     ["name", node.name, stamp?.node],
@@ -30,7 +33,7 @@ export function refuseRenaming(node: { name: string; address: string }, survey: 
       refusing(
         `${node.name}: a node cannot change its ${what}`,
         `this machine is in the cluster ${stamp?.cluster} as ${found}, and the spec says ${wanted}`,
-        `put the ${what} back, or remove the node with one pulumi up and add it with the next`,
+        `put the ${what} back, ${what === "address" ? "run `airlock readdress`, " : ""}or remove the node with one pulumi up and add it with the next`,
       ),
     );
 }

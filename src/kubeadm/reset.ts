@@ -8,6 +8,7 @@ import {
   GENERATED,
   KUBELET,
   KUBERNETES,
+  READDRESS_RECORD,
   REBOOT_RECORD,
   SET_ASIDE,
   STATE,
@@ -74,7 +75,7 @@ systemctl disable --quiet ${KUBELET} || true`,
   if [ "$(stat -c %d ${MEMBER})" = "$(stat -c %d ${folder})" ]; then mv ${MEMBER} ${`${folder}/etcd/`}
   else cp -a ${MEMBER} ${`${folder}/etcd/`} && sync -f ${folder} && rm -r ${MEMBER} || exit 1; fi
 fi
-rm -rf ${GENERATED} ${CHECKPOINT} ${REBOOT_RECORD} /var/log/pods/kube-system_*`,
+rm -rf ${GENERATED} ${CHECKPOINT} ${REBOOT_RECORD} ${READDRESS_RECORD} /var/log/pods/kube-system_*`,
   );
 }
 

@@ -26,7 +26,9 @@ export const replaceOnOtherMachine =
   (hostRole: HostRole): MachineDiff =>
   ({ access }, old, world) => {
     const [{ address }, { machineId }] = [old.inputs.access.host, old.outputs];
-    if (!world || readStamp(world.survey, hostRole)?.address === address) return {};
+    const found = world && readStamp(world.survey, hostRole);
+    const isReaddressed = found?.id === old.id && found.address === access.host.address;
+    if (!world || found?.address === address || isReaddressed) return {};
     const isOtherId = machineId !== undefined && machineId !== world.survey.machineId;
     return { replace: access.host.address !== address || isOtherId };
   };

@@ -61,6 +61,8 @@ export class Lab {
   /** The operator's programs, home folder and backend lie here. */
   readonly home: string;
 
+  private readonly moved = new Map<string, string>();
+
   private constructor(private readonly settings: Settings & { system: string }) {
     this.name = settings.name;
     this.hosts = settings.hosts;
@@ -155,7 +157,7 @@ export class Lab {
   }
 
   address(host: string): string {
-    return addressOf(this.host(host).name);
+    return this.moved.get(host) ?? addressOf(this.host(host).name);
   }
 
   spec(): Spec {
@@ -258,6 +260,21 @@ export class Lab {
     return Number.parseInt(await this.must(["du", "--bytes", "--summarize", this.spec().bundle]), 10);
   }
 
+  /** Gives hosts other addresses, now or as `boot` starts them, and files their host keys under those. */
+  async moveHosts(addresses: Record<string, string>): Promise<void> {
+    const renamed = new Map(Object.entries(addresses).map(([host, address]) => [this.address(host), address]));
+    const known = await readFile(this.knownHostsFile, "utf8");
+    await writeFile(
+      this.knownHostsFile,
+      known.replace(/^\S+/gm, (address) => renamed.get(address) ?? address),
+    );
+    for (const [host, address] of Object.entries(addresses)) {
+      this.moved.set(host, address);
+      if (this.host(host).running) await networkOf(this.name).setAddress(host, address);
+    }
+    await this.must(["ip", "neighbour", "flush", "dev", "lab0"]);
+  }
+
   /** Pulls a host's cable, or plugs it in again. */
   async setLink(host: string, state: "up" | "down"): Promise<void> {
     await this.must(["ip", "link", "set", `to-${this.host(host).name}`, state]);
@@ -271,6 +288,7 @@ export class Lab {
   async boot(name: string): Promise<void> {
     const host = this.host(name);
     await host.powerOn(await this.systemOf(name));
+    if (this.moved.has(name)) await networkOf(this.name).setAddress(name, this.address(name));
     await eventually(`sshd on ${name}`, host.bootSeconds, async () => {
       // Until systemd lifts /run/nologin, only root may log in.
       if (host.running) await this.must([...this.sshCommand(name), "test ! -e /run/nologin"]);

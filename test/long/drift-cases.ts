@@ -8,6 +8,8 @@ export interface Batch {
   restarts?: RegExp;
   /** The units that the repairs restart. No other may be. */
   units: string[];
+  /** But these may be, by chance. */
+  maybe?: string[];
 }
 
 export const kubectl = "kubectl --kubeconfig /etc/kubernetes/admin.conf -n kube-system";
@@ -213,5 +215,7 @@ export const BATCHES: Batch[] = [
     // Without the API server, the scheduler and the controller manager lose their leases. A deleted Node loses its pods.
     restarts: /kube-(apiserver|scheduler|controller)|@w2/,
     units: ["mirror airlock-registry-pull", "w1 containerd", "w2 kubelet"],
+    // If one of those pods has exited by then, a restart of the kubelet ends its back-off.
+    maybe: ["cp1 kubelet"],
   },
 ];

@@ -70,7 +70,7 @@ afterAll(() => lab?.down());
 
 test.each(BATCHES)(
   "changes $name are named alike by a preview and from a baseline, and are repaired, and nothing else is restarted",
-  async ({ cases, restarts, units }) => {
+  async ({ cases, restarts, units, maybe = [] }) => {
     const pods = Object.entries(await containers()).filter(([name]) => !restarts?.test(name));
     for (const [host, script] of cases) await on(lab, host, script);
     const before = await starts();
@@ -88,7 +88,9 @@ test.each(BATCHES)(
     expect((await preview(lab)).drift).toEqual({});
     await expectReady(lab, NODES);
     const after = await starts();
-    expect(UNITS.filter((_, index) => after[index] !== before[index]).sort()).toEqual(units);
+    expect(UNITS.filter((unit, index) => after[index] !== before[index] && !maybe.includes(unit)).sort()).toEqual(
+      units,
+    );
     expect(await containers()).toMatchObject(Object.fromEntries(pods));
   },
 );

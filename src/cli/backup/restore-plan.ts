@@ -13,14 +13,11 @@ import { forgetFix } from "../../resources/machine";
 import type { Run } from "../../run/run";
 import { joinedIn, type SurveyedHost, surveyAll } from "../../run/surveys";
 import type { LocatedSpec } from "../../spec/file/cluster-file";
-import { projectFileIn } from "../../spec/file/project-file";
 import { type Host, hostOf } from "../../ssh/host";
-import { readState } from "../stack-state";
-import { note } from "../terminal";
 import { bestOf } from "./backup";
 import { isStranded, refuseBackup, refuseOtherCluster, untriedFlags } from "./restore-checks";
 import { type BackupSource, fromFile, fromHost } from "./source";
-import { machinesIn, type StackMachines } from "./stack-machines";
+import { readStack, type StackMachines } from "./stack-machines";
 
 // All that a restore finds out before it sends the backup anywhere.
 
@@ -45,19 +42,6 @@ export interface RestorePlan {
   absentWorkers: Failure[];
   /** What the spec gives the control plane, and the running cluster does not have. */
   untried: string[];
-}
-
-function readStack({ stack, cwd, up }: RestoreFlags): StackMachines {
-  if (projectFileIn(cwd) === undefined) return { machines: [] };
-  try {
-    return machinesIn(readState(stack, cwd));
-  } catch (error) {
-    if (!(error instanceof Failure)) throw error;
-    if (up)
-      throw new Failure("cannot open the stack, so nothing was changed", error.reason, "correct that, or add --no-up");
-    note("The stack cannot be opened, so it was not checked for machines that have left the spec.");
-    return { machines: [] };
-  }
 }
 
 /** The control planes that have left the spec and still answer. */

@@ -1,5 +1,3 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
 import { dirname } from "node:path";
 import { Failure, messageOf, pick, quote, sh, sortedBy } from "../../base";
 import { RESTORE } from "../../files/places";
@@ -31,7 +29,7 @@ import type { LocatedSpec } from "../../spec/file/cluster-file";
 import { projectFileIn } from "../../spec/file/project-file";
 import type { Connection } from "../../ssh/connection";
 import { failedOnHost, type Host } from "../../ssh/host";
-import { loadWithLogins, OFFLINE, onStack } from "../pulumi";
+import { loadWithLogins, pulumiUp } from "../pulumi";
 import { note, print, steps } from "../terminal";
 import { sendEtcdPrograms, supplyUnlessServing } from "./etcd-programs";
 import { undoCommand } from "./restore-checks";
@@ -163,12 +161,6 @@ async function prepare(spec: LocatedSpec, flags: RestoreFlags, command: string, 
     await connection.attempt(sh`rm -rf ${DRAFT}`).catch(() => {});
     throw error;
   }
-}
-
-async function pulumiUp({ cwd, stack }: RestoreFlags): Promise<boolean> {
-  const args = ["up", "--yes", "--skip-preview", `--cwd=${cwd}`, ...onStack(stack)];
-  const child = spawn("pulumi", args, { env: { ...OFFLINE, ...process.env }, stdio: "inherit" });
-  return (await once(child, "close").catch(() => [1]))[0] === 0;
 }
 
 /** `pulumi up` also succeeds in a stack that has other machines. */

@@ -1,7 +1,9 @@
-import { valueAt } from "../../base";
+import { Failure, valueAt } from "../../base";
 import { TYPES } from "../../resources/tokens";
+import { projectFileIn } from "../../spec/file/project-file";
 import type { Host } from "../../ssh/host";
-import type { StackState } from "../stack-state";
+import { readState, type StackState } from "../stack-state";
+import { note } from "../terminal";
 
 // What a stack's state says of its machines. `pulumi up` removes each one that has left the spec, and must reach it for that.
 
@@ -21,4 +23,17 @@ export function machinesIn({ stack, resources }: StackState): StackMachines {
       : [];
   });
   return { stack, machines };
+}
+
+export function readStack({ stack, cwd, up }: { stack?: string; cwd: string; up: boolean }): StackMachines {
+  if (projectFileIn(cwd) === undefined) return { machines: [] };
+  try {
+    return machinesIn(readState(stack, cwd));
+  } catch (error) {
+    if (!(error instanceof Failure)) throw error;
+    if (up)
+      throw new Failure("cannot open the stack, so nothing was changed", error.reason, "correct that, or add --no-up");
+    note("The stack cannot be opened, so it was not checked for machines that have left the spec.");
+    return { machines: [] };
+  }
 }

@@ -70,7 +70,7 @@ const within = (folders: string[], pattern: string = "*"): string[] => folders.m
 const TEXT_FILES = new Script(
   [
     ...[MODULES_FILE, CNI_CONFIG, at.KUBELET_CONFIG, at.KUBELET_FLAGS, at.FSTAB, at.CRICTL_CONFIG],
-    ...[at.KUBELET_KUBECONFIG, at.ADMIN_KUBECONFIG, at.ATTEMPT, at.REVIEWER_SUDO],
+    ...[at.KUBELET_KUBECONFIG, at.ADMIN_KUBECONFIG, at.ATTEMPT, at.REVIEWER_SUDO, at.READDRESS_RECORD],
     ...ALL_UNITS.flatMap((unit) => [`${UNITS}/${unit}`, ...within(UNIT_FOLDERS, `${unit}.d/*.conf`)]),
     ...within([KUBEADM_FOLDER, PATCHES, at.API_SERVER_FOLDER, NETWORK_FOLDER, REGISTRY_FOLDER, ON_START, at.MANIFESTS]),
     ...within([EXTERNAL_ETCD_FOLDER, ADDRESS_FOLDER, at.API_SERVER_FILES]),

@@ -46,7 +46,7 @@ const LEFTOVER_MINUTES = 120;
 /** Beside a backup that waits to be restored: what it held when it was tried. */
 export const PROVEN = "contents.json";
 
-type BackupReason = "upgrade" | "destroy" | "backup" | "restore";
+type BackupReason = "upgrade" | "destroy" | "backup" | "restore" | "readdress";
 
 export interface BackupManifest {
   takenAt: string;

@@ -23,6 +23,14 @@ const REVISION_BUMP = 1_000_000_000;
 export const provenContents = (survey: Survey): Contents | undefined =>
   readRecord<Contents>(survey, `${RESTORE}/${PROVEN}`);
 
+/** For data that clients will use, where etcd can raise its revision. */
+export function restoreAhead(...args: Parameters<typeof restoreInto>): Script {
+  return lines(
+    sh`set --; case $("$offline" snapshot restore --help) in *--bump-revision*) set -- --bump-revision ${REVISION_BUMP} --mark-compacted ;; esac`,
+    restoreInto(...args),
+  );
+}
+
 /** etcd's binaries are in its image, so an empty etcd runs until they are copied. No API server does, so no node sees an empty cluster. */
 function restoreData({ name, address }: ClusterNode, prefix: string, expected?: Contents): Script {
   const folder = `${ETCD_DATA}/airlock-restored`;
@@ -30,8 +38,7 @@ function restoreData({ name, address }: ClusterNode, prefix: string, expected?: 
     sh`[ -f bin/etcd ] || fail "etcd did not start within" ${ETCD_START_SECONDS} s
 systemctl stop ${KUBELET}`,
     endPods(["etcd"]),
-    sh`set --; case $("$offline" snapshot restore --help) in *--bump-revision*) set -- --bump-revision ${REVISION_BUMP} --mark-compacted ;; esac`,
-    restoreInto(`${RESTORE}/${ETCD_SNAPSHOT}`, folder, name, `https://${hostPort(address, 2380)}`),
+    restoreAhead(`${RESTORE}/${ETCD_SNAPSHOT}`, folder, name, new Map([[name, `https://${hostPort(address, 2380)}`]])),
     readContents(folder, prefix),
     expected &&
       sh`[ "$keys" = ${expected.keys} ] || fail "the restored data has $keys keys, and the backup" ${expected.keys}`,

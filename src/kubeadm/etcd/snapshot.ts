@@ -33,6 +33,8 @@ export interface Contents {
   keys: number;
   /** Of the namespace `kube-system`, which is how a cluster's data is known. Absent if that is encrypted. */
   uid?: string;
+  /** Of two members of one etcd, the one with the higher has the later data. */
+  revision?: number;
 }
 
 /** Where the API server keeps its objects in etcd. */
@@ -46,7 +48,8 @@ export const reported = (log: string, name: string): string | undefined =>
 
 export function contentsIn(log: string): Contents | undefined {
   const keys = Number(reported(log, "keys"));
-  return keys > 0 ? { keys, uid: reported(log, "uid") } : undefined;
+  const revision = Number(reported(log, "revision")) || undefined;
+  return keys > 0 ? { keys, uid: reported(log, "uid"), revision } : undefined;
 }
 
 /**
@@ -95,9 +98,10 @@ else ${etcdctl} snapshot save ${file}; fi
 echo ${MARK} method "$method"`;
 }
 
-/** A copy of etcd's own file is whole pages, with no hash at its end. `"$@"` are further flags. */
-export function restoreInto(file: string, folder: string, name: string, peer: string): Script {
-  const member = ["--name", name, "--initial-cluster", `${name}=${peer}`, "--initial-advertise-peer-urls", peer];
+/** A copy of etcd's own file is whole pages, with no hash at its end. `peers` has each member's URL, and `"$@"` are further flags. */
+export function restoreInto(file: string, folder: string, name: string, peers: Map<string, string>): Script {
+  const cluster = [...peers].map((each) => each.join("=")).join();
+  const member = ["--name", name, "--initial-cluster", cluster, "--initial-advertise-peer-urls", peers.get(name) ?? ""];
   return sh`[ $(($(stat -c %s ${file}) % 512)) -ne 0 ] || set -- "$@" --skip-hash-check
 rm -rf ${folder}
 "$offline" snapshot restore ${file} --data-dir ${folder} ${member} "$@" > log 2>&1 || fail "etcd cannot restore it: $(${GIST})"`;
@@ -124,8 +128,9 @@ done
 keys=$(${ask} get --prefix ${inPrefix(prefix, "/")} --limit 1 --keys-only -w fields | sed -n 's/^"Count" : //p')
 ${ask} get ${namespace} --print-value-only > namespace
 [ -s namespace ] || fail "it holds no cluster: the namespace kube-system is not among its \${keys:-0} keys"
+revision=$(${ask} get health -w fields | sed -n 's/^"Revision" : //p'); echo ${MARK} revision "$revision"
 if [ -n "$(${ask} alarm list)" ]; then
-  ${ask} compact --physical "$(${ask} get health -w fields | sed -n 's/^"Revision" : //p')" || true
+  ${ask} compact --physical "$revision" || true
   ${ask} --command-timeout ${`${START_SECONDS}s`} defrag; ${ask} alarm disarm
 fi
 { ${ask} put airlock-check 1 && ${ask} del airlock-check; } > log 2>&1 || fail "etcd takes no write on it: $(${GIST})"
@@ -141,7 +146,7 @@ export function prove(file: string, prefix: string, secretsFile?: string): Scrip
   return lines(
     requireRoom(file, 1),
     sh`"$offline" snapshot status ${file} > log 2>&1 || fail "its database is damaged: $(${GIST})"; set --`,
-    restoreInto(file, "data", "default", "unix://peer:2"),
+    restoreInto(file, "data", "default", new Map([["default", "unix://peer:2"]])),
     readContents("data", prefix, secretsFile),
   );
 }

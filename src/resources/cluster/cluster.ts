@@ -79,6 +79,11 @@ async function restore(
   return { ...outputsOf(settings, restored), epoch: randomUUID() };
 }
 
+function hasOldKubeconfig(inputs: ClusterInputs, old: ClusterStep["old"], world?: ClusterState): boolean {
+  const hasMoved = old !== undefined && old.inputs.settings.endpoint !== inputs.settings.endpoint;
+  return hasMoved || compareKubeconfig(inputs, old, world).length > 0;
+}
+
 function noticeSplitAddress({ name, virtualAddress }: ClusterSettings, { seen }: ClusterState): Notice[] {
   const holding = seen.filter(({ survey }) => survey.addresses.includes(virtualAddress?.address ?? ""));
   const found = `on ${holding.map(({ host }) => host.name).join(" and ")}`;
@@ -121,7 +126,7 @@ export const cluster: ResourceType<ClusterInputs, ClusterOutputs, ClusterState> 
 
   predict: (inputs, old) => ({
     identity: old?.outputs.identity ?? UNKNOWN,
-    kubeconfig: (compareKubeconfig(inputs, old).length === 0 && old?.outputs.kubeconfig) || UNKNOWN,
+    kubeconfig: (!hasOldKubeconfig(inputs, old) && old?.outputs.kubeconfig) || UNKNOWN,
     epoch: old?.outputs.epoch ?? "",
   }),
 
@@ -131,7 +136,7 @@ export const cluster: ResourceType<ClusterInputs, ClusterOutputs, ClusterState> 
     const restorer = restorerIn(world);
     if (restorer) return restore(inputs, world, restorer, step);
     const joined = joinedIn(world);
-    const isStale = compareKubeconfig(inputs, step.old, world).length > 0;
+    const isStale = hasOldKubeconfig(inputs, step.old, world);
     // All at once, since a control plane whose certificates have expired needs the others for its quorum.
     const renewed = await Promise.all(
       joined.map((member, index) => renewCredentials(inputs, member, world, isStale && index === 0, step)),

@@ -15,10 +15,8 @@ import type { ClusterSettings } from "../../render/cluster-settings";
 import { joinedIn } from "../../run/surveys";
 import { FIXED_KEYS, fixedIn, refuseFixed } from "../member/fixed-settings";
 import { MEMBER_RULES, type MemberRule } from "../member/refusals";
-import type { DiffRule, Old, RefusalRule } from "../resource-type";
+import type { DiffRule, RefusalRule } from "../resource-type";
 import { type ClusterInputs, type ClusterOutputs, type ClusterState, nodeOf, restorerIn } from "./inputs";
-
-type Before = Old<ClusterInputs, ClusterOutputs>;
 
 const addressesOf = (inputs: ClusterInputs): string[] => inputs.controlPlanes.map(({ address }) => address);
 
@@ -75,9 +73,9 @@ function refuseEmptyEndpoint({ settings }: ClusterInputs, world: ClusterState): 
   );
 }
 
-function refuseLossOfQuorum(inputs: ClusterInputs, world: ClusterState, old: Before): Failure[] {
+function refuseLossOfQuorum(inputs: ClusterInputs, world: ClusterState, before: ClusterInputs): Failure[] {
   const { settings, controlPlanes } = inputs;
-  const changed = fingerprint(addressesOf(inputs).sort()) !== fingerprint(addressesOf(old.inputs).sort());
+  const changed = fingerprint(addressesOf(inputs).sort()) !== fingerprint(addressesOf(before).sort());
   const joined = joinedIn(world);
   if (!changed || settings.externalEtcd || joined.length === 0) return [];
   const refusal = (cause: string, fix: string): Failure[] =>
@@ -138,7 +136,8 @@ const ON_RUNNING_CLUSTER: Rule[] = [
   refuseEmptyEndpoint,
   (_inputs, { keyRefusals }) => keyRefusals,
   (_inputs, world) => joinedIn(world).flatMap(({ host, survey }) => refuseWrongClock(host.name, survey)),
-  (inputs, world, { old }) => (old?.outputs.identity ? refuseLossOfQuorum(inputs, world, old) : []),
+  (inputs, world, { old }) =>
+    old?.outputs.identity ? refuseLossOfQuorum(inputs, world, asStamped(old.inputs, world)) : [],
 ];
 
 export const CLUSTER_REFUSALS: Rule[] = [
@@ -159,8 +158,23 @@ const refuseEndpointRemoval: ChangeRule = (before, inputs) => {
   const serving = addressesOf(before).find((address) => isAt(endpoint, address));
   if (!serving || addressesOf(inputs).includes(serving)) return [];
   const cause = "every node reaches the API server at that address";
-  return refusing(`${name}: the control plane at ${serving} cannot leave`, cause, "keep a control plane there");
+  return refusing(
+    `${name}: the control plane at ${serving} cannot leave`,
+    cause,
+    "keep a control plane there; if that machine has a new address, run `airlock readdress`",
+  );
 };
+
+/** `airlock readdress` changes the machines first, and the state follows them. */
+function asStamped(before: ClusterInputs, world?: ClusterState): ClusterInputs {
+  const stamps = (world ? joinedIn(world) : []).flatMap(({ survey }) => readStamp(survey, "member") ?? []);
+  const endpoint = String(stamps[0]?.fixed?.endpoint ?? before.settings.endpoint);
+  const controlPlanes = before.controlPlanes.map((node) => ({
+    ...node,
+    address: stamps.find((stamp) => stamp.node === node.name)?.address ?? node.address,
+  }));
+  return { ...before, controlPlanes, settings: { ...before.settings, endpoint } };
+}
 
 /** These compare with the state, so they apply even if no machine can be reached. A restore is checked against its backup instead. */
 export const CLUSTER_CHANGE_RULES = [
@@ -173,5 +187,7 @@ export const CLUSTER_CHANGE_RULES = [
 ].map(
   (rule): DiffRule<ClusterInputs, ClusterOutputs, ClusterState> =>
     (inputs, old, world) =>
-      old.outputs.identity && !(world && restorerIn(world)) ? { refusals: rule(old.inputs, inputs) } : {},
+      old.outputs.identity && !(world && restorerIn(world))
+        ? { refusals: rule(asStamped(old.inputs, world), inputs) }
+        : {},
 );

@@ -24,6 +24,6 @@ export const fixedIn = (settings: SharedSettings): Tree =>
 export function refuseFixed(key: string, before: Tree, settings: SharedSettings): Failure[] {
   const is = settingAt(settings, key);
   if (is === undefined || (before[key] ?? is) === is) return [];
-  const fix = "put it back, or destroy the cluster and create a new one";
+  const fix = `put it back, or ${key === "endpoint" ? "change it with `airlock readdress`" : "destroy the cluster and create a new one"}`;
   return refusing(`${before.name}: ${key} cannot change from ${before[key]} to ${is}`, REASONS[key], fix);
 }

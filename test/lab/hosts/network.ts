@@ -16,6 +16,8 @@ function octetOf(host: string): number {
 export const addressOf = (host: string) => `10.77.0.${octetOf(host)}`;
 /** No host has it. */
 export const freeAddress = "10.77.0.10";
+/** In a second range on the same link, to which hosts can be moved. */
+export const siteAddress = (octet: number) => `10.79.0.${octet}`;
 /** On the inner network, which the operator side cannot reach. */
 export const innerAddresses = (host: string) => ({ v4: `10.78.0.${octetOf(host)}`, v6: `fd78::${octetOf(host)}` });
 
@@ -45,6 +47,7 @@ export class Network {
       "link set lo up",
       `link add lab0 address ${macOf(1)} type bridge`,
       "address add 10.77.0.1/24 dev lab0",
+      `address add ${siteAddress(1)}/24 dev lab0`,
       "link set lab0 up",
       "link add lab1 up type bridge",
     ]);
@@ -58,6 +61,11 @@ export class Network {
       `link set to-${host} master lab0 up`,
     ]);
     await configure(namespace, ["link set lo up", `address add ${addressOf(host)}/24 dev eth0`, "link set eth0 up"]);
+  }
+
+  async setAddress(host: string, address: string): Promise<void> {
+    await must(["ip", "-netns", this.namespaceOf(host), "-4", "address", "flush", "dev", "eth0"]);
+    await configure(this.namespaceOf(host), [`address add ${address}/24 dev eth0`]);
   }
 
   /** Gives the name of a device for a virtual machine. It stays for as long as the lab does. */

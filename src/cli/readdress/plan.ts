@@ -1,0 +1,232 @@
+import { API_PORT, addressesOf, Failure, failIfAny, familyOf, hostIn, hostPort, refusing } from "../../base";
+import { openBundle } from "../../bundle/bundle";
+import { fromLock } from "../../bundle/lock-file";
+import { exceeds, NEEDS, podDisruption } from "../../drift";
+import { KUBELET_FLAGS } from "../../files/places";
+import { failureOf } from "../../host/checks/all";
+import type { SeenHost, Site } from "../../host/checks/site";
+import { isJoined, isUnmanaged } from "../../host/membership";
+import { reachFrom } from "../../host/reach";
+import { type AddressChange, type ReaddressRecord, readdressOn } from "../../host/readdress-record";
+import { readStamp, refuseOtherStack } from "../../host/stamp";
+import { readCheckpoint } from "../../kubeadm/checkpoint";
+import { refuseRestoreElsewhere } from "../../kubeadm/cluster-data";
+import { identityOf } from "../../kubeadm/commands";
+import { releaseOn } from "../../kubeadm/release";
+import { siteOf } from "../../preflight/site";
+import { ADDRESS_CONFIG } from "../../render/virtual-address";
+import { checkSite } from "../../resources/check-site";
+import type { Run } from "../../run/run";
+import type { LocatedSpec } from "../../spec/file/cluster-file";
+import type { StackMachines } from "../backup/stack-machines";
+import { table } from "../terminal";
+
+// All that `airlock readdress` finds out before it stops anything.
+
+export interface Plan {
+  /** One for each machine that Airlock has set up. A node that runs the mirror too is listed as the node. */
+  machines: SeenHost[];
+  /** Of an earlier run, if this one goes on with it. */
+  record?: ReaddressRecord;
+  changes: AddressChange[];
+}
+
+const REFUSED = "so no address was changed";
+export const differs = ({ from, to }: AddressChange): boolean => from !== to;
+export const isControlPlane = ({ role }: SeenHost): boolean => role === "control-plane";
+export const movesControlPlane = (changes: AddressChange[]): boolean =>
+  changes.some((each) => differs(each) && each.kind === "control-plane");
+
+/** Whether its kubelet must stop. */
+export function isAffected({ host, role }: SeenHost, changes: AddressChange[]): boolean {
+  const concerns = ({ kind, name }: AddressChange): boolean =>
+    kind === "endpoint" ||
+    (role === "worker" ? kind === role && name === host.name : kind === role || kind === "virtual address");
+  return role !== "mirror" && changes.filter(differs).some(concerns);
+}
+
+const isSetUp = ({ role, survey }: SeenHost): boolean =>
+  role === "mirror" ? readStamp(survey, "registry") !== undefined : isJoined(survey);
+
+/** From what the machines say of themselves to what the spec says. */
+export function changesFor(
+  { endpoint, virtualAddress }: Pick<Site, "endpoint" | "virtualAddress">,
+  all: SeenHost[],
+): AddressChange[] {
+  const ofMachines = all.flatMap(({ host: { name, address }, role: kind, secondAddress, survey }) => {
+    const second = /--node-ip=[^ ",]+,([^ "]+)/.exec(survey.files.get(KUBELET_FLAGS)?.text ?? "")?.[1];
+    const was = [readStamp(survey, kind === "mirror" ? "registry" : "member")?.address, second];
+    return addressesOf({ address, secondAddress }).map((to, at) => ({ name, kind, from: was[at] ?? to, to }));
+  });
+  const { survey } = all.find(isControlPlane) ?? {};
+  const held = /virtual_ipaddress \{\s+(\S+)/.exec(survey?.files.get(ADDRESS_CONFIG)?.text ?? "")?.[1];
+  const before = String((survey && readStamp(survey, "member")?.fixed?.endpoint) ?? endpoint);
+  return [
+    ...ofMachines,
+    ...(virtualAddress
+      ? [{ name: "virtualAddress", kind: "virtual address", from: held ?? "", to: virtualAddress } as const]
+      : []),
+    { name: "endpoint", kind: "endpoint", from: before, to: endpoint },
+  ];
+}
+
+function refuseMachine(
+  spec: LocatedSpec,
+  { host, role, survey }: SeenHost,
+  identity?: string,
+  stack?: string,
+): Failure[] {
+  const stamp = readStamp(survey, role === "mirror" ? "registry" : "member");
+  const refusal = (cause: string, fix: string): Failure[] =>
+    refusing(`${host.name}: it cannot be moved, ${REFUSED}`, cause, fix);
+  const other = stack ? refuseOtherStack(host.name, stamp, stack, false) : [];
+  if (other.length > 0 || role === "mirror") return other;
+  if (
+    stamp?.node !== host.name ||
+    stamp.cluster !== spec.name ||
+    stamp.role !== role ||
+    identityOf(survey) !== identity
+  )
+    return refusal(
+      `the machine at ${host.address} is ${stamp ? `the ${stamp.role} ${stamp.node} of ${stamp.cluster}` : "no node of this stack"}${identityOf(survey) === identity ? "" : ", with another CA"}`,
+      "check which machine has which address; names and roles must stay as they are",
+    );
+  if (isUnmanaged(survey) || readCheckpoint(survey))
+    return refusal(
+      "an update of it has not finished",
+      "finish that with pulumi up at the old addresses, or use `airlock restore`",
+    );
+  const release = releaseOn(survey) ?? spec.kubernetesVersion;
+  return release === spec.kubernetesVersion
+    ? []
+    : refusal(
+        `it has Kubernetes ${release}, and the spec says ${spec.kubernetesVersion}`,
+        "move first, and upgrade afterwards",
+      );
+}
+
+export function refuseChanges(spec: LocatedSpec, changes: AddressChange[]): Failure[] {
+  const refusal = (cause: string, fix: string): Failure[] =>
+    refusing(`the spec asks for too much at once, ${REFUSED}`, cause, fix);
+  const moved = changes.filter(differs);
+  const movesMirror = moved.some(({ kind }) => kind === "mirror");
+  const disturbs = podDisruption("etcd");
+  return [
+    ...moved.flatMap(({ name, kind, from, to }) => {
+      if (from === "")
+        return refusal("the cluster has no virtual address yet", "move without one, and add it with `airlock restore`");
+      const isOtherFamily = kind !== "endpoint" && familyOf(from) !== familyOf(to);
+      return isOtherFamily
+        ? refusal(`${name} would go from ${from} to ${to}`, "keep each address IPv4 or IPv6, as it is")
+        : [];
+    }),
+    ...(movesMirror && spec.mirror?.container
+      ? refusal(
+          "a mirror in Docker cannot be moved",
+          "give it another machine with pulumi up, before or after the nodes move",
+        )
+      : []),
+    ...(movesMirror && exceeds(disturbs, spec.drift)
+      ? refusal("the mirror's new address restarts the control plane", `set drift.maxDisruption to ${NEEDS[disturbs]}`)
+      : []),
+    ...(movesControlPlane(changes) && !spec.externalEtcd ? refuseRestoreElsewhere(spec) : []),
+  ];
+}
+
+/** Machines that have their new files cannot follow another plan until all have. */
+function refuseOtherPlan({ changes: begun }: ReaddressRecord, changes: AddressChange[]): Failure[] {
+  const isBegun = ({ name, to }: AddressChange): boolean => begun.some((each) => each.name === name && each.to === to);
+  if (changes.every(isBegun)) return [];
+  const cause = `it was giving the cluster these addresses:\n${table(begun.map(({ name, to }) => [name, to]))}`;
+  return refusing(
+    "an interrupted run must be finished first",
+    cause,
+    "put those into the spec, and run this command again",
+  );
+}
+
+function explainUnseen(failure: Failure, { machines }: StackMachines): Failure {
+  const before = machines.find(({ host }) => failure.what.startsWith(`${host.name}:`))?.host.address;
+  const step = `Every machine needs its new address first, in its own network settings${before ? ` (this one had ${before})` : ""}`;
+  const gone = "If it is gone for good, take it out of the spec, and list its old address under forgetHosts";
+  return new Failure(
+    `${failure.what}, ${REFUSED}`,
+    failure.reason,
+    [failure.fix, step, gone].filter(Boolean).join(". "),
+  );
+}
+
+async function refuseTakenAddress(changes: AddressChange[], first: SeenHost, run: Run): Promise<Failure[]> {
+  const address = changes.find((each) => differs(each) && each.kind === "virtual address")?.to;
+  if (!address) return [];
+  const place = hostPort(address, API_PORT);
+  const reach = (await reachFrom(run.connect(first.host), [place])).get(place);
+  return reach === "open" || reach === "closed"
+    ? refusing(
+        `a machine answers at ${hostIn(place)} already, ${REFUSED}`,
+        "it is the spec's virtualAddress",
+        "choose one that is free",
+      )
+    : [];
+}
+
+export async function planReaddress(spec: LocatedSpec, state: StackMachines, run: Run): Promise<Plan> {
+  const site = fromLock(
+    spec.lock,
+    (lock) => siteOf(spec, (architecture) => lock.systemPackages(architecture)),
+    spec.publicKeyFile,
+  );
+  const { seen, unseen, problems } = await checkSite(site, run.firstObserver(), true);
+  failIfAny(unseen.map((each) => explainUnseen(each, state)));
+  const all = seen.filter(isSetUp);
+  const first = all.find(isControlPlane);
+  if (!first)
+    throw new Failure(
+      `no machine in the spec is a control plane of ${spec.name}, ${REFUSED}`,
+      "they are all empty",
+      "check their addresses",
+    );
+  failIfAny(all.flatMap((each) => refuseMachine(spec, each, identityOf(first.survey), state.stack)));
+  const machines = [...new Map(all.map((each) => [each.host.address, each])).values()];
+  const [changes, records] = [changesFor(site, all), machines.flatMap(({ survey }) => readdressOn(survey) ?? [])];
+  const unfinished = records.find(({ isRewritten }) => !isRewritten);
+  if (unfinished) failIfAny(refuseOtherPlan(unfinished, changes));
+  const record = unfinished ?? (changes.some(differs) ? undefined : records[0]);
+  if (record || !changes.some(differs)) return { machines, record, changes: record?.changes ?? changes };
+
+  const blocking = problems.filter(
+    ({ check, isUncertain }) => !isUncertain && ["address", "firewall", "endpoint"].includes(check),
+  );
+  failIfAny([
+    ...refuseChanges(spec, changes),
+    ...blocking.map(failureOf),
+    ...(await refuseTakenAddress(changes, first, run)),
+  ]);
+  // It has the programs that verify and restore the data of an etcd that is stopped.
+  if (!spec.mirror?.url) await openBundle(spec.bundle);
+  return { machines, changes };
+}
+
+export function describePlan({ allowPools, externalEtcd }: LocatedSpec, { machines, record, changes }: Plan): string {
+  const stopped = machines.filter((each) => isAffected(each, changes)).map(({ host }) => host.name);
+  const moves = (kind: AddressChange["kind"]): boolean => changes.filter(differs).some((each) => each.kind === kind);
+  const steps = [
+    "A backup is taken on a control plane, and verified.",
+    stopped.length > 0 &&
+      `The kubelet stops on ${stopped.join(", ")}. Their files are set aside, and get the new addresses.`,
+    moves("control-plane") && !externalEtcd && "Every member of etcd starts again from the newest data that any has.",
+    `pulumi up brings everything else in line${moves("mirror") ? ", and moves the nodes to the mirror's new address" : ""}.`,
+  ].filter(Boolean);
+  return [
+    ...(record ? ["An earlier run did not finish. This one goes on with it.", ""] : []),
+    table([["", "From", "To"], ...changes.filter(differs).map(({ name, from, to }) => [name, from, to])]),
+    "",
+    ...steps.map((step, at) => `${at + 1}. ${step}`),
+    "No node is reset. The CA, the data, the Node objects and the volumes stay.",
+    ...(allowPools && moves("endpoint")
+      ? [
+          "WARNING: the workers of other stacks keep the old endpoint. Remove them there first, and add them again afterwards.",
+        ]
+      : []),
+  ].join("\n");
+}
