@@ -139,9 +139,9 @@ test("a changed secret is found, and is not shown either", async () => {
       /encryption.yaml/,
     ],
     ["cp1", `echo MARKER-by-hand > ${folder}/files/policy.conf`, /policy.conf/],
-    ["cp1", `${kubectl} patch secret shop -p 'stringData: {key: MARKER-by-hand}'`, /Secret.shop/],
-    ["cp1", `${kubectl} patch configmap till -p 'data: {pin: MARKER-by-hand}'`, /ConfigMap.till/],
-    ["cp1", `${kubectl} patch configmap shop -p 'data: {colour: blue}'`, /ConfigMap.shop/],
+    ["cp1", `${kubectl} patch secret shop -p 'stringData: {key: MARKER-by-hand}'`, /Secret default.shop/],
+    ["cp1", `${kubectl} patch configmap till -p 'data: {pin: MARKER-by-hand}'`, /ConfigMap default.till/],
+    ["cp1", `${kubectl} patch configmap shop -p 'data: {colour: blue}'`, /ConfigMap default.shop/],
     ["w1", "echo MARKER-by-hand > /etc/acme/licence", /licence/],
     ["w1", "sed -i s/MARKER-of-runtime/MARKER-by-hand/ /etc/containerd/config.toml", /config.toml .*password/],
     ["w1", "sed -i s/MARKER-of-proxy/MARKER-by-hand/ $(grep -rl MARKER-of-proxy /etc)", /PROXY|proxy/],
@@ -150,7 +150,7 @@ test("a changed secret is found, and is not shown either", async () => {
       `sed -i 's/Basic [^"]*/Basic ${btoa("ops:MARKER-by-hand")}/' /etc/containerd/certs.d/docker.io/hosts.toml`,
       /Authorization/,
     ],
-    ["mirror", "sed -i '1s/.$/#/' /etc/airlock/registry/pull.htpasswd", /pull.htpasswd/],
+    ["mirror", "sed -i '1s/.$/#/' /etc/airlock/registry/push.htpasswd", /push.htpasswd/],
   ] as const;
   for (const [host, script] of cases) await on(lab, host, script);
   const { code, lines } = await expectSameFindings(lab);
