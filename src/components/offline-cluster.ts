@@ -67,6 +67,14 @@ function siteFromLock(spec: LocatedSpec, name: string): Site {
   return site;
 }
 
+function partsOf({ addons, allowPools, backups, certificates, etcd }: ClusterSpec): string[] {
+  return [
+    ...addons.map(({ name }) => `add-on ${name}, with all its objects`),
+    ...(allowPools ? ["allowPools"] : []),
+    ...(backups || certificates.autoRenew || etcd.defragment ? ["every timer on the control planes"] : []),
+  ];
+}
+
 /**
  * A whole air-gapped cluster: its mirror, control planes, workers and add-ons. The arguments are the keys of a
  * `cluster.yaml`.
@@ -146,7 +154,12 @@ export class OfflineCluster extends Deployable<Parts> {
     const part = (suffix: string): string => `${this.resourceName}-${suffix}`;
     const hosts = isUnknown(site) ? [] : site.hosts.map(({ host }) => host);
     await this.survey(hosts, fieldOf(drift, "live"));
-    const checks = this.child(TYPES.hostChecks, "host-checks", hostCheckInputs(site, { strict, drift }), []);
+    const checks = this.child(
+      TYPES.hostChecks,
+      "host-checks",
+      hostCheckInputs(site, { strict, drift }, whenKnown(spec, partsOf)),
+      [],
+    );
 
     const options = this.childOptions([checks]);
     const members = (nodes: ClusterSpec["workers"]): Member[] =>

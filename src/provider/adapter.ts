@@ -218,6 +218,7 @@ export class Adapter {
         paths: changes.map(([path]) => path),
         planned: verdict.sure || replace ? planned : undefined,
       });
+    this.summary.addRemoved(resource.type, stated, wanted);
     if (!reporter.isReview) failIfAny(refuseDisruption(planned, policyOf(inputs)));
     if (unheld(drift).length > 0) changes.push(["drift", "add"]);
     if (stale.length > 0) changes.push(["renewal", "update"]);

@@ -49,7 +49,10 @@ function itemRows(key: string, before: unknown[], after: unknown[], secrets: Sec
     const texts = [...items.slice(0, MOST_ITEMS).map((each) => show(key, each, secrets)), ...more];
     return texts.map((text) => ({ action, key, [action === "add" ? "to" : "from"]: text }));
   };
-  return [...rows("remove", before, new Set(after)), ...rows("add", after, new Set(before))];
+  const [old, wanted] = [new Set(before), new Set(after)];
+  const staying = (all: unknown[]): string => JSON.stringify(all.filter((each) => old.has(each) && wanted.has(each)));
+  const moved: Row[] = staying(before) === staying(after) ? [] : [{ action: "change", key: `the order in ${key}` }];
+  return [...rows("remove", before, wanted), ...rows("add", after, old), ...moved];
 }
 
 function rowsOf(key: string, { before, after, change }: Difference, secrets: Secrets): Row[] {

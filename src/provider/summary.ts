@@ -84,12 +84,20 @@ export class Summary {
       changed: [...replaced, ...this.rowsOf(update)].map((row) => ({ ...row, hosts })),
       order: paths.length > 0 || own?.length ? stepsOf(hosts, own, scope.turn) : [],
     });
-    const when = "at the end, when it leaves the cluster and is reset";
+    const whenOf = (disturbs: Finding["disturbs"]): string =>
+      `at the end, when it leaves the cluster and is reset${disturbs === "nothing" ? ", unless it is dead" : ""}`;
     this.add(REMOVALS, {
       changed: removals.map(({ node }) => ({ action: "remove", key: `node ${node}`, hosts: [] })),
-      order: removals.map(({ node, disturbs }) => ({ hosts: [node], disturbs: [disturbs], when })),
+      order: removals.map(({ node, disturbs }) => ({ hosts: [node], disturbs: [disturbs], when: whenOf(disturbs) })),
     });
     this.unexplained.push(...inputRows(update).map((row) => ({ ...row, hosts })));
+  }
+
+  addRemoved(type: string, before: Inputs, after: Inputs): void {
+    const [old, wanted] = [before, after].map((inputs) => read(inputs, termsOf(type).parts ?? (() => undefined)));
+    if (!Array.isArray(old) || !Array.isArray(wanted)) return;
+    const gone = old.filter((key) => !wanted.includes(key));
+    this.add(REMOVALS, { changed: gone.map((key) => ({ action: "remove", key, hosts: [] })) });
   }
 
   /** Gives what has been collected since the last call. */

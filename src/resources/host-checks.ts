@@ -11,7 +11,8 @@ export interface HostCheckInputs {
   machines: string[];
   /** With a reviewer: what decides a review and changes no machine, so that a new value still makes a baseline old. */
   review?: Pick<DriftPolicy, "maxDisruption" | "accept"> & Pick<Site, "waived">;
-  access: DriftOptions & { site: Site };
+  /** `parts` names what the spec has beside its machines, for the summary of a preview. */
+  access: DriftOptions & { site: Site; parts?: string[] };
 }
 
 /** Comes before all that changes a machine. */

@@ -34,6 +34,8 @@ export interface Terms<I> {
   contents?: Read<I, Record<string, string>>;
   /** The inputs that only follow from what these tables, or those of another resource, tell. */
   derived?: string[];
+  /** What other resources stand for. A preview never calls Delete, so this is how it learns that one of them goes. */
+  parts?: (inputs: I) => string[] | undefined;
   /** By the label of its row, what a new resource brings. */
   brings?: Read<I, string | undefined>;
 }
@@ -170,6 +172,7 @@ const TERMS = {
       "drift.accept": ({ review }) => review?.accept ?? [],
       ignoreHostChecks: ({ review }) => review?.waived ?? [],
     },
+    parts: ({ access }) => access.parts,
     derived: ["machines", "review"],
   } satisfies Terms<HostCheckInputs>,
   [TYPES.mirrorCredentials]: {

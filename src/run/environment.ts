@@ -1,3 +1,5 @@
+import type { Limit } from "p-limit";
+
 // The variables that steer a run. They are read once, at the start of the provider or of a command.
 
 /** The addresses of machines that are gone for good. */
@@ -25,6 +27,8 @@ export interface RunSettings {
   reviewerKeyFile?: string;
   /** The inputs come from a baseline, and hold no secret. */
   isBaseline?: boolean;
+  /** Limits the surveys of several runs together. */
+  surveying?: Limit;
 }
 
 export function optionsIn(environment: NodeJS.ProcessEnv): RunSettings {

@@ -133,7 +133,7 @@ export class Run {
 
   private surveyInTurn(host: Host): Promise<Survey> {
     return new Promise((resolve, reject) =>
-      this.surveying(() => {
+      (this.options.surveying ?? this.surveying)(() => {
         const connection = this.connect(host);
         const taking =
           connection instanceof ReviewerConnection

@@ -1,6 +1,6 @@
 import { Argument, Command } from "commander";
 import { planAddon } from "./addon";
-import { largeCluster, uplinkBytes, upVersusScript } from "./clusters";
+import { baselineOfDemo, largeCluster, uplinkBytes, upVersusScript } from "./clusters";
 import { importing } from "./import";
 import type { Benchmark, Row } from "./measure";
 import { plan } from "./plan";
@@ -11,6 +11,7 @@ import { transfers } from "./transfer";
 const BENCHMARKS: Benchmark[] = [
   reviews,
   { rows: ["up-vs-script"], run: upVersusScript },
+  { rows: ["baseline-demo"], run: baselineOfDemo },
   { rows: ["push", "push-again"], run: push },
   transfers,
   { rows: ["uplink-bytes"], run: uplinkBytes },

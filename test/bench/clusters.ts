@@ -3,8 +3,9 @@ import { join } from "node:path";
 import { freeAddress } from "../lab/hosts/network";
 import type { Lab } from "../lab/lab";
 import { MIB } from "../support/blobs";
+import { createReviewerKey, writeBaseline } from "../support/reviewer";
 import { alternate, type Row, rowOf, seconds } from "./measure";
-import { numbered, PREVIEW, requireClean, requireReady, UP, withLab } from "./site";
+import { numbered, PREVIEW, requireClean, requireReady, reviewFromBaseline, UP, withLab } from "./site";
 import { scriptFor } from "./up-script";
 
 async function fromBare(lab: Lab, build: () => Promise<unknown>): Promise<number> {
@@ -24,6 +25,19 @@ export const upVersusScript = (): Promise<Row[]> =>
       airlock: () => fromBare(lab, () => lab.must(UP)),
     });
     return [rowOf("up-vs-script", "s", samples)];
+  });
+
+export const baselineOfDemo = (): Promise<Row[]> =>
+  withLab({ name: "bench", hosts: ["mirror", "cp1", "w1", "w2"] }, async (lab) => {
+    lab.writeSpec({ ...lab.spec(), drift: { reviewerKey: await createReviewerKey(lab) } });
+    await lab.bundle();
+    await lab.must(UP);
+    await writeBaseline(lab);
+    const samples = await alternate(5, {
+      preview: () => seconds(async () => requireClean(await lab.must(PREVIEW))),
+      airlock: () => seconds(() => reviewFromBaseline(lab)),
+    });
+    return [rowOf("baseline-demo", "s", samples)];
   });
 
 export const uplinkBytes = (): Promise<Row[]> =>

@@ -1,12 +1,14 @@
 const { ImageSet, MirrorRegistry, NodeRuntimeConfig, readClusterFile } = require("./dist");
 
-const { mirror, images, kubernetesVersion, bundle, lock, ssh, runtime, workers } = readClusterFile("cluster.yaml");
+const { mirror, images, kubernetesVersion, bundle, lock, ssh, runtime, workers, drift } =
+  readClusterFile("cluster.yaml");
 const { HOSTS, JUMP } = process.env;
 
-const registry = new MirrorRegistry("mirror", { ...mirror, ssh, bundle, lock });
+const registry = new MirrorRegistry("mirror", { ...mirror, ssh, bundle, lock, drift });
 new NodeRuntimeConfig("machines", {
-  images: new ImageSet("images", { ...images, kubernetesVersion, bundle, lock, mirror: registry }),
+  images: new ImageSet("images", { ...images, kubernetesVersion, bundle, lock, mirror: registry, drift }),
   nodes: workers.slice(0, Number(HOSTS)).map(({ name, address }) => ({ name, address })),
   ssh: { ...ssh, ...(JUMP && { jump: [JUMP] }) },
   runtime,
+  drift,
 });

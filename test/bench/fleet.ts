@@ -4,6 +4,7 @@ import { pathToFileURL } from "node:url";
 import { collect, outputOf } from "../lab/command";
 import { Lab } from "../lab/lab";
 import { step } from "../lab/progress";
+import { createReviewerKey } from "../support/reviewer";
 import { writeCargo } from "./cargo";
 import { peakDuring } from "./measure";
 import { numbered, UP } from "./site";
@@ -49,7 +50,14 @@ async function build(lab: Lab): Promise<void> {
   const { spec } = await writeCargo(lab.folder, Array(7).fill(2 ** 10));
   const { kubeadm, kubelet, kubectl } = spec.upstream.binaries;
   const binaries = { ...real.upstream?.binaries, kubeadm, kubelet, kubectl };
-  lab.writeSpec({ ...real, ...spec, upstream: { ...real.upstream, ...spec.upstream, binaries }, patches: undefined });
+  const drift = { reviewerKey: await createReviewerKey(lab) };
+  lab.writeSpec({
+    ...real,
+    ...spec,
+    drift,
+    upstream: { ...real.upstream, ...spec.upstream, binaries },
+    patches: undefined,
+  });
   await lab.bundle();
   copyFileSync(join(__dirname, "fleet-program.js"), join(lab.folder, "stack.js"));
   for (const count of [FEW, MANY]) {

@@ -5,10 +5,11 @@ import { exitCode } from "../lab/command";
 import { atDistance } from "../lab/hosts/distance";
 import type { Lab } from "../lab/lab";
 import { say } from "../lab/progress";
+import { writeBaseline } from "../support/reviewer";
 import { ansibleCheck } from "./ansible";
 import { FEW, MANY, memoryOfSetUp, providerMemory, stackOf, stateOf, withFleet } from "./fleet";
 import { alternate, type Benchmark, type Row, rowOf, seconds } from "./measure";
-import { numbered, PREVIEW, QUICK_SSH, requireClean, sshOptions, UP } from "./site";
+import { numbered, PREVIEW, QUICK_SSH, requireClean, reviewFromBaseline, sshOptions, UP } from "./site";
 
 const ROUNDS = 3;
 const ROUND_TRIP_MS = 50;
@@ -50,6 +51,12 @@ async function versusAnsible(lab: Lab): Promise<Row> {
   const airlock = [await review(lab), await review(lab)];
   const ansible = [await seconds(check)];
   return rowOf("review-vs-ansible", "s", { airlock: [...airlock, await review(lab)], ansible });
+}
+
+async function fromBaseline(lab: Lab): Promise<Row> {
+  await writeBaseline(lab);
+  const airlock = () => seconds(() => reviewFromBaseline(lab));
+  return rowOf("baseline-vs-preview", "s", await alternate(ROUNDS, { airlock, preview: () => review(lab) }));
 }
 
 async function growth(lab: Lab): Promise<Row> {
@@ -106,6 +113,7 @@ async function state(lab: Lab): Promise<Row> {
 
 const MEASURES = {
   "review-vs-floor": versusFloor,
+  "baseline-vs-preview": fromBaseline,
   "review-growth": growth,
   "review-jump": behindJump,
   "review-five-down": withFiveDown,

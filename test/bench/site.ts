@@ -1,4 +1,6 @@
+import { outputOf } from "../lab/command";
 import { Lab, type LabOptions } from "../lab/lab";
+import { asReviewer } from "../support/reviewer";
 
 export const numbered = (role: string, count: number) => Array.from({ length: count }, (_, at) => `${role}${at + 1}`);
 
@@ -32,3 +34,7 @@ export const sshOptions = ({ privateKeyFile, knownHostsFile }: Lab) => [
 
 /** The cheapest key exchange and cipher that it has. */
 export const QUICK_SSH = ["-o", "KexAlgorithms=curve25519-sha256", "-o", "Ciphers=aes128-gcm@openssh.com"];
+
+/** Its exit code says that all was checked, and is clean. */
+export const reviewFromBaseline = async (lab: Lab) =>
+  outputOf(["airlock drift"], await asReviewer(lab, "--baseline=site.json", "--fail-on=warning"));

@@ -1,4 +1,5 @@
 import { basename } from "node:path";
+import pLimit, { type Limit } from "p-limit";
 import { expandPath, Failure, groupBy, messageOf, oneLine, type Progress, Secrets } from "../../base";
 import { hasMasksOf, maskState } from "../../host/reviewer/masks";
 import { Adapter } from "../../provider/adapter";
@@ -10,6 +11,8 @@ import { hostsIn } from "../../ssh/host";
 import { type Baseline, readBaseline } from "./baseline-file";
 import type { ReviewOptions } from "./preview";
 
+/** Over all sites, since with more logins at once this machine would run into its own time-outs. */
+const SURVEYS_AT_ONCE = 64;
 const QUIET: Progress = { status() {}, info() {}, warn() {}, signal: new AbortController().signal };
 
 function refusal({ what, reason = "", fix }: Failure): Message {
@@ -42,17 +45,25 @@ async function judge(
 }
 
 /** Takes each resource through the steps of a preview, with the baseline as both its old inputs and its new. */
-function review(baseline: Baseline, file: string, { key = "", hashBlobs }: ReviewOptions): Promise<ReviewLine[]> {
-  return Run.during({ reviewerKeyFile: expandPath(key), hashesBlobs: hashBlobs, isBaseline: true }, async (run) => {
-    const lines: ReviewLine[] = [];
-    const adapter = new Adapter(run, new Secrets(), (line) => lines.push(line));
-    const previews = baseline.resources.map(async ({ urn, ...stored }) => {
-      await adapter.check(urn, stored.inputs, stored.inputs, QUIET);
-      await adapter.diff(urn, stored, stored.inputs, [], QUIET);
-    });
-    const [verdict] = await Promise.all([judge(baseline, file, run), ...previews]);
-    return [...lines, ...verdict];
-  });
+function review(
+  baseline: Baseline,
+  file: string,
+  { key = "", hashBlobs }: ReviewOptions,
+  surveying?: Limit,
+): Promise<ReviewLine[]> {
+  return Run.during(
+    { reviewerKeyFile: expandPath(key), hashesBlobs: hashBlobs, isBaseline: true, surveying },
+    async (run) => {
+      const lines: ReviewLine[] = [];
+      const adapter = new Adapter(run, new Secrets(), (line) => lines.push(line));
+      const previews = baseline.resources.map(async ({ urn, ...stored }) => {
+        await adapter.check(urn, stored.inputs, stored.inputs, QUIET);
+        await adapter.diff(urn, stored, stored.inputs, [], QUIET);
+      });
+      const [verdict] = await Promise.all([judge(baseline, file, run), ...previews]);
+      return [...lines, ...verdict];
+    },
+  );
 }
 
 /** A baseline that cannot be used makes its own site unknown, and no other. */
@@ -61,13 +72,14 @@ export async function reviewBaselines(
   options: ReviewOptions,
   note: (text: string) => void,
 ): Promise<Site[]> {
+  const surveying = files.length > 1 ? pLimit(SURVEYS_AT_ONCE) : undefined;
   const reviews = [...new Set(files)].map(async (file) => {
     let name = basename(file);
     let lines: ReviewLine[];
     try {
       const baseline = readBaseline(file);
       name = baseline.name;
-      lines = await review(baseline, file, options);
+      lines = await review(baseline, file, options, surveying);
     } catch (error) {
       const failure =
         error instanceof Failure ? error : new Failure(`the review from ${file} failed`, messageOf(error));

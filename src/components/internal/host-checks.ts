@@ -5,7 +5,7 @@ import type { DriftOptions } from "../../run/options";
 import { hasReviewer, maskingFor } from "./masking-key";
 import type { Args } from "./settle";
 
-export function hostCheckInputs(site: Site, driftOptions: DriftOptions): Args<HostCheckInputs> {
+export function hostCheckInputs(site: Site, driftOptions: DriftOptions, parts?: string[]): Args<HostCheckInputs> {
   const hosts = isUnknown(site) ? [] : sortedBy(site.hosts, ({ host }) => host.name).map(({ host }) => host);
   const machines = hosts.map(({ name, address }) => ifKnown(address, () => `${name} ${address}`));
   const { drift } = driftOptions;
@@ -15,6 +15,6 @@ export function hostCheckInputs(site: Site, driftOptions: DriftOptions): Args<Ho
   return {
     review,
     machines: isUnknown(site) ? (UNKNOWN as never) : machines,
-    access: { ...driftOptions, ...maskingFor(drift), site },
+    access: { ...driftOptions, ...maskingFor(drift), site, parts },
   };
 }

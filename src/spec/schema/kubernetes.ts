@@ -198,7 +198,7 @@ export const clusterFields = {
   allowCgroupV1: z.boolean().default(false),
   /**
    * The address of the API server, such as that of your load balancer: a DNS name or an IP address, with an optional
-   * port. It is optional with one control plane or a `virtualAddress`. It cannot change later.
+   * port. It is optional with one control plane or a `virtualAddress`. To change it later, use `airlock readdress`.
    */
   endpoint: v.endpoint.optional(),
   /** The pod and Service address ranges, and the pod network (CNI). None of them can change later. */
