@@ -242,7 +242,7 @@ export class MirrorRegistry extends Component<BuiltMirror> {
       access: { host, bundle, strict, adopt, drift, waived, ca: caCertificate, ...routeIn(spec), ...maskingFor(drift) },
     };
     return spec.container
-      ? this.inContainers(spec, spec.container, inputs, at)
+      ? this.inContainers(spec, spec.container, inputs)
       : this.child<RegistryInputs>(TYPES.registry, numbered("registry", at), inputs, []);
   }
 
@@ -250,7 +250,6 @@ export class MirrorRegistry extends Component<BuiltMirror> {
     spec: Spec,
     container: NonNullable<Spec["container"]>,
     { access, os, reviewerKey, openFirewall: _open, ...settings }: Args<RegistryInputs>,
-    at: number,
   ): pulumi.Resource {
     const { lock = "", publicKeyFile } = spec;
     const { Container, Provider, Volume } = loadPeer("docker", `the mirror ${this.resourceName}`).sdk;
@@ -261,11 +260,11 @@ export class MirrorRegistry extends Component<BuiltMirror> {
     );
     const loaded = this.child<RegistryImageInputs, RegistryImageOutputs>(
       TYPES.registryImage,
-      numbered("image", at),
+      "image",
       { address, image, os, reviewerKey, access: access as RegistryImageInputs["access"] },
       ["imageId"],
     );
-    const name = (suffix: string): string => `${this.resourceName}-${numbered(suffix, at)}`;
+    const name = (suffix: string): string => `${this.resourceName}-${suffix}`;
     const login = hasUnknown(host) ? { host: after([], UNKNOWN) } : withSecrets(dockerLoginTo(host));
     const options = {
       ...this.childOptions([loaded]),
@@ -290,7 +289,7 @@ export class MirrorRegistry extends Component<BuiltMirror> {
       containers: containers.map(({ id }) => id),
       access: { ca, proxy, via },
     };
-    return this.child<RegistryCheckInputs>(TYPES.registryCheck, numbered("check", at), forCheck, []);
+    return this.child<RegistryCheckInputs>(TYPES.registryCheck, "check", forCheck, []);
   }
 }
 

@@ -16,10 +16,13 @@ export interface ReaddressRecord {
   id: string;
   /** Also those that stay. A dual-stack node has two. */
   changes: AddressChange[];
-  /** The verified backup. If etcd gets new addresses, every member starts from it. */
-  backup?: { node: string; folder: string; uid?: string };
-  /** This machine's files have the new addresses. */
-  isRewritten?: true;
+  /** The nodes whose kubelets it stops. */
+  stopped: string[];
+  rebuildsEtcd: boolean;
+  /** The verified backup, on one control plane or more. If etcd is rebuilt, every member starts from it. */
+  backup?: { folder: string; uid?: string };
+  /** Every machine has its new files. From then on the cluster may hold newer data than the backup. */
+  isStarted?: true;
 }
 
 export const readdressOn = (survey: Survey): ReaddressRecord | undefined =>
@@ -28,11 +31,11 @@ export const readdressOn = (survey: Survey): ReaddressRecord | undefined =>
 /** `pulumi up` would start a kubelet whose files are half old and half new. */
 export function refuseHalfReaddressed(node: string, survey: Survey): Failure[] {
   const record = readdressOn(survey);
-  if (!record || record.isRewritten) return [];
+  if (!record || record.isStarted) return [];
   const fix = "run `airlock readdress --yes` again, which goes on where it stopped";
   return refusing(
     `${node}: a change of its cluster's addresses was interrupted`,
-    "its files are not rewritten yet",
+    "not every machine has its new files yet",
     fix,
   );
 }

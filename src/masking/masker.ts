@@ -1,6 +1,6 @@
 import { createHmac } from "node:crypto";
 import { isTree, isUnknown, mapValues, PLACEHOLDER } from "../base";
-import { ASSIGNMENTS, LOGIN, NAME, PLAIN, SECRET_NAME } from "./patterns";
+import { ASSIGNMENTS, LOGIN, NAME, PASSWORD_HASH, PLAIN, SECRET_NAME } from "./patterns";
 
 /** A text, and what a host prints in its place for the reviewer. */
 export interface Mask {
@@ -47,8 +47,8 @@ export class Masker {
       masks.push({ text, masked: this.placeholder(text), under });
       return this.placeholder(text);
     };
-    const visit = (value: unknown, path: string[], name: string): unknown => {
-      if (Array.isArray(value)) return value.map((item, index) => visit(item, [...path, String(index)], ""));
+    const visit = (value: unknown, path: string[], name: string, isItem: boolean = false): unknown => {
+      if (Array.isArray(value)) return value.map((item, index) => visit(item, [...path, String(index)], name, true));
       // A variable of a container has its name beside its value.
       const nameOf = (key: string): string => (key === "value" && isTree(value) ? String(value.name ?? key) : key);
       if (isTree(value)) return mapValues(value, (inner, key) => visit(inner, [...path, key], nameOf(key)));
@@ -57,7 +57,9 @@ export class Masker {
       const isSecret = selection.isSecret(value);
       if (!selection.isFreeText(path)) return isSecret ? value : maskWithin(value, hide);
       if (!isSecret && (!SECRET_NAME.test(name) || IS_PLAIN.test(text))) return maskWithin(value, hide);
-      return value.replace(text, () => hide(text, isSecret && text.length >= SHORTEST_ANYWHERE ? undefined : name));
+      return value.replace(text, () =>
+        hide(text, isSecret && text.length >= SHORTEST_ANYWHERE ? undefined : isItem ? "" : name),
+      );
     };
     return { masked: visit(data, [], "") as T, masks };
   }
@@ -75,9 +77,10 @@ function maskWithin(text: string, hide: (text: string, under?: string) => string
       now.replace(pattern, (...match) => {
         const { name = "", separator, value = "" } = groupsIn(match);
         if (IS_PLAIN.test(value.trim()) || value.startsWith(PLACEHOLDER)) return match[0];
-        return name + separator + hide(value, name.replace(/^\W/, ""));
+        const secret = value.trimEnd();
+        return name + separator + hide(secret, name.replace(/^\W/, "")) + value.slice(secret.length);
       }),
-    text,
+    text.replace(new RegExp(PASSWORD_HASH, "g"), (hash) => hide(hash)),
   );
   return withSettings.replace(LOGINS, (...match) => {
     const { before, login = "" } = groupsIn(match);

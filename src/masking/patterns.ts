@@ -13,10 +13,12 @@ export const NAME = `(${ENDINGS}|"auth|[ \\n]auth|^auth)`;
 
 /** Between a name and its value, and the value that may follow. A colon with no space is that of a port or a tag. */
 export const ASSIGNMENTS: [separator: string, value: string][] = [
-  [`(["']? *= *|["']:|["']?: +)"`, String.raw`([^"\n\\]|\\.)+`],
-  [`(["']? *= *|["']?: +)'`, String.raw`[^'\n]+`],
-  ["(=)", String.raw`[^ \t\n"'\\]+`],
-  [`( += *|= +|: +)`, String.raw`[^ \t\n"'{[|>\\][^\n"\\]*`],
+  [String.raw`(["']? *= *|["']:|["']?:[ \t]+)([[] *)?("|""")`, String.raw`([^"\r\n\\]|\\.)+`],
+  [String.raw`(["']? *= *|["']?:[ \t]+)([[] *)?('|''')`, String.raw`[^'\r\n]+`],
+  // A quoted value within a string of JSON.
+  [String.raw`( *= *|: +)\\"`, String.raw`[^"\r\n\\]+`],
+  ["(=)", String.raw`[^ \t\r\n"'[\\][^ \t\r\n"'\\]*`],
+  [String.raw`( += *|= +|:[ \t]+)`, String.raw`[^ \t\r\n"'{[|>\\][^\r\n"\\]*`],
 ];
 
 /** Values that are no secret under any name. */

@@ -38,7 +38,7 @@ const SPACE = String.raw`([ \t\r\n]|\\+[ nrt\n]|%20)+`;
 const anySpelling = (text: string): string =>
   text.replace(/[ \t\r\n]+|./gsu, (part) => (/^[ \t\r\n]/.test(part) ? SPACE : spellings(part)));
 
-const QUOTE = String.raw`(\\*["'])?`;
+const QUOTE = String.raw`(\\*["']){0,3}`;
 const TO_VALUE = String.raw`${QUOTE},?(\n|\\+n) *"?value"?: *`;
 
 function replacementOf(masked: string): string {
@@ -52,7 +52,7 @@ function replacementOf(masked: string): string {
 
 /** One line. Its comment is what to sort by: longer texts come first, since one secret may hold another. */
 export function ruleOf({ text, masked, under }: Mask): string {
-  const before = under ? `${anySpelling(under)}(${QUOTE} *[:=] *|${TO_VALUE})` : "(- |[[,=] *)";
+  const before = under ? `${anySpelling(under)}(${QUOTE} *[:=][ \\t]*([[] *)?|${TO_VALUE})` : "(- |[[,=] *)";
   const [pattern, kept] =
     under === undefined
       ? [anySpelling(text), ""]
@@ -83,13 +83,19 @@ export const LAST_RULES: string[] = [
   `s/${PRIVATE_KEY}[^-]*(-[^-]+)*(-----END [A-Z ]*-----)?/${OTHER_SECRET}/g`,
   // The same in Base64, as a kubeconfig has it.
   `s/LS0tLS1CRUdJTiB(SU0Eg|FQyBQ|QUklW)[A-Za-z0-9+/=]*/${OTHER_SECRET}/g`,
+  // Each is a plain hash of settings that may hold a secret, and no review reads it.
+  `s/("(airlock[.]io[/]config|kubernetes[.]io[/]config[.]hash)": *")[^"]*/\\1/g`,
   // A tag of sudoers, and no name of a password.
   `s/NOPASSWD:/NOPASSWD${SETTLED}:/g`,
   `s/${PASSWORD_HASH}/${OTHER_SECRET}/g`,
   `s/${LOGIN[0]}${LOGIN[1]}@/\\1${OTHER_SECRET}@/gI`,
-  `/${NAME}(["']? *=|["']?:[ "]|"?,?\\n *"?value)/I{`,
+  `/${NAME}(["']? *=|["']?:[ \\t"]|"?,?\\n *"?value)/I{`,
+  // A label is no secret, and the machine that prints a Node does not know that node's own masks.
+  ":label",
+  String.raw`s/("labels": *[{][^}]*${NAME})":/\1${SETTLED}":/I`,
+  "t label",
   // A name has one group within it.
-  String.raw`s/${NAME}(["']? *[:=] *["']?${WHOLE}($|["' \n\\]))/\1${SETTLED}\3/gI`,
+  String.raw`s/${NAME}(["']? *[:=][[ \t\\"']*${WHOLE}($|["' \t\r\n\\]))/\1${SETTLED}\3/gI`,
   String.raw`s/(value"?:)( *["']?${WHOLE}["']?,?\n)/\1${SETTLED}\2/g`,
   ...ASSIGNMENTS.map(([separator, value]) => `s/(${NAME}${separator})${value}/\\1${OTHER_SECRET}/gI`),
   String.raw`s/(name"?: [^\n]*${NAME}"?,?\n *"?value"?: +)[^\n]*[^\n,]/\1"${OTHER_SECRET}"/gI`,

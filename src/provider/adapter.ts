@@ -273,6 +273,8 @@ export class Adapter {
         applyPolicy: (findings) =>
           scope.machine && !stampIn(scope, world) && !old ? findings : applyPolicy(findings, policyOf(inputs)),
       });
+      // Such as a renewed certificate, whose date a baseline has too.
+      if (old && changesBetween(old.outputs, outputs ?? {}).length > 0) await this.masking.noteChange(inputs, progress);
       return { id, outputs: this.outputs(urn, outputs) };
     } catch (error) {
       // A failed Update leaves the old inputs in the state, so the next run sees the same change again.

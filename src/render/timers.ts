@@ -64,8 +64,10 @@ export function schedulesOf({ backups, renewWithinDays, defragment }: TimerSetti
 
 export function jobUnits(job: Job, schedule: string): TextFile[] {
   const Description = `Airlock's job ${job}`;
+  // The others would disturb the etcd from which a backup is being taken.
+  const After = ["kubelet.service time-sync.target", ...JOBS.slice(0, JOBS.indexOf(job)).map(serviceOf)].join(" ");
   const service = unitFile(serviceOf(job), {
-    Unit: { Description, After: "kubelet.service time-sync.target" },
+    Unit: { Description, After },
     Service: { Type: "oneshot", ExecStart: `/bin/sh ${scriptOf(job)}`, TimeoutStartSec: String(JOB_SECONDS) },
   });
   const timer = unitFile(timerOf(job), {

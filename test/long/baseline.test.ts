@@ -85,6 +85,7 @@ beforeAll(async () => {
   lab = await Lab.start({ name: "baseline", hosts: HOSTS });
   await installPlugins(lab.home);
   for (const [name, text] of Object.entries(MARKERS)) writeFileSync(join(lab.folder, name), text);
+  writeFileSync(join(lab.folder, "keyring"), Buffer.from("\x30\x82\x01\x02\x03\x00 token=abc", "latin1"));
   const secret = (name: string, text: string) => ({
     ...{ apiVersion: "v1", kind: "Secret" },
     ...{ metadata: { name }, stringData: { key: text } },
@@ -101,7 +102,12 @@ beforeAll(async () => {
   spec = lab.spec();
   Object.assign(spec, {
     drift: { reviewerKey: await createReviewerKey(lab) },
-    os: { files: [{ path: "/etc/acme/licence", content: "FROM_FILE_os-file" }] },
+    os: {
+      files: [
+        { path: "/etc/acme/licence", content: "FROM_FILE_os-file" },
+        { path: "/etc/acme/keyring", source: "./keyring" },
+      ],
+    },
     apiServer: {
       encryptionKeys: [{ name: "key1", secretKey: "FROM_FILE_encryption-key" }],
       files: [{ name: "policy.conf", content: "FROM_FILE_api-server-file" }],
@@ -111,6 +117,7 @@ beforeAll(async () => {
       { name: "till", chart: "./till", values: { pin: "FROM_FILE_chart-value" } },
     ],
   });
+  spec.workers[0].labels = { "site.example/has-secret": "vault" };
   spec.runtime.proxy = { url: "FROM_FILE_proxy" };
   spec.runtime.settings.plugins["io.containerd.site.v1.example"] = { password: UNMARKED.runtime };
   writeSpec();

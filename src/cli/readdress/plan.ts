@@ -1,8 +1,8 @@
-import { API_PORT, addressesOf, Failure, failIfAny, familyOf, hostIn, hostPort, refusing } from "../../base";
+import { API_PORT, addressesOf, Failure, failIfAny, familyOf, hostIn, hostPort, refusing, sortedBy } from "../../base";
 import { openBundle } from "../../bundle/bundle";
 import { fromLock } from "../../bundle/lock-file";
 import { exceeds, NEEDS, podDisruption } from "../../drift";
-import { KUBELET_FLAGS } from "../../files/places";
+import { KUBELET, KUBELET_FLAGS } from "../../files/places";
 import { failureOf } from "../../host/checks/all";
 import type { SeenHost, Site } from "../../host/checks/site";
 import { isJoined, isUnmanaged } from "../../host/membership";
@@ -16,6 +16,8 @@ import { releaseOn } from "../../kubeadm/release";
 import { siteOf } from "../../preflight/site";
 import { ADDRESS_CONFIG } from "../../render/virtual-address";
 import { checkSite } from "../../resources/check-site";
+import { forgetFix } from "../../resources/machine";
+import { optionsIn } from "../../run/environment";
 import type { Run } from "../../run/run";
 import type { LocatedSpec } from "../../spec/file/cluster-file";
 import type { StackMachines } from "../backup/stack-machines";
@@ -26,19 +28,20 @@ import { table } from "../terminal";
 export interface Plan {
   /** One for each machine that Airlock has set up. A node that runs the mirror too is listed as the node. */
   machines: SeenHost[];
-  /** Of an earlier run, if this one goes on with it. */
-  record?: ReaddressRecord;
-  changes: AddressChange[];
+  record: ReaddressRecord;
+  /** It goes on with an earlier run. */
+  isResumed: boolean;
 }
 
 const REFUSED = "so no address was changed";
-export const differs = ({ from, to }: AddressChange): boolean => from !== to;
+const differs = ({ from, to }: AddressChange): boolean => from !== to;
+export const isIdle = ({ record, isResumed }: Plan): boolean => !isResumed && !record.changes.some(differs);
 export const isControlPlane = ({ role }: SeenHost): boolean => role === "control-plane";
-export const movesControlPlane = (changes: AddressChange[]): boolean =>
-  changes.some((each) => differs(each) && each.kind === "control-plane");
+const moves = (changes: AddressChange[], kind: AddressChange["kind"]): boolean =>
+  changes.some((each) => differs(each) && each.kind === kind);
 
 /** Whether its kubelet must stop. */
-export function isAffected({ host, role }: SeenHost, changes: AddressChange[]): boolean {
+function isAffected({ host, role }: SeenHost, changes: AddressChange[]): boolean {
   const concerns = ({ kind, name }: AddressChange): boolean =>
     kind === "endpoint" ||
     (role === "worker" ? kind === role && name === host.name : kind === role || kind === "virtual address");
@@ -80,7 +83,9 @@ function refuseMachine(
   const refusal = (cause: string, fix: string): Failure[] =>
     refusing(`${host.name}: it cannot be moved, ${REFUSED}`, cause, fix);
   const other = stack ? refuseOtherStack(host.name, stamp, stack, false) : [];
-  if (other.length > 0 || role === "mirror") return other;
+  if (other.length > 0 || (role === "mirror" && stamp?.node === host.name)) return other;
+  if (role === "mirror")
+    return refusal(`the machine at ${host.address} is ${stamp?.node}`, "keep the order of mirror.hosts");
   if (
     stamp?.node !== host.name ||
     stamp.cluster !== spec.name ||
@@ -109,7 +114,7 @@ export function refuseChanges(spec: LocatedSpec, changes: AddressChange[]): Fail
   const refusal = (cause: string, fix: string): Failure[] =>
     refusing(`the spec asks for too much at once, ${REFUSED}`, cause, fix);
   const moved = changes.filter(differs);
-  const movesMirror = moved.some(({ kind }) => kind === "mirror");
+  const movesMirror = moves(changes, "mirror");
   const disturbs = podDisruption("etcd");
   return [
     ...moved.flatMap(({ name, kind, from, to }) => {
@@ -129,20 +134,69 @@ export function refuseChanges(spec: LocatedSpec, changes: AddressChange[]): Fail
     ...(movesMirror && exceeds(disturbs, spec.drift)
       ? refusal("the mirror's new address restarts the control plane", `set drift.maxDisruption to ${NEEDS[disturbs]}`)
       : []),
-    ...(movesControlPlane(changes) && !spec.externalEtcd ? refuseRestoreElsewhere(spec) : []),
+    ...(spec.drift.live && !optionsIn(process.env).isOffline
+      ? []
+      : refusal(
+          "with live checks off, pulumi up would take the machines for other ones",
+          "remove drift.live and AIRLOCK_LIVE_CHECKS",
+        )),
+    ...(moves(changes, "control-plane") && !spec.externalEtcd ? refuseRestoreElsewhere(spec) : []),
   ];
 }
 
-/** Machines that have their new files cannot follow another plan until all have. */
-function refuseOtherPlan({ changes: begun }: ReaddressRecord, changes: AddressChange[]): Failure[] {
-  const isBegun = ({ name, to }: AddressChange): boolean => begun.some((each) => each.name === name && each.to === to);
-  if (changes.every(isBegun)) return [];
-  const cause = `it was giving the cluster these addresses:\n${table(begun.map(({ name, to }) => [name, to]))}`;
-  return refusing(
-    "an interrupted run must be finished first",
-    cause,
-    "put those into the spec, and run this command again",
+/** `pulumi up` would reset such a node, and etcd would go on without its vote. */
+function refuseLeftOut(
+  all: SeenHost[],
+  { machines }: StackMachines,
+  isForgotten: (address: string) => boolean,
+): Failure[] {
+  const missing = machines.filter(
+    ({ host }) => !all.some((each) => each.host.name === host.name) && !isForgotten(host.address),
   );
+  return [...new Map(missing.map(({ host }) => [host.name, host])).values()].flatMap(({ name, address }) =>
+    refusing(
+      `${name}: the spec does not lead to it, ${REFUSED}`,
+      `the stack has it at ${address}, and the spec lacks it, or gives it the address of an empty machine`,
+      `give it its new address in the spec. ${forgetFix(address)}`,
+    ),
+  );
+}
+
+function refuseRevived({ backup, rebuildsEtcd }: ReaddressRecord, planes: SeenHost[]): Failure[] {
+  const isOn = ({ survey }: SeenHost): boolean =>
+    survey.units.get(KUBELET)?.enablement === "enabled" || survey.units.get(KUBELET)?.state === "active";
+  return (backup && rebuildsEtcd ? planes.filter(isOn) : []).flatMap(({ host }) =>
+    refusing(
+      `${host.name}: its kubelet was started in the middle of the move, so nothing more was changed`,
+      "etcd would go back to the backup, and lose what it has stored since",
+      "if that is nothing of value, run `systemctl disable --now kubelet` there, and this command again; otherwise use `airlock backup` and `airlock restore`",
+    ),
+  );
+}
+
+/** `earlier` is the record of a run that did not finish. The spec may have changed since. */
+export function recordFor(
+  found: AddressChange[],
+  machines: SeenHost[],
+  hasOwnEtcd: boolean,
+  earlier?: ReaddressRecord,
+): ReaddressRecord {
+  if (earlier?.isStarted && !found.some(differs)) return earlier;
+  // Until the cluster has started, all is done again from the files that were set aside, with the addresses that they have.
+  const open = earlier?.isStarted ? undefined : earlier;
+  const isSame = (a: AddressChange, b: AddressChange): boolean =>
+    a.name === b.name && a.kind === b.kind && (a.kind === "endpoint" || familyOf(a.to) === familyOf(b.to));
+  const changes = found.map((each) => ({
+    ...each,
+    from: open?.changes.find((was) => isSame(was, each))?.from ?? each.from,
+  }));
+  const stopped = machines.filter((each) => isAffected(each, changes) || earlier?.stopped.includes(each.host.name));
+  const rebuildsEtcd = open?.rebuildsEtcd || (hasOwnEtcd && moves(changes, "control-plane"));
+  return {
+    id: open?.id ?? new Date().toISOString().replace(/[-:]/g, ""),
+    ...{ changes, rebuildsEtcd, stopped: stopped.map(({ host }) => host.name) },
+    backup: open?.rebuildsEtcd === rebuildsEtcd ? open.backup : undefined,
+  };
 }
 
 function explainUnseen(failure: Failure, { machines }: StackMachines): Failure {
@@ -188,12 +242,20 @@ export async function planReaddress(spec: LocatedSpec, state: StackMachines, run
     );
   failIfAny(all.flatMap((each) => refuseMachine(spec, each, identityOf(first.survey), state.stack)));
   const machines = [...new Map(all.map((each) => [each.host.address, each])).values()];
-  const [changes, records] = [changesFor(site, all), machines.flatMap(({ survey }) => readdressOn(survey) ?? [])];
-  const unfinished = records.find(({ isRewritten }) => !isRewritten);
-  if (unfinished) failIfAny(refuseOtherPlan(unfinished, changes));
-  const record = unfinished ?? (changes.some(differs) ? undefined : records[0]);
-  if (record || !changes.some(differs)) return { machines, record, changes: record?.changes ?? changes };
+  const [found, planes] = [changesFor(site, all), machines.filter(isControlPlane)];
+  // A restore clears the control planes' records, and those on other machines then mean nothing.
+  const records = sortedBy(
+    planes.flatMap(({ survey }) => readdressOn(survey) ?? []),
+    ({ id, isStarted, backup }) => `${id} ${Number(!!isStarted)} ${Number(!!backup)}`,
+  );
+  const earlier = records.at(-1);
+  const record = recordFor(found, machines, !spec.externalEtcd, earlier);
+  const plan = { machines, record, isResumed: earlier?.id === record.id };
+  const { changes } = record;
+  if (record.isStarted || isIdle(plan)) return plan;
 
+  const forgotten = [...spec.forgetHosts, ...(optionsIn(process.env).forgotten ?? [])];
+  failIfAny([...refuseLeftOut(all, state, (address) => forgotten.includes(address)), ...refuseRevived(record, planes)]);
   const blocking = problems.filter(
     ({ check, isUncertain }) => !isUncertain && ["address", "firewall", "endpoint"].includes(check),
   );
@@ -204,26 +266,25 @@ export async function planReaddress(spec: LocatedSpec, state: StackMachines, run
   ]);
   // It has the programs that verify and restore the data of an etcd that is stopped.
   if (!spec.mirror?.url) await openBundle(spec.bundle);
-  return { machines, changes };
+  return plan;
 }
 
-export function describePlan({ allowPools, externalEtcd }: LocatedSpec, { machines, record, changes }: Plan): string {
-  const stopped = machines.filter((each) => isAffected(each, changes)).map(({ host }) => host.name);
-  const moves = (kind: AddressChange["kind"]): boolean => changes.filter(differs).some((each) => each.kind === kind);
+export function describePlan({ allowPools }: LocatedSpec, { record, isResumed }: Plan): string {
+  const { changes, stopped, rebuildsEtcd } = record;
   const steps = [
     "A backup is taken on a control plane, and verified.",
     stopped.length > 0 &&
       `The kubelet stops on ${stopped.join(", ")}. Their files are set aside, and get the new addresses.`,
-    moves("control-plane") && !externalEtcd && "Every member of etcd starts again from the newest data that any has.",
-    `pulumi up brings everything else in line${moves("mirror") ? ", and moves the nodes to the mirror's new address" : ""}.`,
+    rebuildsEtcd && "Every member of etcd starts again from the newest data that any has.",
+    `pulumi up brings everything else in line${moves(changes, "mirror") ? ", and moves the nodes to the mirror's new address" : ""}.`,
   ].filter(Boolean);
   return [
-    ...(record ? ["An earlier run did not finish. This one goes on with it.", ""] : []),
+    ...(isResumed ? ["An earlier run did not finish. This one goes on with it.", ""] : []),
     table([["", "From", "To"], ...changes.filter(differs).map(({ name, from, to }) => [name, from, to])]),
     "",
     ...steps.map((step, at) => `${at + 1}. ${step}`),
     "No node is reset. The CA, the data, the Node objects and the volumes stay.",
-    ...(allowPools && moves("endpoint")
+    ...(allowPools && moves(changes, "endpoint")
       ? [
           "WARNING: the workers of other stacks keep the old endpoint. Remove them there first, and add them again afterwards.",
         ]

@@ -1,9 +1,11 @@
 import { dirname } from "node:path";
-import { Failure, failIfAny, onFailure, type Progress, sh, sortedBy } from "../../base";
+import { Failure, failIfAny, onFailure, type Progress, pick, sh, sortedBy } from "../../base";
 import { READDRESS_RECORD } from "../../files/places";
 import type { SeenHost } from "../../host/checks/site";
 import { type ReaddressRecord, readdressOn } from "../../host/readdress-record";
 import { writeRecord } from "../../host/records";
+import { readStamp } from "../../host/stamp";
+import type { Survey } from "../../host/survey/survey";
 import { takeSurvey } from "../../host/survey/take";
 import { restartDaemons } from "../../kube/drain";
 import type { Api } from "../../kube/kubectl-api";
@@ -13,8 +15,9 @@ import { awaitHealthy, nodeProbe, ownApiProbe } from "../../kubeadm/health/probe
 import { addressProbe, pointAtEndpoint } from "../../kubeadm/readdress/cluster";
 import {
   asideOf,
-  finishRewrite,
+  hasBackup,
   rebuildEtcd,
+  restamp,
   rewriteFiles,
   startKubelet,
   stopEtcd,
@@ -29,7 +32,7 @@ import { readStack } from "../backup/stack-machines";
 import { interruptible } from "../interruptible";
 import { loadWithLogins, pulumiUp } from "../pulumi";
 import { note, print } from "../terminal";
-import { describePlan, differs, isAffected, isControlPlane, movesControlPlane, type Plan, planReaddress } from "./plan";
+import { describePlan, isControlPlane, isIdle, type Plan, planReaddress } from "./plan";
 
 interface ReaddressFlags {
   yes?: boolean;
@@ -87,72 +90,67 @@ async function backUpNewest(planes: SeenHost[], task: Task): Promise<Taken> {
 
 function placeOf({ machine: { host }, folder, manifest }: Taken): ReaddressRecord["backup"] {
   note(`The backup is in ${host.name}:${folder}. ${describeBackup(manifest)}`.trim());
-  return { node: host.name, folder, uid: manifest.contents?.uid };
+  return { folder, uid: manifest.contents?.uid };
 }
 
-/** Gives the record that every machine then has, with the backup from which etcd starts again. */
+const stoppedIn = ({ machines, record }: Task): SeenHost[] =>
+  machines.filter(({ host }) => record.stopped.includes(host.name));
+
+function leave(record: ReaddressRecord, { machines, run }: Task): Promise<void> {
+  return onEach(machines, ({ host }) =>
+    run.connect(host).run("note the new addresses", writeRecord(READDRESS_RECORD, record)),
+  );
+}
+
+async function holderOf(record: ReaddressRecord, { machines, run }: Task): Promise<SeenHost | undefined> {
+  for (const each of machines.filter(isControlPlane)) if (await hasBackup(run.connect(each.host), record)) return each;
+  return undefined;
+}
+
+/** Gives the record that every machine then has, with its backup. */
 async function stop(task: Task): Promise<ReaddressRecord> {
-  const { spec, machines, changes, run } = task;
-  const [planes, stopping] = [machines.filter(isControlPlane), machines.filter((each) => isAffected(each, changes))];
-  const rebuilds = movesControlPlane(changes) && !spec.externalEtcd;
-  const serving = planes.find(({ survey }) => survey.cluster);
-  const record = task.record ?? { id: new Date().toISOString().replace(/[-:]/g, ""), changes };
-  const leave = (each: ReaddressRecord): Promise<void> =>
-    onEach(machines, ({ host }) =>
-      run.connect(host).run("note the new addresses", writeRecord(READDRESS_RECORD, each)),
-    );
+  const { machines, record, run } = task;
+  const planes = machines.filter(isControlPlane);
+  // A member is rebuilt only from a copy of its own, so with no copy left, none has been.
+  const kept = (await holderOf(record, task)) && record.backup;
   // A cluster that still serves is not stopped until it has a backup.
-  const first = serving && placeOf(await backUp(serving, task));
-  await leave(record);
+  const serving = !kept && planes.find(({ survey }) => survey.cluster);
+  const first = serving ? placeOf(await backUp(serving, task)) : undefined;
+  await leave({ ...record, backup: kept }, task);
   note(`If this is interrupted, ${AGAIN}.`);
-  await onEach(stopping, ({ host }) => stopKubelet(run.connect(host)));
-  await onEach(stopping.filter(isControlPlane), ({ host }) => stopEtcd(run.connect(host)));
-  const backup = first && !rebuilds ? first : placeOf(await backUpNewest(planes, task));
-  await leave({ ...record, backup });
+  await onEach(stoppedIn(task), ({ host }) => stopKubelet(run.connect(host)));
+  await onEach(stoppedIn(task).filter(isControlPlane), ({ host }) => stopEtcd(run.connect(host)));
+  const backup = kept ?? (first && !record.rebuildsEtcd ? first : placeOf(await backUpNewest(planes, task)));
+  await leave({ ...record, backup }, task);
   return { ...record, backup };
 }
 
 async function rewrite(
   machine: SeenHost,
-  record: ReaddressRecord,
-  { spec, machines, changes, run, progress }: Task,
+  holder: SeenHost | undefined,
+  { spec, record, run, progress }: Task,
 ): Promise<void> {
   const { host } = machine;
   const connection = run.connect(host);
   const survey = await takeSurvey(connection);
-  // An interrupted run may have left this machine without the backup's place, or someone may have started it since.
-  await connection.run("note the new addresses", writeRecord(READDRESS_RECORD, record));
-  if (isAffected(machine, changes)) await stopKubelet(connection).then(() => stopEtcd(connection));
-  await rewriteFiles(connection, survey, record, isAffected(machine, changes), progress);
-  if (isControlPlane(machine) && movesControlPlane(changes) && !spec.externalEtcd) {
-    const { node, folder = "" } = record.backup ?? {};
-    const holder = machines.find((each) => each.host.name === node)?.host;
-    const hasCopy = (await connection.attempt(sh`cd ${folder} && sha256sum --check --quiet SHA256SUMS`)).code === 0;
-    if (!hasCopy && !holder)
-      throw new Failure(`${node} has the backup, and is not in the spec`, undefined, "put it back");
-    if (!hasCopy && holder) await (await fromHost(folder, run.connect(holder), folder)).copyTo(connection, folder);
-    await sendEtcdPrograms(
-      spec,
-      { host, survey: { ...survey, cluster: undefined } },
-      connection,
-      `${asideOf(record)}/scratch/bin`,
-    );
+  await rewriteFiles(connection, survey, record, progress);
+  if (record.rebuildsEtcd && isControlPlane(machine)) {
+    const folder = record.backup?.folder ?? "";
+    if (holder && !(await hasBackup(connection, record)))
+      await (await fromHost(folder, run.connect(holder.host), folder)).copyTo(connection, folder);
+    await sendEtcdPrograms(spec, { host, survey }, connection, `${asideOf(record)}/scratch/bin`);
     await rebuildEtcd(connection, record, progress);
   }
-  await finishRewrite(connection, survey, record);
+  await restamp(connection, survey, record);
   note(`${host.name}: done; what it had is in ${asideOf(record)}`);
 }
 
 /** Every API server is ready and has the cluster's data, and every kubelet answers at its new address. */
-async function awaitCluster(
-  { machines, run, progress }: Task,
-  { backup }: ReaddressRecord,
-  mustBeReady: boolean,
-): Promise<Api> {
+async function awaitCluster({ machines, record, run, progress }: Task, mustBeReady: boolean): Promise<Api> {
   const planes = machines.filter(isControlPlane).map(({ host }) => run.connect(host));
   let api: Api | undefined;
   for (const each of planes) api = await awaitHealthy(each, planes, [ownApiProbe(each)], progress);
-  await confirmData(api as Api, (api as Api).connection.name, backup);
+  await confirmData(api as Api, (api as Api).connection.name, record.backup);
   for (const { host } of machines.filter(({ role }) => role !== "mirror"))
     api = await awaitHealthy(
       run.connect(host),
@@ -163,47 +161,38 @@ async function awaitCluster(
   return api as Api;
 }
 
-async function start(task: Task, record: ReaddressRecord): Promise<void> {
-  const { machines, changes, run } = task;
-  const stopped = machines.filter((each) => isAffected(each, changes));
+async function start(task: Task): Promise<void> {
+  const { record, run } = task;
+  await leave({ ...record, isStarted: true }, task);
   note("Starting the cluster at its new addresses.");
-  await onEach(stopped, ({ host }) => startKubelet(run.connect(host)));
-  const api = await awaitCluster(task, record, false);
-  await pointAtEndpoint(api, changes.find(({ kind }) => kind === "endpoint")?.to ?? "");
+  await onEach(stoppedIn(task), ({ host }) => startKubelet(run.connect(host)));
+  const api = await awaitCluster(task, false);
+  await pointAtEndpoint(api, record.changes.find(({ kind }) => kind === "endpoint")?.to ?? "");
   // kube-proxy and a pod network read the endpoint and their node's address only as they start.
-  for (const { host } of stopped) await restartDaemons(api, host.name);
+  for (const { host } of stoppedIn(task)) await restartDaemons(api, host.name);
 }
 
-async function move(task: Task): Promise<ReaddressRecord> {
-  const { machines, run, progress } = task;
-  const recordsOf = (all: SeenHost[]): string => JSON.stringify(all.map(({ survey }) => readdressOn(survey)));
-  for (const planned of sortedBy(machines, ({ host }) => host.address)) {
-    const survey = await run.freshObserver(progress, false).survey(planned.host);
-    if (recordsOf([{ ...planned, survey }]) !== recordsOf([planned]))
-      throw new Failure(
-        `${planned.host.name}: another run has changed it meanwhile`,
-        undefined,
-        "run this command again",
-      );
+/** The plan was made before the locks were held. */
+async function lockAsPlanned({ machines, run, progress }: Task): Promise<void> {
+  const stateOf = (survey: Survey): string => JSON.stringify([readdressOn(survey), readStamp(survey, "member")]);
+  for (const { host, survey } of sortedBy(machines, (each) => each.host.address))
+    if (stateOf(await run.freshObserver(progress, false).survey(host)) !== stateOf(survey))
+      throw new Failure(`${host.name}: another run has changed it meanwhile`, undefined, "run this command again");
+}
+
+async function move(planned: Task): Promise<Plan> {
+  await lockAsPlanned(planned);
+  const task = planned.record.isStarted ? planned : { ...planned, record: await stop(planned) };
+  if (!task.record.isStarted) {
+    const holder = await holderOf(task.record, task);
+    await onEach(task.machines, (each) => rewrite(each, holder, task));
   }
-  const own = machines.map(({ survey }) => readdressOn(survey)).filter((each) => each?.id === task.record?.id);
-  // Once any machine has named the backup, another may have been rebuilt from it.
-  const { isRewritten: _, ...record } = own.find((each) => each?.backup) ?? (await stop(task));
-  const isPending = ({ survey }: SeenHost): boolean => {
-    const found = readdressOn(survey);
-    return !task.record?.isRewritten && !(found?.id === record.id && found.isRewritten);
-  };
-  const pending = machines.filter(isPending);
-  const revived = pending.find((each) => each.survey.cluster && own.some((found) => found?.backup));
-  if (revived && movesControlPlane(task.changes))
-    throw new Failure(
-      `${revived.host.name}: it serves the cluster again, so nothing more was changed`,
-      "it was started after the backup was taken, and what it has stored since would be lost",
-      `to start anew, remove ${READDRESS_RECORD} on every machine, and run this command again`,
-    );
-  await onEach(pending, (each) => rewrite(each, record, task));
-  await start(task, record);
-  return record;
+  await start(task);
+  return pick(task, "machines", "record", "isResumed");
+}
+
+function clearRecords(machines: SeenHost[], run: Run): Promise<void> {
+  return onEach(machines, ({ host }) => run.connect(host).run("clear its record", sh`rm -f ${READDRESS_RECORD}`));
 }
 
 export async function readdress(file: string, { cwd = dirname(file), ...given }: ReaddressFlags): Promise<void> {
@@ -220,10 +209,11 @@ export async function readdress(file: string, { cwd = dirname(file), ...given }:
     });
   const moved = await during(async (task) => {
     const plan = await planReaddress(spec, state, task.run);
-    if (!plan.changes.some(differs)) return undefined;
+    if (isIdle(plan) && flags.yes) await clearRecords(plan.machines, task.run);
+    if (isIdle(plan)) return undefined;
     if (!flags.yes) throw new Failure(`${describePlan(spec, plan)}\nNothing was changed. Add --yes to go ahead.`);
     note(describePlan(spec, plan));
-    return { plan, record: await move({ ...task, ...plan }) };
+    return move({ ...task, ...plan });
   });
   if (!moved) return print(`${spec.name} has the spec's addresses already.`);
   if (flags.up && !(await pulumiUp(flags)))
@@ -233,10 +223,8 @@ export async function readdress(file: string, { cwd = dirname(file), ...given }:
       `correct that, and ${AGAIN}`,
     );
   await during(async (task) => {
-    if (flags.up) await awaitCluster({ ...task, ...moved.plan }, moved.record, spec.network.cni === "bridge");
-    await onEach(moved.plan.machines, ({ host }) =>
-      task.run.connect(host).run("clear its record", sh`rm -f ${READDRESS_RECORD}`),
-    );
+    if (flags.up) await awaitCluster({ ...task, ...moved }, spec.network.cni === "bridge");
+    await clearRecords(moved.machines, task.run);
   });
   const next = flags.up
     ? "Give the new endpoint to every kubeconfig that you have handed out, and write a new baseline if you use one."

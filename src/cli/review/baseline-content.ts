@@ -99,7 +99,7 @@ function requireNoSecret(resource: BaselineResource, secrets: Secrets): void {
   throw new Failure(
     `cannot write a baseline: ${formatPath(place)} of ${resource.urn.split("::").at(-1)} is or holds a Pulumi secret`,
     "a review needs that value in clear, as it needs all names, addresses, versions and paths",
-    "give it to Airlock as a plain value, and not with !config, !env, !file or as a secret Output; then run pulumi up",
+    "give it to Airlock as a plain value, and not with !config, !env, !file or as a secret Output; if a short secret only happens to be a part of that text, choose another secret; then run pulumi up",
   );
 }
 

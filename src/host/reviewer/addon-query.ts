@@ -16,11 +16,17 @@ export const UNCHANGED = "unchanged";
  */
 const HASH_TEXTS = sh`salt=$(head -c 24 /dev/urandom | base64)
 hash_texts() {
-  data=
+  top='    ' inside=
   while IFS= read -r line; do
     rest=\${line#"\${line%%[! ]*}"}
-    case $rest in '"data": {') data=yes ;; '}'*) data= ;; esac
-    case $data$rest in '"apiVersion": '* | '"kind": '* | '"name": '* | '"namespace": '*) printf '%s\n' "$line"; continue ;; esac
+    case $line in
+      '    "items": [') top='            ' ;;
+      "$top"'"metadata": {') inside=yes ;;
+      "$top}"*) inside= ;;
+    esac
+    case $inside$line in
+      '    "kind": '* | "$top"'"apiVersion": '* | "$top"'"kind": '* | "yes$top"'    "name": '* | "yes$top"'    "namespace": '*) printf '%s\n' "$line"; continue ;;
+    esac
     case $rest in *'"' | *'",') ;; *) printf '%s\n' "$line"; continue ;; esac
     key=\${rest%%'": "'*}
     case $key in "$rest" | *\\*) key= ;; *) key="$key\": " ;; esac

@@ -2,7 +2,7 @@ import { Failure, hostPort, lines, type Progress, Script, sh } from "../../base"
 import * as at from "../../files/places";
 import { endPods, pidsOf } from "../../host/processes";
 import type { ReaddressRecord } from "../../host/readdress-record";
-import { placeText, writeRecord } from "../../host/records";
+import { placeText } from "../../host/records";
 import { readStamp, writeStamp } from "../../host/stamp";
 import { runStep } from "../../host/steps";
 import type { Survey } from "../../host/survey/survey";
@@ -81,12 +81,13 @@ export async function rewriteFiles(
   connection: Shell,
   survey: Survey,
   record: ReaddressRecord,
-  isStopped: boolean,
   progress: Progress,
 ): Promise<void> {
+  const isStopped = record.stopped.includes(connection.name);
   const writes = (await readOriginals(connection, record)).flatMap(([path, mode, text]) => {
     const wanted = rewriteFile(connection.name, path, text, record.changes);
-    return wanted !== text && (isStopped || path.startsWith(HOSTS_FOLDER)) ? placeText(path, wanted, mode) : [];
+    // Also one that stays as it was, since an earlier attempt may have had other addresses.
+    return isStopped || path.startsWith(HOSTS_FOLDER) ? placeText(path, wanted, mode) : [];
   });
   const sums = sh`for sums in ${at.GENERATED}/*/SHA256SUMS; do
   cut -c 67- "$sums" | xargs sha256sum > "$sums.new"; sync "$sums.new"; mv "$sums.new" "$sums"
@@ -94,6 +95,11 @@ done`;
   await connection.run("put the new addresses into its files", lines(writes, isStopped && sums));
   if (isStopped && readStamp(survey, "member")?.role === "control-plane")
     await runKubeadm(connection, "issuing certificates for its new address", reissue(survey), progress);
+}
+
+export async function hasBackup(connection: Shell, { backup }: ReaddressRecord): Promise<boolean> {
+  const check = sh`cd ${backup?.folder ?? ""} && sha256sum --check --quiet ${CHECKSUMS}`;
+  return backup !== undefined && (await connection.attempt(check, { seconds: 1800 })).code === 0;
 }
 
 /** Members find each other at the addresses in their data, so each gets the same data again, with the new addresses. */
@@ -121,12 +127,12 @@ fi`,
 }
 
 /** The stamps tell `pulumi up` that this is the same machine. */
-export async function finishRewrite(connection: Shell, survey: Survey, record: ReaddressRecord): Promise<void> {
+export async function restamp(connection: Shell, survey: Survey, record: ReaddressRecord): Promise<void> {
   const { address } = connection.host;
   const endpoint = record.changes.find(({ kind }) => kind === "endpoint")?.to;
   const stamps = (["registry", "runtime", "member"] as const).flatMap((role) => {
     const stamp = readStamp(survey, role);
     return stamp ? writeStamp(role, { ...stamp, address, fixed: stamp.fixed && { ...stamp.fixed, endpoint } }) : [];
   });
-  await connection.run("stamp it", lines(stamps, writeRecord(at.READDRESS_RECORD, { ...record, isRewritten: true })));
+  await connection.run("stamp it", lines(stamps));
 }

@@ -45,8 +45,8 @@ export function rewriteFile(node: string, path: string, text: string, changes: A
   const own = changes.find(({ name, kind }) => name === node && kind === "control-plane");
   if (own && !namesEndpoint) entries.push([hostPort(own.from, API_PORT), hostPort(own.to, API_PORT)]);
   const rewritten = replaceAddresses(text, entries);
-  const isMirrorDown = changes.some(({ kind, from, to }) => kind === "mirror" && from !== to);
-  return isMirrorDown && path.startsWith(`${MANIFESTS}/`)
+  // No mirror may answer yet. `pulumi up` puts the policy back.
+  return path.startsWith(`${MANIFESTS}/`)
     ? rewritten.replaceAll("imagePullPolicy: Always", "imagePullPolicy: IfNotPresent")
     : rewritten;
 }

@@ -1,10 +1,10 @@
-import { lines, type Script, sh } from "../../base";
+import { fingerprint, lines, type Script, sh } from "../../base";
 import { BACKUPS, PKI, TIMER_RECORDS } from "../../files/places";
 import { ENCRYPTION } from "../../render/control-plane";
 import type { BackupSettings, TimerSettings } from "../../render/timers";
 import { pkiFiles } from "../commands";
 import { BACKUP_FILES, BACKUP_FORMAT, CHECKSUMS, ETCD_SNAPSHOT, KEYS_FILE, MANIFEST } from "../etcd/backup";
-import { inScratch, prove, saveSnapshot } from "../etcd/snapshot";
+import { inPrefix, inScratch, prove, saveSnapshot } from "../etcd/snapshot";
 import { RELEASE_RECORD } from "../release";
 import { AWAIT_RUN, afterBoot, apiFunctions } from "./job";
 
@@ -52,13 +52,15 @@ function snapshot(address: string, draft: string, prefix: string): Script {
     saveSnapshot(address, file),
     sh`can_restore || fail "the image of etcd has no etcdutl, so nothing can verify or restore a snapshot"`,
     prove(file, prefix),
+    // An API server fills an empty etcd with a new cluster, whose backups would push out all of the real one's.
+    sh`grep -qaF ${inPrefix(prefix, "configmaps/kube-system/kubeadm-config")} ${file} || fail "etcd has lost the cluster's data, so the earlier backups are kept; restore one"`,
     sh`printf ',"method":"%s","contents":{"keys":%s%s}' "$method" "$keys" "\${uid:+,\"uid\":\"$uid\"}" > ${`${draft}/proof`}`,
   );
   return inScratch(`${draft}/scratch`, work, PROGRAMS);
 }
 
-/** The other machine prints the digest of the file that it has stored. */
-function copy({ address, port }: NonNullable<BackupSettings["copyTo"]>): Script {
+/** Also those that an earlier run could not send. The other machine prints the digest of the file that it has stored. */
+function copy({ address, port, folder }: NonNullable<BackupSettings["copyTo"]>, keep: number): Script {
   const options = [
     ...[
       "BatchMode=yes",
@@ -69,9 +71,14 @@ function copy({ address, port }: NonNullable<BackupSettings["copyTo"]>): Script 
     ],
     ...[`UserKnownHostsFile=${COPY_KNOWN_HOSTS}`, "GlobalKnownHostsFile=/dev/null", `HostKeyAlias=${COPY_ALIAS}`],
   ].flatMap((option) => ["-o", option]);
-  return sh`sum=$(sha256sum < ${BACKUPS}/"$name"); sum=\${sum%% *}
-answer=$(ssh -F /dev/null -T -i ${COPY_KEY} ${options} -p ${port} -l ${RECEIVER} ${address} "$stamp $sum" < ${BACKUPS}/"$name" 2>&1 | tail -n 1)
-[ "$answer" = "stored $sum" ] || fail "the backup was taken, and not copied to" ${address}": $answer"`;
+  const sent = `${TIMER_RECORDS}/sent-${fingerprint([address, folder])}`;
+  return sh`touch ${sent}
+for each in $(stored ${BACKUPS} | grep -vxFf ${sent}); do
+  sum=$(sha256sum < ${BACKUPS}/"$each"); sum=\${sum%% *} at=\${each#*-}
+  answer=$(ssh -F /dev/null -T -i ${COPY_KEY} ${options} -p ${port} -l ${RECEIVER} ${address} "\${at%.backup} $sum" < ${BACKUPS}/"$each" 2>&1 | tail -n 1)
+  [ "$answer" = "stored $sum" ] || fail "the backup was taken, and not copied to" ${address}": $answer"
+  names=$(tail -n ${keep} ${sent}; echo "$each"); echo "$names" > ${sent}
+done`;
 }
 
 export function backupScript(address: string, settings: TimerSettings, backups: BackupSettings): Script {
@@ -96,7 +103,7 @@ tar --compare --gzip --file ../backup || fail "the archive does not read back as
     recipients.length > 0 &&
       sh`age --encrypt ${recipients.flatMap((each) => ["--recipient", each])} --output ../sealed ../backup; mv ../sealed ../backup`,
     sh`store ../backup ${BACKUPS} "$stamp" ${keep}`,
-    copyTo && copy(copyTo),
+    copyTo && copy(copyTo, keep),
     sh`echo "wrote" ${BACKUPS}/"$name"`,
   );
 }

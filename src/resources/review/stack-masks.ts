@@ -9,7 +9,7 @@ import { derivationOf, derivedMasks } from "./derived";
 
 /** The inputs below which a user may put any text, and those that Airlock fills with a secret. */
 const FREE_TEXT =
-  /(^|\.)(kubelets?|kubeletArgs|patch|extraArgs|policy|authentication|authorization|admission|labels|kubeProxy|pull|passwordHashes|sysctls)\.|(^|\.)(content|base64|secretKey|privateKey|formerLogin|corefile|proxy\.url)$/;
+  /(^|\.)(kubelets?|kubeletArgs|patch|extraArgs|policy|authentication|authorization|admission|kubeProxy|pull|passwordHashes|sysctls)\.|(^|\.)(content|base64|secretKey|privateKey|formerLogin|corefile|proxy\.url)$/;
 /** A file that is wholly secret is masked by its digest, and may be too large for a rule. */
 const IN_SECRET_FILE = /(^|\.)(privateKey|apiServer\.files\.\d+\.content)$/;
 /** These hold a fingerprint that another resource derives. */

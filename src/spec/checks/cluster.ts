@@ -113,6 +113,7 @@ export function checkMirror(mirror: MirrorSpec, shared?: SshOptions): Problem[] 
     ...rule(["ca"], [], () => mirror.ca && mirror.caFile && "give either ca or caFile"),
     ...rule(["openFirewall"], mirror.openFirewall, () => mirror.openFirewall && !host && "can be used only with host"),
     ...rule(["container"], [], () => mirror.container && !host && "can be used only with host"),
+    ...rule(["container"], [], () => mirror.container && machines.length > 1 && "cannot be used with several hosts"),
     ...rule(["proxy"], [], () => mirror.proxy && mirror.via && "give either proxy or via"),
     ...rule(["push"], mirror.readOnly, () => mirror.readOnly && mirror.push && "cannot be used with readOnly"),
     ...(["caFile", "ca", "pushUrl", "pull", "push", "readOnly", "claims", "replicas"] as const).flatMap((key) =>

@@ -60,6 +60,10 @@ test("a secret that holds another is masked whole", () => {
 
 test.each([
   "password: MARKER",
+  "password:\tMARKER",
+  'Authorization = ["Basic MARKER"]',
+  "password = '''MARKER'''",
+  '{"config": "password: \\"MARKER\\""}',
   'password = "MARKER"',
   '{"auth": "MARKER"}',
   "    - --oidc-client-secret=MARKER",
@@ -76,6 +80,7 @@ test.each([
 
 test.each([
   "--anonymous-auth=false",
+  '"labels": {\n  "a.example/has-secret": "vault",\n  "b.example/token": "yubikey"\n}',
   "ops ALL=(root) NOPASSWD: /bin/true",
   "--enable-bootstrap-token-auth=true",
   "automountServiceAccountToken: false",
@@ -84,4 +89,28 @@ test.each([
 
 test("without the key, a placeholder confirms no guess", () => {
   expect(new Masker("another key").placeholder("hunter2")).not.toBe(masker.placeholder("hunter2"));
+});
+
+test.each([
+  "password=abc\r\nuser=x\r\n",
+  "password = abc  \nuser = x\n",
+  "ops:$2y$05$abcdefghijklmnopqrstuv\n",
+  'token = ["abc"]\nsecret:\tdef\npassword = """ghi"""\n',
+  "ops ALL=(root) NOPASSWD: /bin/true\n",
+])("a host and a baseline make the same of the file %j", (content) => {
+  const { masked, masks } = maskIn({ content });
+  expect([onHost(masks, content), masked.content.includes("abc")]).toEqual([masked.content, false]);
+});
+
+test("a list under a secret's name is masked item by item", () => {
+  const data = { header: { Authorization: ["abc", "def"] } };
+  const { masked, masks } = maskIn(data);
+  expect([toml.parse(onHost(masks, toml.stringify(data))), masked.header.Authorization.includes("def")]).toEqual([
+    masked,
+    false,
+  ]);
+});
+
+test("a plain hash of a ConfigMap is withheld", () => {
+  expect(onHost([], '{"airlock.io/config": "0123abcd-17"}')).toBe('{"airlock.io/config": ""}');
 });

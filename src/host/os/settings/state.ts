@@ -21,7 +21,7 @@ const TRUST_STORES = [
   "/var/lib/ca-certificates/ca-bundle.pem",
 ];
 
-/** For the reviewer, a file that is just becoming a secret counts as one. */
+/** For the reviewer, a file that is just becoming a secret counts as one, and a binary one is only hashed, since masks are for text. */
 const DESCRIBE_FILE = sh`folder=\${name%/*}
 while [ -n "$folder" ] && [ ! -e "$folder" ] && [ ! -L "$folder" ]; do folder=\${folder%/*}; done
 if [ -n "$folder" ] && [ ! -d "$folder" ]; then printf blocked
@@ -31,8 +31,10 @@ elif [ -f "$name" ]; then
   stat -L --printf 'file\t%a\t%U\t%G\t%u\t%g\t' "$name"
   case $kind in file) most=${SHOWN_BYTES} ;; shared) most=${SHARED_BYTES} ;; *) most=-1 ;; esac
   [ -z "\${mask-}" ] || ! is_secret "$name" || most=-1
-  if [ "$most" = -1 ]; then printf %s "\${digest_mark-}"; sha256sum; else "\${mask-cat}" | sha256sum; fi < "$name" | tr '\n' '\t'
-  [ "$(stat -L -c %s "$name")" -gt "$most" ] || { printf :; "\${mask-cat}" < "$name" | base64 -w 0; }
+  filter=\${mask-cat}
+  [ "$filter" = cat ] || [ "$most" != ${SHOWN_BYTES} ] || ! is_binary "$name" || filter=cat most=0
+  if [ "$most" = -1 ]; then printf %s "\${digest_mark-}"; sha256sum; else "$filter" | sha256sum; fi < "$name" | tr '\n' '\t'
+  [ "$(stat -L -c %s "$name")" -gt "$most" ] || { printf :; "$filter" < "$name" | base64 -w 0; }
 elif [ -e "$name" ]; then printf other
 else printf missing; fi`;
 
