@@ -20,7 +20,7 @@ export interface ReaddressRecord {
   stopped: string[];
   rebuildsEtcd: boolean;
   /** The verified backup, on one control plane or more. If etcd is rebuilt, every member starts from it. */
-  backup?: { folder: string; uid?: string };
+  backup?: { folder: string; checksums: string; uid?: string };
   /** Every machine has its new files. From then on the cluster may hold newer data than the backup. */
   isStarted?: true;
 }

@@ -8,6 +8,7 @@ import {
   airlock,
   airlockSucceeds,
   apply,
+  ETCDCTL,
   expectClean,
   expectReady,
   fails,
@@ -135,6 +136,11 @@ describe("three control planes that are switched off and shipped", () => {
     const output = await airlockSucceeds(lab, ["readdress", "--yes"]);
     expect(output).toContain("serves its data at its new addresses");
     await expectMoved("written while cp1 was off", siteAddress(60));
+    const { metadata } = JSON.parse(await lab.must(["kubectl", "get", "--raw", "/api/v1/namespaces"]));
+    const hashes = JSON.parse(
+      await on(lab, "cp1", `${ETCDCTL} endpoint hashkv --cluster -w json --rev ${metadata.resourceVersion}`),
+    );
+    expect([hashes.length, new Set(hashes.map(({ HashKV }) => HashKV.hash)).size]).toEqual([3, 1]);
   });
 
   test("it then survives the loss of a control plane", async () => {

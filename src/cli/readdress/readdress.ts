@@ -9,7 +9,7 @@ import type { Survey } from "../../host/survey/survey";
 import { takeSurvey } from "../../host/survey/take";
 import { restartDaemons } from "../../kube/drain";
 import type { Api } from "../../kube/kubectl-api";
-import { type BackupManifest, describeBackup, takeBackup } from "../../kubeadm/etcd/backup";
+import { type BackupManifest, CHECKSUMS, describeBackup, takeBackup } from "../../kubeadm/etcd/backup";
 import { confirmData } from "../../kubeadm/etcd/restore";
 import { awaitHealthy, nodeProbe, ownApiProbe } from "../../kubeadm/health/probes";
 import { addressProbe, pointAtEndpoint } from "../../kubeadm/readdress/cluster";
@@ -51,6 +51,7 @@ interface Taken {
   machine: SeenHost;
   folder: string;
   manifest: BackupManifest;
+  checksums: string;
 }
 
 const AGAIN = "run this command again, which goes on where it stopped";
@@ -73,7 +74,8 @@ async function backUp(machine: SeenHost, { spec, run, progress }: Task): Promise
   const { folder, manifest } = await takeBackup(connection, now.survey, options, progress);
   if (manifest.hasEtcd && !manifest.contents)
     throw new Failure(`${machine.host.name}: its backup cannot be verified`, describeBackup(manifest));
-  return { machine, folder, manifest };
+  const checksums = await connection.run("read the backup's checksums", sh`cat ${`${folder}/${CHECKSUMS}`}`);
+  return { machine, folder, manifest, checksums };
 }
 
 /** Machines that were switched off one by one have stopped at different writes. Any majority has the last of them. */
@@ -88,9 +90,9 @@ async function backUpNewest(planes: SeenHost[], task: Task): Promise<Taken> {
     .sort((a, b) => revisionOf(b) - revisionOf(a))[0] as Taken;
 }
 
-function placeOf({ machine: { host }, folder, manifest }: Taken): ReaddressRecord["backup"] {
+function placeOf({ machine: { host }, folder, manifest, checksums }: Taken): ReaddressRecord["backup"] {
   note(`The backup is in ${host.name}:${folder}. ${describeBackup(manifest)}`.trim());
-  return { folder, uid: manifest.contents?.uid };
+  return { folder, checksums, uid: manifest.contents?.uid };
 }
 
 const stoppedIn = ({ machines, record }: Task): SeenHost[] =>

@@ -144,8 +144,9 @@ export async function takeBackup(
   progress: Progress,
 ): Promise<{ folder: string; manifest: BackupManifest }> {
   const takenAt = new Date(timeOn(survey)).toISOString();
-  // Only `airlock backup` runs with no lock, so only two of those can start in the same second.
-  const unique = options.occasion === "backup" ? `-${randomUUID().slice(0, 8)}` : "";
+  // Two of `airlock backup`, which takes no lock, can start in the same second. So do those that a change of addresses
+  // takes on each control plane, of which one is then copied to the others.
+  const unique = ["backup", "readdress"].includes(options.occasion) ? `-${randomUUID().slice(0, 8)}` : "";
   const name = `${takenAt.replace(/[-:]|\.\d+/g, "")}${unique}-${options.occasion}`;
   const [folder, draft] = [`${SNAPSHOTS}/${name}`, `${SNAPSHOTS}/.new-${randomUUID()}`];
   await connection.run(

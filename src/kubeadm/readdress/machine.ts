@@ -97,9 +97,12 @@ done`;
     await runKubeadm(connection, "issuing certificates for its new address", reissue(survey), progress);
 }
 
-export async function hasBackup(connection: Shell, { backup }: ReaddressRecord): Promise<boolean> {
-  const check = sh`cd ${backup?.folder ?? ""} && sha256sum --check --quiet ${CHECKSUMS}`;
-  return backup !== undefined && (await connection.attempt(check, { seconds: 1800 })).code === 0;
+/** Members that started from different data would never notice. */
+const checkBackup = ({ backup }: ReaddressRecord): Script =>
+  sh`(cd ${backup?.folder ?? ""} && printf %s ${backup?.checksums ?? ""} | sha256sum --check --quiet && [ -f ${CHECKSUMS} ])`;
+
+export async function hasBackup(connection: Shell, record: ReaddressRecord): Promise<boolean> {
+  return record.backup !== undefined && (await connection.attempt(checkBackup(record), { seconds: 1800 })).code === 0;
 }
 
 /** Members find each other at the addresses in their data, so each gets the same data again, with the new addresses. */
@@ -109,8 +112,8 @@ export async function rebuildEtcd(connection: Shell, record: ReaddressRecord, pr
   const peers = new Map(members.toReversed().map(({ name, to }) => [name, `https://${hostPort(to, 2380)}`]));
   const [aside, backup, restored] = [asideOf(record), record.backup?.folder ?? "", `${at.ETCD_DATA}/airlock-restored`];
   const script = lines(
-    sh`(cd ${backup}; sha256sum --check --quiet ${CHECKSUMS})
-if [ ! -d ${aside}/etcd ]; then
+    checkBackup(record),
+    sh`if [ ! -d ${aside}/etcd ]; then
   rm -rf ${aside}/etcd.new; mkdir ${aside}/etcd.new; cp -a ${at.ETCD_DATA}/member ${aside}/etcd.new/
   sync -f ${aside}; mv -T ${aside}/etcd.new ${aside}/etcd; sync ${aside}
 fi`,
