@@ -16,6 +16,7 @@ import {
   nodeUids,
   on,
   readNote,
+  succeeds,
   UP,
   up,
   writeNote,
@@ -52,6 +53,7 @@ async function deployLedger() {
   const volumeMounts = volumes.map(({ name }) => ({ name, mountPath: `/${name}` }));
   const pod = {
     nodeName: "w1",
+    terminationGracePeriodSeconds: 1,
     volumes,
     containers: [{ name: "ledger", image, imagePullPolicy: "Always", command, volumeMounts }],
   };
@@ -82,6 +84,12 @@ async function expectMoved(note: string, endpoint: string) {
   const { items } = await kubectl(lab, "get", "nodes");
   expect(items.map(({ status }) => status.addresses[0].address)).toEqual(nodes.map(({ address }) => address));
   await checkPods(lab);
+  const name = (await kubectl(lab, "get", "deploy/ledger")).spec.template.spec.containers[0].image;
+  if (!name.startsWith(`${spec.mirror.host.address}:`)) {
+    expect(await succeeds(lab, ["preview"])).toContain(`workload image ${name}`);
+    await lab.must(["kubectl", "delete", "deploy/ledger", "--cascade=foreground"]);
+    await up(lab);
+  }
   await eventually("a clean preview", 60, () => expectClean(lab));
 }
 
