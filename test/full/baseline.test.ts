@@ -16,7 +16,7 @@ import {
   reviewerFolder,
   writeBaseline,
 } from "../support/review";
-import { airlock, expectClean, on, preview, up } from "../support/stack";
+import { airlock, expectClean, on, preview, succeeds, up } from "../support/stack";
 
 // The tests run in order, each from where the last one ended.
 
@@ -181,6 +181,15 @@ test("a repair leaves the baseline up to date, and a change of the program makes
   await writeBaseline(lab);
   expect((await reviewByBaseline(lab)).lines).toEqual([]);
   await expectNoSecretAnywhere();
+});
+
+test("a preview names an add-on that leaves the spec", async () => {
+  const left = spec.addons.pop();
+  writeSpec();
+  const output = await succeeds(lab, ["preview"]);
+  spec.addons.push(left);
+  writeSpec();
+  expect(output).toContain("- add-on till, with all its objects");
 });
 
 test("a machine whose masks are gone tells the reviewer nothing, until pulumi up has put them back", async () => {

@@ -31,8 +31,8 @@ store() {
 }`;
 
 /** As `keyFingerprint` gives them. They are read from the backup's own copy, since the keys may have changed since `pulumi up`. */
-const FINGERPRINTS = sh`[ ! -f ${KEYS_FILE} ] || tr -d "\"' " < ${KEYS_FILE} | sed -nE 's/^(-name|secre[t])://p' | while read -r name && read -r key; do
-  printf '"%s":"%.16s"\n' "$name" "$(printf '["%s","%s"]' "$name" "$key" | sha256sum)"
+const FINGERPRINTS = sh`[ ! -f ${KEYS_FILE} ] || tr -d "\"' " < ${KEYS_FILE} | sed -nE 's/^(-name|secre[t])://p' | while read -r id && read -r key; do
+  printf '"%s":"%.16s"\n' "$id" "$(printf '["%s","%s"]' "$id" "$key" | sha256sum)"
 done | paste -sd ,`;
 
 function writeManifest({ identity, fixed, etcdPrefix }: TimerSettings): Script {

@@ -46,3 +46,10 @@ test("of a long list, only the item that comes is shown", () => {
 test("a value that the preview does not know is said to be so", () => {
   expect(rows(1, UNKNOWN)).toEqual([{ action: "change", key: "key", from: "1", to: "(not known yet)" }]);
 });
+
+test("a line that moves is told, also beside another edit", () => {
+  expect(rows("allow\ndeny\n", "deny\nallow\nlog\n")).toEqual([
+    { action: "add", key: "key", to: "log" },
+    { action: "change", key: "the order in key" },
+  ]);
+});
