@@ -80,7 +80,8 @@ export function cellsOf(site: Site): Cell[] {
 export function summaryOfFleet({ sites }: Fleet): string {
   const isReviewed = ({ site }: Site): boolean => site.reachable;
   const groups: [string, (site: Site) => boolean][] = [
-    ["not reached", (site) => !isReviewed(site)],
+    ["not reviewed", (site) => !isReviewed(site) && site.rows.length === 0],
+    ["not reached", (site) => !isReviewed(site) && site.rows.length > 0],
     ["checked in part", (site) => isReviewed(site) && site.result === "unknown"],
     ["with drift", ({ result }) => result === "drift"],
     ["with no drift", ({ result }) => result === "clean"],

@@ -33,7 +33,7 @@ export const nameOfMirror = ({ name = MIRROR }: Pick<MirrorLogins, "name"> = {})
 export const atMirror =
   (access?: MirrorLogins) =>
   (error: unknown): never => {
-    if (!(error instanceof Failure)) throw error;
+    if (!(error instanceof Failure) || error.what.startsWith(`${nameOfMirror(access)}: `)) throw error;
     const what = `${nameOfMirror(access)}: ${error.what}`;
     throw new (error instanceof NotCovered ? NotCovered : Failure)(what, error.reason, error.fix);
   };

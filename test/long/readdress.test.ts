@@ -110,6 +110,8 @@ describe("three control planes that are switched off and shipped", () => {
 
   test("a machine that lacks its new address is named, and nothing is changed", async () => {
     expect(await airlockSucceeds(lab, ["readdress"])).toContain("has the spec's addresses already");
+    lab.writeSpec({ ...spec, workers: [{ name: "w1", address: lab.address("mirror") }] });
+    expect((await airlock(lab, ["readdress"])).output).toContain("w1: the spec does not lead to it");
     lab.writeSpec({ ...spec, workers: [{ name: "w1", address: siteAddress(71) }] });
     const { code, output } = await airlock(lab, ["readdress", "--yes"]);
     expect([code, output]).toEqual([

@@ -154,8 +154,8 @@ test("etcd is defragmented", async () => {
 });
 
 test("a schedule that systemd does not take is refused, and a job that leaves the spec leaves the machines", async () => {
-  edit(() => Object.assign(spec.etcd, { defragment: "25:61" }));
-  expect(await fails(lab, UP)).toMatch(/etcd.defragment: systemd on cp\d does not take 25:61/);
+  edit(() => Object.assign(spec.etcd, { defragment: "*-02-30 02:00" }));
+  expect(await fails(lab, UP)).toMatch(/etcd.defragment: systemd on cp\d does not take \*-02-30/);
   edit(() => Object.assign(spec, { etcd: undefined, certificates: undefined }));
   await up(lab);
   expect(await on(lab, "cp3", "ls /etc/airlock/timers")).toBe("backup.sh");

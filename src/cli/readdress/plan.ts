@@ -33,11 +33,11 @@ export interface Plan {
   isResumed: boolean;
 }
 
-const REFUSED = "so no address was changed";
+const REFUSED = "so this run has changed nothing";
 const differs = ({ from, to }: AddressChange): boolean => from !== to;
 export const isIdle = ({ record, isResumed }: Plan): boolean => !isResumed && !record.changes.some(differs);
 export const isControlPlane = ({ role }: SeenHost): boolean => role === "control-plane";
-const moves = (changes: AddressChange[], kind: AddressChange["kind"]): boolean =>
+export const moves = (changes: AddressChange[], kind: AddressChange["kind"]): boolean =>
   changes.some((each) => differs(each) && each.kind === kind);
 
 /** Whether its kubelet must stop. */
@@ -199,15 +199,19 @@ export function recordFor(
   };
 }
 
-function explainUnseen(failure: Failure, { machines }: StackMachines): Failure {
-  const before = machines.find(({ host }) => failure.what.startsWith(`${host.name}:`))?.host.address;
-  const step = `Every machine needs its new address first, in its own network settings${before ? ` (this one had ${before})` : ""}`;
-  const gone = "If it is gone for good, take it out of the spec, and list its old address under forgetHosts";
-  return new Failure(
-    `${failure.what}, ${REFUSED}`,
-    failure.reason,
-    [failure.fix, step, gone].filter(Boolean).join(". "),
+function explainUnseen(failure: Failure, site: Site, { machines }: StackMachines, seen: SeenHost[]): Failure {
+  const [before, now] = [machines, site.hosts].map(
+    (all) => all.find(({ host }) => failure.what.startsWith(`${host.name}:`))?.host.address,
   );
+  const ways = [
+    failure.fix,
+    before !== now &&
+      `It needs its new address first, in its own network settings${before ? ` (this one had ${before})` : ""}`,
+    seen.some(({ survey }) => readdressOn(survey)) &&
+      "An earlier run has not finished, and needs every machine to go on",
+    "If it is gone for good, take it out of the spec, and list its old address under forgetHosts",
+  ];
+  return new Failure(`${failure.what}, ${REFUSED}`, failure.reason, ways.filter(Boolean).join(". "));
 }
 
 async function refuseTakenAddress(changes: AddressChange[], first: SeenHost, run: Run): Promise<Failure[]> {
@@ -231,7 +235,7 @@ export async function planReaddress(spec: LocatedSpec, state: StackMachines, run
     spec.publicKeyFile,
   );
   const { seen, unseen, problems } = await checkSite(site, run.firstObserver(), true);
-  failIfAny(unseen.map((each) => explainUnseen(each, state)));
+  failIfAny(unseen.map((each) => explainUnseen(each, site, state, seen)));
   const all = seen.filter(isSetUp);
   const first = all.find(isControlPlane);
   if (!first)
@@ -252,10 +256,11 @@ export async function planReaddress(spec: LocatedSpec, state: StackMachines, run
   const record = recordFor(found, machines, !spec.externalEtcd, earlier);
   const plan = { machines, record, isResumed: earlier?.id === record.id };
   const { changes } = record;
-  if (record.isStarted || isIdle(plan)) return plan;
-
+  if (record.isStarted) return plan;
   const forgotten = [...spec.forgetHosts, ...(optionsIn(process.env).forgotten ?? [])];
   failIfAny([...refuseLeftOut(all, state, (address) => forgotten.includes(address)), ...refuseRevived(record, planes)]);
+  if (isIdle(plan)) return plan;
+
   const blocking = problems.filter(
     ({ check, isUncertain }) => !isUncertain && ["address", "firewall", "endpoint"].includes(check),
   );

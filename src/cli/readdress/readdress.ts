@@ -32,7 +32,7 @@ import { readStack } from "../backup/stack-machines";
 import { interruptible } from "../interruptible";
 import { loadWithLogins, pulumiUp } from "../pulumi";
 import { note, print } from "../terminal";
-import { describePlan, isControlPlane, isIdle, type Plan, planReaddress } from "./plan";
+import { describePlan, isControlPlane, isIdle, moves, type Plan, planReaddress } from "./plan";
 
 interface ReaddressFlags {
   yes?: boolean;
@@ -144,7 +144,7 @@ async function rewrite(
     await rebuildEtcd(connection, record, progress);
   }
   await restamp(connection, survey, record);
-  note(`${host.name}: done; what it had is in ${asideOf(record)}`);
+  if (record.stopped.includes(host.name)) note(`${host.name}: done; what it had is in ${asideOf(record)}`);
 }
 
 /** Every API server is ready and has the cluster's data, and every kubelet answers at its new address. */
@@ -228,8 +228,11 @@ export async function readdress(file: string, { cwd = dirname(file), ...given }:
     if (flags.up) await awaitCluster({ ...task, ...moved }, spec.network.cni === "bridge");
     await clearRecords(moved.machines, task.run);
   });
+  const handOut = moves(moved.record.changes, "endpoint")
+    ? "Give the new endpoint to every kubeconfig that you have handed out. "
+    : "";
   const next = flags.up
-    ? "Give the new endpoint to every kubeconfig that you have handed out, and write a new baseline if you use one."
-    : "Run pulumi up to finish: until then, the mirror and the pod network do not work.";
+    ? `${handOut}If you use a baseline, write a new one.`
+    : "Run pulumi up to finish: until then, the mirror and the pod network may not work.";
   print(`${spec.name} serves its data at its new addresses, and every node has reported there.\n${next}`);
 }

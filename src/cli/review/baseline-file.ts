@@ -1,4 +1,16 @@
-import { Failure, isTree, jsonIn, mapValues, memo, omit, readText, requireFormat, sha256, type Tree } from "../../base";
+import {
+  Failure,
+  isTree,
+  jsonIn,
+  mapValues,
+  memo,
+  omit,
+  orUndefined,
+  readText,
+  requireFormat,
+  sha256,
+  type Tree,
+} from "../../base";
 
 // A baseline as a file: JSON, in which a part that many resources repeat stands once.
 
@@ -67,3 +79,7 @@ export function readBaseline(path: string): Baseline {
   for (const part of content.parts as unknown[]) parts.push(whole(part));
   return whole(omit(content, "kind", "format", "parts", "checksum")) as Baseline;
 }
+
+/** Also one that is damaged. */
+export const isBaselineFile = (path: string): boolean =>
+  orUndefined(() => readText(path, "the baseline").includes(`"${KIND}"`)) === true;

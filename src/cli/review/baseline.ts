@@ -1,3 +1,4 @@
+import { statSync } from "node:fs";
 import { expandPath, Failure, fingerprint, listed, rebasePath, Secrets, type Tree, valueAt } from "../../base";
 import { writeWhole } from "../../bundle/whole-file";
 import { StackMasks } from "../../resources/review/stack-masks";
@@ -9,7 +10,7 @@ import { type Target, targetOf } from "../../ssh/target";
 import { readState } from "../stack-state";
 import { note, print } from "../terminal";
 import { withoutCredentials, withoutSecrets } from "./baseline-content";
-import { formatBaseline, readBaseline } from "./baseline-file";
+import { formatBaseline, isBaselineFile, readBaseline } from "./baseline-file";
 
 interface BaselineFlags {
   out: string;
@@ -42,6 +43,8 @@ async function forReviewer({ name, address, ssh }: Host, cwd: string): Promise<H
 }
 
 export async function baseline({ out, name, stack: wanted, cwd = "." }: BaselineFlags): Promise<void> {
+  if (statSync(expandPath(out), { throwIfNoEntry: false })?.size && !isBaselineFile(out))
+    throw new Failure(`${out} exists, and is not a baseline`, "only a baseline is overwritten", "choose another name");
   const [secrets, writtenAt] = [new Secrets(), new Date().toISOString()];
   const { stack = "", resources: all, isUnfinished } = readState(wanted, cwd, secrets);
   const stored = all.filter((each) => !each.delete && each.type !== TYPES.maskingKey);

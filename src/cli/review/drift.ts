@@ -48,6 +48,8 @@ const isWarned = ({ changes, findings }: Report): boolean =>
 
 export async function drift(flags: DriftFlags): Promise<void> {
   const { baseline, format, out } = flags;
+  if (out && [...(baseline ?? []), flags.key].some((input) => input && expandPath(input) === expandPath(out)))
+    throw new Failure(`the report would overwrite ${out}`, "the review reads that file", "give --out another name");
   const report = baseline ? undefined : await reviewByPreview(flags, note);
   // The report on a terminal says the same.
   const say = format === "text" && !out ? (): void => {} : note;

@@ -44,6 +44,21 @@ async function judge(
   return [{ entry: { ...about, found, wanted: "up to date", fix } }, { fact: { kind: "old baseline" } }];
 }
 
+/** Shared code has remedies for someone with the spec, and takes what is wanted to be up to date. */
+function forReviewer(line: ReviewLine, isOld: boolean): ReviewLine {
+  if (!("entry" in line) || !line.entry.fix) return line;
+  const own = line.entry.fix
+    .replace("ssh.privateKeyFile", "--key")
+    .replace(
+      /check the user, .*authorized_keys/,
+      "check that --key is the private half of this site's drift.reviewerKey",
+    );
+  return {
+    ...line,
+    entry: { ...line.entry, fix: isOld ? `write the baseline again first; if this stays, ${own}` : own },
+  };
+}
+
 /** Takes each resource through the steps of a preview, with the baseline as both its old inputs and its new. */
 function review(
   baseline: Baseline,
@@ -61,7 +76,7 @@ function review(
         await adapter.diff(urn, stored, stored.inputs, [], QUIET);
       });
       const [verdict] = await Promise.all([judge(baseline, file, run), ...previews]);
-      return [...lines, ...verdict];
+      return [...lines.map((line) => forReviewer(line, verdict.length > 0)), ...verdict];
     },
   );
 }

@@ -10,11 +10,18 @@ const CALENDAR = new RegExp(
   "i",
 );
 
+function isOnTheClock(text: string): boolean {
+  const [hours = "", ...rest] = /\S*:\S*/.exec(text)?.[0].split(":") ?? [];
+  const isBelow = (part: string, end: number): boolean =>
+    (part.match(/(?<![\d/]|\d\.)\d+/g) ?? []).every((each) => Number(each) < end);
+  return isBelow(hours, 24) && rest.every((part) => isBelow(part, 60));
+}
+
 export const scheduleSchema = z
   .string('must be text in quotes, such as "daily" or "02:30"')
   .trim()
   .refine(
-    (text) => WORDS.test(text) || CALENDAR.test(text),
+    (text) => WORDS.test(text) || (CALENDAR.test(text) && isOnTheClock(text)),
     'must be hourly, daily, weekly, monthly, or a time as systemd writes it, such as "02:30" or "Sun 03:00"; a line of cron is not accepted',
   );
 

@@ -16,9 +16,12 @@ test.each([
   expect(maxAgeHoursOf(scheduleSchema.parse(schedule))).toBe(hours);
 });
 
-test.each(["0 2 * * *", "dayly", "", "02:30\nExecStart=/bin/true", "every day"])("%j is no schedule", (text) => {
-  expect(scheduleSchema.safeParse(text).success).toBe(false);
-});
+test.each(["0 2 * * *", "dayly", "", "02:30\nExecStart=/bin/true", "every day", "Sun 25:00", "02:60"])(
+  "%j is no schedule",
+  (text) => {
+    expect(scheduleSchema.safeParse(text).success).toBe(false);
+  },
+);
 
 test("the timer renews before a preview would, and never a certificate that is new", () => {
   expect([timerRenewalDays(30), timerRenewalDays(30, 34)]).toEqual([37, 32]);

@@ -1,4 +1,4 @@
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { formatBaseline, readBaseline } from "../../../../src/cli/review/baseline-file";
@@ -51,4 +51,13 @@ test.each([
   const { code, stdout } = await airlock("drift", "--baseline", path, "--key", path);
   expect([code, stdout]).toEqual([1, expect.stringMatching(cause)]);
   expect(stdout).toContain(path);
+});
+
+test("neither command writes over what is not its own", async () => {
+  const [spec, baseline] = [saved("name: edge\n"), saved(formatBaseline(sound))];
+  expect((await airlock("baseline", "--out", spec)).stderr).toContain("is not a baseline");
+  expect((await airlock("drift", "--baseline", baseline, "--key", spec, "--out", baseline)).stderr).toContain(
+    "would overwrite",
+  );
+  expect([readFileSync(spec, "utf8"), readBaseline(baseline)]).toEqual(["name: edge\n", sound]);
 });
