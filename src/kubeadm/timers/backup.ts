@@ -19,14 +19,14 @@ export const COPY_ALIAS = "airlock-backups";
 const PROGRAMS = "/usr/local/lib/airlock-etcd-timer";
 
 /**
- * `store FILE FOLDER TIME KEEP` gives a backup its name, and only then deletes the oldest. They are numbered, since a
+ * `store FILE FOLDER TIME KEEP` names a backup `$stored_as`, and only then deletes the oldest. They are numbered, since a
  * clock that is set back would make the newest look oldest.
  */
 export const STORE_FUNCTION = sh`stored() { find "$1" -maxdepth 1 -type f -name '[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]-*.backup' -printf '%f\n' | sort; }
 store() {
   last=$(stored "$2" | tail -n 1 | sed 's/-.*//; s/^0*//')
-  name=$(printf '%08d-%s.backup' $((\${last:-0} + 1)) "$3")
-  sync "$1"; mv -T "$1" "$2/$name"; sync "$2"
+  stored_as=$(printf '%08d-%s.backup' $((\${last:-0} + 1)) "$3")
+  sync "$1"; mv -T "$1" "$2/$stored_as"; sync "$2"
   stored "$2" | head -n "-$4" | while read -r old; do rm -f "$2/$old"; done
 }`;
 
@@ -104,6 +104,6 @@ tar --compare --gzip --file ../backup || fail "the archive does not read back as
       sh`age --encrypt ${recipients.flatMap((each) => ["--recipient", each])} --output ../sealed ../backup; mv ../sealed ../backup`,
     sh`store ../backup ${BACKUPS} "$stamp" ${keep}`,
     copyTo && copy(copyTo, keep),
-    sh`echo "wrote" ${BACKUPS}/"$name"`,
+    sh`echo "wrote" ${BACKUPS}/"$stored_as"`,
   );
 }

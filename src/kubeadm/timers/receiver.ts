@@ -24,7 +24,7 @@ exec 9> "$1/.lock"; flock -w 600 9; trap 'rm -f "$1/.new"' EXIT
 cat > "$1/.new"
 [ "$(sha256sum < "$1/.new")" = "$sum  -" ] || { echo "it arrived damaged"; exit 1; }
 store "$1/.new" "$1" "$stamp" "$2"
-sum=$(sha256sum < "$1/$name"); echo "stored \${sum%% *}"`,
+sum=$(sha256sum < "$1/$stored_as"); echo "stored \${sum%% *}"`,
 );
 
 /** Sites that were made from one template share their name. */
