@@ -24,3 +24,18 @@ test("an unquoted variable in a part of a script is found, each time", async () 
   const program = 'const { sh, lines } = require("./dist/base"); lines(sh`read -r name`, sh`rm $name`).text';
   for (const _ of [1, 2]) expect((await checked(program)).objections).toMatch(/^SC2086: .*\n {2}rm \$name$/);
 });
+
+test("the timers' scripts pass, which only long scenarios run", async () => {
+  const own = { name: "cp1", address: "192.0.2.11" };
+  const copyTo = { address: "192.0.2.20", port: 22, folder: "/srv/backups" };
+  const settings = {
+    ...{ cluster: "edge", identity: "sha256:00", controlPlanes: [own], etcdPrefix: "/registry", fixed: {} },
+    backups: { schedule: "daily", keep: 2, recipients: ["age1example"], maxAgeHours: 49, copyTo },
+    ...{ renewWithinDays: 37, defragment: "weekly" },
+  };
+  const program = `require("./dist/kubeadm/timers/findings").renderTimers(...${JSON.stringify([own, settings])});
+require("./dist/kubeadm/timers/receiver").RECEIVE.text`;
+  const { scripts, objections } = await checked(program);
+  expect(objections).toBe("");
+  expect(scripts).toBeGreaterThanOrEqual(4);
+});
