@@ -53,6 +53,7 @@ const format = (...choices: string[]): Option =>
 const KEY = ["--key <file>", "require a signature that this public key verifies (default: publicKeyFile)"] as const;
 const HASH = ["--hash-blobs", "also download and hash every blob in the mirror, to find corrupt ones"] as const;
 const STACK = ["-s, --stack <name>", "the Pulumi stack (default: the selected stack)"] as const;
+const PROJECT_OF_SPEC = ["-C, --cwd <folder>", "the Pulumi project's folder (default: the spec's folder)"] as const;
 const PROJECT = ["-C, --cwd <folder>", "the Pulumi project's folder (default: the current folder)"] as const;
 const UPDATE = [
   "--update [names...]",
@@ -182,7 +183,7 @@ function addClusterCommands(parent: AirlockCommand): void {
     .option("--no-snapshot", "do not take a snapshot of the current cluster first")
     .option("--no-up", "stop after the reset, so that you can run pulumi up yourself")
     .option(...STACK)
-    .option("-C, --cwd <folder>", "the Pulumi project's folder (default: the spec's folder)")
+    .option(...PROJECT_OF_SPEC)
     .withExamples("airlock restore --from edge.backup", "airlock restore --from edge.backup --yes")
     .action(from("backup/restore", "restore"));
 }
@@ -198,7 +199,7 @@ function addMaintenanceCommands(parent: AirlockCommand): void {
     .option("--yes", "really do it; the cluster may stop for some minutes")
     .option("--no-up", "stop when the cluster runs again, so that you can run pulumi up yourself")
     .option(...STACK)
-    .option("-C, --cwd <folder>", "the Pulumi project's folder (default: the spec's folder)")
+    .option(...PROJECT_OF_SPEC)
     .withExamples("airlock readdress", "airlock readdress --yes")
     .action(from("readdress/readdress", "readdress"));
   parent
