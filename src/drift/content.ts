@@ -3,7 +3,7 @@ import { mapValues, sha256, type Tree, valueAt } from "../base";
 import { blend } from "../files/blend";
 import { CODECS } from "../files/formats";
 import { type FoundFile, parsed } from "../files/found";
-import { isText, jsonFile, type ManagedFile, type TextFile } from "../files/managed";
+import { isText, jsonFile, type ManagedFile, type ProgramFile, type TextFile } from "../files/managed";
 import { type Difference, diffText, firstDifferentLine, HIDDEN, MISSING, settingsOf } from "../files/settings";
 import type { Repair } from "./finding";
 
@@ -79,11 +79,17 @@ function diffBytes(file: TextFile, { digest, bytes, mode }: FoundFile): FileDiff
   return whole(`${line.setting}: ${shown}`, `${line.setting}: ${line.wanted}`);
 }
 
+function diffProgram(file: ProgramFile, { digest, changedAt }: FoundFile): FileDifference[] {
+  if (digest === file.digest) return [];
+  const found = digest ? `a different binary${changedAt ? `, last changed ${changedAt}` : ""} (${digest})` : MISSING;
+  return wholeFile(file.path, found, `the binary from the bundle (${file.digest})`, { write: file });
+}
+
 /** How the content of a file that exists differs from what is wanted. */
 export function diffContent(file: ManagedFile, found: FoundFile): FileDifference[] {
   const whole = (is: string | undefined, wanted: string): FileDifference[] =>
     is === wanted ? [] : wholeFile(file.path, is ?? MISSING, wanted, { write: file });
-  if (!isText(file)) return whole(found.digest, file.digest);
+  if (!isText(file)) return diffProgram(file, found);
   if (file.exact) return diffBytes(file, found);
   if (found.text === undefined) return whole("larger than 1 MiB", "as Airlock writes it");
   if (file.secret) return diffText("text", found.text, file.text).length > 0 ? whole("(another secret)", HIDDEN) : [];

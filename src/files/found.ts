@@ -11,6 +11,8 @@ export interface FoundFile {
   bytes?: Buffer;
   /** Of a program. */
   digest?: string;
+  /** When the program's file was last changed, by the host's clock. */
+  changedAt?: string;
 }
 
 export interface FoundUnit {

@@ -22,10 +22,15 @@ export interface BackupSettings {
   copyTo?: { address: string; port: number; folder: string };
 }
 
+export interface ControlPlane {
+  name: string;
+  address: string;
+}
+
 export interface TimerSettings {
   cluster: string;
   identity: string;
-  controlPlanes: { name: string; address: string }[];
+  controlPlanes: ControlPlane[];
   /** Where the API server keeps its objects in etcd. Absent if etcd is external. */
   etcdPrefix?: string;
   /** As in a member's stamp. */

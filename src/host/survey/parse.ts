@@ -20,17 +20,24 @@ function parseUnits(text: string): Map<string, FoundUnit> {
   );
 }
 
+/** A signature ends in the ctime, which unlike the modification time cannot be set back. */
+function changeTimeIn(signature: string = ""): string | undefined {
+  const [, time, zone] = /(\S+ \d\d:\d\d)\S* (\S+)$/.exec(signature) ?? [];
+  return time && `${time} ${zone}`;
+}
+
 /** Returns undefined if a file changed size while it was read. */
 function parseFiles(entries: [string, string][], texts: string): Map<string, FoundFile> | undefined {
   const bytes = Buffer.from(texts, "base64");
   const files = new Map<string, FoundFile>();
+  const signatures = new Map(entries.map(([name, text]) => [/^signature (.*)$/s.exec(name)?.[1], text]));
   let at = 0;
   for (const [name, facts] of entries) {
     const [, kind, path = ""] = /^(text|program) (.*)$/s.exec(name) ?? [];
     // The name of a user or a group may hold spaces.
     const [, mode = "", owner = "", last = ""] = /^(\d+) (.*) (\S+)$/.exec(facts.trim()) ?? [];
     const found = { mode, owner };
-    if (kind === "program") files.set(path, { ...found, digest: last });
+    if (kind === "program") files.set(path, { ...found, digest: last, changedAt: changeTimeIn(signatures.get(path)) });
     if (kind !== "text") continue;
     const size = Math.min(Number(last), MAX_FILE_BYTES);
     files.set(posix.normalize(path), {

@@ -125,7 +125,7 @@ const IN_CLEAR: SurveyKind = {
 
 const DIGESTS = sh`set --; for file in ${PROGRAMS} ${at.STORE}/*/*; do [ -f "$file" ] && set -- "$@" "$file"; done
 [ $# -eq 0 ] || stat -L -c '%a %U:%G|%s %y %z|%n' "$@" | while IFS='|' read -r owned signed file; do
-  printf 'program %s\0%s ' "$file" "$owned"; digest_of "$file" "$signed"; printf '\0'
+  printf 'program %s\0%s ' "$file" "$owned"; digest_of "$file" "$signed"; printf '\0signature %s\0%s\0' "$file" "$signed"
 done`;
 
 /** systemd rescans its folders for each unknown unit, so only ask about units that have a file or are running. */

@@ -7,6 +7,7 @@ import { uninstall } from "../../host/repair";
 import { scheduledBackups } from "../../host/survey/scheduled-backups";
 import type { Survey } from "../../host/survey/survey";
 import {
+  type ControlPlane,
   filesOfJob,
   JOBS,
   type Job,
@@ -24,8 +25,6 @@ import { type JobRecord, jobScript, recordOfJob } from "./job";
 import { defragmentJob, renewalJob } from "./maintenance";
 
 const HOUR_MS = 3_600_000;
-
-type ControlPlane = TimerSettings["controlPlanes"][number];
 
 export function renderTimers(own: ControlPlane, settings: TimerSettings): HostConfig {
   const { backups, renewWithinDays = 0 } = settings;

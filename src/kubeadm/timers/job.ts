@@ -73,7 +73,7 @@ export function apiFunctions(own: string, { controlPlanes }: TimerSettings): Scr
 /**
  * Defines `take_turn`. It takes the machine's lock and the cluster's Lease, both or neither, so that it never holds one
  * against a run that has the other. As for a run, a holder counts as dead once its Lease has stopped changing.
- * It fails if no API server answers, and then has only the lock.
+ * It fails if no API server answers, and then has only the lock. `require_turn` ends the job if the Lease was lost since.
  */
 export function turnFunctions(job: Job, node: string): Script {
   const holder = `airlock-${job}-${node}`;
@@ -89,6 +89,9 @@ write_lease() {
   printf ${lease} "$version" "$1" "$(date +%FT%T.000000Z)" | ask "$2" --validate=false --raw "$3" -f - > /dev/null
 }
 update_lease() { read_lease && [ "$holder" = ${holder} ] && write_lease "$1"; }
+require_turn() {
+  [ -z "\${beat-}" ] || ! read_lease || [ "$holder" = ${holder} ] || fail "nothing was changed: it lost the Lease" ${`kube-system/${GATE_LEASE}`} "to \${holder:-a run that has ended}"
+}
 take_turn() {
   seen='' since=0
   while :; do

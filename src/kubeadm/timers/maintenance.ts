@@ -1,15 +1,13 @@
 import { lines, type Script, sh } from "../../base";
 import { ETCD_DATA, KUBELET_CERTIFICATE } from "../../files/places";
 import { INIT_CONFIG } from "../../render/kubeadm";
-import type { TimerSettings } from "../../render/timers";
+import type { ControlPlane, TimerSettings } from "../../render/timers";
 import { LONGEST_START_SECONDS } from "../../spec/names";
 import { OWN_KUBELET_CERTIFICATE, renewalScript } from "../certs/renewal";
 import { askEtcdAt } from "../etcd/members";
 import { afterBoot, apiFunctions, turnFunctions, within } from "./job";
 
 // The jobs that disturb a control plane, and so take their turns.
-
-type ControlPlane = TimerSettings["controlPlanes"][number];
 
 const DAY_SECONDS = 86_400;
 /** This close to the end, a short loss of the API is better than a certificate that expires. */
@@ -48,6 +46,7 @@ export function renewalJob(own: ControlPlane, settings: TimerSettings, days: num
 elif ! ${within(SETTLE_SECONDS, sh`all_ready > /dev/null`)}; then ${unlessUrgent(sh`"the API server of $(all_ready) is not ready"`)}; fi`,
     // A run of Pulumi may have renewed them meanwhile.
     endUnlessDue,
+    sh`require_turn`,
     sh`if [ "$left" -le 0 ]; then ${reissueKubelet(own)}; fi`,
     renewalScript(INIT_CONFIG),
     sh`time_left; [ "$left" -gt ${due} ] || fail "a certificate is still due after its renewal; a CA may be about to expire"
@@ -65,7 +64,7 @@ export function defragmentJob(own: ControlPlane, settings: TimerSettings): Scrip
     afterBoot(sh`all_ready > /dev/null`),
     sh`take_turn || fail "no API server answers, so etcd was not defragmented"
 ${within(SETTLE_SECONDS, etcd("endpoint", "health", "--cluster"))} || fail "not every member of etcd is healthy, so this one was not defragmented"
-before=${size}
+require_turn; before=${size}
 ${etcd("--command-timeout", "600s", "defrag")}
 ${within(SETTLE_SECONDS, etcd("endpoint", "health"))} || fail "etcd is not healthy after its defragmentation"
 echo "defragmented: the database had $before KiB, and has" ${sh`"${size}"`} KiB`,

@@ -11,6 +11,7 @@ import { COPY_ALIAS, COPY_KEY, COPY_KNOWN_HOSTS, RECEIVER, STORE_FUNCTION } from
 
 const HOME = `/usr/local/lib/${RECEIVER}`;
 const SCRIPT = `${HOME}/receive.sh`;
+const AUTHORIZED_KEYS = `${HOME}/.ssh/authorized_keys`;
 /** A file for each cluster, since several may share the machine. */
 const KEYS = `${HOME}/keys`;
 
@@ -30,12 +31,7 @@ sum=$(sha256sum < "$1/$stored_as"); echo "stored \${sum%% *}"`,
 /** Sites that were made from one template share their name. */
 const folderName = ({ cluster, identity }: TimerSettings): string => `${cluster}-${identity.slice(-8)}`;
 const keysFile = (settings: TimerSettings): string => `${KEYS}/${folderName(settings)}`;
-const JOIN_KEYS = placeFile(
-  `${HOME}/.ssh/authorized_keys`,
-  "644",
-  "root",
-  sh`find ${KEYS} -type f ! -name '.*' -exec cat {} +`,
-);
+const JOIN_KEYS = placeFile(AUTHORIZED_KEYS, "644", "root", sh`find ${KEYS} -type f ! -name '.*' -exec cat {} +`);
 
 /** Its private half never leaves the control plane. */
 async function publicKeyOf(controlPlane: Shell): Promise<string> {
@@ -103,4 +99,5 @@ export async function setUpReceiver(
 /** The copies stay, and so does the user who owns them. */
 export const revokeSenders = (settings: TimerSettings): Script =>
   sh`if [ -d ${KEYS} ]; then rm -f ${keysFile(settings)}
-if rmdir ${KEYS} 2> /dev/null; then rm -rf ${HOME}; else ${JOIN_KEYS}; fi; fi`;
+if rmdir ${KEYS} 2> /dev/null; then rm -rf ${HOME}; else ${JOIN_KEYS}; fi; fi
+if grep -qsF ${`/${folderName(settings)}/`} ${AUTHORIZED_KEYS}; then echo "their keys are still in" ${AUTHORIZED_KEYS} >&2; exit 1; fi`;

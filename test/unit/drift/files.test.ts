@@ -6,6 +6,7 @@ import { compareFile } from "../../../src/drift/files";
 import { blend } from "../../../src/files/blend";
 import { type TextFile, yamlText } from "../../../src/files/managed";
 import { settingsOf } from "../../../src/files/settings";
+import { parseSurvey } from "../../../src/host/survey/parse";
 import { containerdConfig } from "../../../src/runtime/containerd/config";
 import { runtimeUnit } from "../../../src/runtime/unit-files";
 import { fc, replaced, tableAndPlace } from "../../support/property";
@@ -121,5 +122,20 @@ test("a program that started without its config is a finding, and a login in a k
   expect(subjects(file.text, [])).toEqual([`${file.path}, as running: runtime restart`]);
   expect(subjects(`${file.text}["https://bob:hunter2@a"]`, [[file.path, onDisk(file.text)]])).toEqual([
     `${file.path} "https://(secret)@a": nothing`,
+  ]);
+});
+
+test("a replaced binary is told in words, with the time of its change by the host's clock", () => {
+  const path = "/usr/local/bin/kubelet";
+  const output = [
+    ...[`program ${path}`, "755 root:root sha256:other\n"],
+    ...[`signature ${path}`, "12 2001-01-01 00:00:00.000000000 +0100 2026-03-04 05:06:07.890000000 +0100"],
+  ].join("\0");
+  const survey = parseSurvey(output);
+  expect(survey && compareFile("w1", { path, mode: "755", digest: "sha256:locked" }, survey)).toMatchObject([
+    {
+      found: "a different binary, last changed 2026-03-04 05:06 +0100 (sha256:other)",
+      wanted: "the binary from the bundle (sha256:locked)",
+    },
   ]);
 });
