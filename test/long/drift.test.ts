@@ -11,6 +11,7 @@ import {
   askAsReviewer,
   createReviewerKey,
   expectSameFindings,
+  reviewByBaseline,
   reviewByPreview,
   writeBaseline,
 } from "../support/review";
@@ -94,6 +95,11 @@ test.each(BATCHES)(
     expect(await containers()).toMatchObject(Object.fromEntries(pods));
   },
 );
+
+test("the repair of admin.conf has given the stack a new kubeconfig, which makes the baseline old", async () => {
+  expect((await reviewByBaseline(lab)).lines).toContain("warning drift: the baseline");
+  await writeBaseline(lab);
+});
 
 test("the repairs kept other people's settings, and a copy of what they overwrote", async () => {
   await checkPods(lab);
