@@ -17,7 +17,8 @@ function npm(...args) {
 if (changedAt("node_modules/.package-lock.json") < changedAt("package-lock.json")) npm("ci");
 
 const sources = readdirSync(join(root, "src"), { recursive: true }).map((file) => join("src", file));
-if (changedAt("dist/.built") < Math.max(...[...sources, "tsconfig.json", "schema/pulumi.json"].map(changedAt))) {
+const others = ["package.json", "tsconfig.json", "schema/pulumi.json", "scripts/bundle.mjs"];
+if (changedAt("dist/.built") < Math.max(...[...sources, ...others].map(changedAt))) {
   npm("run", "-s", "build");
   writeFileSync(join(root, "dist/.built"), "");
 }

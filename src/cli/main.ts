@@ -4,26 +4,28 @@ import { BACKUP_PASSPHRASE } from "../spec/names";
 import { closeJumps } from "../ssh/jumps";
 import { note } from "./terminal";
 
-interface Modules {
-  "backup/backup": typeof import("./backup/backup");
-  bundle: typeof import("./bundle");
-  doctor: typeof import("./doctor");
-  "review/baseline": typeof import("./review/baseline");
-  "review/drift": typeof import("./review/drift");
-  images: typeof import("./images");
-  init: typeof import("./init");
-  "kubeconfig/kubeconfig": typeof import("./kubeconfig/kubeconfig");
-  lock: typeof import("./lock");
-  mirror: typeof import("./mirror");
-  plan: typeof import("./plan");
-  "reboot/reboot": typeof import("./reboot/reboot");
-  "backup/restore": typeof import("./backup/restore");
-  "readdress/readdress": typeof import("./readdress/readdress");
-}
+const MODULES = {
+  "backup/backup": (): typeof import("./backup/backup") => require("./backup/backup"),
+  bundle: (): typeof import("./bundle") => require("./bundle"),
+  doctor: (): typeof import("./doctor") => require("./doctor"),
+  "review/baseline": (): typeof import("./review/baseline") => require("./review/baseline"),
+  "review/drift": (): typeof import("./review/drift") => require("./review/drift"),
+  images: (): typeof import("./images") => require("./images"),
+  init: (): typeof import("./init") => require("./init"),
+  "kubeconfig/kubeconfig": (): typeof import("./kubeconfig/kubeconfig") => require("./kubeconfig/kubeconfig"),
+  lock: (): typeof import("./lock") => require("./lock"),
+  mirror: (): typeof import("./mirror") => require("./mirror"),
+  plan: (): typeof import("./plan") => require("./plan"),
+  "reboot/reboot": (): typeof import("./reboot/reboot") => require("./reboot/reboot"),
+  "backup/restore": (): typeof import("./backup/restore") => require("./backup/restore"),
+  "readdress/readdress": (): typeof import("./readdress/readdress") => require("./readdress/readdress"),
+};
+
+type Action = (...args: unknown[]) => Promise<void>;
 
 /** A command's code is loaded when it runs, since loading all of them takes longer than most take. */
-function from<M extends keyof Modules>(module: M, name: keyof Modules[M]): (...args: unknown[]) => Promise<void> {
-  return (...args) => require(`./${module}`)[name](...args);
+function from<M extends keyof typeof MODULES>(module: M, name: keyof ReturnType<(typeof MODULES)[M]>): Action {
+  return (...args) => (MODULES[module]() as Record<typeof name, Action>)[name](...args);
 }
 
 /** A command with examples, which its help and the manual both show. */

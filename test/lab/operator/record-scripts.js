@@ -37,9 +37,20 @@ function recording(compose) {
   };
 }
 
-const load = Module._extensions[".js"];
-Module._extensions[".js"] = (module, file) => {
-  load(module, file);
-  if (!file.endsWith("/dist/base/shell.js")) return;
-  for (const name of ["sh", "lines"]) module.exports[name] = recording(module.exports[name]);
+/** In a file that holds many modules, the two functions are declarations, which a first statement can replace. */
+function recordingIn(code) {
+  const names = [/^function (sh\d*)\(parts, /m, /^function (lines\d*)\(\.\.\.scripts/m].map(
+    (each) => each.exec(code)[1],
+  );
+  return code.replace('"use strict";', `$& ${names.map((name) => `${name} = module.recording(${name});`).join(" ")}`);
+}
+
+const compile = Module.prototype._compile;
+Module.prototype._compile = function (code, file, ...rest) {
+  const isBundle = file.includes("/dist/") && code.includes("\n// src/base/shell.ts\n");
+  this.recording = recording;
+  const result = compile.call(this, isBundle ? recordingIn(code) : code, file, ...rest);
+  if (file.endsWith("/dist/base/shell.js"))
+    for (const name of ["sh", "lines"]) this.exports[name] = recording(this.exports[name]);
+  return result;
 };
