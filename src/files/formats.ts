@@ -1,3 +1,4 @@
+import { LRUCache } from "lru-cache";
 import { parse as parseToml, stringify as toToml } from "smol-toml";
 import { parseAllDocuments } from "yaml";
 import { isTree, type Tree, valueAt, wordsIn } from "../base";
@@ -13,7 +14,16 @@ interface Codec {
   write(data: Tree, like: string): string;
 }
 
-export function yamlDocuments(text: string): unknown[] {
+/** Many checks read the same manifest, and most nodes have the same files. The size counts characters. */
+const parsedYaml = new LRUCache<string, unknown[]>({
+  maxSize: 2 ** 21,
+  sizeCalculation: (_documents, text) => text.length + 1,
+  memoMethod: parseYaml,
+});
+
+export const yamlDocuments = (text: string): unknown[] => structuredClone(parsedYaml.memo(text));
+
+function parseYaml(text: string): unknown[] {
   return parseAllDocuments(text, { version: "1.1", logLevel: "silent", uniqueKeys: false }).map((document) => {
     const error = document.errors[0] ?? repeatedKeys(document)[0];
     if (error) throw error;

@@ -1,17 +1,21 @@
 import { Argument, Command } from "commander";
 import { planAddon } from "./addon";
-import { baselineOfDemo, largeCluster, uplinkBytes, upVersusScript } from "./clusters";
+import { largeCluster, uplinkBytes } from "./clusters";
+import { demo } from "./demo";
 import { importing } from "./import";
+import { joinVersusScript } from "./join";
 import type { Benchmark, Row } from "./measure";
 import { plan } from "./plan";
 import { memory, push } from "./push";
 import { reviews } from "./review";
+import { thousand } from "./thousand";
 import { transfers } from "./transfer";
 
 const BENCHMARKS: Benchmark[] = [
   reviews,
-  { rows: ["up-vs-script"], run: upVersusScript },
-  { rows: ["baseline-demo"], run: baselineOfDemo },
+  demo,
+  { rows: ["join-vs-script"], run: joinVersusScript },
+  thousand,
   { rows: ["push", "push-again"], run: push },
   transfers,
   { rows: ["uplink-bytes"], run: uplinkBytes },

@@ -1,44 +1,7 @@
-import { statSync } from "node:fs";
-import { join } from "node:path";
 import { freeAddress } from "../lab/hosts/network";
-import type { Lab } from "../lab/lab";
 import { MIB } from "../support/blobs";
-import { createReviewerKey, writeBaseline } from "../support/reviewer";
 import { alternate, type Row, rowOf, seconds } from "./measure";
-import { numbered, PREVIEW, requireClean, requireReady, reviewFromBaseline, UP, withLab } from "./site";
-import { scriptFor } from "./up-script";
-
-async function fromBare(lab: Lab, build: () => Promise<unknown>): Promise<number> {
-  await lab.wipeAll();
-  await lab.must(["sh", "-ec", "pulumi stack rm --yes --force dev; pulumi stack init dev; sync"]);
-  const taken = await seconds(build);
-  await requireReady(lab, lab.hosts.length - 1);
-  return taken;
-}
-
-export const upVersusScript = (): Promise<Row[]> =>
-  withLab({ name: "bench", hosts: ["mirror", "cp1", "w1", "w2"] }, async (lab) => {
-    await lab.bundle();
-    const script = await scriptFor(lab);
-    const samples = await alternate(3, {
-      script: () => fromBare(lab, script),
-      airlock: () => fromBare(lab, () => lab.must(UP)),
-    });
-    return [rowOf("up-vs-script", "s", samples)];
-  });
-
-export const baselineOfDemo = (): Promise<Row[]> =>
-  withLab({ name: "bench", hosts: ["mirror", "cp1", "w1", "w2"] }, async (lab) => {
-    lab.writeSpec({ ...lab.spec(), drift: { reviewerKey: await createReviewerKey(lab) } });
-    await lab.bundle();
-    await lab.must(UP);
-    await writeBaseline(lab);
-    const samples = await alternate(5, {
-      preview: () => seconds(async () => requireClean(await lab.must(PREVIEW))),
-      airlock: () => seconds(() => reviewFromBaseline(lab)),
-    });
-    return [rowOf("baseline-demo", "s", samples)];
-  });
+import { cleanPreview, numbered, requireReady, stateIn, UP, withLab } from "./site";
 
 export const uplinkBytes = (): Promise<Row[]> =>
   withLab({ name: "bench", hosts: ["mirror", "cp1", ...numbered("w", 9)] }, async (lab) => {
@@ -58,9 +21,9 @@ function measureCluster(controlPlanes: number, workers: number) {
     const up = [await seconds(() => lab.must(UP))];
     await requireReady(lab, controlPlanes + workers);
     const { preview = [] } = await alternate(3, {
-      preview: () => seconds(async () => requireClean(await lab.must(PREVIEW))),
+      preview: () => cleanPreview(lab),
     });
-    return { up, preview, state: statSync(join(lab.home, "state.json")).size / 1024 };
+    return { up, preview, state: stateIn(lab).length / 1024 };
   });
 }
 

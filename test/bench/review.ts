@@ -1,6 +1,4 @@
 import { once } from "node:events";
-import { cpSync, existsSync } from "node:fs";
-import { join } from "node:path";
 import { exitCode } from "../lab/command";
 import { atDistance } from "../lab/hosts/distance";
 import type { Lab } from "../lab/lab";
@@ -8,32 +6,20 @@ import { say } from "../lab/progress";
 import { writeBaseline } from "../support/reviewer";
 import { ansibleCheck } from "./ansible";
 import { FEW, MANY, memoryOfSetUp, providerMemory, stackOf, stateOf, withFleet } from "./fleet";
+import { idleStack } from "./idle-stack";
 import { alternate, type Benchmark, type Row, rowOf, seconds } from "./measure";
-import { numbered, PREVIEW, QUICK_SSH, requireClean, reviewFromBaseline, sshOptions, UP } from "./site";
+import { cleanPreview, numbered, PREVIEW, QUICK_SSH, reviewFromBaseline, sshOptions } from "./site";
+import { SKIPPING_CHECKPOINTS, stateGrowth } from "./state-growth";
 
 const ROUNDS = 3;
 const ROUND_TRIP_MS = 50;
 /** The default of `ssh.connectTimeout`. */
 const TIME_OUT = 10;
 
-const review = (lab: Lab, count = MANY, env = {}) =>
-  seconds(async () => requireClean(await lab.must(PREVIEW, { env: { ...stackOf(lab, count), ...env } })));
-
-/** A stack of as many resources as ours, which do nothing. */
-async function idleStack(lab: Lab) {
-  const { resources } = JSON.parse(stateOf(lab, MANY).toString()).checkpoint.latest;
-  // Both have the stack and a provider.
-  const options = { cwd: join(lab.folder, "floor"), env: { RESOURCES: String(resources.length - 2) } };
-  if (!existsSync(options.cwd)) {
-    cpSync(join(__dirname, "floor"), options.cwd, { recursive: true });
-    await lab.must(["pulumi", "stack", "init", "dev"], options);
-    await lab.must(UP, options);
-  }
-  return options;
-}
+const review = (lab: Lab, count = MANY, env = {}) => cleanPreview(lab, { ...stackOf(lab, count), ...env });
 
 async function versusFloor(lab: Lab): Promise<Row> {
-  const options = await idleStack(lab);
+  const options = await idleStack(lab, stateOf(lab, MANY));
   const input = numbered("w", MANY).map((host) => `${lab.address(host)}\n`);
   const everyHost = ["xargs", "-P0", "-I{}", "ssh", ...sshOptions(lab), ...QUICK_SSH, "{}", "true"];
   const parts = await alternate(ROUNDS, {
@@ -46,16 +32,19 @@ async function versusFloor(lab: Lab): Promise<Row> {
   return rowOf("review-vs-floor", "s", { airlock, "idle preview + ssh true": pulumi.map((own, at) => own + ssh[at]) });
 }
 
-async function versusAnsible(lab: Lab): Promise<Row> {
-  const check = await ansibleCheck(lab);
-  const airlock = [await review(lab), await review(lab)];
-  const ansible = [await seconds(check)];
-  return rowOf("review-vs-ansible", "s", { airlock: [...airlock, await review(lab)], ansible });
+let ansibleSeconds: number | undefined;
+
+/** Ansible takes minutes, so its one run serves both rows. */
+async function versusAnsible(lab: Lab, name: string, ours: () => Promise<number>): Promise<Row> {
+  const airlock = [await ours(), await ours()];
+  ansibleSeconds ??= await seconds(await ansibleCheck(lab));
+  return rowOf(name, "s", { airlock: [...airlock, await ours()], ansible: [ansibleSeconds] });
 }
 
+const baselineReview = (lab: Lab) => seconds(() => reviewFromBaseline(lab));
+
 async function fromBaseline(lab: Lab): Promise<Row> {
-  await writeBaseline(lab);
-  const airlock = () => seconds(() => reviewFromBaseline(lab));
+  const airlock = () => baselineReview(lab);
   return rowOf("baseline-vs-preview", "s", await alternate(ROUNDS, { airlock, preview: () => review(lab) }));
 }
 
@@ -99,7 +88,7 @@ async function withFiveDown(lab: Lab): Promise<Row> {
 
 /** Ours is the more of what the set-up and a preview took. */
 async function memory(lab: Lab): Promise<Row> {
-  const options = await idleStack(lab);
+  const options = await idleStack(lab, stateOf(lab, MANY));
   const airlock = async () =>
     Math.max(memoryOfSetUp(lab), await providerMemory(lab, PREVIEW, { env: stackOf(lab, MANY) }));
   const idle = () => providerMemory(lab, PREVIEW, options);
@@ -119,7 +108,10 @@ const MEASURES = {
   "review-five-down": withFiveDown,
   "provider-memory": memory,
   state,
-  "review-vs-ansible": versusAnsible,
+  "review-vs-ansible": (lab: Lab) => versusAnsible(lab, "review-vs-ansible", () => review(lab)),
+  "baseline-vs-ansible": (lab: Lab) => versusAnsible(lab, "baseline-vs-ansible", () => baselineReview(lab)),
+  "state-growth": (lab: Lab) => stateGrowth(lab, "state-growth", SKIPPING_CHECKPOINTS),
+  "state-growth-default": (lab: Lab) => stateGrowth(lab, "state-growth-default", {}),
 };
 
 export const reviews: Benchmark = {
@@ -128,6 +120,7 @@ export const reviews: Benchmark = {
     withFleet((lab) =>
       atDistance(lab, ROUND_TRIP_MS, async () => {
         const rows: Row[] = [];
+        await writeBaseline(lab);
         for (const name of wanted) rows.push(await MEASURES[name](lab));
         return rows;
       }),

@@ -1,6 +1,8 @@
-import { outputOf } from "../lab/command";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { Lab, type LabOptions } from "../lab/lab";
-import { asReviewer } from "../support/reviewer";
+import { reviewerCommand } from "../support/reviewer";
+import { seconds } from "./measure";
 
 export const numbered = (role: string, count: number) => Array.from({ length: count }, (_, at) => `${role}${at + 1}`);
 
@@ -21,6 +23,8 @@ export function requireClean(output: string): void {
   if (output.includes("warning")) throw new Error(`the preview was not clean:\n${output.slice(-4000)}`);
 }
 
+export const cleanPreview = (lab: Lab, env = {}) => seconds(async () => requireClean(await lab.must(PREVIEW, { env })));
+
 export async function requireReady(lab: Lab, count: number): Promise<void> {
   const ready = await lab.ssh("cp1", "kubectl --kubeconfig /etc/kubernetes/admin.conf get nodes | grep -cw Ready");
   if (Number(ready.stdout) !== count) throw new Error(`${ready.stdout.trim()} of ${count} nodes are Ready`);
@@ -36,5 +40,7 @@ export const sshOptions = ({ privateKeyFile, knownHostsFile }: Lab) => [
 export const QUICK_SSH = ["-o", "KexAlgorithms=curve25519-sha256", "-o", "Ciphers=aes128-gcm@openssh.com"];
 
 /** Its exit code says that all was checked, and is clean. */
-export const reviewFromBaseline = async (lab: Lab) =>
-  outputOf(["airlock drift"], await asReviewer(lab, "--baseline=site.json", "--fail-on=warning"));
+export const CLEAN_REVIEW = ["--baseline=site.json", "--fail-on=warning"];
+export const reviewFromBaseline = (lab: Lab) => lab.must(...reviewerCommand(lab, ...CLEAN_REVIEW));
+
+export const stateIn = (lab: Lab) => readFileSync(join(lab.home, "state.json"));

@@ -19,8 +19,10 @@ export const writeBaseline = (lab: Lab, file = "site.json", ...flags: string[]) 
   lab.must(["airlock", "baseline", "--out", join(reviewerFolder(lab), file), ...flags]);
 
 /** `airlock drift` with no PATH, and so no Pulumi, and with no state, passphrase, bundle or known hosts. */
-export function asReviewer(lab: Lab, ...flags: string[]) {
+export function reviewerCommand(lab: Lab, ...flags: string[]): [argv: string[], { cwd: string }] {
   const cwd = reviewerFolder(lab);
   const airlock = ["env", "-i", `HOME=${cwd}`, "PATH=", process.execPath, join(lab.home, "bin/airlock")];
-  return lab.run([...airlock, "drift", "--key=reviewer", ...flags], { cwd });
+  return [[...airlock, "drift", "--key=reviewer", ...flags], { cwd }];
 }
+
+export const asReviewer = (lab: Lab, ...flags: string[]) => lab.run(...reviewerCommand(lab, ...flags));

@@ -17,12 +17,12 @@ interface RebootState {
 
 export const rebootState = probe(
   "reboot",
-  sh`echo "running $(uname -r)"
+  sh`read -r line < /proc/sys/kernel/osrelease; echo "running $line"
 for file in /boot/vmlinuz-*; do [ ! -f "$file" ] || echo "kernel \${file#/boot/vmlinuz-}"; done
 for file in /lib/modules/*/vmlinuz; do [ ! -f "$file" ] || { file=\${file%/*}; echo "kernel \${file##*/}"; }; done
 for file in /run/reboot-required /run/reboot-needed; do [ ! -e "$file" ] || echo "flag $file"; done
 [ ! -f /run/reboot-required.pkgs ] || sed 's/^/package /' /run/reboot-required.pkgs
-sed -En 's|.* /(usr/)?lib.*/([^/;]+[.]so[^/;]*)(;[0-9a-f]+)? [(]deleted[)]$|library \2|p' /proc/1/maps "/proc/$(systemctl show --value -p MainPID dbus.service)/maps"`,
+sed -En '/[(]deleted[)]$/s|.* /(usr/)?lib.*/([^/;]+[.]so[^/;]*)(;[0-9a-f]+)? [(]deleted[)]$|library \2|p' /proc/1/maps "/proc/\${bus-0}/maps"`,
   (text): RebootState => {
     const all = (word: string): string[] => [
       ...new Set(text.split("\n").flatMap((line) => (line.startsWith(`${word} `) ? line.slice(word.length + 1) : []))),

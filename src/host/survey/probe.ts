@@ -16,5 +16,5 @@ export function probe<T>(name: string, script: Script, parse: (text: string) => 
   return { scripts: { [name]: script }, of: ({ section }) => parse(section(name)) };
 }
 
-/** Not the shell's `read`: in dash it takes a byte at a time, and so gets only the first digit of a sysctl. */
-export const firstLine = (path: string): Script => sh`sed q ${path}`;
+/** Starts no process. It is not for a number in /proc/sys, of which dash gets only the first digit. */
+export const firstLine = (path: string): Script => sh`line=; read -r line < ${path}; printf '%s\n' "$line"`;

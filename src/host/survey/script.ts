@@ -100,6 +100,16 @@ const PROGRAMS = [
 export const section = (name: string, body: Script): Script =>
   sh`printf '%s\0' ${name}; { ${body}; } 2>/dev/null; printf '\0'`;
 
+/** For sysctls that are numbers. One process reads them all. */
+export function sysctlSections(keys: string[]): Script {
+  const numberAt = (mark: string): Script =>
+    sh`case $sysctls in *${mark}*) line=\${sysctls#*${mark}}; echo "\${line%%[!0-9-]*}" ;; esac`;
+  return lines(
+    sh`sysctls=$(grep -Hs '' ${keys.map(at.sysctlPath)})`,
+    keys.map((key) => section(`sysctl ${key}`, numberAt(`${at.sysctlPath(key)}:`))),
+  );
+}
+
 /** Describes the text files, and leaves their paths in `"$@"`. */
 const LIST_TEXTS = sh`${IMPORTS_OF}
 set --; for file in ${TEXT_FILES}; do [ -f "$file" ] && set -- "$@" "$file"; done
@@ -134,14 +144,14 @@ folders=$*; set --; for unit in ${ALL_UNITS}; do
   for file in $folders; do [ ! -e "$file/$unit" ] && [ ! -L "$file/$unit" ] || { set -- "$@" "$unit"; continue 2; }; done
   [ ! -L "/run/systemd/units/invocation:$unit" ] || set -- "$@" "$unit"
 done
-units=; [ $# = 0 ] || units=$(systemctl show -p MainPID,Id,LoadState,ActiveState,UnitFileState "$@"); printf %s "$units"`;
+units=$(systemctl show -p MainPID,Id,LoadState,ActiveState,UnitFileState dbus.service "$@"); printf %s "$units"`;
 
-/** A running program is hashed only if it is no longer the file at its path. */
+/** A running program is hashed only if it is no longer the file at its path. It sets `$runtime` and `$bus` for the probes. */
 const RUNNING = sh`pid='' id=''; for line in $units; do
   case $line in MainPID=*) pid=\${line#*=} ;; Id=*) id=\${line#*=} ;; esac
   [ -n "$pid" ] && [ -n "$id" ] || continue
   case $id in ${Object.entries(UNIT_PROGRAMS).map(([unit, path]) => sh`${unit}) file=${path} ;;`)} *) file= ;; esac
-  case $id in ${RUNTIME_KINDS.map((kind) => sh`${mainUnitOf(kind)}) [ "$pid" = 0 ] || runtime=$pid ;;`)} esac
+  case $id in ${RUNTIME_KINDS.map((kind) => sh`${mainUnitOf(kind)}) [ "$pid" = 0 ] || runtime=$pid ;;`)} dbus*) bus=$pid ;; esac
   if [ -f "$file" ] && [ -e "/proc/$pid/exe" ] && ! [ "/proc/$pid/exe" -ef "$file" ]; then
     printf 'running %s\0' "$id"; sha256sum < "/proc/$pid/exe"; printf '\0'
   fi
@@ -210,7 +220,7 @@ function hostSections({ format, texts }: SurveyKind): Script {
       "modules",
       sh`while read -r _ line; do [ "$line" != overlay ] || echo overlay; done < /proc/filesystems; [ -d /proc/sys/net/bridge ] && echo br_netfilter`,
     ),
-    Object.keys({ ...SYSCTLS, ...IPV6_SYSCTLS }).map((key) => section(`sysctl ${key}`, firstLine(at.sysctlPath(key)))),
+    sysctlSections(Object.keys({ ...SYSCTLS, ...IPV6_SYSCTLS })),
     section("units", UNIT_STATES),
     RUNNING,
     Object.entries(PROBE_SCRIPTS).map(([name, body]) => section(name, body)),

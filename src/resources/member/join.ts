@@ -1,4 +1,4 @@
-import { Failure } from "../../base";
+import { Failure, onFailure, waitUntilClear } from "../../base";
 import { readGeneration } from "../../host/runtime/generation";
 import { activate, clearEarlier } from "../../host/runtime/switch";
 import { containerOn } from "../../host/survey/kubeadm-files";
@@ -6,7 +6,7 @@ import type { Survey } from "../../host/survey/survey";
 import { takeSurvey } from "../../host/survey/take";
 import type { KubeClient } from "../../kube/client";
 import { Api } from "../../kube/kubectl-api";
-import { internalAddress, isReady, type NodeObject } from "../../kube/objects";
+import { CONFIG_MAPS, internalAddress, isReady, type NodeObject } from "../../kube/objects";
 import { join, uploadConfiguration } from "../../kubeadm/commands";
 import { evictBeforeJoin } from "../../kubeadm/etcd/members";
 import { awaitHealthy, staticPodProbe } from "../../kubeadm/health/probes";
@@ -16,6 +16,8 @@ import { STATIC_PODS } from "../../spec/names";
 import { type MemberInputs, type MemberTask, turnOf } from "./inputs";
 import { kubeletProbes } from "./serving";
 import { restager } from "./switch";
+
+const CONTROLLER_SECONDS = 15;
 
 /** A Node under this name belongs to an earlier machine, since this one is empty. */
 async function clearName(api: KubeClient, { node }: MemberInputs): Promise<void> {
@@ -30,6 +32,20 @@ async function clearName(api: KubeClient, { node }: MemberInputs): Promise<void>
     );
   }
   await api.remove(`/api/v1/nodes/${node.name}`);
+}
+
+/**
+ * A new cluster's controllers start some seconds after its API server, and they sign a kubelet's certificate. A kubelet
+ * that starts earlier backs off, and starts its pods up to 15 s later. If they do not come, the join gives the reason.
+ */
+function awaitControllers(api: Api, step: MemberTask): Promise<unknown> {
+  const obstacle = async (): Promise<string | undefined> =>
+    (await api.read(`${CONFIG_MAPS}/kube-root-ca.crt`)) ? undefined : "the cluster's controllers are starting";
+  return step.run
+    .firstObserver()
+    .once(`controllers ${step.inputs.identity}`, () =>
+      waitUntilClear(step, CONTROLLER_SECONDS, obstacle).catch(onFailure(() => undefined)),
+    );
 }
 
 /** Joins an empty machine, and waits until it is healthy. */
@@ -51,6 +67,7 @@ export async function joinCluster(survey: Survey, step: MemberTask): Promise<Kub
       await evictBeforeJoin(api.connection, node.address, roster, step);
     await resetAttempt(connection, survey, step);
     await clearName(api, inputs);
+    if (api instanceof Api) await awaitControllers(api, step);
     if (!isControlPlaneSettings(settings) || !(api instanceof Api)) {
       await join(connection, api, node, settings, step);
       return awaitHealthy(connection, turn.controlPlanes, kubeletProbes(survey, step), step);
