@@ -1,5 +1,7 @@
 export * from "./addresses";
 export * from "./ca-file";
+export * from "./cache";
+export * from "./certificate";
 export * from "./data";
 export * from "./failure";
 export * from "./image-reference";

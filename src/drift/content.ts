@@ -66,7 +66,8 @@ function diffSettingsOf(file: TextFile, text: string): FileDifference[] {
 }
 
 /** It is told by the first line that differs, where both are text. */
-function diffBytes(file: TextFile, { digest, bytes, mode }: FoundFile): FileDifference[] {
+function diffBytes(file: TextFile, found: FoundFile): FileDifference[] {
+  const { digest, mode, text, bytes = text === undefined ? undefined : Buffer.from(text) } = found;
   const wanted = Buffer.from(file.text, file.encoding);
   const whole = (is: string, should: string): FileDifference[] => wholeFile(file.path, is, should, { write: file });
   if (digest === sha256(wanted)) return [];

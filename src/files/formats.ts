@@ -1,7 +1,6 @@
-import { LRUCache } from "lru-cache";
 import { parse as parseToml, stringify as toToml } from "smol-toml";
 import { parseAllDocuments } from "yaml";
-import { isTree, type Tree, valueAt, wordsIn } from "../base";
+import { cached, isTree, type Tree, valueAt, wordsIn } from "../base";
 import { NOTICE, yamlText } from "./managed";
 import { repeatedKeys } from "./yaml";
 
@@ -14,22 +13,15 @@ interface Codec {
   write(data: Tree, like: string): string;
 }
 
-/** Many checks read the same manifest, and most nodes have the same files. The size counts characters. */
-const parsedYaml = new LRUCache<string, unknown[]>({
-  maxSize: 2 ** 21,
-  sizeCalculation: (_documents, text) => text.length + 1,
-  memoMethod: parseYaml,
-});
-
-export const yamlDocuments = (text: string): unknown[] => structuredClone(parsedYaml.memo(text));
-
-function parseYaml(text: string): unknown[] {
-  return parseAllDocuments(text, { version: "1.1", logLevel: "silent", uniqueKeys: false }).map((document) => {
+const parseYaml = cached((text): unknown[] =>
+  parseAllDocuments(text, { version: "1.1", logLevel: "silent", uniqueKeys: false }).map((document) => {
     const error = document.errors[0] ?? repeatedKeys(document)[0];
     if (error) throw error;
     return document.toJS();
-  });
-}
+  }),
+);
+
+export const yamlDocuments = (text: string): unknown[] => structuredClone(parseYaml(text));
 
 const documentsIn = (text: string): unknown[] => yamlDocuments(text).filter((document) => document !== null);
 

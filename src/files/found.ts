@@ -7,7 +7,7 @@ export interface FoundFile {
   owner: string;
   /** Of a text file, unless it is past the size limit. */
   text?: string;
-  /** The same, for an edit that must keep what is not UTF-8. */
+  /** The same, for an edit that must keep what is not UTF-8. It may be absent where `text` has it all. */
   bytes?: Buffer;
   /** Of a program. */
   digest?: string;

@@ -1,5 +1,6 @@
 import { randomInt, randomUUID, X509Certificate } from "node:crypto";
 import {
+  cached,
   Failure,
   lastLines,
   lines,
@@ -52,16 +53,13 @@ const IF_FRESH_DISK = sh`$([ "$(ls -A ${at.ETCD_DATA} 2>/dev/null)" != lost+foun
 /** The CAs and keys that all control planes share, relative to `PKI`. */
 export const pkiFiles = (withEtcd: boolean): string[] => [...at.SHARED_PKI, ...(withEtcd ? at.ETCD_PKI : [])];
 
+const pinOf = cached((ca): string | undefined =>
+  orUndefined(() => sha256(new X509Certificate(ca).publicKey.export({ type: "spki", format: "der" }))),
+);
+
 /** A cluster is known by its CA's public key, in the form that kubeadm pins. */
 export function identityOf(survey: Survey): string | undefined {
-  return orUndefined(() =>
-    sha256(
-      new X509Certificate(survey.files.get(at.CLUSTER_CA)?.text ?? "").publicKey.export({
-        type: "spki",
-        format: "der",
-      }),
-    ),
-  );
+  return pinOf(survey.files.get(at.CLUSTER_CA)?.text ?? "");
 }
 
 export async function runKubeadm(

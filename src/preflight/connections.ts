@@ -44,7 +44,9 @@ function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen
       ? []
       : [{ check: "firewall", what: other.host.name, place, serving: false, isListening }];
   };
-  const others = all.filter((other) => other !== from && isNode(other) && (isChecked(other) || isChecked(from)));
+  const others = (planes.includes(from) ? all : []).filter(
+    (other) => other !== from && isNode(other) && (isChecked(other) || isChecked(from)),
+  );
   // A tunnel that is up answers no probe, so UDP is tried only to a new machine.
   const ofPodNetwork = (other: SeenHost): string[] =>
     needsOf(site.podNetworks?.known ?? []).filter(

@@ -1,5 +1,6 @@
 import { Server, ServerCredentials } from "@grpc/grpc-js";
 import { ResourceProviderService } from "@pulumi/pulumi/proto/provider_grpc_pb";
+import { limitHeapGrowth } from "../base/heap";
 import { optionsIn } from "../run/environment";
 import { Run } from "../run/run";
 import { providerService } from "./service";
@@ -19,6 +20,7 @@ export function main(args: string[]): void {
   server.bindAsync("127.0.0.1:0", ServerCredentials.createInsecure(), (error, port) => {
     if (error) throw error;
     process.stdout.write(`${port}\n`);
+    limitHeapGrowth();
   });
 
   // On Ctrl-C the engine sends Cancel, and still wants the replies.

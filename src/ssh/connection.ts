@@ -61,7 +61,7 @@ export class Connection implements Shell {
   attempt(script: Script, options: RunOptions = {}): Promise<Result> {
     const { timesClosed } = this.logins;
     const run = (): Promise<Result> =>
-      this.channels(async () => {
+      this.onChannel(async () => {
         this.logins.requireOpenSince(timesClosed);
         return this.exchange(await this.openChannel(options.seconds), script, options);
       });
@@ -84,7 +84,7 @@ export class Connection implements Shell {
 
   /** For a login whose forced command takes `word` in place of a script. */
   protected choose(word: string, seconds: number): Promise<Result> {
-    return this.channels(async () => {
+    return this.onChannel(async () => {
       this.user = (await this.logins.first()).user;
       return this.exchange(await this.logins.open(word, seconds), sh`:`, { seconds });
     });
@@ -149,6 +149,11 @@ export class Connection implements Shell {
 
   async close(): Promise<void> {
     await Promise.all([this.twin?.close(), this.logins.close()]);
+  }
+
+  /** p-limit holds on to its last result, and that may be a whole survey. So the last is an empty one. */
+  private onChannel(work: () => Promise<Result>): Promise<Result> {
+    return this.channels(work).finally(() => void this.channels(() => {}));
   }
 
   private async openChannel(seconds: number = DEFAULT_SECONDS): Promise<ClientChannel> {

@@ -43,7 +43,8 @@ export function matchesHosts(hosts: string, name: string): boolean {
 /** The keys that a `known_hosts` text has for a host. */
 export function lookUpHost(text: string, name: string): KnownKeys {
   const keys: KnownKeys = { trusted: [], revoked: [], authorities: [] };
-  for (const line of text.split("\n")) {
+  const mayMatch = new RegExp(`[*?|]|${name.replace(/\W/g, ".")}`, "i");
+  for (const line of text.split("\n").filter((each) => mayMatch.test(each))) {
     const fields = line.trim().split(/\s+/);
     const marker = fields[0]?.startsWith("@") ? fields.shift() : undefined;
     const [hosts = "", , key] = fields;

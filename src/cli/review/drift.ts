@@ -1,5 +1,6 @@
 import { writeFile } from "node:fs/promises";
 import { expandPath, Failure } from "../../base";
+import { limitHeapGrowth } from "../../base/heap";
 import { writeWhole } from "../../bundle/whole-file";
 import { type Fleet, fleetOf, type Site } from "../../review/fleet";
 import { renderFleetHtml, renderHtml } from "../../review/html";
@@ -53,7 +54,9 @@ export async function drift(flags: DriftFlags): Promise<void> {
   const report = baseline ? undefined : await reviewByPreview(flags, note);
   // The report on a terminal says the same.
   const say = format === "text" && !out ? (): void => {} : note;
-  const fleet = fleetOf(report ? [asSite(report)] : await reviewSites(baseline ?? [], flags, say), new Date());
+  const sites = report ? [asSite(report)] : reviewSites(baseline ?? [], flags, say);
+  limitHeapGrowth();
+  const fleet = fleetOf(await sites, new Date());
   const { FORCE_COLOR, NO_COLOR } = process.env;
   const coloured = !out && !NO_COLOR && (process.stdout.isTTY || Number(FORCE_COLOR) > 0);
   const text = `${report && format !== "prometheus" ? FOR_STACK[format](report, coloured) : FOR_FLEET[format](fleet, coloured)}\n`;

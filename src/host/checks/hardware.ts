@@ -54,21 +54,21 @@ export const hardwareChecks: HostChecks = {
     verdict({ seen, all }) {
       if (!isNode(seen)) return [];
       const { host, survey } = seen;
-      const others = all.filter((other) => other.host.address !== host.address && isNode(other));
       const same = (id: (survey: Survey) => string): string =>
-        others
-          .filter((other) => id(survey) && id(other.survey) === id(survey))
+        all
+          .filter((other) => id(other.survey) === id(survey) && id(survey) !== "")
+          .filter((other) => other.host.address !== host.address && isNode(other))
           .map((other) => other.host.name)
           .join(", ");
-      const [machine, product] = [same(({ machineId }) => machineId), same(productId.of)];
+      const machine = same(({ machineId }) => machineId);
+      const product = machine && same(productId.of);
       return [
         machine !== "" && [
           `its /etc/machine-id is also that of ${machine}`,
           "on a clone, empty that file and run systemd-machine-id-setup; or correct the address",
         ],
         // Containers on one machine share the product id and have machine ids of their own.
-        machine !== "" &&
-          product !== "" && [`its product UUID is also that of ${product}`, "give the virtual machine a new one"],
+        product !== "" && [`its product UUID is also that of ${product}`, "give the virtual machine a new one"],
       ];
     },
   }),

@@ -1,6 +1,5 @@
-import { X509Certificate } from "node:crypto";
 import { posix } from "node:path";
-import { orUndefined } from "../../base";
+import { certificateIn, orUndefined } from "../../base";
 import { yamlDocuments } from "../../files/formats";
 import { GENERATED, KUBELET_KUBECONFIG, MANIFESTS } from "../../files/places";
 import type { Container, Pod } from "../../kube/objects";
@@ -37,7 +36,7 @@ export function mountsOf(survey: Survey, part: KubeadmPart): Map<string, string>
 }
 
 export function nodeNameOn({ kubeletCertificate }: Survey): string | undefined {
-  return orUndefined(() => /CN=system:node:(.*)/.exec(new X509Certificate(kubeletCertificate).subject)?.[1]);
+  return /CN=system:node:(.*)/.exec(certificateIn(kubeletCertificate)?.subject ?? "")?.[1];
 }
 
 export const manifestOn = ({ files }: Survey, part: KubeadmPart): string | undefined =>

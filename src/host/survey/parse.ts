@@ -1,4 +1,6 @@
+import { isUtf8 } from "node:buffer";
 import { posix } from "node:path";
+import { cached } from "../../base";
 import type { FoundFile, FoundUnit } from "../../files/found";
 import { AS_STARTED } from "../../files/on-start";
 import { parseCluster } from "../../kube/cluster-view";
@@ -8,6 +10,9 @@ import { parseStaticPod } from "./static-pods";
 import type { Survey } from "./survey";
 
 const ARCHITECTURES: Record<string, string> = { x86_64: "amd64", aarch64: "arm64" };
+
+/** The sections that a survey holds as its `files`, and not a second time. */
+const OF_FILES = /^((masked )?texts$|(text|program|signature|instead) )/;
 
 function parseUnits(text: string): Map<string, FoundUnit> {
   return new Map(
@@ -20,6 +25,14 @@ function parseUnits(text: string): Map<string, FoundUnit> {
   );
 }
 
+/** Hosts with the same file share one copy of it, since a run keeps every survey. */
+const shared = cached((text): string => text);
+
+const contentOf = (bytes: Buffer): Pick<FoundFile, "text" | "bytes"> => ({
+  text: shared(bytes.toString()),
+  ...(!isUtf8(bytes) && { bytes }),
+});
+
 /** A signature ends in the ctime, which unlike the modification time cannot be set back. */
 function changeTimeIn(signature: string = ""): string | undefined {
   const [, time, zone] = /(\S+ \d\d:\d\d)\S* (\S+)$/.exec(signature) ?? [];
@@ -27,8 +40,8 @@ function changeTimeIn(signature: string = ""): string | undefined {
 }
 
 /** Returns undefined if a file changed size while it was read. */
-function parseFiles(entries: [string, string][], texts: string): Map<string, FoundFile> | undefined {
-  const bytes = Buffer.from(texts, "base64");
+function parseFiles(entries: [string, string][]): Map<string, FoundFile> | undefined {
+  const bytes = Buffer.from(entries.find(([name]) => name === "texts")?.[1] ?? "", "base64");
   const files = new Map<string, FoundFile>();
   const signatures = new Map(entries.map(([name, text]) => [/^signature (.*)$/s.exec(name)?.[1], text]));
   let at = 0;
@@ -42,10 +55,7 @@ function parseFiles(entries: [string, string][], texts: string): Map<string, Fou
     const size = Math.min(Number(last), MAX_FILE_BYTES);
     files.set(posix.normalize(path), {
       ...found,
-      ...(size === Number(last) && {
-        text: bytes.toString("utf8", at, at + size),
-        bytes: bytes.subarray(at, at + size),
-      }),
+      ...(size === Number(last) && contentOf(bytes.subarray(at, at + size))),
     });
     at += size;
   }
@@ -66,7 +76,8 @@ function parseStarted(files: Map<string, FoundFile>, hashOf: (unit: string) => s
 }
 
 export function sectionsIn(output: string): [name: string, text: string][] {
-  const fields = output.split("\0");
+  // Copies, since any part of a string keeps the whole of it in memory.
+  const fields = structuredClone(output.split("\0"));
   const entries: [string, string][] = [];
   for (let index = 0; index + 1 < fields.length; index += 2)
     entries.push([fields[index] ?? "", fields[index + 1] ?? ""]);
@@ -75,7 +86,7 @@ export function sectionsIn(output: string): [name: string, text: string][] {
 
 export function parseSurvey(output: string): Survey | undefined {
   const entries = sectionsIn(output);
-  const sections = new Map(entries);
+  const sections = new Map(entries.filter(([name]) => !OF_FILES.test(name)));
   const text = (name: string): string => sections.get(name)?.trim() ?? "";
   const rows = (name: string): string[] =>
     text(name)
@@ -85,7 +96,7 @@ export function parseSurvey(output: string): Survey | undefined {
   const named = (kind: string): string[] =>
     [...sections.keys()].filter((key) => key.startsWith(`${kind} `)).map((key) => key.slice(kind.length + 1));
 
-  const files = parseFiles(entries, text("texts"));
+  const files = parseFiles(entries);
   if (!files) return undefined;
   const runtime = RUNTIME_KINDS.find((kind) => kind === text("kind")) ?? "containerd";
   return {

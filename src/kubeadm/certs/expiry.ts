@@ -1,5 +1,4 @@
-import { X509Certificate } from "node:crypto";
-import { Failure, orUndefined } from "../../base";
+import { certificateIn, Failure } from "../../base";
 import type { Fact } from "../../drift";
 import { type Disruption, type Finding, finding, type Notice } from "../../drift";
 import { ADMIN_KUBECONFIG, CLUSTER_CA, KUBELET_CERTIFICATE, PKI, POD_KUBECONFIGS } from "../../files/places";
@@ -14,7 +13,7 @@ const LEAVES = [
 ].map((name) => `${PKI}/${name}.crt`);
 
 export function validityOf(certificate: string | undefined): { from: number; to: number } | undefined {
-  const found = orUndefined(() => new X509Certificate(certificate ?? ""));
+  const found = certificateIn(certificate ?? "");
   return found && { from: Date.parse(found.validFrom), to: Date.parse(found.validTo) };
 }
 

@@ -1,4 +1,5 @@
 import { writeFile } from "node:fs/promises";
+import { isIPv4 } from "node:net";
 import { join } from "node:path";
 import {
   decodeText,
@@ -15,6 +16,7 @@ import type { SshOptions } from "../../spec/schema/cluster";
 import { localUser, otherHomeOfSsh } from "./account";
 import { type Answer, askSsh, NoSsh } from "./ask";
 import { onThisSystem, pathIn, pathsIn } from "./paths";
+import { areSameForAll, isSameForAll } from "./sharing";
 
 const USER_CONFIG = "~/.ssh/config";
 const SYSTEM_CONFIG = process.platform === "win32" ? "__PROGRAMDATA__/ssh/ssh_config" : "/etc/ssh/ssh_config";
@@ -110,25 +112,31 @@ function configIn(answer: Answer, alias: string): SshConfig {
   };
 }
 
-async function evaluate(source: Source, alias: string, { user, port, jump }: SshOptions): Promise<SshConfig> {
+interface Evaluated {
+  config: SshConfig;
+  /** Whether any other host has the same settings. */
+  isCommon: boolean;
+}
+
+async function evaluate(source: Source, alias: string, { user, port, jump }: SshOptions): Promise<Evaluated> {
   const stated = [
     ...["-o", `IdentityFile=${UNSET}`],
     ...(user ? ["-l", user] : []),
     ...(port ? ["-p", String(port)] : []),
     ...(jump ? ["-o", "ProxyCommand=none"] : []),
   ];
-  const ask = async (flags: string[]): Promise<[SshConfig, readTwice: boolean]> => {
+  const ask = async (flags: string[]): Promise<Evaluated & Pick<Answer, "readTwice">> => {
     const answer = await askSsh([...flags, ...stated], alias);
-    return [configIn(answer, alias), answer.readTwice];
+    return { config: configIn(answer, alias), isCommon: areSameForAll(answer.files), readTwice: answer.readTwice };
   };
-  const [config, readTwice] = await (source.flags ? ask(source.flags) : withCopy(source, "", ask));
-  if (user || config.user === "root" || config.user !== localUser()) return config;
+  const { config, isCommon, readTwice } = await (source.flags ? ask(source.flags) : withCopy(source, "", ask));
+  if (user || config.user === "root" || config.user !== localUser()) return { config, isCommon };
   // The default user of `ssh` is the local one, and Airlock's is root. A last line shows whether any other set it.
-  const [probed] = await withCopy(source, `${readTwice ? "Match canonical all" : "Host *"}\nUser ${UNSET}\n`, ask);
-  return probed.user ? config : { ...config, user: undefined };
+  const probed = await withCopy(source, `${readTwice ? "Match canonical all" : "Host *"}\nUser ${UNSET}\n`, ask);
+  return { config: probed.config.user ? config : { ...config, user: undefined }, isCommon };
 }
 
-const recent = new Map<string, Promise<SshConfig>>();
+const recent = new Map<string, Promise<Evaluated>>();
 
 /** Asks the user's own `ssh`. A machine with no config of the user's needs none. */
 export async function readSshConfig(alias: string, ssh: SshOptions): Promise<SshConfig> {
@@ -141,20 +149,18 @@ export async function readSshConfig(alias: string, ssh: SshOptions): Promise<Ssh
       "correct ssh.host or ssh.user",
     );
   const source = sourceOf(ssh.configFile);
-  const key = fingerprint([
-    source.path,
-    source.bytes.toString("latin1"),
-    source.flags,
-    alias,
-    ssh.user,
-    ssh.port,
-    !ssh.jump,
-  ]);
-  try {
-    return await memo(recent, key, () => {
-      setTimeout(() => recent.delete(key), REUSE_MS).unref();
-      return evaluate(source, alias, ssh);
+  const key = fingerprint([source.path, source.bytes.toString("latin1"), source.flags, ssh.user, ssh.port, !ssh.jump]);
+  const recently = (name: string, ask: () => Promise<Evaluated>): Promise<Evaluated> =>
+    memo(recent, `${key} ${name}`, () => {
+      setTimeout(() => recent.delete(`${key} ${name}`), REUSE_MS).unref();
+      return ask();
     });
+  const own = (): Promise<Evaluated> => recently(alias, () => evaluate(source, alias, ssh));
+  // `ssh` prints such an address as it got it.
+  const mayShare = isIPv4(alias) && isSameForAll(source.bytes.toString());
+  const first = mayShare ? await recently("*", own).catch(() => undefined) : undefined;
+  try {
+    return first?.isCommon ? { ...first.config, hostName: alias } : (await own()).config;
   } catch (error) {
     const hasSettings = /^\s*[^\s#]/m.test(source.bytes.toString());
     if (error instanceof NoSsh && !hasSettings) return {};

@@ -84,7 +84,7 @@ export async function startReplay(lab: Lab): Promise<(count: number) => Promise<
   if (!survey) throw new Error("a file of w1 changed during its survey");
   const files = [...survey.files.values()].flatMap(({ text }) => text ?? []);
   const config = `MaxStartups 500\nMatch User ops,${REVIEWER}\nForceCommand sh ${RECORDS}/replay.sh\n`;
-  const stop = "systemctl stop kubelet; ctr -n k8s.io tasks ls -q | xargs -r ctr -n k8s.io tasks rm -f";
+  const stop = "systemctl stop kubelet; ctr -n k8s.io tasks ls -q | xargs -rn1 ctr -n k8s.io tasks kill -s KILL";
   for (const host of ["w1", "cp1"])
     await on(lab, host, `${stop}; cat >> /etc/ssh/sshd_config; systemctl restart ssh`, config);
   await on(lab, "w1", `ip route add local ${RANGE} dev lo`);

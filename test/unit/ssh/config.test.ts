@@ -167,3 +167,29 @@ test("the jump host of many machines is looked up once", async () => {
   expect(asked.filter((name) => name === "door").length).toBe(asked.filter((name) => name === "w7").length);
   expect(new Set(asked).size).toBe(21);
 });
+
+test("hosts that are asked together each get what ssh -G prints for them, whether or not one answer serves all", async () => {
+  const folder = scratchFolder();
+  const line = fc.constantFrom(
+    ...["Host *", "Host=*", "Host 192.0.2.2", "Host * !192.0.2.2", "Host *.2", "\tHOST 192.0.2.1", "# Host 192.0.2.2"],
+    ...["Match all", "Match final all", "Match host 192.0.2.2", "Port 2222", "Port 2200", "HostKeyAlias shared"],
+    ...["HostName 192.0.2.1", '"HostName" 192.0.2.1', "UserKnownHostsFile /known/%h", `Include ${folder}/own.conf`],
+  );
+  writeFileSync(join(folder, "own.conf"), "Host 192.0.2.2\nPort 23\n", { mode: 0o600 });
+  const addresses = ["192.0.2.1", "192.0.2.2"];
+  const ssh = { configFile: join(folder, "config"), user: "ops" };
+  const printed = (address: string) =>
+    ["hostname", "port", "userknownhostsfile"].map((key) => {
+      const all = execFileSync("ssh", ["-G", "-T", "-F", ssh.configFile, address], { encoding: "utf8" });
+      return new RegExp(`^${key} (\\S+)`, "m").exec(all)?.[1];
+    });
+  await fc.assert(
+    fc.asyncProperty(fc.array(line, { maxLength: 3 }), async (lines) => {
+      writeFileSync(ssh.configFile, `${lines.join("\n")}\n`);
+      const targets = await Promise.all(addresses.map((address) => target(ssh, address)));
+      const found = targets.map(({ host, port, knownHostsFiles }) => [host, String(port), knownHostsFiles[0]]);
+      expect(found).toEqual(addresses.map(printed));
+    }),
+    { numRuns: 60 },
+  );
+});
