@@ -6,7 +6,7 @@ import { siteOf } from "../preflight/site";
 import { type Checked, checkSite } from "../resources/check-site";
 import { Run } from "../run/run";
 import { HOST_CHECKS } from "../spec/names";
-import { loadWithLogins } from "./pulumi";
+import { loadWithLogins } from "./logins";
 import { writeSupportArchive } from "./support";
 import { print } from "./terminal";
 

@@ -13,7 +13,7 @@ import { siteOf } from "../preflight/site";
 import { pullUrlsOf } from "../render/registry";
 import { Run } from "../run/run";
 import { type LocatedSpec, loadClusterFile } from "../spec/file/cluster-file";
-import { loadWithLogins } from "./pulumi";
+import { loadWithLogins } from "./logins";
 import { note, print } from "./terminal";
 
 interface Flags {

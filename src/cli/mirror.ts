@@ -14,7 +14,7 @@ import { type MirrorLogins, puller, pusher } from "../run/mirror-access";
 import { type LocatedSpec, loadClusterFile } from "../spec/file/cluster-file";
 import type { Connection } from "../ssh/connection";
 import { hostOf } from "../ssh/host";
-import { loadWithLogins } from "./pulumi";
+import { loadWithLogins } from "./logins";
 import { print, progress, table } from "./terminal";
 
 interface Site {

@@ -1,8 +1,6 @@
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { dirname } from "node:path";
-import { codeOf, Failure, lastLines, Secrets } from "../base";
-import { type LocatedSpec, loadClusterFile } from "../spec/file/cluster-file";
+import { codeOf, Failure, lastLines } from "../base";
 
 export const OFFLINE = { PULUMI_SKIP_UPDATE_CHECK: "true", PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION: "true" };
 
@@ -22,15 +20,4 @@ export async function pulumiUp({ cwd, stack }: { cwd: string; stack?: string }):
   const args = ["up", "--yes", "--skip-preview", `--cwd=${cwd}`, ...onStack(stack)];
   const child = spawn("pulumi", args, { env: { ...OFFLINE, ...process.env }, stdio: "inherit" });
   return (await once(child, "close").catch(() => [1]))[0] === 0;
-}
-
-/** A spec for a command that logs in, with its secrets read. */
-export function loadWithLogins(
-  file: string,
-  { stack, cwd = dirname(file) }: { stack?: string; cwd?: string } = {},
-  secrets: Secrets = new Secrets(),
-): LocatedSpec {
-  const config = (key: string): string =>
-    askPulumi(["config", "get", ...onStack(stack), "--", key], cwd).replace(/\r?\n$/, "");
-  return loadClusterFile(file, { secrets, config, loginsOnly: true });
 }

@@ -7,7 +7,7 @@ import { describeBackup, hasEtcd, takeBackup } from "../../kubeadm/etcd/backup";
 import { siteOf } from "../../preflight/site";
 import { Run } from "../../run/run";
 import { joinedIn, type SurveyedHost, surveyAll } from "../../run/surveys";
-import { loadWithLogins } from "../pulumi";
+import { loadWithLogins } from "../logins";
 import { note, print, steps } from "../terminal";
 import { supplyUnlessServing } from "./etcd-programs";
 import { type Sealing, sealer, writeBackup } from "./file";

@@ -12,7 +12,7 @@ import { Run } from "../../run/run";
 import { joinedIn, type SurveyedHost, surveyAll } from "../../run/surveys";
 import type { ClusterSpec } from "../../spec/schema/cluster";
 import { interruptible } from "../interruptible";
-import { loadWithLogins } from "../pulumi";
+import { loadWithLogins } from "../logins";
 import { note, print } from "../terminal";
 import { createRequest, type Identity, identityOf, lifetimeOf } from "./request";
 import { mayDoEverything, readGrants } from "./rights";

@@ -30,7 +30,8 @@ import { sendEtcdPrograms, supplyUnlessServing } from "../backup/etcd-programs";
 import { fromHost } from "../backup/source";
 import { readStack } from "../backup/stack-machines";
 import { interruptible } from "../interruptible";
-import { loadWithLogins, pulumiUp } from "../pulumi";
+import { loadWithLogins } from "../logins";
+import { pulumiUp } from "../pulumi";
 import { note, print } from "../terminal";
 import { describePlan, isControlPlane, isIdle, moves, type Plan, planReaddress } from "./plan";
 

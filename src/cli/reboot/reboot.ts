@@ -8,7 +8,7 @@ import { Run } from "../../run/run";
 import { surveyAll } from "../../run/surveys";
 import type { Host } from "../../ssh/host";
 import { interruptible } from "../interruptible";
-import { loadWithLogins } from "../pulumi";
+import { loadWithLogins } from "../logins";
 import { note, print, table } from "../terminal";
 import { chooseMachines, type Machine, machinesOf, refuseReboot } from "./machines";
 import { batchesOf, hasTurn, openRounds, type Planned, planReboots, type SeenMachine, type Selection } from "./plan";
