@@ -6,7 +6,7 @@ import { FEW, MANY } from "./fleet";
 import { type Row, rowOf } from "./measure";
 import { UP } from "./site";
 
-export const SKIPPING_CHECKPOINTS = { PULUMI_EXPERIMENTAL: "true", PULUMI_SKIP_CHECKPOINTS: "true" };
+export const SKIPPING_CHECKPOINTS = { PULUMI_SKIP_CHECKPOINTS: "true" };
 
 /** In KiB for each host. The kernel adds what a child has written to files to the count of its parent. */
 async function writtenByChange(lab: Lab, count: number, more: object): Promise<number> {

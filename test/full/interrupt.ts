@@ -40,8 +40,8 @@ export function pointFor(job: keyof typeof CUES, name: string, round = seeded(na
 }
 
 /** Starts `pulumi up`, and strikes once it has printed the cue. Gives what it printed. */
-export async function interrupt(lab: Lab, { fault, cue, delay, node }: Point, host = "") {
-  const child = lab.spawn(["pulumi", ...UP, "--non-interactive"]);
+export async function interrupt(lab: Lab, { fault, cue, delay, node }: Point, host = "", env = {}) {
+  const child = lab.spawn(["pulumi", ...UP, "--non-interactive"], { env });
   const ended = collect(child);
   async function strike() {
     await sleep(delay);
