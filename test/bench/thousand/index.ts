@@ -10,7 +10,7 @@ import { SKIPPING_CHECKPOINTS } from "../state-growth";
 import { type Usage, usageOf } from "../usage";
 import { startReplay, workerAt } from "./replay";
 
-const [FEW, MANY] = [100, Number(process.env.AIRLOCK_BENCH_HOSTS) || 1000];
+const [FEW, MANY] = [100, 1000];
 
 /** Writes the state that a `pulumi up` of the spec would leave, and touches no machine. */
 async function makeState(lab: Lab): Promise<void> {
