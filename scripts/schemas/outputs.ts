@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { VERSION } from "../../src/base/package-version";
+import { VERSION } from "../../src/base/versions";
 import { clusterSchema } from "../../src/spec/schema/cluster";
 import { ANY_KEY, FIELDS_OF, type FieldType, isList } from "../../src/spec/schema/typed-settings";
 import { COMMANDS_PAGE, commandsPage } from "./commands";

@@ -8,7 +8,6 @@ export * from "./image-reference";
 export * from "./kubernetes-versions";
 export * from "./login";
 export * from "./no-proxy";
-export * from "./package-version";
 export * from "./parallel";
 export * from "./paths";
 export * from "./progress";

@@ -1,3 +1,6 @@
+/** Of this package. */
+export const VERSION: string = require("../../package.json").version;
+
 export const versionIn = (text: string | undefined): string | undefined => /\d+\.\d+\.\d+/.exec(text ?? "")?.[0];
 export const minorOf = (version: string): number => Number(version.split(".")[1]);
 

@@ -80,9 +80,9 @@ function diffBytes(file: TextFile, found: FoundFile): FileDifference[] {
   return whole(`${line.setting}: ${shown}`, `${line.setting}: ${line.wanted}`);
 }
 
-function diffProgram(file: ProgramFile, { digest, changedAt }: FoundFile): FileDifference[] {
+function diffProgram(file: ProgramFile, { digest, changedOn }: FoundFile): FileDifference[] {
   if (digest === file.digest) return [];
-  const found = digest ? `a different binary${changedAt ? `, last changed ${changedAt}` : ""} (${digest})` : MISSING;
+  const found = digest ? `a different binary${changedOn ? `, last changed on ${changedOn}` : ""} (${digest})` : MISSING;
   return wholeFile(file.path, found, `the binary from the bundle (${file.digest})`, { write: file });
 }
 

@@ -11,8 +11,8 @@ export interface FoundFile {
   bytes?: Buffer;
   /** Of a program. */
   digest?: string;
-  /** When the program's file was last changed, by the host's clock. */
-  changedAt?: string;
+  /** When the program's file was last changed. It is only a date, so that a report can group hosts with the same change. */
+  changedOn?: string;
 }
 
 export interface FoundUnit {

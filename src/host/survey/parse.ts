@@ -34,10 +34,7 @@ const contentOf = (bytes: Buffer): Pick<FoundFile, "text" | "bytes"> => ({
 });
 
 /** A signature ends in the ctime, which unlike the modification time cannot be set back. */
-function changeTimeIn(signature: string = ""): string | undefined {
-  const [, time, zone] = /(\S+ \d\d:\d\d)\S* (\S+)$/.exec(signature) ?? [];
-  return time && `${time} ${zone}`;
-}
+const changeDateIn = (signature: string = ""): string | undefined => /(\S+) \S+ \S+$/.exec(signature)?.[1];
 
 /** Returns undefined if a file changed size while it was read. */
 function parseFiles(entries: [string, string][]): Map<string, FoundFile> | undefined {
@@ -50,7 +47,7 @@ function parseFiles(entries: [string, string][]): Map<string, FoundFile> | undef
     // The name of a user or a group may hold spaces.
     const [, mode = "", owner = "", last = ""] = /^(\d+) (.*) (\S+)$/.exec(facts.trim()) ?? [];
     const found = { mode, owner };
-    if (kind === "program") files.set(path, { ...found, digest: last, changedAt: changeTimeIn(signatures.get(path)) });
+    if (kind === "program") files.set(path, { ...found, digest: last, changedOn: changeDateIn(signatures.get(path)) });
     if (kind !== "text") continue;
     const size = Math.min(Number(last), MAX_FILE_BYTES);
     files.set(posix.normalize(path), {

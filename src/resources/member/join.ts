@@ -38,14 +38,17 @@ async function clearName(api: KubeClient, { node }: MemberInputs): Promise<void>
  * A new cluster's controllers start some seconds after its API server, and they sign a kubelet's certificate. A kubelet
  * that starts earlier backs off, and starts its pods up to 15 s later. If they do not come, the join gives the reason.
  */
-function awaitControllers(api: Api, step: MemberTask): Promise<unknown> {
+async function awaitControllers(api: Api, step: MemberTask): Promise<void> {
+  const { run, inputs } = step;
   const obstacle = async (): Promise<string | undefined> =>
     (await api.read(`${CONFIG_MAPS}/kube-root-ca.crt`)) ? undefined : "the cluster's controllers are starting";
-  return step.run
+  // All joins share the wait, so one node's time-out must not end it.
+  const wait = (): Promise<unknown> => waitUntilClear({ ...step, signal: run.halted }, CONTROLLER_SECONDS, obstacle);
+  await run
     .firstObserver()
-    .once(`controllers ${step.inputs.identity}`, () =>
-      waitUntilClear(step, CONTROLLER_SECONDS, obstacle).catch(onFailure(() => undefined)),
-    );
+    .once(`controllers ${inputs.identity}`, wait)
+    .catch(onFailure(() => {}));
+  step.signal.throwIfAborted();
 }
 
 /** Joins an empty machine, and waits until it is healthy. */

@@ -11,5 +11,6 @@ export function isSameForAll(config: string): boolean {
   return config.split("\n").every((line) => /^\s*#/.test(line) || !BY_HOST.test(line));
 }
 
+/** An `ssh` that names no file may be logging elsewhere. */
 export const areSameForAll = (files: string[]): boolean =>
-  files.every((file) => orUndefined(() => isSameForAll(readFileSync(file, "utf8"))));
+  files.length > 0 && files.every((file) => orUndefined(() => isSameForAll(readFileSync(file, "utf8"))));

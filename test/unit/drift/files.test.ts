@@ -125,7 +125,7 @@ test("a program that started without its config is a finding, and a login in a k
   ]);
 });
 
-test("a replaced binary is told in words, with the time of its change by the host's clock", () => {
+test("a replaced binary is told in words, with the date of its change", () => {
   const path = "/usr/local/bin/kubelet";
   const output = [
     ...[`program ${path}`, "755 root:root sha256:other\n"],
@@ -134,7 +134,7 @@ test("a replaced binary is told in words, with the time of its change by the hos
   const survey = parseSurvey(output);
   expect(survey && compareFile("w1", { path, mode: "755", digest: "sha256:locked" }, survey)).toMatchObject([
     {
-      found: "a different binary, last changed 2026-03-04 05:06 +0100 (sha256:other)",
+      found: "a different binary, last changed on 2026-03-04 (sha256:other)",
       wanted: "the binary from the bundle (sha256:locked)",
     },
   ]);

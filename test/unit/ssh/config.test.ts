@@ -193,3 +193,13 @@ test("hosts that are asked together each get what ssh -G prints for them, whethe
     { numRuns: 60 },
   );
 });
+
+test("an ssh that does not name the files that it reads is asked for each host", async () => {
+  const folder = home({ "own.conf": "Host 192.0.2.2\nPort 23\n" });
+  const [real, log] = [execFileSync("sh", ["-c", "command -v ssh"], { encoding: "utf8" }).trim(), join(folder, "log")];
+  writeFileSync(join(folder, ".ssh/config"), `Include "${folder}/.ssh/own.conf"\n`);
+  writeFileSync(join(folder, "ssh"), `#!/bin/sh\nexec ${real} -E "${log}" "$@"\n`, { mode: 0o755 });
+  vi.stubEnv("PATH", `${folder}:${process.env.PATH}`);
+  const targets = await Promise.all(["192.0.2.1", "192.0.2.2"].map((address) => target({ user: "ops" }, address)));
+  expect(targets.map(({ port }) => port)).toEqual([22, 23]);
+});
