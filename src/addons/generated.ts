@@ -1,5 +1,5 @@
-import { X509Certificate } from "node:crypto";
-import { groupBy, isTree, isUnknown, orUndefined, PEM_CERTIFICATE, requireFormat, type Tree, valueAt } from "../base";
+import type { X509Certificate } from "node:crypto";
+import { certificateIn, groupBy, isTree, isUnknown, PEM_CERTIFICATE, requireFormat, type Tree, valueAt } from "../base";
 import { formatPath, type Path } from "../spec/problems";
 import { withValueAt } from "./differences";
 import { BCRYPT, decoded, partsIn, partsOf, pemIn, piecesOf } from "./generated-text";
@@ -108,9 +108,7 @@ export function withValues(
 }
 
 function certificatesIn(value: unknown): X509Certificate[] {
-  return (pemIn(value).match(PEM_CERTIFICATE) ?? []).flatMap(
-    (pem) => orUndefined(() => new X509Certificate(pem)) ?? [],
-  );
+  return (pemIn(value).match(PEM_CERTIFICATE) ?? []).flatMap((pem) => certificateIn(pem) ?? []);
 }
 
 /** The end of the first certificate that is due to be made again. */

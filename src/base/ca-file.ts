@@ -1,4 +1,5 @@
 import { X509Certificate } from "node:crypto";
+import { certificateIn } from "./certificate";
 import { Failure, orUndefined } from "./failure";
 import { decodeText, readBytes } from "./paths";
 
@@ -25,7 +26,7 @@ function certificatesInDer(bytes: Buffer): X509Certificate[] {
 function certificatesInText(text: string): string[] {
   // These are kept as they are written, since a change to them would restart each node's runtime.
   const plain = text.match(PEM_CERTIFICATE) ?? [];
-  if (plain.some((pem) => orUndefined(() => new X509Certificate(pem)))) return plain;
+  if (plain.some(certificateIn)) return plain;
   // Windows also puts PKCS #7 between the lines that announce a certificate.
   const blocks = [
     ...plain.map((pem) => pem.split("-----")[2]),

@@ -88,8 +88,7 @@ function diffProgram(file: ProgramFile, { digest, changedOn }: FoundFile): FileD
 
 /** How the content of a file that exists differs from what is wanted. */
 export function diffContent(file: ManagedFile, found: FoundFile): FileDifference[] {
-  const whole = (is: string | undefined, wanted: string): FileDifference[] =>
-    is === wanted ? [] : wholeFile(file.path, is ?? MISSING, wanted, { write: file });
+  const whole = (is: string, wanted: string): FileDifference[] => wholeFile(file.path, is, wanted, { write: file });
   if (!isText(file)) return diffProgram(file, found);
   if (file.exact) return diffBytes(file, found);
   if (found.text === undefined) return whole("larger than 1 MiB", "as Airlock writes it");

@@ -44,6 +44,7 @@ function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen
       ? []
       : [{ check: "firewall", what: other.host.name, place, serving: false, isListening }];
   };
+  // Only a control plane tries the ports of other nodes.
   const others = (planes.includes(from) ? all : []).filter(
     (other) => other !== from && isNode(other) && (isChecked(other) || isChecked(from)),
   );

@@ -10,8 +10,8 @@ import { editSpec, expectReady, on, preview, readNote, succeeds, up, writeNote }
 const env = { PULUMI_SKIP_CHECKPOINTS: "true" };
 let lab: Lab;
 
-const setLevel = (level?: string) =>
-  editSpec(lab, ({ runtime }) => Object.assign(runtime.settings, level && { debug: { level } }));
+const setLevel = (level: string) =>
+  editSpec(lab, ({ runtime }) => Object.assign(runtime.settings, { debug: { level } }));
 const levelOn = (node: string) => on(lab, node, "sed -n 's/^level = //p' /etc/containerd/config.toml");
 
 async function killedChange(level: string) {

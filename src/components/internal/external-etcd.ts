@@ -1,5 +1,5 @@
-import { createPrivateKey, X509Certificate } from "node:crypto";
-import { Failure, orUndefined, readCa, readText } from "../../base";
+import { createPrivateKey } from "node:crypto";
+import { certificateIn, Failure, orUndefined, readCa, readText } from "../../base";
 import type { ExternalEtcd } from "../../render/cluster-settings";
 import type { ClusterOptions } from "../../spec/schema/cluster";
 
@@ -11,7 +11,7 @@ export function readExternalEtcd(stated: NonNullable<ClusterOptions["externalEtc
   const text = readText(keyFile, "the key", fix);
   const key = orUndefined(() => createPrivateKey(text));
   if (!key) throw new Failure(`cannot read the key ${keyFile}`, "it is not in PEM format, or it has a passphrase", fix);
-  const parsed = orUndefined(() => new X509Certificate(certificate));
+  const parsed = certificateIn(certificate);
   if (!parsed) throw new Failure(`cannot read the certificate ${certFile}`, "it is damaged", "copy it again");
   if (!parsed.checkPrivateKey(key))
     throw new Failure(`the key ${keyFile} does not match the certificate ${certFile}`, undefined, `${fix} or certFile`);

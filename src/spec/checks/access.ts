@@ -1,5 +1,4 @@
-import { X509Certificate } from "node:crypto";
-import { hasUnknown, isUnknown, orUndefined, traitsOf, valueAt, wordsIn } from "../../base";
+import { certificateIn, hasUnknown, isUnknown, traitsOf, valueAt, wordsIn } from "../../base";
 import { API_SERVER_FILES } from "../../files/places";
 import { type Path, type Problem, under } from "../problems";
 import type { AccessOptions } from "../schema/access";
@@ -30,7 +29,7 @@ function checkJwt({ issuer, claimMappings }: Of<"authentication">["jwt"][number]
     ...unless(["issuer"], !(ca && file), "give either certificateAuthority or certificateAuthorityFile"),
     ...unless(
       ["issuer", "certificateAuthority"],
-      !ca || orUndefined(() => new X509Certificate(ca)),
+      !ca || certificateIn(ca),
       "must be a certificate in PEM; for a path, use certificateAuthorityFile",
     ),
     ...(["username", "groups"] as const).flatMap((key) => {

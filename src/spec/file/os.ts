@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
-import { X509Certificate } from "node:crypto";
 import {
+  certificateIn,
   Failure,
   fieldOf,
   formatBytes,
@@ -8,7 +8,6 @@ import {
   ifKnown,
   isUnknown,
   mapValues,
-  orUndefined,
   PEM_CERTIFICATE,
   readBytes,
   readCa,
@@ -86,9 +85,7 @@ function readFile(file: StatedFile, secrets: Secrets): OsFile {
 
 /** A file may hold a server's whole chain, of which only the CAs are wanted. */
 export function readAuthorities(path: string, key: string): string[] {
-  const all = (readCa(path, key).match(PEM_CERTIFICATE) ?? []).map((pem) =>
-    orUndefined(() => new X509Certificate(pem)),
-  );
+  const all = (readCa(path, key).match(PEM_CERTIFICATE) ?? []).map((pem) => certificateIn(pem));
   const sound = all.filter((each) => each !== undefined);
   if (sound.length < all.length) throw new Failure(`cannot read the CA file ${path}`, "it is damaged", "copy it again");
   const authorities = sound.filter((each) => each.ca || each.issuer === each.subject);
