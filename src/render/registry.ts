@@ -51,6 +51,11 @@ export function mirrorUrl(address: string, port: number, tls: boolean): string {
   return `${tls ? "https" : "http"}://${address}:${port}`;
 }
 
+/** As it stands in the images' names, which leave out a scheme's default port. */
+export function mirrorHost({ address, port, tls }: Pick<RegistrySettings, "address" | "port" | "tls">): string {
+  return new URL(mirrorUrl(address, port, tls)).host;
+}
+
 /** The URLs from which nodes pull. The first is in the images' names. */
 export function pullUrlsOf(mirror: MirrorSpec | undefined): string[] {
   if (mirror?.url) return [mirror.url, ...(mirror.replicas ?? []).map(({ url }) => url)];

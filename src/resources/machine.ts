@@ -2,7 +2,6 @@ import { Failure, UNKNOWN } from "../base";
 import { type HostRole, readStamp, type Stamp, writeStamp } from "../host/stamp";
 import type { Survey } from "../host/survey/survey";
 import { FORGET_HOSTS } from "../run/environment";
-import type { Observer } from "../run/run";
 import type { Connection } from "../ssh/connection";
 import { type Host, Unreachable, wayTo } from "../ssh/host";
 import type { Diff, MachineOutputs, Old, Step } from "./resource-type";
@@ -15,11 +14,7 @@ export interface Machine {
   survey: Survey;
 }
 
-export const observeMachine = async ({ access }: OnMachine, look: Observer): Promise<Machine> => ({
-  survey: await look.survey(access.host),
-});
-
-type MachineDiff = (inputs: OnMachine, old: Old<OnMachine, MachineOutputs>, world?: Machine) => Diff;
+type MachineDiff = (inputs: OnMachine, old: Old<OnMachine, object & Partial<MachineOutputs>>, world?: Machine) => Diff;
 
 /** A stamp is proof of the same machine. Without one, another address or machine id is proof of another. */
 export const replaceOnOtherMachine =

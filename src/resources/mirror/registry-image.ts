@@ -13,7 +13,7 @@ import { REGISTRY_UNITS } from "../../render/registry";
 import { dockerImages } from "../../runtime/docker/images";
 import type { OsSettings } from "../../spec/file/os";
 import { wipes } from "../decommission";
-import { findLeaving, type Machine, stamp } from "../machine";
+import { findLeaving, type Machine, replaceOnOtherMachine, stamp } from "../machine";
 import { applyOs, removeOs } from "../os/apply";
 import { compareClaim, noticeClaim, type OsClaim, refuseClaim, surveyWithOs } from "../os/claim";
 import type { MachineAccess, ResourceType } from "../resource-type";
@@ -67,6 +67,7 @@ export const registryImage: ResourceType<RegistryImageInputs, RegistryImageOutpu
           )
         : [],
   ],
+  diff: replaceOnOtherMachine("registry"),
   predict: ({ image }, old) => ({ imageId: (old?.inputs.image.id === image.id && old.outputs.imageId) || UNKNOWN }),
 
   async converge(inputs, { survey }, step) {

@@ -18,6 +18,7 @@ import type { Survey } from "../../host/survey/survey";
 import { certificateFact, refuseEarlyCertificate } from "../../kubeadm/certs/expiry";
 import type { Openings } from "../../render/firewall";
 import {
+  mirrorHost,
   mirrorUrl,
   PULL_LOGINS,
   REGISTRY_FOLDER,
@@ -138,7 +139,7 @@ export const registry: ResourceType<RegistryInputs, MachineOutputs, Machine> = {
     if (leaving.state !== "ours") return;
     const { connection, survey } = leaving;
     if (isWiped) failIfAny(await refuseSharedMirror(connection));
-    const pods = await workloadsNaming(`${inputs.address}:${inputs.port}`, step);
+    const pods = await workloadsNaming(mirrorHost(inputs), step);
     if (pods.length > 0) {
       const stop = `systemctl disable --now ${REGISTRY_UNITS.join(" ")}`;
       return step.warn(
