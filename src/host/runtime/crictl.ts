@@ -6,6 +6,7 @@ import { criSocket, type RuntimeKind } from "../../runtime/drivers";
 import type { Shell } from "../../ssh/shell";
 import { readRecord, writeRecord } from "../records";
 import type { Survey } from "../survey/survey";
+import { putBackOriginals, saveOriginals } from "./originals";
 
 // No daemon depends on crictl, so it is no part of a generation, and changes with nothing restarted.
 
@@ -32,20 +33,17 @@ export function recordedCrictl(survey: Survey): ProgramFile[] {
   return digest ? [{ path: CRICTL, digest, mode: "755" }] : [];
 }
 
-// A link stays a link, since k3s and others install crictl as one.
-const KEEP_ORIGINALS = sh`mkdir -p ${ORIGINALS}
-for file in ${CRICTL} ${CRICTL_CONFIG}; do
-  rm -f ${ORIGINALS}"$file"
-  if [ -e "$file" ] || [ -L "$file" ]; then cp -a --parents "$file" ${ORIGINALS}; fi
-done
-sync -f ${ORIGINALS}`;
+const PATHS = [CRICTL, CRICTL_CONFIG];
+const KEEP_ORIGINALS = lines(
+  sh`rm -f ${PATHS.map((path) => ORIGINALS + path)}`,
+  saveOriginals(PATHS),
+  sh`sync -f ${ORIGINALS}`,
+);
 
 /** Puts back what the machine had. A machine to which Airlock never brought crictl keeps what it has. */
 export const REMOVE_CRICTL: Script = sh`if [ -f ${RECORD} ]; then
-  for file in ${CRICTL} ${CRICTL_CONFIG}; do
-    rm -f "$file"
-    if [ -e ${ORIGINALS}"$file" ] || [ -L ${ORIGINALS}"$file" ]; then cp -a ${ORIGINALS}"$file" "$file"; fi
-  done
+  rm -f ${PATHS}
+  ${putBackOriginals(PATHS)}
   rm ${RECORD}
 fi`;
 

@@ -9,12 +9,30 @@ import type { Survey } from "../survey/survey";
 
 // What a machine had before Airlock came, and gets back when it leaves.
 
-const each = (files: ManagedFile[], step: Script): Script =>
-  sh`for file in ${files.map(({ path }) => path)}; do ${step}; done`;
+/** Only while the files are not yet Airlock's. A link stays a link, since k3s and others install binaries as links. */
+export function saveOriginals(paths: string[], folder: string = ORIGINALS): Script {
+  return sh`mkdir -p ${folder}
+for file in ${paths}; do
+  if [ -f "$file" ] || [ -L "$file" ]; then cp -a --remove-destination --parents "$file" ${folder}; fi
+done`;
+}
 
-/** Only before the first stamp, after which the files are Airlock's. */
-export function keepOriginals(files: ManagedFile[]): Script {
-  return lines(sh`mkdir -p ${ORIGINALS}`, each(files, sh`[ ! -f "$file" ] || cp -Lp --parents "$file" ${ORIGINALS}`));
+export function putBackOriginals(paths: string[], folder: string = ORIGINALS): Script {
+  return sh`for file in ${paths}; do
+  if [ -f ${folder}"$file" ] || [ -L ${folder}"$file" ]; then cp -a --remove-destination ${folder}"$file" "$file"; fi
+done`;
+}
+
+/** Of a runtime's `config` it saves the content, even if that is behind a link, since surveys read the saved copy. */
+export function keepOriginals(files: ManagedFile[], config: string, folder: string = ORIGINALS): Script {
+  const paths = files.map(({ path }) => path);
+  return lines(
+    saveOriginals(
+      paths.filter((path) => path !== config),
+      folder,
+    ),
+    paths.includes(config) && sh`[ ! -f ${config} ] || cp -Lp --parents ${config} ${folder}`,
+  );
 }
 
 /** The config without Airlock's settings, if the host's admin has changed others since the original was saved. */
@@ -35,7 +53,7 @@ export function ownersConfig(file: ManagedFile | undefined, { files }: Pick<Surv
 export function restoreOriginals(files: ManagedFile[], config: ManagedFile | undefined, survey: Survey): Script {
   const text = ownersConfig(config, survey);
   return lines(
-    each(files, sh`[ ! -f ${ORIGINALS}"$file" ] || cp -p ${ORIGINALS}"$file" "$file"`),
+    putBackOriginals(files.map(({ path }) => path)),
     config && text !== undefined && placeText(config.path, text),
   );
 }

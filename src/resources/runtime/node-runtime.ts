@@ -114,7 +114,7 @@ async function stampRuntime(connection: Connection, inputs: RuntimeInputs, surve
   if (!readStamp(survey, "runtime") && !readGeneration(survey, "active"))
     await connection.run(
       "back up its original files",
-      keepOriginals(renderRuntime(inputs, generationFor(inputs, survey)).files),
+      keepOriginals(renderRuntime(inputs, generationFor(inputs, survey)).files, RUNTIMES[inputs.kind].config),
     );
   await stamp(connection, "runtime", step, { runtime: inputs.kind });
 }
