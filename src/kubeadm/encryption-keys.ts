@@ -21,7 +21,7 @@ export interface StoredSecret {
   keyName?: string;
 }
 
-const ENCRYPTION_FLAG = "encryption-provider-config";
+export const ENCRYPTION_FLAG = "encryption-provider-config";
 
 const hasKey = (keys: EncryptionKey[], key: EncryptionKey): boolean =>
   keys.some(({ name, secretKey }) => name === key.name && secretKey === key.secretKey);

@@ -1,5 +1,4 @@
-import { X509Certificate } from "node:crypto";
-import { isAt, type Tree } from "../../base";
+import { canonical, certificateIn, isAt, type Tree } from "../../base";
 import { type Disruption, differs, type Finding, finding, podDisruption, type Target } from "../../drift";
 import { yamlDocuments } from "../../files/formats";
 import { KUBELET_CONFIG, KUBELET_FLAGS, PKI } from "../../files/places";
@@ -45,18 +44,19 @@ function compareSettings(
   );
 }
 
-function compareNames(node: ClusterNode, endpoint: string, stated: string[], { files }: Survey): Finding[] {
+export function compareNames(node: ClusterNode, endpoint: string, stated: string[], { files }: Survey): Finding[] {
   const path = `${PKI}/apiserver.crt`;
-  const text = files.get(path)?.text;
-  const names = [
-    ...(text ? (new X509Certificate(text).subjectAltName ?? "") : "").matchAll(/(?:DNS|Address):([^,]+)/g),
-  ];
+  const listed = certificateIn(files.get(path)?.text ?? "")?.subjectAltName ?? "";
+  const names = [...listed.matchAll(/(?:DNS|Address):([^,]+)/g)].map(
+    ([whole, name = ""]) => [whole, canonical(name)] as const,
+  );
+  const kept = [node.name, node.address, ...stated].map(canonical);
   const isKept = (name: string): boolean =>
-    [node.name, node.address, ...stated].includes(name) || isAt(endpoint, name) || /^kubernetes(\.|$)/.test(name);
+    kept.includes(name) || isAt(endpoint, name) || /^kubernetes(\.|$)/.test(name);
   // The first address is that of the Service.
   const service = names.find(([whole]) => whole.startsWith("Address"));
   return names
-    .filter((each) => each !== service && !isKept(each[1] ?? ""))
+    .filter((each) => each !== service && !isKept(each[1]))
     .flatMap(([, name]) =>
       differs({
         node: node.name,

@@ -11,6 +11,7 @@ import {
   type SharedSettings,
 } from "../../render/cluster-settings";
 import { CLUSTER_DOMAIN } from "../../render/kubeadm";
+import { ENCRYPTION_FLAG, hasOwnEncryption } from "../encryption-keys";
 
 // A cluster that someone has built with plain kubeadm, and what stands in the way of adopting it.
 
@@ -44,8 +45,7 @@ export function refuseUnmanagedNode(node: ClusterNode, settings: SharedSettings,
     return [`its --${flag}`, found, String(stated?.[part].extraArgs[flag] ?? usual), `put it into ${part}.extraArgs`];
   };
   const driver = /^cgroupDriver: *"?(\w+)/m.exec(survey.files.get(KUBELET_CONFIG)?.text ?? "")?.[1];
-  const encryption = "encryption-provider-config";
-  const keepsEncryption = !isControlPlaneSettings(settings) || JSON.stringify(settings.patches).includes(encryption);
+  const keepsEncryption = !stated || hasOwnEncryption(stated.apiServer, settings.patches);
   return [
     ...refuseMismatches(node.name, [
       ["its name", nodeNameOn(survey), node.name],
@@ -62,10 +62,10 @@ export function refuseUnmanagedNode(node: ClusterNode, settings: SharedSettings,
       vital("apiServer", "etcd-prefix", "/registry"),
       vital("apiServer", "service-account-issuer", `https://kubernetes.default.svc.${CLUSTER_DOMAIN}`),
     ]),
-    ...(flags.has(encryption) && !keepsEncryption
+    ...(flags.has(ENCRYPTION_FLAG) && !keepsEncryption
       ? refusing(
           `${node.name}: cannot be adopted, as its Secrets could no longer be decrypted`,
-          `its API server encrypts with ${flags.get(encryption)}`,
+          `its API server encrypts with ${flags.get(ENCRYPTION_FLAG)}`,
           "keep that flag and its volume with a patch for kube-apiserver, or decrypt the Secrets first",
         )
       : []),
