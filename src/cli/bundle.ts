@@ -105,9 +105,9 @@ export async function inspect(path: string, { format }: { format: string }): Pro
 
 export async function extract(
   path: string,
-  { out, key, images }: { out: string; key?: string; images?: boolean },
+  { out: given, key, images }: { out: string; key?: string; images?: boolean },
 ): Promise<void> {
-  const place = locate(path);
+  const [place, out] = [locate(path), expandPath(given)];
   const bundle = await openBundle(place.bundle);
   const publicKeyFile = key ?? place.publicKeyFile;
   if (publicKeyFile) await requireSigned(bundle, publicKeyFile);
@@ -119,7 +119,7 @@ export async function extract(
     await writeWhole(join(out, `${kind}s`, name), await bundle.open(digest));
   }
   await writeLock(join(out, LOCK_FILE), signed);
-  print(`Wrote the lock${images ? `, ${archives} image archives` : ""} and ${files.length} files to ${out}.`);
+  print(`Wrote the lock${images ? `, ${archives} image archives` : ""} and ${files.length} files to ${given}.`);
 }
 
 export async function delta(path: string, { since, out }: { since: string; out: string }): Promise<void> {

@@ -9,10 +9,11 @@ import { releaseOf } from "../images/versions";
 import { Api } from "../kube/kubectl-api";
 import { failsToPull, type MissingImage, missingImages } from "../kube/missing-images";
 import { LIST_POD_IMAGES, parsePodImages } from "../kube/pod-images";
-import { siteOf } from "../preflight/site";
+import { controlPlaneHosts } from "../preflight/site";
 import { pullUrlsOf } from "../render/registry";
 import { Run } from "../run/run";
 import { type LocatedSpec, loadClusterFile } from "../spec/file/cluster-file";
+import { failingAsCommand } from "./interruptible";
 import { loadWithLogins } from "./logins";
 import { note, print } from "./terminal";
 
@@ -42,15 +43,9 @@ function askKubectl({ kubeconfig, context }: Flags): Promise<string> {
 }
 
 function askSite(spec: LocatedSpec): Promise<string> {
-  return Run.during({}, async (run) => {
-    const hosts = siteOf(spec, () => []).hosts.flatMap(({ role, host }) => (role === "control-plane" ? host : []));
-    const api = await Api.find(hosts.map(run.connect)).catch(
-      onFailure(({ what, reason, fix }) => {
-        throw new Failure(what, reason, fix?.replace("pulumi up", "this command"));
-      }),
-    );
-    return api.run("list the pods", LIST_POD_IMAGES);
-  });
+  const ask = async (run: Run): Promise<string> =>
+    (await Api.find(controlPlaneHosts(spec).map(run.connect))).run("list the pods", LIST_POD_IMAGES);
+  return failingAsCommand(Run.during({}, ask));
 }
 
 function asYaml(missing: MissingImage[]): string {

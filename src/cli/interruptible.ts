@@ -1,4 +1,4 @@
-import { Failure, type Progress } from "../base";
+import { Failure, onFailure, type Progress } from "../base";
 import { note, steps } from "./terminal";
 
 /** Shared code ends its remedies with `pulumi up`, which would not go on with a command's work. */
@@ -6,6 +6,9 @@ export function forCommand({ what, reason, fix }: Failure): Failure {
   const reworded = (text: string): string => text.replaceAll("run pulumi up again", "run this command again");
   return new Failure(reworded(what), reason && reworded(reason), fix && reworded(fix));
 }
+
+export const failingAsCommand = <T>(work: Promise<T>): Promise<T> =>
+  work.catch(onFailure((failure) => Promise.reject(forCommand(failure))));
 
 /** A terminal has no status line to replace, so a wait is printed once it has lasted this long. */
 const PATIENCE_MS = 10_000;

@@ -1,6 +1,6 @@
 import { pipeline } from "node:stream";
 import { createGzip } from "node:zlib";
-import { MASK, messageOf, type Script, type Secrets, sh, VERSION } from "../base";
+import { expandPath, MASK, messageOf, type Script, type Secrets, sh, VERSION } from "../base";
 import { writeWhole } from "../bundle/whole-file";
 import { AS_STARTED } from "../files/on-start";
 import { ADMIN_KUBECONFIG, GENERATIONS, MANIFESTS, POD_KUBECONFIGS } from "../files/places";
@@ -79,5 +79,5 @@ export async function writeSupportArchive(
       await add({ name: `support/${name}` }, Buffer.from(scrub(name, secrets.redact(content))));
   });
   const packed = pipeline(tar, createGzip(), () => {});
-  await writeWhole(out, packed, 0o600);
+  await writeWhole(expandPath(out), packed, 0o600);
 }

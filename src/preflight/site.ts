@@ -15,6 +15,7 @@ import type {
   RuntimeSpec,
 } from "../spec/schema/cluster";
 import type { OsSpec } from "../spec/schema/os";
+import type { Host } from "../ssh/host";
 import { hostOf } from "../ssh/host";
 import { kubeletOptions, nodeOptionsOf, type SiteWithNodes } from "./node-options";
 
@@ -113,3 +114,6 @@ export function siteOf(
     waived: spec.ignoreHostChecks,
   };
 }
+
+export const controlPlaneHosts = (spec: ClusterSpec): Host[] =>
+  siteOf(spec, () => []).hosts.flatMap(({ role, host }) => (role === "control-plane" ? host : []));

@@ -10,6 +10,7 @@ import {
   unitFile,
 } from "../files/managed";
 import { sysctlPath } from "../files/places";
+import { IPV6_SYSCTLS } from "../spec/names";
 import type { ClusterOptions } from "../spec/schema/cluster";
 
 type Network = ClusterOptions["network"];
@@ -29,7 +30,6 @@ export const SERVICE_PROTOCOL = 240;
 export const POD_PROTOCOL = 241;
 const RULE_COMMENT = "airlock";
 const IPTABLES: Record<Family, string> = { 4: "iptables", 6: "ip6tables" };
-export const IPV6_SYSCTLS = { "net.ipv6.conf.all.forwarding": "1", "net.bridge.bridge-nf-call-ip6tables": "1" };
 
 /** The script runs again twice a minute, since networkd and firewalls drop what they did not set when they reload. */
 function bootUnit(name: string, description: string, script: string): TextFile {

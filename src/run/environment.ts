@@ -14,6 +14,8 @@ export const REVIEW_FILE = "AIRLOCK_REVIEW_FILE";
 export const REVIEW_KEY = "AIRLOCK_REVIEW_KEY";
 
 export interface RunSettings {
+  /** Names the run in the locks that it takes, if it is not one of Pulumi's. */
+  command?: string;
   forgotten?: string[];
   decommission?: string;
   hashesBlobs?: boolean;
@@ -31,12 +33,14 @@ export interface RunSettings {
   surveying?: Limit;
 }
 
+const isOff = (value: string): boolean => /^(off|false|no|0)$/i.test(value);
+
 export function optionsIn(environment: NodeJS.ProcessEnv): RunSettings {
   return {
     forgotten: environment[FORGET_HOSTS]?.split(/[\s,]+/),
     decommission: environment[DECOMMISSION],
-    hashesBlobs: !/^(|off|false|no|0)$/i.test(environment[HASH_BLOBS] ?? ""),
-    isOffline: /^(off|false|0)$/i.test(environment[LIVE_CHECKS] ?? ""),
+    hashesBlobs: !isOff(environment[HASH_BLOBS] || "off"),
+    isOffline: isOff(environment[LIVE_CHECKS] ?? ""),
     reviewFile: environment[REVIEW_FILE],
     reviewerKeyFile: environment[REVIEW_KEY],
   };

@@ -125,7 +125,7 @@ export class Run {
     const { machineId } = await this.survey(host);
     this.halted.throwIfAborted();
     const connection = this.connect(host);
-    const holder = oneLine(`run ${this.id} of ${this.stack || "airlock restore"}, from ${hostname()}`);
+    const holder = oneLine(`run ${this.id} of ${this.options.command ?? this.stack}, from ${hostname()}`);
     const machine = `${host.address} ${machineId}`;
     connection.lock = memo(this.locks, machine, () => new HostLock(connection, holder, this.halt));
     await connection.lock.hold();

@@ -80,9 +80,11 @@ export const NODE_SYSCTLS: Record<string, string> = {
   "kernel.keys.root_maxkeys": "1000000",
   "kernel.keys.root_maxbytes": "25000000",
 };
-export const IPV6_SYSCTLS = { "net.ipv6.conf.all.forwarding": "1", "net.ipv6.conf.all.disable_ipv6": "0" };
+/** Airlock sets these on the nodes of a cluster with IPv6. */
+export const IPV6_SYSCTLS = { "net.ipv6.conf.all.forwarding": "1", "net.bridge.bridge-nf-call-ip6tables": "1" };
+export const REQUIRED_IPV6_SYSCTLS = { ...IPV6_SYSCTLS, "net.ipv6.conf.all.disable_ipv6": "0" };
 
-export const KUBERNETES_SYSCTLS = Object.keys({ ...NODE_SYSCTLS, ...IPV6_SYSCTLS });
+export const KUBERNETES_SYSCTLS = Object.keys({ ...NODE_SYSCTLS, ...REQUIRED_IPV6_SYSCTLS });
 
 /** Where the API server keeps its objects in etcd. */
 export const DEFAULT_ETCD_PREFIX = "/registry";

@@ -1,5 +1,6 @@
-import { Failure, fingerprint, isTree, omit } from "../base";
+import { Failure, fingerprint, isTree } from "../base";
 import type { SshOptions } from "../spec/schema/cluster";
+import { mergeSsh } from "../spec/schema/ssh";
 
 /** A machine, and how to log in to it. */
 export interface Host {
@@ -43,12 +44,8 @@ export function connectionLost(name: string, reason: string): Unreachable {
 /** A refusal stands for the whole run, since repeating a wrong password can lock an account. */
 export const isRetryable = (error: unknown): boolean => !(error instanceof Unreachable) || error.retryable;
 
-const KEY_SOURCES = ["privateKey", "privateKeyFile", "agent", "password"] as const;
-
-/** A machine's own settings win key by key, except that its own key replaces every shared way to log in. */
-export function hostOf(name: string, address: string, shared: SshOptions = {}, own: SshOptions = {}): Host {
-  const keyless = omit(shared, ...KEY_SOURCES);
-  return { name, address, ssh: { ...(KEY_SOURCES.some((key) => own[key] !== undefined) ? keyless : shared), ...own } };
+export function hostOf(name: string, address: string, shared?: SshOptions, own?: SshOptions): Host {
+  return { name, address, ssh: mergeSsh(shared, own) };
 }
 
 /** Identifies the route to a machine. Sites behind different jump hosts may use the same addresses. */

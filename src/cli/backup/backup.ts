@@ -4,9 +4,10 @@ import { LAST_BACKUP_RECORD } from "../../files/places";
 import { writeRecord } from "../../host/records";
 import { readStamp } from "../../host/stamp";
 import { describeBackup, hasEtcd, takeBackup } from "../../kubeadm/etcd/backup";
-import { siteOf } from "../../preflight/site";
+import { controlPlaneHosts } from "../../preflight/site";
 import { Run } from "../../run/run";
 import { joinedIn, type SurveyedHost, surveyAll } from "../../run/surveys";
+import { failingAsCommand } from "../interruptible";
 import { loadWithLogins } from "../logins";
 import { note, print, steps } from "../terminal";
 import { supplyUnlessServing } from "./etcd-programs";
@@ -40,8 +41,8 @@ export async function backup(file: string, flags: Sealing & { out: string }): Pr
   if (existsSync(expandPath(out)))
     throw new Failure(`${out} exists`, "a backup never overwrites a file", "choose another name, or delete it");
   const seal = await sealer(flags);
-  await Run.during({}, async (run) => {
-    const hosts = siteOf(spec, () => []).hosts.flatMap(({ role, host }) => (role === "control-plane" ? host : []));
+  const work = async (run: Run): Promise<void> => {
+    const hosts = controlPlaneHosts(spec);
     const { seen, unseen } = await surveyAll(hosts, run.firstObserver().survey);
     const { host, survey } = choose(spec.name, seen, unseen);
     const connection = run.connect(host);
@@ -70,5 +71,6 @@ export async function backup(file: string, flags: Sealing & { out: string }): Pr
     } finally {
       await connection.attempt(sh`rm -rf ${folder}`).catch(() => {});
     }
-  });
+  };
+  await failingAsCommand(Run.during({}, work));
 }

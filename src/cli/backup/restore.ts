@@ -1,5 +1,5 @@
 import { dirname } from "node:path";
-import { Failure, messageOf, pick, quote, sh, sortedBy } from "../../base";
+import { Failure, messageOf, quote, sh, sortedBy } from "../../base";
 import { RESTORE } from "../../files/places";
 import { membershipOf } from "../../host/membership";
 import { writeRecord } from "../../host/records";
@@ -29,6 +29,7 @@ import type { LocatedSpec } from "../../spec/file/cluster-file";
 import { projectFileIn } from "../../spec/file/project-file";
 import type { Connection } from "../../ssh/connection";
 import { failedOnHost, type Host } from "../../ssh/host";
+import { failingAsCommand } from "../interruptible";
 import { loadWithLogins } from "../logins";
 import { pulumiUp } from "../pulumi";
 import { note, print, steps } from "../terminal";
@@ -156,7 +157,8 @@ async function prepare(spec: LocatedSpec, flags: RestoreFlags, command: string, 
     const undo = back && `To undo this restore, run: ${back}`;
     if (undo) note(undo);
     const source = ["--from", flags.from, ...(flags.identity ? ["--identity", flags.identity] : [])];
-    await resetAll(plan, { again: `${command} ${source.map(quote).join(" ")} --yes`, undo: back }, run);
+    const without = `${flags.up ? "" : " --no-up"}${flags.snapshot ? "" : " --no-snapshot"}`;
+    await resetAll(plan, { again: `${command} ${source.map(quote).join(" ")}${without} --yes`, undo: back }, run);
     return { host, contents, undo };
   } catch (error) {
     await connection.attempt(sh`rm -rf ${DRAFT}`).catch(() => {});
@@ -181,8 +183,8 @@ export async function restore(file: string, given: Omit<RestoreFlags, "cwd"> & {
   const flags = { ...given, cwd, up: given.up && projectFileIn(cwd) !== undefined };
   const place = [file === "cluster.yaml" ? [] : file, stack ? ["--stack", stack] : [], given.cwd ? ["--cwd", cwd] : []];
   const command = ["airlock", "restore", ...place.flat()].map(quote).join(" ");
-  const options = pick(optionsIn(process.env), "forgotten");
-  const prepared = await Run.during(options, (run) => prepare(spec, flags, command, run));
+  const options = { command: "airlock restore", forgotten: optionsIn(process.env).forgotten };
+  const prepared = await failingAsCommand(Run.during(options, (run) => prepare(spec, flags, command, run)));
   const { contents, undo } = prepared;
   if (!flags.up) return print("The backup is in place. Run pulumi up to build the cluster from it.");
   if (!(await pulumiUp(flags)))

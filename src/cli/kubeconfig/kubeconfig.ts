@@ -6,7 +6,7 @@ import { diskFailure } from "../../bundle/whole-file";
 import { CLUSTER_CA } from "../../files/places";
 import { readStamp } from "../../host/stamp";
 import { Api } from "../../kube/kubectl-api";
-import { endpointIn, siteOf } from "../../preflight/site";
+import { controlPlaneHosts, endpointIn } from "../../preflight/site";
 import { renderKubeconfig } from "../../render/kubeconfig";
 import { Run } from "../../run/run";
 import { joinedIn, type SurveyedHost, surveyAll } from "../../run/surveys";
@@ -55,7 +55,7 @@ function writePrivate(out: string, text: string): void {
 }
 
 async function findControlPlane(spec: ClusterSpec, run: Run): Promise<SurveyedHost> {
-  const hosts = siteOf(spec, () => []).hosts.flatMap(({ role, host }) => (role === "control-plane" ? host : []));
+  const hosts = controlPlaneHosts(spec);
   const { seen, unseen } = await surveyAll(hosts, run.firstObserver().survey);
   const members = joinedIn({ seen }).filter(({ survey }) => readStamp(survey, "member")?.cluster === spec.name);
   const { connection } = await Api.find(members.map(({ host }) => run.connect(host))).catch((error: unknown) => {

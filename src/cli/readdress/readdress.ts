@@ -203,8 +203,7 @@ export async function readdress(file: string, { cwd = dirname(file), ...given }:
   const spec = loadWithLogins(file, flags);
   const state = readStack(flags);
   const during = <T>(work: (task: Omit<Task, keyof Plan>) => Promise<T>): Promise<T> =>
-    Run.during({}, (run) => {
-      run.stack = "airlock readdress";
+    Run.during({ command: "airlock readdress" }, (run) => {
       const stopped = new Failure("stopped", undefined, AGAIN);
       return interruptible(run.halted, stopped, (progress) =>
         work({ spec, run, progress: { ...progress, startTimeout: spec.startTimeout } }),

@@ -37,7 +37,6 @@ function secondsIn(timeout: string): number {
 /** With the nodes on the roster, this run asks first for the same host's lock as a `pulumi up` does. */
 function announce(run: Run, machines: Machine[]): void {
   const hosts = machines.flatMap(({ host, role }) => (role ? host : []));
-  run.stack = "airlock reboot";
   for (const host of hosts) run.roster.announceHost(host);
   run.roster.announce({ hostRole: "runtime", machines: hosts.map(({ name, address }) => ({ name, address })) });
 }
@@ -137,7 +136,7 @@ export async function reboot(names: string[], flags: Flags): Promise<void> {
   const spec = loadWithLogins(flags.file);
   const all = machinesOf(spec);
   const chosen = chooseMachines(all, names, flags.file);
-  await Run.during({ withoutApi: true }, (run) =>
+  await Run.during({ command: "airlock reboot", withoutApi: true }, (run) =>
     interruptible(run.halted, STOPPED, async (progress) => {
       announce(run, all);
       const shells = new Map<Host, Rebootable>();

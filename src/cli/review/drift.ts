@@ -61,7 +61,7 @@ export async function drift(flags: DriftFlags): Promise<void> {
   const coloured = !out && !NO_COLOR && (process.stdout.isTTY || Number(FORCE_COLOR) > 0);
   const text = `${report && format !== "prometheus" ? FOR_STACK[format](report, coloured) : FOR_FLEET[format](fleet, coloured)}\n`;
   // The collector may read its file at any moment.
-  if (out) await (format === "prometheus" ? writeWhole(expandPath(out), text) : writeFile(out, text));
+  if (out) await (format === "prometheus" ? writeWhole : writeFile)(expandPath(out), text);
   else process.stdout.write(text);
   const warned = flags.failOn === "warning" && fleet.sites.some(isWarned);
   process.exitCode = { unknown: 1, drift: 2, clean: warned ? 2 : 0 }[fleet.result];

@@ -26,23 +26,24 @@ export const hardwareChecks: HostChecks = {
   cpu: hostCheck({
     probes: { cpus: probe("cpus", sh`nproc`, Number) },
     verdict: ({ seen: { role }, cpus }) => [
-      cpus < LEAST[role].cpus && [`it has ${cpus} CPU`, `give a ${role} ${LEAST[role].cpus} or more CPUs`],
+      cpus > 0 && cpus < LEAST[role].cpus && [`it has ${cpus} CPU`, `give a ${role} ${LEAST[role].cpus} or more CPUs`],
     ],
   }),
   memory: hostCheck({
     probes: { bytes: probe("memory", sh`read -r _ line _ < /proc/meminfo; echo "$line"`, (kib) => Number(kib) * 1024) },
     verdict: ({ seen: { role }, bytes }) => [
-      bytes < LEAST[role].memory && [
-        `it has ${formatBytes(bytes)} of memory`,
-        `give a ${role} ${formatBytes(LEAST[role].memory)}`,
-      ],
+      bytes > 0 &&
+        bytes < LEAST[role].memory && [
+          `it has ${formatBytes(bytes)} of memory`,
+          `give a ${role} ${formatBytes(LEAST[role].memory)}`,
+        ],
     ],
   }),
   disk: hostCheck({
     probes: {
       free: probe("disk", sh`stat -f -c '%a %S' /var/lib`, (text) => {
         const [blocks = 0, blockSize = 0] = wordsIn(text).map(Number);
-        return blocks * blockSize;
+        return blockSize > 0 ? blocks * blockSize : Number.POSITIVE_INFINITY;
       }),
     },
     verdict: ({ free }) => [

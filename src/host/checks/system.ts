@@ -86,7 +86,7 @@ export const systemChecks: HostChecks = {
       const modules = systemOf(seen.survey)?.modules.replaceAll("KERNEL", kernel) ?? "the kernel's other modules";
       if (!isNode(seen)) return [];
       return [
-        major * 1000 + minor < 4018 && [`its kernel is ${kernel}`, "use 4.18 or later"],
+        major > 0 && major * 1000 + minor < 4018 && [`its kernel is ${kernel}`, "use 4.18 or later"],
         lackingModules.length > 0 &&
           !willInstall(/^(kernel|linux)-/, seen) && [
             `its kernel lacks the modules ${lackingModules.join(", ")}`,

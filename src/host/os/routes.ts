@@ -1,6 +1,7 @@
 import { rangesOf } from "../../base";
 import { differs, type Finding, type Target } from "../../drift";
-import { firewallRules, IPV6_SYSCTLS, NETWORK_UNIT, POD_ROUTES_UNIT } from "../../render/network";
+import { firewallRules, NETWORK_UNIT, POD_ROUTES_UNIT } from "../../render/network";
+import { IPV6_SYSCTLS } from "../../spec/names";
 import type { ClusterOptions } from "../../spec/schema/cluster";
 import type { Survey } from "../survey/survey";
 

@@ -10,14 +10,7 @@ import { SERVING_REQUESTS } from "../../kube/signing-requests";
 import { EXTERNAL_ETCD_FOLDER } from "../../render/control-plane";
 import { FIREWALLD } from "../../render/firewall";
 import { KUBEADM_FOLDER, PATCHES } from "../../render/kubeadm";
-import {
-  CNI_CONFIG,
-  IPV6_SYSCTLS,
-  NETWORK_FOLDER,
-  NETWORK_UNIT,
-  NODE_SCRIPT,
-  POD_ROUTES_UNIT,
-} from "../../render/network";
+import { CNI_CONFIG, NETWORK_FOLDER, NETWORK_UNIT, NODE_SCRIPT, POD_ROUTES_UNIT } from "../../render/network";
 import { REGISTRY_FOLDER, REGISTRY_UNITS } from "../../render/registry";
 import { MODULES_FILE, SYSCTLS } from "../../render/runtime";
 import { TIMER_FOLDER, TIMER_UNITS } from "../../render/timers";
@@ -26,7 +19,7 @@ import { CONTAINERD_CONFIG } from "../../runtime/containerd/config";
 import type { RuntimeDriver } from "../../runtime/driver";
 import { DAEMONS, DRIVERS, mainUnitOf, RUNTIME_KINDS, RUNTIME_UNITS, RUNTIMES } from "../../runtime/drivers";
 import { RUNTIME_FOLDER } from "../../runtime/unit-files";
-import { OTHER_PLUGINS } from "../../spec/names";
+import { IPV6_SYSCTLS, OTHER_PLUGINS } from "../../spec/names";
 import { CHECK_PROBES } from "../checks/all";
 import { diskState } from "../os/disks";
 import { permissions } from "../os/permissions";

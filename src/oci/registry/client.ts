@@ -1,5 +1,5 @@
 import { Readable } from "node:stream";
-import { basicCredentials, catching, Failure, type Login, memo, sha256 } from "../../base";
+import { basicCredentials, catching, Failure, isTree, jsonIn, type Login, memo, sha256 } from "../../base";
 import {
   type Blob,
   type Descriptor,
@@ -213,11 +213,18 @@ export class Repository implements Source {
 
   async tags(): Promise<string[]> {
     const tags: string[] = [];
+    const what = `the tags of ${this.describe()}`;
     let page: string | undefined = "tags/list";
-    for (let count = 0; page && count < MAX_TAG_PAGES; count++) {
+    for (let count = 0; page; count++) {
+      if (count === MAX_TAG_PAGES)
+        throw new Failure(`cannot read ${what}`, `the list has more than ${MAX_TAG_PAGES} pages`);
       const response = await this.ask(page, {}, [200, 404]);
-      const text = (await readSmall(bodyOf(response), `the tags of ${this.describe()}`)).toString();
-      if (response.statusCode === 200) tags.push(...((JSON.parse(text) as { tags?: string[] }).tags ?? []));
+      const list = jsonIn((await readSmall(bodyOf(response), what)).toString());
+      if (response.statusCode === 200) {
+        if (!isTree(list))
+          throw new Failure(`cannot read ${what}`, "the answer is not JSON", "check any proxy on the way");
+        tags.push(...((list.tags ?? []) as string[]));
+      }
       page = nextPage(response);
     }
     return tags;

@@ -181,7 +181,8 @@ export const workloads: ResourceType<WorkloadInputs, NoOutputs, World> = {
     notices: noticeUnserved(inputs, world),
   }),
 
-  async converge(inputs, world, step) {
+  async converge(inputs, world, given) {
+    const step = { ...given, startTimeout: given.run.roster.startTimeoutOf(inputs.cluster) };
     await Promise.all(
       world.seen.map(async (each) => {
         await repairOn(inputs, world, each, step);

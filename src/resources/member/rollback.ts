@@ -72,7 +72,7 @@ async function rollBack(failure: Failure, step: MemberTask): Promise<Failure> {
       restored = await takeSurvey(connection);
     }
     const own = inputs.node.role === "worker" ? [] : [ownApiProbe(connection), ...podProbes(inputs, restored)];
-    const probes = [...kubeletProbes(restored, step, true), ...own];
+    const probes = [...kubeletProbes(restored, step), ...own];
     const api = await awaitHealthy(connection, turnOf(inputs, step).controlPlanes, probes, step);
     await uncordon(api, inputs.node.name);
     await connection.run("clear the copy of its files", DROP_CHECKPOINT);

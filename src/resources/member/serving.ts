@@ -15,7 +15,6 @@ import {
 } from "../../kubeadm/certs/serving";
 import { describeRefusal } from "../../kubeadm/certs/serving-requests";
 import { awaitHealthy, PermanentFailure } from "../../kubeadm/health/probes";
-import { isControlPlaneSettings } from "../../render/cluster-settings";
 import { type MemberInputs, type MemberTask, memberProbe, turnOf } from "./inputs";
 
 // Nothing in Kubernetes approves a kubelet's request for a serving certificate, so the node's own resource does.
@@ -140,22 +139,11 @@ function servingProbe(clock: Clock, step: MemberTask): Probe {
   };
 }
 
-/**
- * Waits for the node and its kubelet. While signed certificates are being turned on or off, one API server may
- * already or still insist on them. Its complaint about a kubelet's certificate then shows that the kubelet answers.
- */
-export function kubeletProbes(clock: Clock, step: MemberTask, isRollback: boolean = false): Probe[] {
-  const { settings } = step.inputs;
-  const mayComplain =
-    isRollback ||
-    (isControlPlaneSettings(settings) && !("kubelet-certificate-authority" in settings.components.apiServer.extraArgs));
-  const member = memberProbe(step.inputs);
-  const lenient: Probe = async (api) => {
-    const said = await member(api);
-    return /^the kubelet of \S+ does not answer: .*x509: /.test(said ?? "") ? undefined : said;
-  };
-  return [servingProbe(clock, step), mayComplain ? lenient : member];
-}
+/** Waits for the node and its kubelet. */
+export const kubeletProbes = (clock: Clock, step: MemberTask): Probe[] => [
+  servingProbe(clock, step),
+  memberProbe(step.inputs),
+];
 
 /** For a kubelet that serves a good certificate, and has asked for the next. It restarts nothing. */
 async function approveRenewal(api: KubeClient, kubelet: KubeletServing, clock: Clock, step: MemberTask): Promise<void> {

@@ -39,7 +39,7 @@ export async function inTurn(
     const seconds = run.roster.maintenanceOf(cluster)?.drainTimeout ?? DRAIN_SECONDS;
     const needsDrain = unheld(findings).some(({ disturbs }) => disturbs === "drain");
     const drained = needsDrain && (await drainIfPossible(turn, seconds, step));
-    step.status("repairing the runtime");
+    step.status("applying the change");
     await repair({ ...turn, wasReady });
     // A kubelet that was not running may lack files that only its member resource restores.
     const hadKubelet = survey.units.get(KUBELET)?.state === "active";

@@ -1,4 +1,4 @@
-import { contains, familyOf, fieldOf, hasUnknown, ifKnown, isRegistryHost, isUnknown } from "../../base";
+import { contains, familyOf, fieldOf, hasUnknown, ifKnown, isRegistryHost, isUnknown, omit } from "../../base";
 import { checkExceptions, checkProfile, checkProfileInPatch } from "../cis";
 import { type MirrorMachine, mirrorMachines } from "../mirror-machines";
 import { type Placed, type Problem, under } from "../problems";
@@ -14,6 +14,7 @@ import {
   type SshOptions,
 } from "../schema/cluster";
 import { type Parsed, parse } from "../schema/parse";
+import { mergeSsh } from "../schema/ssh";
 import { checkAccess, checkAccessVersion } from "./access";
 import { checkAdmission, checkFlags } from "./flags";
 import { checkEndpoint, checkNetwork, checkOutside } from "./network";
@@ -70,7 +71,9 @@ function checkMirrorMachine(
       );
     }),
     ...rule(["container"], [host, shared], () => {
-      const login = { ...(!host.ssh?.privateKeyFile && shared), ...host.ssh };
+      // A key file of its own may have no passphrase, and then OpenSSH needs neither of these.
+      const inherited = host.ssh?.privateKeyFile ? omit(shared ?? {}, "passphrase", "hostKey") : shared;
+      const login = mergeSsh(inherited, host.ssh);
       const { privateKey, password, passphrase, hostKey, jump = [] } = login;
       const isOurOwn = privateKey || password || passphrase || hostKey || jump.some((hop) => typeof hop !== "string");
       return (

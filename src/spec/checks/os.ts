@@ -4,7 +4,7 @@ import { bindUnitPath, UNITS } from "../../files/managed";
 import * as at from "../../files/places";
 import { DRIVERS, RUNTIME_UNITS } from "../../runtime/drivers";
 import { mirrorMachines } from "../mirror-machines";
-import { IPV6_SYSCTLS, NODE_SYSCTLS, OTHER_PLUGINS, STATIC_PODS, USUAL_PLUGINS } from "../names";
+import { NODE_SYSCTLS, OTHER_PLUGINS, REQUIRED_IPV6_SYSCTLS, STATIC_PODS, USUAL_PLUGINS } from "../names";
 import { type Problem, under } from "../problems";
 import type { ClusterSpec } from "../schema/cluster";
 import { type DataDisksSpec, FOLDERS } from "../schema/disks";
@@ -97,7 +97,7 @@ export function checkOs(os: OsSpec | undefined, role: "node" | "mirror" = "node"
           os.files.some(({ path }) => path === "/etc/hosts") &&
           "os.files writes /etc/hosts too; remove one of the two",
       ),
-      ...(role === "node" ? checkSysctls(os, { ...NODE_SYSCTLS, ...(hasIpv6 && IPV6_SYSCTLS) }) : []),
+      ...(role === "node" ? checkSysctls(os, { ...NODE_SYSCTLS, ...(hasIpv6 && REQUIRED_IPV6_SYSCTLS) }) : []),
       ...names.flatMap((name) =>
         rule(["hostsEntries", name], [], () => {
           if (/^[\d.]+$/.test(name)) return "write the name first and then its address, as in ntp.site: 10.20.0.2";

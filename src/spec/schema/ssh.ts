@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { omit } from "../../base";
 import * as v from "./values";
 
 const loginFields = {
@@ -83,3 +84,12 @@ export const sshHostSchema = z.strictObject({
   /** SSH settings for this machine. They override the shared `ssh` settings, key by key. */
   ssh: sshSchema.optional(),
 });
+
+type Options = z.output<typeof sshSchema>;
+
+const KEY_SOURCES = ["privateKey", "privateKeyFile", "agent", "password"] as const;
+
+/** A machine's own settings win key by key, except that its own key replaces every shared way to log in. */
+export function mergeSsh(shared: Options = {}, own: Options = {}): Options {
+  return { ...(KEY_SOURCES.some((key) => own[key] !== undefined) ? omit(shared, ...KEY_SOURCES) : shared), ...own };
+}

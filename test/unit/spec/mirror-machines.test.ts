@@ -1,5 +1,8 @@
 import { parse as parseToml } from "smol-toml";
 import { expect, test } from "vitest";
+import { parseReference } from "../../../src/base";
+import { targetOf } from "../../../src/images/targets";
+import { mirrorHost, mirrorUrl } from "../../../src/render/registry";
 import { generationId } from "../../../src/render/runtime";
 import { RUNTIMES } from "../../../src/runtime/drivers";
 import { parseCluster } from "../../../src/spec/checks/cluster";
@@ -51,4 +54,26 @@ test("CRI-O gets each machine as a source, with its CA and login", () => {
   });
   expect(Object.keys(JSON.parse(logins.text).auths)).toEqual(["192.0.2.5:5000", "192.0.2.6:5000"]);
   expect(cas.map(({ path }) => path.split("/").at(-2))).toEqual(["192.0.2.5:5000", "192.0.2.6:5000"]);
+});
+
+test.each([
+  [{ port: 443, tls: true }, "192.0.2.5"],
+  [{ port: 80, tls: false }, "192.0.2.5"],
+  [{ port: 80, tls: true }, "192.0.2.5:80"],
+])("a mirror with %j is looked for in pods by the host in its images' names", (settings, host) => {
+  const url = mirrorUrl(a.address, settings.port, settings.tls);
+  expect([mirrorHost({ ...a, ...settings }), targetOf(parseReference("nginx:1"), {}, url).host]).toEqual([host, host]);
+});
+
+test.each([
+  [{ jump: [{ host: "192.0.2.1" }] }, { privateKeyFile: "own" }, 1],
+  [{ password: "shared" }, { agent: "/run/agent" }, 0],
+  [{ privateKeyFile: "shared", passphrase: "shared" }, { privateKeyFile: "own" }, 0],
+])("a mirror in Docker with the shared login %j and its own %j has %i problems", (shared, ssh, count) => {
+  const { problems } = parseCluster({
+    ...smallCluster,
+    ssh: shared,
+    mirror: { host: { ...a, ssh }, container: { image: "registry:3.0.0" } },
+  });
+  expect(problems.map(({ message }) => message)).toEqual(Array(count).fill(expect.stringContaining("with OpenSSH")));
 });

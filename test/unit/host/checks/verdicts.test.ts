@@ -89,3 +89,11 @@ test("on a node that serves, cgroup v1 refuses the upgrade to 1.35, and is a war
   expect(refusals("1.34.3")).toEqual(['cp1: the host check "cgroups" failed']);
   expect(refusals("1.35.0")).toEqual([]);
 });
+
+test.each(["cpus", "memory", "disk", "kernel"])("a probe of %s that gave no answer is no problem", (name) => {
+  expect(problems({ [name]: "" })).toEqual([]);
+});
+
+test("a full disk is an answer", () => {
+  expect(problems({ disk: "0 4096" })).toEqual(only(/^disk: \/var\/lib has 0 B free/));
+});

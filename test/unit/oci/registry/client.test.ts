@@ -30,3 +30,11 @@ test("no referrers, no referrers API, and no permission are told apart", async (
   expect(await referrersFrom([200, { "content-type": "text/html" }])).toBeUndefined();
   await expect(referrersFrom([403, {}])).rejects.toThrow("was refused");
 });
+
+test.each([
+  ["<html>Blocked</html>", {}, /not JSON/],
+  ['{"tags":["a"]}', { link: '<tags/list>; rel="next"' }, /more than 1000 pages/],
+])("a list of tags that is not whole is refused: %s", async (body, headers, message) => {
+  const url = await serve((_, reply) => reply.writeHead(200, headers).end(body));
+  await expect(new Registry(url, {}).repository("a").tags()).rejects.toThrow(message);
+});

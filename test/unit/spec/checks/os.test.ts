@@ -9,6 +9,7 @@ import { parseCluster } from "../../../../src/spec/checks/cluster";
 import { pathFault } from "../../../../src/spec/checks/os";
 import { loadClusterFile } from "../../../../src/spec/file/cluster-file";
 import { checkOsFiles, mergeOs, readOs } from "../../../../src/spec/file/os";
+import { IPV6_SYSCTLS } from "../../../../src/spec/names";
 import { formatPath } from "../../../../src/spec/problems";
 import { osSchema } from "../../../../src/spec/schema/os";
 import { must } from "../../../lab/command";
@@ -216,4 +217,11 @@ test("a file that is missing, too large or no CA is named by its place", async (
     clusterFile(stringify({ ...smallCluster, os: { trustedCaFiles: ["./web.pem"] } }), folder),
   );
   expect([code, stderr]).toEqual([1, expect.stringContaining("os.trustedCaFiles[0]")]);
+});
+
+test.each(Object.keys(IPV6_SYSCTLS))("a cluster with IPv6 may not turn off %s, which Airlock sets", (key) => {
+  const node = (name: string, last: number) => [{ name, address: `fd00::${last}` }];
+  const network = { podCidr: "fd10::/56", serviceCidr: "fd11::/112" };
+  const cluster = { controlPlanes: node("cp1", 11), workers: node("w1", 21), network };
+  expect(problemsIn({ ...cluster, os: { sysctls: { [key]: 0 } } })).toEqual([expect.stringContaining("needs it at 1")]);
 });
