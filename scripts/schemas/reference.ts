@@ -45,7 +45,7 @@ const link = (name: string, suffix: string = ""): string => `[\`${name}${suffix}
 function typeOf(shape: Shape): string {
   const code = (each: Shape): string => {
     if (each.kind === "table" || each.kind === "component") return `{${each.name}}`;
-    if (each.kind === "union") return each.options.map(code).join(" | ");
+    if (each.kind === "union") return [...new Set(each.options.map(code))].join(" | ");
     if ("items" in each) {
       const items = code(each.items);
       if (each.kind === "map") return `map<string, ${items}>`;

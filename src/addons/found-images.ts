@@ -14,11 +14,11 @@ import {
 import { formatPath, type Path } from "../spec/problems";
 import type { AddonSource } from "../spec/schema/addon";
 import type { ChartOutput } from "./chart";
-import { valueAtPath } from "./differences";
 import { referenceIfAny } from "./image-names";
 import { mapImages, mapWords } from "./image-places";
 import { type Sighting, searchImages } from "./image-search";
 import { type AddonObject, isApplied, nameOf } from "./objects";
+import { valueAtPath } from "./paths";
 import { referenceIn } from "./policy";
 import { WORKLOADS } from "./stages";
 import { documentsIfAny } from "./yaml";

@@ -1,9 +1,9 @@
 import type { X509Certificate } from "node:crypto";
 import { certificateIn, groupBy, isTree, isUnknown, PEM_CERTIFICATE, requireFormat, type Tree, valueAt } from "../base";
 import { formatPath, type Path } from "../spec/problems";
-import { withValueAt } from "./differences";
 import { BCRYPT, decoded, partsIn, partsOf, pemIn, piecesOf } from "./generated-text";
 import { type AddonObject, identityOf, keyOf } from "./objects";
+import { withValueAt } from "./paths";
 
 // A chart may make up passwords and certificates each time it renders. Two renderings show where, and the add-on then
 // keeps the values that it was installed with.

@@ -8,7 +8,7 @@ import { WORKLOADS } from "./stages";
 
 type Listed = AddonSource & { after?: string[] };
 
-export const afterOf = ({ after = [] }: Listed): string[] => (isUnknown(after) ? [] : after);
+const afterOf = ({ after = [] }: Listed): string[] => (isUnknown(after) ? [] : after);
 
 /** A pod network cannot wait for an add-on whose pods wait for the network, unless the user says that it can. */
 function mayPrecede(earlier: Rendered, source: Listed, isPodNetwork: boolean): boolean {

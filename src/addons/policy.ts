@@ -1,7 +1,7 @@
 import { Failure, formatReference, isUnknown, messageOf, parseReference, type Reference, UNKNOWN } from "../base";
 import type { CoreImages, PlannedImage } from "../images/plan";
+import { nearMiss } from "../spec/near-miss";
 import type { ImagePolicy, PullPolicy } from "../spec/schema/cluster";
-import { nearMiss } from "../spec/schema/parse";
 import type { Rewrite } from "./image-places";
 
 /** The part of the image policy that is applied to deployed objects. */

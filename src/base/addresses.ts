@@ -103,3 +103,6 @@ export function endpointOf(endpoint: string | undefined, firstControlPlane: stri
   if (isAddress(text)) return hostPort(text, API_PORT);
   return /:\d+$/.test(text) ? text : `${text}:${API_PORT}`;
 }
+
+/** A URL's hostname keeps the brackets around an IPv6 address. */
+export const withoutBrackets = (hostname: string): string => hostname.replace(/^\[|\]$/g, "");

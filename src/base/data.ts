@@ -42,6 +42,9 @@ export function sha256(bytes: string | Uint8Array): string {
   return `sha256:${createHash("sha256").update(bytes).digest("hex")}`;
 }
 
+/** A digest without its `sha256:`. */
+export const hexOf = (digest: string): string => digest.replace("sha256:", "");
+
 /** Orders by code unit, so that the result is the same under every locale. */
 export function sortedBy<T>(items: Iterable<T>, key: (item: T) => string): T[] {
   return [...items].sort((a, b) => (key(a) < key(b) ? -1 : Number(key(a) > key(b))));

@@ -1,6 +1,7 @@
 import { minorOf } from "./versions";
 
-// What this release supports, and all that differs between the minor versions of Kubernetes. docs/reference/supported.md shows it.
+// What this release supports, and how the minor versions of Kubernetes differ. docs/reference/supported.md shows it.
+// Their images are in images/versions.ts, and the APIs that they serve in addons/apis.ts.
 
 export interface Traits {
   /** The oldest and the newest minor of etcd 3 that starts with the flags which kubeadm gives it. */

@@ -1,5 +1,5 @@
 import ipaddr from "ipaddr.js";
-import { isAddress } from "./addresses";
+import { isAddress, withoutBrackets } from "./addresses";
 
 /** As in Go, an IPv4 address that is written as IPv6 is that IPv4 address. */
 function addressIn(text: string): ipaddr.IPv4 | ipaddr.IPv6 | undefined {
@@ -24,7 +24,7 @@ function matches(entry: string, host: string, port: string): boolean {
 
 /** Whether a `NO_PROXY` list names a URL's host, by the rules of Go, and so of Docker, Helm and containerd. */
 export function isInNoProxy(url: URL, list: string): boolean {
-  const host = url.hostname.replace(/^\[|\]$/g, "");
+  const host = withoutBrackets(url.hostname);
   const port = url.port || (url.protocol === "https:" ? "443" : "80");
   const entries = list.split(",").map((entry) => entry.trim().toLowerCase());
   return entries.some((entry) => entry === "*" || matches(entry, host, port));

@@ -27,9 +27,9 @@ export function matchesPattern(pattern: string, text: string): boolean {
 
 const NAMES_SHOWN = 20;
 
-export function listed(names: string[]): string {
-  const more = names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : "";
-  return names.slice(0, NAMES_SHOWN).join(", ") + more;
+export function listed(names: string[], most: number = NAMES_SHOWN): string {
+  const more = names.length > most ? ` and ${names.length - most} more` : "";
+  return names.slice(0, most).join(", ") + more;
 }
 
 const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB"];

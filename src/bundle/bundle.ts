@@ -19,7 +19,7 @@ export const LAUNCHER_FILE = "run";
 export const SIDE_FILES = [LOCK_FILE, SIGNATURE_FILE, INVENTORY_FILE, LAUNCHER_FILE];
 export const partsListOf = (tar: string): string => `${tar}.parts.json`;
 
-const MAX_SIDE_BYTES = 16 * 2 ** 20;
+export const MAX_SIDE_BYTES = 16 * 2 ** 20;
 const COPY_AGAIN = "copy the bundle again, or create it again with `airlock bundle create`";
 
 /** A bundle of any kind: full, a delta, or one that is being made. */

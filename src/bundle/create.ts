@@ -1,12 +1,12 @@
 import { formatReference, inScratchFolder, orUndefined, parseReference, pathExists, repositoryOf } from "../base";
 import { problemsOf, warningsOf } from "../images/compatibility";
+import { describeDownload } from "../images/downloads";
 import { formatLock, type Lock, parseLock } from "../images/lock";
-import { describePackage } from "../images/packages";
 import { etcdVersionOf, isOnTheWay, refuseEtcdStep, refuseStep, staleOverrides } from "../images/upgrade-path";
 import type { Meter } from "../oci/meter";
 import { Http } from "../oci/registry/http";
-import type { LocatedSpec } from "../spec/file/cluster-file";
 import { SpecFailure } from "../spec/problems";
+import type { LocatedSpec } from "../spec/schema/cluster";
 import { KIND_NAMES } from "./attachments";
 import { Bundle } from "./bundle";
 import { contentsOf } from "./contents";
@@ -38,7 +38,7 @@ function digestsIn(lock?: Lock): Map<string, string> {
     ...(lock?.images ?? []).flatMap(({ source, attachments = [] }) =>
       attachments.map((each) => [`the ${KIND_NAMES[each.kind]} ${each.digest} of ${source}`, each.digest] as const),
     ),
-    ...(lock?.binaries ?? []).map((each) => [describePackage(each), each.digest] as const),
+    ...(lock?.binaries ?? []).map((each) => [describeDownload(each), each.digest] as const),
     ...(lock?.files ?? []).map(({ kind, name, digest }) => [`the ${kind} ${name}`, digest] as const),
   ]);
 }

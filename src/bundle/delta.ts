@@ -3,7 +3,7 @@ import { payloadOf } from "../images/lock";
 import { blobsOf, manifestTree } from "../oci/content";
 import type { Meter } from "../oci/meter";
 import { carriedBy } from "./attachments";
-import { BASE_ANNOTATION, Bundle, LOCK_FILE, openBundle } from "./bundle";
+import { BASE_ANNOTATION, Bundle, LOCK_FILE, MAX_SIDE_BYTES, openBundle } from "./bundle";
 import { blobsIn } from "./contents";
 import type { SignedLock } from "./lock-file";
 import { bundleIndex, Store } from "./store";
@@ -12,7 +12,7 @@ import { verifyBundle } from "./verify";
 /** Writes a bundle without the layers, binaries and files that the bundle of an earlier lock has. Gives its size. */
 export async function createDelta(bundle: Bundle, since: SignedLock, out: string, meter: Meter): Promise<number> {
   const there = await Bundle.open(out).catch(() => undefined);
-  if (there && !there.base && (await there.read(LOCK_FILE, 2 ** 24)))
+  if (there && !there.base && (await there.read(LOCK_FILE, MAX_SIDE_BYTES)))
     throw new Failure(
       `cannot write the delta to ${out}`,
       "a full bundle is already there",

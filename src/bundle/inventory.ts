@@ -1,7 +1,7 @@
-import { parseReference, repositoryOf } from "../base";
+import { hexOf, parseReference, repositoryOf } from "../base";
 import type { Lock } from "../images/lock";
 
-const hashes = (digest: string): object[] => [{ alg: "SHA-256", content: digest.slice(7) }];
+const hashes = (digest: string): object[] => [{ alg: "SHA-256", content: hexOf(digest) }];
 const properties = (values: Record<string, string>): object[] =>
   Object.entries(values).map(([name, value]) => ({ name: `airlock:${name}`, value }));
 

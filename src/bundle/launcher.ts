@@ -1,5 +1,5 @@
 import { posix } from "node:path";
-import { lines, type Script, sh } from "../base";
+import { hexOf, lines, type Script, sh } from "../base";
 import type { LockedFile } from "../images/lock";
 import { LOCK_FILE, SIGNATURE_FILE } from "./bundle";
 
@@ -45,7 +45,7 @@ place() {
 
 /** The script at the top of a bundle that sets up the operator's machine from it, and runs a command there. */
 export function renderLauncher(inputs: LauncherInputs): string {
-  const hex = ({ digest }: LockedFile): string => digest.slice(7);
+  const hex = ({ digest }: LockedFile): string => hexOf(digest);
   const unpack = (file: LockedFile, folder: Script, strip: number): Script =>
     sh`unpack ${hex(file)} ${folder} ${strip}`;
   return `${

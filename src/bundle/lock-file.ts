@@ -1,11 +1,10 @@
 import { mkdir, rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import { expandPath, pathExists, readText } from "../base";
+import { architecturesOf } from "../images/downloads";
 import { type Lock, LockReader, type PinnedImage, parseLock, RELOCK } from "../images/lock";
-import { architecturesOf } from "../images/packages";
 import { planImages } from "../images/plan";
-import type { LocatedSpec } from "../spec/file/cluster-file";
-import type { ImagePolicy } from "../spec/schema/cluster";
+import type { ImagePolicy, LocatedSpec } from "../spec/schema/cluster";
 import { requireSignature } from "./signature";
 import { writeWhole } from "./whole-file";
 

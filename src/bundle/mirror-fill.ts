@@ -6,11 +6,11 @@ import { type BlobRepair, repairBlobs, repairDamaged } from "../oci/registry/rep
 import type { Bundle } from "./bundle";
 import { requireRunnable } from "./content-check";
 import {
-  type Held,
-  isHeld,
+  isInMirror,
   isListed,
+  type MirrorContents,
   type MirrorImage,
-  refuseHeld,
+  refuseUnlessInMirror,
   repositoryFor,
   surveyMirror,
 } from "./mirror-survey";
@@ -37,7 +37,7 @@ export async function checkAtMirror(client: Registry, images: MirrorImage[]): Pr
 
 interface Filling {
   /** The result of `surveyMirror`. */
-  held: Held;
+  held: MirrorContents;
   checker: BlobChecker;
   blobRepair: BlobRepair;
   publicKeyFile?: string;
@@ -64,10 +64,10 @@ export async function fillMirror(bundle: Bundle, images: MirrorImage[], filling:
     });
     await repairBlobs(damage, blobRepair);
     held = await surveyMirror(writer, wrong, false, checker);
-    wrong = wrong.filter((image) => !isHeld(image, held));
+    wrong = wrong.filter((image) => !isInMirror(image, held));
     // A tag that someone has moved meanwhile is not taken back.
     const lost = wrong.filter(({ target }) => round === ROUNDS || held.get(target)?.foreign);
     const fix = "the registry did not keep what was pushed; see its log, and whether someone else writes there";
-    failIfAny(lost.flatMap((image) => refuseHeld(image, images, held, fix)));
+    failIfAny(lost.flatMap((image) => refuseUnlessInMirror(image, images, held, fix)));
   }
 }

@@ -1,10 +1,10 @@
 import { type Failure, formatReference, inParallel, parseReference, refusing } from "../base";
 import type { PinnedImage } from "../images/lock";
-import type { KnownImage } from "../images/staging";
+import type { KnownImage } from "../images/preload";
 import { type Attachment, isAppendable, tagOf } from "../oci/attachments";
 import { AttachmentChecker } from "../oci/registry/attachment-check";
 import type { Registry, Repository } from "../oci/registry/client";
-import { type BlobChecker, type Condition, describeDamage, type Holding, together } from "../oci/registry/damage";
+import { type BlobChecker, describeDamage, type Integrity, type TagState, together } from "../oci/registry/damage";
 import type { Push } from "../oci/registry/push";
 import { removalAdvice } from "../oci/registry/repair";
 import { attachmentName } from "./attachments";
@@ -16,7 +16,7 @@ export type MirrorImage = Pick<PinnedImage, "role" | "source" | "target" | "dige
   Pick<Push, "keepsDigest" | "attachment">;
 
 /** By target. */
-export type Held = Map<string, Holding>;
+export type MirrorContents = Map<string, TagState>;
 
 function mirrorAttachmentsOf(plan: PinnedImage[]): MirrorImage[] {
   const placed = new Map<string, MirrorImage>();
@@ -61,8 +61,8 @@ export async function surveyMirror(
   images: MirrorImage[],
   asNode: boolean,
   checker: BlobChecker,
-): Promise<Held> {
-  const held: Held = new Map();
+): Promise<MirrorContents> {
+  const held: MirrorContents = new Map();
   const attachments = new AttachmentChecker(checker);
   await inParallel(images, CHECKS_AT_ONCE, async (image) => {
     const repository = repositoryFor(client, image);
@@ -71,7 +71,7 @@ export async function surveyMirror(
     const accepted = acceptedDigests(image);
     const digest = await repository.digestOf((asNode ? (pinned ?? tag) : tag) ?? image.digest, accepted);
     const foreign = digest !== undefined && !accepted.includes(digest);
-    const parts: Condition[] = [];
+    const parts: Integrity[] = [];
     if (digest && !foreign) {
       if (image.keepsDigest && digest !== image.sourceDigest)
         parts.push({ lacks: `the signed index ${image.sourceDigest}`, damage: [] });
@@ -88,18 +88,23 @@ export async function surveyMirror(
 }
 
 /** Whether the registry says that it has all of the right image. Some of that may be damaged. */
-export function isListed({ target }: MirrorImage, held: Held): boolean {
+export function isListed({ target }: MirrorImage, held: MirrorContents): boolean {
   const { digest, foreign, lacks } = held.get(target) ?? {};
   return digest !== undefined && !foreign && !lacks;
 }
 
-export function isHeld(image: MirrorImage, held: Held): boolean {
+export function isInMirror(image: MirrorImage, held: MirrorContents): boolean {
   return isListed(image, held) && held.get(image.target)?.damage.length === 0;
 }
 
 /** Says what is wrong with an image at the mirror. If its tag holds another planned image, that one is named. */
-export function refuseHeld(image: MirrorImage, all: MirrorImage[], held: Held, fix?: string): Failure[] {
-  if (isHeld(image, held)) return [];
+export function refuseUnlessInMirror(
+  image: MirrorImage,
+  all: MirrorImage[],
+  held: MirrorContents,
+  fix?: string,
+): Failure[] {
+  if (isInMirror(image, held)) return [];
   const { digest = "", foreign, lacks, damage = [] } = held.get(image.target) ?? {};
   if (damage.length > 0)
     return damage.flatMap((each) =>

@@ -1,5 +1,5 @@
-import { Failure, failIfAny, onFailure, sha256 } from "../base";
-import { type Lock, type LockedImage, refuseTwins } from "../images/lock";
+import { Failure, failIfAny, hexOf, onFailure, sha256 } from "../base";
+import { type Lock, type LockedImage, refuseIdenticalImages } from "../images/lock";
 import { totalSize } from "../oci/archive";
 import type { Blob } from "../oci/content";
 import { REF_NAME } from "../oci/layout";
@@ -60,7 +60,7 @@ async function refuseMismatches(bundle: Bundle, lock: Lock): Promise<Failure[]> 
     ...lock.binaries.flatMap(({ files }) => files),
     ...lock.files,
   ];
-  if (expected.some(({ digest }) => !listed.has(digest.slice(7))))
+  if (expected.some(({ digest }) => !listed.has(hexOf(digest))))
     failures.push(altered(`its ${INVENTORY_FILE} leaves something out`));
   return failures;
 }
@@ -78,7 +78,7 @@ function usersOf(digest: string, { images, binaries, files }: Lock): string[] {
 export async function verifyBundle(bundle: Bundle, meter: Meter, publicKeyFile?: string): Promise<Blob[]> {
   if (publicKeyFile) await requireSigned(bundle, publicKeyFile);
   const { lock } = await bundle.requireUncut().ownLock();
-  failIfAny([...refuseTwins(lock.images), ...(await refuseMismatches(bundle, lock))]);
+  failIfAny([...refuseIdenticalImages(lock.images), ...(await refuseMismatches(bundle, lock))]);
   const blobs = await carriedBlobs(bundle, lock);
   meter.expect(totalSize(blobs));
   const failures: Failure[] = [];

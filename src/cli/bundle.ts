@@ -1,7 +1,6 @@
-import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, relative } from "node:path";
-import { expandPath, Failure, failIfAny, formatBytes, quote } from "../base";
+import { expandPath, Failure, failIfAny, formatBytes, pathExists, quote } from "../base";
 import { KIND_NAMES } from "../bundle/attachments";
 import { Bundle, LOCK_FILE, openBundle } from "../bundle/bundle";
 import { createBundle } from "../bundle/create";
@@ -14,12 +13,12 @@ import { joinParts, splitBundle } from "../bundle/parts";
 import { readPublishers } from "../bundle/publishers";
 import { requireSigned, verifyBundle, verifyPublishers } from "../bundle/verify";
 import { writeWhole } from "../bundle/whole-file";
+import { describeDownload } from "../images/downloads";
 import type { Lock } from "../images/lock";
-import { describePackage } from "../images/packages";
 import { refuseIdleRules, refuseOlderLock } from "../images/signatures";
 import { totalSize } from "../oci/archive";
-import { type LocatedSpec, loadClusterFile } from "../spec/file/cluster-file";
-import type { SignaturePolicy } from "../spec/schema/cluster";
+import { loadClusterFile } from "../spec/file/cluster-file";
+import type { LocatedSpec, SignaturePolicy } from "../spec/schema/cluster";
 import type { LockFlags } from "./lock";
 import { note, print, progress, table } from "./terminal";
 
@@ -42,7 +41,7 @@ export async function create(file: string, flags: LockFlags & { check?: boolean 
   const spec = loadClusterFile(file);
   if (flags.check) return checkOnly(spec);
   const bytes = await createBundle(spec, file, { ...flags, note, meter: progress("downloading") });
-  const signature = existsSync(expandPath(`${spec.lock}.sig`)) ? " with its .sig" : "";
+  const signature = pathExists(`${spec.lock}.sig`) ? " with its .sig" : "";
   print(`Wrote ${spec.bundle} (${formatBytes(bytes)}) and ${spec.lock}${signature}. Carry both to the site.`);
 }
 
@@ -97,7 +96,7 @@ export async function inspect(path: string, { format }: { format: string }): Pro
         ["image", `${source} for ${platforms.map((each) => each.architecture).join(", ")}`, sourceDigest],
         ...attachments.map(({ kind, digest }) => [KIND_NAMES[kind], `of ${source}`, digest]),
       ]),
-      ...lock.binaries.map((each) => ["binary", describePackage(each), each.digest]),
+      ...lock.binaries.map((each) => ["binary", describeDownload(each), each.digest]),
       ...lock.files.map(({ kind, name, digest }) => [kind, name, digest]),
     ]),
   );

@@ -1,5 +1,4 @@
-import { existsSync } from "node:fs";
-import { expandPath, Secrets } from "../base";
+import { pathExists, Secrets } from "../base";
 import { fromLock } from "../bundle/lock-file";
 import { failureOf } from "../host/checks/all";
 import { siteOf } from "../preflight/site";
@@ -29,7 +28,7 @@ export async function doctor(file: string, { report }: { report?: string | true 
   const spec = loadWithLogins(file, {}, secrets);
   secrets.mark(spec, (text) => text);
   // This command also works before there is a lock.
-  const site = existsSync(expandPath(spec.lock))
+  const site = pathExists(spec.lock)
     ? fromLock(spec.lock, (lock) => siteOf(spec, (architecture) => lock.systemPackages(architecture), lock.sources))
     : siteOf(spec, () => []);
   await Run.during({ withoutApi: true }, async (run) => {

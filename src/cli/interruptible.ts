@@ -14,7 +14,7 @@ export const failingAsCommand = <T>(work: Promise<T>): Promise<T> =>
 const PATIENCE_MS = 10_000;
 
 /** Prints what a long wait is for, and stays silent about short ones. */
-export function patientStatus(): Progress["status"] {
+function patientStatus(): Progress["status"] {
   let [askedAt, shownAt, shown] = [0, 0, ""];
   return (text) => {
     const now = Date.now();

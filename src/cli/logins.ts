@@ -1,6 +1,7 @@
 import { dirname } from "node:path";
 import { Secrets } from "../base";
-import { type LocatedSpec, loadClusterFile } from "../spec/file/cluster-file";
+import { loadClusterFile } from "../spec/file/cluster-file";
+import type { LocatedSpec } from "../spec/schema/cluster";
 import { askPulumi, onStack } from "./pulumi";
 
 /** A spec for a command that logs in, with its secrets read. */

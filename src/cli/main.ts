@@ -133,7 +133,7 @@ function addReviewCommands(parent: AirlockCommand): void {
     .subcommand(
       "baseline",
       "Write what the stack wants to a file with no secret in it",
-      "airlock drift --baseline reviews a site from that file. Write it again after each pulumi up that changes the program.",
+      "airlock drift --baseline reviews a site from that file. Write it again after each pulumi up that changes the stack.",
     )
     .requiredOption("--out <file>", "the baseline to write")
     .option("--name <name>", "what reports call the site (default: the cluster's name)")
@@ -227,8 +227,8 @@ function addMaintenanceCommands(parent: AirlockCommand): void {
   parent
     .subcommand(
       "reboot",
-      "Drain, reboot and check nodes, one turn at a time",
-      "It stops at a node that does not come back healthy. Run it again to resume: no machine is rebooted twice.",
+      "Drain, reboot and check nodes, as a rolling reboot",
+      "It stops at a node that does not come back healthy. Run it again to resume where it stopped.",
     )
     .argument("[nodes...]", "the names of nodes, or mirror for the mirror's machine (default: every node)")
     .option("-f, --file <file>", "the cluster spec", "cluster.yaml")

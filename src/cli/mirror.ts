@@ -4,14 +4,21 @@ import { readAddons } from "../bundle/addons";
 import { openBundle } from "../bundle/bundle";
 import { lockedPlan, readLock } from "../bundle/lock-file";
 import { checkAtMirror, fillMirror } from "../bundle/mirror-fill";
-import { isHeld, type MirrorImage, mirrorImagesOf, refuseHeld, surveyMirror } from "../bundle/mirror-survey";
+import {
+  isInMirror,
+  type MirrorImage,
+  mirrorImagesOf,
+  refuseUnlessInMirror,
+  surveyMirror,
+} from "../bundle/mirror-survey";
 import { requireLockedSignatures } from "../bundle/publishers";
 import type { Registry } from "../oci/registry/client";
 import { BlobChecker } from "../oci/registry/damage";
 import { dockerLogin } from "../oci/registry/docker-login";
 import { optionsIn } from "../run/environment";
 import { type MirrorLogins, puller, pusher } from "../run/mirror-access";
-import { type LocatedSpec, loadClusterFile } from "../spec/file/cluster-file";
+import { loadClusterFile } from "../spec/file/cluster-file";
+import type { LocatedSpec } from "../spec/schema/cluster";
 import type { Connection } from "../ssh/connection";
 import { hostOf } from "../ssh/host";
 import { loadWithLogins } from "./logins";
@@ -88,7 +95,7 @@ export async function verify(file: string, flags: Flags): Promise<void> {
   const site = await siteOf(file);
   await withClient(site, puller, async (client) => {
     const held = await surveyMirror(client, site.images, true, checkerFor(flags));
-    failIfAny(site.images.flatMap((image) => refuseHeld(image, site.images, held)));
+    failIfAny(site.images.flatMap((image) => refuseUnlessInMirror(image, site.images, held)));
     await checkAtMirror(client, site.images);
   });
   print(`${site.url} has all ${counted(site.images)}.`);
@@ -103,10 +110,12 @@ export async function push(file: string, flags: Flags): Promise<void> {
   await withClient(site, pusher, async (client) => {
     const checker = checkerFor(flags);
     const held = await surveyMirror(client, images, false, checker);
-    const missing = images.filter((image) => !isHeld(image, held));
+    const missing = images.filter((image) => !isInMirror(image, held));
     const taken =
       flags.overwrite || spec.images.overwrite ? [] : missing.filter(({ target }) => held.get(target)?.foreign);
-    failIfAny(taken.flatMap((image) => refuseHeld(image, images, held, "delete that tag, or add --overwrite")));
+    failIfAny(
+      taken.flatMap((image) => refuseUnlessInMirror(image, images, held, "delete that tag, or add --overwrite")),
+    );
     if (missing.length > 0) {
       const source = await openBundle(spec.bundle);
       const blobRepair = { source, writer: client, reader: client, meter, mended: print };

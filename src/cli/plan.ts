@@ -1,7 +1,6 @@
-import { existsSync } from "node:fs";
 import { doubtsAbout, unlockedWarnings, withAddonImages } from "../addons/carried";
 import { locationOf, type Rendered } from "../addons/render";
-import { assignRanges, expandPath, groupBy, isUrl, MASK, printable, Secrets, sortedBy } from "../base";
+import { assignRanges, groupBy, isUrl, MASK, pathExists, printable, Secrets, sortedBy } from "../base";
 import { asRelocked, fallbackNotes, isInBundle, readAddons } from "../bundle/addons";
 import { lockIfAny } from "../bundle/lock-file";
 import { exemptingCluster } from "../components/internal/no-proxy";
@@ -9,11 +8,11 @@ import { clusterNode, clusterSettings, runtimeSettings, workerSettings } from ".
 import { isText, type ManagedFile } from "../files/managed";
 import { API_SERVER_FILES } from "../files/places";
 import { problemsOf, warningsOf } from "../images/compatibility";
+import { withLockedRuntimes } from "../images/downloads";
 import { containerdFor } from "../images/lock";
-import { withLockedRuntimes } from "../images/packages";
 import { coreImages, type PlannedImage, planImages } from "../images/plan";
 import { podNetworksIn, secondNetwork } from "../images/pod-networks";
-import { stagedNames } from "../images/staging";
+import { preloadedNames } from "../images/preload";
 import { redirectsOf } from "../images/targets";
 import { type Release, releaseOf } from "../images/versions";
 import { endpointIn } from "../preflight/site";
@@ -105,7 +104,7 @@ export function planCluster(given: ClusterSpec, locked?: Release, addons: Render
     files
       .filter(isText)
       .map(({ path, text }) => [path, path.startsWith(`${API_SERVER_FILES}/`) ? `${MASK}\n` : secrets.redact(text)]);
-  const pinned = stagedNames({ plan: images, pullPolicy: spec.images.pullPolicy, hasMirror: trust !== undefined });
+  const pinned = preloadedNames({ plan: images, pullPolicy: spec.images.pullPolicy, hasMirror: trust !== undefined });
   const filesOf = (own: RuntimeSpec): [string, string][] => {
     const wanted = {
       ...runtimeSettings(exemptingCluster(own, spec), kubernetesVersion),
@@ -176,7 +175,7 @@ function formatPlan({ images, nodes }: Plan): string {
 
 export async function plan(file: string, { json }: { json?: boolean }): Promise<void> {
   const spec = loadClusterFile(file);
-  const hasBundle = existsSync(expandPath(spec.bundle));
+  const hasBundle = pathExists(spec.bundle);
   const unseen = spec.addons.filter((each) => !hasBundle && isInBundle(each) && isUrl(locationOf(each)));
   for (const { name } of unseen) note(`The images of the add-on ${name} are not listed until a bundle holds it.`);
   const seen = spec.addons.filter((each) => !unseen.includes(each));

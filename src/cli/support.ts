@@ -4,7 +4,7 @@ import { expandPath, MASK, messageOf, type Script, type Secrets, sh, VERSION } f
 import { writeWhole } from "../bundle/whole-file";
 import { AS_STARTED } from "../files/on-start";
 import { ADMIN_KUBECONFIG, GENERATIONS, MANIFESTS, POD_KUBECONFIGS } from "../files/places";
-import { withoutSecrets } from "../files/settings";
+import { withoutSecrets } from "../files/redact";
 import type { SeenHost } from "../host/checks/site";
 import { readOsRecord } from "../host/os/settings/record";
 import { manifestPath } from "../host/survey/kubeadm-files";

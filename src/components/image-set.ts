@@ -8,7 +8,7 @@ import { fromLock } from "../bundle/lock-file";
 import { mirrorImagesOf } from "../bundle/mirror-survey";
 import type { PinnedImage } from "../images/lock";
 import { builtNames, type CoreImages, coreImages, type PlannedImage, planImages } from "../images/plan";
-import { isStaged, type NodeImage, nodeImages } from "../images/staging";
+import { isPreloaded, type NodeImage, nodeImages } from "../images/preload";
 import { redirectsOf } from "../images/targets";
 import type { Release } from "../images/versions";
 import type { WorkloadInputs } from "../resources/cluster/workloads";
@@ -17,12 +17,13 @@ import type { ImageCheckInputs } from "../resources/mirror/image-check";
 import type { MirrorImageInputs } from "../resources/mirror/images";
 import { TYPES } from "../resources/tokens";
 import type { RuntimeKind } from "../runtime/drivers";
+import { checkAddons } from "../spec/checks/addons";
 import { checkImages } from "../spec/checks/cluster";
 import { rule } from "../spec/checks/rule";
 import { checkKubernetesVersion } from "../spec/checks/versions";
 import { mirrorName, numbered } from "../spec/mirror-machines";
 import type { Problem } from "../spec/problems";
-import { type AddonSource, addonSchema, checkAddons } from "../spec/schema/addon";
+import { type AddonSource, addonSchema } from "../spec/schema/addon";
 import {
   type Architecture,
   artifactFields,
@@ -233,7 +234,7 @@ export function watchedImages({ plan, policy, mirror, bundle }: BuiltImages): {
     plan.map((image) => ({
       ...image,
       platforms: image.platforms.map(({ layers: _layers, ...platform }) => platform),
-      staged: isStaged(image, staging),
+      staged: isPreloaded(image, staging),
     })),
   );
   const route = mirror && {

@@ -4,8 +4,8 @@ import { spreadUnknown } from "../addons/render";
 import { isAddonObject } from "../addons/stages";
 import { Failure, isTree, isUnknown, mapValues, type Tree, UNKNOWN } from "../base";
 import type { PlannedImage } from "../images/plan";
-import { secrets, stepsOf } from "./internal/component";
-import { forPulumi } from "./internal/errors";
+import { secrets, whenDeployed } from "./internal/component";
+import { asPulumiError } from "./internal/errors";
 import * as pulumi from "./internal/sdk";
 import { after, settle } from "./internal/settle";
 
@@ -61,7 +61,7 @@ function graft(original: unknown, was: unknown, is: unknown): unknown {
 export function imagesFrom(given: Promise<ImageSupply | undefined>): Images {
   const supply = given.then((each) => each ?? UNKNOWN_SUPPLY);
   const plainly = (error: unknown): never => {
-    throw forPulumi(error, (text) => secrets.redact(text));
+    throw asPulumiError(error, (text) => secrets.redact(text));
   };
 
   async function ref(image: pulumi.Input<string>): Promise<pulumi.Output<string>> {
@@ -86,7 +86,7 @@ export function imagesFrom(given: Promise<ImageSupply | undefined>): Images {
     const { rules, ready } = await supply;
     const is = spreadUnknown(mapImages(was, [], rewriter(rules, `${kind} ${name}`)));
     if (JSON.stringify(is) === JSON.stringify(was)) return undefined;
-    await stepsOf(ready);
+    await whenDeployed(ready);
     return { props: graft(props, was, is) as Tree, opts };
   }
 

@@ -13,12 +13,12 @@ import {
   whenKnown,
 } from "../base";
 import { needsOf, podNetworksIn } from "../images/pod-networks";
-import { type NodeImage, onNode } from "../images/staging";
+import { type NodeImage, onNode } from "../images/preload";
 import { etcdVersionOf } from "../images/upgrade-path";
 import { nodeOptionsOf } from "../preflight/node-options";
 import { siteOptions, volumesOf } from "../preflight/site";
 import { type ClusterNode, type ClusterSettings, type Role, withKubelet } from "../render/cluster-settings";
-import { keyFingerprint } from "../render/control-plane";
+import { encryptionKeyId } from "../render/control-plane";
 import type { ClusterInputs, ClusterOutputs, UpgradeInputs } from "../resources/cluster/inputs";
 import type { EncryptionInputs } from "../resources/cluster/secret-encryption";
 import type { ServiceInputs } from "../resources/cluster/services";
@@ -27,6 +27,7 @@ import type { WorkloadInputs } from "../resources/cluster/workloads";
 import type { MemberInputs } from "../resources/member/inputs";
 import type { PoolLoginInputs, PoolLoginOutputs } from "../resources/pool/pool-login";
 import { TYPES } from "../resources/tokens";
+import type { MaintenanceOptions } from "../run/options";
 import { checkAccessVersion } from "../spec/checks/access";
 import { checkClusterOptions, checkDistinct, placed } from "../spec/checks/cluster";
 import { checkAdmission } from "../spec/checks/flags";
@@ -43,11 +44,13 @@ import type { Host } from "../ssh/host";
 import type { DeployAccess, PoolAccess } from "./access";
 import { type BuiltImages, supplyOf, watchedImages } from "./image-set";
 import { ClusterBase } from "./internal/cluster-base";
-import { secrets, stepsOf } from "./internal/component";
+import type { Child } from "./internal/component";
+import { secrets, whenDeployed } from "./internal/component";
 import type { DeployTarget } from "./internal/deployable";
 import { readExternalEtcd } from "./internal/external-etcd";
 import { hostCheckInputs } from "./internal/host-checks";
 import { maskingFor } from "./internal/masking-key";
+import type { BuiltRuntime } from "./internal/members";
 import {
   type ClusterContext,
   checkPrepared,
@@ -138,6 +141,67 @@ function completed(stated: Spec): Spec {
   return { ...spec, apiServer: readIssuers(spec.apiServer) };
 }
 
+type Cluster = Child<ClusterOutputs>;
+
+/** What the cluster's resources share. */
+interface Plan {
+  spec: Spec;
+  prepared: BuiltRuntime;
+  /** Every machine, by name. */
+  machines: ClusterContext["machines"];
+  /** The control planes, and their machines. */
+  nodes: ClusterNode[];
+  own: PreparedMachine[];
+  care: MaintenanceOptions;
+  driftOptions: Pick<PreparedMachine, "strict" | "drift">;
+  access: Plan["driftOptions"] & { controlPlanes: Host[] };
+  supplies: { bundle: string; login?: NonNullable<BuiltImages["mirror"]>["pull"] };
+  hasMirror: boolean;
+}
+
+function planOf(spec: Spec, prepared: BuiltRuntime): Plan {
+  const { bundle, mirror } = prepared.images;
+  const machines = new Map(prepared.machines.map((machine) => [machine.host.name, machine]));
+  const nodes = sortedBy(spec.nodes, ({ name }) => name).map((node) =>
+    clusterNode(node, nodeMachine(machines, node.name), "control-plane"),
+  );
+  const own = nodes.map(({ name }) => machineOf(machines, name));
+  const { upgrade, drainTimeout, discardVolumesOn } = spec;
+  const driftOptions = { strict: own.some(({ strict }) => strict), drift: (own[0] as PreparedMachine).drift };
+  return {
+    ...{ spec, prepared, machines, nodes, own, driftOptions },
+    care: { upgrade, drainTimeout, discardVolumesOn, renewWithinDays: fieldOf(spec.certificates, "renewWithinDays") },
+    access: { controlPlanes: own.map(({ host }) => host), ...driftOptions },
+    supplies: { bundle, login: mirror?.pull },
+    hasMirror: mirror !== undefined,
+  };
+}
+
+function settingsFor({ spec, prepared, nodes, own }: Plan): ClusterSettings {
+  const { kubernetesVersion, core, plan } = prepared.images;
+  const first = nodes[0]?.address ?? "";
+  const stated = spec.endpoint ?? spec.virtualAddress;
+  const endpoint = ifKnown(stated ?? first, () => endpointOf(stated, first));
+  const externalEtcd = ifKnown(spec.externalEtcd, () => spec.externalEtcd && readExternalEtcd(spec.externalEtcd));
+  const needs = ifKnown(plan, () => needsOf(podNetworksIn(plan).known));
+  return clusterSettings(
+    { name: spec.name, kubernetesVersion, endpoint, externalEtcd },
+    spec,
+    core,
+    own[0]?.waived ?? [],
+    needs,
+  );
+}
+
+const ownSettings = ({ nodes }: Spec, settings: ClusterSettings, name: string): ClusterSettings =>
+  withKubelet(settings, nodes.find((node) => node.name === name)?.kubelet);
+
+const imagesOf = ({ prepared, machines }: Plan, hosts: Host[], role: Role): Record<string, NodeImage[]> =>
+  Object.fromEntries(hosts.map(({ name }) => [name, roleImages({ ...prepared, machines }, { name, role })]));
+
+const siteOptionsOf = (spec: Spec): ReturnType<typeof siteOptions> =>
+  ifKnown([spec.network, spec.dns, spec.kubelet, spec.firewall], () => siteOptions(spec));
+
 /**
  * Creates a cluster with kubeadm on prepared machines: the control planes, kube-proxy, CoreDNS and the built-in pod
  * network.
@@ -184,16 +248,9 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
     const prepared = await preparedBy(spec.runtime);
     if (!prepared || !hasNames(spec.nodes) || hasUnknown([fieldOf(spec.network, "cni"), spec.allowPools]))
       return undefined;
-    const { kubernetesVersion, core, bundle, mirror } = prepared.images;
-    const machines = new Map(prepared.machines.map((machine) => [machine.host.name, machine]));
-    const nodes = sortedBy(spec.nodes, ({ name }) => name).map((node) =>
-      clusterNode(node, nodeMachine(machines, node.name), "control-plane"),
-    );
-    const own = nodes.map(({ name }) => machineOf(machines, name));
-    const controlPlanes = own.map(({ host }) => host);
-    const { upgrade, drainTimeout, discardVolumesOn } = spec;
-    const renewWithinDays = fieldOf(spec.certificates, "renewWithinDays");
-    const care = { upgrade, drainTimeout, discardVolumesOn, renewWithinDays };
+    const plan = planOf(spec, prepared);
+    const { machines, nodes, care, driftOptions, access } = plan;
+    const { controlPlanes } = access;
     await this.announce({
       care,
       startTimeout: spec.startTimeout,
@@ -203,23 +260,36 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
       machines: controlPlanes.map(rosterMachine),
     });
 
-    const first = nodes[0]?.address ?? "";
-    const stated = spec.endpoint ?? spec.virtualAddress;
-    const endpoint = ifKnown(stated ?? first, () => endpointOf(stated, first));
-    const externalEtcd = ifKnown(spec.externalEtcd, () => spec.externalEtcd && readExternalEtcd(spec.externalEtcd));
-    const settings = clusterSettings(
-      { name: spec.name, kubernetesVersion, endpoint, externalEtcd },
-      spec,
-      core,
-      own[0]?.waived ?? [],
-      ifKnown(prepared.images.plan, () => needsOf(podNetworksIn(prepared.images.plan).known)),
+    const settings = settingsFor(plan);
+    this.warn(plan, settings);
+    const made = this.declareCluster(plan, settings);
+    const { identity, kubeconfig, epoch } = made;
+    const reach = { identity, cluster: spec.name, access: { ...access, shared: spec.allowPools } };
+    const { ranges, routes } = this.bridge(spec.network, prepared, reach);
+    const context: ClusterContext = { identity, epoch, care, controlPlanes, machines, images: prepared.images, ranges };
+    const members = await this.declareNodes(plan, settings, made, context);
+    const services = this.declareServices(plan, settings, made, members);
+
+    const { kubernetesVersion, bundle, lock } = prepared.images;
+    return {
+      ...context,
+      settings,
+      kubeconfig,
+      target: {
+        ...{ name: spec.name, kubernetesVersion, identity, adminKubeconfig: kubeconfig, bundle, lock, ...driftOptions },
+        ...{ images: supplyOf(prepared.images), ready: [services, ...routes], owner: made },
+      },
+      poolAccess: spec.allowPools ? this.declarePoolLogin(plan, settings, made, members) : undefined,
+      ready: [...members, ...routes],
+      taken: new Set(nodes.map(({ name }) => name)),
+    };
+  }
+
+  private warn({ spec, prepared }: Plan, settings: ClusterSettings): void {
+    const { kubernetesVersion } = prepared.images;
+    const collecting = prepared.machines.filter(({ host }) =>
+      mayCollect(ownSettings(spec, settings, host.name).kubelet),
     );
-    const imagesOf = (some: Host[], role: Role): Record<string, NodeImage[]> =>
-      Object.fromEntries(some.map(({ name }) => [name, roleImages({ ...prepared, machines }, { name, role })]));
-    const images = imagesOf(controlPlanes, "control-plane");
-    const settingsOf = (name: string): ClusterSettings =>
-      withKubelet(settings, spec.nodes.find((node) => node.name === name)?.kubelet);
-    const unpinned = pinWarnings(prepared.machines.filter(({ host }) => mayCollect(settingsOf(host.name).kubelet)));
     const runtimes = prepared.machines.map(({ runtime }) => ({
       kind: fieldOf(runtime, "kind"),
       version: fieldOf(runtime, "version"),
@@ -227,12 +297,11 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
     const untested = hasUnknown([kubernetesVersion, runtimes]) ? [] : unsupported(kubernetesVersion, runtimes);
     // An OfflineCluster gives these itself, with the places of its own arguments.
     const doubts = this.owner?.checksHosts ? [] : settingWarnings(spec);
-    for (const text of [doubts, unpinned, untested].flat()) log.warn(text, this);
-    const hasMirror = mirror !== undefined;
-    const driftOptions = { strict: own.some(({ strict }) => strict), drift: (own[0] as PreparedMachine).drift };
-    const access = { controlPlanes, ...driftOptions };
-    const hosts = prepared.machines.map(({ host }) => host);
-    const options = ifKnown([spec.network, spec.dns, spec.kubelet, spec.firewall], () => siteOptions(spec));
+    for (const text of [doubts, pinWarnings(collecting), untested].flat()) log.warn(text, this);
+  }
+
+  private declareHostChecks({ spec, prepared, nodes, driftOptions }: Plan, endpoint: string): pulumi.Resource {
+    const options = siteOptionsOf(spec);
     const site = siteFor(
       ifKnown(options, () => ({
         ...options,
@@ -243,86 +312,108 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
       endpoint,
       nodes.map(({ name }) => name),
     );
-    const checks = this.owner?.checksHosts
-      ? []
-      : [this.child(TYPES.hostChecks, "host-checks", hostCheckInputs(site, driftOptions), [])];
-    const supplies = { bundle, login: mirror?.pull };
+    return this.child(TYPES.hostChecks, "host-checks", hostCheckInputs(site, driftOptions), []);
+  }
+
+  private declareCluster(plan: Plan, settings: ClusterSettings): Cluster {
+    const { spec, nodes, own, access, supplies, hasMirror } = plan;
+    const checks = this.owner?.checksHosts ? [] : [this.declareHostChecks(plan, settings.endpoint)];
     const particular = spec.nodes.flatMap(({ name, kubelet }) => (kubelet ? [[name, kubelet]] : []));
-    const kubelets = particular.length > 0 ? Object.fromEntries(particular) : undefined;
-    const masking = maskingFor(driftOptions.drift);
     const clusterAccess = {
       ...access,
       ...supplies,
-      ...masking,
-      renewWithinDays,
-      kubelets,
+      ...maskingFor(access.drift),
+      renewWithinDays: plan.care.renewWithinDays,
+      kubelets: particular.length > 0 ? Object.fromEntries(particular) : undefined,
       adopt: own.every(({ adopt }) => adopt),
     };
-    const made = this.child<ClusterInputs, ClusterOutputs>(
+    const images = imagesOf(plan, access.controlPlanes, "control-plane");
+    return this.child<ClusterInputs, ClusterOutputs>(
       TYPES.cluster,
       "cluster",
       { settings, controlPlanes: nodes, images, hasMirror, access: clusterAccess },
       ["identity", "kubeconfig", "epoch"],
       [...checks, ...own.map(({ resource }) => resource)],
     );
+  }
 
-    const { identity, kubeconfig, epoch } = made;
-    const context: ClusterContext = { identity, epoch, care, controlPlanes, machines, images: prepared.images };
-    const everyRuntime = prepared.machines.map(({ resource }) => resource);
-    const reach = { identity, cluster: spec.name, access: { ...access, shared: spec.allowPools } };
-    const { ranges, routes } = this.bridge(spec.network, prepared, reach);
-    context.ranges = ranges;
-
-    const inTurns = await this.inTurns(controlPlanes, fieldOf(driftOptions.drift, "live"));
-    const workers = hosts.filter((host) => !controlPlanes.includes(host));
-    const forUpgrade = {
-      ...{ cluster: spec.name, kubernetesVersion, identity, epoch },
-      etcdVersion: externalEtcd ? undefined : ifKnown(core, () => versionIn(etcdTagOf(prepared.images))),
+  private declareUpgrade(plan: Plan, settings: ClusterSettings, made: Cluster, inTurns: Host[]): pulumi.Resource {
+    const { spec, prepared, own, access, supplies, hasMirror } = plan;
+    const { kubernetesVersion, core } = prepared.images;
+    const workers = prepared.machines.map(({ host }) => host).filter((host) => !access.controlPlanes.includes(host));
+    const inputs = {
+      ...{ cluster: spec.name, kubernetesVersion, identity: made.identity, epoch: made.epoch },
+      etcdVersion: spec.externalEtcd ? undefined : ifKnown(core, () => versionIn(etcdTagOf(prepared.images))),
       access: {
         ...access,
         ...supplies,
         controlPlanes: inTurns,
-        upgrade,
+        upgrade: spec.upgrade,
         workers,
         hasMirror,
         ...{ startTimeout: spec.startTimeout, waivedPreflight: settings.ignorePreflightErrors },
         otherEtcds: Object.fromEntries(own.map((machine) => [machine.host.name, otherEtcds(prepared.images, machine)])),
-        images: { ...images, ...imagesOf(workers, "worker") },
+        images: { ...imagesOf(plan, access.controlPlanes, "control-plane"), ...imagesOf(plan, workers, "worker") },
       },
     };
-    const staged = stepsOf(everyRuntime).then(() => made);
-    const upgraded = this.child<UpgradeInputs>(TYPES.upgrade, "upgrade", forUpgrade, [], [staged]);
+    const staged = whenDeployed(prepared.machines.map(({ resource }) => resource)).then(() => made);
+    return this.child<UpgradeInputs>(TYPES.upgrade, "upgrade", inputs, [], [staged]);
+  }
+
+  /** The control planes change one after the other, once the checks of an upgrade have passed. */
+  private async declareNodes(
+    plan: Plan,
+    settings: ClusterSettings,
+    made: Cluster,
+    context: ClusterContext,
+  ): Promise<pulumi.Resource[]> {
+    const { spec, nodes, access } = plan;
+    const inTurns = await this.inTurns(access.controlPlanes, fieldOf(access.drift, "live"));
+    const upgraded = this.declareUpgrade(plan, settings, made, inTurns);
     const members: pulumi.Resource[] = [];
     for (const [index, { name }] of inTurns.entries()) {
       const node = nodes.find((each) => each.name === name) as ClusterNode;
-      const inputs = memberInputs(context, node, settingsOf(name), {
+      const inputs = memberInputs(context, node, ownSettings(spec, settings, name), {
         maxUnavailable: 1,
         retained: this.retained,
         after: inTurns[index - 1]?.name,
       });
-      const turn = stepsOf(members.slice(-1)).then(() => upgraded);
+      const turn = whenDeployed(members.slice(-1)).then(() => upgraded);
       members.push(this.child<MemberInputs>(TYPES.controlPlaneNode, node.name, inputs, [], [turn]));
     }
+    return members;
+  }
+
+  /** All that needs a running control plane. Returns the resource for kube-proxy and CoreDNS. */
+  private declareServices(
+    plan: Plan,
+    settings: ClusterSettings,
+    { identity, epoch }: Cluster,
+    members: pulumi.Resource[],
+  ): pulumi.Resource {
+    const { spec, prepared, nodes, own, access } = plan;
+    const hosts = prepared.machines.map(({ host }) => host);
+    const masking = maskingFor(access.drift);
     const listed = hosts.map(({ name, address }) => ({ name, address }));
     const forServices = {
       ...{ cluster: settings, dns: spec.dns, kubeProxy: spec.kubeProxy, identity, epoch },
       reviewedOn: masking.maskingKey && nodes.map(({ name, address }) => ifKnown(address, () => `${name} ${address}`)),
-      access: { ...access, ...masking, nodes: listed, discardVolumesOn },
+      access: { ...access, ...masking, nodes: listed, discardVolumesOn: spec.discardVolumesOn },
     };
-    const before = [...members, ...everyRuntime];
+    const before = [...members, ...prepared.machines.map(({ resource }) => resource)];
     const services = this.child<ServiceInputs>(TYPES.clusterServices, "services", forServices, [], before);
+
     const key = ifKnown(fieldOf(spec.apiServer, "encryptionKeys"), () =>
-      spec.apiServer.encryptionKeys
-        .slice(0, 1)
-        .map(({ name, secretKey }) => keyFingerprint(name, secretKey))
-        .join(),
+      spec.apiServer.encryptionKeys.slice(0, 1).map(encryptionKeyId).join(),
     );
-    const forCluster = { cluster: spec.name, identity, epoch, access };
-    if (key) this.child<EncryptionInputs>(TYPES.secretEncryption, "encryption", { ...forCluster, key }, [], members);
+    const forEncryption = { cluster: spec.name, identity, epoch, access, key };
+    if (key) this.child<EncryptionInputs>(TYPES.secretEncryption, "encryption", forEncryption, [], members);
+
     const watched = watchedImages(prepared.images);
     const workloadAccess = { ...access, ...watched.access, hosts };
     const forWorkloads = { cluster: spec.name, identity, images: watched.images, access: workloadAccess };
     this.child<WorkloadInputs>(TYPES.workloads, "workloads", forWorkloads, [], [services]);
+
     const timers = timersFor(spec, settings, prepared.ssh);
     if (timers) {
       const awaitsPackages = own.some(({ packages }) => packages.length > 0);
@@ -332,36 +423,31 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
       };
       this.child<TimerInputs>(TYPES.timers, "timers", forTimers, [], [services]);
     }
-    const { lock, policy, release, plan, rules } = prepared.images;
+    return services;
+  }
 
-    const outputs: (keyof PoolLoginOutputs)[] = ["poolToken", "ca"];
+  private declarePoolLogin(
+    { spec, prepared, care, access }: Plan,
+    settings: ClusterSettings,
+    { identity, epoch }: Cluster,
+    members: pulumi.Resource[],
+  ): Args<PoolAccess> {
     const approves = whenKnown(settings, (known) => signsKubelets(known) || undefined, UNKNOWN as never);
-    const login = spec.allowPools
-      ? this.child<PoolLoginInputs, PoolLoginOutputs>(
-          TYPES.poolLogin,
-          "pools",
-          { ...forCluster, approves },
-          outputs,
-          members,
-        )
-      : undefined;
-    const forWorkers = workerSettings(settings);
+    const inputs = { cluster: spec.name, identity, epoch, access, approves };
+    const login = this.child<PoolLoginInputs, PoolLoginOutputs>(
+      TYPES.poolLogin,
+      "pools",
+      inputs,
+      ["poolToken", "ca"],
+      members,
+    );
+    const { policy, release, plan, core, rules, mirror } = prepared.images;
+    const [forWorkers, options] = [workerSettings(settings), siteOptionsOf(spec)];
     return {
-      ...context,
-      settings,
-      kubeconfig,
-      target: {
-        ...{ name: spec.name, kubernetesVersion, identity, adminKubeconfig: kubeconfig, bundle, lock, ...driftOptions },
-        ...{ images: supplyOf(prepared.images), ready: [services, ...routes], owner: made },
-      },
-      poolAccess: login && {
-        ...{ sharedFormat: SHARED_FORMAT, identity, epoch, ca: login.ca, poolToken: login.poolToken, care },
-        ...{ settings: forWorkers, hidden: secrets.within(forWorkers), images: { policy, release, plan, core, rules } },
-        site: ifKnown(options, () => ({ ...options, virtualAddress: undefined })),
-        mirror: mirror && { url: mirror.url, ca: mirror.ca, pull: mirror.pull, replicas: pullReplicas(mirror) },
-      },
-      ready: [...members, ...routes],
-      taken: new Set(nodes.map(({ name }) => name)),
+      ...{ sharedFormat: SHARED_FORMAT, identity, epoch, ca: login.ca, poolToken: login.poolToken, care },
+      ...{ settings: forWorkers, hidden: secrets.within(forWorkers), images: { policy, release, plan, core, rules } },
+      site: ifKnown(options, () => ({ ...options, virtualAddress: undefined })),
+      mirror: mirror && { url: mirror.url, ca: mirror.ca, pull: mirror.pull, replicas: pullReplicas(mirror) },
     };
   }
 }

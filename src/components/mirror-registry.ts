@@ -2,7 +2,7 @@ import type * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { Failure, fieldOf, hasUnknown, ifKnown, isUnknown, type Login, readCa, UNKNOWN } from "../base";
 import { fromLock } from "../bundle/lock-file";
-import type { Program } from "../files/managed";
+import type { Binary } from "../files/managed";
 import { dockerLogin } from "../oci/registry/docker-login";
 import { containerName, mirrorUrl, mirrorUser, REGISTRY_STORAGE, REGISTRY_VOLUME } from "../render/registry";
 import type { CredentialInputs, CredentialOutputs } from "../resources/mirror/credentials";
@@ -13,7 +13,8 @@ import type { RegistryCheckInputs } from "../resources/mirror/registry-check";
 import type { RegistryImageInputs, RegistryImageOutputs } from "../resources/mirror/registry-image";
 import type { ReplicaCertificateInputs, ReplicaCertificateOutputs } from "../resources/mirror/replica-certificate";
 import { TYPES } from "../resources/tokens";
-import { checkCertificates, checkMirror } from "../spec/checks/cluster";
+import { checkCertificates } from "../spec/checks/cluster";
+import { checkMirror } from "../spec/checks/mirror";
 import { checkOs } from "../spec/checks/os";
 import { checkOsFiles, mergeOs, readOs } from "../spec/file/os";
 import { type MirrorMachine, mirrorMachines, numbered } from "../spec/mirror-machines";
@@ -82,7 +83,7 @@ export interface BuiltMirror {
 /** One machine of the mirror. `at` is its place in the list. */
 interface Placed extends Pick<MirrorMachine, "machine"> {
   host: Host;
-  programs: Program[];
+  programs: Binary[];
   at: number;
 }
 
@@ -293,7 +294,7 @@ export class MirrorRegistry extends Component<BuiltMirror> {
   }
 }
 
-function programsFor({ lock = "", version, container, publicKeyFile }: Spec, architecture: Architecture): Program[] {
+function programsFor({ lock = "", version, container, publicKeyFile }: Spec, architecture: Architecture): Binary[] {
   return ifKnown([lock, version, architecture, publicKeyFile], () =>
     container
       ? []

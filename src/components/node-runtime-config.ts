@@ -3,8 +3,8 @@ import { z } from "zod";
 import { fieldOf, fingerprint, ifKnown, isUnknown, memo, pick, sortedBy, UNKNOWN } from "../base";
 import { fromLock } from "../bundle/lock-file";
 import { DATA_KINDS } from "../files/places";
-import { crictlPackage, nodePackages, withContainerd } from "../images/packages";
-import { stagedNames } from "../images/staging";
+import { crictlDownload, nodeDownloads, withContainerd } from "../images/downloads";
+import { preloadedNames } from "../images/preload";
 import { redirectsOf } from "../images/targets";
 import { chosenPackages } from "../preflight/site";
 import type { DataDisks } from "../render/disks";
@@ -96,10 +96,10 @@ function artifactsFor(
   return ifKnown([lock, kubernetesVersion, versions, architecture], () =>
     fromLock(lock, (read) => {
       if (!isUnknown(plan)) read.pin(plan, [architecture]);
-      const programs = nodePackages(kubernetesVersion, runtime, architecture).flatMap((wanted) =>
+      const programs = nodeDownloads(kubernetesVersion, runtime, architecture).flatMap((wanted) =>
         read.programs(wanted),
       );
-      const crictl = read.programIfAny(crictlPackage(kubernetesVersion, architecture));
+      const crictl = read.programIfAny(crictlDownload(kubernetesVersion, architecture));
       return { programs, crictl, packages: read.systemPackages(architecture) };
     }),
   );
@@ -169,7 +169,7 @@ export class NodeRuntimeConfig extends Component<BuiltRuntime> {
       },
     };
     const pinned = ifKnown(plan, () =>
-      stagedNames({ plan, pullPolicy: images.policy.pullPolicy, hasMirror: mirror !== undefined }),
+      preloadedNames({ plan, pullPolicy: images.policy.pullPolicy, hasMirror: mirror !== undefined }),
     );
     const machines = listed.map((each) => {
       const { host, runtime: wanted, packages: patterns } = each;

@@ -5,14 +5,14 @@ import { fromLock, readLock } from "../bundle/lock-file";
 import { requireLockedSignatures } from "../bundle/publishers";
 import type { Site } from "../host/checks/site";
 import { problemsOf } from "../images/compatibility";
+import { architecturesOf, clusterDownloads, withLockedRuntimes } from "../images/downloads";
 import type { LockReader } from "../images/lock";
-import { architecturesOf, clusterPackages, withLockedRuntimes } from "../images/packages";
 import { planImages } from "../images/plan";
 import { opensMirrorFirewall, pullableOf, siteOf } from "../preflight/site";
 import { TYPES } from "../resources/tokens";
 import { checkCluster } from "../spec/checks/cluster";
 import { settingWarnings } from "../spec/checks/warnings";
-import { type LocatedSpec, withArtifacts } from "../spec/file/cluster-file";
+import { withArtifacts } from "../spec/file/cluster-file";
 import { checkIssuerFiles } from "../spec/file/issuers";
 import { checkClusterOsFiles } from "../spec/file/os";
 import { mirrorMachines } from "../spec/mirror-machines";
@@ -23,6 +23,7 @@ import {
   type ClusterSpec,
   clusterFields,
   clusterSchema,
+  type LocatedSpec,
   type Member,
 } from "../spec/schema/cluster";
 import type { DeployAccess, PoolAccess } from "./access";
@@ -54,7 +55,7 @@ interface Parts {
 /** Before any part is declared, so that a stale lock stops the run while no host has been touched. */
 function siteFromLock(spec: LocatedSpec, name: string): Site {
   const read = (lock: LockReader): Site => {
-    for (const wanted of clusterPackages(withLockedRuntimes(spec, lock.containerd))) lock.programs(wanted);
+    for (const wanted of clusterDownloads(withLockedRuntimes(spec, lock.containerd))) lock.programs(wanted);
     const release = lock.release(spec.kubernetesVersion);
     const problems = problemsOf(spec, release);
     if (problems.length > 0) throw new SpecFailure(name, problems);

@@ -1,6 +1,7 @@
-import { type LocatedSpec, loadClusterFile } from "../spec/file/cluster-file";
+import { loadClusterFile } from "../spec/file/cluster-file";
+import type { LocatedSpec } from "../spec/schema/cluster";
 import { secrets } from "./internal/component";
-import { forPulumi } from "./internal/errors";
+import { asPulumiError } from "./internal/errors";
 import { getConfig, getProject } from "./internal/sdk";
 
 /**
@@ -15,6 +16,6 @@ export function readClusterFile(file: string): LocatedSpec {
     const config = (key: string): string | undefined => getConfig(key.includes(":") ? key : `${getProject()}:${key}`);
     return loadClusterFile(file, { secrets, config });
   } catch (error) {
-    throw forPulumi(error, (text) => text);
+    throw asPulumiError(error, (text) => text);
   }
 }

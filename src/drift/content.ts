@@ -1,10 +1,12 @@
 import { isUtf8 } from "node:buffer";
 import { mapValues, sha256, type Tree, valueAt } from "../base";
 import { blend } from "../files/blend";
+import { type Difference, diffText, firstDifferentLine } from "../files/diff";
 import { CODECS } from "../files/formats";
 import { type FoundFile, parsed } from "../files/found";
-import { isText, jsonFile, type ManagedFile, type ProgramFile, type TextFile } from "../files/managed";
-import { type Difference, diffText, firstDifferentLine, HIDDEN, MISSING, settingsOf } from "../files/settings";
+import { type BinaryFile, isText, jsonFile, type ManagedFile, type TextFile } from "../files/managed";
+import { HIDDEN } from "../files/redact";
+import { MISSING, settingsOf } from "../files/settings";
 import type { Repair } from "./finding";
 
 const MAX_PER_FILE = 20;
@@ -80,7 +82,7 @@ function diffBytes(file: TextFile, found: FoundFile): FileDifference[] {
   return whole(`${line.setting}: ${shown}`, `${line.setting}: ${line.wanted}`);
 }
 
-function diffProgram(file: ProgramFile, { digest, changedOn }: FoundFile): FileDifference[] {
+function diffProgram(file: BinaryFile, { digest, changedOn }: FoundFile): FileDifference[] {
   if (digest === file.digest) return [];
   const found = digest ? `a different binary${changedOn ? `, last changed on ${changedOn}` : ""} (${digest})` : MISSING;
   return wholeFile(file.path, found, `the binary from the bundle (${file.digest})`, { write: file });

@@ -1,11 +1,12 @@
 import { posix } from "node:path";
 import { isTree, sortedBy, type Tree, valueAt } from "../base";
 import { blend, commentOut } from "../files/blend";
+import { difference } from "../files/diff";
 import { CODECS, type IniEntry, iniEntries } from "../files/formats";
 import { bytewise, type FoundFile, type FoundFiles, parsed } from "../files/found";
 import { type TextFile, textFile } from "../files/managed";
 import { UNIT_FOLDERS } from "../files/on-start";
-import { difference, flatten, type Settings, settingsOf, show } from "../files/settings";
+import { flatten, type Settings, settingsOf, show } from "../files/settings";
 import { importedBy, inVersion3 } from "../runtime/containerd/imports";
 import { type FileDifference, isForbidden, wholeFile } from "./content";
 

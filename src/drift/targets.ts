@@ -1,5 +1,5 @@
-import { KUBERNETES } from "../files/places";
-import { withoutLogins } from "../files/settings";
+import { KUBELET_DATA, KUBERNETES } from "../files/places";
+import { withoutLogins } from "../files/redact";
 import { KUBEADM_FOLDER } from "../render/kubeadm";
 import { DRIVERS } from "../runtime/drivers";
 import { RUNTIME_FOLDER } from "../runtime/unit-files";
@@ -33,7 +33,7 @@ interface InFile {
 
 function checkOfFile({ path }: InFile): Check {
   const isIn = (folders: string[]): boolean => folders.some((folder) => path.startsWith(`${folder}/`));
-  if (isIn([KUBERNETES, "/var/lib/kubelet", KUBEADM_FOLDER])) return "Control plane";
+  if (isIn([KUBERNETES, KUBELET_DATA, KUBEADM_FOLDER])) return "Control plane";
   // containerd may import a file from anywhere.
   return isIn([RUNTIME_FOLDER, ...DRIVERS.flatMap(({ folders }) => folders)]) || path.endsWith(".toml")
     ? "Runtime"

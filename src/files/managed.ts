@@ -40,13 +40,13 @@ export interface TextFile extends Placement {
 }
 
 /** A program at its place on a host. */
-export interface Program {
+export interface Binary {
   path: string;
   digest: string;
 }
 
-export type ProgramFile = Placement & Program;
-export type ManagedFile = TextFile | ProgramFile;
+export type BinaryFile = Placement & Binary;
+export type ManagedFile = TextFile | BinaryFile;
 
 /** What one resource wants on a host. */
 export interface HostConfig {
@@ -61,7 +61,6 @@ export interface HostConfig {
 
 type Options = Partial<Omit<TextFile, "path" | "format" | "text">>;
 
-export const UNITS = "/etc/systemd/system";
 export const NOTICE = "# Managed by Airlock. Edits show as drift in pulumi preview, and pulumi up reverts them.\n";
 
 export function isText(file: ManagedFile): file is TextFile {
@@ -103,30 +102,3 @@ export function yamlFile(path: string, documents: unknown[], options?: Options):
 export function jsonFile(path: string, data: unknown, options?: Options): TextFile {
   return { ...textFile(path, `${JSON.stringify(data, null, 2)}\n`, options), format: "json" };
 }
-
-export type UnitSections = Record<string, Record<string, string | string[]>>;
-
-/** Values are Airlock's own, never users' text. */
-export function unitFile(name: string, sections: UnitSections): TextFile {
-  const lines = Object.entries(sections).flatMap(([section, settings]) => [
-    `[${section}]`,
-    ...Object.entries(settings).flatMap(([key, values]) => [values].flat().map((value) => `${key}=${value}`)),
-  ]);
-  return linesFile(`${UNITS}/${name}`, lines, { restarts: [name], shared: true, dropIns: "systemd" });
-}
-
-/** A drop-in of Airlock's own. `name` is like `kubelet.service.d/90-airlock.conf`. */
-export function dropInFile(name: string, sections: UnitSections, restarts: string[] = []): TextFile {
-  return { ...unitFile(name, sections), restarts, dropIns: undefined, shared: false };
-}
-
-/** As `systemd-escape --path` gives it, for a path in ASCII. */
-export function mountUnit(path: string): string {
-  const escaped = path.slice(1).replace(/^\.|[^\w:./]/g, (character) => `\\x${Buffer.from(character).toString("hex")}`);
-  return `${escaped.replaceAll("/", "-")}.mount`;
-}
-
-export const bindUnitPath = (folder: string): string => `${UNITS}/${mountUnit(folder)}`;
-
-export const AFTER_NETWORK = { Wants: "network-online.target", After: "network-online.target" };
-export const AT_BOOT: UnitSections = { Install: { WantedBy: "multi-user.target" } };

@@ -1,5 +1,6 @@
 import { lines, Script, sh } from "../base";
-import { scriptFile, type TextFile, UNITS } from "./managed";
+import { scriptFile, type TextFile } from "./managed";
+import { UNITS } from "./units";
 
 // A file on disk may differ from what a running process has read. So each unit copies its files as it starts.
 

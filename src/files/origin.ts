@@ -1,6 +1,6 @@
 export const GITHUB = "https://github.com";
 
-/** Where programs are downloaded from. Its URLs have `{version}` and `{arch}` in them. */
+/** Where binaries are downloaded from. Its URLs have `{version}` and `{arch}` in them. */
 export interface Origin {
   url: string;
   /** Where upstream publishes the download's SHA-256, if it does. */

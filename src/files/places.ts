@@ -29,13 +29,13 @@ export const LAST_BACKUP_RECORD = `${GENERATED}/backup/record.json`;
 /** A backup that `airlock restore` has brought, from which the next `pulumi up` builds the cluster. */
 export const RESTORE = `${STATE}/restore`;
 export const READDRESS_RECORD = `${STATE}/readdress.json`;
+export const REBOOT_RECORD = `${STATE}/reboot.json`;
 /** What `os` has set, and the files that it has replaced. */
 export const OS = `${STATE}/os`;
 export const OS_RECORD = `${OS}/record.json`;
 /** What the survey looks at for it. */
 export const OS_WATCHED = `${OS}/watched`;
 /** Exists from the start of a change to it until the machine is known to be healthy. */
-export const REBOOT_RECORD = `${STATE}/reboot.json`;
 export const OS_UNDO = `${OS}/undo.sh`;
 /** The rules by which a host keeps secrets from the reviewer. They hold those secrets. */
 export const MASKS = `${STATE}/masks`;
@@ -81,3 +81,6 @@ export const KUBELET_KUBECONFIG = "/etc/kubernetes/kubelet.conf";
 /** In a name, a slash stands for a dot, as in that of the interface `eth0.100`. */
 export const sysctlPath = (name: string): string =>
   `/proc/sys/${name.replace(/[./]/g, (each) => (each === "." ? "/" : "."))}`;
+
+/** The CAs and keys that all control planes share, relative to `PKI`. */
+export const pkiFiles = (withEtcd: boolean): string[] => [...SHARED_PKI, ...(withEtcd ? ETCD_PKI : [])];

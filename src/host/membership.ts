@@ -5,6 +5,8 @@ import { readStamp } from "./stamp";
 import { hasGenerated } from "./survey/kubeadm-files";
 import type { Survey } from "./survey/survey";
 
+export const REJOIN = "remove the node with one pulumi up and add it with the next";
+
 /** `partial` is an init or a join of Airlock's own that did not finish. `remains` is Kubernetes data of unknown origin. */
 type Membership = "empty" | "partial" | "joined" | "remains";
 
@@ -33,7 +35,7 @@ export function refuseRenaming(node: { name: string; address: string }, survey: 
       refusing(
         `${node.name}: a node cannot change its ${what}`,
         `this machine is in the cluster ${stamp?.cluster} as ${found}, and the spec says ${wanted}`,
-        `put the ${what} back, ${what === "address" ? "run `airlock readdress`, " : ""}or remove the node with one pulumi up and add it with the next`,
+        `put the ${what} back, ${what === "address" ? "run `airlock readdress`, " : ""}or ${REJOIN}`,
       ),
     );
 }

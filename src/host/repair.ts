@@ -1,12 +1,13 @@
 import { Failure, lastLines, lines, type Script, sh } from "../base";
 import { type Finding, unheld } from "../drift";
-import { type HostConfig, isText, type ManagedFile, type TextFile, UNITS } from "../files/managed";
+import { type HostConfig, isText, type ManagedFile, type TextFile } from "../files/managed";
 import { AS_STARTED } from "../files/on-start";
 import { PENDING_RESTARTS, REPLACED } from "../files/places";
+import { UNITS } from "../files/units";
 import { RUNTIME_UNITS } from "../runtime/drivers";
 import type { Shell } from "../ssh/shell";
-import { DIGEST_FUNCTIONS } from "./programs/digests";
-import { installProgram, storeOf } from "./programs/store";
+import { DIGEST_FUNCTIONS } from "./binaries/digests";
+import { installBinary, storeOf } from "./binaries/store";
 import { placeFile, placeText } from "./records";
 import type { HostRole } from "./stamp";
 
@@ -67,7 +68,7 @@ export async function repairHost(connection: Shell, findings: Finding[], hostRol
       : lines(
           // A program of an earlier generation is in the store, and needs no second copy.
           sh`if [ -f ${file.path} ]; then sum=$(digest_of ${file.path}); [ -f ${storeOf(hostRole)}/"\${sum#*:}" ] || set_aside ${file.path}; fi`,
-          installProgram(hostRole, file),
+          installBinary(hostRole, file),
         );
 
   await connection.run(

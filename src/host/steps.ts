@@ -20,7 +20,7 @@ const STOPPED = 143;
 
 interface StepResult {
   code: number;
-  /** May hold secrets. Show only what `diagnose` picks from it. */
+  /** May hold secrets. Show only what `kubeadmFailure` picks from it. */
   log: string;
 }
 

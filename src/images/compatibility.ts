@@ -2,8 +2,8 @@ import { Failure } from "../base";
 import { checkRemovedFlags, unsupported } from "../spec/checks/versions";
 import type { Problem } from "../spec/problems";
 import type { ClusterSpec, ImagePolicy } from "../spec/schema/cluster";
+import { runtimesOf, runtimeVersion, withLockedRuntimes } from "./downloads";
 import { containerdFor, type Lock } from "./lock";
-import { runtimesOf, runtimeVersion, withLockedRuntimes } from "./packages";
 import { RESTORE_FIX, type Release, releaseOf } from "./versions";
 
 // The checks of versions that need the lock, which has the last word on etcd and containerd.

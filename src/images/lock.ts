@@ -1,13 +1,13 @@
 import { z } from "zod";
 import { DIGEST, Failure, failIfAny, messageOf, requireFormat, sortedBy, TAG, valueAt } from "../base";
-import type { Program } from "../files/managed";
+import type { Binary } from "../files/managed";
 import { FIRST_CONTAINERD, NEW_CONTAINERD } from "../runtime/containerd/driver";
 import { ARCHITECTURES, ATTACHMENT_KINDS, CORE_ROLES, PACKAGES } from "../spec/names";
 import { SpecFailure } from "../spec/problems";
 import type { Architecture } from "../spec/schema/cluster";
 import { parse } from "../spec/schema/parse";
 import { image } from "../spec/schema/values";
-import { describePackage, ORIGINS, type Package, programsOf } from "./packages";
+import { type BinaryDownload, binariesOf, describeDownload, ORIGINS } from "./downloads";
 import type { PlannedImage } from "./plan";
 import { type Release, releaseOf } from "./versions";
 
@@ -83,7 +83,7 @@ const lockSchema = z.strictObject({
 
 export type Lock = z.output<typeof lockSchema>;
 export type LockedImage = Lock["images"][number];
-export type LockedPackage = Lock["binaries"][number];
+export type LockedDownload = Lock["binaries"][number];
 export type LockedFile = Lock["files"][number];
 
 export type SystemPackage = Pick<LockedFile, "name" | "digest">;
@@ -119,13 +119,13 @@ export function formatLock({ images, binaries, files, ...rest }: Omit<Lock, "for
     ...rest,
     format: LOCK_FORMAT,
     images: sortedBy(images, ({ source }) => source),
-    binaries: sortedBy(binaries, describePackage),
+    binaries: sortedBy(binaries, describeDownload),
     files: sortedBy(files, ({ kind, name }) => `${kind} ${name}`),
   });
   return `${JSON.stringify(lock, null, 2)}\n`;
 }
 
-/** The layers, programs and files: all of a bundle but its small manifests. */
+/** The layers, binaries and files: all of a bundle but its small manifests. */
 export function payloadOf({ carriesImages, images, binaries, files }: Lock): string[] {
   return [
     ...(carriesImages ? images : []).flatMap(({ platforms }) => platforms.flatMap(({ layers }) => layers)),
@@ -134,7 +134,7 @@ export function payloadOf({ carriesImages, images, binaries, files }: Lock): str
 }
 
 /** Two core images with the same content point to a mistaken `docker tag` or the like. */
-export function refuseTwins(images: Pick<LockedImage, "role" | "source" | "platforms">[]): Failure[] {
+export function refuseIdenticalImages(images: Pick<LockedImage, "role" | "source" | "platforms">[]): Failure[] {
   const core = images.filter(({ role }) => role !== "extra");
   return core.flatMap((a, index) =>
     core.slice(index + 1).flatMap((b) => {
@@ -149,8 +149,8 @@ export function refuseTwins(images: Pick<LockedImage, "role" | "source" | "platf
   );
 }
 
-export function findPackage(lock: Lock | undefined, wanted: Package): LockedPackage | undefined {
-  return lock?.binaries.find((locked) => describePackage(locked) === describePackage(wanted));
+export function findDownload(lock: Lock | undefined, wanted: BinaryDownload): LockedDownload | undefined {
+  return lock?.binaries.find((locked) => describeDownload(locked) === describeDownload(wanted));
 }
 
 /** The containerd of nodes whose spec names no version. A cluster keeps what its lock has. */
@@ -194,24 +194,24 @@ export class LockReader {
       }
       return image ? [{ ...image, ...planned }] : [];
     });
-    failIfAny(refuseTwins(pinned));
+    failIfAny(refuseIdenticalImages(pinned));
     return pinned;
   }
 
   /** Paths come from Airlock's own table, so a lock cannot put a file anywhere else. */
-  programs(wanted: Package): Program[] {
+  programs(wanted: BinaryDownload): Binary[] {
     const { folder } = ORIGINS[wanted.name];
-    const files = findPackage(this.lock, wanted)?.files;
-    return programsOf(wanted).map((name) => {
+    const files = findDownload(this.lock, wanted)?.files;
+    return binariesOf(wanted).map((name) => {
       const file = files?.find((candidate) => candidate.name === name);
-      if (!file) this.missing.add(`${files ? `${name} of ` : ""}${describePackage(wanted)}`);
+      if (!file) this.missing.add(`${files ? `${name} of ` : ""}${describeDownload(wanted)}`);
       return { path: `${folder}/${name}`, digest: file?.digest ?? "" };
     });
   }
 
   /** The program of a download that a lock need not have. */
-  programIfAny(wanted: Package): Program | undefined {
-    return findPackage(this.lock, wanted) && this.programs(wanted)[0];
+  programIfAny(wanted: BinaryDownload): Binary | undefined {
+    return findDownload(this.lock, wanted) && this.programs(wanted)[0];
   }
 
   /** The `.deb` and `.rpm` files, less those whose names give another architecture. */

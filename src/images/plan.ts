@@ -1,5 +1,5 @@
 import { Failure, formatReference, ifKnown, parseReference, type Reference } from "../base";
-import { CORE_ROLES, STATIC_PODS } from "../spec/names";
+import { CORE_ROLES, isStaticPod } from "../spec/names";
 import type { CoreRole, ImagePolicy, PullPolicy } from "../spec/schema/cluster";
 import { targetOf } from "./targets";
 import type { Release } from "./versions";
@@ -45,7 +45,7 @@ function wantedCore(role: CoreRole, release: Release, policy: ImagePolicy): Want
   const { repository = policy.repository, tag = defaultTag(role, release), ...rest } = policy.overrides[role] ?? {};
   // kubeadm adds this extra folder for its default registry alone.
   const name = role === "coredns" && repository === DEFAULT_REPOSITORY ? "coredns/coredns" : role;
-  const nodes = STATIC_PODS.some((pod) => pod === role) ? "controlPlanes" : undefined;
+  const nodes = isStaticPod(role) ? "controlPlanes" : undefined;
   return { role, source: parseReference(`${repository}/${name}:${tag}`), nodes, ...rest };
 }
 

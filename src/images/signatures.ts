@@ -13,7 +13,7 @@ export function isUnder(prefixes: string[], source: string): boolean {
   return prefixes.some((prefix) => name.startsWith(atHub(`${prefix}/`)));
 }
 
-export const needsSignature = (policy: SignaturePolicy, source: string): boolean =>
+const needsSignature = (policy: SignaturePolicy, source: string): boolean =>
   policy.require.some(({ images }) => isUnder(images, source));
 
 export function carriesAttachments(policy: SignaturePolicy, source: string): boolean {

@@ -68,7 +68,7 @@ export function refuseEtcdStep(
   const step = minorOf(to) - minorOf(from);
   if (step < 0)
     return refusal(
-      "its data is in the newer form",
+      "an older minor version of etcd cannot read its data",
       "keep that version of etcd with images.overrides.etcd.tag, or go back with `airlock restore` from the snapshot that its upgrade left",
     );
   if (step > 1)

@@ -17,7 +17,7 @@ export const ownerOf = ({ metadata }: Pod): string | undefined => metadata.owner
 const ownerId = ({ metadata }: Pod): string | undefined => metadata.ownerReferences?.[0]?.uid;
 export const nameOfPod = ({ metadata }: Pod): string => `${metadata.namespace}/${metadata.name}`;
 /** Static pods and those of a DaemonSet belong to their node. */
-export const isBound = (pod: Pod): boolean => ["Node", "DaemonSet"].includes(ownerOf(pod) ?? "");
+export const isStaticOrDaemonSet = (pod: Pod): boolean => ["Node", "DaemonSet"].includes(ownerOf(pod) ?? "");
 
 export function podsOn(api: KubeClient, node: string): Promise<Pod[]> {
   return api.list(`/api/v1/pods?fieldSelector=spec.nodeName=${node},status.phase!=Succeeded,status.phase!=Failed`);
@@ -75,7 +75,7 @@ async function awaitSuccessor(api: KubeClient, pod: Pod, before: number, progres
  * drain is only starting now, and the replica on this node may be the only one that is ready.
  */
 export async function awaitReplicas(api: KubeClient, node: string, progress: Progress): Promise<void> {
-  const serving = (await podsOn(api, node)).filter((pod) => ownerOf(pod) && !isBound(pod) && isReady(pod));
+  const serving = (await podsOn(api, node)).filter((pod) => ownerOf(pod) && !isStaticOrDaemonSet(pod) && isReady(pod));
   const waiting = [...new Map(serving.map((pod) => [ownerId(pod), pod])).values()];
   const late = await waitUntilClear(progress, SUCCESSOR_SECONDS, async () => {
     for (let [pod] = waiting; pod; waiting.shift(), [pod] = waiting) {
@@ -119,7 +119,9 @@ export async function drain(
   progress.status(`draining ${node}`);
   const object = await api.get<NodeObject>(`node/${node}`);
   if (!object?.spec.unschedulable || cordonedFor(object)) await setCordon(api, node, purpose);
-  const leaving = (await podsOn(api, node)).filter((pod) => !isBound(pod) && (purpose === "removal" || ownerOf(pod)));
+  const leaving = (await podsOn(api, node)).filter(
+    (pod) => !isStaticOrDaemonSet(pod) && (purpose === "removal" || ownerOf(pod)),
+  );
   const byOwner = groupBy(leaving, (pod) => ownerId(pod) ?? pod.metadata.uid);
   const deadline = Date.now() + seconds * 1000;
   /** Refusals come first, since waiting longer would not help them. */

@@ -1,6 +1,6 @@
 import { type Failure, listed, refusing } from "../base";
 import type { KubeClient } from "./client";
-import { isBound, nameOfPod, ownerOf, podsOn } from "./drain";
+import { isStaticOrDaemonSet, nameOfPod, ownerOf, podsOn } from "./drain";
 import type { KubeObject, NodeObject, Pod } from "./objects";
 
 // What is lost with a node.
@@ -48,7 +48,7 @@ export function localDataOf(
   all: Pod[],
   volumes: PersistentVolume[],
 ): LocalData {
-  const pods = all.filter((pod) => !isBound(pod));
+  const pods = all.filter((pod) => !isStaticOrDaemonSet(pod));
   const claimOf = ({ spec: { claimRef } }: PersistentVolume): string | undefined =>
     claimRef && `${claimRef.namespace}/${claimRef.name}`;
   const claims = all.flatMap(({ metadata, spec }) =>

@@ -108,3 +108,6 @@ export function kubectl(address: string, seconds: number): Script {
   const server = `https://${hostPort(address, API_PORT)}`;
   return sh`kubectl --kubeconfig ${ADMIN_KUBECONFIG} --server ${server} --request-timeout ${`${seconds}s`} --cache-dir /dev/null/none --namespace kube-system`;
 }
+
+/** Several objects as one input of kubectl. */
+export const listJson = (items: object[]): string => JSON.stringify({ apiVersion: "v1", kind: "List", items });

@@ -2,7 +2,7 @@ import type { KubeClient } from "./client";
 import type { Condition, KubeObject } from "./objects";
 
 export const SERVING_SIGNER = "kubernetes.io/kubelet-serving";
-const REQUESTS = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
+export const REQUESTS = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
 /** The requests for kubelets' serving certificates. */
 export const SERVING_REQUESTS = `${REQUESTS}?fieldSelector=spec.signerName=${SERVING_SIGNER}`;
 

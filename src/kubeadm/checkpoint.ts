@@ -6,7 +6,7 @@ import { readGeneration } from "../host/runtime/generation";
 import { manifestPath } from "../host/survey/kubeadm-files";
 import { SERVING_CERTIFICATE } from "../host/survey/kubelet-serving";
 import type { Survey } from "../host/survey/survey";
-import { EXTERNAL_ETCD_FOLDER, keyFingerprint } from "../render/control-plane";
+import { EXTERNAL_ETCD_FOLDER, encryptionKeyId } from "../render/control-plane";
 import { INIT_CONFIG, JOIN_CONFIG, type KubeadmPart, PATCHES } from "../render/kubeadm";
 import type { Generation } from "../render/runtime";
 import { STATIC_PODS } from "../spec/names";
@@ -56,8 +56,7 @@ interface RollbackPlan {
 export const readCheckpoint = (survey: Survey): Checkpoint | undefined => readRecord<Checkpoint>(survey, RECORD);
 export const DROP_CHECKPOINT = sh`rm -f ${RECORD}; rm -rf ${at.CHECKPOINT}`;
 
-const fingerprintsOn = (survey: Survey): string[] =>
-  keysOn(survey).map(({ name, secretKey }) => keyFingerprint(name, secretKey));
+const fingerprintsOn = (survey: Survey): string[] => keysOn(survey).map(encryptionKeyId);
 
 export function checkpointOf(survey: Survey): Checkpoint {
   const versions = { etcd: versionOfPod(survey, "etcd"), "kube-apiserver": versionOfPod(survey, "kube-apiserver") };

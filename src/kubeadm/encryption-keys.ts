@@ -5,7 +5,7 @@ import { readRecord } from "../host/records";
 import { flagsOf, manifestOn } from "../host/survey/kubeadm-files";
 import type { Survey } from "../host/survey/survey";
 import type { ClusterSettings } from "../render/cluster-settings";
-import { configMark, ENCRYPTION, keyFingerprint } from "../render/control-plane";
+import { configMark, ENCRYPTION, encryptionKeyId } from "../render/control-plane";
 import type { ControlPlaneOptions } from "../spec/schema/cluster";
 
 // Which changes of the encryption keys are safe. This is decided from the machines and etcd, since state can be lost or stale.
@@ -58,7 +58,7 @@ export function hasOwnEncryption({ extraArgs }: ControlPlaneOptions["apiServer"]
 /** Names the key with which all Secrets were last found to be stored, or none while that may be changing. */
 export const KEY_RECORD = `${GENERATED}/secrets/record.json`;
 export const recordedKey = (survey: Survey): string | undefined => readRecord<{ key: string }>(survey, KEY_RECORD)?.key;
-export const idOfKey = (key?: EncryptionKey): string | undefined => key && keyFingerprint(key.name, key.secretKey);
+export const idOfKey = (key?: EncryptionKey): string | undefined => key && encryptionKeyId(key);
 
 export function keyChangeOn(node: string, settings: ClusterSettings, survey: Survey): KeyChange | undefined {
   const { apiServer } = settings.components;

@@ -1,6 +1,6 @@
 import { Failure, lastLines, sh } from "../base";
-import type { ProgramFile } from "../files/managed";
-import { storedPath } from "../host/programs/store";
+import type { BinaryFile } from "../files/managed";
+import { storedPath } from "../host/binaries/store";
 import { type ListedRole, listedTags } from "../images/versions";
 import type { Connection } from "../ssh/connection";
 
@@ -13,7 +13,7 @@ export interface GuessedTags {
 /** Asks the staged kubeadm, before anything is installed. */
 export async function confirmTags(
   connection: Connection,
-  kubeadm: ProgramFile,
+  kubeadm: BinaryFile,
   { version, tags }: GuessedTags,
 ): Promise<void> {
   const program = storedPath("runtime", kubeadm.digest);

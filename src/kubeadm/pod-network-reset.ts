@@ -6,7 +6,7 @@ import { CNI_FOLDER } from "../render/network";
 
 const LINKS =
   "^(cni0|flannel[.-].*|kube-(bridge|dummy-if|ipvs0)|vxlan(-v6)?\\.calico|(wireguard|wg-v6)\\.cali|cali[0-9a-f]{11}|cilium_.*|lxc(_health|[0-9a-f]{12}))$";
-const STATE = ["/run/flannel", "/run/calico", "/var/lib/calico", "/sys/fs/bpf/cilium"];
+const CNI_STATE = ["/run/flannel", "/run/calico", "/var/lib/calico", "/sys/fs/bpf/cilium"];
 
 /**
  * kubeadm leaves what a pod network has set up, and its routes would keep the machine from joining again. `folder` gets
@@ -28,6 +28,6 @@ ip address flush dev tunl0 2>/dev/null || true`,
       (name) =>
         sh`mkdir -p ${`${folder}/cni`}; [ ! -f ${`${CNI_FOLDER}/${name}`} ] || mv ${`${CNI_FOLDER}/${name}`} ${`${folder}/cni/`}`,
     ),
-    sh`rm -rf --one-file-system ${STATE} 2>/dev/null || true`,
+    sh`rm -rf --one-file-system ${CNI_STATE} 2>/dev/null || true`,
   );
 }

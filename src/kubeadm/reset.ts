@@ -1,6 +1,5 @@
 import { Failure, failIfAny, formatBytes, lines, type Progress, type Script, sh } from "../base";
 import { compareHost } from "../drift";
-import { UNITS } from "../files/managed";
 import {
   ATTEMPT,
   CHECKPOINT,
@@ -13,6 +12,7 @@ import {
   SET_ASIDE,
   STATE,
 } from "../files/places";
+import { UNITS } from "../files/units";
 import { bindRecorded } from "../host/disks/findings";
 import { refuseUnmounted } from "../host/disks/refusals";
 import { membershipOf } from "../host/membership";
@@ -41,10 +41,10 @@ import { ADDRESS_FILES, ADDRESS_FOLDER } from "../render/virtual-address";
 import { criSocket, unitsOf } from "../runtime/drivers";
 import { STATIC_PODS } from "../spec/names";
 import type { Shell } from "../ssh/shell";
-import { runKubeadm } from "./commands";
+import { runKubeadm } from "./commands/run";
 import { SPARE_BYTES } from "./etcd/snapshot";
 import { clearPodNetwork } from "./pod-network-reset";
-import { REMOVE_TIMERS } from "./timers/findings";
+import { REMOVE_TIMERS } from "./timers/install";
 
 const MEMBER = `${ETCD_DATA}/member`;
 

@@ -1,5 +1,6 @@
 import type { Tree } from "../base";
-import { type Difference, difference, diffSettings, flatten, settingsOf } from "../files/settings";
+import { type Difference, difference, diffSettings } from "../files/diff";
+import { flatten, settingsOf } from "../files/settings";
 import { flagsIn, flagsOfContainer } from "../host/survey/static-pods";
 import type { Container } from "../kube/objects";
 import { isControlPlaneSettings, type SharedSettings } from "../render/cluster-settings";

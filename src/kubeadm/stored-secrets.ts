@@ -1,10 +1,11 @@
 import type { Progress } from "../base";
+import { hasEtcd } from "../host/survey/kubeadm-files";
 import type { Survey } from "../host/survey/survey";
 import type { Api } from "../kube/kubectl-api";
+import { listJson } from "../kube/objects";
 import type { Shell } from "../ssh/shell";
 import type { EncryptionKey, StoredSecret } from "./encryption-keys";
-import { hasEtcd } from "./etcd/backup";
-import { askEtcd } from "./etcd/members";
+import { askEtcd } from "./etcd/etcdctl";
 import { inPrefix, prefixOn } from "./etcd/snapshot";
 
 /** A Secret may take 1 MiB, and a command's output 64. */
@@ -79,7 +80,7 @@ export async function rewriteSecrets(api: Api, names: string[], progress: Progre
       return { apiVersion: "v1", kind: "Secret", metadata: { namespace, name } };
     });
     const args = ["patch", "--namespace=", "--type=merge", "--patch={}", "-f", "-"];
-    const { code, stderr } = await api.attempt(args, JSON.stringify({ apiVersion: "v1", kind: "List", items }));
+    const { code, stderr } = await api.attempt(args, listJson(items));
     const said = code === 0 ? [] : stderr.trim().split("\n");
     refusals.push(...said.filter((line) => !line.includes("(NotFound)")));
   }

@@ -1,4 +1,4 @@
-import { fingerprint, PLACEHOLDER, sha256 } from "../base";
+import { fingerprint, hexOf, PLACEHOLDER, sha256 } from "../base";
 import type { Mask } from "./masker";
 import { ASSIGNMENTS, LOGIN, NAME, OTHER_SECRET, PASSWORD_HASH, PLAIN, PRIVATE_KEY } from "./patterns";
 
@@ -69,7 +69,7 @@ export const ruleOfPath = (path: string, isSecret: boolean): string =>
 export const WITHOUT_REMARKS = "^[[:blank:]]*(#.*)?$";
 const withoutRemarks = (text: string): string => text.replace(/(?<!\n)$/, "\n").replace(/^[ \t]*(#.*)?\n/gm, "");
 
-export const markedDigest = (bytes: string | Buffer): string => DIGEST_MARK + sha256(bytes).slice("sha256:".length);
+export const markedDigest = (bytes: string | Buffer): string => DIGEST_MARK + hexOf(sha256(bytes));
 export const maskOfFile = (text: string, masked: string): Mask => ({
   text: markedDigest(withoutRemarks(text)),
   masked,

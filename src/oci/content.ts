@@ -13,7 +13,7 @@ export const MANIFEST_TYPES = [
   "application/vnd.docker.distribution.manifest.v2+json",
 ];
 /** The limit that registries themselves apply. */
-const MAX_MANIFEST_BYTES = 4 * 2 ** 20;
+export const MAX_MANIFEST_BYTES = 4 * 2 ** 20;
 export const MAX_INDEX_DEPTH = 8;
 
 export type { Descriptor };

@@ -1,7 +1,7 @@
 import { endpointOf, ifKnown, matchesPattern, pick } from "../base";
 import type { Site, SiteHost, SiteVolume } from "../host/checks/site";
+import { runtimeVersion } from "../images/downloads";
 import type { SystemPackage } from "../images/lock";
-import { runtimeVersion } from "../images/packages";
 import type { PlannedImage } from "../images/plan";
 import { podNetworksIn } from "../images/pod-networks";
 import { pullUrlsOf } from "../render/registry";

@@ -1,5 +1,6 @@
 import { isTree, isUnknown, oneLine, type Secrets } from "../base";
-import { difference, HIDDEN, withoutLogins, withoutSecrets } from "../files/settings";
+import { difference } from "../files/diff";
+import { HIDDEN, withoutLogins, withoutSecrets } from "../files/redact";
 import { MASKED, NOT_KNOWN, type SpecChange } from "../review/changes";
 import { formatPath, type Path } from "../spec/problems";
 import { type Difference, differencesBetween } from "./diff";

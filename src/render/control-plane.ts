@@ -95,7 +95,8 @@ export function apiServerFiles(settings: ClusterSettings): TextFile[] {
   ];
 }
 
-export const keyFingerprint = (name: string, secret: string): string => fingerprint([name, secret]);
+export const encryptionKeyId = ({ name, secretKey }: { name: string; secretKey: string }): string =>
+  fingerprint([name, secretKey]);
 
 /** A fingerprint of the files that the API server reads at startup. */
 export function configMark({ components: { apiServer }, externalEtcd }: ClusterSettings): string {

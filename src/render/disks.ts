@@ -1,5 +1,6 @@
-import { dropInFile, mountUnit, type TextFile, unitFile } from "../files/managed";
+import type { TextFile } from "../files/managed";
 import { ATTEMPT, type DataKind, ETCD_DATA, KUBELET, MANIFESTS } from "../files/places";
+import { dropInFile, mountUnit, unitFile } from "../files/units";
 import { type RuntimeKind, unitsOf } from "../runtime/drivers";
 
 /** By what they hold, the mount points of a node's data disks. */

@@ -1,15 +1,7 @@
 import { addressesOf, type Family, familyOf, lines, rangesOf, type Script, sh } from "../base";
-import {
-  AFTER_NETWORK,
-  AT_BOOT,
-  type HostConfig,
-  jsonFile,
-  linesFile,
-  scriptFile,
-  type TextFile,
-  unitFile,
-} from "../files/managed";
+import { type HostConfig, jsonFile, linesFile, scriptFile, type TextFile } from "../files/managed";
 import { sysctlPath } from "../files/places";
+import { AFTER_NETWORK, AT_BOOT, unitFile } from "../files/units";
 import { IPV6_SYSCTLS } from "../spec/names";
 import type { ClusterOptions } from "../spec/schema/cluster";
 

@@ -1,13 +1,12 @@
 import { formatBytes, MASK, sha256 } from "../base";
 import { linesFile, type TextFile, textFile } from "../files/managed";
 import type { OsFile, OsSettings } from "../spec/file/os";
-import { STATIC_PODS } from "../spec/names";
 
 // The files that an `os` comes to.
 
 /** Named to be read after the host's own files, which so need no change. */
-export const OS_SYSCTL_FILE = "/etc/sysctl.d/zz-airlock-os.conf";
-export const OS_MODULES_FILE = "/etc/modules-load.d/airlock-os.conf";
+const OS_SYSCTL_FILE = "/etc/sysctl.d/zz-airlock-os.conf";
+const OS_MODULES_FILE = "/etc/modules-load.d/airlock-os.conf";
 export const HOSTS_FILE = "/etc/hosts";
 
 /** How a family of Linux takes in CAs. */
@@ -51,8 +50,6 @@ export function withBlock(text: string, lines: string[]): string {
   const own = lines.length > 0 ? `${BEGIN}${lines.join("\n")}\n${END}` : "";
   return own + text.replace(BLOCK, "");
 }
-
-export const isStaticPod = (name: string): boolean => (STATIC_PODS as readonly string[]).includes(name);
 
 /** The unit that a file defines. A template is none by itself. */
 export const unitAt = (path: string): string | undefined =>

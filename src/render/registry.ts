@@ -1,15 +1,7 @@
-import {
-  AFTER_NETWORK,
-  AT_BOOT,
-  type HostConfig,
-  type Program,
-  type TextFile,
-  textFile,
-  unitFile,
-  yamlFile,
-} from "../files/managed";
+import { type Binary, type HostConfig, type TextFile, textFile, yamlFile } from "../files/managed";
 import { onStartCommand, onStartFile } from "../files/on-start";
 import { REGISTRY_BIN } from "../files/places";
+import { AFTER_NETWORK, AT_BOOT, unitFile } from "../files/units";
 import { mirrorMachines } from "../spec/mirror-machines";
 import type { MirrorSpec } from "../spec/schema/cluster";
 
@@ -40,7 +32,7 @@ export function mirrorUser(instance: Instance, generation: number): string {
 export interface RegistrySettings
   extends Pick<MirrorSpec, "version" | "port" | "pushPort" | "tls" | "anonymousPull" | "loginGeneration"> {
   address: string;
-  programs: Program[];
+  programs: Binary[];
   server: { certificate: string; privateKey: string };
   passwordHashes: Record<Instance, string>;
   /** The htpasswd line of the login that nodes had before, or nothing. */

@@ -1,16 +1,9 @@
 import { fingerprint } from "../base";
-import {
-  AT_BOOT,
-  type HostConfig,
-  linesFile,
-  type ManagedFile,
-  type Program,
-  type TextFile,
-  unitFile,
-} from "../files/managed";
+import { type Binary, type HostConfig, linesFile, type ManagedFile, type TextFile } from "../files/managed";
 import { onStartCommand, onStartFile } from "../files/on-start";
 import { BIN, KUBELET, KUBELET_CONFIG, KUBELET_EXTRA_FLAGS, KUBELET_FLAGS, KUBELET_KUBECONFIG } from "../files/places";
-import type { NodeImage } from "../images/staging";
+import { AT_BOOT, unitFile } from "../files/units";
+import type { NodeImage } from "../images/preload";
 import { HOSTS_FOLDER } from "../runtime/containerd/config";
 import { DAEMONS, mainUnitOf, RUNTIMES, type RuntimeKind, type RuntimeSettings, unitsOf } from "../runtime/drivers";
 import { proxyFile, RUNTIME_FOLDER } from "../runtime/unit-files";
@@ -41,7 +34,7 @@ export interface Generation {
 const UNIT_OF = new Map([[`${BIN}/kubelet`, KUBELET], ...DAEMONS.map(({ path, unit }) => [path, unit] as const)]);
 
 /** A fingerprint of the daemons' binaries. A node is drained before one of them changes. */
-export function daemonsId(programs: Program[]): string {
+export function daemonsId(programs: Binary[]): string {
   return fingerprint(programs.flatMap(({ path, digest }) => (UNIT_OF.has(path) ? digest : [])).sort());
 }
 

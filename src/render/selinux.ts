@@ -1,6 +1,7 @@
 import { sh } from "../base";
-import { dropInFile, scriptFile, type TextFile, yamlFile } from "../files/managed";
-import { BIN, CNI_BIN } from "../files/places";
+import { scriptFile, type TextFile, yamlFile } from "../files/managed";
+import { BIN, CNI_BIN, KUBELET_DATA } from "../files/places";
+import { dropInFile } from "../files/units";
 import { DRIVERS, mainUnitOf, type RuntimeSettings } from "../runtime/drivers";
 import { RUNTIME_FOLDER } from "../runtime/unit-files";
 import { type SharedSettings, staticPodsOf } from "./cluster-settings";
@@ -17,7 +18,7 @@ const CONFIGS = ["/etc/containerd", "/etc/cni", CNI_BIN.replace(/\/bin$/, "")];
 const FOLDERS = [
   "/var/lib/containerd",
   "/run/containerd",
-  "/var/lib/kubelet",
+  KUBELET_DATA,
   "/var/lib/kubelet/pods",
   "/var/lib/cni",
   "/var/log/pods",
@@ -26,7 +27,7 @@ const FOLDERS = [
 
 /**
  * A runtime may start confined containers only from the domain that its program's label leads to. Policies know these
- * programs in /usr/bin, so each gets the label that it would have there. That is done at each start, as a relabelling undoes it.
+ * binaries in /usr/bin, so each gets the label that it would have there. That is done at each start, as a relabelling undoes it.
  */
 export function selinuxFiles({ kind }: RuntimeSettings): TextFile[] {
   const unit = mainUnitOf(kind);

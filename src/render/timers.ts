@@ -1,4 +1,5 @@
-import { type TextFile, UNITS, unitFile } from "../files/managed";
+import type { TextFile } from "../files/managed";
+import { UNITS, unitFile } from "../files/units";
 
 // The systemd timers of a control plane. Each starts a script that ends, so nothing of Airlock's keeps running.
 
@@ -12,7 +13,7 @@ export const scriptOf = (job: Job): string => `${TIMER_FOLDER}/${job}.sh`;
 export const TIMER_UNITS = JOBS.flatMap((job) => [timerOf(job), serviceOf(job)]);
 
 /** It may wait an hour for a run of Pulumi to end. */
-export const JOB_SECONDS = 2 * 3600;
+const JOB_SECONDS = 2 * 3600;
 
 export interface BackupSettings {
   schedule: string;
@@ -36,7 +37,7 @@ export interface TimerSettings {
   /** As in a member's stamp. */
   fixed: Record<string, unknown>;
   backups?: BackupSettings;
-  /** Certificates are renewed this long before their end. */
+  /** Certificates are renewed this long before they expire. */
   renewWithinDays?: number;
   /** The schedule. */
   defragment?: string;

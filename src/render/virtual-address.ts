@@ -1,5 +1,6 @@
 import { API_PORT, hostPort, lines, sh, sha256 } from "../base";
-import { AFTER_NETWORK, AT_BOOT, type HostConfig, scriptFile, type TextFile, UNITS, unitFile } from "../files/managed";
+import { type HostConfig, scriptFile, type TextFile } from "../files/managed";
+import { AFTER_NETWORK, AT_BOOT, UNITS, unitFile } from "../files/units";
 import type { ClusterSettings } from "./cluster-settings";
 import { findDevice } from "./network";
 import { IS_SELINUX_OFF } from "./selinux";

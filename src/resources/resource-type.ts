@@ -1,8 +1,9 @@
 import type { Failure } from "../base";
 import type { Fact, Finding, Notice, Repairing } from "../drift";
+import { unheld } from "../drift";
 import type { Survey } from "../host/survey/survey";
 import type { DriftOptions } from "../run/options";
-import type { RosterClaim } from "../run/roster";
+import type { RosterScope } from "../run/roster";
 import type { Observer, Run } from "../run/run";
 import type { HostCheckName } from "../spec/schema/cluster";
 import type { Host } from "../ssh/host";
@@ -33,7 +34,7 @@ export interface Step<I = unknown, O = unknown> extends Repairing {
 }
 
 /** What a resource stands for. It is known from the inputs alone. */
-export interface Scope extends RosterClaim {
+export interface Scope extends RosterScope {
   /** The rows of a report that it fills. */
   rows?: Partial<Record<"node" | "mirror" | "cluster", string>>;
   /** When its disruptive changes happen in the rolling update, in words for the preview. */
@@ -114,3 +115,7 @@ export interface MachineAccess extends DriftOptions {
   adopt: boolean;
   waived: HostCheckName[];
 }
+
+/** Whether any of the findings is neither accepted nor deferred. */
+export const needsRepair = (step: Pick<Step, "applyPolicy">, findings: Finding[]): boolean =>
+  unheld(step.applyPolicy(findings)).length > 0;

@@ -2,7 +2,7 @@ import { X509Certificate } from "node:crypto";
 import { posix } from "node:path";
 import { mapValues, omit, sha256, type Tree } from "../base";
 import type { MirrorImage } from "../bundle/mirror-survey";
-import type { Program } from "../files/managed";
+import type { Binary } from "../files/managed";
 import type { ClusterSettings } from "../render/cluster-settings";
 import { schedulesOf } from "../render/timers";
 import { MASKED } from "../review/changes";
@@ -42,7 +42,7 @@ export interface Terms<I> {
 
 const digestsByName = <T extends { digest: string }>(all: T[], nameOf: (each: T) => string): Record<string, string> =>
   Object.fromEntries(all.map((each) => [nameOf(each), each.digest]));
-const binaries = (programs: Program[]): Record<string, string> =>
+const binaries = (programs: Binary[]): Record<string, string> =>
   digestsByName(programs, ({ path }) => posix.basename(path));
 const imagesIn = (images: MirrorImage[]): MirrorImage[] => images.filter(({ attachment }) => !attachment);
 
@@ -223,7 +223,7 @@ const TERMS = {
   [TYPES.timers]: {
     settings: {
       backups: ({ backups }) => backups,
-      "certificates.autoRenew": ({ renewWithinDays: days }) => days && `${days} days before their end`,
+      "certificates.autoRenew": ({ renewWithinDays: days }) => days && `${days} days before they expire`,
       "etcd.defragment": ({ defragment }) => defragment,
     },
     derived: ["controlPlanes", "fixed", "etcdPrefix"],

@@ -1,4 +1,4 @@
-import { groupBy, omit, oneLine } from "../base";
+import { groupBy, listed, omit, oneLine } from "../base";
 import type { Disruption } from "../drift";
 
 // What `pulumi up` would do because of the program, as one summary for all its resources.
@@ -43,9 +43,7 @@ const TAKEN_OVER = [
 
 export const byName = (a: string, b: string): number => a.localeCompare(b, "en", { numeric: true });
 
-export function namesIn(names: string[], most: number = MOST_NAMES): string {
-  return names.length > most ? `${names.slice(0, most).join(", ")} and ${names.length - most} more` : names.join(", ");
-}
+const namesIn = (names: string[]): string => listed(names, MOST_NAMES);
 
 /** Joins the rows that differ only in their hosts, and keeps the order of the first of each. */
 function withAllHosts<T extends { hosts: string[] }>(rows: T[]): T[] {

@@ -1,7 +1,7 @@
-import { groupBy, memo, omit, oneLine, sortedBy } from "../base";
+import { groupBy, listed, memo, omit, oneLine, sortedBy } from "../base";
 import type { Fact } from "../drift";
 import { type Check, COLUMNS, type Finding, type Notice } from "../drift";
-import { byName, type Changes, mergeChanges, namesIn } from "./changes";
+import { byName, type Changes, mergeChanges } from "./changes";
 import { type SiteSummary, summarizeSite } from "./site";
 
 const REPORT_FORMAT = 1;
@@ -176,7 +176,7 @@ export function fieldsOf({ status, found, wanted, disturbs, fix }: Group): [labe
   return Object.entries(fields).filter((field): field is [string, string] => Boolean(field[1]));
 }
 
-export const nodesOf = ({ nodes }: Group, most: number = 8): string => namesIn(nodes, most);
+export const nodesOf = ({ nodes }: Group, most: number = 8): string => listed(nodes, most);
 
 /** The summary of the changes says what the pending findings would, once and in the spec's terms. */
 export function listedFindings({ findings, changes }: Report): Group[] {

@@ -28,7 +28,7 @@ function fitsBeside(turn: Turn, running: Turn[]): boolean {
 }
 
 const cannotSpare = ({ name }: Turn, { cause, fix }: Obstacle): Failure =>
-  new Failure(`${name}: not disturbed, as the cluster cannot spare it`, cause, fix);
+  new Failure(`${name}: not changed, since too much of the cluster would be down`, cause, fix);
 
 async function notServing(controlPlanes: Shell[]): Promise<string[]> {
   const ready = await Promise.all(controlPlanes.map((each) => answersReady(each).catch(() => true)));
@@ -88,7 +88,7 @@ export class Gate {
   private stopAfterFailure(name: string): void {
     const fix = "correct that, then run pulumi up again";
     if (this.failed)
-      throw new Failure(`${name}: not disturbed`, `a step on ${this.failed} failed earlier in this run`, fix);
+      throw new Failure(`${name}: not changed`, `a step on ${this.failed} failed earlier in this run`, fix);
   }
 
   /** For a dry run: fails where `pass` would, if each turn before it ended well. It takes no Lease. */
@@ -149,8 +149,7 @@ export class Gate {
     if (turn.needsApi) return Api.await(turn.controlPlanes, progress);
     if (turn.role !== "worker") return findClusterApi(turn.controlPlanes);
     const api = await this.findApi();
-    if (!api)
-      throw new NoApi(`${turn.name}: not disturbed`, "no API server answers", "repair the control planes first");
+    if (!api) throw new NoApi(`${turn.name}: not changed`, "no API server answers", "repair the control planes first");
     return api;
   }
 

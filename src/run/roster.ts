@@ -36,7 +36,7 @@ export interface Announcement {
 }
 
 /** What one resource of this run will manage. */
-export interface RosterClaim {
+export interface RosterScope {
   /** The machine that it stamps. */
   machine?: { hostRole: HostRole; host: Host; deleteBeforeReplace?: true };
   /** Anything else that the Delete of an earlier resource for the same thing must leave alone. */
@@ -66,7 +66,7 @@ export class Roster {
     this.hosts.set(placeOf(host), host);
   }
 
-  claim({ machine, names = [], ownMirror }: RosterClaim): void {
+  claim({ machine, names = [], ownMirror }: RosterScope): void {
     if (machine) this.claimed.push(machine);
     for (const each of names) this.claims.add(JSON.stringify(each));
     if (ownMirror) this.ownMirrors.set(`${ownMirror.url} ${ownMirror.ca}`, ownMirror);

@@ -1,6 +1,6 @@
+import { hasEtcd } from "../host/survey/kubeadm-files";
 import { cordonedFor } from "../kube/drain";
 import { isReady } from "../kube/objects";
-import { hasEtcd } from "../kubeadm/etcd/backup";
 import type { Host } from "../ssh/host";
 import type { Run } from "./run";
 import { joinedIn, type SurveyedHost, surveyAll } from "./surveys";

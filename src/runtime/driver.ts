@@ -1,6 +1,6 @@
 import type { Login, Script, Tree } from "../base";
 import type { FoundFiles } from "../files/found";
-import type { Program, TextFile } from "../files/managed";
+import type { Binary, TextFile } from "../files/managed";
 import type { Origin } from "../files/origin";
 
 /** What a node needs in order to pull from the mirror. */
@@ -28,7 +28,7 @@ export interface DriverSettings {
   version: string;
   sandboxImage: string;
   settings: Tree;
-  programs: Program[];
+  programs: Binary[];
   mirror?: MirrorTrust;
   /** The runtime is the host's own installation. */
   adopted?: true;
@@ -126,7 +126,7 @@ export interface RuntimeDriver<Download extends string = string> {
   /** Its own download, whose version `versionOf` picks. */
   download: { name: Download; origin: Origin; versionOf(versions: { runtime: string; criDockerd: string }): string };
   needsRunc: boolean;
-  /** The programs of that download which need SELinux's label for a runtime. */
+  /** The binaries of that download which need SELinux's label for a runtime. */
   labelled: string[];
   spec: SpecRules;
   /** What it reads as it starts. */

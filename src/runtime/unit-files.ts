@@ -1,7 +1,8 @@
 import { basicCredentials } from "../base";
-import { AT_BOOT, dropInFile, jsonFile, linesFile, type TextFile, type UnitSections, unitFile } from "../files/managed";
+import { jsonFile, linesFile, type TextFile } from "../files/managed";
 import { onStartCommand } from "../files/on-start";
 import { BIN, CNI_BIN } from "../files/places";
+import { AT_BOOT, dropInFile, type UnitSections, unitFile } from "../files/units";
 import { type DriverSettings, hostsOf, type MirrorTrust, urlsOf } from "./driver";
 
 // What the files of all runtimes share.

@@ -88,3 +88,5 @@ export const KUBERNETES_SYSCTLS = Object.keys({ ...NODE_SYSCTLS, ...REQUIRED_IPV
 
 /** Where the API server keeps its objects in etcd. */
 export const DEFAULT_ETCD_PREFIX = "/registry";
+
+export const isStaticPod = (name: string): boolean => (STATIC_PODS as readonly string[]).includes(name);

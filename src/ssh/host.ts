@@ -1,6 +1,6 @@
 import { Failure, fingerprint, isTree } from "../base";
+import { mergeSsh } from "../spec/merge-ssh";
 import type { SshOptions } from "../spec/schema/cluster";
-import { mergeSsh } from "../spec/schema/ssh";
 
 /** A machine, and how to log in to it. */
 export interface Host {

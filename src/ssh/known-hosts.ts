@@ -30,7 +30,7 @@ function matchesPattern(pattern: string, name: string): boolean {
   return new RegExp(`^${source}$`, "i").test(name);
 }
 
-export function matchesHosts(hosts: string, name: string): boolean {
+function matchesHosts(hosts: string, name: string): boolean {
   if (hosts.startsWith("|1|")) {
     const [, , salt = "", hash] = hosts.split("|");
     return createHmac("sha1", Buffer.from(salt, "base64")).update(name).digest("base64") === hash;

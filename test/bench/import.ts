@@ -1,6 +1,6 @@
 import { checkout } from "../lab/cache";
 import { must } from "../lab/command";
-import { type Row, rowOf } from "./measure";
+import { alternate, type Row, rowOf } from "./measure";
 
 const ROUNDS = 7;
 
@@ -11,10 +11,9 @@ async function milliseconds(name: string): Promise<number> {
 }
 
 export async function importing(): Promise<Row[]> {
-  const samples = { airlock: [] as number[], "@pulumi/kubernetes": [] as number[] };
-  for (let round = 0; round < ROUNDS; round++) {
-    samples.airlock.push(await milliseconds("./dist"));
-    samples["@pulumi/kubernetes"].push(await milliseconds("@pulumi/kubernetes"));
-  }
+  const samples = await alternate(ROUNDS, {
+    airlock: () => milliseconds("./dist"),
+    "@pulumi/kubernetes": () => milliseconds("@pulumi/kubernetes"),
+  });
   return [rowOf("import", "ms", samples)];
 }

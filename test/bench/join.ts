@@ -1,10 +1,9 @@
 import { join } from "node:path";
-import { outputOf } from "../lab/command";
 import type { Lab } from "../lab/lab";
 import { say } from "../lab/progress";
 import { idleStack } from "./idle-stack";
 import { alternate, type Row, rowOf, seconds } from "./measure";
-import { numbered, PREVIEW, QUICK_SSH, requireReady, sshOptions, stateIn, UP, withLab } from "./site";
+import { numbered, on, PREVIEW, QUICK_SSH, requireReady, sshOptions, stateIn, UP, withLab } from "./site";
 
 const NODES = 12;
 const [OLD, NEW] = [["cp1", ...numbered("w", NODES - 1)], `w${NODES}`];
@@ -13,8 +12,6 @@ const INSTALLED = [
   "usr/local/bin opt/cni/bin etc/airlock etc/containerd etc/cni/net.d etc/sysctl.d/99-zz-airlock.conf",
   "etc/systemd/system/{containerd,kubelet,airlock-*}.service*",
 ].join(" ");
-
-const on = async (lab: Lab, host: string, script: string) => outputOf([script], await lab.ssh(host, script));
 
 /** `join.sh` installs the files that Airlock has just put on the new node. */
 async function scriptFor(lab: Lab): Promise<string[]> {

@@ -36,12 +36,14 @@ export function rowOf(name: string, unit: string, { airlock = [], ...peers }: Sa
   return { name, ours: round(median(airlock)), peer: round(median(best)), peerName, unit, spread };
 }
 
+export const roundsOr = (usual: number) => Number(process.env.AIRLOCK_BENCH_ROUNDS) || usual;
+
 type Sides = Record<string, () => Promise<number>>;
 
 /** Takes each side's measurement in turn, so that a slow minute of the machine falls on all of them. */
 export async function alternate(rounds: number, sides: Sides): Promise<Samples> {
   const samples: Samples = Object.fromEntries(Object.keys(sides).map((side) => [side, []]));
-  for (let count = 0; count < (Number(process.env.AIRLOCK_BENCH_ROUNDS) || rounds); count++)
+  for (let count = 0; count < roundsOr(rounds); count++)
     for (const [side, measure] of Object.entries(sides)) samples[side]?.push(await measure());
   return samples;
 }

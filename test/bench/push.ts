@@ -10,7 +10,7 @@ import { step } from "../lab/progress";
 import { MIB } from "../support/blobs";
 import { writeCargo } from "./cargo";
 import { layoutsForCrane } from "./layouts";
-import { peakMemory, type Row, rowOf, type Samples, seconds } from "./measure";
+import { peakMemory, type Row, roundsOr, rowOf, type Samples, seconds } from "./measure";
 
 const ROUNDS = 3;
 /** The peers copy one image a run. They get as many runs at once as Airlock has uploads. */
@@ -67,7 +67,7 @@ export function push(): Promise<Row[]> {
   const sizes = Array.from({ length: 100 }, (_, index) => ([40, 8, 2, 32][index % 4] ?? 0) * MIB);
   return withBundle(sizes, async ({ options, using }) => {
     const [first, again] = [emptySamples(), emptySamples()];
-    for (let round = 0; round < ROUNDS; round++) {
+    for (let round = 0; round < roundsOr(ROUNDS); round++) {
       for (const tool of Object.keys(first)) {
         await using(tool, async (commands) => {
           const all = () => inParallel(commands, PEERS_AT_ONCE, (argv) => must(argv, options));

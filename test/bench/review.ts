@@ -36,9 +36,9 @@ let ansibleSeconds: number | undefined;
 
 /** Ansible takes minutes, so its one run serves both rows. */
 async function versusAnsible(lab: Lab, name: string, ours: () => Promise<number>): Promise<Row> {
-  const airlock = [await ours(), await ours()];
+  const { airlock } = await alternate(ROUNDS, { airlock: ours });
   ansibleSeconds ??= await seconds(await ansibleCheck(lab));
-  return rowOf(name, "s", { airlock: [...airlock, await ours()], ansible: [ansibleSeconds] });
+  return rowOf(name, "s", { airlock, ansible: [ansibleSeconds] });
 }
 
 const baselineReview = (lab: Lab) => seconds(() => reviewFromBaseline(lab));

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { outputOf } from "../lab/command";
 import { Lab, type LabOptions } from "../lab/lab";
 import { reviewerCommand } from "../support/reviewer";
 import { seconds } from "./measure";
@@ -44,3 +45,6 @@ export const CLEAN_REVIEW = ["--baseline=site.json", "--fail-on=warning"];
 export const reviewFromBaseline = (lab: Lab) => lab.must(...reviewerCommand(lab, ...CLEAN_REVIEW));
 
 export const stateIn = (lab: Lab) => readFileSync(join(lab.home, "state.json"));
+
+export const on = async (lab: Lab, host: string, script: string, input?: string) =>
+  outputOf([script], await lab.ssh(host, script, { input }));

@@ -2,7 +2,7 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { stringify } from "yaml";
 import { fromLock } from "../../src/bundle/lock-file";
-import { clusterPackages } from "../../src/images/packages";
+import { clusterDownloads } from "../../src/images/downloads";
 import { blobName } from "../../src/oci/layout";
 import { INIT_CONFIG } from "../../src/render/kubeadm";
 import { createCa, issueServerCertificate } from "../../src/resources/mirror/certificates";
@@ -23,7 +23,7 @@ export async function scriptFor(lab: Lab): Promise<() => Promise<unknown>> {
     return file;
   };
 
-  for (const wanted of clusterPackages(spec))
+  for (const wanted of clusterDownloads(spec))
     for (const { path, digest } of fromLock(spec.lock, (lock) => lock.programs(wanted)))
       for (const host of wanted.name === "registry" ? ["mirror"] : nodes.map(({ name }) => name))
         writeFileSync(

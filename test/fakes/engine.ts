@@ -4,7 +4,7 @@ import { Secrets } from "../../src/base/secrets";
 import { UNKNOWN } from "../../src/base/unknown";
 import { clusterNode, clusterSettings, rosterMachine, workerSettings } from "../../src/components/internal/settings";
 import { Adapter, PartialFailure, type StoredResource } from "../../src/provider/adapter";
-import { keyFingerprint } from "../../src/render/control-plane";
+import { encryptionKeyId } from "../../src/render/control-plane";
 import { daemonsId } from "../../src/render/runtime";
 import { createCa } from "../../src/resources/mirror/certificates";
 import { TYPES } from "../../src/resources/tokens";
@@ -167,7 +167,7 @@ async function declare(program: Program, run: Run, register) {
   for (const name of await orderOfTurns(controlPlanes, run))
     await register(TYPES.controlPlaneNode, name, member(hostOf(name), "control-plane", settings));
   const [first] = settings.components.apiServer.encryptionKeys;
-  const key = first && keyFingerprint(first.name, first.secretKey);
+  const key = first && encryptionKeyId(first);
   if (key) await register(TYPES.secretEncryption, "encryption", { cluster: "edge", key, identity, epoch, access });
   for (const host of workers)
     await register(TYPES.workerNode, host.name, member(host, "worker", workerSettings(settings)));

@@ -122,10 +122,12 @@ test("a disruptive repair waits for the Lease of another run", async () => {
   await lease("null");
 });
 
-test("with one worker dead, another is not disturbed, and other work goes on", async () => {
+test("with one worker dead, another is not changed, and other work goes on", async () => {
   await lab.powerOff("w2");
   await lab.must(["kubectl", "wait", "node/w2", "--for=condition=Ready=Unknown", "--timeout=180s"]);
-  expect(await fails(lab, UP)).toMatch(/w1: not disturbed, as the cluster cannot spare it\s+cause: w2 is down/);
+  expect(await fails(lab, UP)).toMatch(
+    /w1: not changed, since too much of the cluster would be down\s+cause: w2 is down/,
+  );
   edit(() => Object.assign(spec, { maxUnavailable: 2, kubeProxy: { ...spec.kubeProxy, oomScoreAdj: 0 } }));
   expect(await up(lab)).toContain("Not checked. w2: cannot reach");
   await eventually("kube-proxy to be new on both living nodes", 90, async () => {

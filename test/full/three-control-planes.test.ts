@@ -54,7 +54,7 @@ test("while one etcd is cut off, though its Node is Ready, no other is restarted
   const { deployment } = JSON.parse(await lab.must(["pulumi", "stack", "export"]));
   const { urn } = deployment.resources.find((resource) => resource.urn.endsWith("ControlPlaneNode::three-cp1"));
   const said = await fails(lab, [...UP, "--target", urn]).finally(() => cut("-D"));
-  expect(said).toMatch(/cp1: not disturbed, as the cluster cannot spare it\s+cause: .*cp3 is down/);
+  expect(said).toMatch(/cp1: not changed, since too much of the cluster would be down\s+cause: .*cp3 is down/);
   expect(await etcds()).toEqual(before);
   await eventually("cp3 to serve again", 180, () => on(lab, "cp3", "curl -skf -m 2 https://127.0.0.1:6443/readyz"));
 });

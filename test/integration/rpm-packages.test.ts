@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
 import { SYSTEMS } from "../../src/host/os/systems";
-import { installAndReadBack, statesIn } from "../../src/host/programs/package-formats";
+import { installAndReadBack, statesIn } from "../../src/host/packages/formats";
 import { must, onPath, run } from "../lab/command";
 import { installPackages } from "../lab/machine";
 

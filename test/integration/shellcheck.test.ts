@@ -33,7 +33,7 @@ test("the timers' scripts pass, which only long scenarios run", async () => {
     backups: { schedule: "daily", keep: 2, recipients: ["age1example"], maxAgeHours: 49, copyTo },
     ...{ renewWithinDays: 37, defragment: "weekly" },
   };
-  const program = `require("./dist/kubeadm/timers/findings").renderTimers(...${JSON.stringify([own, settings])});
+  const program = `require("./dist/kubeadm/timers/install").renderTimers(...${JSON.stringify([own, settings])});
 require("./dist/kubeadm/timers/receiver").RECEIVE.text`;
   const { scripts, objections } = await checked(program);
   expect(objections).toBe("");

@@ -1,74 +1,40 @@
 import { doubtsAbout, withAddonImages } from "../../addons/carried";
-import { renderInOrder } from "../../addons/order";
 import type { Rendered } from "../../addons/render";
-import { Failure, inParallel, memo, messageOf, minorOf, NEWEST_MINOR } from "../../base";
-import { containerdFor, type Lock, type LockedFile, type LockedPackage, refuseTwins } from "../../images/lock";
+import { Failure, memo, minorOf, NEWEST_MINOR } from "../../base";
 import {
   architecturesOf,
-  clusterPackages,
-  describePackage,
+  type BinaryDownload,
+  clusterDownloads,
+  describeDownload,
   leavesVersionOpen,
-  type Package,
   runtimesOf,
   withLockedRuntimes,
-} from "../../images/packages";
+} from "../../images/downloads";
+import {
+  containerdFor,
+  type Lock,
+  type LockedDownload,
+  type LockedFile,
+  refuseIdenticalImages,
+} from "../../images/lock";
 import { planImages, statedArchives } from "../../images/plan";
 import { refuseIdleRules } from "../../images/signatures";
 import { releaseOf } from "../../images/versions";
 import { totalSize } from "../../oci/archive";
 import type { Meter } from "../../oci/meter";
 import { FIRST_CONTAINERD } from "../../runtime/containerd/driver";
-import type { LocatedSpec } from "../../spec/file/cluster-file";
-import type { AddonSource } from "../../spec/schema/addon";
-import type { ImagePolicy } from "../../spec/schema/cluster";
-import { gatherAddon } from "../addons";
+import type { ImagePolicy, LocatedSpec } from "../../spec/schema/cluster";
 import { checkContent } from "../content-check";
+import { gatherAddon } from "./addon";
+import { Attempts } from "./attempts";
+import { gatherBinaries } from "./binaries";
 import { chooseCrictl, tryCrictl } from "./crictl";
 import type { Gathering } from "./download";
 import { gatherFile, listedFiles } from "./file";
 import { type ResolvedImage, resolveImage, signatureOptions } from "./image";
 import { gatherOperatorTools } from "./operator-tools";
-import { gatherPackage } from "./package";
 import { gatherRelease, ownArchitecture, withEtcdVia } from "./release";
 import { type Upstream, Upstreams } from "./upstreams";
-
-const AT_ONCE = 4;
-
-/** One failure stops nothing else, so that a single run lists all that is wrong and keeps the rest. */
-export class Attempts {
-  readonly failures = new Set<string>();
-
-  async each<T, R>(items: T[], name: (item: T) => string, work: (item: T) => Promise<R>): Promise<R[]> {
-    const results: R[] = [];
-    await inParallel(items, AT_ONCE, (item) =>
-      work(item).then(
-        (result) => results.push(result),
-        (error: unknown) => {
-          const message = messageOf(error);
-          this.failures.add(
-            message.includes(name(item)) || /disk is full/.test(message) ? message : `${name(item)}: ${message}`,
-          );
-        },
-      ),
-    );
-    return results;
-  }
-
-  async addons(
-    { addons }: LocatedSpec,
-    render: (source: AddonSource, earlierApis: string[]) => Promise<Rendered | undefined>,
-  ): Promise<Rendered[]> {
-    const all = await renderInOrder(addons, async (source, apis) => {
-      const [rendered] = await this.each(
-        [source],
-        ({ name }) => `the add-on ${name}`,
-        () => render(source, apis),
-      );
-      return rendered;
-    });
-    return all.filter((each) => each !== undefined);
-  }
-}
 
 async function carryImages(
   gathering: Gathering,
@@ -135,16 +101,16 @@ export async function gather(
   const signaturesOf = signatureOptions(spec);
   const upstreams = new Upstreams(spec.upstream, gathering.store);
   const containerd = containerdFor(gathering.lock);
-  const packages = clusterPackages(withLockedRuntimes(spec, containerd));
+  const packages = clusterDownloads(withLockedRuntimes(spec, containerd));
   const crictl = chooseCrictl(spec, packages, gathering.lock, gathering.isUpdated("crictl"));
   if (crictl.isRequired) packages.push(...crictl.packages);
-  const fetchPackage = (wanted: Package, using: Gathering = gathering): Promise<LockedPackage> =>
-    gatherPackage(using, wanted, spec.upstream.binaries[wanted.name]);
+  const fetchPackage = (wanted: BinaryDownload, using: Gathering = gathering): Promise<LockedDownload> =>
+    gatherBinaries(using, wanted, spec.upstream.binaries[wanted.name]);
   const runnable = packages.find(({ name, architecture }) => name === "kubeadm" && architecture === ownArchitecture());
-  const binaries: LockedPackage[] = [];
-  const fetchKubeadm = async (): Promise<LockedPackage> => {
-    const [kubeadm] = packages.splice(packages.indexOf(runnable as Package), 1);
-    binaries[0] = await fetchPackage(kubeadm as Package, { ...gathering, complete: true });
+  const binaries: LockedDownload[] = [];
+  const fetchKubeadm = async (): Promise<LockedDownload> => {
+    const [kubeadm] = packages.splice(packages.indexOf(runnable as BinaryDownload), 1);
+    binaries[0] = await fetchPackage(kubeadm as BinaryDownload, { ...gathering, complete: true });
     return binaries[0];
   };
   const [listed] = await attempts.each(
@@ -188,10 +154,10 @@ export async function gather(
   if (spec.signatures && rendered.length === spec.addons.length)
     for (const { message } of refuseIdleRules(spec.signatures, plan)) attempts.failures.add(message);
   const locked = plan.flatMap(({ source }) => images.find((image) => image.locked.source === source)?.locked ?? []);
-  for (const { message } of refuseTwins(locked)) attempts.failures.add(message);
+  for (const { message } of refuseIdenticalImages(locked)) attempts.failures.add(message);
   if (gathering.complete && spec.carry.images) await carryImages(gathering, images, attempts, meter);
 
-  binaries.push(...(await attempts.each(packages, describePackage, (wanted) => fetchPackage(wanted))));
+  binaries.push(...(await attempts.each(packages, describeDownload, (wanted) => fetchPackage(wanted))));
   const { operator } = spec.carry;
   const files: LockedFile[] = [
     ...addonFiles,

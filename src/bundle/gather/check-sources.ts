@@ -1,23 +1,25 @@
 import { locationOf } from "../../addons/render";
 import { Failure, inScratchFolder, isUrl, parseReference } from "../../base";
+import type { BinaryDownload } from "../../images/downloads";
+import { clusterDownloads, withLockedRuntimes } from "../../images/downloads";
 import { containerdFor } from "../../images/lock";
-import { clusterPackages, type Package, withLockedRuntimes } from "../../images/packages";
 import { planImages, statedArchives } from "../../images/plan";
 import { releaseOf } from "../../images/versions";
 import { Meter } from "../../oci/meter";
 import { Http } from "../../oci/registry/http";
 import { answerOf, shown } from "../../oci/registry/response";
 import { retrying } from "../../oci/registry/retry";
-import type { LocatedSpec } from "../../spec/file/cluster-file";
+import type { LocatedSpec } from "../../spec/schema/cluster";
 import { asRelocked, isInBundle, readAddon } from "../addons";
 import { lockIfAny } from "../lock-file";
 import { Store } from "../store";
-import { Attempts, bundledPolicy } from "./all";
+import { bundledPolicy } from "./all";
+import { Attempts } from "./attempts";
+import { downloadOf } from "./binaries";
 import { chooseCrictl } from "./crictl";
 import { addressOf, type Download, sizeOfFile } from "./download";
 import { CARRY_FIX, listedFiles, OCI } from "./file";
 import { toolsOf } from "./operator-tools";
-import { downloadOf } from "./package";
 import { withEtcdVia } from "./release";
 import { Upstreams } from "./upstreams";
 
@@ -44,7 +46,7 @@ async function askFor(http: Http, url: URL, fix: string): Promise<void> {
 const withChecksum = ({ location, checksum, fix }: Place & { checksum?: string }): Place[] =>
   [location, checksum ?? []].flat().map((each) => ({ location: each, fix }));
 
-function placesOf(spec: LocatedSpec, packages: Package[]): Place[] {
+function placesOf(spec: LocatedSpec, packages: BinaryDownload[]): Place[] {
   const { carry, addons, upstream } = spec;
   const files = [...listedFiles(carry), ...(carry.operator ? toolsOf(carry.operator) : [])];
   const downloads: (Place & { checksum?: string })[] = [
@@ -86,7 +88,7 @@ export function checkSources(spec: LocatedSpec): Promise<CheckReport> {
       else await sizeOfFile(location, fix);
       return describe(place);
     };
-    const packages = clusterPackages(withLockedRuntimes(spec, containerdFor(lock)));
+    const packages = clusterDownloads(withLockedRuntimes(spec, containerdFor(lock)));
     const crictl = chooseCrictl(spec, packages, lock, false);
     const [required, optional] = crictl.isRequired ? [crictl.packages, []] : [[], crictl.packages];
     const spare = new Attempts();

@@ -1,6 +1,6 @@
 import { createReadStream, existsSync } from "node:fs";
 import { readFile, stat } from "node:fs/promises";
-import { expandPath, Failure, isUrl, sha256 } from "../../base";
+import { expandPath, Failure, hexOf, isUrl, sha256 } from "../../base";
 import type { Lock } from "../../images/lock";
 import { type Blob, readSmall } from "../../oci/content";
 import type { Http } from "../../oci/registry/http";
@@ -98,7 +98,7 @@ export async function download<T>(
     const published = await retrying(async () =>
       readSmall(bodyOf(await get(gathering, checksum, fix)), "a checksum file"),
     );
-    if (!published.includes(blob.digest.slice(7)))
+    if (!published.includes(hexOf(blob.digest)))
       throw new Failure(`cannot bundle ${name}`, "the download does not match its published checksum", "try again");
   }
   const accepted = await accept(blob);

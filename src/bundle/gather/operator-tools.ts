@@ -1,9 +1,8 @@
 import { dirname } from "node:path";
 import { expandPath, Failure, Secrets } from "../../base";
 import type { LockedFile } from "../../images/lock";
-import type { LocatedSpec } from "../../spec/file/cluster-file";
 import { STAND_INS } from "../../spec/file/secret-sources";
-import type { OperatorSpec } from "../../spec/schema/cluster";
+import type { LocatedSpec, OperatorSpec } from "../../spec/schema/cluster";
 import { LAUNCHER_FILE } from "../bundle";
 import { renderLauncher } from "../launcher";
 import { insideProject, packProject, usualFiles } from "../project";

@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import { promisify } from "node:util";
 import { Failure, parseReference, versionIn } from "../../base";
 import { etcdTagOf } from "../../images/compatibility";
-import type { Lock, LockedPackage } from "../../images/lock";
+import type { Lock, LockedDownload } from "../../images/lock";
 import { etcdOnTheWay, etcdVersionOf, isOnTheWay } from "../../images/upgrade-path";
 import { listedTags, type Release, releaseOf } from "../../images/versions";
 import type { Architecture, ClusterSpec } from "../../spec/schema/cluster";
@@ -18,7 +18,7 @@ export function ownArchitecture(): Architecture | undefined {
   return process.platform === "linux" ? known[process.arch] : undefined;
 }
 
-async function ask({ store }: Gathering, kubeadm: LockedPackage): Promise<Release["tags"] | undefined> {
+async function ask({ store }: Gathering, kubeadm: LockedDownload): Promise<Release["tags"] | undefined> {
   const program = resolve(store.scratch("kubeadm"));
   await writeWhole(program, await store.open(kubeadm.files[0]?.digest ?? ""), 0o700);
   const run = (...args: string[]): Promise<string> =>
@@ -42,7 +42,7 @@ async function ask({ store }: Gathering, kubeadm: LockedPackage): Promise<Releas
 export async function gatherRelease(
   gathering: Gathering,
   version: string,
-  fetchKubeadm?: () => Promise<LockedPackage>,
+  fetchKubeadm?: () => Promise<LockedDownload>,
 ): Promise<Release> {
   const locked = gathering.lock?.kubernetes;
   const isAsked = locked?.version === version && locked.listedBy === "kubeadm";

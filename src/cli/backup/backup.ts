@@ -1,17 +1,18 @@
-import { existsSync } from "node:fs";
-import { expandPath, Failure, formatBytes, sh } from "../../base";
+import { Failure, formatBytes, pathExists, sh } from "../../base";
 import { LAST_BACKUP_RECORD } from "../../files/places";
 import { writeRecord } from "../../host/records";
 import { readStamp } from "../../host/stamp";
-import { describeBackup, hasEtcd, takeBackup } from "../../kubeadm/etcd/backup";
+import { hasEtcd } from "../../host/survey/kubeadm-files";
+import { takeBackup } from "../../kubeadm/etcd/backup";
+import { describeBackup } from "../../kubeadm/etcd/backup-format";
 import { controlPlaneHosts } from "../../preflight/site";
 import { Run } from "../../run/run";
 import { joinedIn, type SurveyedHost, surveyAll } from "../../run/surveys";
 import { failingAsCommand } from "../interruptible";
 import { loadWithLogins } from "../logins";
 import { note, print, steps } from "../terminal";
-import { supplyUnlessServing } from "./etcd-programs";
-import { type Sealing, sealer, writeBackup } from "./file";
+import { supplyUnlessServing } from "./etcd-binaries";
+import { type EncryptionFlags, encrypter, writeBackup } from "./file";
 import { filesOf } from "./source";
 
 /** A control plane whose API server answers has a quorum, and so the latest data. */
@@ -35,12 +36,12 @@ function choose(name: string, seen: SurveyedHost[], unseen: Failure[]): Surveyed
   return best;
 }
 
-export async function backup(file: string, flags: Sealing & { out: string }): Promise<void> {
+export async function backup(file: string, flags: EncryptionFlags & { out: string }): Promise<void> {
   const { out } = flags;
   const spec = loadWithLogins(file);
-  if (existsSync(expandPath(out)))
+  if (pathExists(out))
     throw new Failure(`${out} exists`, "a backup never overwrites a file", "choose another name, or delete it");
-  const seal = await sealer(flags);
+  const seal = await encrypter(flags);
   const work = async (run: Run): Promise<void> => {
     const hosts = controlPlaneHosts(spec);
     const { seen, unseen } = await surveyAll(hosts, run.firstObserver().survey);

@@ -1,12 +1,12 @@
 import { createHash } from "node:crypto";
-import { createReadStream, existsSync } from "node:fs";
+import { createReadStream } from "node:fs";
 import { rm } from "node:fs/promises";
 import { pipeline, Readable } from "node:stream";
 import { createGunzip, createGzip } from "node:zlib";
 import { extract } from "tar-stream";
-import { expandPath, Failure, messageOf, readText } from "../../base";
+import { expandPath, Failure, messageOf, pathExists, readText } from "../../base";
 import { writeWhole } from "../../bundle/whole-file";
-import { BACKUP_FILES } from "../../kubeadm/etcd/backup";
+import { BACKUP_FILES } from "../../kubeadm/etcd/backup-format";
 import { type AddEntry, tarStream } from "../../oci/archive";
 import { verified } from "../../oci/content";
 import { BACKUP_PASSPHRASE } from "../../spec/names";
@@ -17,7 +17,7 @@ const AGE_HEADER = "age-encryption.org/";
 /** Only the etcd snapshot may be larger. */
 const MAX_SMALL_BYTES = 2 ** 20;
 
-export interface Sealing {
+export interface EncryptionFlags {
   encrypt?: boolean;
   recipient?: string[];
 }
@@ -35,7 +35,7 @@ function passphrase(why: string): string {
 }
 
 /** Checks the keys at once, before any work is done. */
-export async function sealer({ encrypt, recipient = [] }: Sealing): Promise<Seal | undefined> {
+export async function encrypter({ encrypt, recipient = [] }: EncryptionFlags): Promise<Seal | undefined> {
   if (!encrypt && recipient.length === 0) return undefined;
   const encrypter = new (await import("age-encryption")).Encrypter();
   if (recipient.length === 0) encrypter.setPassphrase(passphrase("--encrypt with no --recipient takes a passphrase"));
@@ -82,7 +82,7 @@ async function startOf(stream: Readable): Promise<string> {
   return start;
 }
 
-async function unseal(path: string, open: () => Readable, identityFile?: string): Promise<Readable> {
+async function decrypt(path: string, open: () => Readable, identityFile?: string): Promise<Readable> {
   if (!(await startOf(open())).startsWith(AGE_HEADER)) return open();
   const decrypter = new (await import("age-encryption")).Decrypter();
   const keys = identityFile && readText(identityFile, "the age key").match(/AGE-SECRET-KEY-1\w+/g);
@@ -111,9 +111,9 @@ export async function readBackup(
     typeof file === "string" ? { name: file, open: () => createReadStream(expandPath(file)) } : file;
   const refuse = (reason: string): Failure =>
     new Failure(`cannot read the backup ${path}`, reason, "name a file that `airlock backup` wrote, or NODE:/folder");
-  if (file === path && !existsSync(expandPath(path))) throw refuse("there is no such file");
+  if (file === path && !pathExists(path)) throw refuse("there is no such file");
   const entries = extract();
-  const source = await unseal(path, open, identityFile).catch((error: unknown) => {
+  const source = await decrypt(path, open, identityFile).catch((error: unknown) => {
     throw error instanceof Failure ? error : refuse(messageOf(error));
   });
   pipeline(source, createGunzip(), entries, () => {});

@@ -1,18 +1,17 @@
-import { existsSync } from "node:fs";
-import { expandPath, Failure, failIfAny, isAt, refusing, sortedBy } from "../../base";
+import { Failure, failIfAny, isAt, pathExists, refusing, sortedBy } from "../../base";
 import { openBundle } from "../../bundle/bundle";
 import { fromLock } from "../../bundle/lock-file";
 import type { Site } from "../../host/checks/site";
 import { membershipOf } from "../../host/membership";
 import { readStamp, refuseOtherStack } from "../../host/stamp";
-import { clusterPackages, withLockedRuntimes } from "../../images/packages";
-import { identityOf } from "../../kubeadm/commands";
+import { identityOf } from "../../host/survey/kubeadm-files";
+import { clusterDownloads, withLockedRuntimes } from "../../images/downloads";
 import { siteOf } from "../../preflight/site";
 import { checkSite, refuseHosts } from "../../resources/check-site";
 import { forgetFix } from "../../resources/machine";
 import type { Run } from "../../run/run";
 import { joinedIn, type SurveyedHost, surveyAll } from "../../run/surveys";
-import type { LocatedSpec } from "../../spec/file/cluster-file";
+import type { LocatedSpec } from "../../spec/schema/cluster";
 import { type Host, hostOf } from "../../ssh/host";
 import { bestOf } from "./backup";
 import { isStranded, refuseBackup, refuseOtherCluster, untriedFlags } from "./restore-checks";
@@ -79,7 +78,7 @@ async function checkPrerequisites(
 ): Promise<void> {
   fromLock(
     spec.lock,
-    (lock) => clusterPackages(withLockedRuntimes(spec, lock.containerd)).map((each) => lock.programs(each)),
+    (lock) => clusterDownloads(withLockedRuntimes(spec, lock.containerd)).map((each) => lock.programs(each)),
     spec.publicKeyFile,
   );
   if (hosts.some(({ survey }) => !readStamp(survey, "runtime"))) await openBundle(spec.bundle);
@@ -104,7 +103,7 @@ export async function planRestore(spec: LocatedSpec, flags: RestoreFlags, run: R
   const { copyTo } = spec.backups ?? {};
   const receiver = copyTo && hostOf(copyTo.address, copyTo.address, spec.ssh, copyTo.ssh);
   const holder = [...known, ...(receiver ? [receiver] : [])].find((host) => host.name === name);
-  if (name && !holder && !existsSync(expandPath(flags.from)))
+  if (name && !holder && !pathExists(flags.from))
     throw new Failure(
       `cannot read the backup ${flags.from}`,
       `neither the spec nor the stack has a machine ${name}, and there is no such file`,

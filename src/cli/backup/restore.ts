@@ -1,11 +1,12 @@
 import { dirname } from "node:path";
 import { Failure, messageOf, quote, sh, sortedBy } from "../../base";
-import { RESTORE } from "../../files/places";
+import { pkiFiles, RESTORE } from "../../files/places";
 import { membershipOf } from "../../host/membership";
 import { writeRecord } from "../../host/records";
+import { identityOf } from "../../host/survey/kubeadm-files";
 import type { Survey } from "../../host/survey/survey";
 import { Api } from "../../kube/kubectl-api";
-import { identityOf, pkiFiles } from "../../kubeadm/commands";
+import { takeBackup } from "../../kubeadm/etcd/backup";
 import {
   BEGUN_RESTORE,
   type BegunRestore,
@@ -15,8 +16,7 @@ import {
   ETCD_SNAPSHOT,
   PROVEN,
   pendingRestore,
-  takeBackup,
-} from "../../kubeadm/etcd/backup";
+} from "../../kubeadm/etcd/backup-format";
 import { confirmData } from "../../kubeadm/etcd/restore";
 import { tryBackup } from "../../kubeadm/etcd/restore-trial";
 import { type Contents, METHODS } from "../../kubeadm/etcd/snapshot";
@@ -25,15 +25,15 @@ import { requireRoomForReset, resetMember } from "../../kubeadm/reset";
 import { optionsIn } from "../../run/environment";
 import { Run } from "../../run/run";
 import type { SurveyedHost } from "../../run/surveys";
-import type { LocatedSpec } from "../../spec/file/cluster-file";
 import { projectFileIn } from "../../spec/file/project-file";
+import type { LocatedSpec } from "../../spec/schema/cluster";
 import type { Connection } from "../../ssh/connection";
 import { failedOnHost, type Host } from "../../ssh/host";
 import { failingAsCommand } from "../interruptible";
 import { loadWithLogins } from "../logins";
 import { pulumiUp } from "../pulumi";
 import { note, print, steps } from "../terminal";
-import { sendEtcdPrograms, supplyUnlessServing } from "./etcd-programs";
+import { sendEtcdBinaries, supplyUnlessServing } from "./etcd-binaries";
 import { undoCommand } from "./restore-checks";
 import { describePlan, planRestore, type RestoreFlags, type RestorePlan } from "./restore-plan";
 import { fromHost } from "./source";
@@ -58,7 +58,7 @@ async function testRestore(
   if (!hasEtcd) return ["It was read in full, and matches its checksums."];
 
   const scratch = `${DRAFT}/scratch`;
-  await sendEtcdPrograms(spec, first, connection, `${scratch}/bin`);
+  await sendEtcdBinaries(spec, first, connection, `${scratch}/bin`);
   const contents = await tryBackup(connection, DRAFT, scratch, spec, steps);
   if (recorded && recorded.keys !== contents.keys)
     throw damaged(`it has ${contents.keys} keys, and had ${recorded.keys} when it was made`);

@@ -3,7 +3,7 @@ import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { Failure, sh } from "../../base";
 import { BACKUPS, SNAPSHOTS } from "../../files/places";
-import { BACKUP_FILES, type BackupManifest, CHECKSUMS, MANIFEST } from "../../kubeadm/etcd/backup";
+import { BACKUP_FILES, type BackupManifest, CHECKSUMS, MANIFEST } from "../../kubeadm/etcd/backup-format";
 import { verified } from "../../oci/content";
 import type { Connection } from "../../ssh/connection";
 import { download } from "../../ssh/download";
@@ -61,7 +61,7 @@ export async function fromHost(
   const size = (await holder.attempt(sh`[ -f ${folder} ] && stat -L -c %s ${folder}`)).stdout.trim();
   if (size) {
     const open = (): Readable => Readable.from(download(holder, folder, Number(size)), { objectMode: false });
-    return { ...(await fromArchive({ name: from, open }, identity)), node: holder.name };
+    return { ...(await fromFile({ name: from, open }, identity)), node: holder.name };
   }
   const { code, stdout } = await holder.attempt(sh`cat ${`${folder}/${MANIFEST}`}`);
   if (code !== 0)
@@ -78,9 +78,7 @@ export async function fromHost(
   return { manifest: parseManifest(stdout, from), node: holder.name, copyTo };
 }
 
-export const fromFile = (path: string, identity?: string): Promise<BackupSource> => fromArchive(path, identity);
-
-async function fromArchive(from: BackupFile, identity?: string): Promise<BackupSource> {
+export async function fromFile(from: BackupFile, identity?: string): Promise<BackupSource> {
   let manifest = "";
   await readBackup(from, identity, async (name, content) => {
     if (name === MANIFEST) manifest = await text(content);

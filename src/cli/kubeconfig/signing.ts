@@ -1,12 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { Failure, onFailure, type Progress, waitUntilClear } from "../../base";
 import type { KubeClient } from "../../kube/client";
-import type { Condition, KubeObject } from "../../kube/objects";
+import { REQUESTS, type SigningRequest } from "../../kube/signing-requests";
 
-const REQUESTS = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
 const SIGN_SECONDS = 90;
-
-type SigningRequest = KubeObject<unknown, { certificate?: string; conditions?: Condition[] }>;
 
 /**
  * Has the cluster sign a request for a client certificate, and gives the certificate in PEM.

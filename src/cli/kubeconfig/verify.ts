@@ -3,7 +3,7 @@ import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import { text } from "node:stream/consumers";
 import { connect } from "node:tls";
-import { Failure, jsonIn, messageOf, oneLine, type Progress, valueAt } from "../../base";
+import { Failure, jsonIn, messageOf, oneLine, type Progress, valueAt, withoutBrackets } from "../../base";
 import type { ApiLogin } from "../../kube/direct-api";
 import type { Connection } from "../../ssh/connection";
 import type { Identity } from "./request";
@@ -18,7 +18,7 @@ interface Answer {
 
 function placeOf(endpoint: string): { host: string; port: number } {
   const { hostname, port } = new URL(`https://${endpoint}`);
-  return { host: hostname.replace(/^\[|\]$/g, ""), port: Number(port || 443) };
+  return { host: withoutBrackets(hostname), port: Number(port || 443) };
 }
 
 /** As `kubectl auth whoami` does. TLS starts on this machine even through a tunnel, so the key stays here. */

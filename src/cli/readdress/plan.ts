@@ -9,9 +9,9 @@ import { isJoined, isUnmanaged } from "../../host/membership";
 import { reachFrom } from "../../host/reach";
 import { type AddressChange, type ReaddressRecord, readdressOn } from "../../host/readdress-record";
 import { readStamp, refuseOtherStack } from "../../host/stamp";
+import { identityOf } from "../../host/survey/kubeadm-files";
 import { readCheckpoint } from "../../kubeadm/checkpoint";
 import { refuseRestoreElsewhere } from "../../kubeadm/cluster-data";
-import { identityOf } from "../../kubeadm/commands";
 import { releaseOn } from "../../kubeadm/release";
 import { siteOf } from "../../preflight/site";
 import { ADDRESS_CONFIG } from "../../render/virtual-address";
@@ -19,7 +19,7 @@ import { checkSite } from "../../resources/check-site";
 import { forgetFix } from "../../resources/machine";
 import { optionsIn } from "../../run/environment";
 import type { Run } from "../../run/run";
-import type { LocatedSpec } from "../../spec/file/cluster-file";
+import type { LocatedSpec } from "../../spec/schema/cluster";
 import type { StackMachines } from "../backup/stack-machines";
 import { table } from "../terminal";
 
@@ -52,7 +52,7 @@ const isSetUp = ({ role, survey }: SeenHost): boolean =>
   role === "mirror" ? readStamp(survey, "registry") !== undefined : isJoined(survey);
 
 /** From what the machines say of themselves to what the spec says. */
-export function changesFor(
+function changesFor(
   { endpoint, virtualAddress }: Pick<Site, "endpoint" | "virtualAddress">,
   all: SeenHost[],
 ): AddressChange[] {
@@ -110,7 +110,7 @@ function refuseMachine(
       );
 }
 
-export function refuseChanges(spec: LocatedSpec, changes: AddressChange[]): Failure[] {
+function refuseChanges(spec: LocatedSpec, changes: AddressChange[]): Failure[] {
   const refusal = (cause: string, fix: string): Failure[] =>
     refusing(`the spec asks for too much at once, ${REFUSED}`, cause, fix);
   const moved = changes.filter(differs);
@@ -269,7 +269,7 @@ export async function planReaddress(spec: LocatedSpec, state: StackMachines, run
     ...blocking.map(failureOf),
     ...(await refuseTakenAddress(changes, first, run)),
   ]);
-  // It has the programs that verify and restore the data of an etcd that is stopped.
+  // It has the binaries that verify and restore the data of an etcd that is stopped.
   if (!spec.mirror?.url) await openBundle(spec.bundle);
   return plan;
 }

@@ -9,7 +9,8 @@ import type { Survey } from "../../host/survey/survey";
 import { takeSurvey } from "../../host/survey/take";
 import { restartDaemons } from "../../kube/drain";
 import type { Api } from "../../kube/kubectl-api";
-import { type BackupManifest, CHECKSUMS, describeBackup, takeBackup } from "../../kubeadm/etcd/backup";
+import { takeBackup } from "../../kubeadm/etcd/backup";
+import { type BackupManifest, CHECKSUMS, describeBackup } from "../../kubeadm/etcd/backup-format";
 import { confirmData } from "../../kubeadm/etcd/restore";
 import { awaitHealthy, nodeProbe, ownApiProbe } from "../../kubeadm/health/probes";
 import { addressProbe, pointAtEndpoint } from "../../kubeadm/readdress/cluster";
@@ -24,9 +25,9 @@ import {
   stopKubelet,
 } from "../../kubeadm/readdress/machine";
 import { Run } from "../../run/run";
-import type { LocatedSpec } from "../../spec/file/cluster-file";
 import { projectFileIn } from "../../spec/file/project-file";
-import { sendEtcdPrograms, supplyUnlessServing } from "../backup/etcd-programs";
+import type { LocatedSpec } from "../../spec/schema/cluster";
+import { sendEtcdBinaries, supplyUnlessServing } from "../backup/etcd-binaries";
 import { fromHost } from "../backup/source";
 import { readStack } from "../backup/stack-machines";
 import { interruptible } from "../interruptible";
@@ -141,7 +142,7 @@ async function rewrite(
     const folder = record.backup?.folder ?? "";
     if (holder && !(await hasBackup(connection, record)))
       await (await fromHost(folder, run.connect(holder.host), folder)).copyTo(connection, folder);
-    await sendEtcdPrograms(spec, { host, survey }, connection, `${asideOf(record)}/scratch/bin`);
+    await sendEtcdBinaries(spec, { host, survey }, connection, `${asideOf(record)}/scratch/bin`);
     await rebuildEtcd(connection, record, progress);
   }
   await restamp(connection, survey, record);

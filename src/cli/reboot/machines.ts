@@ -12,8 +12,8 @@ import type { NodeObject } from "../../kube/objects";
 import { readCheckpoint } from "../../kubeadm/checkpoint";
 import { siteOf } from "../../preflight/site";
 import type { Role } from "../../render/cluster-settings";
+import { nearMiss } from "../../spec/near-miss";
 import type { ClusterSpec } from "../../spec/schema/cluster";
-import { nearMiss } from "../../spec/schema/parse";
 import type { Host } from "../../ssh/host";
 
 export interface Machine {
@@ -79,7 +79,11 @@ export function refuseReboot(cluster: string, { host, role }: Machine, survey: S
     return refusing(what, `the machine at ${host.address} ${found}`, fix);
   }
   if (readCheckpoint(survey) || (cordonedFor(node) ?? "reboot") !== "reboot")
-    return refusing(what, "a pulumi up was interrupted in its turn", "finish that with pulumi up first");
+    return refusing(
+      what,
+      "a pulumi up was interrupted while it was updating this node",
+      "finish that with pulumi up first",
+    );
   const [disk] = disksLostAtBoot(survey);
   if (disk) return refusing(what, `its data disk at ${disk} would be missing after the boot`, mountFix(disk));
   const { enablement = "missing" } = survey.units.get(KUBELET) ?? {};

@@ -25,7 +25,7 @@ interface Flags extends Selection {
 const HOSTS_AT_ONCE = 16;
 const STOPPED = new Failure(
   "the rolling reboot was interrupted",
-  "a node whose turn had begun stays cordoned",
+  "a node that was being drained or rebooted stays cordoned",
   "run this command again; it goes on from here, and reboots no machine twice",
 );
 

@@ -1,7 +1,7 @@
 import { isTree, jsonIn, requireFormat, sh } from "../../base";
 import { REBOOT_RECORD } from "../../files/places";
 import { writeRecord } from "../../host/records";
-import type { BoundPod } from "../../kubeadm/health/after-boot";
+import type { NodePod } from "../../kubeadm/health/after-boot";
 import type { Shell } from "../../ssh/shell";
 
 // Each machine knows how far a rolling reboot has come with it, so any operator can resume one.
@@ -15,7 +15,7 @@ export interface RebootRecord {
   /** The boot that must end. */
   bootId: string;
   /** What must be back afterwards. Noted just before the reboot. */
-  before?: { wasReady: boolean; pods: BoundPod[] };
+  before?: { wasReady: boolean; pods: NodePod[] };
   /** Set once it is back in service, with the reasons for a reboot that this one did not remove. */
   done?: { reasons: string[] };
 }

@@ -1,6 +1,6 @@
 import { catching, Failure, type Progress, waitUntilClear } from "../../base";
 import { rebootReasons } from "../../host/os/reboot";
-import { containerOn } from "../../host/survey/kubeadm-files";
+import { containerOn, hasEtcd } from "../../host/survey/kubeadm-files";
 import type { Survey } from "../../host/survey/survey";
 import { takeSurvey } from "../../host/survey/take";
 import { acrossRestarts } from "../../kube/api-restarts";
@@ -8,7 +8,6 @@ import type { KubeClient, Probe } from "../../kube/client";
 import { awaitReplicas, uncordon } from "../../kube/drain";
 import { Api } from "../../kube/kubectl-api";
 import { isReady } from "../../kube/objects";
-import { hasEtcd } from "../../kubeadm/etcd/backup";
 import { bootProbe, boundPodsProbe, notListening, ownEtcdProbe, readyBoundPods } from "../../kubeadm/health/after-boot";
 import { proxyProbe } from "../../kubeadm/health/kube-proxy";
 import { awaitHealthy, nodeProbe, ownApiProbe, staticPodProbe } from "../../kubeadm/health/probes";

@@ -5,7 +5,7 @@ import type { Announcement } from "../../run/roster";
 import { type Problem, SpecFailure } from "../../spec/problems";
 import { parse } from "../../spec/schema/parse";
 import type { Host } from "../../ssh/host";
-import { forPulumi } from "./errors";
+import { asPulumiError } from "./errors";
 import { allDeclared, track } from "./pending";
 import { requireOwnPlugin } from "./plugins";
 import * as pulumi from "./sdk";
@@ -31,7 +31,7 @@ export function withSecrets<T>(value: T): T {
 }
 
 /** Waits until the resources are deployed. Unlike `dependsOn` it is not stored, so destroying one destroys nothing else. */
-export function stepsOf(resources: pulumi.Resource[]): Promise<unknown> {
+export function whenDeployed(resources: pulumi.Resource[]): Promise<unknown> {
   return Promise.all(resources.map(({ urn }) => new Promise((resolve) => urn.apply(resolve))));
 }
 
@@ -105,7 +105,7 @@ export abstract class Component<D> extends pulumi.ComponentResource<unknown> {
   }
 
   protected plainly(error: unknown): unknown {
-    return forPulumi(error, (text) => secrets.redact(text), this);
+    return asPulumiError(error, (text) => secrets.redact(text), this);
   }
 
   protected output<T>(pick: (built: D) => pulumi.Input<T>): pulumi.Output<T> {

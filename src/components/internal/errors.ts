@@ -14,7 +14,7 @@ function onLateHandler(promise: Promise<unknown>): void {
 }
 
 /** Restates a `Failure` as an error that Pulumi prints plainly. Any other error is a bug, and keeps its trace. */
-export function forPulumi(error: unknown, redact: (text: string) => string, resource?: Resource): unknown {
+export function asPulumiError(error: unknown, redact: (text: string) => string, resource?: Resource): unknown {
   if (!(error instanceof Failure)) return error;
   process.off("rejectionHandled", onLateHandler).on("rejectionHandled", onLateHandler);
   const message = redact(error.message);

@@ -3,7 +3,7 @@ import { fieldOf, hasUnknown, ifKnown, isUnknown, pick } from "../../base";
 import { flatten } from "../../files/settings";
 import type { Site } from "../../host/checks/site";
 import { podNetworksIn } from "../../images/pod-networks";
-import type { NodeImage } from "../../images/staging";
+import type { NodeImage } from "../../images/preload";
 import type { ApiLogin } from "../../kube/direct-api";
 import { providedBy, pullableOf, siteRuntime } from "../../preflight/site";
 import type { ClusterNode, NodeMachine, SharedSettings } from "../../render/cluster-settings";
@@ -13,6 +13,7 @@ import type { MaintenanceOptions } from "../../run/options";
 import { storageOf } from "../../runtime/storage";
 import { placed } from "../../spec/checks/cluster";
 import { mergeOs, type OsSettings } from "../../spec/file/os";
+import { nearMiss } from "../../spec/near-miss";
 import type { Problem } from "../../spec/problems";
 import type {
   Architecture,
@@ -22,7 +23,6 @@ import type {
   RuntimeSpec,
   SshOptions,
 } from "../../spec/schema/cluster";
-import { nearMiss } from "../../spec/schema/parse";
 import type { Host } from "../../ssh/host";
 import type { PoolAccess } from "../access";
 import { type BuiltImages, imagesFor } from "../image-set";

@@ -2,7 +2,7 @@ import type { ContainerArgs, ProviderArgs } from "@pulumi/docker";
 import { expandPath, formatReference, hostPort, parseReference } from "../../base";
 import { isText } from "../../files/managed";
 import type { LockReader } from "../../images/lock";
-import type { NodeImage } from "../../images/staging";
+import type { NodeImage } from "../../images/preload";
 import {
   containerName,
   instanceConfig,

@@ -1,5 +1,5 @@
 import { Failure, hasUnknown, type Tree } from "../../base";
-import { collectsImages } from "../../images/staging";
+import { collectsImages } from "../../images/preload";
 import { RUNTIMES } from "../../runtime/drivers";
 import type { PreparedMachine } from "./members";
 

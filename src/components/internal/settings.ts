@@ -1,5 +1,5 @@
 import { fieldOf, hasUnknown, ifKnown, isUnknown, omit, pick } from "../../base";
-import { runtimeVersion } from "../../images/packages";
+import { runtimeVersion } from "../../images/downloads";
 import type { CoreImages } from "../../images/plan";
 import {
   type ClusterNode,

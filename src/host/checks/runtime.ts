@@ -1,7 +1,7 @@
 import { fullName, listed, parseReference } from "../../base";
 import { isCore } from "../../kube/containers";
 import { isUnclaimed } from "../membership";
-import { pendingPackages } from "../programs/system-packages";
+import { pendingPackages } from "../packages/install";
 import { ownVersions, runtimeProblems } from "../runtime/existing";
 import { type HostChecks, hostCheck } from "./check";
 

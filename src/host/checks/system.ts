@@ -1,10 +1,10 @@
 import { sh, traitsOf, wordsIn } from "../../base";
 import { RUNTIMES } from "../../runtime/drivers";
-import { isJoined } from "../membership";
+import { isJoined, REJOIN } from "../membership";
 import { selinuxState } from "../os/selinux";
 import { compareSwap } from "../os/swap";
 import { HOST_TOOLS, NODE_TOOLS, osRelease, SYSTEMS, systemOf } from "../os/systems";
-import { pendingPackages } from "../programs/system-packages";
+import { pendingPackages } from "../packages/install";
 import { usesSelinux } from "../runtime/generation";
 import { firstLine, probe } from "../survey/probe";
 import type { Survey } from "../survey/survey";
@@ -161,7 +161,7 @@ export const systemChecks: HostChecks = {
         isJoined(seen.survey) &&
           !usesSelinux(seen.survey) && [
             `SELinux ${state}, but this node was set up without it, so Airlock does not have its pods confined`,
-            "remove the node with one pulumi up, and add it with the next",
+            REJOIN,
             "uncertain",
           ],
       ];

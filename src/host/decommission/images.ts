@@ -1,5 +1,5 @@
 import { catching, groupBy, oneLine, orUndefined, type Progress, parseReference, repositoryOf } from "../../base";
-import type { NodeImage } from "../../images/staging";
+import type { NodeImage } from "../../images/preload";
 import { hostsOf, type MirrorTrust } from "../../runtime/driver";
 import { RUNTIMES } from "../../runtime/drivers";
 import type { Connection } from "../../ssh/connection";

@@ -1,5 +1,5 @@
 import { posix } from "node:path";
-import { lines, oneLine, type Progress, type Script, sh } from "../../base";
+import { lines, oneLine, type Progress, sh } from "../../base";
 import { FSTAB, REBOOT_RECORD, REVIEWER_HOME, STAMPS, STATE, SWAP_MASK } from "../../files/places";
 import { REGISTRY_USER } from "../../render/registry";
 import type { Shell } from "../../ssh/shell";
@@ -8,6 +8,7 @@ import { readRecord } from "../records";
 import { REVIEWER } from "../reviewer/account";
 import type { HostRole, Stamp } from "../stamp";
 import type { Survey } from "../survey/survey";
+import { removeUser } from "../users";
 import { wipe, wipeIn } from "./wipe";
 
 // What all roles of a machine share goes with the last of them.
@@ -23,10 +24,6 @@ export function otherUsers(hostRole: HostRole, survey: Survey): string[] {
     .filter((path) => path.startsWith(`${STAMPS}/`) && path !== `${STAMPS}/${hostRole}.json`)
     .map((path) => readRecord<Stamp>(survey, path)?.stack ?? "an unknown stack");
 }
-
-/** One that cannot be removed, as it has a process, is listed afterwards. */
-export const removeUser = (name: string): Script => sh`userdel ${name} 2>/dev/null || true
-groupdel ${name} 2>/dev/null || true`;
 
 const HAS_ETCD_USER = sh`getent passwd ${ETCD_USER} | grep -qF ${ETCD_USER_COMMENT}`;
 

@@ -2,7 +2,7 @@ import { Failure, lines, type Script, sh } from "../../base";
 import { REGISTRY_BIN } from "../../files/places";
 import { REGISTRY_STORAGE, REGISTRY_USER } from "../../render/registry";
 import type { Shell } from "../../ssh/shell";
-import { removeUser } from "./machine";
+import { removeUser } from "../users";
 import { wipe, wipeIn } from "./wipe";
 
 const STORED = `${REGISTRY_STORAGE}/docker/registry/v2`;

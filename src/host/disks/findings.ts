@@ -1,6 +1,6 @@
 import { lines, type Script, sh } from "../../base";
 import { compareFile, differs, type Finding, finding, type Notice, notice, unwanted } from "../../drift";
-import { bindUnitPath, mountUnit, UNITS } from "../../files/managed";
+import { bindUnitPath, mountUnit, UNITS } from "../../files/units";
 import { type DataFolder, DISKS_DROP_IN, diskFiles } from "../../render/disks";
 import { diskState } from "../os/disks";
 import { writeRecord } from "../records";

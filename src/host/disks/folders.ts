@@ -1,8 +1,8 @@
 import { posix } from "node:path";
 import { jsonIn, valueAt } from "../../base";
 import { parsed } from "../../files/found";
-import { mountUnit } from "../../files/managed";
 import { DATA_KINDS, ETCD_DATA, GENERATIONS, KUBELET_DATA } from "../../files/places";
+import { mountUnit } from "../../files/units";
 import type { DataDisks, DataFolder } from "../../render/disks";
 import { RUNTIMES, type RuntimeSettings } from "../../runtime/drivers";
 import { diskState } from "../os/disks";

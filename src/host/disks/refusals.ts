@@ -2,7 +2,7 @@ import { Failure } from "../../base";
 import { ETCD_DATA, KUBELET_CONFIG, MANIFESTS } from "../../files/places";
 import type { DataFolder } from "../../render/disks";
 import { RUNTIMES } from "../../runtime/drivers";
-import { isJoined } from "../membership";
+import { isJoined, REJOIN } from "../membership";
 import { DATA_FOLDERS } from "../os/disks";
 import { hostUnits } from "../runtime/existing";
 import type { Survey } from "../survey/survey";
@@ -10,7 +10,6 @@ import { type DiskSettings, isAmong, isMounted, isUsed, recordedFolders, resolve
 
 type Problem = [cause: string, fix: string] | undefined;
 
-const REJOIN = "remove the node with one pulumi up and add it with the next";
 const BY_HAND = "or move the data by hand, as the guide to data disks shows";
 
 export const mountFix = (disk: string): string => `mount the disk at ${disk}, and list it in /etc/fstab`;

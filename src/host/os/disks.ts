@@ -1,7 +1,7 @@
 import { sh } from "../../base";
 import type { FoundFiles } from "../../files/found";
-import { bindUnitPath, UNITS } from "../../files/managed";
 import { ETCD_DATA, KUBELET_DATA } from "../../files/places";
+import { bindUnitPath, UNITS } from "../../files/units";
 import { DRIVERS } from "../../runtime/drivers";
 import { probe } from "../survey/probe";
 

@@ -1,10 +1,11 @@
 import { matchesPattern, sh } from "../../base";
 import { differs, type Finding } from "../../drift";
-import { UNITS } from "../../files/managed";
 import * as at from "../../files/places";
+import { UNITS } from "../../files/units";
 import type { FILE_CHECKS } from "../../spec/cis";
 import { probe } from "../survey/probe";
 import type { Survey } from "../survey/survey";
+import { addUser } from "../users";
 
 // The owners and modes that the CIS benchmark asks for, of the files that no other comparison covers.
 
@@ -42,7 +43,7 @@ find ${at.PKI} -exec stat -L -c '%a %U:%G %n' {} +`,
     [...text.matchAll(/^(\d+) (.*?) (\/.*)$/gm)].map(([, mode = "", owner = "", path = ""]) => ({ mode, owner, path })),
 );
 
-const ADD_USER = sh`echo ${`u ${ETCD_USER} - "${ETCD_USER_COMMENT}"`} | systemd-sysusers -`;
+const ADD_USER = addUser(ETCD_USER, ETCD_USER_COMMENT);
 
 /** `exceptions` is undefined where the cluster has no profile. */
 export function comparePermissions(

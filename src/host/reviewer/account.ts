@@ -5,6 +5,7 @@ import { REVIEWER_HOME, REVIEWER_SUDO } from "../../files/places";
 import type { Shell } from "../../ssh/shell";
 import { sudoRs } from "../os/systems";
 import type { Survey } from "../survey/survey";
+import { addUser } from "../users";
 import { compareLeftMasks } from "./masks";
 import { REVIEWER_SCRIPT, reviewerScript } from "./script";
 
@@ -36,8 +37,7 @@ export function compareReviewer(node: string, address: string, key: string | und
 }
 
 export async function addReviewer(connection: Shell): Promise<void> {
-  const user = `u ${REVIEWER} - "Airlock drift review" ${REVIEWER_HOME} /bin/sh`;
-  await connection.run("add the reviewer's user", sh`echo ${user} | systemd-sysusers -`);
+  await connection.run("add the reviewer's user", addUser(REVIEWER, "Airlock drift review", REVIEWER_HOME));
 }
 
 export const removeReviewer = (survey: Survey): Script => sh`rm -f ${strayFiles(renderReviewer(""), survey)}`;

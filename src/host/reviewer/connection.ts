@@ -25,7 +25,7 @@ function splitTexts(encoded: string, paths: string[]): Map<string, string> {
 }
 
 /** The output of the usual survey, for files that have placeholders where the host has secrets. */
-export function asUsualSurvey(output: string): string {
+function asUsualSurvey(output: string): string {
   const entries = sectionsIn(output);
   const sections = new Map(entries);
   const paths = entries.flatMap(([name]) => (name.startsWith("text ") ? name.slice("text ".length) : []));

@@ -49,7 +49,7 @@ export const hasMasksOf = (keyId: string, survey: Survey): boolean =>
   [...maskState.of(survey).sets.values()].some((set) => set.keyId === keyId);
 
 /** Of two lines with the same comment, sort keeps the first. */
-export function placeMasks(owner: MaskOwner, { id, keyId, rules = [] }: MaskSet): Script {
+function placeMasks(owner: MaskOwner, { id, keyId, rules = [] }: MaskSet): Script {
   const own = sh`printf '%s\n' ${`#set#${MASKS_FORMAT} ${owner} ${id} ${keyId}`} ${rules}`;
   const file = masksFile(owner);
   return placeFile(file, "600", "root", sh`{ ${own}; [ ! -f ${file} ] || cat ${file}; } | sort -s -u -t '#' -k 2,2`);

@@ -1,5 +1,5 @@
 import { orUndefined, sh, sha256 } from "../../base";
-import { type Blob, type Manifest, parseManifest } from "../../oci/content";
+import { type Blob, MAX_MANIFEST_BYTES, type Manifest, parseManifest } from "../../oci/content";
 import { Registry, Repository, Unreadable } from "../../oci/registry/client";
 import {
   containerName,
@@ -10,8 +10,6 @@ import {
 } from "../../render/registry";
 
 // The reviewer has no password for the mirror, so the mirror's machine lists what Distribution has stored.
-
-const MAX_MANIFEST_BYTES = 4 * 2 ** 20;
 
 /** Sets `$storage`, under systemd or in Docker. */
 export const FIND_STORAGE = sh`storage=${REGISTRY_STORAGE}

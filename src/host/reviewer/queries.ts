@@ -1,6 +1,6 @@
 import { lines, type Script, sh } from "../../base";
 import { MANIFESTS } from "../../files/places";
-import { kubectl } from "../../kube/objects";
+import { kubectl, listJson } from "../../kube/objects";
 import { renderPoolLogin } from "../../render/pool-login";
 import { listTemplates } from "../runtime/former-mirrors";
 import { addonQuery } from "./addon-query";
@@ -18,7 +18,7 @@ printf '%s %s\n' "$found" "$path"`;
 export const COMPLETE = "complete";
 
 function poolObjects(address: string): Script {
-  const list = JSON.stringify({ apiVersion: "v1", kind: "List", items: renderPoolLogin("") });
+  const list = listJson(renderPoolLogin(""));
   const format = `jsonpath={range .items[*]}{.kind} {.metadata.namespace}{"\\n"}{end}`;
   return sh`printf %s ${list} | ${kubectl(address, 15)} get --ignore-not-found --namespace= -f - -o ${format} && echo ${COMPLETE}`;
 }

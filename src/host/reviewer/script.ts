@@ -15,7 +15,7 @@ export const MASKED_FORMAT = "2 masked";
 export const NO_MASKS = "no masks";
 
 /** The rules reach sed through a pipe, since its arguments are public. */
-export const MASK_FUNCTION = sh`rules=$(sort -s -t '#' -k 2,2 ${at.MASKS}/*.sed) || rules=
+const MASK_FUNCTION = sh`rules=$(sort -s -t '#' -k 2,2 ${at.MASKS}/*.sed) || rules=
 masked() { { [ -z "$rules" ] || printf '%s\n' "$rules" ${LAST_RULES}; } | sed -nzE "$@" -f /dev/fd/3 3<&0 <&4; } 4<&0
 is_binary() { LC_ALL=C.UTF-8 grep -qaxv '.*' "$1" || [ "$(tr -cd '\000' < "$1" | head -c 1 | wc -c)" = 1 ]; }
 mask=masked digest_mark=${DIGEST_MARK}`;

@@ -8,8 +8,8 @@ import { mainUnitOf, RUNTIMES, type RuntimeKind, unitsOf } from "../../runtime/d
 import type { Connection } from "../../ssh/connection";
 import { fullDisk } from "../../ssh/full-disk";
 import { Unreachable } from "../../ssh/host";
+import { storedPath } from "../binaries/store";
 import { isJoined } from "../membership";
-import { storedPath } from "../programs/store";
 import { filesToWrite, repairHost, unitFailure } from "../repair";
 import type { Survey } from "../survey/survey";
 import { movesStorage, removePods } from "./storage";

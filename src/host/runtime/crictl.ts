@@ -1,6 +1,6 @@
 import { lines, type Script, sh } from "../../base";
 import { compareFile, differs, type Finding, unwanted } from "../../drift";
-import { type ManagedFile, type Program, type ProgramFile, yamlFile } from "../../files/managed";
+import { type Binary, type BinaryFile, type ManagedFile, yamlFile } from "../../files/managed";
 import { BIN, CRICTL_CONFIG, GENERATIONS, ORIGINALS } from "../../files/places";
 import { criSocket, type RuntimeKind } from "../../runtime/drivers";
 import type { Shell } from "../../ssh/shell";
@@ -17,7 +17,7 @@ const RECORD = `${GENERATIONS}/crictl.json`;
 interface CrictlSettings {
   kind: RuntimeKind;
   /** Absent if the lock has none. */
-  crictl?: Program;
+  crictl?: Binary;
 }
 
 export function crictlFiles({ kind, crictl }: CrictlSettings): ManagedFile[] {
@@ -28,7 +28,7 @@ export function crictlFiles({ kind, crictl }: CrictlSettings): ManagedFile[] {
 }
 
 /** The crictl whose spare copy the node's store must keep. */
-export function recordedCrictl(survey: Survey): ProgramFile[] {
+export function recordedCrictl(survey: Survey): BinaryFile[] {
   const digest = readRecord<{ digest: string }>(survey, RECORD)?.digest;
   return digest ? [{ path: CRICTL, digest, mode: "755" }] : [];
 }

@@ -1,12 +1,12 @@
 import { posix } from "node:path";
 import { Failure, refusing, type Script, sh } from "../../base";
 import { parsed } from "../../files/found";
-import { UNITS } from "../../files/managed";
 import { KUBELET } from "../../files/places";
+import { UNITS } from "../../files/units";
 import type { Daemon, RuntimeProblem } from "../../runtime/driver";
 import { DAEMONS, DRIVERS, RUNTIMES, type RuntimeKind, type RuntimeSettings, unitsOf } from "../../runtime/drivers";
 import { dropInName } from "../../runtime/unit-files";
-import { isJoined, membershipOf } from "../membership";
+import { isJoined, membershipOf, REJOIN } from "../membership";
 import { readStamp } from "../stamp";
 import type { HostProbe } from "../survey/probe";
 import type { Survey } from "../survey/survey";
@@ -17,8 +17,6 @@ export type RuntimeChoice = Pick<RuntimeSettings, "kind" | "version" | "adopted"
   /** Whether a node of a plain kubeadm cluster may be taken over. */
   adoptsCluster?: boolean;
 };
-
-const REJOIN = "remove the node with one pulumi up, and add it with the next";
 
 function versionScript({ unit, path, isNeverBundled }: Daemon): Script {
   const ask = sh`! command -v ${posix.basename(path)} >/dev/null || ${posix.basename(path)} --version 2>&1`;

@@ -4,9 +4,9 @@ import { isText, type ManagedFile } from "../../files/managed";
 import { CNI_BIN, GENERATIONS } from "../../files/places";
 import { type Generation, renderGeneration } from "../../render/runtime";
 import type { RuntimeSettings } from "../../runtime/drivers";
+import { binariesIn } from "../binaries/store";
 import { isJoined } from "../membership";
 import { selinuxState } from "../os/selinux";
-import { programsIn } from "../programs/store";
 import { readRecord, writeRecord } from "../records";
 import { readStamp } from "../stamp";
 import type { Survey } from "../survey/survey";
@@ -56,7 +56,7 @@ function isReplacedByPodNetwork(file: ManagedFile, earlier: ManagedFile[], surve
     file.path.startsWith(`${CNI_BIN}/`) &&
     readStamp(survey, "member")?.fixed?.["network.cni"] === "none" &&
     found !== undefined &&
-    !programsIn([file, ...earlier]).some(({ digest }) => digest === found)
+    !binariesIn([file, ...earlier]).some(({ digest }) => digest === found)
   );
 }
 

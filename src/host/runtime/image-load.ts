@@ -1,6 +1,6 @@
 import { Readable } from "node:stream";
 import { Failure, type Progress, parseReference, repositoryOf } from "../../base";
-import type { NodeImage } from "../../images/staging";
+import type { NodeImage } from "../../images/preload";
 import { blobArchive, distinct, layoutArchive, totalSize } from "../../oci/archive";
 import { blobsOf, type Manifest, manifestOf, manifestTree, OCI_INDEX, type Source } from "../../oci/content";
 import type { Descriptor } from "../../oci/document";
@@ -8,7 +8,7 @@ import { blobName, IMAGE_NAME } from "../../oci/layout";
 import { Meter } from "../../oci/meter";
 import type { ImageStore } from "../../runtime/driver";
 import type { Connection } from "../../ssh/connection";
-import type { OpenBundle } from "../programs/store";
+import type { OpenBundle } from "../binaries/store";
 
 // From the bundle straight into a node's runtime.
 

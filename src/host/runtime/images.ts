@@ -1,10 +1,10 @@
 import { catching, Failure, type Login, lastLines, lines, memo, type Progress, waitUntilClear } from "../../base";
 import { differs, type Finding, type Repairing, unheld } from "../../drift";
-import { lookupName, type NodeImage } from "../../images/staging";
+import { lookupName, type NodeImage } from "../../images/preload";
 import { redirectFolder } from "../../images/targets";
 import { RUNTIMES, type RuntimeKind, unitsOf } from "../../runtime/drivers";
 import type { Connection } from "../../ssh/connection";
-import type { OpenBundle } from "../programs/store";
+import type { OpenBundle } from "../binaries/store";
 import type { HostRole } from "../stamp";
 import type { Survey } from "../survey/survey";
 import { Cri, CriError } from "./cri";

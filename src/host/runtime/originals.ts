@@ -1,9 +1,9 @@
 import { lines, type Script, sh } from "../../base";
 import { blend } from "../../files/blend";
+import { diffText } from "../../files/diff";
 import { parsed } from "../../files/found";
 import { isText, type ManagedFile, NOTICE } from "../../files/managed";
 import { ORIGINALS } from "../../files/places";
-import { diffText } from "../../files/settings";
 import { placeText } from "../records";
 import type { Survey } from "../survey/survey";
 

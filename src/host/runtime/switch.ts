@@ -1,12 +1,12 @@
 import { Failure, lines } from "../../base";
 import { compareHost, type Repairing } from "../../drift";
 import { BIN } from "../../files/places";
-import type { NodeImage } from "../../images/staging";
+import type { NodeImage } from "../../images/preload";
 import type { Generation } from "../../render/runtime";
 import { unitsOf } from "../../runtime/drivers";
 import type { Connection } from "../../ssh/connection";
 import type { Shell } from "../../ssh/shell";
-import { programsIn, pruneStore } from "../programs/store";
+import { binariesIn, pruneStore } from "../binaries/store";
 import type { Survey } from "../survey/survey";
 import { takeSurvey } from "../survey/take";
 import { changeRuntime } from "./change";
@@ -67,7 +67,7 @@ export async function activateButKubelet(
 ): Promise<void> {
   const staged = stagedOn(connection, id, survey);
   const [old, next] = [readGeneration(survey, "active"), staged].map((each) =>
-    programsIn(each?.files ?? []).find(({ path }) => path === `${BIN}/kubelet`),
+    binariesIn(each?.files ?? []).find(({ path }) => path === `${BIN}/kubelet`),
   );
   if (!old || old.digest === next?.digest) return activate(connection, id, survey, progress, restage);
   const files = staged.files.map((file) => (file === next ? old : file));

@@ -1,6 +1,8 @@
+import { X509Certificate } from "node:crypto";
 import { posix } from "node:path";
-import { certificateIn, orUndefined } from "../../base";
+import { cached, certificateIn, orUndefined, sha256 } from "../../base";
 import { yamlDocuments } from "../../files/formats";
+import * as at from "../../files/places";
 import { GENERATED, KUBELET_KUBECONFIG, MANIFESTS } from "../../files/places";
 import type { Container, Pod } from "../../kube/objects";
 import type { KubeadmPart } from "../../render/kubeadm";
@@ -45,3 +47,14 @@ export const manifestOn = ({ files }: Survey, part: KubeadmPart): string | undef
 /** The main container of a static pod. */
 export const containerOn = (survey: Survey, part: KubeadmPart): Container | undefined =>
   containerIn(manifestOn(survey, part));
+
+const pinOf = cached((ca): string | undefined =>
+  orUndefined(() => sha256(new X509Certificate(ca).publicKey.export({ type: "spki", format: "der" }))),
+);
+
+/** A cluster is known by its CA's public key, in the form that kubeadm pins. */
+export function identityOf(survey: Survey): string | undefined {
+  return pinOf(survey.files.get(at.CLUSTER_CA)?.text ?? "");
+}
+
+export const hasEtcd = (survey: Survey): boolean => survey.files.has(manifestPath("etcd"));

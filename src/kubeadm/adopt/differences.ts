@@ -1,8 +1,9 @@
 import { canonical, certificateIn, isAt, type Tree } from "../../base";
 import { type Disruption, differs, type Finding, finding, podDisruption, type Target } from "../../drift";
+import { diffSettings } from "../../files/diff";
 import { yamlDocuments } from "../../files/formats";
 import { KUBELET_CONFIG, KUBELET_FLAGS, PKI } from "../../files/places";
-import { diffSettings, flatten } from "../../files/settings";
+import { flatten } from "../../files/settings";
 import { containerIn, flagsOf, manifestPath, mountsOf } from "../../host/survey/kubeadm-files";
 import type { Survey } from "../../host/survey/survey";
 import type { ClusterView } from "../../kube/cluster-view";

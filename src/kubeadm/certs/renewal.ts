@@ -4,9 +4,10 @@ import { endPods } from "../../host/processes";
 import { placeText } from "../../host/records";
 import { credentialsIn } from "../../kube/kubeconfig";
 import { type ApiRoute, shellsAmong } from "../../kube/kubectl-api";
+import { nodeUser } from "../../kube/signing-requests";
 import { STATIC_PODS } from "../../spec/names";
 import type { Shell } from "../../ssh/shell";
-import { runKubeadm } from "../commands";
+import { runKubeadm } from "../commands/run";
 
 // None of this needs the API, so it works on a cluster whose certificates have all expired.
 // `config` is the path of a kubeadm config on the control plane.
@@ -40,7 +41,7 @@ export async function renewKubelet(connection: Shell, apiRoutes: ApiRoute[], con
   const issue = async (issuer: Shell): Promise<string> =>
     issuer.run(
       `issue a certificate for ${connection.name}`,
-      sh`kubeadm kubeconfig user --config ${config} --org system:nodes --client-name ${`system:node:${connection.name}`}`,
+      sh`kubeadm kubeconfig user --config ${config} --org system:nodes --client-name ${nodeUser(connection.name)}`,
     );
   const issued = await Promise.any(shellsAmong(apiRoutes).map(issue)).catch((error: AggregateError) => {
     const what = `${connection.name}: its kubelet's certificate is not renewed`;

@@ -1,70 +1,24 @@
 import { randomUUID } from "node:crypto";
-import { Failure, lastLines, lines, type Progress, refusing, type Script, sh, type Tree } from "../../base";
-import { ETCD_PKI, PKI, RESTORE, SHARED_PKI, SNAPSHOTS } from "../../files/places";
-import { readRecord, writeRecord } from "../../host/records";
+import { Failure, lastLines, lines, type Progress, type Script, sh } from "../../base";
+import { PKI, pkiFiles, SNAPSHOTS } from "../../files/places";
+import { writeRecord } from "../../host/records";
 import { readStamp } from "../../host/stamp";
 import { runStep } from "../../host/steps";
-import { manifestPath } from "../../host/survey/kubeadm-files";
+import { hasEtcd, identityOf } from "../../host/survey/kubeadm-files";
 import type { Survey } from "../../host/survey/survey";
-import { RESTORE_FIX } from "../../images/versions";
-import { ENCRYPTION, keyFingerprint } from "../../render/control-plane";
+import { ENCRYPTION, encryptionKeyId } from "../../render/control-plane";
 import type { Shell } from "../../ssh/shell";
 import { timeOn } from "../certs/expiry";
-import { identityOf, pkiFiles } from "../commands";
-import { type EncryptionKey, keysOn } from "../encryption-keys";
+import { keysOn } from "../encryption-keys";
 import { releaseOn } from "../release";
-import {
-  type Contents,
-  causeIn,
-  contentsIn,
-  inScratch,
-  MARK,
-  METHODS,
-  type Method,
-  prefixOn,
-  prove,
-  reported,
-  saveSnapshot,
-} from "./snapshot";
+import { BACKUP_FORMAT, type BackupManifest, CHECKSUMS, ETCD_SNAPSHOT, KEYS_FILE, MANIFEST } from "./backup-format";
+import { causeIn, contentsIn, inScratch, MARK, type Method, prefixOn, prove, reported, saveSnapshot } from "./snapshot";
 
-// A backup is a folder on a control plane. `airlock backup` carries the same files away in a tar.
-
-export const BACKUP_FORMAT = 1;
-export const MANIFEST = "backup.json";
-export const CHECKSUMS = "SHA256SUMS";
-export const ETCD_SNAPSHOT = "etcd.db";
-export const KEYS_FILE = "encryption.yaml";
-/** Every name that a backup may hold, in the order of the tar. */
-export const BACKUP_FILES = [
-  ...[MANIFEST, CHECKSUMS, KEYS_FILE],
-  ...[...SHARED_PKI, ...ETCD_PKI].map((name) => `pki/${name}`),
-  ETCD_SNAPSHOT,
-];
 const KEPT_BEFORE_UPGRADES = 3;
 /** After this long, the leftovers of a killed command are no longer in use. */
 const LEFTOVER_MINUTES = 120;
-/** Beside a backup that waits to be restored: what it held when it was tried. */
-export const PROVEN = "contents.json";
 
 type BackupReason = "upgrade" | "destroy" | "backup" | "restore" | "readdress";
-
-export interface BackupManifest {
-  takenAt: string;
-  identity: string;
-  kubernetesVersion?: string;
-  /** As in a member's stamp. */
-  fixed: Tree;
-  /** False where etcd is external. */
-  hasEtcd: boolean;
-  /** A fingerprint of each key that Secrets may be stored with, by its name. */
-  encryptionKeys: Record<string, string>;
-  /** How etcd's data was taken. Early backups do not say. */
-  method?: Method;
-  /** Absent if the backup was not verified as it was made. */
-  contents?: Contents;
-  /** The image of etcd had no program that could restore it. */
-  lacksEtcdutl?: true;
-}
 
 export interface BackupOptions {
   occasion: BackupReason;
@@ -72,34 +26,6 @@ export interface BackupOptions {
   supply?(folder: string): Promise<unknown>;
   /** If etcd's binaries are not available, a copy marked as unverified is better than none. */
   mayBeUnverified?: boolean;
-}
-
-export const hasEtcd = (survey: Survey): boolean => survey.files.has(manifestPath("etcd"));
-
-/** The backup that waits on a host to be restored. */
-export const pendingRestore = (survey: Survey): BackupManifest | undefined =>
-  readRecord<BackupManifest>(survey, `${RESTORE}/${MANIFEST}`, BACKUP_FORMAT);
-
-/** On the control plane that a backup is meant for, from the first reset until the backup is in place. */
-export const BEGUN_RESTORE = `${RESTORE}/begun.json`;
-
-export interface BegunRestore {
-  /** The commands that finish it, and that undo it. */
-  again: string;
-  undo?: string;
-}
-
-export const begunRestore = (survey: Survey): BegunRestore | undefined =>
-  readRecord<BegunRestore>(survey, BEGUN_RESTORE);
-
-export function describeBackup({ method, contents, lacksEtcdutl }: BackupManifest): string {
-  if (!method) return "";
-  if (lacksEtcdutl)
-    return `${METHODS[method]}. It is NOT verified, and this cluster's image of etcd cannot restore it. Before you need it, ${RESTORE_FIX}.`;
-  const proof = contents
-    ? `It was verified: restored into a scratch folder, it had ${contents.keys} etcd keys`
-    : "It is NOT verified, since etcd is not running and its binaries were not available";
-  return `${METHODS[method]}. ${proof}.`;
 }
 
 async function runOrFail(connection: Shell, title: string, script: Script, progress: Progress): Promise<string> {
@@ -160,9 +86,7 @@ export async function takeBackup(
       kubernetesVersion: releaseOn(survey),
       fixed: readStamp(survey, "member")?.fixed ?? {},
       hasEtcd: hasEtcd(survey),
-      encryptionKeys: Object.fromEntries(
-        keysOn(survey).map((key) => [key.name, keyFingerprint(key.name, key.secretKey)]),
-      ),
+      encryptionKeys: Object.fromEntries(keysOn(survey).map((key) => [key.name, encryptionKeyId(key)])),
       ...(hasEtcd(survey) && (await saveEtcd(connection, survey, draft, options, progress))),
     };
     const keys = pkiFiles(manifest.hasEtcd);
@@ -186,17 +110,4 @@ done`,
     await connection.attempt(sh`rm -rf ${draft}`).catch(() => {});
     throw error;
   }
-}
-
-export function refuseBackupKeys(needed: BackupManifest["encryptionKeys"], keys: EncryptionKey[]): Failure[] {
-  const listed = keys.map(({ name, secretKey }) => keyFingerprint(name, secretKey));
-  return Object.entries(needed)
-    .filter(([, key]) => !listed.includes(key))
-    .flatMap(([name]) =>
-      refusing(
-        "the backup does not fit the spec",
-        `its Secrets may be stored with the key ${name}, which ${keys.some((key) => key.name === name) ? "has another value in the spec" : "the spec lacks"}`,
-        "put it into apiServer.encryptionKeys; the backup has it in encryption.yaml",
-      ),
-    );
 }

@@ -1,17 +1,6 @@
-import {
-  Failure,
-  familyOf,
-  hostPort,
-  lastLines,
-  lines,
-  type Progress,
-  type Script,
-  sh,
-  waitUntilClear,
-} from "../../base";
-import { PKI } from "../../files/places";
-import { pidsOf } from "../../host/processes";
+import { Failure, lastLines, lines, type Progress, waitUntilClear } from "../../base";
 import type { Shell } from "../../ssh/shell";
+import { askEtcd, etcdctl, IN_ETCD, loopbackFor } from "./etcdctl";
 
 /** etcd takes no change of members within seconds of losing one, or of an election. */
 const SETTLE_SECONDS = 30;
@@ -26,31 +15,6 @@ interface EtcdMember {
 }
 
 export type EtcdHealth = (EtcdMember & { healthy: boolean })[];
-
-/** Defines `in_etcd`, which runs a tool of the image in this machine's etcd. That needs neither kubelet nor API. */
-const IN_ETCD = sh`etcd=$(${pidsOf(["etcd"])} | head -n 1)
-[ -n "$etcd" ] || { echo "etcd is not running" >&2; exit 1; }
-in_etcd() { tool=$1; shift; nsenter --target "$etcd" --mount --pid "/usr/local/bin/$tool" "$@"; }`;
-
-export const ETCD_LOGIN = [
-  "--cacert",
-  `${PKI}/etcd/ca.crt`,
-  "--cert",
-  `${PKI}/etcd/peer.crt`,
-  "--key",
-  `${PKI}/etcd/peer.key`,
-];
-export const etcdUrl = (address: string): string => `https://${hostPort(address, 2379)}`;
-/** The address that a machine's own API server uses, so no firewall is in the way. */
-export const loopbackFor = (address: string): string => (familyOf(address) === 6 ? "::1" : "127.0.0.1");
-
-const etcdctl = (address: string, ...args: string[]): Script =>
-  sh`in_etcd etcdctl ${ETCD_LOGIN} --endpoints ${etcdUrl(address)} ${args}`;
-
-/** Asks a machine's own etcd. */
-export const askEtcdAt = (address: string, ...args: string[]): Script =>
-  lines(IN_ETCD, etcdctl(loopbackFor(address), ...args));
-export const askEtcd = ({ host }: Shell, ...args: string[]): Script => askEtcdAt(host.address, ...args);
 
 function parseMembers(listed: string): EtcdMember[] {
   return [...listed.matchAll(/^([0-9a-f]+), [^,]*, ([^,]*), https:\/\/\[?([\da-f.:]+)\]?:\d+.*?(, true)?$/gm)].map(

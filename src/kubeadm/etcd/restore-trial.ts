@@ -8,7 +8,7 @@ import type { Connection } from "../../ssh/connection";
 import { download } from "../../ssh/download";
 import { type EncryptionKey, hasOwnEncryption, type StoredSecret } from "../encryption-keys";
 import { examineSecret } from "../stored-secrets";
-import { ETCD_SNAPSHOT } from "./backup";
+import { ETCD_SNAPSHOT } from "./backup-format";
 import { prefixIn } from "./restore";
 import { type Contents, causeIn, contentsIn, inScratch, prove, reported } from "./snapshot";
 

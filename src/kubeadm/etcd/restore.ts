@@ -12,7 +12,7 @@ import { INIT_CONFIG } from "../../render/kubeadm";
 import { GATE_LEASE } from "../../render/pool-login";
 import { DEFAULT_ETCD_PREFIX } from "../../spec/names";
 import type { ControlPlaneOptions } from "../../spec/schema/cluster";
-import { CHECKSUMS, ETCD_SNAPSHOT, PROVEN, pendingRestore } from "./backup";
+import { CHECKSUMS, ETCD_SNAPSHOT, PROVEN, pendingRestore } from "./backup-format";
 import { type Contents, inScratch, readContents, restoreInto } from "./snapshot";
 
 const ETCD_START_SECONDS = 120;

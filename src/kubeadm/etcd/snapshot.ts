@@ -5,19 +5,19 @@ import { pidsOf } from "../../host/processes";
 import { flagsOf } from "../../host/survey/kubeadm-files";
 import type { Survey } from "../../host/survey/survey";
 import { DEFAULT_ETCD_PREFIX } from "../../spec/names";
-import { ETCD_LOGIN, etcdUrl, loopbackFor } from "./members";
+import { ETCD_LOGIN, etcdUrl, loopbackFor } from "./etcdctl";
 
-// etcd's database: taking it, and proving that it restores. etcd's own programs do both, copied out of its image
+// etcd's database: taking it, and proving that it restores. etcd's own binaries do both, copied out of its image
 // into a scratch folder, where they run on the host and need no pod.
 
 export const ETCD_PROGRAMS = ["etcd", "etcdctl", "etcdutl"];
 export const ETCD_BIN = "/usr/local/bin";
-/** For the programs, and for the log that etcd allocates ahead. */
+/** For the binaries, and for the log that etcd allocates ahead. */
 export const SPARE_BYTES = 256 * 2 ** 20;
 const START_SECONDS = 600;
 /** etcd commits ten times a second while anything is written. */
 const QUIET_SECONDS = 3;
-/** Beside Airlock's other programs, since `/var` may be mounted `noexec`. A host runs one step at a time. */
+/** Beside Airlock's other binaries, since `/var` may be mounted `noexec`. A host runs one step at a time. */
 const PROGRAMS = "/usr/local/lib/airlock-etcd";
 export const MARK = "airlock:";
 
@@ -42,7 +42,7 @@ export const prefixOn = (survey: Survey): string =>
   flagsOf(survey, "kube-apiserver").get("etcd-prefix") ?? DEFAULT_ETCD_PREFIX;
 export const inPrefix = (prefix: string, key: string): string => posix.join("/", prefix, key);
 
-/** What a script has reported among its programs' output. */
+/** What a script has reported among its binaries' output. */
 export const reported = (log: string, name: string): string | undefined =>
   new RegExp(`^${MARK} ${name} (.+)$`, "m").exec(log)?.[1];
 
@@ -53,7 +53,7 @@ export function contentsIn(log: string): Contents | undefined {
 }
 
 /**
- * Works in `$scratch`, which goes at the script's end, with the programs that its `bin` holds already, or else with those
+ * Works in `$scratch`, which goes at the script's end, with the binaries that its `bin` holds already, or else with those
  * of the etcd that runs. `fail` ends the script with a cause. `can_restore` fails for an etcd 3.6 with no `etcdutl`.
  */
 export function inScratch(folder: string, work: Script, programs: string = PROGRAMS): Script {

@@ -1,20 +1,20 @@
 import { sh } from "../../base";
 import type { KubeClient, Probe } from "../../kube/client";
-import { isBound, nameOfPod, ownerOf, podsOn } from "../../kube/drain";
+import { isStaticOrDaemonSet, nameOfPod, ownerOf, podsOn } from "../../kube/drain";
 import { isReady, type NodeObject, type Pod } from "../../kube/objects";
 import type { Shell } from "../../ssh/shell";
-import { askEtcd } from "../etcd/members";
+import { askEtcd } from "../etcd/etcdctl";
 
 // After a quick reboot, the API still calls a Node and its pods Ready, since nothing has told it otherwise.
 
 /** A static pod or one of a DaemonSet, as it was before a reboot. */
-export interface BoundPod {
+export interface NodePod {
   /** Its own path in the API for a static pod. Otherwise its DaemonSet's, since its successor may have another name. */
   path: string;
   containers: string[];
 }
 
-function boundPodOf(pod: Pod): BoundPod {
+function boundPodOf(pod: Pod): NodePod {
   const { namespace, name, ownerReferences = [] } = pod.metadata;
   const statuses = (pod.status?.containerStatuses ?? []) as { containerID?: string }[];
   return {
@@ -26,8 +26,8 @@ function boundPodOf(pod: Pod): BoundPod {
   };
 }
 
-export async function readyBoundPods(api: KubeClient, node: string): Promise<BoundPod[]> {
-  return (await podsOn(api, node)).filter((pod) => isBound(pod) && isReady(pod)).map(boundPodOf);
+export async function readyBoundPods(api: KubeClient, node: string): Promise<NodePod[]> {
+  return (await podsOn(api, node)).filter((pod) => isStaticOrDaemonSet(pod) && isReady(pod)).map(boundPodOf);
 }
 
 export function bootProbe(name: string, bootId: string): Probe {
@@ -39,9 +39,9 @@ export function bootProbe(name: string, bootId: string): Probe {
 }
 
 /** Each of `before` must be ready again, with new containers, unless it has been deleted for good. */
-export function boundPodsProbe(node: string, before: BoundPod[]): Probe {
+export function boundPodsProbe(node: string, before: NodePod[]): Probe {
   return async (api) => {
-    const pods = (await podsOn(api, node)).filter(isBound);
+    const pods = (await podsOn(api, node)).filter(isStaticOrDaemonSet);
     for (const { path, containers } of before) {
       const own = pods.filter((pod) => boundPodOf(pod).path === path);
       const isNew = (pod: Pod): boolean => !boundPodOf(pod).containers.some((id) => containers.includes(id));

@@ -3,7 +3,7 @@ import { KUBELET } from "../../files/places";
 import { pidsOf } from "../../host/processes";
 import { STATIC_PODS } from "../../spec/names";
 import type { Shell } from "../../ssh/shell";
-import { askEtcd } from "../etcd/members";
+import { askEtcd } from "../etcd/etcdctl";
 import { FIND_ENDED_RUN } from "./pod-logs";
 
 const CHECK_MS = 3000;

@@ -1,7 +1,8 @@
 import { fingerprint, orUndefined, type Tree } from "../../base";
 import { type Finding, finding } from "../../drift";
+import { type Difference, difference, diffSettings, diffText } from "../../files/diff";
 import { yamlDocuments } from "../../files/formats";
-import { type Difference, difference, diffSettings, diffText, flatten, MISSING } from "../../files/settings";
+import { flatten, MISSING } from "../../files/settings";
 import type { ClusterView } from "../../kube/cluster-view";
 import { type Container, type KubeObject, SYSTEM_OBJECTS } from "../../kube/objects";
 import type { ClusterSettings } from "../../render/cluster-settings";

@@ -7,9 +7,9 @@ import { REPLACED } from "../../files/places";
 import { MISSING } from "../../files/settings";
 import { type ClusterView, objectsByName } from "../../kube/cluster-view";
 import type { Api } from "../../kube/kubectl-api";
-import { type Container, type KubeObject, readyCondition, SYSTEM_OBJECTS } from "../../kube/objects";
+import { type Container, type KubeObject, listJson, readyCondition, SYSTEM_OBJECTS } from "../../kube/objects";
 import { renderCorefile } from "../../render/corefile";
-import { runPhase, uploadConfiguration } from "../commands";
+import { runPhase, uploadConfiguration } from "../commands/phases";
 import {
   APPLIED_ANNOTATION,
   DNS_SERVICE,
@@ -134,7 +134,7 @@ async function manifestsFor(
 
 async function setAside(api: Api, { objects }: ServiceState): Promise<void> {
   const script = sh`folder=${REPLACED}/$(date +%Y%m%dT%H%M%SZ); mkdir -p "$folder"; cat > "$folder/kube-system.json"`;
-  const input = JSON.stringify({ apiVersion: "v1", kind: "List", items: [...objects.values()] });
+  const input = listJson([...objects.values()]);
   await api.connection.run("keep a copy of the system objects", script, { input });
 }
 
@@ -179,8 +179,7 @@ async function repairService(
   };
   const items = all.filter(isApplied);
   const apply = ["apply", "--server-side", "--force-conflicts", "--field-manager", "airlock", "-f", "-"];
-  if (items.length > 0)
-    await api.run(`apply ${service.role}`, apply, JSON.stringify({ apiVersion: "v1", kind: "List", items }));
+  if (items.length > 0) await api.run(`apply ${service.role}`, apply, listJson(items));
   if (![service.object, `ConfigMap/${service.role}`].some((name) => isDue(findings, name))) return undefined;
   // An apply cannot take back a field that someone else has added.
   if (objects.has(service.object)) await patch(api, service.object, "strategic", ownFields(workload, service.role));

@@ -1,9 +1,8 @@
 import { fingerprint, lines, type Script, sh } from "../../base";
-import { BACKUPS, PKI, TIMER_RECORDS } from "../../files/places";
+import { BACKUPS, PKI, pkiFiles, TIMER_RECORDS } from "../../files/places";
 import { ENCRYPTION } from "../../render/control-plane";
 import type { BackupSettings, TimerSettings } from "../../render/timers";
-import { pkiFiles } from "../commands";
-import { BACKUP_FILES, BACKUP_FORMAT, CHECKSUMS, ETCD_SNAPSHOT, KEYS_FILE, MANIFEST } from "../etcd/backup";
+import { BACKUP_FILES, BACKUP_FORMAT, CHECKSUMS, ETCD_SNAPSHOT, KEYS_FILE, MANIFEST } from "../etcd/backup-format";
 import { inPrefix, inScratch, prove, saveSnapshot } from "../etcd/snapshot";
 import { RELEASE_RECORD } from "../release";
 import { AWAIT_RUN, afterBoot, apiFunctions } from "./job";
@@ -30,7 +29,7 @@ store() {
   stored "$2" | head -n "-$4" | while read -r old; do rm -f "$2/$old"; done
 }`;
 
-/** As `keyFingerprint` gives them. They are read from the backup's own copy, since the keys may have changed since `pulumi up`. */
+/** As `encryptionKeyId` gives them. They are read from the backup's own copy, since the keys may have changed since `pulumi up`. */
 const FINGERPRINTS = sh`[ ! -f ${KEYS_FILE} ] || tr -d "\"' " < ${KEYS_FILE} | sed -nE 's/^(-name|secre[t])://p' | while read -r id && read -r key; do
   printf '"%s":"%.16s"\n' "$id" "$(printf '["%s","%s"]' "$id" "$key" | sha256sum)"
 done | paste -sd ,`;

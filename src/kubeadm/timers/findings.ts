@@ -1,57 +1,23 @@
-import { lines, type Script, sh } from "../../base";
 import { compareHost, differs, type Fact, type Finding, finding, unwanted } from "../../drift";
-import { type HostConfig, scriptFile } from "../../files/managed";
-import { LAST_BACKUP_RECORD, TIMER_RECORDS } from "../../files/places";
+import { LAST_BACKUP_RECORD } from "../../files/places";
 import { readRecord } from "../../host/records";
-import { uninstall } from "../../host/repair";
 import { scheduledBackups } from "../../host/survey/scheduled-backups";
 import type { Survey } from "../../host/survey/survey";
 import {
   type ControlPlane,
-  filesOfJob,
   JOBS,
   type Job,
-  jobUnits,
   schedulesOf,
   scriptOf,
   serviceOf,
-  TIMER_FOLDER,
   type TimerSettings,
   timerOf,
 } from "../../render/timers";
 import { timeOn } from "../certs/expiry";
-import { backupScript } from "./backup";
-import { type JobRecord, jobScript, recordOfJob } from "./job";
-import { defragmentJob, renewalJob } from "./maintenance";
+import { removeJob, renderTimers } from "./install";
+import { type JobRecord, recordOfJob } from "./job";
 
 const HOUR_MS = 3_600_000;
-
-export function renderTimers(own: ControlPlane, settings: TimerSettings): HostConfig {
-  const { backups, renewWithinDays = 0 } = settings;
-  const work: Record<Job, () => Script | undefined> = {
-    backup: () => backups && backupScript(own.address, settings, backups),
-    "renew-certificates": () => renewalJob(own, settings, renewWithinDays),
-    defragment: () => defragmentJob(own, settings),
-  };
-  const schedules = schedulesOf(settings);
-  return {
-    files: schedules.flatMap(([job, schedule]) => [
-      scriptFile(scriptOf(job), jobScript(job, lines(work[job]())).text),
-      ...jobUnits(job, schedule),
-    ]),
-    units: schedules.map(([job]) => timerOf(job)),
-  };
-}
-
-/** A job that is running is left to end. Its backups stay. */
-const removeJob = (job: Job): Script =>
-  lines(
-    uninstall(filesOfJob(job)),
-    sh`systemctl reset-failed ${serviceOf(job)} 2>/dev/null || true; rm -f ${recordOfJob(job)} ${`/var/lib/systemd/timers/stamp-${timerOf(job)}`}`,
-  );
-
-export const REMOVE_TIMERS = sh`if [ -d ${TIMER_FOLDER} ]; then ${lines(JOBS.map(removeJob))}
-rm -rf ${TIMER_FOLDER} ${TIMER_RECORDS}; fi`;
 
 export function compareTimers(own: ControlPlane, settings: TimerSettings, survey: Survey): Finding[] {
   const wanted = schedulesOf(settings).map(([job]) => job);

@@ -16,7 +16,7 @@ export const recordOfJob = (job: Job): string => `${TIMER_RECORDS}/${job}.json`;
 export const STARTED_BY_RUN = `${RUN}/timers-started-by`;
 const WAIT_SECONDS = 3600;
 /** After a boot, a missed job starts before etcd and the API server do. */
-export const BOOT_SECONDS = 600;
+const BOOT_SECONDS = 600;
 
 export interface JobRecord {
   result: "succeeded" | "failed";

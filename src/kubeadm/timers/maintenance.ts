@@ -1,10 +1,11 @@
 import { lines, type Script, sh } from "../../base";
 import { ETCD_DATA, KUBELET_CERTIFICATE } from "../../files/places";
+import { nodeUser } from "../../kube/signing-requests";
 import { INIT_CONFIG } from "../../render/kubeadm";
 import type { ControlPlane, TimerSettings } from "../../render/timers";
 import { LONGEST_START_SECONDS } from "../../spec/names";
 import { OWN_KUBELET_CERTIFICATE, renewalScript } from "../certs/renewal";
-import { askEtcdAt } from "../etcd/members";
+import { askEtcdAt } from "../etcd/etcdctl";
 import { afterBoot, apiFunctions, turnFunctions, within } from "./job";
 
 // The jobs that disturb a control plane, and so take their turns.
@@ -25,7 +26,7 @@ const READ_TIME_LEFT = sh`time_left() {
 
 /** A kubelet renews its own certificate, unless that has expired with the others. */
 function reissueKubelet({ name }: ControlPlane): Script {
-  return sh`issued=$(kubeadm kubeconfig user --config ${INIT_CONFIG} --org system:nodes --client-name ${`system:node:${name}`})
+  return sh`issued=$(kubeadm kubeconfig user --config ${INIT_CONFIG} --org system:nodes --client-name ${nodeUser(name)})
 for part in certificate key; do printf '%s\n' "$issued" | sed -n "s/^ *client-$part-data: //p" | base64 -d; done > ${OWN_KUBELET_CERTIFICATE}.new
 sync ${OWN_KUBELET_CERTIFICATE}.new; mv ${OWN_KUBELET_CERTIFICATE}.new ${OWN_KUBELET_CERTIFICATE}; ln -sf ${OWN_KUBELET_CERTIFICATE} ${KUBELET_CERTIFICATE}`;
 }

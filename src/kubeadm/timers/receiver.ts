@@ -2,6 +2,7 @@ import { Failure, lines, type Script, sh, wordsIn } from "../../base";
 import { NOTICE } from "../../files/managed";
 import { TIMER_RECORDS } from "../../files/places";
 import { placeFile, placeText } from "../../host/records";
+import { addUser } from "../../host/users";
 import type { BackupSettings, TimerSettings } from "../../render/timers";
 import { PRELUDE } from "../../ssh/connection";
 import type { Shell } from "../../ssh/shell";
@@ -85,7 +86,7 @@ export async function setUpReceiver(
   await receiver.run(
     "set it up for the copies of backups",
     lines(
-      sh`echo ${`u ${RECEIVER} - "Airlock backups" ${HOME} /bin/sh`} | systemd-sysusers -`,
+      addUser(RECEIVER, "Airlock backups", HOME),
       sh`(umask 022; mkdir -p ${base}); install -d -m 700 -o ${RECEIVER} ${folders}`,
       placeText(SCRIPT, `${NOTICE}${RECEIVE.text}\n`, "644"),
       placeText(keysFile(settings), entries.join(""), "644"),

@@ -3,6 +3,7 @@ import https from "node:https";
 import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import tls from "node:tls";
+import { withoutBrackets } from "../../base";
 import { proxyFromEnvironment } from "./proxy";
 import { withSystemCas } from "./system-cas";
 
@@ -46,7 +47,7 @@ export function tlsOptions({ hostname, protocol }: URL, { ca, proxy }: Route): t
     ? tls.createSecureContext({ ca })
     : proxy === true && protocol === "https:" && withSystemCas();
   return {
-    checkServerIdentity: (_host, certificate) => checkServerIdentity(hostname.replace(/^\[|\]$/g, ""), certificate),
+    checkServerIdentity: (_host, certificate) => checkServerIdentity(withoutBrackets(hostname), certificate),
     ...(secureContext && { secureContext }),
   };
 }

@@ -3,9 +3,9 @@ import { type Attachment, entryOf, isAppendable, tagOf } from "../attachments";
 import type { Descriptor } from "../content";
 import { referrersOf } from "./attachments";
 import { type Repository, Unreadable } from "./client";
-import { type BlobChecker, type Condition, type Holding, together } from "./damage";
+import { type BlobChecker, type Integrity, type TagState, together } from "./damage";
 
-const lacking = (lacks: string): Condition => ({ lacks, damage: [] });
+const lacking = (lacks: string): Integrity => ({ lacks, damage: [] });
 
 /** Looks for attachments as cosign would, and writes nothing. It serves one survey, since it keeps the lists that it reads. */
 export class AttachmentChecker {
@@ -13,7 +13,7 @@ export class AttachmentChecker {
 
   constructor(private readonly checker: BlobChecker) {}
 
-  async check(repository: Repository, attachment: Attachment): Promise<Holding> {
+  async check(repository: Repository, attachment: Attachment): Promise<TagState> {
     const digest = await repository.digestOf(tagOf(attachment) ?? attachment.digest, [attachment.digest]);
     if (digest === undefined) return { foreign: false, damage: [] };
     if (digest !== attachment.digest) {
@@ -31,10 +31,10 @@ export class AttachmentChecker {
   }
 
   /** For a tag to which someone has added. Their layers are not ours to judge or to repair. */
-  private async among(repository: Repository, digest: string, { kind, entries = [] }: Attachment): Promise<Condition> {
+  private async among(repository: Repository, digest: string, { kind, entries = [] }: Attachment): Promise<Integrity> {
     const manifest = await repository.storedManifest(digest).catch(catching(Unreadable, () => undefined));
     const layers = new Map(manifest?.document.layers?.map((layer) => [entryOf(layer), layer]));
-    const parts: Condition[] = [];
+    const parts: Integrity[] = [];
     for (const entry of entries) {
       const layer = layers.get(entry);
       if (!layer) return lacking(`a locked ${kind === "sig" ? "signature" : "attestation"}`);

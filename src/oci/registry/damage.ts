@@ -15,14 +15,14 @@ export interface Damage {
 }
 
 /** What is wrong with one image. */
-export interface Condition {
+export interface Integrity {
   /** The first part that is not there. */
   lacks?: string;
   damage: Damage[];
 }
 
 /** What a registry has under one name. */
-export interface Holding extends Condition {
+export interface TagState extends Integrity {
   /** What the name leads to. */
   digest?: string;
   /** Whether that is some other image. */
@@ -41,11 +41,11 @@ export class BlobChecker {
     private readonly meter?: Meter,
   ) {}
 
-  async blob(repository: Repository, blob: Blob): Promise<Condition> {
+  async blob(repository: Repository, blob: Blob): Promise<Integrity> {
     const { digest, size } = blob;
     const key = `${repository.describe()} ${digest}`;
     if (this.sound.has(key)) return { damage: [] };
-    const damaged = (fault: string, needsHash?: boolean): Condition => ({
+    const damaged = (fault: string, needsHash?: boolean): Integrity => ({
       damage: [{ path: repository.path, kind: "blob", digest, fault, needsHash }],
     });
     const found = await repository.servedSize(blob);
@@ -61,7 +61,7 @@ export class BlobChecker {
   }
 
   /** One manifest, and the blobs that it names. An index's children are the caller's to choose. */
-  async manifest(repository: Repository, digest: string): Promise<Condition & { manifest?: Manifest }> {
+  async manifest(repository: Repository, digest: string): Promise<Integrity & { manifest?: Manifest }> {
     let manifest: Manifest | undefined;
     try {
       manifest = await repository.storedManifest(digest);
@@ -70,20 +70,20 @@ export class BlobChecker {
       return { damage: [{ path: repository.path, kind: "manifest", digest, fault: error.fault }] };
     }
     if (!manifest) return { lacks: `the manifest ${digest}`, damage: [] };
-    const parts: Condition[] = [];
+    const parts: Integrity[] = [];
     for (const blob of blobsOf(manifest)) parts.push(await this.blob(repository, blob));
     return { ...together(parts), manifest };
   }
 
   /** A manifest and all below it. Digests cannot form a cycle, so it ends. */
-  async tree(repository: Repository, digest: string): Promise<Condition> {
+  async tree(repository: Repository, digest: string): Promise<Integrity> {
     const root = await this.manifest(repository, digest);
-    const parts: Condition[] = [root];
+    const parts: Integrity[] = [root];
     for (const child of root.manifest?.document.manifests ?? []) parts.push(await this.tree(repository, child.digest));
     return together(parts);
   }
 }
 
-export function together(parts: Condition[]): Condition {
+export function together(parts: Integrity[]): Integrity {
   return { lacks: parts.find(({ lacks }) => lacks)?.lacks, damage: parts.flatMap(({ damage }) => damage) };
 }

@@ -3,7 +3,7 @@ import https from "node:https";
 import { isIP } from "node:net";
 import type { Readable } from "node:stream";
 import type { ConnectionOptions } from "node:tls";
-import { codeOf, Failure, memo, messageOf, orUndefined, VERSION } from "../../base";
+import { codeOf, Failure, memo, messageOf, orUndefined, VERSION, withoutBrackets } from "../../base";
 import { agentFor, proxyFor, type Route, tlsOptions } from "./agents";
 import { BUSY, busy, lost, type Response, shown } from "./response";
 
@@ -102,7 +102,7 @@ export class Http {
         sent.destroy(error);
       };
       // A tunnel may have to log in first, and has a limit of its own for that.
-      const isNamed = !isIP(url.hostname.replace(/^\[|\]$/g, ""));
+      const isNamed = !isIP(withoutBrackets(url.hostname));
       const connectMs = this.options.tunnel ? SILENCE_MS : CONNECT_MS + (isNamed ? LOOKUP_MS : 0);
       let connecting = setTimeout(giveUp("no connection within", connectMs), connectMs);
       sent.once("socket", (socket) => {

@@ -1,5 +1,5 @@
 import { Readable } from "node:stream";
-import { Failure, failIfAny, inParallel } from "../../base";
+import { Failure, failIfAny, hexOf, inParallel } from "../../base";
 import { type Blob, measure, type Source } from "../content";
 import type { Meter } from "../meter";
 import { Refusal, type Registry } from "./client";
@@ -23,7 +23,7 @@ export interface BlobRepair {
 
 /** Where Distribution keeps a blob or a manifest for all repositories, below the root of its storage. */
 export function storedAt(digest: string): string {
-  const hex = digest.slice("sha256:".length);
+  const hex = hexOf(digest);
   return `docker/registry/v2/blobs/sha256/${hex.slice(0, 2)}/${hex}/data`;
 }
 

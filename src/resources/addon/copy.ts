@@ -3,6 +3,7 @@ import { differencesOf } from "../../addons/differences";
 import { type AddonObject, keyOf, nameOf } from "../../addons/objects";
 import { Failure, fingerprint, formatBytes, jsonIn, stringsIn, type Tree } from "../../base";
 import { COPY_LABEL, COPY_PARTS, UNCHANGED } from "../../host/reviewer/addon-query";
+import { listJson } from "../../kube/objects";
 import { Masker } from "../../masking/masker";
 import { NotCovered } from "../../run/not-covered";
 import type { Observer } from "../../run/run";
@@ -27,7 +28,7 @@ export function copyOf({ name, access }: ObjectsInputs): Tree | Failure {
   const objects = JSON.parse(access.text) as AddonObject[];
   const parts = COPY_PARTS.flatMap((part): [string, Buffer][] => {
     const items = objects.filter((each) => holdsSecret(each, access.hidden) === (part === "secret"));
-    return items.length > 0 ? [[part, gzipSync(JSON.stringify({ apiVersion: "v1", kind: "List", items }))]] : [];
+    return items.length > 0 ? [[part, gzipSync(listJson(items))]] : [];
   });
   const size = parts.reduce((sum, [, bytes]) => sum + bytes.length, 0);
   if (size > MAX_BYTES)

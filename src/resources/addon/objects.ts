@@ -1,9 +1,11 @@
-import { differencesOf, withValueAt } from "../../addons/differences";
+import { differencesOf } from "../../addons/differences";
 import { type AddonObject, keyOf, nameOf } from "../../addons/objects";
+import { withValueAt } from "../../addons/paths";
 import { FIELD_MANAGER } from "../../addons/stages";
 import { Failure, fingerprint, inParallel, stringsIn, type Tree } from "../../base";
 import { differs, type Finding, finding, unheld } from "../../drift";
-import { HIDDEN, MISSING } from "../../files/settings";
+import { HIDDEN } from "../../files/redact";
+import { MISSING } from "../../files/settings";
 import { DirectApi } from "../../kube/direct-api";
 import { loginIn } from "../../kube/kubeconfig";
 import { CONFIG_MAPS, SECRETS } from "../../kube/objects";

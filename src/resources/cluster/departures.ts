@@ -6,10 +6,10 @@ import { leavesWith } from "../../kube/labels-and-taints";
 import { describeLosses, type LocalData, readLocalData, refuseLoss } from "../../kube/local-data";
 import { internalAddress, isReady, type NodeObject } from "../../kube/objects";
 import { STACK_ANNOTATION } from "../../render/pool-login";
+import { type ApiAccess, apiRoutesOf, clusterView } from "../../run/cluster-view";
 import type { MaintenanceOptions } from "../../run/options";
 import type { RosterEntry } from "../../run/roster";
 import type { Observer } from "../../run/run";
-import { type ApiAccess, apiRoutesOf, clusterView } from "../../run/surveys";
 import type { Diff } from "../resource-type";
 
 // A preview never calls Delete, so another resource reports on the nodes that were removed from the program.

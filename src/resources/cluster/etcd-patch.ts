@@ -3,7 +3,7 @@ import { differs, type Finding, podDisruption } from "../../drift";
 import { stageImages } from "../../host/runtime/images";
 import { containerOn, manifestPath } from "../../host/survey/kubeadm-files";
 import { takeSurvey } from "../../host/survey/take";
-import type { NodeImage } from "../../images/staging";
+import type { NodeImage } from "../../images/preload";
 import { isOnTheWay } from "../../images/upgrade-path";
 import { changeImage } from "../../kubeadm/generated";
 import { awaitHealthy, ownApiProbe, staticPodProbe } from "../../kubeadm/health/probes";

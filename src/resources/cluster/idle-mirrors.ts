@@ -3,8 +3,9 @@ import { differs, type Finding } from "../../drift";
 import { distrust, podsNaming, templatesNaming, trustedMirrors } from "../../host/runtime/former-mirrors";
 import { isSwitched } from "../../host/runtime/generation";
 import type { RunningContainer } from "../../kube/containers";
+import { askCluster } from "../../run/cluster-view";
 import type { Observer } from "../../run/run";
-import { askCluster, type SurveyedHost } from "../../run/surveys";
+import type { SurveyedHost } from "../../run/surveys";
 import { hostsOf, type MirrorTrust } from "../../runtime/driver";
 import type { Host } from "../../ssh/host";
 

@@ -4,7 +4,7 @@ import { MISSING } from "../../files/settings";
 import { Cri } from "../../host/runtime/cri";
 import { compareNames } from "../../host/runtime/images";
 import type { Survey } from "../../host/survey/survey";
-import { type KnownImage, onNode } from "../../images/staging";
+import { type KnownImage, onNode } from "../../images/preload";
 import { listContainers, parseContainers, type RunningContainer } from "../../kube/containers";
 import { Api } from "../../kube/kubectl-api";
 import { awaitHealthy } from "../../kubeadm/health/probes";

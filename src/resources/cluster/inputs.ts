@@ -1,7 +1,7 @@
 import type { Failure, Tree } from "../../base";
-import type { NodeImage } from "../../images/staging";
+import type { NodeImage } from "../../images/preload";
 import type { ClusterView } from "../../kube/cluster-view";
-import { pendingRestore } from "../../kubeadm/etcd/backup";
+import { pendingRestore } from "../../kubeadm/etcd/backup-format";
 import type { ClusterNode, ClusterSettings } from "../../render/cluster-settings";
 import type { DriftOptions, MaintenanceOptions } from "../../run/options";
 import type { SurveyedHost } from "../../run/surveys";

@@ -1,16 +1,16 @@
 import { Failure, fingerprint, isAt, refusing } from "../../base";
 import { isUnclaimed } from "../../host/membership";
 import { readStamp } from "../../host/stamp";
+import { identityOf } from "../../host/survey/kubeadm-files";
 import { refuseUnmanagedCluster } from "../../kubeadm/adopt/refusals";
 import { refuseWrongClock } from "../../kubeadm/certs/expiry";
-import { identityOf } from "../../kubeadm/commands";
 import {
   type BackupManifest,
   BEGUN_RESTORE,
   begunRestore,
   pendingRestore,
   refuseBackupKeys,
-} from "../../kubeadm/etcd/backup";
+} from "../../kubeadm/etcd/backup-format";
 import type { ClusterSettings } from "../../render/cluster-settings";
 import { joinedIn } from "../../run/surveys";
 import { FIXED_KEYS, fixedIn, refuseFixed } from "../member/fixed-settings";
@@ -18,7 +18,7 @@ import { MEMBER_RULES, type MemberRule } from "../member/refusals";
 import type { DiffRule, RefusalRule } from "../resource-type";
 import { type ClusterInputs, type ClusterOutputs, type ClusterState, nodeOf, restorerIn } from "./inputs";
 
-const addressesOf = (inputs: ClusterInputs): string[] => inputs.controlPlanes.map(({ address }) => address);
+const controlPlaneAddresses = (inputs: ClusterInputs): string[] => inputs.controlPlanes.map(({ address }) => address);
 
 /** With no state, nothing else would keep an empty cluster from taking the place of the one that was being restored. */
 function refuseHalfRestored(name: string, { seen }: ClusterState): Failure[] {
@@ -75,7 +75,8 @@ function refuseEmptyEndpoint({ settings }: ClusterInputs, world: ClusterState): 
 
 function refuseLossOfQuorum(inputs: ClusterInputs, world: ClusterState, before: ClusterInputs): Failure[] {
   const { settings, controlPlanes } = inputs;
-  const changed = fingerprint(addressesOf(inputs).sort()) !== fingerprint(addressesOf(before).sort());
+  const changed =
+    fingerprint(controlPlaneAddresses(inputs).sort()) !== fingerprint(controlPlaneAddresses(before).sort());
   const joined = joinedIn(world);
   if (!changed || settings.externalEtcd || joined.length === 0) return [];
   const refusal = (cause: string, fix: string): Failure[] =>
@@ -155,8 +156,8 @@ type ChangeRule = (before: ClusterInputs, inputs: ClusterInputs) => Failure[];
 
 const refuseEndpointRemoval: ChangeRule = (before, inputs) => {
   const { name, endpoint } = before.settings;
-  const serving = addressesOf(before).find((address) => isAt(endpoint, address));
-  if (!serving || addressesOf(inputs).includes(serving)) return [];
+  const serving = controlPlaneAddresses(before).find((address) => isAt(endpoint, address));
+  if (!serving || controlPlaneAddresses(inputs).includes(serving)) return [];
   const cause = "every node reaches the API server at that address";
   return refusing(
     `${name}: the control plane at ${serving} cannot leave`,

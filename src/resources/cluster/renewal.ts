@@ -1,4 +1,4 @@
-import { differs, type Finding, unheld } from "../../drift";
+import { differs, type Finding } from "../../drift";
 import { yamlText } from "../../files/managed";
 import { ADMIN_KUBECONFIG, RUN } from "../../files/places";
 import { placeText } from "../../host/records";
@@ -16,6 +16,7 @@ import { renewAdmin, renewControlPlane, renewKubelet } from "../../kubeadm/certs
 import { initDocuments } from "../../render/kubeadm";
 import type { SurveyedHost } from "../../run/surveys";
 import type { Old, Step } from "../resource-type";
+import { needsRepair } from "../resource-type";
 import { type ClusterInputs, type ClusterOutputs, type ClusterState, nodeOf } from "./inputs";
 
 // The renewals that cannot wait for the rolling update, because that needs a working API server.
@@ -61,7 +62,7 @@ export async function renewCredentials(
   step: Step,
 ): Promise<SurveyedHost | undefined> {
   const { host, survey } = member;
-  const isDue = (findings: Finding[]): boolean => unheld(step.applyPolicy(findings)).length > 0;
+  const isDue = (findings: Finding[]): boolean => needsRepair(step, findings);
   const [admin, isExpired] = [anyway || isDue(compareAdmin(inputs, member)), isDue(compareExpired(member, world))];
   const node = nodeOf(inputs, host);
   if (!node || (!admin && !isExpired)) return undefined;

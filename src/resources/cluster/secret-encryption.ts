@@ -1,10 +1,10 @@
 import { Failure, failIfAny, listed } from "../../base";
 import { differs } from "../../drift";
 import { writeRecord } from "../../host/records";
+import { hasEtcd } from "../../host/survey/kubeadm-files";
 import type { Survey } from "../../host/survey/survey";
 import { Api } from "../../kube/kubectl-api";
 import { type EncryptionKey, idOfKey, KEY_RECORD, keysOn, recordedKey } from "../../kubeadm/encryption-keys";
-import { hasEtcd } from "../../kubeadm/etcd/backup";
 import { listSecrets, readStoredSecrets, rewriteSecrets } from "../../kubeadm/stored-secrets";
 import type { DriftOptions } from "../../run/options";
 import { joinedIn, type SurveyedHost, surveyAll } from "../../run/surveys";

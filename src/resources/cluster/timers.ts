@@ -1,14 +1,15 @@
 import { Failure, failIfAny, fingerprint, lastLines, onFailure, refusing, sh, UNKNOWN, whenKnown } from "../../base";
-import { type Finding, unheld } from "../../drift";
+import type { Finding } from "../../drift";
 import { RUN } from "../../files/places";
 import { LOCK_FILE } from "../../host/lock";
 import { repairHost } from "../../host/repair";
 import { readStamp } from "../../host/stamp";
 import { runStep } from "../../host/steps";
+import { identityOf } from "../../host/survey/kubeadm-files";
 import type { Survey } from "../../host/survey/survey";
 import { takeSurvey } from "../../host/survey/take";
-import { identityOf } from "../../kubeadm/commands";
-import { compareRuns, compareTimers, lastRunOf, REMOVE_TIMERS } from "../../kubeadm/timers/findings";
+import { compareRuns, compareTimers, lastRunOf } from "../../kubeadm/timers/findings";
+import { REMOVE_TIMERS } from "../../kubeadm/timers/install";
 import { STARTED_BY_RUN } from "../../kubeadm/timers/job";
 import { revokeSenders, setUpReceiver } from "../../kubeadm/timers/receiver";
 import { type Job, schedulesOf, serviceOf, type TimerSettings } from "../../render/timers";
@@ -17,6 +18,7 @@ import { joinedIn, type SurveyedHost, surveyAll } from "../../run/surveys";
 import type { Host } from "../../ssh/host";
 import type { Shell } from "../../ssh/shell";
 import type { ResourceType, Step } from "../resource-type";
+import { needsRepair } from "../resource-type";
 import { TYPES } from "../tokens";
 
 export interface TimerInputs extends TimerSettings {
@@ -126,9 +128,7 @@ async function convergeTimers(inputs: TimerInputs, world: World, step: TimerStep
   // New settings are tried at once, and not first in a night when nobody is there.
   const isNew = step.old?.outputs.proven !== provenBy(inputs).proven;
   for (const { host, survey, connection } of members) {
-    const due = compareRuns(host.name, inputs, survey).filter(
-      ([, each]) => unheld(step.applyPolicy([each])).length > 0,
-    );
+    const due = compareRuns(host.name, inputs, survey).filter(([, each]) => needsRepair(step, [each]));
     const isUntried = backups && (isNew || !lastRunOf("backup", survey));
     for (const job of new Set<Job>([...(isUntried ? (["backup"] as const) : []), ...due.map(([each]) => each)]))
       await runJob(connection, job, survey, step).catch(noting);

@@ -1,17 +1,19 @@
-import { existsSync } from "node:fs";
-import { expandPath, Failure, failIfAny, oldestOf, onFailure, refusing, sh, versionIn } from "../../base";
+import { Failure, failIfAny, oldestOf, onFailure, pathExists, refusing, sh, versionIn } from "../../base";
 import { differs } from "../../drift";
 import { RESTORE } from "../../files/places";
 import { isUnmanaged } from "../../host/membership";
 import { isSwitched } from "../../host/runtime/generation";
 import { stageImages } from "../../host/runtime/images";
+import { hasEtcd } from "../../host/survey/kubeadm-files";
 import { refuseEtcdStep, refuseSkew, refuseStep } from "../../images/upgrade-path";
 import type { ClusterView } from "../../kube/cluster-view";
-import { describeBackup, hasEtcd, pendingRestore, takeBackup } from "../../kubeadm/etcd/backup";
+import { upgradePreflight } from "../../kubeadm/commands/upgrade";
+import { takeBackup } from "../../kubeadm/etcd/backup";
+import { describeBackup, pendingRestore } from "../../kubeadm/etcd/backup-format";
 import { isLeavingMinor, releaseOn, versionOfPod } from "../../kubeadm/release";
-import { upgradePreflight } from "../../kubeadm/upgrade-preflight";
+import { clusterView } from "../../run/cluster-view";
 import type { Observer } from "../../run/run";
-import { clusterView, joinedIn, type SurveyedHost, surveyAll } from "../../run/surveys";
+import { joinedIn, type SurveyedHost, surveyAll } from "../../run/surveys";
 import { imageSourceFor } from "../member/preparation";
 import type { NoOutputs, ResourceType, Step } from "../resource-type";
 import { TYPES } from "../tokens";
@@ -55,7 +57,7 @@ async function checkBundle(
   { kubernetesVersion, access }: UpgradeInputs,
   { run }: Observer,
 ): Promise<Failure | undefined> {
-  if (!existsSync(expandPath(access.bundle))) return undefined;
+  if (!pathExists(access.bundle)) return undefined;
   // Loaded here, since a usual preview reads no lock in the provider.
   const { payloadOf, RELOCK } = require("../../images/lock") as typeof import("../../images/lock");
   const bundle = await run.bundle(access.bundle)();

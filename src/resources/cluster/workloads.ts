@@ -1,21 +1,23 @@
 import { catching, Failure, fullName, inParallel, listed, onFailure, parseReference } from "../../base";
 import { acceptedDigests } from "../../bundle/mirror-survey";
-import { type Finding, isAccepted, type Notice, notice, unheld } from "../../drift";
+import { type Finding, isAccepted, type Notice, notice } from "../../drift";
 import { repairHost } from "../../host/repair";
 import { stageImages } from "../../host/runtime/images";
 import { readStamp } from "../../host/stamp";
-import { type KnownImage, onNode, stagesAll } from "../../images/staging";
+import { type KnownImage, onNode, preloadsAll } from "../../images/preload";
 import type { RunningContainer } from "../../kube/containers";
 import { isCore } from "../../kube/containers";
 import { Api } from "../../kube/kubectl-api";
 import { Refusal, type Registry } from "../../oci/registry/client";
+import { clusterView } from "../../run/cluster-view";
 import { atMirror, type MirrorLogins } from "../../run/mirror-access";
 import { mirrorReader } from "../../run/mirror-reader";
 import type { DriftOptions } from "../../run/options";
 import type { Observer } from "../../run/run";
-import { clusterView, type SurveyedHost, surveyAll } from "../../run/surveys";
+import { type SurveyedHost, surveyAll } from "../../run/surveys";
 import type { Host } from "../../ssh/host";
 import type { NoOutputs, ResourceType, Step } from "../resource-type";
+import { needsRepair } from "../resource-type";
 import { TYPES } from "../tokens";
 import { compareTrust, idleMirrors } from "./idle-mirrors";
 import { comparePulled, PlanIndex, readContainers, restartContainer } from "./image-copies";
@@ -71,7 +73,7 @@ function compareOn(
   const isKept = (image: Image, [first]: Finding[]): boolean =>
     first?.disturbs !== "nothing" &&
     comparePulled(host.name, image, survey).some((each) => isAccepted(each, access.drift));
-  const pulled = images.filter(({ staged }) => !staged && !stagesAll(survey.runtime));
+  const pulled = images.filter(({ staged }) => !staged && !preloadsAll(survey.runtime));
   return [
     ...pulled.flatMap((image) => pairs(image, comparePulled(host.name, image, survey))),
     ...containers
@@ -112,7 +114,7 @@ async function repairOn(inputs: WorkloadInputs, world: World, seen: SurveyedHost
   const { host, survey } = seen;
   const planIndex = new PlanIndex(inputs.images);
   const isDue = ([image, finding]: [Image, Finding]): boolean =>
-    !world.wrongAtMirror.includes(image.target) && unheld(step.applyPolicy([finding])).length > 0;
+    !world.wrongAtMirror.includes(image.target) && needsRepair(step, [finding]);
   const dueIn = (containers: RunningContainer[]): [Image, Finding][] =>
     compareOn(inputs, planIndex, seen, containers).filter(isDue);
   const wrong = new Set(dueIn(world.containers).map(([image]) => image));

@@ -1,5 +1,5 @@
 import { compareHost, differs, type Finding } from "../../drift";
-import { programsIn } from "../../host/programs/store";
+import { binariesIn } from "../../host/binaries/store";
 import { describeGeneration, readGeneration, WANTED_GENERATION } from "../../host/runtime/generation";
 import { storageIn } from "../../host/runtime/storage";
 import type { Survey } from "../../host/survey/survey";
@@ -44,7 +44,7 @@ export function needsDrain({ daemons, storage = "", access }: MemberInputs, surv
   const active = readGeneration(survey, "active");
   if (!active) return false;
   const isMoving = storageIn(survey.runtime, active.files) !== storage;
-  return isMoving || (access.care.upgrade.drain && daemonsId(programsIn(active.files)) !== daemons);
+  return isMoving || (access.care.upgrade.drain && daemonsId(binariesIn(active.files)) !== daemons);
 }
 
 export function compareRelease({ node, settings }: MemberInputs, survey: Survey): Finding[] {

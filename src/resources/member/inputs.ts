@@ -1,8 +1,8 @@
 import type { Probe } from "../../kube/client";
 import { nodeProbe } from "../../kubeadm/health/probes";
+import { type ApiAccess, apiRoutesOf } from "../../run/cluster-view";
 import type { Turn } from "../../run/disruption";
 import type { MaintenanceOptions } from "../../run/options";
-import { type ApiAccess, apiRoutesOf } from "../../run/surveys";
 import type { OsSettings } from "../../spec/file/os";
 import type { Connection } from "../../ssh/connection";
 import type { Host } from "../../ssh/host";

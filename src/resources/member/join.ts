@@ -6,8 +6,9 @@ import type { Survey } from "../../host/survey/survey";
 import { takeSurvey } from "../../host/survey/take";
 import type { KubeClient } from "../../kube/client";
 import { Api } from "../../kube/kubectl-api";
-import { CONFIG_MAPS, internalAddress, isReady, type NodeObject } from "../../kube/objects";
-import { join, uploadConfiguration } from "../../kubeadm/commands";
+import { CONFIG_MAPS, internalAddress, isReady, NODES, type NodeObject } from "../../kube/objects";
+import { join } from "../../kubeadm/commands/join";
+import { uploadConfiguration } from "../../kubeadm/commands/phases";
 import { evictBeforeJoin } from "../../kubeadm/etcd/members";
 import { awaitHealthy, staticPodProbe } from "../../kubeadm/health/probes";
 import { resetAttempt } from "../../kubeadm/reset";
@@ -31,7 +32,7 @@ async function clearName(api: KubeClient, { node }: MemberInputs): Promise<void>
       "choose another name, or remove that node",
     );
   }
-  await api.remove(`/api/v1/nodes/${node.name}`);
+  await api.remove(`${NODES}/${node.name}`);
 }
 
 /**

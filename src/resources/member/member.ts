@@ -10,6 +10,7 @@ import { readGeneration } from "../../host/runtime/generation";
 import { compareImages } from "../../host/runtime/images";
 import { compareStalePins, unpinStale } from "../../host/runtime/pins";
 import { compareStamp } from "../../host/stamp";
+import { identityOf } from "../../host/survey/kubeadm-files";
 import { kubeletServing } from "../../host/survey/kubelet-serving";
 import type { ClusterView } from "../../kube/cluster-view";
 import { cordonedFor } from "../../kube/drain";
@@ -18,7 +19,6 @@ import { isReady, type Pod } from "../../kube/objects";
 import { compareUnmanagedNode } from "../../kubeadm/adopt/differences";
 import { certificateFact, certificateFacts, noticeAuthorities } from "../../kubeadm/certs/expiry";
 import { compareServingCertificate, compareServingRequests, noticeServingRequests } from "../../kubeadm/certs/serving";
-import { identityOf } from "../../kubeadm/commands";
 import { proxyProbe } from "../../kubeadm/health/kube-proxy";
 import { noticeMember, noticeProxy } from "../../kubeadm/health/notices";
 import { awaitHealthy } from "../../kubeadm/health/probes";
@@ -26,11 +26,11 @@ import { recordedRelease } from "../../kubeadm/release";
 import { backupFacts } from "../../kubeadm/timers/findings";
 import { isControlPlaneSettings, staticPodsOf } from "../../render/cluster-settings";
 import { nodeOpenings } from "../../render/firewall";
-import { clusterView } from "../../run/surveys";
+import { clusterView } from "../../run/cluster-view";
 import { beforeKeyChange } from "../cluster/key-guard";
 import { type Machine, predictMachine, replaceOnOtherMachine } from "../machine";
 import { applyOs } from "../os/apply";
-import { compareClaim, noticeClaim, type OsClaim, refuseClaim, surveyWithOs } from "../os/claim";
+import { compareManagedOs, noticeManagedOs, type OsRequest, refuseManagedOs, surveyWithOs } from "../os/request";
 import type { MachineOutputs, RefusalRule, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
 import { compareRelease, compareRunning, unregistered } from "./findings";
@@ -47,7 +47,7 @@ interface World extends Machine {
   cluster: ClusterView | Failure;
 }
 
-const claimOf = ({ os, hasPoolOs }: MemberInputs): OsClaim => ({ role: "member", os, isPooled: hasPoolOs });
+const osRequestOf = ({ os, hasPoolOs }: MemberInputs): OsRequest => ({ role: "member", os, isPooled: hasPoolOs });
 const digestsOf = ({ images }: MemberInputs): string[] => images.map(({ digest }) => digest);
 
 function compareRegistration({ node }: MemberInputs, cluster: ClusterView): Finding[] {
@@ -68,7 +68,7 @@ function compareMember(inputs: MemberInputs, { survey, cluster }: World): Findin
   return [
     ...compareStamp(node, survey, "member"),
     ...compareMasks(node, "member", inputs.access.masks, survey),
-    ...compareClaim(node, claimOf(inputs), survey),
+    ...compareManagedOs(node, osRequestOf(inputs), survey),
     ...compareMemberFiles(inputs, survey).filter((each) => !restartsApiServer(each)),
     ...compareImages(node, "member", inputs.images, survey),
     ...compareStalePins(node, "member", digestsOf(inputs), survey),
@@ -138,7 +138,7 @@ const member: Omit<ResourceType<MemberInputs, MachineOutputs, World>, "type"> = 
   async observe(inputs, look) {
     const { settings, access } = inputs;
     const [survey, cluster] = await Promise.all([
-      surveyWithOs(access.host, claimOf(inputs), look),
+      surveyWithOs(access.host, osRequestOf(inputs), look),
       clusterView(settings.name, access, look),
     ]);
     return { survey, cluster, unseen: cluster instanceof Failure && isJoined(survey) ? [cluster] : [] };
@@ -148,7 +148,7 @@ const member: Omit<ResourceType<MemberInputs, MachineOutputs, World>, "type"> = 
     findings: isJoined(world.survey)
       ? withPermissions(compareMember(inputs, world), inputs, world.survey)
       : compareMember(inputs, world),
-    notices: [...noticesOn(inputs, world), ...noticeClaim(inputs.node.name, claimOf(inputs), world.survey)],
+    notices: [...noticesOn(inputs, world), ...noticeManagedOs(inputs.node.name, osRequestOf(inputs), world.survey)],
   }),
   facts: ({ node }, { survey }) => [
     ...[recordedRelease(survey) ?? []].flat().map((version) => ({ kind: "version", version }) as const),
@@ -168,7 +168,7 @@ const member: Omit<ResourceType<MemberInputs, MachineOutputs, World>, "type"> = 
     ({ node, os }, { survey }) =>
       os ? refuseOverrides(node.name, os, readGeneration(survey, "active")?.files ?? []) : [],
     // The packages of a new machine come later.
-    (inputs, { survey }) => refuseClaim(inputs.node.name, claimOf(inputs), survey, !isJoined(survey)),
+    (inputs, { survey }) => refuseManagedOs(inputs.node.name, osRequestOf(inputs), survey, !isJoined(survey)),
   ],
   diff: replaceOnOtherMachine("member"),
   predict: predictMachine,
@@ -181,7 +181,7 @@ const member: Omit<ResourceType<MemberInputs, MachineOutputs, World>, "type"> = 
     if (!isJoining && isControlPlaneSettings(settings))
       await beforeKeyChange(settings, { host: access.host, survey }, access.controlPlanes, step.run);
     await prepareMember(connection, inputs, access, survey, step, isJoining);
-    await applyOs(connection, claimOf(inputs), survey, step);
+    await applyOs(connection, osRequestOf(inputs), survey, step);
     const api = await (isJoining ? joinCluster : repairMember)(survey, { ...step, inputs, connection });
     if (isJoining) await repairHost(connection, compareMemberFiles(inputs, survey).filter(startsAddress), "member");
     await finishServing(api, survey, { ...step, inputs, connection });

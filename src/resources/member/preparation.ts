@@ -13,7 +13,7 @@ import { writeMasks } from "../../host/reviewer/masks";
 import { usesSelinux } from "../../host/runtime/generation";
 import { type ImageSource, stageImages } from "../../host/runtime/images";
 import type { Survey } from "../../host/survey/survey";
-import type { NodeImage } from "../../images/staging";
+import type { NodeImage } from "../../images/preload";
 import { outdatedParts } from "../../kubeadm/generated";
 import { REMOVE_ADDRESS } from "../../kubeadm/reset";
 import type { ClusterNode, SharedSettings } from "../../render/cluster-settings";

@@ -1,5 +1,5 @@
 import { type Failure, refusing } from "../../base";
-import { isJoined, isUnclaimed, isUnmanaged, membershipOf, refuseRenaming } from "../../host/membership";
+import { isJoined, isUnclaimed, isUnmanaged, membershipOf, REJOIN, refuseRenaming } from "../../host/membership";
 import { readStamp, refuseOtherStack } from "../../host/stamp";
 import type { Survey } from "../../host/survey/survey";
 import { refuseUnmanagedNode } from "../../kubeadm/adopt/refusals";
@@ -28,7 +28,7 @@ const refuseOtherUse: MemberRule = ({ node, settings }, survey, { adopt, isKnown
     );
   }
   if (membership === "partial" || !found) return [];
-  const inTwoSteps = "check the address, or remove the node with one pulumi up and add it with the next";
+  const inTwoSteps = `check the address, or ${REJOIN}`;
   if (found.cluster !== settings.name) return refusal(`it is in the cluster ${found.cluster}`, inTwoSteps);
   return found.role === node.role ? [] : refusal(`it is a ${found.role}`, inTwoSteps);
 };

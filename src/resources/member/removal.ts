@@ -1,15 +1,15 @@
 import { Failure, failIfAny, hostIn, waitUntilClear } from "../../base";
 import { isJoined, membershipOf } from "../../host/membership";
-import { nodeNameOn } from "../../host/survey/kubeadm-files";
+import { hasEtcd, identityOf, nodeNameOn } from "../../host/survey/kubeadm-files";
 import type { Survey } from "../../host/survey/survey";
 import type { KubeClient } from "../../kube/client";
 import type { DirectApi } from "../../kube/direct-api";
 import { drain } from "../../kube/drain";
 import { Api } from "../../kube/kubectl-api";
 import { readLocalData, refuseLoss } from "../../kube/local-data";
-import { internalAddress, isReady, type NodeObject } from "../../kube/objects";
-import { identityOf } from "../../kubeadm/commands";
-import { describeBackup, hasEtcd, takeBackup } from "../../kubeadm/etcd/backup";
+import { internalAddress, isReady, NODES, type NodeObject } from "../../kube/objects";
+import { takeBackup } from "../../kubeadm/etcd/backup";
+import { describeBackup } from "../../kubeadm/etcd/backup-format";
 import { etcdHealth, removeEtcdMember } from "../../kubeadm/etcd/members";
 import { refuseReset, releaseAddress, resetMember } from "../../kubeadm/reset";
 import { staticPodsOf } from "../../render/cluster-settings";
@@ -51,7 +51,7 @@ async function leave(api: Api | DirectApi, inputs: MemberInputs, leaving: Leavin
   if (leaving.state === "ours") await releaseAddress(leaving.connection);
   // The member that left may have been etcd's leader.
   const after = await Api.await([api instanceof Api ? api.connection : api], step);
-  if (await nodeObject(after, inputs)) await after.remove(`/api/v1/nodes/${node.name}`);
+  if (await nodeObject(after, inputs)) await after.remove(`${NODES}/${node.name}`);
 }
 
 /** The data of an etcd that is broken is only set aside. One that works is not reset until its snapshot is sound. */

@@ -9,10 +9,11 @@ import { Api } from "../../kube/kubectl-api";
 import type { NodeObject } from "../../kube/objects";
 import { endsWithin } from "../../kubeadm/certs/expiry";
 import { renewKubelet } from "../../kubeadm/certs/renewal";
-import { finishRelease } from "../../kubeadm/commands";
+import { finishRelease } from "../../kubeadm/commands/upgrade";
 import { awaitHealthy, ownApiProbe, ownDataProbe } from "../../kubeadm/health/probes";
 import { INIT_CONFIG } from "../../render/kubeadm";
 import { drainIfPossible } from "../../run/turn-drain";
+import { needsRepair } from "../resource-type";
 import { compareCertificates, compareRelease, compareRunning, needsDrain, unregistered } from "./findings";
 import { type MemberTask, turnOf } from "./inputs";
 import { withRollback } from "./rollback";
@@ -22,7 +23,7 @@ import { podProbes, restartKubelet, switchOver } from "./switch";
 /** Fixes at once a kubelet whose certificate has expired, or that has seen newer data than a restored backup holds. */
 async function reconnect(survey: Survey, step: MemberTask): Promise<Survey> {
   const { connection, inputs } = step;
-  const isDue = unheld(step.applyPolicy(compareCertificates(inputs, survey, true).kubelet)).length > 0;
+  const isDue = needsRepair(step, compareCertificates(inputs, survey, true).kubelet);
   if (isDue && endsWithin(survey.kubeletCertificate, survey))
     await renewKubelet(connection, turnOf(inputs, step).controlPlanes, INIT_CONFIG);
   else if (inputs.node.role === "worker" && inputs.epoch !== (step.old?.inputs.epoch ?? ""))
@@ -57,7 +58,7 @@ export async function repairMember(first: Survey, step: MemberTask): Promise<Kub
   const survey = await reconnect(first, step);
   const serving = step.applyPolicy(await servingRestarts(survey, step));
   const findings = [...step.applyPolicy(compareRunning(inputs, survey, true)), ...serving];
-  const mayRegister = unheld(step.applyPolicy(unregistered(node.name))).length > 0;
+  const mayRegister = needsRepair(step, unregistered(node.name));
   const register = async (probes: Probe[]): Promise<boolean> => {
     if (!step.old || (await awaitNode(probes))) return true;
     // A kubelet registers only when it starts.

@@ -15,6 +15,7 @@ import {
 } from "../../kubeadm/certs/serving";
 import { describeRefusal } from "../../kubeadm/certs/serving-requests";
 import { awaitHealthy, PermanentFailure } from "../../kubeadm/health/probes";
+import { needsRepair } from "../resource-type";
 import { type MemberInputs, type MemberTask, memberProbe, turnOf } from "./inputs";
 
 // Nothing in Kubernetes approves a kubelet's request for a serving certificate, so the node's own resource does.
@@ -150,7 +151,7 @@ async function approveRenewal(api: KubeClient, kubelet: KubeletServing, clock: C
   const { connection, inputs } = step;
   const look = async (through: KubeClient): Promise<ServingState> =>
     stateOf(inputs, kubelet, await listRequests(through, step), clock);
-  if (unheld(step.applyPolicy(compareServingRequests(await look(api)))).length === 0) return;
+  if (!needsRepair(step, compareServingRequests(await look(api)))) return;
   const approved = new Set<string>();
   const signed: Probe = async (through) => approveAll(through, await look(through), approved, step);
   const { controlPlanes } = turnOf(inputs, step);

@@ -1,9 +1,9 @@
 import { sh } from "../../base";
-import { differs, type Finding, unheld } from "../../drift";
+import { differs, type Finding } from "../../drift";
 import { blend } from "../../files/blend";
+import { diffText } from "../../files/diff";
 import { isText } from "../../files/managed";
 import { KUBELET } from "../../files/places";
-import { diffText } from "../../files/settings";
 import { endPods } from "../../host/processes";
 import { repairHost } from "../../host/repair";
 import { readGeneration } from "../../host/runtime/generation";
@@ -17,12 +17,14 @@ import { servesEmptyCluster } from "../../kube/empty-cluster";
 import { Api, type ApiRoute } from "../../kube/kubectl-api";
 import type { Pod } from "../../kube/objects";
 import { renewControlPlane, renewKubelet } from "../../kubeadm/certs/renewal";
-import { runKubeadm } from "../../kubeadm/commands";
-import { compareStaticPods, notRunning, outdatedParts, regenerate } from "../../kubeadm/generated";
+import { regenerate } from "../../kubeadm/commands/regenerate";
+import { runKubeadm } from "../../kubeadm/commands/run";
+import { compareStaticPods, notRunning, outdatedParts } from "../../kubeadm/generated";
 import { ownApiProbe, staticPodProbe } from "../../kubeadm/health/probes";
 import { staticPodsOf } from "../../render/cluster-settings";
 import { INIT_CONFIG, type KubeadmPart } from "../../render/kubeadm";
 import type { Connection } from "../../ssh/connection";
+import { needsRepair } from "../resource-type";
 import { compareCertificates, compareWithCopies } from "./findings";
 import { type MemberInputs, type MemberTask, turnOf } from "./inputs";
 import { compareMemberFiles, imageSourceFor, waitsForTurn } from "./preparation";
@@ -80,7 +82,7 @@ export async function restager(before: Survey, step: MemberTask): Promise<Restag
 }
 
 /** They would keep what they have cached from an empty cluster. etcd has a vote to lose, so it stays unless it has changed. */
-async function restartPods(connection: Connection, parts: KubeadmPart[], before: Survey): Promise<void> {
+async function recreateStaticPods(connection: Connection, parts: KubeadmPart[], before: Survey): Promise<void> {
   const [was, is] = [before, await takeSurvey(connection)].map(({ files }) => files.get(manifestPath("etcd"))?.text);
   const ending = parts.filter((part) => part !== "etcd" || was !== is);
   await connection.run(
@@ -107,8 +109,8 @@ export async function switchOver(before: Survey, step: MemberTask): Promise<Prob
   await repairHost(connection, findings, "member");
 
   const expiring = compareCertificates(inputs, before, true);
-  if (unheld(step.applyPolicy(expiring.kubelet)).length > 0) await renewKubelet(connection, controlPlanes, INIT_CONFIG);
-  if (unheld(step.applyPolicy(expiring.pods)).length > 0) await renewControlPlane(connection, INIT_CONFIG, step);
+  if (needsRepair(step, expiring.kubelet)) await renewKubelet(connection, controlPlanes, INIT_CONFIG);
+  if (needsRepair(step, expiring.pods)) await renewControlPlane(connection, INIT_CONFIG, step);
   const outdated = outdatedParts(settings, before);
   if (outdated.length > 0) {
     await runKubeadm(connection, "applying new settings", regenerate(node, settings, outdated), step);
@@ -120,7 +122,7 @@ export async function switchOver(before: Survey, step: MemberTask): Promise<Prob
   const parts = staticPodsOf(settings);
   const stopped = parts.filter((part) => before.staticPods.has(part) && !before.staticPods.get(part)?.command);
   const stuck = [...stopped.map((part) => notRunning(node.name, part)), ...compareStaticPods(node.name, parts, before)];
-  if (wasEmpty) await restartPods(connection, parts, before);
-  else if (unheld(step.applyPolicy(stuck)).length > 0) await restartKubelet(connection);
+  if (wasEmpty) await recreateStaticPods(connection, parts, before);
+  else if (needsRepair(step, stuck)) await restartKubelet(connection);
   return [ownApiProbe(connection), ...podProbes(inputs, await takeSurvey(connection), before, pods)];
 }

@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import { Failure, inScratchFolder, parseReference } from "../../base";
-import { differs, type Finding, unheld } from "../../drift";
+import { differs, type Finding } from "../../drift";
 import { Meter } from "../../oci/meter";
 import type { Registry } from "../../oci/registry/client";
-import { BlobChecker, type Condition } from "../../oci/registry/damage";
+import { BlobChecker, type Integrity } from "../../oci/registry/damage";
 import { repairBlobs, repairDamaged } from "../../oci/registry/repair";
 import { atMirror, type MirrorLogins, nameOfMirror } from "../../run/mirror-access";
 import { mirrorReader } from "../../run/mirror-reader";
@@ -11,6 +11,7 @@ import type { DriftOptions } from "../../run/options";
 import type { Run } from "../../run/run";
 import type { Host } from "../../ssh/host";
 import type { NoOutputs, ResourceType } from "../resource-type";
+import { needsRepair } from "../resource-type";
 import { TYPES } from "../tokens";
 import { blobRepairOf, damageFinding } from "./repair";
 
@@ -23,7 +24,7 @@ export interface BuiltImageInputs {
 }
 
 /** `tag` is absent where it is missing. */
-type World = { tag?: Condition };
+type World = { tag?: Integrity };
 
 async function examineTag(client: Registry, target: string, { options }: Run): Promise<World> {
   const { path, tag = "" } = parseReference(target);
@@ -51,7 +52,7 @@ export const builtImage: ResourceType<BuiltImageInputs, NoOutputs, World> = {
 
   async converge(inputs, world, step) {
     const { imageId, target, access } = inputs;
-    if (unheld(step.applyPolicy(compareTag(inputs, world))).length === 0) return {};
+    if (!needsRepair(step, compareTag(inputs, world))) return {};
     // Loaded here, since a preview reads no layer.
     const { saveImage } = require("../../host/runtime/docker-save") as typeof import("../../host/runtime/docker-save");
     const { ImageArchive } = require("../../oci/image-archive") as typeof import("../../oci/image-archive");

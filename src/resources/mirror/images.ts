@@ -1,6 +1,12 @@
 import { Failure, fingerprint } from "../../base";
-import { type Held, isHeld, type MirrorImage, refuseHeld, surveyMirror } from "../../bundle/mirror-survey";
-import { differs, type Finding, notice, unheld } from "../../drift";
+import {
+  isInMirror,
+  type MirrorContents,
+  type MirrorImage,
+  refuseUnlessInMirror,
+  surveyMirror,
+} from "../../bundle/mirror-survey";
+import { differs, type Finding, notice } from "../../drift";
 import { MISSING } from "../../files/settings";
 import { Meter } from "../../oci/meter";
 import { type Claim, readClaims } from "../../oci/registry/claims";
@@ -9,6 +15,7 @@ import { atMirror, type MirrorLogins, nameOfMirror, puller, pusher } from "../..
 import { mirrorReader } from "../../run/mirror-reader";
 import type { DriftOptions } from "../../run/options";
 import type { Old, ResourceType, Step } from "../resource-type";
+import { needsRepair } from "../resource-type";
 import { TYPES } from "../tokens";
 import { ClaimWriter, hasPushed, refuseTagConflict } from "./claims";
 import { blobRepairOf, damageFinding } from "./repair";
@@ -28,7 +35,7 @@ export interface MirrorImageInputs {
 }
 
 interface World {
-  held: Held;
+  held: MirrorContents;
   /** Read only where a tag would have to move. */
   claims: Claim[];
 }
@@ -45,18 +52,18 @@ const claimedAs = ({ name }: MirrorImageInputs, old: Before): string =>
 
 /** With the resource's id, since sites that were made from one template share every name. */
 const ownerOf = (stack: string, name: string, id = ""): string => `${stack} (${name}, ${id.slice(0, 8)})`;
-const missingIn = ({ images }: MirrorImageInputs, held: Held): MirrorImage[] =>
-  images.filter((image) => !isHeld(image, held));
+const missingIn = ({ images }: MirrorImageInputs, held: MirrorContents): MirrorImage[] =>
+  images.filter((image) => !isInMirror(image, held));
 
 function isNew({ target, digest }: MirrorImage, old: Before): boolean {
   return !old?.inputs.images.some((each) => each.target === target && each.digest === digest);
 }
 
-function compareTag(node: string, image: MirrorImage, held: Held): Finding[] {
+function compareTag(node: string, image: MirrorImage, held: MirrorContents): Finding[] {
   const { digest, lacks, damage = [] } = held.get(image.target) ?? {};
   if (damage.length > 0) return damageFinding(node, image.target, image.digest, damage);
   const found = lacks ? `without ${lacks}` : digest;
-  return isHeld(image, held)
+  return isInMirror(image, held)
     ? []
     : differs({ node, target: { kind: "tag", name: image.target }, found, wanted: image.digest });
 }
@@ -79,7 +86,7 @@ function refuseTags(
   const { images, keeper, access } = inputs;
   const missing = missingIn(inputs, held);
   if (keeper === "others")
-    return missing.filter((image) => isNew(image, old)).flatMap((image) => refuseHeld(image, images, held));
+    return missing.filter((image) => isNew(image, old)).flatMap((image) => refuseUnlessInMirror(image, images, held));
   const own = claims.find(({ owner }) => owner === ownerOf(stack, claimedAs(inputs, old), old?.id));
   const others = claims.filter((claim) => claim !== own);
   const conflicts = refuseTagConflict(missing, others);
@@ -89,7 +96,12 @@ function refuseTags(
   return missing
     .filter((image) => held.get(image.target)?.foreign && !isOurs(image))
     .flatMap((image) =>
-      refuseHeld(image, images, held, "someone else put it there; delete that tag, or set images.overwrite: true"),
+      refuseUnlessInMirror(
+        image,
+        images,
+        held,
+        "someone else put it there; delete that tag, or set images.overwrite: true",
+      ),
     );
 }
 
@@ -123,7 +135,7 @@ export const mirrorImages: ResourceType<MirrorImageInputs, MirrorImageOutputs, W
       return { findings: images.flatMap((image) => compareTag(nameOfMirror(access), image, held)) };
     // Nodes fetch by digest, so a fault that came later need not stop all other work.
     const notices = images.flatMap((image) =>
-      refuseHeld(image, images, held).map(({ reason = MISSING, fix = "" }) =>
+      refuseUnlessInMirror(image, images, held).map(({ reason = MISSING, fix = "" }) =>
         notice({
           ...{
             node: nameOfMirror(access),
@@ -148,13 +160,11 @@ export const mirrorImages: ResourceType<MirrorImageInputs, MirrorImageOutputs, W
     step.status("checking the images at the mirror");
     await checkAtMirror(
       puller(access, step.run.connect, step.signal),
-      images.filter((image) => isHeld(image, held) && isNew(image, step.old)),
+      images.filter((image) => isInMirror(image, held) && isNew(image, step.old)),
     );
     if (keeper === "others") return {};
 
-    const missing = images.filter(
-      (image) => unheld(step.applyPolicy(compareTag(nameOfMirror(access), image, held))).length > 0,
-    );
+    const missing = images.filter((image) => needsRepair(step, compareTag(nameOfMirror(access), image, held)));
     for (const { target } of missing.filter((image) => held.get(image.target)?.foreign))
       step.info(`${target} was ${held.get(target)?.digest}, which stays at the mirror under that digest`);
     const bundle = missing.length > 0 ? await step.run.bundle(access.bundle)() : undefined;

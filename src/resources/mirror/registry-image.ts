@@ -8,14 +8,14 @@ import { compareMasks, removeMasks, writeMasks } from "../../host/reviewer/masks
 import { loadImage } from "../../host/runtime/image-load";
 import { compareStamp, readStamp, refuseOtherStack, removeStamp } from "../../host/stamp";
 import type { Survey } from "../../host/survey/survey";
-import type { NodeImage } from "../../images/staging";
+import type { NodeImage } from "../../images/preload";
 import { REGISTRY_UNITS } from "../../render/registry";
 import { dockerImages } from "../../runtime/docker/images";
 import type { OsSettings } from "../../spec/file/os";
 import { wipes } from "../decommission";
 import { findLeaving, type Machine, replaceOnOtherMachine, stamp } from "../machine";
 import { applyOs, removeOs } from "../os/apply";
-import { compareClaim, noticeClaim, type OsClaim, refuseClaim, surveyWithOs } from "../os/claim";
+import { compareManagedOs, noticeManagedOs, type OsRequest, refuseManagedOs, surveyWithOs } from "../os/request";
 import type { MachineAccess, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
 
@@ -32,7 +32,7 @@ export interface RegistryImageOutputs {
   imageId: string;
 }
 
-const claimOf = ({ os }: RegistryImageInputs): OsClaim => ({ role: "registry", os });
+const osRequestOf = ({ os }: RegistryImageInputs): OsRequest => ({ role: "registry", os });
 const idOf = ({ target }: NodeImage): Script => sh`docker image inspect --format '{{.Id}}' ${target}`;
 
 /** On a machine that is a node too, the reviewer is the node's. */
@@ -44,18 +44,18 @@ function compareOwnReviewer({ address, reviewerKey, access }: RegistryImageInput
 export const registryImage: ResourceType<RegistryImageInputs, RegistryImageOutputs, Machine> = {
   type: TYPES.registryImage,
   scope: ({ access: { host } }) => ({ rows: { mirror: host.name }, machine: { hostRole: "registry", host } }),
-  observe: async (inputs, look) => ({ survey: await surveyWithOs(inputs.access.host, claimOf(inputs), look) }),
+  observe: async (inputs, look) => ({ survey: await surveyWithOs(inputs.access.host, osRequestOf(inputs), look) }),
   compare: (inputs, { survey }) => ({
     findings: [
       ...compareStamp(inputs.access.host.name, survey, "registry"),
       ...compareMasks(inputs.access.host.name, "registry", inputs.access.masks, survey),
       ...compareOwnReviewer(inputs, survey),
-      ...compareClaim(inputs.access.host.name, claimOf(inputs), survey),
+      ...compareManagedOs(inputs.access.host.name, osRequestOf(inputs), survey),
     ],
-    notices: noticeClaim(inputs.access.host.name, claimOf(inputs), survey),
+    notices: noticeManagedOs(inputs.access.host.name, osRequestOf(inputs), survey),
   }),
   refusals: [
-    (inputs, { survey }) => refuseClaim(inputs.access.host.name, claimOf(inputs), survey),
+    (inputs, { survey }) => refuseManagedOs(inputs.access.host.name, osRequestOf(inputs), survey),
     ({ access: { host, adopt } }, { survey }, { stack }) =>
       refuseOtherStack(host.name, readStamp(survey, "registry"), stack, adopt),
     ({ access: { host } }, { survey }) =>
@@ -80,7 +80,7 @@ export const registryImage: ResourceType<RegistryImageInputs, RegistryImageOutpu
     await stamp(connection, "registry", step);
     if (inputs.reviewerKey) await addReviewer(connection);
     await repairHost(connection, step.applyPolicy(compareOwnReviewer(inputs, survey)), "registry");
-    await applyOs(connection, claimOf(inputs), survey, step);
+    await applyOs(connection, osRequestOf(inputs), survey, step);
     if ((await connection.attempt(idOf(image))).code !== 0)
       await loadImage(connection, dockerImages, image, survey.architecture, step.run.bundle(access.bundle), step);
     return { imageId: (await connection.run("find the registry's image", idOf(image))).trim() };

@@ -1,5 +1,7 @@
 import { failIfAny, lines, listed, sh } from "../../base";
 import { compareHost, type Finding, isAboutUnit } from "../../drift";
+import { stageBinaries } from "../../host/binaries/staging";
+import { pruneStore, storeOf, unstaged } from "../../host/binaries/store";
 import { checkBasics } from "../../host/checks/all";
 import { otherUsers, reportLeftovers, WIPE_SHARED } from "../../host/decommission/machine";
 import { refuseSharedMirror, WIPE_MIRROR } from "../../host/decommission/mirror";
@@ -8,13 +10,12 @@ import { closeFirewall, compareFirewall, noticeFirewall } from "../../host/os/fi
 import { confirmFirewall } from "../../host/os/firewall-readback";
 import { noticeReboot } from "../../host/os/reboot";
 import { refuseOverrides } from "../../host/os/settings/refusals";
-import { stagePrograms } from "../../host/programs/staging";
-import { pruneStore, storeOf, unstaged } from "../../host/programs/store";
 import { filesToWrite, REPAIR_SECONDS, repairHost, uninstall, unitFailure } from "../../host/repair";
 import { addReviewer, compareReviewer, removeReviewer } from "../../host/reviewer/account";
 import { compareMasks, removeMasks, writeMasks } from "../../host/reviewer/masks";
 import { compareStamp, readStamp, refuseOtherStack, removeStamp } from "../../host/stamp";
 import type { Survey } from "../../host/survey/survey";
+import { addUser } from "../../host/users";
 import { certificateFact, refuseEarlyCertificate } from "../../kubeadm/certs/expiry";
 import type { Openings } from "../../render/firewall";
 import {
@@ -35,7 +36,7 @@ import type { Connection } from "../../ssh/connection";
 import { wipes } from "../decommission";
 import { findLeaving, isSameMachine, type Machine, predictMachine, replaceOnOtherMachine, stamp } from "../machine";
 import { applyOs, removeOs } from "../os/apply";
-import { compareClaim, noticeClaim, type OsClaim, refuseClaim, surveyWithOs } from "../os/claim";
+import { compareManagedOs, noticeManagedOs, type OsRequest, refuseManagedOs, surveyWithOs } from "../os/request";
 import type { MachineAccess, MachineOutputs, ResourceType, Step } from "../resource-type";
 import { TYPES } from "../tokens";
 import { workloadsNaming } from "./handover";
@@ -49,7 +50,7 @@ export interface RegistryInputs extends RegistrySettings {
   access: MachineAccess & MirrorRoute;
 }
 
-const claimOf = ({ os }: RegistryInputs): OsClaim => ({ role: "registry", os });
+const osRequestOf = ({ os }: RegistryInputs): OsRequest => ({ role: "registry", os });
 const openingsOf = ({ openFirewall, port, pushPort }: RegistryInputs): Openings | undefined =>
   openFirewall && { ports: [`${port}/tcp`, `${pushPort}/tcp`], podRanges: [] };
 
@@ -81,24 +82,24 @@ export const registry: ResourceType<RegistryInputs, MachineOutputs, Machine> = {
   type: TYPES.registry,
   scope: ({ access: { host } }) => ({ rows: { mirror: host.name }, machine: { hostRole: "registry", host } }),
   needs: ({ access }) => access.host,
-  observe: async (inputs, look) => ({ survey: await surveyWithOs(inputs.access.host, claimOf(inputs), look) }),
+  observe: async (inputs, look) => ({ survey: await surveyWithOs(inputs.access.host, osRequestOf(inputs), look) }),
   compare: (inputs, { survey }) => ({
     findings: [
       ...compareStamp(inputs.access.host.name, survey, "registry"),
       ...compareMasks(inputs.access.host.name, "registry", inputs.access.masks, survey),
-      ...compareClaim(inputs.access.host.name, claimOf(inputs), survey),
+      ...compareManagedOs(inputs.access.host.name, osRequestOf(inputs), survey),
       ...compareInstalled(inputs, survey),
     ],
     notices: [
       ...noticeFirewall(inputs.access.host.name, openingsOf(inputs), survey),
       ...noticeReboot(inputs.access.host.name, survey),
-      ...noticeClaim(inputs.access.host.name, claimOf(inputs), survey),
+      ...noticeManagedOs(inputs.access.host.name, osRequestOf(inputs), survey),
     ],
   }),
   facts: ({ access, server, tls }) => (tls ? certificateFact(access.host.name, "tls.crt", server.certificate) : []),
   refusals: [
     (inputs) => (inputs.os ? refuseOverrides(inputs.access.host.name, inputs.os, renderRegistry(inputs).files) : []),
-    (inputs, { survey }) => refuseClaim(inputs.access.host.name, claimOf(inputs), survey),
+    (inputs, { survey }) => refuseManagedOs(inputs.access.host.name, osRequestOf(inputs), survey),
     ({ access, server, tls }, { survey }) =>
       tls ? refuseEarlyCertificate(access.host.name, server.certificate, survey) : [],
     ({ access: { host, adopt } }, { survey }, { stack }) =>
@@ -117,11 +118,10 @@ export const registry: ResourceType<RegistryInputs, MachineOutputs, Machine> = {
     if (missing.length > 0) await step.run.bundle(bundle)();
     await writeMasks(connection, "registry", inputs.access.masks, survey);
     await stamp(connection, "registry", step);
-    await applyOs(connection, claimOf(inputs), survey, step);
-    await stagePrograms(connection, "registry", missing, { bundle: step.run.bundle(bundle) }, step);
+    await applyOs(connection, osRequestOf(inputs), survey, step);
+    await stageBinaries(connection, "registry", missing, { bundle: step.run.bundle(bundle) }, step);
     step.status("starting the registry");
-    const user = sh`echo ${`u ${REGISTRY_USER} - "Airlock image mirror"`} | systemd-sysusers -`;
-    await connection.run("add the registry's user", user);
+    await connection.run("add the registry's user", addUser(REGISTRY_USER, "Airlock image mirror"));
     if (inputs.reviewerKey) await addReviewer(connection);
     await repairHost(connection, findings, "registry");
     await confirmFirewall(connection, "mirror", openingsOf(inputs), survey, step);

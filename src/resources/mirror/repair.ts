@@ -1,4 +1,4 @@
-import { sh } from "../../base";
+import { hexOf, sh } from "../../base";
 import { type Finding, finding } from "../../drift";
 import { FIND_STORAGE } from "../../host/reviewer/mirror-storage";
 import type { Source } from "../../oci/content";
@@ -39,7 +39,7 @@ sync "$1.new"
 mv -fT "$1.new" "$1"`;
     // As the storage's owner, so that no link that the registry's user has put there leads root elsewhere.
     const script = sh`${FIND_STORAGE}
-runuser -u "$(stat -Lc %U "$storage")" -- sh -c ${replace.text} sh "$storage"/${storedAt(digest)} ${digest.slice("sha256:".length)}`;
+runuser -u "$(stat -Lc %U "$storage")" -- sh -c ${replace.text} sh "$storage"/${storedAt(digest)} ${hexOf(digest)}`;
     await connection.run(`replace the damaged ${digest}`, script, { input });
   };
 }

@@ -3,8 +3,8 @@ import type { KubeClient } from "../../kube/client";
 import { Api } from "../../kube/kubectl-api";
 import { CONFIG_MAPS, type KubeObject } from "../../kube/objects";
 import { POOLS } from "../../render/pool-login";
+import { type ApiAccess, apiRoutesOf } from "../../run/cluster-view";
 import type { DriftOptions } from "../../run/options";
-import { type ApiAccess, apiRoutesOf } from "../../run/surveys";
 import type { Old, ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
 

@@ -24,8 +24,8 @@ import type { Connection } from "../../ssh/connection";
 import { Unreachable } from "../../ssh/host";
 import type { Step } from "../resource-type";
 import { type InTurn, inTurn } from "../runtime/turn";
-import { lookAt, manages, type OsClaim, ownerFor } from "./claim";
 import { watchHealth } from "./health";
+import { lookAt, manages, type OsRequest, ownerFor } from "./request";
 
 /** Beside the wait for the node, for writing, restarting and checking. */
 const SPARE_SECONDS = 90;
@@ -45,16 +45,16 @@ const findingsOf = ({ connection, step, owner, os }: Task, survey: Survey): OsFi
 const lookAgain = async ({ connection, watched }: Task): Promise<Survey> =>
   lookAt(connection, watched, await takeSurvey(connection));
 
-async function taskFor(connection: Connection, claim: OsClaim, step: Step): Promise<Task> {
+async function taskFor(connection: Connection, request: OsRequest, step: Step): Promise<Task> {
   let survey = await takeSurvey(connection);
   if (isChangeUnfinished(survey)) {
     step.warn(`${connection.name}: an earlier change to its os was cut short, and is rolled back first.`);
     await connection.run("roll back the earlier change to its os", ROLL_BACK, { seconds: REPAIR_SECONDS });
     survey = await takeSurvey(connection);
   }
-  const os = claim.os ?? NO_OS;
+  const os = request.os ?? NO_OS;
   const watched = allWatched(os, survey);
-  return { connection, step, os, watched, owner: ownerFor(claim), before: await lookAt(connection, watched, survey) };
+  return { connection, step, os, watched, owner: ownerFor(request), before: await lookAt(connection, watched, survey) };
 }
 
 function changeFor(task: Task): OsChange {
@@ -164,7 +164,11 @@ async function change(task: Task, turn?: InTurn): Promise<void> {
     } catch (error) {
       if (error instanceof Unreachable) return new Failure(`${what}. ${byItself}`, reason, `wait for that; ${fix}`);
       if (!(error instanceof Failure)) throw error;
-      return new Failure(`${what}. A rollback did not mend it`, `${reason}\nafter the rollback, ${error.summary}`, fix);
+      return new Failure(
+        `${what}. A rollback did not make it healthy either`,
+        `${reason}\nafter the rollback, ${error.summary}`,
+        fix,
+      );
     }
   };
   step.status("setting its os");
@@ -185,16 +189,21 @@ async function change(task: Task, turn?: InTurn): Promise<void> {
  * Brings a machine to its `os`, and says whether that took anything. Any new setting may break a node, so it waits for
  * the node's turn like a restart.
  */
-export async function applyOs(connection: Connection, claim: OsClaim, survey: Survey, step: Step): Promise<boolean> {
-  if (!manages(claim, survey)) return false;
-  const task = await taskFor(connection, claim, step);
-  if (!claim.os && !readOsRecord(task.before)) return true;
+export async function applyOs(
+  connection: Connection,
+  request: OsRequest,
+  survey: Survey,
+  step: Step,
+): Promise<boolean> {
+  if (!manages(request, survey)) return false;
+  const task = await taskFor(connection, request, step);
+  if (!request.os && !readOsRecord(task.before)) return true;
   failIfAny(refuseOs(connection.name, task.os, task.before, false));
   const findings = findingsOf(task, task.before);
-  const isNew = fingerprint([valueAt(step.old?.inputs, ["os"])]) !== fingerprint([claim.os]);
+  const isNew = fingerprint([valueAt(step.old?.inputs, ["os"])]) !== fingerprint([request.os]);
   if (unheld(findings).length === 0 && !isNew) return isChangeUnfinished(survey);
   // The machine is looked at again, as the wait may have been long.
-  const changeNow = async (turn?: InTurn): Promise<void> => change(await taskFor(connection, claim, step), turn);
+  const changeNow = async (turn?: InTurn): Promise<void> => change(await taskFor(connection, request, step), turn);
   const isRisky = isDisruptive(findings) || (isNew && unheld(findings).some(({ repair }) => repair));
   if (!isRisky || !isJoined(task.before)) await change(task);
   else if (readStamp(task.before, "member")) await inTurn(connection, findings, task.before, step, changeNow, true);

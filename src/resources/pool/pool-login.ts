@@ -2,9 +2,10 @@ import { Failure, UNKNOWN, valueAt, waitUntilClear } from "../../base";
 import { differs } from "../../drift";
 import { Api } from "../../kube/kubectl-api";
 import type { KubeObject } from "../../kube/objects";
+import { listJson } from "../../kube/objects";
 import { POOLS, renderPoolLogin } from "../../render/pool-login";
+import { askCluster } from "../../run/cluster-view";
 import type { DriftOptions } from "../../run/options";
-import { askCluster } from "../../run/surveys";
 import type { Host } from "../../ssh/host";
 import type { ResourceType } from "../resource-type";
 import { TYPES } from "../tokens";
@@ -22,8 +23,6 @@ export interface PoolLoginOutputs {
   poolToken: string;
   ca: string;
 }
-
-const listOf = (items: object[]): string => JSON.stringify({ apiVersion: "v1", kind: "List", items });
 
 /** The credentials that other stacks join workers with. */
 export const poolLogin: ResourceType<PoolLoginInputs, PoolLoginOutputs, { present?: string[] }> = {
@@ -78,6 +77,6 @@ export const poolLogin: ResourceType<PoolLoginInputs, PoolLoginOutputs, { presen
     const objects = renderPoolLogin(step.stack).filter(({ kind }) => kind !== "ConfigMap");
     const api = await Api.await(controlPlanes.map(connect), step);
     const args = ["delete", "--ignore-not-found", "--namespace=", "-f", "-"];
-    await api.run("revoke the credentials for pools", args, listOf(objects.reverse()));
+    await api.run("revoke the credentials for pools", args, listJson(objects.reverse()));
   },
 };

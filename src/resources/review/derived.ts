@@ -1,11 +1,11 @@
-import { basicCredentials, sha256 } from "../../base";
+import { basicCredentials, hexOf, sha256 } from "../../base";
 import { isText, type ManagedFile } from "../../files/managed";
 import type { MaskOwner } from "../../host/reviewer/masks";
 import { SERVICES, settingsId } from "../../kubeadm/services/compare";
 import type { Mask } from "../../masking/masker";
 import { markedDigest, maskOfFile } from "../../masking/rules";
 import { isControlPlaneSettings, type SharedSettings } from "../../render/cluster-settings";
-import { apiServerFiles, configMark, keyFingerprint } from "../../render/control-plane";
+import { apiServerFiles, configMark, encryptionKeyId } from "../../render/control-plane";
 import { partIds } from "../../render/kubeadm";
 import { userFile } from "../../render/os";
 import { renderRegistry } from "../../render/registry";
@@ -33,9 +33,7 @@ export interface Derivation<I> {
 function textsOfSettings({ settings }: { settings: SharedSettings }): string[] {
   const ids = partIds(settings).map(([, id]) => id);
   if (!isControlPlaneSettings(settings)) return ids;
-  const keys = settings.components.apiServer.encryptionKeys.map(({ name, secretKey }) =>
-    keyFingerprint(name, secretKey),
-  );
+  const keys = settings.components.apiServer.encryptionKeys.map(encryptionKeyId);
   return [...ids, configMark(settings), ...keys];
 }
 
@@ -91,7 +89,7 @@ export function derivedMasks({ texts, files }: Derivation<OnHosts>, inputs: OnHo
     ...pairs(secretTexts, maskOfFile),
     ...pairs(secretOsFiles, (real, shown) => ({
       text: markedDigest(real),
-      masked: sha256(shown).slice("sha256:".length),
+      masked: hexOf(sha256(shown)),
     })),
   ];
 }

@@ -8,7 +8,7 @@ import { bindRecorded } from "../../host/disks/findings";
 import { recordedFolders, runtimeFolder } from "../../host/disks/folders";
 import { refuseUnmounted } from "../../host/disks/refusals";
 import { membershipOf } from "../../host/membership";
-import { pendingPackages } from "../../host/programs/system-packages";
+import { pendingPackages } from "../../host/packages/install";
 import { REPAIR_SECONDS, uninstall } from "../../host/repair";
 import { hostUnits } from "../../host/runtime/existing";
 import { readStamp } from "../../host/stamp";

@@ -1,7 +1,7 @@
-import type { Program } from "../../files/managed";
+import type { Binary } from "../../files/managed";
 import type { RuntimeChoice } from "../../host/runtime/existing";
 import type { SystemPackage } from "../../images/lock";
-import type { NodeImage } from "../../images/staging";
+import type { NodeImage } from "../../images/preload";
 import type { GuessedTags } from "../../kubeadm/image-list";
 import type { DataDisks } from "../../render/disks";
 import type { RuntimeSettings } from "../../runtime/drivers";
@@ -17,7 +17,7 @@ export interface RuntimeInputs extends RuntimeSettings {
   packages: SystemPackage[];
   os?: OsSettings;
   /** Absent if the lock has none. */
-  crictl?: Program;
+  crictl?: Binary;
   dataDisks?: DataDisks;
   access: MachineAccess;
 }

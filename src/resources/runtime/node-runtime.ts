@@ -2,6 +2,8 @@ import { Failure, lines, UNKNOWN, whenKnown } from "../../base";
 import { compareHost, differs, type Finding, isAboutUnit, unheld } from "../../drift";
 import { isText } from "../../files/managed";
 import { BIN, KUBELET } from "../../files/places";
+import { stageBinaries } from "../../host/binaries/staging";
+import { binariesIn, pruneStore, unstaged } from "../../host/binaries/store";
 import { checkBasics } from "../../host/checks/all";
 import { compareDisks, noticeDisks } from "../../host/disks/findings";
 import { refuseDisks } from "../../host/disks/refusals";
@@ -9,9 +11,7 @@ import { isJoined, isUnmanaged, refuseRenaming } from "../../host/membership";
 import { compareKernel } from "../../host/os/kernel";
 import { noticeReboot } from "../../host/os/reboot";
 import { refuseOverrides } from "../../host/os/settings/refusals";
-import { stagePrograms } from "../../host/programs/staging";
-import { programsIn, pruneStore, unstaged } from "../../host/programs/store";
-import { comparePackages, pendingPackages } from "../../host/programs/system-packages";
+import { comparePackages, pendingPackages } from "../../host/packages/install";
 import { filesToWrite, repairHost } from "../../host/repair";
 import { addReviewer, compareReviewer } from "../../host/reviewer/account";
 import { compareMasks, writeMasks } from "../../host/reviewer/masks";
@@ -44,14 +44,13 @@ import { wipes } from "../decommission";
 import { findLeaving, isSameMachine, type Machine, predictMachine, replaceOnOtherMachine, stamp } from "../machine";
 import { imageSourceFor } from "../member/preparation";
 import { applyOs, removeOs } from "../os/apply";
-import { compareClaim, noticeClaim, type OsClaim, refuseClaim, surveyWithOs } from "../os/claim";
+import { compareManagedOs, noticeManagedOs, type OsRequest, refuseManagedOs, surveyWithOs } from "../os/request";
 import type { ResourceType, Step } from "../resource-type";
 import { TYPES } from "../tokens";
-
+import { binarySupply } from "./binary-relay";
 import { decommissionNode } from "./decommission";
 import { choiceOf, type RuntimeInputs, type RuntimeOutputs } from "./inputs";
 import { withPackages } from "./packages";
-import { programSupply } from "./program-relay";
 import { removeRuntime } from "./removal";
 import { inTurn } from "./turn";
 
@@ -64,7 +63,7 @@ function generationInUse(wanted: Generation, survey: Survey): Generation {
   return active && active.id !== wanted.id ? active : wanted;
 }
 
-const claimOf = ({ os }: RuntimeInputs): OsClaim => ({ role: "runtime", os });
+const osRequestOf = ({ os }: RuntimeInputs): OsRequest => ({ role: "runtime", os });
 const digestsOf = ({ images }: RuntimeInputs): string[] => images.map(({ digest }) => digest);
 
 function compareInstalled(inputs: RuntimeInputs, inUse: Generation, survey: Survey): Finding[] {
@@ -103,7 +102,7 @@ async function withOs(connection: Connection, inputs: RuntimeInputs, survey: Sur
     // A file may go into a folder that is about to get a disk.
     await repairDisks(connection, inputs, survey, step);
   }
-  const hasChanged = await applyOs(connection, claimOf(inputs), survey, step);
+  const hasChanged = await applyOs(connection, osRequestOf(inputs), survey, step);
   return hasChanged || inputs.os ? takeSurvey(connection) : survey;
 }
 
@@ -132,7 +131,7 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
 
   async observe(inputs, look) {
     const { host } = inputs.access;
-    const survey = await surveyWithOs(host, claimOf(inputs), look);
+    const survey = await surveyWithOs(host, osRequestOf(inputs), look);
     const unlisted = new Failure(
       `${host.name}: its images were not checked`,
       "the runtime did not list them within 20 s",
@@ -150,7 +149,7 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
       ...compareStamp(node, survey, "runtime"),
       ...compareMasks(node, "runtime", inputs.access.masks, survey),
       ...comparePackages(node, inputs.packages, survey),
-      ...compareClaim(node, claimOf(inputs), survey),
+      ...compareManagedOs(node, osRequestOf(inputs), survey),
       ...compareDisks(node, inputs, survey),
       ...compareInstalled(inputs, inUse, survey),
       ...(survey.runtime === inputs.kind ? compareImages(node, "runtime", inputs.images, survey) : []),
@@ -172,7 +171,7 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
       notices: [
         ...noticeDisks(node, inputs, survey),
         ...noticeReboot(node, survey),
-        ...noticeClaim(node, claimOf(inputs), survey),
+        ...noticeManagedOs(node, osRequestOf(inputs), survey),
       ],
     };
   },
@@ -193,7 +192,12 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
     },
     ({ node }, { survey }) => refuseRenaming(node, survey),
     (inputs, { survey }) =>
-      refuseClaim(inputs.node.name, claimOf(inputs), survey, pendingPackages(inputs.packages, survey).length > 0),
+      refuseManagedOs(
+        inputs.node.name,
+        osRequestOf(inputs),
+        survey,
+        pendingPackages(inputs.packages, survey).length > 0,
+      ),
     (inputs) =>
       inputs.os ? refuseOverrides(inputs.node.name, inputs.os, generationFiles({ ...inputs, mirror: undefined })) : [],
     (inputs, { survey }) => refuseDisks(inputs.node.name, inputs, survey),
@@ -219,14 +223,14 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
     const findings = step.applyPolicy(compareInstalled(inputs, inUse, survey));
     const missing = unstaged("runtime", [...filesToWrite(findings), ...(inUse === wanted ? [] : wanted.files)], survey);
     if (missing.length > 0) await bundle();
-    const programs = programSupply(bundle, inputs.mirror, survey, step);
-    const kubeadm = programsIn(wanted.files).filter(({ path }) => inputs.guessed && path === `${BIN}/kubeadm`);
-    await stagePrograms(connection, "runtime", unstaged("runtime", kubeadm, survey), programs, step);
+    const programs = binarySupply(bundle, inputs.mirror, survey, step);
+    const kubeadm = binariesIn(wanted.files).filter(({ path }) => inputs.guessed && path === `${BIN}/kubeadm`);
+    await stageBinaries(connection, "runtime", unstaged("runtime", kubeadm, survey), programs, step);
     if (inputs.guessed && kubeadm[0]) await confirmTags(connection, kubeadm[0], inputs.guessed);
 
     await stampRuntime(connection, inputs, survey, step);
     const rest = missing.filter(({ digest }) => digest !== kubeadm[0]?.digest);
-    await stagePrograms(connection, "runtime", rest, programs, step);
+    await stageBinaries(connection, "runtime", rest, programs, step);
     step.status("setting up the runtime");
     if (!inputs.os) await repairDisks(connection, inputs, survey, step);
     await recordCrictl(connection, inputs, survey);

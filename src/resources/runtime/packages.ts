@@ -1,7 +1,7 @@
 import { failIfAny } from "../../base";
 import { type Finding, unheld } from "../../drift";
 import { rebootReasons } from "../../host/os/reboot";
-import { comparePackages, installPackages } from "../../host/programs/system-packages";
+import { comparePackages, installPackages } from "../../host/packages/install";
 import { awaitRuntime } from "../../host/runtime/change";
 import { refuseRuntime } from "../../host/runtime/existing";
 import type { Survey } from "../../host/survey/survey";

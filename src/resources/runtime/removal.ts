@@ -1,8 +1,8 @@
 import { lines, type Script, sh } from "../../base";
 import { strayFiles } from "../../drift";
 import { GENERATIONS, KUBELET } from "../../files/places";
+import { storeOf } from "../../host/binaries/store";
 import { releaseDisks } from "../../host/disks/findings";
-import { storeOf } from "../../host/programs/store";
 import { REPAIR_SECONDS, SET_ASIDE_FUNCTION, uninstall } from "../../host/repair";
 import { renderReviewer } from "../../host/reviewer/account";
 import { removeMasks } from "../../host/reviewer/masks";

@@ -71,7 +71,7 @@ export function containerdProblems(version: string, files: FoundFiles): RuntimeP
     const { key, path } = find((each) => pattern.test(each)) ?? {};
     if (key)
       problems.push([
-        `${key.replace(/^.*?\.(?=registry\.)/, "")} in ${path} cannot stand beside a folder of hosts`,
+        `${key.replace(/^.*?\.(?=registry\.)/, "")} in ${path} cannot be combined with config_path (hosts.toml)`,
         `move it to ${HOSTS_FOLDER}/REGISTRY/hosts.toml`,
       ]);
   }

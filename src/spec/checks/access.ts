@@ -1,9 +1,9 @@
 import { certificateIn, hasUnknown, isUnknown, traitsOf, valueAt, wordsIn } from "../../base";
 import { API_SERVER_FILES } from "../../files/places";
+import { nearMiss } from "../near-miss";
 import { type Path, type Problem, under } from "../problems";
 import type { AccessOptions } from "../schema/access";
 import type { ClusterOptions } from "../schema/cluster";
-import { nearMiss } from "../schema/parse";
 import { keysIn, rule } from "./rule";
 
 // A mistake here would otherwise show only when an API server has stopped, and fails to start again.

@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import { familyOf, fieldOf, hasUnknown, isUnknown, rangesOf } from "../../base";
-import { bindUnitPath, UNITS } from "../../files/managed";
 import * as at from "../../files/places";
+import { bindUnitPath, UNITS } from "../../files/units";
 import { DRIVERS, RUNTIME_UNITS } from "../../runtime/drivers";
 import { mirrorMachines } from "../mirror-machines";
 import { NODE_SYSCTLS, OTHER_PLUGINS, REQUIRED_IPV6_SYSCTLS, STATIC_PODS, USUAL_PLUGINS } from "../names";

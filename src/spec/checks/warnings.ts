@@ -1,7 +1,7 @@
 import { isTree, isUnknown, oneLine, valueAt } from "../../base";
+import { nearMiss } from "../near-miss";
 import { formatPath, type Path, type Problem } from "../problems";
 import { AUDIT_POLICY_FIELDS, KUBE_PROXY_FIELDS, KUBELET_FIELDS } from "../schema/kubernetes-fields";
-import { nearMiss } from "../schema/parse";
 import { ANY_KEY, type Fields, type FieldType, isList, type Scalars } from "../schema/typed-settings";
 
 const SCALARS: Record<keyof Scalars, [fits: (value: unknown) => boolean, kind: string]> = {

@@ -1,17 +1,13 @@
 import { dirname } from "node:path";
 import { type Document, isMap, isNode, isScalar, LineCounter, parseDocument, visit, type YAMLError } from "yaml";
-import { Failure, mapValues, messageOf, readText, rebasePath } from "../../base";
+import { Failure, messageOf, readText } from "../../base";
 import { repeatedKeys } from "../../files/yaml";
 import { parseCluster } from "../checks/cluster";
 import { type Path, type Problem, SpecFailure } from "../problems";
-import type { ClusterSpec, SshOptions } from "../schema/cluster";
-import type { OsSpec } from "../schema/os";
-import { rebaseIssuers } from "./issuers";
-import { rebaseOs } from "./os";
+import type { ClusterSpec, LocatedSpec } from "../schema/cluster";
+import { rebase } from "./rebase";
 import { ambiguousScalars } from "./scalars";
 import { type SecretSources, SOURCE_TAGS, withSecretsRead } from "./secret-sources";
-
-export type LocatedSpec = ClusterSpec & { bundle: string; lock: string };
 
 export function withArtifacts(spec: ClusterSpec): LocatedSpec {
   return { ...spec, bundle: spec.bundle ?? `${spec.name}.bundle`, lock: spec.lock ?? `${spec.name}.lock.json` };
@@ -90,73 +86,4 @@ function offsetOf(document: Document, path: Path): number | undefined {
   const pair = isMap(parent) ? parent.items.find(({ key }) => isScalar(key) && key.value === path.at(-1)) : undefined;
   const node = pair?.key ?? document.getIn(path, true);
   return isNode(node) ? node.range?.[0] : offsetOf(document, path.slice(0, -1));
-}
-
-function rebase(spec: LocatedSpec, folder: string): LocatedSpec {
-  const paths = <T extends object>(holder: T, ...keys: (keyof T)[]): T =>
-    mapValues(holder as Record<string, unknown>, (value, key) =>
-      keys.includes(key as keyof T) ? rebasePath(String(value), folder) : value,
-    ) as T;
-  const sshPaths = ({ jump, ...ssh }: SshOptions): SshOptions => ({
-    ...paths(ssh, "privateKeyFile", "knownHostsFile", ...(ssh.configFile === "none" ? [] : ["configFile" as const])),
-    ...(jump && {
-      jump: jump.map((hop) => (typeof hop === "string" ? hop : paths(hop, "privateKeyFile", "knownHostsFile"))),
-    }),
-  });
-  const login = <T extends { ssh?: SshOptions }>(holder: T): T =>
-    holder.ssh ? { ...holder, ssh: sshPaths(holder.ssh) } : holder;
-  const machine = <T extends { ssh?: SshOptions; os?: OsSpec }>(holder: T): T => login(rebaseOs(holder, folder));
-  const all = (list: string[]): string[] => list.map((path) => rebasePath(path, folder));
-  const { mirror, upstream, images, carry, signatures } = spec;
-  const { operator } = carry;
-  return {
-    ...machine(paths(spec, "bundle", "lock", "publicKeyFile")),
-    ...(mirror && {
-      mirror: {
-        ...paths(mirror, "caFile"),
-        ...(mirror.host && { host: machine(mirror.host) }),
-        ...(mirror.hosts && { hosts: mirror.hosts.map(machine) }),
-        ...(mirror.container && { container: paths(mirror.container, "from") }),
-        ...(mirror.via && { via: login(mirror.via) }),
-      },
-    }),
-    ...(signatures && {
-      signatures: {
-        ...signatures,
-        require: signatures.require.map((each) => ({ ...each, publicKeyFiles: all(each.publicKeyFiles) })),
-      },
-    }),
-    ...(spec.externalEtcd && { externalEtcd: paths(spec.externalEtcd, "caFile", "certFile", "keyFile") }),
-    ...(spec.backups?.copyTo && { backups: { ...spec.backups, copyTo: login(spec.backups.copyTo) } }),
-    apiServer: rebaseIssuers(spec.apiServer, folder),
-    images: {
-      ...images,
-      overrides: mapValues(images.overrides, (override) => override && paths(override, "from")),
-      extra: images.extra.map((extra) => (typeof extra === "string" ? extra : paths(extra, "from"))),
-      fromDocker: images.fromDocker.map((each) => (each.host ? { ...each, host: login(each.host) } : each)),
-    },
-    addons: spec.addons.map((addon) => ({
-      ...paths(addon, "manifest", "kustomize", "chart"),
-      valuesFiles: all(addon.valuesFiles),
-    })),
-    carry: {
-      ...carry,
-      ...{ manifests: all(carry.manifests), charts: all(carry.charts), packages: all(carry.packages) },
-      ...(operator && {
-        operator: {
-          ...operator,
-          ...{ node: paths(operator.node, "from"), pulumi: paths(operator.pulumi, "from") },
-          plugins: operator.plugins.map((plugin) => paths(plugin, "from")),
-          files: all(operator.files),
-        },
-      }),
-    },
-    controlPlanes: spec.controlPlanes.map(machine),
-    workers: spec.workers.map(machine),
-    upstream: {
-      ...upstream,
-      archives: all(upstream.archives),
-      binaries: mapValues(upstream.binaries, (path) => path && rebasePath(path, folder)),
-    },
-  };
 }

@@ -11,11 +11,10 @@ import {
   PEM_CERTIFICATE,
   readBytes,
   readCa,
-  rebasePath,
   Secrets,
 } from "../../base";
 import { mirrorMachines } from "../mirror-machines";
-import { STATIC_PODS } from "../names";
+import { isStaticPod } from "../names";
 import { type Path, type Problem, under } from "../problems";
 import type { ClusterSpec } from "../schema/cluster";
 import type { OsSpec } from "../schema/os";
@@ -62,9 +61,8 @@ function bytesOf({ content = "", source }: StatedFile): Buffer {
   throw new Failure("the file is too large", cause, "put it into a package under carry.packages");
 }
 
-const isPod = (name: string): boolean => (STATIC_PODS as readonly string[]).includes(name);
 const wholeName = (name: string): string =>
-  isPod(name) || /\.(service|socket|timer|path|mount|target)$/.test(name) ? name : `${name}.service`;
+  isStaticPod(name) || /\.(service|socket|timer|path|mount|target)$/.test(name) ? name : `${name}.service`;
 
 function readFile(file: StatedFile, secrets: Secrets): OsFile {
   const bytes = bytesOf(file);
@@ -167,12 +165,4 @@ export function mergeOs(...levels: (OsSettings | undefined)[]): OsSettings | und
     };
     return Object.values(merged).some((part) => Object.keys(part).length > 0) ? merged : undefined;
   });
-}
-
-/** Restates the paths of the local files in `holder.os`, which are relative to `folder`. */
-export function rebaseOs<T extends { os?: OsSpec }>(holder: T, folder: string): T {
-  const { os } = holder;
-  if (!os) return holder;
-  const files = os.files.map((file) => (file.source ? { ...file, source: rebasePath(file.source, folder) } : file));
-  return { ...holder, os: { ...os, files, trustedCaFiles: os.trustedCaFiles.map((path) => rebasePath(path, folder)) } };
 }

@@ -124,3 +124,5 @@ export type DriftPolicy = z.output<typeof driftSchema>;
 export type ControlPlaneOptions = Pick<ClusterSpec, keyof typeof controlPlaneFields>;
 export type HostCheckName = (typeof HOST_CHECKS)[number];
 export type CertificateOptions = ClusterSpec["certificates"];
+
+export type LocatedSpec = ClusterSpec & { bundle: string; lock: string };

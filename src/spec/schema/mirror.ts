@@ -15,8 +15,8 @@ const hostSchema = z.strictObject(machineFields);
 
 export const mirrorFields = {
   /**
-   * The machine on which Airlock installs a registry. It needs an IPv4 address, and may also be a node. Give either
-   * `host` or `url`.
+   * The machine on which Airlock installs a registry. It needs an IPv4 address, and may also be a node. Give one of
+   * `host`, `hosts` and `url`.
    */
   host: hostSchema.optional(),
   /**
@@ -61,8 +61,8 @@ export const mirrorFields = {
   /** Raise this number to rotate the pull and push credentials of the registry on `host`. */
   loginGeneration: z.int().min(1).default(1),
   /**
-   * The URL of an existing registry, with an optional path, such as `https://harbor.example/platform`. Give either
-   * `host` or `url`.
+   * The URL of an existing registry, with an optional path, such as `https://harbor.example/platform`. Give one of
+   * `host`, `hosts` and `url`.
    */
   url: v.registryUrl.optional(),
   /** The file with the CA certificate of the registry at `url`, if it has a private CA: PEM, DER or PKCS #7. */

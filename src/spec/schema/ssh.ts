@@ -1,5 +1,4 @@
 import { z } from "zod";
-import { omit } from "../../base";
 import * as v from "./values";
 
 const loginFields = {
@@ -45,7 +44,7 @@ const loginFields = {
 
 export const sshSchema = z.strictObject({
   ...loginFields,
-  /** The password for sudo. It is stored as a secret. Default `password`, that is, the same as the SSH password. */
+  /** The password for sudo. It is stored as a secret. By default, it is the SSH password. */
   sudoPassword: v.text.regex(/^[^\r\n]*$/, "must be one line").optional(),
   /**
    * The OpenSSH client config, which your own `ssh` reads for Airlock, or `none` to read no file. Default:
@@ -84,12 +83,3 @@ export const sshHostSchema = z.strictObject({
   /** SSH settings for this machine. They override the shared `ssh` settings, key by key. */
   ssh: sshSchema.optional(),
 });
-
-type Options = z.output<typeof sshSchema>;
-
-const KEY_SOURCES = ["privateKey", "privateKeyFile", "agent", "password"] as const;
-
-/** A machine's own settings win key by key, except that its own key replaces every shared way to log in. */
-export function mergeSsh(shared: Options = {}, own: Options = {}): Options {
-  return { ...(KEY_SOURCES.some((key) => own[key] !== undefined) ? omit(shared, ...KEY_SOURCES) : shared), ...own };
-}

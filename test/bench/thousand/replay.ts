@@ -6,9 +6,9 @@ import { REVIEWER_SCRIPT } from "../../../src/host/reviewer/script";
 import { parseSurvey, sectionsIn } from "../../../src/host/survey/parse";
 import { surveyScript } from "../../../src/host/survey/script";
 import { announced } from "../../../src/ssh/connection";
-import { outputOf } from "../../lab/command";
 import { addressOf } from "../../lab/hosts/network";
 import type { Lab } from "../../lab/lab";
+import { on } from "../site";
 
 // Two real sshd stand for a whole cluster: that of w1 for every worker, and that of cp1 for a control plane with as many Nodes.
 
@@ -53,9 +53,6 @@ function asControlPlane(sections: Sections, renames: ((text: string) => string)[
     return [name, `{"items":[${nodes}]}`];
   });
 }
-
-const on = async (lab: Lab, host: string, script: string, input?: string) =>
-  outputOf([script], await lab.ssh(host, script, { input }));
 
 /** What each user's login gets from a host, less the clock. */
 async function record(lab: Lab, host: string): Promise<[user: string, Sections][]> {

@@ -1,8 +1,9 @@
 import { describe, expect, test } from "vitest";
 import { parse, stringify } from "yaml";
-import { differencesOf, withValueAt } from "../../../src/addons/differences";
+import { differencesOf } from "../../../src/addons/differences";
 import { mapImages } from "../../../src/addons/image-places";
 import { nameOf, parseObjects, placeObjects } from "../../../src/addons/objects";
+import { withValueAt } from "../../../src/addons/paths";
 import { rewriter } from "../../../src/addons/policy";
 import { stagesOf } from "../../../src/addons/stages";
 import { formatPath, parsePath } from "../../../src/spec/problems";

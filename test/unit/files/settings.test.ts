@@ -1,8 +1,9 @@
 import { parse as parseToml, stringify as toToml } from "smol-toml";
 import { describe, expect, test } from "vitest";
+import { diffSettings, diffText } from "../../../src/files/diff";
 import { yamlDocuments } from "../../../src/files/formats";
 import { type Format, yamlText } from "../../../src/files/managed";
-import { diffSettings, diffText, flatten } from "../../../src/files/settings";
+import { flatten } from "../../../src/files/settings";
 import type { SharedSettings } from "../../../src/render/cluster-settings";
 import { patchFiles } from "../../../src/render/kubeadm";
 import { containerdConfig } from "../../../src/runtime/containerd/config";

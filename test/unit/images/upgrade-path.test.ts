@@ -40,7 +40,7 @@ test.each([
   [["3.6.11"], "3.7.0", false, /^$/],
   [["3.6.6"], "3.6.8", false, /^$/],
   [["3.4.23"], "3.6.5", true, /skips a minor/],
-  [["3.6.5", "3.6.5"], "3.5.26", false, /newer form/],
+  [["3.6.5", "3.6.5"], "3.5.26", false, /cannot read its data/],
   [["3.6.5", "3.5.26"], "3.5.26", false, /^$/],
   [[], "3.6.5", false, /^$/],
 ])("etcd from %j to %s, with the jump allowed: %s", (running, to, mayJump, message) => {

@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { expect, test } from "vitest";
-import { mountUnit } from "../../../src/files/managed";
+import { mountUnit } from "../../../src/files/units";
 import { dataDisksSchema } from "../../../src/spec/schema/disks";
 import { parse } from "../../../src/spec/schema/parse";
 import { onPath } from "../../lab/command";

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { merge, UNKNOWN } from "../../../src/base";
 import { planCluster } from "../../../src/cli/plan";
-import { checkEachHost } from "../../../src/preflight/own-settings";
+import { checkEachHost } from "../../../src/preflight/check-each-host";
 import { siteOf } from "../../../src/preflight/site";
 import { withKubelet } from "../../../src/render/cluster-settings";
 import { parseCluster } from "../../../src/spec/checks/cluster";

@@ -50,7 +50,7 @@ describe("the gate", () => {
     const stack = await FakeStack.start(ONE);
     stack.site.machine("w2").isOn = false;
     const { error } = await stack.up({ ...ONE, more: { kubelet: { maxPods: 50 } } });
-    expect(error).toMatch(/w1: not disturbed, as the cluster cannot spare it\s+cause: w2 is down/);
+    expect(error).toMatch(/w1: not changed, since too much of the cluster would be down\s+cause: w2 is down/);
   });
 });
 

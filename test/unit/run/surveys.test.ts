@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { Api } from "../../../src/kube/kubectl-api";
-import { clusterView } from "../../../src/run/surveys";
+import { clusterView } from "../../../src/run/cluster-view";
 import { Unreachable } from "../../../src/ssh/host";
 
 test("a refused SSH key is not taken for a control plane that needs repair", async () => {

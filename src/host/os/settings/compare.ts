@@ -11,12 +11,12 @@ import {
 import { bytewise, type FoundFile, type FoundHost } from "../../../files/found";
 import { type TextFile, textFile } from "../../../files/managed";
 import { KUBELET, OS_RECORD, OS_WATCHED, sysctlPath } from "../../../files/places";
-import { type Block, HOSTS_FILE, isStaticPod, unitAt, withBlock } from "../../../render/os";
+import { type Block, HOSTS_FILE, unitAt, withBlock } from "../../../render/os";
 import { REGISTRY_UNITS } from "../../../render/registry";
 import { MODULES } from "../../../render/runtime";
 import { RUNTIME_UNITS } from "../../../runtime/drivers";
 import type { OsSettings } from "../../../spec/file/os";
-import { KUBERNETES_SYSCTLS } from "../../../spec/names";
+import { isStaticPod, KUBERNETES_SYSCTLS } from "../../../spec/names";
 import type { HostRole } from "../../stamp";
 import type { Survey } from "../../survey/survey";
 import { systemOf } from "../systems";

@@ -9,7 +9,7 @@ import type { Watched } from "./state";
 export interface OsRecord {
   /** The resource that manages it. */
   owner: HostRole;
-  /** By path. The earlier file is in `ORIGINALS`. */
+  /** By path. The earlier file is in `OS_ORIGINALS`. */
   files: Record<string, { restarts?: string[]; existed: boolean; secret?: boolean; isAuthority?: boolean }>;
   blocks: Record<string, { restarts?: string[] }>;
   /** The earlier values. */

@@ -1,13 +1,14 @@
 import { X509Certificate } from "node:crypto";
 import { type Failure, oneLine, refusing } from "../../../base";
 import { diffDropIns, type Notice, notice } from "../../../drift";
-import { isText, type ManagedFile, UNITS } from "../../../files/managed";
+import { isText, type ManagedFile } from "../../../files/managed";
 import { KUBELET } from "../../../files/places";
-import { isStaticPod, userFile } from "../../../render/os";
+import { UNITS } from "../../../files/units";
+import { userFile } from "../../../render/os";
 import { REGISTRY_UNITS } from "../../../render/registry";
 import { RUNTIME_UNITS } from "../../../runtime/drivers";
 import type { OsFile, OsSettings } from "../../../spec/file/os";
-import { STATIC_PODS } from "../../../spec/names";
+import { isStaticPod, STATIC_PODS } from "../../../spec/names";
 import { formatPath } from "../../../spec/problems";
 import type { Survey } from "../../survey/survey";
 import { systemOf } from "../systems";

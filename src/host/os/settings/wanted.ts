@@ -5,7 +5,6 @@ import {
   type Block,
   hasDropIn,
   hostsBlock,
-  isStaticPod,
   kernelFiles,
   TIME_DAEMONS,
   type TimeDaemon,
@@ -15,6 +14,7 @@ import {
 } from "../../../render/os";
 import { unitsOf } from "../../../runtime/drivers";
 import type { OsSettings } from "../../../spec/file/os";
+import { isStaticPod } from "../../../spec/names";
 import { readStamp } from "../../stamp";
 import type { Survey } from "../../survey/survey";
 import { systemOf } from "../systems";
@@ -32,7 +32,7 @@ export interface WantedOs {
 }
 
 /** The one that runs, or else the first that is installed. */
-export function timeDaemonOn(state: OsState): TimeDaemon | undefined {
+function timeDaemonOn(state: OsState): TimeDaemon | undefined {
   const installed = TIME_DAEMONS.filter(
     (each) => state.unit(each.unit)?.exists && (hasDropIn(each) || state.path(each.config)?.type !== "missing"),
   );

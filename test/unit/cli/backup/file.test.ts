@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { generateIdentity, identityToRecipient } from "age-encryption";
 import { expect, test, vi } from "vitest";
-import { readBackup, sealer, writeBackup } from "../../../../src/cli/backup/file";
+import { encrypter, readBackup, writeBackup } from "../../../../src/cli/backup/file";
 import { BACKUP_PASSPHRASE } from "../../../../src/spec/names";
 import { must } from "../../../lab/command";
 import { scratchFolder } from "../../../support/cluster-file";
@@ -17,7 +17,7 @@ const files = {
 
 async function written(sealing: object, content: Record<string, Buffer> = files) {
   const path = join(scratchFolder(), "backup");
-  await writeBackup(path, await sealer(sealing), async (add) => {
+  await writeBackup(path, await encrypter(sealing), async (add) => {
     for (const [name, bytes] of Object.entries(content)) await add({ name }, bytes);
   });
   return path;
@@ -45,8 +45,8 @@ test("one that is encrypted to a key opens with that key's file as people save i
   await expect(read(path, `${path}.other`)).rejects.toThrow("cannot decrypt");
   vi.stubEnv(BACKUP_PASSPHRASE, "");
   await expect(read(path)).rejects.toThrow("is encrypted, and no --identity is given");
-  await expect(sealer({ recipient: [own] })).rejects.toThrow("not an age public key");
-  await expect(sealer({ encrypt: true })).rejects.toThrow(`${BACKUP_PASSPHRASE} is not set`);
+  await expect(encrypter({ recipient: [own] })).rejects.toThrow("not an age public key");
+  await expect(encrypter({ encrypt: true })).rejects.toThrow(`${BACKUP_PASSPHRASE} is not set`);
 });
 
 test("one that is cut short anywhere, or has a bit changed, is refused", async () => {

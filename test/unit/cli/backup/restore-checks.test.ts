@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { refuseBackup, undoCommand } from "../../../../src/cli/backup/restore-checks";
-import { keyFingerprint } from "../../../../src/render/control-plane";
+import { encryptionKeyId } from "../../../../src/render/control-plane";
 import { parseCluster } from "../../../../src/spec/checks/cluster";
 import { smallCluster } from "../../../support/cluster-file";
 
@@ -9,7 +9,7 @@ test("a backup fits a spec with another endpoint or patch release, and none that
   const manifest = {
     kubernetesVersion: "1.34.0",
     fixed: { name: "edge", endpoint: "192.0.2.99:6443", "network.podCidr": "10.244.0.0/16", etcd: "stacked" },
-    encryptionKeys: { one: keyFingerprint("one", secretKey) },
+    encryptionKeys: { one: encryptionKeyId({ name: "one", secretKey }) },
   };
   const apiServer = { encryptionKeys: [{ name: "one", secretKey }] };
   const causes = (changes: object) =>

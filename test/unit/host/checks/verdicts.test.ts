@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { pendingPackages } from "../../../../src/host/programs/system-packages";
+import { pendingPackages } from "../../../../src/host/packages/install";
 import { explain } from "../../../../src/kubeadm/health/watch";
 import { refuseHosts } from "../../../../src/resources/check-site";
 import { checked, JOINED, only, problems, SOUND, surveyOf } from "../../../support/survey";

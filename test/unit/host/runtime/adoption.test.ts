@@ -19,7 +19,7 @@ test.each([
   [`${CRI}containerd.default_runtime_name = "gpu"\ncontainerd.runtimes.gpu.options.SystemdCgroup = true`, undefined],
   [`${CRI}containerd.default_runtime_name = "gpu"`, "default runtime gpu"],
   [`${CRI}registry.config_path = "/etc/docker/certs.d"`, "set up in /etc/docker/certs.d"],
-  [`${CRI}registry.configs."corp.test".tls.ca_file = "/ca"`, "cannot stand beside"],
+  [`${CRI}registry.configs."corp.test".tls.ca_file = "/ca"`, "cannot be combined with"],
   ['[plugins.cri]\nsnapshotter = "zfs"', "of version 1"],
 ])("the host's containerd with %j", (text, cause) => {
   const survey = parseSurvey("own containerd\0containerd x v1.6.20") as Survey;

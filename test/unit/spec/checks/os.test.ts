@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { stringify } from "yaml";
 import { Secrets } from "../../../../src/base";
-import { ORIGINS } from "../../../../src/images/packages";
+import { ORIGINS } from "../../../../src/images/downloads";
 import { userFile } from "../../../../src/render/os";
 import { parseCluster } from "../../../../src/spec/checks/cluster";
 import { pathFault } from "../../../../src/spec/checks/os";

@@ -3,14 +3,14 @@ import { Failure, parseReference, sh } from "../../base";
 import { openBundle } from "../../bundle/bundle";
 import { lockedPlan } from "../../bundle/lock-file";
 import { containerOn } from "../../host/survey/kubeadm-files";
-import { type NodeImage, onNode } from "../../images/staging";
+import { type NodeImage, onNode } from "../../images/preload";
 import type { BackupOptions } from "../../kubeadm/etcd/backup";
 import { ETCD_BIN, ETCD_PROGRAMS } from "../../kubeadm/etcd/snapshot";
 import { manifestTree, type Source } from "../../oci/content";
 import { eachEntry, RootFs } from "../../oci/root-fs";
 import { puller } from "../../run/mirror-access";
 import type { SurveyedHost } from "../../run/surveys";
-import type { LocatedSpec } from "../../spec/file/cluster-file";
+import type { LocatedSpec } from "../../spec/schema/cluster";
 import { failedOnHost } from "../../ssh/host";
 import type { Shell } from "../../ssh/shell";
 import { withClient } from "../mirror";
@@ -42,7 +42,7 @@ function serves(image: NodeImage, { survey }: SurveyedHost): boolean {
  * Copies etcd's binaries from the spec's image to a folder on a host. This needs no container runtime.
  * If the host already runs that etcd, it has them.
  */
-export async function sendEtcdPrograms(
+export async function sendEtcdBinaries(
   spec: LocatedSpec,
   seen: SurveyedHost,
   connection: Shell,
@@ -72,7 +72,7 @@ export async function sendEtcdPrograms(
 export function supplyUnlessServing(spec: LocatedSpec, seen: SurveyedHost, connection: Shell): BackupOptions["supply"] {
   if (seen.survey.cluster) return undefined;
   return (folder) =>
-    sendEtcdPrograms(spec, seen, connection, folder).catch(async (error: unknown) => {
+    sendEtcdBinaries(spec, seen, connection, folder).catch(async (error: unknown) => {
       if (!failedOnHost(error)) throw error;
       await connection.run("clear a scratch folder", sh`rm -rf ${folder}`);
       if (!seen.survey.staticPods.get("etcd")?.command) note(`etcd's binaries are not available: ${error.what}`);

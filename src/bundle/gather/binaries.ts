@@ -1,14 +1,15 @@
 import { posix } from "node:path";
 import { Failure, messageOf } from "../../base";
-import { findPackage, type LockedPackage } from "../../images/lock";
-import { describePackage, fillLocation, ORIGINS, type Package, programsOf } from "../../images/packages";
+import type { BinaryDownload } from "../../images/downloads";
+import { binariesOf, describeDownload, fillLocation, ORIGINS } from "../../images/downloads";
+import { findDownload, type LockedDownload } from "../../images/lock";
 import type { Blob } from "../../oci/content";
 import { elfArchitecture } from "../../oci/executable";
 import { eachEntry } from "../../oci/root-fs";
 import type { Store } from "../store";
 import { type Download, download, type Gathering, startOf } from "./download";
 
-type Files = LockedPackage["files"];
+type Files = LockedDownload["files"];
 
 /** Archives are opened here, so that the lock has a digest for each file that a node gets, and nodes need no tar. */
 async function unpack(store: Store, digest: string, programs: string[]): Promise<Files> {
@@ -21,10 +22,10 @@ async function unpack(store: Store, digest: string, programs: string[]): Promise
   return files;
 }
 
-async function programsIn(store: Store, blob: Blob, wanted: Package, fix: string): Promise<Files> {
-  const [{ archive }, programs] = [ORIGINS[wanted.name], programsOf(wanted)];
+async function binariesIn(store: Store, blob: Blob, wanted: BinaryDownload, fix: string): Promise<Files> {
+  const [{ archive }, programs] = [ORIGINS[wanted.name], binariesOf(wanted)];
   const refuse = (reason: string, remedy = fix): Failure =>
-    new Failure(`cannot bundle ${describePackage(wanted)}`, reason, remedy);
+    new Failure(`cannot bundle ${describeDownload(wanted)}`, reason, remedy);
   const found = archive
     ? await unpack(store, blob.digest, programs).catch((error: unknown) => {
         throw error instanceof Failure ? error : refuse(`it cannot be unpacked as a .tar.gz: ${messageOf(error)}`);
@@ -52,10 +53,10 @@ async function programsIn(store: Store, blob: Blob, wanted: Package, fix: string
 }
 
 /** `override` is where it comes from, in place of its official location. */
-export function downloadOf(wanted: Package, override?: string): Download {
+export function downloadOf(wanted: BinaryDownload, override?: string): Download {
   const { url, checksum } = ORIGINS[wanted.name];
   return {
-    name: describePackage(wanted),
+    name: describeDownload(wanted),
     location: fillLocation(override ?? url, wanted),
     checksum: override || !checksum ? undefined : fillLocation(checksum, wanted),
     fix: `check the version, or set upstream.binaries.${wanted.name}`,
@@ -63,10 +64,14 @@ export function downloadOf(wanted: Package, override?: string): Download {
 }
 
 /** Locks the binaries of one download. */
-export async function gatherPackage(gathering: Gathering, wanted: Package, override?: string): Promise<LockedPackage> {
+export async function gatherBinaries(
+  gathering: Gathering,
+  wanted: BinaryDownload,
+  override?: string,
+): Promise<LockedDownload> {
   const { store, lock, complete, isUpdated } = gathering;
-  const locked = isUpdated(wanted.name) ? undefined : findPackage(lock, wanted);
-  const kept = programsOf(wanted).map((name) => locked?.files.find((file) => file.name === name));
+  const locked = isUpdated(wanted.name) ? undefined : findDownload(lock, wanted);
+  const kept = binariesOf(wanted).map((name) => locked?.files.find((file) => file.name === name));
   if (locked && kept.every((file) => file !== undefined)) {
     const isHeld = async (): Promise<boolean> =>
       (await Promise.all(kept.map(({ digest }) => store.has(digest)))).every(Boolean);
@@ -77,6 +82,6 @@ export async function gatherPackage(gathering: Gathering, wanted: Package, overr
   return download(gathering, from, async (blob) => ({
     ...{ name, version, architecture },
     digest: blob.digest,
-    files: await programsIn(store, blob, wanted, from.fix),
+    files: await binariesIn(store, blob, wanted, from.fix),
   }));
 }

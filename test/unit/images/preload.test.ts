@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { collectsImages } from "../../../src/images/staging";
+import { collectsImages } from "../../../src/images/preload";
 import { containerdImages } from "../../../src/runtime/containerd/images";
 
 test("pins matter unless a kubelet can never delete an image, and hold from containerd 1.6.22 and 1.7.3", () => {

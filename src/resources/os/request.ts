@@ -18,14 +18,14 @@ import type { Shell } from "../../ssh/shell";
 // A machine has one `os`, and up to three resources that may bring one. The narrowest of them manages it: the worker of a
 // pool that has an `os`, or else the node's runtime, or else the mirror.
 
-export interface OsClaim {
+export interface OsRequest {
   role: HostRole;
   os?: OsSettings;
   /** For a member: whether its pool has an `os`. If not, it only hands the machine back to the runtime's resource. */
   isPooled?: boolean;
 }
 
-export function manages({ role, os, isPooled }: OsClaim, survey: Survey): boolean {
+export function manages({ role, os, isPooled }: OsRequest, survey: Survey): boolean {
   const owner = readOsRecord(survey)?.owner;
   if (owner === role) return true;
   if (role === "member") return isPooled === true && os !== undefined;
@@ -35,9 +35,10 @@ export function manages({ role, os, isPooled }: OsClaim, survey: Survey): boolea
   return role === "runtime" && os !== undefined;
 }
 
-export const ownerFor = ({ role, isPooled }: OsClaim): HostRole => (role === "member" && !isPooled ? "runtime" : role);
+export const ownerFor = ({ role, isPooled }: OsRequest): HostRole =>
+  role === "member" && !isPooled ? "runtime" : role;
 
-export const isSeen = ({ os = NO_OS }: OsClaim, survey: Survey): boolean =>
+const isSeen = ({ os = NO_OS }: OsRequest, survey: Survey): boolean =>
   osState.of(survey).covers(allWatched(os, survey));
 
 /** Adds to a survey what is not yet on the machine's list. */
@@ -48,33 +49,38 @@ export async function lookAt(connection: Shell, watched: Watched[], survey: Surv
 }
 
 /** The survey of a machine, with all that its `os` is about. A reviewer's login runs the survey alone. */
-export async function surveyWithOs(host: Host, claim: OsClaim, look: Observer): Promise<Survey> {
+export async function surveyWithOs(host: Host, request: OsRequest, look: Observer): Promise<Survey> {
   const survey = await look.survey(host);
-  if (hasUnknown(claim) || look.run.options.reviewerKeyFile || !manages(claim, survey)) return survey;
-  return lookAt(look.run.connect(host), allWatched(claim.os ?? NO_OS, survey), survey);
+  if (hasUnknown(request) || look.run.options.reviewerKeyFile || !manages(request, survey)) return survey;
+  return lookAt(look.run.connect(host), allWatched(request.os ?? NO_OS, survey), survey);
 }
 
-export function compareClaim(node: string, claim: OsClaim, survey: Survey): Finding[] {
-  if (!manages(claim, survey)) return [];
+export function compareManagedOs(node: string, request: OsRequest, survey: Survey): Finding[] {
+  if (!manages(request, survey)) return [];
   const unsettled = (path: string, found: string, wanted: string): Finding[] =>
     differs({ node, target: { kind: "file", path }, found, wanted, essential: true });
   if (isChangeUnfinished(survey)) return unsettled(OS_RECORD, "in the middle of a change", "up to date");
-  if (!isSeen(claim, survey)) return unsettled(OS_WATCHED, "outdated", "up to date");
-  return compareOs(node, ownerFor(claim), claim.os ?? NO_OS, survey);
+  if (!isSeen(request, survey)) return unsettled(OS_WATCHED, "outdated", "up to date");
+  return compareOs(node, ownerFor(request), request.os ?? NO_OS, survey);
 }
 
-export function noticeClaim(node: string, claim: OsClaim, survey: Survey): Notice[] {
-  if (!claim.os) return [];
-  if (manages(claim, survey)) return noticeExpiredCas(node, claim.os, survey);
-  if (claim.role !== "registry") return [];
+export function noticeManagedOs(node: string, request: OsRequest, survey: Survey): Notice[] {
+  if (!request.os) return [];
+  if (manages(request, survey)) return noticeExpiredCas(node, request.os, survey);
+  if (request.role !== "registry") return [];
   const fix = "the machine is a node too, so move the mirror's os to that node";
   return [
     notice({ node, target: { kind: "file", path: OS_RECORD }, found: "the node's os", wanted: "the mirror's", fix }),
   ];
 }
 
-export function refuseClaim(node: string, claim: OsClaim, survey: Survey, awaitsPackages: boolean = false): Failure[] {
-  return claim.os && manages(claim, survey) && isSeen(claim, survey)
-    ? refuseOs(node, claim.os, survey, awaitsPackages)
+export function refuseManagedOs(
+  node: string,
+  request: OsRequest,
+  survey: Survey,
+  awaitsPackages: boolean = false,
+): Failure[] {
+  return request.os && manages(request, survey) && isSeen(request, survey)
+    ? refuseOs(node, request.os, survey, awaitsPackages)
     : [];
 }

@@ -18,7 +18,7 @@ export interface NodeImage {
   alias?: string;
 }
 
-interface Staging {
+interface Preloading {
   plan: PinnedImage[];
   pullPolicy: PullPolicy;
   hasMirror: boolean;
@@ -43,18 +43,21 @@ export function onNode(image: KnownImage, architecture: string): NodeImage[] {
 }
 
 /** A runtime that cannot redirect pulls to the mirror has every image preloaded. */
-export const stagesAll = (runtime?: RuntimeKind): boolean =>
+export const preloadsAll = (runtime?: RuntimeKind): boolean =>
   runtime !== undefined && !RUNTIMES[runtime].images.redirects;
 
 /** Core and pod network images are always staged. Extra images are staged if a workload could not pull them. */
-export function isStaged(image: PlannedImage, { pullPolicy, hasMirror, runtime }: Omit<Staging, "plan">): boolean {
-  const isRedirected = hasMirror && !stagesAll(runtime) && redirectFolder(image) !== undefined;
+export function isPreloaded(
+  image: PlannedImage,
+  { pullPolicy, hasMirror, runtime }: Omit<Preloading, "plan">,
+): boolean {
+  const isRedirected = hasMirror && !preloadsAll(runtime) && redirectFolder(image) !== undefined;
   return image.role !== "extra" || image.boot === true || pullPolicy === "Never" || !isRedirected;
 }
 
 /** Every name under which a node of any role holds a staged image. */
-export function stagedNames(staging: Omit<Staging, "plan"> & { plan: PlannedImage[] }): string[] {
-  const staged = staging.plan.filter((image) => isStaged(image, staging));
+export function preloadedNames(staging: Omit<Preloading, "plan"> & { plan: PlannedImage[] }): string[] {
+  const staged = staging.plan.filter((image) => isPreloaded(image, staging));
   return staged.map(({ target }) => lookupName(target)).sort();
 }
 
@@ -64,9 +67,9 @@ export function lookupName(name: string): string {
   return reference.digest ? `${repositoryOf(reference)}@${reference.digest}` : name;
 }
 
-export function nodeImages(staging: Staging, nodes: PlannedImage["nodes"], architecture: Architecture): NodeImage[] {
+export function nodeImages(staging: Preloading, nodes: PlannedImage["nodes"], architecture: Architecture): NodeImage[] {
   return staging.plan
-    .filter((image) => image.nodes === nodes && isStaged(image, staging))
+    .filter((image) => image.nodes === nodes && isPreloaded(image, staging))
     .flatMap((image) => onNode(image, architecture));
 }
 

@@ -3,14 +3,14 @@ import { differs, type Finding } from "../../drift";
 import { GENERATIONS } from "../../files/places";
 import type { SystemPackage } from "../../images/lock";
 import type { Connection } from "../../ssh/connection";
+import { stageBinaries } from "../binaries/staging";
+import { type OpenBundle, storedPath } from "../binaries/store";
 import { isJoined } from "../membership";
 import { systemOf } from "../os/systems";
 import { readRecord, writeRecord } from "../records";
 import { runStep } from "../steps";
 import type { Survey } from "../survey/survey";
-import { installAndReadBack, statesIn } from "./package-formats";
-import { stagePrograms } from "./staging";
-import { type OpenBundle, storedPath } from "./store";
+import { installAndReadBack, statesIn } from "./formats";
 
 const RECORD = `${GENERATIONS}/packages.json`;
 /** Lines of apt that explain no failure. */
@@ -44,7 +44,7 @@ export async function installPackages(
 ): Promise<void> {
   const system = systemOf(survey);
   const files = pending.map(({ name, digest }) => ({ path: name, digest, mode: "600" }));
-  await stagePrograms(connection, "runtime", files, { bundle }, progress);
+  await stageBinaries(connection, "runtime", files, { bundle }, progress);
   const digests = pending.map(({ digest }) => digest);
   const script = lines(
     sh`set -- ${digests.map((digest) => storedPath("runtime", digest))}`,

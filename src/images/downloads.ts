@@ -6,8 +6,8 @@ import { mirrorMachines } from "../spec/mirror-machines";
 import { USUAL_PLUGINS } from "../spec/names";
 import type { Architecture, ClusterSpec, PackageName, RuntimeSpec } from "../spec/schema/cluster";
 
-/** One download of programs. */
-export interface Package {
+/** One download of binaries. */
+export interface BinaryDownload {
   name: PackageName;
   version: string;
   architecture: Architecture;
@@ -52,15 +52,15 @@ export const ORIGINS = {
   ),
 } as Record<PackageName, Origin>;
 
-export function programsOf({ name, more = [] }: Package): string[] {
+export function binariesOf({ name, more = [] }: BinaryDownload): string[] {
   return [...new Set([...ORIGINS[name].programs, ...more.toSorted()])];
 }
 
-export function fillLocation(template: string, { version, architecture }: Package): string {
+export function fillLocation(template: string, { version, architecture }: BinaryDownload): string {
   return template.replaceAll("{version}", version).replaceAll("{arch}", architecture);
 }
 
-export function describePackage({ name, version, architecture }: Package): string {
+export function describeDownload({ name, version, architecture }: BinaryDownload): string {
   return `${name} ${version} for ${architecture}`;
 }
 
@@ -93,7 +93,11 @@ export function runtimeVersion(
   return version ?? RUNTIMES[kind].spec.defaultVersion(kubernetesVersion);
 }
 
-export function nodePackages(kubernetesVersion: string, runtime: RuntimeSpec, architecture: Architecture): Package[] {
+export function nodeDownloads(
+  kubernetesVersion: string,
+  runtime: RuntimeSpec,
+  architecture: Architecture,
+): BinaryDownload[] {
   const { download, needsRunc } = RUNTIMES[runtime.kind];
   const stated = { runtime: runtimeVersion(runtime, kubernetesVersion), criDockerd: runtime.criDockerdVersion };
   const own: [PackageName, string][] = [[download.name, download.versionOf(stated)]];
@@ -114,7 +118,7 @@ export function nodePackages(kubernetesVersion: string, runtime: RuntimeSpec, ar
 }
 
 /** cri-tools has one release for each minor of Kubernetes. It is not among `nodePackages`, since a lock may lack it. */
-export function crictlPackage(kubernetesVersion: string, architecture: Architecture): Package {
+export function crictlDownload(kubernetesVersion: string, architecture: Architecture): BinaryDownload {
   return { name: "crictl", version: `1.${minorOf(kubernetesVersion)}.0`, architecture };
 }
 
@@ -131,7 +135,7 @@ export function architecturesOf(spec: ClusterSpec): Architecture[] {
   return [...new Set([...nodeArchitectures(spec), ...ofMirror])].sort();
 }
 
-export function clusterPackages(spec: ClusterSpec): Package[] {
+export function clusterDownloads(spec: ClusterSpec): BinaryDownload[] {
   const { mirror } = spec;
   const nodes = [
     ...spec.controlPlanes,
@@ -139,12 +143,12 @@ export function clusterPackages(spec: ClusterSpec): Package[] {
     ...spec.carry.architectures.map((architecture) => ({ architecture, runtime: undefined })),
   ];
   const all = nodes.flatMap(({ architecture, runtime = spec.runtime }) =>
-    nodePackages(spec.kubernetesVersion, runtime, architecture),
+    nodeDownloads(spec.kubernetesVersion, runtime, architecture),
   );
-  const byName = new Map<string, Package>();
+  const byName = new Map<string, BinaryDownload>();
   for (const each of all) {
-    const more = [...new Set([...(byName.get(describePackage(each))?.more ?? []), ...(each.more ?? [])])];
-    byName.set(describePackage(each), { ...each, ...(more.length > 0 && { more }) });
+    const more = [...new Set([...(byName.get(describeDownload(each))?.more ?? []), ...(each.more ?? [])])];
+    byName.set(describeDownload(each), { ...each, ...(more.length > 0 && { more }) });
   }
   const packages = [...byName.values()];
   if (mirror && !mirror.container)

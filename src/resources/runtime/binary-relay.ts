@@ -1,6 +1,6 @@
-import { FETCH_TOOLS } from "../../host/programs/fetch";
-import type { ProgramSupply } from "../../host/programs/staging";
-import type { OpenBundle } from "../../host/programs/store";
+import { FETCH_TOOLS } from "../../host/binaries/fetch";
+import type { BinarySupply } from "../../host/binaries/staging";
+import type { OpenBundle } from "../../host/binaries/store";
 import type { Survey } from "../../host/survey/survey";
 import { Meter } from "../../oci/meter";
 import { BlobChecker } from "../../oci/registry/damage";
@@ -26,12 +26,12 @@ function answering(all: MirrorLogins[], digest: string, { run, signal }: Step): 
 }
 
 /** Only this stack's own mirror relays binaries, since the administrators of any other expect only images. */
-export function programSupply(
+export function binarySupply(
   bundle: OpenBundle,
   mirror: MirrorTrust | undefined,
   { tools }: Survey,
   step: Step,
-): ProgramSupply {
+): BinarySupply {
   const { run } = step;
   const all = urlsOf(mirror).flatMap((url) => run.roster.ownMirrors.get(`${url} ${mirror?.ca}`) ?? []);
   if (all.length === 0 || !tools.some((tool) => FETCH_TOOLS.includes(tool))) return { bundle };

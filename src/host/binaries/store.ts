@@ -1,6 +1,6 @@
-import { lines, type Script, sh } from "../../base";
+import { hexOf, lines, type Script, sh } from "../../base";
 import type { Bundle } from "../../bundle/bundle";
-import { isText, type ManagedFile, type ProgramFile } from "../../files/managed";
+import { type BinaryFile, isText, type ManagedFile } from "../../files/managed";
 import { STORE } from "../../files/places";
 import { placeFile } from "../records";
 import type { HostRole } from "../stamp";
@@ -15,7 +15,7 @@ export function storeOf(hostRole: HostRole): string {
 }
 
 export function storedPath(hostRole: HostRole, digest: string): string {
-  return `${storeOf(hostRole)}/${digest.replace("sha256:", "")}`;
+  return `${storeOf(hostRole)}/${hexOf(digest)}`;
 }
 
 /** The path prefix of unfinished copies. */
@@ -23,16 +23,16 @@ export function incomingIn(hostRole: HostRole): string {
   return `${storeOf(hostRole)}/.incoming`;
 }
 
-export function programsIn(files: ManagedFile[]): ProgramFile[] {
-  return files.filter((file): file is ProgramFile => !isText(file));
+export function binariesIn(files: ManagedFile[]): BinaryFile[] {
+  return files.filter((file): file is BinaryFile => !isText(file));
 }
 
-export function unstaged(hostRole: HostRole, files: ManagedFile[], survey: Survey): ProgramFile[] {
-  return programsIn(files).filter(({ digest }) => survey.files.get(storedPath(hostRole, digest))?.digest !== digest);
+export function unstaged(hostRole: HostRole, files: ManagedFile[], survey: Survey): BinaryFile[] {
+  return binariesIn(files).filter(({ digest }) => survey.files.get(storedPath(hostRole, digest))?.digest !== digest);
 }
 
 /** Needs `DIGEST_FUNCTIONS` before it. */
-export function installProgram(hostRole: HostRole, { path, digest, mode }: ProgramFile): Script {
+export function installBinary(hostRole: HostRole, { path, digest, mode }: BinaryFile): Script {
   const stored = storedPath(hostRole, digest);
   return lines(
     sh`[ "$(digest_of ${stored})" = ${digest} ] || { echo "the staged copy of" ${path} "is missing or damaged" >&2; exit 1; }`,
@@ -42,7 +42,7 @@ export function installProgram(hostRole: HostRole, { path, digest, mode }: Progr
 }
 
 export function pruneStore(hostRole: HostRole, keep: ManagedFile[]): Script {
-  const kept = ` ${programsIn(keep)
+  const kept = ` ${binariesIn(keep)
     .map(({ digest }) => storedPath(hostRole, digest))
     .join(" ")} `;
   return sh`for file in ${storeOf(hostRole)}/* ${incomingIn(hostRole)}*; do case ${kept} in *" $file "*) ;; *) rm -f "$file" ;; esac; done`;

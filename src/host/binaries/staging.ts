@@ -3,7 +3,7 @@ import { Readable } from "node:stream";
 import { finished } from "node:stream/promises";
 import { Failure, inParallel, lastLines, lines, onFailure, type Progress, type Script, sh } from "../../base";
 import type { Bundle } from "../../bundle/bundle";
-import type { ProgramFile } from "../../files/managed";
+import type { BinaryFile } from "../../files/managed";
 import type { Blob } from "../../oci/content";
 import { Meter } from "../../oci/meter";
 import type { Connection } from "../../ssh/connection";
@@ -17,7 +17,7 @@ import { incomingIn, type OpenBundle, storedPath, storeOf } from "./store";
 /** Uploads a binary once, to a place from which all nodes can fetch it. */
 type Relay = (blob: Blob) => Promise<RemoteFile>;
 
-export interface ProgramSupply {
+export interface BinarySupply {
   bundle: OpenBundle;
   relay?: Relay;
 }
@@ -106,11 +106,11 @@ async function fetchAll(relay: Relay, transfers: Transfer[], progress: Progress)
 }
 
 /** Copies binaries to the host's store and verifies them there. Nothing is installed yet. */
-export async function stagePrograms(
+export async function stageBinaries(
   connection: Connection,
   hostRole: HostRole,
-  programs: ProgramFile[],
-  supply: ProgramSupply,
+  programs: BinaryFile[],
+  supply: BinarySupply,
   progress: Progress,
 ): Promise<void> {
   const paths = new Map(programs.map(({ digest, path }) => [digest, path]));
