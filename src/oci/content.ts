@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import type { Readable } from "node:stream";
 import { Failure, orUndefined, sha256 } from "../base";
 import { type Descriptor, type Document, parseDocument } from "./document";
+import type { Reader } from "./files";
 import type { Rest } from "./registry/response";
 
 export const OCI_INDEX = "application/vnd.oci.image.index.v1+json";
@@ -30,7 +31,7 @@ export interface Source {
   manifest(digest: string): Promise<Manifest>;
   open(digest: string): Promise<Readable>;
   /** For a receiver that checks the digest itself. Nothing, if the size is already wrong. */
-  openUnchecked?(blob: Blob): Promise<Readable | undefined>;
+  openUnchecked?(blob: Blob, read?: Reader): Promise<AsyncIterable<Buffer> | undefined>;
   /** Resumes a broken transfer. Its bytes are not verified. */
   openFrom?(digest: string, offset: number): Promise<Rest>;
 }

@@ -1,6 +1,7 @@
 import { createReadStream } from "node:fs";
 import { open, realpath, stat } from "node:fs/promises";
 import { join, posix, sep } from "node:path";
+import { Failure } from "../base";
 
 // Named files in a folder or a tar, read in place. Nothing is unpacked, so path traversal cannot write anywhere.
 
@@ -87,6 +88,28 @@ export async function openFiles(path: string): Promise<Files> {
   return (await stat(path)).isDirectory() ? folderFiles(path) : tarFiles(path);
 }
 
+export type Reader = (extent: Extent) => AsyncIterable<Buffer>;
+
 export async function* bytesOf({ file, start, size }: Extent): AsyncGenerator<Buffer> {
   if (size > 0) yield* createReadStream(file, { start, end: start + size - 1, highWaterMark: Math.min(CHUNK, size) });
+}
+
+const spareBuffers: Buffer[] = [];
+
+/** Each chunk is overwritten when the next is asked for. That saves an upload the cost of fresh memory for every chunk. */
+export async function* transientBytesOf({ file, start, size }: Extent): AsyncGenerator<Buffer> {
+  const handle = await open(file);
+  const buffer = spareBuffers.pop() ?? Buffer.allocUnsafeSlow(CHUNK);
+  try {
+    for (let done = 0; done < size; ) {
+      const { bytesRead } = await handle.read(buffer, 0, Math.min(CHUNK, size - done), start + done);
+      if (bytesRead === 0) throw new Failure(`cannot read ${file}`, "it became shorter while it was read", "try again");
+      done += bytesRead;
+      yield buffer.subarray(0, bytesRead);
+    }
+    // Not after a failure, when a socket may still hold it.
+    spareBuffers.push(buffer);
+  } finally {
+    await handle.close();
+  }
 }

@@ -1,6 +1,7 @@
 import { Readable } from "node:stream";
 import { Failure } from "../base";
 import { type Blob, type Manifest, parseManifest, readSmall, type Source, verified } from "./content";
+import type { Reader } from "./files";
 import { bytesOf, type Files, openFiles } from "./files";
 
 export const LAYOUT_MARKER = { name: "oci-layout", text: '{"imageLayoutVersion":"1.0.0"}' };
@@ -45,9 +46,9 @@ export class Layout implements Source {
     return parseManifest(await readSmall(await this.open(digest), what), what);
   }
 
-  async openUnchecked({ digest, size }: Blob): Promise<Readable | undefined> {
+  async openUnchecked({ digest, size }: Blob, read: Reader = bytesOf): Promise<AsyncIterable<Buffer> | undefined> {
     const extent = await this.files.locate(blobName(digest));
-    return extent?.size === size ? Readable.from(bytesOf(extent), { highWaterMark: 1 }) : undefined;
+    return extent?.size === size ? read(extent) : undefined;
   }
 
   async open(digest: string): Promise<Readable> {

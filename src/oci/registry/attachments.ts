@@ -1,4 +1,3 @@
-import { Readable } from "node:stream";
 import { catching, Failure, sha256 } from "../../base";
 import {
   type Attachment,
@@ -93,7 +92,7 @@ export async function putTagged(repository: Repository, attachment: Attachment, 
     return true;
   }
   const { manifest, config } = manifestOfLayers([...(ours.document.layers ?? []), ...kept]);
-  await repository.putBlob({ digest: sha256(config), size: config.length }, async () => Readable.from([config]));
+  await repository.putBlob({ digest: sha256(config), size: config.length }, async () => config);
   await repository.putManifest(tag, manifest);
   return false;
 }

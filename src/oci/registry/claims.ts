@@ -1,4 +1,3 @@
-import { Readable } from "node:stream";
 import { catching, Failure, inParallel, jsonIn, pick, requireFormat, sha256, sortedBy } from "../../base";
 import { manifestOf, OCI_MANIFEST, readSmall } from "../content";
 import { Refusal, type Repository } from "./client";
@@ -49,8 +48,7 @@ export async function readClaims(repository: Repository): Promise<Claim[]> {
 export async function writeClaim(repository: Repository, claim: Claim): Promise<void> {
   const send = async (mediaType: string, text: string): Promise<object> => {
     const blob = { digest: sha256(text), size: Buffer.byteLength(text) };
-    if (!(await repository.hasBlob(blob.digest)))
-      await repository.putBlob(blob, async () => Readable.from([Buffer.from(text)]));
+    if (!(await repository.hasBlob(blob.digest))) await repository.putBlob(blob, async () => Buffer.from(text));
     return { mediaType, ...blob };
   };
   const config = await send("application/vnd.airlock.claim.config.v1+json", "{}");

@@ -176,7 +176,7 @@ export class Repository implements Source {
   }
 
   /** With `holder`, the registry is first asked to link the copy that it has in that repository. */
-  putBlob({ digest, size }: Blob, body: () => Promise<Readable>, holder?: Repository): Promise<void> {
+  putBlob({ digest, size }: Blob, body: Request["body"], holder?: Repository): Promise<void> {
     const start = (query: string): Promise<Response> =>
       this.call(`blobs/uploads/${query}`, { method: "POST" }, [201, 202]);
     const mount = (from: string): Promise<Response> =>

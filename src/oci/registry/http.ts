@@ -1,7 +1,6 @@
 import http from "node:http";
 import https from "node:https";
 import { isIP } from "node:net";
-import type { Readable } from "node:stream";
 import type { ConnectionOptions } from "node:tls";
 import { codeOf, Failure, memo, messageOf, orUndefined, VERSION, withoutBrackets } from "../../base";
 import { agentFor, proxyFor, type Route, tlsOptions } from "./agents";
@@ -10,8 +9,8 @@ import { BUSY, busy, lost, type Response, shown } from "./response";
 export interface Request {
   method?: "GET" | "HEAD" | "POST" | "PUT" | "DELETE";
   headers?: Record<string, string>;
-  /** A function, so that a retry can read the bytes again. */
-  body?: () => Promise<Buffer | Readable>;
+  /** A function, so that a retry can read the bytes again. Each chunk is sent before the next is asked for. */
+  body?: () => Promise<Buffer | AsyncIterable<Buffer>>;
   /** The answer is small and a drift review waits for it, so give up sooner. Default: true for HEAD. */
   brief?: boolean;
 }
@@ -40,6 +39,21 @@ const BROKEN = /ECONNRESET|EPIPE|ETIMEDOUT|EAI_AGAIN|was silent/;
 
 /** The server had closed a keep-alive connection. Each retry discards one, so retrying ends. */
 class StaleConnection extends Error {}
+
+async function writeChunks(request: http.ClientRequest, chunks: AsyncIterable<Buffer>): Promise<void> {
+  // A request that closes before it has a socket never calls back.
+  let wake = (): void => {};
+  request.once("close", () => wake());
+  for await (const chunk of chunks) {
+    if (request.destroyed) return;
+    const failed = await new Promise<unknown>((resolve) => {
+      wake = () => resolve(true);
+      request.write(chunk, resolve);
+    });
+    if (failed) return;
+  }
+  request.end();
+}
 
 export class Http {
   private readonly origins = new Map<string, { agent: http.Agent; trust: ConnectionOptions }>();
@@ -85,7 +99,7 @@ export class Http {
     }
   }
 
-  private exchange(url: URL, request: Request, body?: Buffer | Readable): Promise<Response> {
+  private exchange(url: URL, request: Request, body?: Buffer | AsyncIterable<Buffer>): Promise<Response> {
     const { method = "GET" } = request;
     const headers = { "user-agent": `airlock/${VERSION}`, ...request.headers };
     const { agent, trust } = memo(this.origins, url.origin, () => {
@@ -125,10 +139,7 @@ export class Http {
       });
       sent.once("close", () => clearTimeout(connecting));
       if (body === undefined || Buffer.isBuffer(body)) sent.end(body);
-      else {
-        sent.once("close", () => body.destroy());
-        body.once("error", (error) => sent.destroy(error)).pipe(sent);
-      }
+      else writeChunks(sent, body).catch((error: Error) => sent.destroy(error));
     });
   }
 }

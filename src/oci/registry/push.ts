@@ -1,8 +1,8 @@
-import { Readable } from "node:stream";
 import { finished } from "node:stream/promises";
 import { Failure, groupBy, inParallel, memo } from "../../base";
 import type { Attachment } from "../attachments";
 import { type Blob, blobsOf, type Manifest, manifestTree, type Source } from "../content";
+import { transientBytesOf } from "../files";
 import type { Meter } from "../meter";
 import { putReferrers, putTagged } from "./attachments";
 import { Refusal, type Repository } from "./client";
@@ -64,9 +64,9 @@ async function findNeeds(trees: Map<Push, Manifest[]>): Promise<Need[]> {
 
 /** Uploads it once at most, and links it into the other repositories. */
 export async function sendBlob(source: Source, { blob, lacking, holder }: Need, meter?: Meter): Promise<void> {
-  const body = async (): Promise<Readable> => {
-    const bytes = (await source.openUnchecked?.(blob)) ?? (await source.open(blob.digest));
-    return meter ? Readable.from(meter.count(bytes), { highWaterMark: 1 }) : bytes;
+  const body = async (): Promise<AsyncIterable<Buffer>> => {
+    const bytes = (await source.openUnchecked?.(blob, transientBytesOf)) ?? (await source.open(blob.digest));
+    return meter?.count(bytes) ?? bytes;
   };
   try {
     for (const [index, repository] of lacking.entries())
@@ -143,8 +143,10 @@ export async function pushImages(
   cleared?.catch(() => {
     refused = true;
   });
-  const trees = new Map<Push, Manifest[]>();
-  for (const push of pushes) trees.set(push, await manifestTree(source, await source.manifest(push.digest)));
+  const trees = new Map<Push, Manifest[]>(pushes.map((push) => [push, []]));
+  await inParallel(pushes, CHECKS_AT_ONCE, async (push) =>
+    trees.set(push, await manifestTree(source, await source.manifest(push.digest))),
+  );
   const needs = await findNeeds(trees);
   for (const { blob, holder } of needs) meter?.expect(holder ? 0 : blob.size);
   await inParallel(needs, UPLOADS_AT_ONCE, async (need) => refused || sendBlob(source, need, meter));
