@@ -14,7 +14,9 @@ function npm(...args) {
   if (status !== 0) process.exit(status ?? 1);
 }
 
-if (changedAt("node_modules/.package-lock.json") < changedAt("package-lock.json")) npm("ci");
+// An install that was interrupted may have its record, and still lack its commands.
+const installedAt = changedAt("node_modules/.bin/tsc") && changedAt("node_modules/.package-lock.json");
+if (installedAt < changedAt("package-lock.json")) npm("ci");
 
 const sources = readdirSync(join(root, "src"), { recursive: true }).map((file) => join("src", file));
 const others = ["package.json", "tsconfig.json", "schema/pulumi.json", "scripts/bundle.mjs"];
