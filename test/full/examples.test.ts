@@ -12,7 +12,7 @@ import { checkout, isolated, scratchFolder } from "../support/cluster-file";
 import { images, program } from "../support/images";
 import { site } from "../support/site";
 
-// Live checks are off, so no example's address is dialled. `components` is built in the lab, and `line` beside `site` in test/long/reuse.test.ts.
+// Live checks are off, so no example's address is dialled. `components` is built in the lab, and `line` beside `site` in test/long/installed-package.test.ts.
 
 const examples = readdirSync(join(checkout, "examples"), { recursive: true, encoding: "utf8" })
   .filter((path) => path.endsWith("Pulumi.yaml") && !path.includes("node_modules"))

@@ -25,6 +25,6 @@ test("an editor describes the arguments of the built package, at any depth", () 
   expect(editor.getSemanticDiagnostics(path)).toEqual([]);
   expect(hover("kubernetesVersion")).toContain("A full version");
   expect(hover("pullPolicy")).toContain("`Always` needs a mirror");
-  expect(hover("sudoPassword")).toContain("Default `password`");
+  expect(hover("sudoPassword")).toContain("it is the SSH password");
   expect(hover("maxUnavailable")).toContain("How many workers");
 });

@@ -216,7 +216,9 @@ describe("airlock reboot", () => {
     await eventually("w2 to be NotReady", 90, async () =>
       expect((await kubectl(lab, "get", "node/w2")).status.conditions.at(-1).status).toBe("Unknown"),
     );
-    expect((await reboot(lab, ["w1", "--dry-run"], 1)).output).toMatch(/cannot spare it\s+cause: w2 is down/);
+    expect((await reboot(lab, ["w1", "--dry-run"], 1)).output).toMatch(
+      /too much of the cluster would be down\s+cause: w2 is down/,
+    );
     expect((await reboot(lab, ["--dry-run"])).output).toMatch(/NOTES\nw2 /);
   });
 });

@@ -17,9 +17,10 @@ for file in ${paths}; do
 done`;
 }
 
+/** Not with `cp -a`, which would bring the SELinux label that a file got among the originals. */
 export function putBackOriginals(paths: string[], folder: string = ORIGINALS): Script {
   return sh`for file in ${paths}; do
-  if [ -f ${folder}"$file" ] || [ -L ${folder}"$file" ]; then cp -a --remove-destination ${folder}"$file" "$file"; fi
+  if [ -f ${folder}"$file" ] || [ -L ${folder}"$file" ]; then cp -Pp --remove-destination ${folder}"$file" "$file"; fi
 done`;
 }
 

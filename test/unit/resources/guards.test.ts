@@ -279,7 +279,9 @@ describe("any sequence of edits, lost and stale state, dead hosts and interrupti
           }
           seen.resets += resets.length;
           seen.restarts += done.length - resets.length;
-          seen.refusals += Number(/cannot be changed or removed|cannot spare|lose etcd's quorum/.test(error));
+          seen.refusals += Number(
+            /cannot be changed or removed|too much of the cluster|lose etcd's quorum/.test(error),
+          );
           // An operator takes back what was refused, or no later round would get anywhere.
           if (/cannot be changed or removed|come first yet|rolled back/.test(error)) program = before;
         }
