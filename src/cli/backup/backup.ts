@@ -1,5 +1,6 @@
 import { Failure, formatBytes, pathExists, sh } from "../../base";
 import { LAST_BACKUP_RECORD } from "../../files/places";
+import { isJoined } from "../../host/membership";
 import { writeRecord } from "../../host/records";
 import { readStamp } from "../../host/stamp";
 import { hasEtcd } from "../../host/survey/kubeadm-files";
@@ -7,7 +8,7 @@ import { takeBackup } from "../../kubeadm/etcd/backup";
 import { describeBackup } from "../../kubeadm/etcd/backup-format";
 import { controlPlaneHosts } from "../../preflight/site";
 import { Run } from "../../run/run";
-import { joinedIn, type SurveyedHost, surveyAll } from "../../run/surveys";
+import { type SurveyedHost, surveyAll } from "../../run/surveys";
 import { failingAsCommand } from "../interruptible";
 import { loadWithLogins } from "../logins";
 import { note, print, steps } from "../terminal";
@@ -21,16 +22,25 @@ export function bestOf(holders: SurveyedHost[]): SurveyedHost | undefined {
   return holders.find(({ survey }) => survey.cluster) ?? holders.find(runsEtcd) ?? holders[0];
 }
 
-function choose(name: string, seen: SurveyedHost[], unseen: Failure[]): SurveyedHost {
-  const holders = joinedIn({ seen }).filter(({ survey }) => (readStamp(survey, "member")?.cluster ?? name) === name);
-  const best = bestOf(holders);
-  const cause =
-    unseen.map(({ what, reason }) => `${what}: ${reason}`).join("\n") || "none of them has joined this cluster";
+/** Why a machine that the spec lists as a control plane holds nothing of this cluster's to back up. */
+function unfitFor(name: string, { survey }: SurveyedHost): string | undefined {
+  const { cluster = name, role } = readStamp(survey, "member") ?? {};
+  if (!isJoined(survey)) return "has not joined a cluster";
+  if (cluster !== name) return `belongs to the cluster ${cluster}`;
+  return role === "worker" ? "is a worker" : undefined;
+}
+
+export function choose(name: string, seen: SurveyedHost[], unseen: Failure[]): SurveyedHost {
+  const best = bestOf(seen.filter((each) => !unfitFor(name, each)));
   if (!best)
     throw new Failure(
       `no control plane of ${name} can be backed up`,
-      cause,
-      "check controlPlanes in the spec; if the cluster is not built yet, run pulumi up first",
+      [
+        ...unseen.map(({ what, reason }) => `${what}: ${reason}`),
+        ...seen.map((each) => `${each.host.name}: the machine at ${each.host.address} ${unfitFor(name, each)}`),
+      ].join("\n"),
+      unseen[0]?.fix ??
+        "check name and controlPlanes in the spec; if the cluster is not built yet, run pulumi up first",
     );
   if (!best.survey.cluster) note(`No API server answers, so the data of ${best.host.name} may lack the last writes.`);
   return best;
@@ -40,7 +50,7 @@ export async function backup(file: string, flags: EncryptionFlags & { out: strin
   const { out } = flags;
   const spec = loadWithLogins(file);
   if (pathExists(out))
-    throw new Failure(`${out} exists`, "a backup never overwrites a file", "choose another name, or delete it");
+    throw new Failure(`${out} exists`, "a backup never overwrites a file", "name a file that does not exist yet");
   const seal = await encrypter(flags);
   const work = async (run: Run): Promise<void> => {
     const hosts = controlPlaneHosts(spec);

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { createReadStream } from "node:fs";
+import { createReadStream, statSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { pipeline, Readable } from "node:stream";
 import { createGunzip, createGzip } from "node:zlib";
@@ -112,6 +112,7 @@ export async function readBackup(
   const refuse = (reason: string): Failure =>
     new Failure(`cannot read the backup ${path}`, reason, "name a file that `airlock backup` wrote, or NODE:/folder");
   if (file === path && !pathExists(path)) throw refuse("there is no such file");
+  if (file === path && statSync(expandPath(path)).isDirectory()) throw refuse("it is a folder");
   const entries = extract();
   const source = await decrypt(path, open, identityFile).catch((error: unknown) => {
     throw error instanceof Failure ? error : refuse(messageOf(error));

@@ -20,6 +20,9 @@ import { readStack, type StackMachines } from "./stack-machines";
 
 // All that a restore finds out before it sends the backup anywhere.
 
+const LOST_FOR_GOOD =
+  "if the machine is lost for good, switch it off, take it out of controlPlanes and add its address to forgetHosts";
+
 export interface RestoreFlags {
   from: string;
   yes?: boolean;
@@ -122,8 +125,8 @@ export async function planRestore(spec: LocatedSpec, flags: RestoreFlags, run: R
   ]);
   // An unreachable control plane may still run the cluster that is to be replaced.
   failIfAny(
-    planes.unseen.flatMap(({ what, reason }) =>
-      refusing(what, reason, "bring it back, or switch it off for good and take it out of the spec"),
+    planes.unseen.flatMap(({ what, reason, fix }) =>
+      refusing(what, reason, [fix, LOST_FOR_GOOD].filter(Boolean).join("\n")),
     ),
   );
   const inUse = [...planes.seen, ...former].filter(({ survey }) => membershipOf(survey) !== "empty");

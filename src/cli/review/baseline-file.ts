@@ -1,4 +1,5 @@
 import {
+  decodeText,
   Failure,
   isTree,
   jsonIn,
@@ -6,6 +7,7 @@ import {
   memo,
   omit,
   orUndefined,
+  readBytes,
   readText,
   requireFormat,
   sha256,
@@ -62,10 +64,14 @@ export function formatBaseline({ resources, ...head }: Baseline): string {
 export function readBaseline(path: string): Baseline {
   const refuse = (cause: string): Failure =>
     new Failure(`cannot read the baseline ${path}`, cause, "write it again with `airlock baseline`, and copy it whole");
-  const text = readText(path, "the baseline", "name a file that `airlock baseline` has written");
+  const fix = "name a file that `airlock baseline` has written";
+  const bytes = readBytes(path, "the baseline", fix);
+  // Nobody saves a baseline by hand, so what is no text is some other file, such as a backup.
+  const text = orUndefined(() => decodeText(bytes, path)) ?? "";
   const content = jsonIn(text);
   if (content === undefined && text.includes(KIND)) throw refuse("it is damaged or cut short");
-  if (!isTree(content) || content.kind !== KIND) throw refuse("it is not a baseline of Airlock's");
+  if (!isTree(content) || content.kind !== KIND)
+    throw new Failure(`cannot read the baseline ${path}`, "it is not a baseline of Airlock's", fix);
   requireFormat(`the baseline ${path}`, content.format, BASELINE_FORMAT);
   if (content.checksum !== checksumOf(omit(content, "checksum")))
     throw refuse("it is damaged or edited: it does not match its checksum");

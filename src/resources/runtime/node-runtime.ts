@@ -275,7 +275,9 @@ export const nodeRuntime: ResourceType<RuntimeInputs, RuntimeOutputs, Machine> =
         removeRuntime(connection, inputs, now, last),
       );
     if (isJoined(survey))
-      return step.warn(`${connection.name}: still a member of a cluster, so its runtime is left running`);
+      return step.warn(
+        `${connection.name}: still a member of a cluster, so its runtime is left running. If it should have left, put it back into the spec, run pulumi up, and then remove it again.`,
+      );
     await removeRuntime(connection, inputs, survey);
   },
 };
