@@ -144,7 +144,7 @@ function completed(stated: Spec): Spec {
 type Cluster = Child<ClusterOutputs>;
 
 /** What the cluster's resources share. */
-interface Plan {
+interface SharedInputs {
   spec: Spec;
   prepared: BuiltRuntime;
   /** Every machine, by name. */
@@ -154,12 +154,12 @@ interface Plan {
   own: PreparedMachine[];
   care: MaintenanceOptions;
   driftOptions: Pick<PreparedMachine, "strict" | "drift">;
-  access: Plan["driftOptions"] & { controlPlanes: Host[] };
+  access: SharedInputs["driftOptions"] & { controlPlanes: Host[] };
   supplies: { bundle: string; login?: NonNullable<BuiltImages["mirror"]>["pull"] };
   hasMirror: boolean;
 }
 
-function planOf(spec: Spec, prepared: BuiltRuntime): Plan {
+function sharedInputsOf(spec: Spec, prepared: BuiltRuntime): SharedInputs {
   const { bundle, mirror } = prepared.images;
   const machines = new Map(prepared.machines.map((machine) => [machine.host.name, machine]));
   const nodes = sortedBy(spec.nodes, ({ name }) => name).map((node) =>
@@ -177,7 +177,7 @@ function planOf(spec: Spec, prepared: BuiltRuntime): Plan {
   };
 }
 
-function settingsFor({ spec, prepared, nodes, own }: Plan): ClusterSettings {
+function settingsFor({ spec, prepared, nodes, own }: SharedInputs): ClusterSettings {
   const { kubernetesVersion, core, plan } = prepared.images;
   const first = nodes[0]?.address ?? "";
   const stated = spec.endpoint ?? spec.virtualAddress;
@@ -196,7 +196,7 @@ function settingsFor({ spec, prepared, nodes, own }: Plan): ClusterSettings {
 const ownSettings = ({ nodes }: Spec, settings: ClusterSettings, name: string): ClusterSettings =>
   withKubelet(settings, nodes.find((node) => node.name === name)?.kubelet);
 
-const imagesOf = ({ prepared, machines }: Plan, hosts: Host[], role: Role): Record<string, NodeImage[]> =>
+const imagesOf = ({ prepared, machines }: SharedInputs, hosts: Host[], role: Role): Record<string, NodeImage[]> =>
   Object.fromEntries(hosts.map(({ name }) => [name, roleImages({ ...prepared, machines }, { name, role })]));
 
 const siteOptionsOf = (spec: Spec): ReturnType<typeof siteOptions> =>
@@ -248,8 +248,8 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
     const prepared = await preparedBy(spec.runtime);
     if (!prepared || !hasNames(spec.nodes) || hasUnknown([fieldOf(spec.network, "cni"), spec.allowPools]))
       return undefined;
-    const plan = planOf(spec, prepared);
-    const { machines, nodes, care, driftOptions, access } = plan;
+    const shared = sharedInputsOf(spec, prepared);
+    const { machines, nodes, care, driftOptions, access } = shared;
     const { controlPlanes } = access;
     await this.announce({
       care,
@@ -260,15 +260,15 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
       machines: controlPlanes.map(rosterMachine),
     });
 
-    const settings = settingsFor(plan);
-    this.warn(plan, settings);
-    const made = this.declareCluster(plan, settings);
+    const settings = settingsFor(shared);
+    this.warn(shared, settings);
+    const made = this.declareCluster(shared, settings);
     const { identity, kubeconfig, epoch } = made;
     const reach = { identity, cluster: spec.name, access: { ...access, shared: spec.allowPools } };
     const { ranges, routes } = this.bridge(spec.network, prepared, reach);
     const context: ClusterContext = { identity, epoch, care, controlPlanes, machines, images: prepared.images, ranges };
-    const members = await this.declareNodes(plan, settings, made, context);
-    const services = this.declareServices(plan, settings, made, members);
+    const members = await this.declareNodes(shared, settings, made, context);
+    const services = this.declareServices(shared, settings, made, members);
 
     const { kubernetesVersion, bundle, lock } = prepared.images;
     return {
@@ -279,13 +279,13 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
         ...{ name: spec.name, kubernetesVersion, identity, adminKubeconfig: kubeconfig, bundle, lock, ...driftOptions },
         ...{ images: supplyOf(prepared.images), ready: [services, ...routes], owner: made },
       },
-      poolAccess: spec.allowPools ? this.declarePoolLogin(plan, settings, made, members) : undefined,
+      poolAccess: spec.allowPools ? this.declarePoolLogin(shared, settings, made, members) : undefined,
       ready: [...members, ...routes],
       taken: new Set(nodes.map(({ name }) => name)),
     };
   }
 
-  private warn({ spec, prepared }: Plan, settings: ClusterSettings): void {
+  private warn({ spec, prepared }: SharedInputs, settings: ClusterSettings): void {
     const { kubernetesVersion } = prepared.images;
     const collecting = prepared.machines.filter(({ host }) =>
       mayCollect(ownSettings(spec, settings, host.name).kubelet),
@@ -300,7 +300,7 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
     for (const text of [doubts, pinWarnings(collecting), untested].flat()) log.warn(text, this);
   }
 
-  private declareHostChecks({ spec, prepared, nodes, driftOptions }: Plan, endpoint: string): pulumi.Resource {
+  private declareHostChecks({ spec, prepared, nodes, driftOptions }: SharedInputs, endpoint: string): pulumi.Resource {
     const options = siteOptionsOf(spec);
     const site = siteFor(
       ifKnown(options, () => ({
@@ -315,19 +315,19 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
     return this.child(TYPES.hostChecks, "host-checks", hostCheckInputs(site, driftOptions), []);
   }
 
-  private declareCluster(plan: Plan, settings: ClusterSettings): Cluster {
-    const { spec, nodes, own, access, supplies, hasMirror } = plan;
-    const checks = this.owner?.checksHosts ? [] : [this.declareHostChecks(plan, settings.endpoint)];
+  private declareCluster(shared: SharedInputs, settings: ClusterSettings): Cluster {
+    const { spec, nodes, own, access, supplies, hasMirror } = shared;
+    const checks = this.owner?.checksHosts ? [] : [this.declareHostChecks(shared, settings.endpoint)];
     const particular = spec.nodes.flatMap(({ name, kubelet }) => (kubelet ? [[name, kubelet]] : []));
     const clusterAccess = {
       ...access,
       ...supplies,
       ...maskingFor(access.drift),
-      renewWithinDays: plan.care.renewWithinDays,
+      renewWithinDays: shared.care.renewWithinDays,
       kubelets: particular.length > 0 ? Object.fromEntries(particular) : undefined,
       adopt: own.every(({ adopt }) => adopt),
     };
-    const images = imagesOf(plan, access.controlPlanes, "control-plane");
+    const images = imagesOf(shared, access.controlPlanes, "control-plane");
     return this.child<ClusterInputs, ClusterOutputs>(
       TYPES.cluster,
       "cluster",
@@ -337,8 +337,13 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
     );
   }
 
-  private declareUpgrade(plan: Plan, settings: ClusterSettings, made: Cluster, inTurns: Host[]): pulumi.Resource {
-    const { spec, prepared, own, access, supplies, hasMirror } = plan;
+  private declareUpgrade(
+    shared: SharedInputs,
+    settings: ClusterSettings,
+    made: Cluster,
+    inTurns: Host[],
+  ): pulumi.Resource {
+    const { spec, prepared, own, access, supplies, hasMirror } = shared;
     const { kubernetesVersion, core } = prepared.images;
     const workers = prepared.machines.map(({ host }) => host).filter((host) => !access.controlPlanes.includes(host));
     const inputs = {
@@ -353,7 +358,7 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
         hasMirror,
         ...{ startTimeout: spec.startTimeout, waivedPreflight: settings.ignorePreflightErrors },
         otherEtcds: Object.fromEntries(own.map((machine) => [machine.host.name, otherEtcds(prepared.images, machine)])),
-        images: { ...imagesOf(plan, access.controlPlanes, "control-plane"), ...imagesOf(plan, workers, "worker") },
+        images: { ...imagesOf(shared, access.controlPlanes, "control-plane"), ...imagesOf(shared, workers, "worker") },
       },
     };
     const staged = whenDeployed(prepared.machines.map(({ resource }) => resource)).then(() => made);
@@ -362,14 +367,14 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
 
   /** The control planes change one after the other, once the checks of an upgrade have passed. */
   private async declareNodes(
-    plan: Plan,
+    shared: SharedInputs,
     settings: ClusterSettings,
     made: Cluster,
     context: ClusterContext,
   ): Promise<pulumi.Resource[]> {
-    const { spec, nodes, access } = plan;
+    const { spec, nodes, access } = shared;
     const inTurns = await this.inTurns(access.controlPlanes, fieldOf(access.drift, "live"));
-    const upgraded = this.declareUpgrade(plan, settings, made, inTurns);
+    const upgraded = this.declareUpgrade(shared, settings, made, inTurns);
     const members: pulumi.Resource[] = [];
     for (const [index, { name }] of inTurns.entries()) {
       const node = nodes.find((each) => each.name === name) as ClusterNode;
@@ -386,12 +391,12 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
 
   /** All that needs a running control plane. Returns the resource for kube-proxy and CoreDNS. */
   private declareServices(
-    plan: Plan,
+    shared: SharedInputs,
     settings: ClusterSettings,
     { identity, epoch }: Cluster,
     members: pulumi.Resource[],
   ): pulumi.Resource {
-    const { spec, prepared, nodes, own, access } = plan;
+    const { spec, prepared, nodes, own, access } = shared;
     const hosts = prepared.machines.map(({ host }) => host);
     const masking = maskingFor(access.drift);
     const listed = hosts.map(({ name, address }) => ({ name, address }));
@@ -427,7 +432,7 @@ export class KubeadmControlPlane extends ClusterBase<BuiltControlPlane> {
   }
 
   private declarePoolLogin(
-    { spec, prepared, care, access }: Plan,
+    { spec, prepared, care, access }: SharedInputs,
     settings: ClusterSettings,
     { identity, epoch }: Cluster,
     members: pulumi.Resource[],

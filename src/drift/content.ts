@@ -82,7 +82,7 @@ function diffBytes(file: TextFile, found: FoundFile): FileDifference[] {
   return whole(`${line.setting}: ${shown}`, `${line.setting}: ${line.wanted}`);
 }
 
-function diffProgram(file: BinaryFile, { digest, changedOn }: FoundFile): FileDifference[] {
+function diffBinary(file: BinaryFile, { digest, changedOn }: FoundFile): FileDifference[] {
   if (digest === file.digest) return [];
   const found = digest ? `a different binary${changedOn ? `, last changed on ${changedOn}` : ""} (${digest})` : MISSING;
   return wholeFile(file.path, found, `the binary from the bundle (${file.digest})`, { write: file });
@@ -91,7 +91,7 @@ function diffProgram(file: BinaryFile, { digest, changedOn }: FoundFile): FileDi
 /** How the content of a file that exists differs from what is wanted. */
 export function diffContent(file: ManagedFile, found: FoundFile): FileDifference[] {
   const whole = (is: string, wanted: string): FileDifference[] => wholeFile(file.path, is, wanted, { write: file });
-  if (!isText(file)) return diffProgram(file, found);
+  if (!isText(file)) return diffBinary(file, found);
   if (file.exact) return diffBytes(file, found);
   if (found.text === undefined) return whole("larger than 1 MiB", "as Airlock writes it");
   if (file.secret) return diffText("text", found.text, file.text).length > 0 ? whole("(another secret)", HIDDEN) : [];

@@ -8,7 +8,7 @@ import type { KubeClient, Probe } from "../../kube/client";
 import { awaitReplicas, uncordon } from "../../kube/drain";
 import { Api } from "../../kube/kubectl-api";
 import { isReady } from "../../kube/objects";
-import { bootProbe, boundPodsProbe, notListening, ownEtcdProbe, readyBoundPods } from "../../kubeadm/health/after-boot";
+import { bootProbe, nodePodsProbe, notListening, ownEtcdProbe, readyNodePods } from "../../kubeadm/health/after-boot";
 import { proxyProbe } from "../../kubeadm/health/kube-proxy";
 import { awaitHealthy, nodeProbe, ownApiProbe, staticPodProbe } from "../../kubeadm/health/probes";
 import type { Turn } from "../../run/disruption";
@@ -52,7 +52,7 @@ async function vacate(machine: Planned, wasReady: boolean, rollout: Rollout): Pr
   }
   if (!(await drainIfPossible(turnOf(machine, rollout), rollout.spec.drainTimeout, rollout, "reboot")))
     rollout.warn(`${name}: not drained, as it is ${nodes.length > 1 ? "not Ready" : "the only node"}`);
-  return { wasReady: isUp, pods: isUp ? await withApi(rollout, (api) => readyBoundPods(api, name)) : [] };
+  return { wasReady: isUp, pods: isUp ? await withApi(rollout, (api) => readyNodePods(api, name)) : [] };
 }
 
 function controlPlaneProbes(shell: Rebootable, survey: Survey): Probe[] {
@@ -83,7 +83,7 @@ async function bringBack(machine: Planned, bootId: string, record: RebootRecord,
       bootProbe(name, bootId),
       // With `cni: none`, no node is Ready before the user's pod network is applied.
       nodeProbe(name, wasReady || rollout.spec.network.cni === "bridge"),
-      boundPodsProbe(name, pods),
+      nodePodsProbe(name, pods),
       proxyProbe(name, () => hadProxy),
     ];
     await awaitHealthy(shell, rollout.controlPlanes, probes, rollout);

@@ -43,6 +43,7 @@ export const hardwareChecks: HostChecks = {
     probes: {
       free: probe("disk", sh`stat -f -c '%a %S' /var/lib`, (text) => {
         const [blocks = 0, blockSize = 0] = wordsIn(text).map(Number);
+        // No answer is not a full disk.
         return blockSize > 0 ? blocks * blockSize : Number.POSITIVE_INFINITY;
       }),
     },

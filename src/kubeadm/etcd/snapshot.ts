@@ -42,7 +42,7 @@ export const prefixOn = (survey: Survey): string =>
   flagsOf(survey, "kube-apiserver").get("etcd-prefix") ?? DEFAULT_ETCD_PREFIX;
 export const inPrefix = (prefix: string, key: string): string => posix.join("/", prefix, key);
 
-/** What a script has reported among its binaries' output. */
+/** What a script has reported among the output of its commands. */
 export const reported = (log: string, name: string): string | undefined =>
   new RegExp(`^${MARK} ${name} (.+)$`, "m").exec(log)?.[1];
 

@@ -14,7 +14,7 @@ export interface NodePod {
   containers: string[];
 }
 
-function boundPodOf(pod: Pod): NodePod {
+function nodePodOf(pod: Pod): NodePod {
   const { namespace, name, ownerReferences = [] } = pod.metadata;
   const statuses = (pod.status?.containerStatuses ?? []) as { containerID?: string }[];
   return {
@@ -26,8 +26,8 @@ function boundPodOf(pod: Pod): NodePod {
   };
 }
 
-export async function readyBoundPods(api: KubeClient, node: string): Promise<NodePod[]> {
-  return (await podsOn(api, node)).filter((pod) => isStaticOrDaemonSet(pod) && isReady(pod)).map(boundPodOf);
+export async function readyNodePods(api: KubeClient, node: string): Promise<NodePod[]> {
+  return (await podsOn(api, node)).filter((pod) => isStaticOrDaemonSet(pod) && isReady(pod)).map(nodePodOf);
 }
 
 export function bootProbe(name: string, bootId: string): Probe {
@@ -39,12 +39,12 @@ export function bootProbe(name: string, bootId: string): Probe {
 }
 
 /** Each of `before` must be ready again, with new containers, unless it has been deleted for good. */
-export function boundPodsProbe(node: string, before: NodePod[]): Probe {
+export function nodePodsProbe(node: string, before: NodePod[]): Probe {
   return async (api) => {
     const pods = (await podsOn(api, node)).filter(isStaticOrDaemonSet);
     for (const { path, containers } of before) {
-      const own = pods.filter((pod) => boundPodOf(pod).path === path);
-      const isNew = (pod: Pod): boolean => !boundPodOf(pod).containers.some((id) => containers.includes(id));
+      const own = pods.filter((pod) => nodePodOf(pod).path === path);
+      const isNew = (pod: Pod): boolean => !nodePodOf(pod).containers.some((id) => containers.includes(id));
       if (own.some((pod) => isReady(pod) && isNew(pod))) continue;
       if (own[0]) return `${nameOfPod(own[0])} is not ready on ${node}`;
       if (await api.read(path)) return `${path.split("/").at(-1)} has no pod on ${node}`;

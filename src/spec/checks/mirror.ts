@@ -22,7 +22,7 @@ function checkMirrorMachine(
       );
     }),
     ...rule(["container"], [host, shared], () => {
-      // A key file of its own may have no passphrase, and then OpenSSH needs neither of these.
+      // With a key file of its own, a shared passphrase or host key does not keep OpenSSH from logging in.
       const inherited = host.ssh?.privateKeyFile ? omit(shared ?? {}, "passphrase", "hostKey") : shared;
       const login = mergeSsh(inherited, host.ssh);
       const { privateKey, password, passphrase, hostKey, jump = [] } = login;

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { bootProbe, boundPodsProbe, readyBoundPods } from "../../../../src/kubeadm/health/after-boot";
+import { bootProbe, nodePodsProbe, readyNodePods } from "../../../../src/kubeadm/health/after-boot";
 import { conditions, FakeKube } from "../../../fakes/kube";
 
 const PODS = "/api/v1/namespaces/kube-system/pods";
@@ -24,7 +24,7 @@ test("a DaemonSet is back when its pod is ready with new containers, or when it 
   const api = new FakeKube();
   api.put(DAEMON_SET, {});
   putPod(api, "agent-a", "old");
-  const probe = boundPodsProbe("w1", await readyBoundPods(api, "w1"));
+  const probe = nodePodsProbe("w1", await readyNodePods(api, "w1"));
   expect(await probe(api)).toBe("kube-system/agent-a is not ready on w1");
   api.objects.delete(`${PODS}/agent-a`);
   expect(await probe(api)).toBe("agent has no pod on w1");
