@@ -1,5 +1,6 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { createCa, issueServerCertificate } from "../../src/resources/mirror/certificates";
 import { Lab, type Spec } from "../lab/lab";
@@ -89,9 +90,25 @@ test("an unchanged workload that names an upstream image runs from the mirror, t
   await lab.must(["kubectl", "wait", "pod/unchanged", "--for=condition=Ready", "--timeout=60s"]);
 });
 
+const signalSchedulers = (signal: string) =>
+  Promise.all(["cp1", "cp2"].map((host) => on(lab, host, `kill -${signal} $(pgrep -x kube-scheduler)`)));
+
+async function resumeSchedulersLate() {
+  const unplaced = ["get", "pods", "-n", "kube-system", "-l", "k8s-app=kube-proxy", "--field-selector=spec.nodeName="];
+  try {
+    await expect.poll(async () => (await kubectl(lab, ...unplaced)).items, { timeout: 60_000 }).toHaveLength(1);
+    await sleep(1500);
+  } finally {
+    await signalSchedulers("CONT");
+  }
+}
+
 test("a setting that stops kube-proxy fails the run with kube-proxy's own words, and taking it out mends that", async () => {
   editSpec(lab, (edited) => Object.assign(edited.kubeProxy, { mode: "sideways" }), structuredClone(spec));
-  expect(await fails(lab, UP)).toMatch(/kube-proxy does not start\s+cause: .*CrashLoopBackOff[\s\S]*sideways/);
+  // A slow scheduler: the new pod is seen with no node, in a cluster where no Node is Ready.
+  await signalSchedulers("STOP");
+  const [output] = await Promise.all([fails(lab, UP), resumeSchedulersLate()]);
+  expect(output).toMatch(/kube-proxy does not start\s+cause: .*CrashLoopBackOff[\s\S]*sideways/);
   lab.writeSpec(spec);
   await up(lab);
   await lab.must(["kubectl", "-n", "kube-system", "rollout", "status", "daemonset/kube-proxy", "--timeout=90s"]);
