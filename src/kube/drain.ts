@@ -1,6 +1,6 @@
 import { Failure, groupBy, inParallel, type Progress, waitUntilClear } from "../base";
 import type { KubeClient, Probe } from "./client";
-import { isReady, type KubeObject, type NodeObject, type Pod } from "./objects";
+import { isReady, isUnschedulable, type KubeObject, type NodeObject, type Pod } from "./objects";
 
 // Not `kubectl drain`, which takes all replicas of a workload at once, and either deletes or stops at a pod with no owner.
 
@@ -62,8 +62,7 @@ async function awaitSuccessor(api: KubeClient, pod: Pod, before: number, progres
     const { ready, wanted } = await readyReplicas(api, pod);
     if (ready >= Math.min(before, wanted)) return undefined;
     const unplaced = await api.list<Pod>(`/api/v1/namespaces/${namespace}/pods?fieldSelector=spec.nodeName=`);
-    const isStuck = (each: Pod): boolean =>
-      ownerId(each) === ownerId(pod) && each.status?.conditions?.[0]?.status === "False";
+    const isStuck = (each: Pod): boolean => ownerId(each) === ownerId(pod) && isUnschedulable(each);
     return unplaced.some(isStuck) ? undefined : `the replacement for ${nameOfPod(pod)} is not ready`;
   });
   if (late)

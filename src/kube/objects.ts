@@ -71,6 +71,11 @@ export function isReady(object: NodeObject | Pod): boolean {
   return readyCondition(object)?.status === "True";
 }
 
+/** The scheduler has looked, and found no node. A pod that merely has no node may get one in the next moment. */
+export function isUnschedulable({ status }: Pod): boolean {
+  return status?.conditions?.some((each) => each.type === "PodScheduled" && each.status === "False") ?? false;
+}
+
 export function internalAddress(node: NodeObject): string | undefined {
   return node.status?.addresses?.find(({ type }) => type === "InternalIP")?.address;
 }

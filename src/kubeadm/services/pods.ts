@@ -1,6 +1,6 @@
 import { Failure, memo, type Progress, type Tree, waitUntilClear } from "../../base";
 import type { Api } from "../../kube/kubectl-api";
-import { isReady, type KubeObject, type NodeObject, type Pod } from "../../kube/objects";
+import { isReady, isUnschedulable, type KubeObject, type NodeObject, type Pod } from "../../kube/objects";
 import { START_SECONDS } from "../../spec/names";
 import { faultOf, lastLogOf, STEADY_MS } from "../health/kube-proxy";
 import type { Service, Workload } from "./compare";
@@ -54,8 +54,7 @@ export async function awaitPods(
     if (lacking) return `${role} is starting on ${lacking.metadata.name}`;
     if (steady.length > 0) return undefined;
     // With no pod network yet, or only tainted nodes, there is nowhere to run until a later step.
-    const nowhere =
-      pods.length > 0 && pods.every(({ spec }) => !spec.nodeName) && !(await api.nodes()).some(acceptsSystemPods);
+    const nowhere = pods.length > 0 && pods.every(isUnschedulable) && !(await api.nodes()).some(acceptsSystemPods);
     return nowhere ? undefined : `${role} is starting`;
   });
   if (obstacle) throw fail(`after ${seconds} s, ${obstacle}`);
