@@ -73,7 +73,8 @@ export function apiFunctions(own: string, { controlPlanes }: TimerSettings): Scr
 /**
  * Defines `take_turn`. It takes the machine's lock and the cluster's Lease, both or neither, so that it never holds one
  * against a run that has the other. As for a run, a holder counts as dead once its Lease has stopped changing.
- * It fails if no API server answers, and then has only the lock. `require_turn` ends the job if the Lease was lost since.
+ * It fails if no API server answers, and then has only the lock. `require_turn` ends the job if the Lease was lost since,
+ * and fails if it was never taken or cannot be read.
  */
 export function turnFunctions(job: Job, node: string): Script {
   const holder = `airlock-${job}-${node}`;
@@ -90,7 +91,8 @@ write_lease() {
 }
 update_lease() { read_lease && [ "$holder" = ${holder} ] && write_lease "$1"; }
 require_turn() {
-  [ -z "\${beat-}" ] || ! read_lease || [ "$holder" = ${holder} ] || fail "nothing was changed: it lost the Lease" ${`kube-system/${GATE_LEASE}`} "to \${holder:-a run that has ended}"
+  [ -n "\${beat-}" ] && read_lease || return 1
+  [ "$holder" = ${holder} ] || fail "nothing was changed: it lost the Lease" ${`kube-system/${GATE_LEASE}`} "to \${holder:-a run that has ended}"
 }
 take_turn() {
   seen='' since=0

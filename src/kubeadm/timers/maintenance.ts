@@ -15,6 +15,7 @@ const DAY_SECONDS = 86_400;
 const URGENT_DAYS = 7;
 /** The control plane that had the last turn may still be settling. */
 const SETTLE_SECONDS = 120;
+const LEASE_UNREAD = "no API server confirms that it still holds the Lease";
 
 /** Sets `$left` to the seconds until the first of kubeadm's certificates ends. A missing one, such as super-admin.conf, has none. */
 const READ_TIME_LEFT = sh`time_left() {
@@ -47,7 +48,7 @@ export function renewalJob(own: ControlPlane, settings: TimerSettings, days: num
 elif ! ${within(SETTLE_SECONDS, sh`all_ready > /dev/null`)}; then ${unlessUrgent(sh`"the API server of $(all_ready) is not ready"`)}; fi`,
     // A run of Pulumi may have renewed them meanwhile.
     endUnlessDue,
-    sh`require_turn`,
+    sh`require_turn || ${unlessUrgent(sh`${LEASE_UNREAD}`)}`,
     sh`if [ "$left" -le 0 ]; then ${reissueKubelet(own)}; fi`,
     renewalScript(INIT_CONFIG),
     sh`time_left; [ "$left" -gt ${due} ] || fail "a certificate is still due after its renewal; a CA may be about to expire"
@@ -65,7 +66,8 @@ export function defragmentJob(own: ControlPlane, settings: TimerSettings): Scrip
     afterBoot(sh`all_ready > /dev/null`),
     sh`take_turn || fail "no API server answers, so etcd was not defragmented"
 ${within(SETTLE_SECONDS, etcd("endpoint", "health", "--cluster"))} || fail "not every member of etcd is healthy, so this one was not defragmented"
-require_turn; before=${size}
+require_turn || fail "etcd was not defragmented:" ${LEASE_UNREAD}
+before=${size}
 ${etcd("--command-timeout", "600s", "defrag")}
 ${within(SETTLE_SECONDS, etcd("endpoint", "health"))} || fail "etcd is not healthy after its defragmentation"
 echo "defragmented: the database had $before KiB, and has" ${sh`"${size}"`} KiB`,

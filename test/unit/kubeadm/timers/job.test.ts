@@ -11,13 +11,13 @@ function goesOn(meanwhile: string) {
   const script = `set -e; fail() { echo "$*"; exit 1; }
 ask() { if [ "$1" = get ]; then eval "$lease"; else cat > /dev/null; fi; }
 ${turn}
-lease=true; take_turn; lease=$1; require_turn; echo "went on"`;
+lease=true; take_turn; lease=$1; require_turn || fail "it cannot tell"; echo "went on"`;
   return spawnSync("sh", ["-c", script, "sh", meanwhile], { encoding: "utf8" }).stdout.trim();
 }
 
 test.each([
   ["still holds its Lease", "echo 7 airlock-defragment-cp1", "went on"],
-  ["reaches no API server", "false", "went on"],
+  ["reaches no API server", "false", "it cannot tell"],
   [
     "has lost its Lease to a run",
     "echo 8 airlock-1234",
