@@ -6,6 +6,13 @@ import type { SeenHost, Site } from "./site";
 /** A check's result, if any. An `uncertain` one may be harmless, so it is only a warning. */
 export type Found = [cause: string, fix: string, kind?: "uncertain"] | false | undefined;
 
+/** For a probe that every release's survey has, so that no answer means that its command failed. */
+export const unanswered = (what: string, command: string): Found => [
+  `${what} could not be read, and was not checked`,
+  `see why \`${command}\` fails there`,
+  "uncertain",
+];
+
 interface Effect {
   /** A failure stops the run on a new machine. This says when it also stops it on one in use, instead of warning. */
   stops?: "minor upgrades" | "always";

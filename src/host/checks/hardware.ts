@@ -1,7 +1,7 @@
 import { formatBytes, sh, wordsIn } from "../../base";
 import { firstLine, probe } from "../survey/probe";
 import type { Survey } from "../survey/survey";
-import { type Found, type HostChecks, hostCheck } from "./check";
+import { type Found, type HostChecks, hostCheck, unanswered } from "./check";
 import { isNode, type SeenHost } from "./site";
 
 const MIB = 2 ** 20;
@@ -26,12 +26,14 @@ export const hardwareChecks: HostChecks = {
   cpu: hostCheck({
     probes: { cpus: probe("cpus", sh`nproc`, Number) },
     verdict: ({ seen: { role }, cpus }) => [
+      !cpus && unanswered("its number of CPUs", "nproc"),
       cpus > 0 && cpus < LEAST[role].cpus && [`it has ${cpus} CPU`, `give a ${role} ${LEAST[role].cpus} or more CPUs`],
     ],
   }),
   memory: hostCheck({
     probes: { bytes: probe("memory", sh`read -r _ line _ < /proc/meminfo; echo "$line"`, (kib) => Number(kib) * 1024) },
     verdict: ({ seen: { role }, bytes }) => [
+      !bytes && unanswered("its memory", "cat /proc/meminfo"),
       bytes > 0 &&
         bytes < LEAST[role].memory && [
           `it has ${formatBytes(bytes)} of memory`,
@@ -43,12 +45,13 @@ export const hardwareChecks: HostChecks = {
     probes: {
       free: probe("disk", sh`stat -f -c '%a %S' /var/lib`, (text) => {
         const [blocks = 0, blockSize = 0] = wordsIn(text).map(Number);
-        // No answer is not a full disk.
-        return blockSize > 0 ? blocks * blockSize : Number.POSITIVE_INFINITY;
+        return blockSize > 0 ? blocks * blockSize : undefined;
       }),
     },
     verdict: ({ free }) => [
-      free < LEAST_DISK && [`/var/lib has ${formatBytes(free)} free`, `free at least ${formatBytes(LEAST_DISK)}`],
+      free === undefined
+        ? unanswered("the free space in /var/lib", "stat -f /var/lib")
+        : free < LEAST_DISK && [`/var/lib has ${formatBytes(free)} free`, `free at least ${formatBytes(LEAST_DISK)}`],
     ],
   }),
   identity: hostCheck({

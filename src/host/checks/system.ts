@@ -8,7 +8,7 @@ import { pendingPackages } from "../packages/install";
 import { usesSelinux } from "../runtime/generation";
 import { firstLine, probe } from "../survey/probe";
 import type { Survey } from "../survey/survey";
-import { type Found, type HostChecks, hostCheck } from "./check";
+import { type Found, type HostChecks, hostCheck, unanswered } from "./check";
 import { isNode, type SeenHost } from "./site";
 
 /** The runtime needs overlay; kube-proxy and the CNI plugins need the rest. One of the last two is enough. */
@@ -86,6 +86,7 @@ export const systemChecks: HostChecks = {
       const modules = systemOf(seen.survey)?.modules.replaceAll("KERNEL", kernel) ?? "the kernel's other modules";
       if (!isNode(seen)) return [];
       return [
+        !major && unanswered("its kernel's version", "cat /proc/sys/kernel/osrelease"),
         major > 0 && major * 1000 + minor < 4018 && [`its kernel is ${kernel}`, "use 4.18 or later"],
         lackingModules.length > 0 &&
           !willInstall(/^(kernel|linux)-/, seen) && [

@@ -90,8 +90,9 @@ test("on a node that serves, cgroup v1 refuses the upgrade to 1.35, and is a war
   expect(refusals("1.35.0")).toEqual([]);
 });
 
-test.each(["cpus", "memory", "disk", "kernel"])("a probe of %s that gave no answer is no problem", (name) => {
-  expect(problems({ [name]: "" })).toEqual([]);
+test.each(["cpus", "memory", "disk", "kernel"])("a probe of %s that gave no answer is a warning", (name) => {
+  expect(problems({ [name]: "" })).toEqual(only(/could not be read, and was not checked/));
+  expect(refuseHosts(checked({ [name]: "" }))).toEqual([]);
 });
 
 test("a full disk is an answer", () => {
