@@ -29,6 +29,16 @@ interface Path {
 const listensOn = (seen: SeenHost, port: number): boolean =>
   isBuilt(seen) && listeningPorts.of(seen.survey).includes(port);
 
+/** Where the nodes pull from. */
+export function mirrorPlaces({ mirror }: Site): { hostname: string; place: string }[] {
+  return urlsOf(mirror)
+    .map((url) => new URL(url))
+    .map(({ hostname, port, protocol }) => ({
+      hostname,
+      place: `${hostname}:${port || (protocol === "https:" ? 443 : 80)}`,
+    }));
+}
+
 function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen: SeenHost) => boolean): Path[] {
   const planes = all.filter(({ role }) => role === "control-plane");
   // Airlock will open this host's firewall, but has not yet.
@@ -82,21 +92,20 @@ function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen
   if (site.virtualAddress && !isHeld && isEmpty && from === planes[0]) paths.push({ ...endpoint, vacant: true });
   const isStillClosed = planes.some(willBeOpened) && (isOwn || site.virtualAddress !== undefined);
   if ((site.virtualAddress ? isHeld : owner || !isOwn) && !isStillClosed) paths.push(endpoint);
-  const urls = urlsOf(site.mirror).map((each) => new URL(each));
-  for (const { hostname, port, protocol } of urls) {
+  const places = mirrorPlaces(site);
+  for (const { hostname, place } of places) {
     const runsIt = ({ role, host }: SiteHost): boolean => role === "mirror" && host.address === hostname;
     const machine = all.find(runsIt);
     if (machine ? willBeOpened(machine) : site.hosts.some(runsIt)) continue;
-    const place = `${hostname}:${port || (protocol === "https:" ? 443 : 80)}`;
     // One of several may be off, and only a survey of it would tell.
-    const isUncertain = urls.length > 1 && !machine;
+    const isUncertain = places.length > 1 && !machine;
     paths.push({ check: "mirror", what: "the mirror", place, serving: !site.mirror?.isOurs, isUncertain });
   }
   return paths;
 }
 
 /** A new machine gets the hosts entries of its `os` after these checks. */
-const willResolve = (from: SeenHost, place: string): boolean =>
+export const willResolve = (from: SeenHost, place: string): boolean =>
   !isBuilt(from) && from.provided?.names.includes(place.replace(/:\d+$/, "")) === true;
 
 function problemOf(

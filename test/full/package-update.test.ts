@@ -184,6 +184,25 @@ describe("a backup", () => {
     expect(await apiServer()).toBe(before);
   });
 
+  test("is restored while the mirror is down, unless the cluster could not be built without it", async () => {
+    await lab.powerOff("mirror");
+    try {
+      const before = await apiServer();
+      lab.writeSpec({ ...spec, images: { ...spec.images, pullPolicy: "Always" } });
+      expect(await refused("restore", "--from", "load.tar.gz", "--yes")).toMatch(
+        /cp1 cannot reach the mirror at .*, so nothing was changed\s+cause: .*pullPolicy is Always/,
+      );
+      expect(await apiServer()).toBe(before);
+      lab.writeSpec(spec);
+      expect(await ok("restore", "--from", "load.tar.gz", "--yes")).toMatch(
+        /WARNING: cp1 cannot reach the mirror[\s\S]*is restored/,
+      );
+      await expectReady(lab, ["cp1", "w1"]);
+    } finally {
+      await lab.boot("mirror");
+    }
+  });
+
   test("is not restored to new addresses before the old one is accounted for", async () => {
     await lab.powerOff("cp1");
     edit(() => spec.controlPlanes.splice(0, 1, { name: "cp1", address: lab.address("cp2") }));

@@ -74,6 +74,17 @@ export function refuseOtherCluster(
   return refusing(`${host.name}: cannot restore onto this machine`, cause, "check the address, or empty the machine");
 }
 
+/** Under `strict`, `pulumi up` would stop at its first check, with the control planes already reset. */
+export function refuseUnchecked({ strict }: ClusterSpec, unseen: Failure[]): Failure[] {
+  return (strict ? unseen : []).flatMap(({ what, reason }) =>
+    refusing(
+      `${what}, so nothing was changed`,
+      `strict is set, so pulumi up would stop there: ${reason}`,
+      "bring that machine back, or set strict: false for the restore",
+    ),
+  );
+}
+
 /** Whether a worker must be reset, because it has another CA or endpoint. */
 export function isStranded(endpoint: string, { identity }: BackupManifest, { survey }: SurveyedHost): boolean {
   const known = readStamp(survey, "member")?.fixed?.endpoint ?? endpoint;

@@ -1,7 +1,7 @@
 import { Failure, failIfAny, isAt, pathExists, refusing, sortedBy } from "../../base";
 import { openBundle } from "../../bundle/bundle";
-import { fromLock } from "../../bundle/lock-file";
-import type { Site } from "../../host/checks/site";
+import { fromLock, lockedPlan } from "../../bundle/lock-file";
+import { isNode, type SeenHost, type Site } from "../../host/checks/site";
 import { membershipOf } from "../../host/membership";
 import { readStamp, refuseOtherStack } from "../../host/stamp";
 import { identityOf } from "../../host/survey/kubeadm-files";
@@ -14,7 +14,8 @@ import { joinedIn, type SurveyedHost, surveyAll } from "../../run/surveys";
 import type { LocatedSpec } from "../../spec/schema/cluster";
 import { type Host, hostOf } from "../../ssh/host";
 import { bestOf } from "./backup";
-import { isStranded, refuseBackup, refuseOtherCluster, untriedFlags } from "./restore-checks";
+import { isStranded, refuseBackup, refuseOtherCluster, refuseUnchecked, untriedFlags } from "./restore-checks";
+import { mirrorOutage, refuseWithoutMirror } from "./restore-mirror";
 import { type BackupSource, fromFile, fromHost } from "./source";
 import { readStack, type StackMachines } from "./stack-machines";
 
@@ -44,6 +45,8 @@ export interface RestorePlan {
   absentWorkers: Failure[];
   /** What the spec gives the control plane, and the running cluster does not have. */
   untried: string[];
+  /** The mirror is down, and the restore can do without it. */
+  outage?: string;
 }
 
 /** The control planes that have left the spec and still answer. */
@@ -71,14 +74,16 @@ async function findFormer(
   return found.flat().filter(({ survey }) => readStamp(survey, "member")?.cluster === spec.name);
 }
 
-/** Finds what would make `pulumi up` fail, while the cluster is still running. */
+/** Finds what would make `pulumi up` fail, while the cluster is still running. Returns an outage of the mirror that would not. */
 async function checkPrerequisites(
   spec: LocatedSpec,
   site: Site,
   hosts: SurveyedHost[],
-  stack: string | undefined,
+  first: Host,
+  state: StackMachines,
   run: Run,
-): Promise<void> {
+): Promise<string | undefined> {
+  const { stack } = state;
   fromLock(
     spec.lock,
     (lock) => clusterDownloads(withLockedRuntimes(spec, lock.containerd)).map((each) => lock.programs(each)),
@@ -88,7 +93,13 @@ async function checkPrerequisites(
   const stamps = hosts.flatMap(({ host, survey }) =>
     stack ? refuseOtherStack(host.name, readStamp(survey, "runtime"), stack, spec.adopt) : [],
   );
-  failIfAny([...stamps, ...refuseHosts(await checkSite(site, run.firstObserver(), false))]);
+  const checked = await checkSite(site, run.firstObserver(), false);
+  failIfAny([...stamps, ...refuseHosts(checked), ...refuseUnchecked(spec, checked.unseen)]);
+  const { seen } = checked;
+  const from = seen.find((each) => isNode(each) && each.host.name === first.name) as SeenHost;
+  const outage = await mirrorOutage(site, seen, from, run.connect(first));
+  if (outage) failIfAny(refuseWithoutMirror(outage, spec, lockedPlan(spec, spec.images), seen, state));
+  return outage;
 }
 
 export async function planRestore(spec: LocatedSpec, flags: RestoreFlags, run: Run): Promise<RestorePlan> {
@@ -135,15 +146,24 @@ export async function planRestore(spec: LocatedSpec, flags: RestoreFlags, run: R
   const serving = planes.seen.find(({ host }) => isAt(site.endpoint, host.address));
   const first =
     serving ?? planes.seen.find(({ host }) => host.name === source.node) ?? (planes.seen[0] as SurveyedHost);
-  await checkPrerequisites(spec, site, [...planes.seen, ...workers.seen], state.stack, run);
+  const outage = await checkPrerequisites(spec, site, [...planes.seen, ...workers.seen], first.host, state, run);
   const replaced = flags.snapshot ? bestOf(joinedIn({ seen: inUse })) : undefined;
   const surveys = inUse.map(({ survey }) => survey);
   const untried = untriedFlags(spec, surveys);
-  return { source, first, controlPlanes: planes.seen, resets, replaced, absentWorkers: workers.unseen, untried };
+  return {
+    source,
+    first,
+    controlPlanes: planes.seen,
+    resets,
+    replaced,
+    absentWorkers: workers.unseen,
+    untried,
+    outage,
+  };
 }
 
 export function describePlan(
-  { source, first, resets, replaced, absentWorkers, untried }: RestorePlan,
+  { source, first, resets, replaced, absentWorkers, untried, outage }: RestorePlan,
   proof: string,
 ): string {
   const { manifest } = source;
@@ -158,6 +178,8 @@ export function describePlan(
     `pulumi up then builds ${first.host.name} from the backup, and joins the others.`,
     untried.length > 0 &&
       `WARNING: the running cluster does not have these settings of the spec: ${untried.join(", ")}. A restore cannot roll a wrong one back, so try them with pulumi up first, or take them out.`,
+    outage &&
+      `WARNING: ${outage}. The cluster is built from the images that the nodes hold, and pods that need others cannot start until the mirror is back.`,
     ...absentWorkers.map(
       ({ what }) => `${what}. pulumi up will fail for that worker: run it again when the worker is back.`,
     ),

@@ -1,4 +1,5 @@
 import { Failure, valueAt } from "../../base";
+import type { MirrorImage } from "../../bundle/mirror-survey";
 import { TYPES } from "../../resources/tokens";
 import { projectFileIn } from "../../spec/file/project-file";
 import type { Host } from "../../ssh/host";
@@ -11,6 +12,8 @@ export interface StackMachines {
   /** `project/stack`. Absent for a stack with no resources. */
   stack?: string;
   machines: { host: Host; isControlPlane: boolean }[];
+  /** The images that its last run had at the mirror. Absent if the stack was not opened. */
+  pushed?: MirrorImage[];
 }
 
 const ON_MACHINES: string[] = [TYPES.registry, TYPES.nodeRuntime, TYPES.controlPlaneNode, TYPES.workerNode];
@@ -22,7 +25,10 @@ export function machinesIn({ stack, resources }: StackState): StackMachines {
       ? { host, isControlPlane: type === TYPES.controlPlaneNode }
       : [];
   });
-  return { stack, machines };
+  const pushed = resources.flatMap(({ type, inputs }) =>
+    type === TYPES.mirrorImages ? (inputs.images as unknown as MirrorImage[]) : [],
+  );
+  return { stack, machines, pushed };
 }
 
 export function readStack({ stack, cwd, up }: { stack?: string; cwd: string; up: boolean }): StackMachines {
