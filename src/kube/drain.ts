@@ -35,12 +35,17 @@ export async function uncordon(api: KubeClient, node: string): Promise<void> {
 
 const pathOf = ({ metadata }: Pod): string => `/api/v1/namespaces/${metadata.namespace}/pods/${metadata.name}`;
 
-async function readyReplicas(api: KubeClient, pod: Pod): Promise<{ ready: number; wanted: number }> {
+type Owner = KubeObject<
+  { replicas?: number; selector?: { matchLabels?: Record<string, string> } },
+  { readyReplicas?: number }
+>;
+
+async function readyReplicas(api: KubeClient, pod: Pod): Promise<{ ready: number; wanted: number; labels: string }> {
   const { kind = "", name, apiVersion } = pod.metadata.ownerReferences?.[0] ?? {};
-  type Owner = KubeObject<{ replicas?: number }, { readyReplicas?: number }>;
   const path = `/apis/apps/v1/namespaces/${pod.metadata.namespace}/${kind.toLowerCase()}s/${name}`;
   const owner = apiVersion === "apps/v1" ? await api.read<Owner>(path) : undefined;
-  return { ready: owner?.status?.readyReplicas ?? 0, wanted: owner?.spec.replicas ?? 0 };
+  const labels = Object.entries(owner?.spec.selector?.matchLabels ?? {}).map((pair) => pair.join("="));
+  return { ready: owner?.status?.readyReplicas ?? 0, wanted: owner?.spec.replicas ?? 0, labels: labels.join(",") };
 }
 
 /** Returns what is in the way, until the pod is gone. */
@@ -59,11 +64,14 @@ async function evict(api: KubeClient, pod: Pod): Promise<string | undefined> {
 async function awaitSuccessor(api: KubeClient, pod: Pod, before: number, progress: Progress): Promise<void> {
   const { namespace } = pod.metadata;
   const late = await waitUntilClear(progress, SUCCESSOR_SECONDS, async () => {
-    const { ready, wanted } = await readyReplicas(api, pod);
-    if (ready >= Math.min(before, wanted)) return undefined;
-    const unplaced = await api.list<Pod>(`/api/v1/namespaces/${namespace}/pods?fieldSelector=spec.nodeName=`);
-    const isStuck = (each: Pod): boolean => ownerId(each) === ownerId(pod) && isUnschedulable(each);
-    return unplaced.some(isStuck) ? undefined : `the replacement for ${nameOfPod(pod)} is not ready`;
+    const { wanted, labels } = await readyReplicas(api, pod);
+    const needed = Math.min(before, wanted);
+    if (needed === 0) return undefined;
+    // The pods are counted, since the owner's status still has the evicted one while the controller manager is away.
+    const listed = await api.list<Pod>(`/api/v1/namespaces/${namespace}/pods?labelSelector=${labels}`);
+    const replicas = listed.filter((each) => ownerId(each) === ownerId(pod) && !each.metadata.deletionTimestamp);
+    const isOver = replicas.filter(isReady).length >= needed || replicas.some(isUnschedulable);
+    return isOver ? undefined : `the replacement for ${nameOfPod(pod)} is not ready`;
   });
   if (late)
     progress.warn(`${late} after ${SUCCESSOR_SECONDS} s. The drain goes on, as far as disruption budgets allow.`);

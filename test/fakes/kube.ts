@@ -32,7 +32,8 @@ export class FakeKube implements KubeClient {
       .filter(([key]) => (path === "/api/v1/pods" ? key.includes("/pods/") : key.startsWith(`${path}/`)))
       .map(([, object]) => object)
       .filter(
-        ({ spec, metadata }) => (node ?? spec?.nodeName) === spec?.nodeName && metadata.labels?.[label] === value,
+        ({ spec, metadata }) =>
+          (node ?? spec?.nodeName) === spec?.nodeName && (!label || metadata.labels?.[label] === value),
       );
     return { items };
   }
