@@ -4,6 +4,7 @@ import { expandPath, pathExists, readText } from "../base";
 import { architecturesOf } from "../images/downloads";
 import { type Lock, LockReader, type PinnedImage, parseLock, RELOCK } from "../images/lock";
 import { planImages } from "../images/plan";
+import { pullUrlsOf } from "../render/registry";
 import type { ImagePolicy, LocatedSpec } from "../spec/schema/cluster";
 import { requireSignature } from "./signature";
 import { writeWhole } from "./whole-file";
@@ -43,8 +44,9 @@ export async function writeLock(file: string, { text, signature }: SignedLock): 
 }
 
 export function lockedPlan(spec: LocatedSpec, policy: ImagePolicy): PinnedImage[] {
+  const [url] = pullUrlsOf(spec.mirror);
   const read = (lock: LockReader): PinnedImage[] =>
-    lock.pin(planImages(lock.release(spec.kubernetesVersion), policy, spec.mirror?.url), architecturesOf(spec));
+    lock.pin(planImages(lock.release(spec.kubernetesVersion), policy, url), architecturesOf(spec));
   return fromLock(spec.lock, read, spec.publicKeyFile);
 }
 

@@ -1,4 +1,4 @@
-import { API_PORT, hostPort, KUBELET_PORT, onFailure } from "../base";
+import { API_PORT, hostPort, isAt, KUBELET_PORT, onFailure } from "../base";
 import type { HostProblem } from "../host/checks/check";
 import { listeningPorts } from "../host/checks/network";
 import { isBuilt, isNode, type SeenHost, type Site, type SiteHost } from "../host/checks/site";
@@ -29,14 +29,11 @@ interface Path {
 const listensOn = (seen: SeenHost, port: number): boolean =>
   isBuilt(seen) && listeningPorts.of(seen.survey).includes(port);
 
-/** Where the nodes pull from. */
-export function mirrorPlaces({ mirror }: Site): { hostname: string; place: string }[] {
+/** Where the nodes pull from, as `host:port`. */
+export function mirrorPlaces({ mirror }: Site): string[] {
   return urlsOf(mirror)
     .map((url) => new URL(url))
-    .map(({ hostname, port, protocol }) => ({
-      hostname,
-      place: `${hostname}:${port || (protocol === "https:" ? 443 : 80)}`,
-    }));
+    .map(({ hostname, port, protocol }) => `${hostname}:${port || (protocol === "https:" ? 443 : 80)}`);
 }
 
 function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen: SeenHost) => boolean): Path[] {
@@ -93,8 +90,8 @@ function pathsFrom(from: SeenHost, site: Site, all: SeenHost[], isChecked: (seen
   const isStillClosed = planes.some(willBeOpened) && (isOwn || site.virtualAddress !== undefined);
   if ((site.virtualAddress ? isHeld : owner || !isOwn) && !isStillClosed) paths.push(endpoint);
   const places = mirrorPlaces(site);
-  for (const { hostname, place } of places) {
-    const runsIt = ({ role, host }: SiteHost): boolean => role === "mirror" && host.address === hostname;
+  for (const place of places) {
+    const runsIt = ({ role, host }: SiteHost): boolean => role === "mirror" && isAt(place, host.address);
     const machine = all.find(runsIt);
     if (machine ? willBeOpened(machine) : site.hosts.some(runsIt)) continue;
     // One of several may be off, and only a survey of it would tell.

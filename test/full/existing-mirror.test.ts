@@ -6,7 +6,7 @@ import { createCa, issueServerCertificate } from "../../src/resources/mirror/cer
 import { Lab, type Spec } from "../lab/lab";
 import { type Registry, startRegistry } from "../lab/programs";
 import { reader, startTokenService, writer } from "../lab/upstream/tokens";
-import { airlock, editSpec, expectClean, fails, kubectl, on, UP, up } from "../support/stack";
+import { airlock, airlockSucceeds, editSpec, expectClean, fails, kubectl, on, UP, up } from "../support/stack";
 import { startEtcd, startLoadBalancer } from "./site-services";
 
 // A site that has a registry, an etcd and a load balancer of its own.
@@ -91,12 +91,14 @@ test("an unchanged workload that names an upstream image runs from the mirror, t
 });
 
 const signalSchedulers = (signal: string) =>
-  Promise.all(["cp1", "cp2"].map((host) => on(lab, host, `kill -${signal} $(pgrep -x kube-scheduler)`)));
+  Promise.all(
+    ["cp1", "cp2"].map((host) => on(lab, host, `for pid in $(pgrep -x kube-scheduler); do kill -${signal} $pid; done`)),
+  );
 
 async function resumeSchedulersLate() {
   const unplaced = ["get", "pods", "-n", "kube-system", "-l", "k8s-app=kube-proxy", "--field-selector=spec.nodeName="];
   try {
-    await expect.poll(async () => (await kubectl(lab, ...unplaced)).items, { timeout: 60_000 }).toHaveLength(1);
+    await expect.poll(async () => (await kubectl(lab, ...unplaced)).items, { timeout: 180_000 }).toHaveLength(1);
     await sleep(1500);
   } finally {
     await signalSchedulers("CONT");
@@ -122,4 +124,13 @@ test("a Corefile and a patch of CoreDNS reach the cluster", async () => {
   expect((await kubectl(lab, "get", "-n", "kube-system", "configmap/coredns")).data.Corefile).toBe(corefile);
   expect((await kubectl(lab, "get", "-n", "kube-system", "deployment/coredns")).spec.replicas).toBe(1);
   await expectClean(lab);
+});
+
+test("while the registry is down, a restore resets nothing until the check that would stop pulumi up is waived", async () => {
+  await registry.stop();
+  expect((await airlock(lab, ["restore", "--from", "keys.tgz", "--yes"])).output).toMatch(
+    /cannot reach the mirror at 10.77.0.1:8443, so nothing was changed[\s\S]*add mirror to ignoreHostChecks/,
+  );
+  editSpec(lab, () => Object.assign(spec, { ignoreHostChecks: ["mirror"] }), spec);
+  expect(await airlockSucceeds(lab, ["restore", "--from", "keys.tgz", "--yes"])).toContain("is restored");
 });

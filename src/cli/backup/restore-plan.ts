@@ -1,6 +1,6 @@
 import { Failure, failIfAny, isAt, pathExists, refusing, sortedBy } from "../../base";
 import { openBundle } from "../../bundle/bundle";
-import { fromLock, lockedPlan } from "../../bundle/lock-file";
+import { fromLock } from "../../bundle/lock-file";
 import { isNode, type SeenHost, type Site } from "../../host/checks/site";
 import { membershipOf } from "../../host/membership";
 import { readStamp, refuseOtherStack } from "../../host/stamp";
@@ -15,7 +15,7 @@ import type { LocatedSpec } from "../../spec/schema/cluster";
 import { type Host, hostOf } from "../../ssh/host";
 import { bestOf } from "./backup";
 import { isStranded, refuseBackup, refuseOtherCluster, refuseUnchecked, untriedFlags } from "./restore-checks";
-import { mirrorOutage, refuseWithoutMirror } from "./restore-mirror";
+import { mirrorOutage, type Outage, requireNoNeedOfMirror } from "./restore-mirror";
 import { type BackupSource, fromFile, fromHost } from "./source";
 import { readStack, type StackMachines } from "./stack-machines";
 
@@ -46,7 +46,7 @@ export interface RestorePlan {
   /** What the spec gives the control plane, and the running cluster does not have. */
   untried: string[];
   /** The mirror is down, and the restore can do without it. */
-  outage?: string;
+  outage?: Outage;
 }
 
 /** The control planes that have left the spec and still answer. */
@@ -82,23 +82,24 @@ async function checkPrerequisites(
   first: Host,
   state: StackMachines,
   run: Run,
-): Promise<string | undefined> {
+): Promise<Outage | undefined> {
   const { stack } = state;
   fromLock(
     spec.lock,
     (lock) => clusterDownloads(withLockedRuntimes(spec, lock.containerd)).map((each) => lock.programs(each)),
     spec.publicKeyFile,
   );
-  if (hosts.some(({ survey }) => !readStamp(survey, "runtime"))) await openBundle(spec.bundle);
   const stamps = hosts.flatMap(({ host, survey }) =>
     stack ? refuseOtherStack(host.name, readStamp(survey, "runtime"), stack, spec.adopt) : [],
   );
   const checked = await checkSite(site, run.firstObserver(), false);
-  failIfAny([...stamps, ...refuseHosts(checked), ...refuseUnchecked(spec, checked.unseen)]);
-  const { seen } = checked;
+  const { seen, unseen } = checked;
+  if (seen.some((each) => !readStamp(each.survey, isNode(each) ? "runtime" : "registry")))
+    await openBundle(spec.bundle);
+  failIfAny([...stamps, ...refuseHosts(checked), ...(stack ? refuseUnchecked(spec, unseen) : [])]);
   const from = seen.find((each) => isNode(each) && each.host.name === first.name) as SeenHost;
   const outage = await mirrorOutage(site, seen, from, run.connect(first));
-  if (outage) failIfAny(refuseWithoutMirror(outage, spec, lockedPlan(spec, spec.images), seen, state));
+  if (outage) await requireNoNeedOfMirror(outage, spec, seen, state);
   return outage;
 }
 
@@ -179,7 +180,7 @@ export function describePlan(
     untried.length > 0 &&
       `WARNING: the running cluster does not have these settings of the spec: ${untried.join(", ")}. A restore cannot roll a wrong one back, so try them with pulumi up first, or take them out.`,
     outage &&
-      `WARNING: ${outage}. The cluster is built from the images that the nodes hold, and pods that need others cannot start until the mirror is back.`,
+      `WARNING: ${outage.what}. The restore can do without it${outage.isTotal ? ", but pods that must pull an image cannot start until it is back" : ""}.`,
     ...absentWorkers.map(
       ({ what }) => `${what}. pulumi up will fail for that worker: run it again when the worker is back.`,
     ),

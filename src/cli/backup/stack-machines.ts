@@ -12,8 +12,8 @@ export interface StackMachines {
   /** `project/stack`. Absent for a stack with no resources. */
   stack?: string;
   machines: { host: Host; isControlPlane: boolean }[];
-  /** The images that its last run had at the mirror. Absent if the stack was not opened. */
-  pushed?: MirrorImage[];
+  /** The images that its last run had at a mirror, for each set of them. Absent if the stack was not opened. */
+  pushed?: MirrorImage[][];
 }
 
 const ON_MACHINES: string[] = [TYPES.registry, TYPES.nodeRuntime, TYPES.controlPlaneNode, TYPES.workerNode];
@@ -26,7 +26,7 @@ export function machinesIn({ stack, resources }: StackState): StackMachines {
       : [];
   });
   const pushed = resources.flatMap(({ type, inputs }) =>
-    type === TYPES.mirrorImages ? (inputs.images as unknown as MirrorImage[]) : [],
+    type === TYPES.mirrorImages ? [inputs.images as unknown as MirrorImage[]] : [],
   );
   return { stack, machines, pushed };
 }

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { Failure } from "../../../../src/base";
 import { refuseUnchecked } from "../../../../src/cli/backup/restore-checks";
-import { mirrorOutage, refuseWithoutMirror } from "../../../../src/cli/backup/restore-mirror";
+import { mirrorOutage, needOfMirror } from "../../../../src/cli/backup/restore-mirror";
 import { siteOf } from "../../../../src/preflight/site";
 import { parseCluster } from "../../../../src/spec/checks/cluster";
 import { smallCluster } from "../../../support/cluster-file";
@@ -10,66 +10,90 @@ import { surveyOf } from "../../../support/survey";
 const specOf = (changes: object) => parseCluster({ ...smallCluster, ...changes }).value;
 const [REFUSED, OPEN] = ["1 Connection refused .", "0 ."];
 
-/** `answers` are those of the node's attempts to connect. */
-function outageOf(changes: object, answers: string[], { isMirrorSeen = false } = {}) {
+const OWN = { mirror: { hosts: [{ address: "192.0.2.5" }, { address: "192.0.2.6" }] } };
+const EXISTING = { mirror: { url: "https://registry.site" } };
+
+/** `answers` are those of the node's attempts to connect. `mirrors` are the mirror's machines that answer over SSH. */
+function outageOf(changes: object, answers: string[], mirrors: string[] = []) {
   const site = siteOf(specOf(changes), () => []);
   const seen = site.hosts
-    .filter(({ role }) => isMirrorSeen || role !== "mirror")
+    .filter(({ role, host }) => role !== "mirror" || mirrors.includes(host.address))
     .map((each) => ({ ...each, survey: surveyOf({}) }));
   const shell = { attempt: async () => ({ stdout: answers.map((each, at) => `${at} ${each}\n`).join("") }) };
   const from = seen.find(({ role }) => role === "control-plane");
   return mirrorOutage(site, seen, from, shell);
 }
 
-test("the mirror is down if none of its addresses answers, and pulumi up has no machine on which to start it", async () => {
-  const own = { mirror: { hosts: [{ address: "192.0.2.5" }, { address: "192.0.2.6" }] } };
-  expect(await outageOf(own, [REFUSED, REFUSED])).toBe(
-    "cp1 cannot reach the mirror at 192.0.2.5:5000 or 192.0.2.6:5000",
-  );
-  expect(await outageOf(own, [REFUSED, OPEN])).toBeUndefined();
-  expect(await outageOf(own, [REFUSED, REFUSED], { isMirrorSeen: true })).toBeUndefined();
-  const existing = { mirror: { url: "https://registry.site" } };
-  expect(await outageOf(existing, [REFUSED])).toContain("registry.site:443");
-  expect(await outageOf({ ...existing, ignoreHostChecks: ["mirror"] }, [REFUSED])).toBeUndefined();
+test("Airlock's own mirror is down where pulumi up has no machine on which to repair it", async () => {
+  expect(await outageOf(OWN, [REFUSED, REFUSED])).toEqual({
+    what: "cp1 cannot reach the mirror at 192.0.2.5:5000 or 192.0.2.6:5000",
+    isTotal: true,
+  });
+  expect(await outageOf(OWN, [REFUSED], ["192.0.2.5"])).toEqual({
+    what: "cp1 cannot reach the mirror at 192.0.2.6:5000",
+    isTotal: false,
+  });
+  expect(await outageOf(OWN, [OPEN], ["192.0.2.5"])).toEqual({ what: expect.stringContaining("SSH"), isTotal: false });
+  expect(await outageOf(OWN, [], ["192.0.2.5", "192.0.2.6"])).toBeUndefined();
+});
+
+test("an existing registry is down if a node cannot connect to it, unless that check is waived", async () => {
+  expect(await outageOf(EXISTING, [REFUSED])).toEqual({ what: expect.stringMatching(/site:443$/), isTotal: true });
+  expect(await outageOf(EXISTING, [OPEN])).toBeUndefined();
+  expect(await outageOf({ ...EXISTING, ignoreHostChecks: ["mirror"] }, [REFUSED])).toBeUndefined();
   expect(await outageOf({ mirror: undefined }, [])).toBeUndefined();
 });
 
-const image = (role: string, nodes?: string) => ({
-  role,
-  nodes,
-  source: `registry.k8s.io/${role}:1`,
-  target: `192.0.2.5:5000/${role}:1`,
-  digest: `sha256:${role}`,
-  platforms: [{ architecture: "amd64", digest: `sha256:${role}`, config: `sha256:id-of-${role}` }],
+const image = (name: string, rest: object = {}) => ({
+  role: name,
+  source: `registry.k8s.io/${name}:1`,
+  target: `192.0.2.5:5000/registry.k8s.io/${name}:1`,
+  digest: `sha256:${name}`,
+  platforms: [{ architecture: "amd64", digest: `sha256:${name}`, config: `sha256:id-of-${name}` }],
+  ...rest,
 });
-const [etcd, proxy, extra] = [image("etcd", "controlPlanes"), image("kube-proxy"), image("extra")];
-const plan = [etcd, proxy, extra];
+const [etcd, proxy] = [image("etcd", { nodes: "controlPlanes" }), image("kube-proxy")];
+const [network, app] = [image("network", { role: "extra", boot: true }), image("app", { role: "extra" })];
+const plan = [etcd, proxy, network, app];
 
-function needs({ changes = {}, cp1 = [etcd, proxy], w1 = [proxy], state = { pushed: plan } }) {
+function need({ changes = OWN, isTotal = true, cp1 = [etcd, proxy, network], w1 = [proxy, network], ...rest }) {
+  const spec = specOf(changes);
   const holding = (name: string, role: string, held) => {
-    const images = held && new Map(held.map(({ target, digest }) => [target, { digest }]));
-    return { host: { name }, role, survey: { ...surveyOf({}), images } };
+    const images =
+      held &&
+      new Map(
+        held.flatMap(({ source, target, digest }) => [
+          [source, { digest }],
+          [target, { digest }],
+        ]),
+      );
+    return { host: { name }, role, architecture: "amd64", runtime: spec.runtime, survey: { ...surveyOf({}), images } };
   };
   const seen = [holding("cp1", "control-plane", cp1), holding("w1", "worker", w1)];
-  return refuseWithoutMirror("down", specOf(changes), plan, seen, state).map(({ reason }) => reason);
+  return needOfMirror({ isTotal }, { spec, plan, core: {}, seen, pushed: [[app], plan], ...rest })?.join("; ");
 }
 
-test("a restore does without the mirror where each node holds the core images of its role", () => {
-  expect(needs({})).toEqual([]);
-  expect(needs({ state: {} })).toEqual([]);
-});
+test.each([
+  ["each node holds the images that are preloaded for its role", {}],
+  ["the stack was not opened", { pushed: undefined }],
+  ["a blank node can pull from another of its machines", { cp1: null, isTotal: false }],
+])("a restore does without the mirror where %s", (_, given) => expect(need(given)).toBeUndefined());
 
 test.each([
-  [{ cp1: [proxy] }, `cp1 must pull ${etcd.target}`],
-  [{ w1: [{ ...proxy, digest: "sha256:other" }] }, `w1 must pull ${proxy.target}`],
-  [{ cp1: null }, "cp1 has no running container runtime"],
-  [{ state: { pushed: [etcd, proxy] } }, `look for ${extra.target}`],
-  [{ state: { pushed: [] } }, `look for ${etcd.target}`],
-  [{ changes: { images: { pullPolicy: "Always" } } }, "pullPolicy is Always"],
-  [{ changes: { strict: true } }, "strict is set"],
-])("a restore needs the mirror, case %#", (given, cause) => {
-  expect(needs(given)).toEqual([expect.stringContaining(cause)]);
-});
+  [`cp1 must pull ${etcd.target}`, { cp1: [proxy, network] }],
+  [`w1 must pull ${proxy.target}`, { w1: [{ ...proxy, digest: "sha256:other" }, network] }],
+  [`w1 must pull ${network.target}`, { w1: [proxy] }],
+  [`cp1 must pull ${app.target}`, { changes: { ...OWN, images: { pullPolicy: "Never" } } }],
+  ["cp1 has no container runtime", { cp1: null }],
+  ["images differ", { pushed: [[etcd, proxy, network]], isTotal: false }],
+  ["images differ", { pushed: [[...plan, image("removed")]] }],
+  ["no record", { pushed: [] }],
+  ["pullPolicy is Always", { core: { kubeadmPullPolicy: "Always" } }],
+  ["pullPolicy is Always", { core: { bootPullPolicy: "Always" } }],
+  ["strict is set", { changes: { ...OWN, strict: true } }],
+  ["add mirror to ignoreHostChecks", { changes: EXISTING }],
+  ["cp1 has no container runtime", { changes: EXISTING, cp1: null }],
+])("a restore needs the mirror: %s", (cause, given) => expect(need(given)).toContain(cause));
 
 test("a machine that cannot be checked stops a restore only under strict", () => {
   const unseen = [new Failure("w1: cannot reach 192.0.2.21 on port 22", "no route")];
