@@ -194,9 +194,9 @@ describe("a backup", () => {
       );
       expect(await apiServer()).toBe(before);
       lab.writeSpec(spec);
-      expect(await ok("restore", "--from", "load.tar.gz", "--yes")).toMatch(
-        /WARNING: cp1 cannot reach the mirror[\s\S]*is restored/,
-      );
+      const said = await ok("restore", "--from", "load.tar.gz", "--yes");
+      expect(said).toContain("WARNING: cp1 cannot reach the mirror");
+      expect(said).toContain("release is restored.");
       await expectReady(lab, ["cp1", "w1"]);
     } finally {
       await lab.boot("mirror");
