@@ -111,6 +111,8 @@ test("a setting that stops kube-proxy fails the run with kube-proxy's own words,
   await signalSchedulers("STOP");
   const [output] = await Promise.all([fails(lab, UP), resumeSchedulersLate()]);
   expect(output).toMatch(/kube-proxy does not start\s+cause: .*CrashLoopBackOff[\s\S]*sideways/);
+  // The setting is applied by now, which does not make it work.
+  expect(await fails(lab, UP)).toContain("kube-proxy does not start");
   lab.writeSpec(spec);
   await up(lab);
   await lab.must(["kubectl", "-n", "kube-system", "rollout", "status", "daemonset/kube-proxy", "--timeout=90s"]);

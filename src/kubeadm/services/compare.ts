@@ -51,6 +51,13 @@ export function settingsId(settings: ServiceSettings, role: Service["role"]): st
   ]);
 }
 
+/** The services that `settings` would run in another way than `before` did. */
+export function servicesChangedBy(settings: ServiceSettings, before: ServiceSettings | undefined): Service[] {
+  const idOf = (each: ServiceSettings, { role }: Service): string =>
+    fingerprint([settingsId(each, role), policyFor(each, role), role === "coredns" && each.dns]);
+  return SERVICES.filter((service) => !before || idOf(before, service) !== idOf(settings, service));
+}
+
 function diffYaml(text: string | undefined, wanted: Tree): Difference[] {
   return (
     orUndefined(() => diffSettings(flatten(yamlDocuments(text ?? "")[0] ?? {}), flatten(wanted), true)) ?? [

@@ -20,7 +20,7 @@ export async function awaitPods(
   everywhere: boolean = false,
 ): Promise<void> {
   const template = (objects.find((object) => (object as Workload).spec?.template) as Workload).spec.template;
-  const mark = (template.metadata.annotations as Tree)[CONFIG_ANNOTATION];
+  const mark = (template.metadata.annotations as Tree | undefined)?.[CONFIG_ANNOTATION];
   const wanted = template.spec.containers[0];
   const fail = (reason: string): Failure =>
     new Failure(

@@ -31,6 +31,8 @@ interface ServiceState {
   findings: Finding[];
   /** Whether the program has changed since the last run. */
   changed: boolean;
+  /** The services whose present settings no run has yet seen to work. A run that failed may have applied them. */
+  unproven: Service[];
 }
 
 const DNS = "Service/kube-dns";
@@ -231,7 +233,12 @@ export async function repairServices(
       `ConfigMap/${service.role}`,
       ...(objects.has(DNS) ? [] : [`Service/${service.app}`]),
     ];
-    if (!names.some((name) => isDue(findings, name))) continue;
+    if (!names.some((name) => isDue(findings, name))) {
+      const workload = objects.get(service.object) as Workload | undefined;
+      if (workload && workload.spec.replicas !== 0 && state.unproven.includes(service))
+        changed.push([[workload], service]);
+      continue;
+    }
     progress.status(`applying ${service.role}`);
     const items = await repairService(api, settings, service, state);
     if (items) changed.push([items, service]);

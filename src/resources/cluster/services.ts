@@ -5,7 +5,12 @@ import { Api } from "../../kube/kubectl-api";
 import { isReady, type NodeObject, pathOf } from "../../kube/objects";
 import { compareUnmanagedServices } from "../../kubeadm/adopt/differences";
 import { noticeRefusal, requestsOfStrangers } from "../../kubeadm/certs/serving-requests";
-import { APPLIED_ANNOTATION, compareServices, type ServiceSettings } from "../../kubeadm/services/compare";
+import {
+  APPLIED_ANNOTATION,
+  compareServices,
+  type ServiceSettings,
+  servicesChangedBy,
+} from "../../kubeadm/services/compare";
 import { readSystemObjects, repairServices } from "../../kubeadm/services/repair";
 import type { Turn } from "../../run/disruption";
 import type { DriftOptions } from "../../run/options";
@@ -107,14 +112,17 @@ export const clusterServices: ResourceType<ServiceInputs, NoOutputs, Departures 
     const controlPlanes = inputs.access.controlPlanes.map(step.run.connect);
     const api = await Api.await(controlPlanes, step);
     await step.run.lock(api.connection.host);
+    const isRestored = inputs.epoch !== (step.old?.inputs.epoch ?? "");
     // A backup holds the Nodes of its own time.
-    if (inputs.epoch !== (step.old?.inputs.epoch ?? ""))
+    if (isRestored)
       for (const { metadata } of leaving(inputs, await api.nodes(), step.stack))
         await api.remove(pathOf(`node/${metadata.name}`));
     const objects = await readSystemObjects(api);
     const findings = step.applyPolicy(compareServices(inputs, objects));
     const changed = fingerprint([step.old?.inputs.cluster]) !== fingerprint([inputs.cluster]);
-    const repair = (): Promise<void> => repairServices(api, inputs, { objects, findings, changed }, step);
+    // After a restore, their pods may be waiting on Nodes that are gone and still look Ready.
+    const unproven = isRestored ? [] : servicesChangedBy(inputs, step.old?.inputs);
+    const repair = (): Promise<void> => repairServices(api, inputs, { objects, findings, changed, unproven }, step);
     const { name } = inputs.cluster;
     const turn: Turn = {
       name: `the services of ${name}`,
