@@ -2,6 +2,7 @@ import { Failure, fingerprint, hasUnknown, memo, type Progress, refusing } from 
 import { applyPolicy, exceeds, type Finding, isAccepted, placeOf } from "../drift";
 import type { AnyResourceType } from "../resources/all";
 import type { Comparison, Inputs, Observed } from "../resources/resource-type";
+import { NotCovered } from "../run/not-covered";
 import type { Run } from "../run/run";
 import type { DriftPolicy } from "../spec/schema/cluster";
 import { Unreachable } from "../ssh/host";
@@ -65,7 +66,9 @@ export class Inspector {
     }
     // A new machine may still be booting, but waiting cannot fix a refused login or a wrong host key.
     const fatal = (failure: Failure): boolean =>
-      isNew ? failure instanceof Unreachable && !failure.retryable : inputs.access.strict === true;
+      isNew
+        ? failure instanceof Unreachable && !failure.retryable
+        : inputs.access.strict === true && !(failure instanceof NotCovered);
     if (!this.reporter.isReview) this.reporter.refuse(unseen.filter(fatal));
     for (const failure of unseen) this.reporter.about(inputs).unseen(failure, progress);
     return world;

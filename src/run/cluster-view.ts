@@ -4,9 +4,11 @@ import type { ClusterView } from "../kube/cluster-view";
 import { type ApiLogin, DirectApi } from "../kube/direct-api";
 import type { ApiRoute } from "../kube/kubectl-api";
 import { SERVING_REQUESTS, type SigningRequest } from "../kube/signing-requests";
+import { pendingRestore } from "../kubeadm/etcd/backup-format";
 import { type Host, Unreachable } from "../ssh/host";
 import { NotCovered } from "./not-covered";
 import type { Observer, Run } from "./run";
+import { surveyAll } from "./surveys";
 
 /** How a resource reaches its cluster's API. A pool of another stack has a login, and no control planes. */
 export interface ApiAccess {
@@ -43,16 +45,15 @@ export function clusterView(
       .firstObserver()
       .once(`nodes ${pool.endpoint}`, () => poolView(new DirectApi(pool)).catch(onFailure((error) => error)));
   const views = controlPlanes.map(async (host) => (await run.survey(host)).cluster ?? Promise.reject(new Error()));
-  return Promise.any(views).catch(({ errors }: AggregateError) => {
+  return Promise.any(views).catch(async ({ errors }: AggregateError) => {
     const what = `${cluster}: the cluster's objects were not checked`;
     // An unreachable control plane may still be serving.
     if (errors.length > 0 && errors.every((error) => error instanceof Unreachable))
       return new Failure(what, "no control plane could be logged in to", errors[0]?.fix);
-    return new Failure(
-      what,
-      "no API server answers",
-      "repair the control planes, and try again; while a restore is running, this is expected",
-    );
+    const { seen } = await surveyAll(controlPlanes, (host) => run.survey(host));
+    if (seen.some(({ survey }) => pendingRestore(survey)))
+      return new NotCovered(what, "no API server answered before the restore", "let pulumi up finish the restore");
+    return new Failure(what, "no API server answers", "repair the control planes, and try again");
   });
 }
 

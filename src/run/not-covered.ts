@@ -1,4 +1,7 @@
 import { Failure } from "../base";
 
-/** Something that a review from a baseline cannot check at this site, however well the site is. It gives a warning. */
+/**
+ * Something that cannot be checked however well the site is, such as from a baseline or in the middle of a restore.
+ * It gives a warning, even under `strict`.
+ */
 export class NotCovered extends Failure {}
