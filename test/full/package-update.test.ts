@@ -184,6 +184,28 @@ describe("a backup", () => {
     expect(await apiServer()).toBe(before);
   });
 
+  test("is not restored by an empty stack of another name, whose up would be refused", () =>
+    withoutState(async () =>
+      expect(await refused("restore", "--from", "load.tar.gz", "--yes")).toMatch(
+        /mirror: another stack manages this machine\s+cause: .*, and this is airlock-cluster\/lost/,
+      ),
+    ));
+
+  test("is not restored from a damaged bundle, where a blank machine will need that", async () => {
+    const before = await apiServer();
+    const { binaries } = JSON.parse(readFileSync(join(lab.folder, "release.lock.json"), "utf8"));
+    const { digest } = binaries.flatMap(({ files }) => files).find(({ name }) => name === "kubelet");
+    const damage = `cp -al ${spec.bundle} damaged.bundle; cd damaged.bundle/blobs; rm ${digest.replace(":", "/")}; echo > ${digest.replace(":", "/")}`;
+    await lab.must(["sh", "-ec", damage]);
+    trying((edited) => {
+      edited.bundle = "damaged.bundle";
+      edited.workers.push({ name: "w2", address: lab.address("cp2") });
+    });
+    expect(await refused("restore", "--from", "load.tar.gz", "--yes")).toContain("damaged.bundle is damaged");
+    expect(await apiServer()).toBe(before);
+    lab.writeSpec(spec);
+  });
+
   test("is restored while the mirror is down, unless the cluster could not be built without it", async () => {
     await lab.powerOff("mirror");
     try {
@@ -191,6 +213,10 @@ describe("a backup", () => {
       lab.writeSpec({ ...spec, images: { ...spec.images, pullPolicy: "Always" } });
       expect(await refused("restore", "--from", "load.tar.gz", "--yes")).toMatch(
         /cp1 cannot reach the mirror at .*, so nothing was changed\s+cause: .*pullPolicy is Always/,
+      );
+      trying((edited) => Object.assign(edited.mirror, { pushPort: 5444 }));
+      expect(await refused("restore", "--from", "load.tar.gz", "--yes")).toMatch(
+        /so nothing was changed\s+cause: .*would update release-mirror-registry/,
       );
       expect(await apiServer()).toBe(before);
       lab.writeSpec(spec);
@@ -217,7 +243,10 @@ describe("a backup", () => {
   test("gives back every write that was acknowledged before it, on a blank machine with a fresh disk for etcd", async () => {
     await lab.wipe("cp1");
     await on(lab, "cp1", "mkdir -p /var/lib/etcd/lost+found");
+    // That no API server answers before the restore is no failure to check.
+    trying((edited) => Object.assign(edited, { strict: true }));
     await ok("restore", "--from", "load.tar.gz", "--yes");
+    lab.writeSpec(spec);
     const listed = await lab.must(["kubectl", "get", "configmaps", "--selector=load", "--output=name"]);
     expect(acknowledged.length).toBeGreaterThan(200);
     expect(acknowledged.filter((name) => !listed.includes(`configmap/${name}\n`))).toEqual([]);

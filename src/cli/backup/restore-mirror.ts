@@ -2,7 +2,6 @@ import { withAddonImages } from "../../addons/carried";
 import { Failure, isAt } from "../../base";
 import { readAddons } from "../../bundle/addons";
 import { fromLock, lockedPlan } from "../../bundle/lock-file";
-import { type MirrorImage, mirrorImagesOf } from "../../bundle/mirror-survey";
 import { isNode, type SeenHost, type Site } from "../../host/checks/site";
 import { reachFrom } from "../../host/reach";
 import { compareNames } from "../../host/runtime/images";
@@ -11,21 +10,27 @@ import { type CoreImages, coreImages } from "../../images/plan";
 import { nodeImages } from "../../images/preload";
 import { mirrorPlaces, willResolve } from "../../preflight/connections";
 import { pullUrlsOf } from "../../render/registry";
+import { TYPES } from "../../resources/tokens";
 import { RUNTIMES } from "../../runtime/drivers";
 import type { Architecture, ClusterSpec, LocatedSpec } from "../../spec/schema/cluster";
+import type { Host } from "../../ssh/host";
 import type { Shell } from "../../ssh/shell";
+import { type Preview, previewOf } from "../pulumi";
+import type { StateResource } from "../stack-state";
 import type { StackMachines } from "./stack-machines";
 
 // A restore resets the control planes before `pulumi up` runs, so that run must not find the mirror down and need it.
 
 export interface Outage {
   what: string;
+  /** As `host:port`. */
+  places: string[];
   /** Whether the nodes can pull from none of the mirror's addresses. */
   isTotal: boolean;
 }
 
 /** What `pulumi up` will work from. */
-interface Rebuild extends Pick<StackMachines, "pushed"> {
+interface Rebuild {
   spec: ClusterSpec;
   plan: PinnedImage[];
   core: Pick<CoreImages, "kubeadmPullPolicy" | "bootPullPolicy">;
@@ -33,6 +38,8 @@ interface Rebuild extends Pick<StackMachines, "pushed"> {
 }
 
 type Need = [cause: string, otherFix?: string] | undefined;
+
+const TAKE_BACK = "take your latest changes to the mirror or the images out of the spec for now";
 
 /** A machine of Airlock's own mirror that answers over SSH is not down, since `pulumi up` repairs its registry. */
 export async function mirrorOutage(
@@ -46,20 +53,43 @@ export async function mirrorOutage(
   const reach = await reachFrom(connection, unseen);
   const closed = unseen.filter((place) => (reach.get(place) ?? "open") !== "open" && !willResolve(from, place));
   const isTotal = closed.length === all.length;
-  if (closed.length > 0)
-    return { what: `${from.host.name} cannot reach the mirror at ${closed.join(" or ")}`, isTotal };
-  return site.mirror?.isOurs && unseen.length > 0
-    ? { what: `the machine of the mirror at ${unseen.join(" and ")} cannot be reached over SSH`, isTotal }
-    : undefined;
+  const places = site.mirror?.isOurs ? unseen : closed;
+  if (places.length === 0) return undefined;
+  const what =
+    closed.length > 0
+      ? `${from.host.name} cannot reach the mirror at ${closed.join(" or ")}`
+      : `the machine of the mirror at ${places.join(" and ")} cannot be reached over SSH`;
+  return { what, places, isTotal };
 }
 
-/** Any change in the images updates every address of the mirror, and the nodes wait for that. */
-function needToPush({ plan, pushed }: Rebuild): Need {
-  const idOf = (images: MirrorImage[]): string => String(images.map((each) => `${each.target} ${each.digest}`).sort());
-  if (!pushed || pushed.map(idOf).includes(idOf(mirrorImagesOf(plan)))) return undefined;
-  return pushed.length === 0
-    ? ["the stack has no record of the mirror's images, so pulumi up must check them"]
-    : ["the spec's images differ from those of the last pulumi up", "take that change out of the spec for now"];
+/** The resources that work on a mirror, and those that their inputs come from. */
+const AT_MIRROR: string[] = [TYPES.registry, TYPES.registryCheck, TYPES.mirrorImages, TYPES.builtImage];
+const FOR_MIRROR: string[] = [TYPES.mirrorCredentials, TYPES.replicaCertificate];
+
+function isAtPlace({ type, inputs }: StateResource, place: string): boolean {
+  const { host, url } = (inputs.access ?? {}) as { host?: Host; url?: string };
+  const address = url ? new URL(url).hostname.replace(/^\[|\]$/g, "") : host?.address;
+  return AT_MIRROR.includes(type) && address !== undefined && isAt(place, address);
+}
+
+/** The nodes wait for the mirror's resources. Only Pulumi can tell whether the program would change one. */
+export async function needToChange(
+  { places }: Outage,
+  resources: StateResource[],
+  preview: (urns: string[]) => Promise<Preview>,
+): Promise<Need> {
+  if (places.some((place) => !resources.some((each) => isAtPlace(each, place))))
+    return ["the stack has no record of it, so pulumi up must set it up", "select the stack that has this cluster"];
+  const targets = resources.filter(({ type }) => [...AT_MIRROR, ...FOR_MIRROR].includes(type));
+  const { steps = [], diagnostics = [] } = await preview(targets.map(({ urn }) => urn));
+  for (const { urn } of resources.filter((each) => places.some((place) => isAtPlace(each, place)))) {
+    const step = steps.find((each) => each.urn === urn);
+    const error = diagnostics.find(({ severity }) => severity === "error")?.message.trim();
+    if (!step) return [`the preview did not get as far as the mirror: ${error}`, "correct that"];
+    const changes = step.diffReasons ? ` (${step.diffReasons.join(", ")})` : "";
+    if (step.op !== "same") return [`pulumi up would ${step.op} ${urn.split("::").at(-1)}${changes}`, TAKE_BACK];
+  }
+  return undefined;
 }
 
 function needToPull({ spec, plan, core, seen }: Rebuild): Need {
@@ -67,14 +97,17 @@ function needToPull({ spec, plan, core, seen }: Rebuild): Need {
     const kind = runtime?.kind ?? survey.runtime;
     const pullsAtInit = core.kubeadmPullPolicy === "Always" && RUNTIMES[kind].images.keepsLogin;
     if (role === "control-plane" && (pullsAtInit || core.bootPullPolicy === "Always"))
-      return [`images.pullPolicy is Always, so ${host.name} must pull its images again`];
+      return [
+        `images.pullPolicy is Always, so ${host.name} must pull its images again`,
+        "set it to IfNotPresent for now",
+      ];
     if (!survey.images)
       return [`${host.name} has no container runtime that lists its images`, "start its runtime, if it has one"];
     const preloading = { plan, pullPolicy: spec.images.pullPolicy, hasMirror: true, runtime: kind };
     const lacking = ([undefined, role === "worker" ? "workers" : "controlPlanes"] as const)
       .flatMap((nodes) => nodeImages(preloading, nodes, architecture as Architecture))
       .find((image) => compareNames(host.name, image, survey).length > 0);
-    if (lacking) return [`${host.name} must pull ${lacking.target}`];
+    if (lacking) return [`${host.name} must pull ${lacking.target}`, TAKE_BACK];
   }
   return undefined;
 }
@@ -90,21 +123,25 @@ function needToPassCheck({ spec: { mirror } }: Rebuild): Need {
 }
 
 /** The first reason why `pulumi up` would fail during this outage. */
-export function needOfMirror({ isTotal }: Outage, rebuild: Rebuild): Need {
-  if (rebuild.spec.strict) return ["strict is set, so pulumi up stops when it cannot check the mirror"];
-  return (isTotal ? needToPull(rebuild) : undefined) ?? needToPush(rebuild) ?? needToPassCheck(rebuild);
+export async function needOfMirror({ isTotal }: Outage, rebuild: Rebuild, change: () => Promise<Need>): Promise<Need> {
+  if (rebuild.spec.strict)
+    return ["strict is set, so pulumi up stops when it cannot check the mirror", "set strict: false for now"];
+  return (isTotal ? needToPull(rebuild) : undefined) ?? (await change()) ?? needToPassCheck(rebuild);
 }
 
 export async function requireNoNeedOfMirror(
   outage: Outage,
   spec: LocatedSpec,
   seen: SeenHost[],
-  { pushed }: StackMachines,
+  { stack, resources }: StackMachines,
+  flags: { cwd: string; stack?: string },
 ): Promise<void> {
   const policy = withAddonImages(spec.images, await readAddons(spec.addons, spec));
   const release = fromLock(spec.lock, (lock) => lock.release(spec.kubernetesVersion));
   const [plan, core] = [lockedPlan(spec, policy), coreImages(release, policy, pullUrlsOf(spec.mirror)[0])];
-  const [cause, otherFix] = needOfMirror(outage, { spec, plan, core, seen, pushed }) ?? [];
+  const change = async (): Promise<Need> =>
+    stack ? needToChange(outage, resources, (urns) => previewOf(urns, flags)) : undefined;
+  const [cause, otherFix] = (await needOfMirror(outage, { spec, plan, core, seen }, change)) ?? [];
   if (!cause) return;
   const blank = !spec.mirror?.url && "put a blank machine at its address";
   throw new Failure(

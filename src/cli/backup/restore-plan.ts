@@ -1,21 +1,19 @@
 import { Failure, failIfAny, isAt, pathExists, refusing, sortedBy } from "../../base";
-import { openBundle } from "../../bundle/bundle";
 import { fromLock } from "../../bundle/lock-file";
-import { isNode, type SeenHost, type Site } from "../../host/checks/site";
+import type { Site } from "../../host/checks/site";
 import { membershipOf } from "../../host/membership";
-import { readStamp, refuseOtherStack } from "../../host/stamp";
+import { readStamp } from "../../host/stamp";
 import { identityOf } from "../../host/survey/kubeadm-files";
-import { clusterDownloads, withLockedRuntimes } from "../../images/downloads";
 import { siteOf } from "../../preflight/site";
-import { checkSite, refuseHosts } from "../../resources/check-site";
 import { forgetFix } from "../../resources/machine";
 import type { Run } from "../../run/run";
 import { joinedIn, type SurveyedHost, surveyAll } from "../../run/surveys";
 import type { LocatedSpec } from "../../spec/schema/cluster";
 import { type Host, hostOf } from "../../ssh/host";
 import { bestOf } from "./backup";
-import { isStranded, refuseBackup, refuseOtherCluster, refuseUnchecked, untriedFlags } from "./restore-checks";
-import { mirrorOutage, type Outage, requireNoNeedOfMirror } from "./restore-mirror";
+import { isStranded, refuseBackup, refuseOtherCluster, untriedFlags } from "./restore-checks";
+import type { Outage } from "./restore-mirror";
+import { checkPrerequisites } from "./restore-prerequisites";
 import { type BackupSource, fromFile, fromHost } from "./source";
 import { readStack, type StackMachines } from "./stack-machines";
 
@@ -74,35 +72,6 @@ async function findFormer(
   return found.flat().filter(({ survey }) => readStamp(survey, "member")?.cluster === spec.name);
 }
 
-/** Finds what would make `pulumi up` fail, while the cluster is still running. Returns an outage of the mirror that would not. */
-async function checkPrerequisites(
-  spec: LocatedSpec,
-  site: Site,
-  hosts: SurveyedHost[],
-  first: Host,
-  state: StackMachines,
-  run: Run,
-): Promise<Outage | undefined> {
-  const { stack } = state;
-  fromLock(
-    spec.lock,
-    (lock) => clusterDownloads(withLockedRuntimes(spec, lock.containerd)).map((each) => lock.programs(each)),
-    spec.publicKeyFile,
-  );
-  const stamps = hosts.flatMap(({ host, survey }) =>
-    stack ? refuseOtherStack(host.name, readStamp(survey, "runtime"), stack, spec.adopt) : [],
-  );
-  const checked = await checkSite(site, run.firstObserver(), false);
-  const { seen, unseen } = checked;
-  if (seen.some((each) => !readStamp(each.survey, isNode(each) ? "runtime" : "registry")))
-    await openBundle(spec.bundle);
-  failIfAny([...stamps, ...refuseHosts(checked), ...(stack ? refuseUnchecked(spec, unseen) : [])]);
-  const from = seen.find((each) => isNode(each) && each.host.name === first.name) as SeenHost;
-  const outage = await mirrorOutage(site, seen, from, run.connect(first));
-  if (outage) await requireNoNeedOfMirror(outage, spec, seen, state);
-  return outage;
-}
-
 export async function planRestore(spec: LocatedSpec, flags: RestoreFlags, run: Run): Promise<RestorePlan> {
   const site = fromLock(spec.lock, (lock) => siteOf(spec, (architecture) => lock.systemPackages(architecture)));
   const hostsOf = (role: string): Host[] =>
@@ -147,7 +116,12 @@ export async function planRestore(spec: LocatedSpec, flags: RestoreFlags, run: R
   const serving = planes.seen.find(({ host }) => isAt(site.endpoint, host.address));
   const first =
     serving ?? planes.seen.find(({ host }) => host.name === source.node) ?? (planes.seen[0] as SurveyedHost);
-  const outage = await checkPrerequisites(spec, site, [...planes.seen, ...workers.seen], first.host, state, run);
+  const outage = await checkPrerequisites(
+    spec,
+    site,
+    { first: first.host, state, flags, hasLoss: inUse.length > 0 },
+    run,
+  );
   const replaced = flags.snapshot ? bestOf(joinedIn({ seen: inUse })) : undefined;
   const surveys = inUse.map(({ survey }) => survey);
   const untried = untriedFlags(spec, surveys);

@@ -1,19 +1,18 @@
 import { Failure, valueAt } from "../../base";
-import type { MirrorImage } from "../../bundle/mirror-survey";
 import { TYPES } from "../../resources/tokens";
-import { projectFileIn } from "../../spec/file/project-file";
+import { projectAround, projectFileIn } from "../../spec/file/project-file";
 import type { Host } from "../../ssh/host";
-import { readState, type StackState } from "../stack-state";
+import { askPulumi, onStack } from "../pulumi";
+import { readState, type StackState, type StateResource } from "../stack-state";
 import { note } from "../terminal";
 
 // What a stack's state says of its machines. `pulumi up` removes each one that has left the spec, and must reach it for that.
 
 export interface StackMachines {
-  /** `project/stack`. Absent for a stack with no resources. */
+  /** `project/stack`. Absent if the stack was not opened. */
   stack?: string;
   machines: { host: Host; isControlPlane: boolean }[];
-  /** The images that its last run had at a mirror, for each set of them. Absent if the stack was not opened. */
-  pushed?: MirrorImage[][];
+  resources: StateResource[];
 }
 
 const ON_MACHINES: string[] = [TYPES.registry, TYPES.nodeRuntime, TYPES.controlPlaneNode, TYPES.workerNode];
@@ -25,21 +24,25 @@ export function machinesIn({ stack, resources }: StackState): StackMachines {
       ? { host, isControlPlane: type === TYPES.controlPlaneNode }
       : [];
   });
-  const pushed = resources.flatMap(({ type, inputs }) =>
-    type === TYPES.mirrorImages ? [inputs.images as unknown as MirrorImage[]] : [],
-  );
-  return { stack, machines, pushed };
+  return { stack, machines, resources };
+}
+
+/** Its state has no URN to tell it. */
+function nameOfEmptyStack(stack: string | undefined, cwd: string): string {
+  const name = askPulumi(["stack", "--show-name", ...onStack(stack)], cwd);
+  return `${projectAround(cwd)?.name}/${name.trim().split("/").at(-1)}`;
 }
 
 export function readStack({ stack, cwd, up }: { stack?: string; cwd: string; up: boolean }): StackMachines {
-  if (projectFileIn(cwd) === undefined) return { machines: [] };
+  if (projectFileIn(cwd) === undefined) return { machines: [], resources: [] };
   try {
-    return machinesIn(readState(stack, cwd));
+    const state = readState(stack, cwd);
+    return machinesIn({ ...state, stack: state.stack ?? nameOfEmptyStack(stack, cwd) });
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
     if (up)
       throw new Failure("cannot open the stack, so nothing was changed", error.reason, "correct that, or add --no-up");
     note("The stack cannot be opened, so it was not checked for machines that have left the spec.");
-    return { machines: [] };
+    return { machines: [], resources: [] };
   }
 }

@@ -77,7 +77,7 @@ describe("a restore", () => {
     expect(machinesIn(parseState(JSON.stringify({ deployment: { resources } })))).toEqual({
       stack: "site/dev",
       machines: [{ host: { address: "192.0.2.11", ssh: { password: "pw" } }, isControlPlane: true }],
-      pushed: [],
+      resources: [expect.anything()],
     });
   });
 });
