@@ -1,4 +1,6 @@
-import { existsSync } from "node:fs";
+import { existsSync, mkdirSync } from "node:fs";
+import { join } from "node:path";
+import { labHome } from "./cache";
 import { must, onPath, run } from "./command";
 import { step } from "./progress";
 
@@ -15,6 +17,8 @@ const packageOf = {
   shellcheck: "shellcheck",
   tar: "tar",
 };
+
+const APT_WAIT_SECONDS = 600;
 
 /** This machine's architecture, as Go, Debian and OCI spell it. */
 export const architecture = process.arch === "x64" ? "amd64" : process.arch;
@@ -52,8 +56,12 @@ export async function installPackages(missing: string[]): Promise<void> {
   if (missing.includes("debootstrap")) missing.push("debian-archive-keyring");
   await step(`installing ${missing.join(", ")}`, async () => {
     const env = { DEBIAN_FRONTEND: "noninteractive" };
+    // The lab's processes take turns, since apt can wait for dpkg's lock but not for that of its lists.
+    mkdirSync(labHome, { recursive: true });
+    const turn = ["flock", "--verbose", "--wait", `${APT_WAIT_SECONDS}`, join(labHome, "apt.lock")];
+    const apt = [...turn, "apt-get", "-o", `DPkg::Lock::Timeout=${APT_WAIT_SECONDS}`];
     // One unreachable third-party source fails the update, yet the install may still work.
-    await run(["apt-get", "update"], { env });
-    await must(["apt-get", "install", "--yes", "--no-install-recommends", ...missing], { env });
+    await run([...apt, "update"], { env });
+    await must([...apt, "install", "--yes", "--no-install-recommends", ...missing], { env });
   });
 }
