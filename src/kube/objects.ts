@@ -58,7 +58,7 @@ export type Pod = KubeObject<
     containerStatuses?: {
       restartCount: number;
       containerID?: string;
-      state?: { waiting?: { reason?: string; message?: string } };
+      state?: { waiting?: { reason?: string; message?: string }; terminated?: object };
     }[];
   }
 >;

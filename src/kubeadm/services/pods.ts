@@ -8,16 +8,22 @@ import type { Service, Workload } from "./compare";
 /** On the pods, so that they restart when their config changes. */
 export const CONFIG_ANNOTATION = "airlock.io/config";
 
-/**
- * Waits for one pod of the new kind, since one on a dead node never comes, and fails on one that cannot start.
- * With `everywhere`, it waits for one on each Ready node, which may have joined before there was any.
- */
+export interface Expectation {
+  /** Waits for a pod on each Ready node, which may have joined before there was any. */
+  everywhere?: boolean;
+  /** The pods may be old, with troubles that a later step repairs. It fails only if one crashes and none is ready. */
+  isTakeover?: boolean;
+}
+
+const isBetweenRestarts = ({ status }: Pod): boolean => status?.containerStatuses?.[0]?.state?.terminated !== undefined;
+
+/** Waits for one pod of the new kind, since one on a dead node never comes, and fails on one that cannot start. */
 export async function awaitPods(
   api: Api,
   objects: KubeObject[],
   { role, app }: Service,
   progress: Progress,
-  everywhere: boolean = false,
+  { everywhere, isTakeover }: Expectation = {},
 ): Promise<void> {
   const template = (objects.find((object) => (object as Workload).spec?.template) as Workload).spec.template;
   const mark = (template.metadata.annotations as Tree | undefined)?.[CONFIG_ANNOTATION];
@@ -42,7 +48,8 @@ export async function awaitPods(
       },
     );
     const failing = pods.find(faultOf);
-    if (failing) throw fail(`${failing.spec.nodeName}: ${faultOf(failing)}: ${await lastLogOf(api, failing)}`);
+    if (failing && !(isTakeover && pods.some(isReady)))
+      throw fail(`${failing.spec.nodeName}: ${faultOf(failing)}: ${await lastLogOf(api, failing)}`);
     const isSteady = (pod: Pod): boolean => {
       const run = `${pod.metadata.name} ${pod.status?.containerStatuses?.[0]?.restartCount}`;
       return isReady(pod) && (role === "coredns" || Date.now() - memo(readyAt, run, Date.now) >= STEADY_MS);
@@ -53,6 +60,7 @@ export async function awaitPods(
     );
     if (lacking) return `${role} is starting on ${lacking.metadata.name}`;
     if (steady.length > 0) return undefined;
+    if (isTakeover && !pods.some((pod) => isReady(pod) || isBetweenRestarts(pod))) return undefined;
     // With no pod network yet, or only tainted nodes, there is nowhere to run until a later step.
     const nowhere = pods.length > 0 && pods.every(isUnschedulable) && !(await api.nodes()).some(acceptsSystemPods);
     return nowhere ? undefined : `${role} is starting`;

@@ -23,7 +23,7 @@ import {
   settingsId,
   type Workload,
 } from "./compare";
-import { awaitPods, CONFIG_ANNOTATION } from "./pods";
+import { awaitPods, CONFIG_ANNOTATION, type Expectation } from "./pods";
 
 /** The cluster's objects now, and how they differ. */
 interface ServiceState {
@@ -33,6 +33,8 @@ interface ServiceState {
   changed: boolean;
   /** The services whose present settings no run has yet seen to work. A run that failed may have applied them. */
   unproven: Service[];
+  /** Whether the state has no earlier run. It may have been lost. */
+  isTakeover: boolean;
 }
 
 const DNS = "Service/kube-dns";
@@ -223,7 +225,7 @@ export async function repairServices(
   if (isDue(findings, KUBEADM)) await repairKubeadmConfig(api, settings, state);
   if (isDue(findings, DNS) && objects.has(DNS))
     await repairDnsService(api, objects.get(DNS)?.spec as Tree, heldIn(findings, DNS));
-  const changed: [KubeObject[], Service][] = [];
+  const changed: [KubeObject[], Service, Expectation][] = [];
   const { disableKubeProxy } = settings.cluster;
   const unwanted = disableKubeProxy ? PROXY_OBJECTS.filter((name) => isDue(findings, name)) : [];
   if (unwanted.length > 0) await api.run("remove kube-proxy", ["delete", ...unwanted, "--ignore-not-found"]);
@@ -236,14 +238,15 @@ export async function repairServices(
     if (!names.some((name) => isDue(findings, name))) {
       const workload = objects.get(service.object) as Workload | undefined;
       if (workload && workload.spec.replicas !== 0 && state.unproven.includes(service))
-        changed.push([[workload], service]);
+        changed.push([[workload], service, { isTakeover: state.isTakeover }]);
       continue;
     }
     progress.status(`applying ${service.role}`);
     const items = await repairService(api, settings, service, state);
-    if (items) changed.push([items, service]);
+    const everywhere = service.role === "kube-proxy" && !objects.has(service.object);
+    if (items) changed.push([items, service, { everywhere }]);
   }
-  await inParallel(changed, SERVICES.length, ([items, service]) =>
-    awaitPods(api, items, service, progress, service.role === "kube-proxy" && !objects.has(service.object)),
+  await inParallel(changed, SERVICES.length, ([items, service, expectation]) =>
+    awaitPods(api, items, service, progress, expectation),
   );
 }

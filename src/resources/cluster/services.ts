@@ -122,7 +122,8 @@ export const clusterServices: ResourceType<ServiceInputs, NoOutputs, Departures 
     const changed = fingerprint([step.old?.inputs.cluster]) !== fingerprint([inputs.cluster]);
     // After a restore, their pods may be waiting on Nodes that are gone and still look Ready.
     const unproven = isRestored ? [] : servicesChangedBy(inputs, step.old?.inputs);
-    const repair = (): Promise<void> => repairServices(api, inputs, { objects, findings, changed, unproven }, step);
+    const state = { objects, findings, changed, unproven, isTakeover: !step.old };
+    const repair = (): Promise<void> => repairServices(api, inputs, state, step);
     const { name } = inputs.cluster;
     const turn: Turn = {
       name: `the services of ${name}`,

@@ -18,22 +18,23 @@ const CRASHING = {
   status: { containerStatuses: [{ restartCount: 2, state: { waiting: { reason: "CrashLoopBackOff" } } }] },
 };
 
-/** The service's one pod is in the next state at each poll, and stays in the last. */
-function outcome(service, states, { isNodeReady = false } = {}) {
+/** A pod of the service is in the next state at each poll, and stays in the last. The one `beside` it never changes. */
+function outcome(service, states, { isNodeReady = false, isTakeover = false, beside } = {}) {
   const api = new FakeKube();
   api.put(pathOf("node/cp1"), { metadata: { name: "cp1" }, spec: {}, status: { conditions: conditions(isNodeReady) } });
   const template = {
     metadata: { annotations: { [CONFIG_ANNOTATION]: "new" } },
     spec: { containers: [{ image: "i" }] },
   };
-  const advance = () => {
-    const { nodeName, status } = states.length > 1 ? states.shift() : states[0];
-    const metadata = { ...template.metadata, name: "p", labels: { "k8s-app": service.app } };
-    api.put(pathOf("pod/p"), { metadata, spec: { ...template.spec, nodeName }, status });
+  const put = (name, { nodeName, status }) => {
+    const metadata = { ...template.metadata, name, labels: { "k8s-app": service.app } };
+    api.put(pathOf(`pod/${name}`), { metadata, spec: { ...template.spec, nodeName }, status });
   };
+  const advance = () => put("p", states.length > 1 ? states.shift() : states[0]);
+  if (beside) put("other", beside);
   advance();
   const progress = { ...quietProgress(), status: advance, startTimeout: 60 };
-  return awaitPods(api, [{ spec: { template } }], service, progress).then(
+  return awaitPods(api, [{ spec: { template } }], service, progress, { isTakeover }).then(
     () => "done",
     ({ reason }) => reason,
   );
@@ -55,4 +56,13 @@ test("CoreDNS is left for later only if the scheduler finds no node, and no node
 
 test("a kube-proxy that is ready only for a moment has not started", async () => {
   expect(await outcome(proxy, [READY, READY, CRASHING])).toContain("CrashLoopBackOff");
+});
+
+test.each(SERVICES)("with no state, $role stops the run only if it crashes and works nowhere", async (service) => {
+  const takeover = { isNodeReady: true, isTakeover: true };
+  const exited = { nodeName: "cp1", status: { containerStatuses: [{ restartCount: 2, state: { terminated: {} } }] } };
+  expect(await outcome(service, [CRASHING], { ...takeover, beside: READY })).toBe("done");
+  expect(await outcome(service, [CRASHING], { beside: READY })).toContain("CrashLoopBackOff");
+  expect(await outcome(service, [{ nodeName: "cp1" }], takeover)).toBe("done");
+  expect(await outcome(service, [exited, CRASHING], takeover)).toContain("CrashLoopBackOff");
 });
