@@ -8,6 +8,7 @@ import { Lab, type Spec } from "../lab/lab";
 import { installAirlock } from "../lab/operator/workspace";
 import { RELEASES, releasedBuild } from "../lab/release";
 import { eventually } from "../lab/wait";
+import { lockedBusybox } from "../support/damage";
 import {
   airlock,
   airlockSucceeds,
@@ -54,6 +55,11 @@ function stored(name: string) {
   const get = `${ETCDCTL} get /registry/secrets/default/${name}`;
   return on(lab, "cp1", `${get} --print-value-only | tr -cd '[:print:]'`);
 }
+
+const emptying = (digest: string) => `blob=blobs/${digest.replace(":", "/")}; rm $blob; echo > $blob`;
+/** The copy's files are hard links, so `damage` must replace them. */
+const copyBundle = (damage: string) =>
+  lab.must(["sh", "-ec", `rm -rf damaged.bundle; cp -al ${spec.bundle} damaged.bundle; cd damaged.bundle; ${damage}`]);
 
 async function withoutState(work: () => Promise<unknown>) {
   await succeeds(lab, ["stack", "init", "lost"]);
@@ -195,8 +201,7 @@ describe("a backup", () => {
     const before = await apiServer();
     const { binaries } = JSON.parse(readFileSync(join(lab.folder, "release.lock.json"), "utf8"));
     const { digest } = binaries.flatMap(({ files }) => files).find(({ name }) => name === "kubelet");
-    const damage = `cp -al ${spec.bundle} damaged.bundle; cd damaged.bundle/blobs; rm ${digest.replace(":", "/")}; echo > ${digest.replace(":", "/")}`;
-    await lab.must(["sh", "-ec", damage]);
+    await copyBundle(emptying(digest));
     trying((edited) => {
       edited.bundle = "damaged.bundle";
       edited.workers.push({ name: "w2", address: lab.address("cp2") });
@@ -227,6 +232,21 @@ describe("a backup", () => {
     } finally {
       await lab.boot("mirror");
     }
+  });
+
+  test("is restored with a blank mirror, unless the bundle could not fill it", async () => {
+    await lab.wipe("mirror");
+    const before = await apiServer();
+    trying((edited) => Object.assign(edited, { bundle: "damaged.bundle" }));
+    await copyBundle(emptying(lockedBusybox(lab).platforms[0].config));
+    expect(await refused("restore", "--from", "load.tar.gz", "--yes")).toContain("damaged.bundle is damaged");
+    await copyBundle("sed -i s/busybox/other/g index.json");
+    expect(await refused("restore", "--from", "load.tar.gz", "--yes")).toMatch(/does not have the locked .*busybox/);
+    expect(await apiServer()).toBe(before);
+    await copyBundle("rm inventory.cdx.json");
+    expect(await ok("restore", "--from", "load.tar.gz", "--yes")).toContain("release is restored.");
+    lab.writeSpec(spec);
+    await expectReady(lab, ["cp1", "w1"]);
   });
 
   test("is not restored to new addresses before the old one is accounted for", async () => {

@@ -1,5 +1,5 @@
 import { withAddonImages } from "../../addons/carried";
-import { Failure, isAt } from "../../base";
+import { Failure, formatReference, isAt, parseReference } from "../../base";
 import { readAddons } from "../../bundle/addons";
 import { fromLock, lockedPlan } from "../../bundle/lock-file";
 import { isNode, type SeenHost, type Site } from "../../host/checks/site";
@@ -12,11 +12,12 @@ import { mirrorPlaces, willResolve } from "../../preflight/connections";
 import { pullUrlsOf } from "../../render/registry";
 import { TYPES } from "../../resources/tokens";
 import { RUNTIMES } from "../../runtime/drivers";
-import type { Architecture, ClusterSpec, LocatedSpec } from "../../spec/schema/cluster";
+import type { Architecture, ClusterSpec, ImagePolicy, LocatedSpec } from "../../spec/schema/cluster";
 import type { Host } from "../../ssh/host";
 import type { Shell } from "../../ssh/shell";
 import { type Preview, previewOf } from "../pulumi";
 import type { StateResource } from "../stack-state";
+import { note } from "../terminal";
 import type { StackMachines } from "./stack-machines";
 
 // A restore resets the control planes before `pulumi up` runs, so that run must not find the mirror down and need it.
@@ -82,14 +83,26 @@ export async function needToChange(
     return ["the stack has no record of it, so pulumi up must set it up", "select the stack that has this cluster"];
   const targets = resources.filter(({ type }) => [...AT_MIRROR, ...FOR_MIRROR].includes(type));
   const { steps = [], diagnostics = [] } = await preview(targets.map(({ urn }) => urn));
+  const credentials = targets.filter(({ type }) => FOR_MIRROR.includes(type)).map(({ urn }) => urn);
+  const mayRenew = steps.some(({ urn, op }) => op !== "same" && credentials.includes(urn));
+  const fix = mayRenew ? `${TAKE_BACK}; or, if its certificate is due, lower certificates.renewWithinDays` : TAKE_BACK;
   for (const { urn } of resources.filter((each) => places.some((place) => isAtPlace(each, place)))) {
     const step = steps.find((each) => each.urn === urn);
     const error = diagnostics.find(({ severity }) => severity === "error")?.message.trim();
-    if (!step) return [`the preview did not get as far as the mirror: ${error}`, "correct that"];
+    if (!step) return [`the preview did not get as far as the mirror${error ? `: ${error}` : ""}`, "correct that"];
     const changes = step.diffReasons ? ` (${step.diffReasons.join(", ")})` : "";
-    if (step.op !== "same") return [`pulumi up would ${step.op} ${urn.split("::").at(-1)}${changes}`, TAKE_BACK];
+    if (step.op !== "same") return [`pulumi up would ${step.op} ${urn.split("::").at(-1)}${changes}`, fix];
   }
   return undefined;
+}
+
+/** A preview of the state's resources says nothing of one that is still to be created. */
+export function needToPush({ fromDocker }: ImagePolicy, resources: StateResource[]): Need {
+  const pushed = resources.filter(({ type }) => type === TYPES.builtImage);
+  const fresh = fromDocker
+    .map(({ image }) => formatReference(parseReference(image)))
+    .find((source) => !pushed.some(({ urn }) => urn.endsWith(`-${source}`)));
+  return fresh ? [`pulumi up must push ${fresh} from Docker`, TAKE_BACK] : undefined;
 }
 
 function needToPull({ spec, plan, core, seen }: Rebuild): Need {
@@ -124,9 +137,16 @@ function needToPassCheck({ spec: { mirror } }: Rebuild): Need {
 
 /** The first reason why `pulumi up` would fail during this outage. */
 export async function needOfMirror({ isTotal }: Outage, rebuild: Rebuild, change: () => Promise<Need>): Promise<Need> {
+  if (rebuild.spec.mirror?.container)
+    return ["it runs in containers, and Pulumi's Docker provider must reach their host"];
   if (rebuild.spec.strict)
     return ["strict is set, so pulumi up stops when it cannot check the mirror", "set strict: false for now"];
   return (isTotal ? needToPull(rebuild) : undefined) ?? (await change()) ?? needToPassCheck(rebuild);
+}
+
+export async function imagePlanOf(spec: LocatedSpec): Promise<{ policy: ImagePolicy; plan: PinnedImage[] }> {
+  const policy = withAddonImages(spec.images, await readAddons(spec.addons, spec));
+  return { policy, plan: lockedPlan(spec, policy) };
 }
 
 export async function requireNoNeedOfMirror(
@@ -136,11 +156,15 @@ export async function requireNoNeedOfMirror(
   { stack, resources }: StackMachines,
   flags: { cwd: string; stack?: string },
 ): Promise<void> {
-  const policy = withAddonImages(spec.images, await readAddons(spec.addons, spec));
+  const { policy, plan } = await imagePlanOf(spec);
   const release = fromLock(spec.lock, (lock) => lock.release(spec.kubernetesVersion));
-  const [plan, core] = [lockedPlan(spec, policy), coreImages(release, policy, pullUrlsOf(spec.mirror)[0])];
-  const change = async (): Promise<Need> =>
-    stack ? needToChange(outage, resources, (urns) => previewOf(urns, flags)) : undefined;
+  const core = coreImages(release, policy, pullUrlsOf(spec.mirror)[0]);
+  const change = async (): Promise<Need> => {
+    if (stack)
+      return (await needToChange(outage, resources, (urns) => previewOf(urns, flags))) ?? needToPush(policy, resources);
+    note("With no stack, it was not checked whether pulumi up would change the mirror, which is down.");
+    return undefined;
+  };
   const [cause, otherFix] = (await needOfMirror(outage, { spec, plan, core, seen }, change)) ?? [];
   if (!cause) return;
   const blank = !spec.mirror?.url && "put a blank machine at its address";

@@ -1,20 +1,23 @@
-import { finished } from "node:stream/promises";
 import { failIfAny } from "../../base";
-import { openBundle } from "../../bundle/bundle";
+import { type Bundle, openBundle } from "../../bundle/bundle";
 import { fromLock } from "../../bundle/lock-file";
-import { verifyBundle } from "../../bundle/verify";
+import { checkInBundle } from "../../bundle/mirror-fill";
+import { mirrorImagesOf } from "../../bundle/mirror-survey";
+import type { Binary } from "../../files/managed";
 import { isNode, type SeenHost, type Site } from "../../host/checks/site";
 import { readStamp, refuseOtherStack, type Stamp } from "../../host/stamp";
 import { type BinaryDownload, clusterDownloads, withLockedRuntimes } from "../../images/downloads";
 import type { LockReader } from "../../images/lock";
 import { releaseOn } from "../../kubeadm/release";
+import { totalSize } from "../../oci/archive";
+import { type Blob, contentOf } from "../../oci/content";
 import { checkSite, refuseHosts } from "../../resources/check-site";
 import type { Run } from "../../run/run";
 import type { LocatedSpec } from "../../spec/schema/cluster";
 import type { Host } from "../../ssh/host";
 import { progress } from "../terminal";
 import { refuseUnchecked } from "./restore-checks";
-import { mirrorOutage, type Outage, requireNoNeedOfMirror } from "./restore-mirror";
+import { imagePlanOf, mirrorOutage, type Outage, requireNoNeedOfMirror } from "./restore-mirror";
 import type { StackMachines } from "./stack-machines";
 
 // Finds what would make `pulumi up` fail, while the cluster is still running.
@@ -30,6 +33,15 @@ interface Situation {
 
 const stampOf = (seen: SeenHost): Stamp | undefined => readStamp(seen.survey, isNode(seen) ? "runtime" : "registry");
 
+/** Makes the checks that `pulumi up` makes before it uses the bundle's images, and returns their blobs. */
+async function checkImages(spec: LocatedSpec, bundle: Bundle): Promise<Blob[]> {
+  const images = mirrorImagesOf((await imagePlanOf(spec)).plan);
+  await checkInBundle(bundle, images, spec.publicKeyFile);
+  const blobs: Blob[] = [];
+  for (const { digest } of images) blobs.push(...(await contentOf(bundle, await bundle.manifest(digest))));
+  return blobs;
+}
+
 /** Reads what `pulumi up` will install from the bundle. That includes the images only for a blank mirror, or with none. */
 async function checkBundle(spec: LocatedSpec, seen: SeenHost[], hasLoss: boolean): Promise<void> {
   const { kubernetesVersion: version } = spec;
@@ -38,16 +50,19 @@ async function checkBundle(spec: LocatedSpec, seen: SeenHost[], hasLoss: boolean
   );
   const isTaken = ({ name, architecture }: BinaryDownload): boolean =>
     takers.some((each) => each.architecture === architecture && isNode(each) === (name !== "registry"));
-  const read = (lock: LockReader): string[] =>
+  const read = (lock: LockReader): Binary[] =>
     clusterDownloads(withLockedRuntimes(spec, lock.containerd)).flatMap((download) =>
-      lock.programs(download).flatMap(({ digest }) => (isTaken(download) ? digest : [])),
+      lock.programs(download).filter(() => isTaken(download)),
     );
-  const digests = fromLock(spec.lock, read, spec.publicKeyFile);
+  const binaries = fromLock(spec.lock, read, spec.publicKeyFile);
   if (takers.length === 0) return;
   const bundle = await openBundle(spec.bundle);
   if (!hasLoss) return;
-  if (!spec.mirror || !takers.every(isNode)) await verifyBundle(bundle, progress("reading the bundle"));
-  for (const digest of digests) await finished((await bundle.open(digest)).resume());
+  const images = spec.mirror && takers.every(isNode) ? [] : await checkImages(spec, bundle);
+  const meter = progress("reading the bundle");
+  meter.expect(totalSize(images));
+  for (const digest of new Set([...binaries, ...images].map((each) => each.digest)))
+    for await (const _ of meter.count(await bundle.open(digest)));
 }
 
 /** Returns an outage of the mirror that the restore can do without. */

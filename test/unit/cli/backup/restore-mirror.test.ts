@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { Failure } from "../../../../src/base";
 import { refuseUnchecked } from "../../../../src/cli/backup/restore-checks";
-import { mirrorOutage, needOfMirror, needToChange } from "../../../../src/cli/backup/restore-mirror";
+import { mirrorOutage, needOfMirror, needToChange, needToPush } from "../../../../src/cli/backup/restore-mirror";
 import { siteOf } from "../../../../src/preflight/site";
 import { parseCluster } from "../../../../src/spec/checks/cluster";
 import { smallCluster } from "../../../support/cluster-file";
@@ -101,6 +101,7 @@ test.each([
   ["pullPolicy is Always", { core: { kubeadmPullPolicy: "Always" } }],
   ["pullPolicy is Always", { core: { bootPullPolicy: "Always" } }],
   ["strict is set", { changes: { ...OWN, strict: true } }],
+  ["Docker provider must reach", { changes: { mirror: { host: { address: "192.0.2.5" }, container: {} } } }],
   ["add mirror to ignoreHostChecks", { changes: EXISTING }],
   ["cp1 has no container runtime", { changes: EXISTING, cp1: null }],
 ])("a restore needs the mirror: %s", async (cause, given) => expect(await need(given)).toContain(cause));
@@ -123,13 +124,23 @@ test("a mirror that is down is needed if the preview would change one of its res
       const steps = Object.entries(ops).map(([name, op]) => ({ op, urn: `x::${name}`, diffReasons: ["pushPort"] }));
       return { steps, diagnostics: [{ severity: "error", message: "a typo\n" }] };
     };
-    return (await needToChange({ places: [place] }, [...resources, node], preview))?.[0];
+    return (await needToChange({ places: [place] }, [...resources, node], preview))?.join("; ");
   };
   expect(await causeOf({ down: "same", tags: "same", up: "update" })).toBeUndefined();
-  expect(await causeOf({ down: "update", tags: "same" })).toBe("pulumi up would update down (pushPort)");
+  expect(await causeOf({ down: "update", tags: "same" })).toMatch(
+    /^pulumi up would update down \(pushPort\); take .* for now$/,
+  );
+  expect(await causeOf({ credentials: "update", down: "update" })).toContain("lower certificates.renewWithinDays");
   expect(await causeOf({ down: "same", tags: "update" })).toContain("would update tags");
-  expect(await causeOf({ down: "same" })).toMatch(/did not get as far as the mirror: a typo$/);
+  expect(await causeOf({ down: "same" })).toMatch(/did not get as far as the mirror: a typo; correct that$/);
   expect(await causeOf({}, "[fd00::7]:5000")).toContain("no record");
+});
+
+test("a mirror that is down is needed for an image from Docker that the stack has never pushed", () => {
+  const resources = [{ urn: "x::edge-images-docker.io/library/app:1", type: "airlock:index:BuiltImage" }];
+  const needFor = (...images: string[]) => needToPush({ fromDocker: images.map((image) => ({ image })) }, resources);
+  expect(needFor("app:1")).toBeUndefined();
+  expect(needFor("app:1", "app:2")[0]).toBe("pulumi up must push docker.io/library/app:2 from Docker");
 });
 
 test("a machine that cannot be checked stops a restore only under strict", () => {
