@@ -15,7 +15,11 @@ export interface Expectation {
   isTakeover?: boolean;
 }
 
-const isBetweenRestarts = ({ status }: Pod): boolean => status?.containerStatuses?.[0]?.state?.terminated !== undefined;
+/** Between two back-offs, which is when its fault shows. */
+function isRetrying({ status }: Pod): boolean {
+  const { terminated, waiting } = status?.containerStatuses?.[0]?.state ?? {};
+  return terminated !== undefined || waiting?.reason === "ErrImagePull";
+}
 
 /** Waits for one pod of the new kind, since one on a dead node never comes, and fails on one that cannot start. */
 export async function awaitPods(
@@ -28,11 +32,12 @@ export async function awaitPods(
   const template = (objects.find((object) => (object as Workload).spec?.template) as Workload).spec.template;
   const mark = (template.metadata.annotations as Tree | undefined)?.[CONFIG_ANNOTATION];
   const wanted = template.spec.containers[0];
+  const describe = `\`kubectl -n kube-system describe pods -l k8s-app=${app}\``;
   const fail = (reason: string): Failure =>
     new Failure(
       `${role} does not start`,
       reason,
-      `correct its settings, then run pulumi up again; \`kubectl -n kube-system describe pods -l k8s-app=${app}\` says more`,
+      `correct its settings, then run pulumi up again; ${describe} says more`,
     );
   const seconds = progress.startTimeout ?? START_SECONDS;
   const readyAt = new Map<string, number>();
@@ -60,10 +65,12 @@ export async function awaitPods(
     );
     if (lacking) return `${role} is starting on ${lacking.metadata.name}`;
     if (steady.length > 0) return undefined;
-    if (isTakeover && !pods.some((pod) => isReady(pod) || isBetweenRestarts(pod))) return undefined;
     // With no pod network yet, or only tainted nodes, there is nowhere to run until a later step.
     const nowhere = pods.length > 0 && pods.every(isUnschedulable) && !(await api.nodes()).some(acceptsSystemPods);
-    return nowhere ? undefined : `${role} is starting`;
+    if (nowhere) return undefined;
+    if (!isTakeover || pods.some((pod) => isReady(pod) || isRetrying(pod))) return `${role} is starting`;
+    progress.warn(`No pod of ${role} is ready. If that remains so after this run, see ${describe}.`);
+    return undefined;
   });
   if (obstacle) throw fail(`after ${seconds} s, ${obstacle}`);
 }

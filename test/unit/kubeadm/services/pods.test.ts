@@ -19,7 +19,7 @@ const CRASHING = {
 };
 
 /** A pod of the service is in the next state at each poll, and stays in the last. The one `beside` it never changes. */
-function outcome(service, states, { isNodeReady = false, isTakeover = false, beside } = {}) {
+function outcome(service, states, { isNodeReady = false, isTakeover = false, beside, warn = () => {} } = {}) {
   const api = new FakeKube();
   api.put(pathOf("node/cp1"), { metadata: { name: "cp1" }, spec: {}, status: { conditions: conditions(isNodeReady) } });
   const template = {
@@ -33,7 +33,7 @@ function outcome(service, states, { isNodeReady = false, isTakeover = false, bes
   const advance = () => put("p", states.length > 1 ? states.shift() : states[0]);
   if (beside) put("other", beside);
   advance();
-  const progress = { ...quietProgress(), status: advance, startTimeout: 60 };
+  const progress = { ...quietProgress(), status: advance, warn, startTimeout: 60 };
   return awaitPods(api, [{ spec: { template } }], service, progress, { isTakeover }).then(
     () => "done",
     ({ reason }) => reason,
@@ -63,6 +63,13 @@ test.each(SERVICES)("with no state, $role stops the run only if it crashes and w
   const exited = { nodeName: "cp1", status: { containerStatuses: [{ restartCount: 2, state: { terminated: {} } }] } };
   expect(await outcome(service, [CRASHING], { ...takeover, beside: READY })).toBe("done");
   expect(await outcome(service, [CRASHING], { beside: READY })).toContain("CrashLoopBackOff");
-  expect(await outcome(service, [{ nodeName: "cp1" }], takeover)).toBe("done");
+  const warn = vi.fn();
+  expect(await outcome(service, [{ nodeName: "cp1" }], { ...takeover, warn })).toBe("done");
+  expect(warn).toHaveBeenCalledExactlyOnceWith(expect.stringContaining(`No pod of ${service.role} is ready`));
+  const waiting = (reason) => ({
+    nodeName: "cp1",
+    status: { containerStatuses: [{ state: { waiting: { reason } } }] },
+  });
+  expect(await outcome(service, ["ErrImagePull", "ImagePullBackOff"].map(waiting), takeover)).toContain("BackOff");
   expect(await outcome(service, [exited, CRASHING], takeover)).toContain("CrashLoopBackOff");
 });
