@@ -18,6 +18,8 @@ export interface StackState {
   stack?: string;
   /** Airlock's own, each after those that it depends on. */
   resources: StateResource[];
+  /** The names of the Docker provider's containers. */
+  containers: string[];
   /** A run is going on, or was killed. */
   isUnfinished: boolean;
 }
@@ -43,8 +45,11 @@ export function parseState(exported: string, secrets?: Secrets): StackState {
       inputs: unpack(reveal(each.inputs ?? {}) as Tree),
       outputs: reveal(each.outputs ?? {}) as Tree,
     }));
+  const containers = all
+    .filter(({ type }) => type === "docker:index/container:Container")
+    .map(({ inputs }) => String(reveal(inputs.name)));
   const pending = (valueAt(deployment, ["pending_operations"]) ?? []) as unknown[];
-  return { stack: stack && `${project}/${stack}`, resources, isUnfinished: pending.length > 0 };
+  return { stack: stack && `${project}/${stack}`, resources, containers, isUnfinished: pending.length > 0 };
 }
 
 export const readState = (stack: string | undefined, cwd: string, secrets?: Secrets): StackState =>

@@ -1,7 +1,7 @@
-import { isTree, parseReference, repositoryOf, type Tree } from "../base";
+import { formatReference, isTree, parseReference, repositoryOf, type Tree } from "../base";
 import { RUNTIMES, type RuntimeKind } from "../runtime/drivers";
 import type { Architecture, PullPolicy } from "../spec/schema/cluster";
-import type { PinnedImage } from "./lock";
+import type { LockReader, PinnedImage } from "./lock";
 import type { PlannedImage } from "./plan";
 import { redirectFolder } from "./targets";
 
@@ -80,4 +80,13 @@ export function collectsImages(kubelet: Tree): boolean {
     isTree(signals) && Object.entries(signals).some(([name, at]) => /fs\./.test(name) && !/^0%?$/.test(String(at)));
   const hasDefaults = !isTree(evictionHard) || kubelet.mergeDefaultEvictionSettings === true;
   return threshold !== 100 || !!imageMaximumGCAge || hasDefaults || [evictionHard, evictionSoft].some(watchesDisk);
+}
+
+/** For a mirror in containers. It gets a name of its own, so that it moves no tag of the host's. */
+export function registryImageIn(lock: LockReader, name: string, architecture: Architecture): NodeImage {
+  const source = formatReference(parseReference(name));
+  const [pinned] = lock.pin([{ role: "extra", source, target: source }], [architecture]);
+  const platform = pinned?.platforms.find((each) => each.architecture === architecture);
+  const target = `airlock.invalid/registry:${platform?.config.slice(7, 19)}`;
+  return { target, digest: platform?.digest ?? "", id: platform?.config ?? "", indexes: [] };
 }

@@ -1,6 +1,8 @@
 import { copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { refuseStoppedContainers } from "../../src/cli/backup/restore-mirror";
+import { parseState } from "../../src/cli/stack-state";
 import { Lab, type Spec } from "../lab/lab";
 import { installDockerStandIn } from "../lab/operator/plugins";
 import { debianPrograms, debianVersions } from "../lab/sources/debian";
@@ -97,7 +99,23 @@ test("the mirror runs in containers from the bundle, and an image that Docker bu
   await expectClean(lab);
   for (const digest of [second, config])
     expect(await on(lab, "mirror", `sha256sum < ${data(digest)}`)).toContain(digest.slice(7));
+});
 
+test("a restore refuses a mirror whose containers pulumi up would not start", async () => {
+  const { containers } = parseState(await lab.must(["pulumi", "stack", "export", "--show-secrets"]));
+  const refusal = async (recorded: string[], prefix = "") => {
+    const attempt = (script) => lab.ssh("mirror", `${prefix}${script.text}`);
+    return (await refuseStoppedContainers({ name: "mirror", attempt }, recorded)).map(({ reason }) => reason).join();
+  };
+  expect(await refusal(containers)).toBe("");
+  expect(await refusal([], "DOCKER_HOST=unix:///run/absent.sock ")).toContain("its Docker does not answer");
+  await on(lab, "mirror", "docker stop airlock-registry-push");
+  expect(await refusal(containers)).toBe("the stack records airlock-registry-push, which Docker is not running");
+  expect(await refusal([])).toBe("");
+  await on(lab, "mirror", "docker start airlock-registry-push");
+});
+
+test("destroy removes the containers, and keeps their volume", async () => {
   await succeeds(lab, DESTROY);
   expect(await on(lab, "mirror", "docker ps -aq; docker volume ls -q")).toBe("airlock-registry");
 });

@@ -238,8 +238,11 @@ describe("a backup", () => {
     await lab.wipe("mirror");
     const before = await apiServer();
     trying((edited) => Object.assign(edited, { bundle: "damaged.bundle" }));
-    await copyBundle(emptying(lockedBusybox(lab).platforms[0].config));
-    expect(await refused("restore", "--from", "load.tar.gz", "--yes")).toContain("damaged.bundle is damaged");
+    const { platforms, sourceDigest } = lockedBusybox(lab);
+    for (const digest of [platforms[0].config, sourceDigest]) {
+      await copyBundle(emptying(digest));
+      expect(await refused("restore", "--from", "load.tar.gz", "--yes")).toContain("damaged.bundle is damaged");
+    }
     await copyBundle("sed -i s/busybox/other/g index.json");
     expect(await refused("restore", "--from", "load.tar.gz", "--yes")).toMatch(/does not have the locked .*busybox/);
     expect(await apiServer()).toBe(before);

@@ -147,6 +147,22 @@ test("a backup that the image of etcd cannot restore says so, and the restore st
   expect(await readNote(lab)).toBe("in the backup");
 });
 
+test("a restore stops before any reset if a package that pulumi up must install is damaged", async () => {
+  await writeNote(lab, "after the restore");
+  const file = await buildRpm("late", "1");
+  edit(() => spec.carry.packages.push(file));
+  await lab.bundle();
+  const blob = `blob=${spec.bundle}/blobs/sha256/$(sha256sum < ${file} | cut -c -64)`;
+  await lab.must(["sh", "-ec", `${blob}; rm $blob; echo > $blob`]);
+  expect(await airlock(lab, ["restore", "--from", "first.tgz", "--yes"])).toEqual({
+    code: 1,
+    output: expect.stringContaining(`${spec.bundle} is damaged`),
+  });
+  expect(await readNote(lab)).toBe("after the restore");
+  edit(() => spec.carry.packages.pop());
+  await lab.bundle();
+});
+
 test("containerd, in which Docker 29 stores its images, keeps the manifest of the archive that Docker is sent", async () => {
   const { digest } = await images.single("app");
   const image = {

@@ -1,5 +1,5 @@
 import { withAddonImages } from "../../addons/carried";
-import { Failure, formatReference, isAt, parseReference } from "../../base";
+import { Failure, formatReference, isAt, lastLines, listed, parseReference, refusing, sh } from "../../base";
 import { readAddons } from "../../bundle/addons";
 import { fromLock, lockedPlan } from "../../bundle/lock-file";
 import { isNode, type SeenHost, type Site } from "../../host/checks/site";
@@ -9,7 +9,7 @@ import type { PinnedImage } from "../../images/lock";
 import { type CoreImages, coreImages } from "../../images/plan";
 import { nodeImages } from "../../images/preload";
 import { mirrorPlaces, willResolve } from "../../preflight/connections";
-import { pullUrlsOf } from "../../render/registry";
+import { containerName, pullUrlsOf } from "../../render/registry";
 import { TYPES } from "../../resources/tokens";
 import { RUNTIMES } from "../../runtime/drivers";
 import type { Architecture, ClusterSpec, ImagePolicy, LocatedSpec } from "../../spec/schema/cluster";
@@ -63,6 +63,28 @@ export async function mirrorOutage(
   return { what, places, isTotal };
 }
 
+/** Pulumi's Docker provider starts no container that the state lists already. `recorded` are those that it lists. */
+export async function refuseStoppedContainers(connection: Shell, recorded: string[]): Promise<Failure[]> {
+  const { code, stdout, stderr } = await connection.attempt(sh`docker ps --format '{{.Names}}'`);
+  const refuse = (cause: string, fix: string): Failure[] =>
+    refusing(
+      `${connection.name}: pulumi up could not start the mirror, so nothing was changed`,
+      cause,
+      `${fix}. Then run airlock restore again`,
+    );
+  if (code !== 0)
+    return refuse(`its Docker does not answer: ${lastLines(stderr, 3)}`, "install and start Docker there");
+  const stopped = (["pull", "push"] as const)
+    .map(containerName)
+    .filter((name) => recorded.includes(name) && !stdout.split("\n").includes(name));
+  return stopped.length === 0
+    ? []
+    : refuse(
+        `the stack records ${listed(stopped)}, which Docker is not running`,
+        "use `docker start` there; or, for a container that is gone, run pulumi refresh",
+      );
+}
+
 /** The resources that work on a mirror, and those that their inputs come from. */
 const AT_MIRROR: string[] = [TYPES.registry, TYPES.registryCheck, TYPES.mirrorImages, TYPES.builtImage];
 const FOR_MIRROR: string[] = [TYPES.mirrorCredentials, TYPES.replicaCertificate];
@@ -85,7 +107,9 @@ export async function needToChange(
   const { steps = [], diagnostics = [] } = await preview(targets.map(({ urn }) => urn));
   const credentials = targets.filter(({ type }) => FOR_MIRROR.includes(type)).map(({ urn }) => urn);
   const mayRenew = steps.some(({ urn, op }) => op !== "same" && credentials.includes(urn));
-  const fix = mayRenew ? `${TAKE_BACK}; or, if its certificate is due, lower certificates.renewWithinDays` : TAKE_BACK;
+  const fix = mayRenew
+    ? `${TAKE_BACK}; or, if its certificate is due but has not expired, lower certificates.renewWithinDays`
+    : TAKE_BACK;
   for (const { urn } of resources.filter((each) => places.some((place) => isAtPlace(each, place)))) {
     const step = steps.find((each) => each.urn === urn);
     const error = diagnostics.find(({ severity }) => severity === "error")?.message.trim();
@@ -167,7 +191,8 @@ export async function requireNoNeedOfMirror(
   };
   const [cause, otherFix] = (await needOfMirror(outage, { spec, plan, core, seen }, change)) ?? [];
   if (!cause) return;
-  const blank = !spec.mirror?.url && "put a blank machine at its address";
+  const blank =
+    !spec.mirror?.url && `put a blank machine${spec.mirror?.container ? " with Docker" : ""} at its address`;
   throw new Failure(
     `${outage.what}, so nothing was changed`,
     `the cluster could not be built again without it: ${cause}`,

@@ -1,23 +1,34 @@
-import { failIfAny } from "../../base";
+import { failIfAny, parseReference } from "../../base";
 import { type Bundle, openBundle } from "../../bundle/bundle";
 import { fromLock } from "../../bundle/lock-file";
 import { checkInBundle } from "../../bundle/mirror-fill";
 import { mirrorImagesOf } from "../../bundle/mirror-survey";
 import type { Binary } from "../../files/managed";
 import { isNode, type SeenHost, type Site } from "../../host/checks/site";
+import { pendingPackages } from "../../host/packages/install";
 import { readStamp, refuseOtherStack, type Stamp } from "../../host/stamp";
 import { type BinaryDownload, clusterDownloads, withLockedRuntimes } from "../../images/downloads";
 import type { LockReader } from "../../images/lock";
+import { registryImageIn } from "../../images/preload";
 import { releaseOn } from "../../kubeadm/release";
 import { totalSize } from "../../oci/archive";
 import { type Blob, contentOf } from "../../oci/content";
 import { checkSite, refuseHosts } from "../../resources/check-site";
+import { type ImageCheckInputs, uncheckedImages } from "../../resources/mirror/image-check";
+import { TYPES } from "../../resources/tokens";
 import type { Run } from "../../run/run";
-import type { LocatedSpec } from "../../spec/schema/cluster";
+import type { Architecture, LocatedSpec } from "../../spec/schema/cluster";
 import type { Host } from "../../ssh/host";
+import type { StateResource } from "../stack-state";
 import { progress } from "../terminal";
 import { refuseUnchecked } from "./restore-checks";
-import { imagePlanOf, mirrorOutage, type Outage, requireNoNeedOfMirror } from "./restore-mirror";
+import {
+  imagePlanOf,
+  mirrorOutage,
+  type Outage,
+  refuseStoppedContainers,
+  requireNoNeedOfMirror,
+} from "./restore-mirror";
 import type { StackMachines } from "./stack-machines";
 
 // Finds what would make `pulumi up` fail, while the cluster is still running.
@@ -34,16 +45,32 @@ interface Situation {
 const stampOf = (seen: SeenHost): Stamp | undefined => readStamp(seen.survey, isNode(seen) ? "runtime" : "registry");
 
 /** Makes the checks that `pulumi up` makes before it uses the bundle's images, and returns their blobs. */
-async function checkImages(spec: LocatedSpec, bundle: Bundle): Promise<Blob[]> {
+async function checkImages(spec: LocatedSpec, bundle: Bundle, resources: StateResource[]): Promise<Blob[]> {
   const images = mirrorImagesOf((await imagePlanOf(spec)).plan);
-  await checkInBundle(bundle, images, spec.publicKeyFile);
+  const checked = resources.flatMap(({ type, inputs }) =>
+    type === TYPES.imageCheck && !spec.mirror ? (inputs as unknown as ImageCheckInputs).images : [],
+  );
+  const fresh = uncheckedImages(images, checked);
+  if (fresh.length > 0) await checkInBundle(bundle, fresh, spec.publicKeyFile);
   const blobs: Blob[] = [];
-  for (const { digest } of images) blobs.push(...(await contentOf(bundle, await bundle.manifest(digest))));
+  for (const { digest, sourceDigest, target } of images) {
+    blobs.push(...(await contentOf(bundle, await bundle.manifest(digest))));
+    // The mirror's tag gets the original index.
+    if (spec.mirror && parseReference(target).tag) blobs.push((await bundle.manifest(sourceDigest)).descriptor);
+  }
   return blobs;
 }
 
+/** For a mirror in containers, on a blank machine. */
+async function registryImageOf(spec: LocatedSpec, bundle: Bundle, { architecture }: SeenHost): Promise<Blob[]> {
+  const name = spec.mirror?.container?.image;
+  if (!name) return [];
+  const { digest } = fromLock(spec.lock, (lock) => registryImageIn(lock, name, architecture as Architecture));
+  return contentOf(bundle, await bundle.manifest(digest));
+}
+
 /** Reads what `pulumi up` will install from the bundle. That includes the images only for a blank mirror, or with none. */
-async function checkBundle(spec: LocatedSpec, seen: SeenHost[], hasLoss: boolean): Promise<void> {
+async function checkBundle(spec: LocatedSpec, seen: SeenHost[], { state, hasLoss }: Situation): Promise<void> {
   const { kubernetesVersion: version } = spec;
   const takers = seen.filter(
     (each) => !stampOf(each) || (isNode(each) && (releaseOn(each.survey) ?? version) !== version),
@@ -55,13 +82,17 @@ async function checkBundle(spec: LocatedSpec, seen: SeenHost[], hasLoss: boolean
       lock.programs(download).filter(() => isTaken(download)),
     );
   const binaries = fromLock(spec.lock, read, spec.publicKeyFile);
-  if (takers.length === 0) return;
+  const packages = seen.flatMap((each) => pendingPackages(each.packages, each.survey));
+  if (takers.length === 0 && packages.length === 0) return;
   const bundle = await openBundle(spec.bundle);
   if (!hasLoss) return;
-  const images = spec.mirror && takers.every(isNode) ? [] : await checkImages(spec, bundle);
+  const blankMirrors = takers.filter((each) => !isNode(each));
+  const needsImages = (spec.mirror ? blankMirrors : takers).length > 0;
+  const images = needsImages ? await checkImages(spec, bundle, state.resources) : [];
+  for (const each of blankMirrors) images.push(...(await registryImageOf(spec, bundle, each)));
   const meter = progress("reading the bundle");
   meter.expect(totalSize(images));
-  for (const digest of new Set([...binaries, ...images].map((each) => each.digest)))
+  for (const digest of new Set([...binaries, ...packages, ...images].map((each) => each.digest)))
     for await (const _ of meter.count(await bundle.open(digest)));
 }
 
@@ -69,9 +100,10 @@ async function checkBundle(spec: LocatedSpec, seen: SeenHost[], hasLoss: boolean
 export async function checkPrerequisites(
   spec: LocatedSpec,
   site: Site,
-  { first, state, flags, hasLoss }: Situation,
+  situation: Situation,
   run: Run,
 ): Promise<Outage | undefined> {
+  const { first, state, flags } = situation;
   const checked = await checkSite(site, run.firstObserver(), false);
   const { seen, unseen } = checked;
   const { stack, machines } = state;
@@ -80,7 +112,9 @@ export async function checkPrerequisites(
     ...refuseHosts(checked),
     ...(machines.length > 0 ? refuseUnchecked(spec, unseen) : []),
   ]);
-  await checkBundle(spec, seen, hasLoss);
+  for (const { host } of spec.mirror?.container ? seen.filter((each) => !isNode(each)) : [])
+    failIfAny(await refuseStoppedContainers(run.connect(host), state.containers));
+  await checkBundle(spec, seen, situation);
   const from = seen.find((each) => isNode(each) && each.host.name === first.name) as SeenHost;
   const outage = await mirrorOutage(site, seen, from, run.connect(first));
   if (outage) await requireNoNeedOfMirror(outage, spec, seen, state, flags);

@@ -1,8 +1,6 @@
 import type { ContainerArgs, ProviderArgs } from "@pulumi/docker";
-import { expandPath, formatReference, hostPort, parseReference } from "../../base";
+import { expandPath, hostPort } from "../../base";
 import { isText } from "../../files/managed";
-import type { LockReader } from "../../images/lock";
-import type { NodeImage } from "../../images/preload";
 import {
   containerName,
   instanceConfig,
@@ -10,19 +8,9 @@ import {
   type RegistrySettings,
   renderRegistry,
 } from "../../render/registry";
-import type { Architecture } from "../../spec/schema/cluster";
 import type { Host } from "../../ssh/host";
 
 // What the mirror is on a Docker host, as arguments for `@pulumi/docker`.
-
-/** Under a name of its own, so that it moves no tag of the host's. */
-export function registryImageIn(lock: LockReader, name: string, architecture: Architecture): NodeImage {
-  const source = formatReference(parseReference(name));
-  const [pinned] = lock.pin([{ role: "extra", source, target: source }], [architecture]);
-  const platform = pinned?.platforms.find((each) => each.architecture === architecture);
-  const target = `airlock.invalid/registry:${platform?.config.slice(7, 19)}`;
-  return { target, digest: platform?.digest ?? "", id: platform?.config ?? "", indexes: [] };
-}
 
 /** The Docker provider runs OpenSSH, so it gets the SSH settings as flags. */
 export function dockerLoginTo({ address, ssh }: Host): ProviderArgs {

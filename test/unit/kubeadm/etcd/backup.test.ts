@@ -73,11 +73,13 @@ describe("a restore", () => {
     const inputs = { access: { ...packed.__access, secrets: [secret] } };
     const resources = [
       { urn: "urn:pulumi:dev::site::x::y", type: "airlock:index:ControlPlaneNode", custom: true, inputs },
+      { type: "docker:index/container:Container", custom: true, inputs: { name: "airlock-registry-pull" } },
     ];
     expect(machinesIn(parseState(JSON.stringify({ deployment: { resources } })))).toEqual({
       stack: "site/dev",
       machines: [{ host: { address: "192.0.2.11", ssh: { password: "pw" } }, isControlPlane: true }],
       resources: [expect.anything()],
+      containers: ["airlock-registry-pull"],
     });
   });
 });
