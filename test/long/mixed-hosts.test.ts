@@ -156,7 +156,7 @@ test("a restore stops before any reset if a package that pulumi up must install 
   await lab.must(["sh", "-ec", `${blob}; rm $blob; echo > $blob`]);
   expect(await airlock(lab, ["restore", "--from", "first.tgz", "--yes"])).toEqual({
     code: 1,
-    output: expect.stringContaining(`${spec.bundle} is damaged`),
+    output: expect.stringMatching(/^variety\.bundle is damaged\n.*does not match its digest/),
   });
   expect(await readNote(lab)).toBe("after the restore");
   edit(() => spec.carry.packages.pop());
