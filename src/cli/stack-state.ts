@@ -47,7 +47,8 @@ export function parseState(exported: string, secrets?: Secrets): StackState {
     }));
   const containers = all
     .filter(({ type }) => type === "docker:index/container:Container")
-    .map(({ inputs }) => String(reveal(inputs.name)));
+    // A container that the program only reads has no inputs.
+    .flatMap(({ inputs }) => (inputs?.name ? String(reveal(inputs.name)) : []));
   const pending = (valueAt(deployment, ["pending_operations"]) ?? []) as unknown[];
   return { stack: stack && `${project}/${stack}`, resources, containers, isUnfinished: pending.length > 0 };
 }

@@ -61,6 +61,9 @@ export function preloadedNames(staging: Omit<Preloading, "plan"> & { plan: Plann
   return staged.map(({ target }) => lookupName(target)).sort();
 }
 
+/** The name of the registry's own image in a mirror's Docker. */
+export const REGISTRY_REPOSITORY = "airlock.invalid/registry";
+
 /** As the CRI looks an image up: by its digest if it has one, and else by its tag. */
 export function lookupName(name: string): string {
   const reference = parseReference(name);
@@ -87,6 +90,6 @@ export function registryImageIn(lock: LockReader, name: string, architecture: Ar
   const source = formatReference(parseReference(name));
   const [pinned] = lock.pin([{ role: "extra", source, target: source }], [architecture]);
   const platform = pinned?.platforms.find((each) => each.architecture === architecture);
-  const target = `airlock.invalid/registry:${platform?.config.slice(7, 19)}`;
+  const target = `${REGISTRY_REPOSITORY}:${platform?.config.slice(7, 19)}`;
   return { target, digest: platform?.digest ?? "", id: platform?.config ?? "", indexes: [] };
 }

@@ -1,7 +1,7 @@
-import { copyFileSync } from "node:fs";
+import { copyFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { refuseStoppedContainers } from "../../src/cli/backup/restore-mirror";
+import { containersOn, refuseStoppedContainers } from "../../src/cli/backup/restore-mirror";
 import { parseState } from "../../src/cli/stack-state";
 import { Lab, type Spec } from "../lab/lab";
 import { installDockerStandIn } from "../lab/operator/plugins";
@@ -102,7 +102,10 @@ test("the mirror runs in containers from the bundle, and an image that Docker bu
 });
 
 test("a restore refuses a mirror whose containers pulumi up would not start", async () => {
-  const { containers } = parseState(await lab.must(["pulumi", "stack", "export", "--show-secrets"]));
+  const state = parseState(await lab.must(["pulumi", "stack", "export", "--show-secrets"]));
+  const containers = containersOn({ address: lab.address("mirror") }, state);
+  expect(containers).toEqual(["airlock-registry-pull", "airlock-registry-push"]);
+  expect(containersOn({ address: "192.0.2.5" }, state)).toEqual([]);
   const refusal = async (recorded: string[], prefix = "") => {
     const attempt = (script) => lab.ssh("mirror", `${prefix}${script.text}`);
     return (await refuseStoppedContainers({ name: "mirror", attempt }, recorded)).map(({ reason }) => reason).join();
@@ -113,6 +116,31 @@ test("a restore refuses a mirror whose containers pulumi up would not start", as
   expect(await refusal(containers)).toBe("the stack records airlock-registry-push, which Docker is not running");
   expect(await refusal([])).toBe("");
   await on(lab, "mirror", "docker start airlock-registry-push");
+});
+
+test("the mirror comes back after its Docker has lost the containers, the image and the volume", async () => {
+  const images = "docker images -q airlock.invalid/registry";
+  await on(
+    lab,
+    "mirror",
+    `docker rm -f $(docker ps -aq); docker rmi -f $(${images}); docker volume rm airlock-registry`,
+  );
+  // The stand-in cannot refresh, so this does to the state what a refresh would.
+  const state = JSON.parse(await lab.must(["pulumi", "stack", "export"]));
+  const isGone = (urn: string) => /docker:index\/(container|volume):/.test(urn);
+  const kept = (urns: string[] = []) => urns.filter((urn) => !isGone(urn));
+  state.deployment.resources = state.deployment.resources
+    .filter(({ urn }) => !isGone(urn))
+    .map((each) => ({ ...each, dependencies: kept(each.dependencies), propertyDependencies: undefined }));
+  writeFileSync(join(lab.folder, "refreshed.json"), JSON.stringify(state));
+  await succeeds(lab, ["stack", "import", "--file", "refreshed.json"]);
+
+  expect(await succeeds(lab, ["preview", "--diff"])).toContain("airlock.invalid/registry:");
+  await succeeds(lab, ["up", "--yes"]);
+  expect(await on(lab, "mirror", images)).not.toBe("");
+  await expectClean(lab);
+  const { app } = await outputs();
+  await on(lab, "mirror", `docker pull -q ${app}`);
 });
 
 test("destroy removes the containers, and keeps their volume", async () => {

@@ -63,6 +63,12 @@ export async function mirrorOutage(
   return { what, places, isTotal };
 }
 
+/** The mirror's containers that the state lists on `host`. Those of a former host are replaced, and so do not count. */
+export function containersOn({ address }: Host, { resources, containers }: StackMachines): string[] {
+  const isRecorded = resources.some(({ type, inputs }) => type === TYPES.registryImage && inputs.address === address);
+  return (["pull", "push"] as const).map(containerName).filter((name) => isRecorded && containers.includes(name));
+}
+
 /** Pulumi's Docker provider starts no container that the state lists already. `recorded` are those that it lists. */
 export async function refuseStoppedContainers(connection: Shell, recorded: string[]): Promise<Failure[]> {
   const { code, stdout, stderr } = await connection.attempt(sh`docker ps --format '{{.Names}}'`);
@@ -74,14 +80,15 @@ export async function refuseStoppedContainers(connection: Shell, recorded: strin
     );
   if (code !== 0)
     return refuse(`its Docker does not answer: ${lastLines(stderr, 3)}`, "install and start Docker there");
-  const stopped = (["pull", "push"] as const)
-    .map(containerName)
-    .filter((name) => recorded.includes(name) && !stdout.split("\n").includes(name));
+  const stopped = recorded.filter((name) => !stdout.split("\n").includes(name));
+  const waiver = stopped.includes(containerName("pull"))
+    ? ""
+    : "; or, if pulumi up has no image to push, add mirror to ignoreHostChecks";
   return stopped.length === 0
     ? []
     : refuse(
         `the stack records ${listed(stopped)}, which Docker is not running`,
-        "use `docker start` there; or, for a container that is gone, run pulumi refresh",
+        `use \`docker start\` there; or, for a container that is gone, run pulumi refresh${waiver}`,
       );
 }
 

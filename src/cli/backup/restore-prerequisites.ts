@@ -3,12 +3,14 @@ import { type Bundle, openBundle } from "../../bundle/bundle";
 import { fromLock } from "../../bundle/lock-file";
 import { checkInBundle } from "../../bundle/mirror-fill";
 import { mirrorImagesOf } from "../../bundle/mirror-survey";
+import { applyPolicy, unheld } from "../../drift";
 import type { Binary } from "../../files/managed";
 import { isNode, type SeenHost, type Site } from "../../host/checks/site";
-import { pendingPackages } from "../../host/packages/install";
+import { comparePackages } from "../../host/packages/install";
+import { registryImages } from "../../host/runtime/registry-image";
 import { readStamp, refuseOtherStack, type Stamp } from "../../host/stamp";
 import { type BinaryDownload, clusterDownloads, withLockedRuntimes } from "../../images/downloads";
-import type { LockReader } from "../../images/lock";
+import type { LockReader, SystemPackage } from "../../images/lock";
 import { registryImageIn } from "../../images/preload";
 import { releaseOn } from "../../kubeadm/release";
 import { totalSize } from "../../oci/archive";
@@ -17,12 +19,13 @@ import { checkSite, refuseHosts } from "../../resources/check-site";
 import { type ImageCheckInputs, uncheckedImages } from "../../resources/mirror/image-check";
 import { TYPES } from "../../resources/tokens";
 import type { Run } from "../../run/run";
-import type { Architecture, LocatedSpec } from "../../spec/schema/cluster";
+import type { Architecture, DriftPolicy, LocatedSpec } from "../../spec/schema/cluster";
 import type { Host } from "../../ssh/host";
 import type { StateResource } from "../stack-state";
 import { progress } from "../terminal";
 import { refuseUnchecked } from "./restore-checks";
 import {
+  containersOn,
   imagePlanOf,
   mirrorOutage,
   type Outage,
@@ -69,12 +72,20 @@ async function registryImageOf(spec: LocatedSpec, bundle: Bundle, { architecture
   return contentOf(bundle, await bundle.manifest(digest));
 }
 
+/** Leaves out those that the drift policy holds back. */
+export function packagesToInstall({ host, packages, survey }: SeenHost, policy: DriftPolicy): SystemPackage[] {
+  return packages.filter((each) => unheld(applyPolicy(comparePackages(host.name, [each], survey), policy)).length > 0);
+}
+
 /** Reads what `pulumi up` will install from the bundle. That includes the images only for a blank mirror, or with none. */
 async function checkBundle(spec: LocatedSpec, seen: SeenHost[], { state, hasLoss }: Situation): Promise<void> {
   const { kubernetesVersion: version } = spec;
-  const takers = seen.filter(
-    (each) => !stampOf(each) || (isNode(each) && (releaseOn(each.survey) ?? version) !== version),
-  );
+  // A Docker that has lost the registry's image has probably lost its volume too.
+  const isIncomplete = (each: SeenHost): boolean =>
+    isNode(each)
+      ? (releaseOn(each.survey) ?? version) !== version
+      : spec.mirror?.container !== undefined && registryImages.of(each.survey)?.length === 0;
+  const takers = seen.filter((each) => !stampOf(each) || isIncomplete(each));
   const isTaken = ({ name, architecture }: BinaryDownload): boolean =>
     takers.some((each) => each.architecture === architecture && isNode(each) === (name !== "registry"));
   const read = (lock: LockReader): Binary[] =>
@@ -82,7 +93,7 @@ async function checkBundle(spec: LocatedSpec, seen: SeenHost[], { state, hasLoss
       lock.programs(download).filter(() => isTaken(download)),
     );
   const binaries = fromLock(spec.lock, read, spec.publicKeyFile);
-  const packages = seen.flatMap((each) => pendingPackages(each.packages, each.survey));
+  const packages = seen.flatMap((each) => packagesToInstall(each, spec.drift));
   if (takers.length === 0 && packages.length === 0) return;
   const bundle = await openBundle(spec.bundle);
   if (!hasLoss) return;
@@ -112,8 +123,9 @@ export async function checkPrerequisites(
     ...refuseHosts(checked),
     ...(machines.length > 0 ? refuseUnchecked(spec, unseen) : []),
   ]);
-  for (const { host } of spec.mirror?.container ? seen.filter((each) => !isNode(each)) : [])
-    failIfAny(await refuseStoppedContainers(run.connect(host), state.containers));
+  const checksContainers = spec.mirror?.container && !site.waived.includes("mirror");
+  for (const { host } of checksContainers ? seen.filter((each) => !isNode(each)) : [])
+    failIfAny(await refuseStoppedContainers(run.connect(host), containersOn(host, state)));
   await checkBundle(spec, seen, situation);
   const from = seen.find((each) => isNode(each) && each.host.name === first.name) as SeenHost;
   const outage = await mirrorOutage(site, seen, from, run.connect(first));

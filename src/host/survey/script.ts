@@ -31,6 +31,7 @@ import { swapAtBoot } from "../os/swap";
 import { HOST_TOOLS, NODE_TOOLS, sudoRs } from "../os/systems";
 import { keepalivedState } from "../os/virtual-address";
 import { maskState } from "../reviewer/masks";
+import { registryImages } from "../runtime/registry-image";
 import { kubeletServing } from "./kubelet-serving";
 import { firstLine } from "./probe";
 import { scheduledBackups } from "./scheduled-backups";
@@ -169,6 +170,7 @@ const PROBE_SCRIPTS: Record<string, Script> = Object.assign(
     kubeletServing,
     maskState,
     scheduledBackups,
+    registryImages,
   ].map(({ scripts }) => scripts),
 );
 

@@ -6,6 +6,7 @@ import { repairHost } from "../../host/repair";
 import { addReviewer, compareReviewer, removeReviewer } from "../../host/reviewer/account";
 import { compareMasks, removeMasks, writeMasks } from "../../host/reviewer/masks";
 import { loadImage } from "../../host/runtime/image-load";
+import { compareRegistryImage } from "../../host/runtime/registry-image";
 import { compareStamp, readStamp, refuseOtherStack, removeStamp } from "../../host/stamp";
 import type { Survey } from "../../host/survey/survey";
 import type { NodeImage } from "../../images/preload";
@@ -49,6 +50,7 @@ export const registryImage: ResourceType<RegistryImageInputs, RegistryImageOutpu
     findings: [
       ...compareStamp(inputs.access.host.name, survey, "registry"),
       ...compareMasks(inputs.access.host.name, "registry", inputs.access.masks, survey),
+      ...compareRegistryImage(inputs.access.host.name, inputs.image, survey),
       ...compareOwnReviewer(inputs, survey),
       ...compareManagedOs(inputs.access.host.name, osRequestOf(inputs), survey),
     ],

@@ -74,6 +74,7 @@ describe("a restore", () => {
     const resources = [
       { urn: "urn:pulumi:dev::site::x::y", type: "airlock:index:ControlPlaneNode", custom: true, inputs },
       { type: "docker:index/container:Container", custom: true, inputs: { name: "airlock-registry-pull" } },
+      { type: "docker:index/container:Container", custom: true, external: true },
     ];
     expect(machinesIn(parseState(JSON.stringify({ deployment: { resources } })))).toEqual({
       stack: "site/dev",
