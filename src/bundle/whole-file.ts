@@ -28,15 +28,20 @@ export async function writeWhole(
   mode?: number,
 ): Promise<void> {
   const draft = `${file}.new`;
+  // Flushed, since the disk may be a USB stick that is unplugged next.
+  const output = createWriteStream(draft, { mode, flush: true });
+  const closed = new Promise<void>((resolve) => output.once("close", resolve));
   try {
     const bytes = typeof content === "string" || Buffer.isBuffer(content) ? [content] : content;
-    // Flushed, since the disk may be a USB stick that is unplugged next.
-    await pipeline(bytes, createWriteStream(draft, { mode, flush: true }));
+    await pipeline(bytes, output);
     await rename(draft, file);
   } catch (error) {
     // The content's source may fail with the same codes.
     const fault =
       (error as NodeJS.ErrnoException).path?.endsWith(basename(draft)) && FOLDER_FAULTS[codeOf(error) ?? ""];
+    // The source may have failed while the draft was still being created.
+    output.destroy();
+    await closed;
     // Where the draft could not be made, removing it fails too.
     await rm(draft, { force: true }).catch(() => {});
     if (fault) throw new Failure(`cannot write ${file}`, fault, "correct that, or name another place");
