@@ -24,24 +24,24 @@ export interface Stamp {
   fixed?: Record<string, unknown>;
 }
 
-const pathOf = (hostRole: HostRole): string => `${STAMPS}/${hostRole}.json`;
+export const stampPath = (hostRole: HostRole): string => `${STAMPS}/${hostRole}.json`;
 
 export function readStamp(survey: Survey, hostRole: HostRole): Stamp | undefined {
-  return readRecord<Stamp>(survey, pathOf(hostRole));
+  return readRecord<Stamp>(survey, stampPath(hostRole));
 }
 
 export function writeStamp(hostRole: HostRole, stamp: Stamp): Script {
-  return writeRecord(pathOf(hostRole), stamp);
+  return writeRecord(stampPath(hostRole), stamp);
 }
 
 export function removeStamp(hostRole: HostRole): Script {
-  return sh`rm -f ${pathOf(hostRole)}`;
+  return sh`rm -f ${stampPath(hostRole)}`;
 }
 
 export function compareStamp(node: string, survey: Survey, hostRole: HostRole): Finding[] {
   return differs({
     node,
-    target: { kind: "file", path: pathOf(hostRole) },
+    target: { kind: "file", path: stampPath(hostRole) },
     found: readStamp(survey, hostRole) && "present",
     wanted: "present",
     essential: true,

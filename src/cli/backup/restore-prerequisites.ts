@@ -3,10 +3,10 @@ import { type Bundle, openBundle } from "../../bundle/bundle";
 import { fromLock } from "../../bundle/lock-file";
 import { checkInBundle } from "../../bundle/mirror-fill";
 import { mirrorImagesOf } from "../../bundle/mirror-survey";
-import { applyPolicy, unheld } from "../../drift";
+import { applyPolicy } from "../../drift";
 import type { Binary } from "../../files/managed";
 import { isNode, type SeenHost, type Site } from "../../host/checks/site";
-import { comparePackages } from "../../host/packages/install";
+import { packagesToInstall } from "../../host/packages/install";
 import { registryImages } from "../../host/runtime/registry-image";
 import { readStamp, refuseOtherStack, type Stamp } from "../../host/stamp";
 import { type BinaryDownload, clusterDownloads, withLockedRuntimes } from "../../images/downloads";
@@ -72,9 +72,11 @@ async function registryImageOf(spec: LocatedSpec, bundle: Bundle, { architecture
   return contentOf(bundle, await bundle.manifest(digest));
 }
 
-/** Leaves out those that the drift policy holds back. */
-export function packagesToInstall({ host, packages, survey }: SeenHost, policy: DriftPolicy): SystemPackage[] {
-  return packages.filter((each) => unheld(applyPolicy(comparePackages(host.name, [each], survey), policy)).length > 0);
+/** `pulumi up` holds nothing back on a machine that it sets up for the first time. */
+export function packagesNeededBy(seen: SeenHost, policy: DriftPolicy): SystemPackage[] {
+  return packagesToInstall(seen.host.name, seen.packages, seen.survey, {
+    applyPolicy: (findings) => (stampOf(seen) ? applyPolicy(findings, policy) : findings),
+  });
 }
 
 /** Reads what `pulumi up` will install from the bundle. That includes the images only for a blank mirror, or with none. */
@@ -93,7 +95,7 @@ async function checkBundle(spec: LocatedSpec, seen: SeenHost[], { state, hasLoss
       lock.programs(download).filter(() => isTaken(download)),
     );
   const binaries = fromLock(spec.lock, read, spec.publicKeyFile);
-  const packages = seen.flatMap((each) => packagesToInstall(each, spec.drift));
+  const packages = seen.flatMap((each) => packagesNeededBy(each, spec.drift));
   if (takers.length === 0 && packages.length === 0) return;
   const bundle = await openBundle(spec.bundle);
   if (!hasLoss) return;

@@ -1,5 +1,5 @@
 import { Failure, lastLines, lines, listed, type Progress, sh } from "../../base";
-import { differs, type Finding } from "../../drift";
+import { differs, type Finding, type Repairing, unheld } from "../../drift";
 import { GENERATIONS } from "../../files/places";
 import type { SystemPackage } from "../../images/lock";
 import type { Connection } from "../../ssh/connection";
@@ -32,6 +32,16 @@ export function comparePackages(node: string, packages: SystemPackage[], survey:
   return pendingPackages(packages, survey).flatMap(({ name }) =>
     differs({ node, target: { kind: "package", name }, wanted: "installed", disturbs }),
   );
+}
+
+/** The pending packages, without those that the drift policy holds back. */
+export function packagesToInstall(
+  node: string,
+  packages: SystemPackage[],
+  survey: Survey,
+  policy: Pick<Repairing, "applyPolicy">,
+): SystemPackage[] {
+  return packages.filter((each) => unheld(policy.applyPolicy(comparePackages(node, [each], survey))).length > 0);
 }
 
 /** All at once, since they may depend on each other. They are recorded only when the host's package database has them. */

@@ -1,15 +1,15 @@
 import { sh } from "../../base";
 import { differs, type Finding } from "../../drift";
-import { STAMPS } from "../../files/places";
 import { type NodeImage, REGISTRY_REPOSITORY } from "../../images/preload";
 import { dockerWithin } from "../../runtime/docker/images";
+import { stampPath } from "../stamp";
 import { probe } from "../survey/probe";
 import type { Survey } from "../survey/survey";
 
 /** The registry's own images in a mirror's Docker. Undefined if Docker did not list them. */
 export const registryImages = probe(
   "registry-images",
-  sh`[ -f ${`${STAMPS}/registry.json`} ] && ${dockerWithin(5)} images --format '{{.Repository}}:{{.Tag}}' ${REGISTRY_REPOSITORY} && echo end`,
+  sh`[ -f ${stampPath("registry")} ] && ${dockerWithin(5)} images --format '{{.Repository}}:{{.Tag}}' ${REGISTRY_REPOSITORY} && echo end`,
   (text): string[] | undefined => {
     const names = text.split("\n");
     return names.pop() === "end" ? names : undefined;
